@@ -1,0 +1,1 @@
+"""The `trainreel` command. Internal: its flags are the interface."""

@@ -1,0 +1,5 @@
+import sys
+
+from trainreel.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,191 @@
+"""The commands and their flags. Each imports what it needs when it runs, so `--help` is instant."""
+
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from trainreel.engine.errors import Cancelled, InputError, explain
+
+if TYPE_CHECKING:
+    from trainreel.engine.settings.recipe import Recipe
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+Source = Annotated[str, typer.Argument(metavar="SOURCE", help="A recipe, a data file or folder, or example:NAME.")]
+Experiment = Annotated[Path, typer.Argument(metavar="X.reel", help="The experiment.")]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting; `trainreel settings` lists them.")
+]
+Edits = Annotated[
+    list[str] | None, typer.Option("--at", metavar="STEP:KEY=VALUE", help="An edit, applied once STEP steps are done.")
+]
+RunId = Annotated[int | None, typer.Option("--run", metavar="ID", help="The run; the newest by default.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context, show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
+) -> None:
+    """Trains PyTorch models while you watch and steer. With no command, opens the window.
+
+    `trainreel FILE` is short for `trainreel open FILE`. The examples are example:digits, example:diabetes
+    and example:spirals.
+    """
+    if show_version:
+        print(version("trainreel"))
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        open_window()
+
+
+@app.command("open")
+def open_window(
+    source: Annotated[str | None, typer.Argument(metavar="SOURCE_OR_REEL", help="What to open.")] = None,
+    settings: Settings = None,
+    edits: Edits = None,
+    out: Annotated[Path | None, typer.Option(metavar="X.reel", help="Where the runs are saved.")] = None,
+    start: Annotated[bool, typer.Option("--start", help="Start a run, or continue an experiment's newest.")] = False,
+    exit_when_done: Annotated[bool, typer.Option("--exit-when-done", help="Close when the run ends.")] = False,
+) -> None:
+    """Open the window."""
+    from trainreel.cli.arguments import changes
+    from trainreel.engine.experiment.reel import Reel, is_experiment
+    from trainreel.gui.app import Opening, launch
+
+    if source is None and (settings or edits or out or start):
+        raise InputError("There is nothing to apply these options to. Name a SOURCE to open.")
+    if source is not None and is_experiment(source):
+        if out or edits:
+            raise InputError("--out and --at go with a recipe or data. Leave them out to open an experiment.")
+        Reel(Path(source)).run_ids()
+        opening = Opening(None, Path(source), changes(settings), start, exit_when_done)
+    else:
+        recipe = None if source is None else _recipe(source, settings, edits)
+        opening = Opening(recipe, out, {}, start, exit_when_done)
+    raise typer.Exit(launch(opening))
+
+
+@app.command()
+def train(
+    source: Source,
+    out: Annotated[Path, typer.Option(metavar="X.reel", help="The experiment. A run is added if it exists.")],
+    settings: Settings = None,
+    edits: Edits = None,
+    as_json: Json = False,
+) -> None:
+    """Train a new run, with no window."""
+    recipe = _recipe(source, settings, edits)
+    from trainreel.cli.training import run_in_terminal
+
+    raise typer.Exit(run_in_terminal(lambda launcher: launcher.start(recipe, out), as_json))
+
+
+@app.command()
+def resume(experiment: Experiment, settings: Settings = None, run: RunId = None, as_json: Json = False) -> None:
+    """Go on with a run. --set takes live settings, and data.path if the data has moved."""
+    from trainreel.cli.arguments import changes
+    from trainreel.cli.training import run_in_terminal
+
+    raise typer.Exit(run_in_terminal(lambda launcher: launcher.resume(experiment, run, changes(settings)), as_json))
+
+
+@app.command()
+def show(
+    experiment: Experiment,
+    metrics: Annotated[bool, typer.Option("--metrics", help="Print one CSV row for each step instead.")] = False,
+    run: RunId = None,
+    as_json: Json = False,
+) -> None:
+    """Print a run's summary."""
+    from trainreel.cli.printing import print_run
+    from trainreel.engine.experiment.reel import Reel
+    from trainreel.engine.export.metrics_csv import write_metrics
+
+    if metrics and as_json:
+        raise InputError("--metrics prints CSV. Leave --json out.")
+    reel = Reel(experiment)
+    found = reel.run(run)
+    if metrics:
+        write_metrics(reel.history(found.id).steps, found.measurements, sys.stdout)
+    else:
+        print_run(found, reel, as_json)
+
+
+@app.command()
+def inspect(
+    data: Annotated[str, typer.Argument(metavar="DATA", help="A data file or folder, a recipe, or example:NAME.")],
+    settings: Settings = None,
+    as_json: Json = False,
+) -> None:
+    """Say how the data would be read."""
+    from trainreel.cli.printing import print_data
+    from trainreel.cli.progress import Terminal
+    from trainreel.engine.data.opening import open_data
+
+    opened = open_data(_recipe(data, settings, None))
+    with Terminal() as terminal:
+        report = opened.prepare(terminal.watch).report
+    print_data(report, opened.streamed, as_json)
+
+
+@app.command()
+def export(
+    experiment: Experiment,
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="Ends in .safetensors, .pt or .h5.")],
+    weights: Annotated[
+        Literal["best", "last"] | None, typer.Option(help="By default, those that stop.restore_best selects.")
+    ] = None,
+    run: RunId = None,
+    as_json: Json = False,
+) -> None:
+    """Write a run's weights, and check that they read back."""
+    from trainreel.cli.printing import print_export
+    from trainreel.engine.experiment.reel import Reel
+    from trainreel.engine.export.weights import export_weights
+
+    print_export(export_weights(Reel(experiment), run, out, weights), as_json)
+
+
+@app.command("settings")
+def list_settings() -> None:
+    """List every setting, as Markdown."""
+    from trainreel.engine.settings.reference import reference_page
+
+    print(reference_page(), end="")
+
+
+def _recipe(source: str, settings: list[str] | None, edits: list[str] | None) -> "Recipe":
+    from trainreel.cli.arguments import changes, scripted
+    from trainreel.engine.settings.recipe_files import recipe_for
+
+    return recipe_for(source, changes(settings)).scripted(scripted(edits))
+
+
+def main(arguments: list[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    commands = {command.name or getattr(command.callback, "__name__", "") for command in app.registered_commands}
+    if arguments and arguments[0] not in commands and _names_a_source(arguments[0]):
+        arguments = ["open", *arguments]
+    try:
+        app(arguments, prog_name="trainreel")
+    except SystemExit as exit:
+        return int(exit.code or 0)
+    except Cancelled:
+        print("Stopped before the first step. Nothing was written.", file=sys.stderr)
+        return INTERRUPTED
+    except Exception as error:
+        print(f"Error: {explain(error)}", file=sys.stderr)
+        return BAD_INPUT if isinstance(error, InputError) else FAILED
+    return 0
+
+
+def _names_a_source(word: str) -> bool:
+    """A bare word that names no file is more likely a mistyped command."""
+    return not word.startswith("-") and (not word.isalpha() or Path(word).exists())

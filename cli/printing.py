@@ -1,0 +1,68 @@
+"""Results on standard output, for people or as JSON."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+from trainreel.engine.data.report import DataReport
+from trainreel.engine.errors import listing
+from trainreel.engine.experiment.records import Run
+from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.experiment.wording import data_facts, edit_text, scores_text
+
+if TYPE_CHECKING:
+    from trainreel.engine.export.weights import Exported
+
+
+def print_run(run: Run, reel: Reel, as_json: bool) -> None:
+    if as_json:
+        return _print_json(run.as_json())
+    outcome, header = run.outcome, run.header
+    print(f"Run {run.id} of {reel.path.name}. {outcome.message or 'It is training.'}")
+    others = [number for number in reel.run_ids() if number != run.id]
+    facts = [
+        ("Model", f"{header.model.name}, {header.model.parameters:,} parameters, {header.recipe.method.title}"),
+        ("Trained", f"{outcome.steps:,} steps, {outcome.epochs:.4g} epochs"),
+        ("Speed", f"{outcome.samples_per_second or 0:,.0f} samples/s on {header.plans[-1].device}"),
+        (
+            "Best",
+            ""
+            if outcome.best_step is None
+            else f"step {outcome.best_step:,}, by validation {header.recipe.stop.monitor}",
+        ),
+        ("Scored", f"the weights of step {outcome.scored_step:,}" if outcome.scores else ""),
+        *(
+            (split.capitalize(), scores_text(scores) + (" (used for selection)" if split == "validation" else ""))
+            for split, scores in outcome.scores.items()
+        ),
+        *(("Edit", f"step {edit.step:,}: {edit_text(edit)}") for edit in run.edits if edit.step <= outcome.steps),
+        *(("Note", f"step {note.step:,}: {note.text}") for note in run.notes),
+        ("Last weights", f"step {outcome.saved_step:,}, sha256 {outcome.weights_sha256}"),
+        ("Other runs", listing(others)),
+    ]
+    return _print_facts(facts)
+
+
+def print_data(report: DataReport, streamed: bool, as_json: bool) -> None:
+    if as_json:
+        _print_json(report.as_json() | {"streamed": streamed})
+    else:
+        _print_facts([*data_facts(report, streamed), *(("Warning", warning) for warning in report.warnings)])
+
+
+def print_export(exported: "Exported", as_json: bool) -> None:
+    if as_json:
+        _print_json(exported.as_json())
+    else:
+        origin = f"run {exported.run}, from step {exported.step:,}"
+        print(f"Wrote the {exported.which} weights of {origin}, to {listing(exported.files)}.")
+        print(f"They read back unchanged. To load them:\n\n{exported.usage}")
+
+
+def _print_facts(facts: list[tuple[str, str]]) -> None:
+    for name, text in facts:
+        if text:
+            print(f"{name:<13}{text}")
+
+
+def _print_json(document: dict[str, Any]) -> None:
+    print(json.dumps(document, allow_nan=False))

@@ -1,0 +1,112 @@
+"""A progress bar and the log, on standard error."""
+
+import time
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+from trainreel.engine.experiment.records import Measurement, Note, Run
+from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.experiment.steps import History, Steps
+from trainreel.engine.experiment.timeline import Timeline
+from trainreel.engine.experiment.wording import edit_text, scores_text
+from trainreel.engine.settings.recipe import Edit
+from trainreel.engine.training.events import TRAINING, Activity, Event, Started
+from trainreel.engine.training.status import Gauge
+
+_REFRESH_SECONDS = 0.25
+
+
+class Terminal:
+    """Draws only when told of an event, and at most a few times a second, so that it costs training little."""
+
+    def __init__(self) -> None:
+        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        columns = BarColumn(bar_width=16), TextColumn("{task.description}", markup=False)
+        hidden = not self._console.is_terminal
+        self._bar = Progress(*columns, console=self._console, transient=True, auto_refresh=False, disable=hidden)
+        self._task = self._bar.add_task("Starting", total=1)
+        self._drawn_at = time.monotonic()
+        self._timeline: Timeline | None = None
+        self._gauge: Gauge | None = None
+        self._blocks: list[Steps] = []
+        self._lines: list[tuple[int, str]] = []
+        self._rows_printed = 0
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._bar.stop()
+
+    def watch(self, job: str, share: float) -> None:
+        self.report(Activity(job, share))
+
+    def report(self, event: Event) -> None:
+        match event:
+            case Started():
+                self._begin(event)
+            case Steps():
+                self._blocks.append(event)
+            case Measurement():
+                self._lines.append((event.step, _measurement_line(event)))
+            case Edit() if self._timeline:
+                self._timeline.add(event)
+                self._lines.append((event.step, f"step {event.step:,}: {edit_text(event)}"))
+            case Activity() if time.monotonic() - self._drawn_at >= _REFRESH_SECONDS:
+                self._print_log(closing=False)
+                self._draw_bar(event)
+
+    def finish(self, run: Run) -> None:
+        if closing := run.outcome.closing:
+            self._lines.append((closing.step, _measurement_line(closing)))
+        self._print_log(closing=True)
+
+    def _begin(self, started: Started) -> None:
+        run, step = started.run, started.run.outcome.steps
+        self._timeline = Timeline(run, Reel(started.path).history(run.id))
+        self._gauge = Gauge(started)
+        self._rows_printed = self._timeline.rows.complete
+        model, plan = run.header.model, run.header.plans[-1]
+        self._console.print(f"Run {run.id}: {model.name}, {model.parameters:,} parameters, on {plan.device}")
+        notes: list[Note] = [note for note in run.notes if note.step == step]
+        for warning in [*(() if step else run.header.data.warnings), *(note.text for note in notes)]:
+            self._console.print(f"Note: {warning}")
+        self._lines = [(step, _measurement_line(one)) for one in run.measurements if not step]
+
+    def _print_log(self, *, closing: bool) -> None:
+        if self._timeline is None:
+            return
+        if self._blocks:
+            self._timeline.add(History(self._blocks).steps)
+        rows, steps = self._timeline.rows, self._timeline.steps
+        last = len(rows.ends) if closing and self._timeline.settings.training.display_period != "off" else rows.complete
+        lines = []
+        for row in range(self._rows_printed, last):
+            means = {
+                name: float(rows.series(name).values[row]) for name in steps.metrics if rows.series(name).weights[row]
+            }
+            step = int(rows.ends[row])
+            lines.append((step, f"step {step:,}, epoch {steps.epoch[step - 1]:.2f}: {scores_text(means)}"))
+        if lines := sorted(lines + self._lines, key=lambda line: line[0]):
+            self._console.out("\n".join(text for _, text in lines), highlight=False)
+        self._blocks, self._lines, self._rows_printed = [], [], last
+
+    def _draw_bar(self, activity: Activity) -> None:
+        share, text = activity.share, activity.name
+        if activity == TRAINING and self._gauge and self._timeline:
+            reading = self._gauge.read(self._timeline)
+            share, text = (
+                reading.share,
+                " · ".join(filter(None, [reading.position, reading.speed, reading.time_left])),
+            )
+        self._bar.update(self._task, completed=share or 0, description=text, refresh=True)
+        self._drawn_at = time.monotonic()
+
+
+def _measurement_line(one: Measurement) -> str:
+    line = f"step {one.step:,}, epoch {one.epoch:.2f}: {one.source} {scores_text(one.values)}"
+    shown = "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in one.text)
+    return "\n".join([line, *(f"  | {text}" for text in shown.splitlines())])

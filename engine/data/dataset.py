@@ -1,0 +1,75 @@
+"""Data that is ready to train on."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from trainreel.engine.data.report import DataReport, Preprocessing, SplitName
+from trainreel.engine.data.scaling import Scaler
+from trainreel.engine.data.source import Values
+from trainreel.engine.data.stack import Slab, Stack
+from trainreel.engine.data.targets import class_codes
+
+SLAB_VALUES = 2**18
+
+
+@dataclass(frozen=True)
+class Split:
+    """The rows of a stack that carry one mark."""
+
+    stack: Stack
+    marks: Values
+    mark: int
+    preprocessing: Preprocessing
+
+    def count(self, slab: Slab) -> int:
+        return int(np.count_nonzero(self.marks[slab.rows] == self.mark))
+
+    def slabs(self, at_most: int, rows: int | None = None) -> list[Slab]:
+        slabs = self.stack.slabs(rows or SLAB_VALUES // self.stack.width, at_most)
+        return [slab for slab in slabs if self.count(slab)]
+
+    def read(self, slabs: Sequence[Slab]) -> Iterator[tuple[Values, Values]]:
+        """Yields each slab's inputs as stored, and its targets as the loss takes them."""
+        for slab, inputs, target in zip(
+            slabs, self.stack.read_inputs(slabs), self.stack.read_target(slabs), strict=True
+        ):
+            own = self.marks[slab.rows] == self.mark
+            yield inputs[own], self._encode(target[own])
+
+    def model_inputs(self, stored: Values) -> Values:
+        if self.preprocessing.verbatim and stored.dtype.kind == "i":
+            return stored.astype(np.int64)
+        return self._scale_inputs(self.preprocessing.arranged(stored))
+
+    def _encode(self, target: Values) -> Values:
+        steps = self.preprocessing
+        if steps.classes is not None:
+            return class_codes(target, self._class_index)
+        scaled = Scaler(steps.target_scaling, 1, target.dtype)(target)
+        return scaled.reshape(-1, *self.stack.arrays(self.stack.target)[0].shape[1:]) if steps.verbatim else scaled
+
+    @cached_property
+    def _scale_inputs(self) -> Scaler:
+        return Scaler(self.preprocessing.input_scaling, len(self.preprocessing.stored_shape), self.stack.input_type)
+
+    @cached_property
+    def _class_index(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.preprocessing.classes or ())}
+
+
+@dataclass(frozen=True)
+class ArrayData:
+    report: DataReport
+    splits: Mapping[SplitName, Split]
+
+
+@dataclass(frozen=True)
+class TextData:
+    report: DataReport
+    tokens: Mapping[SplitName, Values]
+
+
+Dataset = ArrayData | TextData

@@ -1,0 +1,65 @@
+"""What a sample's axes are: columns, a signal or an image, and where its channels lie."""
+
+from dataclasses import dataclass
+from math import prod
+
+from trainreel.engine.errors import InputError, shape_text
+from trainreel.engine.settings.sections import DataSettings
+
+_MAX_COLOURS = 4
+_NAMED = {"chw": "channels first", "hwc": "channels last", "hw": "a grey image"}
+
+
+@dataclass(frozen=True)
+class Layout:
+    stored_shape: tuple[int, ...]
+    transpose: tuple[int, ...]
+    warning: str = ""
+
+
+def as_stored(shape: tuple[int, ...]) -> Layout:
+    return Layout(shape, tuple(range(len(shape))))
+
+
+def find_layout(stored: tuple[int, ...], settings: DataSettings) -> Layout:
+    shape = settings.shape or stored
+    if prod(shape) != prod(stored):
+        raise InputError(
+            f"data.shape is {shape_text(shape)}, which is {prod(shape):,} values, but a sample has "
+            f"{prod(stored):,}. Give a shape of that size."
+        )
+    if settings.axes is not None:
+        axes = settings.axes.removeprefix("n")
+        if len(axes) != len(shape):
+            raise InputError(
+                f"data.axes names {len(axes)} axes, but a sample is {shape_text(shape)}. Change it or data.shape."
+            )
+        return _with_axes(shape, axes)
+    if sum(size > 1 for size in shape) <= 1 and not settings.shape:  # Caffe stores columns as (K, 1, 1)
+        return as_stored((prod(shape),))
+    if len(shape) not in (2, 3):
+        return as_stored(shape)
+    axes, sure = _guess_axes(shape)
+    layout = _with_axes(shape, axes)
+    if sure:
+        return layout
+    reading = _NAMED.get(axes) or f"a signal of {min(shape)} channels"
+    warning = f"Guessed that a {shape_text(shape)} sample is {reading}. If not, set data.axes."
+    return Layout(layout.stored_shape, layout.transpose, warning)
+
+
+def _guess_axes(shape: tuple[int, ...]) -> tuple[str, bool]:
+    first, last = shape[0], shape[-1]
+    if len(shape) == 3:
+        is_last = last < first and (last <= _MAX_COLOURS or first == shape[1])
+        return "hwc" if is_last else "chw", (first <= _MAX_COLOURS) != (last <= _MAX_COLOURS)
+    if min(shape) >= 8 and max(shape) <= 4 * min(shape):
+        return "hw", first == last
+    return "cl" if first <= last else "lc", False
+
+
+def _with_axes(shape: tuple[int, ...], axes: str) -> Layout:
+    if "c" not in axes:
+        return as_stored((1, *shape))
+    channel = axes.index("c")
+    return Layout(shape, (channel, *(axis for axis in range(len(shape)) if axis != channel)))

@@ -1,0 +1,73 @@
+"""IDX files, as MNIST comes: a folder of them, gzipped or not."""
+
+import gzip
+import re
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from io import BufferedIOBase
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trainreel.engine.data.source import Part, Source, Values, loaded_whole
+from trainreel.engine.errors import InputError
+
+_NAME = re.compile(r"(?i)([^.].*?)[-._]idx\d(?:[-._]\w+)?(?:\.gz)?")
+_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+
+
+def claims(path: Path, head: bytes) -> bool:
+    return bool(_members(path) if path.is_dir() else _NAME.fullmatch(path.name))
+
+
+def read(path: Path) -> Source:
+    """One file of a set stands for its folder, since images and labels are separate files."""
+    folder = path if path.is_dir() else path.parent
+    members = _members(folder)
+    if not members:
+        raise InputError(f"{folder} has no IDX files. Name them like train-images-idx3-ubyte.")
+    arrays = {}
+    for name, member in members.items():
+        with _opened(member) as file:
+            shape, dtype = _header(file)
+        arrays[name] = loaded_whole(member.name, shape, dtype, partial(_load, member))
+    return Source([Part(folder.name, arrays)], list(members.values()))
+
+
+def _members(folder: Path) -> dict[str, Path]:
+    """By name, so that a file that is there both packed and unpacked counts once."""
+    paths = sorted(folder.iterdir(), reverse=True)
+    return dict(
+        sorted({name[1]: path for path in paths if (name := _NAME.fullmatch(path.name)) and path.is_file()}.items())
+    )
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BufferedIOBase]:
+    try:
+        with path.open("rb") as file:
+            yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+    except (EOFError, OSError, ValueError, struct.error, zlib.error) as error:
+        raise InputError(f"{path.name} cannot be read as IDX: {error}. Download it again.") from error
+
+
+def _header(file: BufferedIOBase) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    zeros, kind, axes = struct.unpack(">HBB", file.read(4))
+    if zeros or kind not in _TYPES or not axes:
+        raise ValueError("it does not start as one")
+    return struct.unpack(f">{axes}I", file.read(4 * axes)), np.dtype(_TYPES[kind])
+
+
+def _load(path: Path) -> Values:
+    with _opened(path) as file:
+        shape, dtype = _header(file)
+        size = prod(shape) * dtype.itemsize
+        content = file.read(size + 1)
+        if len(content) != size:
+            raise ValueError("it is cut short" if len(content) < size else "it is longer than its header says")
+    return np.frombuffer(content, dtype).reshape(shape)

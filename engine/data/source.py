@@ -1,0 +1,81 @@
+"""What a reader gives: named arrays whose rows are read only when asked for."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+from numpy.typing import NDArray
+
+from trainreel.engine.errors import InputError, byte_size
+
+Values = NDArray[Any]
+
+Watch = Callable[[str, float], None]
+"""Told a long job's name and the share of it that is done. It may raise `Cancelled`."""
+
+NUMERIC = "biuf"
+TEXTUAL = "SUO"
+
+
+@dataclass(frozen=True)
+class Array:
+    """An array in a file, with its rows on axis 0."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    read: Callable[[Sequence[slice]], Iterator[Values]]
+    """Yields each range of rows in turn. Any thread may call it."""
+    chunk_rows: int = 1
+    """The rows that are stored together, and so are cheapest to read together."""
+
+    @property
+    def width(self) -> int:
+        return prod(self.shape[1:])
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.dtype.kind in NUMERIC
+
+
+@dataclass(frozen=True)
+class Part:
+    """One file's arrays. `origin` names it in messages."""
+
+    origin: str
+    arrays: Mapping[str, Array]
+
+
+@dataclass(frozen=True)
+class Source:
+    """Parts that hold the same arrays, to be read one after another."""
+
+    parts: Sequence[Part]
+    files: Sequence[Path] = ()
+    """Every file that the values come from, so that a change can be noticed."""
+
+
+def held(values: Values) -> Array:
+    return Array(values.shape, values.dtype, lambda ranges: (values[rows] for rows in ranges))
+
+
+def loaded_whole(origin: str, shape: tuple[int, ...], dtype: np.dtype[Any], load: Callable[[], Values]) -> Array:
+    """An array of a format that cannot be read in parts. It is loaded at the first read, and kept."""
+
+    @cache
+    def values() -> Values:
+        if (size := prod(shape) * dtype.itemsize) > psutil.virtual_memory().available:
+            raise InputError(
+                f"{origin} takes {byte_size(size)}, more than the free memory. Save it as HDF5, which is streamed."
+            )
+        return load()
+
+    return Array(shape, dtype, lambda ranges: (values()[rows] for rows in ranges))
+
+
+def unwatched(job: str, share: float) -> None:
+    """The `Watch` for when nobody is looking."""

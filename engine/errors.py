@@ -1,0 +1,50 @@
+"""The errors that the engine raises on purpose, and their wording."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Something that the user gave cannot be used. The message names the cause and the way out."""
+
+
+class CheckFailed(Exception):
+    """The input was sound, but a check of the result did not hold."""
+
+
+class Cancelled(Exception):
+    """The user stopped a long job before it had finished."""
+
+
+def listing(names: Iterable[object], last: str = "and", most: int = 12) -> str:
+    """`a, b and c`, cut short when there are many."""
+    items = [str(name) for name in names]
+    if len(items) > most:
+        return f"{', '.join(items[:most])} and {len(items) - most:,} more"
+    return f" {last} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name or, failing that, lists them."""
+    names = list(known)
+    nearest = get_close_matches(name.lower(), names, n=1)
+    return f"Did you mean {nearest[0]}?" if nearest else f"Choose from {listing(names, 'or')}."
+
+
+def byte_size(count: float) -> str:
+    return f"{count / 2**30:,.1f} GB" if count >= 2**30 else f"{count / 2**20:,.1f} MB"
+
+
+def shape_text(shape: Iterable[int]) -> str:
+    return "×".join(map(str, shape)) or "1"
+
+
+def explain(error: BaseException) -> str:
+    """One message for any error, expected or not."""
+    if isinstance(error, InputError | CheckFailed):
+        return str(error)
+    # torch's CPU allocator raises a plain RuntimeError, so only the text tells.
+    exhausted = any(words in str(error) for words in ("out of memory", "can't allocate memory"))
+    if exhausted or isinstance(error, MemoryError):
+        return "Memory ran out. Lower training.batch_size or data.memory_mb, or use a smaller model."
+    return f"{type(error).__name__}: {error}"

@@ -1,0 +1,1 @@
+"""The .reel file and what it records. Importable without torch."""

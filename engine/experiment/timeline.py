@@ -1,0 +1,40 @@
+"""A run as a viewer follows it: what was stored, plus what the trainer has reported since."""
+
+from trainreel.engine.experiment.display import DisplayRows
+from trainreel.engine.experiment.records import Measurement, Run
+from trainreel.engine.experiment.steps import History, Steps
+from trainreel.engine.settings.recipe import Edit
+
+
+class Timeline:
+    """It belongs to one thread."""
+
+    def __init__(self, run: Run, history: History) -> None:
+        self._history = history
+        self.refresh(run)
+        self.rows = DisplayRows(run.header.recipe.training.display_period, self.edits)
+        self.rows.update(history.steps)
+
+    @property
+    def steps(self) -> Steps:
+        return self._history.steps
+
+    def refresh(self, run: Run) -> None:
+        """Takes a newer record of the same steps."""
+        self.run = run
+        self.measurements = list(run.measurements)
+        self.edits = [edit for edit in run.edits if edit.step <= len(self.steps)]
+        """Those that have applied."""
+        self.settings = run.settings_at(len(self.steps))
+        self.best_step = run.outcome.best_step
+
+    def add(self, item: Steps | Measurement | Edit) -> None:
+        if isinstance(item, Steps):
+            self._history.add(item)
+            self.rows.update(self.steps)
+        elif isinstance(item, Measurement):
+            self.measurements.append(item)
+        else:
+            self.edits.append(item)
+            self.settings = self.settings.changed({item.setting: item.value})
+            self.rows.note(item)

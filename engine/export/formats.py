@@ -1,0 +1,98 @@
+"""The formats that weights export to. To add one, write `write` and `read`, and list it in `FORMATS`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # the window lists the formats before torch is loaded
+    from trainreel.engine.training.state import Weights
+
+METADATA_KEY = "trainreel"
+
+
+@dataclass(frozen=True)
+class Format:
+    title: str
+    write: Callable[["Weights", str, Path], None]
+    """Takes the weights, the description as JSON, and where to write."""
+    read: Callable[[Path], "Weights"]
+    loading: str
+    """Python that puts the weights at `{path}` into `weights`."""
+    holds_description: bool = True
+
+
+def _write_safetensors(weights: "Weights", description: str, path: Path) -> None:
+    from safetensors.torch import save
+
+    path.write_bytes(save(weights, {"format": "pt", METADATA_KEY: description}))
+
+
+def _read_safetensors(path: Path) -> "Weights":
+    from safetensors.torch import load
+
+    return load(path.read_bytes())
+
+
+def _write_state_dict(weights: "Weights", description: str, path: Path) -> None:
+    import torch
+
+    with path.open("wb") as file:
+        torch.save(weights, file)
+
+
+def _read_state_dict(path: Path) -> "Weights":
+    import torch
+
+    weights: Weights = torch.load(path, weights_only=True)
+    return weights
+
+
+def _write_caffe(weights: "Weights", description: str, path: Path) -> None:
+    """`/data/<layer>/0` is the weight and `/1` the bias. Any others follow, and each names its key."""
+    import h5py
+
+    layers: dict[str, list[str]] = {}
+    for key in weights:
+        layers.setdefault(key.rpartition(".")[0], []).append(key)
+    with h5py.File(path, "w") as file:
+        file.attrs[METADATA_KEY] = description
+        data = file.create_group("data", track_order=True)
+        for layer, keys in layers.items():
+            group = data.create_group(layer.replace("%", "%25").replace("/", "%2F") or "%root")
+            ranks = {"weight": 0, "bias": 1}
+            for number, key in enumerate(sorted(keys, key=lambda key: ranks.get(key.rpartition(".")[2], 2))):
+                group.create_dataset(str(number), data=weights[key].numpy()).attrs["key"] = key
+
+
+def _read_caffe(path: Path) -> "Weights":
+    import h5py
+    import torch
+
+    with h5py.File(path) as file:
+        return {blob.attrs["key"]: torch.tensor(blob[()]) for layer in file["data"].values() for blob in layer.values()}
+
+
+FORMATS = {
+    ".safetensors": Format(
+        "Safetensors",
+        _write_safetensors,
+        _read_safetensors,
+        "from safetensors.torch import load_file\nweights = load_file({path})",
+    ),
+    ".pt": Format(
+        "PyTorch state dict",
+        _write_state_dict,
+        _read_state_dict,
+        "weights = torch.load({path}, weights_only=True)",
+        holds_description=False,
+    ),
+    ".h5": Format(
+        "HDF5 in Caffe's layout",
+        _write_caffe,
+        _read_caffe,
+        "import h5py\nwith h5py.File({path}) as file:\n"
+        '    blobs = [blob for layer in file["data"].values() for blob in layer.values()]\n'
+        '    weights = {{blob.attrs["key"]: torch.tensor(blob[()]) for blob in blobs}}',
+    ),
+}

@@ -1,0 +1,39 @@
+"""Reading text and replacing files, the same way everywhere."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import chardet
+
+from trainreel.engine.errors import InputError, byte_size
+
+
+def read_text(path: Path, limit: int) -> str:
+    """The file's text in whatever encoding it was saved, with `\\n` line ends. `limit` is in bytes."""
+    try:
+        if path.stat().st_size > limit:
+            raise InputError(f"{path} is larger than {byte_size(limit)}, the limit for such a file. Shorten it.")
+        content = path.read_bytes()
+        text = content.decode(chardet.detect(content, max_bytes=limit)["encoding"] or "utf-8")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except UnicodeError as error:
+        raise InputError(f"{path} is not readable text. Save it as UTF-8.") from error
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a scratch path that takes the place of `path` only if the block succeeds."""
+    try:
+        with TemporaryDirectory(dir=path.parent, prefix=".trainreel-") as folder:
+            scratch = Path(folder, path.name)
+            yield scratch
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
+            scratch.replace(path)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}. Choose another place.") from error

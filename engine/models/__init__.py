@@ -1,0 +1,1 @@
+"""Networks: presets sized from the data."""

@@ -1,0 +1,134 @@
+"""The preset networks. Each is a list of plain `torch.nn` layers, so its weights load anywhere."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from math import prod
+from typing import Any
+
+from torch import nn
+
+from trainreel.engine.data.report import Preprocessing
+from trainreel.engine.errors import InputError, shape_text
+from trainreel.engine.models.language import LanguageModel, language_model_code
+from trainreel.engine.settings.sections import ModelSettings
+
+_ACTIVATIONS = {
+    "relu": "ReLU",
+    "tanh": "Tanh",
+    "sigmoid": "Sigmoid",
+    "gelu": "GELU",
+    "silu": "SiLU",
+    "elu": "ELU",
+    "leaky_relu": "LeakyReLU",
+}
+_CNN_END_PLACES = 64
+"""A CNN gets blocks until this many positions, or fewer, are left."""
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    name: str
+    build: Callable[[], nn.Module]
+    code: str
+
+
+class _Layer:
+    def __init__(self, kind: str, *arguments: float, **keywords: int) -> None:
+        self.build: Callable[[], Any] = partial(getattr(nn, kind), *arguments, **keywords)
+        written = [*map(repr, arguments), *(f"{name}={value}" for name, value in keywords.items())]
+        self.code = f"nn.{kind}({', '.join(written)})"
+
+
+def blueprint(settings: ModelSettings, data: Preprocessing) -> Blueprint:
+    is_text = data.task == "language"
+    kind = settings.kind
+    if kind == "auto":
+        kind = "lstm" if is_text else "cnn" if len(data.input_shape) in (2, 3) else "mlp"
+    if is_text != (kind == "lstm"):
+        raise InputError("Text needs an LSTM, and an LSTM reads only text. Set model.kind to auto.")
+    return PRESETS[kind](settings, data)
+
+
+def _sequential(name: str, layers: list[_Layer]) -> Blueprint:
+    code = "model = nn.Sequential(\n" + "".join(f"    {layer.code},\n" for layer in layers) + ")"
+    return Blueprint(name, lambda: nn.Sequential(*(layer.build() for layer in layers)), code)
+
+
+def _dense(settings: ModelSettings, inputs: int, hidden: tuple[int, ...], outputs: int) -> list[_Layer]:
+    layers = []
+    for size in hidden:
+        layers += [_Layer("Linear", inputs, size), *_norm(settings, size, 1), _Layer(_ACTIVATIONS[settings.activation])]
+        layers += [_Layer("Dropout", settings.dropout)] if settings.dropout else []
+        inputs = size
+    return [*layers, _Layer("Linear", inputs, outputs)]
+
+
+def _norm(settings: ModelSettings, channels: int, axes: int) -> list[_Layer]:
+    return [_Layer(f"BatchNorm{axes}d", channels)] if settings.batch_norm else []
+
+
+def _mlp(settings: ModelSettings, data: Preprocessing) -> Blueprint:
+    hidden = (128, 64) if settings.hidden is None else settings.hidden
+    inputs = prod(data.input_shape)
+    flatten = [_Layer("Flatten")] if len(data.input_shape) > 1 else []
+    name = f"MLP {'-'.join(map(str, (inputs, *hidden, data.outputs)))}"
+    return _sequential(name, flatten + _dense(settings, inputs, hidden, data.outputs))
+
+
+def _cnn(settings: ModelSettings, data: Preprocessing) -> Blueprint:
+    channels, *sides = data.input_shape
+    if len(sides) not in (1, 2):
+        raise InputError(
+            f"A CNN needs images or signals, but a sample is {shape_text(data.input_shape)}. "
+            "Set model.kind to mlp, or give data.shape."
+        )
+    blocks = 2
+    while prod(max(side >> blocks, 1) for side in sides) > _CNN_END_PLACES:
+        blocks += 1
+    widths = tuple(min(16 << block, 128) for block in range(blocks)) if settings.hidden is None else settings.hidden
+    axes, layers = len(sides), []
+    for width in widths:
+        layers += [_Layer(f"Conv{axes}d", channels, width, 3, padding=1), *_norm(settings, width, axes)]
+        layers.append(_Layer(_ACTIVATIONS[settings.activation]))
+        if min(sides) > 1:
+            layers.append(_Layer(f"MaxPool{axes}d", 2))
+            sides = [side // 2 for side in sides]
+        channels = width
+    head = [_Layer("Flatten"), *_dense(settings, channels * prod(sides), (128,), data.outputs)]
+    return _sequential(f"CNN {'-'.join(map(str, widths))}", layers + head)
+
+
+def _lenet(settings: ModelSettings, data: Preprocessing) -> Blueprint:
+    """Caffe's LeNet, whose convolutions have no activation."""
+    channels, *sides = data.input_shape
+    if len(sides) != 2 or min(sides) < 16:
+        raise InputError(
+            f"LeNet needs images of at least 16×16, but a sample is {shape_text(data.input_shape)}. "
+            "Set model.kind to cnn or mlp, or give data.shape."
+        )
+    if settings.hidden is not None:
+        raise InputError("LeNet's sizes are fixed. Leave model.hidden out, or set model.kind to cnn.")
+    layers = []
+    for width in (20, 50):
+        layers += [_Layer("Conv2d", channels, width, 5), *_norm(settings, width, 2), _Layer("MaxPool2d", 2)]
+        channels, sides = width, [(side - 4) // 2 for side in sides]
+    return _sequential("LeNet", [*layers, _Layer("Flatten"), *_dense(settings, 50 * prod(sides), (500,), data.outputs)])
+
+
+def _lstm(settings: ModelSettings, data: Preprocessing) -> Blueprint:
+    hidden = (256,) if settings.hidden is None else settings.hidden
+    if len(set(hidden)) != 1:
+        raise InputError("An LSTM's layers share one size. Give model.hidden such as [256] or [256, 256].")
+    if settings.batch_norm:
+        raise InputError("The LSTM has no batch norm. Turn model.batch_norm off.")
+    sizes = (data.outputs, hidden[0], len(hidden), settings.dropout)
+    return Blueprint(f"LSTM {'-'.join(map(str, hidden))}", partial(LanguageModel, *sizes), language_model_code(*sizes))
+
+
+PRESETS: dict[str, Callable[[ModelSettings, Preprocessing], Blueprint]] = {
+    "mlp": _mlp,
+    "cnn": _cnn,
+    "lenet": _lenet,
+    "lstm": _lstm,
+}

@@ -1,0 +1,1 @@
+"""The recipe: every setting, declared once. Importable without torch."""

@@ -1,0 +1,89 @@
+"""Every setting by its dotted key, and the reading of values, schedules and edits."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from functools import cache
+from typing import Any, cast
+
+from pydantic import ValidationError
+
+from trainreel.engine.errors import InputError, listing, suggestion
+from trainreel.engine.settings.declare import Section
+from trainreel.engine.settings.optimizer import OptimizerSettings
+from trainreel.engine.settings.schedules import SCHEDULES, Schedule
+from trainreel.engine.settings.sections import DataSettings, ModelSettings, StopSettings, TrainingSettings
+from trainreel.engine.settings.values import Setting, spell, toml_value
+
+MAX_SCHEDULES = 32
+
+SECTIONS: dict[str, type[Section]] = {
+    "data": DataSettings,
+    "model": ModelSettings,
+    "optimizer": OptimizerSettings,
+    "training": TrainingSettings,
+    "stop": StopSettings,
+}
+SETTINGS = {
+    f"{section}.{name}": Setting(f"{section}.{name}", field, **cast("dict[str, Any]", field.json_schema_extra))
+    for section, model in SECTIONS.items()
+    for name, field in model.model_fields.items()
+}
+PATH_KEYS = ("data.path", "data.validation_path", "data.test_path")
+
+
+def find_setting(key: str) -> Setting:
+    plain = key.strip().lower().replace("-", "_")
+    if plain in SETTINGS:
+        return SETTINGS[plain]
+    keys = [*SETTINGS, "schedules"]
+    name = {"lr": "learning_rate", "eps": "epsilon"}.get(last := plain.rpartition(".")[2], last)
+    same_name = [known for known in keys if known.endswith((f".{name}", f".max_{name}"))]
+    nearest = get_close_matches(plain, same_name or keys, n=1, cutoff=0)
+    raise InputError(f"There is no setting {key[:80]}. Did you mean {nearest[0]}?")
+
+
+def live_setting(key: str) -> Setting:
+    if key == "schedules" or not (found := find_setting(key)).live:
+        raise InputError(f"{key} cannot change during a run. Start a new run to change it.")
+    return found
+
+
+@cache
+def schedule_arguments(kind: str) -> dict[str, Setting]:
+    fields = SCHEDULES[kind].model_fields
+    return {name: Setting(name, field) for name, field in fields.items() if name != "kind"}
+
+
+def read_schedules(given: Any) -> tuple[Schedule, ...]:
+    value = toml_value(given) if isinstance(given, str) else given
+    items = value if isinstance(value, list | tuple) else [value]
+    if len(items) > MAX_SCHEDULES:
+        raise InputError(f"There are {len(items):,} schedules. Use at most {MAX_SCHEDULES}.")
+    schedules = []
+    for number, item in enumerate(items, 1):
+        try:
+            schedules.append(item if isinstance(item, Schedule) else read_schedule(item))
+        except InputError as error:
+            raise InputError(f"Schedule {number}: {error}") from error
+    return tuple(schedules)
+
+
+def read_schedule(given: Any) -> Schedule:
+    if not isinstance(given, Mapping):
+        raise InputError(f'got {spell(given)[:80]}; write it as {{kind = "exponential", rate = 0.9}}.')
+    written = {str(name).lower(): value for name, value in given.items() if value is not None}
+    kind = str(written.pop("kind", "")).lower()
+    if kind not in SCHEDULES:
+        problem = f"there is no kind {kind}" if kind else "it needs a kind"
+        raise InputError(f"{problem}. {suggestion(kind, SCHEDULES)}")
+    arguments = schedule_arguments(kind)
+    if unknown := [name for name in written if name not in arguments]:
+        raise InputError(f"{kind} takes no {unknown[0]}. {suggestion(unknown[0], arguments)}")
+    if missing := [name for name, one in arguments.items() if one.field.is_required() and name not in written]:
+        raise InputError(f"{kind} needs {listing(missing)}.")
+    if f"optimizer.{written.get('setting')}" in SETTINGS:
+        written["setting"] = f"optimizer.{written['setting']}"
+    try:
+        return SCHEDULES[kind](kind=kind, **{name: arguments[name].read(value) for name, value in written.items()})
+    except ValidationError as error:
+        raise InputError(f"{error.errors()[0]['ctx']['error']}.") from error

@@ -1,0 +1,63 @@
+"""The vocabulary in which settings are declared."""
+
+from functools import partial
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, StrictStr, WithJsonSchema
+
+from trainreel.engine.settings.triggers import Unit, checked_period
+
+Off = Literal["off"]
+Auto = Literal["auto"]
+Flag = StrictBool
+Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+Positive = Annotated[Number, Field(gt=0)]
+NotNegative = Annotated[Number, Field(ge=0)]
+Share = Annotated[Number, Field(ge=0, lt=1)]
+Whole = Annotated[int, Field(strict=True, ge=0, le=10**15)]
+Count = Annotated[int, Field(strict=True, ge=1, le=10**15)]
+Location = Annotated[StrictStr, Field(min_length=1), WithJsonSchema({"format": "path", "phrase": "a path"})]
+Names = Annotated[tuple[StrictStr, ...], Field(min_length=1), WithJsonSchema({"phrase": "a name or a list of names"})]
+Sizes = Annotated[
+    tuple[Count, ...],
+    Field(max_length=256),
+    WithJsonSchema({"phrase": "a list of up to 256 whole numbers above 0, such as [128, 64]"}),
+]
+
+
+def _period(*units: Unit) -> AfterValidator:
+    return AfterValidator(partial(checked_period, units=units))
+
+
+def _period_phrase(*examples: str) -> WithJsonSchema:
+    texts = ", ".join(f'"{example}"' for example in examples)
+    return WithJsonSchema({"phrase": f"a number of steps, {texts}, {{every, after}}, a list of points, or off"})
+
+
+# No clock may reach the weights, so whatever can change them counts in steps or epochs only.
+ExactPeriod = Annotated[Any, _period("step", "epoch"), _period_phrase("0.5 epoch")]
+TimedPeriod = Annotated[Any, _period("step", "epoch", "second"), _period_phrase("0.5 epoch", "30 s")]
+AnyPeriod = Annotated[Any, _period("step", "epoch", "second", "best"), _period_phrase("0.5 epoch", "30 s", "best")]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+def setting(
+    default: Any,
+    label: str,
+    help: str,
+    *,
+    live: bool = False,
+    common: bool = False,
+    unset: str = "",
+    slider: tuple[float, float] | None = None,
+) -> Any:
+    """Declares a setting.
+
+    `live` ones can change during a run, and `common` ones are in view in the form. `unset` says
+    what leaving it out means. `slider` is the span of a logarithmic slider.
+    """
+    traits: dict[str, Any] = {"live": live, "common": common, "unset": unset, "slider": slider}
+    return Field(default, title=label, description=help, json_schema_extra=traits)

@@ -1,0 +1,91 @@
+"""The optimizer's settings, and which of them each optimizer uses."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from trainreel.engine.settings.declare import Flag, NotNegative, Off, Positive, Section, Share, setting
+
+
+@dataclass(frozen=True)
+class OptimizerKind:
+    title: str
+    defaults: dict[str, Any]
+    """Every setting that it uses."""
+    full_batch: bool = False
+
+
+def _first_order(title: str, **defaults: Any) -> OptimizerKind:
+    return OptimizerKind(title, {"weight_decay": 0.0, "clip_norm": "off", **defaults})
+
+
+_ADAM = {"learning_rate": 0.001, "momentum": 0.9, "rho": 0.999, "epsilon": 1e-8}
+
+OPTIMIZERS = {
+    "adadelta": _first_order("Adadelta", learning_rate=1.0, rho=0.95, epsilon=1e-6),
+    "sgd": _first_order("SGD", learning_rate=0.01),
+    "momentum": _first_order("Momentum", learning_rate=0.01, momentum=0.9, nesterov=False),
+    "rmsprop": _first_order("RMSprop", learning_rate=0.001, rho=0.99, epsilon=1e-8, momentum=0.0),
+    "adam": _first_order("Adam", **_ADAM),
+    "adamw": _first_order("AdamW", **_ADAM, weight_decay=0.01),
+    "quasi_newton": OptimizerKind("Quasi-Newton", {}, full_batch=True),
+    "levenberg_marquardt": OptimizerKind("Levenberg-Marquardt", {}, full_batch=True),
+}
+
+_BY_KIND = "by optimizer"
+
+
+class OptimizerSettings(Section):
+    kind: Literal[tuple(OPTIMIZERS)] | None = setting(  # type: ignore[valid-type]
+        None,
+        "Method",
+        "How gradients change the weights. Changing it resets the numbers that are not given with it.",
+        common=True,
+        unset="adadelta; adam for text",
+    )
+    learning_rate: NotNegative | None = setting(
+        None,
+        "Learning rate",
+        "The size of each step. Too high and the loss jumps about or blows up; too low and it crawls.",
+        live=True,
+        common=True,
+        unset=_BY_KIND,
+        slider=(1e-6, 10),
+    )
+    rho: Share | None = setting(
+        None,
+        "Rho",
+        "How long the average of squared gradients remembers; Adam's β₂. Nearer 1 adapts more slowly.",
+        live=True,
+        common=True,
+        unset=_BY_KIND,
+    )
+    epsilon: Positive | None = setting(
+        None,
+        "Epsilon",
+        "Keeps the division by small gradients stable. In Adadelta, a larger value gives larger steps.",
+        live=True,
+        common=True,
+        unset=_BY_KIND,
+        slider=(1e-12, 1e-1),
+    )
+    momentum: Share | None = setting(
+        None,
+        "Momentum",
+        "The share of the last step that carries into the next; Adam's β₁.",
+        live=True,
+        common=True,
+        unset=_BY_KIND,
+    )
+    nesterov: Flag | None = setting(
+        None, "Nesterov", "Looks ahead along the momentum before stepping.", live=True, unset="false"
+    )
+    weight_decay: NotNegative | None = setting(
+        None,
+        "Weight decay",
+        "Pulls the weights towards zero, against overfitting.",
+        live=True,
+        unset="0; 0.01 for adamw",
+    )
+    clip_norm: Positive | Off | None = setting(
+        None, "Clip norm", "Scales the gradient down when its norm is above this.", live=True, unset="off"
+    )

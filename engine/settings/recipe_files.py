@@ -1,0 +1,128 @@
+"""Recipes as TOML or JSON files, and the recipe that a command's SOURCE stands for."""
+
+import json
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from trainreel.engine.errors import InputError, suggestion
+from trainreel.engine.files import read_text, replacing
+from trainreel.engine.settings.catalog import PATH_KEYS, SECTIONS
+from trainreel.engine.settings.recipe import Edit, Recipe
+from trainreel.resources import EXAMPLE_RECIPES
+
+VERSION = 1
+MAX_BYTES = 16 * 2**20
+RECIPE_SUFFIXES = (".toml", ".json")
+EXAMPLE_PREFIX = "example:"
+EXAMPLES = {
+    "digits": "Tell 1,797 handwritten digits apart. Ten classes.",
+    "diabetes": "Predict a disease's progress from ten measurements. Regression.",
+    "spirals": "Untangle three spirals, with all six controls in play.",
+}
+
+
+def recipe_for(source: str | Path | None, changes: Mapping[str, Any]) -> Recipe:
+    """The recipe for a recipe file, a data file or folder, or `example:NAME`, with changes made.
+
+    Paths in `changes` are relative to the working directory.
+    """
+    if source is None:
+        recipe = Recipe()
+    elif name := example_name(str(source)):
+        recipe = load_recipe(EXAMPLE_RECIPES / f"{name}.toml")
+    elif Path(source).suffix.lower() in RECIPE_SUFFIXES:
+        recipe = load_recipe(Path(source))
+    else:
+        recipe = Recipe().changed({"data.path": source})
+    return anchored(recipe.changed(changes), Path.cwd())
+
+
+def example_name(location: str) -> str | None:
+    if not location.lower().startswith(EXAMPLE_PREFIX):
+        return None
+    name = location[len(EXAMPLE_PREFIX) :].lower()
+    if name not in EXAMPLES:
+        raise InputError(f"There is no example {name}. {suggestion(name, EXAMPLES)}")
+    return name
+
+
+def data_paths(recipe: Recipe) -> dict[str, str]:
+    """The settings that name a file or folder."""
+    return {key: recipe[key] for key in PATH_KEYS if recipe[key] and not example_name(recipe[key])}
+
+
+def anchored(recipe: Recipe, folder: Path) -> Recipe:
+    """The recipe with its paths made absolute, from `folder`."""
+    paths = {key: Path(path).expanduser() for key, path in data_paths(recipe).items()}
+    return recipe.changed({key: os.path.normpath(folder / path) for key, path in paths.items()})
+
+
+def relative_paths(recipe: Recipe, folder: Path) -> dict[str, str]:
+    """The recipe's paths as seen from `folder`. One on another drive stays absolute."""
+    folder = folder.resolve()
+    paths = {key: Path(path) for key, path in data_paths(recipe).items()}
+    return {
+        key: Path(os.path.relpath(path, folder) if path.drive == folder.drive else path).as_posix()
+        for key, path in paths.items()
+    }
+
+
+def load_recipe(path: Path) -> Recipe:
+    text = read_text(path, MAX_BYTES)
+    is_json = path.suffix.lower() == ".json"
+    try:
+        document = json.loads(text, object_pairs_hook=_unique) if is_json else tomllib.loads(text)
+        recipe = _from_document(document)
+    except InputError as error:
+        raise InputError(f"{path.name}: {error}") from error
+    except (ValueError, RecursionError) as error:
+        language = "JSON" if is_json else "TOML"
+        raise InputError(f"{path.name} is not valid {language}: {error}. Correct it and try again.") from error
+    # A recipe written on Windows should find its data elsewhere too.
+    portable = {key: location.replace("\\", "/") for key, location in data_paths(recipe).items()}
+    return anchored(recipe.changed(portable), path.resolve().parent)
+
+
+def save_recipe(recipe: Recipe, path: Path) -> None:
+    if path.suffix.lower() not in RECIPE_SUFFIXES:
+        raise InputError(f"A recipe is saved as .toml or .json, which {path.name} is not. Change the suffix.")
+    portable = recipe.changed(relative_paths(recipe, path.parent)).model_dump(mode="json", exclude_none=True)
+    document = {"version": VERSION} | {name: part for name, part in portable.items() if part}
+    is_json = path.suffix.lower() == ".json"
+    with replacing(path) as scratch:
+        text = json.dumps(document, indent=2, ensure_ascii=False) + "\n" if is_json else tomli_w.dumps(document)
+        scratch.write_text(text, encoding="utf-8")
+
+
+def _from_document(document: Any) -> Recipe:
+    if not isinstance(document, dict):
+        raise InputError("this is not a recipe, which holds sections such as data and optimizer.")
+    parts = _unique(list(document.items()))
+    if str(version := parts.pop("version", VERSION)) not in ("1", "1.0"):
+        raise InputError(f"this is a version {version} recipe, and this Trainreel reads {VERSION}. Upgrade it.")
+    edits = parts.pop("edits", [])
+    if not isinstance(edits, list) or any(
+        not isinstance(edit, dict) or set(edit) != {"step", "setting", "value"} for edit in edits
+    ):
+        raise InputError("edits must be a list of {step, setting, value}.")
+    pairs = []
+    for name, part in parts.items():
+        if name in SECTIONS and not isinstance(part, dict):
+            raise InputError(f"{name} is a section. Write the settings inside it, under [{name}].")
+        is_section = isinstance(part, dict) and "." not in name and name != "schedules"
+        pairs += [(f"{name}.{key}", value) for key, value in part.items()] if is_section else [(name, part)]
+    return Recipe().changed(_unique(pairs)).scripted(Edit.read(**edit) for edit in edits)
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key.lower() in found:
+            raise InputError(f"{key} is given twice. Keep one.")
+        found[key.lower()] = value
+    return found

@@ -1,0 +1,102 @@
+"""Schedules in motion: the value that they give a setting now, and the values still to come."""
+
+import math
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Self
+
+from trainreel.engine.errors import InputError
+from trainreel.engine.settings.catalog import SETTINGS
+from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.settings.schedules import Schedule
+from trainreel.engine.settings.triggers import Progress, trigger
+
+_FOREVER = 10**12
+_SAMPLES = 200
+_UNLIMITED_EPOCHS = 50
+
+
+@dataclass(frozen=True)
+class Course:
+    """One setting under its schedules: value = base × ∏(schedule ÷ initial)."""
+
+    setting: str
+    schedules: tuple[Schedule, ...]
+    initial: float
+    base: float
+    firings: tuple[int, ...]
+
+    @property
+    def factor(self) -> float:
+        pairs = zip(self.schedules, self.firings, strict=True)
+        return math.prod(schedule.value(self.initial, t) / self.initial for schedule, t in pairs)
+
+    @property
+    def value(self) -> float:
+        return self.base * self.factor
+
+    def edited(self, value: float | str) -> Self:
+        """The course that goes on from `value`."""
+        if isinstance(value, str):
+            raise InputError(f"{self.setting} has a schedule, so it cannot be {value}. Give a number.")
+        if self.factor == 0 or not math.isfinite(value / self.factor):
+            raise InputError(
+                f"The schedule holds {self.setting} at 0 here, so an edit has nothing to scale. "
+                "Start a new run with another schedule."
+            )
+        return replace(self, base=value / self.factor)
+
+    def ahead(self, now: Progress, steps: int, epochs_per_step: Fraction) -> Self:
+        """The course `steps` from now, supposing that a plateau never ends."""
+        later = Progress(now.step + steps, now.epoch + steps * epochs_per_step)
+        firings = []
+        for schedule, t in zip(self.schedules, self.firings, strict=True):
+            when = trigger(schedule.every)
+            before, after = (when.marks_passed(point.measured_in(when.unit)) for point in (now, later))
+            firings.append(t + min(after - before, steps))
+        return replace(self, firings=tuple(firings))
+
+    def check(self, now: Progress, steps: int, epochs_per_step: Fraction) -> None:
+        """Refuses a course that would leave the setting's range within the next `steps` steps."""
+        last = max(steps - 1, 0)
+        evenly = {last * i // _SAMPLES for i in range(_SAMPLES + 1)}
+        early = {min(round(last ** (i / _SAMPLES)), last) for i in range(_SAMPLES)}
+        for distance in sorted(evenly | early):
+            self.ahead(now, distance, epochs_per_step).checked_value(now.step + distance)
+
+    def checked_value(self, step: int) -> float:
+        setting = SETTINGS[self.setting]
+        try:
+            return float(setting.read(self.value))
+        except InputError:
+            raise InputError(
+                f"The schedule would take {self.setting} to {self.value:.4g} by step {step:,}, but it must be "
+                f"{setting.allowed}. Use a milder schedule or value, give it a target, or stop sooner."
+            ) from None
+
+
+def forecast(course: Course, recipe: Recipe, epochs_per_step: Fraction) -> tuple[Fraction, list[float]]:
+    """The epochs that a new run would take, or some if it has no limit, and evenly spaced values over them."""
+    steps = steps_left(recipe, Progress(), epochs_per_step)
+    steps = math.ceil(_UNLIMITED_EPOCHS / epochs_per_step) if steps == _FOREVER else steps
+    distances = [(steps - 1) * i // _SAMPLES for i in range(_SAMPLES + 1)]
+    return steps * epochs_per_step, [course.ahead(Progress(), far, epochs_per_step).value for far in distances]
+
+
+def courses(recipe: Recipe) -> dict[str, Course]:
+    """The course of each scheduled setting of a completed recipe, at step 0."""
+    found = {}
+    for key in dict.fromkeys(schedule.setting for schedule in recipe.schedules):
+        own = tuple(schedule for schedule in recipe.schedules if schedule.setting == key)
+        found[str(key)] = Course(key, own, recipe[key], recipe[key], (0,) * len(own))
+    return found
+
+
+def steps_left(recipe: Recipe, now: Progress, epochs_per_step: Fraction) -> int:
+    """The steps until the step or epoch limit; a vast number if there is neither."""
+    limits = [_FOREVER]
+    if isinstance(recipe.stop.max_steps, int):
+        limits.append(recipe.stop.max_steps - now.step)
+    if isinstance(recipe.stop.max_epochs, float):
+        limits.append(math.ceil((Fraction(str(recipe.stop.max_epochs)) - now.epoch) / epochs_per_step))
+    return max(min(limits), 0)

@@ -1,0 +1,146 @@
+"""One declared value: reading it as users write it, and saying what it may be."""
+
+import json
+import re
+import tomllib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import PurePath
+from typing import Annotated, Any
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic.fields import FieldInfo
+
+from trainreel.engine.errors import InputError, listing
+
+_BOUNDS = {"minimum": "at least", "exclusiveMinimum": "above", "maximum": "at most", "exclusiveMaximum": "below"}
+_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    key: str
+    field: FieldInfo
+    live: bool = False
+    common: bool = False
+    unset: str = ""
+    slider: tuple[float, float] | None = None
+
+    @property
+    def label(self) -> str:
+        return self.field.title or self.key
+
+    @property
+    def help(self) -> str:
+        return self.field.description or ""
+
+    @property
+    def optional(self) -> bool:
+        return self.field.default is None
+
+    @property
+    def is_flag(self) -> bool:
+        return self._forms[0].get("type") == "boolean"
+
+    @property
+    def is_path(self) -> bool:
+        return self._forms[0].get("format") == "path"
+
+    @property
+    def choices(self) -> list[str]:
+        return list(self._forms[0].get("enum", []))
+
+    @property
+    def allowed(self) -> str:
+        """What the value may be, in words."""
+        return ", or ".join(_phrase(form) for form in self._forms)
+
+    def read(self, given: Any) -> Any:
+        """The value that `given` stands for: a typed value, TOML text, or bare text such as `.5`."""
+        reason = ""
+        for candidate in _readings(given):
+            try:
+                return self._adapter.validate_python(candidate)
+            except ValidationError as error:
+                reason = reason or str(error.errors()[0].get("ctx", {}).get("error", ""))
+        if isinstance(given, str) and re.fullmatch(r"\d+,\d+.*", given.strip()):
+            reason = "write decimals with a point, and thousands without a comma"
+        shown = spell(given)[:80] or "nothing"
+        raise InputError(f"{self.key} must be {self.allowed}; got {shown}{f' ({reason})' if reason else ''}.")
+
+    @cached_property
+    def _adapter(self) -> TypeAdapter[Any]:
+        return TypeAdapter(Annotated[self.field.annotation, *self.field.metadata, None])  # type: ignore[arg-type]
+
+    @cached_property
+    def _forms(self) -> list[dict[str, Any]]:
+        schema = self._adapter.json_schema()
+        return [form for form in schema.get("anyOf", [schema]) if form.get("type") != "null"]
+
+
+def spell(value: Any, *, nested: bool = False) -> str:
+    """A value as a user would type it. `Setting.read` gives it back exactly."""
+    match value:
+        case None:
+            return ""
+        case bool():
+            return str(value).lower()
+        case float():
+            return re.sub(r"e([+-])0", r"e\1", repr(value).removesuffix(".0"))
+        case str():
+            return json.dumps(value, ensure_ascii=False) if nested else value
+        case list() | tuple():
+            return f"[{', '.join(spell(item, nested=True) for item in value)}]"
+        case dict():
+            return f"{{{', '.join(f'{name} = {spell(item, nested=True)}' for name, item in value.items())}}}"
+    return str(value)
+
+
+def toml_value(text: str) -> Any:
+    """The value that `text` is in TOML, or else the text itself."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except (ValueError, RecursionError):
+        return text
+
+
+def _readings(given: Any) -> Iterator[Any]:
+    """What `given` might mean, the most literal first."""
+    if isinstance(given, PurePath):
+        given = str(given)
+    if hasattr(given, "tolist"):  # NumPy's and torch's numbers
+        given = given.tolist()
+    if not isinstance(given, str):
+        yield from (given, _whole(given), [given])
+        return
+    text = given.strip()
+    value = toml_value(text)
+    if isinstance(value, str):
+        text = value
+    with suppress(ValueError):
+        value = float(text.replace("−", "-")) if isinstance(value, str) else value
+    yield from (_whole(value), text, text.lower().replace("-", "_"), _TRUTH.get(text.lower(), text))
+    if text != given.strip():  # it was quoted, so a comma is part of the name
+        yield [text]
+    items = [item.strip() for item in text.split(",")]
+    yield from ([toml_value(item) for item in items], items)
+
+
+def _whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+
+
+def _phrase(form: dict[str, Any]) -> str:
+    if "phrase" in form:
+        return str(form["phrase"])
+    if "enum" in form or "const" in form:
+        return listing(form.get("enum") or [form["const"]], "or")
+    if form["type"] == "boolean":
+        return "true or false"
+    if form["type"] == "array":
+        return f"a list, each item {_phrase(form['items'])}"
+    bounds = [f"{words} {form[name]:,}" for name, words in _BOUNDS.items() if form.get(name, 1e15) < 1e15]
+    noun = "a whole number" if form["type"] == "integer" else "a number"
+    return f"{noun} that is {' and '.join(bounds)}" if bounds else noun

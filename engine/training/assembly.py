@@ -1,0 +1,164 @@
+"""Builds what a run trains with, from its recipe and data. Whatever cannot work is refused here."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+import torch
+from torch import nn
+
+from trainreel.engine.data.dataset import Dataset, TextData
+from trainreel.engine.data.feeds import Feed, resident_feed, text_feed
+from trainreel.engine.data.order import BatchOrder
+from trainreel.engine.data.source import Source, Watch
+from trainreel.engine.data.streaming import StreamedFeed
+from trainreel.engine.errors import InputError
+from trainreel.engine.experiment.records import ModelReport, Plan
+from trainreel.engine.models.presets import blueprint
+from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.settings.schedules import Plateau
+from trainreel.engine.training.evaluation import Evaluator
+from trainreel.engine.training.extension import Extension
+from trainreel.engine.training.extensions.validation import Best, monitor_sign
+from trainreel.engine.training.full_batch import LevenbergMarquardt, QuasiNewton
+from trainreel.engine.training.objectives import Objective, OwnFunctions
+from trainreel.engine.training.optimizers import Optimizer, RuleOptimizer
+from trainreel.engine.training.parameters import FlatParameters
+from trainreel.engine.training.planning import check_model_fits, new_plan
+from trainreel.engine.training.rules import RULES
+from trainreel.engine.training.trial import Trial, has_batch_norm, run_trial
+from trainreel.engine.training.updater import Updater
+
+_SCORING_ROWS = 256
+
+
+@dataclass(frozen=True)
+class OwnObjects:
+    """What a program handed to the Python API. None of it is stored, so a resume needs it again."""
+
+    data: Source | None = None
+    model: nn.Module | None = None
+    functions: OwnFunctions = field(default_factory=OwnFunctions)
+    extensions: Sequence[Extension] = ()
+
+    def names(self) -> tuple[str, ...]:
+        given = {"data": self.data, "model": self.model, **vars(self.functions)}
+        extensions = [f"the extension {type(extension).__name__}" for extension in self.extensions]
+        return (*(name for name, value in given.items() if value is not None), *extensions)
+
+
+@dataclass(frozen=True)
+class Assembly:
+    updater: Updater
+    evaluator: Evaluator
+    best: Best
+    plan: Plan
+    model: ModelReport
+    samples_per_row: int
+    """The streams, for text."""
+
+
+def assemble(
+    recipe: Recipe,
+    data: Dataset,
+    own: OwnObjects,
+    device: torch.device,
+    plan: Plan | None,
+    watch: Watch,
+    cleanup: ExitStack,
+) -> Assembly:
+    """Call it inside `training_thread`. With no plan, it makes one."""
+    steps = data.report.preprocessing
+    model, report = _model(recipe, data, own.model, device)
+    objective = Objective(steps, device, own.functions)
+    trial = run_trial(model, objective, data, device)
+    report = report.model_copy(update={"parameters": _count(model)})
+    best = Best(recipe.stop.monitor, monitor_sign(recipe.stop, trial.metrics))
+    plan = plan or new_plan(recipe, data, trial, report.parameters, device)
+    _check_combination(recipe, data, model, trial, plan, own)
+    torch.set_num_threads(plan.threads)
+    flat = FlatParameters(model)
+    cleanup.callback(flat.release)
+    optimizer = _optimizer(recipe, data, model, flat)
+    feed = _feed(recipe, data, plan, device, watch)
+    cleanup.callback(feed.close)
+    is_text = isinstance(data, TextData)
+    rows = recipe.data.window if is_text else plan.batch_size
+    in_order = is_text or recipe.method.full_batch
+    order = BatchOrder(feed.rows("train"), rows, recipe.training.last_batch, has_batch_norm(model), in_order)
+    scoring_rows = rows if is_text else max(rows, min(4 * rows, _SCORING_ROWS))
+    return Assembly(
+        Updater(model, flat, objective, optimizer, feed, order),
+        Evaluator(model, objective, feed, steps, device, scoring_rows),
+        best,
+        plan,
+        report,
+        plan.batch_size if is_text else 1,
+    )
+
+
+def describe_preset(recipe: Recipe, data: Dataset) -> ModelReport:
+    """Its name and size, found without the memory or the random numbers that building it takes."""
+    design = blueprint(recipe.model, data.report.preprocessing)
+    try:
+        with torch.device("meta"):
+            return ModelReport(name=design.name, parameters=_count(design.build()), code=design.code)
+    except RuntimeError as error:
+        raise InputError(f"{design.name} is too large for any memory. Lower the sizes in model.hidden.") from error
+
+
+def _count(model: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in model.parameters())
+
+
+def _model(recipe: Recipe, data: Dataset, own: nn.Module | None, device: torch.device) -> tuple[nn.Module, ModelReport]:
+    if own is not None:
+        if not isinstance(own, nn.Module):
+            raise InputError(f"The model is a {type(own).__name__}. Give an instance of nn.Module.")
+        if changed := [name for name, value in recipe.model if value != getattr(Recipe().model, name)]:
+            raise InputError(f"model.{changed[0]} describes a preset, but you gave your own model. Leave it out.")
+        return own.to(device), ModelReport(name=type(own).__name__, parameters=0)
+    report = describe_preset(recipe, data)
+    check_model_fits(report.parameters, device)
+    # Built on the CPU, so that a seed gives the same first weights on every device.
+    return blueprint(recipe.model, data.report.preprocessing).build().to(device), report
+
+
+def _check_combination(
+    recipe: Recipe, data: Dataset, model: nn.Module, trial: Trial, plan: Plan, own: OwnObjects
+) -> None:
+    rows, title = data.report.rows, recipe.method.title
+    if has_batch_norm(model) and min(plan.batch_size, rows["train"]) < 2:
+        raise InputError("Batch norm cannot train on one row at a time. Raise training.batch_size, or turn it off.")
+    if not rows["validation"] and any(isinstance(schedule, Plateau) for schedule in recipe.schedules):
+        raise InputError("A plateau schedule needs validation rows. Raise data.validation_fraction.")
+    if not recipe.method.full_batch:
+        return
+    if isinstance(data, TextData) or plan.window_rows is not None:
+        raise InputError(
+            f"{title} needs all {rows['train']:,} rows in one batch, which text and data larger than "
+            "data.memory_mb cannot give. Choose another optimizer."
+        )
+    if trial.is_random or has_batch_norm(model):
+        raise InputError(f"{title} compares losses, which dropout and batch norm would disturb. Turn them off.")
+    is_squared = data.report.preprocessing.task == "regression" and own.functions.loss is None
+    if recipe.optimizer.kind == "levenberg_marquardt" and not is_squared:
+        raise InputError(f"{title} fits squared error only, as in regression. Use quasi_newton instead.")
+
+
+def _optimizer(recipe: Recipe, data: Dataset, model: nn.Module, flat: FlatParameters) -> Optimizer:
+    if recipe.optimizer.kind == "quasi_newton":
+        return QuasiNewton(flat)
+    if recipe.optimizer.kind == "levenberg_marquardt":
+        return LevenbergMarquardt(flat, model, data.report.rows["train"], data.report.preprocessing.outputs)
+    return RuleOptimizer(flat, RULES[str(recipe.optimizer.kind)])
+
+
+def _feed(recipe: Recipe, data: Dataset, plan: Plan, device: torch.device, watch: Watch) -> Feed:
+    if isinstance(data, TextData):
+        return text_feed(data, plan.batch_size, recipe.data.window, device)
+    if plan.window_rows is None:
+        return resident_feed(data, recipe.training.seed, device, watch)
+    # h5py reads under one lock, so more than one worker seldom helps.
+    workers = 1 if recipe.training.workers == "auto" else recipe.training.workers
+    return StreamedFeed(data, recipe.training.seed, device, plan.window_rows, workers)

@@ -1,0 +1,55 @@
+"""Steering a run from another thread. Commands only queue; the loop reads them between blocks."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from queue import Empty, SimpleQueue
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Change:
+    setting: str
+    value: Any
+
+
+Command = Change | Literal["pause", "proceed", "step", "wake"]
+
+
+class Controls:
+    """For one run. `between_blocks` is called on the training thread, also while the run waits."""
+
+    def __init__(self, between_blocks: Callable[[], None] = lambda: None) -> None:
+        self.between_blocks = between_blocks
+        self.stops = 0
+        """The first stop ends the run in good order. A second also skips the closing scores."""
+        self._commands: SimpleQueue[Command] = SimpleQueue()
+
+    def send(self, command: Command) -> None:
+        self._commands.put(command)
+
+    def stop(self) -> None:
+        self.stops += 1
+        self.send("wake")
+
+    def received(self, wait: float) -> Iterator[Command]:
+        """The commands so far, waiting up to `wait` seconds for the first."""
+        with suppress(Empty):
+            if wait:
+                yield self._commands.get(timeout=wait)
+            while not self._commands.empty():
+                yield self._commands.get()
+
+
+@contextmanager
+def stopping_on_signals(controls: Controls) -> Iterator[None]:
+    """Turns Ctrl+C and a polite kill into a stop, so that neither lands in the middle of a step."""
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, lambda *_: controls.stop()) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

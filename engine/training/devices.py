@@ -1,0 +1,83 @@
+"""The device, and the process-wide torch state that a run depends on."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import psutil
+import torch
+from torch import Tensor, nn
+
+from trainreel.engine.errors import InputError
+
+
+def is_available(name: str) -> bool:
+    kind, _, index = name.partition(":")
+    if kind == "cuda":
+        return torch.cuda.is_available() and int(index or 0) < torch.cuda.device_count()
+    return kind == "cpu" or torch.backends.mps.is_available()
+
+
+def choose_device(wanted: str) -> torch.device:
+    if wanted == "auto":
+        return torch.device(next(filter(is_available, ("cuda", "mps", "cpu"))))
+    if not is_available(wanted):
+        raise InputError(f"PyTorch finds no {wanted} device here. Set training.device to auto or cpu.")
+    return torch.device(wanted)
+
+
+def device_memory(device: torch.device) -> int:
+    """Installed bytes, not free ones, so that a machine always plans alike."""
+    if device.type == "cuda":
+        return int(torch.cuda.get_device_properties(device).total_memory)
+    return psutil.virtual_memory().total
+
+
+def random_state(device: torch.device) -> dict[str, Tensor]:
+    state = {"cpu": torch.get_rng_state()}
+    if device.type != "cpu":
+        state[device.type] = torch.get_device_module(device).get_rng_state(device)
+    return state
+
+
+def restore_random(state: dict[str, Tensor], device: torch.device) -> None:
+    torch.set_rng_state(state["cpu"])
+    if device.type != "cpu" and device.type in state:
+        torch.get_device_module(device).set_rng_state(state[device.type], device)
+
+
+@contextmanager
+def looking(model: nn.Module, device: torch.device) -> Iterator[None]:
+    """Puts back the generators and the layers' modes afterwards, so that looking changes nothing."""
+    random, modes = random_state(device), [(layer, layer.training) for layer in model.modules()]
+    try:
+        yield
+    finally:
+        restore_random(random, device)
+        for layer, mode in modes:
+            layer.training = mode
+
+
+@contextmanager
+def training_thread(device: torch.device, seed: int) -> Iterator[None]:
+    """Sets this thread up for a run, and gives the caller's torch back as it was."""
+    threads, random = torch.get_num_threads(), random_state(device)
+    strict = torch.are_deterministic_algorithms_enabled()
+    loosened = device.type != "cpu" and not strict
+    if loosened:
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.use_deterministic_algorithms(True, warn_only=True)
+    # The state of a dead unit decays into denormal numbers, which are many times slower.
+    torch.set_flush_denormal(True)
+    # MKL sets up its vector functions at first use, and can get them wrong if that use is parallel.
+    torch.ones(1).sqrt()
+    torch.manual_seed(seed)
+    try:
+        with torch.enable_grad():
+            yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(threads)
+        restore_random(random, device)
+        if loosened:
+            torch.use_deterministic_algorithms(False)

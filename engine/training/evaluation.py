@@ -1,0 +1,55 @@
+"""Scoring the model on a whole split."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+
+from trainreel.engine.data.feeds import Feed
+from trainreel.engine.data.report import Preprocessing, SplitName
+from trainreel.engine.data.source import Watch
+from trainreel.engine.data.text import join_tokens
+from trainreel.engine.experiment.records import Scores
+from trainreel.engine.models.language import generate
+from trainreel.engine.training.devices import looking
+from trainreel.engine.training.metrics import Metrics
+from trainreel.engine.training.objectives import BY_TARGET, Objective, Purpose
+
+_SAMPLE_TOKENS = {"characters": 400, "words": 80}
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    model: nn.Module
+    objective: Objective
+    feed: Feed
+    data: Preprocessing
+    device: torch.device
+    batch_size: int
+
+    def measure(self, split: SplitName, purpose: Purpose, watch: Watch, job: str) -> dict[str, float]:
+        """Each metric's weighted mean over all the split's rows, in order."""
+        metrics, memory = Metrics(), None
+        with looking(self.model, self.device), torch.no_grad():
+            self.model.eval()
+            for batch in self.feed.batches(split, self.batch_size):
+                watch(job, metrics.steps * self.batch_size / self.feed.rows(split))
+                _, memory = self.objective.step(self.model, batch, memory, metrics, purpose)
+                metrics.end_step()
+        return {name: series.overall() for name, series in metrics.collect().items()}
+
+    def score(self, split: SplitName, watch: Watch) -> Scores:
+        values = self.measure(split, "score", watch, f"Scoring the {split} rows")
+        by_target = {
+            name.removeprefix(BY_TARGET): values.pop(name) for name in list(values) if name.startswith(BY_TARGET)
+        }
+        return {**values, **({"rmse_by_target": by_target} if by_target else {})}
+
+    def sample_text(self, seed: int) -> str:
+        """What a language model writes after the text's first token; empty for other models."""
+        if self.data.vocabulary is None or self.data.tokens is None:
+            return ""
+        with looking(self.model, self.device), torch.no_grad():
+            first = next(self.feed.batches("train", 1)).inputs[0, 0]
+            drawn = generate(self.model.eval(), first, _SAMPLE_TOKENS[self.data.tokens], seed)
+        return join_tokens([self.data.vocabulary[token] for token in (int(first), *drawn)], self.data)

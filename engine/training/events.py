@@ -1,0 +1,62 @@
+"""What a run tells whoever is watching. All are frozen and hold no tensors, so they can cross threads."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from trainreel.engine.experiment.records import Measurement, Note, Run
+from trainreel.engine.experiment.steps import Steps
+from trainreel.engine.settings.recipe import Edit
+
+
+@dataclass(frozen=True)
+class Started:
+    """Training begins, or goes on, from `run.outcome.steps`."""
+
+    run: Run
+    path: Path
+    samples_per_epoch: int
+
+
+@dataclass(frozen=True)
+class EpochEnd:
+    step: int
+    epoch: int
+    """Whole epochs done."""
+    metrics: dict[str, float]
+    """Weighted means over the epoch's steps."""
+
+
+@dataclass(frozen=True)
+class NewBest:
+    step: int
+    metric: str
+    value: float
+
+
+@dataclass(frozen=True)
+class Activity:
+    """What the engine is doing, and the share of that which is done if it is known."""
+
+    name: str
+    share: float | None = None
+
+
+@dataclass(frozen=True)
+class Refused:
+    """An edit that was not applied."""
+
+    setting: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Saved:
+    step: int
+
+
+TRAINING = Activity("Training")
+PAUSED = Activity("Paused")
+
+Event = Started | Steps | EpochEnd | NewBest | Measurement | Edit | Refused | Note | Saved | Activity
+Report = Callable[[Event], None]

@@ -1,0 +1,1 @@
+"""What runs between steps: validation, schedules, epoch reports, and users' own extensions."""

@@ -1,0 +1,36 @@
+"""Each epoch's mean training metrics, for `post_epoch` and the stopping conditions on the loss."""
+
+from typing import Any
+
+from trainreel.engine.experiment.steps import Steps, mean_of
+from trainreel.engine.training.events import EpochEnd, Report
+from trainreel.engine.training.extension import Extension, Moment
+
+
+class EpochMeans(Extension):
+    period = "1 epoch"
+
+    def __init__(self, report: Report) -> None:
+        self.losses: list[float] = []
+        """Of the last two whole epochs, the later last."""
+        self._sums: dict[str, list[Any]] = {}
+        self._report = report
+
+    def add(self, steps: Steps) -> None:
+        for name, series in steps.metrics.items():
+            total, weight, _ = self._sums.get(name, (0.0, 0.0, None))
+            # One at a time, so that the sum does not depend on where blocks begin.
+            for term, more in zip(series.terms().tolist(), series.weights.tolist(), strict=True):
+                total, weight = total + term, weight + more
+            self._sums[name] = [total, weight, series.mean]
+
+    def run(self, moment: Moment) -> None:
+        means = {name: float(mean_of(*sums)) for name, sums in self._sums.items()}
+        self.losses, self._sums = [*self.losses[-1:], means["loss"]], {}
+        self._report(EpochEnd(moment.step, int(moment.epoch), means))
+
+    def state(self) -> Any:
+        return [self.losses, self._sums]
+
+    def restore(self, state: Any) -> None:
+        self.losses, self._sums = state

@@ -1,0 +1,119 @@
+"""One batch through the model, for training or for testing: the loss, and the metrics of each task."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, mse_loss
+
+from trainreel.engine.data.feeds import PADDING, Batch
+from trainreel.engine.data.report import Preprocessing
+from trainreel.engine.errors import InputError, shape_text
+from trainreel.engine.models.language import Memory
+from trainreel.engine.training.metrics import Metrics
+
+Purpose = Literal["train", "validate", "score"]
+LossFunction = Callable[[Tensor, Tensor], Tensor]
+MetricsFunction = Callable[[Tensor, Tensor], Mapping[str, Any]]
+
+BY_TARGET = "rmse_by_target/"
+RESERVED = {"step", "epoch", "seconds", "loss", "accuracy", "rmse", "perplexity", "gradient_norm", "lambda"}
+RESERVED |= {"learning_rate", "rho", "epsilon", "momentum", "weight_decay", "clip_norm"}
+MAX_METRICS = 64
+
+
+@dataclass(frozen=True)
+class OwnFunctions:
+    loss: LossFunction | None = None
+    metrics: MetricsFunction | None = None
+    test_metrics: MetricsFunction | None = None
+
+
+class Objective:
+    def __init__(self, data: Preprocessing, device: torch.device, own: OwnFunctions) -> None:
+        self._data = data
+        self._own = own
+        self._units = torch.tensor(data.target_scaling.scale, device=device)
+        self._names: set[str] = set()
+
+    def step(
+        self, model: nn.Module, batch: Batch, memory: Memory, metrics: Metrics, purpose: Purpose
+    ) -> tuple[Tensor, Memory]:
+        """The loss, and what to carry to the next batch with its gradient cut."""
+        target = batch.target
+        if self._data.task == "language":
+            output, carried = model(batch.inputs, memory)
+            memory = None if carried is None else tuple(part.detach() for part in carried)
+            output, target = output.flatten(0, 1), target.flatten().long()
+            if purpose != "train":
+                output, target = output[target != PADDING], target[target != PADDING]
+        else:
+            output = model(batch.inputs)
+        rows = len(target)
+        fits = self._fits(output, target)
+        loss = self._own.loss(output, target) if self._own.loss else self._loss(output, target)
+        metrics.record("loss", loss, rows)
+        with torch.no_grad():
+            if fits:
+                self._measure(output, target, metrics, purpose)
+            if self._data.task == "language":
+                metrics.record("perplexity", loss.exp(), rows, mean="geometric")
+            for function in (self._own.metrics, None if purpose == "train" else self._own.test_metrics):
+                if function is not None:
+                    self._record_own(
+                        function(output.detach() if isinstance(output, Tensor) else output, target), rows, metrics
+                    )
+        return loss, memory
+
+    def _fits(self, output: Any, target: Tensor) -> bool:
+        """Whether the task's own loss and metrics apply. Broadcasting must never decide that."""
+        is_tensor, wanted = isinstance(output, Tensor), self._data.outputs
+        if self._data.task == "regression":
+            fits = is_tensor and output.shape[:1] == target.shape[:1] and output.numel() == target.numel()
+        else:
+            fits = is_tensor and output.ndim == 2 and len(output) == len(target) and output.shape[1] >= wanted
+        if not fits and self._own.loss is None:
+            got = f"the shape {shape_text(output.shape)}" if is_tensor else f"a {type(output).__name__}"
+            raise InputError(
+                f"For {len(target)} rows the model gives {got}, but this {self._data.task} needs "
+                f"{len(target)}×{wanted}. Change its last layer, or give your own loss."
+            )
+        return fits
+
+    def _loss(self, output: Tensor, target: Tensor) -> Tensor:
+        if self._data.task == "regression":
+            return mse_loss(output.reshape(target.shape), target)
+        return cross_entropy(output, target)
+
+    def _measure(self, output: Tensor, target: Tensor, metrics: Metrics, purpose: Purpose) -> None:
+        rows = len(target)
+        if self._data.task != "regression":
+            metrics.record("accuracy", (output.argmax(1) == target).sum(), rows, summed=True)
+            return
+        errors = (output.reshape(rows, -1) - target.reshape(rows, -1)) * self._units
+        squares = errors.square().mean(0)
+        metrics.record("rmse", squares.mean().sqrt(), rows, mean="quadratic")
+        if purpose == "score" and len(squares) > 1:
+            for name, value in zip(self._data.target_columns, squares.sqrt().tolist(), strict=True):
+                metrics.record(BY_TARGET + name, value, rows, mean="quadratic")
+
+    def _record_own(self, values: Mapping[str, Any], rows: int, metrics: Metrics) -> None:
+        if not isinstance(values, Mapping):
+            raise InputError(f"A metrics function gave a {type(values).__name__}. Return a dict of names and numbers.")
+        for name, given in values.items():
+            value, weight = given if isinstance(given, tuple) else (given, rows)
+            note_metric_name(name, self._names)
+            if isinstance(value, Tensor) and value.numel() != 1:
+                raise InputError(f"The metric {name} has the shape {shape_text(value.shape)}. Return its mean.")
+            metrics.record(name, value if isinstance(value, Tensor) else float(value), float(weight))
+
+
+def note_metric_name(name: object, known: set[str]) -> None:
+    """Adds a user's name to `known`, if it is free and there is room."""
+    if not isinstance(name, str) or not name or name in RESERVED or name.startswith(BY_TARGET):
+        raise InputError(f"A metric cannot be called {name!r}, which is taken or not text. Give it another name.")
+    known.add(name)
+    if len(known) > MAX_METRICS:
+        raise InputError(f"There are over {MAX_METRICS} metric names. Record fewer.")

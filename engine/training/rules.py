@@ -1,0 +1,106 @@
+"""The update rules. Each changes the parameters `p` and its own state in place, and may overwrite `g`.
+
+Hyperparameters come as tensors, so that a live edit is a write to memory and never a new graph.
+State is kept up to date whatever their values are, so that any edit is valid at any step.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+
+from trainreel.engine.settings.optimizer import OptimizerSettings
+
+Number = TypeVar("Number", float, Tensor)
+
+
+class Hyper(NamedTuple, Generic[Number]):
+    """Derived values are among them because 1 − ρ would lose most of its digits in float32."""
+
+    minus_rate: Number
+    epsilon: Number
+    momentum: Number
+    one_minus_momentum: Number
+    log_momentum: Number
+    one_minus_rho: Number
+    log_rho: Number
+    nesterov: Number
+    weight_decay: Number
+    shrink: Number
+    clip_norm: Number
+
+
+def hyper_values(settings: OptimizerSettings) -> Hyper[float]:
+    rate, decay = settings.learning_rate or 0.0, settings.weight_decay or 0.0
+    momentum, rho = settings.momentum or 0.0, settings.rho or 0.0
+    return Hyper(
+        minus_rate=-rate,
+        epsilon=max(settings.epsilon or 0.0, torch.finfo(torch.float32).tiny),
+        momentum=momentum,
+        one_minus_momentum=1 - momentum,
+        log_momentum=math.log(momentum) if momentum else -math.inf,
+        one_minus_rho=1 - rho,
+        log_rho=math.log(rho) if rho else -math.inf,
+        nesterov=float(bool(settings.nesterov)),
+        weight_decay=decay,
+        shrink=1 - rate * decay,
+        clip_norm=settings.clip_norm if isinstance(settings.clip_norm, float) else math.inf,
+    )
+
+
+def sgd(p: Tensor, g: Tensor, h: Hyper[Tensor], t: Tensor) -> None:
+    p.addcmul_(g, h.minus_rate)
+
+
+def momentum(p: Tensor, g: Tensor, h: Hyper[Tensor], t: Tensor, velocity: Tensor) -> None:
+    torch.addcmul(g, velocity, h.momentum, out=velocity)
+    looking_ahead = g.addcmul_(velocity, h.momentum)
+    p.addcmul_(velocity.lerp(looking_ahead, h.nesterov), h.minus_rate)
+
+
+def adadelta(p: Tensor, g: Tensor, h: Hyper[Tensor], t: Tensor, gradients: Tensor, updates: Tensor) -> None:
+    work = g * g
+    gradients.lerp_(work, h.one_minus_rho)
+    g.mul_((updates + h.epsilon).div_(torch.add(gradients, h.epsilon, out=work)).sqrt_())
+    updates.lerp_(torch.mul(g, g, out=work), h.one_minus_rho)
+    p.addcmul_(g, h.minus_rate)
+
+
+def rmsprop(p: Tensor, g: Tensor, h: Hyper[Tensor], t: Tensor, squares: Tensor, velocity: Tensor) -> None:
+    work = g * g
+    squares.lerp_(work, h.one_minus_rho)
+    velocity.mul_(h.momentum).addcdiv_(g, torch.sqrt(squares, out=work).add_(h.epsilon))
+    p.addcmul_(velocity, h.minus_rate)
+
+
+def adam(p: Tensor, g: Tensor, h: Hyper[Tensor], t: Tensor, mean: Tensor, squares: Tensor) -> None:
+    mean.lerp_(g, h.one_minus_momentum)
+    squares.lerp_(g.mul_(g), h.one_minus_rho)
+    spread = torch.div(squares, -torch.expm1(t * h.log_rho), out=g).sqrt_().add_(h.epsilon)
+    p.addcmul_(torch.div(mean, spread, out=g), h.minus_rate / -torch.expm1(t * h.log_momentum))
+
+
+def adamw(p: Tensor, g: Tensor, h: Hyper[Tensor], t: Tensor, mean: Tensor, squares: Tensor) -> None:
+    adam(p.mul_(h.shrink), g, h, t, mean, squares)
+
+
+@dataclass(frozen=True)
+class Rule:
+    update: Callable[..., None]
+    """Takes p, g, the hyperparameters, the count of updates including this one, and its state."""
+    buffers: int
+    decays_weights: bool = False
+    """If not, the weight decay is added to the gradient beforehand."""
+
+
+RULES = {
+    "sgd": Rule(sgd, 0),
+    "momentum": Rule(momentum, 1),
+    "adadelta": Rule(adadelta, 2),
+    "rmsprop": Rule(rmsprop, 2),
+    "adam": Rule(adam, 2),
+    "adamw": Rule(adamw, 2, decays_weights=True),
+}

@@ -1,0 +1,56 @@
+"""The conditions that end a run, in the order in which they are tested."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+from trainreel.engine.experiment.records import StopReason
+from trainreel.engine.settings.sections import StopSettings
+from trainreel.engine.settings.triggers import Progress, Trigger
+from trainreel.engine.settings.values import spell
+
+
+@dataclass(frozen=True)
+class Ending:
+    reason: StopReason
+    message: str
+
+
+def diverged(step: int) -> Ending:
+    return Ending(
+        "diverged",
+        f"Training diverged at step {step:,}: the loss or the weights are no longer finite. "
+        "Start a new run with a lower optimizer.learning_rate, or set optimizer.clip_norm.",
+    )
+
+
+def limit_met(stop: StopSettings, progress: Progress, losses: Sequence[float], misses: int) -> Ending | None:
+    """`losses` are the mean training losses of the latest epochs, and `misses` the validations since the best."""
+    if stop.loss_goal != "off" and losses and losses[-1] < stop.loss_goal:
+        return Ending(
+            "loss_goal", f"The training loss reached {losses[-1]:.4g}, below the goal of {spell(stop.loss_goal)}."
+        )
+    if stop.min_loss_decrease != "off" and losses[1:] and losses[0] - losses[1] < stop.min_loss_decrease:
+        return Ending(
+            "min_loss_decrease", f"The training loss fell by less than {spell(stop.min_loss_decrease)} in an epoch."
+        )
+    if stop.patience != "off" and misses >= stop.patience:
+        return Ending("patience", f"Validation {stop.monitor} has not improved in {_count(misses, 'validation')}.")
+    if isinstance(stop.max_seconds, float) and progress.seconds >= stop.max_seconds:
+        return Ending("max_seconds", f"The run reached its limit of {_count(stop.max_seconds, 'second')}.")
+    if isinstance(stop.max_steps, int) and progress.step >= stop.max_steps:
+        return Ending("max_steps", f"The run reached its limit of {_count(stop.max_steps, 'step')}.")
+    if isinstance(stop.max_epochs, float) and progress.epoch >= Fraction(str(stop.max_epochs)):
+        return Ending("max_epochs", f"The run reached its limit of {_count(stop.max_epochs, 'epoch')}.")
+    return None
+
+
+def limit_triggers(stop: StopSettings) -> list[Trigger]:
+    """Where a block must end for the limits to be met exactly."""
+    steps = [Trigger("step", points=(Fraction(stop.max_steps),))] if isinstance(stop.max_steps, int) else []
+    epochs = [Trigger("epoch", points=(Fraction(str(stop.max_epochs)),))] if isinstance(stop.max_epochs, float) else []
+    return steps + epochs
+
+
+def _count(amount: float, noun: str) -> str:
+    return f"{amount:,.12g} {noun}{'' if amount == 1 else 's'}"

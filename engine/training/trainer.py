@@ -1,0 +1,178 @@
+"""The loop. There is one, for the window, the command line and the Python API."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from trainreel.engine.errors import InputError
+from trainreel.engine.experiment.records import Measurement
+from trainreel.engine.settings.catalog import find_setting
+from trainreel.engine.settings.recipe import Edit
+from trainreel.engine.settings.triggers import Progress, trigger
+from trainreel.engine.training.clock import Clock, Pace
+from trainreel.engine.training.controls import Change, Command, Controls
+from trainreel.engine.training.events import PAUSED, TRAINING, Refused, Report
+from trainreel.engine.training.extension import STAGES, Extension, Moment
+from trainreel.engine.training.extensions.epochs import EpochMeans
+from trainreel.engine.training.extensions.validation import Validation
+from trainreel.engine.training.objectives import note_metric_name
+from trainreel.engine.training.steering import Settings, Steering
+from trainreel.engine.training.stopping import Ending, diverged, limit_met, limit_triggers
+from trainreel.engine.training.updater import Updater
+
+_NAP_SECONDS = 0.02
+
+
+class Trainer:
+    """`log` is given each new edit once, for the file. `report` is told of every edit as it applies."""
+
+    def __init__(
+        self,
+        updater: Updater,
+        steering: Steering,
+        validation: Validation,
+        extensions: Sequence[Extension],
+        clock: Clock,
+        controls: Controls,
+        report: Report,
+        log: Callable[[Edit], None],
+    ) -> None:
+        self.updater = updater
+        self.steering = steering
+        self.validation = validation
+        self.clock = clock
+        self._epochs = EpochMeans(report)
+        self.extensions = sorted([validation, self._epochs, *extensions], key=lambda one: STAGES.index(one.stage))
+        self._controls = controls
+        self._report = report
+        self._log = log
+        self._pace = Pace()
+        self._paused = self._stopped = False
+        self._single_steps = 0
+        self._configured: Settings | None = None
+        self._recorded: set[str] = set()
+
+    def run(self, snapshot: Callable[[], None]) -> Ending:
+        before = self.progress()
+        while not isinstance(steps := self._wait_for_steps(snapshot), Ending):
+            self._advance(steps)
+            if self.updater.diverged:
+                return diverged(self.updater.step)
+            reached = self.progress()
+            for extension in self.extensions:
+                if trigger(extension.period).fires(before, reached):
+                    extension.run(self.moment())
+                    reached = replace(reached, bests=self.validation.best.count)
+            if trigger(self.steering.now.recipe.training.snapshot_period).fires(before, reached):
+                snapshot()
+            before = reached
+        return steps
+
+    def progress(self) -> Progress:
+        return Progress(self.updater.step, self.updater.epoch, self.clock.seconds(), self.validation.best.count)
+
+    def limit_met(self) -> Ending | None:
+        stop = self.steering.now.recipe.stop
+        return limit_met(stop, self.progress(), self._epochs.losses, self.validation.best.misses)
+
+    def apply_edits(self) -> None:
+        for edit in self.steering.apply_due(self.updater.step):
+            self._report(edit)
+
+    def moment(self) -> Moment:
+        latest = self.validation.latest
+        return Moment(
+            self.updater.step,
+            float(self.updater.epoch),
+            self.updater.model,
+            dict(latest.values) if latest else {},
+            lambda key: self.steering.now.value(find_setting(key).key),
+            self._edit_for_extension,
+            self._record,
+            self._stop,
+        )
+
+    def _wait_for_steps(self, snapshot: Callable[[], None]) -> int | Ending:
+        """Obeys commands until the run may advance, and says by how many steps at most."""
+        nap = 0.0
+        while True:
+            self.apply_edits()
+            for command in self._controls.received(nap):
+                self._obey(command, snapshot)
+            self._controls.between_blocks()
+            if ending := self.limit_met():
+                return ending
+            if self._stopped or self._controls.stops:
+                return Ending("stopped", f"The run was stopped at step {self.updater.step:,}.")
+            if (allowed := self._allowed_steps()) >= 1:
+                return int(min(allowed, self._steps_until_due()))
+            self._report(PAUSED if self._paused else TRAINING)
+            nap = _NAP_SECONDS
+
+    def _obey(self, command: Command, snapshot: Callable[[], None]) -> None:
+        if isinstance(command, Change):
+            try:
+                edit = self.steering.request(command.setting, command.value, self.progress())
+            except InputError as error:
+                self._report(Refused(command.setting, str(error)))
+            else:
+                self._log(edit)
+                self.apply_edits()
+        elif command == "step":
+            self._paused, self._single_steps = True, self._single_steps + 1
+        elif command == "proceed":
+            self._paused, self._single_steps = False, 0
+        elif command == "pause" and not self._paused:
+            self._paused = True
+            snapshot()
+
+    def _allowed_steps(self) -> float:
+        rate = self.steering.now.recipe.training.max_steps_per_second
+        self.clock.run(not self._paused or self._single_steps > 0)
+        if self._paused:
+            return self._single_steps
+        return math.inf if rate == "off" else self._pace.allowance(rate)
+
+    def _steps_until_due(self) -> int:
+        recipe, now = self.steering.now.recipe, self.progress()
+        periods = [recipe.training.snapshot_period, *(extension.period for extension in self.extensions)]
+        steps = [] if self.steering.next_edit_step is None else [self.steering.next_edit_step - now.step]
+        for one in [*map(trigger, periods), *limit_triggers(recipe.stop)]:
+            if one.unit == "step" and (mark := one.next_mark(now)) is not None:
+                steps.append(int(mark) - now.step)
+            elif one.unit == "epoch" and (mark := one.next_mark(now)) is not None:
+                steps.append(self.updater.order.steps_to(self.updater.position, mark))
+        return min(steps)
+
+    def _advance(self, at_most: int) -> None:
+        settings = self.steering.now
+        if settings is not self._configured:
+            self.updater.optimizer.configure(settings.optimizer(self.updater.step))
+            self._configured = settings
+        plotted = dict.fromkeys(["optimizer.learning_rate", *settings.courses])
+        constants = {key.partition(".")[2]: value for key in plotted if (value := settings.value(key)) is not None}
+        self._report(TRAINING)
+        steps = self.updater.advance(at_most, settings.recipe.training.shuffle, self.clock, constants)
+        if self._paused:
+            self._single_steps -= len(steps)
+        elif (rate := settings.recipe.training.max_steps_per_second) != "off":
+            self._pace.spend(len(steps), rate)
+        self._epochs.add(steps)
+        self._report(steps)
+
+    def _edit_for_extension(self, setting: str, value: Any) -> None:
+        # After a kill the extension runs again, and its edit is in the log already.
+        if not self.steering.is_waiting(Edit.read(self.updater.step, setting, value)):
+            self._log(self.steering.request(setting, value, self.progress()))
+
+    def _record(self, name: str, value: float) -> None:
+        note_metric_name(name, self._recorded)
+        now = self.progress()
+        values = {name: float(value.detach() if hasattr(value, "detach") else value)}
+        self._report(
+            Measurement(step=now.step, epoch=float(now.epoch), seconds=now.seconds, source="extension", values=values)
+        )
+
+    def _stop(self) -> None:
+        self._stopped = True

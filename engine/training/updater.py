@@ -1,0 +1,98 @@
+"""How a run advances: a block of steps at a time. A block's size never affects the weights."""
+
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from trainreel.engine.data.feeds import Batch, Feed, joined
+from trainreel.engine.data.order import BatchOrder, Position
+from trainreel.engine.experiment.steps import Series, Steps
+from trainreel.engine.models.language import Memory
+from trainreel.engine.training.clock import Clock
+from trainreel.engine.training.metrics import Metrics
+from trainreel.engine.training.objectives import Objective
+from trainreel.engine.training.optimizers import Optimizer
+from trainreel.engine.training.parameters import FlatParameters
+
+_BLOCK_SECONDS = 0.02
+
+
+class Updater:
+    def __init__(
+        self,
+        model: nn.Module,
+        flat: FlatParameters,
+        objective: Objective,
+        optimizer: Optimizer,
+        feed: Feed,
+        order: BatchOrder,
+    ) -> None:
+        self.model = model
+        self.flat = flat
+        self.optimizer = optimizer
+        self.order = order
+        self.step = 0
+        self.position = Position()
+        self.rows_used = 0
+        self.diverged = False
+        """If so, `step` is the first whose loss or weights were not finite, and the state is of no use."""
+        self._objective = objective
+        self._feed = feed
+        self._memory: Memory = None
+
+    @property
+    def epoch(self) -> Fraction:
+        return self.order.epochs(self.position)
+
+    def advance(self, at_most: int, shuffle: bool, clock: Clock, constants: dict[str, float]) -> Steps:
+        """Takes one step or more, and never goes past an epoch's end. `constants` join the metrics."""
+        metrics, health = Metrics(), Metrics()
+        epochs, times = [], []
+        epoch, deadline = self.position.epoch, clock.seconds() + _BLOCK_SECONDS
+        while True:
+            spans, self.position = self.order.take(self.position, shuffle)
+            batch = joined([self._feed.take(span) for span in spans])
+            self.optimizer.step(self._forward, batch, metrics)
+            health.record("weights", self.flat.values.sum())
+            metrics.end_step()
+            health.end_step()
+            self.rows_used += batch.target.shape[0]
+            epochs.append((self.position.epoch * self.order.usable + self.position.row) / self.order.usable)
+            times.append(clock.seconds())
+            if metrics.steps == at_most or self.position.epoch != epoch or times[-1] >= deadline:
+                break
+        series = metrics.collect()
+        for name, value in constants.items():
+            series[name] = Series(np.full(len(times), value), np.ones(len(times), np.float32))
+        steps = Steps(self.step + 1, np.array(epochs), np.array(times), series)
+        finite = np.isfinite(series["loss"].values) & np.isfinite(health.collect()["weights"].values)
+        if not finite.all():
+            self.diverged, steps = True, steps.head(int(finite.argmin()) + 1)
+        self.step = steps.last
+        return steps
+
+    def state(self) -> dict[str, Any]:
+        stored = self.model.state_dict()
+        return {
+            "step": self.step,
+            "position": list(self.position),
+            "rows_used": self.rows_used,
+            "memory": self._memory,
+            "weights": stored,
+            "other_buffers": {name: buffer for name, buffer in self.model.named_buffers() if name not in stored},
+            "optimizer": self.optimizer.state(),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.step, self.position, self.rows_used = (state["step"], Position(*state["position"]), state["rows_used"])
+        self._memory = state["memory"] and tuple(part.to(self.flat.values.device) for part in state["memory"])
+        self.model.load_state_dict(state["weights"])
+        for name, saved in state["other_buffers"].items():
+            self.model.get_buffer(name).copy_(saved)
+        self.optimizer.restore(state["optimizer"])
+
+    def _forward(self, batch: Batch, metrics: Metrics) -> Tensor:
+        loss, self._memory = self._objective.step(self.model, batch, self._memory, metrics, "train")
+        return loss
