@@ -7,7 +7,6 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from trainreel.engine.experiment.records import Measurement, Note, Run
-from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.steps import History, Steps
 from trainreel.engine.experiment.timeline import Timeline
 from trainreel.engine.experiment.wording import edit_text, scores_text
@@ -66,7 +65,7 @@ class Terminal:
 
     def _begin(self, started: Started) -> None:
         run, step = started.run, started.run.outcome.steps
-        self._timeline = Timeline(run, Reel(started.path).history(run.id))
+        self._timeline = Timeline(run, History([started.earlier]))
         self._gauge = Gauge(started)
         self._rows_printed = self._timeline.rows.complete
         model, plan = run.header.model, run.header.plans[-1]

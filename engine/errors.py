@@ -8,6 +8,13 @@ class InputError(ValueError):
     """Something that the user gave cannot be used. The message names the cause and the way out."""
 
 
+class DataMoved(InputError):
+    def __init__(self, setting: str, location: str) -> None:
+        super().__init__(f"The run's data is no longer at {location}. Set {setting} to where it is now.")
+        self.setting = setting
+        self.location = location
+
+
 class CheckFailed(Exception):
     """The input was sound, but a check of the result did not hold."""
 

@@ -139,8 +139,9 @@ class Scan:
         if missing:
             self._warnings.append(f"Missing inputs (NaN) are filled with the training mean: {missing:,} in all.")
         method = self._settings.scale
+        is_photo = self._train.input_type == np.uint8 and len(steps.input_shape) == 3
         scalings = {
-            "input_scaling": inputs.scaling(method),
+            "input_scaling": inputs.scaling("unit" if method == "auto" and is_photo else method),
             "target_scaling": target.scaling(method) if steps.target_columns else Scaling(),
         }
         return steps.model_copy(update=scalings), fingerprint

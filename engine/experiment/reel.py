@@ -54,9 +54,7 @@ class Reel:
 
     def saved(self, table: Table, run: int, step: int) -> bytes:
         with self._reading() as rows:
-            if not (parts := rows.get(table, run, step, step)):
-                raise Damaged(self.path, f"the weights of run {run} at step {step} are missing")
-        return b"".join(parts)
+            return rows.one(table, run, step)
 
     def draft(self) -> Recipe | None:
         """The settings that were in the window when it last saved, if no run has started since."""
@@ -102,8 +100,8 @@ def run_ids(rows: Transaction) -> list[int]:
 
 
 def read_run(rows: Transaction, number: int) -> Run:
-    header = Header.model_validate_json(b"".join(rows.get("headers", number)))
-    outcome = Outcome.model_validate_json(b"".join(rows.get("outcomes", number)))
+    header = Header.model_validate_json(rows.one("headers", number))
+    outcome = Outcome.model_validate_json(rows.one("outcomes", number))
     measurements = [Measurement.model_validate_json(body) for body in rows.get("measurements", number)]
     return Run(
         number,
@@ -129,7 +127,7 @@ def rewrite(rows: Transaction, table: Table, run: int, record: Record) -> None:
 def mark_abandoned(rows: Transaction) -> None:
     """For the holder of the lock: any run that has not ended has lost its trainer."""
     for number in run_ids(rows):
-        outcome = Outcome.model_validate_json(b"".join(rows.get("outcomes", number)))
+        outcome = Outcome.model_validate_json(rows.one("outcomes", number))
         if outcome.stop_reason is None:
             rewrite(rows, "outcomes", number, _interrupted(outcome))
 

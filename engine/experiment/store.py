@@ -25,7 +25,7 @@ _SCHEMA = [
         for table in get_args(Table)
         for statement in (
             f"CREATE TABLE {table} (id INTEGER PRIMARY KEY, run INTEGER NOT NULL, step INTEGER NOT NULL, "
-            "checksum INTEGER NOT NULL, body BLOB NOT NULL)",
+            "part INTEGER NOT NULL, checksum INTEGER NOT NULL, body BLOB NOT NULL)",
             f"CREATE INDEX {table}_by_step ON {table} (run, step)",
         )
     ),
@@ -40,25 +40,36 @@ class Damaged(InputError):
 
 
 class Transaction:
-    """Rows by table, run and step. A large body is cut into rows that share a step."""
+    """Rows by table, run and step. A large body is cut into numbered parts."""
 
     def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
         self.path = path
         self.execute = connection.execute
 
     def put(self, table: Table, run: int, step: int, body: bytes) -> None:
-        for start in range(0, len(body), _PART_BYTES):
-            part = memoryview(body)[start : start + _PART_BYTES]
-            row = (run, step, _checksum(table, run, step, part), part)
-            self.execute(f"INSERT INTO {table} (run, step, checksum, body) VALUES (?, ?, ?, ?)", row)
+        for part, start in enumerate(range(0, len(body), _PART_BYTES)):
+            piece = memoryview(body)[start : start + _PART_BYTES]
+            row = (run, step, part, _checksum(table, run, step, part, piece), piece)
+            self.execute(f"INSERT INTO {table} (run, step, part, checksum, body) VALUES (?, ?, ?, ?, ?)", row)
 
     def get(self, table: Table, run: int, first: int = 0, last: int = 2**62) -> list[bytes]:
-        query = f"SELECT step, checksum, body FROM {table} WHERE run = ? AND step BETWEEN ? AND ? ORDER BY step, id"
-        rows = self.execute(query, (run, first, last)).fetchall()
-        for step, checksum, body in rows:
-            if not isinstance(body, bytes) or checksum != _checksum(table, run, step, body):
+        query = (
+            f"SELECT step, part, checksum, body FROM {table} WHERE run = ? AND step BETWEEN ? AND ? ORDER BY step, id"
+        )
+        bodies: list[list[bytes]] = []
+        for step, part, checksum, piece in self.execute(query, (run, first, last)).fetchall():
+            follows = part == 0 or (bodies and part == len(bodies[-1]))
+            if not (follows and isinstance(piece, bytes) and checksum == _checksum(table, run, step, part, piece)):
                 raise Damaged(self.path, f"the {table} of run {run} fail their checksum at step {step}")
-        return [body for _, _, body in rows]
+            if part == 0:
+                bodies.append([])
+            bodies[-1].append(piece)
+        return [b"".join(pieces) for pieces in bodies]
+
+    def one(self, table: Table, run: int, step: int = 0) -> bytes:
+        if len(bodies := self.get(table, run, step, step)) != 1:
+            raise Damaged(self.path, f"the {table} of run {run} lack step {step}")
+        return bodies[0]
 
     def sizes(self, table: Table, run: int) -> dict[int, int]:
         """The bytes stored at each step, in order."""
@@ -132,5 +143,5 @@ def _not_an_experiment(path: Path) -> InputError:
     return InputError(f"{path.name} is not a Trainreel experiment. Choose a {SUFFIX} file that Trainreel wrote.")
 
 
-def _checksum(table: str, run: int, step: int, body: bytes | memoryview) -> int:
-    return zlib.crc32(body, zlib.crc32(f"{table} {run} {step} ".encode()))
+def _checksum(table: str, run: int, step: int, part: int, body: bytes | memoryview) -> int:
+    return zlib.crc32(body, zlib.crc32(f"{table} {run} {step} {part} ".encode()))

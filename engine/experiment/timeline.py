@@ -22,11 +22,20 @@ class Timeline:
     def refresh(self, run: Run) -> None:
         """Takes a newer record of the same steps."""
         self.run = run
-        self.measurements = list(run.measurements)
+        self.measurements: list[Measurement] = []
+        self.measured: dict[str, str] = {}
+        """The source of each name among the measurements."""
+        for measurement in run.measurements:
+            self.add(measurement)
         self.edits = [edit for edit in run.edits if edit.step <= len(self.steps)]
         """Those that have applied."""
         self.settings = run.settings_at(len(self.steps))
         self.best_step = run.outcome.best_step
+
+    def best_values(self) -> dict[str, float]:
+        """The validation metrics at the best step."""
+        at_best = (one for one in reversed(self.measurements) if one.step == self.best_step)
+        return next((one.values for one in at_best if one.source == "validation"), {})
 
     def add(self, item: Steps | Measurement | Edit) -> None:
         if isinstance(item, Steps):
@@ -34,6 +43,7 @@ class Timeline:
             self.rows.update(self.steps)
         elif isinstance(item, Measurement):
             self.measurements.append(item)
+            self.measured |= dict.fromkeys(item.values, item.source)
         else:
             self.edits.append(item)
             self.settings = self.settings.changed({item.setting: item.value})

@@ -2,12 +2,14 @@
 
 import csv
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TextIO
 
 import numpy as np
 
 from trainreel.engine.experiment.records import Measurement
 from trainreel.engine.experiment.steps import Series, Steps
+from trainreel.engine.files import replacing
 
 _ROWS_AT_ONCE = 10_000
 
@@ -43,3 +45,8 @@ def write_metrics(steps: Steps, measurements: Sequence[Measurement], file: TextI
         writer.writerows(
             zip(*(np.where(own.weights > 0, own.values.astype(object), "") for own in pieces), strict=True)
         )
+
+
+def save_metrics(steps: Steps, measurements: Sequence[Measurement], path: Path) -> None:
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        write_metrics(steps, measurements, file)

@@ -64,8 +64,8 @@ class DataSettings(Section):
     scale: Literal["auto", "none", "standard", "unit"] = setting(
         "auto",
         "Scaling",
-        "Standard (as auto) gives mean 0 and deviation 1, and unit gives 0 to 1, on the training rows: "
-        "per column, or per channel for images and signals.",
+        "Standard gives each column or channel mean 0 and deviation 1 on the training rows, and unit gives 0 to 1. "
+        "Auto is unit for 8-bit images, else standard.",
     )
     shape: Sizes | None = setting(
         None, "Sample shape", "One sample's shape, for flattened images: [28, 28].", unset="as stored"

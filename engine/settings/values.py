@@ -60,7 +60,8 @@ class Setting:
     def read(self, given: Any) -> Any:
         """The value that `given` stands for: a typed value, TOML text, or bare text such as `.5`."""
         reason = ""
-        for candidate in _readings(given):
+        # A period may be a list, but not by bare commas: 1,5 is more likely a decimal.
+        for candidate in _readings(given, splits=self.field.annotation is not Any):
             try:
                 return self._adapter.validate_python(candidate)
             except ValidationError as error:
@@ -106,7 +107,7 @@ def toml_value(text: str) -> Any:
         return text
 
 
-def _readings(given: Any) -> Iterator[Any]:
+def _readings(given: Any, *, splits: bool) -> Iterator[Any]:
     """What `given` might mean, the most literal first."""
     if isinstance(given, PurePath):
         given = str(given)
@@ -124,8 +125,9 @@ def _readings(given: Any) -> Iterator[Any]:
     yield from (_whole(value), text, text.lower().replace("-", "_"), _TRUTH.get(text.lower(), text))
     if text != given.strip():  # it was quoted, so a comma is part of the name
         yield [text]
-    items = [item.strip() for item in text.split(",")]
-    yield from ([toml_value(item) for item in items], items)
+    if splits:
+        items = [item.strip() for item in text.split(",")]
+        yield from ([toml_value(item) for item in items], items)
 
 
 def _whole(value: Any) -> Any:

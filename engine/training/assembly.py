@@ -10,6 +10,7 @@ from torch import nn
 from trainreel.engine.data.dataset import Dataset, TextData
 from trainreel.engine.data.feeds import Feed, resident_feed, text_feed
 from trainreel.engine.data.order import BatchOrder
+from trainreel.engine.data.report import Preprocessing
 from trainreel.engine.data.source import Source, Watch
 from trainreel.engine.data.streaming import StreamedFeed
 from trainreel.engine.errors import InputError
@@ -97,9 +98,9 @@ def assemble(
     )
 
 
-def describe_preset(recipe: Recipe, data: Dataset) -> ModelReport:
+def describe_preset(recipe: Recipe, data: Preprocessing) -> ModelReport:
     """Its name and size, found without the memory or the random numbers that building it takes."""
-    design = blueprint(recipe.model, data.report.preprocessing)
+    design = blueprint(recipe.model, data)
     try:
         with torch.device("meta"):
             return ModelReport(name=design.name, parameters=_count(design.build()), code=design.code)
@@ -118,7 +119,7 @@ def _model(recipe: Recipe, data: Dataset, own: nn.Module | None, device: torch.d
         if changed := [name for name, value in recipe.model if value != getattr(Recipe().model, name)]:
             raise InputError(f"model.{changed[0]} describes a preset, but you gave your own model. Leave it out.")
         return own.to(device), ModelReport(name=type(own).__name__, parameters=0)
-    report = describe_preset(recipe, data)
+    report = describe_preset(recipe, data.report.preprocessing)
     check_model_fits(report.parameters, device)
     # Built on the CPU, so that a seed gives the same first weights on every device.
     return blueprint(recipe.model, data.report.preprocessing).build().to(device), report

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from trainreel.engine.experiment.records import Measurement, Note, Run
 from trainreel.engine.experiment.steps import Steps
@@ -11,10 +10,10 @@ from trainreel.engine.settings.recipe import Edit
 
 @dataclass(frozen=True)
 class Started:
-    """Training begins, or goes on, from `run.outcome.steps`."""
+    """Training begins, or goes on from the `earlier` steps."""
 
     run: Run
-    path: Path
+    earlier: Steps
     samples_per_epoch: int
 
 

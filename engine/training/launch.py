@@ -13,7 +13,7 @@ import torch
 from trainreel.engine.data.dataset import ArrayData, Dataset
 from trainreel.engine.data.opening import OpenedData, open_data
 from trainreel.engine.data.source import Watch
-from trainreel.engine.errors import Cancelled, InputError, listing
+from trainreel.engine.errors import Cancelled, DataMoved, InputError, listing
 from trainreel.engine.experiment.lock import holding
 from trainreel.engine.experiment.recorder import Recorder
 from trainreel.engine.experiment.records import Header, Note, Plan, Run
@@ -29,14 +29,6 @@ from trainreel.engine.training.events import Activity, Report
 from trainreel.engine.training.live import LiveRun
 from trainreel.engine.training.planning import inherited_plan
 from trainreel.engine.training.state import unpack
-
-
-class DataMoved(InputError):
-    """A run's data is no longer where it was."""
-
-    def __init__(self, setting: str, location: str) -> None:
-        super().__init__(f"The run's data is no longer at {location}. Set {setting} to where it is now.")
-        self.setting = setting
 
 
 @dataclass(frozen=True)

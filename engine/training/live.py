@@ -1,7 +1,7 @@
 """A run in progress: a trainer joined to its file, from the first snapshot to the closing scores."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.training.assembly import Assembly
 from trainreel.engine.training.clock import Clock
 from trainreel.engine.training.controls import Controls
-from trainreel.engine.training.devices import random_state, restore_random
+from trainreel.engine.training.devices import looking, random_state, restore_random
 from trainreel.engine.training.events import Activity, Event, Report, Saved, Started
 from trainreel.engine.training.extension import Extension
 from trainreel.engine.training.extensions.own import OwnExtension
@@ -114,13 +114,23 @@ class LiveRun:
             extension.restore(saved)
         trainer.clock.restore(state["clock"])
 
-    def move_to(self, destination: Path) -> None:
-        """Save As: the run goes on in a copy of its file."""
-        with ExitStack() as lock:
-            lock.enter_context(holding(destination))
-            self.recorder.move_to(destination)
-            self._lock.close()
-            self._lock.enter_context(lock.pop_all())
+    def save(self, destination: Path | None = None) -> None:
+        """Puts the present state on disk. With a destination, the run then goes on in a copy of its file."""
+        self.snapshot()
+        self.recorder.wait()
+        if destination is not None:
+            with ExitStack() as lock:
+                lock.enter_context(holding(destination))
+                self.recorder.move_to(destination)
+                self._lock.close()
+                self._lock.enter_context(lock.pop_all())
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """For other work between blocks, which takes none of the run's time or random numbers."""
+        self.trainer.clock.run(False)
+        with looking(self._parts.updater.model, self._device):
+            yield
 
     def _begin(self) -> None:
         """Nothing reaches the file before the first snapshot, so a stored run can always resume."""
@@ -130,11 +140,11 @@ class LiveRun:
         if not self.recorder.run:
             trainer.validation.run(trainer.moment())
         self.recorder.create()
-        self.snapshot()
-        self.recorder.wait()
+        self.save()
         self._listener = listener
         samples = self._parts.updater.order.usable * self._parts.samples_per_row
-        listener(Started(Reel(self.recorder.path).run(self.recorder.run), self.recorder.path, samples))
+        reel, number = Reel(self.recorder.path), self.recorder.run
+        listener(Started(reel.run(number), reel.history(number).steps, samples))
         for event in held:
             if not isinstance(event, Measurement):  # those came with the run
                 listener(event)

@@ -1,0 +1,48 @@
+"""Asking for a file or folder without holding up the event loop."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFileDialog, QWidget
+
+from trainreel.gui.places import preferences
+
+Chosen = Callable[[Path], None]
+
+
+def ask_to_open(parent: QWidget, title: str, chosen: Chosen, filters: str = "All files (*)") -> None:
+    dialog = _dialog(parent, title, chosen)
+    dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+    dialog.setNameFilter(filters)
+    dialog.open()
+
+
+def ask_for_folder(parent: QWidget, title: str, chosen: Chosen) -> None:
+    dialog = _dialog(parent, title, chosen)
+    dialog.setFileMode(QFileDialog.FileMode.Directory)
+    dialog.open()
+
+
+def ask_to_save(parent: QWidget, title: str, name: str, kinds: Mapping[str, str], chosen: Chosen) -> None:
+    """`kinds` maps suffixes to their titles. A name typed with no suffix gets the selected kind's."""
+    dialog = _dialog(parent, title, chosen)
+    suffixes = {f"{kind} (*{suffix})": suffix for suffix, kind in kinds.items()}
+    dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+    dialog.setNameFilters(list(suffixes))
+    dialog.setDefaultSuffix(next(iter(kinds)))
+    dialog.filterSelected.connect(lambda picked: dialog.setDefaultSuffix(suffixes[picked]))
+    dialog.selectFile(name + next(iter(kinds)))
+    dialog.open()
+
+
+def _dialog(parent: QWidget, title: str, chosen: Chosen) -> QFileDialog:
+    def choose() -> None:
+        path = Path(dialog.selectedFiles()[0])
+        preferences().setValue("folder", str(path.parent))
+        chosen(path)
+
+    dialog = QFileDialog(parent, title, str(preferences().value("folder", "")))
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    dialog.accepted.connect(choose)
+    return dialog

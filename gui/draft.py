@@ -1,0 +1,49 @@
+"""The recipe in the form, with no widgets."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QObject, Signal
+
+from trainreel.engine.errors import InputError
+from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.settings.recipe_files import anchored
+from trainreel.engine.settings.sections import Task
+
+
+class Draft(QObject):
+    changed = Signal()
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self.recipe = Recipe()
+        self.shown = self.recipe.completed(None)
+        """With the defaults that a run would get."""
+        self.touched = False
+        """Whether it holds changes that no run or file has."""
+        self._task: Task | None = None
+        self._numbers: dict[str | None, dict[str, Any]] = {}
+
+    def load(self, recipe: Recipe, *, touched: bool = False) -> None:
+        self.recipe = self.shown = recipe
+        self.touched = touched
+        with suppress(InputError):  # starting a run will say what is wrong
+            self.shown = recipe.completed(self._task)
+        self._numbers[recipe.optimizer.kind] = {f"optimizer.{name}": value for name, value in recipe.optimizer}
+        self.changed.emit()
+
+    def expect(self, task: Task) -> None:
+        self._task = task
+        self.load(self.recipe, touched=self.touched)
+
+    def set(self, changes: Mapping[str, Any]) -> None:
+        """Raises `InputError` and changes nothing if a value is wrong. Each optimizer keeps its own numbers."""
+        changes = dict(changes)
+        # What is in view is what these are changed from; the others leave the choice of optimizer to the data.
+        base = self.shown if any(key.startswith(("optimizer.", "stop.max")) for key in changes) else self.recipe
+        if (kind := changes.get("optimizer.kind", base.optimizer.kind)) != base.optimizer.kind:
+            self._numbers[base.optimizer.kind] = {f"optimizer.{name}": value for name, value in base.optimizer}
+            changes = self._numbers.get(kind, {}) | changes
+        self.load(anchored(base.changed(changes), Path.cwd()), touched=True)

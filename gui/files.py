@@ -1,0 +1,120 @@
+"""What the File menu does."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QObject
+from PySide6.QtWidgets import QWidget
+
+from trainreel.engine.errors import DataMoved, InputError
+from trainreel.engine.experiment.reel import is_experiment
+from trainreel.engine.experiment.store import SUFFIX
+from trainreel.engine.experiment.timeline import Timeline
+from trainreel.engine.export.metrics_csv import save_metrics
+from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX, load_recipe, recipe_for, save_recipe
+from trainreel.gui.dialogs import ask_for_folder, ask_to_open, ask_to_save
+from trainreel.gui.export_dialog import ExportDialog
+from trainreel.gui.plots.board import Board
+from trainreel.gui.session import Message, Session
+
+WATCHABLE = {"training.max_steps_per_second": 60, "stop.max_epochs": "off"}
+"""An example trains in a second or two, so in the window it is paced and runs until stopped."""
+
+
+class FileCommands(QObject):
+    def __init__(self, session: Session, board: Board, window: QWidget) -> None:
+        super().__init__(window)
+        self._session, self._board, self._window = session, board, window
+        session.dataMoved.connect(self._offer_to_locate)
+
+    def new(self) -> None:
+        self._session.begin(Recipe())
+
+    def open(self) -> None:
+        ask_to_open(self._window, "Open data, a recipe or an experiment", self.open_path)
+
+    def open_folder(self) -> None:
+        ask_for_folder(self._window, "Open a folder of data", self.open_path)
+
+    def open_path(self, path: Path) -> None:
+        if is_experiment(path):
+            self._session.open(path)
+        else:
+            self._attempt(lambda: self._session.begin(recipe_for(path, {})))
+
+    def open_example(self, name: str) -> None:
+        self._session.begin(recipe_for(EXAMPLE_PREFIX + name, WATCHABLE), then=self._session.start)
+
+    def save(self) -> None:
+        if self._session.is_named and self._session.path is not None:
+            self._session.save(self._session.path)
+        else:
+            self.save_as()
+
+    def save_as(self) -> None:
+        def save(path: Path) -> None:
+            self._session.save(path if is_experiment(path) else path.with_name(path.name + SUFFIX))
+
+        ask_to_save(self._window, "Save the experiment", self._session.name, {SUFFIX: "Experiment"}, save)
+
+    def load_recipe(self) -> None:
+        def load(path: Path) -> None:
+            recipe, draft = load_recipe(path), self._session.draft
+            if recipe.data.path is None:  # a recipe of settings alone applies to the open data
+                recipe = recipe.changed({"data.path": draft.recipe.data.path})
+            draft.load(recipe, touched=True)
+
+        ask_to_open(self._window, "Load a recipe", partial(self._attempt, load), "Recipes (*.toml *.json)")
+
+    def save_recipe(self) -> None:
+        kinds = {".toml": "TOML recipe", ".json": "JSON recipe"}
+        self._save_as("the recipe", "", kinds, lambda path: save_recipe(self._session.draft.recipe, path))
+
+    def save_plots(self) -> None:
+        self._save_as("the plots", "-curves", {".png": "PNG image", ".svg": "SVG drawing"}, self._board.save)
+
+    def save_metrics(self) -> None:
+        def save(timeline: Timeline, path: Path) -> None:
+            # Steps already taken never change, so the engine thread may read them while more are added.
+            work = partial(save_metrics, timeline.steps, tuple(timeline.measurements), path)
+            session.engine.submit(work, lambda _: self._confirm(path), session.complain, beside_training=True)
+
+        session = self._session
+        if session.selected is not None:
+            name = f"{session.name}-run{session.selected.run.id}"
+            ask_to_save(self._window, "Save the metrics", name, {".csv": "CSV"}, partial(save, session.selected))
+
+    def export(self) -> None:
+        if self._session.selected is not None:
+            ExportDialog(self._session, self._session.selected, self._window).open()
+
+    def _save_as(self, what: str, ending: str, kinds: dict[str, str], write: Callable[[Path], None]) -> None:
+        def save(path: Path) -> None:
+            write(path)
+            self._confirm(path)
+
+        ask_to_save(self._window, f"Save {what}", self._session.name + ending, kinds, partial(self._attempt, save))
+
+    def _confirm(self, path: Path) -> None:
+        self._session.announced.emit(Message(f"Saved {path}."))
+
+    def _attempt(self, action: Callable[..., None], *arguments: object) -> None:
+        try:
+            action(*arguments)
+        except InputError as error:
+            self._session.complain(error)
+
+    def _offer_to_locate(self, error: DataMoved) -> None:
+        def found(path: Path) -> None:
+            self._session.proceed({error.setting: str(path)})
+
+        def ask() -> None:
+            (ask_to_open if Path(error.location).suffix else ask_for_folder)(
+                self._window, "Where is the data now?", found
+            )
+
+        self._session.announced.emit(
+            Message(f"The run's data is no longer at {error.location}.", True, ("Locate it…", ask))
+        )

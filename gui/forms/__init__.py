@@ -1,0 +1,1 @@
+"""The settings form, built from the settings' declarations."""

@@ -1,0 +1,212 @@
+"""An editor for each kind of value. They report only what the user meant: never a half-typed or wheeled value."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QEvent, Qt, Signal
+from PySide6.QtGui import QFocusEvent, QKeyEvent
+from PySide6.QtWidgets import QCheckBox, QComboBox, QHBoxLayout, QLineEdit, QMenu, QSlider, QToolButton, QWidget
+
+from trainreel.engine.settings.optimizer import OPTIMIZERS
+from trainreel.engine.settings.values import Setting, spell
+from trainreel.gui.dialogs import ask_for_folder, ask_to_open
+from trainreel.gui.widgets import tool_button
+
+_NOTCHES_PER_DECADE = 20
+_TITLES = {kind: method.title for kind, method in OPTIMIZERS.items()}
+_TITLES |= {"mlp": "MLP", "cnn": "CNN", "lenet": "LeNet", "lstm": "LSTM"}
+
+
+class Editor(QWidget):
+    committed = Signal(object)
+    """A typed value or text, for `Setting.read`; None for a field that was emptied."""
+    typingChanged = Signal()
+
+    def __init__(self, control: QWidget) -> None:
+        super().__init__()
+        self.row = QHBoxLayout(self)
+        self.row.setContentsMargins(0, 0, 0, 0)
+        self.row.setSpacing(4)
+        self.row.addWidget(control, 1)
+        self.setFocusProxy(control)
+
+    @property
+    def typing(self) -> bool:
+        """Whether it holds text that has not been taken."""
+        return False
+
+    def display(self, value: Any, absent: str = "") -> None:
+        """`absent` is shown in place of a value that does not apply."""
+        raise NotImplementedError
+
+    def commit(self) -> None:
+        """Reports what is being typed, if anything."""
+
+    def settle(self) -> None:
+        """Drops what is being typed."""
+
+
+class FlagEditor(Editor):
+    def __init__(self) -> None:
+        self.box = QCheckBox()
+        super().__init__(self.box)
+        self.box.clicked.connect(self._clicked)
+
+    def display(self, value: Any, absent: str = "") -> None:
+        self.box.setChecked(bool(value) and not absent)
+        self.box.setText(absent)
+
+    def _clicked(self) -> None:
+        self.committed.emit(self.box.isChecked())
+
+
+class SteadyComboBox(QComboBox):
+    def __init__(self) -> None:
+        super().__init__()
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+
+    def wheelEvent(self, event: QEvent) -> None:
+        event.ignore()
+
+
+class ChoiceEditor(Editor):
+    def __init__(self, choices: list[str]) -> None:
+        self.box = SteadyComboBox()
+        super().__init__(self.box)
+        for choice in choices:
+            self.box.addItem(_TITLES.get(choice, choice), choice)
+        self.box.activated.connect(self._chosen)
+
+    def display(self, value: Any, absent: str = "") -> None:
+        self.box.setPlaceholderText(absent)
+        self.box.setCurrentIndex(-1 if absent else self.box.findData(value))
+
+    def _chosen(self) -> None:
+        self.committed.emit(self.box.currentData())
+
+
+class _Line(QLineEdit):
+    entered = Signal()
+    left = Signal()
+    escaped = Signal()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() == Qt.Key.Key_Escape and self.isModified():
+            self.escaped.emit()
+        else:
+            super().keyPressEvent(event)
+
+    def focusOutEvent(self, event: QFocusEvent) -> None:
+        super().focusOutEvent(event)
+        deliberate = event.reason() in (Qt.FocusReason.TabFocusReason, Qt.FocusReason.BacktabFocusReason)
+        (self.entered if deliberate else self.left).emit()
+
+
+class TextEditor(Editor):
+    """Enter and Tab commit. So does clicking elsewhere, unless `guarded`, as it is during a run."""
+
+    def __init__(self, placeholder: str) -> None:
+        self.line = _Line()
+        super().__init__(self.line)
+        self.guarded = False
+        self._placeholder = placeholder
+        self._text = ""
+        self.line.returnPressed.connect(self.commit)
+        self.line.entered.connect(self.commit)
+        self.line.left.connect(self._left)
+        self.line.escaped.connect(self.settle)
+        self.line.textEdited.connect(self.typingChanged)
+
+    @property
+    def typing(self) -> bool:
+        return self.line.isModified()
+
+    def display(self, value: Any, absent: str = "") -> None:
+        self._text = "" if absent else spell(value)
+        self.line.setPlaceholderText(absent or self._placeholder)
+        if not self.typing and self.line.text() != self._text:
+            self.line.setText(self._text)
+
+    def commit(self) -> None:
+        if self.typing:
+            self.committed.emit(self.line.text().strip() or None)
+
+    def settle(self) -> None:
+        self.line.setText(self._text)
+        self.typingChanged.emit()
+
+    def _left(self) -> None:
+        if not self.guarded:
+            self.commit()
+
+
+class _SteadySlider(QSlider):
+    def wheelEvent(self, event: QEvent) -> None:
+        event.ignore()
+
+
+class LogSliderEditor(TextEditor):
+    """A number with a logarithmic slider, which commits when it is let go."""
+
+    def __init__(self, span: tuple[float, float]) -> None:
+        super().__init__("")
+        self.slider = _SteadySlider(Qt.Orientation.Horizontal)
+        self.slider.setRange(*map(_notch, span))
+        self.slider.setPageStep(_NOTCHES_PER_DECADE // 2)
+        self.slider.setTracking(False)
+        self.slider.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.row.addWidget(self.slider, 1)
+        self.slider.sliderMoved.connect(self._dragged)
+        self.slider.valueChanged.connect(self._slid)
+        self.slider.sliderReleased.connect(self.settle)
+
+    def display(self, value: Any, absent: str = "") -> None:
+        super().display(value, absent)
+        self.slider.setVisible(not absent)
+        if not absent and not self.slider.isSliderDown():
+            self.slider.blockSignals(True)
+            self.slider.setValue(_notch(value) if value else self.slider.minimum())
+            self.slider.blockSignals(False)
+
+    def _dragged(self, notch: int) -> None:
+        self.line.setText(spell(_value(notch)))
+        self.line.setModified(True)
+        self.typingChanged.emit()
+
+    def _slid(self, notch: int) -> None:
+        self.committed.emit(_value(notch))
+
+
+class PathEditor(TextEditor):
+    def __init__(self, title: str, placeholder: str) -> None:
+        super().__init__(placeholder)
+        menu = QMenu(self)
+        menu.addAction("Choose a file…", lambda: ask_to_open(self, title, self._chosen))
+        menu.addAction("Choose a folder…", lambda: ask_for_folder(self, title, self._chosen))
+        button = tool_button("…", f"Choose {title}", flat=False)
+        button.setMenu(menu)
+        button.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
+        self.row.addWidget(button)
+
+    def _chosen(self, path: Path) -> None:
+        self.committed.emit(path)
+
+
+def editor_for(setting: Setting) -> Editor:
+    if setting.is_flag:
+        return FlagEditor()
+    if setting.choices:
+        return ChoiceEditor(setting.choices)
+    if setting.slider:
+        return LogSliderEditor(setting.slider)
+    return PathEditor(setting.label, setting.unset) if setting.is_path else TextEditor(setting.unset)
+
+
+def _notch(value: float) -> int:
+    return round(math.log10(value) * _NOTCHES_PER_DECADE)
+
+
+def _value(notch: int) -> float:
+    return float(f"{10 ** (notch / _NOTCHES_PER_DECADE):.2g}")

@@ -1,0 +1,132 @@
+"""The settings panel: common settings in view, and the rest folded away."""
+
+from PySide6.QtCore import QEvent, Qt
+from PySide6.QtWidgets import QApplication, QFrame, QHBoxLayout, QVBoxLayout, QWidget
+
+from trainreel.engine.settings.catalog import SETTINGS
+from trainreel.gui.forms.field import Field
+from trainreel.gui.forms.schedules import ScheduleList
+from trainreel.gui.places import preferences
+from trainreel.gui.session import Phase, Session
+from trainreel.gui.throttle import Throttle
+from trainreel.gui.widgets import label, scrolling, tool_button
+
+_TITLES = {"data": "Data", "model": "Model", "optimizer": "Optimizer", "training": "Training", "stop": "Stop after"}
+_HINT = "Point at a setting to see what it does."
+
+
+class Section(QWidget):
+    def __init__(self, name: str, common: list[QWidget], folded: list[QWidget]) -> None:
+        super().__init__()
+        self.summary = label(faint=True)
+        self.summary.setMinimumWidth(1)
+        self.more = tool_button("", f"More {name} settings")
+        self.more.setCheckable(True)
+        self._name = name
+        self._folded = QWidget()
+        heading = QHBoxLayout()
+        heading.setSpacing(8)
+        heading.addWidget(label(_TITLES[name], bold=True))
+        heading.addWidget(self.summary, 1)
+        heading.addWidget(self.more)
+        _column(self._folded, folded)
+        _column(self, [*common, self._folded]).insertLayout(0, heading)
+        self.more.setChecked(preferences().value(f"unfolded/{name}", False, bool) is True)
+        self.more.toggled.connect(self._fold)
+        self._fold(self.more.isChecked())
+
+    def _fold(self, unfolded: bool) -> None:
+        self._folded.setVisible(unfolded)
+        self.more.setText("Less ▴" if unfolded else "More ▾")
+        preferences().setValue(f"unfolded/{self._name}", unfolded)
+
+
+class SettingsForm(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self.fields = {key: Field(setting, session) for key, setting in SETTINGS.items()}
+        self.schedules = ScheduleList(session)
+        self.sections = {name: self._section(name) for name in _TITLES}
+        self.help = label(_HINT, faint=True, wrap=True)
+        self.help.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.help.setFixedHeight(self.fontMetrics().lineSpacing() * 5 + 8)
+        self.help.setContentsMargins(10, 6, 8, 0)
+        page = QWidget()
+        column = _column(page, list(self.sections.values()))
+        column.setContentsMargins(10, 4, 8, 4)
+        column.setSpacing(8)
+        column.addStretch()
+        self._scroll = scrolling(page)
+        self._scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        rule = QFrame(frameShape=QFrame.Shape.HLine)
+        rule.setForegroundRole(self.palette().ColorRole.Mid)
+        _column(self, [self._scroll, rule, self.help]).setSpacing(0)
+        self.setMinimumWidth(self.fontMetrics().averageCharWidth() * 48)
+        for field in self.fields.values():
+            field.pointedAt.connect(self._explain)
+        for signal in (session.draft.changed, session.stateChanged, session.previewer.changed):
+            signal.connect(self._refresh)
+        session.advanced.connect(Throttle(self, self._follow_schedules, 500).request)
+        if isinstance(application := QApplication.instance(), QApplication):
+            application.focusChanged.connect(self._focus_moved)
+        self._refresh()
+
+    def commit(self) -> bool:
+        """Takes what is being typed, before a button acts on the form. False, with the field shown, if it is wrong."""
+        if self._session.phase is not Phase.IDLE:
+            return True
+        for key, field in self.fields.items():
+            field.editor.commit()
+            if field.error:
+                self.reveal(key)
+                return False
+        return True
+
+    def reveal(self, key: str) -> None:
+        field = self.fields[key]
+        if not field.setting.common:
+            self.sections[key.partition(".")[0]].more.setChecked(True)
+        field.editor.setFocus()
+        QApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)
+        self._scroll.ensureWidgetVisible(field)
+
+    def _section(self, name: str) -> Section:
+        own = [field for key, field in self.fields.items() if key.startswith(f"{name}.")]
+        common: list[QWidget] = [field for field in own if field.setting.common]
+        folded: list[QWidget] = [field for field in own if not field.setting.common]
+        return Section(name, [*common, self.schedules] if name == "optimizer" else common, folded)
+
+    def _refresh(self) -> None:
+        for field in self.fields.values():
+            field.refresh()
+        preview, edits = self._session.previewer.preview, len(self._session.draft.recipe.edits)
+        data = "reading…" if self._session.previewer.reading else ""
+        if preview.data is not None:
+            steps, rows = preview.data.preprocessing, sum(preview.data.rows.values())
+            kind = f"{len(steps.classes):,} classes" if steps.classes else steps.task
+            data = f"{rows:,} {steps.tokens}" if steps.tokens else f"{rows:,} rows, {kind}"
+        self.sections["data"].summary.setText(data)
+        self.sections["model"].summary.setText(f"{preview.model.parameters:,} parameters" if preview.model else "")
+        self.sections["training"].summary.setText(f"scripted edits: {edits:,}" if edits else "")
+
+    def _follow_schedules(self) -> None:
+        for schedule in self._session.draft.shown.schedules:
+            self.fields[schedule.setting].refresh_remark()
+
+    def _focus_moved(self, old: QWidget | None, new: QWidget | None) -> None:
+        for field in self.fields.values() if new is not None and self.isAncestorOf(new) else ():
+            if new is not None and field.isAncestorOf(new):
+                self._explain(field)
+
+    def _explain(self, field: Field) -> None:
+        self.help.setText(field.explanation)
+
+
+def _column(parent: QWidget, widgets: list[QWidget]) -> QVBoxLayout:
+    column = QVBoxLayout(parent)
+    column.setContentsMargins(0, 0, 0, 0)
+    column.setSpacing(3)
+    for widget in widgets:
+        column.addWidget(widget)
+    return column

@@ -1,0 +1,95 @@
+"""Work for the engine thread, other than training. Each takes frozen values and returns its own."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event
+from typing import TYPE_CHECKING, Literal
+
+from trainreel.engine.data.opening import open_data
+from trainreel.engine.data.report import DataReport
+from trainreel.engine.errors import Cancelled, InputError, listing, shape_text
+from trainreel.engine.experiment import store
+from trainreel.engine.experiment.lock import holding
+from trainreel.engine.experiment.records import ModelReport
+from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.experiment.timeline import Timeline
+from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.training.events import Activity
+from trainreel.gui.places import is_unsaved
+from trainreel.gui.worker import EngineThread
+
+if TYPE_CHECKING:
+    from trainreel.engine.export.weights import Exported
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What a run with the form's settings would train on."""
+
+    data: DataReport | None = None
+    model: ModelReport | None = None
+    streamed: bool = False
+    outline: str = ""
+    """What the metadata says of streamed data that has not been scanned yet."""
+    problem: str = ""
+
+
+@dataclass(frozen=True)
+class Loaded:
+    timelines: list[Timeline]
+    draft: Recipe | None
+
+
+def preview(engine: EngineThread, recipe: Recipe, outdated: Event) -> Preview:
+    def watch(job: str, share: float) -> None:
+        if outdated.is_set():
+            raise Cancelled
+        engine.report(Activity(job, share))
+
+    watch("Opening the data", 0)
+    opened = open_data(recipe)
+    if opened.roles is not None and opened.streamed and opened.recalled() is None:
+        train = opened.roles.stacks["train"]
+        names = f"{listing(train.inputs)} ({shape_text(train.sample_shape)}) and {listing(train.target)}"
+        return Preview(streamed=True, outline=f"{train.rows:,} rows of {names}")
+    report = engine.prepare(opened, watch).report
+    engine.report(Activity("Loading PyTorch", 0))
+    from trainreel.engine.training.assembly import describe_preset
+
+    try:
+        return Preview(report, describe_preset(recipe, report.preprocessing), opened.streamed)
+    except InputError as error:
+        return Preview(report, None, opened.streamed, problem=str(error))
+
+
+def load(path: Path) -> Loaded:
+    reel = Reel(path)
+    return Loaded([Timeline(reel.run(number), reel.history(number)) for number in reel.run_ids()], reel.draft())
+
+
+def save(engine: EngineThread, path: Path | None, destination: Path, draft: Recipe | None) -> None:
+    """Saves the experiment at `path`, if it has a file yet, as `destination`, which may be the same."""
+    moves = path is None or path.resolve() != destination.resolve()
+    if path is not None and (live := engine.live_in(path)):
+        live.save(destination if moves else None)
+    else:
+        with holding(destination):
+            if path is not None and path.exists():
+                if moves:
+                    Reel(path).save_as(destination)
+            else:
+                store.create(destination)
+            if draft is not None:
+                Reel(destination).keep_draft(draft)
+    if moves and path is not None and is_unsaved(path):
+        with suppress(OSError):
+            path.unlink()
+
+
+def export(engine: EngineThread, path: Path, run: int, out: Path, which: Literal["best", "last"]) -> "Exported":
+    from trainreel.engine.export.weights import export_weights
+
+    if (live := engine.live_in(path)) and live.recorder.run == run:
+        live.save()
+    return export_weights(Reel(path), run, out, which)

@@ -1,0 +1,64 @@
+"""Messages, above the plots. They never block the window or the run."""
+
+from PySide6.QtCore import QEvent, Qt
+from PySide6.QtWidgets import QFrame, QHBoxLayout, QPushButton
+
+from trainreel.gui.session import Message, Session
+from trainreel.gui.theme import theme
+from trainreel.gui.widgets import button_text, label, tool_button
+
+
+class Banner(QFrame):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self.setObjectName("banner")
+        self.message: Message | None = None
+        self.text = label(wrap=True)
+        self.text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.offer = QPushButton()
+        dismiss = tool_button("✕", "Dismiss")
+        row = QHBoxLayout(self)
+        row.setContentsMargins(12, 4, 6, 4)
+        row.addWidget(self.text, 1)
+        row.addWidget(self.offer)
+        row.addWidget(dismiss)
+        self._previewer = session.previewer
+        self._problem: Message | None = None
+        self.offer.clicked.connect(self._accept)
+        dismiss.clicked.connect(self._dismiss)
+        session.announced.connect(self.announce)
+        session.previewer.changed.connect(self._previewed)
+        self.hide()
+
+    def announce(self, message: Message | None) -> None:
+        self.message = message
+        self.setVisible(message is not None)
+        if message is None:
+            return
+        self.text.setText(message.text)
+        self.offer.setVisible(message.offer is not None)
+        self.offer.setText(button_text(message.offer[0]) if message.offer else "")
+        colour = theme().error if message.is_error else theme().accent
+        style = f"#banner {{ background: {theme().tint(colour, 0.14).name()}; border-left: 4px solid {colour} }}"
+        if style != self.styleSheet():
+            self.setStyleSheet(style)
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.PaletteChange and self.isVisible():
+            self.announce(self.message)
+
+    def _previewed(self) -> None:
+        if problem := self._previewer.preview.problem:
+            self._problem = Message(problem, is_error=True)
+            self.announce(self._problem)
+        elif self.message is self._problem:
+            self._dismiss()
+
+    def _accept(self) -> None:
+        message = self.message
+        self._dismiss()
+        if message is not None and message.offer is not None:
+            message.offer[1]()
+
+    def _dismiss(self) -> None:
+        self.announce(None)

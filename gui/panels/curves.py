@@ -1,0 +1,144 @@
+"""The Curves tab: the plots, and the controls for how they look."""
+
+from functools import partial
+from typing import cast, get_args
+
+from PySide6.QtCore import QEvent, Qt
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QHBoxLayout,
+    QLabel,
+    QMenu,
+    QSlider,
+    QStackedWidget,
+    QToolButton,
+    QVBoxLayout,
+    QWidget,
+)
+
+from trainreel.engine.experiment.wording import metric_title
+from trainreel.gui.plots.board import Board, Look
+from trainreel.gui.plots.lines import EXACT, XAxis
+from trainreel.gui.session import Session
+from trainreel.gui.theme import theme
+from trainreel.gui.throttle import Throttle
+from trainreel.gui.widgets import button_text, label, named, scrolling, tool_button
+
+_FRAME_MILLISECONDS = 70
+_PAINT_SHARE = 0.08
+"""Of the time. Dearer frames come less often."""
+
+
+class CurvesPanel(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self._chosen: dict[str, bool] = {}
+        self.board = Board()
+        self.axis = named(QComboBox(), "X axis", "What the x axis counts")
+        self.axis.addItems(get_args(XAxis))
+        self.log = QCheckBox("Log scale")
+        smooths = "Smooths the bold curves. The faint band always shows every step."
+        self.smoothing = named(QSlider(Qt.Orientation.Horizontal), "Smoothing", smooths)
+        self.smoothing.setMaximum(99)
+        self.smoothing.setFixedWidth(80)
+        self.fit = tool_button("Fit", tip="Show everything and follow the run, as a double-click does", flat=False)
+        self.fit.setEnabled(False)
+        self.metrics = QMenu(self)
+        chooser = tool_button("Plots ", tip="Choose which metrics are plotted", flat=False)
+        chooser.setMenu(self.metrics)
+        chooser.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
+        self._legend = QLabel(textFormat=Qt.TextFormat.RichText, alignment=Qt.AlignmentFlag.AlignCenter)
+        self._legend.setMinimumWidth(1)
+        self._empty = label(faint=True, wrap=True, scale=1.15)
+        self._empty.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self._empty.setMargin(40)
+        self._scroll = scrolling(self.board)
+        self._pages = QStackedWidget()
+        self._pages.addWidget(self._empty)
+        self._pages.addWidget(self._scroll)
+        bar = QHBoxLayout()
+        bar.setContentsMargins(6, 4, 6, 4)
+        bar.setSpacing(8)
+        for control in (self.axis, self.log, label("Smoothing"), self.smoothing):
+            bar.addWidget(control)
+        bar.addStretch()
+        bar.addWidget(self.fit)
+        bar.addWidget(chooser)
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 0, 0, 2)
+        column.setSpacing(2)
+        column.addLayout(bar)
+        column.addWidget(self._pages, 1)
+        column.addWidget(self._legend)
+        self._frames = Throttle(self, self._advance, _FRAME_MILLISECONDS)
+        for signal in (session.advanced, session.marked):
+            signal.connect(self._frames.request)
+        for changed in (session.runsChanged, self.axis.activated, self.log.toggled, self.smoothing.valueChanged):
+            changed.connect(self.redraw)
+        session.previewer.changed.connect(self._explain_emptiness)
+        self.fit.clicked.connect(self.board.follow)
+        self.board.followingChanged.connect(self.fit.setDisabled)
+        self.metrics.aboutToShow.connect(self._list_metrics)
+        session.replaced.connect(self.board.follow)
+        self.redraw()
+
+    def redraw(self) -> None:
+        session, colours = self._session, theme()
+        look = Look(cast(XAxis, self.axis.currentText()), self.log.isChecked(), self.smoothing.value() / 100)
+        metrics = [name for name, shown in self._metrics().items() if shown]
+        self.board.show_runs(session.shown, session.live, metrics, look)
+        self._pages.setCurrentWidget(self._scroll if metrics else self._empty)
+        self._explain_emptiness()
+        alone = len(session.shown) == 1
+        own = colours.run_colour(session.shown[0].run.id).name() if alone else colours.faint
+        measured = colours.validation if alone else own
+        entries = [
+            (own, "━", "training"),
+            (colours.tint(own, 0.4).name(), "█", "every step"),
+            (measured, "–●–", "validation"),
+            (measured, "★", "best"),
+            (colours.faint, "┆", "edit"),
+            (colours.error, "✕", "NaN"),
+        ]
+        parts = [f"<span style='color:{colour}'>{sign}</span>&nbsp;{meaning}" for colour, sign, meaning in entries]
+        self._legend.setText(("&nbsp;" * 5).join(parts) if metrics else "")
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.PaletteChange:
+            self.redraw()
+
+    def _metrics(self) -> dict[str, bool]:
+        """Each metric of the shown runs, in the order of the plots, and whether it is plotted."""
+        shown = self._session.shown
+        names = ["loss"] if shown else []
+        for timeline in shown:
+            names += [*timeline.steps.metrics, *timeline.measured]
+        clipped = any(isinstance(timeline.settings.optimizer.clip_norm, float) for timeline in shown)
+        ordered = sorted(dict.fromkeys(names), key=lambda name: (name in EXACT, name == "gradient_norm"))
+        return {name: self._chosen.get(name, name != "gradient_norm" or clipped) for name in ordered}
+
+    def _advance(self) -> None:
+        if [name for name, shown in self._metrics().items() if shown] != list(self.board.plots):
+            self.redraw()
+        self.board.advance()
+        self._frames.timer.setInterval(max(_FRAME_MILLISECONDS, round(1000 * self.board.paint_seconds / _PAINT_SHARE)))
+
+    def _list_metrics(self) -> None:
+        self.metrics.clear()
+        for name, shown in self._metrics().items():
+            action = self.metrics.addAction(button_text(metric_title(name)))
+            action.setCheckable(True)
+            action.setChecked(shown)
+            action.toggled.connect(partial(self._choose, name))
+
+    def _choose(self, name: str, shown: bool) -> None:
+        self._chosen[name] = shown
+        self.redraw()
+
+    def _explain_emptiness(self) -> None:
+        if self._session.timelines:
+            self._empty.setText("Nothing is shown. Tick a run on the right, and a metric under Plots.")
+        else:
+            self._empty.setText("Press New run (Ctrl+R), and the curves will grow here.")

@@ -1,0 +1,130 @@
+"""The log: a row for each display period of the selected run."""
+
+from bisect import bisect_right
+from typing import Any
+
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, QObject, QPersistentModelIndex, Qt
+from PySide6.QtWidgets import QHeaderView, QTableView
+
+from trainreel.engine.experiment.timeline import Timeline
+from trainreel.engine.experiment.wording import edit_text, metric_text, metric_title
+from trainreel.gui.session import Session
+from trainreel.gui.throttle import Throttle
+
+Index = QModelIndex | QPersistentModelIndex
+_DISPLAY, _ALIGNMENT = int(Qt.ItemDataRole.DisplayRole), int(Qt.ItemDataRole.TextAlignmentRole)
+_RIGHT, _LEFT = (
+    side | Qt.AlignmentFlag.AlignVCenter for side in (Qt.AlignmentFlag.AlignRight, Qt.AlignmentFlag.AlignLeft)
+)
+_ROOT = QModelIndex()
+
+
+class LogModel(QAbstractTableModel):
+    """Cells are worked out when they are looked at, so a long log costs nothing."""
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self._timeline: Timeline | None = None
+        self._columns: list[tuple[str, str]] = []
+        self._rows = 0
+
+    def follow(self, timeline: Timeline | None) -> None:
+        columns = []
+        if timeline is not None:
+            trained = [name for name in timeline.steps.metrics if name != "gradient_norm"]
+            columns = [("step", ""), ("epoch", ""), *(("train", name) for name in trained)]
+            columns += [*((source, name) for name, source in timeline.measured.items()), ("edits", "")]
+        rows = len(timeline.rows.ends) if timeline else 0
+        if timeline is not self._timeline or columns != self._columns:
+            self.beginResetModel()
+            self._timeline, self._columns, self._rows = timeline, columns, rows
+            self.endResetModel()
+            return
+        if self._rows:
+            self.dataChanged.emit(self.index(self._rows - 1, 0), self.index(self._rows - 1, len(columns) - 1))
+        if rows > self._rows:
+            self.beginInsertRows(_ROOT, self._rows, rows - 1)
+            self._rows = rows
+            self.endInsertRows()
+
+    def rowCount(self, parent: Index = _ROOT) -> int:
+        return self._rows
+
+    def columnCount(self, parent: Index = _ROOT) -> int:
+        return len(self._columns)
+
+    def headerData(self, section: int, orientation: Qt.Orientation, role: int = _DISPLAY) -> Any:
+        if orientation != Qt.Orientation.Horizontal or role not in (_DISPLAY, _ALIGNMENT):
+            return None
+        kind, name = self._columns[section]
+        if role == _ALIGNMENT:
+            return _LEFT if kind == "edits" else _RIGHT
+        title = metric_title(name)
+        return (
+            f"Val. {title.lower() if title.istitle() else title}"
+            if kind == "validation"
+            else title or kind.capitalize()
+        )
+
+    def data(self, index: Index, role: int = _DISPLAY) -> Any:
+        if role == _DISPLAY and self._timeline is not None:
+            return self._cell(self._timeline, index.row(), *self._columns[index.column()])
+        if role == _ALIGNMENT and index.column() < len(self._columns) - 1:
+            return _RIGHT
+        return None
+
+    def _cell(self, timeline: Timeline, row: int, kind: str, name: str) -> str:
+        rows = timeline.rows
+        before, end = int(rows.ends[row - 1]) if row else 0, int(rows.ends[row])
+        if kind == "step":
+            return f"{end:,}"
+        if kind == "epoch":
+            return f"{timeline.steps.epoch[end - 1]:.2f}"
+        if kind == "train":
+            series = rows.series(name)
+            return metric_text(name, series.values[row]) if series.weights[row] else ""
+        if kind == "edits":
+            last = end + (row == len(rows.ends) - 1)  # an edit belongs to the first row that it affects
+            return "; ".join(
+                f"{edit_text(edit)} at {edit.step:,}" for edit in timeline.edits if before <= edit.step < last
+            )
+        first, stop = (bisect_right(timeline.measurements, step, key=lambda one: one.step) for step in (before, end))
+        latest = next((one for one in reversed(timeline.measurements[first:stop]) if name in one.values), None)
+        return metric_text(name, latest.values[name]) if latest else ""
+
+
+class LogPanel(QTableView):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self.rows = LogModel(self)
+        self.setModel(self.rows)
+        self.setAccessibleName("Log")
+        self.setShowGrid(False)
+        self.setWordWrap(False)
+        self.setVerticalScrollMode(QTableView.ScrollMode.ScrollPerItem)
+        self.setTabKeyNavigation(False)
+        self.setFrameShape(QTableView.Shape.NoFrame)
+        self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
+        self.verticalHeader().hide()
+        self.verticalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
+        self.verticalHeader().setMinimumSectionSize(1)
+        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 5)
+        self.horizontalHeader().setStretchLastSection(True)
+        self.horizontalHeader().setHighlightSections(False)
+        self.rows.modelReset.connect(self._size_columns)
+        throttle = Throttle(self, self._refresh, 500)
+        for signal in (session.runsChanged, session.advanced, session.marked):
+            signal.connect(throttle.request)
+
+    def _refresh(self) -> None:
+        at_end = self.verticalScrollBar().value() >= self.verticalScrollBar().maximum()
+        self.rows.follow(self._session.selected)
+        if at_end:
+            self.scrollToBottom()
+
+    def _size_columns(self) -> None:
+        least = self.fontMetrics().horizontalAdvance("0.0001234") + 10
+        for column in range(self.rows.columnCount() - 1):
+            self.setColumnWidth(column, max(self.horizontalHeader().sectionSizeHint(column), least))
+        self.scrollToBottom()

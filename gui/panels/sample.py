@@ -1,0 +1,34 @@
+"""What a language model wrote at each validation."""
+
+from PySide6.QtWidgets import QVBoxLayout, QWidget
+
+from trainreel.engine.experiment.wording import scores_text
+from trainreel.gui.session import Session
+from trainreel.gui.throttle import Throttle
+from trainreel.gui.widgets import fixed_width_view
+
+_SAMPLES = 20
+
+
+class SamplePanel(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self.view = fixed_width_view()
+        self.view.setAccessibleName("Generated text")
+        self.view.setFrameShape(self.view.Shape.NoFrame)
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.addWidget(self.view)
+        throttle = Throttle(self, self._refresh, 500)
+        session.runsChanged.connect(throttle.request)
+        session.advanced.connect(throttle.request)
+
+    def _refresh(self) -> None:
+        selected = self._session.selected
+        samples = [one for one in selected.measurements[-_SAMPLES:] if one.text] if selected else []
+        text = "\n\n".join(
+            f"── step {one.step:,}  {scores_text(one.values)} ──\n{one.text}" for one in reversed(samples)
+        )
+        if text != self.view.toPlainText():
+            self.view.setPlainText(text)

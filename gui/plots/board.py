@@ -1,0 +1,201 @@
+"""All the plots, on one x axis. It follows the run until the user zooms or pans, and then holds still."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyqtgraph as pg
+from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent
+from PySide6.QtSvg import QSvgGenerator
+from PySide6.QtWidgets import QFrame
+
+from trainreel.engine.errors import InputError
+from trainreel.engine.experiment.timeline import Timeline
+from trainreel.engine.files import replacing
+from trainreel.gui.plots.lines import EXACT, Lines, Positions, XAxis
+from trainreel.gui.plots.plot import Canvas, MetricPlot
+from trainreel.gui.plots.readout import readout
+from trainreel.gui.theme import theme
+from trainreel.gui.widgets import label
+
+_GROWTH = 1.5
+_LEAST_SPAN = {"Steps": 100.0, "Epochs": 1.0, "Time": 5.0}
+_IN_ONE_COLUMN = 3
+_ROW_HEIGHT = 100
+_READOUT_RUNS = 4
+
+
+@dataclass(frozen=True)
+class Look:
+    axis: XAxis = "Steps"
+    log: bool = False
+    smoothing: float = 0.0
+
+
+class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
+    followingChanged = Signal(bool)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.plots: dict[str, MetricPlot] = {}
+        self.following = True
+        self.paint_seconds = 0.0
+        """What the last frame took."""
+        self.readout = label()
+        self.readout.setParent(self)
+        self.readout.setAutoFillBackground(True)
+        self.readout.setMargin(5)
+        self.readout.setFrameShape(QFrame.Shape.StyledPanel)
+        self.readout.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
+        self.readout.hide()
+        self._look = Look()
+        self._built_for: object = None
+        self._positions: list[Positions] = []
+        self._live: Timeline | None = None
+        self._stars: dict[str, tuple[float, float] | None] = {}
+        self.ci.setContentsMargins(2, 4, 2, 0)
+        self.ci.setSpacing(2)
+        self.setAccessibleName("Curves")
+        self.scene().sigMouseMoved.connect(self._point)
+
+    def show_runs(self, timelines: list[Timeline], live: Timeline | None, metrics: list[str], look: Look) -> None:
+        """Draws afresh. A view that the user has set stays, as far as it still means the same."""
+        before = {name: (plot.canvas.frame, plot.held) for name, plot in self.plots.items()}
+        if look.axis != self._look.axis:
+            before, self.following = {}, True
+            self.followingChanged.emit(True)
+        self._look, self._live = look, live
+        if self._built_for != (layout := (metrics, look.axis, look.log, theme())):
+            self._built_for = layout
+            self._build(metrics)
+        self._positions = [Positions(timeline, look.axis) for timeline in timelines]
+        for name, plot in self.plots.items():
+            plot.canvas.show_lines([Lines(positions, name, look.smoothing) for positions in self._positions])
+            frame, held = before.get(name, (None, False))
+            plot.held = held and frame is not None and frame.log == plot.canvas.log
+            if frame is not None and plot.held:
+                plot.canvas.setYRange(frame.low, frame.high, padding=0)
+        if self.following or not before:
+            self._fit_x()
+        else:
+            frame, _ = next(iter(before.values()))
+            self._set_x(frame.left, frame.right)
+
+    def advance(self) -> None:
+        """Shows the live run's new steps and marks."""
+        live = next((positions for positions in self._positions if positions.timeline is self._live), None)
+        if live is None:
+            return
+        index, end = self._positions.index(live), live.of(len(live.timeline.steps))
+        for name, plot in self.plots.items():
+            lines = plot.canvas.lines[index]
+            lines.update()
+            plot.extend(lines, end)
+            plot.canvas.add_marks()
+            if (star := lines.best()) != (old := self._stars.get(name)):
+                self._stars[name] = star
+                for x, _ in filter(None, (star, old)):
+                    plot.canvas.repaint_between(x, x)
+        if self.following and self.plots and end > next(iter(self.plots.values())).canvas.frame.right:
+            self._fit_x()
+
+    def follow(self) -> None:
+        self.following = True
+        for plot in self.plots.values():
+            plot.held = False
+        self._fit_x()
+        self.followingChanged.emit(True)
+
+    def save(self, path: Path) -> None:
+        if (suffix := path.suffix.lower()) not in (".png", ".svg"):
+            raise InputError(f"Plots are saved as .png or .svg, which {path.name} is not. Change the suffix.")
+        self._point(None)
+        area = self.mapToScene(self.viewport().rect()).boundingRect()
+        with replacing(path) as scratch:
+            if suffix == ".svg":
+                drawing = QSvgGenerator()
+                drawing.setFileName(str(scratch))
+                drawing.setResolution(self.logicalDpiY())
+                drawing.setSize(area.size().toSize())
+                drawing.setViewBox(QRectF(QPointF(), area.size()))
+                self._render(drawing, area)
+            else:
+                image = QImage(area.size().toSize() * 2, QImage.Format.Format_RGB32)
+                image.setDevicePixelRatio(2)
+                self._render(image, area)
+                if not image.save(str(scratch)):
+                    raise OSError("the image could not be written")
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        start = time.thread_time()
+        super().paintEvent(event)
+        self.paint_seconds = time.thread_time() - start
+
+    def leaveEvent(self, event: QEvent) -> None:
+        super().leaveEvent(event)
+        self._point(None)
+
+    def mouseDoubleClickEvent(self, event: QEvent) -> None:
+        self.follow()
+
+    def _render(self, device: QImage | QSvgGenerator, area: QRectF) -> None:
+        target = QRectF(QPointF(), area.size())
+        with QPainter(device) as painter:
+            painter.fillRect(target, QColor(theme().base))
+            self.scene().render(painter, target, area)
+
+    def _build(self, metrics: list[str]) -> None:
+        self.ci.clear()
+        for plot in self.plots.values():
+            plot.deleteLater()
+        self.setBackground(theme().base)
+        columns = 1 if len(metrics) <= _IN_ONE_COLUMN else 2
+        rows = -(-len(metrics) // columns)
+        self.plots = {}
+        for index, name in enumerate(metrics):
+            lowest = index + columns >= len(metrics)
+            plot = MetricPlot(name, self._look.axis, log=self._look.log, is_first=not index, is_lowest=lowest)
+            plot.canvas.sigRangeChangedManually.connect(self._moved)
+            self.ci.addItem(plot, *divmod(index, columns))
+            self.plots[name] = plot
+        for row in range(self.ci.layout.rowCount()):
+            minor = set(metrics[row * columns : (row + 1) * columns]) <= EXACT
+            self.ci.layout.setRowStretchFactor(row, 0 if row >= rows else 2 if minor else 3)
+        self.setMinimumHeight(rows * _ROW_HEIGHT)
+
+    def _fit_x(self) -> None:
+        ends = [(positions.of(len(positions.timeline.steps)), positions.timeline) for positions in self._positions]
+        least = _LEAST_SPAN[self._look.axis]
+        end = max((max(x * _GROWTH, least) if own is self._live else x for x, own in ends), default=0) or least
+        self._set_x(-0.015 * end, 1.015 * end)
+
+    def _set_x(self, left: float, right: float) -> None:
+        for plot in self.plots.values():
+            plot.canvas.setXRange(left, right, padding=0)
+            plot.fit()
+
+    def _moved(self, axes: list[bool]) -> None:
+        canvas: Canvas = self.sender()
+        self.plots[canvas.metric].held |= bool(axes[1])
+        self.following = False
+        self._set_x(canvas.frame.left, canvas.frame.right)
+        self.followingChanged.emit(False)
+
+    def _point(self, place: QPointF | None) -> None:
+        canvases = [plot.canvas for plot in self.plots.values()]
+        under = next((one for one in canvases if place is not None and one.sceneBoundingRect().contains(place)), None)
+        text, x = "", None
+        if under is not None:
+            frame = under.frame
+            x, reach = float(frame.value_x(under.mapFromScene(place).x())), (frame.right - frame.left) / frame.width
+            text = "\n\n".join(filter(None, (readout(lines, x, reach) for lines in under.lines[-_READOUT_RUNS:])))
+        for canvas in canvases:
+            canvas.point_at(x if text else None)
+        self.readout.setVisible(bool(text))
+        if text:
+            self.readout.setText(text)
+            self.readout.adjustSize()
+            point, size = self.mapFromScene(place), self.readout.size()
+            left = point.x() + 16 if point.x() + 16 + size.width() < self.width() else point.x() - 16 - size.width()
+            self.readout.move(max(left, 0), max(min(point.y() + 12, self.height() - size.height()), 0))

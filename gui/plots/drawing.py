@@ -1,0 +1,136 @@
+"""Painting curves in pixels, and only in the strip that needs it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QPainter, QPen, QPolygonF
+
+from trainreel.engine.data.source import Values
+from trainreel.gui.plots.lines import Points
+from trainreel.gui.plots.reduce import decimate
+
+MARGIN = 12
+"""Pixels that a pen, a dot or the star may reach beyond its point."""
+
+_SMOOTH_SPACING = 2.0  # pixels; denser curves get a thin pen, since a wide one would be very slow
+_DOT_SPACING = 9.0
+_FAR = 20.0  # view sizes; Qt's coordinates overflow long before floats do
+
+
+@dataclass(frozen=True)
+class Frame:
+    """How values map to the pixels of one plot. With `log`, `low` and `high` are logarithms."""
+
+    left: float
+    right: float
+    low: float
+    high: float
+    width: float
+    height: float
+    log: bool
+
+    def pixel_x(self, x: Values | float) -> Values:
+        return np.multiply(np.subtract(x, self.left), self.width / (self.right - self.left))
+
+    def value_x(self, pixel: Values | float) -> Values:
+        return np.add(np.multiply(pixel, (self.right - self.left) / self.width), self.left)
+
+    def pixel_y(self, y: Values | float) -> Values:
+        """On a log scale, zero and below lie under the plot."""
+        with np.errstate(all="ignore"):
+            heights = np.log10(np.maximum(y, 0)) if self.log else np.asarray(y)
+            shares: Values = np.clip((self.high - heights) / (self.high - self.low), -_FAR * 100, _FAR * 100)
+        return shares * self.height
+
+
+class Strip:
+    """A painter confined to some of a plot's pixel columns."""
+
+    def __init__(self, painter: QPainter, frame: Frame, exposed: QRectF) -> None:
+        self.painter = painter
+        self.frame = frame
+        self._edges = frame.value_x(np.arange(math.floor(exposed.left()) - MARGIN, math.ceil(exposed.right()) + MARGIN))
+        self.span = float(self._edges[0]), float(self._edges[-1])
+        self._broken: list[Values] = []
+
+    def thin_line(self, points: Points, colour: QColor) -> None:
+        self._polyline(self._pixels(points), QPen(colour, 1), smooth=False)
+
+    def bold_line(self, points: Points, colour: QColor, *, dots: bool = False, light: bool = False) -> None:
+        if not len(points.x):
+            return
+        reach = float(self.frame.pixel_x(points.x[-1]) - self.frame.pixel_x(points.x[0]))
+        spacing = reach / (len(points.x) - 1) if len(points.x) > 1 else math.inf
+        pixels = self._pixels(points)
+        if spacing < _SMOOTH_SPACING:
+            for shift in (-0.5, 0.5):
+                self._polyline(Points(pixels.x, pixels.y + shift), QPen(colour, 1), smooth=False)
+            return
+        pen = QPen(colour, 1.0 if light else 1.8, c=Qt.PenCapStyle.RoundCap, j=Qt.PenJoinStyle.RoundJoin)
+        self._polyline(pixels, pen, smooth=True)
+        if (dots and spacing >= _DOT_SPACING) or len(points.x) == 1:
+            self.painter.setPen(QPen(colour, 5, c=Qt.PenCapStyle.RoundCap))
+            self.painter.drawPoints(_polygon(pixels))
+
+    def upright(self, x: float, colour: QColor, style: Qt.PenStyle = Qt.PenStyle.SolidLine) -> None:
+        if self.span[0] <= x <= self.span[1]:
+            self.painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
+            self.painter.setPen(QPen(colour, 1, style))
+            pixel = float(self.frame.pixel_x(x))
+            self.painter.drawLine(QLineF(pixel, 0, pixel, self.frame.height))
+
+    def mark_what_is_not_finite(self, colour: QColor) -> None:
+        """A full-height line, topped with a cross, wherever a line drawn so far had NaN or infinity."""
+        if not self._broken:
+            return
+        for pixel in np.unique(np.floor(self.frame.pixel_x(np.concatenate(self._broken)))).tolist():
+            self.painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
+            self.painter.setPen(QPen(colour, 2))
+            self.painter.drawLines(
+                [
+                    QLineF(pixel, 0, pixel, self.frame.height),
+                    QLineF(pixel - 4, 2, pixel + 4, 10),
+                    QLineF(pixel + 4, 2, pixel - 4, 10),
+                ]
+            )
+
+    def star(self, x: float, y: float, fill: QColor, outline: QColor) -> None:
+        if not self.span[0] <= x <= self.span[1]:
+            return
+        centre = QPointF(float(self.frame.pixel_x(x)), float(self.frame.pixel_y(y)))
+        corners = [(3.6 if i % 2 else 8.5, i * math.pi / 5) for i in range(10)]
+        self.painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        self.painter.setPen(QPen(outline, 1))
+        self.painter.setBrush(fill)
+        self.painter.drawPolygon(
+            [centre + QPointF(far * math.sin(turn), -far * math.cos(turn)) for far, turn in corners]
+        )
+
+    def _pixels(self, points: Points) -> Points:
+        x, y = points
+        if not (finite := np.isfinite(y)).all():
+            self._broken.append(x[~finite & (x >= self.span[0]) & (x <= self.span[1])])
+            x, y = x[finite], y[finite]
+        x, y = decimate(x, y, self._edges)
+        pixels = Points(self.frame.pixel_x(x), self.frame.pixel_y(y))
+        if len(x) > 1:  # when zoomed far in, the neighbours outside are brought closer along their lines
+            near = np.clip(pixels.x[[0, -1]], -_FAR * self.frame.width, _FAR * self.frame.width)
+            if (near != pixels.x[[0, -1]]).any():
+                pixels.y[[0, -1]], pixels.x[[0, -1]] = np.interp(near, *pixels), near
+        return pixels
+
+    def _polyline(self, pixels: Points, pen: QPen, *, smooth: bool) -> None:
+        self.painter.setRenderHint(QPainter.RenderHint.Antialiasing, smooth)
+        self.painter.setPen(pen)
+        self.painter.drawPolyline(_polygon(pixels))
+
+
+def _polygon(pixels: Points) -> QPolygonF:
+    polygon: QPolygonF = pg.functions.create_qpolygonf(len(pixels.x))
+    if len(pixels.x):
+        memory = pg.functions.ndarray_from_qpolygonf(polygon)
+        memory[:, 0], memory[:, 1] = pixels
+    return polygon

@@ -1,0 +1,115 @@
+"""One run's numbers for one plot, on the chosen x axis. No Qt."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from trainreel.engine.data.source import Values
+from trainreel.engine.experiment.steps import Column
+from trainreel.engine.experiment.timeline import Timeline
+from trainreel.gui.plots.reduce import Smoother
+
+XAxis = Literal["Steps", "Epochs", "Time"]
+EXACT = {"learning_rate", "rho", "epsilon", "momentum", "weight_decay", "clip_norm", "lambda"}
+"""Settings, not measurements: they are drawn step by step, and never averaged."""
+
+
+class Points(NamedTuple):
+    x: Values
+    y: Values
+
+
+class Positions:
+    """Where a run's steps lie on the x axis."""
+
+    def __init__(self, timeline: Timeline, axis: XAxis) -> None:
+        self.timeline = timeline
+        self.axis = axis
+        self._numbers = Column()
+
+    @property
+    def x(self) -> Values:
+        steps = self.timeline.steps
+        if self.axis != "Steps":
+            return steps.epoch if self.axis == "Epochs" else steps.seconds
+        if (known := len(self._numbers.values)) < len(steps):
+            self._numbers.put(known, np.arange(known, len(steps)) + 1.0)
+        return self._numbers.values
+
+    def of(self, step: int) -> float:
+        x = self.x
+        return float(x[min(step, len(x)) - 1]) if step and len(x) else 0.0
+
+
+class Lines:
+    """Each getter gives the points between two x values, and one beyond on each side."""
+
+    def __init__(self, positions: Positions, metric: str, smoothing: float) -> None:
+        self.positions = positions
+        self.timeline = positions.timeline
+        self.metric = metric
+        self.changed_from = 0.0
+        """The x from which the last `update` changed the picture."""
+        self._smoother = Smoother(smoothing) if smoothing else None
+        self._bold: Values = np.zeros(0)
+        self._measured = Column(), Column()
+        self._measurements_seen = self._rows_settled = self._steps_seen = 0
+        self.update()
+
+    def update(self) -> None:
+        timeline, rows = self.timeline, self.timeline.rows
+        changed = self.positions.of(self._steps_seen)
+        if self.metric in timeline.steps.metrics and self.metric not in EXACT:
+            means = rows.series(self.metric).values
+            self._bold = self._smoother.update(means, rows.complete) if self._smoother else means
+            changed = self.positions.of(int(rows.ends[self._rows_settled - 1]) if self._rows_settled else 0)
+            self._rows_settled = rows.complete
+        x, y = self._measured
+        if new := [one for one in timeline.measurements[self._measurements_seen :] if self.metric in one.values]:
+            changed = min(changed, float(x.values[-1]) if len(x.values) else 0.0)
+            x.put(len(x.values), np.array([self.positions.of(one.step) for one in new]))
+            y.put(len(y.values), np.array([one.values[self.metric] for one in new]))
+        self._measurements_seen, self._steps_seen = len(timeline.measurements), len(timeline.steps)
+        self.changed_from = changed
+
+    def every_step(self, left: float, right: float) -> Points:
+        if (series := self.timeline.steps.metrics.get(self.metric)) is None:
+            return Points(np.zeros(0), np.zeros(0))
+        part = _around(x := self.positions.x[: self._steps_seen], left, right)
+        return _recorded(x[part], series.values[part], series.weights[part])
+
+    def bold(self, left: float, right: float) -> Points:
+        """A mean that is not finite is left out, since `every_step` has the step that made it so."""
+        if not len(self._bold):
+            return Points(np.zeros(0), np.zeros(0))
+        x, rows = self.positions.x, self.timeline.rows
+        part = _around(rows.ends[: len(self._bold)], np.searchsorted(x, left) + 1, np.searchsorted(x, right, "right"))
+        return _recorded(x[rows.ends[part] - 1], self._bold[part], np.isfinite(self._bold[part]))
+
+    def measured(self, left: float, right: float) -> Points:
+        """Validation values, or an extension's."""
+        x, y = (column.values for column in self._measured)
+        part = _around(x, left, right)
+        return Points(x[part], y[part])
+
+    def best(self) -> tuple[float, float] | None:
+        """Where the star goes."""
+        if self.timeline.best_step is None:
+            return None
+        x, y = (column.values for column in self._measured)
+        at = int(np.searchsorted(x, place := self.positions.of(self.timeline.best_step)))
+        return (place, float(y[at])) if at < len(x) and x[at] == place and np.isfinite(y[at]) else None
+
+    def values_within(self, left: float, right: float) -> Iterator[Values]:
+        """All that the y axis must hold. Means lie among the steps that they are made of."""
+        for x, y in (self.every_step(left, right), self.measured(left, right)):
+            yield y[np.searchsorted(x, left) : np.searchsorted(x, right, "right")]
+
+
+def _around(x: Values, left: float | np.integer, right: float | np.integer) -> slice:
+    return slice(max(int(np.searchsorted(x, left)) - 1, 0), min(int(np.searchsorted(x, right, "right")) + 1, len(x)))
+
+
+def _recorded(x: Values, y: Values, weights: Values) -> Points:
+    return Points(x, y) if weights.all() else Points(x[weights > 0], y[weights > 0])

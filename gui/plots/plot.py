@@ -1,0 +1,208 @@
+"""One metric's plot. Its axes grow in jumps, and between jumps only the newest strip is repainted."""
+
+from bisect import insort
+from typing import Any
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QFontMetricsF, QGuiApplication, QPainter
+from PySide6.QtWidgets import QGraphicsItem, QGraphicsSimpleTextItem, QStyleOptionGraphicsItem
+
+from trainreel.engine.experiment.wording import duration_text, edit_text, metric_title
+from trainreel.gui.plots.drawing import MARGIN, Frame, Strip
+from trainreel.gui.plots.lines import EXACT, Lines, XAxis
+from trainreel.gui.theme import theme
+
+_AXIS_WIDTH = 58
+_TITLE_HEIGHT = 17
+_PADDING = 0.1
+_LABEL_ROWS = 3
+_LARGEST = 1e300
+
+
+class _Axis(pg.AxisItem):  # type: ignore[misc]
+    """Plain numbers, with no scale factor hidden in the label."""
+
+    def __init__(self, side: str, unit: str) -> None:
+        self.unit = unit
+        super().__init__(side)
+        self.enableAutoSIPrefix(False)
+        self.setStyle(maxTickLevel=0, maxTextLevel=0, tickLength=3)
+
+    def tickValues(self, low: float, high: float, size: float) -> list[tuple[float, list[float]]]:
+        from_scale = pg.AxisItem.tickValues(self, low, high, size * (1.6 if self.orientation == "left" else 0.8))
+        levels: list[tuple[float, list[float]]] = from_scale[:1]
+        return levels
+
+    def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
+        if self.unit == "log":
+            return [f"{10.0 ** min(value, 300):.3g}" for value in values]
+        if self.unit == "Time":
+            return [duration_text(value) if spacing >= 1 and value >= 0 else f"{value:.6g} s" for value in values]
+        if self.unit == "accuracy":
+            return [f"{100 * value:.4g}%" for value in values]
+        return [f"{value:,.10g}" if self.orientation == "bottom" else f"{value:.5g}" for value in values]
+
+
+class Canvas(pg.ViewBox):  # type: ignore[misc]
+    """Paints the curves itself, so a frame costs one call into Python, not one for each curve."""
+
+    def __init__(self, metric: str, log: bool, labels_edits: bool) -> None:
+        self.lines: list[Lines] = []
+        super().__init__(enableMenu=False, defaultPadding=0)
+        self.metric = metric
+        self.log = log
+        self.grid: Any = None
+        self._labels_edits = labels_edits
+        self._pointer: float | None = None
+        self._theme = theme()
+        self._edits: list[tuple[float, str]] = []
+        self._marked: list[int] = []
+        self._layout_for: Frame | None = None
+        self._labels: list[tuple[QRectF, str]] = []
+        self._grid_lines: list[QLineF] = []
+        self.disableAutoRange()
+        self.setLimits(minXRange=1e-6, maxXRange=1e15, yMin=-_LARGEST, yMax=_LARGEST)
+        self.setFlag(QGraphicsItem.GraphicsItemFlag.ItemUsesExtendedStyleOption)
+
+    @property
+    def frame(self) -> Frame:
+        (left, right), (low, high) = self.state["viewRange"]
+        return Frame(left, right, low, high, max(self.width(), 1), max(self.height(), 1), self.log)
+
+    def show_lines(self, lines: list[Lines]) -> None:
+        self.lines, self._edits, self._marked, self._layout_for = lines, [], [0] * len(lines), None
+        self.add_marks()
+        self.update()
+
+    def add_marks(self) -> None:
+        """For the edits that are new, once their steps have come."""
+        for index, own in enumerate(self.lines):
+            for edit in own.timeline.edits[self._marked[index] :]:
+                if edit.step <= len(own.timeline.steps):
+                    insort(self._edits, (own.positions.of(edit.step), edit_text(edit)))
+                    self._marked[index] += 1
+                    self._layout_for = None
+                    self.update()
+
+    def repaint_between(self, left: float, right: float) -> None:
+        start, stop = np.clip(self.frame.pixel_x(np.array([left, right])), -MARGIN, self.width() + MARGIN).tolist()
+        self.update(QRectF(start - MARGIN, 0, stop - start + 2 * MARGIN, self.height()).intersected(self.rect()))
+
+    def point_at(self, x: float | None) -> None:
+        for place in (self._pointer, x):
+            if place is not None:
+                self.repaint_between(place, place)
+        self._pointer = x
+
+    def paint(self, painter: QPainter, option: QStyleOptionGraphicsItem, widget: object = None) -> None:
+        frame, colours = self.frame, self._theme
+        exposed = option.exposedRect.intersected(self.rect())
+        if frame != self._layout_for:
+            self._lay_out(frame, QFontMetricsF(painter.font()))
+        painter.save()
+        painter.setClipRect(exposed, Qt.ClipOperation.IntersectClip)
+        painter.setPen(colours.tint(colours.line, 0.55))
+        painter.drawLines(self._grid_lines)
+        strip = Strip(painter, frame, exposed)
+        for x, _ in self._edits:
+            strip.upright(x, QColor(colours.faint), Qt.PenStyle.DashLine)
+        for box, text in self._labels:
+            if box.intersects(exposed):
+                painter.fillRect(box, QColor(colours.window))
+                painter.setPen(QColor(colours.text))
+                painter.drawText(box, Qt.AlignmentFlag.AlignCenter, text)
+        self._paint_curves(strip)  # over the marks, since a spike often comes just after an edit
+        strip.mark_what_is_not_finite(QColor(colours.error))
+        if self._pointer is not None:
+            strip.upright(self._pointer, QColor(colours.faint))
+        painter.restore()
+
+    def _paint_curves(self, strip: Strip) -> None:
+        colours, alone = self._theme, len(self.lines) == 1
+        runs = [(lines, colours.run_colour(lines.timeline.run.id)) for lines in self.lines]
+        for lines, colour in runs:
+            if self.metric in EXACT:
+                strip.bold_line(lines.every_step(*strip.span), colour)
+            else:
+                strip.thin_line(lines.every_step(*strip.span), colours.tint(colour, 0.4))
+        for lines, colour in runs:
+            strip.bold_line(lines.bold(*strip.span), colour)
+            measured = QColor(colours.validation) if alone else colour
+            strip.bold_line(lines.measured(*strip.span), measured, dots=True, light=not alone)
+            if best := lines.best():
+                strip.star(*best, measured, QColor(colours.text))
+
+    def _lay_out(self, frame: Frame, font: QFontMetricsF) -> None:
+        ticks = [tick for _, level in self.grid.tickValues(frame.low, frame.high, frame.height) for tick in level]
+        heights = [(frame.high - tick) / (frame.high - frame.low) * frame.height for tick in ticks]
+        self._grid_lines = [QLineF(0, height, frame.width, height) for height in heights]
+        self._layout_for, self._labels = frame, []
+        free = [frame.width + 1] * _LABEL_ROWS
+        for x, text in reversed(self._edits if self._labels_edits else []):  # the newest win when they crowd
+            pixel, width = float(frame.pixel_x(x)), font.horizontalAdvance(text) + 8
+            start = pixel + 1 if pixel + 1 + width <= frame.width else pixel - width
+            rows = [row for row, edge in enumerate(free) if start + width < edge]
+            if rows and 0 <= pixel <= frame.width:
+                self._labels.append((QRectF(start, 1 + rows[0] * (font.height() + 2), width, font.height()), text))
+                free[rows[0]] = start
+
+
+class MetricPlot(pg.PlotItem):  # type: ignore[misc]
+    def __init__(self, metric: str, axis: XAxis, *, log: bool, is_first: bool, is_lowest: bool) -> None:
+        log = log and metric != "accuracy"
+        canvas = Canvas(metric, log, labels_edits=is_first)
+        left, bottom = (
+            _Axis("left", "log" if log else "accuracy" if metric == "accuracy" else ""),
+            _Axis("bottom", axis),
+        )
+        super().__init__(viewBox=canvas, axisItems={"left": left, "bottom": bottom}, enableMenu=False)
+        self.canvas, canvas.grid = canvas, left
+        self.held = False
+        """Whether the user has set this plot's y range."""
+        self.hideButtons()
+        self.layout.setContentsMargins(0, _TITLE_HEIGHT, 10, 3 if is_lowest else 0)
+        left.setWidth(_AXIS_WIDTH)
+        for side in (left, bottom):
+            side.setPen(theme().line)
+            side.setTextPen(theme().faint)
+        bottom.setStyle(showValues=is_lowest)
+        if is_lowest:
+            bottom.setLabel({"Steps": "step", "Epochs": "epoch", "Time": "training time"}[axis], color=theme().faint)
+        bottom.setHeight(36 if is_lowest else 4)
+        title = QGraphicsSimpleTextItem(metric_title(metric), self)
+        font = QGuiApplication.font()
+        font.setBold(True)
+        title.setFont(font)
+        title.setBrush(QColor(theme().text))
+        title.setPos(QPointF(_AXIS_WIDTH, 1))
+
+    def fit(self) -> None:
+        """Makes the y axis hold all that lies within the x range."""
+        frame = self.canvas.frame
+        if self.held or (extent := self._extent(frame.left, frame.right)) is None:
+            return
+        low, high = extent
+        room = _PADDING * (high - low) or (0.5 if frame.log else abs(high) / 2 or 1)
+        self.canvas.setYRange(low - room, high + room, padding=0)
+
+    def extend(self, lines: Lines, end: float) -> None:
+        """Shows what `lines` has gained, which reaches to `end`."""
+        frame = self.canvas.frame
+        if lines.changed_from <= frame.right:
+            extent = None if self.held else self._extent(max(lines.changed_from, frame.left), frame.right, lines)
+            if extent and (extent[0] < frame.low or extent[1] > frame.high or lines.changed_from == 0):
+                self.fit()
+            self.canvas.repaint_between(lines.changed_from, end)
+
+    def _extent(self, left: float, right: float, only: Lines | None = None) -> tuple[float, float] | None:
+        extremes: list[float] = []
+        for lines in [only] if only else self.canvas.lines:
+            for values in lines.values_within(left, right):
+                drawn = values[np.isfinite(values) & (values > 0)] if self.canvas.log else values[np.isfinite(values)]
+                extremes += [drawn.min(), drawn.max()] if len(drawn) else []
+        if not extremes:
+            return None
+        heights = np.log10(extremes) if self.canvas.log else np.clip(extremes, -_LARGEST / 4, _LARGEST / 4)
+        return float(heights.min()), float(heights.max())

@@ -1,0 +1,78 @@
+"""Light and dark colours. The curves use Okabe and Ito's set, which colour-blind people can tell apart."""
+
+from dataclasses import dataclass
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QColor, QGuiApplication, QPalette
+
+from trainreel.gui.places import preferences
+
+CHOICES = ("System", "Light", "Dark")
+
+
+@dataclass(frozen=True)
+class Theme:
+    window: str
+    base: str
+    text: str
+    faint: str
+    line: str
+    accent: str
+    validation: str
+    error: str
+    runs: tuple[str, ...]
+
+    def run_colour(self, run: int) -> QColor:
+        return QColor(self.runs[(run - 1) % len(self.runs)])
+
+    def tint(self, colour: QColor | str, strength: float) -> QColor:
+        """The colour thinned with the background. It stays opaque, which paints much faster."""
+        full, base = QColor(colour), QColor(self.base)
+        pairs = ((full.red(), base.red()), (full.green(), base.green()), (full.blue(), base.blue()))
+        return QColor(*(round(own * strength + back * (1 - strength)) for own, back in pairs))
+
+
+LIGHT = Theme(
+    "#f2f3f5", "#ffffff", "#1c2026", "#5f6875", "#d5d9df", "#0072b2", "#d97b00", "#c0262d",
+    ("#0072b2", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#8a7d00", "#444a54"),
+)  # fmt: skip
+DARK = Theme(
+    "#24272c", "#191b1f", "#e4e7eb", "#9aa3af", "#3c414a", "#3d9bd6", "#f0a83a", "#ff7b72",
+    ("#56b4e9", "#2fc49a", "#e08fbd", "#f07a3a", "#8f9dff", "#f0e442", "#c4c9d1"),
+)  # fmt: skip
+
+
+def theme() -> Theme:
+    return DARK if QGuiApplication.palette().window().color().lightness() < 128 else LIGHT
+
+
+def chosen_theme() -> str:
+    return str(preferences().value("theme", CHOICES[0]))
+
+
+def choose_theme(choice: str) -> None:
+    preferences().setValue("theme", choice)
+    apply_theme()
+
+
+def apply_theme() -> None:
+    system_is_dark = QGuiApplication.styleHints().colorScheme() == Qt.ColorScheme.Dark
+    colours = DARK if {"Light": False, "Dark": True}.get(chosen_theme(), system_is_dark) else LIGHT
+    role = QPalette.ColorRole
+    palette = QPalette(QColor(colours.window).lighter(125 if colours is DARK else 103), QColor(colours.window))
+    for colour, roles in (
+        (colours.base, (role.Base, role.ToolTipBase)),
+        (colours.window, (role.AlternateBase,)),
+        (colours.text, (role.Text, role.WindowText, role.ButtonText, role.ToolTipText)),
+        (colours.faint, (role.PlaceholderText,)),
+        (colours.line, (role.Mid,)),
+        (colours.accent, (role.Highlight, role.Accent, role.Link)),
+        ("#ffffff", (role.HighlightedText,)),
+    ):
+        for one in roles:
+            palette.setColor(one, QColor(colour))
+    for one in (role.Text, role.WindowText, role.ButtonText):
+        palette.setColor(QPalette.ColorGroup.Disabled, one, colours.tint(colours.faint, 0.75))
+    palette.setColor(QPalette.ColorGroup.Disabled, role.Base, QColor(colours.window))
+    palette.setColor(QPalette.ColorGroup.Disabled, role.Highlight, QColor(colours.line))
+    QGuiApplication.setPalette(palette)

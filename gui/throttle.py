@@ -1,0 +1,42 @@
+"""Redrawing holds the GIL, which training needs, so views redraw through this."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import QEvent, QObject, QTimer
+from PySide6.QtWidgets import QWidget
+
+
+class Throttle(QObject):
+    """Calls `redraw` at most once in each interval, and not at all while the view is out of sight."""
+
+    def __init__(self, view: QWidget, redraw: Callable[[], None], milliseconds: int) -> None:
+        super().__init__(view)
+        self._view = view
+        self._redraw = redraw
+        self._wanted = False
+        self.timer = QTimer(self, singleShot=True, interval=milliseconds)
+        self.timer.timeout.connect(self._redraw_if_wanted)
+        self._shown = _OnShow(view, self._redraw_if_wanted)
+
+    def request(self) -> None:
+        self._wanted = True
+        if not self.timer.isActive():
+            self._redraw_if_wanted()
+
+    def _redraw_if_wanted(self) -> None:
+        if self._wanted and self._view.isVisible() and not self._view.window().isMinimized():
+            self._wanted = False
+            self._redraw()
+            self.timer.start()
+
+
+class _OnShow(QWidget):
+    """An empty child that is shown whenever its parent is. An event filter would run Python for every event."""
+
+    def __init__(self, parent: QWidget, shown: Callable[[], None]) -> None:
+        super().__init__(parent)
+        self.setGeometry(-1, -1, 1, 1)
+        self._shown = shown
+
+    def showEvent(self, event: QEvent) -> None:
+        self._shown()

@@ -1,0 +1,64 @@
+"""Small widgets, made the same way everywhere. None takes users' text for markup."""
+
+from html import escape
+from typing import TypeVar
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QFontDatabase, QPalette
+from PySide6.QtWidgets import QFrame, QLabel, QPlainTextEdit, QScrollArea, QToolButton, QWidget
+
+Widget = TypeVar("Widget", bound=QWidget)
+
+
+def label(text: str = "", *, faint: bool = False, wrap: bool = False, bold: bool = False, scale: float = 1) -> QLabel:
+    made = QLabel()
+    made.setTextFormat(Qt.TextFormat.PlainText)
+    made.setText(text)
+    made.setWordWrap(wrap)
+    if wrap:  # a long word, such as a path, must not widen the window
+        made.setMinimumWidth(1)
+    if faint:
+        made.setForegroundRole(QPalette.ColorRole.PlaceholderText)
+    if bold or scale != 1:
+        font = made.font()
+        font.setBold(bold)
+        font.setPointSizeF(font.pointSizeF() * scale)
+        made.setFont(font)
+    return made
+
+
+def tooltip(text: str) -> str:
+    return f"<p style='white-space:pre-wrap'>{escape(text)}</p>" if text else ""
+
+
+def button_text(text: str) -> str:
+    """In a menu or on a button, & would mark a shortcut."""
+    return text.replace("&", "&&")
+
+
+def fixed_width_view() -> QPlainTextEdit:
+    view = QPlainTextEdit(readOnly=True)
+    view.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
+    view.setTabChangesFocus(True)
+    return view
+
+
+def named(widget: Widget, name: str, tip: str = "") -> Widget:
+    """Gives it the name that a screen reader says."""
+    widget.setAccessibleName(name)
+    widget.setToolTip(tooltip(tip))
+    return widget
+
+
+def tool_button(text: str, name: str = "", tip: str = "", *, flat: bool = True) -> QToolButton:
+    button = named(QToolButton(autoRaise=flat), name or text, tip)
+    button.setText(text)
+    return button
+
+
+def scrolling(page: QWidget) -> QScrollArea:
+    area = QScrollArea(widgetResizable=True)
+    area.setFrameShape(QFrame.Shape.NoFrame)
+    area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    area.setWidget(page)
+    return area

@@ -1,0 +1,157 @@
+"""The main window. It only assembles."""
+
+import re
+from pathlib import Path
+
+from PySide6.QtCore import QByteArray, QEvent, Qt
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication
+from PySide6.QtWidgets import QMainWindow, QSplitter, QStackedWidget, QTabWidget, QVBoxLayout, QWidget
+
+from trainreel.gui.commands import Commands
+from trainreel.gui.files import FileCommands
+from trainreel.gui.forms.form import SettingsForm
+from trainreel.gui.panels.banner import Banner
+from trainreel.gui.panels.curves import CurvesPanel
+from trainreel.gui.panels.data import DataPanel
+from trainreel.gui.panels.log import LogPanel
+from trainreel.gui.panels.runs import RunsPanel
+from trainreel.gui.panels.sample import SamplePanel
+from trainreel.gui.panels.status import StatusBar
+from trainreel.gui.panels.welcome import WelcomePage
+from trainreel.gui.places import preferences
+from trainreel.gui.session import Message, Phase, Session
+from trainreel.gui.theme import apply_theme
+
+
+class MainWindow(QMainWindow):
+    def __init__(self) -> None:
+        super().__init__()
+        self.session = session = Session(self)
+        self.banner, self.welcome, self.form = Banner(session), WelcomePage(), SettingsForm(session)
+        self.curves, self.data, self.runs = CurvesPanel(session), DataPanel(session), RunsPanel(session)
+        self.log, self.sample, self.status = LogPanel(session), SamplePanel(session), StatusBar(session)
+        self.files = FileCommands(session, self.curves.board, self)
+        self.commands = Commands(session, self.files, self.form.commit, self)
+        self.tabs = _tabs({"Curves": self.curves, "Data": self.data})
+        self.lower_tabs = _tabs({"Log": self.log, "Generated text": self.sample})
+        self.lower_tabs.setTabBarAutoHide(True)
+        self._splitters = {"rows": _splitter(Qt.Orientation.Vertical, {self.tabs: 500, self.lower_tabs: 125}, 0)}
+        columns = {self.form: 310, self._splitters["rows"]: 760, self.runs: 210}
+        self._splitters["columns"] = _splitter(Qt.Orientation.Horizontal, columns, 1)
+        self.pages = QStackedWidget()
+        self.pages.addWidget(self.welcome)
+        self.pages.addWidget(self._splitters["columns"])
+        self.setCentralWidget(centre := QWidget())
+        column = QVBoxLayout(centre)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.setSpacing(0)
+        column.addWidget(self.banner)
+        column.addWidget(self.pages, 1)
+        self.setStatusBar(self.status)
+        self.setAcceptDrops(True)
+        self._just_replaced = False
+        self._connect()
+        self._restore_layout()
+        self._refresh()
+        self._choose_tab()
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if any(url.isLocalFile() for url in event.mimeData().urls()):
+            event.acceptProposedAction()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        paths = [Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()]
+        if paths[1:]:
+            text = "Drop one file or folder at a time. Several HDF5 files go in a list file, one name on each line."
+            self.session.announced.emit(Message(text, is_error=True))
+        elif paths:
+            self.files.open_path(paths[0])
+            event.acceptProposedAction()
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        """During a run it stops it, which saves it, and closes afterwards."""
+        if self.session.phase is not Phase.IDLE:
+            event.ignore()
+            self.session.when_idle(self._close_now)
+            return
+        stored = preferences()
+        stored.setValue("geometry", self.saveGeometry())
+        for name, splitter in self._splitters.items():
+            stored.setValue(name, splitter.saveState())
+        self.session.shut_down()
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.PaletteChange and self.isVisible():
+            self.commands.colour_icons()
+
+    def _close_now(self) -> None:
+        self.close()
+
+    def _connect(self) -> None:
+        self.welcome.exampleRequested.connect(self.files.open_example)
+        self.welcome.openRequested.connect(self.files.open_path)
+        self.welcome.fileRequested.connect(self.files.open)
+        self.welcome.folderRequested.connect(self.files.open_folder)
+        self.session.announced.connect(self._reveal_setting)
+        self.session.replaced.connect(self._note_replacement)
+        self.session.runsChanged.connect(self._choose_tab)
+        for signal in (self.session.stateChanged, self.session.draft.changed):
+            signal.connect(self._refresh)
+        QGuiApplication.styleHints().colorSchemeChanged.connect(self._follow_system_theme)
+
+    def _restore_layout(self) -> None:
+        stored = preferences()
+        self.resize(1280, 720)
+        if isinstance(geometry := stored.value("geometry"), QByteArray):
+            self.restoreGeometry(geometry)
+        for name, splitter in self._splitters.items():
+            if isinstance(state := stored.value(name), QByteArray):
+                splitter.restoreState(state)
+
+    def _refresh(self) -> None:
+        session = self.session
+        self.pages.setCurrentIndex(int(session.is_open))
+        unsaved = "" if session.is_named else " (unsaved)"
+        self.setWindowTitle(f"{session.name}{unsaved} – Trainreel" if session.is_open else "Trainreel")
+        if session.phase is Phase.STARTING:
+            self.tabs.setCurrentWidget(self.curves)
+
+    def _note_replacement(self) -> None:
+        self._just_replaced = True
+
+    def _choose_tab(self) -> None:
+        selected = self.session.selected
+        if self._just_replaced:
+            self.tabs.setCurrentWidget(self.curves if self.session.timelines else self.data)
+        self._just_replaced = False
+        is_text = selected is not None and selected.run.header.data.preprocessing.task == "language"
+        if is_text != (self.lower_tabs.indexOf(self.sample) >= 0):
+            if is_text:
+                self.lower_tabs.setCurrentIndex(self.lower_tabs.addTab(self.sample, "Generated text"))
+            else:
+                self.lower_tabs.removeTab(1)
+
+    def _reveal_setting(self, message: Message | None) -> None:
+        """A message that names a setting as the way out brings its field into view."""
+        named = re.findall(r"\b[a-z]+\.[a-z_]+\b", message.text) if message and message.is_error else []
+        if keys := [key for key in named if key in self.form.fields]:
+            self.form.reveal(keys[0])
+
+    def _follow_system_theme(self) -> None:
+        apply_theme()
+
+
+def _tabs(pages: dict[str, QWidget]) -> QTabWidget:
+    tabs = QTabWidget(documentMode=True)
+    for title, page in pages.items():
+        tabs.addTab(page, title)
+    return tabs
+
+
+def _splitter(orientation: Qt.Orientation, sizes: dict[QWidget, int], stretching: int) -> QSplitter:
+    splitter = QSplitter(orientation, childrenCollapsible=False)
+    for widget in sizes:
+        splitter.addWidget(widget)
+    splitter.setStretchFactor(stretching, 1)
+    splitter.setSizes(list(sizes.values()))
+    return splitter

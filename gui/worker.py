@@ -1,0 +1,197 @@
+"""The one thread that does all torch work and reads all files. Its signals carry frozen messages only."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from PySide6.QtCore import QObject, QThread, Signal
+
+from trainreel.engine.data.dataset import Dataset
+from trainreel.engine.data.opening import OpenedData
+from trainreel.engine.data.source import Watch
+from trainreel.engine.errors import Cancelled, InputError
+from trainreel.engine.experiment.records import Measurement, Run
+from trainreel.engine.experiment.steps import History, Steps
+from trainreel.engine.settings.recipe import Edit
+from trainreel.engine.training.controls import Controls
+from trainreel.engine.training.events import Activity, EpochEnd, Event, NewBest, Refused, Saved, Started
+
+if TYPE_CHECKING:
+    from trainreel.engine.training.launch import Launcher
+    from trainreel.engine.training.live import LiveRun
+
+Result = TypeVar("Result")
+Launch = Callable[["Launcher"], AbstractContextManager["LiveRun"]]
+
+_Answer = tuple[int, Any, Exception | None]
+
+_SIGNAL_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Tagged:
+    """Events of one run, gathered since the last signal. The run is 0 before it has a number."""
+
+    run: int
+    events: tuple[Event, ...]
+
+
+@dataclass(frozen=True)
+class _Job:
+    ticket: int
+    work: Callable[[], Any]
+    beside_training: bool
+
+
+class EngineThread(QThread):
+    """Runs jobs in order. During a run, those marked `beside_training` go in between its blocks."""
+
+    batchesDone = Signal(object)
+    epochsDone = Signal(object)
+    bestFound = Signal(object)
+    happened = Signal(object)
+    _answered = Signal(object)
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        # The GUI thread's own.
+        self._tickets = count()
+        self._callbacks: dict[int, tuple[Callable[[Any], None], Callable[[Exception], None]]] = {}
+        self._answered.connect(self._deliver)
+        self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
+        # The engine thread's own.
+        self._postponed: deque[_Job | None] = deque()
+        self._live: LiveRun | None = None
+        self._prepared: tuple[str, Dataset] | None = None
+        self._run = 0
+        self._gathered: list[Event] = []
+        self._activity: Activity | None = None
+        self._sent_activity: Activity | None = None
+        self._sent_at = 0.0
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._callbacks)
+
+    def submit(
+        self,
+        work: Callable[[], Result],
+        done: Callable[[Result], None],
+        failed: Callable[[Exception], None],
+        *,
+        beside_training: bool = False,
+    ) -> None:
+        """`work` runs on this thread, and must touch no widget. `done` or `failed` runs on the GUI's."""
+        job = _Job(next(self._tickets), work, beside_training)
+        self._callbacks[job.ticket] = (done, failed)
+        self._jobs.put(job)
+        self.start()  # it does nothing once the thread runs
+
+    def new_controls(self) -> Controls:
+        return Controls(self._between_blocks)
+
+    def shut_down(self) -> None:
+        """Waits for the jobs already given. Stop any run first."""
+        if self.isRunning():
+            self._jobs.put(None)
+            self.wait()
+
+    # The rest runs on the engine thread.
+
+    def run(self) -> None:
+        while (job := self._postponed.popleft() if self._postponed else self._jobs.get()) is not None:
+            self._do(job)
+            self._activity = self._sent_activity = None
+
+    def train(self, launch: Launch, controls: Controls) -> Run:
+        self.report(Activity("Loading PyTorch"))
+        from trainreel.engine.training.launch import Launcher
+
+        try:
+            with launch(Launcher(controls, self.report, prepare=self.prepare)) as self._live:
+                return self._live.train()
+        finally:
+            self._send()
+            self._live, self._run = None, 0
+
+    def live_in(self, path: Path) -> "LiveRun | None":
+        return self._live if self._live and self._live.recorder.path == path else None
+
+    def prepare(self, opened: OpenedData, watch: Watch) -> Dataset:
+        """Keeps the last data, so that a new run on it starts at once."""
+        if self._prepared is not None and self._prepared[0] == opened.key:
+            return self._prepared[1]
+        self._prepared = None
+        data = opened.prepare(watch)
+        self._prepared = (opened.key, data) if opened.key else None
+        return data
+
+    def report(self, event: Event) -> None:
+        if isinstance(event, Activity):
+            self._activity = event
+            if self._sent_activity is None or event.share is not None:
+                self._send_if_due()
+        elif isinstance(event, Started):
+            self._run = event.run.id
+            self.happened.emit(Tagged(self._run, (event,)))
+        else:
+            self._gathered.append(event)
+
+    def _between_blocks(self) -> None:
+        self._send_if_due()
+        while not self._jobs.empty():
+            if (job := self._jobs.get()) is None or not job.beside_training or self._live is None:
+                self._postponed.append(job)
+                continue
+            with self._live.held():
+                self._do(job)
+
+    def _do(self, job: _Job) -> None:
+        answer: _Answer
+        try:
+            answer = (job.ticket, job.work(), None)
+        except Exception as error:
+            if not isinstance(error, InputError | Cancelled):
+                logging.getLogger("trainreel").exception("A job failed")
+            # The traceback's frames hold tensors, which must not cross to the GUI thread.
+            error.__cause__ = error.__context__ = None
+            answer = (job.ticket, None, error.with_traceback(None))
+        self._answered.emit(answer)
+
+    def _send_if_due(self) -> None:
+        if time.monotonic() - self._sent_at >= _SIGNAL_SECONDS:
+            self._send()
+
+    def _send(self) -> None:
+        """Queued signals are neither merged nor bounded, so each carries all that has gathered."""
+        events, self._gathered, self._sent_at = self._gathered, [], time.monotonic()
+        if self._activity is not None and self._activity != self._sent_activity:
+            events.append(self._activity)
+            self._sent_activity = self._activity
+        blocks = [event for event in events if isinstance(event, Steps)]
+        for signal, own in (
+            # First, since an edit of the display period decides how the steps after it are averaged.
+            (self.happened, [event for event in events if isinstance(event, Edit | Refused)]),
+            (self.batchesDone, [History(blocks).steps] if blocks else []),
+            (self.epochsDone, [event for event in events if isinstance(event, EpochEnd)]),
+            (self.bestFound, [event for event in events if isinstance(event, NewBest)]),
+            (self.happened, [event for event in events if isinstance(event, Measurement | Saved | Activity)]),
+        ):
+            if own:
+                signal.emit(Tagged(self._run, tuple(own)))
+
+    def _deliver(self, answer: _Answer) -> None:
+        """On the GUI thread."""
+        ticket, result, error = answer
+        done, failed = self._callbacks.pop(ticket)
+        if error is None:
+            done(result)
+        else:
+            failed(error)

@@ -1,0 +1,139 @@
+"""Sets Trainreel up in .venv, with nothing but the standard library, and then runs it or its checks.
+
+python packaging/bootstrap.py run [ARGUMENTS FOR trainreel]
+python packaging/bootstrap.py test [ARGUMENTS FOR pytest]
+"""
+
+from __future__ import annotations
+
+import ctypes
+import hashlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+ENVIRONMENT = ROOT / ".venv"
+PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
+CONSTRAINTS = ROOT / "packaging" / "constraints.txt"
+
+# Each library that Qt loads on Linux, and the Debian package that has it.
+WIDGET_LIBRARIES = {
+    "libEGL.so.1": "libegl1",
+    "libGL.so.1": "libgl1",
+    "libglib-2.0.so.0": "libglib2.0-0",
+    "libfontconfig.so.1": "libfontconfig1",
+    "libdbus-1.so.3": "libdbus-1-3",
+    "libxkbcommon.so.0": "libxkbcommon0",
+}
+X11_LIBRARIES = {
+    "libxcb-cursor.so.0": "libxcb-cursor0",
+    "libxkbcommon-x11.so.0": "libxkbcommon-x11-0",
+    "libxcb-icccm.so.4": "libxcb-icccm4",
+    "libxcb-image.so.0": "libxcb-image0",
+    "libxcb-keysyms.so.1": "libxcb-keysyms1",
+    "libxcb-randr.so.0": "libxcb-randr0",
+    "libxcb-render-util.so.0": "libxcb-render-util0",
+    "libxcb-shape.so.0": "libxcb-shape0",
+    "libxcb-xkb.so.1": "libxcb-xkb1",
+    "libX11-xcb.so.1": "libx11-xcb1",
+}
+WATCHING = ["--set", "training.max_steps_per_second=60", "--set", "stop.max_epochs=off", "--start"]
+HEADLESS_COMMANDS = {"train", "resume", "show", "inspect", "export", "settings", "--help", "--version"}
+
+
+def call(*command: object) -> None:
+    if status := subprocess.call([str(part) for part in command], cwd=ROOT, stdout=sys.stderr):
+        sys.exit(f"This failed with status {status}: {' '.join(map(str, command))}")
+
+
+def install(extras: str) -> None:
+    """Does nothing if the same requirements are installed already."""
+    wanted = hashlib.sha256(bytes(ROOT) + (ROOT / "pyproject.toml").read_bytes() + CONSTRAINTS.read_bytes()).hexdigest()
+    stamp = ENVIRONMENT / f"installed{extras}"
+    if stamp.exists() and stamp.read_text() == wanted:
+        return
+    print("Installing into .venv. The first time takes a few minutes.", file=sys.stderr)
+    if not shutil.which("pip", path=PROGRAMS):
+        try:
+            venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
+        except (subprocess.CalledProcessError, SystemExit):
+            sys.exit("Python cannot make a virtual environment. On Debian or Ubuntu: sudo apt-get install python3-venv")
+    call(
+        PROGRAMS / "python", "-m", "pip", "install", "--quiet", "--constraint", CONSTRAINTS, "--editable", f".{extras}"
+    )
+    stamp.write_text(wanted)
+
+
+def missing_packages(libraries: dict[str, str]) -> list[str]:
+    missing = []
+    for library, package in libraries.items():
+        try:
+            ctypes.CDLL(library)
+        except OSError:
+            missing.append(package)
+    has_fonts = next(Path("/usr/share/fonts").rglob("*.[ot]t[fc]"), None)
+    return missing if has_fonts else [*missing, "fonts-dejavu-core"]
+
+
+def provide_qt(libraries: dict[str, str]) -> None:
+    """Installs what is missing if that needs no password, and otherwise says how."""
+    if sys.platform != "linux" or not (packages := missing_packages(libraries)):
+        return
+    installing = ["apt-get", "install", "--yes", "--no-install-recommends", *packages]
+    is_root = os.geteuid() == 0
+    may_sudo = (
+        not is_root and shutil.which("sudo") and not subprocess.call(["sudo", "-n", "true"], stderr=subprocess.DEVNULL)
+    )
+    if not shutil.which("apt-get") or not (is_root or may_sudo):
+        sys.exit(
+            "Qt needs system libraries that are missing. Install them, and run this again. On Debian or Ubuntu:\n"
+            f"  sudo apt-get update && sudo {' '.join(installing)}"
+        )
+    prefix = [*([] if is_root else ["sudo"]), "env", "DEBIAN_FRONTEND=noninteractive"]
+    call(*prefix, "apt-get", "update")
+    call(*prefix, *installing)
+
+
+def has_display() -> bool:
+    return sys.platform != "linux" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
+
+
+def run(arguments: list[str]) -> int:
+    headless = ["train", "example:digits", "--out", "digits.reel"]
+    arguments = arguments or (["open", "example:digits", *WATCHING] if has_display() else headless)
+    if arguments[0] not in HEADLESS_COMMANDS:
+        provide_qt(WIDGET_LIBRARIES | X11_LIBRARIES)
+    install("")
+    command = [str(PROGRAMS / "python"), "-m", "trainreel.cli", *arguments]
+    if os.name != "nt":
+        os.execv(command[0], command)
+    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl+C is for Trainreel, which saves before it exits
+    return subprocess.call(command)
+
+
+def test(arguments: list[str]) -> int:
+    provide_qt(WIDGET_LIBRARIES)
+    install("[test]")
+    checks = [
+        ["ruff", "check"],
+        ["ruff", "format", "--check"],
+        ["mypy"],
+        ["lint-imports"],
+        ["pytest", "-q", *arguments],
+    ]
+    failed = [" ".join(check) for check in checks if subprocess.call([PROGRAMS / check[0], *check[1:]], cwd=ROOT)]
+    print(f"Failed: {', '.join(failed)}" if failed else "All checks passed.")
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    if sys.version_info < (3, 11):  # noqa: UP036 - this script may be started by any Python
+        sys.exit("Trainreel needs Python 3.11 or newer.")
+    if len(sys.argv) < 2 or sys.argv[1] not in ("run", "test"):
+        sys.exit(__doc__)
+    sys.exit((run if sys.argv[1] == "run" else test)(sys.argv[2:]))

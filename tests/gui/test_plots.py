@@ -1,0 +1,132 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PySide6.QtCore import QPoint, Qt
+from PySide6.QtGui import QColor
+from PySide6.QtWidgets import QGraphicsSimpleTextItem
+from samples import SMALL, blobs, npz
+
+from trainreel.engine import train
+from trainreel.engine.experiment.steps import Series, Steps
+from trainreel.gui.plots.reduce import Smoother, decimate
+from trainreel.gui.theme import DARK, choose_theme, theme
+
+SPIKE, HOLE = 123_457, 300_001
+
+
+def coloured(pixels, colour):
+    return np.abs(pixels - QColor(colour).getRgb()[:3]).max(axis=2) < 12
+
+
+@pytest.fixture
+def long_run(app):
+    """Half a million flat steps, with one spike and one NaN."""
+    app.train(npz(), SMALL | {"stop.max_steps": 1})
+    numbers, loss = np.arange(2.0, 500_001), np.ones(499_999)
+    loss[SPIKE - 2], loss[HOLE - 2] = 50, np.nan
+    app.session.selected.add(Steps(2, numbers / 7, numbers / 1000, {"loss": Series(loss, np.ones_like(loss))}))
+    app.window.curves.redraw()
+    return app
+
+
+@pytest.mark.parametrize("log", [False, True])
+@pytest.mark.parametrize("span", [10**6, 5000, 20])
+def test_a_one_step_spike_and_a_nan_show_at_every_zoom(long_run, span, log):
+    curves = long_run.window.curves
+    curves.log.setChecked(log)
+    plot, band = curves.board.plots["loss"], theme().tint(theme().run_colour(1), 0.4)
+    for step, colour in ((SPIKE, band), (HOLE, theme().error)):
+        plot.canvas.setXRange(step - 0.3 * span, step + 0.7 * span, padding=0)
+        plot.fit()
+        pixels = long_run.pixels("loss")
+        columns = np.flatnonzero(coloured(pixels[: len(pixels) // 5], colour).any(axis=0))
+        assert columns.mean() == pytest.approx(0.3 * pixels.shape[1], abs=4)
+
+
+def test_hovering_near_a_spike_reads_its_step_and_value(long_run):
+    board = long_run.window.curves.board
+    canvas = board.plots["loss"].canvas
+    place = board.mapFromScene(canvas.mapToScene(float(canvas.frame.pixel_x(SPIKE)), 30))
+    long_run.qtbot.mouseMove(board.viewport(), place)
+    long_run.until(board.readout.isVisible)
+    assert f"step {SPIKE:,}" in board.readout.text()
+    assert "Loss 50" in board.readout.text()
+
+
+def test_what_was_painted_strip_by_strip_equals_a_full_repaint(app):
+    app.start_paced(npz(), SMALL | {"training.display_period": 5, "training.max_steps_per_second": 40})
+    app.type("optimizer.rho", 0.5)
+    app.run_on(40)
+    app.press("pause")
+    app.until(lambda: app.steps == app.session.saved_step)
+    app.qtbot.wait(400)
+    for metric in ("loss", "accuracy"):
+        gradual = app.pixels(metric)
+        app.window.curves.board.viewport().repaint()
+        assert (np.abs(gradual - app.pixels(metric)).max(axis=2) > 60).mean() < 0.001
+        for colour in (theme().run_colour(1), theme().validation):
+            assert coloured(gradual, colour).sum() > 50
+    edit = app.window.curves.board.plots["accuracy"].canvas.frame.pixel_x(app.session.live.edits[0].step)
+    assert coloured(gradual, theme().faint).sum(axis=0).argmax() == pytest.approx(edit, abs=2)
+
+
+def test_new_data_never_resets_the_users_view(app):
+    app.start_paced(npz(), SMALL | {"training.max_steps_per_second": 400})
+    board = app.window.curves.board
+    canvas = board.plots["loss"].canvas
+    app.wheel(board.viewport(), board.mapFromScene(canvas.sceneBoundingRect().center()) + QPoint(9, 0))
+    view = canvas.viewRange()
+    app.type("optimizer.rho", 0.5)
+    app.run_on(int(view[0][1]))
+    app.press("stop")
+    app.settle()
+    assert board.plots["loss"].canvas.viewRange() == view
+    assert board.plots["accuracy"].canvas.viewRange()[0] == view[0]
+    app.click(app.window.curves.fit)
+    assert board.plots["loss"].canvas.frame.right > app.steps
+
+
+def test_the_x_axis_counts_steps_epochs_or_time(app):
+    app.train(npz(), SMALL | {"stop.max_epochs": 4})
+    for end in (28, 4, app.session.selected.steps.seconds[-1]):
+        assert app.window.curves.board.plots["loss"].canvas.frame.right == pytest.approx(end, rel=0.02)
+        app.qtbot.keyClick(app.window.curves.axis, Qt.Key.Key_Down)
+
+
+def test_every_named_metric_gets_a_plot_and_a_log_column_as_plain_text(app):
+    settings = {"stop.max_steps": 5, "optimizer.clip_norm": 1}
+    train(blobs(), "a.reel", settings, metrics=lambda output, target: {"<b>x</b>": output.mean()})
+    app.drop("a.reel")
+    plots, log = app.window.curves.board.plots, app.window.log.rows
+    assert list(plots) == ["loss", "accuracy", "<b>x</b>", "gradient_norm", "learning_rate"]
+    assert "<b>x</b>" in [
+        item.text() for item in plots["<b>x</b>"].childItems() if isinstance(item, QGraphicsSimpleTextItem)
+    ]
+    app.until(lambda: "<b>x</b>" in [log.headerData(i, Qt.Orientation.Horizontal) for i in range(log.columnCount())])
+
+
+def test_the_plots_follow_the_theme(app):
+    app.train(npz(), SMALL | {"stop.max_steps": 5})
+    choose_theme("Dark")
+    app.until(lambda: coloured(app.pixels("loss"), DARK.base).mean() > 0.8)
+
+
+@given(st.integers(1, 3000), st.integers(0, 99))
+def test_decimation_keeps_every_bins_extremes_and_the_newest_point(count, seed):
+    random = np.random.RandomState(seed)
+    x, y, edges = np.sort(random.rand(count) ** 3), random.randn(count), np.linspace(0.1, 0.9, 20)
+    kept_x, kept_y = decimate(x, y, edges)
+    bins, kept_bins = np.searchsorted(edges, x), np.searchsorted(edges, kept_x)
+    assert len(kept_x) <= 84
+    assert (kept_x[-1], kept_y[-1]) == (x[-1], y[-1])
+    for one in np.unique(bins):
+        assert np.ptp(y[bins == one]) == np.ptp(kept_y[kept_bins == one])
+
+
+def test_smoothing_has_no_start_up_bias_and_a_nan_does_not_spread():
+    values, smoother = np.array([4, 2, np.nan, 1, 8.0]), Smoother(0.5)
+    assert Smoother(0.99).update(np.full(50, 7.0), 50) == pytest.approx(7)
+    smoother.update(np.array([4, 2, 99.0]), settled=2)
+    expected = [4, (2 + 4 / 2) / 1.5, np.nan, (1 + 2 / 4 + 4 / 8) / 1.375, (8 + 1 / 2 + 2 / 8 + 4 / 16) / 1.6875]
+    assert smoother.update(values, 5) == pytest.approx(expected, nan_ok=True)

@@ -1,0 +1,52 @@
+import importlib.util
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from samples import ROOT
+
+
+@pytest.fixture
+def bootstrap():
+    spec = importlib.util.spec_from_file_location("bootstrap", ROOT / "packaging" / "bootstrap.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def test_a_built_wheel_trains_an_example_outside_the_checkout():
+    for name in ("cli", "gui", "engine", "resources"):
+        shutil.copytree(ROOT / name, f"source/{name}")
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, "source")
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    subprocess.run([*pip, "wheel", "--no-deps", "--no-build-isolation", "./source"], check=True)
+    subprocess.run([*pip, "install", "--no-deps", "--target", "site", *Path().glob("*.whl")], check=True)
+    shutil.rmtree("source")
+    # -S keeps the editable install's hook from loading, so only the wheel can provide the package.
+    libraries = [str(Path("site").resolve()), *(entry for entry in sys.path if entry.endswith("site-packages"))]
+    command = [sys.executable, "-S", "site/bin/trainreel", "train", "example:spirals", "--out", "a.reel", "--json"]
+    finished = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONPATH": os.pathsep.join(libraries)})
+    assert json.loads(finished.stdout)["epochs"] == 20
+    assert Path("site/trainreel/resources/icon.svg").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux needs system libraries")
+def test_missing_libraries_that_cannot_be_installed_give_the_exact_command(bootstrap, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(SystemExit, match=r"sudo apt-get install .* absent-package"):
+        bootstrap.provide_qt({"libc.so.6": "libc6", "libabsent.so.9": "absent-package"})
+    assert "libc6" not in bootstrap.missing_packages({"libc.so.6": "libc6"})
+
+
+def test_an_import_that_goes_the_wrong_way_breaks_the_contracts():
+    for name in ("cli", "gui", "engine", "resources"):
+        shutil.copytree(ROOT / name, f"trainreel/{name}")
+    shutil.copy(ROOT / "pyproject.toml", ".")
+    Path("trainreel/engine/settings/wrong.py").write_text("import PySide6, torch, trainreel.gui.app")
+    command = [Path(sys.executable).with_name("lint-imports"), "--no-cache"]
+    assert "0 kept, 3 broken" in subprocess.run(command, capture_output=True, text=True).stdout

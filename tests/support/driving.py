@@ -1,0 +1,121 @@
+"""Using the real window as a person would: keys, clicks and dialogs."""
+
+from pathlib import Path
+
+import numpy as np
+from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
+from PySide6.QtGui import QDragEnterEvent, QDropEvent, QImage, QWheelEvent
+from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit
+
+from trainreel.gui.session import Phase
+
+LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+
+
+class Driver:
+    def __init__(self, window, qtbot):
+        self.window, self.session, self.qtbot = window, window.session, qtbot
+
+    @property
+    def steps(self):
+        return len(self.session.selected.steps) if self.session.selected else 0
+
+    @property
+    def message(self):
+        return self.window.banner.text.text() if self.window.banner.isVisible() else ""
+
+    def until(self, condition):
+        self.qtbot.waitUntil(lambda: bool(condition()), timeout=15_000)
+
+    def settle(self):
+        self.until(lambda: self.session.phase is Phase.IDLE and not self.session.engine.busy)
+
+    def click(self, widget):
+        assert widget.isEnabled()
+        self.qtbot.mouseClick(widget, LEFT)
+
+    def press(self, command):
+        commands = self.window.commands
+        action = getattr(commands, command)
+        assert action.isEnabled(), command
+        button = commands.toolbar.widgetForAction(action)
+        self.click(button) if button else action.trigger()
+
+    def field(self, key):
+        self.window.form.reveal(key)
+        return self.window.form.fields[key]
+
+    def type(self, key, text, then=Qt.Key.Key_Return):
+        line = self.field(key).editor.line
+        assert line.isEnabled(), key
+        line.selectAll()
+        self.qtbot.keyClicks(line, str(text))
+        if then:
+            self.qtbot.keyClick(line, then)
+
+    def choose(self, key, value):
+        box = self.field(key).editor.box
+        box.showPopup()
+        box.view().setCurrentIndex(box.model().index(box.findData(value), 0))
+        self.qtbot.keyClick(box.view(), Qt.Key.Key_Return)
+
+    def tick(self, key):
+        self.qtbot.keyClick(self.field(key).editor.box, Qt.Key.Key_Space)
+
+    def drop(self, path, settings=None):
+        data = QMimeData()
+        data.setUrls([QUrl.fromLocalFile(str(Path(path).resolve()))])
+        for event in (QDragEnterEvent, QDropEvent):
+            QApplication.sendEvent(self.window, event(QPointF(600, 300), Qt.DropAction.CopyAction, data, LEFT, PLAIN))
+        self.settle()
+        if settings:
+            self.session.draft.set(settings)
+            self.settle()
+
+    def train(self, path, settings):
+        self.drop(path, settings)
+        self.press("start")
+        self.settle()
+
+    def start_paced(self, path, settings=None):
+        paced = {"training.max_steps_per_second": 100, "stop.max_epochs": "off", "training.batch_size": 8}
+        self.drop(path, paced | (settings or {}))
+        self.press("start")
+        self.run_on()
+
+    def run_on(self, steps=3):
+        """Until what was sent has applied, and some steps have followed."""
+        self.until(lambda: self.session.live and not self.session.pending)
+        target = self.steps + steps
+        self.until(lambda: self.steps >= target)
+
+    def answer(self, path):
+        """Types a name into the open file dialog."""
+        [dialog] = [one for one in self.window.findChildren(QFileDialog) if one.isVisible()]
+        line = dialog.findChild(QLineEdit, "fileNameEdit")
+        line.setText(str(Path(path).resolve()))
+        self.qtbot.keyClick(line, Qt.Key.Key_Return)
+
+    def wheel(self, widget, place=None):
+        place = place or widget.rect().center()
+        turn = QWheelEvent(
+            place,
+            widget.mapToGlobal(place),
+            QPoint(),
+            QPoint(0, 120),
+            Qt.MouseButton.NoButton,
+            PLAIN,
+            Qt.ScrollPhase.NoScrollPhase,
+            False,
+        )
+        QApplication.sendEvent(widget, turn)
+
+    def pixels(self, metric):
+        """What is on screen in one plot, as (row, column, RGB). Nothing is repainted to get it."""
+        self.qtbot.wait(30)
+        board = self.window.curves.board
+        area = board.mapFromScene(board.plots[metric].canvas.sceneBoundingRect()).boundingRect()
+        corner = board.viewport().mapTo(self.window, area.topLeft())
+        shot = self.window.screen().grabWindow(self.window.winId(), corner.x(), corner.y(), area.width(), area.height())
+        image = shot.toImage().convertToFormat(QImage.Format.Format_RGBX8888)
+        return np.array(image.constBits()).reshape(image.height(), image.width(), 4)[..., :3].astype(int)

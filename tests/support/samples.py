@@ -1,0 +1,79 @@
+"""Small data that tests make, and the real files that they may read."""
+
+import gzip
+import json
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+from trainreel.engine import read_metrics
+from trainreel.engine.data.opening import open_data
+from trainreel.engine.data.source import unwatched
+from trainreel.engine.settings.recipe_files import recipe_for
+
+ROOT = Path(__file__).parents[2]
+SMALL = {"model.hidden": [8], "training.batch_size": 8}
+
+
+def real(name):
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        pytest.skip(f"{name} is third-party data that lies outside the repository")
+    return path
+
+
+def reference(name):
+    return json.loads((ROOT / "tests" / "reference" / f"{name}.json").read_text())
+
+
+def blobs(rows=60, classes=3, columns=4, seed=0):
+    random = np.random.RandomState(seed)
+    y = np.arange(rows) % classes
+    return (random.randn(rows, columns) + 1.5 * np.eye(classes, columns)[y]).astype(np.float32), y
+
+
+def npz(name="data.npz", **arrays):
+    np.savez(name, **(arrays or dict(zip("xy", blobs(), strict=True))))
+    return Path(name).resolve()
+
+
+def hdf5(name="data.h5", chunk=None, **arrays):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    with h5py.File(name, "w") as file:
+        for key, values in arrays.items():
+            layout = {"chunks": (chunk, *np.shape(values)[1:]), "compression": "gzip"} if chunk else {}
+            file.create_dataset(key, data=values, **layout)
+    return Path(name).resolve()
+
+
+def idx(name, values):
+    content = struct.pack(f">HBB{values.ndim}I", 0, 8, values.ndim, *values.shape) + values.astype("u1").tobytes()
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_bytes(gzip.compress(content) if name.endswith(".gz") else content)
+
+
+def prose(name="text.txt", lines=60):
+    Path(name).write_text("the quick brown fox jumps over the lazy dog\n" * lines)
+    return Path(name).resolve()
+
+
+def prepared(path, settings=None):
+    return open_data(recipe_for(path, settings or {})).prepare(unwatched)
+
+
+def untimed_metrics(path, **which):
+    return {name: values for name, values in read_metrics(path, **which).items() if name != "seconds"}
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "trainreel.cli", *map(str, arguments)]
+
+
+def run_command(*arguments):
+    """In a process of its own."""
+    return subprocess.run(command(*arguments), capture_output=True, text=True, timeout=180)
