@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, groupby, islice
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from trainreel.engine.data.stack import Slab, Stack
 from trainreel.engine.data.targets import class_codes
 
 SLAB_VALUES = 2**18
+TARGET_VALUES = 2**16
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,21 @@ class Split:
 
     def read(self, slabs: Sequence[Slab]) -> Iterator[tuple[Values, Values]]:
         """Yields each slab's inputs as stored, and its targets as the loss takes them."""
-        for slab, inputs, target in zip(
-            slabs, self.stack.read_inputs(slabs), self.stack.read_target(slabs), strict=True
-        ):
+        inputs = self._own(slabs, self.stack.read_inputs(slabs))
+        # Targets are encoded many slabs at a time: each small NumPy call waits for the GIL while a run trains.
+        rows = max(TARGET_VALUES // self.stack.target_width, 1)
+        ends = accumulate(slab.rows.stop - slab.rows.start for slab in slabs)
+        for _, grouped in groupby(zip(slabs, ends, strict=True), lambda pair: (pair[0].part, pair[1] // rows)):
+            group = [slab for slab, _ in grouped]
+            target = self._encode(np.concatenate(list(self._own(group, self.stack.read_target(group)))))
+            for piece in islice(inputs, len(group)):
+                yield piece, target[: len(piece)]
+                target = target[len(piece) :]
+
+    def _own(self, slabs: Sequence[Slab], pieces: Iterator[Values]) -> Iterator[Values]:
+        for slab, piece in zip(slabs, pieces, strict=True):
             own = self.marks[slab.rows] == self.mark
-            yield inputs[own], self._encode(target[own])
+            yield piece if own.all() else piece[own]
 
     def model_inputs(self, stored: Values) -> Values:
         if self.preprocessing.verbatim and stored.dtype.kind == "i":

@@ -69,6 +69,7 @@ class Scaler:
     def __call__(self, values: Values) -> Values:
         if self._fill is not None and (missing := np.isnan(values)).any():
             values = np.where(missing, self._fill, values)
-        scaled: Values = np.subtract(values, self._offset, order="C")
+        scaled = values.astype(self._offset.dtype, order="C")  # much faster than converting while subtracting
+        scaled -= self._offset
         scaled /= self._scale
         return scaled.astype(np.float32, copy=False)

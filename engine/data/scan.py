@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trainreel.engine.data.dataset import SLAB_VALUES
+from trainreel.engine.data.dataset import SLAB_VALUES, TARGET_VALUES
 from trainreel.engine.data.layout import as_stored, find_layout
 from trainreel.engine.data.report import SPLITS, DataReport, Preprocessing, Scaling, SplitName
 from trainreel.engine.data.roles import Roles
@@ -19,7 +19,6 @@ from trainreel.engine.errors import InputError, listing
 from trainreel.engine.settings.sections import DataSettings
 
 _LARGEST = float(np.finfo(np.float32).max)
-_TARGET_VALUES = 2**16
 
 
 @dataclass(frozen=True)
@@ -102,7 +101,7 @@ class Scan:
         )
 
     def _targets(self, stack: Stack, job: str) -> Iterator[tuple[Slab, Values]]:
-        rows = max(_TARGET_VALUES // sum(array.width for array in stack.arrays(stack.target)), 1)
+        rows = max(TARGET_VALUES // stack.target_width, 1)
         slabs = stack.slabs(rows, rows)
         for slab, values in zip(slabs, stack.read_target(slabs), strict=True):
             self._watch(job, slab.rows.start / stack.rows)

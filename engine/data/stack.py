@@ -49,13 +49,13 @@ class Stack:
         return np.result_type(*types).newbyteorder("=")
 
     @cached_property
+    def target_width(self) -> int:
+        return sum(array.width for array in self.arrays(self.target))
+
+    @cached_property
     def width(self) -> int:
         """The values in a row, inputs and targets together."""
         return sum(array.width for array in self.arrays((*self.inputs, *self.target)))
-
-    @cached_property
-    def chunk_rows(self) -> int:
-        return max(part.arrays[name].chunk_rows for part in self.parts for name in self.inputs)
 
     def arrays(self, names: Sequence[str]) -> list[Array]:
         return [self.parts[0].arrays[name] for name in names]

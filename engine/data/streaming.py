@@ -62,7 +62,7 @@ class StreamedFeed:
         for number, places in self._deal(span.epoch, span.shuffled).cover(span.start, span.stop):
             buffer = self._filled(Window(span.epoch, span.shuffled, number))
             rows = buffer.order[places]
-            batches.append(self._batch(self._train, buffer.inputs[rows], buffer.target[rows]))
+            batches.append(self._batch(self._train, buffer.inputs.take(rows, axis=0), buffer.target[rows]))
         return joined(batches)
 
     def batches(self, split: SplitName, size: int) -> Iterator[Batch]:
