@@ -35,7 +35,7 @@ class MainWindow(QMainWindow):
         self.tabs = _tabs({"Curves": self.curves, "Data": self.data})
         self.lower_tabs = _tabs({"Log": self.log, "Generated text": self.sample})
         self.lower_tabs.setTabBarAutoHide(True)
-        self._splitters = {"rows": _splitter(Qt.Orientation.Vertical, {self.tabs: 500, self.lower_tabs: 125}, 0)}
+        self._splitters = {"rows": _splitter(Qt.Orientation.Vertical, {self.tabs: 530, self.lower_tabs: 114}, 0)}
         columns = {self.form: 310, self._splitters["rows"]: 760, self.runs: 210}
         self._splitters["columns"] = _splitter(Qt.Orientation.Horizontal, columns, 1)
         self.pages = QStackedWidget()

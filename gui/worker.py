@@ -181,8 +181,8 @@ class EngineThread(QThread):
             (self.happened, [event for event in events if isinstance(event, Edit | Refused)]),
             (self.batchesDone, [History(blocks).steps] if blocks else []),
             (self.epochsDone, [event for event in events if isinstance(event, EpochEnd)]),
-            (self.bestFound, [event for event in events if isinstance(event, NewBest)]),
             (self.happened, [event for event in events if isinstance(event, Measurement | Saved | Activity)]),
+            (self.bestFound, [event for event in events if isinstance(event, NewBest)]),
         ):
             if own:
                 signal.emit(Tagged(self._run, tuple(own)))

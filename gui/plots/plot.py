@@ -1,5 +1,6 @@
 """One metric's plot. Its axes grow in jumps, and between jumps only the newest strip is repainted."""
 
+import math
 from bisect import insort
 from typing import Any
 
@@ -14,7 +15,7 @@ from trainreel.gui.plots.drawing import MARGIN, Frame, Strip
 from trainreel.gui.plots.lines import EXACT, Lines, XAxis
 from trainreel.gui.theme import theme
 
-_AXIS_WIDTH = 58
+_AXIS_WIDTH = 62
 _TITLE_HEIGHT = 17
 _PADDING = 0.1
 _LABEL_ROWS = 3
@@ -33,16 +34,28 @@ class _Axis(pg.AxisItem):  # type: ignore[misc]
     def tickValues(self, low: float, high: float, size: float) -> list[tuple[float, list[float]]]:
         from_scale = pg.AxisItem.tickValues(self, low, high, size * (1.6 if self.orientation == "left" else 0.8))
         levels: list[tuple[float, list[float]]] = from_scale[:1]
+        if self.unit == "log" and 0.5 < high - low < 3:  # round values, where even spacing would give 3.16
+            digits = (1, 2, 5) if high - low < 1.2 else (1, 3)
+            ticks = [
+                decade + math.log10(digit) for decade in range(math.floor(low), math.ceil(high)) for digit in digits
+            ]
+            return [(0.5, [tick for tick in ticks if low <= tick <= high])]
         return levels
 
     def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
         if self.unit == "log":
-            return [f"{10.0 ** min(value, 300):.3g}" for value in values]
+            return [_short(10.0 ** min(value, 300), 3) for value in values]
         if self.unit == "Time":
             return [duration_text(value) if spacing >= 1 and value >= 0 else f"{value:.6g} s" for value in values]
         if self.unit == "accuracy":
             return [f"{100 * value:.4g}%" for value in values]
-        return [f"{value:,.10g}" if self.orientation == "bottom" else f"{value:.5g}" for value in values]
+        return [f"{value:,.10g}" if self.orientation == "bottom" else _short(value, 6) for value in values]
+
+
+def _short(value: float, digits: int) -> str:
+    """Within the width of the axis."""
+    plain = f"{value:.{digits}g}"
+    return plain if len(plain) <= 7 else np.format_float_scientific(value, 2, trim="-", exp_digits=1)
 
 
 class Canvas(pg.ViewBox):  # type: ignore[misc]

@@ -37,6 +37,7 @@ def test_an_example_starts_paced_and_runs_until_stopped(app):
         f"{section}.{name}" for section, names in zip(("optimizer", "training"), six, strict=True) for name in names
     ]
     assert all(app.window.form.fields[key].editor.isEnabled() for key in keys)
+    app.until(lambda: app.window.runs.list.item(0).text().endswith("%"))
     assert not app.window.form.fields["model.hidden"].editor.isEnabled()
     assert (app.session.live.settings.training.max_steps_per_second, app.session.live.settings.stop.max_epochs) == (
         60,
