@@ -1,6 +1,7 @@
 """The commands and their flags. Each imports what it needs when it runs, so `--help` is instant."""
 
 import sys
+from contextlib import redirect_stdout
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -17,7 +18,7 @@ FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 
-Source = Annotated[str, typer.Argument(metavar="SOURCE", help="A recipe, a data file or folder, or example:NAME.")]
+Source = Annotated[str, typer.Argument(metavar="SOURCE", help="A recipe, data, file.py:name or example:NAME.")]
 Experiment = Annotated[Path, typer.Argument(metavar="X.reel", help="The experiment.")]
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting; `trainreel settings` lists them.")
@@ -26,6 +27,8 @@ Edits = Annotated[
     list[str] | None, typer.Option("--at", metavar="STEP:KEY=VALUE", help="An edit, applied once STEP steps are done.")
 ]
 RunId = Annotated[int | None, typer.Option("--run", metavar="ID", help="The run; the newest by default.")]
+Trust = Annotated[bool, typer.Option("--trust-code", help="Agree to run the Python code that the file names.")]
+Weights = Annotated[Literal["best", "last"] | None, typer.Option(help="By default, what stop.restore_best selects.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
@@ -53,6 +56,7 @@ def open_window(
     out: Annotated[Path | None, typer.Option(metavar="X.reel", help="Where the runs are saved.")] = None,
     start: Annotated[bool, typer.Option("--start", help="Start a run, or continue an experiment's newest.")] = False,
     exit_when_done: Annotated[bool, typer.Option("--exit-when-done", help="Close when the run ends.")] = False,
+    trust_code: Trust = False,
 ) -> None:
     """Open the window."""
     from trainreel.cli.arguments import changes
@@ -65,10 +69,10 @@ def open_window(
         if out or edits:
             raise InputError("--out and --at go with a recipe or data. Leave them out to open an experiment.")
         Reel(Path(source)).run_ids()
-        opening = Opening(None, Path(source), changes(settings), start, exit_when_done)
+        opening = Opening(None, Path(source), changes(settings), start, exit_when_done, trust_code)
     else:
         recipe = None if source is None else _recipe(source, settings, edits)
-        opening = Opening(recipe, out, {}, start, exit_when_done)
+        opening = Opening(recipe, out, {}, start, exit_when_done, trust_code)
     raise typer.Exit(launch(opening))
 
 
@@ -78,22 +82,31 @@ def train(
     out: Annotated[Path, typer.Option(metavar="X.reel", help="The experiment. A run is added if it exists.")],
     settings: Settings = None,
     edits: Edits = None,
+    trust_code: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Train a new run, with no window."""
     recipe = _recipe(source, settings, edits)
     from trainreel.cli.training import run_in_terminal
 
-    raise typer.Exit(run_in_terminal(lambda launcher: launcher.start(recipe, out), as_json))
+    raise typer.Exit(run_in_terminal(lambda launcher: launcher.start(recipe, out), trust_code, as_json))
 
 
 @app.command()
-def resume(experiment: Experiment, settings: Settings = None, run: RunId = None, as_json: Json = False) -> None:
+def resume(
+    experiment: Experiment,
+    settings: Settings = None,
+    run: RunId = None,
+    trust_code: Trust = False,
+    as_json: Json = False,
+) -> None:
     """Go on with a run. --set takes live settings, and data.path if the data has moved."""
     from trainreel.cli.arguments import changes
     from trainreel.cli.training import run_in_terminal
 
-    raise typer.Exit(run_in_terminal(lambda launcher: launcher.resume(experiment, run, changes(settings)), as_json))
+    raise typer.Exit(
+        run_in_terminal(lambda launcher: launcher.resume(experiment, run, changes(settings)), trust_code, as_json)
+    )
 
 
 @app.command()
@@ -138,19 +151,45 @@ def inspect(
 @app.command()
 def export(
     experiment: Experiment,
-    out: Annotated[Path, typer.Argument(metavar="OUT", help="Ends in .safetensors, .pt or .h5.")],
-    weights: Annotated[
-        Literal["best", "last"] | None, typer.Option(help="By default, those that stop.restore_best selects.")
-    ] = None,
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="Ends in .onnx, .pt2, .safetensors, .pt or .h5.")],
+    weights: Weights = None,
     run: RunId = None,
+    trust_code: Trust = False,
     as_json: Json = False,
 ) -> None:
-    """Write a run's weights, and check that they read back."""
+    """Write a run's model, and check it against the app."""
     from trainreel.cli.printing import print_export
     from trainreel.engine.experiment.reel import Reel
-    from trainreel.engine.export.weights import export_weights
+    from trainreel.engine.export.exporting import export_weights
 
-    print_export(export_weights(Reel(experiment), run, out, weights), as_json)
+    with redirect_stdout(sys.stderr):
+        exported = export_weights(Reel(experiment), run, out, weights, trust_code=trust_code)
+    print_export(exported, as_json)
+
+
+@app.command()
+def predict(
+    experiment: Experiment,
+    data: Annotated[str, typer.Argument(metavar="DATA", help="A file or folder like the training data.")],
+    out: Annotated[Path, typer.Option(metavar="OUT.csv", help="Where the predictions go.")],
+    weights: Weights = None,
+    settings: Settings = None,
+    run: RunId = None,
+    trust_code: Trust = False,
+    as_json: Json = False,
+) -> None:
+    """Write one row of predictions for each sample. --set says how to read the data."""
+    from trainreel.cli.arguments import changes
+    from trainreel.cli.printing import print_prediction
+    from trainreel.cli.progress import Terminal
+    from trainreel.engine.analysis.predict import predict
+    from trainreel.engine.experiment.reel import Reel
+
+    with redirect_stdout(sys.stderr), Terminal() as terminal:
+        done = predict(
+            Reel(experiment), run, data, out, weights, changes(settings), terminal.watch, trust_code=trust_code
+        )
+    print_prediction(done, out, as_json)
 
 
 @app.command("settings")
@@ -163,9 +202,13 @@ def list_settings() -> None:
 
 def _recipe(source: str, settings: list[str] | None, edits: list[str] | None) -> "Recipe":
     from trainreel.cli.arguments import changes, scripted
-    from trainreel.engine.settings.recipe_files import recipe_for
+    from trainreel.engine.models import trust
+    from trainreel.engine.settings.recipe_files import names_code, recipe_for
 
-    return recipe_for(source, changes(settings)).scripted(scripted(edits))
+    recipe = recipe_for(source, changes(settings)).scripted(scripted(edits))
+    if names_code(source, changes(settings)):
+        trust.choose(recipe)
+    return recipe
 
 
 def main(arguments: list[str] | None = None) -> int:

@@ -1,6 +1,8 @@
 """Results on standard output, for people or as JSON."""
 
 import json
+from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trainreel.engine.data.report import DataReport
@@ -10,19 +12,20 @@ from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.wording import data_facts, edit_text, scores_text
 
 if TYPE_CHECKING:
-    from trainreel.engine.export.weights import Exported
+    from trainreel.engine.analysis.predict import Predicted
+    from trainreel.engine.export.exporting import Exported
 
 
 def print_run(run: Run, reel: Reel, as_json: bool) -> None:
     if as_json:
         return _print_json(run.as_json())
-    outcome, header = run.outcome, run.header
+    outcome, header, speed = run.outcome, run.header, run.outcome.samples_per_second
     print(f"Run {run.id} of {reel.path.name}. {outcome.message or 'It is training.'}")
     others = [number for number in reel.run_ids() if number != run.id]
     facts = [
         ("Model", f"{header.model.name}, {header.model.parameters:,} parameters, {header.recipe.method.title}"),
-        ("Trained", f"{outcome.steps:,} steps, {outcome.epochs:.4g} epochs"),
-        ("Speed", f"{outcome.samples_per_second or 0:,.0f} samples/s on {header.plans[-1].device}"),
+        ("Trained", f"to step {outcome.steps:,}, epoch {outcome.epochs:.4g}"),
+        ("Speed", f"{speed:,.0f} samples/s on {header.plans[-1].device}" if speed else ""),
         (
             "Best",
             ""
@@ -53,9 +56,14 @@ def print_export(exported: "Exported", as_json: bool) -> None:
     if as_json:
         _print_json(exported.as_json())
     else:
-        origin = f"run {exported.run}, from step {exported.step:,}"
-        print(f"Wrote the {exported.which} weights of {origin}, to {listing(exported.files)}.")
-        print(f"They read back unchanged. To load them:\n\n{exported.usage}")
+        print(f"{exported.verdict} To use it:\n\n{exported.usage}")
+
+
+def print_prediction(done: "Predicted", out: Path, as_json: bool) -> None:
+    if as_json:
+        _print_json(asdict(done))
+    else:
+        print(done.verdict(out))
 
 
 def _print_facts(facts: list[tuple[str, str]]) -> None:

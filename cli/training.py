@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, redirect_stdout
 
 from trainreel.cli.printing import print_run
 from trainreel.cli.progress import Terminal
@@ -12,10 +12,17 @@ from trainreel.engine.training.launch import Launcher
 from trainreel.engine.training.live import LiveRun
 
 
-def run_in_terminal(launch: Callable[[Launcher], AbstractContextManager[LiveRun]], as_json: bool) -> int:
+def run_in_terminal(
+    launch: Callable[[Launcher], AbstractContextManager[LiveRun]], trust_code: bool, as_json: bool
+) -> int:
     """Returns the exit status."""
     controls = Controls()
-    with stopping_on_signals(controls), Terminal() as terminal, launch(Launcher(controls, terminal.report)) as live:
+    with (
+        redirect_stdout(sys.stderr),  # what a user's code prints must not spoil the JSON
+        stopping_on_signals(controls),
+        Terminal() as terminal,
+        launch(Launcher(controls, terminal.report, trust_code=trust_code)) as live,
+    ):
         run = live.train()
         terminal.finish(run)
     print_run(run, Reel(live.recorder.path), as_json)

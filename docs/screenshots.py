@@ -43,6 +43,7 @@ if __name__ == "__main__":
         prepare(application)
         Collector(application)
         main_window = MainWindow()
-        main_window.show()
+        main_window.showNormal()
+        main_window.setFixedSize(1280, 720)
         steered_spirals(main_window)
         main_window.close()

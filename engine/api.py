@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from trainreel.engine.training.objectives import LossFunction, MetricsFunction
 
 Location = str | PathLike[str]
-Rows = tuple[Any, Any]
-"""Inputs and target, as tensors or arrays with the rows on axis 0."""
+Rows = Any
+"""`(inputs, target)` as tensors or arrays with the rows on axis 0, or a torch Dataset of such pairs."""
 Callback = Callable[[dict[str, Any]], object]
 
 
@@ -36,6 +36,7 @@ def train(
     post_batch: Callback | None = None,
     post_epoch: Callback | None = None,
     post_best: Callback | None = None,
+    trust_code: bool = False,
 ) -> dict[str, Any]:
     """Trains a new run into the experiment `out`, and returns its summary.
 
@@ -43,15 +44,21 @@ def train(
     dotted keys to values, and `edits` holds `(step, key, value)`. A `model` is trained in place, and is
     left with the scored weights. docs/python.md describes the rest.
     """
+    from trainreel.engine.models import trust
     from trainreel.engine.settings.recipe import Edit
-    from trainreel.engine.settings.recipe_files import recipe_for
-    from trainreel.engine.training.calling import Call, own_objects
+    from trainreel.engine.settings.recipe_files import names_code, recipe_for
+    from trainreel.engine.training.calling import Call
+    from trainreel.engine.training.objectives import OwnFunctions
+    from trainreel.engine.training.own import OwnObjects, source_of
 
     is_location = isinstance(source, str | PathLike)
     recipe = recipe_for(str(source) if is_location else None, settings or {})
     recipe = recipe.scripted(Edit.read(*edit) for edit in edits)
-    own = own_objects(None if is_location else source, validation, test, model, loss, metrics, test_metrics, extensions)
-    call = Call(own, post_batch, post_epoch, post_best)
+    if names_code(str(source) if is_location else "", settings or {}):
+        trust.choose(recipe)
+    data = source_of({"train": None if is_location else source, "validation": validation, "test": test})
+    own = OwnObjects(data, model, OwnFunctions(loss, metrics, test_metrics), tuple(extensions))
+    call = Call(own, post_batch, post_epoch, post_best, trust_code)
     return call.finish(call.launcher.start(recipe, Path(out)))
 
 
@@ -71,16 +78,20 @@ def resume(
     post_batch: Callback | None = None,
     post_epoch: Callback | None = None,
     post_best: Callback | None = None,
+    trust_code: bool = False,
 ) -> dict[str, Any]:
     """Goes on with a run, the newest by default, and returns its summary.
 
     `settings` takes live settings only. Objects that `train` was given must be given again; the model
     may be newly built, since its weights come from the file.
     """
-    from trainreel.engine.training.calling import Call, own_objects
+    from trainreel.engine.training.calling import Call
+    from trainreel.engine.training.objectives import OwnFunctions
+    from trainreel.engine.training.own import OwnObjects, source_of
 
-    own = own_objects(data, validation, test, model, loss, metrics, test_metrics, extensions)
-    call = Call(own, post_batch, post_epoch, post_best)
+    source = source_of({"train": data, "validation": validation, "test": test})
+    own = OwnObjects(source, model, OwnFunctions(loss, metrics, test_metrics), tuple(extensions))
+    call = Call(own, post_batch, post_epoch, post_best, trust_code)
     return call.finish(call.launcher.resume(Path(experiment), run, settings or {}))
 
 
@@ -102,10 +113,18 @@ def read_metrics(experiment: Location, *, run: int | None = None) -> dict[str, V
 
 
 def export_weights(
-    experiment: Location, out: Location, *, weights: Literal["best", "last"] | None = None, run: int | None = None
+    experiment: Location,
+    out: Location,
+    *,
+    weights: Literal["best", "last"] | None = None,
+    run: int | None = None,
+    model: nn.Module | None = None,
+    trust_code: bool = False,
 ) -> dict[str, Any]:
     """Writes weights in the format that `out`'s suffix names. Returns what `trainreel export --json` prints."""
     from trainreel.engine.experiment.reel import Reel
-    from trainreel.engine.export import weights as writing
+    from trainreel.engine.export import exporting
 
-    return writing.export_weights(Reel(Path(experiment)), run, Path(out), weights).as_json()
+    return exporting.export_weights(
+        Reel(Path(experiment)), run, Path(out), weights, trust_code=trust_code, model=model
+    ).as_json()

@@ -2,6 +2,10 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from traceback import walk_tb
+
+USERS_FILE = "__trainreel_file__"
+"""A global in each module of a user's model, which holds the name of its file."""
 
 
 class InputError(ValueError):
@@ -33,9 +37,9 @@ def listing(names: Iterable[object], last: str = "and", most: int = 12) -> str:
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name or, failing that, lists them."""
-    names = list(known)
+    names = {one.lower(): one for one in known}
     nearest = get_close_matches(name.lower(), names, n=1)
-    return f"Did you mean {nearest[0]}?" if nearest else f"Choose from {listing(names, 'or')}."
+    return f"Did you mean {names[nearest[0]]}?" if nearest else f"Choose from {listing(names.values(), 'or')}."
 
 
 def byte_size(count: float) -> str:
@@ -54,4 +58,10 @@ def explain(error: BaseException) -> str:
     exhausted = any(words in str(error) for words in ("out of memory", "can't allocate memory"))
     if exhausted or isinstance(error, MemoryError):
         return "Memory ran out. Lower training.batch_size or data.memory_mb, or use a smaller model."
-    return f"{type(error).__name__}: {error}"
+    return f"{type(error).__name__}: {error}{users_line(error)}"
+
+
+def users_line(error: BaseException) -> str:
+    """Where in the user's model file an error arose, in brackets; empty if it did not."""
+    frames = [(frame, line) for frame, line in walk_tb(error.__traceback__) if USERS_FILE in frame.f_globals]
+    return f" (line {frames[-1][1]} of {frames[-1][0].f_globals[USERS_FILE]})" if frames else ""

@@ -11,13 +11,16 @@ import chardet
 from trainreel.engine.errors import InputError, byte_size
 
 
+def decode(content: bytes, errors: str = "strict") -> str:
+    return content.decode(chardet.detect(content, max_bytes=len(content) + 1)["encoding"] or "utf-8", errors)
+
+
 def read_text(path: Path, limit: int) -> str:
     """The file's text in whatever encoding it was saved, with `\\n` line ends. `limit` is in bytes."""
     try:
         if path.stat().st_size > limit:
             raise InputError(f"{path} is larger than {byte_size(limit)}, the limit for such a file. Shorten it.")
-        content = path.read_bytes()
-        text = content.decode(chardet.detect(content, max_bytes=limit)["encoding"] or "utf-8")
+        text = decode(path.read_bytes())
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except UnicodeError as error:

@@ -32,6 +32,7 @@ class Opening:
     changes: Mapping[str, Any] = field(default_factory=dict)
     start: bool = False
     exit_when_done: bool = False
+    trust_code: bool = False
 
 
 class Collector(QObject):
@@ -72,7 +73,7 @@ def launch(opening: Opening) -> int:
         status = status or result
         if result and window.banner.message:
             print(window.banner.message.text, file=sys.stderr)
-        QTimer.singleShot(0, window.close)
+        QTimer.singleShot(0, application.closeAllWindows)
 
     def interrupt(*_: object) -> None:
         nonlocal status
@@ -99,6 +100,7 @@ def launch(opening: Opening) -> int:
 
 def carry_out(opening: Opening, session: Session) -> None:
     def opened() -> None:
+        session.trust_code = opening.trust_code
         if opening.recipe is not None:
             session.draft.load(opening.recipe, touched=True)
         try:

@@ -42,6 +42,7 @@ class Commands(QObject):
         self.save_recipe = self._add(file, "Save the re&cipe…", self._with_form(files.save_recipe))
         file.addSeparator()
         self.export = self._add(file, "&Export…", files.export, "Ctrl+E", "export-variant")
+        self.predict = self._add(file, "Pre&dict…", files.predict, "Ctrl+P", "table-arrow-right")
         self.save_plots = self._add(file, "Save the &plots…", files.save_plots)
         self.save_metrics = self._add(file, "Save the &metrics…", files.save_metrics)
         file.addSeparator()
@@ -100,7 +101,7 @@ class Commands(QObject):
         bar.addSeparator()
         bar.addActions([self.start, self.proceed, self.pause, self.step, self.stop])
         bar.addSeparator()
-        bar.addAction(self.export)
+        bar.addActions([self.export, self.predict])
 
     def _refresh(self) -> None:
         session, phase = self._session, self._session.phase
@@ -111,6 +112,7 @@ class Commands(QObject):
             (session.is_open and steady, (self.save, self.save_as, self.start)),
             (session.is_open, (self.save_recipe,)),
             (idle, (self.load_recipe,)),
+            (selected is not None and selected.run.header.data.preprocessing.task != "language", (self.predict,)),
             (selected is not None, (self.export, self.save_plots, self.save_metrics)),
             (resumable or phase is Phase.PAUSED, (self.proceed,)),
             (phase is Phase.TRAINING, (self.pause,)),

@@ -8,9 +8,9 @@ from typing import Any
 from PySide6.QtCore import QObject, Signal
 
 from trainreel.engine.errors import InputError
+from trainreel.engine.settings.data import Task
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import anchored
-from trainreel.engine.settings.sections import Task
 
 
 class Draft(QObject):

@@ -1,4 +1,4 @@
-"""Exporting the selected run's weights."""
+"""Exporting the selected run's model."""
 
 from functools import partial
 from pathlib import Path
@@ -7,17 +7,18 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QComboBox, QDialog, QDialogButtonBox, QFormLayout, QRadioButton, QVBoxLayout, QWidget
 
-from trainreel.engine.errors import explain, listing
+from trainreel.engine.errors import explain
 from trainreel.engine.experiment.timeline import Timeline
 from trainreel.engine.experiment.wording import scores_text
-from trainreel.engine.export.formats import FORMATS
+from trainreel.engine.export.formats import TITLES
+from trainreel.engine.models.trust import Untrusted
 from trainreel.gui import jobs
 from trainreel.gui.dialogs import ask_to_save
 from trainreel.gui.session import Session
 from trainreel.gui.widgets import button_text, fixed_width_view, label
 
 if TYPE_CHECKING:
-    from trainreel.engine.export.weights import Exported
+    from trainreel.engine.export.exporting import Exported
 
 
 class ExportDialog(QDialog):
@@ -39,8 +40,10 @@ class ExportDialog(QDialog):
         self.best.setEnabled(timeline.best_step is not None)
         (self.best if self.best.isEnabled() and timeline.settings.stop.restore_best else self.last).setChecked(True)
         self.format = QComboBox()
-        for suffix, form in FORMATS.items():
-            self.format.addItem(f"{form.title} ({suffix})", suffix)
+        for suffix, title in TITLES.items():
+            self.format.addItem(f"{title} ({suffix})", suffix)
+        if "model" in timeline.run.header.given:  # the file has only its weights
+            self.format.setCurrentIndex(self.format.findData(".safetensors"))
         self.report, self.usage = label(wrap=True), fixed_width_view()
         self.usage.setMinimumHeight(240)
         self.usage.hide()
@@ -64,25 +67,26 @@ class ExportDialog(QDialog):
 
     def _ask_where(self) -> None:
         suffix = self.format.currentData()
-        ask_to_save(self, "Export to", f"{self._session.name}-weights", {suffix: FORMATS[suffix].title}, self._write)
+        ask_to_save(self, "Export to", f"{self._session.name}-model", {suffix: TITLES[suffix]}, self._write)
 
     def _write(self, out: Path) -> None:
         session = self._session
         assert session.path is not None, "a run has a file"
-        self._show("Exporting…", working=True)
+        self._show("Exporting and checking…", working=True)
         work = partial(
             jobs.export, session.engine, session.path, self._run, out, "best" if self.best.isChecked() else "last"
         )
-        session.engine.submit(work, self._written, self._failed, beside_training=True)
+        session.engine.submit(work, self._written, partial(self._failed, out), beside_training=True)
 
     def _written(self, exported: "Exported") -> None:
-        names = listing(path.name for path in exported.files)
-        self._show(f"Wrote the weights of step {exported.step:,} to {names}. They read back unchanged. To load them:")
+        self._show(f"{exported.verdict} To use it:")
         self.usage.setPlainText(exported.usage)
         self.usage.show()
 
-    def _failed(self, error: Exception) -> None:
-        self._show(explain(error))
+    def _failed(self, out: Path, error: Exception) -> None:
+        self._show("The model's code is not trusted yet." if isinstance(error, Untrusted) else explain(error))
+        if isinstance(error, Untrusted):
+            self._session.consentNeeded.emit(error, partial(self._write, out))
 
     def _show(self, text: str, *, working: bool = False) -> None:
         self._working = working

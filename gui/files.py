@@ -5,15 +5,19 @@ from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QObject
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QApplication, QWidget
 
 from trainreel.engine.errors import DataMoved, InputError
 from trainreel.engine.experiment.reel import is_experiment
 from trainreel.engine.experiment.store import SUFFIX
 from trainreel.engine.experiment.timeline import Timeline
 from trainreel.engine.export.metrics_csv import save_metrics
+from trainreel.engine.models.trust import Untrusted
+from trainreel.engine.settings.data import READING
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX, load_recipe, recipe_for, save_recipe
+from trainreel.gui import jobs
+from trainreel.gui.consent import ConsentDialog
 from trainreel.gui.dialogs import ask_for_folder, ask_to_open, ask_to_save
 from trainreel.gui.export_dialog import ExportDialog
 from trainreel.gui.plots.board import Board
@@ -28,6 +32,7 @@ class FileCommands(QObject):
         super().__init__(window)
         self._session, self._board, self._window = session, board, window
         session.dataMoved.connect(self._offer_to_locate)
+        session.consentNeeded.connect(self._ask_consent)
 
     def new(self) -> None:
         self._session.begin(Recipe())
@@ -41,6 +46,8 @@ class FileCommands(QObject):
     def open_path(self, path: Path) -> None:
         if is_experiment(path):
             self._session.open(path)
+        elif path.suffix.lower() == ".py":  # a model, for the data that is open, or for its own datasets()
+            self._session.when_idle(partial(self._attempt, self._session.change, "model.source", path))
         else:
             self._attempt(lambda: self._session.begin(recipe_for(path, {})))
 
@@ -89,6 +96,31 @@ class FileCommands(QObject):
     def export(self) -> None:
         if self._session.selected is not None:
             ExportDialog(self._session, self._session.selected, self._window).open()
+
+    def predict(self) -> None:
+        def ask_where(data: Path) -> None:
+            ask_to_save(
+                self._window, "Save the predictions", f"{data.stem}-predictions", {".csv": "CSV"}, partial(write, data)
+            )
+
+        def write(data: Path, out: Path) -> None:
+            assert session.path is not None, "a run has a file"
+            reading = {key: session.draft.recipe[key] for key in READING if key != "data.inputs"}
+            session.announced.emit(Message(f"Predicting {data.name}…"))
+            session.engine.submit(
+                partial(jobs.predict, session.engine, session.path, number, data, out, reading),
+                lambda done: session.announced.emit(Message(done.verdict(out))),
+                partial(session.complain, retry=partial(write, data, out)),
+                beside_training=True,
+            )
+
+        session = self._session
+        if session.selected is not None:
+            number, reads_images = session.selected.run.id, session.selected.run.header.data.preprocessing.image
+            (ask_for_folder if reads_images else ask_to_open)(self._window, "Choose new data to predict", ask_where)
+
+    def _ask_consent(self, refusal: Untrusted, retry: Callable[[], None]) -> None:
+        ConsentDialog(refusal, retry, QApplication.activeModalWidget() or self._window).open()
 
     def _save_as(self, what: str, ending: str, kinds: dict[str, str], write: Callable[[Path], None]) -> None:
         def save(path: Path) -> None:

@@ -1,12 +1,14 @@
 """Work for the engine thread, other than training. Each takes frozen values and returns its own."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from trainreel.engine.data.opening import open_data
+from trainreel.engine.data import glance
+from trainreel.engine.data.dataset import ArrayData
+from trainreel.engine.data.glance import Entry, Thumbnail
 from trainreel.engine.data.report import DataReport
 from trainreel.engine.errors import Cancelled, InputError, listing, shape_text
 from trainreel.engine.experiment import store
@@ -20,7 +22,8 @@ from trainreel.gui.places import is_unsaved
 from trainreel.gui.worker import EngineThread
 
 if TYPE_CHECKING:
-    from trainreel.engine.export.weights import Exported
+    from trainreel.engine.analysis.predict import Predicted
+    from trainreel.engine.export.exporting import Exported
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Preview:
     outline: str = ""
     """What the metadata says of streamed data that has not been scanned yet."""
     problem: str = ""
+    contents: tuple[Entry, ...] = ()
+    thumbnails: tuple[Thumbnail, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -48,19 +53,33 @@ def preview(engine: EngineThread, recipe: Recipe, outdated: Event) -> Preview:
         engine.report(Activity(job, share))
 
     watch("Opening the data", 0)
-    opened = open_data(recipe)
-    if opened.roles is not None and opened.streamed and opened.recalled() is None:
-        train = opened.roles.stacks["train"]
-        names = f"{listing(train.inputs)} ({shape_text(train.sample_shape)}) and {listing(train.target)}"
-        return Preview(streamed=True, outline=f"{train.rows:,} rows of {names}")
-    report = engine.prepare(opened, watch).report
+    from trainreel.engine.data.opening import open_data
+    from trainreel.engine.data.readers import read_source
+
+    try:
+        opened = open_data(recipe)
+        listed = glance.contents(opened.source, read_rows=not opened.streamed) if opened.source else ()
+        if opened.roles is not None and opened.streamed and opened.recalled() is None:
+            train = opened.roles.stacks["train"]
+            names = f"{listing(train.inputs)} ({shape_text(train.sample_shape)}) and {listing(train.target)}"
+            return Preview(streamed=True, outline=f"{train.rows:,} rows of {names}", contents=listed)
+        data = engine.prepare(opened, watch)
+    except InputError as error:
+        with suppress(InputError):  # what the file holds is the help in choosing other inputs
+            source = read_source(str(recipe.data.path), recipe.data)
+            return Preview(problem=str(error), contents=glance.contents(source, read_rows=source.is_table))
+        raise
+    images = glance.thumbnails(data) if isinstance(data, ArrayData) else ()
+    found = Preview(data.report, None, opened.streamed, contents=listed, thumbnails=images)
+    if recipe.model.source is not None:  # building it would run code, or download weights
+        return found
     engine.report(Activity("Loading PyTorch", 0))
     from trainreel.engine.training.assembly import describe_preset
 
     try:
-        return Preview(report, describe_preset(recipe, report.preprocessing), opened.streamed)
+        return replace(found, model=describe_preset(recipe, data.report.preprocessing))
     except InputError as error:
-        return Preview(report, None, opened.streamed, problem=str(error))
+        return replace(found, problem=str(error))
 
 
 def load(path: Path) -> Loaded:
@@ -88,8 +107,22 @@ def save(engine: EngineThread, path: Path | None, destination: Path, draft: Reci
 
 
 def export(engine: EngineThread, path: Path, run: int, out: Path, which: Literal["best", "last"]) -> "Exported":
-    from trainreel.engine.export.weights import export_weights
+    from trainreel.engine.export.exporting import export_weights
 
+    return export_weights(_saved(engine, path, run), run, out, which)
+
+
+def predict(engine: EngineThread, path: Path, run: int, data: Path, out: Path, reading: dict[str, Any]) -> "Predicted":
+    from trainreel.engine.analysis.predict import predict
+
+    def watch(job: str, share: float) -> None:
+        engine.report(Activity(job, share))
+
+    return predict(_saved(engine, path, run), run, str(data), out, None, reading, watch, trust_code=False)
+
+
+def _saved(engine: EngineThread, path: Path, run: int) -> Reel:
+    """The file, with the run's present weights in it if it is training."""
     if (live := engine.live_in(path)) and live.recorder.run == run:
         live.save()
-    return export_weights(Reel(path), run, out, which)
+    return Reel(path)

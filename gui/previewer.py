@@ -1,6 +1,8 @@
 """Keeps a preview of the data and the model up to date with the form."""
 
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from threading import Event
 from typing import Any
 
@@ -9,6 +11,7 @@ from PySide6.QtCore import QObject, Signal
 from trainreel.engine.errors import Cancelled, explain
 from trainreel.engine.experiment.records import Header
 from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.settings.recipe_files import example_name
 from trainreel.gui import jobs
 from trainreel.gui.draft import Draft
 from trainreel.gui.jobs import Preview
@@ -30,10 +33,25 @@ class Previewer(QObject):
 
     def adopt(self, header: Header, recipe: Recipe) -> None:
         """Puts a run's settings into the form. It has recorded what they gave, so its data need not be there."""
+        same = self.preview if self._subject == _subject(recipe) and not self.reading else Preview()
         self.cancel()
         self._subject = _subject(recipe)
         self._draft.load(recipe)
-        self._show(self._outdated, Preview(header.data, header.model, header.plans[-1].window_rows is not None))
+        streamed = header.plans[-1].window_rows is not None
+        self._show(self._outdated, replace(same, data=header.data, model=header.model, streamed=streamed, problem=""))
+
+    def look_closer(self) -> None:
+        """Reads the data behind an adopted preview, if it is still there, to list what it holds."""
+        path, preview = self._draft.recipe.data.path, self.preview
+        is_there = path is not None and (example_name(path) or Path(path).exists())
+        if (
+            is_there
+            and preview.data
+            and preview.data.preprocessing.task != "language"
+            and not preview.contents
+            and not self._engine.busy
+        ):
+            self.refresh()
 
     def cancel(self) -> None:
         self._outdated.set()

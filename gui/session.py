@@ -13,6 +13,8 @@ from trainreel.engine.errors import Cancelled, DataMoved, InputError, explain, l
 from trainreel.engine.experiment.records import Measurement, Run
 from trainreel.engine.experiment.steps import History, Steps
 from trainreel.engine.experiment.timeline import Timeline
+from trainreel.engine.models import trust
+from trainreel.engine.models.trust import Untrusted
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.recipe import Edit, Recipe
 from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX
@@ -55,6 +57,8 @@ class Session(QObject):
     announced = Signal(object)
     """A `Message`, or None to take the last one down."""
     dataMoved = Signal(object)
+    consentNeeded = Signal(object, object)
+    """An `Untrusted`, and what to call once the user has agreed."""
     ended = Signal(int)
     """An attempt to train is over, with the exit status that a command would give."""
 
@@ -72,6 +76,8 @@ class Session(QObject):
         self.phase = Phase.IDLE
         self.activity: Activity | None = None
         self.saved_step = 0
+        self.trust_code = False
+        """Whether the command line has agreed to the open experiment's code."""
         self.pending: list[Change] = []
         """Edits that have been sent, and not yet applied."""
         self._controls: Controls | None = None
@@ -83,7 +89,7 @@ class Session(QObject):
 
     @property
     def is_open(self) -> bool:
-        return self.path is not None or self.draft.recipe.data.path is not None
+        return self.path is not None or bool(self.draft.recipe.data.path or self.draft.recipe.model.source)
 
     @property
     def is_named(self) -> bool:
@@ -150,6 +156,8 @@ class Session(QObject):
             self.pending.append(Change(key, edit.value))
             self._controls.send(self.pending[-1])
         self.draft.set({key: value})
+        if key == "model.source":
+            trust.choose(self.draft.recipe)
 
     def start(self) -> None:
         def begin() -> None:
@@ -200,8 +208,13 @@ class Session(QObject):
         self._keep_draft()
         self.engine.shut_down()
 
-    def complain(self, error: Exception) -> None:
-        self.announced.emit(Message(explain(error), is_error=True))
+    def complain(self, error: Exception, retry: Callable[[], None] | None = None) -> None:
+        """With `retry`, code that is not trusted yet is put to the user."""
+        if isinstance(error, Untrusted) and retry is not None:
+            self.announced.emit(Message("Nothing was run: the model's code is not trusted yet.", is_error=True))
+            self.consentNeeded.emit(error, retry)
+        else:
+            self.announced.emit(Message(explain(error), is_error=True))
 
     def _keep_draft(self) -> None:
         if self.path is not None and self.draft.touched and self.path.exists():
@@ -215,6 +228,7 @@ class Session(QObject):
             self.announced.emit(
                 Message("The last experiment has no name yet. New shows the start page, where it waits.")
             )
+        self.trust_code = False
         self.replaced.emit()
         self.path, self.timelines, self.hidden = path, {timeline.run.id: timeline for timeline in timelines}, set()
         self.selected = timelines[-1] if timelines else None
@@ -249,7 +263,8 @@ class Session(QObject):
         self.activity = Activity("Starting")
         self.announced.emit(None)
         self._enter(Phase.STARTING)
-        self.engine.submit(partial(self.engine.train, launch, self._controls), self._finished, self._not_trained)
+        work = partial(self.engine.train, launch, self._controls, self.trust_code)
+        self.engine.submit(work, self._finished, partial(self._not_trained, launch))
 
     def _command(self, command: Command) -> None:
         if self._controls is None or self.phase is Phase.STOPPING:
@@ -313,9 +328,9 @@ class Session(QObject):
             self.announced.emit(Message(run.outcome.message, run.outcome.went_wrong))
         self._become_idle(int(run.outcome.went_wrong))
 
-    def _not_trained(self, error: Exception) -> None:
+    def _not_trained(self, launch: Launch, error: Exception) -> None:
         if not isinstance(error, Cancelled):
-            self.complain(error)
+            self.complain(error, retry=partial(self._train, launch))
         if isinstance(error, DataMoved):
             self.dataMoved.emit(error)
         self._become_idle(130 if isinstance(error, Cancelled) else 2 if isinstance(error, InputError) else 1)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QGuiApplication, QPalette
+from PySide6.QtWidgets import QApplication
 
 from trainreel.gui.places import preferences
 
@@ -76,3 +77,8 @@ def apply_theme() -> None:
     palette.setColor(QPalette.ColorGroup.Disabled, role.Base, QColor(colours.window))
     palette.setColor(QPalette.ColorGroup.Disabled, role.Highlight, QColor(colours.line))
     QGuiApplication.setPalette(palette)
+    # Fusion outlines a check box with the window's colour made darker, which cannot be seen on a dark one.
+    outlined = QPalette(palette)
+    outlined.setColor(role.Window, QColor(colours.faint if colours is DARK else colours.window))
+    for kind in ("QCheckBox", "QTreeWidget", "QListWidget"):
+        QApplication.setPalette(outlined, kind)  # type: ignore[arg-type]

@@ -102,6 +102,8 @@ class MainWindow(QMainWindow):
     def _restore_layout(self) -> None:
         stored = preferences()
         self.resize(1280, 720)
+        if (room := self.screen().availableSize()).width() < 1300 or room.height() < 780:  # with the title bar
+            self.setWindowState(Qt.WindowState.WindowMaximized)
         if isinstance(geometry := stored.value("geometry"), QByteArray):
             self.restoreGeometry(geometry)
         for name, splitter in self._splitters.items():
@@ -124,6 +126,7 @@ class MainWindow(QMainWindow):
         if self._just_replaced:
             self.tabs.setCurrentWidget(self.curves if self.session.timelines else self.data)
         self._just_replaced = False
+        self.lower_tabs.setVisible(selected is not None)
         is_text = selected is not None and selected.run.header.data.preprocessing.task == "language"
         if is_text != (self.lower_tabs.indexOf(self.sample) >= 0):
             if is_text:

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from PySide6.QtCore import QObject, QThread, Signal
 
 from trainreel.engine.data.dataset import Dataset
-from trainreel.engine.data.opening import OpenedData
 from trainreel.engine.data.source import Watch
 from trainreel.engine.errors import Cancelled, InputError
 from trainreel.engine.experiment.records import Measurement, Run
@@ -24,6 +23,7 @@ from trainreel.engine.training.controls import Controls
 from trainreel.engine.training.events import Activity, EpochEnd, Event, NewBest, Refused, Saved, Started
 
 if TYPE_CHECKING:
+    from trainreel.engine.data.opening import OpenedData
     from trainreel.engine.training.launch import Launcher
     from trainreel.engine.training.live import LiveRun
 
@@ -110,12 +110,12 @@ class EngineThread(QThread):
             self._do(job)
             self._activity = self._sent_activity = None
 
-    def train(self, launch: Launch, controls: Controls) -> Run:
+    def train(self, launch: Launch, controls: Controls, trust_code: bool) -> Run:
         self.report(Activity("Loading PyTorch"))
         from trainreel.engine.training.launch import Launcher
 
         try:
-            with launch(Launcher(controls, self.report, prepare=self.prepare)) as self._live:
+            with launch(Launcher(controls, self.report, trust_code=trust_code, prepare=self.prepare)) as self._live:
                 return self._live.train()
         finally:
             self._send()
@@ -124,7 +124,7 @@ class EngineThread(QThread):
     def live_in(self, path: Path) -> "LiveRun | None":
         return self._live if self._live and self._live.recorder.path == path else None
 
-    def prepare(self, opened: OpenedData, watch: Watch) -> Dataset:
+    def prepare(self, opened: "OpenedData", watch: Watch) -> Dataset:
         """Keeps the last data, so that a new run on it starts at once."""
         if self._prepared is not None and self._prepared[0] == opened.key:
             return self._prepared[1]

@@ -1,6 +1,6 @@
 """Data that is ready to train on."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, groupby, islice
@@ -8,7 +8,7 @@ from itertools import accumulate, groupby, islice
 import numpy as np
 
 from trainreel.engine.data.report import DataReport, Preprocessing, SplitName
-from trainreel.engine.data.scaling import Scaler
+from trainreel.engine.data.scaling import Scaler, input_preparer
 from trainreel.engine.data.source import Values
 from trainreel.engine.data.stack import Slab, Stack
 from trainreel.engine.data.targets import class_codes
@@ -51,10 +51,9 @@ class Split:
             own = self.marks[slab.rows] == self.mark
             yield piece if own.all() else piece[own]
 
-    def model_inputs(self, stored: Values) -> Values:
-        if self.preprocessing.verbatim and stored.dtype.kind == "i":
-            return stored.astype(np.int64)
-        return self._scale_inputs(self.preprocessing.arranged(stored))
+    @cached_property
+    def model_inputs(self) -> Callable[[Values], Values]:
+        return input_preparer(self.preprocessing, self.stack.input_type)
 
     def _encode(self, target: Values) -> Values:
         steps = self.preprocessing
@@ -62,10 +61,6 @@ class Split:
             return class_codes(target, self._class_index)
         scaled = Scaler(steps.target_scaling, 1, target.dtype)(target)
         return scaled.reshape(-1, *self.stack.arrays(self.stack.target)[0].shape[1:]) if steps.verbatim else scaled
-
-    @cached_property
-    def _scale_inputs(self) -> Scaler:
-        return Scaler(self.preprocessing.input_scaling, len(self.preprocessing.stored_shape), self.stack.input_type)
 
     @cached_property
     def _class_index(self) -> dict[str, int]:

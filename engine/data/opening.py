@@ -1,43 +1,29 @@
 """Opening a recipe's data, which reads only metadata, and preparing it, which reads the rows."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import psutil
-
 from trainreel.engine.data import scan_cache
+from trainreel.engine.data.budget import exceeds_budget, memory_budget
 from trainreel.engine.data.dataset import ArrayData, Dataset, Split
-from trainreel.engine.data.readers import find_format, read_source
+from trainreel.engine.data.readers import companions, identify, read_source
 from trainreel.engine.data.report import SPLITS, SplitName
 from trainreel.engine.data.roles import Roles, assign_roles
-from trainreel.engine.data.scan import Scan, Scanned
+from trainreel.engine.data.scan import Scan, Scanned, home
 from trainreel.engine.data.source import Source, Watch
-from trainreel.engine.data.stack import Stack
 from trainreel.engine.data.text import read_tokens
 from trainreel.engine.errors import InputError
+from trainreel.engine.settings.data import DataSettings
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import data_paths
-from trainreel.engine.settings.sections import DataSettings
-
-
-def memory_budget(settings: DataSettings) -> int:
-    """In bytes. Auto goes by the installed memory, not the free, so that a machine always plans alike."""
-    if settings.memory_mb == "auto":
-        return psutil.virtual_memory().total // 3
-    return round(settings.memory_mb * 2**20)
-
-
-def exceeds_budget(stacks: Iterable[Stack], settings: DataSettings) -> bool:
-    """Whether the rows, as float32, are too many to hold. A stack that serves two splits counts once."""
-    return sum({id(stack): 4 * stack.rows * stack.width for stack in stacks}.values()) > memory_budget(settings)
 
 
 @dataclass(frozen=True)
 class OpenedData:
     recipe: Recipe
+    source: Source | None
     roles: Roles | None
-    """None for a text."""
+    """Both are None for a text."""
     key: str | None
     """Equal for data that would be prepared alike; None for objects in memory."""
     verbatim: bool = False
@@ -55,7 +41,7 @@ class OpenedData:
         scanned = self.recalled() or self._scan(self.roles, watch)
         splits = {}
         for split in SPLITS:
-            stack, mark = scanned.home(split)
+            stack, mark = home(scanned.marks, split)
             if scanned.report.rows[split]:
                 splits[split] = Split(
                     self.roles.stacks[stack], scanned.marks[stack], mark, scanned.report.preprocessing
@@ -65,7 +51,7 @@ class OpenedData:
     def _scan(self, roles: Roles, watch: Watch) -> Scanned:
         train = roles.stacks["train"]
         at_most = memory_budget(self.recipe.data) // (4 * train.width * train.input_type.itemsize)
-        scan = Scan(roles, self.recipe.data, watch, verbatim=self.verbatim, at_most=at_most)
+        scan = Scan(roles, self.recipe.data, watch, verbatim=self.verbatim, at_most=at_most, streamed=self.streamed)
         scanned = scan.run(self.recipe.training.seed)
         if self.key and self.streamed:
             scan_cache.remember(self.key, scanned)
@@ -74,17 +60,42 @@ class OpenedData:
 
 def open_data(recipe: Recipe, given: Source | None = None, *, verbatim: bool = False) -> OpenedData:
     """`given` takes the place of `data.path`."""
+    if recipe.model.is_pretrained and recipe.data.scale == "auto":  # as such models were trained
+        recipe = recipe.changed({"data.scale": "standard"})
     settings = recipe.data
     if given is None and settings.path is None:
         raise InputError("There is no data yet. Choose a file or an example, or set data.path.")
-    if given is None and find_format(str(settings.path), settings) == "text":
-        paths = [Path(path) for path in data_paths(recipe).values() if find_format(path, settings)]
-        return OpenedData(recipe, None, scan_cache.scan_key(recipe, paths))
+    if given is None and identify(str(settings.path), settings)[1] == "text":
+        paths = [
+            identify(path, settings.model_copy(update={"format": "text"}))[0] for path in data_paths(recipe).values()
+        ]
+        return OpenedData(recipe, None, None, scan_cache.scan_key(recipe, paths))
     if settings.task == "language":
         raise InputError("A language model trains on a text file, which this is not. Set data.task to auto.")
     source = given or read_source(str(settings.path), settings)
     paths_of: dict[SplitName, str | None] = {"validation": settings.validation_path, "test": settings.test_path}
-    others = {split: read_source(path, settings) for split, path in paths_of.items() if path}
-    files = [file for one in (source, *others.values()) for file in one.files]
+    others = {split: read_source(path, settings, source.image) for split, path in paths_of.items() if path}
+    roles = assign_roles(source, others, settings)
+    found = [] if given or not settings.companions else _add_companions(roles, source, settings)
+    files = [*(file for one in (source, *others.values()) for file in one.files), *found]
     key = None if given or verbatim else scan_cache.scan_key(recipe, files)
-    return OpenedData(recipe, assign_roles(source, others, settings), key, verbatim)
+    return OpenedData(recipe, source, replace(roles, has_companions=bool(found)), key, verbatim)
+
+
+def _add_companions(roles: Roles, source: Source, settings: DataSettings) -> list[Path]:
+    """Nobody asked for these, so one that does not fit, such as test rows with no target, is only mentioned."""
+    files: list[Path] = []
+    for split, path in companions(source.files[0]).items() if source.files and not source.image else ():
+        if split in roles.stacks or path in source.files:
+            continue
+        try:
+            other = read_source(str(path), settings)
+            roles.stacks[split] = roles.other_split(other, split)
+        except InputError as error:
+            roles.warnings.append(f"{path.name} lies beside the data, but is not used. {error}")
+        else:
+            roles.warnings.append(
+                f"Took {path.name}, beside the data, as the {split} split. data.companions turns that off."
+            )
+            files += other.files
+    return files

@@ -1,72 +1,72 @@
-"""Which of a source's arrays are the inputs and the target, and which split each belongs to."""
+"""Which of a source's arrays or columns are the inputs and the target, and which split each belongs to."""
 
-import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from trainreel.engine.data.report import SplitName
+from trainreel.engine.data.names import INPUT_WORDS, TARGET_WORDS, hinted, match_column, split_and_words
+from trainreel.engine.data.report import ImageRule, SplitName
 from trainreel.engine.data.source import Array, Source
 from trainreel.engine.data.stack import Stack
+from trainreel.engine.data.tables.columns import Categories, Choice, as_trained, choose_columns
 from trainreel.engine.errors import InputError, listing, shape_text, suggestion
-from trainreel.engine.settings.sections import DataSettings
-
-_SPLIT_WORDS: dict[str, SplitName] = {
-    **dict.fromkeys(["train", "training", "trn"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "dev"], "validation"),
-    **dict.fromkeys(["test", "testing", "tst", "t10k"], "test"),
-}
-_INPUT_WORDS = ("data", "x", "inputs", "input", "images", "image", "imgs", "features", "signals", "samples")
-_TARGET_WORDS = ("label", "labels", "y", "target", "targets", "class", "outputs", "output", "classes")
-_GLUED = re.compile(rf"\b([xy]?)({'|'.join(_SPLIT_WORDS)})([xy]?)\b")
+from trainreel.engine.settings.data import DataSettings
 
 
 @dataclass(frozen=True)
 class Roles:
     stacks: dict[SplitName, Stack]
     warnings: list[str]
+    guessed: bool = False
+    categories: Categories = field(default_factory=dict)
+    image: ImageRule | None = None
+    is_table: bool = False
+    has_companions: bool = False
+
+    def other_split(self, source: Source, split: SplitName) -> Stack:
+        """The rows of a file that holds that split alone."""
+        train = self.stacks["train"]
+        if source.is_table != self.is_table:
+            raise InputError(
+                f"{source.parts[0].origin} is another kind of data than {train.parts[0].origin}. Use the same."
+            )
+        if self.is_table:
+            return Stack(
+                as_trained(source, train.inputs, self.categories, train.target).parts, train.inputs, train.target
+            )
+        if (found := _counterpart(source, split, train, whole_file=True)) is None:
+            names, needed = listing(source.parts[0].arrays) or "no arrays", listing([*train.inputs, *train.target])
+            raise InputError(
+                f"{source.parts[0].origin} has {names}, but the {split} split needs {needed}. Use the same names."
+            )
+        return found
 
 
 def assign_roles(source: Source, others: Mapping[SplitName, Source], settings: DataSettings) -> Roles:
     """`others` are splits that come in files of their own."""
     part = source.parts[0]
-    inputs, target, guessed = _choose(part.arrays, part.origin, settings)
-    stacks: dict[SplitName, Stack] = {"train": Stack(source.parts, inputs, target)}
-    warnings = [guessed] if guessed else []
+    choice = choose_columns(part, settings) if source.is_table else _choose(part.arrays, part.origin, settings)
+    parts = as_trained(source, choice.inputs, choice.categories).parts if source.is_table else source.parts
+    train = Stack(parts, choice.inputs, choice.target)
+    warnings = [*source.warnings, *choice.warnings]
+    roles = Roles({"train": train}, warnings, choice.guessed, choice.categories, source.image, source.is_table)
     split: SplitName
     for split in ("validation", "test"):
-        own = others.get(split, source)
-        found = _counterpart(own, split, stacks["train"], whole_file=split in others)
-        if found is None and split in others:
-            names = listing(own.parts[0].arrays) or "no arrays"
-            raise InputError(
-                f"{own.parts[0].origin} has {names}, but the {split} split needs {listing([*inputs, *target])}. "
-                "Use the same names in both files."
-            )
-        if found is not None:
-            _check_alike(found, stacks["train"], split)
-            stacks[split] = found
-    used = {name for stack in stacks.values() for name in (*stack.inputs, *stack.target)}
-    if (unused := [name for name in part.arrays if name not in used]) and not (settings.inputs and settings.target):
+        if own := others.get(split) or source.splits.get(split):
+            roles.stacks[split] = roles.other_split(own, split)
+            warnings += [warning for warning in own.warnings if warning not in warnings]
+        elif not source.is_table and (found := _counterpart(source, split, train, whole_file=False)):
+            roles.stacks[split] = found
+    used = {settings.group, *(name for stack in roles.stacks.values() for name in (*stack.inputs, *stack.target))}
+    unused = [name for name in part.arrays if name not in used]
+    if unused and not source.is_table and not (settings.inputs and settings.target):
         warnings.append(f"Not used: {listing(unused)}. data.inputs and data.target choose the arrays.")
-    return Roles(stacks, warnings)
+    return roles
 
 
-def _parse(name: str) -> tuple[SplitName | None, tuple[str, ...]]:
-    """`test/images`, `X_train` and `valY` as a split and the other words."""
-    spaced = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    words = _GLUED.sub(r"\1 \2 \3", " ".join(spaced)).split()
-    rest = tuple(word for word in words if word not in _SPLIT_WORDS)
-    splits = [_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS]
-    return (splits[0], rest) if splits and rest else (None, tuple(words))
-
-
-def _choose(
-    arrays: Mapping[str, Array], origin: str, settings: DataSettings
-) -> tuple[tuple[str, ...], tuple[str, ...], str]:
-    """The training split's inputs and target, and a warning if names gave no hint."""
+def _choose(arrays: Mapping[str, Array], origin: str, settings: DataSettings) -> Choice:
     if len(arrays) < 2:
         raise InputError(f"{origin} holds {listing(arrays) or 'no arrays'}. Save both the inputs and a target in it.")
-    splits = {name: _parse(name)[0] for name in arrays}
+    splits = {name: split_and_words(name)[0] for name in arrays}
     marked = [name for name in arrays if splits[name] == "train"]
     training = marked + [name for name in arrays if splits[name] is None]
     if len(training) < 2:  # a file of test rows alone is still data
@@ -75,15 +75,15 @@ def _choose(
     target = tuple(_find(name, arrays, training, origin) for name in settings.target or ())
     if both := set(inputs) & set(target):
         raise InputError(f"{listing(both)} is both an input and the target. Take it out of data.inputs.")
-    free = [name for name in training if name not in (*inputs, *target)]
-    inputs = inputs or _hinted([name for name in free if arrays[name].is_numeric], _INPUT_WORDS)
+    free = [name for name in training if name not in (*inputs, *target, match_column(settings.group or "", arrays))]
+    inputs = inputs or hinted([name for name in free if arrays[name].is_numeric], INPUT_WORDS)
     sure = bool(inputs)
     if not inputs and (numeric := [name for name in free if arrays[name].is_numeric]):
-        unhinted = [name for name in numeric if not _hinted([name], _TARGET_WORDS)] or numeric
+        unhinted = [name for name in numeric if not hinted([name], TARGET_WORDS)] or numeric
         inputs = (max(unhinted, key=lambda name: arrays[name].shape[0] * arrays[name].width),)
     free = [name for name in free if name not in inputs]
     matching = [name for name in free if inputs and arrays[name].shape[0] == arrays[inputs[0]].shape[0]]
-    target = target or _hinted(matching, _TARGET_WORDS) or _hinted(free, _TARGET_WORDS)
+    target = target or hinted(matching, TARGET_WORDS) or hinted(free, TARGET_WORDS)
     sure = sure and bool(target)
     if not target and len(left := matching or free) == 1:
         target = (left[0],)
@@ -91,39 +91,29 @@ def _choose(
         shapes = listing(f"{name} ({shape_text(array.shape)})" for name, array in arrays.items())
         raise InputError(f"{origin} holds {shapes}. Say which to use, with data.inputs and data.target.")
     guess = f"Guessed that {listing(inputs)} is the input and {listing(target)} the target."
-    return inputs, target, "" if sure else f"{guess} If not, set data.inputs and data.target."
+    return Choice(inputs, target, {}, not sure, [] if sure else [f"{guess} If not, set data.inputs and data.target."])
 
 
 def _find(wanted: str, arrays: Mapping[str, Array], training: Sequence[str], origin: str) -> str:
     if wanted.strip("/") in arrays:
         return wanted.strip("/")
-    if len(alike := [name for name in training if _parse(name)[1] == _parse(wanted)[1]]) == 1:
+    if len(alike := [name for name in training if split_and_words(name)[1] == split_and_words(wanted)[1]]) == 1:
         return alike[0]
     raise InputError(f"{origin} has no array {wanted}. {suggestion(wanted, arrays)}")
 
 
-def _hinted(names: Sequence[str], hints: Sequence[str]) -> tuple[str, ...]:
-    """The one name that ends in the best hint; a name that is the hint alone comes first."""
-    words = {name: _parse(name)[1] for name in names}
-    for hint in hints:
-        if exact := [name for name in names if words[name] == (hint,)]:
-            return (exact[0],)
-    for hint in hints:
-        if len(found := [name for name in names if words[name][-1:] == (hint,)]) == 1:
-            return (found[0],)
-    return ()
-
-
 def _counterpart(source: Source, split: SplitName, train: Stack, *, whole_file: bool) -> Stack | None:
-    names = {_parse(name): name for name in source.parts[0].arrays}
-    wanted = [_parse(name) for name in (*train.inputs, *train.target)]
+    names = {split_and_words(name): name for name in source.parts[0].arrays}
+    wanted = [split_and_words(name) for name in (*train.inputs, *train.target)]
     if not whole_file and any(mark == split for mark, _ in wanted):
         return None
     marks: list[SplitName | None] = [split, None, "validation", "test", "train"] if whole_file else [split]
     for mark in marks:
         if all((mark, words) in names for _, words in wanted):
             found = tuple(names[mark, words] for _, words in wanted)
-            return Stack(source.parts, found[: len(train.inputs)], found[len(train.inputs) :])
+            stack = Stack(source.parts, found[: len(train.inputs)], found[len(train.inputs) :])
+            _check_alike(stack, train, split)
+            return stack
     return None
 
 

@@ -1,8 +1,10 @@
 """Finding a scaling from the training rows, and applying it."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from trainreel.engine.data.report import Scaling
+from trainreel.engine.data.report import Preprocessing, Scaling
 from trainreel.engine.data.source import Values
 
 _PIECE = 2**17
@@ -25,7 +27,8 @@ class Moments:
             piece = np.moveaxis(values[start : start + rows], 1, 0).astype(np.float64, order="C")
             self._merge(piece.reshape(len(self._count), -1))
 
-    def scaling(self, method: str) -> Scaling:
+    def scaling(self, method: str, unscaled: int = 0) -> Scaling:
+        """The last `unscaled` columns are one-hot, and stay as they are."""
         fill = tuple(self._mean)
         if method == "none":
             return Scaling(fill=fill)
@@ -35,7 +38,10 @@ class Moments:
             offset, scale = self._mean, np.sqrt(self._squares / np.maximum(self._count, 1))
         # A constant column keeps scale 1, so that it stays finite if it varies later.
         varies = (self._high > self._low) & (scale > np.finfo(np.float32).tiny)
-        return Scaling(offset=tuple(offset), scale=tuple(np.where(varies, scale, 1.0)), fill=fill)
+        scaled = np.arange(len(scale)) < len(scale) - unscaled
+        return Scaling(
+            offset=tuple(np.where(scaled, offset, 0)), scale=tuple(np.where(varies & scaled, scale, 1)), fill=fill
+        )
 
     def _merge(self, piece: Values) -> None:
         """Chan's pairwise update, which stays exact under a large offset."""
@@ -73,3 +79,11 @@ class Scaler:
         scaled -= self._offset
         scaled /= self._scale
         return scaled.astype(np.float32, copy=False)
+
+
+def input_preparer(steps: Preprocessing, stored_type: np.dtype[np.generic]) -> Callable[[Values], Values]:
+    """Gives what makes stored rows into the model's inputs."""
+    if steps.takes_integers:
+        return lambda stored: stored.astype(np.int64)
+    scaler = Scaler(steps.input_scaling, len(steps.stored_shape), stored_type)
+    return lambda stored: scaler(steps.arranged(stored))

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from trainreel.engine.data.dataset import SLAB_VALUES, TARGET_VALUES
+from trainreel.engine.data.groups import group_codes, mark_groups
 from trainreel.engine.data.layout import as_stored, find_layout
 from trainreel.engine.data.report import SPLITS, DataReport, Preprocessing, Scaling, SplitName
+from trainreel.engine.data.review import Findings, MissingCodes, class_findings, repeat_findings, row_hashes
 from trainreel.engine.data.roles import Roles
 from trainreel.engine.data.scaling import Moments
 from trainreel.engine.data.source import NUMERIC, Values, Watch
@@ -16,7 +18,7 @@ from trainreel.engine.data.splits import HELD_OUT, KEPT, UNUSED, count_codes, ma
 from trainreel.engine.data.stack import Slab, Stack
 from trainreel.engine.data.targets import LEFT_OUT, Census, class_codes
 from trainreel.engine.errors import InputError, listing
-from trainreel.engine.settings.sections import DataSettings
+from trainreel.engine.settings.data import DataSettings
 
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -27,15 +29,19 @@ class Scanned:
     marks: dict[SplitName, Values]
     """For each stack."""
 
-    def home(self, split: SplitName) -> tuple[SplitName, int]:
-        """The stack that holds a split's rows, and their mark."""
-        return (split, KEPT) if split in self.marks else ("train", HELD_OUT if split == "validation" else -1)
+
+def home(marks: dict[SplitName, Values], split: SplitName) -> tuple[SplitName, int]:
+    """The stack that holds a split's rows, and their mark."""
+    return (split, KEPT) if split in marks else ("train", HELD_OUT if split == "validation" else -1)
 
 
 class Scan:
     """`verbatim` is for a user's own module, which must see the values as they are."""
 
-    def __init__(self, roles: Roles, settings: DataSettings, watch: Watch, *, verbatim: bool, at_most: int) -> None:
+    def __init__(
+        self, roles: Roles, settings: DataSettings, watch: Watch, *, verbatim: bool, at_most: int, streamed: bool
+    ) -> None:
+        self._roles = roles
         self._stacks = roles.stacks
         self._train = roles.stacks["train"]
         self._settings = settings
@@ -43,38 +49,84 @@ class Scan:
         self._verbatim = verbatim
         self._at_most = at_most
         self._warnings = list(roles.warnings)
+        self._guessed = ["data.target"] if roles.guessed else []
+        self._findings: Findings = {}
+        # Hashes take 8 bytes a row, which streamed data has not got to spare unless it is asked to.
+        self._hashes: dict[SplitName, list[Values]] | None = {} if not streamed or settings.repeats == "drop" else None
 
     def run(self, seed: int) -> Scanned:
         steps = self._understand()
         codes = {name: self._codes(stack, steps) for name, stack in self._stacks.items()}
-        fraction = 0.0 if "validation" in codes else self._settings.validation_fraction
         marks = {
-            name: mark_rows(own, fraction if name == "train" else 0.0, self._settings.split, seed)
-            for name, own in codes.items()
+            name: self._marks(own, seed, name == "train" and "validation" not in codes) for name, own in codes.items()
         }
+        if not marks["train"].any():
+            raise InputError(f"No training row has a value for {listing(steps.target)}. Choose another data.target.")
+        if left_out := sum(len(own) - int(np.count_nonzero(own)) for own in marks.values()):
+            self._warnings.append(f"Rows with no target are left out: {left_out:,} in all.")
         steps, fingerprint = self._measure(steps, marks)
-        draft = Scanned(DataReport(preprocessing=steps, rows={}, fingerprint=fingerprint), marks)
+        self._sift(codes, marks)
         counts = {}
         for split in SPLITS:
-            stack, mark = draft.home(split)
+            stack, mark = home(marks, split)
             counts[split] = count_codes(codes[stack], len(steps.classes or "0"), marks[stack], mark)
-        self._review(steps, counts, sum(len(own) - int(np.count_nonzero(own)) for own in marks.values()))
-        found = {
-            "rows": {split: int(own.sum()) for split, own in counts.items()},
-            "class_rows": {split: tuple(own.tolist()) for split, own in counts.items() if steps.classes},
-            "warnings": tuple(filter(None, self._warnings)),
-        }
-        return Scanned(draft.report.model_copy(update=found), marks)
+        self._findings |= class_findings(steps, counts)
+        report = DataReport(
+            preprocessing=steps,
+            rows={split: int(own.sum()) for split, own in counts.items()},
+            class_rows={split: tuple(own.tolist()) for split, own in counts.items() if steps.classes},
+            warnings=(*filter(None, self._warnings), *self._findings),
+            remedies=self._findings,
+            guessed=tuple(self._guessed),
+            companions=self._roles.has_companions,
+            fingerprint=fingerprint,
+        )
+        return Scanned(report, marks)
+
+    def _marks(self, codes: Values, seed: int, holds_out: bool) -> Values:
+        settings = self._settings
+        if settings.split == "group" and settings.group is None:
+            raise InputError("data.split is group, but nothing says what the groups are. Set data.group.")
+        if settings.group is not None and settings.split not in ("auto", "group"):
+            raise InputError(f"data.group has no effect when data.split is {settings.split}. Set data.split to group.")
+        if holds_out and settings.group is not None:
+            return mark_groups(codes, group_codes(self._train, settings.group), settings.validation_fraction, seed)
+        return mark_rows(codes, settings.validation_fraction if holds_out else 0.0, settings.split, seed)
+
+    def _sift(self, codes: dict[SplitName, Values], marks: dict[SplitName, Values]) -> None:
+        """Counts, or drops, the validation and test rows that repeat a training row or have an unseen label."""
+        hashes = {name: np.concatenate(own) for name, own in (self._hashes or {}).items()}
+        repeats: dict[SplitName, int] = {}
+        for split in SPLITS[1:]:
+            stack, mark = home(marks, split)
+            dropped = []
+            if hashes:
+                repeated = (marks[stack] == mark) & np.isin(hashes[stack], hashes["train"][marks["train"] == KEPT])
+                repeats[split] = 0 if self._settings.repeats == "drop" else int(repeated.sum())
+                dropped += [repeated] if self._settings.repeats == "drop" else []
+            if self._settings.unseen_labels == "drop":
+                dropped.append((marks[stack] == mark) & ~np.isin(codes[stack], codes["train"][marks["train"] == KEPT]))
+            if count := int(np.count_nonzero(rows := np.any(dropped, axis=0))):
+                marks[stack][rows] = UNUSED
+                self._warnings.append(f"{count:,} {split} rows are dropped, as repeats or for their unseen labels.")
+        self._findings |= repeat_findings(repeats)
 
     def _understand(self) -> Preprocessing:
         train, settings = self._train, self._settings
-        layout = as_stored(train.sample_shape) if self._verbatim else find_layout(train.sample_shape, settings)
+        categories = self._roles.categories
+        one_hot = sum(map(len, categories.values()))
+        if categories and (settings.shape or settings.axes):
+            raise InputError(f"data.shape takes numbers only, which {listing(categories)} is not. Change data.inputs.")
+        as_it_is = self._verbatim or self._roles.image
+        layout = as_stored(train.sample_shape) if as_it_is else find_layout(train.sample_shape, settings)
         census = Census(listing(train.target))
         for stack in self._stacks.values():
-            census.count(values for _, values in self._targets(stack, "Finding the classes"))
+            census.count(values for _, values in self._targets(stack, "Reading the target"))
         task, doubt = census.guess_task()
         if self._verbatim:
             task, doubt = ("classification" if census.integer_type and census.columns == 1 else "regression", "")
+        if len(train.target) > 1 and not census.textual:
+            task, doubt = "regression", ""
         if settings.task != "auto":
             task, doubt = settings.task, ""
         if task == "classification" and len(train.target) > 1:
@@ -84,6 +136,7 @@ class Scan:
         if task == "regression" and census.textual:
             raise InputError(f"The target {census.name} holds text, which regression cannot predict. Change data.task.")
         self._warnings += [layout.warning, doubt]
+        self._guessed += ["data.task"] if doubt else []
         columns = [
             name if array.width == 1 else f"{name}_{column}"
             for name, array in zip(train.target, train.arrays(train.target), strict=True)
@@ -93,6 +146,11 @@ class Scan:
             task=task,
             inputs=train.inputs,
             target=train.target,
+            raw_shape=(train.sample_shape[0] - one_hot,) if categories else train.sample_shape,
+            is_table=self._roles.is_table,
+            stored_type=train.input_type.name,
+            categories=categories,
+            image=self._roles.image,
             stored_shape=layout.stored_shape,
             transpose=layout.transpose,
             classes=census.classes(as_numbered=self._verbatim) if task == "classification" else None,
@@ -105,7 +163,7 @@ class Scan:
         slabs = stack.slabs(rows, rows)
         for slab, values in zip(slabs, stack.read_target(slabs), strict=True):
             self._watch(job, slab.rows.start / stack.rows)
-            _refuse_infinite(values, stack, slab, stack.target)
+            refuse_infinite(values, stack, slab, stack.target)
             yield slab, values
 
     def _codes(self, stack: Stack, steps: Preprocessing) -> Values:
@@ -118,14 +176,20 @@ class Scan:
     def _measure(self, steps: Preprocessing, marks: dict[SplitName, Values]) -> tuple[Preprocessing, str]:
         inputs, target = Moments(steps.input_shape[0]), Moments(len(steps.target_columns))
         digests, missing = (hashlib.sha256(), hashlib.sha256()), 0
+        suspects = MissingCodes(self._column_names(steps)) if len(steps.input_shape) == 1 else None
+        digests[0].update(repr(steps.categories).encode())
         for name, stack in self._stacks.items():
             digests[0].update(f"{name} {stack.rows} {stack.sample_shape}".encode())
             slabs = stack.slabs(SLAB_VALUES // stack.width, self._at_most)
             for slab, x, y in zip(slabs, stack.read_inputs(slabs), stack.read_target(slabs), strict=True):
                 self._watch(f"Scanning the {name} data", slab.rows.start / stack.rows)
-                _refuse_infinite(x, stack, slab, stack.inputs)
+                refuse_infinite(x, stack, slab, stack.inputs)
                 digests[0].update(np.ascontiguousarray(x).data)
                 digests[1].update(_as_bytes(y))
+                if self._hashes is not None:
+                    self._hashes.setdefault(name, []).append(row_hashes(x.astype(self._train.input_type, copy=False)))
+                if suspects is not None:
+                    suspects.add(np.hstack([x.reshape(len(x), -1), *([y] if steps.target_columns else [])]))
                 own = marks[name][slab.rows]
                 missing += int(np.count_nonzero(np.isnan(x[own != UNUSED]))) if x.dtype.kind == "f" else 0
                 if name == "train" and not self._verbatim:
@@ -135,25 +199,22 @@ class Scan:
         fingerprint = hashlib.sha256(digests[0].digest() + digests[1].digest()).hexdigest()
         if self._verbatim:
             return steps, fingerprint
+        self._findings |= suspects.findings(self._settings) if suspects else {}
         if missing:
-            self._warnings.append(f"Missing inputs (NaN) are filled with the training mean: {missing:,} in all.")
+            self._warnings.append(f"Missing inputs are filled with the training mean: {missing:,} in all.")
         method = self._settings.scale
+        one_hot = sum(map(len, steps.categories.values()))
         is_photo = self._train.input_type == np.uint8 and len(steps.input_shape) == 3
         scalings = {
-            "input_scaling": inputs.scaling("unit" if method == "auto" and is_photo else method),
+            "input_scaling": inputs.scaling("unit" if method == "auto" and is_photo else method, unscaled=one_hot),
             "target_scaling": target.scaling(method) if steps.target_columns else Scaling(),
         }
         return steps.model_copy(update=scalings), fingerprint
 
-    def _review(self, steps: Preprocessing, counts: dict[SplitName, Values], left_out: int) -> None:
-        if not counts["train"].any():
-            raise InputError(f"No training row has a value for {listing(steps.target)}. Choose another data.target.")
-        if left_out:
-            self._warnings.append(f"Rows with no target are left out: {left_out:,} in all.")
-        elsewhere = counts["validation"] + counts["test"]
-        unseen = [name for i, name in enumerate(steps.classes or ()) if elsewhere[i] and not counts["train"][i]]
-        if unseen:
-            self._warnings.append(f"No training row has the label {listing(unseen, 'or')}, so it cannot be learnt.")
+    def _column_names(self, steps: Preprocessing) -> list[str]:
+        """For each value in a row of columns, and then of a regression's target."""
+        arrays = zip(steps.inputs, self._train.arrays(steps.inputs), strict=True)
+        return [*(name for name, array in arrays for _ in range(array.width)), *steps.target_columns]
 
 
 def _as_bytes(target: Values) -> bytes:
@@ -162,7 +223,7 @@ def _as_bytes(target: Values) -> bytes:
     return "".join(f"{value!r}\0" for value in target.ravel().tolist()).encode()
 
 
-def _refuse_infinite(values: Values, stack: Stack, slab: Slab, names: tuple[str, ...]) -> None:
+def refuse_infinite(values: Values, stack: Stack, slab: Slab, names: tuple[str, ...]) -> None:
     if values.dtype.kind == "f" and (beyond := np.abs(values) > np.float32(_LARGEST)).any():
         row = int(beyond.reshape(len(values), -1).any(axis=1).argmax())
         raise InputError(

@@ -1,11 +1,11 @@
 """What a reader gives: named arrays whose rows are read only when asked for."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import psutil
@@ -13,13 +13,15 @@ from numpy.typing import NDArray
 
 from trainreel.engine.errors import InputError, byte_size
 
+if TYPE_CHECKING:
+    from trainreel.engine.data.report import ImageRule, SplitName
+
 Values = NDArray[Any]
 
 Watch = Callable[[str, float], None]
 """Told a long job's name and the share of it that is done. It may raise `Cancelled`."""
 
 NUMERIC = "biuf"
-TEXTUAL = "SUO"
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,19 @@ class Array:
     """Yields each range of rows in turn. Any thread may call it."""
     chunk_rows: int = 1
     """The rows that are stored together, and so are cheapest to read together."""
+    unfit: str = ""
+    """What a table's column is, if that makes it no input unless it is asked for: "dates", say."""
+    as_text: "Array | None" = None
+    """A table's column of numbers as they were written, in case training took that column for categories."""
 
     @property
     def width(self) -> int:
         return prod(self.shape[1:])
+
+    def head(self, rows: int | None = None) -> Values:
+        """The first rows, or all."""
+        [values] = self.read([slice(0, rows)])
+        return values
 
     @property
     def is_numeric(self) -> bool:
@@ -48,6 +59,15 @@ class Part:
 
     origin: str
     arrays: Mapping[str, Array]
+    files: Sequence[str] = ()
+    """For images: each row's file, relative to the folder."""
+    lines: Sequence[int] = ()
+    """For a table: each row's line."""
+
+    def place(self, row: int) -> str:
+        if self.files:
+            return self.files[row]
+        return f"line {self.lines[row]:,} of {self.origin}" if self.lines else f"row {row + 1:,} of {self.origin}"
 
 
 @dataclass(frozen=True)
@@ -57,6 +77,11 @@ class Source:
     parts: Sequence[Part]
     files: Sequence[Path] = ()
     """Every file that the values come from, so that a change can be noticed."""
+    warnings: Sequence[str] = ()
+    is_table: bool = False
+    image: "ImageRule | None" = None
+    splits: Mapping["SplitName", "Source"] = field(default_factory=dict)
+    """Validation and test rows that came with it, as sources of their own."""
 
 
 def held(values: Values) -> Array:

@@ -73,6 +73,14 @@ class Stack:
             done += first.shape[0]
         return slabs
 
+    def single_rows(self, rows: Sequence[int]) -> list[Slab]:
+        return [
+            Slab(slab.part, slice(start := row - slab.rows.start + slab.in_part.start, start + 1), slice(row, row + 1))
+            for slab in self.slabs(self.rows, self.rows)
+            for row in rows
+            if slab.rows.start <= row < slab.rows.stop
+        ]
+
     def read_inputs(self, slabs: Sequence[Slab]) -> Iterator[Values]:
         for values in self._read(self.inputs, slabs):
             yield values.reshape(-1, *self.sample_shape).astype(self.input_type, copy=False)
@@ -83,7 +91,7 @@ class Stack:
             yield values.reshape(len(values), -1)
 
     def place(self, slab: Slab, row: int) -> str:
-        return f"row {slab.in_part.start + row + 1:,} of {self.parts[slab.part].origin}"
+        return self.parts[slab.part].place(slab.in_part.start + row)
 
     def _read(self, names: Sequence[str], slabs: Sequence[Slab]) -> Iterator[Values]:
         for index, own in groupby(slabs, lambda slab: slab.part):

@@ -1,13 +1,13 @@
 """What the target is: the task that it suggests, and one class mapping, by name, for all splits."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from trainreel.engine.data.source import NUMERIC, Values
 from trainreel.engine.errors import InputError
-from trainreel.engine.settings.sections import Task
+from trainreel.engine.settings.data import Task
 
 MAX_CLASSES = 30_000
 LEFT_OUT = -1
@@ -23,7 +23,7 @@ def label_name(value: object) -> str:
     return str(int(value)) if isinstance(value, bool) else str(value).strip()
 
 
-def class_codes(values: Values, index: dict[str, int]) -> Values:
+def class_codes(values: Values, index: Mapping[str, int]) -> Values:
     """Each row's class number, or `LEFT_OUT`. `values` is (rows, 1), or one-hot."""
     if values.shape[1] > 1:
         return np.where(np.isnan(values).any(axis=1), LEFT_OUT, values.argmax(axis=1))
@@ -90,7 +90,7 @@ class Census:
             problem = f"has only {len(self.labels)} different value{'' if self.labels else 's'}"
         if problem:
             raise InputError(
-                f"The target {self.name} {problem}, so it cannot be classified. "
+                f"{self.name} {problem}, so it cannot be classified. "
                 "Choose another data.target, or set data.task to regression."
             )
         if as_numbered:

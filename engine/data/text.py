@@ -14,21 +14,20 @@ from trainreel.engine.data.report import SPLITS, DataReport, Preprocessing, Spli
 from trainreel.engine.data.source import Values, Watch
 from trainreel.engine.errors import InputError
 from trainreel.engine.files import read_text
-from trainreel.engine.settings.sections import DataSettings
+from trainreel.engine.settings.data import DataSettings
 
 MAX_BYTES = 256 * 2**20
 MAX_WORDS = 10_000
 UNKNOWN = "<unk>"
 _WORD = re.compile(r"\n|\S+")
 _PIECE = 2**20
-_NUMBERS_ONLY = re.compile(r"(?i)[-+.\de\s,;|]*\d[\s,;|]*")
 
 
 def read_tokens(settings: DataSettings, watch: Watch) -> TextData:
     if settings.task not in ("auto", "language"):
         raise InputError(f"A text trains a language model, not {settings.task}. Set data.task to auto.")
     paths = dict(zip(SPLITS, (settings.path, settings.validation_path, settings.test_path), strict=True))
-    texts = {split: _read(Path(path), settings) for split, path in paths.items() if path}
+    texts = {split: _read(Path(path)) for split, path in paths.items() if path}
     cut = _characters if settings.tokens == "characters" else _words
     names, tokens = cut(texts, watch)
     if "validation" not in tokens and (held := round(settings.validation_fraction * len(tokens["train"]))):
@@ -67,17 +66,10 @@ def join_tokens(tokens: list[str], steps: Preprocessing) -> str:
     return "".join(tokens) if steps.tokens == "characters" else re.sub(" ?\n ?", "\n", " ".join(tokens))
 
 
-def _read(path: Path, settings: DataSettings) -> str:
+def _read(path: Path) -> str:
     text = read_text(path, MAX_BYTES)
     if "\0" in text:
         raise InputError(f"{path.name} holds binary data, not text. Choose a text file, or set data.format.")
-    lines = [line for line in text[-20_000:].split("\n") if line.strip()]
-    is_table = sum(bool(_NUMBERS_ONLY.fullmatch(line)) for line in lines) > len(lines) / 2
-    if is_table and settings.format == settings.task == "auto":
-        raise InputError(
-            f"{path.name} looks like a table of numbers. Save its inputs and target as .npz or HDF5, "
-            "or set data.format to text to model it as a text."
-        )
     return text
 
 

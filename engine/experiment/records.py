@@ -1,10 +1,12 @@
 """What an experiment records about a run, apart from its steps and weights."""
 
+import hashlib
+import json
 import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, computed_field
 
 from trainreel.engine.data.report import SPLITS, DataReport, SplitName
 from trainreel.engine.settings.recipe import Edit, Recipe
@@ -51,6 +53,20 @@ class ModelReport(Record):
     """Plain PyTorch that builds a preset as `model`. It is shown to users, and never run."""
 
 
+class Code(Record):
+    """A user's model file, and the neighbours that it imports, by their paths from its folder."""
+
+    entry: str
+    name: str
+    files: dict[str, str]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def sha256(self) -> str:
+        """Always worked out afresh, so a file cannot claim the hash of code that is trusted."""
+        return hashlib.sha256(json.dumps([self.entry, self.name, sorted(self.files.items())]).encode()).hexdigest()
+
+
 class Header(Record):
     """What is known before step 1."""
 
@@ -58,6 +74,7 @@ class Header(Record):
     relative_paths: dict[str, str] = {}
     data: DataReport
     model: ModelReport
+    code: Code | None = None
     plans: tuple[Plan, ...]
     given: tuple[str, ...] = ()
     """The arguments of the Python API whose objects a resume needs again."""

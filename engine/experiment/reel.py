@@ -16,9 +16,7 @@ from trainreel.engine.experiment.steps import History, Steps
 from trainreel.engine.experiment.store import Damaged, Table, Transaction
 from trainreel.engine.files import replacing
 from trainreel.engine.settings.recipe import Edit, Recipe
-from trainreel.engine.settings.recipe_files import anchored, data_paths, relative_paths
-
-INTERRUPTED = "The run was interrupted. It goes on from its last snapshot when resumed."
+from trainreel.engine.settings.recipe_files import anchored, file_paths, relative_paths, split_source
 
 
 @dataclass(frozen=True)
@@ -138,11 +136,12 @@ def _as_abandoned(run: Run) -> Run:
 
 
 def _interrupted(outcome: Outcome) -> Outcome:
-    return outcome.model_copy(update={"stop_reason": "interrupted", "message": INTERRUPTED})
+    message = f"The run was interrupted. It goes on from its snapshot at step {outcome.saved_step:,} when resumed."
+    return outcome.model_copy(update={"stop_reason": "interrupted", "message": message})
 
 
 def _located(header: Header, home: Path) -> Header:
     """Data that moved along with the file is preferred to data where it used to be."""
-    nearby = data_paths(anchored(header.recipe.changed(header.relative_paths), home.resolve().parent))
-    found = {key: path for key, path in nearby.items() if Path(path).exists()}
+    nearby = file_paths(anchored(header.recipe.changed(header.relative_paths), home.resolve().parent))
+    found = {key: path for key, path in nearby.items() if split_source(path)[0].exists()}
     return header.model_copy(update={"recipe": header.recipe.changed(found)})

@@ -8,8 +8,11 @@ from trainreel.engine.experiment.records import Scores
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.settings.values import spell
 
+SHARES = {"accuracy", "balanced_accuracy"}
+"""Shown in per cent."""
+
 _TITLES = {"rmse": "RMSE", "lambda": "Damping λ"}
-_BUILT_IN = {"loss", "accuracy", "perplexity", "learning_rate", "gradient_norm"}
+_BUILT_IN = {"loss", "accuracy", "balanced_accuracy", "perplexity", "learning_rate", "gradient_norm"}
 _BUILT_IN |= {"rho", "epsilon", "momentum", "weight_decay", "clip_norm"}
 
 
@@ -21,7 +24,7 @@ def metric_title(name: str) -> str:
 def metric_text(name: str, value: float) -> str:
     if not math.isfinite(value):
         return "NaN" if math.isnan(value) else str(value)
-    if name == "accuracy":
+    if name in SHARES:
         return f"{value:.2%}"
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
 
@@ -52,7 +55,9 @@ def data_facts(report: DataReport, streamed: bool) -> list[tuple[str, str]]:
         ]
     return [
         ("Task", steps.task),
-        ("Inputs", f"{listing(steps.inputs)}: {shape_text(steps.input_shape)} values in each row"),
+        ("Inputs", listing(steps.inputs)),
+        ("Input shape", shape_text(steps.input_shape)),
+        ("Categories", listing(f"{name} ({len(own):,})" for name, own in steps.categories.items())),
         ("Target", listing(steps.target)),
         ("Classes", f"{len(steps.classes):,}: {listing(steps.classes)}" if steps.classes else ""),
         ("Rows", counts),

@@ -96,3 +96,6 @@ FORMATS = {
         '    weights = {{blob.attrs["key"]: torch.tensor(blob[()]) for blob in blobs}}',
     ),
 }
+TITLES = {".onnx": "ONNX, with the preprocessing inside", ".pt2": "torch.export, with the preprocessing inside"}
+"""These two are written by `runnable`."""
+TITLES |= {suffix: form.title for suffix, form in FORMATS.items()}

@@ -1,6 +1,7 @@
 """A run's metrics as a table with one row for each step."""
 
 import csv
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TextIO
@@ -16,7 +17,8 @@ _ROWS_AT_ONCE = 10_000
 
 def as_text(cell: str) -> str:
     """Keeps a spreadsheet from taking a user's name for a formula."""
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+    is_formula = cell.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(r"[-+]\d+(\.\d+)?", cell)
+    return f"'{cell}" if is_formula else cell
 
 
 def columns(steps: Steps, measurements: Sequence[Measurement]) -> dict[str, Series]:

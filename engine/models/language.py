@@ -23,7 +23,7 @@ class LanguageModel(nn.Module):
 
 def language_model_code(vocabulary: int, units: int, layers: int, dropout: float) -> str:
     return (
-        "model = nn.ModuleDict({  # apply in this order, to tokens shaped (length, batch)\n"
+        "from torch import nn\nmodel = nn.ModuleDict({  # apply in this order, to tokens shaped (length, batch)\n"
         f'    "embedding": nn.Embedding({vocabulary}, {_embedding_size(units)}),\n'
         f'    "lstm": nn.LSTM({_embedding_size(units)}, {units}, {layers}),\n'
         f'    "output": nn.Linear({units}, {vocabulary}),\n'

@@ -40,7 +40,7 @@ class _Layer:
         self.code = f"nn.{kind}({', '.join(written)})"
 
 
-def blueprint(settings: ModelSettings, data: Preprocessing) -> Blueprint:
+def preset(settings: ModelSettings, data: Preprocessing) -> Blueprint:
     is_text = data.task == "language"
     kind = settings.kind
     if kind == "auto":
@@ -51,7 +51,7 @@ def blueprint(settings: ModelSettings, data: Preprocessing) -> Blueprint:
 
 
 def _sequential(name: str, layers: list[_Layer]) -> Blueprint:
-    code = "model = nn.Sequential(\n" + "".join(f"    {layer.code},\n" for layer in layers) + ")"
+    code = "from torch import nn\nmodel = nn.Sequential(\n" + "".join(f"    {layer.code},\n" for layer in layers) + ")"
     return Blueprint(name, lambda: nn.Sequential(*(layer.build() for layer in layers)), code)
 
 

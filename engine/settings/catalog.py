@@ -8,10 +8,11 @@ from typing import Any, cast
 from pydantic import ValidationError
 
 from trainreel.engine.errors import InputError, listing, suggestion
+from trainreel.engine.settings.data import DataSettings
 from trainreel.engine.settings.declare import Section
 from trainreel.engine.settings.optimizer import OptimizerSettings
 from trainreel.engine.settings.schedules import SCHEDULES, Schedule
-from trainreel.engine.settings.sections import DataSettings, ModelSettings, StopSettings, TrainingSettings
+from trainreel.engine.settings.sections import ModelSettings, StopSettings, TrainingSettings
 from trainreel.engine.settings.values import Setting, spell, toml_value
 
 MAX_SCHEDULES = 32
@@ -35,6 +36,9 @@ def find_setting(key: str) -> Setting:
     plain = key.strip().lower().replace("-", "_")
     if plain in SETTINGS:
         return SETTINGS[plain]
+    if plain in SECTIONS:
+        example = next(key for key in SETTINGS if key.startswith(plain))
+        raise InputError(f"{plain} is a section, not a setting. Write keys in full, such as {example}.")
     keys = [*SETTINGS, "schedules"]
     name = {"lr": "learning_rate", "eps": "epsilon"}.get(last := plain.rpartition(".")[2], last)
     same_name = [known for known in keys if known.endswith((f".{name}", f".max_{name}"))]

@@ -40,7 +40,7 @@ class OptimizerSettings(Section):
         "Method",
         "How gradients change the weights. Changing it resets the numbers that are not given with it.",
         common=True,
-        unset="adadelta; adam for text",
+        unset="adadelta; adam for text and timm",
     )
     learning_rate: NotNegative | None = setting(
         None,

@@ -7,10 +7,11 @@ from pydantic import Field
 
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.settings.catalog import SECTIONS, SETTINGS, find_setting, live_setting, read_schedules
+from trainreel.engine.settings.data import DataSettings, Task
 from trainreel.engine.settings.declare import Section, Whole
 from trainreel.engine.settings.optimizer import OPTIMIZERS, OptimizerKind, OptimizerSettings
 from trainreel.engine.settings.schedules import AnySchedule
-from trainreel.engine.settings.sections import DataSettings, ModelSettings, StopSettings, Task, TrainingSettings
+from trainreel.engine.settings.sections import ModelSettings, StopSettings, TrainingSettings
 from trainreel.engine.settings.values import Setting, spell
 
 DEFAULT_EPOCHS = 20.0
@@ -76,7 +77,7 @@ class Recipe(Section):
 
     def completed(self, task: Task | None) -> Self:
         """A copy with the defaults that depend on other settings written in, as a run records them."""
-        kind = self.optimizer.kind or ("adam" if task == "language" else "adadelta")
+        kind = self.optimizer.kind or ("adam" if task == "language" or self.model.is_pretrained else "adadelta")
         changes: dict[str, Any] = {f"optimizer.{name}": value for name, value in OPTIMIZERS[kind].defaults.items()}
         limits = ["stop.max_epochs", "stop.max_steps", "stop.max_seconds"]
         changes |= dict.fromkeys(limits, "off")

@@ -13,6 +13,7 @@ from trainreel.engine.errors import InputError, suggestion
 from trainreel.engine.files import read_text, replacing
 from trainreel.engine.settings.catalog import PATH_KEYS, SECTIONS
 from trainreel.engine.settings.recipe import Edit, Recipe
+from trainreel.engine.settings.sections import ModelSettings
 from trainreel.resources import EXAMPLE_RECIPES
 
 VERSION = 1
@@ -27,7 +28,7 @@ EXAMPLES = {
 
 
 def recipe_for(source: str | Path | None, changes: Mapping[str, Any]) -> Recipe:
-    """The recipe for a recipe file, a data file or folder, or `example:NAME`, with changes made.
+    """The recipe for a recipe file, a data file or folder, `file.py:name` or `example:NAME`, with changes made.
 
     Paths in `changes` are relative to the working directory.
     """
@@ -35,11 +36,18 @@ def recipe_for(source: str | Path | None, changes: Mapping[str, Any]) -> Recipe:
         recipe = Recipe()
     elif name := example_name(str(source)):
         recipe = load_recipe(EXAMPLE_RECIPES / f"{name}.toml")
+    elif (own := Recipe().changed({"model.source": source})).model.is_code:
+        recipe = own
     elif Path(source).suffix.lower() in RECIPE_SUFFIXES:
         recipe = load_recipe(Path(source))
     else:
         recipe = Recipe().changed({"data.path": source})
     return anchored(recipe.changed(changes), Path.cwd())
+
+
+def names_code(source: str, changes: Mapping[str, Any]) -> bool:
+    """Whether the caller named the model themselves, rather than through a recipe."""
+    return ModelSettings(source=source or None).is_code or any(key.strip().lower() == "model.source" for key in changes)
 
 
 def example_name(location: str) -> str | None:
@@ -52,20 +60,32 @@ def example_name(location: str) -> str | None:
 
 
 def data_paths(recipe: Recipe) -> dict[str, str]:
-    """The settings that name a file or folder."""
+    """The data settings that name a file or folder."""
     return {key: recipe[key] for key in PATH_KEYS if recipe[key] and not example_name(recipe[key])}
+
+
+def file_paths(recipe: Recipe) -> dict[str, str]:
+    """Those, and the model's. `model.source` keeps its `:name`."""
+    model = {"model.weights": recipe.model.weights, "model.source": recipe.model.is_code and recipe.model.source}
+    return data_paths(recipe) | {key: path for key, path in model.items() if path}
+
+
+def split_source(source: str) -> tuple[Path, str]:
+    """`file.py:name` as the file and the name, which may be empty."""
+    path, _, name = source.rpartition(":")
+    return (Path(path), name) if path.lower().endswith(".py") else (Path(source), "")
 
 
 def anchored(recipe: Recipe, folder: Path) -> Recipe:
     """The recipe with its paths made absolute, from `folder`."""
-    paths = {key: Path(path).expanduser() for key, path in data_paths(recipe).items()}
+    paths = {key: Path(path).expanduser() for key, path in file_paths(recipe).items()}
     return recipe.changed({key: os.path.normpath(folder / path) for key, path in paths.items()})
 
 
 def relative_paths(recipe: Recipe, folder: Path) -> dict[str, str]:
     """The recipe's paths as seen from `folder`. One on another drive stays absolute."""
     folder = folder.resolve()
-    paths = {key: Path(path) for key, path in data_paths(recipe).items()}
+    paths = {key: Path(path) for key, path in file_paths(recipe).items()}
     return {
         key: Path(os.path.relpath(path, folder) if path.drive == folder.drive else path).as_posix()
         for key, path in paths.items()
@@ -84,7 +104,7 @@ def load_recipe(path: Path) -> Recipe:
         language = "JSON" if is_json else "TOML"
         raise InputError(f"{path.name} is not valid {language}: {error}. Correct it and try again.") from error
     # A recipe written on Windows should find its data elsewhere too.
-    portable = {key: location.replace("\\", "/") for key, location in data_paths(recipe).items()}
+    portable = {key: location.replace("\\", "/") for key, location in file_paths(recipe).items()}
     return anchored(recipe.changed(portable), path.resolve().parent)
 
 

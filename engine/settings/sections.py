@@ -1,8 +1,9 @@
-"""The settings for the data, the model, training and stopping."""
+"""The settings for the model, training and stopping."""
 
+import re
 from typing import Annotated, Literal
 
-from pydantic import Field, StrictStr, WithJsonSchema
+from pydantic import Field, JsonValue, StrictStr, WithJsonSchema
 
 from trainreel.engine.settings.declare import (
     AnyPeriod,
@@ -24,65 +25,22 @@ from trainreel.engine.settings.declare import (
     setting,
 )
 
-Task = Literal["classification", "regression", "language"]
 LastBatch = Literal["keep", "wrap", "drop"]
-Axes = Annotated[
-    StrictStr,
-    Field(pattern=r"^n?(chw|hwc|hw|cl|lc|l)$"),
-    WithJsonSchema({"phrase": "chw, hwc or hw for images; cl, lc or l for signals"}),
-]
 Device = Annotated[
     StrictStr,
     Field(pattern=r"^(auto|cpu|mps|cuda(:\d{1,3})?)$"),
     WithJsonSchema({"phrase": "auto, cpu, cuda, cuda:N or mps"}),
 ]
+Arguments = Annotated[dict[str, JsonValue], WithJsonSchema({"phrase": "a table such as {width = 64}"})]
 MetricName = Annotated[StrictStr, Field(min_length=1), WithJsonSchema({"phrase": "a metric's name"})]
 
 
-class DataSettings(Section):
-    path: Location | None = setting(None, "Source", "The data file or folder, or example:NAME.", common=True)
-    validation_path: Location | None = setting(
-        None, "Validation data", "Validation rows that are kept in a file of their own.", unset="none"
-    )
-    test_path: Location | None = setting(
-        None, "Test data", "Test rows that are kept in a file of their own.", unset="none"
-    )
-    format: Literal["auto", "hdf5", "hdf5_list", "npz", "idx", "text"] = setting(
-        "auto", "Format", "How to read the file; auto goes by its content."
-    )
-    inputs: Names | None = setting(None, "Inputs", "The arrays that the model reads.", unset="guessed")
-    target: Names | None = setting(
-        None, "Target", "The arrays that the model predicts. Classification takes one.", unset="guessed"
-    )
-    task: Literal["auto", Task] = setting("auto", "Task", "What to predict; auto goes by the target's values.")
-    validation_fraction: Share = setting(
-        0.1, "Validation share", "The share of rows held out to choose the best weights; 0 trains on all."
-    )
-    split: Literal["auto", "random", "ordered"] = setting(
-        "auto", "Split", "Which rows are held out: auto keeps each class's share; ordered takes the last rows."
-    )
-    scale: Literal["auto", "none", "standard", "unit"] = setting(
-        "auto",
-        "Scaling",
-        "Standard gives each column or channel mean 0 and deviation 1 on the training rows, and unit gives 0 to 1. "
-        "Auto is unit for 8-bit images, else standard.",
-    )
-    shape: Sizes | None = setting(
-        None, "Sample shape", "One sample's shape, for flattened images: [28, 28].", unset="as stored"
-    )
-    axes: Axes | None = setting(
-        None, "Axes", "The stored order of a sample's channels, height, width or length.", unset="guessed"
-    )
-    tokens: Literal["characters", "words"] = setting("characters", "Tokens", "What a text is cut into.")
-    window: Count = setting(32, "Window", "The tokens of a text that one step reads from each stream.")
-    memory_mb: Positive | Auto = setting(
-        "auto", "Memory (MB)", "Data larger than this is streamed. Auto is a third of the machine's memory."
-    )
-
-
 class ModelSettings(Section):
-    kind: Literal["auto", "mlp", "cnn", "lenet", "lstm"] = setting(
-        "auto", "Network", "Auto is an MLP for columns, a CNN for images and signals, an LSTM for text.", common=True
+    kind: Literal["auto", "mlp", "cnn", "lenet", "lstm", "pretrained", "python"] = setting(
+        "auto",
+        "Network",
+        "Auto is what model.source names, or an MLP for columns, a CNN for images and signals, an LSTM for text.",
+        common=True,
     )
     hidden: Sizes | None = setting(
         None,
@@ -96,6 +54,27 @@ class ModelSettings(Section):
     )
     dropout: Share = setting(0.0, "Dropout", "The share of units switched off at random in each step.")
     batch_norm: Flag = setting(False, "Batch norm", "Normalises each hidden layer's output over the batch.")
+    source: Location | None = setting(
+        None, "Your own", "An nn.Module class or factory as file.py:name, or a timm model's name.", unset="a preset"
+    )
+    args: Arguments | None = setting(None, "Arguments", "Keyword arguments for model.source.", unset="none")
+    weights: Location | None = setting(
+        None, "First weights", "A .safetensors file or a state dict to start from.", unset="random"
+    )
+    freeze: Names | None = setting(
+        None,
+        "Freeze",
+        "Layers or patterns such as conv* whose parameters do not train. For timm, backbone is all but the classifier.",
+        unset="none",
+    )
+
+    @property
+    def is_code(self) -> bool:
+        return self.source is not None and re.search(r"(?i)\.py(:[\w.]*)?$", self.source) is not None
+
+    @property
+    def is_pretrained(self) -> bool:
+        return self.source is not None and not self.is_code
 
 
 class TrainingSettings(Section):
@@ -130,6 +109,9 @@ class TrainingSettings(Section):
     )
     last_batch: LastBatch = setting(
         "keep", "Last batch", "An epoch's short last batch is kept, filled from the next epoch, or dropped."
+    )
+    class_weights: Literal["none", "balanced"] = setting(
+        "none", "Class weights", "Balanced makes each class count equally in the loss, however rare it is."
     )
     seed: Annotated[Whole, Field(le=2**32 - 1)] = setting(
         0, "Seed", "Fixes the split, the first weights, the batch order and dropout."

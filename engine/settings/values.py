@@ -95,8 +95,12 @@ def spell(value: Any, *, nested: bool = False) -> str:
         case list() | tuple():
             return f"[{', '.join(spell(item, nested=True) for item in value)}]"
         case dict():
-            return f"{{{', '.join(f'{name} = {spell(item, nested=True)}' for name, item in value.items())}}}"
+            return f"{{{', '.join(f'{_key(name)} = {spell(item, nested=True)}' for name, item in value.items())}}}"
     return str(value)
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else json.dumps(name, ensure_ascii=False)
 
 
 def toml_value(text: str) -> Any:
@@ -122,12 +126,18 @@ def _readings(given: Any, *, splits: bool) -> Iterator[Any]:
         text = value
     with suppress(ValueError):
         value = float(text.replace("−", "-")) if isinstance(value, str) else value
-    yield from (_whole(value), text, text.lower().replace("-", "_"), _TRUTH.get(text.lower(), text))
+    yield from (
+        _whole(value),
+        text,
+        text.lower().replace("-", "_"),
+        _TRUTH.get(text.lower(), text),
+        *([given] if given.isspace() else []),
+    )
     if text != given.strip():  # it was quoted, so a comma is part of the name
         yield [text]
     if splits:
         items = [item.strip() for item in text.split(",")]
-        yield from ([toml_value(item) for item in items], items)
+        yield from ([toml_value(item.replace("−", "-")) for item in items], items)
 
 
 def _whole(value: Any) -> Any:

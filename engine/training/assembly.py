@@ -1,29 +1,32 @@
 """Builds what a run trains with, from its recipe and data. Whatever cannot work is refused here."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 from torch import nn
 
+from trainreel.engine.data.augmenting import AugmentedFeed
 from trainreel.engine.data.dataset import Dataset, TextData
 from trainreel.engine.data.feeds import Feed, resident_feed, text_feed
 from trainreel.engine.data.order import BatchOrder
 from trainreel.engine.data.report import Preprocessing
-from trainreel.engine.data.source import Source, Watch
+from trainreel.engine.data.source import Watch
 from trainreel.engine.data.streaming import StreamedFeed
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.records import ModelReport, Plan
-from trainreel.engine.models.presets import blueprint
+from trainreel.engine.models.designs import design, refuse_preset_settings
+from trainreel.engine.models.starting import freeze, load_first_weights
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.schedules import Plateau
+from trainreel.engine.settings.sections import ModelSettings
 from trainreel.engine.training.evaluation import Evaluator
-from trainreel.engine.training.extension import Extension
 from trainreel.engine.training.extensions.validation import Best, monitor_sign
 from trainreel.engine.training.full_batch import LevenbergMarquardt, QuasiNewton
-from trainreel.engine.training.objectives import Objective, OwnFunctions
+from trainreel.engine.training.objectives import Objective
 from trainreel.engine.training.optimizers import Optimizer, RuleOptimizer
+from trainreel.engine.training.own import OwnObjects
 from trainreel.engine.training.parameters import FlatParameters
 from trainreel.engine.training.planning import check_model_fits, new_plan
 from trainreel.engine.training.rules import RULES
@@ -31,21 +34,6 @@ from trainreel.engine.training.trial import Trial, has_batch_norm, run_trial
 from trainreel.engine.training.updater import Updater
 
 _SCORING_ROWS = 256
-
-
-@dataclass(frozen=True)
-class OwnObjects:
-    """What a program handed to the Python API. None of it is stored, so a resume needs it again."""
-
-    data: Source | None = None
-    model: nn.Module | None = None
-    functions: OwnFunctions = field(default_factory=OwnFunctions)
-    extensions: Sequence[Extension] = ()
-
-    def names(self) -> tuple[str, ...]:
-        given = {"data": self.data, "model": self.model, **vars(self.functions)}
-        extensions = [f"the extension {type(extension).__name__}" for extension in self.extensions]
-        return (*(name for name, value in given.items() if value is not None), *extensions)
 
 
 @dataclass(frozen=True)
@@ -57,6 +45,7 @@ class Assembly:
     model: ModelReport
     samples_per_row: int
     """The streams, for text."""
+    note: str
 
 
 def assemble(
@@ -70,10 +59,13 @@ def assemble(
 ) -> Assembly:
     """Call it inside `training_thread`. With no plan, it makes one."""
     steps = data.report.preprocessing
-    model, report = _model(recipe, data, own.model, device)
-    objective = Objective(steps, device, own.functions)
+    torch.manual_seed(recipe.training.seed)  # again, since a user's file may have drawn numbers
+    model, report = _model(recipe, steps, own, device, fresh=plan is None)
+    objective = Objective(data.report, recipe, device, own.functions)
     trial = run_trial(model, objective, data, device)
     report = report.model_copy(update={"parameters": _count(model)})
+    note = load_first_weights(model, Path(recipe.model.weights)) if recipe.model.weights and plan is None else ""
+    freeze(model, recipe.model.freeze or ())
     best = Best(recipe.stop.monitor, monitor_sign(recipe.stop, trial.metrics))
     plan = plan or new_plan(recipe, data, trial, report.parameters, device)
     _check_combination(recipe, data, model, trial, plan, own)
@@ -83,6 +75,7 @@ def assemble(
     optimizer = _optimizer(recipe, data, model, flat)
     feed = _feed(recipe, data, plan, device, watch)
     cleanup.callback(feed.close)
+    feed = AugmentedFeed(feed, recipe.data.augment, recipe.training.seed) if recipe.data.augment else feed
     is_text = isinstance(data, TextData)
     rows = recipe.data.window if is_text else plan.batch_size
     in_order = is_text or recipe.method.full_batch
@@ -95,34 +88,38 @@ def assemble(
         plan,
         report,
         plan.batch_size if is_text else 1,
+        note,
     )
 
 
 def describe_preset(recipe: Recipe, data: Preprocessing) -> ModelReport:
     """Its name and size, found without the memory or the random numbers that building it takes."""
-    design = blueprint(recipe.model, data)
+    blueprint = design(recipe.model, data, None, fresh=False)
     try:
         with torch.device("meta"):
-            return ModelReport(name=design.name, parameters=_count(design.build()), code=design.code)
+            return ModelReport(name=blueprint.name, parameters=_count(blueprint.build()), code=blueprint.code)
     except RuntimeError as error:
-        raise InputError(f"{design.name} is too large for any memory. Lower the sizes in model.hidden.") from error
+        raise InputError(f"{blueprint.name} is too large for any memory. Lower the sizes in model.hidden.") from error
 
 
 def _count(model: nn.Module) -> int:
     return sum(parameter.numel() for parameter in model.parameters())
 
 
-def _model(recipe: Recipe, data: Dataset, own: nn.Module | None, device: torch.device) -> tuple[nn.Module, ModelReport]:
-    if own is not None:
-        if not isinstance(own, nn.Module):
-            raise InputError(f"The model is a {type(own).__name__}. Give an instance of nn.Module.")
-        if changed := [name for name, value in recipe.model if value != getattr(Recipe().model, name)]:
-            raise InputError(f"model.{changed[0]} describes a preset, but you gave your own model. Leave it out.")
-        return own.to(device), ModelReport(name=type(own).__name__, parameters=0)
-    report = describe_preset(recipe, data.report.preprocessing)
-    check_model_fits(report.parameters, device)
+def _model(
+    recipe: Recipe, data: Preprocessing, own: OwnObjects, device: torch.device, fresh: bool
+) -> tuple[nn.Module, ModelReport]:
+    """Its parameters are counted after the trial batch, which lazy layers need."""
+    if own.model is not None:
+        if not isinstance(own.model, nn.Module):
+            raise InputError(f"The model is a {type(own.model).__name__}. Give an instance of nn.Module.")
+        refuse_preset_settings(recipe.model, tuple(set(ModelSettings.model_fields) - {"weights", "freeze"}))
+        return own.model.to(device), ModelReport(name=type(own.model).__name__, parameters=0)
+    if recipe.model.source is None:
+        check_model_fits(describe_preset(recipe, data).parameters, device)
+    blueprint = design(recipe.model, data, own.module, fresh=fresh)
     # Built on the CPU, so that a seed gives the same first weights on every device.
-    return blueprint(recipe.model, data.report.preprocessing).build().to(device), report
+    return blueprint.build().to(device), ModelReport(name=blueprint.name, parameters=0, code=blueprint.code)
 
 
 def _check_combination(
@@ -133,6 +130,8 @@ def _check_combination(
         raise InputError("Batch norm cannot train on one row at a time. Raise training.batch_size, or turn it off.")
     if not rows["validation"] and any(isinstance(schedule, Plateau) for schedule in recipe.schedules):
         raise InputError("A plateau schedule needs validation rows. Raise data.validation_fraction.")
+    if recipe.data.augment and (len(data.report.preprocessing.input_shape) != 3 or recipe.method.full_batch):
+        raise InputError("data.augment is for images that train in batches. Leave it out, or give data.shape.")
     if not recipe.method.full_batch:
         return
     if isinstance(data, TextData) or plan.window_rows is not None:

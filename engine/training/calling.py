@@ -1,65 +1,31 @@
 """A run inside a user's program: their objects go in, and plain callbacks come out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from trainreel.engine.data.source import NUMERIC, Array, Part, Source, held
-from trainreel.engine.errors import Cancelled, InputError
+from trainreel.engine.errors import Cancelled
 from trainreel.engine.experiment.steps import Steps
 from trainreel.engine.export.metrics_csv import columns
-from trainreel.engine.training.assembly import OwnObjects
 from trainreel.engine.training.controls import Controls, stopping_on_signals
 from trainreel.engine.training.devices import looking
 from trainreel.engine.training.events import EpochEnd, Event, NewBest
-from trainreel.engine.training.extension import Extension
 from trainreel.engine.training.launch import Launcher
 from trainreel.engine.training.live import LiveRun
-from trainreel.engine.training.objectives import LossFunction, MetricsFunction, OwnFunctions
+from trainreel.engine.training.own import OwnObjects
 
 _Callback = Callable[[dict[str, Any]], object] | None
 
 
-def own_objects(
-    data: Any,
-    validation: Any,
-    test: Any,
-    model: nn.Module | None,
-    loss: LossFunction | None,
-    metrics: MetricsFunction | None,
-    test_metrics: MetricsFunction | None,
-    extensions: Sequence[Extension],
-) -> OwnObjects:
-    splits = {"": data, "validation_": validation, "test_": test}
-    arrays = {prefix + name: array for prefix, rows in splits.items() for name, array in _arrays(rows).items()}
-    if arrays and data is None:
-        raise InputError("validation and test go with tensors. For files, set data.validation_path or data.test_path.")
-    source = Source([Part("the given data", arrays)]) if arrays else None
-    return OwnObjects(source, model, OwnFunctions(loss, metrics, test_metrics), tuple(extensions))
-
-
-def _arrays(rows: Any) -> dict[str, Array]:
-    if rows is None:
-        return {}
-    if not isinstance(rows, tuple | list) or len(rows) != 2:
-        raise InputError(f"The data is a {type(rows).__name__}. Give a path, or (inputs, target) as tensors or arrays.")
-    arrays = {}
-    for name, given in zip(("inputs", "target"), rows, strict=True):
-        values = given.numpy(force=True) if isinstance(given, Tensor) else np.asarray(given)
-        if not values.ndim:
-            raise InputError(f"The {name} are a {type(given).__name__} with no rows. Give a tensor or an array.")
-        arrays[name] = held(values if values.dtype.kind in NUMERIC else values.astype(str))
-    return arrays
-
-
 class Call:
-    def __init__(self, own: OwnObjects, post_batch: _Callback, post_epoch: _Callback, post_best: _Callback) -> None:
-        self.launcher = Launcher(Controls(), self._report, own)
+    def __init__(
+        self, own: OwnObjects, post_batch: _Callback, post_epoch: _Callback, post_best: _Callback, trust_code: bool
+    ) -> None:
+        self.launcher = Launcher(Controls(), self._report, own, trust_code)
         self._callbacks = {Steps: post_batch, EpochEnd: post_epoch, NewBest: post_best}
         self._model: nn.Module = nn.Identity()
 

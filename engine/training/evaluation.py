@@ -34,7 +34,7 @@ class Evaluator:
             self.model.eval()
             for batch in self.feed.batches(split, self.batch_size):
                 watch(job, metrics.steps * self.batch_size / self.feed.rows(split))
-                _, memory = self.objective.step(self.model, batch, memory, metrics, purpose)
+                _, memory = self.objective.step(self.model, batch, memory, metrics, purpose, split)
                 metrics.end_step()
         return {name: series.overall() for name, series in metrics.collect().items()}
 

@@ -64,7 +64,7 @@ class LevenbergMarquardt:
         if count > MAX_PARAMETERS or rows * outputs * count**2 > MAX_PRODUCTS:
             most = min(MAX_PARAMETERS, math.isqrt(MAX_PRODUCTS // (rows * outputs)))
             raise InputError(
-                f"The model has {count:,} parameters, but with {rows:,} rows of {outputs:,} outputs "
+                f"The model has {count:,} parameters, but with {rows:,} rows and {rows * outputs:,} errors "
                 f"Levenberg-Marquardt takes at most {most:,}. Use a smaller model, such as model.hidden = [10], "
                 "or another optimizer."
             )

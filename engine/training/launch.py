@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,17 +16,22 @@ from trainreel.engine.data.source import Watch
 from trainreel.engine.errors import Cancelled, DataMoved, InputError, listing
 from trainreel.engine.experiment.lock import holding
 from trainreel.engine.experiment.recorder import Recorder
-from trainreel.engine.experiment.records import Header, Note, Plan, Run
+from trainreel.engine.experiment.records import Code, Header, Note, Run
 from trainreel.engine.experiment.reel import Reel, is_experiment
 from trainreel.engine.experiment.store import SUFFIX, Damaged
+from trainreel.engine.models import trust
+from trainreel.engine.models.code import gather, running
 from trainreel.engine.settings.catalog import PATH_KEYS, find_setting
 from trainreel.engine.settings.recipe import Edit, Recipe
 from trainreel.engine.settings.recipe_files import anchored, data_paths
-from trainreel.engine.training.assembly import Assembly, OwnObjects, assemble
+from trainreel.engine.settings.scheduling import steps_left
+from trainreel.engine.settings.triggers import Progress
+from trainreel.engine.training.assembly import Assembly, assemble
 from trainreel.engine.training.controls import Controls
 from trainreel.engine.training.devices import choose_device, is_available, training_thread
 from trainreel.engine.training.events import Activity, Report
 from trainreel.engine.training.live import LiveRun
+from trainreel.engine.training.own import OwnObjects
 from trainreel.engine.training.planning import inherited_plan
 from trainreel.engine.training.state import unpack
 
@@ -38,6 +43,7 @@ class Launcher:
     controls: Controls
     report: Report
     own: OwnObjects = field(default_factory=OwnObjects)
+    trust_code: bool = False
     prepare: Callable[[OpenedData, Watch], Dataset] = OpenedData.prepare
 
     @contextmanager
@@ -49,14 +55,17 @@ class Launcher:
             if path.exists():
                 Reel(path).run_ids()
             device = choose_device(recipe.training.device)
-            data = self._data(recipe)
+            code = gather(str(recipe.model.source)) if recipe.model.is_code else None
+            own = self._enter(recipe, device, code, recipe.model.source, cleanup)
+            data = self._data(recipe, own)
             recipe = recipe.completed(data.report.preprocessing.task)
             recipe.check()
-            parts = self._assemble(recipe, data, device, None, cleanup)
+            parts = assemble(recipe, data, own, device, None, self.watch, cleanup)
             header = Header(
                 recipe=recipe,
                 data=data.report,
                 model=parts.model,
+                code=code,
                 plans=(parts.plan,),
                 given=self.own.names(),
                 started=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -65,6 +74,8 @@ class Launcher:
             live.trainer.steering.check_ahead(live.trainer.progress())
             for edit in recipe.edits:
                 live.recorder.add(edit)
+            for text in filter(None, [parts.note, _late_edits(recipe, parts)]):
+                live.recorder.add(Note(step=0, text=text))
             yield live
 
     @contextmanager
@@ -83,7 +94,6 @@ class Launcher:
             }
             edits = [Edit.read(0, key, value) for key, value in changes.items() if key not in places]
             recipe = anchored(run.header.recipe.changed(places), Path.cwd())
-            data = self._same_data(recipe, run)
             state, notes = _last_sound_snapshot(reel, run)
             step, plans = state["updater"]["step"], run.header.plans
             device = torch.device(plans[-1].device) if is_available(plans[-1].device) else choose_device("auto")
@@ -94,7 +104,9 @@ class Launcher:
                     f"The plan changed: {differences}. From here the weights may differ from an unbroken run's."
                 )
             header = run.header.model_copy(update={"recipe": recipe, "plans": plans})
-            parts = self._assemble(recipe, data, device, plan, cleanup)
+            own = self._enter(recipe, device, header.code, None, cleanup)
+            parts = assemble(recipe, self._same_data(recipe, own, run), own, device, plan, self.watch, cleanup)
+            notes += _code_changes(header)
             live = self._live(parts, header, Recorder(path, header, run.id), lock, cleanup)
             live.restore(state, run.edits)
             live.recorder.rewind(step)
@@ -113,16 +125,23 @@ class Launcher:
         lock.enter_context(holding(path))
         return lock
 
-    def _data(self, recipe: Recipe) -> Dataset:
+    def _data(self, recipe: Recipe, own: OwnObjects) -> Dataset:
         # A user's module must work on the user's tensors afterwards, so they are not scaled unasked.
-        verbatim = self.own.model is not None and self.own.data is not None and recipe.data.scale in ("auto", "none")
-        return self.prepare(open_data(recipe, self.own.data, verbatim=verbatim), self.watch)
+        verbatim = (
+            (own.model is not None or own.module is not None)
+            and own.data is not None
+            and recipe.data.scale in ("auto", "none")
+        )
+        data = self.prepare(open_data(recipe, own.data, verbatim=verbatim), self.watch)
+        self.watch("Building the model", 0)
+        return data
 
-    def _same_data(self, recipe: Recipe, run: Run) -> Dataset:
+    def _same_data(self, recipe: Recipe, own: OwnObjects, run: Run) -> Dataset:
         for key, location in data_paths(recipe).items():
             if not Path(location).exists():
                 raise DataMoved(key, location)
-        data, stored = self._data(recipe), run.header.data
+        stored = run.header.data
+        data = self._data(recipe.changed({"data.companions": stored.companions}), own)
         if (data.report.fingerprint, data.report.rows) != (stored.fingerprint, stored.rows):
             raise InputError(
                 f"The data has changed since run {run.id} began, so the run cannot go on. "
@@ -144,18 +163,37 @@ class Launcher:
                 "Resume it from Python, with trainreel.engine.resume and the same objects."
             )
 
-    def _assemble(
-        self, recipe: Recipe, data: Dataset, device: torch.device, plan: Plan | None, cleanup: ExitStack
-    ) -> Assembly:
-        self.watch("Building the model", 0)
+    def _enter(
+        self, recipe: Recipe, device: torch.device, code: Code | None, source: str | None, cleanup: ExitStack
+    ) -> OwnObjects:
+        """Sets this thread up for the run, and runs its code. `source` is where that was just read, if it was."""
         cleanup.enter_context(training_thread(device, recipe.training.seed))
-        return assemble(recipe, data, self.own, device, plan, self.watch, cleanup)
+        if code is None:
+            return self.own
+        trust.require(code, source, agreed=self.trust_code)
+        module = cleanup.enter_context(running(code, str(recipe.model.source)))
+        return self.own.with_code(module, needs_data=recipe.data.path is None)
 
     def _live(
         self, parts: Assembly, header: Header, recorder: Recorder, lock: ExitStack, cleanup: ExitStack
     ) -> LiveRun:
         cleanup.callback(recorder.close)
         return LiveRun(parts, header, recorder, self.own.extensions, self.controls, self.report, lock)
+
+
+def _late_edits(recipe: Recipe, parts: Assembly) -> str:
+    end = steps_left(recipe, Progress(), parts.updater.order.epochs_per_step)
+    late = [edit for edit in recipe.edits if edit.step > end]
+    if not late or any(edit.setting.startswith("stop.") for edit in recipe.edits):
+        return ""
+    return f"The run ends at step {end:,}, so the edit at step {late[0].step:,} applies only if it is resumed."
+
+
+def _code_changes(header: Header) -> list[str]:
+    with suppress(InputError):  # a file that is gone, or no longer parses, differs too
+        if header.code is None or gather(str(header.recipe.model.source)) == header.code:
+            return []
+    return ["The model's code on disk has changed. This run goes on with its stored source; a new run uses the file."]
 
 
 def _last_sound_snapshot(reel: Reel, run: Run) -> tuple[dict[str, Any], list[str]]:

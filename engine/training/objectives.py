@@ -9,9 +9,10 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, mse_loss
 
 from trainreel.engine.data.feeds import PADDING, Batch
-from trainreel.engine.data.report import Preprocessing
+from trainreel.engine.data.report import DataReport, SplitName
 from trainreel.engine.errors import InputError, shape_text
 from trainreel.engine.models.language import Memory
+from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.training.metrics import Metrics
 
 Purpose = Literal["train", "validate", "score"]
@@ -19,7 +20,18 @@ LossFunction = Callable[[Tensor, Tensor], Tensor]
 MetricsFunction = Callable[[Tensor, Tensor], Mapping[str, Any]]
 
 BY_TARGET = "rmse_by_target/"
-RESERVED = {"step", "epoch", "seconds", "loss", "accuracy", "rmse", "perplexity", "gradient_norm", "lambda"}
+RESERVED = {
+    "step",
+    "epoch",
+    "seconds",
+    "loss",
+    "accuracy",
+    "balanced_accuracy",
+    "rmse",
+    "perplexity",
+    "gradient_norm",
+    "lambda",
+}
 RESERVED |= {"learning_rate", "rho", "epsilon", "momentum", "weight_decay", "clip_norm"}
 MAX_METRICS = 64
 
@@ -32,14 +44,27 @@ class OwnFunctions:
 
 
 class Objective:
-    def __init__(self, data: Preprocessing, device: torch.device, own: OwnFunctions) -> None:
-        self._data = data
+    def __init__(self, report: DataReport, recipe: Recipe, device: torch.device, own: OwnFunctions) -> None:
+        self._data = data = report.preprocessing
         self._own = own
         self._units = torch.tensor(data.target_scaling.scale, device=device)
         self._names: set[str] = set()
+        self._weighted = recipe.training.class_weights == "balanced"
+        if self._weighted and (data.classes is None or own.loss):
+            raise InputError("training.class_weights is for classification with the built-in loss. Set it to none.")
+        if isinstance(own.loss, type):
+            raise InputError(f"The loss is the class {own.loss.__name__}. Give an instance of it, or a function.")
+        balancing = self._weighted or recipe.stop.monitor == "balanced_accuracy"
+        self._balance = {split: _balance(rows).to(device) for split, rows in report.class_rows.items() if balancing}
 
     def step(
-        self, model: nn.Module, batch: Batch, memory: Memory, metrics: Metrics, purpose: Purpose
+        self,
+        model: nn.Module,
+        batch: Batch,
+        memory: Memory,
+        metrics: Metrics,
+        purpose: Purpose,
+        split: SplitName = "train",
     ) -> tuple[Tensor, Memory]:
         """The loss, and what to carry to the next batch with its gradient cut."""
         target = batch.target
@@ -58,6 +83,9 @@ class Objective:
         with torch.no_grad():
             if fits:
                 self._measure(output, target, metrics, purpose)
+            if fits and self._balance and purpose != "train":
+                hits = (output.argmax(1) == target) * self._balance[split][target]
+                metrics.record("balanced_accuracy", hits.sum(), rows, summed=True)
             if self._data.task == "language":
                 metrics.record("perplexity", loss.exp(), rows, mean="geometric")
             for function in (self._own.metrics, None if purpose == "train" else self._own.test_metrics):
@@ -85,6 +113,8 @@ class Objective:
     def _loss(self, output: Tensor, target: Tensor) -> Tensor:
         if self._data.task == "regression":
             return mse_loss(output.reshape(target.shape), target)
+        if self._weighted:
+            return (cross_entropy(output, target, reduction="none") * self._balance["train"][target]).mean()
         return cross_entropy(output, target)
 
     def _measure(self, output: Tensor, target: Tensor, metrics: Metrics, purpose: Purpose) -> None:
@@ -108,6 +138,12 @@ class Objective:
             if isinstance(value, Tensor) and value.numel() != 1:
                 raise InputError(f"The metric {name} has the shape {shape_text(value.shape)}. Return its mean.")
             metrics.record(name, value if isinstance(value, Tensor) else float(value), float(weight))
+
+
+def _balance(class_rows: tuple[int, ...]) -> Tensor:
+    """Weights with mean 1 over the rows, under which each class that has rows counts the same."""
+    rows = torch.tensor(class_rows, dtype=torch.float32)
+    return torch.where(rows > 0, rows.sum() / (rows.count_nonzero() * rows), 1)
 
 
 def note_metric_name(name: object, known: set[str]) -> None:

@@ -12,7 +12,7 @@ class FlatParameters:
     def __init__(self, model: nn.Module) -> None:
         named = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
         if not named:
-            raise InputError("The model has no parameters to train. Unfreeze some.")
+            raise InputError("The model has no parameters to train. Take some out of model.freeze.")
         for name, parameter in named.items():
             if parameter.dtype != torch.float32:
                 raise InputError(f"The parameter {name} is {parameter.dtype}. Call model.float() first.")

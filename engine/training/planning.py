@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
+from trainreel.engine.data.budget import exceeds_budget, memory_budget
 from trainreel.engine.data.dataset import ArrayData, Dataset, TextData
-from trainreel.engine.data.opening import exceeds_budget, memory_budget
 from trainreel.engine.data.windows import rows_per_window
 from trainreel.engine.errors import InputError, byte_size
 from trainreel.engine.experiment.records import Plan

@@ -22,6 +22,8 @@ from trainreel.engine.training.stopping import Ending, diverged, limit_met, limi
 from trainreel.engine.training.updater import Updater
 
 _NAP_SECONDS = 0.02
+_EARLY_SNAPSHOTS = trigger(["1 s", "2 s", "4 s", "8 s", "16 s"])
+"""A model learns most in its first seconds, so a kill then should not leave it untrained."""
 
 
 class Trainer:
@@ -64,7 +66,8 @@ class Trainer:
                 if trigger(extension.period).fires(before, reached):
                     extension.run(self.moment())
                     reached = replace(reached, bests=self.validation.best.count)
-            if trigger(self.steering.now.recipe.training.snapshot_period).fires(before, reached):
+            period = trigger(self.steering.now.recipe.training.snapshot_period)
+            if period.fires(before, reached) or (period.unit == "second" and _EARLY_SNAPSHOTS.fires(before, reached)):
                 snapshot()
             before = reached
         return steps

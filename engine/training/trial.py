@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from trainreel.engine.data.dataset import Dataset, TextData
 from trainreel.engine.data.feeds import Batch
-from trainreel.engine.errors import InputError, shape_text
+from trainreel.engine.errors import InputError, shape_text, users_line
 from trainreel.engine.training.devices import looking
 from trainreel.engine.training.metrics import Metrics
 from trainreel.engine.training.objectives import Objective
@@ -49,10 +49,11 @@ def run_trial(model: nn.Module, objective: Objective, data: Dataset, device: tor
             raise InputError("The loss does not depend on any trainable parameter. Check the model and the loss.")
     except InputError:
         raise
-    except (RuntimeError, ValueError, IndexError, TypeError) as error:
+    except Exception as error:
+        reason = str(error).strip().partition("\n")[0] or type(error).__name__
         raise InputError(
             f"A trial batch of {shape_text(batch.inputs.shape)} failed{watcher.place}: "
-            f"{str(error).strip().splitlines()[0].rstrip('.')}. Make the model and the loss fit the data."
+            f"{reason.rstrip('.')}{users_line(error)}. Make the model and the loss fit the data."
         ) from error
     for buffer, before in zip(model.buffers(), buffers, strict=True):
         buffer.copy_(before)

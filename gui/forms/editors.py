@@ -15,7 +15,7 @@ from trainreel.gui.widgets import tool_button
 
 _NOTCHES_PER_DECADE = 20
 _TITLES = {kind: method.title for kind, method in OPTIMIZERS.items()}
-_TITLES |= {"mlp": "MLP", "cnn": "CNN", "lenet": "LeNet", "lstm": "LSTM"}
+_TITLES |= {".": "point", ",": "comma", "mlp": "MLP", "cnn": "CNN", "lenet": "LeNet", "lstm": "LSTM"}
 
 
 class Editor(QWidget):
@@ -50,6 +50,7 @@ class Editor(QWidget):
 class FlagEditor(Editor):
     def __init__(self) -> None:
         self.box = QCheckBox()
+        self.box.setMinimumWidth(1)  # its reason for being greyed must not widen the form
         super().__init__(self.box)
         self.box.clicked.connect(self._clicked)
 

@@ -60,7 +60,7 @@ class SchedulePreview(QWidget):
         course.check(Progress(), steps_left(recipe, Progress(), epochs_per_step), epochs_per_step)
         epochs, values = forecast(course, recipe, epochs_per_step)
         self.values = [value for value in values if math.isfinite(value)]
-        self._caption = f"{SETTINGS[key].label}: {values[0]:.3g} → {values[-1]:.3g} in {float(epochs):.3g} epochs"
+        self._caption = f"{SETTINGS[key].label}: {values[0]:.3g} → {values[-1]:.3g}, {float(epochs):.3g} epochs"
 
     def paintEvent(self, event: QEvent) -> None:
         with QPainter(self) as painter:
@@ -68,7 +68,8 @@ class SchedulePreview(QWidget):
             if not self.values:
                 return
             painter.setPen(QColor(theme().faint))
-            painter.drawText(self.rect().adjusted(6, 2, -4, 0), Qt.AlignmentFlag.AlignTop, self._caption)
+            caption = self.fontMetrics().elidedText(self._caption, Qt.TextElideMode.ElideLeft, self.width() - 10)
+            painter.drawText(self.rect().adjusted(6, 2, -4, 0), Qt.AlignmentFlag.AlignTop, caption)
             area = QRectF(self.rect().adjusted(6, self.fontMetrics().height() + 8, -6, -5))
             top = max(self.values) or 1
             points = [

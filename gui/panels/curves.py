@@ -8,7 +8,6 @@ from PySide6.QtWidgets import (
     QCheckBox,
     QComboBox,
     QHBoxLayout,
-    QLabel,
     QMenu,
     QSlider,
     QStackedWidget,
@@ -21,7 +20,6 @@ from trainreel.engine.experiment.wording import metric_title
 from trainreel.gui.plots.board import Board, Look
 from trainreel.gui.plots.lines import EXACT, XAxis
 from trainreel.gui.session import Session
-from trainreel.gui.theme import theme
 from trainreel.gui.throttle import Throttle
 from trainreel.gui.widgets import button_text, label, named, scrolling, tool_button
 
@@ -49,8 +47,6 @@ class CurvesPanel(QWidget):
         chooser = tool_button("Plots ", tip="Choose which metrics are plotted", flat=False)
         chooser.setMenu(self.metrics)
         chooser.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
-        self._legend = QLabel(textFormat=Qt.TextFormat.RichText, alignment=Qt.AlignmentFlag.AlignCenter)
-        self._legend.setMinimumWidth(1)
         self._empty = label(faint=True, wrap=True, scale=1.15)
         self._empty.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self._empty.setMargin(40)
@@ -71,7 +67,6 @@ class CurvesPanel(QWidget):
         column.setSpacing(2)
         column.addLayout(bar)
         column.addWidget(self._pages, 1)
-        column.addWidget(self._legend)
         self._frames = Throttle(self, self._advance, _FRAME_MILLISECONDS)
         for signal in (session.advanced, session.marked):
             signal.connect(self._frames.request)
@@ -85,25 +80,12 @@ class CurvesPanel(QWidget):
         self.redraw()
 
     def redraw(self) -> None:
-        session, colours = self._session, theme()
+        session = self._session
         look = Look(cast(XAxis, self.axis.currentText()), self.log.isChecked(), self.smoothing.value() / 100)
         metrics = [name for name, shown in self._metrics().items() if shown]
         self.board.show_runs(session.shown, session.live, metrics, look)
         self._pages.setCurrentWidget(self._scroll if metrics else self._empty)
         self._explain_emptiness()
-        alone = len(session.shown) == 1
-        own = colours.run_colour(session.shown[0].run.id).name() if alone else colours.faint
-        measured = colours.validation if alone else own
-        entries = [
-            (own, "━", "training"),
-            (colours.tint(own, 0.4).name(), "█", "every step"),
-            (measured, "–●–", "validation"),
-            (measured, "★", "best"),
-            (colours.faint, "┆", "edit"),
-            (colours.error, "✕", "NaN"),
-        ]
-        parts = [f"<span style='color:{colour}'>{sign}</span>&nbsp;{meaning}" for colour, sign, meaning in entries]
-        self._legend.setText(("&nbsp;" * 5).join(parts) if metrics else "")
 
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.PaletteChange:

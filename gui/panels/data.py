@@ -1,47 +1,186 @@
-"""The Data tab: what was understood of the data, and the model that it gives."""
+"""The Data tab: what was understood of the data, and the means to correct it."""
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFormLayout, QFrame, QScrollArea, QWidget
+from functools import partial
+from typing import Any
 
-from trainreel.engine.experiment.wording import data_facts
-from trainreel.gui.session import Session
-from trainreel.gui.widgets import label
+from PySide6.QtCore import QEvent, QSize, Qt
+from PySide6.QtGui import QIcon, QImage, QPixmap
+from PySide6.QtWidgets import (
+    QFrame,
+    QHBoxLayout,
+    QListWidget,
+    QListWidgetItem,
+    QPushButton,
+    QScrollArea,
+    QVBoxLayout,
+    QWidget,
+)
+
+from trainreel.engine.data.glance import Thumbnail
+from trainreel.engine.errors import listing, shape_text
+from trainreel.engine.settings.catalog import SETTINGS
+from trainreel.gui.forms.editors import SteadyComboBox
+from trainreel.gui.jobs import Preview
+from trainreel.gui.panels.data_tables import ColumnTable, class_table
+from trainreel.gui.session import Phase, Session
+from trainreel.gui.theme import theme
+from trainreel.gui.widgets import fixed_width_view, label, named
+
+_THUMBNAIL = 56
 
 
 class DataPanel(QScrollArea):
     def __init__(self, session: Session) -> None:
         super().__init__(widgetResizable=True)
         self.setFrameShape(QFrame.Shape.NoFrame)
-        self._previewer = session.previewer
-        session.previewer.changed.connect(self._refresh)
+        self._session = session
+        self._shown: object = None
+        self._controls: list[QWidget] = []
+        self.remedies: dict[str, QPushButton] = {}
+        for signal in (session.previewer.changed, session.draft.changed, session.stateChanged):
+            signal.connect(self._refresh)
+
+    def showEvent(self, event: QEvent) -> None:
+        self._session.previewer.look_closer()
         self._refresh()
 
-    def _refresh(self) -> None:
-        page = QWidget()
-        rows = QFormLayout(page)
-        rows.setContentsMargins(16, 14, 16, 14)
-        rows.setHorizontalSpacing(18)
-        rows.setVerticalSpacing(8)
-        for name, text in self._facts():
-            if text:
-                value = label(text, wrap=True)
-                value.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-                rows.addRow(label(name, faint=True), value)
-        self.setWidget(page)
+    def changeEvent(self, event: QEvent) -> None:
+        super().changeEvent(event)
+        if event.type() == QEvent.Type.PaletteChange:
+            self._refresh()
 
-    def _facts(self) -> list[tuple[str, str]]:
-        preview = self._previewer.preview
-        facts = [("Data", "Reading…" if self._previewer.reading else preview.outline), ("Problem", preview.problem)]
-        if preview.outline:
-            facts.append(("Memory", "It will be streamed. A scan before the first run finds its classes and scaling."))
-        if preview.data is not None:
-            facts += [
-                *data_facts(preview.data, preview.streamed),
-                *(("Warning", text) for text in preview.data.warnings),
-            ]
+    def _refresh(self) -> None:
+        session = self._session
+        preview, reading = session.previewer.preview, session.previewer.reading
+        shown = (id(preview), self._warnings(preview), theme())
+        # While a change is read in, the last page stays, so that the list does not jump under the pointer.
+        if self.isVisible() and shown != self._shown and not (reading and self._shown):
+            self._shown, self._preview = shown, preview
+            self._build(preview)
+        for control in self._controls:
+            control.setEnabled(session.phase is Phase.IDLE and not reading)
+
+    def _warnings(self, preview: Preview) -> list[str]:
+        """Without those that the settings have dealt with."""
+        if preview.data is None:
+            return []
+        recipe, remedies = self._session.draft.shown, preview.data.remedies
+        return [
+            text
+            for text in preview.data.warnings
+            if text not in remedies or recipe.changed(remedies[text].changes) != recipe
+        ]
+
+    def _build(self, preview: Preview) -> None:
+        old, place = self.takeWidget(), self.verticalScrollBar().value()
+        page = QWidget()
+        column = QVBoxLayout(page)
+        column.setContentsMargins(14, 12, 14, 12)
+        column.setSpacing(8)
+        self._controls, self.remedies = [], {}
+        column.addWidget(label(self._headline(preview), bold=True, wrap=True))
+        if preview.contents:
+            column.addLayout(self._choices(preview))
+        for text in self._warnings(preview):
+            column.addWidget(self._warning(text, preview))
+        if preview.thumbnails:
+            column.addWidget(_gallery(preview.thumbnails))
+        if preview.contents:
+            self.columns = ColumnTable(preview, self._session.draft.recipe)
+            self.columns.chosen.connect(self._change)
+            self._controls.append(self.columns)
+            column.addWidget(self.columns)
+        if preview.data is not None and preview.data.preprocessing.task != "language":
+            column.addWidget(class_table(preview.data))
         if preview.model is not None:
-            facts += [
-                ("Model", f"{preview.model.name}, {preview.model.parameters:,} parameters"),
-                ("In PyTorch", preview.model.code),
-            ]
-        return facts
+            column.addWidget(
+                label(f"{preview.model.name}, {preview.model.parameters:,} parameters", bold=True, wrap=True)
+            )
+            column.addWidget(code := named(fixed_width_view(), "The model in PyTorch"))
+            code.setPlainText(preview.model.code)
+            code.setFixedHeight(code.fontMetrics().lineSpacing() * (min(preview.model.code.count("\n"), 24) + 2))
+            code.setVisible(bool(preview.model.code))
+        column.addStretch()
+        self.setWidget(page)
+        self.verticalScrollBar().setValue(place)
+        if old is not None:  # a control on it may be the one that is signalling
+            old.setParent(self)
+            old.hide()
+            old.deleteLater()
+
+    def _headline(self, preview: Preview) -> str:
+        if preview.data is not None:
+            steps, rows = preview.data.preprocessing, preview.data.rows
+            counts = listing(f"{count:,} {split}" for split, count in rows.items() if count)
+            if steps.vocabulary is not None:
+                return f"A text of {counts} {steps.tokens}, {len(steps.vocabulary):,} of them different"
+            each = shape_text(steps.input_shape) + ("" if steps.input_shape[1:] else " values")
+            return f"{counts} rows of {each}{', streamed' if preview.streamed else ''}"
+        if preview.outline:
+            return f"{preview.outline}. It will be streamed; a scan before the first run finds its classes and scaling."
+        if preview.problem:
+            return "Choose the target and the inputs." if preview.contents else "The data could not be read."
+        if self._session.previewer.reading:
+            return "Reading…"
+        return "Choose data under Source, or start a run to take it from your model file's datasets()."
+
+    def _choices(self, preview: Preview) -> QHBoxLayout:
+        steps, guessed = (preview.data.preprocessing, preview.data.guessed) if preview.data else (None, ())
+        self.target, self.task = named(SteadyComboBox(), "Target"), named(SteadyComboBox(), "Task")
+        self.target.addItems([entry.name for entry in preview.contents])
+        self.target.setPlaceholderText(listing(steps.target) if steps else "Choose…")
+        self.target.setCurrentIndex(self.target.findText(steps.target[0]) if steps and not steps.target[1:] else -1)
+        self.task.addItems([task for task in SETTINGS["data.task"].choices if task != "language"])
+        self.task.setCurrentText(steps.task if steps else self._session.draft.recipe.data.task)
+        self.target.textActivated.connect(self._choose_target)
+        self.task.textActivated.connect(self._choose_task)
+        self._controls += [self.target, self.task]
+        row = QHBoxLayout()
+        for key, box in (("data.target", self.target), ("data.task", self.task)):
+            row.addWidget(label(f"{SETTINGS[key].label}{' (a guess)' if key in guessed else ''}"))
+            row.addWidget(box, 1)
+            row.addSpacing(10)
+        return row
+
+    def _warning(self, text: str, preview: Preview) -> QFrame:
+        frame, colour = QFrame(), theme().validation
+        frame.setObjectName("warning")
+        frame.setStyleSheet(
+            f"#warning {{ background: {theme().tint(colour, 0.12).name()}; border-left: 3px solid {colour} }}"
+        )
+        row = QHBoxLayout(frame)
+        row.setContentsMargins(10, 4, 6, 4)
+        row.addWidget(label(text, wrap=True), 1)
+        if preview.data is not None and (remedy := preview.data.remedies.get(text)):
+            row.addWidget(button := QPushButton(remedy.label))
+            button.clicked.connect(partial(self._change, remedy.changes))
+            self.remedies[remedy.label] = button
+            self._controls.append(button)
+        return frame
+
+    def _choose_target(self, name: str) -> None:
+        inputs = [own for own in self._session.draft.recipe.data.inputs or () if own != name]
+        self._change({"data.target": [name], "data.inputs": inputs or None, "data.task": "auto"})
+
+    def _choose_task(self, task: str) -> None:
+        self._change({"data.task": task})
+
+    def _change(self, changes: dict[str, Any], *_: object) -> None:
+        self._session.draft.set(changes)
+
+
+def _gallery(thumbnails: tuple[Thumbnail, ...]) -> QListWidget:
+    view = named(QListWidget(), "Images as the network sees them", "Training images as the network sees them")
+    view.setViewMode(QListWidget.ViewMode.IconMode)
+    view.setMovement(QListWidget.Movement.Static)
+    view.setResizeMode(QListWidget.ResizeMode.Adjust)
+    view.setSelectionMode(QListWidget.SelectionMode.NoSelection)
+    view.setIconSize(QSize(_THUMBNAIL, _THUMBNAIL))
+    view.setGridSize(cell := QSize(_THUMBNAIL + 2, _THUMBNAIL + view.fontMetrics().height() + 8))
+    view.setFixedHeight(2 * cell.height() + 8)
+    for thumbnail in thumbnails:
+        height, width, _ = thumbnail.pixels.shape
+        image = QImage(thumbnail.pixels.data, width, height, 3 * width, QImage.Format.Format_RGB888)
+        scaled = image.copy().scaled(_THUMBNAIL - 4, _THUMBNAIL - 4, Qt.AspectRatioMode.KeepAspectRatio)
+        QListWidgetItem(QIcon(QPixmap.fromImage(scaled)), thumbnail.label, view)
+    return view

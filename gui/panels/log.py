@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QHeaderView, QTableView
 
 from trainreel.engine.experiment.timeline import Timeline
 from trainreel.engine.experiment.wording import edit_text, metric_text, metric_title
+from trainreel.gui.plots.lines import EXACT
 from trainreel.gui.session import Session
 from trainreel.gui.throttle import Throttle
 
@@ -63,7 +64,7 @@ class LogModel(QAbstractTableModel):
         return (
             f"Val. {title.lower() if title.istitle() else title}"
             if kind == "validation"
-            else title or kind.capitalize()
+            else title or f"  {kind.capitalize()}"
         )
 
     def data(self, index: Index, role: int = _DISPLAY) -> Any:
@@ -80,6 +81,8 @@ class LogModel(QAbstractTableModel):
             return f"{end:,}"
         if kind == "epoch":
             return f"{timeline.steps.epoch[end - 1]:.2f}"
+        if kind == "train" and name in EXACT:  # a mean would be a value that no step used
+            return metric_text(name, timeline.steps.metrics[name].values[end - 1])
         if kind == "train":
             series = rows.series(name)
             return metric_text(name, series.values[row]) if series.weights[row] else ""

@@ -103,7 +103,7 @@ class WelcomePage(QWidget):
         row.addStretch()
         column = QVBoxLayout(place)
         column.setContentsMargins(16, 22, 16, 22)
-        kinds = "HDF5, a Caffe list, .npz, a folder of IDX files, a text, a recipe or an experiment"
+        kinds = "A spreadsheet, a folder of images, HDF5, NumPy or MATLAB arrays, a text, a recipe or an experiment"
         for text in (label("Drop your data here", bold=True, scale=1.25), label(kinds, faint=True)):
             column.addWidget(text, alignment=Qt.AlignmentFlag.AlignCenter)
         column.addSpacing(6)

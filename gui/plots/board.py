@@ -13,6 +13,7 @@ from PySide6.QtWidgets import QFrame
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.timeline import Timeline
 from trainreel.engine.files import replacing
+from trainreel.gui.plots.legend import Legend
 from trainreel.gui.plots.lines import EXACT, Lines, Positions, XAxis
 from trainreel.gui.plots.plot import Canvas, MetricPlot
 from trainreel.gui.plots.readout import readout
@@ -50,6 +51,7 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         self.readout.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
         self.readout.hide()
         self._look = Look()
+        self._legend = Legend()
         self._built_for: object = None
         self._positions: list[Positions] = []
         self._live: Timeline | None = None
@@ -69,6 +71,7 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         if self._built_for != (layout := (metrics, look.axis, look.log, theme())):
             self._built_for = layout
             self._build(metrics)
+        self._legend.describe(timelines)
         self._positions = [Positions(timeline, look.axis) for timeline in timelines]
         for name, plot in self.plots.items():
             plot.canvas.show_lines([Lines(positions, name, look.smoothing) for positions in self._positions])
@@ -159,6 +162,7 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             plot.canvas.sigRangeChangedManually.connect(self._moved)
             self.ci.addItem(plot, *divmod(index, columns))
             self.plots[name] = plot
+        self.ci.addItem(self._legend, rows, 0, colspan=columns)
         for row in range(self.ci.layout.rowCount()):
             minor = set(metrics[row * columns : (row + 1) * columns]) <= EXACT
             self.ci.layout.setRowStretchFactor(row, 0 if row >= rows else 2 if minor else 3)

@@ -17,6 +17,7 @@ MARGIN = 12
 
 _SMOOTH_SPACING = 2.0  # pixels; denser curves get a thin pen, since a wide one would be very slow
 _DOT_SPACING = 9.0
+_DASH = 8
 _FAR = 20.0  # view sizes; Qt's coordinates overflow long before floats do
 
 
@@ -59,18 +60,21 @@ class Strip:
     def thin_line(self, points: Points, colour: QColor) -> None:
         self._polyline(self._pixels(points), QPen(colour, 1), smooth=False)
 
-    def bold_line(self, points: Points, colour: QColor, *, dots: bool = False, light: bool = False) -> None:
+    def bold_line(self, points: Points, colour: QColor, *, dots: bool = False, dashed: bool = False) -> None:
         if not len(points.x):
             return
         reach = float(self.frame.pixel_x(points.x[-1]) - self.frame.pixel_x(points.x[0]))
         spacing = reach / (len(points.x) - 1) if len(points.x) > 1 else math.inf
         pixels = self._pixels(points)
-        if spacing < _SMOOTH_SPACING:
+        if dashed:
+            self._dashes(pixels, colour)
+        elif spacing < _SMOOTH_SPACING:
             for shift in (-0.5, 0.5):
                 self._polyline(Points(pixels.x, pixels.y + shift), QPen(colour, 1), smooth=False)
-            return
-        pen = QPen(colour, 1.0 if light else 1.8, c=Qt.PenCapStyle.RoundCap, j=Qt.PenJoinStyle.RoundJoin)
-        self._polyline(pixels, pen, smooth=True)
+        else:
+            self._polyline(
+                pixels, QPen(colour, 1.8, c=Qt.PenCapStyle.RoundCap, j=Qt.PenJoinStyle.RoundJoin), smooth=True
+            )
         if (dots and spacing >= _DOT_SPACING) or len(points.x) == 1:
             self.painter.setPen(QPen(colour, 5, c=Qt.PenCapStyle.RoundCap))
             self.painter.drawPoints(_polygon(pixels))
@@ -108,6 +112,18 @@ class Strip:
         self.painter.drawPolygon(
             [centre + QPointF(far * math.sin(turn), -far * math.cos(turn)) for far, turn in corners]
         )
+
+    def _dashes(self, pixels: Points, colour: QColor) -> None:
+        """In fixed pixel columns: a dashed pen's pattern would start afresh in each strip."""
+        if len(pixels.x) < 2:
+            return
+        first, last = np.clip(self.frame.pixel_x(np.array(self.span)), pixels.x[0], pixels.x[-1]).tolist()
+        for start in range(int(first) - int(first) % _DASH, int(last) + 1, _DASH):
+            ends = np.clip([start, start + 0.6 * _DASH], pixels.x[0], pixels.x[-1])
+            inner = slice(*np.searchsorted(pixels.x, ends))
+            x = np.concatenate([ends[:1], pixels.x[inner], ends[1:]])
+            y = np.concatenate([np.interp(ends[:1], *pixels), pixels.y[inner], np.interp(ends[1:], *pixels)])
+            self._polyline(Points(x, y), QPen(colour, 1.6, c=Qt.PenCapStyle.FlatCap), smooth=True)
 
     def _pixels(self, points: Points) -> Points:
         x, y = points

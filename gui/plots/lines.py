@@ -15,6 +15,9 @@ EXACT = {"learning_rate", "rho", "epsilon", "momentum", "weight_decay", "clip_no
 """Settings, not measurements: they are drawn step by step, and never averaged."""
 
 
+_FEW_ROWS = 3
+
+
 class Points(NamedTuple):
     x: Values
     y: Values
@@ -63,7 +66,10 @@ class Lines:
         if self.metric in timeline.steps.metrics and self.metric not in EXACT:
             means = rows.series(self.metric).values
             self._bold = self._smoother.update(means, rows.complete) if self._smoother else means
-            changed = self.positions.of(int(rows.ends[self._rows_settled - 1]) if self._rows_settled else 0)
+            if self._rows_settled < _FEW_ROWS:
+                changed = 0.0
+            else:
+                changed = self.positions.of(int(rows.ends[self._rows_settled - 2]))
             self._rows_settled = rows.complete
         x, y = self._measured
         if new := [one for one in timeline.measurements[self._measurements_seen :] if self.metric in one.values]:
@@ -79,13 +85,20 @@ class Lines:
         part = _around(x := self.positions.x[: self._steps_seen], left, right)
         return _recorded(x[part], series.values[part], series.weights[part])
 
+    @property
+    def has_few_means(self) -> bool:
+        """If so the steps themselves are the curve, and are drawn strongly."""
+        return self._rows_settled < _FEW_ROWS
+
     def bold(self, left: float, right: float) -> Points:
-        """A mean that is not finite is left out, since `every_step` has the step that made it so."""
-        if not len(self._bold):
+        """Each mean lies amid its steps. One that is not finite is left out, since `every_step` shows the cause."""
+        if len(self._bold) < 2:
             return Points(np.zeros(0), np.zeros(0))
-        x, rows = self.positions.x, self.timeline.rows
-        part = _around(rows.ends[: len(self._bold)], np.searchsorted(x, left) + 1, np.searchsorted(x, right, "right"))
-        return _recorded(x[rows.ends[part] - 1], self._bold[part], np.isfinite(self._bold[part]))
+        x, ends = self.positions.x, self.timeline.rows.ends[: len(self._bold)]
+        part = _around(ends, np.searchsorted(x, left) + 1, np.searchsorted(x, right, "right"))
+        rows = np.arange(part.start, min(part.stop + 1, len(ends)))
+        middles = (x[np.where(rows > 0, ends[rows - 1], 0)] + x[ends[rows] - 1]) / 2
+        return _recorded(middles, self._bold[rows], np.isfinite(self._bold[rows]))
 
     def measured(self, left: float, right: float) -> Points:
         """Validation values, or an extension's."""

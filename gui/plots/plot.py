@@ -10,7 +10,7 @@ from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF, QGuiApplication, QPainter
 from PySide6.QtWidgets import QGraphicsItem, QGraphicsSimpleTextItem, QStyleOptionGraphicsItem
 
-from trainreel.engine.experiment.wording import duration_text, edit_text, metric_title
+from trainreel.engine.experiment.wording import SHARES, duration_text, edit_text, metric_title
 from trainreel.gui.plots.drawing import MARGIN, Frame, Strip
 from trainreel.gui.plots.lines import EXACT, Lines, XAxis
 from trainreel.gui.theme import theme
@@ -18,7 +18,6 @@ from trainreel.gui.theme import theme
 _AXIS_WIDTH = 62
 _TITLE_HEIGHT = 17
 _PADDING = 0.1
-_LABEL_ROWS = 3
 _LARGEST = 1e300
 
 
@@ -70,7 +69,7 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
         self._labels_edits = labels_edits
         self._pointer: float | None = None
         self._theme = theme()
-        self._edits: list[tuple[float, str]] = []
+        self._edits: list[tuple[float, str, int]] = []
         self._marked: list[int] = []
         self._layout_for: Frame | None = None
         self._labels: list[tuple[QRectF, str]] = []
@@ -94,7 +93,7 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
         for index, own in enumerate(self.lines):
             for edit in own.timeline.edits[self._marked[index] :]:
                 if edit.step <= len(own.timeline.steps):
-                    insort(self._edits, (own.positions.of(edit.step), edit_text(edit)))
+                    insort(self._edits, (own.positions.of(edit.step), edit_text(edit), own.timeline.run.id))
                     self._marked[index] += 1
                     self._layout_for = None
                     self.update()
@@ -119,8 +118,10 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
         painter.setPen(colours.tint(colours.line, 0.55))
         painter.drawLines(self._grid_lines)
         strip = Strip(painter, frame, exposed)
-        for x, _ in self._edits:
-            strip.upright(x, QColor(colours.faint), Qt.PenStyle.DashLine)
+        for x, _, run in self._edits:
+            strip.upright(
+                x, QColor(colours.faint) if len(self.lines) == 1 else colours.run_colour(run), Qt.PenStyle.DashLine
+            )
         for box, text in self._labels:
             if box.intersects(exposed):
                 painter.fillRect(box, QColor(colours.window))
@@ -139,11 +140,13 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
             if self.metric in EXACT:
                 strip.bold_line(lines.every_step(*strip.span), colour)
             else:
-                strip.thin_line(lines.every_step(*strip.span), colours.tint(colour, 0.4))
+                strip.thin_line(
+                    lines.every_step(*strip.span), colours.tint(colour, 0.9 if lines.has_few_means else 0.4)
+                )
         for lines, colour in runs:
             strip.bold_line(lines.bold(*strip.span), colour)
             measured = QColor(colours.validation) if alone else colour
-            strip.bold_line(lines.measured(*strip.span), measured, dots=True, light=not alone)
+            strip.bold_line(lines.measured(*strip.span), measured, dots=True, dashed=not alone)
             if best := lines.best():
                 strip.star(*best, measured, QColor(colours.text))
 
@@ -152,8 +155,8 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
         heights = [(frame.high - tick) / (frame.high - frame.low) * frame.height for tick in ticks]
         self._grid_lines = [QLineF(0, height, frame.width, height) for height in heights]
         self._layout_for, self._labels = frame, []
-        free = [frame.width + 1] * _LABEL_ROWS
-        for x, text in reversed(self._edits if self._labels_edits else []):  # the newest win when they crowd
+        free = [frame.width + 1] * max(int(0.8 * frame.height / (font.height() + 2)), 1)
+        for x, text, _ in reversed(self._edits if self._labels_edits else []):  # the newest win when they crowd
             pixel, width = float(frame.pixel_x(x)), font.horizontalAdvance(text) + 8
             start = pixel + 1 if pixel + 1 + width <= frame.width else pixel - width
             rows = [row for row, edge in enumerate(free) if start + width < edge]
@@ -164,10 +167,10 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
 
 class MetricPlot(pg.PlotItem):  # type: ignore[misc]
     def __init__(self, metric: str, axis: XAxis, *, log: bool, is_first: bool, is_lowest: bool) -> None:
-        log = log and metric != "accuracy"
+        log = log and metric not in SHARES
         canvas = Canvas(metric, log, labels_edits=is_first)
         left, bottom = (
-            _Axis("left", "log" if log else "accuracy" if metric == "accuracy" else ""),
+            _Axis("left", "log" if log else "accuracy" if metric in SHARES else ""),
             _Axis("bottom", axis),
         )
         super().__init__(viewBox=canvas, axisItems={"left": left, "bottom": bottom}, enableMenu=False)

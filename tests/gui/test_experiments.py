@@ -23,9 +23,10 @@ def export(app, name, which="best"):
     app.press("export")
     dialog = app.window.findChild(ExportDialog)
     app.qtbot.keyClick(getattr(dialog, which), Qt.Key.Key_Space)
+    dialog.format.setCurrentIndex(dialog.format.findData(".safetensors"))
     app.click(dialog.export)
     app.answer(name)
-    app.until(lambda: "read back unchanged" in dialog.report.text())
+    app.until(lambda: "difference from the app is 0." in dialog.report.text())
     dialog.close()
 
 

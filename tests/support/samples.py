@@ -1,5 +1,6 @@
 """Small data that tests make, and the real files that they may read."""
 
+import csv
 import gzip
 import json
 import struct
@@ -10,8 +11,11 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+import torch
+from PIL import Image
 
 from trainreel.engine import read_metrics
+from trainreel.engine.data.feeds import resident_feed
 from trainreel.engine.data.opening import open_data
 from trainreel.engine.data.source import unwatched
 from trainreel.engine.settings.recipe_files import recipe_for
@@ -77,3 +81,39 @@ def command(*arguments):
 def run_command(*arguments):
     """In a process of its own."""
     return subprocess.run(command(*arguments), capture_output=True, text=True, timeout=180)
+
+
+def image(name, values, **options):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(values).save(name, **options)
+
+
+def image_folders(root="pictures", count=8, size=(10, 16), classes=("dark", "light")):
+    random = np.random.RandomState(0)
+    for level, label in enumerate(classes):
+        for number in range(count):
+            image(f"{root}/{label}/{number}.png", (random.randint(0, 99, (*size, 3)) + 70 * level).astype(np.uint8))
+    return Path(root).resolve()
+
+
+def plants(name="plants.csv", rows=60, classes=("fern", "moss", "vine")):
+    """A table with numbers, a category, gaps, and its target last."""
+    x, y = blobs(rows)
+    lines = [["height", "soil", "width", "kind"]]
+    for row in range(rows):
+        width = "" if row % 11 == 5 else f"{x[row, 1]:.2f}"
+        lines.append([f"{1000 + 300 * x[row, 0]:.1f}", ("clay", "sand", "löss", "")[row % 4], width, classes[y[row]]])
+    with Path(name).open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows(lines)
+    return Path(name).resolve()
+
+
+def rows_of(data, split="train"):
+    """A split's inputs and target as the model gets them."""
+    [batch] = resident_feed(data, 0, torch.device("cpu"), unwatched).batches(split, 10**6)
+    return batch.inputs.numpy(), batch.target.numpy()
+
+
+def read_csv(name):
+    with Path(name).open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))

@@ -1,58 +1,141 @@
 """One reader for each format. To add one, write `claims` and `read`, and list it in `READERS`."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-from trainreel.engine.data.readers import examples, hdf5, hdf5_list, idx, npz
+import numpy as np
+
+from trainreel.engine.data.names import split_and_words
+from trainreel.engine.data.readers import examples, hdf5, hdf5_list, idx, images, matlab, npy, npz, table
 from trainreel.engine.data.readers.impostors import refuse_impostor
-from trainreel.engine.data.source import Source
-from trainreel.engine.errors import InputError
+from trainreel.engine.data.report import ImageRule, SplitName
+from trainreel.engine.data.source import Array, Source, Values
+from trainreel.engine.data.targets import label_name
+from trainreel.engine.errors import InputError, listing
+from trainreel.engine.settings.data import DataSettings
 from trainreel.engine.settings.recipe_files import example_name
-from trainreel.engine.settings.sections import DataSettings
 
 HEAD_BYTES = 2**16
 TEXT_SUFFIXES = (".txt", ".text", ".md", ".rst", "")
+_FOLDER_FILES = 50
 
 
 class Reader(Protocol):
     def claims(self, path: Path, head: bytes) -> bool:
         """Whether this is its format. `head` is the start of a file, and empty for a folder."""
 
-    def read(self, path: Path) -> Source:
-        """Reads names, shapes and types, but no rows."""
+    def read(self, path: Path, settings: DataSettings) -> Source:
+        """Reads as little as it can to know the arrays' names, shapes and types."""
 
 
-READERS: dict[str, Reader] = {"hdf5": hdf5, "npz": npz, "idx": idx, "hdf5_list": hdf5_list}
+READERS: dict[str, Reader] = {
+    "matlab": matlab,  # before hdf5, which v7.3 is too
+    "hdf5": hdf5,
+    "npz": npz,
+    "npy": npy,
+    "idx": idx,
+    "images": images,
+    "hdf5_list": hdf5_list,
+    "table": table,
+}
 
 
-def find_format(location: str, settings: DataSettings) -> str:
-    """A key of `READERS`, `text` or `example`."""
-    if example_name(location):
-        return "example"
+def identify(location: str, settings: DataSettings) -> tuple[Path, str]:
+    """The file or folder to read, and a key of `READERS`, `text` or `example`."""
     path = Path(location)
+    if example_name(location):
+        return path, "example"
     head = _head(path)
     if settings.format != "auto":
-        return settings.format
+        return path, settings.format
     if settings.task == "language" and head:
-        return "text"
-    for name, reader in READERS.items():
-        if reader.claims(path, head):
-            return name
-    refuse_impostor(path, head)
-    if path.is_file() and path.suffix.lower() in TEXT_SUFFIXES:
-        return "text"
+        return path, "text"
+    refuse_impostor(path, head, by_suffix=False)
+    if found := _claimant(path, head):
+        return path, found
+    refuse_impostor(path, head, by_suffix=True)
+    if path.is_dir():
+        return _main_file(path)
+    if path.suffix.lower() in TEXT_SUFFIXES:
+        return path, "text"
     raise InputError(
-        f"{path.name} is not data that Trainreel reads. Use an HDF5 file, a list of them, an .npz file, "
-        "a folder of IDX files, or a .txt file; data.format overrides the guess."
+        f"{path.name} is not data that Trainreel reads. Use a table, a folder of images, HDF5, NumPy, MATLAB or IDX "
+        "files, or a .txt file; data.format overrides the guess."
     )
 
 
-def read_source(location: str, settings: DataSettings) -> Source:
-    if name := example_name(location):
-        return examples.read(name)
-    if (found := find_format(location, settings)) == "text":
-        raise InputError(f"{location} is a text, but data.path holds arrays. Give arrays for every split.")
-    return READERS[found].read(Path(location))
+def read_source(location: str, settings: DataSettings, image: ImageRule | None = None) -> Source:
+    """`image` is the rule of the training images, for another split."""
+    path, found = identify(location, settings)
+    if found == "text":
+        raise InputError(f"{path.name} reads as a text, not as a table or arrays. If it is one, set data.format.")
+    if found == "example":
+        source = examples.read(str(example_name(location)))
+    else:
+        source = images.read(path, settings, image) if found == "images" else READERS[found].read(path, settings)
+    if not settings.missing or source.image:
+        return source
+    parts = [
+        replace(part, arrays={name: _masked(own, settings.missing) for name, own in part.arrays.items()})
+        for part in source.parts
+    ]
+    return replace(source, parts=parts)
+
+
+def companions(path: Path) -> dict[SplitName, Path]:
+    """The validation and test files beside a training file: test.csv for train.csv, or x.tes for x.tra."""
+    split, words = split_and_words(path.name)
+    beside = {split_and_words(other.name): other for other in sorted(path.parent.iterdir())} if split == "train" else {}
+    wanted: tuple[SplitName, ...] = ("validation", "test")
+    return {one: beside[one, words] for one in wanted if (one, words) in beside and path.is_file()}
+
+
+def _claimant(path: Path, head: bytes) -> str | None:
+    return next((name for name, reader in READERS.items() if reader.claims(path, head)), None)
+
+
+def _main_file(folder: Path) -> tuple[Path, str]:
+    files = sorted(path for path in folder.iterdir() if path.is_file() and path.stat().st_size and path.name[0] != ".")
+    found = {path: name for path in files[:_FOLDER_FILES] if (name := _claimant(path, _head(path)))}
+    training = [path for path in found if split_and_words(path.name)[0] == "train"] or list(found)
+    if len(training) != 1:
+        holds = f"holds {listing(path.name for path in training)}. Choose one of them" if training else ""
+        raise InputError(
+            f"{folder.name} {holds or 'has no data that Trainreel reads. Choose a file, or a folder of images'}."
+        )
+    return training[0], found[training[0]]
+
+
+def _masked(array: Array, markers: Sequence[float | str]) -> Array:
+    numbers = [marker for marker in markers if isinstance(marker, float)]
+    dtype = np.result_type(array.dtype, np.float32) if array.is_numeric else np.dtype(object)
+    if array.is_numeric and not numbers:
+        return array
+    return replace(array, dtype=dtype, read=partial(_masked_rows, array, dtype, markers))
+
+
+def _masked_rows(
+    array: Array, dtype: np.dtype[np.generic], markers: Sequence[float | str], ranges: Sequence[slice]
+) -> Iterator[Values]:
+    for values in array.read(ranges):
+        if array.is_numeric:
+            own = values.astype(dtype)
+            own[np.isin(own, np.array([marker for marker in markers if isinstance(marker, float)], dtype))] = np.nan
+            yield own
+        else:
+            yield np.frompyfunc(partial(_unless_marker, markers), 1, 1)(values)
+
+
+def _unless_marker(markers: Sequence[float | str], value: object) -> str:
+    name = label_name(value)
+    with suppress(ValueError):
+        if float(name.replace(",", ".")) in markers:
+            return ""
+    return "" if name in markers else name
 
 
 def _head(path: Path) -> bytes:

@@ -11,6 +11,7 @@ import numpy as np
 
 from trainreel.engine.data.source import NUMERIC, Array, Part, Source, Values
 from trainreel.engine.errors import InputError
+from trainreel.engine.settings.data import DataSettings
 
 MAX_OBJECTS = 10_000
 
@@ -19,11 +20,14 @@ def claims(path: Path, head: bytes) -> bool:
     return bool(head) and bool(h5py.is_hdf5(path))
 
 
-def read(path: Path, origin: str = "") -> Source:
-    origin = origin or path.name
+def read(path: Path, settings: DataSettings) -> Source:
+    return read_file(path, path.name)
+
+
+def read_file(path: Path, origin: str) -> Source:
     arrays: dict[str, Array] = {}
     files = [path]
-    with _opened(path, origin) as file:
+    with opened(path, origin) as file:
         if "model_weights" in file or "layer_names" in file.attrs or "trainreel" in file.attrs:
             raise InputError(f"{origin} is a saved model, not training data. Choose the data file itself.")
         for name in _names(file, origin):
@@ -41,7 +45,7 @@ def read(path: Path, origin: str = "") -> Source:
 
 
 @contextmanager
-def _opened(path: Path, origin: str) -> Iterator[Any]:
+def opened(path: Path, origin: str) -> Iterator[Any]:
     try:
         # Whole chunks are read once each, so a chunk cache would only take memory.
         with h5py.File(path, "r", rdcc_nbytes=0) as file:
@@ -72,7 +76,7 @@ def _other_files(dataset: Any, origin: str) -> list[Path]:
     for source in dataset.virtual_sources() if dataset.is_virtual else ():
         path = home if source.file_name == "." else home.parent / source.file_name
         if path.is_file():
-            with _opened(path, path.name) as file:
+            with opened(path, path.name) as file:
                 if source.dset_name in file:
                     files.append(path)
                     continue
@@ -84,7 +88,7 @@ def _other_files(dataset: Any, origin: str) -> list[Path]:
 
 
 def _rows(path: Path, origin: str, name: str, is_text: bool, ranges: Sequence[slice]) -> Iterator[Values]:
-    with _opened(path, origin) as file:
+    with opened(path, origin) as file:
         dataset = file[name].asstr("utf-8") if is_text else file[name]
         for rows in ranges:
             yield dataset[rows]

@@ -7,6 +7,7 @@ from trainreel.engine.data.readers import hdf5
 from trainreel.engine.data.source import Source
 from trainreel.engine.errors import InputError
 from trainreel.engine.files import read_text
+from trainreel.engine.settings.data import DataSettings
 
 MAX_BYTES = 16 * 2**20
 MAX_FILES = 100_000
@@ -18,7 +19,7 @@ def claims(path: Path, head: bytes) -> bool:
     return any(map(_NAMES_HDF5.search, head.replace(b"\0", b"").strip().splitlines()[:10]))
 
 
-def read(path: Path) -> Source:
+def read(path: Path, settings: DataSettings) -> Source:
     if path.is_dir():
         raise InputError(f"{path.name} is a folder, not a list of HDF5 files. Choose the list itself.")
     lines = [line.strip(" \t,;").strip("\"'") for line in read_text(path, MAX_BYTES).split("\n")]
@@ -33,7 +34,7 @@ def read(path: Path) -> Source:
                 f"{entry[:200]} ({place}) was not found beside the list or from any folder above it. "
                 "Correct the line, or start it with # to skip it."
             )
-        sources.append(hdf5.read(found, f"{found.name} ({place})"))
+        sources.append(hdf5.read_file(found, f"{found.name} ({place})"))
     files = [path, *(file for source in sources for file in source.files)]
     return Source([part for source in sources for part in source.parts], files)
 

@@ -16,6 +16,7 @@ import numpy as np
 
 from trainreel.engine.data.source import Part, Source, Values, loaded_whole
 from trainreel.engine.errors import InputError
+from trainreel.engine.settings.data import DataSettings
 
 _NAME = re.compile(r"(?i)([^.].*?)[-._]idx\d(?:[-._]\w+)?(?:\.gz)?")
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -25,7 +26,7 @@ def claims(path: Path, head: bytes) -> bool:
     return bool(_members(path) if path.is_dir() else _NAME.fullmatch(path.name))
 
 
-def read(path: Path) -> Source:
+def read(path: Path, settings: DataSettings) -> Source:
     """One file of a set stands for its folder, since images and labels are separate files."""
     folder = path if path.is_dir() else path.parent
     members = _members(folder)

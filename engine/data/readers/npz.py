@@ -12,6 +12,7 @@ from numpy.lib import format as npy
 
 from trainreel.engine.data.source import NUMERIC, Part, Source, Values, loaded_whole
 from trainreel.engine.errors import InputError
+from trainreel.engine.settings.data import DataSettings
 
 MAX_ARRAYS = 10_000
 
@@ -20,7 +21,7 @@ def claims(path: Path, head: bytes) -> bool:
     return head.startswith(b"PK\x03\x04") and b".npy" in head[:1024]
 
 
-def read(path: Path) -> Source:
+def read(path: Path, settings: DataSettings) -> Source:
     arrays = {}
     with _opened(path) as archive:
         members = [member for member in archive.namelist() if member.endswith(".npy")]

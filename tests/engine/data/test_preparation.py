@@ -5,21 +5,15 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import SMALL, blobs, hdf5, npz, prepared
+from samples import SMALL, blobs, hdf5, npz, prepared, rows_of
 
 from trainreel.engine import train
-from trainreel.engine.data.feeds import resident_feed
 from trainreel.engine.data.order import BatchOrder, Position
-from trainreel.engine.data.source import unwatched
 from trainreel.engine.data.splits import HELD_OUT, mark_rows
+from trainreel.engine.experiment.reel import Reel
 
 X, Y = blobs()
 RAW = {"data.validation_fraction": 0, "data.scale": "none"}
-
-
-def rows_of(data, split="train"):
-    [batch] = resident_feed(data, 0, torch.device("cpu"), unwatched).batches(split, 10**6)
-    return batch.inputs.numpy(), batch.target.numpy()
 
 
 @pytest.mark.parametrize(
@@ -92,7 +86,7 @@ def test_missing_inputs_are_filled_and_rows_with_no_target_are_left_out():
     data = prepared(npz(x=x, y=y), RAW)
     assert data.report.rows["train"] == 58
     assert rows_of(data)[0][1, 1] == pytest.approx(np.nanmean(x[2:, 1]))
-    assert [warning[-9:] for warning in data.report.warnings] == ["1 in all.", "2 in all."]
+    assert [warning[-9:] for warning in data.report.warnings] == ["2 in all.", "1 in all."]
 
 
 def test_the_rmse_is_in_the_targets_units():
@@ -127,8 +121,6 @@ def test_samples_reach_the_model_channels_first_and_unscrambled(stored, settings
 
 
 def test_lenet_has_caffes_size():
-    from trainreel.engine.experiment.reel import Reel
-
     train(npz(x=np.zeros((20, 28, 28)), y=np.arange(20) % 10), "a.reel", {"model.kind": "lenet", "stop.max_steps": 1})
     assert Reel(npz().with_name("a.reel")).run().header.model.parameters == 431_080
 

@@ -5,7 +5,8 @@ import h5py
 import numpy as np
 import pytest
 import torch
-from samples import blobs, hdf5, idx, npz, prepared, real
+from samples import blobs, hdf5, idx, npz, prepared, real, rows_of
+from scipy.io import savemat
 
 from trainreel.engine import InputError
 from trainreel.engine.data.feeds import resident_feed
@@ -170,3 +171,47 @@ def saved_by_torch():
 def test_bad_data_gets_a_message_that_names_the_cause(source, words):
     with pytest.raises(InputError, match=words):
         prepared(source())
+
+
+def test_npy_files_in_a_folder_are_one_source():
+    for name, values in {"X_train": X, "y_train": Y, "X_test": X[:9] + 1, "y_test": Y[:9]}.items():
+        np.save(name, values)
+    assert prepared("X_train.npy").report.rows == prepared(".").report.rows == {"train": 54, "validation": 6, "test": 9}
+
+
+def matlab_v73(name, variables):
+    """As MATLAB writes it: HDF5 after a 512-byte header, with axes reversed and cells as references."""
+    with h5py.File(name, "w", userblock_size=512) as file:
+        for key, values in variables.items():
+            if values.dtype == object:
+                cells = [
+                    file.create_dataset(f"#refs#/{n}", data=[[ord(c)] for c in text], dtype="u2")
+                    for n, text in enumerate(values.flat)
+                ]
+                for cell in cells:
+                    cell.attrs["MATLAB_class"] = np.bytes_("char")
+                file.create_dataset(key, data=[[cell.ref for cell in cells]], dtype=h5py.ref_dtype).attrs[
+                    "MATLAB_class"
+                ] = np.bytes_("cell")
+            else:
+                file.create_dataset(key, data=values.T).attrs["MATLAB_class"] = np.bytes_("double")
+    with Path(name).open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+
+
+PICTURES = np.arange(60 * 9 * 12 * 3.0).reshape(60, 9, 12, 3)
+
+
+@pytest.mark.parametrize("save", [savemat, matlab_v73])
+@pytest.mark.parametrize(
+    ("variables", "inputs"),
+    [
+        ({"X": X, "y": Y[:, None]}, X),
+        ({"inputs": X.T, "targets": np.eye(3)[Y].T}, X),
+        ({"meas": X, "species": np.array(["a", "bb", "ccc"], object)[Y][:, None]}, X),
+        ({"X": np.moveaxis(PICTURES, 0, -1), "y": Y[None]}, PICTURES.transpose(0, 3, 1, 2)),
+    ],
+)
+def test_matlab_files_read_with_samples_first_or_last(save, variables, inputs):
+    save("m.mat", variables)
+    np.testing.assert_equal(rows_of(prepared("m.mat", RAW)), (inputs, Y))

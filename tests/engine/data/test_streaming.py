@@ -9,8 +9,9 @@ import torch
 from samples import hdf5
 
 from trainreel.engine import InputError, read_summary, train
+from trainreel.engine.data.budget import memory_budget
 from trainreel.engine.data.feeds import joined
-from trainreel.engine.data.opening import memory_budget, open_data
+from trainreel.engine.data.opening import open_data
 from trainreel.engine.data.order import Span
 from trainreel.engine.data.source import unwatched
 from trainreel.engine.data.streaming import StreamedFeed

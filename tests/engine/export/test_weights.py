@@ -14,7 +14,7 @@ from torch import nn
 from trainreel.engine import InputError, export_weights, train
 from trainreel.engine.errors import CheckFailed
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.export import weights
+from trainreel.engine.export import exporting
 from trainreel.engine.export.formats import FORMATS
 from trainreel.engine.export.metrics_csv import save_metrics
 
@@ -33,7 +33,7 @@ def test_the_printed_code_and_the_description_give_the_apps_score(suffix):
     x = (random.randint(0, 200, (90, 9, 12, 3)) + 20 * np.eye(3)[y][:, None, None]).astype(np.uint8)
     settings = {"model.batch_norm": True, "model.dropout": 0.3, "stop.max_epochs": 3, "training.batch_size": 8}
     run = train(npz(x=x[:60], y=y[:60], x_test=x[60:], y_test=y[60:]), "a.reel", settings)
-    exported, scope = weights.export_weights(Reel(Path("a.reel")), None, Path(f"w{suffix}"), None), {}
+    exported, scope = exporting.export_weights(Reel(Path("a.reel")), None, Path(f"w{suffix}"), None), {}
     exec(exported.usage, scope)
     steps = description(Path(f"w{suffix}"))
     offset, scale = (np.reshape(steps["input_scaling"][name], (-1, 1, 1)) for name in ("offset", "scale"))
@@ -79,10 +79,12 @@ def test_an_export_that_fails_its_check_leaves_the_old_file_whole(monkeypatch, t
 
 
 @pytest.mark.parametrize(
-    ("out", "words"), [("w.bin", "Use .safetensors"), ("no/w.pt", "Cannot write"), ("data.h5", "own data")]
+    ("out", "words"),
+    [("w.bin", "Use .onnx"), ("no/w.pt", "Cannot write"), ("data.h5", "own data"), ("other.h5", "no export")],
 )
 def test_a_bad_destination_is_refused(out, words):
     train(hdf5(x=blobs()[0], y=blobs()[1]), "a.reel", SMALL | {"stop.max_steps": 2})
+    hdf5("other.h5", precious=np.ones(3))
     with pytest.raises(InputError, match=words):
         export_weights("a.reel", out)
 

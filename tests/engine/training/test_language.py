@@ -30,7 +30,7 @@ def test_the_hidden_state_carries_across_windows_and_every_validation_token_coun
     settings = TINY | {"optimizer.learning_rate": 0, "stop.max_epochs": 1}
     run, data = train(prose(), "a.reel", settings), prepared(prose())
     export_weights("a.reel", "w.pt")
-    scope = {"nn": nn}
+    scope = {}
     exec(Reel(Path("a.reel")).run().header.model.code, scope)
     (model := scope["model"]).load_state_dict(torch.load("w.pt"))
 

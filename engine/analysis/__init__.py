@@ -1,0 +1,1 @@
+"""Using a trained model: rebuilding it, and its answers on new data."""

@@ -1,0 +1,96 @@
+"""MATLAB's .mat files, v5 to v7 and v7.3. Shapes are as MATLAB shows them, with the samples moved first."""
+
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import psutil
+
+from trainreel.engine.data.readers import hdf5
+from trainreel.engine.data.source import NUMERIC, Part, Source, Values, held
+from trainreel.engine.errors import InputError
+from trainreel.engine.settings.data import DataSettings
+
+_DEPTH = 8  # of structs within structs
+
+
+def claims(path: Path, head: bytes) -> bool:
+    return head.startswith(b"MATLAB ") and head[126:128] in (b"IM", b"MI")
+
+
+def read(path: Path, settings: DataSettings) -> Source:
+    if h5py.is_hdf5(path):
+        with hdf5.opened(path, path.name) as file:
+            variables = dict(_from_hdf5(file, path, _DEPTH))
+    else:
+        from scipy.io import loadmat
+        from scipy.io.matlab import MatReadError
+
+        try:
+            variables = dict(_from_v5(loadmat(path, simplify_cells=True), "", _DEPTH))
+        except (MatReadError, ValueError, TypeError, OSError, IndexError, zlib.error) as error:
+            raise InputError(f"{path.name} cannot be read: {error}. Save it again from MATLAB.") from error
+    arrays = {name: held(values) for name, values in _samples_first(variables).items()}
+    return Source([Part(path.name, arrays)], [path])
+
+
+def _from_v5(variables: Mapping[str, Any], prefix: str, depth: int) -> Iterator[tuple[str, Values]]:
+    for name, value in variables.items():
+        if isinstance(value, dict) and depth:
+            yield from _from_v5(value, f"{prefix}{name}/", depth - 1)
+        elif isinstance(value, np.ndarray) and value.size > 1 and not name.startswith("__"):
+            if value.dtype.kind in NUMERIC + "U":
+                yield prefix + name, value
+            elif value.dtype.kind == "O" and all(isinstance(item, str) or not np.size(item) for item in value.flat):
+                yield prefix + name, np.array([item if isinstance(item, str) else "" for item in value.flat])
+
+
+def _from_hdf5(group: Any, path: Path, depth: int) -> Iterator[tuple[str, Values]]:
+    """v7.3 stores every array with its axes reversed."""
+    for name, item in group.items():
+        if name.startswith("#") or item is None or "MATLAB_sparse" in item.attrs:
+            continue
+        if isinstance(item, h5py.Group):
+            yield from _from_hdf5(item, path, depth - 1) if depth else ()
+            continue
+        if item.nbytes > psutil.virtual_memory().available:
+            raise InputError(f"{name} in {path.name} exceeds the free memory. Write it with h5write, to be streamed.")
+        kind, key = item.attrs.get("MATLAB_class", b""), item.name.lstrip("/")
+        if kind == b"char" and item.ndim == 2 and item.shape[1] > 1:
+            yield key, np.array([_text(row) for row in item[()].T])
+        elif kind == b"cell":
+            cells = [group.file[reference] for reference in item[()].ravel()]
+            if all(cell.attrs.get("MATLAB_class") == b"char" for cell in cells):
+                yield key, np.array(["" if "MATLAB_empty" in cell.attrs else _text(cell[()]) for cell in cells])
+        elif (
+            kind != b"char"
+            and item.dtype.kind in NUMERIC
+            and item.size > 1
+            and "MATLAB_object_decode" not in item.attrs
+        ):
+            yield key, item[()].T.squeeze()
+
+
+def _text(codes: Values) -> str:
+    return codes.astype("<u2").tobytes().decode("utf-16-le", "replace")
+
+
+def _samples_first(variables: dict[str, Values]) -> dict[str, Values]:
+    """MATLAB often has samples last. They lie on the axis that another variable shares."""
+    lengths = {len(values) for values in variables.values() if values.ndim == 1}
+
+    def is_last(name: str, shape: tuple[int, ...]) -> bool:
+        if shape[0] in lengths or shape[-1] in lengths:
+            return shape[0] not in lengths
+        others = [
+            values.shape for other, values in variables.items() if other != name and values.shape[:-1] != shape[:-1]
+        ]
+        return any(own[-1] == shape[-1] for own in others) and not any(own[0] == shape[0] for own in others)
+
+    return {
+        name: np.moveaxis(values, -1, 0) if is_last(name, values.shape) else values
+        for name, values in variables.items()
+    }

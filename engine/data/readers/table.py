@@ -1,0 +1,130 @@
+"""Delimited text, workbooks and Parquet."""
+
+import io
+import re
+from dataclasses import replace
+from datetime import date, time
+from itertools import islice
+from pathlib import Path
+from zipfile import BadZipFile, ZipFile, is_zipfile
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+from python_calamine import CalamineError, CalamineWorkbook
+
+from trainreel.engine.data.names import match_column
+from trainreel.engine.data.source import Array, Part, Source, held
+from trainreel.engine.data.tables.cells import Cells, typed_columns
+from trainreel.engine.data.tables.grid import check_width, distinct_names, table_source
+from trainreel.engine.data.tables.layout import SAMPLE_ROWS, SPACE, Row, find_separator, split_rows
+from trainreel.engine.errors import InputError, byte_size, listing, suggestion
+from trainreel.engine.files import decode, read_text
+from trainreel.engine.settings.data import DataSettings
+
+MAX_BYTES = 2**30
+MAX_CELLS = 500_000_000
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_DELIMITED = (".csv", ".tsv", ".tab", ".psv")
+_NAMED = {"tab": "\t", "space": SPACE}
+
+
+def claims(path: Path, head: bytes) -> bool:
+    """A file with another suffix is a table only if it looks like one, since prose has commas too."""
+    if head.startswith(b"PAR1") or (head and path.suffix.lower() in (*_WORKBOOKS, *_DELIMITED, ".parquet")):
+        return True
+    lines = decode(head, errors="replace").splitlines(keepends=True)
+    lines = lines[:-1] if path.is_file() and path.stat().st_size > len(head) and lines[1:] else lines
+    if not lines or any("\0" in line for line in lines):
+        return False
+    separator, numbers = find_separator(lines)
+    least = 0.3 if separator == SPACE else 0.1
+    return numbers >= least or separator == "\t"
+
+
+def read(path: Path, settings: DataSettings) -> Source:
+    if path.is_dir():
+        raise InputError(f"{path.name} is a folder, not a table. Choose the file itself.")
+    with path.open("rb") as file:
+        start = file.read(4)
+    if start == b"PAR1" or path.suffix.lower() == ".parquet":
+        return _parquet(path, settings)
+    return _workbook(path, settings) if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0") else _delimited(path, settings)
+
+
+def _delimited(path: Path, settings: DataSettings) -> Source:
+    text = read_text(path, MAX_BYTES)
+    if "\0" in text:
+        raise InputError(f"{path.name} holds binary data, not a table. Save it again as CSV or xlsx.")
+    separator = _NAMED.get(settings.separator, settings.separator)
+    lines = io.StringIO(text)
+    if separator == "auto":
+        separator, _ = find_separator(list(islice(lines, 2 * SAMPLE_ROWS)))
+        lines.seek(0)
+    # Semicolons come from countries where 1.234 is as likely to be a thousand.
+    return table_source(path, path.name, split_rows(lines, separator), settings, None if separator == ";" else ".")
+
+
+def _workbook(path: Path, settings: DataSettings) -> Source:
+    try:
+        if is_zipfile(path):
+            with ZipFile(path) as archive:
+                if sum(member.file_size for member in archive.infolist()) > 2 * MAX_BYTES:
+                    raise InputError(f"{path.name} unpacks to over {byte_size(2 * MAX_BYTES)}. Save it as Parquet.")
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
+            sheets = {name: workbook.get_sheet_by_name(name) for name in workbook.sheet_names}
+            filled = [name for name, sheet in sheets.items() if sheet.height > 1]
+            name = _sheet_name(path, settings.sheet, list(sheets), filled)
+            cells = sheets[name].to_python(skip_empty_area=False)
+    except (CalamineError, BadZipFile) as error:
+        raise InputError(f"{path.name} cannot be read as a workbook: {error}. Save it again as xlsx.") from error
+    rows = (Row(line, [_cell_text(cell) for cell in row]) for line, row in enumerate(cells, 1))
+    source = table_source(path, path.name, (row for row in rows if any(map(str.strip, row.cells))), settings, ".")
+    if settings.sheet or len(filled) < 2:
+        return source
+    warning = f"Read the sheet {name}, not {listing(filled[1:], 'or')}. data.sheet chooses another."
+    return replace(source, warnings=[warning, *source.warnings])
+
+
+def _sheet_name(path: Path, wanted: str | None, names: list[str], filled: list[str]) -> str:
+    if wanted is None:
+        if not filled:
+            raise InputError(f"{path.name} has no sheet with rows in it. Choose another file.")
+        return filled[0]
+    by_number = {str(number): name for number, name in enumerate(names, 1)}
+    if (found := match_column(wanted, names) or by_number.get(wanted)) is None:
+        raise InputError(f"{path.name} has no sheet {wanted}. {suggestion(wanted, names)}")
+    return found
+
+
+def _cell_text(cell: object) -> str:
+    if isinstance(cell, float):  # a true number must never look like thousands
+        text = repr(cell).removesuffix(".0")
+        return f"{text}0" if re.search(r"\.\d{3}$", text) else text
+    if isinstance(cell, bool):
+        return str(cell).upper()
+    return cell.isoformat() if isinstance(cell, date | time) else str(cell)
+
+
+def _parquet(path: Path, settings: DataSettings) -> Source:
+    try:
+        with pyarrow.parquet.ParquetFile(path) as file:
+            check_width(file.metadata.num_columns, path.name)
+            if file.metadata.num_rows * file.metadata.num_columns > MAX_CELLS:
+                raise InputError(f"{path.name} has over {MAX_CELLS:,} cells. Save it as HDF5, which is streamed.")
+            table = file.read()
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path.name} cannot be read as Parquet: {error}. Save it again.") from error
+    arrays: dict[str, Array] = {}
+    warnings: list[str] = []
+    for name, column in zip(distinct_names(table.column_names), table.columns, strict=True):
+        kind = column.type
+        if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+            arrays[name] = held(column.cast(pa.float64(), safe=False).to_numpy())
+        elif pa.types.is_nested(kind) or pa.types.is_binary(kind) or pa.types.is_large_binary(kind):
+            arrays[name] = replace(held(np.full(len(column), "", object)), unfit="lists or bytes")
+        else:
+            cells = Cells.of(name, column.cast(pa.large_string()), settings)
+            typed, more = typed_columns([cells], settings, ".", Part(path.name, {}).place)
+            arrays, warnings = arrays | typed, warnings + more
+    return Source([Part(path.name, arrays)], [path], warnings, is_table=True)

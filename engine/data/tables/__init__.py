@@ -1,0 +1,1 @@
+"""Tables as people save them: finding their layout, reading their cells, and choosing their columns."""

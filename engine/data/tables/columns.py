@@ -1,0 +1,144 @@
+"""Which of a table's columns are inputs and target, and how categories become numbers."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from trainreel.engine.data.names import TARGET_WORDS, find_column, hinted, match_column, words_of
+from trainreel.engine.data.source import Array, Part, Source, Values
+from trainreel.engine.data.targets import class_codes
+from trainreel.engine.errors import InputError, listing
+from trainreel.engine.settings.data import DataSettings
+
+MAX_CATEGORIES = 1000
+"""Rarer ones count as unseen."""
+
+_GUESSED_CATEGORIES = 200
+_TARGET_WORDS = (*TARGET_WORDS, "species", "outcome", "diagnosis", "response")
+_IDENTIFIERS = {"id", "uuid", "guid", "identifier", "index", "idx", "unnamed", "rownames"}
+
+Categories = dict[str, tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class Choice:
+    inputs: tuple[str, ...]
+    """The numeric ones first."""
+    target: tuple[str, ...]
+    categories: Categories
+    guessed: bool
+    warnings: list[str]
+
+
+def choose_columns(part: Part, settings: DataSettings) -> Choice:
+    arrays, origin = part.arrays, part.origin
+    target = tuple(find_column(name, arrays, origin) for name in settings.target or ())
+    inputs = tuple(dict.fromkeys(find_column(name, arrays, origin) for name in settings.inputs or ()))
+    if both := set(inputs) & set(target):
+        raise InputError(f"{listing(both)} is both an input and the target. Take it out of data.inputs.")
+    taken = {*inputs, *target, match_column(settings.group or "", arrays)}
+    unfit = {name: _why_unfit(name, array, settings) for name, array in arrays.items() if name not in taken}
+    warnings, guessed = [], False
+    if not target:
+        target, guessed = _guess_target([name for name in unfit if not unfit[name]] or list(unfit), origin)
+        warnings += [f"Guessed the target: {listing(target)}. If that is wrong, set data.target."] if guessed else []
+    if not inputs:
+        free = {name: reason for name, reason in unfit.items() if name not in target}
+        fit = [name for name in free if not free[name]] or [name for name in free if free[name] == "row numbers"]
+        if left_out := [f"{name} ({reason})" for name, reason in free.items() if name not in fit]:
+            warnings.append(f"Left out: {listing(left_out, most=30)}. data.inputs can bring them in.")
+        if not (inputs := tuple(fit)):
+            found = f"only {listing(left_out)}" if left_out else "none"
+            raise InputError(
+                f"Besides {listing(target)}, {origin} needs a column to learn from, and has {found}. "
+                "Check data.separator, or name data.inputs."
+            )
+    categories = {name: _categories(arrays[name]) for name in inputs if not arrays[name].is_numeric}
+    labels = {name: _categories(arrays[name]) for name in target if not arrays[name].is_numeric}
+    for name, own in (categories | labels).items():
+        if alike := [value for value, count in Counter(map(str.casefold, own)).items() if count > 1]:
+            warnings.append(f"{name} has {listing(alike)} in different letter cases, which count as different values.")
+    return Choice(
+        (*(name for name in inputs if name not in categories), *categories), target, categories, guessed, warnings
+    )
+
+
+def as_trained(source: Source, inputs: Sequence[str], categories: Categories, target: Sequence[str] = ()) -> Source:
+    """The table with its columns matched by name to those of training, and its categories one-hot."""
+    [part] = source.parts
+    found = {name: match_column(name, part.arrays) for name in (*inputs, *target)}
+    if missing := [name for name, own in found.items() if own is None]:
+        raise InputError(
+            f"{part.origin} has no column {listing(missing, 'or')}; its columns are {listing(part.arrays)}. "
+            "Name them as in the training data."
+        )
+    arrays = {name: part.arrays[str(own)] for name, own in found.items()}
+    for name in inputs:
+        if name in categories:
+            read = partial(_one_hot, arrays[name], {value: number for number, value in enumerate(categories[name])})
+            arrays[name] = Array((arrays[name].shape[0], len(categories[name])), np.dtype(np.uint8), read)
+        elif not arrays[name].is_numeric:
+            arrays[name] = _as_numbers(part, name, arrays[name])
+    return replace(source, parts=[replace(part, arrays={**part.arrays, **arrays})])
+
+
+def _guess_target(names: list[str], origin: str) -> tuple[tuple[str, ...], bool]:
+    if not names:
+        raise InputError(f"{origin} has no column left to predict. Name one in data.target.")
+    if found := hinted(names, _TARGET_WORDS):  # y beside x and z is more likely a place
+        return found, words_of(found[0]) not in [(word,) for word in _TARGET_WORDS if word != "y"]
+    numbered = tuple(name for name in names if re.fullmatch(r"(?i)(y|target)_?\d+", name))
+    return numbered if 0 < len(numbered) < len(names) else (names[-1],), True
+
+
+def _why_unfit(name: str, array: Array, settings: DataSettings) -> str:
+    words = words_of(name)
+    if array.unfit:
+        return array.unfit
+    if words and (
+        words[-1] in _IDENTIFIERS - {"index"} or (words[0] in _IDENTIFIERS and set(words[1:]) <= {"0", "level"})
+    ):
+        return "identifiers"
+    try:
+        values = array.head()
+    except InputError:  # its flaw is reported if it is used
+        return ""
+    present = values[~np.isnan(values)] if array.is_numeric else values[values != ""]
+    distinct = len(np.unique(present)) if array.is_numeric else len(set(present))
+    if distinct <= 1 and not settings.shape:  # a flattened image needs every pixel
+        return "constant" if distinct else "empty"
+    if array.is_numeric:
+        if {"date", "timestamp", "datetime"} & set(words):
+            return "dates"
+        return "row numbers" if len(present) >= 10 and present[0] in (0, 1) and (np.diff(present) == 1).all() else ""
+    if distinct > _GUESSED_CATEGORIES or (len(present) >= 10 and distinct > 0.8 * len(present)):
+        return "free text" if np.mean([" " in value for value in present[:100]]) > 0.5 else "identifiers"
+    return ""
+
+
+def _categories(array: Array) -> tuple[str, ...]:
+    counts = Counter(filter(None, array.head().tolist()))
+    return tuple(sorted(value for value, _ in counts.most_common(MAX_CATEGORIES)))
+
+
+def _one_hot(array: Array, index: Mapping[str, int], ranges: Sequence[slice]) -> Iterator[Values]:
+    for values in (array.as_text or array).read(ranges):
+        yield (class_codes(values[:, None], index)[:, None] == np.arange(len(index))).view(np.uint8)
+
+
+def _as_numbers(part: Part, name: str, array: Array) -> Array:
+    """A few rows can look like text that was numbers in training, as 007 does."""
+    numbers = np.full(array.shape[0], np.nan)
+    for row, text in enumerate(array.head().tolist()):
+        try:
+            numbers[row] = float(text or "nan")
+        except ValueError:
+            raise InputError(
+                f"Column {name} held numbers in training, but has {text[:40]!r} in {part.place(row)}. "
+                "Correct it, or list it in data.missing."
+            ) from None
+    return replace(array, dtype=numbers.dtype, read=lambda ranges: (numbers[rows] for rows in ranges))

@@ -1,0 +1,91 @@
+"""Rows of text made into typed columns."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+
+import pyarrow as pa
+
+from trainreel.engine.data.source import Part, Source
+from trainreel.engine.data.tables.cells import Cells, typed_columns
+from trainreel.engine.data.tables.layout import SAMPLE_ROWS, Layout, Row, find_layout
+from trainreel.engine.errors import InputError, listing
+from trainreel.engine.settings.data import DataSettings
+
+MAX_COLUMNS = 20_000
+_CELLS_AT_ONCE = 500_000
+_TOTAL = re.compile(r"(?i)\s*((grand |sub)?totals?|sum|summe|gesamt|mean|average)\s*:?\s*")
+
+
+def table_source(
+    path: Path, origin: str, rows: Iterator[Row], settings: DataSettings, usual_sign: str | None
+) -> Source:
+    sample = list(islice(rows, SAMPLE_ROWS))
+    check_width(max((len(row.cells) for row in sample), default=0), origin)
+    layout = find_layout(sample, settings.header_row, origin)
+    skipped: list[int] = []
+    body = _body((row for row in chain(sample, rows) if row.line >= layout.first_line), layout, origin, skipped)
+    lines: list[int] = []
+    chunks = []
+    while some := list(islice(body, _CELLS_AT_ONCE // len(layout.names))):
+        lines += [row.line for row in some]
+        chunks.append(
+            [pa.array(column, pa.large_string()) for column in zip(*(row.cells for row in some), strict=True)]
+        )
+    if not lines:
+        raise InputError(f"{origin} has no rows under its header. Add some, or set data.header_row to off.")
+    columns = [Cells.of("", pa.chunked_array(own), settings) for own in zip(*chunks, strict=True)]
+    kept = [
+        (name, cells) for name, cells in zip(layout.names, columns, strict=True) if name or cells.matching(".").any()
+    ]
+    names = distinct_names([name for name, _ in kept])
+    part = Part(origin, {}, lines=lines)
+    named = [Cells(name, cells.texts, cells.codes, cells.markers) for name, (_, cells) in zip(names, kept, strict=True)]
+    arrays, warnings = typed_columns(named, settings, usual_sign, part.place)
+    if skipped:
+        warnings.append(f"Skipped as notes, totals or repeated headers: line {listing(skipped)} of {origin}.")
+    return Source(
+        [Part(origin, arrays, lines=lines)], [path], [*filter(None, [layout.warning]), *warnings], is_table=True
+    )
+
+
+def check_width(columns: int, origin: str) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{origin} has over {MAX_COLUMNS:,} columns. Save it as .npz or HDF5.")
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """A column with no name is c1, c2, … by its place, and a repeated name gets a number."""
+    found: dict[str, None] = {}
+    for number, name in enumerate(names, 1):
+        name = name or f"c{number}"
+        while name in found:
+            name = f"{name}_{number}"
+        found[name] = None
+    return list(found)
+
+
+def _body(rows: Iterator[Row], layout: Layout, origin: str, skipped: list[int]) -> Iterator[Row]:
+    """Rows of the table's width. A row that is short or long would shift its values, so it is refused."""
+    width = len(layout.names)
+    needed = max((column + 1 for column, name in enumerate(layout.names) if name), default=width)
+    row = next(rows, None)
+    while row is not None:
+        cells, following = row.cells, next(rows, None)
+        if cells[0].startswith("\0"):
+            raise InputError(f"Line {row.line:,} of {origin} has a stray quote mark ({cells[0][1:]}). Correct it.")
+        is_note = (width > 1 and len(cells) == 1) or (width > 2 and len(cells[0]) > 20 and not any(cells[1:]))
+        is_total = following is None and any(map(_TOTAL.fullmatch, cells[:2]))
+        if is_note or is_total or cells == layout.names or (cells[0].startswith("#") and len(cells) != width):
+            skipped.append(row.line)
+        elif len(cells) == width:
+            yield row
+        elif len(cells) >= needed and not any(map(str.strip, cells[width:])):
+            yield Row(row.line, [*cells, *[""] * width][:width])
+        else:
+            raise InputError(
+                f"Line {row.line:,} of {origin} has {len(cells):,} cells, but the table has {width:,} columns. "
+                "Correct the line, put quotes around cells that hold the separator, or set data.separator."
+            )
+        row = following

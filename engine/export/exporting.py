@@ -1,0 +1,169 @@
+"""Exporting a run's model, with what is needed to use it. Each file is loaded back, run and compared with the app."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from trainreel.engine.analysis.trained import Stored, Which, answers, rebuilt, stored_weights
+from trainreel.engine.data.report import Preprocessing
+from trainreel.engine.data.source import Values
+from trainreel.engine.errors import CheckFailed, InputError, listing
+from trainreel.engine.experiment.records import Run
+from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.export.destination import refuse_own_data
+from trainreel.engine.export.formats import FORMATS, TITLES
+from trainreel.engine.export.runnable import RUNNABLE, exporting, traced
+from trainreel.engine.export.serving import Serving, TrialRows, trial_rows
+from trainreel.engine.files import replacing
+from trainreel.engine.training.state import weights_sha256
+
+TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True)
+class Exported:
+    run: int
+    which: Which
+    step: int
+    files: tuple[Path, ...]
+    weights_sha256: str
+    difference: float | None
+    """The largest between the file's answers and the app's; None if the model could not be run."""
+    real_rows: bool
+    warnings: tuple[str, ...]
+    usage: str
+    """Python that uses the file."""
+
+    @property
+    def verdict(self) -> str:
+        wrote = f"Wrote the {self.which} weights of run {self.run}, from step {self.step:,}, to "
+        rows = "real rows" if self.real_rows else "made-up rows, as the data is not at hand"
+        checked = "They read back unchanged."
+        if self.difference is not None:
+            checked = f"Loaded back and run on {rows}: the largest difference from the app is {self.difference:.2g}."
+        return " ".join([f"{wrote}{listing(path.name for path in self.files)}.", checked, *self.warnings])
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "run": self.run,
+            "weights": self.which,
+            "step": self.step,
+            "files": [str(path) for path in self.files],
+            "weights_sha256": self.weights_sha256,
+            "largest_difference": self.difference,
+            "warnings": list(self.warnings),
+        }
+
+
+def export_weights(
+    reel: Reel,
+    number: int | None,
+    out: Path,
+    which: Which | None,
+    *,
+    trust_code: bool = False,
+    model: nn.Module | None = None,
+) -> Exported:
+    """A file that was at `out` stays whole unless the new one is written and passes its check."""
+    if (suffix := out.suffix.lower()) not in TITLES:
+        raise InputError(f"{out.name} has no suffix that Trainreel exports to. Use {listing(TITLES, 'or')}.")
+    run = reel.run(number)
+    refuse_own_data(out, run)
+    job = _Job(run, stored_weights(reel, run, which), trial_rows(run), out, trust_code, model)
+    beside = [] if suffix in RUNNABLE or FORMATS[suffix].holds_description else [out.with_name(f"{out.name}.json")]
+    with replacing(out) as scratch:
+        difference, usage = (
+            job.write_runnable(suffix, scratch) if suffix in RUNNABLE else job.write_weights(suffix, scratch)
+        )
+        for path in beside:
+            with replacing(path) as other:
+                other.write_text(job.description + "\n", encoding="utf-8")
+    stored, warnings = job.stored, [job.stored.warning]
+    if difference is not None and difference > TOLERANCE:
+        warnings.append("That is because some inputs have more digits than float32 holds. Subtract their large offset.")
+    digest = weights_sha256(stored.weights)
+    return Exported(
+        run.id,
+        stored.which,
+        stored.step,
+        (out, *beside),
+        digest,
+        difference,
+        job.rows.real,
+        tuple(filter(None, warnings)),
+        usage,
+    )
+
+
+@dataclass(frozen=True)
+class _Job:
+    run: Run
+    stored: Stored
+    rows: TrialRows
+    out: Path
+    trust_code: bool
+    model: nn.Module | None
+
+    @property
+    def steps(self) -> Preprocessing:
+        return self.run.header.data.preprocessing
+
+    @property
+    def description(self) -> str:
+        facts = {
+            "version": 1,
+            "run": self.run.id,
+            "step": self.stored.step,
+            "model": self.run.header.model.model_dump(),
+            "input_shape": self.steps.input_shape,
+            "missing": self.run.header.recipe.data.missing,
+            "image_rule": self.steps.image.in_words() if self.steps.image else None,
+            **self.steps.model_dump(exclude={"verbatim"}),
+        }
+        return json.dumps(facts, indent=1, ensure_ascii=False)
+
+    def write_runnable(self, suffix: str, path: Path) -> tuple[float, str]:
+        form, steps, rows = RUNNABLE[suffix], self.steps, self.rows
+        with rebuilt(self.run, self.stored.weights, trust_code=self.trust_code, given=self.model) as model:
+            expected = answers(model, steps, rows.stored)
+            rounded = answers(model, steps, rows.stored.astype(np.float32).astype(rows.stored.dtype))
+            with exporting(suffix):
+                form.write(traced(Serving(model, steps), rows), steps, self.description, path)
+                runner = form.load(path, steps)
+                alone, together = runner(rows.numbered(1)), runner(rows.numbered())
+        if not (worst := max(self._difference(together, rounded), self._difference(alone, rounded[:1]))) <= TOLERANCE:
+            raise CheckFailed(
+                f"{self.out.name} differs from the app by {worst:.2g}, so it was not kept. Export .safetensors instead."
+            )
+        return self._difference(together, expected), form.usage(self.out, steps)
+
+    def write_weights(self, suffix: str, path: Path) -> tuple[float | None, str]:
+        form, weights, difference = FORMATS[suffix], self.stored.weights, None
+        form.write(weights, self.description, path)
+        if weights_sha256(loaded := form.read(path)) != weights_sha256(weights):
+            raise CheckFailed(f"{self.out.name} did not read back as it was written. Try another format or disk.")
+        # Weights are worth having even if the model's code is not at hand, or not trusted.
+        with suppress(InputError), rebuilt(self.run, weights, trust_code=self.trust_code, given=self.model) as model:
+            expected = answers(model, self.steps, self.rows.stored)
+            model.load_state_dict(loaded)
+            difference = self._difference(answers(model, self.steps, self.rows.stored), expected)
+        report = self.run.header.model
+        lines = [
+            report.code or f"model = {report.name}(...)",
+            "import torch",
+            form.loading.format(path=repr(str(self.out))),
+        ]
+        return difference, "\n".join([*lines, "model.load_state_dict(weights)", "model.eval()"])
+
+    def _difference(self, got: Values, expected: Values) -> float:
+        """For a regression it is relative to the value, or to the target's spread if that is larger."""
+        if got.shape != expected.shape or (np.isfinite(got) != np.isfinite(expected)).any():
+            return np.inf
+        size = np.maximum(np.abs(expected), self.steps.target_scaling.scale) if self.steps.task == "regression" else 1
+        with np.errstate(invalid="ignore"):
+            return float(np.nanmax(np.abs(got - expected) / size, initial=0))

@@ -1,0 +1,124 @@
+"""A user's model file: gathering its source without running it, and running gathered source."""
+
+import ast
+import sys
+import tokenize
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
+from pathlib import Path, PurePosixPath
+from types import ModuleType
+
+from trainreel.engine.errors import USERS_FILE, InputError, byte_size, explain
+from trainreel.engine.experiment.records import Code
+from trainreel.engine.settings.recipe_files import split_source
+
+MAX_BYTES = 16 * 2**20
+MAX_FILES = 1000
+
+
+def gather(source: str) -> Code:
+    """The file, and every file beside or below it that it reaches by import statements."""
+    path, name = split_source(source)
+    if not path.is_file():
+        raise InputError(f"There is no model file {path}. Check model.source.")
+    files: dict[str, str] = {}
+    waiting = [path.name]
+    while waiting:
+        if (relative := waiting.pop()) in files:
+            continue
+        if (
+            len(files) >= MAX_FILES
+            or sum(map(len, files.values())) + (path.parent / relative).stat().st_size > MAX_BYTES
+        ):
+            raise InputError(
+                f"{path.name} imports over {MAX_FILES:,} files or {byte_size(MAX_BYTES)} beside it. "
+                "Install them as a package."
+            )
+        try:
+            with tokenize.open(path.parent / relative) as file:
+                files[relative] = file.read()
+            tree = ast.parse(files[relative], relative)
+        except (SyntaxError, ValueError, OSError, RecursionError) as error:
+            raise InputError(f"{relative} is not valid Python: {error}. Correct it.") from error
+        for parts in _imported(tree, PurePosixPath(relative).parent.parts):
+            for stem in ("/".join(parts[: count + 1]) for count in range(len(parts))):
+                waiting += [own for own in (f"{stem}.py", f"{stem}/__init__.py") if (path.parent / own).is_file()]
+    return Code(entry=path.name, name=name, files=files)
+
+
+@contextmanager
+def running(code: Code, source: str) -> Iterator[ModuleType]:
+    """Runs the gathered source, not what is on disk. Check trust first. Its modules are forgotten afterwards."""
+    importer = _Importer(code, split_source(source)[0].parent)
+    others = _take_users_modules()  # of a run that is in progress
+    sys.meta_path.insert(0, importer)
+    try:
+        name = code.entry[: -len(".py")]
+        module = module_from_spec(importer.spec(f"users_{name}" if name in sys.modules else name, code.entry))
+        sys.modules[module.__name__] = module
+        with users_errors(f"{code.entry} failed"):
+            importer.exec_module(module)
+        yield module
+    finally:
+        sys.meta_path.remove(importer)
+        _take_users_modules()
+        sys.modules.update(others)
+
+
+@contextmanager
+def users_errors(what: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{what}: {explain(error)}. Correct it, and try again.") from error
+
+
+def _imported(tree: ast.AST, package: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (tuple(alias.name.split(".")) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = package[: len(package) + 1 - node.level] if node.level else ()
+            yield from ((*base, *filter(None, (node.module or "").split(".")), alias.name) for alias in node.names)
+
+
+def _take_users_modules() -> dict[str, ModuleType]:
+    names = [
+        name for name, module in list(sys.modules.items()) if type(module) is ModuleType and USERS_FILE in vars(module)
+    ]
+    return {name: sys.modules.pop(name) for name in names}
+
+
+class _Importer(Loader, MetaPathFinder):
+    def __init__(self, code: Code, folder: Path) -> None:
+        self._files = code.files
+        self._folder = folder
+
+    def spec(self, name: str, relative: str) -> ModuleSpec:
+        spec = ModuleSpec(
+            name,
+            self,
+            origin=str(self._folder / relative),
+            loader_state=relative,
+            is_package=relative.endswith("/__init__.py"),
+        )
+        spec.has_location = True
+        return spec
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        stem = name.replace(".", "/")
+        if f"{stem}.py" in self._files:
+            return self.spec(name, f"{stem}.py")
+        return (
+            self.spec(name, f"{stem}/__init__.py") if any(own.startswith(f"{stem}/") for own in self._files) else None
+        )
+
+    def exec_module(self, module: ModuleType) -> None:
+        assert module.__spec__ is not None
+        relative = vars(module)[USERS_FILE] = module.__spec__.loader_state
+        exec(compile(self._files.get(relative, ""), str(module.__spec__.origin), "exec"), vars(module))

@@ -1,0 +1,66 @@
+"""A model's first weights from a file, and which of its parameters stay as they are."""
+
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from trainreel.engine.errors import InputError, listing, suggestion
+
+
+def load_first_weights(model: nn.Module, path: Path) -> str:
+    """Takes the tensors that fit by name and shape, and says which did not, as a new last layer will not."""
+    found, own = _tensors(path), model.state_dict()
+    for prefix in ("module.", "_orig_mod."):  # left by DataParallel and torch.compile
+        if not found.keys() & own.keys():
+            found = {name.removeprefix(prefix): tensor for name, tensor in found.items()}
+    fitting = {name: tensor for name, tensor in found.items() if name in own and own[name].shape == tensor.shape}
+    if not fitting:
+        raise InputError(
+            f"No tensor in {path.name} ({listing(found, most=3)}) has a name and shape of the model's "
+            f"({listing(own, most=3)}). Choose weights of the same network."
+        )
+    model.load_state_dict(fitting, strict=False)
+    fresh, unused = [name for name in own if name not in fitting], [name for name in found if name not in own]
+    parts = [f"has nothing that fits {listing(fresh)}, which start afresh"] * bool(fresh)
+    parts += [f"has {listing(unused)}, which the model lacks"] * bool(unused)
+    return f"{path.name} {', and '.join(parts)}." if parts else ""
+
+
+def freeze(model: nn.Module, patterns: tuple[str, ...]) -> None:
+    """A norm layer whose parameters are all frozen keeps its statistics too."""
+    named = dict(model.named_parameters())
+    for pattern in patterns:
+        names = [name for name in named if fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}.*")]
+        if not names and pattern == "backbone" and callable(classifier := getattr(model, "get_classifier", None)):
+            head = set(classifier().parameters())
+            names = [name for name, parameter in named.items() if parameter not in head]
+        if not names:
+            raise InputError(f"model.freeze has {pattern}, which matches no parameter. {suggestion(pattern, named)}")
+        for name in names:
+            named[name].requires_grad_(False)
+    for layer in model.modules() if patterns else ():
+        own = list(layer.parameters())
+        if isinstance(layer, nn.modules.batchnorm._NormBase) and own and not any(one.requires_grad for one in own):
+            layer.eval()
+
+
+def _tensors(path: Path) -> dict[str, Tensor]:
+    if not path.is_file():
+        raise InputError(f"There is no weights file {path}. Check model.weights.")
+    try:
+        is_safetensors = path.suffix.lower() == ".safetensors"
+        content: Any = load_file(path) if is_safetensors else torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # torch's loader raises many kinds for a file that is not its own
+        raise InputError(
+            f"{path.name} is damaged, or holds pickled objects, which are never opened. "
+            "Save it with torch.save(model.state_dict(), …), or as .safetensors."
+        ) from error
+    for key in ("state_dict", "model_state_dict", "model"):  # a checkpoint with more in it
+        if isinstance(content, dict) and isinstance(content.get(key), dict):
+            content = content[key]
+    items = content.items() if isinstance(content, dict) else ()
+    return {str(name): tensor for name, tensor in items if isinstance(tensor, Tensor)}

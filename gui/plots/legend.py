@@ -1,0 +1,43 @@
+"""What the colours and signs in the plots mean."""
+
+import pyqtgraph as pg
+from PySide6.QtCore import QSizeF, Qt
+
+from trainreel.engine.experiment.timeline import Timeline
+from trainreel.gui.theme import theme
+
+_NAMED_RUNS = 4
+
+
+class Legend(pg.LabelItem):  # type: ignore[misc]
+    """It is in the scene, so that saved plots have it too."""
+
+    def updateMin(self) -> None:
+        """It takes its height, but never widens the plots."""
+        self.setMinimumWidth(1)
+        self.updateGeometry()
+
+    def sizeHint(self, which: Qt.SizeHint, constraint: QSizeF) -> QSizeF:
+        return QSizeF(1e6 if which == Qt.SizeHint.MaximumSize else 1, self.itemRect().height())
+
+    def describe(self, timelines: list[Timeline]) -> None:
+        self.setText(_entries(timelines), color=theme().text)
+
+
+def _entries(timelines: list[Timeline]) -> str:
+    """As rich text, with nothing of the user's in it."""
+    colours, alone = theme(), len(timelines) == 1
+    own = colours.run_colour(timelines[0].run.id).name() if alone else colours.faint
+    measured = colours.validation if alone else own
+    runs = [] if alone else [timeline.run.id for timeline in timelines[-_NAMED_RUNS:]]
+    entries = [
+        *((colours.run_colour(run).name(), "■", f"run&nbsp;{run}") for run in runs),
+        (own, "━━", "training"),
+        (colours.tint(own, 0.4).name(), "█", "every&nbsp;step"),
+        (measured, "–●–" if alone else "╍╍", "validation"),
+        (measured, "★", "best"),
+        (colours.faint, "┆", "edit"),
+        (colours.error, "✕", "NaN"),
+    ]
+    parts = [f"<span style='color:{colour}'>{sign}</span>&nbsp;{meaning}" for colour, sign, meaning in entries]
+    return "&nbsp;&nbsp;&nbsp; ".join(parts)

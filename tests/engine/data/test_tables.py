@@ -1,0 +1,224 @@
+import csv
+import datetime
+import re
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+import pytest
+from samples import plants, prepared, rows_of
+
+from trainreel.engine import InputError, train
+
+RAW = {"data.validation_fraction": 0, "data.scale": "none"}
+
+
+def cells():
+    return list(csv.reader(plants().read_text(encoding="utf-8").splitlines()))
+
+
+def saved(rows, separator=",", name="t.csv", encoding="utf-8", above="", below="", **dialect):
+    with Path(name).open("w", encoding=encoding, newline="") as file:
+        file.write(above)
+        csv.writer(file, delimiter=separator, **dialect).writerows(rows)
+        file.write(below)
+    return name
+
+
+def respelt(change):
+    return [[change(cell) if re.fullmatch(r"-?[\d.]+|", cell) else cell for cell in row] for row in cells()]
+
+
+def european(cell):
+    return cell and f"{float(cell):,}".translate(str.maketrans(",.", ".,"))
+
+
+def workbook(above=(), left=0, first_sheet=None):
+    book = openpyxl.Workbook()
+    sheet = book.active if first_sheet is None else book.create_sheet("plants")
+    for row in first_sheet or ():
+        book.active.append(row)
+    for row in [*above, *respelt(lambda cell: float(cell) if cell else None), [], [None] * 9]:
+        sheet.append([None] * left + list(row))
+    book.save("t.xlsx")
+    return "t.xlsx"
+
+
+def parquet():
+    pyarrow.parquet.write_table(pyarrow.csv.read_csv(plants()), "t.parquet")
+    return "t.parquet"
+
+
+FORMS = {
+    "semicolons and decimal commas": lambda: saved(respelt(european), ";", encoding="cp1252"),
+    "quoted decimal commas": lambda: saved(respelt(european)),
+    "thousands": lambda: saved(respelt(lambda cell: cell and f"{float(cell):,}")),
+    "Excel's unicode text": lambda: saved(cells(), "\t", "t.txt", "utf-16"),
+    "a byte order mark and sep=": lambda: saved(cells(), "|", encoding="utf-8-sig", above="sep=|\r\n"),
+    "all quoted": lambda: saved(cells(), quoting=csv.QUOTE_ALL),
+    "spaces after commas": lambda: saved([[f" {cell} " for cell in row] for row in cells()]),
+    "aligned columns": lambda: saved([[f"{cell or 'NA':>9}" for cell in row] for row in cells()], "\t", "t.dat"),
+    "spaces": lambda: saved([[cell or "NA" for cell in row] for row in cells()], " ", "t.dat"),
+    "prose above": lambda: saved(cells(), above='Survey, 2024\n"Wet" year; 3 sites, 2 visits, and rain\n,,,\n\n'),
+    "a padded title": lambda: saved([["Survey", "", 2024, ""], [""] * 4, *cells()]),
+    "units under the header": lambda: saved([cells()[0], ["mm", "-", "mm", "-"], *cells()[1:]]),
+    "empty rows and columns": lambda: saved(
+        [["", *row[:2], "", *row[2:], ""] for one in cells() for row in (one, [""] * 4)]
+    ),
+    "a note and a total": lambda: saved([*cells(), ["Total", "", "12.5", ""]], below=""),
+    "a footer": lambda: saved(cells(), below="\nSource: the garden\n"),
+    "a repeated header": lambda: saved([*cells()[:30], cells()[0], *cells()[30:]]),
+    "missing markers": lambda: saved(respelt(lambda cell: cell or "#N/A")),
+    "an index column": lambda: saved([[number - 1 if number else "", *row] for number, row in enumerate(cells())]),
+    "R's row names": lambda: saved([cells()[0], *([number, *row] for number, row in enumerate(cells()[1:], 1))]),
+    "a workbook": workbook,
+    "a workbook with a title and a margin": lambda: workbook([["Survey"], []], left=2, first_sheet=[]),
+    "parquet": parquet,
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_table_as_people_save_it_reads_like_the_clean_one(form):
+    clean, other = prepared(plants()).report, prepared(FORMS[form]()).report
+    assert (other.preprocessing, other.rows, other.fingerprint) == (clean.preprocessing, clean.rows, clean.fingerprint)
+
+
+def test_the_clean_table_gives_the_right_values():
+    data, rows = prepared(plants(), RAW), cells()[1:]
+    inputs, target = rows_of(data)
+    widths = [float(row[2] or "nan") for row in rows]
+    assert data.report.preprocessing.inputs == ("height", "width", "soil")
+    assert inputs[:, 0] == pytest.approx([float(row[0]) for row in rows])
+    assert inputs[:, 1] == pytest.approx(np.nan_to_num(widths, nan=np.nanmean(widths)))
+    assert inputs[:4, 2:].tolist() == [[1, 0, 0], [0, 0, 1], [0, 1, 0], [0, 0, 0]]
+    assert [data.report.preprocessing.classes[code] for code in target] == [row[3] for row in rows]
+    assert rows_of(prepared(plants()))[0][:, 2:].max() == 1
+
+
+def test_a_table_with_no_header_keeps_its_first_row():
+    report = prepared(saved(cells()[1:]), RAW).report
+    assert (report.preprocessing.inputs, report.preprocessing.target, report.rows["train"]) == (
+        ("c1", "c3", "c2"),
+        ("c4",),
+        60,
+    )
+
+
+@pytest.mark.parametrize("header", [[0, 1, 2, 3], [400.5, 402, 409, "kind"]])
+def test_a_header_of_numbers_is_not_taken_for_a_row(header):
+    rows = [[*np.random.RandomState(row).rand(3).round(2), row % 2] for row in range(30)]
+    report = prepared(saved([header, *rows]), RAW).report
+    assert (report.preprocessing.target, report.rows["train"]) == ((str(header[-1]),), 30)
+    assert (
+        prepared("t.csv", RAW | {"data.header_row": "off", "data.inputs": "c1", "data.target": "c2"}).report.rows[
+            "train"
+        ]
+        == 31
+    )
+
+
+def test_columns_that_cannot_help_are_left_out_and_named():
+    extra = [["Sample ID", "code", "seen", "site", "remark"]]
+    extra += [[7 * n, f"X{n}", f"{1 + n % 28:02}.03.2024", "north", f"a note on {n}"] for n in range(60)]
+    report = prepared(saved([[*more, *row] for more, row in zip(extra, cells(), strict=True)])).report
+    assert report.preprocessing.inputs == ("height", "width", "soil")
+    named = "Sample ID (identifiers), code (identifiers), seen (dates), site (constant) and remark (free text)"
+    assert any(named in warning for warning in report.warnings)
+
+
+def test_dates_in_workbooks_and_parquet_are_left_out():
+    days = [datetime.date(2024, 1, 1 + n % 9) for n in range(60)]
+    pyarrow.parquet.write_table(pyarrow.csv.read_csv(plants()).add_column(0, "when", pa.array(days)), "t.parquet")
+    book = openpyxl.load_workbook(workbook(left=1))
+    for row, value in enumerate(["when", *days], 1):
+        book.active.cell(row, 1, value)
+    book.save("t.xlsx")
+    for name in ("t.parquet", "t.xlsx"):
+        assert "when (dates)" in " ".join(prepared(name).report.warnings)
+
+
+def test_rows_with_no_target_are_left_out_and_counted():
+    rows = cells()
+    rows[3][3], rows[9][3] = "", "NA"
+    report = prepared(saved(rows), RAW).report
+    assert (report.rows["train"], report.preprocessing.classes) == (58, ("fern", "moss", "vine"))
+    assert "Rows with no target are left out: 2 in all." in report.warnings
+
+
+def test_a_constant_column_that_varies_later_gives_no_nan():
+    rows = [[*row, "flag" if not number else 0] for number, row in enumerate(cells())]
+    saved([rows[0], *([*row[:4], 5] for row in rows[1:9])], name="later.csv")
+    settings = {
+        "data.inputs": ["height", "flag"],
+        "data.target": "kind",
+        "data.test_path": "later.csv",
+        "stop.max_steps": 3,
+    }
+    assert np.isfinite(train(saved(rows), "a.reel", settings)["test"]["loss"])
+
+
+def test_a_test_file_beside_the_data_is_matched_by_column_name():
+    saved(cells(), name="train.csv")
+    saved([[cell.upper() for cell in cells()[0]][::-1], *(row[::-1] for row in cells()[1:9])], name="test.csv")
+    data = prepared("train.csv", RAW)
+    np.testing.assert_equal(rows_of(data, "test"), [part[:8] for part in rows_of(data)])
+    assert prepared("train.csv", {"data.companions": False}).report.rows["test"] == 0
+    saved([row[:3] for row in cells()], name="test.csv")
+    assert "test.csv lies beside the data, but is not used" in prepared("train.csv").report.warnings[1]
+
+
+def test_another_sheet_can_be_chosen():
+    name = workbook(first_sheet=[["a", "b"], [1, 2.5], [2, 0.5], [5, 1.5]])
+    assert "Read the sheet Sheet, not plants" in prepared(name).report.warnings[0]
+    assert [prepared(name, {"data.sheet": sheet}).report.preprocessing.target for sheet in ("Plants", "2")] == [
+        ("kind",)
+    ] * 2
+
+
+def test_thousands_or_fractions_are_put_to_the_user():
+    name = saved([["x", "y"], *([f"{1 + n % 7}.{100 + n}", n % 2] for n in range(20))], ";")
+    with pytest.raises(
+        InputError, match=r"'1.100' in line 2 of t.csv may be a fraction or thousands. Set data.decimal"
+    ):
+        prepared(name)
+    assert [rows_of(prepared(name, RAW | {"data.decimal": sign}))[0][0, 0] for sign in ".,"] == pytest.approx(
+        [1.1, 1100]
+    )
+
+
+def altered(line, column, text):
+    rows = cells()
+    rows[line - 1][column : column + 1] = text
+    return saved(rows)
+
+
+@pytest.mark.parametrize(
+    ("source", "settings", "words"),
+    [
+        (lambda: altered(9, 0, ["n.d."]), {}, "Column height: 'n.d.' in line 9 of t.csv is not a number"),
+        (lambda: altered(2, 0, ["n.d."]), {}, "'n.d.' in line 2"),
+        (lambda: altered(9, 2, ["0,5"]), {}, "'0,5' in line 9"),
+        (lambda: altered(9, 2, ["0", "5"]), {}, "Line 9 of t.csv has 5 cells, but the table has 4"),
+        (lambda: altered(9, 2, []), {}, "Line 9 of t.csv has 3 cells"),
+        (lambda: saved(cells(), below='1,"clay,2,fern\n1,clay,2,fern\n'), {}, "Line 62 of t.csv has a stray quote"),
+        (lambda: saved(respelt(lambda cell: cell and f"{cell} %")), {}, "is not a number like the others"),
+        (lambda: saved(cells()[:1]), {}, "no rows under its header"),
+        (plants, {"data.target": "knid"}, "no column knid. Did you mean kind"),
+        (plants, {"data.task": "regression"}, "holds text"),
+        (workbook, {"data.sheet": "other"}, "no sheet other"),
+        (lambda: saved(cells(), name="t.parquet"), {}, "cannot be read as Parquet"),
+    ],
+)
+def test_a_table_that_would_be_misread_is_refused_with_its_line(source, settings, words):
+    with pytest.raises(InputError, match=words):
+        prepared(source(), settings)
+
+
+def test_a_marker_of_ones_own_is_matched_by_value():
+    clean = prepared(plants()).report
+    for written, marker in (("-999,0", "-999"), ("n.d.", "N.D.")):
+        name = saved(respelt(lambda cell, written=written: european(cell) or written), ";")
+        assert prepared(name, {"data.missing": marker}).report.preprocessing == clean.preprocessing

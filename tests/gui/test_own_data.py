@@ -1,0 +1,125 @@
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from driving import LEFT
+from PySide6.QtCore import QPoint, Qt
+from PySide6.QtWidgets import QLabel, QListWidget, QTreeWidget
+from samples import blobs, image_folders, npz, plants, read_csv
+
+from trainreel.engine import train
+from trainreel.gui.consent import ConsentDialog
+from trainreel.gui.export_dialog import ExportDialog
+from trainreel.gui.panels.data_tables import INPUT, TARGET
+
+NET = """
+import pathlib, torch
+pathlib.Path("ran").touch()
+class Net(torch.nn.Linear):
+    def __init__(self): super().__init__(4, 3)
+"""
+
+
+def texts(app):
+    return [own.text() for own in app.window.data.widget().findChildren(QLabel)]
+
+
+def tick(app, name, column):
+    table = app.window.data.columns
+    [item] = table.findItems(name, Qt.MatchFlag.MatchExactly)
+    app.qtbot.wait(20)
+    cell = table.visualRect(table.indexFromItem(item, column))
+    app.qtbot.mouseClick(table.viewport(), LEFT, pos=QPoint(cell.left() + 9, cell.center().y()))
+    app.settle()
+
+
+def test_a_csv_goes_from_drop_to_checked_onnx_in_four_clicks_and_predicts(app):
+    app.drop(plants(classes=("=1+1", "<b>x</b>", "vine")))
+    assert "Target (a guess)" in texts(app)
+    classes = app.window.data.widget().findChildren(QTreeWidget)[-1]
+    assert [classes.topLevelItem(row).text(0) for row in range(3)] == ["<b>x</b>", "=1+1", "vine"]
+    app.press("start")
+    app.settle()
+    app.press("export")
+    dialog = app.window.findChild(ExportDialog)
+    app.click(dialog.export)
+    app.answer("model")
+    app.until(lambda: "run on real rows: the largest difference" in dialog.report.text())
+    assert "'soil': np.array(['clay'])" in dialog.usage.toPlainText()
+    assert [one.name for one in onnxruntime.InferenceSession("model.onnx").get_inputs()] == ["input", "soil"]
+    assert dialog.report.textFormat() == app.window.banner.text.textFormat() == Qt.TextFormat.PlainText
+    dialog.close()
+    app.press("predict")
+    app.answer("plants.csv")
+    app.answer("answers")
+    app.until(lambda: "predictions for 60 samples" in app.message)
+    assert len(read_csv("answers.csv")) == 60
+
+
+def test_inputs_target_and_task_can_be_changed(app):
+    app.drop(plants())
+    tick(app, "soil", INPUT)
+    assert app.session.previewer.preview.data.preprocessing.inputs == ("height", "width")
+    app.qtbot.keyClick(app.window.data.target, Qt.Key.Key_Home)
+    app.settle()
+    steps = app.session.previewer.preview.data.preprocessing
+    assert (steps.inputs, steps.target, app.window.data.task.currentText()) == (("width",), ("height",), "regression")
+
+
+def test_arrays_with_no_clear_roles_can_be_browsed_and_chosen(app):
+    x, y = blobs()
+    app.drop(npz(a=x, b=y, c=y[::-1]))
+    assert "Say which to use" in app.message
+    tick(app, "c", TARGET)
+    assert (app.message, app.session.previewer.preview.data.preprocessing.inputs) == ("", ("a",))
+
+
+def test_a_warnings_button_deals_with_it(app):
+    x, _ = blobs()
+    x[3, 1] = -999
+    app.drop(npz(x=x, y=np.arange(60) % 10 == 0))
+    for name in ("Treat as missing", "Balance the classes"):
+        app.click(app.window.data.remedies[name])
+        app.settle()
+    recipe = app.session.draft.recipe
+    assert (recipe.data.missing, recipe.stop.monitor, app.window.data.remedies) == ((-999,), "balanced_accuracy", {})
+    app.press("start")
+    app.settle()
+    assert "balanced_accuracy" in app.window.curves.board.plots
+
+
+def test_images_are_shown_as_the_network_will_see_them(app):
+    app.drop(image_folders(), {"data.image_size": 12})
+    gallery = app.window.data.widget().findChild(QListWidget)
+    assert {gallery.item(row).text() for row in range(gallery.count())} == {"dark", "light"}
+    pixels = app.session.previewer.preview.thumbnails[-1].pixels
+    assert (pixels.shape, pixels[0].max(), pixels[6].min() > 0) == ((12, 12, 3), 0, True)
+
+
+def test_a_dropped_model_file_is_the_users_choice(app):
+    Path("net.py").write_text(NET)
+    app.drop(npz())
+    app.drop("net.py")
+    assert not Path("ran").exists()
+    app.press("start")
+    app.settle()
+    assert app.session.selected.run.header.model.name == "Net"
+
+
+def test_someone_elses_experiment_opens_but_its_code_waits_for_consent(launch, monkeypatch, tmp_path):
+    Path("net.py").write_text(NET)
+    train(npz(), "a.reel", {"model.source": "net.py:Net", "stop.max_steps": 3})
+    Path("ran").unlink()
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "another user"))
+    app = launch()
+    app.drop("a.reel")
+    app.window.tabs.setCurrentWidget(app.window.data)
+    app.settle()
+    app.type("stop.max_steps", 5)
+    app.press("proceed")
+    app.settle()
+    dialog = app.window.findChild(ConsentDialog)
+    assert (NET in dialog.source.toPlainText(), Path("ran").exists(), app.steps) == (True, False, 3)
+    app.click(dialog.agree)
+    app.settle()
+    assert app.steps == 5
