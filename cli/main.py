@@ -1,5 +1,6 @@
 """The commands and their flags. Each imports what it needs when it runs, so `--help` is instant."""
 
+import io
 import sys
 from contextlib import redirect_stdout
 from importlib.metadata import version
@@ -213,6 +214,8 @@ def _recipe(source: str, settings: list[str] | None, edits: list[str] | None) ->
 
 def main(arguments: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a class's name must not fail in a narrow encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     commands = {command.name or getattr(command.callback, "__name__", "") for command in app.registered_commands}
     if arguments and arguments[0] not in commands and _names_a_source(arguments[0]):
         arguments = ["open", *arguments]

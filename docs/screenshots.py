@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 from PySide6.QtCore import QEventLoop, QTimer
 from PySide6.QtWidgets import QApplication
 
@@ -36,6 +37,22 @@ def steered_spirals(window: MainWindow) -> None:
     wait_until(lambda: session.phase is Phase.IDLE)
 
 
+def data_tab(window: MainWindow, folder: Path) -> None:
+    random = np.random.RandomState(0)
+    lines = ["Batch ID;Oven;Temperature;Minutes;Humidity;Result"]
+    for row in range(400):
+        heat, minutes = random.normal(210, 12), random.randint(18, 40)
+        humidity = -999 if row % 37 == 3 else random.randint(30, 70)
+        result = "burnt" if heat + minutes > 260 else "pale" if heat + minutes < 225 else "good"
+        lines.append(f"B{row:03};{random.choice(['gas', 'wood', 'electric'])};{heat:.1f};{minutes};{humidity};{result}")
+    (folder / "baking.csv").write_text("\n".join(lines).replace(".", ","))
+    window.files.open_path(folder / "baking.csv")
+    wait_until(lambda: window.session.previewer.preview.model)
+    window.banner.announce(None)
+    QApplication.processEvents()
+    window.grab().save(str(IMAGES / "data.png"))
+
+
 if __name__ == "__main__":
     with TemporaryDirectory() as home:
         os.environ |= {"XDG_CONFIG_HOME": home, "XDG_DATA_HOME": home}
@@ -46,4 +63,5 @@ if __name__ == "__main__":
         main_window.showNormal()
         main_window.setFixedSize(1280, 720)
         steered_spirals(main_window)
+        data_tab(main_window, Path(home))
         main_window.close()

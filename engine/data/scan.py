@@ -226,7 +226,8 @@ def _as_bytes(target: Values) -> bytes:
 def refuse_infinite(values: Values, stack: Stack, slab: Slab, names: tuple[str, ...]) -> None:
     if values.dtype.kind == "f" and (beyond := np.abs(values) > np.float32(_LARGEST)).any():
         row = int(beyond.reshape(len(values), -1).any(axis=1).argmax())
+        columns = [name for name, array in zip(names, stack.arrays(names), strict=True) for _ in range(array.width)]
         raise InputError(
-            f"{listing(names)} has a value that is infinite, or too large for float32, in {stack.place(slab, row)}. "
+            f"{columns[int(beyond[row].argmax())]} has a value that is infinite, or too large for float32, in {stack.place(slab, row)}. "
             "Correct it, or store NaN to mark it as missing."
         )

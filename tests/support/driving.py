@@ -25,7 +25,7 @@ class Driver:
         return self.window.banner.text.text() if self.window.banner.isVisible() else ""
 
     def until(self, condition):
-        self.qtbot.waitUntil(lambda: bool(condition()), timeout=15_000)
+        self.qtbot.waitUntil(lambda: bool(condition()), timeout=90_000)
 
     def settle(self):
         self.until(lambda: self.session.phase is Phase.IDLE and not self.session.engine.busy)

@@ -73,7 +73,8 @@ def _workbook(path: Path, settings: DataSettings) -> Source:
                     raise InputError(f"{path.name} unpacks to over {byte_size(2 * MAX_BYTES)}. Save it as Parquet.")
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
             sheets = {name: workbook.get_sheet_by_name(name) for name in workbook.sheet_names}
-            filled = [name for name, sheet in sheets.items() if sheet.height > 1]
+            sizes = {name: sheet.height * sheet.width for name, sheet in sheets.items() if sheet.height > 1}
+            filled = sorted(sizes, key=lambda name: 10 * sizes[name] < max(sizes.values()))  # a cover sheet goes last
             name = _sheet_name(path, settings.sheet, list(sheets), filled)
             cells = sheets[name].to_python(skip_empty_area=False)
     except (CalamineError, BadZipFile) as error:

@@ -1,6 +1,7 @@
 """Which of a table's columns are inputs and target, and how categories become numbers."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +19,7 @@ MAX_CATEGORIES = 1000
 """Rarer ones count as unseen."""
 
 _GUESSED_CATEGORIES = 200
+_SERIAL_DAYS = (25_569, 73_050)  # 1970 to 2100, as a spreadsheet counts
 _TARGET_WORDS = (*TARGET_WORDS, "species", "outcome", "diagnosis", "response")
 _IDENTIFIERS = {"id", "uuid", "guid", "identifier", "index", "idx", "unnamed", "rownames"}
 
@@ -60,8 +62,11 @@ def choose_columns(part: Part, settings: DataSettings) -> Choice:
     categories = {name: _categories(arrays[name]) for name in inputs if not arrays[name].is_numeric}
     labels = {name: _categories(arrays[name]) for name in target if not arrays[name].is_numeric}
     for name, own in (categories | labels).items():
-        if alike := [value for value, count in Counter(map(str.casefold, own)).items() if count > 1]:
-            warnings.append(f"{name} has {listing(alike)} in different letter cases, which count as different values.")
+        spellings = Counter(map(_bare, own))
+        if alike := [value for value in own if spellings[_bare(value)] > 1]:
+            warnings.append(
+                f"{name} has {listing(map(ascii, alike))}, which count as different. If not, spell them alike."
+            )
     return Choice(
         (*(name for name in inputs if name not in categories), *categories), target, categories, guessed, warnings
     )
@@ -112,12 +117,19 @@ def _why_unfit(name: str, array: Array, settings: DataSettings) -> str:
     if distinct <= 1 and not settings.shape:  # a flattened image needs every pixel
         return "constant" if distinct else "empty"
     if array.is_numeric:
-        if {"date", "timestamp", "datetime"} & set(words):
+        is_serial = len(present) > 0 and _SERIAL_DAYS[0] < present.min() <= present.max() < _SERIAL_DAYS[1]
+        if {"date", "timestamp", "datetime"} & set(words) or (
+            is_serial and {"on", "at", "day", "time", "datum"} & set(words)
+        ):
             return "dates"
         return "row numbers" if len(present) >= 10 and present[0] in (0, 1) and (np.diff(present) == 1).all() else ""
     if distinct > _GUESSED_CATEGORIES or (len(present) >= 10 and distinct > 0.8 * len(present)):
         return "free text" if np.mean([" " in value for value in present[:100]]) > 0.5 else "identifiers"
     return ""
+
+
+def _bare(value: str) -> str:
+    return unicodedata.normalize("NFKC", value).casefold().strip(" .,;")
 
 
 def _categories(array: Array) -> tuple[str, ...]:

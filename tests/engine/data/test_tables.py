@@ -76,6 +76,7 @@ FORMS = {
     "R's row names": lambda: saved([cells()[0], *([number, *row] for number, row in enumerate(cells()[1:], 1))]),
     "a workbook": workbook,
     "a workbook with a title and a margin": lambda: workbook([["Survey"], []], left=2, first_sheet=[]),
+    "a workbook with a cover sheet": lambda: workbook(first_sheet=[["Survey"], ["by the gardeners"]]),
     "parquet": parquet,
 }
 
@@ -121,11 +122,11 @@ def test_a_header_of_numbers_is_not_taken_for_a_row(header):
 
 
 def test_columns_that_cannot_help_are_left_out_and_named():
-    extra = [["Sample ID", "code", "seen", "site", "remark"]]
-    extra += [[7 * n, f"X{n}", f"{1 + n % 28:02}.03.2024", "north", f"a note on {n}"] for n in range(60)]
+    extra = [["Sample ID", "code", "seen", "site", "remark", "Sown on"]]
+    extra += [[7 * n, f"X{n}", f"{1 + n % 28:02}.03.2024", "north", f"a note on {n}", 45000 + n % 9] for n in range(60)]
     report = prepared(saved([[*more, *row] for more, row in zip(extra, cells(), strict=True)])).report
     assert report.preprocessing.inputs == ("height", "width", "soil")
-    named = "Sample ID (identifiers), code (identifiers), seen (dates), site (constant) and remark (free text)"
+    named = "Sample ID (identifiers), code (identifiers), seen (dates), site (constant), remark (free text) and Sown"
     assert any(named in warning for warning in report.warnings)
 
 
@@ -138,6 +139,11 @@ def test_dates_in_workbooks_and_parquet_are_left_out():
     book.save("t.xlsx")
     for name in ("t.parquet", "t.xlsx"):
         assert "when (dates)" in " ".join(prepared(name).report.warnings)
+
+
+@pytest.mark.parametrize("spelling", ["Fern", "fern.", "ｆｅｒｎ"])
+def test_labels_that_differ_only_in_spelling_are_pointed_out(spelling):
+    assert any("which count as different" in warning for warning in prepared(altered(2, 3, [spelling])).report.warnings)
 
 
 def test_rows_with_no_target_are_left_out_and_counted():
@@ -171,7 +177,7 @@ def test_a_test_file_beside_the_data_is_matched_by_column_name():
 
 
 def test_another_sheet_can_be_chosen():
-    name = workbook(first_sheet=[["a", "b"], [1, 2.5], [2, 0.5], [5, 1.5]])
+    name = workbook(first_sheet=[["a", "b"], *([n * n, n / 8] for n in range(20))])
     assert "Read the sheet Sheet, not plants" in prepared(name).report.warnings[0]
     assert [prepared(name, {"data.sheet": sheet}).report.preprocessing.target for sheet in ("Plants", "2")] == [
         ("kind",)

@@ -1,4 +1,5 @@
 import json
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -6,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from safetensors.torch import load_file
-from samples import SMALL, blobs, image_folders, npz
+from samples import ROOT, SMALL, blobs, image_folders, npz
 
 from trainreel.cli.main import main
 from trainreel.engine import InputError, export_weights, read_metrics, resume, train
@@ -58,6 +59,14 @@ def test_a_class_gets_the_datas_sizes_and_its_arguments_and_keeps_its_keys():
     weights = last_weights()
     assert (weights["body.0.weight"].shape, weights["head.weight"].shape) == ((7, 4), (3, 7))
     assert not {"net", "parts", "parts.blocks"} & sys.modules.keys()
+
+
+def test_the_manuals_model_trains_and_exports():
+    page = (ROOT / "docs" / "own-model.md").read_text(encoding="utf-8")
+    Path("net.py").write_text(page.split("```python\n")[1].split("```")[0])
+    for line in page.split("```sh\n")[1].split("```")[0].splitlines():
+        assert main(shlex.split(line, comments=True)[1:]) == 0
+    assert torch.load("net.pt")["head.weight"].shape == (3, 64)
 
 
 def test_a_resumed_run_uses_the_stored_source_and_a_new_one_the_file():
