@@ -11,6 +11,12 @@ import chardet
 from trainreel.engine.errors import InputError, byte_size
 
 
+def stamp(path: Path) -> tuple[str, int, int, int]:
+    """It changes when the file does."""
+    stat = path.stat()
+    return str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
 def decode(content: bytes, errors: str = "strict") -> str:
     return content.decode(chardet.detect(content, max_bytes=len(content) + 1)["encoding"] or "utf-8", errors)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from threading import Event
 
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QApplication, QWidget
@@ -62,7 +63,11 @@ class FileCommands(QObject):
 
     def save_as(self) -> None:
         def save(path: Path) -> None:
-            self._session.save(path if is_experiment(path) else path.with_name(path.name + SUFFIX))
+            named = path if is_experiment(path) else path.with_name(path.name + SUFFIX)
+            if named != path and named.exists():  # the dialog did not ask about this name
+                self._session.complain(InputError(f"{named.name} exists already. Type its whole name to replace it."))
+            else:
+                self._session.save(named)
 
         ask_to_save(self._window, "Save the experiment", self._session.name, {SUFFIX: "Experiment"}, save)
 
@@ -106,9 +111,10 @@ class FileCommands(QObject):
         def write(data: Path, out: Path) -> None:
             assert session.path is not None, "a run has a file"
             reading = {key: session.draft.recipe[key] for key in READING if key != "data.inputs"}
-            session.announced.emit(Message(f"Predicting {data.name}…"))
+            cancelled = Event()
+            session.announced.emit(Message(f"Predicting {data.name}…", offer=("Cancel", cancelled.set)))
             session.engine.submit(
-                partial(jobs.predict, session.engine, session.path, number, data, out, reading),
+                partial(jobs.predict, session.engine, session.path, number, data, out, reading, cancelled),
                 lambda done: session.announced.emit(Message(done.verdict(out))),
                 partial(session.complain, retry=partial(write, data, out)),
                 beside_training=True,

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Any, Literal
@@ -47,11 +48,7 @@ class Loaded:
 
 
 def preview(engine: EngineThread, recipe: Recipe, outdated: Event) -> Preview:
-    def watch(job: str, share: float) -> None:
-        if outdated.is_set():
-            raise Cancelled
-        engine.report(Activity(job, share))
-
+    watch = partial(_watch, engine, outdated)
     watch("Opening the data", 0)
     from trainreel.engine.data.opening import open_data
     from trainreel.engine.data.readers import read_source
@@ -112,13 +109,19 @@ def export(engine: EngineThread, path: Path, run: int, out: Path, which: Literal
     return export_weights(_saved(engine, path, run), run, out, which)
 
 
-def predict(engine: EngineThread, path: Path, run: int, data: Path, out: Path, reading: dict[str, Any]) -> "Predicted":
+def predict(
+    engine: EngineThread, path: Path, run: int, data: Path, out: Path, reading: dict[str, Any], cancelled: Event
+) -> "Predicted":
     from trainreel.engine.analysis.predict import predict
 
-    def watch(job: str, share: float) -> None:
-        engine.report(Activity(job, share))
-
+    watch = partial(_watch, engine, cancelled)
     return predict(_saved(engine, path, run), run, str(data), out, None, reading, watch, trust_code=False)
+
+
+def _watch(engine: EngineThread, cancelled: Event, job: str, share: float) -> None:
+    if cancelled.is_set():
+        raise Cancelled
+    engine.report(Activity(job, share))
 
 
 def _saved(engine: EngineThread, path: Path, run: int) -> Reel:

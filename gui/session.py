@@ -213,7 +213,7 @@ class Session(QObject):
         if isinstance(error, Untrusted) and retry is not None:
             self.announced.emit(Message("Nothing was run: the model's code is not trusted yet.", is_error=True))
             self.consentNeeded.emit(error, retry)
-        else:
+        elif not isinstance(error, Cancelled):
             self.announced.emit(Message(explain(error), is_error=True))
 
     def _keep_draft(self) -> None:
@@ -329,8 +329,7 @@ class Session(QObject):
         self._become_idle(int(run.outcome.went_wrong))
 
     def _not_trained(self, launch: Launch, error: Exception) -> None:
-        if not isinstance(error, Cancelled):
-            self.complain(error, retry=partial(self._train, launch))
+        self.complain(error, retry=partial(self._train, launch))
         if isinstance(error, DataMoved):
             self.dataMoved.emit(error)
         self._become_idle(130 if isinstance(error, Cancelled) else 2 if isinstance(error, InputError) else 1)

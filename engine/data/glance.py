@@ -61,10 +61,13 @@ def thumbnails(data: ArrayData) -> tuple[Thumbnail, ...]:
 
 def _first_values(array: Array) -> str:
     try:
-        values = (array.as_text or array).head(_VALUES if array.width == 1 else 1).ravel()[:_VALUES].tolist()
+        values = array.head(_VALUES if array.width == 1 else 1).ravel()[:_VALUES].tolist()
     except InputError as error:
         return str(error)
     return (
-        ", ".join(f"{value:.6g}" if isinstance(value, float) else label_name(value)[:40] or "–" for value in values)
+        ", ".join(
+            f"{value:.6g}" if isinstance(value, float) and value == value else label_name(value)[:40] or "–"
+            for value in values
+        )
         + ", …"
     )

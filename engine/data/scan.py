@@ -228,6 +228,6 @@ def refuse_infinite(values: Values, stack: Stack, slab: Slab, names: tuple[str, 
         row = int(beyond.reshape(len(values), -1).any(axis=1).argmax())
         columns = [name for name, array in zip(names, stack.arrays(names), strict=True) for _ in range(array.width)]
         raise InputError(
-            f"{columns[int(beyond[row].argmax())]} has a value that is infinite, or too large for float32, in {stack.place(slab, row)}. "
-            "Correct it, or store NaN to mark it as missing."
+            f"{columns[int(beyond[row].argmax())]} has a value that is infinite, or too large for float32, "
+            f"in {stack.place(slab, row)}. Correct it, or mark it as missing."
         )

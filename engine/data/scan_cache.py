@@ -14,7 +14,7 @@ from platformdirs import user_cache_path
 from trainreel.engine.data.report import SPLITS, DataReport
 from trainreel.engine.data.scan import Scanned
 from trainreel.engine.errors import InputError
-from trainreel.engine.files import replacing
+from trainreel.engine.files import replacing, stamp
 from trainreel.engine.settings.recipe import Recipe
 
 MAX_ENTRIES = 50
@@ -22,9 +22,7 @@ MAX_ENTRIES = 50
 
 def scan_key(recipe: Recipe, files: Iterable[Path]) -> str:
     """Changes with anything that a scan depends on."""
-    stamps = [
-        (str(path.resolve()), (stat := path.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path in files
-    ]
+    stamps = [stamp(path) for path in files]
     settings = recipe.data.model_dump_json(exclude={"memory_mb"})
     return hashlib.sha256(repr((version("trainreel"), settings, recipe.training.seed, stamps)).encode()).hexdigest()
 

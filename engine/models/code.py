@@ -52,12 +52,15 @@ def gather(source: str) -> Code:
 @contextmanager
 def running(code: Code, source: str) -> Iterator[ModuleType]:
     """Runs the gathered source, not what is on disk. Check trust first. Its modules are forgotten afterwards."""
-    importer = _Importer(code, split_source(source)[0].parent)
+    path, name = split_source(source)
+    if name != code.name:  # trust was given for one entry point, not for whatever else the file can call
+        raise InputError(f"The stored code is for {code.name}, but model.source names {name}. Start a new run.")
+    importer = _Importer(code, path.parent)
     others = _take_users_modules()  # of a run that is in progress
     sys.meta_path.insert(0, importer)
     try:
-        name = code.entry[: -len(".py")]
-        module = module_from_spec(importer.spec(f"users_{name}" if name in sys.modules else name, code.entry))
+        stem = code.entry[: -len(".py")]
+        module = module_from_spec(importer.spec(f"users_{stem}" if stem in sys.modules else stem, code.entry))
         sys.modules[module.__name__] = module
         with users_errors(f"{code.entry} failed"):
             importer.exec_module(module)

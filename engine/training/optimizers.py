@@ -41,7 +41,7 @@ class RuleOptimizer:
         self._clips = self._decays = False
 
     def configure(self, settings: OptimizerSettings) -> None:
-        self._numbers.copy_(torch.tensor(hyper_values(settings), dtype=torch.float64))
+        self._numbers.copy_(torch.tensor(hyper_values(settings), dtype=torch.float64).float())
         self._clips = isinstance(settings.clip_norm, float)
         self._decays = bool(settings.weight_decay) and not self._rule.decays_weights
 

@@ -66,10 +66,10 @@ class Lines:
         if self.metric in timeline.steps.metrics and self.metric not in EXACT:
             means = rows.series(self.metric).values
             self._bold = self._smoother.update(means, rows.complete) if self._smoother else means
-            if self._rows_settled < _FEW_ROWS:
-                changed = 0.0
-            else:
+            if not self.has_few_means:
                 changed = self.positions.of(int(rows.ends[self._rows_settled - 2]))
+            elif len(means) > 1:
+                changed = 0.0
             self._rows_settled = rows.complete
         x, y = self._measured
         if new := [one for one in timeline.measurements[self._measurements_seen :] if self.metric in one.values]:

@@ -4,6 +4,7 @@ import io
 import re
 from dataclasses import replace
 from datetime import date, time
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile, is_zipfile
@@ -19,11 +20,12 @@ from trainreel.engine.data.tables.cells import Cells, typed_columns
 from trainreel.engine.data.tables.grid import check_width, distinct_names, table_source
 from trainreel.engine.data.tables.layout import SAMPLE_ROWS, SPACE, Row, find_separator, split_rows
 from trainreel.engine.errors import InputError, byte_size, listing, suggestion
-from trainreel.engine.files import decode, read_text
+from trainreel.engine.files import decode, read_text, stamp
 from trainreel.engine.settings.data import DataSettings
 
 MAX_BYTES = 2**30
 MAX_CELLS = 500_000_000
+_WORTH_KEEPING = 2**20
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _DELIMITED = (".csv", ".tsv", ".tab", ".psv")
 _NAMED = {"tab": "\t", "space": SPACE}
@@ -45,6 +47,19 @@ def claims(path: Path, head: bytes) -> bool:
 def read(path: Path, settings: DataSettings) -> Source:
     if path.is_dir():
         raise InputError(f"{path.name} is a folder, not a table. Choose the file itself.")
+    if path.stat().st_size < _WORTH_KEEPING:
+        return _parse(path, settings)
+    reading = {name: getattr(settings, name) for name in ("missing", "sheet", "separator", "decimal", "header_row")}
+    return _parse_once(path, DataSettings(**reading).model_dump_json(), stamp(path))
+
+
+@lru_cache(maxsize=3)  # one for each split
+def _parse_once(path: Path, settings: str, unchanged: object) -> Source:
+    """A table has to be parsed whole just to be opened, which each new run and each changed setting does."""
+    return _parse(path, DataSettings.model_validate_json(settings))
+
+
+def _parse(path: Path, settings: DataSettings) -> Source:
     with path.open("rb") as file:
         start = file.read(4)
     if start == b"PAR1" or path.suffix.lower() == ".parquet":

@@ -176,6 +176,13 @@ def test_a_test_file_beside_the_data_is_matched_by_column_name():
     assert "test.csv lies beside the data, but is not used" in prepared("train.csv").report.warnings[1]
 
 
+def test_a_large_table_is_read_again_when_it_or_its_settings_change():
+    assert prepared(plants(rows=50_000), RAW).report.rows["train"] == 50_000
+    assert Path("plants.csv").stat().st_size > 2**20
+    assert prepared("plants.csv", RAW | {"data.header_row": 2}).report.rows["train"] == 49_999
+    assert prepared(plants(rows=50_001), RAW).report.rows["train"] == 50_001
+
+
 def test_another_sheet_can_be_chosen():
     name = workbook(first_sheet=[["a", "b"], *([n * n, n / 8] for n in range(20))])
     assert "Read the sheet Sheet, not plants" in prepared(name).report.warnings[0]
