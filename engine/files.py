@@ -18,7 +18,8 @@ def stamp(path: Path) -> tuple[str, int, int, int]:
 
 
 def decode(content: bytes, errors: str = "strict") -> str:
-    return content.decode(chardet.detect(content, max_bytes=len(content) + 1)["encoding"] or "utf-8", errors)
+    found = chardet.detect(content, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(content) + 1)
+    return content.decode(found["encoding"] or "utf-8", errors)
 
 
 def read_text(path: Path, limit: int) -> str:

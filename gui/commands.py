@@ -29,7 +29,7 @@ class Commands(QObject):
         file, run, view, about = (window.menuBar().addMenu(title) for title in ("&File", "&Run", "&View", "&Help"))
         self.new = self._add(file, "&New", files.new, "Ctrl+N", "file-outline")
         self.open = self._add(file, "&Open…", files.open, "Ctrl+O", "folder-open-outline")
-        self._add(file, "Open a &folder…", files.open_folder, "Ctrl+Shift+O")
+        self.open_folder = self._add(file, "Open &folder…", files.open_folder, "Ctrl+Shift+O", "folder-image")
         self.recent = file.addMenu("Open &recent")
         examples = file.addMenu("Open an e&xample")
         for name in EXAMPLES:
@@ -97,7 +97,7 @@ class Commands(QObject):
         bar.toggleViewAction().setVisible(False)
         bar.setIconSize(QSize(20, 20))
         bar.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-        bar.addActions([self.new, self.open, self.save])
+        bar.addActions([self.new, self.open, self.open_folder, self.save])
         bar.addSeparator()
         bar.addActions([self.start, self.proceed, self.pause, self.step, self.stop])
         bar.addSeparator()

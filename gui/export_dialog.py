@@ -49,7 +49,6 @@ class ExportDialog(QDialog):
         self.usage.hide()
         buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
         self.export = buttons.addButton("Export…", QDialogButtonBox.ButtonRole.ActionRole)
-        self.export.setDefault(True)
         rows = QFormLayout()
         rows.addRow("Weights", self.best)
         rows.addRow("", self.last)
@@ -58,6 +57,8 @@ class ExportDialog(QDialog):
         column.addLayout(rows)
         for part in (self.report, self.usage, buttons):
             column.addWidget(part)
+        self.export.setDefault(True)
+        self.export.setFocus()
         self.export.clicked.connect(self._ask_where)
         buttons.rejected.connect(self.reject)
 

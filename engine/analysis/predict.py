@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from trainreel.engine.analysis.new_data import new_rows
 from trainreel.engine.analysis.trained import Which, answers, rebuilt, stored_weights
 from trainreel.engine.data.budget import memory_budget
@@ -35,7 +37,7 @@ class Predicted:
 
     def verdict(self, out: Path) -> str:
         origin = f"the {self.weights} weights of run {self.run}, from step {self.step:,}"
-        return " ".join([f"Wrote predictions for {self.rows:,} samples to {out}, with {origin}.", *self.warnings])
+        return " ".join([f"Wrote predictions to {out}, {self.rows:,} in all, with {origin}.", *self.warnings])
 
 
 def predict(
@@ -60,7 +62,9 @@ def predict(
     stored = stored_weights(reel, run, which)
     at_once = max(min(_ROWS_AT_ONCE, 4 * run.header.plans[-1].batch_size), 1)
     slabs = stack.slabs(at_once, memory_budget(settings) // (16 * stack.width))
-    files = stack.parts[0].files
+    files, lines, filled = stack.parts[0].files, stack.parts[0].lines, 0
+    if lines and (gaps := lines[-1] - lines[0] + 1 - len(lines)):
+        warnings.append(f"Lines that hold no sample, such as empty ones, have no prediction: {gaps:,} in all.")
     with (
         rebuilt(run, stored.weights, trust_code=trust_code) as model,
         replacing(out) as scratch,
@@ -71,6 +75,7 @@ def predict(
         for slab, values in zip(slabs, stack.read_inputs(slabs), strict=True):
             watch("Predicting", slab.rows.start / stack.rows)
             refuse_infinite(values, stack, slab, stack.inputs)
+            filled += int(np.isnan(values).sum())
             rows = [
                 row
                 for start in range(0, len(values), at_once)
@@ -79,6 +84,8 @@ def predict(
             writer.writerows(
                 [[as_text(name), *row] for name, row in zip(files[slab.rows], rows, strict=True)] if files else rows
             )
+    if filled:
+        warnings.append(f"Missing inputs were filled with the training mean: {filled:,} in all.")
     return Predicted(run.id, stored.which, stored.step, stack.rows, tuple(filter(None, [stored.warning, *warnings])))
 
 

@@ -92,7 +92,7 @@ def answered(model: nn.Module, steps: Preprocessing, inputs: Tensor, dtype: torc
     output: Tensor = model(inputs).reshape(inputs.shape[0], -1).to(dtype)
     if steps.outputs == 2 and steps.classes and output.shape[1] == 1:  # one logit, under a user's own loss
         output = torch.cat([torch.zeros_like(output), output], dim=1)
-    if output.shape[1] != steps.outputs and not (steps.classes and output.shape[1] > steps.outputs):
+    if output.shape[1] != steps.outputs and not (steps.verbatim and steps.classes and output.shape[1] > steps.outputs):
         raise InputError(
             f"The model gives {shape_text(output.shape[1:])} values for a row, which cannot be read as "
             f"{steps.outputs:,} answers. Export its weights as .safetensors instead."

@@ -69,7 +69,7 @@ def class_findings(steps: Preprocessing, counts: Mapping[SplitName, Values]) -> 
     if unseen := [name for number, name in enumerate(classes) if elsewhere[number] and not train[number]]:
         text = f"No training row has the label {listing(unseen, 'or')}, so it cannot be learnt. See data.unseen_labels."
         findings[text] = Remedy(label="Leave those rows out", changes={"data.unseen_labels": "drop"})
-    if classes and train.max() >= _SKEW * train[train > 0].min():
+    if classes and train.max() >= max(_SKEW * train[train > 0].min(), train.sum() / _SKEW):
         commonest, share = classes[int(train.argmax())], train.max() / train.sum()
         text = f"The classes are skewed: always answering {commonest} scores {share:.1%}. See training.class_weights."
         changes = {"training.class_weights": "balanced", "stop.monitor": "balanced_accuracy"}

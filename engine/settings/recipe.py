@@ -67,6 +67,10 @@ class Recipe(Section):
             whole[section] = self[section].model_copy(update=values)
         if self.optimizer.kind not in (None, whole["optimizer"].kind):
             whole["optimizer"] = OptimizerSettings(**updates["optimizer"])
+        if self.model.source is None and whole["model"].source is not None:  # the preset's sizes go with the preset
+            whole["model"] = ModelSettings(weights=self.model.weights, args=self.model.args).model_copy(
+                update=updates["model"]
+            )
         recipe = self.model_copy(update=whole)
         recipe._refuse_unused(f"optimizer.{name}" for name, value in recipe.optimizer if value is not None)
         return recipe

@@ -101,7 +101,9 @@ class Objective:
         if self._data.task == "regression":
             fits = is_tensor and output.shape[:1] == target.shape[:1] and output.numel() == target.numel()
         else:
-            fits = is_tensor and output.ndim == 2 and len(output) == len(target) and output.shape[1] >= wanted
+            fits = is_tensor and output.ndim == 2 and len(output) == len(target)
+            # Class numbers taken as they are may stop short of the model's last output.
+            fits = fits and (output.shape[1] >= wanted if self._data.verbatim else output.shape[1] == wanted)
         if not fits and self._own.loss is None:
             got = f"the shape {shape_text(output.shape)}" if is_tensor else f"a {type(output).__name__}"
             raise InputError(

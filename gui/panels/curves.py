@@ -19,7 +19,7 @@ from PySide6.QtWidgets import (
 from trainreel.engine.experiment.wording import metric_title
 from trainreel.gui.plots.board import Board, Look
 from trainreel.gui.plots.lines import EXACT, XAxis
-from trainreel.gui.session import Session
+from trainreel.gui.session import Phase, Session
 from trainreel.gui.throttle import Throttle
 from trainreel.gui.widgets import button_text, label, named, scrolling, tool_button
 
@@ -72,7 +72,7 @@ class CurvesPanel(QWidget):
             signal.connect(self._frames.request)
         for changed in (session.runsChanged, self.axis.activated, self.log.toggled, self.smoothing.valueChanged):
             changed.connect(self.redraw)
-        session.previewer.changed.connect(self._explain_emptiness)
+        session.stateChanged.connect(self._explain_emptiness)
         self.fit.clicked.connect(self.board.follow)
         self.board.followingChanged.connect(self.fit.setDisabled)
         self.metrics.aboutToShow.connect(self._list_metrics)
@@ -122,5 +122,7 @@ class CurvesPanel(QWidget):
     def _explain_emptiness(self) -> None:
         if self._session.timelines:
             self._empty.setText("Nothing is shown. Tick a run on the right, and a metric under Plots.")
+        elif self._session.phase is not Phase.IDLE:
+            self._empty.setText("Starting…")
         else:
             self._empty.setText("Press New run (Ctrl+R), and the curves will grow here.")

@@ -52,7 +52,7 @@ def test_a_csv_goes_from_drop_to_checked_onnx_in_four_clicks_and_predicts(app):
     app.press("predict")
     app.answer("plants.csv")
     app.answer("answers")
-    app.until(lambda: "predictions for 60 samples" in app.message)
+    app.until(lambda: "answers.csv, 60 in all" in app.message)
     assert len(read_csv("answers.csv")) == 60
 
 

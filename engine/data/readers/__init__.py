@@ -127,7 +127,7 @@ def _masked_rows(
             own[np.isin(own, np.array([marker for marker in markers if isinstance(marker, float)], dtype))] = np.nan
             yield own
         else:
-            yield np.frompyfunc(partial(_unless_marker, markers), 1, 1)(values)
+            yield np.asarray(np.frompyfunc(partial(_unless_marker, markers), 1, 1)(values))
 
 
 def _unless_marker(markers: Sequence[float | str], value: object) -> str:

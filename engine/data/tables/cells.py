@@ -126,13 +126,17 @@ def _typed(cells: Cells, sign: str | None, usual_sign: str | None, place: Callab
         return replace(array, unfit="dates"), ""
     if is_code:
         return array, f"{cells.name} has leading zeros, so it is read as codes, not as numbers."
-    many = np.count_nonzero(cells.present) > _FEW_CATEGORIES
-    if share == 1 or (many and (share >= 0.9 or cells.share(cells.matching(_WITH_UNIT)) >= 0.9)):
-        way_out = "Write plain numbers with one decimal sign, or list it in data.missing"
-        return _flawed(cells, f"{first(strays)} is not a number like the others. {way_out}"), ""
-    if many and share >= 0.5:
+    # By different values, not by rows: a column that is mostly "ND" still holds measurements.
+    kinds, other_kinds = np.count_nonzero(cells.present), np.count_nonzero(strays)
+    many, has_units = kinds > _FEW_CATEGORIES, cells.share(cells.matching(_WITH_UNIT)) >= 0.9
+    if share == 1 or (many and (other_kinds <= max(3, kinds / 10) or has_units)):
+        way_out = "Write numbers with no unit and one decimal sign, or list it in data.missing"
+        return _flawed(cells, f"{first(strays)} is not a plain number. {way_out}"), ""
+    if other_kinds > kinds / 2 and share < 0.5:
+        return array, ""
+    if many:
         return replace(array, unfit="numbers mixed with text"), ""
-    return array, f"{cells.name} is read as categories, because of {first(strays)}." if share >= 0.5 else ""
+    return array, f"{cells.name} is read as categories, because of {first(strays)}."
 
 
 def _texts(cells: Cells) -> Array:

@@ -20,7 +20,7 @@ MAX_CATEGORIES = 1000
 
 _GUESSED_CATEGORIES = 200
 _SERIAL_DAYS = (25_569, 73_050)  # 1970 to 2100, as a spreadsheet counts
-_TARGET_WORDS = (*TARGET_WORDS, "species", "outcome", "diagnosis", "response")
+_TARGET_WORDS = (*TARGET_WORDS, "species", "outcome", "diagnosis", "response", "survived")
 _IDENTIFIERS = {"id", "uuid", "guid", "identifier", "index", "idx", "unnamed", "rownames"}
 
 Categories = dict[str, tuple[str, ...]]
@@ -60,6 +60,9 @@ def choose_columns(part: Part, settings: DataSettings) -> Choice:
                 "Check data.separator, or name data.inputs."
             )
     categories = {name: _categories(arrays[name]) for name in inputs if not arrays[name].is_numeric}
+    gaps = {name: np.count_nonzero(arrays[name].head() == "") for name in categories}
+    if counted := listing(f"{name} in {count:,} rows" for name, count in gaps.items() if count):
+        warnings.append(f"Empty or NA, and so in no category: {counted}.")
     labels = {name: _categories(arrays[name]) for name in target if not arrays[name].is_numeric}
     for name, own in (categories | labels).items():
         spellings = Counter(map(_bare, own))
@@ -94,8 +97,9 @@ def as_trained(source: Source, inputs: Sequence[str], categories: Categories, ta
 def _guess_target(names: list[str], origin: str) -> tuple[tuple[str, ...], bool]:
     if not names:
         raise InputError(f"{origin} has no column left to predict. Name one in data.target.")
-    if found := hinted(names, _TARGET_WORDS):  # y beside x and z is more likely a place
-        return found, words_of(found[0]) not in [(word,) for word in _TARGET_WORDS if word != "y"]
+    is_place = bool(hinted(names, ["z"]))
+    if found := hinted(names, [word for word in _TARGET_WORDS if word != "y" or not is_place]):
+        return found, found[0].lower() not in ("label", "labels", "target", "class")
     numbered = tuple(name for name in names if re.fullmatch(r"(?i)(y|target)_?\d+", name))
     return numbered if 0 < len(numbered) < len(names) else (names[-1],), True
 

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
-from trainreel.engine.data.source import Part, Source
+from trainreel.engine.data.source import Array, Part, Source
 from trainreel.engine.data.tables.cells import Cells, typed_columns
 from trainreel.engine.data.tables.layout import SAMPLE_ROWS, Layout, Row, find_layout
 from trainreel.engine.errors import InputError, listing
@@ -41,8 +44,13 @@ def table_source(
     ]
     names = distinct_names([name for name, _ in kept])
     part = Part(origin, {}, lines=lines)
-    named = [Cells(name, cells.texts, cells.codes, cells.markers) for name, (_, cells) in zip(names, kept, strict=True)]
+    named = [replace(cells, name=name) for name, (_, cells) in zip(names, kept, strict=True)]
     arrays, warnings = typed_columns(named, settings, usual_sign, part.place)
+    if _ends_in_sums(arrays.values()):
+        skipped.append(lines.pop())
+        arrays, warnings = typed_columns(
+            [replace(own, codes=own.codes[:-1]) for own in named], settings, usual_sign, part.place
+        )
     if skipped:
         warnings.append(f"Skipped as notes, totals or repeated headers: line {listing(skipped)} of {origin}.")
     return Source(
@@ -64,6 +72,15 @@ def distinct_names(names: Iterable[str]) -> list[str]:
             name = f"{name}_{number}"
         found[name] = None
     return list(found)
+
+
+def _ends_in_sums(columns: Iterable[Array]) -> bool:
+    sums = []
+    for column in columns:
+        with suppress(InputError):  # a flawed column
+            if column.is_numeric and len(values := column.head()) > 4 and np.isfinite(values[-1]) and values[-1]:
+                sums.append(abs(np.nansum(values[:-1]) - values[-1]) <= 1e-3 * abs(values[-1]))
+    return sum(sums) >= max(2, len(sums) - 1)
 
 
 def _body(rows: Iterator[Row], layout: Layout, origin: str, skipped: list[int]) -> Iterator[Row]:

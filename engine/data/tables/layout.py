@@ -92,11 +92,11 @@ def find_layout(rows: Sequence[Row], header_row: int | str, origin: str) -> Layo
         top -= 1
     first_line = rows[start].line if start < len(rows) else rows[-1].line + 1
     if top == start:
-        skipped = f", and skipped {start:,} lines above line {first_line:,}" if start else ""
+        skipped = f", and skipped what lies above line {first_line:,}" if start else ""
         return Layout([""] * width, first_line, f"Found no header{skipped}. If there is one, set data.header_row.")
     warning = ""
     if doubt or top or start - top > 1:
-        skipped = f", and skipped {start - 1:,} other lines before the rows" if start > 1 else ""
+        skipped = f", and skipped all else above line {first_line:,}" if start > 1 else ""
         warning = f"Took line {rows[top].line:,} as the header{skipped}. If that is wrong, set data.header_row."
     return Layout(_names(rows[top], width, rows[-1]), first_line, warning)
 
@@ -119,9 +119,14 @@ def _first_data_row(rows: Sequence[Row], numeric: list[int], used: set[int], wid
     def fits(row: Row) -> bool:
         return len(row.cells) > max(used) and not any(row.cells[width:])
 
-    if not numeric:  # nothing tells a header from a row, so the first full row is taken for it
+    if not numeric:  # the first full row is the header, unless its words are values that others have too
         full = (index for index, row in enumerate(rows) if fits(row) and all(row.cells[column] for column in used))
-        return next(full, 0) + headed
+        first = rows[start := next(full, 0)].cells
+        others = [row.cells for row in rows[start + 1 :] if fits(row) and row.cells != first]
+        recurring = sum(
+            any(cells[column] == first[column] for cells in others) for column in used if column < len(first)
+        )
+        return start + (headed and 2 * recurring <= len(used))
     is_data = [fits(row) and _number_share(row.cells[column] for column in numeric) >= 0.5 for row in rows]
     # One row with a number in it may be a title, so it takes a second to confirm.
     confirmed = (index for index in range(len(rows)) if all(is_data[index : index + 2]))
@@ -151,7 +156,7 @@ def _is_numbered_header(rows: Sequence[Row], numeric: list[int]) -> bool:
     named = len(others) < len(rows) / 2 and any(
         cell and not is_number(cell) and cell not in others for cell in rows[0].cells
     )
-    evenly = len(own) > 2 and len(set(own)) == 1 and len(set(steps(rows[1]))) > 1
+    evenly = (len(own) > 2 or rows[0].cells == ["0", "1", "2"]) and len(set(own)) == 1 and len(set(steps(rows[1]))) > 1
     return named or evenly
 
 

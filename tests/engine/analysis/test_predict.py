@@ -40,6 +40,13 @@ def test_columns_are_matched_by_name_and_no_target_is_needed(capsys):
     assert "soil has peat, which training never saw" in capsys.readouterr().out
 
 
+def test_empty_lines_and_filled_inputs_are_pointed_out(capsys):
+    train(plants(), "a.reel", SMALL | {"stop.max_steps": 1})
+    Path("new.csv").write_text("height,width,soil\n900,1,clay\n,,\n800,,clay\n")
+    assert len(predict("new.csv")) == 2
+    assert "no prediction: 1 in all. Missing inputs were filled with the training mean: 1 in" in capsys.readouterr().out
+
+
 def test_categories_that_look_like_numbers_in_new_data_are_still_matched():
     Path("t.csv").write_text("size,label\n" + "1.50,a\nbig,b\n2.0,c\n" * 9)
     train("t.csv", "a.reel", ALL_ROWS | {"stop.max_epochs": 60})

@@ -52,6 +52,10 @@ def parquet():
     return "t.parquet"
 
 
+def column_sum(column):
+    return round(sum(float(row[column] or 0) for row in cells()[1:]), 2)
+
+
 FORMS = {
     "semicolons and decimal commas": lambda: saved(respelt(european), ";", encoding="cp1252"),
     "quoted decimal commas": lambda: saved(respelt(european)),
@@ -69,6 +73,7 @@ FORMS = {
         [["", *row[:2], "", *row[2:], ""] for one in cells() for row in (one, [""] * 4)]
     ),
     "a note and a total": lambda: saved([*cells(), ["Total", "", "12.5", ""]], below=""),
+    "sums with no label": lambda: saved([*cells(), [], [column_sum(0), "", column_sum(2), ""]]),
     "a footer": lambda: saved(cells(), below="\nSource: the garden\n"),
     "a repeated header": lambda: saved([*cells()[:30], cells()[0], *cells()[30:]]),
     "missing markers": lambda: saved(respelt(lambda cell: cell or "#N/A")),
@@ -119,6 +124,23 @@ def test_a_header_of_numbers_is_not_taken_for_a_row(header):
         ]
         == 31
     )
+
+
+def test_a_table_of_text_alone_has_a_header_only_if_its_first_row_does_not_recur():
+    rows = [[("rain", "sun")[n % 2], ("hot", "mild", "cool")[n % 3], ("no", "yes")[n // 7]] for n in range(14)]
+    for above, target in (([], "c3"), ([["sky", "heat", "play"]], "play")):
+        report = prepared(saved(above + rows), RAW).report
+        assert (report.preprocessing.target, report.rows["train"]) == ((target,), 14)
+
+
+def test_a_windows_file_with_a_euro_sign_keeps_its_letters():
+    rows = [[f"9,{n}3", f"8.184,{n}0 €", ("böse", "grün")[n % 2]] for n in range(9)]
+    name = saved([["Größe", "Preis", "Klasse"], *rows], ";", encoding="cp1252")
+    assert prepared(name, {"data.inputs": "Größe"}).report.preprocessing.classes == ("böse", "grün")
+
+
+def test_missing_categories_are_counted():
+    assert "Empty or NA, and so in no category: soil in 15 rows." in prepared(plants()).report.warnings
 
 
 def test_columns_that_cannot_help_are_left_out_and_named():
@@ -173,14 +195,14 @@ def test_a_test_file_beside_the_data_is_matched_by_column_name():
     np.testing.assert_equal(rows_of(data, "test"), [part[:8] for part in rows_of(data)])
     assert prepared("train.csv", {"data.companions": False}).report.rows["test"] == 0
     saved([row[:3] for row in cells()], name="test.csv")
-    assert "test.csv lies beside the data, but is not used" in prepared("train.csv").report.warnings[1]
+    assert "test.csv lies beside the data, but is not used" in " ".join(prepared("train.csv").report.warnings)
 
 
 def test_a_large_table_is_read_again_when_it_or_its_settings_change():
-    assert prepared(plants(rows=50_000), RAW).report.rows["train"] == 50_000
+    assert prepared(plants(rows=60_000), RAW).report.rows["train"] == 60_000
     assert Path("plants.csv").stat().st_size > 2**20
-    assert prepared("plants.csv", RAW | {"data.header_row": 2}).report.rows["train"] == 49_999
-    assert prepared(plants(rows=50_001), RAW).report.rows["train"] == 50_001
+    assert prepared("plants.csv", RAW | {"data.header_row": 2}).report.rows["train"] == 59_999
+    assert prepared(plants(rows=60_001), RAW).report.rows["train"] == 60_001
 
 
 def test_another_sheet_can_be_chosen():
@@ -211,13 +233,14 @@ def altered(line, column, text):
 @pytest.mark.parametrize(
     ("source", "settings", "words"),
     [
-        (lambda: altered(9, 0, ["n.d."]), {}, "Column height: 'n.d.' in line 9 of t.csv is not a number"),
+        (lambda: altered(9, 0, ["n.d."]), {}, "Column height: 'n.d.' in line 9 of t.csv is not a plain number"),
         (lambda: altered(2, 0, ["n.d."]), {}, "'n.d.' in line 2"),
+        (lambda: saved([["ND", *row[1:]] if n % 3 else row for n, row in enumerate(cells())]), {}, "'ND' in line 2"),
         (lambda: altered(9, 2, ["0,5"]), {}, "'0,5' in line 9"),
         (lambda: altered(9, 2, ["0", "5"]), {}, "Line 9 of t.csv has 5 cells, but the table has 4"),
         (lambda: altered(9, 2, []), {}, "Line 9 of t.csv has 3 cells"),
         (lambda: saved(cells(), below='1,"clay,2,fern\n1,clay,2,fern\n'), {}, "Line 62 of t.csv has a stray quote"),
-        (lambda: saved(respelt(lambda cell: cell and f"{cell} %")), {}, "is not a number like the others"),
+        (lambda: saved(respelt(lambda cell: cell and f"{cell} %")), {}, "is not a plain number"),
         (lambda: saved(cells()[:1]), {}, "no rows under its header"),
         (plants, {"data.target": "knid"}, "no column knid. Did you mean kind"),
         (plants, {"data.task": "regression"}, "holds text"),

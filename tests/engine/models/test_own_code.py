@@ -143,6 +143,7 @@ def test_trust_in_ones_own_file_does_not_extend_to_other_source_stored_under_its
             {},
             r"layer head, Linear\(in_features=9.*given 3×5.*line 17 of net.py",
         ),
+        ("nn.Linear(width, outputs)", "nn.Linear(width, 10)", {}, "gives the shape 3×10.*needs 3×3"),
         ("self.body(x)", "self.bdoy(x)", {}, r"no attribute 'bdoy'.*line 17 of net.py"),
         ('print("chatter")', "import absent_package", {}, r"absent_package.*line 7 of net.py"),
         ('print("chatter")', "raise SystemExit(3)", {}, "line 7 of net.py"),
