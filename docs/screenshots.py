@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from PySide6.QtCore import QEventLoop, QTimer
+from PySide6.QtGui import QCursor
 from PySide6.QtWidgets import QApplication
 
 from trainreel.gui.app import Collector, prepare
@@ -60,6 +61,7 @@ if __name__ == "__main__":
         prepare(application)
         Collector(application)
         main_window = MainWindow()
+        QCursor.setPos(1279, 719)
         main_window.showNormal()
         main_window.setFixedSize(1280, 720)
         steered_spirals(main_window)
