@@ -9,6 +9,7 @@ from samples import SMALL, blobs, npz
 
 from trainreel.engine import train
 from trainreel.engine.experiment.steps import Series, Steps
+from trainreel.engine.training.events import PAUSED
 from trainreel.gui.plots.reduce import Smoother, decimate
 from trainreel.gui.theme import DARK, choose_theme, theme
 
@@ -59,7 +60,7 @@ def test_what_was_painted_strip_by_strip_equals_a_full_repaint(app):
     app.type("optimizer.rho", 0.5)
     app.run_on(40)
     app.press("pause")
-    app.until(lambda: app.steps == app.session.saved_step)
+    app.until(lambda: app.session.activity == PAUSED)
     app.qtbot.wait(400)
     for metric in ("loss", "accuracy"):
         gradual = app.pixels(metric)

@@ -5,6 +5,7 @@ from PySide6.QtCore import QPoint, Qt, QThread
 from samples import npz, untimed_metrics
 
 from trainreel.engine import read_summary, train
+from trainreel.engine.training.events import PAUSED
 from trainreel.gui.forms.schedules import ScheduleDialog, SchedulePreview
 from trainreel.gui.session import Phase
 
@@ -98,7 +99,7 @@ def test_the_log_slider_sends_one_edit_when_it_is_let_go(app):
 def test_pause_step_and_continue_change_nothing(app):
     app.start_paced(npz(), RMSPROP)
     app.press("pause")
-    app.until(lambda: app.session.saved_step)
+    app.until(lambda: app.session.activity == PAUSED)
     paused_at = app.session.saved_step
     for count in (1, 2):
         app.press("step")
