@@ -41,7 +41,9 @@ class Commands(QObject):
         self.load_recipe = self._add(file, "&Load a recipe…", files.load_recipe)
         self.save_recipe = self._add(file, "Save the re&cipe…", self._with_form(files.save_recipe))
         file.addSeparator()
-        self.export = self._add(file, "&Export…", files.export, "Ctrl+E", "export-variant")
+        self.export = self._add(
+            file, "&Export…", files.export, "Ctrl+Shift+E", "export-variant"
+        )  # on X11, fields take Ctrl+E
         self.predict = self._add(file, "Pre&dict…", files.predict, "Ctrl+P", "table-arrow-right")
         self.save_plots = self._add(file, "Save the &plots…", files.save_plots)
         self.save_metrics = self._add(file, "Save the &metrics…", files.save_metrics)

@@ -115,16 +115,23 @@ class LogPanel(QTableView):
         self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 5)
         self.horizontalHeader().setStretchLastSection(True)
         self.horizontalHeader().setHighlightSections(False)
+        self._at_end = True
+        self.verticalScrollBar().valueChanged.connect(self._scrolled)
+        self.verticalScrollBar().rangeChanged.connect(self._keep_to_the_end)
         self.rows.modelReset.connect(self._size_columns)
         throttle = Throttle(self, self._refresh, 500)
         for signal in (session.runsChanged, session.advanced, session.marked):
             signal.connect(throttle.request)
 
     def _refresh(self) -> None:
-        at_end = self.verticalScrollBar().value() >= self.verticalScrollBar().maximum()
         self.rows.follow(self._session.selected)
-        if at_end:
-            self.scrollToBottom()
+
+    def _scrolled(self, place: int) -> None:
+        self._at_end = place >= self.verticalScrollBar().maximum()
+
+    def _keep_to_the_end(self, first: int, last: int) -> None:
+        if self._at_end:
+            self.verticalScrollBar().setValue(last)
 
     def _size_columns(self) -> None:
         least = self.fontMetrics().horizontalAdvance("0.0001234") + 10

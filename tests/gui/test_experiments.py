@@ -243,6 +243,14 @@ def test_streamed_data_is_not_scanned_until_a_run_starts(app):
     assert (app.steps, app.session.previewer.preview.data.rows["train"]) == (3, 540)
 
 
+def test_a_reopened_log_shows_its_last_row(app):
+    train(npz(), "a.reel", SHORT | {"training.display_period": 1})
+    app.drop("a.reel")
+    app.qtbot.wait(100)
+    bar = app.window.log.verticalScrollBar()
+    app.until(lambda: bar.value() == bar.maximum() > 0)
+
+
 def test_the_layout_is_remembered(launch):
     first = launch()
     first.window.resize(1100, 650)
