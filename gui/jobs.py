@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from trainreel.engine.export.exporting import Exported
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)  # it holds arrays, so it is compared by identity
 class Preview:
     """What a run with the form's settings would train on."""
 

@@ -45,7 +45,7 @@ class Message:
 
 class Session(QObject):
     replaced = Signal()
-    """Another experiment is about to take the place of this one."""
+    """Another experiment has taken the place of the last. `runsChanged` follows."""
     runsChanged = Signal()
     """Runs were added, replaced, selected, shown or hidden."""
     advanced = Signal()
@@ -229,7 +229,6 @@ class Session(QObject):
                 Message("The last experiment has no name yet. New shows the start page, where it waits.")
             )
         self.trust_code = False
-        self.replaced.emit()
         self.path, self.timelines, self.hidden = path, {timeline.run.id: timeline for timeline in timelines}, set()
         self.selected = timelines[-1] if timelines else None
         if recipe is None and self.selected is not None:
@@ -237,6 +236,7 @@ class Session(QObject):
         else:
             self.draft.load(recipe or Recipe(), touched=bool(timelines))
             self.previewer.refresh()
+        self.replaced.emit()
         self.runsChanged.emit()
         self.stateChanged.emit()
 

@@ -49,11 +49,10 @@ class MainWindow(QMainWindow):
         column.addWidget(self.pages, 1)
         self.setStatusBar(self.status)
         self.setAcceptDrops(True)
-        self._just_replaced = False
         self._connect()
         self._restore_layout()
         self._refresh()
-        self._choose_tab()
+        self._choose_lower_tabs()
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if any(url.isLocalFile() for url in event.mimeData().urls()):
@@ -93,8 +92,8 @@ class MainWindow(QMainWindow):
         self.welcome.fileRequested.connect(self.files.open)
         self.welcome.folderRequested.connect(self.files.open_folder)
         self.session.announced.connect(self._reveal_setting)
-        self.session.replaced.connect(self._note_replacement)
-        self.session.runsChanged.connect(self._choose_tab)
+        self.session.replaced.connect(self._choose_tab)
+        self.session.runsChanged.connect(self._choose_lower_tabs)
         for signal in (self.session.stateChanged, self.session.draft.changed):
             signal.connect(self._refresh)
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._follow_system_theme)
@@ -118,14 +117,11 @@ class MainWindow(QMainWindow):
         if session.phase is Phase.STARTING:
             self.tabs.setCurrentWidget(self.curves)
 
-    def _note_replacement(self) -> None:
-        self._just_replaced = True
-
     def _choose_tab(self) -> None:
+        self.tabs.setCurrentWidget(self.curves if self.session.timelines else self.data)
+
+    def _choose_lower_tabs(self) -> None:
         selected = self.session.selected
-        if self._just_replaced:
-            self.tabs.setCurrentWidget(self.curves if self.session.timelines else self.data)
-        self._just_replaced = False
         self.lower_tabs.setVisible(selected is not None)
         is_text = selected is not None and selected.run.header.data.preprocessing.task == "language"
         if is_text != (self.lower_tabs.indexOf(self.sample) >= 0):

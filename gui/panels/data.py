@@ -52,10 +52,10 @@ class DataPanel(QScrollArea):
     def _refresh(self) -> None:
         session = self._session
         preview, reading = session.previewer.preview, session.previewer.reading
-        shown = (id(preview), self._warnings(preview), theme())
+        shown = (preview, self._warnings(preview), theme())
         # While a change is read in, the last page stays, so that the list does not jump under the pointer.
         if self.isVisible() and shown != self._shown and not (reading and self._shown):
-            self._shown, self._preview = shown, preview
+            self._shown = shown
             self._build(preview)
         for control in self._controls:
             control.setEnabled(session.phase is Phase.IDLE and not reading)
