@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from trainreel.engine.error_log import logged
 from trainreel.engine.errors import Cancelled, InputError, explain
 
 if TYPE_CHECKING:
@@ -111,6 +112,40 @@ def resume(
 
 
 @app.command()
+def branch(
+    experiment: Experiment,
+    step: Annotated[int, typer.Option(metavar="N", help="The branch begins with the state after N steps.")],
+    settings: Settings = None,
+    keep_edits: Annotated[bool, typer.Option("--keep-edits", help="Keep the parent's edits from step N on.")] = False,
+    run: RunId = None,
+    trust_code: Trust = False,
+    as_json: Json = False,
+) -> None:
+    """Train a new run from an earlier step. --set takes live settings, optimizer.kind and training.batch_size."""
+    from trainreel.cli.arguments import changes
+    from trainreel.cli.training import run_in_terminal
+    from trainreel.engine.training.fork import Fork
+
+    fork = Fork(step, changes(settings), keep_edits)
+    raise typer.Exit(run_in_terminal(lambda launcher: launcher.branch(experiment, run, fork), trust_code, as_json))
+
+
+@app.command()
+def verify(
+    experiment: Experiment,
+    settings: Settings = None,
+    run: RunId = None,
+    trust_code: Trust = False,
+    as_json: Json = False,
+) -> None:
+    """Replay a run from step 0 and compare the weights. --set takes data.path if the data has moved."""
+    from trainreel.cli.arguments import changes
+    from trainreel.cli.training import verify_in_terminal
+
+    raise typer.Exit(verify_in_terminal(experiment, run, changes(settings), trust_code, as_json))
+
+
+@app.command()
 def show(
     experiment: Experiment,
     metrics: Annotated[bool, typer.Option("--metrics", help="Print one CSV row for each step instead.")] = False,
@@ -152,20 +187,32 @@ def inspect(
 @app.command()
 def export(
     experiment: Experiment,
-    out: Annotated[Path, typer.Argument(metavar="OUT", help="Ends in .onnx, .pt2, .safetensors, .pt or .h5.")],
+    out: Annotated[
+        Path,
+        typer.Argument(
+            metavar="OUT", help="A model as .onnx, .pt2, .safetensors, .pt or .h5, or a recipe as .toml or .json."
+        ),
+    ],
     weights: Weights = None,
     run: RunId = None,
     trust_code: Trust = False,
     as_json: Json = False,
 ) -> None:
-    """Write a run's model, and check it against the app."""
-    from trainreel.cli.printing import print_export
+    """Write a run's model and check it against the app, or write the recipe that trains it again."""
+    from trainreel.cli.printing import print_export, print_written
     from trainreel.engine.experiment.reel import Reel
+    from trainreel.engine.export.recipe import export_recipe
+    from trainreel.engine.settings.recipe_files import RECIPE_SUFFIXES
+
+    if out.suffix.lower() in RECIPE_SUFFIXES:
+        if weights:
+            raise InputError("A recipe trains all of a run's steps again. Leave --weights out.")
+        return print_written(export_recipe(Reel(experiment).run(run), out), as_json)
     from trainreel.engine.export.exporting import export_weights
 
     with redirect_stdout(sys.stderr):
         exported = export_weights(Reel(experiment), run, out, weights, trust_code=trust_code)
-    print_export(exported, as_json)
+    return print_export(exported, as_json)
 
 
 @app.command()
@@ -224,10 +271,10 @@ def main(arguments: list[str] | None = None) -> int:
     except SystemExit as exit:
         return int(exit.code or 0)
     except Cancelled:
-        print("Stopped before the first step. Nothing was written.", file=sys.stderr)
+        print("Stopped. Nothing was written.", file=sys.stderr)
         return INTERRUPTED
     except Exception as error:
-        print(f"Error: {explain(error)}", file=sys.stderr)
+        print(f"Error: {explain(error)}{logged(error)}", file=sys.stderr)
         return BAD_INPUT if isinstance(error, InputError) else FAILED
     return 0
 

@@ -1,6 +1,7 @@
 """Results on standard output, for people or as JSON."""
 
 import json
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,9 @@ from trainreel.engine.experiment.wording import data_facts, edit_text, scores_te
 
 if TYPE_CHECKING:
     from trainreel.engine.analysis.predict import Predicted
+    from trainreel.engine.export.destination import Written
     from trainreel.engine.export.exporting import Exported
+    from trainreel.engine.training.verifying import Verdict
 
 
 def print_run(run: Run, reel: Reel, as_json: bool) -> None:
@@ -22,7 +25,11 @@ def print_run(run: Run, reel: Reel, as_json: bool) -> None:
     outcome, header, speed = run.outcome, run.header, run.outcome.samples_per_second
     print(f"Run {run.id} of {reel.path.name}. {outcome.message or 'It is training.'}")
     others = [number for number in reel.run_ids() if number != run.id]
+    origin = header.origin
     facts = [
+        ("Name", run.label.name),
+        ("Remarks", run.label.notes),
+        ("Branch", f"of run {origin.run}, from step {origin.step:,}" if origin else ""),
         ("Model", f"{header.model.name}, {header.model.parameters:,} parameters, {header.recipe.method.title}"),
         ("Trained", f"to step {outcome.steps:,}, epoch {outcome.epochs:.4g}"),
         ("Speed", f"{speed:,.0f} samples/s on {header.plans[-1].device}" if speed else ""),
@@ -57,6 +64,20 @@ def print_export(exported: "Exported", as_json: bool) -> None:
         _print_json(exported.as_json())
     else:
         print(f"{exported.verdict} To use it:\n\n{exported.usage}")
+
+
+def print_written(written: "Written", as_json: bool) -> None:
+    if as_json:
+        _print_json({"run": written.run, "files": [str(written.path)], "warnings": list(written.warnings)})
+    else:
+        print(written.verdict)
+
+
+def print_verdict(verdict: "Verdict", as_json: bool) -> None:
+    if as_json:
+        _print_json(asdict(verdict))
+    if not (as_json and verdict.verified):
+        print(verdict.message, file=sys.stdout if verdict.verified else sys.stderr)
 
 
 def print_prediction(done: "Predicted", out: Path, as_json: bool) -> None:

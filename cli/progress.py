@@ -32,6 +32,7 @@ class Terminal:
         self._blocks: list[Steps] = []
         self._lines: list[tuple[int, str]] = []
         self._rows_printed = 0
+        self._noted: set[str] = set()
 
     def __enter__(self) -> Self:
         self._bar.start()
@@ -51,9 +52,11 @@ class Terminal:
                 self._blocks.append(event)
             case Measurement():
                 self._lines.append((event.step, _measurement_line(event)))
+            case Note():
+                self._note(event.text)
             case Edit() if self._timeline:
                 self._timeline.add(event)
-                self._lines.append((event.step, f"step {event.step:,}: {edit_text(event)}"))
+                self._lines.append((event.step, _edit_line(event)))
             case Activity() if time.monotonic() - self._drawn_at >= _REFRESH_SECONDS:
                 self._print_log(closing=False)
                 self._draw_bar(event)
@@ -72,8 +75,14 @@ class Terminal:
         self._console.print(f"Run {run.id}: {model.name}, {model.parameters:,} parameters, on {plan.device}")
         notes: list[Note] = [note for note in run.notes if note.step == step]
         for warning in [*(() if step else run.header.data.warnings), *(note.text for note in notes)]:
-            self._console.print(f"Note: {warning}")
+            self._note(warning)
         self._lines = [(step, _measurement_line(one)) for one in run.measurements if not step]
+        self._lines += [(step, _edit_line(edit)) for edit in run.edits if edit.step == step]
+
+    def _note(self, text: str) -> None:
+        if text not in self._noted:
+            self._noted.add(text)
+            self._console.print(f"Note: {text}")
 
     def _print_log(self, *, closing: bool) -> None:
         if self._timeline is None:
@@ -103,6 +112,10 @@ class Terminal:
             )
         self._bar.update(self._task, completed=share or 0, description=text, refresh=True)
         self._drawn_at = time.monotonic()
+
+
+def _edit_line(edit: Edit) -> str:
+    return f"step {edit.step:,}: {edit_text(edit)}"
 
 
 def _measurement_line(one: Measurement) -> str:

@@ -1,15 +1,20 @@
 """Training in the terminal."""
 
+import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, redirect_stdout
+from pathlib import Path
 
-from trainreel.cli.printing import print_run
+from trainreel.cli.printing import print_run, print_verdict
 from trainreel.cli.progress import Terminal
+from trainreel.engine.experiment.recovery import RATE, recovery
 from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.training.building import Builder
 from trainreel.engine.training.controls import Controls, stopping_on_signals
 from trainreel.engine.training.launch import Launcher
 from trainreel.engine.training.live import LiveRun
+from trainreel.engine.training.verifying import verify
 
 
 def run_in_terminal(
@@ -25,7 +30,18 @@ def run_in_terminal(
     ):
         run = live.train()
         terminal.finish(run)
-    print_run(run, Reel(live.recorder.path), as_json)
+    print_run(run, reel := Reel(live.recorder.path), as_json)
     if as_json and run.outcome.went_wrong:
         print(run.outcome.message, file=sys.stderr)
+    if way_back := recovery(run, reel.history(run.id).steps) if run.outcome.stop_reason == "diverged" else None:
+        flags = f"--run {run.id} --step {way_back.step} --set {RATE}={way_back.learning_rate:g}"
+        print(f"To go back: trainreel branch {shlex.quote(str(reel.path))} {flags}", file=sys.stderr)
     return 1 if run.outcome.went_wrong else 130 if controls.stops else 0
+
+
+def verify_in_terminal(path: Path, run: int | None, places: Mapping[str, str], trust_code: bool, as_json: bool) -> int:
+    controls = Controls()
+    with redirect_stdout(sys.stderr), stopping_on_signals(controls), Terminal() as terminal:
+        verdict = verify(Builder(controls, terminal.report, trust_code=trust_code), path, run, places)
+    print_verdict(verdict, as_json)
+    return 0 if verdict.verified else 1

@@ -11,7 +11,7 @@ from PySide6.QtGui import QCursor
 from PySide6.QtWidgets import QApplication
 
 from trainreel.gui.app import Collector, prepare
-from trainreel.gui.session import Phase
+from trainreel.gui.runner import Phase
 from trainreel.gui.window import MainWindow
 
 IMAGES = Path(__file__).with_name("images")
@@ -29,13 +29,13 @@ def steered_spirals(window: MainWindow) -> None:
     window.files.open_example("spirals")
     window.curves.log.setChecked(True)
     for step, key, value in [(330, "optimizer.momentum", 0.9), (640, "optimizer.learning_rate", 2e-4), (1050, "", 0)]:
-        wait_until(lambda step=step: session.live and len(session.live.steps) >= step)
+        wait_until(lambda step=step: session.runner.live and len(session.runner.live.steps) >= step)
         if key:
-            session.change(key, value)
+            session.runner.change(key, value)
     window.form.reveal("optimizer.learning_rate")
     window.grab().save(str(IMAGES / "window.png"))
-    session.stop()
-    wait_until(lambda: session.phase is Phase.IDLE)
+    session.runner.stop()
+    wait_until(lambda: session.runner.phase is Phase.IDLE)
 
 
 def data_tab(window: MainWindow, folder: Path) -> None:

@@ -1,7 +1,17 @@
 """Trainreel's public Python API: the names below. Every other module is internal, and may change."""
 
-from trainreel.engine.api import export_weights, read_metrics, read_summary, resume, train
+from trainreel.engine.api import branch, export_weights, read_metrics, read_summary, resume, train, verify
 from trainreel.engine.errors import InputError
 from trainreel.engine.training.extension import Extension
 
-__all__ = ["Extension", "InputError", "export_weights", "read_metrics", "read_summary", "resume", "train"]
+__all__ = [
+    "Extension",
+    "InputError",
+    "branch",
+    "export_weights",
+    "read_metrics",
+    "read_summary",
+    "resume",
+    "train",
+    "verify",
+]

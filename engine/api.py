@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -47,18 +48,28 @@ def train(
     from trainreel.engine.models import trust
     from trainreel.engine.settings.recipe import Edit
     from trainreel.engine.settings.recipe_files import names_code, recipe_for
-    from trainreel.engine.training.calling import Call
-    from trainreel.engine.training.objectives import OwnFunctions
-    from trainreel.engine.training.own import OwnObjects, source_of
+    from trainreel.engine.training.calling import call_with
 
     is_location = isinstance(source, str | PathLike)
     recipe = recipe_for(str(source) if is_location else None, settings or {})
     recipe = recipe.scripted(Edit.read(*edit) for edit in edits)
     if names_code(str(source) if is_location else "", settings or {}):
         trust.choose(recipe)
-    data = source_of({"train": None if is_location else source, "validation": validation, "test": test})
-    own = OwnObjects(data, model, OwnFunctions(loss, metrics, test_metrics), tuple(extensions))
-    call = Call(own, post_batch, post_epoch, post_best, trust_code)
+    data = None if is_location else source
+    call = call_with(
+        trust_code,
+        data,
+        validation,
+        test,
+        model,
+        loss,
+        metrics,
+        test_metrics,
+        extensions,
+        post_batch,
+        post_epoch,
+        post_best,
+    )
     return call.finish(call.launcher.start(recipe, Path(out)))
 
 
@@ -85,14 +96,52 @@ def resume(
     `settings` takes live settings only. Objects that `train` was given must be given again; the model
     may be newly built, since its weights come from the file.
     """
-    from trainreel.engine.training.calling import Call
-    from trainreel.engine.training.objectives import OwnFunctions
-    from trainreel.engine.training.own import OwnObjects, source_of
+    from trainreel.engine.training.calling import call_with
 
-    source = source_of({"train": data, "validation": validation, "test": test})
-    own = OwnObjects(source, model, OwnFunctions(loss, metrics, test_metrics), tuple(extensions))
-    call = Call(own, post_batch, post_epoch, post_best, trust_code)
+    call = call_with(
+        trust_code,
+        data,
+        validation,
+        test,
+        model,
+        loss,
+        metrics,
+        test_metrics,
+        extensions,
+        post_batch,
+        post_epoch,
+        post_best,
+    )
     return call.finish(call.launcher.resume(Path(experiment), run, settings or {}))
+
+
+def branch(
+    experiment: Location,
+    step: int,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    keep_edits: bool = False,
+    run: int | None = None,
+    trust_code: bool = False,
+    **objects: Any,
+) -> dict[str, Any]:
+    """Trains a new run from the state after `step` steps, and returns its summary.
+
+    `settings` takes live settings, `optimizer.kind` and `training.batch_size`. `objects` are those of `resume`.
+    """
+    from trainreel.engine.training.calling import call_with
+    from trainreel.engine.training.fork import Fork
+
+    call = call_with(trust_code, **objects)
+    return call.finish(call.launcher.branch(Path(experiment), run, Fork(step, settings or {}, keep_edits)))
+
+
+def verify(experiment: Location, *, run: int | None = None, trust_code: bool = False, **objects: Any) -> dict[str, Any]:
+    """Replays a run from step 0. Returns what `trainreel verify --json` prints. `objects` are those of `resume`."""
+    from trainreel.engine.training import verifying
+    from trainreel.engine.training.calling import call_with
+
+    return asdict(verifying.verify(call_with(trust_code, **objects).launcher, Path(experiment), run, {}))
 
 
 def read_summary(experiment: Location, *, run: int | None = None) -> dict[str, Any]:

@@ -19,6 +19,14 @@ class DataMoved(InputError):
         self.location = location
 
 
+class DataChanged(InputError):
+    def __init__(self, run: int) -> None:
+        super().__init__(
+            f"The data has changed since run {run} began, so its steps can be neither replayed nor continued. "
+            "Restore the data, or start a new run on it."
+        )
+
+
 class CheckFailed(Exception):
     """The input was sound, but a check of the result did not hold."""
 

@@ -15,9 +15,11 @@ from PySide6.QtCore import QObject, QTimer
 from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QApplication
 
+from trainreel.engine.error_log import log_hard_crashes, logged
 from trainreel.engine.errors import InputError, explain
 from trainreel.engine.settings.recipe import Recipe
-from trainreel.gui.session import Message, Session
+from trainreel.gui.messages import Message
+from trainreel.gui.session import Session
 from trainreel.gui.theme import apply_theme
 from trainreel.gui.window import MainWindow
 from trainreel.resources import ICON
@@ -82,15 +84,15 @@ def launch(opening: Opening) -> int:
 
     def uncaught(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         traceback.print_exception(kind, error, trace)
-        window.banner.announce(
-            Message(f"Something went wrong in the window; your runs are saved. {explain(error)}", True)
-        )
+        text = f"Something went wrong in the window; your runs are saved. {explain(error)}{logged(error)}"
+        window.banner.announce(Message(text, True))
 
     sys.excepthook = uncaught
+    log_hard_crashes()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, interrupt)
     if opening.exit_when_done:
-        window.session.ended.connect(finish)
+        window.session.runner.ended.connect(finish)
     window.show()
     carry_out(opening, window.session)
     application.exec()
@@ -108,12 +110,14 @@ def carry_out(opening: Opening, session: Session) -> None:
                 session.draft.set(opening.changes)
         except InputError as error:
             session.complain(error)
-            session.ended.emit(2)
+            session.runner.ended.emit(2)
             return
         if opening.start:
-            (session.proceed if opening.recipe is None and session.selected else session.start)()
+            (session.runner.proceed if opening.recipe is None and session.selected else session.runner.start)()
 
     if opening.path is not None and opening.path.exists():
         session.open(opening.path, then=opened)
     elif opening.recipe is not None:
         session.begin(opening.recipe, opening.path, then=opened)
+    else:
+        session.offer_interrupted()

@@ -9,10 +9,14 @@ from PySide6.QtCore import QObject, QSize, Qt
 from PySide6.QtGui import QAction, QActionGroup
 from PySide6.QtWidgets import QMainWindow, QMenu
 
+from trainreel.engine.error_log import log_path
 from trainreel.engine.settings.recipe_files import EXAMPLES
 from trainreel.gui import places
 from trainreel.gui.files import FileCommands
-from trainreel.gui.session import Message, Phase, Session
+from trainreel.gui.messages import Message
+from trainreel.gui.run_commands import RunCommands
+from trainreel.gui.runner import Phase
+from trainreel.gui.session import Session
 from trainreel.gui.theme import CHOICES, choose_theme, chosen_theme, theme
 from trainreel.gui.widgets import button_text
 
@@ -21,7 +25,12 @@ class Commands(QObject):
     """`commit_form` takes what is being typed, and says whether it was valid."""
 
     def __init__(
-        self, session: Session, files: FileCommands, commit_form: Callable[[], bool], window: QMainWindow
+        self,
+        session: Session,
+        files: FileCommands,
+        runs: RunCommands,
+        commit_form: Callable[[], bool],
+        window: QMainWindow,
     ) -> None:
         super().__init__(window)
         self._session, self._files, self._commit_form = session, files, commit_form
@@ -39,7 +48,8 @@ class Commands(QObject):
         self.save_as = self._add(file, "Save &as…", self._with_form(files.save_as), "Ctrl+Shift+S")
         file.addSeparator()
         self.load_recipe = self._add(file, "&Load a recipe…", files.load_recipe)
-        self.save_recipe = self._add(file, "Save the re&cipe…", self._with_form(files.save_recipe))
+        self.save_recipe = self._add(file, "Save the se&ttings as a recipe…", self._with_form(files.save_recipe))
+        self.save_run = self._add(file, "Save the run as a re&cipe…", files.save_run_as_recipe)
         file.addSeparator()
         self.export = self._add(
             file, "&Export…", files.export, "Ctrl+Shift+E", "export-variant"
@@ -49,15 +59,23 @@ class Commands(QObject):
         self.save_metrics = self._add(file, "Save the &metrics…", files.save_metrics)
         file.addSeparator()
         self._add(file, "&Quit", window.close, "Ctrl+Q")
-        self.start = self._add(run, "&New run", self._with_form(session.start), "Ctrl+R", "play-box-outline")
-        self.proceed = self._add(run, "&Continue", self._with_form(session.proceed), "F5", "play")
-        self.pause = self._add(run, "&Pause", session.pause, "F6", "pause")
-        step = self._with_form(partial(session.proceed, single_step=True))
+        self.start = self._add(run, "&New run", self._with_form(session.runner.start), "Ctrl+R", "play-box-outline")
+        self.proceed = self._add(run, "&Continue", self._with_form(session.runner.proceed), "F5", "play")
+        self.pause = self._add(run, "&Pause", session.runner.pause, "F6", "pause")
+        step = self._with_form(partial(session.runner.proceed, single_step=True))
         self.step = self._add(run, "S&tep", step, "F7", "skip-next")
-        self.stop = self._add(run, "&Stop", session.stop, "F8", "stop")
+        self.stop = self._add(run, "&Stop", session.runner.stop, "F8", "stop")
         run.addSeparator()
+        self.rewind = self._add(run, "Re&wind…", runs.rewind, "Ctrl+B", "source-branch")
+        self.try_edit = self._add(run, "Tr&y an edit…", runs.try_edit, "Ctrl+T", "scale-balance")
+        self.repeat = self._add(run, "R&epeat over seeds…", self._with_form(runs.repeat))
+        self.verify = self._add(run, "&Verify", runs.verify)
+        run.addSeparator()
+        self.relabel = self._add(run, "N&ame and notes…", runs.relabel, "F2", "pencil-outline")
+        self.delete = self._add(run, "&Delete…", runs.delete, icon="trash-can-outline")
         self.restore = self._add(run, "&Restore the run's first settings", self._restore_settings)
         self._add_themes(view)
+        self._add(about, "Where is the error &log?", self._show_log)
         self._add(about, "&About", self._show_about)
         self._add_toolbar(window)
         self.recent.aboutToShow.connect(self._list_recent)
@@ -77,7 +95,7 @@ class Commands(QObject):
     def _add(self, menu: QMenu, text: str, act: Callable[[], object], keys: str = "", icon: str = "") -> QAction:
         action = menu.addAction(text)
         action.setShortcut(keys)
-        action.setToolTip(f"{action.iconText()} ({keys})")
+        action.setToolTip(f"{action.iconText()} ({keys})" if keys else action.iconText())
         action.triggered.connect(lambda: act())
         if icon:
             self._icons[action] = icon
@@ -103,24 +121,30 @@ class Commands(QObject):
         bar.addSeparator()
         bar.addActions([self.start, self.proceed, self.pause, self.step, self.stop])
         bar.addSeparator()
+        bar.addActions([self.rewind, self.try_edit])
+        bar.addSeparator()
         bar.addActions([self.export, self.predict])
 
     def _refresh(self) -> None:
-        session, phase = self._session, self._session.phase
+        session, phase = self._session, self._session.runner.phase
         idle, selected = phase is Phase.IDLE, session.selected
         resumable = idle and selected is not None and selected.run.outcome.stop_reason != "diverged"
         steady = phase not in (Phase.STARTING, Phase.STOPPING)
         for enabled, actions in (
-            (session.is_open and steady, (self.save, self.save_as, self.start)),
+            (session.is_open and steady, (self.start, self.repeat)),
+            (session.is_open and (steady or session.runner.stalled), (self.save, self.save_as)),
+            (selected is not None and steady, (self.rewind,)),
+            (resumable or (steady and selected is not None and selected is session.runner.live), (self.try_edit,)),
+            (selected is not None and selected is not session.runner.live, (self.delete,)),
             (session.is_open, (self.save_recipe,)),
             (idle, (self.load_recipe,)),
             (selected is not None and selected.run.header.data.preprocessing.task != "language", (self.predict,)),
-            (selected is not None, (self.export, self.save_plots, self.save_metrics)),
+            (selected is not None, (self.export, self.save_plots, self.save_metrics, self.save_run, self.relabel)),
             (resumable or phase is Phase.PAUSED, (self.proceed,)),
             (phase is Phase.TRAINING, (self.pause,)),
             (resumable or phase in (Phase.TRAINING, Phase.PAUSED), (self.step,)),
             (not idle, (self.stop,)),
-            (idle and selected is not None, (self.restore,)),
+            (idle and selected is not None, (self.restore, self.verify)),
         ):
             for action in actions:
                 action.setEnabled(enabled)
@@ -135,6 +159,10 @@ class Commands(QObject):
     def _restore_settings(self) -> None:
         if self._session.selected is not None:
             self._session.draft.load(self._session.selected.run.header.recipe)
+
+    def _show_log(self) -> None:
+        state = "Attach it to a report." if log_path().exists() and log_path().stat().st_size else "It is empty."
+        self._session.announced.emit(Message(f"Unexpected errors are written to {log_path()}. {state}"))
 
     def _show_about(self) -> None:
         versions = ", ".join(f"{name} {version(name)}" for name in ("trainreel", "torch", "PySide6-Essentials"))

@@ -1,10 +1,10 @@
-"""Asking for a file or folder without holding up the event loop."""
+"""Asking for a file, a folder or a go-ahead without holding up the event loop."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFileDialog, QWidget
+from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 
 from trainreel.gui.places import preferences
 
@@ -34,6 +34,16 @@ def ask_to_save(parent: QWidget, title: str, name: str, kinds: Mapping[str, str]
     dialog.filterSelected.connect(lambda picked: dialog.setDefaultSuffix(suffixes[picked]))
     dialog.selectFile(name + next(iter(kinds)))
     dialog.open()
+
+
+def ask_to_destroy(parent: QWidget, verb: str, text: str, agreed: Callable[[], None]) -> None:
+    question = QMessageBox(QMessageBox.Icon.Question, verb, "", QMessageBox.StandardButton.Cancel, parent)
+    question.setTextFormat(Qt.TextFormat.PlainText)
+    question.setText(text)
+    question.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    question.addButton(verb, QMessageBox.ButtonRole.DestructiveRole).clicked.connect(lambda: agreed())
+    question.setDefaultButton(QMessageBox.StandardButton.Cancel)
+    question.open()
 
 
 def _dialog(parent: QWidget, title: str, chosen: Chosen) -> QFileDialog:

@@ -30,7 +30,7 @@ class ExportDialog(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setMinimumWidth(620)
         self.best, self.last = QRadioButton("Best: there are no validation rows to choose by"), QRadioButton()
-        if timeline is session.live:
+        if timeline is session.runner.live:
             self.best.setText("Best so far" if timeline.best_step is not None else self.best.text())
             self.last.setText("Last: as they are when you export")
         else:

@@ -21,18 +21,22 @@ from trainreel.gui import jobs
 from trainreel.gui.consent import ConsentDialog
 from trainreel.gui.dialogs import ask_for_folder, ask_to_open, ask_to_save
 from trainreel.gui.export_dialog import ExportDialog
+from trainreel.gui.messages import Message
 from trainreel.gui.plots.board import Board
-from trainreel.gui.session import Message, Session
+from trainreel.gui.runner import Places
+from trainreel.gui.session import Session
 
 WATCHABLE = {"training.max_steps_per_second": 60, "stop.max_epochs": "off"}
 """An example trains in a second or two, so in the window it is paced and runs until stopped."""
+_RECIPES = {".toml": "TOML recipe", ".json": "JSON recipe"}
 
 
 class FileCommands(QObject):
     def __init__(self, session: Session, board: Board, window: QWidget) -> None:
         super().__init__(window)
         self._session, self._board, self._window = session, board, window
-        session.dataMoved.connect(self._offer_to_locate)
+        session.runner.dataMoved.connect(self._offer_to_locate)
+        session.runner.saveAsWanted.connect(self.save_as)
         session.consentNeeded.connect(self._ask_consent)
 
     def new(self) -> None:
@@ -48,12 +52,12 @@ class FileCommands(QObject):
         if is_experiment(path):
             self._session.open(path)
         elif path.suffix.lower() == ".py":  # a model, for the data that is open, or for its own datasets()
-            self._session.when_idle(partial(self._attempt, self._session.change, "model.source", path))
+            self._session.runner.when_idle(partial(self._attempt, self._session.runner.change, "model.source", path))
         else:
             self._attempt(lambda: self._session.begin(recipe_for(path, {})))
 
     def open_example(self, name: str) -> None:
-        self._session.begin(recipe_for(EXAMPLE_PREFIX + name, WATCHABLE), then=self._session.start)
+        self._session.begin(recipe_for(EXAMPLE_PREFIX + name, WATCHABLE), then=self._session.runner.start)
 
     def save(self) -> None:
         if self._session.is_named and self._session.path is not None:
@@ -81,8 +85,21 @@ class FileCommands(QObject):
         ask_to_open(self._window, "Load a recipe", partial(self._attempt, load), "Recipes (*.toml *.json)")
 
     def save_recipe(self) -> None:
-        kinds = {".toml": "TOML recipe", ".json": "JSON recipe"}
-        self._save_as("the recipe", "", kinds, lambda path: save_recipe(self._session.draft.recipe, path))
+        self._save_as("the settings", "", _RECIPES, lambda path: save_recipe(self._session.draft.recipe, path))
+
+    def save_run_as_recipe(self) -> None:
+        def write(number: int, out: Path) -> None:
+            assert session.path is not None, "a run has a file"
+            work = partial(jobs.save_as_recipe, session.engine, session.path, number, out)
+            session.engine.submit(
+                work, lambda done: session.announced.emit(Message(done.verdict)), session.complain, beside_training=True
+            )
+
+        session = self._session
+        if session.selected is not None:
+            number = session.selected.run.id
+            name = f"{session.name}-run{number}"
+            ask_to_save(self._window, f"Save run {number} as a recipe", name, _RECIPES, partial(write, number))
 
     def save_plots(self) -> None:
         self._save_as("the plots", "-curves", {".png": "PNG image", ".svg": "SVG drawing"}, self._board.save)
@@ -144,9 +161,9 @@ class FileCommands(QObject):
         except InputError as error:
             self._session.complain(error)
 
-    def _offer_to_locate(self, error: DataMoved) -> None:
+    def _offer_to_locate(self, error: DataMoved, again: Callable[[Places], None]) -> None:
         def found(path: Path) -> None:
-            self._session.proceed({error.setting: str(path)})
+            again({error.setting: str(path)})
 
         def ask() -> None:
             (ask_to_open if Path(error.location).suffix else ask_for_folder)(

@@ -1,6 +1,7 @@
 """Work for the engine thread, other than training. Each takes frozen values and returns its own."""
 
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,9 +15,10 @@ from trainreel.engine.data.report import DataReport
 from trainreel.engine.errors import Cancelled, InputError, listing, shape_text
 from trainreel.engine.experiment import store
 from trainreel.engine.experiment.lock import holding
-from trainreel.engine.experiment.records import ModelReport
+from trainreel.engine.experiment.records import ModelReport, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.timeline import Timeline
+from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.training.events import Activity
 from trainreel.gui.places import is_unsaved
@@ -24,6 +26,7 @@ from trainreel.gui.worker import EngineThread
 
 if TYPE_CHECKING:
     from trainreel.engine.analysis.predict import Predicted
+    from trainreel.engine.export.destination import Written
     from trainreel.engine.export.exporting import Exported
 
 
@@ -45,6 +48,7 @@ class Preview:
 class Loaded:
     timelines: list[Timeline]
     draft: Recipe | None
+    abandoned: int | None
 
 
 def preview(engine: EngineThread, recipe: Recipe, outdated: Event) -> Preview:
@@ -81,7 +85,39 @@ def preview(engine: EngineThread, recipe: Recipe, outdated: Event) -> Preview:
 
 def load(path: Path) -> Loaded:
     reel = Reel(path)
-    return Loaded([Timeline(reel.run(number), reel.history(number)) for number in reel.run_ids()], reel.draft())
+    timelines = [Timeline(reel.run(number), reel.history(number)) for number in reel.run_ids()]
+    return Loaded(timelines, reel.draft(), reel.abandoned())
+
+
+def latest_abandoned(paths: list[Path]) -> tuple[Path, Run] | None:
+    for path in sorted(paths, key=lambda path: path.stat().st_mtime, reverse=True):
+        with suppress(InputError):  # opening it will say what is wrong with it
+            if (number := Reel(path).abandoned()) is not None:
+                return path, Reel(path).run(number)
+    return None
+
+
+def delete(engine: EngineThread, path: Path, number: int) -> list[Run]:
+    """Returns the runs that are left."""
+    reel, live = Reel(path), engine.live_in(path)
+    if live is not None and (live.recorder.run == number or live.rig.header.until is not None):
+        raise InputError("A run that is training, or that a trial still needs, cannot be deleted. Stop it first.")
+    with nullcontext() if live else holding(path):
+        reel.delete(number)
+    return [reel.run(left) for left in reel.run_ids()]
+
+
+def inexactness(plans: Sequence[Plan]) -> str:
+    """Why a replay on this machine may not be exact; empty if it will be."""
+    from trainreel.engine.training.planning import inexact, plan_here
+
+    return next(filter(None, (inexact(plan, plan_here(plan), "this run") for plan in reversed(plans))), "")
+
+
+def save_as_recipe(engine: EngineThread, path: Path, run: int, out: Path) -> "Written":
+    from trainreel.engine.export.recipe import export_recipe
+
+    return export_recipe(_saved(engine, path, run).run(run), out)
 
 
 def save(engine: EngineThread, path: Path | None, destination: Path, draft: Recipe | None) -> None:

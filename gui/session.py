@@ -1,66 +1,39 @@
-"""The open experiment and its run in progress, with no widgets. Views follow its signals."""
+"""The open experiment, with no widgets. Views follow its signals, and its runner's."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from enum import Enum, auto
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
-from trainreel.engine.errors import Cancelled, DataMoved, InputError, explain, listing
-from trainreel.engine.experiment.records import Measurement, Run
-from trainreel.engine.experiment.steps import History, Steps
+from trainreel.engine.errors import Cancelled, explain
+from trainreel.engine.experiment.comparison import pools
+from trainreel.engine.experiment.records import Label, Run
+from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.timeline import Timeline
-from trainreel.engine.models import trust
 from trainreel.engine.models.trust import Untrusted
-from trainreel.engine.settings.catalog import SETTINGS
-from trainreel.engine.settings.recipe import Edit, Recipe
+from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX
-from trainreel.engine.training.controls import Change, Command, Controls
-from trainreel.engine.training.events import Activity, Event, NewBest, Refused, Saved, Started
-from trainreel.engine.training.status import Gauge
 from trainreel.gui import jobs, places
 from trainreel.gui.draft import Draft
+from trainreel.gui.messages import Message
 from trainreel.gui.previewer import Previewer
-from trainreel.gui.worker import EngineThread, Launch, Tagged
-
-
-class Phase(Enum):
-    IDLE = auto()
-    STARTING = auto()
-    TRAINING = auto()
-    PAUSED = auto()
-    STOPPING = auto()
-
-
-@dataclass(frozen=True)
-class Message:
-    text: str
-    is_error: bool = False
-    offer: tuple[str, Callable[[], None]] | None = None
-    """A button's label, and what it does."""
+from trainreel.gui.runner import Phase, Runner
+from trainreel.gui.worker import EngineThread
 
 
 class Session(QObject):
     replaced = Signal()
     """Another experiment has taken the place of the last. `runsChanged` follows."""
     runsChanged = Signal()
-    """Runs were added, replaced, selected, shown or hidden."""
-    advanced = Signal()
-    """The live run has new steps or measurements."""
-    marked = Signal()
-    """The live run has a new edit or a new best."""
+    """Runs were added, replaced, deleted, named, selected, shown or hidden."""
     stateChanged = Signal()
-    activityChanged = Signal()
+    stepPicked = Signal()
     announced = Signal(object)
     """A `Message`, or None to take the last one down."""
-    dataMoved = Signal(object)
     consentNeeded = Signal(object, object)
     """An `Untrusted`, and what to call once the user has agreed."""
-    ended = Signal(int)
-    """An attempt to train is over, with the exit status that a command would give."""
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
@@ -71,21 +44,14 @@ class Session(QObject):
         self.timelines: dict[int, Timeline] = {}
         self.hidden: set[int] = set()
         self.selected: Timeline | None = None
-        self.live: Timeline | None = None
-        self.gauge: Gauge | None = None
-        self.phase = Phase.IDLE
-        self.activity: Activity | None = None
-        self.saved_step = 0
+        self.picked_step: int | None = None
+        """Of the selected run."""
+        self.pools_seeds = True
+        """Whether the runs of one recipe over several seeds are shown as their mean."""
+        self.shows_test = False
         self.trust_code = False
         """Whether the command line has agreed to the open experiment's code."""
-        self.pending: list[Change] = []
-        """Edits that have been sent, and not yet applied."""
-        self._controls: Controls | None = None
-        self._after_run: Callable[[], None] | None = None
-        self._starts_paused = False
-        for signal in (self.engine.batchesDone, self.engine.bestFound, self.engine.happened):
-            signal.connect(self._receive)
-        self.previewer.changed.connect(self._previewed)
+        self.runner = Runner(self)
 
     @property
     def is_open(self) -> bool:
@@ -104,6 +70,10 @@ class Session(QObject):
     def shown(self) -> list[Timeline]:
         return [timeline for number, timeline in self.timelines.items() if number not in self.hidden]
 
+    @property
+    def pools(self) -> list[list[Timeline]]:
+        return pools([one for one in self.shown if one is not self.runner.live]) if self.pools_seeds else []
+
     def begin(self, recipe: Recipe, path: Path | None = None, then: Callable[[], None] = lambda: None) -> None:
         """Leaves the open experiment for a new one."""
 
@@ -111,21 +81,38 @@ class Session(QObject):
             self._replace(path, [], recipe)
             then()
 
-        self.when_idle(begin)
+        self.runner.when_idle(begin)
 
     def open(self, path: Path, then: Callable[[], None] = lambda: None) -> None:
         def show(loaded: jobs.Loaded) -> None:
             self._replace(path, loaded.timelines, loaded.draft)
             places.remember_file(path)
-            if self.selected and self.selected.run.outcome.stop_reason == "interrupted":
-                self.announced.emit(Message(self.selected.run.outcome.message, offer=("Continue", self.proceed)))
+            if loaded.abandoned is not None:
+                self.select(loaded.abandoned)
+            if self.selected is not None and (message := self.runner.way_on(self.selected)):
+                self.announced.emit(message)
             then()
 
         def refuse(error: Exception) -> None:
             self.complain(error)
-            self.ended.emit(2)
+            self.runner.ended.emit(2)
 
-        self.when_idle(lambda: self.engine.submit(partial(jobs.load, path), show, refuse))
+        self.runner.when_idle(lambda: self.engine.submit(partial(jobs.load, path), show, refuse))
+
+    def offer_interrupted(self) -> None:
+        """The experiment that a crash cut short most recently, whether or not it has a name."""
+
+        def offer(found: tuple[Path, Run] | None) -> None:
+            if found is not None and not self.is_open:
+                path, run = found
+                title = places.unsaved_title(path) if places.is_unsaved(path) else path.name
+                text = f"{title}: run {run.id} was interrupted. It is saved to step {run.outcome.saved_step:,}."
+                resume = partial(self.open, path, self.runner.proceed_as_it_was)
+                self.announced.emit(Message(text, False, ("Resume", resume), ("Open", partial(self.open, path))))
+
+        paths = [*places.unsaved_experiments(), *places.recent_files()]
+        if paths:
+            self.engine.submit(partial(jobs.latest_abandoned, paths), offer, self.complain)
 
     def save(self, destination: Path) -> None:
         def saved(_: None) -> None:
@@ -138,72 +125,65 @@ class Session(QObject):
         work = partial(jobs.save, self.engine, self.path, destination, draft)
         self.engine.submit(work, saved, self.complain, beside_training=True)
 
-    def select(self, number: int) -> None:
-        self.selected = self.timelines[number]
-        if self.phase is Phase.IDLE and not self.draft.touched:
-            self._show_settings_of(self.selected)
-        self.runsChanged.emit()
-        self.stateChanged.emit()
+    def select(self, number: int, step: int | None = None) -> None:
+        if self.selected is not self.timelines[number]:
+            self.selected = self.timelines[number]
+            if self.runner.phase is Phase.IDLE and not self.draft.touched:
+                self.show_settings_of(self.selected)
+            self.runsChanged.emit()
+            self.stateChanged.emit()
+        self.pick(step)
+
+    def pick(self, step: int | None) -> None:
+        self.picked_step = step
+        self.stepPicked.emit()
 
     def set_shown(self, number: int, shown: bool) -> None:
         self.hidden = self.hidden - {number} if shown else self.hidden | {number}
         self.runsChanged.emit()
 
-    def change(self, key: str, value: Any) -> None:
-        """Sets a value in the form and, during a run, sends it as an edit. Raises `InputError`."""
-        if self._controls is not None:
-            edit = Edit.read(0, key, value)
-            self.pending.append(Change(key, edit.value))
-            self._controls.send(self.pending[-1])
-        self.draft.set({key: value})
-        if key == "model.source":
-            trust.choose(self.draft.recipe)
+    def set_pooling(self, pooling: bool) -> None:
+        self.pools_seeds = pooling
+        self.runsChanged.emit()
 
-    def start(self) -> None:
-        def begin() -> None:
-            recipe = self.draft.recipe
-            path = self.path = self.path or places.new_unsaved_path(self.name)
-            self._train(lambda launcher: launcher.start(recipe, path))
+    def set_showing_test(self, showing: bool) -> None:
+        self.shows_test = showing
+        self.runsChanged.emit()
 
-        self.when_idle(begin)
+    def relabel(self, timeline: Timeline, label: Label) -> None:
+        def done(_: None) -> None:
+            timeline.run = replace(timeline.run, label=label)
+            self.runsChanged.emit()
 
-    def proceed(self, moved: Mapping[str, str] | None = None, *, single_step: bool = False) -> None:
-        """Goes on with the paused run, or else with the selected one, taking the form's live values as edits."""
-        if self._controls is not None:
-            return self._command("step" if single_step else "proceed")
-        if self.selected is None or (path := self.path) is None:
-            return None
-        own, typed, number = self.selected.settings, self.draft.shown, self.selected.run.id
-        changes = {key: typed[key] for key in [*SETTINGS, "schedules"] if typed[key] != own[key]}
-        fixed = [key for key in changes if key not in SETTINGS or not SETTINGS[key].live]
-        if fixed:
-            text = f"Run {number} cannot take a change of {listing(fixed)}. Start a new run to use the form as it is."
-            return self.announced.emit(
-                Message(text, True, (f"Continue run {number} as it was", self._proceed_as_it_was))
-            )
-        self._train(lambda launcher: launcher.resume(path, number, changes | dict(moved or {})))
-        return self._command("step") if single_step else None
+        assert self.path is not None, "a run has a file"
+        work = partial(Reel(self.path).relabel, timeline.run.id, label)
+        self.engine.submit(work, done, self.complain, beside_training=True)
 
-    def pause(self) -> None:
-        self._command("pause")
+    def delete(self, number: int) -> None:
+        def done(left: list[Run]) -> None:
+            gone = self.timelines.pop(number, None)
+            for run in left:
+                if timeline := self.timelines.get(run.id):
+                    timeline.run = replace(timeline.run, header=run.header)
+            if self.selected is gone:
+                self.selected = None
+                self.pick(None)
+                if self.timelines:
+                    self.select(max(self.timelines))
+            self.announced.emit(None)
+            self.runsChanged.emit()
+            self.stateChanged.emit()
 
-    def stop(self) -> None:
-        if self._controls is not None:
-            self._controls.stop()
-            self._enter(Phase.STOPPING)
+        assert self.path is not None, "a run has a file"
+        self.engine.submit(
+            partial(jobs.delete, self.engine, self.path, number), done, self.complain, beside_training=True
+        )
 
-    def when_idle(self, action: Callable[[], None]) -> None:
-        """Does it now, or stops the run, which saves it, and does it then."""
-        if self._controls is None:
-            action()
-        else:
-            self._after_run = action
-            self.stop()
+    def show_settings_of(self, timeline: Timeline) -> None:
+        self.previewer.adopt(timeline.run.header, timeline.settings.model_copy(update={"edits": ()}))
 
     def shut_down(self) -> None:
-        if self._controls is not None:
-            self._after_run = None
-            self._controls.stop()
+        self.runner.abandon()
         self.previewer.cancel()
         self._keep_draft()
         self.engine.shut_down()
@@ -232,114 +212,11 @@ class Session(QObject):
         self.path, self.timelines, self.hidden = path, {timeline.run.id: timeline for timeline in timelines}, set()
         self.selected = timelines[-1] if timelines else None
         if recipe is None and self.selected is not None:
-            self._show_settings_of(self.selected)
+            self.show_settings_of(self.selected)
         else:
             self.draft.load(recipe or Recipe(), touched=bool(timelines))
             self.previewer.refresh()
         self.replaced.emit()
+        self.pick(None)
         self.runsChanged.emit()
         self.stateChanged.emit()
-
-    def _show_settings_of(self, timeline: Timeline) -> None:
-        self.previewer.adopt(timeline.run.header, timeline.settings.model_copy(update={"edits": ()}))
-
-    def _proceed_as_it_was(self) -> None:
-        if self.selected is not None and self._controls is None:
-            limits = {key: self.draft.shown[key] for key in SETTINGS if key.startswith("stop.") and SETTINGS[key].live}
-            self._show_settings_of(self.selected)
-            self.draft.set(limits)
-            self.proceed()
-
-    def _previewed(self) -> None:
-        preview = self.previewer.preview
-        if preview.data is not None:
-            self.draft.expect(preview.data.preprocessing.task)
-        if self.phase is Phase.IDLE:
-            self.activity = Activity("Opening the data") if self.previewer.reading else None
-            self.activityChanged.emit()
-
-    def _train(self, launch: Launch) -> None:
-        self._controls, self._starts_paused = self.engine.new_controls(), False
-        self.activity = Activity("Starting")
-        self.announced.emit(None)
-        self._enter(Phase.STARTING)
-        work = partial(self.engine.train, launch, self._controls, self.trust_code)
-        self.engine.submit(work, self._finished, partial(self._not_trained, launch))
-
-    def _command(self, command: Command) -> None:
-        if self._controls is None or self.phase is Phase.STOPPING:
-            return
-        self._controls.send(command)
-        self._starts_paused = command != "proceed"
-        if self.phase is not Phase.STARTING:
-            self._enter(Phase.PAUSED if self._starts_paused else Phase.TRAINING)
-
-    def _enter(self, phase: Phase) -> None:
-        self.phase = phase
-        self.stateChanged.emit()
-
-    def _receive(self, message: Tagged) -> None:
-        for event in message.events:
-            if isinstance(event, Started):
-                self._started(event)
-            elif isinstance(event, Activity):
-                if self.phase is not Phase.IDLE or self.previewer.reading:
-                    self.activity = event
-                    self.activityChanged.emit()
-            elif self.live is not None and self.live.run.id == message.run:
-                self._follow(self.live, event)
-        if any(isinstance(event, Steps | Measurement) for event in message.events):
-            self.advanced.emit()
-        if any(isinstance(event, Edit | NewBest) for event in message.events):
-            self.marked.emit()
-
-    def _started(self, started: Started) -> None:
-        run = started.run
-        self.live = self.selected = self.timelines[run.id] = Timeline(run, History([started.earlier]))
-        self.gauge = Gauge(started)
-        self.hidden.discard(run.id)
-        self._show_settings_of(self.live)
-        self.draft.set({change.setting: change.value for change in self.pending})
-        if notes := [note.text for note in run.notes if note.step == run.outcome.steps]:
-            self.announced.emit(Message(" ".join(notes)))
-        self.runsChanged.emit()
-        if self.phase is Phase.STARTING:
-            self._enter(Phase.PAUSED if self._starts_paused else Phase.TRAINING)
-
-    def _follow(self, live: Timeline, event: Event) -> None:
-        if isinstance(event, Steps | Measurement | Edit):
-            live.add(event)
-        elif isinstance(event, NewBest):
-            live.best_step = event.step
-        elif isinstance(event, Saved):
-            self.saved_step = event.step
-        if isinstance(event, Edit | Refused):
-            if answered := [change for change in self.pending if change.setting == event.setting]:
-                self.pending.remove(answered[0])
-            self.draft.set({} if answered[1:] else {event.setting: live.settings[event.setting]})
-        if isinstance(event, Refused):
-            self.complain(InputError(event.message))
-
-    def _finished(self, run: Run) -> None:
-        if self.live is not None:
-            self.live.refresh(run)
-            self.draft.touched = bool(self.pending)
-        if run.outcome.stop_reason != "stopped":
-            self.announced.emit(Message(run.outcome.message, run.outcome.went_wrong))
-        self._become_idle(int(run.outcome.went_wrong))
-
-    def _not_trained(self, launch: Launch, error: Exception) -> None:
-        self.complain(error, retry=partial(self._train, launch))
-        if isinstance(error, DataMoved):
-            self.dataMoved.emit(error)
-        self._become_idle(130 if isinstance(error, Cancelled) else 2 if isinstance(error, InputError) else 1)
-
-    def _become_idle(self, status: int) -> None:
-        action, self._after_run = self._after_run, None
-        self._controls = self.live = self.gauge = self.activity = None
-        self.pending = []
-        self._enter(Phase.IDLE)
-        self.runsChanged.emit()
-        self.ended.emit(status)
-        if action is not None:
-            action()

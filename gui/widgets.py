@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QFontDatabase, QPalette
-from PySide6.QtWidgets import QFrame, QLabel, QPlainTextEdit, QScrollArea, QToolButton, QWidget
+from PySide6.QtWidgets import QFrame, QLabel, QPlainTextEdit, QScrollArea, QSpinBox, QToolButton, QWidget
 
 Widget = TypeVar("Widget", bound=QWidget)
 
@@ -54,6 +54,13 @@ def tool_button(text: str, name: str = "", tip: str = "", *, flat: bool = True) 
     button = named(QToolButton(autoRaise=flat), name or text, tip)
     button.setText(text)
     return button
+
+
+def whole_number(least: int, most: int, value: int) -> QSpinBox:
+    box = QSpinBox(minimum=least, maximum=min(most, 2**31 - 1))
+    box.setGroupSeparatorShown(True)
+    box.setValue(value)
+    return box
 
 
 def scrolling(page: QWidget) -> QScrollArea:

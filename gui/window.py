@@ -10,7 +10,9 @@ from PySide6.QtWidgets import QMainWindow, QSplitter, QStackedWidget, QTabWidget
 from trainreel.gui.commands import Commands
 from trainreel.gui.files import FileCommands
 from trainreel.gui.forms.form import SettingsForm
+from trainreel.gui.messages import Message
 from trainreel.gui.panels.banner import Banner
+from trainreel.gui.panels.compare import ComparePanel
 from trainreel.gui.panels.curves import CurvesPanel
 from trainreel.gui.panels.data import DataPanel
 from trainreel.gui.panels.log import LogPanel
@@ -19,7 +21,9 @@ from trainreel.gui.panels.sample import SamplePanel
 from trainreel.gui.panels.status import StatusBar
 from trainreel.gui.panels.welcome import WelcomePage
 from trainreel.gui.places import preferences
-from trainreel.gui.session import Message, Phase, Session
+from trainreel.gui.run_commands import RunCommands
+from trainreel.gui.runner import Phase
+from trainreel.gui.session import Session
 from trainreel.gui.theme import apply_theme
 
 
@@ -31,8 +35,12 @@ class MainWindow(QMainWindow):
         self.curves, self.data, self.runs = CurvesPanel(session), DataPanel(session), RunsPanel(session)
         self.log, self.sample, self.status = LogPanel(session), SamplePanel(session), StatusBar(session)
         self.files = FileCommands(session, self.curves.board, self)
-        self.commands = Commands(session, self.files, self.form.commit, self)
-        self.tabs = _tabs({"Curves": self.curves, "Data": self.data})
+        self.commands = commands = Commands(session, self.files, RunCommands(session, self), self.form.commit, self)
+        for_runs = [commands.rewind, commands.try_edit, commands.verify, commands.save_run, commands.export]
+        self.runs.offer(commands.relabel, commands.delete, for_runs)
+        self.curves.branch.clicked.connect(commands.rewind.trigger)
+        self.compare = ComparePanel(session)
+        self.tabs = _tabs({"Curves": self.curves, "Compare": self.compare, "Data": self.data})
         self.lower_tabs = _tabs({"Log": self.log, "Generated text": self.sample})
         self.lower_tabs.setTabBarAutoHide(True)
         self._splitters = {"rows": _splitter(Qt.Orientation.Vertical, {self.tabs: 530, self.lower_tabs: 114}, 0)}
@@ -69,9 +77,9 @@ class MainWindow(QMainWindow):
 
     def closeEvent(self, event: QCloseEvent) -> None:
         """During a run it stops it, which saves it, and closes afterwards."""
-        if self.session.phase is not Phase.IDLE:
+        if self.session.runner.phase is not Phase.IDLE:
             event.ignore()
-            self.session.when_idle(self._close_now)
+            self.session.runner.when_idle(self._close_now)
             return
         stored = preferences()
         stored.setValue("geometry", self.saveGeometry())
@@ -114,7 +122,7 @@ class MainWindow(QMainWindow):
         self.pages.setCurrentIndex(int(session.is_open))
         unsaved = "" if session.is_named else " (unsaved)"
         self.setWindowTitle(f"{session.name}{unsaved} – Trainreel" if session.is_open else "Trainreel")
-        if session.phase is Phase.STARTING:
+        if session.runner.phase is Phase.STARTING:
             self.tabs.setCurrentWidget(self.curves)
 
     def _choose_tab(self) -> None:

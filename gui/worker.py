@@ -1,10 +1,8 @@
 """The one thread that does all torch work and reads all files. Its signals carry frozen messages only."""
 
-import logging
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -15,12 +13,13 @@ from PySide6.QtCore import QObject, QThread, Signal
 
 from trainreel.engine.data.dataset import Dataset
 from trainreel.engine.data.source import Watch
-from trainreel.engine.errors import Cancelled, InputError
-from trainreel.engine.experiment.records import Measurement, Run
+from trainreel.engine.error_log import logged
+from trainreel.engine.errors import CheckFailed, explain
+from trainreel.engine.experiment.records import Measurement, Note, Run
 from trainreel.engine.experiment.steps import History, Steps
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.training.controls import Controls
-from trainreel.engine.training.events import Activity, EpochEnd, Event, NewBest, Refused, Saved, Started
+from trainreel.engine.training.events import Activity, EpochEnd, Event, NewBest, Refused, Saved, Stalled, Started
 
 if TYPE_CHECKING:
     from trainreel.engine.data.opening import OpenedData
@@ -28,7 +27,9 @@ if TYPE_CHECKING:
     from trainreel.engine.training.live import LiveRun
 
 Result = TypeVar("Result")
-Launch = Callable[["Launcher"], AbstractContextManager["LiveRun"]]
+Train = Callable[["LiveRun"], Run]
+Task = Callable[["Launcher", Train], object]
+"""It launches runs, and hands each to `Train`."""
 
 _Answer = tuple[int, Any, Exception | None]
 
@@ -36,11 +37,16 @@ _SIGNAL_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
+class Ended:
+    run: Run
+
+
+@dataclass(frozen=True)
 class Tagged:
     """Events of one run, gathered since the last signal. The run is 0 before it has a number."""
 
     run: int
-    events: tuple[Event, ...]
+    events: tuple[Event | Ended, ...]
 
 
 @dataclass(frozen=True)
@@ -95,7 +101,7 @@ class EngineThread(QThread):
         self.start()  # it does nothing once the thread runs
 
     def new_controls(self) -> Controls:
-        return Controls(self._between_blocks)
+        return Controls(self._between_blocks, attended=True)
 
     def shut_down(self) -> None:
         """Waits for the jobs already given. Stop any run first."""
@@ -110,16 +116,11 @@ class EngineThread(QThread):
             self._do(job)
             self._activity = self._sent_activity = None
 
-    def train(self, launch: Launch, controls: Controls, trust_code: bool) -> Run:
+    def launch(self, task: Task, controls: Controls, trust_code: bool) -> object:
         self.report(Activity("Loading PyTorch"))
         from trainreel.engine.training.launch import Launcher
 
-        try:
-            with launch(Launcher(controls, self.report, trust_code=trust_code, prepare=self.prepare)) as self._live:
-                return self._live.train()
-        finally:
-            self._send()
-            self._live, self._run = None, 0
+        return task(Launcher(controls, self.report, trust_code=trust_code, prepare=self.prepare), self._train)
 
     def live_in(self, path: Path) -> "LiveRun | None":
         return self._live if self._live and self._live.recorder.path == path else None
@@ -138,11 +139,22 @@ class EngineThread(QThread):
             self._activity = event
             if self._sent_activity is None or event.share is not None:
                 self._send_if_due()
-        elif isinstance(event, Started):
-            self._run = event.run.id
+        elif isinstance(event, Started | Note | Stalled):
+            self._run = event.run.id if isinstance(event, Started) else self._run
             self.happened.emit(Tagged(self._run, (event,)))
         else:
             self._gathered.append(event)
+
+    def _train(self, live: "LiveRun") -> Run:
+        self._live = live
+        try:
+            run = live.train()
+            self._send()
+            self.happened.emit(Tagged(self._run, (Ended(run),)))
+        finally:
+            self._send()
+            self._live, self._run = None, 0
+        return run
 
     def _between_blocks(self) -> None:
         self._send_if_due()
@@ -158,8 +170,8 @@ class EngineThread(QThread):
         try:
             answer = (job.ticket, job.work(), None)
         except Exception as error:
-            if not isinstance(error, InputError | Cancelled):
-                logging.getLogger("trainreel").exception("A job failed")
+            if where := logged(error):
+                error = CheckFailed(explain(error) + where)
             # The traceback's frames hold tensors, which must not cross to the GUI thread.
             error.__cause__ = error.__context__ = None
             answer = (job.ticket, None, error.with_traceback(None))

@@ -43,7 +43,19 @@ X11_LIBRARIES = {
     "libX11-xcb.so.1": "libx11-xcb1",
 }
 WATCHING = ["--set", "training.max_steps_per_second=60", "--set", "stop.max_epochs=off", "--start"]
-HEADLESS_COMMANDS = {"train", "resume", "show", "inspect", "export", "predict", "settings", "--help", "--version"}
+HEADLESS_COMMANDS = {
+    "train",
+    "resume",
+    "branch",
+    "verify",
+    "show",
+    "inspect",
+    "export",
+    "predict",
+    "settings",
+    "--help",
+    "--version",
+}
 
 
 def call(*command: object) -> None:

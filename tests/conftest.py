@@ -1,4 +1,8 @@
 import os
+import sqlite3
+from pathlib import Path
+from types import SimpleNamespace
+from urllib.parse import unquote
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -14,6 +18,21 @@ settings.load_profile("seeded")
 def _own_folders(tmp_path, tmp_path_factory, monkeypatch):
     """Each test works in its own folder, and never sees the user's settings, cache or unsaved experiments."""
     home = tmp_path_factory.mktemp("home")
-    for kind in ("DATA", "CONFIG", "CACHE"):
+    for kind in ("DATA", "CONFIG", "CACHE", "STATE"):
         monkeypatch.setenv(f"XDG_{kind}_HOME", str(home / kind.lower()))
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def disk(monkeypatch):
+    """A file whose name is in `disk.full` cannot grow: SQLite then fails as it does on a full disk."""
+    connect, disk = sqlite3.connect, SimpleNamespace(full=set())
+
+    def limited(database, *arguments, **options):
+        connection = connect(database, *arguments, **options)
+        if Path(unquote(str(database).partition("?")[0])).name in disk.full:
+            connection.execute("PRAGMA max_page_count = 1")
+        return connection
+
+    monkeypatch.setattr(sqlite3, "connect", limited)
+    return disk

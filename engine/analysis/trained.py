@@ -38,16 +38,19 @@ def stored_weights(reel: Reel, run: Run, which: Which | None) -> Stored:
     if which not in (None, "best", "last"):
         raise InputError(f"There are no {which} weights. Choose best or last.")
     which = which or ("best" if run.header.recipe.stop.restore_best else "last")
-    if which == "last" or outcome.best_step is None:
-        which, step = "last", outcome.saved_step
-        weights = unpack(reel.saved("snapshots", run.id, step))["updater"]["weights"]
-    elif (step := outcome.best_step) in reel.saved_steps("best", run.id):
-        weights = unpack(reel.saved("best", run.id, step))
-    else:
-        best = unpack(reel.saved("snapshots", run.id, outcome.saved_step))["best"]
-        if best["step"] != step:
-            raise Damaged(reel.path, f"the best weights of run {run.id} are missing")
-        weights = best["weights"]
+    which, step = (
+        ("last", outcome.saved_step) if which == "last" or outcome.best_step is None else ("best", outcome.best_step)
+    )
+    # The best weights are in the snapshot of their own step, and in each later one.
+    holder = step if step in reel.snapshot_steps(run.id) else outcome.saved_step
+    try:
+        state = unpack(reel.snapshot(run.id, holder))
+    except Damaged as error:
+        detail = f"run {run.id}'s snapshot at step {holder:,} fails its check"
+        raise Damaged(reel.path, detail, "Resume or branch the run, which goes on from the one before it.") from error
+    if holder != step and state["best"]["step"] != step:
+        raise Damaged(reel.path, f"the best weights of run {run.id} are missing")
+    weights = state["updater" if holder == step else "best"]["weights"]
     warning = "" if step else "These weights are from before the first step: they are untrained."
     if outcome.stop_reason in ("interrupted", "failed") and outcome.saved_step < outcome.steps:
         warning += f" The run was cut short, and is saved to step {outcome.saved_step:,}. Resume it for later weights."

@@ -16,6 +16,12 @@ class Position(NamedTuple):
     """Rows used in this pass."""
     shuffled: bool = False
     """Fixed for a pass when its first row is used."""
+    length: int = 1
+    """The rows in this pass. It is fixed likewise, so a new batch size cannot move a pass's end."""
+
+    @property
+    def epochs(self) -> Fraction:
+        return self.epoch + Fraction(self.row, self.length)
 
 
 class Span(NamedTuple):
@@ -36,6 +42,8 @@ class BatchOrder:
     """Batch norm cannot train on one row, so a lone last row joins the batch before it."""
     in_order: bool = False
     """Text is read in order, and a full batch has none, whatever `shuffle` says."""
+    full_batch: bool = False
+    """Each step takes all the rows, even if a pass had been begun."""
 
     @cached_property
     def usable(self) -> int:
@@ -51,23 +59,22 @@ class BatchOrder:
             return Fraction(self.batch_size, self.rows)
         return Fraction(1, max(math.ceil((self.usable - self.join_lone_row) / self.batch_size), 1))
 
-    def epochs(self, position: Position) -> Fraction:
-        return position.epoch + Fraction(position.row, self.usable)
-
     def steps_to(self, position: Position, epochs: Fraction) -> int:
         """The steps that reach `epochs`. Past the end of this pass it is only a bound."""
-        return math.ceil((epochs - self.epochs(position)) * self.usable / self.batch_size)
+        length = position.length if position.row else self.usable
+        return math.ceil((epochs - position.epochs) * length / self.batch_size)
 
     def take(self, position: Position, shuffle: bool) -> tuple[list[Span], Position]:
         """The next batch, and the position after it. `shuffle` applies to passes that it starts."""
-        epoch, row, shuffled = position
+        epoch, row, shuffled, length = position
         spans, wanted = [], self.batch_size
         while wanted:
-            shuffled = shuffled if row else shuffle and not self.in_order
-            stop = min(row + wanted, self.usable)
-            if self.join_lone_row and self.last_batch == "keep" and stop == self.usable - 1:
+            if not row or self.full_batch:
+                row, shuffled, length = 0, shuffle and not self.in_order, self.usable
+            stop = min(row + wanted, length)
+            if self.join_lone_row and self.last_batch != "wrap" and stop == length - 1:
                 stop += 1
             spans.append(Span(epoch, shuffled, row, stop))
             wanted = wanted - (stop - row) if self.last_batch == "wrap" else 0
-            epoch, row = (epoch + 1, 0) if stop == self.usable else (epoch, stop)
-        return spans, Position(epoch, row, shuffled)
+            epoch, row = (epoch + 1, 0) if stop == length else (epoch, stop)
+        return spans, Position(epoch, row, shuffled, length)

@@ -6,14 +6,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from trainreel.engine.experiment import store
-from trainreel.engine.experiment.records import Header, Measurement, Note, Outcome
+from trainreel.engine.experiment.records import Header, Label, Measurement, Note, Outcome
 from trainreel.engine.experiment.reel import Reel, mark_abandoned, rewrite, write_header
 from trainreel.engine.experiment.steps import History, Steps
-from trainreel.engine.experiment.store import Table, Transaction
+from trainreel.engine.experiment.store import CannotWrite, Table, Transaction
 from trainreel.engine.settings.recipe import Edit
 
 _COMMIT_SECONDS = 1.0
-_ALWAYS_KEPT = 3  # the first snapshot, the last, and one to fall back on if the last is damaged
+_LAST_KEPT = 2  # the last snapshot, and one to fall back on if that is damaged
 _TABLES: dict[type, Table] = {Edit: "edits", Measurement: "measurements", Note: "notes"}
 
 _Write = Callable[[Transaction], None]
@@ -22,11 +22,16 @@ _Write = Callable[[Transaction], None]
 class Recorder:
     """For the holder of the file's lock, on one thread. Everything reaches the file in the order given."""
 
-    def __init__(self, path: Path, header: Header, run: int = 0) -> None:
-        """With no `run`, the first commit adds one."""
+    def __init__(self, path: Path, header: Header, run: int = 0, name: str = "") -> None:
+        """With no `run`, the first commit adds one, with this name."""
         self.path = path
         self.run = run
+        self.stall: Callable[[CannotWrite], None] | None = None
+        """Called when the disk refuses a commit. It retries until that holds, or raises."""
+        self.is_behind = False
+        """Whether the last commit failed."""
         self._header = header
+        self._name = name
         self._outcome = Outcome()
         self._blocks: list[Steps] = []
         self._writes: list[_Write] = [self._begin]
@@ -43,9 +48,9 @@ class Recorder:
         """Drops what came after this step, except the edits, which will be replayed."""
 
         def write(rows: Transaction) -> None:
+            _cut_metrics(rows, self.run, step)
             for table in ("metrics", "measurements", "snapshots"):
                 rows.drop(table, self.run, step + 1)
-            rows.drop("best", self.run)
 
         self._writes.append(write)
 
@@ -57,49 +62,66 @@ class Recorder:
             body = item.model_dump_json().encode()
             self._writes.append(lambda rows: rows.put(_TABLES[type(item)], self.run, item.step, body))
 
+    def end_block(self) -> None:
+        """The steps so far become one row of the file."""
+        if self._blocks:
+            steps, self._blocks = History(self._blocks).steps, []
+            self._writes.append(lambda rows: rows.put("metrics", self.run, steps.last, steps.to_bytes()))
+
+    def add_snapshot(self, step: int, state: bytes) -> None:
+        def write(rows: Transaction) -> None:
+            rows.drop("snapshots", self.run, step, step)
+            rows.put("snapshots", self.run, step, state)
+
+        self._writes.append(write)
+
     def commit_if_due(self) -> None:
         idle = self._commit is None or self._commit.done()
         if (self._blocks or self._writes) and idle and time.monotonic() - self._committed_at >= _COMMIT_SECONDS:
             self.commit()
 
-    def snapshot(self, outcome: Outcome, state: bytes, budget: float) -> None:
-        def write(rows: Transaction) -> None:
-            rows.drop("snapshots", self.run, outcome.saved_step)
-            rows.put("snapshots", self.run, outcome.saved_step, state)
-            for step in surplus(rows.sizes("snapshots", self.run), budget, {plan.step for plan in self._header.plans}):
+    def snapshot(self, outcome: Outcome, state: bytes) -> None:
+        """Adds the newest, and thins the others to the budget."""
+        budget = self._header.recipe.training.snapshot_budget_mb * 2**20
+        kept = {outcome.best_step or 0, *(plan.step for plan in self._header.plans)}
+
+        def thin(rows: Transaction) -> None:
+            for step in surplus(rows.sizes("snapshots", self.run), budget, kept):
                 rows.drop("snapshots", self.run, step, step)
 
-        self._writes.append(write)
+        self.add_snapshot(outcome.saved_step, state)
+        self._writes.append(thin)
         self._outcome = outcome
         self.commit()
 
-    def end(self, outcome: Outcome, best: bytes | None) -> None:
-        if best is not None and (step := outcome.best_step) is not None:
-            self._writes.append(lambda rows: rows.put("best", self.run, step, best))
+    def end(self, outcome: Outcome) -> None:
         self._outcome = outcome.model_copy(update={"steps": self._outcome.steps, "epochs": self._outcome.epochs})
-        self.commit()
-        self.wait()
+        self.flush()
 
     def commit(self) -> None:
         """Hands what has gathered to the writer, once it has finished with the last lot."""
         self.wait()
-        if self._blocks:
-            steps, self._blocks = History(self._blocks).steps, []
-            self._writes.append(lambda rows: rows.put("metrics", self.run, steps.last, steps.to_bytes()))
-        self._committing, self._writes = self._writes, []
-        self._commit = self._writer.submit(self._write, self._committing, self._outcome)
-        self._committed_at = time.monotonic()
+        self._submit()
+
+    def flush(self) -> None:
+        self.commit()
+        self.wait()
 
     def wait(self) -> None:
         """Raises what the writer met. Its writes then wait for the next commit."""
-        commit, self._commit = self._commit, None
-        writes, self._committing = self._committing, []
-        if commit is not None and (error := commit.exception()) is not None:
-            self._writes[:0] = writes
-            raise error
+        try:
+            self._finish_commit()
+        except CannotWrite as error:
+            if self.stall is None:
+                raise
+            self.stall(error)
+
+    def retry(self) -> None:
+        self._submit()
+        self._finish_commit()
 
     def move_to(self, destination: Path) -> None:
-        """Goes on in a copy. The caller holds its lock."""
+        """Goes on in a copy, which also gets what could not be written here. The caller holds its lock."""
         self.wait()
         Reel(self.path).save_as(destination)
         self.path = destination
@@ -107,23 +129,50 @@ class Recorder:
     def close(self) -> None:
         self._writer.shutdown()
 
+    def _finish_commit(self) -> None:
+        if self._commit is not None:
+            error, writes = self._commit.exception(), self._committing
+            self._commit, self._committing, self.is_behind = None, [], error is not None
+            if error is not None:
+                self._writes[:0] = writes
+                raise error
+
+    def _submit(self) -> None:
+        self.end_block()
+        self._committing, self._writes = self._writes, []
+        self._commit = self._writer.submit(self._write, self._committing, self._outcome)
+        self._committed_at = time.monotonic()
+
     def _write(self, writes: list[_Write], outcome: Outcome) -> None:
         with store.transaction(self.path, write=True) as rows:
             for write in writes:
                 write(rows)
-            rewrite(rows, "outcomes", self.run, outcome)
+            rewrite(rows, "outcomes", self.run, outcome.model_copy(update={"tally": rows.tally(self.run)}))
 
     def _begin(self, rows: Transaction) -> None:
         mark_abandoned(rows)
         rows.execute("DELETE FROM drafts")
-        self.run = self.run or rows.execute("INSERT INTO runs DEFAULT VALUES").lastrowid or 0
+        if not self.run:
+            self.run = rows.execute("INSERT INTO runs DEFAULT VALUES").lastrowid or 0
+            rewrite(rows, "labels", self.run, Label(name=self._name))
         write_header(rows, self.run, self._header, self.path)
 
 
+def _cut_metrics(rows: Transaction, run: int, step: int) -> None:
+    """Makes a block end at this step."""
+    query = "SELECT min(step) FROM metrics WHERE run = ? AND step >= ?"
+    if (last := rows.execute(query, (run, step)).fetchone()[0]) in (None, step):
+        return
+    if (block := Steps.from_bytes(rows.one("metrics", run, last))).first <= step:
+        rows.drop("metrics", run, last, last)
+        for piece in (block.between(0, step), block.between(step, last)):
+            rows.put("metrics", run, piece.last, piece.to_bytes())
+
+
 def surplus(sizes: dict[int, int], budget: float, kept: set[int]) -> list[int]:
-    """The snapshots to drop to fit the budget: each time, the one whose neighbours are closest."""
+    """The snapshots to drop to fit the budget: each time, the one whose neighbours are closest. The first stays."""
     steps, total, dropped = list(sizes), sum(sizes.values()), []
-    while total > budget and (free := [i for i in range(1, len(steps) - _ALWAYS_KEPT + 1) if steps[i] not in kept]):
+    while total > budget and (free := [i for i in range(1, len(steps) - _LAST_KEPT) if steps[i] not in kept]):
         dropped.append(steps.pop(min(free, key=lambda i: steps[i + 1] - steps[i - 1])))
         total -= sizes[dropped[-1]]
     return dropped

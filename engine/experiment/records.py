@@ -3,12 +3,15 @@
 import hashlib
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, computed_field
 
 from trainreel.engine.data.report import SPLITS, DataReport, SplitName
+from trainreel.engine.errors import InputError
+from trainreel.engine.settings.catalog import SETTINGS
+from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Edit, Recipe
 
 StopReason = Literal[
@@ -28,22 +31,6 @@ Scores = dict[str, float | dict[str, float]]
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
-
-
-class Plan(Record):
-    """What `auto` chose, and whatever else the exact weights depend on."""
-
-    step: int = 0
-    """From which it holds."""
-    device: str
-    threads: int
-    batch_size: int
-    window_rows: int | None = None
-    """The rows in a streamed window; None when the data is resident."""
-    compiled: bool = False
-    ranks: int = 1
-    torch: str
-    trainreel: str
 
 
 class ModelReport(Record):
@@ -67,6 +54,20 @@ class Code(Record):
         return hashlib.sha256(json.dumps([self.entry, self.name, sorted(self.files.items())]).encode()).hexdigest()
 
 
+class Origin(Record):
+    """Where a branch left its parent. If that is deleted, this names the nearest ancestor that is left."""
+
+    run: int
+    step: int
+
+
+class Label(Record):
+    """What the user has written about a run."""
+
+    name: str = ""
+    notes: str = ""
+
+
 class Header(Record):
     """What is known before step 1."""
 
@@ -79,6 +80,15 @@ class Header(Record):
     given: tuple[str, ...] = ()
     """The arguments of the Python API whose objects a resume needs again."""
     started: str
+    origin: Origin | None = None
+    until: int | None = None
+    """A step that the run is first taken to, whatever its limits say."""
+    repeat: str | None = None
+    """Equal for the runs of one recipe over several seeds."""
+
+    def plan_at(self, step: int) -> Plan:
+        """The one under which the run goes on from this step."""
+        return [plan for plan in self.plans if plan.step <= step][-1]
 
 
 class Measurement(Record):
@@ -113,6 +123,8 @@ class Outcome(Record):
     closing: Measurement | None = None
     """The validation after the last step, if it fell off the period. Resuming discards it."""
     scores: dict[SplitName, Scores] = {}
+    tally: tuple[int, ...] = ()
+    """Of the run's other rows, by which a lost one is noticed."""
 
     @property
     def went_wrong(self) -> bool:
@@ -128,21 +140,44 @@ class Run:
     """In the order in which they apply, scripted ones included."""
     measurements: tuple[Measurement, ...] = ()
     notes: tuple[Note, ...] = ()
+    label: Label = field(default_factory=Label)
+
+    @property
+    def title(self) -> str:
+        return f"Run {self.id}, {self.label.name}" if self.label.name else f"Run {self.id}"
 
     def settings_at(self, step: int) -> Recipe:
         """The recipe with the values as last typed, once the edits up to `step` have applied."""
-        return self.header.recipe.changed({edit.setting: edit.value for edit in self.edits if edit.step <= step})
+        return self.header.recipe.edited(edit for edit in self.edits if edit.step <= step)
+
+    def as_recipe(self, steps: int) -> Recipe:
+        """The recipe that trains this run's first steps again, at full speed."""
+        if not steps:
+            raise InputError(f"Run {self.id} has no saved steps, so there is nothing to train again. Resume it first.")
+        if self.header.given:
+            raise InputError(
+                f"Run {self.id} was handed objects in Python, which a recipe cannot hold. Keep its script."
+            )
+        recipe = self.header.recipe
+        limits = {key: "off" for key, setting in SETTINGS.items() if key.startswith("stop.") and setting.live}
+        ends = limits | {"stop.max_steps": steps, "training.max_steps_per_second": "off"}
+        edits = tuple(edit for edit in self.edits if edit.step < steps and edit.setting not in ends)
+        return recipe.changed(ends).model_copy(update={"edits": edits, "plan": self.header.plans[0]})
 
     def as_json(self) -> dict[str, Any]:
         """The object that `trainreel show --json` prints."""
         summary: dict[Any, Any] = {
             "run": self.id,
-            **self.outcome.model_dump(exclude={"closing", "scores"}),
+            **self.outcome.model_dump(exclude={"closing", "scores", "tally"}),
+            "name": self.label.name,
+            "remarks": self.label.notes,
+            "parent": self.header.origin and self.header.origin.run,
+            "branch_step": self.header.origin and self.header.origin.step,
             **{split: self.outcome.scores.get(split) for split in SPLITS},
             "edits": [edit.model_dump() for edit in self.edits],
             "notes": [note.model_dump() for note in self.notes],
             "plan": self.header.plans[-1].model_dump(),
-            "recipe": self.header.recipe.model_dump(mode="json", exclude_none=True, exclude={"edits"}),
+            "recipe": self.header.recipe.model_dump(mode="json", exclude_none=True, exclude={"edits", "plan"}),
         }
         return {name: _finite(value) for name, value in summary.items()}
 

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from struct import error as StructError
+from typing import get_args
 
 from safetensors import SafetensorError
 
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.experiment import store
 from trainreel.engine.experiment.lock import is_held
-from trainreel.engine.experiment.records import Header, Measurement, Note, Outcome, Record, Run
+from trainreel.engine.experiment.records import Header, Label, Measurement, Note, Outcome, Record, Run
 from trainreel.engine.experiment.steps import History, Steps
 from trainreel.engine.experiment.store import Damaged, Table, Transaction
 from trainreel.engine.files import replacing
@@ -39,20 +40,47 @@ class Reel:
             run = read_run(rows, number or numbers[-1])
         return run if held else _as_abandoned(run)
 
+    def abandoned(self) -> int | None:
+        """The run whose trainer died, if nothing has been trained in the file since."""
+        held = is_held(self.path)
+        with self._reading() as rows:
+            open_runs = [number for number in run_ids(rows) if read_outcome(rows, number).stop_reason is None]
+        return None if held else max(open_runs, default=None)
+
     def history(self, run: int) -> History:
         with self._reading() as rows:
             blocks = [Steps.from_bytes(body) for body in rows.get("metrics", run)]
-        if [block.first for block in blocks] != [1, *(block.last + 1 for block in blocks)][:-1]:
+            steps = read_outcome(rows, run).steps
+        if [*(block.first for block in blocks), steps + 1] != [1, *(block.last + 1 for block in blocks)]:
             raise Damaged(self.path, f"run {run} has a gap in its steps")
         return History(blocks)
 
-    def saved_steps(self, table: Table, run: int) -> list[int]:
+    def snapshot_steps(self, run: int) -> list[int]:
         with self._reading() as rows:
-            return list(rows.sizes(table, run))
+            return [step for step in rows.sizes("snapshots", run) if isinstance(step, int)]
 
-    def saved(self, table: Table, run: int, step: int) -> bytes:
+    def snapshot(self, run: int, step: int) -> bytes:
         with self._reading() as rows:
-            return rows.one(table, run, step)
+            return rows.one("snapshots", run, step)
+
+    def relabel(self, run: int, label: Label) -> None:
+        """It needs no lock, since no trainer writes a label after its first commit."""
+        with store.transaction(self.path, write=True) as rows:
+            if run in run_ids(rows):
+                rewrite(rows, "labels", run, label)
+
+    def delete(self, run: int) -> None:
+        """For the holder of the lock. A branch has its own copy of all that it needs, so it only moves up the tree."""
+        runs = {number: self.run(number) for number in self.run_ids()}
+        above = self.run(run).header.origin
+        with store.transaction(self.path, write=True) as rows:
+            for table in get_args(Table):
+                rows.drop(table, run)
+            rows.execute("DELETE FROM runs WHERE id = ?", (run,))
+            for other in runs.values():
+                if (origin := other.header.origin) and origin.run == run:
+                    moved = above and above.model_copy(update={"step": min(above.step, origin.step)})
+                    write_header(rows, other.id, other.header.model_copy(update={"origin": moved}), self.path)
 
     def draft(self) -> Recipe | None:
         """The settings that were in the window when it last saved, if no run has started since."""
@@ -94,12 +122,21 @@ def is_experiment(location: str | Path) -> bool:
 
 
 def run_ids(rows: Transaction) -> list[int]:
-    return [number for (number,) in rows.execute("SELECT id FROM runs ORDER BY id").fetchall()]
+    numbers = rows.execute("SELECT id FROM runs ORDER BY id").fetchall()
+    if numbers != rows.execute("SELECT DISTINCT run FROM headers ORDER BY run").fetchall():
+        raise Damaged(rows.path, "its list of runs does not match its records")
+    return [number for (number,) in numbers]
+
+
+def read_outcome(rows: Transaction, run: int) -> Outcome:
+    return Outcome.model_validate_json(rows.one("outcomes", run))
 
 
 def read_run(rows: Transaction, number: int) -> Run:
     header = Header.model_validate_json(rows.one("headers", number))
-    outcome = Outcome.model_validate_json(rows.one("outcomes", number))
+    outcome = read_outcome(rows, number)
+    if outcome.tally != rows.tally(number):
+        raise Damaged(rows.path, f"the edits, measurements or notes of run {number} are not those that were written")
     measurements = [Measurement.model_validate_json(body) for body in rows.get("measurements", number)]
     return Run(
         number,
@@ -108,6 +145,7 @@ def read_run(rows: Transaction, number: int) -> Run:
         tuple(Edit.model_validate_json(body) for body in rows.get("edits", number)),
         (*measurements, *filter(None, [outcome.closing])),
         tuple(Note.model_validate_json(body) for body in rows.get("notes", number)),
+        Label.model_validate_json(rows.one("labels", number)),
     )
 
 
@@ -125,14 +163,12 @@ def rewrite(rows: Transaction, table: Table, run: int, record: Record) -> None:
 def mark_abandoned(rows: Transaction) -> None:
     """For the holder of the lock: any run that has not ended has lost its trainer."""
     for number in run_ids(rows):
-        outcome = Outcome.model_validate_json(rows.one("outcomes", number))
-        if outcome.stop_reason is None:
+        if (outcome := read_outcome(rows, number)).stop_reason is None:
             rewrite(rows, "outcomes", number, _interrupted(outcome))
 
 
 def _as_abandoned(run: Run) -> Run:
-    outcome = run.outcome if run.outcome.stop_reason else _interrupted(run.outcome)
-    return Run(run.id, run.header, outcome, run.edits, run.measurements, run.notes)
+    return run if run.outcome.stop_reason else replace(run, outcome=_interrupted(run.outcome))
 
 
 def _interrupted(outcome: Outcome) -> Outcome:

@@ -64,9 +64,11 @@ class Steps:
     def last(self) -> int:
         return self.first + len(self) - 1
 
-    def head(self, count: int) -> "Steps":
-        metrics = {name: series[:count] for name, series in self.metrics.items()}
-        return Steps(self.first, self.epoch[:count], self.seconds[:count], metrics)
+    def between(self, after: int, last: int) -> "Steps":
+        """Its steps that come after the one, up to the other."""
+        part = slice(start := max(after + 1 - self.first, 0), last + 1 - self.first)
+        metrics = {name: series[part] for name, series in self.metrics.items()}
+        return Steps(self.first + start, self.epoch[part], self.seconds[part], metrics)
 
     def to_bytes(self) -> bytes:
         index = json.dumps({"first": self.first, "means": {name: own.mean for name, own in self.metrics.items()}})

@@ -13,12 +13,12 @@ from trainreel.engine.files import replacing
 SUFFIX = ".reel"
 APPLICATION_ID = 0x5265656C  # "Reel"
 FORMAT_VERSION = 1
-Table = Literal["headers", "outcomes", "edits", "measurements", "notes", "metrics", "snapshots", "best"]
+Table = Literal["headers", "outcomes", "labels", "edits", "measurements", "notes", "metrics", "snapshots"]
 
 _PART_BYTES = 64 * 2**20  # SQLite caps a value at 1 GB
 _BUSY_SECONDS = 60
 _SCHEMA = [
-    "CREATE TABLE runs (id INTEGER PRIMARY KEY AUTOINCREMENT, parent INTEGER)",
+    "CREATE TABLE runs (id INTEGER PRIMARY KEY AUTOINCREMENT)",
     "CREATE TABLE drafts (recipe TEXT NOT NULL)",
     *(
         statement
@@ -35,8 +35,12 @@ _SCHEMA = [
 class Damaged(InputError):
     """Part of a file does not hold what was written."""
 
-    def __init__(self, path: Path, detail: object) -> None:
-        super().__init__(f"{path.name} is damaged or cut short: {detail}. Open another copy of it.")
+    def __init__(self, path: Path, detail: object, way_out: str = "Open another copy of it.") -> None:
+        super().__init__(f"{path.name} is damaged or cut short: {detail}. {way_out}")
+
+
+class CannotWrite(InputError):
+    """The disk is full, or has gone. The file is as its last commit left it."""
 
 
 class Transaction:
@@ -75,6 +79,12 @@ class Transaction:
         """The bytes stored at each step, in order."""
         query = f"SELECT step, sum(length(body)) FROM {table} WHERE run = ? GROUP BY step ORDER BY step"
         return dict(self.execute(query, (run,)).fetchall())
+
+    def tally(self, run: int) -> tuple[int, ...]:
+        """Checksums show a changed row. This shows a lost one, and edits that are out of order."""
+        query = "SELECT count(*) FROM {} WHERE run = ?"
+        counts = [self.execute(query.format(table), (run,)).fetchone()[0] for table in ("measurements", "notes")]
+        return zlib.crc32(b"".join(self.get("edits", run))), *counts
 
     def drop(self, table: Table, run: int, first: int = 0, last: int = 2**62) -> None:
         self.execute(f"DELETE FROM {table} WHERE run = ? AND step BETWEEN ? AND ?", (run, first, last))
@@ -133,7 +143,7 @@ def _translated(path: Path) -> Iterator[None]:
         if code == sqlite3.SQLITE_NOTADB:
             raise _not_an_experiment(path) from error
         if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN):
-            raise InputError(f"Cannot use {path}: {error}. Check the disk's free space and permissions.") from error
+            raise CannotWrite(f"Cannot use {path}: {error}. Check the disk's free space and permissions.") from error
         if code == sqlite3.SQLITE_BUSY:
             raise InputError(f"Another program keeps {path.name} busy. Close it, and try again.") from error
         raise Damaged(path, error) from error

@@ -46,5 +46,5 @@ class Timeline:
             self.measured |= dict.fromkeys(item.values, item.source)
         else:
             self.edits.append(item)
-            self.settings = self.settings.changed({item.setting: item.value})
+            self.settings = self.settings.edited([item])
             self.rows.note(item)

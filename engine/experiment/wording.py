@@ -1,6 +1,7 @@
 """Metrics, edits and data in words, the same in the window and in the terminal."""
 
 import math
+from collections.abc import Container
 
 from trainreel.engine.data.report import DataReport
 from trainreel.engine.errors import listing, shape_text
@@ -16,9 +17,15 @@ _BUILT_IN = {"loss", "accuracy", "balanced_accuracy", "perplexity", "learning_ra
 _BUILT_IN |= {"rho", "epsilon", "momentum", "weight_decay", "clip_norm"}
 
 
-def metric_title(name: str) -> str:
-    """A user's own name stays as written."""
-    return name.replace("_", " ").capitalize() if name in _BUILT_IN else _TITLES.get(name, name)
+def metric_title(name: str, *, within: bool = False) -> str:
+    """`within` a phrase it has no capital. A user's own name stays as written."""
+    words = name.replace("_", " ")
+    return (words if within else words.capitalize()) if name in _BUILT_IN else _TITLES.get(name, name)
+
+
+def headline(names: Container[str]) -> str:
+    """The metric that says most about a run; empty if there is none."""
+    return next((name for name in ("accuracy", "rmse", "perplexity", "loss") if name in names), "")
 
 
 def metric_text(name: str, value: float) -> str:
@@ -41,7 +48,8 @@ def duration_text(seconds: float) -> str:
 
 
 def edit_text(edit: Edit) -> str:
-    return f"{edit.setting.partition('.')[2].replace('_', ' ')} → {spell(edit.value)}"
+    name = "optimizer" if edit.setting == "optimizer.kind" else edit.setting.partition(".")[2]
+    return f"{name.replace('_', ' ')} → {spell(edit.value)}"
 
 
 def data_facts(report: DataReport, streamed: bool) -> list[tuple[str, str]]:

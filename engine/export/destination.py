@@ -1,5 +1,6 @@
 """Keeps what is written from taking the place of somebody's data."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import h5py
@@ -8,6 +9,16 @@ from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.export.formats import METADATA_KEY
 from trainreel.engine.settings.recipe_files import file_paths
+
+
+@dataclass(frozen=True)
+class Written:
+    """A file about a run, other than its model."""
+
+    run: int
+    path: Path
+    verdict: str
+    warnings: tuple[str, ...] = ()
 
 
 def refuse_own_data(out: Path, run: Run, *others: str) -> None:

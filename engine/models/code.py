@@ -49,6 +49,14 @@ def gather(source: str) -> Code:
     return Code(entry=path.name, name=name, files=files)
 
 
+def has_changed(code: Code, source: str) -> bool:
+    """A file that is gone, or no longer parses, has changed too."""
+    try:
+        return gather(source) != code
+    except InputError:
+        return True
+
+
 @contextmanager
 def running(code: Code, source: str) -> Iterator[ModuleType]:
     """Runs the gathered source, not what is on disk. Check trust first. Its modules are forgotten afterwards."""

@@ -10,11 +10,14 @@ from trainreel.engine.settings.catalog import SECTIONS, SETTINGS, find_setting, 
 from trainreel.engine.settings.data import DataSettings, Task
 from trainreel.engine.settings.declare import Section, Whole
 from trainreel.engine.settings.optimizer import OPTIMIZERS, OptimizerKind, OptimizerSettings
+from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.schedules import AnySchedule
 from trainreel.engine.settings.sections import ModelSettings, StopSettings, TrainingSettings
 from trainreel.engine.settings.values import Setting, spell
 
 DEFAULT_EPOCHS = 20.0
+BRANCH_KEYS = ("optimizer.kind", "training.batch_size")
+"""They are not live, but a branch may change them, and so may the recipe that it is saved as."""
 
 
 class Edit(Section):
@@ -25,13 +28,23 @@ class Edit(Section):
     value: Any
 
     @classmethod
-    def read(cls, step: Any, setting: Any, value: Any) -> Self:
-        found = live_setting(str(setting))
+    def read(cls, step: Any, setting: Any, value: Any, *, branching: bool = False) -> Self:
+        key = str(setting)
+        is_branch_key = branching and key != "schedules" and find_setting(key).key in BRANCH_KEYS
+        found = find_setting(key) if is_branch_key else live_setting(key)
         if value is None:
             raise InputError(f"{found.key} needs a value: {found.allowed}.")
-        return cls(step=_EDIT_STEP.read(step), setting=found.key, value=found.read(value))
+        if (value := found.read(value)) == "auto":
+            raise InputError(f"{found.key} can be auto only from the start. Give a number.")
+        return cls(step=_EDIT_STEP.read(step), setting=found.key, value=value)
+
+    @property
+    def steers(self) -> bool:
+        """Whether it can reach the weights, rather than only how the run is shown, saved or ended."""
+        return not self.setting.startswith("stop.") and self.setting not in _COSMETIC
 
 
+_COSMETIC = ("training.display_period", "training.snapshot_period", "training.max_steps_per_second")
 _EDIT_STEP = Setting("An edit's step", Edit.model_fields["step"])
 
 
@@ -43,6 +56,8 @@ class Recipe(Section):
     stop: StopSettings = StopSettings()
     schedules: tuple[Annotated[AnySchedule, Field(discriminator="kind")], ...] = ()
     edits: tuple[Edit, ...] = ()
+    plan: Plan | None = None
+    """Of the run that it was saved from. It decides whatever is left at `auto`."""
 
     def __getitem__(self, key: str) -> Any:
         section, _, name = key.partition(".")
@@ -75,6 +90,14 @@ class Recipe(Section):
         recipe._refuse_unused(f"optimizer.{name}" for name, value in recipe.optimizer if value is not None)
         return recipe
 
+    def edited(self, edits: Iterable[Edit]) -> Self:
+        """A completed recipe as it stands once these edits have applied, in order."""
+        recipe = self
+        for edit in edits:
+            recipe = recipe.changed({edit.setting: edit.value})
+            recipe = recipe.completed(None) if edit.setting == "optimizer.kind" else recipe
+        return recipe
+
     def scripted(self, edits: Iterable[Edit]) -> Self:
         """A copy with these edits after its own, in the order in which they will apply."""
         return self.model_copy(update={"edits": tuple(sorted([*self.edits, *edits], key=lambda edit: edit.step))})
@@ -92,13 +115,22 @@ class Recipe(Section):
 
     def check(self) -> None:
         """Refuses schedules and edits that do not go with the rest of a completed recipe."""
-        self._refuse_unused(item.setting for item in self.schedules)
-        self._refuse_unused(item.setting for item in self.edits)
+        for stage in self.stages():
+            stage._refuse_unused(item.setting for item in self.schedules)
         for schedule in self.schedules:
             if (value := self[schedule.setting]) in (0, "off"):
                 raise InputError(
                     f"A schedule scales {schedule.setting}, which is {spell(value)}. Start it at a value above 0."
                 )
+
+    def stages(self) -> list[Self]:
+        """The recipe at the start, and after each of its edits to the optimizer's kind or the batch size."""
+        stages, recipe = [self], self
+        for edit in self.edits:
+            recipe = recipe.edited([edit])
+            if edit.setting in BRANCH_KEYS:
+                stages.append(recipe)
+        return stages
 
     def why_unused(self, key: str) -> str:
         """Why the optimizer ignores this setting; empty if it does not."""

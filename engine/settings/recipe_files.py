@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import tomli_w
+from pydantic import ValidationError
 
 from trainreel.engine.errors import InputError, suggestion
 from trainreel.engine.files import read_text, replacing
 from trainreel.engine.settings.catalog import PATH_KEYS, SECTIONS
+from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Edit, Recipe
 from trainreel.engine.settings.sections import ModelSettings
 from trainreel.resources import EXAMPLE_RECIPES
@@ -130,13 +132,22 @@ def _from_document(document: Any) -> Recipe:
         not isinstance(edit, dict) or set(edit) != {"step", "setting", "value"} for edit in edits
     ):
         raise InputError("edits must be a list of {step, setting, value}.")
-    pairs = []
+    plan, pairs = _read_plan(parts.pop("plan")) if "plan" in parts else None, []
     for name, part in parts.items():
         if name in SECTIONS and not isinstance(part, dict):
             raise InputError(f"{name} is a section. Write the settings inside it, under [{name}].")
         is_section = isinstance(part, dict) and "." not in name and name != "schedules"
         pairs += [(f"{name}.{key}", value) for key, value in part.items()] if is_section else [(name, part)]
-    return Recipe().changed(_unique(pairs)).scripted(Edit.read(**edit) for edit in edits)
+    return Recipe(plan=plan).changed(_unique(pairs)).scripted(Edit.read(**edit, branching=True) for edit in edits)
+
+
+def _read_plan(written: Any) -> Plan:
+    try:
+        return Plan.model_validate(written)
+    except ValidationError as error:
+        [first, *_] = error.errors()
+        place = ".".join(["plan", *map(str, first["loc"])])
+        raise InputError(f"{place} is not as Trainreel wrote it ({first['msg']}). Take the plan out.") from error
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

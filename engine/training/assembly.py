@@ -10,27 +10,25 @@ from torch import nn
 from trainreel.engine.data.augmenting import AugmentedFeed
 from trainreel.engine.data.dataset import Dataset, TextData
 from trainreel.engine.data.feeds import Feed, resident_feed, text_feed
-from trainreel.engine.data.order import BatchOrder
 from trainreel.engine.data.report import Preprocessing
 from trainreel.engine.data.source import Watch
 from trainreel.engine.data.streaming import StreamedFeed
 from trainreel.engine.errors import InputError
-from trainreel.engine.experiment.records import ModelReport, Plan
+from trainreel.engine.experiment.records import ModelReport
 from trainreel.engine.models.designs import design, refuse_preset_settings
 from trainreel.engine.models.starting import freeze, load_first_weights
+from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.schedules import Plateau
 from trainreel.engine.settings.sections import ModelSettings
 from trainreel.engine.training.evaluation import Evaluator
 from trainreel.engine.training.extensions.validation import Best, monitor_sign
-from trainreel.engine.training.full_batch import LevenbergMarquardt, QuasiNewton
 from trainreel.engine.training.objectives import Objective
-from trainreel.engine.training.optimizers import Optimizer, RuleOptimizer
 from trainreel.engine.training.own import OwnObjects
 from trainreel.engine.training.parameters import FlatParameters
-from trainreel.engine.training.planning import check_model_fits, new_plan
-from trainreel.engine.training.rules import RULES
-from trainreel.engine.training.trial import Trial, has_batch_norm, run_trial
+from trainreel.engine.training.planning import check_model_fits, checked_batch_size, new_plan
+from trainreel.engine.training.probe import Probe, has_batch_norm, run_probe
+from trainreel.engine.training.stages import Stages
 from trainreel.engine.training.updater import Updater
 
 _SCORING_ROWS = 256
@@ -62,27 +60,32 @@ def assemble(
     torch.manual_seed(recipe.training.seed)  # again, since a user's file may have drawn numbers
     model, report = _model(recipe, steps, own, device, fresh=plan is None)
     objective = Objective(data.report, recipe, device, own.functions)
-    trial = run_trial(model, objective, data, device)
+    probe = run_probe(model, objective, data, device)
     report = report.model_copy(update={"parameters": _count(model)})
     note = load_first_weights(model, Path(recipe.model.weights)) if recipe.model.weights and plan is None else ""
     freeze(model, recipe.model.freeze or ())
-    best = Best(recipe.stop.monitor, monitor_sign(recipe.stop, trial.metrics))
-    plan = plan or new_plan(recipe, data, trial, report.parameters, device)
-    _check_combination(recipe, data, model, trial, plan, own)
+    best = Best(recipe.stop.monitor, monitor_sign(recipe.stop, probe.metrics))
+    plan = plan or new_plan(recipe, data, probe, report.parameters, device)
+    _check_combination(recipe, data, model, probe, plan, own)
+    for stage in recipe.stages()[1:]:
+        size = checked_batch_size(stage, data, probe, report.parameters, device)
+        if isinstance(data, TextData) and stage.training.batch_size != recipe.training.batch_size:
+            raise InputError("For text, training.batch_size cuts the text into streams. Start a new run to change it.")
+        _check_combination(stage, data, model, probe, plan.model_copy(update={"batch_size": size}), own)
     torch.set_num_threads(plan.threads)
     flat = FlatParameters(model)
     cleanup.callback(flat.release)
-    optimizer = _optimizer(recipe, data, model, flat)
     feed = _feed(recipe, data, plan, device, watch)
     cleanup.callback(feed.close)
     feed = AugmentedFeed(feed, recipe.data.augment, recipe.training.seed) if recipe.data.augment else feed
-    is_text = isinstance(data, TextData)
-    rows = recipe.data.window if is_text else plan.batch_size
-    in_order = is_text or recipe.method.full_batch
-    order = BatchOrder(feed.rows("train"), rows, recipe.training.last_batch, has_batch_norm(model), in_order)
+    stages = Stages(model, flat, steps, feed.rows("train"), plan, has_batch_norm(model))
+    updater, is_text = Updater(stages, recipe, objective, feed), isinstance(data, TextData)
+    for stage in recipe.stages()[1:]:
+        stages.optimizer(str(stage.optimizer.kind))  # it refuses a model that is too large for it
+    rows = updater.order.batch_size
     scoring_rows = rows if is_text else max(rows, min(4 * rows, _SCORING_ROWS))
     return Assembly(
-        Updater(model, flat, objective, optimizer, feed, order),
+        updater,
         Evaluator(model, objective, feed, steps, device, scoring_rows),
         best,
         plan,
@@ -123,7 +126,7 @@ def _model(
 
 
 def _check_combination(
-    recipe: Recipe, data: Dataset, model: nn.Module, trial: Trial, plan: Plan, own: OwnObjects
+    recipe: Recipe, data: Dataset, model: nn.Module, probe: Probe, plan: Plan, own: OwnObjects
 ) -> None:
     rows, title = data.report.rows, recipe.method.title
     if has_batch_norm(model) and min(plan.batch_size, rows["train"]) < 2:
@@ -139,19 +142,11 @@ def _check_combination(
             f"{title} needs all {rows['train']:,} rows in one batch, which text and data larger than "
             "data.memory_mb cannot give. Choose another optimizer."
         )
-    if trial.is_random or has_batch_norm(model):
+    if probe.is_random or has_batch_norm(model):
         raise InputError(f"{title} compares losses, which dropout and batch norm would disturb. Turn them off.")
     is_squared = data.report.preprocessing.task == "regression" and own.functions.loss is None
     if recipe.optimizer.kind == "levenberg_marquardt" and not is_squared:
         raise InputError(f"{title} fits squared error only, as in regression. Use quasi_newton instead.")
-
-
-def _optimizer(recipe: Recipe, data: Dataset, model: nn.Module, flat: FlatParameters) -> Optimizer:
-    if recipe.optimizer.kind == "quasi_newton":
-        return QuasiNewton(flat)
-    if recipe.optimizer.kind == "levenberg_marquardt":
-        return LevenbergMarquardt(flat, model, data.report.rows["train"], data.report.preprocessing.outputs)
-    return RuleOptimizer(flat, RULES[str(recipe.optimizer.kind)])
 
 
 def _feed(recipe: Recipe, data: Dataset, plan: Plan, device: torch.device, watch: Watch) -> Feed:

@@ -1,6 +1,6 @@
 """A run inside a user's program: their objects go in, and plain callbacks come out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict
 from typing import Any
@@ -14,9 +14,11 @@ from trainreel.engine.export.metrics_csv import columns
 from trainreel.engine.training.controls import Controls, stopping_on_signals
 from trainreel.engine.training.devices import looking
 from trainreel.engine.training.events import EpochEnd, Event, NewBest
+from trainreel.engine.training.extension import Extension
 from trainreel.engine.training.launch import Launcher
 from trainreel.engine.training.live import LiveRun
-from trainreel.engine.training.own import OwnObjects
+from trainreel.engine.training.objectives import LossFunction, MetricsFunction, OwnFunctions
+from trainreel.engine.training.own import OwnObjects, source_of
 
 _Callback = Callable[[dict[str, Any]], object] | None
 
@@ -54,3 +56,22 @@ class Call:
             facts |= facts.pop("metrics", {})
         with looking(self._model, next(self._model.parameters(), torch.empty(0)).device):
             callback(facts)
+
+
+def call_with(
+    trust_code: bool,
+    data: Any = None,
+    validation: Any = None,
+    test: Any = None,
+    model: nn.Module | None = None,
+    loss: LossFunction | None = None,
+    metrics: MetricsFunction | None = None,
+    test_metrics: MetricsFunction | None = None,
+    extensions: Sequence[Extension] = (),
+    post_batch: _Callback = None,
+    post_epoch: _Callback = None,
+    post_best: _Callback = None,
+) -> Call:
+    source = source_of({"train": data, "validation": validation, "test": test})
+    own = OwnObjects(source, model, OwnFunctions(loss, metrics, test_metrics), tuple(extensions))
+    return Call(own, post_batch, post_epoch, post_best, trust_code)

@@ -33,6 +33,11 @@ class Clock:
         finally:
             self._validating += self.seconds() - start
 
+    def set(self, seconds: float) -> None:
+        """Validation keeps its share of the time."""
+        self._validating *= seconds / self._before if self._before else 0
+        self._before, self._since = seconds, None
+
     def state(self) -> list[float]:
         return [self.seconds(), self._validating]
 

@@ -21,7 +21,9 @@ Command = Change | Literal["pause", "proceed", "step", "wake"]
 class Controls:
     """For one run. `between_blocks` is called on the training thread, also while the run waits."""
 
-    def __init__(self, between_blocks: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, between_blocks: Callable[[], None] = lambda: None, *, attended: bool = False) -> None:
+        self.attended = attended
+        """Whether someone is there to free a full disk, or to choose another."""
         self.between_blocks = between_blocks
         self.stops = 0
         """The first stop ends the run in good order. A second also skips the closing scores."""

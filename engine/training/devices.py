@@ -1,6 +1,7 @@
 """The device, and the process-wide torch state that a run depends on."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -31,6 +32,11 @@ def device_memory(device: torch.device) -> int:
     if device.type == "cuda":
         return int(torch.cuda.get_device_properties(device).total_memory)
     return psutil.virtual_memory().total
+
+
+def processor(device: torch.device) -> str:
+    """Kernels are chosen by it, and round differently."""
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else torch.backends.cpu.get_cpu_capability()
 
 
 def random_state(device: torch.device) -> dict[str, Tensor]:
@@ -68,6 +74,7 @@ def training_thread(device: torch.device, seed: int) -> Iterator[None]:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.use_deterministic_algorithms(True, warn_only=True)
     # The state of a dead unit decays into denormal numbers, which are many times slower.
+    flushed = sys.float_info.min / 2 == 0  # it is so inside another run, and torch cannot be asked
     torch.set_flush_denormal(True)
     # MKL sets up its vector functions at first use, and can get them wrong if that use is parallel.
     torch.ones(1).sqrt()
@@ -76,7 +83,7 @@ def training_thread(device: torch.device, seed: int) -> Iterator[None]:
         with torch.enable_grad():
             yield
     finally:
-        torch.set_flush_denormal(False)
+        torch.set_flush_denormal(flushed)
         torch.set_num_threads(threads)
         restore_random(random, device)
         if loosened:

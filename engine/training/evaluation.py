@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import nn
 
-from trainreel.engine.data.feeds import Feed
+from trainreel.engine.data.feeds import PADDING, Feed
 from trainreel.engine.data.report import Preprocessing, SplitName
-from trainreel.engine.data.source import Watch
+from trainreel.engine.data.source import Values, Watch
 from trainreel.engine.data.text import join_tokens
 from trainreel.engine.experiment.records import Scores
 from trainreel.engine.models.language import generate
@@ -44,6 +44,24 @@ class Evaluator:
             name.removeprefix(BY_TARGET): values.pop(name) for name in list(values) if name.startswith(BY_TARGET)
         }
         return {**values, **({"rmse_by_target": by_target} if by_target else {})}
+
+    def row_losses(self, split: SplitName, watch: Watch) -> tuple[Values, Values]:
+        """Each row's loss and its weight. For text, a row is one stream's window, weighed by its tokens."""
+        losses, weights, memory = [], [], None
+        with looking(self.model, self.device), torch.no_grad():
+            self.model.eval()
+            for number, (inputs, target) in enumerate(self.feed.batches(split, self.batch_size)):
+                watch(f"Scoring the {split} rows", number * self.batch_size / self.feed.rows(split))
+                if self.data.task == "language":
+                    output, memory = self.model(inputs, memory)
+                    each = self.objective.row_losses(output.flatten(0, 1), target.flatten().long()).view_as(target)
+                    tokens = (target != PADDING).sum(0)
+                    losses.append((each.sum(0) / tokens)[tokens > 0])
+                    weights.append(tokens[tokens > 0])
+                else:
+                    losses.append(self.objective.row_losses(self.model(inputs), target))
+                    weights.append(torch.ones(len(target)))
+        return torch.cat(losses).cpu().double().numpy(), torch.cat(weights).cpu().double().numpy()
 
     def sample_text(self, seed: int) -> str:
         """What a language model writes after the text's first token; empty for other models."""

@@ -54,8 +54,15 @@ class Saved:
     step: int
 
 
+@dataclass(frozen=True)
+class Stalled:
+    """The run is held because its file cannot be written. With no problem, it goes on."""
+
+    problem: str | None
+
+
 TRAINING = Activity("Training")
 PAUSED = Activity("Paused")
 
-Event = Started | Steps | EpochEnd | NewBest | Measurement | Edit | Refused | Note | Saved | Activity
+Event = Started | Steps | EpochEnd | NewBest | Measurement | Edit | Refused | Note | Saved | Stalled | Activity
 Report = Callable[[Event], None]

@@ -1,71 +1,52 @@
 """A run in progress: a trainer joined to its file, from the first snapshot to the closing scores."""
 
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
-
-import torch
 
 from trainreel.engine.data.report import SPLITS
-from trainreel.engine.errors import Cancelled, InputError, explain
+from trainreel.engine.error_log import logged
+from trainreel.engine.errors import Cancelled, explain
 from trainreel.engine.experiment.lock import holding
 from trainreel.engine.experiment.recorder import Recorder
-from trainreel.engine.experiment.records import Header, Measurement, Note, Outcome, Run
+from trainreel.engine.experiment.records import Measurement, Note, Outcome, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.steps import Steps
+from trainreel.engine.experiment.store import CannotWrite
 from trainreel.engine.settings.recipe import Edit
-from trainreel.engine.training.assembly import Assembly
-from trainreel.engine.training.clock import Clock
 from trainreel.engine.training.controls import Controls
-from trainreel.engine.training.devices import looking, random_state, restore_random
-from trainreel.engine.training.events import Activity, Event, Report, Saved, Started
-from trainreel.engine.training.extension import Extension
-from trainreel.engine.training.extensions.own import OwnExtension
-from trainreel.engine.training.extensions.schedule import ScheduleCounter
-from trainreel.engine.training.extensions.validation import Validation
-from trainreel.engine.training.state import Weights, pack, unpack, weights_sha256
-from trainreel.engine.training.steering import Steering
+from trainreel.engine.training.devices import looking
+from trainreel.engine.training.events import Activity, Event, Report, Saved, Stalled, Started
+from trainreel.engine.training.rig import Rig, State
+from trainreel.engine.training.state import pack, unpack, weights_sha256
 from trainreel.engine.training.stopping import Ending
-from trainreel.engine.training.trainer import Trainer
+
+_RETRY_SECONDS = 2.0
+_NAP_SECONDS = 0.05
 
 
 class LiveRun:
     """Made by `launch`. All its methods belong to the training thread, between blocks."""
 
     def __init__(
-        self,
-        parts: Assembly,
-        header: Header,
-        recorder: Recorder,
-        own: Sequence[Extension],
-        controls: Controls,
-        report: Report,
-        lock: ExitStack,
+        self, rig: Rig, recorder: Recorder, controls: Controls, report: Report, lock: ExitStack, until: int | None
     ) -> None:
         self.error: Exception | None = None
         """What made the run fail."""
+        self.rig = rig
+        self.trainer = rig.trainer
         self.recorder = recorder
-        self._parts = parts
-        self._header = header
         self._controls = controls
         self._listener = report
         self._lock = lock
-        self._device = torch.device(parts.plan.device)
+        self._until = until
         self._saved = Outcome()
-        clock = Clock()
-        validates = header.data.rows["validation"] > 0
-        steering = Steering(header.recipe, parts.updater.order.epochs_per_step, validates=validates)
-        validation = Validation(parts.evaluator, parts.best, steering, clock, self._report, self._watch)
-        extensions: list[Extension] = [
-            ScheduleCounter(steering, setting, index, validation)
-            for setting, course in steering.now.courses.items()
-            for index in range(len(course.schedules))
-        ]
-        extensions += [OwnExtension(extension, self._device) for extension in own]
-        self.trainer = Trainer(
-            parts.updater, steering, validation, extensions, clock, controls, self._report, recorder.add
-        )
+        self._best: tuple[int, bytes] | None = None
+        """The state at a best step that is not in the file yet. Early on, most are soon beaten."""
+        self._stalled = False
+        rig.report, rig.log, rig.watch = self._report, recorder.add, self._watch
 
     def train(self) -> Run:
         """Trains until the run ends, for whatever reason, and leaves the model with the scored weights."""
@@ -74,62 +55,46 @@ class LiveRun:
                 finishing.callback(extension.finish)
             self._begin()
             try:
-                ending = self.trainer.run(self.snapshot)
-                self.trainer.clock.run(False)
-                if ending.reason != "diverged":
-                    self.snapshot()
-            except Cancelled:
-                ending = Ending("stopped", f"The run was stopped, and goes on from step {self._saved.saved_step:,}.")
-            except Exception as error:
-                self.error = error
-                ending = Ending("failed", f"Training failed after step {self._parts.updater.step:,}. {explain(error)}")
-            self._end(ending)
+                self.recorder.end(self._closed(self._trained()))
+            except CannotWrite as error:
+                return self._left_unsaved(error)
         return Reel(self.recorder.path).run(self.recorder.run)
 
     def snapshot(self) -> None:
-        updater, trainer = self._parts.updater, self.trainer
-        state: dict[str, Any] = {
-            "updater": updater.state(),
-            "random": random_state(self._device),
-            "settings": trainer.steering.state(updater.step),
-            "best": self._parts.best.state(),
-            "extensions": [extension.state() for extension in trainer.extensions],
-            "clock": trainer.clock.state(),
-        }
-        content = pack(state)
-        digest = weights_sha256(state["updater"]["weights"])
-        saved = self._standing(Outcome(saved_step=updater.step, weights_sha256=digest, epochs=float(updater.epoch)))
-        self.recorder.snapshot(saved, content, self._header.recipe.training.snapshot_budget_mb * 2**20)
-        self._saved = saved
-        self._report(Saved(updater.step))
+        state = self.rig.state()
+        if self._best is not None and self._best[0] != self.trainer.updater.step:
+            self.recorder.add_snapshot(*self._best)
+        self._saved, self._best = self._standing(state), None
+        self.recorder.snapshot(self._saved, pack(state))
+        self._report(Saved(self._saved.saved_step))
 
-    def restore(self, state: dict[str, Any], log: Sequence[Edit]) -> None:
-        updater, trainer = self._parts.updater, self.trainer
-        _check_same_model(state["updater"]["weights"], updater.model.state_dict())
-        updater.restore(state["updater"])
-        restore_random(state["random"], self._device)
-        trainer.steering.restore(state["settings"], updater.step, log)
-        self._parts.best.restore(state["best"])
-        for extension, saved in zip(trainer.extensions, state["extensions"], strict=True):
-            extension.restore(saved)
-        trainer.clock.restore(state["clock"])
+    def note_best(self) -> None:
+        self._best = self.trainer.updater.step, pack(self.rig.state())
 
     def save(self, destination: Path | None = None) -> None:
         """Puts the present state on disk. With a destination, the run then goes on in a copy of its file."""
-        self.snapshot()
-        self.recorder.wait()
         if destination is not None:
             with ExitStack() as lock:
                 lock.enter_context(holding(destination))
                 self.recorder.move_to(destination)
                 self._lock.close()
                 self._lock.enter_context(lock.pop_all())
+        if self._stalled:  # it may be closing, when the model no longer has the last weights
+            self.recorder.retry()
+        else:
+            self.snapshot()
+            self.recorder.wait()
+
+    def last_saved(self) -> State:
+        self.recorder.wait()
+        state: State = unpack(Reel(self.recorder.path).snapshot(self.recorder.run, self._saved.saved_step))
+        return state
 
     @contextmanager
     def held(self) -> Iterator[None]:
         """For other work between blocks, which takes none of the run's time or random numbers."""
         self.trainer.clock.run(False)
-        with looking(self._parts.updater.model, self._device):
+        with looking(self.trainer.updater.model, self.rig.device):
             yield
 
     def _begin(self) -> None:
@@ -137,60 +102,110 @@ class LiveRun:
         trainer, listener = self.trainer, self._listener
         self._listener = lambda event: listener(event) if isinstance(event, Activity) else held.append(event)
         held: list[Event] = []
-        if not self.recorder.run:
+        if not self.recorder.run and self.rig.header.origin is None:
             trainer.validation.run(trainer.moment())
         self.recorder.create()
         self.save()
+        trainer.apply_edits()
         self._listener = listener
-        samples = self._parts.updater.order.usable * self._parts.samples_per_row
+        self.recorder.stall = self._wait_for_room if self._controls.attended else None
+        samples = trainer.updater.order.usable * self.rig.parts.samples_per_row
         reel, number = Reel(self.recorder.path), self.recorder.run
         listener(Started(reel.run(number), reel.history(number).steps, samples))
         for event in held:
-            if not isinstance(event, Measurement):  # those came with the run
+            if not isinstance(event, Measurement | Edit):  # those came with the run
                 listener(event)
 
-    def _standing(self, saved: Outcome) -> Outcome:
-        updater, best, seconds = self._parts.updater, self._parts.best, self.trainer.clock.training_seconds()
-        uses_best = self._header.recipe.stop.restore_best and best.step is not None
-        samples = updater.rows_used * self._parts.samples_per_row
-        known = {
-            "steps": updater.step,
-            "best_step": best.step,
-            "scored_step": best.step if uses_best else saved.saved_step,
-            "samples_per_second": samples / seconds if samples and seconds else None,
-        }
-        return saved.model_copy(update=known)
+    def _trained(self) -> Ending:
+        try:
+            ending = self.trainer.run(self, self._until)
+            self.trainer.clock.run(False)
+            if ending.reason != "diverged":
+                self.snapshot()
+        except CannotWrite:
+            raise
+        except Cancelled:
+            return Ending("stopped", "The run was stopped during a validation, and goes on from its last snapshot.")
+        except Exception as error:
+            return self._failed(f"Training failed after step {self.trainer.updater.step:,}.", error)
+        return ending
 
-    def _end(self, ending: Ending) -> None:
-        updater, validation, best = self._parts.updater, self.trainer.validation, self._parts.best
+    def _closed(self, ending: Ending) -> Outcome:
+        updater, validation, best = self.trainer.updater, self.trainer.validation, self.rig.parts.best
         self.trainer.clock.run(False)
         closing, scores = None, {}
         intact = updater.step == self._saved.saved_step and ending.reason != "failed"
+        last = self.rig.state() if intact else self._latest_whole_state()
         try:
             with suppress(Cancelled):
-                if intact and not (validation.latest and validation.latest.step == updater.step):
+                if not intact:
+                    best.restore(last["best"])
+                    updater.model.load_state_dict(last["updater"]["weights"])
+                elif not (validation.latest and validation.latest.step == updater.step):
                     closing = validation.measure(updater.step, float(updater.epoch))
                     if closing is not None:
                         validation.select(closing)
-                if self._header.recipe.stop.restore_best and best.weights is not None:
+                if self.rig.header.recipe.stop.restore_best and best.weights is not None:
                     updater.model.load_state_dict(best.weights)
-                elif not intact:
-                    updater.model.load_state_dict(self._last_saved_weights())
                 for split in SPLITS:
-                    if self._header.data.rows[split]:
-                        scores[split] = self._parts.evaluator.score(split, self._watch)
+                    if self.rig.header.data.rows[split]:
+                        scores[split] = self.rig.parts.evaluator.score(split, self._watch)
         except Exception as error:
-            if self.error is None:
-                self.error, ending = error, Ending("failed", f"Scoring failed. {explain(error)}")
+            ending = ending if self.error else self._failed("Scoring failed.", error)
         ended = {"stop_reason": ending.reason, "message": ending.message, "closing": closing, "scores": scores}
-        outcome = self._standing(self._saved).model_copy(update=ended)
-        self.recorder.end(outcome, None if best.weights is None else pack(best.weights))
+        return self._saved.model_copy(update=ended | self._selection(self._saved.saved_step, best.step))
 
-    def _last_saved_weights(self) -> Weights:
-        self.recorder.wait()
-        content = Reel(self.recorder.path).saved("snapshots", self.recorder.run, self._saved.saved_step)
-        weights: Weights = unpack(content)["updater"]["weights"]
-        return weights
+    def _latest_whole_state(self) -> State:
+        """For a run that was cut short. If it had a new best since its last snapshot, that becomes the last."""
+        if self._best is None:
+            return self.last_saved()
+        self.recorder.add_snapshot(*self._best)
+        state: State = unpack(self._best[1])
+        self._saved, self._best = self._standing(state), None
+        return state
+
+    def _standing(self, state: State) -> Outcome:
+        updater, seconds = self.trainer.updater, self.trainer.clock.training_seconds()
+        samples, step = updater.rows_used * self.rig.parts.samples_per_row, state["updater"]["step"]
+        return Outcome(
+            steps=updater.step,
+            epochs=float(updater.epoch),
+            saved_step=step,
+            weights_sha256=weights_sha256(state["updater"]["weights"]),
+            samples_per_second=samples / seconds if samples and seconds else None,
+        ).model_copy(update=self._selection(step, state["best"]["step"]))
+
+    def _selection(self, last: int, best: int | None) -> dict[str, int | None]:
+        uses_best = self.rig.header.recipe.stop.restore_best and best is not None
+        return {"best_step": best, "scored_step": best if uses_best else last}
+
+    def _failed(self, what: str, error: Exception) -> Ending:
+        self.error = error
+        return Ending("failed", f"{what} {explain(error)}{logged(error)}")
+
+    def _wait_for_room(self, error: CannotWrite) -> None:
+        """Holds the run, with all that is unwritten, until the disk takes it or the user stops."""
+        stops, tried_at = self._controls.stops, time.monotonic()
+        self._stalled, self.recorder.stall = True, None
+        self.trainer.clock.run(False)
+        self._listener(Stalled(str(error)))
+        while self.recorder.is_behind:
+            if self._controls.stops > stops:
+                raise error
+            time.sleep(_NAP_SECONDS)
+            self._controls.between_blocks()
+            if time.monotonic() - tried_at >= _RETRY_SECONDS:
+                with suppress(CannotWrite):
+                    self.recorder.retry()
+                tried_at = time.monotonic()
+        self._stalled, self.recorder.stall = False, self._wait_for_room
+        self._listener(Stalled(None))
+
+    def _left_unsaved(self, error: CannotWrite) -> Run:
+        self.error = error
+        run = Reel(self.recorder.path).run(self.recorder.run)
+        message = f"{error} The run goes on from its snapshot at step {run.outcome.saved_step:,} when resumed."
+        return replace(run, outcome=run.outcome.model_copy(update={"stop_reason": "failed", "message": message}))
 
     def _report(self, event: Event) -> None:
         if isinstance(event, Steps | Measurement | Note):
@@ -204,10 +219,3 @@ class LiveRun:
         if self._controls.stops > (1 if self.recorder.run else 0):
             raise Cancelled
         self._listener(Activity(job, share))
-
-
-def _check_same_model(saved: Weights, given: Weights) -> None:
-    for name in {**saved, **given}:
-        shapes = [tuple(own[name].shape) if name in own else "missing" for own in (saved, given)]
-        if shapes[0] != shapes[1]:
-            raise InputError(f"{name} is {shapes[0]} in the run, but {shapes[1]} in this model. Give the same model.")

@@ -95,6 +95,19 @@ class Objective:
                     )
         return loss, memory
 
+    def row_losses(self, output: Any, target: Tensor) -> Tensor:
+        """Each row's part in the batch's loss, which is their mean. A user's loss is given one row at a time."""
+        if (own := self._own.loss) is not None:
+            parts = zip(*(part.split(1) for part in ([output] if isinstance(output, Tensor) else output)), strict=True)
+            rows: list[Any] = [row[0] if isinstance(output, Tensor) else row for row in parts]
+            return torch.stack(
+                [own(row, wanted).reshape(()) for row, wanted in zip(rows, target.split(1), strict=True)]
+            )
+        if self._data.task == "regression":
+            return mse_loss(output.reshape(target.shape), target, reduction="none").reshape(len(target), -1).mean(1)
+        losses = cross_entropy(output, target, reduction="none")
+        return losses * self._balance["train"][target] if self._weighted else losses
+
     def _fits(self, output: Any, target: Tensor) -> bool:
         """Whether the task's own loss and metrics apply. Broadcasting must never decide that."""
         is_tensor, wanted = isinstance(output, Tensor), self._data.outputs

@@ -1,5 +1,6 @@
 """The plan: what `auto` chooses before step 1, and what becomes of it on another machine."""
 
+import os
 from importlib.metadata import version
 from typing import Any
 
@@ -8,11 +9,11 @@ import torch
 from trainreel.engine.data.budget import exceeds_budget, memory_budget
 from trainreel.engine.data.dataset import ArrayData, Dataset, TextData
 from trainreel.engine.data.windows import rows_per_window
-from trainreel.engine.errors import InputError, byte_size
-from trainreel.engine.experiment.records import Plan
+from trainreel.engine.errors import InputError, byte_size, listing
+from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
-from trainreel.engine.training.devices import device_memory
-from trainreel.engine.training.trial import Trial
+from trainreel.engine.training.devices import choose_device, device_memory, is_available, processor
+from trainreel.engine.training.probe import Probe
 
 _PRODUCTS_PER_THREAD = 50e6
 """In one forward pass. With less, a thread costs more in waiting than it saves."""
@@ -30,38 +31,54 @@ def check_model_fits(parameters: int, device: torch.device) -> None:
         )
 
 
-def new_plan(recipe: Recipe, data: Dataset, trial: Trial, parameters: int, device: torch.device) -> Plan:
-    batch_size = _batch_size(recipe, data, trial, parameters, device)
+def first_device(recipe: Recipe) -> torch.device:
+    wanted, plan = recipe.training.device, recipe.plan
+    return choose_device(plan.device if wanted == "auto" and plan and is_available(plan.device) else wanted)
+
+
+def new_plan(recipe: Recipe, data: Dataset, probe: Probe, parameters: int, device: torch.device) -> Plan:
+    """A recipe that was saved from a run takes that run's choices, as long as the data is the same."""
+    earlier = recipe.plan if recipe.plan and recipe.plan.data == data.report.fingerprint else None
+    if earlier and recipe.training.batch_size == "auto":
+        recipe = recipe.changed({"training.batch_size": earlier.batch_size})
+    batch_size = checked_batch_size(recipe, data, probe, parameters, device)
     threads = recipe.training.threads
     if threads == "auto":
         rows = min(batch_size, data.report.rows["train"])
-        worthwhile = 1 + int(trial.products * rows / _PRODUCTS_PER_THREAD) if device.type == "cpu" else 1
-        threads = min(worthwhile, torch.get_num_threads())
+        worthwhile = 1 + int(probe.products * rows / _PRODUCTS_PER_THREAD) if device.type == "cpu" else 1
+        threads = min(earlier.threads, os.cpu_count() or 1) if earlier else min(worthwhile, torch.get_num_threads())
     window_rows = None
-    if isinstance(data, ArrayData) and exceeds_budget([split.stack for split in data.splits.values()], recipe.data):
+    if earlier and recipe.data.memory_mb == "auto":
+        window_rows = earlier.window_rows
+    elif isinstance(data, ArrayData) and exceeds_budget([split.stack for split in data.splits.values()], recipe.data):
         window_rows = rows_per_window(data.splits["train"].stack, memory_budget(recipe.data))
-    return Plan(device=str(device), threads=threads, batch_size=batch_size, window_rows=window_rows, **_versions())
+    fingerprint = data.report.fingerprint
+    return Plan(threads=threads, batch_size=batch_size, window_rows=window_rows, data=fingerprint, **_machine(device))
 
 
-def inherited_plan(plan: Plan, device: torch.device, cores: int) -> tuple[Plan, str]:
-    """The plan as far as it can be had here, and what had to change."""
-    here = {"device": str(device), "threads": min(plan.threads, cores), **_versions()}
-    changes = [
-        f"{name} {getattr(plan, name)} → {value}" for name, value in here.items() if getattr(plan, name) != value
-    ]
-    return plan.model_copy(update=here), ", ".join(changes)
+def plan_here(plan: Plan) -> Plan:
+    """The plan as far as it can be had on this machine."""
+    device = torch.device(plan.device) if is_available(plan.device) else choose_device("auto")
+    return plan.model_copy(update={"threads": min(plan.threads, os.cpu_count() or 1), **_machine(device)})
 
 
-def _versions() -> dict[str, Any]:
-    return {"torch": str(torch.__version__), "trainreel": version("trainreel")}
+def inexact(plan: Plan, here: Plan, other: str) -> str:
+    """A warning that the weights may not equal those of `other`, which had `plan`; empty if they will."""
+    differences = plan.differences(here)
+    return f"The weights may not match {other} exactly: {listing(differences)}." if differences else ""
 
 
-def _batch_size(recipe: Recipe, data: Dataset, trial: Trial, parameters: int, device: torch.device) -> int:
+def _machine(device: torch.device) -> dict[str, Any]:
+    versions = {"torch": str(torch.__version__), "trainreel": version("trainreel")}
+    return {"device": str(device), "processor": processor(device), **versions}
+
+
+def checked_batch_size(recipe: Recipe, data: Dataset, probe: Probe, parameters: int, device: torch.device) -> int:
     rows = data.report.rows["train"]
     if isinstance(data, TextData):
         rows = (rows - 1) // recipe.data.window
     room = device_memory(device) - 4 * _PARAMETER_COPIES * parameters
-    fitting = int(room / (_BACKWARD_COPIES * max(trial.activation_bytes, 1)))
+    fitting = int(room / (_BACKWARD_COPIES * max(probe.activation_bytes, 1)))
     wanted = rows if recipe.method.full_batch else recipe.training.batch_size
     if wanted == "auto":
         comfortable = int(fitting * _AUTO_SHARE)
@@ -71,7 +88,7 @@ def _batch_size(recipe: Recipe, data: Dataset, trial: Trial, parameters: int, de
     if (used := wanted if recipe.training.last_batch == "wrap" else min(wanted, rows)) > fitting:
         way_out = "Choose another optimizer" if recipe.method.full_batch else "Lower training.batch_size"
         raise InputError(
-            f"A step over {used:,} rows needs about {byte_size(used * _BACKWARD_COPIES * trial.activation_bytes)}, "
+            f"A step over {used:,} rows needs about {byte_size(used * _BACKWARD_COPIES * probe.activation_bytes)}, "
             f"and memory has room for {fitting:,} rows. {way_out}."
         )
     return wanted

@@ -1,19 +1,19 @@
 """A run's settings as they change: edits, logged by step, and the courses of scheduled values."""
 
 from bisect import insort
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from typing import Any, Self
 
+from trainreel.engine.data.order import BatchOrder
 from trainreel.engine.errors import InputError
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.optimizer import OptimizerSettings
-from trainreel.engine.settings.recipe import Edit, Recipe
+from trainreel.engine.settings.recipe import BRANCH_KEYS, Edit, Recipe
 from trainreel.engine.settings.scheduling import Course, courses, steps_left
 from trainreel.engine.settings.triggers import Progress
 
-_LIVE = [key for key, setting in SETTINGS.items() if setting.live]
+_LIVE = [key for key, setting in SETTINGS.items() if setting.live or key in BRANCH_KEYS]
 
 
 @dataclass(frozen=True)
@@ -30,14 +30,18 @@ class Settings:
         return self.recipe.optimizer.model_copy(update=scheduled)
 
     def edited(self, edit: Edit) -> Self:
-        edited = {key: course.edited(edit.value) for key, course in self.courses.items() if key == edit.setting}
-        return replace(self, recipe=self.recipe.changed({edit.setting: edit.value}), courses=self.courses | edited)
+        """A schedule goes on from the edited value, or from a new optimizer's default."""
+        recipe = self.recipe.edited([edit])
+        is_reset = recipe.optimizer.kind != self.recipe.optimizer.kind
+        keys = [key for key in self.courses if key == edit.setting or (is_reset and isinstance(recipe[key], float))]
+        edited = {key: self.courses[key].edited(recipe[key]) for key in keys}
+        return replace(self, recipe=recipe, courses=self.courses | edited)
 
 
 class Steering:
-    def __init__(self, recipe: Recipe, epochs_per_step: Fraction, *, validates: bool) -> None:
+    def __init__(self, recipe: Recipe, order: Callable[[Recipe], BatchOrder], *, validates: bool) -> None:
         self.now = Settings(recipe, courses(recipe))
-        self._epochs_per_step = epochs_per_step
+        self._order = order
         self._validates = validates
         self._waiting = list(recipe.edits)
         self._unedited: tuple[int, Settings] | None = None
@@ -48,9 +52,10 @@ class Steering:
 
     def check_ahead(self, progress: Progress, extra: Edit | None = None) -> None:
         """Plays the waiting edits and the schedules forward, and refuses what would go wrong."""
-        settings, rate = self.now, self._epochs_per_step
+        settings = self.now
         edits = sorted([*self._waiting, *filter(None, [extra])], key=lambda edit: edit.step)
         for edit in [*edits, None]:
+            rate = self._order(settings.recipe).epochs_per_step
             left = steps_left(settings.recipe, progress, rate)
             steps = left if edit is None else min(left, edit.step - progress.step)
             for course in settings.courses.values() if steps else ():
@@ -101,4 +106,4 @@ class Steering:
     def restore(self, state: dict[str, Any], step: int, log: Iterable[Edit]) -> None:
         restored = {key: replace(course, **state["courses"][key]) for key, course in self.now.courses.items()}
         self.now = Settings(self.now.recipe.changed(state["live"]), restored)
-        self._waiting = [edit for edit in log if edit.step >= step]
+        self._waiting, self._unedited = [edit for edit in log if edit.step >= step], None

@@ -15,12 +15,18 @@ class Ending:
     reason: StopReason
     message: str
 
+    @property
+    def way_on(self) -> str:
+        """For a limit."""
+        verb = "Lower" if self.reason in ("loss_goal", "min_loss_decrease") else "Raise"
+        return f"{verb} stop.{self.reason}, or turn it off, to go on."
+
 
 def diverged(step: int) -> Ending:
     return Ending(
         "diverged",
         f"Training diverged at step {step:,}: the loss or the weights are no longer finite. "
-        "Start a new run with a lower optimizer.learning_rate, or set optimizer.clip_norm.",
+        "Branch from before it with a lower optimizer.learning_rate, or set optimizer.clip_norm.",
     )
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.records import Measurement
@@ -24,6 +24,13 @@ from trainreel.engine.training.updater import Updater
 _NAP_SECONDS = 0.02
 _EARLY_SNAPSHOTS = trigger(["1 s", "2 s", "4 s", "8 s", "16 s"])
 """A model learns most in its first seconds, so a kill then should not leave it untrained."""
+
+
+class Keeper(Protocol):
+    def snapshot(self) -> None: ...
+
+    def note_best(self) -> None:
+        """The present step is the best so far."""
 
 
 class Trainer:
@@ -54,23 +61,28 @@ class Trainer:
         self._single_steps = 0
         self._configured: Settings | None = None
         self._recorded: set[str] = set()
+        self._seconds_seen: float | None = None
 
-    def run(self, snapshot: Callable[[], None]) -> Ending:
-        before = self.progress()
-        while not isinstance(steps := self._wait_for_steps(snapshot), Ending):
-            self._advance(steps)
+    def run(self, keeper: Keeper, until: int | None = None) -> Ending:
+        """With `until`, it ends at that step, and not before, whatever the limits say."""
+        while not isinstance(steps := self._wait_for_steps(keeper, until), Ending):
+            before, reached = self._take_block(steps)
             if self.updater.diverged:
                 return diverged(self.updater.step)
-            reached = self.progress()
-            for extension in self.extensions:
-                if trigger(extension.period).fires(before, reached):
-                    extension.run(self.moment())
-                    reached = replace(reached, bests=self.validation.best.count)
+            if reached.bests > before.bests:
+                keeper.note_best()
             period = trigger(self.steering.now.recipe.training.snapshot_period)
             if period.fires(before, reached) or (period.unit == "second" and _EARLY_SNAPSHOTS.fires(before, reached)):
-                snapshot()
-            before = reached
+                keeper.snapshot()
         return steps
+
+    def replay_block(self, until: int) -> None:
+        """The same steps as `run` takes, with no commands, limits, pace or snapshots."""
+        self.apply_edits()
+        self.clock.run(True)
+        self._take_block(self._steps_until_due(until))
+        self.clock.run(False)
+        self._stopped, self._seconds_seen = False, None
 
     def progress(self) -> Progress:
         return Progress(self.updater.step, self.updater.epoch, self.clock.seconds(), self.validation.best.count)
@@ -81,6 +93,7 @@ class Trainer:
 
     def apply_edits(self) -> None:
         for edit in self.steering.apply_due(self.updater.step):
+            self.updater.order = self.updater.stages.order(self.steering.now.recipe)
             self._report(edit)
 
     def moment(self) -> Moment:
@@ -96,24 +109,37 @@ class Trainer:
             self._stop,
         )
 
-    def _wait_for_steps(self, snapshot: Callable[[], None]) -> int | Ending:
+    def _take_block(self, at_most: int) -> tuple[Progress, Progress]:
+        """Steps, and then the extensions that are due. Returns the progress before and after."""
+        before = self.progress()
+        before = before if self._seconds_seen is None else replace(before, seconds=self._seconds_seen)
+        self._advance(at_most)
+        reached = self.progress()
+        for extension in () if self.updater.diverged else self.extensions:
+            if trigger(extension.period).fires(before, reached):
+                extension.run(self.moment())
+                reached = replace(reached, bests=self.validation.best.count)
+        self._seconds_seen = reached.seconds
+        return before, reached
+
+    def _wait_for_steps(self, keeper: Keeper, until: int | None) -> int | Ending:
         """Obeys commands until the run may advance, and says by how many steps at most."""
         nap = 0.0
         while True:
             self.apply_edits()
             for command in self._controls.received(nap):
-                self._obey(command, snapshot)
+                self._obey(command, keeper)
             self._controls.between_blocks()
-            if ending := self.limit_met():
+            if self.updater.step >= (until or 0) and (ending := self.limit_met()):
                 return ending
-            if self._stopped or self._controls.stops:
+            if self._stopped or self._controls.stops or self.updater.step == until:
                 return Ending("stopped", f"The run was stopped at step {self.updater.step:,}.")
             if (allowed := self._allowed_steps()) >= 1:
-                return int(min(allowed, self._steps_until_due()))
+                return int(min(allowed, self._steps_until_due(until)))
             self._report(PAUSED if self._paused else TRAINING)
             nap = _NAP_SECONDS
 
-    def _obey(self, command: Command, snapshot: Callable[[], None]) -> None:
+    def _obey(self, command: Command, keeper: Keeper) -> None:
         if isinstance(command, Change):
             try:
                 edit = self.steering.request(command.setting, command.value, self.progress())
@@ -128,7 +154,7 @@ class Trainer:
             self._paused, self._single_steps = False, 0
         elif command == "pause" and not self._paused:
             self._paused = True
-            snapshot()
+            keeper.snapshot()
 
     def _allowed_steps(self) -> float:
         rate = self.steering.now.recipe.training.max_steps_per_second
@@ -137,10 +163,10 @@ class Trainer:
             return self._single_steps
         return math.inf if rate == "off" else self._pace.allowance(rate)
 
-    def _steps_until_due(self) -> int:
+    def _steps_until_due(self, until: int | None) -> int:
         recipe, now = self.steering.now.recipe, self.progress()
         periods = [recipe.training.snapshot_period, *(extension.period for extension in self.extensions)]
-        steps = [] if self.steering.next_edit_step is None else [self.steering.next_edit_step - now.step]
+        steps = [step - now.step for step in (self.steering.next_edit_step, until) if step is not None]
         for one in [*map(trigger, periods), *limit_triggers(recipe.stop)]:
             if one.unit == "step" and (mark := one.next_mark(now)) is not None:
                 steps.append(int(mark) - now.step)
@@ -151,7 +177,7 @@ class Trainer:
     def _advance(self, at_most: int) -> None:
         settings = self.steering.now
         if settings is not self._configured:
-            self.updater.optimizer.configure(settings.optimizer(self.updater.step))
+            self.updater.configure(settings.optimizer(self.updater.step))
             self._configured = settings
         plotted = dict.fromkeys(["optimizer.learning_rate", *settings.courses])
         constants = {key.partition(".")[2]: value for key in plotted if (value := settings.value(key)) is not None}

@@ -4,35 +4,30 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
-from torch import Tensor, nn
+from torch import Tensor
 
 from trainreel.engine.data.feeds import Batch, Feed, joined
-from trainreel.engine.data.order import BatchOrder, Position
+from trainreel.engine.data.order import Position
 from trainreel.engine.experiment.steps import Series, Steps
 from trainreel.engine.models.language import Memory
+from trainreel.engine.settings.optimizer import OptimizerSettings
+from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.training.clock import Clock
 from trainreel.engine.training.metrics import Metrics
 from trainreel.engine.training.objectives import Objective
-from trainreel.engine.training.optimizers import Optimizer
-from trainreel.engine.training.parameters import FlatParameters
+from trainreel.engine.training.stages import Stages
 
 _BLOCK_SECONDS = 0.02
 
 
 class Updater:
-    def __init__(
-        self,
-        model: nn.Module,
-        flat: FlatParameters,
-        objective: Objective,
-        optimizer: Optimizer,
-        feed: Feed,
-        order: BatchOrder,
-    ) -> None:
-        self.model = model
-        self.flat = flat
-        self.optimizer = optimizer
-        self.order = order
+    def __init__(self, stages: Stages, recipe: Recipe, objective: Objective, feed: Feed) -> None:
+        self.stages = stages
+        self.model = stages.model
+        self.flat = stages.flat
+        self._kind = str(recipe.optimizer.kind)
+        self.optimizer = stages.optimizer(self._kind)
+        self.order = stages.order(recipe)
         self.step = 0
         self.position = Position()
         self.rows_used = 0
@@ -44,7 +39,13 @@ class Updater:
 
     @property
     def epoch(self) -> Fraction:
-        return self.order.epochs(self.position)
+        return self.position.epochs
+
+    def configure(self, settings: OptimizerSettings) -> None:
+        """Only now does another kind of optimizer take over, so a snapshot at its edit's step still has the old."""
+        if settings.kind != self._kind:
+            self._kind, self.optimizer = str(settings.kind), self.stages.optimizer(str(settings.kind))
+        self.optimizer.configure(settings)
 
     def advance(self, at_most: int, shuffle: bool, clock: Clock, constants: dict[str, float]) -> Steps:
         """Takes one step or more, and never goes past an epoch's end. `constants` join the metrics."""
@@ -59,7 +60,7 @@ class Updater:
             metrics.end_step()
             health.end_step()
             self.rows_used += batch.target.shape[0]
-            epochs.append((self.position.epoch * self.order.usable + self.position.row) / self.order.usable)
+            epochs.append((self.position.epoch * self.position.length + self.position.row) / self.position.length)
             times.append(clock.seconds())
             if metrics.steps == at_most or self.position.epoch != epoch or times[-1] >= deadline:
                 break
@@ -69,7 +70,7 @@ class Updater:
         steps = Steps(self.step + 1, np.array(epochs), np.array(times), series)
         finite = np.isfinite(series["loss"].values) & np.isfinite(health.collect()["weights"].values)
         if not finite.all():
-            self.diverged, steps = True, steps.head(int(finite.argmin()) + 1)
+            self.diverged, steps = True, steps.between(0, steps.first + int(finite.argmin()))
         self.step = steps.last
         return steps
 
@@ -85,7 +86,10 @@ class Updater:
             "optimizer": self.optimizer.state(),
         }
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def restore(self, state: dict[str, Any], recipe: Recipe) -> None:
+        """`recipe` has the settings that went with the state."""
+        self._kind, self.order, self.diverged = str(recipe.optimizer.kind), self.stages.order(recipe), False
+        self.optimizer = self.stages.optimizer(self._kind)
         self.step, self.position, self.rows_used = (state["step"], Position(*state["position"]), state["rows_used"])
         self._memory = state["memory"] and tuple(part.to(self.flat.values.device) for part in state["memory"])
         self.model.load_state_dict(state["weights"])

@@ -9,7 +9,8 @@ from trainreel.engine.errors import InputError
 from trainreel.engine.settings.values import Setting, spell
 from trainreel.gui.forms.editors import TextEditor, editor_for
 from trainreel.gui.forms.relevance import why_idle
-from trainreel.gui.session import Phase, Session
+from trainreel.gui.runner import Phase
+from trainreel.gui.session import Session
 from trainreel.gui.theme import theme
 from trainreel.gui.widgets import label, tooltip
 
@@ -49,9 +50,10 @@ class Field(QWidget):
 
     def refresh(self) -> None:
         session, key = self._session, self.setting.key
-        recipe, running = session.draft.shown, session.phase is not Phase.IDLE
+        recipe, running = session.draft.shown, session.runner.phase is not Phase.IDLE
         idle = why_idle(key, recipe, session.previewer.preview)
         locked = "Fixed during a run: stop it to change this" if running and not self.setting.live else ""
+        locked = locked if session.runner.takes_edits else "Fixed during a trial or a replay"
         # A value that does not apply stays in reach while it is set, or it could never be taken out.
         absent = idle if key.startswith("optimizer.") or recipe[key] == self.setting.field.default else ""
         self._reason = idle or locked
@@ -68,9 +70,9 @@ class Field(QWidget):
     def refresh_remark(self) -> None:
         session, key = self._session, self.setting.key
         text, colour = self.error, theme().error if self.error else theme().validation
-        if not text and self.editor.typing and session.phase is not Phase.IDLE:
+        if not text and self.editor.typing and session.runner.phase is not Phase.IDLE:
             text = "● Pending: Enter applies it, and Esc undoes it."
-        elif not text and any(change.setting == key for change in session.pending):
+        elif not text and any(change.setting == key for change in session.runner.pending):
             text = "● Pending: it applies before the next step."
         elif not text and (now := self._scheduled_value()) is not None:
             text, colour = f"Its schedule has it at {spell(float(f'{now:.3g}'))} now.", theme().faint
@@ -83,7 +85,7 @@ class Field(QWidget):
         self.pointedAt.emit(self)
 
     def _scheduled_value(self) -> float | None:
-        live = self._session.live
+        live = self._session.runner.live
         if (
             live is None
             or not len(live.steps)
@@ -94,7 +96,7 @@ class Field(QWidget):
 
     def _commit(self, value: Any) -> None:
         try:
-            self._session.change(self.setting.key, value)
+            self._session.runner.change(self.setting.key, value)
         except InputError as error:
             self.error = str(error)
             self.refresh_remark()

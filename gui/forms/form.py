@@ -7,7 +7,8 @@ from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.gui.forms.field import Field
 from trainreel.gui.forms.schedules import ScheduleList
 from trainreel.gui.places import preferences
-from trainreel.gui.session import Phase, Session
+from trainreel.gui.runner import Phase
+from trainreel.gui.session import Session
 from trainreel.gui.throttle import Throttle
 from trainreel.gui.widgets import label, scrolling, tool_button
 
@@ -67,14 +68,14 @@ class SettingsForm(QWidget):
             field.pointedAt.connect(self._explain)
         for signal in (session.draft.changed, session.stateChanged, session.previewer.changed):
             signal.connect(self._refresh)
-        session.advanced.connect(Throttle(self, self._follow_schedules, 500).request)
+        session.runner.advanced.connect(Throttle(self, self._follow_schedules, 500).request)
         if isinstance(application := QApplication.instance(), QApplication):
             application.focusChanged.connect(self._focus_moved)
         self._refresh()
 
     def commit(self) -> bool:
         """Takes what is being typed, before a button acts on the form. False, with the field shown, if it is wrong."""
-        if self._session.phase is not Phase.IDLE:
+        if self._session.runner.phase is not Phase.IDLE:
             return True
         for key, field in self.fields.items():
             field.editor.commit()

@@ -26,7 +26,8 @@ from trainreel.engine.settings.scheduling import courses, forecast, steps_left
 from trainreel.engine.settings.triggers import Progress
 from trainreel.engine.settings.values import spell
 from trainreel.gui.forms.editors import SteadyComboBox
-from trainreel.gui.session import Phase, Session
+from trainreel.gui.runner import Phase
+from trainreel.gui.session import Session
 from trainreel.gui.theme import theme
 from trainreel.gui.widgets import label, tool_button
 
@@ -177,8 +178,8 @@ class ScheduleList(QWidget):
 
     def _refresh(self) -> None:
         session = self._session
-        recipe = session.live.run.header.recipe if session.live else session.draft.shown
-        self.setEnabled(session.phase is Phase.IDLE)
+        recipe = session.runner.live.run.header.recipe if session.runner.live else session.draft.shown
+        self.setEnabled(session.runner.phase is Phase.IDLE)
         self.add.setEnabled(not recipe.method.full_batch)
         subject = (recipe.schedules, recipe.optimizer, recipe.stop, rate := _epochs_per_step(session))
         if subject == self._shown:

@@ -3,7 +3,8 @@
 from PySide6.QtCore import QEvent, Qt
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QPushButton
 
-from trainreel.gui.session import Message, Session
+from trainreel.gui.messages import Message
+from trainreel.gui.session import Session
 from trainreel.gui.theme import theme
 from trainreel.gui.widgets import button_text, label, tool_button
 
@@ -15,16 +16,18 @@ class Banner(QFrame):
         self.message: Message | None = None
         self.text = label(wrap=True)
         self.text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self.offer = QPushButton()
+        self.offer, self.alternative = QPushButton(), QPushButton()
         dismiss = tool_button("✕", "Dismiss")
         row = QHBoxLayout(self)
         row.setContentsMargins(12, 4, 6, 4)
         row.addWidget(self.text, 1)
         row.addWidget(self.offer)
+        row.addWidget(self.alternative)
         row.addWidget(dismiss)
-        self._previewer = session.previewer
+        self._previewer, self._runner = session.previewer, session.runner
         self._problem: Message | None = None
-        self.offer.clicked.connect(self._accept)
+        for button in (self.offer, self.alternative):
+            button.clicked.connect(self._accept)
         dismiss.clicked.connect(self._dismiss)
         session.announced.connect(self.announce)
         session.previewer.changed.connect(self._previewed)
@@ -36,8 +39,9 @@ class Banner(QFrame):
         if message is None:
             return
         self.text.setText(message.text)
-        self.offer.setVisible(message.offer is not None)
-        self.offer.setText(button_text(message.offer[0]) if message.offer else "")
+        for button, offer in ((self.offer, message.offer), (self.alternative, message.alternative)):
+            button.setVisible(offer is not None)
+            button.setText(button_text(offer[0]) if offer else "")
         colour = theme().error if message.is_error else theme().accent
         style = f"#banner {{ background: {theme().tint(colour, 0.14).name()}; border-left: 4px solid {colour} }}"
         if style != self.styleSheet():
@@ -55,10 +59,11 @@ class Banner(QFrame):
             self._dismiss()
 
     def _accept(self) -> None:
-        message = self.message
-        self._dismiss()
-        if message is not None and message.offer is not None:
-            message.offer[1]()
+        message, is_first = self.message, self.sender() is self.offer
+        if not self._runner.stalled:  # its offer must outlast a dialog that is cancelled
+            self._dismiss()
+        if message is not None and (offer := message.offer if is_first else message.alternative):
+            offer[1]()
 
     def _dismiss(self) -> None:
         self.announce(None)

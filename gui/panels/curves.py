@@ -19,7 +19,8 @@ from PySide6.QtWidgets import (
 from trainreel.engine.experiment.wording import metric_title
 from trainreel.gui.plots.board import Board, Look
 from trainreel.gui.plots.lines import EXACT, XAxis
-from trainreel.gui.session import Phase, Session
+from trainreel.gui.runner import Phase
+from trainreel.gui.session import Session
 from trainreel.gui.throttle import Throttle
 from trainreel.gui.widgets import button_text, label, named, scrolling, tool_button
 
@@ -43,6 +44,8 @@ class CurvesPanel(QWidget):
         self.smoothing.setFixedWidth(80)
         self.fit = tool_button("Fit", tip="Show everything and follow the run, as a double-click does", flat=False)
         self.fit.setEnabled(False)
+        self.picked = label(faint=True)
+        self.branch = tool_button("Branch…", tip="Rewind to the picked step, and go on from there", flat=False)
         self.metrics = QMenu(self)
         chooser = tool_button("Plots ", tip="Choose which metrics are plotted", flat=False)
         chooser.setMenu(self.metrics)
@@ -60,6 +63,9 @@ class CurvesPanel(QWidget):
         for control in (self.axis, self.log, label("Smoothing"), self.smoothing):
             bar.addWidget(control)
         bar.addStretch()
+        bar.addWidget(self.picked)
+        bar.addWidget(self.branch)
+        bar.addSpacing(6)
         bar.addWidget(self.fit)
         bar.addWidget(chooser)
         column = QVBoxLayout(self)
@@ -68,7 +74,7 @@ class CurvesPanel(QWidget):
         column.addLayout(bar)
         column.addWidget(self._pages, 1)
         self._frames = Throttle(self, self._advance, _FRAME_MILLISECONDS)
-        for signal in (session.advanced, session.marked):
+        for signal in (session.runner.advanced, session.runner.marked):
             signal.connect(self._frames.request)
         for changed in (session.runsChanged, self.axis.activated, self.log.toggled, self.smoothing.valueChanged):
             changed.connect(self.redraw)
@@ -77,19 +83,29 @@ class CurvesPanel(QWidget):
         self.board.followingChanged.connect(self.fit.setDisabled)
         self.metrics.aboutToShow.connect(self._list_metrics)
         session.replaced.connect(self.board.follow)
+        self.board.picked.connect(session.select)
+        session.stepPicked.connect(self._show_picked)
         self.redraw()
 
     def redraw(self) -> None:
         session = self._session
         look = Look(cast(XAxis, self.axis.currentText()), self.log.isChecked(), self.smoothing.value() / 100)
         metrics = [name for name, shown in self._metrics().items() if shown]
-        self.board.show_runs(session.shown, session.live, metrics, look)
+        self.board.show_runs(session.shown, session.runner.live, metrics, look, session.pools)
+        self._show_picked()
         self._pages.setCurrentWidget(self._scroll if metrics else self._empty)
         self._explain_emptiness()
 
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.PaletteChange:
             self.redraw()
+
+    def _show_picked(self) -> None:
+        selected, step = self._session.selected, self._session.picked_step
+        self.board.mark(selected, step)
+        hint = "Click a curve to pick a step" if selected else ""
+        self.picked.setText(hint if step is None else f"Step {step:,}")
+        self.branch.setVisible(step is not None)
 
     def _metrics(self) -> dict[str, bool]:
         """Each metric of the shown runs, in the order of the plots, and whether it is plotted."""
@@ -114,6 +130,12 @@ class CurvesPanel(QWidget):
             action.setCheckable(True)
             action.setChecked(shown)
             action.toggled.connect(partial(self._choose, name))
+        if any(timeline.run.header.repeat for timeline in self._session.shown):
+            self.metrics.addSeparator()
+            action = self.metrics.addAction("Mean over seeds")
+            action.setCheckable(True)
+            action.setChecked(self._session.pools_seeds)
+            action.toggled.connect(self._session.set_pooling)
 
     def _choose(self, name: str, shown: bool) -> None:
         self._chosen[name] = shown
@@ -122,7 +144,7 @@ class CurvesPanel(QWidget):
     def _explain_emptiness(self) -> None:
         if self._session.timelines:
             self._empty.setText("Nothing is shown. Tick a run on the right, and a metric under Plots.")
-        elif self._session.phase is not Phase.IDLE:
+        elif self._session.runner.phase is not Phase.IDLE:
             self._empty.setText("Starting…")
         else:
             self._empty.setText("Press New run (Ctrl+R), and the curves will grow here.")

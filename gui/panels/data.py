@@ -22,7 +22,8 @@ from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.gui.forms.editors import SteadyComboBox
 from trainreel.gui.jobs import Preview
 from trainreel.gui.panels.data_tables import ColumnTable, class_table
-from trainreel.gui.session import Phase, Session
+from trainreel.gui.runner import Phase
+from trainreel.gui.session import Session
 from trainreel.gui.theme import theme
 from trainreel.gui.widgets import fixed_width_view, label, named
 
@@ -58,7 +59,7 @@ class DataPanel(QScrollArea):
             self._shown = shown
             self._build(preview)
         for control in self._controls:
-            control.setEnabled(session.phase is Phase.IDLE and not reading)
+            control.setEnabled(session.runner.phase is Phase.IDLE and not reading)
 
     def _warnings(self, preview: Preview) -> list[str]:
         """Without those that the settings have dealt with."""

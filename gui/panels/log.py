@@ -60,12 +60,9 @@ class LogModel(QAbstractTableModel):
         kind, name = self._columns[section]
         if role == _ALIGNMENT:
             return _LEFT if kind == "edits" else _RIGHT
-        title = metric_title(name)
-        return (
-            f"Val. {title.lower() if title.istitle() else title}"
-            if kind == "validation"
-            else title or f"  {kind.capitalize()}"
-        )
+        if kind == "validation":
+            return f"Val. {metric_title(name, within=True)}"
+        return metric_title(name) or f"  {kind.capitalize()}"
 
     def data(self, index: Index, role: int = _DISPLAY) -> Any:
         if role == _DISPLAY and self._timeline is not None:
@@ -120,7 +117,7 @@ class LogPanel(QTableView):
         self.verticalScrollBar().rangeChanged.connect(self._keep_to_the_end)
         self.rows.modelReset.connect(self._size_columns)
         throttle = Throttle(self, self._refresh, 500)
-        for signal in (session.runsChanged, session.advanced, session.marked):
+        for signal in (session.runsChanged, session.runner.advanced, session.runner.marked):
             signal.connect(throttle.request)
 
     def _refresh(self) -> None:

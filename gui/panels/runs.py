@@ -1,18 +1,28 @@
-"""The experiment's runs, and the selected one's result."""
+"""The experiment's runs and branches, and the selected one's result."""
 
 from PySide6.QtCore import QEvent, Qt
-from PySide6.QtGui import QIcon, QPainter, QPixmap
-from PySide6.QtWidgets import QCheckBox, QListWidget, QListWidgetItem, QVBoxLayout, QWidget
+from PySide6.QtGui import QAction, QIcon, QPainter, QPixmap
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QHBoxLayout,
+    QHeaderView,
+    QToolButton,
+    QTreeWidget,
+    QTreeWidgetItem,
+    QVBoxLayout,
+    QWidget,
+)
 
+from trainreel.engine.data.report import SPLITS
+from trainreel.engine.experiment.comparison import pooled_scores
 from trainreel.engine.experiment.timeline import Timeline
-from trainreel.engine.experiment.wording import metric_text, metric_title
+from trainreel.engine.experiment.wording import headline, metric_text, metric_title
 from trainreel.gui.session import Session
 from trainreel.gui.theme import theme
 from trainreel.gui.throttle import Throttle
-from trainreel.gui.widgets import label, named, scrolling
+from trainreel.gui.widgets import label, named, scrolling, tooltip
 
 _RUN = Qt.ItemDataRole.UserRole
-_HEADLINES = ("accuracy", "rmse", "perplexity", "loss")
 _SPLIT_TITLES = {"train": "Training", "validation": "Validation (used for selection)", "test": "Test"}
 
 
@@ -20,27 +30,47 @@ class RunsPanel(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self.list = named(QListWidget(), "Runs")
-        self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.list.setToolTip("Each run's validation score at its best step. Tick a run to plot it.")
+        self.items: dict[int, QTreeWidgetItem] = {}
+        self._parents: dict[int, int | None] = {}
+        self.tree = named(QTreeWidget(columnCount=2), "Runs")
+        self.tree.setHeaderHidden(True)
+        self.tree.setIndentation(10)
+        self.tree.setRootIsDecorated(False)
+        self.tree.setItemsExpandable(False)
+        self.tree.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
+        self.tree.header().setStretchLastSection(False)
+        self.tree.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        self.tree.header().setSectionResizeMode(1, QHeaderView.ResizeMode.ResizeToContents)
         self.result = label(wrap=True)
         self.result.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.result.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.show_test = QCheckBox("Show test scores")
         self.show_test.setToolTip("Look once you have chosen. Choosing by them would make them too hopeful.")
+        self._heading = QHBoxLayout()
+        self._heading.setSpacing(0)
+        self._heading.addWidget(label("Runs", bold=True), 1)
         column = QVBoxLayout(self)
-        column.setContentsMargins(6, 8, 8, 6)
-        column.addWidget(label("Runs", bold=True))
-        column.addWidget(self.list, 2)
+        column.setContentsMargins(6, 4, 8, 6)
+        column.addLayout(self._heading)
+        column.addWidget(self.tree, 3)
         column.addWidget(scrolling(self.result), 5)
         column.addWidget(self.show_test)
         self.setMinimumWidth(self.fontMetrics().averageCharWidth() * 32)
-        self.list.itemChanged.connect(self._ticked)
-        self.list.currentItemChanged.connect(self._picked)
-        self.show_test.toggled.connect(self._refresh)
+        self.tree.itemChanged.connect(self._ticked)
+        self.tree.currentItemChanged.connect(self._picked)
+        self.show_test.toggled.connect(session.set_showing_test)
         session.runsChanged.connect(self._refresh)
-        session.marked.connect(Throttle(self, self._refresh, 500).request)
+        session.runner.marked.connect(Throttle(self, self._refresh, 500).request)
         self._refresh()
+
+    def offer(self, relabel: QAction, delete: QAction, others: list[QAction]) -> None:
+        """The commands for the selected run, as buttons and in the tree's own menu."""
+        for action in (relabel, delete):
+            button = QToolButton(autoRaise=True)
+            button.setDefaultAction(action)
+            self._heading.addWidget(button)
+        self.tree.addActions([relabel, *others, delete])
+        self.tree.itemDoubleClicked.connect(relabel.trigger)
 
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.PaletteChange:
@@ -48,52 +78,97 @@ class RunsPanel(QWidget):
 
     def _refresh(self) -> None:
         session = self._session
-        self.list.blockSignals(True)
-        while self.list.count() > len(session.timelines):
-            self.list.takeItem(self.list.count() - 1)
-        for row, (number, timeline) in enumerate(session.timelines.items()):
-            item = self.list.item(row) or QListWidgetItem(self.list)
-            swatch = QPixmap(12, 12)
-            swatch.fill(theme().base)
-            with QPainter(swatch) as painter:
-                painter.fillRect(1, 1, 10, 10, theme().run_colour(number))
-            icon = QIcon(swatch)
-            icon.addPixmap(swatch, QIcon.Mode.Selected)
-            item.setIcon(icon)
-            item.setText(f"Run {number}   {_headline(timeline)}")
-            item.setData(_RUN, number)
-            item.setCheckState(Qt.CheckState.Unchecked if number in session.hidden else Qt.CheckState.Checked)
+        colours = {member.run.id: pool[0].run.id for pool in session.pools for member in pool}
+        self.tree.blockSignals(True)
+        self._arrange()
+        for number, timeline in session.timelines.items():
+            item, run = self.items[number], timeline.run
+            item.setIcon(0, _swatch(colours.get(number, number)))
+            item.setText(0, f"{number} {run.label.name}" if run.label.name else f"Run {number}")
+            item.setText(1, _score(timeline))
+            item.setToolTip(0, tooltip(f"{run.title}\n{run.label.notes}".strip()))
+            item.setToolTip(1, "Its validation score at its best step")
+            item.setCheckState(0, Qt.CheckState.Unchecked if number in session.hidden else Qt.CheckState.Checked)
             if timeline is session.selected:
-                self.list.setCurrentRow(row)
-        self.list.blockSignals(False)
+                self.tree.setCurrentItem(item)
+        self.tree.blockSignals(False)
         selected = session.selected
-        self.result.setText(self._describe(selected) if selected else "No runs yet.")
+        self.result.setText("\n\n".join(filter(None, self._describe(selected))) if selected else "No runs yet.")
         self.show_test.setVisible(selected is not None and selected.run.header.data.rows["test"] > 0)
 
-    def _describe(self, timeline: Timeline) -> str:
-        header, outcome = timeline.run.header, timeline.run.outcome
-        paragraphs = [f"{header.model.name}\n{header.recipe.method.title}, batch {header.plans[-1].batch_size:,}"]
-        if timeline is self._session.live or not outcome.scores:
-            paragraphs.append(outcome.message or ("" if timeline is self._session.live else "Training elsewhere."))
-            if best := timeline.best_values():
-                paragraphs.append(_scores(f"Best validation, step {timeline.best_step:,}", best))
-            return "\n\n".join(filter(None, paragraphs))
+    def _arrange(self) -> None:
+        origins = {number: timeline.run.header.origin for number, timeline in self._session.timelines.items()}
+        if (parents := {number: origin.run if origin else None for number, origin in origins.items()}) == self._parents:
+            return
+        self._parents, self.items = parents, {}
+        self.tree.clear()
+        for number, parent in parents.items():
+            item = self.items[number] = QTreeWidgetItem(self.items.get(parent or 0, self.tree.invisibleRootItem()))
+            item.setData(0, _RUN, number)
+            item.setTextAlignment(1, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.tree.expandAll()
+
+    def _describe(self, timeline: Timeline) -> list[str]:
+        run, settings, is_live = timeline.run, timeline.settings, timeline is self._session.runner.live
+        header, outcome, size = run.header, run.outcome, settings.training.batch_size
+        batch = (
+            "all rows"
+            if settings.method.full_batch
+            else f"batch {header.plans[0].batch_size if size == 'auto' else size:,}"
+        )
+        origin = f"From step {header.origin.step:,} of run {header.origin.run}" if header.origin else ""
+        about = "\n".join(
+            filter(None, [run.label.name, origin, header.model.name, f"{settings.method.title}, {batch}"])
+        )
+        paragraphs = [about, run.label.notes, *self._describe_pool(timeline)]
+        notes = [note.text for note in run.notes if note.step >= (header.origin.step if header.origin else 0)]
+        if is_live or not outcome.scores:
+            best = timeline.best_values()
+            state = "" if is_live else outcome.message or "Training elsewhere."
+            return [
+                *paragraphs,
+                state,
+                _scores(f"Best validation, step {timeline.best_step:,}", best) if best else "",
+                *notes,
+            ]
         which = "best" if outcome.scored_step == outcome.best_step else "last"
         paragraphs += [outcome.message, f"Scores of the {which} weights, from step {outcome.scored_step:,}:"]
         for split, scores in outcome.scores.items():
-            if split != "test" or self.show_test.isChecked():
+            if split != "test" or self._session.shows_test:
                 flat = {name: value for name, value in scores.items() if not isinstance(value, dict)}
                 for value in scores.values():
                     flat |= {f"RMSE of {name}": own for name, own in value.items()} if isinstance(value, dict) else {}
                 paragraphs.append(_scores(_SPLIT_TITLES[split], flat))
-        return "\n\n".join(paragraphs)
+        return [*paragraphs, *notes]
 
-    def _ticked(self, item: QListWidgetItem) -> None:
-        self._session.set_shown(item.data(_RUN), item.checkState() == Qt.CheckState.Checked)
+    def _describe_pool(self, timeline: Timeline) -> list[str]:
+        pool = next((pool for pool in self._session.pools if timeline in pool), [])
+        paragraphs = []
+        for split in SPLITS[1 : 2 + self._session.shows_test] if pool else ():
+            lines = [
+                f"   {metric_title(name)} {metric_text(name, mean)} ± {metric_text(name, float(f'{spread:.2g}'))}"
+                for name, (mean, spread) in pooled_scores(pool, split).items()
+            ]
+            title = f"{split.capitalize()}, mean ± SD over {len(pool)} seeds"
+            paragraphs.append("\n".join([title, *lines]) if lines else "")
+        return paragraphs
 
-    def _picked(self, item: QListWidgetItem | None) -> None:
+    def _ticked(self, item: QTreeWidgetItem) -> None:
+        self._session.set_shown(item.data(0, _RUN), item.checkState(0) == Qt.CheckState.Checked)
+
+    def _picked(self, item: QTreeWidgetItem | None) -> None:
         if item is not None:
-            self._session.select(item.data(_RUN))
+            self._session.select(item.data(0, _RUN))
+
+
+def _swatch(number: int) -> QIcon:
+    swatch = QPixmap(12, 12)
+    swatch.fill(theme().base)
+    with QPainter(swatch) as painter:
+        painter.fillRect(1, 1, 10, 10, theme().run_colour(number))
+    icon = QIcon(swatch)
+    icon.addPixmap(swatch, QIcon.Mode.Selected)
+    return icon
 
 
 def _scores(title: str, values: dict[str, float]) -> str:
@@ -102,9 +177,8 @@ def _scores(title: str, values: dict[str, float]) -> str:
     )
 
 
-def _headline(timeline: Timeline) -> str:
+def _score(timeline: Timeline) -> str:
     if timeline.run.outcome.went_wrong:
         return str(timeline.run.outcome.stop_reason)
     best = timeline.best_values()
-    name = next((name for name in _HEADLINES if name in best), "")
-    return name and f"{'' if name == 'accuracy' else metric_title(name)} {metric_text(name, best[name])}".strip()
+    return metric_text(name, best[name]) if (name := headline(best)) else ""

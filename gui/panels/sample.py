@@ -22,7 +22,7 @@ class SamplePanel(QWidget):
         column.addWidget(self.view)
         throttle = Throttle(self, self._refresh, 500)
         session.runsChanged.connect(throttle.request)
-        session.advanced.connect(throttle.request)
+        session.runner.advanced.connect(throttle.request)
 
     def _refresh(self) -> None:
         selected = self._session.selected

@@ -4,7 +4,8 @@ from PySide6.QtWidgets import QProgressBar, QStatusBar
 
 from trainreel.engine.training.events import PAUSED, TRAINING
 from trainreel.engine.training.status import Reading, position_of
-from trainreel.gui.session import Phase, Session
+from trainreel.gui.runner import Phase
+from trainreel.gui.session import Session
 from trainreel.gui.throttle import Throttle
 from trainreel.gui.widgets import label, named
 
@@ -33,7 +34,7 @@ class StatusBar(QStatusBar):
         self.addWidget(self.details, 1)
         self.addPermanentWidget(self.saved)
         throttle = Throttle(self, self._refresh, 400)
-        for signal in (session.advanced, session.activityChanged):
+        for signal in (session.runner.advanced, session.runner.activityChanged):
             signal.connect(throttle.request)
         for signal in (session.stateChanged, session.runsChanged, session.draft.changed):
             signal.connect(self._refresh)
@@ -41,11 +42,11 @@ class StatusBar(QStatusBar):
 
     def _refresh(self) -> None:
         session = self._session
-        timeline = session.live or (session.selected if session.phase is Phase.IDLE else None)
+        timeline = session.runner.live or (session.selected if session.runner.phase is Phase.IDLE else None)
         reading, phase = Reading("", None), "Ready"
-        if session.live and session.gauge:
-            reading = session.gauge.read(session.live)
-            phase = {Phase.PAUSED: "Paused", Phase.STOPPING: "Stopping"}.get(session.phase, "Training")
+        if session.runner.live and session.runner.gauge:
+            reading = session.runner.gauge.read(session.runner.live)
+            phase = {Phase.PAUSED: "Paused", Phase.STOPPING: "Stopping"}.get(session.runner.phase, "Training")
         elif timeline:
             outcome, position = timeline.run.outcome, position_of(timeline)
             speed = f"{outcome.samples_per_second:,.0f} samples/s" if outcome.samples_per_second else ""
@@ -54,11 +55,13 @@ class StatusBar(QStatusBar):
                 _ENDINGS.get(outcome.stop_reason, "Finished"),
             )
         share = reading.share
-        if session.activity not in (None, TRAINING, PAUSED) and session.activity is not None:
-            phase = session.activity.name
-            share = share if session.phase is Phase.TRAINING else session.activity.share
+        if session.runner.activity not in (None, TRAINING, PAUSED) and session.runner.activity is not None:
+            phase = session.runner.activity.name
+            share = share if session.runner.phase is Phase.TRAINING else session.runner.activity.share
+        phase = "Waiting for disk space" if session.runner.stalled else phase
+        queued = f"{len(session.runner.queue)} more queued" if session.runner.queue else ""
         self.phase.setText(f"{phase} on {timeline.run.header.plans[-1].device.upper()}" if timeline else phase)
-        self.details.setText("  ·  ".join(filter(None, [reading.position, reading.speed, reading.time_left])))
+        self.details.setText("  ·  ".join(filter(None, [reading.position, reading.speed, reading.time_left, queued])))
         self.bar.setVisible(share is not None)
         self.bar.setValue(round(1000 * (share or 0)))
         self.saved.setText(self._saved())
@@ -67,8 +70,8 @@ class StatusBar(QStatusBar):
         session = self._session
         if not session.timelines and not session.is_named:
             return ""
-        if session.live:
-            return f"{'' if session.is_named else 'no name yet; '}last snapshot at step {session.saved_step:,}"
+        if session.runner.live:
+            return f"{'' if session.is_named else 'no name yet; '}last snapshot at step {session.runner.saved_step:,}"
         if not session.is_named:
             return "no name yet; kept on the start page"
         return "settings changed" if session.draft.touched else "saved"

@@ -11,7 +11,6 @@ from PySide6.QtWidgets import (
     QLabel,
     QListWidget,
     QListWidgetItem,
-    QMessageBox,
     QPushButton,
     QVBoxLayout,
     QWidget,
@@ -19,6 +18,7 @@ from PySide6.QtWidgets import (
 
 from trainreel.engine.settings.recipe_files import EXAMPLES
 from trainreel.gui import places
+from trainreel.gui.dialogs import ask_to_destroy
 from trainreel.gui.widgets import label, named, tooltip
 from trainreel.resources import ICON
 
@@ -120,15 +120,11 @@ class WelcomePage(QWidget):
         self.openRequested.emit(Path(item.data(_PATH)))
 
     def _ask_to_discard(self) -> None:
-        item, buttons = self.unsaved.currentItem(), QMessageBox.StandardButton
-        question = QMessageBox(QMessageBox.Icon.Question, "Discard", "", buttons.Discard | buttons.Cancel, self)
-        question.setTextFormat(Qt.TextFormat.PlainText)
-        question.setText(f"Delete {item.text()}, with its runs and weights? This cannot be undone.")
-        question.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        question.button(buttons.Discard).clicked.connect(partial(self._discard, Path(item.data(_PATH))))
-        question.open()
+        item = self.unsaved.currentItem()
+        text = f"Delete {item.text()}, with its runs and weights? This cannot be undone."
+        ask_to_destroy(self, "Discard", text, partial(self._discard, Path(item.data(_PATH))))
 
-    def _discard(self, path: Path, *_: object) -> None:
+    def _discard(self, path: Path) -> None:
         for file in (path, path.with_name(f"{path.name}-journal"), path.with_name(f"{path.name}.lock")):
             file.unlink(missing_ok=True)
         self.refresh()

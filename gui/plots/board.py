@@ -3,7 +3,9 @@
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent
@@ -16,7 +18,7 @@ from trainreel.engine.files import replacing
 from trainreel.gui.plots.legend import Legend
 from trainreel.gui.plots.lines import EXACT, Lines, Positions, XAxis
 from trainreel.gui.plots.plot import Canvas, MetricPlot
-from trainreel.gui.plots.readout import readout
+from trainreel.gui.plots.readout import index_near, readout, spread_readout
 from trainreel.gui.theme import theme
 from trainreel.gui.widgets import label
 
@@ -25,6 +27,7 @@ _LEAST_SPAN = {"Steps": 100.0, "Epochs": 1.0, "Time": 5.0}
 _IN_ONE_COLUMN = 3
 _ROW_HEIGHT = 100
 _READOUT_RUNS = 4
+_CLICK_PIXELS = 2
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Look:
 
 class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
     followingChanged = Signal(bool)
+    picked = Signal(object, object)
+    """A run's number, and a step."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -55,13 +60,22 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         self._built_for: object = None
         self._positions: list[Positions] = []
         self._live: Timeline | None = None
+        self._selected: Timeline | None = None
         self._stars: dict[str, tuple[float, float] | None] = {}
         self.ci.setContentsMargins(2, 4, 2, 0)
         self.ci.setSpacing(2)
         self.setAccessibleName("Curves")
         self.scene().sigMouseMoved.connect(self._point)
+        self.scene().sigMouseClicked.connect(self._clicked)
 
-    def show_runs(self, timelines: list[Timeline], live: Timeline | None, metrics: list[str], look: Look) -> None:
+    def show_runs(
+        self,
+        timelines: list[Timeline],
+        live: Timeline | None,
+        metrics: list[str],
+        look: Look,
+        pools: list[list[Timeline]],
+    ) -> None:
         """Draws afresh. A view that the user has set stays, as far as it still means the same."""
         before = {name: (plot.canvas.frame, plot.held) for name, plot in self.plots.items()}
         if look.axis != self._look.axis:
@@ -71,10 +85,10 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         if self._built_for != (layout := (metrics, look.axis, look.log, theme())):
             self._built_for = layout
             self._build(metrics)
-        self._legend.describe(timelines)
+        self._legend.describe(timelines, pools)
         self._positions = [Positions(timeline, look.axis) for timeline in timelines]
         for name, plot in self.plots.items():
-            plot.canvas.show_lines([Lines(positions, name, look.smoothing) for positions in self._positions])
+            plot.canvas.show_lines([Lines(positions, name, look.smoothing) for positions in self._positions], pools)
             frame, held = before.get(name, (None, False))
             plot.held = held and frame is not None and frame.log == plot.canvas.log
             if frame is not None and plot.held:
@@ -102,6 +116,13 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
                     plot.canvas.repaint_between(x, x)
         if self.following and self.plots and end > next(iter(self.plots.values())).canvas.frame.right:
             self._fit_x()
+
+    def mark(self, selected: Timeline | None, step: int | None) -> None:
+        """Shows the picked step. Where curves coincide, a click means the selected run's."""
+        self._selected = selected
+        own = next((positions for positions in self._positions if positions.timeline is selected), None)
+        for plot in self.plots.values():
+            plot.canvas.pick(None if own is None or step is None else own.of(step))
 
     def follow(self) -> None:
         self.following = True
@@ -186,14 +207,42 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         self._set_x(canvas.frame.left, canvas.frame.right)
         self.followingChanged.emit(False)
 
+    def _canvas_at(self, place: QPointF) -> Canvas | None:
+        return next(
+            (plot.canvas for plot in self.plots.values() if plot.canvas.sceneBoundingRect().contains(place)), None
+        )
+
+    def _clicked(self, click: Any) -> None:
+        if (
+            click.double()
+            or click.button() != Qt.MouseButton.LeftButton
+            or not (under := self._canvas_at(click.scenePos()))
+        ):
+            return
+        frame, point = under.frame, under.mapFromScene(click.scenePos())
+        x, reach = float(frame.value_x(point.x())), _CLICK_PIXELS * (frame.right - frame.left) / frame.width
+        choices = []
+        for lines in under.lines:
+            if (index := index_near(lines, x, reach)) is not None:
+                curves = [lines.every_step(x - reach, x + reach), lines.summary(x, x), lines.measured(x, x)]
+                heights = frame.pixel_y(np.concatenate([curve.y for curve in curves]))
+                distance = np.nanmin(np.abs(heights - point.y()), initial=frame.height)
+                choices.append(
+                    (distance - _CLICK_PIXELS * (lines.timeline is self._selected), lines.timeline.run.id, index + 1)
+                )
+        if choices:
+            self.picked.emit(*min(choices)[1:])
+
     def _point(self, place: QPointF | None) -> None:
         canvases = [plot.canvas for plot in self.plots.values()]
-        under = next((one for one in canvases if place is not None and one.sceneBoundingRect().contains(place)), None)
+        under = None if place is None else self._canvas_at(place)
         text, x = "", None
         if under is not None:
             frame = under.frame
             x, reach = float(frame.value_x(under.mapFromScene(place).x())), (frame.right - frame.left) / frame.width
-            text = "\n\n".join(filter(None, (readout(lines, x, reach) for lines in under.lines[-_READOUT_RUNS:])))
+            texts = [spread_readout(spread, x) for spread in under.spreads]
+            texts += [readout(lines, x, reach) for lines in under.lines if not lines.pooled]
+            text = "\n\n".join([text for text in texts if text][-_READOUT_RUNS:])
         for canvas in canvases:
             canvas.point_at(x if text else None)
         self.readout.setVisible(bool(text))

@@ -79,6 +79,13 @@ class Strip:
             self.painter.setPen(QPen(colour, 5, c=Qt.PenCapStyle.RoundCap))
             self.painter.drawPoints(_polygon(pixels))
 
+    def band(self, x: Values, low: Values, high: Values, colour: QColor) -> None:
+        under, over = self._pixels(Points(x, low)), self._pixels(Points(x, high))
+        self.painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
+        self.painter.setPen(Qt.PenStyle.NoPen)
+        self.painter.setBrush(QColor(colour.red(), colour.green(), colour.blue(), 48))
+        self.painter.drawPolygon(_polygon(Points(np.append(under.x, over.x[::-1]), np.append(under.y, over.y[::-1]))))
+
     def upright(self, x: float, colour: QColor, style: Qt.PenStyle = Qt.PenStyle.SolidLine) -> None:
         if self.span[0] <= x <= self.span[1]:
             self.painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)

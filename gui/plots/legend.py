@@ -20,20 +20,24 @@ class Legend(pg.LabelItem):  # type: ignore[misc]
     def sizeHint(self, which: Qt.SizeHint, constraint: QSizeF) -> QSizeF:
         return QSizeF(1e6 if which == Qt.SizeHint.MaximumSize else 1, self.itemRect().height())
 
-    def describe(self, timelines: list[Timeline]) -> None:
-        self.setText(_entries(timelines), color=theme().text)
+    def describe(self, timelines: list[Timeline], pools: list[list[Timeline]]) -> None:
+        self.setText(_entries(timelines, pools), color=theme().text)
 
 
-def _entries(timelines: list[Timeline]) -> str:
+def _entries(timelines: list[Timeline], pools: list[list[Timeline]]) -> str:
     """As rich text, with nothing of the user's in it."""
-    colours, alone = theme(), len(timelines) == 1
+    names = {timeline.run.id: f"run&nbsp;{timeline.run.id}" for timeline in timelines}
+    for pool in pools:
+        names = {run: name for run, name in names.items() if run not in [member.run.id for member in pool[1:]]}
+        names[pool[0].run.id] = f"mean&nbsp;of&nbsp;{len(pool)}&nbsp;seeds"
+    colours, alone = theme(), len(names) == 1
     own = colours.run_colour(timelines[0].run.id).name() if alone else colours.faint
     measured = colours.validation if alone else own
-    runs = [] if alone else [timeline.run.id for timeline in timelines[-_NAMED_RUNS:]]
+    runs = [] if alone and not pools else list(names)[-_NAMED_RUNS:]
     entries = [
-        *((colours.run_colour(run).name(), "■", f"run&nbsp;{run}") for run in runs),
+        *((colours.run_colour(run).name(), "■", names[run]) for run in runs),
         (own, "━━", "training"),
-        (colours.tint(own, 0.4).name(), "█", "every&nbsp;step"),
+        (colours.tint(own, 0.4).name(), "█", "lowest&nbsp;to&nbsp;highest" if pools and alone else "every&nbsp;step"),
         (measured, "–●–" if alone else "╍╍", "validation"),
         (measured, "★", "best"),
         (colours.faint, "┆", "edit"),

@@ -52,6 +52,8 @@ class Lines:
         self.positions = positions
         self.timeline = positions.timeline
         self.metric = metric
+        self.pooled = False
+        """Whether it is drawn as part of a mean over seeds."""
         self.changed_from = 0.0
         """The x from which the last `update` changed the picture."""
         self._smoother = Smoother(smoothing) if smoothing else None
@@ -100,6 +102,10 @@ class Lines:
         middles = (x[np.where(rows > 0, ends[rows - 1], 0)] + x[ends[rows] - 1]) / 2
         return _recorded(middles, self._bold[rows], np.isfinite(self._bold[rows]))
 
+    def summary(self, left: float, right: float) -> Points:
+        """The one curve that stands for the run's steps."""
+        return (self.every_step if self.has_few_means else self.bold)(left, right)
+
     def measured(self, left: float, right: float) -> Points:
         """Validation values, or an extension's."""
         x, y = (column.values for column in self._measured)
@@ -116,7 +122,7 @@ class Lines:
 
     def values_within(self, left: float, right: float) -> Iterator[Values]:
         """All that the y axis must hold. Means lie among the steps that they are made of."""
-        for x, y in (self.every_step(left, right), self.measured(left, right)):
+        for x, y in ((self.summary if self.pooled else self.every_step)(left, right), self.measured(left, right)):
             yield y[np.searchsorted(x, left) : np.searchsorted(x, right, "right")]
 
 

@@ -10,9 +10,11 @@ from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF, QGuiApplication, QPainter
 from PySide6.QtWidgets import QGraphicsItem, QGraphicsSimpleTextItem, QStyleOptionGraphicsItem
 
+from trainreel.engine.experiment.timeline import Timeline
 from trainreel.engine.experiment.wording import SHARES, duration_text, edit_text, metric_title
 from trainreel.gui.plots.drawing import MARGIN, Frame, Strip
-from trainreel.gui.plots.lines import EXACT, Lines, XAxis
+from trainreel.gui.plots.lines import EXACT, Lines, Points, XAxis
+from trainreel.gui.plots.spread import Spread
 from trainreel.gui.theme import theme
 
 _AXIS_WIDTH = 62
@@ -62,12 +64,14 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
 
     def __init__(self, metric: str, log: bool, labels_edits: bool) -> None:
         self.lines: list[Lines] = []
+        self.spreads: list[Spread] = []
         super().__init__(enableMenu=False, defaultPadding=0)
         self.metric = metric
         self.log = log
         self.grid: Any = None
         self._labels_edits = labels_edits
         self._pointer: float | None = None
+        self._picked: float | None = None
         self._theme = theme()
         self._edits: list[tuple[float, str, int]] = []
         self._marked: list[int] = []
@@ -83,7 +87,10 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
         (left, right), (low, high) = self.state["viewRange"]
         return Frame(left, right, low, high, max(self.width(), 1), max(self.height(), 1), self.log)
 
-    def show_lines(self, lines: list[Lines]) -> None:
+    def show_lines(self, lines: list[Lines], pools: list[list[Timeline]]) -> None:
+        for own in lines:
+            own.pooled = any(own.timeline in pool for pool in pools)
+        self.spreads = [Spread([own for own in lines if own.timeline in pool]) for pool in pools]
         self.lines, self._edits, self._marked, self._layout_for = lines, [], [0] * len(lines), None
         self.add_marks()
         self.update()
@@ -108,6 +115,10 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
                 self.repaint_between(place, place)
         self._pointer = x
 
+    def pick(self, x: float | None) -> None:
+        self._picked = x
+        self.update()
+
     def paint(self, painter: QPainter, option: QStyleOptionGraphicsItem, widget: object = None) -> None:
         frame, colours = self.frame, self._theme
         exposed = option.exposedRect.intersected(self.rect())
@@ -129,13 +140,18 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
                 painter.drawText(box, Qt.AlignmentFlag.AlignCenter, text)
         self._paint_curves(strip)  # over the marks, since a spike often comes just after an edit
         strip.mark_what_is_not_finite(QColor(colours.error))
+        if self._picked is not None:
+            strip.upright(self._picked, QColor(colours.text))
         if self._pointer is not None:
             strip.upright(self._pointer, QColor(colours.faint))
         painter.restore()
 
     def _paint_curves(self, strip: Strip) -> None:
-        colours, alone = self._theme, len(self.lines) == 1
-        runs = [(lines, colours.run_colour(lines.timeline.run.id)) for lines in self.lines]
+        colours = self._theme
+        runs = [(lines, colours.run_colour(lines.timeline.run.id)) for lines in self.lines if not lines.pooled]
+        alone = len(runs) + len(self.spreads) == 1
+        for spread in self.spreads:
+            self._paint_spread(strip, spread, alone)
         for lines, colour in runs:
             if self.metric in EXACT:
                 strip.bold_line(lines.every_step(*strip.span), colour)
@@ -149,6 +165,19 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
             strip.bold_line(lines.measured(*strip.span), measured, dots=True, dashed=not alone)
             if best := lines.best():
                 strip.star(*best, measured, QColor(colours.text))
+
+    def _paint_spread(self, strip: Strip, spread: Spread, alone: bool) -> None:
+        colour = self._theme.run_colour(spread.members[0].timeline.run.id)
+        for band, own, is_measured in (
+            (spread.trained, colour, False),
+            (spread.measured, QColor(self._theme.validation) if alone else colour, True),
+        ):
+            for member in spread.members:  # some may go on past the others' end
+                strip.thin_line(
+                    (member.measured if is_measured else member.summary)(*strip.span), self._theme.tint(own, 0.3)
+                )
+            strip.band(band.x, band.low, band.high, own)
+            strip.bold_line(Points(band.x, band.mean), own, dots=is_measured, dashed=is_measured and not alone)
 
     def _lay_out(self, frame: Frame, font: QFontMetricsF) -> None:
         ticks = [tick for _, level in self.grid.tickValues(frame.low, frame.high, frame.height) for tick in level]

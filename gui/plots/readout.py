@@ -4,20 +4,36 @@ import numpy as np
 
 from trainreel.engine.experiment.wording import duration_text, edit_text, metric_text, metric_title
 from trainreel.gui.plots.lines import EXACT, Lines
+from trainreel.gui.plots.spread import Spread
+
+
+def index_near(lines: Lines, x: float, reach: float) -> int | None:
+    """`reach` is half a pixel or so. Of the steps within it, this is the one that stands out most."""
+    places = lines.positions.x
+    if not len(places) or x > places[-1] + 8 * reach:
+        return None
+    start, stop = np.searchsorted(places, [x - reach, x + reach]).tolist()
+    series = lines.timeline.steps.metrics.get(lines.metric)
+    if stop - start > 1 and series is not None and (recorded := np.flatnonzero(series.weights[start:stop])).size:
+        values = np.nan_to_num(series.values[start:stop][recorded], nan=1e300, posinf=1e300, neginf=-1e300)
+        return int(start + recorded[np.abs(values - np.sort(values)[(len(values) - 1) // 2]).argmax()])
+    return min(range(max(start - 1, 0), min(stop + 1, len(places))), key=lambda i: abs(places[i] - x))
+
+
+def spread_readout(spread: Spread, x: float) -> str:
+    metric, parts = spread.members[0].metric, []
+    for title, band in ((metric_title(spread.members[0].metric), spread.trained), ("Validation", spread.measured)):
+        if len(band.x):
+            mean, low, high = (metric_text(metric, own[np.abs(band.x - x).argmin()]) for own in band[1:])
+            parts.append(f"{title} {mean}, from {low} to {high}")
+    return "\n".join([f"Mean of {len(spread.members)} seeds", *parts]) if parts else ""
 
 
 def readout(lines: Lines, x: float, reach: float) -> str:
-    """`reach` is half a pixel or so. Of the steps within it, the one that stands out most is named."""
-    timeline, metric, places = lines.timeline, lines.metric, lines.positions.x
-    if not len(places) or x > places[-1] + 8 * reach:
+    timeline, metric = lines.timeline, lines.metric
+    if (index := index_near(lines, x, reach)) is None:
         return ""
-    start, stop = np.searchsorted(places, [x - reach, x + reach]).tolist()
     series = timeline.steps.metrics.get(metric)
-    if stop - start > 1 and series is not None and (recorded := np.flatnonzero(series.weights[start:stop])).size:
-        values = np.nan_to_num(series.values[start:stop][recorded], nan=1e300, posinf=1e300, neginf=-1e300)
-        index = start + int(recorded[np.abs(values - np.sort(values)[(len(values) - 1) // 2]).argmax()])
-    else:
-        index = min(range(max(start - 1, 0), min(stop + 1, len(places))), key=lambda i: abs(places[i] - x))
     steps, step = timeline.steps, index + 1
     parts = [
         f"Run {timeline.run.id}, step {step:,}, epoch {steps.epoch[index]:.2f}, {duration_text(steps.seconds[index])}"

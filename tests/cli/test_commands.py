@@ -1,5 +1,6 @@
 import csv
 import json
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -21,6 +22,31 @@ def trainreel(capsys):
 
     npz()
     return call
+
+
+def test_branch_verify_and_export_as_a_recipe(trainreel):
+    def answer(*arguments, status=0):
+        return json.loads(trainreel(*arguments, "--json", status=status).out)
+
+    parent = answer("train", "data.npz", "--out", "a.reel", *QUICK, "--at", "7:optimizer.rho=.5")
+    assert answer("branch", "a.reel", "--step", 3, "--keep-edits")["weights_sha256"] == parent["weights_sha256"]
+    changed = answer("branch", "a.reel", "--run", 1, "--step", 3, "--set", "optimizer.kind=adam")
+    assert (changed["run"], changed["parent"], changed["steps"]) == (3, 1, 12)
+    assert "of run 1, from step 3" in trainreel("show", "a.reel").out
+    assert "Run 3 is verified" in trainreel("verify", "a.reel").out
+    assert answer("export", "a.reel", "run.toml")["files"] == ["run.toml"]
+    assert answer("train", "run.toml", "--out", "b.reel")["weights_sha256"] == changed["weights_sha256"]
+    Path("data.npz").rename("moved.npz")
+    assert "Set data.path" in trainreel("verify", "a.reel", status=2).err
+    assert answer("verify", "a.reel", "--set", "data.path=moved.npz")["verified"]
+    npz(**dict(zip("xy", blobs(seed=1), strict=True)))
+    assert not answer("verify", "a.reel", status=1)["verified"]
+
+
+def test_a_diverged_run_prints_the_command_that_goes_back(trainreel):
+    blow_up = ["--set", "optimizer.kind=sgd", "--at", "4:optimizer.learning_rate=1e30"]
+    printed = trainreel("train", "data.npz", "--out", "a b.reel", *QUICK, *blow_up, status=1).err
+    assert "12 steps" in trainreel(*shlex.split(printed.partition("To go back: trainreel")[2])).out
 
 
 def test_train_show_resume_and_export(trainreel):

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from driving import LEFT
 from PySide6.QtCore import Qt
 from safetensors.torch import load_file
 from samples import SMALL, blobs, hdf5, npz, prose
@@ -38,9 +37,12 @@ def test_an_example_starts_paced_and_runs_until_stopped(app):
         f"{section}.{name}" for section, names in zip(("optimizer", "training"), six, strict=True) for name in names
     ]
     assert all(app.window.form.fields[key].editor.isEnabled() for key in keys)
-    app.until(lambda: app.window.runs.list.item(0).text().endswith("%"))
+    app.until(lambda: app.window.runs.items[1].text(1).endswith("%"))
     assert not app.window.form.fields["model.hidden"].editor.isEnabled()
-    assert (app.session.live.settings.training.max_steps_per_second, app.session.live.settings.stop.max_epochs) == (
+    assert (
+        app.session.runner.live.settings.training.max_steps_per_second,
+        app.session.runner.live.settings.stop.max_epochs,
+    ) == (
         60,
         "off",
     )
@@ -215,11 +217,10 @@ def test_runs_overlay_and_selecting_one_shows_its_settings(app):
     app.type("optimizer.rho", 0.5)
     app.press("start")
     app.settle()
-    runs = app.window.runs.list
     assert len(app.window.curves.board.plots["loss"].canvas.lines) == 2
-    app.qtbot.mouseClick(runs.viewport(), LEFT, pos=runs.visualItemRect(runs.item(0)).center())
+    app.click_run(1)
     assert app.field("optimizer.rho").editor.line.text() == "0.95"
-    app.qtbot.keyClick(runs, Qt.Key.Key_Space)
+    app.qtbot.keyClick(app.window.runs.tree, Qt.Key.Key_Space)
     assert [lines.timeline.run.id for lines in app.window.curves.board.plots["loss"].canvas.lines] == [2]
 
 

@@ -60,7 +60,7 @@ def test_what_was_painted_strip_by_strip_equals_a_full_repaint(app):
     app.type("optimizer.rho", 0.5)
     app.run_on(40)
     app.press("pause")
-    app.until(lambda: app.session.activity == PAUSED)
+    app.until(lambda: app.session.runner.activity == PAUSED)
     app.qtbot.wait(400)
     for metric in ("loss", "accuracy"):
         gradual = app.pixels(metric)
@@ -68,7 +68,7 @@ def test_what_was_painted_strip_by_strip_equals_a_full_repaint(app):
         assert (np.abs(gradual - app.pixels(metric)).max(axis=2) > 60).mean() < 0.001
         for colour in (theme().run_colour(1), theme().validation):
             assert coloured(gradual, colour).sum() > 50
-    edit = app.window.curves.board.plots["accuracy"].canvas.frame.pixel_x(app.session.live.edits[0].step)
+    edit = app.window.curves.board.plots["accuracy"].canvas.frame.pixel_x(app.session.runner.live.edits[0].step)
     assert coloured(gradual, theme().faint).sum(axis=0).argmax() == pytest.approx(edit, abs=2)
 
 

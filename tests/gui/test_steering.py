@@ -7,7 +7,7 @@ from samples import npz, untimed_metrics
 from trainreel.engine import read_summary, train
 from trainreel.engine.training.events import PAUSED
 from trainreel.gui.forms.schedules import ScheduleDialog, SchedulePreview
-from trainreel.gui.session import Phase
+from trainreel.gui.runner import Phase
 
 RMSPROP = {"optimizer.kind": "rmsprop", "model.hidden": [8], "model.dropout": 0.1, "training.batch_size": 8}
 
@@ -89,7 +89,7 @@ def test_the_log_slider_sends_one_edit_when_it_is_let_go(app):
     app.qtbot.mousePress(slider, LEFT, pos=grip)
     for distance in (4, 8, 12):
         app.qtbot.mouseMove(slider, grip + QPoint(distance, 0))
-    assert not app.session.pending
+    assert not app.session.runner.pending
     app.qtbot.mouseRelease(slider, LEFT, pos=grip + QPoint(12, 0))
     app.run_on()
     [edit] = stop(app)["edits"]
@@ -99,8 +99,8 @@ def test_the_log_slider_sends_one_edit_when_it_is_let_go(app):
 def test_pause_step_and_continue_change_nothing(app):
     app.start_paced(npz(), RMSPROP)
     app.press("pause")
-    app.until(lambda: app.session.activity == PAUSED)
-    paused_at = app.session.saved_step
+    app.until(lambda: app.session.runner.activity == PAUSED)
+    paused_at = app.session.runner.saved_step
     for count in (1, 2):
         app.press("step")
         app.until(lambda count=count: app.steps == paused_at + count)
@@ -111,8 +111,8 @@ def test_pause_step_and_continue_change_nothing(app):
     app.until(lambda: "samples/s" in app.window.status.details.text())
     run = stop(app)
     app.press("step")
-    app.until(lambda: app.session.live and app.steps == run["steps"] + 1)
-    assert app.session.phase is Phase.PAUSED
+    app.until(lambda: app.session.runner.live and app.steps == run["steps"] + 1)
+    assert app.session.runner.phase is Phase.PAUSED
     run = stop(app)
     assert train(npz(), "b.reel", RMSPROP | {"stop.max_steps": run["steps"]})["weights_sha256"] == run["weights_sha256"]
 
@@ -148,7 +148,7 @@ def test_a_value_typed_just_before_new_run_counts_and_a_wrong_one_stops_it(app):
     app.drop(npz())
     app.type("stop.max_epochs", "many", then=None)
     app.press("start")
-    assert (app.session.phase, "a number" in app.field("stop.max_epochs").remark.text()) == (Phase.IDLE, True)
+    assert (app.session.runner.phase, "a number" in app.field("stop.max_epochs").remark.text()) == (Phase.IDLE, True)
     app.type("stop.max_epochs", 3, then=None)
     app.press("start")
     app.settle()

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QImage, QWheelEvent
-from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit
+from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QLineEdit
 
-from trainreel.gui.session import Phase
+from trainreel.gui.runner import Phase
 
 LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
 
@@ -28,7 +28,7 @@ class Driver:
         self.qtbot.waitUntil(lambda: bool(condition()), timeout=90_000)
 
     def settle(self):
-        self.until(lambda: self.session.phase is Phase.IDLE and not self.session.engine.busy)
+        self.until(lambda: self.session.runner.phase is Phase.IDLE and not self.session.engine.busy)
 
     def click(self, widget):
         assert widget.isEnabled()
@@ -85,7 +85,7 @@ class Driver:
 
     def run_on(self, steps=3):
         """Until what was sent has applied, and some steps have followed."""
-        self.until(lambda: self.session.live and not self.session.pending)
+        self.until(lambda: self.session.runner.live and not self.session.runner.pending)
         target = self.steps + steps
         self.until(lambda: self.steps >= target)
 
@@ -95,6 +95,26 @@ class Driver:
         line = dialog.findChild(QLineEdit, "fileNameEdit")
         line.setText(str(Path(path).resolve()))
         self.qtbot.keyClick(line, Qt.Key.Key_Return)
+
+    def dialog(self):
+        [dialog] = [one for one in self.window.findChildren(QDialog) if one.isVisible()]
+        return dialog
+
+    def fill(self, field, text):
+        field.selectAll()
+        self.qtbot.keyClicks(field, str(text))
+
+    def click_step(self, step, metric="loss", value=None):
+        """On the curves."""
+        board = self.window.curves.board
+        canvas = board.plots[metric].canvas
+        height = canvas.height() / 2 if value is None else float(canvas.frame.pixel_y(value))
+        place = board.mapFromScene(canvas.mapToScene(QPointF(float(canvas.frame.pixel_x(step)), height)))
+        self.qtbot.mouseClick(board.viewport(), LEFT, pos=place)
+
+    def click_run(self, number):
+        tree = self.window.runs.tree
+        self.qtbot.mouseClick(tree.viewport(), LEFT, pos=tree.visualItemRect(self.window.runs.items[number]).center())
 
     def wheel(self, widget, place=None):
         place = place or widget.rect().center()

@@ -3,9 +3,11 @@
 import csv
 import gzip
 import json
+import sqlite3
 import struct
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import h5py
@@ -22,6 +24,8 @@ from trainreel.engine.settings.recipe_files import recipe_for
 
 ROOT = Path(__file__).parents[2]
 SMALL = {"model.hidden": [8], "training.batch_size": 8}
+BUSY = SMALL | {"model.dropout": 0.2, "model.batch_norm": True, "optimizer.kind": "rmsprop"}
+EDITS = [(3, "optimizer.momentum", 0.5), (10, "optimizer.learning_rate", 0.01), (16, "training.shuffle", False)]
 
 
 def real(name):
@@ -72,6 +76,11 @@ def prepared(path, settings=None):
 
 def untimed_metrics(path, **which):
     return {name: values for name, values in read_metrics(path, **which).items() if name != "seconds"}
+
+
+def alter(path, statement):
+    with closing(sqlite3.connect(path)) as connection, connection:
+        connection.execute(statement)
 
 
 def command(*arguments):

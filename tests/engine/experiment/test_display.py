@@ -27,7 +27,7 @@ STEPS = Steps(1, COUNT / 10, COUNT / 4, {"loss": Series(COUNT, COUNT), "rmse": S
 def test_rows_are_weighted_means_however_the_steps_arrive(period, edits, ends, cuts):
     rows = DisplayRows(period, [Edit.read(step, "training.display_period", value) for step, value in edits])
     for count in [*sorted(cuts), 25]:
-        rows.update(STEPS.head(count))
+        rows.update(STEPS.between(0, count))
     windows = np.split(COUNT, ends[:-1])
     assert rows.ends.tolist() == ends
     assert rows.series("loss").values == pytest.approx([np.average(own, weights=own) for own in windows])

@@ -1,25 +1,20 @@
+import os
 import random
 import shutil
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
-from samples import SMALL, blobs, npz, untimed_metrics
+from samples import SMALL, alter, blobs, npz, untimed_metrics
 
-from trainreel.engine import InputError, export_weights, read_summary, resume, train
+from trainreel.engine import InputError, branch, export_weights, read_summary, resume, train
 from trainreel.engine.experiment import store
 from trainreel.engine.experiment.recorder import surplus
 from trainreel.engine.experiment.reel import Reel
 
 SHORT = SMALL | {"stop.max_steps": 12, "training.snapshot_period": 5}
+FLIPS = int(os.environ.get("TRAINREEL_TEST_FLIPS", 150))
 LONGER = {"stop.max_steps": 20}
-
-
-def alter(path, statement):
-    with closing(sqlite3.connect(path)) as connection, connection:
-        connection.execute(statement)
 
 
 def test_runs_are_added_to_one_file_and_the_newest_is_the_default():
@@ -62,7 +57,7 @@ def test_a_plan_that_cannot_be_had_is_changed_and_logged(monkeypatch):
     monkeypatch.setattr("os.cpu_count", lambda: 1)
     run = resume("a.reel", LONGER)
     assert (run["plan"]["threads"], run["plan"]["step"]) == (1, 12)
-    assert "threads 2 → 1" in run["notes"][0]["text"]
+    assert "threads was 2 and is 1" in run["notes"][0]["text"]
 
 
 def test_a_damaged_snapshot_gives_way_to_the_one_before_it():
@@ -86,14 +81,19 @@ def test_large_values_are_stored_in_parts(monkeypatch):
 
 def test_snapshots_are_thinned_evenly_to_the_budget():
     assert sorted(surplus(dict.fromkeys(range(9), 1), 6, set())) == [1, 3, 5]
-    train(npz(), "a.reel", SMALL | LONGER | {"training.snapshot_period": 1, "training.snapshot_budget_mb": 1e-6})
-    assert Reel(Path("a.reel")).saved_steps("snapshots", 1) == [0, 19, 20]
+    spoilt = [(9, "optimizer.learning_rate", 500)]
+    for period, kept in ((1, [0, 7, 19, 20]), (6, [0, 7, 18, 20])):
+        tight = {"training.snapshot_period": period, "training.snapshot_budget_mb": 1e-6}
+        run = train(npz(), "a.reel", SMALL | LONGER | tight, edits=spoilt)
+        assert (run["best_step"], Reel(Path("a.reel")).snapshot_steps(run["run"])) == (7, kept)
 
 
 @pytest.mark.parametrize(
     ("statement", "words"),
     [
         ("PRAGMA user_version = 99", "newer Trainreel, in format 99"),
+        ("DELETE FROM measurements WHERE step = 7", "not those that were written"),
+        ("DELETE FROM runs", "list of runs"),
         ("PRAGMA application_id = 7", "not a Trainreel experiment"),
         ("CREATE VIEW extra AS SELECT 1", "not those of an experiment"),
         ("UPDATE outcomes SET body = CAST(replace(body, '12', '13') AS BLOB)", "checksum"),
@@ -114,21 +114,25 @@ def test_a_file_that_is_not_ours_to_read_is_refused_and_left_alone(statement, wo
 
 
 def test_a_cut_or_corrupted_file_gives_the_right_answer_or_a_message():
-    train(npz(), "a.reel", SHORT)
+    train(npz(), "a.reel", SHORT, edits=[(3, "optimizer.rho", 0.5), (14, "optimizer.rho", 0.7)])
+    branch("a.reel", 7, {"optimizer.rho": 0.6}, keep_edits=True)
     content, chance, refusals = Path("a.reel").read_bytes(), random.Random(0), 0
 
-    def contents(path):
-        return read_summary(path), untimed_metrics(path), export_weights(path, "w.safetensors")
+    def contents(content):
+        Path("b.reel").write_bytes(content)
+        read = read_summary("b.reel"), untimed_metrics("b.reel"), export_weights("b.reel", "w.safetensors")
+        return read, resume("b.reel", {"stop.max_steps": 16})["weights_sha256"], untimed_metrics("b.reel")
 
-    expected = contents("a.reel")
+    expected = contents(content)
+    # Half of the flips hit the ends of pages, where SQLite keeps its own pointers, keys and indexes.
     used = [place for place, byte in enumerate(content) if byte]
-    for trial in range(200):
+    ends = [place for place in used if not 24 <= place % 4096 < 4040]
+    for trial in range(FLIPS):
         damaged = bytearray(content[: chance.randrange(len(content))] if trial < 20 else content)
         if trial >= 20:
-            damaged[chance.choice(used)] ^= 1 << chance.randrange(8)
-        Path("b.reel").write_bytes(damaged)
+            damaged[chance.choice(ends if trial % 2 else used)] ^= 1 << chance.randrange(8)
         try:
-            np.testing.assert_equal(contents("b.reel"), expected)
+            np.testing.assert_equal(contents(damaged), expected)
         except InputError:
             refusals += 1
-    assert 20 < refusals < 200
+    assert 20 < refusals < FLIPS

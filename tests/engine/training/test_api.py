@@ -48,11 +48,13 @@ def test_the_public_api_is_the_listed_names_and_loads_no_torch():
     assert trainreel.engine.__all__ == [
         "Extension",
         "InputError",
+        "branch",
         "export_weights",
         "read_metrics",
         "read_summary",
         "resume",
         "train",
+        "verify",
     ]
     check = "import sys, trainreel.engine; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
@@ -139,7 +141,7 @@ def test_an_extensions_edits_and_state_survive_a_failure():
     with pytest.raises(OSError, match="the extension broke"):
         train(npz(), "a.reel", SHORT | SMALL | {"training.snapshot_period": 6}, extensions=[broken := Halver(8)])
     failed = read_summary("a.reel")
-    assert (failed["stop_reason"], failed["saved_step"], broken.finished) == ("failed", 6, 1)
+    assert (failed["stop_reason"], failed["saved_step"], broken.finished) == ("failed", 7, 1)  # its best step
     assert "the extension broke" in failed["message"]
     run = resume("a.reel", extensions=[Halver()])
     assert (run["weights_sha256"], run["edits"]) == (whole["weights_sha256"], whole["edits"])

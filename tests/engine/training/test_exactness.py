@@ -12,14 +12,12 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from samples import SMALL, blobs, command, hdf5, npz, prose, run_command, untimed_metrics
+from samples import BUSY, EDITS, SMALL, blobs, command, hdf5, npz, prose, run_command, untimed_metrics
 
 from trainreel.engine import Extension, InputError, read_summary, resume, train
 from trainreel.engine.settings.optimizer import OPTIMIZERS
 from trainreel.engine.training import updater
 
-BUSY = SMALL | {"model.dropout": 0.2, "model.batch_norm": True, "optimizer.kind": "rmsprop"}
-EDITS = [(3, "optimizer.momentum", 0.5), (10, "optimizer.learning_rate", 0.01), (16, "training.shuffle", False)]
 SCHEDULES = [
     [],
     [{"kind": "exponential", "rate": 0.8}],

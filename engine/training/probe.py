@@ -18,7 +18,7 @@ _ROWS = 3  # more than one, for batch norm
 
 
 @dataclass(frozen=True)
-class Trial:
+class Probe:
     """Costs are for one row, or for one stream's window of text."""
 
     metrics: list[str]
@@ -27,7 +27,7 @@ class Trial:
     is_random: bool
 
 
-def run_trial(model: nn.Module, objective: Objective, data: Dataset, device: torch.device) -> Trial:
+def run_probe(model: nn.Module, objective: Objective, data: Dataset, device: torch.device) -> Probe:
     """Leaves the model and the generators as they were, except that lazy layers get their weights."""
     batch = Batch(*(part.to(device) for part in _sample(data)))
     watcher, metrics = _LayerWatcher(model), Metrics()
@@ -58,7 +58,7 @@ def run_trial(model: nn.Module, objective: Objective, data: Dataset, device: tor
     for buffer, before in zip(model.buffers(), buffers, strict=True):
         buffer.copy_(before)
     activations = sum(size for address, size in saved.items() if address not in own)
-    return Trial(list(metrics.collect()), watcher.products / _ROWS, activations / _ROWS, _is_random(model))
+    return Probe(list(metrics.collect()), watcher.products / _ROWS, activations / _ROWS, _is_random(model))
 
 
 def has_batch_norm(model: nn.Module) -> bool:

@@ -1,0 +1,50 @@
+"""Where to go back to when a run has diverged, and with what learning rate."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from trainreel.engine.experiment.records import Run
+from trainreel.engine.experiment.steps import Steps
+
+RATE = "optimizer.learning_rate"
+
+_CALM_STEPS = 20
+_MARGIN_STEPS = 50
+_WORSE = 2.0
+_CUT = 10
+
+
+@dataclass(frozen=True)
+class Recovery:
+    step: int
+    learning_rate: float
+
+
+def recovery(run: Run, steps: Steps) -> Recovery | None:
+    """None if the run has not diverged, or has no learning rate to lower."""
+    rates = steps.metrics.get("learning_rate")
+    if run.outcome.stop_reason != "diverged" or rates is None or not rates.weights[-1]:
+        return None
+    onset = _last_calm_step(steps)
+    step = max(onset - _MARGIN_STEPS, 0)
+    # If an edit set it off, all was well until then.
+    culprits = [edit.step for edit in run.edits if step <= edit.step <= onset and edit.setting.startswith("optimizer.")]
+    step = min(culprits, default=step)
+    before = run.settings_at(step - 1)
+    if (default := before.method.defaults.get("learning_rate")) is None:
+        return None
+    # A rate that has never worked is no guide, so the optimizer's default stands in for it.
+    proven = rates.values[step - 1] if step else min(default, before[RATE])
+    return Recovery(step, float(f"{min(rates.values[-1] / _CUT, proven):.3g}"))
+
+
+def _last_calm_step(steps: Steps) -> int:
+    """The last whose loss was near the lowest level that the run had held until then."""
+    losses = np.nan_to_num(steps.metrics["loss"].values, nan=np.inf, posinf=np.inf)
+    whole = losses[: len(losses) - len(losses) % _CALM_STEPS].reshape(-1, _CALM_STEPS)
+    levels = np.minimum.accumulate(np.concatenate([losses[:1], np.sort(whole, axis=1)[:, _CALM_STEPS // 2]]))
+    level = levels[np.arange(len(losses)) // _CALM_STEPS]
+    with np.errstate(invalid="ignore"):
+        calm = np.flatnonzero(np.isfinite(losses) & (losses <= level + _WORSE * np.abs(level)))
+    return min(int(calm[-1]) + 1, len(losses) - 1) if len(calm) else 0

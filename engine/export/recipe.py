@@ -1,0 +1,23 @@
+"""A run as a recipe: its settings, its edits, its plan and its last step."""
+
+from pathlib import Path
+
+from trainreel.engine.experiment.records import Run
+from trainreel.engine.export.destination import Written, refuse_own_data
+from trainreel.engine.models.code import has_changed
+from trainreel.engine.settings.recipe_files import save_recipe
+
+
+def export_recipe(run: Run, out: Path) -> Written:
+    refuse_own_data(out, run)
+    steps = run.outcome.steps if run.outcome.stop_reason == "diverged" else run.outcome.saved_step
+    recipe, header = run.as_recipe(steps), run.header
+    save_recipe(recipe, out)
+    warnings = [
+        f"The run's plan changed at step {plan.step:,}, which a recipe cannot follow." for plan in header.plans[1:2]
+    ]
+    if header.code and has_changed(header.code, str(recipe.model.source)):
+        warnings.append("The model's file has changed since the run began, and the recipe uses it as it is now.")
+    promise = "Its weights may differ." if warnings else "It trains the same weights."
+    wrote = f"Wrote run {run.id} to {out.name}, with its edits, its plan and its last step, {steps:,}."
+    return Written(run.id, out, " ".join([wrote, *warnings, promise]), tuple(warnings))

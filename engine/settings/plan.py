@@ -1,0 +1,50 @@
+"""A run's plan: what `auto` chose, and whatever else the exact weights depend on."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from trainreel.engine.settings.declare import Count, Section, Whole
+from trainreel.engine.settings.sections import Device
+
+_NAMES = {
+    "device": "the device",
+    "processor": "the processor",
+    "threads": "the number of threads",
+    "window_rows": "the streamed window",
+    "compiled": "compilation",
+    "ranks": "the number of ranks",
+    "torch": "PyTorch",
+    "trainreel": "Trainreel",
+}
+
+
+class Plan(Section):
+    step: Whole = 0
+    """From which it holds."""
+    device: Device
+    processor: str
+    """A GPU's name, or the CPU instructions that PyTorch uses."""
+    threads: Annotated[Count, Field(le=1024)]
+    batch_size: Count
+    window_rows: Count | None = None
+    """The rows in a streamed window; None when the data is resident."""
+    compiled: bool = False
+    ranks: Count = 1
+    torch: str
+    trainreel: str
+    data: str
+    """The data's fingerprint."""
+    code: str | None = None
+    """The hash of the user's model file."""
+
+    def differences(self, later: "Plan") -> list[str]:
+        """In words, whatever keeps a run under `later` from giving this plan's weights."""
+        changed = [(title, getattr(self, name), getattr(later, name)) for name, title in _NAMES.items()]
+        phrases = [f"{title} was {_word(old)} and is {_word(new)}" for title, old, new in changed if old != new]
+        others = [name for name in ("data", "code") if getattr(self, name) != getattr(later, name)]
+        return [*(f"the {name} is not the same" for name in others), *phrases]
+
+
+def _word(value: object) -> str:
+    return "on" if value is True else str(value or "off")

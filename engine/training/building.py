@@ -1,0 +1,126 @@
+"""A rig for a new run or for a stored one: its code, its data and its plan."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from trainreel.engine.data.dataset import ArrayData, Dataset
+from trainreel.engine.data.opening import OpenedData, open_data
+from trainreel.engine.data.source import Watch
+from trainreel.engine.errors import Cancelled, DataChanged, DataMoved, InputError, listing
+from trainreel.engine.experiment.records import Code, Header, Run
+from trainreel.engine.models import trust
+from trainreel.engine.models.code import gather, running
+from trainreel.engine.settings.catalog import PATH_KEYS, find_setting
+from trainreel.engine.settings.plan import Plan
+from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.settings.recipe_files import anchored, data_paths
+from trainreel.engine.training.assembly import assemble
+from trainreel.engine.training.controls import Controls
+from trainreel.engine.training.devices import training_thread
+from trainreel.engine.training.events import Activity, Report
+from trainreel.engine.training.own import OwnObjects
+from trainreel.engine.training.planning import first_device
+from trainreel.engine.training.rig import Rig
+
+
+@dataclass(frozen=True)
+class Builder:
+    """A rig holds this thread's torch state until its `cleanup` closes."""
+
+    controls: Controls
+    report: Report
+    own: OwnObjects = field(default_factory=OwnObjects)
+    trust_code: bool = False
+    prepare: Callable[[OpenedData, Watch], Dataset] = OpenedData.prepare
+
+    def new_rig(self, recipe: Recipe, repeat: str | None, cleanup: ExitStack) -> Rig:
+        device = first_device(recipe)
+        code = gather(str(recipe.model.source)) if recipe.model.is_code else None
+        own = self._enter(recipe, device, code, recipe.model.source, cleanup)
+        data = self._data(recipe, own)
+        recipe = recipe.completed(data.report.preprocessing.task)
+        recipe.check()
+        parts = assemble(recipe, data, own, device, None, self.watch, cleanup)
+        header = Header(
+            recipe=recipe.model_copy(update={"plan": None}),
+            data=data.report,
+            model=parts.model,
+            code=code,
+            plans=(parts.plan.model_copy(update={"code": code and code.sha256}),),
+            given=self.own.names(),
+            started=now(),
+            repeat=repeat,
+        )
+        return Rig(parts, header, self.own.extensions, self.controls)
+
+    def stored_rig(self, run: Run, plan: Plan, cleanup: ExitStack) -> Rig:
+        """Still to be restored from a snapshot. `plan` is one that can be had here."""
+        if self.own.names() != run.header.given:
+            needed, got = (listing(names) or "none" for names in (run.header.given, self.own.names()))
+            raise InputError(
+                f"Run {run.id} needs the objects that it was trained with ({needed}), and got {got}. "
+                "Use trainreel.engine from Python, with the same objects."
+            )
+        recipe, device = run.header.recipe.model_copy(update={"edits": run.edits}), torch.device(plan.device)
+        recipe.check()
+        own = self._enter(recipe, device, run.header.code, None, cleanup)
+        parts = assemble(recipe, self._same_data(recipe, own, run), own, device, plan, self.watch, cleanup)
+        return Rig(parts, run.header, self.own.extensions, self.controls)
+
+    def watch(self, job: str, share: float) -> None:
+        if self.controls.stops:
+            raise Cancelled
+        self.report(Activity(job, share))
+
+    def _data(self, recipe: Recipe, own: OwnObjects) -> Dataset:
+        # A user's module must work on the user's tensors afterwards, so they are not scaled unasked.
+        verbatim = (
+            (own.model is not None or own.module is not None)
+            and own.data is not None
+            and recipe.data.scale in ("auto", "none")
+        )
+        data = self.prepare(open_data(recipe, own.data, verbatim=verbatim), self.watch)
+        self.watch("Building the model", 0)
+        return data
+
+    def _same_data(self, recipe: Recipe, own: OwnObjects, run: Run) -> Dataset:
+        for key, location in data_paths(recipe).items():
+            if not Path(location).exists():
+                raise DataMoved(key, location)
+        stored = run.header.data
+        data = self._data(recipe.changed({"data.companions": stored.companions}), own)
+        if (data.report.fingerprint, data.report.rows) != (stored.fingerprint, stored.rows):
+            raise DataChanged(run.id)
+        if not isinstance(data, ArrayData):
+            return data
+        return ArrayData(
+            stored, {name: replace(split, preprocessing=stored.preprocessing) for name, split in data.splits.items()}
+        )
+
+    def _enter(
+        self, recipe: Recipe, device: torch.device, code: Code | None, source: str | None, cleanup: ExitStack
+    ) -> OwnObjects:
+        """Sets this thread up for the run, and runs its code. `source` is where that was just read, if it was."""
+        cleanup.enter_context(training_thread(device, recipe.training.seed))
+        if code is None:
+            return self.own
+        trust.require(code, source, agreed=self.trust_code)
+        module = cleanup.enter_context(running(code, str(recipe.model.source)))
+        return self.own.with_code(module, needs_data=recipe.data.path is None)
+
+
+def relocated(run: Run, changes: Mapping[str, Any]) -> tuple[Run, dict[str, Any]]:
+    """The run with its data where `changes` say that it has moved to, and the other changes."""
+    places = {key: value for key, value in changes.items() if key != "schedules" and find_setting(key).key in PATH_KEYS}
+    header = run.header.model_copy(update={"recipe": anchored(run.header.recipe.changed(places), Path.cwd())})
+    return replace(run, header=header), {key: value for key, value in changes.items() if key not in places}
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

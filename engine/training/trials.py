@@ -1,0 +1,102 @@
+"""An edit tried against a control: two branches from one state, on the same batches and dropout masks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from scipy.special import stdtrit
+
+from trainreel.engine.data.source import Values
+from trainreel.engine.errors import Cancelled, InputError
+from trainreel.engine.experiment.records import Note, Run
+from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.experiment.wording import edit_text
+from trainreel.engine.settings.recipe import Edit
+from trainreel.engine.training.branching import as_branch
+from trainreel.engine.training.building import relocated
+from trainreel.engine.training.fork import Fork
+from trainreel.engine.training.launch import Launcher
+from trainreel.engine.training.live import LiveRun
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Changed minus control, with its 95% interval over the validation rows."""
+
+    mean: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Trial:
+    control: Run
+    changed: Run
+    difference: Difference | None
+    """None if either branch did not reach the end."""
+    message: str
+
+
+def try_edit(
+    launcher: Launcher, path: Path, number: int, fork: Fork, train: Callable[[LiveRun], Run] = LiveRun.train
+) -> Trial:
+    """`fork` is the changed branch, with its `steps`. The result is also noted in that run."""
+    parent, changes = relocated(Reel(path).run(number), fork.changes)
+    places = {key: value for key, value in fork.changes.items() if key not in changes}
+    edits = _checked(parent, replace(fork, changes=changes))
+    with launcher.branch(path, number, Fork(fork.step, places, steps=fork.steps, name="control")) as live:
+        control, before = train(live), _last_losses(live)
+        path = live.recorder.path  # it may have been saved under another name meanwhile
+    if launcher.controls.stops:
+        raise Cancelled
+    name = ", ".join(map(edit_text, edits)) or "no change"
+    with launcher.branch(path, number, Fork(fork.step, fork.changes, steps=fork.steps, name=name)) as live:
+        changed, after = train(live), _last_losses(live)
+        difference = paired_difference(after[0] - before[0], before[1]) if before and after else None
+        message = _in_words(control, changed, name, fork, difference)
+        live.recorder.add(Note(step=changed.outcome.steps, text=message))
+        live.recorder.flush()
+        return Trial(control, Reel(live.recorder.path).run(changed.id), difference, message)
+
+
+def paired_difference(differences: Values, weights: Values) -> Difference:
+    """Student's interval for a mean. A row's weight is 1, or for text the tokens in a window."""
+    count, mean = len(differences), float(np.average(differences, weights=weights))
+    spread = np.sqrt(np.sum((weights * (differences - mean)) ** 2) * count / (count - 1)) / np.sum(weights)
+    half = float(stdtrit(count - 1, 0.975) * spread)
+    return Difference(mean, mean - half, mean + half)
+
+
+def _checked(parent: Run, fork: Fork) -> list[Edit]:
+    if parent.header.data.rows["validation"] < 2:
+        raise InputError("A trial compares validation losses, and this run has too few rows for that. Branch instead.")
+    edits = [Edit.read(fork.step, key, value, branching=True) for key, value in fork.changes.items()]
+    for edit in edits:
+        if not edit.setting.startswith("optimizer."):
+            raise InputError(f"A trial keeps the batches the same, so it cannot change {edit.setting}. Branch instead.")
+    branch = as_branch(parent, fork)
+    branch.header.recipe.model_copy(update={"edits": branch.edits}).check()
+    return edits
+
+
+def _last_losses(live: LiveRun) -> tuple[Values, Values] | None:
+    """Of each validation row, with the last weights, if the run got to its end."""
+    state, rig = live.last_saved(), live.rig
+    if state["updater"]["step"] != rig.header.until or live.error is not None:
+        return None
+    rig.trainer.updater.model.load_state_dict(state["updater"]["weights"])
+    return rig.parts.evaluator.row_losses("validation", rig.watch)
+
+
+def _in_words(control: Run, changed: Run, name: str, fork: Fork, difference: Difference | None) -> str:
+    if difference is None:
+        short = changed if changed.outcome.saved_step != changed.header.until else control
+        return f"The trial has no result, since run {short.id} did not finish. {short.outcome.message}"
+    low, high = difference.low, difference.high
+    reading = "lower" if high < 0 else "higher" if low > 0 else "not clearly different"
+    return (
+        f"After {fork.steps:,} steps with {name}, the validation loss is {reading}: run {changed.id} minus its "
+        f"control, run {control.id}, is {difference.mean:+.3g} (95% interval {low:+.3g} to {high:+.3g}). "
+        "Short trials favour low rates."
+    )

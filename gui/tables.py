@@ -1,0 +1,75 @@
+"""A read-only table that sorts by value, not by text."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem
+
+from trainreel.gui.widgets import named, tooltip
+
+_WIDEST = 260
+
+
+class Cell(NamedTuple):
+    text: str
+    number: float | None = None
+
+
+class Row(QTreeWidgetItem):
+    def __init__(self, key: int, cells: Sequence[Cell]) -> None:
+        super().__init__([cell.text for cell in cells])
+        self.key = key
+        self._cells = cells
+        for column, cell in enumerate(cells):
+            self.setToolTip(column, tooltip(cell.text) if len(cell.text) > 24 else "")
+
+    def __lt__(self, other: QTreeWidgetItem) -> bool:
+        assert isinstance(other, Row)
+        column = self.treeWidget().sortColumn()
+        return _order(self._cells[column]) < _order(other._cells[column])
+
+
+class Table(QTreeWidget):
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.setRootIsDecorated(False)
+        self.setUniformRowHeights(True)
+        self.setAlternatingRowColors(True)
+        self.setSortingEnabled(True)
+        named(self, name)
+        self.rows: dict[int, Row] = {}
+        self._heads: Sequence[str] = ()
+        self.header().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+
+    def fill(self, heads: Sequence[str], rows: dict[int, list[Cell]], current: int | None = None) -> None:
+        """The sorting and the scrolling stay, as long as the columns do."""
+        scrolled = self.verticalScrollBar().value()
+        self.blockSignals(True)
+        self.clear()
+        if heads != self._heads:
+            self._heads = heads
+            self.header().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+            self.setColumnCount(len(heads))
+            self.setHeaderLabels(list(heads))
+        self.rows = {key: Row(key, cells) for key, cells in rows.items()}
+        for column in range(len(heads)):
+            if any(cells[column].number is not None for cells in rows.values()):
+                for item in (self.headerItem(), *self.rows.values()):
+                    item.setTextAlignment(column, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.addTopLevelItems(list(self.rows.values()))
+        self.header().setStretchLastSection(False)
+        for column in range(len(heads)):
+            self.resizeColumnToContents(column)
+            self.setColumnWidth(column, min(self.columnWidth(column) + 8, _WIDEST))
+        if current in self.rows:
+            self.setCurrentItem(self.rows[current])
+        self.blockSignals(False)
+        self.verticalScrollBar().setValue(scrolled)
+
+
+def _order(cell: Cell) -> tuple[bool, float, str]:
+    """Numbers come before text, and NaN counts as the largest."""
+    number = math.inf if cell.number is None or math.isnan(cell.number) else cell.number
+    return cell.number is None, number, cell.text.casefold()
