@@ -53,13 +53,13 @@ class _Question(QDialog):
         self.warning.hide()
         buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
         self.go = buttons.addButton(verb, QDialogButtonBox.ButtonRole.AcceptRole)
-        self.go.setDefault(True)
         column = QVBoxLayout(self)
         column.setSpacing(10)
         column.addWidget(label(explanation, faint=True, wrap=True))
         column.addLayout(self.rows)
         column.addWidget(self.warning)
         column.addWidget(buttons)
+        self.go.setDefault(True)
         buttons.accepted.connect(self._try)
         buttons.rejected.connect(self.reject)
 
@@ -116,7 +116,8 @@ class BranchDialog(_Question):
         self.method.setCurrentIndex(self.method.findData(self._settings().optimizer.kind))
         later = [f"{edit_text(edit)} at {edit.step:,}" for edit in self._edits() if edit.step >= self.step.value()]
         self.keep.setEnabled(bool(later))
-        self.later.setText(listing(later, most=_LISTED_EDITS) or "There are none.")
+        self.later.setText(listing(later, most=_LISTED_EDITS))
+        self.rows.setRowVisible(self.later, bool(later))
         self._show_method()
 
     def _show_method(self) -> None:

@@ -179,8 +179,12 @@ class Runner(QObject):
         if (way_back := recovery(run, timeline.steps)) is None:
             return None
         offer = f"Go back to step {way_back.step:,} with a rate of {way_back.learning_rate:g}"
-        fork = Fork(way_back.step, {RATE: way_back.learning_rate})
-        return Message(run.outcome.message, True, (offer, partial(self.branch, run.id, fork)))
+
+        def go_back() -> None:
+            self._session.set_shown(run.id, False)  # its blow-up would flatten every other curve
+            self.branch(run.id, Fork(way_back.step, {RATE: way_back.learning_rate}))
+
+        return Message(run.outcome.message, True, (offer, go_back))
 
     def _path(self) -> Path:
         session = self._session

@@ -19,7 +19,7 @@ class Cell(NamedTuple):
 
 class Row(QTreeWidgetItem):
     def __init__(self, key: int, cells: Sequence[Cell]) -> None:
-        super().__init__([cell.text for cell in cells])
+        super().__init__([f" {cell.text} " for cell in cells])
         self.key = key
         self._cells = cells
         for column, cell in enumerate(cells):
@@ -41,7 +41,7 @@ class Table(QTreeWidget):
         named(self, name)
         self.rows: dict[int, Row] = {}
         self._heads: Sequence[str] = ()
-        self.header().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+        self.header().setSortIndicator(0, Qt.SortOrder.AscendingOrder)
 
     def fill(self, heads: Sequence[str], rows: dict[int, list[Cell]], current: int | None = None) -> None:
         """The sorting and the scrolling stay, as long as the columns do."""
@@ -50,11 +50,11 @@ class Table(QTreeWidget):
         self.clear()
         if heads != self._heads:
             self._heads = heads
-            self.header().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+            self.header().setSortIndicator(0, Qt.SortOrder.AscendingOrder)
             self.setColumnCount(len(heads))
-            self.setHeaderLabels(list(heads))
+            self.setHeaderLabels([f" {head} " for head in heads])
         self.rows = {key: Row(key, cells) for key, cells in rows.items()}
-        for column in range(len(heads)):
+        for column in range(1, len(heads)):
             if any(cells[column].number is not None for cells in rows.values()):
                 for item in (self.headerItem(), *self.rows.values()):
                     item.setTextAlignment(column, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
@@ -62,7 +62,7 @@ class Table(QTreeWidget):
         self.header().setStretchLastSection(False)
         for column in range(len(heads)):
             self.resizeColumnToContents(column)
-            self.setColumnWidth(column, min(self.columnWidth(column) + 8, _WIDEST))
+            self.setColumnWidth(column, min(self.columnWidth(column), _WIDEST))
         if current in self.rows:
             self.setCurrentItem(self.rows[current])
         self.blockSignals(False)

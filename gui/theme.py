@@ -26,6 +26,10 @@ class Theme:
     def run_colour(self, run: int) -> QColor:
         return QColor(self.runs[(run - 1) % len(self.runs)])
 
+    def validation_beside(self, training: QColor) -> QColor:
+        """For a run that is shown alone. It is another colour if the run's own is too near."""
+        return QColor(self.runs[0] if abs(training.hue() - QColor(self.validation).hue()) < 30 else self.validation)
+
     def tint(self, colour: QColor | str, strength: float) -> QColor:
         """The colour thinned with the background. It stays opaque, which paints much faster."""
         full, base = QColor(colour), QColor(self.base)

@@ -109,7 +109,7 @@ class TrainingSettings(Section):
         "30 s", "Snapshot every", "How often all state is saved: the most that a crash can cost.", live=True
     )
     snapshot_budget_mb: Positive = setting(
-        256.0, "Snapshots (MB)", "Disk for a run's snapshots. The first and the last two always stay."
+        256.0, "Snapshots (MB)", "Disk for a run's snapshots. The first, the best and the last two always stay."
     )
     last_batch: LastBatch = setting(
         "keep", "Last batch", "An epoch's short last batch is kept, filled from the next epoch, or dropped."

@@ -57,7 +57,7 @@ class Trainer:
         self._report = report
         self._log = log
         self._pace = Pace()
-        self._paused = self._stopped = False
+        self._paused = self._stopped = self._past_a_limit = False
         self._single_steps = 0
         self._configured: Settings | None = None
         self._recorded: set[str] = set()
@@ -130,8 +130,10 @@ class Trainer:
             for command in self._controls.received(nap):
                 self._obey(command, keeper)
             self._controls.between_blocks()
-            if self.updater.step >= (until or 0) and (ending := self.limit_met()):
-                return ending
+            if ending := self.limit_met():
+                self._past_a_limit |= self.updater.step < (until or 0)
+                if not self._past_a_limit:
+                    return ending
             if self._stopped or self._controls.stops or self.updater.step == until:
                 return Ending("stopped", f"The run was stopped at step {self.updater.step:,}.")
             if (allowed := self._allowed_steps()) >= 1:

@@ -86,7 +86,7 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             self._built_for = layout
             self._build(metrics)
         self._legend.describe(timelines, pools)
-        self._positions = [Positions(timeline, look.axis) for timeline in timelines]
+        self._positions = [Positions(timeline, look.axis, _shared(timeline, timelines)) for timeline in timelines]
         for name, plot in self.plots.items():
             plot.canvas.show_lines([Lines(positions, name, look.smoothing) for positions in self._positions], pools)
             frame, held = before.get(name, (None, False))
@@ -223,7 +223,9 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         x, reach = float(frame.value_x(point.x())), _CLICK_PIXELS * (frame.right - frame.left) / frame.width
         choices = []
         for lines in under.lines:
-            if (index := index_near(lines, x, reach)) is not None:
+            if (index := index_near(lines, x, reach)) is not None and (
+                index >= lines.positions.shared or lines.timeline is self._selected
+            ):
                 curves = [lines.every_step(x - reach, x + reach), lines.summary(x, x), lines.measured(x, x)]
                 heights = frame.pixel_y(np.concatenate([curve.y for curve in curves]))
                 distance = np.nanmin(np.abs(heights - point.y()), initial=frame.height)
@@ -241,7 +243,11 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             frame = under.frame
             x, reach = float(frame.value_x(under.mapFromScene(place).x())), (frame.right - frame.left) / frame.width
             texts = [spread_readout(spread, x) for spread in under.spreads]
-            texts += [readout(lines, x, reach) for lines in under.lines if not lines.pooled]
+            texts += [
+                readout(lines, x, reach)
+                for lines in under.lines
+                if not lines.pooled and not lines.positions.is_shared(x)
+            ]
             text = "\n\n".join([text for text in texts if text][-_READOUT_RUNS:])
         for canvas in canvases:
             canvas.point_at(x if text else None)
@@ -252,3 +258,9 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             point, size = self.mapFromScene(place), self.readout.size()
             left = point.x() + 16 if point.x() + 16 + size.width() < self.width() else point.x() - 16 - size.width()
             self.readout.move(max(left, 0), max(min(point.y() + 12, self.height() - size.height()), 0))
+
+
+def _shared(timeline: Timeline, shown: list[Timeline]) -> int:
+    origin = timeline.run.header.origin
+    parent = next((one for one in shown if origin and one.run.id == origin.run), None)
+    return min(origin.step, len(parent.steps)) if origin and parent else 0

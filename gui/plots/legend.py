@@ -2,6 +2,7 @@
 
 import pyqtgraph as pg
 from PySide6.QtCore import QSizeF, Qt
+from PySide6.QtGui import QColor
 
 from trainreel.engine.experiment.timeline import Timeline
 from trainreel.gui.theme import theme
@@ -32,7 +33,7 @@ def _entries(timelines: list[Timeline], pools: list[list[Timeline]]) -> str:
         names[pool[0].run.id] = f"mean&nbsp;of&nbsp;{len(pool)}&nbsp;seeds"
     colours, alone = theme(), len(names) == 1
     own = colours.run_colour(timelines[0].run.id).name() if alone else colours.faint
-    measured = colours.validation if alone else own
+    measured = colours.validation_beside(QColor(own)).name() if alone else own
     runs = [] if alone and not pools else list(names)[-_NAMED_RUNS:]
     entries = [
         *((colours.run_colour(run).name(), "■", names[run]) for run in runs),

@@ -26,8 +26,10 @@ class Points(NamedTuple):
 class Positions:
     """Where a run's steps lie on the x axis."""
 
-    def __init__(self, timeline: Timeline, axis: XAxis) -> None:
+    def __init__(self, timeline: Timeline, axis: XAxis, shared: int = 0) -> None:
         self.timeline = timeline
+        self.shared = shared
+        """The first steps, which are left to the parent to draw."""
         self.axis = axis
         self._numbers = Column()
 
@@ -39,6 +41,9 @@ class Positions:
         if (known := len(self._numbers.values)) < len(steps):
             self._numbers.put(known, np.arange(known, len(steps)) + 1.0)
         return self._numbers.values
+
+    def is_shared(self, x: float) -> bool:
+        return self.shared > 0 and x < self.of(self.shared)
 
     def of(self, step: int) -> float:
         x = self.x

@@ -100,7 +100,8 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
         for index, own in enumerate(self.lines):
             for edit in own.timeline.edits[self._marked[index] :]:
                 if edit.step <= len(own.timeline.steps):
-                    insort(self._edits, (own.positions.of(edit.step), edit_text(edit), own.timeline.run.id))
+                    if edit.step >= own.positions.shared:
+                        insort(self._edits, (own.positions.of(edit.step), edit_text(edit), own.timeline.run.id))
                     self._marked[index] += 1
                     self._layout_for = None
                     self.update()
@@ -152,25 +153,29 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
         alone = len(runs) + len(self.spreads) == 1
         for spread in self.spreads:
             self._paint_spread(strip, spread, alone)
-        for lines, colour in runs:
+        left, right = strip.span
+        own = [
+            (lines, colour, (max(left, lines.positions.of(lines.positions.shared)), right))
+            for lines, colour in runs
+            if not lines.positions.is_shared(right)
+        ]
+        for lines, colour, span in own:
             if self.metric in EXACT:
-                strip.bold_line(lines.every_step(*strip.span), colour)
+                strip.bold_line(lines.every_step(*span), colour)
             else:
-                strip.thin_line(
-                    lines.every_step(*strip.span), colours.tint(colour, 0.9 if lines.has_few_means else 0.4)
-                )
-        for lines, colour in runs:
-            strip.bold_line(lines.bold(*strip.span), colour)
-            measured = QColor(colours.validation) if alone else colour
-            strip.bold_line(lines.measured(*strip.span), measured, dots=True, dashed=not alone)
-            if best := lines.best():
+                strip.thin_line(lines.every_step(*span), colours.tint(colour, 0.9 if lines.has_few_means else 0.4))
+        for lines, colour, span in own:
+            strip.bold_line(lines.bold(*span), colour)
+            measured = colours.validation_beside(colour) if alone else colour
+            strip.bold_line(lines.measured(*span), measured, dots=True, dashed=not alone)
+            if (best := lines.best()) and not lines.positions.is_shared(best[0]):
                 strip.star(*best, measured, QColor(colours.text))
 
     def _paint_spread(self, strip: Strip, spread: Spread, alone: bool) -> None:
         colour = self._theme.run_colour(spread.members[0].timeline.run.id)
         for band, own, is_measured in (
             (spread.trained, colour, False),
-            (spread.measured, QColor(self._theme.validation) if alone else colour, True),
+            (spread.measured, self._theme.validation_beside(colour) if alone else colour, True),
         ):
             for member in spread.members:  # some may go on past the others' end
                 strip.thin_line(

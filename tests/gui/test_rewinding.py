@@ -145,11 +145,11 @@ def test_runs_are_named_compared_sorted_and_deleted(app):
     app.window.tabs.setCurrentWidget(app.window.compare)
     table = app.window.compare.table
     app.until(lambda: table.topLevelItemCount() == 3)
-    heads = [table.headerItem().text(column) for column in range(table.columnCount())]
+    heads = [table.headerItem().text(column).strip() for column in range(table.columnCount())]
     assert heads == ["Run", "Name", "Steps", "Val. loss", "Val. accuracy", "Ended by", "Learning rate", "Edits"]
     place = QPoint(table.header().sectionViewportPosition(6) + 20, 8)
     app.qtbot.mouseClick(table.header().viewport(), Qt.MouseButton.LeftButton, pos=place)
-    assert [table.topLevelItem(row).text(6) for row in range(3)] == ["0.001", "9", "10"]
+    assert [table.topLevelItem(row).text(6).strip() for row in range(3)] == ["0.001", "9", "10"]
     app.press("delete")
     app.click(next(button for button in app.dialog().buttons() if button.text() == "Delete"))
     app.settle()
