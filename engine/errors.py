@@ -31,6 +31,10 @@ class CheckFailed(Exception):
     """The input was sound, but a check of the result did not hold."""
 
 
+class NotCompiled(Exception):
+    """Why a step has to run eagerly, as a phrase."""
+
+
 class Cancelled(Exception):
     """The user stopped a long job before it had finished."""
 
@@ -58,13 +62,18 @@ def shape_text(shape: Iterable[int]) -> str:
     return "×".join(map(str, shape)) or "1"
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch's CPU allocator raises a plain RuntimeError, so only the text tells."""
+    return isinstance(error, MemoryError) or any(
+        words in str(error) for words in ("out of memory", "can't allocate memory")
+    )
+
+
 def explain(error: BaseException) -> str:
     """One message for any error, expected or not."""
     if isinstance(error, InputError | CheckFailed):
         return str(error)
-    # torch's CPU allocator raises a plain RuntimeError, so only the text tells.
-    exhausted = any(words in str(error) for words in ("out of memory", "can't allocate memory"))
-    if exhausted or isinstance(error, MemoryError):
+    if is_out_of_memory(error):
         return "Memory ran out. Lower training.batch_size or data.memory_mb, or use a smaller model."
     return f"{type(error).__name__}: {error}{users_line(error)}"
 

@@ -86,6 +86,9 @@ def preview(engine: EngineThread, recipe: Recipe, outdated: Event) -> Preview:
 def load(path: Path) -> Loaded:
     reel = Reel(path)
     timelines = [Timeline(reel.run(number), reel.history(number)) for number in reel.run_ids()]
+    for timeline in timelines:
+        for metric in timeline.steps.metrics.keys() - {"gradient_norm"}:  # here, so that the first frame is quick
+            timeline.envelope(metric)
     return Loaded(timelines, reel.draft(), reel.abandoned())
 
 

@@ -18,8 +18,7 @@ from PySide6.QtWidgets import (
 )
 from shiboken6 import isValid
 
-from trainreel.engine.errors import InputError, listing
-from trainreel.engine.experiment.records import Label
+from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.recovery import RATE
 from trainreel.engine.experiment.timeline import Timeline
 from trainreel.engine.experiment.wording import edit_text
@@ -29,6 +28,7 @@ from trainreel.engine.settings.recipe import DEFAULT_EPOCHS, Edit, Recipe
 from trainreel.engine.settings.values import spell
 from trainreel.engine.training.fork import Fork
 from trainreel.gui import jobs
+from trainreel.gui.runner import Phase
 from trainreel.gui.session import Session
 from trainreel.gui.theme import theme
 from trainreel.gui.widgets import label, whole_number
@@ -90,7 +90,7 @@ class BranchDialog(_Question):
         for kind, method in OPTIMIZERS.items():
             self.method.addItem(method.title, kind)
         self.rate, self.batch_size = QLineEdit(), QLineEdit()
-        self.keep, self.later = QCheckBox("Keep the later edits"), label(faint=True, wrap=True)
+        self.keep, self.later = QCheckBox("Keep the later edits"), label(faint=True)
         self.paused = QCheckBox("Start paused, to change other settings first")
         fields = {"Step": self.step, "Method": self.method, "Learning rate": self.rate, "Batch size": self.batch_size}
         for title, field in fields.items():
@@ -100,6 +100,8 @@ class BranchDialog(_Question):
         self.step.valueChanged.connect(self._show_step)
         self.method.activated.connect(self._show_method)
         self._show_step()
+        self.step.selectAll()
+        (self.step if session.picked_step is None else self.rate).setFocus()
         session.engine.submit(
             partial(jobs.inexactness, run.header.plans), self._caution, session.complain, beside_training=True
         )
@@ -116,7 +118,8 @@ class BranchDialog(_Question):
         self.method.setCurrentIndex(self.method.findData(self._settings().optimizer.kind))
         later = [f"{edit_text(edit)} at {edit.step:,}" for edit in self._edits() if edit.step >= self.step.value()]
         self.keep.setEnabled(bool(later))
-        self.later.setText(listing(later, most=_LISTED_EDITS))
+        more = [f"and {len(later) - _LISTED_EDITS:,} more"] if later[_LISTED_EDITS:] else []
+        self.later.setText("\n".join(later[:_LISTED_EDITS] + more))
         self.rows.setRowVisible(self.later, bool(later))
         self._show_method()
 
@@ -165,6 +168,9 @@ class TrialDialog(_Question):
             self.rows.addRow(title, field)
         self.setting.activated.connect(self._suggest)
         self._suggest()
+        if session.runner.phase is Phase.TRAINING:  # so that "now" holds still
+            session.runner.pause()
+            self.rejected.connect(session.runner.unpause)
 
     def _present(self, key: str) -> Any:
         scheduled = self._timeline.steps.metrics.get(key.partition(".")[2])
@@ -198,6 +204,8 @@ class RepeatDialog(_Question):
         self.epochs = QLineEdit(spell(DEFAULT_EPOCHS if is_endless else stop.max_epochs))
         self.rows.addRow(f"Seeds, from {self._recipe.training.seed}", self.seeds)
         self.rows.addRow("Epochs each", self.epochs)
+        self.seeds.selectAll()
+        self.seeds.setFocus()
 
     def _start(self) -> None:
         recipe = self._recipe.changed({"stop.max_epochs": self.epochs.text(), "training.max_steps_per_second": "off"})
@@ -208,7 +216,13 @@ class RepeatDialog(_Question):
 
 class LabelDialog(_Question):
     def __init__(self, session: Session, timeline: Timeline, parent: QWidget) -> None:
-        super().__init__(f"Run {timeline.run.id}", "They are kept in the experiment.", "Save", self._save, parent)
+        super().__init__(
+            f"Run {timeline.run.id}",
+            "A name and notes for this run, kept in the experiment.",
+            "Save",
+            self._save,
+            parent,
+        )
         self._session, self._timeline = session, timeline
         self.name = QLineEdit(timeline.run.label.name, maxLength=200)
         self.notes = QPlainTextEdit(tabChangesFocus=True)
@@ -216,6 +230,7 @@ class LabelDialog(_Question):
         self.rows.addRow("Name", self.name)
         self.rows.addRow("Notes", self.notes)
         self.name.selectAll()
+        self.name.setFocus()
 
     def _save(self) -> None:
-        self._session.relabel(self._timeline, Label(name=self.name.text().strip(), notes=self.notes.toPlainText()))
+        self._session.relabel(self._timeline, self.name.text().strip(), self.notes.toPlainText())

@@ -21,7 +21,7 @@ from trainreel.engine.settings.recipe import Edit, Recipe
 from trainreel.engine.training.controls import Change, Command, Controls
 from trainreel.engine.training.events import Activity, Event, NewBest, Refused, Saved, Stalled, Started
 from trainreel.engine.training.fork import Fork
-from trainreel.engine.training.status import Gauge
+from trainreel.engine.training.status import Gauge, position_of
 from trainreel.gui import places, tasks
 from trainreel.gui.messages import Message
 from trainreel.gui.worker import Ended, Tagged, Task
@@ -150,6 +150,9 @@ class Runner(QObject):
     def pause(self) -> None:
         self._command("pause")
 
+    def unpause(self) -> None:
+        self._command("proceed")
+
     def stop(self) -> None:
         self.queue = []
         if self._controls is not None:
@@ -232,7 +235,13 @@ class Runner(QObject):
             if kept.id in session.timelines:
                 session.set_shown(other.id, False)
                 session.select(kept.id)
-                session.announced.emit(Message(f"Run {kept.id} is selected. Continue goes on with it."))
+                is_over = position_of(session.timelines[kept.id]).share == 1
+                how = (
+                    "To go on with it, raise its limit under Stop after, and Continue."
+                    if is_over
+                    else "Continue goes on with it."
+                )
+                session.announced.emit(Message(f"Run {kept.id} is selected. {how}"))
 
         session, changed, control = self._session, trial.changed, trial.control
         session.timelines[changed.id].refresh(changed)
@@ -287,7 +296,7 @@ class Runner(QObject):
         self.live = session.selected = session.timelines[run.id] = Timeline(run, History([started.earlier]))
         self.gauge, self.saved_step = Gauge(started), run.outcome.saved_step
         places.remember_file(self._path())
-        session.hidden.discard(run.id)
+        session.set_shown(run.id, True)
         session.show_settings_of(self.live)
         session.draft.set({change.setting: change.value for change in self.pending})
         notes = [note.text for note in run.notes if note.step == run.outcome.steps]

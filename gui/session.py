@@ -9,7 +9,7 @@ from PySide6.QtCore import QObject, Signal
 
 from trainreel.engine.errors import Cancelled, explain
 from trainreel.engine.experiment.comparison import pools
-from trainreel.engine.experiment.records import Label, Run
+from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.timeline import Timeline
 from trainreel.engine.models.trust import Untrusted
@@ -42,7 +42,6 @@ class Session(QObject):
         self.previewer = Previewer(self.draft, self.engine, self)
         self.path: Path | None = None
         self.timelines: dict[int, Timeline] = {}
-        self.hidden: set[int] = set()
         self.selected: Timeline | None = None
         self.picked_step: int | None = None
         """Of the selected run."""
@@ -68,7 +67,7 @@ class Session(QObject):
 
     @property
     def shown(self) -> list[Timeline]:
-        return [timeline for number, timeline in self.timelines.items() if number not in self.hidden]
+        return [timeline for timeline in self.timelines.values() if not timeline.run.label.hidden]
 
     @property
     def pools(self) -> list[list[Timeline]]:
@@ -139,8 +138,9 @@ class Session(QObject):
         self.stepPicked.emit()
 
     def set_shown(self, number: int, shown: bool) -> None:
-        self.hidden = self.hidden - {number} if shown else self.hidden | {number}
-        self.runsChanged.emit()
+        if (timeline := self.timelines.get(number)) and timeline.run.label.hidden == shown:
+            # A file that cannot be written can still be looked at.
+            self._keep_label(timeline, {"hidden": not shown}, failed=lambda error: None)
 
     def set_pooling(self, pooling: bool) -> None:
         self.pools_seeds = pooling
@@ -150,14 +150,8 @@ class Session(QObject):
         self.shows_test = showing
         self.runsChanged.emit()
 
-    def relabel(self, timeline: Timeline, label: Label) -> None:
-        def done(_: None) -> None:
-            timeline.run = replace(timeline.run, label=label)
-            self.runsChanged.emit()
-
-        assert self.path is not None, "a run has a file"
-        work = partial(Reel(self.path).relabel, timeline.run.id, label)
-        self.engine.submit(work, done, self.complain, beside_training=True)
+    def relabel(self, timeline: Timeline, name: str, notes: str) -> None:
+        self._keep_label(timeline, {"name": name, "notes": notes}, self.complain)
 
     def delete(self, number: int) -> None:
         def done(left: list[Run]) -> None:
@@ -196,6 +190,13 @@ class Session(QObject):
         elif not isinstance(error, Cancelled):
             self.announced.emit(Message(explain(error), is_error=True))
 
+    def _keep_label(self, timeline: Timeline, changes: dict[str, object], failed: Callable[[Exception], None]) -> None:
+        assert self.path is not None, "a run has a file"
+        timeline.run = replace(timeline.run, label=timeline.run.label.model_copy(update=changes))
+        work = partial(Reel(self.path).relabel, timeline.run.id, timeline.run.label)
+        self.engine.submit(work, lambda _: None, failed, beside_training=True)
+        self.runsChanged.emit()
+
     def _keep_draft(self) -> None:
         if self.path is not None and self.draft.touched and self.path.exists():
             work = partial(jobs.save, self.engine, self.path, self.path, self.draft.recipe)
@@ -209,7 +210,7 @@ class Session(QObject):
                 Message("The last experiment has no name yet. New shows the start page, where it waits.")
             )
         self.trust_code = False
-        self.path, self.timelines, self.hidden = path, {timeline.run.id: timeline for timeline in timelines}, set()
+        self.path, self.timelines = path, {timeline.run.id: timeline for timeline in timelines}
         self.selected = timelines[-1] if timelines else None
         if recipe is None and self.selected is not None:
             self.show_settings_of(self.selected)

@@ -52,7 +52,7 @@ class Table(QTreeWidget):
             self._heads = heads
             self.header().setSortIndicator(0, Qt.SortOrder.AscendingOrder)
             self.setColumnCount(len(heads))
-            self.setHeaderLabels([f" {head} " for head in heads])
+            self.setHeaderLabels(list(heads))
         self.rows = {key: Row(key, cells) for key, cells in rows.items()}
         for column in range(1, len(heads)):
             if any(cells[column].number is not None for cells in rows.values()):

@@ -24,7 +24,10 @@ class Theme:
     runs: tuple[str, ...]
 
     def run_colour(self, run: int) -> QColor:
-        return QColor(self.runs[(run - 1) % len(self.runs)])
+        """Every other time round, the colours are a shade further from the background."""
+        turn, place = divmod(run - 1, len(self.runs))
+        colour = QColor(self.runs[place])
+        return colour if turn % 2 == 0 else colour.lighter(140) if self is DARK else colour.darker(170)
 
     def validation_beside(self, training: QColor) -> QColor:
         """For a run that is shown alone. It is another colour if the run's own is too near."""

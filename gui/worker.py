@@ -137,7 +137,9 @@ class EngineThread(QThread):
     def report(self, event: Event) -> None:
         if isinstance(event, Activity):
             self._activity = event
-            if self._sent_activity is None or event.share is not None:
+            if self._live is None and (self._sent_activity is None or self._sent_activity.name != event.name):
+                self._send()  # nothing more may come for a while
+            elif self._sent_activity is None or event.share is not None:
                 self._send_if_due()
         elif isinstance(event, Started | Note | Stalled):
             self._run = event.run.id if isinstance(event, Started) else self._run

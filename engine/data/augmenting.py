@@ -35,7 +35,9 @@ class AugmentedFeed:
         images, target = self._feed.take(span)
         blocks = range(span.start // _BLOCK, (span.stop - 1) // _BLOCK + 1)
         draws = np.concatenate([_draws(self._seed, span.epoch, block) for block in blocks])
-        flip, turn, zoom, *shift = torch.tensor(draws[span.start % _BLOCK :][: len(images)]).to(images.device).T
+        flip, turn, zoom, *shift = (
+            torch.tensor(draws[span.start % _BLOCK :][: len(images)]).to(images.device, non_blocking=True).T
+        )
         if "flip" in self._changes:
             images = torch.where(flip.view(-1, 1, 1, 1) < 0, images.flip(-1), images)
         if {"rotate", "crop"} & set(self._changes):

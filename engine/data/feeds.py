@@ -45,7 +45,7 @@ def joined(batches: list[Batch]) -> Batch:
 class ResidentFeed:
     def __init__(self, splits: Mapping[SplitName, Batch], seed: int) -> None:
         self._splits = splits
-        self._train = splits["train"]
+        self.train = splits["train"]
         self._seed = seed
         self._order_of: tuple[int, bool] | None = None
         self._order = torch.empty(0)
@@ -53,14 +53,17 @@ class ResidentFeed:
     def rows(self, split: SplitName) -> int:
         return len(self._splits[split].inputs) if split in self._splits else 0
 
+    def order(self, epoch: int, shuffled: bool) -> Tensor:
+        """The training rows of one pass, in the order in which they are used."""
+        if self._order_of != (epoch, shuffled):
+            rows = len(self.train.target)
+            order = seeded(self._seed, "order", epoch).permutation(rows) if shuffled else np.arange(rows)
+            self._order_of, self._order = (epoch, shuffled), torch.from_numpy(order).to(self.train.target.device)
+        return self._order
+
     def take(self, span: Span) -> Batch:
-        inputs, target = self._train
-        if self._order_of != span[:2]:
-            rows = len(inputs)
-            order = seeded(self._seed, "order", span.epoch).permutation(rows) if span.shuffled else np.arange(rows)
-            self._order_of, self._order = ((span.epoch, span.shuffled), torch.from_numpy(order).to(inputs.device))
-        chosen = self._order[span.start : span.stop]
-        return Batch(inputs.index_select(0, chosen), target.index_select(0, chosen))
+        chosen = self.order(span.epoch, span.shuffled)[span.start : span.stop]
+        return Batch(self.train.inputs.index_select(0, chosen), self.train.target.index_select(0, chosen))
 
     def batches(self, split: SplitName, size: int) -> Iterator[Batch]:
         inputs, target = self._splits[split]

@@ -64,6 +64,13 @@ class BatchOrder:
         length = position.length if position.row else self.usable
         return math.ceil((epochs - position.epochs) * length / self.batch_size)
 
+    def full_batches(self, position: Position, size: int) -> int:
+        """How many steps in a row take just `size` rows, all from this pass."""
+        if size != (self.batch_size if self.last_batch == "wrap" else min(self.batch_size, self.rows)):
+            return 0
+        count, rest = divmod(position.length - position.row if position.row else self.usable, size)
+        return max(count - (self.join_lone_row and self.last_batch != "wrap" and rest == 1), 0)
+
     def take(self, position: Position, shuffle: bool) -> tuple[list[Span], Position]:
         """The next batch, and the position after it. `shuffle` applies to passes that it starts."""
         epoch, row, shuffled, length = position

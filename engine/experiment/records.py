@@ -62,10 +62,11 @@ class Origin(Record):
 
 
 class Label(Record):
-    """What the user has written about a run."""
+    """What the user has written about a run, and whether it is left out of the plots."""
 
     name: str = ""
     notes: str = ""
+    hidden: bool = False
 
 
 class Header(Record):

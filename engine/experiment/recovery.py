@@ -28,9 +28,10 @@ def recovery(run: Run, steps: Steps) -> Recovery | None:
         return None
     onset = _last_calm_step(steps)
     step = max(onset - _MARGIN_STEPS, 0)
-    # If an edit set it off, all was well until then.
-    culprits = [edit.step for edit in run.edits if step <= edit.step <= onset and edit.setting.startswith("optimizer.")]
-    step = min(culprits, default=step)
+    # If an edit set it off, all was well until then. One that lowered the rate did not.
+    suspects = [edit for edit in run.edits if step <= edit.step <= onset and edit.setting.startswith("optimizer.")]
+    lowered = [one for one in suspects if one.setting == RATE and one.step and one.value < rates.values[one.step - 1]]
+    step = max((edit.step for edit in suspects if edit not in lowered), default=step)
     before = run.settings_at(step - 1)
     if (default := before.method.defaults.get("learning_rate")) is None:
         return None

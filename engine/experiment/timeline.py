@@ -1,6 +1,9 @@
 """A run as a viewer follows it: what was stored, plus what the trainer has reported since."""
 
+from collections import defaultdict
+
 from trainreel.engine.experiment.display import DisplayRows
+from trainreel.engine.experiment.envelope import Envelope
 from trainreel.engine.experiment.records import Measurement, Run
 from trainreel.engine.experiment.steps import History, Steps
 from trainreel.engine.settings.recipe import Edit
@@ -11,6 +14,7 @@ class Timeline:
 
     def __init__(self, run: Run, history: History) -> None:
         self._history = history
+        self._envelopes: dict[str, Envelope] = defaultdict(Envelope)
         self.refresh(run)
         self.rows = DisplayRows(run.header.recipe.training.display_period, self.edits)
         self.rows.update(history.steps)
@@ -31,6 +35,11 @@ class Timeline:
         """Those that have applied."""
         self.settings = run.settings_at(len(self.steps))
         self.best_step = run.outcome.best_step
+
+    def envelope(self, metric: str) -> Envelope:
+        """It is brought up to date only when asked for."""
+        self._envelopes[metric].update(self.steps.metrics[metric])
+        return self._envelopes[metric]
 
     def best_values(self) -> dict[str, float]:
         """The validation metrics at the best step."""

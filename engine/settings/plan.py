@@ -30,6 +30,8 @@ class Plan(Section):
     window_rows: Count | None = None
     """The rows in a streamed window; None when the data is resident."""
     compiled: bool = False
+    exact: bool = True
+    """Whether all its operations are deterministic."""
     ranks: Count = 1
     torch: str
     trainreel: str
@@ -43,7 +45,8 @@ class Plan(Section):
         changed = [(title, getattr(self, name), getattr(later, name)) for name, title in _NAMES.items()]
         phrases = [f"{title} was {_word(old)} and is {_word(new)}" for title, old, new in changed if old != new]
         others = [name for name in ("data", "code") if getattr(self, name) != getattr(later, name)]
-        return [*(f"the {name} is not the same" for name in others), *phrases]
+        drift = [] if self.exact else ["not all of its operations are deterministic"]
+        return [*(f"the {name} is not the same" for name in others), *phrases, *drift]
 
 
 def _word(value: object) -> str:

@@ -1,6 +1,7 @@
 """A recipe: all the settings of a run, and the edits scripted for it."""
 
 from collections.abc import Iterable, Mapping
+from itertools import groupby
 from typing import Annotated, Any, Self
 
 from pydantic import Field
@@ -124,11 +125,11 @@ class Recipe(Section):
                 )
 
     def stages(self) -> list[Self]:
-        """The recipe at the start, and after each of its edits to the optimizer's kind or the batch size."""
+        """The recipe at the start, and after each step at which the optimizer's kind or the batch size is edited."""
         stages, recipe = [self], self
-        for edit in self.edits:
-            recipe = recipe.edited([edit])
-            if edit.setting in BRANCH_KEYS:
+        for _, group in groupby(self.edits, key=lambda edit: edit.step):
+            recipe = recipe.edited(edits := list(group))
+            if any(edit.setting in BRANCH_KEYS for edit in edits):
                 stages.append(recipe)
         return stages
 

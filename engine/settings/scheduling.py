@@ -11,7 +11,7 @@ from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.schedules import Schedule
 from trainreel.engine.settings.triggers import Progress, trigger
 
-_FOREVER = 10**12
+FOREVER = 10**12
 _SAMPLES = 200
 _UNLIMITED_EPOCHS = 50
 
@@ -78,7 +78,7 @@ class Course:
 def forecast(course: Course, recipe: Recipe, epochs_per_step: Fraction) -> tuple[Fraction, list[float]]:
     """The epochs that a new run would take, or some if it has no limit, and evenly spaced values over them."""
     steps = steps_left(recipe, Progress(), epochs_per_step)
-    steps = math.ceil(_UNLIMITED_EPOCHS / epochs_per_step) if steps == _FOREVER else steps
+    steps = math.ceil(_UNLIMITED_EPOCHS / epochs_per_step) if steps == FOREVER else steps
     distances = [(steps - 1) * i // _SAMPLES for i in range(_SAMPLES + 1)]
     return steps * epochs_per_step, [course.ahead(Progress(), far, epochs_per_step).value for far in distances]
 
@@ -94,7 +94,7 @@ def courses(recipe: Recipe) -> dict[str, Course]:
 
 def steps_left(recipe: Recipe, now: Progress, epochs_per_step: Fraction) -> int:
     """The steps until the step or epoch limit; a vast number if there is neither."""
-    limits = [_FOREVER]
+    limits = [FOREVER]
     if isinstance(recipe.stop.max_steps, int):
         limits.append(recipe.stop.max_steps - now.step)
     if isinstance(recipe.stop.max_epochs, float):

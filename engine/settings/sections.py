@@ -124,6 +124,17 @@ class TrainingSettings(Section):
     threads: Annotated[Count, Field(le=1024)] | Auto = setting(
         "auto", "Threads", "CPU threads for the arithmetic. Small models are fastest on one."
     )
+    compile: Auto | Flag = setting(
+        "auto",
+        "Compile",
+        "Compiles the whole step, or on CUDA makes it a graph. Auto does so for presets, in runs long enough.",
+    )
+    precision: Literal["float32", "bfloat16"] = setting(
+        "float32", "Precision", "Of the arithmetic in training. Weights, scores and exports are always float32."
+    )
+    deterministic: Flag = setting(
+        True, "Deterministic", "Uses only kernels that repeat exactly. Off may be faster on a GPU, but replays drift."
+    )
     workers: Annotated[Whole, Field(le=64)] | Auto = setting(
         "auto", "Workers", "Threads that read streamed data ahead. The result does not depend on it."
     )

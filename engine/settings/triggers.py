@@ -5,6 +5,7 @@ import re
 from bisect import bisect_right
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any, Literal
 
 from trainreel.engine.errors import listing
@@ -97,14 +98,15 @@ def checked_period(period: Any, units: tuple[Unit, ...]) -> Any:
 
 
 def _amounts(written: list[Any]) -> tuple[Unit, list[Fraction]]:
-    parsed = [_amount(item) for item in written]
+    parsed = [_amount(str(item)) for item in written]
     if len({unit for unit, _ in parsed}) > 1:
         raise ValueError("all parts of a period need the same unit")
     return parsed[0][0], [amount for _, amount in parsed]
 
 
-def _amount(written: Any) -> tuple[Unit, Fraction]:
-    found = _AMOUNT.fullmatch(str(written).strip().lower())
+@lru_cache(maxsize=256)  # periods are read again for every block
+def _amount(written: str) -> tuple[Unit, Fraction]:
+    found = _AMOUNT.fullmatch(written.strip().lower())
     if found is None or (found[2] or "") not in _UNITS:
         raise ValueError("")
     unit, factor = _UNITS[found[2] or ""]

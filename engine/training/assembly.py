@@ -1,5 +1,7 @@
 """Builds what a run trains with, from its recipe and data. Whatever cannot work is refused here."""
 
+import math
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,10 +12,11 @@ from torch import nn
 from trainreel.engine.data.augmenting import AugmentedFeed
 from trainreel.engine.data.dataset import Dataset, TextData
 from trainreel.engine.data.feeds import Feed, resident_feed, text_feed
+from trainreel.engine.data.prefetch import PrefetchedFeed
 from trainreel.engine.data.report import Preprocessing
 from trainreel.engine.data.source import Watch
 from trainreel.engine.data.streaming import StreamedFeed
-from trainreel.engine.errors import InputError
+from trainreel.engine.errors import InputError, NotCompiled, listing
 from trainreel.engine.experiment.records import ModelReport
 from trainreel.engine.models.designs import design, refuse_preset_settings
 from trainreel.engine.models.starting import freeze, load_first_weights
@@ -21,6 +24,8 @@ from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.schedules import Plateau
 from trainreel.engine.settings.sections import ModelSettings
+from trainreel.engine.training.compiling import obstacle
+from trainreel.engine.training.devices import device_memory
 from trainreel.engine.training.evaluation import Evaluator
 from trainreel.engine.training.extensions.validation import Best, monitor_sign
 from trainreel.engine.training.objectives import Objective
@@ -32,6 +37,8 @@ from trainreel.engine.training.stages import Stages
 from trainreel.engine.training.updater import Updater
 
 _SCORING_ROWS = 256
+_RESIDENT_SHARE = 0.5
+"""Of a GPU's memory, for data."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +50,7 @@ class Assembly:
     model: ModelReport
     samples_per_row: int
     """The streams, for text."""
-    note: str
+    notes: tuple[str, ...]
 
 
 def assemble(
@@ -53,19 +60,25 @@ def assemble(
     device: torch.device,
     plan: Plan | None,
     watch: Watch,
+    announce: Callable[[str], None],
     cleanup: ExitStack,
 ) -> Assembly:
-    """Call it inside `training_thread`. With no plan, it makes one."""
+    """Call it inside `training_thread`. With no plan, it makes one. The plan that it gives is what was had."""
     steps = data.report.preprocessing
     torch.manual_seed(recipe.training.seed)  # again, since a user's file may have drawn numbers
     model, report = _model(recipe, steps, own, device, fresh=plan is None)
     objective = Objective(data.report, recipe, device, own.functions)
     probe = run_probe(model, objective, data, device)
     report = report.model_copy(update={"parameters": _count(model)})
-    note = load_first_weights(model, Path(recipe.model.weights)) if recipe.model.weights and plan is None else ""
+    notes = [load_first_weights(model, Path(recipe.model.weights)) if recipe.model.weights and plan is None else ""]
+    if probe.drifting and plan is None:
+        notes.append(f"{listing(probe.drifting)} has no deterministic kernel, so this run may not repeat exactly.")
     freeze(model, recipe.model.freeze or ())
+    is_preset = recipe.model.source is None and own.model is None
     best = Best(recipe.stop.monitor, monitor_sign(recipe.stop, probe.metrics))
-    plan = plan or new_plan(recipe, data, probe, report.parameters, device)
+    plan = plan or new_plan(
+        recipe, data, probe, report.parameters, device, is_preset=is_preset and own.names() in ((), ("data",))
+    )
     _check_combination(recipe, data, model, probe, plan, own)
     for stage in recipe.stages()[1:]:
         size = checked_batch_size(stage, data, probe, report.parameters, device)
@@ -73,15 +86,17 @@ def assemble(
             raise InputError("For text, training.batch_size cuts the text into streams. Start a new run to change it.")
         _check_combination(stage, data, model, probe, plan.model_copy(update={"batch_size": size}), own)
     torch.set_num_threads(plan.threads)
-    flat = FlatParameters(model)
+    flat = FlatParameters(model, channels_last=is_preset or recipe.model.is_pretrained)  # own code may call .view
     cleanup.callback(flat.release)
     feed = _feed(recipe, data, plan, device, watch)
     cleanup.callback(feed.close)
     feed = AugmentedFeed(feed, recipe.data.augment, recipe.training.seed) if recipe.data.augment else feed
-    stages = Stages(model, flat, steps, feed.rows("train"), plan, has_batch_norm(model))
-    updater, is_text = Updater(stages, recipe, objective, feed), isinstance(data, TextData)
+    stages = Stages(model, flat, objective, feed, steps, plan, has_batch_norm(model))
     for stage in recipe.stages()[1:]:
         stages.optimizer(str(stage.optimizer.kind))  # it refuses a model that is too large for it
+    if plan.compiled and (refusal := _compile(stages, recipe, watch, announce)):
+        plan, notes = plan.model_copy(update={"compiled": False}), [*notes, refusal]
+    updater, is_text = Updater(stages, recipe), isinstance(data, TextData)
     rows = updater.order.batch_size
     scoring_rows = rows if is_text else max(rows, min(4 * rows, _SCORING_ROWS))
     return Assembly(
@@ -91,7 +106,7 @@ def assemble(
         plan,
         report,
         plan.batch_size if is_text else 1,
-        note,
+        tuple(notes),
     )
 
 
@@ -142,6 +157,8 @@ def _check_combination(
             f"{title} needs all {rows['train']:,} rows in one batch, which text and data larger than "
             "data.memory_mb cannot give. Choose another optimizer."
         )
+    if recipe.training.precision != "float32":
+        raise InputError(f"{title} compares losses, which needs more digits. Set training.precision to float32.")
     if probe.is_random or has_batch_norm(model):
         raise InputError(f"{title} compares losses, which dropout and batch norm would disturb. Turn them off.")
     is_squared = data.report.preprocessing.task == "regression" and own.functions.loss is None
@@ -149,11 +166,29 @@ def _check_combination(
         raise InputError(f"{title} fits squared error only, as in regression. Use quasi_newton instead.")
 
 
+def _compile(stages: Stages, recipe: Recipe, watch: Watch, announce: Callable[[str], None]) -> str:
+    """Returns a note if the run has to train eagerly after all."""
+    if (device := stages.flat.values.device).type == "cpu" and not obstacle(device):
+        announce("Compiling the step. That takes up to a minute, or seconds if this model was compiled before.")
+    watch("Compiling the step", 0)
+    try:
+        stages.compile(recipe)
+    except NotCompiled as reason:
+        return f"The step is not compiled, since {reason}. The run trains eagerly."
+    return ""
+
+
 def _feed(recipe: Recipe, data: Dataset, plan: Plan, device: torch.device, watch: Watch) -> Feed:
     if isinstance(data, TextData):
         return text_feed(data, plan.batch_size, recipe.data.window, device)
+    size = 4 * sum(data.report.rows.values()) * math.prod(data.report.preprocessing.input_shape)
+    stays_on_host = device.type == "cuda" and (plan.window_rows or size > _RESIDENT_SHARE * device_memory(device))
+    home = torch.device("cpu") if stays_on_host else device
+    feed: Feed
     if plan.window_rows is None:
-        return resident_feed(data, recipe.training.seed, device, watch)
-    # h5py reads under one lock, so more than one worker seldom helps.
-    workers = 1 if recipe.training.workers == "auto" else recipe.training.workers
-    return StreamedFeed(data, recipe.training.seed, device, plan.window_rows, workers)
+        feed = resident_feed(data, recipe.training.seed, home, watch)
+    else:
+        # h5py reads under one lock, so more than one worker seldom helps.
+        workers = 1 if recipe.training.workers == "auto" else recipe.training.workers
+        feed = StreamedFeed(data, recipe.training.seed, home, plan.window_rows, workers)
+    return PrefetchedFeed(feed, device) if stays_on_host else feed

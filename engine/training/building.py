@@ -13,7 +13,7 @@ from trainreel.engine.data.dataset import ArrayData, Dataset
 from trainreel.engine.data.opening import OpenedData, open_data
 from trainreel.engine.data.source import Watch
 from trainreel.engine.errors import Cancelled, DataChanged, DataMoved, InputError, listing
-from trainreel.engine.experiment.records import Code, Header, Run
+from trainreel.engine.experiment.records import Code, Header, Note, Run
 from trainreel.engine.models import trust
 from trainreel.engine.models.code import gather, running
 from trainreel.engine.settings.catalog import PATH_KEYS, find_setting
@@ -46,7 +46,7 @@ class Builder:
         data = self._data(recipe, own)
         recipe = recipe.completed(data.report.preprocessing.task)
         recipe.check()
-        parts = assemble(recipe, data, own, device, None, self.watch, cleanup)
+        parts = assemble(recipe, data, own, device, None, self.watch, self._announce, cleanup)
         header = Header(
             recipe=recipe.model_copy(update={"plan": None}),
             data=data.report,
@@ -70,13 +70,18 @@ class Builder:
         recipe, device = run.header.recipe.model_copy(update={"edits": run.edits}), torch.device(plan.device)
         recipe.check()
         own = self._enter(recipe, device, run.header.code, None, cleanup)
-        parts = assemble(recipe, self._same_data(recipe, own, run), own, device, plan, self.watch, cleanup)
+        parts = assemble(
+            recipe, self._same_data(recipe, own, run), own, device, plan, self.watch, self._announce, cleanup
+        )
         return Rig(parts, run.header, self.own.extensions, self.controls)
 
     def watch(self, job: str, share: float) -> None:
         if self.controls.stops:
             raise Cancelled
         self.report(Activity(job, share))
+
+    def _announce(self, text: str) -> None:
+        self.report(Note(step=0, text=text))
 
     def _data(self, recipe: Recipe, own: OwnObjects) -> Dataset:
         # A user's module must work on the user's tensors afterwards, so they are not scaled unasked.
@@ -107,7 +112,10 @@ class Builder:
         self, recipe: Recipe, device: torch.device, code: Code | None, source: str | None, cleanup: ExitStack
     ) -> OwnObjects:
         """Sets this thread up for the run, and runs its code. `source` is where that was just read, if it was."""
-        cleanup.enter_context(training_thread(device, recipe.training.seed))
+        # The presets need no switch on a CPU, and throwing it takes seconds of imports.
+        is_plain = device.type == "cpu" and recipe.model.source is None and self.own.model is None
+        deterministic = recipe.training.deterministic and not is_plain
+        cleanup.enter_context(training_thread(device, recipe.training.seed, deterministic=deterministic))
         if code is None:
             return self.own
         trust.require(code, source, agreed=self.trust_code)

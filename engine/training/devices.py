@@ -2,14 +2,18 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import psutil
 import torch
 from torch import Tensor, nn
 
 from trainreel.engine.errors import InputError
+
+NOT_DETERMINISTIC = r"(\S+).* does not have a deterministic implementation"
+"""torch's warning."""
 
 
 def is_available(name: str) -> bool:
@@ -65,26 +69,30 @@ def looking(model: nn.Module, device: torch.device) -> Iterator[None]:
 
 
 @contextmanager
-def training_thread(device: torch.device, seed: int) -> Iterator[None]:
+def training_thread(device: torch.device, seed: int, *, deterministic: bool) -> Iterator[None]:
     """Sets this thread up for a run, and gives the caller's torch back as it was."""
-    threads, random = torch.get_num_threads(), random_state(device)
-    strict = torch.are_deterministic_algorithms_enabled()
-    loosened = device.type != "cpu" and not strict
-    if loosened:
-        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-        torch.use_deterministic_algorithms(True, warn_only=True)
-    # The state of a dead unit decays into denormal numbers, which are many times slower.
-    flushed = sys.float_info.min / 2 == 0  # it is so inside another run, and torch cannot be asked
-    torch.set_flush_denormal(True)
-    # MKL sets up its vector functions at first use, and can get them wrong if that use is parallel.
-    torch.ones(1).sqrt()
-    torch.manual_seed(seed)
-    try:
+    with ExitStack() as undo:
+        undo.callback(torch.set_num_threads, torch.get_num_threads())
+        undo.callback(restore_random, random_state(device), device)
+        # torch cannot be asked whether it flushes, as it does inside another run.
+        undo.callback(torch.set_flush_denormal, sys.float_info.min / 2 == 0)
+        # The state of a dead unit decays into denormal numbers, which are many times slower.
+        torch.set_flush_denormal(True)
+        # MKL sets up its vector functions at first use, and can get them wrong if that use is parallel.
+        torch.ones(1).sqrt()
+        if deterministic and not torch.are_deterministic_algorithms_enabled():
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+            undo.callback(torch.use_deterministic_algorithms, False)
+            torch.use_deterministic_algorithms(True, warn_only=True)
+            _set(undo, torch.utils.deterministic, "fill_uninitialized_memory", False)  # a kernel for each allocation
+            warnings.filterwarnings("ignore", NOT_DETERMINISTIC)  # the run notes it once
+        if device.type == "cuda":
+            _set(undo, torch.backends.cudnn, "benchmark", not deterministic)
+        torch.manual_seed(seed)
         with torch.enable_grad():
             yield
-    finally:
-        torch.set_flush_denormal(flushed)
-        torch.set_num_threads(threads)
-        restore_random(random, device)
-        if loosened:
-            torch.use_deterministic_algorithms(False)
+
+
+def _set(undo: ExitStack, module: object, name: str, value: bool) -> None:
+    undo.callback(setattr, module, name, getattr(module, name))
+    setattr(module, name, value)

@@ -13,7 +13,6 @@ from trainreel.engine.experiment.records import Header, Note, Run
 from trainreel.engine.experiment.reel import Reel, is_experiment
 from trainreel.engine.experiment.store import SUFFIX
 from trainreel.engine.models.code import has_changed
-from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Edit, Recipe
 from trainreel.engine.settings.scheduling import steps_left
 from trainreel.engine.settings.triggers import Progress
@@ -44,7 +43,7 @@ class Launcher(Builder):
             for edit in rig.header.recipe.edits:
                 recorder.add(edit)
             unlike = inexact(recipe.plan, rig.header.plans[0], "the recipe's own run") if recipe.plan else ""
-            yield self._live(rig, recorder, [rig.parts.note, _late_edits(rig), unlike], None, lock, cleanup)
+            yield self._live(rig, recorder, [_late_edits(rig), unlike], None, lock, cleanup)
 
     @contextmanager
     def resume(self, path: Path, number: int | None, changes: Mapping[str, Any]) -> Iterator[LiveRun]:
@@ -60,10 +59,9 @@ class Launcher(Builder):
             reel.history(run.id)
             state, notes = nearest_state(reel, run, run.outcome.saved_step)
             step = state["updater"]["step"]
-            run, plan, unlike = _replanned(run, step, "an unbroken run")
-            rig = self.stored_rig(run, plan, cleanup)
+            rig, unlike = self._replanned_rig(run, step, "an unbroken run", cleanup)
             rig.restore(state, run.edits)
-            recorder = Recorder(path, run.header, run.id)
+            recorder = Recorder(path, rig.header, run.id)
             recorder.rewind(step)
             until = run.header.until if step < (run.header.until or 0) and not run.outcome.scores else None
             _edit_and_check_limits(rig, recorder, run, edits)
@@ -77,15 +75,25 @@ class Launcher(Builder):
             lock = _hold(path, cleanup)
             parent, changes = relocated(reel.run(number), fork.changes)
             check_reachable(parent, fork.step)
-            run, plan, unlike = _replanned(as_branch(parent, replace(fork, changes=changes)), fork.step, "its parent")
+            run = as_branch(parent, replace(fork, changes=changes))
+            rig, unlike = self._replanned_rig(run, fork.step, "its parent", cleanup)
             if unlike:
                 self.report(Note(step=fork.step, text=unlike))
-            rig = self.stored_rig(run, plan, cleanup)
-            recorder = Recorder(path, run.header, name=fork.name)
+            recorder = Recorder(path, rig.header, name=fork.name)
             recorded = reel.history(parent.id).steps
             edits, notes = rewind(rig, reel, parent, recorded, run.edits, fork.step, self.watch)
             copy_past(reel, parent, recorded, edits, rig, recorder)
             yield self._live(rig, recorder, [unlike, *notes, _code_change(run.header)], run.header.until, lock, cleanup)
+
+    def _replanned_rig(self, run: Run, step: int, other: str, cleanup: ExitStack) -> tuple[Rig, str]:
+        """To go on from this step on this machine, with a note if the weights may then differ from `other`'s."""
+        plans = tuple(plan for plan in run.header.plans if plan.step <= step)
+        rig = self.stored_rig(run, plan_here(plans[-1]), cleanup)
+        note = inexact(plans[-1], plan := rig.parts.plan, other)
+        if plan != plans[-1]:
+            plans = (*(old for old in plans if old.step < step), plan.model_copy(update={"step": step}))
+        rig.header = run.header.model_copy(update={"plans": plans})
+        return rig, note
 
     def _live(
         self,
@@ -97,7 +105,7 @@ class Launcher(Builder):
         cleanup: ExitStack,
     ) -> LiveRun:
         cleanup.callback(recorder.close)
-        for text in filter(None, notes):
+        for text in filter(None, [*rig.parts.notes, *notes]):
             recorder.add(Note(step=rig.trainer.updater.step, text=text))
         return LiveRun(rig, recorder, self.controls, self.report, lock, until)
 
@@ -106,15 +114,6 @@ def _hold(path: Path, cleanup: ExitStack) -> ExitStack:
     lock = cleanup.enter_context(ExitStack())
     lock.enter_context(holding(path))
     return lock
-
-
-def _replanned(run: Run, step: int, other: str) -> tuple[Run, Plan, str]:
-    """The run as it goes on from this step on this machine, its plan, and a note if that had to change."""
-    plans = tuple(plan for plan in run.header.plans if plan.step <= step)
-    plan = plan_here(plans[-1])
-    if note := inexact(plans[-1], plan, other):
-        plans = (*(old for old in plans if old.step < step), plan.model_copy(update={"step": step}))
-    return replace(run, header=run.header.model_copy(update={"plans": plans})), plan, note
 
 
 def _late_edits(rig: Rig) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from trainreel.engine.data.report import SPLITS
 from trainreel.engine.error_log import logged
-from trainreel.engine.errors import Cancelled, explain
+from trainreel.engine.errors import Cancelled, explain, is_out_of_memory
 from trainreel.engine.experiment.lock import holding
 from trainreel.engine.experiment.recorder import Recorder
 from trainreel.engine.experiment.records import Measurement, Note, Outcome, Run
@@ -20,6 +20,7 @@ from trainreel.engine.training.controls import Controls
 from trainreel.engine.training.devices import looking
 from trainreel.engine.training.events import Activity, Event, Report, Saved, Stalled, Started
 from trainreel.engine.training.rig import Rig, State
+from trainreel.engine.training.room import advice
 from trainreel.engine.training.state import pack, unpack, weights_sha256
 from trainreel.engine.training.stopping import Ending
 
@@ -181,7 +182,8 @@ class LiveRun:
 
     def _failed(self, what: str, error: Exception) -> Ending:
         self.error = error
-        return Ending("failed", f"{what} {explain(error)}{logged(error)}")
+        more = advice(self.trainer.updater, error) if is_out_of_memory(error) else logged(error)
+        return Ending("failed", f"{what} {explain(error)}{more}")
 
     def _wait_for_room(self, error: CannotWrite) -> None:
         """Holds the run, with all that is unwritten, until the disk takes it or the user stops."""

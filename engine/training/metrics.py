@@ -8,6 +8,9 @@ from torch import Tensor
 
 from trainreel.engine.experiment.steps import Mean, Series
 
+HEALTH = ""
+"""The name under which a step records the sum of the weights, which shows whether they are all finite."""
+
 
 @dataclass
 class _Entries:

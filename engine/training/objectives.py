@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import cross_entropy, mse_loss
 
 from trainreel.engine.data.feeds import PADDING, Batch
@@ -16,6 +16,7 @@ from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.training.metrics import Metrics
 
 Purpose = Literal["train", "validate", "score"]
+Model = Callable[..., Any]
 LossFunction = Callable[[Tensor, Tensor], Tensor]
 MetricsFunction = Callable[[Tensor, Tensor], Mapping[str, Any]]
 
@@ -47,6 +48,7 @@ class Objective:
     def __init__(self, report: DataReport, recipe: Recipe, device: torch.device, own: OwnFunctions) -> None:
         self._data = data = report.preprocessing
         self._own = own
+        self._is_bfloat16 = recipe.training.precision == "bfloat16"
         self._units = torch.tensor(data.target_scaling.scale, device=device)
         self._names: set[str] = set()
         self._weighted = recipe.training.class_weights == "balanced"
@@ -57,9 +59,16 @@ class Objective:
         balancing = self._weighted or recipe.stop.monitor == "balanced_accuracy"
         self._balance = {split: _balance(rows).to(device) for split, rows in report.class_rows.items() if balancing}
 
+    def training_step(self, model: Model, batch: Batch, memory: Memory, metrics: Metrics) -> tuple[Tensor, Memory]:
+        """Only this is ever in bfloat16. Scores are in float32, as exports are."""
+        if not self._is_bfloat16:
+            return self.step(model, batch, memory, metrics, "train")
+        with torch.autocast(batch.inputs.device.type, torch.bfloat16, cache_enabled=False):
+            return self.step(model, batch, memory, metrics, "train")
+
     def step(
         self,
-        model: nn.Module,
+        model: Model,
         batch: Batch,
         memory: Memory,
         metrics: Metrics,

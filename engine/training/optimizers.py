@@ -34,14 +34,14 @@ class RuleOptimizer:
         self._buffers = [torch.zeros_like(flat.values) for _ in range(rule.buffers)]
         self._updates = flat.values.new_zeros(len(flat.parameters))
         self._first_updates = self._updates[0]
-        self._in_step = True
+        self.in_step = True
         """Whether all parameters have had the same number of updates."""
-        self._numbers = flat.values.new_zeros(len(Hyper._fields))
-        self._hyper: Hyper[Tensor] = Hyper(*self._numbers.unbind())
+        self.numbers = flat.values.new_zeros(len(Hyper._fields))
+        self._hyper: Hyper[Tensor] = Hyper(*self.numbers.unbind())
         self._clips = self._decays = False
 
     def configure(self, settings: OptimizerSettings) -> None:
-        self._numbers.copy_(torch.tensor(hyper_values(settings), dtype=torch.float64).float())
+        self.numbers.copy_(torch.tensor(hyper_values(settings), dtype=torch.float64).float())
         self._clips = isinstance(settings.clip_norm, float)
         self._decays = bool(settings.weight_decay) and not self._rule.decays_weights
 
@@ -54,7 +54,7 @@ class RuleOptimizer:
             flat.gradient.mul_((hyper.clip_norm / norm).clamp_(max=1))
         if self._decays:
             flat.gradient.addcmul_(flat.values, hyper.weight_decay)
-        if reached is None and self._in_step:
+        if reached is None and self.in_step:
             self._updates += 1
             self._rule.update(flat.values, flat.gradient, hyper, self._first_updates, *self._buffers)
             return
@@ -65,6 +65,18 @@ class RuleOptimizer:
             self._rule.update(values, gradient, hyper, self._updates[index].add_(1), *buffers)
         self._compare_updates()
 
+    def update(self, values: Tensor, gradient: Tensor, numbers: Tensor, updates: Tensor, *buffers: Tensor) -> Tensor:
+        """The same update for a whole step, which cannot skip what is off. Returns the gradient's norm."""
+        hyper, norm = Hyper(*numbers.unbind()), gradient.square().sum().sqrt()
+        gradient = gradient * torch.where(norm > hyper.clip_norm, hyper.clip_norm / norm, 1)
+        if not self._rule.decays_weights:
+            gradient.addcmul_(values, hyper.weight_decay)
+        self._rule.update(values, gradient, hyper, updates.add_(1)[0], *buffers)
+        return norm
+
+    def reset(self) -> None:
+        self.restore([torch.zeros_like(tensor) for tensor in self.state()])
+
     def state(self) -> Any:
         return [self._updates, *self._buffers]
 
@@ -74,4 +86,4 @@ class RuleOptimizer:
         self._compare_updates()
 
     def _compare_updates(self) -> None:
-        self._in_step = bool((self._updates == self._first_updates).all())
+        self.in_step = bool((self._updates == self._first_updates).all())

@@ -1,6 +1,8 @@
 """The plan: what `auto` chooses before step 1, and what becomes of it on another machine."""
 
+import math
 import os
+from fractions import Fraction
 from importlib.metadata import version
 from typing import Any
 
@@ -12,6 +14,9 @@ from trainreel.engine.data.windows import rows_per_window
 from trainreel.engine.errors import InputError, byte_size, listing
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.settings.scheduling import FOREVER, steps_left
+from trainreel.engine.settings.triggers import Progress
+from trainreel.engine.training.compiling import obstacle
 from trainreel.engine.training.devices import choose_device, device_memory, is_available, processor
 from trainreel.engine.training.probe import Probe
 
@@ -21,6 +26,9 @@ _PARAMETER_COPIES = 12
 """Weights, gradients, optimizer state, work space, the best weights, and a snapshot on its way to disk."""
 _BACKWARD_COPIES = 2
 _AUTO_SHARE = 0.25
+_COMPILE_SECONDS, _SAVED_PER_STEP, _SAVED_PER_PARAMETER = 40, 0.5e-3, 5e-9
+"""On a CPU, in seconds. Convolutions gain nothing there."""
+_GRAPH_STEPS = 200
 
 
 def check_model_fits(parameters: int, device: torch.device) -> None:
@@ -36,7 +44,9 @@ def first_device(recipe: Recipe) -> torch.device:
     return choose_device(plan.device if wanted == "auto" and plan and is_available(plan.device) else wanted)
 
 
-def new_plan(recipe: Recipe, data: Dataset, probe: Probe, parameters: int, device: torch.device) -> Plan:
+def new_plan(
+    recipe: Recipe, data: Dataset, probe: Probe, parameters: int, device: torch.device, *, is_preset: bool
+) -> Plan:
     """A recipe that was saved from a run takes that run's choices, as long as the data is the same."""
     earlier = recipe.plan if recipe.plan and recipe.plan.data == data.report.fingerprint else None
     if earlier and recipe.training.batch_size == "auto":
@@ -52,20 +62,47 @@ def new_plan(recipe: Recipe, data: Dataset, probe: Probe, parameters: int, devic
         window_rows = earlier.window_rows
     elif isinstance(data, ArrayData) and exceeds_budget([split.stack for split in data.splits.values()], recipe.data):
         window_rows = rows_per_window(data.splits["train"].stack, memory_budget(recipe.data))
-    fingerprint = data.report.fingerprint
-    return Plan(threads=threads, batch_size=batch_size, window_rows=window_rows, data=fingerprint, **_machine(device))
+    compiled = recipe.training.compile
+    if compiled == "auto":  # a user's code may do what a trace cannot see, so only they can ask for it
+        compiled = (
+            earlier.compiled if earlier else is_preset and _gains(recipe, data, batch_size, parameters, probe, device)
+        )
+    return Plan(
+        threads=threads,
+        batch_size=batch_size,
+        window_rows=window_rows,
+        compiled=compiled,
+        exact=not probe.drifting and (recipe.training.deterministic or device.type == "cpu"),
+        data=data.report.fingerprint,
+        **_machine(device),
+    )
 
 
 def plan_here(plan: Plan) -> Plan:
     """The plan as far as it can be had on this machine."""
     device = torch.device(plan.device) if is_available(plan.device) else choose_device("auto")
-    return plan.model_copy(update={"threads": min(plan.threads, os.cpu_count() or 1), **_machine(device)})
+    here = {"threads": min(plan.threads, os.cpu_count() or 1), "compiled": plan.compiled and not obstacle(device)}
+    return plan.model_copy(update=here | _machine(device))
 
 
 def inexact(plan: Plan, here: Plan, other: str) -> str:
     """A warning that the weights may not equal those of `other`, which had `plan`; empty if they will."""
     differences = plan.differences(here)
     return f"The weights may not match {other} exactly: {listing(differences)}." if differences else ""
+
+
+def _gains(recipe: Recipe, data: Dataset, batch_size: int, parameters: int, probe: Probe, device: torch.device) -> bool:
+    """Whether compiling should save more than it costs. It is reckoned, not timed, so a recipe always plans alike."""
+    if isinstance(data, TextData) or recipe.method.full_batch or device.type == "mps":
+        return False
+    epochs_per_step = Fraction(1, math.ceil(data.report.rows["train"] / batch_size))
+    steps, seconds = steps_left(recipe, Progress(), epochs_per_step), recipe.stop.max_seconds
+    if device.type == "cuda":
+        return steps >= _GRAPH_STEPS
+    # At best half of a timed run is saved. One with no end is there to be watched, and should start at once.
+    by_steps = steps * (_SAVED_PER_STEP + parameters * _SAVED_PER_PARAMETER) if steps < FOREVER else math.inf
+    saved = min(by_steps, seconds / 2 if isinstance(seconds, float) else math.inf)
+    return not probe.convolves and _COMPILE_SECONDS < saved < math.inf
 
 
 def _machine(device: torch.device) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """One trial batch before training: does the model fit the data, and what does a row cost?"""
 
+import re
+import warnings
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +12,7 @@ from torch import Tensor, nn
 from trainreel.engine.data.dataset import Dataset, TextData
 from trainreel.engine.data.feeds import Batch
 from trainreel.engine.errors import InputError, shape_text, users_line
-from trainreel.engine.training.devices import looking
+from trainreel.engine.training.devices import NOT_DETERMINISTIC, looking
 from trainreel.engine.training.metrics import Metrics
 from trainreel.engine.training.objectives import Objective
 
@@ -25,6 +27,9 @@ class Probe:
     products: float
     activation_bytes: float
     is_random: bool
+    convolves: bool
+    drifting: tuple[str, ...]
+    """The operations that have no deterministic kernel."""
 
 
 def run_probe(model: nn.Module, objective: Objective, data: Dataset, device: torch.device) -> Probe:
@@ -43,10 +48,12 @@ def run_probe(model: nn.Module, objective: Objective, data: Dataset, device: tor
             saved[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
             return tensor.detach()
 
-        with looking(model.train(), device), torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
-            loss, _ = objective.step(model, batch, None, Metrics(), "train")
-        if loss.numel() != 1 or not loss.requires_grad:
-            raise InputError("The loss does not depend on any trainable parameter. Check the model and the loss.")
+        with looking(model.train(), device), warnings.catch_warnings(record=True, action="always") as warned:
+            with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+                loss, _ = objective.training_step(model, batch, None, Metrics())
+            if loss.numel() != 1 or not loss.requires_grad:
+                raise InputError("The loss does not depend on any trainable parameter. Check the model and the loss.")
+            torch.autograd.grad(loss, [own for own in model.parameters() if own.requires_grad], allow_unused=True)
     except InputError:
         raise
     except Exception as error:
@@ -58,7 +65,15 @@ def run_probe(model: nn.Module, objective: Objective, data: Dataset, device: tor
     for buffer, before in zip(model.buffers(), buffers, strict=True):
         buffer.copy_(before)
     activations = sum(size for address, size in saved.items() if address not in own)
-    return Probe(list(metrics.collect()), watcher.products / _ROWS, activations / _ROWS, _is_random(model))
+    drifting = [found[1] for one in warned if (found := re.match(NOT_DETERMINISTIC, str(one.message)))]
+    return Probe(
+        list(metrics.collect()),
+        watcher.products / _ROWS,
+        activations / _ROWS,
+        _is_random(model),
+        any(isinstance(layer, nn.modules.conv._ConvNd) for layer in model.modules()),
+        tuple(dict.fromkeys(drifting)),
+    )
 
 
 def has_batch_norm(model: nn.Module) -> bool:

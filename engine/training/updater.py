@@ -6,22 +6,25 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from trainreel.engine.data.feeds import Batch, Feed, joined
+from trainreel.engine.data.feeds import Batch, joined
 from trainreel.engine.data.order import Position
+from trainreel.engine.data.source import Values
 from trainreel.engine.experiment.steps import Series, Steps
 from trainreel.engine.models.language import Memory
 from trainreel.engine.settings.optimizer import OptimizerSettings
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.training.clock import Clock
-from trainreel.engine.training.metrics import Metrics
-from trainreel.engine.training.objectives import Objective
+from trainreel.engine.training.metrics import HEALTH, Metrics
 from trainreel.engine.training.stages import Stages
+from trainreel.engine.training.whole_step import MAX_BLOCK, WholeStep
 
 _BLOCK_SECONDS = 0.02
+_Block = tuple[Values, Values, dict[str, Series]]
+"""Each step's epoch, time and metrics."""
 
 
 class Updater:
-    def __init__(self, stages: Stages, recipe: Recipe, objective: Objective, feed: Feed) -> None:
+    def __init__(self, stages: Stages, recipe: Recipe) -> None:
         self.stages = stages
         self.model = stages.model
         self.flat = stages.flat
@@ -33,8 +36,7 @@ class Updater:
         self.rows_used = 0
         self.diverged = False
         """If so, `step` is the first whose loss or weights were not finite, and the state is of no use."""
-        self._objective = objective
-        self._feed = feed
+        self._step_seconds = 1.0
         self._memory: Memory = None
 
     @property
@@ -49,26 +51,16 @@ class Updater:
 
     def advance(self, at_most: int, shuffle: bool, clock: Clock, constants: dict[str, float]) -> Steps:
         """Takes one step or more, and never goes past an epoch's end. `constants` join the metrics."""
-        metrics, health = Metrics(), Metrics()
-        epochs, times = [], []
-        epoch, deadline = self.position.epoch, clock.seconds() + _BLOCK_SECONDS
-        while True:
-            spans, self.position = self.order.take(self.position, shuffle)
-            batch = joined([self._feed.take(span) for span in spans])
-            self.optimizer.step(self._forward, batch, metrics)
-            health.record("weights", self.flat.values.sum())
-            metrics.end_step()
-            health.end_step()
-            self.rows_used += batch.target.shape[0]
-            epochs.append((self.position.epoch * self.position.length + self.position.row) / self.position.length)
-            times.append(clock.seconds())
-            if metrics.steps == at_most or self.position.epoch != epoch or times[-1] >= deadline:
-                break
-        series = metrics.collect()
+        whole = self.stages.whole_steps.get((self._kind, self.order.batch_size))
+        # Which steps are compiled depends on the position alone: a short or a wrapped batch never is.
+        if whole and whole.is_usable and (full := self.order.full_batches(self.position, whole.size)):
+            epochs, times, series = self._whole_block(whole, min(at_most, full), shuffle, clock)
+        else:
+            epochs, times, series = self._eager_block(1 if whole else at_most, shuffle, clock)
+        finite = np.isfinite(series["loss"].values) & np.isfinite(series.pop(HEALTH).values)
         for name, value in constants.items():
             series[name] = Series(np.full(len(times), value), np.ones(len(times), np.float32))
-        steps = Steps(self.step + 1, np.array(epochs), np.array(times), series)
-        finite = np.isfinite(series["loss"].values) & np.isfinite(health.collect()["weights"].values)
+        steps = Steps(self.step + 1, epochs, times, series)
         if not finite.all():
             self.diverged, steps = True, steps.between(0, steps.first + int(finite.argmin()))
         self.step = steps.last
@@ -97,6 +89,37 @@ class Updater:
             self.model.get_buffer(name).copy_(saved)
         self.optimizer.restore(state["optimizer"])
 
+    def _eager_block(self, at_most: int, shuffle: bool, clock: Clock) -> _Block:
+        metrics, epochs, times = Metrics(), [], []
+        epoch, deadline = self.position.epoch, clock.seconds() + _BLOCK_SECONDS
+        while True:
+            spans, self.position = self.order.take(self.position, shuffle)
+            batch = joined([self.stages.feed.take(span) for span in spans])
+            self.optimizer.step(self._forward, batch, metrics)
+            metrics.record(HEALTH, self.flat.values.sum())
+            metrics.end_step()
+            self.rows_used += batch.target.shape[0]
+            epochs.append((self.position.epoch * self.position.length + self.position.row) / self.position.length)
+            times.append(clock.seconds())
+            if metrics.steps == at_most or self.position.epoch != epoch or times[-1] >= deadline:
+                return np.array(epochs), np.array(times), metrics.collect()
+
+    def _whole_block(self, whole: WholeStep, at_most: int, shuffle: bool, clock: Clock) -> _Block:
+        began, at_most = clock.seconds(), min(at_most, MAX_BLOCK)
+        if (
+            self.flat.values.is_cuda
+        ):  # its steps are queued long before they are done, so the last block's speed decides
+            at_most = min(at_most, max(int(_BLOCK_SECONDS / self._step_seconds), 1))
+        [first], after = self.order.take(self.position, shuffle)
+        series = whole.take(first, at_most, _BLOCK_SECONDS)
+        count = len(series["loss"].values)
+        last = after._replace(row=first.start + (count - 1) * whole.size)
+        self.position = self.order.take(last, shuffle)[1] if count > 1 else after
+        self.rows_used += count * whole.size
+        self._step_seconds, done = max((clock.seconds() - began) / count, 1e-6), np.arange(1, count + 1)
+        epochs = (first.epoch * after.length + first.start + done * whole.size) / after.length
+        return epochs, began + done * self._step_seconds, series
+
     def _forward(self, batch: Batch, metrics: Metrics) -> Tensor:
-        loss, self._memory = self._objective.step(self.model, batch, self._memory, metrics, "train")
+        loss, self._memory = self.stages.objective.training_step(self.model, batch, self._memory, metrics)
         return loss

@@ -49,6 +49,7 @@ class SettingsForm(QWidget):
         self.fields = {key: Field(setting, session) for key, setting in SETTINGS.items()}
         self.schedules = ScheduleList(session)
         self.sections = {name: self._section(name) for name in _TITLES}
+        self._explained: Field | None = None
         self.help = label(_HINT, faint=True, wrap=True)
         self.help.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.help.setFixedHeight(self.fontMetrics().lineSpacing() * 5 + 8)
@@ -101,6 +102,8 @@ class SettingsForm(QWidget):
     def _refresh(self) -> None:
         for field in self.fields.values():
             field.refresh()
+        if self._explained is not None:
+            self._explain(self._explained)
         preview, edits = self._session.previewer.preview, len(self._session.draft.recipe.edits)
         data = "reading…" if self._session.previewer.reading else ""
         if preview.data is not None:
@@ -121,6 +124,7 @@ class SettingsForm(QWidget):
                 self._explain(field)
 
     def _explain(self, field: Field) -> None:
+        self._explained = field
         self.help.setText(field.explanation)
 
 

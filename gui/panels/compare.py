@@ -42,7 +42,6 @@ class ComparePanel(QWidget):
         columns = {
             "Run": [Cell(str(one.run.id), one.run.id) for one in timelines],
             "Name": [Cell(one.run.label.name) for one in timelines],
-            "Steps": [Cell(f"{len(one.steps):,}", len(one.steps)) for one in timelines],
         }
         splits: dict[SplitName, str] = (
             {"validation": "Val.", "test": "Test"} if session.shows_test else {"validation": "Val."}
@@ -52,17 +51,22 @@ class ComparePanel(QWidget):
             for name in dict.fromkeys(name for own in scores for name in own):
                 cells = [Cell(metric_text(name, own[name]), own[name]) if name in own else Cell("") for own in scores]
                 columns[f"{short} {metric_title(name, within=True)}"] = cells
-        columns["Ended by"] = [Cell((one.run.outcome.stop_reason or "").replace("_", " ")) for one in timelines]
         for key, values in differing_settings(timelines).items():
             title = SETTINGS[key].label if key in SETTINGS and not key.startswith("stop.") else key
             columns[key if title in columns else title] = list(map(_setting_cell, values))
+        columns["Steps"] = [Cell(f"{len(one.steps):,}", len(one.steps)) for one in timelines]
+        columns["Ended by"] = [Cell((one.run.outcome.stop_reason or "").replace("_", " ")) for one in timelines]
         edits = [
             "; ".join(f"{edit_text(edit)} at {edit.step:,}" for edit in one.edits if edit.steers) for one in timelines
         ]
         if len(set(edits)) > 1:
             columns["Edits"] = list(map(Cell, edits))
         rows = {one.run.id: [cells[row] for cells in columns.values()] for row, one in enumerate(timelines)}
-        self.table.fill(list(columns), rows, session.selected.run.id if session.selected else None)
+        self.table.fill(
+            [head.replace(" ", "\n", 1) for head in columns],
+            rows,
+            session.selected.run.id if session.selected else None,
+        )
         self._hint.setText(
             _HINT if timelines[1:] else _ALONE if timelines else "Press New run, and its scores will show here."
         )

@@ -88,7 +88,7 @@ class RunsPanel(QWidget):
             item.setText(1, _score(timeline))
             item.setToolTip(0, tooltip(f"{run.title}\n{run.label.notes}".strip()))
             item.setToolTip(1, "Its validation score at its best step")
-            item.setCheckState(0, Qt.CheckState.Unchecked if number in session.hidden else Qt.CheckState.Checked)
+            item.setCheckState(0, Qt.CheckState.Unchecked if run.label.hidden else Qt.CheckState.Checked)
             if timeline is session.selected:
                 self.tree.setCurrentItem(item)
         self.tree.blockSignals(False)

@@ -17,7 +17,7 @@ MARGIN = 12
 
 _SMOOTH_SPACING = 2.0  # pixels; denser curves get a thin pen, since a wide one would be very slow
 _DOT_SPACING = 9.0
-_DASH = 8
+_DASH, _DASH_ON = 8, 5
 _FAR = 20.0  # view sizes; Qt's coordinates overflow long before floats do
 
 
@@ -55,6 +55,7 @@ class Strip:
         self.frame = frame
         self._edges = frame.value_x(np.arange(math.floor(exposed.left()) - MARGIN, math.ceil(exposed.right()) + MARGIN))
         self.span = float(self._edges[0]), float(self._edges[-1])
+        self.columns = len(self._edges)
         self._broken: list[Values] = []
 
     def thin_line(self, points: Points, colour: QColor) -> None:
@@ -67,7 +68,7 @@ class Strip:
         spacing = reach / (len(points.x) - 1) if len(points.x) > 1 else math.inf
         pixels = self._pixels(points)
         if dashed:
-            self._dashes(pixels, colour)
+            self._dashes(pixels, colour, smooth=spacing >= _SMOOTH_SPACING)
         elif spacing < _SMOOTH_SPACING:
             for shift in (-0.5, 0.5):
                 self._polyline(Points(pixels.x, pixels.y + shift), QPen(colour, 1), smooth=False)
@@ -120,17 +121,20 @@ class Strip:
             [centre + QPointF(far * math.sin(turn), -far * math.cos(turn)) for far, turn in corners]
         )
 
-    def _dashes(self, pixels: Points, colour: QColor) -> None:
+    def _dashes(self, pixels: Points, colour: QColor, *, smooth: bool) -> None:
         """In fixed pixel columns: a dashed pen's pattern would start afresh in each strip."""
         if len(pixels.x) < 2:
             return
         first, last = np.clip(self.frame.pixel_x(np.array(self.span)), pixels.x[0], pixels.x[-1]).tolist()
-        for start in range(int(first) - int(first) % _DASH, int(last) + 1, _DASH):
-            ends = np.clip([start, start + 0.6 * _DASH], pixels.x[0], pixels.x[-1])
-            inner = slice(*np.searchsorted(pixels.x, ends))
-            x = np.concatenate([ends[:1], pixels.x[inner], ends[1:]])
-            y = np.concatenate([np.interp(ends[:1], *pixels), pixels.y[inner], np.interp(ends[1:], *pixels)])
-            self._polyline(Points(x, y), QPen(colour, 1.6, c=Qt.PenCapStyle.FlatCap), smooth=True)
+        starts = np.arange(first - first % _DASH, last + 1, _DASH)
+        cuts = np.clip(np.concatenate([starts, starts + _DASH_ON]), pixels.x[0], pixels.x[-1])
+        order = np.argsort(x := np.concatenate([pixels.x, cuts]), kind="stable")
+        x, y = x[order], np.concatenate([pixels.y, np.interp(cuts, *pixels)])[order]
+        is_on = np.append((x[:-1] + x[1:]) / 2 % _DASH < _DASH_ON, False)
+        self.painter.setRenderHint(QPainter.RenderHint.Antialiasing, smooth)
+        self.painter.strokePath(
+            pg.arrayToQPath(x, y, is_on), QPen(colour, 1.6 if smooth else 1, c=Qt.PenCapStyle.FlatCap)
+        )
 
     def _pixels(self, points: Points) -> Points:
         x, y = points

@@ -36,6 +36,7 @@ def _entries(timelines: list[Timeline], pools: list[list[Timeline]]) -> str:
     measured = colours.validation_beside(QColor(own)).name() if alone else own
     runs = [] if alone and not pools else list(names)[-_NAMED_RUNS:]
     entries = [
+        *([(colours.faint, "■", f"{len(names) - len(runs)}&nbsp;more")] if len(names) > _NAMED_RUNS else []),
         *((colours.run_colour(run).name(), "■", names[run]) for run in runs),
         (own, "━━", "training"),
         (colours.tint(own, 0.4).name(), "█", "lowest&nbsp;to&nbsp;highest" if pools and alone else "every&nbsp;step"),
@@ -44,5 +45,6 @@ def _entries(timelines: list[Timeline], pools: list[list[Timeline]]) -> str:
         (colours.faint, "┆", "edit"),
         (colours.error, "✕", "NaN"),
     ]
+    entries = entries[:-2] if len(names) > _NAMED_RUNS else entries  # there is no room for the plainest signs
     parts = [f"<span style='color:{colour}'>{sign}</span>&nbsp;{meaning}" for colour, sign, meaning in entries]
     return "&nbsp;&nbsp;&nbsp; ".join(parts)

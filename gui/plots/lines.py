@@ -16,6 +16,10 @@ EXACT = {"learning_rate", "rho", "epsilon", "momentum", "weight_decay", "clip_no
 
 
 _FEW_ROWS = 3
+_FEW_A_PIXEL = 16
+_WIDE = 1000
+_NUMBERS = Column()
+"""1, 2, 3, … for all runs to share."""
 
 
 class Points(NamedTuple):
@@ -31,16 +35,15 @@ class Positions:
         self.shared = shared
         """The first steps, which are left to the parent to draw."""
         self.axis = axis
-        self._numbers = Column()
 
     @property
     def x(self) -> Values:
         steps = self.timeline.steps
         if self.axis != "Steps":
             return steps.epoch if self.axis == "Epochs" else steps.seconds
-        if (known := len(self._numbers.values)) < len(steps):
-            self._numbers.put(known, np.arange(known, len(steps)) + 1.0)
-        return self._numbers.values
+        if (known := len(_NUMBERS.values)) < len(steps):
+            _NUMBERS.put(known, np.arange(known, len(steps)) + 1.0)
+        return _NUMBERS.values[: len(steps)]
 
     def is_shared(self, x: float) -> bool:
         return self.shared > 0 and x < self.of(self.shared)
@@ -86,10 +89,14 @@ class Lines:
         self._measurements_seen, self._steps_seen = len(timeline.measurements), len(timeline.steps)
         self.changed_from = changed
 
-    def every_step(self, left: float, right: float) -> Points:
+    def every_step(self, left: float, right: float, pixels: float = _WIDE) -> Points:
+        """Where there are many to a pixel, only those that stand out."""
         if (series := self.timeline.steps.metrics.get(self.metric)) is None:
             return Points(np.zeros(0), np.zeros(0))
         part = _around(x := self.positions.x[: self._steps_seen], left, right)
+        if part.stop - part.start > _FEW_A_PIXEL * pixels:
+            chosen = self.timeline.envelope(self.metric).indices(part.start, part.stop, pixels)
+            return _recorded(x[chosen], series.values[chosen], series.weights[chosen])
         return _recorded(x[part], series.values[part], series.weights[part])
 
     @property

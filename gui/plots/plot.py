@@ -97,6 +97,7 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
 
     def add_marks(self) -> None:
         """For the edits that are new, once their steps have come."""
+        before = self._labels
         for index, own in enumerate(self.lines):
             for edit in own.timeline.edits[self._marked[index] :]:
                 if edit.step <= len(own.timeline.steps):
@@ -104,7 +105,11 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
                         insort(self._edits, (own.positions.of(edit.step), edit_text(edit), own.timeline.run.id))
                     self._marked[index] += 1
                     self._layout_for = None
-                    self.update()
+                    self.repaint_between(x := own.positions.of(edit.step), x)
+        if self._layout_for is None and self._labels_edits:
+            self._lay_out(self.frame)
+            for box, _ in [one for one in before + self._labels if one not in before or one not in self._labels]:
+                self.update(box)
 
     def repaint_between(self, left: float, right: float) -> None:
         start, stop = np.clip(self.frame.pixel_x(np.array([left, right])), -MARGIN, self.width() + MARGIN).tolist()
@@ -117,14 +122,16 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
         self._pointer = x
 
     def pick(self, x: float | None) -> None:
+        for place in (self._picked, x):
+            if place is not None:
+                self.repaint_between(place, place)
         self._picked = x
-        self.update()
 
     def paint(self, painter: QPainter, option: QStyleOptionGraphicsItem, widget: object = None) -> None:
         frame, colours = self.frame, self._theme
         exposed = option.exposedRect.intersected(self.rect())
         if frame != self._layout_for:
-            self._lay_out(frame, QFontMetricsF(painter.font()))
+            self._lay_out(frame)
         painter.save()
         painter.setClipRect(exposed, Qt.ClipOperation.IntersectClip)
         painter.setPen(colours.tint(colours.line, 0.55))
@@ -161,9 +168,11 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
         ]
         for lines, colour, span in own:
             if self.metric in EXACT:
-                strip.bold_line(lines.every_step(*span), colour)
+                strip.bold_line(lines.every_step(*span, strip.columns), colour)
             else:
-                strip.thin_line(lines.every_step(*span), colours.tint(colour, 0.9 if lines.has_few_means else 0.4))
+                strip.thin_line(
+                    lines.every_step(*span, strip.columns), colours.tint(colour, 0.9 if lines.has_few_means else 0.4)
+                )
         for lines, colour, span in own:
             strip.bold_line(lines.bold(*span), colour)
             measured = colours.validation_beside(colour) if alone else colour
@@ -184,7 +193,8 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
             strip.band(band.x, band.low, band.high, own)
             strip.bold_line(Points(band.x, band.mean), own, dots=is_measured, dashed=is_measured and not alone)
 
-    def _lay_out(self, frame: Frame, font: QFontMetricsF) -> None:
+    def _lay_out(self, frame: Frame) -> None:
+        font = QFontMetricsF(QGuiApplication.font())
         ticks = [tick for _, level in self.grid.tickValues(frame.low, frame.high, frame.height) for tick in level]
         heights = [(frame.high - tick) / (frame.high - frame.low) * frame.height for tick in ticks]
         self._grid_lines = [QLineF(0, height, frame.width, height) for height in heights]

@@ -6,6 +6,7 @@ from PySide6.QtCore import QPoint, Qt
 from samples import BUSY, EDITS, SMALL, blobs, npz, untimed_metrics
 
 from trainreel.engine import branch, read_summary, train, verify
+from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.settings.recipe_files import recipe_for
 from trainreel.engine.training.controls import Controls
 from trainreel.engine.training.launch import Launcher
@@ -28,7 +29,7 @@ def test_a_click_on_a_curve_branches_from_that_very_step(app):
     assert app.window.curves.picked.text() == "Step 9"
     app.click(app.window.curves.branch)
     dialog = app.dialog()
-    assert dialog.later.text() == "learning rate → 0.01 at 10 and shuffle → false at 16"
+    assert dialog.later.text() == "learning rate → 0.01 at 10\nshuffle → false at 16"
     app.fill(dialog.rate, "fast")
     app.click(dialog.go)
     assert "at least 0" in dialog.warning.text()
@@ -48,7 +49,7 @@ def test_a_run_steered_in_the_window_verifies_rewinds_and_saves_as_a_recipe(app)
     app.run_on(10)
     app.press("rewind")
     dialog = app.dialog()
-    app.fill(dialog.step, 1)
+    app.qtbot.keyClicks(dialog.focusWidget(), "1")
     app.qtbot.keyClick(dialog.keep, Qt.Key.Key_Space)
     app.click(dialog.go)
     app.until(lambda: 2 in app.session.timelines)
@@ -97,6 +98,8 @@ def test_a_trial_shows_both_branches_and_leaves_the_choice_to_the_user(app):
     assert (control.run.label.name, changed.run.label.name) == ("control", "learning rate → 0.00033")
     app.click(app.window.banner.alternative)
     assert (app.session.selected, app.session.shown) == (control, [parent, control])
+    app.settle()
+    assert Reel(app.session.path).run(3).label.hidden
     app.press("proceed")
     app.run_on()
     assert app.session.runner.live.run.id == 2
@@ -145,11 +148,11 @@ def test_runs_are_named_compared_sorted_and_deleted(app):
     app.window.tabs.setCurrentWidget(app.window.compare)
     table = app.window.compare.table
     app.until(lambda: table.topLevelItemCount() == 3)
-    heads = [table.headerItem().text(column).strip() for column in range(table.columnCount())]
-    assert heads == ["Run", "Name", "Steps", "Val. loss", "Val. accuracy", "Ended by", "Learning rate", "Edits"]
-    place = QPoint(table.header().sectionViewportPosition(6) + 20, 8)
+    heads = [" ".join(table.headerItem().text(column).split()) for column in range(table.columnCount())]
+    assert heads == ["Run", "Name", "Val. loss", "Val. accuracy", "Learning rate", "Steps", "Ended by", "Edits"]
+    place = QPoint(table.header().sectionViewportPosition(4) + 20, 8)
     app.qtbot.mouseClick(table.header().viewport(), Qt.MouseButton.LeftButton, pos=place)
-    assert [table.topLevelItem(row).text(6).strip() for row in range(3)] == ["0.001", "9", "10"]
+    assert [table.topLevelItem(row).text(4).strip() for row in range(3)] == ["0.001", "9", "10"]
     app.press("delete")
     app.click(next(button for button in app.dialog().buttons() if button.text() == "Delete"))
     app.settle()

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from trainreel.engine.experiment.steps import Steps, mean_of
 from trainreel.engine.training.events import EpochEnd, Report
 from trainreel.engine.training.extension import Extension, Moment
@@ -20,9 +22,9 @@ class EpochMeans(Extension):
         for name, series in steps.metrics.items():
             total, weight, _ = self._sums.get(name, (0.0, 0.0, None))
             # One at a time, so that the sum does not depend on where blocks begin.
-            for term, more in zip(series.terms().tolist(), series.weights.tolist(), strict=True):
-                total, weight = total + term, weight + more
-            self._sums[name] = [total, weight, series.mean]
+            with np.errstate(all="ignore"):
+                sums = np.cumsum([np.append(total, series.terms()), np.append(weight, series.weights)], axis=1)
+            self._sums[name] = [*sums[:, -1].tolist(), series.mean]
 
     def run(self, moment: Moment) -> None:
         means = {name: float(mean_of(*sums)) for name, sums in self._sums.items()}

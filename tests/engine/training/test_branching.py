@@ -206,6 +206,7 @@ def test_a_recipe_repeats_what_auto_chose_and_ends_where_the_run_did():
     ("settings", "edits", "expected"),
     [
         ({RATE: 0.05}, [(70, RATE, 300)], (70, 0.05)),
+        ({RATE: 0.05}, [(60, RATE, 0.02), (70, RATE, 3000), (71, RATE, 2000)], (70, 0.02)),
         ({RATE: 1e6}, [], (0, 0.01)),
         ({RATE: 0.01, "schedules": [{"kind": "exponential", "rate": 1.05, "every": 1}]}, [], None),
     ],

@@ -1,0 +1,144 @@
+"""How the window holds up with ten runs of a million steps shown, and one more training.
+
+xvfb-run -s "-screen 0 1280x720x24" python benchmarks/long_runs.py [SECONDS OF TRAINING]
+
+The ten runs' metrics are made up, with a real run's noise, block sizes and validations. The eleventh is the small
+workload, compiled, and its learning rate is edited every second.
+"""
+
+import statistics
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import perf_counter
+
+import numpy as np
+import psutil
+from PySide6.QtCore import Qt, QTimer
+from watching import Watcher
+from workloads import WORKLOADS
+
+from trainreel.engine import train
+from trainreel.engine.experiment.recorder import Recorder
+from trainreel.engine.experiment.records import Measurement
+from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.experiment.steps import Series, Steps
+from trainreel.engine.settings.recipe_files import recipe_for
+from trainreel.engine.training.updater import Updater
+
+RUNS, BLOCK, EPOCH = 10, 5_000, 1_000
+TICK_MILLISECONDS = 5
+RATE = "optimizer.learning_rate"
+
+
+def make_up(model: Path, path: Path, steps: int) -> None:
+    real, random = Reel(model).run(), np.random.default_rng(0)
+    for _ in range(RUNS):
+        recorder = Recorder(path, real.header)
+        recorder.create()
+        for first in range(1, steps, BLOCK):
+            numbers = np.arange(first, first + BLOCK)
+            loss = (0.2 + 2 / (1 + numbers / 2000)) * random.lognormal(0, 0.3, BLOCK)
+            values = {"loss": loss, "accuracy": np.round(32 / (1 + loss)) / 32, "gradient_norm": 2 * loss}
+            values["learning_rate"] = np.ones(BLOCK)
+            metrics = {name: Series(own, np.full(BLOCK, 32, np.float32)) for name, own in values.items()}
+            recorder.add(Steps(first, numbers / EPOCH, numbers / BLOCK, metrics))
+            recorder.end_block()
+            for step in numbers[EPOCH - 1 :: EPOCH].tolist():
+                measured = {
+                    name: values[name][step - first - 20 : step - first].mean() for name in ("loss", "accuracy")
+                }
+                recorder.add(
+                    Measurement(step=step, epoch=step / EPOCH, seconds=0, source="validation", values=measured)
+                )
+        recorder.end(real.outcome)
+        recorder.close()
+
+
+def timed(act) -> float:
+    start = perf_counter()
+    act()
+    return perf_counter() - start
+
+
+def open_fully(watcher: Watcher, path: Path) -> None:
+    watcher.session.open(path)
+    watcher.until(lambda: watcher.session.path == path, 2)
+    watcher.application.processEvents()
+
+
+def compare_opening(watcher: Watcher, short: Path, long: Path) -> None:
+    openings, frames = [], []
+    for _ in range(5):
+        costs = []
+        for path in (short, long):
+            reading = timed(lambda path=path: [Reel(path).history(run) for run in range(1, RUNS + 1)])
+            opening = timed(lambda path=path: open_fully(watcher, path))
+            costs.append(statistics.median(timed(watcher.board.viewport().repaint) for _ in range(7)))
+        openings.append((opening / reading, opening))
+        frames.append((costs[1] / costs[0], costs[1]))
+    for title, pairs in (("opening ÷ reading the metrics", openings), ("a whole frame ÷ one at 100,000 steps", frames)):
+        ratios, seconds = zip(*pairs, strict=True)
+        spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+        print(f"{title}: median {statistics.median(ratios):.2f}, {spread}; it takes {statistics.median(seconds):.3f} s")
+
+
+def steer(watcher: Watcher, data: Path, seconds: float) -> None:
+    session, ticks, sent, used = watcher.session, [], {}, {}
+    configure = Updater.configure
+
+    def noting(updater: Updater, settings) -> None:
+        used.setdefault(settings.learning_rate, perf_counter())  # the step that uses it begins now
+        configure(updater, settings)
+
+    def edit() -> None:
+        sent[rate := 1 - (len(sent) + 1) / 1000] = perf_counter()
+        session.runner.change(RATE, rate)
+
+    def state() -> tuple[int, int]:
+        return psutil.Process().memory_info().rss, len(session.runner.live.steps)
+
+    Updater.configure = noting
+    limits = {"stop.max_epochs": "off", "training.compile": True}
+    session.draft.load(recipe_for(data, WORKLOADS["small"].settings("cpu") | limits))
+    session.runner.start()
+    watcher.until(lambda: session.runner.live and len(session.runner.live.steps) > 20_000)
+    heart, editor = QTimer(interval=TICK_MILLISECONDS, timerType=Qt.TimerType.PreciseTimer), QTimer(interval=1013)
+    heart.timeout.connect(lambda: ticks.append(perf_counter()))
+    editor.timeout.connect(edit)
+    before, began, watcher.frames = state(), perf_counter(), []
+    for timer in (heart, editor):
+        timer.start()
+    watcher.until(lambda: perf_counter() - began > seconds)
+    grown, steps = np.subtract(state(), before)
+    stalls = 1000 * np.diff(ticks) - TICK_MILLISECONDS
+    delays = [1000 * (used[rate] - at) for rate, at in sent.items() if rate in used]
+    for title, values in (("event loop's stall", stalls), (f"delay of {len(delays)} edits", delays)):
+        print(
+            "{}: median {:.1f} ms, 99th percentile {:.1f}, most {:.1f}".format(
+                title, *np.percentile(values, [50, 99, 100])
+            )
+        )
+    live = session.runner.live.steps
+    per_step = 16 + sum(own.values.itemsize + own.weights.itemsize for own in live.metrics.values())
+    print(f"memory's growth ÷ the metrics': {grown / (steps * per_step):.2f}, over {steps:,} steps of {per_step} bytes")
+    print(f"frames a second: {len(watcher.frames) / seconds:.1f}")
+    session.runner.stop()
+    watcher.settle()
+
+
+def main(seconds: str = "90") -> None:
+    with TemporaryDirectory() as name:
+        data, model, short, long = (Path(name, own) for own in ("data.npz", "model.reel", "short.reel", "long.reel"))
+        np.savez(data, **dict(zip("xy", WORKLOADS["small"].data(), strict=True)))
+        train(data, model, WORKLOADS["small"].settings("cpu") | {"stop.max_steps": 1})
+        make_up(model, short, 10**5)
+        make_up(model, long, 10**6)
+        watcher = Watcher(Path(name))
+        compare_opening(watcher, short, long)
+        steer(watcher, data, float(seconds))
+        watcher.session.shut_down()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,115 @@
+"""Making a whole step fast: Inductor's C++ on a CPU, a graph on CUDA. Each is checked against an eager step."""
+
+import os
+import shutil
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from trainreel.engine.data.order import Span
+from trainreel.engine.errors import NotCompiled, is_out_of_memory, users_line
+from trainreel.engine.training.devices import random_state, restore_random
+from trainreel.engine.training.metrics import Metrics
+from trainreel.engine.training.whole_step import WholeStep
+
+_WARM_UP_STEPS = 3
+_TOLERANCE = {False: 1e-3, True: 0.1}
+"""Of the loss and the gradient's norm, by whether they come from bfloat16."""
+_MOVE_TOLERANCE = 0.5
+"""Loose, since Adam turns a gradient that is only rounding error into a full-sized move."""
+
+
+def obstacle(device: torch.device) -> str:
+    """What is known, without trying, to stand in the way on this machine."""
+    if device.type == "cpu":
+        compiler = os.environ.get("CXX", {"win32": "cl", "darwin": "clang++"}.get(sys.platform, "g++"))
+        return "" if shutil.which(compiler) else f"there is no C++ compiler; install {compiler}, or set CXX"
+    return "" if device.type == "cuda" else f"there is no compiled step for {device.type.upper()}"
+
+
+def accelerate(step: WholeStep, *, bfloat16: bool) -> None:
+    """Replaces the step's `call`, or raises `NotCompiled`. Either way, the run's state stays as it was."""
+    backend = _captured if step.state[0].is_cuda else _compiled
+    try:
+        with _undone(step), warnings.catch_warnings(action="ignore"):
+            step.call = backend(step)
+        _check(step, _TOLERANCE[bfloat16])
+    except NotCompiled:
+        raise
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise NotCompiled("memory ran out") from error
+        reason = str(error).strip().partition("\n")[0][:200].rstrip(".")
+        raise NotCompiled(f"it failed with {type(error).__name__}{users_line(error)}: {reason}") from error
+
+
+def _compiled(step: WholeStep) -> Callable[[], object]:
+    """`torch.compile` would check its guards in Python at each call, which costs more than a small step."""
+    from torch._inductor import compile as inductor
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    # With fake tensors, a branch on the data is an error, where real ones would freeze the way that it first went.
+    graph, again = (
+        make_fx(step.function, tracing_mode="fake", _allow_non_fake_inputs=True)(*step.tensors) for _ in "12"
+    )
+    if graph.code != again.code:
+        raise NotCompiled("the model does something else each time that it is called")
+    # The thread count is named so that it is part of the key of Inductor's cache. Dropout draws as it does eagerly.
+    options = {"cpp_wrapper": True, "cpp.threads": torch.get_num_threads(), "fallback_random": True}
+    return partial(inductor(graph, step.tensors, options), *step.tensors)
+
+
+def _captured(step: WholeStep) -> Callable[[], object]:
+    with torch.cuda.device(step.state[0].device):
+        # Libraries allocate their work space at first use, which a capture forbids.
+        side = torch.cuda.Stream()
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            for _ in range(_WARM_UP_STEPS):
+                step.rewind()
+                step.call()
+        torch.cuda.current_stream().wait_stream(side)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
+            step.call()
+    return graph.replay
+
+
+def _check(step: WholeStep, tolerance: float) -> None:
+    span, metrics = Span(0, False, 0, step.size), Metrics()
+    start = [tensor.clone() for tensor in step.model_state]
+    with _undone(step):
+        step.take_eagerly(span, metrics)
+        expected, moves = metrics.collect(), _moves(step, start)
+    with _undone(step):
+        found, own_moves = step.take(span, 1), _moves(step, start)
+    for name in ("loss", "gradient_norm"):
+        eager, own = expected[name].values[0], found[name].values[0]
+        if not abs(own - eager) <= tolerance * abs(eager) + 1e-6:
+            raise NotCompiled(f"its {name.replace('_', ' ')} was {own:.6g} where an eager step gave {eager:.6g}")
+    for eager_move, own_move in zip(moves, own_moves, strict=True):
+        if not (own_move - eager_move).norm() <= _MOVE_TOLERANCE * eager_move.norm() + 1e-6:
+            raise NotCompiled("it changed the weights otherwise than an eager step")
+
+
+def _moves(step: WholeStep, start: list[Tensor]) -> list[Tensor]:
+    """An infinite entry, as in an attention mask, has not moved."""
+    pairs = zip(step.model_state, start, strict=True)
+    return [torch.where(now == before, 0, now.float() - before.float()) for now, before in pairs]
+
+
+@contextmanager
+def _undone(step: WholeStep) -> Iterator[None]:
+    device = step.state[0].device
+    saved, random = [tensor.clone() for tensor in step.state], random_state(device)
+    try:
+        yield
+    finally:
+        for tensor, before in zip(step.state, saved, strict=True):
+            tensor.copy_(before)
+        restore_random(random, device)

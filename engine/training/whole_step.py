@@ -1,0 +1,161 @@
+"""A whole step as one function of tensors that stay in place: gather, forward, backward, clip, update, metrics.
+
+It takes no Python numbers and gives none back. So it can be compiled, or captured as a CUDA graph, once; and a live
+edit is only a write to the tensor of hyperparameters.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call
+
+from trainreel.engine.data.feeds import Batch, Feed, ResidentFeed
+from trainreel.engine.data.order import Span
+from trainreel.engine.errors import NotCompiled
+from trainreel.engine.experiment.steps import Mean, Series
+from trainreel.engine.training.metrics import HEALTH, Metrics
+from trainreel.engine.training.objectives import MAX_METRICS, Objective
+from trainreel.engine.training.optimizers import RuleOptimizer
+from trainreel.engine.training.parameters import FlatParameters
+
+MAX_BLOCK = 1024
+_LOG_COLUMNS = MAX_METRICS + 8
+
+
+class _Column(NamedTuple):
+    weight: float
+    mean: Mean
+    summed: bool
+
+
+class _Recorded(Metrics):
+    """One step's metrics, left as tensors."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.values: list[Tensor] = []
+        self.columns: dict[str, _Column] = {}
+
+    def record(
+        self, name: str, value: Tensor | float, weight: float = 1, *, mean: Mean = "plain", summed: bool = False
+    ) -> None:
+        if not isinstance(value, Tensor):
+            raise NotCompiled(f"the metric {name} is a Python number")
+        self.values.append(value.detach().reshape(()).float())
+        self.columns[name] = _Column(weight, mean, summed)
+
+
+class WholeStep:
+    """For one optimizer and one batch size. `call` takes a step; a backend replaces it with a faster equal."""
+
+    def __init__(
+        self,
+        model: nn.Module,
+        flat: FlatParameters,
+        objective: Objective,
+        optimizer: RuleOptimizer,
+        feed: Feed,
+        size: int,
+    ) -> None:
+        self.size = size
+        self._model, self._flat, self._objective, self._optimizer, self._feed = model, flat, objective, optimizer, feed
+        device = flat.values.device
+        frozen = {name: value.data for name, value in model.named_parameters() if not value.requires_grad}
+        self._others = frozen | dict(model.named_buffers())
+        # Rows that are not resident, or are augmented, are copied into one batch that stays in place.
+        self._resident = feed if isinstance(feed, ResidentFeed) else None
+        self._source = feed.train if isinstance(feed, ResidentFeed) else feed.take(Span(0, False, 0, size))
+        self._order = torch.arange(len(self._source.target), device=device)
+        self._order_of: Tensor | None = None
+        self._cursor = torch.zeros(2, dtype=torch.int64, device=device)
+        """The place in the order of rows, and the row of the log."""
+        self._log = torch.zeros(MAX_BLOCK * _LOG_COLUMNS, device=device)
+        self._columns: dict[str, _Column] = {}
+        self.model_state = [flat.values, *self._others.values()]
+        self.state = [*self.model_state, *optimizer.state()]
+        """All that a step changes in the run."""
+        self.tensors = [*self._source, self._order, self._cursor, self._log, optimizer.numbers, *self.state]
+        self.call: Callable[[], object] = partial(self.function, *self.tensors)
+
+    def function(
+        self,
+        inputs: Tensor,
+        target: Tensor,
+        order: Tensor,
+        cursor: Tensor,
+        log: Tensor,
+        numbers: Tensor,
+        values: Tensor,
+        *rest: Tensor,
+    ) -> None:
+        """Of `tensors`, or of their stand-ins while it is traced."""
+        others, state = dict(zip(self._others, rest, strict=False)), rest[len(self._others) :]
+        rows = order.index_select(0, cursor[0] + torch.arange(self.size, device=order.device))
+        batch, metrics = Batch(inputs.index_select(0, rows), target.index_select(0, rows)), _Recorded()
+        leaves = [view.requires_grad_() for view in self._flat.split(values.detach())]
+        weights = dict(zip(self._flat.names, leaves, strict=True)) | others
+        with torch.enable_grad():
+            loss, _ = self._objective.training_step(
+                partial(functional_call, self._model, weights), batch, None, metrics
+            )
+            gradients = torch.autograd.grad(loss, leaves, allow_unused=True)
+        if any(gradient is None for gradient in gradients):
+            raise NotCompiled("some of the model's parameters get no gradient")
+        if replaced := [name for name, tensor in others.items() if weights[name] is not tensor]:
+            raise NotCompiled(f"the model replaces its buffer {replaced[0]}, rather than change it in place")
+        with torch.no_grad():
+            metrics.record(
+                "gradient_norm", self._optimizer.update(values, self._flat.joined(gradients), numbers, *state)
+            )
+            metrics.record(HEALTH, values.sum())
+            places = cursor[1] * len(metrics.values) + torch.arange(len(metrics.values), device=log.device)
+            log.index_copy_(0, places, torch.stack(metrics.values))
+            cursor.add_(torch.where(torch.arange(2, device=cursor.device) == 0, self.size if self._resident else 0, 1))
+        self._columns = metrics.columns
+
+    def rewind(self, row: int = 0) -> None:
+        self._cursor.zero_()
+        self._cursor[:1].fill_(row if self._resident else 0)
+
+    @property
+    def is_usable(self) -> bool:
+        """An eager step may have left some parameters behind the others."""
+        return self._optimizer.in_step
+
+    def take_eagerly(self, span: Span, metrics: Metrics) -> None:
+        """What it must agree with."""
+
+        def forward(batch: Batch, metrics: Metrics) -> Tensor:
+            return self._objective.training_step(self._model, batch, None, metrics)[0]
+
+        self._optimizer.step(forward, self._feed.take(span), metrics)
+        metrics.end_step()
+
+    def take(self, first: Span, count: int, seconds: float = math.inf) -> dict[str, Series]:
+        """Steps over `count` full batches in a row of one pass, or fewer if the time runs out.
+
+        The device is waited for once, at the end.
+        """
+        call, deadline, done = self.call, perf_counter() + seconds, 0
+        self.rewind(first.start)
+        if self._resident and (order := self._resident.order(first.epoch, first.shuffled)) is not self._order_of:
+            self._order_of = order
+            self._order.copy_(order)
+        while done < count and (not done or perf_counter() < deadline):
+            if self._resident is None:
+                start = first.start + done * self.size
+                batch = self._feed.take(first._replace(start=start, stop=start + self.size))
+                torch._foreach_copy_(list(self._source), list(batch))
+            call()
+            done += 1
+        log = self._log[: done * len(self._columns)].view(done, -1).cpu().numpy().T.astype(np.float64, order="C")
+        return {
+            name: Series(values / (own.weight if own.summed else 1), np.full(done, own.weight, np.float32), own.mean)
+            for (name, own), values in zip(self._columns.items(), log, strict=True)
+        }

@@ -1,0 +1,221 @@
+"""The step that is compiled on a CPU and captured on a GPU. Most tests run it as it is, since compiling is slow."""
+
+import numpy as np
+import pytest
+import torch
+from samples import BUSY, EDITS, SMALL, blobs, npz, prose, untimed_metrics
+from torch import nn
+
+from trainreel.engine import InputError, branch, read_summary, resume, train, verify
+from trainreel.engine.data.feeds import Batch, ResidentFeed
+from trainreel.engine.data.order import BatchOrder, Position
+from trainreel.engine.data.prefetch import PrefetchedFeed
+from trainreel.engine.training import compiling, stages, updater
+
+COMPILED = {"training.compile": True}
+STEERED = [*EDITS, (12, "optimizer.clip_norm", 0.3), (14, "optimizer.weight_decay", 0.1), (19, "optimizer.rho", 0.8)]
+
+
+@pytest.fixture
+def uncompiled(monkeypatch):
+    """The whole step stands in for its own compiled form. Gives a list that grows with each call."""
+    calls = []
+
+    def backend(step):
+        call = step.call
+        return lambda: calls.append(call())
+
+    monkeypatch.setattr(compiling, "_compiled", backend)
+    monkeypatch.setattr(stages, "obstacle", lambda device: "")
+    return calls
+
+
+def assert_close(path, one, other):
+    first, second = untimed_metrics(path, run=one), untimed_metrics(path, run=other)
+    assert list(first) == list(second)
+    for name in first:
+        np.testing.assert_allclose(first[name], second[name], rtol=2e-3, atol=1e-5, err_msg=name)
+
+
+def images():
+    random = np.random.RandomState(0)
+    return npz(x=random.rand(46, 3, 8, 8).astype(np.float32), y=np.arange(46) % 2)
+
+
+@pytest.mark.parametrize(
+    ("data", "settings"),
+    [
+        *((npz, {"optimizer.kind": kind}) for kind in ("adadelta", "sgd", "momentum", "adam", "adamw")),
+        (npz, {"training.last_batch": "wrap", "model.dropout": 0.3, "model.freeze": "0.*"}),
+        (npz, {"training.batch_size": 53, "model.batch_norm": True}),
+        (npz, {"training.batch_size": 64, "training.class_weights": "balanced"}),
+        (npz, {"data.memory_mb": 0.001, "training.last_batch": "drop"}),
+        (lambda: npz(x=blobs()[0], y=blobs()[0][:, :2] * 3), {}),
+        (images, {"data.augment": ["flip", "crop"], "model.batch_norm": True}),
+    ],
+)
+def test_the_whole_step_trains_as_the_eager_one_does(uncompiled, data, settings):
+    edits = [(5, "optimizer.learning_rate", 0.02), (8, "optimizer.clip_norm", 0.2), (11, "optimizer.weight_decay", 0.1)]
+    for compiled in (False, True):
+        run = train(
+            data(), "a.reel", SMALL | settings | {"stop.max_steps": 20, "training.compile": compiled}, edits=edits
+        )
+        assert (run["plan"]["compiled"], run["notes"]) == (compiled, [])
+    assert len(uncompiled) > 15 or settings.get("training.batch_size") == 53  # whose lone row joins each batch
+    assert_close("a.reel", 1, 2)
+
+
+def test_a_compiled_run_takes_edits_and_resumes_branches_and_verifies_exactly(monkeypatch):
+    if reason := compiling.obstacle(torch.device("cpu")):
+        pytest.skip(reason)
+    recipe = BUSY | COMPILED | {"model.hidden": [8, 8], "stop.max_steps": 30, "optimizer.epsilon": 1e-3}
+    whole = train(npz(), "a.reel", recipe, edits=STEERED)
+    assert (whole["plan"]["compiled"], whole["notes"]) == (True, [])
+    train(npz(), "a.reel", recipe | {"training.compile": False}, edits=STEERED)
+    assert_close("a.reel", 1, 2)
+    monkeypatch.setattr(updater, "_BLOCK_SECONDS", 0)
+    assert branch("a.reel", 9, {"stop.max_steps": 17}, keep_edits=True, run=1)["steps"] == 17
+    assert resume("a.reel", {"stop.max_steps": 30})["weights_sha256"] == whole["weights_sha256"]
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    run = resume("a.reel", {"stop.max_steps": 35})
+    assert (run["plan"]["compiled"], run["plan"]["step"]) == (False, 30)
+    assert "compilation was on and is off" in run["notes"][0]["text"]
+
+
+def test_a_branch_compiles_each_of_its_stages(uncompiled):
+    train(npz(), "a.reel", SMALL | COMPILED | {"stop.max_steps": 20})
+    uncompiled.clear()
+    run = branch("a.reel", 6, {"optimizer.kind": "adam", "training.batch_size": 6})
+    assert (run["plan"]["compiled"], len(uncompiled)) == (True, 2 + 20)  # a check of each, and then every step
+    assert verify("a.reel")["verified"]
+
+
+class Branchy(nn.Linear):
+    def forward(self, x):
+        return super().forward(x if x.sum() > 0 else -x)
+
+
+class Counting(nn.Linear):
+    calls = 0
+
+    def forward(self, x):
+        self.calls += 1
+        return super().forward(x) * (1 + 1 / self.calls)
+
+
+class Rebinding(nn.Linear):
+    def __init__(self, *sizes):
+        super().__init__(*sizes)
+        self.register_buffer("seen", torch.zeros(()))
+
+    def forward(self, x):
+        self.seen = self.seen + 1
+        return super().forward(x)
+
+
+@pytest.mark.parametrize(
+    ("model", "words"),
+    [(Branchy, "it failed with"), (Counting, "something else each time"), (Rebinding, "its buffer seen")],
+)
+def test_a_model_that_will_not_trace_says_so_once_and_trains_eagerly(model, words, monkeypatch):
+    monkeypatch.setattr(stages, "obstacle", lambda device: "")
+    run = train(blobs(), "a.reel", COMPILED | {"stop.max_steps": 4}, model=model(4, 3))
+    [note] = resume("a.reel", {"stop.max_steps": 6}, data=blobs(), model=model(4, 3))["notes"]
+    assert (run["plan"]["compiled"], run["steps"]) == (False, 4)
+    assert words in note["text"]
+
+
+@pytest.mark.parametrize(
+    ("data", "settings", "words"),
+    [
+        (npz, BUSY, "no C++ compiler"),
+        (npz, {"optimizer.kind": "quasi_newton"}, "not done for Quasi-Newton"),
+        (prose, {"model.hidden": [4], "training.batch_size": 4}, "not done for text"),
+    ],
+)
+def test_what_cannot_be_compiled_trains_to_the_eager_weights(data, settings, words, monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    eager, asked = (train(data(), "a.reel", settings | {"stop.max_steps": 3} | more) for more in ({}, COMPILED))
+    assert asked["weights_sha256"] == eager["weights_sha256"]
+    assert words in asked["notes"][0]["text"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"), [("wrong rows", "where an eager step gave"), ("no update", "changed the weights")]
+)
+def test_a_step_that_fails_its_check_falls_back_and_leaves_no_trace(uncompiled, monkeypatch, fault, words):
+    def faulty(step):
+        call, inputs, sign = step.call, step.tensors[0], -1 if fault == "wrong rows" else 1
+
+        def replay():
+            before = step.state[0].clone()
+            inputs.mul_(sign)
+            call()
+            inputs.mul_(sign)
+            step.state[0].copy_(before)
+
+        return replay
+
+    monkeypatch.setattr(compiling, "_compiled", faulty)
+    eager, asked = (train(npz(), "a.reel", BUSY | {"stop.max_steps": 9} | more) for more in ({}, COMPILED))
+    assert (asked["plan"]["compiled"], asked["weights_sha256"]) == (False, eager["weights_sha256"])
+    assert words in asked["notes"][0]["text"]
+
+
+@pytest.mark.parametrize(
+    ("limits", "compiled"),
+    [
+        ({"stop.max_steps": 10_000}, False),
+        ({"stop.max_steps": 200_000}, True),
+        ({"stop.max_steps": 200_000, "stop.max_seconds": 30}, False),
+        ({"stop.max_seconds": 300}, True),
+        ({"stop.max_epochs": "off"}, False),
+    ],
+)
+def test_auto_compiles_only_a_run_that_is_planned_to_be_long(uncompiled, limits, compiled):
+    assert train(npz(), "a.reel", limits, edits=[(1, "stop.max_steps", 2)])["plan"]["compiled"] == compiled
+
+
+def test_bfloat16_trains_near_float32_and_resumes_exactly():
+    recipe = SMALL | {"stop.max_steps": 20}
+    plain, low = (train(npz(), "a.reel", recipe | {"training.precision": kind}) for kind in ("float32", "bfloat16"))
+    assert low["weights_sha256"] != plain["weights_sha256"]
+    assert low["train"]["loss"] == pytest.approx(plain["train"]["loss"], rel=0.05)
+    assert branch("a.reel", 9)["weights_sha256"] == low["weights_sha256"]
+    with pytest.raises(InputError, match="needs more digits"):
+        train(npz(), "a.reel", {"training.precision": "bfloat16", "optimizer.kind": "quasi_newton"})
+
+
+def test_running_out_of_memory_names_a_batch_size_that_fits():
+    class Greedy(nn.Linear):
+        def forward(self, x):
+            if self.training and len(x) > 10:
+                raise torch.OutOfMemoryError("CUDA out of memory")
+            return super().forward(x)
+
+    with pytest.raises(torch.OutOfMemoryError):
+        train(blobs(), "a.reel", {"training.batch_size": 32}, model=Greedy(4, 3))
+    assert "A batch of 8 fits" in read_summary("a.reel")["message"]
+    assert branch("a.reel", 0, {"training.batch_size": 8}, data=blobs(), model=Greedy(4, 3))["epochs"] == 20
+
+
+def test_an_operation_with_no_deterministic_kernel_is_noted_once_and_marks_the_run():
+    class Putting(nn.Linear):
+        def forward(self, x):
+            return super().forward(x.clone().put_(torch.tensor([0]), torch.ones(1)))
+
+    run = train(blobs(), "a.reel", {"stop.max_steps": 3}, model=Putting(4, 3))
+    [note] = run["notes"]
+    assert (run["plan"]["exact"], note["text"].split()[0]) == (False, "put_")
+    assert not torch.are_deterministic_algorithms_enabled()
+
+
+def test_prefetching_gives_the_same_batches_whatever_comes_next():
+    def feed():
+        return ResidentFeed({"train": Batch(torch.arange(23.0), torch.arange(23))}, seed=0)
+
+    plain, ahead, position = feed(), PrefetchedFeed(feed(), torch.device("cpu")), Position()
+    for size in (5, 5, 5, 7, 7, 7, 2, 2):
+        spans, position = BatchOrder(23, size, "wrap").take(position, shuffle=True)
+        for span in spans:
+            assert ahead.take(span).target.tolist() == plain.take(span).target.tolist()
