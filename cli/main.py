@@ -190,7 +190,8 @@ def export(
     out: Annotated[
         Path,
         typer.Argument(
-            metavar="OUT", help="A model as .onnx, .pt2, .safetensors, .pt or .h5, or a recipe as .toml or .json."
+            metavar="OUT",
+            help="A model (.onnx, .pt2, .safetensors, .pt, .h5), a recipe (.toml, .json) or a report (.html).",
         ),
     ],
     weights: Weights = None,
@@ -198,7 +199,7 @@ def export(
     trust_code: Trust = False,
     as_json: Json = False,
 ) -> None:
-    """Write a run's model and check it against the app, or write the recipe that trains it again."""
+    """Write a run's model and check it against the app, or the recipe that trains it again, or a report on it."""
     from trainreel.cli.printing import print_export, print_written
     from trainreel.engine.experiment.reel import Reel
     from trainreel.engine.export.recipe import export_recipe
@@ -208,6 +209,13 @@ def export(
         if weights:
             raise InputError("A recipe trains all of a run's steps again. Leave --weights out.")
         return print_written(export_recipe(Reel(experiment).run(run), out), as_json)
+    if out.suffix.lower() in (".html", ".htm"):
+        from trainreel.cli.training import terminal_builder
+        from trainreel.engine.export.report import export_report
+
+        with terminal_builder(trust_code) as builder:
+            written = export_report(builder, Reel(experiment), run, out, weights)
+        return print_written(written, as_json)
     from trainreel.engine.export.exporting import export_weights
 
     with redirect_stdout(sys.stderr):

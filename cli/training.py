@@ -2,8 +2,8 @@
 
 import shlex
 import sys
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, redirect_stdout
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from pathlib import Path
 
 from trainreel.cli.printing import print_run, print_verdict
@@ -40,8 +40,15 @@ def run_in_terminal(
 
 
 def verify_in_terminal(path: Path, run: int | None, places: Mapping[str, str], trust_code: bool, as_json: bool) -> int:
-    controls = Controls()
-    with redirect_stdout(sys.stderr), stopping_on_signals(controls), Terminal() as terminal:
-        verdict = verify(Builder(controls, terminal.report, trust_code=trust_code), path, run, places)
+    with terminal_builder(trust_code) as builder:
+        verdict = verify(builder, path, run, places)
     print_verdict(verdict, as_json)
     return 0 if verdict.verified else 1
+
+
+@contextmanager
+def terminal_builder(trust_code: bool) -> Iterator[Builder]:
+    """For work on a stored run that shows its progress, and that Ctrl+C cancels."""
+    controls = Controls()
+    with redirect_stdout(sys.stderr), stopping_on_signals(controls), Terminal() as terminal:
+        yield Builder(controls, terminal.report, trust_code=trust_code)

@@ -1,20 +1,25 @@
-"""Makes the manual's pictures from the real window. It needs a display; use xvfb-run."""
+"""Makes the manual's pictures from the real window. It needs a display.
+
+xvfb-run -s "-screen 0 1280x720x24" python docs/screenshots.py [Light or Dark] [FOLDER]
+"""
 
 import os
+import sys
 from collections.abc import Callable
+from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 from PySide6.QtCore import QEventLoop, QTimer
 from PySide6.QtGui import QCursor
-from PySide6.QtWidgets import QApplication
+from PySide6.QtWidgets import QApplication, QWidget
+from sklearn.datasets import load_digits
 
+from trainreel.engine import branch, train
 from trainreel.gui.app import Collector, prepare
-from trainreel.gui.runner import Phase
+from trainreel.gui.theme import choose_theme
 from trainreel.gui.window import MainWindow
-
-IMAGES = Path(__file__).with_name("images")
 
 
 def wait_until(condition: Callable[[], object]) -> None:
@@ -24,21 +29,99 @@ def wait_until(condition: Callable[[], object]) -> None:
         loop.exec()
 
 
-def steered_spirals(window: MainWindow) -> None:
-    session = window.session
+class Camera:
+    def __init__(self, window: MainWindow, folder: Path) -> None:
+        self.window, self.session, self._folder = window, window.session, folder
+
+    def settle(self) -> None:
+        for _ in range(3):
+            ticks = iter((False, False, True))
+            wait_until(lambda ticks=ticks: next(ticks))
+            wait_until(lambda: not self.session.engine.busy)
+
+    def open(self, name: str, tab: QWidget) -> None:
+        self.window.files.open_path(Path(name).resolve())
+        self.settle()
+        self.window.tabs.setCurrentWidget(tab)
+        self.settle()
+
+    def take(self, name: str) -> None:
+        self.window.banner.announce(None)
+        QApplication.processEvents()
+        self.window.grab().save(str(self._folder / f"{name}.png"))
+
+
+def steered_spirals(camera: Camera) -> None:
+    window, runner = camera.window, camera.session.runner
     window.files.open_example("spirals")
+    window.tabs.setCurrentWidget(window.curves)
     window.curves.log.setChecked(True)
-    for step, key, value in [(330, "optimizer.momentum", 0.9), (640, "optimizer.learning_rate", 2e-4), (1050, "", 0)]:
-        wait_until(lambda step=step: session.runner.live and len(session.runner.live.steps) >= step)
+    for step, key, value in [(330, "optimizer.momentum", 0.9), (800, "optimizer.learning_rate", 5e-5), (1050, "", 0)]:
+        wait_until(lambda step=step: runner.live and len(runner.live.steps) >= step)
         if key:
-            session.runner.change(key, value)
+            runner.change(key, value)
     window.form.reveal("optimizer.learning_rate")
-    window.grab().save(str(IMAGES / "window.png"))
-    session.runner.stop()
-    wait_until(lambda: session.runner.phase is Phase.IDLE)
+    camera.take("window")
+    window.tabs.setCurrentWidget(window.results)
+    wait_until(lambda: window.results.is_showing_content)
+    camera.take("boundary")
+    runner.stop()
+    camera.settle()
+    window.curves.log.setChecked(False)
 
 
-def data_tab(window: MainWindow, folder: Path) -> None:
+def digits(camera: Camera) -> None:
+    window = camera.window
+    train("example:digits", "digits.reel", {"model.kind": "cnn", "stop.max_epochs": 8, "data.validation_fraction": 0.3})
+    camera.open("digits.reel", window.results)
+    camera.take("results")
+    camera.open("digits.reel", window.layers)
+    camera.take("layers")
+    camera.open("digits.reel", window.rate)
+    window.rate.find_rate.click()
+    camera.settle()
+    camera.take("rate")
+
+
+def branches(camera: Camera) -> None:
+    settings = {"optimizer.kind": "sgd", "optimizer.learning_rate": 0.05, "training.display_period": 20}
+    train("example:digits", "branches.reel", settings, edits=[(200, "optimizer.learning_rate", 1.2)])
+    branch("branches.reel", 200)
+    branch("branches.reel", 120, {"optimizer.kind": "adam", "optimizer.learning_rate": 0.004}, run=1)
+    camera.open("branches.reel", camera.window.curves)
+    camera.window.curves.log.setChecked(True)
+    camera.session.pick(380)
+    camera.take("branches")
+
+
+def spike(camera: Camera) -> None:
+    scans = load_digits()
+    scans.images[1002] = np.random.RandomState(0).rand(8, 8) * 400
+    np.savez("scans.npz", images=scans.images, label=scans.target)
+    train(
+        "scans.npz",
+        "scans.reel",
+        {
+            "model.kind": "mlp",
+            "stop.max_epochs": 2,
+            "data.validation_fraction": 0,
+            "data.scale": "none",
+            "training.batch_size": 32,
+        },
+    )
+    camera.open("scans.reel", camera.window.spike)
+    camera.window.spike.largest.click()
+    camera.settle()
+    camera.take("spike")
+
+
+def regression(camera: Camera) -> None:
+    train("example:diabetes", "diabetes.reel", {"data.validation_fraction": 0.3})
+    camera.open("diabetes.reel", camera.window.results)
+    camera.take("regression")
+
+
+def data_tab(camera: Camera) -> None:
     random = np.random.RandomState(0)
     lines = ["Batch ID;Oven;Temperature;Minutes;Humidity;Result"]
     for row in range(400):
@@ -46,24 +129,27 @@ def data_tab(window: MainWindow, folder: Path) -> None:
         humidity = -999 if row % 37 == 3 else random.randint(30, 70)
         result = "burnt" if heat + minutes > 260 else "pale" if heat + minutes < 225 else "good"
         lines.append(f"B{row:03};{random.choice(['gas', 'wood', 'electric'])};{heat:.1f};{minutes};{humidity};{result}")
-    (folder / "baking.csv").write_text("\n".join(lines).replace(".", ","))
-    window.files.open_path(folder / "baking.csv")
-    wait_until(lambda: window.session.previewer.preview.model)
-    window.banner.announce(None)
-    QApplication.processEvents()
-    window.grab().save(str(IMAGES / "data.png"))
+    Path("baking.csv").write_text("\n".join(lines).replace(".", ","))
+    camera.open("baking.csv", camera.window.data)
+    camera.take("data")
 
 
-if __name__ == "__main__":
-    with TemporaryDirectory() as home:
+def main(theme: str = "Light", folder: str = str(Path(__file__).with_name("images"))) -> None:
+    images = Path(folder).resolve()
+    with TemporaryDirectory() as home, chdir(home):
         os.environ |= {"XDG_CONFIG_HOME": home, "XDG_DATA_HOME": home}
         application = QApplication([])
         prepare(application)
+        choose_theme(theme)
         Collector(application)
-        main_window = MainWindow()
+        window = MainWindow()
         QCursor.setPos(1279, 719)
-        main_window.showNormal()
-        main_window.setFixedSize(1280, 720)
-        steered_spirals(main_window)
-        data_tab(main_window, Path(home))
-        main_window.close()
+        window.showNormal()
+        window.setFixedSize(1280, 720)
+        for scene in (steered_spirals, digits, branches, spike, regression, data_tab):
+            scene(Camera(window, images))
+        window.close()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -55,6 +55,7 @@ class Commands(QObject):
             file, "&Export…", files.export, "Ctrl+Shift+E", "export-variant"
         )  # on X11, fields take Ctrl+E
         self.predict = self._add(file, "Pre&dict…", files.predict, "Ctrl+P", "table-arrow-right")
+        self.save_report = self._add(file, "Save a rep&ort…", files.save_report)
         self.save_plots = self._add(file, "Save the &plots…", files.save_plots)
         self.save_metrics = self._add(file, "Save the &metrics…", files.save_metrics)
         file.addSeparator()
@@ -139,7 +140,10 @@ class Commands(QObject):
             (session.is_open, (self.save_recipe,)),
             (idle, (self.load_recipe,)),
             (selected is not None and selected.run.header.data.preprocessing.task != "language", (self.predict,)),
-            (selected is not None, (self.export, self.save_plots, self.save_metrics, self.save_run, self.relabel)),
+            (
+                selected is not None,
+                (self.export, self.save_plots, self.save_metrics, self.save_run, self.save_report, self.relabel),
+            ),
             (resumable or phase is Phase.PAUSED, (self.proceed,)),
             (phase is Phase.TRAINING, (self.pause,)),
             (resumable or phase in (Phase.TRAINING, Phase.PAUSED), (self.step,)),

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from threading import Event
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QApplication, QWidget
@@ -17,6 +18,7 @@ from trainreel.engine.models.trust import Untrusted
 from trainreel.engine.settings.data import READING
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX, load_recipe, recipe_for, save_recipe
+from trainreel.engine.training.controls import Controls
 from trainreel.gui import jobs
 from trainreel.gui.consent import ConsentDialog
 from trainreel.gui.dialogs import ask_for_folder, ask_to_open, ask_to_save
@@ -25,9 +27,15 @@ from trainreel.gui.messages import Message
 from trainreel.gui.plots.board import Board
 from trainreel.gui.runner import Places
 from trainreel.gui.session import Session
+from trainreel.gui.views.work import Bench, report
+
+if TYPE_CHECKING:
+    from trainreel.engine.export.destination import Written
 
 WATCHABLE = {"training.max_steps_per_second": 60, "stop.max_epochs": "off"}
 """An example trains in a second or two, so in the window it is paced and runs until stopped."""
+_LESSONS = {"spirals": {"optimizer.learning_rate": 2e-4}}
+"""At this rate it takes half a minute with no momentum, and seconds with some."""
 _RECIPES = {".toml": "TOML recipe", ".json": "JSON recipe"}
 
 
@@ -57,7 +65,9 @@ class FileCommands(QObject):
             self._attempt(lambda: self._session.begin(recipe_for(path, {})))
 
     def open_example(self, name: str) -> None:
-        self._session.begin(recipe_for(EXAMPLE_PREFIX + name, WATCHABLE), then=self._session.runner.start)
+        self._session.begin(
+            recipe_for(EXAMPLE_PREFIX + name, WATCHABLE | _LESSONS.get(name, {})), then=self._session.runner.start
+        )
 
     def save(self) -> None:
         if self._session.is_named and self._session.path is not None:
@@ -91,15 +101,25 @@ class FileCommands(QObject):
         def write(number: int, out: Path) -> None:
             assert session.path is not None, "a run has a file"
             work = partial(jobs.save_as_recipe, session.engine, session.path, number, out)
-            session.engine.submit(
-                work, lambda done: session.announced.emit(Message(done.verdict)), session.complain, beside_training=True
-            )
+            session.engine.submit(work, self._confirm_written, session.complain, beside_training=True)
 
         session = self._session
         if session.selected is not None:
             number = session.selected.run.id
             name = f"{session.name}-run{number}"
             ask_to_save(self._window, f"Save run {number} as a recipe", name, _RECIPES, partial(write, number))
+
+    def save_report(self) -> None:
+        def write(number: int, out: Path) -> None:
+            bench = Bench(session.engine, session.path, controls := Controls(), lambda event: None, session.trust_code)
+            session.announced.emit(Message(f"Writing {out.name}…", offer=("Cancel", controls.stop)))
+            work = partial(report, number, out, bench)
+            session.engine.submit(work, self._confirm_written, session.complain, beside_training=True)
+
+        session = self._session
+        if session.selected is not None:
+            name = f"{session.name}-run{(number := session.selected.run.id)}"
+            ask_to_save(self._window, "Save a report", name, {".html": "Web page"}, partial(write, number))
 
     def save_plots(self) -> None:
         self._save_as("the plots", "-curves", {".png": "PNG image", ".svg": "SVG drawing"}, self._board.save)
@@ -154,6 +174,9 @@ class FileCommands(QObject):
 
     def _confirm(self, path: Path) -> None:
         self._session.announced.emit(Message(f"Saved {path}."))
+
+    def _confirm_written(self, written: "Written") -> None:
+        self._session.announced.emit(Message(written.verdict))
 
     def _attempt(self, action: Callable[..., None], *arguments: object) -> None:
         try:

@@ -120,7 +120,7 @@ def inexactness(plans: Sequence[Plan]) -> str:
 def save_as_recipe(engine: EngineThread, path: Path, run: int, out: Path) -> "Written":
     from trainreel.engine.export.recipe import export_recipe
 
-    return export_recipe(_saved(engine, path, run).run(run), out)
+    return export_recipe(engine.saved(path, run).run(run), out)
 
 
 def save(engine: EngineThread, path: Path | None, destination: Path, draft: Recipe | None) -> None:
@@ -145,7 +145,7 @@ def save(engine: EngineThread, path: Path | None, destination: Path, draft: Reci
 def export(engine: EngineThread, path: Path, run: int, out: Path, which: Literal["best", "last"]) -> "Exported":
     from trainreel.engine.export.exporting import export_weights
 
-    return export_weights(_saved(engine, path, run), run, out, which)
+    return export_weights(engine.saved(path, run), run, out, which)
 
 
 def predict(
@@ -154,17 +154,10 @@ def predict(
     from trainreel.engine.analysis.predict import predict
 
     watch = partial(_watch, engine, cancelled)
-    return predict(_saved(engine, path, run), run, str(data), out, None, reading, watch, trust_code=False)
+    return predict(engine.saved(path, run), run, str(data), out, None, reading, watch, trust_code=False)
 
 
 def _watch(engine: EngineThread, cancelled: Event, job: str, share: float) -> None:
     if cancelled.is_set():
         raise Cancelled
     engine.report(Activity(job, share))
-
-
-def _saved(engine: EngineThread, path: Path, run: int) -> Reel:
-    """The file, with the run's present weights in it if it is training."""
-    if (live := engine.live_in(path)) and live.recorder.run == run:
-        live.save()
-    return Reel(path)

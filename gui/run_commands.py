@@ -17,7 +17,7 @@ class RunCommands(QObject):
 
     def rewind(self) -> None:
         if self._session.selected is not None:
-            BranchDialog(self._session, self._session.selected, self._window).open()
+            BranchDialog(self._session, self._session.selected, self._session.picked_step, self._window).open()
 
     def try_edit(self) -> None:
         if self._session.selected is not None:

@@ -78,14 +78,14 @@ class _Question(QDialog):
 
 
 class BranchDialog(_Question):
-    def __init__(self, session: Session, timeline: Timeline, parent: QWidget) -> None:
+    def __init__(self, session: Session, timeline: Timeline, step: int | None, parent: QWidget) -> None:
         run = timeline.run
         explanation = f"A new run begins from the exact state after this step. Run {run.id} stays as it is."
         stops = " The run in progress is stopped and saved first." if session.runner.live else ""
         super().__init__(f"Rewind run {run.id}", explanation + stops, "Branch", self._branch, parent)
         self._session, self._timeline = session, timeline
         last = len(timeline.steps) - (run.outcome.stop_reason == "diverged")
-        self.step = whole_number(0, last, last // 2 if session.picked_step is None else session.picked_step)
+        self.step = whole_number(0, last, last // 2 if step is None else step)
         self.method = QComboBox()
         for kind, method in OPTIMIZERS.items():
             self.method.addItem(method.title, kind)
@@ -101,7 +101,7 @@ class BranchDialog(_Question):
         self.method.activated.connect(self._show_method)
         self._show_step()
         self.step.selectAll()
-        (self.step if session.picked_step is None else self.rate).setFocus()
+        (self.step if step is None else self.rate).setFocus()
         session.engine.submit(
             partial(jobs.inexactness, run.header.plans), self._caution, session.complain, beside_training=True
         )

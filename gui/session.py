@@ -30,6 +30,7 @@ class Session(QObject):
     """Runs were added, replaced, deleted, named, selected, shown or hidden."""
     stateChanged = Signal()
     stepPicked = Signal()
+    closing = Signal()
     announced = Signal(object)
     """A `Message`, or None to take the last one down."""
     consentNeeded = Signal(object, object)
@@ -177,6 +178,7 @@ class Session(QObject):
         self.previewer.adopt(timeline.run.header, timeline.settings.model_copy(update={"edits": ()}))
 
     def shut_down(self) -> None:
+        self.closing.emit()
         self.runner.abandon()
         self.previewer.cancel()
         self._keep_draft()

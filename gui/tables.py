@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem
 
 from trainreel.gui.widgets import named, tooltip
@@ -15,6 +15,13 @@ _WIDEST = 260
 class Cell(NamedTuple):
     text: str
     number: float | None = None
+
+    @classmethod
+    def read(cls, text: str) -> "Cell":
+        try:
+            return cls(text, float(text))
+        except ValueError:
+            return cls(text)
 
 
 class Row(QTreeWidgetItem):
@@ -32,6 +39,9 @@ class Row(QTreeWidgetItem):
 
 
 class Table(QTreeWidget):
+    picked = Signal(int)
+    """A row's key."""
+
     def __init__(self, name: str) -> None:
         super().__init__()
         self.setRootIsDecorated(False)
@@ -42,10 +52,15 @@ class Table(QTreeWidget):
         self.rows: dict[int, Row] = {}
         self._heads: Sequence[str] = ()
         self.header().setSortIndicator(0, Qt.SortOrder.AscendingOrder)
+        self.currentItemChanged.connect(self._moved)
+
+    @property
+    def current_key(self) -> int | None:
+        return row.key if isinstance(row := self.currentItem(), Row) else None
 
     def fill(self, heads: Sequence[str], rows: dict[int, list[Cell]], current: int | None = None) -> None:
         """The sorting and the scrolling stay, as long as the columns do."""
-        scrolled = self.verticalScrollBar().value()
+        scrolled = [(bar, bar.value()) for bar in (self.verticalScrollBar(), self.horizontalScrollBar())]
         self.blockSignals(True)
         self.clear()
         if heads != self._heads:
@@ -66,7 +81,13 @@ class Table(QTreeWidget):
         if current in self.rows:
             self.setCurrentItem(self.rows[current])
         self.blockSignals(False)
-        self.verticalScrollBar().setValue(scrolled)
+        self.doItemsLayout()
+        for bar, value in scrolled:
+            bar.setValue(value)
+
+    def _moved(self) -> None:
+        if (key := self.current_key) is not None:  # later, since a listener may fill the table afresh
+            QTimer.singleShot(0, self, lambda: self.picked.emit(key))
 
 
 def _order(cell: Cell) -> tuple[bool, float, str]:

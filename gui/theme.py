@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QColor, QGuiApplication, QPalette
+from PySide6.QtGui import QColor, QGuiApplication, QIcon, QPainter, QPalette, QPixmap
 from PySide6.QtWidgets import QApplication
 
 from trainreel.gui.places import preferences
@@ -29,6 +29,10 @@ class Theme:
         colour = QColor(self.runs[place])
         return colour if turn % 2 == 0 else colour.lighter(140) if self is DARK else colour.darker(170)
 
+    def class_colour(self, code: int) -> QColor:
+        """The first three are the furthest apart."""
+        return self.run_colour({1: 4, 2: 2, 3: 3}.get(code, code + 1))
+
     def validation_beside(self, training: QColor) -> QColor:
         """For a run that is shown alone. It is another colour if the run's own is too near."""
         return QColor(self.runs[0] if abs(training.hue() - QColor(self.validation).hue()) < 30 else self.validation)
@@ -52,6 +56,16 @@ DARK = Theme(
 
 def theme() -> Theme:
     return DARK if QGuiApplication.palette().window().color().lightness() < 128 else LIGHT
+
+
+def swatch(colour: QColor) -> QIcon:
+    square = QPixmap(12, 12)
+    square.fill(theme().base)
+    with QPainter(square) as painter:
+        painter.fillRect(1, 1, 10, 10, colour)
+    icon = QIcon(square)
+    icon.addPixmap(square, QIcon.Mode.Selected)
+    return icon
 
 
 def chosen_theme() -> str:

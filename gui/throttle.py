@@ -16,7 +16,7 @@ class Throttle(QObject):
         self._wanted = False
         self.timer = QTimer(self, singleShot=True, interval=milliseconds)
         self.timer.timeout.connect(self._redraw_if_wanted)
-        self._shown = _OnShow(view, self._redraw_if_wanted)
+        self._sight = Sight(view, self._redraw_if_wanted)
 
     def request(self) -> None:
         self._wanted = True
@@ -30,13 +30,16 @@ class Throttle(QObject):
             self.timer.start()
 
 
-class _OnShow(QWidget):
-    """An empty child that is shown whenever its parent is. An event filter would run Python for every event."""
+class Sight(QWidget):
+    """An empty child that is shown and hidden with its parent. An event filter would run Python for every event."""
 
-    def __init__(self, parent: QWidget, shown: Callable[[], None]) -> None:
+    def __init__(self, parent: QWidget, changed: Callable[[], None]) -> None:
         super().__init__(parent)
         self.setGeometry(-1, -1, 1, 1)
-        self._shown = shown
+        self._changed = changed
 
     def showEvent(self, event: QEvent) -> None:
-        self._shown()
+        self._changed()
+
+    def hideEvent(self, event: QEvent) -> None:
+        self._changed()

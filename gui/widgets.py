@@ -1,11 +1,12 @@
 """Small widgets, made the same way everywhere. None takes users' text for markup."""
 
+from collections.abc import Mapping
 from html import escape
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QFontDatabase, QPalette
-from PySide6.QtWidgets import QFrame, QLabel, QPlainTextEdit, QScrollArea, QSpinBox, QToolButton, QWidget
+from PySide6.QtWidgets import QComboBox, QFrame, QLabel, QPlainTextEdit, QScrollArea, QSpinBox, QToolButton, QWidget
 
 Widget = TypeVar("Widget", bound=QWidget)
 
@@ -61,6 +62,17 @@ def whole_number(least: int, most: int, value: int) -> QSpinBox:
     box.setGroupSeparatorShown(True)
     box.setValue(value)
     return box
+
+
+def set_choices(box: QComboBox, choices: Mapping[Any, str]) -> None:
+    """By their values. The first is chosen whenever they change, and with none the box is hidden."""
+    if [(box.itemData(place), box.itemText(place)) for place in range(box.count())] != list(choices.items()):
+        box.clear()
+        box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
+        for value, title in choices.items():
+            box.addItem(title, value)
+    if box.parent() is not None:
+        box.setVisible(bool(choices))
 
 
 def scrolling(page: QWidget) -> QScrollArea:

@@ -22,9 +22,14 @@ from trainreel.gui.panels.status import StatusBar
 from trainreel.gui.panels.welcome import WelcomePage
 from trainreel.gui.places import preferences
 from trainreel.gui.run_commands import RunCommands
+from trainreel.gui.run_dialogs import BranchDialog
 from trainreel.gui.runner import Phase
 from trainreel.gui.session import Session
 from trainreel.gui.theme import apply_theme
+from trainreel.gui.views.layers import LayersView
+from trainreel.gui.views.rate import RateView
+from trainreel.gui.views.results import ResultsView
+from trainreel.gui.views.spike import SpikeView
 
 
 class MainWindow(QMainWindow):
@@ -38,9 +43,11 @@ class MainWindow(QMainWindow):
         self.commands = commands = Commands(session, self.files, RunCommands(session, self), self.form.commit, self)
         for_runs = [commands.rewind, commands.try_edit, commands.verify, commands.save_run, commands.export]
         self.runs.offer(commands.relabel, commands.delete, for_runs)
-        self.curves.branch.clicked.connect(commands.rewind.trigger)
         self.compare = ComparePanel(session)
-        self.tabs = _tabs({"Curves": self.curves, "Compare": self.compare, "Data": self.data})
+        self.results, self.layers = ResultsView(session), LayersView(session)
+        self.spike, self.rate = SpikeView(session), RateView(session)
+        views = {"Results": self.results, "Layers": self.layers, "Spike": self.spike, "Find a rate": self.rate}
+        self.tabs = _tabs({"Curves": self.curves, **views, "Compare": self.compare, "Data": self.data})
         self.lower_tabs = _tabs({"Log": self.log, "Generated text": self.sample})
         self.lower_tabs.setTabBarAutoHide(True)
         self._splitters = {"rows": _splitter(Qt.Orientation.Vertical, {self.tabs: 530, self.lower_tabs: 114}, 0)}
@@ -101,7 +108,11 @@ class MainWindow(QMainWindow):
         self.welcome.folderRequested.connect(self.files.open_folder)
         self.session.announced.connect(self._reveal_setting)
         self.session.replaced.connect(self._choose_tab)
-        self.session.runsChanged.connect(self._choose_lower_tabs)
+        for changed in (self.session.runsChanged, self.tabs.currentChanged):
+            changed.connect(self._choose_lower_tabs)
+        self.curves.branch.clicked.connect(self.commands.rewind.trigger)
+        self.curves.explain.clicked.connect(self._explain_step)
+        self.spike.rewind.clicked.connect(self._rewind_before_spike)
         for signal in (self.session.stateChanged, self.session.draft.changed):
             signal.connect(self._refresh)
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._follow_system_theme)
@@ -122,15 +133,23 @@ class MainWindow(QMainWindow):
         self.pages.setCurrentIndex(int(session.is_open))
         unsaved = "" if session.is_named else " (unsaved)"
         self.setWindowTitle(f"{session.name}{unsaved} – Trainreel" if session.is_open else "Trainreel")
-        if session.runner.phase is Phase.STARTING:
+        if session.runner.phase is Phase.STARTING and self.tabs.currentWidget() not in (self.results, self.layers):
             self.tabs.setCurrentWidget(self.curves)
 
+    def _explain_step(self) -> None:
+        self.tabs.setCurrentWidget(self.spike)
+
+    def _rewind_before_spike(self) -> None:
+        if self.session.selected is not None and (step := self.session.picked_step):
+            BranchDialog(self.session, self.session.selected, step - 1, self).open()
+
     def _choose_tab(self) -> None:
-        self.tabs.setCurrentWidget(self.curves if self.session.timelines else self.data)
+        is_spirals = self.session.draft.recipe.data.path == "example:spirals"  # it is there for its boundary
+        self.tabs.setCurrentWidget(self.curves if self.session.timelines else self.results if is_spirals else self.data)
 
     def _choose_lower_tabs(self) -> None:
         selected = self.session.selected
-        self.lower_tabs.setVisible(selected is not None)
+        self.lower_tabs.setVisible(selected is not None and self.tabs.currentWidget() is self.curves)
         is_text = selected is not None and selected.run.header.data.preprocessing.task == "language"
         if is_text != (self.lower_tabs.indexOf(self.sample) >= 0):
             if is_text:

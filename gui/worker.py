@@ -16,6 +16,7 @@ from trainreel.engine.data.source import Watch
 from trainreel.engine.error_log import logged
 from trainreel.engine.errors import CheckFailed, explain
 from trainreel.engine.experiment.records import Measurement, Note, Run
+from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.steps import History, Steps
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.training.controls import Controls
@@ -33,7 +34,8 @@ Task = Callable[["Launcher", Train], object]
 
 _Answer = tuple[int, Any, Exception | None]
 
-_SIGNAL_SECONDS = 0.1
+_SIGNAL_SECONDS = 0.085
+"""With the rest of a block, that makes ten signals a second."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class _Job:
     ticket: int
     work: Callable[[], Any]
     beside_training: bool
+    on_the_clock: bool
 
 
 class EngineThread(QThread):
@@ -93,9 +96,10 @@ class EngineThread(QThread):
         failed: Callable[[Exception], None],
         *,
         beside_training: bool = False,
+        on_the_clock: bool = False,
     ) -> None:
         """`work` runs on this thread, and must touch no widget. `done` or `failed` runs on the GUI's."""
-        job = _Job(next(self._tickets), work, beside_training)
+        job = _Job(next(self._tickets), work, beside_training, on_the_clock)
         self._callbacks[job.ticket] = (done, failed)
         self._jobs.put(job)
         self.start()  # it does nothing once the thread runs
@@ -124,6 +128,12 @@ class EngineThread(QThread):
 
     def live_in(self, path: Path) -> "LiveRun | None":
         return self._live if self._live and self._live.recorder.path == path else None
+
+    def saved(self, path: Path, run: int) -> Reel:
+        """The file, with the run's present state in it if it is training."""
+        if (live := self.live_in(path)) and live.recorder.run == run:
+            live.save()
+        return Reel(path)
 
     def prepare(self, opened: "OpenedData", watch: Watch) -> Dataset:
         """Keeps the last data, so that a new run on it starts at once."""
@@ -164,7 +174,7 @@ class EngineThread(QThread):
             if (job := self._jobs.get()) is None or not job.beside_training or self._live is None:
                 self._postponed.append(job)
                 continue
-            with self._live.held():
+            with self._live.held(on_the_clock=job.on_the_clock):
                 self._do(job)
 
     def _do(self, job: _Job) -> None:

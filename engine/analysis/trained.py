@@ -92,7 +92,12 @@ def answered(model: nn.Module, steps: Preprocessing, inputs: Tensor, dtype: torc
     if steps.task == "language":
         logits: Tensor = model(inputs.T)[0]
         return logits.transpose(0, 1).to(dtype).softmax(-1)
-    output: Tensor = model(inputs).reshape(inputs.shape[0], -1).to(dtype)
+    return read_output(model(inputs).reshape(inputs.shape[0], -1), steps, dtype)
+
+
+def read_output(output: Tensor, steps: Preprocessing, dtype: torch.dtype) -> Tensor:
+    """As probabilities, or as values in the target's units."""
+    output = output.reshape(output.shape[0], -1).to(dtype)
     if steps.outputs == 2 and steps.classes and output.shape[1] == 1:  # one logit, under a user's own loss
         output = torch.cat([torch.zeros_like(output), output], dim=1)
     if output.shape[1] != steps.outputs and not (steps.verbatim and steps.classes and output.shape[1] > steps.outputs):

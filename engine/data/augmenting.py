@@ -46,6 +46,9 @@ class AugmentedFeed:
             images = _resampled(images, angle, side, shift)
         return Batch(images, target)
 
+    def numbers(self, span: Span) -> Values:
+        return self._feed.numbers(span)
+
     def batches(self, split: SplitName, size: int) -> Iterator[Batch]:
         return self._feed.batches(split, size)
 

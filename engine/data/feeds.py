@@ -32,6 +32,9 @@ class Feed(Protocol):
     def take(self, span: Span) -> Batch:
         """Training rows, which are the caller's to change."""
 
+    def numbers(self, span: Span) -> Values:
+        """Which of the training split's rows those are."""
+
     def batches(self, split: SplitName, size: int) -> Iterator[Batch]:
         """All of a split, in order, without disturbing `take`."""
 
@@ -64,6 +67,9 @@ class ResidentFeed:
     def take(self, span: Span) -> Batch:
         chosen = self.order(span.epoch, span.shuffled)[span.start : span.stop]
         return Batch(self.train.inputs.index_select(0, chosen), self.train.target.index_select(0, chosen))
+
+    def numbers(self, span: Span) -> Values:
+        return self.order(span.epoch, span.shuffled)[span.start : span.stop].cpu().numpy()
 
     def batches(self, split: SplitName, size: int) -> Iterator[Batch]:
         inputs, target = self._splits[split]

@@ -42,21 +42,24 @@ def contents(source: Source, *, read_rows: bool) -> tuple[Entry, ...]:
 
 
 def thumbnails(data: ArrayData) -> tuple[Thumbnail, ...]:
-    """From all over the training rows, after scaling, on one grey scale. Channels past the third are not shown."""
+    """From all over the training rows, after scaling, on one grey scale."""
     steps, train = data.report.preprocessing, data.splits["train"]
     if len(steps.input_shape) != 3:
         return ()
     rows = np.flatnonzero(train.marks == train.mark)
     chosen = np.unique(rows[np.linspace(0, len(rows) - 1, _THUMBNAILS).astype(int)])
     stored, target = map(np.concatenate, zip(*train.read(train.stack.single_rows(chosen.tolist())), strict=True))
-    stride = -(-max(steps.input_shape[1:]) // _LARGEST_SIDE)
-    images = np.nan_to_num(train.model_inputs(stored))[:, :3, ::stride, ::stride]
-    images = (255 * (images - images.min()) / (np.ptp(images) or 1)).astype(np.uint8)
-    channels = {1: [0, 0, 0], 2: [0, 1, 0], 3: [0, 1, 2]}[images.shape[1]]
+    images = np.nan_to_num(train.model_inputs(stored))
+    low, high = float(images[:, :3].min()), float(images[:, :3].max())
     labels = [steps.classes[code] for code in target] if steps.classes else [""] * len(images)
-    return tuple(
-        Thumbnail(image[channels].transpose(1, 2, 0).copy(), label) for image, label in zip(images, labels, strict=True)
-    )
+    return tuple(Thumbnail(as_picture(image, low, high), label) for image, label in zip(images, labels, strict=True))
+
+
+def as_picture(image: Values, low: float, high: float) -> Values:
+    """(channels, height, width) as a small (height, width, RGB). Channels past the third are not shown."""
+    stride = -(-max(image.shape[1:]) // _LARGEST_SIDE)
+    shown = image[{1: [0, 0, 0], 2: [0, 1, 0]}.get(len(image), [0, 1, 2]), ::stride, ::stride].astype(np.float64)
+    return np.nan_to_num(255 * (shown - low) / (high - low or 1)).transpose(1, 2, 0).astype(np.uint8, order="C")
 
 
 def _first_values(array: Array) -> str:

@@ -7,6 +7,7 @@ import torch
 from trainreel.engine.data.feeds import Batch, Feed
 from trainreel.engine.data.order import Span
 from trainreel.engine.data.report import SplitName
+from trainreel.engine.data.source import Values
 
 
 class PrefetchedFeed:
@@ -29,6 +30,9 @@ class PrefetchedFeed:
             following = span._replace(start=span.stop, stop=min(2 * span.stop - span.start, rows))
             self._ahead = following, self._sent(self._host.take(following))
         return batch
+
+    def numbers(self, span: Span) -> Values:
+        return self._host.numbers(span)
 
     def batches(self, split: SplitName, size: int) -> Iterator[Batch]:
         return (self._arrived(self._sent(batch)) for batch in self._host.batches(split, size))

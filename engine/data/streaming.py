@@ -65,6 +65,13 @@ class StreamedFeed:
             batches.append(self._batch(self._train, buffer.inputs.take(rows, axis=0), buffer.target[rows]))
         return joined(batches)
 
+    def numbers(self, span: Span) -> Values:
+        dealt, ends, found = self._deal(span.epoch, span.shuffled), np.cumsum(self._slab_rows), []
+        for number, places in dealt.cover(span.start, span.stop):
+            rows = np.concatenate([np.arange(ends[i] - self._slab_rows[i], ends[i]) for i in dealt.slabs[number]])
+            found.append(rows[self._filled(Window(span.epoch, span.shuffled, number)).order[places]])
+        return np.concatenate(found)
+
     def batches(self, split: SplitName, size: int) -> Iterator[Batch]:
         own = self._data.splits[split]
         waiting: list[Batch] = []

@@ -1,9 +1,10 @@
-"""Where to go back to when a run has diverged, and with what learning rate."""
+"""Where a run went wrong, by its losses: its largest spike, and where to go back to after it has diverged."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from trainreel.engine.data.source import Values
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.steps import Steps
 
@@ -40,11 +41,22 @@ def recovery(run: Run, steps: Steps) -> Recovery | None:
     return Recovery(step, float(f"{min(rates.values[-1] / _CUT, proven):.3g}"))
 
 
+def largest_spike(steps: Steps) -> int:
+    """The step whose loss is the furthest above the level just before it."""
+    losses = np.nan_to_num(steps.metrics["loss"].values, nan=1e300, posinf=1e300)
+    levels = np.concatenate([losses[:1], _medians(losses)])[np.arange(len(losses)) // _CALM_STEPS]
+    return int((losses - levels).argmax()) + 1
+
+
+def _medians(losses: Values) -> Values:
+    """Of each whole stretch."""
+    return np.sort(losses[: len(losses) - len(losses) % _CALM_STEPS].reshape(-1, _CALM_STEPS))[:, _CALM_STEPS // 2]
+
+
 def _last_calm_step(steps: Steps) -> int:
     """The last whose loss was near the lowest level that the run had held until then."""
     losses = np.nan_to_num(steps.metrics["loss"].values, nan=np.inf, posinf=np.inf)
-    whole = losses[: len(losses) - len(losses) % _CALM_STEPS].reshape(-1, _CALM_STEPS)
-    levels = np.minimum.accumulate(np.concatenate([losses[:1], np.sort(whole, axis=1)[:, _CALM_STEPS // 2]]))
+    levels = np.minimum.accumulate(np.concatenate([losses[:1], _medians(losses)]))
     level = levels[np.arange(len(losses)) // _CALM_STEPS]
     with np.errstate(invalid="ignore"):
         calm = np.flatnonzero(np.isfinite(losses) & (losses <= level + _WORSE * np.abs(level)))

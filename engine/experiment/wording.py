@@ -11,10 +11,11 @@ from trainreel.engine.settings.values import spell
 
 SHARES = {"accuracy", "balanced_accuracy"}
 """Shown in per cent."""
+EXACT = {"learning_rate", "rho", "epsilon", "momentum", "weight_decay", "clip_norm", "lambda"}
+"""Settings, not measurements: they are drawn step by step, and never averaged."""
 
 _TITLES = {"rmse": "RMSE", "lambda": "Damping λ"}
-_BUILT_IN = {"loss", "accuracy", "balanced_accuracy", "perplexity", "learning_rate", "gradient_norm"}
-_BUILT_IN |= {"rho", "epsilon", "momentum", "weight_decay", "clip_norm"}
+_BUILT_IN = {"loss", "accuracy", "balanced_accuracy", "perplexity", "gradient_norm"} | EXACT - _TITLES.keys()
 
 
 def metric_title(name: str, *, within: bool = False) -> str:

@@ -25,7 +25,7 @@ EXAMPLE_PREFIX = "example:"
 EXAMPLES = {
     "digits": "Tell 1,797 handwritten digits apart. Ten classes.",
     "diabetes": "Predict a disease's progress from ten measurements. Regression.",
-    "spirals": "Untangle three spirals, with all six controls in play.",
+    "spirals": "Untangle three spirals. It crawls until you give it momentum.",
 }
 
 
@@ -113,12 +113,16 @@ def load_recipe(path: Path) -> Recipe:
 def save_recipe(recipe: Recipe, path: Path) -> None:
     if path.suffix.lower() not in RECIPE_SUFFIXES:
         raise InputError(f"A recipe is saved as .toml or .json, which {path.name} is not. Change the suffix.")
+    with replacing(path) as scratch:
+        scratch.write_text(recipe_text(recipe, path), encoding="utf-8")
+
+
+def recipe_text(recipe: Recipe, path: Path) -> str:
+    """As a file at this path would hold it."""
     portable = recipe.changed(relative_paths(recipe, path.parent)).model_dump(mode="json", exclude_none=True)
     document = {"version": VERSION} | {name: part for name, part in portable.items() if part}
     is_json = path.suffix.lower() == ".json"
-    with replacing(path) as scratch:
-        text = json.dumps(document, indent=2, ensure_ascii=False) + "\n" if is_json else tomli_w.dumps(document)
-        scratch.write_text(text, encoding="utf-8")
+    return json.dumps(document, indent=2, ensure_ascii=False) + "\n" if is_json else tomli_w.dumps(document)
 
 
 def _from_document(document: Any) -> Recipe:

@@ -25,7 +25,7 @@ from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.schedules import Plateau
 from trainreel.engine.settings.sections import ModelSettings
 from trainreel.engine.training.compiling import obstacle
-from trainreel.engine.training.devices import device_memory
+from trainreel.engine.training.devices import device_memory, keep_freed_memory
 from trainreel.engine.training.evaluation import Evaluator
 from trainreel.engine.training.extensions.validation import Best, monitor_sign
 from trainreel.engine.training.objectives import Objective
@@ -43,6 +43,7 @@ _RESIDENT_SHARE = 0.5
 
 @dataclass(frozen=True)
 class Assembly:
+    data: Dataset
     updater: Updater
     evaluator: Evaluator
     best: Best
@@ -86,6 +87,8 @@ def assemble(
             raise InputError("For text, training.batch_size cuts the text into streams. Start a new run to change it.")
         _check_combination(stage, data, model, probe, plan.model_copy(update={"batch_size": size}), own)
     torch.set_num_threads(plan.threads)
+    if plan.window_rows is None:  # a streamed run has promised to keep its memory small
+        keep_freed_memory()
     flat = FlatParameters(model, channels_last=is_preset or recipe.model.is_pretrained)  # own code may call .view
     cleanup.callback(flat.release)
     feed = _feed(recipe, data, plan, device, watch)
@@ -100,6 +103,7 @@ def assemble(
     rows = updater.order.batch_size
     scoring_rows = rows if is_text else max(rows, min(4 * rows, _SCORING_ROWS))
     return Assembly(
+        data,
         updater,
         Evaluator(model, objective, feed, steps, device, scoring_rows),
         best,

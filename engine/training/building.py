@@ -20,7 +20,7 @@ from trainreel.engine.settings.catalog import PATH_KEYS, find_setting
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import anchored, data_paths
-from trainreel.engine.training.assembly import assemble
+from trainreel.engine.training.assembly import Assembly, assemble
 from trainreel.engine.training.controls import Controls
 from trainreel.engine.training.devices import training_thread
 from trainreel.engine.training.events import Activity, Report
@@ -57,28 +57,44 @@ class Builder:
             started=now(),
             repeat=repeat,
         )
-        return Rig(parts, header, self.own.extensions, self.controls)
+        return self._rig(parts, header, cleanup)
 
     def stored_rig(self, run: Run, plan: Plan, cleanup: ExitStack) -> Rig:
         """Still to be restored from a snapshot. `plan` is one that can be had here."""
-        if self.own.names() != run.header.given:
-            needed, got = (listing(names) or "none" for names in (run.header.given, self.own.names()))
-            raise InputError(
-                f"Run {run.id} needs the objects that it was trained with ({needed}), and got {got}. "
-                "Use trainreel.engine from Python, with the same objects."
-            )
+        self._check_objects(run)
         recipe, device = run.header.recipe.model_copy(update={"edits": run.edits}), torch.device(plan.device)
         recipe.check()
         own = self._enter(recipe, device, run.header.code, None, cleanup)
         parts = assemble(
             recipe, self._same_data(recipe, own, run), own, device, plan, self.watch, self._announce, cleanup
         )
-        return Rig(parts, run.header, self.own.extensions, self.controls)
+        return self._rig(parts, run.header, cleanup)
+
+    def stored_data(self, run: Run) -> Dataset:
+        if run.header.recipe.data.path is not None and run.header.code is None:
+            return self._same_data(run.header.recipe, self.own, run)
+        with ExitStack() as cleanup:
+            self._check_objects(run)
+            own = self._enter(run.header.recipe, torch.device("cpu"), run.header.code, None, cleanup)
+            return self._same_data(run.header.recipe, own, run)
 
     def watch(self, job: str, share: float) -> None:
         if self.controls.stops:
             raise Cancelled
         self.report(Activity(job, share))
+
+    def _rig(self, parts: Assembly, header: Header, cleanup: ExitStack) -> Rig:
+        rig = Rig(parts, header, self.own.extensions, self.controls)
+        cleanup.callback(rig.release)
+        return rig
+
+    def _check_objects(self, run: Run) -> None:
+        if self.own.names() != run.header.given:
+            needed, got = (listing(names) or "none" for names in (run.header.given, self.own.names()))
+            raise InputError(
+                f"Run {run.id} needs the objects that it was trained with ({needed}), and got {got}. "
+                "Use trainreel.engine from Python, with the same objects."
+            )
 
     def _announce(self, text: str) -> None:
         self.report(Note(step=0, text=text))

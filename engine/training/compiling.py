@@ -6,7 +6,6 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 
 import torch
 from torch import Tensor
@@ -15,7 +14,7 @@ from trainreel.engine.data.order import Span
 from trainreel.engine.errors import NotCompiled, is_out_of_memory, users_line
 from trainreel.engine.training.devices import random_state, restore_random
 from trainreel.engine.training.metrics import Metrics
-from trainreel.engine.training.whole_step import WholeStep
+from trainreel.engine.training.whole_step import WholeStep, repeated
 
 _WARM_UP_STEPS = 3
 _TOLERANCE = {False: 1e-3, True: 0.1}
@@ -33,11 +32,11 @@ def obstacle(device: torch.device) -> str:
 
 
 def accelerate(step: WholeStep, *, bfloat16: bool) -> None:
-    """Replaces the step's `call`, or raises `NotCompiled`. Either way, the run's state stays as it was."""
+    """Replaces the step's `advance`, or raises `NotCompiled`. Either way, the run's state stays as it was."""
     backend = _captured if step.state[0].is_cuda else _compiled
     try:
         with _undone(step), warnings.catch_warnings(action="ignore"):
-            step.call = backend(step)
+            step.advance = backend(step)
         _check(step, _TOLERANCE[bfloat16])
     except NotCompiled:
         raise
@@ -48,23 +47,48 @@ def accelerate(step: WholeStep, *, bfloat16: bool) -> None:
         raise NotCompiled(f"it failed with {type(error).__name__}{users_line(error)}: {reason}") from error
 
 
-def _compiled(step: WholeStep) -> Callable[[], object]:
-    """`torch.compile` would check its guards in Python at each call, which costs more than a small step."""
+def _compiled(step: WholeStep) -> Callable[[int], object]:
+    """The loop over a block's steps is compiled too. So it needs no GIL, and a window that paints costs it nothing.
+
+    Every step runs the same machine code, however long the block is.
+    """
+    from torch._higher_order_ops.while_loop import while_loop_op
     from torch._inductor import compile as inductor
     from torch.fx.experimental.proxy_tensor import make_fx
 
-    # With fake tensors, a branch on the data is an error, where real ones would freeze the way that it first went.
-    graph, again = (
-        make_fx(step.function, tracing_mode="fake", _allow_non_fake_inputs=True)(*step.tensors) for _ in "12"
-    )
-    if graph.code != again.code:
+    count, changed = torch.zeros((), dtype=torch.int64), len(step.changed)
+    tensors = [*step.changed, *step.fixed, count]
+
+    def traced(function: Callable[..., object], example: list[Tensor]) -> torch.fx.GraphModule:
+        # With fake tensors a branch on the data is an error, where real ones would freeze the way that it first went.
+        return make_fx(function, tracing_mode="fake", _allow_non_fake_inputs=True)(*example)
+
+    def one_step(*given: Tensor) -> tuple[Tensor, ...]:
+        copies = [tensor.clone() for tensor in given[:changed]]  # a loop's body may not write to its inputs
+        step.function(copies, given[changed:-1])
+        return tuple(copies)
+
+    def block(*given: Tensor) -> None:
+        last = given[0][0] + given[-1]
+        results = while_loop_op(lambda *now: now[0][0] < now[-1], body, given[:changed], (*given[changed:-1], last))  # type: ignore[arg-type]
+        for tensor, result in zip(given, results, strict=False):
+            tensor.copy_(result)
+
+    if (graph := traced(one_step, tensors)).code != traced(one_step, tensors).code:
         raise NotCompiled("the model does something else each time that it is called")
+    body = traced(torch.func.functionalize(graph), tensors)
     # The thread count is named so that it is part of the key of Inductor's cache. Dropout draws as it does eagerly.
     options = {"cpp_wrapper": True, "cpp.threads": torch.get_num_threads(), "fallback_random": True}
-    return partial(inductor(graph, step.tensors, options), *step.tensors)
+    compiled = inductor(traced(block, tensors), tensors, options)
+
+    def advance(steps: int) -> None:
+        count.fill_(steps)
+        compiled(*tensors)
+
+    return advance
 
 
-def _captured(step: WholeStep) -> Callable[[], object]:
+def _captured(step: WholeStep) -> Callable[[int], object]:
     with torch.cuda.device(step.state[0].device):
         # Libraries allocate their work space at first use, which a capture forbids.
         side = torch.cuda.Stream()
@@ -72,12 +96,12 @@ def _captured(step: WholeStep) -> Callable[[], object]:
         with torch.cuda.stream(side):
             for _ in range(_WARM_UP_STEPS):
                 step.rewind()
-                step.call()
+                step.advance(1)
         torch.cuda.current_stream().wait_stream(side)
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
-            step.call()
-    return graph.replay
+            step.advance(1)
+    return repeated(graph.replay)
 
 
 def _check(step: WholeStep, tolerance: float) -> None:

@@ -43,6 +43,14 @@ def processor(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else torch.backends.cpu.get_cpu_capability()
 
 
+def keep_freed_memory() -> None:
+    """glibc gives a step's temporaries back to the system, and the next step faults them in again, page by page.
+
+    It stops once it has seen a larger block freed: see M_MMAP_THRESHOLD in mallopt(3). Elsewhere this does nothing.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8)
+
+
 def random_state(device: torch.device) -> dict[str, Tensor]:
     state = {"cpu": torch.get_rng_state()}
     if device.type != "cpu":

@@ -23,6 +23,7 @@ from trainreel.engine.training.rig import Rig, State
 from trainreel.engine.training.room import advice
 from trainreel.engine.training.state import pack, unpack, weights_sha256
 from trainreel.engine.training.stopping import Ending
+from trainreel.engine.training.trainer import Trainer
 
 _RETRY_SECONDS = 2.0
 _NAP_SECONDS = 0.05
@@ -37,7 +38,6 @@ class LiveRun:
         self.error: Exception | None = None
         """What made the run fail."""
         self.rig = rig
-        self.trainer = rig.trainer
         self.recorder = recorder
         self._controls = controls
         self._listener = report
@@ -46,8 +46,12 @@ class LiveRun:
         self._saved = Outcome()
         self._best: tuple[int, bytes] | None = None
         """The state at a best step that is not in the file yet. Early on, most are soon beaten."""
-        self._stalled = False
+        self.stalled = False
         rig.report, rig.log, rig.watch = self._report, recorder.add, self._watch
+
+    @property
+    def trainer(self) -> Trainer:
+        return self.rig.trainer
 
     def train(self) -> Run:
         """Trains until the run ends, for whatever reason, and leaves the model with the scored weights."""
@@ -80,7 +84,7 @@ class LiveRun:
                 self.recorder.move_to(destination)
                 self._lock.close()
                 self._lock.enter_context(lock.pop_all())
-        if self._stalled:  # it may be closing, when the model no longer has the last weights
+        if self.stalled:  # it may be closing, when the model no longer has the last weights
             self.recorder.retry()
         else:
             self.snapshot()
@@ -92,9 +96,13 @@ class LiveRun:
         return state
 
     @contextmanager
-    def held(self) -> Iterator[None]:
-        """For other work between blocks, which takes none of the run's time or random numbers."""
-        self.trainer.clock.run(False)
+    def held(self, *, on_the_clock: bool = False) -> Iterator[None]:
+        """For other work between blocks, which takes none of the run's random numbers.
+
+        It counts as a pause, unless it is part of watching the run, whose cost the run's speed should show.
+        """
+        if not on_the_clock:
+            self.trainer.clock.run(False)
         with looking(self.trainer.updater.model, self.rig.device):
             yield
 
@@ -188,7 +196,7 @@ class LiveRun:
     def _wait_for_room(self, error: CannotWrite) -> None:
         """Holds the run, with all that is unwritten, until the disk takes it or the user stops."""
         stops, tried_at = self._controls.stops, time.monotonic()
-        self._stalled, self.recorder.stall = True, None
+        self.stalled, self.recorder.stall = True, None
         self.trainer.clock.run(False)
         self._listener(Stalled(str(error)))
         while self.recorder.is_behind:
@@ -200,7 +208,7 @@ class LiveRun:
                 with suppress(CannotWrite):
                     self.recorder.retry()
                 tried_at = time.monotonic()
-        self._stalled, self.recorder.stall = False, self._wait_for_room
+        self.stalled, self.recorder.stall = False, self._wait_for_room
         self._listener(Stalled(None))
 
     def _left_unsaved(self, error: CannotWrite) -> Run:

@@ -11,7 +11,7 @@ from trainreel.engine.errors import InputError
 class FlatParameters:
     def __init__(self, model: nn.Module, *, channels_last: bool = False) -> None:
         """With `channels_last`, so are the kernels of 2D convolutions, and with them all that those give."""
-        self._channels_last = channels_last
+        self.channels_last = channels_last
         named = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
         if not named:
             raise InputError("The model has no parameters to train. Take some out of model.freeze.")
@@ -58,4 +58,4 @@ class FlatParameters:
             parameter.data = parameter.data.clone(memory_format=torch.contiguous_format)
 
     def _turns(self, tensor: Tensor) -> bool:
-        return self._channels_last and tensor.ndim == 4
+        return self.channels_last and tensor.ndim == 4

@@ -20,7 +20,7 @@ from trainreel.engine.training.compiling import obstacle
 from trainreel.engine.training.devices import choose_device, device_memory, is_available, processor
 from trainreel.engine.training.probe import Probe
 
-_PRODUCTS_PER_THREAD = 50e6
+_PRODUCTS_PER_THREAD = 25e6
 """In one forward pass. With less, a thread costs more in waiting than it saves."""
 _PARAMETER_COPIES = 12
 """Weights, gradients, optimizer state, work space, the best weights, and a snapshot on its way to disk."""

@@ -49,6 +49,10 @@ class Rig:
             parts.updater, steering, validation, extensions, clock, controls, report, lambda edit: self.log(edit)
         )
 
+    def release(self) -> None:
+        """Its parts refer back to it, so without this its data and weights would stay until a full collection."""
+        del self.parts, self.trainer
+
     def state(self) -> State:
         """After the present step, and before its edits. The tensors are the run's own, not copies."""
         updater, trainer = self.parts.updater, self.trainer

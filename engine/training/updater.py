@@ -1,5 +1,6 @@
 """How a run advances: a block of steps at a time. A block's size never affects the weights."""
 
+from copy import deepcopy
 from fractions import Fraction
 from typing import Any
 
@@ -15,8 +16,9 @@ from trainreel.engine.settings.optimizer import OptimizerSettings
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.training.clock import Clock
 from trainreel.engine.training.metrics import HEALTH, Metrics
+from trainreel.engine.training.parameters import FlatParameters
 from trainreel.engine.training.stages import Stages
-from trainreel.engine.training.whole_step import MAX_BLOCK, WholeStep
+from trainreel.engine.training.whole_step import WholeStep
 
 _BLOCK_SECONDS = 0.02
 _Block = tuple[Values, Values, dict[str, Series]]
@@ -66,6 +68,17 @@ class Updater:
         self.step = steps.last
         return steps
 
+    def copy(self, recipe: Recipe) -> "Updater":
+        """An eager one with a model and an optimizer of its own, to experiment on. `recipe` is the present settings."""
+        stages, model = self.stages, deepcopy(self.model)
+        flat = FlatParameters(model, channels_last=self.flat.channels_last)
+        own = Stages(model, flat, stages.objective, stages.feed, stages.data, stages.plan, stages.has_batch_norm)
+        twin = Updater(own, recipe)
+        twin.step, twin.position, twin._memory = self.step, self.position, self._memory
+        if twin._kind == self._kind:
+            twin.optimizer.restore(deepcopy(self.optimizer.state()))
+        return twin
+
     def state(self) -> dict[str, Any]:
         stored = self.model.state_dict()
         return {
@@ -105,13 +118,10 @@ class Updater:
                 return np.array(epochs), np.array(times), metrics.collect()
 
     def _whole_block(self, whole: WholeStep, at_most: int, shuffle: bool, clock: Clock) -> _Block:
-        began, at_most = clock.seconds(), min(at_most, MAX_BLOCK)
-        if (
-            self.flat.values.is_cuda
-        ):  # its steps are queued long before they are done, so the last block's speed decides
-            at_most = min(at_most, max(int(_BLOCK_SECONDS / self._step_seconds), 1))
+        """Its length comes from the last block's speed, since it cannot be cut short."""
+        began, at_most = clock.seconds(), min(at_most, max(int(_BLOCK_SECONDS / self._step_seconds), 1))
         [first], after = self.order.take(self.position, shuffle)
-        series = whole.take(first, at_most, _BLOCK_SECONDS)
+        series = whole.take(first, at_most)
         count = len(series["loss"].values)
         last = after._replace(row=first.start + (count - 1) * whole.size)
         self.position = self.order.take(last, shuffle)[1] if count > 1 else after

@@ -4,10 +4,8 @@ It takes no Python numbers and gives none back. So it can be compiled, or captur
 edit is only a write to the tensor of hyperparameters.
 """
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
@@ -20,12 +18,11 @@ from trainreel.engine.data.order import Span
 from trainreel.engine.errors import NotCompiled
 from trainreel.engine.experiment.steps import Mean, Series
 from trainreel.engine.training.metrics import HEALTH, Metrics
-from trainreel.engine.training.objectives import MAX_METRICS, Objective
+from trainreel.engine.training.objectives import Objective
 from trainreel.engine.training.optimizers import RuleOptimizer
 from trainreel.engine.training.parameters import FlatParameters
 
-MAX_BLOCK = 1024
-_LOG_COLUMNS = MAX_METRICS + 8
+_LOG_VALUES = 2048
 
 
 class _Column(NamedTuple):
@@ -52,7 +49,7 @@ class _Recorded(Metrics):
 
 
 class WholeStep:
-    """For one optimizer and one batch size. `call` takes a step; a backend replaces it with a faster equal."""
+    """For one optimizer and one batch size."""
 
     def __init__(
         self,
@@ -67,36 +64,31 @@ class WholeStep:
         self._model, self._flat, self._objective, self._optimizer, self._feed = model, flat, objective, optimizer, feed
         device = flat.values.device
         frozen = {name: value.data for name, value in model.named_parameters() if not value.requires_grad}
-        self._others = frozen | dict(model.named_buffers())
+        buffers = dict(model.named_buffers())
+        self._frozen_names, self._buffer_names = list(frozen), list(buffers)
         # Rows that are not resident, or are augmented, are copied into one batch that stays in place.
         self._resident = feed if isinstance(feed, ResidentFeed) else None
         self._source = feed.train if isinstance(feed, ResidentFeed) else feed.take(Span(0, False, 0, size))
         self._order = torch.arange(len(self._source.target), device=device)
         self._order_of: Tensor | None = None
         self._cursor = torch.zeros(2, dtype=torch.int64, device=device)
-        """The place in the order of rows, and the row of the log."""
-        self._log = torch.zeros(MAX_BLOCK * _LOG_COLUMNS, device=device)
+        """The steps in the log, and the place in the order of rows."""
+        self._log = torch.zeros(_LOG_VALUES, device=device)
         self._columns: dict[str, _Column] = {}
-        self.model_state = [flat.values, *self._others.values()]
+        self.model_state = [flat.values, *buffers.values()]
         self.state = [*self.model_state, *optimizer.state()]
         """All that a step changes in the run."""
-        self.tensors = [*self._source, self._order, self._cursor, self._log, optimizer.numbers, *self.state]
-        self.call: Callable[[], object] = partial(self.function, *self.tensors)
+        self.changed = [self._cursor, self._log, *self.state]
+        self.fixed = [*self._source, self._order, optimizer.numbers, *frozen.values()]
+        self.advance: Callable[[int], object] = repeated(partial(self.function, self.changed, self.fixed))
+        """Takes this many steps. A backend puts a faster equal here."""
 
-    def function(
-        self,
-        inputs: Tensor,
-        target: Tensor,
-        order: Tensor,
-        cursor: Tensor,
-        log: Tensor,
-        numbers: Tensor,
-        values: Tensor,
-        *rest: Tensor,
-    ) -> None:
-        """Of `tensors`, or of their stand-ins while it is traced."""
-        others, state = dict(zip(self._others, rest, strict=False)), rest[len(self._others) :]
-        rows = order.index_select(0, cursor[0] + torch.arange(self.size, device=order.device))
+    def function(self, changed: Sequence[Tensor], fixed: Sequence[Tensor]) -> None:
+        """One step, on the tensors of those names or on their stand-ins."""
+        (cursor, log, values, *rest), (inputs, target, order, numbers, *frozen) = changed, fixed
+        others = dict(zip(self._frozen_names + self._buffer_names, frozen + rest, strict=False))
+        state = rest[len(self._buffer_names) :]
+        rows = order.index_select(0, cursor[1] + torch.arange(self.size, device=order.device))
         batch, metrics = Batch(inputs.index_select(0, rows), target.index_select(0, rows)), _Recorded()
         leaves = [view.requires_grad_() for view in self._flat.split(values.detach())]
         weights = dict(zip(self._flat.names, leaves, strict=True)) | others
@@ -114,14 +106,14 @@ class WholeStep:
                 "gradient_norm", self._optimizer.update(values, self._flat.joined(gradients), numbers, *state)
             )
             metrics.record(HEALTH, values.sum())
-            places = cursor[1] * len(metrics.values) + torch.arange(len(metrics.values), device=log.device)
+            places = cursor[0] * len(metrics.values) + torch.arange(len(metrics.values), device=log.device)
             log.index_copy_(0, places, torch.stack(metrics.values))
-            cursor.add_(torch.where(torch.arange(2, device=cursor.device) == 0, self.size if self._resident else 0, 1))
+            cursor.add_(torch.where(torch.arange(2, device=cursor.device) == 1, self.size if self._resident else 0, 1))
         self._columns = metrics.columns
 
     def rewind(self, row: int = 0) -> None:
         self._cursor.zero_()
-        self._cursor[:1].fill_(row if self._resident else 0)
+        self._cursor[1:].fill_(row if self._resident else 0)
 
     @property
     def is_usable(self) -> bool:
@@ -137,25 +129,33 @@ class WholeStep:
         self._optimizer.step(forward, self._feed.take(span), metrics)
         metrics.end_step()
 
-    def take(self, first: Span, count: int, seconds: float = math.inf) -> dict[str, Series]:
-        """Steps over `count` full batches in a row of one pass, or fewer if the time runs out.
+    def take(self, first: Span, count: int) -> dict[str, Series]:
+        """Steps over `count` full batches in a row of one pass, or as many as the log has room for.
 
         The device is waited for once, at the end.
         """
-        call, deadline, done = self.call, perf_counter() + seconds, 0
+        done = min(count, _LOG_VALUES // len(self._columns)) if self._columns else 1
         self.rewind(first.start)
-        if self._resident and (order := self._resident.order(first.epoch, first.shuffled)) is not self._order_of:
-            self._order_of = order
-            self._order.copy_(order)
-        while done < count and (not done or perf_counter() < deadline):
-            if self._resident is None:
-                start = first.start + done * self.size
+        if self._resident is None:
+            for start in range(first.start, first.start + done * self.size, self.size):
                 batch = self._feed.take(first._replace(start=start, stop=start + self.size))
                 torch._foreach_copy_(list(self._source), list(batch))
-            call()
-            done += 1
+                self.advance(1)
+        else:
+            if (order := self._resident.order(first.epoch, first.shuffled)) is not self._order_of:
+                self._order_of = order
+                self._order.copy_(order)
+            self.advance(done)
         log = self._log[: done * len(self._columns)].view(done, -1).cpu().numpy().T.astype(np.float64, order="C")
         return {
             name: Series(values / (own.weight if own.summed else 1), np.full(done, own.weight, np.float32), own.mean)
             for (name, own), values in zip(self._columns.items(), log, strict=True)
         }
+
+
+def repeated(step: Callable[[], object]) -> Callable[[int], None]:
+    def advance(count: int) -> None:
+        for _ in range(count):
+            step()
+
+    return advance

@@ -1,9 +1,7 @@
 """The Compare tab: each run's scores, and only the settings on which the runs differ."""
 
-from functools import partial
 from typing import Any
 
-from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
 from trainreel.engine.data.report import SplitName
@@ -13,7 +11,7 @@ from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.schedules import Schedule
 from trainreel.engine.settings.values import spell
 from trainreel.gui.session import Session
-from trainreel.gui.tables import Cell, Row, Table
+from trainreel.gui.tables import Cell, Table
 from trainreel.gui.throttle import Throttle
 from trainreel.gui.widgets import label
 
@@ -30,7 +28,7 @@ class ComparePanel(QWidget):
         column.setContentsMargins(6, 6, 6, 4)
         column.addWidget(self._hint)
         column.addWidget(self.table, 1)
-        self.table.currentItemChanged.connect(self._picked)
+        self.table.picked.connect(session.select)
         throttle = Throttle(self, self._refresh, 500)
         for signal in (session.runsChanged, session.runner.marked):
             signal.connect(throttle.request)
@@ -70,10 +68,6 @@ class ComparePanel(QWidget):
         self._hint.setText(
             _HINT if timelines[1:] else _ALONE if timelines else "Press New run, and its scores will show here."
         )
-
-    def _picked(self, row: Row | None) -> None:
-        if row is not None:  # later, since selecting refills the table, which deletes the row
-            QTimer.singleShot(0, self, partial(self._session.select, row.key))
 
 
 def _setting_cell(value: Any) -> Cell:

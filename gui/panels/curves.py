@@ -1,5 +1,6 @@
 """The Curves tab: the plots, and the controls for how they look."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import cast, get_args
 
@@ -16,12 +17,15 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from trainreel.engine.experiment.wording import metric_title
+from trainreel.engine.analysis.baselines import Baseline
+from trainreel.engine.experiment.wording import EXACT, metric_title
 from trainreel.gui.plots.board import Board, Look
-from trainreel.gui.plots.lines import EXACT, XAxis
+from trainreel.gui.plots.lines import XAxis
 from trainreel.gui.runner import Phase
 from trainreel.gui.session import Session
 from trainreel.gui.throttle import Throttle
+from trainreel.gui.views import work
+from trainreel.gui.views.examiner import Examiner, Wish
 from trainreel.gui.widgets import button_text, label, named, scrolling, tool_button
 
 _FRAME_MILLISECONDS = 70
@@ -46,6 +50,7 @@ class CurvesPanel(QWidget):
         self.fit.setEnabled(False)
         self.picked = label(faint=True)
         self.branch = tool_button("Branch…", tip="Rewind to the picked step, and go on from there", flat=False)
+        self.explain = tool_button("Explain", tip="Replay the picked step, with each sample's loss", flat=False)
         self.metrics = QMenu(self)
         chooser = tool_button("Plots ", tip="Choose which metrics are plotted", flat=False)
         chooser.setMenu(self.metrics)
@@ -65,6 +70,7 @@ class CurvesPanel(QWidget):
         bar.addStretch()
         bar.addWidget(self.picked)
         bar.addWidget(self.branch)
+        bar.addWidget(self.explain)
         bar.addSpacing(6)
         bar.addWidget(self.fit)
         bar.addWidget(chooser)
@@ -73,6 +79,9 @@ class CurvesPanel(QWidget):
         column.setSpacing(2)
         column.addLayout(bar)
         column.addWidget(self._pages, 1)
+        self._baselines: dict[object, tuple[Baseline, ...]] = {}
+        self._shows_baselines = True
+        self._examiner = Examiner(session, self, self._wish_for_baselines, self._take_baselines)
         self._frames = Throttle(self, self._advance, _FRAME_MILLISECONDS)
         for signal in (session.runner.advanced, session.runner.marked):
             signal.connect(self._frames.request)
@@ -91,6 +100,7 @@ class CurvesPanel(QWidget):
         session = self._session
         look = Look(cast(XAxis, self.axis.currentText()), self.log.isChecked(), self.smoothing.value() / 100)
         metrics = [name for name, shown in self._metrics().items() if shown]
+        self.board.baselines = self._baselines.get(self._data_shown(), ()) if self._shows_baselines else ()
         self.board.show_runs(session.shown, session.runner.live, metrics, look, session.pools)
         self._show_picked()
         self._pages.setCurrentWidget(self._scroll if metrics else self._empty)
@@ -100,12 +110,37 @@ class CurvesPanel(QWidget):
         if event.type() == QEvent.Type.PaletteChange:
             self.redraw()
 
+    def _data_shown(self) -> object:
+        """What the selected run's baselines depend on. The seed sets its split."""
+        if (selected := self._session.selected) is None or (header := selected.run.header).data.preprocessing.tokens:
+            return None
+        training = header.recipe.training
+        return header.data.fingerprint, header.recipe.data, training.seed, training.class_weights, header.code is None
+
+    def _wish_for_baselines(self) -> Wish | None:
+        """If the data or the model's code is not at hand, there just are none."""
+        selected, key = self._session.selected, self._data_shown()
+        if selected is None or key is None or key in self._baselines or not self._shows_baselines:
+            return None
+        run = selected.run
+        return Wish(key, lambda bench: (key, work.baselines(run, bench)))
+
+    def _take_baselines(self, answer: tuple[object, tuple[Baseline, ...]]) -> None:
+        self._baselines[answer[0]] = answer[1]
+        self.redraw()
+
+    def _show_baselines(self, shown: bool) -> None:
+        self._shows_baselines = shown
+        self._examiner.poke()
+        self.redraw()
+
     def _show_picked(self) -> None:
         selected, step = self._session.selected, self._session.picked_step
         self.board.mark(selected, step)
         hint = "Click a curve to pick a step" if selected else ""
         self.picked.setText(hint if step is None else f"Step {step:,}")
-        self.branch.setVisible(step is not None)
+        for button in (self.branch, self.explain):
+            button.setVisible(step is not None)
 
     def _metrics(self) -> dict[str, bool]:
         """Each metric of the shown runs, in the order of the plots, and whether it is plotted."""
@@ -126,16 +161,17 @@ class CurvesPanel(QWidget):
     def _list_metrics(self) -> None:
         self.metrics.clear()
         for name, shown in self._metrics().items():
-            action = self.metrics.addAction(button_text(metric_title(name)))
-            action.setCheckable(True)
-            action.setChecked(shown)
-            action.toggled.connect(partial(self._choose, name))
+            self._offer(button_text(metric_title(name)), shown, partial(self._choose, name))
+        self.metrics.addSeparator()
+        self._offer("Baselines", self._shows_baselines, self._show_baselines)
         if any(timeline.run.header.repeat for timeline in self._session.shown):
-            self.metrics.addSeparator()
-            action = self.metrics.addAction("Mean over seeds")
-            action.setCheckable(True)
-            action.setChecked(self._session.pools_seeds)
-            action.toggled.connect(self._session.set_pooling)
+            self._offer("Mean over seeds", self._session.pools_seeds, self._session.set_pooling)
+
+    def _offer(self, title: str, checked: bool, toggled: Callable[[bool], None]) -> None:
+        action = self.metrics.addAction(title)
+        action.setCheckable(True)
+        action.setChecked(checked)
+        action.toggled.connect(toggled)
 
     def _choose(self, name: str, shown: bool) -> None:
         self._chosen[name] = shown

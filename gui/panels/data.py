@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from PySide6.QtCore import QEvent, QSize, Qt
-from PySide6.QtGui import QIcon, QImage, QPixmap
+from PySide6.QtGui import QIcon, QPixmap
 from PySide6.QtWidgets import (
     QFrame,
     QHBoxLayout,
@@ -25,6 +25,7 @@ from trainreel.gui.panels.data_tables import ColumnTable, class_table
 from trainreel.gui.runner import Phase
 from trainreel.gui.session import Session
 from trainreel.gui.theme import theme
+from trainreel.gui.views.chart import as_image
 from trainreel.gui.widgets import fixed_width_view, label, named
 
 _THUMBNAIL = 56
@@ -180,8 +181,6 @@ def _gallery(thumbnails: tuple[Thumbnail, ...]) -> QListWidget:
     view.setGridSize(cell := QSize(_THUMBNAIL + 2, _THUMBNAIL + view.fontMetrics().height() + 8))
     view.setFixedHeight(2 * cell.height() + 8)
     for thumbnail in thumbnails:
-        height, width, _ = thumbnail.pixels.shape
-        image = QImage(thumbnail.pixels.data, width, height, 3 * width, QImage.Format.Format_RGB888)
-        scaled = image.copy().scaled(_THUMBNAIL - 4, _THUMBNAIL - 4, Qt.AspectRatioMode.KeepAspectRatio)
+        scaled = as_image(thumbnail.pixels).scaled(_THUMBNAIL - 4, _THUMBNAIL - 4, Qt.AspectRatioMode.KeepAspectRatio)
         QListWidgetItem(QIcon(QPixmap.fromImage(scaled)), thumbnail.label, view)
     return view

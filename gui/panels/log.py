@@ -7,8 +7,7 @@ from PySide6.QtCore import QAbstractTableModel, QModelIndex, QObject, QPersisten
 from PySide6.QtWidgets import QHeaderView, QTableView
 
 from trainreel.engine.experiment.timeline import Timeline
-from trainreel.engine.experiment.wording import edit_text, metric_text, metric_title
-from trainreel.gui.plots.lines import EXACT
+from trainreel.engine.experiment.wording import EXACT, edit_text, metric_text, metric_title
 from trainreel.gui.session import Session
 from trainreel.gui.throttle import Throttle
 
@@ -116,7 +115,7 @@ class LogPanel(QTableView):
         self.verticalScrollBar().valueChanged.connect(self._scrolled)
         self.verticalScrollBar().rangeChanged.connect(self._keep_to_the_end)
         self.rows.modelReset.connect(self._size_columns)
-        throttle = Throttle(self, self._refresh, 500)
+        throttle = Throttle(self, self._refresh, 1000)
         for signal in (session.runsChanged, session.runner.advanced, session.runner.marked):
             signal.connect(throttle.request)
 

@@ -1,7 +1,7 @@
 """The experiment's runs and branches, and the selected one's result."""
 
 from PySide6.QtCore import QEvent, Qt
-from PySide6.QtGui import QAction, QIcon, QPainter, QPixmap
+from PySide6.QtGui import QAction
 from PySide6.QtWidgets import (
     QCheckBox,
     QHBoxLayout,
@@ -18,7 +18,7 @@ from trainreel.engine.experiment.comparison import pooled_scores
 from trainreel.engine.experiment.timeline import Timeline
 from trainreel.engine.experiment.wording import headline, metric_text, metric_title
 from trainreel.gui.session import Session
-from trainreel.gui.theme import theme
+from trainreel.gui.theme import swatch, theme
 from trainreel.gui.throttle import Throttle
 from trainreel.gui.widgets import label, named, scrolling, tooltip
 
@@ -83,7 +83,7 @@ class RunsPanel(QWidget):
         self._arrange()
         for number, timeline in session.timelines.items():
             item, run = self.items[number], timeline.run
-            item.setIcon(0, _swatch(colours.get(number, number)))
+            item.setIcon(0, swatch(theme().run_colour(colours.get(number, number))))
             item.setText(0, f"{number} {run.label.name}" if run.label.name else f"Run {number}")
             item.setText(1, _score(timeline))
             item.setToolTip(0, tooltip(f"{run.title}\n{run.label.notes}".strip()))
@@ -159,16 +159,6 @@ class RunsPanel(QWidget):
     def _picked(self, item: QTreeWidgetItem | None) -> None:
         if item is not None:
             self._session.select(item.data(0, _RUN))
-
-
-def _swatch(number: int) -> QIcon:
-    swatch = QPixmap(12, 12)
-    swatch.fill(theme().base)
-    with QPainter(swatch) as painter:
-        painter.fillRect(1, 1, 10, 10, theme().run_colour(number))
-    icon = QIcon(swatch)
-    icon.addPixmap(swatch, QIcon.Mode.Selected)
-    return icon
 
 
 def _scores(title: str, values: dict[str, float]) -> str:

@@ -1,6 +1,7 @@
 """All the plots, on one x axis. It follows the run until the user zooms or pans, and then holds still."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,17 +13,21 @@ from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent
 from PySide6.QtSvg import QSvgGenerator
 from PySide6.QtWidgets import QFrame
 
+from trainreel.engine.analysis.baselines import Baseline
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.timeline import Timeline
+from trainreel.engine.experiment.wording import EXACT
 from trainreel.engine.files import replacing
+from trainreel.engine.training.status import position_of
 from trainreel.gui.plots.legend import Legend
-from trainreel.gui.plots.lines import EXACT, Lines, Positions, XAxis
+from trainreel.gui.plots.lines import Lines, Positions, XAxis
 from trainreel.gui.plots.plot import Canvas, MetricPlot
 from trainreel.gui.plots.readout import index_near, readout, spread_readout
 from trainreel.gui.theme import theme
 from trainreel.gui.widgets import label
 
 _GROWTH = 1.5
+_SECONDS_AHEAD = 4
 _LEAST_SPAN = {"Steps": 100.0, "Epochs": 1.0, "Time": 5.0}
 _IN_ONE_COLUMN = 3
 _ROW_HEIGHT = 100
@@ -45,6 +50,7 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.plots: dict[str, MetricPlot] = {}
+        self.baselines: Sequence[Baseline] = ()
         self.following = True
         self.paint_seconds = 0.0
         """What the last frame took."""
@@ -88,6 +94,7 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         self._legend.describe(timelines, pools)
         self._positions = [Positions(timeline, look.axis, _shared(timeline, timelines)) for timeline in timelines]
         for name, plot in self.plots.items():
+            plot.canvas.levels = {one.name: one.scores[name] for one in self.baselines if name in one.scores}
             plot.canvas.show_lines([Lines(positions, name, look.smoothing) for positions in self._positions], pools)
             frame, held = before.get(name, (None, False))
             plot.held = held and frame is not None and frame.log == plot.canvas.log
@@ -190,10 +197,18 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         self.setMinimumHeight(rows * _ROW_HEIGHT)
 
     def _fit_x(self) -> None:
-        ends = [(positions.of(len(positions.timeline.steps)), positions.timeline) for positions in self._positions]
-        least = _LEAST_SPAN[self._look.axis]
-        end = max((max(x * _GROWTH, least) if own is self._live else x for x, own in ends), default=0) or least
+        end = max(map(self._reach, self._positions), default=0) or _LEAST_SPAN[self._look.axis]
         self._set_x(-0.015 * end, 1.015 * end)
+
+    def _reach(self, positions: Positions) -> float:
+        """A live run gets room for some seconds more, since each jump of the axis repaints everything."""
+        steps, x = positions.timeline.steps, positions.of(len(positions.timeline.steps))
+        if positions.timeline is not self._live:
+            return x
+        growth = max(_GROWTH, 1 + _SECONDS_AHEAD / max(float(steps.seconds[-1]), 0.05)) if len(steps) else 1
+        if share := position_of(positions.timeline).share:  # but no more than its limit needs
+            growth = min(growth, 1 / share) if share < 1 else growth
+        return max(x * growth, _LEAST_SPAN[self._look.axis])
 
     def _set_x(self, left: float, right: float) -> None:
         for plot in self.plots.values():

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import pyqtgraph as pg
@@ -16,7 +17,9 @@ MARGIN = 12
 """Pixels that a pen, a dot or the star may reach beyond its point."""
 
 _SMOOTH_SPACING = 2.0  # pixels; denser curves get a thin pen, since a wide one would be very slow
+_TINIEST = 1e-307
 _DOT_SPACING = 9.0
+_DOT = 3  # the period of Qt's dotted line
 _DASH, _DASH_ON = 8, 5
 _FAR = 20.0  # view sizes; Qt's coordinates overflow long before floats do
 
@@ -34,17 +37,16 @@ class Frame:
     log: bool
 
     def pixel_x(self, x: Values | float) -> Values:
-        return np.multiply(np.subtract(x, self.left), self.width / (self.right - self.left))
+        return cast(Values, (x - self.left) * (self.width / (self.right - self.left)))
 
     def value_x(self, pixel: Values | float) -> Values:
-        return np.add(np.multiply(pixel, (self.right - self.left) / self.width), self.left)
+        return cast(Values, pixel * ((self.right - self.left) / self.width) + self.left)
 
     def pixel_y(self, y: Values | float) -> Values:
         """On a log scale, zero and below lie under the plot."""
-        with np.errstate(all="ignore"):
-            heights = np.log10(np.maximum(y, 0)) if self.log else np.asarray(y)
-            shares: Values = np.clip((self.high - heights) / (self.high - self.low), -_FAR * 100, _FAR * 100)
-        return shares * self.height
+        heights, span = np.log10(np.maximum(y, _TINIEST)) if self.log else y, self.high - self.low
+        near = np.minimum(np.maximum(heights, self.low - 100 * _FAR * span), self.high + 100 * _FAR * span)
+        return cast(Values, (self.high - near) * (self.height / span))
 
 
 class Strip:
@@ -53,7 +55,8 @@ class Strip:
     def __init__(self, painter: QPainter, frame: Frame, exposed: QRectF) -> None:
         self.painter = painter
         self.frame = frame
-        self._edges = frame.value_x(np.arange(math.floor(exposed.left()) - MARGIN, math.ceil(exposed.right()) + MARGIN))
+        self._pixel_span = math.floor(exposed.left()) - MARGIN, math.ceil(exposed.right()) + MARGIN
+        self._edges = frame.value_x(np.arange(*self._pixel_span))
         self.span = float(self._edges[0]), float(self._edges[-1])
         self.columns = len(self._edges)
         self._broken: list[Values] = []
@@ -78,14 +81,14 @@ class Strip:
             )
         if (dots and spacing >= _DOT_SPACING) or len(points.x) == 1:
             self.painter.setPen(QPen(colour, 5, c=Qt.PenCapStyle.RoundCap))
-            self.painter.drawPoints(_polygon(pixels))
+            self.painter.drawPoints(polygon(pixels))
 
     def band(self, x: Values, low: Values, high: Values, colour: QColor) -> None:
         under, over = self._pixels(Points(x, low)), self._pixels(Points(x, high))
         self.painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
         self.painter.setPen(Qt.PenStyle.NoPen)
         self.painter.setBrush(QColor(colour.red(), colour.green(), colour.blue(), 48))
-        self.painter.drawPolygon(_polygon(Points(np.append(under.x, over.x[::-1]), np.append(under.y, over.y[::-1]))))
+        self.painter.drawPolygon(polygon(Points(np.append(under.x, over.x[::-1]), np.append(under.y, over.y[::-1]))))
 
     def upright(self, x: float, colour: QColor, style: Qt.PenStyle = Qt.PenStyle.SolidLine) -> None:
         if self.span[0] <= x <= self.span[1]:
@@ -93,6 +96,22 @@ class Strip:
             self.painter.setPen(QPen(colour, 1, style))
             pixel = float(self.frame.pixel_x(x))
             self.painter.drawLine(QLineF(pixel, 0, pixel, self.frame.height))
+
+    def level(self, y: float, name: str, place: int, colour: QColor, background: QColor) -> None:
+        """A dotted line across the plot. Each `place` writes its name at another x, in case two lines are close."""
+        frame, font = self.frame, self.painter.fontMetrics()
+        if not 0 <= (height := float(frame.pixel_y(y))) <= frame.height:
+            return
+        self.painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
+        self.painter.setPen(QPen(colour, 1, Qt.PenStyle.DotLine))
+        left, right = self._pixel_span
+        self.painter.drawLine(QLineF(left - left % _DOT, height, right, height))
+        top = height + 2 if height < frame.height / 2 else height - font.height() - 1
+        box = QRectF(0, top, font.horizontalAdvance(name) + 6, font.height())
+        box.moveRight(frame.width - 2 - 64 * place)
+        if box.left() < right and left < box.right():
+            self.painter.fillRect(box, QColor(background.red(), background.green(), background.blue(), 200))
+            self.painter.drawText(box, Qt.AlignmentFlag.AlignCenter, name)
 
     def mark_what_is_not_finite(self, colour: QColor) -> None:
         """A full-height line, topped with a cross, wherever a line drawn so far had NaN or infinity."""
@@ -143,21 +162,22 @@ class Strip:
             x, y = x[finite], y[finite]
         x, y = decimate(x, y, self._edges)
         pixels = Points(self.frame.pixel_x(x), self.frame.pixel_y(y))
-        if len(x) > 1:  # when zoomed far in, the neighbours outside are brought closer along their lines
-            near = np.clip(pixels.x[[0, -1]], -_FAR * self.frame.width, _FAR * self.frame.width)
-            if (near != pixels.x[[0, -1]]).any():
-                pixels.y[[0, -1]], pixels.x[[0, -1]] = np.interp(near, *pixels), near
+        far = _FAR * self.frame.width
+        if len(x) > 1 and (pixels.x[0] < -far or pixels.x[-1] > far):
+            # When zoomed far in, the neighbours outside are brought closer along their lines.
+            near = np.clip(pixels.x[[0, -1]], -far, far)
+            pixels.y[[0, -1]], pixels.x[[0, -1]] = np.interp(near, *pixels), near
         return pixels
 
     def _polyline(self, pixels: Points, pen: QPen, *, smooth: bool) -> None:
         self.painter.setRenderHint(QPainter.RenderHint.Antialiasing, smooth)
         self.painter.setPen(pen)
-        self.painter.drawPolyline(_polygon(pixels))
+        self.painter.drawPolyline(polygon(pixels))
 
 
-def _polygon(pixels: Points) -> QPolygonF:
-    polygon: QPolygonF = pg.functions.create_qpolygonf(len(pixels.x))
+def polygon(pixels: Points) -> QPolygonF:
+    made: QPolygonF = pg.functions.create_qpolygonf(len(pixels.x))
     if len(pixels.x):
-        memory = pg.functions.ndarray_from_qpolygonf(polygon)
+        memory = pg.functions.ndarray_from_qpolygonf(made)
         memory[:, 0], memory[:, 1] = pixels
-    return polygon
+    return made

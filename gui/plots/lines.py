@@ -8,15 +8,14 @@ import numpy as np
 from trainreel.engine.data.source import Values
 from trainreel.engine.experiment.steps import Column
 from trainreel.engine.experiment.timeline import Timeline
+from trainreel.engine.experiment.wording import EXACT
 from trainreel.gui.plots.reduce import Smoother
 
 XAxis = Literal["Steps", "Epochs", "Time"]
-EXACT = {"learning_rate", "rho", "epsilon", "momentum", "weight_decay", "clip_norm", "lambda"}
-"""Settings, not measurements: they are drawn step by step, and never averaged."""
 
 
 _FEW_ROWS = 3
-_FEW_A_PIXEL = 16
+_FEW_STEPS = 20_000
 _WIDE = 1000
 _NUMBERS = Column()
 """1, 2, 3, … for all runs to share."""
@@ -94,7 +93,7 @@ class Lines:
         if (series := self.timeline.steps.metrics.get(self.metric)) is None:
             return Points(np.zeros(0), np.zeros(0))
         part = _around(x := self.positions.x[: self._steps_seen], left, right)
-        if part.stop - part.start > _FEW_A_PIXEL * pixels:
+        if part.stop - part.start > _FEW_STEPS:
             chosen = self.timeline.envelope(self.metric).indices(part.start, part.stop, pixels)
             return _recorded(x[chosen], series.values[chosen], series.weights[chosen])
         return _recorded(x[part], series.values[part], series.weights[part])
@@ -109,7 +108,7 @@ class Lines:
         if len(self._bold) < 2:
             return Points(np.zeros(0), np.zeros(0))
         x, ends = self.positions.x, self.timeline.rows.ends[: len(self._bold)]
-        part = _around(ends, np.searchsorted(x, left) + 1, np.searchsorted(x, right, "right"))
+        part = _around(ends, x.searchsorted(left) + 1, x.searchsorted(right, "right"))
         rows = np.arange(part.start, min(part.stop + 1, len(ends)))
         middles = (x[np.where(rows > 0, ends[rows - 1], 0)] + x[ends[rows] - 1]) / 2
         return _recorded(middles, self._bold[rows], np.isfinite(self._bold[rows]))
@@ -120,7 +119,7 @@ class Lines:
 
     def measured(self, left: float, right: float) -> Points:
         """Validation values, or an extension's."""
-        x, y = (column.values for column in self._measured)
+        x, y = self._measured[0].values, self._measured[1].values
         part = _around(x, left, right)
         return Points(x[part], y[part])
 
@@ -135,11 +134,11 @@ class Lines:
     def values_within(self, left: float, right: float) -> Iterator[Values]:
         """All that the y axis must hold. Means lie among the steps that they are made of."""
         for x, y in ((self.summary if self.pooled else self.every_step)(left, right), self.measured(left, right)):
-            yield y[np.searchsorted(x, left) : np.searchsorted(x, right, "right")]
+            yield y[x.searchsorted(left) : x.searchsorted(right, "right")]
 
 
 def _around(x: Values, left: float | np.integer, right: float | np.integer) -> slice:
-    return slice(max(int(np.searchsorted(x, left)) - 1, 0), min(int(np.searchsorted(x, right, "right")) + 1, len(x)))
+    return slice(max(int(x.searchsorted(left)) - 1, 0), min(int(x.searchsorted(right, "right")) + 1, len(x)))
 
 
 def _recorded(x: Values, y: Values, weights: Values) -> Points:

@@ -11,9 +11,10 @@ from PySide6.QtGui import QColor, QFontMetricsF, QGuiApplication, QPainter
 from PySide6.QtWidgets import QGraphicsItem, QGraphicsSimpleTextItem, QStyleOptionGraphicsItem
 
 from trainreel.engine.experiment.timeline import Timeline
-from trainreel.engine.experiment.wording import SHARES, duration_text, edit_text, metric_title
+from trainreel.engine.experiment.wording import EXACT, SHARES, duration_text, edit_text, metric_title
+from trainreel.engine.export.charts import log_ticks
 from trainreel.gui.plots.drawing import MARGIN, Frame, Strip
-from trainreel.gui.plots.lines import EXACT, Lines, Points, XAxis
+from trainreel.gui.plots.lines import Lines, Points, XAxis
 from trainreel.gui.plots.spread import Spread
 from trainreel.gui.theme import theme
 
@@ -35,25 +36,21 @@ class _Axis(pg.AxisItem):  # type: ignore[misc]
     def tickValues(self, low: float, high: float, size: float) -> list[tuple[float, list[float]]]:
         from_scale = pg.AxisItem.tickValues(self, low, high, size * (1.6 if self.orientation == "left" else 0.8))
         levels: list[tuple[float, list[float]]] = from_scale[:1]
-        if self.unit == "log" and 0.5 < high - low < 3:  # round values, where even spacing would give 3.16
-            digits = (1, 2, 5) if high - low < 1.2 else (1, 3)
-            ticks = [
-                decade + math.log10(digit) for decade in range(math.floor(low), math.ceil(high)) for digit in digits
-            ]
-            return [(0.5, [tick for tick in ticks if low <= tick <= high])]
+        if self.unit == "log" and 0.5 < high - low < 3:
+            return [(0.5, log_ticks(low, high))]
         return levels
 
     def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
         if self.unit == "log":
-            return [_short(10.0 ** min(value, 300), 3) for value in values]
+            return [short_number(10.0 ** min(value, 300), 3) for value in values]
         if self.unit == "Time":
             return [duration_text(value) if spacing >= 1 and value >= 0 else f"{value:.6g} s" for value in values]
         if self.unit == "accuracy":
             return [f"{100 * value:.4g}%" for value in values]
-        return [f"{value:,.10g}" if self.orientation == "bottom" else _short(value, 6) for value in values]
+        return [f"{value:,.10g}" if self.orientation == "bottom" else short_number(value, 6) for value in values]
 
 
-def _short(value: float, digits: int) -> str:
+def short_number(value: float, digits: int) -> str:
     """Within the width of the axis."""
     plain = f"{value:.{digits}g}"
     return plain if len(plain) <= 7 else np.format_float_scientific(value, 2, trim="-", exp_digits=1)
@@ -65,6 +62,8 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
     def __init__(self, metric: str, log: bool, labels_edits: bool) -> None:
         self.lines: list[Lines] = []
         self.spreads: list[Spread] = []
+        self.levels: dict[str, float] = {}
+        """The baselines, by name."""
         super().__init__(enableMenu=False, defaultPadding=0)
         self.metric = metric
         self.log = log
@@ -112,7 +111,8 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
                 self.update(box)
 
     def repaint_between(self, left: float, right: float) -> None:
-        start, stop = np.clip(self.frame.pixel_x(np.array([left, right])), -MARGIN, self.width() + MARGIN).tolist()
+        frame = self.frame
+        start, stop = (min(max(float(frame.pixel_x(x)), -MARGIN), frame.width + MARGIN) for x in (left, right))
         self.update(QRectF(start - MARGIN, 0, stop - start + 2 * MARGIN, self.height()).intersected(self.rect()))
 
     def point_at(self, x: float | None) -> None:
@@ -147,6 +147,8 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
                 painter.setPen(QColor(colours.text))
                 painter.drawText(box, Qt.AlignmentFlag.AlignCenter, text)
         self._paint_curves(strip)  # over the marks, since a spike often comes just after an edit
+        for place, (name, level) in enumerate(self.levels.items()):
+            strip.level(level, name, place, QColor(colours.faint), QColor(colours.base))
         strip.mark_what_is_not_finite(QColor(colours.error))
         if self._picked is not None:
             strip.upright(self._picked, QColor(colours.text))
@@ -257,7 +259,8 @@ class MetricPlot(pg.PlotItem):  # type: ignore[misc]
             self.canvas.repaint_between(lines.changed_from, end)
 
     def _extent(self, left: float, right: float, only: Lines | None = None) -> tuple[float, float] | None:
-        extremes: list[float] = []
+        levels = self.canvas.levels.values() if only is None and left <= 0 else ()  # but not when zoomed in
+        extremes = [level for level in levels if math.isfinite(level) and (level > 0 or not self.canvas.log)]
         for lines in [only] if only else self.canvas.lines:
             for values in lines.values_within(left, right):
                 drawn = values[np.isfinite(values) & (values > 0)] if self.canvas.log else values[np.isfinite(values)]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from trainreel.engine.experiment.wording import duration_text, edit_text, metric_text, metric_title
-from trainreel.gui.plots.lines import EXACT, Lines
+from trainreel.engine.experiment.wording import EXACT, duration_text, edit_text, metric_text, metric_title
+from trainreel.gui.plots.lines import Lines
 from trainreel.gui.plots.spread import Spread
 
 

@@ -13,11 +13,13 @@ def decimate(x: Values, y: Values, edges: Values) -> tuple[Values, Values]:
     """
     if len(x) <= 4 * len(edges):
         return x, y
-    starts = np.unique(np.concatenate([[0], np.searchsorted(x, edges)]))
-    starts = starts[starts < len(x)]
-    lasts = np.append(starts[1:], len(x)) - 1
-    heights = y[starts], np.minimum.reduceat(y, starts), np.maximum.reduceat(y, starts), y[lasts]
-    return np.column_stack([x[starts], x[starts], x[starts], x[lasts]]).ravel(), np.column_stack(heights).ravel()
+    bounds = np.concatenate([[0], x.searchsorted(edges), [len(x)]])
+    filled = bounds[1:] > bounds[:-1]
+    starts, lasts = bounds[:-1][filled], bounds[1:][filled] - 1
+    places, heights = x[starts].repeat(4), y[starts].repeat(4)
+    heights[1::4], heights[2::4] = np.minimum.reduceat(y, starts), np.maximum.reduceat(y, starts)
+    places[3::4], heights[3::4] = x[lasts], y[lasts]
+    return places, heights
 
 
 class Smoother:

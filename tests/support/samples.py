@@ -7,7 +7,7 @@ import sqlite3
 import struct
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import h5py
@@ -17,10 +17,15 @@ import torch
 from PIL import Image
 
 from trainreel.engine import read_metrics
+from trainreel.engine.analysis.examining import examined
 from trainreel.engine.data.feeds import resident_feed
 from trainreel.engine.data.opening import open_data
 from trainreel.engine.data.source import unwatched
+from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.settings.recipe_files import recipe_for
+from trainreel.engine.training.building import Builder
+from trainreel.engine.training.controls import Controls
+from trainreel.engine.training.replay import nearest_state
 
 ROOT = Path(__file__).parents[2]
 SMALL = {"model.hidden": [8], "training.batch_size": 8}
@@ -72,6 +77,19 @@ def prose(name="text.txt", lines=60):
 
 def prepared(path, settings=None):
     return open_data(recipe_for(path, settings or {})).prepare(unwatched)
+
+
+def builder():
+    return Builder(Controls(), lambda event: None)
+
+
+@contextmanager
+def stored_rig(path="a.reel"):
+    """The newest run, at its last step."""
+    reel = Reel(Path(path))
+    with examined(builder(), run := reel.run()) as rig:
+        rig.restore(nearest_state(reel, run, run.outcome.saved_step)[0], run.edits)
+        yield rig
 
 
 def untimed_metrics(path, **which):

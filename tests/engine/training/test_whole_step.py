@@ -18,12 +18,12 @@ STEERED = [*EDITS, (12, "optimizer.clip_norm", 0.3), (14, "optimizer.weight_deca
 
 @pytest.fixture
 def uncompiled(monkeypatch):
-    """The whole step stands in for its own compiled form. Gives a list that grows with each call."""
+    """The whole step stands in for its own compiled form. Gives a list that grows with each step."""
     calls = []
 
     def backend(step):
-        call = step.call
-        return lambda: calls.append(call())
+        advance = step.advance
+        return lambda count: calls.extend([advance(count)] * count)
 
     monkeypatch.setattr(compiling, "_compiled", backend)
     monkeypatch.setattr(stages, "obstacle", lambda device: "")
@@ -145,12 +145,12 @@ def test_what_cannot_be_compiled_trains_to_the_eager_weights(data, settings, wor
 )
 def test_a_step_that_fails_its_check_falls_back_and_leaves_no_trace(uncompiled, monkeypatch, fault, words):
     def faulty(step):
-        call, inputs, sign = step.call, step.tensors[0], -1 if fault == "wrong rows" else 1
+        call, inputs, sign = step.advance, step.fixed[0], -1 if fault == "wrong rows" else 1
 
-        def replay():
+        def replay(count):
             before = step.state[0].clone()
             inputs.mul_(sign)
-            call()
+            call(count)
             inputs.mul_(sign)
             step.state[0].copy_(before)
 

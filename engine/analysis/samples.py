@@ -1,0 +1,96 @@
+"""Single rows as a person can judge them: a picture, a trace or a table's row, and where it is in the data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from trainreel.engine.analysis.scores import Answers
+from trainreel.engine.data.dataset import Split
+from trainreel.engine.data.glance import as_picture
+from trainreel.engine.data.source import Values
+
+_MOST_COLUMNS = 40
+_TRACE_POINTS, _TRACE_CHANNELS = 256, 4
+
+
+@dataclass(frozen=True)
+class Sample:
+    name: str
+    """Its file's name, its line or its row. Lines and rows count from 1."""
+    place: str
+    """The same in full."""
+    loss: float
+    actual: str = ""
+    predicted: str = ""
+    pixels: Values | None = None
+    """(height, width, RGB) as uint8."""
+    trace: Values | None = None
+    """(channels, points)."""
+    columns: tuple[tuple[str, str], ...] = ()
+
+
+def worst_first(losses: Values, among: Values | None = None) -> Values:
+    """A loss that is not a number is the worst."""
+    rows = np.arange(len(losses)) if among is None else np.flatnonzero(among)
+    return rows[np.argsort(-np.nan_to_num(losses[rows], nan=np.inf, posinf=np.inf), kind="stable")]
+
+
+def read_samples(
+    split: Split, rows: Values, losses: Sequence[float], said: Sequence[tuple[str, str]]
+) -> tuple[Sample, ...]:
+    """`rows` count within the split. `said` is the actual and the predicted answer for each."""
+    in_stack = np.flatnonzero(split.marks == split.mark)[rows].tolist()
+    slabs = split.stack.single_rows(sorted(set(in_stack)))
+    stored = {slab.rows.start: (slab, row) for slab, row in zip(slabs, split.stack.read_inputs(slabs), strict=True)}
+    samples = []
+    for number, loss, answer in zip(in_stack, losses, said, strict=True):
+        slab, values = stored[number]
+        place = split.stack.place(slab, 0)
+        name = PurePosixPath(place).name if split.stack.parts[slab.part].files else place.partition(" of ")[0]
+        samples.append(Sample(name, place, float(loss), answer[0], answer[1], *_looks(split, values)))
+    return tuple(samples)
+
+
+def answered_samples(split: Split, rows: Values, losses: Values, answers: Answers) -> tuple[Sample, ...]:
+    return read_samples(split, rows, losses[rows].tolist(), [answers.answer(row) for row in rows])
+
+
+def _looks(split: Split, stored: Values) -> tuple[Values | None, Values | None, tuple[tuple[str, str], ...]]:
+    steps = split.preprocessing
+    [values] = steps.arranged(stored)
+    if values.ndim == 3:
+        return as_picture(values, *((0, 255) if values.dtype == np.uint8 else _range(values))), None, ()
+    if values.ndim == 1 and (steps.categories or len(steps.inputs) > 1 or len(values) <= _MOST_COLUMNS):
+        return None, None, _columns(split, values)[:_MOST_COLUMNS]
+    traces = np.nan_to_num(values.reshape(len(values) if values.ndim > 1 else 1, -1)[:_TRACE_CHANNELS].astype(float))
+    if traces.shape[1] > _TRACE_POINTS:  # each stretch's lowest and highest, so that a glitch still shows
+        starts = np.linspace(0, traces.shape[1], _TRACE_POINTS // 2, endpoint=False).astype(int)
+        traces = np.stack([own.reduceat(traces, starts, 1) for own in (np.minimum, np.maximum)], 2).reshape(
+            len(traces), -1
+        )
+    return None, traces, ()
+
+
+def _range(values: Values) -> tuple[float, float]:
+    finite = values[np.isfinite(values)]
+    return (float(finite.min()), float(finite.max())) if finite.size else (0, 1)
+
+
+def _columns(split: Split, values: Values) -> tuple[tuple[str, str], ...]:
+    columns, start = [], 0
+    for name, array in zip(split.stack.inputs, split.stack.arrays(split.stack.inputs), strict=True):
+        own, start = values[start : start + array.width], start + array.width
+        if categories := split.preprocessing.categories.get(name):
+            columns.append((name, categories[int(own.argmax())] if own.any() else ""))
+        else:
+            titles = input_names(name, array.width)
+            columns += [
+                (title, "" if np.isnan(value) else f"{value:.6g}") for title, value in zip(titles, own, strict=True)
+            ]
+    return tuple(columns)
+
+
+def input_names(name: str, width: int) -> list[str]:
+    return [name] if width == 1 else [f"{name} {column + 1}" for column in range(width)]

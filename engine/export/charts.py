@@ -1,0 +1,92 @@
+"""Small charts for the report, worked out in pixels. The page's template draws them as SVG."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from trainreel.engine.data.source import Values
+
+WIDTH, HEIGHT = 420, 240
+LEFT, TOP, RIGHT, BOTTOM = 58, 10, 408, 202
+_LOG_SPAN = 1e3
+
+
+class Trace(NamedTuple):
+    style: str
+    """A class in the template. `dots` are not joined."""
+    x: Values
+    y: Values
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    x_title: str
+    traces: list[tuple[str, list[tuple[float, float]]]]
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+    uprights: list[tuple[float, str]]
+    """Each with its style."""
+    levels: list[tuple[float, str]]
+    """Each with its name."""
+
+
+def chart(
+    title: str,
+    x_title: str,
+    traces: Sequence[Trace],
+    *,
+    edits: Sequence[float] = (),
+    levels: Sequence[tuple[float, str]] = (),
+    percent: bool = False,
+    may_be_log: bool = False,
+) -> Chart:
+    """A value that is not finite becomes an upright mark."""
+    broken = [float(x) for trace in traces for x in trace.x[~np.isfinite(trace.y) & np.isfinite(trace.x)][:50]]
+    drawn = [Trace(style, x[kept], y[kept]) for style, x, y in traces for kept in [np.isfinite(x) & np.isfinite(y)]]
+    xs = np.concatenate([*(trace.x for trace in drawn), broken])
+    ys = np.concatenate([*(trace.y for trace in drawn), [level for level, _ in levels]])
+    is_log = may_be_log and len(ys) > 0 and ys.min() > 0 and ys.max() / ys.min() > _LOG_SPAN
+    lift = np.log10 if is_log else np.asarray
+    across, up = padded_span(xs, 0), padded_span(lift(ys), 0.05)
+
+    def x_pixels(x: Values | Sequence[float]) -> list[float]:
+        return [round(own, 1) for own in np.interp(x, across, (LEFT, RIGHT)).tolist()]
+
+    def y_pixels(heights: Values | Sequence[float]) -> list[float]:
+        return [round(own, 1) for own in np.interp(heights, up, (BOTTOM, TOP)).tolist()]
+
+    x_ticks, y_ticks = round_ticks(*across), round_ticks(*up, least=1 if is_log else 0)
+    y_names = [f"{100 * tick:.4g}%" if percent else f"{10.0**tick if is_log else tick:.4g}" for tick in y_ticks]
+    return Chart(
+        f"{title} (log scale)" if is_log else title,
+        x_title,
+        [(style, list(zip(x_pixels(x), y_pixels(lift(y)), strict=True))) for style, x, y in drawn],
+        list(zip(x_pixels(x_ticks), (f"{tick:,.8g}" for tick in x_ticks), strict=True)),
+        list(zip(y_pixels(y_ticks), y_names, strict=True)),
+        [*((x, "edit") for x in x_pixels(edits)), *((x, "broken") for x in x_pixels(broken))],
+        list(zip(y_pixels(lift([level for level, _ in levels])), (name for _, name in levels), strict=True)),
+    )
+
+
+def padded_span(values: Values, padding: float) -> tuple[float, float]:
+    low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 1.0)
+    room = padding * (high - low) if high - low > 1e-9 * abs(high) else abs(high) / 2 or 1
+    return low - room, high + room
+
+
+def round_ticks(low: float, high: float, most: float = 5.5, least: float = 0) -> list[float]:
+    """At most about `most` of them, and at least `least` apart."""
+    decade = 10.0 ** math.floor(math.log10((high - low) / most))
+    gap = max(next(decade * digit for digit in (1, 2, 5, 10) if (high - low) / (decade * digit) <= most), least)
+    return [gap * count for count in range(math.ceil(low / gap), math.floor(high / gap) + 1)]
+
+
+def log_ticks(low: float, high: float) -> list[float]:
+    """For a span of under three decades: round values, where even spacing would give 3.16."""
+    digits = (1, 2, 5) if high - low < 1.2 else (1, 3)
+    ticks = [decade + math.log10(digit) for decade in range(math.floor(low), math.ceil(high)) for digit in digits]
+    return [tick for tick in ticks if low <= tick <= high]

@@ -1,0 +1,144 @@
+"""Spikes, layers and the rate finder."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load
+from samples import BUSY, SMALL, blobs, builder, npz, prose, stored_rig, untimed_metrics
+
+from trainreel.engine import InputError, branch, export_weights, train
+from trainreel.engine.analysis.layers import layer_history, read_layers
+from trainreel.engine.analysis.rates import range_test
+from trainreel.engine.analysis.spikes import explain_step
+from trainreel.engine.data.source import unwatched
+from trainreel.engine.experiment.recovery import largest_spike
+from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.training.state import pack
+
+REEL = Reel(Path("a.reel"))
+SGD = {"optimizer.kind": "sgd", "model.hidden": [16], "training.batch_size": 20, "data.scale": "none"}
+
+
+def explained(step=None):
+    run = REEL.run()
+    return explain_step(builder(), REEL, run, step or largest_spike(REEL.history(run.id).steps))
+
+
+def regression(rows=2000):
+    x = blobs(rows)[0]
+    return x, x[:, 0] - x[:, 1]
+
+
+@pytest.mark.parametrize(
+    "more",
+    [{}, {"data.memory_mb": 0.01}, {"training.last_batch": "wrap", "model.dropout": 0.1, "model.batch_norm": True}],
+)
+def test_a_planted_sample_is_named_from_its_spike(more):
+    x, y = regression()
+    y[1233] = 60
+    train(
+        npz(x=x, y=y),
+        "a.reel",
+        SGD | more | {"stop.max_epochs": 3, "optimizer.clip_norm": 1, "data.validation_fraction": 0},
+    )
+    found = explained()
+    assert (found.cause, found.culprits, found.samples[0].name) == ("samples", 1, "row 1,234")
+    assert "One bad sample caused it: row 1,234 of data.npz" in found.verdict
+    assert found.losses.mean() == pytest.approx(untimed_metrics("a.reel")["loss"][found.step - 1], rel=1e-5)
+    assert explained(found.step - 3).cause == "none"
+
+
+def test_a_whole_bad_batch_is_told_from_weights_that_have_gone_wrong():
+    x, y = regression()
+    y[1500:1520] += 9
+    in_order = {"training.shuffle": False, "data.validation_fraction": 0, "optimizer.learning_rate": 0.03}
+    train(npz(x=x, y=y), "a.reel", SGD | in_order | {"stop.max_steps": 80})
+    assert (explained().step, explained().cause) == (76, "batch")
+    branch("a.reel", 60, {"optimizer.learning_rate": 2, "stop.max_steps": 63})
+    found = explained(63)
+    assert found.cause == "weights"
+    assert "after learning rate → 2 at step 60" in found.verdict
+
+
+@pytest.mark.parametrize(
+    ("rate", "place"), [(1e37, r"the output of layer \d \(Linear\)"), (1e39, r"0\.weight, after the update")]
+)
+def test_the_first_value_that_is_not_finite_is_located(rate, place):
+    x, y = regression(200)
+    run = train(npz(x=x, y=y), "a.reel", SGD, edits=[(5, "optimizer.learning_rate", rate)])
+    assert re.fullmatch(place, explained(run["steps"]).broken_layer)
+    assert explained(5).broken_layer == ""
+    with pytest.raises(InputError, match="has no step 99"):
+        explained(99)
+
+
+def test_a_texts_step_shows_each_streams_window():
+    train(prose(), "a.reel", {"model.hidden": [8], "training.batch_size": 4, "data.window": 16, "stop.max_steps": 9})
+    found = explained(7)
+    assert found.losses.mean() == pytest.approx(untimed_metrics("a.reel")["loss"][6], rel=1e-5)
+    assert all(dict(sample.columns)["Text"] in " ".join(prose().read_text().split()) for sample in found.samples)
+    with stored_rig() as rig:
+        assert [layer.output for layer in read_layers(rig).layers if layer.parameters] == [(4,), (8,), (28,)]
+
+
+def test_the_layers_measures_are_those_of_the_runs_next_step():
+    train(npz(), "a.reel", BUSY | {"stop.max_steps": 6})
+    with stored_rig() as rig:
+        before = pack(rig.state())
+        reading = read_layers(rig)
+        range_test(rig, unwatched)
+        assert unpack_all(pack(rig.state())) == unpack_all(before)
+        history = layer_history(rig, REEL, REEL.run(), unwatched)
+    assert [one.step for one in history] == list(range(7))
+    assert [layer.measures for layer in history[-1].layers] == [layer.measures for layer in reading.layers]
+    branch("a.reel", 6, {"stop.max_steps": 7})
+    weights = []
+    for run in (1, 2):
+        export_weights("a.reel", "w.pt", weights="last", run=run)
+        weights.append(torch.cat([torch.load("w.pt")[f"0.{part}"].flatten() for part in ("weight", "bias")]))
+    first = reading.layers[0]
+    assert (first.kind, first.output, first.parameters) == ("Linear", (8,), 40)
+    assert first.measures["weight_norm"] == pytest.approx(weights[0].norm())
+    assert first.measures["update_ratio"] == pytest.approx((weights[1] - weights[0]).norm() / weights[0].norm())
+    norms = [layer.measures.get("gradient_norm", 0) for layer in reading.layers]
+    assert np.linalg.norm(norms) == pytest.approx(untimed_metrics("a.reel")["gradient_norm"][6], rel=1e-5)
+    assert first.weights.shares.sum() == pytest.approx(1)
+
+
+def unpack_all(content):
+    return {name: tensor.tolist() for name, tensor in load(content).items()}
+
+
+def test_dead_units_are_counted_even_where_the_activation_is_a_call():
+    Path("net.py").write_text(
+        "from torch import nn\n"
+        "class Net(nn.Module):\n"
+        "    def __init__(self):\n"
+        "        super().__init__()\n"
+        "        self.first, self.last = nn.Linear(4, 8), nn.Linear(8, 3)\n"
+        "        self.first.bias.data[:6], self.first.bias.data[6:] = -99, 9\n"
+        "    def forward(self, x):\n"
+        "        return self.last(self.first(x).relu())\n"
+    )
+    train(npz(), "a.reel", {"model.source": "net.py", "stop.max_steps": 2})
+    with stored_rig() as rig:
+        reading = read_layers(rig)
+    assert [layer.measures.get("dead") for layer in reading.layers] == [0.75, None]
+    assert "75% of layer first's units are dead" in reading.advice
+
+
+def test_the_suggested_rate_trains_well_and_a_hundred_times_it_does_not():
+    x, y = regression()
+    recipe = SGD | {"optimizer.learning_rate": 1e-6, "stop.max_steps": 100}
+    crawl = train(npz(x=x, y=y), "a.reel", recipe)
+    with stored_rig() as rig:
+        rate = range_test(rig, unwatched).suggestion
+    good, wild = (train("data.npz", "a.reel", recipe | {"optimizer.learning_rate": own}) for own in (rate, 100 * rate))
+    assert good["train"]["loss"] < crawl["train"]["loss"] / 20
+    assert wild["stop_reason"] == "diverged"
+    train(npz(), "a.reel", SMALL | {"optimizer.kind": "quasi_newton", "stop.max_steps": 1})
+    with stored_rig() as rig, pytest.raises(InputError, match="has no learning rate"):
+        range_test(rig, unwatched)

@@ -1,0 +1,150 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QColor
+from samples import BUSY, SMALL, blobs, image_folders, npz, untimed_metrics
+
+from trainreel.engine import read_summary, train
+from trainreel.gui.runner import Phase
+from trainreel.gui.theme import theme
+from trainreel.gui.views import work
+
+LEFT = Qt.MouseButton.LeftButton
+
+
+def show(app, name, ready=True):
+    view = getattr(app.window, name)
+    tabs = app.window.tabs
+    app.qtbot.mouseClick(tabs.tabBar(), LEFT, pos=tabs.tabBar().tabRect(tabs.indexOf(view)).center())
+    app.until(lambda: view.is_showing_content if ready else view.notice.text())
+    return view
+
+
+def plane():
+    x, y = blobs(200)
+    return npz(x=x[:, :2], y=y)
+
+
+def test_each_view_says_what_to_do_before_there_is_a_run(app):
+    app.drop(npz())
+    for name, words in {"results": "New run", "layers": "New run", "spike": "New run", "rate": "Find a rate"}.items():
+        assert f"Press {words}" in show(app, name, ready=False).notice.text()
+
+
+@pytest.mark.parametrize("data", [plane, image_folders])
+def test_a_run_with_every_view_open_and_the_rate_finder_used_ends_with_the_same_weights(app, data):
+    app.start_paced(source := data(), BUSY)
+    app.until(lambda: app.window.curves.board.baselines)
+    for name, step_of in (("results", lambda answer: answer.step), ("layers", lambda answer: answer[-1].step)):
+        view = show(app, name)
+        first = step_of(view.answer)
+        app.until(lambda view=view, step_of=step_of, first=first: step_of(view.answer) > first)
+    spike = show(app, "spike", ready=False)
+    app.click(spike.largest)
+    app.until(lambda: spike.is_showing_content)
+    rate = show(app, "rate", ready=False)
+    app.click(rate.find_rate)
+    app.until(lambda: rate.is_showing_content)
+    app.click(rate.apply)
+    app.press("save_report")
+    app.answer("report.html")
+    app.until(lambda: "Wrote the report" in app.message)
+    app.run_on()
+    app.press("stop")
+    app.settle()
+    [edit] = app.session.selected.edits
+    assert edit.value == rate.answer.suggestion
+    unwatched = train(
+        source, "b.reel", BUSY | {"stop.max_steps": app.steps}, edits=[(edit.step, edit.setting, edit.value)]
+    )
+    assert read_summary(app.session.path)["weights_sha256"] == unwatched["weights_sha256"]
+
+
+def test_a_view_is_worked_out_only_while_it_shows(app, monkeypatch):
+    calls, results = [], work.results
+    monkeypatch.setattr(work, "results", lambda *given: calls.append(1) or results(*given))
+    app.start_paced(npz())
+    assert not calls
+    show(app, "results")
+    app.window.tabs.setCurrentWidget(app.window.curves)
+    app.run_on(10)
+    before = len(calls)
+    app.run_on(60)
+    assert len(calls) == before > 0
+
+
+def test_a_cell_of_the_matrix_opens_its_samples_in_a_reopened_run(app):
+    x, y = blobs(300)
+    run = train(npz(x=x, y=y), "a.reel", SMALL | {"stop.max_steps": 5, "data.validation_fraction": 0.5})
+    app.drop("a.reel")
+    view = show(app, "results")
+    assert f"Accuracy {run['validation']['accuracy']:.2%}" in view.headline.text()
+    app.qtbot.wait(30)
+    app.qtbot.mouseClick(view.matrix, LEFT, pos=view.matrix.cell_box(1, 2).center().toPoint())
+    app.settle()
+    samples = view.gallery.samples
+    assert len(samples) == view.matrix.counts[1, 2] > 0
+    assert {(one.actual, one.predicted, y[int(one.name.removeprefix("row ")) - 1]) for one in samples} == {
+        ("1", "2", 1)
+    }
+    app.qtbot.keyClick(view.matrix, Qt.Key.Key_Left)
+    app.until(lambda: {one.predicted for one in view.gallery.samples} == {"1"})
+    app.click(view.back)
+    assert view.gallery.samples == view.answer.worst
+
+
+def test_two_hundred_classes_show_the_most_confused_or_all(app):
+    train(
+        npz(x=blobs(2000)[0], y=np.array([f"kind {row % 200}" for row in range(2000)])), "a.reel", {"stop.max_steps": 3}
+    )
+    app.drop("a.reel")
+    view = show(app, "results")
+    assert (view.matrix.counts.shape, len(view.classes.rows)) == ((14, 14), 200)
+    view.classes.setCurrentItem(view.classes.rows[150])
+    app.until(lambda: 150 in view.matrix.classes and "taken for something else" in view.caption.text())
+    app.qtbot.keyClick(view.whole, Qt.Key.Key_Space)
+    assert view.matrix.counts.sum() == 200
+
+
+def test_a_click_on_a_spike_names_its_sample(app):
+    x = blobs(3000)[0]
+    y = x[:, 0].copy()
+    y[2221] = 80
+    train(
+        npz(x=x, y=y), "a.reel", SMALL | {"stop.max_epochs": 1, "data.validation_fraction": 0, "training.batch_size": 4}
+    )
+    step = untimed_metrics("a.reel")["loss"].argmax() + 1
+    app.drop("a.reel")
+    app.click_step(step + 1)
+    app.click(app.window.curves.explain)
+    app.until(lambda: app.window.spike.is_showing_content)
+    assert "row 2,222 of data.npz" in app.window.spike.verdict.text()
+    app.click(app.window.spike.rewind)
+    assert app.dialog().step.value() == step - 1
+    app.dialog().reject()
+
+
+def test_the_baselines_are_drawn_and_can_be_turned_off(app):
+    app.train(npz(), SMALL | {"stop.max_steps": 20})
+    canvas = app.window.curves.board.plots["accuracy"].canvas
+    assert (list(canvas.levels), canvas.levels["majority"]) == (["majority", "linear"], pytest.approx(1 / 3))
+    faint = np.abs(app.pixels("accuracy") - QColor(theme().faint).getRgb()[:3]).max(axis=2) < 12
+    lines = np.flatnonzero(faint.mean(axis=1) > 0.2)
+    assert sorted(canvas.frame.pixel_y(np.array(list(canvas.levels.values())))) == pytest.approx(lines, abs=2)
+    app.window.curves.metrics.aboutToShow.emit()
+    app.window.curves.metrics.actions()[-1].trigger()
+    assert not canvas.levels
+
+
+def test_a_view_of_a_run_whose_data_has_gone_says_so_and_can_try_again(app):
+    train(npz(), "a.reel", SMALL | {"stop.max_steps": 5})
+    Path("data.npz").rename("moved.npz")
+    app.drop("a.reel")
+    view = show(app, "layers", ready=False)
+    app.until(lambda: "no longer at" in view.notice.text())
+    Path("moved.npz").rename("data.npz")
+    app.click(view.button)
+    app.until(lambda: view.is_showing_content)
+    assert (list(view.history), app.session.runner.phase) == (list(range(6)), Phase.IDLE)
