@@ -24,7 +24,7 @@ from trainreel.engine.experiment.records import Measurement
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.steps import Series, Steps
 from trainreel.engine.settings.recipe_files import recipe_for
-from trainreel.engine.training.updater import Updater
+from trainreel.engine.training.stepping.updater import Updater
 
 RUNS, BLOCK, EPOCH = 10, 5_000, 1_000
 TICK_MILLISECONDS = 5

@@ -20,11 +20,11 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from trainreel.engine import read_metrics, read_summary, resume, train
+from trainreel.engine.runs.launch import Launcher
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.settings.recipe_files import recipe_for
 from trainreel.engine.training.controls import Controls
 from trainreel.engine.training.events import Started
-from trainreel.engine.training.launch import Launcher
 
 SETTINGS = {
     "model.hidden": [96],
@@ -77,7 +77,7 @@ def check(folder: Path, expected: tuple[str, dict[str, np.ndarray]], seen: Count
 def main(kills: str = "100", seed: str = "0") -> None:
     chance, seen = random.Random(int(seed)), Counter[str]()
     context = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
-    context.set_forkserver_preload(["trainreel.engine.training.launch"])
+    context.set_forkserver_preload(["trainreel.engine.runs.launch"])
     with TemporaryDirectory() as root:
         data, folder = Path(root, "data.npz"), Path(root, "runs")
         inputs = np.random.default_rng(0).normal(size=(500, 20)).astype(np.float32)

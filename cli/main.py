@@ -124,7 +124,7 @@ def branch(
     """Train a new run from an earlier step. --set takes live settings, optimizer.kind and training.batch_size."""
     from trainreel.cli.arguments import changes
     from trainreel.cli.training import run_in_terminal
-    from trainreel.engine.training.fork import Fork
+    from trainreel.engine.runs.fork import Fork
 
     fork = Fork(step, changes(settings), keep_edits)
     raise typer.Exit(run_in_terminal(lambda launcher: launcher.branch(experiment, run, fork), trust_code, as_json))
@@ -191,7 +191,8 @@ def export(
         Path,
         typer.Argument(
             metavar="OUT",
-            help="A model (.onnx, .pt2, .safetensors, .pt, .h5), a recipe (.toml, .json) or a report (.html).",
+            help="A model (.onnx, .pt2, .safetensors, .pt, .h5), a recipe (.toml, .json), a report (.html), "
+            "or for TensorBoard .tfevents or a folder.",
         ),
     ],
     weights: Weights = None,
@@ -199,28 +200,10 @@ def export(
     trust_code: Trust = False,
     as_json: Json = False,
 ) -> None:
-    """Write a run's model and check it against the app, or the recipe that trains it again, or a report on it."""
-    from trainreel.cli.printing import print_export, print_written
-    from trainreel.engine.experiment.reel import Reel
-    from trainreel.engine.export.recipe import export_recipe
-    from trainreel.engine.settings.recipe_files import RECIPE_SUFFIXES
+    """Write a run's model and check it against the app, or the run as a recipe, a report or event files."""
+    from trainreel.cli.exporting import export_in_terminal
 
-    if out.suffix.lower() in RECIPE_SUFFIXES:
-        if weights:
-            raise InputError("A recipe trains all of a run's steps again. Leave --weights out.")
-        return print_written(export_recipe(Reel(experiment).run(run), out), as_json)
-    if out.suffix.lower() in (".html", ".htm"):
-        from trainreel.cli.training import terminal_builder
-        from trainreel.engine.export.report import export_report
-
-        with terminal_builder(trust_code) as builder:
-            written = export_report(builder, Reel(experiment), run, out, weights)
-        return print_written(written, as_json)
-    from trainreel.engine.export.exporting import export_weights
-
-    with redirect_stdout(sys.stderr):
-        exported = export_weights(Reel(experiment), run, out, weights, trust_code=trust_code)
-    return print_export(exported, as_json)
+    export_in_terminal(experiment, run, out, weights, trust_code, as_json)
 
 
 @app.command()

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from trainreel.engine.analysis.predict import Predicted
     from trainreel.engine.export.destination import Written
     from trainreel.engine.export.exporting import Exported
-    from trainreel.engine.training.verifying import Verdict
+    from trainreel.engine.runs.verifying import Verdict
 
 
 def print_run(run: Run, reel: Reel, as_json: bool) -> None:

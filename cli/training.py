@@ -4,29 +4,56 @@ import shlex
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, redirect_stdout
+from functools import partial
 from pathlib import Path
 
 from trainreel.cli.printing import print_run, print_verdict
 from trainreel.cli.progress import Terminal
 from trainreel.engine.experiment.recovery import RATE, recovery
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.training.building import Builder
+from trainreel.engine.runs.building import Builder
+from trainreel.engine.runs.launch import Launcher
+from trainreel.engine.runs.serving import serve
+from trainreel.engine.runs.verifying import verify
 from trainreel.engine.training.controls import Controls, stopping_on_signals
-from trainreel.engine.training.launch import Launcher
 from trainreel.engine.training.live import LiveRun
-from trainreel.engine.training.verifying import verify
+from trainreel.engine.training.stepping.team import Team, joined_team
+
+Launch = Callable[[Launcher], AbstractContextManager[LiveRun]]
 
 
-def run_in_terminal(
-    launch: Callable[[Launcher], AbstractContextManager[LiveRun]], trust_code: bool, as_json: bool
-) -> int:
+def run_in_terminal(launch: Launch, trust_code: bool, as_json: bool) -> int:
     """Returns the exit status."""
+    return _as_a_rank(partial(_train, launch, trust_code, as_json))
+
+
+def verify_in_terminal(path: Path, run: int | None, places: Mapping[str, str], trust_code: bool, as_json: bool) -> int:
+    def check(team: Team | None) -> int:
+        with terminal_builder(trust_code, team) as builder:
+            verdict = verify(builder, path, run, places)
+        print_verdict(verdict, as_json)
+        return 0 if verdict.verified else 1
+
+    return _as_a_rank(check)
+
+
+def _as_a_rank(lead: Callable[[Team | None], int]) -> int:
+    """Under torchrun, rank 0 does what was asked, and the others serve it."""
+    with joined_team() as team:
+        if team is None or team.rank == 0:
+            return lead(team)
+        with redirect_stdout(sys.stderr):
+            serve(team)
+    return 0
+
+
+def _train(launch: Launch, trust_code: bool, as_json: bool, team: Team | None) -> int:
     controls = Controls()
     with (
         redirect_stdout(sys.stderr),  # what a user's code prints must not spoil the JSON
         stopping_on_signals(controls),
         Terminal() as terminal,
-        launch(Launcher(controls, terminal.report, trust_code=trust_code)) as live,
+        launch(Launcher(controls, terminal.report, trust_code=trust_code, team=team)) as live,
     ):
         run = live.train()
         terminal.finish(run)
@@ -39,16 +66,9 @@ def run_in_terminal(
     return 1 if run.outcome.went_wrong else 130 if controls.stops else 0
 
 
-def verify_in_terminal(path: Path, run: int | None, places: Mapping[str, str], trust_code: bool, as_json: bool) -> int:
-    with terminal_builder(trust_code) as builder:
-        verdict = verify(builder, path, run, places)
-    print_verdict(verdict, as_json)
-    return 0 if verdict.verified else 1
-
-
 @contextmanager
-def terminal_builder(trust_code: bool) -> Iterator[Builder]:
+def terminal_builder(trust_code: bool, team: Team | None = None) -> Iterator[Builder]:
     """For work on a stored run that shows its progress, and that Ctrl+C cancels."""
     controls = Controls()
     with redirect_stdout(sys.stderr), stopping_on_signals(controls), Terminal() as terminal:
-        yield Builder(controls, terminal.report, trust_code=trust_code)
+        yield Builder(controls, terminal.report, trust_code=trust_code, team=team)

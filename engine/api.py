@@ -46,9 +46,9 @@ def train(
     left with the scored weights. docs/python.md describes the rest.
     """
     from trainreel.engine.models import trust
+    from trainreel.engine.runs.calling import call_with
     from trainreel.engine.settings.recipe import Edit
     from trainreel.engine.settings.recipe_files import names_code, recipe_for
-    from trainreel.engine.training.calling import call_with
 
     is_location = isinstance(source, str | PathLike)
     recipe = recipe_for(str(source) if is_location else None, settings or {})
@@ -96,7 +96,7 @@ def resume(
     `settings` takes live settings only. Objects that `train` was given must be given again; the model
     may be newly built, since its weights come from the file.
     """
-    from trainreel.engine.training.calling import call_with
+    from trainreel.engine.runs.calling import call_with
 
     call = call_with(
         trust_code,
@@ -129,8 +129,8 @@ def branch(
 
     `settings` takes live settings, `optimizer.kind` and `training.batch_size`. `objects` are those of `resume`.
     """
-    from trainreel.engine.training.calling import call_with
-    from trainreel.engine.training.fork import Fork
+    from trainreel.engine.runs.calling import call_with
+    from trainreel.engine.runs.fork import Fork
 
     call = call_with(trust_code, **objects)
     return call.finish(call.launcher.branch(Path(experiment), run, Fork(step, settings or {}, keep_edits)))
@@ -138,8 +138,8 @@ def branch(
 
 def verify(experiment: Location, *, run: int | None = None, trust_code: bool = False, **objects: Any) -> dict[str, Any]:
     """Replays a run from step 0. Returns what `trainreel verify --json` prints. `objects` are those of `resume`."""
-    from trainreel.engine.training import verifying
-    from trainreel.engine.training.calling import call_with
+    from trainreel.engine.runs import verifying
+    from trainreel.engine.runs.calling import call_with
 
     return asdict(verifying.verify(call_with(trust_code, **objects).launcher, Path(experiment), run, {}))
 

@@ -36,9 +36,11 @@ def read_text(path: Path, limit: int) -> str:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, *, make_folder: bool = False) -> Iterator[Path]:
     """Yields a scratch path that takes the place of `path` only if the block succeeds."""
     try:
+        if make_folder:
+            path.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=path.parent, prefix=".trainreel-") as folder:
             scratch = Path(folder, path.name)
             yield scratch

@@ -11,8 +11,8 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from PySide6.QtCore import QObject, QTimer
-from PySide6.QtGui import QIcon
+from PySide6.QtCore import QEvent, QObject, QTimer, Signal
+from PySide6.QtGui import QFileOpenEvent, QIcon
 from PySide6.QtWidgets import QApplication
 
 from trainreel.engine.error_log import log_hard_crashes, logged
@@ -53,8 +53,19 @@ class Collector(QObject):
             gc.collect(2 if all(due) else 1 if due[1] else 0)
 
 
+class Application(QApplication):
+    fileOpened = Signal(object)
+
+    def event(self, event: QEvent) -> bool:
+        """macOS sends a double-clicked file as an event, where the others make it an argument."""
+        if isinstance(event, QFileOpenEvent):
+            self.fileOpened.emit(Path(event.file()))
+        return super().event(event)
+
+
 def prepare(application: QApplication) -> None:
     application.setApplicationName("Trainreel")
+    application.setDesktopFileName("trainreel")
     application.setStyle("Fusion")
     application.setWindowIcon(QIcon(str(ICON)))
     apply_theme()
@@ -64,10 +75,11 @@ def launch(opening: Opening) -> int:
     """Runs until the window closes, and returns the exit status."""
     if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))):
         raise InputError("There is no display to open a window on. Use `trainreel train` to train without one.")
-    application = QApplication(sys.argv[:1])
+    application = Application(sys.argv[:1])
     prepare(application)
     Collector(application)
     window = MainWindow()
+    application.fileOpened.connect(window.files.open_path)
     status = 0
 
     def finish(result: int) -> None:

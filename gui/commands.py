@@ -58,6 +58,7 @@ class Commands(QObject):
         self.save_report = self._add(file, "Save a rep&ort…", files.save_report)
         self.save_plots = self._add(file, "Save the &plots…", files.save_plots)
         self.save_metrics = self._add(file, "Save the &metrics…", files.save_metrics)
+        self.save_events = self._add(file, "Save for Tensor&Board…", files.save_events)
         file.addSeparator()
         self._add(file, "&Quit", window.close, "Ctrl+Q")
         self.start = self._add(run, "&New run", self._with_form(session.runner.start), "Ctrl+R", "play-box-outline")
@@ -130,19 +131,31 @@ class Commands(QObject):
         session, phase = self._session, self._session.runner.phase
         idle, selected = phase is Phase.IDLE, session.selected
         resumable = idle and selected is not None and selected.run.outcome.stop_reason != "diverged"
-        steady = phase not in (Phase.STARTING, Phase.STOPPING)
+        # Another process holds the file of a run that is only followed.
+        steady = phase not in (Phase.STARTING, Phase.STOPPING) and not session.runner.is_following
         for enabled, actions in (
             (session.is_open and steady, (self.start, self.repeat)),
             (session.is_open and (steady or session.runner.stalled), (self.save, self.save_as)),
             (selected is not None and steady, (self.rewind,)),
             (resumable or (steady and selected is not None and selected is session.runner.live), (self.try_edit,)),
-            (selected is not None and selected is not session.runner.live, (self.delete,)),
+            (
+                selected is not None and selected is not session.runner.live and not session.runner.is_following,
+                (self.delete,),
+            ),
             (session.is_open, (self.save_recipe,)),
             (idle, (self.load_recipe,)),
             (selected is not None and selected.run.header.data.preprocessing.task != "language", (self.predict,)),
             (
                 selected is not None,
-                (self.export, self.save_plots, self.save_metrics, self.save_run, self.save_report, self.relabel),
+                (
+                    self.export,
+                    self.save_plots,
+                    self.save_metrics,
+                    self.save_run,
+                    self.save_report,
+                    self.save_events,
+                    self.relabel,
+                ),
             ),
             (resumable or phase is Phase.PAUSED, (self.proceed,)),
             (phase is Phase.TRAINING, (self.pause,)),

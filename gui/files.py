@@ -135,6 +135,16 @@ class FileCommands(QObject):
             name = f"{session.name}-run{session.selected.run.id}"
             ask_to_save(self._window, "Save the metrics", name, {".csv": "CSV"}, partial(save, session.selected))
 
+    def save_events(self) -> None:
+        def write(number: int, folder: Path) -> None:
+            assert session.path is not None, "a run has a file"
+            work = partial(jobs.save_events, session.engine, session.path, number, folder)
+            session.engine.submit(work, self._confirm_written, session.complain, beside_training=True)
+
+        session = self._session
+        if session.selected is not None:
+            ask_for_folder(self._window, "Choose TensorBoard's folder of logs", partial(write, session.selected.run.id))
+
     def export(self) -> None:
         if self._session.selected is not None:
             ExportDialog(self._session, self._session.selected, self._window).open()

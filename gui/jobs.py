@@ -49,6 +49,8 @@ class Loaded:
     timelines: list[Timeline]
     draft: Recipe | None
     abandoned: int | None
+    training: int | None
+    """The run that another process is training."""
 
 
 def preview(engine: EngineThread, recipe: Recipe, outdated: Event) -> Preview:
@@ -89,7 +91,7 @@ def load(path: Path) -> Loaded:
     for timeline in timelines:
         for metric in timeline.steps.metrics.keys() - {"gradient_norm"}:  # here, so that the first frame is quick
             timeline.envelope(metric)
-    return Loaded(timelines, reel.draft(), reel.abandoned())
+    return Loaded(timelines, reel.draft(), reel.abandoned(), reel.training())
 
 
 def latest_abandoned(paths: list[Path]) -> tuple[Path, Run] | None:
@@ -121,6 +123,12 @@ def save_as_recipe(engine: EngineThread, path: Path, run: int, out: Path) -> "Wr
     from trainreel.engine.export.recipe import export_recipe
 
     return export_recipe(engine.saved(path, run).run(run), out)
+
+
+def save_events(engine: EngineThread, path: Path, run: int, folder: Path) -> "Written":
+    from trainreel.engine.export.tensorboard import export_events
+
+    return export_events(engine.saved(path, run), run, folder)
 
 
 def save(engine: EngineThread, path: Path | None, destination: Path, draft: Recipe | None) -> None:

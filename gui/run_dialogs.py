@@ -22,11 +22,11 @@ from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.recovery import RATE
 from trainreel.engine.experiment.timeline import Timeline
 from trainreel.engine.experiment.wording import edit_text
+from trainreel.engine.runs.fork import Fork
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.optimizer import OPTIMIZERS
 from trainreel.engine.settings.recipe import DEFAULT_EPOCHS, Edit, Recipe
 from trainreel.engine.settings.values import spell
-from trainreel.engine.training.fork import Fork
 from trainreel.gui import jobs
 from trainreel.gui.runner import Phase
 from trainreel.gui.session import Session

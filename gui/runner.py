@@ -16,23 +16,24 @@ from trainreel.engine.experiment.recovery import RATE, recovery
 from trainreel.engine.experiment.steps import History, Steps
 from trainreel.engine.experiment.timeline import Timeline
 from trainreel.engine.models import trust
+from trainreel.engine.runs.fork import Fork
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.recipe import Edit, Recipe
 from trainreel.engine.training.controls import Change, Command, Controls
 from trainreel.engine.training.events import Activity, Event, NewBest, Refused, Saved, Stalled, Started
-from trainreel.engine.training.fork import Fork
 from trainreel.engine.training.status import Gauge, position_of
-from trainreel.gui import places, tasks
+from trainreel.gui import following, places, tasks
 from trainreel.gui.messages import Message
 from trainreel.gui.worker import Ended, Tagged, Task
 
 if TYPE_CHECKING:
-    from trainreel.engine.training.trials import Trial
-    from trainreel.engine.training.verifying import Verdict
+    from trainreel.engine.runs.trials import Trial
+    from trainreel.engine.runs.verifying import Verdict
     from trainreel.gui.session import Session
 
 Places = Mapping[str, str]
 """Where data has moved to, by setting."""
+_FOLLOWING = "Another process is training run {}. You can steer it from here, and closing the window leaves it be."
 
 
 class Phase(Enum):
@@ -68,6 +69,8 @@ class Runner(QObject):
         """Runs that start when this one has ended by itself."""
         self.takes_edits = True
         self.stalled = False
+        self.is_following = False
+        """Whether the live run is another process's."""
         self._session = session
         self._controls: Controls | None = None
         self._after_run: Callable[[], None] | None = None
@@ -147,6 +150,23 @@ class Runner(QObject):
         task = partial(tasks.verify, self._path(), number)
         self.when_idle(lambda: self._launch(task, self._verified, takes_edits=False))
 
+    def follow(self, number: int) -> None:
+        """A run that another process is training."""
+
+        def done(run: Run | None) -> None:
+            self._become_idle(0 if run is None else self._trained(run))
+
+        def failed(error: Exception) -> None:
+            session.complain(error)
+            self._become_idle(2)
+
+        session = self._session
+        self._controls, self.is_following = session.engine.new_controls(), True
+        self._enter(Phase.STARTING)
+        session.engine.submit(
+            partial(following.follow, session.engine, self._path(), number, self._controls), done, failed
+        )
+
     def pause(self) -> None:
         self._command("pause")
 
@@ -166,13 +186,22 @@ class Runner(QObject):
         elif self.stalled:
             self._announce_stall("The run cannot be saved yet.")
         else:
+            self.abandon()
             self._after_run = action
-            self.stop()
 
     def abandon(self) -> None:
-        """Stops, with nothing to follow."""
+        """Stops the run or, if it is another process's, leaves it training."""
         self._after_run = None
-        self.stop()
+        if self.is_following and self._controls is not None:
+            self._controls.send("let go")
+        else:
+            self.stop()
+
+    def moment_of(self, timeline: Timeline) -> int:
+        """The step of the weights that a view of this run would get."""
+        if timeline is not self.live:
+            return timeline.run.outcome.saved_step
+        return self.saved_step if self.is_following else len(timeline.steps)
 
     def way_on(self, timeline: Timeline) -> Message | None:
         """For a run that was interrupted or has diverged."""
@@ -279,7 +308,7 @@ class Runner(QObject):
             if isinstance(event, Started):
                 self._started(event)
             elif isinstance(event, Note):
-                self._session.announced.emit(Message(event.text, offer=("Stop", self.stop)))
+                self._session.announced.emit(Message(event.text, offer=None if self.live else ("Stop", self.stop)))
             elif isinstance(event, Activity):
                 if self.phase is not Phase.IDLE or self._session.previewer.reading:
                     self.activity = event
@@ -300,6 +329,8 @@ class Runner(QObject):
         session.show_settings_of(self.live)
         session.draft.set({change.setting: change.value for change in self.pending})
         notes = [note.text for note in run.notes if note.step == run.outcome.steps]
+        if self.is_following:
+            notes, self._starts_paused = [_FOLLOWING.format(run.id)], run.outcome.paused
         session.announced.emit(Message(" ".join(notes)) if notes else None)
         session.pick(None)
         session.runsChanged.emit()
@@ -336,7 +367,7 @@ class Runner(QObject):
     def _become_idle(self, status: int) -> None:
         action, self._after_run = self._after_run or (self.queue.pop(0) if self.queue else None), None
         self._controls = self.live = self.gauge = self.activity = None
-        self.pending, self.takes_edits, self.stalled = [], True, False
+        self.pending, self.takes_edits, self.stalled, self.is_following = [], True, False, False
         self._enter(Phase.IDLE)
         self._session.runsChanged.emit()
         self.ended.emit(status)

@@ -9,6 +9,7 @@ from PySide6.QtCore import QObject, Signal
 
 from trainreel.engine.errors import Cancelled, explain
 from trainreel.engine.experiment.comparison import pools
+from trainreel.engine.experiment.lock import is_held
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.timeline import Timeline
@@ -91,6 +92,8 @@ class Session(QObject):
                 self.select(loaded.abandoned)
             if self.selected is not None and (message := self.runner.way_on(self.selected)):
                 self.announced.emit(message)
+            if loaded.training is not None:
+                self.runner.follow(loaded.training)
             then()
 
         def refuse(error: Exception) -> None:
@@ -200,7 +203,7 @@ class Session(QObject):
         self.runsChanged.emit()
 
     def _keep_draft(self) -> None:
-        if self.path is not None and self.draft.touched and self.path.exists():
+        if self.path is not None and self.draft.touched and self.path.exists() and not is_held(self.path):
             work = partial(jobs.save, self.engine, self.path, self.path, self.draft.recipe)
             self.engine.submit(work, lambda _: None, self.complain)
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from trainreel.engine.runs.fork import Fork
 from trainreel.engine.settings.recipe import Recipe
-from trainreel.engine.training.fork import Fork
 from trainreel.gui.worker import Task, Train
 
 if TYPE_CHECKING:
-    from trainreel.engine.training.launch import Launcher
+    from trainreel.engine.runs.launch import Launcher
     from trainreel.engine.training.live import LiveRun
 
 Changes = Mapping[str, Any]
@@ -31,7 +31,7 @@ def branch(path: Path, number: int, fork: Fork, moved: Changes) -> Task:
 
 def try_edit(path: Path, number: int, fork: Fork, moved: Changes) -> Task:
     def task(launcher: "Launcher", train: Train) -> object:
-        from trainreel.engine.training import trials
+        from trainreel.engine.runs import trials
 
         return trials.try_edit(launcher, path, number, replace(fork, changes={**fork.changes, **moved}), train)
 
@@ -40,7 +40,7 @@ def try_edit(path: Path, number: int, fork: Fork, moved: Changes) -> Task:
 
 def verify(path: Path, number: int, moved: Changes) -> Task:
     def task(launcher: "Launcher", train: Train) -> object:
-        from trainreel.engine.training import verifying
+        from trainreel.engine.runs import verifying
 
         return verifying.verify(launcher, path, number, moved)
 

@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -24,7 +25,7 @@ from trainreel.engine.training.events import Activity, EpochEnd, Event, NewBest,
 
 if TYPE_CHECKING:
     from trainreel.engine.data.opening import OpenedData
-    from trainreel.engine.training.launch import Launcher
+    from trainreel.engine.runs.launch import Launcher
     from trainreel.engine.training.live import LiveRun
 
 Result = TypeVar("Result")
@@ -122,9 +123,17 @@ class EngineThread(QThread):
 
     def launch(self, task: Task, controls: Controls, trust_code: bool) -> object:
         self.report(Activity("Loading PyTorch"))
-        from trainreel.engine.training.launch import Launcher
+        from trainreel.engine.runs.launch import Launcher
 
         return task(Launcher(controls, self.report, trust_code=trust_code, prepare=self.prepare), self._train)
+
+    def finish(self, run: Run | None) -> Run | None:
+        """Sends what is left of a run's events, and then its record if it has ended."""
+        self._send()
+        if run is not None:
+            self.happened.emit(Tagged(self._run, (Ended(run),)))
+        self._live, self._run = None, 0
+        return run
 
     def live_in(self, path: Path) -> "LiveRun | None":
         return self._live if self._live and self._live.recorder.path == path else None
@@ -147,7 +156,7 @@ class EngineThread(QThread):
     def report(self, event: Event) -> None:
         if isinstance(event, Activity):
             self._activity = event
-            if self._live is None and (self._sent_activity is None or self._sent_activity.name != event.name):
+            if not self._run and (self._sent_activity is None or self._sent_activity.name != event.name):
                 self._send()  # nothing more may come for a while
             elif self._sent_activity is None or event.share is not None:
                 self._send_if_due()
@@ -158,23 +167,20 @@ class EngineThread(QThread):
             self._gathered.append(event)
 
     def _train(self, live: "LiveRun") -> Run:
-        self._live = live
+        self._live, run = live, None
         try:
             run = live.train()
-            self._send()
-            self.happened.emit(Tagged(self._run, (Ended(run),)))
         finally:
-            self._send()
-            self._live, self._run = None, 0
+            self.finish(run)
         return run
 
     def _between_blocks(self) -> None:
         self._send_if_due()
         while not self._jobs.empty():
-            if (job := self._jobs.get()) is None or not job.beside_training or self._live is None:
+            if (job := self._jobs.get()) is None or not job.beside_training:
                 self._postponed.append(job)
                 continue
-            with self._live.held(on_the_clock=job.on_the_clock):
+            with self._live.held(on_the_clock=job.on_the_clock) if self._live else nullcontext():
                 self._do(job)
 
     def _do(self, job: _Job) -> None:

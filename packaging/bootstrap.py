@@ -1,7 +1,8 @@
-"""Sets Trainreel up in .venv, with nothing but the standard library, and then runs it or its checks.
+"""Sets Trainreel up in .venv, with nothing but the standard library, and then runs it, checks it or bundles it.
 
 python packaging/bootstrap.py run [ARGUMENTS FOR trainreel]
 python packaging/bootstrap.py test [ARGUMENTS FOR pytest]
+python packaging/bootstrap.py bundle
 """
 
 from __future__ import annotations
@@ -63,6 +64,16 @@ def call(*command: object) -> None:
         sys.exit(f"This failed with status {status}: {' '.join(map(str, command))}")
 
 
+def pip_install(programs: Path, *what: object) -> None:
+    """Into the environment that has this folder of programs, which is made if need be."""
+    if not shutil.which("pip", path=programs):
+        try:
+            venv.create(programs.parent, with_pip=True, symlinks=os.name != "nt")
+        except (subprocess.CalledProcessError, SystemExit):
+            sys.exit("Python cannot make a virtual environment. On Debian or Ubuntu: sudo apt-get install python3-venv")
+    call(programs / "python", "-m", "pip", "install", "--quiet", "--constraint", CONSTRAINTS, *what)
+
+
 def install(extras: str) -> None:
     """Does nothing if the same requirements are installed already."""
     wanted = hashlib.sha256(bytes(ROOT) + (ROOT / "pyproject.toml").read_bytes() + CONSTRAINTS.read_bytes()).hexdigest()
@@ -70,14 +81,7 @@ def install(extras: str) -> None:
     if stamp.exists() and stamp.read_text() == wanted:
         return
     print("Installing into .venv. The first time takes a few minutes.", file=sys.stderr)
-    if not shutil.which("pip", path=PROGRAMS):
-        try:
-            venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
-        except (subprocess.CalledProcessError, SystemExit):
-            sys.exit("Python cannot make a virtual environment. On Debian or Ubuntu: sudo apt-get install python3-venv")
-    call(
-        PROGRAMS / "python", "-m", "pip", "install", "--quiet", "--constraint", CONSTRAINTS, "--editable", f".{extras}"
-    )
+    pip_install(PROGRAMS, "--editable", f".{extras}")
     stamp.write_text(wanted)
 
 
@@ -143,9 +147,29 @@ def test(arguments: list[str]) -> int:
     return bool(failed)
 
 
+def bundle(arguments: list[str]) -> int:
+    """In an environment of its own, since PyInstaller cannot follow an editable install."""
+    provide_qt(WIDGET_LIBRARIES | X11_LIBRARIES)
+    work = ROOT / "build"
+    programs = work / "environment" / PROGRAMS.name
+    shutil.rmtree(work / "lib", ignore_errors=True)  # setuptools would put its stale files into the wheel
+    pip_install(programs, ".[bundle]")
+    call(
+        programs / "pyinstaller",
+        "--noconfirm",
+        "--log-level",
+        "WARN",
+        *arguments,
+        ROOT / "packaging" / "trainreel.spec",
+    )
+    print(f"The bundle is in {ROOT / 'dist'}. To try it: python packaging/check_bundle.py")
+    return 0
+
+
 if __name__ == "__main__":
     if sys.version_info < (3, 11):  # noqa: UP036 - this script may be started by any Python
         sys.exit("Trainreel needs Python 3.11 or newer.")
-    if len(sys.argv) < 2 or sys.argv[1] not in ("run", "test"):
+    commands = {"run": run, "test": test, "bundle": bundle}
+    if len(sys.argv) < 2 or sys.argv[1] not in commands:
         sys.exit(__doc__)
-    sys.exit((run if sys.argv[1] == "run" else test)(sys.argv[2:]))
+    sys.exit(commands[sys.argv[1]](sys.argv[2:]))

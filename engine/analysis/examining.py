@@ -6,10 +6,10 @@ from contextlib import ExitStack, contextmanager
 from trainreel.engine.data.feeds import Batch
 from trainreel.engine.data.order import Span
 from trainreel.engine.experiment.records import Run
-from trainreel.engine.training.building import Builder
+from trainreel.engine.runs.building import Builder
 from trainreel.engine.training.planning import plan_here
 from trainreel.engine.training.rig import Rig
-from trainreel.engine.training.updater import Updater
+from trainreel.engine.training.stepping.updater import Updater
 
 
 @contextmanager

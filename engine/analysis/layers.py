@@ -21,7 +21,7 @@ from trainreel.engine.training.clock import Clock
 from trainreel.engine.training.devices import looking
 from trainreel.engine.training.replay import nearest_state, replay
 from trainreel.engine.training.rig import Rig
-from trainreel.engine.training.updater import Updater
+from trainreel.engine.training.stepping.updater import Updater
 
 _BINS, _BINNED_VALUES = 40, 20_000
 _DEAD_ROWS = 512

@@ -23,7 +23,7 @@ from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.steps import Steps
 from trainreel.engine.experiment.wording import edit_text, metric_text
-from trainreel.engine.training.building import Builder
+from trainreel.engine.runs.building import Builder
 from trainreel.engine.training.devices import looking
 from trainreel.engine.training.metrics import Metrics
 from trainreel.engine.training.replay import nearest_state, replay

@@ -1,18 +1,22 @@
 """Writes a run into its file as it trains, from a thread that does not train."""
 
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from trainreel.engine.experiment import store
+from trainreel.engine.experiment.following import Request, take_requests
 from trainreel.engine.experiment.records import Header, Label, Measurement, Note, Outcome
 from trainreel.engine.experiment.reel import Reel, mark_abandoned, rewrite, write_header
 from trainreel.engine.experiment.steps import History, Steps
 from trainreel.engine.experiment.store import CannotWrite, Table, Transaction
 from trainreel.engine.settings.recipe import Edit
 
-_COMMIT_SECONDS = 1.0
+_COMMIT_SECONDS, _LOOK_SECONDS = 1.0, 0.25
+_ANSWER_SECONDS = 0.2
+"""After a request, commits come at once for this long."""
 _LAST_KEPT = 2  # the last snapshot, and one to fall back on if that is damaged
 _TABLES: dict[type, Table] = {Edit: "edits", Measurement: "measurements", Note: "notes"}
 
@@ -28,6 +32,8 @@ class Recorder:
         self.run = run
         self.stall: Callable[[CannotWrite], None] | None = None
         """Called when the disk refuses a commit. It retries until that holds, or raises."""
+        self.obey: Callable[[Request], None] = lambda request: None
+        """Called on the writer's thread."""
         self.is_behind = False
         """Whether the last commit failed."""
         self._header = header
@@ -38,7 +44,8 @@ class Recorder:
         self._writer = ThreadPoolExecutor(1, "trainreel-writer")
         self._commit: Future[None] | None = None
         self._committing: list[_Write] = []
-        self._committed_at = time.monotonic()
+        self._committed_at = self._looked_at = time.monotonic()
+        self._asked_at = -math.inf
 
     def create(self) -> None:
         if not self.path.exists():
@@ -75,10 +82,18 @@ class Recorder:
 
         self._writes.append(write)
 
-    def commit_if_due(self) -> None:
-        idle = self._commit is None or self._commit.done()
-        if (self._blocks or self._writes) and idle and time.monotonic() - self._committed_at >= _COMMIT_SECONDS:
+    def keep_in_touch(self, *, paused: bool) -> None:
+        """Commits about once a second, and looks for other processes' requests."""
+        if paused != self._outcome.paused:
+            self._outcome = self._outcome.model_copy(update={"paused": paused})
+            self._writes.append(lambda rows: None)
+        now, idle = time.monotonic(), self._commit is None or self._commit.done()
+        is_due = now - self._committed_at >= _COMMIT_SECONDS or now - self._asked_at < _ANSWER_SECONDS
+        if idle and is_due and (self._blocks or self._writes):
             self.commit()
+        elif idle and now - self._looked_at >= _LOOK_SECONDS:
+            self._looked_at = now
+            self._writer.submit(self._look)
 
     def snapshot(self, outcome: Outcome, state: bytes) -> None:
         """Adds the newest, and thins the others to the budget."""
@@ -149,9 +164,21 @@ class Recorder:
                 write(rows)
             rewrite(rows, "outcomes", self.run, outcome.model_copy(update={"tally": rows.tally(self.run)}))
 
+    def _look(self) -> None:
+        """If this fails, nobody is told: a file that cannot be used shows at the next commit."""
+        with store.transaction(self.path) as rows:
+            if not rows.sizes("commands", self.run):
+                return
+        with store.transaction(self.path, write=True) as rows:
+            requests = take_requests(rows, self.run)
+        self._asked_at = time.monotonic()
+        for request in requests:
+            self.obey(request)
+
     def _begin(self, rows: Transaction) -> None:
         mark_abandoned(rows)
         rows.execute("DELETE FROM drafts")
+        rows.execute("DELETE FROM commands")
         if not self.run:
             self.run = rows.execute("INSERT INTO runs DEFAULT VALUES").lastrowid or 0
             rewrite(rows, "labels", self.run, Label(name=self._name))

@@ -107,6 +107,8 @@ class Measurement(Record):
 class Note(Record):
     step: int
     text: str
+    refused: str = ""
+    """The setting, if this is the answer to an edit from another process."""
 
 
 class Outcome(Record):
@@ -124,6 +126,7 @@ class Outcome(Record):
     closing: Measurement | None = None
     """The validation after the last step, if it fell off the period. Resuming discards it."""
     scores: dict[SplitName, Scores] = {}
+    paused: bool = False
     tally: tuple[int, ...] = ()
     """Of the run's other rows, by which a lost one is noticed."""
 
@@ -169,14 +172,14 @@ class Run:
         """The object that `trainreel show --json` prints."""
         summary: dict[Any, Any] = {
             "run": self.id,
-            **self.outcome.model_dump(exclude={"closing", "scores", "tally"}),
+            **self.outcome.model_dump(exclude={"closing", "scores", "paused", "tally"}),
             "name": self.label.name,
             "remarks": self.label.notes,
             "parent": self.header.origin and self.header.origin.run,
             "branch_step": self.header.origin and self.header.origin.step,
             **{split: self.outcome.scores.get(split) for split in SPLITS},
             "edits": [edit.model_dump() for edit in self.edits],
-            "notes": [note.model_dump() for note in self.notes],
+            "notes": [note.model_dump(exclude={"refused"}) for note in self.notes],
             "plan": self.header.plans[-1].model_dump(),
             "recipe": self.header.recipe.model_dump(mode="json", exclude_none=True, exclude={"edits", "plan"}),
         }

@@ -25,13 +25,13 @@ class Reel:
     path: Path
 
     def run_ids(self) -> list[int]:
-        with self._reading() as rows:
+        with self.reading() as rows:
             return run_ids(rows)
 
     def run(self, number: int | None = None) -> Run:
         """The newest, unless one is named. Its data paths point to where the data is now, if it can be found."""
         held = is_held(self.path)
-        with self._reading() as rows:
+        with self.reading() as rows:
             numbers = run_ids(rows)
             if not numbers:
                 raise InputError(f"{self.path.name} has no runs yet. Train one first.")
@@ -42,13 +42,14 @@ class Reel:
 
     def abandoned(self) -> int | None:
         """The run whose trainer died, if nothing has been trained in the file since."""
-        held = is_held(self.path)
-        with self._reading() as rows:
-            open_runs = [number for number in run_ids(rows) if read_outcome(rows, number).stop_reason is None]
-        return None if held else max(open_runs, default=None)
+        return None if is_held(self.path) else self._open_run()
+
+    def training(self) -> int | None:
+        """The run that some process is training now."""
+        return self._open_run() if is_held(self.path) else None
 
     def history(self, run: int) -> History:
-        with self._reading() as rows:
+        with self.reading() as rows:
             blocks = [Steps.from_bytes(body) for body in rows.get("metrics", run)]
             steps = read_outcome(rows, run).steps
         if [*(block.first for block in blocks), steps + 1] != [1, *(block.last + 1 for block in blocks)]:
@@ -56,11 +57,11 @@ class Reel:
         return History(blocks)
 
     def snapshot_steps(self, run: int) -> list[int]:
-        with self._reading() as rows:
+        with self.reading() as rows:
             return [step for step in rows.sizes("snapshots", run) if isinstance(step, int)]
 
     def snapshot(self, run: int, step: int) -> bytes:
-        with self._reading() as rows:
+        with self.reading() as rows:
             return rows.one("snapshots", run, step)
 
     def relabel(self, run: int, label: Label) -> None:
@@ -84,7 +85,7 @@ class Reel:
 
     def draft(self) -> Recipe | None:
         """The settings that were in the window when it last saved, if no run has started since."""
-        with self._reading() as rows:
+        with self.reading() as rows:
             row = rows.execute("SELECT recipe FROM drafts").fetchone()
             return anchored(Recipe.model_validate_json(row[0]), self.path.resolve().parent) if row else None
 
@@ -106,8 +107,12 @@ class Reel:
             # A journal left by a killed writer of the old file would be rolled back into the new one.
             destination.with_name(f"{destination.name}-journal").unlink(missing_ok=True)
 
+    def _open_run(self) -> int | None:
+        with self.reading() as rows:
+            return max((run for run in run_ids(rows) if read_outcome(rows, run).stop_reason is None), default=None)
+
     @contextmanager
-    def _reading(self) -> Iterator[Transaction]:
+    def reading(self) -> Iterator[Transaction]:
         try:
             with store.transaction(self.path) as rows:
                 yield rows
@@ -173,7 +178,7 @@ def _as_abandoned(run: Run) -> Run:
 
 def _interrupted(outcome: Outcome) -> Outcome:
     message = f"The run was interrupted. It goes on from its snapshot at step {outcome.saved_step:,} when resumed."
-    return outcome.model_copy(update={"stop_reason": "interrupted", "message": message})
+    return outcome.model_copy(update={"stop_reason": "interrupted", "message": message, "paused": False})
 
 
 def _located(header: Header, home: Path) -> Header:

@@ -13,7 +13,7 @@ from trainreel.engine.files import replacing
 SUFFIX = ".reel"
 APPLICATION_ID = 0x5265656C  # "Reel"
 FORMAT_VERSION = 1
-Table = Literal["headers", "outcomes", "labels", "edits", "measurements", "notes", "metrics", "snapshots"]
+Table = Literal["headers", "outcomes", "labels", "edits", "measurements", "notes", "metrics", "snapshots", "commands"]
 
 _PART_BYTES = 64 * 2**20  # SQLite caps a value at 1 GB
 _BUSY_SECONDS = 60

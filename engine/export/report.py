@@ -24,8 +24,8 @@ from trainreel.engine.export import charts
 from trainreel.engine.export.charts import Chart, Trace, chart
 from trainreel.engine.export.destination import Written, refuse_own_data
 from trainreel.engine.files import replacing
+from trainreel.engine.runs.building import Builder
 from trainreel.engine.settings.recipe_files import recipe_text
-from trainreel.engine.training.building import Builder
 from trainreel.resources import REPORT_TEMPLATE
 
 _CLASSES = 20

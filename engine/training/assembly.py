@@ -24,17 +24,19 @@ from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.schedules import Plateau
 from trainreel.engine.settings.sections import ModelSettings
-from trainreel.engine.training.compiling import obstacle
 from trainreel.engine.training.devices import device_memory, keep_freed_memory
 from trainreel.engine.training.evaluation import Evaluator
 from trainreel.engine.training.extensions.validation import Best, monitor_sign
 from trainreel.engine.training.objectives import Objective
 from trainreel.engine.training.own import OwnObjects
-from trainreel.engine.training.parameters import FlatParameters
 from trainreel.engine.training.planning import check_model_fits, checked_batch_size, new_plan
 from trainreel.engine.training.probe import Probe, has_batch_norm, run_probe
-from trainreel.engine.training.stages import Stages
-from trainreel.engine.training.updater import Updater
+from trainreel.engine.training.stepping.compiling import obstacle
+from trainreel.engine.training.stepping.parallel import ParallelUpdater, refuse_what_does_not_distribute
+from trainreel.engine.training.stepping.parameters import FlatParameters
+from trainreel.engine.training.stepping.stages import Stages
+from trainreel.engine.training.stepping.team import Team
+from trainreel.engine.training.stepping.updater import Updater
 
 _SCORING_ROWS = 256
 _RESIDENT_SHARE = 0.5
@@ -60,12 +62,15 @@ def assemble(
     own: OwnObjects,
     device: torch.device,
     plan: Plan | None,
+    team: Team | None,
     watch: Watch,
     announce: Callable[[str], None],
     cleanup: ExitStack,
 ) -> Assembly:
     """Call it inside `training_thread`. With no plan, it makes one. The plan that it gives is what was had."""
     steps = data.report.preprocessing
+    if team is not None:
+        refuse_what_does_not_distribute(recipe, isinstance(data, TextData))
     torch.manual_seed(recipe.training.seed)  # again, since a user's file may have drawn numbers
     model, report = _model(recipe, steps, own, device, fresh=plan is None)
     objective = Objective(data.report, recipe, device, own.functions)
@@ -80,6 +85,9 @@ def assemble(
     plan = plan or new_plan(
         recipe, data, probe, report.parameters, device, is_preset=is_preset and own.names() in ((), ("data",))
     )
+    if team is not None and plan.compiled and recipe.training.compile is True:
+        notes.append("The step is not compiled, since that is not done across ranks. The run trains eagerly.")
+    plan = plan.model_copy(update={"ranks": team.size, "compiled": False} if team else {"ranks": 1})
     _check_combination(recipe, data, model, probe, plan, own)
     for stage in recipe.stages()[1:]:
         size = checked_batch_size(stage, data, probe, report.parameters, device)
@@ -99,7 +107,8 @@ def assemble(
         stages.optimizer(str(stage.optimizer.kind))  # it refuses a model that is too large for it
     if plan.compiled and (refusal := _compile(stages, recipe, watch, announce)):
         plan, notes = plan.model_copy(update={"compiled": False}), [*notes, refusal]
-    updater, is_text = Updater(stages, recipe), isinstance(data, TextData)
+    updater = Updater(stages, recipe) if team is None else ParallelUpdater(stages, recipe, team)
+    is_text = isinstance(data, TextData)
     rows = updater.order.batch_size
     scoring_rows = rows if is_text else max(rows, min(4 * rows, _SCORING_ROWS))
     return Assembly(

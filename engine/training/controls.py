@@ -15,7 +15,8 @@ class Change:
     value: Any
 
 
-Command = Change | Literal["pause", "proceed", "step", "wake"]
+Command = Change | Literal["pause", "proceed", "step", "wake", "let go"]
+"""The last is for a run that is only followed."""
 
 
 class Controls:

@@ -9,6 +9,7 @@ from pathlib import Path
 from trainreel.engine.data.report import SPLITS
 from trainreel.engine.error_log import logged
 from trainreel.engine.errors import Cancelled, explain, is_out_of_memory
+from trainreel.engine.experiment.following import Request
 from trainreel.engine.experiment.lock import holding
 from trainreel.engine.experiment.recorder import Recorder
 from trainreel.engine.experiment.records import Measurement, Note, Outcome, Run
@@ -16,12 +17,12 @@ from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.steps import Steps
 from trainreel.engine.experiment.store import CannotWrite
 from trainreel.engine.settings.recipe import Edit
-from trainreel.engine.training.controls import Controls
+from trainreel.engine.training.controls import Change, Controls
 from trainreel.engine.training.devices import looking
-from trainreel.engine.training.events import Activity, Event, Report, Saved, Stalled, Started
+from trainreel.engine.training.events import PAUSED, Activity, Event, Refused, Report, Saved, Stalled, Started
 from trainreel.engine.training.rig import Rig, State
-from trainreel.engine.training.room import advice
 from trainreel.engine.training.state import pack, unpack, weights_sha256
+from trainreel.engine.training.stepping.room import advice
 from trainreel.engine.training.stopping import Ending
 from trainreel.engine.training.trainer import Trainer
 
@@ -47,6 +48,9 @@ class LiveRun:
         self._best: tuple[int, bytes] | None = None
         """The state at a best step that is not in the file yet. Early on, most are soon beaten."""
         self.stalled = False
+        self._asked: set[str] = set()
+        """The settings that another process has edited."""
+        recorder.obey = self._obey
         rig.report, rig.log, rig.watch = self._report, recorder.add, self._watch
 
     @property
@@ -217,11 +221,23 @@ class LiveRun:
         message = f"{error} The run goes on from its snapshot at step {run.outcome.saved_step:,} when resumed."
         return replace(run, outcome=run.outcome.model_copy(update={"stop_reason": "failed", "message": message}))
 
+    def _obey(self, request: Request) -> None:
+        """On the writer's thread, so it only queues."""
+        if request.command == "stop":
+            self._controls.stop()
+        elif request.command == "edit":
+            self._asked.add(request.setting)
+            self._controls.send(Change(request.setting, request.value))
+        else:
+            self._controls.send(request.command)
+
     def _report(self, event: Event) -> None:
         if isinstance(event, Steps | Measurement | Note):
             self.recorder.add(event)
         elif isinstance(event, Activity):
-            self.recorder.commit_if_due()
+            self.recorder.keep_in_touch(paused=event == PAUSED)
+        elif isinstance(event, Refused) and event.setting in self._asked:
+            self.recorder.add(Note(step=self.trainer.updater.step, text=event.message, refused=event.setting))
         self._listener(event)
 
     def _watch(self, job: str, share: float) -> None:

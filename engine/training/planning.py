@@ -16,9 +16,9 @@ from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.scheduling import FOREVER, steps_left
 from trainreel.engine.settings.triggers import Progress
-from trainreel.engine.training.compiling import obstacle
 from trainreel.engine.training.devices import choose_device, device_memory, is_available, processor
 from trainreel.engine.training.probe import Probe
+from trainreel.engine.training.stepping.compiling import obstacle
 
 _PRODUCTS_PER_THREAD = 25e6
 """In one forward pass. With less, a thread costs more in waiting than it saves."""
@@ -78,10 +78,12 @@ def new_plan(
     )
 
 
-def plan_here(plan: Plan) -> Plan:
+def plan_here(plan: Plan, ranks: int = 1) -> Plan:
     """The plan as far as it can be had on this machine."""
     device = torch.device(plan.device) if is_available(plan.device) else choose_device("auto")
-    here = {"threads": min(plan.threads, os.cpu_count() or 1), "compiled": plan.compiled and not obstacle(device)}
+    # What paid as a CUDA graph may take minutes to compile for a CPU, and gain nothing.
+    compiled = plan.compiled and device.type == torch.device(plan.device).type and not obstacle(device)
+    here = {"threads": min(plan.threads, os.cpu_count() or 1), "compiled": compiled, "ranks": ranks}
     return plan.model_copy(update=here | _machine(device))
 
 

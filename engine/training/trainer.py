@@ -18,8 +18,8 @@ from trainreel.engine.training.extensions.epochs import EpochMeans
 from trainreel.engine.training.extensions.validation import Validation
 from trainreel.engine.training.objectives import note_metric_name
 from trainreel.engine.training.steering import Settings, Steering
+from trainreel.engine.training.stepping.updater import Updater
 from trainreel.engine.training.stopping import Ending, diverged, limit_met, limit_triggers
-from trainreel.engine.training.updater import Updater
 
 _NAP_SECONDS = 0.02
 _EARLY_SNAPSHOTS = trigger(["1 s", "2 s", "4 s", "8 s", "16 s"])

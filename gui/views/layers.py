@@ -61,8 +61,7 @@ class LayersView(View):
         if timeline is None:
             self.summary.clear()
             return "Press New run. Each layer's shape, its size and how well it learns will show here."
-        run, is_live = timeline.run, timeline is self.session.runner.live
-        moment = len(timeline.steps) if is_live else run.outcome.saved_step
+        run, moment = timeline.run, self.session.runner.moment_of(timeline)
         subject = (self.session.path, run.id)
         return Wish(subject, partial(work.layers, run.id, self.examiner.is_new(subject)), moment)
 

@@ -70,7 +70,7 @@ class ResultsView(View):
                 "A language model has no rows to judge one by one. Read what it writes under Curves, in Generated text."
             )
         split, which, run = self.split.currentData(), self.weights.currentData(), timeline.run
-        moment = len(timeline.steps) if timeline is self.session.runner.live else (which, run.outcome.saved_step)
+        moment = which, self.session.runner.moment_of(timeline)
         subject = (self.session.path, run.id, split, self.weights.currentIndex())
         return Wish(subject, partial(work.results, run.id, split, which), moment)
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from trainreel.engine.analysis.samples import Sample
     from trainreel.engine.analysis.spikes import Explanation
     from trainreel.engine.export.destination import Written
-    from trainreel.engine.training.building import Builder
+    from trainreel.engine.runs.building import Builder
     from trainreel.engine.training.rig import Rig
 
 
@@ -41,7 +41,7 @@ class Bench:
     @property
     def builder(self) -> "Builder":
         self.report(Activity("Loading PyTorch"))
-        from trainreel.engine.training.building import Builder
+        from trainreel.engine.runs.building import Builder
 
         return Builder(self.controls, self.report, trust_code=self.trust_code, prepare=self.engine.prepare)
 

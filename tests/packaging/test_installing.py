@@ -21,7 +21,7 @@ def bootstrap():
 def test_a_built_wheel_trains_an_example_outside_the_checkout():
     for name in ("cli", "gui", "engine", "resources"):
         shutil.copytree(ROOT / name, f"source/{name}")
-    for name in ("pyproject.toml", "README.md"):
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, "source")
     pip = [sys.executable, "-m", "pip", "--quiet"]
     subprocess.run([*pip, "wheel", "--no-deps", "--no-build-isolation", "./source"], check=True)

@@ -16,14 +16,14 @@ import pytest
 import torch
 from PIL import Image
 
-from trainreel.engine import read_metrics
+from trainreel.engine import InputError, read_metrics, read_summary
 from trainreel.engine.analysis.examining import examined
 from trainreel.engine.data.feeds import resident_feed
 from trainreel.engine.data.opening import open_data
 from trainreel.engine.data.source import unwatched
 from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.runs.building import Builder
 from trainreel.engine.settings.recipe_files import recipe_for
-from trainreel.engine.training.building import Builder
 from trainreel.engine.training.controls import Controls
 from trainreel.engine.training.replay import nearest_state
 
@@ -99,6 +99,18 @@ def untimed_metrics(path, **which):
 def alter(path, statement):
     with closing(sqlite3.connect(path)) as connection, connection:
         connection.execute(statement)
+
+
+def flags(settings, edits=()):
+    sets = [part for key, value in settings.items() for part in ("--set", f"{key}={json.dumps(value)}")]
+    return sets + [part for step, key, value in edits for part in ("--at", f"{step}:{key}={json.dumps(value)}")]
+
+
+def steps_so_far(path):
+    try:
+        return read_summary(path)["steps"]
+    except InputError:
+        return 0
 
 
 def command(*arguments):

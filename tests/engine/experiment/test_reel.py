@@ -10,7 +10,7 @@ from samples import SMALL, alter, blobs, npz, untimed_metrics
 from trainreel.engine import InputError, branch, export_weights, read_summary, resume, train
 from trainreel.engine.experiment import store
 from trainreel.engine.experiment.recorder import surplus
-from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.experiment.reel import Reel, write_header
 
 SHORT = SMALL | {"stop.max_steps": 12, "training.snapshot_period": 5}
 FLIPS = int(os.environ.get("TRAINREEL_TEST_FLIPS", 150))
@@ -58,6 +58,18 @@ def test_a_plan_that_cannot_be_had_is_changed_and_logged(monkeypatch):
     run = resume("a.reel", LONGER)
     assert (run["plan"]["threads"], run["plan"]["step"]) == (1, 12)
     assert "threads was 2 and is 1" in run["notes"][0]["text"]
+
+
+def test_a_run_from_a_server_goes_on_without_its_gpu():
+    train(npz(), "a.reel", SHORT)
+    header = Reel(Path("a.reel")).run().header
+    plan = header.plans[0].model_copy(update={"device": "cuda:99", "processor": "A GPU", "compiled": True, "ranks": 8})
+    there = {"plans": (plan,), "recipe": header.recipe.changed({"training.device": "cuda:99"})}
+    with store.transaction(Path("a.reel"), write=True) as rows:
+        write_header(rows, 1, header.model_copy(update=there), Path("a.reel"))
+    run = resume("a.reel", LONGER)
+    assert (run["steps"], run["plan"]["compiled"], run["plan"]["ranks"]) == (20, False, 1)
+    assert "the device was cuda:99" in run["notes"][0]["text"]
 
 
 def test_a_damaged_snapshot_gives_way_to_the_one_before_it():

@@ -1,6 +1,5 @@
 """A run is a function of its recipe, data and edits: stopping, killing and looking change nothing."""
 
-import json
 import signal
 import subprocess
 import time
@@ -12,11 +11,24 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from samples import BUSY, EDITS, SMALL, blobs, command, hdf5, npz, prose, run_command, untimed_metrics
+from samples import (
+    BUSY,
+    EDITS,
+    SMALL,
+    blobs,
+    command,
+    flags,
+    hdf5,
+    npz,
+    prose,
+    run_command,
+    steps_so_far,
+    untimed_metrics,
+)
 
 from trainreel.engine import Extension, InputError, read_summary, resume, train
 from trainreel.engine.settings.optimizer import OPTIMIZERS
-from trainreel.engine.training import updater
+from trainreel.engine.training.stepping import updater
 
 SCHEDULES = [
     [],
@@ -28,11 +40,6 @@ SCHEDULES = [
     [{"kind": "plateau", "patience": 1, "gamma": 0.5, "every": 3}],
     [{"kind": "step", "setting": "optimizer.weight_decay", "gamma": 0.5, "step": 2, "every": 5}],
 ]
-
-
-def flags(settings, edits=()):
-    sets = [part for key, value in settings.items() for part in ("--set", f"{key}={json.dumps(value)}")]
-    return sets + [part for step, key, value in edits for part in ("--at", f"{step}:{key}={json.dumps(value)}")]
 
 
 def assert_same_run(path, other):
@@ -104,7 +111,7 @@ def test_a_killed_or_interrupted_run_goes_on_to_the_unbroken_result(number):
     with subprocess.Popen(
         command("train", "data.npz", "--out", "k.reel", *paced), stderr=subprocess.DEVNULL
     ) as process:
-        while _steps_so_far("k.reel") <= 140:
+        while steps_so_far("k.reel") <= 140:
             assert process.poll() is None
             time.sleep(0.05)
         assert read_summary("k.reel")["stop_reason"] is None
@@ -116,13 +123,6 @@ def test_a_killed_or_interrupted_run_goes_on_to_the_unbroken_result(number):
     resume("k.reel", {"training.max_steps_per_second": "off"})
     assert_same_run("whole.reel", "k.reel")
     assert [path.name for path in Path().glob("k.reel*")] == ["k.reel"]
-
-
-def _steps_so_far(path):
-    try:
-        return read_summary(path)["steps"]
-    except InputError:
-        return 0
 
 
 class Meddler(Extension):

@@ -10,7 +10,7 @@ from trainreel.engine import InputError, branch, read_summary, resume, train, ve
 from trainreel.engine.data.feeds import Batch, ResidentFeed
 from trainreel.engine.data.order import BatchOrder, Position
 from trainreel.engine.data.prefetch import PrefetchedFeed
-from trainreel.engine.training import compiling, stages, updater
+from trainreel.engine.training.stepping import compiling, stages, updater
 
 COMPILED = {"training.compile": True}
 STEERED = [*EDITS, (12, "optimizer.clip_norm", 0.3), (14, "optimizer.weight_decay", 0.1), (19, "optimizer.rho", 0.8)]

@@ -27,6 +27,7 @@ from trainreel.engine.training.events import Activity, Report
 from trainreel.engine.training.own import OwnObjects
 from trainreel.engine.training.planning import first_device
 from trainreel.engine.training.rig import Rig
+from trainreel.engine.training.stepping.team import Order, Team
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Builder:
     own: OwnObjects = field(default_factory=OwnObjects)
     trust_code: bool = False
     prepare: Callable[[OpenedData, Watch], Dataset] = OpenedData.prepare
+    team: Team | None = None
 
     def new_rig(self, recipe: Recipe, repeat: str | None, cleanup: ExitStack) -> Rig:
         device = first_device(recipe)
@@ -46,7 +48,7 @@ class Builder:
         data = self._data(recipe, own)
         recipe = recipe.completed(data.report.preprocessing.task)
         recipe.check()
-        parts = assemble(recipe, data, own, device, None, self.watch, self._announce, cleanup)
+        parts = assemble(recipe, data, own, device, None, self.team, self.watch, self._announce, cleanup)
         header = Header(
             recipe=recipe.model_copy(update={"plan": None}),
             data=data.report,
@@ -66,7 +68,7 @@ class Builder:
         recipe.check()
         own = self._enter(recipe, device, run.header.code, None, cleanup)
         parts = assemble(
-            recipe, self._same_data(recipe, own, run), own, device, plan, self.watch, self._announce, cleanup
+            recipe, self._same_data(recipe, own, run), own, device, plan, self.team, self.watch, self._announce, cleanup
         )
         return self._rig(parts, run.header, cleanup)
 
@@ -86,7 +88,17 @@ class Builder:
     def _rig(self, parts: Assembly, header: Header, cleanup: ExitStack) -> Rig:
         rig = Rig(parts, header, self.own.extensions, self.controls)
         cleanup.callback(rig.release)
+        if self.team is not None and self.team.rank == 0:
+            self._brief_others(self.team, header.model_copy(update={"plans": (parts.plan,)}))
         return rig
+
+    def _brief_others(self, team: Team, header: Header) -> None:
+        team.order(Order.BUILD)
+        team.exchange(header.model_dump_json().encode())
+        team.use(torch.device(header.plans[-1].device))
+        for rank, problem in enumerate(team.exchange(b"")):
+            if problem:
+                raise InputError(f"On rank {rank}: {problem.decode()}")
 
     def _check_objects(self, run: Run) -> None:
         if self.own.names() != run.header.given:

@@ -1,6 +1,6 @@
 """What the updater asks of an optimizer, and the one that applies an update rule to each batch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import torch
@@ -9,8 +9,8 @@ from torch import Tensor
 from trainreel.engine.data.feeds import Batch
 from trainreel.engine.settings.optimizer import OptimizerSettings
 from trainreel.engine.training.metrics import Metrics
-from trainreel.engine.training.parameters import FlatParameters
-from trainreel.engine.training.rules import Hyper, Rule, hyper_values
+from trainreel.engine.training.stepping.parameters import FlatParameters
+from trainreel.engine.training.stepping.rules import Hyper, Rule, hyper_values
 
 Forward = Callable[[Batch, Metrics], Tensor]
 """Gives a batch's loss at the present weights, and records its metrics."""
@@ -46,8 +46,11 @@ class RuleOptimizer:
         self._decays = bool(settings.weight_decay) and not self._rule.decays_weights
 
     def step(self, forward: Forward, batch: Batch, metrics: Metrics) -> None:
+        self.apply(self._flat.differentiate(forward(batch, metrics)), metrics)
+
+    def apply(self, reached: Sequence[int] | None, metrics: Metrics) -> None:
+        """Updates by the gradient that is there. `reached` is as `differentiate` gives it."""
         flat, hyper = self._flat, self._hyper
-        reached = flat.differentiate(forward(batch, metrics))
         norm = flat.gradient.dot(flat.gradient).sqrt_()
         metrics.record("gradient_norm", norm)
         if self._clips:

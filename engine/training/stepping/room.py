@@ -5,7 +5,7 @@ import traceback
 from trainreel.engine.data.order import Span
 from trainreel.engine.errors import is_out_of_memory
 from trainreel.engine.training.metrics import Metrics
-from trainreel.engine.training.updater import Updater
+from trainreel.engine.training.stepping.updater import Updater
 
 
 def advice(updater: Updater, error: Exception) -> str:

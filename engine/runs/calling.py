@@ -11,11 +11,11 @@ from torch import nn
 from trainreel.engine.errors import Cancelled
 from trainreel.engine.experiment.steps import Steps
 from trainreel.engine.export.metrics_csv import columns
+from trainreel.engine.runs.launch import Launcher
 from trainreel.engine.training.controls import Controls, stopping_on_signals
 from trainreel.engine.training.devices import looking
 from trainreel.engine.training.events import EpochEnd, Event, NewBest
 from trainreel.engine.training.extension import Extension
-from trainreel.engine.training.launch import Launcher
 from trainreel.engine.training.live import LiveRun
 from trainreel.engine.training.objectives import LossFunction, MetricsFunction, OwnFunctions
 from trainreel.engine.training.own import OwnObjects, source_of

@@ -11,8 +11,8 @@ from trainreel.engine.data.feeds import Batch
 from trainreel.engine.errors import InputError
 from trainreel.engine.settings.optimizer import OptimizerSettings
 from trainreel.engine.training.metrics import Metrics
-from trainreel.engine.training.optimizers import Forward
-from trainreel.engine.training.parameters import FlatParameters
+from trainreel.engine.training.stepping.optimizers import Forward
+from trainreel.engine.training.stepping.parameters import FlatParameters
 
 HISTORY = 20
 MAX_PARAMETERS = 5_000

@@ -11,9 +11,9 @@ from trainreel.engine.experiment.records import Measurement, Note, Origin, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.steps import Steps
 from trainreel.engine.experiment.store import Damaged
+from trainreel.engine.runs.building import now
+from trainreel.engine.runs.fork import Fork
 from trainreel.engine.settings.recipe import Edit
-from trainreel.engine.training.building import now
-from trainreel.engine.training.fork import Fork
 from trainreel.engine.training.replay import nearest_state, replay
 from trainreel.engine.training.rig import Rig
 

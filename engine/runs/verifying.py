@@ -10,7 +10,7 @@ from trainreel.engine.errors import DataChanged, InputError, listing
 from trainreel.engine.experiment.records import Note, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.store import Damaged
-from trainreel.engine.training.building import Builder, relocated
+from trainreel.engine.runs.building import Builder, relocated
 from trainreel.engine.training.planning import inexact, plan_here
 from trainreel.engine.training.replay import replay
 from trainreel.engine.training.state import unpack, weights_sha256
@@ -43,7 +43,8 @@ def _replayed(builder: Builder, reel: Reel, run: Run) -> Verdict:
     """Exactness holds between changes of plan, so each stretch starts from the snapshot at its own beginning."""
     last, recorded = run.outcome.saved_step, reel.history(run.id).steps
     plans = [plan for plan in run.header.plans if plan.step < last or not plan.step]
-    cautions = list(dict.fromkeys(filter(None, (inexact(plan, plan_here(plan), "the run") for plan in plans))))
+    ranks = builder.team.size if builder.team else 1
+    cautions = list(dict.fromkeys(filter(None, (inexact(plan, plan_here(plan, ranks), "the run") for plan in plans))))
     for text in cautions:
         builder.report(Note(step=0, text=text))
     for plan, end in zip(plans, [*(plan.step for plan in plans[1:]), last], strict=True):

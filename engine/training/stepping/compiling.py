@@ -14,7 +14,7 @@ from trainreel.engine.data.order import Span
 from trainreel.engine.errors import NotCompiled, is_out_of_memory, users_line
 from trainreel.engine.training.devices import random_state, restore_random
 from trainreel.engine.training.metrics import Metrics
-from trainreel.engine.training.whole_step import WholeStep, repeated
+from trainreel.engine.training.stepping.whole_step import WholeStep, repeated
 
 _WARM_UP_STEPS = 3
 _TOLERANCE = {False: 1e-3, True: 0.1}
@@ -25,6 +25,8 @@ _MOVE_TOLERANCE = 0.5
 
 def obstacle(device: torch.device) -> str:
     """What is known, without trying, to stand in the way on this machine."""
+    if getattr(sys, "frozen", False):
+        return "the bundle has no means to; install Trainreel with pip for that"
     if device.type == "cpu":
         compiler = os.environ.get("CXX", {"win32": "cl", "darwin": "clang++"}.get(sys.platform, "g++"))
         return "" if shutil.which(compiler) else f"there is no C++ compiler; install {compiler}, or set CXX"

@@ -10,13 +10,13 @@ from trainreel.engine.data.report import Preprocessing
 from trainreel.engine.errors import NotCompiled
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
-from trainreel.engine.training.compiling import accelerate, obstacle
-from trainreel.engine.training.full_batch import LevenbergMarquardt, QuasiNewton
 from trainreel.engine.training.objectives import Objective
-from trainreel.engine.training.optimizers import Optimizer, RuleOptimizer
-from trainreel.engine.training.parameters import FlatParameters
-from trainreel.engine.training.rules import RULES
-from trainreel.engine.training.whole_step import WholeStep
+from trainreel.engine.training.stepping.compiling import accelerate, obstacle
+from trainreel.engine.training.stepping.full_batch import LevenbergMarquardt, QuasiNewton
+from trainreel.engine.training.stepping.optimizers import Optimizer, RuleOptimizer
+from trainreel.engine.training.stepping.parameters import FlatParameters
+from trainreel.engine.training.stepping.rules import RULES
+from trainreel.engine.training.stepping.whole_step import WholeStep
 
 
 @dataclass(frozen=True)

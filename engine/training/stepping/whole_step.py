@@ -19,8 +19,8 @@ from trainreel.engine.errors import NotCompiled
 from trainreel.engine.experiment.steps import Mean, Series
 from trainreel.engine.training.metrics import HEALTH, Metrics
 from trainreel.engine.training.objectives import Objective
-from trainreel.engine.training.optimizers import RuleOptimizer
-from trainreel.engine.training.parameters import FlatParameters
+from trainreel.engine.training.stepping.optimizers import RuleOptimizer
+from trainreel.engine.training.stepping.parameters import FlatParameters
 
 _LOG_VALUES = 2048
 

@@ -15,10 +15,10 @@ from trainreel.engine import Extension, InputError, branch, export_weights, read
 from trainreel.engine.experiment.recovery import RATE, recovery
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export.recipe import export_recipe
+from trainreel.engine.runs.fork import Fork
+from trainreel.engine.runs.launch import Launcher
 from trainreel.engine.training.controls import Controls
 from trainreel.engine.training.events import Activity
-from trainreel.engine.training.fork import Fork
-from trainreel.engine.training.launch import Launcher
 
 PARENT = BUSY | {"stop.max_steps": 30, "training.snapshot_period": 11}
 RESULTS = ("weights_sha256", "steps", "epochs", "best_step", "train", "validation", "stop_reason")

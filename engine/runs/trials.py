@@ -12,11 +12,11 @@ from trainreel.engine.errors import Cancelled, InputError
 from trainreel.engine.experiment.records import Note, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.wording import edit_text
+from trainreel.engine.runs.branching import as_branch
+from trainreel.engine.runs.building import relocated
+from trainreel.engine.runs.fork import Fork
+from trainreel.engine.runs.launch import Launcher
 from trainreel.engine.settings.recipe import Edit
-from trainreel.engine.training.branching import as_branch
-from trainreel.engine.training.building import relocated
-from trainreel.engine.training.fork import Fork
-from trainreel.engine.training.launch import Launcher
 from trainreel.engine.training.live import LiveRun
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from trainreel.engine.data.feeds import Batch, joined
-from trainreel.engine.data.order import Position
+from trainreel.engine.data.order import Position, Span
 from trainreel.engine.data.source import Values
 from trainreel.engine.experiment.steps import Series, Steps
 from trainreel.engine.models.language import Memory
@@ -16,9 +16,9 @@ from trainreel.engine.settings.optimizer import OptimizerSettings
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.training.clock import Clock
 from trainreel.engine.training.metrics import HEALTH, Metrics
-from trainreel.engine.training.parameters import FlatParameters
-from trainreel.engine.training.stages import Stages
-from trainreel.engine.training.whole_step import WholeStep
+from trainreel.engine.training.stepping.parameters import FlatParameters
+from trainreel.engine.training.stepping.stages import Stages
+from trainreel.engine.training.stepping.whole_step import WholeStep
 
 _BLOCK_SECONDS = 0.02
 _Block = tuple[Values, Values, dict[str, Series]]
@@ -106,16 +106,22 @@ class Updater:
         metrics, epochs, times = Metrics(), [], []
         epoch, deadline = self.position.epoch, clock.seconds() + _BLOCK_SECONDS
         while True:
-            spans, self.position = self.order.take(self.position, shuffle)
-            batch = joined([self.stages.feed.take(span) for span in spans])
-            self.optimizer.step(self._forward, batch, metrics)
+            spans, self.position = self.order.take(position := self.position, shuffle)
+            self._take_step(spans, position, shuffle, metrics)
             metrics.record(HEALTH, self.flat.values.sum())
             metrics.end_step()
-            self.rows_used += batch.target.shape[0]
+            self.rows_used += sum(span.stop - span.start for span in spans)
             epochs.append((self.position.epoch * self.position.length + self.position.row) / self.position.length)
             times.append(clock.seconds())
             if metrics.steps == at_most or self.position.epoch != epoch or times[-1] >= deadline:
-                return np.array(epochs), np.array(times), metrics.collect()
+                return np.array(epochs), np.array(times), self._collect(metrics)
+
+    def _take_step(self, spans: list[Span], position: Position, shuffle: bool, metrics: Metrics) -> None:
+        """`position` and `shuffle` are what gave the spans."""
+        self.optimizer.step(self._forward, joined([self.stages.feed.take(span) for span in spans]), metrics)
+
+    def _collect(self, metrics: Metrics) -> dict[str, Series]:
+        return metrics.collect()
 
     def _whole_block(self, whole: WholeStep, at_most: int, shuffle: bool, clock: Clock) -> _Block:
         """Its length comes from the last block's speed, since it cannot be cut short."""

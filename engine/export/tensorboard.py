@@ -1,0 +1,59 @@
+"""A run's metrics and edits as a TensorBoard event file."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from trainreel.engine.errors import InputError
+from trainreel.engine.experiment.records import Run
+from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.experiment.steps import Steps
+from trainreel.engine.experiment.wording import edit_text
+from trainreel.engine.export.destination import Written, refuse_own_data
+from trainreel.engine.files import replacing
+
+SUFFIX = ".tfevents"
+_ROWS_AT_ONCE = 10_000
+
+
+def export_events(reel: Reel, number: int | None, out: Path) -> Written:
+    """TensorBoard takes each folder for a run. So in a folder, `out` gets one of its own for this run."""
+    try:
+        from tensorboard.compat.proto.event_pb2 import Event
+        from tensorboard.summary.writer.record_writer import RecordWriter
+    except ImportError as error:
+        raise InputError('Event files need TensorBoard. In the checkout, run pip install ".[tensorboard]".') from error
+    run = reel.run(number)
+    steps, logs = reel.history(run.id).steps, out if out.is_dir() else out.parent
+    if out.is_dir():
+        out = out / f"{reel.path.stem}-run{run.id}" / f"events.out{SUFFIX}"
+    refuse_own_data(out, run)
+    began = datetime.fromisoformat(run.header.started).timestamp()
+    with replacing(out, make_folder=True) as scratch, scratch.open("wb") as file:
+        writer = RecordWriter(file)
+        writer.write(Event(wall_time=began, file_version="brain.Event:2").SerializeToString())
+        for step, seconds, values in _summaries(run, steps):
+            writer.write(Event(step=step, wall_time=began + seconds, summary={"value": values}).SerializeToString())
+    return Written(run.id, out, f"Wrote run {run.id} to {out}. To see it: tensorboard --logdir {logs}")
+
+
+def _summaries(run: Run, steps: Steps) -> Iterator[tuple[int, float, list[dict[str, Any]]]]:
+    between: dict[int, list[dict[str, Any]]] = defaultdict(list)
+    for one in run.measurements:
+        between[one.step] += [
+            {"tag": f"{one.source}/{name}", "simple_value": value} for name, value in one.values.items()
+        ]
+    for step in {edit.step for edit in run.edits}:
+        text = "; ".join(edit_text(edit) for edit in run.edits if edit.step == step)
+        tensor = {"dtype": "DT_STRING", "string_val": [text.encode()]}
+        between[step].append({"tag": "edits", "tensor": tensor, "metadata": {"plugin_data": {"plugin_name": "text"}}})
+    if between[0]:
+        yield 0, 0.0, between[0]
+    for start in range(0, len(steps), _ROWS_AT_ONCE):
+        some = steps.between(start, start + _ROWS_AT_ONCE)
+        columns = [(f"train/{name}", own.values.tolist(), own.weights.tolist()) for name, own in some.metrics.items()]
+        for row, seconds in enumerate(some.seconds.tolist()):
+            values = [{"tag": tag, "simple_value": own[row]} for tag, own, weights in columns if weights[row]]
+            yield some.first + row, seconds, values + between.get(some.first + row, [])

@@ -1,0 +1,1 @@
+"""What users do with runs: start, resume, branch, try an edit and verify."""

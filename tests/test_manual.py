@@ -1,0 +1,65 @@
+"""The manual's examples run as they are written, and its links lead somewhere."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from samples import ROOT
+
+from trainreel.cli.main import main
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "\ntrainreel " in "\n" + "".join(blocks(page, "sh"))], ids=lambda page: page.name
+)
+def test_the_commands_run(page, capsys):
+    """Those that open the window, or need files of the reader's own, begin with `my-`."""
+    for code in blocks(page, "python"):
+        if named := re.match(r"# (\w+\.py)\n", code):
+            Path(named[1]).write_text(code, encoding="utf-8")
+    lines = [shlex.split(line, comments=True) for block in blocks(page, "sh") for line in block.splitlines()]
+    commands = [line[1:] for line in lines if line[:1] == ["trainreel"] and not any("my-" in word for word in line)]
+    assert commands
+    for arguments in commands:
+        assert main(arguments) == 0, (arguments, capsys.readouterr().err)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "toml")], ids=lambda page: page.name)
+def test_the_recipes_train(page):
+    for text in blocks(page, "toml"):
+        Path("recipe.toml").write_text(text, encoding="utf-8")
+        assert (
+            main(
+                [
+                    "train",
+                    "recipe.toml",
+                    "--out",
+                    "a.reel",
+                    "--set",
+                    "data.path=example:digits",
+                    "--set",
+                    "stop.max_steps=3",
+                ]
+            )
+            == 0
+        )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / path if path else page
+        assert target.is_file(), path
+        assert not anchor or anchor in anchors(target), anchor
