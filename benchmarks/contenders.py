@@ -141,11 +141,15 @@ def trainreel(compiled: bool, window: bool, workload: Workload, device: str, fol
     def train(epochs: int) -> dict[str, Any]:
         (out := folder / "speed.reel").unlink(missing_ok=True)
         settings = workload.settings(device) | {"stop.max_epochs": epochs, "training.compile": compiled}
-        seen = watched.train(data, out, settings) if watched else engine.train(data, out, settings) and {}
+        (watched.train if watched else engine.train)(data, out, settings)
         run = engine.read_summary(out)
         if run["plan"]["compiled"] != compiled or run["stop_reason"] != "max_epochs":
             sys.exit(f"The run was not the one asked for: {run['message']} {run['notes']}")
-        return {"speed": run["samples_per_second"], "weights": run["weights_sha256"], **seen}
+        return {
+            "speed": run["samples_per_second"],
+            "weights": run["weights_sha256"],
+            "frames": watched and watched.frame_rate,
+        }
 
     return train
 

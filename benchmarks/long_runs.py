@@ -6,6 +6,8 @@ The ten runs' metrics are made up, with a real run's noise, block sizes and vali
 workload, compiled, and its learning rate is edited every second.
 """
 
+import ctypes
+import gc
 import statistics
 import sys
 from pathlib import Path
@@ -96,6 +98,9 @@ def steer(watcher: Watcher, data: Path, seconds: float) -> None:
         session.runner.change(RATE, rate)
 
     def state() -> tuple[int, int]:
+        gc.collect()
+        if sys.platform == "linux":  # or the run would only fill what the earlier experiments have freed
+            ctypes.CDLL(None).malloc_trim(0)
         return psutil.Process().memory_info().rss, len(session.runner.live.steps)
 
     Updater.configure = noting
@@ -106,10 +111,12 @@ def steer(watcher: Watcher, data: Path, seconds: float) -> None:
     heart, editor = QTimer(interval=TICK_MILLISECONDS, timerType=Qt.TimerType.PreciseTimer), QTimer(interval=1013)
     heart.timeout.connect(lambda: ticks.append(perf_counter()))
     editor.timeout.connect(edit)
-    before, began, watcher.frames = state(), perf_counter(), []
+    before, began = state(), perf_counter()
     for timer in (heart, editor):
         timer.start()
     watcher.until(lambda: perf_counter() - began > seconds)
+    for timer in (heart, editor):
+        timer.stop()
     grown, steps = np.subtract(state(), before)
     stalls = 1000 * np.diff(ticks) - TICK_MILLISECONDS
     delays = [1000 * (used[rate] - at) for rate, at in sent.items() if rate in used]
@@ -122,7 +129,6 @@ def steer(watcher: Watcher, data: Path, seconds: float) -> None:
     live = session.runner.live.steps
     per_step = 16 + sum(own.values.itemsize + own.weights.itemsize for own in live.metrics.values())
     print(f"memory's growth ÷ the metrics': {grown / (steps * per_step):.2f}, over {steps:,} steps of {per_step} bytes")
-    print(f"frames a second: {len(watcher.frames) / seconds:.1f}")
     session.runner.stop()
     watcher.settle()
 

@@ -45,8 +45,11 @@ class Watcher(QObject):
     def settle(self) -> None:
         self.until(lambda: not self.session.engine.busy)
 
-    def train(self, data: Path, out: Path, settings: dict[str, Any]) -> dict[str, Any]:
+    def train(self, data: Path, out: Path, settings: dict[str, Any]) -> None:
         self.session.trust_code, self.frames = True, []
         self.session.begin(recipe_for(data, settings), out, then=self.session.runner.start)
         self.settle()
-        return {"frames": (len(self.frames) - 1) / (self.frames[-1] - self.frames[0]) if self.frames[1:] else 0}
+
+    @property
+    def frame_rate(self) -> float:
+        return (len(self.frames) - 1) / (self.frames[-1] - self.frames[0]) if self.frames[1:] else 0

@@ -10,7 +10,7 @@ from trainreel.engine.data.report import DataReport
 from trainreel.engine.errors import listing
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.experiment.wording import data_facts, edit_text, scores_text
+from trainreel.engine.experiment.wording import data_facts, device_text, edit_text, scores_text
 
 if TYPE_CHECKING:
     from trainreel.engine.analysis.predict import Predicted
@@ -32,7 +32,7 @@ def print_run(run: Run, reel: Reel, as_json: bool) -> None:
         ("Branch", f"of run {origin.run}, from step {origin.step:,}" if origin else ""),
         ("Model", f"{header.model.name}, {header.model.parameters:,} parameters, {header.recipe.method.title}"),
         ("Trained", f"to step {outcome.steps:,}, epoch {outcome.epochs:.4g}"),
-        ("Speed", f"{speed:,.0f} samples/s on {header.plans[-1].device}" if speed else ""),
+        ("Speed", f"{speed:,.0f} samples/s on {device_text(header.plans[-1])}" if speed else ""),
         (
             "Best",
             ""

@@ -9,7 +9,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 from trainreel.engine.experiment.records import Measurement, Note, Run
 from trainreel.engine.experiment.steps import History, Steps
 from trainreel.engine.experiment.timeline import Timeline
-from trainreel.engine.experiment.wording import edit_text, scores_text
+from trainreel.engine.experiment.wording import device_text, edit_text, scores_text
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.training.events import TRAINING, Activity, Event, Started
 from trainreel.engine.training.status import Gauge
@@ -72,7 +72,7 @@ class Terminal:
         self._gauge = Gauge(started)
         self._rows_printed = self._timeline.rows.complete
         model, plan = run.header.model, run.header.plans[-1]
-        self._console.print(f"Run {run.id}: {model.name}, {model.parameters:,} parameters, on {plan.device}")
+        self._console.print(f"Run {run.id}: {model.name}, {model.parameters:,} parameters, on {device_text(plan)}")
         notes: list[Note] = [note for note in run.notes if note.step == step]
         for warning in [*(() if step else run.header.data.warnings), *(note.text for note in notes)]:
             self._note(warning)

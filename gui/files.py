@@ -27,7 +27,7 @@ from trainreel.gui.messages import Message
 from trainreel.gui.plots.board import Board
 from trainreel.gui.runner import Places
 from trainreel.gui.session import Session
-from trainreel.gui.views.work import Bench, report
+from trainreel.gui.views import work
 
 if TYPE_CHECKING:
     from trainreel.engine.export.destination import Written
@@ -98,28 +98,13 @@ class FileCommands(QObject):
         self._save_as("the settings", "", _RECIPES, lambda path: save_recipe(self._session.draft.recipe, path))
 
     def save_run_as_recipe(self) -> None:
-        def write(number: int, out: Path) -> None:
-            assert session.path is not None, "a run has a file"
-            work = partial(jobs.save_as_recipe, session.engine, session.path, number, out)
-            session.engine.submit(work, self._confirm_written, session.complain, beside_training=True)
-
-        session = self._session
-        if session.selected is not None:
-            number = session.selected.run.id
-            name = f"{session.name}-run{number}"
-            ask_to_save(self._window, f"Save run {number} as a recipe", name, _RECIPES, partial(write, number))
+        ask_to_save(self._window, "Save the run as a recipe", self._run_name(), _RECIPES, self._writer(work.recipe))
 
     def save_report(self) -> None:
-        def write(number: int, out: Path) -> None:
-            bench = Bench(session.engine, session.path, controls := Controls(), lambda event: None, session.trust_code)
-            session.announced.emit(Message(f"Writing {out.name}…", offer=("Cancel", controls.stop)))
-            work = partial(report, number, out, bench)
-            session.engine.submit(work, self._confirm_written, session.complain, beside_training=True)
+        ask_to_save(self._window, "Save a report", self._run_name(), {".html": "Web page"}, self._writer(work.report))
 
-        session = self._session
-        if session.selected is not None:
-            name = f"{session.name}-run{(number := session.selected.run.id)}"
-            ask_to_save(self._window, "Save a report", name, {".html": "Web page"}, partial(write, number))
+    def save_events(self) -> None:
+        ask_for_folder(self._window, "Choose TensorBoard's folder of logs", self._writer(work.events))
 
     def save_plots(self) -> None:
         self._save_as("the plots", "-curves", {".png": "PNG image", ".svg": "SVG drawing"}, self._board.save)
@@ -127,23 +112,14 @@ class FileCommands(QObject):
     def save_metrics(self) -> None:
         def save(timeline: Timeline, path: Path) -> None:
             # Steps already taken never change, so the engine thread may read them while more are added.
-            work = partial(save_metrics, timeline.steps, tuple(timeline.measurements), path)
-            session.engine.submit(work, lambda _: self._confirm(path), session.complain, beside_training=True)
+            write = partial(save_metrics, timeline.steps, tuple(timeline.measurements), path)
+            session.engine.submit(write, lambda _: self._confirm(path), session.complain, beside_training=True)
 
         session = self._session
         if session.selected is not None:
-            name = f"{session.name}-run{session.selected.run.id}"
-            ask_to_save(self._window, "Save the metrics", name, {".csv": "CSV"}, partial(save, session.selected))
-
-    def save_events(self) -> None:
-        def write(number: int, folder: Path) -> None:
-            assert session.path is not None, "a run has a file"
-            work = partial(jobs.save_events, session.engine, session.path, number, folder)
-            session.engine.submit(work, self._confirm_written, session.complain, beside_training=True)
-
-        session = self._session
-        if session.selected is not None:
-            ask_for_folder(self._window, "Choose TensorBoard's folder of logs", partial(write, session.selected.run.id))
+            ask_to_save(
+                self._window, "Save the metrics", self._run_name(), {".csv": "CSV"}, partial(save, session.selected)
+            )
 
     def export(self) -> None:
         if self._session.selected is not None:
@@ -185,8 +161,28 @@ class FileCommands(QObject):
     def _confirm(self, path: Path) -> None:
         self._session.announced.emit(Message(f"Saved {path}."))
 
-    def _confirm_written(self, written: "Written") -> None:
-        self._session.announced.emit(Message(written.verdict))
+    def _run_name(self) -> str:
+        assert self._session.selected is not None, "the command is greyed without a run"
+        return f"{self._session.name}-run{self._session.selected.run.id}"
+
+    def _writer(self, write: Callable[[int, Path, work.Bench], "Written"]) -> Callable[[Path], None]:
+        """What has the engine thread write a file about the selected run."""
+
+        def submit(out: Path) -> None:
+            controls = Controls()
+            bench = work.Bench(session.engine, session.path, controls, lambda event: None, session.trust_code)
+            session.announced.emit(Message(f"Writing {out.name}…", offer=("Cancel", controls.stop)))
+            session.engine.submit(
+                partial(write, number, out, bench),
+                lambda written: session.announced.emit(Message(written.verdict)),
+                session.complain,
+                beside_training=True,
+            )
+
+        session = self._session
+        assert session.selected is not None, "the command is greyed without a run"
+        number = session.selected.run.id
+        return submit
 
     def _attempt(self, action: Callable[..., None], *arguments: object) -> None:
         try:

@@ -26,7 +26,6 @@ from trainreel.gui.worker import EngineThread
 
 if TYPE_CHECKING:
     from trainreel.engine.analysis.predict import Predicted
-    from trainreel.engine.export.destination import Written
     from trainreel.engine.export.exporting import Exported
 
 
@@ -117,18 +116,6 @@ def inexactness(plans: Sequence[Plan]) -> str:
     from trainreel.engine.training.planning import inexact, plan_here
 
     return next(filter(None, (inexact(plan, plan_here(plan), "this run") for plan in reversed(plans))), "")
-
-
-def save_as_recipe(engine: EngineThread, path: Path, run: int, out: Path) -> "Written":
-    from trainreel.engine.export.recipe import export_recipe
-
-    return export_recipe(engine.saved(path, run).run(run), out)
-
-
-def save_events(engine: EngineThread, path: Path, run: int, folder: Path) -> "Written":
-    from trainreel.engine.export.tensorboard import export_events
-
-    return export_events(engine.saved(path, run), run, folder)
 
 
 def save(engine: EngineThread, path: Path | None, destination: Path, draft: Recipe | None) -> None:

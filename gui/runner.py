@@ -12,7 +12,6 @@ from PySide6.QtCore import QObject, Signal
 
 from trainreel.engine.errors import Cancelled, DataMoved, InputError, listing
 from trainreel.engine.experiment.records import Measurement, Note, Run
-from trainreel.engine.experiment.recovery import RATE, recovery
 from trainreel.engine.experiment.steps import History, Steps
 from trainreel.engine.experiment.timeline import Timeline
 from trainreel.engine.models import trust
@@ -21,9 +20,10 @@ from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.recipe import Edit, Recipe
 from trainreel.engine.training.controls import Change, Command, Controls
 from trainreel.engine.training.events import Activity, Event, NewBest, Refused, Saved, Stalled, Started
-from trainreel.engine.training.status import Gauge, position_of
+from trainreel.engine.training.status import Gauge
 from trainreel.gui import following, places, tasks
 from trainreel.gui.messages import Message
+from trainreel.gui.offers import either_branch, way_on
 from trainreel.gui.worker import Ended, Tagged, Task
 
 if TYPE_CHECKING:
@@ -203,21 +203,6 @@ class Runner(QObject):
             return timeline.run.outcome.saved_step
         return self.saved_step if self.is_following else len(timeline.steps)
 
-    def way_on(self, timeline: Timeline) -> Message | None:
-        """For a run that was interrupted or has diverged."""
-        run = timeline.run
-        if run.outcome.stop_reason == "interrupted":
-            return Message(run.outcome.message, offer=("Continue", self.proceed))
-        if (way_back := recovery(run, timeline.steps)) is None:
-            return None
-        offer = f"Go back to step {way_back.step:,} with a rate of {way_back.learning_rate:g}"
-
-        def go_back() -> None:
-            self._session.set_shown(run.id, False)  # its blow-up would flatten every other curve
-            self.branch(run.id, Fork(way_back.step, {RATE: way_back.learning_rate}))
-
-        return Message(run.outcome.message, True, (offer, go_back))
-
     def _path(self) -> Path:
         session = self._session
         session.path = session.path or places.new_unsaved_path(session.name)
@@ -255,28 +240,15 @@ class Runner(QObject):
     def _trained(self, run: Run) -> int:
         outcome, timeline = run.outcome, self._session.timelines[run.id]
         if outcome.stop_reason != "stopped" and not self.queue:
-            self._session.announced.emit(self.way_on(timeline) or Message(outcome.message, outcome.went_wrong))
+            self._session.announced.emit(
+                way_on(self._session, timeline) or Message(outcome.message, outcome.went_wrong)
+            )
         self.queue = [] if outcome.stop_reason == "failed" else self.queue
         return int(outcome.went_wrong)
 
     def _tried(self, trial: "Trial") -> int:
-        def keep(kept: Run, other: Run) -> None:
-            if kept.id in session.timelines:
-                session.set_shown(other.id, False)
-                session.select(kept.id)
-                is_over = position_of(session.timelines[kept.id]).share == 1
-                how = (
-                    "To go on with it, raise its limit under Stop after, and Continue."
-                    if is_over
-                    else "Continue goes on with it."
-                )
-                session.announced.emit(Message(f"Run {kept.id} is selected. {how}"))
-
-        session, changed, control = self._session, trial.changed, trial.control
-        session.timelines[changed.id].refresh(changed)
-        offers = [("Keep the change", partial(keep, changed, control))] if trial.difference else []
-        offers.append(("Keep the control", partial(keep, control, changed)))
-        session.announced.emit(Message(trial.message, trial.difference is None, *offers))
+        self._session.timelines[trial.changed.id].refresh(trial.changed)
+        self._session.announced.emit(either_branch(self._session, trial))
         return 0
 
     def _verified(self, verdict: "Verdict") -> int:

@@ -19,6 +19,7 @@ from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX
 from trainreel.gui import jobs, places
 from trainreel.gui.draft import Draft
 from trainreel.gui.messages import Message
+from trainreel.gui.offers import way_on
 from trainreel.gui.previewer import Previewer
 from trainreel.gui.runner import Phase, Runner
 from trainreel.gui.worker import EngineThread
@@ -90,7 +91,7 @@ class Session(QObject):
             places.remember_file(path)
             if loaded.abandoned is not None:
                 self.select(loaded.abandoned)
-            if self.selected is not None and (message := self.runner.way_on(self.selected)):
+            if self.selected is not None and (message := way_on(self, self.selected)):
                 self.announced.emit(message)
             if loaded.training is not None:
                 self.runner.follow(loaded.training)

@@ -9,8 +9,6 @@ from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem
 
 from trainreel.gui.widgets import named, tooltip
 
-_WIDEST = 260
-
 
 class Cell(NamedTuple):
     text: str
@@ -30,7 +28,7 @@ class Row(QTreeWidgetItem):
         self.key = key
         self._cells = cells
         for column, cell in enumerate(cells):
-            self.setToolTip(column, tooltip(cell.text) if len(cell.text) > 24 else "")
+            self.setToolTip(column, tooltip(cell.text) if len(cell.text) > 12 else "")
 
     def __lt__(self, other: QTreeWidgetItem) -> bool:
         assert isinstance(other, Row)
@@ -42,8 +40,10 @@ class Table(QTreeWidget):
     picked = Signal(int)
     """A row's key."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, widest: int = 260) -> None:
         super().__init__()
+        self._widest = widest
+        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)  # long names often differ only at their ends
         self.setRootIsDecorated(False)
         self.setUniformRowHeights(True)
         self.setAlternatingRowColors(True)
@@ -67,7 +67,7 @@ class Table(QTreeWidget):
             self._heads = heads
             self.header().setSortIndicator(0, Qt.SortOrder.AscendingOrder)
             self.setColumnCount(len(heads))
-            self.setHeaderLabels(list(heads))
+            self.setHeaderLabels([f" {head}".replace("\n", "\n ") for head in heads])
         self.rows = {key: Row(key, cells) for key, cells in rows.items()}
         for column in range(1, len(heads)):
             if any(cells[column].number is not None for cells in rows.values()):
@@ -77,7 +77,7 @@ class Table(QTreeWidget):
         self.header().setStretchLastSection(False)
         for column in range(len(heads)):
             self.resizeColumnToContents(column)
-            self.setColumnWidth(column, min(self.columnWidth(column), _WIDEST))
+            self.setColumnWidth(column, min(self.columnWidth(column), self._widest))
         if current in self.rows:
             self.setCurrentItem(self.rows[current])
         self.blockSignals(False)

@@ -103,3 +103,4 @@ def apply_theme() -> None:
     outlined.setColor(role.Window, QColor(colours.faint if colours is DARK else colours.window))
     for kind in ("QCheckBox", "QTreeWidget", "QListWidget"):
         QApplication.setPalette(outlined, kind)  # type: ignore[arg-type]
+    QApplication.setPalette(palette, "QHeaderView")  # type: ignore[arg-type]

@@ -97,6 +97,7 @@ class MainWindow(QMainWindow):
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.PaletteChange and self.isVisible():
             self.commands.colour_icons()
+            self.banner.announce(self.banner.message)  # its style sheet keeps the change from reaching it
 
     def _close_now(self) -> None:
         self.close()

@@ -140,7 +140,7 @@ def test(arguments: list[str]) -> int:
         ["ruff", "format", "--check"],
         ["mypy"],
         ["lint-imports"],
-        ["pytest", "-q", "-n", "2", *arguments],
+        ["pytest", "-q", "-n", "2", "--dist", "worksteal", *arguments],
     ]
     failed = [" ".join(check) for check in checks if subprocess.call([PROGRAMS / check[0], *check[1:]], cwd=ROOT)]
     print(f"Failed: {', '.join(failed)}" if failed else "All checks passed.")

@@ -9,11 +9,13 @@ import numpy as np
 
 from trainreel.engine.data.dataset import ArrayData, Dataset, Split
 from trainreel.engine.data.source import Values, Watch
+from trainreel.engine.data.stack import Slab
 from trainreel.engine.experiment.records import Header
 
 _MOST_VALUES = 10_000_000
 _MOST_PRODUCTS = 100_000_000
 """Rows × inputs × outputs. Past either limit, the linear model is fitted to a share of the rows."""
+_MOST_READ = 100_000_000
 _LEAST_ROWS = 200
 _ITERATIONS = 100
 
@@ -34,7 +36,7 @@ def baselines(data: Dataset, header: Header, watch: Watch) -> tuple[Baseline, ..
     steps, rows = data.report.preprocessing, data.report.rows["train"]
     width = math.prod(steps.input_shape)
     room = min(_MOST_VALUES // width, _MOST_PRODUCTS // (width * steps.outputs))
-    inputs, target, mean = _training_rows(data.splits["train"], rows, min(room, rows), watch)
+    inputs, target, mean = _training_rows(data.splits["train"], room, watch)
     constant = np.array(data.report.class_rows["train"]) / rows if steps.classes else mean
     models: dict[str, _Predict] = {
         "majority" if steps.classes else "mean": lambda own: np.tile(constant, (len(own), 1))
@@ -44,19 +46,28 @@ def baselines(data: Dataset, header: Header, watch: Watch) -> tuple[Baseline, ..
         name = "linear" if room >= rows else f"linear, from {len(inputs):,} rows"
         models[name] = _linear(inputs, target, len(steps.classes or ()))
     is_same_loss = header.code is None and header.recipe.training.class_weights == "none"
-    scored = _scores(models, data.splits.get("validation", data.splits["train"]), watch)
+    scored = _scores(
+        models, data.splits.get("validation", data.splits["train"]), watch, whole="validation" in data.splits
+    )
     return tuple(
         Baseline(name, {metric: value for metric, value in scores.items() if metric != "loss" or is_same_loss})
         for name, scores in scored.items()
     )
 
 
-def _training_rows(split: Split, rows: int, wanted: int, watch: Watch) -> tuple[Values, Values, Values]:
-    """Some from all over, and the mean target of them all."""
+def _slabs(split: Split, *, whole: bool) -> list[Slab]:
+    """Of very large data only every so many, since a run may be waiting."""
+    stride = 1 if whole else math.ceil(split.stack.rows * split.stack.width / _MOST_READ)
+    return split.slabs(at_most=split.stack.rows)[::stride]
+
+
+def _training_rows(split: Split, wanted: int, watch: Watch) -> tuple[Values, Values, Values]:
+    """Some from all over, and the mean target of all that were read."""
+    rows = sum(map(split.count, slabs := _slabs(split, whole=False)))
     chosen = np.zeros(rows, bool)
-    chosen[np.random.default_rng(0).choice(rows, max(wanted, 1), replace=False)] = True
+    chosen[np.random.default_rng(0).choice(rows, min(max(wanted, 1), rows), replace=False)] = True
     pieces, total, done = [], np.zeros(1), 0
-    for stored, target in split.read(split.slabs(at_most=split.stack.rows)):
+    for stored, target in split.read(slabs):
         watch("Reading the rows for a baseline", done / rows)
         own, done, target = chosen[done : done + len(stored)], done + len(stored), target.reshape(len(stored), -1)
         total = total + target.sum(0, np.float64)
@@ -84,9 +95,9 @@ def _linear(inputs: Values, target: Values, classes: int) -> _Predict:
     return probabilities if classes else fitted.predict
 
 
-def _scores(models: dict[str, _Predict], split: Split, watch: Watch) -> dict[str, dict[str, float]]:
+def _scores(models: dict[str, _Predict], split: Split, watch: Watch, *, whole: bool) -> dict[str, dict[str, float]]:
     steps, sums, rows = split.preprocessing, dict.fromkeys(models, np.zeros(2)), 0
-    for stored, target in split.read(split.slabs(at_most=split.stack.rows)):
+    for stored, target in split.read(_slabs(split, whole=whole)):
         watch("Scoring the baselines", 0)
         inputs, rows = split.model_inputs(stored).reshape(len(stored), -1), rows + len(stored)
         for name, predict in models.items():

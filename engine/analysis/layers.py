@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ from trainreel.engine.training.stepping.updater import Updater
 _BINS, _BINNED_VALUES = 40, 20_000
 _DEAD_ROWS = 512
 _POINTS = 40
-_REPLAY_SECONDS = 10
+_REPLAY_SECONDS, _READING_SECONDS = 10, 3
 _RECTIFIERS, _SQUASHERS = {"relu", "relu6"}, {"tanh", "sigmoid"}
 _FLAT = 1e-3
 
@@ -76,15 +77,20 @@ def layer_history(rig: Rig, reel: Reel, run: Run, watch: Watch) -> list[Reading]
     )
     steps = range(last + 1) if is_short else [step for step in reel.snapshot_steps(run.id) if step <= last]
     readings: list[Reading] = []
-    for place in np.unique(np.linspace(0, len(steps) - 1, _POINTS).round().astype(int)).tolist():
+    place = 0
+    while True:
         watch("Reading the layers", place / len(steps))
         if not (is_short and readings):
             rig.restore(nearest_state(reel, run, steps[place])[0], run.edits)
         if is_short:
             replay(rig, recorded, steps[place], lambda *_, done=place: watch("Reading the layers", done / len(steps)))
         rig.trainer.apply_edits()
+        began = perf_counter()
         readings.append(read_layers(rig))
-    return readings
+        if place == len(steps) - 1:
+            return readings
+        stride = math.ceil(len(steps) / min(max(_READING_SECONDS / (perf_counter() - began), 3), _POINTS))
+        place = min(place + stride, len(steps) - 1)
 
 
 def _measured(twin: Updater, recipe: Recipe, rows_at_once: int) -> Reading:

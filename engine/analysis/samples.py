@@ -93,4 +93,4 @@ def _columns(split: Split, values: Values) -> tuple[tuple[str, str], ...]:
 
 
 def input_names(name: str, width: int) -> list[str]:
-    return [name] if width == 1 else [f"{name} {column + 1}" for column in range(width)]
+    return [name] if width == 1 else [f"{name}[{column}]" for column in range(width)]

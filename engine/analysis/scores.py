@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from trainreel.engine.data.source import Values
+from trainreel.engine.experiment.wording import metric_text
 
 _Z = 1.959963984540054
 
@@ -90,7 +91,7 @@ class Regressed:
 
     def answer(self, row: int) -> tuple[str, str]:
         actual, predicted = (
-            ", ".join(f"{value:.5g}" for value in own[row, :4]) for own in (self.actual, self.predicted)
+            "; ".join(metric_text("", value) for value in own[row, :4]) for own in (self.actual, self.predicted)
         )
         return actual, predicted
 
@@ -100,5 +101,7 @@ Answers = Classified | Regressed
 
 def summary(answers: Answers, target: int = 0) -> str:
     if isinstance(answers, Classified):
-        return "Accuracy {:.2%}, 95% interval {:.1%} to {:.1%}".format(answers.accuracy, *answers.interval)
+        (low, high), commonest = answers.interval, answers.support.max() / len(answers.actual)
+        verdict = f": not clearly above the commonest class's share, {commonest:.1%}" if low <= commonest else ""
+        return f"Accuracy {answers.accuracy:.2%}, 95% interval {low:.1%} to {high:.1%}{verdict}"
     return "RMSE {:.4g}, mean absolute error {:.4g}, R² {:.3f}".format(*answers.errors(target))

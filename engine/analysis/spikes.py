@@ -60,8 +60,10 @@ def explain_step(builder: Builder, reel: Reel, run: Run, step: int) -> Explanati
     recorded = reel.history(run.id).steps
     if not 1 <= step <= len(recorded):
         raise InputError(f"Run {run.id} has no step {step:,}. Choose one from 1 to {len(recorded):,}.")
-    history = recorded.metrics["loss"].values
-    usual, high = _usual(history[max(step - 1 - _USUAL_STEPS, 0) : max(step - 1, 1)])
+    history, before = recorded.metrics["loss"].values, slice(max(step - 1 - _USUAL_STEPS, 0), max(step - 1, 1))
+    sizes = recorded.metrics["loss"].weights
+    shortness = float(sizes[before].max() / sizes[step - 1])
+    usual, high = _usual(history[before], shortness)
     with examined(builder, run, step - 1) as rig:
         state, notes = nearest_state(reel, run, step - 1)
         rig.restore(state, run.edits)
@@ -86,18 +88,19 @@ def explain_step(builder: Builder, reel: Reel, run: Run, step: int) -> Explanati
         samples = _samples(rig, spans, batch, output, losses, order[:_SHOWN])
         broken = broken or _broken_by_update(rig, step)
     loss = float(history[step - 1])
-    is_local = elsewhere - usual <= _SHARED * (_robust_mean(alone) - usual)
+    is_local = elsewhere - usual <= min(_SHARED * (_robust_mean(alone) - usual), 3 * (high - usual))
     cause: Cause = "none" if loss <= high else "samples" if culprits else "batch" if is_local else "weights"
     culprits = culprits if cause == "samples" else 0
     verdict = _verdict(cause, loss, usual, samples[:culprits], len(losses), _lead(run, recorded, step))
+    notes += [f"This was a short batch, of {len(losses):,}."] if shortness >= 2 else []
     text = " ".join([verdict, *([f"The first value that is not finite is in {broken}."] if broken else []), *notes])
     return Explanation(step, cause, text, usual, losses[order], samples, culprits, broken)
 
 
-def _usual(losses: Values) -> tuple[float, float]:
-    """The recent level, and the most that is still just the luck of the batch."""
+def _usual(losses: Values, shortness: float) -> tuple[float, float]:
+    """The recent level, and the most that is still just the luck of the batch, of which a short one has more."""
     middle = float(np.median(losses))
-    return middle, middle + max(10 * float(np.median(np.abs(losses - middle))), abs(middle))
+    return middle, middle + max(10 * float(np.median(np.abs(losses - middle))), abs(middle)) * max(shortness, 1) ** 0.5
 
 
 def _robust_mean(losses: Values) -> float:

@@ -42,10 +42,11 @@ def recovery(run: Run, steps: Steps) -> Recovery | None:
 
 
 def largest_spike(steps: Steps) -> int:
-    """The step whose loss is the furthest above the level just before it."""
+    """The step whose loss is the furthest above the level just before it. A short batch's counts for less."""
     losses = np.nan_to_num(steps.metrics["loss"].values, nan=1e300, posinf=1e300)
     levels = np.concatenate([losses[:1], _medians(losses)])[np.arange(len(losses)) // _CALM_STEPS]
-    return int((losses - levels).argmax()) + 1
+    sizes = steps.metrics["loss"].weights
+    return int(((losses - levels) * np.sqrt(sizes / sizes.max())).argmax()) + 1
 
 
 def _medians(losses: Values) -> Values:

@@ -6,6 +6,7 @@ from collections.abc import Container
 from trainreel.engine.data.report import DataReport
 from trainreel.engine.errors import listing, shape_text
 from trainreel.engine.experiment.records import Scores
+from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.settings.values import spell
 
@@ -40,6 +41,10 @@ def metric_text(name: str, value: float) -> str:
 def scores_text(scores: Scores | dict[str, float]) -> str:
     parts = [(name, value) for name, value in scores.items() if not isinstance(value, dict)]
     return ", ".join(f"{_TITLES.get(name, name)} {metric_text(name, value)}" for name, value in parts)
+
+
+def device_text(plan: Plan) -> str:
+    return plan.device.upper() + ", compiled" * plan.compiled + f", {plan.ranks} ranks" * (plan.ranks > 1)
 
 
 def duration_text(seconds: float) -> str:

@@ -101,6 +101,8 @@ def _gains(recipe: Recipe, data: Dataset, batch_size: int, parameters: int, prob
     steps, seconds = steps_left(recipe, Progress(), epochs_per_step), recipe.stop.max_seconds
     if device.type == "cuda":
         return steps >= _GRAPH_STEPS
+    if recipe.training.max_steps_per_second != "off":
+        return False
     # At best half of a timed run is saved. One with no end is there to be watched, and should start at once.
     by_steps = steps * (_SAVED_PER_STEP + parameters * _SAVED_PER_PARAMETER) if steps < FOREVER else math.inf
     saved = min(by_steps, seconds / 2 if isinstance(seconds, float) else math.inf)

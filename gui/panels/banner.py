@@ -1,6 +1,6 @@
 """Messages, above the plots. They never block the window or the run."""
 
-from PySide6.QtCore import QEvent, Qt
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QPushButton
 
 from trainreel.gui.messages import Message
@@ -44,12 +44,9 @@ class Banner(QFrame):
             button.setText(button_text(offer[0]) if offer else "")
         colour = theme().error if message.is_error else theme().accent
         style = f"#banner {{ background: {theme().tint(colour, 0.14).name()}; border-left: 4px solid {colour} }}"
+        style += f" QLabel {{ color: {theme().text} }}"
         if style != self.styleSheet():
             self.setStyleSheet(style)
-
-    def changeEvent(self, event: QEvent) -> None:
-        if event.type() == QEvent.Type.PaletteChange and self.isVisible():
-            self.announce(self.message)
 
     def _previewed(self) -> None:
         if problem := self._previewer.preview.problem:

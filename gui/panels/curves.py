@@ -92,6 +92,8 @@ class CurvesPanel(QWidget):
         self.board.followingChanged.connect(self.fit.setDisabled)
         self.metrics.aboutToShow.connect(self._list_metrics)
         session.replaced.connect(self.board.follow)
+        for signal in (session.replaced, session.runner.ended):
+            signal.connect(self._expect_blow_up)
         self.board.picked.connect(session.select)
         session.stepPicked.connect(self._show_picked)
         self.redraw()
@@ -133,6 +135,12 @@ class CurvesPanel(QWidget):
         self._shows_baselines = shown
         self._examiner.poke()
         self.redraw()
+
+    def _expect_blow_up(self) -> None:
+        """On a linear scale, a run that has diverged flattens all that came before."""
+        selected = self._session.selected
+        if selected is not None and selected.run.outcome.stop_reason == "diverged":
+            self.log.setChecked(True)
 
     def _show_picked(self) -> None:
         selected, step = self._session.selected, self._session.picked_step

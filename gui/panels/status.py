@@ -2,6 +2,7 @@
 
 from PySide6.QtWidgets import QProgressBar, QStatusBar
 
+from trainreel.engine.experiment.wording import device_text
 from trainreel.engine.training.events import PAUSED, TRAINING
 from trainreel.engine.training.status import Reading, position_of
 from trainreel.gui.runner import Phase
@@ -60,7 +61,7 @@ class StatusBar(QStatusBar):
             share = share if session.runner.phase is Phase.TRAINING else session.runner.activity.share
         phase = "Waiting for disk space" if session.runner.stalled else phase
         queued = f"{len(session.runner.queue)} more queued" if session.runner.queue else ""
-        self.phase.setText(f"{phase} on {timeline.run.header.plans[-1].device.upper()}" if timeline else phase)
+        self.phase.setText(f"{phase} on {device_text(timeline.run.header.plans[-1])}" if timeline else phase)
         self.details.setText("  ·  ".join(filter(None, [reading.position, reading.speed, reading.time_left, queued])))
         self.bar.setVisible(share is not None)
         self.bar.setValue(round(1000 * (share or 0)))

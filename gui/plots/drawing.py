@@ -106,9 +106,9 @@ class Strip:
         self.painter.setPen(QPen(colour, 1, Qt.PenStyle.DotLine))
         left, right = self._pixel_span
         self.painter.drawLine(QLineF(left - left % _DOT, height, right, height))
-        top = height + 2 if height < frame.height / 2 else height - font.height() - 1
+        top = height + 2 if height < font.height() + 2 else height - font.height() - 1
         box = QRectF(0, top, font.horizontalAdvance(name) + 6, font.height())
-        box.moveRight(frame.width - 2 - 64 * place)
+        box.moveRight(frame.width - 24 - 124 * place)
         if box.left() < right and left < box.right():
             self.painter.fillRect(box, QColor(background.red(), background.green(), background.blue(), 200))
             self.painter.drawText(box, Qt.AlignmentFlag.AlignCenter, name)

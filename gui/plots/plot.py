@@ -11,7 +11,7 @@ from PySide6.QtGui import QColor, QFontMetricsF, QGuiApplication, QPainter
 from PySide6.QtWidgets import QGraphicsItem, QGraphicsSimpleTextItem, QStyleOptionGraphicsItem
 
 from trainreel.engine.experiment.timeline import Timeline
-from trainreel.engine.experiment.wording import EXACT, SHARES, duration_text, edit_text, metric_title
+from trainreel.engine.experiment.wording import EXACT, SHARES, duration_text, edit_text, metric_text, metric_title
 from trainreel.engine.export.charts import log_ticks
 from trainreel.gui.plots.drawing import MARGIN, Frame, Strip
 from trainreel.gui.plots.lines import Lines, Points, XAxis
@@ -148,7 +148,9 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
                 painter.drawText(box, Qt.AlignmentFlag.AlignCenter, text)
         self._paint_curves(strip)  # over the marks, since a spike often comes just after an edit
         for place, (name, level) in enumerate(self.levels.items()):
-            strip.level(level, name, place, QColor(colours.faint), QColor(colours.base))
+            strip.level(
+                level, f"{name} {metric_text(self.metric, level)}", place, QColor(colours.faint), QColor(colours.base)
+            )
         strip.mark_what_is_not_finite(QColor(colours.error))
         if self._picked is not None:
             strip.upright(self._picked, QColor(colours.text))

@@ -81,7 +81,7 @@ class Examiner(QObject):
             return wish.work(bench), perf_counter() - start
 
         session, self._asked, self._controls = self._session, wish, Controls()
-        bench = Bench(session.engine, session.path, self._controls, self._note, session.trust_code)
+        bench = Bench(session.engine, session.path, self._controls, partial(self._note, is_new), session.trust_code)
         if is_new:
             self._answered, self.activity = None, Activity("Waiting for the engine")
             self.started.emit()
@@ -91,9 +91,11 @@ class Examiner(QObject):
     def _sight_changed(self) -> None:
         QTimer.singleShot(0, self, self.poke)  # once the tabs have settled
 
-    def _note(self, event: Event) -> None:
+    def _note(self, is_new: bool, event: Event) -> None:
         if isinstance(event, Activity):
             self.activity = event
+            if is_new:  # a run in progress is held meanwhile, and the status bar should say for what
+                self._session.engine.report(Activity(event.name, event.share or 0))
 
     def _done(self, wish: Wish, is_new: bool, answer: tuple[Any, float]) -> None:
         (result, seconds), start = answer, perf_counter()

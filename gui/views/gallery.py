@@ -27,7 +27,7 @@ class Gallery(QStackedWidget):
     def __init__(self, *, one_row: bool) -> None:
         super().__init__()
         self.samples: Sequence[Sample] = ()
-        self.pictures, self.table = named(QListWidget(), "Samples"), Table("Samples")
+        self.pictures, self.table = named(QListWidget(), "Samples"), Table("Samples", widest=200)
         cell = QSize(_PICTURE.width() + 14, _PICTURE.height() + 3 * self.fontMetrics().height() + 10)
         self.pictures.setViewMode(QListWidget.ViewMode.IconMode)
         self.pictures.setMovement(QListWidget.Movement.Static)
@@ -49,7 +49,7 @@ class Gallery(QStackedWidget):
         if samples and samples[0].columns:
             self.setCurrentWidget(self.table)
             answers = ["Actual", "Predicted"] if samples[0].actual else []
-            heads = ["Sample", "Loss", *answers, *(name for name, _ in samples[0].columns)]
+            heads = ["Worst first", "Loss", *answers, *(name for name, _ in samples[0].columns)]
             self.table.fill(heads, {rank: _cells(rank, sample) for rank, sample in enumerate(samples)})
             return
         self.setCurrentWidget(self.pictures)

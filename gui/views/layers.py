@@ -83,7 +83,10 @@ class LayersView(View):
         self.summary.setText(
             f"{sum(layer.parameters for layer in latest.layers):,} parameters, at step {latest.step:,}"
         )
-        self.advice.setText(latest.advice)
+        outcome = self.session.selected.run.outcome if self.session.selected else None
+        ending = outcome.steps if outcome and outcome.stop_reason == "diverged" else None
+        too_early = f"The run diverged at step {ending or 0:,}, later than this. Spike explains that step."
+        self.advice.setText(too_early if ending else latest.advice)
         self._draw()
 
     def _reset(self) -> None:
@@ -109,7 +112,7 @@ class LayersView(View):
         }
         everything = np.concatenate([*courses.values(), [0, 100] if measure == "dead" else []])
         title = f"{_MEASURES[measure]}{' in %' * (measure == 'dead')}: layer {chosen.name}, and the others"
-        self.course.begin(title, "step", steps, everything, log=(False, measure != "dead"), padding=0.03)
+        self.course.begin(title, "step", steps, everything, log=(False, measure != "dead"), padding=0.03, counts=True)
         for values in courses.values():
             self.course.line(steps, values, colours.tint(colours.faint, 0.6))
         self.course.line(steps, own := courses.get(chosen.name, steps * np.nan), colours.runs[0], 2)

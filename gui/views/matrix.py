@@ -116,7 +116,7 @@ class Matrix(QWidget):
         font = self.fontMetrics()
         painter.setPen(QColor(theme().text))
         for place, name in enumerate(self._names):
-            short, box = font.elidedText(name, Qt.TextElideMode.ElideRight, _WIDEST_NAME), self.cell_box(place, place)
+            short, box = font.elidedText(name, Qt.TextElideMode.ElideMiddle, _WIDEST_NAME), self.cell_box(place, place)
             beside = QRectF(self._grid.left() - widest - 4, box.top() - 4, widest, box.height() + 8)
             painter.drawText(beside, _Align.AlignRight | _Align.AlignVCenter, short)
             above = QRectF(box.left() - 8, self._grid.top() - widest - 3, box.width() + 16, widest)

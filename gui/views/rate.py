@@ -60,7 +60,7 @@ class RateView(View):
         self.chart.begin(title, "learning rate", np.append(rates, answer.present), heights, log=(True, False))
         self.chart.line(rates, losses, colours.runs[0], 2)
         if answer.present:
-            self.chart.guide(answer.present, f"now {answer.present:.3g}", colours.faint, upright=True, row=1)
+            self.chart.guide(answer.present, f"was {answer.present:.3g}", colours.faint, upright=True, row=2)
         self.apply.setVisible(answer.suggestion is not None)
         if answer.suggestion is None:
             self.verdict.setText(

@@ -53,7 +53,7 @@ def draw_surface(chart: Chart, surface: "Surface", answers: Answers, target: int
         background, shades = scale[(256 * levels[0]).astype(int)], (_SHADES * levels[1]).astype(int)
         palette = scale[128 // _SHADES :: 256 // _SHADES]
         title = f"Fitted {answers.names[target]}: dark {low:.3g} to yellow {high:.3g}"
-    chart.begin(title, f"{surface.names[0]} across, {surface.names[1]} up", *surface.corners.T, padding=0)
+    chart.begin(title, f"{surface.names[0]} →     {surface.names[1]} ↑", *surface.corners.T, padding=0)
     chart.picture(background.reshape(side := math.isqrt(len(background)), side, 3))
     points = surface.inputs[rows]
     chart.dots(points[:, 0], points[:, 1], colours.base, 7)

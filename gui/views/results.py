@@ -38,7 +38,7 @@ class ResultsView(View):
         self._around: int | None = None
         self.split, self.weights, self.target = (named(QComboBox(), name) for name in ("Rows", "Weights", "Target"))
         self.whole, self.headline, self._step = QCheckBox(), label(bold=True, wrap=True), label(faint=True)
-        self.matrix, self.classes = Matrix(), Table("Scores of each class")
+        self.matrix, self.classes = Matrix(), Table("Scores of each class", widest=104)
         self.surface, self.fit, self.residuals = (
             Chart("The plane"),
             Chart("Predicted against actual"),
@@ -163,7 +163,9 @@ class ResultsView(View):
         self.back.setVisible(self._focus is not None)
         if self._focus is None:
             pictured = " (actual → predicted)" if not answer.worst[0].columns else ""
-            self.caption.setText(f"The {len(answer.worst)} worst samples{pictured}. Check their labels first.")
+            self.caption.setText(
+                f"The {len(answer.worst)} samples with the highest loss{pictured}. Wrong labels gather here."
+            )
             self.gallery.show_samples(answer.worst)
             return
         names, (actual, predicted), count = answer.answers.names, self._focus, len(self._focused_rows(answer))

@@ -69,8 +69,11 @@ class SpikeView(View):
         )
         edges = np.arange(len(losses) + 1) + 0.5
         self.verdict.setText(answer.verdict)
-        title = f"Each sample's loss at step {answer.step:,}, the worst first"
-        self.chart.begin(title, "", edges, np.append(losses, [0, answer.usual, top]), padding=0)
+        broken = f"; {len(losses) - len(finite):,} in red are not finite" if len(finite) < len(losses) else ""
+        title = f"Each sample's loss at step {answer.step:,}, the worst first{broken}"
+        self.chart.begin(
+            title, "", edges, np.append(losses, [0, answer.usual, top]), padding=0, y_ticks=len(finite) > 0, counts=True
+        )
         self.chart.bars(edges, losses, colours.tint(colours.runs[0], 0.7))
         marked = max(answer.culprits, len(losses) - len(finite))
         self.chart.bars(edges[: marked + 1], losses[:marked], colours.error)

@@ -1,4 +1,7 @@
-"""The views' work, on the engine thread. A run in progress is read where it is, and a stored one is rebuilt."""
+"""Work on one run, for the views and for files about it, on the engine thread.
+
+A run in progress is read where it is, and a stored one is rebuilt.
+"""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -138,3 +141,15 @@ def report(run: int, out: Path, bench: Bench) -> "Written":
     from trainreel.engine.export.report import export_report
 
     return export_report(builder, bench.stored(run)[0], run, out, None)
+
+
+def recipe(run: int, out: Path, bench: Bench) -> "Written":
+    from trainreel.engine.export.recipe import export_recipe
+
+    return export_recipe(bench.stored(run)[1], out)
+
+
+def events(run: int, folder: Path, bench: Bench) -> "Written":
+    from trainreel.engine.export.tensorboard import export_events
+
+    return export_events(bench.stored(run)[0], run, folder)

@@ -123,7 +123,7 @@ def test_repeats_are_queued_and_drawn_as_one_mean_with_its_spread(app):
 
 
 def test_stop_empties_the_queue_of_repeats(app):
-    app.drop(npz(), SMALL | {"stop.max_epochs": 10**6})
+    app.drop(npz(), SMALL | {"stop.max_epochs": 10**6, "training.compile": False})
     app.press("repeat")
     app.click(app.dialog().go)
     app.run_on()

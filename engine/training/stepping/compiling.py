@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 import torch
 from torch import Tensor
+from torch.func import functional_call
 
 from trainreel.engine.data.order import Span
 from trainreel.engine.errors import NotCompiled, is_out_of_memory, users_line
@@ -78,7 +79,14 @@ def _compiled(step: WholeStep) -> Callable[[int], object]:
 
     if (graph := traced(one_step, tensors)).code != traced(one_step, tensors).code:
         raise NotCompiled("the model does something else each time that it is called")
-    body = traced(torch.func.functionalize(graph), tensors)
+    # A loop's body may hold no tensors of its own, so any that the step closes over become inputs too.
+    constants = {node.target: getattr(graph, node.target) for node in graph.graph.find_nodes(op="get_attr")}
+    own, tensors = len(tensors) - 1, [*tensors[:-1], *constants.values(), count]
+
+    def lifted(*given: Tensor) -> object:
+        return functional_call(graph, dict(zip(constants, given[own:-1], strict=True)), (*given[:own], given[-1]))
+
+    body = traced(torch.func.functionalize(lifted), tensors)
     # The thread count is named so that it is part of the key of Inductor's cache. Dropout draws as it does eagerly.
     options = {"cpp_wrapper": True, "cpp.threads": torch.get_num_threads(), "fallback_random": True}
     compiled = inductor(traced(block, tensors), tensors, options)

@@ -70,9 +70,19 @@ def test_the_first_value_that_is_not_finite_is_located(rate, place):
     x, y = regression(200)
     run = train(npz(x=x, y=y), "a.reel", SGD, edits=[(5, "optimizer.learning_rate", rate)])
     assert re.fullmatch(place, explained(run["steps"]).broken_layer)
-    assert explained(5).broken_layer == ""
+    assert (explained(5).broken_layer, explained(run["steps"]).cause) == ("", "weights" if rate < 1e38 else "none")
     with pytest.raises(InputError, match="has no step 99"):
         explained(99)
+
+
+def test_the_luck_of_a_short_last_batch_is_no_spike():
+    x, y = regression(202)
+    y[-1] += 2.5
+    in_order = {"training.shuffle": False, "data.validation_fraction": 0, "optimizer.learning_rate": 1e-9}
+    train(npz(x=x, y=y), "a.reel", SGD | in_order | {"stop.max_epochs": 2})
+    losses, found = untimed_metrics("a.reel")["loss"], explained(22)
+    assert losses[21] > 2 * np.median(losses)
+    assert (found.cause, "a short batch, of 2" in found.verdict) == ("none", True)
 
 
 def test_a_texts_step_shows_each_streams_window():
@@ -92,7 +102,7 @@ def test_the_layers_measures_are_those_of_the_runs_next_step():
         range_test(rig, unwatched)
         assert unpack_all(pack(rig.state())) == unpack_all(before)
         history = layer_history(rig, REEL, REEL.run(), unwatched)
-    assert [one.step for one in history] == list(range(7))
+    assert (history[0].step, history[-1].step, len(history) > 2) == (0, 6, True)
     assert [layer.measures for layer in history[-1].layers] == [layer.measures for layer in reading.layers]
     branch("a.reel", 6, {"stop.max_steps": 7})
     weights = []

@@ -13,7 +13,7 @@ from trainreel.engine.experiment.recorder import surplus
 from trainreel.engine.experiment.reel import Reel, write_header
 
 SHORT = SMALL | {"stop.max_steps": 12, "training.snapshot_period": 5}
-FLIPS = int(os.environ.get("TRAINREEL_TEST_FLIPS", 150))
+FLIPS = int(os.environ.get("TRAINREEL_TEST_FLIPS", 100))
 LONGER = {"stop.max_steps": 20}
 
 

@@ -184,7 +184,8 @@ def test_a_replay_that_cannot_be_exact_is_announced_before_it_begins(monkeypatch
     monkeypatch.setattr("torch.__version__", "9.9")
     events = []
     with Launcher(Controls(), events.append).branch(Path("a.reel"), 1, Fork(5)) as live:
-        assert "and is 9.9" in events[0].text
+        said = [getattr(event, "text", None) or event.name for event in events]
+        assert "and is 9.9" in said[said.index("Replaying to step 5") - 1]
         live.train()
     assert [plan.step for plan in Reel(Path("a.reel")).run().header.plans] == [0, 5]
     assert verify("a.reel")["verified"]

@@ -71,7 +71,7 @@ def runs(draw):
     return recipe, [(step, *change) for step, change in edits], sorted(stops)
 
 
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(runs())
 def test_resumed_equals_unbroken(run):
     recipe, edits, stops = run

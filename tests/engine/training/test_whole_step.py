@@ -69,6 +69,7 @@ def test_a_compiled_run_takes_edits_and_resumes_branches_and_verifies_exactly(mo
     if reason := compiling.obstacle(torch.device("cpu")):
         pytest.skip(reason)
     recipe = BUSY | COMPILED | {"model.hidden": [8, 8], "stop.max_steps": 30, "optimizer.epsilon": 1e-3}
+    recipe["training.class_weights"] = "balanced"  # a tensor that the step closes over
     whole = train(npz(), "a.reel", recipe, edits=STEERED)
     assert (whole["plan"]["compiled"], whole["notes"]) == (True, [])
     train(npz(), "a.reel", recipe | {"training.compile": False}, edits=STEERED)
@@ -168,6 +169,7 @@ def test_a_step_that_fails_its_check_falls_back_and_leaves_no_trace(uncompiled, 
         ({"stop.max_steps": 10_000}, False),
         ({"stop.max_steps": 200_000}, True),
         ({"stop.max_steps": 200_000, "stop.max_seconds": 30}, False),
+        ({"stop.max_steps": 200_000, "training.max_steps_per_second": 500}, False),
         ({"stop.max_seconds": 300}, True),
         ({"stop.max_epochs": "off"}, False),
     ],
