@@ -18,6 +18,7 @@ from trainreel.engine.experiment.lock import holding
 from trainreel.engine.experiment.records import ModelReport, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.timeline import Timeline
+from trainreel.engine.experiment.wording import EXACT
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.training.events import Activity
@@ -90,6 +91,8 @@ def load(path: Path) -> Loaded:
     for timeline in timelines:
         for metric in timeline.steps.metrics.keys() - {"gradient_norm"}:  # here, so that the first frame is quick
             timeline.envelope(metric)
+            if metric not in EXACT:
+                timeline.rows.series(metric)
     return Loaded(timelines, reel.draft(), reel.abandoned(), reel.training())
 
 

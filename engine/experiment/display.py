@@ -1,6 +1,7 @@
 """The display period: stored steps averaged into log rows and points of the bold curve."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,10 @@ class DisplayRows:
     def __init__(self, period: Any, edits: Iterable[Edit] = ()) -> None:
         self._periods = [(0, trigger(period))]
         self._ends = Column(np.int64, 0)
-        self._means: dict[str, SeriesColumn] = {}
+        self._metrics: Mapping[str, Series] = {}
+        self._means: dict[str, SeriesColumn] = defaultdict(SeriesColumn)
+        self._averaged: dict[str, tuple[int, int]] = {}
+        """The complete rows, and the steps, that there were when each metric was last asked for."""
         self._seen = 0
         self.complete = 0
         """The rows that will not change again."""
@@ -36,7 +40,14 @@ class DisplayRows:
         return self._ends.values
 
     def series(self, name: str) -> Series:
-        return self._means[name].series
+        """A metric's mean in each row. It is brought up to date only when asked for."""
+        column, (settled, seen) = self._means[name], self._averaged.get(name, (0, 0))
+        if seen != self._seen:
+            begun = int(self.ends[settled - 1]) if settled else 0
+            starts = np.concatenate([[begun], self.ends[settled:-1]]) - begun
+            column.put(settled, self._metrics[name][begun:].means(starts))
+            self._averaged[name] = self.complete, self._seen
+        return column.series
 
     def note(self, edit: Edit) -> None:
         if edit.setting == SETTING:
@@ -55,20 +66,18 @@ class DisplayRows:
                 for (start, period), stop in zip(self._periods, stops, strict=True)
             ]
         )
-        ends = np.union1d(closed, [total])
-        begun = int(self.ends[self.complete - 1]) if self.complete else 0
-        starts = np.concatenate([[begun], ends[:-1]]) - begun
-        for name, series in steps.metrics.items():
-            self._means.setdefault(name, SeriesColumn()).put(self.complete, series[begun:].means(starts))
-        self._ends.put(self.complete, ends)
+        self._ends.put(self.complete, closed if len(closed) and closed[-1] == total else np.append(closed, total))
         self.complete += len(closed)
-        self._seen = total
+        self._metrics, self._seen = steps.metrics, total
 
 
 def _firings(period: Trigger, steps: Steps, start: int, stop: int) -> Values:
     """The steps after `start`, up to `stop`, at which the period ends."""
     if stop <= start:
         return np.zeros(0, np.int64)
+    if period.unit == "step" and period.every is not None:
+        every, first = int(period.every), int(period.first)
+        return np.arange(first + max((start - first) // every + 1, 0) * every, stop + 1, every)
     amounts: Values = np.arange(start, stop + 1)
     if period.unit != "step":
         column = steps.epoch if period.unit == "epoch" else steps.seconds
