@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Literal
 
 from trainreel.cli.printing import print_export, print_written
-from trainreel.engine.errors import InputError
+from trainreel.engine.errors import InputError, listing
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export import tensorboard
+from trainreel.engine.export.formats import TITLES
 from trainreel.engine.export.recipe import export_recipe
 from trainreel.engine.settings.recipe_files import RECIPE_SUFFIXES
 
@@ -31,6 +32,9 @@ def export_in_terminal(
         with terminal_builder(trust_code) as builder:
             written = export_report(builder, reel, run, out, weights)
         print_written(written, as_json)
+    elif suffix not in TITLES:
+        known = listing([*TITLES, *RECIPE_SUFFIXES, ".html", tensorboard.SUFFIX], "or")
+        raise InputError(f"{out.name} has no suffix that Trainreel exports to. Use {known}.")
     else:
         from trainreel.engine.export.exporting import export_weights
 

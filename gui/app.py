@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import sys
+import threading
 import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -51,6 +52,22 @@ class Collector(QObject):
         due = [count > limit for count, limit in zip(gc.get_count(), gc.get_threshold(), strict=True)]
         if due[0]:
             gc.collect(2 if all(due) else 1 if due[1] else 0)
+
+
+class FirstPaint(QObject):
+    """Holds the engine thread until the window has been drawn, which importing torch would delay by seconds."""
+
+    def __init__(self, window: MainWindow) -> None:
+        super().__init__(window)
+        self._painted = threading.Event()
+        window.installEventFilter(self)
+        window.session.engine.submit(lambda: self._painted.wait(2), lambda _: None, window.session.complain)
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Paint:
+            watched.removeEventFilter(self)
+            QTimer.singleShot(0, self._painted.set)
+        return False
 
 
 class Application(QApplication):
@@ -105,6 +122,7 @@ def launch(opening: Opening) -> int:
         signal.signal(number, interrupt)
     if opening.exit_when_done:
         window.session.runner.ended.connect(finish)
+    FirstPaint(window)
     window.show()
     carry_out(opening, window.session)
     application.exec()

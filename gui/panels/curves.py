@@ -18,6 +18,7 @@ from PySide6.QtWidgets import (
 )
 
 from trainreel.engine.analysis.baselines import Baseline
+from trainreel.engine.experiment.timeline import Timeline
 from trainreel.engine.experiment.wording import EXACT, metric_title
 from trainreel.gui.plots.board import Board, Look
 from trainreel.gui.plots.lines import XAxis
@@ -155,7 +156,7 @@ class CurvesPanel(QWidget):
         shown = self._session.shown
         names = ["loss"] if shown else []
         for timeline in shown:
-            names += [*timeline.steps.metrics, *timeline.measured]
+            names += [*(timeline.steps.metrics or _expected(timeline)), *timeline.measured]
         clipped = any(isinstance(timeline.settings.optimizer.clip_norm, float) for timeline in shown)
         ordered = sorted(dict.fromkeys(names), key=lambda name: (name in EXACT, name == "gradient_norm"))
         return {name: self._chosen.get(name, name != "gradient_norm" or clipped) for name in ordered}
@@ -192,3 +193,10 @@ class CurvesPanel(QWidget):
             self._empty.setText("Starting…")
         else:
             self._empty.setText("Press New run (Ctrl+R), and the curves will grow here.")
+
+
+def _expected(timeline: Timeline) -> list[str]:
+    """What the first step will bring, so that the plots need not be built again once training has begun."""
+    by_task = {"classification": ["accuracy"], "regression": ["rmse"], "language": ["accuracy", "perplexity"]}
+    rate = [] if timeline.settings.method.full_batch else ["learning_rate"]
+    return [*by_task[timeline.run.header.data.preprocessing.task], *rate]

@@ -169,3 +169,20 @@ def test_the_window_trains_the_same_weights_as_the_terminal(trainreel):
     assert json.loads(trainreel("show", "b.reel", "--json").out)["weights_sha256"] == expected["weights_sha256"]
     refused = run_command("b.reel", "--start", "--exit-when-done")
     assert (refused.returncode, "Raise stop.max_steps" in refused.stderr) == (2, True)
+
+
+def test_the_window_is_painted_before_torch_is_imported():
+    pytest.importorskip("PySide6")
+    script = """
+import os, sys
+from trainreel.cli.main import main
+from trainreel.gui.window import MainWindow
+
+painted = []
+MainWindow.paintEvent = lambda self, event: painted.append(True)
+sys.addaudithook(lambda name, given: name == "import" and given[0] == "torch" and os._exit(7 if painted else 8))
+assert "torch" not in sys.modules
+main(["open", "data.npz", "--start", "--exit-when-done"])
+"""
+    npz()
+    assert subprocess.run([sys.executable, "-c", script], timeout=120).returncode == 7
