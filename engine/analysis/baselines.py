@@ -79,8 +79,10 @@ def _training_rows(split: Split, wanted: int, watch: Watch) -> tuple[Values, Val
 
 def _linear(inputs: Values, target: Values, classes: int) -> _Predict:
     from sklearn.linear_model import LogisticRegression, Ridge
+    from threadpoolctl import threadpool_limits
 
-    with warnings.catch_warnings(action="ignore"):  # of stopping short of convergence
+    # It may stop short of convergence. Its libraries' thread pools would compete, and spin on afterwards.
+    with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
         fitted = (
             LogisticRegression(max_iter=_ITERATIONS).fit(inputs, target[:, 0])
             if classes

@@ -16,8 +16,8 @@ from trainreel.gui.session import Session
 from trainreel.gui.throttle import Sight
 from trainreel.gui.views.work import Bench
 
-_SHARE = 0.08
-"""Of the time, for working out and drawing a view of a run in progress."""
+_SHARE, _PACED_SHARE = 0.04, 0.15
+"""Of the time, for working out and drawing a view of a run in progress. A paced run has time to spare."""
 _LEAST_MILLISECONDS = 150
 
 
@@ -105,7 +105,9 @@ class Examiner(QObject):
             if wish.moment is not None:
                 self._view.repaint()  # now, so that it is timed
             cost = (0 if is_new else seconds) + perf_counter() - start  # a first answer includes loading
-            self._rest.start(max(round(1000 * cost / _SHARE), _LEAST_MILLISECONDS))
+            live = self._session.runner.live
+            share = _SHARE if live and live.settings.training.max_steps_per_second == "off" else _PACED_SHARE
+            self._rest.start(max(round(1000 * cost / share), _LEAST_MILLISECONDS))
         self._asked = self._controls = None
         self.poke()
 
