@@ -1,5 +1,6 @@
 """Why one step's loss was what it was: its batch replayed, with each sample's loss."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -29,7 +30,7 @@ from trainreel.engine.training.metrics import Metrics
 from trainreel.engine.training.replay import nearest_state, replay
 from trainreel.engine.training.rig import Rig
 
-_USUAL_STEPS = 50
+_USUAL_STEPS, _LEVEL_STEPS = 50, 15
 _FEW = 0.1
 """Of a batch."""
 _SHOWN = 60
@@ -99,8 +100,10 @@ def explain_step(builder: Builder, reel: Reel, run: Run, step: int) -> Explanati
 
 def _usual(losses: Values, shortness: float) -> tuple[float, float]:
     """The recent level, and the most that is still just the luck of the batch, of which a short one has more."""
-    middle = float(np.median(losses))
-    return middle, middle + max(10 * float(np.median(np.abs(losses - middle))), abs(middle)) * max(shortness, 1) ** 0.5
+    # While the loss is falling fast, only the last steps give its level, and only their differences its noise.
+    middle = float(np.median(losses[-_LEVEL_STEPS:]))
+    noise = float(np.median(np.abs(np.diff(losses)))) if len(losses) > 1 else 0.0
+    return middle, middle + max(7 * noise, abs(middle)) * math.sqrt(max(shortness, 1))
 
 
 def _robust_mean(losses: Values) -> float:

@@ -91,7 +91,11 @@ def _curves(timeline: Timeline, levels: tuple[Baseline, ...]) -> list[Chart]:
                 traces.append(Trace("train", middles[np.isfinite(means)], means[np.isfinite(means)]))
         if measured := [(one.step, one.values[name]) for one in timeline.measurements if name in one.values]:
             traces.append(Trace("validation", *np.array(measured, float).T))
-        own = [(level.scores[name], level.name) for level in levels if name in level.scores]
+        own = [
+            (level.scores[name], f"{level.name.partition(',')[0]} {wording.metric_text(name, level.scores[name])}")
+            for level in levels
+            if name in level.scores
+        ]
         is_share = name in wording.SHARES
         title = wording.metric_title(name)
         made.append(chart(title, "step", traces, edits=edits, levels=own, percent=is_share, may_be_log=not is_share))

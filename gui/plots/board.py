@@ -94,7 +94,7 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         self._legend.describe(timelines, pools)
         self._positions = [Positions(timeline, look.axis, _shared(timeline, timelines)) for timeline in timelines]
         for name, plot in self.plots.items():
-            plot.canvas.levels = {one.name: one.scores[name] for one in self.baselines if name in one.scores}
+            plot.show_baselines({one.name: one.scores[name] for one in self.baselines if name in one.scores})
             plot.canvas.show_lines([Lines(positions, name, look.smoothing) for positions in self._positions], pools)
             frame, held = before.get(name, (None, False))
             plot.held = held and frame is not None and frame.log == plot.canvas.log

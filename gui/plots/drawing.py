@@ -97,21 +97,12 @@ class Strip:
             pixel = float(self.frame.pixel_x(x))
             self.painter.drawLine(QLineF(pixel, 0, pixel, self.frame.height))
 
-    def level(self, y: float, name: str, place: int, colour: QColor, background: QColor) -> None:
-        """A dotted line across the plot. Each `place` writes its name at another x, in case two lines are close."""
-        frame, font = self.frame, self.painter.fontMetrics()
-        if not 0 <= (height := float(frame.pixel_y(y))) <= frame.height:
-            return
+    def level(self, y: float, colour: QColor) -> None:
+        """A dotted line across the plot."""
+        (left, right), height = self._pixel_span, float(self.frame.pixel_y(y))
         self.painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
         self.painter.setPen(QPen(colour, 1, Qt.PenStyle.DotLine))
-        left, right = self._pixel_span
         self.painter.drawLine(QLineF(left - left % _DOT, height, right, height))
-        top = height + 2 if height < font.height() + 2 else height - font.height() - 1
-        box = QRectF(0, top, font.horizontalAdvance(name) + 6, font.height())
-        box.moveRight(frame.width - 24 - 124 * place)
-        if box.left() < right and left < box.right():
-            self.painter.fillRect(box, QColor(background.red(), background.green(), background.blue(), 200))
-            self.painter.drawText(box, Qt.AlignmentFlag.AlignCenter, name)
 
     def mark_what_is_not_finite(self, colour: QColor) -> None:
         """A full-height line, topped with a cross, wherever a line drawn so far had NaN or infinity."""

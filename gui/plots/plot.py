@@ -147,10 +147,8 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
                 painter.setPen(QColor(colours.text))
                 painter.drawText(box, Qt.AlignmentFlag.AlignCenter, text)
         self._paint_curves(strip)  # over the marks, since a spike often comes just after an edit
-        for place, (name, level) in enumerate(self.levels.items()):
-            strip.level(
-                level, f"{name} {metric_text(self.metric, level)}", place, QColor(colours.faint), QColor(colours.base)
-            )
+        for level in self.levels.values():
+            strip.level(level, QColor(colours.faint))
         strip.mark_what_is_not_finite(QColor(colours.error))
         if self._picked is not None:
             strip.upright(self._picked, QColor(colours.text))
@@ -241,6 +239,15 @@ class MetricPlot(pg.PlotItem):  # type: ignore[misc]
         title.setFont(font)
         title.setBrush(QColor(theme().text))
         title.setPos(QPointF(_AXIS_WIDTH, 1))
+        self._baselines = QGraphicsSimpleTextItem(self)
+        self._baselines.setBrush(QColor(theme().faint))
+        self._baselines.setPos(QPointF(_AXIS_WIDTH + title.boundingRect().width() + 16, 1))
+
+    def show_baselines(self, levels: dict[str, float]) -> None:
+        """Their names go beside the title, where they hide no curve."""
+        self.canvas.levels = levels
+        named = [f"┈ {name} {metric_text(self.canvas.metric, level)}" for name, level in levels.items()]
+        self._baselines.setText("   ".join(named))
 
     def fit(self) -> None:
         """Makes the y axis hold all that lies within the x range."""

@@ -106,8 +106,8 @@ class ResultsView(View):
         self._beside, middle, heading = QHBoxLayout(), QHBoxLayout(), QHBoxLayout()
         for part, stretch in ((self.matrix, 11), (self.classes, 10), (self.fit, 1), (self.residuals, 1)):
             self._beside.addWidget(part, stretch)
-        middle.addWidget(self.surface, 6)
-        middle.addLayout(self._beside, 5)
+        middle.addWidget(self.surface, 11)
+        middle.addLayout(self._beside, 10)
         heading.addWidget(self.caption, 1)
         heading.addWidget(self.back)
         heading.addStrut(self.back.sizeHint().height())

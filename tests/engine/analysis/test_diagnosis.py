@@ -8,6 +8,7 @@ import pytest
 import torch
 from safetensors.torch import load
 from samples import BUSY, SMALL, blobs, builder, npz, prose, stored_rig, untimed_metrics
+from sklearn.datasets import load_digits
 
 from trainreel.engine import InputError, branch, export_weights, train
 from trainreel.engine.analysis.layers import layer_history, read_layers
@@ -73,6 +74,14 @@ def test_the_first_value_that_is_not_finite_is_located(rate, place):
     assert (explained(5).broken_layer, explained(run["steps"]).cause) == ("", "weights" if rate < 1e38 else "none")
     with pytest.raises(InputError, match="has no step 99"):
         explained(99)
+
+
+def test_a_spike_is_seen_while_the_loss_is_still_falling_fast():
+    digits = load_digits()
+    digits.images[1002] = np.random.RandomState(0).rand(8, 8) * 400
+    raw = {"model.kind": "mlp", "data.scale": "none", "training.batch_size": 32, "data.validation_fraction": 0}
+    train(npz(x=digits.images, y=digits.target), "a.reel", raw | {"stop.max_steps": 30})
+    assert "One bad sample caused it: row 1,003" in explained(27).verdict
 
 
 def test_the_luck_of_a_short_last_batch_is_no_spike():
