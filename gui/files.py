@@ -25,7 +25,6 @@ from trainreel.gui.dialogs import ask_for_folder, ask_to_open, ask_to_save
 from trainreel.gui.export_dialog import ExportDialog
 from trainreel.gui.messages import Message
 from trainreel.gui.plots.board import Board
-from trainreel.gui.runner import Places
 from trainreel.gui.session import Session
 from trainreel.gui.views import work
 
@@ -43,7 +42,7 @@ class FileCommands(QObject):
     def __init__(self, session: Session, board: Board, window: QWidget) -> None:
         super().__init__(window)
         self._session, self._board, self._window = session, board, window
-        session.runner.dataMoved.connect(self._offer_to_locate)
+        session.placeNeeded.connect(self._ask_for_place)
         session.runner.saveAsWanted.connect(self.save_as)
         session.consentNeeded.connect(self._ask_consent)
 
@@ -190,15 +189,6 @@ class FileCommands(QObject):
         except InputError as error:
             self._session.complain(error)
 
-    def _offer_to_locate(self, error: DataMoved, again: Callable[[Places], None]) -> None:
-        def found(path: Path) -> None:
-            again({error.setting: str(path)})
-
-        def ask() -> None:
-            (ask_to_open if Path(error.location).suffix else ask_for_folder)(
-                self._window, "Where is the data now?", found
-            )
-
-        self._session.announced.emit(
-            Message(f"The run's data is no longer at {error.location}.", True, ("Locate it…", ask))
-        )
+    def _ask_for_place(self, moved: DataMoved, retry: Callable[[], None]) -> None:
+        ask = ask_to_open if Path(moved.location).suffix else ask_for_folder
+        ask(self._window, "Where is the data now?", lambda place: self._session.relocate(moved, place, retry))

@@ -85,7 +85,8 @@ class BranchDialog(_Question):
         super().__init__(f"Rewind run {run.id}", explanation + stops, "Branch", self._branch, parent)
         self._session, self._timeline = session, timeline
         last = len(timeline.steps) - (run.outcome.stop_reason == "diverged")
-        self.step = whole_number(0, last, last // 2 if step is None else step)
+        guess = next((edit.step for edit in reversed(timeline.edits) if edit.steers), last // 2)
+        self.step = whole_number(0, last, guess if step is None else step)
         self.method = QComboBox()
         for kind, method in OPTIMIZERS.items():
             self.method.addItem(method.title, kind)

@@ -10,7 +10,7 @@ from uuid import uuid4
 
 from PySide6.QtCore import QObject, Signal
 
-from trainreel.engine.errors import Cancelled, DataMoved, InputError, listing
+from trainreel.engine.errors import Cancelled, InputError, listing
 from trainreel.engine.experiment.records import Measurement, Note, Run
 from trainreel.engine.experiment.steps import History, Steps
 from trainreel.engine.experiment.timeline import Timeline
@@ -31,8 +31,6 @@ if TYPE_CHECKING:
     from trainreel.engine.runs.verifying import Verdict
     from trainreel.gui.session import Session
 
-Places = Mapping[str, str]
-"""Where data has moved to, by setting."""
 _FOLLOWING = "Another process is training run {}. You can steer it from here, and closing the window leaves it be."
 
 
@@ -50,8 +48,6 @@ class Runner(QObject):
     marked = Signal()
     """The live run has a new edit or a new best."""
     activityChanged = Signal()
-    dataMoved = Signal(object, object)
-    """A `DataMoved`, and what to call with the `Places`."""
     saveAsWanted = Signal()
     ended = Signal(int)
     """An attempt to train is over, with the exit status that a command would give."""
@@ -117,7 +113,7 @@ class Runner(QObject):
             text = f"Run {number} cannot take a change of {listing(fixed)}. Start a new run to use the form as it is."
             as_it_was = f"Continue run {number} as it was", self.proceed_as_it_was
             return session.announced.emit(Message(text, True, as_it_was))
-        self._launch(partial(tasks.resume, self._path(), number, changes), self._trained)
+        self._launch(tasks.resume(self._path(), number, changes), self._trained)
         return self._command("step") if single_step else None
 
     def proceed_as_it_was(self) -> None:
@@ -131,7 +127,7 @@ class Runner(QObject):
 
     def branch(self, number: int, fork: Fork, *, paused: bool = False) -> None:
         def begin() -> None:
-            self._launch(partial(tasks.branch, self._path(), number, fork), self._trained)
+            self._launch(tasks.branch(self._path(), number, fork), self._trained)
             if paused:
                 self.pause()
 
@@ -142,12 +138,12 @@ class Runner(QObject):
 
         def begin() -> None:
             fork = Fork(self._session.timelines[number].run.outcome.saved_step, changes, steps=steps)
-            self._launch(partial(tasks.try_edit, self._path(), number, fork), self._tried, takes_edits=False)
+            self._launch(tasks.try_edit(self._path(), number, fork), self._tried, takes_edits=False)
 
         self.when_idle(begin)
 
     def verify(self, number: int) -> None:
-        task = partial(tasks.verify, self._path(), number)
+        task = tasks.verify(self._path(), number)
         self.when_idle(lambda: self._launch(task, self._verified, takes_edits=False))
 
     def follow(self, number: int) -> None:
@@ -209,24 +205,14 @@ class Runner(QObject):
         return session.path
 
     def _start(self, recipe: Recipe, repeat: str | None) -> None:
-        self._launch(partial(tasks.start, self._path(), recipe, repeat), self._trained)
+        self._launch(tasks.start(self._path(), recipe, repeat), self._trained)
 
-    def _launch(
-        self,
-        make: Callable[[Places], Task],
-        done: Callable[[Any], int],
-        moved: Places | None = None,
-        *,
-        takes_edits: bool = True,
-    ) -> None:
+    def _launch(self, task: Task, done: Callable[[Any], int], *, takes_edits: bool = True) -> None:
         """`done` takes the task's result, and gives an exit status."""
 
         def failed(error: Exception) -> None:
-            again = partial(self._launch, make, done, takes_edits=takes_edits)
             self.queue = []
-            session.complain(error, retry=partial(again, moved))
-            if isinstance(error, DataMoved):
-                self.dataMoved.emit(error, lambda found: again({**(moved or {}), **found}))
+            session.complain(error, retry=partial(self._launch, task, done, takes_edits=takes_edits))
             self._become_idle(130 if isinstance(error, Cancelled) else 2 if isinstance(error, InputError) else 1)
 
         session = self._session
@@ -234,7 +220,7 @@ class Runner(QObject):
         self.activity = Activity("Starting")
         session.announced.emit(None)
         self._enter(Phase.STARTING)
-        work = partial(session.engine.launch, make(moved or {}), self._controls, session.trust_code)
+        work = partial(session.engine.launch, task, self._controls, session.trust_code)
         session.engine.submit(work, lambda result: self._become_idle(done(result)), failed)
 
     def _trained(self, run: Run) -> int:

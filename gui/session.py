@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
-from trainreel.engine.errors import Cancelled, explain
+from trainreel.engine.errors import Cancelled, DataMoved, explain
 from trainreel.engine.experiment.comparison import pools
 from trainreel.engine.experiment.lock import is_held
 from trainreel.engine.experiment.records import Run
@@ -16,12 +16,14 @@ from trainreel.engine.experiment.timeline import Timeline
 from trainreel.engine.models.trust import Untrusted
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX
+from trainreel.engine.training.controls import Controls
 from trainreel.gui import jobs, places
 from trainreel.gui.draft import Draft
 from trainreel.gui.messages import Message
 from trainreel.gui.offers import way_on
 from trainreel.gui.previewer import Previewer
 from trainreel.gui.runner import Phase, Runner
+from trainreel.gui.views import work
 from trainreel.gui.worker import EngineThread
 
 
@@ -35,6 +37,8 @@ class Session(QObject):
     closing = Signal()
     announced = Signal(object)
     """A `Message`, or None to take the last one down."""
+    placeNeeded = Signal(object, object)
+    """A `DataMoved`, and what to call once the data has been found."""
     consentNeeded = Signal(object, object)
     """An `Untrusted`, and what to call once the user has agreed."""
 
@@ -126,8 +130,8 @@ class Session(QObject):
 
         recipe = self.draft.recipe
         draft = recipe if self.draft.touched or not self.timelines else None
-        work = partial(jobs.save, self.engine, self.path, destination, draft)
-        self.engine.submit(work, saved, self.complain, beside_training=True)
+        job = partial(jobs.save, self.engine, self.path, destination, draft)
+        self.engine.submit(job, saved, self.complain, beside_training=True)
 
     def select(self, number: int, step: int | None = None) -> None:
         if self.selected is not self.timelines[number]:
@@ -178,6 +182,23 @@ class Session(QObject):
             partial(jobs.delete, self.engine, self.path, number), done, self.complain, beside_training=True
         )
 
+    def relocate(self, moved: DataMoved, place: Path, then: Callable[[], None]) -> None:
+        """If the selected run's data is really there, the file remembers it, for every run that had the old place."""
+
+        def done(runs: list[Run]) -> None:
+            for run in runs:
+                timeline = self.timelines[run.id]
+                timeline.run = replace(timeline.run, header=run.header)
+                timeline.settings = timeline.settings.changed({moved.setting: run.header.recipe[moved.setting]})
+            if self.selected is not None and self.runner.phase is Phase.IDLE:
+                self.show_settings_of(self.selected)
+            then()
+
+        if self.selected is not None:
+            bench = work.Bench(self.engine, self.path, Controls(), lambda event: None, self.trust_code)
+            job = partial(work.relocate, self.selected.run.id, moved, place, bench)
+            self.engine.submit(job, done, self.complain, beside_training=True)
+
     def show_settings_of(self, timeline: Timeline) -> None:
         self.previewer.adopt(timeline.run.header, timeline.settings.model_copy(update={"edits": ()}))
 
@@ -189,24 +210,27 @@ class Session(QObject):
         self.engine.shut_down()
 
     def complain(self, error: Exception, retry: Callable[[], None] | None = None) -> None:
-        """With `retry`, code that is not trusted yet is put to the user."""
+        """With `retry`, code that is not trusted yet is put to the user, and data that has moved is asked for."""
         if isinstance(error, Untrusted) and retry is not None:
             self.announced.emit(Message("Nothing was run: the model's code is not trusted yet.", is_error=True))
             self.consentNeeded.emit(error, retry)
+        elif isinstance(error, DataMoved) and retry is not None:
+            locate = "Locate it…", partial(self.placeNeeded.emit, error, retry)
+            self.announced.emit(Message(f"The run's data is no longer at {error.location}.", True, locate))
         elif not isinstance(error, Cancelled):
             self.announced.emit(Message(explain(error), is_error=True))
 
     def _keep_label(self, timeline: Timeline, changes: dict[str, object], failed: Callable[[Exception], None]) -> None:
         assert self.path is not None, "a run has a file"
         timeline.run = replace(timeline.run, label=timeline.run.label.model_copy(update=changes))
-        work = partial(Reel(self.path).relabel, timeline.run.id, timeline.run.label)
-        self.engine.submit(work, lambda _: None, failed, beside_training=True)
+        job = partial(Reel(self.path).relabel, timeline.run.id, timeline.run.label)
+        self.engine.submit(job, lambda _: None, failed, beside_training=True)
         self.runsChanged.emit()
 
     def _keep_draft(self) -> None:
         if self.path is not None and self.draft.touched and self.path.exists() and not is_held(self.path):
-            work = partial(jobs.save, self.engine, self.path, self.path, self.draft.recipe)
-            self.engine.submit(work, lambda _: None, self.complain)
+            job = partial(jobs.save, self.engine, self.path, self.path, self.draft.recipe)
+            self.engine.submit(job, lambda _: None, self.complain)
 
     def _replace(self, path: Path | None, timelines: list[Timeline], recipe: Recipe | None) -> None:
         self._keep_draft()

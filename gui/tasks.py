@@ -1,8 +1,7 @@
-"""What the engine thread can be asked to train or replay. The last argument says where data has moved to."""
+"""What the engine thread can be asked to train or replay."""
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,35 +13,33 @@ if TYPE_CHECKING:
     from trainreel.engine.runs.launch import Launcher
     from trainreel.engine.training.live import LiveRun
 
-Changes = Mapping[str, Any]
 
-
-def start(path: Path, recipe: Recipe, repeat: str | None, moved: Changes) -> Task:
+def start(path: Path, recipe: Recipe, repeat: str | None) -> Task:
     return _one_run(lambda launcher: launcher.start(recipe, path, repeat))
 
 
-def resume(path: Path, number: int, changes: Changes, moved: Changes) -> Task:
-    return _one_run(lambda launcher: launcher.resume(path, number, {**changes, **moved}))
+def resume(path: Path, number: int, changes: Mapping[str, Any]) -> Task:
+    return _one_run(lambda launcher: launcher.resume(path, number, changes))
 
 
-def branch(path: Path, number: int, fork: Fork, moved: Changes) -> Task:
-    return _one_run(lambda launcher: launcher.branch(path, number, replace(fork, changes={**fork.changes, **moved})))
+def branch(path: Path, number: int, fork: Fork) -> Task:
+    return _one_run(lambda launcher: launcher.branch(path, number, fork))
 
 
-def try_edit(path: Path, number: int, fork: Fork, moved: Changes) -> Task:
+def try_edit(path: Path, number: int, fork: Fork) -> Task:
     def task(launcher: "Launcher", train: Train) -> object:
         from trainreel.engine.runs import trials
 
-        return trials.try_edit(launcher, path, number, replace(fork, changes={**fork.changes, **moved}), train)
+        return trials.try_edit(launcher, path, number, fork, train)
 
     return task
 
 
-def verify(path: Path, number: int, moved: Changes) -> Task:
+def verify(path: Path, number: int) -> Task:
     def task(launcher: "Launcher", train: Train) -> object:
         from trainreel.engine.runs import verifying
 
-        return verifying.verify(launcher, path, number, moved)
+        return verifying.verify(launcher, path, number, {})
 
     return task
 

@@ -70,6 +70,15 @@ class Reel:
             if run in run_ids(rows):
                 rewrite(rows, "labels", run, label)
 
+    def relocate(self, setting: str, old: str, new: Path) -> None:
+        """For the holder of the lock: every run that had its data at the old place gets the new."""
+        headers = {number: self.run(number).header for number in self.run_ids()}
+        with store.transaction(self.path, write=True) as rows:
+            for number, header in headers.items():
+                if header.recipe[setting] == old:
+                    recipe = header.recipe.changed({setting: new.resolve()})
+                    write_header(rows, number, header.model_copy(update={"recipe": recipe}), self.path)
+
     def delete(self, run: int) -> None:
         """For the holder of the lock. A branch has its own copy of all that it needs, so it only moves up the tree."""
         runs = {number: self.run(number) for number in self.run_ids()}

@@ -1,7 +1,7 @@
 """An edit tried against a control: two branches from one state, on the same batches and dropout masks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,6 @@ from trainreel.engine.experiment.records import Note, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.wording import edit_text
 from trainreel.engine.runs.branching import as_branch
-from trainreel.engine.runs.building import relocated
 from trainreel.engine.runs.fork import Fork
 from trainreel.engine.runs.launch import Launcher
 from trainreel.engine.settings.recipe import Edit
@@ -42,10 +41,8 @@ def try_edit(
     launcher: Launcher, path: Path, number: int, fork: Fork, train: Callable[[LiveRun], Run] = LiveRun.train
 ) -> Trial:
     """`fork` is the changed branch, with its `steps`. The result is also noted in that run."""
-    parent, changes = relocated(Reel(path).run(number), fork.changes)
-    places = {key: value for key, value in fork.changes.items() if key not in changes}
-    edits = _checked(parent, replace(fork, changes=changes))
-    with launcher.branch(path, number, Fork(fork.step, places, steps=fork.steps, name="control")) as live:
+    edits = _checked(Reel(path).run(number), fork)
+    with launcher.branch(path, number, Fork(fork.step, steps=fork.steps, name="control")) as live:
         control, before = train(live), _last_losses(live)
         path = live.recorder.path  # it may have been saved under another name meanwhile
     if launcher.controls.stops:

@@ -30,6 +30,7 @@ from trainreel.gui.views.examiner import Examiner, Wish
 from trainreel.gui.widgets import button_text, label, named, scrolling, tool_button
 
 _FRAME_MILLISECONDS = 70
+_BLOW_UP = 1000
 _PAINT_SHARE = 0.08
 """Of the time. Dearer frames come less often."""
 
@@ -138,9 +139,9 @@ class CurvesPanel(QWidget):
         self.redraw()
 
     def _expect_blow_up(self) -> None:
-        """On a linear scale, a run that has diverged flattens all that came before."""
-        selected = self._session.selected
-        if selected is not None and selected.run.outcome.stop_reason == "diverged":
+        """On a linear scale, a run that has blown up flattens everything else."""
+        losses = [one.steps.metrics["loss"].values for one in self._session.shown if len(one.steps)]
+        if any(not own.max() <= _BLOW_UP * abs(own[0]) for own in losses):
             self.log.setChecked(True)
 
     def _show_picked(self) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 from PySide6.QtCore import QEvent, Qt, QTimer
 from PySide6.QtWidgets import QHBoxLayout, QProgressBar, QPushButton, QStackedWidget, QVBoxLayout, QWidget
 
-from trainreel.engine.errors import explain
+from trainreel.engine.errors import DataMoved, explain
 from trainreel.engine.models.trust import Untrusted
 from trainreel.gui.session import Session
 from trainreel.gui.views.examiner import Examiner, Wish
@@ -90,6 +90,8 @@ class View(QWidget):
         self.answer, self._error = None, error
         if isinstance(error, Untrusted):
             self._say("This needs the model's Python code, which you have not trusted yet.", "Look at the code…")
+        elif isinstance(error, DataMoved):
+            self._say(f"This needs the run's data, which is no longer at {error.location}.", "Locate it…")
         else:
             self._say(explain(error), "Try again")
 
@@ -99,6 +101,8 @@ class View(QWidget):
             self.examiner.poke()
         elif isinstance(self._error, Untrusted):
             self.session.consentNeeded.emit(self._error, self.examiner.forget)
+        elif isinstance(self._error, DataMoved):
+            self.session.placeNeeded.emit(self._error, self.examiner.forget)
         else:
             self._declined = None
             self.examiner.forget()

@@ -4,7 +4,7 @@ A run in progress is read where it is, and a stored one is rebuilt.
 """
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Literal
 from trainreel.engine.data.dataset import ArrayData, Dataset
 from trainreel.engine.data.report import SplitName
 from trainreel.engine.data.source import Values
+from trainreel.engine.errors import DataMoved
+from trainreel.engine.experiment.lock import holding
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.settings.recipe import Recipe
@@ -153,3 +155,15 @@ def events(run: int, folder: Path, bench: Bench) -> "Written":
     from trainreel.engine.export.tensorboard import export_events
 
     return export_events(bench.stored(run)[0], run, folder)
+
+
+def relocate(run: int, moved: DataMoved, place: Path, bench: Bench) -> list[Run]:
+    """Returns all the runs, as they then are."""
+    builder, (reel, found) = bench.builder, bench.stored(run)
+    from trainreel.engine.runs.building import relocated
+
+    with suppress(DataMoved):  # another of its files has moved too, and will be asked for next
+        builder.stored_data(relocated(found, {moved.setting: str(place)})[0])
+    with nullcontext() if bench.engine.live_in(reel.path) else holding(reel.path):
+        reel.relocate(moved.setting, moved.location, place)
+    return [reel.run(number) for number in reel.run_ids()]

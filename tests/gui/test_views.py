@@ -6,7 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor
 from samples import BUSY, SMALL, blobs, image_folders, npz, untimed_metrics
 
-from trainreel.engine import read_summary, train
+from trainreel.engine import read_summary, train, verify
 from trainreel.gui.runner import Phase
 from trainreel.gui.theme import theme
 from trainreel.gui.views import work
@@ -142,13 +142,17 @@ def test_the_baselines_are_drawn_and_can_be_turned_off(app):
     assert not canvas.levels
 
 
-def test_a_view_of_a_run_whose_data_has_gone_says_so_and_can_try_again(app):
+def test_a_view_of_a_run_whose_data_has_gone_asks_for_it_and_the_file_remembers(app):
     train(npz(), "a.reel", SMALL | {"stop.max_steps": 5})
     Path("data.npz").rename("moved.npz")
     app.drop("a.reel")
     view = show(app, "layers", ready=False)
     app.until(lambda: "no longer at" in view.notice.text())
-    Path("moved.npz").rename("data.npz")
     app.click(view.button)
+    app.answer(npz("other.npz", x=blobs(seed=1)[0], y=blobs()[1]))
+    app.until(lambda: "data has changed" in app.message)
+    app.click(view.button)
+    app.answer("moved.npz")
     app.until(lambda: view.is_showing_content)
+    assert verify("a.reel")["verified"]
     assert (min(view.history), max(view.history), app.session.runner.phase) == (0, 5, Phase.IDLE)
