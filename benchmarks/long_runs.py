@@ -21,12 +21,12 @@ from watching import Watcher
 from workloads import WORKLOADS
 
 from trainreel.engine import train
+from trainreel.engine.experiment.metrics import Series, Steps
 from trainreel.engine.experiment.recorder import Recorder
 from trainreel.engine.experiment.records import Measurement
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.experiment.steps import Series, Steps
 from trainreel.engine.settings.recipe_files import recipe_for
-from trainreel.engine.training.stepping.updater import Updater
+from trainreel.engine.training.updaters.eager import Updater
 
 RUNS, BLOCK, EPOCH = 10, 5_000, 1_000
 TICK_MILLISECONDS = 5

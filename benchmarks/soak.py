@@ -20,11 +20,11 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from trainreel.engine import read_metrics, read_summary, resume, train
+from trainreel.engine.experiment.events import Started
 from trainreel.engine.runs.launch import Launcher
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.settings.recipe_files import recipe_for
-from trainreel.engine.training.controls import Controls
-from trainreel.engine.training.events import Started
+from trainreel.engine.training.commands import Controls
 
 SETTINGS = {
     "model.hidden": [96],

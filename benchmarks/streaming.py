@@ -19,11 +19,11 @@ import psutil
 import torch
 
 from trainreel.engine import train
-from trainreel.engine.data.opening import open_data
-from trainreel.engine.data.order import BatchOrder, Position
-from trainreel.engine.data.source import unwatched
-from trainreel.engine.data.streaming import StreamedFeed
-from trainreel.engine.data.windows import rows_per_window
+from trainreel.engine.data.loaders.buffers import rows_per_window
+from trainreel.engine.data.loaders.sampler import BatchOrder, Position
+from trainreel.engine.data.loaders.streaming import StreamedFeed
+from trainreel.engine.data.prepare.opening import open_data
+from trainreel.engine.progress import unwatched
 from trainreel.engine.settings.recipe_files import recipe_for
 
 CHUNK, BATCH, SIDE = 256, 128, 28

@@ -124,7 +124,7 @@ def branch(
     """Train a new run from an earlier step. --set takes live settings, optimizer.kind and training.batch_size."""
     from trainreel.cli.arguments import changes
     from trainreel.cli.training import run_in_terminal
-    from trainreel.engine.runs.fork import Fork
+    from trainreel.engine.runs.branch_request import Fork
 
     fork = Fork(step, changes(settings), keep_edits)
     raise typer.Exit(run_in_terminal(lambda launcher: launcher.branch(experiment, run, fork), trust_code, as_json))
@@ -176,7 +176,7 @@ def inspect(
     """Say how the data would be read."""
     from trainreel.cli.printing import print_data
     from trainreel.cli.progress import Terminal
-    from trainreel.engine.data.opening import open_data
+    from trainreel.engine.data.prepare.opening import open_data
 
     opened = open_data(_recipe(data, settings, None))
     with Terminal() as terminal:
@@ -221,8 +221,8 @@ def predict(
     from trainreel.cli.arguments import changes
     from trainreel.cli.printing import print_prediction
     from trainreel.cli.progress import Terminal
-    from trainreel.engine.analysis.predict import predict
     from trainreel.engine.experiment.reel import Reel
+    from trainreel.engine.export.predict import predict
 
     with redirect_stdout(sys.stderr), Terminal() as terminal:
         done = predict(

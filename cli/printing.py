@@ -6,16 +6,16 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from trainreel.engine.data.report import DataReport
+from trainreel.engine.data.description import DataReport
 from trainreel.engine.errors import listing
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.experiment.wording import data_facts, device_text, edit_text, scores_text
+from trainreel.engine.monitoring.wording import data_facts, device_text, edit_text, scores_text
 
 if TYPE_CHECKING:
-    from trainreel.engine.analysis.predict import Predicted
     from trainreel.engine.export.destination import Written
     from trainreel.engine.export.exporting import Exported
+    from trainreel.engine.export.predict import Predicted
     from trainreel.engine.runs.verifying import Verdict
 
 

@@ -6,13 +6,13 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from trainreel.engine.experiment.events import TRAINING, Activity, Event, Started
+from trainreel.engine.experiment.metrics import History, Steps
 from trainreel.engine.experiment.records import Measurement, Note, Run
-from trainreel.engine.experiment.steps import History, Steps
-from trainreel.engine.experiment.timeline import Timeline
-from trainreel.engine.experiment.wording import device_text, edit_text, scores_text
+from trainreel.engine.monitoring.status import Gauge
+from trainreel.engine.monitoring.timeline import Timeline
+from trainreel.engine.monitoring.wording import device_text, edit_text, scores_text
 from trainreel.engine.settings.recipe import Edit
-from trainreel.engine.training.events import TRAINING, Activity, Event, Started
-from trainreel.engine.training.status import Gauge
 
 _REFRESH_SECONDS = 0.25
 

@@ -9,15 +9,15 @@ from pathlib import Path
 
 from trainreel.cli.printing import print_run, print_verdict
 from trainreel.cli.progress import Terminal
-from trainreel.engine.experiment.recovery import RATE, recovery
 from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.monitoring.recovery import RATE, recovery
 from trainreel.engine.runs.building import Builder
 from trainreel.engine.runs.launch import Launcher
-from trainreel.engine.runs.serving import serve
+from trainreel.engine.runs.live import LiveRun
 from trainreel.engine.runs.verifying import verify
-from trainreel.engine.training.controls import Controls, stopping_on_signals
-from trainreel.engine.training.live import LiveRun
-from trainreel.engine.training.stepping.team import Team, joined_team
+from trainreel.engine.runs.worker_rank import serve
+from trainreel.engine.training.commands import Controls, stopping_on_signals
+from trainreel.engine.training.updaters.process_group import Team, joined_team
 
 Launch = Callable[[Launcher], AbstractContextManager[LiveRun]]
 

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, Literal
 if TYPE_CHECKING:
     from torch import nn
 
-    from trainreel.engine.data.source import Values
+    from trainreel.engine.arrays import Values
+    from trainreel.engine.tasks.base import LossFunction, MetricsFunction
     from trainreel.engine.training.extension import Extension
-    from trainreel.engine.training.objectives import LossFunction, MetricsFunction
 
 Location = str | PathLike[str]
 Rows = Any
@@ -129,8 +129,8 @@ def branch(
 
     `settings` takes live settings, `optimizer.kind` and `training.batch_size`. `objects` are those of `resume`.
     """
+    from trainreel.engine.runs.branch_request import Fork
     from trainreel.engine.runs.calling import call_with
-    from trainreel.engine.runs.fork import Fork
 
     call = call_with(trust_code, **objects)
     return call.finish(call.launcher.branch(Path(experiment), run, Fork(step, settings or {}, keep_edits)))
@@ -154,7 +154,7 @@ def read_summary(experiment: Location, *, run: int | None = None) -> dict[str, A
 def read_metrics(experiment: Location, *, run: int | None = None) -> dict[str, Values]:
     """The columns of `trainreel show --metrics`, as arrays with NaN for empty cells."""
     from trainreel.engine.experiment.reel import Reel
-    from trainreel.engine.export.metrics_csv import columns
+    from trainreel.engine.monitoring.columns import columns
 
     reel = Reel(Path(experiment))
     found = reel.run(run)

@@ -8,10 +8,10 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QComboBox, QDialog, QDialogButtonBox, QFormLayout, QRadioButton, QVBoxLayout, QWidget
 
 from trainreel.engine.errors import explain
-from trainreel.engine.experiment.timeline import Timeline
-from trainreel.engine.experiment.wording import scores_text
 from trainreel.engine.export.formats import TITLES
 from trainreel.engine.models.trust import Untrusted
+from trainreel.engine.monitoring.timeline import Timeline
+from trainreel.engine.monitoring.wording import scores_text
 from trainreel.gui import jobs
 from trainreel.gui.dialogs import ask_to_save
 from trainreel.gui.session import Session

@@ -12,13 +12,13 @@ from PySide6.QtWidgets import QApplication, QWidget
 from trainreel.engine.errors import DataMoved, InputError
 from trainreel.engine.experiment.reel import is_experiment
 from trainreel.engine.experiment.store import SUFFIX
-from trainreel.engine.experiment.timeline import Timeline
 from trainreel.engine.export.metrics_csv import save_metrics
 from trainreel.engine.models.trust import Untrusted
+from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.settings.data import READING
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX, load_recipe, recipe_for, save_recipe
-from trainreel.engine.training.controls import Controls
+from trainreel.engine.training.commands import Controls
 from trainreel.gui import jobs
 from trainreel.gui.consent import ConsentDialog
 from trainreel.gui.dialogs import ask_for_folder, ask_to_open, ask_to_save

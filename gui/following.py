@@ -3,11 +3,11 @@
 import math
 from pathlib import Path
 
+from trainreel.engine.experiment.events import PAUSED, TRAINING, NewBest, Refused, Saved, Started
 from trainreel.engine.experiment.following import Follower, Request
 from trainreel.engine.experiment.records import Note, Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.training.controls import Change, Controls
-from trainreel.engine.training.events import PAUSED, TRAINING, NewBest, Refused, Saved, Started
+from trainreel.engine.training.commands import Change, Controls
 from trainreel.gui.worker import EngineThread
 
 _POLL_SECONDS = 0.15

@@ -8,26 +8,25 @@ from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Any, Literal
 
-from trainreel.engine.data import glance
-from trainreel.engine.data.dataset import ArrayData
-from trainreel.engine.data.glance import Entry, Thumbnail
-from trainreel.engine.data.report import DataReport
+from trainreel.engine.data.description import DataReport
+from trainreel.engine.data.prepare.prepared import ArrayData
+from trainreel.engine.data.prepare.preview import Entry, Thumbnail, contents, thumbnails
 from trainreel.engine.errors import Cancelled, InputError, listing, shape_text
 from trainreel.engine.experiment import store
+from trainreel.engine.experiment.events import Activity
 from trainreel.engine.experiment.lock import holding
 from trainreel.engine.experiment.records import ModelReport, Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.experiment.timeline import Timeline
-from trainreel.engine.experiment.wording import EXACT
+from trainreel.engine.monitoring.timeline import Timeline
+from trainreel.engine.monitoring.wording import EXACT
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
-from trainreel.engine.training.events import Activity
 from trainreel.gui.places import is_unsaved
 from trainreel.gui.worker import EngineThread
 
 if TYPE_CHECKING:
-    from trainreel.engine.analysis.predict import Predicted
     from trainreel.engine.export.exporting import Exported
+    from trainreel.engine.export.predict import Predicted
 
 
 @dataclass(frozen=True, eq=False)  # it holds arrays, so it is compared by identity
@@ -56,12 +55,12 @@ class Loaded:
 def preview(engine: EngineThread, recipe: Recipe, outdated: Event) -> Preview:
     watch = partial(_watch, engine, outdated)
     watch("Opening the data", 0)
-    from trainreel.engine.data.opening import open_data
+    from trainreel.engine.data.prepare.opening import open_data
     from trainreel.engine.data.readers import read_source
 
     try:
         opened = open_data(recipe)
-        listed = glance.contents(opened.source, read_rows=not opened.streamed) if opened.source else ()
+        listed = contents(opened.source, read_rows=not opened.streamed) if opened.source else ()
         if opened.roles is not None and opened.streamed and opened.recalled() is None:
             train = opened.roles.stacks["train"]
             names = f"{listing(train.inputs)} ({shape_text(train.sample_shape)}) and {listing(train.target)}"
@@ -70,14 +69,14 @@ def preview(engine: EngineThread, recipe: Recipe, outdated: Event) -> Preview:
     except InputError as error:
         with suppress(InputError):  # what the file holds is the help in choosing other inputs
             source = read_source(str(recipe.data.path), recipe.data)
-            return Preview(problem=str(error), contents=glance.contents(source, read_rows=source.is_table))
+            return Preview(problem=str(error), contents=contents(source, read_rows=source.is_table))
         raise
-    images = glance.thumbnails(data) if isinstance(data, ArrayData) else ()
+    images = thumbnails(data) if isinstance(data, ArrayData) else ()
     found = Preview(data.report, None, opened.streamed, contents=listed, thumbnails=images)
     if recipe.model.source is not None:  # building it would run code, or download weights
         return found
     engine.report(Activity("Loading PyTorch", 0))
-    from trainreel.engine.training.assembly import describe_preset
+    from trainreel.engine.runs.assembly import describe_preset
 
     try:
         return replace(found, model=describe_preset(recipe, data.report.preprocessing))
@@ -116,7 +115,7 @@ def delete(engine: EngineThread, path: Path, number: int) -> list[Run]:
 
 def inexactness(plans: Sequence[Plan]) -> str:
     """Why a replay on this machine may not be exact; empty if it will be."""
-    from trainreel.engine.training.planning import inexact, plan_here
+    from trainreel.engine.runs.planning import inexact, plan_here
 
     return next(filter(None, (inexact(plan, plan_here(plan), "this run") for plan in reversed(plans))), "")
 
@@ -149,7 +148,7 @@ def export(engine: EngineThread, path: Path, run: int, out: Path, which: Literal
 def predict(
     engine: EngineThread, path: Path, run: int, data: Path, out: Path, reading: dict[str, Any], cancelled: Event
 ) -> "Predicted":
-    from trainreel.engine.analysis.predict import predict
+    from trainreel.engine.export.predict import predict
 
     watch = partial(_watch, engine, cancelled)
     return predict(engine.saved(path, run), run, str(data), out, None, reading, watch, trust_code=False)

@@ -4,10 +4,10 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from trainreel.engine.experiment.records import Run
-from trainreel.engine.experiment.recovery import RATE, recovery
-from trainreel.engine.experiment.timeline import Timeline
-from trainreel.engine.runs.fork import Fork
-from trainreel.engine.training.status import position_of
+from trainreel.engine.monitoring.recovery import RATE, recovery
+from trainreel.engine.monitoring.status import position_of
+from trainreel.engine.monitoring.timeline import Timeline
+from trainreel.engine.runs.branch_request import Fork
 from trainreel.gui.messages import Message
 
 if TYPE_CHECKING:

@@ -19,10 +19,10 @@ from PySide6.QtWidgets import (
 from shiboken6 import isValid
 
 from trainreel.engine.errors import InputError
-from trainreel.engine.experiment.recovery import RATE
-from trainreel.engine.experiment.timeline import Timeline
-from trainreel.engine.experiment.wording import edit_text
-from trainreel.engine.runs.fork import Fork
+from trainreel.engine.monitoring.recovery import RATE
+from trainreel.engine.monitoring.timeline import Timeline
+from trainreel.engine.monitoring.wording import edit_text
+from trainreel.engine.runs.branch_request import Fork
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.optimizer import OPTIMIZERS
 from trainreel.engine.settings.recipe import DEFAULT_EPOCHS, Edit, Recipe

@@ -11,16 +11,16 @@ from uuid import uuid4
 from PySide6.QtCore import QObject, Signal
 
 from trainreel.engine.errors import Cancelled, InputError, listing
+from trainreel.engine.experiment.events import Activity, Event, NewBest, Refused, Saved, Stalled, Started
+from trainreel.engine.experiment.metrics import History, Steps
 from trainreel.engine.experiment.records import Measurement, Note, Run
-from trainreel.engine.experiment.steps import History, Steps
-from trainreel.engine.experiment.timeline import Timeline
 from trainreel.engine.models import trust
-from trainreel.engine.runs.fork import Fork
+from trainreel.engine.monitoring.status import Gauge
+from trainreel.engine.monitoring.timeline import Timeline
+from trainreel.engine.runs.branch_request import Fork
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.recipe import Edit, Recipe
-from trainreel.engine.training.controls import Change, Command, Controls
-from trainreel.engine.training.events import Activity, Event, NewBest, Refused, Saved, Stalled, Started
-from trainreel.engine.training.status import Gauge
+from trainreel.engine.training.commands import Change, Command, Controls
 from trainreel.gui import following, places, tasks
 from trainreel.gui.messages import Message
 from trainreel.gui.offers import either_branch, way_on

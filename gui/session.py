@@ -8,15 +8,15 @@ from pathlib import Path
 from PySide6.QtCore import QObject, Signal
 
 from trainreel.engine.errors import Cancelled, DataMoved, explain
-from trainreel.engine.experiment.comparison import pools
 from trainreel.engine.experiment.lock import is_held
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.experiment.timeline import Timeline
 from trainreel.engine.models.trust import Untrusted
+from trainreel.engine.monitoring.comparison import pools
+from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX
-from trainreel.engine.training.controls import Controls
+from trainreel.engine.training.commands import Controls
 from trainreel.gui import jobs, places
 from trainreel.gui.draft import Draft
 from trainreel.gui.messages import Message

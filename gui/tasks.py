@@ -5,13 +5,13 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from trainreel.engine.runs.fork import Fork
+from trainreel.engine.runs.branch_request import Fork
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.gui.worker import Task, Train
 
 if TYPE_CHECKING:
     from trainreel.engine.runs.launch import Launcher
-    from trainreel.engine.training.live import LiveRun
+    from trainreel.engine.runs.live import LiveRun
 
 
 def start(path: Path, recipe: Recipe, repeat: str | None) -> Task:

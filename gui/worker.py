@@ -12,21 +12,21 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from PySide6.QtCore import QObject, QThread, Signal
 
-from trainreel.engine.data.dataset import Dataset
-from trainreel.engine.data.source import Watch
+from trainreel.engine.data.prepare.prepared import Dataset
 from trainreel.engine.error_log import logged
 from trainreel.engine.errors import CheckFailed, explain
+from trainreel.engine.experiment.events import Activity, EpochEnd, Event, NewBest, Refused, Saved, Stalled, Started
+from trainreel.engine.experiment.metrics import History, Steps
 from trainreel.engine.experiment.records import Measurement, Note, Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.experiment.steps import History, Steps
+from trainreel.engine.progress import Watch
 from trainreel.engine.settings.recipe import Edit
-from trainreel.engine.training.controls import Controls
-from trainreel.engine.training.events import Activity, EpochEnd, Event, NewBest, Refused, Saved, Stalled, Started
+from trainreel.engine.training.commands import Controls
 
 if TYPE_CHECKING:
-    from trainreel.engine.data.opening import OpenedData
+    from trainreel.engine.data.prepare.opening import OpenedData
     from trainreel.engine.runs.launch import Launcher
-    from trainreel.engine.training.live import LiveRun
+    from trainreel.engine.runs.live import LiveRun
 
 Result = TypeVar("Result")
 Train = Callable[["LiveRun"], Run]

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trainreel.engine.data.dataset import ArrayData, Dataset, Split
-from trainreel.engine.data.source import Values, Watch
-from trainreel.engine.data.stack import Slab
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.concat import Slab
+from trainreel.engine.data.prepare.prepared import ArrayData, Dataset, Split
 from trainreel.engine.experiment.records import Header
+from trainreel.engine.progress import Watch
 
 _MOST_VALUES = 10_000_000
 _MOST_PRODUCTS = 100_000_000

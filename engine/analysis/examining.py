@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from trainreel.engine.data.feeds import Batch
-from trainreel.engine.data.order import Span
+from trainreel.engine.data.loaders.memory import Batch
+from trainreel.engine.data.loaders.sampler import Span
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.runs.building import Builder
-from trainreel.engine.training.planning import plan_here
-from trainreel.engine.training.rig import Rig
-from trainreel.engine.training.stepping.updater import Updater
+from trainreel.engine.runs.planning import plan_here
+from trainreel.engine.runs.rig import Rig
+from trainreel.engine.training.updaters.eager import Updater
 
 
 @contextmanager

@@ -14,15 +14,16 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from trainreel.engine.analysis.examining import some_rows
-from trainreel.engine.data.source import Values, Watch
+from trainreel.engine.arrays import Values
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.progress import Watch
+from trainreel.engine.runs.replay import nearest_state, replay
+from trainreel.engine.runs.rig import Rig
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.training.clock import Clock
 from trainreel.engine.training.devices import looking
-from trainreel.engine.training.replay import nearest_state, replay
-from trainreel.engine.training.rig import Rig
-from trainreel.engine.training.stepping.updater import Updater
+from trainreel.engine.training.updaters.eager import Updater
 
 _BINS, _BINNED_VALUES = 40, 20_000
 _DEAD_ROWS = 512

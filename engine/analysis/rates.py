@@ -7,12 +7,13 @@ import numpy as np
 import torch
 
 from trainreel.engine.analysis.examining import some_rows
-from trainreel.engine.data.source import Values, Watch
+from trainreel.engine.arrays import Values
 from trainreel.engine.errors import InputError
+from trainreel.engine.progress import Watch
+from trainreel.engine.runs.rig import Rig
+from trainreel.engine.tasks.metrics import Metrics
 from trainreel.engine.training.clock import Clock
 from trainreel.engine.training.devices import looking
-from trainreel.engine.training.metrics import Metrics
-from trainreel.engine.training.rig import Rig
 
 _STEPS = 120
 _LOWEST, _HIGHEST = 1e-4, 1e4

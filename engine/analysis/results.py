@@ -7,14 +7,15 @@ import torch
 from torch import Tensor
 
 from trainreel.engine.analysis.samples import Sample, answered_samples, input_names, worst_first
-from trainreel.engine.analysis.scores import Answers, Classified, Regressed
 from trainreel.engine.analysis.trained import read_output
-from trainreel.engine.data.dataset import ArrayData
-from trainreel.engine.data.report import Preprocessing, Scaling, SplitName
-from trainreel.engine.data.source import Values, Watch
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.description import Preprocessing, Scaling, SplitName
+from trainreel.engine.data.prepare.prepared import ArrayData
 from trainreel.engine.errors import InputError
+from trainreel.engine.progress import Watch
+from trainreel.engine.runs.rig import Rig
+from trainreel.engine.tasks.answers import Answers, Classified, Regressed
 from trainreel.engine.training.devices import looking
-from trainreel.engine.training.rig import Rig
 
 WORST = 30
 _GRID = 80

@@ -6,10 +6,10 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from trainreel.engine.analysis.scores import Answers
-from trainreel.engine.data.dataset import Split
-from trainreel.engine.data.glance import as_picture
-from trainreel.engine.data.source import Values
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.prepare.prepared import Split
+from trainreel.engine.data.prepare.preview import as_picture
+from trainreel.engine.tasks.answers import Answers
 
 _MOST_COLUMNS = 40
 _TRACE_POINTS, _TRACE_CHANNELS = 256, 4

@@ -14,21 +14,21 @@ from torch import Tensor, nn
 from trainreel.engine.analysis.examining import examined, some_rows
 from trainreel.engine.analysis.results import as_answers, in_units
 from trainreel.engine.analysis.samples import Sample, read_samples, worst_first
-from trainreel.engine.data.dataset import ArrayData
-from trainreel.engine.data.feeds import Batch, joined
-from trainreel.engine.data.order import Span
-from trainreel.engine.data.source import Values
-from trainreel.engine.data.text import join_tokens
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.loaders.memory import Batch, joined
+from trainreel.engine.data.loaders.sampler import Span
+from trainreel.engine.data.prepare.prepared import ArrayData
+from trainreel.engine.data.prepare.text import join_tokens
 from trainreel.engine.errors import InputError, listing
+from trainreel.engine.experiment.metrics import Steps
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.experiment.steps import Steps
-from trainreel.engine.experiment.wording import edit_text, metric_text
+from trainreel.engine.monitoring.wording import edit_text, metric_text
 from trainreel.engine.runs.building import Builder
+from trainreel.engine.runs.replay import nearest_state, replay
+from trainreel.engine.runs.rig import Rig
+from trainreel.engine.tasks.metrics import Metrics
 from trainreel.engine.training.devices import looking
-from trainreel.engine.training.metrics import Metrics
-from trainreel.engine.training.replay import nearest_state, replay
-from trainreel.engine.training.rig import Rig
 
 _USUAL_STEPS, _LEVEL_STEPS = 50, 15
 _FEW = 0.1

@@ -9,16 +9,16 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from trainreel.engine.data.report import Preprocessing
-from trainreel.engine.data.scaling import input_preparer
-from trainreel.engine.data.source import Values
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.description import Preprocessing
+from trainreel.engine.data.prepare.scaling import input_preparer
 from trainreel.engine.errors import InputError, shape_text
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.store import Damaged
 from trainreel.engine.models import trust
 from trainreel.engine.models.code import running, users_errors
-from trainreel.engine.models.designs import design
+from trainreel.engine.models.specs import design
 from trainreel.engine.training.state import Weights, unpack
 
 Which = Literal["best", "last"]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import psutil
 
-from trainreel.engine.data.stack import Stack
+from trainreel.engine.data.concat import Stack
 from trainreel.engine.settings.data import DataSettings
 
 

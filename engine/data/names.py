@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 
-from trainreel.engine.data.report import SplitName
+from trainreel.engine.data.description import SplitName
 from trainreel.engine.errors import InputError, suggestion
 
 SPLIT_WORDS: dict[str, SplitName] = {

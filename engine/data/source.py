@@ -5,21 +5,14 @@ from dataclasses import dataclass, field
 from functools import cache
 from math import prod
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import psutil
-from numpy.typing import NDArray
 
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.description import ImageRule, SplitName
 from trainreel.engine.errors import InputError, byte_size
-
-if TYPE_CHECKING:
-    from trainreel.engine.data.report import ImageRule, SplitName
-
-Values = NDArray[Any]
-
-Watch = Callable[[str, float], None]
-"""Told a long job's name and the share of it that is done. It may raise `Cancelled`."""
 
 NUMERIC = "biuf"
 
@@ -79,8 +72,8 @@ class Source:
     """Every file that the values come from, so that a change can be noticed."""
     warnings: Sequence[str] = ()
     is_table: bool = False
-    image: "ImageRule | None" = None
-    splits: Mapping["SplitName", "Source"] = field(default_factory=dict)
+    image: ImageRule | None = None
+    splits: Mapping[SplitName, "Source"] = field(default_factory=dict)
     """Validation and test rows that came with it, as sources of their own."""
 
 
@@ -100,7 +93,3 @@ def loaded_whole(origin: str, shape: tuple[int, ...], dtype: np.dtype[Any], load
         return load()
 
     return Array(shape, dtype, lambda ranges: (values()[rows] for rows in ranges))
-
-
-def unwatched(job: str, share: float) -> None:
-    """The `Watch` for when nobody is looking."""

@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from trainreel.engine.experiment import store
 from trainreel.engine.experiment.lock import is_held
+from trainreel.engine.experiment.metrics import Steps
 from trainreel.engine.experiment.records import Measurement, Note, Outcome, Record, Run
 from trainreel.engine.experiment.reel import Reel, read_outcome
-from trainreel.engine.experiment.steps import Steps
 from trainreel.engine.experiment.store import Transaction
 from trainreel.engine.settings.recipe import Edit
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from trainreel.engine.experiment import store
 from trainreel.engine.experiment.following import Request, take_requests
+from trainreel.engine.experiment.metrics import History, Steps
 from trainreel.engine.experiment.records import Header, Label, Measurement, Note, Outcome
 from trainreel.engine.experiment.reel import Reel, mark_abandoned, rewrite, write_header
-from trainreel.engine.experiment.steps import History, Steps
 from trainreel.engine.experiment.store import CannotWrite, Table, Transaction
 from trainreel.engine.settings.recipe import Edit
 

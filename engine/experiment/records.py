@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, computed_field
 
-from trainreel.engine.data.report import SPLITS, DataReport, SplitName
+from trainreel.engine.data.description import SPLITS, DataReport, SplitName
 from trainreel.engine.errors import InputError
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.plan import Plan

@@ -12,8 +12,8 @@ from safetensors import SafetensorError
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.experiment import store
 from trainreel.engine.experiment.lock import is_held
+from trainreel.engine.experiment.metrics import History, Steps
 from trainreel.engine.experiment.records import Header, Label, Measurement, Note, Outcome, Record, Run
-from trainreel.engine.experiment.steps import History, Steps
 from trainreel.engine.experiment.store import Damaged, Table, Transaction
 from trainreel.engine.files import replacing
 from trainreel.engine.settings.recipe import Edit, Recipe

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trainreel.engine.data.source import Values
+from trainreel.engine.arrays import Values
 
 WIDTH, HEIGHT = 420, 240
 LEFT, TOP, RIGHT, BOTTOM = 58, 10, 408, 202

@@ -10,15 +10,15 @@ import numpy as np
 from torch import nn
 
 from trainreel.engine.analysis.trained import Stored, Which, answers, rebuilt, stored_weights
-from trainreel.engine.data.report import Preprocessing
-from trainreel.engine.data.source import Values
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.description import Preprocessing
 from trainreel.engine.errors import CheckFailed, InputError, listing
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export.destination import refuse_own_data
 from trainreel.engine.export.formats import FORMATS, TITLES
 from trainreel.engine.export.runnable import RUNNABLE, exporting, traced
-from trainreel.engine.export.serving import Serving, TrialRows, trial_rows
+from trainreel.engine.export.standalone import Serving, TrialRows, trial_rows
 from trainreel.engine.files import replacing
 from trainreel.engine.training.state import weights_sha256
 

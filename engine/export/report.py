@@ -12,20 +12,20 @@ from PIL import Image
 from trainreel.engine.analysis.baselines import Baseline, baselines
 from trainreel.engine.analysis.examining import examined
 from trainreel.engine.analysis.results import Results, results
-from trainreel.engine.analysis.scores import Classified, Regressed, summary
 from trainreel.engine.analysis.trained import Which, stored_weights
-from trainreel.engine.data.report import SplitName
-from trainreel.engine.data.source import Values
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.description import SplitName
 from trainreel.engine.errors import InputError
-from trainreel.engine.experiment import wording
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.experiment.timeline import Timeline
 from trainreel.engine.export import charts
 from trainreel.engine.export.charts import Chart, Trace, chart
 from trainreel.engine.export.destination import Written, refuse_own_data
 from trainreel.engine.files import replacing
+from trainreel.engine.monitoring import wording
+from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.runs.building import Builder
 from trainreel.engine.settings.recipe_files import recipe_text
+from trainreel.engine.tasks.answers import Classified, Regressed, summary
 from trainreel.resources import REPORT_TEMPLATE
 
 _CLASSES = 20

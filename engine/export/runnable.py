@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from trainreel.engine.data.report import Preprocessing
-from trainreel.engine.data.source import Values
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.description import Preprocessing
 from trainreel.engine.errors import InputError, listing, users_line
 from trainreel.engine.export.formats import METADATA_KEY
-from trainreel.engine.export.serving import Serving, TrialRows, input_names
+from trainreel.engine.export.standalone import Serving, TrialRows, input_names
 
 Runner = Callable[[list[Values]], Values]
 """Takes what `TrialRows.numbered` gives."""

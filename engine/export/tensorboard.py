@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from trainreel.engine.errors import InputError
+from trainreel.engine.experiment.metrics import Steps
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.experiment.steps import Steps
-from trainreel.engine.experiment.wording import edit_text
 from trainreel.engine.export.destination import Written, refuse_own_data
 from trainreel.engine.files import replacing
+from trainreel.engine.monitoring.wording import edit_text
 
 SUFFIX = ".tfevents"
 _ROWS_AT_ONCE = 10_000

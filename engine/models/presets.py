@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import nn
 
-from trainreel.engine.data.report import Preprocessing
+from trainreel.engine.data.description import Preprocessing
 from trainreel.engine.errors import InputError, shape_text
 from trainreel.engine.models.language import LanguageModel, language_model_code
 from trainreel.engine.settings.sections import ModelSettings

@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from trainreel.engine.data.source import Watch
 from trainreel.engine.errors import CheckFailed
+from trainreel.engine.experiment.metrics import Steps
 from trainreel.engine.experiment.recorder import Recorder
 from trainreel.engine.experiment.records import Measurement, Note, Origin, Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.experiment.steps import Steps
 from trainreel.engine.experiment.store import Damaged
+from trainreel.engine.progress import Watch
+from trainreel.engine.runs.branch_request import Fork
 from trainreel.engine.runs.building import now
-from trainreel.engine.runs.fork import Fork
+from trainreel.engine.runs.replay import nearest_state, replay
+from trainreel.engine.runs.rig import Rig
 from trainreel.engine.settings.recipe import Edit
-from trainreel.engine.training.replay import nearest_state, replay
-from trainreel.engine.training.rig import Rig
 
 _BLOCK_STEPS = 50_000
 _UNREPEATABLE_ENDS = ("stopped", "interrupted", "failed", "max_seconds", None)

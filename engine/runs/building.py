@@ -9,25 +9,25 @@ from typing import Any
 
 import torch
 
-from trainreel.engine.data.dataset import ArrayData, Dataset
-from trainreel.engine.data.opening import OpenedData, open_data
-from trainreel.engine.data.source import Watch
+from trainreel.engine.data.prepare.opening import OpenedData, open_data
+from trainreel.engine.data.prepare.prepared import ArrayData, Dataset
 from trainreel.engine.errors import Cancelled, DataChanged, DataMoved, InputError, listing
+from trainreel.engine.experiment.events import Activity, Report
 from trainreel.engine.experiment.records import Code, Header, Note, Run
 from trainreel.engine.models import trust
 from trainreel.engine.models.code import gather, running
+from trainreel.engine.progress import Watch
+from trainreel.engine.runs.assembly import Assembly, assemble
+from trainreel.engine.runs.planning import first_device
+from trainreel.engine.runs.rig import Rig
+from trainreel.engine.runs.user_objects import OwnObjects
 from trainreel.engine.settings.catalog import PATH_KEYS, find_setting
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import anchored, data_paths
-from trainreel.engine.training.assembly import Assembly, assemble
-from trainreel.engine.training.controls import Controls
+from trainreel.engine.training.commands import Controls
 from trainreel.engine.training.devices import training_thread
-from trainreel.engine.training.events import Activity, Report
-from trainreel.engine.training.own import OwnObjects
-from trainreel.engine.training.planning import first_device
-from trainreel.engine.training.rig import Rig
-from trainreel.engine.training.stepping.team import Order, Team
+from trainreel.engine.training.updaters.process_group import Order, Team
 
 
 @dataclass(frozen=True)

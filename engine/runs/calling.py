@@ -9,16 +9,16 @@ import torch
 from torch import nn
 
 from trainreel.engine.errors import Cancelled
-from trainreel.engine.experiment.steps import Steps
-from trainreel.engine.export.metrics_csv import columns
+from trainreel.engine.experiment.events import EpochEnd, Event, NewBest
+from trainreel.engine.experiment.metrics import Steps
+from trainreel.engine.monitoring.columns import columns
 from trainreel.engine.runs.launch import Launcher
-from trainreel.engine.training.controls import Controls, stopping_on_signals
+from trainreel.engine.runs.live import LiveRun
+from trainreel.engine.runs.user_objects import OwnObjects, source_of
+from trainreel.engine.tasks.base import LossFunction, MetricsFunction, OwnFunctions
+from trainreel.engine.training.commands import Controls, stopping_on_signals
 from trainreel.engine.training.devices import looking
-from trainreel.engine.training.events import EpochEnd, Event, NewBest
 from trainreel.engine.training.extension import Extension
-from trainreel.engine.training.live import LiveRun
-from trainreel.engine.training.objectives import LossFunction, MetricsFunction, OwnFunctions
-from trainreel.engine.training.own import OwnObjects, source_of
 
 _Callback = Callable[[dict[str, Any]], object] | None
 

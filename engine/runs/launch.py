@@ -13,16 +13,16 @@ from trainreel.engine.experiment.records import Header, Note, Run
 from trainreel.engine.experiment.reel import Reel, is_experiment
 from trainreel.engine.experiment.store import SUFFIX
 from trainreel.engine.models.code import has_changed
+from trainreel.engine.runs.branch_request import Fork
 from trainreel.engine.runs.branching import as_branch, copy_past, rewind
 from trainreel.engine.runs.building import Builder, relocated
-from trainreel.engine.runs.fork import Fork
+from trainreel.engine.runs.live import LiveRun
+from trainreel.engine.runs.planning import inexact, plan_here
+from trainreel.engine.runs.replay import check_reachable, nearest_state
+from trainreel.engine.runs.rig import Rig
 from trainreel.engine.settings.recipe import Edit, Recipe
 from trainreel.engine.settings.scheduling import steps_left
 from trainreel.engine.settings.triggers import Progress
-from trainreel.engine.training.live import LiveRun
-from trainreel.engine.training.planning import inexact, plan_here
-from trainreel.engine.training.replay import check_reachable, nearest_state
-from trainreel.engine.training.rig import Rig
 
 
 class Launcher(Builder):

@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 from scipy.special import stdtrit
 
-from trainreel.engine.data.source import Values
+from trainreel.engine.arrays import Values
 from trainreel.engine.errors import Cancelled, InputError
 from trainreel.engine.experiment.records import Note, Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.experiment.wording import edit_text
+from trainreel.engine.monitoring.wording import edit_text
+from trainreel.engine.runs.branch_request import Fork
 from trainreel.engine.runs.branching import as_branch
-from trainreel.engine.runs.fork import Fork
 from trainreel.engine.runs.launch import Launcher
+from trainreel.engine.runs.live import LiveRun
 from trainreel.engine.settings.recipe import Edit
-from trainreel.engine.training.live import LiveRun
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from trainreel.engine.experiment.records import Note, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.store import Damaged
 from trainreel.engine.runs.building import Builder, relocated
-from trainreel.engine.training.planning import inexact, plan_here
-from trainreel.engine.training.replay import replay
+from trainreel.engine.runs.planning import inexact, plan_here
+from trainreel.engine.runs.replay import replay
 from trainreel.engine.training.state import unpack, weights_sha256
 
 

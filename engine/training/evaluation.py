@@ -5,15 +5,16 @@ from dataclasses import dataclass
 import torch
 from torch import nn
 
-from trainreel.engine.data.feeds import PADDING, Feed
-from trainreel.engine.data.report import Preprocessing, SplitName
-from trainreel.engine.data.source import Values, Watch
-from trainreel.engine.data.text import join_tokens
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.description import Preprocessing, SplitName
+from trainreel.engine.data.loaders.memory import PADDING, Feed
+from trainreel.engine.data.prepare.text import join_tokens
 from trainreel.engine.experiment.records import Scores
 from trainreel.engine.models.language import generate
+from trainreel.engine.progress import Watch
+from trainreel.engine.tasks.base import BY_TARGET, Objective, Purpose
+from trainreel.engine.tasks.metrics import Metrics
 from trainreel.engine.training.devices import looking
-from trainreel.engine.training.metrics import Metrics
-from trainreel.engine.training.objectives import BY_TARGET, Objective, Purpose
 
 _SAMPLE_TOKENS = {"characters": 400, "words": 80}
 

@@ -6,20 +6,20 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 from trainreel.engine.errors import InputError
+from trainreel.engine.experiment.events import PAUSED, TRAINING, Refused, Report
 from trainreel.engine.experiment.records import Measurement
 from trainreel.engine.settings.catalog import find_setting
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.settings.triggers import Progress, trigger
+from trainreel.engine.tasks.base import note_metric_name
 from trainreel.engine.training.clock import Clock, Pace
-from trainreel.engine.training.controls import Change, Command, Controls
-from trainreel.engine.training.events import PAUSED, TRAINING, Refused, Report
+from trainreel.engine.training.commands import Change, Command, Controls
 from trainreel.engine.training.extension import STAGES, Extension, Moment
 from trainreel.engine.training.extensions.epochs import EpochMeans
 from trainreel.engine.training.extensions.validation import Validation
-from trainreel.engine.training.objectives import note_metric_name
-from trainreel.engine.training.steering import Settings, Steering
-from trainreel.engine.training.stepping.updater import Updater
+from trainreel.engine.training.live_settings import Settings, Steering
 from trainreel.engine.training.stopping import Ending, diverged, limit_met, limit_triggers
+from trainreel.engine.training.updaters.eager import Updater
 
 _NAP_SECONDS = 0.02
 _EARLY_SNAPSHOTS = trigger(["1 s", "2 s", "4 s", "8 s", "16 s"])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from trainreel.engine.data.report import Preprocessing
+from trainreel.engine.data.description import Preprocessing
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.gui.jobs import Preview
 

@@ -17,7 +17,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from trainreel.engine.data.order import BatchOrder
+from trainreel.engine.data.loaders.sampler import BatchOrder
 from trainreel.engine.errors import InputError
 from trainreel.engine.settings.catalog import SETTINGS, read_schedule, schedule_arguments
 from trainreel.engine.settings.recipe import Recipe

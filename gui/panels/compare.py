@@ -4,9 +4,9 @@ from typing import Any
 
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
-from trainreel.engine.data.report import SplitName
-from trainreel.engine.experiment.comparison import differing_settings, scores_of
-from trainreel.engine.experiment.wording import edit_text, metric_text, metric_title
+from trainreel.engine.data.description import SplitName
+from trainreel.engine.monitoring.comparison import differing_settings, scores_of
+from trainreel.engine.monitoring.wording import edit_text, metric_text, metric_title
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.schedules import Schedule
 from trainreel.engine.settings.values import spell

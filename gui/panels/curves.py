@@ -18,8 +18,8 @@ from PySide6.QtWidgets import (
 )
 
 from trainreel.engine.analysis.baselines import Baseline
-from trainreel.engine.experiment.timeline import Timeline
-from trainreel.engine.experiment.wording import EXACT, metric_title
+from trainreel.engine.monitoring.timeline import Timeline
+from trainreel.engine.monitoring.wording import EXACT, metric_title
 from trainreel.gui.plots.board import Board, Look
 from trainreel.gui.plots.lines import XAxis
 from trainreel.gui.runner import Phase

@@ -16,7 +16,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from trainreel.engine.data.glance import Thumbnail
+from trainreel.engine.data.prepare.preview import Thumbnail
 from trainreel.engine.errors import listing, shape_text
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.gui.forms.editors import SteadyComboBox

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem
 
-from trainreel.engine.data.report import SPLITS, DataReport
+from trainreel.engine.data.description import SPLITS, DataReport
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.gui.jobs import Preview
 from trainreel.gui.widgets import named

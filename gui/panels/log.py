@@ -6,8 +6,8 @@ from typing import Any
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QObject, QPersistentModelIndex, Qt
 from PySide6.QtWidgets import QHeaderView, QTableView
 
-from trainreel.engine.experiment.timeline import Timeline
-from trainreel.engine.experiment.wording import EXACT, edit_text, metric_text, metric_title
+from trainreel.engine.monitoring.timeline import Timeline
+from trainreel.engine.monitoring.wording import EXACT, edit_text, metric_text, metric_title
 from trainreel.gui.session import Session
 from trainreel.gui.throttle import Throttle
 

@@ -13,10 +13,10 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from trainreel.engine.data.report import SPLITS
-from trainreel.engine.experiment.comparison import pooled_scores
-from trainreel.engine.experiment.timeline import Timeline
-from trainreel.engine.experiment.wording import headline, metric_text, metric_title
+from trainreel.engine.data.description import SPLITS
+from trainreel.engine.monitoring.comparison import pooled_scores
+from trainreel.engine.monitoring.timeline import Timeline
+from trainreel.engine.monitoring.wording import headline, metric_text, metric_title
 from trainreel.gui.session import Session
 from trainreel.gui.theme import swatch, theme
 from trainreel.gui.throttle import Throttle

@@ -2,7 +2,7 @@
 
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
-from trainreel.engine.experiment.wording import scores_text
+from trainreel.engine.monitoring.wording import scores_text
 from trainreel.gui.session import Session
 from trainreel.gui.throttle import Throttle
 from trainreel.gui.widgets import fixed_width_view

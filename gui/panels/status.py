@@ -2,9 +2,9 @@
 
 from PySide6.QtWidgets import QProgressBar, QStatusBar
 
-from trainreel.engine.experiment.wording import device_text
-from trainreel.engine.training.events import PAUSED, TRAINING
-from trainreel.engine.training.status import Reading, position_of
+from trainreel.engine.experiment.events import PAUSED, TRAINING
+from trainreel.engine.monitoring.status import Reading, position_of
+from trainreel.engine.monitoring.wording import device_text
 from trainreel.gui.runner import Phase
 from trainreel.gui.session import Session
 from trainreel.gui.throttle import Throttle

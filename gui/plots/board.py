@@ -15,10 +15,10 @@ from PySide6.QtWidgets import QFrame
 
 from trainreel.engine.analysis.baselines import Baseline
 from trainreel.engine.errors import InputError
-from trainreel.engine.experiment.timeline import Timeline
-from trainreel.engine.experiment.wording import EXACT
 from trainreel.engine.files import replacing
-from trainreel.engine.training.status import position_of
+from trainreel.engine.monitoring.status import position_of
+from trainreel.engine.monitoring.timeline import Timeline
+from trainreel.engine.monitoring.wording import EXACT
 from trainreel.gui.plots.legend import Legend
 from trainreel.gui.plots.lines import Lines, Positions, XAxis
 from trainreel.gui.plots.plot import Canvas, MetricPlot

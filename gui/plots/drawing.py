@@ -9,7 +9,7 @@ import pyqtgraph as pg
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen, QPolygonF
 
-from trainreel.engine.data.source import Values
+from trainreel.engine.arrays import Values
 from trainreel.gui.plots.lines import Points
 from trainreel.gui.plots.reduce import decimate
 

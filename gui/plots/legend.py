@@ -4,7 +4,7 @@ import pyqtgraph as pg
 from PySide6.QtCore import QSizeF, Qt
 from PySide6.QtGui import QColor
 
-from trainreel.engine.experiment.timeline import Timeline
+from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.gui.theme import theme
 
 _NAMED_RUNS = 4

@@ -5,10 +5,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from trainreel.engine.data.source import Values
-from trainreel.engine.experiment.steps import Column
-from trainreel.engine.experiment.timeline import Timeline
-from trainreel.engine.experiment.wording import EXACT
+from trainreel.engine.arrays import Values
+from trainreel.engine.experiment.metrics import Column
+from trainreel.engine.monitoring.timeline import Timeline
+from trainreel.engine.monitoring.wording import EXACT
 from trainreel.gui.plots.reduce import Smoother
 
 XAxis = Literal["Steps", "Epochs", "Time"]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trainreel.engine.experiment.wording import EXACT, duration_text, edit_text, metric_text, metric_title
+from trainreel.engine.monitoring.wording import EXACT, duration_text, edit_text, metric_text, metric_title
 from trainreel.gui.plots.lines import Lines
 from trainreel.gui.plots.spread import Spread
 

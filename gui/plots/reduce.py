@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from trainreel.engine.data.source import Values
-from trainreel.engine.experiment.steps import Column
+from trainreel.engine.arrays import Values
+from trainreel.engine.experiment.metrics import Column
 
 
 def decimate(x: Values, y: Values, edges: Values) -> tuple[Values, Values]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trainreel.engine.data.source import Values
+from trainreel.engine.arrays import Values
 from trainreel.gui.plots.lines import Lines, Points
 
 

@@ -10,8 +10,8 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from PySide6.QtWidgets import QWidget
 
 from trainreel.engine.errors import Cancelled
-from trainreel.engine.training.controls import Controls
-from trainreel.engine.training.events import Activity, Event
+from trainreel.engine.experiment.events import Activity, Event
+from trainreel.engine.training.commands import Controls
 from trainreel.gui.session import Session
 from trainreel.gui.throttle import Sight
 from trainreel.gui.views.work import Bench

@@ -8,8 +8,8 @@ from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QColor, QIcon, QKeySequence, QPainter, QPixmap, QShortcut
 from PySide6.QtWidgets import QApplication, QListWidget, QListWidgetItem, QStackedWidget
 
-from trainreel.engine.data.source import Values
-from trainreel.engine.experiment.wording import metric_text
+from trainreel.engine.arrays import Values
+from trainreel.engine.monitoring.wording import metric_text
 from trainreel.gui.plots.drawing import polygon
 from trainreel.gui.plots.lines import Points
 from trainreel.gui.tables import Cell, Table

@@ -5,8 +5,8 @@ from PySide6.QtCore import QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QSizePolicy, QToolTip, QWidget
 
-from trainreel.engine.analysis.scores import Classified
-from trainreel.engine.data.source import Values
+from trainreel.engine.arrays import Values
+from trainreel.engine.tasks.answers import Classified
 from trainreel.gui.theme import theme
 from trainreel.gui.views.chart import as_image, rgb
 from trainreel.gui.widgets import named, tooltip

@@ -7,7 +7,7 @@ import numpy as np
 from PySide6.QtWidgets import QComboBox, QHBoxLayout, QPushButton, QVBoxLayout
 
 from trainreel.engine.errors import InputError
-from trainreel.engine.experiment.recovery import RATE
+from trainreel.engine.monitoring.recovery import RATE
 from trainreel.gui.messages import Message
 from trainreel.gui.session import Session
 from trainreel.gui.theme import theme

@@ -7,7 +7,7 @@ import numpy as np
 import pyqtgraph as pg
 from PySide6.QtGui import QColor
 
-from trainreel.engine.analysis.scores import Answers, Classified, Regressed
+from trainreel.engine.tasks.answers import Answers, Classified, Regressed
 from trainreel.gui.theme import theme
 from trainreel.gui.views.chart import Chart, rgb
 

@@ -7,9 +7,9 @@ import numpy as np
 from PySide6.QtWidgets import QCheckBox, QComboBox, QHBoxLayout, QVBoxLayout
 
 from trainreel.engine.analysis.samples import worst_first
-from trainreel.engine.analysis.scores import Classified, summary
-from trainreel.engine.data.source import Values
-from trainreel.engine.experiment.timeline import Timeline
+from trainreel.engine.arrays import Values
+from trainreel.engine.monitoring.timeline import Timeline
+from trainreel.engine.tasks.answers import Classified, summary
 from trainreel.gui.session import Session
 from trainreel.gui.tables import Cell, Table
 from trainreel.gui.theme import swatch, theme

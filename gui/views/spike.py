@@ -7,7 +7,7 @@ import numpy as np
 from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtWidgets import QVBoxLayout
 
-from trainreel.engine.experiment.recovery import largest_spike
+from trainreel.engine.monitoring.recovery import largest_spike
 from trainreel.gui.session import Session
 from trainreel.gui.theme import theme
 from trainreel.gui.views import work

@@ -9,16 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from trainreel.engine.data.dataset import ArrayData, Dataset
-from trainreel.engine.data.report import SplitName
-from trainreel.engine.data.source import Values
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.prepare.prepared import ArrayData, Dataset
 from trainreel.engine.errors import DataMoved
+from trainreel.engine.experiment.events import Activity, Report
 from trainreel.engine.experiment.lock import holding
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.settings.recipe import Recipe
-from trainreel.engine.training.controls import Controls
-from trainreel.engine.training.events import Activity, Report
+from trainreel.engine.training.commands import Controls
 from trainreel.gui.worker import EngineThread
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from trainreel.engine.analysis.spikes import Explanation
     from trainreel.engine.export.destination import Written
     from trainreel.engine.runs.building import Builder
-    from trainreel.engine.training.rig import Rig
+    from trainreel.engine.runs.rig import Rig
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Bench:
     @contextmanager
     def at_its_end(self, run: int) -> Iterator["Rig"]:
         from trainreel.engine.analysis.examining import examined
-        from trainreel.engine.training.replay import nearest_state
+        from trainreel.engine.runs.replay import nearest_state
 
         if rig := self.live(run):
             yield rig

@@ -18,7 +18,7 @@ from trainreel.engine import InputError, export_weights, read_summary, resume, t
 from trainreel.engine.experiment.following import Follower, Request
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.settings.recipe import Recipe
-from trainreel.engine.training.stepping.parallel import refuse_what_does_not_distribute
+from trainreel.engine.training.updaters.distributed import refuse_what_does_not_distribute
 
 RATE = "optimizer.learning_rate"
 # 49 training rows, in batches of 16: the last has one row, so the second rank gets none of it.

@@ -11,7 +11,7 @@ from samples import SMALL, blobs, hdf5, npz, prose
 from torch import nn
 
 from trainreel.engine import read_summary, train
-from trainreel.engine.training.stepping.updater import Updater
+from trainreel.engine.training.updaters.eager import Updater
 from trainreel.gui import places
 from trainreel.gui.export_dialog import ExportDialog
 

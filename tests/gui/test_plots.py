@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QGraphicsSimpleTextItem
 from samples import SMALL, blobs, npz
 
 from trainreel.engine import train
-from trainreel.engine.experiment.steps import Series, Steps
-from trainreel.engine.training.events import PAUSED
+from trainreel.engine.experiment.events import PAUSED
+from trainreel.engine.experiment.metrics import Series, Steps
 from trainreel.gui.plots.reduce import Smoother, decimate
 from trainreel.gui.theme import DARK, choose_theme, theme
 

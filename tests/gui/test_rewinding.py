@@ -9,7 +9,7 @@ from trainreel.engine import branch, read_summary, train, verify
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.runs.launch import Launcher
 from trainreel.engine.settings.recipe_files import recipe_for
-from trainreel.engine.training.controls import Controls
+from trainreel.engine.training.commands import Controls
 from trainreel.gui import places
 from trainreel.gui.app import Opening, carry_out
 from trainreel.gui.runner import Phase

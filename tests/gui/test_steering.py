@@ -5,7 +5,7 @@ from PySide6.QtCore import QPoint, Qt, QThread
 from samples import npz, untimed_metrics
 
 from trainreel.engine import read_summary, train
-from trainreel.engine.training.events import PAUSED
+from trainreel.engine.experiment.events import PAUSED
 from trainreel.gui.forms.schedules import ScheduleDialog, SchedulePreview
 from trainreel.gui.runner import Phase
 

@@ -18,14 +18,14 @@ from PIL import Image
 
 from trainreel.engine import InputError, read_metrics, read_summary
 from trainreel.engine.analysis.examining import examined
-from trainreel.engine.data.feeds import resident_feed
-from trainreel.engine.data.opening import open_data
-from trainreel.engine.data.source import unwatched
+from trainreel.engine.data.loaders.memory import resident_feed
+from trainreel.engine.data.prepare.opening import open_data
 from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.progress import unwatched
 from trainreel.engine.runs.building import Builder
+from trainreel.engine.runs.replay import nearest_state
 from trainreel.engine.settings.recipe_files import recipe_for
-from trainreel.engine.training.controls import Controls
-from trainreel.engine.training.replay import nearest_state
+from trainreel.engine.training.commands import Controls
 
 ROOT = Path(__file__).parents[2]
 SMALL = {"model.hidden": [8], "training.batch_size": 8}

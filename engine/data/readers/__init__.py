@@ -9,12 +9,13 @@ from typing import Protocol
 
 import numpy as np
 
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.description import ImageRule, SplitName
+from trainreel.engine.data.labels import label_name
 from trainreel.engine.data.names import split_and_words
 from trainreel.engine.data.readers import examples, hdf5, hdf5_list, idx, images, matlab, npy, npz, table
 from trainreel.engine.data.readers.impostors import refuse_impostor
-from trainreel.engine.data.report import ImageRule, SplitName
-from trainreel.engine.data.source import Array, Source, Values
-from trainreel.engine.data.targets import label_name
+from trainreel.engine.data.source import Array, Source
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.settings.data import DataSettings
 from trainreel.engine.settings.recipe_files import example_name

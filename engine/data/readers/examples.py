@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from trainreel.engine.data.source import Part, Source, Values, held
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.source import Part, Source, held
 
 
 def read(name: str) -> Source:

@@ -9,7 +9,8 @@ from typing import Any
 import h5py
 import numpy as np
 
-from trainreel.engine.data.source import NUMERIC, Array, Part, Source, Values
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.source import NUMERIC, Array, Part, Source
 from trainreel.engine.errors import InputError
 from trainreel.engine.settings.data import DataSettings
 

@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from trainreel.engine.data.source import Part, Source, Values, loaded_whole
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.source import Part, Source, loaded_whole
 from trainreel.engine.errors import InputError
 from trainreel.engine.settings.data import DataSettings
 

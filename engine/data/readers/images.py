@@ -8,11 +8,12 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from trainreel.engine.arrays import Values
 from trainreel.engine.data.budget import memory_budget
+from trainreel.engine.data.description import ImageRule, SplitName
 from trainreel.engine.data.names import SPLIT_WORDS, words_of
-from trainreel.engine.data.pixels import SUFFIXES, look_at, read_pixels, rule_for
-from trainreel.engine.data.report import ImageRule, SplitName
-from trainreel.engine.data.source import Array, Part, Source, Values, held
+from trainreel.engine.data.readers.pixels import SUFFIXES, look_at, read_pixels, rule_for
+from trainreel.engine.data.source import Array, Part, Source, held
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.settings.data import DataSettings
 

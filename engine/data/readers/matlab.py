@@ -9,8 +9,9 @@ import h5py
 import numpy as np
 import psutil
 
+from trainreel.engine.arrays import Values
 from trainreel.engine.data.readers import hdf5
-from trainreel.engine.data.source import NUMERIC, Part, Source, Values, held
+from trainreel.engine.data.source import NUMERIC, Part, Source, held
 from trainreel.engine.errors import InputError
 from trainreel.engine.settings.data import DataSettings
 

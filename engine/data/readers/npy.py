@@ -7,7 +7,8 @@ from tokenize import TokenError
 
 import numpy as np
 
-from trainreel.engine.data.source import NUMERIC, Array, Part, Source, Values
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.source import NUMERIC, Array, Part, Source
 from trainreel.engine.errors import InputError
 from trainreel.engine.settings.data import DataSettings
 

@@ -10,7 +10,8 @@ from zipfile import BadZipFile, ZipFile
 
 from numpy.lib import format as npy
 
-from trainreel.engine.data.source import NUMERIC, Part, Source, Values, loaded_whole
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.source import NUMERIC, Part, Source, loaded_whole
 from trainreel.engine.errors import InputError
 from trainreel.engine.settings.data import DataSettings
 

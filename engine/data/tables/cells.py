@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trainreel.engine.data.source import Array, Values, held
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.source import Array, held
 from trainreel.engine.errors import InputError
 from trainreel.engine.settings.data import DataSettings
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from trainreel.engine.experiment.steps import Steps, mean_of
-from trainreel.engine.training.events import EpochEnd, Report
+from trainreel.engine.experiment.events import EpochEnd, Report
+from trainreel.engine.experiment.metrics import Steps, mean_of
 from trainreel.engine.training.extension import Extension, Moment
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from trainreel.engine.settings.schedules import Plateau
 from trainreel.engine.training.extension import Extension, Moment
 from trainreel.engine.training.extensions.validation import Validation
-from trainreel.engine.training.steering import Steering
+from trainreel.engine.training.live_settings import Steering
 
 
 class ScheduleCounter(Extension):

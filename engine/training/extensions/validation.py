@@ -5,14 +5,14 @@ from collections.abc import Callable
 from typing import Any
 
 from trainreel.engine.errors import InputError, suggestion
+from trainreel.engine.experiment.events import NewBest, Report
 from trainreel.engine.experiment.records import Measurement
 from trainreel.engine.settings.sections import StopSettings
 from trainreel.engine.training.clock import Clock
 from trainreel.engine.training.evaluation import Evaluator
-from trainreel.engine.training.events import NewBest, Report
 from trainreel.engine.training.extension import Extension, Moment
+from trainreel.engine.training.live_settings import Steering
 from trainreel.engine.training.state import Weights, weights_of
-from trainreel.engine.training.steering import Steering
 
 _MARGIN = 1e-7
 

@@ -14,9 +14,9 @@ from trainreel.engine import InputError, branch, export_weights, train
 from trainreel.engine.analysis.layers import layer_history, read_layers
 from trainreel.engine.analysis.rates import range_test
 from trainreel.engine.analysis.spikes import explain_step
-from trainreel.engine.data.source import unwatched
-from trainreel.engine.experiment.recovery import largest_spike
 from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.monitoring.recovery import largest_spike
+from trainreel.engine.progress import unwatched
 from trainreel.engine.training.state import pack
 
 REEL = Reel(Path("a.reel"))

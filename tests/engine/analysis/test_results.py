@@ -14,8 +14,8 @@ from trainreel.cli.main import main
 from trainreel.engine import train
 from trainreel.engine.analysis.baselines import baselines
 from trainreel.engine.analysis.results import results
-from trainreel.engine.analysis.scores import Classified
-from trainreel.engine.data.source import unwatched
+from trainreel.engine.progress import unwatched
+from trainreel.engine.tasks.answers import Classified
 
 SHORT = SMALL | {"stop.max_steps": 30, "stop.restore_best": False}
 

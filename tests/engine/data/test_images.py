@@ -7,9 +7,9 @@ from PIL import Image
 from samples import image, image_folders, prepared, rows_of
 
 from trainreel.engine import InputError, resume, train
-from trainreel.engine.data.augmenting import AugmentedFeed
-from trainreel.engine.data.feeds import Batch, ResidentFeed
-from trainreel.engine.data.order import Span
+from trainreel.engine.data.loaders.augmenting import AugmentedFeed
+from trainreel.engine.data.loaders.memory import Batch, ResidentFeed
+from trainreel.engine.data.loaders.sampler import Span
 
 RAW = {"data.validation_fraction": 0, "data.scale": "none"}
 RAMP = np.arange(60, dtype=np.uint8).reshape(6, 10)

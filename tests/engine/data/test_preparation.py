@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from samples import SMALL, blobs, hdf5, npz, prepared, rows_of
 
 from trainreel.engine import train
-from trainreel.engine.data.order import BatchOrder, Position
-from trainreel.engine.data.splits import HELD_OUT, mark_rows
+from trainreel.engine.data.loaders.sampler import BatchOrder, Position
+from trainreel.engine.data.prepare.splits import HELD_OUT, mark_rows
 from trainreel.engine.experiment.reel import Reel
 
 X, Y = blobs()

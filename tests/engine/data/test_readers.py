@@ -9,9 +9,9 @@ from samples import blobs, hdf5, idx, npz, prepared, real, rows_of
 from scipy.io import savemat
 
 from trainreel.engine import InputError
-from trainreel.engine.data.feeds import resident_feed
-from trainreel.engine.data.order import BatchOrder, Position
-from trainreel.engine.data.source import unwatched
+from trainreel.engine.data.loaders.memory import resident_feed
+from trainreel.engine.data.loaders.sampler import BatchOrder, Position
+from trainreel.engine.progress import unwatched
 
 X, Y = blobs()
 RAW = {"data.validation_fraction": 0, "data.scale": "none"}

@@ -9,7 +9,7 @@ from samples import SMALL, blobs, hdf5, image, npz, prepared, rows_of
 from sklearn.metrics import balanced_accuracy_score
 
 from trainreel.engine import InputError, train
-from trainreel.engine.data.splits import HELD_OUT
+from trainreel.engine.data.prepare.splits import HELD_OUT
 
 X, Y = blobs()
 

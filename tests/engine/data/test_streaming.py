@@ -10,13 +10,13 @@ from samples import hdf5
 
 from trainreel.engine import InputError, read_summary, train
 from trainreel.engine.data.budget import memory_budget
-from trainreel.engine.data.feeds import joined
-from trainreel.engine.data.opening import open_data
-from trainreel.engine.data.order import Span
-from trainreel.engine.data.source import unwatched
-from trainreel.engine.data.streaming import StreamedFeed
-from trainreel.engine.data.windows import rows_per_window
+from trainreel.engine.data.loaders.buffers import rows_per_window
+from trainreel.engine.data.loaders.memory import joined
+from trainreel.engine.data.loaders.sampler import Span
+from trainreel.engine.data.loaders.streaming import StreamedFeed
+from trainreel.engine.data.prepare.opening import open_data
 from trainreel.engine.errors import Cancelled
+from trainreel.engine.progress import unwatched
 from trainreel.engine.settings.recipe_files import recipe_for
 
 STREAMED = {"data.memory_mb": 0.025, "data.scale": "none"}

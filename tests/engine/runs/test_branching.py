@@ -12,13 +12,13 @@ from samples import BUSY, EDITS, SMALL, alter, blobs, npz, prose, untimed_metric
 from torch import nn
 
 from trainreel.engine import Extension, InputError, branch, export_weights, read_summary, resume, train, verify
-from trainreel.engine.experiment.recovery import RATE, recovery
+from trainreel.engine.experiment.events import Activity
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export.recipe import export_recipe
-from trainreel.engine.runs.fork import Fork
+from trainreel.engine.monitoring.recovery import RATE, recovery
+from trainreel.engine.runs.branch_request import Fork
 from trainreel.engine.runs.launch import Launcher
-from trainreel.engine.training.controls import Controls
-from trainreel.engine.training.events import Activity
+from trainreel.engine.training.commands import Controls
 
 PARENT = BUSY | {"stop.max_steps": 30, "training.snapshot_period": 11}
 RESULTS = ("weights_sha256", "steps", "epochs", "best_step", "train", "validation", "stop_reason")

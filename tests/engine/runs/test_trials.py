@@ -7,10 +7,10 @@ from scipy import stats
 
 from trainreel.engine import InputError, train
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.runs.fork import Fork
+from trainreel.engine.runs.branch_request import Fork
 from trainreel.engine.runs.launch import Launcher
 from trainreel.engine.runs.trials import Difference, paired_difference, try_edit
-from trainreel.engine.training.controls import Controls
+from trainreel.engine.training.commands import Controls
 
 RECIPE = BUSY | {"stop.max_steps": 12, "stop.restore_best": False, "data.validation_fraction": 0.3}
 TEXT = {"model.hidden": [8], "model.dropout": 0.2, "training.batch_size": 4, "data.window": 16}

@@ -4,8 +4,8 @@ import torch
 from samples import BUSY, EDITS, npz, untimed_metrics
 
 from trainreel.engine import branch, export_weights, resume, train, verify
-from trainreel.engine.training import assembly
-from trainreel.engine.training.stepping import whole_step
+from trainreel.engine.runs import assembly
+from trainreel.engine.training.updaters import fused_step as whole_step
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="it needs a CUDA device")
 

@@ -28,7 +28,7 @@ from samples import (
 
 from trainreel.engine import Extension, InputError, read_summary, resume, train
 from trainreel.engine.settings.optimizer import OPTIMIZERS
-from trainreel.engine.training.stepping import updater
+from trainreel.engine.training.updaters import eager as updater
 
 SCHEDULES = [
     [],

@@ -7,10 +7,11 @@ from samples import BUSY, EDITS, SMALL, blobs, npz, prose, untimed_metrics
 from torch import nn
 
 from trainreel.engine import InputError, branch, read_summary, resume, train, verify
-from trainreel.engine.data.feeds import Batch, ResidentFeed
-from trainreel.engine.data.order import BatchOrder, Position
-from trainreel.engine.data.prefetch import PrefetchedFeed
-from trainreel.engine.training.stepping import compiling, stages, updater
+from trainreel.engine.data.loaders.memory import Batch, ResidentFeed
+from trainreel.engine.data.loaders.prefetch import PrefetchedFeed
+from trainreel.engine.data.loaders.sampler import BatchOrder, Position
+from trainreel.engine.training.updaters import compiling, stages
+from trainreel.engine.training.updaters import eager as updater
 
 COMPILED = {"training.compile": True}
 STEERED = [*EDITS, (12, "optimizer.clip_norm", 0.3), (14, "optimizer.weight_decay", 0.1), (19, "optimizer.rho", 0.8)]

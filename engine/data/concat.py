@@ -1,0 +1,121 @@
+"""The chosen inputs and targets of a source's parts, as one long run of rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.source import Array, Part
+from trainreel.engine.errors import InputError, listing, shape_text
+
+
+class Slab(NamedTuple):
+    """Consecutive rows of one part, read in one go."""
+
+    part: int
+    in_part: slice
+    rows: slice
+    """Where they lie in the whole stack."""
+
+
+@dataclass(frozen=True)
+class Stack:
+    parts: Sequence[Part]
+    inputs: tuple[str, ...]
+    target: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        for part in self.parts:
+            self._check(part)
+        if not self.rows:
+            raise InputError(f"{self.inputs[0]} in {self.parts[0].origin} has no rows. Choose data that has some.")
+
+    @cached_property
+    def rows(self) -> int:
+        return sum(part.arrays[self.inputs[0]].shape[0] for part in self.parts)
+
+    @cached_property
+    def sample_shape(self) -> tuple[int, ...]:
+        """One row's inputs as stored. Several arrays are flattened and set side by side."""
+        arrays = self.arrays(self.inputs)
+        return arrays[0].shape[1:] or (1,) if len(arrays) == 1 else (sum(array.width for array in arrays),)
+
+    @cached_property
+    def input_type(self) -> np.dtype[Any]:
+        types = {part.arrays[name].dtype for part in self.parts for name in self.inputs}
+        return np.result_type(*types).newbyteorder("=")
+
+    @cached_property
+    def target_width(self) -> int:
+        return sum(array.width for array in self.arrays(self.target))
+
+    @cached_property
+    def width(self) -> int:
+        """The values in a row, inputs and targets together."""
+        return sum(array.width for array in self.arrays((*self.inputs, *self.target)))
+
+    def arrays(self, names: Sequence[str]) -> list[Array]:
+        return [self.parts[0].arrays[name] for name in names]
+
+    def slabs(self, rows: int, at_most: int) -> list[Slab]:
+        """Cuts the stack into about `rows` at a time, in whole stored chunks if one is within `at_most`."""
+        slabs: list[Slab] = []
+        done = 0
+        for index, part in enumerate(self.parts):
+            first = part.arrays[self.inputs[0]]
+            size = max(min(max(rows // first.chunk_rows, 1) * first.chunk_rows, at_most), 1)
+            for start in range(0, first.shape[0], size):
+                stop = min(start + size, first.shape[0])
+                slabs.append(Slab(index, slice(start, stop), slice(done + start, done + stop)))
+            done += first.shape[0]
+        return slabs
+
+    def single_rows(self, rows: Sequence[int]) -> list[Slab]:
+        return [
+            Slab(slab.part, slice(start := row - slab.rows.start + slab.in_part.start, start + 1), slice(row, row + 1))
+            for slab in self.slabs(self.rows, self.rows)
+            for row in rows
+            if slab.rows.start <= row < slab.rows.stop
+        ]
+
+    def read_inputs(self, slabs: Sequence[Slab]) -> Iterator[Values]:
+        for values in self._read(self.inputs, slabs):
+            yield values.reshape(-1, *self.sample_shape).astype(self.input_type, copy=False)
+
+    def read_target(self, slabs: Sequence[Slab]) -> Iterator[Values]:
+        """Yields (rows, columns)."""
+        for values in self._read(self.target, slabs):
+            yield values.reshape(len(values), -1)
+
+    def place(self, slab: Slab, row: int) -> str:
+        return self.parts[slab.part].place(slab.in_part.start + row)
+
+    def _read(self, names: Sequence[str], slabs: Sequence[Slab]) -> Iterator[Values]:
+        for index, own in groupby(slabs, lambda slab: slab.part):
+            ranges = [slab.in_part for slab in own]
+            for pieces in zip(*(self.parts[index].arrays[name].read(ranges) for name in names), strict=True):
+                yield (np.hstack([piece.reshape(len(piece), -1) for piece in pieces]) if pieces[1:] else pieces[0])
+
+    def _check(self, part: Part) -> None:
+        for name in (*self.inputs, *self.target):
+            if name not in part.arrays:
+                raise InputError(f"{part.origin} has no {name}, only {listing(part.arrays)}. Add it, or drop the file.")
+            array, model = part.arrays[name], self.parts[0].arrays[name]
+            if array.shape[1:] != model.shape[1:] and not array.width == model.width == 1:
+                raise InputError(
+                    f"Rows of {name} are {shape_text(array.shape[1:])} in {part.origin}, but "
+                    f"{shape_text(model.shape[1:])} in {self.parts[0].origin}. Give every file the same shape."
+                )
+            if array.shape[0] != (rows := part.arrays[self.inputs[0]].shape[0]):
+                raise InputError(
+                    f"In {part.origin}, {self.inputs[0]} has {rows:,} rows but {name} has {array.shape[0]:,}. "
+                    "Store samples along the first axis, or choose others with data.inputs and data.target."
+                )
+            if not array.width:
+                raise InputError(f"Rows of {name} in {part.origin} hold no values. Choose another array.")
+            if name in self.inputs and not array.is_numeric:
+                raise InputError(f"{name} in {part.origin} does not hold numbers. Choose others with data.inputs.")

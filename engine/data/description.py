@@ -1,0 +1,145 @@
+"""What was understood of the data. It is stored with each run, and is all that exports need."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, JsonValue
+
+from trainreel.engine.arrays import Values
+from trainreel.engine.settings.data import Resize, Task
+
+SplitName = Literal["train", "validation", "test"]
+SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
+
+
+class Scaling(BaseModel):
+    """(value − offset) ÷ scale, with one pair for each column or channel."""
+
+    model_config = ConfigDict(frozen=True)
+
+    offset: tuple[float, ...] = (0.0,)
+    scale: tuple[float, ...] = (1.0,)
+    fill: tuple[float, ...] | None = None
+    """What takes the place of a missing value, before scaling."""
+
+
+class ImageRule(BaseModel):
+    """What every image file is made into."""
+
+    model_config = ConfigDict(frozen=True)
+
+    height: int
+    width: int
+    colour: bool
+    pages: int
+    depth: Literal["uint8", "uint16", "float32"]
+    resize: Resize
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.pages * (3 if self.colour else 1), self.height, self.width
+
+    def in_words(self) -> str:
+        """Exact enough to do the same elsewhere."""
+        sized = "each side is multiplied by {}(W/w, H/h) and rounded, to at least 1 pixel"
+        how = {
+            "pad": f"{sized.format('min')}; it is then laid on zeros at ((W - w) // 2, (H - h) // 2)",
+            "crop": f"{sized.format('max')}; W by H is then cut out at ((w - W) // 2, (h - H) // 2)",
+            "stretch": "it is stretched to W by H",
+        }[self.resize]
+        values = {
+            "uint8": "0 to 255",
+            "uint16": "0 to 65535, with 8-bit files multiplied by 257",
+            "float32": "as stored",
+        }
+        return (
+            f"Turn each image by its EXIF orientation, lay any transparency on black, and make it "
+            f"{'RGB' if self.colour else 'grey (Pillow mode L if it has colour)'}, with values {values[self.depth]}. "
+            f"If it is not W={self.width} by H={self.height}, {how}. Resizing is Pillow's BILINEAR on each channel "
+            f"as float32{'' if self.depth == 'float32' else ', rounded to whole numbers'}. "
+            f"Channels come first{', page after page' if self.pages > 1 else ''}."
+        )
+
+
+class Remedy(BaseModel):
+    """The settings that deal with a warning."""
+
+    model_config = ConfigDict(frozen=True)
+
+    label: str
+    changes: dict[str, JsonValue]
+
+
+class Preprocessing(BaseModel):
+    """How stored values become what the model reads, and how its output is read back."""
+
+    model_config = ConfigDict(frozen=True)
+
+    task: Task
+    inputs: tuple[str, ...]
+    target: tuple[str, ...]
+    is_table: bool = False
+    stored_type: str = "float32"
+    raw_shape: tuple[int, ...] = ()
+    """A sample as the user has it: one array's row, or the numeric columns or arrays side by side."""
+    categories: dict[str, tuple[str, ...]] = {}
+    """These inputs follow the numeric ones, one-hot. An empty or unseen value is all zeros."""
+    image: ImageRule | None = None
+    stored_shape: tuple[int, ...]
+    """A sample is reshaped to this, and then its axes are put in the order `transpose`."""
+    transpose: tuple[int, ...] = (0,)
+    input_scaling: Scaling = Scaling()
+    classes: tuple[str, ...] | None = None
+    target_columns: tuple[str, ...] = ()
+    target_scaling: Scaling = Scaling()
+    vocabulary: tuple[str, ...] | None = None
+    tokens: Literal["characters", "words"] | None = None
+    verbatim: bool = False
+    """For a user's own module, which gets whole-number inputs and the target's shape as they are."""
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """Channels first."""
+        return tuple(self.stored_shape[axis] for axis in self.transpose)
+
+    @property
+    def takes_integers(self) -> bool:
+        return self.task == "language" or (self.verbatim and self.stored_type.startswith("int"))
+
+    @property
+    def outputs(self) -> int:
+        return len(self.classes or self.vocabulary or self.target_columns)
+
+    def arranged(self, stored: Values) -> Values:
+        return stored.reshape(-1, *self.stored_shape).transpose(0, *(axis + 1 for axis in self.transpose))
+
+
+class DataReport(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    preprocessing: Preprocessing
+    rows: dict[SplitName, int]
+    """Tokens, for text."""
+    class_rows: dict[SplitName, tuple[int, ...]] = {}
+    warnings: tuple[str, ...] = ()
+    remedies: dict[str, Remedy] = {}
+    """By warning."""
+    guessed: tuple[str, ...] = ()
+    """The settings whose guess could be wrong."""
+    companions: bool = False
+    """Whether splits were found beside the data."""
+    fingerprint: str
+
+    def as_json(self) -> dict[str, object]:
+        """The object that `trainreel inspect --json` prints."""
+        steps = self.preprocessing
+        return {
+            "task": steps.task,
+            "rows": self.rows,
+            "input_shape": steps.input_shape,
+            "inputs": steps.inputs,
+            "target": steps.target,
+            "categories": steps.categories,
+            "classes": steps.classes,
+            "vocabulary_size": len(steps.vocabulary) if steps.vocabulary else None,
+            "warnings": self.warnings,
+        }

@@ -1,0 +1,27 @@
+"""Stored labels as class names and class numbers."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from trainreel.engine.arrays import Values
+
+LEFT_OUT = -1
+
+
+def label_name(value: object) -> str:
+    """The class that a stored label stands for: 3, 3.0 and "3" are one. Empty if it is missing."""
+    if isinstance(value, bytes):
+        return value.decode("utf-8", "replace").strip()
+    if isinstance(value, float):
+        return "" if value != value else str(int(value)) if value.is_integer() else repr(value)
+    return str(int(value)) if isinstance(value, bool) else str(value).strip()
+
+
+def class_codes(values: Values, index: Mapping[str, int]) -> Values:
+    """Each row's class number, or `LEFT_OUT`. `values` is (rows, 1), or one-hot."""
+    if values.shape[1] > 1:
+        return np.where(np.isnan(values).any(axis=1), LEFT_OUT, values.argmax(axis=1))
+    distinct, where = np.unique(values[:, 0], return_inverse=True)
+    codes: Values = np.array([index.get(label_name(value), LEFT_OUT) for value in distinct.tolist()], np.int64)
+    return np.take(codes, where)

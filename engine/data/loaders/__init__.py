@@ -1,0 +1,1 @@
+"""From prepared data to batches: the sampler, and loaders for data in memory or streamed."""

@@ -1,0 +1,69 @@
+"""Seeded flips, rotations and crops of training images. They depend on the seed, the epoch and the position alone."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import affine_grid, grid_sample
+
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.loaders.memory import Batch, Feed
+from trainreel.engine.data.loaders.sampler import Span
+from trainreel.engine.data.seeding import seeded
+
+MOST_DEGREES = 20
+LEAST_CROP = 0.8
+"""Of each side."""
+
+_BLOCK = 4096
+
+
+class AugmentedFeed:
+    def __init__(self, feed: Feed, changes: Sequence[str], seed: int) -> None:
+        self._feed = feed
+        self._changes = changes
+        self._seed = seed
+
+    def rows(self, split: SplitName) -> int:
+        return self._feed.rows(split)
+
+    def take(self, span: Span) -> Batch:
+        images, target = self._feed.take(span)
+        blocks = range(span.start // _BLOCK, (span.stop - 1) // _BLOCK + 1)
+        draws = np.concatenate([_draws(self._seed, span.epoch, block) for block in blocks])
+        flip, turn, zoom, *shift = (
+            torch.tensor(draws[span.start % _BLOCK :][: len(images)]).to(images.device, non_blocking=True).T
+        )
+        if "flip" in self._changes:
+            images = torch.where(flip.view(-1, 1, 1, 1) < 0, images.flip(-1), images)
+        if {"rotate", "crop"} & set(self._changes):
+            angle = turn * math.radians(MOST_DEGREES) * ("rotate" in self._changes)
+            side = 1 - zoom.abs() * (1 - LEAST_CROP) * ("crop" in self._changes)
+            images = _resampled(images, angle, side, shift)
+        return Batch(images, target)
+
+    def numbers(self, span: Span) -> Values:
+        return self._feed.numbers(span)
+
+    def batches(self, split: SplitName, size: int) -> Iterator[Batch]:
+        return self._feed.batches(split, size)
+
+    def close(self) -> None:
+        self._feed.close()
+
+
+@lru_cache(maxsize=4)
+def _draws(seed: int, epoch: int, block: int) -> Values:
+    return seeded(seed, "augment", epoch, block).uniform(-1, 1, (_BLOCK, 5)).astype(np.float32)
+
+
+def _resampled(images: Tensor, angle: Tensor, side: Tensor, shift: Sequence[Tensor]) -> Tensor:
+    aspect = images.shape[-2] / images.shape[-1]  # the grid is square, so without this a turn would shear
+    cos, sin = side * angle.cos(), side * angle.sin()
+    matrix = torch.stack([cos, -sin * aspect, shift[0] * (1 - side), sin / aspect, cos, shift[1] * (1 - side)], dim=1)
+    grid = affine_grid(matrix.view(-1, 2, 3), list(images.shape), align_corners=False)
+    return grid_sample(images, grid, padding_mode="reflection", align_corners=False)

@@ -1,0 +1,77 @@
+"""Rows that must stay on one side of the split, such as the cells of one slide."""
+
+import re
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.concat import Stack
+from trainreel.engine.data.labels import LEFT_OUT, label_name
+from trainreel.engine.data.names import match_column
+from trainreel.engine.data.prepare.splits import HELD_OUT
+from trainreel.engine.data.readers.images import subfolder_of
+from trainreel.engine.data.seeding import seeded
+from trainreel.engine.data.source import Part
+from trainreel.engine.errors import InputError, suggestion
+
+_TRIES = 50
+
+
+def group_codes(stack: Stack, group: str) -> Values:
+    """A number for each row's group."""
+    numbers: dict[str, int] = {}
+    codes = [
+        np.broadcast_to(
+            [numbers.setdefault(name, len(numbers)) for name in _names(part, group)],
+            part.arrays[stack.inputs[0]].shape[:1],
+        )
+        for part in stack.parts
+    ]
+    if len(numbers) < 2:
+        raise InputError(
+            f"data.group is {group}, which puts all rows into one group. Choose one that tells them apart."
+        )
+    return np.concatenate(codes)
+
+
+def mark_groups(codes: Values, groups: Values, fraction: float, seed: int) -> Values:
+    """As `mark_rows`, in whole groups. Of some seeded tries, it takes the one that best keeps the classes' shares."""
+    marks: Values = (codes != LEFT_OUT).view(np.uint8)
+    usable = marks.astype(bool)
+    sizes, totals = np.bincount(groups[usable]), np.bincount(codes[usable])
+    if not fraction or np.count_nonzero(sizes) < 2:
+        return marks
+    random = seeded(seed, "groups")
+    tries: list[tuple[int, float, int, Values]] = []
+    for _ in range(_TRIES):
+        order = random.permutation(np.flatnonzero(sizes))
+        taken = order[: 1 + int(np.abs(np.cumsum(sizes[order])[:-1] - fraction * sizes.sum()).argmin())]
+        held = np.bincount(codes[usable & np.isin(groups, taken)], minlength=len(totals))
+        untrained = int(np.count_nonzero((held == totals) & (totals > 0)))
+        tries.append((untrained, np.abs(held - fraction * totals).sum(), len(tries), taken))
+    marks[usable & np.isin(groups, min(tries)[-1])] = HELD_OUT
+    return marks
+
+
+def _names(part: Part, group: str) -> list[str]:
+    """One for each row, or one for the whole part."""
+    if (column := match_column(group, part.arrays)) is not None:
+        if part.arrays[column].width != 1:
+            raise InputError(f"data.group is {column}, which has several values in a row. Choose one that has one.")
+        return [label_name(value) for value in part.arrays[column].head().ravel().tolist()]
+    files = list(part.files) or [part.origin.partition(" (line ")[0]]
+    if group == "file":
+        return list(part.files) or [part.origin]
+    if group == "subfolder" and part.files:
+        return [
+            subfolder_of(name, label) for name, label in zip(files, part.arrays["label"].head().tolist(), strict=True)
+        ]
+    try:
+        found = [re.search(group, PurePosixPath(name).name) for name in files]
+    except re.error as error:
+        raise InputError(f"data.group is {group}, which is no column and no valid pattern: {error}.") from error
+    if None in found:
+        problem = f"no column of {part.origin}, nor a pattern that matches {files[found.index(None)]}"
+        raise InputError(f"data.group is {group}, which is {problem}. {suggestion(group, [*part.arrays, 'file'])}")
+    return [match[1 if match.groups() else 0] for match in found if match]

@@ -1,0 +1,102 @@
+"""Opening a recipe's data, which reads only metadata, and preparing it, which reads the rows."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from trainreel.engine.data.budget import exceeds_budget, memory_budget
+from trainreel.engine.data.description import SPLITS, SplitName
+from trainreel.engine.data.prepare import scan_cache
+from trainreel.engine.data.prepare.prepared import ArrayData, Dataset, Split
+from trainreel.engine.data.prepare.roles import Roles, assign_roles
+from trainreel.engine.data.prepare.scan import Scan, Scanned, home
+from trainreel.engine.data.prepare.text import read_tokens
+from trainreel.engine.data.readers import companions, identify, read_source
+from trainreel.engine.data.source import Source
+from trainreel.engine.errors import InputError
+from trainreel.engine.progress import Watch
+from trainreel.engine.settings.data import DataSettings
+from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.settings.recipe_files import data_paths
+
+
+@dataclass(frozen=True)
+class OpenedData:
+    recipe: Recipe
+    source: Source | None
+    roles: Roles | None
+    """Both are None for a text."""
+    key: str | None
+    """Equal for data that would be prepared alike; None for objects in memory."""
+    verbatim: bool = False
+
+    @property
+    def streamed(self) -> bool:
+        return self.roles is not None and exceeds_budget(self.roles.stacks.values(), self.recipe.data)
+
+    def recalled(self) -> Scanned | None:
+        return scan_cache.recall(self.key) if self.key and self.streamed else None
+
+    def prepare(self, watch: Watch) -> Dataset:
+        if self.roles is None:
+            return read_tokens(self.recipe.data, watch)
+        scanned = self.recalled() or self._scan(self.roles, watch)
+        splits = {}
+        for split in SPLITS:
+            stack, mark = home(scanned.marks, split)
+            if scanned.report.rows[split]:
+                splits[split] = Split(
+                    self.roles.stacks[stack], scanned.marks[stack], mark, scanned.report.preprocessing
+                )
+        return ArrayData(scanned.report, splits)
+
+    def _scan(self, roles: Roles, watch: Watch) -> Scanned:
+        train = roles.stacks["train"]
+        at_most = memory_budget(self.recipe.data) // (4 * train.width * train.input_type.itemsize)
+        scan = Scan(roles, self.recipe.data, watch, verbatim=self.verbatim, at_most=at_most, streamed=self.streamed)
+        scanned = scan.run(self.recipe.training.seed)
+        if self.key and self.streamed:
+            scan_cache.remember(self.key, scanned)
+        return scanned
+
+
+def open_data(recipe: Recipe, given: Source | None = None, *, verbatim: bool = False) -> OpenedData:
+    """`given` takes the place of `data.path`."""
+    if recipe.model.is_pretrained and recipe.data.scale == "auto":  # as such models were trained
+        recipe = recipe.changed({"data.scale": "standard"})
+    settings = recipe.data
+    if given is None and settings.path is None:
+        raise InputError("There is no data yet. Choose a file or an example, or set data.path.")
+    if given is None and identify(str(settings.path), settings)[1] == "text":
+        paths = [
+            identify(path, settings.model_copy(update={"format": "text"}))[0] for path in data_paths(recipe).values()
+        ]
+        return OpenedData(recipe, None, None, scan_cache.scan_key(recipe, paths))
+    if settings.task == "language":
+        raise InputError("A language model trains on a text file, which this is not. Set data.task to auto.")
+    source = given or read_source(str(settings.path), settings)
+    paths_of: dict[SplitName, str | None] = {"validation": settings.validation_path, "test": settings.test_path}
+    others = {split: read_source(path, settings, source.image) for split, path in paths_of.items() if path}
+    roles = assign_roles(source, others, settings)
+    found = [] if given or not settings.companions else _add_companions(roles, source, settings)
+    files = [*(file for one in (source, *others.values()) for file in one.files), *found]
+    key = None if given or verbatim else scan_cache.scan_key(recipe, files)
+    return OpenedData(recipe, source, replace(roles, has_companions=bool(found)), key, verbatim)
+
+
+def _add_companions(roles: Roles, source: Source, settings: DataSettings) -> list[Path]:
+    """Nobody asked for these, so one that does not fit, such as test rows with no target, is only mentioned."""
+    files: list[Path] = []
+    for split, path in companions(source.files[0]).items() if source.files and not source.image else ():
+        if split in roles.stacks or path in source.files:
+            continue
+        try:
+            other = read_source(str(path), settings)
+            roles.stacks[split] = roles.other_split(other, split)
+        except InputError as error:
+            roles.warnings.append(f"{path.name} lies beside the data, but is not used. {error}")
+        else:
+            roles.warnings.append(
+                f"Took {path.name}, beside the data, as the {split} split. data.companions turns that off."
+            )
+            files += other.files
+    return files

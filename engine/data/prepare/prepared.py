@@ -1,0 +1,82 @@
+"""Data that is ready to train on."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, groupby, islice
+
+import numpy as np
+
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.concat import Slab, Stack
+from trainreel.engine.data.description import DataReport, Preprocessing, SplitName
+from trainreel.engine.data.labels import class_codes
+from trainreel.engine.data.prepare.scaling import Scaler, input_preparer
+
+SLAB_VALUES = 2**18
+TARGET_VALUES = 2**16
+
+
+@dataclass(frozen=True)
+class Split:
+    """The rows of a stack that carry one mark."""
+
+    stack: Stack
+    marks: Values
+    mark: int
+    preprocessing: Preprocessing
+
+    def count(self, slab: Slab) -> int:
+        return int(np.count_nonzero(self.marks[slab.rows] == self.mark))
+
+    def slabs(self, at_most: int, rows: int | None = None) -> list[Slab]:
+        slabs = self.stack.slabs(rows or SLAB_VALUES // self.stack.width, at_most)
+        return [slab for slab in slabs if self.count(slab)]
+
+    def read(self, slabs: Sequence[Slab]) -> Iterator[tuple[Values, Values]]:
+        """Yields each slab's inputs as stored, and its targets as the loss takes them."""
+        inputs = self._own(slabs, self.stack.read_inputs(slabs))
+        # Targets are encoded many slabs at a time: each small NumPy call waits for the GIL while a run trains.
+        rows = max(TARGET_VALUES // self.stack.target_width, 1)
+        ends = accumulate(slab.rows.stop - slab.rows.start for slab in slabs)
+        for _, grouped in groupby(zip(slabs, ends, strict=True), lambda pair: (pair[0].part, pair[1] // rows)):
+            group = [slab for slab, _ in grouped]
+            target = self._encode(np.concatenate(list(self._own(group, self.stack.read_target(group)))))
+            for piece in islice(inputs, len(group)):
+                yield piece, target[: len(piece)]
+                target = target[len(piece) :]
+
+    def _own(self, slabs: Sequence[Slab], pieces: Iterator[Values]) -> Iterator[Values]:
+        for slab, piece in zip(slabs, pieces, strict=True):
+            own = self.marks[slab.rows] == self.mark
+            yield piece if own.all() else piece[own]
+
+    @cached_property
+    def model_inputs(self) -> Callable[[Values], Values]:
+        return input_preparer(self.preprocessing, self.stack.input_type)
+
+    def _encode(self, target: Values) -> Values:
+        steps = self.preprocessing
+        if steps.classes is not None:
+            return class_codes(target, self._class_index)
+        scaled = Scaler(steps.target_scaling, 1, target.dtype)(target)
+        return scaled.reshape(-1, *self.stack.arrays(self.stack.target)[0].shape[1:]) if steps.verbatim else scaled
+
+    @cached_property
+    def _class_index(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.preprocessing.classes or ())}
+
+
+@dataclass(frozen=True)
+class ArrayData:
+    report: DataReport
+    splits: Mapping[SplitName, Split]
+
+
+@dataclass(frozen=True)
+class TextData:
+    report: DataReport
+    tokens: Mapping[SplitName, Values]
+
+
+Dataset = ArrayData | TextData

@@ -1,0 +1,77 @@
+"""A first look at data, for the Data tab: what it holds, and some images as the network will see them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.labels import label_name
+from trainreel.engine.data.prepare.prepared import ArrayData
+from trainreel.engine.data.source import Array, Source
+from trainreel.engine.errors import InputError, shape_text
+
+_VALUES = 6
+_THUMBNAILS = 20
+_LARGEST_SIDE = 256
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A column or an array."""
+
+    name: str
+    holds: str
+    first_values: str
+
+
+@dataclass(frozen=True)
+class Thumbnail:
+    pixels: Values
+    """(height, width, RGB) as uint8."""
+    label: str
+
+
+def contents(source: Source, *, read_rows: bool) -> tuple[Entry, ...]:
+    entries = []
+    for name, array in source.parts[0].arrays.items():
+        kind = array.unfit or ("numbers" if array.is_numeric else "text")
+        holds = (
+            kind if source.is_table else f"{shape_text(array.shape)} {array.dtype.name if array.is_numeric else kind}"
+        )
+        entries.append(Entry(name, holds, _first_values(array) if read_rows else ""))
+    return tuple(entries)
+
+
+def thumbnails(data: ArrayData) -> tuple[Thumbnail, ...]:
+    """From all over the training rows, after scaling, on one grey scale."""
+    steps, train = data.report.preprocessing, data.splits["train"]
+    if len(steps.input_shape) != 3:
+        return ()
+    rows = np.flatnonzero(train.marks == train.mark)
+    chosen = np.unique(rows[np.linspace(0, len(rows) - 1, _THUMBNAILS).astype(int)])
+    stored, target = map(np.concatenate, zip(*train.read(train.stack.single_rows(chosen.tolist())), strict=True))
+    images = np.nan_to_num(train.model_inputs(stored))
+    low, high = float(images[:, :3].min()), float(images[:, :3].max())
+    labels = [steps.classes[code] for code in target] if steps.classes else [""] * len(images)
+    return tuple(Thumbnail(as_picture(image, low, high), label) for image, label in zip(images, labels, strict=True))
+
+
+def as_picture(image: Values, low: float, high: float) -> Values:
+    """(channels, height, width) as a small (height, width, RGB). Channels past the third are not shown."""
+    stride = -(-max(image.shape[1:]) // _LARGEST_SIDE)
+    shown = image[{1: [0, 0, 0], 2: [0, 1, 0]}.get(len(image), [0, 1, 2]), ::stride, ::stride].astype(np.float64)
+    return np.nan_to_num(255 * (shown - low) / (high - low or 1)).transpose(1, 2, 0).astype(np.uint8, order="C")
+
+
+def _first_values(array: Array) -> str:
+    try:
+        values = array.head(_VALUES if array.width == 1 else 1).ravel()[:_VALUES].tolist()
+    except InputError as error:
+        return str(error)
+    return (
+        ", ".join(
+            f"{value:.6g}" if isinstance(value, float) and value == value else label_name(value)[:40] or "–"
+            for value in values
+        )
+        + ", …"
+    )

@@ -1,0 +1,89 @@
+"""Finding a scaling from the training rows, and applying it."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.description import Preprocessing, Scaling
+
+_PIECE = 2**17
+
+
+class Moments:
+    """Count, mean, spread and range of each column or channel, gathered piece by piece. NaN is skipped."""
+
+    def __init__(self, columns: int) -> None:
+        self._count = np.zeros(columns)
+        self._mean = np.zeros(columns)
+        self._squares = np.zeros(columns)
+        self._low = np.full(columns, np.inf)
+        self._high = np.full(columns, -np.inf)
+
+    def add(self, values: Values) -> None:
+        """`values` is (rows, columns or channels, …)."""
+        rows = max(_PIECE * len(values) // max(values.size, 1), 1)
+        for start in range(0, len(values), rows):
+            piece = np.moveaxis(values[start : start + rows], 1, 0).astype(np.float64, order="C")
+            self._merge(piece.reshape(len(self._count), -1))
+
+    def scaling(self, method: str, unscaled: int = 0) -> Scaling:
+        """The last `unscaled` columns are one-hot, and stay as they are."""
+        fill = tuple(self._mean)
+        if method == "none":
+            return Scaling(fill=fill)
+        if method == "unit":
+            offset, scale = np.where(self._count > 0, self._low, 0), self._high - self._low
+        else:
+            offset, scale = self._mean, np.sqrt(self._squares / np.maximum(self._count, 1))
+        # A constant column keeps scale 1, so that it stays finite if it varies later.
+        varies = (self._high > self._low) & (scale > np.finfo(np.float32).tiny)
+        scaled = np.arange(len(scale)) < len(scale) - unscaled
+        return Scaling(
+            offset=tuple(np.where(scaled, offset, 0)), scale=tuple(np.where(varies & scaled, scale, 1)), fill=fill
+        )
+
+    def _merge(self, piece: Values) -> None:
+        """Chan's pairwise update, which stays exact under a large offset."""
+        self._low = np.fmin(self._low, np.fmin.reduce(piece, axis=1))
+        self._high = np.fmax(self._high, np.fmax.reduce(piece, axis=1))
+        missing = np.isnan(piece)
+        count = piece.shape[1] - np.count_nonzero(missing, axis=1)
+        piece[missing] = 0
+        mean = piece.sum(axis=1) / np.maximum(count, 1)
+        piece -= mean[:, None]
+        piece[missing] = 0
+        shift, share = mean - self._mean, count / np.maximum(self._count + count, 1)
+        self._squares += np.einsum("ij,ij->i", piece, piece) + shift**2 * self._count * share
+        self._mean += shift * share
+        self._count += count
+
+
+class Scaler:
+    """Applies a `Scaling` to values shaped (rows, columns or channels, …), giving float32."""
+
+    def __init__(self, scaling: Scaling, axes: int, stored_type: np.dtype[np.generic]) -> None:
+        # Wide types are shifted before they are narrowed, or a large offset would take all their digits.
+        work = np.result_type(stored_type, np.float32)
+        shape = (-1, *[1] * (axes - 1))
+        self._offset = np.array(scaling.offset, work).reshape(shape)
+        self._scale = np.array(scaling.scale, work).reshape(shape)
+        self._fill = None if scaling.fill is None else np.array(scaling.fill, work).reshape(shape)
+        if stored_type.kind != "f":
+            self._fill = None
+
+    def __call__(self, values: Values) -> Values:
+        if self._fill is not None and (missing := np.isnan(values)).any():
+            values = np.where(missing, self._fill, values)
+        scaled = values.astype(self._offset.dtype, order="C")  # much faster than converting while subtracting
+        scaled -= self._offset
+        scaled /= self._scale
+        return scaled.astype(np.float32, copy=False)
+
+
+def input_preparer(steps: Preprocessing, stored_type: np.dtype[np.generic]) -> Callable[[Values], Values]:
+    """Gives what makes stored rows into the model's inputs."""
+    if steps.takes_integers:
+        return lambda stored: stored.astype(np.int64)
+    scaler = Scaler(steps.input_scaling, len(steps.stored_shape), stored_type)
+    return lambda stored: scaler(steps.arranged(stored))

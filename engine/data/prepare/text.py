@@ -1,0 +1,113 @@
+"""A text as tokens, with its last part held out for validation."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.description import SPLITS, DataReport, Preprocessing, SplitName
+from trainreel.engine.data.prepare.prepared import TextData
+from trainreel.engine.errors import InputError
+from trainreel.engine.files import read_text
+from trainreel.engine.progress import Watch
+from trainreel.engine.settings.data import DataSettings
+
+MAX_BYTES = 256 * 2**20
+MAX_WORDS = 10_000
+UNKNOWN = "<unk>"
+_WORD = re.compile(r"\n|\S+")
+_PIECE = 2**20
+
+
+def read_tokens(settings: DataSettings, watch: Watch) -> TextData:
+    if settings.task not in ("auto", "language"):
+        raise InputError(f"A text trains a language model, not {settings.task}. Set data.task to auto.")
+    paths = dict(zip(SPLITS, (settings.path, settings.validation_path, settings.test_path), strict=True))
+    texts = {split: _read(Path(path)) for split, path in paths.items() if path}
+    cut = _characters if settings.tokens == "characters" else _words
+    names, tokens = cut(texts, watch)
+    if "validation" not in tokens and (held := round(settings.validation_fraction * len(tokens["train"]))):
+        tokens["train"], tokens["validation"] = np.split(tokens["train"], [-max(held, 2)])
+    if len(tokens["train"]) <= settings.window or min(map(len, tokens.values())) < 2:
+        raise InputError(
+            f"The text has {len(tokens['train']):,} {settings.tokens} to train on, too few for a window of "
+            f"{settings.window:,} and its other splits. Use a longer text, or lower data.window."
+        )
+    warnings = []
+    if settings.tokens == "words":
+        names, tokens = _commonest(names, tokens)
+        if rare := sum(int(np.count_nonzero(own == 0)) for own in tokens.values()):
+            warnings.append(
+                f"{rare:,} words are not among the {len(names):,} commonest in training, and count as {UNKNOWN}."
+            )
+    name = Path(str(settings.path)).name
+    steps = Preprocessing(
+        task="language",
+        inputs=(name,),
+        target=(name,),
+        stored_shape=(settings.window,),
+        vocabulary=tuple(names),
+        tokens=settings.tokens,
+    )
+    digest = hashlib.sha256()
+    for split, text in texts.items():
+        digest.update(split.encode() + hashlib.sha256(text.encode()).digest())
+    rows = {split: len(tokens.get(split, ())) for split in SPLITS}
+    return TextData(
+        DataReport(preprocessing=steps, rows=rows, warnings=tuple(warnings), fingerprint=digest.hexdigest()), tokens
+    )
+
+
+def join_tokens(tokens: list[str], steps: Preprocessing) -> str:
+    return "".join(tokens) if steps.tokens == "characters" else re.sub(" ?\n ?", "\n", " ".join(tokens))
+
+
+def _read(path: Path) -> str:
+    text = read_text(path, MAX_BYTES)
+    if "\0" in text:
+        raise InputError(f"{path.name} holds binary data, not text. Choose a text file, or set data.format.")
+    return text
+
+
+def _pieces(text: str, watch: Watch) -> Iterator[Values]:
+    for start in range(0, len(text), _PIECE):
+        watch("Reading the text", start / len(text))
+        yield np.frombuffer(text[start : start + _PIECE].encode("utf-32-le"), "<u4")
+
+
+def _characters(texts: dict[SplitName, str], watch: Watch) -> tuple[list[str], dict[SplitName, Values]]:
+    names = sorted(set().union(*texts.values()))
+    number = np.zeros(0x110000, np.int32)
+    number[[ord(name) for name in names]] = np.arange(len(names))
+    empty = np.zeros(0, np.int32)
+    return names, {
+        split: np.concatenate([empty, *(number[piece] for piece in _pieces(text, watch))])
+        for split, text in texts.items()
+    }
+
+
+def _words(texts: dict[SplitName, str], watch: Watch) -> tuple[list[str], dict[SplitName, Values]]:
+    """Words are what white space separates, and each line's end is one too."""
+    number = {UNKNOWN: 0}
+    tokens = {}
+    for split, text in texts.items():
+        found, pieces = _WORD.finditer(text), [np.zeros(0, np.int32)]
+        while words := list(islice(found, _PIECE // 16)):
+            watch("Reading the text", words[0].start() / len(text))
+            pieces.append(np.array([number.setdefault(word[0], len(number)) for word in words], np.int32))
+        tokens[split] = np.concatenate(pieces)
+    return list(number), tokens
+
+
+def _commonest(names: list[str], tokens: dict[SplitName, Values]) -> tuple[list[str], dict[SplitName, Values]]:
+    counts = Counter(dict(enumerate(np.bincount(tokens["train"]).tolist())))
+    del counts[0]
+    kept = [0, *(word for word, count in counts.most_common(MAX_WORDS - 1) if count)]
+    number = np.zeros(len(names), np.int32)
+    number[kept] = np.arange(len(kept))
+    return [names[word] for word in kept], {split: number[own] for split, own in tokens.items()}

@@ -1,0 +1,68 @@
+"""What a run tells whoever is watching. All are frozen and hold no tensors, so they can cross threads."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from trainreel.engine.experiment.metrics import Steps
+from trainreel.engine.experiment.records import Measurement, Note, Run
+from trainreel.engine.settings.recipe import Edit
+
+
+@dataclass(frozen=True)
+class Started:
+    """Training begins, or goes on from the `earlier` steps."""
+
+    run: Run
+    earlier: Steps
+    samples_per_epoch: int
+
+
+@dataclass(frozen=True)
+class EpochEnd:
+    step: int
+    epoch: int
+    """Whole epochs done."""
+    metrics: dict[str, float]
+    """Weighted means over the epoch's steps."""
+
+
+@dataclass(frozen=True)
+class NewBest:
+    step: int
+    metric: str
+    value: float
+
+
+@dataclass(frozen=True)
+class Activity:
+    """What the engine is doing, and the share of that which is done if it is known."""
+
+    name: str
+    share: float | None = None
+
+
+@dataclass(frozen=True)
+class Refused:
+    """An edit that was not applied."""
+
+    setting: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Saved:
+    step: int
+
+
+@dataclass(frozen=True)
+class Stalled:
+    """The run is held because its file cannot be written. With no problem, it goes on."""
+
+    problem: str | None
+
+
+TRAINING = Activity("Training")
+PAUSED = Activity("Paused")
+
+Event = Started | Steps | EpochEnd | NewBest | Measurement | Edit | Refused | Note | Saved | Stalled | Activity
+Report = Callable[[Event], None]

@@ -1,0 +1,147 @@
+"""Every step's metrics, as arrays."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+from safetensors.numpy import load, save
+
+from trainreel.engine.arrays import Values
+
+Mean = Literal["plain", "quadratic", "geometric"]
+"""How values combine: an RMSE by its squares, and a perplexity by its logarithms."""
+
+_WAYS = {"plain": (np.positive, np.positive), "quadratic": (np.square, np.sqrt), "geometric": (np.log, np.exp)}
+
+
+def mean_of(total: Values | float, weight: Values | float, mean: Mean) -> Values:
+    with np.errstate(all="ignore"):
+        means: Values = _WAYS[mean][1](np.divide(total, weight))
+    return means
+
+
+@dataclass(frozen=True)
+class Series:
+    """One metric. A step that did not record it has weight 0."""
+
+    values: Values
+    weights: Values
+    mean: Mean = "plain"
+
+    def __getitem__(self, steps: slice) -> "Series":
+        return Series(self.values[steps], self.weights[steps], self.mean)
+
+    def terms(self) -> Values:
+        """What each step adds to a weighted sum, which `mean_of` turns into a mean."""
+        with np.errstate(all="ignore"):
+            return np.where(self.weights > 0, _WAYS[self.mean][0](self.values) * self.weights, 0)
+
+    def means(self, starts: Values) -> "Series":
+        """The weighted mean from each start to the next, and from the last to the end."""
+        weights = np.add.reduceat(self.weights, starts, dtype=np.float64)
+        with np.errstate(all="ignore"):
+            return Series(mean_of(np.add.reduceat(self.terms(), starts), weights, self.mean), weights, self.mean)
+
+    def overall(self) -> float:
+        return float(self.means(np.zeros(1, np.int64)).values[0])
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Consecutive steps. `first` is the number of the first, counted from 1."""
+
+    first: int
+    epoch: Values
+    seconds: Values
+    metrics: Mapping[str, Series]
+
+    def __len__(self) -> int:
+        return len(self.epoch)
+
+    @property
+    def last(self) -> int:
+        return self.first + len(self) - 1
+
+    def between(self, after: int, last: int) -> "Steps":
+        """Its steps that come after the one, up to the other."""
+        part = slice(start := max(after + 1 - self.first, 0), last + 1 - self.first)
+        metrics = {name: series[part] for name, series in self.metrics.items()}
+        return Steps(self.first + start, self.epoch[part], self.seconds[part], metrics)
+
+    def to_bytes(self) -> bytes:
+        index = json.dumps({"first": self.first, "means": {name: own.mean for name, own in self.metrics.items()}})
+        arrays = {"index": np.frombuffer(index.encode(), np.uint8), "epoch": self.epoch, "seconds": self.seconds}
+        for name, series in self.metrics.items():
+            arrays |= {f"values/{name}": series.values, f"weights/{name}": series.weights}
+        return save(arrays)
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        arrays = load(content)
+        index = json.loads(arrays["index"].tobytes())
+        metrics = {
+            name: Series(arrays[f"values/{name}"], arrays[f"weights/{name}"], mean)
+            for name, mean in index["means"].items()
+        }
+        return cls(index["first"], arrays["epoch"], arrays["seconds"], metrics)
+
+
+class Column:
+    """An array that grows at its end in amortised constant time."""
+
+    def __init__(self, dtype: type[np.generic] = np.float64, gap: float = np.nan) -> None:
+        self._room = np.empty(0, dtype)
+        self._gap = gap
+        self.values: Values = self._room
+
+    def put(self, start: int, values: Values) -> None:
+        """Makes `values` the end, from `start`. Any places skipped over get the gap value."""
+        stop, kept = start + len(values), min(start, len(self.values))
+        if stop > len(self._room):
+            self._room = np.empty(stop + stop // 2, self._room.dtype)
+            self._room[:kept] = self.values[:kept]
+        self._room[kept:start] = self._gap
+        self._room[start:stop] = values
+        self.values = self._room[:stop]
+
+
+class SeriesColumn:
+    """A `Series` that grows."""
+
+    def __init__(self) -> None:
+        self._values, self._weights = Column(), Column(np.float32, 0)
+        self.series = Series(self._values.values, self._weights.values)
+
+    def put(self, start: int, series: Series) -> None:
+        self._values.put(start, series.values)
+        self._weights.put(start, series.weights)
+        self.series = Series(self._values.values, self._weights.values, series.mean)
+
+
+class History:
+    """Blocks of steps, joined as they come. Names may come and go."""
+
+    def __init__(self, blocks: Iterable[Steps] = ()) -> None:
+        self._epoch, self._seconds = Column(), Column()
+        self._metrics: dict[str, SeriesColumn] = {}
+        self.steps = Steps(1, self._epoch.values, self._seconds.values, {})
+        for block in blocks:
+            self.add(block)
+
+    def add(self, block: Steps) -> None:
+        start = len(self.steps)
+        first = self.steps.first if start else block.first
+        assert block.first == first + start, "blocks must follow one another"
+        self._epoch.put(start, block.epoch)
+        self._seconds.put(start, block.seconds)
+        for name, series in block.metrics.items():
+            if name not in self._metrics:
+                self._metrics[name] = SeriesColumn()
+            self._metrics[name].put(start, series)
+        for name, column in self._metrics.items():
+            if name not in block.metrics:
+                column.put(start + len(block), column.series[:0])
+        metrics = {name: column.series for name, column in self._metrics.items()}
+        self.steps = Steps(first, self._epoch.values, self._seconds.values, metrics)

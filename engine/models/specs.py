@@ -1,0 +1,103 @@
+"""What `model.kind` and `model.source` stand for: a preset, a timm backbone, or the user's class."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+from torch import nn
+
+from trainreel.engine.data.description import Preprocessing
+from trainreel.engine.errors import USERS_FILE, InputError, explain, listing, shape_text, suggestion
+from trainreel.engine.models.code import users_errors
+from trainreel.engine.models.presets import Blueprint, preset
+from trainreel.engine.settings.recipe_files import split_source
+from trainreel.engine.settings.sections import ModelSettings
+
+_PRESETS_ONLY = ("hidden", "activation", "dropout", "batch_norm")
+
+
+def design(settings: ModelSettings, data: Preprocessing, module: ModuleType | None, *, fresh: bool) -> Blueprint:
+    """`module` is the user's running code. Unless `fresh`, weights will follow, so none are downloaded."""
+    kind = "python" if settings.is_code else "pretrained" if settings.source else None
+    if kind is None:
+        if settings.kind in ("python", "pretrained") or settings.args:
+            raise InputError("This model needs model.source: file.py:name, or a timm model's name.")
+        return preset(settings, data)
+    if settings.kind not in ("auto", kind):
+        raise InputError(
+            f"model.kind is {settings.kind}, but model.source names a {kind} model. Set model.kind to auto."
+        )
+    refuse_preset_settings(settings, _PRESETS_ONLY)
+    if data.task == "language":
+        raise InputError("A text trains the LSTM preset only. Leave model.source out.")
+    return _pretrained(settings, data, fresh) if module is None else _own(settings, data, module)
+
+
+def refuse_preset_settings(settings: ModelSettings, names: tuple[str, ...]) -> None:
+    if changed := [name for name in names if getattr(settings, name) != getattr(ModelSettings(), name)]:
+        raise InputError(f"model.{changed[0]} does not apply to this model, which is no preset. Leave it out.")
+
+
+def _own(settings: ModelSettings, data: Preprocessing, module: ModuleType) -> Blueprint:
+    name, file = split_source(str(settings.source))[1], vars(module)[USERS_FILE]
+    own = {key: value for key, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__}
+    classes = [key for key, value in own.items() if isinstance(value, type) and issubclass(value, nn.Module)]
+    if not name and len(classes) != 1:
+        raise InputError(f"{file} defines {listing(classes) or 'no nn.Module'}. Write model.source as {file}:NAME.")
+    name = name or classes[0]
+    factory: Any = vars(module).get(name)
+    if not callable(factory) or isinstance(factory, nn.Module):
+        raise InputError(f"{file} has no class or function {name}. {suggestion(name, own or ['a class'])}")
+    offered = {"input_shape": data.input_shape, "outputs": data.outputs}
+    taken = inspect.signature(factory).parameters
+    arguments = {key: value for key, value in offered.items() if key in taken} | (settings.args or {})
+    call = f"{name}({_spelt(arguments)})"
+    return Blueprint(
+        name, partial(_built, partial(factory, **arguments), call), f"from {file[:-3]} import {name}\nmodel = {call}"
+    )
+
+
+def _built(factory: Callable[[], object], call: str) -> nn.Module:
+    with users_errors(f"{call}, from model.source and model.args, failed"):
+        model = factory()
+    if not isinstance(model, nn.Module):
+        raise InputError(f"{call} gave a {type(model).__name__}. Return an nn.Module.")
+    return model
+
+
+def _pretrained(settings: ModelSettings, data: Preprocessing, fresh: bool) -> Blueprint:
+    name = str(settings.source)
+    try:
+        import timm
+    except ImportError as error:
+        raise InputError(
+            f"model.source is {name}, which is no file.py:name, and a pretrained model needs timm. "
+            'In the checkout, run pip install ".[timm]".'
+        ) from error
+    # A hub path, or an argument that names a file or an address, could make timm load what a stranger chose.
+    if ":" in name or not timm.is_model(name):
+        raise InputError(f"timm has no model {name}. {suggestion(name, timm.list_models(pretrained=True))}")
+    if not all(isinstance(value, int | float) for value in (settings.args or {}).values()):
+        raise InputError("For a timm model, model.args takes numbers and true or false only. Leave the others out.")
+    if len(data.input_shape) != 3:
+        raise InputError(
+            f"{name} reads images, but a sample is {shape_text(data.input_shape)}. Give data.shape, or use a preset."
+        )
+    arguments = {"num_classes": data.outputs, "in_chans": data.input_shape[0], **(settings.args or {})}
+
+    def build() -> nn.Module:
+        try:
+            model: nn.Module = timm.create_model(name, pretrained=fresh and settings.weights is None, **arguments)
+        except Exception as error:
+            raise InputError(
+                f"{name} could not be loaded: {explain(error)}. Check its name, model.args and the network."
+            ) from error
+        return model
+
+    return Blueprint(name, build, f"import timm\nmodel = timm.create_model({name!r}, {_spelt(arguments)})")
+
+
+def _spelt(arguments: dict[str, Any]) -> str:
+    return ", ".join(f"{key}={value!r}" for key, value in arguments.items())

@@ -1,0 +1,43 @@
+"""Runs side by side: what sets them apart, and which are one recipe over several seeds."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean, stdev
+from typing import Any
+
+from trainreel.engine.data.description import SplitName
+from trainreel.engine.monitoring.timeline import Timeline
+from trainreel.engine.settings.catalog import SETTINGS
+
+
+def differing_settings(timelines: Sequence[Timeline]) -> dict[str, list[Any]]:
+    """Each run's latest value, for the settings on which they do not all agree."""
+    values = {key: [timeline.settings[key] for timeline in timelines] for key in [*SETTINGS, "schedules"]}
+    return {key: own for key, own in values.items() if any(value != own[0] for value in own)}
+
+
+def scores_of(timeline: Timeline, split: SplitName) -> dict[str, float]:
+    """Those of the scored weights or, until the run has ended, of its best validation."""
+    scores = timeline.run.outcome.scores.get(split) or (timeline.best_values() if split == "validation" else {})
+    return {name: value for name, value in scores.items() if not isinstance(value, dict)}
+
+
+def pools(timelines: Sequence[Timeline]) -> list[list[Timeline]]:
+    """A run that was steered apart from the rest of its repeat, or did not end at a limit, stands alone."""
+    groups: dict[object, list[Timeline]] = defaultdict(list)
+    for timeline in timelines:
+        run = timeline.run
+        if run.header.repeat and not run.outcome.went_wrong and run.outcome.stop_reason not in _CUT_SHORT:
+            groups[run.header.repeat, repr([edit for edit in timeline.edits if edit.steers])].append(timeline)
+    return [group for group in groups.values() if group[1:]]
+
+
+_CUT_SHORT = ("stopped", "interrupted", None)
+
+
+def pooled_scores(pool: Sequence[Timeline], split: SplitName) -> dict[str, tuple[float, float]]:
+    """Each score's mean and sample standard deviation."""
+    each = [scores_of(timeline, split) for timeline in pool]
+    columns = {name: [scores[name] for scores in each] for name in each[0] if all(name in scores for scores in each)}
+    return {name: (fmean(own), stdev(own)) for name, own in columns.items() if all(map(math.isfinite, own))}

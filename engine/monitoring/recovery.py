@@ -1,0 +1,64 @@
+"""Where a run went wrong, by its losses: its largest spike, and where to go back to after it has diverged."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from trainreel.engine.arrays import Values
+from trainreel.engine.experiment.metrics import Steps
+from trainreel.engine.experiment.records import Run
+
+RATE = "optimizer.learning_rate"
+
+_CALM_STEPS = 20
+_MARGIN_STEPS = 50
+_WORSE = 2.0
+_CUT = 10
+
+
+@dataclass(frozen=True)
+class Recovery:
+    step: int
+    learning_rate: float
+
+
+def recovery(run: Run, steps: Steps) -> Recovery | None:
+    """None if the run has not diverged, or has no learning rate to lower."""
+    rates = steps.metrics.get("learning_rate")
+    if run.outcome.stop_reason != "diverged" or rates is None or not rates.weights[-1]:
+        return None
+    onset = _last_calm_step(steps)
+    step = max(onset - _MARGIN_STEPS, 0)
+    # If an edit set it off, all was well until then. One that lowered the rate did not.
+    suspects = [edit for edit in run.edits if step <= edit.step <= onset and edit.setting.startswith("optimizer.")]
+    lowered = [one for one in suspects if one.setting == RATE and one.step and one.value < rates.values[one.step - 1]]
+    step = max((edit.step for edit in suspects if edit not in lowered), default=step)
+    before = run.settings_at(step - 1)
+    if (default := before.method.defaults.get("learning_rate")) is None:
+        return None
+    # A rate that has never worked is no guide, so the optimizer's default stands in for it.
+    proven = rates.values[step - 1] if step else min(default, before[RATE])
+    return Recovery(step, float(f"{min(rates.values[-1] / _CUT, proven):.3g}"))
+
+
+def largest_spike(steps: Steps) -> int:
+    """The step whose loss is the furthest above the level just before it. A short batch's counts for less."""
+    losses = np.nan_to_num(steps.metrics["loss"].values, nan=1e300, posinf=1e300)
+    levels = np.concatenate([losses[:1], _medians(losses)])[np.arange(len(losses)) // _CALM_STEPS]
+    sizes = steps.metrics["loss"].weights
+    return int(((losses - levels) * np.sqrt(sizes / sizes.max())).argmax()) + 1
+
+
+def _medians(losses: Values) -> Values:
+    """Of each whole stretch."""
+    return np.sort(losses[: len(losses) - len(losses) % _CALM_STEPS].reshape(-1, _CALM_STEPS))[:, _CALM_STEPS // 2]
+
+
+def _last_calm_step(steps: Steps) -> int:
+    """The last whose loss was near the lowest level that the run had held until then."""
+    losses = np.nan_to_num(steps.metrics["loss"].values, nan=np.inf, posinf=np.inf)
+    levels = np.minimum.accumulate(np.concatenate([losses[:1], _medians(losses)]))
+    level = levels[np.arange(len(losses)) // _CALM_STEPS]
+    with np.errstate(invalid="ignore"):
+        calm = np.flatnonzero(np.isfinite(losses) & (losses <= level + _WORSE * np.abs(level)))
+    return min(int(calm[-1]) + 1, len(losses) - 1) if len(calm) else 0

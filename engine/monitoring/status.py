@@ -1,0 +1,56 @@
+"""Progress, speed and time left, in words, from the steps that a viewer has seen."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from trainreel.engine.experiment.events import Started
+from trainreel.engine.monitoring.timeline import Timeline
+from trainreel.engine.monitoring.wording import duration_text
+
+_RECENT_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class Reading:
+    position: str
+    share: float | None
+    """None when no limit is in sight."""
+    speed: str = ""
+    time_left: str = ""
+
+
+def position_of(timeline: Timeline) -> Reading:
+    steps, stop = timeline.steps, timeline.settings.stop
+    epoch, seconds = (float(column[-1]) if len(steps) else 0.0 for column in (steps.epoch, steps.seconds))
+    done = [(epoch, stop.max_epochs), (len(steps), stop.max_steps), (seconds, stop.max_seconds)]
+    shares = [amount / limit for amount, limit in done if isinstance(limit, int | float)]
+    of_epochs, of_steps = (f" of {limit:,.12g}" if isinstance(limit, int | float) else "" for _, limit in done[:2])
+    return Reading(
+        f"epoch {epoch:,.1f}{of_epochs}, step {len(steps):,}{of_steps}", min(max(shares), 1) if shares else None
+    )
+
+
+class Gauge:
+    def __init__(self, started: Started) -> None:
+        self._samples_per_epoch = started.samples_per_epoch
+        self._unit = "tokens" if started.run.header.data.preprocessing.task == "language" else "samples"
+
+    def read(self, timeline: Timeline) -> Reading:
+        """The speed is that of the last few seconds, validation included."""
+        steps, stop, position = timeline.steps, timeline.settings.stop, position_of(timeline)
+        if len(steps) < 2:
+            return position
+        since = min(int(np.searchsorted(steps.seconds, steps.seconds[-1] - _RECENT_SECONDS)), len(steps) - 2)
+        elapsed = max(float(steps.seconds[-1] - steps.seconds[since]), 1e-9)
+        epochs_a_second = float(steps.epoch[-1] - steps.epoch[since]) / elapsed
+        limits = [
+            (stop.max_epochs, steps.epoch[-1], epochs_a_second),
+            (stop.max_steps, len(steps), (len(steps) - 1 - since) / elapsed),
+            (stop.max_seconds, steps.seconds[-1], 1.0),
+        ]
+        left = [max(limit - done, 0) / rate for limit, done, rate in limits if isinstance(limit, int | float)]
+        speed = f"{epochs_a_second * self._samples_per_epoch:,.0f} {self._unit}/s"
+        return Reading(
+            position.position, position.share, speed, f"{duration_text(min(left))} left" if left else "no time limit"
+        )

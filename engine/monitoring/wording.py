@@ -1,0 +1,79 @@
+"""Metrics, edits and data in words, the same in the window and in the terminal."""
+
+import math
+from collections.abc import Container
+
+from trainreel.engine.data.description import DataReport
+from trainreel.engine.errors import listing, shape_text
+from trainreel.engine.experiment.records import Scores
+from trainreel.engine.settings.plan import Plan
+from trainreel.engine.settings.recipe import Edit
+from trainreel.engine.settings.values import spell
+
+SHARES = {"accuracy", "balanced_accuracy"}
+"""Shown in per cent."""
+EXACT = {"learning_rate", "rho", "epsilon", "momentum", "weight_decay", "clip_norm", "lambda"}
+"""Settings, not measurements: they are drawn step by step, and never averaged."""
+
+_TITLES = {"rmse": "RMSE", "lambda": "Damping λ"}
+_BUILT_IN = {"loss", "accuracy", "balanced_accuracy", "perplexity", "gradient_norm"} | EXACT - _TITLES.keys()
+
+
+def metric_title(name: str, *, within: bool = False) -> str:
+    """`within` a phrase it has no capital. A user's own name stays as written."""
+    words = name.replace("_", " ")
+    return (words if within else words.capitalize()) if name in _BUILT_IN else _TITLES.get(name, name)
+
+
+def headline(names: Container[str]) -> str:
+    """The metric that says most about a run; empty if there is none."""
+    return next((name for name in ("accuracy", "rmse", "perplexity", "loss") if name in names), "")
+
+
+def metric_text(name: str, value: float) -> str:
+    if not math.isfinite(value):
+        return "NaN" if math.isnan(value) else str(value)
+    if name in SHARES:
+        return f"{value:.2%}"
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+
+
+def scores_text(scores: Scores | dict[str, float]) -> str:
+    parts = [(name, value) for name, value in scores.items() if not isinstance(value, dict)]
+    return ", ".join(f"{_TITLES.get(name, name)} {metric_text(name, value)}" for name, value in parts)
+
+
+def device_text(plan: Plan) -> str:
+    return plan.device.upper() + ", compiled" * plan.compiled + f", {plan.ranks} ranks" * (plan.ranks > 1)
+
+
+def duration_text(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes}:{seconds:02}"
+
+
+def edit_text(edit: Edit) -> str:
+    name = "optimizer" if edit.setting == "optimizer.kind" else edit.setting.partition(".")[2]
+    return f"{name.replace('_', ' ')} → {spell(edit.value)}"
+
+
+def data_facts(report: DataReport, streamed: bool) -> list[tuple[str, str]]:
+    steps = report.preprocessing
+    counts = ", ".join(f"{count:,} {split}" for split, count in report.rows.items())
+    if steps.vocabulary is not None:
+        return [
+            ("Task", f"language: predict the next of {len(steps.vocabulary):,} different {steps.tokens}"),
+            ("Tokens", counts),
+            ("Window", f"{steps.input_shape[0]:,} {steps.tokens}"),
+        ]
+    return [
+        ("Task", steps.task),
+        ("Inputs", listing(steps.inputs)),
+        ("Input shape", shape_text(steps.input_shape)),
+        ("Categories", listing(f"{name} ({len(own):,})" for name, own in steps.categories.items())),
+        ("Target", listing(steps.target)),
+        ("Classes", f"{len(steps.classes):,}: {listing(steps.classes)}" if steps.classes else ""),
+        ("Rows", counts),
+        ("Memory", "streamed, since it is larger than data.memory_mb" if streamed else ""),
+    ]

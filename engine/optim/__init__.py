@@ -1,0 +1,1 @@
+"""Optimizers: the update rules, and the methods that take the whole training set in one step."""

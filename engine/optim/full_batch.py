@@ -1,0 +1,119 @@
+"""The optimizers that take one step an epoch, over all the training rows."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, jacrev, vmap
+
+from trainreel.engine.data.loaders.memory import Batch
+from trainreel.engine.errors import InputError
+from trainreel.engine.optim.optimizers import Forward
+from trainreel.engine.optim.parameters import FlatParameters
+from trainreel.engine.settings.optimizer import OptimizerSettings
+from trainreel.engine.tasks.metrics import Metrics
+
+HISTORY = 20
+MAX_PARAMETERS = 5_000
+MAX_PRODUCTS = 10**12
+"""Rows × outputs × parameters², which is the work in one step of Levenberg-Marquardt."""
+
+_LINE_SEARCH_TRIES = 25
+_JACOBIAN_VALUES = 2**22
+_LEAST_DAMPING, _FIRST_DAMPING, _MOST_DAMPING = -6, -3, 6  # powers of ten
+
+
+class QuasiNewton:
+    """L-BFGS with a strong Wolfe line search."""
+
+    def __init__(self, flat: FlatParameters) -> None:
+        self._flat = flat
+        self._lbfgs = torch.optim.LBFGS(
+            [flat.values], max_iter=1, max_eval=_LINE_SEARCH_TRIES, history_size=HISTORY, line_search_fn="strong_wolfe"
+        )
+
+    def configure(self, settings: OptimizerSettings) -> None:
+        """It has no settings."""
+
+    def step(self, forward: Forward, batch: Batch, metrics: Metrics) -> None:
+        flat, first = self._flat, iter([metrics])
+
+        def evaluate() -> Tensor:
+            own = next(first, None) or Metrics()  # the line search's trials are not the step's metrics
+            loss = forward(Batch(batch.inputs.clone(), batch.target), own)
+            flat.differentiate(loss)
+            flat.values.grad = flat.gradient
+            own.record("gradient_norm", flat.gradient.norm())
+            return loss.detach()
+
+        self._lbfgs.step(evaluate)
+
+    def state(self) -> Any:
+        return self._lbfgs.state_dict()
+
+    def restore(self, state: Any) -> None:
+        self._lbfgs.load_state_dict(state)
+
+
+class LevenbergMarquardt:
+    """Solves (JᵀJ + λI)d = −Jᵀe for squared error, and takes d only if it lowers the loss."""
+
+    def __init__(self, flat: FlatParameters, model: nn.Module, rows: int, outputs: int) -> None:
+        count = len(flat.values)
+        if count > MAX_PARAMETERS or rows * outputs * count**2 > MAX_PRODUCTS:
+            most = min(MAX_PARAMETERS, math.isqrt(MAX_PRODUCTS // (rows * outputs)))
+            raise InputError(
+                f"The model has {count:,} parameters, but with {rows:,} rows and {rows * outputs:,} errors "
+                f"Levenberg-Marquardt takes at most {most:,}. Use a smaller model, such as model.hidden = [10], "
+                "or another optimizer."
+            )
+        self._flat = flat
+        self._model = model
+        self._rows_at_once = max(_JACOBIAN_VALUES // (count * outputs), 1)
+        self._damping = _FIRST_DAMPING
+
+    def configure(self, settings: OptimizerSettings) -> None:
+        """It has no settings."""
+
+    @torch.no_grad()
+    def step(self, forward: Forward, batch: Batch, metrics: Metrics) -> None:
+        values, start = self._flat.values, self._flat.values.clone()
+        loss = float(forward(Batch(batch.inputs.clone(), batch.target), metrics))
+        curvature, slope = self._products(batch)
+        metrics.record("gradient_norm", 2 * slope.norm() / batch.target[0].numel())
+        identity = torch.eye(len(values), dtype=torch.float64)
+        for damping in range(self._damping, _MOST_DAMPING + 1):
+            move, failed = torch.linalg.solve_ex(curvature + 10.0**damping * identity, -slope)
+            values.copy_(start.cpu() + move)
+            if not failed and float(forward(Batch(batch.inputs.clone(), batch.target), Metrics())) < loss:
+                self._damping = max(damping - 1, _LEAST_DAMPING)
+                break
+        else:
+            self._damping = _MOST_DAMPING
+            values.copy_(start)
+        metrics.record("lambda", 10.0**damping, mean="geometric")
+
+    def state(self) -> Any:
+        return self._damping
+
+    def restore(self, state: Any) -> None:
+        self._damping = state
+
+    def _products(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """JᵀJ and Jᵀe averaged over rows, in float64 on the CPU, since JᵀJ is badly conditioned."""
+        flat = self._flat
+
+        def output(values: Tensor, row: Tensor) -> tuple[Tensor, Tensor]:
+            weights = dict(zip(flat.names, flat.split(values), strict=True))
+            result = functional_call(self._model, weights, (row[None].clone(),)).reshape(-1)
+            return result, result
+
+        curvature = torch.zeros(len(flat.values), len(flat.values), dtype=torch.float64)
+        slope = torch.zeros(len(flat.values), dtype=torch.float64)
+        for inputs, target in zip(*(part.split(self._rows_at_once) for part in batch), strict=True):
+            jacobian, outputs = vmap(jacrev(output, has_aux=True), in_dims=(None, 0))(flat.values, inputs)
+            jacobian = jacobian.flatten(0, 1).cpu().double()
+            curvature.addmm_(jacobian.T, jacobian)
+            slope.addmv_(jacobian.T, (outputs.reshape(-1) - target.reshape(-1)).cpu().double())
+        return curvature / len(batch.target), slope / len(batch.target)

@@ -1,0 +1,89 @@
+"""What a user supplies in code: objects handed to the Python API, or what their model file defines."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset
+
+from trainreel.engine.data.description import SPLITS
+from trainreel.engine.data.source import NUMERIC, Array, Part, Source, held
+from trainreel.engine.errors import InputError, listing
+from trainreel.engine.models.code import users_errors
+from trainreel.engine.tasks.base import OwnFunctions
+from trainreel.engine.training.extension import Extension
+
+
+@dataclass(frozen=True)
+class OwnObjects:
+    data: Source | None = None
+    model: nn.Module | None = None
+    functions: OwnFunctions = field(default_factory=OwnFunctions)
+    extensions: Sequence[Extension] = ()
+    module: ModuleType | None = None
+    """The running model file."""
+
+    def names(self) -> tuple[str, ...]:
+        """None of these is stored, so a resume needs them again."""
+        given = {"data": self.data, "model": self.model, **vars(self.functions)}
+        extensions = [f"the extension {type(extension).__name__}" for extension in self.extensions]
+        return (*(name for name, value in given.items() if value is not None), *extensions)
+
+    def with_code(self, module: ModuleType, *, needs_data: bool) -> "OwnObjects":
+        """Adds the file's `loss`, `metrics` and `datasets()`, where nothing else was given."""
+        defined = {name: value for name in ("loss", "metrics", "datasets") if callable(value := vars(module).get(name))}
+        data, given = self.data, self.functions
+        if data is None and needs_data and "datasets" in defined:
+            with users_errors("datasets() failed"):
+                data = source_of(_by_split(defined["datasets"]()))
+        functions = replace(
+            given, loss=given.loss or defined.get("loss"), metrics=given.metrics or defined.get("metrics")
+        )
+        return replace(self, data=data, functions=functions, module=module)
+
+
+def source_of(splits: Mapping[str, Any]) -> Source | None:
+    """Each split is None, `(inputs, target)`, or a torch Dataset of such pairs, which is read through once."""
+    arrays = {
+        name if split == "train" else f"{split}_{name}": array
+        for split, rows in splits.items()
+        if rows is not None
+        for name, array in zip(("inputs", "target"), _arrays(rows), strict=True)
+    }
+    if arrays and "inputs" not in arrays:
+        raise InputError("validation and test go with tensors. For files, set data.validation_path or data.test_path.")
+    return Source([Part("the given data", arrays)]) if arrays else None
+
+
+def _by_split(given: Any) -> Mapping[str, Any]:
+    if isinstance(given, Mapping):
+        splits = {
+            {"val": "validation", "valid": "validation"}.get(name, str(name)): rows for name, rows in given.items()
+        }
+        if "train" not in splits or not splits.keys() <= set(SPLITS):
+            raise InputError(
+                f"datasets() gave {listing(given)}. Use the keys train, and validation and test if you have them."
+            )
+        return splits
+    is_several = isinstance(given, tuple | list) and len(given) <= 3 and isinstance(given[0], tuple | Dataset)
+    return dict(zip(SPLITS, given, strict=False)) if is_several else {"train": given}
+
+
+def _arrays(rows: Any) -> list[Array]:
+    if isinstance(rows, Dataset):
+        batches = list(DataLoader(rows, batch_size=256))
+        if not batches or not isinstance(batches[0], tuple | list):
+            raise InputError("A Dataset must give (input, target) pairs, and at least one.")
+        rows = [np.concatenate([_values(piece) for piece in own]) for own in zip(*batches, strict=True)]
+    if not isinstance(rows, tuple | list) or len(rows) != 2 or not all(_values(part).ndim for part in rows):
+        raise InputError(
+            f"The data is a {type(rows).__name__}. Give (inputs, target) as tensors or arrays, or a Dataset."
+        )
+    return [held(values if values.dtype.kind in NUMERIC else values.astype(str)) for values in map(_values, rows)]
+
+
+def _values(given: Any) -> np.ndarray:
+    return given.numpy(force=True) if isinstance(given, Tensor) else np.asarray(given)

@@ -1,0 +1,37 @@
+"""What every rank but the first does: build what rank 0 has built, and take its share of each step."""
+
+import signal
+from contextlib import ExitStack, suppress
+
+import torch
+
+from trainreel.engine.errors import DataChanged, explain
+from trainreel.engine.experiment.records import Header, Outcome, Run
+from trainreel.engine.runs.building import Builder
+from trainreel.engine.training.commands import Controls
+from trainreel.engine.training.updaters.distributed import ParallelUpdater
+from trainreel.engine.training.updaters.process_group import Order, RankLost, Team
+
+
+def serve(team: Team) -> None:
+    """Until rank 0 has gone, which has said why. The model's code comes from there, where it has been trusted."""
+    for number in (signal.SIGINT, signal.SIGTERM):  # rank 0 gets them too, and must finish its step to save
+        signal.signal(number, signal.SIG_IGN)
+    builder = Builder(Controls(), lambda event: None, trust_code=True, team=team)
+    with suppress(RankLost), ExitStack() as cleanup:
+        updater = None
+        while True:
+            if (told := team.order())[0] is not Order.BUILD:
+                assert isinstance(updater, ParallelUpdater)
+                updater.serve(*told)
+                continue
+            cleanup.close()
+            header, problem = Header.model_validate_json(team.exchange(b"")[0]), ""
+            team.use(torch.device(header.plans[-1].device))
+            try:
+                updater = builder.stored_rig(Run(0, header, Outcome()), header.plans[-1], cleanup).trainer.updater
+            except DataChanged:
+                problem = "The data is not the same as on rank 0. Copy it there again."
+            except Exception as error:
+                problem = explain(error)
+            team.exchange(problem.encode())

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from trainreel.engine.experiment.metrics import History, Series, Steps
+from trainreel.engine.monitoring.display import DisplayRows
+from trainreel.engine.settings.recipe import Edit
+
+COUNT = np.arange(1.0, 26)
+STEPS = Steps(1, COUNT / 10, COUNT / 4, {"loss": Series(COUNT, COUNT), "rmse": Series(COUNT, np.ones(25), "quadratic")})
+
+
+@pytest.mark.parametrize(
+    ("period", "edits", "ends"),
+    [
+        (10, [], [10, 20, 25]),
+        ("0.7 epoch", [], [7, 14, 21, 25]),
+        ("2 s", [], [8, 16, 24, 25]),
+        ({"every": 4, "after": 15}, [], [15, 19, 23, 25]),
+        ([3, 9], [], [3, 9, 25]),
+        ("off", [], [25]),
+        (10, [(13, 4)], [10, 16, 20, 24, 25]),
+    ],
+)
+@given(cuts=st.sets(st.integers(1, 24), max_size=6))
+def test_rows_are_weighted_means_however_the_steps_arrive(period, edits, ends, cuts):
+    rows = DisplayRows(period, [Edit.read(step, "training.display_period", value) for step, value in edits])
+    for count in [*sorted(cuts), 25]:
+        rows.update(STEPS.between(0, count))
+    windows = np.split(COUNT, ends[:-1])
+    assert rows.ends.tolist() == ends
+    assert rows.series("loss").values == pytest.approx([np.average(own, weights=own) for own in windows])
+    assert rows.series("rmse").values == pytest.approx([np.sqrt(np.mean(own**2)) for own in windows])
+
+
+def test_a_metric_that_comes_and_goes_has_no_weight_elsewhere():
+    one = Series(np.array([5.0]), np.ones(1))
+    blocks = [Steps(step, np.zeros(1), np.zeros(1), {"rare": one} if step == 2 else {}) for step in (1, 2, 3)]
+    series = History(blocks).steps.metrics["rare"]
+    assert (series.weights.tolist(), series.overall()) == ([0, 1, 0], 5)
