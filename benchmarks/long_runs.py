@@ -21,7 +21,7 @@ from watching import Watcher
 from workloads import WORKLOADS
 
 from trainreel.engine import train
-from trainreel.engine.experiment.metrics import Series, Steps
+from trainreel.engine.experiment.metrics import MetricBlock, Series
 from trainreel.engine.experiment.recorder import Recorder
 from trainreel.engine.experiment.records import Measurement
 from trainreel.engine.experiment.reel import Reel
@@ -44,7 +44,7 @@ def make_up(model: Path, path: Path, steps: int) -> None:
             values = {"loss": loss, "accuracy": np.round(32 / (1 + loss)) / 32, "gradient_norm": 2 * loss}
             values["learning_rate"] = np.ones(BLOCK)
             metrics = {name: Series(own, np.full(BLOCK, 32, np.float32)) for name, own in values.items()}
-            recorder.add(Steps(first, numbers / EPOCH, numbers / BLOCK, metrics))
+            recorder.add(MetricBlock(first, numbers / EPOCH, numbers / BLOCK, metrics))
             recorder.end_block()
             for step in numbers[EPOCH - 1 :: EPOCH].tolist():
                 measured = {

@@ -24,7 +24,7 @@ from trainreel.engine.experiment.events import Started
 from trainreel.engine.runs.launch import Launcher
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.settings.recipe_files import recipe_for
-from trainreel.engine.training.commands import Controls
+from trainreel.engine.training.commands import CommandQueue
 
 SETTINGS = {
     "model.hidden": [96],
@@ -48,7 +48,9 @@ def victim(data: Path, path: Path, killable: Event) -> None:
             due = time.monotonic() + SAVE_AS_SECONDS
 
     due = time.monotonic() + SAVE_AS_SECONDS
-    launcher = Launcher(Controls(save_elsewhere), lambda event: killable.set() if isinstance(event, Started) else None)
+    launcher = Launcher(
+        CommandQueue(save_elsewhere), lambda event: killable.set() if isinstance(event, Started) else None
+    )
     recipe = recipe_for(data, SETTINGS | {"training.snapshot_period": 3, "training.snapshot_budget_mb": 1})
     if path.exists():
         killable.set()  # a resume must survive a kill while it starts, too

@@ -20,10 +20,10 @@ import torch
 
 from trainreel.engine import train
 from trainreel.engine.data.loaders.buffers import rows_per_window
-from trainreel.engine.data.loaders.sampler import BatchOrder, Position
-from trainreel.engine.data.loaders.streaming import StreamedFeed
+from trainreel.engine.data.loaders.sampler import BatchSampler, Position
+from trainreel.engine.data.loaders.streaming import StreamingLoader
 from trainreel.engine.data.prepare.opening import open_data
-from trainreel.engine.progress import unwatched
+from trainreel.engine.progress import ignore_progress
 from trainreel.engine.settings.recipe_files import recipe_for
 
 CHUNK, BATCH, SIDE = 256, 128, 28
@@ -58,14 +58,16 @@ def read_in_order(paths: list[Path]) -> None:
 
 def stream_epoch(listing: Path, budget: int, epoch: int) -> tuple[float, list[float]]:
     """The seconds for all rows as scaled float32 batches, and each batch's share of class 1."""
-    data = open_data(recipe_for(listing, {"data.memory_mb": budget, "data.validation_fraction": 0})).prepare(unwatched)
+    data = open_data(recipe_for(listing, {"data.memory_mb": budget, "data.validation_fraction": 0})).prepare(
+        ignore_progress
+    )
     window_rows, shares = rows_per_window(data.splits["train"].stack, budget * 2**20), []
     start = time.perf_counter()
-    with closing(StreamedFeed(data, 0, torch.device("cpu"), window_rows, workers=1)) as feed:
-        order, position = BatchOrder(feed.rows("train"), BATCH), Position(epoch)
+    with closing(StreamingLoader(data, 0, torch.device("cpu"), window_rows, workers=1)) as loader:
+        order, position = BatchSampler(loader.rows("train"), BATCH), Position(epoch)
         while position.epoch == epoch:
             [span], position = order.take(position, shuffle=True)
-            shares.append(feed.take(span).target.numpy().mean())
+            shares.append(loader.take(span).target.numpy().mean())
         return time.perf_counter() - start, shares
 
 

@@ -124,10 +124,10 @@ def branch(
     """Train a new run from an earlier step. --set takes live settings, optimizer.kind and training.batch_size."""
     from trainreel.cli.arguments import changes
     from trainreel.cli.training import run_in_terminal
-    from trainreel.engine.runs.branch_request import Fork
+    from trainreel.engine.runs.branch_request import BranchRequest
 
-    fork = Fork(step, changes(settings), keep_edits)
-    raise typer.Exit(run_in_terminal(lambda launcher: launcher.branch(experiment, run, fork), trust_code, as_json))
+    request = BranchRequest(step, changes(settings), keep_edits)
+    raise typer.Exit(run_in_terminal(lambda launcher: launcher.branch(experiment, run, request), trust_code, as_json))
 
 
 @app.command()
@@ -180,7 +180,7 @@ def inspect(
 
     opened = open_data(_recipe(data, settings, None))
     with Terminal() as terminal:
-        report = opened.prepare(terminal.watch).report
+        report = opened.prepare(terminal.on_progress).description
     print_data(report, opened.streamed, as_json)
 
 
@@ -226,7 +226,7 @@ def predict(
 
     with redirect_stdout(sys.stderr), Terminal() as terminal:
         done = predict(
-            Reel(experiment), run, data, out, weights, changes(settings), terminal.watch, trust_code=trust_code
+            Reel(experiment), run, data, out, weights, changes(settings), terminal.on_progress, trust_code=trust_code
         )
     print_prediction(done, out, as_json)
 

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from trainreel.engine.data.description import DataReport
+from trainreel.engine.data.description import DataDescription
 from trainreel.engine.errors import listing
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
@@ -52,7 +52,7 @@ def print_run(run: Run, reel: Reel, as_json: bool) -> None:
     return _print_facts(facts)
 
 
-def print_data(report: DataReport, streamed: bool, as_json: bool) -> None:
+def print_data(report: DataDescription, streamed: bool, as_json: bool) -> None:
     if as_json:
         _print_json(report.as_json() | {"streamed": streamed})
     else:

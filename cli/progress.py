@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from trainreel.engine.experiment.events import TRAINING, Activity, Event, Started
-from trainreel.engine.experiment.metrics import History, Steps
+from trainreel.engine.experiment.metrics import MetricBlock, MetricHistory
 from trainreel.engine.experiment.records import Measurement, Note, Run
 from trainreel.engine.monitoring.status import Gauge
 from trainreel.engine.monitoring.timeline import Timeline
@@ -29,7 +29,7 @@ class Terminal:
         self._drawn_at = time.monotonic()
         self._timeline: Timeline | None = None
         self._gauge: Gauge | None = None
-        self._blocks: list[Steps] = []
+        self._blocks: list[MetricBlock] = []
         self._lines: list[tuple[int, str]] = []
         self._rows_printed = 0
         self._noted: set[str] = set()
@@ -41,14 +41,14 @@ class Terminal:
     def __exit__(self, *error: object) -> None:
         self._bar.stop()
 
-    def watch(self, job: str, share: float) -> None:
+    def on_progress(self, job: str, share: float) -> None:
         self.report(Activity(job, share))
 
     def report(self, event: Event) -> None:
         match event:
             case Started():
                 self._begin(event)
-            case Steps():
+            case MetricBlock():
                 self._blocks.append(event)
             case Measurement():
                 self._lines.append((event.step, _measurement_line(event)))
@@ -68,7 +68,7 @@ class Terminal:
 
     def _begin(self, started: Started) -> None:
         run, step = started.run, started.run.outcome.steps
-        self._timeline = Timeline(run, History([started.earlier]))
+        self._timeline = Timeline(run, MetricHistory([started.earlier]))
         self._gauge = Gauge(started)
         self._rows_printed = self._timeline.rows.complete
         model, plan = run.header.model, run.header.plans[-1]
@@ -88,7 +88,7 @@ class Terminal:
         if self._timeline is None:
             return
         if self._blocks:
-            self._timeline.add(History(self._blocks).steps)
+            self._timeline.add(MetricHistory(self._blocks).steps)
         rows, steps = self._timeline.rows, self._timeline.steps
         last = len(rows.ends) if closing and self._timeline.settings.training.display_period != "off" else rows.complete
         lines = []

@@ -15,9 +15,9 @@ from trainreel.engine.runs.building import Builder
 from trainreel.engine.runs.launch import Launcher
 from trainreel.engine.runs.live import LiveRun
 from trainreel.engine.runs.verifying import verify
-from trainreel.engine.runs.worker_rank import serve
-from trainreel.engine.training.commands import Controls, stopping_on_signals
-from trainreel.engine.training.updaters.process_group import Team, joined_team
+from trainreel.engine.runs.worker_rank import run_worker_rank
+from trainreel.engine.training.commands import CommandQueue, stopping_on_signals
+from trainreel.engine.training.updaters.process_group import ProcessGroup, joined_process_group
 
 Launch = Callable[[Launcher], AbstractContextManager[LiveRun]]
 
@@ -28,8 +28,8 @@ def run_in_terminal(launch: Launch, trust_code: bool, as_json: bool) -> int:
 
 
 def verify_in_terminal(path: Path, run: int | None, places: Mapping[str, str], trust_code: bool, as_json: bool) -> int:
-    def check(team: Team | None) -> int:
-        with terminal_builder(trust_code, team) as builder:
+    def check(group: ProcessGroup | None) -> int:
+        with terminal_builder(trust_code, group) as builder:
             verdict = verify(builder, path, run, places)
         print_verdict(verdict, as_json)
         return 0 if verdict.verified else 1
@@ -37,23 +37,23 @@ def verify_in_terminal(path: Path, run: int | None, places: Mapping[str, str], t
     return _as_a_rank(check)
 
 
-def _as_a_rank(lead: Callable[[Team | None], int]) -> int:
+def _as_a_rank(lead: Callable[[ProcessGroup | None], int]) -> int:
     """Under torchrun, rank 0 does what was asked, and the others serve it."""
-    with joined_team() as team:
-        if team is None or team.rank == 0:
-            return lead(team)
+    with joined_process_group() as group:
+        if group is None or group.rank == 0:
+            return lead(group)
         with redirect_stdout(sys.stderr):
-            serve(team)
+            run_worker_rank(group)
     return 0
 
 
-def _train(launch: Launch, trust_code: bool, as_json: bool, team: Team | None) -> int:
-    controls = Controls()
+def _train(launch: Launch, trust_code: bool, as_json: bool, group: ProcessGroup | None) -> int:
+    commands = CommandQueue()
     with (
         redirect_stdout(sys.stderr),  # what a user's code prints must not spoil the JSON
-        stopping_on_signals(controls),
+        stopping_on_signals(commands),
         Terminal() as terminal,
-        launch(Launcher(controls, terminal.report, trust_code=trust_code, team=team)) as live,
+        launch(Launcher(commands, terminal.report, trust_code=trust_code, group=group)) as live,
     ):
         run = live.train()
         terminal.finish(run)
@@ -63,12 +63,12 @@ def _train(launch: Launch, trust_code: bool, as_json: bool, team: Team | None) -
     if way_back := recovery(run, reel.history(run.id).steps) if run.outcome.stop_reason == "diverged" else None:
         flags = f"--run {run.id} --step {way_back.step} --set {RATE}={way_back.learning_rate:g}"
         print(f"To go back: trainreel branch {shlex.quote(str(reel.path))} {flags}", file=sys.stderr)
-    return 1 if run.outcome.went_wrong else 130 if controls.stops else 0
+    return 1 if run.outcome.went_wrong else 130 if commands.stops else 0
 
 
 @contextmanager
-def terminal_builder(trust_code: bool, team: Team | None = None) -> Iterator[Builder]:
+def terminal_builder(trust_code: bool, group: ProcessGroup | None = None) -> Iterator[Builder]:
     """For work on a stored run that shows its progress, and that Ctrl+C cancels."""
-    controls = Controls()
-    with redirect_stdout(sys.stderr), stopping_on_signals(controls), Terminal() as terminal:
-        yield Builder(controls, terminal.report, trust_code=trust_code, team=team)
+    commands = CommandQueue()
+    with redirect_stdout(sys.stderr), stopping_on_signals(commands), Terminal() as terminal:
+        yield Builder(commands, terminal.report, trust_code=trust_code, group=group)

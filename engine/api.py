@@ -129,11 +129,11 @@ def branch(
 
     `settings` takes live settings, `optimizer.kind` and `training.batch_size`. `objects` are those of `resume`.
     """
-    from trainreel.engine.runs.branch_request import Fork
+    from trainreel.engine.runs.branch_request import BranchRequest
     from trainreel.engine.runs.calling import call_with
 
     call = call_with(trust_code, **objects)
-    return call.finish(call.launcher.branch(Path(experiment), run, Fork(step, settings or {}, keep_edits)))
+    return call.finish(call.launcher.branch(Path(experiment), run, BranchRequest(step, settings or {}, keep_edits)))
 
 
 def verify(experiment: Location, *, run: int | None = None, trust_code: bool = False, **objects: Any) -> dict[str, Any]:

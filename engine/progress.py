@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-Watch = Callable[[str, float], None]
+ProgressCallback = Callable[[str, float], None]
 """Is told a job's name and the share of it that is done. It may raise `Cancelled` to end the job."""
 
 
-def unwatched(job: str, share: float) -> None:
+def ignore_progress(job: str, share: float) -> None:
     """Do nothing. This is the callback for a job that nobody is looking at."""

@@ -18,7 +18,7 @@ from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.settings.data import READING
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX, load_recipe, recipe_for, save_recipe
-from trainreel.engine.training.commands import Controls
+from trainreel.engine.training.commands import CommandQueue
 from trainreel.gui import jobs
 from trainreel.gui.consent import ConsentDialog
 from trainreel.gui.dialogs import ask_for_folder, ask_to_open, ask_to_save
@@ -168,7 +168,7 @@ class FileCommands(QObject):
         """What has the engine thread write a file about the selected run."""
 
         def submit(out: Path) -> None:
-            controls = Controls()
+            controls = CommandQueue()
             bench = work.Bench(session.engine, session.path, controls, lambda event: None, session.trust_code)
             session.announced.emit(Message(f"Writing {out.name}…", offer=("Cancel", controls.stop)))
             session.engine.submit(

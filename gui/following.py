@@ -7,13 +7,13 @@ from trainreel.engine.experiment.events import PAUSED, TRAINING, NewBest, Refuse
 from trainreel.engine.experiment.following import Follower, Request
 from trainreel.engine.experiment.records import Note, Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.training.commands import Change, Controls
+from trainreel.engine.training.commands import Change, CommandQueue
 from trainreel.gui.worker import EngineThread
 
 _POLL_SECONDS = 0.15
 
 
-def follow(engine: EngineThread, path: Path, number: int, controls: Controls) -> Run | None:
+def follow(engine: EngineThread, path: Path, number: int, controls: CommandQueue) -> Run | None:
     """Until the run ends, or until the controls let go of it, which leaves it training."""
     follower, stops = Follower(Reel(path), number), 0
     best = follower.outcome.best_step

@@ -8,14 +8,14 @@ from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Any, Literal
 
-from trainreel.engine.data.description import DataReport
+from trainreel.engine.data.description import DataDescription
 from trainreel.engine.data.prepare.prepared import ArrayData
 from trainreel.engine.data.prepare.preview import Entry, Thumbnail, contents, thumbnails
 from trainreel.engine.errors import Cancelled, InputError, listing, shape_text
 from trainreel.engine.experiment import store
 from trainreel.engine.experiment.events import Activity
 from trainreel.engine.experiment.lock import holding
-from trainreel.engine.experiment.records import ModelReport, Run
+from trainreel.engine.experiment.records import ModelDescription, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import EXACT
@@ -33,8 +33,8 @@ if TYPE_CHECKING:
 class Preview:
     """What a run with the form's settings would train on."""
 
-    data: DataReport | None = None
-    model: ModelReport | None = None
+    data: DataDescription | None = None
+    model: ModelDescription | None = None
     streamed: bool = False
     outline: str = ""
     """What the metadata says of streamed data that has not been scanned yet."""
@@ -53,8 +53,8 @@ class Loaded:
 
 
 def preview(engine: EngineThread, recipe: Recipe, outdated: Event) -> Preview:
-    watch = partial(_watch, engine, outdated)
-    watch("Opening the data", 0)
+    on_progress = partial(_on_progress, engine, outdated)
+    on_progress("Opening the data", 0)
     from trainreel.engine.data.prepare.opening import open_data
     from trainreel.engine.data.readers import read_source
 
@@ -65,21 +65,21 @@ def preview(engine: EngineThread, recipe: Recipe, outdated: Event) -> Preview:
             train = opened.roles.stacks["train"]
             names = f"{listing(train.inputs)} ({shape_text(train.sample_shape)}) and {listing(train.target)}"
             return Preview(streamed=True, outline=f"{train.rows:,} rows of {names}", contents=listed)
-        data = engine.prepare(opened, watch)
+        data = engine.prepare(opened, on_progress)
     except InputError as error:
         with suppress(InputError):  # what the file holds is the help in choosing other inputs
             source = read_source(str(recipe.data.path), recipe.data)
             return Preview(problem=str(error), contents=contents(source, read_rows=source.is_table))
         raise
     images = thumbnails(data) if isinstance(data, ArrayData) else ()
-    found = Preview(data.report, None, opened.streamed, contents=listed, thumbnails=images)
+    found = Preview(data.description, None, opened.streamed, contents=listed, thumbnails=images)
     if recipe.model.source is not None:  # building it would run code, or download weights
         return found
     engine.report(Activity("Loading PyTorch", 0))
     from trainreel.engine.runs.assembly import describe_preset
 
     try:
-        return replace(found, model=describe_preset(recipe, data.report.preprocessing))
+        return replace(found, model=describe_preset(recipe, data.description.preprocessing))
     except InputError as error:
         return replace(found, problem=str(error))
 
@@ -150,11 +150,11 @@ def predict(
 ) -> "Predicted":
     from trainreel.engine.export.predict import predict
 
-    watch = partial(_watch, engine, cancelled)
-    return predict(engine.saved(path, run), run, str(data), out, None, reading, watch, trust_code=False)
+    on_progress = partial(_on_progress, engine, cancelled)
+    return predict(engine.saved(path, run), run, str(data), out, None, reading, on_progress, trust_code=False)
 
 
-def _watch(engine: EngineThread, cancelled: Event, job: str, share: float) -> None:
+def _on_progress(engine: EngineThread, cancelled: Event, job: str, share: float) -> None:
     if cancelled.is_set():
         raise Cancelled
     engine.report(Activity(job, share))

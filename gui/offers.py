@@ -7,7 +7,7 @@ from trainreel.engine.experiment.records import Run
 from trainreel.engine.monitoring.recovery import RATE, recovery
 from trainreel.engine.monitoring.status import position_of
 from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.engine.runs.branch_request import Fork
+from trainreel.engine.runs.branch_request import BranchRequest
 from trainreel.gui.messages import Message
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def way_on(session: "Session", timeline: Timeline) -> Message | None:
 
     def go_back() -> None:
         session.set_shown(run.id, False)  # its blow-up would flatten every other curve
-        session.runner.branch(run.id, Fork(way_back.step, {RATE: way_back.learning_rate}))
+        session.runner.branch(run.id, BranchRequest(way_back.step, {RATE: way_back.learning_rate}))
 
     offer = f"Go back to step {way_back.step:,} with a rate of {way_back.learning_rate:g}"
     return Message(run.outcome.message, True, (offer, go_back))

@@ -22,7 +22,7 @@ from trainreel.engine.errors import InputError
 from trainreel.engine.monitoring.recovery import RATE
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import edit_text
-from trainreel.engine.runs.branch_request import Fork
+from trainreel.engine.runs.branch_request import BranchRequest
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.optimizer import OPTIMIZERS
 from trainreel.engine.settings.recipe import DEFAULT_EPOCHS, Edit, Recipe
@@ -147,7 +147,7 @@ class BranchDialog(_Question):
         for key, field in ((RATE, self.rate), ("training.batch_size", self.batch_size)):
             if field.isEnabled() and field.text().strip():
                 changes[key] = Edit.read(0, key, field.text(), branching=True).value
-        fork = Fork(self.step.value(), changes, self.keep.isEnabled() and self.keep.isChecked())
+        fork = BranchRequest(self.step.value(), changes, self.keep.isEnabled() and self.keep.isChecked())
         self._session.runner.branch(self._timeline.run.id, fork, paused=self.paused.isChecked())
 
 

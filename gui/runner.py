@@ -12,15 +12,15 @@ from PySide6.QtCore import QObject, Signal
 
 from trainreel.engine.errors import Cancelled, InputError, listing
 from trainreel.engine.experiment.events import Activity, Event, NewBest, Refused, Saved, Stalled, Started
-from trainreel.engine.experiment.metrics import History, Steps
+from trainreel.engine.experiment.metrics import MetricBlock, MetricHistory
 from trainreel.engine.experiment.records import Measurement, Note, Run
 from trainreel.engine.models import trust
 from trainreel.engine.monitoring.status import Gauge
 from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.engine.runs.branch_request import Fork
+from trainreel.engine.runs.branch_request import BranchRequest
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.recipe import Edit, Recipe
-from trainreel.engine.training.commands import Change, Command, Controls
+from trainreel.engine.training.commands import Change, Command, CommandQueue
 from trainreel.gui import following, places, tasks
 from trainreel.gui.messages import Message
 from trainreel.gui.offers import either_branch, way_on
@@ -68,7 +68,7 @@ class Runner(QObject):
         self.is_following = False
         """Whether the live run is another process's."""
         self._session = session
-        self._controls: Controls | None = None
+        self._controls: CommandQueue | None = None
         self._after_run: Callable[[], None] | None = None
         self._starts_paused = False
         for signal in (session.engine.batchesDone, session.engine.bestFound, session.engine.happened):
@@ -125,7 +125,7 @@ class Runner(QObject):
             session.draft.set(limits)
             self.proceed()
 
-    def branch(self, number: int, fork: Fork, *, paused: bool = False) -> None:
+    def branch(self, number: int, fork: BranchRequest, *, paused: bool = False) -> None:
         def begin() -> None:
             self._launch(tasks.branch(self._path(), number, fork), self._trained)
             if paused:
@@ -137,7 +137,7 @@ class Runner(QObject):
         """From the run's present state. If it is training, it stops there first."""
 
         def begin() -> None:
-            fork = Fork(self._session.timelines[number].run.outcome.saved_step, changes, steps=steps)
+            fork = BranchRequest(self._session.timelines[number].run.outcome.saved_step, changes, steps=steps)
             self._launch(tasks.try_edit(self._path(), number, fork), self._tried, takes_edits=False)
 
         self.when_idle(begin)
@@ -273,14 +273,14 @@ class Runner(QObject):
                     self.activityChanged.emit()
             elif self.live is not None and self.live.run.id == message.run:
                 self._follow(self.live, event)
-        if any(isinstance(event, Steps | Measurement) for event in message.events):
+        if any(isinstance(event, MetricBlock | Measurement) for event in message.events):
             self.advanced.emit()
         if any(isinstance(event, Edit | NewBest) for event in message.events):
             self.marked.emit()
 
     def _started(self, started: Started) -> None:
         session, run = self._session, started.run
-        self.live = session.selected = session.timelines[run.id] = Timeline(run, History([started.earlier]))
+        self.live = session.selected = session.timelines[run.id] = Timeline(run, MetricHistory([started.earlier]))
         self.gauge, self.saved_step = Gauge(started), run.outcome.saved_step
         places.remember_file(self._path())
         session.set_shown(run.id, True)
@@ -297,7 +297,7 @@ class Runner(QObject):
 
     def _follow(self, live: Timeline, event: Event | Ended) -> None:
         session = self._session
-        if isinstance(event, Steps | Measurement | Edit):
+        if isinstance(event, MetricBlock | Measurement | Edit):
             live.add(event)
         elif isinstance(event, NewBest):
             live.best_step = event.step

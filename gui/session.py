@@ -16,7 +16,7 @@ from trainreel.engine.monitoring.comparison import pools
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX
-from trainreel.engine.training.commands import Controls
+from trainreel.engine.training.commands import CommandQueue
 from trainreel.gui import jobs, places
 from trainreel.gui.draft import Draft
 from trainreel.gui.messages import Message
@@ -195,7 +195,7 @@ class Session(QObject):
             then()
 
         if self.selected is not None:
-            bench = work.Bench(self.engine, self.path, Controls(), lambda event: None, self.trust_code)
+            bench = work.Bench(self.engine, self.path, CommandQueue(), lambda event: None, self.trust_code)
             job = partial(work.relocate, self.selected.run.id, moved, place, bench)
             self.engine.submit(job, done, self.complain, beside_training=True)
 

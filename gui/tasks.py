@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from trainreel.engine.runs.branch_request import Fork
+from trainreel.engine.runs.branch_request import BranchRequest
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.gui.worker import Task, Train
 
@@ -22,11 +22,11 @@ def resume(path: Path, number: int, changes: Mapping[str, Any]) -> Task:
     return _one_run(lambda launcher: launcher.resume(path, number, changes))
 
 
-def branch(path: Path, number: int, fork: Fork) -> Task:
+def branch(path: Path, number: int, fork: BranchRequest) -> Task:
     return _one_run(lambda launcher: launcher.branch(path, number, fork))
 
 
-def try_edit(path: Path, number: int, fork: Fork) -> Task:
+def try_edit(path: Path, number: int, fork: BranchRequest) -> Task:
     def task(launcher: "Launcher", train: Train) -> object:
         from trainreel.engine.runs import trials
 

@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from PySide6.QtCore import QObject, QThread, Signal
 
-from trainreel.engine.data.prepare.prepared import Dataset
+from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.error_log import logged
 from trainreel.engine.errors import CheckFailed, explain
 from trainreel.engine.experiment.events import Activity, EpochEnd, Event, NewBest, Refused, Saved, Stalled, Started
-from trainreel.engine.experiment.metrics import History, Steps
+from trainreel.engine.experiment.metrics import MetricBlock, MetricHistory
 from trainreel.engine.experiment.records import Measurement, Note, Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.progress import Watch
+from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.settings.recipe import Edit
-from trainreel.engine.training.commands import Controls
+from trainreel.engine.training.commands import CommandQueue
 
 if TYPE_CHECKING:
     from trainreel.engine.data.prepare.opening import OpenedData
@@ -79,7 +79,7 @@ class EngineThread(QThread):
         # The engine thread's own.
         self._postponed: deque[_Job | None] = deque()
         self._live: LiveRun | None = None
-        self._prepared: tuple[str, Dataset] | None = None
+        self._prepared: tuple[str, PreparedData] | None = None
         self._run = 0
         self._gathered: list[Event] = []
         self._activity: Activity | None = None
@@ -105,8 +105,8 @@ class EngineThread(QThread):
         self._jobs.put(job)
         self.start()  # it does nothing once the thread runs
 
-    def new_controls(self) -> Controls:
-        return Controls(self._between_blocks, attended=True)
+    def new_controls(self) -> CommandQueue:
+        return CommandQueue(self._between_blocks, attended=True)
 
     def shut_down(self) -> None:
         """Waits for the jobs already given. Stop any run first."""
@@ -121,7 +121,7 @@ class EngineThread(QThread):
             self._do(job)
             self._activity = self._sent_activity = None
 
-    def launch(self, task: Task, controls: Controls, trust_code: bool) -> object:
+    def launch(self, task: Task, controls: CommandQueue, trust_code: bool) -> object:
         self.report(Activity("Loading PyTorch"))
         from trainreel.engine.runs.launch import Launcher
 
@@ -144,12 +144,12 @@ class EngineThread(QThread):
             live.save()
         return Reel(path)
 
-    def prepare(self, opened: "OpenedData", watch: Watch) -> Dataset:
+    def prepare(self, opened: "OpenedData", on_progress: ProgressCallback) -> PreparedData:
         """Keeps the last data, so that a new run on it starts at once."""
         if self._prepared is not None and self._prepared[0] == opened.key:
             return self._prepared[1]
         self._prepared = None
-        data = opened.prepare(watch)
+        data = opened.prepare(on_progress)
         self._prepared = (opened.key, data) if opened.key else None
         return data
 
@@ -205,11 +205,11 @@ class EngineThread(QThread):
         if self._activity is not None and self._activity != self._sent_activity:
             events.append(self._activity)
             self._sent_activity = self._activity
-        blocks = [event for event in events if isinstance(event, Steps)]
+        blocks = [event for event in events if isinstance(event, MetricBlock)]
         for signal, own in (
             # First, since an edit of the display period decides how the steps after it are averaged.
             (self.happened, [event for event in events if isinstance(event, Edit | Refused)]),
-            (self.batchesDone, [History(blocks).steps] if blocks else []),
+            (self.batchesDone, [MetricHistory(blocks).steps] if blocks else []),
             (self.epochsDone, [event for event in events if isinstance(event, EpochEnd)]),
             (self.happened, [event for event in events if isinstance(event, Measurement | Saved | Activity)]),
             (self.bestFound, [event for event in events if isinstance(event, NewBest)]),

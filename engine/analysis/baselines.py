@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.concat import Slab
-from trainreel.engine.data.prepare.prepared import ArrayData, Dataset, Split
+from trainreel.engine.data.concat import Chunk
+from trainreel.engine.data.prepare.prepared import ArrayData, PreparedData, Split
 from trainreel.engine.experiment.records import Header
-from trainreel.engine.progress import Watch
+from trainreel.engine.progress import ProgressCallback
 
 _MOST_VALUES = 10_000_000
 _MOST_PRODUCTS = 100_000_000
@@ -30,25 +30,25 @@ class Baseline:
     """On the validation rows or, if there are none, on the training rows."""
 
 
-def baselines(data: Dataset, header: Header, watch: Watch) -> tuple[Baseline, ...]:
+def baselines(data: PreparedData, header: Header, on_progress: ProgressCallback) -> tuple[Baseline, ...]:
     """A loss is given only if it means the same as the run's."""
     if not isinstance(data, ArrayData):
         return ()
-    steps, rows = data.report.preprocessing, data.report.rows["train"]
+    steps, rows = data.description.preprocessing, data.description.rows["train"]
     width = math.prod(steps.input_shape)
     room = min(_MOST_VALUES // width, _MOST_PRODUCTS // (width * steps.outputs))
-    inputs, target, mean = _training_rows(data.splits["train"], room, watch)
-    constant = np.array(data.report.class_rows["train"]) / rows if steps.classes else mean
+    inputs, target, mean = _training_rows(data.splits["train"], room, on_progress)
+    constant = np.array(data.description.class_rows["train"]) / rows if steps.classes else mean
     models: dict[str, _Predict] = {
         "majority" if steps.classes else "mean": lambda own: np.tile(constant, (len(own), 1))
     }
     if room >= min(rows, _LEAST_ROWS) and (not steps.classes or np.ptp(target)) and not steps.takes_integers:
-        watch("Fitting a linear model", 0)
+        on_progress("Fitting a linear model", 0)
         name = "linear" if room >= rows else f"linear, from {len(inputs):,} rows"
         models[name] = _linear(inputs, target, len(steps.classes or ()))
     is_same_loss = header.code is None and header.recipe.training.class_weights == "none"
     scored = _scores(
-        models, data.splits.get("validation", data.splits["train"]), watch, whole="validation" in data.splits
+        models, data.splits.get("validation", data.splits["train"]), on_progress, whole="validation" in data.splits
     )
     return tuple(
         Baseline(name, {metric: value for metric, value in scores.items() if metric != "loss" or is_same_loss})
@@ -56,20 +56,20 @@ def baselines(data: Dataset, header: Header, watch: Watch) -> tuple[Baseline, ..
     )
 
 
-def _slabs(split: Split, *, whole: bool) -> list[Slab]:
+def _chunks(split: Split, *, whole: bool) -> list[Chunk]:
     """Of very large data only every so many, since a run may be waiting."""
     stride = 1 if whole else math.ceil(split.stack.rows * split.stack.width / _MOST_READ)
-    return split.slabs(at_most=split.stack.rows)[::stride]
+    return split.chunks(at_most=split.stack.rows)[::stride]
 
 
-def _training_rows(split: Split, wanted: int, watch: Watch) -> tuple[Values, Values, Values]:
+def _training_rows(split: Split, wanted: int, on_progress: ProgressCallback) -> tuple[Values, Values, Values]:
     """Some from all over, and the mean target of all that were read."""
-    rows = sum(map(split.count, slabs := _slabs(split, whole=False)))
+    rows = sum(map(split.count, chunks := _chunks(split, whole=False)))
     chosen = np.zeros(rows, bool)
     chosen[np.random.default_rng(0).choice(rows, min(max(wanted, 1), rows), replace=False)] = True
     pieces, total, done = [], np.zeros(1), 0
-    for stored, target in split.read(slabs):
-        watch("Reading the rows for a baseline", done / rows)
+    for stored, target in split.read(chunks):
+        on_progress("Reading the rows for a baseline", done / rows)
         own, done, target = chosen[done : done + len(stored)], done + len(stored), target.reshape(len(stored), -1)
         total = total + target.sum(0, np.float64)
         if own.any():
@@ -98,10 +98,12 @@ def _linear(inputs: Values, target: Values, classes: int) -> _Predict:
     return probabilities if classes else fitted.predict
 
 
-def _scores(models: dict[str, _Predict], split: Split, watch: Watch, *, whole: bool) -> dict[str, dict[str, float]]:
+def _scores(
+    models: dict[str, _Predict], split: Split, on_progress: ProgressCallback, *, whole: bool
+) -> dict[str, dict[str, float]]:
     steps, sums, rows = split.preprocessing, dict.fromkeys(models, np.zeros(2)), 0
-    for stored, target in split.read(_slabs(split, whole=whole)):
-        watch("Scoring the baselines", 0)
+    for stored, target in split.read(_chunks(split, whole=whole)):
+        on_progress("Scoring the baselines", 0)
         inputs, rows = split.model_inputs(stored).reshape(len(stored), -1), rows + len(stored)
         for name, predict in models.items():
             said = predict(inputs).reshape(len(stored), -1)

@@ -26,11 +26,11 @@ def some_rows(updater: Updater, rows: int, at_once: int) -> Iterator[Batch]:
     """Training rows from all over or, if they are streamed, those that are at hand. For text, one window."""
     stages, position, order = updater.stages, updater.position, updater.order
     if stages.data.task == "language":
-        yield stages.feed.take(Span(0, False, 0, order.batch_size))
+        yield stages.loader.take(Span(0, False, 0, order.batch_size))
         return
     first = Span(0, True, 0, min(rows, order.rows))
     if stages.plan.window_rows is not None:
         start = max(min(position.row, order.rows - rows), 0)
         first = Span(position.epoch, position.shuffled or not position.row, start, min(start + rows, order.rows))
     for start in range(first.start, first.stop, at_once):
-        yield stages.feed.take(first._replace(start=start, stop=min(start + at_once, first.stop)))
+        yield stages.loader.take(first._replace(start=start, stop=min(start + at_once, first.stop)))

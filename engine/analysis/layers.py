@@ -17,12 +17,12 @@ from trainreel.engine.analysis.examining import some_rows
 from trainreel.engine.arrays import Values
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.progress import Watch
+from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.runs.replay import nearest_state, replay
 from trainreel.engine.runs.rig import Rig
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.training.clock import Clock
-from trainreel.engine.training.devices import looking
+from trainreel.engine.training.devices import preserve_rng_and_modes
 from trainreel.engine.training.updaters.eager import Updater
 
 _BINS, _BINNED_VALUES = 40, 20_000
@@ -62,13 +62,13 @@ class Reading:
 
 def read_layers(rig: Rig) -> Reading:
     updater, settings = rig.trainer.updater, rig.trainer.steering.now
-    with looking(updater.model, rig.device):
+    with preserve_rng_and_modes(updater.model, rig.device):
         twin = updater.copy(settings.recipe)
         twin.configure(settings.optimizer(updater.step))
         return _measured(twin, settings.recipe, rig.parts.evaluator.batch_size)
 
 
-def layer_history(rig: Rig, reel: Reel, run: Run, watch: Watch) -> list[Reading]:
+def layer_history(rig: Rig, reel: Reel, run: Run, on_progress: ProgressCallback) -> list[Reading]:
     """Over a stored run, whose rig this is. A short run is replayed, and a long one is read at its snapshots."""
     recorded, last = reel.history(run.id).steps, run.outcome.saved_step
     is_short = (
@@ -80,11 +80,13 @@ def layer_history(rig: Rig, reel: Reel, run: Run, watch: Watch) -> list[Reading]
     readings: list[Reading] = []
     place = 0
     while True:
-        watch("Reading the layers", place / len(steps))
+        on_progress("Reading the layers", place / len(steps))
         if not (is_short and readings):
             rig.restore(nearest_state(reel, run, steps[place])[0], run.edits)
         if is_short:
-            replay(rig, recorded, steps[place], lambda *_, done=place: watch("Reading the layers", done / len(steps)))
+            replay(
+                rig, recorded, steps[place], lambda *_, done=place: on_progress("Reading the layers", done / len(steps))
+            )
         rig.trainer.apply_edits()
         began = perf_counter()
         readings.append(read_layers(rig))
@@ -98,7 +100,7 @@ def _measured(twin: Updater, recipe: Recipe, rows_at_once: int) -> Reading:
     model, step = twin.model.train(), twin.step
     layers = {name: layer for name, layer in model.named_modules() if not any(layer.children()) or _own(layer)}
     before = {name: _joined(_own(layer)) for name, layer in layers.items() if _own(layer)}
-    with looking(model, twin.flat.values.device), torch.no_grad(), _Activity(layers) as activity:
+    with preserve_rng_and_modes(model, twin.flat.values.device), torch.no_grad(), _Activity(layers) as activity:
         model.eval()
         for batch in some_rows(twin, min(_DEAD_ROWS, 4 * rows_at_once), rows_at_once):
             model(batch.inputs)

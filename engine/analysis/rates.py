@@ -9,11 +9,11 @@ import torch
 from trainreel.engine.analysis.examining import some_rows
 from trainreel.engine.arrays import Values
 from trainreel.engine.errors import InputError
-from trainreel.engine.progress import Watch
+from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.runs.rig import Rig
 from trainreel.engine.tasks.metrics import Metrics
 from trainreel.engine.training.clock import Clock
-from trainreel.engine.training.devices import looking
+from trainreel.engine.training.devices import preserve_rng_and_modes
 
 _STEPS = 120
 _LOWEST, _HIGHEST = 1e-4, 1e4
@@ -34,26 +34,26 @@ class RangeTest:
     suggestion: float | None
 
 
-def range_test(rig: Rig, watch: Watch) -> RangeTest:
+def range_test(rig: Rig, on_progress: ProgressCallback) -> RangeTest:
     updater, settings = rig.trainer.updater, rig.trainer.steering.now
     method, optimizer = settings.recipe.method, settings.optimizer(updater.step)
     if optimizer.learning_rate is None:
         raise InputError(f"{method.title} has no learning rate. Choose another optimizer to find one for.")
     rates = method.defaults["learning_rate"] * np.geomspace(_LOWEST, _HIGHEST, _STEPS)
-    with looking(updater.model, rig.device):
+    with preserve_rng_and_modes(updater.model, rig.device):
         twin, rows = updater.copy(settings.recipe), min(rig.parts.evaluator.batch_size, 256)
         twin.model.train()
         [fixed] = some_rows(twin, rows, rows)
 
         def loss() -> float:
-            with looking(twin.model, rig.device), torch.no_grad():
+            with preserve_rng_and_modes(twin.model, rig.device), torch.no_grad():
                 torch.manual_seed(0)  # the same dropout masks each time
                 batch = fixed._replace(inputs=fixed.inputs.clone())
                 return float(twin.stages.objective.training_step(twin.model, batch, None, Metrics())[0])
 
         first, losses = loss(), list[float]()
         for rate in rates.tolist():
-            watch("Trying rates", len(losses) / _STEPS)
+            on_progress("Trying rates", len(losses) / _STEPS)
             twin.configure(optimizer.model_copy(update={"learning_rate": rate}))
             twin.advance(1, settings.recipe.training.shuffle, Clock(), {})
             if not (latest := loss()) < first + _BLOWN_UP * abs(first):

@@ -12,10 +12,10 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import Preprocessing, Scaling, SplitName
 from trainreel.engine.data.prepare.prepared import ArrayData
 from trainreel.engine.errors import InputError
-from trainreel.engine.progress import Watch
+from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.runs.rig import Rig
-from trainreel.engine.tasks.answers import Answers, Classified, Regressed
-from trainreel.engine.training.devices import looking
+from trainreel.engine.tasks.answers import Answers, Confusion, Fit
+from trainreel.engine.training.devices import preserve_rng_and_modes
 
 WORST = 30
 _GRID = 80
@@ -43,18 +43,18 @@ class Results:
     surface: Surface | None
 
 
-def results(rig: Rig, split: SplitName, step: int, watch: Watch) -> Results:
+def results(rig: Rig, split: SplitName, step: int, on_progress: ProgressCallback) -> Results:
     """With the weights that the rig's model has now, which are those of `step`."""
     evaluator, data = rig.parts.evaluator, rig.parts.data
     if not isinstance(data, ArrayData):
         raise InputError("A language model has no rows to judge one by one. See Generated text, beside the log.")
-    steps, rows = data.report.preprocessing, data.report.rows[split]
+    steps, rows = data.description.preprocessing, data.description.rows[split]
     is_plane = steps.input_shape == (2,) and not steps.categories and not steps.takes_integers
     pieces: list[list[Values]] = []
-    with looking(model := evaluator.model, rig.device), torch.no_grad():
+    with preserve_rng_and_modes(model := evaluator.model, rig.device), torch.no_grad():
         model.eval()
-        for inputs, target in evaluator.feed.batches(split, evaluator.batch_size):
-            watch(f"Scoring the {split} rows", len(pieces) * evaluator.batch_size / rows)
+        for inputs, target in evaluator.loader.batches(split, evaluator.batch_size):
+            on_progress(f"Scoring the {split} rows", len(pieces) * evaluator.batch_size / rows)
             plane = [inputs.cpu().numpy().copy()] if is_plane else []
             losses = evaluator.objective.row_losses(output := model(inputs), target)
             pieces.append([losses.cpu().numpy(), *in_units(output, target, steps), *plane])
@@ -79,12 +79,12 @@ def in_units(output: Tensor, target: Tensor, steps: Preprocessing) -> tuple[Valu
 
 def as_answers(steps: Preprocessing, actual: Values, predicted: Values, confidence: Values) -> Answers:
     if steps.classes:
-        return Classified(steps.classes, actual, predicted, confidence)
-    return Regressed(steps.target_columns, actual, predicted)
+        return Confusion(steps.classes, actual, predicted, confidence)
+    return Fit(steps.target_columns, actual, predicted)
 
 
 def _surface(rig: Rig, data: ArrayData, scaled: Values) -> Surface:
-    steps, stack = data.report.preprocessing, data.splits["train"].stack
+    steps, stack = data.description.preprocessing, data.splits["train"].stack
     margin = _MARGIN * np.where((span := np.ptp(scaled, axis=0)) > 0, span, 1)
     corners = np.stack([scaled.min(0) - margin, scaled.max(0) + margin])
     centres = corners[0] + (np.arange(_GRID)[:, None] + 0.5) / _GRID * (corners[1] - corners[0])

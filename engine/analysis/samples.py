@@ -42,13 +42,15 @@ def read_samples(
 ) -> tuple[Sample, ...]:
     """`rows` count within the split. `said` is the actual and the predicted answer for each."""
     in_stack = np.flatnonzero(split.marks == split.mark)[rows].tolist()
-    slabs = split.stack.single_rows(sorted(set(in_stack)))
-    stored = {slab.rows.start: (slab, row) for slab, row in zip(slabs, split.stack.read_inputs(slabs), strict=True)}
+    chunks = split.stack.single_rows(sorted(set(in_stack)))
+    stored = {
+        chunk.rows.start: (chunk, row) for chunk, row in zip(chunks, split.stack.read_inputs(chunks), strict=True)
+    }
     samples = []
     for number, loss, answer in zip(in_stack, losses, said, strict=True):
-        slab, values = stored[number]
-        place = split.stack.place(slab, 0)
-        name = PurePosixPath(place).name if split.stack.parts[slab.part].files else place.partition(" of ")[0]
+        chunk, values = stored[number]
+        place = split.stack.place(chunk, 0)
+        name = PurePosixPath(place).name if split.stack.parts[chunk.part].files else place.partition(" of ")[0]
         samples.append(Sample(name, place, float(loss), answer[0], answer[1], *_looks(split, values)))
     return tuple(samples)
 

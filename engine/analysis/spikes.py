@@ -20,7 +20,7 @@ from trainreel.engine.data.loaders.sampler import Span
 from trainreel.engine.data.prepare.prepared import ArrayData
 from trainreel.engine.data.prepare.text import join_tokens
 from trainreel.engine.errors import InputError, listing
-from trainreel.engine.experiment.metrics import Steps
+from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.wording import edit_text, metric_text
@@ -28,7 +28,7 @@ from trainreel.engine.runs.building import Builder
 from trainreel.engine.runs.replay import nearest_state, replay
 from trainreel.engine.runs.rig import Rig
 from trainreel.engine.tasks.metrics import Metrics
-from trainreel.engine.training.devices import looking
+from trainreel.engine.training.devices import preserve_rng_and_modes
 
 _USUAL_STEPS, _LEVEL_STEPS = 50, 15
 _FEW = 0.1
@@ -68,12 +68,12 @@ def explain_step(builder: Builder, reel: Reel, run: Run, step: int) -> Explanati
     with examined(builder, run, step - 1) as rig:
         state, notes = nearest_state(reel, run, step - 1)
         rig.restore(state, run.edits)
-        if left_at := replay(rig, recorded, step - 1, builder.watch).first_difference:
+        if left_at := replay(rig, recorded, step - 1, builder.on_progress).first_difference:
             notes.append(f"The replay left the run's path at step {left_at:,}, so the weights are only near its own.")
         rig.trainer.apply_edits()
         updater = rig.trainer.updater
         spans, _ = updater.order.take(updater.position, rig.trainer.steering.now.recipe.training.shuffle)
-        batch = joined([updater.stages.feed.take(span) for span in spans])
+        batch = joined([updater.stages.loader.take(span) for span in spans])
         # Without batch norm's statistics of the batch, one wild sample cannot drag the others with it.
         alone, _, _ = _tried(rig, batch, training=False)
         others = some_rows(updater, max(_OTHER_ROWS, len(batch.target)), updater.order.batch_size)
@@ -120,14 +120,14 @@ def _tried(rig: Rig, batch: Batch, *, training: bool) -> tuple[Values, Any, str]
         outputs.append(model(*inputs))
         return outputs[-1]
 
-    with looking(model, rig.device), _first_broken(model) as broken, torch.set_grad_enabled(training):
+    with preserve_rng_and_modes(model, rig.device), _first_broken(model) as broken, torch.set_grad_enabled(training):
         model.train(training)
         own = batch._replace(inputs=batch.inputs.clone())
         loss, _ = objective.training_step(forward, own, updater.state()["memory"], Metrics())
         if training and not loss.isfinite():
             broken.append("the loss")
         elif training:
-            updater.flat.differentiate(loss)
+            updater.flat.backward(loss)
             parts = zip(updater.flat.names, updater.flat.split(updater.flat.gradient), strict=True)
             broken += [f"the gradient of {name}" for name, part in parts if not part.isfinite().all()][::-1]
     with torch.no_grad():
@@ -192,11 +192,11 @@ def _samples(
         said = [answers.answer(own) for own in chosen]
     except InputError:  # under a user's own loss, the output may be anything
         said = [("", "")] * len(chosen)
-    rows = np.concatenate([rig.trainer.updater.stages.feed.numbers(span) for span in spans])
+    rows = np.concatenate([rig.trainer.updater.stages.loader.numbers(span) for span in spans])
     return read_samples(data.splits["train"], rows[chosen], losses[chosen].tolist(), said)
 
 
-def _lead(run: Run, recorded: Steps, step: int) -> str:
+def _lead(run: Run, recorded: MetricBlock, step: int) -> str:
     """What came shortly before, and may have put the weights off."""
     for edit in [edit for edit in run.edits if edit.steers and step - _USUAL_STEPS <= edit.step < step][-1:]:
         return f", after {edit_text(edit)} at step {edit.step:,}"

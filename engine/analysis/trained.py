@@ -18,7 +18,7 @@ from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.store import Damaged
 from trainreel.engine.models import trust
 from trainreel.engine.models.code import running, users_errors
-from trainreel.engine.models.specs import design
+from trainreel.engine.models.specs import model_spec
 from trainreel.engine.training.state import Weights, unpack
 
 Which = Literal["best", "last"]
@@ -72,7 +72,7 @@ def rebuilt(run: Run, weights: Weights, *, trust_code: bool, given: nn.Module | 
             trust.require(header.code, None, agreed=trust_code)
             module = cleanup.enter_context(running(header.code, str(header.recipe.model.source)))
         if given is None:
-            model = design(header.recipe.model, header.data.preprocessing, module, fresh=False).build()
+            model = model_spec(header.recipe.model, header.data.preprocessing, module, fresh=False).build()
         else:
             model = copy.deepcopy(given).cpu()
         with users_errors("The weights do not fit the model"):

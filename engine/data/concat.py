@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.source import Array, Part
+from trainreel.engine.data.source import Array, Shard
 from trainreel.engine.errors import InputError, listing, shape_text
 
 
-class Slab(NamedTuple):
+class Chunk(NamedTuple):
     """Consecutive rows of one part, read in one go."""
 
     part: int
@@ -23,8 +23,8 @@ class Slab(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Stack:
-    parts: Sequence[Part]
+class ConcatArrays:
+    parts: Sequence[Shard]
     inputs: tuple[str, ...]
     target: tuple[str, ...]
 
@@ -61,46 +61,48 @@ class Stack:
     def arrays(self, names: Sequence[str]) -> list[Array]:
         return [self.parts[0].arrays[name] for name in names]
 
-    def slabs(self, rows: int, at_most: int) -> list[Slab]:
+    def chunks(self, rows: int, at_most: int) -> list[Chunk]:
         """Cuts the stack into about `rows` at a time, in whole stored chunks if one is within `at_most`."""
-        slabs: list[Slab] = []
+        chunks: list[Chunk] = []
         done = 0
         for index, part in enumerate(self.parts):
             first = part.arrays[self.inputs[0]]
             size = max(min(max(rows // first.chunk_rows, 1) * first.chunk_rows, at_most), 1)
             for start in range(0, first.shape[0], size):
                 stop = min(start + size, first.shape[0])
-                slabs.append(Slab(index, slice(start, stop), slice(done + start, done + stop)))
+                chunks.append(Chunk(index, slice(start, stop), slice(done + start, done + stop)))
             done += first.shape[0]
-        return slabs
+        return chunks
 
-    def single_rows(self, rows: Sequence[int]) -> list[Slab]:
+    def single_rows(self, rows: Sequence[int]) -> list[Chunk]:
         return [
-            Slab(slab.part, slice(start := row - slab.rows.start + slab.in_part.start, start + 1), slice(row, row + 1))
-            for slab in self.slabs(self.rows, self.rows)
+            Chunk(
+                chunk.part, slice(start := row - chunk.rows.start + chunk.in_part.start, start + 1), slice(row, row + 1)
+            )
+            for chunk in self.chunks(self.rows, self.rows)
             for row in rows
-            if slab.rows.start <= row < slab.rows.stop
+            if chunk.rows.start <= row < chunk.rows.stop
         ]
 
-    def read_inputs(self, slabs: Sequence[Slab]) -> Iterator[Values]:
-        for values in self._read(self.inputs, slabs):
+    def read_inputs(self, chunks: Sequence[Chunk]) -> Iterator[Values]:
+        for values in self._read(self.inputs, chunks):
             yield values.reshape(-1, *self.sample_shape).astype(self.input_type, copy=False)
 
-    def read_target(self, slabs: Sequence[Slab]) -> Iterator[Values]:
+    def read_target(self, chunks: Sequence[Chunk]) -> Iterator[Values]:
         """Yields (rows, columns)."""
-        for values in self._read(self.target, slabs):
+        for values in self._read(self.target, chunks):
             yield values.reshape(len(values), -1)
 
-    def place(self, slab: Slab, row: int) -> str:
-        return self.parts[slab.part].place(slab.in_part.start + row)
+    def place(self, chunk: Chunk, row: int) -> str:
+        return self.parts[chunk.part].place(chunk.in_part.start + row)
 
-    def _read(self, names: Sequence[str], slabs: Sequence[Slab]) -> Iterator[Values]:
-        for index, own in groupby(slabs, lambda slab: slab.part):
-            ranges = [slab.in_part for slab in own]
+    def _read(self, names: Sequence[str], chunks: Sequence[Chunk]) -> Iterator[Values]:
+        for index, own in groupby(chunks, lambda chunk: chunk.part):
+            ranges = [chunk.in_part for chunk in own]
             for pieces in zip(*(self.parts[index].arrays[name].read(ranges) for name in names), strict=True):
                 yield (np.hstack([piece.reshape(len(piece), -1) for piece in pieces]) if pieces[1:] else pieces[0])
 
-    def _check(self, part: Part) -> None:
+    def _check(self, part: Shard) -> None:
         for name in (*self.inputs, *self.target):
             if name not in part.arrays:
                 raise InputError(f"{part.origin} has no {name}, only {listing(part.arrays)}. Add it, or drop the file.")

@@ -113,7 +113,7 @@ class Preprocessing(BaseModel):
         return stored.reshape(-1, *self.stored_shape).transpose(0, *(axis + 1 for axis in self.transpose))
 
 
-class DataReport(BaseModel):
+class DataDescription(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     preprocessing: Preprocessing

@@ -47,7 +47,7 @@ class Array:
 
 
 @dataclass(frozen=True)
-class Part:
+class Shard:
     """One file's arrays. `origin` names it in messages."""
 
     origin: str
@@ -67,7 +67,7 @@ class Part:
 class Source:
     """Parts that hold the same arrays, to be read one after another."""
 
-    parts: Sequence[Part]
+    parts: Sequence[Shard]
     files: Sequence[Path] = ()
     """Every file that the values come from, so that a change can be noticed."""
     warnings: Sequence[str] = ()

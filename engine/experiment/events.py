@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from trainreel.engine.experiment.metrics import Steps
+from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.records import Measurement, Note, Run
 from trainreel.engine.settings.recipe import Edit
 
@@ -13,7 +13,7 @@ class Started:
     """Training begins, or goes on from the `earlier` steps."""
 
     run: Run
-    earlier: Steps
+    earlier: MetricBlock
     samples_per_epoch: int
 
 
@@ -64,5 +64,5 @@ class Stalled:
 TRAINING = Activity("Training")
 PAUSED = Activity("Paused")
 
-Event = Started | Steps | EpochEnd | NewBest | Measurement | Edit | Refused | Note | Saved | Stalled | Activity
-Report = Callable[[Event], None]
+Event = Started | MetricBlock | EpochEnd | NewBest | Measurement | Edit | Refused | Note | Saved | Stalled | Activity
+EventListener = Callable[[Event], None]

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from trainreel.engine.experiment import store
 from trainreel.engine.experiment.lock import is_held
-from trainreel.engine.experiment.metrics import Steps
+from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.records import Measurement, Note, Outcome, Record, Run
 from trainreel.engine.experiment.reel import Reel, read_outcome
 from trainreel.engine.experiment.store import Transaction
@@ -46,12 +46,12 @@ class Follower:
         with store.transaction(self._reel.path, write=True) as rows:
             rows.put("commands", self.run.id, 0, request.model_dump_json().encode())
 
-    def news(self) -> Iterator[Steps | Edit | Measurement | Note]:
+    def news(self) -> Iterator[MetricBlock | Edit | Measurement | Note]:
         """What has been committed since the last call, at a cost that does not grow with the run."""
         number, since = self.run.id, self._measured[-1].step if self._measured else 0
         with self._reel.reading() as rows:
             self.outcome = read_outcome(rows, number)
-            blocks = [Steps.from_bytes(body) for body in rows.get("metrics", number, self._step + 1)]
+            blocks = [MetricBlock.from_bytes(body) for body in rows.get("metrics", number, self._step + 1)]
             measured = [Measurement.model_validate_json(body) for body in rows.get("measurements", number, since)]
             applied = rows.get("edits", number, 0, self.outcome.steps)
             edits = [Edit.model_validate_json(body) for body in applied[self._edits :]]

@@ -49,7 +49,7 @@ class Series:
 
 
 @dataclass(frozen=True)
-class Steps:
+class MetricBlock:
     """Consecutive steps. `first` is the number of the first, counted from 1."""
 
     first: int
@@ -64,11 +64,11 @@ class Steps:
     def last(self) -> int:
         return self.first + len(self) - 1
 
-    def between(self, after: int, last: int) -> "Steps":
+    def between(self, after: int, last: int) -> "MetricBlock":
         """Its steps that come after the one, up to the other."""
         part = slice(start := max(after + 1 - self.first, 0), last + 1 - self.first)
         metrics = {name: series[part] for name, series in self.metrics.items()}
-        return Steps(self.first + start, self.epoch[part], self.seconds[part], metrics)
+        return MetricBlock(self.first + start, self.epoch[part], self.seconds[part], metrics)
 
     def to_bytes(self) -> bytes:
         index = json.dumps({"first": self.first, "means": {name: own.mean for name, own in self.metrics.items()}})
@@ -120,17 +120,17 @@ class SeriesColumn:
         self.series = Series(self._values.values, self._weights.values, series.mean)
 
 
-class History:
+class MetricHistory:
     """Blocks of steps, joined as they come. Names may come and go."""
 
-    def __init__(self, blocks: Iterable[Steps] = ()) -> None:
+    def __init__(self, blocks: Iterable[MetricBlock] = ()) -> None:
         self._epoch, self._seconds = Column(), Column()
         self._metrics: dict[str, SeriesColumn] = {}
-        self.steps = Steps(1, self._epoch.values, self._seconds.values, {})
+        self.steps = MetricBlock(1, self._epoch.values, self._seconds.values, {})
         for block in blocks:
             self.add(block)
 
-    def add(self, block: Steps) -> None:
+    def add(self, block: MetricBlock) -> None:
         start = len(self.steps)
         first = self.steps.first if start else block.first
         assert block.first == first + start, "blocks must follow one another"
@@ -144,4 +144,4 @@ class History:
             if name not in block.metrics:
                 column.put(start + len(block), column.series[:0])
         metrics = {name: column.series for name, column in self._metrics.items()}
-        self.steps = Steps(first, self._epoch.values, self._seconds.values, metrics)
+        self.steps = MetricBlock(first, self._epoch.values, self._seconds.values, metrics)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from trainreel.engine.experiment import store
 from trainreel.engine.experiment.following import Request, take_requests
-from trainreel.engine.experiment.metrics import History, Steps
+from trainreel.engine.experiment.metrics import MetricBlock, MetricHistory
 from trainreel.engine.experiment.records import Header, Label, Measurement, Note, Outcome
 from trainreel.engine.experiment.reel import Reel, mark_abandoned, rewrite, write_header
 from trainreel.engine.experiment.store import CannotWrite, Table, Transaction
@@ -39,7 +39,7 @@ class Recorder:
         self._header = header
         self._name = name
         self._outcome = Outcome()
-        self._blocks: list[Steps] = []
+        self._blocks: list[MetricBlock] = []
         self._writes: list[_Write] = [self._begin]
         self._writer = ThreadPoolExecutor(1, "trainreel-writer")
         self._commit: Future[None] | None = None
@@ -61,8 +61,8 @@ class Recorder:
 
         self._writes.append(write)
 
-    def add(self, item: Steps | Edit | Measurement | Note) -> None:
-        if isinstance(item, Steps):
+    def add(self, item: MetricBlock | Edit | Measurement | Note) -> None:
+        if isinstance(item, MetricBlock):
             self._blocks.append(item)
             self._outcome = self._outcome.model_copy(update={"steps": item.last, "epochs": float(item.epoch[-1])})
         else:
@@ -72,7 +72,7 @@ class Recorder:
     def end_block(self) -> None:
         """The steps so far become one row of the file."""
         if self._blocks:
-            steps, self._blocks = History(self._blocks).steps, []
+            steps, self._blocks = MetricHistory(self._blocks).steps, []
             self._writes.append(lambda rows: rows.put("metrics", self.run, steps.last, steps.to_bytes()))
 
     def add_snapshot(self, step: int, state: bytes) -> None:
@@ -190,7 +190,7 @@ def _cut_metrics(rows: Transaction, run: int, step: int) -> None:
     query = "SELECT min(step) FROM metrics WHERE run = ? AND step >= ?"
     if (last := rows.execute(query, (run, step)).fetchone()[0]) in (None, step):
         return
-    if (block := Steps.from_bytes(rows.one("metrics", run, last))).first <= step:
+    if (block := MetricBlock.from_bytes(rows.one("metrics", run, last))).first <= step:
         rows.drop("metrics", run, last, last)
         for piece in (block.between(0, step), block.between(step, last)):
             rows.put("metrics", run, piece.last, piece.to_bytes())

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, computed_field
 
-from trainreel.engine.data.description import SPLITS, DataReport, SplitName
+from trainreel.engine.data.description import SPLITS, DataDescription, SplitName
 from trainreel.engine.errors import InputError
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.plan import Plan
@@ -33,7 +33,7 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
 
 
-class ModelReport(Record):
+class ModelDescription(Record):
     name: str
     parameters: int
     code: str = ""
@@ -74,8 +74,8 @@ class Header(Record):
 
     recipe: Recipe
     relative_paths: dict[str, str] = {}
-    data: DataReport
-    model: ModelReport
+    data: DataDescription
+    model: ModelDescription
     code: Code | None = None
     plans: tuple[Plan, ...]
     given: tuple[str, ...] = ()

@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.experiment import store
 from trainreel.engine.experiment.lock import is_held
-from trainreel.engine.experiment.metrics import History, Steps
+from trainreel.engine.experiment.metrics import MetricBlock, MetricHistory
 from trainreel.engine.experiment.records import Header, Label, Measurement, Note, Outcome, Record, Run
 from trainreel.engine.experiment.store import Damaged, Table, Transaction
 from trainreel.engine.files import replacing
@@ -48,13 +48,13 @@ class Reel:
         """The run that some process is training now."""
         return self._open_run() if is_held(self.path) else None
 
-    def history(self, run: int) -> History:
+    def history(self, run: int) -> MetricHistory:
         with self.reading() as rows:
-            blocks = [Steps.from_bytes(body) for body in rows.get("metrics", run)]
+            blocks = [MetricBlock.from_bytes(body) for body in rows.get("metrics", run)]
             steps = read_outcome(rows, run).steps
         if [*(block.first for block in blocks), steps + 1] != [1, *(block.last + 1 for block in blocks)]:
             raise Damaged(self.path, f"run {run} has a gap in its steps")
-        return History(blocks)
+        return MetricHistory(blocks)
 
     def snapshot_steps(self, run: int) -> list[int]:
         with self.reading() as rows:

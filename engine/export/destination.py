@@ -21,7 +21,7 @@ class Written:
     warnings: tuple[str, ...] = ()
 
 
-def refuse_own_data(out: Path, run: Run, *others: str) -> None:
+def refuse_overwriting_data(out: Path, run: Run, *others: str) -> None:
     if out.resolve() in (Path(path).resolve() for path in (*file_paths(run.header.recipe).values(), *others)):
         raise InputError(f"{out.name} is the run's own data or input. Write under another name.")
     if out.is_file() and h5py.is_hdf5(out):

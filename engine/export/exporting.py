@@ -15,10 +15,10 @@ from trainreel.engine.data.description import Preprocessing
 from trainreel.engine.errors import CheckFailed, InputError, listing
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.export.destination import refuse_own_data
+from trainreel.engine.export.destination import refuse_overwriting_data
 from trainreel.engine.export.formats import FORMATS, TITLES
 from trainreel.engine.export.runnable import RUNNABLE, exporting, traced
-from trainreel.engine.export.standalone import Serving, TrialRows, trial_rows
+from trainreel.engine.export.standalone import CheckRows, StandaloneModel, check_rows
 from trainreel.engine.files import replacing
 from trainreel.engine.training.state import weights_sha256
 
@@ -73,8 +73,8 @@ def export_weights(
     if (suffix := out.suffix.lower()) not in TITLES:
         raise InputError(f"{out.name} has no suffix that Trainreel exports to. Use {listing(TITLES, 'or')}.")
     run = reel.run(number)
-    refuse_own_data(out, run)
-    job = _Job(run, stored_weights(reel, run, which), trial_rows(run), out, trust_code, model)
+    refuse_overwriting_data(out, run)
+    job = _Job(run, stored_weights(reel, run, which), check_rows(run), out, trust_code, model)
     beside = [] if suffix in RUNNABLE or FORMATS[suffix].holds_description else [out.with_name(f"{out.name}.json")]
     with replacing(out) as scratch:
         difference, usage = (
@@ -104,7 +104,7 @@ def export_weights(
 class _Job:
     run: Run
     stored: Stored
-    rows: TrialRows
+    rows: CheckRows
     out: Path
     trust_code: bool
     model: nn.Module | None
@@ -133,7 +133,7 @@ class _Job:
             expected = answers(model, steps, rows.stored)
             rounded = answers(model, steps, rows.stored.astype(np.float32).astype(rows.stored.dtype))
             with exporting(suffix):
-                form.write(traced(Serving(model, steps), rows), steps, self.description, path)
+                form.write(traced(StandaloneModel(model, steps), rows), steps, self.description, path)
                 runner = form.load(path, steps)
                 alone, together = runner(rows.numbered(1)), runner(rows.numbered())
         if not (worst := max(self._difference(together, rounded), self._difference(alone, rounded[:1]))) <= TOLERANCE:

@@ -8,7 +8,7 @@ from typing import TextIO
 
 import numpy as np
 
-from trainreel.engine.experiment.metrics import Steps
+from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.records import Measurement
 from trainreel.engine.files import replacing
 from trainreel.engine.monitoring.columns import columns
@@ -22,7 +22,7 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if is_formula else cell
 
 
-def write_metrics(steps: Steps, measurements: Sequence[Measurement], file: TextIO) -> None:
+def write_metrics(steps: MetricBlock, measurements: Sequence[Measurement], file: TextIO) -> None:
     table = columns(steps, measurements)
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(map(as_text, table))
@@ -33,6 +33,6 @@ def write_metrics(steps: Steps, measurements: Sequence[Measurement], file: TextI
         )
 
 
-def save_metrics(steps: Steps, measurements: Sequence[Measurement], path: Path) -> None:
+def save_metrics(steps: MetricBlock, measurements: Sequence[Measurement], path: Path) -> None:
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         write_metrics(steps, measurements, file)

@@ -3,7 +3,7 @@
 from math import prod
 from pathlib import Path
 
-from trainreel.engine.data.concat import Stack
+from trainreel.engine.data.concat import ConcatArrays
 from trainreel.engine.data.description import Preprocessing
 from trainreel.engine.data.names import split_and_words
 from trainreel.engine.data.readers import read_source
@@ -14,14 +14,14 @@ from trainreel.engine.errors import InputError, listing, shape_text
 from trainreel.engine.settings.data import DataSettings
 
 
-def new_rows(location: str, steps: Preprocessing, settings: DataSettings) -> tuple[Stack, list[str]]:
+def new_rows(location: str, steps: Preprocessing, settings: DataSettings) -> tuple[ConcatArrays, list[str]]:
     """The rows, and warnings. `settings.inputs` can say which arrays they are."""
     if steps.task == "language":
         raise InputError("A language model writes text; it has no rows to predict. Export it instead.")
     if steps.image is not None:
         if not Path(location).exists():
             raise InputError(f"There is no file or folder {location}. Check the path.")
-        return Stack(read_unlabelled(Path(location), steps.image).parts, steps.inputs, ()), []
+        return ConcatArrays(read_unlabelled(Path(location), steps.image).parts, steps.inputs, ()), []
     is_table = steps.is_table and settings.format == "auto" and Path(location).suffix.lower() == ".txt"
     source = read_source(location, settings.model_copy(update={"format": "table"}) if is_table else settings)
     origin = source.parts[0].origin
@@ -30,11 +30,11 @@ def new_rows(location: str, steps: Preprocessing, settings: DataSettings) -> tup
             raise InputError(
                 f"The model reads a table with {listing(steps.inputs)}, which {origin} is not. Save it as CSV."
             )
-        return Stack(as_trained(source, steps.inputs, steps.categories).parts, steps.inputs, ()), [
+        return ConcatArrays(as_trained(source, steps.inputs, steps.categories).parts, steps.inputs, ()), [
             *source.warnings,
             *_unseen(source, steps),
         ]
-    stack = Stack(source.parts, settings.inputs or _inputs(source, steps), ())
+    stack = ConcatArrays(source.parts, settings.inputs or _inputs(source, steps), ())
     is_flat = len(stack.sample_shape) == 1 and stack.width == prod(steps.raw_shape)
     if not (is_flat or _squeezed(stack.sample_shape) == _squeezed(steps.raw_shape)):
         raise InputError(

@@ -16,11 +16,11 @@ from trainreel.engine.data.prepare.scan import refuse_infinite
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.export.destination import refuse_own_data
+from trainreel.engine.export.destination import refuse_overwriting_data
 from trainreel.engine.export.metrics_csv import as_text
 from trainreel.engine.export.new_data import new_rows
 from trainreel.engine.files import replacing
-from trainreel.engine.progress import Watch
+from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.settings.catalog import find_setting
 from trainreel.engine.settings.data import READING, DataSettings
 from trainreel.engine.settings.recipe import Recipe
@@ -48,7 +48,7 @@ def predict(
     out: Path,
     which: Which | None,
     changes: Mapping[str, Any],
-    watch: Watch,
+    on_progress: ProgressCallback,
     *,
     trust_code: bool,
 ) -> Predicted:
@@ -56,13 +56,13 @@ def predict(
     if out.suffix.lower() != ".csv":
         raise InputError(f"Predictions are written as .csv, which {out.name} is not. Change the suffix.")
     run = reel.run(number)
-    refuse_own_data(out, run, location)
+    refuse_overwriting_data(out, run, location)
     steps, settings = run.header.data.preprocessing, _reading(run, changes)
-    watch("Reading the data", 0)
+    on_progress("Reading the data", 0)
     stack, warnings = new_rows(location, steps, settings)
     stored = stored_weights(reel, run, which)
     at_once = max(min(_ROWS_AT_ONCE, 4 * run.header.plans[-1].batch_size), 1)
-    slabs = stack.slabs(at_once, memory_budget(settings) // (16 * stack.width))
+    chunks = stack.chunks(at_once, memory_budget(settings) // (16 * stack.width))
     files, lines, filled = stack.parts[0].files, stack.parts[0].lines, 0
     if lines and (gaps := lines[-1] - lines[0] + 1 - len(lines)):
         warnings.append(f"Lines that hold no sample, such as empty ones, have no prediction: {gaps:,} in all.")
@@ -73,9 +73,9 @@ def predict(
     ):
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow([*(["file"] if files else []), *_heads(steps)])
-        for slab, values in zip(slabs, stack.read_inputs(slabs), strict=True):
-            watch("Predicting", slab.rows.start / stack.rows)
-            refuse_infinite(values, stack, slab, stack.inputs)
+        for chunk, values in zip(chunks, stack.read_inputs(chunks), strict=True):
+            on_progress("Predicting", chunk.rows.start / stack.rows)
+            refuse_infinite(values, stack, chunk, stack.inputs)
             filled += int(np.isnan(values).sum())
             rows = [
                 row
@@ -83,7 +83,7 @@ def predict(
                 for row in _rows(answers(model, steps, values[start : start + at_once]), steps)
             ]
             writer.writerows(
-                [[as_text(name), *row] for name, row in zip(files[slab.rows], rows, strict=True)] if files else rows
+                [[as_text(name), *row] for name, row in zip(files[chunk.rows], rows, strict=True)] if files else rows
             )
     if filled:
         warnings.append(f"Missing inputs were filled with the training mean: {filled:,} in all.")

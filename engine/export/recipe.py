@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from trainreel.engine.experiment.records import Run
-from trainreel.engine.export.destination import Written, refuse_own_data
+from trainreel.engine.export.destination import Written, refuse_overwriting_data
 from trainreel.engine.models.code import has_changed
 from trainreel.engine.settings.recipe_files import save_recipe
 
 
 def export_recipe(run: Run, out: Path) -> Written:
-    refuse_own_data(out, run)
+    refuse_overwriting_data(out, run)
     steps = run.outcome.steps if run.outcome.stop_reason == "diverged" else run.outcome.saved_step
     recipe, header = run.as_recipe(steps), run.header
     save_recipe(recipe, out)

@@ -19,13 +19,13 @@ from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export import charts
 from trainreel.engine.export.charts import Chart, Trace, chart
-from trainreel.engine.export.destination import Written, refuse_own_data
+from trainreel.engine.export.destination import Written, refuse_overwriting_data
 from trainreel.engine.files import replacing
 from trainreel.engine.monitoring import wording
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.runs.building import Builder
 from trainreel.engine.settings.recipe_files import recipe_text
-from trainreel.engine.tasks.answers import Classified, Regressed, summary
+from trainreel.engine.tasks.answers import Confusion, Fit, summary
 from trainreel.resources import REPORT_TEMPLATE
 
 _CLASSES = 20
@@ -36,7 +36,7 @@ _TARGETS = 12
 def export_report(builder: Builder, reel: Reel, number: int | None, out: Path, which: Which | None) -> Written:
     """Without the data, or leave to run the model's code, the page lacks the results, and says why."""
     run = reel.run(number)
-    refuse_own_data(out, run)
+    refuse_overwriting_data(out, run)
     timeline, stored = Timeline(run, reel.history(run.id)), stored_weights(reel, run, which)
     found, levels, missing = None, tuple[Baseline, ...](), ""
     if run.header.data.preprocessing.task != "language":
@@ -44,8 +44,8 @@ def export_report(builder: Builder, reel: Reel, number: int | None, out: Path, w
             with examined(builder, run) as rig:
                 rig.trainer.updater.model.load_state_dict(stored.weights)
                 split: SplitName = "validation" if run.header.data.rows["validation"] else "train"
-                found = results(rig, split, stored.step, builder.watch)
-                levels = baselines(rig.parts.data, run.header, builder.watch)
+                found = results(rig, split, stored.step, builder.on_progress)
+                levels = baselines(rig.parts.data, run.header, builder.on_progress)
         except InputError as error:
             missing = f"The results for each row are left out. {error}"
     is_repeatable = run.outcome.saved_step and not run.header.given
@@ -104,14 +104,14 @@ def _curves(timeline: Timeline, levels: tuple[Baseline, ...]) -> list[Chart]:
 
 def _details(found: Results | None) -> dict[str, Any]:
     details: dict[str, Any] = {"matrix": [], "classes": [], "targets": []}
-    if found and isinstance(answers := found.answers, Classified):
+    if found and isinstance(answers := found.answers, Confusion):
         chosen = answers.most_confused(_CLASSES)
         names = [answers.names[code] for code in chosen]
         details["matrix"] = list(
             zip(names, answers.matrix(chosen).tolist(), answers.support[chosen].tolist(), strict=True)
         )
         details["classes"] = list(zip(answers.names, *answers.per_class(), answers.support.tolist(), strict=True))
-    elif found and isinstance(answers, Regressed):
+    elif found and isinstance(answers, Fit):
         for target, name in enumerate(answers.names[:_TARGETS]):
             actual, predicted = (
                 own[answers.points(target, _POINTS), target] for own in (answers.actual, answers.predicted)

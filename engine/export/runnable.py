@@ -16,10 +16,10 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import Preprocessing
 from trainreel.engine.errors import InputError, listing, users_line
 from trainreel.engine.export.formats import METADATA_KEY
-from trainreel.engine.export.standalone import Serving, TrialRows, input_names
+from trainreel.engine.export.standalone import CheckRows, StandaloneModel, input_names
 
 Runner = Callable[[list[Values]], Values]
-"""Takes what `TrialRows.numbered` gives."""
+"""Takes what `CheckRows.numbered` gives."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Runnable:
     usage: Callable[[Path, Preprocessing], str]
 
 
-def traced(serving: Serving, rows: TrialRows) -> torch.export.ExportedProgram:
+def traced(serving: StandaloneModel, rows: CheckRows) -> torch.export.ExportedProgram:
     """From two rows, since with one the batch size would be frozen."""
     example, batch = tuple(map(torch.from_numpy, rows.numbered(2))), torch.export.Dim("batch")
     program = torch.export.export(serving.eval(), example, dynamic_shapes=(tuple({0: batch} for _ in example),))

@@ -14,12 +14,12 @@ from trainreel.engine.data.seeding import seeded
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.export.new_data import new_rows
-from trainreel.engine.progress import unwatched
+from trainreel.engine.progress import ignore_progress
 
 _ROWS = 32
 
 
-class Serving(nn.Module):
+class StandaloneModel(nn.Module):
     """Takes `input`, unless all columns are categories, and then each category's number, or −1."""
 
     def __init__(self, model: nn.Module, steps: Preprocessing) -> None:
@@ -61,14 +61,14 @@ def input_names(steps: Preprocessing) -> dict[str, str | None]:
 
 
 @dataclass(frozen=True)
-class TrialRows:
+class CheckRows:
     stored: Values
     """As the app reads them."""
     steps: Preprocessing
     real: bool
 
     def numbered(self, rows: int | None = None) -> list[Values]:
-        """As `Serving` takes them."""
+        """As `StandaloneModel` takes them."""
         stored, steps = self.stored[:rows], self.steps
         if steps.task == "language":
             return [stored.astype(np.int64)]
@@ -80,23 +80,23 @@ class TrialRows:
         return [*([numbers.astype(np.float32)] if numbers.size else []), *codes]
 
 
-def trial_rows(run: Run) -> TrialRows:
+def check_rows(run: Run) -> CheckRows:
     """The data's first rows or, if it is not at hand, made-up ones within its range. There are at least two."""
     steps, settings = run.header.data.preprocessing, run.header.recipe.data
     try:
         if settings.path is None:
             raise InputError("The data was given in code.")
         if steps.task == "language":
-            text = read_tokens(settings, unwatched)
+            text = read_tokens(settings, ignore_progress)
             stored = (
                 np.resize(text.tokens["train"][: _ROWS * settings.window], (_ROWS, settings.window)) % steps.outputs
             )
         else:
             stack, _ = new_rows(settings.path, steps, settings.model_copy(update={"inputs": steps.inputs}))
-            [stored] = stack.read_inputs(stack.slabs(_ROWS, _ROWS)[:1])
+            [stored] = stack.read_inputs(stack.chunks(_ROWS, _ROWS)[:1])
     except InputError:
-        return TrialRows(_made_up(steps), steps, real=False)
-    return TrialRows(np.concatenate([stored, stored]) if len(stored) == 1 else stored, steps, real=True)
+        return CheckRows(_made_up(steps), steps, real=False)
+    return CheckRows(np.concatenate([stored, stored]) if len(stored) == 1 else stored, steps, real=True)
 
 
 def _made_up(steps: Preprocessing) -> Values:

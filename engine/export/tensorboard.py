@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from trainreel.engine.errors import InputError
-from trainreel.engine.experiment.metrics import Steps
+from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.export.destination import Written, refuse_own_data
+from trainreel.engine.export.destination import Written, refuse_overwriting_data
 from trainreel.engine.files import replacing
 from trainreel.engine.monitoring.wording import edit_text
 
@@ -29,7 +29,7 @@ def export_events(reel: Reel, number: int | None, out: Path) -> Written:
     steps, logs = reel.history(run.id).steps, out if out.is_dir() else out.parent
     if out.is_dir():
         out = out / f"{reel.path.stem}-run{run.id}" / f"events.out{SUFFIX}"
-    refuse_own_data(out, run)
+    refuse_overwriting_data(out, run)
     began = datetime.fromisoformat(run.header.started).timestamp()
     with replacing(out, make_folder=True) as scratch, scratch.open("wb") as file:
         writer = RecordWriter(file)
@@ -39,7 +39,7 @@ def export_events(reel: Reel, number: int | None, out: Path) -> Written:
     return Written(run.id, out, f"Wrote run {run.id} to {out}. To see it: tensorboard --logdir {logs}")
 
 
-def _summaries(run: Run, steps: Steps) -> Iterator[tuple[int, float, list[dict[str, Any]]]]:
+def _summaries(run: Run, steps: MetricBlock) -> Iterator[tuple[int, float, list[dict[str, Any]]]]:
     between: dict[int, list[dict[str, Any]]] = defaultdict(list)
     for one in run.measurements:
         between[one.step] += [

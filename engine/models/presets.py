@@ -27,7 +27,7 @@ _CNN_END_PLACES = 64
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class ModelSpec:
     name: str
     build: Callable[[], nn.Module]
     code: str
@@ -40,7 +40,7 @@ class _Layer:
         self.code = f"nn.{kind}({', '.join(written)})"
 
 
-def preset(settings: ModelSettings, data: Preprocessing) -> Blueprint:
+def preset(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
     is_text = data.task == "language"
     kind = settings.kind
     if kind == "auto":
@@ -50,9 +50,9 @@ def preset(settings: ModelSettings, data: Preprocessing) -> Blueprint:
     return PRESETS[kind](settings, data)
 
 
-def _sequential(name: str, layers: list[_Layer]) -> Blueprint:
+def _sequential(name: str, layers: list[_Layer]) -> ModelSpec:
     code = "from torch import nn\nmodel = nn.Sequential(\n" + "".join(f"    {layer.code},\n" for layer in layers) + ")"
-    return Blueprint(name, lambda: nn.Sequential(*(layer.build() for layer in layers)), code)
+    return ModelSpec(name, lambda: nn.Sequential(*(layer.build() for layer in layers)), code)
 
 
 def _dense(settings: ModelSettings, inputs: int, hidden: tuple[int, ...], outputs: int) -> list[_Layer]:
@@ -68,7 +68,7 @@ def _norm(settings: ModelSettings, channels: int, axes: int) -> list[_Layer]:
     return [_Layer(f"BatchNorm{axes}d", channels)] if settings.batch_norm else []
 
 
-def _mlp(settings: ModelSettings, data: Preprocessing) -> Blueprint:
+def _mlp(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
     hidden = (128, 64) if settings.hidden is None else settings.hidden
     inputs = prod(data.input_shape)
     flatten = [_Layer("Flatten")] if len(data.input_shape) > 1 else []
@@ -76,7 +76,7 @@ def _mlp(settings: ModelSettings, data: Preprocessing) -> Blueprint:
     return _sequential(name, flatten + _dense(settings, inputs, hidden, data.outputs))
 
 
-def _cnn(settings: ModelSettings, data: Preprocessing) -> Blueprint:
+def _cnn(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
     channels, *sides = data.input_shape
     if len(sides) not in (1, 2):
         raise InputError(
@@ -99,7 +99,7 @@ def _cnn(settings: ModelSettings, data: Preprocessing) -> Blueprint:
     return _sequential(f"CNN {'-'.join(map(str, widths))}", layers + head)
 
 
-def _lenet(settings: ModelSettings, data: Preprocessing) -> Blueprint:
+def _lenet(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
     """Caffe's LeNet, whose convolutions have no activation."""
     channels, *sides = data.input_shape
     if len(sides) != 2 or min(sides) < 16:
@@ -116,17 +116,17 @@ def _lenet(settings: ModelSettings, data: Preprocessing) -> Blueprint:
     return _sequential("LeNet", [*layers, _Layer("Flatten"), *_dense(settings, 50 * prod(sides), (500,), data.outputs)])
 
 
-def _lstm(settings: ModelSettings, data: Preprocessing) -> Blueprint:
+def _lstm(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
     hidden = (256,) if settings.hidden is None else settings.hidden
     if len(set(hidden)) != 1:
         raise InputError("An LSTM's layers share one size. Give model.hidden such as [256] or [256, 256].")
     if settings.batch_norm:
         raise InputError("The LSTM has no batch norm. Turn model.batch_norm off.")
     sizes = (data.outputs, hidden[0], len(hidden), settings.dropout)
-    return Blueprint(f"LSTM {'-'.join(map(str, hidden))}", partial(LanguageModel, *sizes), language_model_code(*sizes))
+    return ModelSpec(f"LSTM {'-'.join(map(str, hidden))}", partial(LanguageModel, *sizes), language_model_code(*sizes))
 
 
-PRESETS: dict[str, Callable[[ModelSettings, Preprocessing], Blueprint]] = {
+PRESETS: dict[str, Callable[[ModelSettings, Preprocessing], ModelSpec]] = {
     "mlp": _mlp,
     "cnn": _cnn,
     "lenet": _lenet,

@@ -11,14 +11,14 @@ from torch import nn
 from trainreel.engine.data.description import Preprocessing
 from trainreel.engine.errors import USERS_FILE, InputError, explain, listing, shape_text, suggestion
 from trainreel.engine.models.code import users_errors
-from trainreel.engine.models.presets import Blueprint, preset
+from trainreel.engine.models.presets import ModelSpec, preset
 from trainreel.engine.settings.recipe_files import split_source
 from trainreel.engine.settings.sections import ModelSettings
 
 _PRESETS_ONLY = ("hidden", "activation", "dropout", "batch_norm")
 
 
-def design(settings: ModelSettings, data: Preprocessing, module: ModuleType | None, *, fresh: bool) -> Blueprint:
+def model_spec(settings: ModelSettings, data: Preprocessing, module: ModuleType | None, *, fresh: bool) -> ModelSpec:
     """`module` is the user's running code. Unless `fresh`, weights will follow, so none are downloaded."""
     kind = "python" if settings.is_code else "pretrained" if settings.source else None
     if kind is None:
@@ -40,7 +40,7 @@ def refuse_preset_settings(settings: ModelSettings, names: tuple[str, ...]) -> N
         raise InputError(f"model.{changed[0]} does not apply to this model, which is no preset. Leave it out.")
 
 
-def _own(settings: ModelSettings, data: Preprocessing, module: ModuleType) -> Blueprint:
+def _own(settings: ModelSettings, data: Preprocessing, module: ModuleType) -> ModelSpec:
     name, file = split_source(str(settings.source))[1], vars(module)[USERS_FILE]
     own = {key: value for key, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__}
     classes = [key for key, value in own.items() if isinstance(value, type) and issubclass(value, nn.Module)]
@@ -54,7 +54,7 @@ def _own(settings: ModelSettings, data: Preprocessing, module: ModuleType) -> Bl
     taken = inspect.signature(factory).parameters
     arguments = {key: value for key, value in offered.items() if key in taken} | (settings.args or {})
     call = f"{name}({_spelt(arguments)})"
-    return Blueprint(
+    return ModelSpec(
         name, partial(_built, partial(factory, **arguments), call), f"from {file[:-3]} import {name}\nmodel = {call}"
     )
 
@@ -67,7 +67,7 @@ def _built(factory: Callable[[], object], call: str) -> nn.Module:
     return model
 
 
-def _pretrained(settings: ModelSettings, data: Preprocessing, fresh: bool) -> Blueprint:
+def _pretrained(settings: ModelSettings, data: Preprocessing, fresh: bool) -> ModelSpec:
     name = str(settings.source)
     try:
         import timm
@@ -96,7 +96,7 @@ def _pretrained(settings: ModelSettings, data: Preprocessing, fresh: bool) -> Bl
             ) from error
         return model
 
-    return Blueprint(name, build, f"import timm\nmodel = timm.create_model({name!r}, {_spelt(arguments)})")
+    return ModelSpec(name, build, f"import timm\nmodel = timm.create_model({name!r}, {_spelt(arguments)})")
 
 
 def _spelt(arguments: dict[str, Any]) -> str:

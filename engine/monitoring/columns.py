@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trainreel.engine.experiment.metrics import Series, Steps
+from trainreel.engine.experiment.metrics import MetricBlock, Series
 from trainreel.engine.experiment.records import Measurement
 
 
-def columns(steps: Steps, measurements: Sequence[Measurement]) -> dict[str, Series]:
+def columns(steps: MetricBlock, measurements: Sequence[Measurement]) -> dict[str, Series]:
     """A measurement lies in the row of the step after which it was taken. An empty cell has weight 0."""
     filled = np.ones(len(steps), np.float32)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.experiment.metrics import Column, Series, SeriesColumn, Steps
+from trainreel.engine.experiment.metrics import Column, MetricBlock, Series, SeriesColumn
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.settings.triggers import Trigger, trigger
 
@@ -54,7 +54,7 @@ class DisplayRows:
             self._periods.append((edit.step, trigger(edit.value)))
             self._periods.sort(key=lambda period: period[0])
 
-    def update(self, steps: Steps) -> None:
+    def update(self, steps: MetricBlock) -> None:
         """`steps` is the whole run so far. Only the open row and what is new are computed."""
         total = len(steps)
         if total == self._seen:
@@ -71,7 +71,7 @@ class DisplayRows:
         self._metrics, self._seen = steps.metrics, total
 
 
-def _firings(period: Trigger, steps: Steps, start: int, stop: int) -> Values:
+def _firings(period: Trigger, steps: MetricBlock, start: int, stop: int) -> Values:
     """The steps after `start`, up to `stop`, at which the period ends."""
     if stop <= start:
         return np.zeros(0, np.int64)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.experiment.metrics import Steps
+from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.records import Run
 
 RATE = "optimizer.learning_rate"
@@ -22,7 +22,7 @@ class Recovery:
     learning_rate: float
 
 
-def recovery(run: Run, steps: Steps) -> Recovery | None:
+def recovery(run: Run, steps: MetricBlock) -> Recovery | None:
     """None if the run has not diverged, or has no learning rate to lower."""
     rates = steps.metrics.get("learning_rate")
     if run.outcome.stop_reason != "diverged" or rates is None or not rates.weights[-1]:
@@ -41,7 +41,7 @@ def recovery(run: Run, steps: Steps) -> Recovery | None:
     return Recovery(step, float(f"{min(rates.values[-1] / _CUT, proven):.3g}"))
 
 
-def largest_spike(steps: Steps) -> int:
+def largest_spike(steps: MetricBlock) -> int:
     """The step whose loss is the furthest above the level just before it. A short batch's counts for less."""
     losses = np.nan_to_num(steps.metrics["loss"].values, nan=1e300, posinf=1e300)
     levels = np.concatenate([losses[:1], _medians(losses)])[np.arange(len(losses)) // _CALM_STEPS]
@@ -54,7 +54,7 @@ def _medians(losses: Values) -> Values:
     return np.sort(losses[: len(losses) - len(losses) % _CALM_STEPS].reshape(-1, _CALM_STEPS))[:, _CALM_STEPS // 2]
 
 
-def _last_calm_step(steps: Steps) -> int:
+def _last_calm_step(steps: MetricBlock) -> int:
     """The last whose loss was near the lowest level that the run had held until then."""
     losses = np.nan_to_num(steps.metrics["loss"].values, nan=np.inf, posinf=np.inf)
     levels = np.minimum.accumulate(np.concatenate([losses[:1], _medians(losses)]))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from trainreel.engine.experiment.metrics import History, Steps
+from trainreel.engine.experiment.metrics import MetricBlock, MetricHistory
 from trainreel.engine.experiment.records import Measurement, Run
 from trainreel.engine.monitoring.display import DisplayRows
 from trainreel.engine.monitoring.envelope import Envelope
@@ -12,7 +12,7 @@ from trainreel.engine.settings.recipe import Edit
 class Timeline:
     """It belongs to one thread."""
 
-    def __init__(self, run: Run, history: History) -> None:
+    def __init__(self, run: Run, history: MetricHistory) -> None:
         self._history = history
         self._envelopes: dict[str, Envelope] = defaultdict(Envelope)
         self.refresh(run)
@@ -20,7 +20,7 @@ class Timeline:
         self.rows.update(history.steps)
 
     @property
-    def steps(self) -> Steps:
+    def steps(self) -> MetricBlock:
         return self._history.steps
 
     def refresh(self, run: Run) -> None:
@@ -46,8 +46,8 @@ class Timeline:
         at_best = (one for one in reversed(self.measurements) if one.step == self.best_step)
         return next((one.values for one in at_best if one.source == "validation"), {})
 
-    def add(self, item: Steps | Measurement | Edit) -> None:
-        if isinstance(item, Steps):
+    def add(self, item: MetricBlock | Measurement | Edit) -> None:
+        if isinstance(item, MetricBlock):
             self._history.add(item)
             self.rows.update(self.steps)
         elif isinstance(item, Measurement):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Container
 
-from trainreel.engine.data.description import DataReport
+from trainreel.engine.data.description import DataDescription
 from trainreel.engine.errors import listing, shape_text
 from trainreel.engine.experiment.records import Scores
 from trainreel.engine.settings.plan import Plan
@@ -58,7 +58,7 @@ def edit_text(edit: Edit) -> str:
     return f"{name.replace('_', ' ')} → {spell(edit.value)}"
 
 
-def data_facts(report: DataReport, streamed: bool) -> list[tuple[str, str]]:
+def data_facts(report: DataDescription, streamed: bool) -> list[tuple[str, str]]:
     steps = report.preprocessing
     counts = ", ".join(f"{count:,} {split}" for split, count in report.rows.items())
     if steps.vocabulary is not None:

@@ -42,7 +42,7 @@ class QuasiNewton:
         def evaluate() -> Tensor:
             own = next(first, None) or Metrics()  # the line search's trials are not the step's metrics
             loss = forward(Batch(batch.inputs.clone(), batch.target), own)
-            flat.differentiate(loss)
+            flat.backward(loss)
             flat.values.grad = flat.gradient
             own.record("gradient_norm", flat.gradient.norm())
             return loss.detach()

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from trainreel.engine.data.loaders.memory import Batch
 from trainreel.engine.optim.parameters import FlatParameters
-from trainreel.engine.optim.rules import Hyper, Rule, hyper_values
+from trainreel.engine.optim.rules import Hyperparameters, Rule, hyper_values
 from trainreel.engine.settings.optimizer import OptimizerSettings
 from trainreel.engine.tasks.metrics import Metrics
 
@@ -36,8 +36,8 @@ class RuleOptimizer:
         self._first_updates = self._updates[0]
         self.in_step = True
         """Whether all parameters have had the same number of updates."""
-        self.numbers = flat.values.new_zeros(len(Hyper._fields))
-        self._hyper: Hyper[Tensor] = Hyper(*self.numbers.unbind())
+        self.numbers = flat.values.new_zeros(len(Hyperparameters._fields))
+        self._hyper: Hyperparameters[Tensor] = Hyperparameters(*self.numbers.unbind())
         self._clips = self._decays = False
 
     def configure(self, settings: OptimizerSettings) -> None:
@@ -46,10 +46,10 @@ class RuleOptimizer:
         self._decays = bool(settings.weight_decay) and not self._rule.decays_weights
 
     def step(self, forward: Forward, batch: Batch, metrics: Metrics) -> None:
-        self.apply(self._flat.differentiate(forward(batch, metrics)), metrics)
+        self.apply(self._flat.backward(forward(batch, metrics)), metrics)
 
     def apply(self, reached: Sequence[int] | None, metrics: Metrics) -> None:
-        """Updates by the gradient that is there. `reached` is as `differentiate` gives it."""
+        """Updates by the gradient that is there. `reached` is as `backward` gives it."""
         flat, hyper = self._flat, self._hyper
         norm = flat.gradient.dot(flat.gradient).sqrt_()
         metrics.record("gradient_norm", norm)
@@ -70,7 +70,7 @@ class RuleOptimizer:
 
     def update(self, values: Tensor, gradient: Tensor, numbers: Tensor, updates: Tensor, *buffers: Tensor) -> Tensor:
         """The same update for a whole step, which cannot skip what is off. Returns the gradient's norm."""
-        hyper, norm = Hyper(*numbers.unbind()), gradient.square().sum().sqrt()
+        hyper, norm = Hyperparameters(*numbers.unbind()), gradient.square().sum().sqrt()
         gradient = gradient * torch.where(norm > hyper.clip_norm, hyper.clip_norm / norm, 1)
         if not self._rule.decays_weights:
             gradient.addcmul_(values, hyper.weight_decay)

@@ -40,7 +40,7 @@ class FlatParameters:
         """A new buffer like `values`, from a tensor for each parameter."""
         return torch.cat([(part.permute(0, 2, 3, 1) if self._turns(part) else part).reshape(-1) for part in parts])
 
-    def differentiate(self, loss: Tensor) -> Sequence[int] | None:
+    def backward(self, loss: Tensor) -> Sequence[int] | None:
         """Fills `gradient`. If only some parameters got one, it returns which; the rest have zeros."""
         found = torch.autograd.grad(loss, self.parameters, allow_unused=True)
         reached = [index for index, gradient in enumerate(found) if gradient is not None]

@@ -17,7 +17,7 @@ from trainreel.engine.settings.optimizer import OptimizerSettings
 Number = TypeVar("Number", float, Tensor)
 
 
-class Hyper(NamedTuple, Generic[Number]):
+class Hyperparameters(NamedTuple, Generic[Number]):
     """Derived values are among them because 1 − ρ would lose most of its digits in float32."""
 
     minus_rate: Number
@@ -33,10 +33,10 @@ class Hyper(NamedTuple, Generic[Number]):
     clip_norm: Number
 
 
-def hyper_values(settings: OptimizerSettings) -> Hyper[float]:
+def hyper_values(settings: OptimizerSettings) -> Hyperparameters[float]:
     rate, decay = settings.learning_rate or 0.0, settings.weight_decay or 0.0
     momentum, rho = settings.momentum or 0.0, settings.rho or 0.0
-    return Hyper(
+    return Hyperparameters(
         minus_rate=-rate,
         epsilon=max(settings.epsilon or 0.0, torch.finfo(torch.float32).tiny),
         momentum=momentum,
@@ -51,17 +51,17 @@ def hyper_values(settings: OptimizerSettings) -> Hyper[float]:
     )
 
 
-def sgd(p: Tensor, g: Tensor, h: Hyper[Tensor], t: Tensor) -> None:
+def sgd(p: Tensor, g: Tensor, h: Hyperparameters[Tensor], t: Tensor) -> None:
     p.addcmul_(g, h.minus_rate)
 
 
-def momentum(p: Tensor, g: Tensor, h: Hyper[Tensor], t: Tensor, velocity: Tensor) -> None:
+def momentum(p: Tensor, g: Tensor, h: Hyperparameters[Tensor], t: Tensor, velocity: Tensor) -> None:
     torch.addcmul(g, velocity, h.momentum, out=velocity)
     looking_ahead = g.addcmul_(velocity, h.momentum)
     p.addcmul_(velocity.lerp(looking_ahead, h.nesterov), h.minus_rate)
 
 
-def adadelta(p: Tensor, g: Tensor, h: Hyper[Tensor], t: Tensor, gradients: Tensor, updates: Tensor) -> None:
+def adadelta(p: Tensor, g: Tensor, h: Hyperparameters[Tensor], t: Tensor, gradients: Tensor, updates: Tensor) -> None:
     work = g * g
     gradients.lerp_(work, h.one_minus_rho)
     g.mul_((updates + h.epsilon).div_(torch.add(gradients, h.epsilon, out=work)).sqrt_())
@@ -69,21 +69,21 @@ def adadelta(p: Tensor, g: Tensor, h: Hyper[Tensor], t: Tensor, gradients: Tenso
     p.addcmul_(g, h.minus_rate)
 
 
-def rmsprop(p: Tensor, g: Tensor, h: Hyper[Tensor], t: Tensor, squares: Tensor, velocity: Tensor) -> None:
+def rmsprop(p: Tensor, g: Tensor, h: Hyperparameters[Tensor], t: Tensor, squares: Tensor, velocity: Tensor) -> None:
     work = g * g
     squares.lerp_(work, h.one_minus_rho)
     velocity.mul_(h.momentum).addcdiv_(g, torch.sqrt(squares, out=work).add_(h.epsilon))
     p.addcmul_(velocity, h.minus_rate)
 
 
-def adam(p: Tensor, g: Tensor, h: Hyper[Tensor], t: Tensor, mean: Tensor, squares: Tensor) -> None:
+def adam(p: Tensor, g: Tensor, h: Hyperparameters[Tensor], t: Tensor, mean: Tensor, squares: Tensor) -> None:
     mean.lerp_(g, h.one_minus_momentum)
     squares.lerp_(g.mul_(g), h.one_minus_rho)
     spread = torch.div(squares, -torch.expm1(t * h.log_rho), out=g).sqrt_().add_(h.epsilon)
     p.addcmul_(torch.div(mean, spread, out=g), h.minus_rate / -torch.expm1(t * h.log_momentum))
 
 
-def adamw(p: Tensor, g: Tensor, h: Hyper[Tensor], t: Tensor, mean: Tensor, squares: Tensor) -> None:
+def adamw(p: Tensor, g: Tensor, h: Hyperparameters[Tensor], t: Tensor, mean: Tensor, squares: Tensor) -> None:
     adam(p.mul_(h.shrink), g, h, t, mean, squares)
 
 

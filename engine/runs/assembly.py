@@ -10,32 +10,32 @@ import torch
 from torch import nn
 
 from trainreel.engine.data.description import Preprocessing
-from trainreel.engine.data.loaders.augmenting import AugmentedFeed
-from trainreel.engine.data.loaders.memory import Feed, resident_feed, text_feed
-from trainreel.engine.data.loaders.prefetch import PrefetchedFeed
-from trainreel.engine.data.loaders.streaming import StreamedFeed
-from trainreel.engine.data.prepare.prepared import Dataset, TextData
+from trainreel.engine.data.loaders.augmenting import AugmentingLoader
+from trainreel.engine.data.loaders.memory import BatchLoader, in_memory_loader, text_loader
+from trainreel.engine.data.loaders.prefetch import PrefetchingLoader
+from trainreel.engine.data.loaders.streaming import StreamingLoader
+from trainreel.engine.data.prepare.prepared import PreparedData, TextData
 from trainreel.engine.errors import InputError, NotCompiled, listing
-from trainreel.engine.experiment.records import ModelReport
-from trainreel.engine.models.specs import design, refuse_preset_settings
+from trainreel.engine.experiment.records import ModelDescription
+from trainreel.engine.models.specs import model_spec, refuse_preset_settings
 from trainreel.engine.models.starting import freeze, load_first_weights
 from trainreel.engine.optim.parameters import FlatParameters
-from trainreel.engine.progress import Watch
+from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.runs.planning import check_model_fits, checked_batch_size, new_plan
-from trainreel.engine.runs.user_objects import OwnObjects
+from trainreel.engine.runs.user_objects import UserObjects
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.schedules import Plateau
 from trainreel.engine.settings.sections import ModelSettings
 from trainreel.engine.tasks.base import Objective
 from trainreel.engine.training.devices import device_memory, keep_freed_memory
-from trainreel.engine.training.dry_run import Probe, has_batch_norm, run_probe
+from trainreel.engine.training.dry_run import DryRun, dry_run, has_batch_norm
 from trainreel.engine.training.evaluation import Evaluator
 from trainreel.engine.training.extensions.validation import Best, monitor_sign
-from trainreel.engine.training.updaters.compiling import obstacle
-from trainreel.engine.training.updaters.distributed import ParallelUpdater, refuse_what_does_not_distribute
+from trainreel.engine.training.updaters.compiling import why_not_compilable
+from trainreel.engine.training.updaters.distributed import DistributedUpdater, refuse_what_does_not_distribute
 from trainreel.engine.training.updaters.eager import Updater
-from trainreel.engine.training.updaters.process_group import Team
+from trainreel.engine.training.updaters.process_group import ProcessGroup
 from trainreel.engine.training.updaters.stages import Stages
 
 _SCORING_ROWS = 256
@@ -45,12 +45,12 @@ _RESIDENT_SHARE = 0.5
 
 @dataclass(frozen=True)
 class Assembly:
-    data: Dataset
+    data: PreparedData
     updater: Updater
     evaluator: Evaluator
     best: Best
     plan: Plan
-    model: ModelReport
+    model: ModelDescription
     samples_per_row: int
     """The streams, for text."""
     notes: tuple[str, ...]
@@ -58,23 +58,23 @@ class Assembly:
 
 def assemble(
     recipe: Recipe,
-    data: Dataset,
-    own: OwnObjects,
+    data: PreparedData,
+    own: UserObjects,
     device: torch.device,
     plan: Plan | None,
-    team: Team | None,
-    watch: Watch,
+    group: ProcessGroup | None,
+    on_progress: ProgressCallback,
     announce: Callable[[str], None],
     cleanup: ExitStack,
 ) -> Assembly:
-    """Call it inside `training_thread`. With no plan, it makes one. The plan that it gives is what was had."""
-    steps = data.report.preprocessing
-    if team is not None:
+    """Call it inside `torch_run_context`. With no plan, it makes one. The plan that it gives is what was had."""
+    steps = data.description.preprocessing
+    if group is not None:
         refuse_what_does_not_distribute(recipe, isinstance(data, TextData))
     torch.manual_seed(recipe.training.seed)  # again, since a user's file may have drawn numbers
     model, report = _model(recipe, steps, own, device, fresh=plan is None)
-    objective = Objective(data.report, recipe, device, own.functions)
-    probe = run_probe(model, objective, data, device)
+    objective = Objective(data.description, recipe, device, own.functions)
+    probe = dry_run(model, objective, data, device)
     report = report.model_copy(update={"parameters": _count(model)})
     notes = [load_first_weights(model, Path(recipe.model.weights)) if recipe.model.weights and plan is None else ""]
     if probe.drifting and plan is None:
@@ -85,9 +85,9 @@ def assemble(
     plan = plan or new_plan(
         recipe, data, probe, report.parameters, device, is_preset=is_preset and own.names() in ((), ("data",))
     )
-    if team is not None and plan.compiled and recipe.training.compile is True:
+    if group is not None and plan.compiled and recipe.training.compile is True:
         notes.append("The step is not compiled, since that is not done across ranks. The run trains eagerly.")
-    plan = plan.model_copy(update={"ranks": team.size, "compiled": False} if team else {"ranks": 1})
+    plan = plan.model_copy(update={"ranks": group.size, "compiled": False} if group else {"ranks": 1})
     _check_combination(recipe, data, model, probe, plan, own)
     for stage in recipe.stages()[1:]:
         size = checked_batch_size(stage, data, probe, report.parameters, device)
@@ -99,22 +99,22 @@ def assemble(
         keep_freed_memory()
     flat = FlatParameters(model, channels_last=is_preset or recipe.model.is_pretrained)  # own code may call .view
     cleanup.callback(flat.release)
-    feed = _feed(recipe, data, plan, device, watch)
-    cleanup.callback(feed.close)
-    feed = AugmentedFeed(feed, recipe.data.augment, recipe.training.seed) if recipe.data.augment else feed
-    stages = Stages(model, flat, objective, feed, steps, plan, has_batch_norm(model))
+    loader = _loader(recipe, data, plan, device, on_progress)
+    cleanup.callback(loader.close)
+    loader = AugmentingLoader(loader, recipe.data.augment, recipe.training.seed) if recipe.data.augment else loader
+    stages = Stages(model, flat, objective, loader, steps, plan, has_batch_norm(model))
     for stage in recipe.stages()[1:]:
         stages.optimizer(str(stage.optimizer.kind))  # it refuses a model that is too large for it
-    if plan.compiled and (refusal := _compile(stages, recipe, watch, announce)):
+    if plan.compiled and (refusal := _compile(stages, recipe, on_progress, announce)):
         plan, notes = plan.model_copy(update={"compiled": False}), [*notes, refusal]
-    updater = Updater(stages, recipe) if team is None else ParallelUpdater(stages, recipe, team)
+    updater = Updater(stages, recipe) if group is None else DistributedUpdater(stages, recipe, group)
     is_text = isinstance(data, TextData)
     rows = updater.order.batch_size
     scoring_rows = rows if is_text else max(rows, min(4 * rows, _SCORING_ROWS))
     return Assembly(
         data,
         updater,
-        Evaluator(model, objective, feed, steps, device, scoring_rows),
+        Evaluator(model, objective, loader, steps, device, scoring_rows),
         best,
         plan,
         report,
@@ -123,14 +123,14 @@ def assemble(
     )
 
 
-def describe_preset(recipe: Recipe, data: Preprocessing) -> ModelReport:
+def describe_preset(recipe: Recipe, data: Preprocessing) -> ModelDescription:
     """Its name and size, found without the memory or the random numbers that building it takes."""
-    blueprint = design(recipe.model, data, None, fresh=False)
+    spec = model_spec(recipe.model, data, None, fresh=False)
     try:
         with torch.device("meta"):
-            return ModelReport(name=blueprint.name, parameters=_count(blueprint.build()), code=blueprint.code)
+            return ModelDescription(name=spec.name, parameters=_count(spec.build()), code=spec.code)
     except RuntimeError as error:
-        raise InputError(f"{blueprint.name} is too large for any memory. Lower the sizes in model.hidden.") from error
+        raise InputError(f"{spec.name} is too large for any memory. Lower the sizes in model.hidden.") from error
 
 
 def _count(model: nn.Module) -> int:
@@ -138,30 +138,30 @@ def _count(model: nn.Module) -> int:
 
 
 def _model(
-    recipe: Recipe, data: Preprocessing, own: OwnObjects, device: torch.device, fresh: bool
-) -> tuple[nn.Module, ModelReport]:
+    recipe: Recipe, data: Preprocessing, own: UserObjects, device: torch.device, fresh: bool
+) -> tuple[nn.Module, ModelDescription]:
     """Its parameters are counted after the trial batch, which lazy layers need."""
     if own.model is not None:
         if not isinstance(own.model, nn.Module):
             raise InputError(f"The model is a {type(own.model).__name__}. Give an instance of nn.Module.")
         refuse_preset_settings(recipe.model, tuple(set(ModelSettings.model_fields) - {"weights", "freeze"}))
-        return own.model.to(device), ModelReport(name=type(own.model).__name__, parameters=0)
+        return own.model.to(device), ModelDescription(name=type(own.model).__name__, parameters=0)
     if recipe.model.source is None:
         check_model_fits(describe_preset(recipe, data).parameters, device)
-    blueprint = design(recipe.model, data, own.module, fresh=fresh)
+    spec = model_spec(recipe.model, data, own.module, fresh=fresh)
     # Built on the CPU, so that a seed gives the same first weights on every device.
-    return blueprint.build().to(device), ModelReport(name=blueprint.name, parameters=0, code=blueprint.code)
+    return spec.build().to(device), ModelDescription(name=spec.name, parameters=0, code=spec.code)
 
 
 def _check_combination(
-    recipe: Recipe, data: Dataset, model: nn.Module, probe: Probe, plan: Plan, own: OwnObjects
+    recipe: Recipe, data: PreparedData, model: nn.Module, probe: DryRun, plan: Plan, own: UserObjects
 ) -> None:
-    rows, title = data.report.rows, recipe.method.title
+    rows, title = data.description.rows, recipe.method.title
     if has_batch_norm(model) and min(plan.batch_size, rows["train"]) < 2:
         raise InputError("Batch norm cannot train on one row at a time. Raise training.batch_size, or turn it off.")
     if not rows["validation"] and any(isinstance(schedule, Plateau) for schedule in recipe.schedules):
         raise InputError("A plateau schedule needs validation rows. Raise data.validation_fraction.")
-    if recipe.data.augment and (len(data.report.preprocessing.input_shape) != 3 or recipe.method.full_batch):
+    if recipe.data.augment and (len(data.description.preprocessing.input_shape) != 3 or recipe.method.full_batch):
         raise InputError("data.augment is for images that train in batches. Leave it out, or give data.shape.")
     if not recipe.method.full_batch:
         return
@@ -174,16 +174,16 @@ def _check_combination(
         raise InputError(f"{title} compares losses, which needs more digits. Set training.precision to float32.")
     if probe.is_random or has_batch_norm(model):
         raise InputError(f"{title} compares losses, which dropout and batch norm would disturb. Turn them off.")
-    is_squared = data.report.preprocessing.task == "regression" and own.functions.loss is None
+    is_squared = data.description.preprocessing.task == "regression" and own.functions.loss is None
     if recipe.optimizer.kind == "levenberg_marquardt" and not is_squared:
         raise InputError(f"{title} fits squared error only, as in regression. Use quasi_newton instead.")
 
 
-def _compile(stages: Stages, recipe: Recipe, watch: Watch, announce: Callable[[str], None]) -> str:
+def _compile(stages: Stages, recipe: Recipe, on_progress: ProgressCallback, announce: Callable[[str], None]) -> str:
     """Returns a note if the run has to train eagerly after all."""
-    if (device := stages.flat.values.device).type == "cpu" and not obstacle(device):
+    if (device := stages.flat.values.device).type == "cpu" and not why_not_compilable(device):
         announce("Compiling the step. That takes up to a minute, or seconds if this model was compiled before.")
-    watch("Compiling the step", 0)
+    on_progress("Compiling the step", 0)
     try:
         stages.compile(recipe)
     except NotCompiled as reason:
@@ -191,17 +191,19 @@ def _compile(stages: Stages, recipe: Recipe, watch: Watch, announce: Callable[[s
     return ""
 
 
-def _feed(recipe: Recipe, data: Dataset, plan: Plan, device: torch.device, watch: Watch) -> Feed:
+def _loader(
+    recipe: Recipe, data: PreparedData, plan: Plan, device: torch.device, on_progress: ProgressCallback
+) -> BatchLoader:
     if isinstance(data, TextData):
-        return text_feed(data, plan.batch_size, recipe.data.window, device)
-    size = 4 * sum(data.report.rows.values()) * math.prod(data.report.preprocessing.input_shape)
+        return text_loader(data, plan.batch_size, recipe.data.window, device)
+    size = 4 * sum(data.description.rows.values()) * math.prod(data.description.preprocessing.input_shape)
     stays_on_host = device.type == "cuda" and (plan.window_rows or size > _RESIDENT_SHARE * device_memory(device))
     home = torch.device("cpu") if stays_on_host else device
-    feed: Feed
+    loader: BatchLoader
     if plan.window_rows is None:
-        feed = resident_feed(data, recipe.training.seed, home, watch)
+        loader = in_memory_loader(data, recipe.training.seed, home, on_progress)
     else:
         # h5py reads under one lock, so more than one worker seldom helps.
         workers = 1 if recipe.training.workers == "auto" else recipe.training.workers
-        feed = StreamedFeed(data, recipe.training.seed, home, plan.window_rows, workers)
-    return PrefetchedFeed(feed, device) if stays_on_host else feed
+        loader = StreamingLoader(data, recipe.training.seed, home, plan.window_rows, workers)
+    return PrefetchingLoader(loader, device) if stays_on_host else loader

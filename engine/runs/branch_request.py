@@ -6,7 +6,7 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class Fork:
+class BranchRequest:
     """A branch from the state after `step` steps. The parent's edits at that very step are among its later ones."""
 
     step: int

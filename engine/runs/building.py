@@ -10,48 +10,48 @@ from typing import Any
 import torch
 
 from trainreel.engine.data.prepare.opening import OpenedData, open_data
-from trainreel.engine.data.prepare.prepared import ArrayData, Dataset
+from trainreel.engine.data.prepare.prepared import ArrayData, PreparedData
 from trainreel.engine.errors import Cancelled, DataChanged, DataMoved, InputError, listing
-from trainreel.engine.experiment.events import Activity, Report
+from trainreel.engine.experiment.events import Activity, EventListener
 from trainreel.engine.experiment.records import Code, Header, Note, Run
 from trainreel.engine.models import trust
 from trainreel.engine.models.code import gather, running
-from trainreel.engine.progress import Watch
+from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.runs.assembly import Assembly, assemble
 from trainreel.engine.runs.planning import first_device
 from trainreel.engine.runs.rig import Rig
-from trainreel.engine.runs.user_objects import OwnObjects
+from trainreel.engine.runs.user_objects import UserObjects
 from trainreel.engine.settings.catalog import PATH_KEYS, find_setting
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import anchored, data_paths
-from trainreel.engine.training.commands import Controls
-from trainreel.engine.training.devices import training_thread
-from trainreel.engine.training.updaters.process_group import Order, Team
+from trainreel.engine.training.commands import CommandQueue
+from trainreel.engine.training.devices import torch_run_context
+from trainreel.engine.training.updaters.process_group import ProcessGroup, RankCommand
 
 
 @dataclass(frozen=True)
 class Builder:
     """A rig holds this thread's torch state until its `cleanup` closes."""
 
-    controls: Controls
-    report: Report
-    own: OwnObjects = field(default_factory=OwnObjects)
+    commands: CommandQueue
+    report: EventListener
+    own: UserObjects = field(default_factory=UserObjects)
     trust_code: bool = False
-    prepare: Callable[[OpenedData, Watch], Dataset] = OpenedData.prepare
-    team: Team | None = None
+    prepare: Callable[[OpenedData, ProgressCallback], PreparedData] = OpenedData.prepare
+    group: ProcessGroup | None = None
 
     def new_rig(self, recipe: Recipe, repeat: str | None, cleanup: ExitStack) -> Rig:
         device = first_device(recipe)
         code = gather(str(recipe.model.source)) if recipe.model.is_code else None
         own = self._enter(recipe, device, code, recipe.model.source, cleanup)
         data = self._data(recipe, own)
-        recipe = recipe.completed(data.report.preprocessing.task)
+        recipe = recipe.completed(data.description.preprocessing.task)
         recipe.check()
-        parts = assemble(recipe, data, own, device, None, self.team, self.watch, self._announce, cleanup)
+        parts = assemble(recipe, data, own, device, None, self.group, self.on_progress, self._announce, cleanup)
         header = Header(
             recipe=recipe.model_copy(update={"plan": None}),
-            data=data.report,
+            data=data.description,
             model=parts.model,
             code=code,
             plans=(parts.plan.model_copy(update={"code": code and code.sha256}),),
@@ -68,11 +68,19 @@ class Builder:
         recipe.check()
         own = self._enter(recipe, device, run.header.code, None, cleanup)
         parts = assemble(
-            recipe, self._same_data(recipe, own, run), own, device, plan, self.team, self.watch, self._announce, cleanup
+            recipe,
+            self._same_data(recipe, own, run),
+            own,
+            device,
+            plan,
+            self.group,
+            self.on_progress,
+            self._announce,
+            cleanup,
         )
         return self._rig(parts, run.header, cleanup)
 
-    def stored_data(self, run: Run) -> Dataset:
+    def stored_data(self, run: Run) -> PreparedData:
         if run.header.recipe.data.path is not None and run.header.code is None:
             return self._same_data(run.header.recipe, self.own, run)
         with ExitStack() as cleanup:
@@ -80,23 +88,23 @@ class Builder:
             own = self._enter(run.header.recipe, torch.device("cpu"), run.header.code, None, cleanup)
             return self._same_data(run.header.recipe, own, run)
 
-    def watch(self, job: str, share: float) -> None:
-        if self.controls.stops:
+    def on_progress(self, job: str, share: float) -> None:
+        if self.commands.stops:
             raise Cancelled
         self.report(Activity(job, share))
 
     def _rig(self, parts: Assembly, header: Header, cleanup: ExitStack) -> Rig:
-        rig = Rig(parts, header, self.own.extensions, self.controls)
+        rig = Rig(parts, header, self.own.extensions, self.commands)
         cleanup.callback(rig.release)
-        if self.team is not None and self.team.rank == 0:
-            self._brief_others(self.team, header.model_copy(update={"plans": (parts.plan,)}))
+        if self.group is not None and self.group.rank == 0:
+            self._brief_others(self.group, header.model_copy(update={"plans": (parts.plan,)}))
         return rig
 
-    def _brief_others(self, team: Team, header: Header) -> None:
-        team.order(Order.BUILD)
-        team.exchange(header.model_dump_json().encode())
-        team.use(torch.device(header.plans[-1].device))
-        for rank, problem in enumerate(team.exchange(b"")):
+    def _brief_others(self, group: ProcessGroup, header: Header) -> None:
+        group.order(RankCommand.BUILD)
+        group.exchange(header.model_dump_json().encode())
+        group.use(torch.device(header.plans[-1].device))
+        for rank, problem in enumerate(group.exchange(b"")):
             if problem:
                 raise InputError(f"On rank {rank}: {problem.decode()}")
 
@@ -111,24 +119,24 @@ class Builder:
     def _announce(self, text: str) -> None:
         self.report(Note(step=0, text=text))
 
-    def _data(self, recipe: Recipe, own: OwnObjects) -> Dataset:
+    def _data(self, recipe: Recipe, own: UserObjects) -> PreparedData:
         # A user's module must work on the user's tensors afterwards, so they are not scaled unasked.
         verbatim = (
             (own.model is not None or own.module is not None)
             and own.data is not None
             and recipe.data.scale in ("auto", "none")
         )
-        data = self.prepare(open_data(recipe, own.data, verbatim=verbatim), self.watch)
-        self.watch("Building the model", 0)
+        data = self.prepare(open_data(recipe, own.data, verbatim=verbatim), self.on_progress)
+        self.on_progress("Building the model", 0)
         return data
 
-    def _same_data(self, recipe: Recipe, own: OwnObjects, run: Run) -> Dataset:
+    def _same_data(self, recipe: Recipe, own: UserObjects, run: Run) -> PreparedData:
         for key, location in data_paths(recipe).items():
             if not Path(location).exists():
                 raise DataMoved(key, location)
         stored = run.header.data
         data = self._data(recipe.changed({"data.companions": stored.companions}), own)
-        if (data.report.fingerprint, data.report.rows) != (stored.fingerprint, stored.rows):
+        if (data.description.fingerprint, data.description.rows) != (stored.fingerprint, stored.rows):
             raise DataChanged(run.id)
         if not isinstance(data, ArrayData):
             return data
@@ -138,12 +146,12 @@ class Builder:
 
     def _enter(
         self, recipe: Recipe, device: torch.device, code: Code | None, source: str | None, cleanup: ExitStack
-    ) -> OwnObjects:
+    ) -> UserObjects:
         """Sets this thread up for the run, and runs its code. `source` is where that was just read, if it was."""
         # The presets need no switch on a CPU, and throwing it takes seconds of imports.
         is_plain = device.type == "cpu" and recipe.model.source is None and self.own.model is None
         deterministic = recipe.training.deterministic and not is_plain
-        cleanup.enter_context(training_thread(device, recipe.training.seed, deterministic=deterministic))
+        cleanup.enter_context(torch_run_context(device, recipe.training.seed, deterministic=deterministic))
         if code is None:
             return self.own
         trust.require(code, source, agreed=self.trust_code)

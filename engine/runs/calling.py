@@ -10,14 +10,14 @@ from torch import nn
 
 from trainreel.engine.errors import Cancelled
 from trainreel.engine.experiment.events import EpochEnd, Event, NewBest
-from trainreel.engine.experiment.metrics import Steps
+from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.monitoring.columns import columns
 from trainreel.engine.runs.launch import Launcher
 from trainreel.engine.runs.live import LiveRun
-from trainreel.engine.runs.user_objects import OwnObjects, source_of
-from trainreel.engine.tasks.base import LossFunction, MetricsFunction, OwnFunctions
-from trainreel.engine.training.commands import Controls, stopping_on_signals
-from trainreel.engine.training.devices import looking
+from trainreel.engine.runs.user_objects import UserObjects, source_of
+from trainreel.engine.tasks.base import LossFunction, MetricsFunction, UserFunctions
+from trainreel.engine.training.commands import CommandQueue, stopping_on_signals
+from trainreel.engine.training.devices import preserve_rng_and_modes
 from trainreel.engine.training.extension import Extension
 
 _Callback = Callable[[dict[str, Any]], object] | None
@@ -25,36 +25,36 @@ _Callback = Callable[[dict[str, Any]], object] | None
 
 class Call:
     def __init__(
-        self, own: OwnObjects, post_batch: _Callback, post_epoch: _Callback, post_best: _Callback, trust_code: bool
+        self, own: UserObjects, post_batch: _Callback, post_epoch: _Callback, post_best: _Callback, trust_code: bool
     ) -> None:
-        self.launcher = Launcher(Controls(), self._report, own, trust_code)
-        self._callbacks = {Steps: post_batch, EpochEnd: post_epoch, NewBest: post_best}
+        self.launcher = Launcher(CommandQueue(), self._report, own, trust_code)
+        self._callbacks = {MetricBlock: post_batch, EpochEnd: post_epoch, NewBest: post_best}
         self._model: nn.Module = nn.Identity()
 
     def finish(self, launching: AbstractContextManager[LiveRun]) -> dict[str, Any]:
         """An error in the run, or Ctrl+C, is raised once the run has been saved."""
-        controls = self.launcher.controls
+        commands = self.launcher.commands
         try:
-            with stopping_on_signals(controls), launching as live:
+            with stopping_on_signals(commands), launching as live:
                 self._model = live.trainer.updater.model
                 run = live.train()
         except Cancelled:
             raise KeyboardInterrupt from None
         if live.error is not None:
             raise live.error
-        if controls.stops:
+        if commands.stops:
             raise KeyboardInterrupt
         return run.as_json()
 
     def _report(self, event: Event) -> None:
         if (callback := self._callbacks.get(type(event))) is None:
             return
-        if isinstance(event, Steps):
+        if isinstance(event, MetricBlock):
             facts: dict[str, Any] = {name: series.values.copy() for name, series in columns(event, ()).items()}
         else:
             facts = asdict(event)
             facts |= facts.pop("metrics", {})
-        with looking(self._model, next(self._model.parameters(), torch.empty(0)).device):
+        with preserve_rng_and_modes(self._model, next(self._model.parameters(), torch.empty(0)).device):
             callback(facts)
 
 
@@ -73,5 +73,5 @@ def call_with(
     post_best: _Callback = None,
 ) -> Call:
     source = source_of({"train": data, "validation": validation, "test": test})
-    own = OwnObjects(source, model, OwnFunctions(loss, metrics, test_metrics), tuple(extensions))
+    own = UserObjects(source, model, UserFunctions(loss, metrics, test_metrics), tuple(extensions))
     return Call(own, post_batch, post_epoch, post_best, trust_code)

@@ -13,7 +13,7 @@ from trainreel.engine.experiment.records import Header, Note, Run
 from trainreel.engine.experiment.reel import Reel, is_experiment
 from trainreel.engine.experiment.store import SUFFIX
 from trainreel.engine.models.code import has_changed
-from trainreel.engine.runs.branch_request import Fork
+from trainreel.engine.runs.branch_request import BranchRequest
 from trainreel.engine.runs.branching import as_branch, copy_past, rewind
 from trainreel.engine.runs.building import Builder, relocated
 from trainreel.engine.runs.live import LiveRun
@@ -68,20 +68,20 @@ class Launcher(Builder):
             yield self._live(rig, recorder, [*notes, unlike, _code_change(run.header)], until, lock, cleanup)
 
     @contextmanager
-    def branch(self, path: Path, number: int | None, fork: Fork) -> Iterator[LiveRun]:
+    def branch(self, path: Path, number: int | None, request: BranchRequest) -> Iterator[LiveRun]:
         reel = Reel(path)
         reel.run_ids()
         with ExitStack() as cleanup:
             lock = _hold(path, cleanup)
-            parent, changes = relocated(reel.run(number), fork.changes)
-            check_reachable(parent, fork.step)
-            run = as_branch(parent, replace(fork, changes=changes))
-            rig, unlike = self._replanned_rig(run, fork.step, "its parent", cleanup)
+            parent, changes = relocated(reel.run(number), request.changes)
+            check_reachable(parent, request.step)
+            run = as_branch(parent, replace(request, changes=changes))
+            rig, unlike = self._replanned_rig(run, request.step, "its parent", cleanup)
             if unlike:
-                self.report(Note(step=fork.step, text=unlike))
-            recorder = Recorder(path, rig.header, name=fork.name)
+                self.report(Note(step=request.step, text=unlike))
+            recorder = Recorder(path, rig.header, name=request.name)
             recorded = reel.history(parent.id).steps
-            edits, notes = rewind(rig, reel, parent, recorded, run.edits, fork.step, self.watch)
+            edits, notes = rewind(rig, reel, parent, recorded, run.edits, request.step, self.on_progress)
             copy_past(reel, parent, recorded, edits, rig, recorder)
             yield self._live(rig, recorder, [unlike, *notes, _code_change(run.header)], run.header.until, lock, cleanup)
 
@@ -107,7 +107,7 @@ class Launcher(Builder):
         cleanup.callback(recorder.close)
         for text in filter(None, [*rig.parts.notes, *notes]):
             recorder.add(Note(step=rig.trainer.updater.step, text=text))
-        return LiveRun(rig, recorder, self.controls, self.report, lock, until)
+        return LiveRun(rig, recorder, self.commands, self.report, lock, until)
 
 
 def _hold(path: Path, cleanup: ExitStack) -> ExitStack:

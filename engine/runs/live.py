@@ -9,21 +9,21 @@ from pathlib import Path
 from trainreel.engine.data.description import SPLITS
 from trainreel.engine.error_log import logged
 from trainreel.engine.errors import Cancelled, explain, is_out_of_memory
-from trainreel.engine.experiment.events import PAUSED, Activity, Event, Refused, Report, Saved, Stalled, Started
+from trainreel.engine.experiment.events import PAUSED, Activity, Event, EventListener, Refused, Saved, Stalled, Started
 from trainreel.engine.experiment.following import Request
 from trainreel.engine.experiment.lock import holding
-from trainreel.engine.experiment.metrics import Steps
+from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.recorder import Recorder
 from trainreel.engine.experiment.records import Measurement, Note, Outcome, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.store import CannotWrite
 from trainreel.engine.runs.rig import Rig, State
 from trainreel.engine.settings.recipe import Edit
-from trainreel.engine.training.commands import Change, Controls
-from trainreel.engine.training.devices import looking
+from trainreel.engine.training.commands import Change, CommandQueue
+from trainreel.engine.training.devices import preserve_rng_and_modes
 from trainreel.engine.training.out_of_memory import advice
 from trainreel.engine.training.state import pack, unpack, weights_sha256
-from trainreel.engine.training.stopping import Ending
+from trainreel.engine.training.stopping import StopResult
 from trainreel.engine.training.trainer import Trainer
 
 _RETRY_SECONDS = 2.0
@@ -34,13 +34,19 @@ class LiveRun:
     """Made by `launch`. All its methods belong to the training thread, between blocks."""
 
     def __init__(
-        self, rig: Rig, recorder: Recorder, controls: Controls, report: Report, lock: ExitStack, until: int | None
+        self,
+        rig: Rig,
+        recorder: Recorder,
+        commands: CommandQueue,
+        report: EventListener,
+        lock: ExitStack,
+        until: int | None,
     ) -> None:
         self.error: Exception | None = None
         """What made the run fail."""
         self.rig = rig
         self.recorder = recorder
-        self._controls = controls
+        self._commands = commands
         self._listener = report
         self._lock = lock
         self._until = until
@@ -51,7 +57,7 @@ class LiveRun:
         self._asked: set[str] = set()
         """The settings that another process has edited."""
         recorder.obey = self._obey
-        rig.report, rig.log, rig.watch = self._report, recorder.add, self._watch
+        rig.report, rig.log, rig.on_progress = self._report, recorder.add, self._on_progress
 
     @property
     def trainer(self) -> Trainer:
@@ -107,7 +113,7 @@ class LiveRun:
         """
         if not on_the_clock:
             self.trainer.clock.run(False)
-        with looking(self.trainer.updater.model, self.rig.device):
+        with preserve_rng_and_modes(self.trainer.updater.model, self.rig.device):
             yield
 
     def _begin(self) -> None:
@@ -121,7 +127,7 @@ class LiveRun:
         self.save()
         trainer.apply_edits()
         self._listener = listener
-        self.recorder.stall = self._wait_for_room if self._controls.attended else None
+        self.recorder.stall = self._wait_for_room if self._commands.attended else None
         samples = trainer.updater.order.usable * self.rig.parts.samples_per_row
         reel, number = Reel(self.recorder.path), self.recorder.run
         listener(Started(reel.run(number), reel.history(number).steps, samples))
@@ -129,7 +135,7 @@ class LiveRun:
             if not isinstance(event, Measurement | Edit):  # those came with the run
                 listener(event)
 
-    def _trained(self) -> Ending:
+    def _trained(self) -> StopResult:
         try:
             ending = self.trainer.run(self, self._until)
             self.trainer.clock.run(False)
@@ -138,12 +144,12 @@ class LiveRun:
         except CannotWrite:
             raise
         except Cancelled:
-            return Ending("stopped", "The run was stopped during a validation, and goes on from its last snapshot.")
+            return StopResult("stopped", "The run was stopped during a validation, and goes on from its last snapshot.")
         except Exception as error:
             return self._failed(f"Training failed after step {self.trainer.updater.step:,}.", error)
         return ending
 
-    def _closed(self, ending: Ending) -> Outcome:
+    def _closed(self, ending: StopResult) -> Outcome:
         updater, validation, best = self.trainer.updater, self.trainer.validation, self.rig.parts.best
         self.trainer.clock.run(False)
         closing, scores = None, {}
@@ -162,7 +168,7 @@ class LiveRun:
                     updater.model.load_state_dict(best.weights)
                 for split in SPLITS:
                     if self.rig.header.data.rows[split]:
-                        scores[split] = self.rig.parts.evaluator.score(split, self._watch)
+                        scores[split] = self.rig.parts.evaluator.score(split, self._on_progress)
         except Exception as error:
             ending = ending if self.error else self._failed("Scoring failed.", error)
         ended = {"stop_reason": ending.reason, "message": ending.message, "closing": closing, "scores": scores}
@@ -192,22 +198,22 @@ class LiveRun:
         uses_best = self.rig.header.recipe.stop.restore_best and best is not None
         return {"best_step": best, "scored_step": best if uses_best else last}
 
-    def _failed(self, what: str, error: Exception) -> Ending:
+    def _failed(self, what: str, error: Exception) -> StopResult:
         self.error = error
         more = advice(self.trainer.updater, error) if is_out_of_memory(error) else logged(error)
-        return Ending("failed", f"{what} {explain(error)}{more}")
+        return StopResult("failed", f"{what} {explain(error)}{more}")
 
     def _wait_for_room(self, error: CannotWrite) -> None:
         """Holds the run, with all that is unwritten, until the disk takes it or the user stops."""
-        stops, tried_at = self._controls.stops, time.monotonic()
+        stops, tried_at = self._commands.stops, time.monotonic()
         self.stalled, self.recorder.stall = True, None
         self.trainer.clock.run(False)
         self._listener(Stalled(str(error)))
         while self.recorder.is_behind:
-            if self._controls.stops > stops:
+            if self._commands.stops > stops:
                 raise error
             time.sleep(_NAP_SECONDS)
-            self._controls.between_blocks()
+            self._commands.between_blocks()
             if time.monotonic() - tried_at >= _RETRY_SECONDS:
                 with suppress(CannotWrite):
                     self.recorder.retry()
@@ -224,15 +230,15 @@ class LiveRun:
     def _obey(self, request: Request) -> None:
         """On the writer's thread, so it only queues."""
         if request.command == "stop":
-            self._controls.stop()
+            self._commands.stop()
         elif request.command == "edit":
             self._asked.add(request.setting)
-            self._controls.send(Change(request.setting, request.value))
+            self._commands.send(Change(request.setting, request.value))
         else:
-            self._controls.send(request.command)
+            self._commands.send(request.command)
 
     def _report(self, event: Event) -> None:
-        if isinstance(event, Steps | Measurement | Note):
+        if isinstance(event, MetricBlock | Measurement | Note):
             self.recorder.add(event)
         elif isinstance(event, Activity):
             self.recorder.keep_in_touch(paused=event == PAUSED)
@@ -240,8 +246,8 @@ class LiveRun:
             self.recorder.add(Note(step=self.trainer.updater.step, text=event.message, refused=event.setting))
         self._listener(event)
 
-    def _watch(self, job: str, share: float) -> None:
+    def _on_progress(self, job: str, share: float) -> None:
         """A first stop lets validation and scoring finish, since cutting them short would lose results."""
-        if self._controls.stops > (1 if self.recorder.run else 0):
+        if self._commands.stops > (1 if self.recorder.run else 0):
             raise Cancelled
         self._listener(Activity(job, share))

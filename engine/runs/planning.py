@@ -10,15 +10,15 @@ import torch
 
 from trainreel.engine.data.budget import exceeds_budget, memory_budget
 from trainreel.engine.data.loaders.buffers import rows_per_window
-from trainreel.engine.data.prepare.prepared import ArrayData, Dataset, TextData
+from trainreel.engine.data.prepare.prepared import ArrayData, PreparedData, TextData
 from trainreel.engine.errors import InputError, byte_size, listing
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.scheduling import FOREVER, steps_left
 from trainreel.engine.settings.triggers import Progress
 from trainreel.engine.training.devices import choose_device, device_memory, is_available, processor
-from trainreel.engine.training.dry_run import Probe
-from trainreel.engine.training.updaters.compiling import obstacle
+from trainreel.engine.training.dry_run import DryRun
+from trainreel.engine.training.updaters.compiling import why_not_compilable
 
 _PRODUCTS_PER_THREAD = 25e6
 """In one forward pass. With less, a thread costs more in waiting than it saves."""
@@ -45,16 +45,16 @@ def first_device(recipe: Recipe) -> torch.device:
 
 
 def new_plan(
-    recipe: Recipe, data: Dataset, probe: Probe, parameters: int, device: torch.device, *, is_preset: bool
+    recipe: Recipe, data: PreparedData, probe: DryRun, parameters: int, device: torch.device, *, is_preset: bool
 ) -> Plan:
     """A recipe that was saved from a run takes that run's choices, as long as the data is the same."""
-    earlier = recipe.plan if recipe.plan and recipe.plan.data == data.report.fingerprint else None
+    earlier = recipe.plan if recipe.plan and recipe.plan.data == data.description.fingerprint else None
     if earlier and recipe.training.batch_size == "auto":
         recipe = recipe.changed({"training.batch_size": earlier.batch_size})
     batch_size = checked_batch_size(recipe, data, probe, parameters, device)
     threads = recipe.training.threads
     if threads == "auto":
-        rows = min(batch_size, data.report.rows["train"])
+        rows = min(batch_size, data.description.rows["train"])
         worthwhile = 1 + int(probe.products * rows / _PRODUCTS_PER_THREAD) if device.type == "cpu" else 1
         threads = min(earlier.threads, os.cpu_count() or 1) if earlier else min(worthwhile, torch.get_num_threads())
     window_rows = None
@@ -73,7 +73,7 @@ def new_plan(
         window_rows=window_rows,
         compiled=compiled,
         exact=not probe.drifting and (recipe.training.deterministic or device.type == "cpu"),
-        data=data.report.fingerprint,
+        data=data.description.fingerprint,
         **_machine(device),
     )
 
@@ -82,7 +82,7 @@ def plan_here(plan: Plan, ranks: int = 1) -> Plan:
     """The plan as far as it can be had on this machine."""
     device = torch.device(plan.device) if is_available(plan.device) else choose_device("auto")
     # What paid as a CUDA graph may take minutes to compile for a CPU, and gain nothing.
-    compiled = plan.compiled and device.type == torch.device(plan.device).type and not obstacle(device)
+    compiled = plan.compiled and device.type == torch.device(plan.device).type and not why_not_compilable(device)
     here = {"threads": min(plan.threads, os.cpu_count() or 1), "compiled": compiled, "ranks": ranks}
     return plan.model_copy(update=here | _machine(device))
 
@@ -93,11 +93,13 @@ def inexact(plan: Plan, here: Plan, other: str) -> str:
     return f"The weights may not match {other} exactly: {listing(differences)}." if differences else ""
 
 
-def _gains(recipe: Recipe, data: Dataset, batch_size: int, parameters: int, probe: Probe, device: torch.device) -> bool:
+def _gains(
+    recipe: Recipe, data: PreparedData, batch_size: int, parameters: int, probe: DryRun, device: torch.device
+) -> bool:
     """Whether compiling should save more than it costs. It is reckoned, not timed, so a recipe always plans alike."""
     if isinstance(data, TextData) or recipe.method.full_batch or device.type == "mps":
         return False
-    epochs_per_step = Fraction(1, math.ceil(data.report.rows["train"] / batch_size))
+    epochs_per_step = Fraction(1, math.ceil(data.description.rows["train"] / batch_size))
     steps, seconds = steps_left(recipe, Progress(), epochs_per_step), recipe.stop.max_seconds
     if device.type == "cuda":
         return steps >= _GRAPH_STEPS
@@ -114,8 +116,8 @@ def _machine(device: torch.device) -> dict[str, Any]:
     return {"device": str(device), "processor": processor(device), **versions}
 
 
-def checked_batch_size(recipe: Recipe, data: Dataset, probe: Probe, parameters: int, device: torch.device) -> int:
-    rows = data.report.rows["train"]
+def checked_batch_size(recipe: Recipe, data: PreparedData, probe: DryRun, parameters: int, device: torch.device) -> int:
+    rows = data.description.rows["train"]
     if isinstance(data, TextData):
         rows = (rows - 1) // recipe.data.window
     room = device_memory(device) - 4 * _PARAMETER_COPIES * parameters

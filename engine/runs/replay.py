@@ -7,11 +7,11 @@ import numpy as np
 
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.events import Event
-from trainreel.engine.experiment.metrics import Steps
+from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.store import Damaged
-from trainreel.engine.progress import Watch
+from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.runs.rig import Rig, State
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.training.state import unpack
@@ -44,26 +44,28 @@ def check_reachable(run: Run, step: int) -> None:
         raise InputError(f"Run {run.id} has no state at step {step:,}. Choose a step from 0 to {last:,}.")
 
 
-def replay(rig: Rig, recorded: Steps, step: int, watch: Watch, *, give_up: bool = False) -> Replayed:
+def replay(
+    rig: Rig, recorded: MetricBlock, step: int, on_progress: ProgressCallback, *, give_up: bool = False
+) -> Replayed:
     """Takes a restored rig to `step`, before its edits. With `give_up`, it stops at the first difference."""
     trainer, result = rig.trainer, Replayed()
     start, job = trainer.updater.step, f"Replaying to step {step:,}"
 
     def progress(*_: object) -> None:
-        watch(job, (trainer.updater.step - start) / (step - start))
+        on_progress(job, (trainer.updater.step - start) / (step - start))
 
     def compare(event: Event) -> None:
-        if isinstance(event, Steps) and result.first_difference is None:
+        if isinstance(event, MetricBlock) and result.first_difference is None:
             own, theirs = (one.metrics["loss"].values for one in (event, recorded.between(event.first - 1, event.last)))
             if (differs := (own != theirs) & ~(np.isnan(own) & np.isnan(theirs))).any():
                 result.first_difference = event.first + int(differs.argmax())
 
-    listeners = rig.report, rig.log, rig.watch
-    rig.report, rig.log, rig.watch = compare, result.edits.append, progress
+    listeners = rig.report, rig.log, rig.on_progress
+    rig.report, rig.log, rig.on_progress = compare, result.edits.append, progress
     while trainer.updater.step < step and not trainer.updater.diverged and not (give_up and result.first_difference):
         progress()
         trainer.replay_block(step)
-    rig.report, rig.log, rig.watch = listeners
+    rig.report, rig.log, rig.on_progress = listeners
     return result
 
 

@@ -6,19 +6,19 @@ from typing import Any
 import torch
 
 from trainreel.engine.errors import InputError
-from trainreel.engine.experiment.events import Report
+from trainreel.engine.experiment.events import EventListener
 from trainreel.engine.experiment.records import Header
-from trainreel.engine.progress import Watch, unwatched
+from trainreel.engine.progress import ProgressCallback, ignore_progress
 from trainreel.engine.runs.assembly import Assembly
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.training.clock import Clock
-from trainreel.engine.training.commands import Controls
+from trainreel.engine.training.commands import CommandQueue
 from trainreel.engine.training.devices import random_state, restore_random
 from trainreel.engine.training.extension import Extension
 from trainreel.engine.training.extensions.schedule import ScheduleCounter
-from trainreel.engine.training.extensions.user import OwnExtension
+from trainreel.engine.training.extensions.user import UserExtension
 from trainreel.engine.training.extensions.validation import Validation
-from trainreel.engine.training.live_settings import Steering
+from trainreel.engine.training.live_settings import LiveSettings
 from trainreel.engine.training.state import Weights
 from trainreel.engine.training.trainer import Trainer
 
@@ -26,27 +26,29 @@ State = dict[str, Any]
 
 
 class Rig:
-    """Whoever drives it, a replay or a live run, sets `report`, `log` and `watch`."""
+    """Whoever drives it, a replay or a live run, sets `report`, `log` and `on_progress`."""
 
-    def __init__(self, parts: Assembly, header: Header, own: Sequence[Extension], controls: Controls) -> None:
+    def __init__(self, parts: Assembly, header: Header, own: Sequence[Extension], commands: CommandQueue) -> None:
         self.parts = parts
         self.header = header
         self.device = torch.device(parts.plan.device)
-        self.report: Report = lambda event: None
+        self.report: EventListener = lambda event: None
         self.log: Callable[[Edit], None] = lambda edit: None
-        self.watch: Watch = unwatched
+        self.on_progress: ProgressCallback = ignore_progress
         clock = Clock()
-        steering = Steering(header.recipe, parts.updater.stages.order, validates=header.data.rows["validation"] > 0)
-        report: Report = lambda event: self.report(event)  # noqa: E731
-        validation = Validation(parts.evaluator, parts.best, steering, clock, report, lambda *job: self.watch(*job))
+        steering = LiveSettings(header.recipe, parts.updater.stages.order, validates=header.data.rows["validation"] > 0)
+        report: EventListener = lambda event: self.report(event)  # noqa: E731
+        validation = Validation(
+            parts.evaluator, parts.best, steering, clock, report, lambda *job: self.on_progress(*job)
+        )
         extensions: list[Extension] = [
             ScheduleCounter(steering, setting, index, validation)
             for setting, course in steering.now.courses.items()
             for index in range(len(course.schedules))
         ]
-        extensions += [OwnExtension(extension, self.device) for extension in own]
+        extensions += [UserExtension(extension, self.device) for extension in own]
         self.trainer = Trainer(
-            parts.updater, steering, validation, extensions, clock, controls, report, lambda edit: self.log(edit)
+            parts.updater, steering, validation, extensions, clock, commands, report, lambda edit: self.log(edit)
         )
 
     def release(self) -> None:

@@ -12,7 +12,7 @@ from trainreel.engine.errors import Cancelled, InputError
 from trainreel.engine.experiment.records import Note, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.wording import edit_text
-from trainreel.engine.runs.branch_request import Fork
+from trainreel.engine.runs.branch_request import BranchRequest
 from trainreel.engine.runs.branching import as_branch
 from trainreel.engine.runs.launch import Launcher
 from trainreel.engine.runs.live import LiveRun
@@ -38,20 +38,22 @@ class Trial:
 
 
 def try_edit(
-    launcher: Launcher, path: Path, number: int, fork: Fork, train: Callable[[LiveRun], Run] = LiveRun.train
+    launcher: Launcher, path: Path, number: int, request: BranchRequest, train: Callable[[LiveRun], Run] = LiveRun.train
 ) -> Trial:
-    """`fork` is the changed branch, with its `steps`. The result is also noted in that run."""
-    edits = _checked(Reel(path).run(number), fork)
-    with launcher.branch(path, number, Fork(fork.step, steps=fork.steps, name="control")) as live:
+    """`request` is the changed branch, with its `steps`. The result is also noted in that run."""
+    edits = _checked(Reel(path).run(number), request)
+    with launcher.branch(path, number, BranchRequest(request.step, steps=request.steps, name="control")) as live:
         control, before = train(live), _last_losses(live)
         path = live.recorder.path  # it may have been saved under another name meanwhile
-    if launcher.controls.stops:
+    if launcher.commands.stops:
         raise Cancelled
     name = ", ".join(map(edit_text, edits)) or "no change"
-    with launcher.branch(path, number, Fork(fork.step, fork.changes, steps=fork.steps, name=name)) as live:
+    with launcher.branch(
+        path, number, BranchRequest(request.step, request.changes, steps=request.steps, name=name)
+    ) as live:
         changed, after = train(live), _last_losses(live)
         difference = paired_difference(after[0] - before[0], before[1]) if before and after else None
-        message = _in_words(control, changed, name, fork, difference)
+        message = _in_words(control, changed, name, request, difference)
         live.recorder.add(Note(step=changed.outcome.steps, text=message))
         live.recorder.flush()
         return Trial(control, Reel(live.recorder.path).run(changed.id), difference, message)
@@ -65,14 +67,14 @@ def paired_difference(differences: Values, weights: Values) -> Difference:
     return Difference(mean, mean - half, mean + half)
 
 
-def _checked(parent: Run, fork: Fork) -> list[Edit]:
+def _checked(parent: Run, request: BranchRequest) -> list[Edit]:
     if parent.header.data.rows["validation"] < 2:
         raise InputError("A trial compares validation losses, and this run has too few rows for that. Branch instead.")
-    edits = [Edit.read(fork.step, key, value, branching=True) for key, value in fork.changes.items()]
+    edits = [Edit.read(request.step, key, value, branching=True) for key, value in request.changes.items()]
     for edit in edits:
         if not edit.setting.startswith("optimizer."):
             raise InputError(f"A trial keeps the batches the same, so it cannot change {edit.setting}. Branch instead.")
-    branch = as_branch(parent, fork)
+    branch = as_branch(parent, request)
     branch.header.recipe.model_copy(update={"edits": branch.edits}).check()
     return edits
 
@@ -83,17 +85,17 @@ def _last_losses(live: LiveRun) -> tuple[Values, Values] | None:
     if state["updater"]["step"] != rig.header.until or live.error is not None:
         return None
     rig.trainer.updater.model.load_state_dict(state["updater"]["weights"])
-    return rig.parts.evaluator.row_losses("validation", rig.watch)
+    return rig.parts.evaluator.row_losses("validation", rig.on_progress)
 
 
-def _in_words(control: Run, changed: Run, name: str, fork: Fork, difference: Difference | None) -> str:
+def _in_words(control: Run, changed: Run, name: str, request: BranchRequest, difference: Difference | None) -> str:
     if difference is None:
         short = changed if changed.outcome.saved_step != changed.header.until else control
         return f"The trial has no result, since run {short.id} did not finish. {short.outcome.message}"
     low, high = difference.low, difference.high
     reading = "lower" if high < 0 else "higher" if low > 0 else "not clearly different"
     return (
-        f"After {fork.steps:,} steps with {name}, the validation loss is {reading}: run {changed.id} minus its "
+        f"After {request.steps:,} steps with {name}, the validation loss is {reading}: run {changed.id} minus its "
         f"control, run {control.id}, is {difference.mean:+.3g} (95% interval {low:+.3g} to {high:+.3g}). "
         "Short trials favour low rates."
     )

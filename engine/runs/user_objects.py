@@ -10,18 +10,18 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
 from trainreel.engine.data.description import SPLITS
-from trainreel.engine.data.source import NUMERIC, Array, Part, Source, held
+from trainreel.engine.data.source import NUMERIC, Array, Shard, Source, held
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.models.code import users_errors
-from trainreel.engine.tasks.base import OwnFunctions
+from trainreel.engine.tasks.base import UserFunctions
 from trainreel.engine.training.extension import Extension
 
 
 @dataclass(frozen=True)
-class OwnObjects:
+class UserObjects:
     data: Source | None = None
     model: nn.Module | None = None
-    functions: OwnFunctions = field(default_factory=OwnFunctions)
+    functions: UserFunctions = field(default_factory=UserFunctions)
     extensions: Sequence[Extension] = ()
     module: ModuleType | None = None
     """The running model file."""
@@ -32,7 +32,7 @@ class OwnObjects:
         extensions = [f"the extension {type(extension).__name__}" for extension in self.extensions]
         return (*(name for name, value in given.items() if value is not None), *extensions)
 
-    def with_code(self, module: ModuleType, *, needs_data: bool) -> "OwnObjects":
+    def with_code(self, module: ModuleType, *, needs_data: bool) -> "UserObjects":
         """Adds the file's `loss`, `metrics` and `datasets()`, where nothing else was given."""
         defined = {name: value for name in ("loss", "metrics", "datasets") if callable(value := vars(module).get(name))}
         data, given = self.data, self.functions
@@ -55,7 +55,7 @@ def source_of(splits: Mapping[str, Any]) -> Source | None:
     }
     if arrays and "inputs" not in arrays:
         raise InputError("validation and test go with tensors. For files, set data.validation_path or data.test_path.")
-    return Source([Part("the given data", arrays)]) if arrays else None
+    return Source([Shard("the given data", arrays)]) if arrays else None
 
 
 def _by_split(given: Any) -> Mapping[str, Any]:

@@ -43,7 +43,7 @@ def _replayed(builder: Builder, reel: Reel, run: Run) -> Verdict:
     """Exactness holds between changes of plan, so each stretch starts from the snapshot at its own beginning."""
     last, recorded = run.outcome.saved_step, reel.history(run.id).steps
     plans = [plan for plan in run.header.plans if plan.step < last or not plan.step]
-    ranks = builder.team.size if builder.team else 1
+    ranks = builder.group.size if builder.group else 1
     cautions = list(dict.fromkeys(filter(None, (inexact(plan, plan_here(plan, ranks), "the run") for plan in plans))))
     for text in cautions:
         builder.report(Note(step=0, text=text))
@@ -52,7 +52,7 @@ def _replayed(builder: Builder, reel: Reel, run: Run) -> Verdict:
         with ExitStack() as cleanup:
             rig = builder.stored_rig(run, plan_here(plan), cleanup)
             rig.restore(unpack(reel.snapshot(run.id, plan.step)), run.edits)
-            differs_at = replay(rig, recorded, end, builder.watch, give_up=True).first_difference
+            differs_at = replay(rig, recorded, end, builder.on_progress, give_up=True).first_difference
             found = None if differs_at else weights_sha256(rig.trainer.updater.model.state_dict())
         if found != expected or (end == last and expected != run.outcome.weights_sha256):
             what = f"the loss differs at step {differs_at:,}" if differs_at else f"the weights differ at step {end:,}"

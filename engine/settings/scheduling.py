@@ -17,7 +17,7 @@ _UNLIMITED_EPOCHS = 50
 
 
 @dataclass(frozen=True)
-class Course:
+class ScheduleState:
     """One setting under its schedules: value = base × ∏(schedule ÷ initial)."""
 
     setting: str
@@ -75,7 +75,7 @@ class Course:
             ) from None
 
 
-def forecast(course: Course, recipe: Recipe, epochs_per_step: Fraction) -> tuple[Fraction, list[float]]:
+def forecast(course: ScheduleState, recipe: Recipe, epochs_per_step: Fraction) -> tuple[Fraction, list[float]]:
     """The epochs that a new run would take, or some if it has no limit, and evenly spaced values over them."""
     steps = steps_left(recipe, Progress(), epochs_per_step)
     steps = math.ceil(_UNLIMITED_EPOCHS / epochs_per_step) if steps == FOREVER else steps
@@ -83,12 +83,12 @@ def forecast(course: Course, recipe: Recipe, epochs_per_step: Fraction) -> tuple
     return steps * epochs_per_step, [course.ahead(Progress(), far, epochs_per_step).value for far in distances]
 
 
-def courses(recipe: Recipe) -> dict[str, Course]:
+def courses(recipe: Recipe) -> dict[str, ScheduleState]:
     """The course of each scheduled setting of a completed recipe, at step 0."""
     found = {}
     for key in dict.fromkeys(schedule.setting for schedule in recipe.schedules):
         own = tuple(schedule for schedule in recipe.schedules if schedule.setting == key)
-        found[str(key)] = Course(key, own, recipe[key], recipe[key], (0,) * len(own))
+        found[str(key)] = ScheduleState(key, own, recipe[key], recipe[key], (0,) * len(own))
     return found
 
 

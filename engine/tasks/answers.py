@@ -13,7 +13,7 @@ _Z = 1.959963984540054
 
 
 @dataclass(frozen=True)
-class Classified:
+class Confusion:
     names: tuple[str, ...]
     actual: Values
     predicted: Values
@@ -68,7 +68,7 @@ class Classified:
 
 
 @dataclass(frozen=True)
-class Regressed:
+class Fit:
     names: tuple[str, ...]
     actual: Values
     predicted: Values
@@ -96,11 +96,11 @@ class Regressed:
         return actual, predicted
 
 
-Answers = Classified | Regressed
+Answers = Confusion | Fit
 
 
 def summary(answers: Answers, target: int = 0) -> str:
-    if isinstance(answers, Classified):
+    if isinstance(answers, Confusion):
         (low, high), commonest = answers.interval, answers.support.max() / len(answers.actual)
         verdict = f": not clearly above the commonest class's share, {commonest:.1%}" if low <= commonest else ""
         return f"Accuracy {answers.accuracy:.2%}, 95% interval {low:.1%} to {high:.1%}{verdict}"

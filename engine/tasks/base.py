@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, mse_loss
 
-from trainreel.engine.data.description import DataReport, SplitName
+from trainreel.engine.data.description import DataDescription, SplitName
 from trainreel.engine.data.loaders.memory import PADDING, Batch
 from trainreel.engine.errors import InputError, shape_text
 from trainreel.engine.models.language import Memory
@@ -38,14 +38,14 @@ MAX_METRICS = 64
 
 
 @dataclass(frozen=True)
-class OwnFunctions:
+class UserFunctions:
     loss: LossFunction | None = None
     metrics: MetricsFunction | None = None
     test_metrics: MetricsFunction | None = None
 
 
 class Objective:
-    def __init__(self, report: DataReport, recipe: Recipe, device: torch.device, own: OwnFunctions) -> None:
+    def __init__(self, report: DataDescription, recipe: Recipe, device: torch.device, own: UserFunctions) -> None:
         self._data = data = report.preprocessing
         self._own = own
         self._is_bfloat16 = recipe.training.precision == "bfloat16"

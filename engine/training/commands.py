@@ -19,7 +19,7 @@ Command = Change | Literal["pause", "proceed", "step", "wake", "let go"]
 """The last is for a run that is only followed."""
 
 
-class Controls:
+class CommandQueue:
     """For one run. `between_blocks` is called on the training thread, also while the run waits."""
 
     def __init__(self, between_blocks: Callable[[], None] = lambda: None, *, attended: bool = False) -> None:
@@ -47,10 +47,10 @@ class Controls:
 
 
 @contextmanager
-def stopping_on_signals(controls: Controls) -> Iterator[None]:
+def stopping_on_signals(commands: CommandQueue) -> Iterator[None]:
     """Turns Ctrl+C and a polite kill into a stop, so that neither lands in the middle of a step."""
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, lambda *_: controls.stop()) for number in numbers}
+    before = {number: signal.signal(number, lambda *_: commands.stop()) for number in numbers}
     try:
         yield
     finally:

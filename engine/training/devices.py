@@ -65,7 +65,7 @@ def restore_random(state: dict[str, Tensor], device: torch.device) -> None:
 
 
 @contextmanager
-def looking(model: nn.Module, device: torch.device) -> Iterator[None]:
+def preserve_rng_and_modes(model: nn.Module, device: torch.device) -> Iterator[None]:
     """Puts back the generators and the layers' modes afterwards, so that looking changes nothing."""
     random, modes = random_state(device), [(layer, layer.training) for layer in model.modules()]
     try:
@@ -77,7 +77,7 @@ def looking(model: nn.Module, device: torch.device) -> Iterator[None]:
 
 
 @contextmanager
-def training_thread(device: torch.device, seed: int, *, deterministic: bool) -> Iterator[None]:
+def torch_run_context(device: torch.device, seed: int, *, deterministic: bool) -> Iterator[None]:
     """Sets this thread up for a run, and gives the caller's torch back as it was."""
     with ExitStack() as undo:
         undo.callback(torch.set_num_threads, torch.get_num_threads())

@@ -10,17 +10,17 @@ import torch
 from torch import Tensor, nn
 
 from trainreel.engine.data.loaders.memory import Batch
-from trainreel.engine.data.prepare.prepared import Dataset, TextData
+from trainreel.engine.data.prepare.prepared import PreparedData, TextData
 from trainreel.engine.errors import InputError, shape_text, users_line
 from trainreel.engine.tasks.base import Objective
 from trainreel.engine.tasks.metrics import Metrics
-from trainreel.engine.training.devices import NOT_DETERMINISTIC, looking
+from trainreel.engine.training.devices import NOT_DETERMINISTIC, preserve_rng_and_modes
 
 _ROWS = 3  # more than one, for batch norm
 
 
 @dataclass(frozen=True)
-class Probe:
+class DryRun:
     """Costs are for one row, or for one stream's window of text."""
 
     metrics: list[str]
@@ -32,7 +32,7 @@ class Probe:
     """The operations that have no deterministic kernel."""
 
 
-def run_probe(model: nn.Module, objective: Objective, data: Dataset, device: torch.device) -> Probe:
+def dry_run(model: nn.Module, objective: Objective, data: PreparedData, device: torch.device) -> DryRun:
     """Leaves the model and the generators as they were, except that lazy layers get their weights."""
     batch = Batch(*(part.to(device) for part in _sample(data)))
     watcher, metrics = _LayerWatcher(model), Metrics()
@@ -48,7 +48,10 @@ def run_probe(model: nn.Module, objective: Objective, data: Dataset, device: tor
             saved[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
             return tensor.detach()
 
-        with looking(model.train(), device), warnings.catch_warnings(record=True, action="always") as warned:
+        with (
+            preserve_rng_and_modes(model.train(), device),
+            warnings.catch_warnings(record=True, action="always") as warned,
+        ):
             with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
                 loss, _ = objective.training_step(model, batch, None, Metrics())
             if loss.numel() != 1 or not loss.requires_grad:
@@ -66,7 +69,7 @@ def run_probe(model: nn.Module, objective: Objective, data: Dataset, device: tor
         buffer.copy_(before)
     activations = sum(size for address, size in saved.items() if address not in own)
     drifting = [found[1] for one in warned if (found := re.match(NOT_DETERMINISTIC, str(one.message)))]
-    return Probe(
+    return DryRun(
         list(metrics.collect()),
         watcher.products / _ROWS,
         activations / _ROWS,
@@ -84,12 +87,12 @@ def _is_random(model: nn.Module) -> bool:
     return any(isinstance(layer, nn.modules.dropout._DropoutNd) and layer.p > 0 for layer in model.modules())
 
 
-def _sample(data: Dataset) -> Batch:
+def _sample(data: PreparedData) -> Batch:
     if isinstance(data, TextData):
-        tokens = torch.from_numpy(data.tokens["train"][: data.report.preprocessing.input_shape[0] + 1].copy())
+        tokens = torch.from_numpy(data.tokens["train"][: data.description.preprocessing.input_shape[0] + 1].copy())
         return Batch(tokens[:-1, None].repeat(1, _ROWS), tokens[1:, None].repeat(1, _ROWS))
     train = data.splits["train"]
-    [(stored, target)] = train.read(train.slabs(at_most=train.stack.rows)[:1])
+    [(stored, target)] = train.read(train.chunks(at_most=train.stack.rows)[:1])
     rows = [row % len(target) for row in range(_ROWS)]
     return Batch(torch.from_numpy(train.model_inputs(stored[rows])), torch.from_numpy(target[rows]))
 

@@ -7,14 +7,14 @@ from torch import nn
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import Preprocessing, SplitName
-from trainreel.engine.data.loaders.memory import PADDING, Feed
+from trainreel.engine.data.loaders.memory import PADDING, BatchLoader
 from trainreel.engine.data.prepare.text import join_tokens
 from trainreel.engine.experiment.records import Scores
 from trainreel.engine.models.language import generate
-from trainreel.engine.progress import Watch
+from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.tasks.base import BY_TARGET, Objective, Purpose
 from trainreel.engine.tasks.metrics import Metrics
-from trainreel.engine.training.devices import looking
+from trainreel.engine.training.devices import preserve_rng_and_modes
 
 _SAMPLE_TOKENS = {"characters": 400, "words": 80}
 
@@ -23,36 +23,36 @@ _SAMPLE_TOKENS = {"characters": 400, "words": 80}
 class Evaluator:
     model: nn.Module
     objective: Objective
-    feed: Feed
+    loader: BatchLoader
     data: Preprocessing
     device: torch.device
     batch_size: int
 
-    def measure(self, split: SplitName, purpose: Purpose, watch: Watch, job: str) -> dict[str, float]:
+    def measure(self, split: SplitName, purpose: Purpose, on_progress: ProgressCallback, job: str) -> dict[str, float]:
         """Each metric's weighted mean over all the split's rows, in order."""
         metrics, memory = Metrics(), None
-        with looking(self.model, self.device), torch.no_grad():
+        with preserve_rng_and_modes(self.model, self.device), torch.no_grad():
             self.model.eval()
-            for batch in self.feed.batches(split, self.batch_size):
-                watch(job, metrics.steps * self.batch_size / self.feed.rows(split))
+            for batch in self.loader.batches(split, self.batch_size):
+                on_progress(job, metrics.steps * self.batch_size / self.loader.rows(split))
                 _, memory = self.objective.step(self.model, batch, memory, metrics, purpose, split)
                 metrics.end_step()
         return {name: series.overall() for name, series in metrics.collect().items()}
 
-    def score(self, split: SplitName, watch: Watch) -> Scores:
-        values = self.measure(split, "score", watch, f"Scoring the {split} rows")
+    def score(self, split: SplitName, on_progress: ProgressCallback) -> Scores:
+        values = self.measure(split, "score", on_progress, f"Scoring the {split} rows")
         by_target = {
             name.removeprefix(BY_TARGET): values.pop(name) for name in list(values) if name.startswith(BY_TARGET)
         }
         return {**values, **({"rmse_by_target": by_target} if by_target else {})}
 
-    def row_losses(self, split: SplitName, watch: Watch) -> tuple[Values, Values]:
+    def row_losses(self, split: SplitName, on_progress: ProgressCallback) -> tuple[Values, Values]:
         """Each row's loss and its weight. For text, a row is one stream's window, weighed by its tokens."""
         losses, weights, memory = [], [], None
-        with looking(self.model, self.device), torch.no_grad():
+        with preserve_rng_and_modes(self.model, self.device), torch.no_grad():
             self.model.eval()
-            for number, (inputs, target) in enumerate(self.feed.batches(split, self.batch_size)):
-                watch(f"Scoring the {split} rows", number * self.batch_size / self.feed.rows(split))
+            for number, (inputs, target) in enumerate(self.loader.batches(split, self.batch_size)):
+                on_progress(f"Scoring the {split} rows", number * self.batch_size / self.loader.rows(split))
                 if self.data.task == "language":
                     output, memory = self.model(inputs, memory)
                     each = self.objective.row_losses(output.flatten(0, 1), target.flatten().long()).view_as(target)
@@ -68,7 +68,7 @@ class Evaluator:
         """What a language model writes after the text's first token; empty for other models."""
         if self.data.vocabulary is None or self.data.tokens is None:
             return ""
-        with looking(self.model, self.device), torch.no_grad():
-            first = next(self.feed.batches("train", 1)).inputs[0, 0]
+        with preserve_rng_and_modes(self.model, self.device), torch.no_grad():
+            first = next(self.loader.batches("train", 1)).inputs[0, 0]
             drawn = generate(self.model.eval(), first, _SAMPLE_TOKENS[self.data.tokens], seed)
         return join_tokens([self.data.vocabulary[token] for token in (int(first), *drawn)], self.data)

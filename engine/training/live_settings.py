@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from trainreel.engine.data.loaders.sampler import BatchOrder
+from trainreel.engine.data.loaders.sampler import BatchSampler
 from trainreel.engine.errors import InputError
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.optimizer import OptimizerSettings
 from trainreel.engine.settings.recipe import BRANCH_KEYS, Edit, Recipe
-from trainreel.engine.settings.scheduling import Course, courses, steps_left
+from trainreel.engine.settings.scheduling import ScheduleState, courses, steps_left
 from trainreel.engine.settings.triggers import Progress
 
 _LIVE = [key for key, setting in SETTINGS.items() if setting.live or key in BRANCH_KEYS]
@@ -20,7 +20,7 @@ _LIVE = [key for key, setting in SETTINGS.items() if setting.live or key in BRAN
 class Settings:
     recipe: Recipe
     """With the values as last typed."""
-    courses: dict[str, Course]
+    courses: dict[str, ScheduleState]
 
     def value(self, key: str) -> Any:
         return self.courses[key].value if key in self.courses else self.recipe[key]
@@ -38,8 +38,8 @@ class Settings:
         return replace(self, recipe=recipe, courses=self.courses | edited)
 
 
-class Steering:
-    def __init__(self, recipe: Recipe, order: Callable[[Recipe], BatchOrder], *, validates: bool) -> None:
+class LiveSettings:
+    def __init__(self, recipe: Recipe, order: Callable[[Recipe], BatchSampler], *, validates: bool) -> None:
         self.now = Settings(recipe, courses(recipe))
         self._order = order
         self._validates = validates

@@ -16,8 +16,8 @@ def advice(updater: Updater, error: Exception) -> str:
         return ""
     while size := min(size // 2, updater.order.rows):
         try:
-            batch = stages.feed.take(Span(0, False, 0, size))
-            stages.flat.differentiate(stages.objective.training_step(stages.model, batch, None, Metrics())[0])
+            batch = stages.loader.take(Span(0, False, 0, size))
+            stages.flat.backward(stages.objective.training_step(stages.model, batch, None, Metrics())[0])
         except Exception as other:
             if not is_out_of_memory(other):
                 break

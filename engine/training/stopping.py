@@ -11,7 +11,7 @@ from trainreel.engine.settings.values import spell
 
 
 @dataclass(frozen=True)
-class Ending:
+class StopResult:
     reason: StopReason
     message: str
 
@@ -22,32 +22,32 @@ class Ending:
         return f"{verb} stop.{self.reason}, or turn it off, to go on."
 
 
-def diverged(step: int) -> Ending:
-    return Ending(
+def diverged(step: int) -> StopResult:
+    return StopResult(
         "diverged",
         f"Training diverged at step {step:,}: the loss or the weights are no longer finite. "
         "Branch from before it with a lower optimizer.learning_rate, or set optimizer.clip_norm.",
     )
 
 
-def limit_met(stop: StopSettings, progress: Progress, losses: Sequence[float], misses: int) -> Ending | None:
+def limit_met(stop: StopSettings, progress: Progress, losses: Sequence[float], misses: int) -> StopResult | None:
     """`losses` are the mean training losses of the latest epochs, and `misses` the validations since the best."""
     if stop.loss_goal != "off" and losses and losses[-1] < stop.loss_goal:
-        return Ending(
+        return StopResult(
             "loss_goal", f"The training loss reached {losses[-1]:.4g}, below the goal of {spell(stop.loss_goal)}."
         )
     if stop.min_loss_decrease != "off" and losses[1:] and losses[0] - losses[1] < stop.min_loss_decrease:
-        return Ending(
+        return StopResult(
             "min_loss_decrease", f"The training loss fell by less than {spell(stop.min_loss_decrease)} in an epoch."
         )
     if stop.patience != "off" and misses >= stop.patience:
-        return Ending("patience", f"Validation {stop.monitor} has not improved in {_count(misses, 'validation')}.")
+        return StopResult("patience", f"Validation {stop.monitor} has not improved in {_count(misses, 'validation')}.")
     if isinstance(stop.max_seconds, float) and progress.seconds >= stop.max_seconds:
-        return Ending("max_seconds", f"The run reached its limit of {_count(stop.max_seconds, 'second')}.")
+        return StopResult("max_seconds", f"The run reached its limit of {_count(stop.max_seconds, 'second')}.")
     if isinstance(stop.max_steps, int) and progress.step >= stop.max_steps:
-        return Ending("max_steps", f"The run reached its limit of {_count(stop.max_steps, 'step')}.")
+        return StopResult("max_steps", f"The run reached its limit of {_count(stop.max_steps, 'step')}.")
     if isinstance(stop.max_epochs, float) and progress.epoch >= Fraction(str(stop.max_epochs)):
-        return Ending("max_epochs", f"The run reached its limit of {_count(stop.max_epochs, 'epoch')}.")
+        return StopResult("max_epochs", f"The run reached its limit of {_count(stop.max_epochs, 'epoch')}.")
     return None
 
 

@@ -6,19 +6,19 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 from trainreel.engine.errors import InputError
-from trainreel.engine.experiment.events import PAUSED, TRAINING, Refused, Report
+from trainreel.engine.experiment.events import PAUSED, TRAINING, EventListener, Refused
 from trainreel.engine.experiment.records import Measurement
 from trainreel.engine.settings.catalog import find_setting
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.settings.triggers import Progress, trigger
 from trainreel.engine.tasks.base import note_metric_name
 from trainreel.engine.training.clock import Clock, Pace
-from trainreel.engine.training.commands import Change, Command, Controls
+from trainreel.engine.training.commands import Change, Command, CommandQueue
 from trainreel.engine.training.extension import STAGES, Extension, Moment
 from trainreel.engine.training.extensions.epochs import EpochMeans
 from trainreel.engine.training.extensions.validation import Validation
-from trainreel.engine.training.live_settings import Settings, Steering
-from trainreel.engine.training.stopping import Ending, diverged, limit_met, limit_triggers
+from trainreel.engine.training.live_settings import LiveSettings, Settings
+from trainreel.engine.training.stopping import StopResult, diverged, limit_met, limit_triggers
 from trainreel.engine.training.updaters.eager import Updater
 
 _NAP_SECONDS = 0.02
@@ -26,7 +26,7 @@ _EARLY_SNAPSHOTS = trigger(["1 s", "2 s", "4 s", "8 s", "16 s"])
 """A model learns most in its first seconds, so a kill then should not leave it untrained."""
 
 
-class Keeper(Protocol):
+class Checkpointer(Protocol):
     def snapshot(self) -> None: ...
 
     def note_best(self) -> None:
@@ -39,12 +39,12 @@ class Trainer:
     def __init__(
         self,
         updater: Updater,
-        steering: Steering,
+        steering: LiveSettings,
         validation: Validation,
         extensions: Sequence[Extension],
         clock: Clock,
-        controls: Controls,
-        report: Report,
+        commands: CommandQueue,
+        report: EventListener,
         log: Callable[[Edit], None],
     ) -> None:
         self.updater = updater
@@ -53,7 +53,7 @@ class Trainer:
         self.clock = clock
         self._epochs = EpochMeans(report)
         self.extensions = sorted([validation, self._epochs, *extensions], key=lambda one: STAGES.index(one.stage))
-        self._controls = controls
+        self._commands = commands
         self._report = report
         self._log = log
         self._pace = Pace()
@@ -63,17 +63,17 @@ class Trainer:
         self._recorded: set[str] = set()
         self._seconds_seen: float | None = None
 
-    def run(self, keeper: Keeper, until: int | None = None) -> Ending:
+    def run(self, checkpointer: Checkpointer, until: int | None = None) -> StopResult:
         """With `until`, it ends at that step, and not before, whatever the limits say."""
-        while not isinstance(steps := self._wait_for_steps(keeper, until), Ending):
+        while not isinstance(steps := self._wait_for_steps(checkpointer, until), StopResult):
             before, reached = self._take_block(steps)
             if self.updater.diverged:
                 return diverged(self.updater.step)
             if reached.bests > before.bests:
-                keeper.note_best()
+                checkpointer.note_best()
             period = trigger(self.steering.now.recipe.training.snapshot_period)
             if period.fires(before, reached) or (period.unit == "second" and _EARLY_SNAPSHOTS.fires(before, reached)):
-                keeper.snapshot()
+                checkpointer.snapshot()
         return steps
 
     def replay_block(self, until: int) -> None:
@@ -87,7 +87,7 @@ class Trainer:
     def progress(self) -> Progress:
         return Progress(self.updater.step, self.updater.epoch, self.clock.seconds(), self.validation.best.count)
 
-    def limit_met(self) -> Ending | None:
+    def limit_met(self) -> StopResult | None:
         stop = self.steering.now.recipe.stop
         return limit_met(stop, self.progress(), self._epochs.losses, self.validation.best.misses)
 
@@ -122,26 +122,26 @@ class Trainer:
         self._seconds_seen = reached.seconds
         return before, reached
 
-    def _wait_for_steps(self, keeper: Keeper, until: int | None) -> int | Ending:
+    def _wait_for_steps(self, checkpointer: Checkpointer, until: int | None) -> int | StopResult:
         """Obeys commands until the run may advance, and says by how many steps at most."""
         nap = 0.0
         while True:
             self.apply_edits()
-            for command in self._controls.received(nap):
-                self._obey(command, keeper)
-            self._controls.between_blocks()
+            for command in self._commands.received(nap):
+                self._obey(command, checkpointer)
+            self._commands.between_blocks()
             if ending := self.limit_met():
                 self._past_a_limit |= self.updater.step < (until or 0)
                 if not self._past_a_limit:
                     return ending
-            if self._stopped or self._controls.stops or self.updater.step == until:
-                return Ending("stopped", f"The run was stopped at step {self.updater.step:,}.")
+            if self._stopped or self._commands.stops or self.updater.step == until:
+                return StopResult("stopped", f"The run was stopped at step {self.updater.step:,}.")
             if (allowed := self._allowed_steps()) >= 1:
                 return int(min(allowed, self._steps_until_due(until)))
             self._report(PAUSED if self._paused else TRAINING)
             nap = _NAP_SECONDS
 
-    def _obey(self, command: Command, keeper: Keeper) -> None:
+    def _obey(self, command: Command, checkpointer: Checkpointer) -> None:
         if isinstance(command, Change):
             try:
                 edit = self.steering.request(command.setting, command.value, self.progress())
@@ -156,7 +156,7 @@ class Trainer:
             self._paused, self._single_steps = False, 0
         elif command == "pause" and not self._paused:
             self._paused = True
-            keeper.snapshot()
+            checkpointer.snapshot()
 
     def _allowed_steps(self) -> float:
         rate = self.steering.now.recipe.training.max_steps_per_second

@@ -17,7 +17,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from trainreel.engine.data.loaders.sampler import BatchOrder
+from trainreel.engine.data.loaders.sampler import BatchSampler
 from trainreel.engine.errors import InputError
 from trainreel.engine.settings.catalog import SETTINGS, read_schedule, schedule_arguments
 from trainreel.engine.settings.recipe import Recipe
@@ -40,7 +40,7 @@ def _epochs_per_step(session: Session) -> Fraction:
     if data and data.preprocessing.tokens:
         rows //= recipe.data.window
     size = rows if recipe.training.batch_size == "auto" else recipe.training.batch_size
-    return BatchOrder(max(rows, 1), max(size, 1), recipe.training.last_batch).epochs_per_step
+    return BatchSampler(max(rows, 1), max(size, 1), recipe.training.last_batch).epochs_per_step
 
 
 class SchedulePreview(QWidget):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem
 
-from trainreel.engine.data.description import SPLITS, DataReport
+from trainreel.engine.data.description import SPLITS, DataDescription
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.gui.jobs import Preview
 from trainreel.gui.widgets import named
@@ -40,7 +40,7 @@ class ColumnTable(QTreeWidget):
         self.chosen.emit({"data.inputs": inputs or None, "data.target": target or None})
 
 
-def class_table(report: DataReport) -> QTreeWidget:
+def class_table(report: DataDescription) -> QTreeWidget:
     splits = [split for split in SPLITS if report.rows[split]]
     rows = [
         [name, *(f"{report.class_rows[split][number]:,}" for split in splits)]

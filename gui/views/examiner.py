@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QWidget
 
 from trainreel.engine.errors import Cancelled
 from trainreel.engine.experiment.events import Activity, Event
-from trainreel.engine.training.commands import Controls
+from trainreel.engine.training.commands import CommandQueue
 from trainreel.gui.session import Session
 from trainreel.gui.throttle import Sight
 from trainreel.gui.views.work import Bench
@@ -44,7 +44,7 @@ class Examiner(QObject):
         self._session, self._view, self._wish, self._show = session, view, wish, show
         self._asked: Wish | None = None
         self._answered: Wish | None = None
-        self._controls: Controls | None = None
+        self._controls: CommandQueue | None = None
         self._rest = QTimer(self, singleShot=True)
         self._rest.timeout.connect(self.poke)
         Sight(view, self._sight_changed)
@@ -80,7 +80,7 @@ class Examiner(QObject):
             start = perf_counter()
             return wish.work(bench), perf_counter() - start
 
-        session, self._asked, self._controls = self._session, wish, Controls()
+        session, self._asked, self._controls = self._session, wish, CommandQueue()
         bench = Bench(session.engine, session.path, self._controls, partial(self._note, is_new), session.trust_code)
         if is_new:
             self._answered, self.activity = None, Activity("Waiting for the engine")

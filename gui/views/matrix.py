@@ -6,7 +6,7 @@ from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPaintEvent,
 from PySide6.QtWidgets import QSizePolicy, QToolTip, QWidget
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.tasks.answers import Classified
+from trainreel.engine.tasks.answers import Confusion
 from trainreel.gui.theme import theme
 from trainreel.gui.views.chart import as_image, rgb
 from trainreel.gui.widgets import named, tooltip
@@ -32,7 +32,7 @@ class Matrix(QWidget):
         self._totals = self.classes
         self._grid = QRectF()
 
-    def show_classes(self, answers: Classified, classes: Values) -> None:
+    def show_classes(self, answers: Confusion, classes: Values) -> None:
         self.classes, self.counts, self._totals = classes, answers.matrix(classes), answers.support[classes]
         self._names = [answers.names[code] for code in classes]
         self.update()

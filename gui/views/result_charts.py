@@ -7,7 +7,7 @@ import numpy as np
 import pyqtgraph as pg
 from PySide6.QtGui import QColor
 
-from trainreel.engine.tasks.answers import Answers, Classified, Regressed
+from trainreel.engine.tasks.answers import Answers, Confusion, Fit
 from trainreel.gui.theme import theme
 from trainreel.gui.views.chart import Chart, rgb
 
@@ -18,7 +18,7 @@ _POINTS = 1500
 _SHADES = 16
 
 
-def draw_fit(fit: Chart, residuals: Chart, answers: Regressed, target: int) -> None:
+def draw_fit(fit: Chart, residuals: Chart, answers: Fit, target: int) -> None:
     rows, name, colours = answers.points(target, _POINTS), answers.names[target], theme()
     actual, predicted = answers.actual[rows, target], answers.predicted[rows, target]
     colour, both = colours.tint(colours.runs[0], 0.8), np.concatenate([actual, predicted])
@@ -36,8 +36,8 @@ def draw_surface(chart: Chart, surface: "Surface", answers: Answers, target: int
     """The background has the model's answer, and each dot the row's own, in the same colours."""
     colours, grid = theme(), surface.answers
     rows = np.unique(np.linspace(0, len(surface.inputs) - 1, _POINTS).astype(int))
-    if isinstance(answers, Classified):
-        assert isinstance(grid, Classified)
+    if isinstance(answers, Confusion):
+        assert isinstance(grid, Confusion)
         palette, base = rgb([colours.class_colour(code) for code in range(len(answers.names))]), rgb([colours.base])
         chance = 1 / max(len(answers.names), 2)
         sureness = np.nan_to_num((grid.confidence - chance) / (1 - chance))[:, None]

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QHBoxLayout, QVBoxLayout
 from trainreel.engine.analysis.samples import worst_first
 from trainreel.engine.arrays import Values
 from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.engine.tasks.answers import Classified, summary
+from trainreel.engine.tasks.answers import Confusion, summary
 from trainreel.gui.session import Session
 from trainreel.gui.tables import Cell, Table
 from trainreel.gui.theme import swatch, theme
@@ -76,7 +76,7 @@ class ResultsView(View):
 
     def display(self, answer: "Results") -> None:
         answers, surface = answer.answers, answer.surface
-        is_classes = isinstance(answers, Classified)
+        is_classes = isinstance(answers, Confusion)
         set_choices(self.target, {} if is_classes or not answers.names[1:] else dict(enumerate(answers.names)))
         target = self.target.currentData() or 0
         self.headline.setText(summary(answers, target))
@@ -90,7 +90,7 @@ class ResultsView(View):
         self._beside.setDirection(QHBoxLayout.Direction.TopToBottom if surface else QHBoxLayout.Direction.LeftToRight)
         if surface is not None:
             draw_surface(self.surface, surface, answers, target)
-        if isinstance(answers, Classified):
+        if isinstance(answers, Confusion):
             self._show_classes(answers, coloured=surface is not None)
         else:
             draw_fit(self.fit, self.residuals, answers, target)
@@ -132,7 +132,7 @@ class ResultsView(View):
         if not rows:
             self._step.clear()
 
-    def _show_classes(self, answers: Classified, *, coloured: bool) -> None:
+    def _show_classes(self, answers: Confusion, *, coloured: bool) -> None:
         count = len(answers.names)
         self.whole.setText(f"All {count:,} classes, not just the most confused")
         is_whole = count <= _CLOSE_UP or (self.whole.isChecked() and count <= _MOST_CLASSES)

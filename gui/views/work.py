@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Literal
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
-from trainreel.engine.data.prepare.prepared import ArrayData, Dataset
+from trainreel.engine.data.prepare.prepared import ArrayData, PreparedData
 from trainreel.engine.errors import DataMoved
-from trainreel.engine.experiment.events import Activity, Report
+from trainreel.engine.experiment.events import Activity, EventListener
 from trainreel.engine.experiment.lock import holding
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.settings.recipe import Recipe
-from trainreel.engine.training.commands import Controls
+from trainreel.engine.training.commands import CommandQueue
 from trainreel.gui.worker import EngineThread
 
 if TYPE_CHECKING:
@@ -39,8 +39,8 @@ class Bench:
 
     engine: EngineThread
     path: Path | None
-    controls: Controls
-    report: Report
+    controls: CommandQueue
+    report: EventListener
     trust_code: bool
 
     @property
@@ -60,7 +60,7 @@ class Bench:
         reel = self.engine.saved(self.path, run)
         return reel, reel.run(run)
 
-    def data(self, run: int) -> Dataset:
+    def data(self, run: int) -> PreparedData:
         return rig.parts.data if (rig := self.live(run)) else self.builder.stored_data(self.stored(run)[1])
 
     @contextmanager
@@ -85,12 +85,12 @@ def results(run: int, split: SplitName, which: Literal["best", "last"], bench: B
     from trainreel.engine.analysis.trained import stored_weights
 
     if rig := bench.live(run):
-        return results(rig, split, rig.trainer.updater.step, builder.watch)
+        return results(rig, split, rig.trainer.updater.step, builder.on_progress)
     reel, found = bench.stored(run)
     stored = stored_weights(reel, found, which)
     with examined(builder, found) as rig:
         rig.trainer.updater.model.load_state_dict(stored.weights)
-        return results(rig, split, stored.step, builder.watch)
+        return results(rig, split, stored.step, builder.on_progress)
 
 
 def samples(run: int, found: "Results", rows: Values, bench: Bench) -> tuple["Sample", ...]:
@@ -104,7 +104,7 @@ def samples(run: int, found: "Results", rows: Values, bench: Bench) -> tuple["Sa
 def baselines(run: Run, bench: Bench) -> tuple["Baseline", ...]:
     from trainreel.engine.analysis.baselines import baselines
 
-    return baselines(bench.data(run.id), run.header, bench.builder.watch)
+    return baselines(bench.data(run.id), run.header, bench.builder.on_progress)
 
 
 def layers(run: int, with_history: bool, bench: Bench) -> list["Reading"]:
@@ -117,7 +117,7 @@ def layers(run: int, with_history: bool, bench: Bench) -> list["Reading"]:
             return [read_layers(rig)]
     reel, found = bench.stored(run)
     with examined(builder, found) as rig:
-        return layer_history(rig, reel, found, builder.watch)
+        return layer_history(rig, reel, found, builder.on_progress)
 
 
 def spike(run: int, step: int, bench: Bench) -> "Explanation":
@@ -134,8 +134,10 @@ def rates(start: int | Recipe, bench: Bench) -> "RangeTest":
 
     with ExitStack() as cleanup:
         if isinstance(start, Recipe):
-            return range_test(builder.new_rig(start.changed({"training.compile": False}), None, cleanup), builder.watch)
-        return range_test(cleanup.enter_context(bench.at_its_end(start)), builder.watch)
+            return range_test(
+                builder.new_rig(start.changed({"training.compile": False}), None, cleanup), builder.on_progress
+            )
+        return range_test(cleanup.enter_context(bench.at_its_end(start)), builder.on_progress)
 
 
 def report(run: int, out: Path, bench: Bench) -> "Written":

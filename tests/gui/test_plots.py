@@ -9,7 +9,7 @@ from samples import SMALL, blobs, npz
 
 from trainreel.engine import train
 from trainreel.engine.experiment.events import PAUSED
-from trainreel.engine.experiment.metrics import Series, Steps
+from trainreel.engine.experiment.metrics import MetricBlock, Series
 from trainreel.gui.plots.reduce import Smoother, decimate
 from trainreel.gui.theme import DARK, choose_theme, theme
 
@@ -26,7 +26,7 @@ def long_run(app):
     app.train(npz(), SMALL | {"stop.max_steps": 1})
     numbers, loss = np.arange(2.0, 500_001), np.ones(499_999)
     loss[SPIKE - 2], loss[HOLE - 2] = 50, np.nan
-    app.session.selected.add(Steps(2, numbers / 7, numbers / 1000, {"loss": Series(loss, np.ones_like(loss))}))
+    app.session.selected.add(MetricBlock(2, numbers / 7, numbers / 1000, {"loss": Series(loss, np.ones_like(loss))}))
     app.window.curves.redraw()
     return app
 

@@ -9,7 +9,7 @@ from trainreel.engine import branch, read_summary, train, verify
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.runs.launch import Launcher
 from trainreel.engine.settings.recipe_files import recipe_for
-from trainreel.engine.training.commands import Controls
+from trainreel.engine.training.commands import CommandQueue
 from trainreel.gui import places
 from trainreel.gui.app import Opening, carry_out
 from trainreel.gui.runner import Phase
@@ -196,7 +196,7 @@ def test_the_next_launch_offers_to_resume_what_a_crash_cut_short(app, named):
             raise KeyboardInterrupt
 
     path = Path("named.reel").resolve() if named else places.new_unsaved_path("data")
-    launching = Launcher(Controls(crash), lambda event: None).start(recipe_for(npz(), RECIPE), path)
+    launching = Launcher(CommandQueue(crash), lambda event: None).start(recipe_for(npz(), RECIPE), path)
     with pytest.raises(KeyboardInterrupt), launching as live:
         live.train()
     places.remember_file(path)

@@ -60,10 +60,10 @@ def test_a_run_with_every_view_open_and_the_rate_finder_used_ends_with_the_same_
     app.settle()
     [edit] = app.session.selected.edits
     assert edit.value == rate.answer.suggestion
-    unwatched = train(
+    ignore_progress = train(
         source, "b.reel", BUSY | {"stop.max_steps": app.steps}, edits=[(edit.step, edit.setting, edit.value)]
     )
-    assert read_summary(app.session.path)["weights_sha256"] == unwatched["weights_sha256"]
+    assert read_summary(app.session.path)["weights_sha256"] == ignore_progress["weights_sha256"]
 
 
 def test_a_view_is_worked_out_only_while_it_shows(app, monkeypatch):

@@ -18,14 +18,14 @@ from PIL import Image
 
 from trainreel.engine import InputError, read_metrics, read_summary
 from trainreel.engine.analysis.examining import examined
-from trainreel.engine.data.loaders.memory import resident_feed
+from trainreel.engine.data.loaders.memory import in_memory_loader
 from trainreel.engine.data.prepare.opening import open_data
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.progress import unwatched
+from trainreel.engine.progress import ignore_progress
 from trainreel.engine.runs.building import Builder
 from trainreel.engine.runs.replay import nearest_state
 from trainreel.engine.settings.recipe_files import recipe_for
-from trainreel.engine.training.commands import Controls
+from trainreel.engine.training.commands import CommandQueue
 
 ROOT = Path(__file__).parents[2]
 SMALL = {"model.hidden": [8], "training.batch_size": 8}
@@ -76,11 +76,11 @@ def prose(name="text.txt", lines=60):
 
 
 def prepared(path, settings=None):
-    return open_data(recipe_for(path, settings or {})).prepare(unwatched)
+    return open_data(recipe_for(path, settings or {})).prepare(ignore_progress)
 
 
 def builder():
-    return Builder(Controls(), lambda event: None)
+    return Builder(CommandQueue(), lambda event: None)
 
 
 @contextmanager
@@ -149,7 +149,7 @@ def plants(name="plants.csv", rows=60, classes=("fern", "moss", "vine")):
 
 def rows_of(data, split="train"):
     """A split's inputs and target as the model gets them."""
-    [batch] = resident_feed(data, 0, torch.device("cpu"), unwatched).batches(split, 10**6)
+    [batch] = in_memory_loader(data, 0, torch.device("cpu"), ignore_progress).batches(split, 10**6)
     return batch.inputs.numpy(), batch.target.numpy()
 
 

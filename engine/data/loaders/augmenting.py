@@ -11,7 +11,7 @@ from torch.nn.functional import affine_grid, grid_sample
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
-from trainreel.engine.data.loaders.memory import Batch, Feed
+from trainreel.engine.data.loaders.memory import Batch, BatchLoader
 from trainreel.engine.data.loaders.sampler import Span
 from trainreel.engine.data.seeding import seeded
 
@@ -22,17 +22,17 @@ LEAST_CROP = 0.8
 _BLOCK = 4096
 
 
-class AugmentedFeed:
-    def __init__(self, feed: Feed, changes: Sequence[str], seed: int) -> None:
-        self._feed = feed
+class AugmentingLoader:
+    def __init__(self, loader: BatchLoader, changes: Sequence[str], seed: int) -> None:
+        self._loader = loader
         self._changes = changes
         self._seed = seed
 
     def rows(self, split: SplitName) -> int:
-        return self._feed.rows(split)
+        return self._loader.rows(split)
 
     def take(self, span: Span) -> Batch:
-        images, target = self._feed.take(span)
+        images, target = self._loader.take(span)
         blocks = range(span.start // _BLOCK, (span.stop - 1) // _BLOCK + 1)
         draws = np.concatenate([_draws(self._seed, span.epoch, block) for block in blocks])
         flip, turn, zoom, *shift = (
@@ -47,13 +47,13 @@ class AugmentedFeed:
         return Batch(images, target)
 
     def numbers(self, span: Span) -> Values:
-        return self._feed.numbers(span)
+        return self._loader.numbers(span)
 
     def batches(self, split: SplitName, size: int) -> Iterator[Batch]:
-        return self._feed.batches(split, size)
+        return self._loader.batches(split, size)
 
     def close(self) -> None:
-        self._feed.close()
+        self._loader.close()
 
 
 @lru_cache(maxsize=4)

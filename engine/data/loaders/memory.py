@@ -13,7 +13,7 @@ from trainreel.engine.data.loaders.sampler import Span
 from trainreel.engine.data.prepare.prepared import ArrayData, Split, TextData
 from trainreel.engine.data.seeding import seeded
 from trainreel.engine.errors import InputError
-from trainreel.engine.progress import Watch
+from trainreel.engine.progress import ProgressCallback
 
 PADDING = -100
 """A target that the loss and the metrics skip."""
@@ -27,7 +27,7 @@ class Batch(NamedTuple):
     target: Tensor
 
 
-class Feed(Protocol):
+class BatchLoader(Protocol):
     def rows(self, split: SplitName) -> int: ...
 
     def take(self, span: Span) -> Batch:
@@ -46,7 +46,7 @@ def joined(batches: list[Batch]) -> Batch:
     return Batch(*map(torch.cat, zip(*batches, strict=True))) if batches[1:] else batches[0]
 
 
-class ResidentFeed:
+class InMemoryLoader:
     def __init__(self, splits: Mapping[SplitName, Batch], seed: int) -> None:
         self._splits = splits
         self.train = splits["train"]
@@ -82,12 +82,14 @@ class ResidentFeed:
         """There is nothing to release but memory."""
 
 
-def resident_feed(data: ArrayData, seed: int, device: torch.device, watch: Watch) -> ResidentFeed:
-    splits = {name: _loaded(split, data.report.rows[name], device, watch) for name, split in data.splits.items()}
-    return ResidentFeed(splits, seed)
+def in_memory_loader(data: ArrayData, seed: int, device: torch.device, on_progress: ProgressCallback) -> InMemoryLoader:
+    splits = {
+        name: _loaded(split, data.description.rows[name], device, on_progress) for name, split in data.splits.items()
+    }
+    return InMemoryLoader(splits, seed)
 
 
-def text_feed(data: TextData, streams: int, window: int, device: torch.device) -> ResidentFeed:
+def text_loader(data: TextData, streams: int, window: int, device: torch.device) -> InMemoryLoader:
     """A row is one position in all the parallel streams, so batches are (window, streams)."""
     tokens = len(data.tokens["train"])
     length = (tokens - 1) // streams
@@ -102,7 +104,7 @@ def text_feed(data: TextData, streams: int, window: int, device: torch.device) -
         else _streams(own, min(max(len(own) // _SCORING_STREAM_TOKENS, 1), _SCORING_STREAMS), device)
         for name, own in data.tokens.items()
     }
-    return ResidentFeed(splits, seed=0)
+    return InMemoryLoader(splits, seed=0)
 
 
 def _streams(tokens: Values, count: int, device: torch.device) -> Batch:
@@ -111,11 +113,11 @@ def _streams(tokens: Values, count: int, device: torch.device) -> Batch:
     return Batch(*(torch.from_numpy(own).view(count, -1).T.contiguous().to(device) for own in padded))
 
 
-def _loaded(split: Split, rows: int, device: torch.device, watch: Watch) -> Batch:
+def _loaded(split: Split, rows: int, device: torch.device, on_progress: ProgressCallback) -> Batch:
     whole: list[Tensor] = []
     done = 0
-    for stored, target in split.read(split.slabs(at_most=split.stack.rows)):
-        watch("Loading the data", done / rows)
+    for stored, target in split.read(split.chunks(at_most=split.stack.rows)):
+        on_progress("Loading the data", done / rows)
         pieces = torch.from_numpy(split.model_inputs(stored)), torch.from_numpy(target)
         whole = whole or [piece.new_empty(rows, *piece.shape[1:], device=device) for piece in pieces]
         for tensor, piece in zip(whole, pieces, strict=True):

@@ -6,14 +6,14 @@ import torch
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
-from trainreel.engine.data.loaders.memory import Batch, Feed
+from trainreel.engine.data.loaders.memory import Batch, BatchLoader
 from trainreel.engine.data.loaders.sampler import Span
 
 
-class PrefetchedFeed:
+class PrefetchingLoader:
     """The copies run on a stream of their own, and the host never waits for them."""
 
-    def __init__(self, host: Feed, device: torch.device) -> None:
+    def __init__(self, host: BatchLoader, device: torch.device) -> None:
         self._host = host
         self._device = device
         self._streams = torch.get_device_module(device)

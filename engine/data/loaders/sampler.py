@@ -34,7 +34,7 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True)
-class BatchOrder:
+class BatchSampler:
     rows: int
     batch_size: int
     last_batch: LastBatch = "keep"

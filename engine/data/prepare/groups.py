@@ -6,19 +6,19 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.concat import Stack
+from trainreel.engine.data.concat import ConcatArrays
 from trainreel.engine.data.labels import LEFT_OUT, label_name
 from trainreel.engine.data.names import match_column
 from trainreel.engine.data.prepare.splits import HELD_OUT
 from trainreel.engine.data.readers.images import subfolder_of
 from trainreel.engine.data.seeding import seeded
-from trainreel.engine.data.source import Part
+from trainreel.engine.data.source import Shard
 from trainreel.engine.errors import InputError, suggestion
 
 _TRIES = 50
 
 
-def group_codes(stack: Stack, group: str) -> Values:
+def group_codes(stack: ConcatArrays, group: str) -> Values:
     """A number for each row's group."""
     numbers: dict[str, int] = {}
     codes = [
@@ -54,7 +54,7 @@ def mark_groups(codes: Values, groups: Values, fraction: float, seed: int) -> Va
     return marks
 
 
-def _names(part: Part, group: str) -> list[str]:
+def _names(part: Shard, group: str) -> list[str]:
     """One for each row, or one for the whole part."""
     if (column := match_column(group, part.arrays)) is not None:
         if part.arrays[column].width != 1:

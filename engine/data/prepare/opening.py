@@ -6,14 +6,14 @@ from pathlib import Path
 from trainreel.engine.data.budget import exceeds_budget, memory_budget
 from trainreel.engine.data.description import SPLITS, SplitName
 from trainreel.engine.data.prepare import scan_cache
-from trainreel.engine.data.prepare.prepared import ArrayData, Dataset, Split
+from trainreel.engine.data.prepare.prepared import ArrayData, PreparedData, Split
 from trainreel.engine.data.prepare.roles import Roles, assign_roles
 from trainreel.engine.data.prepare.scan import Scan, Scanned, home
 from trainreel.engine.data.prepare.text import read_tokens
 from trainreel.engine.data.readers import companions, identify, read_source
 from trainreel.engine.data.source import Source
 from trainreel.engine.errors import InputError
-from trainreel.engine.progress import Watch
+from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.settings.data import DataSettings
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import data_paths
@@ -36,23 +36,25 @@ class OpenedData:
     def recalled(self) -> Scanned | None:
         return scan_cache.recall(self.key) if self.key and self.streamed else None
 
-    def prepare(self, watch: Watch) -> Dataset:
+    def prepare(self, on_progress: ProgressCallback) -> PreparedData:
         if self.roles is None:
-            return read_tokens(self.recipe.data, watch)
-        scanned = self.recalled() or self._scan(self.roles, watch)
+            return read_tokens(self.recipe.data, on_progress)
+        scanned = self.recalled() or self._scan(self.roles, on_progress)
         splits = {}
         for split in SPLITS:
             stack, mark = home(scanned.marks, split)
-            if scanned.report.rows[split]:
+            if scanned.description.rows[split]:
                 splits[split] = Split(
-                    self.roles.stacks[stack], scanned.marks[stack], mark, scanned.report.preprocessing
+                    self.roles.stacks[stack], scanned.marks[stack], mark, scanned.description.preprocessing
                 )
-        return ArrayData(scanned.report, splits)
+        return ArrayData(scanned.description, splits)
 
-    def _scan(self, roles: Roles, watch: Watch) -> Scanned:
+    def _scan(self, roles: Roles, on_progress: ProgressCallback) -> Scanned:
         train = roles.stacks["train"]
         at_most = memory_budget(self.recipe.data) // (4 * train.width * train.input_type.itemsize)
-        scan = Scan(roles, self.recipe.data, watch, verbatim=self.verbatim, at_most=at_most, streamed=self.streamed)
+        scan = Scan(
+            roles, self.recipe.data, on_progress, verbatim=self.verbatim, at_most=at_most, streamed=self.streamed
+        )
         scanned = scan.run(self.recipe.training.seed)
         if self.key and self.streamed:
             scan_cache.remember(self.key, scanned)

@@ -8,12 +8,12 @@ from itertools import accumulate, groupby, islice
 import numpy as np
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.concat import Slab, Stack
-from trainreel.engine.data.description import DataReport, Preprocessing, SplitName
+from trainreel.engine.data.concat import Chunk, ConcatArrays
+from trainreel.engine.data.description import DataDescription, Preprocessing, SplitName
 from trainreel.engine.data.labels import class_codes
 from trainreel.engine.data.prepare.scaling import Scaler, input_preparer
 
-SLAB_VALUES = 2**18
+CHUNK_VALUES = 2**18
 TARGET_VALUES = 2**16
 
 
@@ -21,34 +21,34 @@ TARGET_VALUES = 2**16
 class Split:
     """The rows of a stack that carry one mark."""
 
-    stack: Stack
+    stack: ConcatArrays
     marks: Values
     mark: int
     preprocessing: Preprocessing
 
-    def count(self, slab: Slab) -> int:
-        return int(np.count_nonzero(self.marks[slab.rows] == self.mark))
+    def count(self, chunk: Chunk) -> int:
+        return int(np.count_nonzero(self.marks[chunk.rows] == self.mark))
 
-    def slabs(self, at_most: int, rows: int | None = None) -> list[Slab]:
-        slabs = self.stack.slabs(rows or SLAB_VALUES // self.stack.width, at_most)
-        return [slab for slab in slabs if self.count(slab)]
+    def chunks(self, at_most: int, rows: int | None = None) -> list[Chunk]:
+        chunks = self.stack.chunks(rows or CHUNK_VALUES // self.stack.width, at_most)
+        return [chunk for chunk in chunks if self.count(chunk)]
 
-    def read(self, slabs: Sequence[Slab]) -> Iterator[tuple[Values, Values]]:
+    def read(self, chunks: Sequence[Chunk]) -> Iterator[tuple[Values, Values]]:
         """Yields each slab's inputs as stored, and its targets as the loss takes them."""
-        inputs = self._own(slabs, self.stack.read_inputs(slabs))
+        inputs = self._own(chunks, self.stack.read_inputs(chunks))
         # Targets are encoded many slabs at a time: each small NumPy call waits for the GIL while a run trains.
         rows = max(TARGET_VALUES // self.stack.target_width, 1)
-        ends = accumulate(slab.rows.stop - slab.rows.start for slab in slabs)
-        for _, grouped in groupby(zip(slabs, ends, strict=True), lambda pair: (pair[0].part, pair[1] // rows)):
-            group = [slab for slab, _ in grouped]
+        ends = accumulate(chunk.rows.stop - chunk.rows.start for chunk in chunks)
+        for _, grouped in groupby(zip(chunks, ends, strict=True), lambda pair: (pair[0].part, pair[1] // rows)):
+            group = [chunk for chunk, _ in grouped]
             target = self._encode(np.concatenate(list(self._own(group, self.stack.read_target(group)))))
             for piece in islice(inputs, len(group)):
                 yield piece, target[: len(piece)]
                 target = target[len(piece) :]
 
-    def _own(self, slabs: Sequence[Slab], pieces: Iterator[Values]) -> Iterator[Values]:
-        for slab, piece in zip(slabs, pieces, strict=True):
-            own = self.marks[slab.rows] == self.mark
+    def _own(self, chunks: Sequence[Chunk], pieces: Iterator[Values]) -> Iterator[Values]:
+        for chunk, piece in zip(chunks, pieces, strict=True):
+            own = self.marks[chunk.rows] == self.mark
             yield piece if own.all() else piece[own]
 
     @cached_property
@@ -69,14 +69,14 @@ class Split:
 
 @dataclass(frozen=True)
 class ArrayData:
-    report: DataReport
+    description: DataDescription
     splits: Mapping[SplitName, Split]
 
 
 @dataclass(frozen=True)
 class TextData:
-    report: DataReport
+    description: DataDescription
     tokens: Mapping[SplitName, Values]
 
 
-Dataset = ArrayData | TextData
+PreparedData = ArrayData | TextData

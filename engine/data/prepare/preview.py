@@ -44,7 +44,7 @@ def contents(source: Source, *, read_rows: bool) -> tuple[Entry, ...]:
 
 def thumbnails(data: ArrayData) -> tuple[Thumbnail, ...]:
     """From all over the training rows, after scaling, on one grey scale."""
-    steps, train = data.report.preprocessing, data.splits["train"]
+    steps, train = data.description.preprocessing, data.splits["train"]
     if len(steps.input_shape) != 3:
         return ()
     rows = np.flatnonzero(train.marks == train.mark)

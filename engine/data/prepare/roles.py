@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from trainreel.engine.data.concat import Stack
+from trainreel.engine.data.concat import ConcatArrays
 from trainreel.engine.data.description import ImageRule, SplitName
 from trainreel.engine.data.names import INPUT_WORDS, TARGET_WORDS, hinted, match_column, split_and_words
 from trainreel.engine.data.source import Array, Source
@@ -14,7 +14,7 @@ from trainreel.engine.settings.data import DataSettings
 
 @dataclass(frozen=True)
 class Roles:
-    stacks: dict[SplitName, Stack]
+    stacks: dict[SplitName, ConcatArrays]
     warnings: list[str]
     guessed: bool = False
     categories: Categories = field(default_factory=dict)
@@ -22,7 +22,7 @@ class Roles:
     is_table: bool = False
     has_companions: bool = False
 
-    def other_split(self, source: Source, split: SplitName) -> Stack:
+    def other_split(self, source: Source, split: SplitName) -> ConcatArrays:
         """The rows of a file that holds that split alone."""
         train = self.stacks["train"]
         if source.is_table != self.is_table:
@@ -30,7 +30,7 @@ class Roles:
                 f"{source.parts[0].origin} is another kind of data than {train.parts[0].origin}. Use the same."
             )
         if self.is_table:
-            return Stack(
+            return ConcatArrays(
                 as_trained(source, train.inputs, self.categories, train.target).parts, train.inputs, train.target
             )
         if (found := _counterpart(source, split, train, whole_file=True)) is None:
@@ -46,7 +46,7 @@ def assign_roles(source: Source, others: Mapping[SplitName, Source], settings: D
     part = source.parts[0]
     choice = choose_columns(part, settings) if source.is_table else _choose(part.arrays, part.origin, settings)
     parts = as_trained(source, choice.inputs, choice.categories).parts if source.is_table else source.parts
-    train = Stack(parts, choice.inputs, choice.target)
+    train = ConcatArrays(parts, choice.inputs, choice.target)
     warnings = [*source.warnings, *choice.warnings]
     roles = Roles({"train": train}, warnings, choice.guessed, choice.categories, source.image, source.is_table)
     split: SplitName
@@ -102,7 +102,7 @@ def _find(wanted: str, arrays: Mapping[str, Array], training: Sequence[str], ori
     raise InputError(f"{origin} has no array {wanted}. {suggestion(wanted, arrays)}")
 
 
-def _counterpart(source: Source, split: SplitName, train: Stack, *, whole_file: bool) -> Stack | None:
+def _counterpart(source: Source, split: SplitName, train: ConcatArrays, *, whole_file: bool) -> ConcatArrays | None:
     names = {split_and_words(name): name for name in source.parts[0].arrays}
     wanted = [split_and_words(name) for name in (*train.inputs, *train.target)]
     if not whole_file and any(mark == split for mark, _ in wanted):
@@ -111,13 +111,13 @@ def _counterpart(source: Source, split: SplitName, train: Stack, *, whole_file: 
     for mark in marks:
         if all((mark, words) in names for _, words in wanted):
             found = tuple(names[mark, words] for _, words in wanted)
-            stack = Stack(source.parts, found[: len(train.inputs)], found[len(train.inputs) :])
+            stack = ConcatArrays(source.parts, found[: len(train.inputs)], found[len(train.inputs) :])
             _check_alike(stack, train, split)
             return stack
     return None
 
 
-def _check_alike(stack: Stack, train: Stack, split: str) -> None:
+def _check_alike(stack: ConcatArrays, train: ConcatArrays, split: str) -> None:
     if stack.sample_shape != train.sample_shape or stack.width != train.width:
         shapes = [
             listing(f"{name} {shape_text(one.parts[0].arrays[name].shape[1:])}" for name in (*one.inputs, *one.target))

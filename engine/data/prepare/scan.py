@@ -7,20 +7,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.concat import Slab, Stack
-from trainreel.engine.data.description import SPLITS, DataReport, Preprocessing, Scaling, SplitName
+from trainreel.engine.data.concat import Chunk, ConcatArrays
+from trainreel.engine.data.description import SPLITS, DataDescription, Preprocessing, Scaling, SplitName
 from trainreel.engine.data.labels import LEFT_OUT, class_codes
 from trainreel.engine.data.prepare.checks import Findings, MissingCodes, class_findings, repeat_findings, row_hashes
 from trainreel.engine.data.prepare.groups import group_codes, mark_groups
 from trainreel.engine.data.prepare.layout import as_stored, find_layout
-from trainreel.engine.data.prepare.prepared import SLAB_VALUES, TARGET_VALUES
+from trainreel.engine.data.prepare.prepared import CHUNK_VALUES, TARGET_VALUES
 from trainreel.engine.data.prepare.roles import Roles
 from trainreel.engine.data.prepare.scaling import Moments
 from trainreel.engine.data.prepare.splits import HELD_OUT, KEPT, UNUSED, count_codes, mark_rows
-from trainreel.engine.data.prepare.targets import Census
+from trainreel.engine.data.prepare.targets import TargetStats
 from trainreel.engine.data.source import NUMERIC
 from trainreel.engine.errors import InputError, listing
-from trainreel.engine.progress import Watch
+from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.settings.data import DataSettings
 
 _LARGEST = float(np.finfo(np.float32).max)
@@ -28,7 +28,7 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 @dataclass(frozen=True)
 class Scanned:
-    report: DataReport
+    description: DataDescription
     marks: dict[SplitName, Values]
     """For each stack."""
 
@@ -42,13 +42,20 @@ class Scan:
     """`verbatim` is for a user's own module, which must see the values as they are."""
 
     def __init__(
-        self, roles: Roles, settings: DataSettings, watch: Watch, *, verbatim: bool, at_most: int, streamed: bool
+        self,
+        roles: Roles,
+        settings: DataSettings,
+        on_progress: ProgressCallback,
+        *,
+        verbatim: bool,
+        at_most: int,
+        streamed: bool,
     ) -> None:
         self._roles = roles
         self._stacks = roles.stacks
         self._train = roles.stacks["train"]
         self._settings = settings
-        self._watch = watch
+        self._on_progress = on_progress
         self._verbatim = verbatim
         self._at_most = at_most
         self._warnings = list(roles.warnings)
@@ -74,7 +81,7 @@ class Scan:
             stack, mark = home(marks, split)
             counts[split] = count_codes(codes[stack], len(steps.classes or "0"), marks[stack], mark)
         self._findings |= class_findings(steps, counts)
-        report = DataReport(
+        description = DataDescription(
             preprocessing=steps,
             rows={split: int(own.sum()) for split, own in counts.items()},
             class_rows={split: tuple(own.tolist()) for split, own in counts.items() if steps.classes},
@@ -84,7 +91,7 @@ class Scan:
             companions=self._roles.has_companions,
             fingerprint=fingerprint,
         )
-        return Scanned(report, marks)
+        return Scanned(description, marks)
 
     def _marks(self, codes: Values, seed: int, holds_out: bool) -> Values:
         settings = self._settings
@@ -122,13 +129,13 @@ class Scan:
             raise InputError(f"data.shape takes numbers only, which {listing(categories)} is not. Change data.inputs.")
         as_it_is = self._verbatim or self._roles.image
         layout = as_stored(train.sample_shape) if as_it_is else find_layout(train.sample_shape, settings)
-        census = Census(listing(train.target))
+        stats = TargetStats(listing(train.target))
         for stack in self._stacks.values():
-            census.count(values for _, values in self._targets(stack, "Reading the target"))
-        task, doubt = census.guess_task()
+            stats.count(values for _, values in self._targets(stack, "Reading the target"))
+        task, doubt = stats.guess_task()
         if self._verbatim:
-            task, doubt = ("classification" if census.integer_type and census.columns == 1 else "regression", "")
-        if len(train.target) > 1 and not census.textual:
+            task, doubt = ("classification" if stats.integer_type and stats.columns == 1 else "regression", "")
+        if len(train.target) > 1 and not stats.textual:
             task, doubt = "regression", ""
         if settings.task != "auto":
             task, doubt = settings.task, ""
@@ -136,8 +143,8 @@ class Scan:
             raise InputError(
                 "Classification takes one target. Name one in data.target, or set data.task to regression."
             )
-        if task == "regression" and census.textual:
-            raise InputError(f"The target {census.name} holds text, which regression cannot predict. Change data.task.")
+        if task == "regression" and stats.textual:
+            raise InputError(f"The target {stats.name} holds text, which regression cannot predict. Change data.task.")
         self._warnings += [layout.warning, doubt]
         self._guessed += ["data.task"] if doubt else []
         columns = [
@@ -156,24 +163,24 @@ class Scan:
             image=self._roles.image,
             stored_shape=layout.stored_shape,
             transpose=layout.transpose,
-            classes=census.classes(as_numbered=self._verbatim) if task == "classification" else None,
+            classes=stats.classes(as_numbered=self._verbatim) if task == "classification" else None,
             target_columns=tuple(columns) if task == "regression" else (),
             verbatim=self._verbatim,
         )
 
-    def _targets(self, stack: Stack, job: str) -> Iterator[tuple[Slab, Values]]:
+    def _targets(self, stack: ConcatArrays, job: str) -> Iterator[tuple[Chunk, Values]]:
         rows = max(TARGET_VALUES // stack.target_width, 1)
-        slabs = stack.slabs(rows, rows)
-        for slab, values in zip(slabs, stack.read_target(slabs), strict=True):
-            self._watch(job, slab.rows.start / stack.rows)
-            refuse_infinite(values, stack, slab, stack.target)
-            yield slab, values
+        chunks = stack.chunks(rows, rows)
+        for chunk, values in zip(chunks, stack.read_target(chunks), strict=True):
+            self._on_progress(job, chunk.rows.start / stack.rows)
+            refuse_infinite(values, stack, chunk, stack.target)
+            yield chunk, values
 
-    def _codes(self, stack: Stack, steps: Preprocessing) -> Values:
+    def _codes(self, stack: ConcatArrays, steps: Preprocessing) -> Values:
         codes = np.zeros(stack.rows, np.int16)
         index = {name: number for number, name in enumerate(steps.classes or ())}
-        for slab, values in self._targets(stack, "Splitting the rows"):
-            codes[slab.rows] = class_codes(values, index) if index else LEFT_OUT * np.isnan(values).any(axis=1)
+        for chunk, values in self._targets(stack, "Splitting the rows"):
+            codes[chunk.rows] = class_codes(values, index) if index else LEFT_OUT * np.isnan(values).any(axis=1)
         return codes
 
     def _measure(self, steps: Preprocessing, marks: dict[SplitName, Values]) -> tuple[Preprocessing, str]:
@@ -183,17 +190,17 @@ class Scan:
         digests[0].update(repr(steps.categories).encode())
         for name, stack in self._stacks.items():
             digests[0].update(f"{name} {stack.rows} {stack.sample_shape}".encode())
-            slabs = stack.slabs(SLAB_VALUES // stack.width, self._at_most)
-            for slab, x, y in zip(slabs, stack.read_inputs(slabs), stack.read_target(slabs), strict=True):
-                self._watch(f"Scanning the {name} data", slab.rows.start / stack.rows)
-                refuse_infinite(x, stack, slab, stack.inputs)
+            chunks = stack.chunks(CHUNK_VALUES // stack.width, self._at_most)
+            for chunk, x, y in zip(chunks, stack.read_inputs(chunks), stack.read_target(chunks), strict=True):
+                self._on_progress(f"Scanning the {name} data", chunk.rows.start / stack.rows)
+                refuse_infinite(x, stack, chunk, stack.inputs)
                 digests[0].update(np.ascontiguousarray(x).data)
                 digests[1].update(_as_bytes(y))
                 if self._hashes is not None:
                     self._hashes.setdefault(name, []).append(row_hashes(x.astype(self._train.input_type, copy=False)))
                 if suspects is not None:
                     suspects.add(np.hstack([x.reshape(len(x), -1), *([y] if steps.target_columns else [])]))
-                own = marks[name][slab.rows]
+                own = marks[name][chunk.rows]
                 missing += int(np.count_nonzero(np.isnan(x[own != UNUSED]))) if x.dtype.kind == "f" else 0
                 if name == "train" and not self._verbatim:
                     inputs.add(steps.arranged(x[own == KEPT]))
@@ -226,11 +233,11 @@ def _as_bytes(target: Values) -> bytes:
     return "".join(f"{value!r}\0" for value in target.ravel().tolist()).encode()
 
 
-def refuse_infinite(values: Values, stack: Stack, slab: Slab, names: tuple[str, ...]) -> None:
+def refuse_infinite(values: Values, stack: ConcatArrays, chunk: Chunk, names: tuple[str, ...]) -> None:
     if values.dtype.kind == "f" and (beyond := np.abs(values) > np.float32(_LARGEST)).any():
         row = int(beyond.reshape(len(values), -1).any(axis=1).argmax())
         columns = [name for name, array in zip(names, stack.arrays(names), strict=True) for _ in range(array.width)]
         raise InputError(
             f"{columns[int(beyond[row].argmax())]} has a value that is infinite, or too large for float32, "
-            f"in {stack.place(slab, row)}. Correct it, or mark it as missing."
+            f"in {stack.place(chunk, row)}. Correct it, or mark it as missing."
         )

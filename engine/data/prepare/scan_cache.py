@@ -11,7 +11,7 @@ from zipfile import BadZipFile
 import numpy as np
 from platformdirs import user_cache_path
 
-from trainreel.engine.data.description import SPLITS, DataReport
+from trainreel.engine.data.description import SPLITS, DataDescription
 from trainreel.engine.data.prepare.scan import Scanned
 from trainreel.engine.errors import InputError
 from trainreel.engine.files import replacing, stamp
@@ -30,8 +30,8 @@ def scan_key(recipe: Recipe, files: Iterable[Path]) -> str:
 def recall(key: str) -> Scanned | None:
     try:
         with _entry(key).open("rb") as file, np.load(file) as saved:
-            report = DataReport.model_validate_json(saved["report"].tobytes())
-            return Scanned(report, {split: cast(np.ndarray, saved[split]) for split in SPLITS if split in saved})
+            description = DataDescription.model_validate_json(saved["report"].tobytes())
+            return Scanned(description, {split: cast(np.ndarray, saved[split]) for split in SPLITS if split in saved})
     except (OSError, EOFError, ValueError, KeyError, BadZipFile):
         return None
 
@@ -39,12 +39,15 @@ def recall(key: str) -> Scanned | None:
 def remember(key: str, scanned: Scanned) -> None:
     """A cache that cannot be written costs only time, so failure is not reported."""
     entry = _entry(key)
-    report = np.frombuffer(scanned.report.model_dump_json().encode(), np.uint8)
+    description = np.frombuffer(scanned.description.model_dump_json().encode(), np.uint8)
     with suppress(OSError, InputError):
         entry.parent.mkdir(parents=True, exist_ok=True)
         with replacing(entry) as scratch:
             np.savez(
-                scratch, allow_pickle=False, report=report, **{str(name): own for name, own in scanned.marks.items()}
+                scratch,
+                allow_pickle=False,
+                description=description,
+                **{str(name): own for name, own in scanned.marks.items()},
             )
         for old in sorted(entry.parent.glob("*.npz"), key=lambda path: path.stat().st_mtime)[:-MAX_ENTRIES]:
             old.unlink()

@@ -16,7 +16,7 @@ _FEW = 20
 
 
 @dataclass
-class Census:
+class TargetStats:
     """What a pass over the target of every split has seen."""
 
     name: str

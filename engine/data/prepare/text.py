@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.description import SPLITS, DataReport, Preprocessing, SplitName
+from trainreel.engine.data.description import SPLITS, DataDescription, Preprocessing, SplitName
 from trainreel.engine.data.prepare.prepared import TextData
 from trainreel.engine.errors import InputError
 from trainreel.engine.files import read_text
-from trainreel.engine.progress import Watch
+from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.settings.data import DataSettings
 
 MAX_BYTES = 256 * 2**20
@@ -24,13 +24,13 @@ _WORD = re.compile(r"\n|\S+")
 _PIECE = 2**20
 
 
-def read_tokens(settings: DataSettings, watch: Watch) -> TextData:
+def read_tokens(settings: DataSettings, on_progress: ProgressCallback) -> TextData:
     if settings.task not in ("auto", "language"):
         raise InputError(f"A text trains a language model, not {settings.task}. Set data.task to auto.")
     paths = dict(zip(SPLITS, (settings.path, settings.validation_path, settings.test_path), strict=True))
     texts = {split: _read(Path(path)) for split, path in paths.items() if path}
     cut = _characters if settings.tokens == "characters" else _words
-    names, tokens = cut(texts, watch)
+    names, tokens = cut(texts, on_progress)
     if "validation" not in tokens and (held := round(settings.validation_fraction * len(tokens["train"]))):
         tokens["train"], tokens["validation"] = np.split(tokens["train"], [-max(held, 2)])
     if len(tokens["train"]) <= settings.window or min(map(len, tokens.values())) < 2:
@@ -59,7 +59,8 @@ def read_tokens(settings: DataSettings, watch: Watch) -> TextData:
         digest.update(split.encode() + hashlib.sha256(text.encode()).digest())
     rows = {split: len(tokens.get(split, ())) for split in SPLITS}
     return TextData(
-        DataReport(preprocessing=steps, rows=rows, warnings=tuple(warnings), fingerprint=digest.hexdigest()), tokens
+        DataDescription(preprocessing=steps, rows=rows, warnings=tuple(warnings), fingerprint=digest.hexdigest()),
+        tokens,
     )
 
 
@@ -74,31 +75,33 @@ def _read(path: Path) -> str:
     return text
 
 
-def _pieces(text: str, watch: Watch) -> Iterator[Values]:
+def _pieces(text: str, on_progress: ProgressCallback) -> Iterator[Values]:
     for start in range(0, len(text), _PIECE):
-        watch("Reading the text", start / len(text))
+        on_progress("Reading the text", start / len(text))
         yield np.frombuffer(text[start : start + _PIECE].encode("utf-32-le"), "<u4")
 
 
-def _characters(texts: dict[SplitName, str], watch: Watch) -> tuple[list[str], dict[SplitName, Values]]:
+def _characters(
+    texts: dict[SplitName, str], on_progress: ProgressCallback
+) -> tuple[list[str], dict[SplitName, Values]]:
     names = sorted(set().union(*texts.values()))
     number = np.zeros(0x110000, np.int32)
     number[[ord(name) for name in names]] = np.arange(len(names))
     empty = np.zeros(0, np.int32)
     return names, {
-        split: np.concatenate([empty, *(number[piece] for piece in _pieces(text, watch))])
+        split: np.concatenate([empty, *(number[piece] for piece in _pieces(text, on_progress))])
         for split, text in texts.items()
     }
 
 
-def _words(texts: dict[SplitName, str], watch: Watch) -> tuple[list[str], dict[SplitName, Values]]:
+def _words(texts: dict[SplitName, str], on_progress: ProgressCallback) -> tuple[list[str], dict[SplitName, Values]]:
     """Words are what white space separates, and each line's end is one too."""
     number = {UNKNOWN: 0}
     tokens = {}
     for split, text in texts.items():
         found, pieces = _WORD.finditer(text), [np.zeros(0, np.int32)]
         while words := list(islice(found, _PIECE // 16)):
-            watch("Reading the text", words[0].start() / len(text))
+            on_progress("Reading the text", words[0].start() / len(text))
             pieces.append(np.array([number.setdefault(word[0], len(number)) for word in words], np.int32))
         tokens[split] = np.concatenate(pieces)
     return list(number), tokens

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.source import NUMERIC, Array, Part, Source
+from trainreel.engine.data.source import NUMERIC, Array, Shard, Source
 from trainreel.engine.errors import InputError
 from trainreel.engine.settings.data import DataSettings
 
@@ -42,7 +42,7 @@ def read_file(path: Path, origin: str) -> Source:
                 dtype = np.dtype(object) if is_text else dataset.dtype
                 rows = partial(_rows, path, origin, name, is_text)
                 arrays[name] = Array(dataset.shape, dtype, rows, dataset.chunks[0] if dataset.chunks else 1)
-    return Source([Part(origin, arrays)], list(dict.fromkeys(files)))
+    return Source([Shard(origin, arrays)], list(dict.fromkeys(files)))
 
 
 @contextmanager

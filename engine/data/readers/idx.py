@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.source import Part, Source, loaded_whole
+from trainreel.engine.data.source import Shard, Source, loaded_whole
 from trainreel.engine.errors import InputError
 from trainreel.engine.settings.data import DataSettings
 
@@ -38,7 +38,7 @@ def read(path: Path, settings: DataSettings) -> Source:
         with _opened(member) as file:
             shape, dtype = _header(file)
         arrays[name] = loaded_whole(member.name, shape, dtype, partial(_load, member))
-    return Source([Part(folder.name, arrays)], list(members.values()))
+    return Source([Shard(folder.name, arrays)], list(members.values()))
 
 
 def _members(folder: Path) -> dict[str, Path]:

@@ -13,7 +13,7 @@ from trainreel.engine.data.budget import memory_budget
 from trainreel.engine.data.description import ImageRule, SplitName
 from trainreel.engine.data.names import SPLIT_WORDS, words_of
 from trainreel.engine.data.readers.pixels import SUFFIXES, look_at, read_pixels, rule_for
-from trainreel.engine.data.source import Array, Part, Source, held
+from trainreel.engine.data.source import Array, Shard, Source, held
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.settings.data import DataSettings
 
@@ -54,7 +54,7 @@ def read(path: Path, settings: DataSettings, rule: ImageRule | None = None) -> S
         )
     keep = 4 * len(used) * prod(rule.shape) <= memory_budget(settings)
     parts = {
-        split: Part(
+        split: Shard(
             path.name,
             {"images": _images(path, list(own), rule, keep), "label": held(np.array(list(own.values())))},
             list(own),
@@ -74,7 +74,7 @@ def read_unlabelled(path: Path, rule: ImageRule) -> Source:
         raise InputError(
             f"The model reads images, and {path} has none. Choose a PNG, JPEG, BMP or TIFF file, or a folder."
         )
-    return Source([Part(path.name, {"images": _images(folder, names, rule, keep=False)}, names)], image=rule)
+    return Source([Shard(path.name, {"images": _images(folder, names, rule, keep=False)}, names)], image=rule)
 
 
 def subfolder_of(name: str, label: str) -> str:

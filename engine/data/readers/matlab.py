@@ -11,7 +11,7 @@ import psutil
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.readers import hdf5
-from trainreel.engine.data.source import NUMERIC, Part, Source, held
+from trainreel.engine.data.source import NUMERIC, Shard, Source, held
 from trainreel.engine.errors import InputError
 from trainreel.engine.settings.data import DataSettings
 
@@ -35,7 +35,7 @@ def read(path: Path, settings: DataSettings) -> Source:
         except (MatReadError, ValueError, TypeError, OSError, IndexError, zlib.error) as error:
             raise InputError(f"{path.name} cannot be read: {error}. Save it again from MATLAB.") from error
     arrays = {name: held(values) for name, values in _samples_first(variables).items()}
-    return Source([Part(path.name, arrays)], [path])
+    return Source([Shard(path.name, arrays)], [path])
 
 
 def _from_v5(variables: Mapping[str, Any], prefix: str, depth: int) -> Iterator[tuple[str, Values]]:

@@ -8,7 +8,7 @@ from tokenize import TokenError
 import numpy as np
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.source import NUMERIC, Array, Part, Source
+from trainreel.engine.data.source import NUMERIC, Array, Shard, Source
 from trainreel.engine.errors import InputError
 from trainreel.engine.settings.data import DataSettings
 
@@ -34,7 +34,7 @@ def read(path: Path, settings: DataSettings) -> Source:
             continue  # a neighbour that cannot be read is missed only if it is needed
         if values.ndim and values.dtype.kind in NUMERIC + "SU":
             arrays[member.stem] = Array(values.shape, values.dtype, partial(_rows, member))
-    return Source([Part(folder.name, arrays)], members)
+    return Source([Shard(folder.name, arrays)], members)
 
 
 def _members(folder: Path) -> list[Path]:

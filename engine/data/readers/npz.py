@@ -11,7 +11,7 @@ from zipfile import BadZipFile, ZipFile
 from numpy.lib import format as npy
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.source import NUMERIC, Part, Source, loaded_whole
+from trainreel.engine.data.source import NUMERIC, Shard, Source, loaded_whole
 from trainreel.engine.errors import InputError
 from trainreel.engine.settings.data import DataSettings
 
@@ -36,7 +36,7 @@ def read(path: Path, settings: DataSettings) -> Source:
             if shape and dtype.kind in NUMERIC + "SUO":
                 load = partial(_load, path, member, dtype.hasobject)
                 arrays[name] = loaded_whole(f"{name} in {path.name}", shape, dtype, load)
-    return Source([Part(path.name, arrays)], [path])
+    return Source([Shard(path.name, arrays)], [path])
 
 
 @contextmanager

@@ -15,7 +15,7 @@ import pyarrow.parquet
 from python_calamine import CalamineError, CalamineWorkbook
 
 from trainreel.engine.data.names import match_column
-from trainreel.engine.data.source import Array, Part, Source, held
+from trainreel.engine.data.source import Array, Shard, Source, held
 from trainreel.engine.data.tables.cells import Cells, typed_columns
 from trainreel.engine.data.tables.grid import check_width, distinct_names, table_source
 from trainreel.engine.data.tables.layout import SAMPLE_ROWS, SPACE, Row, find_separator, split_rows
@@ -141,6 +141,6 @@ def _parquet(path: Path, settings: DataSettings) -> Source:
             arrays[name] = replace(held(np.full(len(column), "", object)), unfit="lists or bytes")
         else:
             cells = Cells.of(name, column.cast(pa.large_string()), settings)
-            typed, more = typed_columns([cells], settings, ".", Part(path.name, {}).place)
+            typed, more = typed_columns([cells], settings, ".", Shard(path.name, {}).place)
             arrays, warnings = arrays | typed, warnings + more
-    return Source([Part(path.name, arrays)], [path], warnings, is_table=True)
+    return Source([Shard(path.name, arrays)], [path], warnings, is_table=True)

@@ -12,7 +12,7 @@ import numpy as np
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.labels import class_codes
 from trainreel.engine.data.names import TARGET_WORDS, find_column, hinted, match_column, words_of
-from trainreel.engine.data.source import Array, Part, Source
+from trainreel.engine.data.source import Array, Shard, Source
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.settings.data import DataSettings
 
@@ -37,7 +37,7 @@ class Choice:
     warnings: list[str]
 
 
-def choose_columns(part: Part, settings: DataSettings) -> Choice:
+def choose_columns(part: Shard, settings: DataSettings) -> Choice:
     arrays, origin = part.arrays, part.origin
     target = tuple(find_column(name, arrays, origin) for name in settings.target or ())
     inputs = tuple(dict.fromkeys(find_column(name, arrays, origin) for name in settings.inputs or ()))
@@ -147,7 +147,7 @@ def _one_hot(array: Array, index: Mapping[str, int], ranges: Sequence[slice]) ->
         yield (class_codes(values[:, None], index)[:, None] == np.arange(len(index))).view(np.uint8)
 
 
-def _as_numbers(part: Part, name: str, array: Array) -> Array:
+def _as_numbers(part: Shard, name: str, array: Array) -> Array:
     """A few rows can look like text that was numbers in training, as 007 does."""
     numbers = np.full(array.shape[0], np.nan)
     for row, text in enumerate(array.head().tolist()):

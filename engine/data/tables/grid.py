@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from trainreel.engine.data.source import Array, Part, Source
+from trainreel.engine.data.source import Array, Shard, Source
 from trainreel.engine.data.tables.cells import Cells, typed_columns
 from trainreel.engine.data.tables.layout import SAMPLE_ROWS, Layout, Row, find_layout
 from trainreel.engine.errors import InputError, listing
@@ -43,7 +43,7 @@ def table_source(
         (name, cells) for name, cells in zip(layout.names, columns, strict=True) if name or cells.matching(".").any()
     ]
     names = distinct_names([name for name, _ in kept])
-    part = Part(origin, {}, lines=lines)
+    part = Shard(origin, {}, lines=lines)
     named = [replace(cells, name=name) for name, (_, cells) in zip(names, kept, strict=True)]
     arrays, warnings = typed_columns(named, settings, usual_sign, part.place)
     if _ends_in_sums(arrays.values()):
@@ -54,7 +54,7 @@ def table_source(
     if skipped:
         warnings.append(f"Skipped as notes, totals or repeated headers: line {listing(skipped)} of {origin}.")
     return Source(
-        [Part(origin, arrays, lines=lines)], [path], [*filter(None, [layout.warning]), *warnings], is_table=True
+        [Shard(origin, arrays, lines=lines)], [path], [*filter(None, [layout.warning]), *warnings], is_table=True
     )
 
 

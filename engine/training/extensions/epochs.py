@@ -4,21 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from trainreel.engine.experiment.events import EpochEnd, Report
-from trainreel.engine.experiment.metrics import Steps, mean_of
+from trainreel.engine.experiment.events import EpochEnd, EventListener
+from trainreel.engine.experiment.metrics import MetricBlock, mean_of
 from trainreel.engine.training.extension import Extension, Moment
 
 
 class EpochMeans(Extension):
     period = "1 epoch"
 
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: EventListener) -> None:
         self.losses: list[float] = []
         """Of the last two whole epochs, the later last."""
         self._sums: dict[str, list[Any]] = {}
         self._report = report
 
-    def add(self, steps: Steps) -> None:
+    def add(self, steps: MetricBlock) -> None:
         for name, series in steps.metrics.items():
             total, weight, _ = self._sums.get(name, (0.0, 0.0, None))
             # One at a time, so that the sum does not depend on where blocks begin.

@@ -5,13 +5,13 @@ from typing import Any
 from trainreel.engine.settings.schedules import Plateau
 from trainreel.engine.training.extension import Extension, Moment
 from trainreel.engine.training.extensions.validation import Validation
-from trainreel.engine.training.live_settings import Steering
+from trainreel.engine.training.live_settings import LiveSettings
 
 
 class ScheduleCounter(Extension):
     stage = "change"
 
-    def __init__(self, steering: Steering, setting: str, index: int, validation: Validation) -> None:
+    def __init__(self, steering: LiveSettings, setting: str, index: int, validation: Validation) -> None:
         self._schedule = steering.now.courses[setting].schedules[index]
         self.period = self._schedule.every
         self._steering = steering

@@ -7,11 +7,11 @@ import torch
 
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.settings.triggers import Unit, checked_period
-from trainreel.engine.training.devices import looking
+from trainreel.engine.training.devices import preserve_rng_and_modes
 from trainreel.engine.training.extension import STAGES, Extension, Moment
 
 
-class OwnExtension(Extension):
+class UserExtension(Extension):
     def __init__(self, extension: Extension, device: torch.device) -> None:
         self._name = type(extension).__name__
         if not isinstance(extension, Extension):
@@ -32,7 +32,7 @@ class OwnExtension(Extension):
         if self.stage == "change":
             self._extension.run(moment)
             return
-        with looking(moment.model, self._device):
+        with preserve_rng_and_modes(moment.model, self._device):
             self._extension.run(replace(moment, edit=self._refuse_edit))
 
     def state(self) -> Any:

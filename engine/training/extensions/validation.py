@@ -5,13 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from trainreel.engine.errors import InputError, suggestion
-from trainreel.engine.experiment.events import NewBest, Report
+from trainreel.engine.experiment.events import EventListener, NewBest
 from trainreel.engine.experiment.records import Measurement
 from trainreel.engine.settings.sections import StopSettings
 from trainreel.engine.training.clock import Clock
 from trainreel.engine.training.evaluation import Evaluator
 from trainreel.engine.training.extension import Extension, Moment
-from trainreel.engine.training.live_settings import Steering
+from trainreel.engine.training.live_settings import LiveSettings
 from trainreel.engine.training.state import Weights, weights_of
 
 _MARGIN = 1e-7
@@ -68,19 +68,19 @@ class Validation(Extension):
         self,
         evaluator: Evaluator,
         best: Best,
-        steering: Steering,
+        steering: LiveSettings,
         clock: Clock,
-        report: Report,
-        watch: Callable[[str, float], None],
+        report: EventListener,
+        on_progress: Callable[[str, float], None],
     ) -> None:
         self.best = best
         self.latest: Measurement | None = None
-        self.active = evaluator.feed.rows("validation") > 0
+        self.active = evaluator.loader.rows("validation") > 0
         self._evaluator = evaluator
         self._steering = steering
         self._clock = clock
         self._report = report
-        self._watch = watch
+        self._on_progress = on_progress
 
     @property
     def period(self) -> Any:
@@ -96,7 +96,11 @@ class Validation(Extension):
         """Without validation rows there is still a language model's sample to show."""
         seconds = self._clock.seconds()
         with self._clock.validating():
-            values = self._evaluator.measure("validation", "validate", self._watch, "Validating") if self.active else {}
+            values = (
+                self._evaluator.measure("validation", "validate", self._on_progress, "Validating")
+                if self.active
+                else {}
+            )
             text = self._evaluator.sample_text(self._steering.now.recipe.training.seed)
         if not values and not text:
             return None

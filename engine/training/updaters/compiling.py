@@ -15,7 +15,7 @@ from trainreel.engine.data.loaders.sampler import Span
 from trainreel.engine.errors import NotCompiled, is_out_of_memory, users_line
 from trainreel.engine.tasks.metrics import Metrics
 from trainreel.engine.training.devices import random_state, restore_random
-from trainreel.engine.training.updaters.fused_step import WholeStep, repeated
+from trainreel.engine.training.updaters.fused_step import FusedStep, repeated
 
 _WARM_UP_STEPS = 3
 _TOLERANCE = {False: 1e-3, True: 0.1}
@@ -24,7 +24,7 @@ _MOVE_TOLERANCE = 0.5
 """Loose, since Adam turns a gradient that is only rounding error into a full-sized move."""
 
 
-def obstacle(device: torch.device) -> str:
+def why_not_compilable(device: torch.device) -> str:
     """What is known, without trying, to stand in the way on this machine."""
     if getattr(sys, "frozen", False):
         return "the bundle has no means to; install Trainreel with pip for that"
@@ -34,7 +34,7 @@ def obstacle(device: torch.device) -> str:
     return "" if device.type == "cuda" else f"there is no compiled step for {device.type.upper()}"
 
 
-def accelerate(step: WholeStep, *, bfloat16: bool) -> None:
+def compile_step(step: FusedStep, *, bfloat16: bool) -> None:
     """Replaces the step's `advance`, or raises `NotCompiled`. Either way, the run's state stays as it was."""
     backend = _captured if step.state[0].is_cuda else _compiled
     try:
@@ -50,7 +50,7 @@ def accelerate(step: WholeStep, *, bfloat16: bool) -> None:
         raise NotCompiled(f"it failed with {type(error).__name__}{users_line(error)}: {reason}") from error
 
 
-def _compiled(step: WholeStep) -> Callable[[int], object]:
+def _compiled(step: FusedStep) -> Callable[[int], object]:
     """The loop over a block's steps is compiled too. So it needs no GIL, and a window that paints costs it nothing.
 
     Every step runs the same machine code, however long the block is.
@@ -98,7 +98,7 @@ def _compiled(step: WholeStep) -> Callable[[int], object]:
     return advance
 
 
-def _captured(step: WholeStep) -> Callable[[int], object]:
+def _captured(step: FusedStep) -> Callable[[int], object]:
     with torch.cuda.device(step.state[0].device):
         # Libraries allocate their work space at first use, which a capture forbids.
         side = torch.cuda.Stream()
@@ -114,7 +114,7 @@ def _captured(step: WholeStep) -> Callable[[int], object]:
     return repeated(graph.replay)
 
 
-def _check(step: WholeStep, tolerance: float) -> None:
+def _check(step: FusedStep, tolerance: float) -> None:
     span, metrics = Span(0, False, 0, step.size), Metrics()
     start = [tensor.clone() for tensor in step.model_state]
     with _undone(step):
@@ -131,14 +131,14 @@ def _check(step: WholeStep, tolerance: float) -> None:
             raise NotCompiled("it changed the weights otherwise than an eager step")
 
 
-def _moves(step: WholeStep, start: list[Tensor]) -> list[Tensor]:
+def _moves(step: FusedStep, start: list[Tensor]) -> list[Tensor]:
     """An infinite entry, as in an attention mask, has not moved."""
     pairs = zip(step.model_state, start, strict=True)
     return [torch.where(now == before, 0, now.float() - before.float()) for now, before in pairs]
 
 
 @contextmanager
-def _undone(step: WholeStep) -> Iterator[None]:
+def _undone(step: FusedStep) -> Iterator[None]:
     device = step.state[0].device
     saved, random = [tensor.clone() for tensor in step.state], random_state(device)
     try:

@@ -10,14 +10,14 @@ from torch import Tensor
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.loaders.memory import Batch, joined
 from trainreel.engine.data.loaders.sampler import Position, Span
-from trainreel.engine.experiment.metrics import Series, Steps
+from trainreel.engine.experiment.metrics import MetricBlock, Series
 from trainreel.engine.models.language import Memory
 from trainreel.engine.optim.parameters import FlatParameters
 from trainreel.engine.settings.optimizer import OptimizerSettings
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.metrics import HEALTH, Metrics
 from trainreel.engine.training.clock import Clock
-from trainreel.engine.training.updaters.fused_step import WholeStep
+from trainreel.engine.training.updaters.fused_step import FusedStep
 from trainreel.engine.training.updaters.stages import Stages
 
 _BLOCK_SECONDS = 0.02
@@ -51,7 +51,7 @@ class Updater:
             self._kind, self.optimizer = str(settings.kind), self.stages.optimizer(str(settings.kind))
         self.optimizer.configure(settings)
 
-    def advance(self, at_most: int, shuffle: bool, clock: Clock, constants: dict[str, float]) -> Steps:
+    def advance(self, at_most: int, shuffle: bool, clock: Clock, constants: dict[str, float]) -> MetricBlock:
         """Takes one step or more, and never goes past an epoch's end. `constants` join the metrics."""
         whole = self.stages.whole_steps.get((self._kind, self.order.batch_size))
         # Which steps are compiled depends on the position alone: a short or a wrapped batch never is.
@@ -62,7 +62,7 @@ class Updater:
         finite = np.isfinite(series["loss"].values) & np.isfinite(series.pop(HEALTH).values)
         for name, value in constants.items():
             series[name] = Series(np.full(len(times), value), np.ones(len(times), np.float32))
-        steps = Steps(self.step + 1, epochs, times, series)
+        steps = MetricBlock(self.step + 1, epochs, times, series)
         if not finite.all():
             self.diverged, steps = True, steps.between(0, steps.first + int(finite.argmin()))
         self.step = steps.last
@@ -72,7 +72,7 @@ class Updater:
         """An eager one with a model and an optimizer of its own, to experiment on. `recipe` is the present settings."""
         stages, model = self.stages, deepcopy(self.model)
         flat = FlatParameters(model, channels_last=self.flat.channels_last)
-        own = Stages(model, flat, stages.objective, stages.feed, stages.data, stages.plan, stages.has_batch_norm)
+        own = Stages(model, flat, stages.objective, stages.loader, stages.data, stages.plan, stages.has_batch_norm)
         twin = Updater(own, recipe)
         twin.step, twin.position, twin._memory = self.step, self.position, self._memory
         if twin._kind == self._kind:
@@ -118,12 +118,12 @@ class Updater:
 
     def _take_step(self, spans: list[Span], position: Position, shuffle: bool, metrics: Metrics) -> None:
         """`position` and `shuffle` are what gave the spans."""
-        self.optimizer.step(self._forward, joined([self.stages.feed.take(span) for span in spans]), metrics)
+        self.optimizer.step(self._forward, joined([self.stages.loader.take(span) for span in spans]), metrics)
 
     def _collect(self, metrics: Metrics) -> dict[str, Series]:
         return metrics.collect()
 
-    def _whole_block(self, whole: WholeStep, at_most: int, shuffle: bool, clock: Clock) -> _Block:
+    def _whole_block(self, whole: FusedStep, at_most: int, shuffle: bool, clock: Clock) -> _Block:
         """Its length comes from the last block's speed, since it cannot be cut short."""
         began, at_most = clock.seconds(), min(at_most, max(int(_BLOCK_SECONDS / self._step_seconds), 1))
         [first], after = self.order.take(self.position, shuffle)

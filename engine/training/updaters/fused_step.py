@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from trainreel.engine.data.loaders.memory import Batch, Feed, ResidentFeed
+from trainreel.engine.data.loaders.memory import Batch, BatchLoader, InMemoryLoader
 from trainreel.engine.data.loaders.sampler import Span
 from trainreel.engine.errors import NotCompiled
 from trainreel.engine.experiment.metrics import Mean, Series
@@ -48,7 +48,7 @@ class _Recorded(Metrics):
         self.columns[name] = _Column(weight, mean, summed)
 
 
-class WholeStep:
+class FusedStep:
     """For one optimizer and one batch size."""
 
     def __init__(
@@ -57,18 +57,24 @@ class WholeStep:
         flat: FlatParameters,
         objective: Objective,
         optimizer: RuleOptimizer,
-        feed: Feed,
+        loader: BatchLoader,
         size: int,
     ) -> None:
         self.size = size
-        self._model, self._flat, self._objective, self._optimizer, self._feed = model, flat, objective, optimizer, feed
+        self._model, self._flat, self._objective, self._optimizer, self._loader = (
+            model,
+            flat,
+            objective,
+            optimizer,
+            loader,
+        )
         device = flat.values.device
         frozen = {name: value.data for name, value in model.named_parameters() if not value.requires_grad}
         buffers = dict(model.named_buffers())
         self._frozen_names, self._buffer_names = list(frozen), list(buffers)
         # Rows that are not resident, or are augmented, are copied into one batch that stays in place.
-        self._resident = feed if isinstance(feed, ResidentFeed) else None
-        self._source = feed.train if isinstance(feed, ResidentFeed) else feed.take(Span(0, False, 0, size))
+        self._resident = loader if isinstance(loader, InMemoryLoader) else None
+        self._source = loader.train if isinstance(loader, InMemoryLoader) else loader.take(Span(0, False, 0, size))
         self._order = torch.arange(len(self._source.target), device=device)
         self._order_of: Tensor | None = None
         self._cursor = torch.zeros(2, dtype=torch.int64, device=device)
@@ -126,7 +132,7 @@ class WholeStep:
         def forward(batch: Batch, metrics: Metrics) -> Tensor:
             return self._objective.training_step(self._model, batch, None, metrics)[0]
 
-        self._optimizer.step(forward, self._feed.take(span), metrics)
+        self._optimizer.step(forward, self._loader.take(span), metrics)
         metrics.end_step()
 
     def take(self, first: Span, count: int) -> dict[str, Series]:
@@ -138,7 +144,7 @@ class WholeStep:
         self.rewind(first.start)
         if self._resident is None:
             for start in range(first.start, first.start + done * self.size, self.size):
-                batch = self._feed.take(first._replace(start=start, stop=start + self.size))
+                batch = self._loader.take(first._replace(start=start, stop=start + self.size))
                 torch._foreach_copy_(list(self._source), list(batch))
                 self.advance(1)
         else:

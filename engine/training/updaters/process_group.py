@@ -23,7 +23,7 @@ _STEP = timedelta(minutes=5)
 _ORDER_NUMBERS = 8
 
 
-class Order(IntEnum):
+class RankCommand(IntEnum):
     BUILD = 1
     LOAD = 2
     STEP = 3
@@ -35,7 +35,7 @@ class RankLost(CheckFailed):
         super().__init__("One of the ranks was lost. Resume the run, with any number of them.")
 
 
-class Team:
+class ProcessGroup:
     """Orders and text go over gloo. Weights and gradients do too on CPUs, and over NCCL on GPUs."""
 
     def __init__(self) -> None:
@@ -49,12 +49,14 @@ class Team:
         with _talking():
             self._tensors = dist.new_group(backend="nccl" if device.type == "cuda" else "gloo", timeout=_STEP)
 
-    def order(self, order: Order = Order.STEP, numbers: Sequence[int] = ()) -> tuple[Order, list[int]]:
+    def order(
+        self, order: RankCommand = RankCommand.STEP, numbers: Sequence[int] = ()
+    ) -> tuple[RankCommand, list[int]]:
         """Rank 0 gives it, and the others wait for it."""
         message = torch.tensor([order, *numbers, *[0] * (_ORDER_NUMBERS - len(numbers))])
         with _talking():
             dist.broadcast(message, 0)
-        return Order(int(message[0])), message[1:].tolist()
+        return RankCommand(int(message[0])), message[1:].tolist()
 
     def exchange(self, content: bytes) -> list[bytes]:
         """Each rank's bytes, for every rank. torch's own way would pickle."""
@@ -78,7 +80,7 @@ class Team:
 
 
 @contextmanager
-def joined_team() -> Iterator[Team | None]:
+def joined_process_group() -> Iterator[ProcessGroup | None]:
     """None unless torchrun has started several processes."""
     if int(os.environ.get("WORLD_SIZE", 1)) < 2 or "RANK" not in os.environ:
         yield None
@@ -87,7 +89,7 @@ def joined_team() -> Iterator[Team | None]:
         raise InputError("This PyTorch was built without torch.distributed. Train in one process.")
     dist.init_process_group("gloo", timeout=_IDLE)
     try:
-        yield Team()
+        yield ProcessGroup()
     finally:
         dist.destroy_process_group()
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from torch import nn
 
 from trainreel.engine.data.description import Preprocessing
-from trainreel.engine.data.loaders.memory import Feed
-from trainreel.engine.data.loaders.sampler import BatchOrder
+from trainreel.engine.data.loaders.memory import BatchLoader
+from trainreel.engine.data.loaders.sampler import BatchSampler
 from trainreel.engine.errors import NotCompiled
 from trainreel.engine.optim.full_batch import LevenbergMarquardt, QuasiNewton
 from trainreel.engine.optim.optimizers import Optimizer, RuleOptimizer
@@ -15,8 +15,8 @@ from trainreel.engine.optim.rules import RULES
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.base import Objective
-from trainreel.engine.training.updaters.compiling import accelerate, obstacle
-from trainreel.engine.training.updaters.fused_step import WholeStep
+from trainreel.engine.training.updaters.compiling import compile_step, why_not_compilable
+from trainreel.engine.training.updaters.fused_step import FusedStep
 
 
 @dataclass(frozen=True)
@@ -24,19 +24,19 @@ class Stages:
     model: nn.Module
     flat: FlatParameters
     objective: Objective
-    feed: Feed
+    loader: BatchLoader
     data: Preprocessing
     plan: Plan
     has_batch_norm: bool
-    whole_steps: dict[tuple[str, int], WholeStep] = field(default_factory=dict)
+    whole_steps: dict[tuple[str, int], FusedStep] = field(default_factory=dict)
     """By the optimizer's kind and the batch size. It is empty unless the run is compiled."""
     _rules: dict[str, RuleOptimizer] = field(default_factory=dict)
 
-    def order(self, recipe: Recipe) -> BatchOrder:
-        is_text, full_batch, rows = self.data.task == "language", recipe.method.full_batch, self.feed.rows("train")
+    def order(self, recipe: Recipe) -> BatchSampler:
+        is_text, full_batch, rows = self.data.task == "language", recipe.method.full_batch, self.loader.rows("train")
         size = recipe.data.window if is_text else rows if full_batch else recipe.training.batch_size
         size = self.plan.batch_size if size == "auto" else size
-        return BatchOrder(
+        return BatchSampler(
             rows, size, recipe.training.last_batch, self.has_batch_norm, is_text or full_batch, full_batch
         )
 
@@ -45,7 +45,7 @@ class Stages:
         if kind == "quasi_newton":
             return QuasiNewton(self.flat)
         if kind == "levenberg_marquardt":
-            return LevenbergMarquardt(self.flat, self.model, self.feed.rows("train"), self.data.outputs)
+            return LevenbergMarquardt(self.flat, self.model, self.loader.rows("train"), self.data.outputs)
         return self._rule(kind)
 
     def compile(self, recipe: Recipe) -> None:
@@ -57,14 +57,14 @@ class Stages:
         }
         if self.data.task == "language" or not wanted:
             raise NotCompiled(f"that is not done for {'text' if wanted else recipe.method.title}")
-        if reason := obstacle(self.flat.values.device):
+        if reason := why_not_compilable(self.flat.values.device):
             raise NotCompiled(reason)
         made = {}
         for kind, size in wanted:
-            optimizer, size_used = self._rule(kind), min(size, self.feed.rows("train"))
+            optimizer, size_used = self._rule(kind), min(size, self.loader.rows("train"))
             optimizer.configure(Recipe().changed({"optimizer.kind": kind}).completed(None).optimizer)  # for the check
-            made[kind, size] = WholeStep(self.model, self.flat, self.objective, optimizer, self.feed, size_used)
-            accelerate(made[kind, size], bfloat16=recipe.training.precision == "bfloat16")
+            made[kind, size] = FusedStep(self.model, self.flat, self.objective, optimizer, self.loader, size_used)
+            compile_step(made[kind, size], bfloat16=recipe.training.precision == "bfloat16")
         self.whole_steps.update(made)
 
     def _rule(self, kind: str) -> RuleOptimizer:

@@ -16,7 +16,7 @@ from trainreel.engine.analysis.rates import range_test
 from trainreel.engine.analysis.spikes import explain_step
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.recovery import largest_spike
-from trainreel.engine.progress import unwatched
+from trainreel.engine.progress import ignore_progress
 from trainreel.engine.training.state import pack
 
 REEL = Reel(Path("a.reel"))
@@ -108,9 +108,9 @@ def test_the_layers_measures_are_those_of_the_runs_next_step():
     with stored_rig() as rig:
         before = pack(rig.state())
         reading = read_layers(rig)
-        range_test(rig, unwatched)
+        range_test(rig, ignore_progress)
         assert unpack_all(pack(rig.state())) == unpack_all(before)
-        history = layer_history(rig, REEL, REEL.run(), unwatched)
+        history = layer_history(rig, REEL, REEL.run(), ignore_progress)
     assert (history[0].step, history[-1].step, len(history) > 2) == (0, 6, True)
     assert [layer.measures for layer in history[-1].layers] == [layer.measures for layer in reading.layers]
     branch("a.reel", 6, {"stop.max_steps": 7})
@@ -154,10 +154,10 @@ def test_the_suggested_rate_trains_well_and_a_hundred_times_it_does_not():
     recipe = SGD | {"optimizer.learning_rate": 1e-6, "stop.max_steps": 100}
     crawl = train(npz(x=x, y=y), "a.reel", recipe)
     with stored_rig() as rig:
-        rate = range_test(rig, unwatched).suggestion
+        rate = range_test(rig, ignore_progress).suggestion
     good, wild = (train("data.npz", "a.reel", recipe | {"optimizer.learning_rate": own}) for own in (rate, 100 * rate))
     assert good["train"]["loss"] < crawl["train"]["loss"] / 20
     assert wild["stop_reason"] == "diverged"
     train(npz(), "a.reel", SMALL | {"optimizer.kind": "quasi_newton", "stop.max_steps": 1})
     with stored_rig() as rig, pytest.raises(InputError, match="has no learning rate"):
-        range_test(rig, unwatched)
+        range_test(rig, ignore_progress)

@@ -14,15 +14,15 @@ from trainreel.cli.main import main
 from trainreel.engine import train
 from trainreel.engine.analysis.baselines import baselines
 from trainreel.engine.analysis.results import results
-from trainreel.engine.progress import unwatched
-from trainreel.engine.tasks.answers import Classified
+from trainreel.engine.progress import ignore_progress
+from trainreel.engine.tasks.answers import Confusion
 
 SHORT = SMALL | {"stop.max_steps": 30, "stop.restore_best": False}
 
 
 def examined(split="validation"):
     with stored_rig() as rig:
-        return results(rig, split, 0, unwatched)
+        return results(rig, split, 0, ignore_progress)
 
 
 @pytest.mark.parametrize("classes", [2, 7, 200])
@@ -30,7 +30,7 @@ def test_the_matrix_and_the_scores_equal_scikit_learns(classes):
     random, labels = np.random.RandomState(classes), np.arange(classes)
     actual = random.randint(0, classes, 500)
     predicted = np.where(random.rand(500) < 0.6, actual, random.randint(0, classes // 2, 500))
-    ours = Classified(tuple(map(str, labels)), actual, predicted, np.ones(500))
+    ours = Confusion(tuple(map(str, labels)), actual, predicted, np.ones(500))
     np.testing.assert_array_equal(ours.matrix(labels), metrics.confusion_matrix(actual, predicted, labels=labels))
     theirs = metrics.precision_recall_fscore_support(actual, predicted, labels=labels, zero_division=np.nan)
     np.testing.assert_allclose([*ours.per_class(), ours.support], theirs)
@@ -104,7 +104,7 @@ def test_the_baselines_show_that_ninety_per_cent_is_nothing_on_a_lopsided_proble
     x[:, 2] += 4 * y
     train(npz(x=x, y=y), "a.reel", SHORT)
     with stored_rig() as rig:
-        majority, linear = baselines(rig.parts.data, rig.header, unwatched)
+        majority, linear = baselines(rig.parts.data, rig.header, ignore_progress)
         (x, y), (held_x, held_y) = rows_of(rig.parts.data), rows_of(rig.parts.data, "validation")
     loss = metrics.log_loss(held_y, DummyClassifier().fit(x, y).predict_proba(held_x))
     assert (majority.name, majority.scores) == ("majority", pytest.approx({"accuracy": 0.9, "loss": loss}))
@@ -114,7 +114,7 @@ def test_the_baselines_show_that_ninety_per_cent_is_nothing_on_a_lopsided_proble
 def test_a_regressions_baselines_are_the_mean_and_least_squares():
     train("example:diabetes", "a.reel", SHORT)
     with stored_rig() as rig:
-        mean, linear = baselines(rig.parts.data, rig.header, unwatched)
+        mean, linear = baselines(rig.parts.data, rig.header, ignore_progress)
         (x, y), (held_x, held_y) = rows_of(rig.parts.data), rows_of(rig.parts.data, "validation")
         [unit] = rig.header.data.preprocessing.target_scaling.scale
     for ours, said in ((mean, np.full_like(held_y, y.mean())), (linear, LinearRegression().fit(x, y).predict(held_x))):

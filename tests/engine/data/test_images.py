@@ -7,8 +7,8 @@ from PIL import Image
 from samples import image, image_folders, prepared, rows_of
 
 from trainreel.engine import InputError, resume, train
-from trainreel.engine.data.loaders.augmenting import AugmentedFeed
-from trainreel.engine.data.loaders.memory import Batch, ResidentFeed
+from trainreel.engine.data.loaders.augmenting import AugmentingLoader
+from trainreel.engine.data.loaders.memory import Batch, InMemoryLoader
 from trainreel.engine.data.loaders.sampler import Span
 
 RAW = {"data.validation_fraction": 0, "data.scale": "none"}
@@ -33,7 +33,7 @@ def test_hidden_files_and_folders_are_no_classes():
         image(f"pictures/{name}", RAMP)
     for name in ("dark/._0.png", "dark/Thumbs.db", "notes.txt"):
         Path("pictures", name).write_text("junk")
-    report = prepared("pictures", RAW).report
+    report = prepared("pictures", RAW).description
     assert (report.preprocessing.classes, report.rows["train"], report.warnings) == (("dark", "light"), 16, ())
 
 
@@ -42,7 +42,7 @@ def test_splits_above_the_classes_share_one_mapping():
     image_folders("p/val", 2, size=(20, 32), classes=("a", "c"))
     image_folders("p/test", 1, classes=("c",))
     data = prepared("p")
-    assert data.report.class_rows == {"train": (8, 8, 8), "validation": (2, 0, 2), "test": (0, 0, 1)}
+    assert data.description.class_rows == {"train": (8, 8, 8), "validation": (2, 0, 2), "test": (0, 0, 1)}
     assert rows_of(data, "validation")[1].tolist() == [0, 0, 2, 2]
 
 
@@ -69,7 +69,7 @@ def test_grey_among_colour_becomes_colour_and_transparency_black():
     grey, colour = rows_of(data)[0]
     assert grey.tolist() == [RAMP.tolist()] * 3
     assert (colour[:, 0, 5].tolist(), colour[:, 5, 0].tolist()) == ([0, 0, 0], [50, 51, 52])
-    assert "grey images are read as RGB" in data.report.warnings[0]
+    assert "grey images are read as RGB" in data.description.warnings[0]
 
 
 def test_a_photo_is_turned_by_its_exif_orientation():
@@ -111,8 +111,8 @@ def test_a_folder_with_no_classes_says_how_to_lay_it_out():
 
 
 def augmented(images, change, epoch=0, start=0):
-    feed = ResidentFeed({"train": Batch(images, torch.zeros(len(images)))}, 0)
-    return AugmentedFeed(feed, [change], 0).take(Span(epoch, False, start, len(images))).inputs
+    loader = InMemoryLoader({"train": Batch(images, torch.zeros(len(images)))}, 0)
+    return AugmentingLoader(loader, [change], 0).take(Span(epoch, False, start, len(images))).inputs
 
 
 @pytest.mark.parametrize("change", ["flip", "rotate", "crop"])

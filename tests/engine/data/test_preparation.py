@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from samples import SMALL, blobs, hdf5, npz, prepared, rows_of
 
 from trainreel.engine import train
-from trainreel.engine.data.loaders.sampler import BatchOrder, Position
+from trainreel.engine.data.loaders.sampler import BatchSampler, Position
 from trainreel.engine.data.prepare.splits import HELD_OUT, mark_rows
 from trainreel.engine.experiment.reel import Reel
 
@@ -29,20 +29,20 @@ RAW = {"data.validation_fraction": 0, "data.scale": "none"}
 @pytest.mark.parametrize("save", [npz, hdf5])
 def test_labels_in_any_usual_form_give_the_same_classes(save, labels, classes):
     data = prepared(save(x=X, y=labels), RAW)
-    assert data.report.preprocessing.classes == tuple(classes)
+    assert data.description.preprocessing.classes == tuple(classes)
     assert rows_of(data)[1].tolist() == Y.tolist()
 
 
 @pytest.mark.parametrize("target", [X[:, 0], X[:, :2], np.arange(60) * 7])
 def test_measurements_are_a_regression(target):
-    assert prepared(npz(x=X, y=target)).report.preprocessing.task == "regression"
+    assert prepared(npz(x=X, y=target)).description.preprocessing.task == "regression"
 
 
 def test_a_class_missing_from_one_split_shifts_no_other():
     data = prepared(npz(x=X, y=Y * 2, x_test=X[:2], y_test=np.array([4, 3])))
-    assert data.report.preprocessing.classes == ("0", "2", "3", "4")
+    assert data.description.preprocessing.classes == ("0", "2", "3", "4")
     assert rows_of(data, "test")[1].tolist() == [3, 2]
-    assert "No training row has the label 3" in data.report.warnings[-1]
+    assert "No training row has the label 3" in data.description.warnings[-1]
 
 
 @given(st.lists(st.integers(1, 300), min_size=1, max_size=8), st.floats(0.01, 0.6), st.integers(0, 99))
@@ -84,9 +84,9 @@ def test_missing_inputs_are_filled_and_rows_with_no_target_are_left_out():
     x, y = X.copy(), Y.astype(float)
     x[3, 1] = y[:2] = np.nan
     data = prepared(npz(x=x, y=y), RAW)
-    assert data.report.rows["train"] == 58
+    assert data.description.rows["train"] == 58
     assert rows_of(data)[0][1, 1] == pytest.approx(np.nanmean(x[2:, 1]))
-    assert [warning[-9:] for warning in data.report.warnings] == ["2 in all.", "1 in all."]
+    assert [warning[-9:] for warning in data.description.warnings] == ["2 in all.", "1 in all."]
 
 
 def test_the_rmse_is_in_the_targets_units():
@@ -128,10 +128,10 @@ def test_lenet_has_caffes_size():
 @pytest.mark.parametrize(
     ("order", "sizes"),
     [
-        (BatchOrder(10, 4), [4, 4, 2, 4]),
-        (BatchOrder(10, 4, "drop"), [4, 4, 4, 4]),
-        (BatchOrder(3, 4, "drop"), [3, 3, 3, 3]),
-        (BatchOrder(9, 4, join_lone_row=True), [4, 5, 4, 5]),
+        (BatchSampler(10, 4), [4, 4, 2, 4]),
+        (BatchSampler(10, 4, "drop"), [4, 4, 4, 4]),
+        (BatchSampler(3, 4, "drop"), [3, 3, 3, 3]),
+        (BatchSampler(9, 4, join_lone_row=True), [4, 5, 4, 5]),
     ],
 )
 def test_the_last_batch_of_an_epoch(order, sizes):

@@ -9,9 +9,9 @@ from samples import blobs, hdf5, idx, npz, prepared, real, rows_of
 from scipy.io import savemat
 
 from trainreel.engine import InputError
-from trainreel.engine.data.loaders.memory import resident_feed
-from trainreel.engine.data.loaders.sampler import BatchOrder, Position
-from trainreel.engine.progress import unwatched
+from trainreel.engine.data.loaders.memory import in_memory_loader
+from trainreel.engine.data.loaders.sampler import BatchSampler, Position
+from trainreel.engine.progress import ignore_progress
 
 X, Y = blobs()
 RAW = {"data.validation_fraction": 0, "data.scale": "none"}
@@ -29,20 +29,24 @@ def caffes_own_data():
 @pytest.mark.parametrize("source", [caffes_own_data, lambda: real("caffe/sample_data_list.txt")])
 def test_caffes_own_test_values_hold(source):
     data = prepared(source(), RAW | {"data.target": ["label", "label2"], "data.task": "regression"})
-    feed, order, position = resident_feed(data, 0, torch.device("cpu"), unwatched), BatchOrder(20, 5), Position()
+    loader, order, position = (
+        in_memory_loader(data, 0, torch.device("cpu"), ignore_progress),
+        BatchSampler(20, 5),
+        Position(),
+    )
     for k in range(10):
         [span], position = order.take(position, shuffle=False)
-        inputs, target = feed.take(span)
+        inputs, target = loader.take(span)
         assert inputs.shape == (5, 8, 6, 5)
         assert inputs.ravel().tolist() == list(range(1200 * (k % 4), 1200 * (k % 4 + 1)))
         assert target.tolist() == [[1 + 5 * (k % 2) + i, 2 + 5 * (k % 2) + i] for i in range(5)]
-    guessed = prepared(source()).report
+    guessed = prepared(source()).description
     assert guessed.preprocessing.classes == tuple(map(str, range(1, 11)))
     assert guessed.rows == {"train": 18, "validation": 2, "test": 0}
 
 
 def test_caffes_solver_data_is_a_regression():
-    report = prepared(real("caffe/solver_data_list.txt")).report
+    report = prepared(real("caffe/solver_data_list.txt")).description
     assert (report.preprocessing.task, report.preprocessing.target, sum(report.rows.values())) == (
         "regression",
         ("targets",),
@@ -51,7 +55,7 @@ def test_caffes_solver_data_is_a_regression():
 
 
 def test_cardio_is_stratified_though_sorted():
-    report = prepared(real("adbench/6_cardio.npz")).report
+    report = prepared(real("adbench/6_cardio.npz")).description
     assert report.class_rows == {"train": (1490, 158), "validation": (165, 18), "test": (0, 0)}
 
 
@@ -68,14 +72,14 @@ def test_cardio_is_stratified_though_sorted():
     ],
 )
 def test_splits_are_found_by_name(names):
-    report = prepared(hdf5(**dict(zip(names, (X, Y, X[:9], Y[:9]), strict=True)))).report
+    report = prepared(hdf5(**dict(zip(names, (X, Y, X[:9], Y[:9]), strict=True)))).description
     assert (report.preprocessing.inputs, report.preprocessing.target) == (names[:1], names[1:2])
     assert report.rows == {"train": 54, "validation": 6, "test": 9}
 
 
 def test_splits_can_be_files_of_their_own():
     paths = {"data.validation_path": npz("v.npz", x=X[:7], y=Y[:7]), "data.test_path": hdf5(x_test=X[:5], y_test=Y[:5])}
-    assert prepared(npz(), paths).report.rows == {"train": 60, "validation": 7, "test": 5}
+    assert prepared(npz(), paths).description.rows == {"train": 60, "validation": 7, "test": 5}
 
 
 @pytest.mark.parametrize("source", ["idx", "idx/train-images-idx3-ubyte.gz"])
@@ -85,7 +89,7 @@ def test_a_folder_of_idx_files_has_its_test_split(source):
         idx(f"idx/{name}", values)
         idx(f"idx/{name.replace('train', 't10k').replace('-idx', '.idx')}", values[:8])
     data = prepared(source, RAW | {"data.axes": "hw"})
-    [batch] = resident_feed(data, 0, torch.device("cpu"), unwatched).batches("test", 99)
+    [batch] = in_memory_loader(data, 0, torch.device("cpu"), ignore_progress).batches("test", 99)
     assert batch.inputs.tolist() == images[:8, None].tolist()
     assert batch.target.tolist() == Y[:8].tolist()
 
@@ -102,7 +106,7 @@ def test_a_list_file_reads_however_it_was_typed(listing):
     hdf5("lists/d/a.h5", data=X[:30], label=Y[:30])
     hdf5("lists/d/b.h5", data=X[30:], label=Y[30:].astype(np.float32)[:, None])
     Path("lists/train.txt").write_bytes(listing)
-    assert prepared("lists/train.txt").report.fingerprint == prepared(npz()).report.fingerprint
+    assert prepared("lists/train.txt").description.fingerprint == prepared(npz()).description.fingerprint
 
 
 def listing(*lines):
@@ -176,7 +180,11 @@ def test_bad_data_gets_a_message_that_names_the_cause(source, words):
 def test_npy_files_in_a_folder_are_one_source():
     for name, values in {"X_train": X, "y_train": Y, "X_test": X[:9] + 1, "y_test": Y[:9]}.items():
         np.save(name, values)
-    assert prepared("X_train.npy").report.rows == prepared(".").report.rows == {"train": 54, "validation": 6, "test": 9}
+    assert (
+        prepared("X_train.npy").description.rows
+        == prepared(".").description.rows
+        == {"train": 54, "validation": 6, "test": 9}
+    )
 
 
 def matlab_v73(name, variables):

@@ -21,7 +21,7 @@ from trainreel.engine import InputError, train
     ],
 )
 def test_a_real_file_reads_with_nothing_named(name, rows, inputs, target, classes):
-    report = prepared(real(name)).report
+    report = prepared(real(name)).description
     steps = report.preprocessing
     assert (sum(report.rows.values()), len(steps.inputs), steps.target, len(steps.classes or ())) == (
         rows,
@@ -32,13 +32,13 @@ def test_a_real_file_reads_with_nothing_named(name, rows, inputs, target, classe
 
 
 def test_optdigits_finds_its_test_file_and_scores_95_percent():
-    report = prepared(path := real("uci-optdigits/optdigits.tra")).report
+    report = prepared(path := real("uci-optdigits/optdigits.tra")).description
     assert (report.rows["train"] + report.rows["validation"], report.rows["test"]) == (3823, 1797)
     assert (report.preprocessing.input_shape, "c1 (constant) and c40 (constant)" in " ".join(report.warnings)) == (
         (62,),
         True,
     )
-    assert prepared(path, {"data.shape": [8, 8]}).report.preprocessing.input_shape == (1, 8, 8)
+    assert prepared(path, {"data.shape": [8, 8]}).description.preprocessing.input_shape == (1, 8, 8)
     assert train(path, "a.reel")["test"]["accuracy"] >= 0.95
 
 

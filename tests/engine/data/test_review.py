@@ -20,18 +20,18 @@ def remedy(report, words):
 
 
 def test_clean_data_gets_no_warning():
-    assert prepared(npz(x=X * 400 + 999, y=Y)).report.warnings == ()
+    assert prepared(npz(x=X * 400 + 999, y=Y)).description.warnings == ()
 
 
 def test_rows_repeated_across_splits_are_counted_and_can_be_dropped():
     path = npz(x=X, y=Y, x_val=X[:5] + 1, y_val=Y[:5], x_test=np.vstack([X[:3], X[:4] + 2]), y_test=Y[:7])
-    after = prepared(path, remedy(prepared(path).report, "flatter the scores: 3 test")).report
+    after = prepared(path, remedy(prepared(path).description, "flatter the scores: 3 test")).description
     assert (after.rows, after.remedies) == ({"train": 60, "validation": 5, "test": 4}, {})
 
 
 def test_a_label_never_seen_in_training_can_be_dropped():
     path = npz(x=X, y=Y, x_test=X[:3] + 1, y_test=np.array([0, 3, 3]))
-    after = prepared(path, remedy(prepared(path).report, "has the label 3")).report
+    after = prepared(path, remedy(prepared(path).description, "has the label 3")).description
     assert (after.rows["test"], after.remedies) == (1, {})
 
 
@@ -40,9 +40,10 @@ def test_a_missing_value_code_can_be_treated_as_missing():
     x[4, 2] = y[9] = -999
     path = npz(x=x, y=y)
     data = prepared(
-        path, remedy(prepared(path).report, "-999 in x and y") | {"data.scale": "none", "data.validation_fraction": 0}
+        path,
+        remedy(prepared(path).description, "-999 in x and y") | {"data.scale": "none", "data.validation_fraction": 0},
     )
-    assert (data.report.rows["train"], data.report.remedies) == (59, {})
+    assert (data.description.rows["train"], data.description.remedies) == (59, {})
     assert rows_of(data)[0].min() > -5
 
 
@@ -50,7 +51,7 @@ def test_skewed_classes_can_be_weighted_and_judged_by_balanced_accuracy():
     x, y = blobs(400, classes=2)
     keep = (y == 0) | (np.arange(400) < 40)
     x, y, model = x[keep], y[keep], torch.nn.Linear(4, 2)
-    changes = remedy(prepared(npz(x=x, y=y)).report, "always answering 0 scores 90.9%")
+    changes = remedy(prepared(npz(x=x, y=y)).description, "always answering 0 scores 90.9%")
     run = train((x, y), "a.reel", changes | {"stop.max_epochs": 40}, validation=(x, y), model=model)
     output, weights = model.cpu()(torch.tensor(x)), torch.tensor([1.0, 10.0])
     assert run["validation"]["balanced_accuracy"] == pytest.approx(balanced_accuracy_score(y, output.argmax(1)))
@@ -70,7 +71,7 @@ def test_a_group_stays_on_one_side_and_is_no_input():
     )
     for path in ("t.csv", npz(x=X, y=Y, slide=slide)):
         data = prepared(path, {"data.group": "slide", "data.validation_fraction": 0.2})
-        assert (data.report.preprocessing.inputs, held_out(data).sum()) == (("x",), 12)
+        assert (data.description.preprocessing.inputs, held_out(data).sum()) == (("x",), 12)
         assert not set(slide[held_out(data)]) & set(slide[~held_out(data)])
 
 

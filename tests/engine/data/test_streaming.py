@@ -13,10 +13,10 @@ from trainreel.engine.data.budget import memory_budget
 from trainreel.engine.data.loaders.buffers import rows_per_window
 from trainreel.engine.data.loaders.memory import joined
 from trainreel.engine.data.loaders.sampler import Span
-from trainreel.engine.data.loaders.streaming import StreamedFeed
+from trainreel.engine.data.loaders.streaming import StreamingLoader
 from trainreel.engine.data.prepare.opening import open_data
 from trainreel.engine.errors import Cancelled
-from trainreel.engine.progress import unwatched
+from trainreel.engine.progress import ignore_progress
 from trainreel.engine.settings.recipe_files import recipe_for
 
 STREAMED = {"data.memory_mb": 0.025, "data.scale": "none"}
@@ -35,14 +35,14 @@ def two_files():
 
 def feed_for(source, settings, workers=1):
     recipe = recipe_for(source, settings)
-    data = open_data(recipe).prepare(unwatched)
+    data = open_data(recipe).prepare(ignore_progress)
     rows = rows_per_window(data.splits["train"].stack, memory_budget(recipe.data))
-    return closing(StreamedFeed(data, 0, torch.device("cpu"), rows, workers))
+    return closing(StreamingLoader(data, 0, torch.device("cpu"), rows, workers))
 
 
-def epoch(feed, number, shuffled=True, first=0):
-    rows = feed.rows("train")
-    return [feed.take(Span(number, shuffled, start, min(start + 64, rows))) for start in range(first, rows, 64)]
+def epoch(loader, number, shuffled=True, first=0):
+    rows = loader.rows("train")
+    return [loader.take(Span(number, shuffled, start, min(start + 64, rows))) for start in range(first, rows, 64)]
 
 
 def numbers(batches):
@@ -50,9 +50,9 @@ def numbers(batches):
 
 
 def test_each_row_comes_once_an_epoch_and_files_are_mixed_throughout(two_files):
-    with feed_for(two_files, STREAMED) as feed:
-        first, second = epoch(feed, 0), epoch(feed, 1)
-        held = numbers(list(feed.batches("validation", 50)))
+    with feed_for(two_files, STREAMED) as loader:
+        first, second = epoch(loader, 0), epoch(loader, 1)
+        held = numbers(list(loader.batches("validation", 50)))
     assert sorted(numbers(first) + held) == sorted(numbers(second) + held) == list(range(7003))
     assert numbers(first) != numbers(second)
     assert held == sorted(held)
@@ -63,10 +63,10 @@ def test_each_row_comes_once_an_epoch_and_files_are_mixed_throughout(two_files):
 
 @pytest.mark.parametrize("workers", [0, 3])
 def test_batches_depend_on_position_alone(two_files, workers):
-    with feed_for(two_files, STREAMED) as feed:
-        expected = numbers(epoch(feed, 0) + epoch(feed, 1, shuffled=False))
-    with feed_for(two_files, STREAMED, workers) as feed:
-        assert numbers(epoch(feed, 0, first=3200) + epoch(feed, 1, shuffled=False)) == expected[3200:]
+    with feed_for(two_files, STREAMED) as loader:
+        expected = numbers(epoch(loader, 0) + epoch(loader, 1, shuffled=False))
+    with feed_for(two_files, STREAMED, workers) as loader:
+        assert numbers(epoch(loader, 0, first=3200) + epoch(loader, 1, shuffled=False)) == expected[3200:]
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("trainreel")]
 
 
@@ -82,9 +82,9 @@ def test_unshuffled_streaming_trains_the_same_weights_as_resident_data(two_files
 def test_scanning_training_and_validating_keep_to_the_budget():
     path = hdf5(chunk=32, x=np.ones((10_000, 1024), np.float32), y=np.arange(10_000) % 2)
     tracemalloc.start()
-    with feed_for(path, {"data.memory_mb": 4}) as feed:
-        rows = sum(len(feed.take(Span(0, True, start, start + 50)).target) for start in range(0, 9000, 50))
-        rows += sum(len(batch.target) for batch in feed.batches("validation", 50))
+    with feed_for(path, {"data.memory_mb": 4}) as loader:
+        rows = sum(len(loader.take(Span(0, True, start, start + 50)).target) for start in range(0, 9000, 50))
+        rows += sum(len(batch.target) for batch in loader.batches("validation", 50))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert rows == 10_000
@@ -92,8 +92,8 @@ def test_scanning_training_and_validating_keep_to_the_budget():
 
 
 def test_the_scan_reports_can_be_cancelled_and_is_not_repeated(two_files):
-    def scan(watch):
-        return open_data(recipe_for(two_files, STREAMED)).prepare(watch).report
+    def scan(on_progress):
+        return open_data(recipe_for(two_files, STREAMED)).prepare(on_progress).description
 
     def cancel(job, share):
         raise Cancelled
@@ -105,7 +105,7 @@ def test_the_scan_reports_can_be_cancelled_and_is_not_repeated(two_files):
     assert max(shares) > 0.5
     assert scan(cancel) == report
     hdf5("1.h5", data=np.zeros((3003, 8), np.float32), label=np.ones(3003))
-    assert scan(unwatched).fingerprint != report.fingerprint
+    assert scan(ignore_progress).fingerprint != report.fingerprint
 
 
 def test_opening_reads_no_rows():
@@ -116,7 +116,7 @@ def test_opening_reads_no_rows():
     opened = open_data(recipe_for(path, STREAMED))
     assert opened.streamed
     with pytest.raises(InputError, match="damaged"):
-        opened.prepare(unwatched)
+        opened.prepare(ignore_progress)
 
 
 def test_a_workers_error_surfaces_in_the_run(two_files):

@@ -88,7 +88,7 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_a_table_as_people_save_it_reads_like_the_clean_one(form):
-    clean, other = prepared(plants()).report, prepared(FORMS[form]()).report
+    clean, other = prepared(plants()).description, prepared(FORMS[form]()).description
     assert (other.preprocessing, other.rows, other.fingerprint) == (clean.preprocessing, clean.rows, clean.fingerprint)
 
 
@@ -96,16 +96,16 @@ def test_the_clean_table_gives_the_right_values():
     data, rows = prepared(plants(), RAW), cells()[1:]
     inputs, target = rows_of(data)
     widths = [float(row[2] or "nan") for row in rows]
-    assert data.report.preprocessing.inputs == ("height", "width", "soil")
+    assert data.description.preprocessing.inputs == ("height", "width", "soil")
     assert inputs[:, 0] == pytest.approx([float(row[0]) for row in rows])
     assert inputs[:, 1] == pytest.approx(np.nan_to_num(widths, nan=np.nanmean(widths)))
     assert inputs[:4, 2:].tolist() == [[1, 0, 0], [0, 0, 1], [0, 1, 0], [0, 0, 0]]
-    assert [data.report.preprocessing.classes[code] for code in target] == [row[3] for row in rows]
+    assert [data.description.preprocessing.classes[code] for code in target] == [row[3] for row in rows]
     assert rows_of(prepared(plants()))[0][:, 2:].max() == 1
 
 
 def test_a_table_with_no_header_keeps_its_first_row():
-    report = prepared(saved(cells()[1:]), RAW).report
+    report = prepared(saved(cells()[1:]), RAW).description
     assert (report.preprocessing.inputs, report.preprocessing.target, report.rows["train"]) == (
         ("c1", "c3", "c2"),
         ("c4",),
@@ -116,10 +116,10 @@ def test_a_table_with_no_header_keeps_its_first_row():
 @pytest.mark.parametrize("header", [[0, 1, 2, 3], [400.5, 402, 409, "kind"]])
 def test_a_header_of_numbers_is_not_taken_for_a_row(header):
     rows = [[*np.random.RandomState(row).rand(3).round(2), row % 2] for row in range(30)]
-    report = prepared(saved([header, *rows]), RAW).report
+    report = prepared(saved([header, *rows]), RAW).description
     assert (report.preprocessing.target, report.rows["train"]) == ((str(header[-1]),), 30)
     assert (
-        prepared("t.csv", RAW | {"data.header_row": "off", "data.inputs": "c1", "data.target": "c2"}).report.rows[
+        prepared("t.csv", RAW | {"data.header_row": "off", "data.inputs": "c1", "data.target": "c2"}).description.rows[
             "train"
         ]
         == 31
@@ -129,24 +129,24 @@ def test_a_header_of_numbers_is_not_taken_for_a_row(header):
 def test_a_table_of_text_alone_has_a_header_only_if_its_first_row_does_not_recur():
     rows = [[("rain", "sun")[n % 2], ("hot", "mild", "cool")[n % 3], ("no", "yes")[n // 7]] for n in range(14)]
     for above, target in (([], "c3"), ([["sky", "heat", "play"]], "play")):
-        report = prepared(saved(above + rows), RAW).report
+        report = prepared(saved(above + rows), RAW).description
         assert (report.preprocessing.target, report.rows["train"]) == ((target,), 14)
 
 
 def test_a_windows_file_with_a_euro_sign_keeps_its_letters():
     rows = [[f"9,{n}3", f"8.184,{n}0 €", ("böse", "grün")[n % 2]] for n in range(9)]
     name = saved([["Größe", "Preis", "Klasse"], *rows], ";", encoding="cp1252")
-    assert prepared(name, {"data.inputs": "Größe"}).report.preprocessing.classes == ("böse", "grün")
+    assert prepared(name, {"data.inputs": "Größe"}).description.preprocessing.classes == ("böse", "grün")
 
 
 def test_missing_categories_are_counted():
-    assert "Empty or NA, and so in no category: soil in 15 rows." in prepared(plants()).report.warnings
+    assert "Empty or NA, and so in no category: soil in 15 rows." in prepared(plants()).description.warnings
 
 
 def test_columns_that_cannot_help_are_left_out_and_named():
     extra = [["Sample ID", "code", "seen", "site", "remark", "Sown on"]]
     extra += [[7 * n, f"X{n}", f"{1 + n % 28:02}.03.2024", "north", f"a note on {n}", 45000 + n % 9] for n in range(60)]
-    report = prepared(saved([[*more, *row] for more, row in zip(extra, cells(), strict=True)])).report
+    report = prepared(saved([[*more, *row] for more, row in zip(extra, cells(), strict=True)])).description
     assert report.preprocessing.inputs == ("height", "width", "soil")
     named = "Sample ID (identifiers), code (identifiers), seen (dates), site (constant), remark (free text) and Sown"
     assert any(named in warning for warning in report.warnings)
@@ -160,18 +160,20 @@ def test_dates_in_workbooks_and_parquet_are_left_out():
         book.active.cell(row, 1, value)
     book.save("t.xlsx")
     for name in ("t.parquet", "t.xlsx"):
-        assert "when (dates)" in " ".join(prepared(name).report.warnings)
+        assert "when (dates)" in " ".join(prepared(name).description.warnings)
 
 
 @pytest.mark.parametrize("spelling", ["Fern", "fern.", "ｆｅｒｎ"])
 def test_labels_that_differ_only_in_spelling_are_pointed_out(spelling):
-    assert any("which count as different" in warning for warning in prepared(altered(2, 3, [spelling])).report.warnings)
+    assert any(
+        "which count as different" in warning for warning in prepared(altered(2, 3, [spelling])).description.warnings
+    )
 
 
 def test_rows_with_no_target_are_left_out_and_counted():
     rows = cells()
     rows[3][3], rows[9][3] = "", "NA"
-    report = prepared(saved(rows), RAW).report
+    report = prepared(saved(rows), RAW).description
     assert (report.rows["train"], report.preprocessing.classes) == (58, ("fern", "moss", "vine"))
     assert "Rows with no target are left out: 2 in all." in report.warnings
 
@@ -193,22 +195,22 @@ def test_a_test_file_beside_the_data_is_matched_by_column_name():
     saved([[cell.upper() for cell in cells()[0]][::-1], *(row[::-1] for row in cells()[1:9])], name="test.csv")
     data = prepared("train.csv", RAW)
     np.testing.assert_equal(rows_of(data, "test"), [part[:8] for part in rows_of(data)])
-    assert prepared("train.csv", {"data.companions": False}).report.rows["test"] == 0
+    assert prepared("train.csv", {"data.companions": False}).description.rows["test"] == 0
     saved([row[:3] for row in cells()], name="test.csv")
-    assert "test.csv lies beside the data, but is not used" in " ".join(prepared("train.csv").report.warnings)
+    assert "test.csv lies beside the data, but is not used" in " ".join(prepared("train.csv").description.warnings)
 
 
 def test_a_large_table_is_read_again_when_it_or_its_settings_change():
-    assert prepared(plants(rows=60_000), RAW).report.rows["train"] == 60_000
+    assert prepared(plants(rows=60_000), RAW).description.rows["train"] == 60_000
     assert Path("plants.csv").stat().st_size > 2**20
-    assert prepared("plants.csv", RAW | {"data.header_row": 2}).report.rows["train"] == 59_999
-    assert prepared(plants(rows=60_001), RAW).report.rows["train"] == 60_001
+    assert prepared("plants.csv", RAW | {"data.header_row": 2}).description.rows["train"] == 59_999
+    assert prepared(plants(rows=60_001), RAW).description.rows["train"] == 60_001
 
 
 def test_another_sheet_can_be_chosen():
     name = workbook(first_sheet=[["a", "b"], *([n * n, n / 8] for n in range(20))])
-    assert "Read the sheet Sheet, not plants" in prepared(name).report.warnings[0]
-    assert [prepared(name, {"data.sheet": sheet}).report.preprocessing.target for sheet in ("Plants", "2")] == [
+    assert "Read the sheet Sheet, not plants" in prepared(name).description.warnings[0]
+    assert [prepared(name, {"data.sheet": sheet}).description.preprocessing.target for sheet in ("Plants", "2")] == [
         ("kind",)
     ] * 2
 
@@ -254,7 +256,7 @@ def test_a_table_that_would_be_misread_is_refused_with_its_line(source, settings
 
 
 def test_a_marker_of_ones_own_is_matched_by_value():
-    clean = prepared(plants()).report
+    clean = prepared(plants()).description
     for written, marker in (("-999,0", "-999"), ("n.d.", "N.D.")):
         name = saved(respelt(lambda cell, written=written: european(cell) or written), ";")
-        assert prepared(name, {"data.missing": marker}).report.preprocessing == clean.preprocessing
+        assert prepared(name, {"data.missing": marker}).description.preprocessing == clean.preprocessing

@@ -138,7 +138,7 @@ def test_without_its_data_a_model_is_checked_on_made_up_rows():
 def test_an_export_that_disagrees_with_the_app_is_not_kept(monkeypatch):
     train(plants(), "a.reel", SMALL | {"stop.max_steps": 3})
     monkeypatch.setattr(
-        serving.Serving, "_by_channel", lambda self, values: torch.ones(len(values), dtype=torch.float64)
+        serving.StandaloneModel, "_by_channel", lambda self, values: torch.ones(len(values), dtype=torch.float64)
     )
     with pytest.raises(CheckFailed, match="differs from the app"):
         export_weights("a.reel", "m.onnx")

@@ -3,12 +3,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trainreel.engine.experiment.metrics import History, Series, Steps
+from trainreel.engine.experiment.metrics import MetricBlock, MetricHistory, Series
 from trainreel.engine.monitoring.display import DisplayRows
 from trainreel.engine.settings.recipe import Edit
 
 COUNT = np.arange(1.0, 26)
-STEPS = Steps(1, COUNT / 10, COUNT / 4, {"loss": Series(COUNT, COUNT), "rmse": Series(COUNT, np.ones(25), "quadratic")})
+STEPS = MetricBlock(
+    1, COUNT / 10, COUNT / 4, {"loss": Series(COUNT, COUNT), "rmse": Series(COUNT, np.ones(25), "quadratic")}
+)
 
 
 @pytest.mark.parametrize(
@@ -36,6 +38,6 @@ def test_rows_are_weighted_means_however_the_steps_arrive(period, edits, ends, c
 
 def test_a_metric_that_comes_and_goes_has_no_weight_elsewhere():
     one = Series(np.array([5.0]), np.ones(1))
-    blocks = [Steps(step, np.zeros(1), np.zeros(1), {"rare": one} if step == 2 else {}) for step in (1, 2, 3)]
-    series = History(blocks).steps.metrics["rare"]
+    blocks = [MetricBlock(step, np.zeros(1), np.zeros(1), {"rare": one} if step == 2 else {}) for step in (1, 2, 3)]
+    series = MetricHistory(blocks).steps.metrics["rare"]
     assert (series.weights.tolist(), series.overall()) == ([0, 1, 0], 5)

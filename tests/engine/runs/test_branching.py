@@ -16,9 +16,9 @@ from trainreel.engine.experiment.events import Activity
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export.recipe import export_recipe
 from trainreel.engine.monitoring.recovery import RATE, recovery
-from trainreel.engine.runs.branch_request import Fork
+from trainreel.engine.runs.branch_request import BranchRequest
 from trainreel.engine.runs.launch import Launcher
-from trainreel.engine.training.commands import Controls
+from trainreel.engine.training.commands import CommandQueue
 
 PARENT = BUSY | {"stop.max_steps": 30, "training.snapshot_period": 11}
 RESULTS = ("weights_sha256", "steps", "epochs", "best_step", "train", "validation", "stop_reason")
@@ -146,7 +146,7 @@ def test_a_branch_that_cannot_be_made_leaves_the_file_alone(step, changes, words
 def replayed_share(step, run):
     """The progress that a branch reports while it replays."""
     events = []
-    with Launcher(Controls(), events.append).branch(Path("a.reel"), run, Fork(step)):
+    with Launcher(CommandQueue(), events.append).branch(Path("a.reel"), run, BranchRequest(step)):
         return [event.share for event in events if isinstance(event, Activity) and "Replaying" in event.name]
 
 
@@ -183,7 +183,7 @@ def test_a_replay_that_cannot_be_exact_is_announced_before_it_begins(monkeypatch
     export_recipe(Reel(Path("a.reel")).run(), Path("again.toml"))
     monkeypatch.setattr("torch.__version__", "9.9")
     events = []
-    with Launcher(Controls(), events.append).branch(Path("a.reel"), 1, Fork(5)) as live:
+    with Launcher(CommandQueue(), events.append).branch(Path("a.reel"), 1, BranchRequest(5)) as live:
         said = [getattr(event, "text", None) or event.name for event in events]
         assert "and is 9.9" in said[said.index("Replaying to step 5") - 1]
         live.train()

@@ -7,17 +7,19 @@ from scipy import stats
 
 from trainreel.engine import InputError, train
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.runs.branch_request import Fork
+from trainreel.engine.runs.branch_request import BranchRequest
 from trainreel.engine.runs.launch import Launcher
 from trainreel.engine.runs.trials import Difference, paired_difference, try_edit
-from trainreel.engine.training.commands import Controls
+from trainreel.engine.training.commands import CommandQueue
 
 RECIPE = BUSY | {"stop.max_steps": 12, "stop.restore_best": False, "data.validation_fraction": 0.3}
 TEXT = {"model.hidden": [8], "model.dropout": 0.2, "training.batch_size": 4, "data.window": 16}
 
 
 def tried(changes):
-    return try_edit(Launcher(Controls(), lambda event: None), Path("a.reel"), 1, Fork(12, changes, steps=15))
+    return try_edit(
+        Launcher(CommandQueue(), lambda event: None), Path("a.reel"), 1, BranchRequest(12, changes, steps=15)
+    )
 
 
 def test_a_trial_with_no_change_differs_by_exactly_zero():

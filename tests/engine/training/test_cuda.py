@@ -45,7 +45,7 @@ def test_prefetching_from_the_host_gives_the_same_weights(monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode")
 def test_no_step_waits_for_the_device(monkeypatch):
-    function = whole_step.WholeStep.function
+    function = whole_step.FusedStep.function
 
     def strictly(*arguments):
         torch.cuda.set_sync_debug_mode("error")
@@ -54,7 +54,7 @@ def test_no_step_waits_for_the_device(monkeypatch):
         finally:
             torch.cuda.set_sync_debug_mode("default")
 
-    monkeypatch.setattr(whole_step.WholeStep, "function", strictly)
+    monkeypatch.setattr(whole_step.FusedStep, "function", strictly)
     assert train(npz(), "a.reel", GRAPHED)["plan"]["compiled"]
 
 

@@ -143,9 +143,9 @@ class Meddler(Extension):
         ({}, {"extensions": [Meddler()], "post_batch": lambda _: torch.rand(3)}),
     ],
 )
-def test_looking_changes_nothing(looking, objects):
+def test_looking_changes_nothing(preserve_rng_and_modes, objects):
     plain = train(npz(), "a.reel", BUSY | {"stop.max_steps": 30}, edits=EDITS)
-    watched = train(npz(), "a.reel", BUSY | {"stop.max_steps": 30} | looking, edits=EDITS, **objects)
+    watched = train(npz(), "a.reel", BUSY | {"stop.max_steps": 30} | preserve_rng_and_modes, edits=EDITS, **objects)
     assert watched["weights_sha256"] == plain["weights_sha256"]
 
 

@@ -48,14 +48,14 @@ def test_the_hidden_state_carries_across_windows_and_every_validation_token_coun
 def test_the_last_part_of_a_text_is_the_validation_split():
     Path("t.txt").write_text("ab" * 45 + "z" * 10)
     data = prepared("t.txt")
-    assert data.report.rows == {"train": 90, "validation": 10, "test": 0}
-    assert {data.report.preprocessing.vocabulary[token] for token in data.tokens["validation"]} == {"z"}
+    assert data.description.rows == {"train": 90, "validation": 10, "test": 0}
+    assert {data.description.preprocessing.vocabulary[token] for token in data.tokens["validation"]} == {"z"}
 
 
 def test_words_that_training_never_saw_are_unknown():
     Path("t.txt").write_text("a b " * 45 + "z " * 10)
     data = prepared("t.txt", {"data.tokens": "words"})
-    assert data.report.preprocessing.vocabulary == ("<unk>", "a", "b")
+    assert data.description.preprocessing.vocabulary == ("<unk>", "a", "b")
     assert not data.tokens["validation"].any()
 
 
@@ -64,11 +64,11 @@ def test_a_text_reads_the_same_however_it_was_saved(encoding):
     text = "Le cœur a ses raisons que la raison ne connaît point, déjà à l'été.\n" * 9
     Path("clean.txt").write_text(text, encoding="utf-8")
     Path("other.txt").write_text(text, encoding=encoding, newline="\r\n")
-    assert prepared("other.txt").report.fingerprint == prepared("clean.txt").report.fingerprint
+    assert prepared("other.txt").description.fingerprint == prepared("clean.txt").description.fingerprint
 
 
 def test_tiny_shakespeare_is_a_text_and_no_table():
-    report = prepared(real("tinyshakespeare/input.txt")).report
+    report = prepared(real("tinyshakespeare/input.txt")).description
     assert (sum(report.rows.values()), len(report.preprocessing.vocabulary)) == (1_115_394, 65)
 
 

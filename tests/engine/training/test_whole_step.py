@@ -7,9 +7,9 @@ from samples import BUSY, EDITS, SMALL, blobs, npz, prose, untimed_metrics
 from torch import nn
 
 from trainreel.engine import InputError, branch, read_summary, resume, train, verify
-from trainreel.engine.data.loaders.memory import Batch, ResidentFeed
-from trainreel.engine.data.loaders.prefetch import PrefetchedFeed
-from trainreel.engine.data.loaders.sampler import BatchOrder, Position
+from trainreel.engine.data.loaders.memory import Batch, InMemoryLoader
+from trainreel.engine.data.loaders.prefetch import PrefetchingLoader
+from trainreel.engine.data.loaders.sampler import BatchSampler, Position
 from trainreel.engine.training.updaters import compiling, stages
 from trainreel.engine.training.updaters import eager as updater
 
@@ -27,7 +27,7 @@ def uncompiled(monkeypatch):
         return lambda count: calls.extend([advance(count)] * count)
 
     monkeypatch.setattr(compiling, "_compiled", backend)
-    monkeypatch.setattr(stages, "obstacle", lambda device: "")
+    monkeypatch.setattr(stages, "why_not_compilable", lambda device: "")
     return calls
 
 
@@ -67,7 +67,7 @@ def test_the_whole_step_trains_as_the_eager_one_does(uncompiled, data, settings)
 
 
 def test_a_compiled_run_takes_edits_and_resumes_branches_and_verifies_exactly(monkeypatch):
-    if reason := compiling.obstacle(torch.device("cpu")):
+    if reason := compiling.why_not_compilable(torch.device("cpu")):
         pytest.skip(reason)
     recipe = BUSY | COMPILED | {"model.hidden": [8, 8], "stop.max_steps": 30, "optimizer.epsilon": 1e-3}
     recipe["training.class_weights"] = "balanced"  # a tensor that the step closes over
@@ -120,7 +120,7 @@ class Rebinding(nn.Linear):
     [(Branchy, "it failed with"), (Counting, "something else each time"), (Rebinding, "its buffer seen")],
 )
 def test_a_model_that_will_not_trace_says_so_once_and_trains_eagerly(model, words, monkeypatch):
-    monkeypatch.setattr(stages, "obstacle", lambda device: "")
+    monkeypatch.setattr(stages, "why_not_compilable", lambda device: "")
     run = train(blobs(), "a.reel", COMPILED | {"stop.max_steps": 4}, model=model(4, 3))
     [note] = resume("a.reel", {"stop.max_steps": 6}, data=blobs(), model=model(4, 3))["notes"]
     assert (run["plan"]["compiled"], run["steps"]) == (False, 4)
@@ -214,11 +214,11 @@ def test_an_operation_with_no_deterministic_kernel_is_noted_once_and_marks_the_r
 
 
 def test_prefetching_gives_the_same_batches_whatever_comes_next():
-    def feed():
-        return ResidentFeed({"train": Batch(torch.arange(23.0), torch.arange(23))}, seed=0)
+    def loader():
+        return InMemoryLoader({"train": Batch(torch.arange(23.0), torch.arange(23))}, seed=0)
 
-    plain, ahead, position = feed(), PrefetchedFeed(feed(), torch.device("cpu")), Position()
+    plain, ahead, position = loader(), PrefetchingLoader(loader(), torch.device("cpu")), Position()
     for size in (5, 5, 5, 7, 7, 7, 2, 2):
-        spans, position = BatchOrder(23, size, "wrap").take(position, shuffle=True)
+        spans, position = BatchSampler(23, size, "wrap").take(position, shuffle=True)
         for span in spans:
             assert ahead.take(span).target.tolist() == plain.take(span).target.tolist()
