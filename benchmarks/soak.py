@@ -21,6 +21,7 @@ import numpy as np
 
 from trainreel.engine import read_metrics, read_summary, resume, train
 from trainreel.engine.experiment.events import Started
+from trainreel.engine.runs.building import Builder
 from trainreel.engine.runs.launch import Launcher
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.settings.recipe_files import recipe_for
@@ -49,7 +50,7 @@ def victim(data: Path, path: Path, killable: Event) -> None:
 
     due = time.monotonic() + SAVE_AS_SECONDS
     launcher = Launcher(
-        CommandQueue(save_elsewhere), lambda event: killable.set() if isinstance(event, Started) else None
+        Builder(CommandQueue(save_elsewhere), lambda event: killable.set() if isinstance(event, Started) else None)
     )
     recipe = recipe_for(data, SETTINGS | {"training.snapshot_period": 3, "training.snapshot_budget_mb": 1})
     if path.exists():

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trainreel.engine.data.description import DataDescription
+from trainreel.engine.data.wording import data_facts
 from trainreel.engine.errors import listing
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.monitoring.wording import data_facts, device_text, edit_text, scores_text
+from trainreel.engine.monitoring.wording import device_text, edit_text, scores_text
 
 if TYPE_CHECKING:
     from trainreel.engine.export.destination import Written

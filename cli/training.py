@@ -28,8 +28,8 @@ def run_in_terminal(launch: Launch, trust_code: bool, as_json: bool) -> int:
 
 
 def verify_in_terminal(path: Path, run: int | None, places: Mapping[str, str], trust_code: bool, as_json: bool) -> int:
-    def check(group: ProcessGroup | None) -> int:
-        with terminal_builder(trust_code, group) as builder:
+    def check(process_group: ProcessGroup | None) -> int:
+        with terminal_builder(trust_code, process_group) as builder:
             verdict = verify(builder, path, run, places)
         print_verdict(verdict, as_json)
         return 0 if verdict.verified else 1
@@ -39,25 +39,27 @@ def verify_in_terminal(path: Path, run: int | None, places: Mapping[str, str], t
 
 def _as_a_rank(lead: Callable[[ProcessGroup | None], int]) -> int:
     """Under torchrun, rank 0 does what was asked, and the others serve it."""
-    with joined_process_group() as group:
-        if group is None or group.rank == 0:
-            return lead(group)
+    with joined_process_group() as process_group:
+        if process_group is None or process_group.rank == 0:
+            return lead(process_group)
         with redirect_stdout(sys.stderr):
-            run_worker_rank(group)
+            run_worker_rank(process_group)
     return 0
 
 
-def _train(launch: Launch, trust_code: bool, as_json: bool, group: ProcessGroup | None) -> int:
+def _train(launch: Launch, trust_code: bool, as_json: bool, process_group: ProcessGroup | None) -> int:
     commands = CommandQueue()
     with (
         redirect_stdout(sys.stderr),  # what a user's code prints must not spoil the JSON
         stopping_on_signals(commands),
         Terminal() as terminal,
-        launch(Launcher(commands, terminal.report, trust_code=trust_code, group=group)) as live,
+        launch(
+            Launcher(Builder(commands, terminal.report, trust_code=trust_code, process_group=process_group))
+        ) as live,
     ):
         run = live.train()
         terminal.finish(run)
-    print_run(run, reel := Reel(live.recorder.path), as_json)
+    print_run(run, reel := Reel(live.path), as_json)
     if as_json and run.outcome.went_wrong:
         print(run.outcome.message, file=sys.stderr)
     if way_back := recovery(run, reel.history(run.id).steps) if run.outcome.stop_reason == "diverged" else None:
@@ -67,8 +69,8 @@ def _train(launch: Launch, trust_code: bool, as_json: bool, group: ProcessGroup 
 
 
 @contextmanager
-def terminal_builder(trust_code: bool, group: ProcessGroup | None = None) -> Iterator[Builder]:
+def terminal_builder(trust_code: bool, process_group: ProcessGroup | None = None) -> Iterator[Builder]:
     """For work on a stored run that shows its progress, and that Ctrl+C cancels."""
     commands = CommandQueue()
     with redirect_stdout(sys.stderr), stopping_on_signals(commands), Terminal() as terminal:
-        yield Builder(commands, terminal.report, trust_code=trust_code, group=group)
+        yield Builder(commands, terminal.report, trust_code=trust_code, process_group=process_group)

@@ -141,7 +141,7 @@ def verify(experiment: Location, *, run: int | None = None, trust_code: bool = F
     from trainreel.engine.runs import verifying
     from trainreel.engine.runs.calling import call_with
 
-    return asdict(verifying.verify(call_with(trust_code, **objects).launcher, Path(experiment), run, {}))
+    return asdict(verifying.verify(call_with(trust_code, **objects).launcher.builder, Path(experiment), run, {}))
 
 
 def read_summary(experiment: Location, *, run: int | None = None) -> dict[str, Any]:

@@ -144,7 +144,7 @@ class Commands(QObject):
             ),
             (session.is_open, (self.save_recipe,)),
             (idle, (self.load_recipe,)),
-            (selected is not None and selected.run.header.data.preprocessing.task != "language", (self.predict,)),
+            (selected is not None and selected.run.header.data.preprocessing.traits.answers_rows, (self.predict,)),
             (
                 selected is not None,
                 (

@@ -8,7 +8,6 @@ from typing import Any
 from PySide6.QtCore import QObject, Signal
 
 from trainreel.engine.errors import InputError
-from trainreel.engine.settings.data import Task
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import anchored
 
@@ -23,7 +22,7 @@ class Draft(QObject):
         """With the defaults that a run would get."""
         self.touched = False
         """Whether it holds changes that no run or file has."""
-        self._task: Task | None = None
+        self._task: str | None = None
         self._numbers: dict[str | None, dict[str, Any]] = {}
 
     def load(self, recipe: Recipe, *, touched: bool = False) -> None:
@@ -34,7 +33,7 @@ class Draft(QObject):
         self._numbers[recipe.optimizer.kind] = {f"optimizer.{name}": value for name, value in recipe.optimizer}
         self.changed.emit()
 
-    def expect(self, task: Task) -> None:
+    def expect(self, task: str) -> None:
         self._task = task
         self.load(self.recipe, touched=self.touched)
 

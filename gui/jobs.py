@@ -9,7 +9,6 @@ from threading import Event
 from typing import TYPE_CHECKING, Any, Literal
 
 from trainreel.engine.data.description import DataDescription
-from trainreel.engine.data.prepare.prepared import ArrayData
 from trainreel.engine.data.prepare.preview import Entry, Thumbnail, contents, thumbnails
 from trainreel.engine.errors import Cancelled, InputError, listing, shape_text
 from trainreel.engine.experiment import store
@@ -71,7 +70,7 @@ def preview(engine: EngineThread, recipe: Recipe, outdated: Event) -> Preview:
             source = read_source(str(recipe.data.path), recipe.data)
             return Preview(problem=str(error), contents=contents(source, read_rows=source.is_table))
         raise
-    images = thumbnails(data) if isinstance(data, ArrayData) else ()
+    images = thumbnails(data)
     found = Preview(data.description, None, opened.streamed, contents=listed, thumbnails=images)
     if recipe.model.source is not None:  # building it would run code, or download weights
         return found
@@ -106,7 +105,7 @@ def latest_abandoned(paths: list[Path]) -> tuple[Path, Run] | None:
 def delete(engine: EngineThread, path: Path, number: int) -> list[Run]:
     """Returns the runs that are left."""
     reel, live = Reel(path), engine.live_in(path)
-    if live is not None and (live.recorder.run == number or live.rig.header.until is not None):
+    if live is not None and (live.number == number or live.header.until is not None):
         raise InputError("A run that is training, or that a trial still needs, cannot be deleted. Stop it first.")
     with nullcontext() if live else holding(path):
         reel.delete(number)

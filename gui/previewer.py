@@ -47,7 +47,7 @@ class Previewer(QObject):
         if (
             is_there
             and preview.data
-            and preview.data.preprocessing.task != "language"
+            and preview.data.preprocessing.traits.answers_rows
             and not preview.contents
             and not self._engine.busy
         ):

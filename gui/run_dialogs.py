@@ -133,8 +133,8 @@ class BranchDialog(_Question):
             rate = float(f"{rates.values[step - 1]:.6g}") if step and rates else settings[RATE]
         self.rate.setEnabled(rate is not None)
         self.rate.setPlaceholderText("not used" if rate is None else spell(rate))
-        is_text = self._timeline.run.header.data.preprocessing.task == "language"
-        self.batch_size.setEnabled(not method.full_batch and not is_text)
+        has_fixed_batches = self._timeline.run.header.data.preprocessing.traits.carries_state
+        self.batch_size.setEnabled(not method.full_batch and not has_fixed_batches)
         self.batch_size.setPlaceholderText("all rows" if method.full_batch else spell(settings.training.batch_size))
 
     def _caution(self, text: str) -> None:

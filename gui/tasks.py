@@ -39,7 +39,7 @@ def verify(path: Path, number: int) -> Task:
     def task(launcher: "Launcher", train: Train) -> object:
         from trainreel.engine.runs import verifying
 
-        return verifying.verify(launcher, path, number, {})
+        return verifying.verify(launcher.builder, path, number, {})
 
     return task
 

@@ -151,7 +151,7 @@ class MainWindow(QMainWindow):
     def _choose_lower_tabs(self) -> None:
         selected = self.session.selected
         self.lower_tabs.setVisible(selected is not None and self.tabs.currentWidget() is self.curves)
-        is_text = selected is not None and selected.run.header.data.preprocessing.task == "language"
+        is_text = selected is not None and selected.run.header.data.preprocessing.traits.generates_text
         if is_text != (self.lower_tabs.indexOf(self.sample) >= 0):
             if is_text:
                 self.lower_tabs.setCurrentIndex(self.lower_tabs.addTab(self.sample, "Generated text"))

@@ -123,9 +123,10 @@ class EngineThread(QThread):
 
     def launch(self, task: Task, controls: CommandQueue, trust_code: bool) -> object:
         self.report(Activity("Loading PyTorch"))
+        from trainreel.engine.runs.building import Builder
         from trainreel.engine.runs.launch import Launcher
 
-        return task(Launcher(controls, self.report, trust_code=trust_code, prepare=self.prepare), self._train)
+        return task(Launcher(Builder(controls, self.report, trust_code=trust_code, prepare=self.prepare)), self._train)
 
     def finish(self, run: Run | None) -> Run | None:
         """Sends what is left of a run's events, and then its record if it has ended."""
@@ -136,11 +137,11 @@ class EngineThread(QThread):
         return run
 
     def live_in(self, path: Path) -> "LiveRun | None":
-        return self._live if self._live and self._live.recorder.path == path else None
+        return self._live if self._live and self._live.path == path else None
 
     def saved(self, path: Path, run: int) -> Reel:
         """The file, with the run's present state in it if it is training."""
-        if (live := self.live_in(path)) and live.recorder.run == run:
+        if (live := self.live_in(path)) and live.number == run:
             live.save()
         return Reel(path)
 

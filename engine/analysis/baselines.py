@@ -9,7 +9,7 @@ import numpy as np
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import Chunk
-from trainreel.engine.data.prepare.prepared import ArrayData, PreparedData, Split
+from trainreel.engine.data.prepare.prepared import PreparedData, Split
 from trainreel.engine.experiment.records import Header
 from trainreel.engine.progress import ProgressCallback
 
@@ -32,7 +32,7 @@ class Baseline:
 
 def baselines(data: PreparedData, header: Header, on_progress: ProgressCallback) -> tuple[Baseline, ...]:
     """A loss is given only if it means the same as the run's."""
-    if not isinstance(data, ArrayData):
+    if not data.splits:
         return ()
     steps, rows = data.description.preprocessing, data.description.rows["train"]
     width = math.prod(steps.input_shape)

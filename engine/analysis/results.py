@@ -10,7 +10,7 @@ from trainreel.engine.analysis.samples import Sample, answered_samples, input_na
 from trainreel.engine.analysis.trained import read_output
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import Preprocessing, Scaling, SplitName
-from trainreel.engine.data.prepare.prepared import ArrayData
+from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.errors import InputError
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.runs.rig import Rig
@@ -46,7 +46,7 @@ class Results:
 def results(rig: Rig, split: SplitName, step: int, on_progress: ProgressCallback) -> Results:
     """With the weights that the rig's model has now, which are those of `step`."""
     evaluator, data = rig.parts.evaluator, rig.parts.data
-    if not isinstance(data, ArrayData):
+    if not data.splits:
         raise InputError("A language model has no rows to judge one by one. See Generated text, beside the log.")
     steps, rows = data.description.preprocessing, data.description.rows[split]
     is_plane = steps.input_shape == (2,) and not steps.categories and not steps.takes_integers
@@ -79,11 +79,11 @@ def in_units(output: Tensor, target: Tensor, steps: Preprocessing) -> tuple[Valu
 
 def as_answers(steps: Preprocessing, actual: Values, predicted: Values, confidence: Values) -> Answers:
     if steps.classes:
-        return Confusion(steps.classes, actual, predicted, confidence)
-    return Fit(steps.target_columns, actual, predicted)
+        return Answers(Confusion(steps.classes, actual, predicted, confidence))
+    return Answers(fit=Fit(steps.target_columns, actual, predicted))
 
 
-def _surface(rig: Rig, data: ArrayData, scaled: Values) -> Surface:
+def _surface(rig: Rig, data: PreparedData, scaled: Values) -> Surface:
     steps, stack = data.description.preprocessing, data.splits["train"].stack
     margin = _MARGIN * np.where((span := np.ptp(scaled, axis=0)) > 0, span, 1)
     corners = np.stack([scaled.min(0) - margin, scaled.max(0) + margin])

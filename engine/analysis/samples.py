@@ -56,7 +56,7 @@ def read_samples(
 
 
 def answered_samples(split: Split, rows: Values, losses: Values, answers: Answers) -> tuple[Sample, ...]:
-    return read_samples(split, rows, losses[rows].tolist(), [answers.answer(row) for row in rows])
+    return read_samples(split, rows, losses[rows].tolist(), [answers.in_words(row) for row in rows])
 
 
 def _looks(split: Split, stored: Values) -> tuple[Values | None, Values | None, tuple[tuple[str, str], ...]]:

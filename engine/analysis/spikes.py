@@ -17,7 +17,6 @@ from trainreel.engine.analysis.samples import Sample, read_samples, worst_first
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.loaders.memory import Batch, joined
 from trainreel.engine.data.loaders.sampler import Span
-from trainreel.engine.data.prepare.prepared import ArrayData
 from trainreel.engine.data.prepare.text import join_tokens
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.experiment.metrics import MetricBlock
@@ -178,7 +177,7 @@ def _samples(
     rig: Rig, spans: list[Span], batch: Batch, output: Any, losses: Values, chosen: Values
 ) -> tuple[Sample, ...]:
     data, steps = rig.parts.data, rig.header.data.preprocessing
-    if not isinstance(data, ArrayData):
+    if not data.splits:
         texts = [
             join_tokens([(steps.vocabulary or ())[token] for token in batch.target[:, own].tolist()], steps)
             for own in chosen
@@ -189,7 +188,7 @@ def _samples(
         )
     try:
         answers = as_answers(steps, *in_units(output, batch.target, steps))
-        said = [answers.answer(own) for own in chosen]
+        said = [answers.in_words(own) for own in chosen]
     except InputError:  # under a user's own loss, the output may be anything
         said = [("", "")] * len(chosen)
     rows = np.concatenate([rig.trainer.updater.stages.loader.numbers(span) for span in spans])

@@ -5,7 +5,8 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, JsonValue
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.settings.data import Resize, Task
+from trainreel.engine.settings.data import Resize
+from trainreel.engine.settings.tasks import TASKS, TaskChoice, TaskTraits
 
 SplitName = Literal["train", "validation", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
@@ -74,7 +75,7 @@ class Preprocessing(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    task: Task
+    task: TaskChoice
     inputs: tuple[str, ...]
     target: tuple[str, ...]
     is_table: bool = False
@@ -97,13 +98,18 @@ class Preprocessing(BaseModel):
     """For a user's own module, which gets whole-number inputs and the target's shape as they are."""
 
     @property
+    def traits(self) -> TaskTraits:
+        """What the task can do."""
+        return TASKS[self.task]
+
+    @property
     def input_shape(self) -> tuple[int, ...]:
         """Channels first."""
         return tuple(self.stored_shape[axis] for axis in self.transpose)
 
     @property
     def takes_integers(self) -> bool:
-        return self.task == "language" or (self.verbatim and self.stored_type.startswith("int"))
+        return self.vocabulary is not None or (self.verbatim and self.stored_type.startswith("int"))
 
     @property
     def outputs(self) -> int:
@@ -128,6 +134,19 @@ class DataDescription(BaseModel):
     companions: bool = False
     """Whether splits were found beside the data."""
     fingerprint: str
+
+    def rows_by_class(self) -> dict[str, dict[SplitName, int]]:
+        """Return each class's rows in each split. It is empty if the target has no classes."""
+        return {
+            name: {split: counts[number] for split, counts in self.class_rows.items()}
+            for number, name in enumerate(self.preprocessing.classes or ())
+        }
+
+    @property
+    def training_samples(self) -> int:
+        """The samples that batches are made of. A text's sample is `data.window` tokens long."""
+        length = self.preprocessing.input_shape[0] if self.preprocessing.tokens else 1
+        return self.rows["train"] // length
 
     def as_json(self) -> dict[str, object]:
         """The object that `trainreel inspect --json` prints."""

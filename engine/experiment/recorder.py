@@ -26,14 +26,26 @@ _Write = Callable[[Transaction], None]
 class Recorder:
     """For the holder of the file's lock, on one thread. Everything reaches the file in the order given."""
 
-    def __init__(self, path: Path, header: Header, run: int = 0, name: str = "") -> None:
-        """With no `run`, the first commit adds one, with this name."""
+    def __init__(
+        self,
+        path: Path,
+        header: Header,
+        run: int = 0,
+        name: str = "",
+        *,
+        on_request: Callable[[Request], None] | None = None,
+        when_full: Callable[["Recorder", CannotWrite], None] | None = None,
+    ) -> None:
+        """With no `run`, the first commit adds one, with this name.
+
+        `on_request` is given other processes' commands, on the writer's thread. `when_full` is called when the disk
+        refuses a commit after the first; it calls `retry` until that holds, or raises.
+        """
         self.path = path
         self.run = run
-        self.stall: Callable[[CannotWrite], None] | None = None
-        """Called when the disk refuses a commit. It retries until that holds, or raises."""
-        self.obey: Callable[[Request], None] = lambda request: None
-        """Called on the writer's thread."""
+        self._on_request = on_request
+        self._when_full = when_full
+        self._has_committed = False
         self.is_behind = False
         """Whether the last commit failed."""
         self._header = header
@@ -91,9 +103,9 @@ class Recorder:
         is_due = now - self._committed_at >= _COMMIT_SECONDS or now - self._asked_at < _ANSWER_SECONDS
         if idle and is_due and (self._blocks or self._writes):
             self.commit()
-        elif idle and now - self._looked_at >= _LOOK_SECONDS:
+        elif idle and self._on_request and now - self._looked_at >= _LOOK_SECONDS:
             self._looked_at = now
-            self._writer.submit(self._look)
+            self._writer.submit(self._look, self._on_request)
 
     def snapshot(self, outcome: Outcome, state: bytes) -> None:
         """Adds the newest, and thins the others to the budget."""
@@ -127,9 +139,9 @@ class Recorder:
         try:
             self._finish_commit()
         except CannotWrite as error:
-            if self.stall is None:
+            if self._when_full is None or not self._has_committed:
                 raise
-            self.stall(error)
+            self._when_full(self, error)
 
     def retry(self) -> None:
         self._submit()
@@ -151,6 +163,7 @@ class Recorder:
             if error is not None:
                 self._writes[:0] = writes
                 raise error
+            self._has_committed = True
 
     def _submit(self) -> None:
         self.end_block()
@@ -164,7 +177,7 @@ class Recorder:
                 write(rows)
             rewrite(rows, "outcomes", self.run, outcome.model_copy(update={"tally": rows.tally(self.run)}))
 
-    def _look(self) -> None:
+    def _look(self, on_request: Callable[[Request], None]) -> None:
         """If this fails, nobody is told: a file that cannot be used shows at the next commit."""
         with store.transaction(self.path) as rows:
             if not rows.sizes("commands", self.run):
@@ -173,7 +186,7 @@ class Recorder:
             requests = take_requests(rows, self.run)
         self._asked_at = time.monotonic()
         for request in requests:
-            self.obey(request)
+            on_request(request)
 
     def _begin(self, rows: Transaction) -> None:
         mark_abandoned(rows)

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, computed_field
+from pydantic import BaseModel, ConfigDict, computed_field, model_validator
 
 from trainreel.engine.data.description import SPLITS, DataDescription, SplitName
 from trainreel.engine.errors import InputError
@@ -80,12 +80,31 @@ class Header(Record):
     plans: tuple[Plan, ...]
     given: tuple[str, ...] = ()
     """The arguments of the Python API whose objects a resume needs again."""
+    extensions: tuple[str, ...] = ()
+    """The class names of the user's extensions, which a resume needs again too."""
     started: str
     origin: Origin | None = None
     until: int | None = None
     """A step that the run is first taken to, whatever its limits say."""
     repeat: str | None = None
     """Equal for the runs of one recipe over several seeds."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _extensions_apart(cls, stored: Any) -> Any:
+        """Format 1 lists extensions among `given`, as phrases."""
+        if "extensions" in stored:
+            return stored
+        given, prefix = stored.get("given", ()), "the extension "
+        return stored | {
+            "given": [name for name in given if not name.startswith(prefix)],
+            "extensions": [name.removeprefix(prefix) for name in given if name.startswith(prefix)],
+        }
+
+    @property
+    def needs_objects(self) -> bool:
+        """Whether the run was handed objects in Python, which its file does not hold."""
+        return bool(self.given or self.extensions)
 
     def plan_at(self, step: int) -> Plan:
         """The one under which the run goes on from this step."""
@@ -158,7 +177,7 @@ class Run:
         """The recipe that trains this run's first steps again, at full speed."""
         if not steps:
             raise InputError(f"Run {self.id} has no saved steps, so there is nothing to train again. Resume it first.")
-        if self.header.given:
+        if self.header.needs_objects:
             raise InputError(
                 f"Run {self.id} was handed objects in Python, which a recipe cannot hold. Keep its script."
             )

@@ -1,6 +1,5 @@
 """Small charts for the report, worked out in pixels. The page's template draws them as SVG."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trainreel.engine.arrays import Values
+from trainreel.engine.monitoring.ticks import padded_span, round_ticks
 
 WIDTH, HEIGHT = 420, 240
 LEFT, TOP, RIGHT, BOTTOM = 58, 10, 408, 202
@@ -70,23 +70,3 @@ def chart(
         [*((x, "edit") for x in x_pixels(edits)), *((x, "broken") for x in x_pixels(broken))],
         list(zip(y_pixels(lift([level for level, _ in levels])), (name for _, name in levels), strict=True)),
     )
-
-
-def padded_span(values: Values, padding: float) -> tuple[float, float]:
-    low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 1.0)
-    room = padding * (high - low) if high - low > 1e-9 * abs(high) else abs(high) / 2 or 1
-    return low - room, high + room
-
-
-def round_ticks(low: float, high: float, most: float = 5.5, least: float = 0) -> list[float]:
-    """At most about `most` of them, and at least `least` apart."""
-    decade = 10.0 ** math.floor(math.log10((high - low) / most))
-    gap = max(next(decade * digit for digit in (1, 2, 5, 10) if (high - low) / (decade * digit) <= most), least)
-    return [gap * count for count in range(math.ceil(low / gap), math.floor(high / gap) + 1)]
-
-
-def log_ticks(low: float, high: float) -> list[float]:
-    """For a span of under three decades: round values, where even spacing would give 3.16."""
-    digits = (1, 2, 5) if high - low < 1.2 else (1, 3)
-    ticks = [decade + math.log10(digit) for decade in range(math.floor(low), math.ceil(high)) for digit in digits]
-    return [tick for tick in ticks if low <= tick <= high]

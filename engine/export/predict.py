@@ -12,13 +12,13 @@ from trainreel.engine.analysis.trained import Which, answers, rebuilt, stored_we
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.budget import memory_budget
 from trainreel.engine.data.description import Preprocessing
+from trainreel.engine.data.prepare.new_data import new_rows
 from trainreel.engine.data.prepare.scan import refuse_infinite
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export.destination import refuse_overwriting_data
 from trainreel.engine.export.metrics_csv import as_text
-from trainreel.engine.export.new_data import new_rows
 from trainreel.engine.files import replacing
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.settings.catalog import find_setting

@@ -15,6 +15,7 @@ from trainreel.engine.analysis.results import Results, results
 from trainreel.engine.analysis.trained import Which, stored_weights
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.wording import data_facts
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export import charts
@@ -25,7 +26,6 @@ from trainreel.engine.monitoring import wording
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.runs.building import Builder
 from trainreel.engine.settings.recipe_files import recipe_text
-from trainreel.engine.tasks.answers import Confusion, Fit, summary
 from trainreel.resources import REPORT_TEMPLATE
 
 _CLASSES = 20
@@ -48,7 +48,7 @@ def export_report(builder: Builder, reel: Reel, number: int | None, out: Path, w
                 levels = baselines(rig.parts.data, run.header, builder.on_progress)
         except InputError as error:
             missing = f"The results for each row are left out. {error}"
-    is_repeatable = run.outcome.saved_step and not run.header.given
+    is_repeatable = run.outcome.saved_step and not run.header.needs_objects
     recipe = run.as_recipe(run.outcome.saved_step) if is_repeatable else run.header.recipe
     templates = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     page = templates.from_string(REPORT_TEMPLATE.read_text("utf-8")).render(
@@ -62,10 +62,10 @@ def export_report(builder: Builder, reel: Reel, number: int | None, out: Path, w
         results=found,
         missing=missing,
         words=wording,
+        data_facts=data_facts,
         box=charts,
         png=_png,
         trace_points=_trace_points,
-        summary=summary,
         **_details(found),
     )
     with replacing(out) as scratch:
@@ -104,17 +104,17 @@ def _curves(timeline: Timeline, levels: tuple[Baseline, ...]) -> list[Chart]:
 
 def _details(found: Results | None) -> dict[str, Any]:
     details: dict[str, Any] = {"matrix": [], "classes": [], "targets": []}
-    if found and isinstance(answers := found.answers, Confusion):
+    if found and (answers := found.answers.confusion):
         chosen = answers.most_confused(_CLASSES)
         names = [answers.names[code] for code in chosen]
         details["matrix"] = list(
             zip(names, answers.matrix(chosen).tolist(), answers.support[chosen].tolist(), strict=True)
         )
         details["classes"] = list(zip(answers.names, *answers.per_class(), answers.support.tolist(), strict=True))
-    elif found and isinstance(answers, Fit):
-        for target, name in enumerate(answers.names[:_TARGETS]):
+    if found and (numbers := found.answers.fit):
+        for target, name in enumerate(numbers.names[:_TARGETS]):
             actual, predicted = (
-                own[answers.points(target, _POINTS), target] for own in (answers.actual, answers.predicted)
+                own[numbers.points(target, _POINTS), target] for own in (numbers.actual, numbers.predicted)
             )
             ends = np.array([actual.min(), actual.max()])
             fit = chart(
@@ -122,7 +122,7 @@ def _details(found: Results | None) -> dict[str, Any]:
             )
             residuals = [Trace("dots", predicted, actual - predicted)]
             rest = chart("Residual: actual − predicted", f"predicted {name}", residuals, levels=[(0, "")])
-            details["targets"].append((name, summary(answers, target), [fit, rest]))
+            details["targets"].append((name, numbers.summary(target), [fit, rest]))
     return details
 
 

@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from trainreel.engine.analysis.trained import answered
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import Preprocessing
+from trainreel.engine.data.prepare.new_data import new_rows
 from trainreel.engine.data.prepare.text import read_tokens
 from trainreel.engine.data.seeding import seeded
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.records import Run
-from trainreel.engine.export.new_data import new_rows
 from trainreel.engine.progress import ignore_progress
 
 _ROWS = 32

@@ -41,11 +41,10 @@ class _Layer:
 
 
 def preset(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
-    is_text = data.task == "language"
-    kind = settings.kind
+    kind, only_preset = str(settings.kind), data.traits.only_preset
     if kind == "auto":
-        kind = "lstm" if is_text else "cnn" if len(data.input_shape) in (2, 3) else "mlp"
-    if is_text != (kind == "lstm"):
+        kind = only_preset or ("cnn" if len(data.input_shape) in (2, 3) else "mlp")
+    if (kind == "lstm") != (only_preset == "lstm"):
         raise InputError("Text needs an LSTM, and an LSTM reads only text. Set model.kind to auto.")
     return PRESETS[kind](settings, data)
 

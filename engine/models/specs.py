@@ -30,7 +30,7 @@ def model_spec(settings: ModelSettings, data: Preprocessing, module: ModuleType 
             f"model.kind is {settings.kind}, but model.source names a {kind} model. Set model.kind to auto."
         )
     refuse_preset_settings(settings, _PRESETS_ONLY)
-    if data.task == "language":
+    if data.traits.only_preset:
         raise InputError("A text trains the LSTM preset only. Leave model.source out.")
     return _pretrained(settings, data, fresh) if module is None else _own(settings, data, module)
 

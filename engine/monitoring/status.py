@@ -34,7 +34,7 @@ def position_of(timeline: Timeline) -> Reading:
 class Gauge:
     def __init__(self, started: Started) -> None:
         self._samples_per_epoch = started.samples_per_epoch
-        self._unit = "tokens" if started.run.header.data.preprocessing.task == "language" else "samples"
+        self._unit = started.run.header.data.preprocessing.traits.speed_unit
 
     def read(self, timeline: Timeline) -> Reading:
         """The speed is that of the last few seconds, validation included."""

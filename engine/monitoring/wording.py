@@ -3,8 +3,6 @@
 import math
 from collections.abc import Container
 
-from trainreel.engine.data.description import DataDescription
-from trainreel.engine.errors import listing, shape_text
 from trainreel.engine.experiment.records import Scores
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Edit
@@ -56,24 +54,3 @@ def duration_text(seconds: float) -> str:
 def edit_text(edit: Edit) -> str:
     name = "optimizer" if edit.setting == "optimizer.kind" else edit.setting.partition(".")[2]
     return f"{name.replace('_', ' ')} → {spell(edit.value)}"
-
-
-def data_facts(report: DataDescription, streamed: bool) -> list[tuple[str, str]]:
-    steps = report.preprocessing
-    counts = ", ".join(f"{count:,} {split}" for split, count in report.rows.items())
-    if steps.vocabulary is not None:
-        return [
-            ("Task", f"language: predict the next of {len(steps.vocabulary):,} different {steps.tokens}"),
-            ("Tokens", counts),
-            ("Window", f"{steps.input_shape[0]:,} {steps.tokens}"),
-        ]
-    return [
-        ("Task", steps.task),
-        ("Inputs", listing(steps.inputs)),
-        ("Input shape", shape_text(steps.input_shape)),
-        ("Categories", listing(f"{name} ({len(own):,})" for name, own in steps.categories.items())),
-        ("Target", listing(steps.target)),
-        ("Classes", f"{len(steps.classes):,}: {listing(steps.classes)}" if steps.classes else ""),
-        ("Rows", counts),
-        ("Memory", "streamed, since it is larger than data.memory_mb" if streamed else ""),
-    ]

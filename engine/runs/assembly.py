@@ -14,7 +14,7 @@ from trainreel.engine.data.loaders.augmenting import AugmentingLoader
 from trainreel.engine.data.loaders.memory import BatchLoader, in_memory_loader, text_loader
 from trainreel.engine.data.loaders.prefetch import PrefetchingLoader
 from trainreel.engine.data.loaders.streaming import StreamingLoader
-from trainreel.engine.data.prepare.prepared import PreparedData, TextData
+from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.errors import InputError, NotCompiled, listing
 from trainreel.engine.experiment.records import ModelDescription
 from trainreel.engine.models.specs import model_spec, refuse_preset_settings
@@ -62,15 +62,15 @@ def assemble(
     own: UserObjects,
     device: torch.device,
     plan: Plan | None,
-    group: ProcessGroup | None,
+    process_group: ProcessGroup | None,
     on_progress: ProgressCallback,
     announce: Callable[[str], None],
     cleanup: ExitStack,
 ) -> Assembly:
     """Call it inside `torch_run_context`. With no plan, it makes one. The plan that it gives is what was had."""
     steps = data.description.preprocessing
-    if group is not None:
-        refuse_what_does_not_distribute(recipe, isinstance(data, TextData))
+    if process_group is not None:
+        refuse_what_does_not_distribute(recipe, bool(data.tokens))
     torch.manual_seed(recipe.training.seed)  # again, since a user's file may have drawn numbers
     model, report = _model(recipe, steps, own, device, fresh=plan is None)
     objective = Objective(data.description, recipe, device, own.functions)
@@ -85,13 +85,13 @@ def assemble(
     plan = plan or new_plan(
         recipe, data, probe, report.parameters, device, is_preset=is_preset and own.names() in ((), ("data",))
     )
-    if group is not None and plan.compiled and recipe.training.compile is True:
+    if process_group is not None and plan.compiled and recipe.training.compile is True:
         notes.append("The step is not compiled, since that is not done across ranks. The run trains eagerly.")
-    plan = plan.model_copy(update={"ranks": group.size, "compiled": False} if group else {"ranks": 1})
+    plan = plan.model_copy(update={"ranks": process_group.size, "compiled": False} if process_group else {"ranks": 1})
     _check_combination(recipe, data, model, probe, plan, own)
     for stage in recipe.stages()[1:]:
         size = checked_batch_size(stage, data, probe, report.parameters, device)
-        if isinstance(data, TextData) and stage.training.batch_size != recipe.training.batch_size:
+        if bool(data.tokens) and stage.training.batch_size != recipe.training.batch_size:
             raise InputError("For text, training.batch_size cuts the text into streams. Start a new run to change it.")
         _check_combination(stage, data, model, probe, plan.model_copy(update={"batch_size": size}), own)
     torch.set_num_threads(plan.threads)
@@ -107,8 +107,8 @@ def assemble(
         stages.optimizer(str(stage.optimizer.kind))  # it refuses a model that is too large for it
     if plan.compiled and (refusal := _compile(stages, recipe, on_progress, announce)):
         plan, notes = plan.model_copy(update={"compiled": False}), [*notes, refusal]
-    updater = Updater(stages, recipe) if group is None else DistributedUpdater(stages, recipe, group)
-    is_text = isinstance(data, TextData)
+    updater = Updater(stages, recipe) if process_group is None else DistributedUpdater(stages, recipe, process_group)
+    is_text = bool(data.tokens)
     rows = updater.order.batch_size
     scoring_rows = rows if is_text else max(rows, min(4 * rows, _SCORING_ROWS))
     return Assembly(
@@ -165,7 +165,7 @@ def _check_combination(
         raise InputError("data.augment is for images that train in batches. Leave it out, or give data.shape.")
     if not recipe.method.full_batch:
         return
-    if isinstance(data, TextData) or plan.window_rows is not None:
+    if bool(data.tokens) or plan.window_rows is not None:
         raise InputError(
             f"{title} needs all {rows['train']:,} rows in one batch, which text and data larger than "
             "data.memory_mb cannot give. Choose another optimizer."
@@ -194,7 +194,7 @@ def _compile(stages: Stages, recipe: Recipe, on_progress: ProgressCallback, anno
 def _loader(
     recipe: Recipe, data: PreparedData, plan: Plan, device: torch.device, on_progress: ProgressCallback
 ) -> BatchLoader:
-    if isinstance(data, TextData):
+    if bool(data.tokens):
         return text_loader(data, plan.batch_size, recipe.data.window, device)
     size = 4 * sum(data.description.rows.values()) * math.prod(data.description.preprocessing.input_shape)
     stays_on_host = device.type == "cuda" and (plan.window_rows or size > _RESIDENT_SHARE * device_memory(device))

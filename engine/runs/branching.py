@@ -49,7 +49,7 @@ def rewind(
 ) -> tuple[list[Edit], list[str]]:
     """Takes the rig to the branch's first state. Returns the branch's whole log, and what to tell the user."""
     # A user's extension may have made an edit at this step, and must be there to make it again.
-    has_extensions = any(name.startswith("the extension") for name in parent.header.given)
+    has_extensions = bool(parent.header.extensions)
     state, notes = nearest_state(reel, parent, max(step - has_extensions, 0))
     rig.restore(state, edits)
     replayed = replay(rig, recorded, step, on_progress)

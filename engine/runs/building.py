@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from trainreel.engine.data.prepare.opening import OpenedData, open_data
-from trainreel.engine.data.prepare.prepared import ArrayData, PreparedData
+from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.errors import Cancelled, DataChanged, DataMoved, InputError, listing
 from trainreel.engine.experiment.events import Activity, EventListener
 from trainreel.engine.experiment.records import Code, Header, Note, Run
@@ -39,7 +39,7 @@ class Builder:
     own: UserObjects = field(default_factory=UserObjects)
     trust_code: bool = False
     prepare: Callable[[OpenedData, ProgressCallback], PreparedData] = OpenedData.prepare
-    group: ProcessGroup | None = None
+    process_group: ProcessGroup | None = None
 
     def new_rig(self, recipe: Recipe, repeat: str | None, cleanup: ExitStack) -> Rig:
         device = first_device(recipe)
@@ -48,14 +48,15 @@ class Builder:
         data = self._data(recipe, own)
         recipe = recipe.completed(data.description.preprocessing.task)
         recipe.check()
-        parts = assemble(recipe, data, own, device, None, self.group, self.on_progress, self._announce, cleanup)
+        parts = assemble(recipe, data, own, device, None, self.process_group, self.on_progress, self._announce, cleanup)
         header = Header(
             recipe=recipe.model_copy(update={"plan": None}),
             data=data.description,
             model=parts.model,
             code=code,
             plans=(parts.plan.model_copy(update={"code": code and code.sha256}),),
-            given=self.own.names(),
+            given=tuple(name for name in self.own.names() if " " not in name),
+            extensions=tuple(type(extension).__name__ for extension in self.own.extensions),
             started=now(),
             repeat=repeat,
         )
@@ -73,7 +74,7 @@ class Builder:
             own,
             device,
             plan,
-            self.group,
+            self.process_group,
             self.on_progress,
             self._announce,
             cleanup,
@@ -96,21 +97,22 @@ class Builder:
     def _rig(self, parts: Assembly, header: Header, cleanup: ExitStack) -> Rig:
         rig = Rig(parts, header, self.own.extensions, self.commands)
         cleanup.callback(rig.release)
-        if self.group is not None and self.group.rank == 0:
-            self._brief_others(self.group, header.model_copy(update={"plans": (parts.plan,)}))
+        if self.process_group is not None and self.process_group.rank == 0:
+            self._brief_others(self.process_group, header.model_copy(update={"plans": (parts.plan,)}))
         return rig
 
-    def _brief_others(self, group: ProcessGroup, header: Header) -> None:
-        group.order(RankCommand.BUILD)
-        group.exchange(header.model_dump_json().encode())
-        group.use(torch.device(header.plans[-1].device))
-        for rank, problem in enumerate(group.exchange(b"")):
+    def _brief_others(self, process_group: ProcessGroup, header: Header) -> None:
+        process_group.order(RankCommand.BUILD)
+        process_group.exchange(header.model_dump_json().encode())
+        process_group.use(torch.device(header.plans[-1].device))
+        for rank, problem in enumerate(process_group.exchange(b"")):
             if problem:
                 raise InputError(f"On rank {rank}: {problem.decode()}")
 
     def _check_objects(self, run: Run) -> None:
-        if self.own.names() != run.header.given:
-            needed, got = (listing(names) or "none" for names in (run.header.given, self.own.names()))
+        stored = (*run.header.given, *(f"the extension {name}" for name in run.header.extensions))
+        if self.own.names() != stored:
+            needed, got = (listing(names) or "none" for names in (stored, self.own.names()))
             raise InputError(
                 f"Run {run.id} needs the objects that it was trained with ({needed}), and got {got}. "
                 "Use trainreel.engine from Python, with the same objects."
@@ -138,9 +140,9 @@ class Builder:
         data = self._data(recipe.changed({"data.companions": stored.companions}), own)
         if (data.description.fingerprint, data.description.rows) != (stored.fingerprint, stored.rows):
             raise DataChanged(run.id)
-        if not isinstance(data, ArrayData):
+        if not data.splits:
             return data
-        return ArrayData(
+        return PreparedData(
             stored, {name: replace(split, preprocessing=stored.preprocessing) for name, split in data.splits.items()}
         )
 

@@ -12,6 +12,7 @@ from trainreel.engine.errors import Cancelled
 from trainreel.engine.experiment.events import EpochEnd, Event, NewBest
 from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.monitoring.columns import columns
+from trainreel.engine.runs.building import Builder
 from trainreel.engine.runs.launch import Launcher
 from trainreel.engine.runs.live import LiveRun
 from trainreel.engine.runs.user_objects import UserObjects, source_of
@@ -27,13 +28,13 @@ class Call:
     def __init__(
         self, own: UserObjects, post_batch: _Callback, post_epoch: _Callback, post_best: _Callback, trust_code: bool
     ) -> None:
-        self.launcher = Launcher(CommandQueue(), self._report, own, trust_code)
+        self.launcher = Launcher(Builder(CommandQueue(), self._report, own, trust_code))
         self._callbacks = {MetricBlock: post_batch, EpochEnd: post_epoch, NewBest: post_best}
         self._model: nn.Module = nn.Identity()
 
     def finish(self, launching: AbstractContextManager[LiveRun]) -> dict[str, Any]:
         """An error in the run, or Ctrl+C, is raised once the run has been saved."""
-        commands = self.launcher.commands
+        commands = self.launcher.builder.commands
         try:
             with stopping_on_signals(commands), launching as live:
                 self._model = live.trainer.updater.model

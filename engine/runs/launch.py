@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +25,11 @@ from trainreel.engine.settings.scheduling import steps_left
 from trainreel.engine.settings.triggers import Progress
 
 
-class Launcher(Builder):
+@dataclass(frozen=True)
+class Launcher:
     """Gives runs as context managers, which hold the file's lock and this thread's torch state."""
+
+    builder: Builder
 
     @contextmanager
     def start(self, recipe: Recipe, path: Path, repeat: str | None = None) -> Iterator[LiveRun]:
@@ -37,7 +40,7 @@ class Launcher(Builder):
             if path.exists():
                 for number in Reel(path).run_ids():
                     Reel(path).run(number)
-            rig = self.new_rig(recipe, repeat, cleanup)
+            rig = self.builder.new_rig(recipe, repeat, cleanup)
             rig.trainer.steering.check_ahead(rig.trainer.progress())
             recorder = Recorder(path, rig.header, name=f"seed {recipe.training.seed}" if repeat else "")
             for edit in rig.header.recipe.edits:
@@ -78,17 +81,17 @@ class Launcher(Builder):
             run = as_branch(parent, replace(request, changes=changes))
             rig, unlike = self._replanned_rig(run, request.step, "its parent", cleanup)
             if unlike:
-                self.report(Note(step=request.step, text=unlike))
+                self.builder.report(Note(step=request.step, text=unlike))
             recorder = Recorder(path, rig.header, name=request.name)
             recorded = reel.history(parent.id).steps
-            edits, notes = rewind(rig, reel, parent, recorded, run.edits, request.step, self.on_progress)
+            edits, notes = rewind(rig, reel, parent, recorded, run.edits, request.step, self.builder.on_progress)
             copy_past(reel, parent, recorded, edits, rig, recorder)
             yield self._live(rig, recorder, [unlike, *notes, _code_change(run.header)], run.header.until, lock, cleanup)
 
     def _replanned_rig(self, run: Run, step: int, other: str, cleanup: ExitStack) -> tuple[Rig, str]:
         """To go on from this step on this machine, with a note if the weights may then differ from `other`'s."""
         plans = tuple(plan for plan in run.header.plans if plan.step <= step)
-        rig = self.stored_rig(run, plan_here(plans[-1]), cleanup)
+        rig = self.builder.stored_rig(run, plan_here(plans[-1]), cleanup)
         note = inexact(plans[-1], plan := rig.parts.plan, other)
         if plan != plans[-1]:
             plans = (*(old for old in plans if old.step < step), plan.model_copy(update={"step": step}))
@@ -107,7 +110,7 @@ class Launcher(Builder):
         cleanup.callback(recorder.close)
         for text in filter(None, [*rig.parts.notes, *notes]):
             recorder.add(Note(step=rig.trainer.updater.step, text=text))
-        return LiveRun(rig, recorder, self.commands, self.report, lock, until)
+        return LiveRun(rig, recorder, self.builder.commands, self.builder.report, lock, until)
 
 
 def _hold(path: Path, cleanup: ExitStack) -> ExitStack:

@@ -14,7 +14,7 @@ from trainreel.engine.experiment.following import Request
 from trainreel.engine.experiment.lock import holding
 from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.recorder import Recorder
-from trainreel.engine.experiment.records import Measurement, Note, Outcome, Run
+from trainreel.engine.experiment.records import Header, Measurement, Note, Outcome, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.store import CannotWrite
 from trainreel.engine.runs.rig import Rig, State
@@ -53,15 +53,32 @@ class LiveRun:
         self._saved = Outcome()
         self._best: tuple[int, bytes] | None = None
         """The state at a best step that is not in the file yet. Early on, most are soon beaten."""
-        self.stalled = False
+        self.is_stalled = False
         self._asked: set[str] = set()
         """The settings that another process has edited."""
-        recorder.obey = self._obey
+        recorder._on_request = self._obey
+        recorder._when_full = self._wait_for_room if commands.attended else None
         rig.report, rig.log, rig.on_progress = self._report, recorder.add, self._on_progress
 
     @property
     def trainer(self) -> Trainer:
         return self.rig.trainer
+
+    @property
+    def path(self) -> Path:
+        return self.recorder.path
+
+    @property
+    def number(self) -> int:
+        return self.recorder.run
+
+    @property
+    def step(self) -> int:
+        return self.trainer.updater.step
+
+    @property
+    def header(self) -> Header:
+        return self.rig.header
 
     def train(self) -> Run:
         """Trains until the run ends, for whatever reason, and leaves the model with the scored weights."""
@@ -94,7 +111,7 @@ class LiveRun:
                 self.recorder.move_to(destination)
                 self._lock.close()
                 self._lock.enter_context(lock.pop_all())
-        if self.stalled:  # it may be closing, when the model no longer has the last weights
+        if self.is_stalled:  # it may be closing, when the model no longer has the last weights
             self.recorder.retry()
         else:
             self.snapshot()
@@ -127,7 +144,6 @@ class LiveRun:
         self.save()
         trainer.apply_edits()
         self._listener = listener
-        self.recorder.stall = self._wait_for_room if self._commands.attended else None
         samples = trainer.updater.order.usable * self.rig.parts.samples_per_row
         reel, number = Reel(self.recorder.path), self.recorder.run
         listener(Started(reel.run(number), reel.history(number).steps, samples))
@@ -203,10 +219,12 @@ class LiveRun:
         more = advice(self.trainer.updater, error) if is_out_of_memory(error) else logged(error)
         return StopResult("failed", f"{what} {explain(error)}{more}")
 
-    def _wait_for_room(self, error: CannotWrite) -> None:
+    def _wait_for_room(self, recorder: Recorder, error: CannotWrite) -> None:
         """Holds the run, with all that is unwritten, until the disk takes it or the user stops."""
         stops, tried_at = self._commands.stops, time.monotonic()
-        self.stalled, self.recorder.stall = True, None
+        if self.is_stalled:
+            raise error
+        self.is_stalled = True
         self.trainer.clock.run(False)
         self._listener(Stalled(str(error)))
         while self.recorder.is_behind:
@@ -218,7 +236,7 @@ class LiveRun:
                 with suppress(CannotWrite):
                     self.recorder.retry()
                 tried_at = time.monotonic()
-        self.stalled, self.recorder.stall = False, self._wait_for_room
+        self.is_stalled = False
         self._listener(Stalled(None))
 
     def _left_unsaved(self, error: CannotWrite) -> Run:

@@ -10,7 +10,7 @@ import torch
 
 from trainreel.engine.data.budget import exceeds_budget, memory_budget
 from trainreel.engine.data.loaders.buffers import rows_per_window
-from trainreel.engine.data.prepare.prepared import ArrayData, PreparedData, TextData
+from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.errors import InputError, byte_size, listing
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
@@ -60,7 +60,7 @@ def new_plan(
     window_rows = None
     if earlier and recipe.data.memory_mb == "auto":
         window_rows = earlier.window_rows
-    elif isinstance(data, ArrayData) and exceeds_budget([split.stack for split in data.splits.values()], recipe.data):
+    elif data.splits and exceeds_budget([split.stack for split in data.splits.values()], recipe.data):
         window_rows = rows_per_window(data.splits["train"].stack, memory_budget(recipe.data))
     compiled = recipe.training.compile
     if compiled == "auto":  # a user's code may do what a trace cannot see, so only they can ask for it
@@ -97,7 +97,7 @@ def _gains(
     recipe: Recipe, data: PreparedData, batch_size: int, parameters: int, probe: DryRun, device: torch.device
 ) -> bool:
     """Whether compiling should save more than it costs. It is reckoned, not timed, so a recipe always plans alike."""
-    if isinstance(data, TextData) or recipe.method.full_batch or device.type == "mps":
+    if bool(data.tokens) or recipe.method.full_batch or device.type == "mps":
         return False
     epochs_per_step = Fraction(1, math.ceil(data.description.rows["train"] / batch_size))
     steps, seconds = steps_left(recipe, Progress(), epochs_per_step), recipe.stop.max_seconds
@@ -118,14 +118,14 @@ def _machine(device: torch.device) -> dict[str, Any]:
 
 def checked_batch_size(recipe: Recipe, data: PreparedData, probe: DryRun, parameters: int, device: torch.device) -> int:
     rows = data.description.rows["train"]
-    if isinstance(data, TextData):
+    if bool(data.tokens):
         rows = (rows - 1) // recipe.data.window
     room = device_memory(device) - 4 * _PARAMETER_COPIES * parameters
     fitting = int(room / (_BACKWARD_COPIES * max(probe.activation_bytes, 1)))
     wanted = rows if recipe.method.full_batch else recipe.training.batch_size
     if wanted == "auto":
         comfortable = int(fitting * _AUTO_SHARE)
-        if isinstance(data, ArrayData):  # a batch of streamed rows is memory too
+        if data.splits:  # a batch of streamed rows is memory too
             comfortable = min(comfortable, memory_budget(recipe.data) // (16 * data.splits["train"].stack.width))
         return rows if rows <= comfortable else 1 << max(comfortable.bit_length() - 1, 0)
     if (used := wanted if recipe.training.last_batch == "wrap" else min(wanted, rows)) > fitting:

@@ -45,7 +45,7 @@ def try_edit(
     with launcher.branch(path, number, BranchRequest(request.step, steps=request.steps, name="control")) as live:
         control, before = train(live), _last_losses(live)
         path = live.recorder.path  # it may have been saved under another name meanwhile
-    if launcher.commands.stops:
+    if launcher.builder.commands.stops:
         raise Cancelled
     name = ", ".join(map(edit_text, edits)) or "no change"
     with launcher.branch(

@@ -43,7 +43,7 @@ def _replayed(builder: Builder, reel: Reel, run: Run) -> Verdict:
     """Exactness holds between changes of plan, so each stretch starts from the snapshot at its own beginning."""
     last, recorded = run.outcome.saved_step, reel.history(run.id).steps
     plans = [plan for plan in run.header.plans if plan.step < last or not plan.step]
-    ranks = builder.group.size if builder.group else 1
+    ranks = builder.process_group.size if builder.process_group else 1
     cautions = list(dict.fromkeys(filter(None, (inexact(plan, plan_here(plan, ranks), "the run") for plan in plans))))
     for text in cautions:
         builder.report(Note(step=0, text=text))

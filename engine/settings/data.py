@@ -19,8 +19,8 @@ from trainreel.engine.settings.declare import (
     Whole,
     setting,
 )
+from trainreel.engine.settings.tasks import TaskChoice
 
-Task = Literal["classification", "regression", "language"]
 Resize = Literal["pad", "crop", "stretch"]
 Axes = Annotated[
     StrictStr,
@@ -71,7 +71,7 @@ class DataSettings(Section):
     target: Names | None = setting(
         None, "Target", "The columns or arrays that the model predicts. Classification takes one.", unset="guessed"
     )
-    task: Literal["auto", Task] = setting("auto", "Task", "What to predict; auto goes by the target's values.")
+    task: TaskChoice = setting("auto", "Task", "What to predict; auto goes by the target's values.")
     validation_fraction: Share = setting(
         0.1, "Validation share", "The share of rows held out to choose the best weights; 0 trains on all."
     )

@@ -8,12 +8,13 @@ from pydantic import Field
 
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.settings.catalog import SECTIONS, SETTINGS, find_setting, live_setting, read_schedules
-from trainreel.engine.settings.data import DataSettings, Task
+from trainreel.engine.settings.data import DataSettings
 from trainreel.engine.settings.declare import Section, Whole
 from trainreel.engine.settings.optimizer import OPTIMIZERS, OptimizerKind, OptimizerSettings
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.schedules import AnySchedule
 from trainreel.engine.settings.sections import ModelSettings, StopSettings, TrainingSettings
+from trainreel.engine.settings.tasks import TASKS
 from trainreel.engine.settings.values import Setting, spell
 
 DEFAULT_EPOCHS = 20.0
@@ -103,9 +104,10 @@ class Recipe(Section):
         """A copy with these edits after its own, in the order in which they will apply."""
         return self.model_copy(update={"edits": tuple(sorted([*self.edits, *edits], key=lambda edit: edit.step))})
 
-    def completed(self, task: Task | None) -> Self:
+    def completed(self, task: str | None) -> Self:
         """A copy with the defaults that depend on other settings written in, as a run records them."""
-        kind = self.optimizer.kind or ("adam" if task == "language" or self.model.is_pretrained else "adadelta")
+        usual = TASKS[task].default_optimizer if task else "adadelta"
+        kind = self.optimizer.kind or ("adam" if self.model.is_pretrained else usual)
         changes: dict[str, Any] = {f"optimizer.{name}": value for name, value in OPTIMIZERS[kind].defaults.items()}
         limits = ["stop.max_epochs", "stop.max_steps", "stop.max_seconds"]
         changes |= dict.fromkeys(limits, "off")

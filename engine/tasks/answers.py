@@ -63,7 +63,13 @@ class Confusion:
         ranked = [*([] if around is None else [around]), *involved.ravel().tolist(), *range(len(self.names))]
         return np.sort(list(dict.fromkeys(ranked))[:count])
 
-    def answer(self, row: int) -> tuple[str, str]:
+    def summary(self) -> str:
+        low, high = self.interval
+        commonest = self.support.max() / len(self.actual)
+        verdict = f": not clearly above the commonest class's share, {commonest:.1%}" if low <= commonest else ""
+        return f"Accuracy {self.accuracy:.2%}, 95% interval {low:.1%} to {high:.1%}{verdict}"
+
+    def in_words(self, row: int) -> tuple[str, str]:
         return self.names[self.actual[row]], self.names[self.predicted[row]]
 
 
@@ -89,19 +95,30 @@ class Fit:
             return np.arange(len(errors))
         return np.union1d(np.linspace(0, len(errors) - 1, most).astype(int), np.argsort(errors)[-most // 10 :])
 
-    def answer(self, row: int) -> tuple[str, str]:
+    def summary(self, target: int) -> str:
+        return "RMSE {:.4g}, mean absolute error {:.4g}, R² {:.3f}".format(*self.errors(target))
+
+    def in_words(self, row: int) -> tuple[str, str]:
         actual, predicted = (
-            "; ".join(metric_text("", value) for value in own[row, :4]) for own in (self.actual, self.predicted)
+            "; ".join(metric_text("", value) for value in values[row, :4]) for values in (self.actual, self.predicted)
         )
         return actual, predicted
 
 
-Answers = Confusion | Fit
+@dataclass(frozen=True)
+class Answers:
+    """A model's answers beside the actual ones, in each form that its task can give. A view shows those it finds."""
 
+    confusion: Confusion | None = None
+    fit: Fit | None = None
 
-def summary(answers: Answers, target: int = 0) -> str:
-    if isinstance(answers, Confusion):
-        (low, high), commonest = answers.interval, answers.support.max() / len(answers.actual)
-        verdict = f": not clearly above the commonest class's share, {commonest:.1%}" if low <= commonest else ""
-        return f"Accuracy {answers.accuracy:.2%}, 95% interval {low:.1%} to {high:.1%}{verdict}"
-    return "RMSE {:.4g}, mean absolute error {:.4g}, R² {:.3f}".format(*answers.errors(target))
+    def summary(self, target: int = 0) -> str:
+        """Return the main scores as a line of text. `target` picks one of several numeric targets."""
+        if self.confusion:
+            return self.confusion.summary()
+        return self.fit.summary(target) if self.fit else ""
+
+    def in_words(self, row: int) -> tuple[str, str]:
+        """Return a row's actual and predicted answer."""
+        form = self.confusion or self.fit
+        return form.in_words(row) if form else ("", "")

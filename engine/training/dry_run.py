@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from trainreel.engine.data.loaders.memory import Batch
-from trainreel.engine.data.prepare.prepared import PreparedData, TextData
+from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.errors import InputError, shape_text, users_line
 from trainreel.engine.tasks.base import Objective
 from trainreel.engine.tasks.metrics import Metrics
@@ -88,7 +88,7 @@ def _is_random(model: nn.Module) -> bool:
 
 
 def _sample(data: PreparedData) -> Batch:
-    if isinstance(data, TextData):
+    if bool(data.tokens):
         tokens = torch.from_numpy(data.tokens["train"][: data.description.preprocessing.input_shape[0] + 1].copy())
         return Batch(tokens[:-1, None].repeat(1, _ROWS), tokens[1:, None].repeat(1, _ROWS))
     train = data.splits["train"]

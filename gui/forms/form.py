@@ -3,6 +3,7 @@
 from PySide6.QtCore import QEvent, Qt
 from PySide6.QtWidgets import QApplication, QFrame, QHBoxLayout, QVBoxLayout, QWidget
 
+from trainreel.engine.data.wording import data_in_brief
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.gui.forms.field import Field
 from trainreel.gui.forms.schedules import ScheduleList
@@ -107,9 +108,7 @@ class SettingsForm(QWidget):
         preview, edits = self._session.previewer.preview, len(self._session.draft.recipe.edits)
         data = "reading…" if self._session.previewer.reading else ""
         if preview.data is not None:
-            steps, rows = preview.data.preprocessing, sum(preview.data.rows.values())
-            kind = f"{len(steps.classes):,} classes" if steps.classes else steps.task
-            data = f"{rows:,} {steps.tokens}" if steps.tokens else f"{rows:,} rows, {kind}"
+            data = data_in_brief(preview.data)
         self.sections["data"].summary.setText(data)
         self.sections["model"].summary.setText(f"{preview.model.parameters:,} parameters" if preview.model else "")
         self.sections["training"].summary.setText(f"scripted edits: {edits:,}" if edits else "")

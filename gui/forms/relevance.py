@@ -1,22 +1,11 @@
 """Which settings have no effect, given the others and the data."""
 
-from collections.abc import Callable
-
-from trainreel.engine.data.description import Preprocessing
+from trainreel.engine.data.relevance import why_unused_for
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.gui.jobs import Preview
 
 _PRESETS_ONLY = {"model.hidden", "model.activation", "model.dropout", "model.batch_norm"}
 _BATCHES_ONLY = {"training.shuffle", "training.batch_size", "training.last_batch"}
-_TEXT_USES = {"path", "validation_path", "test_path", "format", "task", "validation_fraction", "tokens", "window"}
-_NOT_FOR_TEXT = {"model.activation", "model.batch_norm", "training.shuffle"}
-_ONLY_FOR: dict[str, tuple[set[str], Callable[[Preprocessing], object]]] = {
-    "text": ({"data.tokens", "data.window"}, lambda data: data.tokens),
-    "tables": ({"data.sheet", "data.separator", "data.decimal", "data.header_row"}, lambda data: data.is_table),
-    "image files": ({"data.image_size", "data.resize"}, lambda data: data.image),
-    "images": ({"data.augment"}, lambda data: len(data.input_shape) == 3),
-    "classes": ({"data.unseen_labels", "training.class_weights"}, lambda data: data.classes),
-}
 
 
 def why_idle(key: str, recipe: Recipe, preview: Preview) -> str:
@@ -27,11 +16,4 @@ def why_idle(key: str, recipe: Recipe, preview: Preview) -> str:
         return "Only for presets"
     if key == "model.hidden" and recipe.model.kind == "lenet":
         return "Fixed in LeNet"
-    if preview.data is None:
-        return ""
-    data, (section, _, name) = preview.data.preprocessing, key.partition(".")
-    if data.tokens and (key in _NOT_FOR_TEXT or (section == "data" and name not in _TEXT_USES)):
-        return "Not used for text"
-    return next(
-        (f"Only for {kind}" for kind, (keys, is_kind) in _ONLY_FOR.items() if key in keys and not is_kind(data)), ""
-    )
+    return why_unused_for(key, preview.data.preprocessing) if preview.data else ""

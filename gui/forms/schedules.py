@@ -36,9 +36,7 @@ _UNKNOWN_ROWS = 6400
 
 def _epochs_per_step(session: Session) -> Fraction:
     recipe, data = session.draft.shown, session.previewer.preview.data
-    rows = data.rows["train"] if data else _UNKNOWN_ROWS
-    if data and data.preprocessing.tokens:
-        rows //= recipe.data.window
+    rows = data.training_samples if data else _UNKNOWN_ROWS
     size = rows if recipe.training.batch_size == "auto" else recipe.training.batch_size
     return BatchSampler(max(rows, 1), max(size, 1), recipe.training.last_batch).epochs_per_step
 

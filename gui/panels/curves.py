@@ -116,8 +116,11 @@ class CurvesPanel(QWidget):
 
     def _data_shown(self) -> object:
         """What the selected run's baselines depend on. The seed sets its split."""
-        if (selected := self._session.selected) is None or (header := selected.run.header).data.preprocessing.tokens:
+        if (
+            selected := self._session.selected
+        ) is None or not selected.run.header.data.preprocessing.traits.answers_rows:
             return None
+        header = selected.run.header
         training = header.recipe.training
         return header.data.fingerprint, header.recipe.data, training.seed, training.class_weights, header.code is None
 
@@ -198,6 +201,5 @@ class CurvesPanel(QWidget):
 
 def _expected(timeline: Timeline) -> list[str]:
     """What the first step will bring, so that the plots need not be built again once training has begun."""
-    by_task = {"classification": ["accuracy"], "regression": ["rmse"], "language": ["accuracy", "perplexity"]}
     rate = [] if timeline.settings.method.full_batch else ["learning_rate"]
-    return [*by_task[timeline.run.header.data.preprocessing.task], *rate]
+    return [*timeline.run.header.data.preprocessing.traits.metrics, *rate]

@@ -17,8 +17,10 @@ from PySide6.QtWidgets import (
 )
 
 from trainreel.engine.data.prepare.preview import Thumbnail
-from trainreel.engine.errors import listing, shape_text
+from trainreel.engine.data.wording import data_headline
+from trainreel.engine.errors import listing
 from trainreel.engine.settings.catalog import SETTINGS
+from trainreel.engine.settings.tasks import TASKS
 from trainreel.gui.forms.editors import SteadyComboBox
 from trainreel.gui.jobs import Preview
 from trainreel.gui.panels.data_tables import ColumnTable, class_table
@@ -92,7 +94,7 @@ class DataPanel(QScrollArea):
             self.columns.chosen.connect(self._change)
             self._controls.append(self.columns)
             column.addWidget(self.columns)
-        if preview.data is not None and preview.data.preprocessing.task != "language":
+        if preview.data is not None and preview.data.preprocessing.traits.answers_rows:
             column.addWidget(class_table(preview.data))
         if preview.model is not None:
             column.addWidget(
@@ -112,12 +114,7 @@ class DataPanel(QScrollArea):
 
     def _headline(self, preview: Preview) -> str:
         if preview.data is not None:
-            steps, rows = preview.data.preprocessing, preview.data.rows
-            counts = listing(f"{count:,} {split}" for split, count in rows.items() if count)
-            if steps.vocabulary is not None:
-                return f"A text of {counts} {steps.tokens}, {len(steps.vocabulary):,} of them different"
-            each = shape_text(steps.input_shape) + ("" if steps.input_shape[1:] else " values")
-            return f"{counts} rows of {each}{', streamed' if preview.streamed else ''}"
+            return data_headline(preview.data, preview.streamed)
         if preview.outline:
             return f"{preview.outline}. It will be streamed; a scan before the first run finds its classes and scaling."
         if preview.problem:
@@ -132,7 +129,7 @@ class DataPanel(QScrollArea):
         self.target.addItems([entry.name for entry in preview.contents])
         self.target.setPlaceholderText(listing(steps.target) if steps else "Choose…")
         self.target.setCurrentIndex(self.target.findText(steps.target[0]) if steps and not steps.target[1:] else -1)
-        self.task.addItems([task for task in SETTINGS["data.task"].choices if task != "language"])
+        self.task.addItems(["auto", *(name for name, traits in TASKS.items() if traits.answers_rows)])
         self.task.setCurrentText(steps.task if steps else self._session.draft.recipe.data.task)
         self.target.textActivated.connect(self._choose_target)
         self.task.textActivated.connect(self._choose_task)

@@ -42,10 +42,7 @@ class ColumnTable(QTreeWidget):
 
 def class_table(report: DataDescription) -> QTreeWidget:
     splits = [split for split in SPLITS if report.rows[split]]
-    rows = [
-        [name, *(f"{report.class_rows[split][number]:,}" for split in splits)]
-        for number, name in enumerate(report.preprocessing.classes or ())
-    ]
+    rows = [[name, *(f"{counts[split]:,}" for split in splits)] for name, counts in report.rows_by_class().items()]
     rows.append(["All", *(f"{report.rows[split]:,}" for split in splits)])
     table = named(QTreeWidget(), "Rows in each split")
     _fill(

@@ -10,7 +10,7 @@ from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF, QGuiApplication, QPainter
 from PySide6.QtWidgets import QGraphicsItem, QGraphicsSimpleTextItem, QStyleOptionGraphicsItem
 
-from trainreel.engine.export.charts import log_ticks
+from trainreel.engine.monitoring.ticks import log_ticks
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import EXACT, SHARES, duration_text, edit_text, metric_text, metric_title
 from trainreel.gui.plots.drawing import MARGIN, Frame, Strip

@@ -9,7 +9,7 @@ from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.export.charts import log_ticks, padded_span, round_ticks
+from trainreel.engine.monitoring.ticks import log_ticks, padded_span, round_ticks
 from trainreel.gui.plots.drawing import polygon
 from trainreel.gui.plots.lines import Points
 from trainreel.gui.plots.plot import short_number

@@ -7,7 +7,7 @@ import numpy as np
 import pyqtgraph as pg
 from PySide6.QtGui import QColor
 
-from trainreel.engine.tasks.answers import Answers, Confusion, Fit
+from trainreel.engine.tasks.answers import Answers, Fit
 from trainreel.gui.theme import theme
 from trainreel.gui.views.chart import Chart, rgb
 
@@ -36,23 +36,30 @@ def draw_surface(chart: Chart, surface: "Surface", answers: Answers, target: int
     """The background has the model's answer, and each dot the row's own, in the same colours."""
     colours, grid = theme(), surface.answers
     rows = np.unique(np.linspace(0, len(surface.inputs) - 1, _POINTS).astype(int))
-    if isinstance(answers, Confusion):
-        assert isinstance(grid, Confusion)
-        palette, base = rgb([colours.class_colour(code) for code in range(len(answers.names))]), rgb([colours.base])
-        chance = 1 / max(len(answers.names), 2)
-        sureness = np.nan_to_num((grid.confidence - chance) / (1 - chance))[:, None]
-        background, shades = base + (0.12 + 0.4 * sureness) * (palette[grid.predicted] - base), answers.actual[rows]
+    if answers.confusion and grid.confusion:
+        palette, base = (
+            rgb([colours.class_colour(code) for code in range(len(answers.confusion.names))]),
+            rgb([colours.base]),
+        )
+        chance = 1 / max(len(answers.confusion.names), 2)
+        sureness = np.nan_to_num((grid.confusion.confidence - chance) / (1 - chance))[:, None]
+        background, shades = (
+            base + (0.12 + 0.4 * sureness) * (palette[grid.confusion.predicted] - base),
+            answers.confusion.actual[rows],
+        )
         title = "Decision boundary"
     else:
-        low, high = answers.actual[:, target].min(), answers.actual[:, target].max()
+        assert answers.fit
+        assert grid.fit
+        low, high = answers.fit.actual[:, target].min(), answers.fit.actual[:, target].max()
         scale = pg.colormap.get("viridis").getLookupTable(nPts=256, alpha=False)
         levels = [
             np.clip(np.nan_to_num((own[:, target] - low) / (high - low or 1)), 0, 0.999)
-            for own in (grid.predicted, answers.actual[rows])
+            for own in (grid.fit.predicted, answers.fit.actual[rows])
         ]
         background, shades = scale[(256 * levels[0]).astype(int)], (_SHADES * levels[1]).astype(int)
         palette = scale[128 // _SHADES :: 256 // _SHADES]
-        title = f"Fitted {answers.names[target]}: dark {low:.3g} to yellow {high:.3g}"
+        title = f"Fitted {answers.fit.names[target]}: dark {low:.3g} to yellow {high:.3g}"
     chart.begin(title, f"{surface.names[0]} →     {surface.names[1]} ↑", *surface.corners.T, padding=0)
     chart.picture(background.reshape(side := math.isqrt(len(background)), side, 3))
     points = surface.inputs[rows]

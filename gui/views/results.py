@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QHBoxLayout, QVBoxLayout
 from trainreel.engine.analysis.samples import worst_first
 from trainreel.engine.arrays import Values
 from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.engine.tasks.answers import Confusion, summary
+from trainreel.engine.tasks.answers import Confusion
 from trainreel.gui.session import Session
 from trainreel.gui.tables import Cell, Table
 from trainreel.gui.theme import swatch, theme
@@ -65,7 +65,7 @@ class ResultsView(View):
             return (
                 "Press New run. Its mistakes will show here as it trains: which they are, and the samples behind them."
             )
-        if timeline.run.header.data.preprocessing.task == "language":
+        if not timeline.run.header.data.preprocessing.traits.answers_rows:
             return (
                 "A language model has no rows to judge one by one. Read what it writes under Curves, in Generated text."
             )
@@ -76,24 +76,24 @@ class ResultsView(View):
 
     def display(self, answer: "Results") -> None:
         answers, surface = answer.answers, answer.surface
-        is_classes = isinstance(answers, Confusion)
-        set_choices(self.target, {} if is_classes or not answers.names[1:] else dict(enumerate(answers.names)))
+        confusion, fit = answers.confusion, answers.fit
+        set_choices(self.target, dict(enumerate(fit.names)) if fit and len(fit.names) > 1 else {})
         target = self.target.currentData() or 0
-        self.headline.setText(summary(answers, target))
+        self.headline.setText(answers.summary(target))
         self._step.setText(f"{len(answer.losses):,} rows, at step {answer.step:,}")
-        self.whole.setVisible(is_classes and _CLOSE_UP < len(answers.names) <= _MOST_CLASSES)
+        self.whole.setVisible(confusion is not None and _CLOSE_UP < len(confusion.names) <= _MOST_CLASSES)
         self.surface.setVisible(surface is not None)
         for part in (self.matrix, self.classes):
-            part.setVisible(is_classes)
+            part.setVisible(confusion is not None)
         for chart in (self.fit, self.residuals):
-            chart.setVisible(not is_classes)
+            chart.setVisible(fit is not None)
         self._beside.setDirection(QHBoxLayout.Direction.TopToBottom if surface else QHBoxLayout.Direction.LeftToRight)
         if surface is not None:
             draw_surface(self.surface, surface, answers, target)
-        if isinstance(answers, Confusion):
-            self._show_classes(answers, coloured=surface is not None)
-        else:
-            draw_fit(self.fit, self.residuals, answers, target)
+        if confusion is not None:
+            self._show_classes(confusion, coloured=surface is not None)
+        if fit is not None:
+            draw_fit(self.fit, self.residuals, fit, target)
         self._show_samples(answer)
 
     def _lay_out(self) -> None:
@@ -120,7 +120,11 @@ class ResultsView(View):
         column.addWidget(self.gallery)
 
     def _offer_choices(self, timeline: Timeline | None) -> None:
-        rows = timeline.run.header.data.rows if timeline and not timeline.run.header.data.preprocessing.tokens else {}
+        rows = (
+            timeline.run.header.data.rows
+            if timeline and timeline.run.header.data.preprocessing.traits.answers_rows
+            else {}
+        )
         set_choices(self.split, {split: title for split, title in _SPLITS.items() if rows.get(split)})  # type: ignore[call-overload]
         weights = {}
         if rows and timeline is not None:
@@ -155,20 +159,21 @@ class ResultsView(View):
 
     def _focused_rows(self, answer: "Results") -> Values:
         assert self._focus is not None
-        (actual, predicted), answers = self._focus, answer.answers
+        (actual, predicted), answers = self._focus, answer.answers.confusion
+        assert answers is not None
         chosen = answers.predicted != actual if predicted is None else answers.predicted == predicted
         return worst_first(answer.losses, chosen & (answers.actual == actual))
 
     def _show_samples(self, answer: "Results") -> None:
         self.back.setVisible(self._focus is not None)
-        if self._focus is None:
+        if self._focus is None or answer.answers.confusion is None:
             pictured = " (actual → predicted)" if not answer.worst[0].columns else ""
             self.caption.setText(
                 f"The {len(answer.worst)} samples with the highest loss{pictured}. Wrong labels gather here."
             )
             self.gallery.show_samples(answer.worst)
             return
-        names, (actual, predicted), count = answer.answers.names, self._focus, len(self._focused_rows(answer))
+        names, (actual, predicted), count = answer.answers.confusion.names, self._focus, len(self._focused_rows(answer))
         taken = "something else" if predicted is None else names[predicted]
         self.caption.setText(
             f"{names[actual]} taken for {taken}: {count:,}{f', the worst {_SAMPLES} shown' * (count > _SAMPLES)}"

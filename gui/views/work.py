@@ -3,15 +3,13 @@
 A run in progress is read where it is, and a stored one is rebuilt.
 """
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
-from trainreel.engine.data.prepare.prepared import ArrayData, PreparedData
 from trainreel.engine.errors import DataMoved
 from trainreel.engine.experiment.events import Activity, EventListener
 from trainreel.engine.experiment.lock import holding
@@ -23,6 +21,7 @@ from trainreel.gui.worker import EngineThread
 
 if TYPE_CHECKING:
     from trainreel.engine.analysis.baselines import Baseline
+    from trainreel.engine.analysis.inspector import RunInspector
     from trainreel.engine.analysis.layers import Reading
     from trainreel.engine.analysis.rates import RangeTest
     from trainreel.engine.analysis.results import Results
@@ -30,7 +29,6 @@ if TYPE_CHECKING:
     from trainreel.engine.analysis.spikes import Explanation
     from trainreel.engine.export.destination import Written
     from trainreel.engine.runs.building import Builder
-    from trainreel.engine.runs.rig import Rig
 
 
 @dataclass(frozen=True)
@@ -50,9 +48,13 @@ class Bench:
 
         return Builder(self.controls, self.report, trust_code=self.trust_code, prepare=self.engine.prepare)
 
-    def live(self, run: int) -> "Rig | None":
-        live = self.path and self.engine.live_in(self.path)
-        return live.rig if live and live.recorder.run == run and not live.stalled else None
+    def inspector(self, run: int) -> "RunInspector":
+        builder = self.builder
+        from trainreel.engine.analysis.inspector import RunInspector
+
+        assert self.path is not None, "a run has a file"
+        live = self.engine.live_in(self.path)
+        return RunInspector(builder, Reel(self.path), run, live if live and live.number == run else None)
 
     def stored(self, run: int) -> tuple[Reel, Run]:
         """With its present state, if it is training."""
@@ -60,84 +62,35 @@ class Bench:
         reel = self.engine.saved(self.path, run)
         return reel, reel.run(run)
 
-    def data(self, run: int) -> PreparedData:
-        return rig.parts.data if (rig := self.live(run)) else self.builder.stored_data(self.stored(run)[1])
-
-    @contextmanager
-    def at_its_end(self, run: int) -> Iterator["Rig"]:
-        from trainreel.engine.analysis.examining import examined
-        from trainreel.engine.runs.replay import nearest_state
-
-        if rig := self.live(run):
-            yield rig
-            return
-        reel, found = self.stored(run)
-        with examined(self.builder, found) as rig:
-            rig.restore(nearest_state(reel, found, found.outcome.saved_step)[0], found.edits)
-            rig.trainer.apply_edits()
-            yield rig
-
 
 def results(run: int, split: SplitName, which: Literal["best", "last"], bench: Bench) -> "Results":
-    builder = bench.builder
-    from trainreel.engine.analysis.examining import examined
-    from trainreel.engine.analysis.results import results
-    from trainreel.engine.analysis.trained import stored_weights
-
-    if rig := bench.live(run):
-        return results(rig, split, rig.trainer.updater.step, builder.on_progress)
-    reel, found = bench.stored(run)
-    stored = stored_weights(reel, found, which)
-    with examined(builder, found) as rig:
-        rig.trainer.updater.model.load_state_dict(stored.weights)
-        return results(rig, split, stored.step, builder.on_progress)
+    return bench.inspector(run).results(split, which)
 
 
 def samples(run: int, found: "Results", rows: Values, bench: Bench) -> tuple["Sample", ...]:
-    from trainreel.engine.analysis.samples import answered_samples
-
-    data = bench.data(run)
-    assert isinstance(data, ArrayData), "there are results only for rows"
-    return answered_samples(data.splits[found.split], rows, found.losses, found.answers)
+    return bench.inspector(run).samples(found, rows)
 
 
 def baselines(run: Run, bench: Bench) -> tuple["Baseline", ...]:
-    from trainreel.engine.analysis.baselines import baselines
-
-    return baselines(bench.data(run.id), run.header, bench.builder.on_progress)
+    return bench.inspector(run.id).baselines()
 
 
 def layers(run: int, with_history: bool, bench: Bench) -> list["Reading"]:
-    builder = bench.builder
-    from trainreel.engine.analysis.examining import examined
-    from trainreel.engine.analysis.layers import layer_history, read_layers
-
-    if not with_history:
-        with bench.at_its_end(run) as rig:
-            return [read_layers(rig)]
-    reel, found = bench.stored(run)
-    with examined(builder, found) as rig:
-        return layer_history(rig, reel, found, builder.on_progress)
+    return bench.inspector(run).layers(with_history=with_history)
 
 
 def spike(run: int, step: int, bench: Bench) -> "Explanation":
-    builder = bench.builder
-    from trainreel.engine.analysis.spikes import explain_step
-
-    return explain_step(builder, *bench.stored(run), step)
+    return bench.inspector(run).explain_step(step)
 
 
 def rates(start: int | Recipe, bench: Bench) -> "RangeTest":
     """From a run's present state, or from a recipe's first weights."""
+    if isinstance(start, int):
+        return bench.inspector(start).range_test()
     builder = bench.builder
-    from trainreel.engine.analysis.rates import range_test
+    from trainreel.engine.analysis.inspector import range_test_of_recipe
 
-    with ExitStack() as cleanup:
-        if isinstance(start, Recipe):
-            return range_test(
-                builder.new_rig(start.changed({"training.compile": False}), None, cleanup), builder.on_progress
-            )
-        return range_test(cleanup.enter_context(bench.at_its_end(start)), builder.on_progress)
+    return range_test_of_recipe(builder, start)
 
 
 def report(run: int, out: Path, bench: Bench) -> "Written":

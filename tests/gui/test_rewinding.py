@@ -7,6 +7,7 @@ from samples import BUSY, EDITS, SMALL, blobs, npz, untimed_metrics
 
 from trainreel.engine import branch, read_summary, train, verify
 from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.runs.building import Builder
 from trainreel.engine.runs.launch import Launcher
 from trainreel.engine.settings.recipe_files import recipe_for
 from trainreel.engine.training.commands import CommandQueue
@@ -191,12 +192,12 @@ def test_a_full_disk_holds_the_run_until_there_is_a_way_out(app, disk, way_out):
 @pytest.mark.parametrize("named", [False, True])
 def test_the_next_launch_offers_to_resume_what_a_crash_cut_short(app, named):
     def crash():
-        if live.trainer.updater.step >= 15:
+        if live.step >= 15:
             live.save()
             raise KeyboardInterrupt
 
     path = Path("named.reel").resolve() if named else places.new_unsaved_path("data")
-    launching = Launcher(CommandQueue(crash), lambda event: None).start(recipe_for(npz(), RECIPE), path)
+    launching = Launcher(Builder(CommandQueue(crash), lambda event: None)).start(recipe_for(npz(), RECIPE), path)
     with pytest.raises(KeyboardInterrupt), launching as live:
         live.train()
     places.remember_file(path)

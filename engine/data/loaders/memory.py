@@ -10,7 +10,7 @@ from torch import Tensor
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.loaders.sampler import Span
-from trainreel.engine.data.prepare.prepared import ArrayData, Split, TextData
+from trainreel.engine.data.prepare.prepared import PreparedData, Split
 from trainreel.engine.data.seeding import seeded
 from trainreel.engine.errors import InputError
 from trainreel.engine.progress import ProgressCallback
@@ -82,14 +82,16 @@ class InMemoryLoader:
         """There is nothing to release but memory."""
 
 
-def in_memory_loader(data: ArrayData, seed: int, device: torch.device, on_progress: ProgressCallback) -> InMemoryLoader:
+def in_memory_loader(
+    data: PreparedData, seed: int, device: torch.device, on_progress: ProgressCallback
+) -> InMemoryLoader:
     splits = {
         name: _loaded(split, data.description.rows[name], device, on_progress) for name, split in data.splits.items()
     }
     return InMemoryLoader(splits, seed)
 
 
-def text_loader(data: TextData, streams: int, window: int, device: torch.device) -> InMemoryLoader:
+def text_loader(data: PreparedData, streams: int, window: int, device: torch.device) -> InMemoryLoader:
     """A row is one position in all the parallel streams, so batches are (window, streams)."""
     tokens = len(data.tokens["train"])
     length = (tokens - 1) // streams

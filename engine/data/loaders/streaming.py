@@ -14,7 +14,7 @@ from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.loaders.buffers import BufferKey, BufferPlan, chunks_within, deal
 from trainreel.engine.data.loaders.memory import Batch, joined
 from trainreel.engine.data.loaders.sampler import Span
-from trainreel.engine.data.prepare.prepared import ArrayData, Split
+from trainreel.engine.data.prepare.prepared import PreparedData, Split
 from trainreel.engine.data.seeding import seeded
 
 
@@ -39,7 +39,7 @@ class ShuffleBuffer:
 class StreamingLoader:
     """A batch depends only on its span, never on what was read ahead or on the number of workers."""
 
-    def __init__(self, data: ArrayData, seed: int, device: torch.device, window_rows: int, workers: int) -> None:
+    def __init__(self, data: PreparedData, seed: int, device: torch.device, window_rows: int, workers: int) -> None:
         self._data = data
         self._train = data.splits["train"]
         self._seed = seed

@@ -6,7 +6,7 @@ from pathlib import Path
 from trainreel.engine.data.budget import exceeds_budget, memory_budget
 from trainreel.engine.data.description import SPLITS, SplitName
 from trainreel.engine.data.prepare import scan_cache
-from trainreel.engine.data.prepare.prepared import ArrayData, PreparedData, Split
+from trainreel.engine.data.prepare.prepared import PreparedData, Split
 from trainreel.engine.data.prepare.roles import Roles, assign_roles
 from trainreel.engine.data.prepare.scan import Scan, Scanned, home
 from trainreel.engine.data.prepare.text import read_tokens
@@ -47,7 +47,7 @@ class OpenedData:
                 splits[split] = Split(
                     self.roles.stacks[stack], scanned.marks[stack], mark, scanned.description.preprocessing
                 )
-        return ArrayData(scanned.description, splits)
+        return PreparedData(scanned.description, splits)
 
     def _scan(self, roles: Roles, on_progress: ProgressCallback) -> Scanned:
         train = roles.stacks["train"]

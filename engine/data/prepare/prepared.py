@@ -1,7 +1,7 @@
 """Data that is ready to train on."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, groupby, islice
 
@@ -68,15 +68,10 @@ class Split:
 
 
 @dataclass(frozen=True)
-class ArrayData:
+class PreparedData:
+    """Data that is ready for a loader: rows of arrays, or a text's tokens."""
+
     description: DataDescription
-    splits: Mapping[SplitName, Split]
-
-
-@dataclass(frozen=True)
-class TextData:
-    description: DataDescription
-    tokens: Mapping[SplitName, Values]
-
-
-PreparedData = ArrayData | TextData
+    splits: Mapping[SplitName, Split] = field(default_factory=dict)
+    """Those that have rows. A text has none."""
+    tokens: Mapping[SplitName, Values] = field(default_factory=dict)

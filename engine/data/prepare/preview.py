@@ -6,7 +6,7 @@ import numpy as np
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.labels import label_name
-from trainreel.engine.data.prepare.prepared import ArrayData
+from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.data.source import Array, Source
 from trainreel.engine.errors import InputError, shape_text
 
@@ -42,11 +42,12 @@ def contents(source: Source, *, read_rows: bool) -> tuple[Entry, ...]:
     return tuple(entries)
 
 
-def thumbnails(data: ArrayData) -> tuple[Thumbnail, ...]:
+def thumbnails(data: PreparedData) -> tuple[Thumbnail, ...]:
     """From all over the training rows, after scaling, on one grey scale."""
-    steps, train = data.description.preprocessing, data.splits["train"]
+    steps = data.description.preprocessing
     if len(steps.input_shape) != 3:
         return ()
+    train = data.splits["train"]
     rows = np.flatnonzero(train.marks == train.mark)
     chosen = np.unique(rows[np.linspace(0, len(rows) - 1, _THUMBNAILS).astype(int)])
     stored, target = map(np.concatenate, zip(*train.read(train.stack.single_rows(chosen.tolist())), strict=True))

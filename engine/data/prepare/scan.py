@@ -22,6 +22,7 @@ from trainreel.engine.data.source import NUMERIC
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.settings.data import DataSettings
+from trainreel.engine.settings.tasks import TASKS
 
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -139,12 +140,13 @@ class Scan:
             task, doubt = "regression", ""
         if settings.task != "auto":
             task, doubt = settings.task, ""
-        if task == "classification" and len(train.target) > 1:
+        has_classes = TASKS[task].target == "classes"
+        if has_classes and len(train.target) > 1:
             raise InputError(
                 "Classification takes one target. Name one in data.target, or set data.task to regression."
             )
-        if task == "regression" and stats.textual:
-            raise InputError(f"The target {stats.name} holds text, which regression cannot predict. Change data.task.")
+        if not has_classes and stats.textual:
+            raise InputError(f"The target {stats.name} holds text, which {task} cannot predict. Change data.task.")
         self._warnings += [layout.warning, doubt]
         self._guessed += ["data.task"] if doubt else []
         columns = [
@@ -163,8 +165,8 @@ class Scan:
             image=self._roles.image,
             stored_shape=layout.stored_shape,
             transpose=layout.transpose,
-            classes=stats.classes(as_numbered=self._verbatim) if task == "classification" else None,
-            target_columns=tuple(columns) if task == "regression" else (),
+            classes=stats.classes(as_numbered=self._verbatim) if has_classes else None,
+            target_columns=() if has_classes else tuple(columns),
             verbatim=self._verbatim,
         )
 

@@ -46,7 +46,7 @@ def remember(key: str, scanned: Scanned) -> None:
             np.savez(
                 scratch,
                 allow_pickle=False,
-                description=description,
+                report=description,
                 **{str(name): own for name, own in scanned.marks.items()},
             )
         for old in sorted(entry.parent.glob("*.npz"), key=lambda path: path.stat().st_mtime)[:-MAX_ENTRIES]:

@@ -9,7 +9,6 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.labels import label_name
 from trainreel.engine.data.source import NUMERIC
 from trainreel.engine.errors import InputError
-from trainreel.engine.settings.data import Task
 
 MAX_CLASSES = 30_000
 _FEW = 20
@@ -42,7 +41,7 @@ class TargetStats:
             if self.columns == 1 and len(self.labels) <= MAX_CLASSES:
                 self.labels.update(filter(None, map(label_name, np.unique(values).tolist())))
 
-    def guess_task(self) -> tuple[Task, str]:
+    def guess_task(self) -> tuple[str, str]:
         """The likely task, and a warning if the other one is plausible too."""
         if self.textual or (self.columns > 1 and self.one_hot):
             return "classification", ""
@@ -51,7 +50,7 @@ class TargetStats:
         count, numbers = len(self.labels), sorted(map(float, self.labels))
         numbered = numbers[0] in (0, 1) and count >= 0.9 * (numbers[-1] - numbers[0] + 1)
         repeated = self.rows >= (1.5 if count <= _FEW else 5) * count
-        task: Task = "classification" if repeated and (count <= _FEW or numbered) else "regression"
+        task = "classification" if repeated and (count <= _FEW or numbered) else "regression"
         if count <= 2:
             return "classification", ""
         if (task == "classification" and numbered) or (task == "regression" and count > 5 * _FEW):

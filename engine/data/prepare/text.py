@@ -11,7 +11,7 @@ import numpy as np
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SPLITS, DataDescription, Preprocessing, SplitName
-from trainreel.engine.data.prepare.prepared import TextData
+from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.errors import InputError
 from trainreel.engine.files import read_text
 from trainreel.engine.progress import ProgressCallback
@@ -24,7 +24,7 @@ _WORD = re.compile(r"\n|\S+")
 _PIECE = 2**20
 
 
-def read_tokens(settings: DataSettings, on_progress: ProgressCallback) -> TextData:
+def read_tokens(settings: DataSettings, on_progress: ProgressCallback) -> PreparedData:
     if settings.task not in ("auto", "language"):
         raise InputError(f"A text trains a language model, not {settings.task}. Set data.task to auto.")
     paths = dict(zip(SPLITS, (settings.path, settings.validation_path, settings.test_path), strict=True))
@@ -58,9 +58,9 @@ def read_tokens(settings: DataSettings, on_progress: ProgressCallback) -> TextDa
     for split, text in texts.items():
         digest.update(split.encode() + hashlib.sha256(text.encode()).digest())
     rows = {split: len(tokens.get(split, ())) for split in SPLITS}
-    return TextData(
+    return PreparedData(
         DataDescription(preprocessing=steps, rows=rows, warnings=tuple(warnings), fingerprint=digest.hexdigest()),
-        tokens,
+        tokens=tokens,
     )
 
 

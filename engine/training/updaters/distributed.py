@@ -30,9 +30,9 @@ def refuse_what_does_not_distribute(recipe: Recipe, is_text: bool) -> None:
 class DistributedUpdater(Updater):
     """On rank 0 it is the run's updater. On the others it only serves."""
 
-    def __init__(self, stages: Stages, recipe: Recipe, group: ProcessGroup) -> None:
+    def __init__(self, stages: Stages, recipe: Recipe, process_group: ProcessGroup) -> None:
         super().__init__(stages, recipe)
-        self._group = group
+        self._process_group = process_group
         self._seed = recipe.training.seed
         self._loaded = False
         self._metrics = Metrics()
@@ -48,26 +48,33 @@ class DistributedUpdater(Updater):
             step, batch_size, shuffle, epoch, row, shuffled, length, *_ = numbers
             position = Position(epoch, row, bool(shuffled), length)
             spans, _ = replace(self.order, batch_size=batch_size).take(position, bool(shuffle))
-            torch.manual_seed(int(np.random.SeedSequence([self._seed, step, self._group.rank]).generate_state(1)[0]))
+            torch.manual_seed(
+                int(np.random.SeedSequence([self._seed, step, self._process_group.rank]).generate_state(1)[0])
+            )
             self._add_gradients(spans, self._metrics)
             self._metrics.end_step()
         else:
             blank = np.zeros(self._metrics.steps)
-            self._group.exchange(MetricBlock(1, blank, blank, self._metrics.collect()).to_bytes())
+            self._process_group.exchange(MetricBlock(1, blank, blank, self._metrics.collect()).to_bytes())
             self._metrics = Metrics()
 
     def _take_step(self, spans: list[Span], position: Position, shuffle: bool, metrics: Metrics) -> None:
         if not self._loaded:
-            self._group.order(RankCommand.LOAD)
+            self._process_group.order(RankCommand.LOAD)
             self._load()
-        self._group.order(RankCommand.STEP, [self.step + metrics.steps, self.order.batch_size, shuffle, *position])
+        self._process_group.order(
+            RankCommand.STEP, [self.step + metrics.steps, self.order.batch_size, shuffle, *position]
+        )
         assert isinstance(self.optimizer, RuleOptimizer)
         reached = self._add_gradients(spans, metrics).nonzero().flatten().tolist()
         self.optimizer.apply(None if len(reached) == len(self.flat.parameters) else reached, metrics)
 
     def _collect(self, metrics: Metrics) -> dict[str, Series]:
-        self._group.order(RankCommand.REPORT)
-        shares = [metrics.collect(), *(MetricBlock.from_bytes(own).metrics for own in self._group.exchange(b"")[1:])]
+        self._process_group.order(RankCommand.REPORT)
+        shares = [
+            metrics.collect(),
+            *(MetricBlock.from_bytes(own).metrics for own in self._process_group.exchange(b"")[1:]),
+        ]
         names = dict.fromkeys(name for share in shares for name in share)
         return {name: _merged([share[name] for share in shares if name in share]) for name in names}
 
@@ -75,17 +82,19 @@ class DistributedUpdater(Updater):
         """What does not travel with each step: frozen weights, and buffers."""
         frozen = [parameter.data for parameter in self.model.parameters() if not parameter.requires_grad]
         for tensor in (*frozen, *self.model.buffers()):
-            self._group.spread(dense := tensor.contiguous())
+            self._process_group.spread(dense := tensor.contiguous())
             tensor.copy_(dense)
         self._loaded = True
 
     def _add_gradients(self, spans: list[Span], metrics: Metrics) -> Tensor:
         """Leaves the whole batch's gradient with rank 0. Returns, for each parameter, how many ranks reached it."""
         flat, rows = self.flat, sum(span.stop - span.start for span in spans)
-        self._group.spread(flat.values)
+        self._process_group.spread(flat.values)
         # Batch norm cannot train on one row, so a short batch goes to fewer ranks.
-        ranks = max(min(self._group.size, rows // (2 if self.stages.has_batch_norm else 1)), 1)
-        start, stop = (min(-(-rows * rank // ranks), rows) for rank in (self._group.rank, self._group.rank + 1))
+        ranks = max(min(self._process_group.size, rows // (2 if self.stages.has_batch_norm else 1)), 1)
+        start, stop = (
+            min(-(-rows * rank // ranks), rows) for rank in (self._process_group.rank, self._process_group.rank + 1)
+        )
         reached = flat.values.new_zeros(len(flat.parameters))
         if stop > start:
             batch = joined([self.stages.loader.take(span) for span in _part(spans, start, stop)])
@@ -93,7 +102,7 @@ class DistributedUpdater(Updater):
             reached[slice(None) if own is None else list(own)] = 1
         else:
             flat.gradient.zero_()
-        self._group.add_up(total := torch.cat([flat.gradient, reached]))
+        self._process_group.add_up(total := torch.cat([flat.gradient, reached]))
         flat.gradient.copy_(total[: len(flat.gradient)])
         return total[len(flat.gradient) :]
 

@@ -46,10 +46,10 @@ def test_the_results_are_those_of_predict_and_of_the_runs_scores():
     run = train(plants(), "a.reel", SHORT | {"data.validation_fraction": 0})
     assert main(["predict", "a.reel", "plants.csv", "--out", "p.csv"]) == 0
     found, table = examined("train"), read_csv("plants.csv")
-    assert [found.answers.answer(row) for row in range(60)] == [
+    assert [found.answers.in_words(row) for row in range(60)] == [
         (row["kind"], said["prediction"]) for row, said in zip(table, read_csv("p.csv"), strict=True)
     ]
-    assert (found.losses.mean(), found.answers.accuracy) == pytest.approx(tuple(run["train"].values()))
+    assert (found.losses.mean(), found.answers.confusion.accuracy) == pytest.approx(tuple(run["train"].values()))
     worst = found.worst[0]
     row = table[int(worst.name.removeprefix("line ")) - 2]
     assert (worst.loss, worst.actual, dict(worst.columns)["soil"]) == (found.losses.max(), row["kind"], row["soil"])
@@ -63,15 +63,15 @@ def test_a_regression_is_in_its_targets_units_with_its_fitted_surface(streamed):
     more = {"stop.max_steps": 400, "optimizer.kind": "adam", "optimizer.learning_rate": 0.01, "model.hidden": []}
     run = train(npz(x=x, y=y), "a.reel", SHORT | more | {"data.memory_mb": 0.002 if streamed else "auto"})
     found = examined()
-    actual, predicted, surface = found.answers.actual, found.answers.predicted, found.surface
+    actual, predicted, surface = found.answers.fit.actual, found.answers.fit.predicted, found.surface
     for target, rmse in enumerate(run["validation"]["rmse_by_target"].values()):
         pair = actual[:, target], predicted[:, target]
-        assert found.answers.errors(target) == pytest.approx(
+        assert found.answers.fit.errors(target) == pytest.approx(
             (rmse, metrics.mean_absolute_error(*pair), metrics.r2_score(*pair)), rel=0.02
         )
     np.testing.assert_allclose(actual[:, 0], 1000 + 50 * surface.inputs[:, 0], rtol=1e-5)
     (left, bottom), (right, top) = surface.corners
-    corners = surface.answers.predicted[[0, 79, -1]]
+    corners = surface.answers.fit.predicted[[0, 79, -1]]
     expected = [[1000 + 50 * left, bottom / 100], [1000 + 50 * right, bottom / 100], [1000 + 50 * right, top / 100]]
     np.testing.assert_allclose(corners, expected, rtol=0.03)
 

@@ -17,6 +17,7 @@ from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export.recipe import export_recipe
 from trainreel.engine.monitoring.recovery import RATE, recovery
 from trainreel.engine.runs.branch_request import BranchRequest
+from trainreel.engine.runs.building import Builder
 from trainreel.engine.runs.launch import Launcher
 from trainreel.engine.training.commands import CommandQueue
 
@@ -146,7 +147,7 @@ def test_a_branch_that_cannot_be_made_leaves_the_file_alone(step, changes, words
 def replayed_share(step, run):
     """The progress that a branch reports while it replays."""
     events = []
-    with Launcher(CommandQueue(), events.append).branch(Path("a.reel"), run, BranchRequest(step)):
+    with Launcher(Builder(CommandQueue(), events.append)).branch(Path("a.reel"), run, BranchRequest(step)):
         return [event.share for event in events if isinstance(event, Activity) and "Replaying" in event.name]
 
 
@@ -183,7 +184,7 @@ def test_a_replay_that_cannot_be_exact_is_announced_before_it_begins(monkeypatch
     export_recipe(Reel(Path("a.reel")).run(), Path("again.toml"))
     monkeypatch.setattr("torch.__version__", "9.9")
     events = []
-    with Launcher(CommandQueue(), events.append).branch(Path("a.reel"), 1, BranchRequest(5)) as live:
+    with Launcher(Builder(CommandQueue(), events.append)).branch(Path("a.reel"), 1, BranchRequest(5)) as live:
         said = [getattr(event, "text", None) or event.name for event in events]
         assert "and is 9.9" in said[said.index("Replaying to step 5") - 1]
         live.train()

@@ -8,6 +8,7 @@ from scipy import stats
 from trainreel.engine import InputError, train
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.runs.branch_request import BranchRequest
+from trainreel.engine.runs.building import Builder
 from trainreel.engine.runs.launch import Launcher
 from trainreel.engine.runs.trials import Difference, paired_difference, try_edit
 from trainreel.engine.training.commands import CommandQueue
@@ -18,7 +19,7 @@ TEXT = {"model.hidden": [8], "model.dropout": 0.2, "training.batch_size": 4, "da
 
 def tried(changes):
     return try_edit(
-        Launcher(CommandQueue(), lambda event: None), Path("a.reel"), 1, BranchRequest(12, changes, steps=15)
+        Launcher(Builder(CommandQueue(), lambda event: None)), Path("a.reel"), 1, BranchRequest(12, changes, steps=15)
     )
 
 

@@ -1,0 +1,100 @@
+"""One run's analyses behind one object, whether the run is training on this thread or is only stored."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from trainreel.engine.analysis.baselines import Baseline, baselines
+from trainreel.engine.analysis.examining import examined
+from trainreel.engine.analysis.layers import Reading, layer_history, read_layers
+from trainreel.engine.analysis.rates import RangeTest, range_test
+from trainreel.engine.analysis.results import Results, results
+from trainreel.engine.analysis.samples import Sample, answered_samples
+from trainreel.engine.analysis.spikes import Explanation, explain_step
+from trainreel.engine.analysis.trained import Which, stored_weights
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.prepare.prepared import PreparedData
+from trainreel.engine.experiment.records import Run
+from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.runs.building import Builder
+from trainreel.engine.runs.live import LiveRun
+from trainreel.engine.runs.replay import nearest_state
+from trainreel.engine.runs.rig import Rig
+from trainreel.engine.settings.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class RunInspector:
+    """Works out what the views show of one run. A run in progress is read in place, and a stored one is rebuilt."""
+
+    builder: Builder
+    reel: Reel
+    number: int
+    live: LiveRun | None = None
+    """This run, if it is training on this thread. Use the inspector between its blocks only."""
+
+    def results(self, split: SplitName, which: Which) -> Results:
+        """Return each row's answer and loss. A run in progress answers with its present weights."""
+        if built := self._in_progress():
+            return results(built, split, built.trainer.updater.step, self.builder.on_progress)
+        run = self._saved()
+        stored = stored_weights(self.reel, run, which)
+        with examined(self.builder, run) as built:
+            built.trainer.updater.model.load_state_dict(stored.weights)
+            return results(built, split, stored.step, self.builder.on_progress)
+
+    def samples(self, found: Results, rows: Values) -> tuple[Sample, ...]:
+        """Return these rows of some results, as a person can judge them."""
+        return answered_samples(self._data().splits[found.split], rows, found.losses, found.answers)
+
+    def baselines(self) -> tuple[Baseline, ...]:
+        return baselines(self._data(), self.reel.run(self.number).header, self.builder.on_progress)
+
+    def layers(self, *, with_history: bool) -> list[Reading]:
+        """Return a reading of the layers at the run's last step or, with history, at steps all over the run."""
+        if not with_history:
+            with self._at_last_step() as built:
+                return [read_layers(built)]
+        run = self._saved()
+        with examined(self.builder, run) as built:
+            return layer_history(built, self.reel, run, self.builder.on_progress)
+
+    def explain_step(self, step: int) -> Explanation:
+        return explain_step(self.builder, self.reel, self._saved(), step)
+
+    def range_test(self) -> RangeTest:
+        with self._at_last_step() as built:
+            return range_test(built, self.builder.on_progress)
+
+    def _in_progress(self) -> Rig | None:
+        """A run that waits for its disk may be closing, and then its model no longer has the last weights."""
+        return self.live.rig if self.live and not self.live.is_stalled else None
+
+    def _saved(self) -> Run:
+        """Return the run's record, once its present state is in the file."""
+        if self.live:
+            self.live.save()
+        return self.reel.run(self.number)
+
+    def _data(self) -> PreparedData:
+        built = self._in_progress()
+        return built.parts.data if built else self.builder.stored_data(self._saved())
+
+    @contextmanager
+    def _at_last_step(self) -> Iterator[Rig]:
+        if built := self._in_progress():
+            yield built
+            return
+        run = self._saved()
+        with examined(self.builder, run) as built:
+            built.restore(nearest_state(self.reel, run, run.outcome.saved_step)[0], run.edits)
+            built.trainer.apply_edits()
+            yield built
+
+
+def range_test_of_recipe(builder: Builder, recipe: Recipe) -> RangeTest:
+    """Run the range test from a recipe's first weights."""
+    with ExitStack() as cleanup:
+        built = builder.new_rig(recipe.changed({"training.compile": False}), None, cleanup)
+        return range_test(built, builder.on_progress)

@@ -1,0 +1,46 @@
+"""Prepared data in words, the same in the window, the report and the terminal."""
+
+from trainreel.engine.data.description import DataDescription
+from trainreel.engine.errors import listing, shape_text
+
+
+def data_facts(data: DataDescription, streamed: bool) -> list[tuple[str, str]]:
+    """Return pairs of a title and a text. The text is empty where the fact does not apply."""
+    preprocessing = data.preprocessing
+    counts = ", ".join(f"{count:,} {split}" for split, count in data.rows.items())
+    if (vocabulary := preprocessing.vocabulary) is not None:
+        return [
+            ("Task", f"{preprocessing.task}: predict the next of {len(vocabulary):,} different {preprocessing.tokens}"),
+            ("Tokens", counts),
+            ("Window", f"{preprocessing.input_shape[0]:,} {preprocessing.tokens}"),
+        ]
+    classes = preprocessing.classes
+    return [
+        ("Task", preprocessing.task),
+        ("Inputs", listing(preprocessing.inputs)),
+        ("Input shape", shape_text(preprocessing.input_shape)),
+        ("Categories", listing(f"{name} ({len(known):,})" for name, known in preprocessing.categories.items())),
+        ("Target", listing(preprocessing.target)),
+        ("Classes", f"{len(classes):,}: {listing(classes)}" if classes else ""),
+        ("Rows", counts),
+        ("Memory", "streamed, since it is larger than data.memory_mb" if streamed else ""),
+    ]
+
+
+def data_headline(data: DataDescription, streamed: bool) -> str:
+    """Return a line that gives the size of each split, and what a sample is."""
+    preprocessing = data.preprocessing
+    counts = listing(f"{count:,} {split}" for split, count in data.rows.items() if count)
+    if preprocessing.vocabulary is not None:
+        return f"A text of {counts} {preprocessing.tokens}, {len(preprocessing.vocabulary):,} of them different"
+    sample = shape_text(preprocessing.input_shape) + (" values" if len(preprocessing.input_shape) < 2 else "")
+    return f"{counts} rows of {sample}{', streamed' if streamed else ''}"
+
+
+def data_in_brief(data: DataDescription) -> str:
+    """Return a few words, such as "150 rows, 3 classes"."""
+    preprocessing, rows = data.preprocessing, sum(data.rows.values())
+    if preprocessing.tokens:
+        return f"{rows:,} {preprocessing.tokens}"
+    kind = f"{len(preprocessing.classes):,} classes" if preprocessing.classes else preprocessing.task
+    return f"{rows:,} rows, {kind}"

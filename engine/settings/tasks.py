@@ -1,0 +1,62 @@
+"""The kinds of problem that `data.task` can name, and what each can do. To add one, give it a line in `TASKS`."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, StrictStr, WithJsonSchema
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskTraits:
+    """What is known of a task without loading torch. The window, the form and the exports ask this."""
+
+    implementation: str
+    """Its subclass of `Task`, as `module:Class`. The module is imported when a run needs it."""
+    target: Literal["classes", "numbers", "tokens"]
+    """How the data's preparation encodes the target."""
+    for_user_tensors: str | None = None
+    """The subclass for a user's own module and tensors, if those need another."""
+    metrics: tuple[str, ...] = ()
+    """What a training step records besides the loss."""
+    answers_rows: bool = True
+    """Whether each row gets an answer, so that there are results, baselines and predictions."""
+    generates_text: bool = False
+    carries_state: bool = False
+    """Whether a batch goes on where the last one ended. Batches then keep their order and their size."""
+    speed_unit: str = "samples"
+    default_optimizer: str = "adadelta"
+    only_preset: str | None = None
+    """The one network that fits, if the task takes no other."""
+
+
+TASKS = {
+    "classification": TaskTraits(
+        implementation="trainreel.engine.tasks.classification:Classification",
+        for_user_tensors="trainreel.engine.tasks.user_tensors:UserTensorClassification",
+        target="classes",
+        metrics=("accuracy",),
+    ),
+    "regression": TaskTraits(
+        implementation="trainreel.engine.tasks.regression:Regression", target="numbers", metrics=("rmse",)
+    ),
+    "language": TaskTraits(
+        implementation="trainreel.engine.tasks.language:Language",
+        target="tokens",
+        metrics=("accuracy", "perplexity"),
+        answers_rows=False,
+        generates_text=True,
+        carries_state=True,
+        speed_unit="tokens",
+        default_optimizer="adam",
+        only_preset="lstm",
+    ),
+}
+
+
+def _known_or_auto(name: str) -> str:
+    if name != "auto" and name not in TASKS:
+        raise ValueError  # the setting's own message lists the choices
+    return name
+
+
+TaskChoice = Annotated[StrictStr, AfterValidator(_known_or_auto), WithJsonSchema({"enum": ["auto", *TASKS]})]
