@@ -125,7 +125,7 @@ def run(arguments: list[str]) -> int:
     if arguments[0] not in HEADLESS_COMMANDS:
         provide_qt(WIDGET_LIBRARIES | X11_LIBRARIES)
     install("")
-    command = [str(PROGRAMS / "python"), "-m", "trainreel.cli", *arguments]
+    command = [str(PROGRAMS / "python"), "-m", "trainreel", *arguments]
     if os.name != "nt":
         os.execv(command[0], command)
     signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl+C is for Trainreel, which saves before it exits
@@ -142,7 +142,12 @@ def test(arguments: list[str]) -> int:
         ["lint-imports"],
         ["pytest", "-q", "-n", "2", "--dist", "worksteal", *arguments],
     ]
-    failed = [" ".join(check) for check in checks if subprocess.call([PROGRAMS / check[0], *check[1:]], cwd=ROOT)]
+    failed = []
+    for program, *options in checks:
+        # import-linter needs the package as one folder, which only these links give.
+        paths = {"PYTHONPATH": str(ROOT / "packaging" / "typing")} if program == "lint-imports" else {}
+        if subprocess.call([PROGRAMS / program, *options], cwd=ROOT, env=os.environ | paths):
+            failed.append(" ".join([program, *options]))
     print(f"Failed: {', '.join(failed)}" if failed else "All checks passed.")
     return bool(failed)
 

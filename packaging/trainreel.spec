@@ -35,6 +35,7 @@ analysis = Analysis(
     # A user's model file may import these, and the libraries load the others by name.
     hiddenimports=[
         "torch.nn.functional",
+        *collect_submodules("trainreel.engine.tasks"),
         "sklearn.datasets.data",
         "sklearn.datasets.descr",
         *collect_submodules("chardet"),

@@ -19,7 +19,7 @@ def bootstrap():
 
 
 def test_a_built_wheel_trains_an_example_outside_the_checkout():
-    for name in ("cli", "gui", "engine", "resources"):
+    for name in ("api", "cli", "gui", "engine", "resources"):
         shutil.copytree(ROOT / name, f"source/{name}")
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, "source")
@@ -43,10 +43,17 @@ def test_missing_libraries_that_cannot_be_installed_give_the_exact_command(boots
     assert "libc6" not in bootstrap.missing_packages({"libc.so.6": "libc6"})
 
 
-def test_an_import_that_goes_the_wrong_way_breaks_the_contracts():
+def test_imports_that_go_the_wrong_way_break_every_contract():
+    shutil.copytree(ROOT / "api", "trainreel")
     for name in ("cli", "gui", "engine", "resources"):
         shutil.copytree(ROOT / name, f"trainreel/{name}")
     shutil.copy(ROOT / "pyproject.toml", ".")
-    Path("trainreel/engine/settings/wrong.py").write_text("import PySide6, torch, trainreel.gui.app")
-    command = [Path(sys.executable).with_name("lint-imports"), "--no-cache"]
-    assert "0 kept, 3 broken" in subprocess.run(command, capture_output=True, text=True).stdout
+    wrong = {
+        "engine/settings": "PySide6, torch, trainreel.gui.app, trainreel.engine.runs.live",
+        "engine/data/tables": "trainreel.engine.data.loaders.sampler",
+        "engine/training": "trainreel.engine.experiment.store",
+    }
+    for folder, modules in wrong.items():
+        Path(f"trainreel/{folder}/wrong.py").write_text(f"import {modules}")
+    command = [shutil.which("lint-imports", path=Path(sys.executable).parent), "--no-cache"]
+    assert "Contracts: 0 kept" in subprocess.run(command, capture_output=True, encoding="utf-8").stdout

@@ -114,7 +114,7 @@ def steps_so_far(path):
 
 
 def command(*arguments):
-    return [sys.executable, "-m", "trainreel.cli", *map(str, arguments)]
+    return [sys.executable, "-m", "trainreel", *map(str, arguments)]
 
 
 def run_command(*arguments):

@@ -20,7 +20,7 @@ class Page(HTMLParser):
         super().__init__()
         assert main(["export", "a.reel", "report.html"]) == 0
         self.tags, self.sources, self.text, self.recipe = [], [], "", ""
-        self.loader(Path("report.html").read_text("utf-8"))
+        self.feed(Path("report.html").read_text("utf-8"))
 
     def handle_starttag(self, tag, attributes):
         self.tags.append(tag)
