@@ -9,7 +9,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 from trainreel.engine.experiment.events import TRAINING, Activity, Event, Started
 from trainreel.engine.experiment.metrics import MetricBlock, MetricHistory
 from trainreel.engine.experiment.records import Measurement, Note, Run
-from trainreel.engine.monitoring.status import Gauge
+from trainreel.engine.monitoring.status import StatusGauge
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import device_text, edit_text, scores_text
 from trainreel.engine.settings.recipe import Edit
@@ -28,7 +28,7 @@ class Terminal:
         self._task = self._bar.add_task("Starting", total=1)
         self._drawn_at = time.monotonic()
         self._timeline: Timeline | None = None
-        self._gauge: Gauge | None = None
+        self._gauge: StatusGauge | None = None
         self._blocks: list[MetricBlock] = []
         self._lines: list[tuple[int, str]] = []
         self._rows_printed = 0
@@ -69,7 +69,7 @@ class Terminal:
     def _begin(self, started: Started) -> None:
         run, step = started.run, started.run.outcome.steps
         self._timeline = Timeline(run, MetricHistory([started.earlier]))
-        self._gauge = Gauge(started)
+        self._gauge = StatusGauge(started)
         self._rows_printed = self._timeline.rows.complete
         model, plan = run.header.model, run.header.plans[-1]
         self._console.print(f"Run {run.id}: {model.name}, {model.parameters:,} parameters, on {device_text(plan)}")

@@ -15,7 +15,7 @@ from trainreel.engine.experiment.store import SUFFIX
 from trainreel.engine.export.metrics_csv import save_metrics
 from trainreel.engine.models.trust import Untrusted
 from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.engine.settings.data import READING
+from trainreel.engine.settings.data import READING_KEYS
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX, load_recipe, recipe_for, save_recipe
 from trainreel.engine.training.commands import CommandQueue
@@ -132,7 +132,7 @@ class FileCommands(QObject):
 
         def write(data: Path, out: Path) -> None:
             assert session.path is not None, "a run has a file"
-            reading = {key: session.draft.recipe[key] for key in READING if key != "data.inputs"}
+            reading = {key: session.draft.recipe[key] for key in READING_KEYS if key != "data.inputs"}
             cancelled = Event()
             session.announced.emit(Message(f"Predicting {data.name}…", offer=("Cancel", cancelled.set)))
             session.engine.submit(

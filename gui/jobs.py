@@ -9,7 +9,7 @@ from threading import Event
 from typing import TYPE_CHECKING, Any, Literal
 
 from trainreel.engine.data.description import DataDescription
-from trainreel.engine.data.prepare.preview import Entry, Thumbnail, contents, thumbnails
+from trainreel.engine.data.prepare.preview import ArrayPreview, Thumbnail, array_previews, thumbnails
 from trainreel.engine.errors import Cancelled, InputError, listing, shape_text
 from trainreel.engine.experiment import store
 from trainreel.engine.experiment.events import Activity
@@ -17,7 +17,7 @@ from trainreel.engine.experiment.lock import holding
 from trainreel.engine.experiment.records import ModelDescription, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.engine.monitoring.wording import EXACT
+from trainreel.engine.monitoring.wording import UNAVERAGED
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.gui.places import is_unsaved
@@ -38,7 +38,7 @@ class Preview:
     outline: str = ""
     """What the metadata says of streamed data that has not been scanned yet."""
     problem: str = ""
-    contents: tuple[Entry, ...] = ()
+    contents: tuple[ArrayPreview, ...] = ()
     thumbnails: tuple[Thumbnail, ...] = ()
 
 
@@ -59,16 +59,16 @@ def preview(engine: EngineThread, recipe: Recipe, outdated: Event) -> Preview:
 
     try:
         opened = open_data(recipe)
-        listed = contents(opened.source, read_rows=not opened.streamed) if opened.source else ()
+        listed = array_previews(opened.source, read_rows=not opened.streamed) if opened.source else ()
         if opened.roles is not None and opened.streamed and opened.recalled() is None:
-            train = opened.roles.stacks["train"]
+            train = opened.roles.concats["train"]
             names = f"{listing(train.inputs)} ({shape_text(train.sample_shape)}) and {listing(train.target)}"
             return Preview(streamed=True, outline=f"{train.rows:,} rows of {names}", contents=listed)
         data = engine.prepare(opened, on_progress)
     except InputError as error:
         with suppress(InputError):  # what the file holds is the help in choosing other inputs
             source = read_source(str(recipe.data.path), recipe.data)
-            return Preview(problem=str(error), contents=contents(source, read_rows=source.is_table))
+            return Preview(problem=str(error), contents=array_previews(source, read_rows=source.is_table))
         raise
     images = thumbnails(data)
     found = Preview(data.description, None, opened.streamed, contents=listed, thumbnails=images)
@@ -89,7 +89,7 @@ def load(path: Path) -> Loaded:
     for timeline in timelines:
         for metric in timeline.steps.metrics.keys() - {"gradient_norm"}:  # here, so that the first frame is quick
             timeline.envelope(metric)
-            if metric not in EXACT:
+            if metric not in UNAVERAGED:
                 timeline.rows.series(metric)
     return Loaded(timelines, reel.draft(), reel.abandoned(), reel.training())
 

@@ -15,7 +15,7 @@ from trainreel.engine.experiment.events import Activity, Event, NewBest, Refused
 from trainreel.engine.experiment.metrics import MetricBlock, MetricHistory
 from trainreel.engine.experiment.records import Measurement, Note, Run
 from trainreel.engine.models import trust
-from trainreel.engine.monitoring.status import Gauge
+from trainreel.engine.monitoring.status import StatusGauge
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.runs.branch_request import BranchRequest
 from trainreel.engine.settings.catalog import SETTINGS
@@ -55,7 +55,7 @@ class Runner(QObject):
     def __init__(self, session: "Session") -> None:
         super().__init__(session)
         self.live: Timeline | None = None
-        self.gauge: Gauge | None = None
+        self.gauge: StatusGauge | None = None
         self.phase = Phase.IDLE
         self.activity: Activity | None = None
         self.saved_step = 0
@@ -281,7 +281,7 @@ class Runner(QObject):
     def _started(self, started: Started) -> None:
         session, run = self._session, started.run
         self.live = session.selected = session.timelines[run.id] = Timeline(run, MetricHistory([started.earlier]))
-        self.gauge, self.saved_step = Gauge(started), run.outcome.saved_step
+        self.gauge, self.saved_step = StatusGauge(started), run.outcome.saved_step
         places.remember_file(self._path())
         session.set_shown(run.id, True)
         session.show_settings_of(self.live)

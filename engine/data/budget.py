@@ -15,6 +15,6 @@ def memory_budget(settings: DataSettings) -> int:
     return round(settings.memory_mb * 2**20)
 
 
-def exceeds_budget(stacks: Iterable[ConcatArrays], settings: DataSettings) -> bool:
+def exceeds_budget(concats: Iterable[ConcatArrays], settings: DataSettings) -> bool:
     """Whether the rows, as float32, are too many to hold. A stack that serves two splits counts once."""
-    return sum({id(stack): 4 * stack.rows * stack.width for stack in stacks}.values()) > memory_budget(settings)
+    return sum({id(stack): 4 * stack.rows * stack.width for stack in concats}.values()) > memory_budget(settings)

@@ -12,7 +12,7 @@ _RECENT_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
-class Reading:
+class RunStatus:
     position: str
     share: float | None
     """None when no limit is in sight."""
@@ -20,23 +20,23 @@ class Reading:
     time_left: str = ""
 
 
-def position_of(timeline: Timeline) -> Reading:
+def position_of(timeline: Timeline) -> RunStatus:
     steps, stop = timeline.steps, timeline.settings.stop
     epoch, seconds = (float(column[-1]) if len(steps) else 0.0 for column in (steps.epoch, steps.seconds))
     done = [(epoch, stop.max_epochs), (len(steps), stop.max_steps), (seconds, stop.max_seconds)]
     shares = [amount / limit for amount, limit in done if isinstance(limit, int | float)]
     of_epochs, of_steps = (f" of {limit:,.12g}" if isinstance(limit, int | float) else "" for _, limit in done[:2])
-    return Reading(
+    return RunStatus(
         f"epoch {epoch:,.1f}{of_epochs}, step {len(steps):,}{of_steps}", min(max(shares), 1) if shares else None
     )
 
 
-class Gauge:
+class StatusGauge:
     def __init__(self, started: Started) -> None:
         self._samples_per_epoch = started.samples_per_epoch
         self._unit = started.run.header.data.preprocessing.traits.speed_unit
 
-    def read(self, timeline: Timeline) -> Reading:
+    def read(self, timeline: Timeline) -> RunStatus:
         """The speed is that of the last few seconds, validation included."""
         steps, stop, position = timeline.steps, timeline.settings.stop, position_of(timeline)
         if len(steps) < 2:
@@ -51,6 +51,6 @@ class Gauge:
         ]
         left = [max(limit - done, 0) / rate for limit, done, rate in limits if isinstance(limit, int | float)]
         speed = f"{epochs_a_second * self._samples_per_epoch:,.0f} {self._unit}/s"
-        return Reading(
+        return RunStatus(
             position.position, position.share, speed, f"{duration_text(min(left))} left" if left else "no time limit"
         )

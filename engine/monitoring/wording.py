@@ -8,13 +8,13 @@ from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.settings.values import spell
 
-SHARES = {"accuracy", "balanced_accuracy"}
+PERCENTAGES = {"accuracy", "balanced_accuracy"}
 """Shown in per cent."""
-EXACT = {"learning_rate", "rho", "epsilon", "momentum", "weight_decay", "clip_norm", "lambda"}
+UNAVERAGED = {"learning_rate", "rho", "epsilon", "momentum", "weight_decay", "clip_norm", "lambda"}
 """Settings, not measurements: they are drawn step by step, and never averaged."""
 
 _TITLES = {"rmse": "RMSE", "lambda": "Damping λ"}
-_BUILT_IN = {"loss", "accuracy", "balanced_accuracy", "perplexity", "gradient_norm"} | EXACT - _TITLES.keys()
+_BUILT_IN = {"loss", "accuracy", "balanced_accuracy", "perplexity", "gradient_norm"} | UNAVERAGED - _TITLES.keys()
 
 
 def metric_title(name: str, *, within: bool = False) -> str:
@@ -23,7 +23,7 @@ def metric_title(name: str, *, within: bool = False) -> str:
     return (words if within else words.capitalize()) if name in _BUILT_IN else _TITLES.get(name, name)
 
 
-def headline(names: Container[str]) -> str:
+def headline_metric(names: Container[str]) -> str:
     """The metric that says most about a run; empty if there is none."""
     return next((name for name in ("accuracy", "rmse", "perplexity", "loss") if name in names), "")
 
@@ -31,7 +31,7 @@ def headline(names: Container[str]) -> str:
 def metric_text(name: str, value: float) -> str:
     if not math.isfinite(value):
         return "NaN" if math.isnan(value) else str(value)
-    if name in SHARES:
+    if name in PERCENTAGES:
         return f"{value:.2%}"
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
 
@@ -54,3 +54,6 @@ def duration_text(seconds: float) -> str:
 def edit_text(edit: Edit) -> str:
     name = "optimizer" if edit.setting == "optimizer.kind" else edit.setting.partition(".")[2]
     return f"{name.replace('_', ' ')} → {spell(edit.value)}"
+
+
+EXACT, SHARES = UNAVERAGED, PERCENTAGES  # the names that the HTML report still uses

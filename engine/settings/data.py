@@ -41,7 +41,7 @@ ImageSize = Annotated[
 ]
 
 
-READING = (
+READING_KEYS = (
     "data.format",
     "data.inputs",
     "data.missing",
@@ -125,3 +125,6 @@ class DataSettings(Section):
     memory_mb: Positive | Auto = setting(
         "auto", "Memory (MB)", "Data larger than this is streamed. Auto is a third of the machine's memory."
     )
+
+
+READING = READING_KEYS  # the name that the training code still imports

@@ -9,7 +9,7 @@ from trainreel.engine.errors import InputError
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.schedules import Schedule
-from trainreel.engine.settings.triggers import Progress, trigger
+from trainreel.engine.settings.triggers import RunProgress, trigger
 
 FOREVER = 10**12
 _SAMPLES = 200
@@ -46,9 +46,9 @@ class ScheduleState:
             )
         return replace(self, base=value / self.factor)
 
-    def ahead(self, now: Progress, steps: int, epochs_per_step: Fraction) -> Self:
+    def ahead(self, now: RunProgress, steps: int, epochs_per_step: Fraction) -> Self:
         """The course `steps` from now, supposing that a plateau never ends."""
-        later = Progress(now.step + steps, now.epoch + steps * epochs_per_step)
+        later = RunProgress(now.step + steps, now.epoch + steps * epochs_per_step)
         firings = []
         for schedule, t in zip(self.schedules, self.firings, strict=True):
             when = trigger(schedule.every)
@@ -56,7 +56,7 @@ class ScheduleState:
             firings.append(t + min(after - before, steps))
         return replace(self, firings=tuple(firings))
 
-    def check(self, now: Progress, steps: int, epochs_per_step: Fraction) -> None:
+    def check(self, now: RunProgress, steps: int, epochs_per_step: Fraction) -> None:
         """Refuses a course that would leave the setting's range within the next `steps` steps."""
         last = max(steps - 1, 0)
         evenly = {last * i // _SAMPLES for i in range(_SAMPLES + 1)}
@@ -75,15 +75,15 @@ class ScheduleState:
             ) from None
 
 
-def forecast(course: ScheduleState, recipe: Recipe, epochs_per_step: Fraction) -> tuple[Fraction, list[float]]:
+def preview_schedule(course: ScheduleState, recipe: Recipe, epochs_per_step: Fraction) -> tuple[Fraction, list[float]]:
     """The epochs that a new run would take, or some if it has no limit, and evenly spaced values over them."""
-    steps = steps_left(recipe, Progress(), epochs_per_step)
+    steps = steps_left(recipe, RunProgress(), epochs_per_step)
     steps = math.ceil(_UNLIMITED_EPOCHS / epochs_per_step) if steps == FOREVER else steps
     distances = [(steps - 1) * i // _SAMPLES for i in range(_SAMPLES + 1)]
-    return steps * epochs_per_step, [course.ahead(Progress(), far, epochs_per_step).value for far in distances]
+    return steps * epochs_per_step, [course.ahead(RunProgress(), far, epochs_per_step).value for far in distances]
 
 
-def courses(recipe: Recipe) -> dict[str, ScheduleState]:
+def schedule_states(recipe: Recipe) -> dict[str, ScheduleState]:
     """The course of each scheduled setting of a completed recipe, at step 0."""
     found = {}
     for key in dict.fromkeys(schedule.setting for schedule in recipe.schedules):
@@ -92,7 +92,7 @@ def courses(recipe: Recipe) -> dict[str, ScheduleState]:
     return found
 
 
-def steps_left(recipe: Recipe, now: Progress, epochs_per_step: Fraction) -> int:
+def steps_left(recipe: Recipe, now: RunProgress, epochs_per_step: Fraction) -> int:
     """The steps until the step or epoch limit; a vast number if there is neither."""
     limits = [FOREVER]
     if isinstance(recipe.stop.max_steps, int):
@@ -100,3 +100,6 @@ def steps_left(recipe: Recipe, now: Progress, epochs_per_step: Fraction) -> int:
     if isinstance(recipe.stop.max_epochs, float):
         limits.append(math.ceil((Fraction(str(recipe.stop.max_epochs)) - now.epoch) / epochs_per_step))
     return max(min(limits), 0)
+
+
+courses = schedule_states  # the name that the training code still imports

@@ -26,7 +26,7 @@ _AMOUNT = re.compile(r"((?:\d{1,15}\.?\d{0,20}|\.\d{1,20})(?:e[+-]?\d{1,2})?)\s*
 
 
 @dataclass(frozen=True)
-class Progress:
+class RunProgress:
     """How far a run has come, in each unit that a trigger can count."""
 
     step: int = 0
@@ -61,13 +61,13 @@ class Trigger:
             return bisect_right(self.points, amount)
         return max(0, math.floor((amount - self.first) / self.every) + 1)
 
-    def next_mark(self, now: Progress) -> Fraction | None:
+    def next_mark(self, now: RunProgress) -> Fraction | None:
         passed = self.marks_passed(now.measured_in(self.unit))
         if self.every is None:
             return self.points[passed] if passed < len(self.points) else None
         return self.first + passed * self.every
 
-    def fires(self, before: Progress, now: Progress) -> bool:
+    def fires(self, before: RunProgress, now: RunProgress) -> bool:
         mark = self.next_mark(before)
         return mark is not None and now.measured_in(self.unit) >= mark
 
@@ -114,3 +114,6 @@ def _amount(written: str) -> tuple[Unit, Fraction]:
     if amount <= 0 or (unit == "step" and amount.denominator != 1):
         raise ValueError("a period is above 0, and steps are whole")
     return unit, amount
+
+
+Progress = RunProgress  # the name that the training code still imports

@@ -22,8 +22,8 @@ from trainreel.engine.errors import InputError
 from trainreel.engine.settings.catalog import SETTINGS, read_schedule, schedule_arguments
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.schedules import SCHEDULES, Schedule
-from trainreel.engine.settings.scheduling import courses, forecast, steps_left
-from trainreel.engine.settings.triggers import Progress
+from trainreel.engine.settings.scheduling import preview_schedule, schedule_states, steps_left
+from trainreel.engine.settings.triggers import RunProgress
 from trainreel.engine.settings.values import spell
 from trainreel.gui.forms.editors import SteadyComboBox
 from trainreel.gui.runner import Phase
@@ -55,9 +55,9 @@ class SchedulePreview(QWidget):
         self.values = []
         self.update()
         recipe.check()
-        course = courses(recipe)[key]
-        course.check(Progress(), steps_left(recipe, Progress(), epochs_per_step), epochs_per_step)
-        epochs, values = forecast(course, recipe, epochs_per_step)
+        course = schedule_states(recipe)[key]
+        course.check(RunProgress(), steps_left(recipe, RunProgress(), epochs_per_step), epochs_per_step)
+        epochs, values = preview_schedule(course, recipe, epochs_per_step)
         self.values = [value for value in values if math.isfinite(value)]
         self._caption = f"{SETTINGS[key].label}: {values[0]:.3g} → {values[-1]:.3g}, {float(epochs):.3g} epochs"
 

@@ -19,7 +19,7 @@ from PySide6.QtWidgets import (
 
 from trainreel.engine.analysis.baselines import Baseline
 from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.engine.monitoring.wording import EXACT, metric_title
+from trainreel.engine.monitoring.wording import UNAVERAGED, metric_title
 from trainreel.gui.plots.board import Board, Look
 from trainreel.gui.plots.lines import XAxis
 from trainreel.gui.runner import Phase
@@ -162,7 +162,7 @@ class CurvesPanel(QWidget):
         for timeline in shown:
             names += [*(timeline.steps.metrics or _expected(timeline)), *timeline.measured]
         clipped = any(isinstance(timeline.settings.optimizer.clip_norm, float) for timeline in shown)
-        ordered = sorted(dict.fromkeys(names), key=lambda name: (name in EXACT, name == "gradient_norm"))
+        ordered = sorted(dict.fromkeys(names), key=lambda name: (name in UNAVERAGED, name == "gradient_norm"))
         return {name: self._chosen.get(name, name != "gradient_norm" or clipped) for name in ordered}
 
     def _advance(self) -> None:

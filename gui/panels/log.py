@@ -7,7 +7,7 @@ from PySide6.QtCore import QAbstractTableModel, QModelIndex, QObject, QPersisten
 from PySide6.QtWidgets import QHeaderView, QTableView
 
 from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.engine.monitoring.wording import EXACT, edit_text, metric_text, metric_title
+from trainreel.engine.monitoring.wording import UNAVERAGED, edit_text, metric_text, metric_title
 from trainreel.gui.session import Session
 from trainreel.gui.throttle import Throttle
 
@@ -77,7 +77,7 @@ class LogModel(QAbstractTableModel):
             return f"{end:,}"
         if kind == "epoch":
             return f"{timeline.steps.epoch[end - 1]:.2f}"
-        if kind == "train" and name in EXACT:  # a mean would be a value that no step used
+        if kind == "train" and name in UNAVERAGED:  # a mean would be a value that no step used
             return metric_text(name, timeline.steps.metrics[name].values[end - 1])
         if kind == "train":
             series = rows.series(name)

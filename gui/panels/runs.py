@@ -16,7 +16,7 @@ from PySide6.QtWidgets import (
 from trainreel.engine.data.description import SPLITS
 from trainreel.engine.monitoring.comparison import pooled_scores
 from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.engine.monitoring.wording import headline, metric_text, metric_title
+from trainreel.engine.monitoring.wording import headline_metric, metric_text, metric_title
 from trainreel.gui.session import Session
 from trainreel.gui.theme import swatch, theme
 from trainreel.gui.throttle import Throttle
@@ -171,4 +171,4 @@ def _score(timeline: Timeline) -> str:
     if timeline.run.outcome.went_wrong:
         return str(timeline.run.outcome.stop_reason)
     best = timeline.best_values()
-    return metric_text(name, best[name]) if (name := headline(best)) else ""
+    return metric_text(name, best[name]) if (name := headline_metric(best)) else ""

@@ -3,7 +3,7 @@
 from PySide6.QtWidgets import QProgressBar, QStatusBar
 
 from trainreel.engine.experiment.events import PAUSED, TRAINING
-from trainreel.engine.monitoring.status import Reading, position_of
+from trainreel.engine.monitoring.status import RunStatus, position_of
 from trainreel.engine.monitoring.wording import device_text
 from trainreel.gui.runner import Phase
 from trainreel.gui.session import Session
@@ -44,7 +44,7 @@ class StatusBar(QStatusBar):
     def _refresh(self) -> None:
         session = self._session
         timeline = session.runner.live or (session.selected if session.runner.phase is Phase.IDLE else None)
-        reading, phase = Reading("", None), "Ready"
+        reading, phase = RunStatus("", None), "Ready"
         if session.runner.live and session.runner.gauge:
             reading = session.runner.gauge.read(session.runner.live)
             phase = {Phase.PAUSED: "Paused", Phase.STOPPING: "Stopping"}.get(session.runner.phase, "Training")
@@ -52,7 +52,7 @@ class StatusBar(QStatusBar):
             outcome, position = timeline.run.outcome, position_of(timeline)
             speed = f"{outcome.samples_per_second:,.0f} samples/s" if outcome.samples_per_second else ""
             reading, phase = (
-                Reading(position.position, position.share, speed),
+                RunStatus(position.position, position.share, speed),
                 _ENDINGS.get(outcome.stop_reason, "Finished"),
             )
         share = reading.share

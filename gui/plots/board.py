@@ -18,7 +18,7 @@ from trainreel.engine.errors import InputError
 from trainreel.engine.files import replacing
 from trainreel.engine.monitoring.status import position_of
 from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.engine.monitoring.wording import EXACT
+from trainreel.engine.monitoring.wording import UNAVERAGED
 from trainreel.gui.plots.legend import Legend
 from trainreel.gui.plots.lines import Lines, Positions, XAxis
 from trainreel.gui.plots.plot import Canvas, MetricPlot
@@ -192,7 +192,7 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             self.plots[name] = plot
         self.ci.addItem(self._legend, rows, 0, colspan=columns)
         for row in range(self.ci.layout.rowCount()):
-            minor = set(metrics[row * columns : (row + 1) * columns]) <= EXACT
+            minor = set(metrics[row * columns : (row + 1) * columns]) <= UNAVERAGED
             self.ci.layout.setRowStretchFactor(row, 0 if row >= rows else 2 if minor else 3)
         self.setMinimumHeight(rows * _ROW_HEIGHT)
 

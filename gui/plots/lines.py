@@ -8,7 +8,7 @@ import numpy as np
 from trainreel.engine.arrays import Values
 from trainreel.engine.experiment.metrics import Column
 from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.engine.monitoring.wording import EXACT
+from trainreel.engine.monitoring.wording import UNAVERAGED
 from trainreel.gui.plots.reduce import Smoother
 
 XAxis = Literal["Steps", "Epochs", "Time"]
@@ -72,7 +72,7 @@ class Lines:
     def update(self) -> None:
         timeline, rows = self.timeline, self.timeline.rows
         changed = self.positions.of(self._steps_seen)
-        if self.metric in timeline.steps.metrics and self.metric not in EXACT:
+        if self.metric in timeline.steps.metrics and self.metric not in UNAVERAGED:
             means = rows.series(self.metric).values
             self._bold = self._smoother.update(means, rows.complete) if self._smoother else means
             if not self.has_few_means:

@@ -12,7 +12,14 @@ from PySide6.QtWidgets import QGraphicsItem, QGraphicsSimpleTextItem, QStyleOpti
 
 from trainreel.engine.monitoring.ticks import log_ticks
 from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.engine.monitoring.wording import EXACT, SHARES, duration_text, edit_text, metric_text, metric_title
+from trainreel.engine.monitoring.wording import (
+    PERCENTAGES,
+    UNAVERAGED,
+    duration_text,
+    edit_text,
+    metric_text,
+    metric_title,
+)
 from trainreel.gui.plots.drawing import MARGIN, Frame, Strip
 from trainreel.gui.plots.lines import Lines, Points, XAxis
 from trainreel.gui.plots.spread import Spread
@@ -169,7 +176,7 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
             if not lines.positions.is_shared(right)
         ]
         for lines, colour, span in own:
-            if self.metric in EXACT:
+            if self.metric in UNAVERAGED:
                 strip.bold_line(lines.every_step(*span, strip.columns), colour)
             else:
                 strip.thin_line(
@@ -213,10 +220,10 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
 
 class MetricPlot(pg.PlotItem):  # type: ignore[misc]
     def __init__(self, metric: str, axis: XAxis, *, log: bool, is_first: bool, is_lowest: bool) -> None:
-        log = log and metric not in SHARES
+        log = log and metric not in PERCENTAGES
         canvas = Canvas(metric, log, labels_edits=is_first)
         left, bottom = (
-            _Axis("left", "log" if log else "accuracy" if metric in SHARES else ""),
+            _Axis("left", "log" if log else "accuracy" if metric in PERCENTAGES else ""),
             _Axis("bottom", axis),
         )
         super().__init__(viewBox=canvas, axisItems={"left": left, "bottom": bottom}, enableMenu=False)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trainreel.engine.monitoring.wording import EXACT, duration_text, edit_text, metric_text, metric_title
+from trainreel.engine.monitoring.wording import UNAVERAGED, duration_text, edit_text, metric_text, metric_title
 from trainreel.gui.plots.lines import Lines
 from trainreel.gui.plots.spread import Spread
 
@@ -40,7 +40,7 @@ def readout(lines: Lines, x: float, reach: float) -> str:
     ]
     if series is not None and series.weights[index]:
         parts.append(f"{metric_title(metric)} {metric_text(metric, series.values[index])}")
-        if metric not in EXACT:
+        if metric not in UNAVERAGED:
             mean = timeline.rows.series(metric).values[np.searchsorted(timeline.rows.ends, step)]
             parts[-1] += f", period mean {metric_text(metric, mean)}"
     if measured := [one for one in timeline.measurements if metric in one.values]:

@@ -11,17 +11,17 @@ _NAMED = {"chw": "channels first", "hwc": "channels last", "hw": "a grey image"}
 
 
 @dataclass(frozen=True)
-class Layout:
+class SampleLayout:
     stored_shape: tuple[int, ...]
     transpose: tuple[int, ...]
     warning: str = ""
 
 
-def as_stored(shape: tuple[int, ...]) -> Layout:
-    return Layout(shape, tuple(range(len(shape))))
+def as_stored(shape: tuple[int, ...]) -> SampleLayout:
+    return SampleLayout(shape, tuple(range(len(shape))))
 
 
-def find_layout(stored: tuple[int, ...], settings: DataSettings) -> Layout:
+def find_layout(stored: tuple[int, ...], settings: DataSettings) -> SampleLayout:
     shape = settings.shape or stored
     if prod(shape) != prod(stored):
         raise InputError(
@@ -45,7 +45,7 @@ def find_layout(stored: tuple[int, ...], settings: DataSettings) -> Layout:
         return layout
     reading = _NAMED.get(axes) or f"a signal of {min(shape)} channels"
     warning = f"Guessed that a {shape_text(shape)} sample is {reading}. If not, set data.axes."
-    return Layout(layout.stored_shape, layout.transpose, warning)
+    return SampleLayout(layout.stored_shape, layout.transpose, warning)
 
 
 def _guess_axes(shape: tuple[int, ...]) -> tuple[str, bool]:
@@ -58,8 +58,8 @@ def _guess_axes(shape: tuple[int, ...]) -> tuple[str, bool]:
     return "cl" if first <= last else "lc", False
 
 
-def _with_axes(shape: tuple[int, ...], axes: str) -> Layout:
+def _with_axes(shape: tuple[int, ...], axes: str) -> SampleLayout:
     if "c" not in axes:
         return as_stored((1, *shape))
     channel = axes.index("c")
-    return Layout(shape, (channel, *(axis for axis in range(len(shape)) if axis != channel)))
+    return SampleLayout(shape, (channel, *(axis for axis in range(len(shape)) if axis != channel)))

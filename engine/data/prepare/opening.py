@@ -31,7 +31,7 @@ class OpenedData:
 
     @property
     def streamed(self) -> bool:
-        return self.roles is not None and exceeds_budget(self.roles.stacks.values(), self.recipe.data)
+        return self.roles is not None and exceeds_budget(self.roles.concats.values(), self.recipe.data)
 
     def recalled(self) -> Scanned | None:
         return scan_cache.recall(self.key) if self.key and self.streamed else None
@@ -45,12 +45,12 @@ class OpenedData:
             stack, mark = home(scanned.marks, split)
             if scanned.description.rows[split]:
                 splits[split] = Split(
-                    self.roles.stacks[stack], scanned.marks[stack], mark, scanned.description.preprocessing
+                    self.roles.concats[stack], scanned.marks[stack], mark, scanned.description.preprocessing
                 )
         return PreparedData(scanned.description, splits)
 
     def _scan(self, roles: Roles, on_progress: ProgressCallback) -> Scanned:
-        train = roles.stacks["train"]
+        train = roles.concats["train"]
         at_most = memory_budget(self.recipe.data) // (4 * train.width * train.input_type.itemsize)
         scan = Scan(
             roles, self.recipe.data, on_progress, verbatim=self.verbatim, at_most=at_most, streamed=self.streamed
@@ -89,11 +89,11 @@ def _add_companions(roles: Roles, source: Source, settings: DataSettings) -> lis
     """Nobody asked for these, so one that does not fit, such as test rows with no target, is only mentioned."""
     files: list[Path] = []
     for split, path in companions(source.files[0]).items() if source.files and not source.image else ():
-        if split in roles.stacks or path in source.files:
+        if split in roles.concats or path in source.files:
             continue
         try:
             other = read_source(str(path), settings)
-            roles.stacks[split] = roles.other_split(other, split)
+            roles.concats[split] = roles.other_split(other, split)
         except InputError as error:
             roles.warnings.append(f"{path.name} lies beside the data, but is not used. {error}")
         else:

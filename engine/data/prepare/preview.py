@@ -16,7 +16,7 @@ _LARGEST_SIDE = 256
 
 
 @dataclass(frozen=True)
-class Entry:
+class ArrayPreview:
     """A column or an array."""
 
     name: str
@@ -31,14 +31,14 @@ class Thumbnail:
     label: str
 
 
-def contents(source: Source, *, read_rows: bool) -> tuple[Entry, ...]:
+def array_previews(source: Source, *, read_rows: bool) -> tuple[ArrayPreview, ...]:
     entries = []
     for name, array in source.parts[0].arrays.items():
         kind = array.unfit or ("numbers" if array.is_numeric else "text")
         holds = (
             kind if source.is_table else f"{shape_text(array.shape)} {array.dtype.name if array.is_numeric else kind}"
         )
-        entries.append(Entry(name, holds, _first_values(array) if read_rows else ""))
+        entries.append(ArrayPreview(name, holds, _first_values(array) if read_rows else ""))
     return tuple(entries)
 
 

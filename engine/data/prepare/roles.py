@@ -14,7 +14,7 @@ from trainreel.engine.settings.data import DataSettings
 
 @dataclass(frozen=True)
 class Roles:
-    stacks: dict[SplitName, ConcatArrays]
+    concats: dict[SplitName, ConcatArrays]
     warnings: list[str]
     guessed: bool = False
     categories: Categories = field(default_factory=dict)
@@ -24,7 +24,7 @@ class Roles:
 
     def other_split(self, source: Source, split: SplitName) -> ConcatArrays:
         """The rows of a file that holds that split alone."""
-        train = self.stacks["train"]
+        train = self.concats["train"]
         if source.is_table != self.is_table:
             raise InputError(
                 f"{source.parts[0].origin} is another kind of data than {train.parts[0].origin}. Use the same."
@@ -52,11 +52,11 @@ def assign_roles(source: Source, others: Mapping[SplitName, Source], settings: D
     split: SplitName
     for split in ("validation", "test"):
         if own := others.get(split) or source.splits.get(split):
-            roles.stacks[split] = roles.other_split(own, split)
+            roles.concats[split] = roles.other_split(own, split)
             warnings += [warning for warning in own.warnings if warning not in warnings]
         elif not source.is_table and (found := _counterpart(source, split, train, whole_file=False)):
-            roles.stacks[split] = found
-    used = {settings.group, *(name for stack in roles.stacks.values() for name in (*stack.inputs, *stack.target))}
+            roles.concats[split] = found
+    used = {settings.group, *(name for stack in roles.concats.values() for name in (*stack.inputs, *stack.target))}
     unused = [name for name in part.arrays if name not in used]
     if unused and not source.is_table and not (settings.inputs and settings.target):
         warnings.append(f"Not used: {listing(unused)}. data.inputs and data.target choose the arrays.")

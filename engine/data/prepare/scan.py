@@ -53,8 +53,8 @@ class Scan:
         streamed: bool,
     ) -> None:
         self._roles = roles
-        self._stacks = roles.stacks
-        self._train = roles.stacks["train"]
+        self._concats = roles.concats
+        self._train = roles.concats["train"]
         self._settings = settings
         self._on_progress = on_progress
         self._verbatim = verbatim
@@ -67,7 +67,7 @@ class Scan:
 
     def run(self, seed: int) -> Scanned:
         steps = self._understand()
-        codes = {name: self._codes(stack, steps) for name, stack in self._stacks.items()}
+        codes = {name: self._codes(stack, steps) for name, stack in self._concats.items()}
         marks = {
             name: self._marks(own, seed, name == "train" and "validation" not in codes) for name, own in codes.items()
         }
@@ -131,7 +131,7 @@ class Scan:
         as_it_is = self._verbatim or self._roles.image
         layout = as_stored(train.sample_shape) if as_it_is else find_layout(train.sample_shape, settings)
         stats = TargetStats(listing(train.target))
-        for stack in self._stacks.values():
+        for stack in self._concats.values():
             stats.count(values for _, values in self._targets(stack, "Reading the target"))
         task, doubt = stats.guess_task()
         if self._verbatim:
@@ -190,7 +190,7 @@ class Scan:
         digests, missing = (hashlib.sha256(), hashlib.sha256()), 0
         suspects = MissingCodes(self._column_names(steps)) if len(steps.input_shape) == 1 else None
         digests[0].update(repr(steps.categories).encode())
-        for name, stack in self._stacks.items():
+        for name, stack in self._concats.items():
             digests[0].update(f"{name} {stack.rows} {stack.sample_shape}".encode())
             chunks = stack.chunks(CHUNK_VALUES // stack.width, self._at_most)
             for chunk, x, y in zip(chunks, stack.read_inputs(chunks), stack.read_target(chunks), strict=True):

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from trainreel.engine.data.source import Array, Shard, Source
 from trainreel.engine.data.tables.cells import Cells, typed_columns
-from trainreel.engine.data.tables.layout import SAMPLE_ROWS, Layout, Row, find_layout
+from trainreel.engine.data.tables.layout import SAMPLE_ROWS, Row, TableLayout, find_layout
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.settings.data import DataSettings
 
@@ -83,7 +83,7 @@ def _ends_in_sums(columns: Iterable[Array]) -> bool:
     return sum(sums) >= max(2, len(sums) - 1)
 
 
-def _body(rows: Iterator[Row], layout: Layout, origin: str, skipped: list[int]) -> Iterator[Row]:
+def _body(rows: Iterator[Row], layout: TableLayout, origin: str, skipped: list[int]) -> Iterator[Row]:
     """Rows of the table's width. A row that is short or long would shift its values, so it is refused."""
     width = len(layout.names)
     needed = max((column + 1 for column, name in enumerate(layout.names) if name), default=width)

@@ -24,7 +24,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     names: list[str]
     """One for each column; empty where the header has none."""
     first_line: int
@@ -65,7 +65,7 @@ def find_separator(lines: Sequence[str]) -> tuple[str, float]:
     return best, scores.get(best, (0, 0))[1]
 
 
-def find_layout(rows: Sequence[Row], header_row: int | str, origin: str) -> Layout:
+def find_layout(rows: Sequence[Row], header_row: int | str, origin: str) -> TableLayout:
     """`rows` are the first of the table."""
     rows = [Row(row.line, [cell.strip() for cell in row.cells]) for row in rows]
     if not rows:
@@ -74,7 +74,7 @@ def find_layout(rows: Sequence[Row], header_row: int | str, origin: str) -> Layo
     if isinstance(header_row, int) and header_row:
         if not (chosen := [row for row in rows if row.line == header_row]):
             raise InputError(f"Line {header_row:,} of {origin} is empty or too far down. Change data.header_row.")
-        return Layout(_names(chosen[0], width, rows[-1]), header_row + 1)
+        return TableLayout(_names(chosen[0], width, rows[-1]), header_row + 1)
     body = [row for row in rows[len(rows) // 2 :] if len(row.cells) == width] or [
         row for row in rows if len(row.cells) == width
     ]
@@ -82,7 +82,7 @@ def find_layout(rows: Sequence[Row], header_row: int | str, origin: str) -> Layo
     used = {column for row in body for column, cell in enumerate(row.cells) if cell}
     start = _first_data_row(rows, numeric, used, width, header_row == "auto")
     if header_row != "auto":
-        return Layout([""] * width, rows[start].line)
+        return TableLayout([""] * width, rows[start].line)
     if _is_numbered_header(rows[start:], numeric):
         start, doubt = start + 1, True
     else:
@@ -93,12 +93,12 @@ def find_layout(rows: Sequence[Row], header_row: int | str, origin: str) -> Layo
     first_line = rows[start].line if start < len(rows) else rows[-1].line + 1
     if top == start:
         skipped = f", and skipped what lies above line {first_line:,}" if start else ""
-        return Layout([""] * width, first_line, f"Found no header{skipped}. If there is one, set data.header_row.")
+        return TableLayout([""] * width, first_line, f"Found no header{skipped}. If there is one, set data.header_row.")
     warning = ""
     if doubt or top or start - top > 1:
         skipped = f", and skipped all else above line {first_line:,}" if start > 1 else ""
         warning = f"Took line {rows[top].line:,} as the header{skipped}. If that is wrong, set data.header_row."
-    return Layout(_names(rows[top], width, rows[-1]), first_line, warning)
+    return TableLayout(_names(rows[top], width, rows[-1]), first_line, warning)
 
 
 def _tail(rows: Sequence[Row]) -> Sequence[Row]:
