@@ -167,7 +167,7 @@ class Session(QObject):
             gone = self.timelines.pop(number, None)
             for run in left:
                 if timeline := self.timelines.get(run.id):
-                    timeline.run = replace(timeline.run, header=run.header)
+                    timeline.run = replace(timeline.run, metadata=run.header)
             if self.selected is gone:
                 self.selected = None
                 self.pick(None)
@@ -188,7 +188,7 @@ class Session(QObject):
         def done(runs: list[Run]) -> None:
             for run in runs:
                 timeline = self.timelines[run.id]
-                timeline.run = replace(timeline.run, header=run.header)
+                timeline.run = replace(timeline.run, metadata=run.header)
                 timeline.settings = timeline.settings.changed({moved.setting: run.header.recipe[moved.setting]})
             if self.selected is not None and self.runner.phase is Phase.IDLE:
                 self.show_settings_of(self.selected)

@@ -86,7 +86,7 @@ class Header(Record):
     origin: Origin | None = None
     until: int | None = None
     """A step that the run is first taken to, whatever its limits say."""
-    repeat: str | None = None
+    group: str | None = None
     """Equal for the runs of one recipe over several seeds."""
 
     @model_validator(mode="before")
@@ -97,6 +97,7 @@ class Header(Record):
             return stored
         given, prefix = stored.get("given", ()), "the extension "
         return stored | {
+            "group": stored.get("repeat"),
             "given": [name for name in given if not name.startswith(prefix)],
             "extensions": [name.removeprefix(prefix) for name in given if name.startswith(prefix)],
         }
@@ -157,13 +158,17 @@ class Outcome(Record):
 @dataclass(frozen=True)
 class Run:
     id: int
-    header: Header
+    metadata: Header
     outcome: Outcome
     edits: tuple[Edit, ...] = ()
     """In the order in which they apply, scripted ones included."""
     measurements: tuple[Measurement, ...] = ()
     notes: tuple[Note, ...] = ()
     label: Label = field(default_factory=Label)
+
+    @property
+    def header(self) -> Header:
+        return self.metadata
 
     @property
     def title(self) -> str:

@@ -32,10 +32,10 @@ def as_branch(parent: Run, request: BranchRequest) -> Run:
         "origin": Origin(run=parent.id, step=request.step),
         "until": _last_step(parent, request, changes),
         "started": now(),
-        "repeat": None,
+        "group": None,
     }
     edits = tuple(sorted([*kept, *changes], key=lambda edit: edit.step))
-    return replace(parent, header=parent.header.model_copy(update=own), edits=edits)
+    return replace(parent, metadata=parent.header.model_copy(update=own), edits=edits)
 
 
 def rewind(

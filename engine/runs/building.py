@@ -58,7 +58,7 @@ class Builder:
             given=tuple(name for name in self.own.names() if " " not in name),
             extensions=tuple(type(extension).__name__ for extension in self.own.extensions),
             started=now(),
-            repeat=repeat,
+            group=repeat,
         )
         return self._rig(parts, header, cleanup)
 
@@ -165,7 +165,7 @@ def relocated(run: Run, changes: Mapping[str, Any]) -> tuple[Run, dict[str, Any]
     """The run with its data where `changes` say that it has moved to, and the other changes."""
     places = {key: value for key, value in changes.items() if key != "schedules" and find_setting(key).key in PATH_KEYS}
     header = run.header.model_copy(update={"recipe": anchored(run.header.recipe.changed(places), Path.cwd())})
-    return replace(run, header=header), {key: value for key, value in changes.items() if key not in places}
+    return replace(run, metadata=header), {key: value for key, value in changes.items() if key not in places}
 
 
 def now() -> str:
