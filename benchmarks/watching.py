@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QApplication
 
 from trainreel.engine.settings.recipe_files import recipe_for
 from trainreel.gui.app import Collector, prepare
-from trainreel.gui.runner import Phase
+from trainreel.gui.state.controller import Phase
 from trainreel.gui.window import MainWindow
 
 

@@ -18,7 +18,7 @@ from sklearn.datasets import load_digits
 
 from trainreel.engine import branch, train
 from trainreel.gui.app import Collector, prepare
-from trainreel.gui.theme import choose_theme
+from trainreel.gui.widgets.theme import choose_theme
 from trainreel.gui.window import MainWindow
 
 

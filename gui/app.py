@@ -19,9 +19,9 @@ from PySide6.QtWidgets import QApplication
 from trainreel.engine.error_log import log_hard_crashes, logged
 from trainreel.engine.errors import InputError, explain
 from trainreel.engine.settings.recipe import Recipe
-from trainreel.gui.messages import Message
-from trainreel.gui.session import Session
-from trainreel.gui.theme import apply_theme
+from trainreel.gui.state.messages import Message
+from trainreel.gui.state.session import Session
+from trainreel.gui.widgets.theme import apply_theme
 from trainreel.gui.window import MainWindow
 from trainreel.resources import ICON
 

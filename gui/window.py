@@ -7,10 +7,15 @@ from PySide6.QtCore import QByteArray, QEvent, Qt
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication
 from PySide6.QtWidgets import QMainWindow, QSplitter, QStackedWidget, QTabWidget, QVBoxLayout, QWidget
 
-from trainreel.gui.commands import Commands
-from trainreel.gui.files import FileCommands
+from trainreel.gui.actions.files import FileCommands
+from trainreel.gui.actions.menus import Commands
+from trainreel.gui.actions.runs import RunCommands
+from trainreel.gui.analysis.layers import LayersView
+from trainreel.gui.analysis.rate import RateView
+from trainreel.gui.analysis.results import ResultsView
+from trainreel.gui.analysis.spike import SpikeView
+from trainreel.gui.dialogs.runs import BranchDialog
 from trainreel.gui.forms.form import SettingsForm
-from trainreel.gui.messages import Message
 from trainreel.gui.panels.banner import Banner
 from trainreel.gui.panels.compare import ComparePanel
 from trainreel.gui.panels.curves import CurvesPanel
@@ -20,16 +25,11 @@ from trainreel.gui.panels.runs import RunsPanel
 from trainreel.gui.panels.sample import SamplePanel
 from trainreel.gui.panels.status import StatusBar
 from trainreel.gui.panels.welcome import WelcomePage
-from trainreel.gui.places import preferences
-from trainreel.gui.run_commands import RunCommands
-from trainreel.gui.run_dialogs import BranchDialog
-from trainreel.gui.runner import Phase
-from trainreel.gui.session import Session
-from trainreel.gui.theme import apply_theme
-from trainreel.gui.views.layers import LayersView
-from trainreel.gui.views.rate import RateView
-from trainreel.gui.views.results import ResultsView
-from trainreel.gui.views.spike import SpikeView
+from trainreel.gui.state.controller import Phase
+from trainreel.gui.state.messages import Message
+from trainreel.gui.state.session import Session
+from trainreel.gui.widgets.theme import apply_theme
+from trainreel.gui.worker.places import preferences
 
 
 class MainWindow(QMainWindow):

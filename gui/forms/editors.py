@@ -10,8 +10,8 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QHBoxLayout, QLineEdit, QMen
 
 from trainreel.engine.settings.optimizer import OPTIMIZERS
 from trainreel.engine.settings.values import Setting, spell
-from trainreel.gui.dialogs import ask_for_folder, ask_to_open
-from trainreel.gui.widgets import tool_button
+from trainreel.gui.widgets.asking import ask_for_folder, ask_to_open
+from trainreel.gui.widgets.controls import tool_button
 
 _NOTCHES_PER_DECADE = 20
 _TITLES = {kind: method.title for kind, method in OPTIMIZERS.items()}

@@ -9,10 +9,10 @@ from trainreel.engine.errors import InputError
 from trainreel.engine.settings.values import Setting, spell
 from trainreel.gui.forms.editors import TextEditor, editor_for
 from trainreel.gui.forms.relevance import why_idle
-from trainreel.gui.runner import Phase
-from trainreel.gui.session import Session
-from trainreel.gui.theme import theme
-from trainreel.gui.widgets import label, tooltip
+from trainreel.gui.state.controller import Phase
+from trainreel.gui.state.session import Session
+from trainreel.gui.widgets.controls import label, tooltip
+from trainreel.gui.widgets.theme import theme
 
 _LABEL_CHARACTERS = 16
 

@@ -7,11 +7,11 @@ from trainreel.engine.data.wording import data_in_brief
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.gui.forms.field import Field
 from trainreel.gui.forms.schedules import ScheduleList
-from trainreel.gui.places import preferences
-from trainreel.gui.runner import Phase
-from trainreel.gui.session import Session
-from trainreel.gui.throttle import Throttle
-from trainreel.gui.widgets import label, scrolling, tool_button
+from trainreel.gui.state.controller import Phase
+from trainreel.gui.state.session import Session
+from trainreel.gui.widgets.controls import label, scrolling, tool_button
+from trainreel.gui.widgets.throttle import Throttle
+from trainreel.gui.worker.places import preferences
 
 _TITLES = {"data": "Data", "model": "Model", "optimizer": "Optimizer", "training": "Training", "stop": "Stop after"}
 _HINT = "Point at a setting to see what it does."

@@ -2,7 +2,7 @@
 
 from trainreel.engine.data.relevance import why_unused_for
 from trainreel.engine.settings.recipe import Recipe
-from trainreel.gui.jobs import Preview
+from trainreel.gui.worker.files import Preview
 
 _PRESETS_ONLY = {"model.hidden", "model.activation", "model.dropout", "model.batch_norm"}
 _BATCHES_ONLY = {"training.shuffle", "training.batch_size", "training.last_batch"}

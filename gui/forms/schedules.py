@@ -26,10 +26,10 @@ from trainreel.engine.settings.scheduling import preview_schedule, schedule_stat
 from trainreel.engine.settings.triggers import RunProgress
 from trainreel.engine.settings.values import spell
 from trainreel.gui.forms.editors import SteadyComboBox
-from trainreel.gui.runner import Phase
-from trainreel.gui.session import Session
-from trainreel.gui.theme import theme
-from trainreel.gui.widgets import label, tool_button
+from trainreel.gui.state.controller import Phase
+from trainreel.gui.state.session import Session
+from trainreel.gui.widgets.controls import label, tool_button
+from trainreel.gui.widgets.theme import theme
 
 _UNKNOWN_ROWS = 6400
 

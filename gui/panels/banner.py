@@ -3,10 +3,10 @@
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QPushButton
 
-from trainreel.gui.messages import Message
-from trainreel.gui.session import Session
-from trainreel.gui.theme import theme
-from trainreel.gui.widgets import button_text, label, tool_button
+from trainreel.gui.state.messages import Message
+from trainreel.gui.state.session import Session
+from trainreel.gui.widgets.controls import button_text, label, tool_button
+from trainreel.gui.widgets.theme import theme
 
 
 class Banner(QFrame):

@@ -10,10 +10,10 @@ from trainreel.engine.monitoring.wording import edit_text, metric_text, metric_t
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.schedules import Schedule
 from trainreel.engine.settings.values import spell
-from trainreel.gui.session import Session
-from trainreel.gui.tables import Cell, Table
-from trainreel.gui.throttle import Throttle
-from trainreel.gui.widgets import label
+from trainreel.gui.state.session import Session
+from trainreel.gui.widgets.controls import label
+from trainreel.gui.widgets.tables import Cell, Table
+from trainreel.gui.widgets.throttle import Throttle
 
 _HINT = "Settings are shown as they last stood, and only where runs differ. Click a heading to sort."
 _ALONE = "Start another run, or rewind this one, and the settings that differ will show here."

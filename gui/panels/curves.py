@@ -20,14 +20,14 @@ from PySide6.QtWidgets import (
 from trainreel.engine.analysis.baselines import Baseline
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import UNAVERAGED, metric_title
+from trainreel.gui.analysis.fetcher import Examiner, Wish
 from trainreel.gui.plots.board import Board, Look
 from trainreel.gui.plots.lines import XAxis
-from trainreel.gui.runner import Phase
-from trainreel.gui.session import Session
-from trainreel.gui.throttle import Throttle
-from trainreel.gui.views import work
-from trainreel.gui.views.examiner import Examiner, Wish
-from trainreel.gui.widgets import button_text, label, named, scrolling, tool_button
+from trainreel.gui.state.controller import Phase
+from trainreel.gui.state.session import Session
+from trainreel.gui.widgets.controls import button_text, label, named, scrolling, tool_button
+from trainreel.gui.widgets.throttle import Throttle
+from trainreel.gui.worker import analysis as work
 
 _FRAME_MILLISECONDS = 70
 _BLOW_UP = 1000

@@ -22,13 +22,13 @@ from trainreel.engine.errors import listing
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.tasks import TASKS
 from trainreel.gui.forms.editors import SteadyComboBox
-from trainreel.gui.jobs import Preview
 from trainreel.gui.panels.data_tables import ColumnTable, class_table
-from trainreel.gui.runner import Phase
-from trainreel.gui.session import Session
-from trainreel.gui.theme import theme
-from trainreel.gui.views.chart import as_image
-from trainreel.gui.widgets import fixed_width_view, label, named
+from trainreel.gui.plots.chart import as_image
+from trainreel.gui.state.controller import Phase
+from trainreel.gui.state.session import Session
+from trainreel.gui.widgets.controls import fixed_width_view, label, named
+from trainreel.gui.widgets.theme import theme
+from trainreel.gui.worker.files import Preview
 
 _THUMBNAIL = 56
 

@@ -7,8 +7,8 @@ from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem
 
 from trainreel.engine.data.description import SPLITS, DataDescription
 from trainreel.engine.settings.recipe import Recipe
-from trainreel.gui.jobs import Preview
-from trainreel.gui.widgets import named
+from trainreel.gui.widgets.controls import named
+from trainreel.gui.worker.files import Preview
 
 INPUT, TARGET = 1, 2
 _VISIBLE_ROWS = 12

@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QHeaderView, QTableView
 
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import UNAVERAGED, edit_text, metric_text, metric_title
-from trainreel.gui.session import Session
-from trainreel.gui.throttle import Throttle
+from trainreel.gui.state.session import Session
+from trainreel.gui.widgets.throttle import Throttle
 
 Index = QModelIndex | QPersistentModelIndex
 _DISPLAY, _ALIGNMENT = int(Qt.ItemDataRole.DisplayRole), int(Qt.ItemDataRole.TextAlignmentRole)

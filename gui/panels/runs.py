@@ -17,10 +17,10 @@ from trainreel.engine.data.description import SPLITS
 from trainreel.engine.monitoring.comparison import pooled_scores
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import headline_metric, metric_text, metric_title
-from trainreel.gui.session import Session
-from trainreel.gui.theme import swatch, theme
-from trainreel.gui.throttle import Throttle
-from trainreel.gui.widgets import label, named, scrolling, tooltip
+from trainreel.gui.state.session import Session
+from trainreel.gui.widgets.controls import label, named, scrolling, tooltip
+from trainreel.gui.widgets.theme import swatch, theme
+from trainreel.gui.widgets.throttle import Throttle
 
 _RUN = Qt.ItemDataRole.UserRole
 _SPLIT_TITLES = {"train": "Training", "validation": "Validation (used for selection)", "test": "Test"}

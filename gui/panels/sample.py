@@ -3,9 +3,9 @@
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
 from trainreel.engine.monitoring.wording import scores_text
-from trainreel.gui.session import Session
-from trainreel.gui.throttle import Throttle
-from trainreel.gui.widgets import fixed_width_view
+from trainreel.gui.state.session import Session
+from trainreel.gui.widgets.controls import fixed_width_view
+from trainreel.gui.widgets.throttle import Throttle
 
 _SAMPLES = 20
 

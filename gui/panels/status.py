@@ -5,10 +5,10 @@ from PySide6.QtWidgets import QProgressBar, QStatusBar
 from trainreel.engine.experiment.events import PAUSED, TRAINING
 from trainreel.engine.monitoring.status import RunStatus, position_of
 from trainreel.engine.monitoring.wording import device_text
-from trainreel.gui.runner import Phase
-from trainreel.gui.session import Session
-from trainreel.gui.throttle import Throttle
-from trainreel.gui.widgets import label, named
+from trainreel.gui.state.controller import Phase
+from trainreel.gui.state.session import Session
+from trainreel.gui.widgets.controls import label, named
+from trainreel.gui.widgets.throttle import Throttle
 
 _ENDINGS = {
     "stopped": "Stopped",

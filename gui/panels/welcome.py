@@ -17,9 +17,9 @@ from PySide6.QtWidgets import (
 )
 
 from trainreel.engine.settings.recipe_files import EXAMPLES
-from trainreel.gui import places
-from trainreel.gui.dialogs import ask_to_destroy
-from trainreel.gui.widgets import label, named, tooltip
+from trainreel.gui.widgets.asking import ask_to_destroy
+from trainreel.gui.widgets.controls import label, named, tooltip
+from trainreel.gui.worker import places
 from trainreel.resources import ICON
 
 _PATH = Qt.ItemDataRole.UserRole

@@ -23,8 +23,8 @@ from trainreel.gui.plots.legend import Legend
 from trainreel.gui.plots.lines import Lines, Positions, XAxis
 from trainreel.gui.plots.plot import Canvas, MetricPlot
 from trainreel.gui.plots.readout import index_near, readout, spread_readout
-from trainreel.gui.theme import theme
-from trainreel.gui.widgets import label
+from trainreel.gui.widgets.controls import label
+from trainreel.gui.widgets.theme import theme
 
 _GROWTH = 1.5
 _SECONDS_AHEAD = 4

@@ -5,7 +5,7 @@ from PySide6.QtCore import QSizeF, Qt
 from PySide6.QtGui import QColor
 
 from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.gui.theme import theme
+from trainreel.gui.widgets.theme import theme
 
 _NAMED_RUNS = 4
 

@@ -23,7 +23,7 @@ from trainreel.engine.monitoring.wording import (
 from trainreel.gui.plots.drawing import MARGIN, Frame, Strip
 from trainreel.gui.plots.lines import Lines, Points, XAxis
 from trainreel.gui.plots.spread import Spread
-from trainreel.gui.theme import theme
+from trainreel.gui.widgets.theme import theme
 
 _AXIS_WIDTH = 62
 _TITLE_HEIGHT = 17

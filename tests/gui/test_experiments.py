@@ -12,8 +12,8 @@ from torch import nn
 
 from trainreel.engine import read_summary, train
 from trainreel.engine.training.updaters.eager import Updater
-from trainreel.gui import places
-from trainreel.gui.export_dialog import ExportDialog
+from trainreel.gui.dialogs.export import ExportDialog
+from trainreel.gui.worker import places
 
 SHORT = SMALL | {"stop.max_steps": 12}
 

@@ -7,7 +7,7 @@ from samples import BUSY, command, flags, npz, steps_so_far, untimed_metrics
 
 from trainreel.engine import read_summary, verify
 from trainreel.engine.experiment.events import PAUSED
-from trainreel.gui.runner import Phase
+from trainreel.gui.state.controller import Phase
 
 ENDLESS = {"training.max_steps_per_second": 100, "stop.max_epochs": "off", "data.validation_fraction": 0}
 

@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QLabel, QListWidget, QTreeWidget
 from samples import blobs, image_folders, npz, plants, read_csv
 
 from trainreel.engine import train
-from trainreel.gui.consent import ConsentDialog
-from trainreel.gui.export_dialog import ExportDialog
+from trainreel.gui.dialogs.consent import ConsentDialog
+from trainreel.gui.dialogs.export import ExportDialog
 from trainreel.gui.panels.data_tables import INPUT, TARGET
 
 NET = """

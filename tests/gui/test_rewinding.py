@@ -11,9 +11,9 @@ from trainreel.engine.runs.building import Builder
 from trainreel.engine.runs.launch import Launcher
 from trainreel.engine.settings.recipe_files import recipe_for
 from trainreel.engine.training.commands import CommandQueue
-from trainreel.gui import places
 from trainreel.gui.app import Opening, carry_out
-from trainreel.gui.runner import Phase
+from trainreel.gui.state.controller import Phase
+from trainreel.gui.worker import places
 
 RECIPE = BUSY | {"stop.max_steps": 40}
 

@@ -7,7 +7,7 @@ from samples import npz, untimed_metrics
 from trainreel.engine import read_summary, train
 from trainreel.engine.experiment.events import PAUSED
 from trainreel.gui.forms.schedules import ScheduleDialog, SchedulePreview
-from trainreel.gui.runner import Phase
+from trainreel.gui.state.controller import Phase
 
 RMSPROP = {"optimizer.kind": "rmsprop", "model.hidden": [8], "model.dropout": 0.1, "training.batch_size": 8}
 

@@ -7,9 +7,9 @@ from PySide6.QtGui import QColor
 from samples import BUSY, SMALL, blobs, image_folders, npz, untimed_metrics
 
 from trainreel.engine import read_summary, train, verify
-from trainreel.gui.runner import Phase
-from trainreel.gui.theme import theme
-from trainreel.gui.views import work
+from trainreel.gui.state.controller import Phase
+from trainreel.gui.widgets.theme import theme
+from trainreel.gui.worker import analysis as work
 
 LEFT = Qt.MouseButton.LeftButton
 

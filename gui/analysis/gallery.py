@@ -1,0 +1,110 @@
+"""Samples as thumbnails, signal traces or a table's rows, each with where it is in the data."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QColor, QIcon, QKeySequence, QPainter, QPixmap, QShortcut
+from PySide6.QtWidgets import QApplication, QListWidget, QListWidgetItem, QStackedWidget
+
+from trainreel.engine.arrays import Values
+from trainreel.engine.monitoring.wording import metric_text
+from trainreel.gui.plots.chart import as_image
+from trainreel.gui.plots.drawing import polygon
+from trainreel.gui.plots.lines import Points
+from trainreel.gui.widgets.controls import named, tooltip
+from trainreel.gui.widgets.tables import Cell, Table
+from trainreel.gui.widgets.theme import theme
+
+if TYPE_CHECKING:
+    from trainreel.engine.analysis.samples import Sample
+
+_PICTURE = QSize(92, 56)
+
+
+class Gallery(QStackedWidget):
+    def __init__(self, *, one_row: bool) -> None:
+        super().__init__()
+        self.samples: Sequence[Sample] = ()
+        self.pictures, self.table = named(QListWidget(), "Samples"), Table("Samples", widest=200)
+        cell = QSize(_PICTURE.width() + 14, _PICTURE.height() + 3 * self.fontMetrics().height() + 10)
+        self.pictures.setViewMode(QListWidget.ViewMode.IconMode)
+        self.pictures.setMovement(QListWidget.Movement.Static)
+        self.pictures.setResizeMode(QListWidget.ResizeMode.Adjust)
+        self.pictures.setIconSize(_PICTURE)
+        self.pictures.setGridSize(cell)
+        self.pictures.setWrapping(not one_row)
+        self.pictures.setHorizontalScrollMode(QListWidget.ScrollMode.ScrollPerPixel)
+        if one_row:
+            self.setFixedHeight(cell.height() + self.pictures.horizontalScrollBar().sizeHint().height() + 6)
+        self.addWidget(self.pictures)
+        self.addWidget(self.table)
+        QShortcut(
+            QKeySequence.StandardKey.Copy, self, self._copy, context=Qt.ShortcutContext.WidgetWithChildrenShortcut
+        )
+
+    def show_samples(self, samples: Sequence["Sample"]) -> None:
+        self.samples = samples
+        if samples and samples[0].columns:
+            self.setCurrentWidget(self.table)
+            answers = ["Actual", "Predicted"] if samples[0].actual else []
+            heads = ["Worst first", "Loss", *answers, *(name for name, _ in samples[0].columns)]
+            self.table.fill(heads, {rank: _cells(rank, sample) for rank, sample in enumerate(samples)})
+            return
+        self.setCurrentWidget(self.pictures)
+        while self.pictures.count() > len(samples):
+            self.pictures.takeItem(len(samples))
+        for place, sample in enumerate(samples):
+            item = self.pictures.item(place) or QListWidgetItem(self.pictures)
+            lines = [
+                f"{sample.actual} → {sample.predicted}" if sample.actual else "",
+                f"loss {sample.loss:.3g}",
+                sample.name,
+            ]
+            short = [
+                self.fontMetrics().elidedText(line, Qt.TextElideMode.ElideMiddle, _PICTURE.width() + 4)
+                for line in lines
+            ]
+            item.setText("\n".join(short))
+            item.setIcon(_icon(sample))
+            item.setSizeHint(self.pictures.gridSize())
+            said = f"\nActual: {sample.actual}\nPredicted: {sample.predicted}" if sample.actual else ""
+            item.setToolTip(tooltip(f"{sample.place}{said}\nCtrl+C copies where it is."))
+
+    def _copy(self) -> None:
+        row = self.table.current_key if self.currentWidget() is self.table else self.pictures.currentRow()
+        if row is not None and row >= 0:
+            QApplication.clipboard().setText(self.samples[row].place)
+
+
+def _cells(rank: int, sample: "Sample") -> list[Cell]:
+    texts = [*([sample.actual, sample.predicted] if sample.actual else []), *(text for _, text in sample.columns)]
+    return [Cell(sample.name, rank), Cell(metric_text("loss", sample.loss), sample.loss), *map(Cell.read, texts)]
+
+
+def _icon(sample: "Sample") -> QIcon:
+    if sample.pixels is not None:
+        is_large = max(sample.pixels.shape) > _PICTURE.height()
+        smooth = Qt.TransformationMode.SmoothTransformation if is_large else Qt.TransformationMode.FastTransformation
+        picture = QPixmap.fromImage(
+            as_image(sample.pixels).scaled(_PICTURE, Qt.AspectRatioMode.KeepAspectRatio, smooth)
+        )
+    else:
+        assert sample.trace is not None
+        picture = _traced(sample.trace)
+    icon = QIcon(picture)
+    icon.addPixmap(picture, QIcon.Mode.Selected)
+    return icon
+
+
+def _traced(traces: Values) -> QPixmap:
+    picture = QPixmap(_PICTURE)
+    picture.fill(QColor(theme().window))
+    heights = (_PICTURE.height() - 3) - (_PICTURE.height() - 6) * (traces - traces.min()) / (np.ptp(traces) or 1)
+    with QPainter(picture) as painter:
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        for channel, own in enumerate(heights, 1):
+            painter.setPen(theme().run_colour(channel))
+            painter.drawPolyline(polygon(Points(np.linspace(1, _PICTURE.width() - 1, len(own)), own)))
+    return picture

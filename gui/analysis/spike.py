@@ -1,0 +1,85 @@
+"""The Spike tab: one past step's batch, with each sample's loss."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtWidgets import QVBoxLayout
+
+from trainreel.engine.monitoring.recovery import largest_spike
+from trainreel.gui.analysis.fetcher import Wish
+from trainreel.gui.analysis.gallery import Gallery
+from trainreel.gui.analysis.view import View
+from trainreel.gui.plots.chart import Chart
+from trainreel.gui.state.session import Session
+from trainreel.gui.widgets.controls import label, named, tool_button, whole_number
+from trainreel.gui.widgets.theme import theme
+from trainreel.gui.worker import analysis as work
+
+if TYPE_CHECKING:
+    from trainreel.engine.analysis.spikes import Explanation
+
+
+class SpikeView(View):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.step = named(whole_number(1, 1, 1), "Step")
+        self.step.setKeyboardTracking(False)
+        self.step.setMinimumWidth(self.fontMetrics().averageCharWidth() * 15)
+        self.explain = tool_button("Explain", flat=False)
+        self.largest = tool_button("Largest spike", tip="The step whose loss most exceeds those before it", flat=False)
+        self.rewind = tool_button("Rewind to before it…", flat=False)
+        self.verdict, self.chart, self.gallery = label(wrap=True), Chart("Each sample's loss"), Gallery(one_row=False)
+        self.verdict.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self._parts = label("Step"), self.step, self.explain, self.largest
+        for control in self._parts:
+            self.controls.addWidget(control)
+        self.controls.addStretch()
+        self.controls.addWidget(self.rewind)
+        column = QVBoxLayout(self.content)
+        column.setContentsMargins(0, 4, 0, 0)
+        column.addWidget(self.verdict)
+        column.addWidget(self.chart, 2)
+        column.addWidget(self.gallery, 3)
+        self.step.valueChanged.connect(session.pick)
+        self.explain.clicked.connect(lambda: session.pick(self.step.value()))
+        self.largest.clicked.connect(self._pick_largest)
+        session.stepPicked.connect(self.examiner.poke)
+
+    def wish(self) -> Wish | str:
+        timeline, step = self.session.selected, self.session.picked_step
+        for part in self._parts:
+            part.setVisible(timeline is not None and len(timeline.steps) > 0)
+        self.rewind.setVisible(step is not None)
+        if timeline is None:
+            return "Press New run. When its loss jumps, click the jump on the curves, and this tab will say why."
+        if not self.step.hasFocus() or step not in (None, self.step.value()):
+            with QSignalBlocker(self.step):
+                self.step.setMaximum(max(len(timeline.steps), 1))
+                self.step.setValue(step or self.step.value())
+        if step is None:
+            return "Click a spike on the curves, type a step, or press Largest spike, to replay that step's batch."
+        return Wish((self.session.path, timeline.run.id, step), partial(work.spike, timeline.run.id, step))
+
+    def display(self, answer: "Explanation") -> None:
+        colours, finite = theme(), answer.losses[np.isfinite(answer.losses)]
+        losses = np.nan_to_num(
+            answer.losses, nan=(top := 1.1 * max(finite.max(initial=0), answer.usual, 1e-9)), posinf=top
+        )
+        edges = np.arange(len(losses) + 1) + 0.5
+        self.verdict.setText(answer.verdict)
+        broken = f"; {len(losses) - len(finite):,} in red are not finite" if len(finite) < len(losses) else ""
+        title = f"Each sample's loss at step {answer.step:,}, the worst first{broken}"
+        self.chart.begin(
+            title, "", edges, np.append(losses, [0, answer.usual, top]), padding=0, y_ticks=len(finite) > 0, counts=True
+        )
+        self.chart.bars(edges, losses, colours.tint(colours.runs[0], 0.7))
+        marked = max(answer.culprits, len(losses) - len(finite))
+        self.chart.bars(edges[: marked + 1], losses[:marked], colours.error)
+        self.chart.guide(answer.usual, "usual for a batch", colours.text, upright=False)
+        self.gallery.show_samples(answer.samples)
+
+    def _pick_largest(self) -> None:
+        if self.session.selected is not None:
+            self.session.pick(largest_spike(self.session.selected.steps))

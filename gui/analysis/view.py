@@ -1,0 +1,133 @@
+"""What the views share: a row of controls, over either their content or a notice of why there is none."""
+
+from typing import Any
+
+from PySide6.QtCore import QEvent, Qt, QTimer
+from PySide6.QtWidgets import QHBoxLayout, QProgressBar, QPushButton, QStackedWidget, QVBoxLayout, QWidget
+
+from trainreel.engine.errors import DataMoved, explain
+from trainreel.engine.models.trust import Untrusted
+from trainreel.gui.analysis.fetcher import Examiner, Wish
+from trainreel.gui.state.session import Session
+from trainreel.gui.widgets.controls import label, named
+
+_BAR_STEPS = 1000
+
+
+class View(QWidget):
+    """A subclass fills `controls` and `content`, and writes `wish` and `display`."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self.session = session
+        self.answer: Any = None
+        """What is on display."""
+        self.controls, self.content = QHBoxLayout(), QWidget()
+        self.controls.setSpacing(8)
+        self.notice = label(faint=True, wrap=True, scale=1.15)
+        self.notice.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self.button = QPushButton()
+        self._bar = named(QProgressBar(maximum=_BAR_STEPS, textVisible=False), "Progress")
+        self._bar.setFixedSize(260, 10)
+        self._error: Exception | None = None
+        self._declined: object = None
+        """The subject whose work the user has cancelled."""
+        self._subject: object = None
+        self._shown_for: object = None
+        self._pages = QStackedWidget()
+        self._pages.addWidget(self._notice_page())
+        self._pages.addWidget(self.content)
+        column = QVBoxLayout(self)
+        column.setContentsMargins(6, 4, 6, 4)
+        column.setSpacing(4)
+        column.addLayout(self.controls)
+        column.addWidget(self._pages, 1)
+        self._ticker = QTimer(self, interval=150)
+        self._ticker.timeout.connect(self._show_progress)
+        self.examiner = Examiner(session, self, self._wished, self._answered)
+        self.examiner.started.connect(self._started)
+        self.examiner.failed.connect(self._failed)
+        self.button.clicked.connect(self._pressed)
+
+    def wish(self) -> Wish | str:
+        """What to work out, or else a notice that says what to do first."""
+        raise NotImplementedError
+
+    def display(self, answer: Any) -> None:
+        raise NotImplementedError
+
+    @property
+    def is_showing_content(self) -> bool:
+        return self._pages.currentWidget() is self.content
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.PaletteChange and self.answer is not None:
+            self.display(self.answer)
+
+    def _wished(self) -> Wish | None:
+        wish = self.wish()
+        if isinstance(wish, Wish) and wish.subject != self._declined:
+            self._subject = wish.subject
+            if self.answer is not None and self._shown_for == wish.subject and not self._ticker.isActive():
+                self._pages.setCurrentWidget(self.content)
+            return wish
+        self._say(*((wish,) if isinstance(wish, str) else ("Cancelled.", "Start again")))
+        return None
+
+    def _started(self) -> None:
+        self.answer = self._error = None
+        self._say("", "Cancel")
+        self._ticker.start()
+        self._show_progress()
+
+    def _answered(self, answer: Any) -> None:
+        self._ticker.stop()
+        self.answer, self._shown_for = answer, self._subject
+        self._pages.setCurrentWidget(self.content)
+        self.display(answer)
+
+    def _failed(self, error: Exception) -> None:
+        self.answer, self._error = None, error
+        if isinstance(error, Untrusted):
+            self._say("This needs the model's Python code, which you have not trusted yet.", "Look at the code…")
+        elif isinstance(error, DataMoved):
+            self._say(f"This needs the run's data, which is no longer at {error.location}.", "Locate it…")
+        else:
+            self._say(explain(error), "Try again")
+
+    def _pressed(self) -> None:
+        if self._ticker.isActive():
+            self._declined = self._subject
+            self.examiner.poke()
+        elif isinstance(self._error, Untrusted):
+            self.session.consentNeeded.emit(self._error, self.examiner.forget)
+        elif isinstance(self._error, DataMoved):
+            self.session.placeNeeded.emit(self._error, self.examiner.forget)
+        else:
+            self._declined = None
+            self.examiner.forget()
+
+    def _say(self, text: str, button: str = "") -> None:
+        self._ticker.stop()
+        self._bar.hide()
+        self.notice.setText(text)
+        self.button.setText(button)
+        self.button.setVisible(bool(button))
+        self._pages.setCurrentIndex(0)
+
+    def _show_progress(self) -> None:
+        activity = self.examiner.activity
+        self.notice.setText(f"{activity.name}…")
+        self._bar.setValue(round(_BAR_STEPS * (activity.share or 0)))
+        self._bar.show()
+
+    def _notice_page(self) -> QWidget:
+        column = QVBoxLayout(page := QWidget())
+        column.setContentsMargins(70, 0, 70, 30)
+        column.setSpacing(12)
+        column.addStretch()
+        column.addWidget(self.notice)
+        for part in (self._bar, self.button):
+            column.addWidget(part, alignment=Qt.AlignmentFlag.AlignCenter)
+        column.addStretch()
+        return page

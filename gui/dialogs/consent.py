@@ -1,0 +1,40 @@
+"""Asking before code that came with a file is run."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QDialog, QDialogButtonBox, QVBoxLayout, QWidget
+
+from trainreel.engine.models import trust
+from trainreel.engine.models.trust import Untrusted
+from trainreel.gui.widgets.controls import fixed_width_view, label, named
+
+_WARNING = (
+    "This model is Python code that you have not chosen or trusted before. Like any program, it can read, change and "
+    "send your files. Run it only if you trust where it came from."
+)
+
+
+class ConsentDialog(QDialog):
+    def __init__(self, refusal: Untrusted, retry: Callable[[], None], parent: QWidget) -> None:
+        super().__init__(parent)
+        self._refusal, self._retry = refusal, retry
+        self.setWindowTitle("Run this code?")
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.resize(720, 480)
+        self.source = named(fixed_width_view(), "The code")
+        self.source.setPlainText("\n\n".join(f"# ── {name} ──\n{text}" for name, text in refusal.code.files.items()))
+        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
+        self.agree = buttons.addButton("Trust and run", QDialogButtonBox.ButtonRole.ActionRole)
+        self.agree.setAutoDefault(False)
+        buttons.button(QDialogButtonBox.StandardButton.Cancel).setDefault(True)
+        column = QVBoxLayout(self)
+        for part in (label(_WARNING, wrap=True), self.source, buttons):
+            column.addWidget(part)
+        self.agree.clicked.connect(self._agreed)
+        buttons.rejected.connect(self.reject)
+
+    def _agreed(self) -> None:
+        trust.agree(self._refusal.code, self._refusal.source)
+        self.accept()
+        self._retry()

@@ -1,0 +1,96 @@
+"""Exporting the selected run's model."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QComboBox, QDialog, QDialogButtonBox, QFormLayout, QRadioButton, QVBoxLayout, QWidget
+
+from trainreel.engine.errors import explain
+from trainreel.engine.export.formats import TITLES
+from trainreel.engine.models.trust import Untrusted
+from trainreel.engine.monitoring.timeline import Timeline
+from trainreel.engine.monitoring.wording import scores_text
+from trainreel.gui.state.session import Session
+from trainreel.gui.widgets.asking import ask_to_save
+from trainreel.gui.widgets.controls import button_text, fixed_width_view, label
+from trainreel.gui.worker import files as jobs
+
+if TYPE_CHECKING:
+    from trainreel.engine.export.exporting import Exported
+
+
+class ExportDialog(QDialog):
+    def __init__(self, session: Session, timeline: Timeline, parent: QWidget) -> None:
+        super().__init__(parent)
+        self._session, self._run = session, timeline.run.id
+        self._working = False
+        self.setWindowTitle(f"Export run {self._run}")
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.setMinimumWidth(620)
+        self.best, self.last = QRadioButton("Best: there are no validation rows to choose by"), QRadioButton()
+        if timeline is session.runner.live:
+            self.best.setText("Best so far" if timeline.best_step is not None else self.best.text())
+            self.last.setText("Last: as they are when you export")
+        else:
+            if best := timeline.best_values():
+                self.best.setText(button_text(f"Best: step {timeline.best_step:,}, validation {scores_text(best)}"))
+            self.last.setText(f"Last: step {timeline.run.outcome.saved_step:,}")
+        self.best.setEnabled(timeline.best_step is not None)
+        (self.best if self.best.isEnabled() and timeline.settings.stop.restore_best else self.last).setChecked(True)
+        self.format = QComboBox()
+        for suffix, title in TITLES.items():
+            self.format.addItem(f"{title} ({suffix})", suffix)
+        if "model" in timeline.run.header.given:  # the file has only its weights
+            self.format.setCurrentIndex(self.format.findData(".safetensors"))
+        self.report, self.usage = label(wrap=True), fixed_width_view()
+        self.usage.setMinimumHeight(240)
+        self.usage.hide()
+        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
+        self.export = buttons.addButton("Export…", QDialogButtonBox.ButtonRole.ActionRole)
+        rows = QFormLayout()
+        rows.addRow("Weights", self.best)
+        rows.addRow("", self.last)
+        rows.addRow("Format", self.format)
+        column = QVBoxLayout(self)
+        column.addLayout(rows)
+        for part in (self.report, self.usage, buttons):
+            column.addWidget(part)
+        self.export.setDefault(True)
+        self.export.setFocus()
+        self.export.clicked.connect(self._ask_where)
+        buttons.rejected.connect(self.reject)
+
+    def reject(self) -> None:
+        if not self._working:  # its answer needs somewhere to land
+            super().reject()
+
+    def _ask_where(self) -> None:
+        suffix = self.format.currentData()
+        ask_to_save(self, "Export to", f"{self._session.name}-model", {suffix: TITLES[suffix]}, self._write)
+
+    def _write(self, out: Path) -> None:
+        session = self._session
+        assert session.path is not None, "a run has a file"
+        self._show("Exporting and checking…", working=True)
+        work = partial(
+            jobs.export, session.engine, session.path, self._run, out, "best" if self.best.isChecked() else "last"
+        )
+        session.engine.submit(work, self._written, partial(self._failed, out), beside_training=True)
+
+    def _written(self, exported: "Exported") -> None:
+        self._show(f"{exported.verdict} To use it:")
+        self.usage.setPlainText(exported.usage)
+        self.usage.show()
+
+    def _failed(self, out: Path, error: Exception) -> None:
+        self._show("The model's code is not trusted yet." if isinstance(error, Untrusted) else explain(error))
+        if isinstance(error, Untrusted):
+            self._session.consentNeeded.emit(error, partial(self._write, out))
+
+    def _show(self, text: str, *, working: bool = False) -> None:
+        self._working = working
+        self.export.setEnabled(not working)
+        self.report.setText(text)
+        self.usage.hide()

@@ -1,0 +1,237 @@
+"""The questions before a branch, a trial or a repeat, and a run's name and notes."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QDialog,
+    QDialogButtonBox,
+    QFormLayout,
+    QLineEdit,
+    QPlainTextEdit,
+    QVBoxLayout,
+    QWidget,
+)
+from shiboken6 import isValid
+
+from trainreel.engine.errors import InputError
+from trainreel.engine.monitoring.recovery import RATE
+from trainreel.engine.monitoring.timeline import Timeline
+from trainreel.engine.monitoring.wording import edit_text
+from trainreel.engine.runs.branch_request import BranchRequest
+from trainreel.engine.settings.catalog import SETTINGS
+from trainreel.engine.settings.optimizer import OPTIMIZERS
+from trainreel.engine.settings.recipe import DEFAULT_EPOCHS, Edit, Recipe
+from trainreel.engine.settings.values import spell
+from trainreel.gui.state.controller import Phase
+from trainreel.gui.state.session import Session
+from trainreel.gui.widgets.controls import label, whole_number
+from trainreel.gui.widgets.theme import theme
+from trainreel.gui.worker import files as jobs
+
+_TRIAL_STEPS = 200
+_MOST_SEEDS = 100
+_LISTED_EDITS = 4
+
+
+class _Question(QDialog):
+    """`act` raises `InputError` to keep the dialog open, with the message."""
+
+    def __init__(self, title: str, explanation: str, verb: str, act: Callable[[], None], parent: QWidget) -> None:
+        super().__init__(parent)
+        self._act = act
+        self.setWindowTitle(title)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.setMinimumWidth(self.fontMetrics().averageCharWidth() * 72)
+        self.rows = QFormLayout()
+        self.warning = label(wrap=True)
+        self.warning.setStyleSheet(f"color: {theme().error}")
+        self.warning.hide()
+        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
+        self.go = buttons.addButton(verb, QDialogButtonBox.ButtonRole.AcceptRole)
+        column = QVBoxLayout(self)
+        column.setSpacing(10)
+        column.addWidget(label(explanation, faint=True, wrap=True))
+        column.addLayout(self.rows)
+        column.addWidget(self.warning)
+        column.addWidget(buttons)
+        self.go.setDefault(True)
+        buttons.accepted.connect(self._try)
+        buttons.rejected.connect(self.reject)
+
+    def warn(self, text: str) -> None:
+        self.warning.setText(text)
+        self.warning.setVisible(bool(text))
+        self.adjustSize()
+
+    def _try(self) -> None:
+        try:
+            self._act()
+        except InputError as error:
+            self.warn(str(error))
+        else:
+            self.accept()
+
+
+class BranchDialog(_Question):
+    def __init__(self, session: Session, timeline: Timeline, step: int | None, parent: QWidget) -> None:
+        run = timeline.run
+        explanation = f"A new run begins from the exact state after this step. Run {run.id} stays as it is."
+        stops = " The run in progress is stopped and saved first." if session.runner.live else ""
+        super().__init__(f"Rewind run {run.id}", explanation + stops, "Branch", self._branch, parent)
+        self._session, self._timeline = session, timeline
+        last = len(timeline.steps) - (run.outcome.stop_reason == "diverged")
+        guess = next((edit.step for edit in reversed(timeline.edits) if edit.steers), last // 2)
+        self.step = whole_number(0, last, guess if step is None else step)
+        self.method = QComboBox()
+        for kind, method in OPTIMIZERS.items():
+            self.method.addItem(method.title, kind)
+        self.rate, self.batch_size = QLineEdit(), QLineEdit()
+        self.keep, self.later = QCheckBox("Keep the later edits"), label(faint=True)
+        self.paused = QCheckBox("Start paused, to change other settings first")
+        fields = {"Step": self.step, "Method": self.method, "Learning rate": self.rate, "Batch size": self.batch_size}
+        for title, field in fields.items():
+            self.rows.addRow(title, field)
+        for field in (self.keep, self.later, self.paused):
+            self.rows.addRow("", field)
+        self.step.valueChanged.connect(self._show_step)
+        self.method.activated.connect(self._show_method)
+        self._show_step()
+        self.step.selectAll()
+        (self.step if step is None else self.rate).setFocus()
+        session.engine.submit(
+            partial(jobs.inexactness, run.header.plans), self._caution, session.complain, beside_training=True
+        )
+
+    def _settings(self) -> Recipe:
+        return self._timeline.run.header.recipe.edited(edit for edit in self._edits() if edit.step < self.step.value())
+
+    def _edits(self) -> list[Edit]:
+        """Those that have applied, and the scripted ones that are still to come."""
+        steps = len(self._timeline.steps)
+        return [*self._timeline.edits, *(edit for edit in self._timeline.run.edits if edit.step > steps)]
+
+    def _show_step(self) -> None:
+        self.method.setCurrentIndex(self.method.findData(self._settings().optimizer.kind))
+        later = [f"{edit_text(edit)} at {edit.step:,}" for edit in self._edits() if edit.step >= self.step.value()]
+        self.keep.setEnabled(bool(later))
+        more = [f"and {len(later) - _LISTED_EDITS:,} more"] if later[_LISTED_EDITS:] else []
+        self.later.setText("\n".join(later[:_LISTED_EDITS] + more))
+        self.rows.setRowVisible(self.later, bool(later))
+        self._show_method()
+
+    def _show_method(self) -> None:
+        """An empty field keeps the value that it shows faintly."""
+        settings, kind, step = self._settings(), self.method.currentData(), self.step.value()
+        method, rates = OPTIMIZERS[kind], self._timeline.steps.metrics.get("learning_rate")
+        rate = method.defaults.get("learning_rate")
+        if kind == settings.optimizer.kind and rate is not None:
+            rate = float(f"{rates.values[step - 1]:.6g}") if step and rates else settings[RATE]
+        self.rate.setEnabled(rate is not None)
+        self.rate.setPlaceholderText("not used" if rate is None else spell(rate))
+        has_fixed_batches = self._timeline.run.header.data.preprocessing.traits.carries_state
+        self.batch_size.setEnabled(not method.full_batch and not has_fixed_batches)
+        self.batch_size.setPlaceholderText("all rows" if method.full_batch else spell(settings.training.batch_size))
+
+    def _caution(self, text: str) -> None:
+        if isValid(self):
+            self.warn(text)
+
+    def _branch(self) -> None:
+        kind = self.method.currentData()
+        changes: dict[str, Any] = {} if kind == self._settings().optimizer.kind else {"optimizer.kind": kind}
+        for key, field in ((RATE, self.rate), ("training.batch_size", self.batch_size)):
+            if field.isEnabled() and field.text().strip():
+                changes[key] = Edit.read(0, key, field.text(), branching=True).value
+        fork = BranchRequest(self.step.value(), changes, self.keep.isEnabled() and self.keep.isChecked())
+        self._session.runner.branch(self._timeline.run.id, fork, paused=self.paused.isChecked())
+
+
+class TrialDialog(_Question):
+    def __init__(self, session: Session, timeline: Timeline, parent: QWidget) -> None:
+        explanation = (
+            f"Two branches go on from where run {timeline.run.id} is now, one changed and one not, on the same batches "
+            "and dropout masks. Then you keep either."
+        )
+        super().__init__("Try an edit against a control", explanation, "Try it", self._start, parent)
+        self._session, self._timeline = session, timeline
+        self.setting, self.value = QComboBox(), QLineEdit()
+        for key, setting in SETTINGS.items():
+            if key.partition(".")[2] in timeline.settings.method.defaults or key == "optimizer.kind":
+                self.setting.addItem(f"{setting.label}, now {spell(self._present(key))}", key)
+        self.setting.setCurrentIndex(max(self.setting.findData(RATE), 0))
+        self.steps = whole_number(1, 10**9, _TRIAL_STEPS)
+        for title, field in {"Setting": self.setting, "Changed to": self.value, "Steps each": self.steps}.items():
+            self.rows.addRow(title, field)
+        self.setting.activated.connect(self._suggest)
+        self._suggest()
+        if session.runner.phase is Phase.TRAINING:  # so that "now" holds still
+            session.runner.pause()
+            self.rejected.connect(session.runner.unpause)
+
+    def _present(self, key: str) -> Any:
+        scheduled = self._timeline.steps.metrics.get(key.partition(".")[2])
+        is_scheduled = any(schedule.setting == key for schedule in self._timeline.settings.schedules)
+        return float(f"{scheduled.values[-1]:.6g}") if scheduled and is_scheduled else self._timeline.settings[key]
+
+    def _suggest(self) -> None:
+        key = self.setting.currentData()
+        self.value.setText(spell(float(f"{self._present(key) / 3:.2g}") if key == RATE else self._present(key)))
+        self.value.setToolTip(SETTINGS[key].allowed)
+        self.value.selectAll()
+        self.value.setFocus()
+
+    def _start(self) -> None:
+        edit = Edit.read(0, self.setting.currentData(), self.value.text(), branching=True)
+        changes = {} if edit.value == self._present(edit.setting) else {edit.setting: edit.value}
+        self._session.runner.try_edit(self._timeline.run.id, changes, self.steps.value())
+
+
+class RepeatDialog(_Question):
+    def __init__(self, session: Session, parent: QWidget) -> None:
+        explanation = (
+            "Trains the settings in the form once for each seed, at full speed, and shows their mean and spread. "
+            "A seed sets the split, the first weights, the batch order and dropout."
+        )
+        super().__init__("Repeat over seeds", explanation, "Repeat", self._start, parent)
+        self._session, self._recipe = session, session.draft.shown
+        stop = self._recipe.stop
+        is_endless = stop.max_epochs == stop.max_steps == stop.max_seconds == "off"
+        self.seeds = whole_number(2, _MOST_SEEDS, 5)
+        self.epochs = QLineEdit(spell(DEFAULT_EPOCHS if is_endless else stop.max_epochs))
+        self.rows.addRow(f"Seeds, from {self._recipe.training.seed}", self.seeds)
+        self.rows.addRow("Epochs each", self.epochs)
+        self.seeds.selectAll()
+        self.seeds.setFocus()
+
+    def _start(self) -> None:
+        recipe = self._recipe.changed({"stop.max_epochs": self.epochs.text(), "training.max_steps_per_second": "off"})
+        if recipe.stop.max_epochs == recipe.stop.max_steps == recipe.stop.max_seconds == "off":
+            raise InputError("With no limit, the first run would never end. Give a number of epochs.")
+        self._session.runner.repeat(recipe, self.seeds.value())
+
+
+class LabelDialog(_Question):
+    def __init__(self, session: Session, timeline: Timeline, parent: QWidget) -> None:
+        super().__init__(
+            f"Run {timeline.run.id}",
+            "A name and notes for this run, kept in the experiment.",
+            "Save",
+            self._save,
+            parent,
+        )
+        self._session, self._timeline = session, timeline
+        self.name = QLineEdit(timeline.run.label.name, maxLength=200)
+        self.notes = QPlainTextEdit(tabChangesFocus=True)
+        self.notes.setPlainText(timeline.run.label.notes)
+        self.rows.addRow("Name", self.name)
+        self.rows.addRow("Notes", self.notes)
+        self.name.selectAll()
+        self.name.setFocus()
+
+    def _save(self) -> None:
+        self._session.relabel(self._timeline, self.name.text().strip(), self.notes.toPlainText())

@@ -1,0 +1,174 @@
+"""A small plot for the views. It is painted in one call, since it may be redrawn while a run trains."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent, QPen
+from PySide6.QtWidgets import QSizePolicy, QWidget
+
+from trainreel.engine.arrays import Values
+from trainreel.engine.monitoring.ticks import log_ticks, padded_span, round_ticks
+from trainreel.gui.plots.drawing import polygon
+from trainreel.gui.plots.lines import Points
+from trainreel.gui.plots.plot import short_number
+from trainreel.gui.widgets.controls import named
+from trainreel.gui.widgets.theme import theme
+
+_Align = Qt.AlignmentFlag
+
+
+class Chart(QWidget):
+    """Call `begin`, and then add what is to be drawn, in order."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        named(self, name)
+        self.setMinimumSize(120, 90)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self.begin("", "", np.zeros(0), np.zeros(0))
+
+    def begin(
+        self,
+        title: str,
+        x_title: str,
+        x: Values,
+        y: Values,
+        *,
+        log: tuple[bool, bool] = (False, False),
+        padding: float = 0.05,
+        y_ticks: bool = True,
+        counts: bool = False,
+    ) -> None:
+        """The axes will hold `x` and `y`. If `x` `counts` something, its ticks are whole."""
+        self._counts = counts
+        self.title, self._x_title, self._log, self._has_y_ticks = title, x_title, log, y_ticks
+        lifted = [self._lift(np.asarray(own, float).ravel(), axis) for axis, own in enumerate((x, y))]
+        self._spans = [padded_span(own[np.isfinite(own)], padding) for own in lifted]
+        self._layers: list[Callable[[QPainter], None]] = []
+        self._area = QRectF()
+        self.update()
+
+    def line(self, x: Values, y: Values, colour: QColor | str, width: float = 1, *, dashed: bool = False) -> None:
+        pen = QPen(QColor(colour), width, Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine)
+        self._layers.append(lambda painter: _with(painter, pen).drawPolyline(polygon(self._pixels(x, y))))
+
+    def dots(self, x: Values, y: Values, colour: QColor | str, size: float = 4) -> None:
+        pen = QPen(QColor(colour), size, c=Qt.PenCapStyle.RoundCap)
+        self._layers.append(lambda painter: _with(painter, pen).drawPoints(polygon(self._pixels(x, y))))
+
+    def bars(self, edges: Values, heights: Values, colour: QColor | str) -> None:
+        def paint(painter: QPainter) -> None:
+            steps = Points(np.repeat(edges, 2), np.concatenate([[0], np.repeat(heights, 2), [0]]))
+            _with(painter, QPen(Qt.PenStyle.NoPen)).setBrush(QColor(colour))
+            painter.drawPolygon(polygon(self._pixels(*steps)))
+
+        self._layers.append(paint)
+
+    def picture(self, colours: Values) -> None:
+        """(rows from the bottom, columns, RGB), over the whole plot."""
+        image = as_image(colours[::-1].astype(np.uint8))
+        self._layers.append(lambda painter: painter.drawImage(self._area, image))
+
+    def guide(self, value: float, text: str, colour: QColor | str, *, upright: bool, row: int = 0) -> None:
+        """A dashed line across the plot, with its meaning beside it."""
+
+        def paint(painter: QPainter) -> None:
+            area, height, width = self._area, self.fontMetrics().height(), self.fontMetrics().horizontalAdvance(text)
+            place = self._pixel(np.array([value]), int(not upright))[0]
+            line = (
+                QLineF(place, area.top(), place, area.bottom())
+                if upright
+                else QLineF(area.left(), place, area.right(), place)
+            )
+            _with(painter, QPen(QColor(colour), 1, Qt.PenStyle.DashLine)).drawLine(line)
+            if upright:
+                left = place + 5 if place + 5 + width < area.right() else place - 5 - width
+                painter.drawText(QPointF(left, area.top() + (row + 1) * height), text)
+            else:
+                painter.drawText(QPointF(area.right() - width - 4, max(place - 4, area.top() + height)), text)
+
+        self._layers.append(paint)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        colours, font = theme(), self.fontMetrics()
+        ticks = [self._ticks(axis) for axis in (0, 1)]
+        left = max((font.horizontalAdvance(name) for _, name in ticks[1]), default=4) + 10
+        bottom = font.height() * (2 if self._x_title else 1) + 8
+        self._area = area = QRectF(self.rect()).adjusted(left, font.height() + 8, -10, -bottom)
+        with QPainter(self) as painter:
+            painter.fillRect(self.rect(), QColor(colours.base))
+            for tick, name in ticks[1]:
+                y = self._scaled(tick, 1)
+                _with(painter, QPen(colours.tint(colours.line, 0.55))).drawLine(QLineF(area.left(), y, area.right(), y))
+                _with(painter, QPen(QColor(colours.faint))).drawText(
+                    QRectF(0, y - 10, left - 5, 20), _Align.AlignRight | _Align.AlignVCenter, name
+                )
+            painter.setPen(QColor(colours.faint))
+            for tick, name in ticks[0]:
+                half = font.horizontalAdvance(name) / 2
+                x = min(max(self._scaled(tick, 0), half), self.width() - half - 2)
+                painter.drawText(QPointF(x - half, area.bottom() + font.ascent() + 3), name)
+            self._write(painter, self._x_title, self.height() - font.height() - 3, _Align.AlignHCenter)
+            painter.save()
+            painter.setClipRect(area)
+            painter.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.SmoothPixmapTransform)
+            for layer in self._layers:
+                layer(painter)
+            painter.restore()
+            _with(painter, QPen(QColor(colours.line))).drawPolyline(
+                [area.topLeft(), area.bottomLeft(), area.bottomRight()]
+            )
+            bold = painter.font()
+            bold.setBold(True)
+            _with(painter, QPen(QColor(colours.text))).setFont(bold)
+            self._write(painter, self.title, 3, _Align.AlignLeft)
+
+    def _write(self, painter: QPainter, text: str, top: float, side: Qt.AlignmentFlag) -> None:
+        box = QRectF(self._area.left(), top, self.width() - self._area.left() - 4, self.fontMetrics().height() + 2)
+        painter.drawText(
+            box, side, painter.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, int(box.width()))
+        )
+
+    def _ticks(self, axis: int) -> list[tuple[float, str]]:
+        if axis and not self._has_y_ticks:
+            return []
+        low, high = self._spans[axis]
+        is_whole = high - low > 2 if self._log[axis] else self._counts and not axis
+        room = self.height() / 45 if axis else self.width() / 70
+        ticks = round_ticks(low, high, most=max(room, 2.5), least=float(is_whole))
+        ticks = log_ticks(low, high) if self._log[axis] and 0.5 < high - low < 3 else ticks
+        return [(tick, short_number(10.0**tick, 2) if self._log[axis] else short_number(tick, 6)) for tick in ticks]
+
+    def _lift(self, values: Values, axis: int) -> Values:
+        with np.errstate(all="ignore"):
+            return np.log10(values) if self._log[axis] else values
+
+    def _scaled(self, lifted: Any, axis: int) -> Any:
+        (low, high), area = self._spans[axis], self._area
+        share = np.clip((lifted - low) / (high - low), -10, 10)
+        return area.bottom() - share * area.height() if axis else area.left() + share * area.width()
+
+    def _pixel(self, values: Values, axis: int) -> Values:
+        pixels: Values = self._scaled(self._lift(np.asarray(values, float), axis), axis)
+        return pixels
+
+    def _pixels(self, x: Values, y: Values) -> Points:
+        across, up = self._pixel(x, 0), self._pixel(y, 1)
+        return Points(across[kept := np.isfinite(across) & np.isfinite(up)], up[kept])
+
+
+def as_image(pixels: Values) -> QImage:
+    """(height, width, RGB) as uint8."""
+    height, width, _ = pixels.shape
+    return QImage(np.ascontiguousarray(pixels).data, width, height, 3 * width, QImage.Format.Format_RGB888).copy()
+
+
+def rgb(colours: Sequence[QColor | str]) -> Values:
+    return np.array([QColor(colour).getRgb()[:3] for colour in colours], float)  # type: ignore[index]
+
+
+def _with(painter: QPainter, pen: QPen) -> QPainter:
+    painter.setPen(pen)
+    return painter

@@ -1,0 +1,1 @@
+"""Small widgets, colours and file dialogs that know nothing of experiments."""

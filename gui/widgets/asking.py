@@ -1,0 +1,58 @@
+"""Asking for a file, a folder or a go-ahead without holding up the event loop."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
+
+from trainreel.gui.worker.places import preferences
+
+Chosen = Callable[[Path], None]
+
+
+def ask_to_open(parent: QWidget, title: str, chosen: Chosen, filters: str = "All files (*)") -> None:
+    dialog = _dialog(parent, title, chosen)
+    dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+    dialog.setNameFilter(filters)
+    dialog.open()
+
+
+def ask_for_folder(parent: QWidget, title: str, chosen: Chosen) -> None:
+    dialog = _dialog(parent, title, chosen)
+    dialog.setFileMode(QFileDialog.FileMode.Directory)
+    dialog.open()
+
+
+def ask_to_save(parent: QWidget, title: str, name: str, kinds: Mapping[str, str], chosen: Chosen) -> None:
+    """`kinds` maps suffixes to their titles. A name typed with no suffix gets the selected kind's."""
+    dialog = _dialog(parent, title, chosen)
+    suffixes = {f"{kind} (*{suffix})": suffix for suffix, kind in kinds.items()}
+    dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+    dialog.setNameFilters(list(suffixes))
+    dialog.setDefaultSuffix(next(iter(kinds)))
+    dialog.filterSelected.connect(lambda picked: dialog.setDefaultSuffix(suffixes[picked]))
+    dialog.selectFile(name + next(iter(kinds)))
+    dialog.open()
+
+
+def ask_to_destroy(parent: QWidget, verb: str, text: str, agreed: Callable[[], None]) -> None:
+    question = QMessageBox(QMessageBox.Icon.Question, verb, "", QMessageBox.StandardButton.Cancel, parent)
+    question.setTextFormat(Qt.TextFormat.PlainText)
+    question.setText(text)
+    question.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    question.addButton(verb, QMessageBox.ButtonRole.DestructiveRole).clicked.connect(lambda: agreed())
+    question.setDefaultButton(QMessageBox.StandardButton.Cancel)
+    question.open()
+
+
+def _dialog(parent: QWidget, title: str, chosen: Chosen) -> QFileDialog:
+    def choose() -> None:
+        path = Path(dialog.selectedFiles()[0])
+        preferences().setValue("folder", str(path.parent))
+        chosen(path)
+
+    dialog = QFileDialog(parent, title, str(preferences().value("folder", "")))
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    dialog.accepted.connect(choose)
+    return dialog

@@ -1,0 +1,96 @@
+"""A read-only table that sorts by value, not by text."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem
+
+from trainreel.gui.widgets.controls import named, tooltip
+
+
+class Cell(NamedTuple):
+    text: str
+    number: float | None = None
+
+    @classmethod
+    def read(cls, text: str) -> "Cell":
+        try:
+            return cls(text, float(text))
+        except ValueError:
+            return cls(text)
+
+
+class Row(QTreeWidgetItem):
+    def __init__(self, key: int, cells: Sequence[Cell]) -> None:
+        super().__init__([f" {cell.text} " for cell in cells])
+        self.key = key
+        self._cells = cells
+        for column, cell in enumerate(cells):
+            self.setToolTip(column, tooltip(cell.text) if len(cell.text) > 12 else "")
+
+    def __lt__(self, other: QTreeWidgetItem) -> bool:
+        assert isinstance(other, Row)
+        column = self.treeWidget().sortColumn()
+        return _order(self._cells[column]) < _order(other._cells[column])
+
+
+class Table(QTreeWidget):
+    picked = Signal(int)
+    """A row's key."""
+
+    def __init__(self, name: str, widest: int = 260) -> None:
+        super().__init__()
+        self._widest = widest
+        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)  # long names often differ only at their ends
+        self.setRootIsDecorated(False)
+        self.setUniformRowHeights(True)
+        self.setAlternatingRowColors(True)
+        self.setSortingEnabled(True)
+        named(self, name)
+        self.rows: dict[int, Row] = {}
+        self._heads: Sequence[str] = ()
+        self.header().setSortIndicator(0, Qt.SortOrder.AscendingOrder)
+        self.currentItemChanged.connect(self._moved)
+
+    @property
+    def current_key(self) -> int | None:
+        return row.key if isinstance(row := self.currentItem(), Row) else None
+
+    def fill(self, heads: Sequence[str], rows: dict[int, list[Cell]], current: int | None = None) -> None:
+        """The sorting and the scrolling stay, as long as the columns do."""
+        scrolled = [(bar, bar.value()) for bar in (self.verticalScrollBar(), self.horizontalScrollBar())]
+        self.blockSignals(True)
+        self.clear()
+        if heads != self._heads:
+            self._heads = heads
+            self.header().setSortIndicator(0, Qt.SortOrder.AscendingOrder)
+            self.setColumnCount(len(heads))
+            self.setHeaderLabels([f" {head}".replace("\n", "\n ") for head in heads])
+        self.rows = {key: Row(key, cells) for key, cells in rows.items()}
+        for column in range(1, len(heads)):
+            if any(cells[column].number is not None for cells in rows.values()):
+                for item in (self.headerItem(), *self.rows.values()):
+                    item.setTextAlignment(column, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.addTopLevelItems(list(self.rows.values()))
+        self.header().setStretchLastSection(False)
+        for column in range(len(heads)):
+            self.resizeColumnToContents(column)
+            self.setColumnWidth(column, min(self.columnWidth(column), self._widest))
+        if current in self.rows:
+            self.setCurrentItem(self.rows[current])
+        self.blockSignals(False)
+        self.doItemsLayout()
+        for bar, value in scrolled:
+            bar.setValue(value)
+
+    def _moved(self) -> None:
+        if (key := self.current_key) is not None:  # later, since a listener may fill the table afresh
+            QTimer.singleShot(0, self, lambda: self.picked.emit(key))
+
+
+def _order(cell: Cell) -> tuple[bool, float, str]:
+    """Numbers come before text, and NaN counts as the largest."""
+    number = math.inf if cell.number is None or math.isnan(cell.number) else cell.number
+    return cell.number is None, number, cell.text.casefold()
