@@ -61,7 +61,7 @@ class FirstPaint(QObject):
         super().__init__(window)
         self._painted = threading.Event()
         window.installEventFilter(self)
-        window.session.engine.submit(lambda: self._painted.wait(2), lambda _: None, window.session.complain)
+        window.session.engine.submit(lambda: self._painted.wait(2), lambda _: None, window.session.report_error)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() == QEvent.Type.Paint:
@@ -139,7 +139,7 @@ def carry_out(opening: Opening, session: Session) -> None:
             if opening.changes:
                 session.draft.set(opening.changes)
         except InputError as error:
-            session.complain(error)
+            session.report_error(error)
             session.runner.ended.emit(2)
             return
         if opening.start:

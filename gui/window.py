@@ -77,7 +77,7 @@ class MainWindow(QMainWindow):
         paths = [Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()]
         if paths[1:]:
             text = "Drop one file or folder at a time. Several HDF5 files go in a list file, one name on each line."
-            self.session.announced.emit(Message(text, is_error=True))
+            self.session.messagePosted.emit(Message(text, is_error=True))
         elif paths:
             self.files.open_path(paths[0])
             event.acceptProposedAction()
@@ -107,7 +107,7 @@ class MainWindow(QMainWindow):
         self.welcome.openRequested.connect(self.files.open_path)
         self.welcome.fileRequested.connect(self.files.open)
         self.welcome.folderRequested.connect(self.files.open_folder)
-        self.session.announced.connect(self._reveal_setting)
+        self.session.messagePosted.connect(self._reveal_setting)
         self.session.replaced.connect(self._choose_tab)
         for changed in (self.session.runsChanged, self.tabs.currentChanged):
             changed.connect(self._choose_lower_tabs)

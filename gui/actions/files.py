@@ -78,7 +78,9 @@ class FileCommands(QObject):
         def save(path: Path) -> None:
             named = path if is_experiment(path) else path.with_name(path.name + SUFFIX)
             if named != path and named.exists():  # the dialog did not ask about this name
-                self._session.complain(InputError(f"{named.name} exists already. Type its whole name to replace it."))
+                self._session.report_error(
+                    InputError(f"{named.name} exists already. Type its whole name to replace it.")
+                )
             else:
                 self._session.save(named)
 
@@ -112,7 +114,7 @@ class FileCommands(QObject):
         def save(timeline: Timeline, path: Path) -> None:
             # Steps already taken never change, so the engine thread may read them while more are added.
             write = partial(save_metrics, timeline.steps, tuple(timeline.measurements), path)
-            session.engine.submit(write, lambda _: self._confirm(path), session.complain, beside_training=True)
+            session.engine.submit(write, lambda _: self._confirm(path), session.report_error, beside_training=True)
 
         session = self._session
         if session.selected is not None:
@@ -134,11 +136,11 @@ class FileCommands(QObject):
             assert session.path is not None, "a run has a file"
             reading = {key: session.draft.recipe[key] for key in READING_KEYS if key != "data.inputs"}
             cancelled = Event()
-            session.announced.emit(Message(f"Predicting {data.name}…", offer=("Cancel", cancelled.set)))
+            session.messagePosted.emit(Message(f"Predicting {data.name}…", offer=("Cancel", cancelled.set)))
             session.engine.submit(
                 partial(jobs.predict, session.engine, session.path, number, data, out, reading, cancelled),
-                lambda done: session.announced.emit(Message(done.verdict(out))),
-                partial(session.complain, retry=partial(write, data, out)),
+                lambda done: session.messagePosted.emit(Message(done.verdict(out))),
+                partial(session.report_error, retry=partial(write, data, out)),
                 beside_training=True,
             )
 
@@ -158,23 +160,23 @@ class FileCommands(QObject):
         ask_to_save(self._window, f"Save {what}", self._session.name + ending, kinds, partial(self._attempt, save))
 
     def _confirm(self, path: Path) -> None:
-        self._session.announced.emit(Message(f"Saved {path}."))
+        self._session.messagePosted.emit(Message(f"Saved {path}."))
 
     def _run_name(self) -> str:
         assert self._session.selected is not None, "the command is greyed without a run"
         return f"{self._session.name}-run{self._session.selected.run.id}"
 
-    def _writer(self, write: Callable[[int, Path, work.Bench], "Written"]) -> Callable[[Path], None]:
+    def _writer(self, write: Callable[[int, Path, work.JobContext], "Written"]) -> Callable[[Path], None]:
         """What has the engine thread write a file about the selected run."""
 
         def submit(out: Path) -> None:
             controls = CommandQueue()
-            bench = work.Bench(session.engine, session.path, controls, lambda event: None, session.trust_code)
-            session.announced.emit(Message(f"Writing {out.name}…", offer=("Cancel", controls.stop)))
+            context = work.JobContext(session.engine, session.path, controls, lambda event: None, session.trust_code)
+            session.messagePosted.emit(Message(f"Writing {out.name}…", offer=("Cancel", controls.stop)))
             session.engine.submit(
-                partial(write, number, out, bench),
-                lambda written: session.announced.emit(Message(written.verdict)),
-                session.complain,
+                partial(write, number, out, context),
+                lambda written: session.messagePosted.emit(Message(written.verdict)),
+                session.report_error,
                 beside_training=True,
             )
 
@@ -187,7 +189,7 @@ class FileCommands(QObject):
         try:
             action(*arguments)
         except InputError as error:
-            self._session.complain(error)
+            self._session.report_error(error)
 
     def _ask_for_place(self, moved: DataMoved, retry: Callable[[], None]) -> None:
         ask = ask_to_open if Path(moved.location).suffix else ask_for_folder

@@ -179,8 +179,10 @@ class Commands(QObject):
 
     def _show_log(self) -> None:
         state = "Attach it to a report." if log_path().exists() and log_path().stat().st_size else "It is empty."
-        self._session.announced.emit(Message(f"Unexpected errors are written to {log_path()}. {state}"))
+        self._session.messagePosted.emit(Message(f"Unexpected errors are written to {log_path()}. {state}"))
 
     def _show_about(self) -> None:
         versions = ", ".join(f"{name} {version(name)}" for name in ("trainreel", "torch", "PySide6-Essentials"))
-        self._session.announced.emit(Message(f"Trainreel trains PyTorch models while you watch and steer. {versions}."))
+        self._session.messagePosted.emit(
+            Message(f"Trainreel trains PyTorch models while you watch and steer. {versions}.")
+        )

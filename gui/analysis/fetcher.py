@@ -14,7 +14,7 @@ from trainreel.engine.experiment.events import Activity, Event
 from trainreel.engine.training.commands import CommandQueue
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.throttle import Sight
-from trainreel.gui.worker.analysis import Bench
+from trainreel.gui.worker.analysis import JobContext
 
 _SHARE, _PACED_SHARE = 0.04, 0.15
 """Of the time, for working out and drawing a view of a run in progress. A paced run has time to spare."""
@@ -22,37 +22,37 @@ _LEAST_MILLISECONDS = 150
 
 
 @dataclass(frozen=True)
-class Wish:
+class AnalysisRequest:
     subject: Hashable
     """An answer about another subject is of no use."""
-    work: Callable[[Bench], Any]
+    work: Callable[[JobContext], Any]
     moment: Hashable = None
     """An answer about an earlier moment still is, until the next one comes."""
 
 
-class Examiner(QObject):
+class AnalysisFetcher(QObject):
     started = Signal()
     """On a new subject."""
     failed = Signal(object)
 
     def __init__(
-        self, session: Session, view: QWidget, wish: Callable[[], Wish | None], show: Callable[[Any], None]
+        self, session: Session, view: QWidget, wish: Callable[[], AnalysisRequest | None], show: Callable[[Any], None]
     ) -> None:
         super().__init__(view)
         self.activity = Activity("Waiting for the engine")
         """The engine thread writes it."""
         self._session, self._view, self._wish, self._show = session, view, wish, show
-        self._asked: Wish | None = None
-        self._answered: Wish | None = None
+        self._asked: AnalysisRequest | None = None
+        self._answered: AnalysisRequest | None = None
         self._controls: CommandQueue | None = None
         self._rest = QTimer(self, singleShot=True)
-        self._rest.timeout.connect(self.poke)
+        self._rest.timeout.connect(self.refresh)
         Sight(view, self._sight_changed)
         for signal in (session.runsChanged, session.stateChanged, session.runner.advanced):
-            signal.connect(self.poke)
+            signal.connect(self.refresh)
         session.closing.connect(self.cancel)
 
-    def poke(self) -> None:
+    def refresh(self) -> None:
         in_sight = self._view.isVisible() and not self._view.window().isMinimized()
         wish = self._wish() if in_sight else None
         if self._asked is not None:
@@ -73,15 +73,17 @@ class Examiner(QObject):
     def forget(self) -> None:
         """So that the same is asked again."""
         self._answered = None
-        self.poke()
+        self.refresh()
 
-    def _ask(self, wish: Wish, is_new: bool) -> None:
+    def _ask(self, wish: AnalysisRequest, is_new: bool) -> None:
         def work() -> tuple[Any, float]:
             start = perf_counter()
-            return wish.work(bench), perf_counter() - start
+            return wish.work(context), perf_counter() - start
 
         session, self._asked, self._controls = self._session, wish, CommandQueue()
-        bench = Bench(session.engine, session.path, self._controls, partial(self._note, is_new), session.trust_code)
+        context = JobContext(
+            session.engine, session.path, self._controls, partial(self._note, is_new), session.trust_code
+        )
         if is_new:
             self._answered, self.activity = None, Activity("Waiting for the engine")
             self.started.emit()
@@ -89,7 +91,7 @@ class Examiner(QObject):
         session.engine.submit(work, done, failed, beside_training=True, on_the_clock=not is_new)
 
     def _sight_changed(self) -> None:
-        QTimer.singleShot(0, self, self.poke)  # once the tabs have settled
+        QTimer.singleShot(0, self, self.refresh)  # once the tabs have settled
 
     def _note(self, is_new: bool, event: Event) -> None:
         if isinstance(event, Activity):
@@ -97,7 +99,7 @@ class Examiner(QObject):
             if is_new:  # a run in progress is held meanwhile, and the status bar should say for what
                 self._session.engine.report(Activity(event.name, event.share or 0))
 
-    def _done(self, wish: Wish, is_new: bool, answer: tuple[Any, float]) -> None:
+    def _done(self, wish: AnalysisRequest, is_new: bool, answer: tuple[Any, float]) -> None:
         (result, seconds), start = answer, perf_counter()
         if self._controls is not None and not self._controls.stops:
             self._answered = wish
@@ -109,12 +111,12 @@ class Examiner(QObject):
             share = _SHARE if live and live.settings.training.max_steps_per_second == "off" else _PACED_SHARE
             self._rest.start(max(round(1000 * cost / share), _LEAST_MILLISECONDS))
         self._asked = self._controls = None
-        self.poke()
+        self.refresh()
 
-    def _failed(self, wish: Wish, error: Exception) -> None:
+    def _failed(self, wish: AnalysisRequest, error: Exception) -> None:
         self._asked = self._controls = None
         if not isinstance(error, Cancelled):
             self._answered = wish
             self._rest.start(5000)
             self.failed.emit(error)
-        self.poke()
+        self.refresh()

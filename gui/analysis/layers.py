@@ -7,7 +7,7 @@ import numpy as np
 from PySide6.QtWidgets import QComboBox, QHBoxLayout, QVBoxLayout
 
 from trainreel.engine.errors import shape_text
-from trainreel.gui.analysis.fetcher import Wish
+from trainreel.gui.analysis.fetcher import AnalysisRequest
 from trainreel.gui.analysis.view import View
 from trainreel.gui.plots.chart import Chart
 from trainreel.gui.state.session import Session
@@ -53,9 +53,9 @@ class LayersView(View):
         column.addWidget(self.advice)
         self.table.picked.connect(self._choose)
         self.measure.activated.connect(self._draw)
-        self.examiner.started.connect(self._reset)
+        self.fetcher.started.connect(self._reset)
 
-    def wish(self) -> Wish | str:
+    def wish(self) -> AnalysisRequest | str:
         timeline = self.session.selected
         self.measure.setVisible(timeline is not None)
         if timeline is None:
@@ -63,7 +63,7 @@ class LayersView(View):
             return "Press New run. Each layer's shape, its size and how well it learns will show here."
         run, moment = timeline.run, self.session.runner.moment_of(timeline)
         subject = (self.session.path, run.id)
-        return Wish(subject, partial(work.layers, run.id, self.examiner.is_new(subject)), moment)
+        return AnalysisRequest(subject, partial(work.layers, run.id, self.fetcher.is_new(subject)), moment)
 
     def display(self, answer: list["Reading"]) -> None:
         latest = answer[-1]

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QComboBox, QHBoxLayout, QPushButton, QVBoxLayout
 
 from trainreel.engine.errors import InputError
 from trainreel.engine.monitoring.recovery import RATE
-from trainreel.gui.analysis.fetcher import Wish
+from trainreel.gui.analysis.fetcher import AnalysisRequest
 from trainreel.gui.analysis.view import View
 from trainreel.gui.plots.chart import Chart
 from trainreel.gui.state.messages import Message
@@ -26,7 +26,7 @@ _FRESH = 0
 class RateView(View):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self._asked: Wish | None = None
+        self._asked: AnalysisRequest | None = None
         self.start, self.find_rate = named(QComboBox(), "Where the test starts"), QPushButton("Find a rate")
         self.chart, self.verdict, self.apply = Chart("Loss against the learning rate"), label(wrap=True), QPushButton()
         self.controls.addWidget(self.start)
@@ -43,7 +43,7 @@ class RateView(View):
         self.apply.clicked.connect(self._apply)
         session.replaced.connect(self._forget)
 
-    def wish(self) -> Wish | str:
+    def wish(self) -> AnalysisRequest | str:
         timeline, fresh = self.session.selected, {_FRESH: "From the form's first weights"}
         own = {timeline.run.id: f"From where run {timeline.run.id} is now"} if timeline else {}
         set_choices(self.start, own | fresh if self.session.runner.live else fresh | own)
@@ -75,8 +75,8 @@ class RateView(View):
 
     def _ask(self) -> None:
         start = self.start.currentData() or self.session.draft.recipe.model_copy(update={"edits": (), "schedules": ()})
-        self._asked = Wish(object(), partial(work.rates, start))
-        self.examiner.poke()
+        self._asked = AnalysisRequest(object(), partial(work.rates, start))
+        self.fetcher.refresh()
 
     def _forget(self) -> None:
         self._asked = None
@@ -88,7 +88,7 @@ class RateView(View):
                 raise InputError(f"This rate was found for {answer.method}, and the form has {method}. Find one again.")
             session.runner.change(RATE, answer.suggestion)
         except InputError as error:
-            session.complain(error)
+            session.report_error(error)
         else:
             then = "" if session.runner.live else " Press New run, or Continue."
-            session.announced.emit(Message(f"The learning rate is now {answer.suggestion:g}.{then}"))
+            session.messagePosted.emit(Message(f"The learning rate is now {answer.suggestion:g}.{then}"))

@@ -10,7 +10,7 @@ from trainreel.engine.analysis.samples import worst_first
 from trainreel.engine.arrays import Values
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.tasks.answers import Confusion
-from trainreel.gui.analysis.fetcher import Examiner, Wish
+from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
 from trainreel.gui.analysis.gallery import Gallery
 from trainreel.gui.analysis.matrix import Matrix
 from trainreel.gui.analysis.result_charts import draw_fit, draw_surface
@@ -47,18 +47,18 @@ class ResultsView(View):
         self.gallery, self.caption = Gallery(one_row=True), label(wrap=True)
         self.back = tool_button("Show the worst", flat=False)
         self._lay_out()
-        self._picker = Examiner(session, self.gallery, self._wish_for_samples, self.gallery.show_samples)
-        self._picker.failed.connect(session.complain)
+        self._picker = AnalysisFetcher(session, self.gallery, self._wish_for_samples, self.gallery.show_samples)
+        self._picker.failed.connect(session.report_error)
         for box in (self.split, self.weights):
-            box.activated.connect(self.examiner.poke)
+            box.activated.connect(self.fetcher.refresh)
         for changed in (self.target.activated, self.whole.toggled):
             changed.connect(self._redisplay)
-        self.examiner.started.connect(self._unfocus)
+        self.fetcher.started.connect(self._unfocus)
         self.back.clicked.connect(self._unfocus)
         self.matrix.picked.connect(self._pick_cell)
         self.classes.picked.connect(self._pick_class)
 
-    def wish(self) -> Wish | str:
+    def wish(self) -> AnalysisRequest | str:
         timeline = self.session.selected
         self._offer_choices(timeline)
         if timeline is None:
@@ -72,7 +72,7 @@ class ResultsView(View):
         split, which, run = self.split.currentData(), self.weights.currentData(), timeline.run
         moment = which, self.session.runner.moment_of(timeline)
         subject = (self.session.path, run.id, split, self.weights.currentIndex())
-        return Wish(subject, partial(work.results, run.id, split, which), moment)
+        return AnalysisRequest(subject, partial(work.results, run.id, split, which), moment)
 
     def display(self, answer: "Results") -> None:
         answers, surface = answer.answers, answer.surface
@@ -178,14 +178,14 @@ class ResultsView(View):
         self.caption.setText(
             f"{names[actual]} taken for {taken}: {count:,}{f', the worst {_SAMPLES} shown' * (count > _SAMPLES)}"
         )
-        self._picker.poke()
+        self._picker.refresh()
 
-    def _wish_for_samples(self) -> Wish | None:
+    def _wish_for_samples(self) -> AnalysisRequest | None:
         answer, timeline = self.answer, self.session.selected
         if answer is None or timeline is None or self._focus is None:
             return None
         rows = self._focused_rows(answer)[:_SAMPLES]
-        return Wish((self._focus, id(answer)), partial(work.samples, timeline.run.id, answer, rows))
+        return AnalysisRequest((self._focus, id(answer)), partial(work.samples, timeline.run.id, answer, rows))
 
     def _pick_cell(self, actual: int, predicted: int) -> None:
         self._focus = actual, predicted

@@ -8,7 +8,7 @@ from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtWidgets import QVBoxLayout
 
 from trainreel.engine.monitoring.recovery import largest_spike
-from trainreel.gui.analysis.fetcher import Wish
+from trainreel.gui.analysis.fetcher import AnalysisRequest
 from trainreel.gui.analysis.gallery import Gallery
 from trainreel.gui.analysis.view import View
 from trainreel.gui.plots.chart import Chart
@@ -45,9 +45,9 @@ class SpikeView(View):
         self.step.valueChanged.connect(session.pick)
         self.explain.clicked.connect(lambda: session.pick(self.step.value()))
         self.largest.clicked.connect(self._pick_largest)
-        session.stepPicked.connect(self.examiner.poke)
+        session.stepPicked.connect(self.fetcher.refresh)
 
-    def wish(self) -> Wish | str:
+    def wish(self) -> AnalysisRequest | str:
         timeline, step = self.session.selected, self.session.picked_step
         for part in self._parts:
             part.setVisible(timeline is not None and len(timeline.steps) > 0)
@@ -60,7 +60,7 @@ class SpikeView(View):
                 self.step.setValue(step or self.step.value())
         if step is None:
             return "Click a spike on the curves, type a step, or press Largest spike, to replay that step's batch."
-        return Wish((self.session.path, timeline.run.id, step), partial(work.spike, timeline.run.id, step))
+        return AnalysisRequest((self.session.path, timeline.run.id, step), partial(work.spike, timeline.run.id, step))
 
     def display(self, answer: "Explanation") -> None:
         colours, finite = theme(), answer.losses[np.isfinite(answer.losses)]

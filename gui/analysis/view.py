@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QHBoxLayout, QProgressBar, QPushButton, QStackedWi
 
 from trainreel.engine.errors import DataMoved, explain
 from trainreel.engine.models.trust import Untrusted
-from trainreel.gui.analysis.fetcher import Examiner, Wish
+from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import label, named
 
@@ -44,12 +44,12 @@ class View(QWidget):
         column.addWidget(self._pages, 1)
         self._ticker = QTimer(self, interval=150)
         self._ticker.timeout.connect(self._show_progress)
-        self.examiner = Examiner(session, self, self._wished, self._answered)
-        self.examiner.started.connect(self._started)
-        self.examiner.failed.connect(self._failed)
+        self.fetcher = AnalysisFetcher(session, self, self._wished, self._answered)
+        self.fetcher.started.connect(self._started)
+        self.fetcher.failed.connect(self._failed)
         self.button.clicked.connect(self._pressed)
 
-    def wish(self) -> Wish | str:
+    def wish(self) -> AnalysisRequest | str:
         """What to work out, or else a notice that says what to do first."""
         raise NotImplementedError
 
@@ -64,9 +64,9 @@ class View(QWidget):
         if event.type() == QEvent.Type.PaletteChange and self.answer is not None:
             self.display(self.answer)
 
-    def _wished(self) -> Wish | None:
+    def _wished(self) -> AnalysisRequest | None:
         wish = self.wish()
-        if isinstance(wish, Wish) and wish.subject != self._declined:
+        if isinstance(wish, AnalysisRequest) and wish.subject != self._declined:
             self._subject = wish.subject
             if self.answer is not None and self._shown_for == wish.subject and not self._ticker.isActive():
                 self._pages.setCurrentWidget(self.content)
@@ -98,14 +98,14 @@ class View(QWidget):
     def _pressed(self) -> None:
         if self._ticker.isActive():
             self._declined = self._subject
-            self.examiner.poke()
+            self.fetcher.refresh()
         elif isinstance(self._error, Untrusted):
-            self.session.consentNeeded.emit(self._error, self.examiner.forget)
+            self.session.consentNeeded.emit(self._error, self.fetcher.forget)
         elif isinstance(self._error, DataMoved):
-            self.session.placeNeeded.emit(self._error, self.examiner.forget)
+            self.session.placeNeeded.emit(self._error, self.fetcher.forget)
         else:
             self._declined = None
-            self.examiner.forget()
+            self.fetcher.forget()
 
     def _say(self, text: str, button: str = "") -> None:
         self._ticker.stop()
@@ -116,7 +116,7 @@ class View(QWidget):
         self._pages.setCurrentIndex(0)
 
     def _show_progress(self) -> None:
-        activity = self.examiner.activity
+        activity = self.fetcher.activity
         self.notice.setText(f"{activity.name}…")
         self._bar.setValue(round(_BAR_STEPS * (activity.share or 0)))
         self._bar.show()

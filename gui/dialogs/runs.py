@@ -104,7 +104,7 @@ class BranchDialog(_Question):
         self.step.selectAll()
         (self.step if step is None else self.rate).setFocus()
         session.engine.submit(
-            partial(jobs.inexactness, run.header.plans), self._caution, session.complain, beside_training=True
+            partial(jobs.inexactness, run.header.plans), self._caution, session.report_error, beside_training=True
         )
 
     def _settings(self) -> Recipe:

@@ -29,7 +29,7 @@ class Banner(QFrame):
         for button in (self.offer, self.alternative):
             button.clicked.connect(self._accept)
         dismiss.clicked.connect(self._dismiss)
-        session.announced.connect(self.announce)
+        session.messagePosted.connect(self.announce)
         session.previewer.changed.connect(self._previewed)
         self.hide()
 

@@ -20,7 +20,7 @@ from PySide6.QtWidgets import (
 from trainreel.engine.analysis.baselines import Baseline
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import UNAVERAGED, metric_title
-from trainreel.gui.analysis.fetcher import Examiner, Wish
+from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
 from trainreel.gui.plots.board import Board, Look
 from trainreel.gui.plots.lines import XAxis
 from trainreel.gui.state.controller import Phase
@@ -83,7 +83,7 @@ class CurvesPanel(QWidget):
         column.addWidget(self._pages, 1)
         self._baselines: dict[object, tuple[Baseline, ...]] = {}
         self._shows_baselines = True
-        self._examiner = Examiner(session, self, self._wish_for_baselines, self._take_baselines)
+        self._fetcher = AnalysisFetcher(session, self, self._wish_for_baselines, self._take_baselines)
         self._frames = Throttle(self, self._advance, _FRAME_MILLISECONDS)
         for signal in (session.runner.advanced, session.runner.marked):
             signal.connect(self._frames.request)
@@ -124,13 +124,13 @@ class CurvesPanel(QWidget):
         training = header.recipe.training
         return header.data.fingerprint, header.recipe.data, training.seed, training.class_weights, header.code is None
 
-    def _wish_for_baselines(self) -> Wish | None:
+    def _wish_for_baselines(self) -> AnalysisRequest | None:
         """If the data or the model's code is not at hand, there just are none."""
         selected, key = self._session.selected, self._data_shown()
         if selected is None or key is None or key in self._baselines or not self._shows_baselines:
             return None
         run = selected.run
-        return Wish(key, lambda bench: (key, work.baselines(run, bench)))
+        return AnalysisRequest(key, lambda context: (key, work.baselines(run, context)))
 
     def _take_baselines(self, answer: tuple[object, tuple[Baseline, ...]]) -> None:
         self._baselines[answer[0]] = answer[1]
@@ -138,7 +138,7 @@ class CurvesPanel(QWidget):
 
     def _show_baselines(self, shown: bool) -> None:
         self._shows_baselines = shown
-        self._examiner.poke()
+        self._fetcher.refresh()
         self.redraw()
 
     def _expect_blow_up(self) -> None:

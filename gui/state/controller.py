@@ -22,10 +22,10 @@ from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.recipe import Edit, Recipe
 from trainreel.engine.training.commands import Change, Command, CommandQueue
 from trainreel.gui.state.messages import Message
-from trainreel.gui.state.offers import either_branch, way_on
+from trainreel.gui.state.offers import either_branch, recovery_offer
 from trainreel.gui.worker import following, places
 from trainreel.gui.worker import training as tasks
-from trainreel.gui.worker.thread import Ended, Tagged, Task
+from trainreel.gui.worker.thread import Ended, RunEvents, Task
 
 if TYPE_CHECKING:
     from trainreel.engine.runs.trials import Trial
@@ -43,7 +43,7 @@ class Phase(Enum):
     STOPPING = auto()
 
 
-class Runner(QObject):
+class RunController(QObject):
     advanced = Signal()
     """The live run has new steps or measurements."""
     marked = Signal()
@@ -72,7 +72,7 @@ class Runner(QObject):
         self._controls: CommandQueue | None = None
         self._after_run: Callable[[], None] | None = None
         self._starts_paused = False
-        for signal in (session.engine.batchesDone, session.engine.bestFound, session.engine.happened):
+        for signal in (session.engine.batchesDone, session.engine.bestFound, session.engine.eventsReady):
             signal.connect(self._receive)
         session.previewer.changed.connect(self._previewed)
 
@@ -113,7 +113,7 @@ class Runner(QObject):
         if fixed:
             text = f"Run {number} cannot take a change of {listing(fixed)}. Start a new run to use the form as it is."
             as_it_was = f"Continue run {number} as it was", self.proceed_as_it_was
-            return session.announced.emit(Message(text, True, as_it_was))
+            return session.messagePosted.emit(Message(text, True, as_it_was))
         self._launch(tasks.resume(self._path(), number, changes), self._trained)
         return self._command("step") if single_step else None
 
@@ -154,7 +154,7 @@ class Runner(QObject):
             self._become_idle(0 if run is None else self._trained(run))
 
         def failed(error: Exception) -> None:
-            session.complain(error)
+            session.report_error(error)
             self._become_idle(2)
 
         session = self._session
@@ -213,13 +213,13 @@ class Runner(QObject):
 
         def failed(error: Exception) -> None:
             self.queue = []
-            session.complain(error, retry=partial(self._launch, task, done, takes_edits=takes_edits))
+            session.report_error(error, retry=partial(self._launch, task, done, takes_edits=takes_edits))
             self._become_idle(130 if isinstance(error, Cancelled) else 2 if isinstance(error, InputError) else 1)
 
         session = self._session
         self._controls, self._starts_paused, self.takes_edits = session.engine.new_controls(), False, takes_edits
         self.activity = Activity("Starting")
-        session.announced.emit(None)
+        session.messagePosted.emit(None)
         self._enter(Phase.STARTING)
         work = partial(session.engine.launch, task, self._controls, session.trust_code)
         session.engine.submit(work, lambda result: self._become_idle(done(result)), failed)
@@ -227,19 +227,19 @@ class Runner(QObject):
     def _trained(self, run: Run) -> int:
         outcome, timeline = run.outcome, self._session.timelines[run.id]
         if outcome.stop_reason != "stopped" and not self.queue:
-            self._session.announced.emit(
-                way_on(self._session, timeline) or Message(outcome.message, outcome.went_wrong)
+            self._session.messagePosted.emit(
+                recovery_offer(self._session, timeline) or Message(outcome.message, outcome.went_wrong)
             )
         self.queue = [] if outcome.stop_reason == "failed" else self.queue
         return int(outcome.went_wrong)
 
     def _tried(self, trial: "Trial") -> int:
         self._session.timelines[trial.changed.id].refresh(trial.changed)
-        self._session.announced.emit(either_branch(self._session, trial))
+        self._session.messagePosted.emit(either_branch(self._session, trial))
         return 0
 
     def _verified(self, verdict: "Verdict") -> int:
-        self._session.announced.emit(Message(verdict.message, not verdict.verified))
+        self._session.messagePosted.emit(Message(verdict.message, not verdict.verified))
         return int(not verdict.verified)
 
     def _previewed(self) -> None:
@@ -262,12 +262,12 @@ class Runner(QObject):
         self.phase = phase
         self._session.stateChanged.emit()
 
-    def _receive(self, message: Tagged) -> None:
+    def _receive(self, message: RunEvents) -> None:
         for event in message.events:
             if isinstance(event, Started):
                 self._started(event)
             elif isinstance(event, Note):
-                self._session.announced.emit(Message(event.text, offer=None if self.live else ("Stop", self.stop)))
+                self._session.messagePosted.emit(Message(event.text, offer=None if self.live else ("Stop", self.stop)))
             elif isinstance(event, Activity):
                 if self.phase is not Phase.IDLE or self._session.previewer.reading:
                     self.activity = event
@@ -290,7 +290,7 @@ class Runner(QObject):
         notes = [note.text for note in run.notes if note.step == run.outcome.steps]
         if self.is_following:
             notes, self._starts_paused = [_FOLLOWING.format(run.id)], run.outcome.paused
-        session.announced.emit(Message(" ".join(notes)) if notes else None)
+        session.messagePosted.emit(Message(" ".join(notes)) if notes else None)
         session.pick(None)
         session.runsChanged.emit()
         if self.phase is Phase.STARTING:
@@ -314,13 +314,13 @@ class Runner(QObject):
                 self.pending.remove(answered[0])
             session.draft.set({} if answered[1:] else {event.setting: live.settings[event.setting]})
         if isinstance(event, Refused):
-            session.complain(InputError(event.message))
+            session.report_error(InputError(event.message))
 
     def _announce_stall(self, problem: str | None) -> None:
         self.stalled = problem is not None
         text = f"{problem} The run is paused, with nothing lost, until there is room or you save it somewhere else."
         give_up = f"Give up the steps after {self.saved_step:,}", self.stop
-        self._session.announced.emit(problem and Message(text, True, ("Save as…", self.saveAsWanted.emit), give_up))
+        self._session.messagePosted.emit(problem and Message(text, True, ("Save as…", self.saveAsWanted.emit), give_up))
         self._session.stateChanged.emit()
 
     def _become_idle(self, status: int) -> None:

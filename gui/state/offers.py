@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from trainreel.gui.state.session import Session
 
 
-def way_on(session: "Session", timeline: Timeline) -> Message | None:
+def recovery_offer(session: "Session", timeline: Timeline) -> Message | None:
     """For a run that was interrupted or has diverged."""
     run = timeline.run
     if run.outcome.stop_reason == "interrupted":
@@ -43,4 +43,4 @@ def _keep(session: "Session", kept: Run, other: Run) -> None:
     session.select(kept.id)
     is_over = position_of(session.timelines[kept.id]).share == 1
     how = "Raise its limit under Stop after, and Continue" if is_over else "Continue"
-    session.announced.emit(Message(f"Run {kept.id} is selected. {how} goes on with it."))
+    session.messagePosted.emit(Message(f"Run {kept.id} is selected. {how} goes on with it."))

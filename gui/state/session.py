@@ -17,10 +17,10 @@ from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX
 from trainreel.engine.training.commands import CommandQueue
-from trainreel.gui.state.controller import Phase, Runner
+from trainreel.gui.state.controller import Phase, RunController
 from trainreel.gui.state.draft import Draft
 from trainreel.gui.state.messages import Message
-from trainreel.gui.state.offers import way_on
+from trainreel.gui.state.offers import recovery_offer
 from trainreel.gui.state.previewer import Previewer
 from trainreel.gui.worker import analysis as work
 from trainreel.gui.worker import files as jobs
@@ -36,7 +36,7 @@ class Session(QObject):
     stateChanged = Signal()
     stepPicked = Signal()
     closing = Signal()
-    announced = Signal(object)
+    messagePosted = Signal(object)
     """A `Message`, or None to take the last one down."""
     placeNeeded = Signal(object, object)
     """A `DataMoved`, and what to call once the data has been found."""
@@ -58,7 +58,7 @@ class Session(QObject):
         self.shows_test = False
         self.trust_code = False
         """Whether the command line has agreed to the open experiment's code."""
-        self.runner = Runner(self)
+        self.runner = RunController(self)
 
     @property
     def is_open(self) -> bool:
@@ -96,14 +96,14 @@ class Session(QObject):
             places.remember_file(path)
             if loaded.abandoned is not None:
                 self.select(loaded.abandoned)
-            if self.selected is not None and (message := way_on(self, self.selected)):
-                self.announced.emit(message)
+            if self.selected is not None and (message := recovery_offer(self, self.selected)):
+                self.messagePosted.emit(message)
             if loaded.training is not None:
                 self.runner.follow(loaded.training)
             then()
 
         def refuse(error: Exception) -> None:
-            self.complain(error)
+            self.report_error(error)
             self.runner.ended.emit(2)
 
         self.runner.when_idle(lambda: self.engine.submit(partial(jobs.load, path), show, refuse))
@@ -117,11 +117,11 @@ class Session(QObject):
                 title = places.unsaved_title(path) if places.is_unsaved(path) else path.name
                 text = f"{title}: run {run.id} was interrupted. It is saved to step {run.outcome.saved_step:,}."
                 resume = partial(self.open, path, self.runner.proceed_as_it_was)
-                self.announced.emit(Message(text, False, ("Resume", resume), ("Open", partial(self.open, path))))
+                self.messagePosted.emit(Message(text, False, ("Resume", resume), ("Open", partial(self.open, path))))
 
         paths = [*places.unsaved_experiments(), *places.recent_files()]
         if paths:
-            self.engine.submit(partial(jobs.latest_abandoned, paths), offer, self.complain)
+            self.engine.submit(partial(jobs.latest_abandoned, paths), offer, self.report_error)
 
     def save(self, destination: Path) -> None:
         def saved(_: None) -> None:
@@ -132,7 +132,7 @@ class Session(QObject):
         recipe = self.draft.recipe
         draft = recipe if self.draft.touched or not self.timelines else None
         job = partial(jobs.save, self.engine, self.path, destination, draft)
-        self.engine.submit(job, saved, self.complain, beside_training=True)
+        self.engine.submit(job, saved, self.report_error, beside_training=True)
 
     def select(self, number: int, step: int | None = None) -> None:
         if self.selected is not self.timelines[number]:
@@ -161,7 +161,7 @@ class Session(QObject):
         self.runsChanged.emit()
 
     def relabel(self, timeline: Timeline, name: str, notes: str) -> None:
-        self._keep_label(timeline, {"name": name, "notes": notes}, self.complain)
+        self._keep_label(timeline, {"name": name, "notes": notes}, self.report_error)
 
     def delete(self, number: int) -> None:
         def done(left: list[Run]) -> None:
@@ -174,13 +174,13 @@ class Session(QObject):
                 self.pick(None)
                 if self.timelines:
                     self.select(max(self.timelines))
-            self.announced.emit(None)
+            self.messagePosted.emit(None)
             self.runsChanged.emit()
             self.stateChanged.emit()
 
         assert self.path is not None, "a run has a file"
         self.engine.submit(
-            partial(jobs.delete, self.engine, self.path, number), done, self.complain, beside_training=True
+            partial(jobs.delete, self.engine, self.path, number), done, self.report_error, beside_training=True
         )
 
     def relocate(self, moved: DataMoved, place: Path, then: Callable[[], None]) -> None:
@@ -196,9 +196,9 @@ class Session(QObject):
             then()
 
         if self.selected is not None:
-            bench = work.Bench(self.engine, self.path, CommandQueue(), lambda event: None, self.trust_code)
-            job = partial(work.relocate, self.selected.run.id, moved, place, bench)
-            self.engine.submit(job, done, self.complain, beside_training=True)
+            context = work.JobContext(self.engine, self.path, CommandQueue(), lambda event: None, self.trust_code)
+            job = partial(work.relocate, self.selected.run.id, moved, place, context)
+            self.engine.submit(job, done, self.report_error, beside_training=True)
 
     def show_settings_of(self, timeline: Timeline) -> None:
         self.previewer.adopt(timeline.run.header, timeline.settings.model_copy(update={"edits": ()}))
@@ -210,16 +210,16 @@ class Session(QObject):
         self._keep_draft()
         self.engine.shut_down()
 
-    def complain(self, error: Exception, retry: Callable[[], None] | None = None) -> None:
+    def report_error(self, error: Exception, retry: Callable[[], None] | None = None) -> None:
         """With `retry`, code that is not trusted yet is put to the user, and data that has moved is asked for."""
         if isinstance(error, Untrusted) and retry is not None:
-            self.announced.emit(Message("Nothing was run: the model's code is not trusted yet.", is_error=True))
+            self.messagePosted.emit(Message("Nothing was run: the model's code is not trusted yet.", is_error=True))
             self.consentNeeded.emit(error, retry)
         elif isinstance(error, DataMoved) and retry is not None:
             locate = "Locate it…", partial(self.placeNeeded.emit, error, retry)
-            self.announced.emit(Message(f"The run's data is no longer at {error.location}.", True, locate))
+            self.messagePosted.emit(Message(f"The run's data is no longer at {error.location}.", True, locate))
         elif not isinstance(error, Cancelled):
-            self.announced.emit(Message(explain(error), is_error=True))
+            self.messagePosted.emit(Message(explain(error), is_error=True))
 
     def _keep_label(self, timeline: Timeline, changes: dict[str, object], failed: Callable[[Exception], None]) -> None:
         assert self.path is not None, "a run has a file"
@@ -231,13 +231,13 @@ class Session(QObject):
     def _keep_draft(self) -> None:
         if self.path is not None and self.draft.touched and self.path.exists() and not is_held(self.path):
             job = partial(jobs.save, self.engine, self.path, self.path, self.draft.recipe)
-            self.engine.submit(job, lambda _: None, self.complain)
+            self.engine.submit(job, lambda _: None, self.report_error)
 
     def _replace(self, path: Path | None, timelines: list[Timeline], recipe: Recipe | None) -> None:
         self._keep_draft()
-        self.announced.emit(None)
+        self.messagePosted.emit(None)
         if self.timelines and not self.is_named and self.path != path and recipe != Recipe():
-            self.announced.emit(
+            self.messagePosted.emit(
                 Message("The last experiment has no name yet. New shows the start page, where it waits.")
             )
         self.trust_code = False

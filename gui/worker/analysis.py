@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Bench:
+class JobContext:
     """What one piece of work has at hand. Stopping `controls` cancels it."""
 
     engine: EngineThread
@@ -63,62 +63,62 @@ class Bench:
         return reel, reel.run(run)
 
 
-def results(run: int, split: SplitName, which: Literal["best", "last"], bench: Bench) -> "Results":
-    return bench.inspector(run).results(split, which)
+def results(run: int, split: SplitName, which: Literal["best", "last"], context: JobContext) -> "Results":
+    return context.inspector(run).results(split, which)
 
 
-def samples(run: int, found: "Results", rows: Values, bench: Bench) -> tuple["Sample", ...]:
-    return bench.inspector(run).samples(found, rows)
+def samples(run: int, found: "Results", rows: Values, context: JobContext) -> tuple["Sample", ...]:
+    return context.inspector(run).samples(found, rows)
 
 
-def baselines(run: Run, bench: Bench) -> tuple["Baseline", ...]:
-    return bench.inspector(run.id).baselines()
+def baselines(run: Run, context: JobContext) -> tuple["Baseline", ...]:
+    return context.inspector(run.id).baselines()
 
 
-def layers(run: int, with_history: bool, bench: Bench) -> list["Reading"]:
-    return bench.inspector(run).layers(with_history=with_history)
+def layers(run: int, with_history: bool, context: JobContext) -> list["Reading"]:
+    return context.inspector(run).layers(with_history=with_history)
 
 
-def spike(run: int, step: int, bench: Bench) -> "Explanation":
-    return bench.inspector(run).explain_step(step)
+def spike(run: int, step: int, context: JobContext) -> "Explanation":
+    return context.inspector(run).explain_step(step)
 
 
-def rates(start: int | Recipe, bench: Bench) -> "RangeTest":
+def rates(start: int | Recipe, context: JobContext) -> "RangeTest":
     """From a run's present state, or from a recipe's first weights."""
     if isinstance(start, int):
-        return bench.inspector(start).range_test()
-    builder = bench.builder
+        return context.inspector(start).range_test()
+    builder = context.builder
     from trainreel.engine.analysis.inspector import range_test_of_recipe
 
     return range_test_of_recipe(builder, start)
 
 
-def report(run: int, out: Path, bench: Bench) -> "Written":
-    builder = bench.builder
+def report(run: int, out: Path, context: JobContext) -> "Written":
+    builder = context.builder
     from trainreel.engine.export.report import export_report
 
-    return export_report(builder, bench.stored(run)[0], run, out, None)
+    return export_report(builder, context.stored(run)[0], run, out, None)
 
 
-def recipe(run: int, out: Path, bench: Bench) -> "Written":
+def recipe(run: int, out: Path, context: JobContext) -> "Written":
     from trainreel.engine.export.recipe import export_recipe
 
-    return export_recipe(bench.stored(run)[1], out)
+    return export_recipe(context.stored(run)[1], out)
 
 
-def events(run: int, folder: Path, bench: Bench) -> "Written":
+def events(run: int, folder: Path, context: JobContext) -> "Written":
     from trainreel.engine.export.tensorboard import export_events
 
-    return export_events(bench.stored(run)[0], run, folder)
+    return export_events(context.stored(run)[0], run, folder)
 
 
-def relocate(run: int, moved: DataMoved, place: Path, bench: Bench) -> list[Run]:
+def relocate(run: int, moved: DataMoved, place: Path, context: JobContext) -> list[Run]:
     """Returns all the runs, as they then are."""
-    builder, (reel, found) = bench.builder, bench.stored(run)
+    builder, (reel, found) = context.builder, context.stored(run)
     from trainreel.engine.runs.building import relocated
 
     with suppress(DataMoved):  # another of its files has moved too, and will be asked for next
         builder.stored_data(relocated(found, {moved.setting: str(place)})[0])
-    with nullcontext() if bench.engine.live_in(reel.path) else holding(reel.path):
+    with nullcontext() if context.engine.live_in(reel.path) else holding(reel.path):
         reel.relocate(moved.setting, moved.location, place)
     return [reel.run(number) for number in reel.run_ids()]

@@ -45,7 +45,7 @@ class Ended:
 
 
 @dataclass(frozen=True)
-class Tagged:
+class RunEvents:
     """Events of one run, gathered since the last signal. The run is 0 before it has a number."""
 
     run: int
@@ -66,7 +66,7 @@ class EngineThread(QThread):
     batchesDone = Signal(object)
     epochsDone = Signal(object)
     bestFound = Signal(object)
-    happened = Signal(object)
+    eventsReady = Signal(object)
     _answered = Signal(object)
 
     def __init__(self, parent: QObject) -> None:
@@ -132,7 +132,7 @@ class EngineThread(QThread):
         """Sends what is left of a run's events, and then its record if it has ended."""
         self._send()
         if run is not None:
-            self.happened.emit(Tagged(self._run, (Ended(run),)))
+            self.eventsReady.emit(RunEvents(self._run, (Ended(run),)))
         self._live, self._run = None, 0
         return run
 
@@ -163,7 +163,7 @@ class EngineThread(QThread):
                 self._send_if_due()
         elif isinstance(event, Started | Note | Stalled):
             self._run = event.run.id if isinstance(event, Started) else self._run
-            self.happened.emit(Tagged(self._run, (event,)))
+            self.eventsReady.emit(RunEvents(self._run, (event,)))
         else:
             self._gathered.append(event)
 
@@ -209,14 +209,14 @@ class EngineThread(QThread):
         blocks = [event for event in events if isinstance(event, MetricBlock)]
         for signal, own in (
             # First, since an edit of the display period decides how the steps after it are averaged.
-            (self.happened, [event for event in events if isinstance(event, Edit | Refused)]),
+            (self.eventsReady, [event for event in events if isinstance(event, Edit | Refused)]),
             (self.batchesDone, [MetricHistory(blocks).steps] if blocks else []),
             (self.epochsDone, [event for event in events if isinstance(event, EpochEnd)]),
-            (self.happened, [event for event in events if isinstance(event, Measurement | Saved | Activity)]),
+            (self.eventsReady, [event for event in events if isinstance(event, Measurement | Saved | Activity)]),
             (self.bestFound, [event for event in events if isinstance(event, NewBest)]),
         ):
             if own:
-                signal.emit(Tagged(self._run, tuple(own)))
+                signal.emit(RunEvents(self._run, tuple(own)))
 
     def _deliver(self, answer: _Answer) -> None:
         """On the GUI thread."""
