@@ -2,6 +2,7 @@
 
 python packaging/bootstrap.py run [ARGUMENTS FOR trainreel]
 python packaging/bootstrap.py test [ARGUMENTS FOR pytest]
+python packaging/bootstrap.py check [lint] [format] [types] [imports]
 python packaging/bootstrap.py bundle
 """
 
@@ -21,6 +22,15 @@ ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENT = ROOT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 CONSTRAINTS = ROOT / "packaging" / "constraints.txt"
+LINKS = ROOT / "packaging" / "typing"
+"""Symbolic links that lay the source out as one package, which mypy and import-linter need."""
+
+STATIC_CHECKS = {
+    "lint": ["ruff", "check"],
+    "format": ["ruff", "format", "--check"],
+    "types": ["mypy"],
+    "imports": ["lint-imports"],
+}
 
 # Each library that Qt loads on Linux, and the Debian package that has it.
 WIDGET_LIBRARIES = {
@@ -65,7 +75,7 @@ def call(*command: object) -> None:
 
 
 def pip_install(programs: Path, *what: object) -> None:
-    """Into the environment that has this folder of programs, which is made if need be."""
+    """Install into the environment that has this folder of programs, making it if need be."""
     if not shutil.which("pip", path=programs):
         try:
             venv.create(programs.parent, with_pip=True, symlinks=os.name != "nt")
@@ -75,7 +85,7 @@ def pip_install(programs: Path, *what: object) -> None:
 
 
 def install(extras: str) -> None:
-    """Does nothing if the same requirements are installed already."""
+    """Install Trainreel into .venv, unless the same requirements are installed already."""
     wanted = hashlib.sha256(bytes(ROOT) + (ROOT / "pyproject.toml").read_bytes() + CONSTRAINTS.read_bytes()).hexdigest()
     stamp = ENVIRONMENT / f"installed{extras}"
     if stamp.exists() and stamp.read_text() == wanted:
@@ -97,7 +107,7 @@ def missing_packages(libraries: dict[str, str]) -> list[str]:
 
 
 def provide_qt(libraries: dict[str, str]) -> None:
-    """Installs what is missing if that needs no password, and otherwise says how."""
+    """Install the missing system libraries if that needs no password, and otherwise say how."""
     if sys.platform != "linux" or not (packages := missing_packages(libraries)):
         return
     installing = ["apt-get", "install", "--yes", "--no-install-recommends", *packages]
@@ -132,28 +142,39 @@ def run(arguments: list[str]) -> int:
     return subprocess.call(command)
 
 
-def test(arguments: list[str]) -> int:
-    provide_qt(WIDGET_LIBRARIES)
+def run_checks(commands: list[list[str]]) -> int:
+    """Run each of the pinned tools, also after one has failed, and return the exit status."""
+    if not (LINKS / "trainreel" / "engine").is_dir():
+        sys.exit(
+            "Git has checked the links in packaging/typing out as plain files. On Windows, turn on Developer Mode, "
+            "and clone again with: git clone -c core.symlinks=true"
+        )
     install("[test]")
-    checks = [
-        ["ruff", "check"],
-        ["ruff", "format", "--check"],
-        ["mypy"],
-        ["lint-imports"],
-        ["pytest", "-q", "-n", "2", "--dist", "worksteal", *arguments],
-    ]
     failed = []
-    for program, *options in checks:
-        # import-linter needs the package as one folder, which only these links give.
-        paths = {"PYTHONPATH": str(ROOT / "packaging" / "typing")} if program == "lint-imports" else {}
-        if subprocess.call([PROGRAMS / program, *options], cwd=ROOT, env=os.environ | paths):
+    for program, *options in commands:
+        environment = os.environ | {"PYTHONUTF8": "1"}  # on Windows, files and pipes are otherwise in a code page
+        if program == "lint-imports":
+            environment["PYTHONPATH"] = str(LINKS)
+        if subprocess.call([PROGRAMS / program, *options], cwd=ROOT, env=environment):
             failed.append(" ".join([program, *options]))
     print(f"Failed: {', '.join(failed)}" if failed else "All checks passed.")
-    return bool(failed)
+    return 1 if failed else 0
+
+
+def check(names: list[str]) -> int:
+    """Run the named static checks, or all of them."""
+    if not set(names) <= STATIC_CHECKS.keys():
+        sys.exit(__doc__)
+    return run_checks([STATIC_CHECKS[name] for name in names or STATIC_CHECKS])
+
+
+def test(arguments: list[str]) -> int:
+    provide_qt(WIDGET_LIBRARIES)
+    return run_checks([*STATIC_CHECKS.values(), ["pytest", "-q", "-n", "2", "--dist", "worksteal", *arguments]])
 
 
 def bundle(arguments: list[str]) -> int:
-    """In an environment of its own, since PyInstaller cannot follow an editable install."""
+    """Build the bundle in an environment of its own, since PyInstaller cannot follow an editable install."""
     provide_qt(WIDGET_LIBRARIES | X11_LIBRARIES)
     work = ROOT / "build"
     programs = work / "environment" / PROGRAMS.name
@@ -174,7 +195,7 @@ def bundle(arguments: list[str]) -> int:
 if __name__ == "__main__":
     if sys.version_info < (3, 11):  # noqa: UP036 - this script may be started by any Python
         sys.exit("Trainreel needs Python 3.11 or newer.")
-    commands = {"run": run, "test": test, "bundle": bundle}
+    commands = {"run": run, "test": test, "check": check, "bundle": bundle}
     if len(sys.argv) < 2 or sys.argv[1] not in commands:
         sys.exit(__doc__)
     sys.exit(commands[sys.argv[1]](sys.argv[2:]))

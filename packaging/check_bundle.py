@@ -17,7 +17,8 @@ def main(bundle: str = "dist/trainreel") -> None:
     program = Path(bundle, "trainreel.exe" if os.name == "nt" else "trainreel").resolve()
     with TemporaryDirectory() as folder:
         environment = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "VIRTUAL"))}
-        environment |= {"PATH": folder} | {f"XDG_{kind}_HOME": folder for kind in ("CONFIG", "DATA", "CACHE", "STATE")}
+        environment |= {"PATH": folder, "WIN_PD_OVERRIDE_LOCAL_APPDATA": folder}
+        environment |= {f"XDG_{kind}_HOME": folder for kind in ("CONFIG", "DATA", "CACHE", "STATE")}
 
         def run(*arguments: str) -> str:
             return subprocess.check_output([program, *arguments], cwd=folder, env=environment, text=True, timeout=300)

@@ -25,7 +25,7 @@ reader.setScaledSize(QSize(512, 512))
 reader.read().save(str(picture))
 
 analysis = Analysis(
-    [str(here.parent / "cli" / "__main__.py")],
+    [str(here.parent / "api" / "__main__.py")],
     datas=[
         *copy_metadata("trainreel", recursive=True),
         *collect_data_files("trainreel.resources"),
@@ -44,7 +44,8 @@ analysis = Analysis(
     excludes=["tkinter"],
     module_collection_mode={"onnxscript": "py"},  # it reads its own source
 )
-modules, icon = PYZ(analysis.pure), None if sys.platform == "linux" else str(picture)
+modules = PYZ(analysis.pure)
+icon = None if sys.platform == "linux" else str(picture)
 # Windows and macOS need a second program that opens no terminal. The first listed is the one that a macOS app starts.
 names = ["trainreel"] if sys.platform == "linux" else ["trainreel-window", "trainreel"]
 programs = [

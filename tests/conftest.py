@@ -1,5 +1,6 @@
 import os
 import sqlite3
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import unquote
@@ -14,12 +15,25 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture
+def switch_user(tmp_path_factory, monkeypatch):
+    """Each call gives this process, and those that it starts, new folders for settings, trust, caches and logs."""
+
+    def switch_user():
+        home = tmp_path_factory.mktemp("home")
+        for kind in ("DATA", "CONFIG", "CACHE", "STATE"):
+            monkeypatch.setenv(f"XDG_{kind}_HOME", str(home / kind.lower()))
+        monkeypatch.setenv("WIN_PD_OVERRIDE_LOCAL_APPDATA", str(home))  # what platformdirs reads on Windows
+        if sys.platform == "darwin":  # its logs ignore the XDG variables
+            monkeypatch.setenv("HOME", str(home))
+
+    return switch_user
+
+
 @pytest.fixture(autouse=True)
-def _own_folders(tmp_path, tmp_path_factory, monkeypatch):
+def _private_folders(switch_user, tmp_path, monkeypatch):
     """Each test works in its own folder, and never sees the user's settings, cache or unsaved experiments."""
-    home = tmp_path_factory.mktemp("home")
-    for kind in ("DATA", "CONFIG", "CACHE", "STATE"):
-        monkeypatch.setenv(f"XDG_{kind}_HOME", str(home / kind.lower()))
+    switch_user()
     monkeypatch.chdir(tmp_path)
 
 

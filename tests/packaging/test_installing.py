@@ -1,6 +1,7 @@
 import importlib.util
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -29,7 +30,9 @@ def test_a_built_wheel_trains_an_example_outside_the_checkout():
     shutil.rmtree("source")
     # -S keeps the editable install's hook from loading, so only the wheel can provide the package.
     libraries = [str(Path("site").resolve()), *(entry for entry in sys.path if entry.endswith("site-packages"))]
-    command = [sys.executable, "-S", "site/bin/trainreel", "train", "example:spirals", "--out", "a.reel", "--json"]
+    [script] = Path("site").glob("*/trainreel.exe" if os.name == "nt" else "bin/trainreel")
+    # On Windows the script is a zip archive behind a launcher, which Python runs as it does any archive.
+    command = [sys.executable, "-S", script, "train", "example:spirals", "--out", "a.reel", "--json"]
     finished = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONPATH": os.pathsep.join(libraries)})
     assert json.loads(finished.stdout)["epochs"] == 20
     assert Path("site/trainreel/resources/icon.svg").exists()
@@ -41,6 +44,19 @@ def test_missing_libraries_that_cannot_be_installed_give_the_exact_command(boots
     with pytest.raises(SystemExit, match=r"sudo apt-get install .* absent-package"):
         bootstrap.provide_qt({"libc.so.6": "libc6", "libabsent.so.9": "absent-package"})
     assert "libc6" not in bootstrap.missing_packages({"libc.so.6": "libc6"})
+
+
+def test_a_checkout_without_links_is_told_how_to_get_them(bootstrap, monkeypatch):
+    Path("trainreel").mkdir()
+    Path("trainreel/engine").write_text("../../../engine")  # what git writes when core.symlinks is off
+    monkeypatch.setattr(bootstrap, "LINKS", Path())
+    with pytest.raises(SystemExit, match=r"core\.symlinks=true"):
+        bootstrap.check([])
+
+
+def test_pre_commit_runs_every_static_check(bootstrap):
+    hooks = (ROOT / ".pre-commit-config.yaml").read_text()
+    assert re.findall(r"entry: python packaging/bootstrap\.py check (\w+)", hooks) == list(bootstrap.STATIC_CHECKS)
 
 
 def test_imports_that_go_the_wrong_way_break_every_contract():

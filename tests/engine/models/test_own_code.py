@@ -109,11 +109,11 @@ def test_a_file_may_define_its_loss_metrics_and_datasets(capsys):
         "train theirs.toml --out b.reel",
     ],
 )
-def test_someone_elses_code_runs_only_with_consent_which_is_remembered(command, monkeypatch, tmp_path, capsys):
+def test_someone_elses_code_runs_only_with_consent_which_is_remembered(command, switch_user, capsys):
     train("data.npz", "a.reel", OWN)
     Path("theirs.toml").write_text('data.path = "data.npz"\nmodel.source = "code/net.py:Net"\nstop.max_steps = 2')
     Path("ran").unlink()
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "another user"))
+    switch_user()
     for harmless in ("show a.reel", "show a.reel --metrics", "export a.reel w.pt", "inspect theirs.toml"):
         assert main(harmless.split()) == 0
     assert main(command.split()) == 2
@@ -124,10 +124,10 @@ def test_someone_elses_code_runs_only_with_consent_which_is_remembered(command, 
     assert main(command.replace("12", "13").split()) == 0
 
 
-def test_trust_in_ones_own_file_does_not_extend_to_other_source_stored_under_its_name(monkeypatch, tmp_path):
+def test_trust_in_ones_own_file_does_not_extend_to_other_source_stored_under_its_name(switch_user):
     Path("code/parts/sizes.py").write_text("DROPOUT = 0.2")
     train("data.npz", "theirs.reel", OWN)
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "another user"))
+    switch_user()
     Path("code/parts/sizes.py").write_text("DROPOUT = 0.1")
     train("data.npz", "mine.reel", OWN)
     with pytest.raises(InputError, match="not chosen or trusted"):

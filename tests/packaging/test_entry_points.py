@@ -1,0 +1,34 @@
+"""`import trainreel` is the public API, and `python -m trainreel` the command."""
+
+import subprocess
+import sys
+from importlib.metadata import version
+
+import pytest
+
+import trainreel
+import trainreel.engine
+
+
+def python(*arguments):
+    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, timeout=120)
+
+
+def test_importing_trainreel_loads_neither_torch_nor_qt():
+    loaded = set(python("-c", "import sys, trainreel; print(*sys.modules)").stdout.split())
+    assert "trainreel.engine" in loaded
+    assert loaded & {"torch", "PySide6", "pyqtgraph"} == set()
+
+
+def test_trainreel_has_the_public_names_of_its_engine():
+    assert trainreel.__all__ == trainreel.engine.__all__
+    for name in trainreel.__all__:
+        assert getattr(trainreel, name) is getattr(trainreel.engine, name)
+
+
+@pytest.mark.parametrize("module", ["trainreel", "trainreel.cli"])
+def test_running_the_module_is_the_command(module):
+    assert python("-m", module, "--version").stdout.strip() == version("trainreel")
+    refused = python("-m", module, "show", "missing.reel")
+    assert refused.returncode == 2
+    assert "no experiment file" in refused.stderr
