@@ -64,8 +64,8 @@ def timed(act) -> float:
 
 
 def open_fully(watcher: Watcher, path: Path) -> None:
-    watcher.session.open(path)
-    watcher.until(lambda: watcher.session.path == path, 2)
+    watcher.window.files.open_path(path)
+    watcher.until(lambda: watcher.session.experiment.saved_as == path, 2)
     watcher.application.processEvents()
 
 
@@ -95,19 +95,19 @@ def steer(watcher: Watcher, data: Path, seconds: float) -> None:
 
     def edit() -> None:
         sent[rate := 1 - (len(sent) + 1) / 1000] = perf_counter()
-        session.runner.change(RATE, rate)
+        session.controller.change(session.experiment, RATE, rate)
 
     def state() -> tuple[int, int]:
         gc.collect()
         if sys.platform == "linux":  # or the run would only fill what the earlier experiments have freed
             ctypes.CDLL(None).malloc_trim(0)
-        return psutil.Process().memory_info().rss, len(session.runner.live.steps)
+        return psutil.Process().memory_info().rss, len(session.experiment.live.timeline.steps)
 
     Updater.configure = noting
     limits = {"stop.max_epochs": "off", "training.compile": True}
     session.draft.load(recipe_for(data, WORKLOADS["small"].settings("cpu") | limits))
-    session.runner.start()
-    watcher.until(lambda: session.runner.live and len(session.runner.live.steps) > 20_000)
+    session.controller.start(session.experiment)
+    watcher.until(lambda: session.experiment.live and len(session.experiment.live.timeline.steps) > 20_000)
     heart, editor = QTimer(interval=TICK_MILLISECONDS, timerType=Qt.TimerType.PreciseTimer), QTimer(interval=1013)
     heart.timeout.connect(lambda: ticks.append(perf_counter()))
     editor.timeout.connect(edit)
@@ -126,10 +126,10 @@ def steer(watcher: Watcher, data: Path, seconds: float) -> None:
                 title, *np.percentile(values, [50, 99, 100])
             )
         )
-    live = session.runner.live.steps
+    live = session.experiment.live.timeline.steps
     per_step = 16 + sum(own.values.itemsize + own.weights.itemsize for own in live.metrics.values())
     print(f"memory's growth ÷ the metrics': {grown / (steps * per_step):.2f}, over {steps:,} steps of {per_step} bytes")
-    session.runner.stop()
+    session.controller.stop()
     watcher.settle()
 
 

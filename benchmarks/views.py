@@ -14,15 +14,16 @@ from watching import Watcher
 
 from trainreel.engine import read_summary, train
 from trainreel.engine.settings.recipe_files import recipe_for
+from trainreel.gui.worker.job import ExperimentFile
 
 CASES = {"example:spirals": {}, "example:digits": {"model.kind": "cnn"}}
 VIEWS = ("results", "layers", "spike", "rate")
 
 
 def with_view(watcher: Watcher, view: str, source: str, out: Path, settings: dict[str, object]) -> None:
-    window, runner = watcher.window, watcher.session.runner
-    watcher.session.begin(recipe_for(source, settings), out, then=runner.start)
-    watcher.until(lambda: runner.live and len(runner.live.steps) > 10, 20)
+    window, session = watcher.window, watcher.session
+    session.begin(recipe_for(source, settings), ExperimentFile(out), then=session.controller.start)
+    watcher.until(lambda: session.experiment.live and len(session.experiment.live.timeline.steps) > 10, 20)
     window.tabs.setCurrentWidget(getattr(window, view))
     if view == "spike":
         window.spike.largest.click()

@@ -12,8 +12,9 @@ from PySide6.QtWidgets import QApplication
 
 from trainreel.engine.settings.recipe_files import recipe_for
 from trainreel.gui.app import Collector, prepare
-from trainreel.gui.state.controller import Phase
+from trainreel.gui.state.live import Phase
 from trainreel.gui.window import MainWindow
+from trainreel.gui.worker.job import ExperimentFile
 
 
 class Watcher(QObject):
@@ -32,7 +33,7 @@ class Watcher(QObject):
         atexit.register(self.session.shut_down)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
-        if event.type() == QEvent.Type.Paint and self.session.runner.phase is Phase.TRAINING:
+        if event.type() == QEvent.Type.Paint and self.session.phase is Phase.TRAINING:
             self.frames.append(perf_counter())
         return False
 
@@ -46,8 +47,8 @@ class Watcher(QObject):
         self.until(lambda: not self.session.engine.busy)
 
     def train(self, data: Path, out: Path, settings: dict[str, Any]) -> None:
-        self.session.trust_code, self.frames = True, []
-        self.session.begin(recipe_for(data, settings), out, then=self.session.runner.start)
+        self.frames = []
+        self.session.begin(recipe_for(data, settings), ExperimentFile(out), then=self.session.controller.start)
         self.settle()
 
     @property

@@ -71,10 +71,10 @@ def open_window(
         if out or edits:
             raise InputError("--out and --at go with a recipe or data. Leave them out to open an experiment.")
         Reel(Path(source)).run_ids()
-        opening = Opening(None, Path(source), changes(settings), start, exit_when_done, trust_code)
+        opening = Opening(None, Path(source), changes(settings), start, exit_when_done, trust_code=trust_code)
     else:
         recipe = None if source is None else _recipe(source, settings, edits)
-        opening = Opening(recipe, out, {}, start, exit_when_done, trust_code)
+        opening = Opening(recipe, out, {}, start, exit_when_done, trust_code=trust_code)
     raise typer.Exit(launch(opening))
 
 

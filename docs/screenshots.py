@@ -46,26 +46,27 @@ class Camera:
         self.settle()
 
     def take(self, name: str) -> None:
-        self.window.banner.announce(None)
+        self.window.banner.show_message(None)
         QApplication.processEvents()
         self.window.grab().save(str(self._folder / f"{name}.png"))
 
 
 def steered_spirals(camera: Camera) -> None:
-    window, runner = camera.window, camera.session.runner
+    window, controller = camera.window, camera.session.controller
     window.files.open_example("spirals")
+    experiment = camera.session.experiment
     window.tabs.setCurrentWidget(window.curves)
     window.curves.log.setChecked(True)
     for step, key, value in [(330, "optimizer.momentum", 0.9), (800, "optimizer.learning_rate", 5e-5), (1050, "", 0)]:
-        wait_until(lambda step=step: runner.live and len(runner.live.steps) >= step)
+        wait_until(lambda step=step: experiment.live and len(experiment.live.timeline.steps) >= step)
         if key:
-            runner.change(key, value)
+            controller.change(experiment, key, value)
     window.form.reveal("optimizer.learning_rate")
     camera.take("window")
     window.tabs.setCurrentWidget(window.results)
     wait_until(lambda: window.results.is_showing_content)
     camera.take("boundary")
-    runner.stop()
+    controller.stop()
     camera.settle()
     window.curves.log.setChecked(False)
 
@@ -90,7 +91,7 @@ def branches(camera: Camera) -> None:
     branch("branches.reel", 120, {"optimizer.kind": "adam", "optimizer.learning_rate": 0.004}, run=1)
     camera.open("branches.reel", camera.window.curves)
     camera.window.curves.log.setChecked(True)
-    camera.session.pick(380)
+    camera.session.experiment.pick(380)
     camera.take("branches")
 
 

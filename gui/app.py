@@ -19,10 +19,12 @@ from PySide6.QtWidgets import QApplication
 from trainreel.engine.error_log import log_hard_crashes, logged
 from trainreel.engine.errors import InputError, explain
 from trainreel.engine.settings.recipe import Recipe
+from trainreel.gui.state.experiment import Experiment
 from trainreel.gui.state.messages import Message
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.theme import apply_theme
 from trainreel.gui.window import MainWindow
+from trainreel.gui.worker.job import ExperimentFile
 from trainreel.resources import ICON
 
 
@@ -35,7 +37,7 @@ class Opening:
     changes: Mapping[str, Any] = field(default_factory=dict)
     start: bool = False
     exit_when_done: bool = False
-    trust_code: bool = False
+    trust_code: bool = field(default=False, kw_only=True)
 
 
 class Collector(QObject):
@@ -49,9 +51,11 @@ class Collector(QObject):
         timer.start()
 
     def _collect(self) -> None:
-        due = [count > limit for count, limit in zip(gc.get_count(), gc.get_threshold(), strict=True)]
-        if due[0]:
-            gc.collect(2 if all(due) else 1 if due[1] else 0)
+        young, middle, old = (count > limit for count, limit in zip(gc.get_count(), gc.get_threshold(), strict=True))
+        if young and middle:
+            gc.collect(2 if old else 1)
+        elif young:
+            gc.collect(0)
 
 
 class FirstPaint(QObject):
@@ -59,9 +63,9 @@ class FirstPaint(QObject):
 
     def __init__(self, window: MainWindow) -> None:
         super().__init__(window)
-        self._painted = threading.Event()
+        self._painted = painted = threading.Event()
         window.installEventFilter(self)
-        window.session.engine.submit(lambda: self._painted.wait(2), lambda _: None, window.session.report_error)
+        window.session.engine.submit(lambda _: painted.wait(2), lambda _: None, window.session.messenger.report_error)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() == QEvent.Type.Paint:
@@ -71,10 +75,12 @@ class FirstPaint(QObject):
 
 
 class Application(QApplication):
+    """The application, which passes on the files that the system asks it to open."""
+
     fileOpened = Signal(object)
 
     def event(self, event: QEvent) -> bool:
-        """macOS sends a double-clicked file as an event, where the others make it an argument."""
+        """Catch a double-clicked file, which macOS sends as an event where other systems make it an argument."""
         if isinstance(event, QFileOpenEvent):
             self.fileOpened.emit(Path(event.file()))
         return super().event(event)
@@ -89,7 +95,7 @@ def prepare(application: QApplication) -> None:
 
 
 def launch(opening: Opening) -> int:
-    """Runs until the window closes, and returns the exit status."""
+    """Run until the window closes, and return the exit status."""
     if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))):
         raise InputError("There is no display to open a window on. Use `trainreel train` to train without one.")
     application = Application(sys.argv[:1])
@@ -114,14 +120,15 @@ def launch(opening: Opening) -> int:
     def uncaught(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         traceback.print_exception(kind, error, trace)
         text = f"Something went wrong in the window; your runs are saved. {explain(error)}{logged(error)}"
-        window.banner.announce(Message(text, True))
+        window.session.messenger.post(Message(text, True))
 
     sys.excepthook = uncaught
     log_hard_crashes()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, interrupt)
     if opening.exit_when_done:
-        window.session.runner.ended.connect(finish)
+        window.session.controller.ended.connect(finish)
+        window.session.openingFailed.connect(lambda: finish(2))
     FirstPaint(window)
     window.show()
     carry_out(opening, window.session)
@@ -131,23 +138,26 @@ def launch(opening: Opening) -> int:
 
 
 def carry_out(opening: Opening, session: Session) -> None:
-    def opened() -> None:
-        session.trust_code = opening.trust_code
-        if opening.recipe is not None:
-            session.draft.load(opening.recipe, touched=True)
-        try:
-            if opening.changes:
-                session.draft.set(opening.changes)
-        except InputError as error:
-            session.report_error(error)
-            session.runner.ended.emit(2)
-            return
-        if opening.start:
-            (session.runner.proceed if opening.recipe is None and session.selected else session.runner.start)()
+    """Do what the command line asked for."""
 
+    def opened(experiment: Experiment) -> None:
+        if opening.recipe is not None:
+            experiment.draft.load(opening.recipe, touched=True)
+        if opening.changes:
+            experiment.draft.set(opening.changes)
+        if not opening.start:
+            return
+        if opening.recipe is not None or experiment.selected is None:
+            session.controller.start(experiment)
+        elif session.controller.link is None:
+            session.controller.resume(experiment.selected)
+        else:  # another process is training it
+            session.controller.send("proceed")
+
+    file = ExperimentFile(opening.path, opening.trust_code)
     if opening.path is not None and opening.path.exists():
-        session.open(opening.path, then=opened)
+        session.open(file, then=opened)
     elif opening.recipe is not None:
-        session.begin(opening.recipe, opening.path, then=opened)
+        session.begin(opening.recipe, file, then=opened)
     else:
         session.offer_interrupted()

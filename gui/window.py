@@ -9,12 +9,10 @@ from PySide6.QtWidgets import QMainWindow, QSplitter, QStackedWidget, QTabWidget
 
 from trainreel.gui.actions.files import FileCommands
 from trainreel.gui.actions.menus import Commands
-from trainreel.gui.actions.runs import RunCommands
 from trainreel.gui.analysis.layers import LayersView
 from trainreel.gui.analysis.rate import RateView
 from trainreel.gui.analysis.results import ResultsView
 from trainreel.gui.analysis.spike import SpikeView
-from trainreel.gui.dialogs.runs import BranchDialog
 from trainreel.gui.forms.form import SettingsForm
 from trainreel.gui.panels.banner import Banner
 from trainreel.gui.panels.compare import ComparePanel
@@ -25,24 +23,26 @@ from trainreel.gui.panels.runs import RunsPanel
 from trainreel.gui.panels.sample import SamplePanel
 from trainreel.gui.panels.status import StatusBar
 from trainreel.gui.panels.welcome import WelcomePage
-from trainreel.gui.state.controller import Phase
+from trainreel.gui.state.live import Phase
 from trainreel.gui.state.messages import Message
 from trainreel.gui.state.session import Session
+from trainreel.gui.widgets.preferences import preferences
 from trainreel.gui.widgets.theme import apply_theme
-from trainreel.gui.worker.places import preferences
 
 
 class MainWindow(QMainWindow):
+    """Makes the session, hands it to each panel, and lays the panels out."""
+
     def __init__(self) -> None:
         super().__init__()
         self.session = session = Session(self)
-        self.banner, self.welcome, self.form = Banner(session), WelcomePage(), SettingsForm(session)
+        self.banner, self.welcome, self.form = Banner(session), WelcomePage(session), SettingsForm(session)
         self.curves, self.data, self.runs = CurvesPanel(session), DataPanel(session), RunsPanel(session)
         self.log, self.sample, self.status = LogPanel(session), SamplePanel(session), StatusBar(session)
         self.files = FileCommands(session, self.curves.board, self)
-        self.commands = commands = Commands(session, self.files, RunCommands(session, self), self.form.commit, self)
+        self.commands = commands = Commands(session, self.files, self.form.commit, self)
         for_runs = [commands.rewind, commands.try_edit, commands.verify, commands.save_run, commands.export]
-        self.runs.offer(commands.relabel, commands.delete, for_runs)
+        self.runs.add_commands(commands.relabel, commands.delete, for_runs)
         self.compare = ComparePanel(session)
         self.results, self.layers = ResultsView(session), LayersView(session)
         self.spike, self.rate = SpikeView(session), RateView(session)
@@ -56,7 +56,8 @@ class MainWindow(QMainWindow):
         self.pages = QStackedWidget()
         self.pages.addWidget(self.welcome)
         self.pages.addWidget(self._splitters["columns"])
-        self.setCentralWidget(centre := QWidget())
+        centre = QWidget()
+        self.setCentralWidget(centre)
         column = QVBoxLayout(centre)
         column.setContentsMargins(0, 0, 0, 0)
         column.setSpacing(0)
@@ -75,18 +76,18 @@ class MainWindow(QMainWindow):
 
     def dropEvent(self, event: QDropEvent) -> None:
         paths = [Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()]
-        if paths[1:]:
+        if len(paths) > 1:
             text = "Drop one file or folder at a time. Several HDF5 files go in a list file, one name on each line."
-            self.session.messagePosted.emit(Message(text, is_error=True))
+            self.session.messenger.post(Message(text, is_error=True))
         elif paths:
             self.files.open_path(paths[0])
             event.acceptProposedAction()
 
     def closeEvent(self, event: QCloseEvent) -> None:
-        """During a run it stops it, which saves it, and closes afterwards."""
-        if self.session.runner.phase is not Phase.IDLE:
+        """Close now or, during a run, stop the run, which saves it, and close afterwards."""
+        if self.session.controller.link is not None:
             event.ignore()
-            self.session.runner.when_idle(self._close_now)
+            self.session.leave(self._close_now)
             return
         stored = preferences()
         stored.setValue("geometry", self.saveGeometry())
@@ -97,7 +98,7 @@ class MainWindow(QMainWindow):
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.PaletteChange and self.isVisible():
             self.commands.colour_icons()
-            self.banner.announce(self.banner.message)  # its style sheet keeps the change from reaching it
+            self.banner.show_message(self.banner.message)  # its style sheet keeps the change from reaching it
 
     def _close_now(self) -> None:
         self.close()
@@ -107,21 +108,22 @@ class MainWindow(QMainWindow):
         self.welcome.openRequested.connect(self.files.open_path)
         self.welcome.fileRequested.connect(self.files.open)
         self.welcome.folderRequested.connect(self.files.open_folder)
-        self.session.messagePosted.connect(self._reveal_setting)
+        self.session.messenger.messagePosted.connect(self._reveal_setting)
         self.session.replaced.connect(self._choose_tab)
         for changed in (self.session.runsChanged, self.tabs.currentChanged):
             changed.connect(self._choose_lower_tabs)
         self.curves.branch.clicked.connect(self.commands.rewind.trigger)
         self.curves.explain.clicked.connect(self._explain_step)
-        self.spike.rewind.clicked.connect(self._rewind_before_spike)
-        for signal in (self.session.stateChanged, self.session.draft.changed):
+        self.spike.rewind.clicked.connect(self.commands.rewind_before.trigger)
+        for signal in (self.session.stateChanged, self.session.draftChanged):
             signal.connect(self._refresh)
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._follow_system_theme)
 
     def _restore_layout(self) -> None:
         stored = preferences()
         self.resize(1280, 720)
-        if (room := self.screen().availableSize()).width() < 1300 or room.height() < 780:  # with the title bar
+        room = self.screen().availableSize()
+        if room.width() < 1300 or room.height() < 780:  # with the title bar
             self.setWindowState(Qt.WindowState.WindowMaximized)
         if isinstance(geometry := stored.value("geometry"), QByteArray):
             self.restoreGeometry(geometry)
@@ -131,27 +133,25 @@ class MainWindow(QMainWindow):
 
     def _refresh(self) -> None:
         session = self.session
-        self.pages.setCurrentIndex(int(session.is_open))
-        unsaved = "" if session.is_named else " (unsaved)"
-        self.setWindowTitle(f"{session.name}{unsaved} – Trainreel" if session.is_open else "Trainreel")
-        if session.runner.phase is Phase.STARTING and self.tabs.currentWidget() not in (self.results, self.layers):
+        experiment = session.experiment
+        self.pages.setCurrentWidget(self.welcome if experiment.is_empty else self._splitters["columns"])
+        unsaved = "" if experiment.saved_as else " (unsaved)"
+        self.setWindowTitle("Trainreel" if experiment.is_empty else f"{experiment.name}{unsaved} – Trainreel")
+        if session.phase is Phase.STARTING and self.tabs.currentWidget() not in (self.results, self.layers):
             self.tabs.setCurrentWidget(self.curves)
 
     def _explain_step(self) -> None:
         self.tabs.setCurrentWidget(self.spike)
 
-    def _rewind_before_spike(self) -> None:
-        if self.session.selected is not None and (step := self.session.picked_step):
-            BranchDialog(self.session, self.session.selected, step - 1, self).open()
-
     def _choose_tab(self) -> None:
         is_spirals = self.session.draft.recipe.data.path == "example:spirals"  # it is there for its boundary
-        self.tabs.setCurrentWidget(self.curves if self.session.timelines else self.results if is_spirals else self.data)
+        before_any_run = self.results if is_spirals else self.data
+        self.tabs.setCurrentWidget(self.curves if self.session.experiment.runs else before_any_run)
 
     def _choose_lower_tabs(self) -> None:
         selected = self.session.selected
         self.lower_tabs.setVisible(selected is not None and self.tabs.currentWidget() is self.curves)
-        is_text = selected is not None and selected.run.header.data.preprocessing.traits.generates_text
+        is_text = selected is not None and selected.traits.generates_text
         if is_text != (self.lower_tabs.indexOf(self.sample) >= 0):
             if is_text:
                 self.lower_tabs.setCurrentIndex(self.lower_tabs.addTab(self.sample, "Generated text"))
@@ -159,7 +159,7 @@ class MainWindow(QMainWindow):
                 self.lower_tabs.removeTab(1)
 
     def _reveal_setting(self, message: Message | None) -> None:
-        """A message that names a setting as the way out brings its field into view."""
+        """Bring a setting's field into view, if an error message names it as the way out."""
         named = re.findall(r"\b[a-z]+\.[a-z_]+\b", message.text) if message and message.is_error else []
         if keys := [key for key in named if key in self.form.fields]:
             self.form.reveal(keys[0])

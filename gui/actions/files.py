@@ -1,10 +1,8 @@
-"""What the File menu does."""
+"""What the File menu does. A command is handed its experiment or its run when it is pressed, and keeps it."""
 
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from threading import Event
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QApplication, QWidget
@@ -14,37 +12,39 @@ from trainreel.engine.experiment.reel import is_experiment
 from trainreel.engine.experiment.store import SUFFIX
 from trainreel.engine.export.metrics_csv import save_metrics
 from trainreel.engine.models.trust import Untrusted
-from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.settings.data import READING_KEYS
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX, load_recipe, recipe_for, save_recipe
-from trainreel.engine.training.commands import CommandQueue
 from trainreel.gui.dialogs.consent import ConsentDialog
 from trainreel.gui.dialogs.export import ExportDialog
 from trainreel.gui.plots.board import Board
+from trainreel.gui.state.experiment import Experiment, OpenRun
 from trainreel.gui.state.messages import Message
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.asking import ask_for_folder, ask_to_open, ask_to_save
-from trainreel.gui.worker import analysis as work
-from trainreel.gui.worker import files as jobs
+from trainreel.gui.worker import exports
+from trainreel.gui.worker.job import ExperimentFile, JobContext
 
-if TYPE_CHECKING:
-    from trainreel.engine.export.destination import Written
-
-WATCHABLE = {"training.max_steps_per_second": 60, "stop.max_epochs": "off"}
+_WATCHABLE = {"training.max_steps_per_second": 60, "stop.max_epochs": "off"}
 """An example trains in a second or two, so in the window it is paced and runs until stopped."""
 _LESSONS = {"spirals": {"optimizer.learning_rate": 2e-4}}
 """At this rate it takes half a minute with no momentum, and seconds with some."""
 _RECIPES = {".toml": "TOML recipe", ".json": "JSON recipe"}
+_CSV = {".csv": "CSV"}
 
 
 class FileCommands(QObject):
+    """Asks for paths and for consent, and hands the answers to the window's state."""
+
     def __init__(self, session: Session, board: Board, window: QWidget) -> None:
         super().__init__(window)
-        self._session, self._board, self._window = session, board, window
-        session.placeNeeded.connect(self._ask_for_place)
-        session.runner.saveAsWanted.connect(self.save_as)
-        session.consentNeeded.connect(self._ask_consent)
+        self._session = session
+        self._messenger = session.messenger
+        self._board = board
+        self._window = window
+        session.messenger.placeNeeded.connect(self._ask_for_place)
+        session.messenger.saveAsNeeded.connect(self.save_as)
+        session.messenger.consentNeeded.connect(self._ask_consent)
 
     def new(self) -> None:
         self._session.begin(Recipe())
@@ -56,141 +56,115 @@ class FileCommands(QObject):
         ask_for_folder(self._window, "Open a folder of data", self.open_path)
 
     def open_path(self, path: Path) -> None:
+        session = self._session
         if is_experiment(path):
-            self._session.open(path)
+            session.open(ExperimentFile(path))
         elif path.suffix.lower() == ".py":  # a model, for the data that is open, or for its own datasets()
-            self._session.runner.when_idle(partial(self._attempt, self._session.runner.change, "model.source", path))
+            choose_model = partial(session.controller.change, session.experiment, "model.source")
+            session.controller.when_idle(session.experiment, partial(self._attempt, choose_model, path))
         else:
-            self._attempt(lambda: self._session.begin(recipe_for(path, {})))
+            self._attempt(lambda source: session.begin(recipe_for(source, {})), path)
 
     def open_example(self, name: str) -> None:
-        self._session.begin(
-            recipe_for(EXAMPLE_PREFIX + name, WATCHABLE | _LESSONS.get(name, {})), then=self._session.runner.start
-        )
+        recipe = recipe_for(EXAMPLE_PREFIX + name, _WATCHABLE | _LESSONS.get(name, {}))
+        self._session.begin(recipe, then=self._session.controller.start)
 
-    def save(self) -> None:
-        if self._session.is_named and self._session.path is not None:
-            self._session.save(self._session.path)
+    def save(self, experiment: Experiment) -> None:
+        if experiment.saved_as is None:
+            self.save_as(experiment)
         else:
-            self.save_as()
+            experiment.save()
 
-    def save_as(self) -> None:
+    def save_as(self, experiment: Experiment) -> None:
         def save(path: Path) -> None:
             named = path if is_experiment(path) else path.with_name(path.name + SUFFIX)
             if named != path and named.exists():  # the dialog did not ask about this name
-                self._session.report_error(
-                    InputError(f"{named.name} exists already. Type its whole name to replace it.")
-                )
-            else:
-                self._session.save(named)
+                raise InputError(f"{named.name} exists already. Type its whole name to replace it.")
+            experiment.save(named)
 
-        ask_to_save(self._window, "Save the experiment", self._session.name, {SUFFIX: "Experiment"}, save)
+        kinds = {SUFFIX: "Experiment"}
+        ask_to_save(self._window, "Save the experiment", experiment.name, kinds, partial(self._attempt, save))
 
-    def load_recipe(self) -> None:
+    def load_recipe(self, experiment: Experiment) -> None:
         def load(path: Path) -> None:
-            recipe, draft = load_recipe(path), self._session.draft
+            recipe = load_recipe(path)
             if recipe.data.path is None:  # a recipe of settings alone applies to the open data
-                recipe = recipe.changed({"data.path": draft.recipe.data.path})
-            draft.load(recipe, touched=True)
+                recipe = recipe.changed({"data.path": experiment.draft.recipe.data.path})
+            experiment.draft.load(recipe, touched=True)
 
         ask_to_open(self._window, "Load a recipe", partial(self._attempt, load), "Recipes (*.toml *.json)")
 
-    def save_recipe(self) -> None:
-        self._save_as("the settings", "", _RECIPES, lambda path: save_recipe(self._session.draft.recipe, path))
+    def save_recipe(self, experiment: Experiment) -> None:
+        self._save_now("Save the settings", experiment.name, _RECIPES, partial(save_recipe, experiment.draft.recipe))
 
-    def save_run_as_recipe(self) -> None:
-        ask_to_save(self._window, "Save the run as a recipe", self._run_name(), _RECIPES, self._writer(work.recipe))
+    def save_plots(self, experiment: Experiment) -> None:
+        kinds = {".png": "PNG image", ".svg": "SVG drawing"}
+        self._save_now("Save the plots", f"{experiment.name}-curves", kinds, self._board.save)
 
-    def save_report(self) -> None:
-        ask_to_save(self._window, "Save a report", self._run_name(), {".html": "Web page"}, self._writer(work.report))
+    def save_run_as_recipe(self, run: OpenRun) -> None:
+        write = partial(self._write, run, exports.write_recipe)
+        ask_to_save(self._window, "Save the run as a recipe", _file_name(run), _RECIPES, write)
 
-    def save_events(self) -> None:
-        ask_for_folder(self._window, "Choose TensorBoard's folder of logs", self._writer(work.events))
+    def save_report(self, run: OpenRun) -> None:
+        write = partial(self._write, run, exports.write_report)
+        ask_to_save(self._window, "Save a report", _file_name(run), {".html": "Web page"}, write)
 
-    def save_plots(self) -> None:
-        self._save_as("the plots", "-curves", {".png": "PNG image", ".svg": "SVG drawing"}, self._board.save)
+    def save_events(self, run: OpenRun) -> None:
+        write = partial(self._write, run, exports.write_tensorboard_events)
+        ask_for_folder(self._window, "Choose TensorBoard's folder of logs", write)
 
-    def save_metrics(self) -> None:
-        def save(timeline: Timeline, path: Path) -> None:
+    def save_metrics(self, run: OpenRun) -> None:
+        def save(path: Path) -> None:
             # Steps already taken never change, so the engine thread may read them while more are added.
-            write = partial(save_metrics, timeline.steps, tuple(timeline.measurements), path)
-            session.engine.submit(write, lambda _: self._confirm(path), session.report_error, beside_training=True)
-
-        session = self._session
-        if session.selected is not None:
-            ask_to_save(
-                self._window, "Save the metrics", self._run_name(), {".csv": "CSV"}, partial(save, session.selected)
+            steps, measurements = run.timeline.steps, tuple(run.timeline.measurements)
+            done = partial(self._confirm, path)
+            run.submit(
+                lambda _: save_metrics(steps, measurements, path), lambda _: done(), self._messenger.report_error
             )
 
-    def export(self) -> None:
-        if self._session.selected is not None:
-            ExportDialog(self._session, self._session.selected, self._window).open()
+        ask_to_save(self._window, "Save the metrics", _file_name(run), _CSV, save)
 
-    def predict(self) -> None:
+    def export(self, run: OpenRun) -> None:
+        ExportDialog(run, self._window).open()
+
+    def predict(self, run: OpenRun) -> None:
         def ask_where(data: Path) -> None:
-            ask_to_save(
-                self._window, "Save the predictions", f"{data.stem}-predictions", {".csv": "CSV"}, partial(write, data)
-            )
+            reading = {key: run.experiment.draft.recipe[key] for key in READING_KEYS if key != "data.inputs"}
+            write = partial(self._write, run, partial(exports.write_predictions, data, reading))
+            ask_to_save(self._window, "Save the predictions", f"{data.stem}-predictions", _CSV, write)
 
-        def write(data: Path, out: Path) -> None:
-            assert session.path is not None, "a run has a file"
-            reading = {key: session.draft.recipe[key] for key in READING_KEYS if key != "data.inputs"}
-            cancelled = Event()
-            session.messagePosted.emit(Message(f"Predicting {data.name}…", offer=("Cancel", cancelled.set)))
-            session.engine.submit(
-                partial(jobs.predict, session.engine, session.path, number, data, out, reading, cancelled),
-                lambda done: session.messagePosted.emit(Message(done.verdict(out))),
-                partial(session.report_error, retry=partial(write, data, out)),
-                beside_training=True,
-            )
+        ask = ask_for_folder if run.record.header.data.preprocessing.image else ask_to_open
+        ask(self._window, "Choose new data to predict", ask_where)
 
-        session = self._session
-        if session.selected is not None:
-            number, reads_images = session.selected.run.id, session.selected.run.header.data.preprocessing.image
-            (ask_for_folder if reads_images else ask_to_open)(self._window, "Choose new data to predict", ask_where)
+    def _write(self, run: OpenRun, write: Callable[[Path, JobContext], str], out: Path) -> None:
+        """Have the engine thread write a file about a run, and show what it says of it."""
+        failed = partial(run.report_error, retry=partial(self._write, run, write, out))
+        job = run.submit(partial(write, out), lambda verdict: self._messenger.post(Message(verdict)), failed)
+        self._messenger.post(Message(f"Writing {out.name}…", offer=("Cancel", job.cancel)))
 
-    def _ask_consent(self, refusal: Untrusted, retry: Callable[[], None]) -> None:
-        ConsentDialog(refusal, retry, QApplication.activeModalWidget() or self._window).open()
-
-    def _save_as(self, what: str, ending: str, kinds: dict[str, str], write: Callable[[Path], None]) -> None:
+    def _save_now(self, title: str, name: str, kinds: dict[str, str], write: Callable[[Path], None]) -> None:
         def save(path: Path) -> None:
             write(path)
             self._confirm(path)
 
-        ask_to_save(self._window, f"Save {what}", self._session.name + ending, kinds, partial(self._attempt, save))
+        ask_to_save(self._window, title, name, kinds, partial(self._attempt, save))
 
     def _confirm(self, path: Path) -> None:
-        self._session.messagePosted.emit(Message(f"Saved {path}."))
+        self._messenger.post(Message(f"Saved {path}."))
 
-    def _run_name(self) -> str:
-        assert self._session.selected is not None, "the command is greyed without a run"
-        return f"{self._session.name}-run{self._session.selected.run.id}"
-
-    def _writer(self, write: Callable[[int, Path, work.JobContext], "Written"]) -> Callable[[Path], None]:
-        """What has the engine thread write a file about the selected run."""
-
-        def submit(out: Path) -> None:
-            controls = CommandQueue()
-            context = work.JobContext(session.engine, session.path, controls, lambda event: None, session.trust_code)
-            session.messagePosted.emit(Message(f"Writing {out.name}…", offer=("Cancel", controls.stop)))
-            session.engine.submit(
-                partial(write, number, out, context),
-                lambda written: session.messagePosted.emit(Message(written.verdict)),
-                session.report_error,
-                beside_training=True,
-            )
-
-        session = self._session
-        assert session.selected is not None, "the command is greyed without a run"
-        number = session.selected.run.id
-        return submit
-
-    def _attempt(self, action: Callable[..., None], *arguments: object) -> None:
+    def _attempt(self, action: Callable[[Path], None], path: Path) -> None:
         try:
-            action(*arguments)
+            action(path)
         except InputError as error:
-            self._session.report_error(error)
+            self._messenger.report_error(error)
 
-    def _ask_for_place(self, moved: DataMoved, retry: Callable[[], None]) -> None:
+    def _ask_consent(self, refusal: Untrusted, agreed: Callable[[], None]) -> None:
+        ConsentDialog(refusal, agreed, QApplication.activeModalWidget() or self._window).open()
+
+    def _ask_for_place(self, moved: DataMoved, found: Callable[[Path], None]) -> None:
         ask = ask_to_open if Path(moved.location).suffix else ask_for_folder
-        ask(self._window, "Where is the data now?", lambda place: self._session.relocate(moved, place, retry))
+        ask(self._window, "Where is the data now?", found)
+
+
+def _file_name(run: OpenRun) -> str:
+    return f"{run.experiment.name}-run{run.id}"

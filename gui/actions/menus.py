@@ -1,4 +1,4 @@
-"""The menus and the toolbar, and when each of their commands applies."""
+"""The menus and the toolbar, and the phases in which each of their commands applies."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,86 +13,123 @@ from trainreel.engine.error_log import log_path
 from trainreel.engine.settings.recipe_files import EXAMPLES
 from trainreel.gui.actions.files import FileCommands
 from trainreel.gui.actions.runs import RunCommands
-from trainreel.gui.state.controller import Phase
+from trainreel.gui.state.experiment import Experiment, OpenRun
+from trainreel.gui.state.live import Phase
 from trainreel.gui.state.messages import Message
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import button_text
+from trainreel.gui.widgets.preferences import recent_files
 from trainreel.gui.widgets.theme import CHOICES, choose_theme, chosen_theme, theme
-from trainreel.gui.worker import places
+
+_OPEN = set(Phase) - {Phase.EMPTY, Phase.LEAVING}
+_RUNNING = {Phase.TRAINING, Phase.PAUSED}
+_STEADY = {Phase.IDLE, *_RUNNING}
 
 
 class Commands(QObject):
-    """`commit_form` takes what is being typed, and says whether it was valid."""
+    """Every command of the window. `commit_form` takes what is being typed, and says whether it was valid."""
 
     def __init__(
-        self,
-        session: Session,
-        files: FileCommands,
-        runs: RunCommands,
-        commit_form: Callable[[], bool],
-        window: QMainWindow,
+        self, session: Session, files: FileCommands, commit_form: Callable[[], bool], window: QMainWindow
     ) -> None:
         super().__init__(window)
-        self._session, self._files, self._commit_form = session, files, commit_form
+        self._session = session
+        self._files = files
+        self._commit_form = commit_form
         self._icons: dict[QAction, str] = {}
         file, run, view, about = (window.menuBar().addMenu(title) for title in ("&File", "&Run", "&View", "&Help"))
-        self.new = self._add(file, "&New", files.new, "Ctrl+N", "file-outline")
-        self.open = self._add(file, "&Open…", files.open, "Ctrl+O", "folder-open-outline")
-        self.open_folder = self._add(file, "Open &folder…", files.open_folder, "Ctrl+Shift+O", "folder-image")
-        self.recent = file.addMenu("Open &recent")
-        examples = file.addMenu("Open an e&xample")
-        for name in EXAMPLES:
-            self._add(examples, name.capitalize(), partial(files.open_example, name))
-        file.addSeparator()
-        self.save = self._add(file, "&Save", self._with_form(files.save), "Ctrl+S", "content-save-outline")
-        self.save_as = self._add(file, "Save &as…", self._with_form(files.save_as), "Ctrl+Shift+S")
-        file.addSeparator()
-        self.load_recipe = self._add(file, "&Load a recipe…", files.load_recipe)
-        self.save_recipe = self._add(file, "Save the se&ttings as a recipe…", self._with_form(files.save_recipe))
-        self.save_run = self._add(file, "Save the run as a re&cipe…", files.save_run_as_recipe)
-        file.addSeparator()
-        self.export = self._add(
-            file, "&Export…", files.export, "Ctrl+Shift+E", "export-variant"
-        )  # on X11, fields take Ctrl+E
-        self.predict = self._add(file, "Pre&dict…", files.predict, "Ctrl+P", "table-arrow-right")
-        self.save_report = self._add(file, "Save a rep&ort…", files.save_report)
-        self.save_plots = self._add(file, "Save the &plots…", files.save_plots)
-        self.save_metrics = self._add(file, "Save the &metrics…", files.save_metrics)
-        self.save_events = self._add(file, "Save for Tensor&Board…", files.save_events)
-        file.addSeparator()
+        self._add_file_commands(file, files)
         self._add(file, "&Quit", window.close, "Ctrl+Q")
-        self.start = self._add(run, "&New run", self._with_form(session.runner.start), "Ctrl+R", "play-box-outline")
-        self.proceed = self._add(run, "&Continue", self._with_form(session.runner.proceed), "F5", "play")
-        self.pause = self._add(run, "&Pause", session.runner.pause, "F6", "pause")
-        step = self._with_form(partial(session.runner.proceed, single_step=True))
-        self.step = self._add(run, "S&tep", step, "F7", "skip-next")
-        self.stop = self._add(run, "&Stop", session.runner.stop, "F8", "stop")
-        run.addSeparator()
-        self.rewind = self._add(run, "Re&wind…", runs.rewind, "Ctrl+B", "source-branch")
-        self.try_edit = self._add(run, "Tr&y an edit…", runs.try_edit, "Ctrl+T", "scale-balance")
-        self.repeat = self._add(run, "R&epeat over seeds…", self._with_form(runs.repeat))
-        self.verify = self._add(run, "&Verify", runs.verify)
-        run.addSeparator()
-        self.relabel = self._add(run, "N&ame and notes…", runs.relabel, "F2", "pencil-outline")
-        self.delete = self._add(run, "&Delete…", runs.delete, icon="trash-can-outline")
-        self.restore = self._add(run, "&Restore the run's first settings", self._restore_settings)
+        self._add_run_commands(run, RunCommands(session.controller, window))
         self._add_themes(view)
         self._add(about, "Where is the error &log?", self._show_log)
         self._add(about, "&About", self._show_about)
         self._add_toolbar(window)
-        self.recent.aboutToShow.connect(self._list_recent)
-        for signal in (session.stateChanged, session.runsChanged, session.draft.changed):
+        for signal in (session.stateChanged, session.runsChanged, session.draftChanged):
             signal.connect(self._refresh)
         self.colour_icons()
         self._refresh()
 
     def colour_icons(self) -> None:
         colours = theme()
+        greyed = colours.tint(colours.faint, 0.55)
         for action, name in self._icons.items():
             colour = colours.accent if action in (self.start, self.proceed) else colours.text
-            action.setIcon(
-                qtawesome.icon(f"mdi6.{name}", color=colour, color_disabled=colours.tint(colours.faint, 0.55))
-            )
+            action.setIcon(qtawesome.icon(f"mdi6.{name}", color=colour, color_disabled=greyed))
+
+    def _add_file_commands(self, menu: QMenu, files: FileCommands) -> None:
+        add, on_experiment, on_run = partial(self._add, menu), self._on_experiment, self._on_run
+        self.new = add("&New", files.new, "Ctrl+N", "file-outline")
+        self.open = add("&Open…", files.open, "Ctrl+O", "folder-open-outline")
+        self.open_folder = add("Open &folder…", files.open_folder, "Ctrl+Shift+O", "folder-image")
+        self.recent = menu.addMenu("Open &recent")
+        self.recent.aboutToShow.connect(self._list_recent)
+        examples = menu.addMenu("Open an e&xample")
+        for name in EXAMPLES:
+            self._add(examples, name.capitalize(), partial(files.open_example, name))
+        menu.addSeparator()
+        self.save = add("&Save", self._with_form(on_experiment(files.save)), "Ctrl+S", "content-save-outline")
+        self.save_as = add("Save &as…", self._with_form(on_experiment(files.save_as)), "Ctrl+Shift+S")
+        menu.addSeparator()
+        self.load_recipe = add("&Load a recipe…", on_experiment(files.load_recipe))
+        self.save_recipe = add("Save the se&ttings as a recipe…", self._with_form(on_experiment(files.save_recipe)))
+        self.save_run = add("Save the run as a re&cipe…", on_run(files.save_run_as_recipe))
+        menu.addSeparator()
+        self.export = add("&Export…", on_run(files.export), "Ctrl+Shift+E", "export-variant")  # X11 fields take Ctrl+E
+        self.predict = add("Pre&dict…", on_run(files.predict), "Ctrl+P", "table-arrow-right")
+        self.save_report = add("Save a rep&ort…", on_run(files.save_report))
+        self.save_plots = add("Save the &plots…", on_experiment(files.save_plots))
+        self.save_metrics = add("Save the &metrics…", on_run(files.save_metrics))
+        self.save_events = add("Save for Tensor&Board…", on_run(files.save_events))
+        menu.addSeparator()
+
+    def _add_run_commands(self, menu: QMenu, runs: RunCommands) -> None:
+        add, on_experiment, on_run = partial(self._add, menu), self._on_experiment, self._on_run
+        controller = self._session.controller
+        self.start = add("&New run", self._with_form(on_experiment(controller.start)), "Ctrl+R", "play-box-outline")
+        self.proceed = add("&Continue", self._with_form(on_run(runs.proceed)), "F5", "play")
+        self.pause = add("&Pause", partial(controller.send, "pause"), "F6", "pause")
+        self.step = add("S&tep", self._with_form(on_run(partial(runs.proceed, single_step=True))), "F7", "skip-next")
+        self.stop = add("&Stop", controller.stop, "F8", "stop")
+        menu.addSeparator()
+        self.rewind = add("Re&wind…", on_run(runs.rewind), "Ctrl+B", "source-branch")
+        self.try_edit = add("Tr&y an edit…", on_run(runs.try_edit), "Ctrl+T", "scale-balance")
+        self.repeat = add("R&epeat over seeds…", self._with_form(on_experiment(runs.repeat)))
+        self.verify = add("&Verify", on_run(controller.verify))
+        menu.addSeparator()
+        self.relabel = add("N&ame and notes…", on_run(runs.relabel), "F2", "pencil-outline")
+        self.delete = add("&Delete…", on_run(runs.delete), icon="trash-can-outline")
+        self.restore = add("&Restore the run's first settings", on_run(runs.restore_settings))
+        self.rewind_before = QAction(self)
+        """Only the Spike tab has a button for it."""
+        self.rewind_before.triggered.connect(on_run(runs.rewind_before_picked_step))
+
+    def _refresh(self) -> None:
+        phase, run, controller = self._session.phase, self._session.selected, self._session.controller
+        shares_file = controller.capabilities.shares_file
+        can_start = phase in _STEADY and shares_file
+        has_run = phase in _OPEN and run is not None
+        is_live = run is not None and run.is_live
+        can_resume = phase is Phase.IDLE and run is not None and run.record.outcome.stop_reason != "diverged"
+        for enabled, actions in (
+            (phase in _OPEN, [self.save_recipe]),
+            (phase is Phase.IDLE, [self.load_recipe]),
+            (can_start, [self.start, self.repeat]),
+            (can_start or phase is Phase.STALLED, [self.save, self.save_as]),
+            (can_resume or phase is Phase.PAUSED, [self.proceed]),
+            (can_resume or phase in _RUNNING, [self.step]),
+            (phase is Phase.TRAINING, [self.pause]),
+            (controller.link is not None, [self.stop]),
+            (can_start and has_run, [self.rewind, self.rewind_before]),
+            (can_resume or (can_start and is_live), [self.try_edit]),
+            (has_run and phase is Phase.IDLE, [self.restore, self.verify]),
+            (has_run and shares_file and not is_live, [self.delete]),
+            (has_run and run is not None and run.traits.answers_rows, [self.predict]),
+            (has_run, [self.export, self.relabel, self.save_run, self.save_report]),
+            (has_run, [self.save_plots, self.save_metrics, self.save_events]),
+        ):
+            for action in actions:
+                action.setEnabled(enabled)
 
     def _add(self, menu: QMenu, text: str, act: Callable[[], object], keys: str = "", icon: str = "") -> QAction:
         action = menu.addAction(text)
@@ -102,6 +139,12 @@ class Commands(QObject):
         if icon:
             self._icons[action] = icon
         return action
+
+    def _on_experiment(self, act: Callable[[Experiment], None]) -> Callable[[], None]:
+        return lambda: act(self._session.experiment)
+
+    def _on_run(self, act: Callable[[OpenRun], None]) -> Callable[[], None]:
+        return lambda: act(self._session.selected) if self._session.selected else None
 
     def _with_form(self, act: Callable[[], None]) -> Callable[[], None]:
         return lambda: act() if self._commit_form() else None
@@ -127,62 +170,18 @@ class Commands(QObject):
         bar.addSeparator()
         bar.addActions([self.export, self.predict])
 
-    def _refresh(self) -> None:
-        session, phase = self._session, self._session.runner.phase
-        idle, selected = phase is Phase.IDLE, session.selected
-        resumable = idle and selected is not None and selected.run.outcome.stop_reason != "diverged"
-        # Another process holds the file of a run that is only followed.
-        steady = phase not in (Phase.STARTING, Phase.STOPPING) and not session.runner.is_following
-        for enabled, actions in (
-            (session.is_open and steady, (self.start, self.repeat)),
-            (session.is_open and (steady or session.runner.stalled), (self.save, self.save_as)),
-            (selected is not None and steady, (self.rewind,)),
-            (resumable or (steady and selected is not None and selected is session.runner.live), (self.try_edit,)),
-            (
-                selected is not None and selected is not session.runner.live and not session.runner.is_following,
-                (self.delete,),
-            ),
-            (session.is_open, (self.save_recipe,)),
-            (idle, (self.load_recipe,)),
-            (selected is not None and selected.run.header.data.preprocessing.traits.answers_rows, (self.predict,)),
-            (
-                selected is not None,
-                (
-                    self.export,
-                    self.save_plots,
-                    self.save_metrics,
-                    self.save_run,
-                    self.save_report,
-                    self.save_events,
-                    self.relabel,
-                ),
-            ),
-            (resumable or phase is Phase.PAUSED, (self.proceed,)),
-            (phase is Phase.TRAINING, (self.pause,)),
-            (resumable or phase in (Phase.TRAINING, Phase.PAUSED), (self.step,)),
-            (not idle, (self.stop,)),
-            (idle and selected is not None, (self.restore, self.verify)),
-        ):
-            for action in actions:
-                action.setEnabled(enabled)
-
     def _list_recent(self) -> None:
         self.recent.clear()
-        for path in places.recent_files():
+        for path in recent_files():
             self._add(self.recent, button_text(str(path)), partial(self._files.open_path, path))
         if self.recent.isEmpty():
             self.recent.addAction("No experiments yet").setEnabled(False)
 
-    def _restore_settings(self) -> None:
-        if self._session.selected is not None:
-            self._session.draft.load(self._session.selected.run.header.recipe)
-
     def _show_log(self) -> None:
         state = "Attach it to a report." if log_path().exists() and log_path().stat().st_size else "It is empty."
-        self._session.messagePosted.emit(Message(f"Unexpected errors are written to {log_path()}. {state}"))
+        self._session.messenger.post(Message(f"Unexpected errors are written to {log_path()}. {state}"))
 
     def _show_about(self) -> None:
         versions = ", ".join(f"{name} {version(name)}" for name in ("trainreel", "torch", "PySide6-Essentials"))
-        self._session.messagePosted.emit(
-            Message(f"Trainreel trains PyTorch models while you watch and steer. {versions}.")
-        )
+        text = f"Trainreel trains PyTorch models while you watch and steer. {versions}."
+        self._session.messenger.post(Message(text))

@@ -1,44 +1,50 @@
-"""What the Run menu does with the selected run, other than train it."""
+"""What the Run menu does. A command is handed its experiment or its run when it is pressed, and keeps it."""
 
 from functools import partial
 
-from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QWidget
 
 from trainreel.gui.dialogs.runs import BranchDialog, LabelDialog, RepeatDialog, TrialDialog
-from trainreel.gui.state.session import Session
+from trainreel.gui.state.controller import RunController
+from trainreel.gui.state.experiment import Experiment, OpenRun
 from trainreel.gui.widgets.asking import ask_to_destroy
 
 
-class RunCommands(QObject):
-    def __init__(self, session: Session, window: QWidget) -> None:
-        super().__init__(window)
-        self._session, self._window = session, window
+class RunCommands:
+    """Opens the dialogs about a run, which hand their answers to the controller."""
 
-    def rewind(self) -> None:
-        if self._session.selected is not None:
-            BranchDialog(self._session, self._session.selected, self._session.picked_step, self._window).open()
+    def __init__(self, controller: RunController, window: QWidget) -> None:
+        self._controller = controller
+        self._window = window
 
-    def try_edit(self) -> None:
-        if self._session.selected is not None:
-            TrialDialog(self._session, self._session.selected, self._window).open()
+    def proceed(self, run: OpenRun, *, single_step: bool = False) -> None:
+        """Go on with the run in progress or, if there is none, with this one."""
+        if self._controller.link is None:
+            self._controller.resume(run, single_step=single_step)
+        else:
+            self._controller.send("step" if single_step else "proceed")
 
-    def repeat(self) -> None:
-        RepeatDialog(self._session, self._window).open()
+    def rewind(self, run: OpenRun) -> None:
+        BranchDialog(self._controller, run, run.experiment.picked_step, self._window).open()
 
-    def relabel(self) -> None:
-        if self._session.selected is not None:
-            LabelDialog(self._session, self._session.selected, self._window).open()
+    def rewind_before_picked_step(self, run: OpenRun) -> None:
+        if run.experiment.picked_step:
+            BranchDialog(self._controller, run, run.experiment.picked_step - 1, self._window).open()
 
-    def verify(self) -> None:
-        if self._session.selected is not None:
-            self._session.runner.verify(self._session.selected.run.id)
+    def try_edit(self, run: OpenRun) -> None:
+        TrialDialog(self._controller, run, self._window).open()
 
-    def delete(self) -> None:
-        session = self._session
-        if session.selected is not None:
-            run = session.selected.run
-            origins = [timeline.run.header.origin for timeline in session.timelines.values()]
-            branches = " Its branches stay whole." if any(one and one.run == run.id for one in origins) else ""
-            text = f"Delete {run.title}, with its curves and weights? This cannot be undone.{branches}"
-            ask_to_destroy(self._window, "Delete", text, partial(session.delete, run.id))
+    def repeat(self, experiment: Experiment) -> None:
+        RepeatDialog(self._controller, experiment, self._window).open()
+
+    def relabel(self, run: OpenRun) -> None:
+        LabelDialog(run, self._window).open()
+
+    def delete(self, run: OpenRun) -> None:
+        origins = [other.record.header.origin for other in run.experiment.runs.values()]
+        branches = " Its branches stay whole." if any(origin and origin.run == run.id for origin in origins) else ""
+        text = f"Delete {run.record.title}, with its curves and weights? This cannot be undone.{branches}"
+        ask_to_destroy(self._window, "Delete", text, partial(run.experiment.delete, run))
+
+    def restore_settings(self, run: OpenRun) -> None:
+        run.experiment.draft.load(run.record.header.recipe)

@@ -10,113 +10,122 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from PySide6.QtWidgets import QWidget
 
 from trainreel.engine.errors import Cancelled
-from trainreel.engine.experiment.events import Activity, Event
-from trainreel.engine.training.commands import CommandQueue
+from trainreel.engine.experiment.events import Activity
+from trainreel.gui.state.experiment import Experiment, OpenRun
+from trainreel.gui.state.live import Phase
 from trainreel.gui.state.session import Session
-from trainreel.gui.widgets.throttle import Sight
-from trainreel.gui.worker.analysis import JobContext
+from trainreel.gui.widgets.throttle import VisibilityWatcher, is_in_sight
+from trainreel.gui.worker.job import Job, JobContext, Role
+from trainreel.gui.worker.thread import Work
 
 _SHARE, _PACED_SHARE = 0.04, 0.15
-"""Of the time, for working out and drawing a view of a run in progress. A paced run has time to spare."""
+"""The share of the time that may go to working out and drawing a view of a live run. A paced run has time to spare."""
 _LEAST_MILLISECONDS = 150
+_RETRY_MILLISECONDS = 5000
 
 
 @dataclass(frozen=True)
 class AnalysisRequest:
-    subject: Hashable
-    """An answer about another subject is of no use."""
-    work: Callable[[JobContext], Any]
+    """What a view wants worked out, about a run or, where there is none, about the experiment."""
+
+    about: OpenRun | Experiment
+    work: Work[Any]
+    options: Hashable = None
+    """What else the answer depends on. An answer about another run, or with other options, is of no use."""
     moment: Hashable = None
-    """An answer about an earlier moment still is, until the next one comes."""
+    """When the answer held. One about an earlier moment is still shown, until the next one comes."""
+
+    def asks_same_as(self, other: "AnalysisRequest | None") -> bool:
+        return other is not None and self.about is other.about and self.options == other.options
 
 
 class AnalysisFetcher(QObject):
+    """Keeps one view's answer up to date. `request` says what the view wants now, and `show` is given the answer."""
+
     started = Signal()
-    """On a new subject."""
+    """Work has begun on a new question, so the last answer no longer applies."""
     failed = Signal(object)
 
     def __init__(
-        self, session: Session, view: QWidget, wish: Callable[[], AnalysisRequest | None], show: Callable[[Any], None]
+        self,
+        session: Session,
+        view: QWidget,
+        request: Callable[[], AnalysisRequest | None],
+        show: Callable[[Any], None],
     ) -> None:
         super().__init__(view)
-        self.activity = Activity("Waiting for the engine")
-        """The engine thread writes it."""
-        self._session, self._view, self._wish, self._show = session, view, wish, show
-        self._asked: AnalysisRequest | None = None
-        self._answered: AnalysisRequest | None = None
-        self._controls: CommandQueue | None = None
+        self.answered: AnalysisRequest | None = None
+        """The request that the last answer, or the last failure, belongs to."""
+        self._session = session
+        self._view = view
+        self._request = request
+        self._show = show
+        self._pending: tuple[AnalysisRequest, Job] | None = None
         self._rest = QTimer(self, singleShot=True)
         self._rest.timeout.connect(self.refresh)
-        Sight(view, self._sight_changed)
-        for signal in (session.runsChanged, session.stateChanged, session.runner.advanced):
+        VisibilityWatcher(view, self._refresh_soon)
+        session.replaced.connect(self._drop_answer)
+        for signal in (session.runsChanged, session.stateChanged, session.controller.advanced):
             signal.connect(self.refresh)
-        session.closing.connect(self.cancel)
+
+    @property
+    def activity(self) -> Activity:
+        waiting = Activity("Waiting for the engine")
+        return self._session.engine.activities.get(self._pending[1], waiting) if self._pending else waiting
 
     def refresh(self) -> None:
-        in_sight = self._view.isVisible() and not self._view.window().isMinimized()
-        wish = self._wish() if in_sight else None
-        if self._asked is not None:
-            if wish is None or wish.subject != self._asked.subject:
-                self.cancel()
-        elif wish is not None:
-            is_new = self.is_new(wish.subject)
-            if is_new or (self._answered and wish.moment != self._answered.moment and not self._rest.isActive()):
-                self._ask(wish, is_new)
+        is_wanted = is_in_sight(self._view) and self._session.phase is not Phase.LEAVING
+        request = self._request() if is_wanted else None
+        if self._pending is not None:
+            asked, job = self._pending
+            if not asked.asks_same_as(request):
+                job.cancel()
+        elif request is not None:
+            if self.answered is None or not request.asks_same_as(self.answered):
+                self.answered = None
+                self._submit(request, Role.ERRAND)
+                self.started.emit()
+            elif request.moment != self.answered.moment and not self._rest.isActive():
+                self._submit(request, Role.REFRESH)
 
-    def is_new(self, subject: Hashable) -> bool:
-        return self._answered is None or subject != self._answered.subject
-
-    def cancel(self) -> None:
-        if self._controls is not None:
-            self._controls.stop()
-
-    def forget(self) -> None:
-        """So that the same is asked again."""
-        self._answered = None
+    def ask_again(self) -> None:
+        self._drop_answer()
         self.refresh()
 
-    def _ask(self, wish: AnalysisRequest, is_new: bool) -> None:
-        def work() -> tuple[Any, float]:
-            start = perf_counter()
-            return wish.work(context), perf_counter() - start
+    def _drop_answer(self) -> None:
+        self.answered = None
 
-        session, self._asked, self._controls = self._session, wish, CommandQueue()
-        context = JobContext(
-            session.engine, session.path, self._controls, partial(self._note, is_new), session.trust_code
-        )
-        if is_new:
-            self._answered, self.activity = None, Activity("Waiting for the engine")
-            self.started.emit()
-        done, failed = partial(self._done, wish, is_new), partial(self._failed, wish)
-        session.engine.submit(work, done, failed, beside_training=True, on_the_clock=not is_new)
-
-    def _sight_changed(self) -> None:
+    def _refresh_soon(self) -> None:
         QTimer.singleShot(0, self, self.refresh)  # once the tabs have settled
 
-    def _note(self, is_new: bool, event: Event) -> None:
-        if isinstance(event, Activity):
-            self.activity = event
-            if is_new:  # a run in progress is held meanwhile, and the status bar should say for what
-                self._session.engine.report(Activity(event.name, event.share or 0))
+    def _submit(self, request: AnalysisRequest, role: Role) -> None:
+        done, failed = partial(self._done, request), partial(self._failed, request)
+        self._pending = request, request.about.submit(partial(_timed, request.work), done, failed, role)
 
-    def _done(self, wish: AnalysisRequest, is_new: bool, answer: tuple[Any, float]) -> None:
-        (result, seconds), start = answer, perf_counter()
-        if self._controls is not None and not self._controls.stops:
-            self._answered = wish
-            self._show(result)
-            if wish.moment is not None:
-                self._view.repaint()  # now, so that it is timed
-            cost = (0 if is_new else seconds) + perf_counter() - start  # a first answer includes loading
-            live = self._session.runner.live
-            share = _SHARE if live and live.settings.training.max_steps_per_second == "off" else _PACED_SHARE
-            self._rest.start(max(round(1000 * cost / share), _LEAST_MILLISECONDS))
-        self._asked = self._controls = None
+    def _done(self, request: AnalysisRequest, timed: tuple[Any, float]) -> None:
+        answer, seconds = timed
+        start = perf_counter()
+        self._pending = None
+        self.answered = request
+        self._show(answer)
+        if request.moment is not None:
+            self._view.repaint()  # now, so that it is timed
+        live = self._session.experiment.live
+        share = _SHARE if live and live.timeline.settings.training.max_steps_per_second == "off" else _PACED_SHARE
+        self._rest.start(max(round(1000 * (seconds + perf_counter() - start) / share), _LEAST_MILLISECONDS))
         self.refresh()
 
-    def _failed(self, wish: AnalysisRequest, error: Exception) -> None:
-        self._asked = self._controls = None
+    def _failed(self, request: AnalysisRequest, error: Exception) -> None:
+        self._pending = None
         if not isinstance(error, Cancelled):
-            self._answered = wish
-            self._rest.start(5000)
+            self.answered = request
+            self._rest.start(_RETRY_MILLISECONDS)
             self.failed.emit(error)
         self.refresh()
+
+
+def _timed(work: Work[Any], context: JobContext) -> tuple[Any, float]:
+    """Return the answer, and the seconds that renewing it takes. A first answer includes loading, so it counts 0."""
+    start = perf_counter()
+    answer = work(context)
+    return answer, perf_counter() - start if context.job.role is Role.REFRESH else 0

@@ -1,6 +1,5 @@
 """The Layers tab: each layer's shape and size, and how it is learning."""
 
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,10 +13,10 @@ from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import label, named, set_choices
 from trainreel.gui.widgets.tables import Cell, Table
 from trainreel.gui.widgets.theme import theme
-from trainreel.gui.worker import analysis as work
+from trainreel.gui.worker.job import JobContext, Role
 
 if TYPE_CHECKING:
-    from trainreel.engine.analysis.layers import Layer, Reading
+    from trainreel.engine.analysis.layers import Histogram, Layer, Reading
 
 _MEASURES = {
     "update_ratio": "Update ÷ weight",
@@ -29,6 +28,8 @@ _MOST_READINGS = 240
 
 
 class LayersView(View):
+    """A table of the layers, with one measure of them over time and the chosen layer's histograms."""
+
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self.history: dict[int, dict[str, dict[str, float]]] = {}
@@ -37,14 +38,14 @@ class LayersView(View):
         self.table, self.summary, self.advice = Table("Layers"), label(faint=True), label(wrap=True)
         self.measure = named(QComboBox(), "What is plotted over time")
         set_choices(self.measure, _MEASURES)
-        self.course, self.weights, self.gradients = Chart("Over time"), Chart("Weights"), Chart("Gradients")
+        self.over_time, self.weights, self.gradients = Chart("Over time"), Chart("Weights"), Chart("Gradients")
         self.controls.addWidget(self.measure)
         self.controls.addStretch()
         self.controls.addWidget(self.summary)
         charts, histograms = QHBoxLayout(), QVBoxLayout()
         histograms.addWidget(self.weights)
         histograms.addWidget(self.gradients)
-        charts.addWidget(self.course, 3)
+        charts.addWidget(self.over_time, 3)
         charts.addLayout(histograms, 2)
         column = QVBoxLayout(self.content)
         column.setContentsMargins(0, 0, 0, 0)
@@ -55,42 +56,37 @@ class LayersView(View):
         self.measure.activated.connect(self._draw)
         self.fetcher.started.connect(self._reset)
 
-    def wish(self) -> AnalysisRequest | str:
-        timeline = self.session.selected
-        self.measure.setVisible(timeline is not None)
-        if timeline is None:
+    def request(self) -> AnalysisRequest | str:
+        run = self.session.selected
+        self.measure.setVisible(run is not None)
+        if run is None:
             self.summary.clear()
             return "Press New run. Each layer's shape, its size and how well it learns will show here."
-        run, moment = timeline.run, self.session.runner.moment_of(timeline)
-        subject = (self.session.path, run.id)
-        return AnalysisRequest(subject, partial(work.layers, run.id, self.fetcher.is_new(subject)), moment)
+        return AnalysisRequest(run, _read_layers, moment=self.session.controller.moment_of(run))
 
     def display(self, answer: list["Reading"]) -> None:
         latest = answer[-1]
-        kept = {step: own for step, own in self.history.items() if step < answer[0].step}
-        kept = dict(list(kept.items())[:: 1 + (len(kept) > _MOST_READINGS)])
-        self.history = kept | {one.step: {layer.name: layer.measures for layer in one.layers} for one in answer}
+        earlier = [(step, layers) for step, layers in self.history.items() if step < answer[0].step]
+        self.history = dict(earlier[::2] if len(earlier) > _MOST_READINGS else earlier)
+        for reading in answer:
+            self.history[reading.step] = {layer.name: layer.measures for layer in reading.layers}
         if self._chosen is None:
             self._chosen = next((place for place, layer in enumerate(latest.layers) if layer.parameters), 0)
-        heads = [
-            "Layer",
-            "Kind",
-            "Output",
-            "Parameters",
-            *(title.replace(" ", "\n", 1) for title in _MEASURES.values()),
-        ]
-        self.table.fill(heads, {place: _cells(place, layer) for place, layer in enumerate(latest.layers)}, self._chosen)
-        self.summary.setText(
-            f"{sum(layer.parameters for layer in latest.layers):,} parameters, at step {latest.step:,}"
-        )
-        outcome = self.session.selected.run.outcome if self.session.selected else None
-        ending = outcome.steps if outcome and outcome.stop_reason == "diverged" else None
-        too_early = f"The run diverged at step {ending or 0:,}, later than this. Spike explains that step."
-        self.advice.setText(too_early if ending else latest.advice)
+        measures = [title.replace(" ", "\n", 1) for title in _MEASURES.values()]
+        rows = {place: _cells(place, layer) for place, layer in enumerate(latest.layers)}
+        self.table.fill(["Layer", "Kind", "Output", "Parameters", *measures], rows, self._chosen)
+        parameters = sum(layer.parameters for layer in latest.layers)
+        self.summary.setText(f"{parameters:,} parameters, at step {latest.step:,}")
+        self.advice.setText(latest.advice)
+        run = self.answered_run
+        if run is not None and run.record.outcome.stop_reason == "diverged":
+            step = run.record.outcome.steps
+            self.advice.setText(f"The run diverged at step {step:,}, later than this. Spike explains that step.")
         self._draw()
 
     def _reset(self) -> None:
-        self.history, self._chosen = {}, None
+        self.history = {}
+        self._chosen = None
 
     def _choose(self, place: int) -> None:
         self._chosen = place
@@ -99,46 +95,50 @@ class LayersView(View):
     def _draw(self) -> None:
         if self.answer is None:
             return
-        layers, colours, measure = self.answer[-1].layers, theme(), self.measure.currentData()
+        layers = self.answer[-1].layers
         # A layer with no weights of its own stands for the one that feeds it.
         earlier = layers[: (self._chosen or 0) + 1]
         chosen = next((layer for layer in [*reversed(earlier), *layers] if layer.parameters), layers[0])
-        steps, scale = np.array(list(self.history)), 100 if measure == "dead" else 1
-        courses = {
-            layer.name: scale
-            * np.array([own.get(layer.name, {}).get(measure, np.nan) for own in self.history.values()])
-            for layer in layers
-            if layer.parameters
-        }
-        everything = np.concatenate([*courses.values(), [0, 100] if measure == "dead" else []])
-        title = f"{_MEASURES[measure]}{' in %' * (measure == 'dead')}: layer {chosen.name}, and the others"
-        self.course.begin(title, "step", steps, everything, log=(False, measure != "dead"), padding=0.03, counts=True)
-        for values in courses.values():
-            self.course.line(steps, values, colours.tint(colours.faint, 0.6))
-        self.course.line(steps, own := courses.get(chosen.name, steps * np.nan), colours.runs[0], 2)
-        self.course.dots(steps[-1:], own[-1:], colours.runs[0], 6)
-        for chart, name, histogram in (
-            (self.weights, "Weights", chosen.weights),
-            (self.gradients, "Gradients", chosen.gradients),
-        ):
-            edges, shares = (histogram.edges, histogram.shares) if histogram else (np.zeros(0), np.zeros(0))
-            title = f"{name} of layer {chosen.name}{'' if histogram else ': none'}"
-            chart.begin(title, "", edges, np.append(shares, 0), padding=0, y_ticks=False)
-            if histogram:
-                chart.bars(edges, shares, colours.tint(colours.runs[0], 0.7))
+        self._draw_over_time([layer.name for layer in layers if layer.parameters], chosen.name)
+        _draw_histogram(self.weights, f"Weights of layer {chosen.name}", chosen.weights)
+        _draw_histogram(self.gradients, f"Gradients of layer {chosen.name}", chosen.gradients)
+
+    def _draw_over_time(self, names: list[str], chosen: str) -> None:
+        colours, measure = theme(), self.measure.currentData()
+        is_share = measure == "dead"
+        steps = np.array(list(self.history))
+        curves = {}
+        for name in names:
+            values = np.array([layers.get(name, {}).get(measure, np.nan) for layers in self.history.values()])
+            curves[name] = 100 * values if is_share else values
+        everything = np.concatenate([*curves.values(), [0, 100] if is_share else []])
+        title = f"{_MEASURES[measure]}{' in %' if is_share else ''}: layer {chosen}, and the others"
+        self.over_time.begin(title, "step", steps, everything, log=(False, not is_share), padding=0.03, whole_x=True)
+        for values in curves.values():
+            self.over_time.line(steps, values, colours.tint(colours.faint, 0.6))
+        bold = curves.get(chosen, steps * np.nan)
+        self.over_time.line(steps, bold, colours.runs[0], 2)
+        self.over_time.dots(steps[-1:], bold[-1:], colours.runs[0], 6)
+
+
+def _read_layers(context: JobContext) -> list["Reading"]:
+    """Read the layers all over the run at first, and at its last step only when the view is renewed."""
+    return context.inspector().layers(with_history=context.job.role is not Role.REFRESH)
+
+
+def _draw_histogram(chart: Chart, title: str, histogram: "Histogram | None") -> None:
+    if histogram is None:
+        chart.begin(f"{title}: none", "", np.zeros(0), np.zeros(1), padding=0, y_ticks=False)
+    else:
+        chart.begin(title, "", histogram.edges, np.append(histogram.shares, 0), padding=0, y_ticks=False)
+        chart.bars(histogram.edges, histogram.shares, theme().tint(theme().runs[0], 0.7))
 
 
 def _cells(place: int, layer: "Layer") -> list[Cell]:
-    measures = [
-        Cell("") if value is None else Cell(f"{value:.0%}" if name == "dead" else f"{value:.3g}", value)
-        for name in _MEASURES
-        for value in [layer.measures.get(name)]
-    ]
+    output = Cell("" if layer.output is None else shape_text(layer.output))
     size = Cell(f"{layer.parameters:,}", layer.parameters) if layer.parameters else Cell("")
-    return [
-        Cell(layer.name, place),
-        Cell(layer.kind),
-        Cell("" if layer.output is None else shape_text(layer.output)),
-        size,
-        *measures,
-    ]
+    cells = [Cell(layer.name, place), Cell(layer.kind), output, size]
+    for name in _MEASURES:
+        value = layer.measures.get(name)
+        cells.append(Cell("") if value is None else Cell(format(value, ".0%" if name == "dead" else ".3g"), value))
+    return cells

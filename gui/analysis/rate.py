@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QComboBox, QHBoxLayout, QPushButton, QVBoxLayout
 
 from trainreel.engine.errors import InputError
 from trainreel.engine.monitoring.recovery import RATE
+from trainreel.engine.settings.recipe import Recipe
 from trainreel.gui.analysis.fetcher import AnalysisRequest
 from trainreel.gui.analysis.view import View
 from trainreel.gui.plots.chart import Chart
@@ -15,15 +16,15 @@ from trainreel.gui.state.messages import Message
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import label, named, set_choices
 from trainreel.gui.widgets.theme import theme
-from trainreel.gui.worker import analysis as work
+from trainreel.gui.worker.job import JobContext
 
 if TYPE_CHECKING:
     from trainreel.engine.analysis.rates import RangeTest
 
-_FRESH = 0
-
 
 class RateView(View):
+    """Plots the loss against a rising learning rate, when the user asks for it."""
+
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._asked: AnalysisRequest | None = None
@@ -41,19 +42,24 @@ class RateView(View):
         column.addLayout(row)
         self.find_rate.clicked.connect(self._ask)
         self.apply.clicked.connect(self._apply)
-        session.replaced.connect(self._forget)
 
-    def wish(self) -> AnalysisRequest | str:
-        timeline, fresh = self.session.selected, {_FRESH: "From the form's first weights"}
-        own = {timeline.run.id: f"From where run {timeline.run.id} is now"} if timeline else {}
-        set_choices(self.start, own | fresh if self.session.runner.live else fresh | own)
+    def clear(self) -> None:
+        super().clear()
+        self._asked = None
+
+    def request(self) -> AnalysisRequest | str:
+        run = self.session.selected
+        fresh = {"form": "From the form's first weights"}
+        onward = {"run": f"From where run {run.id} is now"} if run else {}
+        set_choices(self.start, onward | fresh if self.session.experiment.live else fresh | onward)
         return self._asked or (
             "Press Find a rate. A copy of the model trains for a moment with a rising rate, until its loss blows up. "
             "No run is touched."
         )
 
     def display(self, answer: "RangeTest") -> None:
-        colours, rates, losses = theme(), answer.rates, answer.losses
+        colours = theme()
+        rates, losses = answer.rates, answer.losses
         first = losses[0] if len(losses) else 1
         heights = np.minimum(losses, first + max(first - losses.min(initial=first), 0.3 * abs(first)))
         title = f"Loss as the rate rises: {answer.method}, from step {answer.step:,}"
@@ -74,21 +80,31 @@ class RateView(View):
         self.apply.setText(f"Use {answer.suggestion:g}")
 
     def _ask(self) -> None:
-        start = self.start.currentData() or self.session.draft.recipe.model_copy(update={"edits": (), "schedules": ()})
-        self._asked = AnalysisRequest(object(), partial(work.rates, start))
+        session = self.session
+        press = object()  # each press is a new question
+        if self.start.currentData() == "run" and session.selected is not None:
+            self._asked = AnalysisRequest(session.selected, lambda context: context.inspector().range_test(), press)
+        else:
+            recipe = session.draft.recipe.model_copy(update={"edits": (), "schedules": ()})
+            self._asked = AnalysisRequest(session.experiment, partial(_range_test_of_recipe, recipe), press)
         self.fetcher.refresh()
-
-    def _forget(self) -> None:
-        self._asked = None
 
     def _apply(self) -> None:
         session, answer = self.session, self.answer
+        method = session.draft.shown.method.title
         try:
-            if (method := session.draft.shown.method.title) != answer.method:
+            if method != answer.method:
                 raise InputError(f"This rate was found for {answer.method}, and the form has {method}. Find one again.")
-            session.runner.change(RATE, answer.suggestion)
+            session.controller.change(session.experiment, RATE, answer.suggestion)
         except InputError as error:
-            session.report_error(error)
+            session.messenger.report_error(error)
         else:
-            then = "" if session.runner.live else " Press New run, or Continue."
-            session.messagePosted.emit(Message(f"The learning rate is now {answer.suggestion:g}.{then}"))
+            then = "" if session.experiment.live else " Press New run, or Continue."
+            session.messenger.post(Message(f"The learning rate is now {answer.suggestion:g}.{then}"))
+
+
+def _range_test_of_recipe(recipe: Recipe, context: JobContext) -> "RangeTest":
+    builder = context.builder()
+    from trainreel.engine.analysis.inspector import range_test_of_recipe
+
+    return range_test_of_recipe(builder, recipe)

@@ -1,6 +1,5 @@
 """The Results tab: where the model is wrong, down to the samples."""
 
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,7 +7,7 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QHBoxLayout, QVBoxLayout
 
 from trainreel.engine.analysis.samples import worst_first
 from trainreel.engine.arrays import Values
-from trainreel.engine.monitoring.timeline import Timeline
+from trainreel.engine.data.description import SplitName
 from trainreel.engine.tasks.answers import Confusion
 from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
 from trainreel.gui.analysis.gallery import Gallery
@@ -16,21 +15,26 @@ from trainreel.gui.analysis.matrix import Matrix
 from trainreel.gui.analysis.result_charts import draw_fit, draw_surface
 from trainreel.gui.analysis.view import View
 from trainreel.gui.plots.chart import Chart
+from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import label, named, set_choices, tool_button
 from trainreel.gui.widgets.tables import Cell, Table
 from trainreel.gui.widgets.theme import swatch, theme
-from trainreel.gui.worker import analysis as work
 
 if TYPE_CHECKING:
     from trainreel.engine.analysis.results import Results
 
-_SPLITS = {"validation": "Validation rows", "train": "Training rows", "test": "Test rows"}
-_CLOSE_UP, _MOST_CLASSES = 14, 1000
+_SPLITS: dict[SplitName, str] = {"validation": "Validation rows", "train": "Training rows", "test": "Test rows"}
+_CLOSE_UP = 14
+_MOST_CLASSES = 1000
 _SAMPLES = 60
+_NO_RUN = "Press New run. Its mistakes will show here as it trains: which they are, and the samples behind them."
+_NO_ROWS = "A language model has no rows to judge one by one. Read what it writes under Curves, in Generated text."
 
 
 class ResultsView(View):
+    """A confusion matrix or a plot of the fit, over the samples with the highest loss."""
+
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._focus: tuple[int, int | None] | None = None
@@ -39,16 +43,13 @@ class ResultsView(View):
         self.split, self.weights, self.target = (named(QComboBox(), name) for name in ("Rows", "Weights", "Target"))
         self.whole, self.headline, self._step = QCheckBox(), label(bold=True, wrap=True), label(faint=True)
         self.matrix, self.classes = Matrix(), Table("Scores of each class", widest=104)
-        self.surface, self.fit, self.residuals = (
-            Chart("The plane"),
-            Chart("Predicted against actual"),
-            Chart("Residuals"),
-        )
+        self.surface = Chart("The plane")
+        self.fit, self.residuals = Chart("Predicted against actual"), Chart("Residuals")
         self.gallery, self.caption = Gallery(one_row=True), label(wrap=True)
         self.back = tool_button("Show the worst", flat=False)
         self._lay_out()
-        self._picker = AnalysisFetcher(session, self.gallery, self._wish_for_samples, self.gallery.show_samples)
-        self._picker.failed.connect(session.report_error)
+        self._picker = AnalysisFetcher(session, self.gallery, self._request_samples, self.gallery.show_samples)
+        self._picker.failed.connect(session.messenger.report_error)
         for box in (self.split, self.weights):
             box.activated.connect(self.fetcher.refresh)
         for changed in (self.target.activated, self.whole.toggled):
@@ -58,21 +59,18 @@ class ResultsView(View):
         self.matrix.picked.connect(self._pick_cell)
         self.classes.picked.connect(self._pick_class)
 
-    def wish(self) -> AnalysisRequest | str:
-        timeline = self.session.selected
-        self._offer_choices(timeline)
-        if timeline is None:
-            return (
-                "Press New run. Its mistakes will show here as it trains: which they are, and the samples behind them."
-            )
-        if not timeline.run.header.data.preprocessing.traits.answers_rows:
-            return (
-                "A language model has no rows to judge one by one. Read what it writes under Curves, in Generated text."
-            )
-        split, which, run = self.split.currentData(), self.weights.currentData(), timeline.run
-        moment = which, self.session.runner.moment_of(timeline)
-        subject = (self.session.path, run.id, split, self.weights.currentIndex())
-        return AnalysisRequest(subject, partial(work.results, run.id, split, which), moment)
+    def request(self) -> AnalysisRequest | str:
+        run = self.session.selected
+        self._offer_choices(run if run and run.traits.answers_rows else None)
+        if run is None:
+            return _NO_RUN
+        if not run.traits.answers_rows:
+            return _NO_ROWS
+        split, which = self.split.currentData(), self.weights.currentData()
+        # By index, so that the picture stays up when the present weights become the best or the last.
+        options = split, self.weights.currentIndex()
+        moment = which, self.session.controller.moment_of(run)
+        return AnalysisRequest(run, lambda context: context.inspector().results(split, which), options, moment)
 
     def display(self, answer: "Results") -> None:
         answers, surface = answer.answers, answer.surface
@@ -119,87 +117,91 @@ class ResultsView(View):
         column.addLayout(heading)
         column.addWidget(self.gallery)
 
-    def _offer_choices(self, timeline: Timeline | None) -> None:
-        rows = (
-            timeline.run.header.data.rows
-            if timeline and timeline.run.header.data.preprocessing.traits.answers_rows
-            else {}
-        )
-        set_choices(self.split, {split: title for split, title in _SPLITS.items() if rows.get(split)})  # type: ignore[call-overload]
-        weights = {}
-        if rows and timeline is not None:
-            weights = {"last": "Present weights" if timeline is self.session.runner.live else "Last weights"}
-            if timeline is not self.session.runner.live and timeline.best_step is not None:
-                best = {"best": "Best weights"}
-                weights = best | weights if timeline.settings.stop.restore_best else weights | best
-        set_choices(self.weights, weights)
-        if not rows:
+    def _offer_choices(self, run: OpenRun | None) -> None:
+        rows = run.record.header.data.rows if run else {}
+        set_choices(self.split, {split: title for split, title in _SPLITS.items() if rows.get(split)})
+        set_choices(self.weights, _weight_choices(run) if run else {})
+        if run is None:
             self._step.clear()
 
     def _show_classes(self, answers: Confusion, *, coloured: bool) -> None:
         count = len(answers.names)
         self.whole.setText(f"All {count:,} classes, not just the most confused")
         is_whole = count <= _CLOSE_UP or (self.whole.isChecked() and count <= _MOST_CLASSES)
-        self.matrix.show_classes(
-            answers, np.arange(count) if is_whole else answers.most_confused(_CLOSE_UP, self._around)
-        )
+        shown = np.arange(count) if is_whole else answers.most_confused(_CLOSE_UP, self._around)
+        self.matrix.show_classes(answers, shown)
+        each_class = zip(answers.names, answers.support.tolist(), *answers.per_class(), strict=True)
         rows = {
-            code: [
-                Cell(name, code),
-                *(Cell("–") if np.isnan(own) else Cell(f"{own:.1%}", own) for own in shares),
-                Cell(f"{rows:,}", rows),
-            ]
-            for code, (name, rows, *shares) in enumerate(
-                zip(answers.names, answers.support.tolist(), *answers.per_class(), strict=True)
-            )
+            code: [Cell(name, code), *map(_share_cell, shares), Cell(f"{support:,}", support)]
+            for code, (name, support, *shares) in enumerate(each_class)
         }
         self.classes.fill(["Class", "Precision", "Recall", "F1", "Rows"], rows, self._around)
-        for code, row in self.classes.rows.items() if coloured else ():
-            row.setIcon(0, swatch(theme().class_colour(code)))
+        if coloured:
+            for code, row in self.classes.rows.items():
+                row.setIcon(0, swatch(theme().class_colour(code)))
 
     def _focused_rows(self, answer: "Results") -> Values:
+        """Return the rows of the picked cell or class, the worst first."""
+        confusion = answer.answers.confusion
         assert self._focus is not None
-        (actual, predicted), answers = self._focus, answer.answers.confusion
-        assert answers is not None
-        chosen = answers.predicted != actual if predicted is None else answers.predicted == predicted
-        return worst_first(answer.losses, chosen & (answers.actual == actual))
+        assert confusion is not None, "only a matrix has cells to pick"
+        actual, predicted = self._focus
+        chosen = confusion.predicted != actual if predicted is None else confusion.predicted == predicted
+        return worst_first(answer.losses, chosen & (confusion.actual == actual))
 
     def _show_samples(self, answer: "Results") -> None:
         self.back.setVisible(self._focus is not None)
         if self._focus is None or answer.answers.confusion is None:
-            pictured = " (actual → predicted)" if not answer.worst[0].columns else ""
-            self.caption.setText(
-                f"The {len(answer.worst)} samples with the highest loss{pictured}. Wrong labels gather here."
-            )
+            key = "" if answer.worst[0].columns else " (actual → predicted)"
+            text = f"The {len(answer.worst)} samples with the highest loss{key}. Wrong labels gather here."
+            self.caption.setText(text)
             self.gallery.show_samples(answer.worst)
             return
-        names, (actual, predicted), count = answer.answers.confusion.names, self._focus, len(self._focused_rows(answer))
-        taken = "something else" if predicted is None else names[predicted]
-        self.caption.setText(
-            f"{names[actual]} taken for {taken}: {count:,}{f', the worst {_SAMPLES} shown' * (count > _SAMPLES)}"
-        )
+        names = answer.answers.confusion.names
+        actual, predicted = self._focus
+        count = len(self._focused_rows(answer))
+        taken_for = "something else" if predicted is None else names[predicted]
+        cut = f", the worst {_SAMPLES} shown" if count > _SAMPLES else ""
+        self.caption.setText(f"{names[actual]} taken for {taken_for}: {count:,}{cut}")
         self._picker.refresh()
 
-    def _wish_for_samples(self) -> AnalysisRequest | None:
-        answer, timeline = self.answer, self.session.selected
-        if answer is None or timeline is None or self._focus is None:
+    def _request_samples(self) -> AnalysisRequest | None:
+        answer, run = self.answer, self.answered_run
+        if answer is None or run is None or self._focus is None:
             return None
         rows = self._focused_rows(answer)[:_SAMPLES]
-        return AnalysisRequest((self._focus, id(answer)), partial(work.samples, timeline.run.id, answer, rows))
+        options = self._focus, id(answer)
+        return AnalysisRequest(run, lambda context: context.inspector().samples(answer, rows), options)
 
     def _pick_cell(self, actual: int, predicted: int) -> None:
         self._focus = actual, predicted
         self._show_samples(self.answer)
 
     def _pick_class(self, code: int) -> None:
-        self._focus, self._around, self.matrix.current = (code, None), code, None
+        self._focus = code, None
+        self._around = code
+        self.matrix.current = None
         self._redisplay()
 
     def _unfocus(self) -> None:
         self._focus = self._around = self.matrix.current = None
-        self._picker.forget()
+        self._picker.ask_again()
         self._redisplay()
 
     def _redisplay(self) -> None:
         if self.answer is not None:
             self.display(self.answer)
+
+
+def _weight_choices(run: OpenRun) -> dict[str, str]:
+    """Return the weights that can be shown, with those that the run was scored by first."""
+    if run.is_live:
+        return {"last": "Present weights"}
+    last, best = {"last": "Last weights"}, {"best": "Best weights"}
+    if run.timeline.best_step is None:
+        return last
+    return best | last if run.timeline.settings.stop.restore_best else last | best
+
+
+def _share_cell(share: float) -> Cell:
+    return Cell("–") if np.isnan(share) else Cell(f"{share:.1%}", share)

@@ -1,6 +1,5 @@
 """The Spike tab: one past step's batch, with each sample's loss."""
 
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,13 +14,14 @@ from trainreel.gui.plots.chart import Chart
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import label, named, tool_button, whole_number
 from trainreel.gui.widgets.theme import theme
-from trainreel.gui.worker import analysis as work
 
 if TYPE_CHECKING:
     from trainreel.engine.analysis.spikes import Explanation
 
 
 class SpikeView(View):
+    """Replays the picked step, and shows which samples its loss came from."""
+
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self.step = named(whole_number(1, 1, 1), "Step")
@@ -42,44 +42,46 @@ class SpikeView(View):
         column.addWidget(self.verdict)
         column.addWidget(self.chart, 2)
         column.addWidget(self.gallery, 3)
-        self.step.valueChanged.connect(session.pick)
-        self.explain.clicked.connect(lambda: session.pick(self.step.value()))
+        self.step.valueChanged.connect(self._pick_typed)
+        self.explain.clicked.connect(self._pick_typed)
         self.largest.clicked.connect(self._pick_largest)
         session.stepPicked.connect(self.fetcher.refresh)
 
-    def wish(self) -> AnalysisRequest | str:
-        timeline, step = self.session.selected, self.session.picked_step
+    def request(self) -> AnalysisRequest | str:
+        run, step = self.session.selected, self.session.experiment.picked_step
         for part in self._parts:
-            part.setVisible(timeline is not None and len(timeline.steps) > 0)
+            part.setVisible(run is not None and len(run.timeline.steps) > 0)
         self.rewind.setVisible(step is not None)
-        if timeline is None:
+        if run is None:
             return "Press New run. When its loss jumps, click the jump on the curves, and this tab will say why."
         if not self.step.hasFocus() or step not in (None, self.step.value()):
             with QSignalBlocker(self.step):
-                self.step.setMaximum(max(len(timeline.steps), 1))
+                self.step.setMaximum(max(len(run.timeline.steps), 1))
                 self.step.setValue(step or self.step.value())
         if step is None:
             return "Click a spike on the curves, type a step, or press Largest spike, to replay that step's batch."
-        return AnalysisRequest((self.session.path, timeline.run.id, step), partial(work.spike, timeline.run.id, step))
+        return AnalysisRequest(run, lambda context: context.inspector().explain_step(step), step)
 
     def display(self, answer: "Explanation") -> None:
-        colours, finite = theme(), answer.losses[np.isfinite(answer.losses)]
-        losses = np.nan_to_num(
-            answer.losses, nan=(top := 1.1 * max(finite.max(initial=0), answer.usual, 1e-9)), posinf=top
-        )
+        colours = theme()
+        finite = answer.losses[np.isfinite(answer.losses)]
+        top = 1.1 * max(finite.max(initial=0), answer.usual, 1e-9)
+        losses = np.nan_to_num(answer.losses, nan=top, posinf=top)
         edges = np.arange(len(losses) + 1) + 0.5
         self.verdict.setText(answer.verdict)
         broken = f"; {len(losses) - len(finite):,} in red are not finite" if len(finite) < len(losses) else ""
         title = f"Each sample's loss at step {answer.step:,}, the worst first{broken}"
-        self.chart.begin(
-            title, "", edges, np.append(losses, [0, answer.usual, top]), padding=0, y_ticks=len(finite) > 0, counts=True
-        )
+        heights = np.append(losses, [0, answer.usual, top])
+        self.chart.begin(title, "", edges, heights, padding=0, y_ticks=len(finite) > 0, whole_x=True)
         self.chart.bars(edges, losses, colours.tint(colours.runs[0], 0.7))
         marked = max(answer.culprits, len(losses) - len(finite))
         self.chart.bars(edges[: marked + 1], losses[:marked], colours.error)
         self.chart.guide(answer.usual, "usual for a batch", colours.text, upright=False)
         self.gallery.show_samples(answer.samples)
 
+    def _pick_typed(self) -> None:
+        self.session.experiment.pick(self.step.value())
+
     def _pick_largest(self) -> None:
         if self.session.selected is not None:
-            self.session.pick(largest_spike(self.session.selected.steps))
+            self.session.experiment.pick(largest_spike(self.session.selected.timeline.steps))

@@ -1,4 +1,4 @@
-"""What the views share: a row of controls, over either their content or a notice of why there is none."""
+"""What the analysis tabs share: a row of controls, over either their content or a notice of why there is none."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QHBoxLayout, QProgressBar, QPushButton, QStackedWi
 from trainreel.engine.errors import DataMoved, explain
 from trainreel.engine.models.trust import Untrusted
 from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
+from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import label, named
 
@@ -15,7 +16,7 @@ _BAR_STEPS = 1000
 
 
 class View(QWidget):
-    """A subclass fills `controls` and `content`, and writes `wish` and `display`."""
+    """A tab that needs the model. A subclass fills `controls` and `content`, and writes `request` and `display`."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
@@ -30,10 +31,8 @@ class View(QWidget):
         self._bar = named(QProgressBar(maximum=_BAR_STEPS, textVisible=False), "Progress")
         self._bar.setFixedSize(260, 10)
         self._error: Exception | None = None
-        self._declined: object = None
-        """The subject whose work the user has cancelled."""
-        self._subject: object = None
-        self._shown_for: object = None
+        self._latest: AnalysisRequest | None = None
+        self._cancelled: AnalysisRequest | None = None
         self._pages = QStackedWidget()
         self._pages.addWidget(self._notice_page())
         self._pages.addWidget(self.content)
@@ -44,34 +43,49 @@ class View(QWidget):
         column.addWidget(self._pages, 1)
         self._ticker = QTimer(self, interval=150)
         self._ticker.timeout.connect(self._show_progress)
-        self.fetcher = AnalysisFetcher(session, self, self._wished, self._answered)
+        self.fetcher = AnalysisFetcher(session, self, self._request_or_notice, self._answered)
         self.fetcher.started.connect(self._started)
         self.fetcher.failed.connect(self._failed)
         self.button.clicked.connect(self._pressed)
+        session.replaced.connect(self.clear)
 
-    def wish(self) -> AnalysisRequest | str:
-        """What to work out, or else a notice that says what to do first."""
+    def request(self) -> AnalysisRequest | str:
+        """Return what to work out, or else a notice that says what to do first."""
         raise NotImplementedError
 
     def display(self, answer: Any) -> None:
         raise NotImplementedError
 
+    def clear(self) -> None:
+        """Let go of all that belongs to the last experiment."""
+        self.answer = self._error = self._latest = self._cancelled = None
+        self._say("")
+
     @property
     def is_showing_content(self) -> bool:
         return self._pages.currentWidget() is self.content
+
+    @property
+    def answered_run(self) -> OpenRun | None:
+        """The run that the answer, or the error, on display is about."""
+        about = self.fetcher.answered.about if self.fetcher.answered else None
+        return about if isinstance(about, OpenRun) else None
 
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.PaletteChange and self.answer is not None:
             self.display(self.answer)
 
-    def _wished(self) -> AnalysisRequest | None:
-        wish = self.wish()
-        if isinstance(wish, AnalysisRequest) and wish.subject != self._declined:
-            self._subject = wish.subject
-            if self.answer is not None and self._shown_for == wish.subject and not self._ticker.isActive():
+    def _request_or_notice(self) -> AnalysisRequest | None:
+        request = self.request()
+        if isinstance(request, str):
+            self._say(request)
+        elif request.asks_same_as(self._cancelled):
+            self._say("Cancelled.", "Start again")
+        else:
+            self._latest = request
+            if self.answer is not None and request.asks_same_as(self.fetcher.answered):
                 self._pages.setCurrentWidget(self.content)
-            return wish
-        self._say(*((wish,) if isinstance(wish, str) else ("Cancelled.", "Start again")))
+            return request
         return None
 
     def _started(self) -> None:
@@ -82,12 +96,13 @@ class View(QWidget):
 
     def _answered(self, answer: Any) -> None:
         self._ticker.stop()
-        self.answer, self._shown_for = answer, self._subject
+        self.answer = answer
         self._pages.setCurrentWidget(self.content)
         self.display(answer)
 
     def _failed(self, error: Exception) -> None:
-        self.answer, self._error = None, error
+        self.answer = None
+        self._error = error
         if isinstance(error, Untrusted):
             self._say("This needs the model's Python code, which you have not trusted yet.", "Look at the code…")
         elif isinstance(error, DataMoved):
@@ -96,16 +111,17 @@ class View(QWidget):
             self._say(explain(error), "Try again")
 
     def _pressed(self) -> None:
+        run = self.answered_run
         if self._ticker.isActive():
-            self._declined = self._subject
+            self._cancelled = self._latest
             self.fetcher.refresh()
         elif isinstance(self._error, Untrusted):
-            self.session.consentNeeded.emit(self._error, self.fetcher.forget)
-        elif isinstance(self._error, DataMoved):
-            self.session.placeNeeded.emit(self._error, self.fetcher.forget)
+            self.session.messenger.ask_consent(self._error, self.fetcher.ask_again)
+        elif isinstance(self._error, DataMoved) and run is not None:
+            run.experiment.locate_data(run, self._error, self.fetcher.ask_again)
         else:
-            self._declined = None
-            self.fetcher.forget()
+            self._cancelled = None
+            self.fetcher.ask_again()
 
     def _say(self, text: str, button: str = "") -> None:
         self._ticker.stop()
@@ -122,7 +138,8 @@ class View(QWidget):
         self._bar.show()
 
     def _notice_page(self) -> QWidget:
-        column = QVBoxLayout(page := QWidget())
+        page = QWidget()
+        column = QVBoxLayout(page)
         column.setContentsMargins(70, 0, 70, 30)
         column.setSpacing(12)
         column.addStretch()

@@ -16,9 +16,12 @@ _WARNING = (
 
 
 class ConsentDialog(QDialog):
-    def __init__(self, refusal: Untrusted, retry: Callable[[], None], parent: QWidget) -> None:
+    """Shows the code that would run, and calls `agreed` if the user trusts it."""
+
+    def __init__(self, refusal: Untrusted, agreed: Callable[[], None], parent: QWidget) -> None:
         super().__init__(parent)
-        self._refusal, self._retry = refusal, retry
+        self._refusal = refusal
+        self._agreed = agreed
         self.setWindowTitle("Run this code?")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.resize(720, 480)
@@ -31,10 +34,10 @@ class ConsentDialog(QDialog):
         column = QVBoxLayout(self)
         for part in (label(_WARNING, wrap=True), self.source, buttons):
             column.addWidget(part)
-        self.agree.clicked.connect(self._agreed)
+        self.agree.clicked.connect(self._agree)
         buttons.rejected.connect(self.reject)
 
-    def _agreed(self) -> None:
+    def _agree(self) -> None:
         trust.agree(self._refusal.code, self._refusal.source)
         self.accept()
-        self._retry()
+        self._agreed()

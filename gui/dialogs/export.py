@@ -1,4 +1,4 @@
-"""Exporting the selected run's model."""
+"""Exporting a run's model."""
 
 from functools import partial
 from pathlib import Path
@@ -10,27 +10,29 @@ from PySide6.QtWidgets import QComboBox, QDialog, QDialogButtonBox, QFormLayout,
 from trainreel.engine.errors import explain
 from trainreel.engine.export.formats import TITLES
 from trainreel.engine.models.trust import Untrusted
-from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import scores_text
-from trainreel.gui.state.session import Session
+from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.widgets.asking import ask_to_save
 from trainreel.gui.widgets.controls import button_text, fixed_width_view, label
-from trainreel.gui.worker import files as jobs
+from trainreel.gui.worker.exports import write_model
 
 if TYPE_CHECKING:
     from trainreel.engine.export.exporting import Exported
 
 
 class ExportDialog(QDialog):
-    def __init__(self, session: Session, timeline: Timeline, parent: QWidget) -> None:
+    """Chooses the weights and the format, and then shows the result of the check and how to use the file."""
+
+    def __init__(self, run: OpenRun, parent: QWidget) -> None:
         super().__init__(parent)
-        self._session, self._run = session, timeline.run.id
+        timeline = run.timeline
+        self._run = run
         self._working = False
-        self.setWindowTitle(f"Export run {self._run}")
+        self.setWindowTitle(f"Export run {run.id}")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setMinimumWidth(620)
         self.best, self.last = QRadioButton("Best: there are no validation rows to choose by"), QRadioButton()
-        if timeline is session.runner.live:
+        if run.is_live:
             self.best.setText("Best so far" if timeline.best_step is not None else self.best.text())
             self.last.setText("Last: as they are when you export")
         else:
@@ -38,13 +40,14 @@ class ExportDialog(QDialog):
                 self.best.setText(button_text(f"Best: step {timeline.best_step:,}, validation {scores_text(best)}"))
             self.last.setText(f"Last: step {timeline.run.outcome.saved_step:,}")
         self.best.setEnabled(timeline.best_step is not None)
-        (self.best if self.best.isEnabled() and timeline.settings.stop.restore_best else self.last).setChecked(True)
+        uses_best = self.best.isEnabled() and timeline.settings.stop.restore_best
+        (self.best if uses_best else self.last).setChecked(True)
         self.format = QComboBox()
         for suffix, title in TITLES.items():
             self.format.addItem(f"{title} ({suffix})", suffix)
         if "model" in timeline.run.header.given:  # the file has only its weights
             self.format.setCurrentIndex(self.format.findData(".safetensors"))
-        self.report, self.usage = label(wrap=True), fixed_width_view()
+        self.verdict, self.usage = label(wrap=True), fixed_width_view()
         self.usage.setMinimumHeight(240)
         self.usage.hide()
         buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
@@ -55,7 +58,7 @@ class ExportDialog(QDialog):
         rows.addRow("Format", self.format)
         column = QVBoxLayout(self)
         column.addLayout(rows)
-        for part in (self.report, self.usage, buttons):
+        for part in (self.verdict, self.usage, buttons):
             column.addWidget(part)
         self.export.setDefault(True)
         self.export.setFocus()
@@ -68,16 +71,12 @@ class ExportDialog(QDialog):
 
     def _ask_where(self) -> None:
         suffix = self.format.currentData()
-        ask_to_save(self, "Export to", f"{self._session.name}-model", {suffix: TITLES[suffix]}, self._write)
+        ask_to_save(self, "Export to", f"{self._run.experiment.name}-model", {suffix: TITLES[suffix]}, self._write)
 
     def _write(self, out: Path) -> None:
-        session = self._session
-        assert session.path is not None, "a run has a file"
         self._show("Exporting and checking…", working=True)
-        work = partial(
-            jobs.export, session.engine, session.path, self._run, out, "best" if self.best.isChecked() else "last"
-        )
-        session.engine.submit(work, self._written, partial(self._failed, out), beside_training=True)
+        work = partial(write_model, out, "best" if self.best.isChecked() else "last")
+        self._run.submit(work, self._written, partial(self._failed, out))
 
     def _written(self, exported: "Exported") -> None:
         self._show(f"{exported.verdict} To use it:")
@@ -87,10 +86,10 @@ class ExportDialog(QDialog):
     def _failed(self, out: Path, error: Exception) -> None:
         self._show("The model's code is not trusted yet." if isinstance(error, Untrusted) else explain(error))
         if isinstance(error, Untrusted):
-            self._session.consentNeeded.emit(error, partial(self._write, out))
+            self._run.experiment.messenger.ask_consent(error, partial(self._write, out))
 
     def _show(self, text: str, *, working: bool = False) -> None:
         self._working = working
         self.export.setEnabled(not working)
-        self.report.setText(text)
+        self.verdict.setText(text)
         self.usage.hide()

@@ -20,18 +20,17 @@ from shiboken6 import isValid
 
 from trainreel.engine.errors import InputError
 from trainreel.engine.monitoring.recovery import RATE
-from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import edit_text
 from trainreel.engine.runs.branch_request import BranchRequest
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.optimizer import OPTIMIZERS
 from trainreel.engine.settings.recipe import DEFAULT_EPOCHS, Edit, Recipe
 from trainreel.engine.settings.values import spell
-from trainreel.gui.state.controller import Phase
-from trainreel.gui.state.session import Session
-from trainreel.gui.widgets.controls import label, whole_number
-from trainreel.gui.widgets.theme import theme
-from trainreel.gui.worker import files as jobs
+from trainreel.gui.state.controller import RunController
+from trainreel.gui.state.experiment import Experiment, OpenRun
+from trainreel.gui.state.live import Phase
+from trainreel.gui.widgets.controls import error_label, label, whole_number
+from trainreel.gui.worker.training import why_inexact
 
 _TRIAL_STEPS = 200
 _MOST_SEEDS = 100
@@ -39,7 +38,7 @@ _LISTED_EDITS = 4
 
 
 class _Question(QDialog):
-    """`act` raises `InputError` to keep the dialog open, with the message."""
+    """A form with one main button. It calls `act`, which may raise `InputError` to keep the dialog open."""
 
     def __init__(self, title: str, explanation: str, verb: str, act: Callable[[], None], parent: QWidget) -> None:
         super().__init__(parent)
@@ -48,8 +47,7 @@ class _Question(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setMinimumWidth(self.fontMetrics().averageCharWidth() * 72)
         self.rows = QFormLayout()
-        self.warning = label(wrap=True)
-        self.warning.setStyleSheet(f"color: {theme().error}")
+        self.warning = error_label()
         self.warning.hide()
         buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
         self.go = buttons.addButton(verb, QDialogButtonBox.ButtonRole.AcceptRole)
@@ -78,13 +76,16 @@ class _Question(QDialog):
 
 
 class BranchDialog(_Question):
-    def __init__(self, session: Session, timeline: Timeline, step: int | None, parent: QWidget) -> None:
-        run = timeline.run
+    """Asks for the step to rewind to, and for what the new branch changes."""
+
+    def __init__(self, controller: RunController, run: OpenRun, step: int | None, parent: QWidget) -> None:
+        timeline = run.timeline
         explanation = f"A new run begins from the exact state after this step. Run {run.id} stays as it is."
-        stops = " The run in progress is stopped and saved first." if session.runner.live else ""
+        stops = " The run in progress is stopped and saved first." if controller.link else ""
         super().__init__(f"Rewind run {run.id}", explanation + stops, "Branch", self._branch, parent)
-        self._session, self._timeline = session, timeline
-        last = len(timeline.steps) - (run.outcome.stop_reason == "diverged")
+        self._controller = controller
+        self._run = run
+        last = len(timeline.steps) - 1 if run.record.outcome.stop_reason == "diverged" else len(timeline.steps)
         guess = next((edit.step for edit in reversed(timeline.edits) if edit.steers), last // 2)
         self.step = whole_number(0, last, guess if step is None else step)
         self.method = QComboBox()
@@ -103,37 +104,35 @@ class BranchDialog(_Question):
         self._show_step()
         self.step.selectAll()
         (self.step if step is None else self.rate).setFocus()
-        session.engine.submit(
-            partial(jobs.inexactness, run.header.plans), self._caution, session.report_error, beside_training=True
-        )
+        run.submit(partial(why_inexact, run.record.header.plans), self._caution, run.experiment.messenger.report_error)
 
     def _settings(self) -> Recipe:
-        return self._timeline.run.header.recipe.edited(edit for edit in self._edits() if edit.step < self.step.value())
+        return self._run.record.header.recipe.edited(edit for edit in self._edits() if edit.step < self.step.value())
 
     def _edits(self) -> list[Edit]:
-        """Those that have applied, and the scripted ones that are still to come."""
-        steps = len(self._timeline.steps)
-        return [*self._timeline.edits, *(edit for edit in self._timeline.run.edits if edit.step > steps)]
+        """Return the edits that have applied, and the scripted ones that are still to come."""
+        steps = len(self._run.timeline.steps)
+        return [*self._run.timeline.edits, *(edit for edit in self._run.record.edits if edit.step > steps)]
 
     def _show_step(self) -> None:
         self.method.setCurrentIndex(self.method.findData(self._settings().optimizer.kind))
         later = [f"{edit_text(edit)} at {edit.step:,}" for edit in self._edits() if edit.step >= self.step.value()]
         self.keep.setEnabled(bool(later))
-        more = [f"and {len(later) - _LISTED_EDITS:,} more"] if later[_LISTED_EDITS:] else []
+        more = [f"and {len(later) - _LISTED_EDITS:,} more"] if len(later) > _LISTED_EDITS else []
         self.later.setText("\n".join(later[:_LISTED_EDITS] + more))
         self.rows.setRowVisible(self.later, bool(later))
         self._show_method()
 
     def _show_method(self) -> None:
-        """An empty field keeps the value that it shows faintly."""
+        """Show faintly, in each empty field, the value that the branch would keep."""
         settings, kind, step = self._settings(), self.method.currentData(), self.step.value()
-        method, rates = OPTIMIZERS[kind], self._timeline.steps.metrics.get("learning_rate")
+        method, rates = OPTIMIZERS[kind], self._run.timeline.steps.metrics.get("learning_rate")
         rate = method.defaults.get("learning_rate")
         if kind == settings.optimizer.kind and rate is not None:
             rate = float(f"{rates.values[step - 1]:.6g}") if step and rates else settings[RATE]
         self.rate.setEnabled(rate is not None)
         self.rate.setPlaceholderText("not used" if rate is None else spell(rate))
-        has_fixed_batches = self._timeline.run.header.data.preprocessing.traits.carries_state
+        has_fixed_batches = self._run.traits.carries_state
         self.batch_size.setEnabled(not method.full_batch and not has_fixed_batches)
         self.batch_size.setPlaceholderText("all rows" if method.full_batch else spell(settings.training.batch_size))
 
@@ -147,21 +146,24 @@ class BranchDialog(_Question):
         for key, field in ((RATE, self.rate), ("training.batch_size", self.batch_size)):
             if field.isEnabled() and field.text().strip():
                 changes[key] = Edit.read(0, key, field.text(), branching=True).value
-        fork = BranchRequest(self.step.value(), changes, self.keep.isEnabled() and self.keep.isChecked())
-        self._session.runner.branch(self._timeline.run.id, fork, paused=self.paused.isChecked())
+        request = BranchRequest(self.step.value(), changes, self.keep.isEnabled() and self.keep.isChecked())
+        self._controller.branch(self._run, request, paused=self.paused.isChecked())
 
 
 class TrialDialog(_Question):
-    def __init__(self, session: Session, timeline: Timeline, parent: QWidget) -> None:
+    """Asks for an edit to try against a control. A run that is training is paused meanwhile."""
+
+    def __init__(self, controller: RunController, run: OpenRun, parent: QWidget) -> None:
         explanation = (
-            f"Two branches go on from where run {timeline.run.id} is now, one changed and one not, on the same batches "
+            f"Two branches go on from where run {run.id} is now, one changed and one not, on the same batches "
             "and dropout masks. Then you keep either."
         )
         super().__init__("Try an edit against a control", explanation, "Try it", self._start, parent)
-        self._session, self._timeline = session, timeline
+        self._controller = controller
+        self._run = run
         self.setting, self.value = QComboBox(), QLineEdit()
         for key, setting in SETTINGS.items():
-            if key.partition(".")[2] in timeline.settings.method.defaults or key == "optimizer.kind":
+            if key.partition(".")[2] in run.timeline.settings.method.defaults or key == "optimizer.kind":
                 self.setting.addItem(f"{setting.label}, now {spell(self._present(key))}", key)
         self.setting.setCurrentIndex(max(self.setting.findData(RATE), 0))
         self.steps = whole_number(1, 10**9, _TRIAL_STEPS)
@@ -169,14 +171,18 @@ class TrialDialog(_Question):
             self.rows.addRow(title, field)
         self.setting.activated.connect(self._suggest)
         self._suggest()
-        if session.runner.phase is Phase.TRAINING:  # so that "now" holds still
-            session.runner.pause()
-            self.rejected.connect(session.runner.unpause)
+        self._paused = controller.link if controller.phase is Phase.TRAINING else None
+        if self._paused is not None:  # so that "now" holds still
+            controller.send("pause")
+
+    def reject(self) -> None:
+        if self._paused is not None and self._paused is self._controller.link:
+            self._controller.send("proceed")
+        super().reject()
 
     def _present(self, key: str) -> Any:
-        scheduled = self._timeline.steps.metrics.get(key.partition(".")[2])
-        is_scheduled = any(schedule.setting == key for schedule in self._timeline.settings.schedules)
-        return float(f"{scheduled.values[-1]:.6g}") if scheduled and is_scheduled else self._timeline.settings[key]
+        scheduled = self._run.scheduled_value(key)
+        return self._run.timeline.settings[key] if scheduled is None else float(f"{scheduled:.6g}")
 
     def _suggest(self) -> None:
         key = self.setting.currentData()
@@ -188,21 +194,22 @@ class TrialDialog(_Question):
     def _start(self) -> None:
         edit = Edit.read(0, self.setting.currentData(), self.value.text(), branching=True)
         changes = {} if edit.value == self._present(edit.setting) else {edit.setting: edit.value}
-        self._session.runner.try_edit(self._timeline.run.id, changes, self.steps.value())
+        self._controller.try_edit(self._run, changes, self.steps.value())
 
 
 class RepeatDialog(_Question):
-    def __init__(self, session: Session, parent: QWidget) -> None:
+    """Asks how many seeds to train the form's settings with, and for how long."""
+
+    def __init__(self, controller: RunController, experiment: Experiment, parent: QWidget) -> None:
         explanation = (
             "Trains the settings in the form once for each seed, at full speed, and shows their mean and spread. "
             "A seed sets the split, the first weights, the batch order and dropout."
         )
         super().__init__("Repeat over seeds", explanation, "Repeat", self._start, parent)
-        self._session, self._recipe = session, session.draft.shown
-        stop = self._recipe.stop
-        is_endless = stop.max_epochs == stop.max_steps == stop.max_seconds == "off"
+        self._repeat = partial(controller.repeat, experiment)
+        self._recipe = experiment.draft.shown
         self.seeds = whole_number(2, _MOST_SEEDS, 5)
-        self.epochs = QLineEdit(spell(DEFAULT_EPOCHS if is_endless else stop.max_epochs))
+        self.epochs = QLineEdit(spell(DEFAULT_EPOCHS if _is_endless(self._recipe) else self._recipe.stop.max_epochs))
         self.rows.addRow(f"Seeds, from {self._recipe.training.seed}", self.seeds)
         self.rows.addRow("Epochs each", self.epochs)
         self.seeds.selectAll()
@@ -210,28 +217,29 @@ class RepeatDialog(_Question):
 
     def _start(self) -> None:
         recipe = self._recipe.changed({"stop.max_epochs": self.epochs.text(), "training.max_steps_per_second": "off"})
-        if recipe.stop.max_epochs == recipe.stop.max_steps == recipe.stop.max_seconds == "off":
+        if _is_endless(recipe):
             raise InputError("With no limit, the first run would never end. Give a number of epochs.")
-        self._session.runner.repeat(recipe, self.seeds.value())
+        self._repeat(recipe, self.seeds.value())
 
 
 class LabelDialog(_Question):
-    def __init__(self, session: Session, timeline: Timeline, parent: QWidget) -> None:
-        super().__init__(
-            f"Run {timeline.run.id}",
-            "A name and notes for this run, kept in the experiment.",
-            "Save",
-            self._save,
-            parent,
-        )
-        self._session, self._timeline = session, timeline
-        self.name = QLineEdit(timeline.run.label.name, maxLength=200)
+    """Asks for a run's name and notes."""
+
+    def __init__(self, run: OpenRun, parent: QWidget) -> None:
+        explanation = "A name and notes for this run, kept in the experiment."
+        super().__init__(f"Run {run.id}", explanation, "Save", self._save, parent)
+        self._run = run
+        self.name = QLineEdit(run.record.label.name, maxLength=200)
         self.notes = QPlainTextEdit(tabChangesFocus=True)
-        self.notes.setPlainText(timeline.run.label.notes)
+        self.notes.setPlainText(run.record.label.notes)
         self.rows.addRow("Name", self.name)
         self.rows.addRow("Notes", self.notes)
         self.name.selectAll()
         self.name.setFocus()
 
     def _save(self) -> None:
-        self._session.relabel(self._timeline, self.name.text().strip(), self.notes.toPlainText())
+        self._run.experiment.relabel(self._run, self.name.text().strip(), self.notes.toPlainText())
+
+
+def _is_endless(recipe: Recipe) -> bool:
+    return recipe.stop.max_epochs == recipe.stop.max_steps == recipe.stop.max_seconds == "off"

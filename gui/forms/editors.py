@@ -19,6 +19,8 @@ _TITLES |= {".": "point", ",": "comma", "mlp": "MLP", "cnn": "CNN", "lenet": "Le
 
 
 class Editor(QWidget):
+    """The base of all editors. A subclass shows a value in `display`, and emits `committed` with a new one."""
+
     committed = Signal(object)
     """A typed value or text, for `Setting.read`; None for a field that was emptied."""
     typingChanged = Signal()
@@ -37,17 +39,19 @@ class Editor(QWidget):
         return False
 
     def display(self, value: Any, absent: str = "") -> None:
-        """`absent` is shown in place of a value that does not apply."""
+        """Show a value or, if the setting does not apply, the text `absent` in its place."""
         raise NotImplementedError
 
     def commit(self) -> None:
-        """Reports what is being typed, if anything."""
+        """Commit what is being typed, if anything."""
 
     def settle(self) -> None:
-        """Drops what is being typed."""
+        """Drop what is being typed."""
 
 
 class FlagEditor(Editor):
+    """A check box."""
+
     def __init__(self) -> None:
         self.box = QCheckBox()
         self.box.setMinimumWidth(1)  # its reason for being greyed must not widen the form
@@ -63,6 +67,8 @@ class FlagEditor(Editor):
 
 
 class SteadyComboBox(QComboBox):
+    """A combo box that the mouse wheel does not change."""
+
     def __init__(self) -> None:
         super().__init__()
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
@@ -73,6 +79,8 @@ class SteadyComboBox(QComboBox):
 
 
 class ChoiceEditor(Editor):
+    """A list of a setting's choices."""
+
     def __init__(self, choices: list[str]) -> None:
         self.box = SteadyComboBox()
         super().__init__(self.box)
@@ -89,6 +97,8 @@ class ChoiceEditor(Editor):
 
 
 class _Line(QLineEdit):
+    """A line edit that tells being left with Tab from being left with a click."""
+
     entered = Signal()
     left = Signal()
     escaped = Signal()
@@ -106,7 +116,7 @@ class _Line(QLineEdit):
 
 
 class TextEditor(Editor):
-    """Enter and Tab commit. So does clicking elsewhere, unless `guarded`, as it is during a run."""
+    """A line of text. Enter and Tab commit it. So does a click elsewhere, unless it is `guarded`, as during a run."""
 
     def __init__(self, placeholder: str) -> None:
         self.line = _Line()
@@ -144,6 +154,8 @@ class TextEditor(Editor):
 
 
 class _SteadySlider(QSlider):
+    """A slider that the mouse wheel does not change."""
+
     def wheelEvent(self, event: QEvent) -> None:
         event.ignore()
 
@@ -181,6 +193,8 @@ class LogSliderEditor(TextEditor):
 
 
 class PathEditor(TextEditor):
+    """A path, with a button that opens a file or folder picker."""
+
     def __init__(self, title: str, placeholder: str) -> None:
         super().__init__(placeholder)
         menu = QMenu(self)

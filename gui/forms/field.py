@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QGridLayout, QWidget
 from trainreel.engine.errors import InputError
 from trainreel.engine.settings.values import Setting, spell
 from trainreel.gui.forms.editors import TextEditor, editor_for
-from trainreel.gui.forms.relevance import why_idle
-from trainreel.gui.state.controller import Phase
+from trainreel.gui.forms.relevance import why_unused
+from trainreel.gui.state.live import Phase
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import label, tooltip
 from trainreel.gui.widgets.theme import theme
@@ -18,6 +18,8 @@ _LABEL_CHARACTERS = 16
 
 
 class Field(QWidget):
+    """Shows one setting of the open experiment's draft, and sends what the user enters to the controller."""
+
     pointedAt = Signal(object)
 
     def __init__(self, setting: Setting, session: Session) -> None:
@@ -50,17 +52,15 @@ class Field(QWidget):
 
     def refresh(self) -> None:
         session, key = self._session, self.setting.key
-        recipe, running = session.draft.shown, session.runner.phase is not Phase.IDLE
-        idle = why_idle(key, recipe, session.previewer.preview)
-        locked = "Fixed during a run: stop it to change this" if running and not self.setting.live else ""
-        locked = locked if session.runner.takes_edits else "Fixed during a trial or a replay"
+        recipe = session.draft.shown
+        unused, locked = why_unused(key, recipe, session.previewer.preview), self._why_locked()
         # A value that does not apply stays in reach while it is set, or it could never be taken out.
-        absent = idle if key.startswith("optimizer.") or recipe[key] == self.setting.field.default else ""
-        self._reason = idle or locked
+        absent = unused if key.startswith("optimizer.") or recipe[key] == self.setting.field.default else ""
+        self._reason = unused or locked
         for part in (self._name, self.editor):
             part.setEnabled(not (absent or locked))
         if isinstance(self.editor, TextEditor):
-            self.editor.guarded = running
+            self.editor.guarded = session.controller.link is not None
         if not self.editor.isEnabled() and self.editor.typing:
             self.editor.settle()
         self.editor.display(recipe[key], absent)
@@ -68,35 +68,38 @@ class Field(QWidget):
         self.refresh_remark()
 
     def refresh_remark(self) -> None:
-        session, key = self._session, self.setting.key
-        text, colour = self.error, theme().error if self.error else theme().validation
-        if not text and self.editor.typing and session.runner.phase is not Phase.IDLE:
-            text = "● Pending: Enter applies it, and Esc undoes it."
-        elif not text and any(change.setting == key for change in session.runner.pending):
-            text = "● Pending: it applies before the next step."
-        elif not text and (now := self._scheduled_value()) is not None:
-            text, colour = f"Its schedule has it at {spell(float(f'{now:.3g}'))} now.", theme().faint
-        if self.remark.styleSheet() != (style := f"color: {colour}") and text:
-            self.remark.setStyleSheet(style)
+        text, colour = self._remark()
+        if text and self.remark.styleSheet() != f"color: {colour}":
+            self.remark.setStyleSheet(f"color: {colour}")
         self.remark.setText(text)
         self.remark.setVisible(bool(text))
 
     def enterEvent(self, event: QEvent) -> None:
         self.pointedAt.emit(self)
 
-    def _scheduled_value(self) -> float | None:
-        live = self._session.runner.live
-        if (
-            live is None
-            or not len(live.steps)
-            or all(one.setting != self.setting.key for one in live.settings.schedules)
-        ):
-            return None
-        return float(live.steps.metrics[self.setting.key.partition(".")[2]].values[-1])
+    def _why_locked(self) -> str:
+        controller = self._session.controller
+        if self._session.phase is Phase.LEAVING:
+            return "Fixed while the experiment closes"
+        if not controller.capabilities.takes_edits:
+            return "Fixed during a trial or a replay"
+        return "Fixed during a run: stop it to change this" if controller.link and not self.setting.live else ""
+
+    def _remark(self) -> tuple[str, str]:
+        """Return the text under the editor, and its colour."""
+        link, key = self._session.controller.link, self.setting.key
+        if self.error or link is None:
+            return self.error, theme().error
+        if self.editor.typing:
+            return "● Pending: Enter applies it, and Esc undoes it.", theme().validation
+        if any(change.setting == key for change in link.pending):
+            return "● Pending: it applies before the next step.", theme().validation
+        value = link.run.scheduled_value(key) if link.run else None
+        return "" if value is None else f"Its schedule has it at {spell(float(f'{value:.3g}'))} now.", theme().faint
 
     def _commit(self, value: Any) -> None:
         try:
-            self._session.runner.change(self.setting.key, value)
+            self._session.controller.change(self._session.experiment, self.setting.key, value)
         except InputError as error:
             self.error = str(error)
             self.refresh_remark()

@@ -1,23 +1,25 @@
 """The settings panel: common settings in view, and the rest folded away."""
 
 from PySide6.QtCore import QEvent, Qt
-from PySide6.QtWidgets import QApplication, QFrame, QHBoxLayout, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QApplication, QFileDialog, QFrame, QHBoxLayout, QVBoxLayout, QWidget
 
 from trainreel.engine.data.wording import data_in_brief
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.gui.forms.field import Field
 from trainreel.gui.forms.schedules import ScheduleList
-from trainreel.gui.state.controller import Phase
+from trainreel.gui.state.live import Phase
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import label, scrolling, tool_button
+from trainreel.gui.widgets.preferences import preferences
 from trainreel.gui.widgets.throttle import Throttle
-from trainreel.gui.worker.places import preferences
 
 _TITLES = {"data": "Data", "model": "Model", "optimizer": "Optimizer", "training": "Training", "stop": "Stop after"}
 _HINT = "Point at a setting to see what it does."
 
 
 class Section(QWidget):
+    """One heading of the form, with its common fields and a button that unfolds the others."""
+
     def __init__(self, name: str, common: list[QWidget], folded: list[QWidget]) -> None:
         super().__init__()
         self.summary = label(faint=True)
@@ -44,6 +46,8 @@ class Section(QWidget):
 
 
 class SettingsForm(QWidget):
+    """A field for each declared setting, over a text that explains the one under the pointer."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
@@ -68,16 +72,17 @@ class SettingsForm(QWidget):
         self.setMinimumWidth(self.fontMetrics().averageCharWidth() * 48)
         for field in self.fields.values():
             field.pointedAt.connect(self._explain)
-        for signal in (session.draft.changed, session.stateChanged, session.previewer.changed):
+        for signal in (session.draftChanged, session.stateChanged, session.previewChanged):
             signal.connect(self._refresh)
-        session.runner.advanced.connect(Throttle(self, self._follow_schedules, 500).request)
+        session.replaced.connect(self._drop_unfinished)
+        session.controller.advanced.connect(Throttle(self, self._follow_schedules, 500).request)
         if isinstance(application := QApplication.instance(), QApplication):
             application.focusChanged.connect(self._focus_moved)
         self._refresh()
 
     def commit(self) -> bool:
-        """Takes what is being typed, before a button acts on the form. False, with the field shown, if it is wrong."""
-        if self._session.runner.phase is not Phase.IDLE:
+        """Take what is being typed, before a button acts on the form. If it is wrong, show it and return False."""
+        if self._session.phase is not Phase.IDLE:
             return True
         for key, field in self.fields.items():
             field.editor.commit()
@@ -95,9 +100,9 @@ class SettingsForm(QWidget):
         self._scroll.ensureWidgetVisible(field)
 
     def _section(self, name: str) -> Section:
-        own = [field for key, field in self.fields.items() if key.startswith(f"{name}.")]
-        common: list[QWidget] = [field for field in own if field.setting.common]
-        folded: list[QWidget] = [field for field in own if not field.setting.common]
+        fields = [field for key, field in self.fields.items() if key.startswith(f"{name}.")]
+        common: list[QWidget] = [field for field in fields if field.setting.common]
+        folded: list[QWidget] = [field for field in fields if not field.setting.common]
         return Section(name, [*common, self.schedules] if name == "optimizer" else common, folded)
 
     def _refresh(self) -> None:
@@ -105,7 +110,8 @@ class SettingsForm(QWidget):
             field.refresh()
         if self._explained is not None:
             self._explain(self._explained)
-        preview, edits = self._session.previewer.preview, len(self._session.draft.recipe.edits)
+        preview = self._session.previewer.preview
+        edits = len(self._session.draft.recipe.edits)
         data = "reading…" if self._session.previewer.reading else ""
         if preview.data is not None:
             data = data_in_brief(preview.data)
@@ -113,12 +119,19 @@ class SettingsForm(QWidget):
         self.sections["model"].summary.setText(f"{preview.model.parameters:,} parameters" if preview.model else "")
         self.sections["training"].summary.setText(f"scripted edits: {edits:,}" if edits else "")
 
+    def _drop_unfinished(self) -> None:
+        """Drop half-typed values and open file pickers, which were meant for the last experiment."""
+        for field in self.fields.values():
+            field.editor.settle()
+        for picker in self.findChildren(QFileDialog):
+            picker.reject()
+
     def _follow_schedules(self) -> None:
         for schedule in self._session.draft.shown.schedules:
             self.fields[schedule.setting].refresh_remark()
 
     def _focus_moved(self, old: QWidget | None, new: QWidget | None) -> None:
-        for field in self.fields.values() if new is not None and self.isAncestorOf(new) else ():
+        for field in self.fields.values():
             if new is not None and field.isAncestorOf(new):
                 self._explain(field)
 

@@ -2,14 +2,14 @@
 
 from trainreel.engine.data.relevance import why_unused_for
 from trainreel.engine.settings.recipe import Recipe
-from trainreel.gui.worker.files import Preview
+from trainreel.gui.worker.previews import Preview
 
 _PRESETS_ONLY = {"model.hidden", "model.activation", "model.dropout", "model.batch_norm"}
 _BATCHES_ONLY = {"training.shuffle", "training.batch_size", "training.last_batch"}
 
 
-def why_idle(key: str, recipe: Recipe, preview: Preview) -> str:
-    """A few words that fit in the field; empty if the setting has an effect."""
+def why_unused(key: str, recipe: Recipe, preview: Preview) -> str:
+    """Return a few words, to fit in the field, on why a setting has no effect, or nothing if it has one."""
     if recipe.why_unused(key) or (recipe.method.full_batch and key in _BATCHES_ONLY):
         return "Not used by this method" if recipe.method.full_batch else f"Not used by {recipe.method.title}"
     if key in _PRESETS_ONLY and recipe.model.source is not None:

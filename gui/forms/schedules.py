@@ -26,23 +26,24 @@ from trainreel.engine.settings.scheduling import preview_schedule, schedule_stat
 from trainreel.engine.settings.triggers import RunProgress
 from trainreel.engine.settings.values import spell
 from trainreel.gui.forms.editors import SteadyComboBox
-from trainreel.gui.state.controller import Phase
+from trainreel.gui.state.experiment import Experiment
+from trainreel.gui.state.live import Phase
 from trainreel.gui.state.session import Session
-from trainreel.gui.widgets.controls import label, tool_button
+from trainreel.gui.widgets.controls import error_label, label, tool_button
 from trainreel.gui.widgets.theme import theme
 
 _UNKNOWN_ROWS = 6400
 
 
-def _epochs_per_step(session: Session) -> Fraction:
-    recipe, data = session.draft.shown, session.previewer.preview.data
+def _epochs_per_step(experiment: Experiment) -> Fraction:
+    recipe, data = experiment.draft.shown, experiment.previewer.preview.data
     rows = data.training_samples if data else _UNKNOWN_ROWS
     size = rows if recipe.training.batch_size == "auto" else recipe.training.batch_size
     return BatchSampler(max(rows, 1), max(size, 1), recipe.training.last_batch).epochs_per_step
 
 
 class SchedulePreview(QWidget):
-    """The values that a setting would take in a new run."""
+    """A small plot of the values that a scheduled setting would take in a new run."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -50,14 +51,14 @@ class SchedulePreview(QWidget):
         self._caption = ""
         self.setMinimumHeight(64)
 
-    def show_course(self, recipe: Recipe, key: str, epochs_per_step: Fraction) -> None:
-        """Raises `InputError` for schedules that a run would refuse."""
+    def show_schedule(self, recipe: Recipe, key: str, epochs_per_step: Fraction) -> None:
+        """Plot one setting's values, or raise `InputError` for schedules that a run would refuse."""
         self.values = []
         self.update()
         recipe.check()
-        course = schedule_states(recipe)[key]
-        course.check(RunProgress(), steps_left(recipe, RunProgress(), epochs_per_step), epochs_per_step)
-        epochs, values = preview_schedule(course, recipe, epochs_per_step)
+        state = schedule_states(recipe)[key]
+        state.check(RunProgress(), steps_left(recipe, RunProgress(), epochs_per_step), epochs_per_step)
+        epochs, values = preview_schedule(state, recipe, epochs_per_step)
         self.values = [value for value in values if math.isfinite(value)]
         self._caption = f"{SETTINGS[key].label}: {values[0]:.3g} → {values[-1]:.3g}, {float(epochs):.3g} epochs"
 
@@ -71,11 +72,10 @@ class SchedulePreview(QWidget):
             painter.drawText(self.rect().adjusted(6, 2, -4, 0), Qt.AlignmentFlag.AlignTop, caption)
             area = QRectF(self.rect().adjusted(6, self.fontMetrics().height() + 8, -6, -5))
             top = max(self.values) or 1
+            spacing = area.width() / len(self.values)
             points = [
-                QPointF(
-                    area.left() + area.width() * i / len(self.values), area.bottom() - area.height() * (value / top)
-                )
-                for i, value in enumerate(self.values)
+                QPointF(area.left() + place * spacing, area.bottom() - area.height() * (value / top))
+                for place, value in enumerate(self.values)
             ]
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             painter.setPen(QPen(QColor(theme().accent), 1.6))
@@ -83,14 +83,16 @@ class SchedulePreview(QWidget):
 
 
 class ScheduleDialog(QDialog):
-    def __init__(self, session: Session, index: int, parent: QWidget) -> None:
-        """An `index` past the last schedule adds one."""
+    """Edits one of an experiment's schedules. An `index` past the last one adds a schedule."""
+
+    def __init__(self, experiment: Experiment, index: int, parent: QWidget) -> None:
         super().__init__(parent)
         self.setWindowTitle("Schedule")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setMinimumWidth(420)
-        self._session, self._index = session, index
-        recipe = session.draft.shown
+        self._experiment = experiment
+        self._index = index
+        recipe = experiment.draft.shown
         self._original = recipe.schedules[index] if index < len(recipe.schedules) else None
         self.setting, self.kind = SteadyComboBox(), SteadyComboBox()
         for key in schedule_arguments("cosine")["setting"].choices:
@@ -101,9 +103,8 @@ class ScheduleDialog(QDialog):
             self.setting.setCurrentIndex(max(self.setting.findData(self._original.setting), 0))
             self.kind.setCurrentText(self._original.kind)
         self.arguments: dict[str, QLineEdit] = {}
-        self.preview, self.problem = SchedulePreview(), label(wrap=True)
+        self.preview, self.problem = SchedulePreview(), error_label()
         self.preview.setMinimumHeight(110)
-        self.problem.setStyleSheet(f"color: {theme().error}")
         self._effect = label(faint=True, wrap=True)
         self.buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel)
         self._rows = QFormLayout()
@@ -112,7 +113,7 @@ class ScheduleDialog(QDialog):
         column = QVBoxLayout(self)
         column.addLayout(self._rows)
         for part in (self._effect, self.preview, self.problem, self.buttons):
-            column.addWidget(part, part is self.preview)
+            column.addWidget(part, 1 if part is self.preview else 0)
         self.buttons.accepted.connect(self._take)
         self.buttons.rejected.connect(self.reject)
         self.kind.currentTextChanged.connect(self._show_arguments)
@@ -126,8 +127,9 @@ class ScheduleDialog(QDialog):
         for name, argument in schedule_arguments(kind).items():
             if name != "setting":
                 suggested = (argument.field.examples or [argument.field.default])[0]
-                own = self._original is not None and self._original.kind == kind
-                line = self.arguments[name] = QLineEdit(spell(getattr(self._original, name) if own else suggested))
+                is_original = self._original is not None and self._original.kind == kind
+                value = getattr(self._original, name) if is_original else suggested
+                line = self.arguments[name] = QLineEdit(spell(value))
                 line.setPlaceholderText("none")
                 line.textChanged.connect(self._check)
                 self._rows.addRow(name, line)
@@ -138,14 +140,14 @@ class ScheduleDialog(QDialog):
     def _schedules(self) -> list[Schedule]:
         written: dict[str, Any] = {name: line.text().strip() or None for name, line in self.arguments.items()}
         edited = read_schedule({"kind": self.kind.currentText(), "setting": self.setting.currentData(), **written})
-        others = self._session.draft.shown.schedules
+        others = self._experiment.draft.shown.schedules
         return [*others[: self._index], edited, *others[self._index + 1 :]]
 
     def _check(self) -> None:
         problem = ""
         try:
-            recipe = self._session.draft.shown.changed({"schedules": self._schedules()})
-            self.preview.show_course(recipe, self.setting.currentData(), _epochs_per_step(self._session))
+            recipe = self._experiment.draft.shown.changed({"schedules": self._schedules()})
+            self.preview.show_schedule(recipe, self.setting.currentData(), _epochs_per_step(self._experiment))
         except InputError as error:
             problem = str(error)
         self.problem.setText(problem)
@@ -153,11 +155,13 @@ class ScheduleDialog(QDialog):
         self.buttons.button(QDialogButtonBox.StandardButton.Ok).setEnabled(not problem)
 
     def _take(self) -> None:
-        self._session.draft.set({"schedules": self._schedules()})
+        self._experiment.draft.set({"schedules": self._schedules()})
         self.accept()
 
 
 class ScheduleList(QWidget):
+    """The form's schedules, each with buttons to edit and remove it, and a preview for each setting."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
@@ -170,19 +174,22 @@ class ScheduleList(QWidget):
         self._column.setSpacing(3)
         self._column.addWidget(self._list)
         self._column.addWidget(self.add, alignment=Qt.AlignmentFlag.AlignRight)
-        for signal in (session.draft.changed, session.stateChanged, session.previewer.changed):
+        for signal in (session.draftChanged, session.stateChanged, session.previewChanged):
             signal.connect(self._refresh)
         self._refresh()
 
     def _refresh(self) -> None:
         session = self._session
-        recipe = session.runner.live.run.header.recipe if session.runner.live else session.draft.shown
-        self.setEnabled(session.runner.phase is Phase.IDLE)
+        live = session.experiment.live
+        recipe = live.record.header.recipe if live else session.draft.shown
+        self.setEnabled(session.phase is Phase.IDLE)
         self.add.setEnabled(not recipe.method.full_batch)
-        subject = (recipe.schedules, recipe.optimizer, recipe.stop, rate := _epochs_per_step(session))
+        epochs_per_step = _epochs_per_step(session.experiment)
+        subject = (recipe.schedules, recipe.optimizer, recipe.stop, epochs_per_step)
         if subject == self._shown:
             return
-        self._shown, old, self._list = subject, self._list, QWidget()
+        self._shown = subject
+        old, self._list = self._list, QWidget()
         self._column.replaceWidget(old, self._list)
         old.hide()
         old.deleteLater()
@@ -194,10 +201,9 @@ class ScheduleList(QWidget):
         for key in dict.fromkeys(schedule.setting for schedule in recipe.schedules):
             preview = SchedulePreview()
             try:
-                preview.show_course(recipe, key, rate)
+                preview.show_schedule(recipe, key, epochs_per_step)
             except InputError as error:
-                column.addWidget(problem := label(str(error), wrap=True))
-                problem.setStyleSheet(f"color: {theme().error}")
+                column.addWidget(error_label(str(error)))
             else:
                 column.addWidget(preview)
         self._list.setVisible(bool(recipe.schedules))
@@ -206,7 +212,8 @@ class ScheduleList(QWidget):
         row = QHBoxLayout()
         row.addWidget(label(f"{SETTINGS[schedule.setting].label}: {schedule.kind}", wrap=True), 1)
         for text, action in (("Edit", self._edit), ("Remove", self._remove)):
-            row.addWidget(button := tool_button(text))
+            button = tool_button(text)
+            row.addWidget(button)
             button.clicked.connect(partial(action, index))
         return row
 
@@ -214,7 +221,7 @@ class ScheduleList(QWidget):
         self._edit(len(self._session.draft.shown.schedules))
 
     def _edit(self, index: int, *_: object) -> None:
-        ScheduleDialog(self._session, index, self.window()).open()
+        ScheduleDialog(self._session.experiment, index, self.window()).open()
 
     def _remove(self, index: int, *_: object) -> None:
         schedules = self._session.draft.shown.schedules

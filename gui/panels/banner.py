@@ -10,6 +10,8 @@ from trainreel.gui.widgets.theme import theme
 
 
 class Banner(QFrame):
+    """Shows the latest `Message`, with its buttons."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.setObjectName("banner")
@@ -24,16 +26,16 @@ class Banner(QFrame):
         row.addWidget(self.offer)
         row.addWidget(self.alternative)
         row.addWidget(dismiss)
-        self._previewer, self._runner = session.previewer, session.runner
+        self._session = session
         self._problem: Message | None = None
         for button in (self.offer, self.alternative):
             button.clicked.connect(self._accept)
         dismiss.clicked.connect(self._dismiss)
-        session.messagePosted.connect(self.announce)
-        session.previewer.changed.connect(self._previewed)
+        session.messenger.messagePosted.connect(self.show_message)
+        session.previewChanged.connect(self._previewed)
         self.hide()
 
-    def announce(self, message: Message | None) -> None:
+    def show_message(self, message: Message | None) -> None:
         self.message = message
         self.setVisible(message is not None)
         if message is None:
@@ -49,18 +51,22 @@ class Banner(QFrame):
             self.setStyleSheet(style)
 
     def _previewed(self) -> None:
-        if problem := self._previewer.preview.problem:
+        if problem := self._session.previewer.preview.problem:
             self._problem = Message(problem, is_error=True)
-            self.announce(self._problem)
+            self.show_message(self._problem)
         elif self.message is self._problem:
             self._dismiss()
 
     def _accept(self) -> None:
-        message, is_first = self.message, self.sender() is self.offer
-        if not self._runner.stalled:  # its offer must outlast a dialog that is cancelled
+        message = self.message
+        if message is None:
+            return
+        offer = message.offer if self.sender() is self.offer else message.alternative
+        if not message.stays:
             self._dismiss()
-        if message is not None and (offer := message.offer if is_first else message.alternative):
-            offer[1]()
+        if offer is not None:
+            _, act = offer
+            act()
 
     def _dismiss(self) -> None:
-        self.announce(None)
+        self.show_message(None)

@@ -6,10 +6,12 @@ from PySide6.QtWidgets import QVBoxLayout, QWidget
 
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.monitoring.comparison import differing_settings, scores_of
+from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import edit_text, metric_text, metric_title
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.schedules import Schedule
 from trainreel.engine.settings.values import spell
+from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import label
 from trainreel.gui.widgets.tables import Cell, Table
@@ -20,6 +22,8 @@ _ALONE = "Start another run, or rewind this one, and the settings that differ wi
 
 
 class ComparePanel(QWidget):
+    """A sortable table with a row for each run. Picking a row selects its run."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
@@ -28,46 +32,51 @@ class ComparePanel(QWidget):
         column.setContentsMargins(6, 6, 6, 4)
         column.addWidget(self._hint)
         column.addWidget(self.table, 1)
-        self.table.picked.connect(session.select)
+        self._runs: dict[int, OpenRun] = {}
+        self.table.picked.connect(self._select)
         throttle = Throttle(self, self._refresh, 500)
-        for signal in (session.runsChanged, session.runner.marked):
+        for signal in (session.runsChanged, session.controller.marked):
             signal.connect(throttle.request)
         throttle.request()
 
     def _refresh(self) -> None:
         session = self._session
-        timelines = list(session.timelines.values())
-        columns = {
-            "Run": [Cell(str(one.run.id), one.run.id) for one in timelines],
-            "Name": [Cell(one.run.label.name) for one in timelines],
-        }
-        splits: dict[SplitName, str] = (
-            {"validation": "Val.", "test": "Test"} if session.shows_test else {"validation": "Val."}
-        )
-        for split, short in splits.items():
-            scores = [scores_of(one, split) for one in timelines]
-            for name in dict.fromkeys(name for own in scores for name in own):
-                cells = [Cell(metric_text(name, own[name]), own[name]) if name in own else Cell("") for own in scores]
-                columns[f"{short} {metric_title(name, within=True)}"] = cells
-        for key, values in differing_settings(timelines).items():
-            title = SETTINGS[key].label if key in SETTINGS and not key.startswith("stop.") else key
-            columns[key if title in columns else title] = list(map(_setting_cell, values))
-        columns["Steps"] = [Cell(f"{len(one.steps):,}", len(one.steps)) for one in timelines]
-        columns["Ended by"] = [Cell((one.run.outcome.stop_reason or "").replace("_", " ")) for one in timelines]
-        edits = [
-            "; ".join(f"{edit_text(edit)} at {edit.step:,}" for edit in one.edits if edit.steers) for one in timelines
-        ]
-        if len(set(edits)) > 1:
-            columns["Edits"] = list(map(Cell, edits))
-        rows = {one.run.id: [cells[row] for cells in columns.values()] for row, one in enumerate(timelines)}
-        self.table.fill(
-            [head.replace(" ", "\n", 1) for head in columns],
-            rows,
-            session.selected.run.id if session.selected else None,
-        )
-        self._hint.setText(
-            _HINT if timelines[1:] else _ALONE if timelines else "Press New run, and its scores will show here."
-        )
+        self._runs = dict(session.experiment.runs)
+        columns = _columns([run.timeline for run in self._runs.values()], session.shows_test)
+        rows = {number: [cells[row] for cells in columns.values()] for row, number in enumerate(self._runs)}
+        heads = [head.replace(" ", "\n", 1) for head in columns]
+        self.table.fill(heads, rows, session.selected.id if session.selected else None)
+        self._hint.setText({0: "Press New run, and its scores will show here.", 1: _ALONE}.get(len(rows), _HINT))
+
+    def _select(self, number: int) -> None:
+        if run := self._runs.get(number):
+            run.experiment.select(run)
+
+
+def _columns(timelines: list[Timeline], with_test: bool) -> dict[str, list[Cell]]:
+    """Return the table's columns by heading, each with a cell for every run."""
+    runs = [timeline.run for timeline in timelines]
+    columns = {"Run": [Cell(str(run.id), run.id) for run in runs], "Name": [Cell(run.label.name) for run in runs]}
+    splits: dict[SplitName, str] = {"validation": "Val.", "test": "Test"} if with_test else {"validation": "Val."}
+    for split, short in splits.items():
+        each_run = [scores_of(timeline, split) for timeline in timelines]
+        for name in dict.fromkeys(name for scores in each_run for name in scores):
+            columns[f"{short} {metric_title(name, within=True)}"] = [
+                Cell(metric_text(name, scores[name]), scores[name]) if name in scores else Cell("")
+                for scores in each_run
+            ]
+    for key, values in differing_settings(timelines).items():
+        title = SETTINGS[key].label if key in SETTINGS and not key.startswith("stop.") else key
+        columns[key if title in columns else title] = list(map(_setting_cell, values))
+    columns["Steps"] = [Cell(f"{len(timeline.steps):,}", len(timeline.steps)) for timeline in timelines]
+    columns["Ended by"] = [Cell((run.outcome.stop_reason or "").replace("_", " ")) for run in runs]
+    edits = [
+        "; ".join(f"{edit_text(edit)} at {edit.step:,}" for edit in timeline.edits if edit.steers)
+        for timeline in timelines
+    ]
+    if len(set(edits)) > 1:
+        columns["Edits"] = list(map(Cell, edits))
+    return columns
 
 
 def _setting_cell(value: Any) -> Cell:

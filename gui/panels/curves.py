@@ -23,19 +23,19 @@ from trainreel.engine.monitoring.wording import UNAVERAGED, metric_title
 from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
 from trainreel.gui.plots.board import Board, Look
 from trainreel.gui.plots.lines import XAxis
-from trainreel.gui.state.controller import Phase
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import button_text, label, named, scrolling, tool_button
 from trainreel.gui.widgets.throttle import Throttle
-from trainreel.gui.worker import analysis as work
 
 _FRAME_MILLISECONDS = 70
 _BLOW_UP = 1000
 _PAINT_SHARE = 0.08
-"""Of the time. Dearer frames come less often."""
+"""The share of the time that painting may take. Dearer frames come less often."""
 
 
 class CurvesPanel(QWidget):
+    """Feeds the shown runs to the `Board`, and sets the pace of its frames."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
@@ -83,9 +83,9 @@ class CurvesPanel(QWidget):
         column.addWidget(self._pages, 1)
         self._baselines: dict[object, tuple[Baseline, ...]] = {}
         self._shows_baselines = True
-        self._fetcher = AnalysisFetcher(session, self, self._wish_for_baselines, self._take_baselines)
-        self._frames = Throttle(self, self._advance, _FRAME_MILLISECONDS)
-        for signal in (session.runner.advanced, session.runner.marked):
+        self._fetcher = AnalysisFetcher(session, self, self._request_baselines, self._take_baselines)
+        self._frames = Throttle(self, self._draw_frame, _FRAME_MILLISECONDS)
+        for signal in (session.controller.advanced, session.controller.marked):
             signal.connect(self._frames.request)
         for changed in (session.runsChanged, self.axis.activated, self.log.toggled, self.smoothing.valueChanged):
             changed.connect(self.redraw)
@@ -94,9 +94,9 @@ class CurvesPanel(QWidget):
         self.board.followingChanged.connect(self.fit.setDisabled)
         self.metrics.aboutToShow.connect(self._list_metrics)
         session.replaced.connect(self.board.follow)
-        for signal in (session.replaced, session.runner.ended):
+        for signal in (session.replaced, session.controller.ended):
             signal.connect(self._expect_blow_up)
-        self.board.picked.connect(session.select)
+        self.board.picked.connect(self._pick)
         session.stepPicked.connect(self._show_picked)
         self.redraw()
 
@@ -104,8 +104,9 @@ class CurvesPanel(QWidget):
         session = self._session
         look = Look(cast(XAxis, self.axis.currentText()), self.log.isChecked(), self.smoothing.value() / 100)
         metrics = [name for name, shown in self._metrics().items() if shown]
-        self.board.baselines = self._baselines.get(self._data_shown(), ()) if self._shows_baselines else ()
-        self.board.show_runs(session.shown, session.runner.live, metrics, look, session.pools)
+        self.board.baselines = self._baselines.get(self._baselines_key(), ()) if self._shows_baselines else ()
+        live = session.experiment.live
+        self.board.show_runs(session.experiment.shown, live.timeline if live else None, metrics, look, session.pools)
         self._show_picked()
         self._pages.setCurrentWidget(self._scroll if metrics else self._empty)
         self._explain_emptiness()
@@ -114,26 +115,25 @@ class CurvesPanel(QWidget):
         if event.type() == QEvent.Type.PaletteChange:
             self.redraw()
 
-    def _data_shown(self) -> object:
-        """What the selected run's baselines depend on. The seed sets its split."""
-        if (
-            selected := self._session.selected
-        ) is None or not selected.run.header.data.preprocessing.traits.answers_rows:
+    def _baselines_key(self) -> object:
+        """Return what the selected run's baselines depend on, or None if it has none. The seed sets its split."""
+        run = self._session.selected
+        if run is None or not run.traits.answers_rows:
             return None
-        header = selected.run.header
+        header = run.record.header
         training = header.recipe.training
         return header.data.fingerprint, header.recipe.data, training.seed, training.class_weights, header.code is None
 
-    def _wish_for_baselines(self) -> AnalysisRequest | None:
-        """If the data or the model's code is not at hand, there just are none."""
-        selected, key = self._session.selected, self._data_shown()
-        if selected is None or key is None or key in self._baselines or not self._shows_baselines:
+    def _request_baselines(self) -> AnalysisRequest | None:
+        """Ask for baselines that are not known yet. If the data or the code is not at hand, there just are none."""
+        run, key = self._session.selected, self._baselines_key()
+        if run is None or key is None or key in self._baselines or not self._shows_baselines:
             return None
-        run = selected.run
-        return AnalysisRequest(key, lambda context: (key, work.baselines(run, context)))
+        return AnalysisRequest(run, lambda context: (key, context.inspector().baselines()), key)
 
     def _take_baselines(self, answer: tuple[object, tuple[Baseline, ...]]) -> None:
-        self._baselines[answer[0]] = answer[1]
+        key, baselines = answer
+        self._baselines[key] = baselines
         self.redraw()
 
     def _show_baselines(self, shown: bool) -> None:
@@ -142,30 +142,34 @@ class CurvesPanel(QWidget):
         self.redraw()
 
     def _expect_blow_up(self) -> None:
-        """On a linear scale, a run that has blown up flattens everything else."""
-        losses = [one.steps.metrics["loss"].values for one in self._session.shown if len(one.steps)]
-        if any(not own.max() <= _BLOW_UP * abs(own[0]) for own in losses):
+        """Switch to a log scale if a run has blown up, since on a linear one it flattens everything else."""
+        curves = [shown.steps.metrics["loss"].values for shown in self._session.experiment.shown if len(shown.steps)]
+        if not all(losses.max() <= _BLOW_UP * abs(losses[0]) for losses in curves):  # NaN counts too
             self.log.setChecked(True)
 
+    def _pick(self, number: int, step: int) -> None:
+        experiment = self._session.experiment
+        experiment.select(experiment.runs[number], step)
+
     def _show_picked(self) -> None:
-        selected, step = self._session.selected, self._session.picked_step
-        self.board.mark(selected, step)
+        selected, step = self._session.selected, self._session.experiment.picked_step
+        self.board.mark(selected.timeline if selected else None, step)
         hint = "Click a curve to pick a step" if selected else ""
         self.picked.setText(hint if step is None else f"Step {step:,}")
         for button in (self.branch, self.explain):
             button.setVisible(step is not None)
 
     def _metrics(self) -> dict[str, bool]:
-        """Each metric of the shown runs, in the order of the plots, and whether it is plotted."""
-        shown = self._session.shown
+        """Return each metric of the shown runs, in the order of the plots, and whether it is plotted."""
+        shown = self._session.experiment.shown
         names = ["loss"] if shown else []
         for timeline in shown:
-            names += [*(timeline.steps.metrics or _expected(timeline)), *timeline.measured]
+            names += [*(timeline.steps.metrics or _expected_metrics(timeline)), *timeline.measured]
         clipped = any(isinstance(timeline.settings.optimizer.clip_norm, float) for timeline in shown)
         ordered = sorted(dict.fromkeys(names), key=lambda name: (name in UNAVERAGED, name == "gradient_norm"))
         return {name: self._chosen.get(name, name != "gradient_norm" or clipped) for name in ordered}
 
-    def _advance(self) -> None:
+    def _draw_frame(self) -> None:
         if [name for name, shown in self._metrics().items() if shown] != list(self.board.plots):
             self.redraw()
         self.board.advance()
@@ -177,7 +181,7 @@ class CurvesPanel(QWidget):
             self._offer(button_text(metric_title(name)), shown, partial(self._choose, name))
         self.metrics.addSeparator()
         self._offer("Baselines", self._shows_baselines, self._show_baselines)
-        if any(timeline.run.header.group for timeline in self._session.shown):
+        if any(timeline.run.header.group for timeline in self._session.experiment.shown):
             self._offer("Mean over seeds", self._session.pools_seeds, self._session.set_pooling)
 
     def _offer(self, title: str, checked: bool, toggled: Callable[[bool], None]) -> None:
@@ -191,15 +195,15 @@ class CurvesPanel(QWidget):
         self.redraw()
 
     def _explain_emptiness(self) -> None:
-        if self._session.timelines:
+        if self._session.experiment.runs:
             self._empty.setText("Nothing is shown. Tick a run on the right, and a metric under Plots.")
-        elif self._session.runner.phase is not Phase.IDLE:
+        elif self._session.controller.link is not None:
             self._empty.setText("Starting…")
         else:
             self._empty.setText("Press New run (Ctrl+R), and the curves will grow here.")
 
 
-def _expected(timeline: Timeline) -> list[str]:
-    """What the first step will bring, so that the plots need not be built again once training has begun."""
+def _expected_metrics(timeline: Timeline) -> list[str]:
+    """Return the metrics that the first step will bring, so that the plots need not be built again then."""
     rate = [] if timeline.settings.method.full_batch else ["learning_rate"]
     return [*timeline.run.header.data.preprocessing.traits.metrics, *rate]

@@ -1,5 +1,6 @@
 """The Data tab: what was understood of the data, and the means to correct it."""
 
+import re
 from functools import partial
 from typing import Any
 
@@ -24,16 +25,18 @@ from trainreel.engine.settings.tasks import TASKS
 from trainreel.gui.forms.editors import SteadyComboBox
 from trainreel.gui.panels.data_tables import ColumnTable, class_table
 from trainreel.gui.plots.chart import as_image
-from trainreel.gui.state.controller import Phase
+from trainreel.gui.state.live import Phase
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import fixed_width_view, label, named
 from trainreel.gui.widgets.theme import theme
-from trainreel.gui.worker.files import Preview
+from trainreel.gui.worker.previews import Preview
 
 _THUMBNAIL = 56
 
 
 class DataPanel(QScrollArea):
+    """Shows the previewer's findings. The page is built afresh whenever they change."""
+
     def __init__(self, session: Session) -> None:
         super().__init__(widgetResizable=True)
         self.setFrameShape(QFrame.Shape.NoFrame)
@@ -41,7 +44,8 @@ class DataPanel(QScrollArea):
         self._shown: object = None
         self._controls: list[QWidget] = []
         self.remedies: dict[str, QPushButton] = {}
-        for signal in (session.previewer.changed, session.draft.changed, session.stateChanged):
+        session.replaced.connect(self._forget_page)
+        for signal in (session.previewChanged, session.draftChanged, session.stateChanged):
             signal.connect(self._refresh)
 
     def showEvent(self, event: QEvent) -> None:
@@ -53,6 +57,9 @@ class DataPanel(QScrollArea):
         if event.type() == QEvent.Type.PaletteChange:
             self._refresh()
 
+    def _forget_page(self) -> None:
+        self._shown = None
+
     def _refresh(self) -> None:
         session = self._session
         preview, reading = session.previewer.preview, session.previewer.reading
@@ -62,10 +69,10 @@ class DataPanel(QScrollArea):
             self._shown = shown
             self._build(preview)
         for control in self._controls:
-            control.setEnabled(session.runner.phase is Phase.IDLE and not reading)
+            control.setEnabled(session.phase is Phase.IDLE and not reading)
 
     def _warnings(self, preview: Preview) -> list[str]:
-        """Without those that the settings have dealt with."""
+        """Return the data's warnings, without those that the settings have dealt with."""
         if preview.data is None:
             return []
         recipe, remedies = self._session.draft.shown, preview.data.remedies
@@ -76,12 +83,14 @@ class DataPanel(QScrollArea):
         ]
 
     def _build(self, preview: Preview) -> None:
-        old, place = self.takeWidget(), self.verticalScrollBar().value()
+        scrolled_to = self.verticalScrollBar().value()
+        old = self.takeWidget()
         page = QWidget()
         column = QVBoxLayout(page)
         column.setContentsMargins(14, 12, 14, 12)
         column.setSpacing(8)
-        self._controls, self.remedies = [], {}
+        self._controls = []
+        self.remedies = {}
         column.addWidget(label(self._headline(preview), bold=True, wrap=True))
         if preview.contents:
             column.addLayout(self._choices(preview))
@@ -97,16 +106,16 @@ class DataPanel(QScrollArea):
         if preview.data is not None and preview.data.preprocessing.traits.answers_rows:
             column.addWidget(class_table(preview.data))
         if preview.model is not None:
-            column.addWidget(
-                label(f"{preview.model.name}, {preview.model.parameters:,} parameters", bold=True, wrap=True)
-            )
-            column.addWidget(code := named(fixed_width_view(), "The model in PyTorch"))
+            title = f"{preview.model.name}, {preview.model.parameters:,} parameters"
+            code = named(fixed_width_view(), "The model in PyTorch")
+            column.addWidget(label(title, bold=True, wrap=True))
+            column.addWidget(code)
             code.setPlainText(preview.model.code)
             code.setFixedHeight(code.fontMetrics().lineSpacing() * (min(preview.model.code.count("\n"), 24) + 2))
             code.setVisible(bool(preview.model.code))
         column.addStretch()
         self.setWidget(page)
-        self.verticalScrollBar().setValue(place)
+        self.verticalScrollBar().setValue(scrolled_to)
         if old is not None:  # a control on it may be the one that is signalling
             old.setParent(self)
             old.hide()
@@ -124,41 +133,44 @@ class DataPanel(QScrollArea):
         return "Choose data under Source, or start a run to take it from your model file's datasets()."
 
     def _choices(self, preview: Preview) -> QHBoxLayout:
-        steps, guessed = (preview.data.preprocessing, preview.data.guessed) if preview.data else (None, ())
+        data = preview.data
+        targets = data.preprocessing.target if data else ()
         self.target, self.task = named(SteadyComboBox(), "Target"), named(SteadyComboBox(), "Task")
         self.target.addItems([entry.name for entry in preview.contents])
-        self.target.setPlaceholderText(listing(steps.target) if steps else "Choose…")
-        self.target.setCurrentIndex(self.target.findText(steps.target[0]) if steps and not steps.target[1:] else -1)
+        self.target.setPlaceholderText(listing(targets) or "Choose…")
+        self.target.setCurrentIndex(self.target.findText(targets[0]) if len(targets) == 1 else -1)
         self.task.addItems(["auto", *(name for name, traits in TASKS.items() if traits.answers_rows)])
-        self.task.setCurrentText(steps.task if steps else self._session.draft.recipe.data.task)
+        self.task.setCurrentText(data.preprocessing.task if data else self._session.draft.recipe.data.task)
         self.target.textActivated.connect(self._choose_target)
         self.task.textActivated.connect(self._choose_task)
         self._controls += [self.target, self.task]
         row = QHBoxLayout()
         for key, box in (("data.target", self.target), ("data.task", self.task)):
-            row.addWidget(label(f"{SETTINGS[key].label}{' (a guess)' if key in guessed else ''}"))
+            row.addWidget(label(f"{SETTINGS[key].label}{' (a guess)' if data and key in data.guessed else ''}"))
             row.addWidget(box, 1)
             row.addSpacing(10)
         return row
 
     def _warning(self, text: str, preview: Preview) -> QFrame:
-        frame, colour = QFrame(), theme().validation
+        frame = QFrame()
+        colour = theme().validation
         frame.setObjectName("warning")
         frame.setStyleSheet(
             f"#warning {{ background: {theme().tint(colour, 0.12).name()}; border-left: 3px solid {colour} }}"
         )
         row = QHBoxLayout(frame)
         row.setContentsMargins(10, 4, 6, 4)
-        row.addWidget(label(text, wrap=True), 1)
+        row.addWidget(label(_naming_controls(text), wrap=True), 1)
         if preview.data is not None and (remedy := preview.data.remedies.get(text)):
-            row.addWidget(button := QPushButton(remedy.label))
+            button = QPushButton(remedy.label)
+            row.addWidget(button)
             button.clicked.connect(partial(self._change, remedy.changes))
             self.remedies[remedy.label] = button
             self._controls.append(button)
         return frame
 
     def _choose_target(self, name: str) -> None:
-        inputs = [own for own in self._session.draft.recipe.data.inputs or () if own != name]
+        inputs = [column for column in self._session.draft.recipe.data.inputs or () if column != name]
         self._change({"data.target": [name], "data.inputs": inputs or None, "data.task": "auto"})
 
     def _choose_task(self, task: str) -> None:
@@ -168,6 +180,11 @@ class DataPanel(QScrollArea):
         self._session.draft.set(changes)
 
 
+def _naming_controls(text: str) -> str:
+    """Return a warning with the label of each setting's control in place of its key."""
+    return re.sub(r"\b[a-z]+\.[a-z_]+\b", lambda key: SETTINGS[key[0]].label if key[0] in SETTINGS else key[0], text)
+
+
 def _gallery(thumbnails: tuple[Thumbnail, ...]) -> QListWidget:
     view = named(QListWidget(), "Images as the network sees them", "Training images as the network sees them")
     view.setViewMode(QListWidget.ViewMode.IconMode)
@@ -175,7 +192,8 @@ def _gallery(thumbnails: tuple[Thumbnail, ...]) -> QListWidget:
     view.setResizeMode(QListWidget.ResizeMode.Adjust)
     view.setSelectionMode(QListWidget.SelectionMode.NoSelection)
     view.setIconSize(QSize(_THUMBNAIL, _THUMBNAIL))
-    view.setGridSize(cell := QSize(_THUMBNAIL + 2, _THUMBNAIL + view.fontMetrics().height() + 8))
+    cell = QSize(_THUMBNAIL + 2, _THUMBNAIL + view.fontMetrics().height() + 8)
+    view.setGridSize(cell)
     view.setFixedHeight(2 * cell.height() + 8)
     for thumbnail in thumbnails:
         scaled = as_image(thumbnail.pixels).scaled(_THUMBNAIL - 4, _THUMBNAIL - 4, Qt.AspectRatioMode.KeepAspectRatio)

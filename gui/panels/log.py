@@ -1,6 +1,7 @@
 """The log: a row for each display period of the selected run."""
 
 from bisect import bisect_right
+from operator import attrgetter
 from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QObject, QPersistentModelIndex, Qt
@@ -20,7 +21,7 @@ _ROOT = QModelIndex()
 
 
 class LogModel(QAbstractTableModel):
-    """Cells are worked out when they are looked at, so a long log costs nothing."""
+    """The log's rows. Cells are worked out when they are looked at, so a long log costs nothing."""
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
@@ -37,7 +38,9 @@ class LogModel(QAbstractTableModel):
         rows = len(timeline.rows.ends) if timeline else 0
         if timeline is not self._timeline or columns != self._columns:
             self.beginResetModel()
-            self._timeline, self._columns, self._rows = timeline, columns, rows
+            self._timeline = timeline
+            self._columns = columns
+            self._rows = rows
             self.endResetModel()
             return
         if self._rows:
@@ -83,16 +86,18 @@ class LogModel(QAbstractTableModel):
             series = rows.series(name)
             return metric_text(name, series.values[row]) if series.weights[row] else ""
         if kind == "edits":
-            last = end + (row == len(rows.ends) - 1)  # an edit belongs to the first row that it affects
+            last = end + 1 if row == len(rows.ends) - 1 else end  # an edit belongs to the first row that it affects
             return "; ".join(
                 f"{edit_text(edit)} at {edit.step:,}" for edit in timeline.edits if before <= edit.step < last
             )
-        first, stop = (bisect_right(timeline.measurements, step, key=lambda one: one.step) for step in (before, end))
-        latest = next((one for one in reversed(timeline.measurements[first:stop]) if name in one.values), None)
+        first, stop = (bisect_right(timeline.measurements, step, key=attrgetter("step")) for step in (before, end))
+        latest = next((taken for taken in reversed(timeline.measurements[first:stop]) if name in taken.values), None)
         return metric_text(name, latest.values[name]) if latest else ""
 
 
 class LogPanel(QTableView):
+    """A table that stays scrolled to its end, unless the user has scrolled away."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
@@ -116,11 +121,12 @@ class LogPanel(QTableView):
         self.verticalScrollBar().rangeChanged.connect(self._keep_to_the_end)
         self.rows.modelReset.connect(self._size_columns)
         throttle = Throttle(self, self._refresh, 1000)
-        for signal in (session.runsChanged, session.runner.advanced, session.runner.marked):
+        for signal in (session.runsChanged, session.controller.advanced, session.controller.marked):
             signal.connect(throttle.request)
 
     def _refresh(self) -> None:
-        self.rows.follow(self._session.selected)
+        selected = self._session.selected
+        self.rows.follow(selected.timeline if selected else None)
 
     def _scrolled(self, place: int) -> None:
         self._at_end = place >= self.verticalScrollBar().maximum()

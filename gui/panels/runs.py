@@ -13,10 +13,12 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from trainreel.engine.data.description import SPLITS
+from trainreel.engine.data.description import SplitName
+from trainreel.engine.experiment.records import Scores
 from trainreel.engine.monitoring.comparison import pooled_scores
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import headline_metric, metric_text, metric_title
+from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import label, named, scrolling, tooltip
 from trainreel.gui.widgets.theme import swatch, theme
@@ -27,6 +29,8 @@ _SPLIT_TITLES = {"train": "Training", "validation": "Validation (used for select
 
 
 class RunsPanel(QWidget):
+    """A tree of runs, with a tick for each that is shown, over a description of the selected one."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
@@ -60,11 +64,11 @@ class RunsPanel(QWidget):
         self.tree.currentItemChanged.connect(self._picked)
         self.show_test.toggled.connect(session.set_showing_test)
         session.runsChanged.connect(self._refresh)
-        session.runner.marked.connect(Throttle(self, self._refresh, 500).request)
+        session.controller.marked.connect(Throttle(self, self._refresh, 500).request)
         self._refresh()
 
-    def offer(self, relabel: QAction, delete: QAction, others: list[QAction]) -> None:
-        """The commands for the selected run, as buttons and in the tree's own menu."""
+    def add_commands(self, relabel: QAction, delete: QAction, others: list[QAction]) -> None:
+        """Add the commands for the selected run, as buttons and in the tree's context menu."""
         for action in (relabel, delete):
             button = QToolButton(autoRaise=True)
             button.setDefaultAction(action)
@@ -81,26 +85,28 @@ class RunsPanel(QWidget):
         colours = {member.run.id: pool[0].run.id for pool in session.pools for member in pool}
         self.tree.blockSignals(True)
         self._arrange()
-        for number, timeline in session.timelines.items():
-            item, run = self.items[number], timeline.run
+        for number, listed in session.experiment.runs.items():
+            item, run = self.items[number], listed.record
             item.setIcon(0, swatch(theme().run_colour(colours.get(number, number))))
             item.setText(0, f"{number} {run.label.name}" if run.label.name else f"Run {number}")
-            item.setText(1, _score(timeline))
+            item.setText(1, _score(listed.timeline))
             item.setToolTip(0, tooltip(f"{run.title}\n{run.label.notes}".strip()))
             item.setToolTip(1, "Its validation score at its best step")
             item.setCheckState(0, Qt.CheckState.Unchecked if run.label.hidden else Qt.CheckState.Checked)
-            if timeline is session.selected:
+            if listed is session.selected:
                 self.tree.setCurrentItem(item)
         self.tree.blockSignals(False)
         selected = session.selected
         self.result.setText("\n\n".join(filter(None, self._describe(selected))) if selected else "No runs yet.")
-        self.show_test.setVisible(selected is not None and selected.run.header.data.rows["test"] > 0)
+        self.show_test.setVisible(selected is not None and selected.record.header.data.rows["test"] > 0)
 
     def _arrange(self) -> None:
-        origins = {number: timeline.run.header.origin for number, timeline in self._session.timelines.items()}
-        if (parents := {number: origin.run if origin else None for number, origin in origins.items()}) == self._parents:
+        origins = {number: run.record.header.origin for number, run in self._session.experiment.runs.items()}
+        parents = {number: origin.run if origin else None for number, origin in origins.items()}
+        if parents == self._parents:
             return
-        self._parents, self.items = parents, {}
+        self._parents = parents
+        self.items = {}
         self.tree.clear()
         for number, parent in parents.items():
             item = self.items[number] = QTreeWidgetItem(self.items.get(parent or 0, self.tree.invisibleRootItem()))
@@ -108,43 +114,28 @@ class RunsPanel(QWidget):
             item.setTextAlignment(1, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.tree.expandAll()
 
-    def _describe(self, timeline: Timeline) -> list[str]:
-        run, settings, is_live = timeline.run, timeline.settings, timeline is self._session.runner.live
-        header, outcome, size = run.header, run.outcome, settings.training.batch_size
-        batch = (
-            "all rows"
-            if settings.method.full_batch
-            else f"batch {header.plans[0].batch_size if size == 'auto' else size:,}"
-        )
-        origin = f"From step {header.origin.step:,} of run {header.origin.run}" if header.origin else ""
-        about = "\n".join(
-            filter(None, [run.label.name, origin, header.model.name, f"{settings.method.title}, {batch}"])
-        )
-        paragraphs = [about, run.label.notes, *self._describe_pool(timeline)]
-        notes = [note.text for note in run.notes if note.step >= (header.origin.step if header.origin else 0)]
-        if is_live or not outcome.scores:
-            best = timeline.best_values()
-            state = "" if is_live else outcome.message or "Training elsewhere."
-            return [
-                *paragraphs,
-                state,
-                _scores(f"Best validation, step {timeline.best_step:,}", best) if best else "",
-                *notes,
-            ]
+    def _describe(self, run: OpenRun) -> list[str]:
+        """Return the paragraphs about a run. Some may be empty."""
+        timeline, header, outcome = run.timeline, run.record.header, run.record.outcome
+        paragraphs = [_about(timeline), run.record.label.notes, *self._describe_pool(timeline)]
+        notes = [note.text for note in run.record.notes if note.step >= (header.origin.step if header.origin else 0)]
+        if run.is_live or not outcome.scores:
+            paragraphs.append("" if run.is_live else outcome.message or "Training elsewhere.")
+            if best := timeline.best_values():
+                paragraphs.append(_scores(f"Best validation, step {timeline.best_step:,}", best))
+            return [*paragraphs, *notes]
         which = "best" if outcome.scored_step == outcome.best_step else "last"
         paragraphs += [outcome.message, f"Scores of the {which} weights, from step {outcome.scored_step:,}:"]
         for split, scores in outcome.scores.items():
             if split != "test" or self._session.shows_test:
-                flat = {name: value for name, value in scores.items() if not isinstance(value, dict)}
-                for value in scores.values():
-                    flat |= {f"RMSE of {name}": own for name, own in value.items()} if isinstance(value, dict) else {}
-                paragraphs.append(_scores(_SPLIT_TITLES[split], flat))
+                paragraphs.append(_scores(_SPLIT_TITLES[split], _flattened(scores)))
         return [*paragraphs, *notes]
 
     def _describe_pool(self, timeline: Timeline) -> list[str]:
         pool = next((pool for pool in self._session.pools if timeline in pool), [])
         paragraphs = []
-        for split in SPLITS[1 : 2 + self._session.shows_test] if pool else ():
+        splits: list[SplitName] = ["validation", "test"] if self._session.shows_test else ["validation"]
+        for split in splits if pool else ():
             lines = [
                 f"   {metric_title(name)} {metric_text(name, mean)} ± {metric_text(name, float(f'{spread:.2g}'))}"
                 for name, (mean, spread) in pooled_scores(pool, split).items()
@@ -154,21 +145,39 @@ class RunsPanel(QWidget):
         return paragraphs
 
     def _ticked(self, item: QTreeWidgetItem) -> None:
-        self._session.set_shown(item.data(0, _RUN), item.checkState(0) == Qt.CheckState.Checked)
+        experiment = self._session.experiment
+        experiment.set_shown(experiment.runs[item.data(0, _RUN)], item.checkState(0) == Qt.CheckState.Checked)
 
     def _picked(self, item: QTreeWidgetItem | None) -> None:
         if item is not None:
-            self._session.select(item.data(0, _RUN))
+            experiment = self._session.experiment
+            experiment.select(experiment.runs[item.data(0, _RUN)])
+
+
+def _about(timeline: Timeline) -> str:
+    """Return a run's name, origin, model and optimizer, a line each."""
+    header, settings = timeline.run.header, timeline.settings
+    size = header.plans[0].batch_size if settings.training.batch_size == "auto" else settings.training.batch_size
+    method = f"{settings.method.title}, " + ("all rows" if settings.method.full_batch else f"batch {size:,}")
+    origin = f"From step {header.origin.step:,} of run {header.origin.run}" if header.origin else ""
+    return "\n".join(filter(None, [timeline.run.label.name, origin, header.model.name, method]))
+
+
+def _flattened(scores: Scores) -> dict[str, float]:
+    """Return the overall scores, and then the error of each target if there are several."""
+    overall = {name: value for name, value in scores.items() if not isinstance(value, dict)}
+    by_target = [errors for errors in scores.values() if isinstance(errors, dict)]
+    return overall | {f"RMSE of {target}": error for errors in by_target for target, error in errors.items()}
 
 
 def _scores(title: str, values: dict[str, float]) -> str:
-    return "\n".join(
-        [title, *(f"   {metric_title(name)} {metric_text(name, value)}" for name, value in values.items())]
-    )
+    lines = [f"   {metric_title(name)} {metric_text(name, value)}" for name, value in values.items()]
+    return "\n".join([title, *lines])
 
 
 def _score(timeline: Timeline) -> str:
     if timeline.run.outcome.went_wrong:
         return str(timeline.run.outcome.stop_reason)
     best = timeline.best_values()
-    return metric_text(name, best[name]) if (name := headline_metric(best)) else ""
+    name = headline_metric(best)
+    return metric_text(name, best[name]) if name else ""

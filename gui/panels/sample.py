@@ -11,6 +11,8 @@ _SAMPLES = 20
 
 
 class SamplePanel(QWidget):
+    """The latest generated texts of the selected run, newest first."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
@@ -22,13 +24,15 @@ class SamplePanel(QWidget):
         column.addWidget(self.view)
         throttle = Throttle(self, self._refresh, 500)
         session.runsChanged.connect(throttle.request)
-        session.runner.advanced.connect(throttle.request)
+        session.controller.advanced.connect(throttle.request)
 
     def _refresh(self) -> None:
         selected = self._session.selected
-        samples = [one for one in selected.measurements[-_SAMPLES:] if one.text] if selected else []
+        latest = reversed(selected.timeline.measurements[-_SAMPLES:] if selected else [])
         text = "\n\n".join(
-            f"── step {one.step:,}  {scores_text(one.values)} ──\n{one.text}" for one in reversed(samples)
+            f"── step {sample.step:,}  {scores_text(sample.values)} ──\n{sample.text}"
+            for sample in latest
+            if sample.text
         )
         if text != self.view.toPlainText():
             self.view.setPlainText(text)

@@ -5,21 +5,19 @@ from PySide6.QtWidgets import QProgressBar, QStatusBar
 from trainreel.engine.experiment.events import PAUSED, TRAINING
 from trainreel.engine.monitoring.status import RunStatus, position_of
 from trainreel.engine.monitoring.wording import device_text
-from trainreel.gui.state.controller import Phase
+from trainreel.gui.state.experiment import OpenRun
+from trainreel.gui.state.live import Phase
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import label, named
 from trainreel.gui.widgets.throttle import Throttle
 
-_ENDINGS = {
-    "stopped": "Stopped",
-    "diverged": "Diverged",
-    "failed": "Failed",
-    "interrupted": "Interrupted",
-    None: "Open",
-}
+_PHASES = {Phase.EMPTY: "Ready", Phase.IDLE: "Ready", Phase.STALLED: "Waiting for disk space", Phase.LEAVING: "Closing"}
+_UNFINISHED = ("stopped", "diverged", "failed", "interrupted", "open")
 
 
 class StatusBar(QStatusBar):
+    """Describes the run in progress or, when there is none, the selected run."""
+
     def __init__(self, session: Session) -> None:
         super().__init__(sizeGripEnabled=False)
         self._session = session
@@ -35,44 +33,45 @@ class StatusBar(QStatusBar):
         self.addWidget(self.details, 1)
         self.addPermanentWidget(self.saved)
         throttle = Throttle(self, self._refresh, 400)
-        for signal in (session.runner.advanced, session.runner.activityChanged):
+        for signal in (session.controller.advanced, session.engine.activityChanged):
             signal.connect(throttle.request)
-        for signal in (session.stateChanged, session.runsChanged, session.draft.changed):
+        for signal in (session.stateChanged, session.runsChanged, session.draftChanged, session.previewChanged):
             signal.connect(self._refresh)
         self._refresh()
 
     def _refresh(self) -> None:
-        session = self._session
-        timeline = session.runner.live or (session.selected if session.runner.phase is Phase.IDLE else None)
-        reading, phase = RunStatus("", None), "Ready"
-        if session.runner.live and session.runner.gauge:
-            reading = session.runner.gauge.read(session.runner.live)
-            phase = {Phase.PAUSED: "Paused", Phase.STOPPING: "Stopping"}.get(session.runner.phase, "Training")
-        elif timeline:
-            outcome, position = timeline.run.outcome, position_of(timeline)
-            speed = f"{outcome.samples_per_second:,.0f} samples/s" if outcome.samples_per_second else ""
-            reading, phase = (
-                RunStatus(position.position, position.share, speed),
-                _ENDINGS.get(outcome.stop_reason, "Finished"),
-            )
-        share = reading.share
-        if session.runner.activity not in (None, TRAINING, PAUSED) and session.runner.activity is not None:
-            phase = session.runner.activity.name
-            share = share if session.runner.phase is Phase.TRAINING else session.runner.activity.share
-        phase = "Waiting for disk space" if session.runner.stalled else phase
-        queued = f"{len(session.runner.queue)} more queued" if session.runner.queue else ""
-        self.phase.setText(f"{phase} on {device_text(timeline.run.header.plans[-1])}" if timeline else phase)
-        self.details.setText("  ·  ".join(filter(None, [reading.position, reading.speed, reading.time_left, queued])))
+        session, link = self._session, self._session.controller.link
+        run = session.selected if session.phase is Phase.IDLE else session.experiment.live
+        doing = _PHASES.get(session.phase, session.phase.name.capitalize())
+        status = RunStatus("", None)
+        if run and link and link.gauge:
+            status = link.gauge.read(run.timeline)
+        elif run:
+            doing, status = _ending(run)
+        share, activity = status.share, session.activity
+        if activity is not None and activity not in (TRAINING, PAUSED) and session.phase is not Phase.STALLED:
+            doing = activity.name
+            share = share if session.phase is Phase.TRAINING else activity.share
+        queued = f"{len(session.controller.queue)} more queued" if session.controller.queue else ""
+        self.phase.setText(f"{doing} on {device_text(run.record.header.plans[-1])}" if run else doing)
+        self.details.setText("  ·  ".join(filter(None, [status.position, status.speed, status.time_left, queued])))
         self.bar.setVisible(share is not None)
         self.bar.setValue(round(1000 * (share or 0)))
         self.saved.setText(self._saved())
 
     def _saved(self) -> str:
-        session = self._session
-        if not session.timelines and not session.is_named:
-            return ""
-        if session.runner.live:
-            return f"{'' if session.is_named else 'no name yet; '}last snapshot at step {session.runner.saved_step:,}"
-        if not session.is_named:
-            return "no name yet; kept on the start page"
-        return "settings changed" if session.draft.touched else "saved"
+        experiment, link = self._session.experiment, self._session.controller.link
+        if link and link.run:
+            return f"{'' if experiment.saved_as else 'no name yet; '}last snapshot at step {link.saved_step:,}"
+        if experiment.saved_as is None:
+            return "no name yet; kept on the start page" if experiment.runs else ""
+        return "settings changed" if experiment.draft.touched else "saved"
+
+
+def _ending(run: OpenRun) -> tuple[str, RunStatus]:
+    """Return a word for how a run ended, and how far it got."""
+    outcome, position = run.record.outcome, position_of(run.timeline)
+    speed = f"{outcome.samples_per_second:,.0f} samples/s" if outcome.samples_per_second else ""
+    reason = outcome.stop_reason or "open"
+    word = reason.capitalize() if reason in _UNFINISHED else "Finished"
+    return word, RunStatus(position.position, position.share, speed)

@@ -17,22 +17,28 @@ from PySide6.QtWidgets import (
 )
 
 from trainreel.engine.settings.recipe_files import EXAMPLES
+from trainreel.gui.state.live import Phase
+from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.asking import ask_to_destroy
 from trainreel.gui.widgets.controls import label, named, tooltip
-from trainreel.gui.worker import places
+from trainreel.gui.widgets.preferences import recent_files
+from trainreel.gui.worker.unsaved import unsaved_experiments, unsaved_title
 from trainreel.resources import ICON
 
 _PATH = Qt.ItemDataRole.UserRole
 
 
 class WelcomePage(QWidget):
+    """What the window shows while nothing is open."""
+
     exampleRequested = Signal(str)
     openRequested = Signal(object)
     fileRequested = Signal()
     folderRequested = Signal()
 
-    def __init__(self) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__()
+        self._session = session
         self.examples = {name: self._example(name, text) for name, text in EXAMPLES.items()}
         self.recent, self.unsaved = self._file_list("Recent"), self._file_list("Unsaved")
         self.discard = QPushButton("Discard…")
@@ -59,18 +65,22 @@ class WelcomePage(QWidget):
         column.addLayout(_row(self._recent_box, self._unsaved_box))
         column.addStretch(3)
         QHBoxLayout(self).addWidget(page)
+        session.stateChanged.connect(self.refresh)  # the last experiment may still be on its way to a new name
 
     def showEvent(self, event: QEvent) -> None:
         self.refresh()
 
     def refresh(self) -> None:
+        if not self.isVisible():
+            return
+        self.discard.setEnabled(self._session.phase is Phase.EMPTY)
         for view, box, paths in (
-            (self.recent, self._recent_box, places.recent_files()),
-            (self.unsaved, self._unsaved_box, places.unsaved_experiments()),
+            (self.recent, self._recent_box, recent_files()),
+            (self.unsaved, self._unsaved_box, unsaved_experiments()),
         ):
             view.clear()
             for path in paths:
-                item = QListWidgetItem(places.unsaved_title(path) if view is self.unsaved else path.name, view)
+                item = QListWidgetItem(unsaved_title(path) if view is self.unsaved else path.name, view)
                 item.setData(_PATH, str(path))
                 item.setToolTip(tooltip(f"{path}\nDouble-click to open it."))
             view.setCurrentRow(0 if view is self.unsaved else -1)
@@ -122,12 +132,7 @@ class WelcomePage(QWidget):
     def _ask_to_discard(self) -> None:
         item = self.unsaved.currentItem()
         text = f"Delete {item.text()}, with its runs and weights? This cannot be undone."
-        ask_to_destroy(self, "Discard", text, partial(self._discard, Path(item.data(_PATH))))
-
-    def _discard(self, path: Path) -> None:
-        for file in (path, path.with_name(f"{path.name}-journal"), path.with_name(f"{path.name}.lock")):
-            file.unlink(missing_ok=True)
-        self.refresh()
+        ask_to_destroy(self, "Discard", text, partial(self._session.discard, Path(item.data(_PATH)), self.refresh))
 
 
 def _row(*widgets: QWidget) -> QHBoxLayout:

@@ -39,10 +39,10 @@ class Chart(QWidget):
         log: tuple[bool, bool] = (False, False),
         padding: float = 0.05,
         y_ticks: bool = True,
-        counts: bool = False,
+        whole_x: bool = False,
     ) -> None:
         """The axes will hold `x` and `y`. If `x` `counts` something, its ticks are whole."""
-        self._counts = counts
+        self._whole_x = whole_x
         self.title, self._x_title, self._log, self._has_y_ticks = title, x_title, log, y_ticks
         lifted = [self._lift(np.asarray(own, float).ravel(), axis) for axis, own in enumerate((x, y))]
         self._spans = [padded_span(own[np.isfinite(own)], padding) for own in lifted]
@@ -135,7 +135,7 @@ class Chart(QWidget):
         if axis and not self._has_y_ticks:
             return []
         low, high = self._spans[axis]
-        is_whole = high - low > 2 if self._log[axis] else self._counts and not axis
+        is_whole = high - low > 2 if self._log[axis] else self._whole_x and not axis
         room = self.height() / 45 if axis else self.width() / 70
         ticks = round_ticks(low, high, most=max(room, 2.5), least=float(is_whole))
         ticks = log_ticks(low, high) if self._log[axis] and 0.5 < high - low < 3 else ticks

@@ -1,334 +1,263 @@
-"""Starting, steering and following the open experiment's run in progress, with no widgets."""
+"""Starting, steering and stopping the run in progress."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
-from enum import Enum, auto
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 from uuid import uuid4
 
 from PySide6.QtCore import QObject, Signal
 
 from trainreel.engine.errors import Cancelled, InputError, listing
-from trainreel.engine.experiment.events import Activity, Event, NewBest, Refused, Saved, Stalled, Started
-from trainreel.engine.experiment.metrics import MetricBlock, MetricHistory
-from trainreel.engine.experiment.records import Measurement, Note, Run
+from trainreel.engine.experiment.events import NewBest, Stalled, Started
+from trainreel.engine.experiment.metrics import MetricBlock
+from trainreel.engine.experiment.records import Measurement, Run
 from trainreel.engine.models import trust
-from trainreel.engine.monitoring.status import StatusGauge
-from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.runs.branch_request import BranchRequest
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.recipe import Edit, Recipe
-from trainreel.engine.training.commands import Change, Command, CommandQueue
-from trainreel.gui.state.messages import Message
-from trainreel.gui.state.offers import either_branch, recovery_offer
-from trainreel.gui.worker import following, places
-from trainreel.gui.worker import training as tasks
-from trainreel.gui.worker.thread import Ended, RunEvents, Task
+from trainreel.engine.training.commands import CommandQueue
+from trainreel.gui.state.experiment import CLOSED, Experiment, OpenRun
+from trainreel.gui.state.live import FIXED_COURSE, LOCAL, OTHER_PROCESS, Capabilities, Phase, RunLink
+from trainreel.gui.state.messages import Message, Messenger
+from trainreel.gui.state.offers import recovery_offer, trial_offer
+from trainreel.gui.worker import following, training
+from trainreel.gui.worker.job import Role
+from trainreel.gui.worker.thread import EngineThread, RunEvents, Work
 
 if TYPE_CHECKING:
     from trainreel.engine.runs.trials import Trial
     from trainreel.engine.runs.verifying import Verdict
-    from trainreel.gui.state.session import Session
-
-_FOLLOWING = "Another process is training run {}. You can steer it from here, and closing the window leaves it be."
-
-
-class Phase(Enum):
-    IDLE = auto()
-    STARTING = auto()
-    TRAINING = auto()
-    PAUSED = auto()
-    STOPPING = auto()
 
 
 class RunController(QObject):
+    """Has one run in progress at a time. Whatever starts another first stops that one, which saves it."""
+
+    phaseChanged = Signal()
     advanced = Signal()
     """The live run has new steps or measurements."""
     marked = Signal()
     """The live run has a new edit or a new best."""
-    activityChanged = Signal()
-    saveAsWanted = Signal()
     ended = Signal(int)
     """An attempt to train is over, with the exit status that a command would give."""
 
-    def __init__(self, session: "Session") -> None:
-        super().__init__(session)
-        self.live: Timeline | None = None
-        self.gauge: StatusGauge | None = None
-        self.phase = Phase.IDLE
-        self.activity: Activity | None = None
-        self.saved_step = 0
-        self.pending: list[Change] = []
-        """Edits that have been sent, and not yet applied."""
+    def __init__(self, engine: EngineThread, messenger: Messenger, parent: QObject) -> None:
+        super().__init__(parent)
+        self.link: RunLink | None = None
         self.queue: list[Callable[[], None]] = []
         """Runs that start when this one has ended by itself."""
-        self.takes_edits = True
-        self.stalled = False
-        self.is_following = False
-        """Whether the live run is another process's."""
-        self._session = session
-        self._controls: CommandQueue | None = None
+        self._messenger = messenger
         self._after_run: Callable[[], None] | None = None
-        self._starts_paused = False
-        for signal in (session.engine.batchesDone, session.engine.bestFound, session.engine.eventsReady):
+        for signal in (engine.batchesDone, engine.bestFound, engine.eventsReady):
             signal.connect(self._receive)
-        session.previewer.changed.connect(self._previewed)
 
-    def change(self, key: str, value: Any) -> None:
-        """Sets a value in the form and, during a run, sends it as an edit. Raises `InputError`."""
-        if self._controls is not None:
-            edit = Edit.read(0, key, value)
-            self.pending.append(Change(key, edit.value))
-            self._controls.send(self.pending[-1])
-        self._session.draft.set({key: value})
+    @property
+    def phase(self) -> Phase:
+        return self.link.phase if self.link else Phase.IDLE
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return self.link.capabilities if self.link else LOCAL
+
+    def change(self, experiment: Experiment, key: str, value: Any) -> None:
+        """Set a value in the form and, during a run, send it as an edit. Raise `InputError` if it is wrong."""
+        if self.link is not None and self.link.experiment is experiment:
+            self.link.edit(key, value)
+        experiment.draft.set({key: value})
         if key == "model.source":
-            trust.choose(self._session.draft.recipe)
+            trust.choose(experiment.draft.recipe)
 
-    def start(self) -> None:
-        self.when_idle(lambda: self._start(self._session.draft.recipe, None))
+    def start(self, experiment: Experiment) -> None:
+        self.when_idle(experiment, lambda: self._start(experiment, experiment.draft.recipe, None))
 
-    def repeat(self, recipe: Recipe, seeds: int) -> None:
-        """Over the recipe's own seed and those after it."""
+    def repeat(self, experiment: Experiment, recipe: Recipe, seeds: int) -> None:
+        """Train a recipe with its own seed, and then with each of the seeds after it."""
 
         def begin() -> None:
             group, first = uuid4().hex, recipe.training.seed
-            recipes = [recipe.changed({"training.seed": (first + more) % 2**32}) for more in range(seeds)]
-            self.queue = [partial(self._start, one, group) for one in recipes[1:]]
-            self._start(recipes[0], group)
+            recipes = [recipe.changed({"training.seed": (first + offset) % 2**32}) for offset in range(seeds)]
+            self.queue = [partial(self._start, experiment, seeded, group) for seeded in recipes]
+            self.queue.pop(0)()
 
-        self.when_idle(begin)
+        self.when_idle(experiment, begin)
 
-    def proceed(self, *, single_step: bool = False) -> None:
-        """Goes on with the paused run, or else with the selected one, taking the form's live values as edits."""
-        session = self._session
-        if self._controls is not None:
-            return self._command("step" if single_step else "proceed")
-        if session.selected is None:
-            return None
-        own, typed, number = session.selected.settings, session.draft.shown, session.selected.run.id
-        changes = {key: typed[key] for key in [*SETTINGS, "schedules"] if typed[key] != own[key]}
-        fixed = [key for key in changes if key not in SETTINGS or not SETTINGS[key].live]
-        if fixed:
-            text = f"Run {number} cannot take a change of {listing(fixed)}. Start a new run to use the form as it is."
-            as_it_was = f"Continue run {number} as it was", self.proceed_as_it_was
-            return session.messagePosted.emit(Message(text, True, as_it_was))
-        self._launch(tasks.resume(self._path(), number, changes), self._trained)
-        return self._command("step") if single_step else None
+    def resume(self, run: OpenRun, *, single_step: bool = False) -> None:
+        """Go on with a stored run. Live settings that differ in the form become edits."""
 
-    def proceed_as_it_was(self) -> None:
-        session = self._session
-        if session.selected is not None and self._controls is None:
-            shown = session.draft.shown
-            limits = {key: shown[key] for key in SETTINGS if key.startswith("stop.") and SETTINGS[key].live}
-            session.show_settings_of(session.selected)
-            session.draft.set(limits)
-            self.proceed()
-
-    def branch(self, number: int, fork: BranchRequest, *, paused: bool = False) -> None:
         def begin() -> None:
-            self._launch(tasks.branch(self._path(), number, fork), self._trained)
+            run.experiment.select(run)
+            stored, typed = run.timeline.settings, run.experiment.draft.shown
+            changes = {key: typed[key] for key in [*SETTINGS, "schedules"] if typed[key] != stored[key]}
+            fixed = [key for key in changes if key not in SETTINGS or not SETTINGS[key].live]
+            if fixed:
+                keys = listing(fixed)
+                text = f"Run {run.id} cannot take a change of {keys}. Start a new run to use the form as it is."
+                as_it_was = f"Continue run {run.id} as it was", partial(self.resume_as_it_was, run)
+                self._messenger.post(Message(text, True, as_it_was))
+                return
+            self._launch(run, partial(training.resume, changes), self._trained)
+            if single_step:
+                self.send("step")
+
+        self.when_idle(run.experiment, begin)
+
+    def resume_as_it_was(self, run: OpenRun) -> None:
+        """Go on with a stored run, taking only its limits from the form."""
+        draft = run.experiment.draft
+        limits = {key: draft.shown[key] for key in SETTINGS if key.startswith("stop.") and SETTINGS[key].live}
+        run.experiment.show_settings_of(run)
+        draft.set(limits)
+        self.resume(run)
+
+    def branch(self, run: OpenRun, request: BranchRequest, *, paused: bool = False) -> None:
+        def begin() -> None:
+            self._launch(run, partial(training.branch, request), self._trained)
             if paused:
-                self.pause()
+                self.send("pause")
 
-        self.when_idle(begin)
+        self.when_idle(run.experiment, begin)
 
-    def try_edit(self, number: int, changes: Mapping[str, Any], steps: int) -> None:
-        """From the run's present state. If it is training, it stops there first."""
+    def try_edit(self, run: OpenRun, changes: Mapping[str, Any], steps: int) -> None:
+        work = partial(training.try_edit, changes, steps)
+        self.when_idle(run.experiment, partial(self._launch, run, work, self._tried, FIXED_COURSE))
 
-        def begin() -> None:
-            fork = BranchRequest(self._session.timelines[number].run.outcome.saved_step, changes, steps=steps)
-            self._launch(tasks.try_edit(self._path(), number, fork), self._tried, takes_edits=False)
+    def verify(self, run: OpenRun) -> None:
+        self.when_idle(run.experiment, partial(self._launch, run, training.verify, self._verified, FIXED_COURSE))
 
-        self.when_idle(begin)
+    def follow(self, run: OpenRun) -> None:
+        """Watch and steer a run that another process is training."""
+        commands = CommandQueue()
+        work = partial(following.follow, commands)
+        self.when_idle(run.experiment, partial(self._launch, run, work, self._trained, OTHER_PROCESS, commands))
 
-    def verify(self, number: int) -> None:
-        task = tasks.verify(self._path(), number)
-        self.when_idle(lambda: self._launch(task, self._verified, takes_edits=False))
+    def offer_recovery(self, run: OpenRun) -> Message | None:
+        return recovery_offer(run, self.resume, self.branch)
 
-    def follow(self, number: int) -> None:
-        """A run that another process is training."""
-
-        def done(run: Run | None) -> None:
-            self._become_idle(0 if run is None else self._trained(run))
-
-        def failed(error: Exception) -> None:
-            session.report_error(error)
-            self._become_idle(2)
-
-        session = self._session
-        self._controls, self.is_following = session.engine.new_controls(), True
-        self._enter(Phase.STARTING)
-        session.engine.submit(
-            partial(following.follow, session.engine, self._path(), number, self._controls), done, failed
-        )
-
-    def pause(self) -> None:
-        self._command("pause")
-
-    def unpause(self) -> None:
-        self._command("proceed")
+    def send(self, command: Literal["pause", "proceed", "step"]) -> None:
+        if self.link is not None and self.phase is not Phase.STOPPING:
+            self.link.send(command)
+            self.phaseChanged.emit()
 
     def stop(self) -> None:
         self.queue = []
-        if self._controls is not None:
-            self._controls.stop()
-            self._enter(Phase.STOPPING)
+        if self.link is not None:
+            self.link.stop()
+            self.phaseChanged.emit()
 
-    def when_idle(self, action: Callable[[], None]) -> None:
-        """Does it now, or stops the run, which saves it, and does it then."""
-        if self._controls is None:
+    def when_idle(self, experiment: Experiment, action: Callable[[], None]) -> None:
+        """Call `action` once no run is in progress. A closed experiment is refused, so it can start no run."""
+        if experiment.is_closed:
+            self._messenger.post(Message(CLOSED, is_error=True))
+        elif self._can_end_run():
+            self._end_run_then(action)
+
+    def leave(self, experiment: Experiment, action: Callable[[], None]) -> None:
+        """Close an experiment now, and call `action` once its run has ended. A stalled run keeps it open."""
+        if self._can_end_run():
+            experiment.close()
+            self._end_run_then(action)
+
+    def abandon(self) -> None:
+        """Stop the run in progress or, if it trains elsewhere, stop following it. Nothing comes after it."""
+        self.queue = []
+        self._after_run = None
+        if self.link is not None:
+            self.link.job.cancel()
+            self.phaseChanged.emit()
+
+    def moment_of(self, run: OpenRun) -> int:
+        """Return the step of the weights that a view of this run would get."""
+        if self.link is None or not run.is_live:
+            return run.record.outcome.saved_step
+        return len(run.timeline.steps) if self.capabilities.shows_present_weights else self.link.saved_step
+
+    def _can_end_run(self) -> bool:
+        if self.link is not None and self.phase is Phase.STALLED:
+            self.link.post_stall("The run cannot be saved yet.")
+            return False
+        return True
+
+    def _end_run_then(self, action: Callable[[], None]) -> None:
+        if self.link is None:
             action()
-        elif self.stalled:
-            self._announce_stall("The run cannot be saved yet.")
         else:
             self.abandon()
             self._after_run = action
 
-    def abandon(self) -> None:
-        """Stops the run or, if it is another process's, leaves it training."""
-        self._after_run = None
-        if self.is_following and self._controls is not None:
-            self._controls.send("let go")
-        else:
-            self.stop()
+    def _start(self, experiment: Experiment, recipe: Recipe, group: str | None) -> None:
+        self._launch(experiment, partial(training.start, recipe, group, experiment.name), self._trained)
 
-    def moment_of(self, timeline: Timeline) -> int:
-        """The step of the weights that a view of this run would get."""
-        if timeline is not self.live:
-            return timeline.run.outcome.saved_step
-        return self.saved_step if self.is_following else len(timeline.steps)
+    def _launch(
+        self,
+        subject: Experiment | OpenRun,
+        work: Work[Any],
+        finished: Callable[[Experiment, Any], int],
+        capabilities: Capabilities = LOCAL,
+        commands: CommandQueue | None = None,
+    ) -> None:
+        """Submit a run's job. `finished` takes its result, and returns an exit status."""
 
-    def _path(self) -> Path:
-        session = self._session
-        session.path = session.path or places.new_unsaved_path(session.name)
-        return session.path
-
-    def _start(self, recipe: Recipe, repeat: str | None) -> None:
-        self._launch(tasks.start(self._path(), recipe, repeat), self._trained)
-
-    def _launch(self, task: Task, done: Callable[[Any], int], *, takes_edits: bool = True) -> None:
-        """`done` takes the task's result, and gives an exit status."""
+        def done(result: Any) -> None:
+            self._become_idle(experiment, finished(experiment, result))
 
         def failed(error: Exception) -> None:
             self.queue = []
-            session.report_error(error, retry=partial(self._launch, task, done, takes_edits=takes_edits))
-            self._become_idle(130 if isinstance(error, Cancelled) else 2 if isinstance(error, InputError) else 1)
+            again = partial(self._launch, subject, work, finished, capabilities, commands)
+            report_error = subject.report_error if isinstance(subject, OpenRun) else self._messenger.report_error
+            report_error(error, partial(self.when_idle, experiment, again))
+            self._become_idle(experiment, _exit_status(error))
 
-        session = self._session
-        self._controls, self._starts_paused, self.takes_edits = session.engine.new_controls(), False, takes_edits
-        self.activity = Activity("Starting")
-        session.messagePosted.emit(None)
-        self._enter(Phase.STARTING)
-        work = partial(session.engine.launch, task, self._controls, session.trust_code)
-        session.engine.submit(work, lambda result: self._become_idle(done(result)), failed)
+        assert self.link is None, "every launch waits in when_idle"
+        experiment = subject.experiment if isinstance(subject, OpenRun) else subject
+        job = subject.submit(work, done, failed, Role.RUN)
+        self.link = RunLink(experiment, job, commands or job.commands, capabilities)
+        self._messenger.post(None)
+        self.phaseChanged.emit()
 
-    def _trained(self, run: Run) -> int:
-        outcome, timeline = run.outcome, self._session.timelines[run.id]
+    def _trained(self, experiment: Experiment, record: Run) -> int:
+        outcome = record.outcome
+        if outcome.stop_reason == "failed":
+            self.queue = []
         if outcome.stop_reason != "stopped" and not self.queue:
-            self._session.messagePosted.emit(
-                recovery_offer(self._session, timeline) or Message(outcome.message, outcome.went_wrong)
-            )
-        self.queue = [] if outcome.stop_reason == "failed" else self.queue
-        return int(outcome.went_wrong)
+            offer = self.offer_recovery(experiment.runs[record.id])
+            self._messenger.post(offer or Message(outcome.message, outcome.went_wrong))
+        return 1 if outcome.went_wrong else 0
 
-    def _tried(self, trial: "Trial") -> int:
-        self._session.timelines[trial.changed.id].refresh(trial.changed)
-        self._session.messagePosted.emit(either_branch(self._session, trial))
+    def _tried(self, experiment: Experiment, trial: "Trial") -> int:
+        experiment.update_run(trial.changed)
+        self._messenger.post(trial_offer(experiment, trial))
         return 0
 
-    def _verified(self, verdict: "Verdict") -> int:
-        self._session.messagePosted.emit(Message(verdict.message, not verdict.verified))
-        return int(not verdict.verified)
-
-    def _previewed(self) -> None:
-        previewer = self._session.previewer
-        if previewer.preview.data is not None:
-            self._session.draft.expect(previewer.preview.data.preprocessing.task)
-        if self.phase is Phase.IDLE:
-            self.activity = Activity("Opening the data") if previewer.reading else None
-            self.activityChanged.emit()
-
-    def _command(self, command: Command) -> None:
-        if self._controls is None or self.phase is Phase.STOPPING:
-            return
-        self._controls.send(command)
-        self._starts_paused = command != "proceed"
-        if self.phase is not Phase.STARTING:
-            self._enter(Phase.PAUSED if self._starts_paused else Phase.TRAINING)
-
-    def _enter(self, phase: Phase) -> None:
-        self.phase = phase
-        self._session.stateChanged.emit()
+    def _verified(self, experiment: Experiment, verdict: "Verdict") -> int:
+        self._messenger.post(Message(verdict.message, not verdict.verified))
+        return 0 if verdict.verified else 1
 
     def _receive(self, message: RunEvents) -> None:
+        link = self.link
+        assert link is not None, "a job's events come before its answer"
         for event in message.events:
-            if isinstance(event, Started):
-                self._started(event)
-            elif isinstance(event, Note):
-                self._session.messagePosted.emit(Message(event.text, offer=None if self.live else ("Stop", self.stop)))
-            elif isinstance(event, Activity):
-                if self.phase is not Phase.IDLE or self._session.previewer.reading:
-                    self.activity = event
-                    self.activityChanged.emit()
-            elif self.live is not None and self.live.run.id == message.run:
-                self._follow(self.live, event)
-        if any(isinstance(event, MetricBlock | Measurement) for event in message.events):
-            self.advanced.emit()
-        if any(isinstance(event, Edit | NewBest) for event in message.events):
-            self.marked.emit()
+            link.receive(event)
+        if link.phase is Phase.STALLED and link.experiment.is_closed:  # only an open one can be saved elsewhere
+            self._after_run = None
+            link.experiment.reopen()
+        for signal, kinds in (
+            (self.phaseChanged, (Started, Stalled)),
+            (self.advanced, (MetricBlock, Measurement)),
+            (self.marked, (Edit, NewBest)),
+        ):
+            if any(isinstance(event, kinds) for event in message.events):
+                signal.emit()
 
-    def _started(self, started: Started) -> None:
-        session, run = self._session, started.run
-        self.live = session.selected = session.timelines[run.id] = Timeline(run, MetricHistory([started.earlier]))
-        self.gauge, self.saved_step = StatusGauge(started), run.outcome.saved_step
-        places.remember_file(self._path())
-        session.set_shown(run.id, True)
-        session.show_settings_of(self.live)
-        session.draft.set({change.setting: change.value for change in self.pending})
-        notes = [note.text for note in run.notes if note.step == run.outcome.steps]
-        if self.is_following:
-            notes, self._starts_paused = [_FOLLOWING.format(run.id)], run.outcome.paused
-        session.messagePosted.emit(Message(" ".join(notes)) if notes else None)
-        session.pick(None)
-        session.runsChanged.emit()
-        if self.phase is Phase.STARTING:
-            self._enter(Phase.PAUSED if self._starts_paused else Phase.TRAINING)
-
-    def _follow(self, live: Timeline, event: Event | Ended) -> None:
-        session = self._session
-        if isinstance(event, MetricBlock | Measurement | Edit):
-            live.add(event)
-        elif isinstance(event, NewBest):
-            live.best_step = event.step
-        elif isinstance(event, Saved):
-            self.saved_step = event.step
-        elif isinstance(event, Stalled):
-            self._announce_stall(event.problem)
-        elif isinstance(event, Ended):
-            live.refresh(replace(event.run, label=live.run.label))
-            session.draft.touched = bool(self.pending)
-        if isinstance(event, Edit | Refused):
-            if answered := [change for change in self.pending if change.setting == event.setting]:
-                self.pending.remove(answered[0])
-            session.draft.set({} if answered[1:] else {event.setting: live.settings[event.setting]})
-        if isinstance(event, Refused):
-            session.report_error(InputError(event.message))
-
-    def _announce_stall(self, problem: str | None) -> None:
-        self.stalled = problem is not None
-        text = f"{problem} The run is paused, with nothing lost, until there is room or you save it somewhere else."
-        give_up = f"Give up the steps after {self.saved_step:,}", self.stop
-        self._session.messagePosted.emit(problem and Message(text, True, ("Save as…", self.saveAsWanted.emit), give_up))
-        self._session.stateChanged.emit()
-
-    def _become_idle(self, status: int) -> None:
-        action, self._after_run = self._after_run or (self.queue.pop(0) if self.queue else None), None
-        self._controls = self.live = self.gauge = self.activity = None
-        self.pending, self.takes_edits, self.stalled, self.is_following = [], True, False, False
-        self._enter(Phase.IDLE)
-        self._session.runsChanged.emit()
+    def _become_idle(self, experiment: Experiment, status: int) -> None:
+        action = self._after_run or (self.queue.pop(0) if self.queue else None)
+        self.link = self._after_run = None
+        experiment.end_run()
+        self.phaseChanged.emit()
         self.ended.emit(status)
         if action is not None:
             action()
+
+
+def _exit_status(error: Exception) -> int:
+    if isinstance(error, Cancelled):
+        return 130
+    return 2 if isinstance(error, InputError) else 1

@@ -13,6 +13,8 @@ from trainreel.engine.settings.recipe_files import anchored
 
 
 class Draft(QObject):
+    """The settings that the next run would get."""
+
     changed = Signal()
 
     def __init__(self, parent: QObject) -> None:
@@ -23,26 +25,35 @@ class Draft(QObject):
         self.touched = False
         """Whether it holds changes that no run or file has."""
         self._task: str | None = None
-        self._numbers: dict[str | None, dict[str, Any]] = {}
+        self._optimizer_settings: dict[str | None, dict[str, Any]] = {}
 
     def load(self, recipe: Recipe, *, touched: bool = False) -> None:
         self.recipe = self.shown = recipe
         self.touched = touched
         with suppress(InputError):  # starting a run will say what is wrong
             self.shown = recipe.completed(self._task)
-        self._numbers[recipe.optimizer.kind] = {f"optimizer.{name}": value for name, value in recipe.optimizer}
+        self._remember_optimizer(recipe)
         self.changed.emit()
 
+    def mark_saved(self) -> None:
+        self.touched = False
+
     def expect(self, task: str) -> None:
+        """Show the defaults that go with this task."""
         self._task = task
         self.load(self.recipe, touched=self.touched)
 
     def set(self, changes: Mapping[str, Any]) -> None:
-        """Raises `InputError` and changes nothing if a value is wrong. Each optimizer keeps its own numbers."""
+        """Change some settings, or raise `InputError` and change none. Each optimizer keeps its own numbers."""
         changes = dict(changes)
-        # What is in view is what these are changed from; the others leave the choice of optimizer to the data.
+        # These start from the defaults that are in view. Other changes leave the choice of optimizer to the data.
         base = self.shown if any(key.startswith(("optimizer.", "stop.max")) for key in changes) else self.recipe
-        if (kind := changes.get("optimizer.kind", base.optimizer.kind)) != base.optimizer.kind:
-            self._numbers[base.optimizer.kind] = {f"optimizer.{name}": value for name, value in base.optimizer}
-            changes = self._numbers.get(kind, {}) | changes
+        kind = changes.get("optimizer.kind", base.optimizer.kind)
+        if kind != base.optimizer.kind:
+            self._remember_optimizer(base)
+            changes = self._optimizer_settings.get(kind, {}) | changes
         self.load(anchored(base.changed(changes), Path.cwd()), touched=True)
+
+    def _remember_optimizer(self, recipe: Recipe) -> None:
+        settings = {f"optimizer.{name}": value for name, value in recipe.optimizer}
+        self._optimizer_settings[recipe.optimizer.kind] = settings

@@ -6,7 +6,7 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 
-from trainreel.gui.worker.places import preferences
+from trainreel.gui.widgets.preferences import preferences
 
 Chosen = Callable[[Path], None]
 
@@ -25,7 +25,7 @@ def ask_for_folder(parent: QWidget, title: str, chosen: Chosen) -> None:
 
 
 def ask_to_save(parent: QWidget, title: str, name: str, kinds: Mapping[str, str], chosen: Chosen) -> None:
-    """`kinds` maps suffixes to their titles. A name typed with no suffix gets the selected kind's."""
+    """Ask where to save. `kinds` maps suffixes to titles, and a name with no suffix gets the selected kind's."""
     dialog = _dialog(parent, title, chosen)
     suffixes = {f"{kind} (*{suffix})": suffix for suffix, kind in kinds.items()}
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)

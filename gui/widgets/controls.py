@@ -8,24 +8,32 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QFontDatabase, QPalette
 from PySide6.QtWidgets import QComboBox, QFrame, QLabel, QPlainTextEdit, QScrollArea, QSpinBox, QToolButton, QWidget
 
+from trainreel.gui.widgets.theme import theme
+
 Widget = TypeVar("Widget", bound=QWidget)
 
 
 def label(text: str = "", *, faint: bool = False, wrap: bool = False, bold: bool = False, scale: float = 1) -> QLabel:
-    made = QLabel()
-    made.setTextFormat(Qt.TextFormat.PlainText)
-    made.setText(text)
-    made.setWordWrap(wrap)
+    widget = QLabel()
+    widget.setTextFormat(Qt.TextFormat.PlainText)
+    widget.setText(text)
+    widget.setWordWrap(wrap)
     if wrap:  # a long word, such as a path, must not widen the window
-        made.setMinimumWidth(1)
+        widget.setMinimumWidth(1)
     if faint:
-        made.setForegroundRole(QPalette.ColorRole.PlaceholderText)
+        widget.setForegroundRole(QPalette.ColorRole.PlaceholderText)
     if bold or scale != 1:
-        font = made.font()
+        font = widget.font()
         font.setBold(bold)
         font.setPointSizeF(font.pointSizeF() * scale)
-        made.setFont(font)
-    return made
+        widget.setFont(font)
+    return widget
+
+
+def error_label(text: str = "") -> QLabel:
+    widget = label(text, wrap=True)
+    widget.setStyleSheet(f"color: {theme().error}")
+    return widget
 
 
 def tooltip(text: str) -> str:
@@ -33,7 +41,7 @@ def tooltip(text: str) -> str:
 
 
 def button_text(text: str) -> str:
-    """In a menu or on a button, & would mark a shortcut."""
+    """Escape a text for a menu or a button, where & would mark a shortcut."""
     return text.replace("&", "&&")
 
 
@@ -45,7 +53,7 @@ def fixed_width_view() -> QPlainTextEdit:
 
 
 def named(widget: Widget, name: str, tip: str = "") -> Widget:
-    """Gives it the name that a screen reader says."""
+    """Give a widget the name that a screen reader says, and a tooltip."""
     widget.setAccessibleName(name)
     widget.setToolTip(tooltip(tip))
     return widget
@@ -65,7 +73,7 @@ def whole_number(least: int, most: int, value: int) -> QSpinBox:
 
 
 def set_choices(box: QComboBox, choices: Mapping[Any, str]) -> None:
-    """By their values. The first is chosen whenever they change, and with none the box is hidden."""
+    """Fill a box with titles by value. The first is chosen whenever they change, and with none the box is hidden."""
     if [(box.itemData(place), box.itemText(place)) for place in range(box.count())] != list(choices.items()):
         box.clear()
         box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)

@@ -11,6 +11,8 @@ from trainreel.gui.widgets.controls import named, tooltip
 
 
 class Cell(NamedTuple):
+    """A cell's text, with the number that it sorts by if it has one."""
+
     text: str
     number: float | None = None
 
@@ -23,6 +25,8 @@ class Cell(NamedTuple):
 
 
 class Row(QTreeWidgetItem):
+    """A row that knows its key, and compares by the values of its cells."""
+
     def __init__(self, key: int, cells: Sequence[Cell]) -> None:
         super().__init__([f" {cell.text} " for cell in cells])
         self.key = key
@@ -37,6 +41,8 @@ class Row(QTreeWidgetItem):
 
 
 class Table(QTreeWidget):
+    """A sortable table that is filled whole, from rows by key."""
+
     picked = Signal(int)
     """A row's key."""
 
@@ -59,7 +65,7 @@ class Table(QTreeWidget):
         return row.key if isinstance(row := self.currentItem(), Row) else None
 
     def fill(self, heads: Sequence[str], rows: dict[int, list[Cell]], current: int | None = None) -> None:
-        """The sorting and the scrolling stay, as long as the columns do."""
+        """Replace all rows. The sorting and the scrolling stay, as long as the columns do."""
         scrolled = [(bar, bar.value()) for bar in (self.verticalScrollBar(), self.horizontalScrollBar())]
         self.blockSignals(True)
         self.clear()
@@ -91,6 +97,6 @@ class Table(QTreeWidget):
 
 
 def _order(cell: Cell) -> tuple[bool, float, str]:
-    """Numbers come before text, and NaN counts as the largest."""
+    """Return a sort key by which numbers come before text, and NaN counts as the largest."""
     number = math.inf if cell.number is None or math.isnan(cell.number) else cell.number
     return cell.number is None, number, cell.text.casefold()

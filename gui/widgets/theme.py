@@ -6,13 +6,15 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QGuiApplication, QIcon, QPainter, QPalette, QPixmap
 from PySide6.QtWidgets import QApplication
 
-from trainreel.gui.worker.places import preferences
+from trainreel.gui.widgets.preferences import preferences
 
 CHOICES = ("System", "Light", "Dark")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Theme:
+    """The colours of one look, as hexadecimal text."""
+
     window: str
     base: str
     text: str
@@ -24,33 +26,37 @@ class Theme:
     runs: tuple[str, ...]
 
     def run_colour(self, run: int) -> QColor:
-        """Every other time round, the colours are a shade further from the background."""
+        """Return a run's colour. Every other time round the set, it is a shade further from the background."""
         turn, place = divmod(run - 1, len(self.runs))
         colour = QColor(self.runs[place])
-        return colour if turn % 2 == 0 else colour.lighter(140) if self is DARK else colour.darker(170)
+        if turn % 2 == 0:
+            return colour
+        return colour.lighter(140) if self is DARK else colour.darker(170)
 
     def class_colour(self, code: int) -> QColor:
-        """The first three are the furthest apart."""
+        """Return a class's colour. Those of the first three classes are the furthest apart."""
         return self.run_colour({1: 4, 2: 2, 3: 3}.get(code, code + 1))
 
     def validation_beside(self, training: QColor) -> QColor:
-        """For a run that is shown alone. It is another colour if the run's own is too near."""
+        """Return the validation colour of a run that is shown alone: the usual one, unless the run's is too near."""
         return QColor(self.runs[0] if abs(training.hue() - QColor(self.validation).hue()) < 30 else self.validation)
 
     def tint(self, colour: QColor | str, strength: float) -> QColor:
-        """The colour thinned with the background. It stays opaque, which paints much faster."""
+        """Return the colour thinned with the background. It stays opaque, which paints much faster."""
         full, base = QColor(colour), QColor(self.base)
         pairs = ((full.red(), base.red()), (full.green(), base.green()), (full.blue(), base.blue()))
-        return QColor(*(round(own * strength + back * (1 - strength)) for own, back in pairs))
+        return QColor(*(round(front * strength + back * (1 - strength)) for front, back in pairs))
 
 
 LIGHT = Theme(
-    "#f2f3f5", "#ffffff", "#1c2026", "#5f6875", "#d5d9df", "#0072b2", "#d97b00", "#c0262d",
-    ("#0072b2", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#8a7d00", "#444a54"),
+    window="#f2f3f5", base="#ffffff", text="#1c2026", faint="#5f6875", line="#d5d9df",
+    accent="#0072b2", validation="#d97b00", error="#c0262d",
+    runs=("#0072b2", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#8a7d00", "#444a54"),
 )  # fmt: skip
 DARK = Theme(
-    "#24272c", "#191b1f", "#e4e7eb", "#9aa3af", "#3c414a", "#3d9bd6", "#f0a83a", "#ff7b72",
-    ("#56b4e9", "#2fc49a", "#e08fbd", "#f07a3a", "#8f9dff", "#f0e442", "#c4c9d1"),
+    window="#24272c", base="#191b1f", text="#e4e7eb", faint="#9aa3af", line="#3c414a",
+    accent="#3d9bd6", validation="#f0a83a", error="#ff7b72",
+    runs=("#56b4e9", "#2fc49a", "#e08fbd", "#f07a3a", "#8f9dff", "#f0e442", "#c4c9d1"),
 )  # fmt: skip
 
 
@@ -91,10 +97,10 @@ def apply_theme() -> None:
         (colours.accent, (role.Highlight, role.Accent, role.Link)),
         ("#ffffff", (role.HighlightedText,)),
     ):
-        for one in roles:
-            palette.setColor(one, QColor(colour))
-    for one in (role.Text, role.WindowText, role.ButtonText):
-        palette.setColor(QPalette.ColorGroup.Disabled, one, colours.tint(colours.faint, 0.75))
+        for part in roles:
+            palette.setColor(part, QColor(colour))
+    for part in (role.Text, role.WindowText, role.ButtonText):
+        palette.setColor(QPalette.ColorGroup.Disabled, part, colours.tint(colours.faint, 0.75))
     palette.setColor(QPalette.ColorGroup.Disabled, role.Base, QColor(colours.window))
     palette.setColor(QPalette.ColorGroup.Disabled, role.Highlight, QColor(colours.line))
     QGuiApplication.setPalette(palette)

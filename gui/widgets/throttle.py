@@ -6,6 +6,10 @@ from PySide6.QtCore import QEvent, QObject, QTimer
 from PySide6.QtWidgets import QWidget
 
 
+def is_in_sight(view: QWidget) -> bool:
+    return view.isVisible() and not view.window().isMinimized()
+
+
 class Throttle(QObject):
     """Calls `redraw` at most once in each interval, and not at all while the view is out of sight."""
 
@@ -16,7 +20,7 @@ class Throttle(QObject):
         self._wanted = False
         self.timer = QTimer(self, singleShot=True, interval=milliseconds)
         self.timer.timeout.connect(self._redraw_if_wanted)
-        self._sight = Sight(view, self._redraw_if_wanted)
+        self._watcher = VisibilityWatcher(view, self._redraw_if_wanted)
 
     def request(self) -> None:
         self._wanted = True
@@ -24,13 +28,13 @@ class Throttle(QObject):
             self._redraw_if_wanted()
 
     def _redraw_if_wanted(self) -> None:
-        if self._wanted and self._view.isVisible() and not self._view.window().isMinimized():
+        if self._wanted and is_in_sight(self._view):
             self._wanted = False
             self._redraw()
             self.timer.start()
 
 
-class Sight(QWidget):
+class VisibilityWatcher(QWidget):
     """An empty child that is shown and hidden with its parent. An event filter would run Python for every event."""
 
     def __init__(self, parent: QWidget, changed: Callable[[], None]) -> None:

@@ -1,159 +1,111 @@
-"""Work for the engine thread, other than training. Each takes frozen values and returns its own."""
+"""Jobs that read, save or change an experiment's file."""
 
-from collections.abc import Sequence
-from contextlib import nullcontext, suppress
-from dataclasses import dataclass, replace
-from functools import partial
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from threading import Event
-from typing import TYPE_CHECKING, Any, Literal
 
-from trainreel.engine.data.description import DataDescription
-from trainreel.engine.data.prepare.preview import ArrayPreview, Thumbnail, array_previews, thumbnails
-from trainreel.engine.errors import Cancelled, InputError, listing, shape_text
+from trainreel.engine.errors import DataMoved, InputError
 from trainreel.engine.experiment import store
-from trainreel.engine.experiment.events import Activity
-from trainreel.engine.experiment.lock import holding
-from trainreel.engine.experiment.records import ModelDescription, Run
+from trainreel.engine.experiment.lock import holding, is_held
+from trainreel.engine.experiment.records import Label, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import UNAVERAGED
-from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
-from trainreel.gui.worker.places import is_unsaved
-from trainreel.gui.worker.thread import EngineThread
-
-if TYPE_CHECKING:
-    from trainreel.engine.export.exporting import Exported
-    from trainreel.engine.export.predict import Predicted
-
-
-@dataclass(frozen=True, eq=False)  # it holds arrays, so it is compared by identity
-class Preview:
-    """What a run with the form's settings would train on."""
-
-    data: DataDescription | None = None
-    model: ModelDescription | None = None
-    streamed: bool = False
-    outline: str = ""
-    """What the metadata says of streamed data that has not been scanned yet."""
-    problem: str = ""
-    contents: tuple[ArrayPreview, ...] = ()
-    thumbnails: tuple[Thumbnail, ...] = ()
+from trainreel.gui.worker.job import JobContext
+from trainreel.gui.worker.unsaved import is_unsaved, newest_first
 
 
 @dataclass(frozen=True)
 class Loaded:
+    """All that the window shows of a file. The timelines pass to the GUI thread, and are not touched here again."""
+
+    path: Path
     timelines: list[Timeline]
     draft: Recipe | None
     abandoned: int | None
+    """The run whose trainer died."""
     training: int | None
     """The run that another process is training."""
 
 
-def preview(engine: EngineThread, recipe: Recipe, outdated: Event) -> Preview:
-    on_progress = partial(_on_progress, engine, outdated)
-    on_progress("Opening the data", 0)
-    from trainreel.engine.data.prepare.opening import open_data
-    from trainreel.engine.data.readers import read_source
-
-    try:
-        opened = open_data(recipe)
-        listed = array_previews(opened.source, read_rows=not opened.streamed) if opened.source else ()
-        if opened.roles is not None and opened.streamed and opened.recalled() is None:
-            train = opened.roles.concats["train"]
-            names = f"{listing(train.inputs)} ({shape_text(train.sample_shape)}) and {listing(train.target)}"
-            return Preview(streamed=True, outline=f"{train.rows:,} rows of {names}", contents=listed)
-        data = engine.prepare(opened, on_progress)
-    except InputError as error:
-        with suppress(InputError):  # what the file holds is the help in choosing other inputs
-            source = read_source(str(recipe.data.path), recipe.data)
-            return Preview(problem=str(error), contents=array_previews(source, read_rows=source.is_table))
-        raise
-    images = thumbnails(data)
-    found = Preview(data.description, None, opened.streamed, contents=listed, thumbnails=images)
-    if recipe.model.source is not None:  # building it would run code, or download weights
-        return found
-    engine.report(Activity("Loading PyTorch", 0))
-    from trainreel.engine.runs.assembly import describe_preset
-
-    try:
-        return replace(found, model=describe_preset(recipe, data.description.preprocessing))
-    except InputError as error:
-        return replace(found, problem=str(error))
-
-
-def load(path: Path) -> Loaded:
-    reel = Reel(path)
+def load(context: JobContext) -> Loaded:
+    reel = Reel(context.path)
     timelines = [Timeline(reel.run(number), reel.history(number)) for number in reel.run_ids()]
     for timeline in timelines:
         for metric in timeline.steps.metrics.keys() - {"gradient_norm"}:  # here, so that the first frame is quick
             timeline.envelope(metric)
             if metric not in UNAVERAGED:
                 timeline.rows.series(metric)
-    return Loaded(timelines, reel.draft(), reel.abandoned(), reel.training())
+    return Loaded(reel.path, timelines, reel.draft(), reel.abandoned(), reel.training())
 
 
-def latest_abandoned(paths: list[Path]) -> tuple[Path, Run] | None:
-    for path in sorted(paths, key=lambda path: path.stat().st_mtime, reverse=True):
+def latest_abandoned(paths: list[Path], context: JobContext) -> tuple[Path, Run] | None:
+    for path in newest_first(paths):
         with suppress(InputError):  # opening it will say what is wrong with it
             if (number := Reel(path).abandoned()) is not None:
                 return path, Reel(path).run(number)
     return None
 
 
-def delete(engine: EngineThread, path: Path, number: int) -> list[Run]:
-    """Returns the runs that are left."""
-    reel, live = Reel(path), engine.live_in(path)
-    if live is not None and (live.number == number or live.header.until is not None):
-        raise InputError("A run that is training, or that a trial still needs, cannot be deleted. Stop it first.")
-    with nullcontext() if live else holding(path):
-        reel.delete(number)
-    return [reel.run(left) for left in reel.run_ids()]
-
-
-def inexactness(plans: Sequence[Plan]) -> str:
-    """Why a replay on this machine may not be exact; empty if it will be."""
-    from trainreel.engine.runs.planning import inexact, plan_here
-
-    return next(filter(None, (inexact(plan, plan_here(plan), "this run") for plan in reversed(plans))), "")
-
-
-def save(engine: EngineThread, path: Path | None, destination: Path, draft: Recipe | None) -> None:
-    """Saves the experiment at `path`, if it has a file yet, as `destination`, which may be the same."""
-    moves = path is None or path.resolve() != destination.resolve()
-    if path is not None and (live := engine.live_in(path)):
-        live.save(destination if moves else None)
+def save(destination: Path | None, draft: Recipe | None, context: JobContext) -> Path:
+    """Save the experiment, which from then on lives at `destination` if one is given. Return where it is."""
+    file = context.job.file
+    old = file.path
+    destination = destination or context.path
+    moves = old is not None and old.resolve() != destination.resolve()
+    if file.live:
+        file.live.save(destination if moves else None)
     else:
         with holding(destination):
-            if path is not None and path.exists():
-                if moves:
-                    Reel(path).save_as(destination)
-            else:
+            if old is None or not old.exists():
                 store.create(destination)
+            elif moves:
+                Reel(old).save_as(destination)
             if draft is not None:
                 Reel(destination).keep_draft(draft)
-    if moves and path is not None and is_unsaved(path):
+    file.path = destination
+    if old is not None and moves and is_unsaved(old):
         with suppress(OSError):
-            path.unlink()
+            old.unlink()
+    return destination
 
 
-def export(engine: EngineThread, path: Path, run: int, out: Path, which: Literal["best", "last"]) -> "Exported":
-    from trainreel.engine.export.exporting import export_weights
-
-    return export_weights(engine.saved(path, run), run, out, which)
-
-
-def predict(
-    engine: EngineThread, path: Path, run: int, data: Path, out: Path, reading: dict[str, Any], cancelled: Event
-) -> "Predicted":
-    from trainreel.engine.export.predict import predict
-
-    on_progress = partial(_on_progress, engine, cancelled)
-    return predict(engine.saved(path, run), run, str(data), out, None, reading, on_progress, trust_code=False)
+def keep_draft(draft: Recipe, context: JobContext) -> None:
+    """Store the form's settings, if the experiment has a file that nobody is training."""
+    path = context.job.file.path
+    if path is not None and path.exists() and not is_held(path):
+        save(None, draft, context)
 
 
-def _on_progress(engine: EngineThread, cancelled: Event, job: str, share: float) -> None:
-    if cancelled.is_set():
-        raise Cancelled
-    engine.report(Activity(job, share))
+def discard(path: Path, context: JobContext) -> None:
+    with holding(path):
+        for file in (path, path.with_name(f"{path.name}-journal")):
+            file.unlink(missing_ok=True)
+
+
+def relabel(label: Label, context: JobContext) -> None:
+    Reel(context.path).relabel(context.job.run, label)
+
+
+def delete(context: JobContext) -> list[Run]:
+    """Delete the job's run, and return the runs that are left."""
+    reel, live = Reel(context.path), context.job.file.live
+    if live is not None and (live.number == context.job.run or live.header.until is not None):
+        raise InputError("A run that is training, or that a trial still needs, cannot be deleted. Stop it first.")
+    with context.holding_file():
+        reel.delete(context.job.run)
+    return [reel.run(number) for number in reel.run_ids()]
+
+
+def relocate(moved: DataMoved, place: Path, context: JobContext) -> list[Run]:
+    """Check that the run's data is at `place`, store that for every run that had the old place, and return all runs."""
+    builder, reel = context.builder(), context.saved_reel()
+    from trainreel.engine.runs.building import relocated
+
+    run, _ = relocated(reel.run(context.job.run), {moved.setting: str(place)})
+    with suppress(DataMoved):  # another of its files has moved too, and will be asked for next
+        builder.stored_data(run)
+    with context.holding_file():
+        reel.relocate(moved.setting, moved.location, place)
+    return [reel.run(number) for number in reel.run_ids()]

@@ -1,52 +1,81 @@
-"""What the engine thread can be asked to train or replay."""
+"""Jobs that train or replay a run."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from pathlib import Path
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from trainreel.engine.experiment.records import Run
 from trainreel.engine.runs.branch_request import BranchRequest
+from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
-from trainreel.gui.worker.thread import Task, Train
+from trainreel.gui.worker.events import Ended
+from trainreel.gui.worker.job import JobContext
+from trainreel.gui.worker.unsaved import new_unsaved_path
 
 if TYPE_CHECKING:
     from trainreel.engine.runs.launch import Launcher
     from trainreel.engine.runs.live import LiveRun
+    from trainreel.engine.runs.trials import Trial
+    from trainreel.engine.runs.verifying import Verdict
 
 
-def start(path: Path, recipe: Recipe, repeat: str | None) -> Task:
-    return _one_run(lambda launcher: launcher.start(recipe, path, repeat))
+def start(recipe: Recipe, group: str | None, title: str, context: JobContext) -> Run:
+    """Train a new run. An experiment with no file yet gets an unsaved one, named after `title`."""
+    file = context.job.file
+    file.path = file.path or new_unsaved_path(title)
+    return _launch_and_train(context, _launcher(context).start(recipe, context.path, group))
 
 
-def resume(path: Path, number: int, changes: Mapping[str, Any]) -> Task:
-    return _one_run(lambda launcher: launcher.resume(path, number, changes))
+def resume(changes: Mapping[str, Any], context: JobContext) -> Run:
+    return _launch_and_train(context, _launcher(context).resume(context.path, context.job.run, changes))
 
 
-def branch(path: Path, number: int, fork: BranchRequest) -> Task:
-    return _one_run(lambda launcher: launcher.branch(path, number, fork))
+def branch(request: BranchRequest, context: JobContext) -> Run:
+    return _launch_and_train(context, _launcher(context).branch(context.path, context.job.run, request))
 
 
-def try_edit(path: Path, number: int, fork: BranchRequest) -> Task:
-    def task(launcher: "Launcher", train: Train) -> object:
-        from trainreel.engine.runs import trials
+def try_edit(changes: Mapping[str, Any], steps: int, context: JobContext) -> "Trial":
+    """Train a changed branch and its control, from the run's last saved step."""
+    launcher = _launcher(context)
+    from trainreel.engine.runs import trials
 
-        return trials.try_edit(launcher, path, number, fork, train)
-
-    return task
-
-
-def verify(path: Path, number: int) -> Task:
-    def task(launcher: "Launcher", train: Train) -> object:
-        from trainreel.engine.runs import verifying
-
-        return verifying.verify(launcher.builder, path, number, {})
-
-    return task
+    request = BranchRequest(context.saved_reel().run(context.job.run).outcome.saved_step, changes, steps=steps)
+    return trials.try_edit(launcher, context.path, context.job.run, request, partial(_train, context))
 
 
-def _one_run(launch: Callable[["Launcher"], AbstractContextManager["LiveRun"]]) -> Task:
-    def task(launcher: "Launcher", train: Train) -> object:
-        with launch(launcher) as live:
-            return train(live)
+def verify(context: JobContext) -> "Verdict":
+    builder = context.builder()
+    from trainreel.engine.runs import verifying
 
-    return task
+    return verifying.verify(builder, context.path, context.job.run, {})
+
+
+def why_inexact(plans: Sequence[Plan], context: JobContext) -> str:
+    """Return why a replay on this machine may not be exact, or nothing if it will be."""
+    from trainreel.engine.runs.planning import inexact, plan_here
+
+    return next(filter(None, (inexact(plan, plan_here(plan), "this run") for plan in reversed(plans))), "")
+
+
+def _launcher(context: JobContext) -> "Launcher":
+    builder = context.builder()
+    from trainreel.engine.runs.launch import Launcher
+
+    return Launcher(builder)
+
+
+def _launch_and_train(context: JobContext, launching: AbstractContextManager["LiveRun"]) -> Run:
+    with launching as live:
+        return _train(context, live)
+
+
+def _train(context: JobContext, live: "LiveRun") -> Run:
+    context.job.file.live = live
+    try:
+        run = live.train()
+    finally:
+        context.job.file.live = None
+        context.events.flush()
+    context.events.add(Ended(run))
+    return run

@@ -13,7 +13,7 @@ from torch import nn
 from trainreel.engine import read_summary, train
 from trainreel.engine.training.updaters.eager import Updater
 from trainreel.gui.dialogs.export import ExportDialog
-from trainreel.gui.worker import places
+from trainreel.gui.worker.unsaved import unsaved_experiments
 
 SHORT = SMALL | {"stop.max_steps": 12}
 
@@ -25,7 +25,7 @@ def export(app, name, which="best"):
     dialog.format.setCurrentIndex(dialog.format.findData(".safetensors"))
     app.click(dialog.export)
     app.answer(name)
-    app.until(lambda: "difference from the app is 0." in dialog.report.text())
+    app.until(lambda: "difference from the app is 0." in dialog.verdict.text())
     dialog.close()
 
 
@@ -40,8 +40,8 @@ def test_an_example_starts_paced_and_runs_until_stopped(app):
     app.until(lambda: app.window.runs.items[1].text(1).endswith("%"))
     assert not app.window.form.fields["model.hidden"].editor.isEnabled()
     assert (
-        app.session.runner.live.settings.training.max_steps_per_second,
-        app.session.runner.live.settings.stop.max_epochs,
+        app.live.settings.training.max_steps_per_second,
+        app.live.settings.stop.max_epochs,
     ) == (
         60,
         "off",
@@ -63,7 +63,7 @@ def test_save_reopen_continue_and_export_give_the_score_that_the_app_showed(laun
     first.window.close()
     first.until(first.window.isHidden)
     stopped = read_summary("mine.reel")
-    assert (stopped["stop_reason"], stopped["saved_step"], places.unsaved_experiments()) == (
+    assert (stopped["stop_reason"], stopped["saved_step"], unsaved_experiments()) == (
         "stopped",
         stopped["steps"],
         [],
@@ -73,7 +73,7 @@ def test_save_reopen_continue_and_export_give_the_score_that_the_app_showed(laun
     app.window.welcome.recent.setCurrentRow(0)
     app.qtbot.keyClick(app.window.welcome.recent, Qt.Key.Key_Return)
     app.settle()
-    assert (app.steps, len(app.session.selected.edits)) == (stopped["steps"], 1)
+    assert (app.steps, len(app.timeline.edits)) == (stopped["steps"], 1)
     assert app.field("optimizer.rho").editor.line.text() == "0.9"
     app.type("training.max_steps_per_second", "off")
     app.type("stop.max_steps", total := stopped["steps"] + 100)
@@ -102,7 +102,7 @@ def test_exporting_during_a_run_does_not_change_it(app):
     app.run_on()
     app.press("stop")
     app.settle()
-    run = read_summary(app.session.path)
+    run = read_summary(app.path)
     assert train(npz(), "b.reel", recipe | {"stop.max_steps": run["steps"]})["weights_sha256"] == run["weights_sha256"]
 
 
@@ -180,7 +180,7 @@ def test_bad_data_a_bad_model_divergence_and_a_crash_each_get_a_message(app, mon
     assert "ZeroDivisionError" in app.message
     app.press("proceed")
     app.settle()
-    assert [read_summary(app.session.path, run=n)["stop_reason"] for n in (1, 2, 3)] == [
+    assert [read_summary(app.path, run=n)["stop_reason"] for n in (1, 2, 3)] == [
         "max_steps",
         "diverged",
         "max_steps",

@@ -7,7 +7,7 @@ from samples import BUSY, command, flags, npz, steps_so_far, untimed_metrics
 
 from trainreel.engine import read_summary, verify
 from trainreel.engine.experiment.events import PAUSED
-from trainreel.gui.state.controller import Phase
+from trainreel.gui.state.live import Phase
 
 ENDLESS = {"training.max_steps_per_second": 100, "stop.max_epochs": "off", "data.validation_fraction": 0}
 
@@ -22,7 +22,7 @@ def trainer():
 
 def follow(app):
     app.window.files.open_path(Path("a.reel").resolve())
-    app.until(lambda: app.session.runner.live)
+    app.until(lambda: app.live)
     return app
 
 
@@ -34,9 +34,9 @@ def test_the_window_follows_and_steers_a_run_in_another_process_and_leaves_it_tr
     app.type("optimizer.learning_rate", 0.004)
     app.run_on()
     [edit] = read_summary("a.reel")["edits"]
-    assert (edit["value"], app.session.selected.edits[0].step) == (0.004, edit["step"])
+    assert (edit["value"], app.timeline.edits[0].step) == (0.004, edit["step"])
     app.press("pause")
-    app.until(lambda: app.session.runner.activity == PAUSED)
+    app.until(lambda: app.session.activity == PAUSED)
     paused_at = steps_so_far("a.reel")
     app.press("step")
     app.until(lambda: app.steps == paused_at + 1)
@@ -54,16 +54,16 @@ def test_the_window_follows_and_steers_a_run_in_another_process_and_leaves_it_tr
     again.run_on()
     again.press("stop")
     again.settle()
-    assert (trainer.wait(60), again.session.selected.run.outcome.stop_reason) == (130, "stopped")
-    np.testing.assert_equal(again.session.selected.steps.metrics["loss"].values, untimed_metrics("a.reel")["loss"])
+    assert (trainer.wait(60), again.timeline.run.outcome.stop_reason) == (130, "stopped")
+    np.testing.assert_equal(again.timeline.steps.metrics["loss"].values, untimed_metrics("a.reel")["loss"])
     assert verify("a.reel")["verified"]
 
 
 def test_a_refused_edit_and_a_killed_trainer_are_reported(app, trainer):
     app.until(lambda: steps_so_far("a.reel"))
     follow(app).type("stop.patience", 3)
-    app.until(lambda: not app.session.runner.pending)
+    app.until(lambda: not app.session.controller.link.pending)
     assert app.message == "stop.patience needs validation rows. Raise data.validation_fraction, or turn it off."
     trainer.kill()
-    app.until(lambda: app.session.runner.phase is Phase.IDLE)
+    app.until(lambda: app.session.phase is Phase.IDLE)
     assert (app.window.banner.offer.text(), "interrupted" in app.message) == ("Continue", True)

@@ -44,10 +44,10 @@ def test_a_csv_goes_from_drop_to_checked_onnx_in_four_clicks_and_predicts(app):
     dialog = app.window.findChild(ExportDialog)
     app.click(dialog.export)
     app.answer("model")
-    app.until(lambda: "run on real rows: the largest difference" in dialog.report.text())
+    app.until(lambda: "run on real rows: the largest difference" in dialog.verdict.text())
     assert "'soil': np.array(['clay'])" in dialog.usage.toPlainText()
     assert [one.name for one in onnxruntime.InferenceSession("model.onnx").get_inputs()] == ["input", "soil"]
-    assert dialog.report.textFormat() == app.window.banner.text.textFormat() == Qt.TextFormat.PlainText
+    assert dialog.verdict.textFormat() == app.window.banner.text.textFormat() == Qt.TextFormat.PlainText
     dialog.close()
     app.press("predict")
     app.answer("plants.csv")
@@ -103,7 +103,7 @@ def test_a_dropped_model_file_is_the_users_choice(app):
     assert not Path("ran").exists()
     app.press("start")
     app.settle()
-    assert app.session.selected.run.header.model.name == "Net"
+    assert app.timeline.run.header.model.name == "Net"
 
 
 def test_someone_elses_experiment_opens_but_its_code_waits_for_consent(launch, monkeypatch, tmp_path):

@@ -26,7 +26,7 @@ def long_run(app):
     app.train(npz(), SMALL | {"stop.max_steps": 1})
     numbers, loss = np.arange(2.0, 500_001), np.ones(499_999)
     loss[SPIKE - 2], loss[HOLE - 2] = 50, np.nan
-    app.session.selected.add(MetricBlock(2, numbers / 7, numbers / 1000, {"loss": Series(loss, np.ones_like(loss))}))
+    app.timeline.add(MetricBlock(2, numbers / 7, numbers / 1000, {"loss": Series(loss, np.ones_like(loss))}))
     app.window.curves.redraw()
     return app
 
@@ -60,7 +60,7 @@ def test_what_was_painted_strip_by_strip_equals_a_full_repaint(app):
     app.type("optimizer.rho", 0.5)
     app.run_on(40)
     app.press("pause")
-    app.until(lambda: app.session.runner.activity == PAUSED)
+    app.until(lambda: app.session.activity == PAUSED)
     app.qtbot.wait(400)
     for metric in ("loss", "accuracy"):
         gradual = app.pixels(metric)
@@ -68,7 +68,7 @@ def test_what_was_painted_strip_by_strip_equals_a_full_repaint(app):
         assert (np.abs(gradual - app.pixels(metric)).max(axis=2) > 60).mean() < 0.001
         for colour in (theme().run_colour(1), theme().validation):
             assert coloured(gradual, colour).sum() > 50
-    edit = app.window.curves.board.plots["accuracy"].canvas.frame.pixel_x(app.session.runner.live.edits[0].step)
+    edit = app.window.curves.board.plots["accuracy"].canvas.frame.pixel_x(app.live.edits[0].step)
     assert coloured(gradual, theme().faint).sum(axis=0).argmax() == pytest.approx(edit, abs=2)
 
 
@@ -90,7 +90,7 @@ def test_new_data_never_resets_the_users_view(app):
 
 def test_the_x_axis_counts_steps_epochs_or_time(app):
     app.train(npz(), SMALL | {"stop.max_epochs": 4})
-    for end in (28, 4, app.session.selected.steps.seconds[-1]):
+    for end in (28, 4, app.timeline.steps.seconds[-1]):
         assert app.window.curves.board.plots["loss"].canvas.frame.right == pytest.approx(end, rel=0.02)
         app.qtbot.keyClick(app.window.curves.axis, Qt.Key.Key_Down)
 

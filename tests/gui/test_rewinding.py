@@ -12,14 +12,15 @@ from trainreel.engine.runs.launch import Launcher
 from trainreel.engine.settings.recipe_files import recipe_for
 from trainreel.engine.training.commands import CommandQueue
 from trainreel.gui.app import Opening, carry_out
-from trainreel.gui.state.controller import Phase
-from trainreel.gui.worker import places
+from trainreel.gui.state.live import Phase
+from trainreel.gui.widgets.preferences import remember_file
+from trainreel.gui.worker.unsaved import new_unsaved_path
 
 RECIPE = BUSY | {"stop.max_steps": 40}
 
 
 def digest(app, run=None):
-    return read_summary(app.session.path, run=run)["weights_sha256"]
+    return read_summary(app.path, run=run)["weights_sha256"]
 
 
 def test_a_click_on_a_curve_branches_from_that_very_step(app):
@@ -39,7 +40,7 @@ def test_a_click_on_a_curve_branches_from_that_very_step(app):
     app.settle()
     assert (digest(app, 1), digest(app, 2)) == (parent["weights_sha256"], fresh["weights_sha256"])
     assert app.window.runs.items[2].parent() is app.window.runs.items[1]
-    assert [(edit.step, edit.value) for edit in app.session.selected.edits] == [(3, 0.5), (9, 0.005)]
+    assert [(edit.step, edit.value) for edit in app.timeline.edits] == [(3, 0.5), (9, 0.005)]
 
 
 def test_a_run_steered_in_the_window_verifies_rewinds_and_saves_as_a_recipe(app):
@@ -53,10 +54,10 @@ def test_a_run_steered_in_the_window_verifies_rewinds_and_saves_as_a_recipe(app)
     app.qtbot.keyClicks(dialog.focusWidget(), "1")
     app.qtbot.keyClick(dialog.keep, Qt.Key.Key_Space)
     app.click(dialog.go)
-    app.until(lambda: 2 in app.session.timelines)
+    app.until(lambda: 2 in app.session.experiment.runs)
     app.settle()
     assert digest(app, 2) == digest(app, 1)
-    assert verify(app.session.path, run=1)["verified"]
+    assert verify(app.path, run=1)["verified"]
     app.press("verify")
     app.settle()
     assert "Run 2 is verified" in app.message
@@ -80,12 +81,12 @@ def test_one_click_recovers_from_divergence(app):
     app.start_paced(npz(x=x, y=x[:, 0]), {"optimizer.kind": "sgd"})
     app.type("optimizer.learning_rate", 5000)
     app.settle()
-    [mistake] = app.session.selected.edits
+    [mistake] = app.timeline.edits
     assert app.window.banner.offer.text() == f"Go back to step {mistake.step} with a rate of 0.01"
     app.click(app.window.banner.offer)
-    app.until(lambda: app.session.selected.run.id == 2)
+    app.until(lambda: app.timeline.run.id == 2)
     app.run_on(30)
-    assert np.isfinite(app.session.selected.steps.metrics["loss"].values).all()
+    assert np.isfinite(app.timeline.steps.metrics["loss"].values).all()
 
 
 def test_a_trial_shows_both_branches_and_leaves_the_choice_to_the_user(app):
@@ -94,16 +95,16 @@ def test_a_trial_shows_both_branches_and_leaves_the_choice_to_the_user(app):
     app.fill(app.dialog().steps, 20)
     app.click(app.dialog().go)
     app.until(lambda: "95% interval" in app.message)
-    parent, control, changed = app.session.shown
+    parent, control, changed = app.session.experiment.shown
     assert len(control.steps) == len(changed.steps) == len(parent.steps) + 20
     assert (control.run.label.name, changed.run.label.name) == ("control", "learning rate → 0.00033")
     app.click(app.window.banner.alternative)
-    assert (app.session.selected, app.session.shown) == (control, [parent, control])
+    assert (app.timeline, app.session.experiment.shown) == (control, [parent, control])
     app.settle()
-    assert Reel(app.session.path).run(3).label.hidden
+    assert Reel(app.path).run(3).label.hidden
     app.press("proceed")
     app.run_on()
-    assert app.session.runner.live.run.id == 2
+    assert app.live.run.id == 2
 
 
 def test_repeats_are_queued_and_drawn_as_one_mean_with_its_spread(app):
@@ -111,10 +112,10 @@ def test_repeats_are_queued_and_drawn_as_one_mean_with_its_spread(app):
     app.press("repeat")
     app.fill(app.dialog().seeds, 3)
     app.click(app.dialog().go)
-    app.until(lambda: len(app.session.timelines) == 3)
+    app.until(lambda: len(app.session.experiment.runs) == 3)
     app.settle()
-    assert [one.settings.training.seed for one in app.session.shown] == [4, 5, 6]
-    each = np.stack([untimed_metrics(app.session.path, run=run)["loss"] for run in (1, 2, 3)])
+    assert [one.settings.training.seed for one in app.session.experiment.shown] == [4, 5, 6]
+    each = np.stack([untimed_metrics(app.path, run=run)["loss"] for run in (1, 2, 3)])
     [spread] = app.window.curves.board.plots["loss"].canvas.spreads
     np.testing.assert_allclose(spread.trained[1:], [each.mean(0), each.min(0), each.max(0)])
     assert "mean ± SD over 3 seeds" in app.window.runs.result.text()
@@ -130,7 +131,7 @@ def test_stop_empties_the_queue_of_repeats(app):
     app.run_on()
     app.press("stop")
     app.settle()
-    assert list(app.session.timelines) == [1]
+    assert list(app.session.experiment.runs) == [1]
 
 
 def test_runs_are_named_compared_sorted_and_deleted(app):
@@ -158,13 +159,13 @@ def test_runs_are_named_compared_sorted_and_deleted(app):
     app.click(next(button for button in app.dialog().buttons() if button.text() == "Delete"))
     app.settle()
     assert app.window.runs.items[3].parent() is app.window.runs.items[1]
-    assert (list(app.session.timelines), digest(app)) == ([1, 3], last["weights_sha256"])
+    assert (list(app.session.experiment.runs), digest(app)) == ([1, 3], last["weights_sha256"])
 
 
 @pytest.mark.parametrize("way_out", ["save as", "free space", "give up"])
 def test_a_full_disk_holds_the_run_until_there_is_a_way_out(app, disk, way_out):
     app.start_paced(npz(), BUSY | {"training.snapshot_period": 5})
-    disk.full.add(app.session.path.name)
+    disk.full.add(app.path.name)
     app.until(lambda: "disk is full" in app.message)
     app.qtbot.wait(250)
     held_at = app.steps
@@ -181,11 +182,11 @@ def test_a_full_disk_holds_the_run_until_there_is_a_way_out(app, disk, way_out):
         app.press("proceed")
     else:
         disk.full.clear()
-    app.until(lambda: app.steps > held_at + 5 and app.session.runner.phase is Phase.TRAINING)
+    app.until(lambda: app.steps > held_at + 5 and app.session.phase is Phase.TRAINING)
     assert app.message == ""
     app.press("stop")
     app.settle()
-    assert (app.session.path.name == "roomy.reel") == (way_out == "save as")
+    assert (app.path.name == "roomy.reel") == (way_out == "save as")
     assert digest(app) == train(npz(), "whole.reel", BUSY | {"stop.max_steps": app.steps})["weights_sha256"]
 
 
@@ -196,11 +197,12 @@ def test_the_next_launch_offers_to_resume_what_a_crash_cut_short(app, named):
             live.save()
             raise KeyboardInterrupt
 
-    path = Path("named.reel").resolve() if named else places.new_unsaved_path("data")
+    path = Path("named.reel").resolve() if named else new_unsaved_path("data")
     launching = Launcher(Builder(CommandQueue(crash), lambda event: None)).start(recipe_for(npz(), RECIPE), path)
     with pytest.raises(KeyboardInterrupt), launching as live:
         live.train()
-    places.remember_file(path)
+    if named:
+        remember_file(path)
     carry_out(Opening(), app.session)
     app.until(lambda: "run 1 was interrupted" in app.message)
     app.click(app.window.banner.offer)

@@ -7,7 +7,7 @@ from samples import npz, untimed_metrics
 from trainreel.engine import read_summary, train
 from trainreel.engine.experiment.events import PAUSED
 from trainreel.gui.forms.schedules import ScheduleDialog, SchedulePreview
-from trainreel.gui.state.controller import Phase
+from trainreel.gui.state.live import Phase
 
 RMSPROP = {"optimizer.kind": "rmsprop", "model.hidden": [8], "model.dropout": 0.1, "training.batch_size": 8}
 
@@ -15,7 +15,7 @@ RMSPROP = {"optimizer.kind": "rmsprop", "model.hidden": [8], "model.dropout": 0.
 def stop(app):
     app.press("stop")
     app.settle()
-    return read_summary(app.session.path)
+    return read_summary(app.path)
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_an_edit_changes_what_the_engine_does_from_its_logged_step(app, key, typ
         train(npz(), "same.reel", recipe, edits=[(edit["step"], key, value)])["weights_sha256"] == run["weights_sha256"]
     )
     train(npz(), "unedited.reel", recipe)
-    differing = np.flatnonzero(untimed_metrics("unedited.reel")["loss"] != untimed_metrics(app.session.path)["loss"])
+    differing = np.flatnonzero(untimed_metrics("unedited.reel")["loss"] != untimed_metrics(app.path)["loss"])
     # A step's loss shows the update before it; a new order shows with the next epoch of 7 steps.
     assert differing[0] == (edit["step"] + 1 if typed else -(-edit["step"] // 7) * 7)
 
@@ -53,7 +53,7 @@ def test_a_display_period_edit_changes_the_log_from_its_step_and_not_the_weights
     app.type("training.display_period", 3)
     app.run_on(10)
     run, log = stop(app), app.window.log.rows
-    step, losses = run["edits"][0]["step"], untimed_metrics(app.session.path)["loss"]
+    step, losses = run["edits"][0]["step"], untimed_metrics(app.path)["loss"]
     ends = [n for n in range(1, run["steps"] + 1) if n % (10 if n <= step else 3) == 0 or n == run["steps"]]
     app.until(lambda: [int(log.index(row, 0).data()) for row in range(log.rowCount())] == ends)
     assert float(log.index(0, 2).data()) == pytest.approx(
@@ -89,7 +89,7 @@ def test_the_log_slider_sends_one_edit_when_it_is_let_go(app):
     app.qtbot.mousePress(slider, LEFT, pos=grip)
     for distance in (4, 8, 12):
         app.qtbot.mouseMove(slider, grip + QPoint(distance, 0))
-    assert not app.session.runner.pending
+    assert not app.session.controller.link.pending
     app.qtbot.mouseRelease(slider, LEFT, pos=grip + QPoint(12, 0))
     app.run_on()
     [edit] = stop(app)["edits"]
@@ -99,8 +99,8 @@ def test_the_log_slider_sends_one_edit_when_it_is_let_go(app):
 def test_pause_step_and_continue_change_nothing(app):
     app.start_paced(npz(), RMSPROP)
     app.press("pause")
-    app.until(lambda: app.session.runner.activity == PAUSED)
-    paused_at = app.session.runner.saved_step
+    app.until(lambda: app.session.activity == PAUSED)
+    paused_at = app.session.controller.link.saved_step
     for count in (1, 2):
         app.press("step")
         app.until(lambda count=count: app.steps == paused_at + count)
@@ -111,8 +111,8 @@ def test_pause_step_and_continue_change_nothing(app):
     app.until(lambda: "samples/s" in app.window.status.details.text())
     run = stop(app)
     app.press("step")
-    app.until(lambda: app.session.runner.live and app.steps == run["steps"] + 1)
-    assert app.session.runner.phase is Phase.PAUSED
+    app.until(lambda: app.live and app.steps == run["steps"] + 1)
+    assert app.session.phase is Phase.PAUSED
     run = stop(app)
     assert train(npz(), "b.reel", RMSPROP | {"stop.max_steps": run["steps"]})["weights_sha256"] == run["weights_sha256"]
 
@@ -129,7 +129,7 @@ def test_the_thread_signals_batches_epochs_and_bests(app):
     assert {(thread, message.run) for own in heard.values() for thread, message in own} == {(engine, 1)}
     assert len(batches) < sum(map(len, batches)) == 210
     assert [epoch.epoch for epoch in epochs] == list(range(1, 31))
-    assert bests[-1].step == read_summary(app.session.path)["best_step"]
+    assert bests[-1].step == read_summary(app.path)["best_step"]
 
 
 def test_unused_fields_are_greyed_with_the_reason_and_each_optimizer_keeps_its_numbers(app):
@@ -148,7 +148,7 @@ def test_a_value_typed_just_before_new_run_counts_and_a_wrong_one_stops_it(app):
     app.drop(npz())
     app.type("stop.max_epochs", "many", then=None)
     app.press("start")
-    assert (app.session.runner.phase, "a number" in app.field("stop.max_epochs").remark.text()) == (Phase.IDLE, True)
+    assert (app.session.phase, "a number" in app.field("stop.max_epochs").remark.text()) == (Phase.IDLE, True)
     app.type("stop.max_epochs", 3, then=None)
     app.press("start")
     app.settle()

@@ -7,9 +7,9 @@ from PySide6.QtGui import QColor
 from samples import BUSY, SMALL, blobs, image_folders, npz, untimed_metrics
 
 from trainreel.engine import read_summary, train, verify
-from trainreel.gui.state.controller import Phase
+from trainreel.engine.analysis.inspector import RunInspector
+from trainreel.gui.state.live import Phase
 from trainreel.gui.widgets.theme import theme
-from trainreel.gui.worker import analysis as work
 
 LEFT = Qt.MouseButton.LeftButton
 
@@ -58,17 +58,17 @@ def test_a_run_with_every_view_open_and_the_rate_finder_used_ends_with_the_same_
     app.run_on()
     app.press("stop")
     app.settle()
-    [edit] = app.session.selected.edits
+    [edit] = app.timeline.edits
     assert edit.value == rate.answer.suggestion
     ignore_progress = train(
         source, "b.reel", BUSY | {"stop.max_steps": app.steps}, edits=[(edit.step, edit.setting, edit.value)]
     )
-    assert read_summary(app.session.path)["weights_sha256"] == ignore_progress["weights_sha256"]
+    assert read_summary(app.path)["weights_sha256"] == ignore_progress["weights_sha256"]
 
 
 def test_a_view_is_worked_out_only_while_it_shows(app, monkeypatch):
-    calls, results = [], work.results
-    monkeypatch.setattr(work, "results", lambda *given: calls.append(1) or results(*given))
+    calls, results = [], RunInspector.results
+    monkeypatch.setattr(RunInspector, "results", lambda *given: calls.append(1) or results(*given))
     app.start_paced(npz())
     assert not calls
     show(app, "results")
@@ -155,4 +155,4 @@ def test_a_view_of_a_run_whose_data_has_gone_asks_for_it_and_the_file_remembers(
     app.answer("moved.npz")
     app.until(lambda: view.is_showing_content)
     assert verify("a.reel")["verified"]
-    assert (min(view.history), max(view.history), app.session.runner.phase) == (0, 5, Phase.IDLE)
+    assert (min(view.history), max(view.history), app.session.phase) == (0, 5, Phase.IDLE)

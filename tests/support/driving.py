@@ -7,7 +7,7 @@ from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QImage, QWheelEvent
 from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QLineEdit
 
-from trainreel.gui.state.controller import Phase
+from trainreel.gui.state.live import Phase
 
 LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
 
@@ -17,8 +17,22 @@ class Driver:
         self.window, self.session, self.qtbot = window, window.session, qtbot
 
     @property
+    def timeline(self):
+        """The selected run's."""
+        return self.session.selected and self.session.selected.timeline
+
+    @property
+    def live(self):
+        """The timeline of the run in progress."""
+        return self.session.experiment.live and self.session.experiment.live.timeline
+
+    @property
+    def path(self):
+        return self.session.experiment.file.path
+
+    @property
     def steps(self):
-        return len(self.session.selected.steps) if self.session.selected else 0
+        return len(self.timeline.steps) if self.timeline else 0
 
     @property
     def message(self):
@@ -28,7 +42,7 @@ class Driver:
         self.qtbot.waitUntil(lambda: bool(condition()), timeout=90_000)
 
     def settle(self):
-        self.until(lambda: self.session.runner.phase is Phase.IDLE and not self.session.engine.busy)
+        self.until(lambda: self.session.phase in (Phase.EMPTY, Phase.IDLE) and not self.session.engine.busy)
 
     def click(self, widget):
         assert widget.isEnabled()
@@ -85,19 +99,19 @@ class Driver:
 
     def run_on(self, steps=3):
         """Until what was sent has applied, and some steps have followed."""
-        self.until(lambda: self.session.runner.live and not self.session.runner.pending)
+        self.until(lambda: self.live and not self.session.controller.link.pending)
         target = self.steps + steps
         self.until(lambda: self.steps >= target)
 
     def answer(self, path):
         """Types a name into the open file dialog."""
-        [dialog] = [one for one in self.window.findChildren(QFileDialog) if one.isVisible()]
+        [dialog] = [found for found in self.window.findChildren(QFileDialog) if found.isVisible()]
         line = dialog.findChild(QLineEdit, "fileNameEdit")
         line.setText(str(Path(path).resolve()))
         self.qtbot.keyClick(line, Qt.Key.Key_Return)
 
     def dialog(self):
-        [dialog] = [one for one in self.window.findChildren(QDialog) if one.isVisible()]
+        [dialog] = [found for found in self.window.findChildren(QDialog) if found.isVisible()]
         return dialog
 
     def fill(self, field, text):

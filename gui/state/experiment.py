@@ -1,0 +1,272 @@
+"""An open experiment and its runs. Every command, dialog, offer and job holds these objects, and never a path."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QObject, Signal
+
+from trainreel.engine.errors import DataMoved, InputError
+from trainreel.engine.experiment.events import Started
+from trainreel.engine.experiment.metrics import MetricHistory
+from trainreel.engine.experiment.records import Run
+from trainreel.engine.monitoring.timeline import Timeline
+from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX
+from trainreel.engine.settings.tasks import TaskTraits
+from trainreel.gui.state.draft import Draft
+from trainreel.gui.state.messages import Message, Messenger
+from trainreel.gui.state.previewer import Previewer
+from trainreel.gui.widgets.preferences import remember_file
+from trainreel.gui.worker import files
+from trainreel.gui.worker.job import ExperimentFile, Job, JobContext, Role
+from trainreel.gui.worker.thread import EngineThread, Failed, Result, Work
+from trainreel.gui.worker.unsaved import is_unsaved
+
+CLOSED = "Nothing was done, since that experiment is no longer open."
+
+
+@dataclass(eq=False)
+class OpenRun:
+    """One run of one open experiment. It stays the same object when the run is resumed."""
+
+    experiment: "Experiment"
+    timeline: Timeline
+
+    @property
+    def record(self) -> Run:
+        return self.timeline.run
+
+    @property
+    def id(self) -> int:
+        return self.record.id
+
+    @property
+    def is_live(self) -> bool:
+        return self.experiment.live is self
+
+    @property
+    def traits(self) -> TaskTraits:
+        return self.record.header.data.preprocessing.traits
+
+    def scheduled_value(self, key: str) -> float | None:
+        """Return the value that a schedule gave this setting at the last step, or None if none did."""
+        series = self.timeline.steps.metrics.get(key.partition(".")[2])
+        is_scheduled = any(schedule.setting == key for schedule in self.timeline.settings.schedules)
+        return float(series.values[-1]) if series and is_scheduled else None
+
+    def submit(
+        self, work: Work[Result], done: Callable[[Result], None], failed: Failed, role: Role = Role.ERRAND
+    ) -> Job:
+        return self.experiment.submit(work, done, failed, role, run=self.id)
+
+    def report_error(self, error: Exception, retry: Callable[[], None]) -> None:
+        """Show an error. If the run's data has moved or its code is not trusted, offer the cure and then retry."""
+        messenger = self.experiment.messenger
+        if isinstance(error, DataMoved):
+            locate = "Locate it…", partial(self.experiment.locate_data, self, error, retry)
+            messenger.post(Message(f"The run's data is no longer at {error.location}.", True, locate))
+        else:
+            messenger.report_error(error, retry)
+
+
+class Experiment(QObject):
+    """An experiment while it is open: its runs, the selected one, and the form's settings.
+
+    It keeps its identity through Save as, since only its jobs know its path. Once closed it takes no more jobs, so
+    a dialog that is answered late can change no file. It has no parent, and is freed once nothing holds it.
+    """
+
+    runsChanged = Signal()
+    """Runs were added, resumed, deleted, named, selected, shown or hidden."""
+    stateChanged = Signal()
+    """It was saved, closed or reopened."""
+    stepPicked = Signal()
+
+    def __init__(self, engine: EngineThread, messenger: Messenger, file: ExperimentFile) -> None:
+        super().__init__()
+        self.messenger = messenger
+        self.file = file
+        """For jobs alone to look into."""
+        self.draft = Draft(self)
+        self.previewer = Previewer(self.draft, engine, self)
+        self.saved_as = file.path if file.path and not is_unsaved(file.path) else None
+        """The name that the user knows it by. It is shown, and never used to reach the file."""
+        self.runs: dict[int, OpenRun] = {}
+        self.selected: OpenRun | None = None
+        self.picked_step: int | None = None
+        """A step of the selected run."""
+        self.live: OpenRun | None = None
+        self.is_closed = False
+        self._engine = engine
+
+    @property
+    def is_empty(self) -> bool:
+        recipe = self.draft.recipe
+        return not (self.saved_as or self.runs or recipe.data.path or recipe.model.source)
+
+    @property
+    def name(self) -> str:
+        data = (self.draft.recipe.data.path or "experiment").removeprefix(EXAMPLE_PREFIX)
+        return (self.saved_as or Path(data)).stem
+
+    @property
+    def shown(self) -> list[Timeline]:
+        return [run.timeline for run in self.runs.values() if not run.record.label.hidden]
+
+    def submit(
+        self, work: Work[Result], done: Callable[[Result], None], failed: Failed, role: Role = Role.ERRAND, run: int = 0
+    ) -> Job:
+        """Queue a job on this experiment's file. If the experiment is closed, the job fails."""
+        return self._engine.submit(
+            _refuse if self.is_closed else work, done, failed, file=self.file, run=run, role=role
+        )
+
+    def fill(self, timelines: list[Timeline], recipe: Recipe | None) -> None:
+        """Take the stored runs, and the settings for the form. With none, the form shows the selected run's."""
+        self.runs = {timeline.run.id: OpenRun(self, timeline) for timeline in timelines}
+        self.selected = self._default_run()
+        self._remember()
+        if recipe is None and self.selected is not None:
+            self.show_settings_of(self.selected)
+        else:
+            self.draft.load(recipe or Recipe(), touched=bool(timelines))
+
+    def close(self) -> None:
+        self.is_closed = True
+        self.previewer.cancel()
+        self.stateChanged.emit()
+
+    def reopen(self) -> None:
+        """Undo `close`, when nothing could take this experiment's place."""
+        self.is_closed = False
+        if self.previewer.preview.data is None and not self.previewer.preview.problem:
+            self.previewer.refresh()
+        self.stateChanged.emit()
+
+    def keep_draft(self) -> None:
+        """Store the form's unsaved changes in the file. This is the one job that a closed experiment still gets."""
+        if self.draft.touched:
+            work = partial(files.keep_draft, self.draft.recipe)
+            self._engine.submit(work, lambda _: None, self.messenger.report_error, file=self.file)
+
+    def save(self, destination: Path | None = None) -> None:
+        """Save the experiment where it is, or as `destination`."""
+
+        def saved(path: Path) -> None:
+            self.saved_as = path
+            if self.draft.recipe == recipe:
+                self.draft.mark_saved()
+            if self.is_closed:  # the title cannot show it any more
+                self.messenger.post(Message(f"Saved {path}."))
+            self._remember()
+            self.stateChanged.emit()
+
+        recipe = self.draft.recipe
+        draft = recipe if self.draft.touched or not self.runs else None
+        self.submit(partial(files.save, destination, draft), saved, self.messenger.report_error)
+
+    def select(self, run: OpenRun, step: int | None = None) -> None:
+        if self.runs.get(run.id) is not run:  # it has been deleted
+            return
+        if self.selected is not run:
+            self.selected = run
+            self.picked_step = None
+            if self.live is None and not self.draft.touched:
+                self.show_settings_of(run)
+            self.runsChanged.emit()
+        self.pick(step)
+
+    def pick(self, step: int | None) -> None:
+        self.picked_step = step
+        self.stepPicked.emit()
+
+    def show_settings_of(self, run: OpenRun) -> None:
+        self.previewer.adopt(run.record.header, run.timeline.settings.model_copy(update={"edits": ()}))
+
+    def set_shown(self, run: OpenRun, shown: bool) -> None:
+        if run.record.label.hidden == shown:
+            # A file that cannot be written can still be looked at.
+            self._change_label(run, {"hidden": not shown}, failed=lambda error: None)
+
+    def relabel(self, run: OpenRun, name: str, notes: str) -> None:
+        self._change_label(run, {"name": name, "notes": notes}, self.messenger.report_error)
+
+    def delete(self, run: OpenRun) -> None:
+        def deleted(left: list[Run]) -> None:
+            del self.runs[run.id]
+            self._take_headers(left)
+            if self.selected is run:
+                self.selected = self.picked_step = None
+                if successor := self._default_run():
+                    self.select(successor)
+            self.messenger.post(None)
+            self.runsChanged.emit()
+
+        run.submit(files.delete, deleted, self.messenger.report_error)
+
+    def locate_data(self, run: OpenRun, moved: DataMoved, then: Callable[[], None]) -> None:
+        """Ask where the run's data is now. If it is really there, the file remembers it, and `then` is called."""
+
+        def relocate(place: Path) -> None:
+            run.submit(partial(files.relocate, moved, place), relocated, self.messenger.report_error)
+
+        def relocated(records: list[Run]) -> None:
+            self._take_headers(records)
+            for other in self.runs.values():
+                place = other.record.header.recipe[moved.setting]
+                other.timeline.settings = other.timeline.settings.changed({moved.setting: place})
+            if self.selected is not None and self.live is None:
+                self.show_settings_of(self.selected)
+            then()
+
+        self.messenger.ask_for_place(moved, relocate)
+
+    def begin_run(self, started: Started) -> OpenRun:
+        """List, show and select a run that has begun to train, or goes on."""
+        timeline = Timeline(started.run, MetricHistory([started.earlier]))
+        run = self.runs.setdefault(started.run.id, OpenRun(self, timeline))
+        timeline.run = replace(started.run, label=run.record.label)  # a newer label may be on its way to the file
+        run.timeline = timeline
+        self.live = self.selected = run
+        self._remember()
+        self.set_shown(run, True)
+        self.show_settings_of(run)
+        self.pick(None)
+        self.runsChanged.emit()
+        return run
+
+    def update_run(self, record: Run) -> OpenRun:
+        """Take a newer record of a run that has stopped training."""
+        run = self.runs[record.id]
+        run.timeline.refresh(replace(record, label=run.record.label))
+        return run
+
+    def end_run(self) -> None:
+        self.live = None
+        self.runsChanged.emit()
+
+    def _default_run(self) -> OpenRun | None:
+        """Return the newest run that is shown. A hidden one, such as a trial's rejected branch, is the last resort."""
+        return max(self.runs.values(), key=lambda run: (not run.record.label.hidden, run.id), default=None)
+
+    def _change_label(self, run: OpenRun, changes: dict[str, Any], failed: Failed) -> None:
+        label = run.record.label.model_copy(update=changes)
+        run.timeline.run = replace(run.record, label=label)
+        run.submit(partial(files.relabel, label), lambda _: None, failed)
+        self.runsChanged.emit()
+
+    def _take_headers(self, records: list[Run]) -> None:
+        for record in records:
+            if run := self.runs.get(record.id):
+                run.timeline.run = replace(run.record, metadata=record.metadata)
+
+    def _remember(self) -> None:
+        if self.saved_as is not None:
+            remember_file(self.saved_as)
+
+
+def _refuse(context: JobContext) -> Any:
+    raise InputError(CLOSED)

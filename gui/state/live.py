@@ -1,0 +1,160 @@
+"""The one interface through which the window sees a run in progress, wherever that run trains."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import partial
+from typing import Literal
+
+from trainreel.engine.errors import InputError
+from trainreel.engine.experiment.events import Event, NewBest, Refused, Saved, Stalled, Started
+from trainreel.engine.experiment.metrics import MetricBlock
+from trainreel.engine.experiment.records import Measurement, Note
+from trainreel.engine.monitoring.status import StatusGauge
+from trainreel.engine.settings.recipe import Edit
+from trainreel.engine.training.commands import Change, CommandQueue
+from trainreel.gui.state.experiment import Experiment, OpenRun
+from trainreel.gui.state.messages import Message
+from trainreel.gui.worker.events import Ended
+from trainreel.gui.worker.job import Job
+
+
+class Phase(Enum):
+    """What the window is doing. Which commands and fields are enabled follows from it."""
+
+    EMPTY = auto()
+    """Nothing is open, and the start page shows."""
+    IDLE = auto()
+    STARTING = auto()
+    """A run is being built or replayed."""
+    TRAINING = auto()
+    PAUSED = auto()
+    STALLED = auto()
+    """A run is held because its file cannot be written."""
+    STOPPING = auto()
+    LEAVING = auto()
+    """The experiment is closed. Its run may still be stopping, and the next experiment may be loading."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Capabilities:
+    """What the window can do with a run in progress. Each place where a run can train declares its own."""
+
+    takes_edits: bool = True
+    shares_file: bool = True
+    """Whether the window may meanwhile save the experiment, delete from it, and replace this run with another."""
+    shows_present_weights: bool = True
+    """Whether views see the weights as they are now, rather than those of the last snapshot."""
+    notice: str = ""
+    """What to tell the user when it begins. `{}` stands for the run's id."""
+
+
+LOCAL = Capabilities()
+FIXED_COURSE = Capabilities(takes_edits=False)
+"""A trial or a replay."""
+OTHER_PROCESS = Capabilities(
+    shares_file=False,
+    shows_present_weights=False,
+    notice="Another process is training run {}. You can steer it from here, and closing the window leaves it be.",
+)
+
+
+class RunLink:
+    """A run in progress: a job that brings its events, a queue that takes its commands, and what it can do.
+
+    For a run on the engine thread, the queue is the job's own, so cancelling the job stops the run. A run that
+    trains elsewhere has a queue apart, which its job passes on, so cancelling the job only stops following it.
+    """
+
+    def __init__(self, experiment: Experiment, job: Job, commands: CommandQueue, capabilities: Capabilities) -> None:
+        self.experiment = experiment
+        self.job = job
+        self.capabilities = capabilities
+        self.run: OpenRun | None = None
+        """None until it has started."""
+        self.gauge: StatusGauge | None = None
+        self.saved_step = 0
+        self.pending: list[Change] = []
+        """Edits that have been sent, and not yet applied."""
+        self._commands = commands
+        self._is_paused = False
+        self._is_stalled = False
+
+    @property
+    def phase(self) -> Phase:
+        if self._is_stalled:
+            return Phase.STALLED
+        if self._commands.stops or self.job.is_cancelled:
+            return Phase.STOPPING
+        if self.run is None:
+            return Phase.STARTING
+        return Phase.PAUSED if self._is_paused else Phase.TRAINING
+
+    def edit(self, key: str, value: object) -> None:
+        """Send an edit, or raise `InputError` if the run cannot take it."""
+        if not self.capabilities.takes_edits:
+            raise InputError("Settings are fixed during a trial or a replay. Wait for its end, or stop it.")
+        self.pending.append(Change(key, Edit.read(0, key, value).value))
+        self._commands.send(self.pending[-1])
+
+    def send(self, command: Literal["pause", "proceed", "step"]) -> None:
+        self._commands.send(command)
+        self._is_paused = command != "proceed"
+
+    def stop(self) -> None:
+        self._commands.stop()
+
+    def post_stall(self, problem: str) -> None:
+        messenger = self.experiment.messenger
+        text = f"{problem} The run is paused, with nothing lost, until there is room or you save it somewhere else."
+        save_as = "Save as…", partial(messenger.ask_to_save, self.experiment)
+        give_up = f"Give up the steps after {self.saved_step:,}", self.stop
+        messenger.post(Message(text, True, save_as, give_up, stays=True))
+
+    def receive(self, event: Event | Ended) -> None:
+        messenger = self.experiment.messenger
+        if isinstance(event, Started):
+            self._start(event)
+        elif isinstance(event, Note):
+            messenger.post(Message(event.text, offer=None if self.run else ("Stop", self.stop)))
+        elif isinstance(event, Saved):
+            self.saved_step = event.step
+        elif isinstance(event, Stalled):
+            self._is_stalled = event.problem is not None
+            if event.problem is None:
+                messenger.post(None)
+            else:
+                self.post_stall(event.problem)
+        elif isinstance(event, Ended):
+            self.experiment.update_run(event.run)
+            if not self.pending:
+                self.experiment.draft.mark_saved()
+        elif self.run is not None:
+            self._advance(self.run, event)
+
+    def _start(self, started: Started) -> None:
+        record = started.run
+        self.gauge = StatusGauge(started)
+        self.saved_step = record.outcome.saved_step
+        # A pause that was sent while it started holds, but a trial's second branch starts afresh.
+        self._is_paused = record.outcome.paused or (self._is_paused and self.run is None)
+        self.run = self.experiment.begin_run(started)
+        if self.pending:
+            self.experiment.draft.set({change.setting: change.value for change in self.pending})
+        notes = " ".join(note.text for note in record.notes if note.step == record.outcome.steps)
+        text = self.capabilities.notice.format(record.id) or notes
+        self.experiment.messenger.post(Message(text) if text else None)
+
+    def _advance(self, run: OpenRun, event: Event) -> None:
+        if isinstance(event, MetricBlock | Measurement | Edit):
+            run.timeline.add(event)
+        elif isinstance(event, NewBest):
+            run.timeline.best_step = event.step
+        if isinstance(event, Edit | Refused):
+            waiting = [change for change in self.pending if change.setting == event.setting]
+            if waiting:
+                self.pending.remove(waiting[0])
+            # The form shows the run's value, unless a later edit of the same setting is still on its way.
+            shown = {} if len(waiting) > 1 else {event.setting: run.timeline.settings[event.setting]}
+            self.experiment.draft.set(shown)
+        if isinstance(event, Refused):
+            self.experiment.messenger.post(Message(event.message, is_error=True))

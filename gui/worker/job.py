@@ -1,0 +1,127 @@
+"""The one kind of work that the engine thread does, and what that work has at hand."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from trainreel.engine.data.prepare.prepared import PreparedData
+from trainreel.engine.errors import Cancelled
+from trainreel.engine.experiment.events import Activity
+from trainreel.engine.experiment.lock import holding
+from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.progress import ProgressCallback
+from trainreel.engine.training.commands import CommandQueue
+from trainreel.gui.worker.events import EventBuffer
+
+if TYPE_CHECKING:
+    from trainreel.engine.analysis.inspector import RunInspector
+    from trainreel.engine.data.prepare.opening import OpenedData
+    from trainreel.engine.runs.building import Builder
+    from trainreel.engine.runs.live import LiveRun
+
+
+@dataclass(eq=False)
+class ExperimentFile:
+    """The engine thread's half of an open experiment. Only jobs read or change it, so they see it in job order."""
+
+    path: Path | None = None
+    """None until the first run or save. Save as changes it."""
+    trust_code: bool = False
+    """Whether the command line has agreed to the experiment's code."""
+    live: "LiveRun | None" = None
+    """The run that the engine thread is training in this file."""
+
+
+class Role(Enum):
+    """How a job shares the engine thread with training."""
+
+    RUN = auto()
+    """It trains, follows or replays a run, and lets later jobs go between its blocks."""
+    ERRAND = auto()
+    """A run in progress counts its time as a pause."""
+    REFRESH = auto()
+    """It renews a view of a run in progress, whose speed shows the cost. It reports no progress."""
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """A function for the engine thread, with the experiment and the run that it is about."""
+
+    work: Callable[["JobContext"], Any]
+    file: ExperimentFile
+    run: int
+    """The run's id in that file, or 0 if the job is about no run."""
+    role: Role
+    commands: CommandQueue
+
+    def cancel(self) -> None:
+        """Make the job fail with `Cancelled`. A run that has begun stops in good order instead, and keeps its work."""
+        self.commands.stop()
+
+    @property
+    def is_cancelled(self) -> bool:
+        return self.commands.stops > 0
+
+
+class DataCache:
+    """Keeps the data that was prepared last, so that a new run on it starts at once."""
+
+    def __init__(self) -> None:
+        self._last: tuple[str, PreparedData] | None = None
+
+    def prepare(self, opened: "OpenedData", on_progress: ProgressCallback) -> PreparedData:
+        if self._last is not None and self._last[0] == opened.key:
+            return self._last[1]
+        self._last = None  # first, so that two sets of data are never in memory
+        data = opened.prepare(on_progress)
+        self._last = (opened.key, data) if opened.key else None
+        return data
+
+
+@dataclass(frozen=True)
+class JobContext:
+    """What a job's function is handed on the engine thread. Nothing here imports torch until it is needed."""
+
+    job: Job
+    events: EventBuffer
+    cache: DataCache
+
+    @property
+    def path(self) -> Path:
+        assert self.job.file.path is not None, "an experiment with a run has a file"
+        return self.job.file.path
+
+    def on_progress(self, activity: str, share: float) -> None:
+        if self.job.is_cancelled:
+            raise Cancelled
+        self.events.add(Activity(activity, share))
+
+    def builder(self) -> "Builder":
+        self.events.add(Activity("Loading PyTorch"))
+        from trainreel.engine.runs.building import Builder
+
+        trust_code = self.job.file.trust_code
+        return Builder(self.job.commands, self.events.add, trust_code=trust_code, prepare=self.cache.prepare)
+
+    def inspector(self) -> "RunInspector":
+        builder = self.builder()
+        from trainreel.engine.analysis.inspector import RunInspector
+
+        return RunInspector(builder, Reel(self.path), self.job.run, self._live_run())
+
+    def saved_reel(self) -> Reel:
+        """Return the file, once it holds the present state of the job's run."""
+        if live := self._live_run():
+            live.save()
+        return Reel(self.path)
+
+    def holding_file(self) -> AbstractContextManager[object]:
+        """Take the file's lock, unless a run on this thread has it already."""
+        return nullcontext() if self.job.file.live else holding(self.path)
+
+    def _live_run(self) -> "LiveRun | None":
+        live = self.job.file.live
+        return live if live and live.number == self.job.run else None

@@ -1,0 +1,55 @@
+"""The job that reads the form's data, and describes the model that would train on it."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from trainreel.engine.data.description import DataDescription
+from trainreel.engine.data.prepare.preview import ArrayPreview, Thumbnail, array_previews, thumbnails
+from trainreel.engine.errors import InputError, listing, shape_text
+from trainreel.engine.experiment.records import ModelDescription
+from trainreel.engine.settings.recipe import Recipe
+from trainreel.gui.worker.job import JobContext
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)  # it holds arrays, so it is compared by identity
+class Preview:
+    """What a run with the form's settings would train on."""
+
+    data: DataDescription | None = None
+    model: ModelDescription | None = None
+    streamed: bool = False
+    outline: str = ""
+    """What the metadata says of streamed data that has not been scanned yet."""
+    problem: str = ""
+    contents: tuple[ArrayPreview, ...] = ()
+    thumbnails: tuple[Thumbnail, ...] = ()
+
+
+def preview(recipe: Recipe, context: JobContext) -> Preview:
+    context.on_progress("Opening the data", 0)
+    from trainreel.engine.data.prepare.opening import open_data
+    from trainreel.engine.data.readers import read_source
+
+    try:
+        opened = open_data(recipe)
+        listed = array_previews(opened.source, read_rows=not opened.streamed) if opened.source else ()
+        if opened.roles is not None and opened.streamed and opened.recalled() is None:
+            train = opened.roles.concats["train"]
+            names = f"{listing(train.inputs)} ({shape_text(train.sample_shape)}) and {listing(train.target)}"
+            return Preview(streamed=True, outline=f"{train.rows:,} rows of {names}", contents=listed)
+        data = context.cache.prepare(opened, context.on_progress)
+    except InputError as error:
+        with suppress(InputError):  # what the file holds is the help in choosing other inputs
+            source = read_source(str(recipe.data.path), recipe.data)
+            return Preview(problem=str(error), contents=array_previews(source, read_rows=source.is_table))
+        raise
+    found = Preview(data=data.description, streamed=opened.streamed, contents=listed, thumbnails=thumbnails(data))
+    if recipe.model.source is not None:  # building it would run code, or download weights
+        return found
+    context.on_progress("Loading PyTorch", 0)
+    from trainreel.engine.runs.assembly import describe_preset
+
+    try:
+        return replace(found, model=describe_preset(recipe, data.description.preprocessing))
+    except InputError as error:
+        return replace(found, problem=str(error))
