@@ -19,6 +19,8 @@ class Started:
 
 @dataclass(frozen=True)
 class EpochEnd:
+    """An epoch has ended."""
+
     step: int
     epoch: int
     """Whole epochs done."""
@@ -28,6 +30,8 @@ class EpochEnd:
 
 @dataclass(frozen=True)
 class NewBest:
+    """A validation has beaten all earlier ones."""
+
     step: int
     metric: str
     value: float
@@ -51,6 +55,8 @@ class Refused:
 
 @dataclass(frozen=True)
 class Saved:
+    """A snapshot has been taken."""
+
     step: int
 
 

@@ -1,65 +1,82 @@
-"""A run that another process is training: its news from the file, and commands left there for it."""
+"""Following a run that another process trains: reading what is new in the file, and leaving commands there."""
 
-from collections.abc import Iterator
 from typing import Any, Literal
 
+from trainreel.engine.errors import InputError
 from trainreel.engine.experiment import store
-from trainreel.engine.experiment.lock import is_held
-from trainreel.engine.experiment.metrics import MetricBlock
-from trainreel.engine.experiment.records import Measurement, Note, Outcome, Record, Run
-from trainreel.engine.experiment.reel import Reel, read_outcome
-from trainreel.engine.experiment.store import Transaction
+from trainreel.engine.experiment.metrics import MetricBlock, MetricHistory
+from trainreel.engine.experiment.records import Measurement, Note, Outcome, Record
+from trainreel.engine.experiment.reel import Reel, read_blocks, read_outcome, read_run
+from trainreel.engine.experiment.tables import Table, Transaction
 from trainreel.engine.settings.recipe import Edit
+
+Recorded = MetricBlock | Edit | Measurement | Note
+_LOGS: dict[Table, type[Measurement | Note]] = {"measurements": Measurement, "notes": Note}
 
 
 class Request(Record):
+    """A command for a live run, from another process."""
+
     command: Literal["edit", "pause", "proceed", "step", "stop"]
     setting: str = ""
     value: Any = None
 
 
-def take_requests(rows: Transaction, run: int) -> list[Request]:
-    """For the trainer."""
-    requests = [Request.model_validate_json(body) for body in rows.get("commands", run)]
-    rows.drop("commands", run)
-    return requests
+class Cursor(Record):
+    """How much of a run a reader has. It is plain JSON, so a reader can keep it across connections."""
+
+    resumes: int | None = None
+    step: int = 0
+    edits: int = 0
+    last_ids: dict[Table, int] = dict.fromkeys(_LOGS, 0)
+
+
+def read_news(transaction: Transaction, run: int, cursor: Cursor) -> tuple[list[Recorded], Outcome, Cursor]:
+    """Return what was recorded after the cursor, where the run stands, and the cursor for the next call."""
+    outcome = read_outcome(transaction, run)
+    if cursor.resumes not in (None, outcome.resumes):
+        raise InputError(f"Run {run} has been resumed, which may have replaced its latest steps. Open it again.")
+    applied = transaction.get("edits", run, 0, outcome.steps)
+    items: list[Recorded] = [Edit.model_validate_json(body) for body in applied[cursor.edits :]]
+    items += read_blocks(transaction, run, cursor.step)
+    last_ids = {}
+    for table, kind in _LOGS.items():
+        items += map(kind.model_validate_json, transaction.get(table, run, after_id=cursor.last_ids[table]))
+        last_ids[table] = transaction.execute(f"SELECT max(id) FROM {table} WHERE run = ?", (run,)).fetchone()[0] or 0
+    return items, outcome, Cursor(resumes=outcome.resumes, step=outcome.steps, edits=len(applied), last_ids=last_ids)
+
+
+def read_requests(transaction: Transaction, run: int) -> list[Request]:
+    return [Request.model_validate_json(body) for body in transaction.get("commands", run)]
 
 
 class Follower:
+    """Reads a run as it grows, and sends it commands. `run` and `earlier` are the run and its steps as first found."""
+
     def __init__(self, reel: Reel, number: int) -> None:
         self._reel = reel
-        self.earlier = reel.history(number).steps
-        found, self._step = reel.run(number), len(self.earlier)
-        self._measured = [one for one in found.measurements if one.step <= self._step]
-        self.run = Run(
-            number, found.header, found.outcome, found.edits, tuple(self._measured), found.notes, found.label
-        )
-        """As far as `earlier` goes."""
-        self.outcome: Outcome = found.outcome
-        self._edits, self._notes = sum(edit.step <= self._step for edit in found.edits), len(found.notes)
+        with reel.reading() as transaction:
+            self.run = read_run(transaction, number)
+            items, self.outcome, self._cursor = read_news(transaction, number, Cursor())
+        self.earlier = MetricHistory(item for item in items if isinstance(item, MetricBlock)).steps
 
     @property
     def is_training(self) -> bool:
-        return self.outcome.stop_reason is None and is_held(self._reel.path)
+        return self.run.id in self._reel.live_runs()
 
     def send(self, request: Request) -> None:
-        with store.transaction(self._reel.path, write=True) as rows:
-            rows.put("commands", self.run.id, 0, request.model_dump_json().encode())
+        """Leave a command in the file. It is among `waiting()` until the run's writer has taken it."""
+        if reason := self.run.why_not("steer", request.setting):
+            raise InputError(reason)
+        with store.transaction(self._reel.path, write=True) as transaction:
+            transaction.put("commands", self.run.id, 0, request.model_dump_json().encode())
 
-    def news(self) -> Iterator[MetricBlock | Edit | Measurement | Note]:
-        """What has been committed since the last call, at a cost that does not grow with the run."""
-        number, since = self.run.id, self._measured[-1].step if self._measured else 0
-        with self._reel.reading() as rows:
-            self.outcome = read_outcome(rows, number)
-            blocks = [MetricBlock.from_bytes(body) for body in rows.get("metrics", number, self._step + 1)]
-            measured = [Measurement.model_validate_json(body) for body in rows.get("measurements", number, since)]
-            applied = rows.get("edits", number, 0, self.outcome.steps)
-            edits = [Edit.model_validate_json(body) for body in applied[self._edits :]]
-            notes = [Note.model_validate_json(body) for body in rows.get("notes", number)[self._notes :]]
-        fresh = measured[sum(one.step == since for one in self._measured) :]
-        self._step, self._measured = self.outcome.steps, measured
-        self._edits, self._notes = self._edits + len(edits), self._notes + len(notes)
-        yield from edits
-        yield from blocks
-        yield from fresh
-        yield from notes
+    def waiting(self) -> list[Request]:
+        with self._reel.reading() as transaction:
+            return read_requests(transaction, self.run.id)
+
+    def news(self) -> list[Recorded]:
+        """Return what has been committed since the last call, and bring `outcome` up to date."""
+        with self._reel.reading() as transaction:
+            items, self.outcome, self._cursor = read_news(transaction, self.run.id, self._cursor)
+        return items

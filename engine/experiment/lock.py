@@ -1,4 +1,4 @@
-"""One trainer at a time holds a file, by an OS lock that ends with its process."""
+"""OS locks, which end with their process: one for the process that writes a file, and one for each live run."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,40 +9,44 @@ from filelock import FileLock, Timeout
 from trainreel.engine.errors import InputError
 
 _PATIENCE_SECONDS = 0.5  # long enough to outwait an `is_held` in another process
+_held_here: set[Path] = set()
 
 
 @contextmanager
-def holding(path: Path) -> Iterator[None]:
+def holding(path: Path, run: int | None = None) -> Iterator[None]:
+    """Hold the lock of this file, or of one of its runs."""
     if not path.resolve().parent.is_dir():
         raise InputError(f"There is no folder {path.parent}. Create it, or choose another place.")
-    lock = FileLock(_beside(path), timeout=_PATIENCE_SECONDS, thread_local=False)
+    file = _lock_file(path, run)
+    lock = FileLock(file, timeout=_PATIENCE_SECONDS, thread_local=False)
     try:
         lock.acquire()
     except Timeout:
         raise InputError(f"{path.name} is being trained elsewhere. Stop that run, or use another file.") from None
     except OSError as error:
         raise InputError(f"Cannot write beside {path}: {error.strerror}. Choose another place.") from error
+    _held_here.add(file)
     try:
         yield
     finally:
+        _held_here.remove(file)
         with suppress(OSError):  # Windows refuses, and there filelock removes the file itself
-            Path(lock.lock_file).unlink()
+            file.unlink()
         lock.release()
 
 
-def is_held(path: Path) -> bool:
-    if not _beside(path).exists():
+def is_held(path: Path, run: int | None = None) -> bool:
+    if not _lock_file(path, run).exists():
         return False
-    with suppress(PermissionError):
-        try:
-            with FileLock(_beside(path), timeout=0):
-                return False
-        except Timeout:
-            pass
+    with suppress(PermissionError, Timeout), FileLock(_lock_file(path, run), timeout=0):
+        return False
     return True
 
 
-def _beside(path: Path) -> Path:
+def is_held_here(path: Path) -> bool:
+    return _lock_file(path) in _held_here
+
+
+def _lock_file(path: Path, run: int | None = None) -> Path:
     # Not the database itself: closing any handle on it would drop SQLite's own POSIX locks.
-    real = path.resolve()
-    return real.with_name(f"{real.name}.lock")
+    return Path(f"{path.resolve()}.lock" if run is None else f"{path.resolve()}.{run}.lock")

@@ -1,9 +1,9 @@
-"""Every step's metrics, as arrays."""
+"""Every step's metrics, and a run's other arrays."""
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Literal, Self
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
 
 import numpy as np
 from safetensors.numpy import load, save
@@ -13,13 +13,31 @@ from trainreel.engine.arrays import Values
 Mean = Literal["plain", "quadratic", "geometric"]
 """How values combine: an RMSE by its squares, and a perplexity by its logarithms."""
 
-_WAYS = {"plain": (np.positive, np.positive), "quadratic": (np.square, np.sqrt), "geometric": (np.log, np.exp)}
+_TRANSFORMS = {"plain": (np.positive, np.positive), "quadratic": (np.square, np.sqrt), "geometric": (np.log, np.exp)}
 
 
 def mean_of(total: Values | float, weight: Values | float, mean: Mean) -> Values:
     with np.errstate(all="ignore"):
-        means: Values = _WAYS[mean][1](np.divide(total, weight))
+        means: Values = _TRANSFORMS[mean][1](np.divide(total, weight))
     return means
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """JSON and numeric arrays that are stored together, such as a calibration or out-of-fold predictions."""
+
+    values: Mapping[str, Any]
+    arrays: Mapping[str, Values] = field(default_factory=dict)
+
+    def to_bytes(self) -> bytes:
+        assert "index" not in self.arrays, "that name holds the JSON"
+        arrays = {name: np.asarray(array, order="C") for name, array in self.arrays.items()}
+        return save(arrays | {"index": np.frombuffer(json.dumps(self.values).encode(), np.uint8)})
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        arrays = load(content)
+        return cls(json.loads(arrays.pop("index").tobytes()), arrays)
 
 
 @dataclass(frozen=True)
@@ -34,12 +52,12 @@ class Series:
         return Series(self.values[steps], self.weights[steps], self.mean)
 
     def terms(self) -> Values:
-        """What each step adds to a weighted sum, which `mean_of` turns into a mean."""
+        """Return what each step adds to a weighted sum, which `mean_of` turns into a mean."""
         with np.errstate(all="ignore"):
-            return np.where(self.weights > 0, _WAYS[self.mean][0](self.values) * self.weights, 0)
+            return np.where(self.weights > 0, _TRANSFORMS[self.mean][0](self.values) * self.weights, 0)
 
     def means(self, starts: Values) -> "Series":
-        """The weighted mean from each start to the next, and from the last to the end."""
+        """Return the weighted mean from each start to the next, and from the last to the end."""
         weights = np.add.reduceat(self.weights, starts, dtype=np.float64)
         with np.errstate(all="ignore"):
             return Series(mean_of(np.add.reduceat(self.terms(), starts), weights, self.mean), weights, self.mean)
@@ -50,7 +68,10 @@ class Series:
 
 @dataclass(frozen=True)
 class MetricBlock:
-    """Consecutive steps. `first` is the number of the first, counted from 1."""
+    """The metrics of consecutive steps. `first` is the number of the first, counted from 1.
+
+    An imported log may skip or repeat steps. Its rows are then counted, and its own numbers are the metric `step`.
+    """
 
     first: int
     epoch: Values
@@ -65,27 +86,24 @@ class MetricBlock:
         return self.first + len(self) - 1
 
     def between(self, after: int, last: int) -> "MetricBlock":
-        """Its steps that come after the one, up to the other."""
-        part = slice(start := max(after + 1 - self.first, 0), last + 1 - self.first)
+        """Return those of its steps that are later than `after`, up to and including `last`."""
+        part = slice(max(after + 1 - self.first, 0), last + 1 - self.first)
         metrics = {name: series[part] for name, series in self.metrics.items()}
-        return MetricBlock(self.first + start, self.epoch[part], self.seconds[part], metrics)
+        return MetricBlock(self.first + part.start, self.epoch[part], self.seconds[part], metrics)
 
     def to_bytes(self) -> bytes:
-        index = json.dumps({"first": self.first, "means": {name: own.mean for name, own in self.metrics.items()}})
-        arrays = {"index": np.frombuffer(index.encode(), np.uint8), "epoch": self.epoch, "seconds": self.seconds}
+        arrays = {"epoch": self.epoch, "seconds": self.seconds}
         for name, series in self.metrics.items():
             arrays |= {f"values/{name}": series.values, f"weights/{name}": series.weights}
-        return save(arrays)
+        means = {name: series.mean for name, series in self.metrics.items()}
+        return Artifact({"first": self.first, "means": means}, arrays).to_bytes()
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
-        arrays = load(content)
-        index = json.loads(arrays["index"].tobytes())
-        metrics = {
-            name: Series(arrays[f"values/{name}"], arrays[f"weights/{name}"], mean)
-            for name, mean in index["means"].items()
-        }
-        return cls(index["first"], arrays["epoch"], arrays["seconds"], metrics)
+        stored = Artifact.from_bytes(content)
+        arrays, means = stored.arrays, stored.values["means"]
+        metrics = {name: Series(arrays[f"values/{name}"], arrays[f"weights/{name}"], means[name]) for name in means}
+        return cls(stored.values["first"], arrays["epoch"], arrays["seconds"], metrics)
 
 
 class Column:
@@ -97,7 +115,7 @@ class Column:
         self.values: Values = self._room
 
     def put(self, start: int, values: Values) -> None:
-        """Makes `values` the end, from `start`. Any places skipped over get the gap value."""
+        """Replace everything from `start` on with `values`. Any places skipped over get the gap value."""
         stop, kept = start + len(values), min(start, len(self.values))
         if stop > len(self._room):
             self._room = np.empty(stop + stop // 2, self._room.dtype)

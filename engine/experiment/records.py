@@ -4,12 +4,12 @@ import hashlib
 import json
 import math
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, computed_field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, computed_field
 
 from trainreel.engine.data.description import SPLITS, DataDescription, SplitName
-from trainreel.engine.errors import InputError
+from trainreel.engine.errors import InputError, listing
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Edit, Recipe
@@ -25,15 +25,22 @@ StopReason = Literal[
     "stopped",
     "failed",
     "interrupted",
+    "finished",
+    "pruned",
 ]
+Ability = Literal["resume", "branch", "verify", "export_weights", "steer"]
 Scores = dict[str, float | dict[str, float]]
 
 
 class Record(BaseModel):
+    """A frozen value that is stored as JSON."""
+
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
 
 
 class ModelDescription(Record):
+    """A model as users are shown it."""
+
     name: str
     parameters: int
     code: str = ""
@@ -50,7 +57,7 @@ class Code(Record):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def sha256(self) -> str:
-        """Always worked out afresh, so a file cannot claim the hash of code that is trusted."""
+        """Return the hash, always worked out afresh so that a file cannot claim the hash of code that is trusted."""
         return hashlib.sha256(json.dumps([self.entry, self.name, sorted(self.files.items())]).encode()).hexdigest()
 
 
@@ -69,9 +76,38 @@ class Label(Record):
     hidden: bool = False
 
 
-class Header(Record):
-    """What is known before step 1."""
+class Group(Record):
+    """Runs that belong together, and the plan by which they are made, such as a sweep's ranges."""
 
+    kind: Literal["seeds", "folds", "sweep"]
+    definition: dict[str, JsonValue] = {}
+
+
+class BaseHeader(Record):
+    """What is known before step 1 of any run."""
+
+    started: str
+    origin: Origin | None = None
+    group: str | None = None
+    place: dict[str, int] = {}
+    """Which member of its group it is, such as its `seed` and its `fold`."""
+
+
+class ExternalHeader(BaseHeader):
+    """The header of a run that Trainreel only records: a user's own loop, or another tool's log."""
+
+    kind: Literal["watched", "imported"]
+    source: str
+    """The script, or the log's folder."""
+    abilities: tuple[Ability, ...] = ()
+    settings: dict[str, JsonValue] = {}
+    """The settings that can be steered, with their values at the start."""
+
+
+class Header(BaseHeader):
+    """What is known before step 1 of a run that Trainreel trains."""
+
+    kind: Literal["trained"] = "trained"
     recipe: Recipe
     relative_paths: dict[str, str] = {}
     data: DataDescription
@@ -82,25 +118,8 @@ class Header(Record):
     """The arguments of the Python API whose objects a resume needs again."""
     extensions: tuple[str, ...] = ()
     """The class names of the user's extensions, which a resume needs again too."""
-    started: str
-    origin: Origin | None = None
     until: int | None = None
     """A step that the run is first taken to, whatever its limits say."""
-    group: str | None = None
-    """Equal for the runs of one recipe over several seeds."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _extensions_apart(cls, stored: Any) -> Any:
-        """Format 1 lists extensions among `given`, as phrases."""
-        if "extensions" in stored:
-            return stored
-        given, prefix = stored.get("given", ()), "the extension "
-        return stored | {
-            "group": stored.get("repeat"),
-            "given": [name for name in given if not name.startswith(prefix)],
-            "extensions": [name.removeprefix(prefix) for name in given if name.startswith(prefix)],
-        }
 
     @property
     def needs_objects(self) -> bool:
@@ -108,23 +127,28 @@ class Header(Record):
         return bool(self.given or self.extensions)
 
     def plan_at(self, step: int) -> Plan:
-        """The one under which the run goes on from this step."""
+        """Return the plan under which the run goes on from this step."""
         return [plan for plan in self.plans if plan.step <= step][-1]
 
 
+AnyHeader = Annotated[Header | ExternalHeader, Field(discriminator="kind")]
+
+
 class Measurement(Record):
-    """Values taken between steps, on the validation rows or by an extension."""
+    """Values taken between steps: on the validation rows, by an extension, or of the machine's load."""
 
     step: int
     epoch: float
     seconds: float
-    source: Literal["validation", "extension"]
+    source: Literal["validation", "extension", "machine"]
     values: dict[str, float]
     text: str = ""
     """What a language model wrote."""
 
 
 class Note(Record):
+    """Something that the user was told about a run."""
+
     step: int
     text: str
     refused: str = ""
@@ -148,7 +172,9 @@ class Outcome(Record):
     scores: dict[SplitName, Scores] = {}
     paused: bool = False
     tally: tuple[int, ...] = ()
-    """Of the run's other rows, by which a lost one is noticed."""
+    """A summary of the run's other rows, by which a lost one is noticed."""
+    artifacts: tuple[str, ...] = ()
+    resumes: int = 0
 
     @property
     def went_wrong(self) -> bool:
@@ -157,8 +183,10 @@ class Outcome(Record):
 
 @dataclass(frozen=True)
 class Run:
+    """A stored run of any kind, without its steps and snapshots."""
+
     id: int
-    metadata: Header
+    metadata: AnyHeader
     outcome: Outcome
     edits: tuple[Edit, ...] = ()
     """In the order in which they apply, scripted ones included."""
@@ -168,18 +196,34 @@ class Run:
 
     @property
     def header(self) -> Header:
+        """The header of a run that Trainreel trained. For any other run, this raises an InputError that says why."""
+        if isinstance(self.metadata, ExternalHeader):
+            raise InputError(f"Run {self.id} was {self.metadata.kind}, not trained by Trainreel, so it has no recipe.")
         return self.metadata
 
     @property
     def title(self) -> str:
         return f"Run {self.id}, {self.label.name}" if self.label.name else f"Run {self.id}"
 
+    def why_not(self, ability: Ability, setting: str = "") -> str:
+        """Return the reason that the run cannot do this, or "" if it can. With "steer", name any setting to edit."""
+        header = self.metadata
+        if isinstance(header, Header):
+            is_stuck = ability == "resume" and self.outcome.stop_reason == "diverged"
+            return f"Run {self.id} cannot go on. {self.outcome.message}" if is_stuck else ""
+        if ability not in header.abilities:
+            action = "export the weights of" if ability == "export_weights" else ability
+            return f"Trainreel cannot {action} run {self.id}, which it only {header.kind}."
+        if setting and setting not in header.settings:
+            return f"Run {self.id} cannot change {setting}. It can change {listing(header.settings) or 'nothing'}."
+        return ""
+
     def settings_at(self, step: int) -> Recipe:
-        """The recipe with the values as last typed, once the edits up to `step` have applied."""
+        """Return the recipe with the values as last typed, once the edits up to `step` have applied."""
         return self.header.recipe.edited(edit for edit in self.edits if edit.step <= step)
 
     def as_recipe(self, steps: int) -> Recipe:
-        """The recipe that trains this run's first steps again, at full speed."""
+        """Return the recipe that trains this run's first steps again, at full speed."""
         if not steps:
             raise InputError(f"Run {self.id} has no saved steps, so there is nothing to train again. Resume it first.")
         if self.header.needs_objects:
@@ -193,20 +237,24 @@ class Run:
         return recipe.changed(ends).model_copy(update={"edits": edits, "plan": self.header.plans[0]})
 
     def as_json(self) -> dict[str, Any]:
-        """The object that `trainreel show --json` prints."""
+        """Return the object that `trainreel show --json` prints."""
+        origin = self.metadata.origin
         summary: dict[Any, Any] = {
             "run": self.id,
-            **self.outcome.model_dump(exclude={"closing", "scores", "paused", "tally"}),
+            **self.outcome.model_dump(exclude={"closing", "scores", "paused", "tally", "artifacts", "resumes"}),
             "name": self.label.name,
             "remarks": self.label.notes,
-            "parent": self.header.origin and self.header.origin.run,
-            "branch_step": self.header.origin and self.header.origin.step,
+            "parent": origin and origin.run,
+            "branch_step": origin and origin.step,
             **{split: self.outcome.scores.get(split) for split in SPLITS},
             "edits": [edit.model_dump() for edit in self.edits],
             "notes": [note.model_dump(exclude={"refused"}) for note in self.notes],
-            "plan": self.header.plans[-1].model_dump(),
-            "recipe": self.header.recipe.model_dump(mode="json", exclude_none=True, exclude={"edits", "plan"}),
+            "plan": None,
+            "recipe": None,
         }
+        if isinstance(self.metadata, Header):
+            summary["plan"] = self.header.plans[-1].model_dump()
+            summary["recipe"] = self.header.recipe.model_dump(mode="json", exclude_none=True, exclude={"edits", "plan"})
         return {name: _finite(value) for name, value in summary.items()}
 
 

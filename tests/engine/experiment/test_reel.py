@@ -8,7 +8,7 @@ import pytest
 from samples import SMALL, alter, blobs, npz, untimed_metrics
 
 from trainreel.engine import InputError, branch, export_weights, read_summary, resume, train
-from trainreel.engine.experiment import store
+from trainreel.engine.experiment import store, tables
 from trainreel.engine.experiment.recorder import surplus
 from trainreel.engine.experiment.reel import Reel, write_header
 
@@ -65,8 +65,8 @@ def test_a_run_from_a_server_goes_on_without_its_gpu():
     header = Reel(Path("a.reel")).run().header
     plan = header.plans[0].model_copy(update={"device": "cuda:99", "processor": "A GPU", "compiled": True, "ranks": 8})
     there = {"plans": (plan,), "recipe": header.recipe.changed({"training.device": "cuda:99"})}
-    with store.transaction(Path("a.reel"), write=True) as rows:
-        write_header(rows, 1, header.model_copy(update=there), Path("a.reel"))
+    with store.transaction(Path("a.reel"), write=True) as transaction:
+        write_header(transaction, 1, header.model_copy(update=there), Path("a.reel"))
     run = resume("a.reel", LONGER)
     assert (run["steps"], run["plan"]["compiled"], run["plan"]["ranks"]) == (20, False, 1)
     assert "the device was cuda:99" in run["notes"][0]["text"]
@@ -85,7 +85,7 @@ def test_a_damaged_snapshot_gives_way_to_the_one_before_it():
 
 def test_large_values_are_stored_in_parts(monkeypatch):
     whole = train(npz(), "whole.reel", SHORT | LONGER)
-    monkeypatch.setattr(store, "_PART_BYTES", 500)
+    monkeypatch.setattr(tables, "_PART_BYTES", 500)
     train(npz(), "a.reel", SHORT)
     assert resume("a.reel", LONGER)["weights_sha256"] == whole["weights_sha256"]
     np.testing.assert_equal(untimed_metrics("a.reel"), untimed_metrics("whole.reel"))
