@@ -156,7 +156,7 @@ def test_runs_are_named_compared_sorted_and_deleted(app):
     app.qtbot.mouseClick(table.header().viewport(), Qt.MouseButton.LeftButton, pos=place)
     assert [table.topLevelItem(row).text(4).strip() for row in range(3)] == ["0.001", "9", "10"]
     app.press("delete")
-    app.click(next(button for button in app.dialog().buttons() if button.text() == "Delete"))
+    app.confirm("Delete")
     app.settle()
     assert app.window.runs.items[3].parent() is app.window.runs.items[1]
     assert (list(app.session.experiment.runs), digest(app)) == ([1, 3], last["weights_sha256"])

@@ -49,11 +49,15 @@ class Driver:
         self.qtbot.mouseClick(widget, LEFT)
 
     def press(self, command):
-        commands = self.window.commands
-        action = getattr(commands, command)
-        assert action.isEnabled(), command
-        button = commands.toolbar.widgetForAction(action)
-        self.click(button) if button else action.trigger()
+        assert self.try_to_press(command), command
+
+    def try_to_press(self, command):
+        """Click a command even if it is greyed, and return whether it was enabled."""
+        action = getattr(self.window.commands, command)
+        is_enabled = action.isEnabled()
+        button = self.window.commands.toolbar.widgetForAction(action)
+        self.qtbot.mouseClick(button, LEFT) if button else action.trigger()
+        return is_enabled
 
     def field(self, key):
         self.window.form.reveal(key)
@@ -76,11 +80,14 @@ class Driver:
     def tick(self, key):
         self.qtbot.keyClick(self.field(key).editor.box, Qt.Key.Key_Space)
 
-    def drop(self, path, settings=None):
+    def drop_without_waiting(self, path):
         data = QMimeData()
         data.setUrls([QUrl.fromLocalFile(str(Path(path).resolve()))])
         for event in (QDragEnterEvent, QDropEvent):
             QApplication.sendEvent(self.window, event(QPointF(600, 300), Qt.DropAction.CopyAction, data, LEFT, PLAIN))
+
+    def drop(self, path, settings=None):
+        self.drop_without_waiting(path)
         self.settle()
         if settings:
             self.session.draft.set(settings)
@@ -113,6 +120,9 @@ class Driver:
     def dialog(self):
         [dialog] = [found for found in self.window.findChildren(QDialog) if found.isVisible()]
         return dialog
+
+    def confirm(self, verb):
+        self.click(next(button for button in self.dialog().buttons() if button.text() == verb))
 
     def fill(self, field, text):
         field.selectAll()
