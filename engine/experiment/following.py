@@ -66,8 +66,10 @@ class Follower:
 
     def send(self, request: Request) -> None:
         """Leave a command in the file. It is among `waiting()` until the run's writer has taken it."""
-        if reason := self.run.why_not("steer", request.setting):
+        if reason := self.run.why_not("steer"):
             raise InputError(reason)
+        if request.command == "edit" and request.setting not in self.run.live_settings:
+            raise InputError(f"{request.setting} cannot change during this run. Start a new run to change it.")
         with store.transaction(self._reel.path, write=True) as transaction:
             transaction.put("commands", self.run.id, 0, request.model_dump_json().encode())
 

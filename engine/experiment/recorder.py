@@ -20,7 +20,7 @@ from trainreel.engine.settings.recipe import Edit, Recipe
 _COMMIT_SECONDS = 1.0
 _LOOK_SECONDS = 0.25
 _ANSWER_SECONDS = 0.2
-"""After a request, commits come at once for this long."""
+"""For this long after a request, commits come at once, so that its sender soon sees the effect."""
 _LAST_KEPT = 2  # the last snapshot, and one to fall back on if that is damaged
 _TABLES: dict[type, Table] = {Edit: "edits", Measurement: "measurements", Note: "notes"}
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, computed_field
 
 from trainreel.engine.data.description import SPLITS, DataDescription, SplitName
-from trainreel.engine.errors import InputError, listing
+from trainreel.engine.errors import InputError
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Edit, Recipe
@@ -57,7 +57,7 @@ class Code(Record):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def sha256(self) -> str:
-        """Return the hash, always worked out afresh so that a file cannot claim the hash of code that is trusted."""
+        """The hash of the source. It is worked out afresh, so that a file cannot claim the hash of trusted code."""
         return hashlib.sha256(json.dumps([self.entry, self.name, sorted(self.files.items())]).encode()).hexdigest()
 
 
@@ -77,7 +77,7 @@ class Label(Record):
 
 
 class Group(Record):
-    """Runs that belong together, and the plan by which they are made, such as a sweep's ranges."""
+    """Runs that belong together, and what defines them, such as a sweep's ranges."""
 
     kind: Literal["seeds", "folds", "sweep"]
     definition: dict[str, JsonValue] = {}
@@ -205,17 +205,20 @@ class Run:
     def title(self) -> str:
         return f"Run {self.id}, {self.label.name}" if self.label.name else f"Run {self.id}"
 
-    def why_not(self, ability: Ability, setting: str = "") -> str:
-        """Return the reason that the run cannot do this, or "" if it can. With "steer", name any setting to edit."""
-        header = self.metadata
-        if isinstance(header, Header):
-            is_stuck = ability == "resume" and self.outcome.stop_reason == "diverged"
-            return f"Run {self.id} cannot go on. {self.outcome.message}" if is_stuck else ""
-        if ability not in header.abilities:
+    @property
+    def live_settings(self) -> list[str]:
+        """The settings that can be edited while the run trains."""
+        if isinstance(self.metadata, ExternalHeader):
+            return list(self.metadata.settings)
+        return [key for key, setting in SETTINGS.items() if setting.live]
+
+    def why_not(self, ability: Ability) -> str:
+        """Return the reason that the run cannot do this, or "" if it can."""
+        if isinstance(self.metadata, ExternalHeader) and ability not in self.metadata.abilities:
             action = "export the weights of" if ability == "export_weights" else ability
-            return f"Trainreel cannot {action} run {self.id}, which it only {header.kind}."
-        if setting and setting not in header.settings:
-            return f"Run {self.id} cannot change {setting}. It can change {listing(header.settings) or 'nothing'}."
+            return f"Trainreel cannot {action} run {self.id}, which it only {self.metadata.kind}."
+        if ability == "resume" and self.outcome.stop_reason == "diverged":
+            return f"Run {self.id} cannot go on. {self.outcome.message}"
         return ""
 
     def settings_at(self, step: int) -> Recipe:
@@ -231,7 +234,7 @@ class Run:
                 f"Run {self.id} was handed objects in Python, which a recipe cannot hold. Keep its script."
             )
         recipe = self.header.recipe
-        limits = {key: "off" for key, setting in SETTINGS.items() if key.startswith("stop.") and setting.live}
+        limits = {key: "off" for key in self.live_settings if key.startswith("stop.")}
         ends = limits | {"stop.max_steps": steps, "training.max_steps_per_second": "off"}
         edits = tuple(edit for edit in self.edits if edit.step < steps and edit.setting not in ends)
         return recipe.changed(ends).model_copy(update={"edits": edits, "plan": self.header.plans[0]})

@@ -42,6 +42,7 @@ def test_what_format_2_added_is_read_back():
     assert (artifact.values, artifact.arrays["ids"].tolist()) == ({"threshold": 0.25}, [2, 5])
     assert reel.groups()["two loops"].definition == {"vary": {"knobs.beta": [1, 2]}}
     assert (watched.metadata.group, watched.metadata.place) == ("two loops", {"candidate": 0})
-    assert (watched.why_not("steer", "knobs.beta"), watched.measurements[0].source) == ("", "machine")
+    assert (watched.why_not("steer"), watched.live_settings) == ("", ["knobs.beta"])
+    assert watched.measurements[0].source == "machine"
     assert untimed_metrics(reel.path, run=4)["step"].tolist() == [0, 50, 900]
     assert reel.draft()["model.hidden"] == (3,)

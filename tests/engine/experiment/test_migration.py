@@ -3,6 +3,7 @@
 import os
 import shutil
 import sqlite3
+import stat
 import subprocess
 import sys
 import zlib
@@ -133,11 +134,10 @@ def test_a_refused_command_a_save_as_and_an_unchanged_draft_leave_it_as_it_was()
 def read_only():
     """Take away the right to write here. Root ignores permissions, so it acts as another user meanwhile."""
     is_root = os.geteuid() == 0
+    if is_root and not all(folder.stat().st_mode & stat.S_IXOTH for folder in Path.cwd().parents):
+        pytest.skip("root ignores permissions, and no other user may enter the temporary folder")
     REEL.path.chmod(0o444)
     Path().chmod(0o555)
-    closed = [folder for folder in Path.cwd().parents if is_root and not folder.stat().st_mode & 0o001]
-    if closed:
-        pytest.skip(f"root ignores permissions, and no other user may enter {closed[0]}")
     if is_root:
         os.seteuid(65534)
     try:
@@ -177,8 +177,9 @@ def test_a_kill_or_a_full_disk_at_any_point_leaves_it_wholly_in_one_format(how):
             Reel(path).relabel(1, Label(name="renamed"))
         assert (version(path), query("SELECT * FROM headers, labels", path)) == (2, migrated)
         assert (query("PRAGMA integrity_check", path), Reel(path).groups()) == ([("ok",)], REEL.groups())
-    assert (versions.count(1) > 20, 2 in versions) == (True, True)
-    assert half_written > 5 or how == "full"
+    assert versions.count(1) > 20
+    assert 2 in versions
+    assert half_written > 5
 
 
 def test_a_resume_on_a_full_disk_leaves_it_as_it_was(disk):

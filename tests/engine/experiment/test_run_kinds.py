@@ -119,8 +119,10 @@ def test_runs_say_what_they_can_do():
     abilities = ("resume", "branch", "verify", "export_weights", "steer")
     refused = [[name for name in abilities if REEL.run(run).why_not(name)] for run in REEL.run_ids()]
     assert refused == [[], ["resume"], ["resume", "branch", "verify"], list(abilities)]
+    assert [REEL.run(run).live_settings for run in (3, 4)] == [["knobs.beta"], []]
+    assert {"optimizer.rho", "model.hidden"} & set(REEL.run(1).live_settings) == {"optimizer.rho"}
     assert REEL.run(3).why_not("verify") == "Trainreel cannot verify run 3, which it only watched."
-    with pytest.raises(InputError, match=r"cannot change optimizer\.rho\. It can change knobs\.beta"):
+    with pytest.raises(InputError, match=r"optimizer\.rho cannot change"):
         Follower(REEL, 3).send(Request(command="edit", setting="optimizer.rho", value=0.5))
     with pytest.raises(InputError, match="cannot steer run 4"):
         Follower(REEL, 4).send(Request(command="pause"))

@@ -1,4 +1,4 @@
-"""Made `kinds/`: an experiment of every kind in format 1, and what the release that wrote them does with each.
+"""Makes `kinds/`: an experiment of every kind in format 1, and what the release that wrote them does with each.
 
 It runs only against that release, and what it made is never made again. From outside any checkout:
 
