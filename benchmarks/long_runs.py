@@ -26,7 +26,7 @@ from trainreel.engine.experiment.recorder import Recorder
 from trainreel.engine.experiment.records import Measurement
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.settings.recipe_files import recipe_for
-from trainreel.engine.training.updaters.eager import Updater
+from trainreel.engine.training.updaters.base import Updater
 
 RUNS, BLOCK, EPOCH = 10, 5_000, 1_000
 TICK_MILLISECONDS = 5

@@ -19,7 +19,7 @@ import psutil
 import torch
 
 from trainreel.engine import train
-from trainreel.engine.data.loaders.buffers import rows_per_window
+from trainreel.engine.data.loaders.buffers import rows_per_buffer
 from trainreel.engine.data.loaders.sampler import BatchSampler, Position
 from trainreel.engine.data.loaders.streaming import StreamingLoader
 from trainreel.engine.data.prepare.opening import open_data
@@ -61,13 +61,13 @@ def stream_epoch(listing: Path, budget: int, epoch: int) -> tuple[float, list[fl
     data = open_data(recipe_for(listing, {"data.memory_mb": budget, "data.validation_fraction": 0})).prepare(
         ignore_progress
     )
-    window_rows, shares = rows_per_window(data.splits["train"].stack, budget * 2**20), []
+    window_rows, shares = rows_per_buffer(data.splits["train"].stack, budget * 2**20), []
     start = time.perf_counter()
     with closing(StreamingLoader(data, 0, torch.device("cpu"), window_rows, workers=1)) as loader:
         order, position = BatchSampler(loader.rows("train"), BATCH), Position(epoch)
         while position.epoch == epoch:
-            [span], position = order.take(position, shuffle=True)
-            shares.append(loader.take(span).target.numpy().mean())
+            [span], position = order.next_batch(position, shuffle=True)
+            shares.append(loader.get_batch(span).tensors[1].numpy().mean())
         return time.perf_counter() - start, shares
 
 

@@ -226,7 +226,14 @@ def predict(
 
     with redirect_stdout(sys.stderr), Terminal() as terminal:
         done = predict(
-            Reel(experiment), run, data, out, weights, changes(settings), terminal.on_progress, trust_code=trust_code
+            Reel(experiment),
+            run,
+            data,
+            out,
+            which=weights,
+            changes=changes(settings),
+            on_progress=terminal.on_progress,
+            trust_code=trust_code,
         )
     print_prediction(done, out, as_json)
 

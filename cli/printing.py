@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -94,5 +95,5 @@ def _print_facts(facts: list[tuple[str, str]]) -> None:
             print(f"{name:<13}{text}")
 
 
-def _print_json(document: dict[str, Any]) -> None:
+def _print_json(document: Mapping[str, Any]) -> None:
     print(json.dumps(document, allow_nan=False))

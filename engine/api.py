@@ -6,13 +6,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
+
+from trainreel.engine.summaries import ExportSummary, RunSummary, VerifySummary
 
 if TYPE_CHECKING:
     from torch import nn
 
     from trainreel.engine.arrays import Values
-    from trainreel.engine.tasks.base import LossFunction, MetricsFunction
+    from trainreel.engine.experiment.records import Run
+    from trainreel.engine.tasks.user_functions import LossFunction, MetricsFunction
     from trainreel.engine.training.extension import Extension
 
 Location = str | PathLike[str]
@@ -38,39 +41,37 @@ def train(
     post_epoch: Callback | None = None,
     post_best: Callback | None = None,
     trust_code: bool = False,
-) -> dict[str, Any]:
-    """Trains a new run into the experiment `out`, and returns its summary.
+) -> RunSummary:
+    """Train a new run, add it to the experiment file `out`, and return its summary.
 
-    `source` is a recipe, a data file or folder, `"example:NAME"`, or `(inputs, target)`. `settings` maps
-    dotted keys to values, and `edits` holds `(step, key, value)`. A `model` is trained in place, and is
-    left with the scored weights. docs/python.md describes the rest.
+    `source` is a recipe, a data file or folder, `"example:NAME"`, `(inputs, target)` or a Dataset of such pairs.
+    `validation` and `test` go with the last two. `settings` maps dotted keys to values, as in
+    `{"stop.max_epochs": 5}`, and each of `edits` is `(step, key, value)`, applied once that many steps are done.
+
+    A `model` is trained in place, and is left with the scored weights. `loss`, `metrics` and `test_metrics` are called
+    with `(output, target)`: the first gives the mean loss, and the others a dict of names and means. `post_batch`,
+    `post_epoch` and `post_best` each get a dict. `trust_code` agrees to run Python code that a recipe names.
+
+    Bad input raises `InputError`. An error in your code, or Ctrl+C, is raised once the run has been saved.
     """
     from trainreel.engine.models import trust
-    from trainreel.engine.runs.calling import call_with
+    from trainreel.engine.runs.calling import launcher_for, train_to_end
     from trainreel.engine.settings.recipe import Edit
     from trainreel.engine.settings.recipe_files import names_code, recipe_for
 
-    is_location = isinstance(source, str | PathLike)
-    recipe = recipe_for(str(source) if is_location else None, settings or {})
-    recipe = recipe.scripted(Edit.read(*edit) for edit in edits)
-    if names_code(str(source) if is_location else "", settings or {}):
+    location, data = (str(source), None) if isinstance(source, str | PathLike) else (None, source)
+    recipe = recipe_for(location, settings or {}).scripted(Edit.read(*edit) for edit in edits)
+    if names_code(location or "", settings or {}):
         trust.choose(recipe)
-    data = None if is_location else source
-    call = call_with(
-        trust_code,
-        data,
-        validation,
-        test,
-        model,
-        loss,
-        metrics,
-        test_metrics,
-        extensions,
-        post_batch,
-        post_epoch,
-        post_best,
+    launcher = launcher_for(
+        splits=(data, validation, test),
+        model=model,
+        functions=(loss, metrics, test_metrics),
+        extensions=extensions,
+        callbacks=(post_batch, post_epoch, post_best),
+        trust_code=trust_code,
     )
-    return call.finish(call.launcher.start(recipe, Path(out)))
+    return _summary(train_to_end(launcher, launcher.start(recipe, Path(out))))
 
 
 def resume(
@@ -90,29 +91,24 @@ def resume(
     post_epoch: Callback | None = None,
     post_best: Callback | None = None,
     trust_code: bool = False,
-) -> dict[str, Any]:
-    """Goes on with a run, the newest by default, and returns its summary.
+) -> RunSummary:
+    """Go on with a stored run, the newest by default, and return its summary.
 
-    `settings` takes live settings only. Objects that `train` was given must be given again; the model
-    may be newly built, since its weights come from the file.
+    `settings` takes live settings, such as a higher `stop.max_epochs`. The file holds no Python objects, so give
+    again those that `train` got, with its `(inputs, target)` as `data`. The model may be newly built, since its
+    weights come from the file.
     """
-    from trainreel.engine.runs.calling import call_with
+    from trainreel.engine.runs.calling import launcher_for, train_to_end
 
-    call = call_with(
-        trust_code,
-        data,
-        validation,
-        test,
-        model,
-        loss,
-        metrics,
-        test_metrics,
-        extensions,
-        post_batch,
-        post_epoch,
-        post_best,
+    launcher = launcher_for(
+        splits=(data, validation, test),
+        model=model,
+        functions=(loss, metrics, test_metrics),
+        extensions=extensions,
+        callbacks=(post_batch, post_epoch, post_best),
+        trust_code=trust_code,
     )
-    return call.finish(call.launcher.resume(Path(experiment), run, settings or {}))
+    return _summary(train_to_end(launcher, launcher.resume(Path(experiment), run, settings or {})))
 
 
 def branch(
@@ -122,37 +118,83 @@ def branch(
     *,
     keep_edits: bool = False,
     run: int | None = None,
+    data: Rows | None = None,
+    validation: Rows | None = None,
+    test: Rows | None = None,
+    model: nn.Module | None = None,
+    loss: LossFunction | None = None,
+    metrics: MetricsFunction | None = None,
+    test_metrics: MetricsFunction | None = None,
+    extensions: Sequence[Extension] = (),
+    post_batch: Callback | None = None,
+    post_epoch: Callback | None = None,
+    post_best: Callback | None = None,
     trust_code: bool = False,
-    **objects: Any,
-) -> dict[str, Any]:
-    """Trains a new run from the state after `step` steps, and returns its summary.
+) -> RunSummary:
+    """Train a new run from a stored run's state after `step` steps, and return its summary.
 
-    `settings` takes live settings, `optimizer.kind` and `training.batch_size`. `objects` are those of `resume`.
+    `settings` takes live settings, `optimizer.kind` and `training.batch_size`. With `keep_edits`, the parent's later
+    edits apply too. Give again the Python objects that the parent was trained with.
     """
     from trainreel.engine.runs.branch_request import BranchRequest
-    from trainreel.engine.runs.calling import call_with
+    from trainreel.engine.runs.calling import launcher_for, train_to_end
 
-    call = call_with(trust_code, **objects)
-    return call.finish(call.launcher.branch(Path(experiment), run, BranchRequest(step, settings or {}, keep_edits)))
+    launcher = launcher_for(
+        splits=(data, validation, test),
+        model=model,
+        functions=(loss, metrics, test_metrics),
+        extensions=extensions,
+        callbacks=(post_batch, post_epoch, post_best),
+        trust_code=trust_code,
+    )
+    request = BranchRequest(step, settings or {}, keep_edits)
+    return _summary(train_to_end(launcher, launcher.branch(Path(experiment), run, request)))
 
 
-def verify(experiment: Location, *, run: int | None = None, trust_code: bool = False, **objects: Any) -> dict[str, Any]:
-    """Replays a run from step 0. Returns what `trainreel verify --json` prints. `objects` are those of `resume`."""
+def verify(
+    experiment: Location,
+    *,
+    run: int | None = None,
+    data: Rows | None = None,
+    validation: Rows | None = None,
+    test: Rows | None = None,
+    model: nn.Module | None = None,
+    loss: LossFunction | None = None,
+    metrics: MetricsFunction | None = None,
+    test_metrics: MetricsFunction | None = None,
+    extensions: Sequence[Extension] = (),
+    post_batch: Callback | None = None,
+    post_epoch: Callback | None = None,
+    post_best: Callback | None = None,
+    trust_code: bool = False,
+) -> VerifySummary:
+    """Replay a stored run from step 0, and say under the key `verified` whether that gives its stored weights.
+
+    Give again the Python objects that it was trained with. The callbacks are not called, and nothing is written.
+    """
     from trainreel.engine.runs import verifying
-    from trainreel.engine.runs.calling import call_with
+    from trainreel.engine.runs.calling import launcher_for
 
-    return asdict(verifying.verify(call_with(trust_code, **objects).launcher.builder, Path(experiment), run, {}))
+    launcher = launcher_for(
+        splits=(data, validation, test),
+        model=model,
+        functions=(loss, metrics, test_metrics),
+        extensions=extensions,
+        callbacks=(post_batch, post_epoch, post_best),
+        trust_code=trust_code,
+    )
+    return cast(VerifySummary, asdict(verifying.verify(launcher.builder, Path(experiment), run, {})))
 
 
-def read_summary(experiment: Location, *, run: int | None = None) -> dict[str, Any]:
-    """What `trainreel show --json` prints."""
+def read_summary(experiment: Location, *, run: int | None = None) -> RunSummary:
+    """Return a stored run's summary, the newest's by default: its steps, scores, edits and settings."""
     from trainreel.engine.experiment.reel import Reel
 
-    return Reel(Path(experiment)).run(run).as_json()
+    return _summary(Reel(Path(experiment)).run(run))
 
 
 def read_metrics(experiment: Location, *, run: int | None = None) -> dict[str, Values]:
-    """The columns of `trainreel show --metrics`, as arrays with NaN for empty cells."""
+    """Return a stored run's metrics by name, as arrays with a value for each step, and NaN where a step has none."""
     from trainreel.engine.experiment.reel import Reel
     from trainreel.engine.monitoring.columns import columns
 
@@ -169,11 +211,18 @@ def export_weights(
     run: int | None = None,
     model: nn.Module | None = None,
     trust_code: bool = False,
-) -> dict[str, Any]:
-    """Writes weights in the format that `out`'s suffix names. Returns what `trainreel export --json` prints."""
+) -> ExportSummary:
+    """Write a run's model as .onnx, .pt2, .safetensors, .pt or .h5, by the suffix of `out`, and check the file.
+
+    `weights` is by default what `stop.restore_best` selects. A run that was handed its `model` needs it again for
+    .onnx and .pt2.
+    """
     from trainreel.engine.experiment.reel import Reel
     from trainreel.engine.export import exporting
 
-    return exporting.export_weights(
-        Reel(Path(experiment)), run, Path(out), weights, trust_code=trust_code, model=model
-    ).as_json()
+    reel = Reel(Path(experiment))
+    return exporting.export_weights(reel, run, Path(out), weights, trust_code=trust_code, model=model).as_json()
+
+
+def _summary(run: Run) -> RunSummary:
+    return cast(RunSummary, run.as_json())

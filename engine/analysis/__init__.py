@@ -1,1 +1,1 @@
-"""Using a trained model: rebuilding it, and its answers on new data."""
+"""Why a model is wrong: its results on each row, baselines, the health of its layers, spikes and the range test."""

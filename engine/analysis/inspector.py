@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-from trainreel.engine.analysis.baselines import Baseline, baselines
+from trainreel.engine.analysis.baselines import baselines
 from trainreel.engine.analysis.examining import examined
 from trainreel.engine.analysis.layers import Reading, layer_history, read_layers
 from trainreel.engine.analysis.rates import RangeTest, range_test
@@ -17,11 +17,11 @@ from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.runs.building import Builder
+from trainreel.engine.runs.building import Builder, BuiltRun
 from trainreel.engine.runs.live import LiveRun
-from trainreel.engine.runs.replay import nearest_state
-from trainreel.engine.runs.rig import Rig
+from trainreel.engine.runs.replay import nearest_snapshot
 from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.tasks.answers import Baseline
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,11 @@ class RunInspector:
     def results(self, split: SplitName, which: Which) -> Results:
         """Return each row's answer and loss. A run in progress answers with its present weights."""
         if built := self._in_progress():
-            return results(built, split, built.trainer.updater.step, self.builder.on_progress)
+            return results(built, split, built.trainer.step, self.builder.on_progress)
         run = self._saved()
         stored = stored_weights(self.reel, run, which)
         with examined(self.builder, run) as built:
-            built.trainer.updater.model.load_state_dict(stored.weights)
+            built.trainer.model.load_state_dict(stored.weights)
             return results(built, split, stored.step, self.builder.on_progress)
 
     def samples(self, found: Results, rows: Values) -> tuple[Sample, ...]:
@@ -67,9 +67,9 @@ class RunInspector:
         with self._at_last_step() as built:
             return range_test(built, self.builder.on_progress)
 
-    def _in_progress(self) -> Rig | None:
-        """A run that waits for its disk may be closing, and then its model no longer has the last weights."""
-        return self.live.rig if self.live and not self.live.is_stalled else None
+    def _in_progress(self) -> BuiltRun | None:
+        """Return the live trainer, unless it waits for its disk: it may then be closing, without its last weights."""
+        return self.live.built if self.live and not self.live.is_stalled else None
 
     def _saved(self) -> Run:
         """Return the run's record, once its present state is in the file."""
@@ -79,16 +79,16 @@ class RunInspector:
 
     def _data(self) -> PreparedData:
         built = self._in_progress()
-        return built.parts.data if built else self.builder.stored_data(self._saved())
+        return built.data if built else self.builder.stored_data(self._saved())
 
     @contextmanager
-    def _at_last_step(self) -> Iterator[Rig]:
+    def _at_last_step(self) -> Iterator[BuiltRun]:
         if built := self._in_progress():
             yield built
             return
         run = self._saved()
         with examined(self.builder, run) as built:
-            built.restore(nearest_state(self.reel, run, run.outcome.saved_step)[0], run.edits)
+            built.trainer.load_state_dict(nearest_snapshot(self.reel, run, run.outcome.saved_step)[0], run.edits)
             built.trainer.apply_edits()
             yield built
 
@@ -96,5 +96,5 @@ class RunInspector:
 def range_test_of_recipe(builder: Builder, recipe: Recipe) -> RangeTest:
     """Run the range test from a recipe's first weights."""
     with ExitStack() as cleanup:
-        built = builder.new_rig(recipe.changed({"training.compile": False}), None, cleanup)
+        built = builder.build_new(recipe.changed({"training.compile": False}), cleanup)
         return range_test(built, builder.on_progress)

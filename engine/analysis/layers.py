@@ -1,7 +1,7 @@
 """Each layer's size and health. All is measured on a copy of the run, which takes the run's next step."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -13,17 +13,19 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from trainreel.engine.analysis.examining import some_rows
+from trainreel.engine.analysis.examining import some_batches
 from trainreel.engine.arrays import Values
+from trainreel.engine.data.loaders.base import Batch
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.progress import ProgressCallback
-from trainreel.engine.runs.replay import nearest_state, replay
-from trainreel.engine.runs.rig import Rig
-from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.runs.building import BuiltRun
+from trainreel.engine.runs.replay import nearest_snapshot, replay
+from trainreel.engine.tasks.base import StepContext
 from trainreel.engine.training.clock import Clock
 from trainreel.engine.training.devices import preserve_rng_and_modes
-from trainreel.engine.training.updaters.eager import Updater
+from trainreel.engine.training.updaters.base import Updater
+from trainreel.engine.training.updaters.eager import eager_copy
 
 _BINS, _BINNED_VALUES = 40, 20_000
 _DEAD_ROWS = 512
@@ -35,16 +37,20 @@ _FLAT = 1e-3
 
 @dataclass(frozen=True)
 class Histogram:
+    """The share of some values in each bin."""
+
     edges: Values
     shares: Values
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Layer:
+    """One layer's size, and how it is learning."""
+
     name: str
     kind: str
     output: tuple[int, ...] | None
-    """For one row. None if the layer was not called."""
+    """Its output's shape for one sample. None if the layer was not called."""
     parameters: int
     measures: dict[str, float]
     """Of `weight_norm`, `gradient_norm`, `update_ratio` and `dead`, those that apply."""
@@ -54,23 +60,18 @@ class Layer:
 
 @dataclass(frozen=True)
 class Reading:
+    """All layers at one step."""
+
     step: int
     layers: tuple[Layer, ...]
     advice: str
     """The next thing to try."""
 
 
-def read_layers(rig: Rig) -> Reading:
-    updater, settings = rig.trainer.updater, rig.trainer.steering.now
-    with preserve_rng_and_modes(updater.model, rig.device):
-        twin = updater.copy(settings.recipe)
-        twin.configure(settings.optimizer(updater.step))
-        return _measured(twin, settings.recipe, rig.parts.evaluator.batch_size)
-
-
-def layer_history(rig: Rig, reel: Reel, run: Run, on_progress: ProgressCallback) -> list[Reading]:
-    """Over a stored run, whose rig this is. A short run is replayed, and a long one is read at its snapshots."""
-    recorded, last = reel.history(run.id).steps, run.outcome.saved_step
+def layer_history(built: BuiltRun, reel: Reel, run: Run, on_progress: ProgressCallback) -> list[Reading]:
+    """Read the layers all over a stored run. A short run is replayed, and a long one is read at its snapshots."""
+    recorded = reel.history(run.id).steps
+    last = run.outcome.saved_step
     is_short = (
         last
         and recorded.seconds[last - 1] <= _REPLAY_SECONDS
@@ -82,61 +83,81 @@ def layer_history(rig: Rig, reel: Reel, run: Run, on_progress: ProgressCallback)
     while True:
         on_progress("Reading the layers", place / len(steps))
         if not (is_short and readings):
-            rig.restore(nearest_state(reel, run, steps[place])[0], run.edits)
+            built.trainer.load_state_dict(nearest_snapshot(reel, run, steps[place])[0], run.edits)
         if is_short:
             replay(
-                rig, recorded, steps[place], lambda *_, done=place: on_progress("Reading the layers", done / len(steps))
+                built.trainer,
+                recorded,
+                steps[place],
+                lambda *_, done=place: on_progress("Reading the layers", done / len(steps)),
             )
-        rig.trainer.apply_edits()
+        built.trainer.apply_edits()
         began = perf_counter()
-        readings.append(read_layers(rig))
+        readings.append(read_layers(built))
         if place == len(steps) - 1:
             return readings
         stride = math.ceil(len(steps) / min(max(_READING_SECONDS / (perf_counter() - began), 3), _POINTS))
         place = min(place + stride, len(steps) - 1)
 
 
-def _measured(twin: Updater, recipe: Recipe, rows_at_once: int) -> Reading:
-    model, step = twin.model.train(), twin.step
-    layers = {name: layer for name, layer in model.named_modules() if not any(layer.children()) or _own(layer)}
-    before = {name: _joined(_own(layer)) for name, layer in layers.items() if _own(layer)}
-    with preserve_rng_and_modes(model, twin.flat.values.device), torch.no_grad(), _Activity(layers) as activity:
+def read_layers(built: BuiltRun) -> Reading:
+    """Measure the layers at the trainer's present step, and leave the trainer as it was."""
+    trainer, settings = built.trainer, built.trainer.settings.now
+    with preserve_rng_and_modes(trainer.model, trainer.device):
+        copy = eager_copy(trainer.updater, settings.recipe)
+        copy.configure(settings.optimizer(trainer.step))
+        at_once = trainer.evaluator.batch_size
+        batches = some_batches(built, min(_DEAD_ROWS, 4 * at_once), at_once)
+        layers = _measure(copy, batches, settings.recipe.training.shuffle)
+    return Reading(trainer.step, tuple(layers), _advice(layers))
+
+
+def _measure(copy: Updater, batches: Iterable[Batch], shuffle: bool) -> list[Layer]:
+    """Find the dead units on these batches, and then the gradients and updates by taking a step."""
+    model = copy.model.train()
+    layers = {name: layer for name, layer in model.named_modules() if not any(layer.children()) or _direct(layer)}
+    before = {name: _joined(_direct(layer)) for name, layer in layers.items() if _direct(layer)}
+    with preserve_rng_and_modes(model, copy.task.device), torch.no_grad(), _Activations(layers) as activations:
         model.eval()
-        for batch in some_rows(twin, min(_DEAD_ROWS, 4 * rows_at_once), rows_at_once):
-            model(batch.inputs)
+        for batch in batches:
+            copy.task.forward(model, batch, StepContext())
     gradients: dict[Tensor, Tensor] = {}
 
     def keep(parameter: Tensor, gradient: Tensor) -> None:
         gradients.setdefault(parameter, gradient.clone())  # the first, since a line search makes more
 
-    for parameter in twin.flat.parameters:
+    for parameter in copy.parameters.tensors:
         parameter.register_hook(partial(keep, parameter))
-    twin.advance(1, recipe.training.shuffle, Clock(), {})
-    found, skipped = [], 2 if twin.stages.data.task == "language" else 1
-    for name in dict.fromkeys([*activity.shapes, *layers]):
-        own, weights = _own(layers[name]), before.get(name)
-        gradient = _joined(reached) if (reached := [gradients[one] for one in own if one in gradients]) else None
-        measures = {"dead": activity.dead(name), "gradient_norm": None if gradient is None else float(gradient.norm())}
+    copy.advance(1, shuffle, Clock(), {})
+    found = []
+    for name in dict.fromkeys([*activations.shapes, *layers]):
+        parameters, weights, shape = _direct(layers[name]), before.get(name), activations.shapes.get(name)
+        reached = [gradients[parameter] for parameter in parameters if parameter in gradients]
+        gradient = _joined(reached) if reached else None
+        measures = {
+            "dead": activations.dead(name),
+            "gradient_norm": None if gradient is None else float(gradient.norm()),
+        }
         if weights is not None:
             measures["weight_norm"] = norm = float(weights.norm())
-            if norm and any(one.requires_grad for one in own):
-                measures["update_ratio"] = float((_joined(own) - weights).norm()) / norm
-        shape = activity.shapes.get(name)
+            if norm and any(parameter.requires_grad for parameter in parameters):
+                measures["update_ratio"] = float((_joined(parameters) - weights).norm()) / norm
         found.append(
             Layer(
-                name or "model",
-                type(layers[name]).__name__,
-                None if shape is None else shape[skipped:],
-                0 if weights is None else len(weights),
-                {key: value for key, value in measures.items() if value is not None},
-                _histogram(weights),
-                _histogram(gradient),
+                name=name or "model",
+                kind=type(layers[name]).__name__,
+                output=None if shape is None else shape[copy.task.sample_axes :],
+                parameters=0 if weights is None else len(weights),
+                measures={key: value for key, value in measures.items() if value is not None},
+                weights=_histogram(weights),
+                gradients=_histogram(gradient),
             )
         )
-    return Reading(step, tuple(found), _advice(found))
+    return found
 
 
-def _own(layer: nn.Module) -> list[nn.Parameter]:
+def _direct(layer: nn.Module) -> list[nn.Parameter]:
+    """Return a layer's parameters, without its children's."""
     return list(layer.parameters(recurse=False))
 
 
@@ -145,7 +166,7 @@ def _joined(tensors: list[Tensor] | list[nn.Parameter]) -> Tensor:
 
 
 def _histogram(values: Tensor | None) -> Histogram | None:
-    """Of evenly spaced values if there are many, over the range of them all."""
+    """Bin the values over their whole range. Of very many, only evenly spaced ones are counted."""
     if values is None or not math.isfinite(reach := float(values.abs().max())):
         return None
     some = values[:: len(values) // _BINNED_VALUES | 1].cpu().double().numpy()
@@ -153,7 +174,7 @@ def _histogram(values: Tensor | None) -> Histogram | None:
     return Histogram(edges, counts / len(some))
 
 
-class _Activity(TorchFunctionMode):
+class _Activations(TorchFunctionMode):
     """Notes each layer's output shape, and the range of each unit after an activation, be that a layer or a call."""
 
     def __init__(self, layers: dict[str, nn.Module]) -> None:
@@ -165,7 +186,7 @@ class _Activity(TorchFunctionMode):
         """The layer with weights that ran last."""
         self._ranges: dict[str, tuple[Tensor, Tensor, bool]] = {}
 
-    def __enter__(self) -> "_Activity":
+    def __enter__(self) -> "_Activations":
         for name, layer in self._layers.items():
             self._hooks.enter_context(layer.register_forward_hook(partial(self._ran, name)))
         super().__enter__()  # type: ignore[no-untyped-call]
@@ -190,7 +211,7 @@ class _Activity(TorchFunctionMode):
         return result
 
     def dead(self, name: str) -> float | None:
-        """The share of units that were never on or, for tanh and sigmoid, that hardly moved."""
+        """Return the share of units that were never on or, for tanh and sigmoid, that hardly moved."""
         if name not in self._ranges:
             return None
         low, high, rectified = self._ranges[name]
@@ -200,7 +221,7 @@ class _Activity(TorchFunctionMode):
         first = output[0] if isinstance(output, tuple) else output
         if isinstance(first, Tensor):
             self.shapes[name] = tuple(first.shape)
-            self._source = name if any(own.ndim > 1 for own in _own(layer)) else self._source
+            self._source = name if any(weight.ndim > 1 for weight in _direct(layer)) else self._source
 
 
 def _advice(layers: list[Layer]) -> str:

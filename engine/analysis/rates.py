@@ -6,26 +6,30 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from trainreel.engine.analysis.examining import some_rows
+from trainreel.engine.analysis.examining import some_batches
 from trainreel.engine.arrays import Values
 from trainreel.engine.errors import InputError
 from trainreel.engine.progress import ProgressCallback
-from trainreel.engine.runs.rig import Rig
+from trainreel.engine.runs.building import BuiltRun
+from trainreel.engine.tasks.base import StepContext
 from trainreel.engine.tasks.metrics import Metrics
 from trainreel.engine.training.clock import Clock
 from trainreel.engine.training.devices import preserve_rng_and_modes
+from trainreel.engine.training.updaters.eager import eager_copy
 
 _STEPS = 120
+_FIXED_ROWS = 256
 _LOWEST, _HIGHEST = 1e-4, 1e4
 """Times the optimizer's default rate."""
 _BLOWN_UP = 4
 _SAFETY = 10
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RangeTest:
+    """The loss at each rate that was tried, starting from the run's state at `step`."""
+
     step: int
-    """That it started from."""
     method: str
     present: float
     rates: Values
@@ -34,45 +38,47 @@ class RangeTest:
     suggestion: float | None
 
 
-def range_test(rig: Rig, on_progress: ProgressCallback) -> RangeTest:
-    updater, settings = rig.trainer.updater, rig.trainer.steering.now
-    method, optimizer = settings.recipe.method, settings.optimizer(updater.step)
+def range_test(built: BuiltRun, on_progress: ProgressCallback) -> RangeTest:
+    """Run the test from the trainer's present state, and leave the trainer as it was."""
+    trainer, settings = built.trainer, built.trainer.settings.now
+    method, optimizer = settings.recipe.method, settings.optimizer(trainer.step)
     if optimizer.learning_rate is None:
         raise InputError(f"{method.title} has no learning rate. Choose another optimizer to find one for.")
     rates = method.defaults["learning_rate"] * np.geomspace(_LOWEST, _HIGHEST, _STEPS)
-    with preserve_rng_and_modes(updater.model, rig.device):
-        twin, rows = updater.copy(settings.recipe), min(rig.parts.evaluator.batch_size, 256)
-        twin.model.train()
-        [fixed] = some_rows(twin, rows, rows)
+    with preserve_rng_and_modes(trainer.model, trainer.device):
+        copy = eager_copy(trainer.updater, settings.recipe)
+        copy.model.train()
+        rows = min(trainer.evaluator.batch_size, _FIXED_ROWS)
+        [fixed] = some_batches(built, rows, rows)
 
         def loss() -> float:
-            with preserve_rng_and_modes(twin.model, rig.device), torch.no_grad():
+            with preserve_rng_and_modes(copy.model, trainer.device), torch.no_grad():
                 torch.manual_seed(0)  # the same dropout masks each time
-                batch = fixed._replace(inputs=fixed.inputs.clone())
-                return float(twin.stages.objective.training_step(twin.model, batch, None, Metrics())[0])
+                return float(trainer.task.training_step(copy.model, fixed.clone(), Metrics(), StepContext()).loss)
 
-        first, losses = loss(), list[float]()
+        first = loss()
+        losses: list[float] = []
         for rate in rates.tolist():
             on_progress("Trying rates", len(losses) / _STEPS)
-            twin.configure(optimizer.model_copy(update={"learning_rate": rate}))
-            twin.advance(1, settings.recipe.training.shuffle, Clock(), {})
+            copy.configure(optimizer.model_copy(update={"learning_rate": rate}))
+            copy.advance(1, settings.recipe.training.shuffle, Clock(), {})
             if not (latest := loss()) < first + _BLOWN_UP * abs(first):
                 losses += [latest] if math.isfinite(latest) else []
                 break
             losses.append(latest)
     tried = rates[: len(losses)]
     return RangeTest(
-        updater.step,
-        method.title,
-        optimizer.learning_rate,
-        tried,
-        np.array(losses),
-        _suggestion(tried, np.array(losses)),
+        step=trainer.step,
+        method=method.title,
+        present=optimizer.learning_rate,
+        rates=tried,
+        losses=np.array(losses),
+        suggestion=_suggestion(tried, np.array(losses)),
     )
 
 
 def _suggestion(rates: Values, losses: Values) -> float | None:
-    """A tenth of the last rate before the loss climbs away from its lowest."""
+    """Return a tenth of the last rate before the loss climbs away from its lowest."""
     if len(losses) < 3 or not np.ptp(losses):
         return None
     lowest = int(losses.argmin())

@@ -1,8 +1,9 @@
 """Single rows as a person can judge them: a picture, a trace or a table's row, and where it is in the data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import PurePosixPath
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,8 @@ _TRACE_POINTS, _TRACE_CHANNELS = 256, 4
 
 @dataclass(frozen=True)
 class Sample:
+    """One row with its loss and answers, and one way to show it: `pixels`, `trace` or `columns`."""
+
     name: str
     """Its file's name, its line or its row. Lines and rows count from 1."""
     place: str
@@ -24,6 +27,7 @@ class Sample:
     loss: float
     actual: str = ""
     predicted: str = ""
+    _: KW_ONLY
     pixels: Values | None = None
     """(height, width, RGB) as uint8."""
     trace: Values | None = None
@@ -32,26 +36,26 @@ class Sample:
 
 
 def worst_first(losses: Values, among: Values | None = None) -> Values:
-    """A loss that is not a number is the worst."""
+    """Return the rows in order of falling loss. A loss that is not a number is the worst."""
     rows = np.arange(len(losses)) if among is None else np.flatnonzero(among)
     return rows[np.argsort(-np.nan_to_num(losses[rows], nan=np.inf, posinf=np.inf), kind="stable")]
 
 
 def read_samples(
-    split: Split, rows: Values, losses: Sequence[float], said: Sequence[tuple[str, str]]
+    split: Split, rows: Values, losses: Sequence[float], in_words: Sequence[tuple[str, str]]
 ) -> tuple[Sample, ...]:
-    """`rows` count within the split. `said` is the actual and the predicted answer for each."""
-    in_stack = np.flatnonzero(split.marks == split.mark)[rows].tolist()
-    chunks = split.stack.single_rows(sorted(set(in_stack)))
+    """Read the samples with these ids. `in_words` has the actual and the predicted answer of each."""
+    in_arrays = np.flatnonzero(split.marks == split.mark)[rows].tolist()
+    chunks = split.stack.single_rows(sorted(set(in_arrays)))
     stored = {
         chunk.rows.start: (chunk, row) for chunk, row in zip(chunks, split.stack.read_inputs(chunks), strict=True)
     }
     samples = []
-    for number, loss, answer in zip(in_stack, losses, said, strict=True):
+    for number, loss, answer in zip(in_arrays, losses, in_words, strict=True):
         chunk, values = stored[number]
         place = split.stack.place(chunk, 0)
         name = PurePosixPath(place).name if split.stack.parts[chunk.part].files else place.partition(" of ")[0]
-        samples.append(Sample(name, place, float(loss), answer[0], answer[1], *_looks(split, values)))
+        samples.append(Sample(name, place, float(loss), answer[0], answer[1], **_appearance(split, values)))
     return tuple(samples)
 
 
@@ -59,20 +63,19 @@ def answered_samples(split: Split, rows: Values, losses: Values, answers: Answer
     return read_samples(split, rows, losses[rows].tolist(), [answers.in_words(row) for row in rows])
 
 
-def _looks(split: Split, stored: Values) -> tuple[Values | None, Values | None, tuple[tuple[str, str], ...]]:
-    steps = split.preprocessing
-    [values] = steps.arranged(stored)
+def _appearance(split: Split, stored: Values) -> dict[str, Any]:
+    preprocessing = split.preprocessing
+    [values] = preprocessing.arranged(stored)
     if values.ndim == 3:
-        return as_picture(values, *((0, 255) if values.dtype == np.uint8 else _range(values))), None, ()
-    if values.ndim == 1 and (steps.categories or len(steps.inputs) > 1 or len(values) <= _MOST_COLUMNS):
-        return None, None, _columns(split, values)[:_MOST_COLUMNS]
+        return {"pixels": as_picture(values, *((0, 255) if values.dtype == np.uint8 else _range(values)))}
+    if values.ndim == 1 and (preprocessing.categories or len(preprocessing.inputs) > 1 or len(values) <= _MOST_COLUMNS):
+        return {"columns": _columns(split, values)[:_MOST_COLUMNS]}
     traces = np.nan_to_num(values.reshape(len(values) if values.ndim > 1 else 1, -1)[:_TRACE_CHANNELS].astype(float))
     if traces.shape[1] > _TRACE_POINTS:  # each stretch's lowest and highest, so that a glitch still shows
         starts = np.linspace(0, traces.shape[1], _TRACE_POINTS // 2, endpoint=False).astype(int)
-        traces = np.stack([own.reduceat(traces, starts, 1) for own in (np.minimum, np.maximum)], 2).reshape(
-            len(traces), -1
-        )
-    return None, traces, ()
+        extremes = [np.minimum.reduceat(traces, starts, 1), np.maximum.reduceat(traces, starts, 1)]
+        traces = np.stack(extremes, 2).reshape(len(traces), -1)
+    return {"trace": traces}
 
 
 def _range(values: Values) -> tuple[float, float]:
@@ -83,13 +86,14 @@ def _range(values: Values) -> tuple[float, float]:
 def _columns(split: Split, values: Values) -> tuple[tuple[str, str], ...]:
     columns, start = [], 0
     for name, array in zip(split.stack.inputs, split.stack.arrays(split.stack.inputs), strict=True):
-        own, start = values[start : start + array.width], start + array.width
+        cells = values[start : start + array.width]
+        start += array.width
         if categories := split.preprocessing.categories.get(name):
-            columns.append((name, categories[int(own.argmax())] if own.any() else ""))
+            columns.append((name, categories[int(cells.argmax())] if cells.any() else ""))
         else:
             titles = input_names(name, array.width)
             columns += [
-                (title, "" if np.isnan(value) else f"{value:.6g}") for title, value in zip(titles, own, strict=True)
+                (title, "" if np.isnan(value) else f"{value:.6g}") for title, value in zip(titles, cells, strict=True)
             ]
     return tuple(columns)
 

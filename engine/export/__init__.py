@@ -1,1 +1,1 @@
-"""One writer for each format, and the check of what was written."""
+"""Files made from a run: its model in each format with the check of it, predictions, a report and a recipe."""

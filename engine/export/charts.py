@@ -1,7 +1,7 @@
 """Small charts for the report, worked out in pixels. The page's template draws them as SVG."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,8 @@ _LOG_SPAN = 1e3
 
 
 class Trace(NamedTuple):
+    """A line or some dots, in the data's units."""
+
     style: str
     """A class in the template. `dots` are not joined."""
     x: Values
@@ -23,15 +25,18 @@ class Trace(NamedTuple):
 
 @dataclass(frozen=True)
 class Chart:
+    """A chart with everything placed, in pixels."""
+
     title: str
     x_title: str
+    _: KW_ONLY
     traces: list[tuple[str, list[tuple[float, float]]]]
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
     uprights: list[tuple[float, str]]
-    """Each with its style."""
+    """Vertical marks, each with its style."""
     levels: list[tuple[float, str]]
-    """Each with its name."""
+    """Horizontal lines, each with its name."""
 
 
 def chart(
@@ -44,7 +49,7 @@ def chart(
     percent: bool = False,
     may_be_log: bool = False,
 ) -> Chart:
-    """A value that is not finite becomes an upright mark."""
+    """Lay a chart out. A value that is not finite becomes a vertical mark."""
     broken = [float(x) for trace in traces for x in trace.x[~np.isfinite(trace.y) & np.isfinite(trace.x)][:50]]
     drawn = [Trace(style, x[kept], y[kept]) for style, x, y in traces for kept in [np.isfinite(x) & np.isfinite(y)]]
     xs = np.concatenate([*(trace.x for trace in drawn), broken])
@@ -54,19 +59,19 @@ def chart(
     across, up = padded_span(xs, 0), padded_span(lift(ys), 0.05)
 
     def x_pixels(x: Values | Sequence[float]) -> list[float]:
-        return [round(own, 1) for own in np.interp(x, across, (LEFT, RIGHT)).tolist()]
+        return [round(pixel, 1) for pixel in np.interp(x, across, (LEFT, RIGHT)).tolist()]
 
     def y_pixels(heights: Values | Sequence[float]) -> list[float]:
-        return [round(own, 1) for own in np.interp(heights, up, (BOTTOM, TOP)).tolist()]
+        return [round(pixel, 1) for pixel in np.interp(heights, up, (BOTTOM, TOP)).tolist()]
 
     x_ticks, y_ticks = round_ticks(*across), round_ticks(*up, least=1 if is_log else 0)
     y_names = [f"{100 * tick:.4g}%" if percent else f"{10.0**tick if is_log else tick:.4g}" for tick in y_ticks]
     return Chart(
         f"{title} (log scale)" if is_log else title,
         x_title,
-        [(style, list(zip(x_pixels(x), y_pixels(lift(y)), strict=True))) for style, x, y in drawn],
-        list(zip(x_pixels(x_ticks), (f"{tick:,.8g}" for tick in x_ticks), strict=True)),
-        list(zip(y_pixels(y_ticks), y_names, strict=True)),
-        [*((x, "edit") for x in x_pixels(edits)), *((x, "broken") for x in x_pixels(broken))],
-        list(zip(y_pixels(lift([level for level, _ in levels])), (name for _, name in levels), strict=True)),
+        traces=[(style, list(zip(x_pixels(x), y_pixels(lift(y)), strict=True))) for style, x, y in drawn],
+        x_ticks=list(zip(x_pixels(x_ticks), (f"{tick:,.8g}" for tick in x_ticks), strict=True)),
+        y_ticks=list(zip(y_pixels(y_ticks), y_names, strict=True)),
+        uprights=[*((x, "edit") for x in x_pixels(edits)), *((x, "broken") for x in x_pixels(broken))],
+        levels=list(zip(y_pixels(lift([level for level, _ in levels])), (name for _, name in levels), strict=True)),
     )

@@ -2,31 +2,32 @@
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from torch import nn
 
-from trainreel.engine.analysis.trained import Stored, Which, answers, rebuilt, stored_weights
+from trainreel.engine.analysis.trained import StoredWeights, Which, predict_rows, rebuilt, stored_weights
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.description import Preprocessing
 from trainreel.engine.errors import CheckFailed, InputError, listing
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export.destination import refuse_overwriting_data
 from trainreel.engine.export.formats import FORMATS, TITLES
-from trainreel.engine.export.runnable import RUNNABLE, exporting, traced
+from trainreel.engine.export.runnable import RUNNABLE, quiet_exporter, traced
 from trainreel.engine.export.standalone import CheckRows, StandaloneModel, check_rows
 from trainreel.engine.files import replacing
-from trainreel.engine.training.state import weights_sha256
+from trainreel.engine.summaries import ExportSummary
+from trainreel.engine.training.serialization import weights_sha256
 
 TOLERANCE = 1e-4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Exported:
+    """What an export wrote, and how its check went."""
+
     run: int
     which: Which
     step: int
@@ -48,7 +49,7 @@ class Exported:
             checked = f"Loaded back and run on {rows}: the largest difference from the app is {self.difference:.2g}."
         return " ".join([f"{wrote}{listing(path.name for path in self.files)}.", checked, *self.warnings])
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> ExportSummary:
         return {
             "run": self.run,
             "weights": self.which,
@@ -69,78 +70,79 @@ def export_weights(
     trust_code: bool = False,
     model: nn.Module | None = None,
 ) -> Exported:
-    """A file that was at `out` stays whole unless the new one is written and passes its check."""
+    """Export a run's model. A file that was at `out` stays whole unless the new one passes its check."""
     if (suffix := out.suffix.lower()) not in TITLES:
         raise InputError(f"{out.name} has no suffix that Trainreel exports to. Use {listing(TITLES, 'or')}.")
     run = reel.run(number)
     refuse_overwriting_data(out, run)
-    job = _Job(run, stored_weights(reel, run, which), check_rows(run), out, trust_code, model)
+    exporter = _Exporter(
+        run, stored_weights(reel, run, which), check_rows(run), out, trust_code=trust_code, model=model
+    )
     beside = [] if suffix in RUNNABLE or FORMATS[suffix].holds_description else [out.with_name(f"{out.name}.json")]
     with replacing(out) as scratch:
         difference, usage = (
-            job.write_runnable(suffix, scratch) if suffix in RUNNABLE else job.write_weights(suffix, scratch)
+            exporter.write_runnable(suffix, scratch) if suffix in RUNNABLE else exporter.write_weights(suffix, scratch)
         )
         for path in beside:
             with replacing(path) as other:
-                other.write_text(job.description + "\n", encoding="utf-8")
-    stored, warnings = job.stored, [job.stored.warning]
+                other.write_text(exporter.description + "\n", encoding="utf-8")
+    warnings = [exporter.stored.warning]
     if difference is not None and difference > TOLERANCE:
         warnings.append("That is because some inputs have more digits than float32 holds. Subtract their large offset.")
-    digest = weights_sha256(stored.weights)
     return Exported(
-        run.id,
-        stored.which,
-        stored.step,
-        (out, *beside),
-        digest,
-        difference,
-        job.rows.real,
-        tuple(filter(None, warnings)),
-        usage,
+        run=run.id,
+        which=exporter.stored.which,
+        step=exporter.stored.step,
+        files=(out, *beside),
+        weights_sha256=weights_sha256(exporter.stored.weights),
+        difference=difference,
+        real_rows=exporter.rows.real,
+        warnings=tuple(filter(None, warnings)),
+        usage=usage,
     )
 
 
 @dataclass(frozen=True)
-class _Job:
+class _Exporter:
+    """Writes one run's weights to a scratch file, and checks that file."""
+
     run: Run
-    stored: Stored
+    stored: StoredWeights
     rows: CheckRows
     out: Path
+    _: KW_ONLY
     trust_code: bool
     model: nn.Module | None
 
     @property
-    def steps(self) -> Preprocessing:
-        return self.run.header.data.preprocessing
-
-    @property
     def description(self) -> str:
+        preprocessing = self.rows.task.preprocessing
         facts = {
             "version": 1,
             "run": self.run.id,
             "step": self.stored.step,
             "model": self.run.header.model.model_dump(),
-            "input_shape": self.steps.input_shape,
+            "input_shape": preprocessing.input_shape,
             "missing": self.run.header.recipe.data.missing,
-            "image_rule": self.steps.image.in_words() if self.steps.image else None,
-            **self.steps.model_dump(exclude={"verbatim"}),
+            "image_rule": preprocessing.image.in_words() if preprocessing.image else None,
+            **preprocessing.model_dump(exclude={"verbatim"}),
         }
         return json.dumps(facts, indent=1, ensure_ascii=False)
 
     def write_runnable(self, suffix: str, path: Path) -> tuple[float, str]:
-        form, steps, rows = RUNNABLE[suffix], self.steps, self.rows
+        form, task, rows = RUNNABLE[suffix], self.rows.task, self.rows
         with rebuilt(self.run, self.stored.weights, trust_code=self.trust_code, given=self.model) as model:
-            expected = answers(model, steps, rows.stored)
-            rounded = answers(model, steps, rows.stored.astype(np.float32).astype(rows.stored.dtype))
-            with exporting(suffix):
-                form.write(traced(StandaloneModel(model, steps), rows), steps, self.description, path)
-                runner = form.load(path, steps)
-                alone, together = runner(rows.numbered(1)), runner(rows.numbered())
+            expected = predict_rows(model, task, rows.stored)
+            rounded = predict_rows(model, task, rows.stored.astype(np.float32).astype(rows.stored.dtype))
+            with quiet_exporter(suffix):
+                form.write(traced(StandaloneModel(model, task), rows), task, self.description, path)
+                loaded = form.load(path, task)
+                alone, together = loaded(rows.numbered(1)), loaded(rows.numbered())
         if not (worst := max(self._difference(together, rounded), self._difference(alone, rounded[:1]))) <= TOLERANCE:
             raise CheckFailed(
                 f"{self.out.name} differs from the app by {worst:.2g}, so it was not kept. Export .safetensors instead."
             )
-        return self._difference(together, expected), form.usage(self.out, steps)
+        return self._difference(together, expected), form.usage(self.out, task)
 
     def write_weights(self, suffix: str, path: Path) -> tuple[float | None, str]:
         form, weights, difference = FORMATS[suffix], self.stored.weights, None
@@ -149,21 +151,20 @@ class _Job:
             raise CheckFailed(f"{self.out.name} did not read back as it was written. Try another format or disk.")
         # Weights are worth having even if the model's code is not at hand, or not trusted.
         with suppress(InputError), rebuilt(self.run, weights, trust_code=self.trust_code, given=self.model) as model:
-            expected = answers(model, self.steps, self.rows.stored)
+            expected = predict_rows(model, self.rows.task, self.rows.stored)
             model.load_state_dict(loaded)
-            difference = self._difference(answers(model, self.steps, self.rows.stored), expected)
-        report = self.run.header.model
+            difference = self._difference(predict_rows(model, self.rows.task, self.rows.stored), expected)
+        described = self.run.header.model
         lines = [
-            report.code or f"model = {report.name}(...)",
+            described.code or f"model = {described.name}(...)",
             "import torch",
             form.loading.format(path=repr(str(self.out))),
         ]
         return difference, "\n".join([*lines, "model.load_state_dict(weights)", "model.eval()"])
 
     def _difference(self, got: Values, expected: Values) -> float:
-        """For a regression it is relative to the value, or to the target's spread if that is larger."""
+        """Return the largest difference between two sets of answers, on the task's scale."""
         if got.shape != expected.shape or (np.isfinite(got) != np.isfinite(expected)).any():
             return np.inf
-        size = np.maximum(np.abs(expected), self.steps.target_scaling.scale) if self.steps.task == "regression" else 1
         with np.errstate(invalid="ignore"):
-            return float(np.nanmax(np.abs(got - expected) / size, initial=0))
+            return float(np.nanmax(np.abs(got - expected) / self.rows.task.error_scale(expected), initial=0))

@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # the window lists the formats before torch is loaded
-    from trainreel.engine.training.state import Weights
+    from trainreel.engine.training.serialization import Weights
 
 METADATA_KEY = "trainreel"
 
 
 @dataclass(frozen=True)
 class Format:
+    """A file format that holds weights only."""
+
     title: str
     write: Callable[["Weights", str, Path], None]
     """Takes the weights, the description as JSON, and where to write."""
@@ -49,7 +51,7 @@ def _read_state_dict(path: Path) -> "Weights":
 
 
 def _write_caffe(weights: "Weights", description: str, path: Path) -> None:
-    """`/data/<layer>/0` is the weight and `/1` the bias. Any others follow, and each names its key."""
+    """Write `/data/<layer>/0` for the weight and `/1` for the bias. Any others follow, and each names its key."""
     import h5py
 
     layers: dict[str, list[str]] = {}

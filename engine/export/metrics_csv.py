@@ -17,7 +17,7 @@ _ROWS_AT_ONCE = 10_000
 
 
 def as_text(cell: str) -> str:
-    """Keeps a spreadsheet from taking a user's name for a formula."""
+    """Keep a spreadsheet from taking a user's name for a formula."""
     is_formula = cell.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(r"[-+]\d+(\.\d+)?", cell)
     return f"'{cell}" if is_formula else cell
 
@@ -29,7 +29,7 @@ def write_metrics(steps: MetricBlock, measurements: Sequence[Measurement], file:
     for start in range(0, len(steps), _ROWS_AT_ONCE):
         pieces = [series[start : start + _ROWS_AT_ONCE] for series in table.values()]
         writer.writerows(
-            zip(*(np.where(own.weights > 0, own.values.astype(object), "") for own in pieces), strict=True)
+            zip(*(np.where(series.weights > 0, series.values.astype(object), "") for series in pieces), strict=True)
         )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 from PIL import Image
 
-from trainreel.engine.analysis.baselines import Baseline, baselines
+from trainreel.engine.analysis.baselines import baselines
 from trainreel.engine.analysis.examining import examined
 from trainreel.engine.analysis.results import Results, results
 from trainreel.engine.analysis.trained import Which, stored_weights
@@ -26,6 +26,7 @@ from trainreel.engine.monitoring import wording
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.runs.building import Builder
 from trainreel.engine.settings.recipe_files import recipe_text
+from trainreel.engine.tasks.answers import Baseline
 from trainreel.resources import REPORT_TEMPLATE
 
 _CLASSES = 20
@@ -34,18 +35,19 @@ _TARGETS = 12
 
 
 def export_report(builder: Builder, reel: Reel, number: int | None, out: Path, which: Which | None) -> Written:
-    """Without the data, or leave to run the model's code, the page lacks the results, and says why."""
+    """Write the page. Without the data, or consent to run the model's code, it lacks the results, and says why."""
     run = reel.run(number)
     refuse_overwriting_data(out, run)
-    timeline, stored = Timeline(run, reel.history(run.id)), stored_weights(reel, run, which)
+    timeline = Timeline(run, reel.history(run.id))
+    stored = stored_weights(reel, run, which)
     found, levels, missing = None, tuple[Baseline, ...](), ""
-    if run.header.data.preprocessing.task != "language":
+    if run.header.data.preprocessing.traits.answers_rows:
         try:
-            with examined(builder, run) as rig:
-                rig.trainer.updater.model.load_state_dict(stored.weights)
+            with examined(builder, run) as built:
+                built.trainer.model.load_state_dict(stored.weights)
                 split: SplitName = "validation" if run.header.data.rows["validation"] else "train"
-                found = results(rig, split, stored.step, builder.on_progress)
-                levels = baselines(rig.parts.data, run.header, builder.on_progress)
+                found = results(built, split, stored.step, builder.on_progress)
+                levels = baselines(built.data, run.header, builder.on_progress)
         except InputError as error:
             missing = f"The results for each row are left out. {error}"
     is_repeatable = run.outcome.saved_step and not run.header.needs_objects
@@ -89,16 +91,20 @@ def _curves(timeline: Timeline, levels: tuple[Baseline, ...]) -> list[Chart]:
                 means = series.means(starts).values
                 middles = (starts + np.append(starts[1:], len(steps)) + 1) / 2
                 traces.append(Trace("train", middles[np.isfinite(means)], means[np.isfinite(means)]))
-        if measured := [(one.step, one.values[name]) for one in timeline.measurements if name in one.values]:
+        if measured := [
+            (measurement.step, measurement.values[name])
+            for measurement in timeline.measurements
+            if name in measurement.values
+        ]:
             traces.append(Trace("validation", *np.array(measured, float).T))
-        own = [
+        marked = [
             (level.scores[name], f"{level.name.partition(',')[0]} {wording.metric_text(name, level.scores[name])}")
             for level in levels
             if name in level.scores
         ]
         is_share = name in wording.SHARES
         title = wording.metric_title(name)
-        made.append(chart(title, "step", traces, edits=edits, levels=own, percent=is_share, may_be_log=not is_share))
+        made.append(chart(title, "step", traces, edits=edits, levels=marked, percent=is_share, may_be_log=not is_share))
     return made
 
 
@@ -114,7 +120,7 @@ def _details(found: Results | None) -> dict[str, Any]:
     if found and (numbers := found.answers.fit):
         for target, name in enumerate(numbers.names[:_TARGETS]):
             actual, predicted = (
-                own[numbers.points(target, _POINTS), target] for own in (numbers.actual, numbers.predicted)
+                values[numbers.points(target, _POINTS), target] for values in (numbers.actual, numbers.predicted)
             )
             ends = np.array([actual.min(), actual.max()])
             fit = chart(
@@ -132,8 +138,8 @@ def _png(pixels: Values) -> str:
 
 
 def _trace_points(traces: Values) -> list[str]:
-    """For each channel, in a box 100 wide and 64 high."""
+    """Return an SVG polyline for each channel, in a box 100 wide and 64 high."""
     heights = 62 - 60 * (traces - traces.min()) / (np.ptp(traces) or 1)
     return [
-        " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(np.linspace(0, 100, len(own)), own, strict=True)) for own in heights
+        " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(np.linspace(0, 100, len(row)), row, strict=True)) for row in heights
     ]

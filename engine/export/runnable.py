@@ -13,26 +13,28 @@ import numpy as np
 import torch
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.description import Preprocessing
 from trainreel.engine.errors import InputError, listing, users_line
 from trainreel.engine.export.formats import METADATA_KEY
 from trainreel.engine.export.standalone import CheckRows, StandaloneModel, input_names
+from trainreel.engine.tasks.base import Task
 
-Runner = Callable[[list[Values]], Values]
-"""Takes what `CheckRows.numbered` gives."""
+LoadedModel = Callable[[list[Values]], Values]
+"""An exported file, ready to run. It takes what `CheckRows.numbered` gives."""
 
 
 @dataclass(frozen=True)
 class Runnable:
-    write: Callable[[torch.export.ExportedProgram, Preprocessing, str, Path], None]
-    load: Callable[[Path, Preprocessing], Runner]
-    usage: Callable[[Path, Preprocessing], str]
+    """A format that runs by itself: how to write it, load it back, and use it from Python."""
+
+    write: Callable[[torch.export.ExportedProgram, Task, str, Path], None]
+    load: Callable[[Path, Task], LoadedModel]
+    usage: Callable[[Path, Task], str]
 
 
-def traced(serving: StandaloneModel, rows: CheckRows) -> torch.export.ExportedProgram:
-    """From two rows, since with one the batch size would be frozen."""
+def traced(model: StandaloneModel, rows: CheckRows) -> torch.export.ExportedProgram:
+    """Trace the model on two rows, since with one the batch size would be frozen."""
     example, batch = tuple(map(torch.from_numpy, rows.numbered(2))), torch.export.Dim("batch")
-    program = torch.export.export(serving.eval(), example, dynamic_shapes=(tuple({0: batch} for _ in example),))
+    program = torch.export.export(model.eval(), example, dynamic_shapes=(tuple({0: batch} for _ in example),))
     for node in program.graph.nodes:  # it holds this machine's paths
         node.meta.pop("stack_trace", None)
     program.example_inputs = None  # they are rows of the user's data
@@ -40,8 +42,8 @@ def traced(serving: StandaloneModel, rows: CheckRows) -> torch.export.ExportedPr
 
 
 @contextmanager
-def exporting(suffix: str) -> Iterator[None]:
-    """torch's exporters warn and log of their own insides, and fail with pages of text."""
+def quiet_exporter(suffix: str) -> Iterator[None]:
+    """Silence what torch's exporters log of their insides, and cut their pages of error to one message."""
     loggers = [logging.getLogger(name) for name in ("torch.onnx", "torch.export", "onnxscript", "onnx_ir")]
     levels = [logger.level for logger in loggers]
     try:
@@ -62,11 +64,12 @@ def exporting(suffix: str) -> Iterator[None]:
             logger.setLevel(level)
 
 
-def _write_onnx(program: torch.export.ExportedProgram, steps: Preprocessing, description: str, path: Path) -> None:
+def _write_onnx(program: torch.export.ExportedProgram, task: Task, description: str, path: Path) -> None:
     import onnx
     from onnx import helper
 
-    names = input_names(steps)
+    preprocessing = task.preprocessing
+    names = input_names(preprocessing)
     inner = [
         name if column is None else f"trainreel_code_{index}" for index, (name, column) in enumerate(names.items())
     ]
@@ -82,7 +85,7 @@ def _write_onnx(program: torch.export.ExportedProgram, steps: Preprocessing, des
     _rename(graph, {name: f"trainreel_inner_{name}" for name, column in names.items() if column and name in taken})
     for index, (name, column) in enumerate(names.items()):
         if column is not None:
-            known = steps.categories[column]
+            known = preprocessing.categories[column]
             graph.input[index].CopyFrom(helper.make_tensor_value_info(name, onnx.TensorProto.STRING, ["batch"]))
             numbers: dict[str, Any] = {"keys_strings": known, "values_int64s": range(len(known)), "default_int64": -1}
             graph.node.insert(
@@ -90,23 +93,26 @@ def _write_onnx(program: torch.export.ExportedProgram, steps: Preprocessing, des
             )
     for value in (*graph.input, *graph.output):
         value.type.tensor_type.shape.dim[0].dim_param = "batch"
-    if steps.categories:
+    if preprocessing.categories:
         model.opset_import.append(helper.make_opsetid("ai.onnx.ml", 2))
     facts = {
-        "classes": steps.classes or steps.vocabulary,
-        "targets": steps.target_columns,
-        "columns": [name for name in steps.inputs if name not in steps.categories],
-        "categories": {name: steps.categories[column] for name, column in names.items() if column},
+        "classes": task.labels,
+        "targets": task.target_names,
+        "columns": [name for name in preprocessing.inputs if name not in preprocessing.categories],
+        "categories": {name: preprocessing.categories[column] for name, column in names.items() if column},
     }
     texts = {name: json.dumps(value, ensure_ascii=False) for name, value in facts.items() if value}
     helper.set_model_props(
-        model, texts | {METADATA_KEY: description} | ({"images": steps.image.in_words()} if steps.image else {})
+        model,
+        texts
+        | {METADATA_KEY: description}
+        | ({"images": preprocessing.image.in_words()} if preprocessing.image else {}),
     )
     onnx.save(model, path, format="protobuf")
 
 
 def _rename(graph: Any, names: dict[str, str]) -> None:
-    """Frees the names of values inside the graph that a user's column also has."""
+    """Free the names of values inside the graph that a user's column also has."""
     for node in graph.node:
         for values in (node.input, node.output):
             values[:] = [names.get(value, value) for value in values]
@@ -114,7 +120,7 @@ def _rename(graph: Any, names: dict[str, str]) -> None:
         named.name = names.get(named.name, named.name)
 
 
-def _load_onnx(path: Path, steps: Preprocessing) -> Runner:
+def _load_onnx(path: Path, task: Task) -> LoadedModel:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
@@ -124,8 +130,8 @@ def _load_onnx(path: Path, steps: Preprocessing) -> Runner:
 
     def run(given: list[Values]) -> Values:
         feed = {
-            name: values if column is None else np.array([*steps.categories[column], ""], object)[values]
-            for (name, column), values in zip(input_names(steps).items(), given, strict=True)
+            name: values if column is None else np.array([*task.preprocessing.categories[column], ""], object)[values]
+            for (name, column), values in zip(input_names(task.preprocessing).items(), given, strict=True)
         }
         output: Values = session.run(["output"], feed)[0]
         return output
@@ -133,53 +139,43 @@ def _load_onnx(path: Path, steps: Preprocessing) -> Runner:
     return run
 
 
-def _onnx_usage(path: Path, steps: Preprocessing) -> str:
+def _onnx_usage(path: Path, task: Task) -> str:
+    examples = {column: f"np.array([{known[0]!r}])" for column, known in task.preprocessing.categories.items()}
     feed = [
-        f"    {name!r}: {_zeros('np', steps) if column is None else f'np.array([{steps.categories[column][0]!r}])'},"
-        for name, column in input_names(steps).items()
+        f"    {name!r}: {_zeros('np', task) if column is None else examples[column]},"
+        for name, column in input_names(task.preprocessing).items()
     ]
     lines = ["import numpy as np", "import onnxruntime", f"session = onnxruntime.InferenceSession({str(path)!r})"]
-    return "\n".join([*lines, *_comments(steps), "output, = session.run(None, {", *feed, "})"])
+    return "\n".join([*lines, *_comments(task), "output, = session.run(None, {", *feed, "})"])
 
 
-def _write_pt2(program: torch.export.ExportedProgram, steps: Preprocessing, description: str, path: Path) -> None:
+def _write_pt2(program: torch.export.ExportedProgram, task: Task, description: str, path: Path) -> None:
     with path.open("wb") as file:
         torch.export.save(program, file, extra_files={f"{METADATA_KEY}.json": description})
 
 
-def _load_pt2(path: Path, steps: Preprocessing) -> Runner:
+def _load_pt2(path: Path, task: Task) -> LoadedModel:
     with path.open("rb") as file:  # only ever the file that was just written
         module = torch.export.load(file).module()
     return lambda given: module(*map(torch.from_numpy, given)).detach().numpy()
 
 
-def _pt2_usage(path: Path, steps: Preprocessing) -> str:
-    given = [f"    {_zeros('torch', steps)},"] if "input" in input_names(steps) else []
-    for column, known in steps.categories.items():
+def _pt2_usage(path: Path, task: Task) -> str:
+    given = [f"    {_zeros('torch', task)},"] if "input" in input_names(task.preprocessing) else []
+    for column, known in task.preprocessing.categories.items():
         given.append(f"    torch.tensor([0]),  # {column!r}: its place among {listing(map(repr, known))}, or -1")
     lines = ["import torch", f"model = torch.export.load({str(path)!r}).module()"]
-    return "\n".join([*lines, *_comments(steps), "output = model(", *given, ")"])
+    return "\n".join([*lines, *_comments(task), "output = model(", *given, ")"])
 
 
-def _zeros(library: str, steps: Preprocessing) -> str:
-    shape, dtype = (steps.input_shape, "int64") if steps.task == "language" else (steps.raw_shape, "float32")
+def _zeros(library: str, task: Task) -> str:
+    shape, dtype = task.raw_input
     return f"{library}.zeros({(1, *shape)}, dtype={library}.{dtype})"
 
 
-def _comments(steps: Preprocessing) -> list[str]:
-    """Names are shown by `repr`, so that none can break out of a comment."""
-    numeric = listing((repr(name) for name in steps.inputs if name not in steps.categories), most=40)
-    given = f"raw values of {numeric}; NaN where missing"
-    if steps.image:
-        given = "raw pixel values, channels first; the metadata under 'images' says how to bring a file to this size"
-    gives = (
-        f"probabilities of {listing(map(repr, steps.classes))}"
-        if steps.classes
-        else listing(map(repr, steps.target_columns))
-    )
-    if steps.task == "language":
-        given, gives = "tokens, by their place in the vocabulary", "after each token, the probabilities of the next"
-    return [*([f"# input: {given}"] if numeric else []), f"# output: {gives}"]
+def _comments(task: Task) -> list[str]:
+    given = task.describe_input()
+    return [*([f"# input: {given}"] if given else []), f"# output: {task.describe_output()}"]
 
 
 RUNNABLE = {

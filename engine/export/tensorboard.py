@@ -19,7 +19,7 @@ _ROWS_AT_ONCE = 10_000
 
 
 def export_events(reel: Reel, number: int | None, out: Path) -> Written:
-    """TensorBoard takes each folder for a run. So in a folder, `out` gets one of its own for this run."""
+    """Write the event file. If `out` is a folder it goes into a new subfolder, which TensorBoard takes for a run."""
     try:
         from tensorboard.compat.proto.event_pb2 import Event
         from tensorboard.summary.writer.record_writer import RecordWriter
@@ -41,9 +41,9 @@ def export_events(reel: Reel, number: int | None, out: Path) -> Written:
 
 def _summaries(run: Run, steps: MetricBlock) -> Iterator[tuple[int, float, list[dict[str, Any]]]]:
     between: dict[int, list[dict[str, Any]]] = defaultdict(list)
-    for one in run.measurements:
-        between[one.step] += [
-            {"tag": f"{one.source}/{name}", "simple_value": value} for name, value in one.values.items()
+    for measurement in run.measurements:
+        between[measurement.step] += [
+            {"tag": f"{measurement.source}/{name}", "simple_value": value} for name, value in measurement.values.items()
         ]
     for step in {edit.step for edit in run.edits}:
         text = "; ".join(edit_text(edit) for edit in run.edits if edit.step == step)
@@ -53,7 +53,9 @@ def _summaries(run: Run, steps: MetricBlock) -> Iterator[tuple[int, float, list[
         yield 0, 0.0, between[0]
     for start in range(0, len(steps), _ROWS_AT_ONCE):
         some = steps.between(start, start + _ROWS_AT_ONCE)
-        columns = [(f"train/{name}", own.values.tolist(), own.weights.tolist()) for name, own in some.metrics.items()]
+        columns = [
+            (f"train/{name}", series.values.tolist(), series.weights.tolist()) for name, series in some.metrics.items()
+        ]
         for row, seconds in enumerate(some.seconds.tolist()):
-            values = [{"tag": tag, "simple_value": own[row]} for tag, own, weights in columns if weights[row]]
+            values = [{"tag": tag, "simple_value": numbers[row]} for tag, numbers, weights in columns if weights[row]]
             yield some.first + row, seconds, values + between.get(some.first + row, [])

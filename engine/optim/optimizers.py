@@ -1,4 +1,4 @@
-"""What the updater asks of an optimizer, and the one that applies an update rule to each batch."""
+"""What an updater asks of an optimizer, and the optimizer that applies an update rule after each batch."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
@@ -6,9 +6,9 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from trainreel.engine.data.loaders.memory import Batch
-from trainreel.engine.optim.parameters import FlatParameters
-from trainreel.engine.optim.rules import Hyperparameters, Rule, hyper_values
+from trainreel.engine.data.loaders.base import Batch
+from trainreel.engine.optim.parameters import Parameters
+from trainreel.engine.optim.rules import Hyperparameters, Rule, hyperparameter_values
 from trainreel.engine.settings.optimizer import OptimizerSettings
 from trainreel.engine.tasks.metrics import Metrics
 
@@ -17,76 +17,98 @@ Forward = Callable[[Batch, Metrics], Tensor]
 
 
 class Optimizer(Protocol):
+    """Turns a batch into a change of the weights."""
+
     def configure(self, settings: OptimizerSettings) -> None:
-        """Takes the values that hold from the next step on."""
+        """Take the values that hold from the next step on."""
 
     def step(self, forward: Forward, batch: Batch, metrics: Metrics) -> None: ...
 
-    def state(self) -> Any: ...
+    def state_dict(self) -> dict[str, Any]: ...
 
-    def restore(self, state: Any) -> None: ...
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...
 
 
 class RuleOptimizer:
-    def __init__(self, flat: FlatParameters, rule: Rule) -> None:
-        self._flat = flat
+    """Clips the gradient, adds the weight decay, and applies one of `RULES`."""
+
+    def __init__(self, parameters: Parameters, rule: Rule) -> None:
+        self._parameters = parameters
         self._rule = rule
-        self._buffers = [torch.zeros_like(flat.values) for _ in range(rule.buffers)]
-        self._updates = flat.values.new_zeros(len(flat.parameters))
+        self._state = {name: [torch.zeros_like(segment) for segment in parameters.segments] for name in rule.state}
+        self._segments = list(
+            zip(parameters.segments, parameters.gradient_segments, *self._state.values(), strict=True)
+        )
+        device = parameters.segments[0].device
+        self._updates = torch.zeros(len(parameters.tensors), dtype=torch.float32, device=device)
         self._first_updates = self._updates[0]
-        self.in_step = True
+        self.updates_agree = True
         """Whether all parameters have had the same number of updates."""
-        self.numbers = flat.values.new_zeros(len(Hyperparameters._fields))
-        self._hyper: Hyperparameters[Tensor] = Hyperparameters(*self.numbers.unbind())
+        self.hyperparameters = self._updates.new_zeros(len(Hyperparameters._fields))
+        self._named: Hyperparameters[Tensor] = Hyperparameters._make(self.hyperparameters.unbind())
         self._clips = self._decays = False
 
+    @property
+    def tensors(self) -> list[Tensor]:
+        """All that an update changes besides the weights. They stay in place for as long as the optimizer lives."""
+        return [self._updates, *(tensor for segments in self._state.values() for tensor in segments)]
+
     def configure(self, settings: OptimizerSettings) -> None:
-        self.numbers.copy_(torch.tensor(hyper_values(settings), dtype=torch.float64).float())
+        self.hyperparameters.copy_(torch.tensor(hyperparameter_values(settings), dtype=torch.float64).float())
         self._clips = isinstance(settings.clip_norm, float)
         self._decays = bool(settings.weight_decay) and not self._rule.decays_weights
 
     def step(self, forward: Forward, batch: Batch, metrics: Metrics) -> None:
-        self.apply(self._flat.backward(forward(batch, metrics)), metrics)
+        self.apply(self._parameters.backward(forward(batch, metrics)), metrics)
 
     def apply(self, reached: Sequence[int] | None, metrics: Metrics) -> None:
-        """Updates by the gradient that is there. `reached` is as `backward` gives it."""
-        flat, hyper = self._flat, self._hyper
-        norm = flat.gradient.dot(flat.gradient).sqrt_()
+        """Update the weights by the gradients that are there. `reached` is as `backward` gives it."""
+        parameters, named = self._parameters, self._named
+        norm = parameters.gradient_norm()
         metrics.record("gradient_norm", norm)
-        if self._clips:
-            flat.gradient.mul_((hyper.clip_norm / norm).clamp_(max=1))
-        if self._decays:
-            flat.gradient.addcmul_(flat.values, hyper.weight_decay)
-        if reached is None and self.in_step:
+        for values, gradient, *_ in self._segments:
+            if self._clips:
+                gradient.mul_((named.clip_norm / norm).clamp_(max=1))
+            if self._decays:
+                gradient.addcmul_(values, named.weight_decay)
+        if reached is None and self.updates_agree:
             self._updates += 1
-            self._rule.update(flat.values, flat.gradient, hyper, self._first_updates, *self._buffers)
+            for values, gradient, *state in self._segments:
+                self._rule.update(values, gradient, named, self._first_updates, state)
             return
         # Parameters that got no gradient are left alone, state and all.
-        views = list(zip(*map(flat.split, (flat.values, flat.gradient, *self._buffers)), strict=True))
+        everything = (parameters.segments, parameters.gradient_segments, *self._state.values())
+        views = list(zip(*map(parameters.by_parameter, everything), strict=True))
         for index in range(len(views)) if reached is None else reached:
-            values, gradient, *buffers = views[index]
-            self._rule.update(values, gradient, hyper, self._updates[index].add_(1), *buffers)
+            values, gradient, *state = views[index]
+            self._rule.update(values, gradient, named, self._updates[index].add_(1), state)
         self._compare_updates()
 
-    def update(self, values: Tensor, gradient: Tensor, numbers: Tensor, updates: Tensor, *buffers: Tensor) -> Tensor:
-        """The same update for a whole step, which cannot skip what is off. Returns the gradient's norm."""
-        hyper, norm = Hyperparameters(*numbers.unbind()), gradient.square().sum().sqrt()
-        gradient = gradient * torch.where(norm > hyper.clip_norm, hyper.clip_norm / norm, 1)
+    def fused_update(
+        self, values: Tensor, gradient: Tensor, hyperparameters: Tensor, state: Sequence[Tensor]
+    ) -> Tensor:
+        """Do what `apply` does, with no branch, on flat stand-ins for its tensors. Return the gradient's norm."""
+        named: Hyperparameters[Tensor] = Hyperparameters._make(hyperparameters.unbind())
+        norm = gradient.square().sum().sqrt()
+        gradient = gradient * torch.where(norm > named.clip_norm, named.clip_norm / norm, 1)
         if not self._rule.decays_weights:
-            gradient.addcmul_(values, hyper.weight_decay)
-        self._rule.update(values, gradient, hyper, updates.add_(1)[0], *buffers)
+            gradient.addcmul_(values, named.weight_decay)
+        updates, *rest = state
+        self._rule.update(values, gradient, named, updates.add_(1)[0], rest)
         return norm
 
     def reset(self) -> None:
-        self.restore([torch.zeros_like(tensor) for tensor in self.state()])
+        torch._foreach_zero_(self.tensors)
+        self.updates_agree = True
 
-    def state(self) -> Any:
-        return [self._updates, *self._buffers]
+    def state_dict(self) -> dict[str, Any]:
+        return {"updates": self._updates, **self._state}
 
-    def restore(self, state: Any) -> None:
-        for tensor, saved in zip(self.state(), state, strict=True):
-            tensor.copy_(saved)
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        saved = [state["updates"], *(tensor for name in self._state for tensor in state[name])]
+        for tensor, value in zip(self.tensors, saved, strict=True):
+            tensor.copy_(value)
         self._compare_updates()
 
     def _compare_updates(self) -> None:
-        self.in_step = bool((self._updates == self._first_updates).all())
+        self.updates_agree = bool((self._updates == self._first_updates).all())

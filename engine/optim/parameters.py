@@ -1,4 +1,4 @@
-"""A model's trainable parameters as views of one buffer, so that an update is a few large operations."""
+"""A model's trainable parameters and their gradients, as the optimizers see them."""
 
 from collections.abc import Sequence
 
@@ -8,54 +8,111 @@ from torch import Tensor, nn
 from trainreel.engine.errors import InputError
 
 
-class FlatParameters:
-    def __init__(self, model: nn.Module, *, channels_last: bool = False) -> None:
-        """With `channels_last`, so are the kernels of 2D convolutions, and with them all that those give."""
-        self.channels_last = channels_last
+class Parameters:
+    """Trainable parameters of any floating type, each left in its own memory.
+
+    Optimizers work on segments: tensors that together hold all the parameters. Here each parameter is one.
+    """
+
+    def __init__(self, model: nn.Module) -> None:
         named = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
         if not named:
             raise InputError("The model has no parameters to train. Take some out of model.freeze.")
-        for name, parameter in named.items():
-            if parameter.dtype != torch.float32:
-                raise InputError(f"The parameter {name} is {parameter.dtype}. Call model.float() first.")
+        if complex_names := [name for name, parameter in named.items() if parameter.is_complex()]:
+            raise InputError(f"The parameter {complex_names[0]} is complex. Store it with torch.view_as_real.")
         self.names = list(named)
-        self.parameters = list(named.values())
-        self.values = self.joined([parameter.detach() for parameter in self.parameters])
-        self.gradient = torch.zeros_like(self.values)
-        for parameter, view in zip(self.parameters, self.split(self.values), strict=True):
-            parameter.data = view
-        self._gradient_views = self.split(self.gradient)
+        self.tensors = list(named.values())
+        self.segments = self._lay_out()
+        self.gradient_segments = [torch.zeros_like(segment) for segment in self.segments]
+        self.gradients = self.by_parameter(self.gradient_segments)
 
-    def split(self, flat: Tensor) -> list[Tensor]:
-        """Views of a buffer like `values`, one for each parameter."""
-        pieces = flat.split([parameter.numel() for parameter in self.parameters])
-        return [
-            piece.view(own.shape[0], *own.shape[2:], own.shape[1]).permute(0, 3, 1, 2)
-            if self._turns(own)
-            else piece.view(own.shape)
-            for piece, own in zip(pieces, self.parameters, strict=True)
-        ]
-
-    def joined(self, parts: Sequence[Tensor]) -> Tensor:
-        """A new buffer like `values`, from a tensor for each parameter."""
-        return torch.cat([(part.permute(0, 2, 3, 1) if self._turns(part) else part).reshape(-1) for part in parts])
+    def by_parameter(self, segments: list[Tensor]) -> list[Tensor]:
+        """Return views of tensors that are shaped like `segments`, one for each parameter."""
+        return segments
 
     def backward(self, loss: Tensor) -> Sequence[int] | None:
-        """Fills `gradient`. If only some parameters got one, it returns which; the rest have zeros."""
-        found = torch.autograd.grad(loss, self.parameters, allow_unused=True)
+        """Fill the gradients. If only some parameters got one, return which; the rest have zeros."""
+        found = torch.autograd.grad(loss, self.tensors, allow_unused=True)
         reached = [index for index, gradient in enumerate(found) if gradient is not None]
         if len(reached) == len(found):
-            torch._foreach_copy_(self._gradient_views, found)
+            torch._foreach_copy_(self.gradients, found)
             return None
-        self.gradient.zero_()
+        torch._foreach_zero_(self.gradient_segments)
         for index in reached:
-            self._gradient_views[index].copy_(found[index])
+            self.gradients[index].copy_(found[index])
         return reached
 
+    def gradient_norm(self) -> Tensor:
+        return torch.stack([gradient.float().square().sum() for gradient in self.gradients]).sum().sqrt()
+
+    def sum(self) -> Tensor:
+        """Return the sum of all values, which is finite only if they all are."""
+        return torch.stack([segment.sum(dtype=torch.float32) for segment in self.segments]).sum()
+
+    def of_copy(self, model: nn.Module) -> "Parameters":
+        """Return the parameters of a copy of the model, laid out like these."""
+        return Parameters(model)
+
+    def _lay_out(self) -> list[Tensor]:
+        return [parameter.detach() for parameter in self.tensors]
+
+
+class FlatParameters(Parameters):
+    """The fast path: float32 parameters as views of one buffer, so that an update is a few large operations."""
+
+    def __init__(self, model: nn.Module, *, channels_last: bool = False) -> None:
+        """With `channels_last`, the kernels of 2D convolutions are laid out so, and with them their outputs."""
+        self._channels_last = channels_last
+        super().__init__(model)
+        [self.values], [self.gradient] = self.segments, self.gradient_segments
+
+    def by_parameter(self, segments: list[Tensor]) -> list[Tensor]:
+        return self.split(*segments)
+
+    def split(self, flat: Tensor) -> list[Tensor]:
+        """Return views of a buffer like `values`, one for each parameter."""
+        pieces = flat.split([parameter.numel() for parameter in self.tensors])
+        return [
+            piece.view(parameter.shape[0], *parameter.shape[2:], parameter.shape[1]).permute(0, 3, 1, 2)
+            if self._is_permuted(parameter)
+            else piece.view(parameter.shape)
+            for piece, parameter in zip(pieces, self.tensors, strict=True)
+        ]
+
+    def flatten(self, tensors: Sequence[Tensor]) -> Tensor:
+        """Return a new buffer like `values`, from a tensor for each parameter."""
+        return torch.cat([(t.permute(0, 2, 3, 1) if self._is_permuted(t) else t).reshape(-1) for t in tensors])
+
+    def gradient_norm(self) -> Tensor:
+        return self.gradient.dot(self.gradient).sqrt_()
+
+    def sum(self) -> Tensor:
+        return self.values.sum()
+
+    def of_copy(self, model: nn.Module) -> Parameters:
+        return FlatParameters(model, channels_last=self._channels_last)
+
     def release(self) -> None:
-        """Gives each parameter memory of its own again, as other tools expect."""
-        for parameter in self.parameters:
+        """Give each parameter memory of its own again, as other tools expect."""
+        for parameter in self.tensors:
             parameter.data = parameter.data.clone(memory_format=torch.contiguous_format)
 
-    def _turns(self, tensor: Tensor) -> bool:
-        return self.channels_last and tensor.ndim == 4
+    def _lay_out(self) -> list[Tensor]:
+        values = self.flatten([parameter.detach() for parameter in self.tensors])
+        for parameter, view in zip(self.tensors, self.split(values), strict=True):
+            parameter.data = view
+        return [values]
+
+    def _is_permuted(self, tensor: Tensor) -> bool:
+        return self._channels_last and tensor.ndim == 4
+
+
+def can_be_flat(model: nn.Module) -> bool:
+    return all(parameter.dtype == torch.float32 for parameter in model.parameters() if parameter.requires_grad)
+
+
+def require_flat(parameters: Parameters, what: str) -> FlatParameters:
+    """Return the parameters if they are flat, and otherwise refuse `what`, which needs them so."""
+    if not isinstance(parameters, FlatParameters):
+        raise InputError(f"{what} needs all trainable parameters in float32. Call model.float() first.")
+    return parameters

@@ -5,7 +5,7 @@ State is kept up to date whatever their values are, so that any edit is valid at
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
@@ -18,7 +18,7 @@ Number = TypeVar("Number", float, Tensor)
 
 
 class Hyperparameters(NamedTuple, Generic[Number]):
-    """Derived values are among them because 1 − ρ would lose most of its digits in float32."""
+    """The numbers that the rules read. Some are derived, because 1 − ρ would lose most of its digits in float32."""
 
     minus_rate: Number
     epsilon: Number
@@ -33,7 +33,7 @@ class Hyperparameters(NamedTuple, Generic[Number]):
     clip_norm: Number
 
 
-def hyper_values(settings: OptimizerSettings) -> Hyperparameters[float]:
+def hyperparameter_values(settings: OptimizerSettings) -> Hyperparameters[float]:
     rate, decay = settings.learning_rate or 0.0, settings.weight_decay or 0.0
     momentum, rho = settings.momentum or 0.0, settings.rho or 0.0
     return Hyperparameters(
@@ -51,17 +51,19 @@ def hyper_values(settings: OptimizerSettings) -> Hyperparameters[float]:
     )
 
 
-def sgd(p: Tensor, g: Tensor, h: Hyperparameters[Tensor], t: Tensor) -> None:
+def sgd(p: Tensor, g: Tensor, h: Hyperparameters[Tensor], t: Tensor, state: Sequence[Tensor]) -> None:
     p.addcmul_(g, h.minus_rate)
 
 
-def momentum(p: Tensor, g: Tensor, h: Hyperparameters[Tensor], t: Tensor, velocity: Tensor) -> None:
+def momentum(p: Tensor, g: Tensor, h: Hyperparameters[Tensor], t: Tensor, state: Sequence[Tensor]) -> None:
+    [velocity] = state
     torch.addcmul(g, velocity, h.momentum, out=velocity)
     looking_ahead = g.addcmul_(velocity, h.momentum)
     p.addcmul_(velocity.lerp(looking_ahead, h.nesterov), h.minus_rate)
 
 
-def adadelta(p: Tensor, g: Tensor, h: Hyperparameters[Tensor], t: Tensor, gradients: Tensor, updates: Tensor) -> None:
+def adadelta(p: Tensor, g: Tensor, h: Hyperparameters[Tensor], t: Tensor, state: Sequence[Tensor]) -> None:
+    gradients, updates = state
     work = g * g
     gradients.lerp_(work, h.one_minus_rho)
     g.mul_((updates + h.epsilon).div_(torch.add(gradients, h.epsilon, out=work)).sqrt_())
@@ -69,38 +71,43 @@ def adadelta(p: Tensor, g: Tensor, h: Hyperparameters[Tensor], t: Tensor, gradie
     p.addcmul_(g, h.minus_rate)
 
 
-def rmsprop(p: Tensor, g: Tensor, h: Hyperparameters[Tensor], t: Tensor, squares: Tensor, velocity: Tensor) -> None:
+def rmsprop(p: Tensor, g: Tensor, h: Hyperparameters[Tensor], t: Tensor, state: Sequence[Tensor]) -> None:
+    squares, velocity = state
     work = g * g
     squares.lerp_(work, h.one_minus_rho)
     velocity.mul_(h.momentum).addcdiv_(g, torch.sqrt(squares, out=work).add_(h.epsilon))
     p.addcmul_(velocity, h.minus_rate)
 
 
-def adam(p: Tensor, g: Tensor, h: Hyperparameters[Tensor], t: Tensor, mean: Tensor, squares: Tensor) -> None:
+def adam(p: Tensor, g: Tensor, h: Hyperparameters[Tensor], t: Tensor, state: Sequence[Tensor]) -> None:
+    mean, squares = state
     mean.lerp_(g, h.one_minus_momentum)
     squares.lerp_(g.mul_(g), h.one_minus_rho)
     spread = torch.div(squares, -torch.expm1(t * h.log_rho), out=g).sqrt_().add_(h.epsilon)
     p.addcmul_(torch.div(mean, spread, out=g), h.minus_rate / -torch.expm1(t * h.log_momentum))
 
 
-def adamw(p: Tensor, g: Tensor, h: Hyperparameters[Tensor], t: Tensor, mean: Tensor, squares: Tensor) -> None:
-    adam(p.mul_(h.shrink), g, h, t, mean, squares)
+def adamw(p: Tensor, g: Tensor, h: Hyperparameters[Tensor], t: Tensor, state: Sequence[Tensor]) -> None:
+    adam(p.mul_(h.shrink), g, h, t, state)
 
 
 @dataclass(frozen=True)
 class Rule:
-    update: Callable[..., None]
+    """An update rule, and the state that it keeps."""
+
+    update: Callable[[Tensor, Tensor, Hyperparameters[Tensor], Tensor, Sequence[Tensor]], None]
     """Takes p, g, the hyperparameters, the count of updates including this one, and its state."""
-    buffers: int
+    state: tuple[str, ...] = ()
+    """The names of its tensors, each shaped like p. Snapshots store them by these names."""
     decays_weights: bool = False
     """If not, the weight decay is added to the gradient beforehand."""
 
 
 RULES = {
-    "sgd": Rule(sgd, 0),
-    "momentum": Rule(momentum, 1),
-    "adadelta": Rule(adadelta, 2),
-    "rmsprop": Rule(rmsprop, 2),
-    "adam": Rule(adam, 2),
-    "adamw": Rule(adamw, 2, decays_weights=True),
+    "sgd": Rule(sgd),
+    "momentum": Rule(momentum, ("velocity",)),
+    "adadelta": Rule(adadelta, ("gradient_squares", "update_squares")),
+    "rmsprop": Rule(rmsprop, ("squares", "velocity")),
+    "adam": Rule(adam, ("mean", "squares")),
+    "adamw": Rule(adamw, ("mean", "squares"), decays_weights=True),
 }

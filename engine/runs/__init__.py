@@ -1,1 +1,1 @@
-"""What users do with runs: start, resume, branch, try an edit and verify."""
+"""Runs and their files: building, recording, replaying, resuming, branching and verifying them."""

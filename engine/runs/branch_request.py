@@ -1,4 +1,4 @@
-"""A wish for a branch. It needs no torch, so the window can make one."""
+"""A request for a branch. It needs no torch, so the window can make one."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class BranchRequest:
-    """A branch from the state after `step` steps. The parent's edits at that very step are among its later ones."""
+    """Asks for a branch from the state after `step` steps. The parent's edits at that step count as later."""
 
     step: int
     changes: Mapping[str, Any] = field(default_factory=dict)

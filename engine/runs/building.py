@@ -1,8 +1,8 @@
-"""A rig for a new run or for a stored one: its code, its data and its plan."""
+"""Building a new run or a stored one: its code, its data and its trainer."""
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -11,15 +11,14 @@ import torch
 
 from trainreel.engine.data.prepare.opening import OpenedData, open_data
 from trainreel.engine.data.prepare.prepared import PreparedData
-from trainreel.engine.errors import Cancelled, DataChanged, DataMoved, InputError, listing
+from trainreel.engine.errors import Cancelled, DataChanged, DataMoved, InputError
 from trainreel.engine.experiment.events import Activity, EventListener
 from trainreel.engine.experiment.records import Code, Header, Note, Run
 from trainreel.engine.models import trust
 from trainreel.engine.models.code import gather, running
 from trainreel.engine.progress import ProgressCallback
-from trainreel.engine.runs.assembly import Assembly, assemble
+from trainreel.engine.runs.assembly import Assembler
 from trainreel.engine.runs.planning import first_device
-from trainreel.engine.runs.rig import Rig
 from trainreel.engine.runs.user_objects import UserObjects
 from trainreel.engine.settings.catalog import PATH_KEYS, find_setting
 from trainreel.engine.settings.plan import Plan
@@ -27,142 +26,150 @@ from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import anchored, data_paths
 from trainreel.engine.training.commands import CommandQueue
 from trainreel.engine.training.devices import torch_run_context
+from trainreel.engine.training.trainer import Trainer
 from trainreel.engine.training.updaters.process_group import ProcessGroup, RankCommand
 
 
 @dataclass(frozen=True)
+class BuiltRun:
+    """A trainer, with the record and the data that it was built from."""
+
+    trainer: Trainer
+    header: Header
+    data: PreparedData
+    plan: Plan
+    """The plan as it holds on this machine."""
+    _: KW_ONLY
+    notes: list[str]
+    until: int | None = None
+    """A step that the run is taken to, whatever its limits say."""
+
+
+@dataclass(frozen=True)
 class Builder:
-    """A rig holds this thread's torch state until its `cleanup` closes."""
+    """Builds trainers on this thread. Each holds the thread's torch state until its `cleanup` closes."""
 
     commands: CommandQueue
-    report: EventListener
-    own: UserObjects = field(default_factory=UserObjects)
+    listener: EventListener
+    _: KW_ONLY
+    user: UserObjects = field(default_factory=UserObjects)
     trust_code: bool = False
     prepare: Callable[[OpenedData, ProgressCallback], PreparedData] = OpenedData.prepare
     process_group: ProcessGroup | None = None
 
-    def new_rig(self, recipe: Recipe, repeat: str | None, cleanup: ExitStack) -> Rig:
+    def build_new(self, recipe: Recipe, cleanup: ExitStack, group: str | None = None) -> BuiltRun:
         device = first_device(recipe)
         code = gather(str(recipe.model.source)) if recipe.model.is_code else None
-        own = self._enter(recipe, device, code, recipe.model.source, cleanup)
-        data = self._data(recipe, own)
+        user = self._enter(recipe, device, code, recipe.model.source, cleanup)
+        data = self._data(recipe, user)
         recipe = recipe.completed(data.description.preprocessing.task)
         recipe.check()
-        parts = assemble(recipe, data, own, device, None, self.process_group, self.on_progress, self._announce, cleanup)
+        assembler = self._assembler(recipe, data, user, device, cleanup)
+        trainer, plan, model = assembler.assemble(None)
         header = Header(
             recipe=recipe.model_copy(update={"plan": None}),
             data=data.description,
-            model=parts.model,
+            model=model,
             code=code,
-            plans=(parts.plan.model_copy(update={"code": code and code.sha256}),),
-            given=tuple(name for name in self.own.names() if " " not in name),
-            extensions=tuple(type(extension).__name__ for extension in self.own.extensions),
+            plans=(plan.model_copy(update={"code": code and code.sha256}),),
+            given=self.user.given,
+            extensions=self.user.extension_names,
             started=now(),
-            group=repeat,
+            group=group,
         )
-        return self._rig(parts, header, cleanup)
+        self._build_on_other_ranks(header, plan)
+        return BuiltRun(trainer, header, data, plan, notes=assembler.notes)
 
-    def stored_rig(self, run: Run, plan: Plan, cleanup: ExitStack) -> Rig:
-        """Still to be restored from a snapshot. `plan` is one that can be had here."""
-        self._check_objects(run)
-        recipe, device = run.header.recipe.model_copy(update={"edits": run.edits}), torch.device(plan.device)
+    def build_stored(self, run: Run, plan: Plan, cleanup: ExitStack) -> BuiltRun:
+        """Build a stored run by a plan that this machine can follow. Its trainer has still to load a snapshot."""
+        self.user.check_same_as(run)
+        recipe = run.header.recipe.model_copy(update={"edits": run.edits})
         recipe.check()
-        own = self._enter(recipe, device, run.header.code, None, cleanup)
-        parts = assemble(
-            recipe,
-            self._same_data(recipe, own, run),
-            own,
-            device,
-            plan,
-            self.process_group,
-            self.on_progress,
-            self._announce,
-            cleanup,
-        )
-        return self._rig(parts, run.header, cleanup)
+        device = torch.device(plan.device)
+        user = self._enter(recipe, device, run.header.code, None, cleanup)
+        data = self._same_data(recipe, user, run)
+        assembler = self._assembler(recipe, data, user, device, cleanup)
+        trainer, plan, _ = assembler.assemble(plan)
+        self._build_on_other_ranks(run.header, plan)
+        return BuiltRun(trainer, run.header, data, plan, notes=assembler.notes)
 
     def stored_data(self, run: Run) -> PreparedData:
-        if run.header.recipe.data.path is not None and run.header.code is None:
-            return self._same_data(run.header.recipe, self.own, run)
+        """Return a stored run's data, running its code only if the data may come from there."""
+        recipe, code = run.header.recipe, run.header.code
+        if recipe.data.path is not None and code is None:
+            return self._same_data(recipe, self.user, run)
+        self.user.check_same_as(run)
         with ExitStack() as cleanup:
-            self._check_objects(run)
-            own = self._enter(run.header.recipe, torch.device("cpu"), run.header.code, None, cleanup)
-            return self._same_data(run.header.recipe, own, run)
+            return self._same_data(recipe, self._enter(recipe, torch.device("cpu"), code, None, cleanup), run)
 
     def on_progress(self, job: str, share: float) -> None:
         if self.commands.stops:
             raise Cancelled
-        self.report(Activity(job, share))
+        self.listener(Activity(job, share))
 
-    def _rig(self, parts: Assembly, header: Header, cleanup: ExitStack) -> Rig:
-        rig = Rig(parts, header, self.own.extensions, self.commands)
-        cleanup.callback(rig.release)
-        if self.process_group is not None and self.process_group.rank == 0:
-            self._brief_others(self.process_group, header.model_copy(update={"plans": (parts.plan,)}))
-        return rig
+    def _assembler(
+        self, recipe: Recipe, data: PreparedData, user: UserObjects, device: torch.device, cleanup: ExitStack
+    ) -> Assembler:
+        return Assembler(
+            recipe=recipe,
+            data=data,
+            user=user,
+            device=device,
+            ranks=self.process_group,
+            on_progress=self.on_progress,
+            announce=lambda text: self.listener(Note(step=0, text=text)),
+            cleanup=cleanup,
+        )
 
-    def _brief_others(self, process_group: ProcessGroup, header: Header) -> None:
-        process_group.order(RankCommand.BUILD)
-        process_group.exchange(header.model_dump_json().encode())
-        process_group.use(torch.device(header.plans[-1].device))
-        for rank, problem in enumerate(process_group.exchange(b"")):
+    def _build_on_other_ranks(self, header: Header, plan: Plan) -> None:
+        """On rank 0, have every other rank build the same run. `run_worker_rank` is their side of this."""
+        ranks = self.process_group
+        if ranks is None or ranks.rank != 0:
+            return
+        ranks.command(RankCommand.BUILD)
+        ranks.all_gather(header.model_copy(update={"plans": (plan,)}).model_dump_json().encode())
+        ranks.use(torch.device(plan.device))
+        for rank, problem in enumerate(ranks.all_gather(b"")):
             if problem:
                 raise InputError(f"On rank {rank}: {problem.decode()}")
 
-    def _check_objects(self, run: Run) -> None:
-        stored = (*run.header.given, *(f"the extension {name}" for name in run.header.extensions))
-        if self.own.names() != stored:
-            needed, got = (listing(names) or "none" for names in (stored, self.own.names()))
-            raise InputError(
-                f"Run {run.id} needs the objects that it was trained with ({needed}), and got {got}. "
-                "Use trainreel.engine from Python, with the same objects."
-            )
-
-    def _announce(self, text: str) -> None:
-        self.report(Note(step=0, text=text))
-
-    def _data(self, recipe: Recipe, own: UserObjects) -> PreparedData:
+    def _data(self, recipe: Recipe, user: UserObjects) -> PreparedData:
         # A user's module must work on the user's tensors afterwards, so they are not scaled unasked.
-        verbatim = (
-            (own.model is not None or own.module is not None)
-            and own.data is not None
-            and recipe.data.scale in ("auto", "none")
-        )
-        data = self.prepare(open_data(recipe, own.data, verbatim=verbatim), self.on_progress)
+        has_user_module = user.model is not None or user.module is not None
+        as_given = has_user_module and user.data is not None and recipe.data.scale in ("auto", "none")
+        data = self.prepare(open_data(recipe, user.data, verbatim=as_given), self.on_progress)
         self.on_progress("Building the model", 0)
         return data
 
-    def _same_data(self, recipe: Recipe, own: UserObjects, run: Run) -> PreparedData:
+    def _same_data(self, recipe: Recipe, user: UserObjects, run: Run) -> PreparedData:
+        """Return the data as the stored run read it, or refuse it if it has moved or changed."""
         for key, location in data_paths(recipe).items():
             if not Path(location).exists():
                 raise DataMoved(key, location)
         stored = run.header.data
-        data = self._data(recipe.changed({"data.companions": stored.companions}), own)
+        data = self._data(recipe.changed({"data.companions": stored.companions}), user)
         if (data.description.fingerprint, data.description.rows) != (stored.fingerprint, stored.rows):
             raise DataChanged(run.id)
-        if not data.splits:
-            return data
-        return PreparedData(
-            stored, {name: replace(split, preprocessing=stored.preprocessing) for name, split in data.splits.items()}
-        )
+        splits = {name: replace(split, preprocessing=stored.preprocessing) for name, split in data.splits.items()}
+        return replace(data, description=stored, splits=splits)
 
     def _enter(
         self, recipe: Recipe, device: torch.device, code: Code | None, source: str | None, cleanup: ExitStack
     ) -> UserObjects:
-        """Sets this thread up for the run, and runs its code. `source` is where that was just read, if it was."""
+        """Set this thread up for the run, and run its code. `source` is where that was just read from, if it was."""
         # The presets need no switch on a CPU, and throwing it takes seconds of imports.
-        is_plain = device.type == "cpu" and recipe.model.source is None and self.own.model is None
+        is_plain = device.type == "cpu" and recipe.model.source is None and self.user.model is None
         deterministic = recipe.training.deterministic and not is_plain
         cleanup.enter_context(torch_run_context(device, recipe.training.seed, deterministic=deterministic))
         if code is None:
-            return self.own
+            return self.user
         trust.require(code, source, agreed=self.trust_code)
         module = cleanup.enter_context(running(code, str(recipe.model.source)))
-        return self.own.with_code(module, needs_data=recipe.data.path is None)
+        return self.user.with_code(module, needs_data=recipe.data.path is None)
 
 
 def relocated(run: Run, changes: Mapping[str, Any]) -> tuple[Run, dict[str, Any]]:
-    """The run with its data where `changes` say that it has moved to, and the other changes."""
+    """Return the run with its data where `changes` say that it has moved to, and the other changes."""
     places = {key: value for key, value in changes.items() if key != "schedules" and find_setting(key).key in PATH_KEYS}
     header = run.header.model_copy(update={"recipe": anchored(run.header.recipe.changed(places), Path.cwd())})
     return replace(run, metadata=header), {key: value for key, value in changes.items() if key not in places}

@@ -1,7 +1,7 @@
 """An edit tried against a control: two branches from one state, on the same batches and dropout masks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +21,7 @@ from trainreel.engine.settings.recipe import Edit
 
 @dataclass(frozen=True)
 class Difference:
-    """Changed minus control, with its 95% interval over the validation rows."""
+    """The changed run's loss minus the control's, with its 95% interval over the validation rows."""
 
     mean: float
     low: float
@@ -30,6 +30,8 @@ class Difference:
 
 @dataclass(frozen=True)
 class Trial:
+    """The result of trying an edit."""
+
     control: Run
     changed: Run
     difference: Difference | None
@@ -40,27 +42,27 @@ class Trial:
 def try_edit(
     launcher: Launcher, path: Path, number: int, request: BranchRequest, train: Callable[[LiveRun], Run] = LiveRun.train
 ) -> Trial:
-    """`request` is the changed branch, with its `steps`. The result is also noted in that run."""
+    """Train a control, and then the branch that `request` asks for with its `steps`. That run notes the result."""
     edits = _checked(Reel(path).run(number), request)
     with launcher.branch(path, number, BranchRequest(request.step, steps=request.steps, name="control")) as live:
-        control, before = train(live), _last_losses(live)
-        path = live.recorder.path  # it may have been saved under another name meanwhile
+        control = train(live)
+        before = _last_losses(live)
+        path = live.path  # it may have been saved under another name meanwhile
     if launcher.builder.commands.stops:
         raise Cancelled
     name = ", ".join(map(edit_text, edits)) or "no change"
-    with launcher.branch(
-        path, number, BranchRequest(request.step, request.changes, steps=request.steps, name=name)
-    ) as live:
-        changed, after = train(live), _last_losses(live)
+    with launcher.branch(path, number, replace(request, keep_edits=False, name=name)) as live:
+        changed = train(live)
+        after = _last_losses(live)
         difference = paired_difference(after[0] - before[0], before[1]) if before and after else None
         message = _in_words(control, changed, name, request, difference)
         live.recorder.add(Note(step=changed.outcome.steps, text=message))
         live.recorder.flush()
-        return Trial(control, Reel(live.recorder.path).run(changed.id), difference, message)
+        return Trial(control, Reel(live.path).run(changed.id), difference, message)
 
 
 def paired_difference(differences: Values, weights: Values) -> Difference:
-    """Student's interval for a mean. A row's weight is 1, or for text the tokens in a window."""
+    """Return the weighted mean of the samples' differences, with Student's interval."""
     count, mean = len(differences), float(np.average(differences, weights=weights))
     spread = np.sqrt(np.sum((weights * (differences - mean)) ** 2) * count / (count - 1)) / np.sum(weights)
     half = float(stdtrit(count - 1, 0.975) * spread)
@@ -79,13 +81,14 @@ def _checked(parent: Run, request: BranchRequest) -> list[Edit]:
     return edits
 
 
-def _last_losses(live: LiveRun) -> tuple[Values, Values] | None:
-    """Of each validation row, with the last weights, if the run got to its end."""
-    state, rig = live.last_saved(), live.rig
-    if state["updater"]["step"] != rig.header.until or live.error is not None:
+def _last_losses(live: LiveRun) -> list[Values] | None:
+    """Return each validation sample's loss and weight under the last weights, if the run got to its end."""
+    trainer = live.trainer
+    state = live.checkpoints.last_sound_state()
+    if state.step != live.header.until or live.error is not None:
         return None
-    rig.trainer.updater.model.load_state_dict(state["updater"]["weights"])
-    return rig.parts.evaluator.row_losses("validation", rig.on_progress)
+    trainer.model.load_state_dict(state.weights)
+    return trainer.evaluator.evaluate("validation", live.relay.on_progress, keep=trainer.task.sample_losses).kept
 
 
 def _in_words(control: Run, changed: Run, name: str, request: BranchRequest, difference: Difference | None) -> str:

@@ -12,28 +12,51 @@ from torch.utils.data import DataLoader, Dataset
 from trainreel.engine.data.description import SPLITS
 from trainreel.engine.data.source import NUMERIC, Array, Shard, Source, held
 from trainreel.engine.errors import InputError, listing
+from trainreel.engine.experiment.records import Run
 from trainreel.engine.models.code import users_errors
-from trainreel.engine.tasks.base import UserFunctions
+from trainreel.engine.runs.callbacks import UserCallbacks
+from trainreel.engine.tasks.user_functions import UserFunctions
 from trainreel.engine.training.extension import Extension
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class UserObjects:
+    """The user's objects for one run. None of them is stored, so a resume needs them again."""
+
     data: Source | None = None
     model: nn.Module | None = None
     functions: UserFunctions = field(default_factory=UserFunctions)
     extensions: Sequence[Extension] = ()
+    callbacks: UserCallbacks = field(default_factory=UserCallbacks)
     module: ModuleType | None = None
     """The running model file."""
 
-    def names(self) -> tuple[str, ...]:
-        """None of these is stored, so a resume needs them again."""
-        given = {"data": self.data, "model": self.model, **vars(self.functions)}
-        extensions = [f"the extension {type(extension).__name__}" for extension in self.extensions]
-        return (*(name for name, value in given.items() if value is not None), *extensions)
+    @property
+    def given(self) -> tuple[str, ...]:
+        """The names of the arguments that hold an object on which the weights depend."""
+        objects = {"data": self.data, "model": self.model, **vars(self.functions)}
+        return tuple(name for name, value in objects.items() if value is not None)
+
+    @property
+    def extension_names(self) -> tuple[str, ...]:
+        return tuple(type(extension).__name__ for extension in self.extensions)
+
+    @property
+    def has_code(self) -> bool:
+        """Whether any of the user's code runs during training, callbacks aside."""
+        return bool(set(self.given) - {"data"} or self.extensions)
+
+    def check_same_as(self, run: Run) -> None:
+        """Refuse to rebuild a run that was trained with other kinds of object."""
+        needed = _in_words(run.header.given, run.header.extensions)
+        if (self.given, self.extension_names) != (run.header.given, run.header.extensions):
+            raise InputError(
+                f"Run {run.id} needs the objects that it was trained with ({needed}), and got "
+                f"{_in_words(self.given, self.extension_names)}. Use trainreel from Python, with the same objects."
+            )
 
     def with_code(self, module: ModuleType, *, needs_data: bool) -> "UserObjects":
-        """Adds the file's `loss`, `metrics` and `datasets()`, where nothing else was given."""
+        """Return these with the file's `loss`, `metrics` and `datasets()`, where nothing else was given."""
         defined = {name: value for name in ("loss", "metrics", "datasets") if callable(value := vars(module).get(name))}
         data, given = self.data, self.functions
         if data is None and needs_data and "datasets" in defined:
@@ -46,7 +69,7 @@ class UserObjects:
 
 
 def source_of(splits: Mapping[str, Any]) -> Source | None:
-    """Each split is None, `(inputs, target)`, or a torch Dataset of such pairs, which is read through once."""
+    """Return the splits as one source. Each is None, `(inputs, target)`, or a Dataset of such pairs."""
     arrays = {
         name if split == "train" else f"{split}_{name}": array
         for split, rows in splits.items()
@@ -58,7 +81,12 @@ def source_of(splits: Mapping[str, Any]) -> Source | None:
     return Source([Shard("the given data", arrays)]) if arrays else None
 
 
+def _in_words(given: Sequence[str], extensions: Sequence[str]) -> str:
+    return listing([*given, *(f"the extension {name}" for name in extensions)]) or "none"
+
+
 def _by_split(given: Any) -> Mapping[str, Any]:
+    """Return what `datasets()` gave as a dict of splits."""
     if isinstance(given, Mapping):
         splits = {
             {"val": "validation", "valid": "validation"}.get(name, str(name)): rows for name, rows in given.items()
@@ -77,7 +105,7 @@ def _arrays(rows: Any) -> list[Array]:
         batches = list(DataLoader(rows, batch_size=256))
         if not batches or not isinstance(batches[0], tuple | list):
             raise InputError("A Dataset must give (input, target) pairs, and at least one.")
-        rows = [np.concatenate([_values(piece) for piece in own]) for own in zip(*batches, strict=True)]
+        rows = [np.concatenate([_values(piece) for piece in pieces]) for pieces in zip(*batches, strict=True)]
     if not isinstance(rows, tuple | list) or len(rows) != 2 or not all(_values(part).ndim for part in rows):
         raise InputError(
             f"The data is a {type(rows).__name__}. Give (inputs, target) as tensors or arrays, or a Dataset."

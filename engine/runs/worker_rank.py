@@ -13,25 +13,27 @@ from trainreel.engine.training.updaters.distributed import DistributedUpdater
 from trainreel.engine.training.updaters.process_group import ProcessGroup, RankCommand, RankLost
 
 
-def run_worker_rank(process_group: ProcessGroup) -> None:
-    """Until rank 0 has gone, which has said why. The model's code comes from there, where it has been trusted."""
+def run_worker_rank(ranks: ProcessGroup) -> None:
+    """Obey rank 0 until it has gone; it has then said why. The model's code comes from there, where it was trusted."""
     for number in (signal.SIGINT, signal.SIGTERM):  # rank 0 gets them too, and must finish its step to save
         signal.signal(number, signal.SIG_IGN)
-    builder = Builder(CommandQueue(), lambda event: None, trust_code=True, process_group=process_group)
+    builder = Builder(CommandQueue(), lambda event: None, trust_code=True, process_group=ranks)
     with suppress(RankLost), ExitStack() as cleanup:
         updater = None
         while True:
-            if (told := process_group.order())[0] is not RankCommand.BUILD:
+            command, numbers = ranks.command()
+            if command is not RankCommand.BUILD:
                 assert isinstance(updater, DistributedUpdater)
-                updater.serve(*told)
+                updater.obey(command, numbers)
                 continue
             cleanup.close()
-            header, problem = Header.model_validate_json(process_group.exchange(b"")[0]), ""
-            process_group.use(torch.device(header.plans[-1].device))
+            header = Header.model_validate_json(ranks.all_gather(b"")[0])
+            ranks.use(torch.device(header.plans[-1].device))
+            problem = ""
             try:
-                updater = builder.stored_rig(Run(0, header, Outcome()), header.plans[-1], cleanup).trainer.updater
+                updater = builder.build_stored(Run(0, header, Outcome()), header.plans[-1], cleanup).trainer.updater
             except DataChanged:
                 problem = "The data is not the same as on rank 0. Copy it there again."
             except Exception as error:
                 problem = explain(error)
-            process_group.exchange(problem.encode())
+            ranks.all_gather(problem.encode())

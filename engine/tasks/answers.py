@@ -14,6 +14,8 @@ _Z = 1.959963984540054
 
 @dataclass(frozen=True)
 class Confusion:
+    """Each row's actual and predicted class, by their numbers among `names`."""
+
     names: tuple[str, ...]
     actual: Values
     predicted: Values
@@ -34,19 +36,19 @@ class Confusion:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """Wilson's, at 95%, which holds up near 100% and with few rows."""
+        """The accuracy's 95% Wilson interval, which holds up near 100% and with few rows."""
         rows, share = len(self.actual), self.accuracy
         centre, half = share + _Z**2 / (2 * rows), _Z * math.sqrt(share * (1 - share) / rows + _Z**2 / (4 * rows**2))
         return (centre - half) / (1 + _Z**2 / rows), (centre + half) / (1 + _Z**2 / rows)
 
     def per_class(self) -> tuple[Values, Values, Values]:
-        """Precision, recall and F1. Each is NaN where it would be 0 of 0."""
+        """Return precision, recall and F1. Each is NaN where it would be 0 of 0."""
         chosen = np.bincount(self.predicted, minlength=len(self.names))
         with np.errstate(invalid="ignore"):
             return self.hits / chosen, self.hits / self.support, 2 * self.hits / (chosen + self.support)
 
     def matrix(self, classes: Values) -> Values:
-        """The counts among these classes, with a row for each actual one."""
+        """Return the counts among these classes, with a row for each actual one."""
         places = np.full(len(self.names), -1)
         places[classes] = np.arange(count := len(classes))
         rows, columns = places[self.actual], places[self.predicted]
@@ -54,7 +56,7 @@ class Confusion:
         return np.bincount(rows[inside] * count + columns[inside], minlength=count**2).reshape(count, count)
 
     def most_confused(self, count: int, around: int | None = None) -> Values:
-        """The classes in the commonest mistakes, or in those of one class, in their own order."""
+        """Return the classes in the commonest mistakes, or in those of one class, in their own order."""
         wrong = self.actual != self.predicted
         if around is not None:
             wrong &= (self.actual == around) | (self.predicted == around)
@@ -75,13 +77,14 @@ class Confusion:
 
 @dataclass(frozen=True)
 class Fit:
+    """Each row's actual and predicted numbers, as (rows, targets) in the targets' units."""
+
     names: tuple[str, ...]
     actual: Values
     predicted: Values
-    """Both are (rows, targets), in the targets' units."""
 
     def errors(self, target: int) -> tuple[float, float, float]:
-        """RMSE, mean absolute error and R²."""
+        """Return the RMSE, mean absolute error and R²."""
         actual = self.actual[:, target]
         residuals = actual - self.predicted[:, target]
         with np.errstate(all="ignore"):
@@ -89,7 +92,7 @@ class Fit:
             return float(np.sqrt(squared)), float(np.abs(residuals).mean()), float(1 - squared / actual.var())
 
     def points(self, target: int, most: int) -> Values:
-        """Rows to draw: spread evenly, but always with the largest errors."""
+        """Return the rows to draw: spread evenly, but always with the largest errors."""
         errors = np.abs(self.actual[:, target] - self.predicted[:, target])
         if len(errors) <= most:
             return np.arange(len(errors))
@@ -122,3 +125,11 @@ class Answers:
         """Return a row's actual and predicted answer."""
         form = self.confusion or self.fit
         return form.in_words(row) if form else ("", "")
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """A simple model's scores on the validation rows or, if there are none, on the training rows."""
+
+    name: str
+    scores: dict[str, float]

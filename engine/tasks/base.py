@@ -1,179 +1,227 @@
-"""One batch through the model, for training or for testing: the loss, and the metrics of each task."""
+"""The base of every task. A task is the only place that knows what kind of problem a run solves."""
 
-from collections.abc import Callable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from pkgutil import resolve_name
+from typing import Any, Literal, NamedTuple
 
 import torch
-from torch import Tensor
-from torch.nn.functional import cross_entropy, mse_loss
+from torch import Tensor, nn
 
+from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import DataDescription, SplitName
-from trainreel.engine.data.loaders.memory import PADDING, Batch
-from trainreel.engine.errors import InputError, shape_text
-from trainreel.engine.models.language import Memory
+from trainreel.engine.data.loaders.base import Batch, BatchLoader
+from trainreel.engine.errors import InputError, listing, shape_text
 from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.tasks.answers import Answers
 from trainreel.engine.tasks.metrics import Metrics
+from trainreel.engine.tasks.user_functions import UserFunctions, record_user_metrics, user_sample_losses
 
 Purpose = Literal["train", "validate", "score"]
 Model = Callable[..., Any]
-LossFunction = Callable[[Tensor, Tensor], Tensor]
-MetricsFunction = Callable[[Tensor, Tensor], Mapping[str, Any]]
+Predictor = Callable[[Values], Values]
+"""A baseline: it maps flattened inputs to what a model would output."""
 
-BY_TARGET = "rmse_by_target/"
-RESERVED = {
-    "step",
-    "epoch",
-    "seconds",
-    "loss",
-    "accuracy",
-    "balanced_accuracy",
-    "rmse",
-    "perplexity",
-    "gradient_norm",
-    "lambda",
-}
-RESERVED |= {"learning_rate", "rho", "epsilon", "momentum", "weight_decay", "clip_norm"}
-MAX_METRICS = 64
+_CPU = torch.device("cpu")
 
 
-@dataclass(frozen=True)
-class UserFunctions:
-    loss: LossFunction | None = None
-    metrics: MetricsFunction | None = None
-    test_metrics: MetricsFunction | None = None
+@dataclass
+class StepContext:
+    """What the steps of one pass over a split share."""
+
+    purpose: Purpose = "train"
+    split: SplitName = "train"
+    carried: Any = None
+    """What the task keeps from one batch to the next, such as an LSTM's hidden state. Training's is in snapshots."""
 
 
-class Objective:
-    def __init__(self, report: DataDescription, recipe: Recipe, device: torch.device, own: UserFunctions) -> None:
-        self._data = data = report.preprocessing
-        self._own = own
+class StepResult(NamedTuple):
+    """A batch's mean loss, and what it was computed from."""
+
+    loss: Tensor
+    output: Any
+    target: Tensor
+
+
+class Task(ABC):
+    """One kind of problem: its step, its loss, its metrics, and how the model's outputs become answers.
+
+    To add one, subclass this or a task that is like it, and list it in `settings/tasks.py`.
+    """
+
+    sample_axes = 1
+    """The leading axes of a layer's output that count samples."""
+    is_least_squares = False
+    """Whether the loss is the mean square of `residuals`."""
+
+    def __init__(self, data: DataDescription, recipe: Recipe, functions: UserFunctions, device: torch.device) -> None:
+        self.data = data
+        self.preprocessing = data.preprocessing
+        self.traits = data.preprocessing.traits
+        self.labels = self.preprocessing.classes or self.preprocessing.vocabulary or ()
+        self.target_names = self.preprocessing.target_columns
+        """The outputs stand for `labels` if they are probabilities, and for these if they are numbers."""
+        self.functions = functions
+        self.device = device
         self._is_bfloat16 = recipe.training.precision == "bfloat16"
-        self._units = torch.tensor(data.target_scaling.scale, device=device)
-        self._names: set[str] = set()
-        self._weighted = recipe.training.class_weights == "balanced"
-        if self._weighted and (data.classes is None or own.loss):
+        self._user_metrics: set[str] = set()
+        if recipe.training.class_weights == "balanced" and (self.traits.target != "classes" or functions.loss):
             raise InputError("training.class_weights is for classification with the built-in loss. Set it to none.")
-        if isinstance(own.loss, type):
-            raise InputError(f"The loss is the class {own.loss.__name__}. Give an instance of it, or a function.")
-        balancing = self._weighted or recipe.stop.monitor == "balanced_accuracy"
-        self._balance = {split: _balance(rows).to(device) for split, rows in report.class_rows.items() if balancing}
 
-    def training_step(self, model: Model, batch: Batch, memory: Memory, metrics: Metrics) -> tuple[Tensor, Memory]:
-        """Only this is ever in bfloat16. Scores are in float32, as exports are."""
+    # The step.
+
+    def training_step(self, model: Model, batch: Batch, metrics: Metrics, context: StepContext) -> StepResult:
+        """Take `step` in the run's precision. Only this is ever in bfloat16: scores are in float32, as exports are."""
         if not self._is_bfloat16:
-            return self.step(model, batch, memory, metrics, "train")
-        with torch.autocast(batch.inputs.device.type, torch.bfloat16, cache_enabled=False):
-            return self.step(model, batch, memory, metrics, "train")
+            return self.step(model, batch, metrics, context)
+        with torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False):
+            return self.step(model, batch, metrics, context)
 
-    def step(
-        self,
-        model: Model,
-        batch: Batch,
-        memory: Memory,
-        metrics: Metrics,
-        purpose: Purpose,
-        split: SplitName = "train",
-    ) -> tuple[Tensor, Memory]:
-        """The loss, and what to carry to the next batch with its gradient cut."""
-        target = batch.target
-        if self._data.task == "language":
-            output, carried = model(batch.inputs, memory)
-            memory = None if carried is None else tuple(part.detach() for part in carried)
-            output, target = output.flatten(0, 1), target.flatten().long()
-            if purpose != "train":
-                output, target = output[target != PADDING], target[target != PADDING]
-        else:
-            output = model(batch.inputs)
-        rows = len(target)
-        fits = self._fits(output, target)
-        loss = self._own.loss(output, target) if self._own.loss else self._loss(output, target)
-        metrics.record("loss", loss, rows)
+    def step(self, model: Model, batch: Batch, metrics: Metrics, context: StepContext) -> StepResult:
+        """Run the model on a batch, and record its loss and metrics."""
+        output, target = self.forward(model, batch, context)
+        return StepResult(self.score(output, target, metrics, context), output, target)
+
+    def forward(self, model: Model, batch: Batch, context: StepContext) -> tuple[Any, Tensor]:
+        """Return the model's output and the target. Nothing else in a step looks into the batch."""
+        inputs, target = batch.tensors
+        return model(inputs), target
+
+    def score(self, output: Any, target: Tensor, metrics: Metrics, context: StepContext) -> Tensor:
+        """Return the loss, and record it with the task's metrics and the user's."""
+        count, functions = len(target), self.functions
+        fits = isinstance(output, Tensor) and self.fits(output, target)
+        if not fits and functions.loss is None:
+            got = (
+                f"the shape {shape_text(output.shape)}" if isinstance(output, Tensor) else f"a {type(output).__name__}"
+            )
+            raise InputError(
+                f"For {count} rows the model gives {got}, but this {self.preprocessing.task} needs "
+                f"{count}×{self.preprocessing.outputs}. Change its last layer, or give your own loss."
+            )
+        loss = functions.loss(output, target) if functions.loss else self.loss(output, target)
+        metrics.record("loss", loss, count)
         with torch.no_grad():
             if fits:
-                self._measure(output, target, metrics, purpose)
-            if fits and self._balance and purpose != "train":
-                hits = (output.argmax(1) == target) * self._balance[split][target]
-                metrics.record("balanced_accuracy", hits.sum(), rows, summed=True)
-            if self._data.task == "language":
-                metrics.record("perplexity", loss.exp(), rows, mean="geometric")
-            for function in (self._own.metrics, None if purpose == "train" else self._own.test_metrics):
+                self.measure(output, target, metrics, context)
+            self.measure_loss(loss, count, metrics)
+            for function in (functions.metrics, None if context.purpose == "train" else functions.test_metrics):
                 if function is not None:
-                    self._record_own(
-                        function(output.detach() if isinstance(output, Tensor) else output, target), rows, metrics
-                    )
-        return loss, memory
+                    record_user_metrics(function, output, target, metrics, self._user_metrics)
+        return loss
 
-    def row_losses(self, output: Any, target: Tensor) -> Tensor:
-        """Each row's part in the batch's loss, which is their mean. A user's loss is given one row at a time."""
-        if (own := self._own.loss) is not None:
-            parts = zip(*(part.split(1) for part in ([output] if isinstance(output, Tensor) else output)), strict=True)
-            rows: list[Any] = [row[0] if isinstance(output, Tensor) else row for row in parts]
-            return torch.stack(
-                [own(row, wanted).reshape(()) for row, wanted in zip(rows, target.split(1), strict=True)]
-            )
-        if self._data.task == "regression":
-            return mse_loss(output.reshape(target.shape), target, reduction="none").reshape(len(target), -1).mean(1)
-        losses = cross_entropy(output, target, reduction="none")
-        return losses * self._balance["train"][target] if self._weighted else losses
+    @abstractmethod
+    def fits(self, output: Tensor, target: Tensor) -> bool:
+        """Say whether the task's loss and metrics apply to this output. Broadcasting must never decide that."""
 
-    def _fits(self, output: Any, target: Tensor) -> bool:
-        """Whether the task's own loss and metrics apply. Broadcasting must never decide that."""
-        is_tensor, wanted = isinstance(output, Tensor), self._data.outputs
-        if self._data.task == "regression":
-            fits = is_tensor and output.shape[:1] == target.shape[:1] and output.numel() == target.numel()
-        else:
-            fits = is_tensor and output.ndim == 2 and len(output) == len(target)
-            # Class numbers taken as they are may stop short of the model's last output.
-            fits = fits and (output.shape[1] >= wanted if self._data.verbatim else output.shape[1] == wanted)
-        if not fits and self._own.loss is None:
-            got = f"the shape {shape_text(output.shape)}" if is_tensor else f"a {type(output).__name__}"
+    @abstractmethod
+    def loss(self, output: Tensor, target: Tensor, *, each: bool = False) -> Tensor:
+        """Return the batch's mean loss or, with `each`, every sample's."""
+
+    @abstractmethod
+    def measure(self, output: Tensor, target: Tensor, metrics: Metrics, context: StepContext) -> None:
+        """Record the task's metrics. Leave them as tensors, or the step cannot be compiled."""
+
+    def measure_loss(self, loss: Tensor, count: int, metrics: Metrics) -> None:  # noqa: B027 - most tasks have none
+        """Record the metrics that follow from the loss alone."""
+
+    def sample_losses(self, result: StepResult) -> tuple[Tensor, Tensor]:
+        """Return each sample's loss, and its weight in the mean."""
+        _, output, target = result
+        user_loss = self.functions.loss
+        losses = user_sample_losses(user_loss, output, target) if user_loss else self.loss(output, target, each=True)
+        return losses, torch.ones(len(losses))
+
+    def residuals(self, output: Tensor, target: Tensor) -> Tensor:
+        """Return the errors as a vector, if the task `is_least_squares`."""
+        raise NotImplementedError
+
+    # What `training.batch_size` means.
+
+    @property
+    def largest_batch_size(self) -> int:
+        return self.data.rows["train"]
+
+    def batch_shape(self, batch_size: int) -> tuple[int, int]:
+        """Return the loader's rows in a batch of this size, and the samples in each row."""
+        return batch_size, 1
+
+    # From outputs to answers, for the views, predictions and exports.
+
+    def predict(self, model: Model, inputs: Tensor, dtype: torch.dtype) -> Tensor:
+        """Return the answers for prepared inputs that have no target. Exports trace this."""
+        return self.read_output(model(inputs), dtype)
+
+    @abstractmethod
+    def read_output(self, output: Tensor, dtype: torch.dtype) -> Tensor:
+        """Return the model's output as one row of answers for each sample, such as probabilities."""
+
+    @abstractmethod
+    def answer_columns(self, predicted: Values, target: Values) -> tuple[Values, ...]:
+        """Reduce a batch's `read_output` and its target to the arrays that `answers` takes, one row for each sample."""
+
+    @abstractmethod
+    def answers(self, *columns: Values) -> Answers:
+        """Return what the views show, from the `answer_columns` of a whole split."""
+
+    @abstractmethod
+    def prediction_table(self, predicted: Values) -> list[tuple[str, Values]]:
+        """Return the heading and the numbers or texts of each column of a predictions file, from `read_output`."""
+
+    @property
+    def raw_input(self) -> tuple[tuple[int, ...], str]:
+        """The shape and the type of one sample that an export takes."""
+        return self.preprocessing.raw_shape, "float32"
+
+    def describe_input(self) -> str:
+        """Say what an export's numeric input holds. Show names by `repr`, since this goes into a Python comment."""
+        inputs, categories = self.preprocessing.inputs, self.preprocessing.categories
+        if self.preprocessing.image:
+            return "raw pixel values, channels first; the metadata under 'images' says how to bring a file to this size"
+        numeric = listing((repr(name) for name in inputs if name not in categories), most=40)
+        return numeric and f"raw values of {numeric}; NaN where missing"
+
+    @abstractmethod
+    def describe_output(self) -> str:
+        """Say likewise what an export's output holds."""
+
+    def error_scale(self, expected: Values) -> Values | float:
+        """Return what an export's difference from these answers is divided by."""
+        return 1.0
+
+    def constant_baseline(self, mean_target: Values) -> tuple[str, Values] | None:
+        """Return the name and the output of the best model that ignores its inputs."""
+        return None
+
+    def linear_baseline(self, inputs: Values, target: Values) -> Predictor | None:
+        """Fit a linear model to flattened training rows, if one can be."""
+        return None
+
+    def generate(self, model: nn.Module, loader: BatchLoader, seed: int) -> str:
+        """Return text that the model writes, if the task `generates_text`."""
+        return ""
+
+    def sample_texts(self, result: StepResult) -> list[str] | None:
+        """Return a batch's samples as text, if they are not rows that can be looked up in the data."""
+        return None
+
+    def _one_row_each(self, output: Tensor, fits: Callable[[int], bool]) -> Tensor:
+        """Return the output as (samples, values), or refuse it unless its width `fits`."""
+        output = output.reshape(output.shape[0], -1)
+        if not fits(output.shape[1]):
             raise InputError(
-                f"For {len(target)} rows the model gives {got}, but this {self._data.task} needs "
-                f"{len(target)}×{wanted}. Change its last layer, or give your own loss."
+                f"The model gives {shape_text(output.shape[1:])} values for a row, which cannot be read as "
+                f"{self.preprocessing.outputs:,} answers. Export its weights as .safetensors instead."
             )
-        return fits
-
-    def _loss(self, output: Tensor, target: Tensor) -> Tensor:
-        if self._data.task == "regression":
-            return mse_loss(output.reshape(target.shape), target)
-        if self._weighted:
-            return (cross_entropy(output, target, reduction="none") * self._balance["train"][target]).mean()
-        return cross_entropy(output, target)
-
-    def _measure(self, output: Tensor, target: Tensor, metrics: Metrics, purpose: Purpose) -> None:
-        rows = len(target)
-        if self._data.task != "regression":
-            metrics.record("accuracy", (output.argmax(1) == target).sum(), rows, summed=True)
-            return
-        errors = (output.reshape(rows, -1) - target.reshape(rows, -1)) * self._units
-        squares = errors.square().mean(0)
-        metrics.record("rmse", squares.mean().sqrt(), rows, mean="quadratic")
-        if purpose == "score" and len(squares) > 1:
-            for name, value in zip(self._data.target_columns, squares.sqrt().tolist(), strict=True):
-                metrics.record(BY_TARGET + name, value, rows, mean="quadratic")
-
-    def _record_own(self, values: Mapping[str, Any], rows: int, metrics: Metrics) -> None:
-        if not isinstance(values, Mapping):
-            raise InputError(f"A metrics function gave a {type(values).__name__}. Return a dict of names and numbers.")
-        for name, given in values.items():
-            value, weight = given if isinstance(given, tuple) else (given, rows)
-            note_metric_name(name, self._names)
-            if isinstance(value, Tensor) and value.numel() != 1:
-                raise InputError(f"The metric {name} has the shape {shape_text(value.shape)}. Return its mean.")
-            metrics.record(name, value if isinstance(value, Tensor) else float(value), float(weight))
+        return output
 
 
-def _balance(class_rows: tuple[int, ...]) -> Tensor:
-    """Weights with mean 1 over the rows, under which each class that has rows counts the same."""
-    rows = torch.tensor(class_rows, dtype=torch.float32)
-    return torch.where(rows > 0, rows.sum() / (rows.count_nonzero() * rows), 1)
-
-
-def note_metric_name(name: object, known: set[str]) -> None:
-    """Adds a user's name to `known`, if it is free and there is room."""
-    if not isinstance(name, str) or not name or name in RESERVED or name.startswith(BY_TARGET):
-        raise InputError(f"A metric cannot be called {name!r}, which is taken or not text. Give it another name.")
-    known.add(name)
-    if len(known) > MAX_METRICS:
-        raise InputError(f"There are over {MAX_METRICS} metric names. Record fewer.")
+def make_task(
+    data: DataDescription, recipe: Recipe, functions: UserFunctions | None = None, device: torch.device = _CPU
+) -> Task:
+    """Return the task that `settings/tasks.py` lists for this data."""
+    traits = data.preprocessing.traits
+    name = (traits.for_user_tensors if data.preprocessing.verbatim else None) or traits.implementation
+    task: Task = resolve_name(name)(data, recipe, functions or UserFunctions(), device)
+    return task

@@ -6,14 +6,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.metrics import Mean, Series
 
-HEALTH = ""
-"""The name under which a step records the sum of the weights, which shows whether they are all finite."""
+WEIGHT_SUM = "trainreel/weight_sum"
+"""Under this name a step records the sum of the weights, which shows whether they are all finite. It is not stored."""
+BY_TARGET = "rmse_by_target/"
+"""The prefix of the metrics that a summary gathers into one dict."""
+MAX_METRICS = 64
+
+_RESERVED = {"step", "epoch", "seconds", "loss", "accuracy", "balanced_accuracy", "rmse", "perplexity", "gradient_norm"}
+_RESERVED |= {"learning_rate", "rho", "epsilon", "momentum", "weight_decay", "clip_norm", "lambda", WEIGHT_SUM}
 
 
 @dataclass
 class _Entries:
+    """One metric's values in a block, with the step and the weight of each."""
+
     mean: Mean
     summed: bool
     steps: list[int] = field(default_factory=list)
@@ -31,7 +40,7 @@ class Metrics:
     def record(
         self, name: str, value: Tensor | float, weight: float = 1, *, mean: Mean = "plain", summed: bool = False
     ) -> None:
-        """`value` is a mean over `weight` rows or tokens, or their sum if `summed`."""
+        """Record a value of the present step. It is a mean over `weight` rows or tokens, or if `summed` their sum."""
         entries = self._entries.get(name) or self._entries.setdefault(name, _Entries(mean, summed))
         if isinstance(value, Tensor):
             value = value.item() if value.is_cpu else value.detach().reshape(()).float()
@@ -43,6 +52,7 @@ class Metrics:
         self.steps += 1
 
     def collect(self) -> dict[str, Series]:
+        """Return each metric as a series over the block's steps. This waits for the device."""
         collected = {}
         for name, entries in self._entries.items():
             values, weights = np.full(self.steps, np.nan), np.zeros(self.steps, np.float32)
@@ -53,8 +63,21 @@ class Metrics:
             collected[name] = Series(values, weights, entries.mean)
         return collected
 
+    def means(self) -> dict[str, float]:
+        """Return each metric's weighted mean over all the steps."""
+        return {name: series.overall() for name, series in self.collect().items()}
+
 
 def _on_host(values: list[Tensor | float]) -> list[float]:
     tensors = [value for value in values if isinstance(value, Tensor)]
     fetched = iter(torch.stack(tensors).tolist() if tensors else ())
     return [next(fetched) if isinstance(value, Tensor) else value for value in values]
+
+
+def claim_metric_name(name: object, claimed: set[str]) -> None:
+    """Add a user's name for a metric to `claimed`, or refuse it if it is taken or there is no room."""
+    if not isinstance(name, str) or not name or name in _RESERVED or name.startswith(BY_TARGET):
+        raise InputError(f"A metric cannot be called {name!r}, which is taken or not text. Give it another name.")
+    claimed.add(name)
+    if len(claimed) > MAX_METRICS:
+        raise InputError(f"There are over {MAX_METRICS} metric names. Record fewer.")

@@ -11,16 +11,18 @@ from typing import Any, Literal
 
 @dataclass(frozen=True)
 class Change:
+    """A request to edit a live setting. It becomes an `Edit` once the trainer has given it a step."""
+
     setting: str
     value: Any
 
 
 Command = Change | Literal["pause", "proceed", "step", "wake", "let go"]
-"""The last is for a run that is only followed."""
+"""`wake` only ends a wait. `let go` stops following a run in another process, and leaves it training."""
 
 
 class CommandQueue:
-    """For one run. `between_blocks` is called on the training thread, also while the run waits."""
+    """Carries commands to one run. The training thread calls `between_blocks`, also while the run waits."""
 
     def __init__(self, between_blocks: Callable[[], None] = lambda: None, *, attended: bool = False) -> None:
         self.attended = attended
@@ -38,7 +40,7 @@ class CommandQueue:
         self.send("wake")
 
     def received(self, wait: float) -> Iterator[Command]:
-        """The commands so far, waiting up to `wait` seconds for the first."""
+        """Yield the commands so far, waiting up to `wait` seconds for the first."""
         with suppress(Empty):
             if wait:
                 yield self._commands.get(timeout=wait)
@@ -48,7 +50,7 @@ class CommandQueue:
 
 @contextmanager
 def stopping_on_signals(commands: CommandQueue) -> Iterator[None]:
-    """Turns Ctrl+C and a polite kill into a stop, so that neither lands in the middle of a step."""
+    """Turn Ctrl+C and a polite kill into a stop, so that neither lands in the middle of a step."""
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     before = {number: signal.signal(number, lambda *_: commands.stop()) for number in numbers}
     try:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from trainreel.engine.errors import InputError
 
 NOT_DETERMINISTIC = r"(\S+).* does not have a deterministic implementation"
-"""torch's warning."""
+"""Matches torch's warning, and the operation that it names."""
 
 
 def is_available(name: str) -> bool:
@@ -32,19 +32,19 @@ def choose_device(wanted: str) -> torch.device:
 
 
 def device_memory(device: torch.device) -> int:
-    """Installed bytes, not free ones, so that a machine always plans alike."""
+    """Return the installed bytes, not the free ones, so that a machine always plans alike."""
     if device.type == "cuda":
         return int(torch.cuda.get_device_properties(device).total_memory)
     return psutil.virtual_memory().total
 
 
 def processor(device: torch.device) -> str:
-    """Kernels are chosen by it, and round differently."""
+    """Return the GPU's name or the CPU's instruction set. Kernels are chosen by it, and round differently."""
     return torch.cuda.get_device_name(device) if device.type == "cuda" else torch.backends.cpu.get_cpu_capability()
 
 
 def keep_freed_memory() -> None:
-    """glibc gives a step's temporaries back to the system, and the next step faults them in again, page by page.
+    """Stop glibc from returning a step's temporaries to the system, for the next step to fault in again.
 
     It stops once it has seen a larger block freed: see M_MMAP_THRESHOLD in mallopt(3). Elsewhere this does nothing.
     """
@@ -66,8 +66,9 @@ def restore_random(state: dict[str, Tensor], device: torch.device) -> None:
 
 @contextmanager
 def preserve_rng_and_modes(model: nn.Module, device: torch.device) -> Iterator[None]:
-    """Puts back the generators and the layers' modes afterwards, so that looking changes nothing."""
-    random, modes = random_state(device), [(layer, layer.training) for layer in model.modules()]
+    """Put back the generators and the layers' modes afterwards, so that looking changes nothing."""
+    random = random_state(device)
+    modes = [(layer, layer.training) for layer in model.modules()]
     try:
         yield
     finally:
@@ -78,7 +79,7 @@ def preserve_rng_and_modes(model: nn.Module, device: torch.device) -> Iterator[N
 
 @contextmanager
 def torch_run_context(device: torch.device, seed: int, *, deterministic: bool) -> Iterator[None]:
-    """Sets this thread up for a run, and gives the caller's torch back as it was."""
+    """Set this thread up for a run, and afterwards give the caller's torch back as it was."""
     with ExitStack() as undo:
         undo.callback(torch.set_num_threads, torch.get_num_threads())
         undo.callback(restore_random, random_state(device), device)

@@ -1,4 +1,4 @@
-"""One trial batch before training: does the model fit the data, and what does a row cost?"""
+"""One batch tried before training: does the model fit the data, and what does a row cost?"""
 
 import re
 import warnings
@@ -8,40 +8,44 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
 
-from trainreel.engine.data.loaders.memory import Batch
+from trainreel.engine.data.loaders.building import example_batch
 from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.errors import InputError, shape_text, users_line
-from trainreel.engine.tasks.base import Objective
+from trainreel.engine.tasks.base import StepContext, Task
 from trainreel.engine.tasks.metrics import Metrics
 from trainreel.engine.training.devices import NOT_DETERMINISTIC, preserve_rng_and_modes
 
 _ROWS = 3  # more than one, for batch norm
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class DryRun:
-    """Costs are for one row, or for one stream's window of text."""
+    """What the dry run found. Costs are for one unit of `training.batch_size`."""
 
     metrics: list[str]
+    parameters: int
+    """Counted after the batch, which lazy layers need."""
     products: float
     activation_bytes: float
     is_random: bool
+    has_batch_norm: bool
     convolves: bool
-    drifting: tuple[str, ...]
+    nondeterministic: tuple[str, ...]
     """The operations that have no deterministic kernel."""
 
 
-def dry_run(model: nn.Module, objective: Objective, data: PreparedData, device: torch.device) -> DryRun:
-    """Leaves the model and the generators as they were, except that lazy layers get their weights."""
-    batch = Batch(*(part.to(device) for part in _sample(data)))
-    watcher, metrics = _LayerWatcher(model), Metrics()
+def dry_run(model: nn.Module, task: Task, data: PreparedData) -> DryRun:
+    """Try a forward and a backward pass. Nothing changes, except that lazy layers get their weights."""
+    batch = example_batch(data, _ROWS, task.device)
+    tracker, metrics = _LayerTracker(model), Metrics()
     try:
-        with watcher, torch.no_grad():
-            objective.step(model.eval(), Batch(batch.inputs.clone(), batch.target), None, metrics, "validate")
+        with tracker, torch.no_grad():
+            task.step(model.eval(), batch.clone(), metrics, StepContext("validate"))
         metrics.end_step()
         buffers = [buffer.clone() for buffer in model.buffers()]
-        own = {parameter.untyped_storage().data_ptr() for parameter in model.parameters()}
+        weights = {parameter.untyped_storage().data_ptr() for parameter in model.parameters()}
         saved: dict[int, int] = {}
 
         def note(tensor: Tensor) -> Tensor:
@@ -49,33 +53,35 @@ def dry_run(model: nn.Module, objective: Objective, data: PreparedData, device: 
             return tensor.detach()
 
         with (
-            preserve_rng_and_modes(model.train(), device),
+            preserve_rng_and_modes(model.train(), task.device),
             warnings.catch_warnings(record=True, action="always") as warned,
         ):
             with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
-                loss, _ = objective.training_step(model, batch, None, Metrics())
+                loss = task.training_step(model, batch, Metrics(), StepContext()).loss
             if loss.numel() != 1 or not loss.requires_grad:
                 raise InputError("The loss does not depend on any trainable parameter. Check the model and the loss.")
-            torch.autograd.grad(loss, [own for own in model.parameters() if own.requires_grad], allow_unused=True)
+            torch.autograd.grad(loss, [p for p in model.parameters() if p.requires_grad], allow_unused=True)
     except InputError:
         raise
     except Exception as error:
         reason = str(error).strip().partition("\n")[0] or type(error).__name__
         raise InputError(
-            f"A trial batch of {shape_text(batch.inputs.shape)} failed{watcher.place}: "
+            f"A trial batch of {shape_text(tree_leaves(batch)[0].shape)} failed{tracker.place}: "
             f"{reason.rstrip('.')}{users_line(error)}. Make the model and the loss fit the data."
         ) from error
     for buffer, before in zip(model.buffers(), buffers, strict=True):
         buffer.copy_(before)
-    activations = sum(size for address, size in saved.items() if address not in own)
-    drifting = [found[1] for one in warned if (found := re.match(NOT_DETERMINISTIC, str(one.message)))]
+    activations = sum(size for address, size in saved.items() if address not in weights)
+    operations = [found[1] for warning in warned if (found := re.match(NOT_DETERMINISTIC, str(warning.message)))]
     return DryRun(
-        list(metrics.collect()),
-        watcher.products / _ROWS,
-        activations / _ROWS,
-        _is_random(model),
-        any(isinstance(layer, nn.modules.conv._ConvNd) for layer in model.modules()),
-        tuple(dict.fromkeys(drifting)),
+        metrics=list(metrics.collect()),
+        parameters=sum(parameter.numel() for parameter in model.parameters()),
+        has_batch_norm=has_batch_norm(model),
+        products=tracker.products / _ROWS,
+        activation_bytes=activations / _ROWS,
+        is_random=any(isinstance(layer, nn.modules.dropout._DropoutNd) and layer.p > 0 for layer in model.modules()),
+        convolves=any(isinstance(layer, nn.modules.conv._ConvNd) for layer in model.modules()),
+        nondeterministic=tuple(dict.fromkeys(operations)),
     )
 
 
@@ -83,21 +89,7 @@ def has_batch_norm(model: nn.Module) -> bool:
     return any(isinstance(layer, nn.modules.batchnorm._BatchNorm) for layer in model.modules())
 
 
-def _is_random(model: nn.Module) -> bool:
-    return any(isinstance(layer, nn.modules.dropout._DropoutNd) and layer.p > 0 for layer in model.modules())
-
-
-def _sample(data: PreparedData) -> Batch:
-    if bool(data.tokens):
-        tokens = torch.from_numpy(data.tokens["train"][: data.description.preprocessing.input_shape[0] + 1].copy())
-        return Batch(tokens[:-1, None].repeat(1, _ROWS), tokens[1:, None].repeat(1, _ROWS))
-    train = data.splits["train"]
-    [(stored, target)] = train.read(train.chunks(at_most=train.stack.rows)[:1])
-    rows = [row % len(target) for row in range(_ROWS)]
-    return Batch(torch.from_numpy(train.model_inputs(stored[rows])), torch.from_numpy(target[rows]))
-
-
-class _LayerWatcher(ExitStack):
+class _LayerTracker(ExitStack):
     """Counts multiplications, roughly, and remembers which layers have been entered and not left."""
 
     def __init__(self, model: nn.Module) -> None:

@@ -1,74 +1,72 @@
-"""Scoring the model on a whole split."""
+"""The one pass over a whole split. Validation, final scores, trials and the results view all take it."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.description import Preprocessing, SplitName
-from trainreel.engine.data.loaders.memory import PADDING, BatchLoader
-from trainreel.engine.data.prepare.text import join_tokens
+from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.loaders.base import BatchLoader
 from trainreel.engine.experiment.records import Scores
-from trainreel.engine.models.language import generate
 from trainreel.engine.progress import ProgressCallback
-from trainreel.engine.tasks.base import BY_TARGET, Objective, Purpose
-from trainreel.engine.tasks.metrics import Metrics
+from trainreel.engine.tasks.base import Purpose, StepContext, StepResult, Task
+from trainreel.engine.tasks.metrics import BY_TARGET, Metrics
 from trainreel.engine.training.devices import preserve_rng_and_modes
 
-_SAMPLE_TOKENS = {"characters": 400, "words": 80}
+
+class Evaluation(NamedTuple):
+    """What a pass over a split found."""
+
+    metrics: dict[str, float]
+    """Each metric's weighted mean."""
+    kept: list[Values]
+    """What `keep` gave for each batch, joined in the split's order."""
+
+    @property
+    def scores(self) -> Scores:
+        """The metrics as a summary has them, with each target's in one dict."""
+        scores: Scores = {name: value for name, value in self.metrics.items() if not name.startswith(BY_TARGET)}
+        by_target = {name.removeprefix(BY_TARGET): value for name, value in self.metrics.items() if name not in scores}
+        return scores | {"rmse_by_target": by_target} if by_target else scores
 
 
 @dataclass(frozen=True)
 class Evaluator:
+    """Runs a model in eval mode, and leaves its modes and the random generators as they were."""
+
     model: nn.Module
-    objective: Objective
+    task: Task
     loader: BatchLoader
-    data: Preprocessing
-    device: torch.device
     batch_size: int
 
-    def measure(self, split: SplitName, purpose: Purpose, on_progress: ProgressCallback, job: str) -> dict[str, float]:
-        """Each metric's weighted mean over all the split's rows, in order."""
-        metrics, memory = Metrics(), None
-        with preserve_rng_and_modes(self.model, self.device), torch.no_grad():
+    def evaluate(
+        self,
+        split: SplitName,
+        on_progress: ProgressCallback,
+        *,
+        purpose: Purpose = "score",
+        keep: Callable[[StepResult], Sequence[Tensor | Values]] = lambda result: (),
+    ) -> Evaluation:
+        """Take the task's step on each batch. `keep` reduces a step to what is wanted of each sample."""
+        metrics, context, kept = Metrics(), StepContext(purpose, split), []
+        job = "Validating" if purpose == "validate" else f"Scoring the {split} rows"
+        rows = self.loader.rows(split)
+        with preserve_rng_and_modes(self.model, self.task.device), torch.no_grad():
             self.model.eval()
             for batch in self.loader.batches(split, self.batch_size):
-                on_progress(job, metrics.steps * self.batch_size / self.loader.rows(split))
-                _, memory = self.objective.step(self.model, batch, memory, metrics, purpose, split)
+                on_progress(job, metrics.steps * self.batch_size / rows)
+                columns = keep(self.task.step(self.model, batch, metrics, context))
+                kept.append([column.cpu().double() if isinstance(column, Tensor) else column for column in columns])
                 metrics.end_step()
-        return {name: series.overall() for name, series in metrics.collect().items()}
+        return Evaluation(metrics.means(), [np.concatenate(pieces) for pieces in zip(*kept, strict=True)])
 
-    def score(self, split: SplitName, on_progress: ProgressCallback) -> Scores:
-        values = self.measure(split, "score", on_progress, f"Scoring the {split} rows")
-        by_target = {
-            name.removeprefix(BY_TARGET): values.pop(name) for name in list(values) if name.startswith(BY_TARGET)
-        }
-        return {**values, **({"rmse_by_target": by_target} if by_target else {})}
-
-    def row_losses(self, split: SplitName, on_progress: ProgressCallback) -> tuple[Values, Values]:
-        """Each row's loss and its weight. For text, a row is one stream's window, weighed by its tokens."""
-        losses, weights, memory = [], [], None
-        with preserve_rng_and_modes(self.model, self.device), torch.no_grad():
-            self.model.eval()
-            for number, (inputs, target) in enumerate(self.loader.batches(split, self.batch_size)):
-                on_progress(f"Scoring the {split} rows", number * self.batch_size / self.loader.rows(split))
-                if self.data.task == "language":
-                    output, memory = self.model(inputs, memory)
-                    each = self.objective.row_losses(output.flatten(0, 1), target.flatten().long()).view_as(target)
-                    tokens = (target != PADDING).sum(0)
-                    losses.append((each.sum(0) / tokens)[tokens > 0])
-                    weights.append(tokens[tokens > 0])
-                else:
-                    losses.append(self.objective.row_losses(self.model(inputs), target))
-                    weights.append(torch.ones(len(target)))
-        return torch.cat(losses).cpu().double().numpy(), torch.cat(weights).cpu().double().numpy()
-
-    def sample_text(self, seed: int) -> str:
-        """What a language model writes after the text's first token; empty for other models."""
-        if self.data.vocabulary is None or self.data.tokens is None:
+    def generate(self, seed: int) -> str:
+        """Return text that the model writes. It is empty for a task that generates none."""
+        if not self.task.traits.generates_text:
             return ""
-        with preserve_rng_and_modes(self.model, self.device), torch.no_grad():
-            first = next(self.loader.batches("train", 1)).inputs[0, 0]
-            drawn = generate(self.model.eval(), first, _SAMPLE_TOKENS[self.data.tokens], seed)
-        return join_tokens([self.data.vocabulary[token] for token in (int(first), *drawn)], self.data)
+        with preserve_rng_and_modes(self.model, self.task.device), torch.no_grad():
+            return self.task.generate(self.model.eval(), self.loader, seed)

@@ -11,7 +11,7 @@ Stage = Literal["measure", "change", "report"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Moment:
     """A run between two steps, as an extension sees it."""
 
@@ -30,20 +30,22 @@ class Moment:
 
 
 class Extension:
-    """Subclass it, set `period`, and write `run`."""
+    """Your own code that runs between training steps. Subclass it, set `period`, and write `run`."""
 
     period: Any = "1 epoch"
+    """A number of steps, text such as "0.5 epoch" or "30 s", a list of points, or "best"."""
     stage: Stage = "report"
-    """Extensions that are due together run in the order of `STAGES`. Only `change` may alter the run."""
+    """Those that are due together run in the order measure, change, report. Only `change` may alter the run."""
 
     def run(self, moment: Moment) -> None:
+        """Do the extension's work. It is called each time that `period` ends."""
         raise NotImplementedError
 
     def state(self) -> Any:
-        """What a snapshot should keep: dicts, lists, tensors, arrays, numbers and text."""
+        """Return what a snapshot should keep: dicts, lists, tensors, arrays, numbers and text."""
 
     def restore(self, state: Any) -> None:
-        """Takes back what `state` gave, when a run resumes."""
+        """Take back what `state` gave, when a run resumes."""
 
     def finish(self) -> None:
-        """Called once, however the run ends."""
+        """Clean up. It is called once, however the run ends."""

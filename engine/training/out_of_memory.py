@@ -4,20 +4,21 @@ import traceback
 
 from trainreel.engine.data.loaders.sampler import Span
 from trainreel.engine.errors import is_out_of_memory
+from trainreel.engine.tasks.base import StepContext
 from trainreel.engine.tasks.metrics import Metrics
-from trainreel.engine.training.updaters.eager import Updater
+from trainreel.engine.training.updaters.base import Updater
 
 
-def advice(updater: Updater, error: Exception) -> str:
-    """It spoils the model's buffers and the generators, so it is for a run that has failed."""
+def batch_size_advice(updater: Updater, error: Exception) -> str:
+    """Return a sentence that names a size that fits. It spoils the model's buffers, so it is for a failed run."""
     traceback.clear_frames(error.__traceback__)  # they hold the tensors of the step that failed
-    stages, size = updater.stages, updater.order.batch_size
-    if stages.data.task == "language" or updater.order.full_batch:
+    if updater.task.traits.carries_state or updater.sampler.full_batch:
         return ""
-    while size := min(size // 2, updater.order.rows):
+    size = updater.sampler.batch_size
+    while size := min(size // 2, updater.sampler.rows):
         try:
-            batch = stages.loader.take(Span(0, False, 0, size))
-            stages.flat.backward(stages.objective.training_step(stages.model, batch, None, Metrics())[0])
+            batch = updater.loader.get_batch(Span(0, False, 0, size))
+            updater.parameters.backward(updater.task.training_step(updater.model, batch, Metrics(), StepContext()).loss)
         except Exception as other:
             if not is_out_of_memory(other):
                 break

@@ -6,18 +6,20 @@ from fractions import Fraction
 
 from trainreel.engine.experiment.records import StopReason
 from trainreel.engine.settings.sections import StopSettings
-from trainreel.engine.settings.triggers import Progress, Trigger
+from trainreel.engine.settings.triggers import RunProgress, Trigger
 from trainreel.engine.settings.values import spell
 
 
 @dataclass(frozen=True)
 class StopResult:
+    """Why a run ended."""
+
     reason: StopReason
     message: str
 
     @property
-    def way_on(self) -> str:
-        """For a limit."""
+    def how_to_go_on(self) -> str:
+        """What to change so that a run that has met a limit can go on."""
         verb = "Lower" if self.reason in ("loss_goal", "min_loss_decrease") else "Raise"
         return f"{verb} stop.{self.reason}, or turn it off, to go on."
 
@@ -30,13 +32,13 @@ def diverged(step: int) -> StopResult:
     )
 
 
-def limit_met(stop: StopSettings, progress: Progress, losses: Sequence[float], misses: int) -> StopResult | None:
-    """`losses` are the mean training losses of the latest epochs, and `misses` the validations since the best."""
+def limit_met(stop: StopSettings, progress: RunProgress, losses: Sequence[float], misses: int) -> StopResult | None:
+    """Return the first limit that is met. `losses` are the last two epochs'; `misses` are since the best."""
     if stop.loss_goal != "off" and losses and losses[-1] < stop.loss_goal:
         return StopResult(
             "loss_goal", f"The training loss reached {losses[-1]:.4g}, below the goal of {spell(stop.loss_goal)}."
         )
-    if stop.min_loss_decrease != "off" and losses[1:] and losses[0] - losses[1] < stop.min_loss_decrease:
+    if stop.min_loss_decrease != "off" and len(losses) > 1 and losses[0] - losses[1] < stop.min_loss_decrease:
         return StopResult(
             "min_loss_decrease", f"The training loss fell by less than {spell(stop.min_loss_decrease)} in an epoch."
         )
@@ -52,7 +54,7 @@ def limit_met(stop: StopSettings, progress: Progress, losses: Sequence[float], m
 
 
 def limit_triggers(stop: StopSettings) -> list[Trigger]:
-    """Where a block must end for the limits to be met exactly."""
+    """Return the points where a block must end for the limits to be met exactly."""
     steps = [Trigger("step", points=(Fraction(stop.max_steps),))] if isinstance(stop.max_steps, int) else []
     epochs = [Trigger("epoch", points=(Fraction(str(stop.max_epochs)),))] if isinstance(stop.max_epochs, float) else []
     return steps + epochs

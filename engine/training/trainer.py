@@ -1,209 +1,241 @@
-"""The loop. There is one, for the window, the command line and the Python API."""
+"""The training loop. There is one, for the window, the command line and the Python API."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Protocol
+from functools import partial
+from typing import Any
 
 from trainreel.engine.errors import InputError
-from trainreel.engine.experiment.events import PAUSED, TRAINING, EventListener, Refused
+from trainreel.engine.experiment.events import PAUSED, TRAINING, Refused
 from trainreel.engine.experiment.records import Measurement
 from trainreel.engine.settings.catalog import find_setting
 from trainreel.engine.settings.recipe import Edit
-from trainreel.engine.settings.triggers import Progress, trigger
-from trainreel.engine.tasks.base import note_metric_name
-from trainreel.engine.training.clock import Clock, Pace
+from trainreel.engine.settings.triggers import RunProgress, trigger
+from trainreel.engine.tasks.metrics import claim_metric_name
+from trainreel.engine.training.clock import Clock
 from trainreel.engine.training.commands import Change, Command, CommandQueue
+from trainreel.engine.training.devices import random_state, restore_random
+from trainreel.engine.training.evaluation import Evaluator
 from trainreel.engine.training.extension import STAGES, Extension, Moment
 from trainreel.engine.training.extensions.epochs import EpochMeans
-from trainreel.engine.training.extensions.validation import Validation
-from trainreel.engine.training.live_settings import LiveSettings, Settings
+from trainreel.engine.training.extensions.schedule import schedule_counters
+from trainreel.engine.training.extensions.user import wrap_user_extensions
+from trainreel.engine.training.extensions.validation import BestWeights, Validation
+from trainreel.engine.training.listener import Checkpointer, TrainerListener
+from trainreel.engine.training.live_settings import LiveSettings, SettingsInForce
+from trainreel.engine.training.pacing import Pacer
+from trainreel.engine.training.snapshot import Snapshot
+from trainreel.engine.training.snapshot_migration import extensions_by_name
 from trainreel.engine.training.stopping import StopResult, diverged, limit_met, limit_triggers
-from trainreel.engine.training.updaters.eager import Updater
+from trainreel.engine.training.updaters.base import Updater
 
 _NAP_SECONDS = 0.02
+_EVALUATION_ROWS = 256
 _EARLY_SNAPSHOTS = trigger(["1 s", "2 s", "4 s", "8 s", "16 s"])
 """A model learns most in its first seconds, so a kill then should not leave it untrained."""
 
 
-class Checkpointer(Protocol):
-    def snapshot(self) -> None: ...
-
-    def note_best(self) -> None:
-        """The present step is the best so far."""
-
-
 class Trainer:
-    """`log` is given each new edit once, for the file. `report` is told of every edit as it applies."""
+    """Owns a run's state, and advances it: obey commands, take a block of steps, run the extensions that are due.
 
-    def __init__(
-        self,
-        updater: Updater,
-        steering: LiveSettings,
-        validation: Validation,
-        extensions: Sequence[Extension],
-        clock: Clock,
-        commands: CommandQueue,
-        report: EventListener,
-        log: Callable[[Edit], None],
-    ) -> None:
+    It is whole once it is made. The updater brings the model, the task, the loader, the optimizer and the recipe.
+    """
+
+    def __init__(self, updater: Updater, best: BestWeights, extensions: Sequence[Extension] = ()) -> None:
         self.updater = updater
-        self.steering = steering
-        self.validation = validation
-        self.clock = clock
-        self._epochs = EpochMeans(report)
-        self.extensions = sorted([validation, self._epochs, *extensions], key=lambda one: STAGES.index(one.stage))
-        self._commands = commands
-        self._report = report
-        self._log = log
-        self._pace = Pace()
-        self._paused = self._stopped = self._past_a_limit = False
-        self._single_steps = 0
-        self._configured: Settings | None = None
-        self._recorded: set[str] = set()
+        self.model, self.task, self.loader = updater.model, updater.task, updater.loader
+        self.device = self.task.device
+        self.best = best
+        self.clock = Clock()
+        self.settings = LiveSettings(updater.recipe, updater.sampler_for, validates=self.loader.rows("validation") > 0)
+        rows = updater.sampler.batch_size
+        if not self.task.traits.carries_state:  # with no gradients to keep, a larger batch fits
+            rows = max(rows, min(4 * rows, _EVALUATION_ROWS))
+        self.evaluator = Evaluator(self.model, self.task, self.loader, rows)
+        self.validation = Validation(self.evaluator, best, self.settings, self.clock)
+        self._epochs = EpochMeans()
+        built_in = [self.validation, self._epochs, *schedule_counters(self.settings, self.validation)]
+        everything = [*built_in, *wrap_user_extensions(extensions, self.device)]
+        self.extensions = sorted(everything, key=lambda extension: STAGES.index(extension.stage))
+        self._pacer = Pacer()
+        self._stop_asked = self._past_a_limit = False
+        self._configured: SettingsInForce | None = None
+        self._recorded_names: set[str] = set()
         self._seconds_seen: float | None = None
 
-    def run(self, checkpointer: Checkpointer, until: int | None = None) -> StopResult:
-        """With `until`, it ends at that step, and not before, whatever the limits say."""
-        while not isinstance(steps := self._wait_for_steps(checkpointer, until), StopResult):
-            before, reached = self._take_block(steps)
+    @property
+    def step(self) -> int:
+        return self.updater.step
+
+    def fit(
+        self, commands: CommandQueue, listener: TrainerListener, checkpointer: Checkpointer, until: int | None = None
+    ) -> StopResult:
+        """Train until a limit is met or the run is stopped. With `until`, end at that step whatever the limits say."""
+        wait = 0.0
+        while True:
+            self.apply_edits(listener)
+            for command in commands.received(wait):
+                self._obey(command, listener, checkpointer)
+            commands.between_blocks()
+            if result := self._reason_to_stop(commands, until):
+                return result
+            self.clock.set_running(not self._pacer.paused or self._pacer.single_steps > 0)
+            allowed = self._pacer.allowance(self.settings.now.recipe.training.max_steps_per_second)
+            wait = _NAP_SECONDS if allowed < 1 else 0.0
+            if wait:
+                listener.on_event(PAUSED if self._pacer.paused else TRAINING)
+                continue
+            before, after = self._take_block(int(min(allowed, self._steps_until_due(until))), listener)
             if self.updater.diverged:
-                return diverged(self.updater.step)
-            if reached.bests > before.bests:
-                checkpointer.note_best()
-            period = trigger(self.steering.now.recipe.training.snapshot_period)
-            if period.fires(before, reached) or (period.unit == "second" and _EARLY_SNAPSHOTS.fires(before, reached)):
-                checkpointer.snapshot()
-        return steps
+                return diverged(self.step)
+            self._checkpoint(before, after, checkpointer)
 
-    def replay_block(self, until: int) -> None:
-        """The same steps as `run` takes, with no commands, limits, pace or snapshots."""
-        self.apply_edits()
-        self.clock.run(True)
-        self._take_block(self._steps_until_due(until))
-        self.clock.run(False)
-        self._stopped, self._seconds_seen = False, None
+    def replay_block(self, until: int, listener: TrainerListener) -> None:
+        """Take the same steps as `fit` would, with no commands, limits, pace or snapshots."""
+        self.apply_edits(listener)
+        self.clock.set_running(True)
+        self._take_block(self._steps_until_due(until), listener)
+        self.clock.set_running(False)
+        self._stop_asked = False
+        self._seconds_seen = None
 
-    def progress(self) -> Progress:
-        return Progress(self.updater.step, self.updater.epoch, self.clock.seconds(), self.validation.best.count)
+    def progress(self) -> RunProgress:
+        return RunProgress(self.step, self.updater.epoch, self.clock.seconds(), self.best.count)
 
     def limit_met(self) -> StopResult | None:
-        stop = self.steering.now.recipe.stop
-        return limit_met(stop, self.progress(), self._epochs.losses, self.validation.best.misses)
+        return limit_met(self.settings.now.recipe.stop, self.progress(), self._epochs.losses, self.best.misses)
 
-    def apply_edits(self) -> None:
-        for edit in self.steering.apply_due(self.updater.step):
-            self.updater.order = self.updater.stages.order(self.steering.now.recipe)
-            self._report(edit)
+    def apply_edits(self, listener: TrainerListener | None = None) -> None:
+        """Apply the edits that wait for the present step."""
+        for edit in self.settings.apply_due(self.step):
+            self.updater.sampler = self.updater.sampler_for(self.settings.now.recipe)
+            if listener is not None:
+                listener.on_event(edit)
 
-    def moment(self) -> Moment:
+    def moment(self, listener: TrainerListener) -> Moment:
+        """Return the run as an extension sees it now."""
         latest = self.validation.latest
         return Moment(
-            self.updater.step,
-            float(self.updater.epoch),
-            self.updater.model,
-            dict(latest.values) if latest else {},
-            lambda key: self.steering.now.value(find_setting(key).key),
-            self._edit_for_extension,
-            self._record,
-            self._stop,
+            step=self.step,
+            epoch=float(self.updater.epoch),
+            model=self.model,
+            validation=dict(latest.values) if latest else {},
+            setting=lambda key: self.settings.now.value(find_setting(key).key),
+            edit=partial(self._edit_for_extension, listener),
+            record=partial(self._record, listener),
+            stop=self._ask_to_stop,
         )
 
-    def _take_block(self, at_most: int) -> tuple[Progress, Progress]:
-        """Steps, and then the extensions that are due. Returns the progress before and after."""
-        before = self.progress()
-        before = before if self._seconds_seen is None else replace(before, seconds=self._seconds_seen)
-        self._advance(at_most)
-        reached = self.progress()
-        for extension in () if self.updater.diverged else self.extensions:
-            if trigger(extension.period).fires(before, reached):
-                extension.run(self.moment())
-                reached = replace(reached, bests=self.validation.best.count)
-        self._seconds_seen = reached.seconds
-        return before, reached
+    def state_dict(self) -> Snapshot:
+        """Return all state after the present step and before its edits. The tensors are the run's own, not copies."""
+        return Snapshot(
+            updater=self.updater.state_dict(),
+            random=random_state(self.device),
+            settings=self.settings.state_dict(self.step),
+            best=self.best.state_dict(),
+            extensions={extension.name: extension.state_dict() for extension in self.extensions},
+            clock=self.clock.state_dict(),
+        )
 
-    def _wait_for_steps(self, checkpointer: Checkpointer, until: int | None) -> int | StopResult:
-        """Obeys commands until the run may advance, and says by how many steps at most."""
-        nap = 0.0
-        while True:
-            self.apply_edits()
-            for command in self._commands.received(nap):
-                self._obey(command, checkpointer)
-            self._commands.between_blocks()
-            if ending := self.limit_met():
-                self._past_a_limit |= self.updater.step < (until or 0)
-                if not self._past_a_limit:
-                    return ending
-            if self._stopped or self._commands.stops or self.updater.step == until:
-                return StopResult("stopped", f"The run was stopped at step {self.updater.step:,}.")
-            if (allowed := self._allowed_steps()) >= 1:
-                return int(min(allowed, self._steps_until_due(until)))
-            self._report(PAUSED if self._paused else TRAINING)
-            nap = _NAP_SECONDS
+    def load_state_dict(self, state: Snapshot, edits: Sequence[Edit]) -> None:
+        """Go back to a snapshot. `edits` is the run's whole log, of which those from that step on will apply."""
+        self.settings.load_state_dict(state.settings, state.step, edits)
+        self.updater.load_state_dict(state.updater, self.settings.now.recipe)
+        restore_random(state.random, self.device)
+        self.best.load_state_dict(state.best)
+        self.clock.load_state_dict(state.clock)
+        saved = extensions_by_name(state.extensions, [extension.name for extension in self.extensions])
+        for extension in self.extensions:
+            if extension.name in saved:
+                extension.load_state_dict(saved[extension.name])
 
-    def _obey(self, command: Command, checkpointer: Checkpointer) -> None:
+    def _obey(self, command: Command, listener: TrainerListener, checkpointer: Checkpointer) -> None:
+        pacer = self._pacer
         if isinstance(command, Change):
             try:
-                edit = self.steering.request(command.setting, command.value, self.progress())
+                edit = self.settings.request(command.setting, command.value, self.progress())
             except InputError as error:
-                self._report(Refused(command.setting, str(error)))
+                listener.on_event(Refused(command.setting, str(error)))
             else:
-                self._log(edit)
-                self.apply_edits()
+                listener.on_new_edit(edit)
+                self.apply_edits(listener)
         elif command == "step":
-            self._paused, self._single_steps = True, self._single_steps + 1
+            pacer.paused = True
+            pacer.single_steps += 1
         elif command == "proceed":
-            self._paused, self._single_steps = False, 0
-        elif command == "pause" and not self._paused:
-            self._paused = True
+            pacer.paused = False
+            pacer.single_steps = 0
+        elif command == "pause" and not pacer.paused:
+            pacer.paused = True
             checkpointer.snapshot()
 
-    def _allowed_steps(self) -> float:
-        rate = self.steering.now.recipe.training.max_steps_per_second
-        self.clock.run(not self._paused or self._single_steps > 0)
-        if self._paused:
-            return self._single_steps
-        return math.inf if rate == "off" else self._pace.allowance(rate)
+    def _reason_to_stop(self, commands: CommandQueue, until: int | None) -> StopResult | None:
+        if limit := self.limit_met():
+            self._past_a_limit |= self.step < (until or 0)
+            if not self._past_a_limit:
+                return limit
+        if self._stop_asked or commands.stops or self.step == until:
+            return StopResult("stopped", f"The run was stopped at step {self.step:,}.")
+        return None
 
     def _steps_until_due(self, until: int | None) -> int:
-        recipe, now = self.steering.now.recipe, self.progress()
+        """Return the steps to the next edit, extension, snapshot or limit. A block ends there."""
+        recipe, now = self.settings.now.recipe, self.progress()
         periods = [recipe.training.snapshot_period, *(extension.period for extension in self.extensions)]
-        steps = [step - now.step for step in (self.steering.next_edit_step, until) if step is not None]
-        for one in [*map(trigger, periods), *limit_triggers(recipe.stop)]:
-            if one.unit == "step" and (mark := one.next_mark(now)) is not None:
+        steps = [step - now.step for step in (self.settings.next_edit_step, until) if step is not None]
+        for due in [*map(trigger, periods), *limit_triggers(recipe.stop)]:
+            if due.unit == "step" and (mark := due.next_mark(now)) is not None:
                 steps.append(int(mark) - now.step)
-            elif one.unit == "epoch" and (mark := one.next_mark(now)) is not None:
-                steps.append(self.updater.order.steps_to(self.updater.position, mark))
+            elif due.unit == "epoch" and (mark := due.next_mark(now)) is not None:
+                steps.append(self.updater.sampler.steps_to(self.updater.position, mark))
         return min(steps)
 
-    def _advance(self, at_most: int) -> None:
-        settings = self.steering.now
+    def _take_block(self, at_most: int, listener: TrainerListener) -> tuple[RunProgress, RunProgress]:
+        """Take steps, and then run the extensions that are due. Return the progress before and after."""
+        before = self.progress()
+        if self._seconds_seen is not None:  # so that a timed period that ended between blocks still fires
+            before = replace(before, seconds=self._seconds_seen)
+        self._advance(at_most, listener)
+        after = self.progress()
+        for extension in () if self.updater.diverged else self.extensions:
+            if trigger(extension.period).fires(before, after):
+                extension.run(self.moment(listener), listener)
+                after = replace(after, bests=self.best.count)
+        self._seconds_seen = after.seconds
+        return before, after
+
+    def _advance(self, at_most: int, listener: TrainerListener) -> None:
+        settings = self.settings.now
         if settings is not self._configured:
-            self.updater.configure(settings.optimizer(self.updater.step))
+            self.updater.configure(settings.optimizer(self.step))
             self._configured = settings
-        plotted = dict.fromkeys(["optimizer.learning_rate", *settings.courses])
+        plotted = dict.fromkeys(["optimizer.learning_rate", *settings.schedules])
         constants = {key.partition(".")[2]: value for key in plotted if (value := settings.value(key)) is not None}
-        self._report(TRAINING)
-        steps = self.updater.advance(at_most, settings.recipe.training.shuffle, self.clock, constants)
-        if self._paused:
-            self._single_steps -= len(steps)
-        elif (rate := settings.recipe.training.max_steps_per_second) != "off":
-            self._pace.spend(len(steps), rate)
-        self._epochs.add(steps)
-        self._report(steps)
+        listener.on_event(TRAINING)
+        block = self.updater.advance(at_most, settings.recipe.training.shuffle, self.clock, constants)
+        self._pacer.spend(len(block), settings.recipe.training.max_steps_per_second)
+        self._epochs.add(block)
+        listener.on_event(block)
 
-    def _edit_for_extension(self, setting: str, value: Any) -> None:
+    def _checkpoint(self, before: RunProgress, after: RunProgress, checkpointer: Checkpointer) -> None:
+        if after.bests > before.bests:
+            checkpointer.note_best()
+        period = trigger(self.settings.now.recipe.training.snapshot_period)
+        if period.fires(before, after) or (period.unit == "second" and _EARLY_SNAPSHOTS.fires(before, after)):
+            checkpointer.snapshot()
+
+    def _edit_for_extension(self, listener: TrainerListener, setting: str, value: Any) -> None:
         # After a kill the extension runs again, and its edit is in the log already.
-        if not self.steering.is_waiting(Edit.read(self.updater.step, setting, value)):
-            self._log(self.steering.request(setting, value, self.progress()))
+        if not self.settings.is_waiting(Edit.read(self.step, setting, value)):
+            listener.on_new_edit(self.settings.request(setting, value, self.progress()))
 
-    def _record(self, name: str, value: float) -> None:
-        note_metric_name(name, self._recorded)
+    def _record(self, listener: TrainerListener, name: str, value: float) -> None:
+        claim_metric_name(name, self._recorded_names)
         now = self.progress()
         values = {name: float(value.detach() if hasattr(value, "detach") else value)}
-        self._report(
+        listener.on_event(
             Measurement(step=now.step, epoch=float(now.epoch), seconds=now.seconds, source="extension", values=values)
         )
 
-    def _stop(self) -> None:
-        self._stopped = True
+    def _ask_to_stop(self) -> None:
+        self._stop_asked = True

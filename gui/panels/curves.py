@@ -17,9 +17,9 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from trainreel.engine.analysis.baselines import Baseline
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import UNAVERAGED, metric_title
+from trainreel.engine.tasks.answers import Baseline
 from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
 from trainreel.gui.plots.board import Board, Look
 from trainreel.gui.plots.lines import XAxis

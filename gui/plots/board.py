@@ -13,12 +13,12 @@ from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent
 from PySide6.QtSvg import QSvgGenerator
 from PySide6.QtWidgets import QFrame
 
-from trainreel.engine.analysis.baselines import Baseline
 from trainreel.engine.errors import InputError
 from trainreel.engine.files import replacing
 from trainreel.engine.monitoring.status import position_of
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import UNAVERAGED
+from trainreel.engine.tasks.answers import Baseline
 from trainreel.gui.plots.legend import Legend
 from trainreel.gui.plots.lines import Lines, Positions, XAxis
 from trainreel.gui.plots.plot import Canvas, MetricPlot

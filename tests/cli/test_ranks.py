@@ -18,6 +18,7 @@ from trainreel.engine import InputError, export_weights, read_summary, resume, t
 from trainreel.engine.experiment.following import Follower, Request
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.settings.tasks import TASKS
 from trainreel.engine.training.updaters.distributed import refuse_what_does_not_distribute
 
 RATE = "optimizer.learning_rate"
@@ -110,13 +111,13 @@ def test_a_killed_rank_leaves_a_file_that_resumes_on_as_many_ranks_or_on_one(tor
 
 
 @pytest.mark.parametrize(
-    ("settings", "is_text", "words"),
+    ("settings", "task", "words"),
     [
-        ({"optimizer.kind": "quasi_newton"}, False, "Quasi-Newton"),
-        ({}, True, "language model"),
-        ({"training.device": "cuda:1"}, False, "cuda:1"),
+        ({"optimizer.kind": "quasi_newton"}, "regression", "Quasi-Newton"),
+        ({}, "language", "language model"),
+        ({"training.device": "cuda:1"}, "regression", "cuda:1"),
     ],
 )
-def test_what_does_not_distribute_is_refused_by_name(settings, is_text, words):
+def test_what_does_not_distribute_is_refused_by_name(settings, task, words):
     with pytest.raises(InputError, match=words):
-        refuse_what_does_not_distribute(Recipe().changed(settings), is_text)
+        refuse_what_does_not_distribute(Recipe().changed(settings), TASKS[task])

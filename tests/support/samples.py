@@ -23,7 +23,7 @@ from trainreel.engine.data.prepare.opening import open_data
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.progress import ignore_progress
 from trainreel.engine.runs.building import Builder
-from trainreel.engine.runs.replay import nearest_state
+from trainreel.engine.runs.replay import nearest_snapshot
 from trainreel.engine.settings.recipe_files import recipe_for
 from trainreel.engine.training.commands import CommandQueue
 
@@ -31,6 +31,7 @@ ROOT = Path(__file__).parents[2]
 SMALL = {"model.hidden": [8], "training.batch_size": 8}
 BUSY = SMALL | {"model.dropout": 0.2, "model.batch_norm": True, "optimizer.kind": "rmsprop"}
 EDITS = [(3, "optimizer.momentum", 0.5), (10, "optimizer.learning_rate", 0.01), (16, "training.shuffle", False)]
+QUARTILE = {"data.task": "quartile", "model.hidden": [8], "optimizer.kind": "adam", "optimizer.learning_rate": 0.01}
 
 
 def real(name):
@@ -84,12 +85,12 @@ def builder():
 
 
 @contextmanager
-def stored_rig(path="a.reel"):
+def rebuilt_run(path="a.reel"):
     """The newest run, at its last step."""
     reel = Reel(Path(path))
-    with examined(builder(), run := reel.run()) as rig:
-        rig.restore(nearest_state(reel, run, run.outcome.saved_step)[0], run.edits)
-        yield rig
+    with examined(builder(), run := reel.run()) as built:
+        built.trainer.load_state_dict(nearest_snapshot(reel, run, run.outcome.saved_step)[0], run.edits)
+        yield built
 
 
 def untimed_metrics(path, **which):
@@ -150,9 +151,17 @@ def plants(name="plants.csv", rows=60, classes=("fern", "moss", "vine")):
 def rows_of(data, split="train"):
     """A split's inputs and target as the model gets them."""
     [batch] = in_memory_loader(data, 0, torch.device("cpu"), ignore_progress).batches(split, 10**6)
-    return batch.inputs.numpy(), batch.target.numpy()
+    return tuple(tensor.numpy() for tensor in batch.tensors)
 
 
 def read_csv(name):
     with Path(name).open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
+
+
+def noisy_line(rows=1000):
+    """y = 2x and standard normal noise."""
+    random = np.random.RandomState(0)
+    x = random.uniform(-2, 2, rows)
+    np.savetxt("line.csv", np.column_stack([x, 2 * x + random.randn(rows)]), "%.4f", ",", header="x,y", comments="")
+    return Path("line.csv").resolve()

@@ -11,18 +11,20 @@ from torch.nn.functional import affine_grid, grid_sample
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
-from trainreel.engine.data.loaders.memory import Batch, BatchLoader
+from trainreel.engine.data.loaders.base import Batch, BatchLoader
 from trainreel.engine.data.loaders.sampler import Span
 from trainreel.engine.data.seeding import seeded
 
 MOST_DEGREES = 20
 LEAST_CROP = 0.8
-"""Of each side."""
+"""The share of each side that a crop keeps."""
 
 _BLOCK = 4096
 
 
-class AugmentingLoader:
+class AugmentingLoader(BatchLoader):
+    """Wraps a loader of `(images, target)`, and changes its training images."""
+
     def __init__(self, loader: BatchLoader, changes: Sequence[str], seed: int) -> None:
         self._loader = loader
         self._changes = changes
@@ -31,8 +33,8 @@ class AugmentingLoader:
     def rows(self, split: SplitName) -> int:
         return self._loader.rows(split)
 
-    def take(self, span: Span) -> Batch:
-        images, target = self._loader.take(span)
+    def get_batch(self, span: Span) -> Batch:
+        (images, target), ids = self._loader.get_batch(span)
         blocks = range(span.start // _BLOCK, (span.stop - 1) // _BLOCK + 1)
         draws = np.concatenate([_draws(self._seed, span.epoch, block) for block in blocks])
         flip, turn, zoom, *shift = (
@@ -44,10 +46,7 @@ class AugmentingLoader:
             angle = turn * math.radians(MOST_DEGREES) * ("rotate" in self._changes)
             side = 1 - zoom.abs() * (1 - LEAST_CROP) * ("crop" in self._changes)
             images = _resampled(images, angle, side, shift)
-        return Batch(images, target)
-
-    def numbers(self, span: Span) -> Values:
-        return self._loader.numbers(span)
+        return Batch((images, target), ids)
 
     def batches(self, split: SplitName, size: int) -> Iterator[Batch]:
         return self._loader.batches(split, size)

@@ -1,121 +1,65 @@
-"""Batches as tensors on the training device, from data that is held in memory."""
+"""Batches from data that is held whole on the training device."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple, Protocol
+from operator import methodcaller
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map
 
-from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.loaders.base import Batch, BatchLoader
 from trainreel.engine.data.loaders.sampler import Span
 from trainreel.engine.data.prepare.prepared import PreparedData, Split
 from trainreel.engine.data.seeding import seeded
-from trainreel.engine.errors import InputError
 from trainreel.engine.progress import ProgressCallback
 
-PADDING = -100
-"""A target that the loss and the metrics skip."""
 
-_SCORING_STREAMS = 32
-_SCORING_STREAM_TOKENS = 1024
+class InMemoryLoader(BatchLoader):
+    """A loader whose splits are trees of tensors, with the samples on axis 0."""
 
-
-class Batch(NamedTuple):
-    inputs: Tensor
-    target: Tensor
-
-
-class BatchLoader(Protocol):
-    def rows(self, split: SplitName) -> int: ...
-
-    def take(self, span: Span) -> Batch:
-        """Training rows, which are the caller's to change."""
-
-    def numbers(self, span: Span) -> Values:
-        """Which of the training split's rows those are."""
-
-    def batches(self, split: SplitName, size: int) -> Iterator[Batch]:
-        """All of a split, in order, without disturbing `take`."""
-
-    def close(self) -> None: ...
-
-
-def joined(batches: list[Batch]) -> Batch:
-    return Batch(*map(torch.cat, zip(*batches, strict=True))) if batches[1:] else batches[0]
-
-
-class InMemoryLoader:
-    def __init__(self, splits: Mapping[SplitName, Batch], seed: int) -> None:
-        self._splits = splits
-        self.train = splits["train"]
+    def __init__(self, splits: Mapping[SplitName, Any], seed: int) -> None:
+        self.splits = splits
+        self._leaves, self._structure = tree_flatten(splits["train"])
         self._seed = seed
-        self._order_of: tuple[int, bool] | None = None
+        self._order_key: tuple[int, bool] | None = None
         self._order = torch.empty(0)
 
     def rows(self, split: SplitName) -> int:
-        return len(self._splits[split].inputs) if split in self._splits else 0
+        return len(tree_leaves(self.splits[split])[0]) if split in self.splits else 0
 
     def order(self, epoch: int, shuffled: bool) -> Tensor:
-        """The training rows of one pass, in the order in which they are used."""
-        if self._order_of != (epoch, shuffled):
-            rows = len(self.train.target)
+        """Return the ids of the training samples in the order in which this epoch uses them."""
+        if self._order_key != (epoch, shuffled):
+            rows = self.rows("train")
             order = seeded(self._seed, "order", epoch).permutation(rows) if shuffled else np.arange(rows)
-            self._order_of, self._order = (epoch, shuffled), torch.from_numpy(order).to(self.train.target.device)
+            self._order = torch.from_numpy(order).to(self._leaves[0].device)
+            self._order_key = (epoch, shuffled)
         return self._order
 
-    def take(self, span: Span) -> Batch:
-        chosen = self.order(span.epoch, span.shuffled)[span.start : span.stop]
-        return Batch(self.train.inputs.index_select(0, chosen), self.train.target.index_select(0, chosen))
-
-    def numbers(self, span: Span) -> Values:
-        return self.order(span.epoch, span.shuffled)[span.start : span.stop].cpu().numpy()
+    def get_batch(self, span: Span) -> Batch:
+        ids = self.order(span.epoch, span.shuffled)[span.start : span.stop]
+        return Batch(self._structure.unflatten([leaf.index_select(0, ids) for leaf in self._leaves]), ids)
 
     def batches(self, split: SplitName, size: int) -> Iterator[Batch]:
-        inputs, target = self._splits[split]
-        for start in range(0, len(inputs), size):
-            # Copies, since a model may work on its input in place.
-            yield Batch(inputs[start : start + size].clone(), target[start : start + size].clone())
-
-    def close(self) -> None:
-        """There is nothing to release but memory."""
+        rows = self.rows(split)
+        for start in range(0, rows, size):
+            ids = torch.arange(start, min(start + size, rows), device=self._leaves[0].device)
+            yield Batch(tree_map(methodcaller("index_select", 0, ids), self.splits[split]), ids)
 
 
 def in_memory_loader(
     data: PreparedData, seed: int, device: torch.device, on_progress: ProgressCallback
 ) -> InMemoryLoader:
-    splits = {
-        name: _loaded(split, data.description.rows[name], device, on_progress) for name, split in data.splits.items()
-    }
+    """Read every split onto the device, as `(inputs, target)`."""
+    rows = data.description.rows
+    splits = {name: _read(split, rows[name], device, on_progress) for name, split in data.splits.items()}
     return InMemoryLoader(splits, seed)
 
 
-def text_loader(data: PreparedData, streams: int, window: int, device: torch.device) -> InMemoryLoader:
-    """A row is one position in all the parallel streams, so batches are (window, streams)."""
-    tokens = len(data.tokens["train"])
-    length = (tokens - 1) // streams
-    if length < window:
-        raise InputError(
-            f"The text has {tokens:,} tokens to train on, too few for {streams:,} streams with a window of "
-            f"{window:,}. Use a longer text, or lower training.batch_size or data.window."
-        )
-    splits = {
-        name: _streams(own[: streams * length + 1], streams, device)
-        if name == "train"
-        else _streams(own, min(max(len(own) // _SCORING_STREAM_TOKENS, 1), _SCORING_STREAMS), device)
-        for name, own in data.tokens.items()
-    }
-    return InMemoryLoader(splits, seed=0)
-
-
-def _streams(tokens: Values, count: int, device: torch.device) -> Batch:
-    extra = -(len(tokens) - 1) % count
-    padded = np.pad(tokens[:-1], (0, extra)), np.pad(tokens[1:], (0, extra), constant_values=PADDING)
-    return Batch(*(torch.from_numpy(own).view(count, -1).T.contiguous().to(device) for own in padded))
-
-
-def _loaded(split: Split, rows: int, device: torch.device, on_progress: ProgressCallback) -> Batch:
+def _read(split: Split, rows: int, device: torch.device, on_progress: ProgressCallback) -> tuple[Tensor, ...]:
     whole: list[Tensor] = []
     done = 0
     for stored, target in split.read(split.chunks(at_most=split.stack.rows)):
@@ -125,4 +69,4 @@ def _loaded(split: Split, rows: int, device: torch.device, on_progress: Progress
         for tensor, piece in zip(whole, pieces, strict=True):
             tensor[done : done + len(piece)] = piece
         done += len(stored)
-    return Batch(*whole)
+    return tuple(whole)

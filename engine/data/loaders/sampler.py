@@ -1,7 +1,7 @@
 """Which rows each step takes. It is arithmetic on a position, so a run can start anywhere."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
@@ -10,14 +10,16 @@ from trainreel.engine.settings.sections import LastBatch
 
 
 class Position(NamedTuple):
+    """How far a run has come through its training rows."""
+
     epoch: int = 0
-    """Whole passes done."""
+    """Whole epochs done."""
     row: int = 0
-    """Rows used in this pass."""
+    """Rows used in this epoch."""
     shuffled: bool = False
-    """Fixed for a pass when its first row is used."""
+    """Fixed for an epoch when its first row is used."""
     length: int = 1
-    """The rows in this pass. It is fixed likewise, so a new batch size cannot move a pass's end."""
+    """The rows in this epoch. It is fixed likewise, so a new batch size cannot move an epoch's end."""
 
     @property
     def epochs(self) -> Fraction:
@@ -35,44 +37,49 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True)
 class BatchSampler:
+    """Cuts each epoch into batches. It has no state: it maps a position to the next batch and the next position."""
+
     rows: int
     batch_size: int
     last_batch: LastBatch = "keep"
+    _: KW_ONLY
     join_lone_row: bool = False
     """Batch norm cannot train on one row, so a lone last row joins the batch before it."""
     in_order: bool = False
     """Text is read in order, and a full batch has none, whatever `shuffle` says."""
     full_batch: bool = False
-    """Each step takes all the rows, even if a pass had been begun."""
+    """Each step takes all the rows, even if an epoch had been begun."""
 
     @cached_property
     def usable(self) -> int:
-        """The rows in a pass."""
+        """The rows in an epoch."""
         if self.last_batch == "drop" and self.rows >= self.batch_size:
             return self.rows - self.rows % self.batch_size
         return self.rows
 
     @property
     def epochs_per_step(self) -> Fraction:
-        """On average."""
+        """The share of an epoch that a step takes, on average."""
         if self.last_batch == "wrap":
             return Fraction(self.batch_size, self.rows)
-        return Fraction(1, max(math.ceil((self.usable - self.join_lone_row) / self.batch_size), 1))
+        rows = self.usable - 1 if self.join_lone_row else self.usable
+        return Fraction(1, max(math.ceil(rows / self.batch_size), 1))
 
     def steps_to(self, position: Position, epochs: Fraction) -> int:
-        """The steps that reach `epochs`. Past the end of this pass it is only a bound."""
+        """Return the steps that reach `epochs`. Past the end of this epoch it is only a bound."""
         length = position.length if position.row else self.usable
         return math.ceil((epochs - position.epochs) * length / self.batch_size)
 
     def full_batches(self, position: Position, size: int) -> int:
-        """How many steps in a row take just `size` rows, all from this pass."""
+        """Return how many steps in a row take just `size` rows, all from this epoch."""
         if size != (self.batch_size if self.last_batch == "wrap" else min(self.batch_size, self.rows)):
             return 0
         count, rest = divmod(position.length - position.row if position.row else self.usable, size)
-        return max(count - (self.join_lone_row and self.last_batch != "wrap" and rest == 1), 0)
+        joins_last = self.join_lone_row and self.last_batch != "wrap" and rest == 1
+        return max(count - 1, 0) if joins_last else count
 
-    def take(self, position: Position, shuffle: bool) -> tuple[list[Span], Position]:
-        """The next batch, and the position after it. `shuffle` applies to passes that it starts."""
+    def next_batch(self, position: Position, shuffle: bool) -> tuple[list[Span], Position]:
+        """Return the next batch's spans, and the position after it. `shuffle` applies to epochs that it starts."""
         epoch, row, shuffled, length = position
         spans, wanted = [], self.batch_size
         while wanted:

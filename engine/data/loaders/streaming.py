@@ -1,92 +1,97 @@
-"""Batches from data larger than memory: one window is in use while workers fill the next."""
+"""Batches from data larger than memory: one shuffle buffer is in use while workers fill the next."""
 
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from threading import Event
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
-from trainreel.engine.data.loaders.buffers import BufferKey, BufferPlan, chunks_within, deal
-from trainreel.engine.data.loaders.memory import Batch, joined
+from trainreel.engine.data.loaders.base import Batch, BatchLoader, concatenate
+from trainreel.engine.data.loaders.buffers import chunks_within, plan_buffers
 from trainreel.engine.data.loaders.sampler import Span
 from trainreel.engine.data.prepare.prepared import PreparedData, Split
 from trainreel.engine.data.seeding import seeded
 
 
-@dataclass
-class ShuffleBuffer:
-    """Reusable room for one window's rows, as stored and in file order."""
+class BufferKey(NamedTuple):
+    """Names one filling of a shuffle buffer."""
 
-    inputs: Values
-    target: Values
-    window: BufferKey | None = None
-    order: Values = field(default_factory=lambda: np.zeros(0, np.int64))
-    filling: list[Future[None]] = field(default_factory=list)
-    stale: Event = field(default_factory=Event)
+    epoch: int
+    shuffled: bool
+    number: int
+
+
+class ShuffleBuffer:
+    """Reusable room for some chunks' rows, as stored and in file order, with the order in which they are used."""
+
+    def __init__(self, inputs: Values, target: Values, rows: int) -> None:
+        self.inputs, self.target = (np.empty((rows, *like.shape[1:]), like.dtype) for like in (inputs, target))
+        self.key: BufferKey | None = None
+        self.order: Values = np.zeros(0, np.int64)
+        self.chunk_ends = self.id_offsets = self.order
+        """For each chunk: where it ends in the buffer, and what turns its places there into sample ids."""
+        self.filling: list[Future[None]] = []
+        self.stale = Event()
 
     def discard(self) -> None:
+        """Stop the workers that are filling it, and wait for them."""
         self.stale.set()
         wait(self.filling)
         self.stale.clear()
-        self.window, self.filling = None, []
+        self.key = None
+        self.filling = []
 
 
-class StreamingLoader:
-    """A batch depends only on its span, never on what was read ahead or on the number of workers."""
+class StreamingLoader(BatchLoader):
+    """A loader that reads its files as it goes. What was read ahead, and by how many workers, changes no batch."""
 
-    def __init__(self, data: PreparedData, seed: int, device: torch.device, window_rows: int, workers: int) -> None:
+    def __init__(self, data: PreparedData, seed: int, device: torch.device, buffer_rows: int, workers: int) -> None:
         self._data = data
         self._train = data.splits["train"]
         self._seed = seed
         self._device = device
-        self._window_rows = window_rows
+        self._buffer_rows = buffer_rows
         self._workers = workers
         self._pool = ThreadPoolExecutor(workers, "trainreel-prefetch") if workers else None
-        self._chunks = chunks_within(self._train, window_rows)
+        self._chunks = chunks_within(self._train, buffer_rows)
         self._chunk_rows = np.array([self._train.count(chunk) for chunk in self._chunks])
-        self._parts = np.array([chunk.part for chunk in self._chunks])
-        self._deal = lru_cache(maxsize=2)(self._new_deal)
+        self._chunk_ends = np.cumsum(self._chunk_rows)
+        shards = np.array([chunk.part for chunk in self._chunks])
+        self._plan = lru_cache(maxsize=2)(partial(plan_buffers, self._chunk_rows, shards, buffer_rows, seed))
         [(inputs, target)] = self._train.read(self._chunks[:1])
-        self._current, self._next = (
-            ShuffleBuffer(_room(inputs, window_rows), _room(target, window_rows)) for _ in range(2)
-        )
+        self._current, self._next = (ShuffleBuffer(inputs, target, buffer_rows) for _ in range(2))
 
     def rows(self, split: SplitName) -> int:
         return self._data.description.rows[split]
 
-    def take(self, span: Span) -> Batch:
+    def get_batch(self, span: Span) -> Batch:
         batches = []
-        for number, places in self._deal(span.epoch, span.shuffled).cover(span.start, span.stop):
+        for number, places in self._plan(span.epoch, shuffled=span.shuffled).cover(span.start, span.stop):
             buffer = self._filled(BufferKey(span.epoch, span.shuffled, number))
             rows = buffer.order[places]
-            batches.append(self._batch(self._train, buffer.inputs.take(rows, axis=0), buffer.target[rows]))
-        return joined(batches)
-
-    def numbers(self, span: Span) -> Values:
-        dealt, ends, found = self._deal(span.epoch, span.shuffled), np.cumsum(self._chunk_rows), []
-        for number, places in dealt.cover(span.start, span.stop):
-            rows = np.concatenate([np.arange(ends[i] - self._chunk_rows[i], ends[i]) for i in dealt.chunks[number]])
-            found.append(rows[self._filled(BufferKey(span.epoch, span.shuffled, number)).order[places]])
-        return np.concatenate(found)
+            ids = rows + buffer.id_offsets[buffer.chunk_ends.searchsorted(rows, "right")]
+            batches.append(self._batch(self._train, buffer.inputs.take(rows, axis=0), buffer.target[rows], ids))
+        return concatenate(batches)
 
     def batches(self, split: SplitName, size: int) -> Iterator[Batch]:
-        own = self._data.splits[split]
+        source = self._data.splits[split]
         waiting: list[Batch] = []
-        room = size
-        for inputs, target in own.read(chunks_within(own, self._window_rows)):
-            while len(inputs):
-                waiting.append(self._batch(own, inputs[:room], target[:room]))
-                inputs, target, room = inputs[room:], target[room:], room - len(waiting[-1].inputs)
-                if not room:
-                    yield joined(waiting)
-                    waiting, room = [], size
+        done = 0
+        for inputs, target in source.read(chunks_within(source, self._buffer_rows)):
+            while count := min(size - done % size, len(inputs)):
+                waiting.append(self._batch(source, inputs[:count], target[:count], np.arange(done, done + count)))
+                inputs, target = inputs[count:], target[count:]
+                done += count
+                if done % size == 0:
+                    yield concatenate(waiting)
+                    waiting = []
         if waiting:
-            yield joined(waiting)
+            yield concatenate(waiting)
 
     def close(self) -> None:
         self._current.discard()
@@ -94,46 +99,43 @@ class StreamingLoader:
         if self._pool:
             self._pool.shutdown()
 
-    def _batch(self, split: Split, stored: Values, target: Values) -> Batch:
-        return Batch(*(torch.from_numpy(own).to(self._device) for own in (split.model_inputs(stored), target)))
+    def _batch(self, split: Split, stored: Values, target: Values, ids: Values) -> Batch:
+        *tensors, numbers = (torch.from_numpy(a).to(self._device) for a in (split.model_inputs(stored), target, ids))
+        return Batch(tuple(tensors), numbers)
 
-    def _new_deal(self, epoch: int, shuffled: bool) -> BufferPlan:
-        return deal(self._chunk_rows, self._parts, self._window_rows, self._seed, epoch, shuffled=shuffled)
-
-    def _filled(self, window: BufferKey) -> ShuffleBuffer:
-        if self._current.window == window:
+    def _filled(self, key: BufferKey) -> ShuffleBuffer:
+        """Return the buffer with these rows, once it is full, and start on the one after it."""
+        if self._current.key == key:
             return self._current
         self._current, self._next = self._next, self._current
-        if self._current.window != window:
-            self._start_filling(self._current, window)
-        for task in self._current.filling:
-            task.result()  # a worker's error surfaces here
+        if self._current.key != key:
+            self._start_filling(self._current, key)
+        for future in self._current.filling:
+            future.result()  # a worker's error surfaces here
         if self._pool:
-            is_last = window.number + 1 == len(self._deal(window.epoch, window.shuffled).chunks)
-            following = BufferKey(window.epoch + is_last, window.shuffled, 0 if is_last else window.number + 1)
+            is_last = key.number + 1 == len(self._plan(key.epoch, shuffled=key.shuffled).chunks)
+            following = key._replace(epoch=key.epoch + 1, number=0) if is_last else key._replace(number=key.number + 1)
             self._start_filling(self._next, following)
         return self._current
 
-    def _start_filling(self, buffer: ShuffleBuffer, window: BufferKey) -> None:
+    def _start_filling(self, buffer: ShuffleBuffer, key: BufferKey) -> None:
         buffer.discard()
-        hand = self._deal(window.epoch, window.shuffled).chunks[window.number]
-        ends = np.cumsum(self._chunk_rows[hand])
-        random = seeded(self._seed, "window", window.epoch, window.number)
-        buffer.window = window
-        buffer.order = random.permutation(int(ends[-1])) if window.shuffled else np.arange(ends[-1])
+        chunks = self._plan(key.epoch, shuffled=key.shuffled).chunks[key.number]
+        ends = np.cumsum(self._chunk_rows[chunks])
+        random = seeded(self._seed, "window", key.epoch, key.number)
+        buffer.key = key
+        buffer.order = random.permutation(int(ends[-1])) if key.shuffled else np.arange(ends[-1])
+        buffer.chunk_ends = ends
+        buffer.id_offsets = self._chunk_ends[chunks] - ends
         if self._pool is None:
-            self._fill(buffer, hand, ends)
+            self._fill(buffer, chunks, ends)
             return
-        shares = zip(np.array_split(hand, self._workers), np.array_split(ends, self._workers), strict=True)
+        shares = zip(np.array_split(chunks, self._workers), np.array_split(ends, self._workers), strict=True)
         buffer.filling = [self._pool.submit(self._fill, buffer, *share) for share in shares]
 
-    def _fill(self, buffer: ShuffleBuffer, hand: Values, ends: Values) -> None:
-        for (inputs, target), end in zip(self._train.read([self._chunks[i] for i in hand]), ends, strict=True):
+    def _fill(self, buffer: ShuffleBuffer, chunks: Values, ends: Values) -> None:
+        for (inputs, target), end in zip(self._train.read([self._chunks[i] for i in chunks]), ends, strict=True):
             if buffer.stale.is_set():
                 return
             buffer.inputs[end - len(inputs) : end] = inputs
             buffer.target[end - len(inputs) : end] = target
-
-
-def _room(like: Values, rows: int) -> Values:
-    return np.empty((rows, *like.shape[1:]), like.dtype)

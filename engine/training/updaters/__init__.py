@@ -1,1 +1,1 @@
-"""How a block of steps is taken: the updater, update rules, the compiled step, and ranks."""
+"""How a block of steps is taken: eagerly, as a compiled fused step, or across ranks."""

@@ -1,4 +1,4 @@
-"""Making a whole step fast: Inductor's C++ on a CPU, a graph on CUDA. Each is checked against an eager step."""
+"""Making a fused step fast: Inductor's C++ on a CPU, a graph on CUDA. Each is checked against an eager step."""
 
 import os
 import shutil
@@ -25,7 +25,7 @@ _MOVE_TOLERANCE = 0.5
 
 
 def why_not_compilable(device: torch.device) -> str:
-    """What is known, without trying, to stand in the way on this machine."""
+    """Return what is known, without trying, to stand in the way on this machine. It is empty if nothing is."""
     if getattr(sys, "frozen", False):
         return "the bundle has no means to; install Trainreel with pip for that"
     if device.type == "cpu":
@@ -35,7 +35,7 @@ def why_not_compilable(device: torch.device) -> str:
 
 
 def compile_step(step: FusedStep, *, bfloat16: bool) -> None:
-    """Replaces the step's `advance`, or raises `NotCompiled`. Either way, the run's state stays as it was."""
+    """Replace the step's `advance`, or raise `NotCompiled`. Either way, the run's state stays as it was."""
     backend = _captured if step.state[0].is_cuda else _compiled
     try:
         with _undone(step), warnings.catch_warnings(action="ignore"):
@@ -51,7 +51,7 @@ def compile_step(step: FusedStep, *, bfloat16: bool) -> None:
 
 
 def _compiled(step: FusedStep) -> Callable[[int], object]:
-    """The loop over a block's steps is compiled too. So it needs no GIL, and a window that paints costs it nothing.
+    """Compile the step, and the loop over a block's steps, so that a window that paints takes no GIL from it.
 
     Every step runs the same machine code, however long the block is.
     """
@@ -59,7 +59,8 @@ def _compiled(step: FusedStep) -> Callable[[int], object]:
     from torch._inductor import compile as inductor
     from torch.fx.experimental.proxy_tensor import make_fx
 
-    count, changed = torch.zeros((), dtype=torch.int64), len(step.changed)
+    count = torch.zeros((), dtype=torch.int64)
+    changed = len(step.changed)
     tensors = [*step.changed, *step.fixed, count]
 
     def traced(function: Callable[..., object], example: list[Tensor]) -> torch.fx.GraphModule:
@@ -81,10 +82,13 @@ def _compiled(step: FusedStep) -> Callable[[int], object]:
         raise NotCompiled("the model does something else each time that it is called")
     # A loop's body may hold no tensors of its own, so any that the step closes over become inputs too.
     constants = {node.target: getattr(graph, node.target) for node in graph.graph.find_nodes(op="get_attr")}
-    own, tensors = len(tensors) - 1, [*tensors[:-1], *constants.values(), count]
+    declared = len(tensors) - 1
+    tensors = [*tensors[:-1], *constants.values(), count]
 
     def lifted(*given: Tensor) -> object:
-        return functional_call(graph, dict(zip(constants, given[own:-1], strict=True)), (*given[:own], given[-1]))
+        return functional_call(
+            graph, dict(zip(constants, given[declared:-1], strict=True)), (*given[:declared], given[-1])
+        )
 
     body = traced(torch.func.functionalize(lifted), tensors)
     # The thread count is named so that it is part of the key of Inductor's cache. Dropout draws as it does eagerly.
@@ -99,6 +103,7 @@ def _compiled(step: FusedStep) -> Callable[[int], object]:
 
 
 def _captured(step: FusedStep) -> Callable[[int], object]:
+    """Capture the step as a CUDA graph."""
     with torch.cuda.device(step.state[0].device):
         # Libraries allocate their work space at first use, which a capture forbids.
         side = torch.cuda.Stream()
@@ -115,24 +120,25 @@ def _captured(step: FusedStep) -> Callable[[int], object]:
 
 
 def _check(step: FusedStep, tolerance: float) -> None:
+    """Take one step eagerly and one compiled, from the same state, and refuse the compiled one if they differ."""
     span, metrics = Span(0, False, 0, step.size), Metrics()
     start = [tensor.clone() for tensor in step.model_state]
     with _undone(step):
         step.take_eagerly(span, metrics)
         expected, moves = metrics.collect(), _moves(step, start)
     with _undone(step):
-        found, own_moves = step.take(span, 1), _moves(step, start)
+        found, fused_moves = step.take(span, 1), _moves(step, start)
     for name in ("loss", "gradient_norm"):
-        eager, own = expected[name].values[0], found[name].values[0]
-        if not abs(own - eager) <= tolerance * abs(eager) + 1e-6:
-            raise NotCompiled(f"its {name.replace('_', ' ')} was {own:.6g} where an eager step gave {eager:.6g}")
-    for eager_move, own_move in zip(moves, own_moves, strict=True):
-        if not (own_move - eager_move).norm() <= _MOVE_TOLERANCE * eager_move.norm() + 1e-6:
+        eager, fused = expected[name].values[0], found[name].values[0]
+        if not abs(fused - eager) <= tolerance * abs(eager) + 1e-6:
+            raise NotCompiled(f"its {name.replace('_', ' ')} was {fused:.6g} where an eager step gave {eager:.6g}")
+    for eager_move, fused_move in zip(moves, fused_moves, strict=True):
+        if not (fused_move - eager_move).norm() <= _MOVE_TOLERANCE * eager_move.norm() + 1e-6:
             raise NotCompiled("it changed the weights otherwise than an eager step")
 
 
 def _moves(step: FusedStep, start: list[Tensor]) -> list[Tensor]:
-    """An infinite entry, as in an attention mask, has not moved."""
+    """Return how far each tensor has moved. An infinite entry, as in an attention mask, has not moved."""
     pairs = zip(step.model_state, start, strict=True)
     return [torch.where(now == before, 0, now.float() - before.float()) for now, before in pairs]
 

@@ -18,70 +18,74 @@ from torch import Tensor
 from trainreel.engine.errors import CheckFailed, InputError
 
 _IDLE = timedelta(days=20)
-"""Ranks wait for their next order as long as a run is paused."""
+"""Ranks wait for their next command as long as a run is paused."""
 _STEP = timedelta(minutes=5)
-_ORDER_NUMBERS = 8
+_COMMAND_NUMBERS = 8
 
 
 class RankCommand(IntEnum):
+    """What rank 0 tells the other ranks to do next."""
+
     BUILD = 1
-    LOAD = 2
+    SYNC_BUFFERS = 2
     STEP = 3
-    REPORT = 4
+    SEND_METRICS = 4
 
 
 class RankLost(CheckFailed):
+    """Another rank's process has gone."""
+
     def __init__(self) -> None:
         super().__init__("One of the ranks was lost. Resume the run, with any number of them.")
 
 
 class ProcessGroup:
-    """Orders and text go over gloo. Weights and gradients do too on CPUs, and over NCCL on GPUs."""
+    """The ranks of one run. They talk over gloo, except that on GPUs weights and gradients go over NCCL."""
 
     def __init__(self) -> None:
         self.rank, self.size = dist.get_rank(), dist.get_world_size()
         self._tensors: dist.ProcessGroup | None = None
 
     def use(self, device: torch.device) -> None:
-        """All ranks call it together."""
+        """Choose the backend for tensors on this device. All ranks call it together."""
         if device.type == "cuda":
             torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
         with _talking():
             self._tensors = dist.new_group(backend="nccl" if device.type == "cuda" else "gloo", timeout=_STEP)
 
-    def order(
-        self, order: RankCommand = RankCommand.STEP, numbers: Sequence[int] = ()
+    def command(
+        self, command: RankCommand = RankCommand.STEP, numbers: Sequence[int] = ()
     ) -> tuple[RankCommand, list[int]]:
-        """Rank 0 gives it, and the others wait for it."""
-        message = torch.tensor([order, *numbers, *[0] * (_ORDER_NUMBERS - len(numbers))])
+        """On rank 0, send a command. On the others, wait for it and return it."""
+        message = torch.tensor([command, *numbers, *[0] * (_COMMAND_NUMBERS - len(numbers))])
         with _talking():
             dist.broadcast(message, 0)
         return RankCommand(int(message[0])), message[1:].tolist()
 
-    def exchange(self, content: bytes) -> list[bytes]:
-        """Each rank's bytes, for every rank. torch's own way would pickle."""
+    def all_gather(self, content: bytes) -> list[bytes]:
+        """Return every rank's bytes, on every rank. torch's `all_gather_object` would pickle."""
         lengths = torch.zeros(self.size, dtype=torch.int64)
         lengths[self.rank] = len(content)
         with _talking():
             dist.all_reduce(lengths)
-            own = torch.frombuffer(bytearray(content.ljust(int(lengths.max()) + 1)), dtype=torch.uint8)
-            dist.all_gather(pieces := [torch.empty_like(own) for _ in lengths], own)
+            padded = torch.frombuffer(bytearray(content.ljust(int(lengths.max()) + 1)), dtype=torch.uint8)
+            dist.all_gather(pieces := [torch.empty_like(padded) for _ in lengths], padded)
         return [piece[:length].numpy().tobytes() for piece, length in zip(pieces, lengths.tolist(), strict=True)]
 
-    def spread(self, tensor: Tensor) -> None:
-        """From rank 0, in place."""
+    def broadcast(self, tensor: Tensor) -> None:
+        """Overwrite the tensor with rank 0's."""
         with _talking():
             dist.broadcast(tensor, 0, self._tensors)
 
-    def add_up(self, tensor: Tensor) -> None:
-        """Into rank 0's."""
+    def reduce(self, tensor: Tensor) -> None:
+        """Add all ranks' tensors up into rank 0's."""
         with _talking():
             dist.reduce(tensor, 0, group=self._tensors)
 
 
 @contextmanager
 def joined_process_group() -> Iterator[ProcessGroup | None]:
-    """None unless torchrun has started several processes."""
+    """Join the processes that torchrun has started. With no others, it yields None."""
     if int(os.environ.get("WORLD_SIZE", 1)) < 2 or "RANK" not in os.environ:
         yield None
         return

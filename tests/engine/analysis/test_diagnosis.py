@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load
-from samples import BUSY, SMALL, blobs, builder, npz, prose, stored_rig, untimed_metrics
+from samples import BUSY, SMALL, blobs, builder, npz, prose, rebuilt_run, untimed_metrics
 from sklearn.datasets import load_digits
 
 from trainreel.engine import InputError, branch, export_weights, train
@@ -17,7 +17,6 @@ from trainreel.engine.analysis.spikes import explain_step
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.recovery import largest_spike
 from trainreel.engine.progress import ignore_progress
-from trainreel.engine.training.state import pack
 
 REEL = Reel(Path("a.reel"))
 SGD = {"optimizer.kind": "sgd", "model.hidden": [16], "training.batch_size": 20, "data.scale": "none"}
@@ -99,18 +98,18 @@ def test_a_texts_step_shows_each_streams_window():
     found = explained(7)
     assert found.losses.mean() == pytest.approx(untimed_metrics("a.reel")["loss"][6], rel=1e-5)
     assert all(dict(sample.columns)["Text"] in " ".join(prose().read_text().split()) for sample in found.samples)
-    with stored_rig() as rig:
-        assert [layer.output for layer in read_layers(rig).layers if layer.parameters] == [(4,), (8,), (28,)]
+    with rebuilt_run() as built:
+        assert [layer.output for layer in read_layers(built).layers if layer.parameters] == [(4,), (8,), (28,)]
 
 
 def test_the_layers_measures_are_those_of_the_runs_next_step():
     train(npz(), "a.reel", BUSY | {"stop.max_steps": 6})
-    with stored_rig() as rig:
-        before = pack(rig.state())
-        reading = read_layers(rig)
-        range_test(rig, ignore_progress)
-        assert unpack_all(pack(rig.state())) == unpack_all(before)
-        history = layer_history(rig, REEL, REEL.run(), ignore_progress)
+    with rebuilt_run() as built:
+        before = built.trainer.state_dict().to_bytes()
+        reading = read_layers(built)
+        range_test(built, ignore_progress)
+        assert unpack_all(built.trainer.state_dict().to_bytes()) == unpack_all(before)
+        history = layer_history(built, REEL, REEL.run(), ignore_progress)
     assert (history[0].step, history[-1].step, len(history) > 2) == (0, 6, True)
     assert [layer.measures for layer in history[-1].layers] == [layer.measures for layer in reading.layers]
     branch("a.reel", 6, {"stop.max_steps": 7})
@@ -143,8 +142,8 @@ def test_dead_units_are_counted_even_where_the_activation_is_a_call():
         "        return self.last(self.first(x).relu())\n"
     )
     train(npz(), "a.reel", {"model.source": "net.py", "stop.max_steps": 2})
-    with stored_rig() as rig:
-        reading = read_layers(rig)
+    with rebuilt_run() as built:
+        reading = read_layers(built)
     assert [layer.measures.get("dead") for layer in reading.layers] == [0.75, None]
     assert "75% of layer first's units are dead" in reading.advice
 
@@ -153,11 +152,11 @@ def test_the_suggested_rate_trains_well_and_a_hundred_times_it_does_not():
     x, y = regression()
     recipe = SGD | {"optimizer.learning_rate": 1e-6, "stop.max_steps": 100}
     crawl = train(npz(x=x, y=y), "a.reel", recipe)
-    with stored_rig() as rig:
-        rate = range_test(rig, ignore_progress).suggestion
+    with rebuilt_run() as built:
+        rate = range_test(built, ignore_progress).suggestion
     good, wild = (train("data.npz", "a.reel", recipe | {"optimizer.learning_rate": own}) for own in (rate, 100 * rate))
     assert good["train"]["loss"] < crawl["train"]["loss"] / 20
     assert wild["stop_reason"] == "diverged"
     train(npz(), "a.reel", SMALL | {"optimizer.kind": "quasi_newton", "stop.max_steps": 1})
-    with stored_rig() as rig, pytest.raises(InputError, match="has no learning rate"):
-        range_test(rig, ignore_progress)
+    with rebuilt_run() as built, pytest.raises(InputError, match="has no learning rate"):
+        range_test(built, ignore_progress)

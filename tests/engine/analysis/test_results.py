@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from samples import SMALL, blobs, image_folders, npz, plants, read_csv, rows_of, stored_rig
+from samples import SMALL, blobs, image_folders, npz, plants, read_csv, rebuilt_run, rows_of
 from scipy import stats
 from sklearn import metrics
 from sklearn.datasets import load_digits
@@ -21,8 +21,8 @@ SHORT = SMALL | {"stop.max_steps": 30, "stop.restore_best": False}
 
 
 def examined(split="validation"):
-    with stored_rig() as rig:
-        return results(rig, split, 0, ignore_progress)
+    with rebuilt_run() as built:
+        return results(built, split, 0, ignore_progress)
 
 
 @pytest.mark.parametrize("classes", [2, 7, 200])
@@ -103,9 +103,9 @@ def test_the_baselines_show_that_ninety_per_cent_is_nothing_on_a_lopsided_proble
     x, y = blobs(400, classes=2)[0], (np.arange(400) % 10 == 1).astype(int)
     x[:, 2] += 4 * y
     train(npz(x=x, y=y), "a.reel", SHORT)
-    with stored_rig() as rig:
-        majority, linear = baselines(rig.parts.data, rig.header, ignore_progress)
-        (x, y), (held_x, held_y) = rows_of(rig.parts.data), rows_of(rig.parts.data, "validation")
+    with rebuilt_run() as built:
+        majority, linear = baselines(built.data, built.header, ignore_progress)
+        (x, y), (held_x, held_y) = rows_of(built.data), rows_of(built.data, "validation")
     loss = metrics.log_loss(held_y, DummyClassifier().fit(x, y).predict_proba(held_x))
     assert (majority.name, majority.scores) == ("majority", pytest.approx({"accuracy": 0.9, "loss": loss}))
     assert linear.scores["accuracy"] > 0.94
@@ -113,10 +113,10 @@ def test_the_baselines_show_that_ninety_per_cent_is_nothing_on_a_lopsided_proble
 
 def test_a_regressions_baselines_are_the_mean_and_least_squares():
     train("example:diabetes", "a.reel", SHORT)
-    with stored_rig() as rig:
-        mean, linear = baselines(rig.parts.data, rig.header, ignore_progress)
-        (x, y), (held_x, held_y) = rows_of(rig.parts.data), rows_of(rig.parts.data, "validation")
-        [unit] = rig.header.data.preprocessing.target_scaling.scale
+    with rebuilt_run() as built:
+        mean, linear = baselines(built.data, built.header, ignore_progress)
+        (x, y), (held_x, held_y) = rows_of(built.data), rows_of(built.data, "validation")
+        [unit] = built.header.data.preprocessing.target_scaling.scale
     for ours, said in ((mean, np.full_like(held_y, y.mean())), (linear, LinearRegression().fit(x, y).predict(held_x))):
         loss = metrics.mean_squared_error(held_y, said)
         assert ours.scores == pytest.approx({"loss": loss, "rmse": unit * loss**0.5}, rel=1e-3)

@@ -8,7 +8,7 @@ from samples import image, image_folders, prepared, rows_of
 
 from trainreel.engine import InputError, resume, train
 from trainreel.engine.data.loaders.augmenting import AugmentingLoader
-from trainreel.engine.data.loaders.memory import Batch, InMemoryLoader
+from trainreel.engine.data.loaders.memory import InMemoryLoader
 from trainreel.engine.data.loaders.sampler import Span
 
 RAW = {"data.validation_fraction": 0, "data.scale": "none"}
@@ -111,8 +111,8 @@ def test_a_folder_with_no_classes_says_how_to_lay_it_out():
 
 
 def augmented(images, change, epoch=0, start=0):
-    loader = InMemoryLoader({"train": Batch(images, torch.zeros(len(images)))}, 0)
-    return AugmentingLoader(loader, [change], 0).take(Span(epoch, False, start, len(images))).inputs
+    loader = InMemoryLoader({"train": (images, torch.zeros(len(images)))}, 0)
+    return AugmentingLoader(loader, [change], 0).get_batch(Span(epoch, False, start, len(images))).tensors[0]
 
 
 @pytest.mark.parametrize("change", ["flip", "rotate", "crop"])

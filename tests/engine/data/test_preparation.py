@@ -137,7 +137,7 @@ def test_lenet_has_caffes_size():
 def test_the_last_batch_of_an_epoch(order, sizes):
     position, taken = Position(), []
     for _ in sizes:
-        [span], position = order.take(position, shuffle=False)
+        [span], position = order.next_batch(position, shuffle=False)
         taken.append(span.stop - span.start)
     assert taken == sizes
 

@@ -35,8 +35,8 @@ def test_caffes_own_test_values_hold(source):
         Position(),
     )
     for k in range(10):
-        [span], position = order.take(position, shuffle=False)
-        inputs, target = loader.take(span)
+        [span], position = order.next_batch(position, shuffle=False)
+        inputs, target = loader.get_batch(span).tensors
         assert inputs.shape == (5, 8, 6, 5)
         assert inputs.ravel().tolist() == list(range(1200 * (k % 4), 1200 * (k % 4 + 1)))
         assert target.tolist() == [[1 + 5 * (k % 2) + i, 2 + 5 * (k % 2) + i] for i in range(5)]
@@ -90,8 +90,8 @@ def test_a_folder_of_idx_files_has_its_test_split(source):
         idx(f"idx/{name.replace('train', 't10k').replace('-idx', '.idx')}", values[:8])
     data = prepared(source, RAW | {"data.axes": "hw"})
     [batch] = in_memory_loader(data, 0, torch.device("cpu"), ignore_progress).batches("test", 99)
-    assert batch.inputs.tolist() == images[:8, None].tolist()
-    assert batch.target.tolist() == Y[:8].tolist()
+    assert batch.tensors[0].tolist() == images[:8, None].tolist()
+    assert batch.tensors[1].tolist() == Y[:8].tolist()
 
 
 @pytest.mark.parametrize(

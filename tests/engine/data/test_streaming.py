@@ -10,8 +10,8 @@ from samples import hdf5
 
 from trainreel.engine import InputError, read_summary, train
 from trainreel.engine.data.budget import memory_budget
-from trainreel.engine.data.loaders.buffers import rows_per_window
-from trainreel.engine.data.loaders.memory import joined
+from trainreel.engine.data.loaders.base import concatenate
+from trainreel.engine.data.loaders.buffers import rows_per_buffer
 from trainreel.engine.data.loaders.sampler import Span
 from trainreel.engine.data.loaders.streaming import StreamingLoader
 from trainreel.engine.data.prepare.opening import open_data
@@ -36,17 +36,17 @@ def two_files():
 def feed_for(source, settings, workers=1):
     recipe = recipe_for(source, settings)
     data = open_data(recipe).prepare(ignore_progress)
-    rows = rows_per_window(data.splits["train"].stack, memory_budget(recipe.data))
+    rows = rows_per_buffer(data.splits["train"].stack, memory_budget(recipe.data))
     return closing(StreamingLoader(data, 0, torch.device("cpu"), rows, workers))
 
 
 def epoch(loader, number, shuffled=True, first=0):
     rows = loader.rows("train")
-    return [loader.take(Span(number, shuffled, start, min(start + 64, rows))) for start in range(first, rows, 64)]
+    return [loader.get_batch(Span(number, shuffled, start, min(start + 64, rows))) for start in range(first, rows, 64)]
 
 
 def numbers(batches):
-    return joined(batches).inputs[:, 0].int().tolist()
+    return concatenate(batches).tensors[0][:, 0].int().tolist()
 
 
 def test_each_row_comes_once_an_epoch_and_files_are_mixed_throughout(two_files):
@@ -57,8 +57,8 @@ def test_each_row_comes_once_an_epoch_and_files_are_mixed_throughout(two_files):
     assert numbers(first) != numbers(second)
     assert held == sorted(held)
     for batch in first + second:
-        assert batch.target.tolist() == (batch.inputs[:, 0] >= 4000).tolist()
-        assert 0.15 < batch.target.float().mean() < 0.75
+        assert batch.tensors[1].tolist() == (batch.tensors[0][:, 0] >= 4000).tolist()
+        assert 0.15 < batch.tensors[1].float().mean() < 0.75
 
 
 @pytest.mark.parametrize("workers", [0, 3])
@@ -83,8 +83,8 @@ def test_scanning_training_and_validating_keep_to_the_budget():
     path = hdf5(chunk=32, x=np.ones((10_000, 1024), np.float32), y=np.arange(10_000) % 2)
     tracemalloc.start()
     with feed_for(path, {"data.memory_mb": 4}) as loader:
-        rows = sum(len(loader.take(Span(0, True, start, start + 50)).target) for start in range(0, 9000, 50))
-        rows += sum(len(batch.target) for batch in loader.batches("validation", 50))
+        rows = sum(len(loader.get_batch(Span(0, True, start, start + 50)).tensors[1]) for start in range(0, 9000, 50))
+        rows += sum(len(batch.tensors[1]) for batch in loader.batches("validation", 50))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert rows == 10_000

@@ -5,7 +5,7 @@ from samples import BUSY, EDITS, npz, untimed_metrics
 
 from trainreel.engine import branch, export_weights, resume, train, verify
 from trainreel.engine.runs import assembly
-from trainreel.engine.training.updaters import fused_step as whole_step
+from trainreel.engine.training.updaters import fused_step
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="it needs a CUDA device")
 
@@ -45,7 +45,7 @@ def test_prefetching_from_the_host_gives_the_same_weights(monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode")
 def test_no_step_waits_for_the_device(monkeypatch):
-    function = whole_step.FusedStep.function
+    function = fused_step.FusedStep.function
 
     def strictly(*arguments):
         torch.cuda.set_sync_debug_mode("error")
@@ -54,7 +54,7 @@ def test_no_step_waits_for_the_device(monkeypatch):
         finally:
             torch.cuda.set_sync_debug_mode("default")
 
-    monkeypatch.setattr(whole_step.FusedStep, "function", strictly)
+    monkeypatch.setattr(fused_step.FusedStep, "function", strictly)
     assert train(npz(), "a.reel", GRAPHED)["plan"]["compiled"]
 
 

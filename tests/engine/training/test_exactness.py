@@ -28,7 +28,7 @@ from samples import (
 
 from trainreel.engine import Extension, InputError, read_summary, resume, train
 from trainreel.engine.settings.optimizer import OPTIMIZERS
-from trainreel.engine.training.updaters import eager as updater
+from trainreel.engine.training.updaters import base as updater
 
 SCHEDULES = [
     [],
@@ -143,16 +143,16 @@ class Meddler(Extension):
         ({}, {"extensions": [Meddler()], "post_batch": lambda _: torch.rand(3)}),
     ],
 )
-def test_looking_changes_nothing(preserve_rng_and_modes, objects):
+def test_looking_changes_nothing(looking, objects):
     plain = train(npz(), "a.reel", BUSY | {"stop.max_steps": 30}, edits=EDITS)
-    watched = train(npz(), "a.reel", BUSY | {"stop.max_steps": 30} | preserve_rng_and_modes, edits=EDITS, **objects)
+    watched = train(npz(), "a.reel", BUSY | {"stop.max_steps": 30} | looking, edits=EDITS, **objects)
     assert watched["weights_sha256"] == plain["weights_sha256"]
 
 
 def test_the_size_of_blocks_changes_nothing(monkeypatch):
     recipe = BUSY | {"stop.max_steps": 30, "stop.loss_goal": 0.01}
     train(npz(), "a.reel", recipe, edits=EDITS)
-    monkeypatch.setattr(updater, "_BLOCK_SECONDS", 0)
+    monkeypatch.setattr(updater, "BLOCK_SECONDS", 0)
     train(npz(), "b.reel", recipe, edits=EDITS)
     assert_same_run("a.reel", "b.reel")
 

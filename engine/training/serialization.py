@@ -15,13 +15,13 @@ from trainreel.engine.errors import InputError
 Weights = dict[str, Tensor]
 
 
-def owned(tensor: Tensor) -> Tensor:
-    """A contiguous copy on the CPU that shares no memory, as safetensors needs."""
+def cpu_copy(tensor: Tensor) -> Tensor:
+    """Return a contiguous copy on the CPU that shares no memory, as safetensors needs."""
     return tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True).contiguous()
 
 
 def weights_of(model: nn.Module) -> Weights:
-    return {name: owned(value) for name, value in model.state_dict().items()}
+    return {name: cpu_copy(value) for name, value in model.state_dict().items()}
 
 
 def weights_sha256(weights: Mapping[str, Tensor]) -> str:
@@ -33,17 +33,17 @@ def weights_sha256(weights: Mapping[str, Tensor]) -> str:
 
 
 def pack(state: Any) -> bytes:
-    """`state` is made of dicts, lists, tuples, tensors, arrays, numbers, text and None."""
+    """Return state as bytes. It is made of dicts, lists, tuples, tensors, arrays, numbers, text and None."""
     tensors: Weights = {}
 
     def encode(value: Any) -> Any:
         match value:
-            case Tensor() | np.ndarray():
-                is_tensor = isinstance(value, Tensor)
-                tensors[name := str(len(tensors))] = owned(
-                    value if isinstance(value, Tensor) else torch.tensor(value.copy())
-                )
-                return {"tensor" if is_tensor else "array": name}
+            case Tensor():
+                name = str(len(tensors))
+                tensors[name] = cpu_copy(value)
+                return {"tensor": name}
+            case np.ndarray():
+                return {"array": encode(torch.tensor(value.copy()))["tensor"]}
             case Mapping():
                 return {"dict": [[encode(key), encode(item)] for key, item in value.items()]}
             case tuple():

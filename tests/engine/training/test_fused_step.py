@@ -7,11 +7,11 @@ from samples import BUSY, EDITS, SMALL, blobs, npz, prose, untimed_metrics
 from torch import nn
 
 from trainreel.engine import InputError, branch, read_summary, resume, train, verify
-from trainreel.engine.data.loaders.memory import Batch, InMemoryLoader
+from trainreel.engine.data.loaders.memory import InMemoryLoader
 from trainreel.engine.data.loaders.prefetch import PrefetchingLoader
 from trainreel.engine.data.loaders.sampler import BatchSampler, Position
-from trainreel.engine.training.updaters import compiling, stages
-from trainreel.engine.training.updaters import eager as updater
+from trainreel.engine.training.updaters import base as updater
+from trainreel.engine.training.updaters import compiling, fused
 
 COMPILED = {"training.compile": True}
 STEERED = [*EDITS, (12, "optimizer.clip_norm", 0.3), (14, "optimizer.weight_decay", 0.1), (19, "optimizer.rho", 0.8)]
@@ -19,7 +19,7 @@ STEERED = [*EDITS, (12, "optimizer.clip_norm", 0.3), (14, "optimizer.weight_deca
 
 @pytest.fixture
 def uncompiled(monkeypatch):
-    """The whole step stands in for its own compiled form. Gives a list that grows with each step."""
+    """The fused step stands in for its own compiled form. Gives a list that grows with each step."""
     calls = []
 
     def backend(step):
@@ -27,7 +27,7 @@ def uncompiled(monkeypatch):
         return lambda count: calls.extend([advance(count)] * count)
 
     monkeypatch.setattr(compiling, "_compiled", backend)
-    monkeypatch.setattr(stages, "why_not_compilable", lambda device: "")
+    monkeypatch.setattr(fused, "why_not_compilable", lambda device: "")
     return calls
 
 
@@ -55,7 +55,7 @@ def images():
         (images, {"data.augment": ["flip", "crop"], "model.batch_norm": True}),
     ],
 )
-def test_the_whole_step_trains_as_the_eager_one_does(uncompiled, data, settings):
+def test_the_fused_step_trains_as_the_eager_one_does(uncompiled, data, settings):
     edits = [(5, "optimizer.learning_rate", 0.02), (8, "optimizer.clip_norm", 0.2), (11, "optimizer.weight_decay", 0.1)]
     for compiled in (False, True):
         run = train(
@@ -75,7 +75,7 @@ def test_a_compiled_run_takes_edits_and_resumes_branches_and_verifies_exactly(mo
     assert (whole["plan"]["compiled"], whole["notes"]) == (True, [])
     train(npz(), "a.reel", recipe | {"training.compile": False}, edits=STEERED)
     assert_close("a.reel", 1, 2)
-    monkeypatch.setattr(updater, "_BLOCK_SECONDS", 0)
+    monkeypatch.setattr(updater, "BLOCK_SECONDS", 0)
     assert branch("a.reel", 9, {"stop.max_steps": 17}, keep_edits=True, run=1)["steps"] == 17
     assert resume("a.reel", {"stop.max_steps": 30})["weights_sha256"] == whole["weights_sha256"]
     monkeypatch.setenv("CXX", "no-such-compiler")
@@ -120,7 +120,7 @@ class Rebinding(nn.Linear):
     [(Branchy, "it failed with"), (Counting, "something else each time"), (Rebinding, "its buffer seen")],
 )
 def test_a_model_that_will_not_trace_says_so_once_and_trains_eagerly(model, words, monkeypatch):
-    monkeypatch.setattr(stages, "why_not_compilable", lambda device: "")
+    monkeypatch.setattr(fused, "why_not_compilable", lambda device: "")
     run = train(blobs(), "a.reel", COMPILED | {"stop.max_steps": 4}, model=model(4, 3))
     [note] = resume("a.reel", {"stop.max_steps": 6}, data=blobs(), model=model(4, 3))["notes"]
     assert (run["plan"]["compiled"], run["steps"]) == (False, 4)
@@ -215,10 +215,10 @@ def test_an_operation_with_no_deterministic_kernel_is_noted_once_and_marks_the_r
 
 def test_prefetching_gives_the_same_batches_whatever_comes_next():
     def loader():
-        return InMemoryLoader({"train": Batch(torch.arange(23.0), torch.arange(23))}, seed=0)
+        return InMemoryLoader({"train": (torch.arange(23.0), torch.arange(23))}, seed=0)
 
     plain, ahead, position = loader(), PrefetchingLoader(loader(), torch.device("cpu")), Position()
     for size in (5, 5, 5, 7, 7, 7, 2, 2):
-        spans, position = BatchSampler(23, size, "wrap").take(position, shuffle=True)
+        spans, position = BatchSampler(23, size, "wrap").next_batch(position, shuffle=True)
         for span in spans:
-            assert ahead.take(span).target.tolist() == plain.take(span).target.tolist()
+            assert ahead.get_batch(span).tensors[1].tolist() == plain.get_batch(span).tensors[1].tolist()

@@ -1,0 +1,37 @@
+"""The loader that suits some data and a plan."""
+
+import torch
+
+from trainreel.engine.data.loaders.base import Batch, BatchLoader
+from trainreel.engine.data.loaders.memory import in_memory_loader
+from trainreel.engine.data.loaders.streaming import StreamingLoader
+from trainreel.engine.data.loaders.text import text_loader
+from trainreel.engine.data.prepare.prepared import PreparedData
+from trainreel.engine.progress import ProgressCallback
+from trainreel.engine.settings.plan import Plan
+from trainreel.engine.settings.recipe import Recipe
+
+
+def make_loader(
+    data: PreparedData, recipe: Recipe, plan: Plan, device: torch.device, on_progress: ProgressCallback
+) -> BatchLoader:
+    if data.tokens:
+        return text_loader(data, plan.batch_size, recipe.data.window, device)
+    if plan.window_rows is None:
+        return in_memory_loader(data, recipe.training.seed, device, on_progress)
+    # h5py reads under one lock, so more than one worker seldom helps.
+    workers = 1 if recipe.training.workers == "auto" else recipe.training.workers
+    return StreamingLoader(data, recipe.training.seed, device, plan.window_rows, workers)
+
+
+def example_batch(data: PreparedData, size: int, device: torch.device) -> Batch:
+    """Return the first training samples, for trying a model before there is a plan and a loader."""
+    if data.tokens:
+        [window] = data.description.preprocessing.input_shape
+        tokens = torch.tensor(data.tokens["train"][: window + 1], device=device)[:, None]
+        return Batch((tokens[:-1].repeat(1, size), tokens[1:].repeat(1, size)), torch.arange(window))
+    train = data.splits["train"]
+    [(stored, target)] = train.read(train.chunks(at_most=train.stack.rows)[:1])
+    ids = [row % len(target) for row in range(size)]
+    arrays = train.model_inputs(stored[ids]), target[ids]
+    return Batch(tuple(torch.from_numpy(array).to(device) for array in arrays), torch.tensor(ids))

@@ -1,0 +1,33 @@
+"""What is measured once a run has ended: its closing validation, and the scores of each split."""
+
+from dataclasses import dataclass, field
+
+from trainreel.engine.data.description import SPLITS, SplitName
+from trainreel.engine.experiment.records import Measurement, Scores
+from trainreel.engine.training.listener import TrainerListener
+from trainreel.engine.training.snapshot import Snapshot
+from trainreel.engine.training.trainer import Trainer
+
+
+@dataclass
+class FinalScores:
+    """Is filled step by step, so that it keeps what was measured if the rest fails or is cancelled."""
+
+    closing: Measurement | None = None
+    scores: dict[SplitName, Scores] = field(default_factory=dict)
+
+    def measure(self, trainer: Trainer, listener: TrainerListener, fallback: Snapshot | None) -> None:
+        """Leave the model with the scored weights. A run that was cut short is scored as it stood at `fallback`."""
+        validation, best = trainer.validation, trainer.best
+        if fallback is not None:
+            best.load_state_dict(fallback.best)
+            trainer.model.load_state_dict(fallback.weights)
+        elif validation.latest is None or validation.latest.step != trainer.step:
+            self.closing = validation.measure(trainer.moment(listener), listener)
+            if self.closing is not None:
+                validation.select(self.closing, listener)
+        if trainer.settings.now.recipe.stop.restore_best and best.weights is not None:
+            trainer.model.load_state_dict(best.weights)
+        for split in SPLITS:
+            if trainer.loader.rows(split):
+                self.scores[split] = trainer.evaluator.evaluate(split, listener.on_progress).scores

@@ -1,0 +1,73 @@
+"""What passes between a trainer and the outside: its events go out, and other processes' commands come in."""
+
+from dataclasses import dataclass, field
+
+from trainreel.engine.errors import Cancelled
+from trainreel.engine.experiment.events import PAUSED, Activity, Event, EventListener, Refused, Started
+from trainreel.engine.experiment.following import Request
+from trainreel.engine.experiment.metrics import MetricBlock
+from trainreel.engine.experiment.recorder import Recorder
+from trainreel.engine.experiment.records import Measurement, Note
+from trainreel.engine.settings.recipe import Edit
+from trainreel.engine.training.commands import Change, CommandQueue
+from trainreel.engine.training.trainer import Trainer
+
+
+@dataclass(frozen=True)
+class RemoteCommands:
+    """Passes the commands that other processes leave in the file on to the trainer's queue."""
+
+    commands: CommandQueue
+    edited: set[str] = field(default_factory=set)
+    """The settings that they have asked to edit. A refusal of one goes into the file, for them to read."""
+
+    def obey(self, request: Request) -> None:
+        """Queue a request. It is called on the recorder's thread."""
+        if request.command == "stop":
+            self.commands.stop()
+        elif request.command == "edit":
+            self.edited.add(request.setting)
+            self.commands.send(Change(request.setting, request.value))
+        else:
+            self.commands.send(request.command)
+
+
+class EventRelay:
+    """The `TrainerListener` of a live run. It records each event in the file, and tells the viewer."""
+
+    def __init__(self, trainer: Trainer, recorder: Recorder, remote: RemoteCommands, viewer: EventListener) -> None:
+        self._trainer = trainer
+        self._recorder = recorder
+        self._remote = remote
+        self._viewer = viewer
+        self._held: list[Event] | None = []
+        """Events from before the run had a number. It is None once the viewer has been told of the run."""
+
+    def start(self, started: Started) -> None:
+        """Tell the viewer of the run, and then of what happened while it was being set up."""
+        held, self._held = self._held or [], None
+        self._viewer(started)
+        for event in held:
+            if not isinstance(event, Measurement | Edit):  # those came with the run
+                self._viewer(event)
+
+    def on_event(self, event: Event) -> None:
+        if isinstance(event, MetricBlock | Measurement | Note):
+            self._recorder.add(event)
+        elif isinstance(event, Activity):
+            self._recorder.keep_in_touch(paused=event == PAUSED)
+        elif isinstance(event, Refused) and event.setting in self._remote.edited:
+            self._recorder.add(Note(step=self._trainer.step, text=event.message, refused=event.setting))
+        if self._held is None:
+            self._viewer(event)
+        else:
+            self._held.append(event)
+
+    def on_new_edit(self, edit: Edit) -> None:
+        self._recorder.add(edit)
+
+    def on_progress(self, job: str, share: float) -> None:
+        """Let validation and scoring finish after a first stop, since cutting them short would lose results."""
+        if self._remote.commands.stops > (1 if self._recorder.run else 0):
+            raise Cancelled
+        self._viewer(Activity(job, share))

@@ -1,0 +1,69 @@
+"""The keys of the dicts that the Python API returns. They are plain dicts, the same as `--json` prints."""
+
+from typing import Any, Literal, TypedDict
+
+
+class EditSummary(TypedDict):
+    """A change of a live setting, applied once `step` steps were done."""
+
+    step: int
+    setting: str
+    value: Any
+
+
+class NoteSummary(TypedDict):
+    """A notice in a run's log."""
+
+    step: int
+    text: str
+
+
+class RunSummary(TypedDict):
+    """A run: where it stands, why it ended, its scores and its settings. A number that is not finite is None."""
+
+    run: int
+    steps: int
+    epochs: float
+    saved_step: int
+    weights_sha256: str | None
+    best_step: int | None
+    scored_step: int
+    samples_per_second: float | None
+    stop_reason: str | None
+    message: str
+    name: str
+    remarks: str
+    parent: int | None
+    branch_step: int | None
+    train: dict[str, Any] | None
+    """Each metric of the scored weights, by name; likewise `validation` and `test`."""
+    validation: dict[str, Any] | None
+    test: dict[str, Any] | None
+    edits: list[EditSummary]
+    notes: list[NoteSummary]
+    plan: dict[str, Any]
+    recipe: dict[str, Any]
+
+
+class VerifySummary(TypedDict):
+    """Whether a replay gave the stored weights and, if not, the first step whose loss differed."""
+
+    verified: bool
+    message: str
+    run: int | None
+    steps: int | None
+    weights_sha256: str | None
+    replayed_sha256: str | None
+    first_difference: int | None
+
+
+class ExportSummary(TypedDict):
+    """What an export wrote, and how far the file's answers were from the app's."""
+
+    run: int
+    weights: Literal["best", "last"]
+    step: int
+    files: list[str]
+    weights_sha256: str
+    largest_difference: float | None
+    warnings: list[str]

@@ -1,0 +1,98 @@
+"""Classification: one logit for each class, and cross-entropy."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.description import DataDescription
+from trainreel.engine.errors import listing
+from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.tasks.answers import Answers, Confusion
+from trainreel.engine.tasks.base import Predictor, StepContext, Task
+from trainreel.engine.tasks.metrics import Metrics
+from trainreel.engine.tasks.user_functions import UserFunctions
+
+_ITERATIONS = 100
+_LEAST_PROBABILITY = 1e-12
+
+
+class Classification(Task):
+    """Predicts one of several classes. The target is each sample's class number."""
+
+    def __init__(self, data: DataDescription, recipe: Recipe, functions: UserFunctions, device: torch.device) -> None:
+        super().__init__(data, recipe, functions, device)
+        self._is_weighted = recipe.training.class_weights == "balanced"
+        balances = self._is_weighted or recipe.stop.monitor == "balanced_accuracy"
+        self._weights = {split: _balanced(rows).to(device) for split, rows in data.class_rows.items() if balances}
+
+    def takes_width(self, logits: int) -> bool:
+        """Say whether an output of this many logits can be read."""
+        return logits == self.preprocessing.outputs
+
+    def fits(self, output: Tensor, target: Tensor) -> bool:
+        return output.ndim == 2 and output.shape[0] == target.shape[0] and self.takes_width(output.shape[1])
+
+    def loss(self, output: Tensor, target: Tensor, *, each: bool = False) -> Tensor:
+        if not self._is_weighted:
+            return cross_entropy(output, target, reduction="none" if each else "mean")
+        losses = cross_entropy(output, target, reduction="none") * self._weights["train"][target]
+        return losses if each else losses.mean()
+
+    def measure(self, output: Tensor, target: Tensor, metrics: Metrics, context: StepContext) -> None:
+        hits = output.argmax(1) == target
+        metrics.record("accuracy", hits.sum(), target.shape[0], summed=True)
+        if self._weights and context.purpose != "train":
+            weighted = hits * self._weights[context.split][target]
+            metrics.record("balanced_accuracy", weighted.sum(), target.shape[0], summed=True)
+
+    def read_output(self, output: Tensor, dtype: torch.dtype) -> Tensor:
+        """Return probabilities. A user's loss may train one logit for two classes."""
+        count = len(self.labels)
+        logits = self._one_row_each(output, lambda width: self.takes_width(width) or (width, count) == (1, 2)).to(dtype)
+        if logits.shape[1] == 1:
+            logits = torch.cat([torch.zeros_like(logits), logits], dim=1)
+        return logits.softmax(1)[:, :count]
+
+    def answer_columns(self, predicted: Values, target: Values) -> tuple[Values, ...]:
+        return target.reshape(-1).astype(np.int64), predicted.argmax(1), predicted.max(1)
+
+    def answers(self, *columns: Values) -> Answers:
+        return Answers(confusion=Confusion(self.labels, *columns))
+
+    def prediction_table(self, predicted: Values) -> list[tuple[str, Values]]:
+        chosen = np.where(np.isnan(predicted).any(1), "", np.array(self.labels, object)[predicted.argmax(1)])
+        headings = [f"probability_{name}" for name in self.labels]
+        return [("prediction", chosen), *zip(headings, predicted.T, strict=True)]
+
+    def describe_output(self) -> str:
+        return f"probabilities of {listing(map(repr, self.labels))}"
+
+    def constant_baseline(self, mean_target: Values) -> tuple[str, Values] | None:
+        return "majority", _logits(np.array(self.data.class_rows["train"]) / self.data.rows["train"])
+
+    def linear_baseline(self, inputs: Values, target: Values) -> Predictor | None:
+        from sklearn.linear_model import LogisticRegression
+
+        if not np.ptp(target):
+            return None
+        fitted = LogisticRegression(max_iter=_ITERATIONS).fit(inputs, target[:, 0])
+
+        def predict(rows: Values) -> Values:
+            probabilities = np.zeros((len(rows), len(self.labels)))
+            probabilities[:, fitted.classes_] = fitted.predict_proba(rows)
+            return _logits(probabilities)
+
+        return predict
+
+
+def _logits(probabilities: Values) -> Values:
+    logits: Values = np.log(np.maximum(probabilities, _LEAST_PROBABILITY))
+    return logits
+
+
+def _balanced(class_rows: tuple[int, ...]) -> Tensor:
+    """Return weights with mean 1 over the rows, under which each class that has rows counts the same."""
+    rows = torch.tensor(class_rows, dtype=torch.float32)
+    return torch.where(rows > 0, rows.sum() / (rows.count_nonzero() * rows), 1)

@@ -1,0 +1,48 @@
+"""A user's loss and metrics functions, which stand in for a task's or join them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from trainreel.engine.errors import InputError, shape_text
+from trainreel.engine.tasks.metrics import Metrics, claim_metric_name
+
+LossFunction = Callable[[Tensor, Tensor], Tensor]
+MetricsFunction = Callable[[Tensor, Tensor], Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class UserFunctions:
+    """The functions that a user gave. Each takes the model's output and the target."""
+
+    loss: LossFunction | None = None
+    metrics: MetricsFunction | None = None
+    test_metrics: MetricsFunction | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.loss, type):
+            raise InputError(f"The loss is the class {self.loss.__name__}. Give an instance of it, or a function.")
+
+
+def record_user_metrics(
+    function: MetricsFunction, output: Any, target: Tensor, metrics: Metrics, claimed: set[str]
+) -> None:
+    """Call a metrics function, and record what it gives. `claimed` gathers the names that the user has used."""
+    values = function(output.detach() if isinstance(output, Tensor) else output, target)
+    if not isinstance(values, Mapping):
+        raise InputError(f"A metrics function gave a {type(values).__name__}. Return a dict of names and numbers.")
+    for name, given in values.items():
+        value, weight = given if isinstance(given, tuple) else (given, len(target))
+        claim_metric_name(name, claimed)
+        if isinstance(value, Tensor) and value.numel() != 1:
+            raise InputError(f"The metric {name} has the shape {shape_text(value.shape)}. Return its mean.")
+        metrics.record(name, value if isinstance(value, Tensor) else float(value), float(weight))
+
+
+def user_sample_losses(loss: LossFunction, output: Any, target: Tensor) -> Tensor:
+    """Return each sample's loss, by giving the function one sample at a time. `output` may be a tuple of tensors."""
+    rows: Any = output.split(1) if isinstance(output, Tensor) else zip(*(part.split(1) for part in output), strict=True)
+    return torch.stack([loss(row, wanted).reshape(()) for row, wanted in zip(rows, target.split(1), strict=True)])

@@ -1,0 +1,43 @@
+"""All of a trainer's state after a step, typed and stored by name."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from torch import Tensor
+
+from trainreel.engine.training.extensions.validation import BestState
+from trainreel.engine.training.live_settings import SettingsState
+from trainreel.engine.training.serialization import Weights, pack, unpack
+from trainreel.engine.training.snapshot_migration import from_layout_1
+from trainreel.engine.training.updaters.base import UpdaterState
+
+_LAYOUT = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Snapshot:
+    """The state after a step and before that step's edits. docs/file-format.md lists its names."""
+
+    updater: UpdaterState
+    random: dict[str, Tensor]
+    settings: SettingsState
+    best: BestState
+    extensions: dict[str, Any]
+    """By each extension's name. One that is missing here keeps its first state, so a release can add extensions."""
+    clock: dict[str, float]
+
+    @property
+    def step(self) -> int:
+        return self.updater["step"]
+
+    @property
+    def weights(self) -> Weights:
+        return self.updater["weights"]
+
+    def to_bytes(self) -> bytes:
+        return pack({"layout": _LAYOUT, **vars(self)})
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        tree = unpack(content)
+        return cls(**(tree if tree.pop("layout", 1) == _LAYOUT else from_layout_1(tree)))

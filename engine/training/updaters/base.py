@@ -1,0 +1,172 @@
+"""What all updaters share. An updater advances a run by a block of steps, whose size never affects the weights."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, NamedTuple, TypedDict
+
+import numpy as np
+from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
+
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.loaders.base import BatchLoader
+from trainreel.engine.data.loaders.sampler import BatchSampler, Position
+from trainreel.engine.errors import InputError
+from trainreel.engine.experiment.metrics import MetricBlock, Series
+from trainreel.engine.optim.full_batch import LevenbergMarquardt, QuasiNewton
+from trainreel.engine.optim.optimizers import Optimizer, RuleOptimizer
+from trainreel.engine.optim.parameters import Parameters, require_flat
+from trainreel.engine.optim.rules import RULES
+from trainreel.engine.settings.optimizer import OPTIMIZERS, OptimizerSettings
+from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.tasks.base import StepContext, Task
+from trainreel.engine.tasks.metrics import WEIGHT_SUM
+from trainreel.engine.training.clock import Clock
+from trainreel.engine.training.dry_run import has_batch_norm
+from trainreel.engine.training.serialization import Weights
+
+BLOCK_SECONDS = 0.02
+
+
+class UpdaterState(TypedDict):
+    """A snapshot's model, optimizer and place in the data."""
+
+    step: int
+    position: dict[str, Any]
+    rows_used: int
+    carried: Any
+    weights: Weights
+    other_buffers: Weights
+    """Those that the model leaves out of its state dict."""
+    optimizer: dict[str, Any]
+
+
+class Block(NamedTuple):
+    """For each step that was taken: the fractional epoch and the time after it, and its metrics."""
+
+    epochs: Values
+    seconds: Values
+    metrics: dict[str, Series]
+
+
+@dataclass(eq=False, kw_only=True)
+class Updater(ABC):
+    """Advances a run by blocks of optimizer steps. A subclass says how a block is taken."""
+
+    model: nn.Module
+    task: Task
+    loader: BatchLoader
+    parameters: Parameters
+    recipe: Recipe
+    """The settings at the first step, with the edits that are known by then."""
+    auto_batch_size: int
+    """What the plan chose for a `training.batch_size` of auto."""
+
+    def __post_init__(self) -> None:
+        self.has_batch_norm = has_batch_norm(self.model)
+        self.sampler = self.sampler_for(self.recipe)
+        self.step = 0
+        self.position = Position()
+        self.rows_used = 0
+        self.context = StepContext()
+        self.diverged = False
+        """If so, `step` is the first whose loss or weights were not finite, and the state is of no use."""
+        self._rule_optimizers: dict[str, RuleOptimizer] = {}
+        for later in self.recipe.stages()[1:]:
+            self._fresh_optimizer(str(later.optimizer.kind))  # so that one that cannot work is refused now
+        self._switch_to(str(self.recipe.optimizer.kind))
+
+    @property
+    def epoch(self) -> Fraction:
+        return self.position.epochs
+
+    def sampler_for(self, recipe: Recipe) -> BatchSampler:
+        rows, full_batch = self.loader.rows("train"), recipe.method.full_batch
+        size = self.auto_batch_size if recipe.training.batch_size == "auto" else recipe.training.batch_size
+        return BatchSampler(
+            rows,
+            rows if full_batch else self.task.batch_shape(size)[0],
+            recipe.training.last_batch,
+            join_lone_row=self.has_batch_norm,
+            in_order=full_batch or self.task.traits.carries_state,
+            full_batch=full_batch,
+        )
+
+    def configure(self, settings: OptimizerSettings) -> None:
+        """Take the optimizer's settings. Another kind takes over only now, so a snapshot at its edit has the old."""
+        if settings.kind != self.optimizer_kind:
+            self._switch_to(str(settings.kind))
+        self.optimizer.configure(settings)
+
+    def advance(self, at_most: int, shuffle: bool, clock: Clock, constants: Mapping[str, float]) -> MetricBlock:
+        """Take one step or more, and never go past an epoch's end. `constants` join each step's metrics."""
+        epochs, seconds, metrics = self.take_block(at_most, shuffle, clock)
+        finite = np.isfinite(metrics["loss"].values) & np.isfinite(metrics.pop(WEIGHT_SUM).values)
+        for name, value in constants.items():
+            metrics[name] = Series(np.full(len(seconds), value), np.ones(len(seconds), np.float32))
+        block = MetricBlock(self.step + 1, epochs, seconds, metrics)
+        if not finite.all():
+            self.diverged = True
+            block = block.between(0, block.first + int(finite.argmin()))
+        self.step = block.last
+        return block
+
+    @abstractmethod
+    def take_block(self, at_most: int, shuffle: bool, clock: Clock) -> Block:
+        """Take steps for about `BLOCK_SECONDS`, moving `position` and `rows_used`, and recording `WEIGHT_SUM`."""
+
+    def state_dict(self) -> UpdaterState:
+        weights = self.model.state_dict()
+        return {
+            "step": self.step,
+            "position": self.position._asdict(),
+            "rows_used": self.rows_used,
+            "carried": self.context.carried,
+            "weights": weights,
+            "other_buffers": {name: buffer for name, buffer in self.model.named_buffers() if name not in weights},
+            "optimizer": self.optimizer.state_dict(),
+        }
+
+    def load_state_dict(self, state: UpdaterState, recipe: Recipe) -> None:
+        """Go back to a state. `recipe` has the settings that were in force in it."""
+        _check_same_model(state["weights"], self.model.state_dict())
+        self.model.load_state_dict(state["weights"])
+        for name, saved in state["other_buffers"].items():
+            self.model.get_buffer(name).copy_(saved)
+        self._switch_to(str(recipe.optimizer.kind))
+        self.optimizer.load_state_dict(state["optimizer"])
+        self.sampler = self.sampler_for(recipe)
+        self.step = state["step"]
+        self.position = Position(**state["position"])
+        self.rows_used = state["rows_used"]
+        self.context.carried = tree_map_only(Tensor, lambda tensor: tensor.to(self.task.device), state["carried"])
+        self.diverged = False
+
+    def _switch_to(self, kind: str) -> None:
+        self.optimizer_kind = kind
+        self.optimizer = self._fresh_optimizer(kind)
+
+    def _fresh_optimizer(self, kind: str) -> Optimizer:
+        if kind in RULES:
+            optimizer = self._rule_optimizer(kind)
+            optimizer.reset()
+            return optimizer
+        flat = require_flat(self.parameters, OPTIMIZERS[kind].title)
+        if kind == "quasi_newton":
+            return QuasiNewton(flat)
+        return LevenbergMarquardt(flat, self.model, self.task, self.loader.rows("train"))
+
+    def _rule_optimizer(self, kind: str) -> RuleOptimizer:
+        """Return always the same one of a kind, since a fused step holds on to its tensors."""
+        if kind not in self._rule_optimizers:
+            self._rule_optimizers[kind] = RuleOptimizer(self.parameters, RULES[kind])
+        return self._rule_optimizers[kind]
+
+
+def _check_same_model(saved: Weights, given: Weights) -> None:
+    for name in {**saved, **given}:
+        before, now = (tuple(weights[name].shape) if name in weights else "missing" for weights in (saved, given))
+        if before != now:
+            raise InputError(f"{name} is {before} in the run, but {now} in this model. Give the same model.")

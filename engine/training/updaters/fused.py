@@ -1,0 +1,68 @@
+"""The updater that takes whole blocks with a compiled fused step."""
+
+import numpy as np
+
+from trainreel.engine.errors import NotCompiled
+from trainreel.engine.optim.parameters import FlatParameters
+from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.training.clock import Clock
+from trainreel.engine.training.updaters import base
+from trainreel.engine.training.updaters.base import Block
+from trainreel.engine.training.updaters.compiling import compile_step, why_not_compilable
+from trainreel.engine.training.updaters.eager import EagerUpdater
+from trainreel.engine.training.updaters.fused_step import FusedStep
+
+
+class FusedUpdater(EagerUpdater):
+    """Takes full batches compiled, and short or wrapped ones eagerly. So which is which depends on the position alone.
+
+    Making one compiles a step for each optimizer and batch size that the run will use, or raises `NotCompiled`.
+    """
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._step_seconds = 1.0
+        wanted = {
+            (str(recipe.optimizer.kind), self.sampler_for(recipe).batch_size)
+            for recipe in self.recipe.stages()
+            if not recipe.method.full_batch
+        }
+        if not wanted:
+            raise NotCompiled(f"that is not done for {self.recipe.method.title}")
+        self._steps = {key: self._compile(*key) for key in wanted}
+
+    def take_block(self, at_most: int, shuffle: bool, clock: Clock) -> Block:
+        fused = self._steps.get((self.optimizer_kind, self.sampler.batch_size))
+        if fused is None:
+            return super().take_block(at_most, shuffle, clock)
+        full_batches = self.sampler.full_batches(self.position, fused.size)
+        # An eager step may have left some parameters behind the others, which the fused update cannot follow.
+        if not full_batches or not fused.optimizer.updates_agree:
+            return super().take_block(1, shuffle, clock)
+        # A compiled block cannot be cut short, so its length comes from the last block's speed.
+        in_time = max(int(base.BLOCK_SECONDS / self._step_seconds), 1)
+        began = clock.seconds()
+        [first], after = self.sampler.next_batch(self.position, shuffle)
+        metrics = fused.take(first, min(at_most, full_batches, in_time))
+        count = len(metrics["loss"].values)
+        before_last = after._replace(row=first.start + (count - 1) * fused.size)
+        self.position = self.sampler.next_batch(before_last, shuffle)[1] if count > 1 else after
+        self.rows_used += count * fused.size
+        self._step_seconds = max((clock.seconds() - began) / count, 1e-6)
+        done = np.arange(1, count + 1)
+        epochs = (first.epoch * after.length + first.start + done * fused.size) / after.length
+        return Block(epochs, began + done * self._step_seconds, metrics)
+
+    def _compile(self, kind: str, batch_size: int) -> FusedStep:
+        if self.task.traits.carries_state:
+            raise NotCompiled("that is not done for text")
+        if not isinstance(self.parameters, FlatParameters):
+            raise NotCompiled("not all of the model's parameters are float32")
+        if reason := why_not_compilable(self.task.device):
+            raise NotCompiled(reason)
+        optimizer = self._rule_optimizer(kind)
+        optimizer.configure(Recipe().changed({"optimizer.kind": kind}).completed(None).optimizer)  # for the check
+        size = min(batch_size, self.loader.rows("train"))
+        step = FusedStep(self.model, self.task, self.loader, self.parameters, optimizer=optimizer, size=size)
+        compile_step(step, bfloat16=self.recipe.training.precision == "bfloat16")
+        return step
