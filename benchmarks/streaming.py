@@ -61,7 +61,7 @@ def stream_epoch(listing: Path, budget: int, epoch: int) -> tuple[float, list[fl
     data = open_data(recipe_for(listing, {"data.memory_mb": budget, "data.validation_fraction": 0})).prepare(
         ignore_progress
     )
-    window_rows, shares = rows_per_buffer(data.splits["train"].stack, budget * 2**20), []
+    window_rows, shares = rows_per_buffer(data.splits["train"].concat, budget * 2**20), []
     start = time.perf_counter()
     with closing(StreamingLoader(data, 0, torch.device("cpu"), window_rows, workers=1)) as loader:
         order, position = BatchSampler(loader.rows("train"), BATCH), Position(epoch)

@@ -196,11 +196,13 @@ def read_summary(experiment: Location, *, run: int | None = None) -> RunSummary:
 def read_metrics(experiment: Location, *, run: int | None = None) -> dict[str, Values]:
     """Return a stored run's metrics by name, as arrays with a value for each step, and NaN where a step has none."""
     from trainreel.engine.experiment.reel import Reel
-    from trainreel.engine.monitoring.columns import columns
+    from trainreel.engine.monitoring.columns import metric_columns
 
     reel = Reel(Path(experiment))
     found = reel.run(run)
-    return {name: series.values for name, series in columns(reel.history(found.id).steps, found.measurements).items()}
+    return {
+        name: series.values for name, series in metric_columns(reel.history(found.id).steps, found.measurements).items()
+    }
 
 
 def export_weights(

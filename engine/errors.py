@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from traceback import walk_tb
 
-USERS_FILE = "__trainreel_file__"
+USER_FILE = "__trainreel_file__"
 """A global in each module of a user's model, which holds the name of its file."""
 
 
@@ -75,10 +75,10 @@ def explain(error: BaseException) -> str:
         return str(error)
     if is_out_of_memory(error):
         return "Memory ran out. Lower training.batch_size or data.memory_mb, or use a smaller model."
-    return f"{type(error).__name__}: {error}{users_line(error)}"
+    return f"{type(error).__name__}: {error}{user_line(error)}"
 
 
-def users_line(error: BaseException) -> str:
+def user_line(error: BaseException) -> str:
     """Where in the user's model file an error arose, in brackets; empty if it did not."""
-    frames = [(frame, line) for frame, line in walk_tb(error.__traceback__) if USERS_FILE in frame.f_globals]
-    return f" (line {frames[-1][1]} of {frames[-1][0].f_globals[USERS_FILE]})" if frames else ""
+    frames = [(frame, line) for frame, line in walk_tb(error.__traceback__) if USER_FILE in frame.f_globals]
+    return f" (line {frames[-1][1]} of {frames[-1][0].f_globals[USER_FILE]})" if frames else ""

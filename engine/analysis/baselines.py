@@ -54,8 +54,8 @@ def baselines(data: PreparedData, header: Header, on_progress: ProgressCallback)
 
 def _chunks(split: Split, *, whole: bool) -> list[Chunk]:
     """Return the chunks to read. Of very large data that is only every so many, since a run may be waiting."""
-    stride = 1 if whole else math.ceil(split.stack.rows * split.stack.width / _MOST_READ)
-    return split.chunks(at_most=split.stack.rows)[::stride]
+    stride = 1 if whole else math.ceil(split.concat.rows * split.concat.width / _MOST_READ)
+    return split.chunks(at_most=split.concat.rows)[::stride]
 
 
 def _training_rows(split: Split, wanted: int, on_progress: ProgressCallback) -> tuple[Values, Values, Values]:

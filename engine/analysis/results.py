@@ -85,7 +85,7 @@ def _surface(built: BuiltRun, split: SplitName) -> Surface | None:
     with preserve_rng_and_modes(trainer.model, trainer.device), torch.no_grad():
         output = torch.cat([trainer.model.eval()(points.to(trainer.device)) for points in grid.split(_ROWS_AT_ONCE)])
     blank = targets[0].new_zeros(len(grid), *targets[0].shape[1:])
-    arrays, scaling = built.data.splits["train"].stack, preprocessing.input_scaling
+    arrays, scaling = built.data.splits["train"].concat, preprocessing.input_scaling
     widths = [array.width for array in arrays.arrays(arrays.inputs)]
     names = [title for name, width in zip(arrays.inputs, widths, strict=True) for title in input_names(name, width)]
     in_units, corners = (values.astype(np.float64) * scaling.scale + scaling.offset for values in (scaled, corners))

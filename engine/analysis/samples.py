@@ -45,16 +45,16 @@ def read_samples(
     split: Split, rows: Values, losses: Sequence[float], in_words: Sequence[tuple[str, str]]
 ) -> tuple[Sample, ...]:
     """Read the samples with these ids. `in_words` has the actual and the predicted answer of each."""
-    in_arrays = np.flatnonzero(split.marks == split.mark)[rows].tolist()
-    chunks = split.stack.single_rows(sorted(set(in_arrays)))
+    in_arrays = np.flatnonzero(split.assignment == split.side)[rows].tolist()
+    chunks = split.concat.single_rows(sorted(set(in_arrays)))
     stored = {
-        chunk.rows.start: (chunk, row) for chunk, row in zip(chunks, split.stack.read_inputs(chunks), strict=True)
+        chunk.rows.start: (chunk, row) for chunk, row in zip(chunks, split.concat.read_inputs(chunks), strict=True)
     }
     samples = []
     for number, loss, answer in zip(in_arrays, losses, in_words, strict=True):
         chunk, values = stored[number]
-        place = split.stack.place(chunk, 0)
-        name = PurePosixPath(place).name if split.stack.parts[chunk.part].files else place.partition(" of ")[0]
+        place = split.concat.place(chunk, 0)
+        name = PurePosixPath(place).name if split.concat.shards[chunk.shard].files else place.partition(" of ")[0]
         samples.append(Sample(name, place, float(loss), answer[0], answer[1], **_appearance(split, values)))
     return tuple(samples)
 
@@ -85,7 +85,7 @@ def _range(values: Values) -> tuple[float, float]:
 
 def _columns(split: Split, values: Values) -> tuple[tuple[str, str], ...]:
     columns, start = [], 0
-    for name, array in zip(split.stack.inputs, split.stack.arrays(split.stack.inputs), strict=True):
+    for name, array in zip(split.concat.inputs, split.concat.arrays(split.concat.inputs), strict=True):
         cells = values[start : start + array.width]
         start += array.width
         if categories := split.preprocessing.categories.get(name):

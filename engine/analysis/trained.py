@@ -16,7 +16,7 @@ from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.store import Damaged
 from trainreel.engine.models import trust
-from trainreel.engine.models.code import running, users_errors
+from trainreel.engine.models.code import running_code, user_errors
 from trainreel.engine.models.specs import model_spec
 from trainreel.engine.tasks.base import Task
 from trainreel.engine.training.serialization import Weights
@@ -73,12 +73,12 @@ def rebuilt(run: Run, weights: Weights, *, trust_code: bool, given: nn.Module | 
         module = None
         if given is None and header.code is not None:
             trust.require(header.code, None, agreed=trust_code)
-            module = cleanup.enter_context(running(header.code, str(header.recipe.model.source)))
+            module = cleanup.enter_context(running_code(header.code, str(header.recipe.model.source)))
         if given is None:
             model = model_spec(header.recipe.model, header.data.preprocessing, module, fresh=False).build()
         else:
             model = copy.deepcopy(given).cpu()
-        with users_errors("The weights do not fit the model"):
+        with user_errors("The weights do not fit the model"):
             model.load_state_dict(weights)
         yield model.eval()
 
@@ -87,5 +87,5 @@ def rebuilt(run: Run, weights: Weights, *, trust_code: bool, given: nn.Module | 
 def predict_rows(model: nn.Module, task: Task, stored: Values) -> Values:
     """Return the model's answers for rows as they are stored, before any preprocessing."""
     inputs = torch.from_numpy(input_preparer(task.preprocessing, stored.dtype)(stored))
-    with users_errors("The model failed"):
+    with user_errors("The model failed"):
         return task.predict(model, inputs, torch.float64).numpy()

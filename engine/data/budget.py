@@ -17,4 +17,4 @@ def memory_budget(settings: DataSettings) -> int:
 
 def exceeds_budget(concats: Iterable[ConcatArrays], settings: DataSettings) -> bool:
     """Whether the rows, as float32, are too many to hold. A stack that serves two splits counts once."""
-    return sum({id(stack): 4 * stack.rows * stack.width for stack in concats}.values()) > memory_budget(settings)
+    return sum({id(concat): 4 * concat.rows * concat.width for concat in concats}.values()) > memory_budget(settings)

@@ -16,27 +16,27 @@ from trainreel.engine.errors import InputError, listing, shape_text
 class Chunk(NamedTuple):
     """Consecutive rows of one part, read in one go."""
 
-    part: int
-    in_part: slice
+    shard: int
+    in_shard: slice
     rows: slice
     """Where they lie in the whole stack."""
 
 
 @dataclass(frozen=True)
 class ConcatArrays:
-    parts: Sequence[Shard]
+    shards: Sequence[Shard]
     inputs: tuple[str, ...]
     target: tuple[str, ...]
 
     def __post_init__(self) -> None:
-        for part in self.parts:
-            self._check(part)
+        for shard in self.shards:
+            self._check(shard)
         if not self.rows:
-            raise InputError(f"{self.inputs[0]} in {self.parts[0].origin} has no rows. Choose data that has some.")
+            raise InputError(f"{self.inputs[0]} in {self.shards[0].origin} has no rows. Choose data that has some.")
 
     @cached_property
     def rows(self) -> int:
-        return sum(part.arrays[self.inputs[0]].shape[0] for part in self.parts)
+        return sum(shard.arrays[self.inputs[0]].shape[0] for shard in self.shards)
 
     @cached_property
     def sample_shape(self) -> tuple[int, ...]:
@@ -46,7 +46,7 @@ class ConcatArrays:
 
     @cached_property
     def input_type(self) -> np.dtype[Any]:
-        types = {part.arrays[name].dtype for part in self.parts for name in self.inputs}
+        types = {shard.arrays[name].dtype for shard in self.shards for name in self.inputs}
         return np.result_type(*types).newbyteorder("=")
 
     @cached_property
@@ -59,14 +59,14 @@ class ConcatArrays:
         return sum(array.width for array in self.arrays((*self.inputs, *self.target)))
 
     def arrays(self, names: Sequence[str]) -> list[Array]:
-        return [self.parts[0].arrays[name] for name in names]
+        return [self.shards[0].arrays[name] for name in names]
 
     def chunks(self, rows: int, at_most: int) -> list[Chunk]:
         """Cuts the stack into about `rows` at a time, in whole stored chunks if one is within `at_most`."""
         chunks: list[Chunk] = []
         done = 0
-        for index, part in enumerate(self.parts):
-            first = part.arrays[self.inputs[0]]
+        for index, shard in enumerate(self.shards):
+            first = shard.arrays[self.inputs[0]]
             size = max(min(max(rows // first.chunk_rows, 1) * first.chunk_rows, at_most), 1)
             for start in range(0, first.shape[0], size):
                 stop = min(start + size, first.shape[0])
@@ -77,7 +77,9 @@ class ConcatArrays:
     def single_rows(self, rows: Sequence[int]) -> list[Chunk]:
         return [
             Chunk(
-                chunk.part, slice(start := row - chunk.rows.start + chunk.in_part.start, start + 1), slice(row, row + 1)
+                chunk.shard,
+                slice(start := row - chunk.rows.start + chunk.in_shard.start, start + 1),
+                slice(row, row + 1),
             )
             for chunk in self.chunks(self.rows, self.rows)
             for row in rows
@@ -94,30 +96,32 @@ class ConcatArrays:
             yield values.reshape(len(values), -1)
 
     def place(self, chunk: Chunk, row: int) -> str:
-        return self.parts[chunk.part].place(chunk.in_part.start + row)
+        return self.shards[chunk.shard].place(chunk.in_shard.start + row)
 
     def _read(self, names: Sequence[str], chunks: Sequence[Chunk]) -> Iterator[Values]:
-        for index, own in groupby(chunks, lambda chunk: chunk.part):
-            ranges = [chunk.in_part for chunk in own]
-            for pieces in zip(*(self.parts[index].arrays[name].read(ranges) for name in names), strict=True):
+        for index, own in groupby(chunks, lambda chunk: chunk.shard):
+            ranges = [chunk.in_shard for chunk in own]
+            for pieces in zip(*(self.shards[index].arrays[name].read(ranges) for name in names), strict=True):
                 yield (np.hstack([piece.reshape(len(piece), -1) for piece in pieces]) if pieces[1:] else pieces[0])
 
-    def _check(self, part: Shard) -> None:
+    def _check(self, shard: Shard) -> None:
         for name in (*self.inputs, *self.target):
-            if name not in part.arrays:
-                raise InputError(f"{part.origin} has no {name}, only {listing(part.arrays)}. Add it, or drop the file.")
-            array, model = part.arrays[name], self.parts[0].arrays[name]
+            if name not in shard.arrays:
+                raise InputError(
+                    f"{shard.origin} has no {name}, only {listing(shard.arrays)}. Add it, or drop the file."
+                )
+            array, model = shard.arrays[name], self.shards[0].arrays[name]
             if array.shape[1:] != model.shape[1:] and not array.width == model.width == 1:
                 raise InputError(
-                    f"Rows of {name} are {shape_text(array.shape[1:])} in {part.origin}, but "
-                    f"{shape_text(model.shape[1:])} in {self.parts[0].origin}. Give every file the same shape."
+                    f"Rows of {name} are {shape_text(array.shape[1:])} in {shard.origin}, but "
+                    f"{shape_text(model.shape[1:])} in {self.shards[0].origin}. Give every file the same shape."
                 )
-            if array.shape[0] != (rows := part.arrays[self.inputs[0]].shape[0]):
+            if array.shape[0] != (rows := shard.arrays[self.inputs[0]].shape[0]):
                 raise InputError(
-                    f"In {part.origin}, {self.inputs[0]} has {rows:,} rows but {name} has {array.shape[0]:,}. "
+                    f"In {shard.origin}, {self.inputs[0]} has {rows:,} rows but {name} has {array.shape[0]:,}. "
                     "Store samples along the first axis, or choose others with data.inputs and data.target."
                 )
             if not array.width:
-                raise InputError(f"Rows of {name} in {part.origin} hold no values. Choose another array.")
+                raise InputError(f"Rows of {name} in {shard.origin} hold no values. Choose another array.")
             if name in self.inputs and not array.is_numeric:
-                raise InputError(f"{name} in {part.origin} does not hold numbers. Choose others with data.inputs.")
+                raise InputError(f"{name} in {shard.origin} does not hold numbers. Choose others with data.inputs.")

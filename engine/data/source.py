@@ -67,7 +67,7 @@ class Shard:
 class Source:
     """Parts that hold the same arrays, to be read one after another."""
 
-    parts: Sequence[Shard]
+    shards: Sequence[Shard]
     files: Sequence[Path] = ()
     """Every file that the values come from, so that a change can be noticed."""
     warnings: Sequence[str] = ()
@@ -77,7 +77,7 @@ class Source:
     """Validation and test rows that came with it, as sources of their own."""
 
 
-def held(values: Values) -> Array:
+def in_memory_array(values: Values) -> Array:
     return Array(values.shape, values.dtype, lambda ranges: (values[rows] for rows in ranges))
 
 

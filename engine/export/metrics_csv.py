@@ -11,7 +11,7 @@ import numpy as np
 from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.records import Measurement
 from trainreel.engine.files import replacing
-from trainreel.engine.monitoring.columns import columns
+from trainreel.engine.monitoring.columns import metric_columns
 
 _ROWS_AT_ONCE = 10_000
 
@@ -23,7 +23,7 @@ def as_text(cell: str) -> str:
 
 
 def write_metrics(steps: MetricBlock, measurements: Sequence[Measurement], file: TextIO) -> None:
-    table = columns(steps, measurements)
+    table = metric_columns(steps, measurements)
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(map(as_text, table))
     for start in range(0, len(steps), _ROWS_AT_ONCE):

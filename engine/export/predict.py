@@ -21,7 +21,7 @@ from trainreel.engine.export.metrics_csv import as_text
 from trainreel.engine.files import replacing
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.settings.catalog import find_setting
-from trainreel.engine.settings.data import READING, DataSettings
+from trainreel.engine.settings.data import READING_KEYS, DataSettings
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.base import make_task
 
@@ -66,7 +66,7 @@ def predict(
     stored = stored_weights(reel, run, which)
     at_once = max(min(_ROWS_AT_ONCE, 4 * run.header.plans[-1].batch_size), 1)
     chunks = samples.chunks(at_once, memory_budget(settings) // (16 * samples.width))
-    files, lines = samples.parts[0].files, samples.parts[0].lines
+    files, lines = samples.shards[0].files, samples.shards[0].lines
     filled = 0
     if lines and (gaps := lines[-1] - lines[0] + 1 - len(lines)):
         warnings.append(f"Lines that hold no sample, such as empty ones, have no prediction: {gaps:,} in all.")
@@ -95,8 +95,8 @@ def predict(
 def _reading(run: Run, changes: Mapping[str, Any]) -> DataSettings:
     """Return how to read the new data. What marks a missing value goes with the model; a file's layout does not."""
     for key in changes:
-        if find_setting(key).key not in READING:
-            raise InputError(f"{key} does not apply to new data. Only {listing(READING)} do.")
+        if find_setting(key).key not in READING_KEYS:
+            raise InputError(f"{key} does not apply to new data. Only {listing(READING_KEYS)} do.")
     trained = run.header.recipe.data
     return Recipe().changed({"data.missing": trained.missing, "data.memory_mb": trained.memory_mb, **changes}).data
 

@@ -84,7 +84,7 @@ def _curves(timeline: Timeline, levels: tuple[Baseline, ...]) -> list[Chart]:
         if series := steps.metrics.get(name):
             chosen = np.arange(len(steps))[timeline.envelope(name).indices(0, len(steps), charts.WIDTH / 4)]
             chosen = chosen[series.weights[chosen] > 0]
-            is_faint = name not in wording.EXACT and len(ends) > 3
+            is_faint = name not in wording.UNAVERAGED and len(ends) > 3
             traces.append(Trace("steps" if is_faint else "train", chosen + 1.0, series.values[chosen]))
             if is_faint:
                 starts = np.append(0, ends[:-1])[:: len(ends) // charts.WIDTH + 1]
@@ -102,7 +102,7 @@ def _curves(timeline: Timeline, levels: tuple[Baseline, ...]) -> list[Chart]:
             for level in levels
             if name in level.scores
         ]
-        is_share = name in wording.SHARES
+        is_share = name in wording.PERCENTAGES
         title = wording.metric_title(name)
         made.append(chart(title, "step", traces, edits=edits, levels=marked, percent=is_share, may_be_log=not is_share))
     return made

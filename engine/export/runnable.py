@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.errors import InputError, listing, users_line
+from trainreel.engine.errors import InputError, listing, user_line
 from trainreel.engine.export.formats import METADATA_KEY
 from trainreel.engine.export.standalone import CheckRows, StandaloneModel, input_names
 from trainreel.engine.tasks.base import Task
@@ -57,7 +57,7 @@ def quiet_exporter(suffix: str) -> Iterator[None]:
         cause = error.__cause__ or error
         reason = str(cause).strip().partition("\n")[0][:300].rstrip(".")
         raise InputError(
-            f"The model cannot be exported as {suffix}: {reason}{users_line(cause)}. Export .safetensors instead."
+            f"The model cannot be exported as {suffix}: {reason}{user_line(cause)}. Export .safetensors instead."
         ) from error
     finally:
         for logger, level in zip(loggers, levels, strict=True):

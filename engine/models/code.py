@@ -11,7 +11,7 @@ from importlib.util import module_from_spec
 from pathlib import Path, PurePosixPath
 from types import ModuleType
 
-from trainreel.engine.errors import USERS_FILE, InputError, byte_size, explain
+from trainreel.engine.errors import USER_FILE, InputError, byte_size, explain
 from trainreel.engine.experiment.records import Code
 from trainreel.engine.settings.recipe_files import split_source
 
@@ -19,7 +19,7 @@ MAX_BYTES = 16 * 2**20
 MAX_FILES = 1000
 
 
-def gather(source: str) -> Code:
+def gather_code(source: str) -> Code:
     """The file, and every file beside or below it that it reaches by import statements."""
     path, name = split_source(source)
     if not path.is_file():
@@ -52,35 +52,35 @@ def gather(source: str) -> Code:
 def has_changed(code: Code, source: str) -> bool:
     """A file that is gone, or no longer parses, has changed too."""
     try:
-        return gather(source) != code
+        return gather_code(source) != code
     except InputError:
         return True
 
 
 @contextmanager
-def running(code: Code, source: str) -> Iterator[ModuleType]:
+def running_code(code: Code, source: str) -> Iterator[ModuleType]:
     """Runs the gathered source, not what is on disk. Check trust first. Its modules are forgotten afterwards."""
     path, name = split_source(source)
     if name != code.name:  # trust was given for one entry point, not for whatever else the file can call
         raise InputError(f"The stored code is for {code.name}, but model.source names {name}. Start a new run.")
     importer = _Importer(code, path.parent)
-    others = _take_users_modules()  # of a run that is in progress
+    others = _take_user_modules()  # of a run that is in progress
     sys.meta_path.insert(0, importer)
     try:
         stem = code.entry[: -len(".py")]
         module = module_from_spec(importer.spec(f"users_{stem}" if stem in sys.modules else stem, code.entry))
         sys.modules[module.__name__] = module
-        with users_errors(f"{code.entry} failed"):
+        with user_errors(f"{code.entry} failed"):
             importer.exec_module(module)
         yield module
     finally:
         sys.meta_path.remove(importer)
-        _take_users_modules()
+        _take_user_modules()
         sys.modules.update(others)
 
 
 @contextmanager
-def users_errors(what: str) -> Iterator[None]:
+def user_errors(what: str) -> Iterator[None]:
     try:
         yield
     except InputError:
@@ -98,9 +98,9 @@ def _imported(tree: ast.AST, package: tuple[str, ...]) -> Iterator[tuple[str, ..
             yield from ((*base, *filter(None, (node.module or "").split(".")), alias.name) for alias in node.names)
 
 
-def _take_users_modules() -> dict[str, ModuleType]:
+def _take_user_modules() -> dict[str, ModuleType]:
     names = [
-        name for name, module in list(sys.modules.items()) if type(module) is ModuleType and USERS_FILE in vars(module)
+        name for name, module in list(sys.modules.items()) if type(module) is ModuleType and USER_FILE in vars(module)
     ]
     return {name: sys.modules.pop(name) for name in names}
 
@@ -131,5 +131,5 @@ class _Importer(Loader, MetaPathFinder):
 
     def exec_module(self, module: ModuleType) -> None:
         assert module.__spec__ is not None
-        relative = vars(module)[USERS_FILE] = module.__spec__.loader_state
+        relative = vars(module)[USER_FILE] = module.__spec__.loader_state
         exec(compile(self._files.get(relative, ""), str(module.__spec__.origin), "exec"), vars(module))

@@ -9,8 +9,8 @@ from typing import Any
 from torch import nn
 
 from trainreel.engine.data.description import Preprocessing
-from trainreel.engine.errors import USERS_FILE, InputError, explain, listing, shape_text, suggestion
-from trainreel.engine.models.code import users_errors
+from trainreel.engine.errors import USER_FILE, InputError, explain, listing, shape_text, suggestion
+from trainreel.engine.models.code import user_errors
 from trainreel.engine.models.presets import ModelSpec, preset
 from trainreel.engine.settings.recipe_files import split_source
 from trainreel.engine.settings.sections import ModelSettings
@@ -41,7 +41,7 @@ def refuse_preset_settings(settings: ModelSettings, names: tuple[str, ...]) -> N
 
 
 def _own(settings: ModelSettings, data: Preprocessing, module: ModuleType) -> ModelSpec:
-    name, file = split_source(str(settings.source))[1], vars(module)[USERS_FILE]
+    name, file = split_source(str(settings.source))[1], vars(module)[USER_FILE]
     own = {key: value for key, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__}
     classes = [key for key, value in own.items() if isinstance(value, type) and issubclass(value, nn.Module)]
     if not name and len(classes) != 1:
@@ -60,7 +60,7 @@ def _own(settings: ModelSettings, data: Preprocessing, module: ModuleType) -> Mo
 
 
 def _built(factory: Callable[[], object], call: str) -> nn.Module:
-    with users_errors(f"{call}, from model.source and model.args, failed"):
+    with user_errors(f"{call}, from model.source and model.args, failed"):
         model = factory()
     if not isinstance(model, nn.Module):
         raise InputError(f"{call} gave a {type(model).__name__}. Return an nn.Module.")

@@ -8,7 +8,7 @@ from trainreel.engine.experiment.metrics import MetricBlock, Series
 from trainreel.engine.experiment.records import Measurement
 
 
-def columns(steps: MetricBlock, measurements: Sequence[Measurement]) -> dict[str, Series]:
+def metric_columns(steps: MetricBlock, measurements: Sequence[Measurement]) -> dict[str, Series]:
     """A measurement lies in the row of the step after which it was taken. An empty cell has weight 0."""
     filled = np.ones(len(steps), np.float32)
 

@@ -54,6 +54,3 @@ def duration_text(seconds: float) -> str:
 def edit_text(edit: Edit) -> str:
     name = "optimizer" if edit.setting == "optimizer.kind" else edit.setting.partition(".")[2]
     return f"{name.replace('_', ' ')} → {spell(edit.value)}"
-
-
-EXACT, SHARES = UNAVERAGED, PERCENTAGES  # the names that the HTML report still uses

@@ -15,7 +15,7 @@ from trainreel.engine.errors import Cancelled, DataChanged, DataMoved, InputErro
 from trainreel.engine.experiment.events import Activity, EventListener
 from trainreel.engine.experiment.records import Code, Header, Note, Run
 from trainreel.engine.models import trust
-from trainreel.engine.models.code import gather, running
+from trainreel.engine.models.code import gather_code, running_code
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.runs.assembly import Assembler
 from trainreel.engine.runs.planning import first_device
@@ -59,7 +59,7 @@ class Builder:
 
     def build_new(self, recipe: Recipe, cleanup: ExitStack, group: str | None = None) -> BuiltRun:
         device = first_device(recipe)
-        code = gather(str(recipe.model.source)) if recipe.model.is_code else None
+        code = gather_code(str(recipe.model.source)) if recipe.model.is_code else None
         user = self._enter(recipe, device, code, recipe.model.source, cleanup)
         data = self._data(recipe, user)
         recipe = recipe.completed(data.description.preprocessing.task)
@@ -164,7 +164,7 @@ class Builder:
         if code is None:
             return self.user
         trust.require(code, source, agreed=self.trust_code)
-        module = cleanup.enter_context(running(code, str(recipe.model.source)))
+        module = cleanup.enter_context(running_code(code, str(recipe.model.source)))
         return self.user.with_code(module, needs_data=recipe.data.path is None)
 
 

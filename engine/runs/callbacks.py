@@ -6,7 +6,7 @@ from typing import Any
 
 from trainreel.engine.experiment.events import EpochEnd, Event, EventListener, NewBest
 from trainreel.engine.experiment.metrics import MetricBlock
-from trainreel.engine.monitoring.columns import columns
+from trainreel.engine.monitoring.columns import metric_columns
 from trainreel.engine.training.devices import preserve_rng_and_modes
 from trainreel.engine.training.trainer import Trainer
 
@@ -36,7 +36,7 @@ class UserCallbacks:
 
 def _as_dict(event: Any) -> dict[str, Any]:
     if isinstance(event, MetricBlock):
-        return {name: series.values.copy() for name, series in columns(event, ()).items()}
+        return {name: series.values.copy() for name, series in metric_columns(event, ()).items()}
     facts = asdict(event)
     metrics: dict[str, float] = facts.pop("metrics", {})
     return facts | metrics

@@ -120,7 +120,7 @@ def _late_edits(built: BuiltRun) -> str:
     recipe = built.header.recipe
     end = steps_left(recipe, RunProgress(), built.trainer.updater.sampler.epochs_per_step)
     late = [edit for edit in recipe.edits if edit.step > end]
-    end_may_move = len(recipe.stages()) > 1 or any(edit.setting.startswith("stop.") for edit in recipe.edits)
+    end_may_move = len(recipe.variants()) > 1 or any(edit.setting.startswith("stop.") for edit in recipe.edits)
     if not late or end_may_move:
         return ""
     return f"The run ends at step {end:,}, so the edit at step {late[0].step:,} applies only if it is resumed."

@@ -60,8 +60,8 @@ def new_plan(recipe: Recipe, data: PreparedData, task: Task, found: DryRun, *, m
     window_rows = None
     if earlier and recipe.data.memory_mb == "auto":
         window_rows = earlier.window_rows
-    elif data.splits and exceeds_budget([split.stack for split in data.splits.values()], recipe.data):
-        window_rows = rows_per_buffer(data.splits["train"].stack, memory_budget(recipe.data))
+    elif data.splits and exceeds_budget([split.concat for split in data.splits.values()], recipe.data):
+        window_rows = rows_per_buffer(data.splits["train"].concat, memory_budget(recipe.data))
     compiled = recipe.training.compile
     if compiled == "auto" and earlier:
         compiled = earlier.compiled
@@ -124,7 +124,7 @@ def checked_batch_size(recipe: Recipe, data: PreparedData, task: Task, found: Dr
     if wanted == "auto":
         comfortable = int(fitting * _AUTO_SHARE)
         if data.splits:  # a batch of streamed rows is memory too
-            comfortable = min(comfortable, memory_budget(recipe.data) // (16 * data.splits["train"].stack.width))
+            comfortable = min(comfortable, memory_budget(recipe.data) // (16 * data.splits["train"].concat.width))
         return rows if rows <= comfortable else 1 << max(comfortable.bit_length() - 1, 0)
     used = wanted if recipe.training.last_batch == "wrap" else min(wanted, rows)
     if used > fitting:

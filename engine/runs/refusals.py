@@ -13,7 +13,7 @@ from trainreel.engine.training.dry_run import DryRun
 def refuse_what_cannot_train(recipe: Recipe, data: PreparedData, task: Task, found: DryRun, plan: Plan) -> None:
     """Check the recipe as it starts, and after each edit of the optimizer's kind or the batch size."""
     _check(recipe, task, found, plan)
-    for later in recipe.stages()[1:]:
+    for later in recipe.variants()[1:]:
         size = checked_batch_size(later, data, task, found)
         if task.traits.carries_state and later.training.batch_size != recipe.training.batch_size:
             raise InputError("For text, training.batch_size cuts the text into streams. Start a new run to change it.")

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
 from trainreel.engine.data.description import SPLITS
-from trainreel.engine.data.source import NUMERIC, Array, Shard, Source, held
+from trainreel.engine.data.source import NUMERIC, Array, Shard, Source, in_memory_array
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.experiment.records import Run
-from trainreel.engine.models.code import users_errors
+from trainreel.engine.models.code import user_errors
 from trainreel.engine.runs.callbacks import UserCallbacks
 from trainreel.engine.tasks.user_functions import UserFunctions
 from trainreel.engine.training.extension import Extension
@@ -60,7 +60,7 @@ class UserObjects:
         defined = {name: value for name in ("loss", "metrics", "datasets") if callable(value := vars(module).get(name))}
         data, given = self.data, self.functions
         if data is None and needs_data and "datasets" in defined:
-            with users_errors("datasets() failed"):
+            with user_errors("datasets() failed"):
                 data = source_of(_by_split(defined["datasets"]()))
         functions = replace(
             given, loss=given.loss or defined.get("loss"), metrics=given.metrics or defined.get("metrics")
@@ -110,7 +110,9 @@ def _arrays(rows: Any) -> list[Array]:
         raise InputError(
             f"The data is a {type(rows).__name__}. Give (inputs, target) as tensors or arrays, or a Dataset."
         )
-    return [held(values if values.dtype.kind in NUMERIC else values.astype(str)) for values in map(_values, rows)]
+    return [
+        in_memory_array(values if values.dtype.kind in NUMERIC else values.astype(str)) for values in map(_values, rows)
+    ]
 
 
 def _values(given: Any) -> np.ndarray:

@@ -125,6 +125,3 @@ class DataSettings(Section):
     memory_mb: Positive | Auto = setting(
         "auto", "Memory (MB)", "Data larger than this is streamed. Auto is a third of the machine's memory."
     )
-
-
-READING = READING_KEYS  # the name that the training code still imports

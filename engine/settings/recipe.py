@@ -118,22 +118,22 @@ class Recipe(Section):
 
     def check(self) -> None:
         """Refuses schedules and edits that do not go with the rest of a completed recipe."""
-        for stage in self.stages():
-            stage._refuse_unused(item.setting for item in self.schedules)
+        for variant in self.variants():
+            variant._refuse_unused(item.setting for item in self.schedules)
         for schedule in self.schedules:
             if (value := self[schedule.setting]) in (0, "off"):
                 raise InputError(
                     f"A schedule scales {schedule.setting}, which is {spell(value)}. Start it at a value above 0."
                 )
 
-    def stages(self) -> list[Self]:
+    def variants(self) -> list[Self]:
         """The recipe at the start, and after each step at which the optimizer's kind or the batch size is edited."""
-        stages, recipe = [self], self
+        variants, recipe = [self], self
         for _, group in groupby(self.edits, key=lambda edit: edit.step):
             recipe = recipe.edited(edits := list(group))
             if any(edit.setting in BRANCH_KEYS for edit in edits):
-                stages.append(recipe)
-        return stages
+                variants.append(recipe)
+        return variants
 
     def why_unused(self, key: str) -> str:
         """Why the optimizer ignores this setting; empty if it does not."""

@@ -52,7 +52,7 @@ class ScheduleState:
         firings = []
         for schedule, t in zip(self.schedules, self.firings, strict=True):
             when = trigger(schedule.every)
-            before, after = (when.marks_passed(point.measured_in(when.unit)) for point in (now, later))
+            before, after = (when.firings_by(point.measured_in(when.unit)) for point in (now, later))
             firings.append(t + min(after - before, steps))
         return replace(self, firings=tuple(firings))
 
@@ -100,6 +100,3 @@ def steps_left(recipe: Recipe, now: RunProgress, epochs_per_step: Fraction) -> i
     if isinstance(recipe.stop.max_epochs, float):
         limits.append(math.ceil((Fraction(str(recipe.stop.max_epochs)) - now.epoch) / epochs_per_step))
     return max(min(limits), 0)
-
-
-courses = schedule_states  # the name that the training code still imports

@@ -56,19 +56,19 @@ class Trigger:
     def off(self) -> bool:
         return self.every is None and not self.points
 
-    def marks_passed(self, amount: Fraction | float) -> int:
+    def firings_by(self, amount: Fraction | float) -> int:
         if self.every is None:
             return bisect_right(self.points, amount)
         return max(0, math.floor((amount - self.first) / self.every) + 1)
 
-    def next_mark(self, now: RunProgress) -> Fraction | None:
-        passed = self.marks_passed(now.measured_in(self.unit))
+    def next_firing(self, now: RunProgress) -> Fraction | None:
+        passed = self.firings_by(now.measured_in(self.unit))
         if self.every is None:
             return self.points[passed] if passed < len(self.points) else None
         return self.first + passed * self.every
 
     def fires(self, before: RunProgress, now: RunProgress) -> bool:
-        mark = self.next_mark(before)
+        mark = self.next_firing(before)
         return mark is not None and now.measured_in(self.unit) >= mark
 
 
@@ -114,6 +114,3 @@ def _amount(written: str) -> tuple[Unit, Fraction]:
     if amount <= 0 or (unit == "step" and amount.denominator != 1):
         raise ValueError("a period is above 0, and steps are whole")
     return unit, amount
-
-
-Progress = RunProgress  # the name that the training code still imports

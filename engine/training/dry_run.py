@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_leaves
 
 from trainreel.engine.data.loaders.building import example_batch
 from trainreel.engine.data.prepare.prepared import PreparedData
-from trainreel.engine.errors import InputError, shape_text, users_line
+from trainreel.engine.errors import InputError, shape_text, user_line
 from trainreel.engine.tasks.base import StepContext, Task
 from trainreel.engine.tasks.metrics import Metrics
 from trainreel.engine.training.devices import NOT_DETERMINISTIC, preserve_rng_and_modes
@@ -67,7 +67,7 @@ def dry_run(model: nn.Module, task: Task, data: PreparedData) -> DryRun:
         reason = str(error).strip().partition("\n")[0] or type(error).__name__
         raise InputError(
             f"A trial batch of {shape_text(tree_leaves(batch)[0].shape)} failed{tracker.place}: "
-            f"{reason.rstrip('.')}{users_line(error)}. Make the model and the loss fit the data."
+            f"{reason.rstrip('.')}{user_line(error)}. Make the model and the loss fit the data."
         ) from error
     for buffer, before in zip(model.buffers(), buffers, strict=True):
         buffer.copy_(before)

@@ -184,9 +184,9 @@ class Trainer:
         periods = [recipe.training.snapshot_period, *(extension.period for extension in self.extensions)]
         steps = [step - now.step for step in (self.settings.next_edit_step, until) if step is not None]
         for due in [*map(trigger, periods), *limit_triggers(recipe.stop)]:
-            if due.unit == "step" and (mark := due.next_mark(now)) is not None:
+            if due.unit == "step" and (mark := due.next_firing(now)) is not None:
                 steps.append(int(mark) - now.step)
-            elif due.unit == "epoch" and (mark := due.next_mark(now)) is not None:
+            elif due.unit == "epoch" and (mark := due.next_firing(now)) is not None:
                 steps.append(self.updater.sampler.steps_to(self.updater.position, mark))
         return min(steps)
 

@@ -30,7 +30,7 @@ def rows_per_buffer(arrays: ConcatArrays, budget: int) -> int:
 
 def chunks_within(split: Split, buffer_rows: int) -> list[Chunk]:
     """Cut a split into chunks small enough that a buffer mixes many."""
-    rows = max(min(buffer_rows // _CHUNKS_WANTED, _CHUNK_VALUES // split.stack.width), 1)
+    rows = max(min(buffer_rows // _CHUNKS_WANTED, _CHUNK_VALUES // split.concat.width), 1)
     return split.chunks(at_most=max(buffer_rows // _CHUNKS_AT_LEAST, 1), rows=rows)
 
 

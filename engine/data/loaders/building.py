@@ -31,7 +31,7 @@ def example_batch(data: PreparedData, size: int, device: torch.device) -> Batch:
         tokens = torch.tensor(data.tokens["train"][: window + 1], device=device)[:, None]
         return Batch((tokens[:-1].repeat(1, size), tokens[1:].repeat(1, size)), torch.arange(window))
     train = data.splits["train"]
-    [(stored, target)] = train.read(train.chunks(at_most=train.stack.rows)[:1])
+    [(stored, target)] = train.read(train.chunks(at_most=train.concat.rows)[:1])
     ids = [row % len(target) for row in range(size)]
     arrays = train.model_inputs(stored[ids]), target[ids]
     return Batch(tuple(torch.from_numpy(array).to(device) for array in arrays), torch.tensor(ids))

@@ -62,7 +62,7 @@ def in_memory_loader(
 def _read(split: Split, rows: int, device: torch.device, on_progress: ProgressCallback) -> tuple[Tensor, ...]:
     whole: list[Tensor] = []
     done = 0
-    for stored, target in split.read(split.chunks(at_most=split.stack.rows)):
+    for stored, target in split.read(split.chunks(at_most=split.concat.rows)):
         on_progress("Loading the data", done / rows)
         pieces = torch.from_numpy(split.model_inputs(stored)), torch.from_numpy(target)
         whole = whole or [piece.new_empty(rows, *piece.shape[1:], device=device) for piece in pieces]

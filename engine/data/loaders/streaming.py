@@ -61,7 +61,7 @@ class StreamingLoader(BatchLoader):
         self._chunks = chunks_within(self._train, buffer_rows)
         self._chunk_rows = np.array([self._train.count(chunk) for chunk in self._chunks])
         self._chunk_ends = np.cumsum(self._chunk_rows)
-        shards = np.array([chunk.part for chunk in self._chunks])
+        shards = np.array([chunk.shard for chunk in self._chunks])
         self._plan = lru_cache(maxsize=2)(partial(plan_buffers, self._chunk_rows, shards, buffer_rows, seed))
         [(inputs, target)] = self._train.read(self._chunks[:1])
         self._current, self._next = (ShuffleBuffer(inputs, target, buffer_rows) for _ in range(2))

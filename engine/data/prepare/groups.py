@@ -18,15 +18,15 @@ from trainreel.engine.errors import InputError, suggestion
 _TRIES = 50
 
 
-def group_codes(stack: ConcatArrays, group: str) -> Values:
+def group_codes(concat: ConcatArrays, group: str) -> Values:
     """A number for each row's group."""
     numbers: dict[str, int] = {}
     codes = [
         np.broadcast_to(
-            [numbers.setdefault(name, len(numbers)) for name in _names(part, group)],
-            part.arrays[stack.inputs[0]].shape[:1],
+            [numbers.setdefault(name, len(numbers)) for name in _names(shard, group)],
+            shard.arrays[concat.inputs[0]].shape[:1],
         )
-        for part in stack.parts
+        for shard in concat.shards
     ]
     if len(numbers) < 2:
         raise InputError(
@@ -35,13 +35,13 @@ def group_codes(stack: ConcatArrays, group: str) -> Values:
     return np.concatenate(codes)
 
 
-def mark_groups(codes: Values, groups: Values, fraction: float, seed: int) -> Values:
-    """As `mark_rows`, in whole groups. Of some seeded tries, it takes the one that best keeps the classes' shares."""
-    marks: Values = (codes != LEFT_OUT).view(np.uint8)
-    usable = marks.astype(bool)
+def assign_groups(codes: Values, groups: Values, fraction: float, seed: int) -> Values:
+    """As `assign_rows`, in whole groups. Of some seeded tries, it takes the one that best keeps the classes' shares."""
+    assignment: Values = (codes != LEFT_OUT).view(np.uint8)
+    usable = assignment.astype(bool)
     sizes, totals = np.bincount(groups[usable]), np.bincount(codes[usable])
     if not fraction or np.count_nonzero(sizes) < 2:
-        return marks
+        return assignment
     random = seeded(seed, "groups")
     tries: list[tuple[int, float, int, Values]] = []
     for _ in range(_TRIES):
@@ -50,28 +50,28 @@ def mark_groups(codes: Values, groups: Values, fraction: float, seed: int) -> Va
         held = np.bincount(codes[usable & np.isin(groups, taken)], minlength=len(totals))
         untrained = int(np.count_nonzero((held == totals) & (totals > 0)))
         tries.append((untrained, np.abs(held - fraction * totals).sum(), len(tries), taken))
-    marks[usable & np.isin(groups, min(tries)[-1])] = HELD_OUT
-    return marks
+    assignment[usable & np.isin(groups, min(tries)[-1])] = HELD_OUT
+    return assignment
 
 
-def _names(part: Shard, group: str) -> list[str]:
+def _names(shard: Shard, group: str) -> list[str]:
     """One for each row, or one for the whole part."""
-    if (column := match_column(group, part.arrays)) is not None:
-        if part.arrays[column].width != 1:
+    if (column := match_column(group, shard.arrays)) is not None:
+        if shard.arrays[column].width != 1:
             raise InputError(f"data.group is {column}, which has several values in a row. Choose one that has one.")
-        return [label_name(value) for value in part.arrays[column].head().ravel().tolist()]
-    files = list(part.files) or [part.origin.partition(" (line ")[0]]
+        return [label_name(value) for value in shard.arrays[column].head().ravel().tolist()]
+    files = list(shard.files) or [shard.origin.partition(" (line ")[0]]
     if group == "file":
-        return list(part.files) or [part.origin]
-    if group == "subfolder" and part.files:
+        return list(shard.files) or [shard.origin]
+    if group == "subfolder" and shard.files:
         return [
-            subfolder_of(name, label) for name, label in zip(files, part.arrays["label"].head().tolist(), strict=True)
+            subfolder_of(name, label) for name, label in zip(files, shard.arrays["label"].head().tolist(), strict=True)
         ]
     try:
         found = [re.search(group, PurePosixPath(name).name) for name in files]
     except re.error as error:
         raise InputError(f"data.group is {group}, which is no column and no valid pattern: {error}.") from error
     if None in found:
-        problem = f"no column of {part.origin}, nor a pattern that matches {files[found.index(None)]}"
-        raise InputError(f"data.group is {group}, which is {problem}. {suggestion(group, [*part.arrays, 'file'])}")
+        problem = f"no column of {shard.origin}, nor a pattern that matches {files[found.index(None)]}"
+        raise InputError(f"data.group is {group}, which is {problem}. {suggestion(group, [*shard.arrays, 'file'])}")
     return [match[1 if match.groups() else 0] for match in found if match]

@@ -26,22 +26,22 @@ def new_rows(location: str, preprocessing: Preprocessing, settings: DataSettings
     if preprocessing.image is not None:
         if not Path(location).exists():
             raise InputError(f"There is no file or folder {location}. Check the path.")
-        return ConcatArrays(read_unlabelled(Path(location), preprocessing.image).parts, preprocessing.inputs, ()), []
+        return ConcatArrays(read_unlabelled(Path(location), preprocessing.image).shards, preprocessing.inputs, ()), []
     is_table = preprocessing.is_table and settings.format == "auto" and Path(location).suffix.lower() == ".txt"
     source = read_source(location, settings.model_copy(update={"format": "table"}) if is_table else settings)
-    origin = source.parts[0].origin
+    origin = source.shards[0].origin
     if preprocessing.is_table:
         if not source.is_table:
             raise InputError(
                 f"The model reads a table with {listing(preprocessing.inputs)}, which {origin} is not. Save it as CSV."
             )
         return ConcatArrays(
-            as_trained(source, preprocessing.inputs, preprocessing.categories).parts, preprocessing.inputs, ()
+            as_trained(source, preprocessing.inputs, preprocessing.categories).shards, preprocessing.inputs, ()
         ), [
             *source.warnings,
             *_unseen(source, preprocessing),
         ]
-    rows = ConcatArrays(source.parts, settings.inputs or _inputs(source, preprocessing), ())
+    rows = ConcatArrays(source.shards, settings.inputs or _inputs(source, preprocessing), ())
     is_flat = len(rows.sample_shape) == 1 and rows.width == prod(preprocessing.raw_shape)
     if not (is_flat or _squeezed(rows.sample_shape) == _squeezed(preprocessing.raw_shape)):
         raise InputError(
@@ -64,7 +64,7 @@ def first_rows(preprocessing: Preprocessing, settings: DataSettings, count: int)
 
 
 def _inputs(source: Source, preprocessing: Preprocessing) -> tuple[str, ...]:
-    arrays, [first, *_] = source.parts[0].arrays, source.files or [Path()]
+    arrays, [first, *_] = source.shards[0].arrays, source.files or [Path()]
     if source.is_table:
         return tuple(arrays)
     if (
@@ -86,11 +86,11 @@ def _inputs(source: Source, preprocessing: Preprocessing) -> tuple[str, ...]:
     if all(len(names) == 1 for names in alike):
         return tuple(names[0] for names in alike)
     shapes = listing(f"{name} ({shape_text(array.shape)})" for name, array in arrays.items())
-    raise InputError(f"{source.parts[0].origin} holds {shapes}. Say which rows to predict, with data.inputs.")
+    raise InputError(f"{source.shards[0].origin} holds {shapes}. Say which rows to predict, with data.inputs.")
 
 
 def _unseen(source: Source, preprocessing: Preprocessing) -> list[str]:
-    arrays = as_trained(source, (), {}, tuple(preprocessing.categories)).parts[0].arrays
+    arrays = as_trained(source, (), {}, tuple(preprocessing.categories)).shards[0].arrays
     unseen = {
         name: sorted(set((arrays[name].as_text or arrays[name]).head().tolist()) - {"", *known}, key=str)
         for name, known in preprocessing.categories.items()

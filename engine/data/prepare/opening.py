@@ -42,10 +42,10 @@ class OpenedData:
         scanned = self.recalled() or self._scan(self.roles, on_progress)
         splits = {}
         for split in SPLITS:
-            stack, mark = home(scanned.marks, split)
+            concat, side = home(scanned.assignment, split)
             if scanned.description.rows[split]:
                 splits[split] = Split(
-                    self.roles.concats[stack], scanned.marks[stack], mark, scanned.description.preprocessing
+                    self.roles.concats[concat], scanned.assignment[concat], side, scanned.description.preprocessing
                 )
         return PreparedData(scanned.description, splits)
 

@@ -21,46 +21,46 @@ TARGET_VALUES = 2**16
 class Split:
     """The rows of a stack that carry one mark."""
 
-    stack: ConcatArrays
-    marks: Values
-    mark: int
+    concat: ConcatArrays
+    assignment: Values
+    side: int
     preprocessing: Preprocessing
 
     def count(self, chunk: Chunk) -> int:
-        return int(np.count_nonzero(self.marks[chunk.rows] == self.mark))
+        return int(np.count_nonzero(self.assignment[chunk.rows] == self.side))
 
     def chunks(self, at_most: int, rows: int | None = None) -> list[Chunk]:
-        chunks = self.stack.chunks(rows or CHUNK_VALUES // self.stack.width, at_most)
+        chunks = self.concat.chunks(rows or CHUNK_VALUES // self.concat.width, at_most)
         return [chunk for chunk in chunks if self.count(chunk)]
 
     def read(self, chunks: Sequence[Chunk]) -> Iterator[tuple[Values, Values]]:
         """Yields each slab's inputs as stored, and its targets as the loss takes them."""
-        inputs = self._own(chunks, self.stack.read_inputs(chunks))
+        inputs = self._own(chunks, self.concat.read_inputs(chunks))
         # Targets are encoded many slabs at a time: each small NumPy call waits for the GIL while a run trains.
-        rows = max(TARGET_VALUES // self.stack.target_width, 1)
+        rows = max(TARGET_VALUES // self.concat.target_width, 1)
         ends = accumulate(chunk.rows.stop - chunk.rows.start for chunk in chunks)
-        for _, grouped in groupby(zip(chunks, ends, strict=True), lambda pair: (pair[0].part, pair[1] // rows)):
+        for _, grouped in groupby(zip(chunks, ends, strict=True), lambda pair: (pair[0].shard, pair[1] // rows)):
             group = [chunk for chunk, _ in grouped]
-            target = self._encode(np.concatenate(list(self._own(group, self.stack.read_target(group)))))
+            target = self._encode(np.concatenate(list(self._own(group, self.concat.read_target(group)))))
             for piece in islice(inputs, len(group)):
                 yield piece, target[: len(piece)]
                 target = target[len(piece) :]
 
     def _own(self, chunks: Sequence[Chunk], pieces: Iterator[Values]) -> Iterator[Values]:
         for chunk, piece in zip(chunks, pieces, strict=True):
-            own = self.marks[chunk.rows] == self.mark
+            own = self.assignment[chunk.rows] == self.side
             yield piece if own.all() else piece[own]
 
     @cached_property
     def model_inputs(self) -> Callable[[Values], Values]:
-        return input_preparer(self.preprocessing, self.stack.input_type)
+        return input_preparer(self.preprocessing, self.concat.input_type)
 
     def _encode(self, target: Values) -> Values:
         steps = self.preprocessing
         if steps.classes is not None:
             return class_codes(target, self._class_index)
         scaled = Scaler(steps.target_scaling, 1, target.dtype)(target)
-        return scaled.reshape(-1, *self.stack.arrays(self.stack.target)[0].shape[1:]) if steps.verbatim else scaled
+        return scaled.reshape(-1, *self.concat.arrays(self.concat.target)[0].shape[1:]) if steps.verbatim else scaled
 
     @cached_property
     def _class_index(self) -> dict[str, int]:

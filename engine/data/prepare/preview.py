@@ -33,7 +33,7 @@ class Thumbnail:
 
 def array_previews(source: Source, *, read_rows: bool) -> tuple[ArrayPreview, ...]:
     entries = []
-    for name, array in source.parts[0].arrays.items():
+    for name, array in source.shards[0].arrays.items():
         kind = array.unfit or ("numbers" if array.is_numeric else "text")
         holds = (
             kind if source.is_table else f"{shape_text(array.shape)} {array.dtype.name if array.is_numeric else kind}"
@@ -48,9 +48,9 @@ def thumbnails(data: PreparedData) -> tuple[Thumbnail, ...]:
     if len(steps.input_shape) != 3:
         return ()
     train = data.splits["train"]
-    rows = np.flatnonzero(train.marks == train.mark)
+    rows = np.flatnonzero(train.assignment == train.side)
     chosen = np.unique(rows[np.linspace(0, len(rows) - 1, _THUMBNAILS).astype(int)])
-    stored, target = map(np.concatenate, zip(*train.read(train.stack.single_rows(chosen.tolist())), strict=True))
+    stored, target = map(np.concatenate, zip(*train.read(train.concat.single_rows(chosen.tolist())), strict=True))
     images = np.nan_to_num(train.model_inputs(stored))
     low, high = float(images[:, :3].min()), float(images[:, :3].max())
     labels = [steps.classes[code] for code in target] if steps.classes else [""] * len(images)

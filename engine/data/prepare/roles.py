@@ -27,26 +27,26 @@ class Roles:
         train = self.concats["train"]
         if source.is_table != self.is_table:
             raise InputError(
-                f"{source.parts[0].origin} is another kind of data than {train.parts[0].origin}. Use the same."
+                f"{source.shards[0].origin} is another kind of data than {train.shards[0].origin}. Use the same."
             )
         if self.is_table:
             return ConcatArrays(
-                as_trained(source, train.inputs, self.categories, train.target).parts, train.inputs, train.target
+                as_trained(source, train.inputs, self.categories, train.target).shards, train.inputs, train.target
             )
         if (found := _counterpart(source, split, train, whole_file=True)) is None:
-            names, needed = listing(source.parts[0].arrays) or "no arrays", listing([*train.inputs, *train.target])
+            names, needed = listing(source.shards[0].arrays) or "no arrays", listing([*train.inputs, *train.target])
             raise InputError(
-                f"{source.parts[0].origin} has {names}, but the {split} split needs {needed}. Use the same names."
+                f"{source.shards[0].origin} has {names}, but the {split} split needs {needed}. Use the same names."
             )
         return found
 
 
 def assign_roles(source: Source, others: Mapping[SplitName, Source], settings: DataSettings) -> Roles:
     """`others` are splits that come in files of their own."""
-    part = source.parts[0]
-    choice = choose_columns(part, settings) if source.is_table else _choose(part.arrays, part.origin, settings)
-    parts = as_trained(source, choice.inputs, choice.categories).parts if source.is_table else source.parts
-    train = ConcatArrays(parts, choice.inputs, choice.target)
+    shard = source.shards[0]
+    choice = choose_columns(shard, settings) if source.is_table else _choose(shard.arrays, shard.origin, settings)
+    shards = as_trained(source, choice.inputs, choice.categories).shards if source.is_table else source.shards
+    train = ConcatArrays(shards, choice.inputs, choice.target)
     warnings = [*source.warnings, *choice.warnings]
     roles = Roles({"train": train}, warnings, choice.guessed, choice.categories, source.image, source.is_table)
     split: SplitName
@@ -56,8 +56,8 @@ def assign_roles(source: Source, others: Mapping[SplitName, Source], settings: D
             warnings += [warning for warning in own.warnings if warning not in warnings]
         elif not source.is_table and (found := _counterpart(source, split, train, whole_file=False)):
             roles.concats[split] = found
-    used = {settings.group, *(name for stack in roles.concats.values() for name in (*stack.inputs, *stack.target))}
-    unused = [name for name in part.arrays if name not in used]
+    used = {settings.group, *(name for concat in roles.concats.values() for name in (*concat.inputs, *concat.target))}
+    unused = [name for name in shard.arrays if name not in used]
     if unused and not source.is_table and not (settings.inputs and settings.target):
         warnings.append(f"Not used: {listing(unused)}. data.inputs and data.target choose the arrays.")
     return roles
@@ -103,24 +103,24 @@ def _find(wanted: str, arrays: Mapping[str, Array], training: Sequence[str], ori
 
 
 def _counterpart(source: Source, split: SplitName, train: ConcatArrays, *, whole_file: bool) -> ConcatArrays | None:
-    names = {split_and_words(name): name for name in source.parts[0].arrays}
+    names = {split_and_words(name): name for name in source.shards[0].arrays}
     wanted = [split_and_words(name) for name in (*train.inputs, *train.target)]
-    if not whole_file and any(mark == split for mark, _ in wanted):
+    if not whole_file and any(side == split for side, _ in wanted):
         return None
-    marks: list[SplitName | None] = [split, None, "validation", "test", "train"] if whole_file else [split]
-    for mark in marks:
-        if all((mark, words) in names for _, words in wanted):
-            found = tuple(names[mark, words] for _, words in wanted)
-            stack = ConcatArrays(source.parts, found[: len(train.inputs)], found[len(train.inputs) :])
-            _check_alike(stack, train, split)
-            return stack
+    assignment: list[SplitName | None] = [split, None, "validation", "test", "train"] if whole_file else [split]
+    for side in assignment:
+        if all((side, words) in names for _, words in wanted):
+            found = tuple(names[side, words] for _, words in wanted)
+            concat = ConcatArrays(source.shards, found[: len(train.inputs)], found[len(train.inputs) :])
+            _check_alike(concat, train, split)
+            return concat
     return None
 
 
-def _check_alike(stack: ConcatArrays, train: ConcatArrays, split: str) -> None:
-    if stack.sample_shape != train.sample_shape or stack.width != train.width:
+def _check_alike(concat: ConcatArrays, train: ConcatArrays, split: str) -> None:
+    if concat.sample_shape != train.sample_shape or concat.width != train.width:
         shapes = [
-            listing(f"{name} {shape_text(one.parts[0].arrays[name].shape[1:])}" for name in (*one.inputs, *one.target))
-            for one in (stack, train)
+            listing(f"{name} {shape_text(one.shards[0].arrays[name].shape[1:])}" for name in (*one.inputs, *one.target))
+            for one in (concat, train)
         ]
         raise InputError(f"A {split} row has {shapes[0]}, but a training row has {shapes[1]}. Make them the same.")

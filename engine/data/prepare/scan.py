@@ -11,12 +11,12 @@ from trainreel.engine.data.concat import Chunk, ConcatArrays
 from trainreel.engine.data.description import SPLITS, DataDescription, Preprocessing, Scaling, SplitName
 from trainreel.engine.data.labels import LEFT_OUT, class_codes
 from trainreel.engine.data.prepare.checks import Findings, MissingCodes, class_findings, repeat_findings, row_hashes
-from trainreel.engine.data.prepare.groups import group_codes, mark_groups
+from trainreel.engine.data.prepare.groups import assign_groups, group_codes
 from trainreel.engine.data.prepare.layout import as_stored, find_layout
 from trainreel.engine.data.prepare.prepared import CHUNK_VALUES, TARGET_VALUES
 from trainreel.engine.data.prepare.roles import Roles
 from trainreel.engine.data.prepare.scaling import Moments
-from trainreel.engine.data.prepare.splits import HELD_OUT, KEPT, UNUSED, count_codes, mark_rows
+from trainreel.engine.data.prepare.splits import HELD_OUT, KEPT, UNUSED, assign_rows, count_codes
 from trainreel.engine.data.prepare.targets import TargetStats
 from trainreel.engine.data.source import NUMERIC
 from trainreel.engine.errors import InputError, listing
@@ -30,13 +30,13 @@ _LARGEST = float(np.finfo(np.float32).max)
 @dataclass(frozen=True)
 class Scanned:
     description: DataDescription
-    marks: dict[SplitName, Values]
+    assignment: dict[SplitName, Values]
     """For each stack."""
 
 
-def home(marks: dict[SplitName, Values], split: SplitName) -> tuple[SplitName, int]:
+def home(assignment: dict[SplitName, Values], split: SplitName) -> tuple[SplitName, int]:
     """The stack that holds a split's rows, and their mark."""
-    return (split, KEPT) if split in marks else ("train", HELD_OUT if split == "validation" else -1)
+    return (split, KEPT) if split in assignment else ("train", HELD_OUT if split == "validation" else -1)
 
 
 class Scan:
@@ -67,20 +67,20 @@ class Scan:
 
     def run(self, seed: int) -> Scanned:
         steps = self._understand()
-        codes = {name: self._codes(stack, steps) for name, stack in self._concats.items()}
-        marks = {
+        codes = {name: self._codes(concat, steps) for name, concat in self._concats.items()}
+        assignment = {
             name: self._marks(own, seed, name == "train" and "validation" not in codes) for name, own in codes.items()
         }
-        if not marks["train"].any():
+        if not assignment["train"].any():
             raise InputError(f"No training row has a value for {listing(steps.target)}. Choose another data.target.")
-        if left_out := sum(len(own) - int(np.count_nonzero(own)) for own in marks.values()):
+        if left_out := sum(len(own) - int(np.count_nonzero(own)) for own in assignment.values()):
             self._warnings.append(f"Rows with no target are left out: {left_out:,} in all.")
-        steps, fingerprint = self._measure(steps, marks)
-        self._sift(codes, marks)
+        steps, fingerprint = self._measure(steps, assignment)
+        self._sift(codes, assignment)
         counts = {}
         for split in SPLITS:
-            stack, mark = home(marks, split)
-            counts[split] = count_codes(codes[stack], len(steps.classes or "0"), marks[stack], mark)
+            concat, side = home(assignment, split)
+            counts[split] = count_codes(codes[concat], len(steps.classes or "0"), assignment[concat], side)
         self._findings |= class_findings(steps, counts)
         description = DataDescription(
             preprocessing=steps,
@@ -92,7 +92,7 @@ class Scan:
             companions=self._roles.has_companions,
             fingerprint=fingerprint,
         )
-        return Scanned(description, marks)
+        return Scanned(description, assignment)
 
     def _marks(self, codes: Values, seed: int, holds_out: bool) -> Values:
         settings = self._settings
@@ -101,24 +101,28 @@ class Scan:
         if settings.group is not None and settings.split not in ("auto", "group"):
             raise InputError(f"data.group has no effect when data.split is {settings.split}. Set data.split to group.")
         if holds_out and settings.group is not None:
-            return mark_groups(codes, group_codes(self._train, settings.group), settings.validation_fraction, seed)
-        return mark_rows(codes, settings.validation_fraction if holds_out else 0.0, settings.split, seed)
+            return assign_groups(codes, group_codes(self._train, settings.group), settings.validation_fraction, seed)
+        return assign_rows(codes, settings.validation_fraction if holds_out else 0.0, settings.split, seed)
 
-    def _sift(self, codes: dict[SplitName, Values], marks: dict[SplitName, Values]) -> None:
+    def _sift(self, codes: dict[SplitName, Values], assignment: dict[SplitName, Values]) -> None:
         """Counts, or drops, the validation and test rows that repeat a training row or have an unseen label."""
         hashes = {name: np.concatenate(own) for name, own in (self._hashes or {}).items()}
         repeats: dict[SplitName, int] = {}
         for split in SPLITS[1:]:
-            stack, mark = home(marks, split)
+            concat, side = home(assignment, split)
             dropped = []
             if hashes:
-                repeated = (marks[stack] == mark) & np.isin(hashes[stack], hashes["train"][marks["train"] == KEPT])
+                repeated = (assignment[concat] == side) & np.isin(
+                    hashes[concat], hashes["train"][assignment["train"] == KEPT]
+                )
                 repeats[split] = 0 if self._settings.repeats == "drop" else int(repeated.sum())
                 dropped += [repeated] if self._settings.repeats == "drop" else []
             if self._settings.unseen_labels == "drop":
-                dropped.append((marks[stack] == mark) & ~np.isin(codes[stack], codes["train"][marks["train"] == KEPT]))
+                dropped.append(
+                    (assignment[concat] == side) & ~np.isin(codes[concat], codes["train"][assignment["train"] == KEPT])
+                )
             if count := int(np.count_nonzero(rows := np.any(dropped, axis=0))):
-                marks[stack][rows] = UNUSED
+                assignment[concat][rows] = UNUSED
                 self._warnings.append(f"{count:,} {split} rows are dropped, as repeats or for their unseen labels.")
         self._findings |= repeat_findings(repeats)
 
@@ -131,8 +135,8 @@ class Scan:
         as_it_is = self._verbatim or self._roles.image
         layout = as_stored(train.sample_shape) if as_it_is else find_layout(train.sample_shape, settings)
         stats = TargetStats(listing(train.target))
-        for stack in self._concats.values():
-            stats.count(values for _, values in self._targets(stack, "Reading the target"))
+        for concat in self._concats.values():
+            stats.count(values for _, values in self._targets(concat, "Reading the target"))
         task, doubt = stats.guess_task()
         if self._verbatim:
             task, doubt = ("classification" if stats.integer_type and stats.columns == 1 else "regression", "")
@@ -170,39 +174,39 @@ class Scan:
             verbatim=self._verbatim,
         )
 
-    def _targets(self, stack: ConcatArrays, job: str) -> Iterator[tuple[Chunk, Values]]:
-        rows = max(TARGET_VALUES // stack.target_width, 1)
-        chunks = stack.chunks(rows, rows)
-        for chunk, values in zip(chunks, stack.read_target(chunks), strict=True):
-            self._on_progress(job, chunk.rows.start / stack.rows)
-            refuse_infinite(values, stack, chunk, stack.target)
+    def _targets(self, concat: ConcatArrays, job: str) -> Iterator[tuple[Chunk, Values]]:
+        rows = max(TARGET_VALUES // concat.target_width, 1)
+        chunks = concat.chunks(rows, rows)
+        for chunk, values in zip(chunks, concat.read_target(chunks), strict=True):
+            self._on_progress(job, chunk.rows.start / concat.rows)
+            refuse_infinite(values, concat, chunk, concat.target)
             yield chunk, values
 
-    def _codes(self, stack: ConcatArrays, steps: Preprocessing) -> Values:
-        codes = np.zeros(stack.rows, np.int16)
+    def _codes(self, concat: ConcatArrays, steps: Preprocessing) -> Values:
+        codes = np.zeros(concat.rows, np.int16)
         index = {name: number for number, name in enumerate(steps.classes or ())}
-        for chunk, values in self._targets(stack, "Splitting the rows"):
+        for chunk, values in self._targets(concat, "Splitting the rows"):
             codes[chunk.rows] = class_codes(values, index) if index else LEFT_OUT * np.isnan(values).any(axis=1)
         return codes
 
-    def _measure(self, steps: Preprocessing, marks: dict[SplitName, Values]) -> tuple[Preprocessing, str]:
+    def _measure(self, steps: Preprocessing, assignment: dict[SplitName, Values]) -> tuple[Preprocessing, str]:
         inputs, target = Moments(steps.input_shape[0]), Moments(len(steps.target_columns))
         digests, missing = (hashlib.sha256(), hashlib.sha256()), 0
         suspects = MissingCodes(self._column_names(steps)) if len(steps.input_shape) == 1 else None
         digests[0].update(repr(steps.categories).encode())
-        for name, stack in self._concats.items():
-            digests[0].update(f"{name} {stack.rows} {stack.sample_shape}".encode())
-            chunks = stack.chunks(CHUNK_VALUES // stack.width, self._at_most)
-            for chunk, x, y in zip(chunks, stack.read_inputs(chunks), stack.read_target(chunks), strict=True):
-                self._on_progress(f"Scanning the {name} data", chunk.rows.start / stack.rows)
-                refuse_infinite(x, stack, chunk, stack.inputs)
+        for name, concat in self._concats.items():
+            digests[0].update(f"{name} {concat.rows} {concat.sample_shape}".encode())
+            chunks = concat.chunks(CHUNK_VALUES // concat.width, self._at_most)
+            for chunk, x, y in zip(chunks, concat.read_inputs(chunks), concat.read_target(chunks), strict=True):
+                self._on_progress(f"Scanning the {name} data", chunk.rows.start / concat.rows)
+                refuse_infinite(x, concat, chunk, concat.inputs)
                 digests[0].update(np.ascontiguousarray(x).data)
                 digests[1].update(_as_bytes(y))
                 if self._hashes is not None:
                     self._hashes.setdefault(name, []).append(row_hashes(x.astype(self._train.input_type, copy=False)))
                 if suspects is not None:
                     suspects.add(np.hstack([x.reshape(len(x), -1), *([y] if steps.target_columns else [])]))
-                own = marks[name][chunk.rows]
+                own = assignment[name][chunk.rows]
                 missing += int(np.count_nonzero(np.isnan(x[own != UNUSED]))) if x.dtype.kind == "f" else 0
                 if name == "train" and not self._verbatim:
                     inputs.add(steps.arranged(x[own == KEPT]))
@@ -235,11 +239,11 @@ def _as_bytes(target: Values) -> bytes:
     return "".join(f"{value!r}\0" for value in target.ravel().tolist()).encode()
 
 
-def refuse_infinite(values: Values, stack: ConcatArrays, chunk: Chunk, names: tuple[str, ...]) -> None:
+def refuse_infinite(values: Values, concat: ConcatArrays, chunk: Chunk, names: tuple[str, ...]) -> None:
     if values.dtype.kind == "f" and (beyond := np.abs(values) > np.float32(_LARGEST)).any():
         row = int(beyond.reshape(len(values), -1).any(axis=1).argmax())
-        columns = [name for name, array in zip(names, stack.arrays(names), strict=True) for _ in range(array.width)]
+        columns = [name for name, array in zip(names, concat.arrays(names), strict=True) for _ in range(array.width)]
         raise InputError(
             f"{columns[int(beyond[row].argmax())]} has a value that is infinite, or too large for float32, "
-            f"in {stack.place(chunk, row)}. Correct it, or mark it as missing."
+            f"in {concat.place(chunk, row)}. Correct it, or mark it as missing."
         )

@@ -47,7 +47,7 @@ def remember(key: str, scanned: Scanned) -> None:
                 scratch,
                 allow_pickle=False,
                 report=description,
-                **{str(name): own for name, own in scanned.marks.items()},
+                **{str(name): own for name, own in scanned.assignment.items()},
             )
         for old in sorted(entry.parent.glob("*.npz"), key=lambda path: path.stat().st_mtime)[:-MAX_ENTRIES]:
             old.unlink()

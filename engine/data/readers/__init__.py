@@ -80,11 +80,11 @@ def read_source(location: str, settings: DataSettings, image: ImageRule | None =
         source = images.read(path, settings, image) if found == "images" else READERS[found].read(path, settings)
     if not settings.missing or source.image:
         return source
-    parts = [
-        replace(part, arrays={name: _masked(own, settings.missing) for name, own in part.arrays.items()})
-        for part in source.parts
+    shards = [
+        replace(shard, arrays={name: _masked(own, settings.missing) for name, own in shard.arrays.items()})
+        for shard in source.shards
     ]
-    return replace(source, parts=parts)
+    return replace(source, shards=shards)
 
 
 def companions(path: Path) -> dict[SplitName, Path]:

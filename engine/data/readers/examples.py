@@ -3,12 +3,12 @@
 import numpy as np
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.source import Shard, Source, held
+from trainreel.engine.data.source import Shard, Source, in_memory_array
 
 
 def read(name: str) -> Source:
     arrays = {"digits": _digits, "diabetes": _diabetes, "spirals": _spirals}[name]()
-    return Source([Shard(name, {key: held(values) for key, values in arrays.items()})])
+    return Source([Shard(name, {key: in_memory_array(values) for key, values in arrays.items()})])
 
 
 def _digits() -> dict[str, Values]:

@@ -36,7 +36,7 @@ def read(path: Path, settings: DataSettings) -> Source:
             )
         sources.append(hdf5.read_file(found, f"{found.name} ({place})"))
     files = [path, *(file for source in sources for file in source.files)]
-    return Source([part for source in sources for part in source.parts], files)
+    return Source([shard for source in sources for shard in source.shards], files)
 
 
 def _find(entry: str, folder: Path) -> Path | None:

@@ -13,7 +13,7 @@ from trainreel.engine.data.budget import memory_budget
 from trainreel.engine.data.description import ImageRule, SplitName
 from trainreel.engine.data.names import SPLIT_WORDS, words_of
 from trainreel.engine.data.readers.pixels import SUFFIXES, look_at, read_pixels, rule_for
-from trainreel.engine.data.source import Array, Shard, Source, held
+from trainreel.engine.data.source import Array, Shard, Source, in_memory_array
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.settings.data import DataSettings
 
@@ -53,18 +53,18 @@ def read(path: Path, settings: DataSettings, rule: ImageRule | None = None) -> S
             f"{len(others):,} images are not PNG, JPEG, BMP or TIFF, and are skipped: {listing(others, most=3)}."
         )
     keep = 4 * len(used) * prod(rule.shape) <= memory_budget(settings)
-    parts = {
+    shards = {
         split: Shard(
             path.name,
-            {"images": _images(path, list(own), rule, keep), "label": held(np.array(list(own.values())))},
+            {"images": _images(path, list(own), rule, keep), "label": in_memory_array(np.array(list(own.values())))},
             list(own),
         )
         for split, own in labelled.items()
     }
     splits: dict[SplitName, Source] = {
-        split: Source([part], image=rule) for split, part in parts.items() if split != "train"
+        split: Source([shard], image=rule) for split, shard in shards.items() if split != "train"
     }
-    return Source([parts["train"]], [path / name for name in used], warnings, image=rule, splits=splits)
+    return Source([shards["train"]], [path / name for name in used], warnings, image=rule, splits=splits)
 
 
 def read_unlabelled(path: Path, rule: ImageRule) -> Source:

@@ -11,7 +11,7 @@ import psutil
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.readers import hdf5
-from trainreel.engine.data.source import NUMERIC, Shard, Source, held
+from trainreel.engine.data.source import NUMERIC, Shard, Source, in_memory_array
 from trainreel.engine.errors import InputError
 from trainreel.engine.settings.data import DataSettings
 
@@ -34,7 +34,7 @@ def read(path: Path, settings: DataSettings) -> Source:
             variables = dict(_from_v5(loadmat(path, simplify_cells=True), "", _DEPTH))
         except (MatReadError, ValueError, TypeError, OSError, IndexError, zlib.error) as error:
             raise InputError(f"{path.name} cannot be read: {error}. Save it again from MATLAB.") from error
-    arrays = {name: held(values) for name, values in _samples_first(variables).items()}
+    arrays = {name: in_memory_array(values) for name, values in _samples_first(variables).items()}
     return Source([Shard(path.name, arrays)], [path])
 
 

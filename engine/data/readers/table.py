@@ -15,7 +15,7 @@ import pyarrow.parquet
 from python_calamine import CalamineError, CalamineWorkbook
 
 from trainreel.engine.data.names import match_column
-from trainreel.engine.data.source import Array, Shard, Source, held
+from trainreel.engine.data.source import Array, Shard, Source, in_memory_array
 from trainreel.engine.data.tables.cells import Cells, typed_columns
 from trainreel.engine.data.tables.grid import check_width, distinct_names, table_source
 from trainreel.engine.data.tables.layout import SAMPLE_ROWS, SPACE, Row, find_separator, split_rows
@@ -136,9 +136,9 @@ def _parquet(path: Path, settings: DataSettings) -> Source:
     for name, column in zip(distinct_names(table.column_names), table.columns, strict=True):
         kind = column.type
         if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
-            arrays[name] = held(column.cast(pa.float64(), safe=False).to_numpy())
+            arrays[name] = in_memory_array(column.cast(pa.float64(), safe=False).to_numpy())
         elif pa.types.is_nested(kind) or pa.types.is_binary(kind) or pa.types.is_large_binary(kind):
-            arrays[name] = replace(held(np.full(len(column), "", object)), unfit="lists or bytes")
+            arrays[name] = replace(in_memory_array(np.full(len(column), "", object)), unfit="lists or bytes")
         else:
             cells = Cells.of(name, column.cast(pa.large_string()), settings)
             typed, more = typed_columns([cells], settings, ".", Shard(path.name, {}).place)

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.source import Array, held
+from trainreel.engine.data.source import Array, in_memory_array
 from trainreel.engine.errors import InputError
 from trainreel.engine.settings.data import DataSettings
 
@@ -121,7 +121,7 @@ def _typed(cells: Cells, sign: str | None, usual_sign: str | None, place: Callab
         doubtful = cells.matching("," if usual_sign else "[.,]") & cells.present
         if sign is None and doubtful.any():
             return _flawed(cells, f"{first(doubtful)} may be a fraction or thousands. Set data.decimal to . or ,"), ""
-        return replace(held(_numbers(cells, numbers, sign or ".")), as_text=_texts(cells)), ""
+        return replace(in_memory_array(_numbers(cells, numbers, sign or ".")), as_text=_texts(cells)), ""
     array, share = _texts(cells), cells.share(cells.readable["."] | cells.readable[","])
     if cells.share(cells.matching(_DATE)) >= 0.9:
         return replace(array, unfit="dates"), ""

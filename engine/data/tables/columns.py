@@ -37,8 +37,8 @@ class Choice:
     warnings: list[str]
 
 
-def choose_columns(part: Shard, settings: DataSettings) -> Choice:
-    arrays, origin = part.arrays, part.origin
+def choose_columns(shard: Shard, settings: DataSettings) -> Choice:
+    arrays, origin = shard.arrays, shard.origin
     target = tuple(find_column(name, arrays, origin) for name in settings.target or ())
     inputs = tuple(dict.fromkeys(find_column(name, arrays, origin) for name in settings.inputs or ()))
     if both := set(inputs) & set(target):
@@ -78,21 +78,21 @@ def choose_columns(part: Shard, settings: DataSettings) -> Choice:
 
 def as_trained(source: Source, inputs: Sequence[str], categories: Categories, target: Sequence[str] = ()) -> Source:
     """The table with its columns matched by name to those of training, and its categories one-hot."""
-    [part] = source.parts
-    found = {name: match_column(name, part.arrays) for name in (*inputs, *target)}
+    [shard] = source.shards
+    found = {name: match_column(name, shard.arrays) for name in (*inputs, *target)}
     if missing := [name for name, own in found.items() if own is None]:
         raise InputError(
-            f"{part.origin} has no column {listing(missing, 'or')}; its columns are {listing(part.arrays)}. "
+            f"{shard.origin} has no column {listing(missing, 'or')}; its columns are {listing(shard.arrays)}. "
             "Name them as in the training data."
         )
-    arrays = {name: part.arrays[str(own)] for name, own in found.items()}
+    arrays = {name: shard.arrays[str(own)] for name, own in found.items()}
     for name in inputs:
         if name in categories:
             read = partial(_one_hot, arrays[name], {value: number for number, value in enumerate(categories[name])})
             arrays[name] = Array((arrays[name].shape[0], len(categories[name])), np.dtype(np.uint8), read)
         elif not arrays[name].is_numeric:
-            arrays[name] = _as_numbers(part, name, arrays[name])
-    return replace(source, parts=[replace(part, arrays={**part.arrays, **arrays})])
+            arrays[name] = _as_numbers(shard, name, arrays[name])
+    return replace(source, shards=[replace(shard, arrays={**shard.arrays, **arrays})])
 
 
 def _guess_target(names: list[str], origin: str) -> tuple[tuple[str, ...], bool]:
@@ -147,7 +147,7 @@ def _one_hot(array: Array, index: Mapping[str, int], ranges: Sequence[slice]) ->
         yield (class_codes(values[:, None], index)[:, None] == np.arange(len(index))).view(np.uint8)
 
 
-def _as_numbers(part: Shard, name: str, array: Array) -> Array:
+def _as_numbers(shard: Shard, name: str, array: Array) -> Array:
     """A few rows can look like text that was numbers in training, as 007 does."""
     numbers = np.full(array.shape[0], np.nan)
     for row, text in enumerate(array.head().tolist()):
@@ -155,7 +155,7 @@ def _as_numbers(part: Shard, name: str, array: Array) -> Array:
             numbers[row] = float(text or "nan")
         except ValueError:
             raise InputError(
-                f"Column {name} held numbers in training, but has {text[:40]!r} in {part.place(row)}. "
+                f"Column {name} held numbers in training, but has {text[:40]!r} in {shard.place(row)}. "
                 "Correct it, or list it in data.missing."
             ) from None
     return replace(array, dtype=numbers.dtype, read=lambda ranges: (numbers[rows] for rows in ranges))

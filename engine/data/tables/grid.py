@@ -43,13 +43,13 @@ def table_source(
         (name, cells) for name, cells in zip(layout.names, columns, strict=True) if name or cells.matching(".").any()
     ]
     names = distinct_names([name for name, _ in kept])
-    part = Shard(origin, {}, lines=lines)
+    shard = Shard(origin, {}, lines=lines)
     named = [replace(cells, name=name) for name, (_, cells) in zip(names, kept, strict=True)]
-    arrays, warnings = typed_columns(named, settings, usual_sign, part.place)
+    arrays, warnings = typed_columns(named, settings, usual_sign, shard.place)
     if _ends_in_sums(arrays.values()):
         skipped.append(lines.pop())
         arrays, warnings = typed_columns(
-            [replace(own, codes=own.codes[:-1]) for own in named], settings, usual_sign, part.place
+            [replace(own, codes=own.codes[:-1]) for own in named], settings, usual_sign, shard.place
         )
     if skipped:
         warnings.append(f"Skipped as notes, totals or repeated headers: line {listing(skipped)} of {origin}.")

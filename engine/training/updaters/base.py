@@ -74,7 +74,7 @@ class Updater(ABC):
         self.diverged = False
         """If so, `step` is the first whose loss or weights were not finite, and the state is of no use."""
         self._rule_optimizers: dict[str, RuleOptimizer] = {}
-        for later in self.recipe.stages()[1:]:
+        for later in self.recipe.variants()[1:]:
             self._fresh_optimizer(str(later.optimizer.kind))  # so that one that cannot work is refused now
         self._switch_to(str(self.recipe.optimizer.kind))
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.func import functional_call
 
 from trainreel.engine.data.loaders.sampler import Span
-from trainreel.engine.errors import NotCompiled, is_out_of_memory, users_line
+from trainreel.engine.errors import NotCompiled, is_out_of_memory, user_line
 from trainreel.engine.tasks.metrics import Metrics
 from trainreel.engine.training.devices import random_state, restore_random
 from trainreel.engine.training.updaters.fused_step import FusedStep, repeated
@@ -47,7 +47,7 @@ def compile_step(step: FusedStep, *, bfloat16: bool) -> None:
         if is_out_of_memory(error):
             raise NotCompiled("memory ran out") from error
         reason = str(error).strip().partition("\n")[0][:200].rstrip(".")
-        raise NotCompiled(f"it failed with {type(error).__name__}{users_line(error)}: {reason}") from error
+        raise NotCompiled(f"it failed with {type(error).__name__}{user_line(error)}: {reason}") from error
 
 
 def _compiled(step: FusedStep) -> Callable[[int], object]:

@@ -22,7 +22,7 @@ from trainreel.engine.training.updaters.process_group import ProcessGroup, RankC
 
 def refuse_what_does_not_distribute(recipe: Recipe, traits: TaskTraits) -> None:
     obstacles = ["A language model"] if traits.carries_state else []
-    obstacles += [variant.method.title for variant in recipe.stages() if variant.method.full_batch]
+    obstacles += [variant.method.title for variant in recipe.variants() if variant.method.full_batch]
     if obstacles:
         raise InputError(
             f"{obstacles[0]} cannot be shared among several ranks. Train it in one process, without torchrun."

@@ -24,7 +24,7 @@ class FusedUpdater(EagerUpdater):
         self._step_seconds = 1.0
         wanted = {
             (str(recipe.optimizer.kind), self.sampler_for(recipe).batch_size)
-            for recipe in self.recipe.stages()
+            for recipe in self.recipe.variants()
             if not recipe.method.full_batch
         }
         if not wanted:

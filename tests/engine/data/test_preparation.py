@@ -9,7 +9,7 @@ from samples import SMALL, blobs, hdf5, npz, prepared, rows_of
 
 from trainreel.engine import train
 from trainreel.engine.data.loaders.sampler import BatchSampler, Position
-from trainreel.engine.data.prepare.splits import HELD_OUT, mark_rows
+from trainreel.engine.data.prepare.splits import HELD_OUT, assign_rows
 from trainreel.engine.experiment.reel import Reel
 
 X, Y = blobs()
@@ -48,7 +48,7 @@ def test_a_class_missing_from_one_split_shifts_no_other():
 @given(st.lists(st.integers(1, 300), min_size=1, max_size=8), st.floats(0.01, 0.6), st.integers(0, 99))
 def test_the_split_keeps_each_classs_share(counts, fraction, seed):
     codes = np.repeat(np.arange(len(counts)), counts).astype(np.int16)
-    held = np.bincount(codes[mark_rows(codes, fraction, "auto", seed) == HELD_OUT], minlength=len(counts))
+    held = np.bincount(codes[assign_rows(codes, fraction, "auto", seed) == HELD_OUT], minlength=len(counts))
     assert held.sum() == min(max(round(fraction * len(codes)), 1), len(codes) - 1)
     if min(counts) >= 3:
         assert np.abs(held - np.array(counts) * held.sum() / len(codes)).max() < 1
@@ -57,10 +57,10 @@ def test_the_split_keeps_each_classs_share(counts, fraction, seed):
 @pytest.mark.parametrize("method", ["auto", "random"])
 def test_validation_is_not_cut_from_the_tail_of_sorted_data(method):
     codes = np.repeat([0, 1], 100_000).astype(np.int16)
-    held = mark_rows(codes, 0.1, method, 0) == HELD_OUT
+    held = assign_rows(codes, 0.1, method, 0) == HELD_OUT
     assert held.sum() == 20_000
     assert held.reshape(20, -1).mean(axis=1) == pytest.approx(0.1, abs=0.015)
-    assert (held != (mark_rows(codes, 0.1, method, 1) == HELD_OUT)).any()
+    assert (held != (assign_rows(codes, 0.1, method, 1) == HELD_OUT)).any()
 
 
 def test_an_ordered_split_holds_out_the_last_rows():

@@ -61,7 +61,7 @@ def test_skewed_classes_can_be_weighted_and_judged_by_balanced_accuracy():
 
 
 def held_out(data):
-    return data.splits["train"].marks == HELD_OUT
+    return data.splits["train"].assignment == HELD_OUT
 
 
 def test_a_group_stays_on_one_side_and_is_no_input():

@@ -36,7 +36,7 @@ def two_files():
 def feed_for(source, settings, workers=1):
     recipe = recipe_for(source, settings)
     data = open_data(recipe).prepare(ignore_progress)
-    rows = rows_per_buffer(data.splits["train"].stack, memory_budget(recipe.data))
+    rows = rows_per_buffer(data.splits["train"].concat, memory_budget(recipe.data))
     return closing(StreamingLoader(data, 0, torch.device("cpu"), rows, workers))
 
 

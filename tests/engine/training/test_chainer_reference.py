@@ -9,7 +9,7 @@ import torch
 from samples import blobs, reference
 
 from trainreel.engine import Extension, read_metrics, resume, train
-from trainreel.engine.settings.triggers import Progress, trigger
+from trainreel.engine.settings.triggers import RunProgress, trigger
 
 CHAINER = reference("chainer")
 WRAPPING = {"training.last_batch": "wrap", "training.shuffle": False, "data.validation_fraction": 0}
@@ -84,7 +84,7 @@ def test_schedules_give_the_same_values_resumed_or_not(case, stop_at):
 
 
 def test_a_tenth_of_an_epoch_misses_no_step():
-    at = [Progress(step, Fraction(step, 10)) for step in range(101)]
+    at = [RunProgress(step, Fraction(step, 10)) for step in range(101)]
     assert all(trigger("0.1 epoch").fires(before, now) for before, now in pairwise(at))
 
 
@@ -94,7 +94,9 @@ def test_a_period_can_start_after_an_offset():
 
 
 def test_a_time_trigger_fires_once_for_each_stretch_passed():
-    fired = [trigger("2 s").fires(Progress(seconds=a), Progress(seconds=b)) for a, b in [(0, 1.9), (1.9, 7), (7, 7.9)]]
+    fired = [
+        trigger("2 s").fires(RunProgress(seconds=a), RunProgress(seconds=b)) for a, b in [(0, 1.9), (1.9, 7), (7, 7.9)]
+    ]
     assert fired == [False, True, False]
 
 
