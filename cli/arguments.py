@@ -1,22 +1,36 @@
-"""The text of --set and --at."""
+"""The text of SOURCE, --set and --at. The settings are imported only when needed, so that `--help` is instant."""
+
+from typing import TYPE_CHECKING
 
 from trainreel.engine.errors import InputError
-from trainreel.engine.settings.recipe import Edit
+
+if TYPE_CHECKING:
+    from trainreel.engine.settings.recipe import Recipe
 
 
-def changes(written: list[str] | None) -> dict[str, str]:
-    return dict(_pair(text, "--set", "optimizer.rho=0.9") for text in written or ())
+def changes(settings: list[str] | None) -> dict[str, str]:
+    return dict(_pair(text, "--set", "optimizer.rho=0.9") for text in settings or ())
 
 
-def scripted(written: list[str] | None) -> list[Edit]:
-    edits = []
-    for text in written or ():
-        place, value = _pair(text, "--at", example := "100:optimizer.rho=0.9")
-        step, colon, key = place.partition(":")
-        if not colon:
-            raise InputError(f"--at {text} has no step. Write it like --at {example}.")
-        edits.append(Edit.read(step, key, value))
-    return edits
+def read_recipe(source: str, settings: list[str] | None, edits: list[str] | None) -> "Recipe":
+    """Return the recipe that a command's arguments stand for. A model file that they name becomes trusted."""
+    from trainreel.engine.models import trust
+    from trainreel.engine.settings.recipe import Edit
+    from trainreel.engine.settings.recipe_files import names_code, recipe_for
+
+    recipe = recipe_for(source, changes(settings)).scripted(Edit.read(*_edit(text)) for text in edits or ())
+    if names_code(source, changes(settings)):
+        trust.choose(recipe)
+    return recipe
+
+
+def _edit(text: str) -> tuple[str, str, str]:
+    example = "100:optimizer.rho=0.9"
+    step_and_key, value = _pair(text, "--at", example)
+    step, colon, key = step_and_key.partition(":")
+    if not colon:
+        raise InputError(f"--at {text} has no step. Write it like --at {example}.")
+    return step, key, value
 
 
 def _pair(text: str, flag: str, example: str) -> tuple[str, str]:

@@ -15,16 +15,16 @@ from trainreel.engine.settings.recipe_files import RECIPE_SUFFIXES
 
 
 def export_in_terminal(
-    path: Path, run: int | None, out: Path, weights: Literal["best", "last"] | None, trust_code: bool, as_json: bool
+    path: Path, run: int | None, out: Path, weights: Literal["best", "last"] | None, *, trust_code: bool, as_json: bool
 ) -> None:
-    reel, suffix = Reel(path), tensorboard.SUFFIX if out.is_dir() and not out.suffix else out.suffix.lower()
+    reel = Reel(path)
+    suffix = tensorboard.SUFFIX if out.is_dir() and not out.suffix else out.suffix.lower()
     if suffix in (*RECIPE_SUFFIXES, tensorboard.SUFFIX):
         if weights:
             raise InputError(f"{out.name} would hold the whole run, and no weights. Leave --weights out.")
         is_recipe = suffix in RECIPE_SUFFIXES
-        print_written(
-            export_recipe(reel.run(run), out) if is_recipe else tensorboard.export_events(reel, run, out), as_json
-        )
+        written = export_recipe(reel.run(run), out) if is_recipe else tensorboard.export_events(reel, run, out)
+        print_written(written, as_json)
     elif suffix in (".html", ".htm"):
         from trainreel.cli.training import terminal_builder
         from trainreel.engine.export.report import export_report

@@ -5,20 +5,16 @@ import sys
 from contextlib import redirect_stdout
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
+from trainreel.cli import BAD_INPUT, FAILED, INTERRUPTED
+from trainreel.cli.arguments import changes, read_recipe
 from trainreel.engine.error_log import logged
 from trainreel.engine.errors import Cancelled, InputError, explain
 
-if TYPE_CHECKING:
-    from trainreel.engine.settings.recipe import Recipe
-
-FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
-
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-
 
 Source = Annotated[str, typer.Argument(metavar="SOURCE", help="A recipe, data, file.py:name or example:NAME.")]
 Experiment = Annotated[Path, typer.Argument(metavar="X.reel", help="The experiment.")]
@@ -53,6 +49,7 @@ def _root(
 @app.command("open")
 def open_window(
     source: Annotated[str | None, typer.Argument(metavar="SOURCE_OR_REEL", help="What to open.")] = None,
+    *,
     settings: Settings = None,
     edits: Edits = None,
     out: Annotated[Path | None, typer.Option(metavar="X.reel", help="Where the runs are saved.")] = None,
@@ -61,7 +58,6 @@ def open_window(
     trust_code: Trust = False,
 ) -> None:
     """Open the window."""
-    from trainreel.cli.arguments import changes
     from trainreel.engine.experiment.reel import Reel, is_experiment
     from trainreel.gui.app import Opening, launch
 
@@ -73,7 +69,7 @@ def open_window(
         Reel(Path(source)).run_ids()
         opening = Opening(None, Path(source), changes(settings), start, exit_when_done, trust_code=trust_code)
     else:
-        recipe = None if source is None else _recipe(source, settings, edits)
+        recipe = None if source is None else read_recipe(source, settings, edits)
         opening = Opening(recipe, out, {}, start, exit_when_done, trust_code=trust_code)
     raise typer.Exit(launch(opening))
 
@@ -81,6 +77,7 @@ def open_window(
 @app.command()
 def train(
     source: Source,
+    *,
     out: Annotated[Path, typer.Option(metavar="X.reel", help="The experiment. A run is added if it exists.")],
     settings: Settings = None,
     edits: Edits = None,
@@ -88,7 +85,7 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a new run, with no window."""
-    recipe = _recipe(source, settings, edits)
+    recipe = read_recipe(source, settings, edits)
     from trainreel.cli.training import run_in_terminal
 
     raise typer.Exit(run_in_terminal(lambda launcher: launcher.start(recipe, out), trust_code, as_json))
@@ -103,7 +100,6 @@ def resume(
     as_json: Json = False,
 ) -> None:
     """Go on with a run. --set takes live settings, and data.path if the data has moved."""
-    from trainreel.cli.arguments import changes
     from trainreel.cli.training import run_in_terminal
 
     raise typer.Exit(
@@ -114,6 +110,7 @@ def resume(
 @app.command()
 def branch(
     experiment: Experiment,
+    *,
     step: Annotated[int, typer.Option(metavar="N", help="The branch begins with the state after N steps.")],
     settings: Settings = None,
     keep_edits: Annotated[bool, typer.Option("--keep-edits", help="Keep the parent's edits from step N on.")] = False,
@@ -122,7 +119,6 @@ def branch(
     as_json: Json = False,
 ) -> None:
     """Train a new run from an earlier step. --set takes live settings, optimizer.kind and training.batch_size."""
-    from trainreel.cli.arguments import changes
     from trainreel.cli.training import run_in_terminal
     from trainreel.engine.runs.branch_request import BranchRequest
 
@@ -139,7 +135,6 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Replay a run from step 0 and compare the weights. --set takes data.path if the data has moved."""
-    from trainreel.cli.arguments import changes
     from trainreel.cli.training import verify_in_terminal
 
     raise typer.Exit(verify_in_terminal(experiment, run, changes(settings), trust_code, as_json))
@@ -178,10 +173,10 @@ def inspect(
     from trainreel.cli.progress import Terminal
     from trainreel.engine.data.prepare.opening import open_data
 
-    opened = open_data(_recipe(data, settings, None))
+    opened = open_data(read_recipe(data, settings, None))
     with Terminal() as terminal:
-        report = opened.prepare(terminal.on_progress).description
-    print_data(report, opened.streamed, as_json)
+        description = opened.prepare(terminal.on_progress).description
+    print_data(description, opened.streamed, as_json)
 
 
 @app.command()
@@ -195,6 +190,7 @@ def export(
             "or for TensorBoard .tfevents or a folder.",
         ),
     ],
+    *,
     weights: Weights = None,
     run: RunId = None,
     trust_code: Trust = False,
@@ -203,13 +199,14 @@ def export(
     """Write a run's model and check it against the app, or the run as a recipe, a report or event files."""
     from trainreel.cli.exporting import export_in_terminal
 
-    export_in_terminal(experiment, run, out, weights, trust_code, as_json)
+    export_in_terminal(experiment, run, out, weights, trust_code=trust_code, as_json=as_json)
 
 
 @app.command()
 def predict(
     experiment: Experiment,
     data: Annotated[str, typer.Argument(metavar="DATA", help="A file or folder like the training data.")],
+    *,
     out: Annotated[Path, typer.Option(metavar="OUT.csv", help="Where the predictions go.")],
     weights: Weights = None,
     settings: Settings = None,
@@ -218,7 +215,6 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Write one row of predictions for each sample. --set says how to read the data."""
-    from trainreel.cli.arguments import changes
     from trainreel.cli.printing import print_prediction
     from trainreel.cli.progress import Terminal
     from trainreel.engine.experiment.reel import Reel
@@ -246,18 +242,8 @@ def list_settings() -> None:
     print(reference_page(), end="")
 
 
-def _recipe(source: str, settings: list[str] | None, edits: list[str] | None) -> "Recipe":
-    from trainreel.cli.arguments import changes, scripted
-    from trainreel.engine.models import trust
-    from trainreel.engine.settings.recipe_files import names_code, recipe_for
-
-    recipe = recipe_for(source, changes(settings)).scripted(scripted(edits))
-    if names_code(source, changes(settings)):
-        trust.choose(recipe)
-    return recipe
-
-
 def main(arguments: list[str] | None = None) -> int:
+    """Run the command line, and return its exit status. Any error becomes one message on standard error."""
     arguments = sys.argv[1:] if arguments is None else arguments
     if isinstance(sys.stdout, io.TextIOWrapper):  # a class's name must not fail in a narrow encoding
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -278,5 +264,5 @@ def main(arguments: list[str] | None = None) -> int:
 
 
 def _names_a_source(word: str) -> bool:
-    """A bare word that names no file is more likely a mistyped command."""
+    """Return whether a first argument is something to open. A bare word that is no file is a mistyped command."""
     return not word.startswith("-") and (not word.isalpha() or Path(word).exists())

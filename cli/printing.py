@@ -24,10 +24,12 @@ if TYPE_CHECKING:
 def print_run(run: Run, reel: Reel, as_json: bool) -> None:
     if as_json:
         return _print_json(run.as_json())
-    outcome, header, speed = run.outcome, run.header, run.outcome.samples_per_second
+    outcome, header = run.outcome, run.header
     print(f"Run {run.id} of {reel.path.name}. {outcome.message or 'It is training.'}")
     others = [number for number in reel.run_ids() if number != run.id]
     origin = header.origin
+    speed = outcome.samples_per_second
+    best = outcome.best_step
     facts = [
         ("Name", run.label.name),
         ("Remarks", run.label.notes),
@@ -35,12 +37,7 @@ def print_run(run: Run, reel: Reel, as_json: bool) -> None:
         ("Model", f"{header.model.name}, {header.model.parameters:,} parameters, {header.recipe.method.title}"),
         ("Trained", f"to step {outcome.steps:,}, epoch {outcome.epochs:.4g}"),
         ("Speed", f"{speed:,.0f} samples/s on {device_text(header.plans[-1])}" if speed else ""),
-        (
-            "Best",
-            ""
-            if outcome.best_step is None
-            else f"step {outcome.best_step:,}, by validation {header.recipe.stop.monitor}",
-        ),
+        ("Best", "" if best is None else f"step {best:,}, by validation {header.recipe.stop.monitor}"),
         ("Scored", f"the weights of step {outcome.scored_step:,}" if outcome.scores else ""),
         *(
             (split.capitalize(), scores_text(scores) + (" (used for selection)" if split == "validation" else ""))
@@ -54,11 +51,11 @@ def print_run(run: Run, reel: Reel, as_json: bool) -> None:
     return _print_facts(facts)
 
 
-def print_data(report: DataDescription, streamed: bool, as_json: bool) -> None:
+def print_data(description: DataDescription, streamed: bool, as_json: bool) -> None:
     if as_json:
-        _print_json(report.as_json() | {"streamed": streamed})
+        _print_json(description.as_json() | {"streamed": streamed})
     else:
-        _print_facts([*data_facts(report, streamed), *(("Warning", warning) for warning in report.warnings)])
+        _print_facts([*data_facts(description, streamed), *(("Warning", warning) for warning in description.warnings)])
 
 
 def print_export(exported: "Exported", as_json: bool) -> None:

@@ -18,7 +18,7 @@ _REFRESH_SECONDS = 0.25
 
 
 class Terminal:
-    """Draws only when told of an event, and at most a few times a second, so that it costs training little."""
+    """A run's progress bar and log. It draws only on an event, a few times a second at most, to cost little."""
 
     def __init__(self) -> None:
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -76,7 +76,7 @@ class Terminal:
         notes: list[Note] = [note for note in run.notes if note.step == step]
         for warning in [*(() if step else run.header.data.warnings), *(note.text for note in notes)]:
             self._note(warning)
-        self._lines = [(step, _measurement_line(one)) for one in run.measurements if not step]
+        self._lines = [(step, _measurement_line(measurement)) for measurement in run.measurements if not step]
         self._lines += [(step, _edit_line(edit)) for edit in run.edits if edit.step == step]
 
     def _note(self, text: str) -> None:
@@ -100,16 +100,16 @@ class Terminal:
             lines.append((step, f"step {step:,}, epoch {steps.epoch[step - 1]:.2f}: {scores_text(means)}"))
         if lines := sorted(lines + self._lines, key=lambda line: line[0]):
             self._console.out("\n".join(text for _, text in lines), highlight=False)
-        self._blocks, self._lines, self._rows_printed = [], [], last
+        self._blocks.clear()
+        self._lines.clear()
+        self._rows_printed = last
 
     def _draw_bar(self, activity: Activity) -> None:
         share, text = activity.share, activity.name
         if activity == TRAINING and self._gauge and self._timeline:
-            reading = self._gauge.read(self._timeline)
-            share, text = (
-                reading.share,
-                " · ".join(filter(None, [reading.position, reading.speed, reading.time_left])),
-            )
+            status = self._gauge.read(self._timeline)
+            share = status.share
+            text = " · ".join(filter(None, [status.position, status.speed, status.time_left]))
         self._bar.update(self._task, completed=share or 0, description=text, refresh=True)
         self._drawn_at = time.monotonic()
 
@@ -118,7 +118,8 @@ def _edit_line(edit: Edit) -> str:
     return f"step {edit.step:,}: {edit_text(edit)}"
 
 
-def _measurement_line(one: Measurement) -> str:
-    line = f"step {one.step:,}, epoch {one.epoch:.2f}: {one.source} {scores_text(one.values)}"
-    shown = "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in one.text)
+def _measurement_line(measurement: Measurement) -> str:
+    when = f"step {measurement.step:,}, epoch {measurement.epoch:.2f}"
+    line = f"{when}: {measurement.source} {scores_text(measurement.values)}"
+    shown = "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in measurement.text)
     return "\n".join([line, *(f"  | {text}" for text in shown.splitlines())])

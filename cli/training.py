@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from functools import partial
 from pathlib import Path
 
+from trainreel.cli import FAILED, INTERRUPTED
 from trainreel.cli.printing import print_run, print_verdict
 from trainreel.cli.progress import Terminal
 from trainreel.engine.experiment.reel import Reel
@@ -23,7 +24,7 @@ Launch = Callable[[Launcher], AbstractContextManager[LiveRun]]
 
 
 def run_in_terminal(launch: Launch, trust_code: bool, as_json: bool) -> int:
-    """Returns the exit status."""
+    """Train the run that `launch` starts, print its summary, and return the exit status."""
     return _as_a_rank(partial(_train, launch, trust_code, as_json))
 
 
@@ -32,13 +33,13 @@ def verify_in_terminal(path: Path, run: int | None, places: Mapping[str, str], t
         with terminal_builder(trust_code, process_group) as builder:
             verdict = verify(builder, path, run, places)
         print_verdict(verdict, as_json)
-        return 0 if verdict.verified else 1
+        return 0 if verdict.verified else FAILED
 
     return _as_a_rank(check)
 
 
 def _as_a_rank(lead: Callable[[ProcessGroup | None], int]) -> int:
-    """Under torchrun, rank 0 does what was asked, and the others serve it."""
+    """Call `lead`, or under torchrun have rank 0 call it while the other ranks work for it."""
     with joined_process_group() as process_group:
         if process_group is None or process_group.rank == 0:
             return lead(process_group)
@@ -49,28 +50,27 @@ def _as_a_rank(lead: Callable[[ProcessGroup | None], int]) -> int:
 
 def _train(launch: Launch, trust_code: bool, as_json: bool, process_group: ProcessGroup | None) -> int:
     commands = CommandQueue()
-    with (
-        redirect_stdout(sys.stderr),  # what a user's code prints must not spoil the JSON
-        stopping_on_signals(commands),
-        Terminal() as terminal,
-        launch(
-            Launcher(Builder(commands, terminal.report, trust_code=trust_code, process_group=process_group))
-        ) as live,
-    ):
-        run = live.train()
-        terminal.finish(run)
-    print_run(run, reel := Reel(live.path), as_json)
+    # What a user's code prints must not spoil the JSON.
+    with redirect_stdout(sys.stderr), stopping_on_signals(commands), Terminal() as terminal:
+        builder = Builder(commands, terminal.report, trust_code=trust_code, process_group=process_group)
+        with launch(Launcher(builder)) as live:
+            run = live.train()
+            terminal.finish(run)
+    reel = Reel(live.path)
+    print_run(run, reel, as_json)
     if as_json and run.outcome.went_wrong:
         print(run.outcome.message, file=sys.stderr)
-    if way_back := recovery(run, reel.history(run.id).steps) if run.outcome.stop_reason == "diverged" else None:
+    if run.outcome.stop_reason == "diverged" and (way_back := recovery(run, reel.history(run.id).steps)):
         flags = f"--run {run.id} --step {way_back.step} --set {RATE}={way_back.learning_rate:g}"
         print(f"To go back: trainreel branch {shlex.quote(str(reel.path))} {flags}", file=sys.stderr)
-    return 1 if run.outcome.went_wrong else 130 if commands.stops else 0
+    if run.outcome.went_wrong:
+        return FAILED
+    return INTERRUPTED if commands.stops else 0
 
 
 @contextmanager
 def terminal_builder(trust_code: bool, process_group: ProcessGroup | None = None) -> Iterator[Builder]:
-    """For work on a stored run that shows its progress, and that Ctrl+C cancels."""
+    """Yield a builder for work on a stored run, which shows its progress and which Ctrl+C cancels."""
     commands = CommandQueue()
     with redirect_stdout(sys.stderr), stopping_on_signals(commands), Terminal() as terminal:
         yield Builder(commands, terminal.report, trust_code=trust_code, process_group=process_group)

@@ -1,4 +1,4 @@
-"""A log of errors that nobody expected, for a user to attach to a report. It never leaves the machine by itself."""
+"""A log of unexpected errors, for a user to attach to a bug report. It never leaves the machine by itself."""
 
 import faulthandler
 import platform
@@ -20,26 +20,26 @@ def log_path() -> Path:
 
 
 def logged(error: BaseException) -> str:
-    """Writes an unexpected error down, and returns a sentence that says where. Otherwise it returns nothing."""
+    """Write an unexpected error to the log, and return a sentence that says where. An expected one gives ""."""
     if isinstance(error, InputError | CheckFailed | Cancelled):
         return ""
     versions = ", ".join(f"{name} {version(name)}" for name in ("trainreel", "torch", "numpy"))
     heading = f"{datetime.now().astimezone():%F %T %z}: {versions}, Python {platform.python_version()}"
     entry = f"\n{heading}, {platform.platform()}\n{''.join(traceback.format_exception(error))}"
     with suppress(OSError):  # the disk may be what is wrong
-        with _ready().open("a", encoding="utf-8", errors="backslashreplace") as log:
+        with _trimmed_log().open("a", encoding="utf-8", errors="backslashreplace") as log:
             log.write(entry)
         return f"\nTo report this, attach {log_path()}."
     return ""
 
 
 def log_hard_crashes() -> None:
-    """A crash in native code then leaves each thread's stack in the log."""
+    """Have a crash in native code leave each thread's traceback in the log."""
     with suppress(OSError):
-        faulthandler.enable(_ready().open("a"))
+        faulthandler.enable(_trimmed_log().open("a"))
 
 
-def _ready() -> Path:
+def _trimmed_log() -> Path:
     path = log_path()
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.exists() and path.stat().st_size > MAX_BYTES:

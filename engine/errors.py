@@ -13,6 +13,8 @@ class InputError(ValueError):
 
 
 class DataMoved(InputError):
+    """A stored run's data is no longer at the path that its recipe gives."""
+
     def __init__(self, setting: str, location: str) -> None:
         super().__init__(f"The run's data is no longer at {location}. Set {setting} to where it is now.")
         self.setting = setting
@@ -20,6 +22,8 @@ class DataMoved(InputError):
 
 
 class DataChanged(InputError):
+    """A stored run's data no longer has the fingerprint that the run recorded."""
+
     def __init__(self, run: int) -> None:
         super().__init__(
             f"The data has changed since run {run} began, so its steps can be neither replayed nor continued. "
@@ -32,7 +36,7 @@ class CheckFailed(Exception):
 
 
 class NotCompiled(Exception):
-    """Why a step has to run eagerly, as a phrase."""
+    """The step cannot be compiled, and has to run eagerly. The message is the reason, as a phrase."""
 
 
 class Cancelled(Exception):
@@ -40,7 +44,7 @@ class Cancelled(Exception):
 
 
 def listing(names: Iterable[object], last: str = "and", most: int = 12) -> str:
-    """`a, b and c`, cut short when there are many."""
+    """Join names as in `a, b and c`, cut short if there are more than `most`."""
     items = [str(name) for name in names]
     if len(items) > most:
         return f"{', '.join(items[:most])} and {len(items) - most:,} more"
@@ -48,8 +52,8 @@ def listing(names: Iterable[object], last: str = "and", most: int = 12) -> str:
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known name or, failing that, lists them."""
-    names = {one.lower(): one for one in known}
+    """Return a sentence that offers the nearest known name or, failing that, lists them."""
+    names = {option.lower(): option for option in known}
     nearest = get_close_matches(name.lower(), names, n=1)
     return f"Did you mean {names[nearest[0]]}?" if nearest else f"Choose from {listing(names.values(), 'or')}."
 
@@ -63,14 +67,14 @@ def shape_text(shape: Iterable[int]) -> str:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """torch's CPU allocator raises a plain RuntimeError, so only the text tells."""
+    """Return whether memory ran out. torch's CPU allocator raises a plain RuntimeError, so only the text tells."""
     return isinstance(error, MemoryError) or any(
         words in str(error) for words in ("out of memory", "can't allocate memory")
     )
 
 
 def explain(error: BaseException) -> str:
-    """One message for any error, expected or not."""
+    """Return the message to show the user for any error, expected or not."""
     if isinstance(error, InputError | CheckFailed):
         return str(error)
     if is_out_of_memory(error):
@@ -79,6 +83,6 @@ def explain(error: BaseException) -> str:
 
 
 def user_line(error: BaseException) -> str:
-    """Where in the user's model file an error arose, in brackets; empty if it did not."""
+    """Return " (line N of FILE)" if the error arose in the user's model file, and otherwise ""."""
     frames = [(frame, line) for frame, line in walk_tb(error.__traceback__) if USER_FILE in frame.f_globals]
     return f" (line {frames[-1][1]} of {frames[-1][0].f_globals[USER_FILE]})" if frames else ""

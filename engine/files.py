@@ -12,7 +12,7 @@ from trainreel.engine.errors import InputError, byte_size
 
 
 def stamp(path: Path) -> tuple[str, int, int, int]:
-    """It changes when the file does."""
+    """Return a file's path, size and times, which together change when the file does."""
     stat = path.stat()
     return str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
@@ -23,7 +23,7 @@ def decode(content: bytes, errors: str = "strict") -> str:
 
 
 def read_text(path: Path, limit: int) -> str:
-    """The file's text in whatever encoding it was saved, with `\\n` line ends. `limit` is in bytes."""
+    """Return a file's text, in whatever encoding it was saved, with `\\n` line ends. `limit` is in bytes."""
     try:
         if path.stat().st_size > limit:
             raise InputError(f"{path} is larger than {byte_size(limit)}, the limit for such a file. Shorten it.")
@@ -37,7 +37,7 @@ def read_text(path: Path, limit: int) -> str:
 
 @contextmanager
 def replacing(path: Path, *, make_folder: bool = False) -> Iterator[Path]:
-    """Yields a scratch path that takes the place of `path` only if the block succeeds."""
+    """Yield a scratch path to write to, which takes the place of `path` only if the block succeeds."""
     try:
         if make_folder:
             path.parent.mkdir(parents=True, exist_ok=True)

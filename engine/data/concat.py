@@ -1,4 +1,4 @@
-"""The chosen inputs and targets of a source's parts, as one long run of rows."""
+"""The chosen inputs and targets of a source's shards, as one long run of rows."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,16 +14,18 @@ from trainreel.engine.errors import InputError, listing, shape_text
 
 
 class Chunk(NamedTuple):
-    """Consecutive rows of one part, read in one go."""
+    """Consecutive rows of one shard, read in one go."""
 
     shard: int
     in_shard: slice
     rows: slice
-    """Where they lie in the whole stack."""
+    """Where they lie among the rows of all shards."""
 
 
 @dataclass(frozen=True)
 class ConcatArrays:
+    """The named arrays of several shards laid end to end, like torch's ConcatDataset. Rows are read by chunk."""
+
     shards: Sequence[Shard]
     inputs: tuple[str, ...]
     target: tuple[str, ...]
@@ -40,9 +42,9 @@ class ConcatArrays:
 
     @cached_property
     def sample_shape(self) -> tuple[int, ...]:
-        """One row's inputs as stored. Several arrays are flattened and set side by side."""
+        """The shape of one row's inputs as stored. Several arrays are flattened and set side by side."""
         arrays = self.arrays(self.inputs)
-        return arrays[0].shape[1:] or (1,) if len(arrays) == 1 else (sum(array.width for array in arrays),)
+        return (arrays[0].shape[1:] or (1,)) if len(arrays) == 1 else (sum(array.width for array in arrays),)
 
     @cached_property
     def input_type(self) -> np.dtype[Any]:
@@ -55,14 +57,18 @@ class ConcatArrays:
 
     @cached_property
     def width(self) -> int:
-        """The values in a row, inputs and targets together."""
+        """The number of values in a row, inputs and targets together."""
         return sum(array.width for array in self.arrays((*self.inputs, *self.target)))
 
     def arrays(self, names: Sequence[str]) -> list[Array]:
         return [self.shards[0].arrays[name] for name in names]
 
+    def column_names(self, names: Sequence[str]) -> list[str]:
+        """Return, for each value in a row of these arrays, the name of the array that it comes from."""
+        return [name for name in names for _ in range(self.shards[0].arrays[name].width)]
+
     def chunks(self, rows: int, at_most: int) -> list[Chunk]:
-        """Cuts the stack into about `rows` at a time, in whole stored chunks if one is within `at_most`."""
+        """Cut all rows into chunks of about `rows`, aligned with the file's own chunks but never over `at_most`."""
         chunks: list[Chunk] = []
         done = 0
         for index, shard in enumerate(self.shards):
@@ -75,23 +81,22 @@ class ConcatArrays:
         return chunks
 
     def single_rows(self, rows: Sequence[int]) -> list[Chunk]:
-        return [
-            Chunk(
-                chunk.shard,
-                slice(start := row - chunk.rows.start + chunk.in_shard.start, start + 1),
-                slice(row, row + 1),
-            )
-            for chunk in self.chunks(self.rows, self.rows)
-            for row in rows
-            if chunk.rows.start <= row < chunk.rows.stop
-        ]
+        """Return a chunk of one row for each of these row numbers, shard by shard."""
+        chunks = []
+        for whole in self.chunks(self.rows, self.rows):  # one for each shard
+            for row in rows:
+                if whole.rows.start <= row < whole.rows.stop:
+                    in_shard = row - whole.rows.start
+                    chunks.append(Chunk(whole.shard, slice(in_shard, in_shard + 1), slice(row, row + 1)))
+        return chunks
 
     def read_inputs(self, chunks: Sequence[Chunk]) -> Iterator[Values]:
+        """Yield each chunk's inputs as stored, shaped (rows, *sample_shape)."""
         for values in self._read(self.inputs, chunks):
             yield values.reshape(-1, *self.sample_shape).astype(self.input_type, copy=False)
 
     def read_target(self, chunks: Sequence[Chunk]) -> Iterator[Values]:
-        """Yields (rows, columns)."""
+        """Yield each chunk's target as stored, shaped (rows, columns)."""
         for values in self._read(self.target, chunks):
             yield values.reshape(len(values), -1)
 
@@ -99,10 +104,10 @@ class ConcatArrays:
         return self.shards[chunk.shard].place(chunk.in_shard.start + row)
 
     def _read(self, names: Sequence[str], chunks: Sequence[Chunk]) -> Iterator[Values]:
-        for index, own in groupby(chunks, lambda chunk: chunk.shard):
-            ranges = [chunk.in_shard for chunk in own]
+        for index, shard_chunks in groupby(chunks, lambda chunk: chunk.shard):
+            ranges = [chunk.in_shard for chunk in shard_chunks]
             for pieces in zip(*(self.shards[index].arrays[name].read(ranges) for name in names), strict=True):
-                yield (np.hstack([piece.reshape(len(piece), -1) for piece in pieces]) if pieces[1:] else pieces[0])
+                yield np.hstack([piece.reshape(len(piece), -1) for piece in pieces]) if len(pieces) > 1 else pieces[0]
 
     def _check(self, shard: Shard) -> None:
         for name in (*self.inputs, *self.target):
@@ -110,11 +115,11 @@ class ConcatArrays:
                 raise InputError(
                     f"{shard.origin} has no {name}, only {listing(shard.arrays)}. Add it, or drop the file."
                 )
-            array, model = shard.arrays[name], self.shards[0].arrays[name]
-            if array.shape[1:] != model.shape[1:] and not array.width == model.width == 1:
+            array, first = shard.arrays[name], self.shards[0].arrays[name]
+            if array.shape[1:] != first.shape[1:] and not array.width == first.width == 1:
                 raise InputError(
                     f"Rows of {name} are {shape_text(array.shape[1:])} in {shard.origin}, but "
-                    f"{shape_text(model.shape[1:])} in {self.shards[0].origin}. Give every file the same shape."
+                    f"{shape_text(first.shape[1:])} in {self.shards[0].origin}. Give every file the same shape."
                 )
             if array.shape[0] != (rows := shard.arrays[self.inputs[0]].shape[0]):
                 raise InputError(

@@ -13,7 +13,7 @@ SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
 
 
 class Scaling(BaseModel):
-    """(value − offset) ÷ scale, with one pair for each column or channel."""
+    """A standardisation, (value − offset) ÷ scale, with one pair for each column or channel."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -24,7 +24,7 @@ class Scaling(BaseModel):
 
 
 class ImageRule(BaseModel):
-    """What every image file is made into."""
+    """The size, channels and bit depth to which every image file is converted."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -40,7 +40,7 @@ class ImageRule(BaseModel):
         return self.pages * (3 if self.colour else 1), self.height, self.width
 
     def in_words(self) -> str:
-        """Exact enough to do the same elsewhere."""
+        """Describe the conversion exactly enough for someone to repeat it outside Trainreel."""
         sized = "each side is multiplied by {}(W/w, H/h) and rounded, to at least 1 pixel"
         how = {
             "pad": f"{sized.format('min')}; it is then laid on zeros at ((W - w) // 2, (H - h) // 2)",
@@ -62,7 +62,7 @@ class ImageRule(BaseModel):
 
 
 class Remedy(BaseModel):
-    """The settings that deal with a warning."""
+    """The changes of settings that deal with a warning, and the label of the button that makes them."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -95,7 +95,7 @@ class Preprocessing(BaseModel):
     vocabulary: tuple[str, ...] | None = None
     tokens: Literal["characters", "words"] | None = None
     verbatim: bool = False
-    """For a user's own module, which gets whole-number inputs and the target's shape as they are."""
+    """Whether values are passed on unscaled and in their own shape, as a module given in Python expects."""
 
     @property
     def traits(self) -> TaskTraits:
@@ -104,7 +104,7 @@ class Preprocessing(BaseModel):
 
     @property
     def input_shape(self) -> tuple[int, ...]:
-        """Channels first."""
+        """The shape of one sample as the model reads it, channels first."""
         return tuple(self.stored_shape[axis] for axis in self.transpose)
 
     @property
@@ -116,19 +116,22 @@ class Preprocessing(BaseModel):
         return len(self.classes or self.vocabulary or self.target_columns)
 
     def arranged(self, stored: Values) -> Values:
+        """Return stored rows reshaped and transposed to (rows, *input_shape). They are not yet scaled."""
         return stored.reshape(-1, *self.stored_shape).transpose(0, *(axis + 1 for axis in self.transpose))
 
 
 class DataDescription(BaseModel):
+    """What preparing the data found: its preprocessing, each split's size, warnings, and a hash of the values."""
+
     model_config = ConfigDict(frozen=True)
 
     preprocessing: Preprocessing
     rows: dict[SplitName, int]
-    """Tokens, for text."""
+    """The size of each split. A text is counted in tokens."""
     class_rows: dict[SplitName, tuple[int, ...]] = {}
     warnings: tuple[str, ...] = ()
     remedies: dict[str, Remedy] = {}
-    """By warning."""
+    """By the text of the warning that each deals with."""
     guessed: tuple[str, ...] = ()
     """The settings whose guess could be wrong."""
     companions: bool = False
@@ -144,21 +147,21 @@ class DataDescription(BaseModel):
 
     @property
     def training_samples(self) -> int:
-        """The samples that batches are made of. A text's sample is `data.window` tokens long."""
+        """The number of samples that batches are made of. A text's sample is `data.window` tokens long."""
         length = self.preprocessing.input_shape[0] if self.preprocessing.tokens else 1
         return self.rows["train"] // length
 
     def as_json(self) -> dict[str, object]:
-        """The object that `trainreel inspect --json` prints."""
-        steps = self.preprocessing
+        """Return the object that `trainreel inspect --json` prints."""
+        preprocessing = self.preprocessing
         return {
-            "task": steps.task,
+            "task": preprocessing.task,
             "rows": self.rows,
-            "input_shape": steps.input_shape,
-            "inputs": steps.inputs,
-            "target": steps.target,
-            "categories": steps.categories,
-            "classes": steps.classes,
-            "vocabulary_size": len(steps.vocabulary) if steps.vocabulary else None,
+            "input_shape": preprocessing.input_shape,
+            "inputs": preprocessing.inputs,
+            "target": preprocessing.target,
+            "categories": preprocessing.categories,
+            "classes": preprocessing.classes,
+            "vocabulary_size": len(preprocessing.vocabulary) if preprocessing.vocabulary else None,
             "warnings": self.warnings,
         }

@@ -1,4 +1,4 @@
-"""What the names of arrays, columns, files and folders say."""
+"""Reading the names of arrays, columns, files and folders for the split or the role that they suggest."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -21,7 +21,7 @@ def words_of(name: str) -> tuple[str, ...]:
 
 
 def split_and_words(name: str) -> tuple[SplitName | None, tuple[str, ...]]:
-    """`test/images`, `X_train` and `valY` as a split and the other words."""
+    """Return the split that a name mentions, if any, and its other words: `X_train` gives ("train", ("x",))."""
     words = _GLUED.sub(r"\1 \2 \3", " ".join(words_of(name))).split()
     rest = tuple(word for word in words if word not in SPLIT_WORDS)
     splits = [SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS]
@@ -29,7 +29,7 @@ def split_and_words(name: str) -> tuple[SplitName | None, tuple[str, ...]]:
 
 
 def hinted(names: Sequence[str], hints: Sequence[str]) -> tuple[str, ...]:
-    """The one name that ends in the best hint, if any; a name that is the hint alone comes first."""
+    """Return, as a tuple of one or none, the name that is a hint word, or else the only one that ends in one."""
     words = {name: split_and_words(name)[1] for name in names}
     for hint in hints:
         if exact := [name for name in names if words[name] == (hint,)]:
@@ -41,7 +41,7 @@ def hinted(names: Sequence[str], hints: Sequence[str]) -> tuple[str, ...]:
 
 
 def match_column(wanted: str, names: Collection[str]) -> str | None:
-    """Letter case, spaces and underscores do not count, unless two columns differ in nothing else."""
+    """Find a column, ignoring letter case, spaces and underscores unless two columns differ in nothing else."""
     if wanted in names:
         return wanted
     alike = [name for name in names if _plain(name) == _plain(wanted)]

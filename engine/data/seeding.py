@@ -4,5 +4,5 @@ import numpy as np
 
 
 def seeded(seed: int, purpose: str, *position: int) -> np.random.RandomState:
-    """A generator that depends on its arguments alone. NumPy keeps RandomState's output fixed for good."""
+    """Return a generator that depends on the arguments alone. NumPy never changes RandomState's output."""
     return np.random.RandomState([seed, *purpose.encode(), *position])

@@ -1,7 +1,7 @@
 """What a reader gives: named arrays whose rows are read only when asked for."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cache
 from math import prod
 from pathlib import Path
@@ -14,7 +14,7 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import ImageRule, SplitName
 from trainreel.engine.errors import InputError, byte_size
 
-NUMERIC = "biuf"
+NUMERIC = "biuf"  # NumPy's kinds of dtype: bool, signed, unsigned and float
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,9 @@ class Array:
     """Yields each range of rows in turn. Any thread may call it."""
     chunk_rows: int = 1
     """The rows that are stored together, and so are cheapest to read together."""
+    _: KW_ONLY
     unfit: str = ""
-    """What a table's column is, if that makes it no input unless it is asked for: "dates", say."""
+    """Why a table's column is no input unless the user asks for it, such as "dates". Otherwise it is empty."""
     as_text: "Array | None" = None
     """A table's column of numbers as they were written, in case training took that column for categories."""
 
@@ -37,7 +38,7 @@ class Array:
         return prod(self.shape[1:])
 
     def head(self, rows: int | None = None) -> Values:
-        """The first rows, or all."""
+        """Read the first rows, or all of them."""
         [values] = self.read([slice(0, rows)])
         return values
 
@@ -48,7 +49,7 @@ class Array:
 
 @dataclass(frozen=True)
 class Shard:
-    """One file's arrays. `origin` names it in messages."""
+    """The arrays of one file, which is one piece of a data set. `origin` names it in messages."""
 
     origin: str
     arrays: Mapping[str, Array]
@@ -58,6 +59,7 @@ class Shard:
     """For a table: each row's line."""
 
     def place(self, row: int) -> str:
+        """Return where a user would find a row: its image file, its line, or its row number."""
         if self.files:
             return self.files[row]
         return f"line {self.lines[row]:,} of {self.origin}" if self.lines else f"row {row + 1:,} of {self.origin}"
@@ -65,12 +67,13 @@ class Shard:
 
 @dataclass(frozen=True)
 class Source:
-    """Parts that hold the same arrays, to be read one after another."""
+    """A data set as a reader found it: shards that hold the same arrays, to be read one after another."""
 
     shards: Sequence[Shard]
     files: Sequence[Path] = ()
     """Every file that the values come from, so that a change can be noticed."""
     warnings: Sequence[str] = ()
+    _: KW_ONLY
     is_table: bool = False
     image: ImageRule | None = None
     splits: Mapping[SplitName, "Source"] = field(default_factory=dict)
@@ -82,7 +85,7 @@ def in_memory_array(values: Values) -> Array:
 
 
 def loaded_whole(origin: str, shape: tuple[int, ...], dtype: np.dtype[Any], load: Callable[[], Values]) -> Array:
-    """An array of a format that cannot be read in parts. It is loaded at the first read, and kept."""
+    """Wrap an array whose format cannot be read piece by piece. It is loaded at the first read, and kept."""
 
     @cache
     def values() -> Values:

@@ -20,19 +20,18 @@ MAX_FILES = 1000
 
 
 def gather_code(source: str) -> Code:
-    """The file, and every file beside or below it that it reaches by import statements."""
+    """Read, without running it, the model file and every file beside or below it that its imports reach."""
     path, name = split_source(source)
     if not path.is_file():
         raise InputError(f"There is no model file {path}. Check model.source.")
     files: dict[str, str] = {}
     waiting = [path.name]
     while waiting:
-        if (relative := waiting.pop()) in files:
+        relative = waiting.pop()
+        if relative in files:
             continue
-        if (
-            len(files) >= MAX_FILES
-            or sum(map(len, files.values())) + (path.parent / relative).stat().st_size > MAX_BYTES
-        ):
+        size = sum(map(len, files.values())) + (path.parent / relative).stat().st_size
+        if len(files) >= MAX_FILES or size > MAX_BYTES:
             raise InputError(
                 f"{path.name} imports over {MAX_FILES:,} files or {byte_size(MAX_BYTES)} beside it. "
                 "Install them as a package."
@@ -45,12 +44,12 @@ def gather_code(source: str) -> Code:
             raise InputError(f"{relative} is not valid Python: {error}. Correct it.") from error
         for parts in _imported(tree, PurePosixPath(relative).parent.parts):
             for stem in ("/".join(parts[: count + 1]) for count in range(len(parts))):
-                waiting += [own for own in (f"{stem}.py", f"{stem}/__init__.py") if (path.parent / own).is_file()]
+                waiting += [near for near in (f"{stem}.py", f"{stem}/__init__.py") if (path.parent / near).is_file()]
     return Code(entry=path.name, name=name, files=files)
 
 
 def has_changed(code: Code, source: str) -> bool:
-    """A file that is gone, or no longer parses, has changed too."""
+    """Return whether the files on disk differ from the stored code, are gone, or no longer parse."""
     try:
         return gather_code(source) != code
     except InputError:
@@ -59,12 +58,12 @@ def has_changed(code: Code, source: str) -> bool:
 
 @contextmanager
 def running_code(code: Code, source: str) -> Iterator[ModuleType]:
-    """Runs the gathered source, not what is on disk. Check trust first. Its modules are forgotten afterwards."""
+    """Import the gathered code, not what is on disk, for the length of the block. The caller checks trust first."""
     path, name = split_source(source)
     if name != code.name:  # trust was given for one entry point, not for whatever else the file can call
         raise InputError(f"The stored code is for {code.name}, but model.source names {name}. Start a new run.")
     importer = _Importer(code, path.parent)
-    others = _take_user_modules()  # of a run that is in progress
+    others = _take_user_modules()  # those of a run in progress, which are put back afterwards
     sys.meta_path.insert(0, importer)
     try:
         stem = code.entry[: -len(".py")]
@@ -81,6 +80,7 @@ def running_code(code: Code, source: str) -> Iterator[ModuleType]:
 
 @contextmanager
 def user_errors(what: str) -> Iterator[None]:
+    """Turn whatever the user's code raises in the block into an `InputError` that begins with `what`."""
     try:
         yield
     except InputError:
@@ -106,18 +106,15 @@ def _take_user_modules() -> dict[str, ModuleType]:
 
 
 class _Importer(Loader, MetaPathFinder):
+    """Finds and loads modules from gathered source text instead of from disk."""
+
     def __init__(self, code: Code, folder: Path) -> None:
         self._files = code.files
         self._folder = folder
 
     def spec(self, name: str, relative: str) -> ModuleSpec:
-        spec = ModuleSpec(
-            name,
-            self,
-            origin=str(self._folder / relative),
-            loader_state=relative,
-            is_package=relative.endswith("/__init__.py"),
-        )
+        is_package = relative.endswith("/__init__.py")
+        spec = ModuleSpec(name, self, origin=str(self._folder / relative), loader_state=relative, is_package=is_package)
         spec.has_location = True
         return spec
 
@@ -125,9 +122,8 @@ class _Importer(Loader, MetaPathFinder):
         stem = name.replace(".", "/")
         if f"{stem}.py" in self._files:
             return self.spec(name, f"{stem}.py")
-        return (
-            self.spec(name, f"{stem}/__init__.py") if any(own.startswith(f"{stem}/") for own in self._files) else None
-        )
+        is_package = any(relative.startswith(f"{stem}/") for relative in self._files)
+        return self.spec(name, f"{stem}/__init__.py") if is_package else None
 
     def exec_module(self, module: ModuleType) -> None:
         assert module.__spec__ is not None

@@ -4,10 +4,12 @@ import torch
 from torch import Tensor, nn
 
 Memory = tuple[Tensor, ...] | None
-"""What a recurrent model carries from one window to the next."""
+"""What a recurrent model carries from one batch to the next."""
 
 
 class LanguageModel(nn.Module):
+    """An embedding, an LSTM and a linear layer, which give the logits of each next token."""
+
     def __init__(self, vocabulary: int, units: int, layers: int, dropout: float) -> None:
         super().__init__()
         self.embedding = nn.Embedding(vocabulary, _embedding_size(units))
@@ -16,7 +18,7 @@ class LanguageModel(nn.Module):
         self.output = nn.Linear(units, vocabulary)
 
     def forward(self, tokens: Tensor, memory: Memory = None) -> tuple[Tensor, Memory]:
-        """(window, streams) tokens give (window, streams, vocabulary) logits."""
+        """Map (length, streams) tokens to (length, streams, vocabulary) logits, and the LSTM's new state."""
         states, memory = self.lstm(self.dropout(self.embedding(tokens)), memory)
         return self.output(self.dropout(states)), memory
 
@@ -32,7 +34,7 @@ def language_model_code(vocabulary: int, units: int, layers: int, dropout: float
 
 
 def generate(model: nn.Module, first: Tensor, count: int, seed: int) -> list[int]:
-    """Draws tokens after `first`, with a generator of its own. It ends early if the output is not finite."""
+    """Sample `count` tokens after `first`, leaving torch's global generator alone. Non-finite output ends it early."""
     random = torch.Generator().manual_seed(seed)
     token, memory, drawn = first.view(1, 1), None, []
     for _ in range(count):

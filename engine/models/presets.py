@@ -22,18 +22,22 @@ _ACTIVATIONS = {
     "elu": "ELU",
     "leaky_relu": "LeakyReLU",
 }
-_CNN_END_PLACES = 64
+_CNN_FINAL_POSITIONS = 64
 """A CNN gets blocks until this many positions, or fewer, are left."""
 
 
 @dataclass(frozen=True)
 class ModelSpec:
+    """A model's name, a function that builds it, and Python source that builds it outside Trainreel."""
+
     name: str
     build: Callable[[], nn.Module]
     code: str
 
 
 class _Layer:
+    """One `torch.nn` layer, both as a function that builds it and as source text."""
+
     def __init__(self, kind: str, *arguments: float, **keywords: int) -> None:
         self.build: Callable[[], Any] = partial(getattr(nn, kind), *arguments, **keywords)
         written = [*map(repr, arguments), *(f"{name}={value}" for name, value in keywords.items())]
@@ -41,7 +45,9 @@ class _Layer:
 
 
 def preset(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
-    kind, only_preset = str(settings.kind), data.traits.only_preset
+    """Return the preset that `model.kind` names, sized for the data."""
+    kind = str(settings.kind)
+    only_preset = data.traits.only_preset
     if kind == "auto":
         kind = only_preset or ("cnn" if len(data.input_shape) in (2, 3) else "mlp")
     if (kind == "lstm") != (only_preset == "lstm"):
@@ -83,10 +89,11 @@ def _cnn(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
             "Set model.kind to mlp, or give data.shape."
         )
     blocks = 2
-    while prod(max(side >> blocks, 1) for side in sides) > _CNN_END_PLACES:
+    while prod(max(side >> blocks, 1) for side in sides) > _CNN_FINAL_POSITIONS:
         blocks += 1
     widths = tuple(min(16 << block, 128) for block in range(blocks)) if settings.hidden is None else settings.hidden
-    axes, layers = len(sides), []
+    axes = len(sides)
+    layers = []
     for width in widths:
         layers += [_Layer(f"Conv{axes}d", channels, width, 3, padding=1), *_norm(settings, width, axes)]
         layers.append(_Layer(_ACTIVATIONS[settings.activation]))
@@ -99,7 +106,7 @@ def _cnn(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
 
 
 def _lenet(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
-    """Caffe's LeNet, whose convolutions have no activation."""
+    """Describe Caffe's LeNet, whose convolutions have no activation."""
     channels, *sides = data.input_shape
     if len(sides) != 2 or min(sides) < 16:
         raise InputError(
@@ -111,7 +118,8 @@ def _lenet(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
     layers = []
     for width in (20, 50):
         layers += [_Layer("Conv2d", channels, width, 5), *_norm(settings, width, 2), _Layer("MaxPool2d", 2)]
-        channels, sides = width, [(side - 4) // 2 for side in sides]
+        channels = width
+        sides = [(side - 4) // 2 for side in sides]
     return _sequential("LeNet", [*layers, _Layer("Flatten"), *_dense(settings, 50 * prod(sides), (500,), data.outputs)])
 
 

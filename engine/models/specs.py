@@ -19,12 +19,12 @@ _PRESETS_ONLY = ("hidden", "activation", "dropout", "batch_norm")
 
 
 def model_spec(settings: ModelSettings, data: Preprocessing, module: ModuleType | None, *, fresh: bool) -> ModelSpec:
-    """`module` is the user's running code. Unless `fresh`, weights will follow, so none are downloaded."""
-    kind = "python" if settings.is_code else "pretrained" if settings.source else None
-    if kind is None:
+    """Return how to build the model. `module` is the user's file; only a `fresh` timm model downloads weights."""
+    if not settings.source:
         if settings.kind in ("python", "pretrained") or settings.args:
             raise InputError("This model needs model.source: file.py:name, or a timm model's name.")
         return preset(settings, data)
+    kind = "python" if settings.is_code else "pretrained"
     if settings.kind not in ("auto", kind):
         raise InputError(
             f"model.kind is {settings.kind}, but model.source names a {kind} model. Set model.kind to auto."
@@ -32,7 +32,7 @@ def model_spec(settings: ModelSettings, data: Preprocessing, module: ModuleType 
     refuse_preset_settings(settings, _PRESETS_ONLY)
     if data.traits.only_preset:
         raise InputError("A text trains the LSTM preset only. Leave model.source out.")
-    return _pretrained(settings, data, fresh) if module is None else _own(settings, data, module)
+    return _pretrained(settings, data, fresh) if module is None else _user_model(settings, data, module)
 
 
 def refuse_preset_settings(settings: ModelSettings, names: tuple[str, ...]) -> None:
@@ -40,26 +40,27 @@ def refuse_preset_settings(settings: ModelSettings, names: tuple[str, ...]) -> N
         raise InputError(f"model.{changed[0]} does not apply to this model, which is no preset. Leave it out.")
 
 
-def _own(settings: ModelSettings, data: Preprocessing, module: ModuleType) -> ModelSpec:
-    name, file = split_source(str(settings.source))[1], vars(module)[USER_FILE]
-    own = {key: value for key, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__}
-    classes = [key for key, value in own.items() if isinstance(value, type) and issubclass(value, nn.Module)]
+def _user_model(settings: ModelSettings, data: Preprocessing, module: ModuleType) -> ModelSpec:
+    _, name = split_source(str(settings.source))
+    members = vars(module)
+    file = members[USER_FILE]
+    defined = {key: value for key, value in members.items() if getattr(value, "__module__", None) == module.__name__}
+    classes = [key for key, value in defined.items() if isinstance(value, type) and issubclass(value, nn.Module)]
     if not name and len(classes) != 1:
         raise InputError(f"{file} defines {listing(classes) or 'no nn.Module'}. Write model.source as {file}:NAME.")
     name = name or classes[0]
-    factory: Any = vars(module).get(name)
+    factory: Any = members.get(name)
     if not callable(factory) or isinstance(factory, nn.Module):
-        raise InputError(f"{file} has no class or function {name}. {suggestion(name, own or ['a class'])}")
+        raise InputError(f"{file} has no class or function {name}. {suggestion(name, defined or ['a class'])}")
     offered = {"input_shape": data.input_shape, "outputs": data.outputs}
     taken = inspect.signature(factory).parameters
     arguments = {key: value for key, value in offered.items() if key in taken} | (settings.args or {})
-    call = f"{name}({_spelt(arguments)})"
-    return ModelSpec(
-        name, partial(_built, partial(factory, **arguments), call), f"from {file[:-3]} import {name}\nmodel = {call}"
-    )
+    call = f"{name}({_keywords_text(arguments)})"
+    build = partial(_build_user_model, partial(factory, **arguments), call)
+    return ModelSpec(name, build, f"from {file[:-3]} import {name}\nmodel = {call}")
 
 
-def _built(factory: Callable[[], object], call: str) -> nn.Module:
+def _build_user_model(factory: Callable[[], object], call: str) -> nn.Module:
     with user_errors(f"{call}, from model.source and model.args, failed"):
         model = factory()
     if not isinstance(model, nn.Module):
@@ -96,8 +97,8 @@ def _pretrained(settings: ModelSettings, data: Preprocessing, fresh: bool) -> Mo
             ) from error
         return model
 
-    return ModelSpec(name, build, f"import timm\nmodel = timm.create_model({name!r}, {_spelt(arguments)})")
+    return ModelSpec(name, build, f"import timm\nmodel = timm.create_model({name!r}, {_keywords_text(arguments)})")
 
 
-def _spelt(arguments: dict[str, Any]) -> str:
+def _keywords_text(arguments: dict[str, Any]) -> str:
     return ", ".join(f"{key}={value!r}" for key, value in arguments.items())

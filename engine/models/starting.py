@@ -12,26 +12,29 @@ from trainreel.engine.errors import InputError, listing, suggestion
 
 
 def load_first_weights(model: nn.Module, path: Path) -> str:
-    """Takes the tensors that fit by name and shape, and says which did not, as a new last layer will not."""
-    found, own = _tensors(path), model.state_dict()
+    """Load the tensors that fit by name and shape, and return a note on those that did not, or ""."""
+    found = _read_tensors(path)
+    wanted = model.state_dict()
     for prefix in ("module.", "_orig_mod."):  # left by DataParallel and torch.compile
-        if not found.keys() & own.keys():
+        if not found.keys() & wanted.keys():
             found = {name.removeprefix(prefix): tensor for name, tensor in found.items()}
-    fitting = {name: tensor for name, tensor in found.items() if name in own and own[name].shape == tensor.shape}
+    fitting = {name: tensor for name, tensor in found.items() if name in wanted and wanted[name].shape == tensor.shape}
     if not fitting:
         raise InputError(
             f"No tensor in {path.name} ({listing(found, most=3)}) has a name and shape of the model's "
-            f"({listing(own, most=3)}). Choose weights of the same network."
+            f"({listing(wanted, most=3)}). Choose weights of the same network."
         )
     model.load_state_dict(fitting, strict=False)
-    fresh, unused = [name for name in own if name not in fitting], [name for name in found if name not in own]
-    parts = [f"has nothing that fits {listing(fresh)}, which start afresh"] * bool(fresh)
-    parts += [f"has {listing(unused)}, which the model lacks"] * bool(unused)
-    return f"{path.name} {', and '.join(parts)}." if parts else ""
+    problems = []
+    if fresh := [name for name in wanted if name not in fitting]:
+        problems.append(f"has nothing that fits {listing(fresh)}, which start afresh")
+    if unused := [name for name in found if name not in wanted]:
+        problems.append(f"has {listing(unused)}, which the model lacks")
+    return f"{path.name} {', and '.join(problems)}." if problems else ""
 
 
 def freeze(model: nn.Module, patterns: tuple[str, ...]) -> None:
-    """A norm layer whose parameters are all frozen keeps its statistics too."""
+    """Stop the matching parameters from training. A norm layer that is wholly frozen keeps its statistics too."""
     named = dict(model.named_parameters())
     for pattern in patterns:
         names = [name for name in named if fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}.*")]
@@ -43,12 +46,12 @@ def freeze(model: nn.Module, patterns: tuple[str, ...]) -> None:
         for name in names:
             named[name].requires_grad_(False)
     for layer in model.modules() if patterns else ():
-        own = list(layer.parameters())
-        if isinstance(layer, nn.modules.batchnorm._NormBase) and own and not any(one.requires_grad for one in own):
+        trains = [parameter.requires_grad for parameter in layer.parameters()]
+        if isinstance(layer, nn.modules.batchnorm._NormBase) and trains and not any(trains):
             layer.eval()
 
 
-def _tensors(path: Path) -> dict[str, Tensor]:
+def _read_tensors(path: Path) -> dict[str, Tensor]:
     if not path.is_file():
         raise InputError(f"There is no weights file {path}. Check model.weights.")
     try:

@@ -12,6 +12,8 @@ from trainreel.engine.settings.recipe import Recipe
 
 
 class Untrusted(InputError):
+    """The code has not been run, since the user has neither chosen it nor agreed to it."""
+
     def __init__(self, code: Code, source: str | None) -> None:
         super().__init__(
             f"This would run the Python code in {listing(code.files)}, which you have not chosen or trusted. "
@@ -22,7 +24,7 @@ class Untrusted(InputError):
 
 
 def choose(recipe: Recipe) -> None:
-    """The user has named the recipe's model file themselves, so it is theirs to edit and run."""
+    """Trust the recipe's model file by its path, through later edits too, since the user has named it."""
     if recipe.model.is_code:
         _remember(str(recipe.model.source))
 
@@ -33,24 +35,24 @@ def agree(code: Code, source: str | None) -> None:
 
 
 def require(code: Code, source: str | None, *, agreed: bool) -> None:
-    """`source` is where the code was just read from. Stored code has none, and counts by its content alone."""
-    if not agreed and not _known() & {json.dumps(code.sha256), json.dumps(source)}:
+    """Raise `Untrusted` unless the code is trusted or `agreed` to. Stored code has no `source`, only its hash."""
+    if not agreed and not _trusted_entries() & {json.dumps(code.sha256), json.dumps(source)}:
         raise Untrusted(code, source)
     agree(code, source)
 
 
-def _known() -> set[str]:
+def _trusted_entries() -> set[str]:
     with suppress(FileNotFoundError):
-        return set(_list().read_text(encoding="ascii").splitlines()) - {"null"}
+        return set(_trust_file().read_text(encoding="ascii").splitlines()) - {"null"}
     return set()
 
 
 def _remember(entry: str) -> None:
-    if json.dumps(entry) not in _known():
-        _list().parent.mkdir(parents=True, exist_ok=True)
-        with _list().open("a", encoding="ascii") as file:
+    if json.dumps(entry) not in _trusted_entries():
+        _trust_file().parent.mkdir(parents=True, exist_ok=True)
+        with _trust_file().open("a", encoding="ascii") as file:
             print(json.dumps(entry), file=file)
 
 
-def _list() -> Path:
+def _trust_file() -> Path:
     return user_config_path("trainreel", appauthor=False) / "trusted-code.txt"

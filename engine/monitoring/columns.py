@@ -9,7 +9,7 @@ from trainreel.engine.experiment.records import Measurement
 
 
 def metric_columns(steps: MetricBlock, measurements: Sequence[Measurement]) -> dict[str, Series]:
-    """A measurement lies in the row of the step after which it was taken. An empty cell has weight 0."""
+    """Return the columns by name. A measurement is in the row of the step before it; an empty cell weighs 0."""
     filled = np.ones(len(steps), np.float32)
 
     def empty() -> Series:
@@ -17,9 +17,11 @@ def metric_columns(steps: MetricBlock, measurements: Sequence[Measurement]) -> d
 
     table = {"step": Series(np.arange(steps.first, steps.last + 1), filled), "epoch": Series(steps.epoch, filled)}
     table |= {name: steps.metrics.get(name) or empty() for name in ("loss", *steps.metrics, "learning_rate")}
-    for one in measurements:
-        for name, value in one.values.items():
-            series = table.get(key := f"{one.source}_{name}") or table.setdefault(key, empty())
-            if steps.first <= one.step <= steps.last:
-                series.values[one.step - steps.first], series.weights[one.step - steps.first] = value, 1
+    for measurement in measurements:
+        for name, value in measurement.values.items():
+            key = f"{measurement.source}_{name}"
+            series = table.get(key) or table.setdefault(key, empty())
+            if steps.first <= measurement.step <= steps.last:
+                series.values[measurement.step - steps.first] = value
+                series.weights[measurement.step - steps.first] = 1
     return table | {"seconds": Series(steps.seconds.round(6), filled)}

@@ -16,7 +16,7 @@ _ROUNDING = 1e-9
 
 
 class DisplayRows:
-    """Follows a growing history. The last row is partial until its period ends.
+    """A run's steps averaged by display period, kept up to date as it grows. The last row may be partial.
 
     An edit of the period takes hold from its step, so earlier rows never change.
     """
@@ -30,7 +30,7 @@ class DisplayRows:
         """The complete rows, and the steps, that there were when each metric was last asked for."""
         self._seen = 0
         self.complete = 0
-        """The rows that will not change again."""
+        """The number of rows that will not change again."""
         for edit in edits:
             self.note(edit)
 
@@ -40,8 +40,9 @@ class DisplayRows:
         return self._ends.values
 
     def series(self, name: str) -> Series:
-        """A metric's mean in each row. It is brought up to date only when asked for."""
-        column, (settled, seen) = self._means[name], self._averaged.get(name, (0, 0))
+        """Return a metric's mean in each row. The means are brought up to date only when they are asked for."""
+        column = self._means[name]
+        settled, seen = self._averaged.get(name, (0, 0))
         if seen != self._seen:
             begun = int(self.ends[settled - 1]) if settled else 0
             starts = np.concatenate([[begun], self.ends[settled:-1]]) - begun
@@ -55,7 +56,7 @@ class DisplayRows:
             self._periods.sort(key=lambda period: period[0])
 
     def update(self, steps: MetricBlock) -> None:
-        """`steps` is the whole run so far. Only the open row and what is new are computed."""
+        """Catch up with `steps`, the whole run so far. Only the partial row and what is new are computed."""
         total = len(steps)
         if total == self._seen:
             return
@@ -68,11 +69,12 @@ class DisplayRows:
         )
         self._ends.put(self.complete, closed if len(closed) and closed[-1] == total else np.append(closed, total))
         self.complete += len(closed)
-        self._metrics, self._seen = steps.metrics, total
+        self._metrics = steps.metrics
+        self._seen = total
 
 
 def _firings(period: Trigger, steps: MetricBlock, start: int, stop: int) -> Values:
-    """The steps after `start`, up to `stop`, at which the period ends."""
+    """Return the steps after `start`, up to `stop`, at which the period ends."""
     if stop <= start:
         return np.zeros(0, np.int64)
     if period.unit == "step" and period.every is not None:

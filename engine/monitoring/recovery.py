@@ -10,20 +10,22 @@ from trainreel.engine.experiment.records import Run
 
 RATE = "optimizer.learning_rate"
 
-_CALM_STEPS = 20
+_MEDIAN_STEPS = 20
 _MARGIN_STEPS = 50
 _WORSE = 2.0
-_CUT = 10
+_RATE_DIVISOR = 10
 
 
 @dataclass(frozen=True)
 class Recovery:
+    """The step to branch from after a run has diverged, and the learning rate to go on with."""
+
     step: int
     learning_rate: float
 
 
 def recovery(run: Run, steps: MetricBlock) -> Recovery | None:
-    """None if the run has not diverged, or has no learning rate to lower."""
+    """Suggest where to go back to. Return None if the run has not diverged, or has no learning rate to lower."""
     rates = steps.metrics.get("learning_rate")
     if run.outcome.stop_reason != "diverged" or rates is None or not rates.weights[-1]:
         return None
@@ -31,34 +33,37 @@ def recovery(run: Run, steps: MetricBlock) -> Recovery | None:
     step = max(onset - _MARGIN_STEPS, 0)
     # If an edit set it off, all was well until then. One that lowered the rate did not.
     suspects = [edit for edit in run.edits if step <= edit.step <= onset and edit.setting.startswith("optimizer.")]
-    lowered = [one for one in suspects if one.setting == RATE and one.step and one.value < rates.values[one.step - 1]]
+    rate_edits = [edit for edit in suspects if edit.setting == RATE and edit.step]
+    lowered = [edit for edit in rate_edits if edit.value < rates.values[edit.step - 1]]
     step = max((edit.step for edit in suspects if edit not in lowered), default=step)
     before = run.settings_at(step - 1)
     if (default := before.method.defaults.get("learning_rate")) is None:
         return None
     # A rate that has never worked is no guide, so the optimizer's default stands in for it.
     proven = rates.values[step - 1] if step else min(default, before[RATE])
-    return Recovery(step, float(f"{min(rates.values[-1] / _CUT, proven):.3g}"))
+    return Recovery(step, float(f"{min(rates.values[-1] / _RATE_DIVISOR, proven):.3g}"))
 
 
 def largest_spike(steps: MetricBlock) -> int:
-    """The step whose loss is the furthest above the level just before it. A short batch's counts for less."""
+    """Return the step whose loss is furthest above the level just before it. A short batch counts for less."""
     losses = np.nan_to_num(steps.metrics["loss"].values, nan=1e300, posinf=1e300)
-    levels = np.concatenate([losses[:1], _medians(losses)])[np.arange(len(losses)) // _CALM_STEPS]
+    levels = np.concatenate([losses[:1], _medians(losses)])[np.arange(len(losses)) // _MEDIAN_STEPS]
     sizes = steps.metrics["loss"].weights
     return int(((losses - levels) * np.sqrt(sizes / sizes.max())).argmax()) + 1
 
 
 def _medians(losses: Values) -> Values:
-    """Of each whole stretch."""
-    return np.sort(losses[: len(losses) - len(losses) % _CALM_STEPS].reshape(-1, _CALM_STEPS))[:, _CALM_STEPS // 2]
+    """Return the median of each whole stretch of `_MEDIAN_STEPS` losses."""
+    return np.sort(losses[: len(losses) - len(losses) % _MEDIAN_STEPS].reshape(-1, _MEDIAN_STEPS))[
+        :, _MEDIAN_STEPS // 2
+    ]
 
 
 def _last_calm_step(steps: MetricBlock) -> int:
-    """The last whose loss was near the lowest level that the run had held until then."""
+    """Return the last step whose loss was near the lowest level that the run had held until then."""
     losses = np.nan_to_num(steps.metrics["loss"].values, nan=np.inf, posinf=np.inf)
     levels = np.minimum.accumulate(np.concatenate([losses[:1], _medians(losses)]))
-    level = levels[np.arange(len(losses)) // _CALM_STEPS]
+    level = levels[np.arange(len(losses)) // _MEDIAN_STEPS]
     with np.errstate(invalid="ignore"):
         calm = np.flatnonzero(np.isfinite(losses) & (losses <= level + _WORSE * np.abs(level)))
     return min(int(calm[-1]) + 1, len(losses) - 1) if len(calm) else 0

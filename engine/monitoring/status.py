@@ -1,6 +1,6 @@
 """Progress, speed and time left, in words, from the steps that a viewer has seen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,34 +13,38 @@ _RECENT_SECONDS = 3.0
 
 @dataclass(frozen=True)
 class RunStatus:
+    """What a progress bar shows. `share` is how much of the run is done, or None if it has no limit."""
+
     position: str
     share: float | None
-    """None when no limit is in sight."""
     speed: str = ""
     time_left: str = ""
 
 
 def position_of(timeline: Timeline) -> RunStatus:
+    """Return how far a run has come, with no speed or time left."""
     steps, stop = timeline.steps, timeline.settings.stop
     epoch, seconds = (float(column[-1]) if len(steps) else 0.0 for column in (steps.epoch, steps.seconds))
     done = [(epoch, stop.max_epochs), (len(steps), stop.max_steps), (seconds, stop.max_seconds)]
     shares = [amount / limit for amount, limit in done if isinstance(limit, int | float)]
     of_epochs, of_steps = (f" of {limit:,.12g}" if isinstance(limit, int | float) else "" for _, limit in done[:2])
-    return RunStatus(
-        f"epoch {epoch:,.1f}{of_epochs}, step {len(steps):,}{of_steps}", min(max(shares), 1) if shares else None
-    )
+    position = f"epoch {epoch:,.1f}{of_epochs}, step {len(steps):,}{of_steps}"
+    return RunStatus(position, min(max(shares), 1) if shares else None)
 
 
 class StatusGauge:
+    """Works out the speed and the time left of a run that is training."""
+
     def __init__(self, started: Started) -> None:
         self._samples_per_epoch = started.samples_per_epoch
         self._unit = started.run.header.data.preprocessing.traits.speed_unit
 
     def read(self, timeline: Timeline) -> RunStatus:
-        """The speed is that of the last few seconds, validation included."""
-        steps, stop, position = timeline.steps, timeline.settings.stop, position_of(timeline)
+        """Return the run's status. Its speed is that of the last few seconds, validation included."""
+        steps, stop = timeline.steps, timeline.settings.stop
+        status = position_of(timeline)
         if len(steps) < 2:
-            return position
+            return status
         since = min(int(np.searchsorted(steps.seconds, steps.seconds[-1] - _RECENT_SECONDS)), len(steps) - 2)
         elapsed = max(float(steps.seconds[-1] - steps.seconds[since]), 1e-9)
         epochs_a_second = float(steps.epoch[-1] - steps.epoch[since]) / elapsed
@@ -51,6 +55,4 @@ class StatusGauge:
         ]
         left = [max(limit - done, 0) / rate for limit, done, rate in limits if isinstance(limit, int | float)]
         speed = f"{epochs_a_second * self._samples_per_epoch:,.0f} {self._unit}/s"
-        return RunStatus(
-            position.position, position.share, speed, f"{duration_text(min(left))} left" if left else "no time limit"
-        )
+        return replace(status, speed=speed, time_left=f"{duration_text(min(left))} left" if left else "no time limit")

@@ -10,7 +10,7 @@ from trainreel.engine.settings.recipe import Edit
 
 
 class Timeline:
-    """It belongs to one thread."""
+    """A run's steps, measurements and edits so far, for display. Only one thread may use it."""
 
     def __init__(self, run: Run, history: MetricHistory) -> None:
         self._history = history
@@ -24,7 +24,7 @@ class Timeline:
         return self._history.steps
 
     def refresh(self, run: Run) -> None:
-        """Takes a newer record of the same steps."""
+        """Take over a newer record of the run, whose steps are the same."""
         self.run = run
         self.measurements: list[Measurement] = []
         self.measured: dict[str, str] = {}
@@ -32,19 +32,19 @@ class Timeline:
         for measurement in run.measurements:
             self.add(measurement)
         self.edits = [edit for edit in run.edits if edit.step <= len(self.steps)]
-        """Those that have applied."""
+        """The edits that have applied so far."""
         self.settings = run.settings_at(len(self.steps))
         self.best_step = run.outcome.best_step
 
     def envelope(self, metric: str) -> Envelope:
-        """It is brought up to date only when asked for."""
+        """Return a metric's envelope, which is brought up to date only when it is asked for."""
         self._envelopes[metric].update(self.steps.metrics[metric])
         return self._envelopes[metric]
 
     def best_values(self) -> dict[str, float]:
-        """The validation metrics at the best step."""
-        at_best = (one for one in reversed(self.measurements) if one.step == self.best_step)
-        return next((one.values for one in at_best if one.source == "validation"), {})
+        """Return the validation metrics at the best step."""
+        at_best = (found for found in reversed(self.measurements) if found.step == self.best_step)
+        return next((found.values for found in at_best if found.source == "validation"), {})
 
     def add(self, item: MetricBlock | Measurement | Edit) -> None:
         if isinstance(item, MetricBlock):

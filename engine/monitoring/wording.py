@@ -1,4 +1,4 @@
-"""Metrics, edits and data in words, the same in the window and in the terminal."""
+"""Metrics, devices, durations and edits in words, the same in the window and in the terminal."""
 
 import math
 from collections.abc import Container
@@ -9,22 +9,22 @@ from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.settings.values import spell
 
 PERCENTAGES = {"accuracy", "balanced_accuracy"}
-"""Shown in per cent."""
+"""The metrics that are shown in per cent."""
 UNAVERAGED = {"learning_rate", "rho", "epsilon", "momentum", "weight_decay", "clip_norm", "lambda"}
-"""Settings, not measurements: they are drawn step by step, and never averaged."""
+"""The recorded values that are settings, not measurements. They are drawn step by step, and never averaged."""
 
 _TITLES = {"rmse": "RMSE", "lambda": "Damping λ"}
 _BUILT_IN = {"loss", "accuracy", "balanced_accuracy", "perplexity", "gradient_norm"} | UNAVERAGED - _TITLES.keys()
 
 
 def metric_title(name: str, *, within: bool = False) -> str:
-    """`within` a phrase it has no capital. A user's own name stays as written."""
+    """Return a metric's title, with no capital if it is `within` a phrase. A user's own name stays as written."""
     words = name.replace("_", " ")
     return (words if within else words.capitalize()) if name in _BUILT_IN else _TITLES.get(name, name)
 
 
 def headline_metric(names: Container[str]) -> str:
-    """The metric that says most about a run; empty if there is none."""
+    """Return the one among these metrics that says most about a run, or "" if there is none."""
     return next((name for name in ("accuracy", "rmse", "perplexity", "loss") if name in names), "")
 
 
@@ -37,12 +37,14 @@ def metric_text(name: str, value: float) -> str:
 
 
 def scores_text(scores: Scores | dict[str, float]) -> str:
-    parts = [(name, value) for name, value in scores.items() if not isinstance(value, dict)]
-    return ", ".join(f"{_TITLES.get(name, name)} {metric_text(name, value)}" for name, value in parts)
+    numbers = [(name, value) for name, value in scores.items() if not isinstance(value, dict)]
+    return ", ".join(f"{_TITLES.get(name, name)} {metric_text(name, value)}" for name, value in numbers)
 
 
 def device_text(plan: Plan) -> str:
-    return plan.device.upper() + ", compiled" * plan.compiled + f", {plan.ranks} ranks" * (plan.ranks > 1)
+    compiled = ", compiled" if plan.compiled else ""
+    ranks = f", {plan.ranks} ranks" if plan.ranks > 1 else ""
+    return f"{plan.device.upper()}{compiled}{ranks}"
 
 
 def duration_text(seconds: float) -> str:

@@ -1,4 +1,4 @@
-"""Every setting by its dotted key, and the reading of values, schedules and edits."""
+"""Every setting by its dotted key, and the reading of schedules as users write them."""
 
 from collections.abc import Mapping
 from difflib import get_close_matches
@@ -33,6 +33,7 @@ PATH_KEYS = ("data.path", "data.validation_path", "data.test_path")
 
 
 def find_setting(key: str) -> Setting:
+    """Return the setting with this dotted key, or raise `InputError` with the nearest key."""
     plain = key.strip().lower().replace("-", "_")
     if plain in SETTINGS:
         return SETTINGS[plain]
@@ -40,16 +41,17 @@ def find_setting(key: str) -> Setting:
         example = next(key for key in SETTINGS if key.startswith(plain))
         raise InputError(f"{plain} is a section, not a setting. Write keys in full, such as {example}.")
     keys = [*SETTINGS, "schedules"]
-    name = {"lr": "learning_rate", "eps": "epsilon"}.get(last := plain.rpartition(".")[2], last)
+    name = plain.rpartition(".")[2]
+    name = {"lr": "learning_rate", "eps": "epsilon"}.get(name, name)
     same_name = [known for known in keys if known.endswith((f".{name}", f".max_{name}"))]
     nearest = get_close_matches(plain, same_name or keys, n=1, cutoff=0)
     raise InputError(f"There is no setting {key[:80]}. Did you mean {nearest[0]}?")
 
 
 def live_setting(key: str) -> Setting:
-    if key == "schedules" or not (found := find_setting(key)).live:
+    if key == "schedules" or not find_setting(key).live:
         raise InputError(f"{key} cannot change during a run. Start a new run to change it.")
-    return found
+    return find_setting(key)
 
 
 @cache
@@ -83,7 +85,7 @@ def read_schedule(given: Any) -> Schedule:
     arguments = schedule_arguments(kind)
     if unknown := [name for name in written if name not in arguments]:
         raise InputError(f"{kind} takes no {unknown[0]}. {suggestion(unknown[0], arguments)}")
-    if missing := [name for name, one in arguments.items() if one.field.is_required() and name not in written]:
+    if missing := [name for name in arguments if arguments[name].field.is_required() and name not in written]:
         raise InputError(f"{kind} needs {listing(missing)}.")
     if f"optimizer.{written.get('setting')}" in SETTINGS:
         written["setting"] = f"optimizer.{written['setting']}"

@@ -40,20 +40,14 @@ ImageSize = Annotated[
     WithJsonSchema({"phrase": "a side, or [height, width], up to 4,096"}),
 ]
 
-
-READING_KEYS = (
-    "data.format",
-    "data.inputs",
-    "data.missing",
-    "data.sheet",
-    "data.separator",
-    "data.decimal",
-    "data.header_row",
-)
+TABLE_SETTINGS = ("missing", "sheet", "separator", "decimal", "header_row")
+READING_KEYS = tuple(f"data.{name}" for name in ("format", "inputs", *TABLE_SETTINGS))
 """The settings that say how to read a file, and so apply to new data as well."""
 
 
 class DataSettings(Section):
+    """The `data` section: where the data is, and how it is read, split and scaled."""
+
     path: Location | None = setting(None, "Source", "The data file or folder, or example:NAME.", common=True)
     validation_path: Location | None = setting(
         None, "Validation data", "Validation rows that are kept in a file of their own.", unset="none"
@@ -76,9 +70,7 @@ class DataSettings(Section):
         0.1, "Validation share", "The share of rows held out to choose the best weights; 0 trains on all."
     )
     split: Literal["auto", "random", "ordered", "group"] = setting(
-        "auto",
-        "Split",
-        "Auto holds out each class's share, ordered the last rows, and group whole groups.",
+        "auto", "Split", "Auto holds out each class's share, ordered the last rows, and group whole groups."
     )
     group: Name | None = setting(
         None,

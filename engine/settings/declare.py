@@ -1,4 +1,4 @@
-"""The vocabulary in which settings are declared."""
+"""The types, and the function `setting`, with which settings are declared."""
 
 from functools import partial
 from typing import Annotated, Any, Literal
@@ -41,6 +41,8 @@ AnyPeriod = Annotated[Any, _period("step", "epoch", "second", "best"), _period_p
 
 
 class Section(BaseModel):
+    """The base of each group of settings: frozen, and strict about unknown keys."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
@@ -54,10 +56,10 @@ def setting(
     unset: str = "",
     slider: tuple[float, float] | None = None,
 ) -> Any:
-    """Declares a setting.
+    """Declare a setting, as a field of a `Section`.
 
-    `live` ones can change during a run, and `common` ones are in view in the form. `unset` says
-    what leaving it out means. `slider` is the span of a logarithmic slider.
+    A `live` setting can change during a run, and a `common` one is always in view in the form.
+    `unset` says what leaving it out means. `slider` is the span of a logarithmic slider.
     """
-    traits: dict[str, Any] = {"live": live, "common": common, "unset": unset, "slider": slider}
-    return Field(default, title=label, description=help, json_schema_extra=traits)
+    extra: dict[str, Any] = {"live": live, "common": common, "unset": unset, "slider": slider}
+    return Field(default, title=label, description=help, json_schema_extra=extra)

@@ -8,9 +8,10 @@ from trainreel.engine.settings.declare import Flag, NotNegative, Off, Positive, 
 
 @dataclass(frozen=True)
 class OptimizerKind:
+    """An optimizer that `optimizer.kind` can name. `defaults` has every setting that it uses."""
+
     title: str
     defaults: dict[str, Any]
-    """Every setting that it uses."""
     full_batch: bool = False
 
 
@@ -35,6 +36,8 @@ _BY_KIND = "by optimizer"
 
 
 class OptimizerSettings(Section):
+    """The `optimizer` section. A setting that is None takes the default of the chosen optimizer."""
+
     kind: Literal[tuple(OPTIMIZERS)] | None = setting(  # type: ignore[valid-type]
         None,
         "Method",

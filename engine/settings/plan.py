@@ -7,7 +7,7 @@ from pydantic import Field
 from trainreel.engine.settings.declare import Count, Section, Whole
 from trainreel.engine.settings.sections import Device
 
-_NAMES = {
+_TITLES = {
     "device": "the device",
     "processor": "the processor",
     "threads": "the number of threads",
@@ -20,15 +20,17 @@ _NAMES = {
 
 
 class Plan(Section):
+    """The device, threads, versions and other choices under which a run's steps repeat exactly."""
+
     step: Whole = 0
-    """From which it holds."""
+    """The step from which this plan applies."""
     device: Device
     processor: str
     """A GPU's name, or the CPU instructions that PyTorch uses."""
     threads: Annotated[Count, Field(le=1024)]
     batch_size: Count
     window_rows: Count | None = None
-    """The rows in a streamed window; None when the data is resident."""
+    """The rows in the shuffle buffer of streamed data. It is None when all the data is in memory."""
     compiled: bool = False
     exact: bool = True
     """Whether all its operations are deterministic."""
@@ -41,13 +43,15 @@ class Plan(Section):
     """The hash of the user's model file."""
 
     def differences(self, later: "Plan") -> list[str]:
-        """In words, whatever keeps a run under `later` from giving this plan's weights."""
-        changed = [(title, getattr(self, name), getattr(later, name)) for name, title in _NAMES.items()]
-        phrases = [f"{title} was {_word(old)} and is {_word(new)}" for title, old, new in changed if old != new]
+        """Return a phrase for each thing that keeps a run under `later` from giving this plan's weights."""
+        changed = [(title, getattr(self, name), getattr(later, name)) for name, title in _TITLES.items()]
+        phrases = [
+            f"{title} was {_value_text(old)} and is {_value_text(new)}" for title, old, new in changed if old != new
+        ]
         others = [name for name in ("data", "code") if getattr(self, name) != getattr(later, name)]
         drift = [] if self.exact else ["not all of its operations are deterministic"]
         return [*(f"the {name} is not the same" for name in others), *phrases, *drift]
 
 
-def _word(value: object) -> str:
+def _value_text(value: object) -> str:
     return "on" if value is True else str(value or "off")

@@ -19,7 +19,7 @@ from trainreel.engine.settings.values import Setting, spell
 
 DEFAULT_EPOCHS = 20.0
 BRANCH_KEYS = ("optimizer.kind", "training.batch_size")
-"""They are not live, but a branch may change them, and so may the recipe that it is saved as."""
+"""Settings that are not live, but that a branch may change, as may the edits of a branch's saved recipe."""
 
 
 class Edit(Section):
@@ -36,21 +36,24 @@ class Edit(Section):
         found = find_setting(key) if is_branch_key else live_setting(key)
         if value is None:
             raise InputError(f"{found.key} needs a value: {found.allowed}.")
-        if (value := found.read(value)) == "auto":
+        value = found.read(value)
+        if value == "auto":
             raise InputError(f"{found.key} can be auto only from the start. Give a number.")
         return cls(step=_EDIT_STEP.read(step), setting=found.key, value=value)
 
     @property
     def steers(self) -> bool:
-        """Whether it can reach the weights, rather than only how the run is shown, saved or ended."""
-        return not self.setting.startswith("stop.") and self.setting not in _COSMETIC
+        """Whether the edit can change the weights, rather than only how the run is shown, saved or ended."""
+        return not self.setting.startswith("stop.") and self.setting not in _WEIGHTS_UNAFFECTED
 
 
-_COSMETIC = ("training.display_period", "training.snapshot_period", "training.max_steps_per_second")
+_WEIGHTS_UNAFFECTED = ("training.display_period", "training.snapshot_period", "training.max_steps_per_second")
 _EDIT_STEP = Setting("An edit's step", Edit.model_fields["step"])
 
 
 class Recipe(Section):
+    """All the settings of a run, with its schedules and scripted edits. It is frozen, and indexed by dotted key."""
+
     data: DataSettings = DataSettings()
     model: ModelSettings = ModelSettings()
     optimizer: OptimizerSettings = OptimizerSettings()
@@ -59,7 +62,7 @@ class Recipe(Section):
     schedules: tuple[Annotated[AnySchedule, Field(discriminator="kind")], ...] = ()
     edits: tuple[Edit, ...] = ()
     plan: Plan | None = None
-    """Of the run that it was saved from. It decides whatever is left at `auto`."""
+    """The plan of the run that this recipe was saved from. It decides whatever is left at `auto`."""
 
     def __getitem__(self, key: str) -> Any:
         section, _, name = key.partition(".")
@@ -70,42 +73,42 @@ class Recipe(Section):
         return OPTIMIZERS[self.optimizer.kind or "adadelta"]
 
     def changed(self, changes: Mapping[str, Any]) -> Self:
-        """A copy with these dotted keys set, each read by its declaration. None restores a default."""
+        """Return a copy with these dotted keys set, each value parsed and checked. None restores a default."""
         updates: dict[str, dict[str, Any]] = {section: {} for section in SECTIONS}
-        whole: dict[str, Any] = {}
+        fields: dict[str, Any] = {}
         for key, given in changes.items():
             if key.strip().lower() == "schedules":
-                whole["schedules"] = read_schedules(() if given is None else given)
+                fields["schedules"] = read_schedules(() if given is None else given)
                 continue
             setting = find_setting(key)
             section, _, name = setting.key.partition(".")
             updates[section][name] = setting.field.default if given is None else setting.read(given)
         for section, values in updates.items():
-            whole[section] = self[section].model_copy(update=values)
-        if self.optimizer.kind not in (None, whole["optimizer"].kind):
-            whole["optimizer"] = OptimizerSettings(**updates["optimizer"])
-        if self.model.source is None and whole["model"].source is not None:  # the preset's sizes go with the preset
-            whole["model"] = ModelSettings(weights=self.model.weights, args=self.model.args).model_copy(
-                update=updates["model"]
-            )
-        recipe = self.model_copy(update=whole)
+            fields[section] = self[section].model_copy(update=values)
+        if self.optimizer.kind not in (None, fields["optimizer"].kind):  # another optimizer starts from its defaults
+            fields["optimizer"] = OptimizerSettings(**updates["optimizer"])
+        if self.model.source is None and fields["model"].source is not None:  # the preset's sizes go with the preset
+            kept = ModelSettings(weights=self.model.weights, args=self.model.args)
+            fields["model"] = kept.model_copy(update=updates["model"])
+        recipe = self.model_copy(update=fields)
         recipe._refuse_unused(f"optimizer.{name}" for name, value in recipe.optimizer if value is not None)
         return recipe
 
     def edited(self, edits: Iterable[Edit]) -> Self:
-        """A completed recipe as it stands once these edits have applied, in order."""
+        """Return this completed recipe as it stands once these edits have applied, in order."""
         recipe = self
         for edit in edits:
             recipe = recipe.changed({edit.setting: edit.value})
-            recipe = recipe.completed(None) if edit.setting == "optimizer.kind" else recipe
+            if edit.setting == "optimizer.kind":
+                recipe = recipe.completed(None)
         return recipe
 
     def scripted(self, edits: Iterable[Edit]) -> Self:
-        """A copy with these edits after its own, in the order in which they will apply."""
+        """Return a copy with these edits added to those that it scripts, sorted by step."""
         return self.model_copy(update={"edits": tuple(sorted([*self.edits, *edits], key=lambda edit: edit.step))})
 
     def completed(self, task: str | None) -> Self:
-        """A copy with the defaults that depend on other settings written in, as a run records them."""
+        """Return a copy with the defaults that depend on the task and the optimizer filled in, as a run stores it."""
         usual = TASKS[task].default_optimizer if task else "adadelta"
         kind = self.optimizer.kind or ("adam" if self.model.is_pretrained else usual)
         changes: dict[str, Any] = {f"optimizer.{name}": value for name, value in OPTIMIZERS[kind].defaults.items()}
@@ -117,7 +120,7 @@ class Recipe(Section):
         return self.changed({"optimizer.kind": kind, **missing})
 
     def check(self) -> None:
-        """Refuses schedules and edits that do not go with the rest of a completed recipe."""
+        """Raise `InputError` if a schedule or an edit does not go with the rest of this completed recipe."""
         for variant in self.variants():
             variant._refuse_unused(item.setting for item in self.schedules)
         for schedule in self.schedules:
@@ -127,16 +130,18 @@ class Recipe(Section):
                 )
 
     def variants(self) -> list[Self]:
-        """The recipe at the start, and after each step at which the optimizer's kind or the batch size is edited."""
-        variants, recipe = [self], self
+        """Return the recipe as it is at the start, and after each step that edits one of `BRANCH_KEYS`."""
+        variants = [self]
+        recipe = self
         for _, group in groupby(self.edits, key=lambda edit: edit.step):
-            recipe = recipe.edited(edits := list(group))
+            edits = list(group)
+            recipe = recipe.edited(edits)
             if any(edit.setting in BRANCH_KEYS for edit in edits):
                 variants.append(recipe)
         return variants
 
     def why_unused(self, key: str) -> str:
-        """Why the optimizer ignores this setting; empty if it does not."""
+        """Return why the optimizer ignores this setting, or "" if it does not."""
         section, _, name = key.partition(".")
         if section != "optimizer" or name == "kind" or self.optimizer.kind is None or name in self.method.defaults:
             return ""

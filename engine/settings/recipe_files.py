@@ -30,7 +30,7 @@ EXAMPLES = {
 
 
 def recipe_for(source: str | Path | None, changes: Mapping[str, Any]) -> Recipe:
-    """The recipe for a recipe file, a data file or folder, `file.py:name` or `example:NAME`, with changes made.
+    """Return the recipe for a recipe file, data, `file.py:name` or `example:NAME`, with the changes made.
 
     Paths in `changes` are relative to the working directory.
     """
@@ -38,8 +38,8 @@ def recipe_for(source: str | Path | None, changes: Mapping[str, Any]) -> Recipe:
         recipe = Recipe()
     elif name := example_name(str(source)):
         recipe = load_recipe(EXAMPLE_RECIPES / f"{name}.toml")
-    elif (own := Recipe().changed({"model.source": source})).model.is_code:
-        recipe = own
+    elif Recipe().changed({"model.source": source}).model.is_code:
+        recipe = Recipe().changed({"model.source": source})
     elif Path(source).suffix.lower() in RECIPE_SUFFIXES:
         recipe = load_recipe(Path(source))
     else:
@@ -48,7 +48,7 @@ def recipe_for(source: str | Path | None, changes: Mapping[str, Any]) -> Recipe:
 
 
 def names_code(source: str, changes: Mapping[str, Any]) -> bool:
-    """Whether the caller named the model themselves, rather than through a recipe."""
+    """Return whether the user named the model's source directly, rather than through a recipe file."""
     return ModelSettings(source=source or None).is_code or any(key.strip().lower() == "model.source" for key in changes)
 
 
@@ -62,30 +62,30 @@ def example_name(location: str) -> str | None:
 
 
 def data_paths(recipe: Recipe) -> dict[str, str]:
-    """The data settings that name a file or folder."""
+    """Return the data settings that name a file or folder, by key."""
     return {key: recipe[key] for key in PATH_KEYS if recipe[key] and not example_name(recipe[key])}
 
 
 def file_paths(recipe: Recipe) -> dict[str, str]:
-    """Those, and the model's. `model.source` keeps its `:name`."""
+    """Return all settings that name a file or folder, by key. `model.source` keeps its `:name`."""
     model = {"model.weights": recipe.model.weights, "model.source": recipe.model.is_code and recipe.model.source}
     return data_paths(recipe) | {key: path for key, path in model.items() if path}
 
 
 def split_source(source: str) -> tuple[Path, str]:
-    """`file.py:name` as the file and the name, which may be empty."""
+    """Split `file.py:name` into the file and the name, which may be empty."""
     path, _, name = source.rpartition(":")
     return (Path(path), name) if path.lower().endswith(".py") else (Path(source), "")
 
 
 def anchored(recipe: Recipe, folder: Path) -> Recipe:
-    """The recipe with its paths made absolute, from `folder`."""
+    """Return the recipe with its relative paths made absolute, starting from `folder`."""
     paths = {key: Path(path).expanduser() for key, path in file_paths(recipe).items()}
     return recipe.changed({key: os.path.normpath(folder / path) for key, path in paths.items()})
 
 
 def relative_paths(recipe: Recipe, folder: Path) -> dict[str, str]:
-    """The recipe's paths as seen from `folder`. One on another drive stays absolute."""
+    """Return the recipe's paths as seen from `folder`. One on another drive stays absolute."""
     folder = folder.resolve()
     paths = {key: Path(path) for key, path in file_paths(recipe).items()}
     return {
@@ -98,7 +98,7 @@ def load_recipe(path: Path) -> Recipe:
     text = read_text(path, MAX_BYTES)
     is_json = path.suffix.lower() == ".json"
     try:
-        document = json.loads(text, object_pairs_hook=_unique) if is_json else tomllib.loads(text)
+        document = json.loads(text, object_pairs_hook=_unique_keys) if is_json else tomllib.loads(text)
         recipe = _from_document(document)
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from error
@@ -118,9 +118,9 @@ def save_recipe(recipe: Recipe, path: Path) -> None:
 
 
 def recipe_text(recipe: Recipe, path: Path) -> str:
-    """As a file at this path would hold it."""
+    """Return the TOML or JSON that a recipe file at `path` would hold, with paths relative to it."""
     portable = recipe.changed(relative_paths(recipe, path.parent)).model_dump(mode="json", exclude_none=True)
-    document = {"version": VERSION} | {name: part for name, part in portable.items() if part}
+    document = {"version": VERSION} | {name: entry for name, entry in portable.items() if entry}
     is_json = path.suffix.lower() == ".json"
     return json.dumps(document, indent=2, ensure_ascii=False) + "\n" if is_json else tomli_w.dumps(document)
 
@@ -128,21 +128,23 @@ def recipe_text(recipe: Recipe, path: Path) -> str:
 def _from_document(document: Any) -> Recipe:
     if not isinstance(document, dict):
         raise InputError("this is not a recipe, which holds sections such as data and optimizer.")
-    parts = _unique(list(document.items()))
-    if str(version := parts.pop("version", VERSION)) not in ("1", "1.0"):
+    entries = _unique_keys(list(document.items()))
+    version = entries.pop("version", VERSION)
+    if str(version) not in ("1", "1.0"):
         raise InputError(f"this is a version {version} recipe, and this Trainreel reads {VERSION}. Upgrade it.")
-    edits = parts.pop("edits", [])
+    edits = entries.pop("edits", [])
     if not isinstance(edits, list) or any(
         not isinstance(edit, dict) or set(edit) != {"step", "setting", "value"} for edit in edits
     ):
         raise InputError("edits must be a list of {step, setting, value}.")
-    plan, pairs = _read_plan(parts.pop("plan")) if "plan" in parts else None, []
-    for name, part in parts.items():
-        if name in SECTIONS and not isinstance(part, dict):
+    plan = _read_plan(entries.pop("plan")) if "plan" in entries else None
+    pairs = []
+    for name, entry in entries.items():
+        if name in SECTIONS and not isinstance(entry, dict):
             raise InputError(f"{name} is a section. Write the settings inside it, under [{name}].")
-        is_section = isinstance(part, dict) and "." not in name and name != "schedules"
-        pairs += [(f"{name}.{key}", value) for key, value in part.items()] if is_section else [(name, part)]
-    return Recipe(plan=plan).changed(_unique(pairs)).scripted(Edit.read(**edit, branching=True) for edit in edits)
+        is_section = isinstance(entry, dict) and "." not in name and name != "schedules"
+        pairs += [(f"{name}.{key}", value) for key, value in entry.items()] if is_section else [(name, entry)]
+    return Recipe(plan=plan).changed(_unique_keys(pairs)).scripted(Edit.read(**edit, branching=True) for edit in edits)
 
 
 def _read_plan(written: Any) -> Plan:
@@ -154,7 +156,7 @@ def _read_plan(written: Any) -> Plan:
         raise InputError(f"{place} is not as Trainreel wrote it ({first['msg']}). Take the plan out.") from error
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:
         if key.lower() in found:

@@ -13,18 +13,18 @@ Settings marked ● are live: they can change during a run, and on `resume`.
 
 
 def reference_page() -> str:
-    parts = [_INTRODUCTION]
+    blocks = [_INTRODUCTION]
     for section in SECTIONS:
         rows = [_row(setting) for key, setting in SETTINGS.items() if key.startswith(f"{section}.")]
-        parts.append(_table(section, ["Key", "Default", "Values", "Meaning"], rows))
+        blocks.append(_table(section, ["Key", "Default", "Values", "Meaning"], rows))
     defaults = [
         [f"`{kind}`", ", ".join(f"{name} {spell(value)}" for name, value in method.defaults.items()) or "none"]
         for kind, method in OPTIMIZERS.items()
     ]
-    parts.append(_table("What each optimizer uses", ["Kind", "Settings and their defaults"], defaults))
+    blocks.append(_table("What each optimizer uses", ["Kind", "Settings and their defaults"], defaults))
     kinds = [[f"`{kind}`", _arguments(kind), schedule.__doc__ or ""] for kind, schedule in SCHEDULES.items()]
-    parts.append(_table("schedules", ["Kind", "Arguments, besides `setting` and `every`", "Effect"], kinds))
-    return "\n".join(parts)
+    blocks.append(_table("schedules", ["Kind", "Arguments, besides `setting` and `every`", "Effect"], kinds))
+    return "\n".join(blocks)
 
 
 def _row(setting: Setting) -> list[str]:
@@ -33,10 +33,11 @@ def _row(setting: Setting) -> list[str]:
 
 
 def _arguments(kind: str) -> str:
-    own = {name: one.field for name, one in schedule_arguments(kind).items() if name not in ("setting", "every")}
+    fields = {name: argument.field for name, argument in schedule_arguments(kind).items()}
+    del fields["setting"], fields["every"]  # every kind has these
     return ", ".join(
         f"`{name}`" if field.is_required() else f"`{name}` ({spell(field.default) or 'optional'})"
-        for name, field in own.items()
+        for name, field in fields.items()
     )
 
 

@@ -19,12 +19,15 @@ Scheduled = Literal[
 
 
 class Schedule(Section):
+    """A rule that changes one setting each time that its period `every` fires. A subclass's docstring is its help."""
+
     kind: str
     setting: Scheduled = "optimizer.learning_rate"
     every: ExactPeriod = "1 epoch"
 
     @abstractmethod
-    def value(self, initial: float, t: int) -> float: ...
+    def value(self, initial: float, t: int) -> float:
+        """Return the setting's value after `t` firings, if it began at `initial`."""
 
 
 def _power(base: float, exponent: float) -> float:
@@ -144,7 +147,7 @@ class Plateau(Schedule):
     target: NotNegative = 0.0
 
     def value(self, initial: float, t: int) -> float:
-        """Here t counts the firings without progress that have led to a cut, or may yet."""
+        """Return the value after `t` firings without a new best, counting those that led to a cut or still may."""
         return max(initial * self.gamma ** (t // (self.patience + 1)), min(self.target, initial))
 
 

@@ -1,4 +1,4 @@
-"""Schedules in motion: the value that they give a setting now, and the values still to come."""
+"""The state of schedules during a run: the value that they give a setting now, and the values still to come."""
 
 import math
 from dataclasses import dataclass, replace
@@ -11,14 +11,14 @@ from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.schedules import Schedule
 from trainreel.engine.settings.triggers import RunProgress, trigger
 
-FOREVER = 10**12
-_SAMPLES = 200
+FOREVER = 10**12  # the steps left to a run with no limit
+_POINTS = 200
 _UNLIMITED_EPOCHS = 50
 
 
 @dataclass(frozen=True)
 class ScheduleState:
-    """One setting under its schedules: value = base × ∏(schedule ÷ initial)."""
+    """One setting under its schedules: value = base × ∏(schedule ÷ initial). An edit changes only `base`."""
 
     setting: str
     schedules: tuple[Schedule, ...]
@@ -36,7 +36,7 @@ class ScheduleState:
         return self.base * self.factor
 
     def edited(self, value: float | str) -> Self:
-        """The course that goes on from `value`."""
+        """Return the state in which the setting is `value` now, and the schedules go on from there."""
         if isinstance(value, str):
             raise InputError(f"{self.setting} has a schedule, so it cannot be {value}. Give a number.")
         if self.factor == 0 or not math.isfinite(value / self.factor):
@@ -47,7 +47,7 @@ class ScheduleState:
         return replace(self, base=value / self.factor)
 
     def ahead(self, now: RunProgress, steps: int, epochs_per_step: Fraction) -> Self:
-        """The course `steps` from now, supposing that a plateau never ends."""
+        """Return the state `steps` from now, supposing that a plateau never ends."""
         later = RunProgress(now.step + steps, now.epoch + steps * epochs_per_step)
         firings = []
         for schedule, t in zip(self.schedules, self.firings, strict=True):
@@ -57,10 +57,10 @@ class ScheduleState:
         return replace(self, firings=tuple(firings))
 
     def check(self, now: RunProgress, steps: int, epochs_per_step: Fraction) -> None:
-        """Refuses a course that would leave the setting's range within the next `steps` steps."""
+        """Raise `InputError` if the value would leave the setting's range within the next `steps` steps."""
         last = max(steps - 1, 0)
-        evenly = {last * i // _SAMPLES for i in range(_SAMPLES + 1)}
-        early = {min(round(last ** (i / _SAMPLES)), last) for i in range(_SAMPLES)}
+        evenly = {last * i // _POINTS for i in range(_POINTS + 1)}
+        early = {min(round(last ** (i / _POINTS)), last) for i in range(_POINTS)}
         for distance in sorted(evenly | early):
             self.ahead(now, distance, epochs_per_step).checked_value(now.step + distance)
 
@@ -75,25 +75,28 @@ class ScheduleState:
             ) from None
 
 
-def preview_schedule(course: ScheduleState, recipe: Recipe, epochs_per_step: Fraction) -> tuple[Fraction, list[float]]:
-    """The epochs that a new run would take, or some if it has no limit, and evenly spaced values over them."""
+def preview_schedule(state: ScheduleState, recipe: Recipe, epochs_per_step: Fraction) -> tuple[Fraction, list[float]]:
+    """Return the epochs that a new run would take, or some if it has no limit, and the values over them."""
     steps = steps_left(recipe, RunProgress(), epochs_per_step)
-    steps = math.ceil(_UNLIMITED_EPOCHS / epochs_per_step) if steps == FOREVER else steps
-    distances = [(steps - 1) * i // _SAMPLES for i in range(_SAMPLES + 1)]
-    return steps * epochs_per_step, [course.ahead(RunProgress(), far, epochs_per_step).value for far in distances]
+    if steps == FOREVER:
+        steps = math.ceil(_UNLIMITED_EPOCHS / epochs_per_step)
+    distances = [(steps - 1) * i // _POINTS for i in range(_POINTS + 1)]
+    return steps * epochs_per_step, [
+        state.ahead(RunProgress(), distance, epochs_per_step).value for distance in distances
+    ]
 
 
 def schedule_states(recipe: Recipe) -> dict[str, ScheduleState]:
-    """The course of each scheduled setting of a completed recipe, at step 0."""
+    """Return the state at step 0 of each scheduled setting of a completed recipe, by key."""
     found = {}
     for key in dict.fromkeys(schedule.setting for schedule in recipe.schedules):
-        own = tuple(schedule for schedule in recipe.schedules if schedule.setting == key)
-        found[str(key)] = ScheduleState(key, own, recipe[key], recipe[key], (0,) * len(own))
+        schedules = tuple(schedule for schedule in recipe.schedules if schedule.setting == key)
+        found[str(key)] = ScheduleState(key, schedules, recipe[key], recipe[key], (0,) * len(schedules))
     return found
 
 
 def steps_left(recipe: Recipe, now: RunProgress, epochs_per_step: Fraction) -> int:
-    """The steps until the step or epoch limit; a vast number if there is neither."""
+    """Return the steps until the step or epoch limit, or `FOREVER` if there is neither."""
     limits = [FOREVER]
     if isinstance(recipe.stop.max_steps, int):
         limits.append(recipe.stop.max_steps - now.step)

@@ -36,6 +36,8 @@ MetricName = Annotated[StrictStr, Field(min_length=1), WithJsonSchema({"phrase":
 
 
 class ModelSettings(Section):
+    """The `model` section: a preset and its sizes, or the user's own code, or a timm model."""
+
     kind: Literal["auto", "mlp", "cnn", "lenet", "lstm", "pretrained", "python"] = setting(
         "auto",
         "Network",
@@ -82,6 +84,8 @@ class ModelSettings(Section):
 
 
 class TrainingSettings(Section):
+    """The `training` section: batches, periods, the seed and the device."""
+
     shuffle: Flag = setting(
         True,
         "Shuffle",
@@ -141,6 +145,8 @@ class TrainingSettings(Section):
 
 
 class StopSettings(Section):
+    """The `stop` section: when a run ends, and which of its weights count as the best."""
+
     max_epochs: Positive | Off | None = setting(
         None,
         "Epochs",

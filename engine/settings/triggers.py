@@ -42,9 +42,9 @@ class RunProgress:
 
 @dataclass(frozen=True)
 class Trigger:
-    """Fires when progress passes one of its marks. It has no state, so resuming cannot upset it.
+    """A rule for when something is due. It has no state, so resuming cannot upset it.
 
-    The marks are `first`, `first + every`, …, or else the listed `points`. With neither it is off.
+    It fires at `first`, `first + every`, …, or else at the listed `points`. With neither it is off.
     """
 
     unit: Unit = "step"
@@ -57,23 +57,25 @@ class Trigger:
         return self.every is None and not self.points
 
     def firings_by(self, amount: Fraction | float) -> int:
+        """Return how many times it has fired once progress, in its unit, has reached `amount`."""
         if self.every is None:
             return bisect_right(self.points, amount)
         return max(0, math.floor((amount - self.first) / self.every) + 1)
 
     def next_firing(self, now: RunProgress) -> Fraction | None:
+        """Return the amount, in its unit, at which it fires next, or None if it never does."""
         passed = self.firings_by(now.measured_in(self.unit))
         if self.every is None:
             return self.points[passed] if passed < len(self.points) else None
         return self.first + passed * self.every
 
     def fires(self, before: RunProgress, now: RunProgress) -> bool:
-        mark = self.next_firing(before)
-        return mark is not None and now.measured_in(self.unit) >= mark
+        due = self.next_firing(before)
+        return due is not None and now.measured_in(self.unit) >= due
 
 
 def trigger(period: Any) -> Trigger:
-    """Reads `100`, `"0.5 epoch"`, `"30 s"`, `{every, after}`, a list of points, `"best"` or `"off"`."""
+    """Return the trigger for `100`, `"0.5 epoch"`, `"30 s"`, `{every, after}`, a list, `"best"` or `"off"`."""
     match period:
         case "off":
             return Trigger()
@@ -90,7 +92,7 @@ def trigger(period: Any) -> Trigger:
 
 
 def checked_period(period: Any, units: tuple[Unit, ...]) -> Any:
-    """The period as written, if it counts in one of `units`."""
+    """Return the period as it was written, or raise `ValueError` if it does not count in one of `units`."""
     if trigger(period).unit not in units:
         allowed = listing([f"{unit}s" for unit in units], "or")
         raise ValueError(f"this period counts only in {allowed}")

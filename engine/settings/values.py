@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from pathlib import PurePath
 from typing import Annotated, Any
@@ -21,8 +21,11 @@ _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "o
 
 @dataclass(frozen=True, eq=False)
 class Setting:
+    """One declared setting. It parses and checks values, and describes them for forms, errors and the manual."""
+
     key: str
     field: FieldInfo
+    _: KW_ONLY
     live: bool = False
     common: bool = False
     unset: str = ""
@@ -42,26 +45,26 @@ class Setting:
 
     @property
     def is_flag(self) -> bool:
-        return self._forms[0].get("type") == "boolean"
+        return self._schemas[0].get("type") == "boolean"
 
     @property
     def is_path(self) -> bool:
-        return self._forms[0].get("format") == "path"
+        return self._schemas[0].get("format") == "path"
 
     @property
     def choices(self) -> list[str]:
-        return list(self._forms[0].get("enum", []))
+        return list(self._schemas[0].get("enum", []))
 
     @property
     def allowed(self) -> str:
         """What the value may be, in words."""
-        return ", or ".join(_phrase(form) for form in self._forms)
+        return ", or ".join(_phrase(schema) for schema in self._schemas)
 
     def read(self, given: Any) -> Any:
-        """The value that `given` stands for: a typed value, TOML text, or bare text such as `.5`."""
+        """Return the checked value that `given` stands for: a typed value, TOML text, or bare text such as `.5`."""
         reason = ""
         # A period may be a list, but not by bare commas: 1,5 is more likely a decimal.
-        for candidate in _readings(given, splits=self.field.annotation is not Any):
+        for candidate in _interpretations(given, splits=self.field.annotation is not Any):
             try:
                 return self._adapter.validate_python(candidate)
             except ValidationError as error:
@@ -76,13 +79,13 @@ class Setting:
         return TypeAdapter(Annotated[self.field.annotation, *self.field.metadata, None])  # type: ignore[arg-type]
 
     @cached_property
-    def _forms(self) -> list[dict[str, Any]]:
+    def _schemas(self) -> list[dict[str, Any]]:
         schema = self._adapter.json_schema()
-        return [form for form in schema.get("anyOf", [schema]) if form.get("type") != "null"]
+        return [option for option in schema.get("anyOf", [schema]) if option.get("type") != "null"]
 
 
 def spell(value: Any, *, nested: bool = False) -> str:
-    """A value as a user would type it. `Setting.read` gives it back exactly."""
+    """Write a value as a user would type it. `Setting.read` gives it back exactly."""
     match value:
         case None:
             return ""
@@ -95,30 +98,30 @@ def spell(value: Any, *, nested: bool = False) -> str:
         case list() | tuple():
             return f"[{', '.join(spell(item, nested=True) for item in value)}]"
         case dict():
-            return f"{{{', '.join(f'{_key(name)} = {spell(item, nested=True)}' for name, item in value.items())}}}"
+            return f"{{{', '.join(f'{_toml_key(name)} = {spell(item, nested=True)}' for name, item in value.items())}}}"
     return str(value)
 
 
-def _key(name: str) -> str:
+def _toml_key(name: str) -> str:
     return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else json.dumps(name, ensure_ascii=False)
 
 
 def toml_value(text: str) -> Any:
-    """The value that `text` is in TOML, or else the text itself."""
+    """Return the value that `text` is in TOML, or else the text itself."""
     try:
         return tomllib.loads(f"value = {text}")["value"]
     except (ValueError, RecursionError):
         return text
 
 
-def _readings(given: Any, *, splits: bool) -> Iterator[Any]:
-    """What `given` might mean, the most literal first."""
+def _interpretations(given: Any, *, splits: bool) -> Iterator[Any]:
+    """Yield what `given` might mean, the most literal first. With `splits`, commas may separate a list."""
     if isinstance(given, PurePath):
         given = str(given)
     if hasattr(given, "tolist"):  # NumPy's and torch's numbers
         given = given.tolist()
     if not isinstance(given, str):
-        yield from (given, _whole(given), [given])
+        yield from (given, _int_if_whole(given), [given])
         return
     text = given.strip()
     value = toml_value(text)
@@ -126,13 +129,9 @@ def _readings(given: Any, *, splits: bool) -> Iterator[Any]:
         text = value
     with suppress(ValueError):
         value = float(text.replace("−", "-")) if isinstance(value, str) else value
-    yield from (
-        _whole(value),
-        text,
-        text.lower().replace("-", "_"),
-        _TRUTH.get(text.lower(), text),
-        *([given] if given.isspace() else []),
-    )
+    yield from (_int_if_whole(value), text, text.lower().replace("-", "_"), _TRUTH.get(text.lower(), text))
+    if given.isspace():  # a space or a tab can be a separator
+        yield given
     if text != given.strip():  # it was quoted, so a comma is part of the name
         yield [text]
     if splits:
@@ -140,19 +139,19 @@ def _readings(given: Any, *, splits: bool) -> Iterator[Any]:
         yield from ([toml_value(item.replace("−", "-")) for item in items], items)
 
 
-def _whole(value: Any) -> Any:
+def _int_if_whole(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
 
 
-def _phrase(form: dict[str, Any]) -> str:
-    if "phrase" in form:
-        return str(form["phrase"])
-    if "enum" in form or "const" in form:
-        return listing(form.get("enum") or [form["const"]], "or")
-    if form["type"] == "boolean":
+def _phrase(schema: dict[str, Any]) -> str:
+    if "phrase" in schema:
+        return str(schema["phrase"])
+    if "enum" in schema or "const" in schema:
+        return listing(schema.get("enum") or [schema["const"]], "or")
+    if schema["type"] == "boolean":
         return "true or false"
-    if form["type"] == "array":
-        return f"a list, each item {_phrase(form['items'])}"
-    bounds = [f"{words} {form[name]:,}" for name, words in _BOUNDS.items() if form.get(name, 1e15) < 1e15]
-    noun = "a whole number" if form["type"] == "integer" else "a number"
+    if schema["type"] == "array":
+        return f"a list, each item {_phrase(schema['items'])}"
+    bounds = [f"{words} {schema[name]:,}" for name, words in _BOUNDS.items() if schema.get(name, 1e15) < 1e15]
+    noun = "a whole number" if schema["type"] == "integer" else "a number"
     return f"{noun} that is {' and '.join(bounds)}" if bounds else noun

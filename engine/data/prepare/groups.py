@@ -19,15 +19,12 @@ _TRIES = 50
 
 
 def group_codes(concat: ConcatArrays, group: str) -> Values:
-    """A number for each row's group."""
+    """Return the number of each row's group. `group` is the setting `data.group`."""
     numbers: dict[str, int] = {}
-    codes = [
-        np.broadcast_to(
-            [numbers.setdefault(name, len(numbers)) for name in _names(shard, group)],
-            shard.arrays[concat.inputs[0]].shape[:1],
-        )
-        for shard in concat.shards
-    ]
+    codes = []
+    for shard in concat.shards:
+        shard_codes = [numbers.setdefault(name, len(numbers)) for name in _group_names(shard, group)]
+        codes.append(np.broadcast_to(shard_codes, shard.arrays[concat.inputs[0]].shape[:1]))
     if len(numbers) < 2:
         raise InputError(
             f"data.group is {group}, which puts all rows into one group. Choose one that tells them apart."
@@ -36,26 +33,26 @@ def group_codes(concat: ConcatArrays, group: str) -> Values:
 
 
 def assign_groups(codes: Values, groups: Values, fraction: float, seed: int) -> Values:
-    """As `assign_rows`, in whole groups. Of some seeded tries, it takes the one that best keeps the classes' shares."""
+    """Return a split assignment that holds out whole groups: of some seeded tries, the best stratified one."""
     assignment: Values = (codes != LEFT_OUT).view(np.uint8)
     usable = assignment.astype(bool)
-    sizes, totals = np.bincount(groups[usable]), np.bincount(codes[usable])
-    if not fraction or np.count_nonzero(sizes) < 2:
+    group_sizes, class_sizes = np.bincount(groups[usable]), np.bincount(codes[usable])
+    if not fraction or np.count_nonzero(group_sizes) < 2:
         return assignment
     random = seeded(seed, "groups")
     tries: list[tuple[int, float, int, Values]] = []
     for _ in range(_TRIES):
-        order = random.permutation(np.flatnonzero(sizes))
-        taken = order[: 1 + int(np.abs(np.cumsum(sizes[order])[:-1] - fraction * sizes.sum()).argmin())]
-        held = np.bincount(codes[usable & np.isin(groups, taken)], minlength=len(totals))
-        untrained = int(np.count_nonzero((held == totals) & (totals > 0)))
-        tries.append((untrained, np.abs(held - fraction * totals).sum(), len(tries), taken))
+        order = random.permutation(np.flatnonzero(group_sizes))
+        taken = order[: 1 + int(np.abs(np.cumsum(group_sizes[order])[:-1] - fraction * group_sizes.sum()).argmin())]
+        held_out = np.bincount(codes[usable & np.isin(groups, taken)], minlength=len(class_sizes))
+        untrained_classes = int(np.count_nonzero((held_out == class_sizes) & (class_sizes > 0)))
+        tries.append((untrained_classes, np.abs(held_out - fraction * class_sizes).sum(), len(tries), taken))
     assignment[usable & np.isin(groups, min(tries)[-1])] = HELD_OUT
     return assignment
 
 
-def _names(shard: Shard, group: str) -> list[str]:
-    """One for each row, or one for the whole part."""
+def _group_names(shard: Shard, group: str) -> list[str]:
+    """Return the name of each row's group, or a single name if the whole shard is one group."""
     if (column := match_column(group, shard.arrays)) is not None:
         if shard.arrays[column].width != 1:
             raise InputError(f"data.group is {column}, which has several values in a row. Choose one that has one.")

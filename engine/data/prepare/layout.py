@@ -1,6 +1,6 @@
 """What a sample's axes are: columns, a signal or an image, and where its channels lie."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 from trainreel.engine.errors import InputError, shape_text
@@ -12,6 +12,8 @@ _NAMED = {"chw": "channels first", "hwc": "channels last", "hw": "a grey image"}
 
 @dataclass(frozen=True)
 class SampleLayout:
+    """The shape that a stored sample is given, and the order of its axes that puts the channels first."""
+
     stored_shape: tuple[int, ...]
     transpose: tuple[int, ...]
     warning: str = ""
@@ -22,6 +24,7 @@ def as_stored(shape: tuple[int, ...]) -> SampleLayout:
 
 
 def find_layout(stored: tuple[int, ...], settings: DataSettings) -> SampleLayout:
+    """Return the layout that `data.shape` and `data.axes` give, or else a guess from the stored shape."""
     shape = settings.shape or stored
     if prod(shape) != prod(stored):
         raise InputError(
@@ -43,16 +46,17 @@ def find_layout(stored: tuple[int, ...], settings: DataSettings) -> SampleLayout
     layout = _with_axes(shape, axes)
     if sure:
         return layout
-    reading = _NAMED.get(axes) or f"a signal of {min(shape)} channels"
-    warning = f"Guessed that a {shape_text(shape)} sample is {reading}. If not, set data.axes."
-    return SampleLayout(layout.stored_shape, layout.transpose, warning)
+    guess = _NAMED.get(axes) or f"a signal of {min(shape)} channels"
+    warning = f"Guessed that a {shape_text(shape)} sample is {guess}. If not, set data.axes."
+    return replace(layout, warning=warning)
 
 
 def _guess_axes(shape: tuple[int, ...]) -> tuple[str, bool]:
+    """Return the likeliest `data.axes` for a sample of two or three axes, and whether that is beyond doubt."""
     first, last = shape[0], shape[-1]
     if len(shape) == 3:
-        is_last = last < first and (last <= _MAX_COLOURS or first == shape[1])
-        return "hwc" if is_last else "chw", (first <= _MAX_COLOURS) != (last <= _MAX_COLOURS)
+        channels_last = last < first and (last <= _MAX_COLOURS or first == shape[1])
+        return "hwc" if channels_last else "chw", (first <= _MAX_COLOURS) != (last <= _MAX_COLOURS)
     if min(shape) >= 8 and max(shape) <= 4 * min(shape):
         return "hw", first == last
     return "cl" if first <= last else "lc", False

@@ -8,7 +8,7 @@ from trainreel.engine.data.description import SPLITS, SplitName
 from trainreel.engine.data.prepare import scan_cache
 from trainreel.engine.data.prepare.prepared import PreparedData, Split
 from trainreel.engine.data.prepare.roles import Roles, assign_roles
-from trainreel.engine.data.prepare.scan import Scan, Scanned, home
+from trainreel.engine.data.prepare.scan import Scan, Scanned, locate_split
 from trainreel.engine.data.prepare.text import read_tokens
 from trainreel.engine.data.readers import companions, identify, read_source
 from trainreel.engine.data.source import Source
@@ -21,12 +21,14 @@ from trainreel.engine.settings.recipe_files import data_paths
 
 @dataclass(frozen=True)
 class OpenedData:
+    """Data whose arrays, shapes and roles are known, but whose rows have not been scanned yet."""
+
     recipe: Recipe
     source: Source | None
     roles: Roles | None
-    """Both are None for a text."""
+    """`source` and `roles` are None for a text."""
     key: str | None
-    """Equal for data that would be prepared alike; None for objects in memory."""
+    """The cache key, equal for data that would be prepared alike. It is None for objects in memory."""
     verbatim: bool = False
 
     @property
@@ -34,19 +36,20 @@ class OpenedData:
         return self.roles is not None and exceeds_budget(self.roles.concats.values(), self.recipe.data)
 
     def recalled(self) -> Scanned | None:
+        """Return the cached scan, if the data is streamed and has been scanned before."""
         return scan_cache.recall(self.key) if self.key and self.streamed else None
 
     def prepare(self, on_progress: ProgressCallback) -> PreparedData:
+        """Read every row once, unless the scan is cached, and return the data split and ready for a loader."""
         if self.roles is None:
             return read_tokens(self.recipe.data, on_progress)
         scanned = self.recalled() or self._scan(self.roles, on_progress)
+        preprocessing = scanned.description.preprocessing
         splits = {}
         for split in SPLITS:
-            concat, side = home(scanned.assignment, split)
             if scanned.description.rows[split]:
-                splits[split] = Split(
-                    self.roles.concats[concat], scanned.assignment[concat], side, scanned.description.preprocessing
-                )
+                home, side = locate_split(scanned.assignments, split)
+                splits[split] = Split(self.roles.concats[home], scanned.assignments[home], side, preprocessing)
         return PreparedData(scanned.description, splits)
 
     def _scan(self, roles: Roles, on_progress: ProgressCallback) -> Scanned:
@@ -62,16 +65,15 @@ class OpenedData:
 
 
 def open_data(recipe: Recipe, given: Source | None = None, *, verbatim: bool = False) -> OpenedData:
-    """`given` takes the place of `data.path`."""
+    """Open the recipe's data, or `given` in place of `data.path`, and choose its inputs and target."""
     if recipe.model.is_pretrained and recipe.data.scale == "auto":  # as such models were trained
         recipe = recipe.changed({"data.scale": "standard"})
     settings = recipe.data
     if given is None and settings.path is None:
         raise InputError("There is no data yet. Choose a file or an example, or set data.path.")
     if given is None and identify(str(settings.path), settings)[1] == "text":
-        paths = [
-            identify(path, settings.model_copy(update={"format": "text"}))[0] for path in data_paths(recipe).values()
-        ]
+        as_text = settings.model_copy(update={"format": "text"})
+        paths = [identify(path, as_text)[0] for path in data_paths(recipe).values()]
         return OpenedData(recipe, None, None, scan_cache.scan_key(recipe, paths))
     if settings.task == "language":
         raise InputError("A language model trains on a text file, which this is not. Set data.task to auto.")
@@ -79,16 +81,21 @@ def open_data(recipe: Recipe, given: Source | None = None, *, verbatim: bool = F
     paths_of: dict[SplitName, str | None] = {"validation": settings.validation_path, "test": settings.test_path}
     others = {split: read_source(path, settings, source.image) for split, path in paths_of.items() if path}
     roles = assign_roles(source, others, settings)
-    found = [] if given or not settings.companions else _add_companions(roles, source, settings)
-    files = [*(file for one in (source, *others.values()) for file in one.files), *found]
+    companion_files = [] if given or not settings.companions else _add_companions(roles, source, settings)
+    files = [*(file for split in (source, *others.values()) for file in split.files), *companion_files]
     key = None if given or verbatim else scan_cache.scan_key(recipe, files)
-    return OpenedData(recipe, source, replace(roles, has_companions=bool(found)), key, verbatim)
+    return OpenedData(recipe, source, replace(roles, has_companions=bool(companion_files)), key, verbatim)
 
 
 def _add_companions(roles: Roles, source: Source, settings: DataSettings) -> list[Path]:
-    """Nobody asked for these, so one that does not fit, such as test rows with no target, is only mentioned."""
+    """Add to `roles` the validation and test files that lie beside the data, and return their paths.
+
+    Nobody asked for them, so one that does not fit, such as test rows with no target, only gives a warning.
+    """
+    if source.image or not source.files:
+        return []
     files: list[Path] = []
-    for split, path in companions(source.files[0]).items() if source.files and not source.image else ():
+    for split, path in companions(source.files[0]).items():
         if split in roles.concats or path in source.files:
             continue
         try:

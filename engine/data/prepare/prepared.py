@@ -13,13 +13,13 @@ from trainreel.engine.data.description import DataDescription, Preprocessing, Sp
 from trainreel.engine.data.labels import class_codes
 from trainreel.engine.data.prepare.scaling import Scaler, input_preparer
 
-CHUNK_VALUES = 2**18
-TARGET_VALUES = 2**16
+CHUNK_VALUES = 2**18  # the values that are read in one go
+TARGET_VALUES = 2**16  # the same, when only the target is read
 
 
 @dataclass(frozen=True)
 class Split:
-    """The rows of a stack that carry one mark."""
+    """The training, validation or test rows: those of `concat` whose entry in `assignment` is `side`."""
 
     concat: ConcatArrays
     assignment: Values
@@ -30,37 +30,41 @@ class Split:
         return int(np.count_nonzero(self.assignment[chunk.rows] == self.side))
 
     def chunks(self, at_most: int, rows: int | None = None) -> list[Chunk]:
+        """Return the chunks that hold any of this split's rows. See `ConcatArrays.chunks` for the sizes."""
         chunks = self.concat.chunks(rows or CHUNK_VALUES // self.concat.width, at_most)
         return [chunk for chunk in chunks if self.count(chunk)]
 
     def read(self, chunks: Sequence[Chunk]) -> Iterator[tuple[Values, Values]]:
-        """Yields each slab's inputs as stored, and its targets as the loss takes them."""
-        inputs = self._own(chunks, self.concat.read_inputs(chunks))
-        # Targets are encoded many slabs at a time: each small NumPy call waits for the GIL while a run trains.
+        """Yield this split's rows of each chunk: the inputs as stored, and the targets as the loss takes them."""
+        inputs = self._select(chunks, self.concat.read_inputs(chunks))
+        # Targets are encoded many chunks at a time: each small NumPy call waits for the GIL while a run trains.
         rows = max(TARGET_VALUES // self.concat.target_width, 1)
         ends = accumulate(chunk.rows.stop - chunk.rows.start for chunk in chunks)
         for _, grouped in groupby(zip(chunks, ends, strict=True), lambda pair: (pair[0].shard, pair[1] // rows)):
             group = [chunk for chunk, _ in grouped]
-            target = self._encode(np.concatenate(list(self._own(group, self.concat.read_target(group)))))
+            target = self._encode_target(np.concatenate(list(self._select(group, self.concat.read_target(group)))))
             for piece in islice(inputs, len(group)):
                 yield piece, target[: len(piece)]
                 target = target[len(piece) :]
 
-    def _own(self, chunks: Sequence[Chunk], pieces: Iterator[Values]) -> Iterator[Values]:
+    def _select(self, chunks: Sequence[Chunk], pieces: Iterator[Values]) -> Iterator[Values]:
         for chunk, piece in zip(chunks, pieces, strict=True):
-            own = self.assignment[chunk.rows] == self.side
-            yield piece if own.all() else piece[own]
+            selected = self.assignment[chunk.rows] == self.side
+            yield piece if selected.all() else piece[selected]
 
     @cached_property
     def model_inputs(self) -> Callable[[Values], Values]:
+        """The function that turns the stored inputs that `read` yields into the model's inputs."""
         return input_preparer(self.preprocessing, self.concat.input_type)
 
-    def _encode(self, target: Values) -> Values:
-        steps = self.preprocessing
-        if steps.classes is not None:
+    def _encode_target(self, target: Values) -> Values:
+        preprocessing = self.preprocessing
+        if preprocessing.classes is not None:
             return class_codes(target, self._class_index)
-        scaled = Scaler(steps.target_scaling, 1, target.dtype)(target)
-        return scaled.reshape(-1, *self.concat.arrays(self.concat.target)[0].shape[1:]) if steps.verbatim else scaled
+        scaled = Scaler(preprocessing.target_scaling, 1, target.dtype)(target)
+        if preprocessing.verbatim:
+            return scaled.reshape(-1, *self.concat.arrays(self.concat.target)[0].shape[1:])
+        return scaled
 
     @cached_property
     def _class_index(self) -> dict[str, int]:
@@ -73,5 +77,5 @@ class PreparedData:
 
     description: DataDescription
     splits: Mapping[SplitName, Split] = field(default_factory=dict)
-    """Those that have rows. A text has none."""
+    """The splits that have rows. A text has only `tokens`."""
     tokens: Mapping[SplitName, Values] = field(default_factory=dict)

@@ -7,11 +7,11 @@ import numpy as np
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import Preprocessing, Scaling
 
-_PIECE = 2**17
+_VALUES_AT_ONCE = 2**17
 
 
 class Moments:
-    """Count, mean, spread and range of each column or channel, gathered piece by piece. NaN is skipped."""
+    """The running count, mean, variance and range of each column or channel. NaN is skipped."""
 
     def __init__(self, columns: int) -> None:
         self._count = np.zeros(columns)
@@ -21,14 +21,14 @@ class Moments:
         self._high = np.full(columns, -np.inf)
 
     def add(self, values: Values) -> None:
-        """`values` is (rows, columns or channels, …)."""
-        rows = max(_PIECE * len(values) // max(values.size, 1), 1)
+        """Take in more rows, shaped (rows, columns or channels, …)."""
+        rows = max(_VALUES_AT_ONCE * len(values) // max(values.size, 1), 1)
         for start in range(0, len(values), rows):
             piece = np.moveaxis(values[start : start + rows], 1, 0).astype(np.float64, order="C")
             self._merge(piece.reshape(len(self._count), -1))
 
     def scaling(self, method: str, unscaled: int = 0) -> Scaling:
-        """The last `unscaled` columns are one-hot, and stay as they are."""
+        """Return the scaling that `data.scale` names. The last `unscaled` columns are one-hot, and are left alone."""
         fill = tuple(self._mean)
         if method == "none":
             return Scaling(fill=fill)
@@ -44,7 +44,7 @@ class Moments:
         )
 
     def _merge(self, piece: Values) -> None:
-        """Chan's pairwise update, which stays exact under a large offset."""
+        """Merge in (columns, values) by Chan's pairwise update, which stays exact under a large offset."""
         self._low = np.fmin(self._low, np.fmin.reduce(piece, axis=1))
         self._high = np.fmax(self._high, np.fmax.reduce(piece, axis=1))
         missing = np.isnan(piece)
@@ -64,13 +64,12 @@ class Scaler:
 
     def __init__(self, scaling: Scaling, axes: int, stored_type: np.dtype[np.generic]) -> None:
         # Wide types are shifted before they are narrowed, or a large offset would take all their digits.
-        work = np.result_type(stored_type, np.float32)
+        working_type = np.result_type(stored_type, np.float32)
         shape = (-1, *[1] * (axes - 1))
-        self._offset = np.array(scaling.offset, work).reshape(shape)
-        self._scale = np.array(scaling.scale, work).reshape(shape)
-        self._fill = None if scaling.fill is None else np.array(scaling.fill, work).reshape(shape)
-        if stored_type.kind != "f":
-            self._fill = None
+        self._offset = np.array(scaling.offset, working_type).reshape(shape)
+        self._scale = np.array(scaling.scale, working_type).reshape(shape)
+        needs_fill = scaling.fill is not None and stored_type.kind == "f"  # only floats can be NaN
+        self._fill = np.array(scaling.fill, working_type).reshape(shape) if needs_fill else None
 
     def __call__(self, values: Values) -> Values:
         if self._fill is not None and (missing := np.isnan(values)).any():
@@ -81,9 +80,9 @@ class Scaler:
         return scaled.astype(np.float32, copy=False)
 
 
-def input_preparer(steps: Preprocessing, stored_type: np.dtype[np.generic]) -> Callable[[Values], Values]:
-    """Gives what makes stored rows into the model's inputs."""
-    if steps.takes_integers:
+def input_preparer(preprocessing: Preprocessing, stored_type: np.dtype[np.generic]) -> Callable[[Values], Values]:
+    """Return the function that turns stored rows into the model's inputs."""
+    if preprocessing.takes_integers:
         return lambda stored: stored.astype(np.int64)
-    scaler = Scaler(steps.input_scaling, len(steps.stored_shape), stored_type)
-    return lambda stored: scaler(steps.arranged(stored))
+    scaler = Scaler(preprocessing.input_scaling, len(preprocessing.stored_shape), stored_type)
+    return lambda stored: scaler(preprocessing.arranged(stored))

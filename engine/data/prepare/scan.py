@@ -25,22 +25,29 @@ from trainreel.engine.settings.data import DataSettings
 from trainreel.engine.settings.tasks import TASKS
 
 _LARGEST = float(np.finfo(np.float32).max)
+_NO_ROWS = -1  # a side to which no row is assigned
 
 
 @dataclass(frozen=True)
 class Scanned:
+    """The result of a scan: the data's description, and the split assignment of each of the roles' `concats`."""
+
     description: DataDescription
-    assignment: dict[SplitName, Values]
-    """For each stack."""
+    assignments: dict[SplitName, Values]
 
 
-def home(assignment: dict[SplitName, Values], split: SplitName) -> tuple[SplitName, int]:
-    """The stack that holds a split's rows, and their mark."""
-    return (split, KEPT) if split in assignment else ("train", HELD_OUT if split == "validation" else -1)
+def locate_split(assignments: dict[SplitName, Values], split: SplitName) -> tuple[SplitName, int]:
+    """Return the split whose arrays hold this split's rows, and the side that those rows are assigned to."""
+    if split in assignments:
+        return split, KEPT
+    return "train", HELD_OUT if split == "validation" else _NO_ROWS
 
 
 class Scan:
-    """`verbatim` is for a user's own module, which must see the values as they are."""
+    """Reads the data a chunk at a time, to find its task, classes, split, scaling and fingerprint.
+
+    `at_most` limits a chunk's rows. With `verbatim`, values stay as they are, for a module given in Python.
+    """
 
     def __init__(
         self,
@@ -60,41 +67,44 @@ class Scan:
         self._verbatim = verbatim
         self._at_most = at_most
         self._warnings = list(roles.warnings)
-        self._guessed = ["data.target"] if roles.guessed else []
+        self._guessed = ["data.target"] if roles.choice.guessed else []
         self._findings: Findings = {}
-        # Hashes take 8 bytes a row, which streamed data has not got to spare unless it is asked to.
+        # Hashes take 8 bytes a row, which is too much for streamed data unless repeats are to be dropped.
         self._hashes: dict[SplitName, list[Values]] | None = {} if not streamed or settings.repeats == "drop" else None
 
     def run(self, seed: int) -> Scanned:
-        steps = self._understand()
-        codes = {name: self._codes(concat, steps) for name, concat in self._concats.items()}
-        assignment = {
-            name: self._marks(own, seed, name == "train" and "validation" not in codes) for name, own in codes.items()
+        preprocessing = self._find_preprocessing()
+        codes = {name: self._class_codes(concat, preprocessing) for name, concat in self._concats.items()}
+        assignments = {
+            name: self._assign(codes[name], seed, holds_out=name == "train" and "validation" not in codes)
+            for name in codes
         }
-        if not assignment["train"].any():
-            raise InputError(f"No training row has a value for {listing(steps.target)}. Choose another data.target.")
-        if left_out := sum(len(own) - int(np.count_nonzero(own)) for own in assignment.values()):
+        if not assignments["train"].any():
+            target = listing(preprocessing.target)
+            raise InputError(f"No training row has a value for {target}. Choose another data.target.")
+        if left_out := sum(len(rows) - int(np.count_nonzero(rows)) for rows in assignments.values()):
             self._warnings.append(f"Rows with no target are left out: {left_out:,} in all.")
-        steps, fingerprint = self._measure(steps, assignment)
-        self._sift(codes, assignment)
+        preprocessing, fingerprint = self._measure(preprocessing, assignments)
+        self._check_held_out_rows(codes, assignments)
+        classes = preprocessing.classes or ()
         counts = {}
         for split in SPLITS:
-            concat, side = home(assignment, split)
-            counts[split] = count_codes(codes[concat], len(steps.classes or "0"), assignment[concat], side)
-        self._findings |= class_findings(steps, counts)
+            home, side = locate_split(assignments, split)
+            counts[split] = count_codes(codes[home], max(len(classes), 1), assignments[home], side)
+        self._findings |= class_findings(classes, counts)
         description = DataDescription(
-            preprocessing=steps,
-            rows={split: int(own.sum()) for split, own in counts.items()},
-            class_rows={split: tuple(own.tolist()) for split, own in counts.items() if steps.classes},
+            preprocessing=preprocessing,
+            rows={split: int(by_class.sum()) for split, by_class in counts.items()},
+            class_rows={split: tuple(by_class.tolist()) for split, by_class in counts.items() if classes},
             warnings=(*filter(None, self._warnings), *self._findings),
             remedies=self._findings,
             guessed=tuple(self._guessed),
             companions=self._roles.has_companions,
             fingerprint=fingerprint,
         )
-        return Scanned(description, assignment)
+        return Scanned(description, assignments)
 
-    def _marks(self, codes: Values, seed: int, holds_out: bool) -> Values:
+    def _assign(self, codes: Values, seed: int, *, holds_out: bool) -> Values:
         settings = self._settings
         if settings.split == "group" and settings.group is None:
             raise InputError("data.split is group, but nothing says what the groups are. Set data.group.")
@@ -104,46 +114,42 @@ class Scan:
             return assign_groups(codes, group_codes(self._train, settings.group), settings.validation_fraction, seed)
         return assign_rows(codes, settings.validation_fraction if holds_out else 0.0, settings.split, seed)
 
-    def _sift(self, codes: dict[SplitName, Values], assignment: dict[SplitName, Values]) -> None:
-        """Counts, or drops, the validation and test rows that repeat a training row or have an unseen label."""
-        hashes = {name: np.concatenate(own) for name, own in (self._hashes or {}).items()}
+    def _check_held_out_rows(self, codes: dict[SplitName, Values], assignments: dict[SplitName, Values]) -> None:
+        """Count, or drop, the validation and test rows that repeat a training row or have an unseen label."""
+        hashes = {name: np.concatenate(pieces) for name, pieces in (self._hashes or {}).items()}
         repeats: dict[SplitName, int] = {}
-        for split in SPLITS[1:]:
-            concat, side = home(assignment, split)
-            dropped = []
+        for split in ("validation", "test"):
+            home, side = locate_split(assignments, split)
+            dropped = []  # masks are made only if needed, since streamed data may have very many rows
             if hashes:
-                repeated = (assignment[concat] == side) & np.isin(
-                    hashes[concat], hashes["train"][assignment["train"] == KEPT]
-                )
-                repeats[split] = 0 if self._settings.repeats == "drop" else int(repeated.sum())
-                dropped += [repeated] if self._settings.repeats == "drop" else []
+                seen = np.isin(hashes[home], hashes["train"][assignments["train"] == KEPT])
+                repeated = (assignments[home] == side) & seen
+                if self._settings.repeats == "drop":
+                    dropped.append(repeated)
+                else:
+                    repeats[split] = int(repeated.sum())
             if self._settings.unseen_labels == "drop":
-                dropped.append(
-                    (assignment[concat] == side) & ~np.isin(codes[concat], codes["train"][assignment["train"] == KEPT])
-                )
-            if count := int(np.count_nonzero(rows := np.any(dropped, axis=0))):
-                assignment[concat][rows] = UNUSED
+                seen = np.isin(codes[home], codes["train"][assignments["train"] == KEPT])
+                dropped.append((assignments[home] == side) & ~seen)
+            rows = np.any(dropped, axis=0)
+            if count := int(np.count_nonzero(rows)):
+                assignments[home][rows] = UNUSED
                 self._warnings.append(f"{count:,} {split} rows are dropped, as repeats or for their unseen labels.")
         self._findings |= repeat_findings(repeats)
 
-    def _understand(self) -> Preprocessing:
+    def _find_preprocessing(self) -> Preprocessing:
+        """Return the task, the classes and the sample's layout. The scalings are fitted later, by `_measure`."""
         train, settings = self._train, self._settings
-        categories = self._roles.categories
+        categories = self._roles.choice.categories
         one_hot = sum(map(len, categories.values()))
         if categories and (settings.shape or settings.axes):
             raise InputError(f"data.shape takes numbers only, which {listing(categories)} is not. Change data.inputs.")
-        as_it_is = self._verbatim or self._roles.image
+        as_it_is = self._verbatim or self._roles.source.image
         layout = as_stored(train.sample_shape) if as_it_is else find_layout(train.sample_shape, settings)
-        stats = TargetStats(listing(train.target))
+        stats = TargetStats(name=listing(train.target))
         for concat in self._concats.values():
-            stats.count(values for _, values in self._targets(concat, "Reading the target"))
-        task, doubt = stats.guess_task()
-        if self._verbatim:
-            task, doubt = ("classification" if stats.integer_type and stats.columns == 1 else "regression", "")
-        if len(train.target) > 1 and not stats.textual:
-            task, doubt = "regression", ""
-        if settings.task != "auto":
-            task, doubt = settings.task, ""
+            stats.count(values for _, values in self._read_targets(concat, "Reading the target"))
+        task, doubt = self._choose_task(stats)
         has_classes = TASKS[task].target == "classes"
         if has_classes and len(train.target) > 1:
             raise InputError(
@@ -152,7 +158,8 @@ class Scan:
         if not has_classes and stats.textual:
             raise InputError(f"The target {stats.name} holds text, which {task} cannot predict. Change data.task.")
         self._warnings += [layout.warning, doubt]
-        self._guessed += ["data.task"] if doubt else []
+        if doubt:
+            self._guessed.append("data.task")
         columns = [
             name if array.width == 1 else f"{name}_{column}"
             for name, array in zip(train.target, train.arrays(train.target), strict=True)
@@ -163,10 +170,10 @@ class Scan:
             inputs=train.inputs,
             target=train.target,
             raw_shape=(train.sample_shape[0] - one_hot,) if categories else train.sample_shape,
-            is_table=self._roles.is_table,
+            is_table=self._roles.source.is_table,
             stored_type=train.input_type.name,
             categories=categories,
-            image=self._roles.image,
+            image=self._roles.source.image,
             stored_shape=layout.stored_shape,
             transpose=layout.transpose,
             classes=stats.classes(as_numbered=self._verbatim) if has_classes else None,
@@ -174,7 +181,17 @@ class Scan:
             verbatim=self._verbatim,
         )
 
-    def _targets(self, concat: ConcatArrays, job: str) -> Iterator[tuple[Chunk, Values]]:
+    def _choose_task(self, stats: TargetStats) -> tuple[str, str]:
+        """Return the task, and a warning if it is a doubtful guess."""
+        if self._settings.task != "auto":
+            return self._settings.task, ""
+        if len(self._train.target) > 1 and not stats.textual:
+            return "regression", ""
+        if self._verbatim:
+            return "classification" if stats.integer_type and stats.columns == 1 else "regression", ""
+        return stats.guess_task()
+
+    def _read_targets(self, concat: ConcatArrays, job: str) -> Iterator[tuple[Chunk, Values]]:
         rows = max(TARGET_VALUES // concat.target_width, 1)
         chunks = concat.chunks(rows, rows)
         for chunk, values in zip(chunks, concat.read_target(chunks), strict=True):
@@ -182,55 +199,59 @@ class Scan:
             refuse_infinite(values, concat, chunk, concat.target)
             yield chunk, values
 
-    def _codes(self, concat: ConcatArrays, steps: Preprocessing) -> Values:
+    def _class_codes(self, concat: ConcatArrays, preprocessing: Preprocessing) -> Values:
+        """Return each row's class number, or 0 if there are no classes, or `LEFT_OUT` if it has no target."""
         codes = np.zeros(concat.rows, np.int16)
-        index = {name: number for number, name in enumerate(steps.classes or ())}
-        for chunk, values in self._targets(concat, "Splitting the rows"):
-            codes[chunk.rows] = class_codes(values, index) if index else LEFT_OUT * np.isnan(values).any(axis=1)
+        index = {name: number for number, name in enumerate(preprocessing.classes or ())}
+        for chunk, values in self._read_targets(concat, "Splitting the rows"):
+            if index:
+                codes[chunk.rows] = class_codes(values, index)
+            else:
+                codes[chunk.rows] = np.where(np.isnan(values).any(axis=1), LEFT_OUT, 0)
         return codes
 
-    def _measure(self, steps: Preprocessing, assignment: dict[SplitName, Values]) -> tuple[Preprocessing, str]:
-        inputs, target = Moments(steps.input_shape[0]), Moments(len(steps.target_columns))
-        digests, missing = (hashlib.sha256(), hashlib.sha256()), 0
-        suspects = MissingCodes(self._column_names(steps)) if len(steps.input_shape) == 1 else None
-        digests[0].update(repr(steps.categories).encode())
+    def _measure(self, preprocessing: Preprocessing, assignments: dict[SplitName, Values]) -> tuple[Preprocessing, str]:
+        """Read every row, and return the preprocessing with its scalings fitted, and the data's fingerprint."""
+        target_columns = preprocessing.target_columns
+        inputs, target = Moments(preprocessing.input_shape[0]), Moments(len(target_columns))
+        input_hash, target_hash = hashlib.sha256(repr(preprocessing.categories).encode()), hashlib.sha256()
+        missing = 0
+        is_flat = len(preprocessing.input_shape) == 1
+        suspects = MissingCodes([*self._train.column_names(self._train.inputs), *target_columns]) if is_flat else None
         for name, concat in self._concats.items():
-            digests[0].update(f"{name} {concat.rows} {concat.sample_shape}".encode())
+            input_hash.update(f"{name} {concat.rows} {concat.sample_shape}".encode())
             chunks = concat.chunks(CHUNK_VALUES // concat.width, self._at_most)
             for chunk, x, y in zip(chunks, concat.read_inputs(chunks), concat.read_target(chunks), strict=True):
                 self._on_progress(f"Scanning the {name} data", chunk.rows.start / concat.rows)
                 refuse_infinite(x, concat, chunk, concat.inputs)
-                digests[0].update(np.ascontiguousarray(x).data)
-                digests[1].update(_as_bytes(y))
+                input_hash.update(np.ascontiguousarray(x).data)
+                target_hash.update(_as_bytes(y))
                 if self._hashes is not None:
                     self._hashes.setdefault(name, []).append(row_hashes(x.astype(self._train.input_type, copy=False)))
                 if suspects is not None:
-                    suspects.add(np.hstack([x.reshape(len(x), -1), *([y] if steps.target_columns else [])]))
-                own = assignment[name][chunk.rows]
-                missing += int(np.count_nonzero(np.isnan(x[own != UNUSED]))) if x.dtype.kind == "f" else 0
+                    suspects.add(np.hstack([x.reshape(len(x), -1), *([y] if target_columns else [])]))
+                sides = assignments[name][chunk.rows]
+                if x.dtype.kind == "f":
+                    missing += int(np.count_nonzero(np.isnan(x[sides != UNUSED])))
                 if name == "train" and not self._verbatim:
-                    inputs.add(steps.arranged(x[own == KEPT]))
-                    if steps.target_columns:
-                        target.add(y[own == KEPT])
-        fingerprint = hashlib.sha256(digests[0].digest() + digests[1].digest()).hexdigest()
+                    inputs.add(preprocessing.arranged(x[sides == KEPT]))
+                    if target_columns:
+                        target.add(y[sides == KEPT])
+        fingerprint = hashlib.sha256(input_hash.digest() + target_hash.digest()).hexdigest()
         if self._verbatim:
-            return steps, fingerprint
-        self._findings |= suspects.findings(self._settings) if suspects else {}
+            return preprocessing, fingerprint
+        if suspects is not None:
+            self._findings |= suspects.findings(self._settings)
         if missing:
             self._warnings.append(f"Missing inputs are filled with the training mean: {missing:,} in all.")
         method = self._settings.scale
-        one_hot = sum(map(len, steps.categories.values()))
-        is_photo = self._train.input_type == np.uint8 and len(steps.input_shape) == 3
+        one_hot = sum(map(len, preprocessing.categories.values()))
+        is_photo = self._train.input_type == np.uint8 and len(preprocessing.input_shape) == 3
         scalings = {
             "input_scaling": inputs.scaling("unit" if method == "auto" and is_photo else method, unscaled=one_hot),
-            "target_scaling": target.scaling(method) if steps.target_columns else Scaling(),
+            "target_scaling": target.scaling(method) if target_columns else Scaling(),
         }
-        return steps.model_copy(update=scalings), fingerprint
-
-    def _column_names(self, steps: Preprocessing) -> list[str]:
-        """For each value in a row of columns, and then of a regression's target."""
-        arrays = zip(steps.inputs, self._train.arrays(steps.inputs), strict=True)
-        return [*(name for name, array in arrays for _ in range(array.width)), *steps.target_columns]
+        return preprocessing.model_copy(update=scalings), fingerprint
 
 
 def _as_bytes(target: Values) -> bytes:
@@ -240,10 +261,10 @@ def _as_bytes(target: Values) -> bytes:
 
 
 def refuse_infinite(values: Values, concat: ConcatArrays, chunk: Chunk, names: tuple[str, ...]) -> None:
+    """Raise `InputError`, with the column and the row, if a chunk of the arrays `names` overflows float32."""
     if values.dtype.kind == "f" and (beyond := np.abs(values) > np.float32(_LARGEST)).any():
         row = int(beyond.reshape(len(values), -1).any(axis=1).argmax())
-        columns = [name for name, array in zip(names, concat.arrays(names), strict=True) for _ in range(array.width)]
         raise InputError(
-            f"{columns[int(beyond[row].argmax())]} has a value that is infinite, or too large for float32, "
-            f"in {concat.place(chunk, row)}. Correct it, or mark it as missing."
+            f"{concat.column_names(names)[int(beyond[row].argmax())]} has a value that is infinite, or too large for "
+            f"float32, in {concat.place(chunk, row)}. Correct it, or mark it as missing."
         )

@@ -1,4 +1,4 @@
-"""Remembers scans of streamed data, which are too slow to repeat."""
+"""A cache on disk for scans of streamed data, which are too slow to repeat."""
 
 import hashlib
 from collections.abc import Iterable
@@ -21,7 +21,7 @@ MAX_ENTRIES = 50
 
 
 def scan_key(recipe: Recipe, files: Iterable[Path]) -> str:
-    """Changes with anything that a scan depends on."""
+    """Return a hash of all that a scan depends on: the version, the data's settings, the seed and the files."""
     stamps = [stamp(path) for path in files]
     settings = recipe.data.model_dump_json(exclude={"memory_mb"})
     return hashlib.sha256(repr((version("trainreel"), settings, recipe.training.seed, stamps)).encode()).hexdigest()
@@ -37,18 +37,14 @@ def recall(key: str) -> Scanned | None:
 
 
 def remember(key: str, scanned: Scanned) -> None:
-    """A cache that cannot be written costs only time, so failure is not reported."""
+    """Store a scan, and delete the oldest. A cache that cannot be written costs only time, so failure is silent."""
     entry = _entry(key)
     description = np.frombuffer(scanned.description.model_dump_json().encode(), np.uint8)
+    assignments = {str(split): assignment for split, assignment in scanned.assignments.items()}
     with suppress(OSError, InputError):
         entry.parent.mkdir(parents=True, exist_ok=True)
         with replacing(entry) as scratch:
-            np.savez(
-                scratch,
-                allow_pickle=False,
-                report=description,
-                **{str(name): own for name, own in scanned.assignment.items()},
-            )
+            np.savez(scratch, allow_pickle=False, report=description, **assignments)
         for old in sorted(entry.parent.glob("*.npz"), key=lambda path: path.stat().st_mtime)[:-MAX_ENTRIES]:
             old.unlink()
 

@@ -14,16 +14,16 @@ MAX_CLASSES = 30_000
 _FEW = 20
 
 
-@dataclass
+@dataclass(kw_only=True)
 class TargetStats:
-    """What a pass over the target of every split has seen."""
+    """Statistics of the target over all splits, from which the task is guessed and the classes are listed."""
 
     name: str
     columns: int = 1
     rows: int = 0
     labels: set[str] = field(default_factory=set)
     textual: bool = False
-    whole: bool = True
+    whole_numbers: bool = True
     integer_type: bool = True
     one_hot: bool = True
 
@@ -34,7 +34,7 @@ class TargetStats:
             self.integer_type &= values.dtype.kind in "biu"
             if values.dtype.kind in NUMERIC:
                 known = values[~np.isnan(values).any(axis=1)]
-                self.whole &= self.integer_type or bool((known == np.floor(known)).all())
+                self.whole_numbers &= self.integer_type or bool((known == np.floor(known)).all())
                 self.one_hot &= bool(((known == 0) | (known == 1)).all() and (known.sum(axis=1) == 1).all())
             else:
                 self.textual, self.one_hot = True, False
@@ -42,12 +42,13 @@ class TargetStats:
                 self.labels.update(filter(None, map(label_name, np.unique(values).tolist())))
 
     def guess_task(self) -> tuple[str, str]:
-        """The likely task, and a warning if the other one is plausible too."""
+        """Return the likely task, and a warning if the other one is plausible too."""
         if self.textual or (self.columns > 1 and self.one_hot):
             return "classification", ""
-        if self.columns > 1 or not self.whole or not self.labels:
+        if self.columns > 1 or not self.whole_numbers or not self.labels:
             return "regression", ""
-        count, numbers = len(self.labels), sorted(map(float, self.labels))
+        count = len(self.labels)
+        numbers = sorted(map(float, self.labels))
         numbered = numbers[0] in (0, 1) and count >= 0.9 * (numbers[-1] - numbers[0] + 1)
         repeated = self.rows >= (1.5 if count <= _FEW else 5) * count
         task = "classification" if repeated and (count <= _FEW or numbered) else "regression"
@@ -58,7 +59,7 @@ class TargetStats:
         return task, f"Guessed {task} from the {count:,} whole numbers in {self.name}. If not, set data.task."
 
     def classes(self, *, as_numbered: bool) -> tuple[str, ...]:
-        """`as_numbered` keeps labels as the output numbers that they are, gaps and all."""
+        """Return the classes in output order. With `as_numbered`, label n is output n, even if there are gaps."""
         if self.columns > 1 and self.one_hot:
             return tuple(map(str, range(self.columns)))
         problem = ""

@@ -23,16 +23,20 @@ UNKNOWN = "<unk>"
 _WORD = re.compile(r"\n|\S+")
 _PIECE = 2**20
 
+_Tokenized = tuple[list[str], dict[SplitName, Values]]
+"""The vocabulary, and each split as token ids."""
+
 
 def read_tokens(settings: DataSettings, on_progress: ProgressCallback) -> PreparedData:
+    """Read the text files, build the vocabulary, and return each split as token ids."""
     if settings.task not in ("auto", "language"):
         raise InputError(f"A text trains a language model, not {settings.task}. Set data.task to auto.")
     paths = dict(zip(SPLITS, (settings.path, settings.validation_path, settings.test_path), strict=True))
     texts = {split: _read(Path(path)) for split, path in paths.items() if path}
-    cut = _characters if settings.tokens == "characters" else _words
-    names, tokens = cut(texts, on_progress)
-    if "validation" not in tokens and (held := round(settings.validation_fraction * len(tokens["train"]))):
-        tokens["train"], tokens["validation"] = np.split(tokens["train"], [-max(held, 2)])
+    tokenize = _character_tokens if settings.tokens == "characters" else _word_tokens
+    vocabulary, tokens = tokenize(texts, on_progress)
+    if "validation" not in tokens and (held_out := round(settings.validation_fraction * len(tokens["train"]))):
+        tokens["train"], tokens["validation"] = np.split(tokens["train"], [-max(held_out, 2)])
     if len(tokens["train"]) <= settings.window or min(map(len, tokens.values())) < 2:
         raise InputError(
             f"The text has {len(tokens['train']):,} {settings.tokens} to train on, too few for a window of "
@@ -40,18 +44,18 @@ def read_tokens(settings: DataSettings, on_progress: ProgressCallback) -> Prepar
         )
     warnings = []
     if settings.tokens == "words":
-        names, tokens = _commonest(names, tokens)
-        if rare := sum(int(np.count_nonzero(own == 0)) for own in tokens.values()):
+        vocabulary, tokens = _keep_commonest(vocabulary, tokens)
+        if rare := sum(int(np.count_nonzero(ids == 0)) for ids in tokens.values()):
             warnings.append(
-                f"{rare:,} words are not among the {len(names):,} commonest in training, and count as {UNKNOWN}."
+                f"{rare:,} words are not among the {len(vocabulary):,} commonest in training, and count as {UNKNOWN}."
             )
     name = Path(str(settings.path)).name
-    steps = Preprocessing(
+    preprocessing = Preprocessing(
         task="language",
         inputs=(name,),
         target=(name,),
         stored_shape=(settings.window,),
-        vocabulary=tuple(names),
+        vocabulary=tuple(vocabulary),
         tokens=settings.tokens,
     )
     digest = hashlib.sha256()
@@ -59,13 +63,15 @@ def read_tokens(settings: DataSettings, on_progress: ProgressCallback) -> Prepar
         digest.update(split.encode() + hashlib.sha256(text.encode()).digest())
     rows = {split: len(tokens.get(split, ())) for split in SPLITS}
     return PreparedData(
-        DataDescription(preprocessing=steps, rows=rows, warnings=tuple(warnings), fingerprint=digest.hexdigest()),
+        DataDescription(
+            preprocessing=preprocessing, rows=rows, warnings=tuple(warnings), fingerprint=digest.hexdigest()
+        ),
         tokens=tokens,
     )
 
 
-def join_tokens(tokens: list[str], steps: Preprocessing) -> str:
-    return "".join(tokens) if steps.tokens == "characters" else re.sub(" ?\n ?", "\n", " ".join(tokens))
+def join_tokens(tokens: list[str], preprocessing: Preprocessing) -> str:
+    return "".join(tokens) if preprocessing.tokens == "characters" else re.sub(" ?\n ?", "\n", " ".join(tokens))
 
 
 def _read(path: Path) -> str:
@@ -75,31 +81,30 @@ def _read(path: Path) -> str:
     return text
 
 
-def _pieces(text: str, on_progress: ProgressCallback) -> Iterator[Values]:
+def _code_points(text: str, on_progress: ProgressCallback) -> Iterator[Values]:
     for start in range(0, len(text), _PIECE):
         on_progress("Reading the text", start / len(text))
         yield np.frombuffer(text[start : start + _PIECE].encode("utf-32-le"), "<u4")
 
 
-def _characters(
-    texts: dict[SplitName, str], on_progress: ProgressCallback
-) -> tuple[list[str], dict[SplitName, Values]]:
-    names = sorted(set().union(*texts.values()))
+def _character_tokens(texts: dict[SplitName, str], on_progress: ProgressCallback) -> _Tokenized:
+    vocabulary = sorted(set().union(*texts.values()))
     number = np.zeros(0x110000, np.int32)
-    number[[ord(name) for name in names]] = np.arange(len(names))
+    number[[ord(name) for name in vocabulary]] = np.arange(len(vocabulary))
     empty = np.zeros(0, np.int32)
-    return names, {
-        split: np.concatenate([empty, *(number[piece] for piece in _pieces(text, on_progress))])
+    return vocabulary, {
+        split: np.concatenate([empty, *(number[piece] for piece in _code_points(text, on_progress))])
         for split, text in texts.items()
     }
 
 
-def _words(texts: dict[SplitName, str], on_progress: ProgressCallback) -> tuple[list[str], dict[SplitName, Values]]:
-    """Words are what white space separates, and each line's end is one too."""
+def _word_tokens(texts: dict[SplitName, str], on_progress: ProgressCallback) -> _Tokenized:
+    """Cut each text at white space. The end of a line is a word too."""
     number = {UNKNOWN: 0}
     tokens = {}
     for split, text in texts.items():
-        found, pieces = _WORD.finditer(text), [np.zeros(0, np.int32)]
+        found = _WORD.finditer(text)
+        pieces = [np.zeros(0, np.int32)]
         while words := list(islice(found, _PIECE // 16)):
             on_progress("Reading the text", words[0].start() / len(text))
             pieces.append(np.array([number.setdefault(word[0], len(number)) for word in words], np.int32))
@@ -107,10 +112,11 @@ def _words(texts: dict[SplitName, str], on_progress: ProgressCallback) -> tuple[
     return list(number), tokens
 
 
-def _commonest(names: list[str], tokens: dict[SplitName, Values]) -> tuple[list[str], dict[SplitName, Values]]:
+def _keep_commonest(vocabulary: list[str], tokens: dict[SplitName, Values]) -> _Tokenized:
+    """Keep the commonest words of the training text, and turn all others into `UNKNOWN`, whose id is 0."""
     counts = Counter(dict(enumerate(np.bincount(tokens["train"]).tolist())))
     del counts[0]
     kept = [0, *(word for word, count in counts.most_common(MAX_WORDS - 1) if count)]
-    number = np.zeros(len(names), np.int32)
+    number = np.zeros(len(vocabulary), np.int32)
     number[kept] = np.arange(len(kept))
-    return [names[word] for word in kept], {split: number[own] for split, own in tokens.items()}
+    return [vocabulary[word] for word in kept], {split: number[ids] for split, ids in tokens.items()}

@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.description import ImageRule, SplitName
+from trainreel.engine.data.description import SPLITS, ImageRule, SplitName
 from trainreel.engine.data.labels import label_name
 from trainreel.engine.data.names import split_and_words
 from trainreel.engine.data.readers import examples, hdf5, hdf5_list, idx, images, matlab, npy, npz, table
@@ -26,11 +26,13 @@ _FOLDER_FILES = 50
 
 
 class Reader(Protocol):
+    """What each format's module provides."""
+
     def claims(self, path: Path, head: bytes) -> bool:
-        """Whether this is its format. `head` is the start of a file, and empty for a folder."""
+        """Return whether the path is in this format. `head` is the start of a file, and empty for a folder."""
 
     def read(self, path: Path, settings: DataSettings) -> Source:
-        """Reads as little as it can to know the arrays' names, shapes and types."""
+        """Return the file's arrays, reading no more than it takes to know their names, shapes and types."""
 
 
 READERS: dict[str, Reader] = {
@@ -46,7 +48,7 @@ READERS: dict[str, Reader] = {
 
 
 def identify(location: str, settings: DataSettings) -> tuple[Path, str]:
-    """The file or folder to read, and a key of `READERS`, `text` or `example`."""
+    """Return the file or folder to read, and its format: a key of `READERS`, `text` or `example`."""
     path = Path(location)
     if example_name(location):
         return path, "example"
@@ -56,7 +58,7 @@ def identify(location: str, settings: DataSettings) -> tuple[Path, str]:
     if settings.task == "language" and head:
         return path, "text"
     refuse_impostor(path, head, by_suffix=False)
-    if found := _claimant(path, head):
+    if found := _format_of(path, head):
         return path, found
     refuse_impostor(path, head, by_suffix=True)
     if path.is_dir():
@@ -70,7 +72,7 @@ def identify(location: str, settings: DataSettings) -> tuple[Path, str]:
 
 
 def read_source(location: str, settings: DataSettings, image: ImageRule | None = None) -> Source:
-    """`image` is the rule of the training images, for another split."""
+    """Open a file, a folder or an example. For another split of images, `image` is the training images' rule."""
     path, found = identify(location, settings)
     if found == "text":
         raise InputError(f"{path.name} reads as a text, not as a table or arrays. If it is one, set data.format.")
@@ -81,52 +83,54 @@ def read_source(location: str, settings: DataSettings, image: ImageRule | None =
     if not settings.missing or source.image:
         return source
     shards = [
-        replace(shard, arrays={name: _masked(own, settings.missing) for name, own in shard.arrays.items()})
+        replace(shard, arrays={name: _with_missing(array, settings.missing) for name, array in shard.arrays.items()})
         for shard in source.shards
     ]
     return replace(source, shards=shards)
 
 
 def companions(path: Path) -> dict[SplitName, Path]:
-    """The validation and test files beside a training file: test.csv for train.csv, or x.tes for x.tra."""
-    split, words = split_and_words(path.name)
-    beside = {split_and_words(other.name): other for other in sorted(path.parent.iterdir())} if split == "train" else {}
-    wanted: tuple[SplitName, ...] = ("validation", "test")
-    return {one: beside[one, words] for one in wanted if (one, words) in beside and path.is_file()}
+    """Find the validation and test files beside a training file: test.csv for train.csv, or x.tes for x.tra."""
+    named_for, words = split_and_words(path.name)
+    if named_for != "train" or not path.is_file():
+        return {}
+    beside = {split_and_words(other.name): other for other in sorted(path.parent.iterdir())}
+    return {split: beside[split, words] for split in SPLITS[1:] if (split, words) in beside}
 
 
-def _claimant(path: Path, head: bytes) -> str | None:
+def _format_of(path: Path, head: bytes) -> str | None:
     return next((name for name, reader in READERS.items() if reader.claims(path, head)), None)
 
 
 def _main_file(folder: Path) -> tuple[Path, str]:
+    """Return the one data file in a folder, or the one that is named for training, with its format."""
     files = sorted(path for path in folder.iterdir() if path.is_file() and path.stat().st_size and path.name[0] != ".")
-    found = {path: name for path in files[:_FOLDER_FILES] if (name := _claimant(path, _head(path)))}
+    found = {path: name for path in files[:_FOLDER_FILES] if (name := _format_of(path, _head(path)))}
     training = [path for path in found if split_and_words(path.name)[0] == "train"] or list(found)
-    if len(training) != 1:
-        holds = f"holds {listing(path.name for path in training)}. Choose one of them" if training else ""
-        raise InputError(
-            f"{folder.name} {holds or 'has no data that Trainreel reads. Choose a file, or a folder of images'}."
-        )
+    if not training:
+        raise InputError(f"{folder.name} has no data that Trainreel reads. Choose a file, or a folder of images.")
+    if len(training) > 1:
+        raise InputError(f"{folder.name} holds {listing(path.name for path in training)}. Choose one of them.")
     return training[0], found[training[0]]
 
 
-def _masked(array: Array, markers: Sequence[float | str]) -> Array:
-    numbers = [marker for marker in markers if isinstance(marker, float)]
-    dtype = np.result_type(array.dtype, np.float32) if array.is_numeric else np.dtype(object)
-    if array.is_numeric and not numbers:
+def _with_missing(array: Array, markers: Sequence[float | str]) -> Array:
+    """Return the array with the values in `data.missing` read as NaN, or as "" if it holds text."""
+    if array.is_numeric and not any(isinstance(marker, float) for marker in markers):
         return array
-    return replace(array, dtype=dtype, read=partial(_masked_rows, array, dtype, markers))
+    dtype = np.result_type(array.dtype, np.float32) if array.is_numeric else np.dtype(object)
+    return replace(array, dtype=dtype, read=partial(_read_with_missing, array, dtype, markers))
 
 
-def _masked_rows(
+def _read_with_missing(
     array: Array, dtype: np.dtype[np.generic], markers: Sequence[float | str], ranges: Sequence[slice]
 ) -> Iterator[Values]:
+    numbers = [marker for marker in markers if isinstance(marker, float)]
     for values in array.read(ranges):
         if array.is_numeric:
-            own = values.astype(dtype)
-            own[np.isin(own, np.array([marker for marker in markers if isinstance(marker, float)], dtype))] = np.nan
-            yield own
+            floats = values.astype(dtype)
+            floats[np.isin(floats, np.array(numbers, dtype))] = np.nan
+            yield floats
         else:
             yield np.asarray(np.frompyfunc(partial(_unless_marker, markers), 1, 1)(values))
 

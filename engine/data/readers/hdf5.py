@@ -31,16 +31,16 @@ def read_file(path: Path, origin: str) -> Source:
     with opened(path, origin) as file:
         if "model_weights" in file or "layer_names" in file.attrs or "trainreel" in file.attrs:
             raise InputError(f"{origin} is a saved model, not training data. Choose the data file itself.")
-        for name in _names(file, origin):
+        for name in _link_names(file, origin):
             if (dataset := file.get(name)) is None:
                 raise InputError(f"{origin}: {name} links to data that is missing. Put the linked file beside it.")
             if not isinstance(dataset, h5py.Dataset) or not dataset.shape:
                 continue
             is_text = h5py.check_string_dtype(dataset.dtype) is not None
             if is_text or dataset.dtype.kind in NUMERIC:
-                files += _other_files(dataset, origin)
+                files += _backing_files(dataset, origin)
                 dtype = np.dtype(object) if is_text else dataset.dtype
-                rows = partial(_rows, path, origin, name, is_text)
+                rows = partial(_read_rows, path, origin, name, is_text)
                 arrays[name] = Array(dataset.shape, dtype, rows, dataset.chunks[0] if dataset.chunks else 1)
     return Source([Shard(origin, arrays)], list(dict.fromkeys(files)))
 
@@ -58,7 +58,7 @@ def opened(path: Path, origin: str) -> Iterator[Any]:
         ) from error
 
 
-def _names(file: Any, origin: str) -> list[str]:
+def _link_names(file: Any, origin: str) -> list[str]:
     names: list[str] = []
 
     def note(name: str) -> bool | None:
@@ -70,8 +70,8 @@ def _names(file: Any, origin: str) -> list[str]:
     return names
 
 
-def _other_files(dataset: Any, origin: str) -> list[Path]:
-    """The files behind a dataset. A virtual one whose source is gone would silently read as zeros."""
+def _backing_files(dataset: Any, origin: str) -> list[Path]:
+    """Return the files that hold a dataset. A virtual one whose source is gone would silently read as zeros."""
     home = Path(dataset.file.filename)
     files = [home]
     for source in dataset.virtual_sources() if dataset.is_virtual else ():
@@ -88,7 +88,7 @@ def _other_files(dataset: Any, origin: str) -> list[Path]:
     return files
 
 
-def _rows(path: Path, origin: str, name: str, is_text: bool, ranges: Sequence[slice]) -> Iterator[Values]:
+def _read_rows(path: Path, origin: str, name: str, is_text: bool, ranges: Sequence[slice]) -> Iterator[Values]:
     with opened(path, origin) as file:
         dataset = file[name].asstr("utf-8") if is_text else file[name]
         for rows in ranges:

@@ -28,7 +28,7 @@ def claims(path: Path, head: bytes) -> bool:
 
 
 def read(path: Path, settings: DataSettings) -> Source:
-    """One file of a set stands for its folder, since images and labels are separate files."""
+    """Read all IDX files of the folder, even if `path` is one of them, since images and labels are separate files."""
     folder = path if path.is_dir() else path.parent
     members = _members(folder)
     if not members:
@@ -42,11 +42,10 @@ def read(path: Path, settings: DataSettings) -> Source:
 
 
 def _members(folder: Path) -> dict[str, Path]:
-    """By name, so that a file that is there both packed and unpacked counts once."""
+    """Return a folder's IDX files by array name. Of one that is there both packed and unpacked, take the unpacked."""
     paths = sorted(folder.iterdir(), reverse=True)
-    return dict(
-        sorted({name[1]: path for path in paths if (name := _NAME.fullmatch(path.name)) and path.is_file()}.items())
-    )
+    members = {match[1]: path for path in paths if (match := _NAME.fullmatch(path.name)) and path.is_file()}
+    return dict(sorted(members.items()))
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.budget import memory_budget
 from trainreel.engine.data.description import ImageRule, SplitName
 from trainreel.engine.data.names import SPLIT_WORDS, words_of
-from trainreel.engine.data.readers.pixels import SUFFIXES, look_at, read_pixels, rule_for
+from trainreel.engine.data.readers.pixels import SUFFIXES, read_header, read_pixels, rule_for
 from trainreel.engine.data.source import Array, Shard, Source, in_memory_array
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.settings.data import DataSettings
@@ -27,25 +27,25 @@ def claims(path: Path, head: bytes) -> bool:
 
 
 def read(path: Path, settings: DataSettings, rule: ImageRule | None = None) -> Source:
-    """With a `rule`, it is another split of data that has one already."""
+    """List the images and their classes. Pass the training images' `rule` to read another split like them."""
     everything = _listed(path)
     names = [name for name in everything if name.lower().endswith(SUFFIXES)]
-    tops = {top: _split_named(top) for top in {name.partition("/")[0] for name in names if "/" in name}}
-    is_split = "train" in tops.values()
+    top_folders = {top: _split_named(top) for top in {name.partition("/")[0] for name in names if "/" in name}}
+    is_split = "train" in top_folders.values()
     labelled: dict[SplitName, dict[str, str]] = {}
     for name in names:
         *folders, _ = name.split("/")
-        split = (tops[folders.pop(0)] if folders else None) if is_split else "train"
+        split: SplitName | None = "train"
+        if is_split and folders:
+            split = top_folders[folders.pop(0)]
         if split and folders:
             labelled.setdefault(split, {})[name] = folders[0]
     if "train" not in labelled:
         raise InputError(f"{path.name} has no folders of images. Put each class's images into a folder named after it.")
-    used = dict.fromkeys(name for own in labelled.values() for name in own)
+    used = dict.fromkeys(name for labels in labelled.values() for name in labels)
     warnings: list[str] = []
     if rule is None:
-        rule, warnings = rule_for(
-            [look_at(path / name) for name in labelled["train"]], list(labelled["train"]), settings
-        )
+        rule, warnings = rule_for({name: read_header(path / name) for name in labelled["train"]}, settings)
     if strays := [name for name in names if name not in used]:
         warnings.append(f"{len(strays):,} images lie in no class's folder, and are skipped: {listing(strays, most=3)}.")
     if others := [name for name in everything if name.lower().endswith(_OTHER_IMAGES)]:
@@ -53,14 +53,11 @@ def read(path: Path, settings: DataSettings, rule: ImageRule | None = None) -> S
             f"{len(others):,} images are not PNG, JPEG, BMP or TIFF, and are skipped: {listing(others, most=3)}."
         )
     keep = 4 * len(used) * prod(rule.shape) <= memory_budget(settings)
-    shards = {
-        split: Shard(
-            path.name,
-            {"images": _images(path, list(own), rule, keep), "label": in_memory_array(np.array(list(own.values())))},
-            list(own),
-        )
-        for split, own in labelled.items()
-    }
+    shards = {}
+    for split, labels in labelled.items():
+        pixels = _images(path, list(labels), rule, keep=keep)
+        arrays = {"images": pixels, "label": in_memory_array(np.array(list(labels.values())))}
+        shards[split] = Shard(path.name, arrays, list(labels))
     splits: dict[SplitName, Source] = {
         split: Source([shard], image=rule) for split, shard in shards.items() if split != "train"
     }
@@ -68,9 +65,10 @@ def read(path: Path, settings: DataSettings, rule: ImageRule | None = None) -> S
 
 
 def read_unlabelled(path: Path, rule: ImageRule) -> Source:
-    """Every image in a folder, by name, or one image."""
+    """List every image in a folder, in the order of their names, or a single image."""
     folder, names = (path, _listed(path)) if path.is_dir() else (path.parent, [path.name])
-    if not (names := [name for name in names if name.lower().endswith(SUFFIXES)]):
+    names = [name for name in names if name.lower().endswith(SUFFIXES)]
+    if not names:
         raise InputError(
             f"The model reads images, and {path} has none. Choose a PNG, JPEG, BMP or TIFF file, or a folder."
         )
@@ -78,7 +76,7 @@ def read_unlabelled(path: Path, rule: ImageRule) -> Source:
 
 
 def subfolder_of(name: str, label: str) -> str:
-    """The folders under its class's that a file lies in."""
+    """Return the folders between an image's class folder and the image: a/b for cat/a/b/1.png."""
     folders = PurePosixPath(name).parts[:-1]
     return "/".join(folders[folders.index(label) + 1 :])
 
@@ -90,13 +88,14 @@ def _split_named(folder: str) -> SplitName | None:
 def _listed(folder: Path) -> list[str]:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder of images. Choose the folder that holds the classes' folders.")
-    if len(names := list(islice(_files(folder), MAX_IMAGES + 1))) > MAX_IMAGES:
+    names = list(islice(_files(folder), MAX_IMAGES + 1))
+    if len(names) > MAX_IMAGES:
         raise InputError(f"{folder} holds over {MAX_IMAGES:,} files. Save the images as HDF5.")
     return sorted(names)
 
 
 def _files(folder: Path, prefix: str = "") -> Iterator[str]:
-    """Without what is hidden, such as .ipynb_checkpoints, or the __MACOSX of an unpacked archive."""
+    """Yield the relative path of each file below, but not hidden ones or the __MACOSX of an unpacked archive."""
     try:
         entries = [entry for entry in os.scandir(folder) if not entry.name.startswith((".", "__MACOSX", "@eaDir"))]
     except OSError as error:
@@ -108,8 +107,8 @@ def _files(folder: Path, prefix: str = "") -> Iterator[str]:
             yield from _files(Path(entry), f"{prefix}{entry.name}/")
 
 
-def _images(folder: Path, names: Sequence[str], rule: ImageRule, keep: bool) -> Array:
-    """With `keep`, each file is decoded only once."""
+def _images(folder: Path, names: Sequence[str], rule: ImageRule, *, keep: bool) -> Array:
+    """Return the images as an array that decodes them when read. With `keep`, each is decoded only once."""
     kept: dict[str, Values] = {}
 
     def pixels(name: str) -> Values:

@@ -15,23 +15,17 @@ _BY_CONTENT = {
     rb"\x89PNG|\xff\xd8\xff|II\*\x00|MM\x00\*": "one image. Choose a folder that has a folder of images for each class",
     rb"%PDF": "a PDF document. Save its table as CSV or xlsx",
 }
+_MODEL_SUFFIXES = (".onnx", ".pt", ".pth", ".pt2", ".ckpt", ".keras")
 _BY_SUFFIX = {
     (".h5", ".hdf5", ".hdf"): "not an HDF5 file, or its start is damaged. Save or download it again",
-    (
-        ".onnx",
-        ".pt",
-        ".pth",
-        ".pt2",
-        ".ckpt",
-        ".keras",
-    ): "a saved model, not training data. Choose the data file itself",
+    _MODEL_SUFFIXES: "a saved model, not training data. Choose the data file itself",
     (".zip", ".gz", ".tar", ".tgz", ".7z", ".rar"): "an archive. Unpack it, and choose what is inside",
     (".npz",): "not a NumPy archive, or its start is damaged. Save it again with numpy.savez",
 }
 
 
 def refuse_impostor(path: Path, head: bytes, *, by_suffix: bool) -> None:
-    """A suffix counts only once no reader has claimed the content."""
+    """Say what the file is, if it is known not to be data. Use `by_suffix` only once no reader has claimed it."""
     for pattern, nature in _BY_CONTENT.items():
         if re.match(pattern, head):
             raise InputError(f"{path.name} is {nature}.")

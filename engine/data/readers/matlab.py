@@ -15,7 +15,7 @@ from trainreel.engine.data.source import NUMERIC, Shard, Source, in_memory_array
 from trainreel.engine.errors import InputError
 from trainreel.engine.settings.data import DataSettings
 
-_DEPTH = 8  # of structs within structs
+_MAX_DEPTH = 8  # of structs within structs
 
 
 def claims(path: Path, head: bytes) -> bool:
@@ -25,13 +25,13 @@ def claims(path: Path, head: bytes) -> bool:
 def read(path: Path, settings: DataSettings) -> Source:
     if h5py.is_hdf5(path):
         with hdf5.opened(path, path.name) as file:
-            variables = dict(_from_hdf5(file, path, _DEPTH))
+            variables = dict(_from_hdf5(file, path, _MAX_DEPTH))
     else:
         from scipy.io import loadmat
         from scipy.io.matlab import MatReadError
 
         try:
-            variables = dict(_from_v5(loadmat(path, simplify_cells=True), "", _DEPTH))
+            variables = dict(_from_v5(loadmat(path, simplify_cells=True), "", _MAX_DEPTH))
         except (MatReadError, ValueError, TypeError, OSError, IndexError, zlib.error) as error:
             raise InputError(f"{path.name} cannot be read: {error}. Save it again from MATLAB.") from error
     arrays = {name: in_memory_array(values) for name, values in _samples_first(variables).items()}
@@ -50,7 +50,7 @@ def _from_v5(variables: Mapping[str, Any], prefix: str, depth: int) -> Iterator[
 
 
 def _from_hdf5(group: Any, path: Path, depth: int) -> Iterator[tuple[str, Values]]:
-    """v7.3 stores every array with its axes reversed."""
+    """Yield the variables of a v7.3 file, which stores every array with its axes reversed."""
     for name, item in group.items():
         if name.startswith("#") or item is None or "MATLAB_sparse" in item.attrs:
             continue
@@ -59,19 +59,16 @@ def _from_hdf5(group: Any, path: Path, depth: int) -> Iterator[tuple[str, Values
             continue
         if item.nbytes > psutil.virtual_memory().available:
             raise InputError(f"{name} in {path.name} exceeds the free memory. Write it with h5write, to be streamed.")
-        kind, key = item.attrs.get("MATLAB_class", b""), item.name.lstrip("/")
+        kind = item.attrs.get("MATLAB_class", b"")
+        key = item.name.lstrip("/")
+        is_numeric = kind != b"char" and item.dtype.kind in NUMERIC and "MATLAB_object_decode" not in item.attrs
         if kind == b"char" and item.ndim == 2 and item.shape[1] > 1:
             yield key, np.array([_text(row) for row in item[()].T])
         elif kind == b"cell":
             cells = [group.file[reference] for reference in item[()].ravel()]
             if all(cell.attrs.get("MATLAB_class") == b"char" for cell in cells):
                 yield key, np.array(["" if "MATLAB_empty" in cell.attrs else _text(cell[()]) for cell in cells])
-        elif (
-            kind != b"char"
-            and item.dtype.kind in NUMERIC
-            and item.size > 1
-            and "MATLAB_object_decode" not in item.attrs
-        ):
+        elif is_numeric and item.size > 1:
             yield key, item[()].T.squeeze()
 
 
@@ -80,18 +77,18 @@ def _text(codes: Values) -> str:
 
 
 def _samples_first(variables: dict[str, Values]) -> dict[str, Values]:
-    """MATLAB often has samples last. They lie on the axis that another variable shares."""
+    """Move the samples to axis 0. MATLAB often has them last; their axis is one that another variable shares."""
     lengths = {len(values) for values in variables.values() if values.ndim == 1}
 
-    def is_last(name: str, shape: tuple[int, ...]) -> bool:
+    def has_samples_last(name: str, shape: tuple[int, ...]) -> bool:
         if shape[0] in lengths or shape[-1] in lengths:
             return shape[0] not in lengths
         others = [
             values.shape for other, values in variables.items() if other != name and values.shape[:-1] != shape[:-1]
         ]
-        return any(own[-1] == shape[-1] for own in others) and not any(own[0] == shape[0] for own in others)
+        return any(other[-1] == shape[-1] for other in others) and not any(other[0] == shape[0] for other in others)
 
     return {
-        name: np.moveaxis(values, -1, 0) if is_last(name, values.shape) else values
+        name: np.moveaxis(values, -1, 0) if has_samples_last(name, values.shape) else values
         for name, values in variables.items()
     }

@@ -1,4 +1,4 @@
-"""NumPy's .npy files. Inputs and target are separate files, so one stands for all in its folder."""
+"""NumPy's .npy files. Inputs and target are separate files, so choosing one reads all in its folder."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -33,7 +33,7 @@ def read(path: Path, settings: DataSettings) -> Source:
                 raise
             continue  # a neighbour that cannot be read is missed only if it is needed
         if values.ndim and values.dtype.kind in NUMERIC + "SU":
-            arrays[member.stem] = Array(values.shape, values.dtype, partial(_rows, member))
+            arrays[member.stem] = Array(values.shape, values.dtype, partial(_read_rows, member))
     return Source([Shard(folder.name, arrays)], members)
 
 
@@ -52,6 +52,6 @@ def _mapped(path: Path) -> Values:
     return values
 
 
-def _rows(path: Path, ranges: Sequence[slice]) -> Iterator[Values]:
+def _read_rows(path: Path, ranges: Sequence[slice]) -> Iterator[Values]:
     for rows in ranges:  # mapped afresh each time, so that what has been read leaves memory
         yield np.array(_mapped(path)[rows])

@@ -1,7 +1,7 @@
 """Image files as arrays of one size, by an `ImageRule`."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -20,21 +20,21 @@ MAX_PAGES = 512
 
 Depth = Literal["uint8", "uint16", "float32"]
 _DEPTHS: tuple[Depth, ...] = ("uint8", "uint16", "float32")
-_BITS_PER_SAMPLE = 258
+_BITS_PER_SAMPLE = 258  # a TIFF tag
 
 
-class Look(NamedTuple):
-    """What a file's header says."""
+class ImageHeader(NamedTuple):
+    """What is known of an image file without decoding it. `size` is (height, width)."""
 
     size: tuple[int, int]
     colour: bool
     pages: int
     depth: Depth
     narrowed: bool
-    """Pillow reads 16-bit colour as 8-bit."""
+    """Whether it has 16-bit colour, which Pillow reads as 8-bit."""
 
 
-def look_at(path: Path) -> Look:
+def read_header(path: Path) -> ImageHeader:
     with _opened(path) as image:
         width, height = image.size
         if image.format == "JPEG" and image.getexif().get(ExifTags.Base.Orientation, 1) > 4:
@@ -42,44 +42,45 @@ def look_at(path: Path) -> Look:
         palette = np.reshape(image.getpalette() or (), (-1, 3)) if image.mode in ("P", "PA") else None
         colour = Image.getmodebase(image.mode) == "RGB" if palette is None else bool(np.ptp(palette, axis=1).any())
         narrowed = colour and np.max(getattr(image, "tag_v2", {}).get(_BITS_PER_SAMPLE, 8)) > 8
-        return Look((height, width), colour, _pages(image), _depth(image), bool(narrowed))
+        return ImageHeader((height, width), colour, _pages(image), _depth(image), bool(narrowed))
 
 
-def rule_for(looks: Sequence[Look], names: Sequence[str], settings: DataSettings) -> tuple[ImageRule, list[str]]:
-    """The commonest size, colour if any has it, and the greatest depth; and what that changes."""
-    sizes = Counter(look.size for look in looks)
+def rule_for(headers: Mapping[str, ImageHeader], settings: DataSettings) -> tuple[ImageRule, list[str]]:
+    """Choose the commonest size, colour if any file has it, and the greatest depth; and warn of what that changes."""
+    sizes = Counter(header.size for header in headers.values())
     (height, width), _ = sizes.most_common(1)[0]
     if settings.image_size != "auto":
         height, width = settings.image_size[0], settings.image_size[-1]
     elif (shrink := LARGEST_AUTO_SIDE / max(height, width)) < 1:
         height, width = max(round(height * shrink), 1), max(round(width * shrink), 1)
-    depths = {look.depth for look in looks}
+    depths = {header.depth for header in headers.values()}
     rule = ImageRule(
         height=height,
         width=width,
-        colour=any(look.colour for look in looks),
-        pages=Counter(look.pages for look in looks).most_common(1)[0][0],
+        colour=any(header.colour for header in headers.values()),
+        pages=Counter(header.pages for header in headers.values()).most_common(1)[0][0],
         depth=max(depths, key=_DEPTHS.index),
         resize=settings.resize,
     )
-    notes = []
-    if (others := len(looks) - sizes[height, width]) and settings.image_size == "auto":
-        notes.append(
+    warnings = []
+    others = len(headers) - sizes[height, width]
+    if others and settings.image_size == "auto":
+        warnings.append(
             f"{others:,} images are brought to {height}×{width}, by {rule.resize}. data.image_size sets another size."
         )
-    if rule.colour and (grey := sum(not look.colour for look in looks)):
-        notes.append(f"{grey:,} grey images are read as RGB, since others have colour.")
+    if rule.colour and (grey := sum(not header.colour for header in headers.values())):
+        warnings.append(f"{grey:,} grey images are read as RGB, since others have colour.")
     if len(depths) > 1:
-        notes.append(f"The images mix {listing(sorted(depths))}, and are all read as {rule.depth}.")
-    if narrowed := [name for name, look in zip(names, looks, strict=True) if look.narrowed]:
-        notes.append(
+        warnings.append(f"The images mix {listing(sorted(depths))}, and are all read as {rule.depth}.")
+    if narrowed := [name for name, header in headers.items() if header.narrowed]:
+        warnings.append(
             f"16-bit colour is scaled to 8 bits, as in {narrowed[0]}. Save the channels as pages to keep it all."
         )
-    return rule, notes
+    return rule, warnings
 
 
 def read_pixels(path: Path, rule: ImageRule) -> Values:
-    """(channels, height, width), in the rule's type."""
+    """Decode an image file to (channels, height, width), in the rule's size and type."""
     with _opened(path) as image:
         if (pages := _pages(image)) != rule.pages:
             raise InputError(
@@ -88,7 +89,7 @@ def read_pixels(path: Path, rule: ImageRule) -> Values:
         if _DEPTHS.index(_depth(image)) > _DEPTHS.index(rule.depth):
             raise InputError(f"{path} is {_depth(image)}, but the training images were {rule.depth}. Convert it.")
         frames = ImageSequence.Iterator(image) if pages > 1 else [image]
-        planes = [_fitted(plane, rule) for frame in frames for plane in _planes(ImageOps.exif_transpose(frame), rule)]
+        planes = [_resized(plane, rule) for frame in frames for plane in _planes(ImageOps.exif_transpose(frame), rule)]
     return np.stack(planes)
 
 
@@ -113,7 +114,9 @@ def _pages(image: Image.Image) -> int:
 
 
 def _depth(image: Image.Image) -> Depth:
-    return "uint16" if image.mode.startswith("I;16") else "float32" if image.mode in ("I", "F") else "uint8"
+    if image.mode.startswith("I;16"):
+        return "uint16"
+    return "float32" if image.mode in ("I", "F") else "uint8"
 
 
 def _planes(image: Image.Image, rule: ImageRule) -> list[Values]:
@@ -125,21 +128,17 @@ def _planes(image: Image.Image, rule: ImageRule) -> list[Values]:
     return [band * np.uint16(257) for band in bands] if rule.depth == "uint16" else bands
 
 
-def _fitted(plane: Values, rule: ImageRule) -> Values:
+def _resized(plane: Values, rule: ImageRule) -> Values:
     wanted = np.array([rule.height, rule.width])
     if plane.shape == tuple(wanted):
         return plane.astype(rule.depth)
-    factors = wanted / plane.shape
-    size = (
-        wanted
-        if rule.resize == "stretch"
-        else np.maximum(
-            np.rint(np.multiply(plane.shape, factors.min() if rule.resize == "pad" else factors.max())), 1
-        ).astype(int)
-    )
-    values = np.asarray(
-        Image.fromarray(plane.astype(np.float32)).resize((int(size[1]), int(size[0])), Image.Resampling.BILINEAR)
-    )
+    size = wanted
+    if rule.resize != "stretch":
+        factors = wanted / plane.shape
+        factor = factors.min() if rule.resize == "pad" else factors.max()
+        size = np.maximum(np.rint(np.multiply(plane.shape, factor)), 1).astype(int)
+    image = Image.fromarray(plane.astype(np.float32))
+    values = np.asarray(image.resize((int(size[1]), int(size[0])), Image.Resampling.BILINEAR))
     top, left = np.abs(wanted - size) // 2
     if rule.resize == "pad":
         values = np.pad(values, [(top, rule.height - size[0] - top), (left, rule.width - size[1] - left)])

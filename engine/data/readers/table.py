@@ -21,41 +21,42 @@ from trainreel.engine.data.tables.grid import check_width, distinct_names, table
 from trainreel.engine.data.tables.layout import SAMPLE_ROWS, SPACE, Row, find_separator, split_rows
 from trainreel.engine.errors import InputError, byte_size, listing, suggestion
 from trainreel.engine.files import decode, read_text, stamp
-from trainreel.engine.settings.data import DataSettings
+from trainreel.engine.settings.data import TABLE_SETTINGS, DataSettings
 
 MAX_BYTES = 2**30
 MAX_CELLS = 500_000_000
-_WORTH_KEEPING = 2**20
+_CACHED_FROM_BYTES = 2**20
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _DELIMITED = (".csv", ".tsv", ".tab", ".psv")
-_NAMED = {"tab": "\t", "space": SPACE}
+_NAMED_SEPARATORS = {"tab": "\t", "space": SPACE}
 
 
 def claims(path: Path, head: bytes) -> bool:
-    """A file with another suffix is a table only if it looks like one, since prose has commas too."""
+    """Claim a table's suffix, or text that is mostly numbers or has tabs. Commas are not enough: prose has them."""
     if head.startswith(b"PAR1") or (head and path.suffix.lower() in (*_WORKBOOKS, *_DELIMITED, ".parquet")):
         return True
     lines = decode(head, errors="replace").splitlines(keepends=True)
-    lines = lines[:-1] if path.is_file() and path.stat().st_size > len(head) and lines[1:] else lines
+    if len(lines) > 1 and path.is_file() and path.stat().st_size > len(head):
+        lines.pop()  # it is cut short
     if not lines or any("\0" in line for line in lines):
         return False
-    separator, numbers = find_separator(lines)
+    separator, number_share = find_separator(lines)
     least = 0.3 if separator == SPACE else 0.1
-    return numbers >= least or separator == "\t"
+    return number_share >= least or separator == "\t"
 
 
 def read(path: Path, settings: DataSettings) -> Source:
     if path.is_dir():
         raise InputError(f"{path.name} is a folder, not a table. Choose the file itself.")
-    if path.stat().st_size < _WORTH_KEEPING:
+    if path.stat().st_size < _CACHED_FROM_BYTES:
         return _parse(path, settings)
-    reading = {name: getattr(settings, name) for name in ("missing", "sheet", "separator", "decimal", "header_row")}
-    return _parse_once(path, DataSettings(**reading).model_dump_json(), stamp(path))
+    reading = {name: getattr(settings, name) for name in TABLE_SETTINGS}
+    return _parse_cached(path, DataSettings(**reading).model_dump_json(), stamp(path))
 
 
 @lru_cache(maxsize=3)  # one for each split
-def _parse_once(path: Path, settings: str, unchanged: object) -> Source:
-    """A table has to be parsed whole just to be opened, which each new run and each changed setting does."""
+def _parse_cached(path: Path, settings: str, file_stamp: object) -> Source:
+    """Parse a table, unless it is unchanged. Each new run and each changed setting opens it, which parses it all."""
     return _parse(path, DataSettings.model_validate_json(settings))
 
 
@@ -71,13 +72,13 @@ def _delimited(path: Path, settings: DataSettings) -> Source:
     text = read_text(path, MAX_BYTES)
     if "\0" in text:
         raise InputError(f"{path.name} holds binary data, not a table. Save it again as CSV or xlsx.")
-    separator = _NAMED.get(settings.separator, settings.separator)
+    separator = _NAMED_SEPARATORS.get(settings.separator, settings.separator)
     lines = io.StringIO(text)
     if separator == "auto":
         separator, _ = find_separator(list(islice(lines, 2 * SAMPLE_ROWS)))
         lines.seek(0)
     # Semicolons come from countries where 1.234 is as likely to be a thousand.
-    return table_source(path, path.name, split_rows(lines, separator), settings, None if separator == ";" else ".")
+    return table_source(path, split_rows(lines, separator), settings, None if separator == ";" else ".")
 
 
 def _workbook(path: Path, settings: DataSettings) -> Source:
@@ -95,7 +96,7 @@ def _workbook(path: Path, settings: DataSettings) -> Source:
     except (CalamineError, BadZipFile) as error:
         raise InputError(f"{path.name} cannot be read as a workbook: {error}. Save it again as xlsx.") from error
     rows = (Row(line, [_cell_text(cell) for cell in row]) for line, row in enumerate(cells, 1))
-    source = table_source(path, path.name, (row for row in rows if any(map(str.strip, row.cells))), settings, ".")
+    source = table_source(path, (row for row in rows if any(map(str.strip, row.cells))), settings, ".")
     if settings.sheet or len(filled) < 2:
         return source
     warning = f"Read the sheet {name}, not {listing(filled[1:], 'or')}. data.sheet chooses another."
@@ -142,5 +143,6 @@ def _parquet(path: Path, settings: DataSettings) -> Source:
         else:
             cells = Cells.of(name, column.cast(pa.large_string()), settings)
             typed, more = typed_columns([cells], settings, ".", Shard(path.name, {}).place)
-            arrays, warnings = arrays | typed, warnings + more
+            arrays |= typed
+            warnings += more
     return Source([Shard(path.name, arrays)], [path], warnings, is_table=True)

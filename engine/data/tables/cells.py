@@ -19,12 +19,12 @@ MISSING = {"", "na", "n/a", "nan", "null", "?", "#n/a", "<na>"}
 MISSING_NUMBER = MISSING | {"none", "-", "--", "–", "—", ".", "#div/0!", "#value!", "#num!", "#nv", "n.a."}
 """In a column of text, None or a dash may well be a category."""
 
-_GAP = " \u00a0\u202f'’"
-_STYLES = {
-    ".": rf"(?i)^[-+−]?((\d+|[1-9]\d{{0,2}}([,{_GAP}]\d{{3}})+)(\.\d*)?|\.\d+|inf|infinity)(e[-+]?\d+)?$",
-    ",": rf"(?i)^[-+−]?((\d+|[1-9]\d{{0,2}}([.{_GAP}]\d{{3}})+)(,\d+)?|,\d+|inf|infinity)(e[-+]?\d+)?$",
+_GAPS = " \u00a0\u202f'’"  # what may separate thousands in either style
+_NUMBER_PATTERNS = {
+    ".": rf"(?i)^[-+−]?((\d+|[1-9]\d{{0,2}}([,{_GAPS}]\d{{3}})+)(\.\d*)?|\.\d+|inf|infinity)(e[-+]?\d+)?$",
+    ",": rf"(?i)^[-+−]?((\d+|[1-9]\d{{0,2}}([.{_GAPS}]\d{{3}})+)(,\d+)?|,\d+|inf|infinity)(e[-+]?\d+)?$",
 }
-_NUMBER = re.compile("|".join(pattern.removeprefix("(?i)") for pattern in _STYLES.values()), re.IGNORECASE)
+_NUMBER = re.compile("|".join(pattern.removeprefix("(?i)") for pattern in _NUMBER_PATTERNS.values()), re.IGNORECASE)
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = (
     r"(?i)^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})|\d{4}-\d\d|\d\d?:\d\d(:\d\d)?"
@@ -40,7 +40,7 @@ def is_number(cell: str) -> bool:
 
 @dataclass(frozen=True)
 class Cells:
-    """One column of text. Each different text is looked at once."""
+    """One column of text, dictionary-encoded. Its masks have one entry for each distinct text, not for each row."""
 
     name: str
     texts: Any
@@ -48,6 +48,7 @@ class Cells:
     codes: Values
     """For each row, its place in `texts`."""
     markers: Sequence[str]
+    """The texts in `data.missing`."""
 
     @classmethod
     def of(cls, name: str, column: Any, settings: DataSettings) -> "Cells":
@@ -74,11 +75,11 @@ class Cells:
 
     @cached_property
     def readable(self) -> dict[str, Values]:
-        """Which texts are numbers, for each decimal sign."""
-        return {sign: self.matching(pattern) for sign, pattern in _STYLES.items()}
+        """For each decimal sign, the mask of the texts that are numbers when read with it."""
+        return {sign: self.matching(pattern) for sign, pattern in _NUMBER_PATTERNS.items()}
 
     def share(self, which: Values) -> float:
-        """Of the rows that have a value."""
+        """Return the share of the rows with a value whose text is in the mask `which`."""
         return float((which & self.present)[self.codes].sum() / max(self.present[self.codes].sum(), 1))
 
     @cached_property
@@ -93,9 +94,9 @@ class Cells:
 def typed_columns(
     columns: Sequence[Cells], settings: DataSettings, usual_sign: str | None, place: Callable[[int], str]
 ) -> tuple[dict[str, Array], list[str]]:
-    """Each column as float64 with NaN, or as text with "" for missing; and warnings.
+    """Return each column as float64 with NaN for missing, or as text with "" for missing; and the warnings.
 
-    `usual_sign` settles 1.234 when nothing in the file does. With None, that is put to the user.
+    `usual_sign` is the decimal sign to assume for 1.234 if no cell proves one. With None, the user has to choose.
     """
     proven = set().union(*(cells.signs for cells in columns))
     arrays, warnings = {}, []
@@ -103,14 +104,19 @@ def typed_columns(
         signs = {settings.decimal} if settings.decimal != "auto" else cells.signs or proven
         sign = next(iter(signs)) if len(signs) == 1 else None
         if len(cells.signs) > 1 and sign is None:
-            sign = max(_STYLES, key=lambda one: cells.share(cells.readable[one]))
-        arrays[cells.name], warning = _typed(cells, sign, None if proven else usual_sign, place)
-        warnings += [warning] if warning else []
+            sign = max(_NUMBER_PATTERNS, key=lambda candidate: cells.share(cells.readable[candidate]))
+        arrays[cells.name], warning = _typed_column(cells, sign, None if proven else usual_sign, place)
+        if warning:
+            warnings.append(warning)
     return arrays, warnings
 
 
-def _typed(cells: Cells, sign: str | None, usual_sign: str | None, place: Callable[[int], str]) -> tuple[Array, str]:
-    def first(which: Values) -> str:
+def _typed_column(
+    cells: Cells, sign: str | None, usual_sign: str | None, place: Callable[[int], str]
+) -> tuple[Array, str]:
+    """Decide whether a column is numbers, dates, codes or categories, and return it with a warning or ""."""
+
+    def first_of(which: Values) -> str:
         row = int(which[cells.codes].argmax())
         return f"{cells.texts[int(cells.codes[row])].as_py()[:40]!r} in {place(row)}"
 
@@ -120,24 +126,27 @@ def _typed(cells: Cells, sign: str | None, usual_sign: str | None, place: Callab
     if not strays.any() and not is_code:
         doubtful = cells.matching("," if usual_sign else "[.,]") & cells.present
         if sign is None and doubtful.any():
-            return _flawed(cells, f"{first(doubtful)} may be a fraction or thousands. Set data.decimal to . or ,"), ""
+            problem = f"{first_of(doubtful)} may be a fraction or thousands. Set data.decimal to . or ,"
+            return _refused_if_read(cells, problem), ""
         return replace(in_memory_array(_numbers(cells, numbers, sign or ".")), as_text=_texts(cells)), ""
-    array, share = _texts(cells), cells.share(cells.readable["."] | cells.readable[","])
+    array = _texts(cells)
+    share = cells.share(cells.readable["."] | cells.readable[","])
     if cells.share(cells.matching(_DATE)) >= 0.9:
         return replace(array, unfit="dates"), ""
     if is_code:
         return array, f"{cells.name} has leading zeros, so it is read as codes, not as numbers."
     # By different values, not by rows: a column that is mostly "ND" still holds measurements.
-    kinds, other_kinds = np.count_nonzero(cells.present), np.count_nonzero(strays)
-    many, has_units = kinds > _FEW_CATEGORIES, cells.share(cells.matching(_WITH_UNIT)) >= 0.9
-    if share == 1 or (many and (other_kinds <= max(3, kinds / 10) or has_units)):
+    distinct, distinct_strays = np.count_nonzero(cells.present), np.count_nonzero(strays)
+    many = distinct > _FEW_CATEGORIES
+    has_units = cells.share(cells.matching(_WITH_UNIT)) >= 0.9
+    if share == 1 or (many and (distinct_strays <= max(3, distinct / 10) or has_units)):
         way_out = "Write numbers with no unit and one decimal sign, or list it in data.missing"
-        return _flawed(cells, f"{first(strays)} is not a plain number. {way_out}"), ""
-    if other_kinds > kinds / 2 and share < 0.5:
+        return _refused_if_read(cells, f"{first_of(strays)} is not a plain number. {way_out}"), ""
+    if distinct_strays > distinct / 2 and share < 0.5:
         return array, ""
     if many:
         return replace(array, unfit="numbers mixed with text"), ""
-    return array, f"{cells.name} is read as categories, because of {first(strays)}."
+    return array, f"{cells.name} is read as categories, because of {first_of(strays)}."
 
 
 def _texts(cells: Cells) -> Array:
@@ -149,14 +158,14 @@ def _texts(cells: Cells) -> Array:
 
 def _numbers(cells: Cells, numbers: Values, sign: str) -> Values:
     texts = pc.if_else(pa.array(numbers & cells.present), cells.texts, "nan")
-    texts = pc.replace_substring_regex(texts, f"^\\+|[{_GAP}{'.' if sign == ',' else ','}]", "")
+    texts = pc.replace_substring_regex(texts, f"^\\+|[{_GAPS}{'.' if sign == ',' else ','}]", "")
     texts = pc.replace_substring(pc.replace_substring(texts, ",", "."), "−", "-")
     values: Values = pc.cast(texts, pa.float64()).to_numpy()[cells.codes]
     return values
 
 
-def _flawed(cells: Cells, problem: str) -> Array:
-    """A column that is refused only if it is used."""
+def _refused_if_read(cells: Cells, problem: str) -> Array:
+    """Return a column that raises its problem only when it is read, so that an unused one does no harm."""
 
     def refuse(ranges: Sequence[slice]) -> Iterator[Values]:
         raise InputError(f"Column {cells.name}: {problem}, or leave the column out of data.inputs.")

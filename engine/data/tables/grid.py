@@ -21,24 +21,24 @@ _CELLS_AT_ONCE = 500_000
 _TOTAL = re.compile(r"(?i)\s*((grand |sub)?totals?|sum|summe|gesamt|mean|average)\s*:?\s*")
 
 
-def table_source(
-    path: Path, origin: str, rows: Iterator[Row], settings: DataSettings, usual_sign: str | None
-) -> Source:
+def table_source(path: Path, rows: Iterator[Row], settings: DataSettings, usual_sign: str | None) -> Source:
+    """Find the table among the rows, and type its columns. `usual_sign` is as for `typed_columns`."""
+    origin = path.name
     sample = list(islice(rows, SAMPLE_ROWS))
     check_width(max((len(row.cells) for row in sample), default=0), origin)
     layout = find_layout(sample, settings.header_row, origin)
     skipped: list[int] = []
     body = _body((row for row in chain(sample, rows) if row.line >= layout.first_line), layout, origin, skipped)
     lines: list[int] = []
-    chunks = []
-    while some := list(islice(body, _CELLS_AT_ONCE // len(layout.names))):
-        lines += [row.line for row in some]
-        chunks.append(
-            [pa.array(column, pa.large_string()) for column in zip(*(row.cells for row in some), strict=True)]
+    pieces = []
+    while piece := list(islice(body, _CELLS_AT_ONCE // len(layout.names))):
+        lines += [row.line for row in piece]
+        pieces.append(
+            [pa.array(column, pa.large_string()) for column in zip(*(row.cells for row in piece), strict=True)]
         )
     if not lines:
         raise InputError(f"{origin} has no rows under its header. Add some, or set data.header_row to off.")
-    columns = [Cells.of("", pa.chunked_array(own), settings) for own in zip(*chunks, strict=True)]
+    columns = [Cells.of("", pa.chunked_array(column), settings) for column in zip(*pieces, strict=True)]
     kept = [
         (name, cells) for name, cells in zip(layout.names, columns, strict=True) if name or cells.matching(".").any()
     ]
@@ -48,14 +48,13 @@ def table_source(
     arrays, warnings = typed_columns(named, settings, usual_sign, shard.place)
     if _ends_in_sums(arrays.values()):
         skipped.append(lines.pop())
-        arrays, warnings = typed_columns(
-            [replace(own, codes=own.codes[:-1]) for own in named], settings, usual_sign, shard.place
-        )
+        named = [replace(cells, codes=cells.codes[:-1]) for cells in named]
+        arrays, warnings = typed_columns(named, settings, usual_sign, shard.place)
     if skipped:
         warnings.append(f"Skipped as notes, totals or repeated headers: line {listing(skipped)} of {origin}.")
-    return Source(
-        [Shard(origin, arrays, lines=lines)], [path], [*filter(None, [layout.warning]), *warnings], is_table=True
-    )
+    if layout.warning:
+        warnings.insert(0, layout.warning)
+    return Source([Shard(origin, arrays, lines=lines)], [path], warnings, is_table=True)
 
 
 def check_width(columns: int, origin: str) -> None:
@@ -64,7 +63,7 @@ def check_width(columns: int, origin: str) -> None:
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:
-    """A column with no name is c1, c2, … by its place, and a repeated name gets a number."""
+    """Make the names unique: a column with none is c1, c2, … by its place, and a repeated one gets a number."""
     found: dict[str, None] = {}
     for number, name in enumerate(names, 1):
         name = name or f"c{number}"
@@ -75,21 +74,24 @@ def distinct_names(names: Iterable[str]) -> list[str]:
 
 
 def _ends_in_sums(columns: Iterable[Array]) -> bool:
-    sums = []
-    for column in columns:
-        with suppress(InputError):  # a flawed column
-            if column.is_numeric and len(values := column.head()) > 4 and np.isfinite(values[-1]) and values[-1]:
-                sums.append(abs(np.nansum(values[:-1]) - values[-1]) <= 1e-3 * abs(values[-1]))
-    return sum(sums) >= max(2, len(sums) - 1)
+    """Return whether the last row is the total of the others, in at least two columns and in all but one."""
+    is_sum = []
+    for column in filter(lambda column: column.is_numeric, columns):
+        with suppress(InputError):  # a column that cannot be read
+            values = column.head()
+            if len(values) > 4 and np.isfinite(values[-1]) and values[-1]:
+                is_sum.append(bool(abs(np.nansum(values[:-1]) - values[-1]) <= 1e-3 * abs(values[-1])))
+    return is_sum.count(True) >= 2 and is_sum.count(False) <= 1
 
 
 def _body(rows: Iterator[Row], layout: TableLayout, origin: str, skipped: list[int]) -> Iterator[Row]:
-    """Rows of the table's width. A row that is short or long would shift its values, so it is refused."""
+    """Yield the data rows, and add the lines of notes and totals to `skipped`. A row of the wrong width is refused."""
     width = len(layout.names)
     needed = max((column + 1 for column, name in enumerate(layout.names) if name), default=width)
     row = next(rows, None)
     while row is not None:
-        cells, following = row.cells, next(rows, None)
+        cells = row.cells
+        following = next(rows, None)
         if cells[0].startswith("\0"):
             raise InputError(f"Line {row.line:,} of {origin} has a stray quote mark ({cells[0][1:]}). Correct it.")
         is_note = (width > 1 and len(cells) == 1) or (width > 2 and len(cells[0]) > 20 and not any(cells[1:]))
