@@ -105,8 +105,8 @@ def test_a_diverged_run_exits_1_and_still_prints_strict_json(trainreel):
     ],
 )
 def test_inspect_says_how_data_would_be_read(trainreel, example, task, shape, rows):
-    report = json.loads(trainreel("inspect", f"example:{example}", "--json").out)
-    assert (report["task"], report["input_shape"], sum(report["rows"].values()), report["warnings"]) == (
+    found = json.loads(trainreel("inspect", f"example:{example}", "--json").out)
+    assert (found["task"], found["input_shape"], sum(found["rows"].values()), found["warnings"]) == (
         task,
         shape,
         rows,

@@ -24,11 +24,13 @@ from trainreel.engine.training.updaters.distributed import refuse_what_does_not_
 RATE = "optimizer.learning_rate"
 # 49 training rows, in batches of 16: the last has one row, so the second rank gets none of it.
 RECIPE = {"model.hidden": [16], "training.batch_size": 16, "stop.max_steps": 100, "optimizer.clip_norm": 1}
-LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 
 
 @pytest.fixture
 def torchrun():
+    if sys.platform == "win32":
+        pytest.skip("Windows has no loopback interface by name to keep the ranks on")
     started = []
 
     def torchrun(*arguments):
@@ -51,8 +53,8 @@ def torchrun():
     yield torchrun
     for process in started:
         if process.poll() is None:
-            for one in (*process.children(), process):
-                one.kill()
+            for member in (*process.children(), process):
+                member.kill()
             process.communicate()
 
 
@@ -64,7 +66,7 @@ def wait_for(process, condition):
 
 def weights(path):
     export_weights(path, "w.safetensors", weights="last")
-    return np.concatenate([own.ravel() for _, own in sorted(load_file("w.safetensors").items())])
+    return np.concatenate([tensor.ravel() for _, tensor in sorted(load_file("w.safetensors").items())])
 
 
 @pytest.mark.parametrize("rows", [55, 66])
@@ -98,7 +100,7 @@ def test_a_killed_rank_leaves_a_file_that_resumes_on_as_many_ranks_or_on_one(tor
     }
     process = torchrun("train", npz(), "--out", "a.reel", *flags(RECIPE | busy))
     wait_for(process, lambda: steps_so_far("a.reel") > 50)
-    next(one for one in process.children() if one.environ()["RANK"] == "1").kill()
+    next(member for member in process.children() if member.environ()["RANK"] == "1").kill()
     assert "One of the ranks was lost" in process.communicate(timeout=120)[0]
     lost = read_summary("a.reel")
     before = untimed_metrics("a.reel")["loss"]

@@ -14,8 +14,8 @@ from trainreel.engine.data.prepare.splits import HELD_OUT
 X, Y = blobs()
 
 
-def remedy(report, words):
-    [found] = [own.changes for text, own in report.remedies.items() if words in text]
+def remedy(description, words):
+    [found] = [offered.changes for text, offered in description.remedies.items() if words in text]
     return found
 
 

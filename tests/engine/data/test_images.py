@@ -33,8 +33,12 @@ def test_hidden_files_and_folders_are_no_classes():
         image(f"pictures/{name}", RAMP)
     for name in ("dark/._0.png", "dark/Thumbs.db", "notes.txt"):
         Path("pictures", name).write_text("junk")
-    report = prepared("pictures", RAW).description
-    assert (report.preprocessing.classes, report.rows["train"], report.warnings) == (("dark", "light"), 16, ())
+    description = prepared("pictures", RAW).description
+    assert (description.preprocessing.classes, description.rows["train"], description.warnings) == (
+        ("dark", "light"),
+        16,
+        (),
+    )
 
 
 def test_splits_above_the_classes_share_one_mapping():
@@ -124,7 +128,7 @@ def test_augmentation_is_a_function_of_epoch_and_position(change):
 
 def test_a_flip_is_exact_and_a_turn_does_not_shear():
     images = torch.rand(1, 1, 6, 10).repeat(20, 1, 1, 1)
-    assert {str(one) for one in augmented(images, "flip")} == {str(images[0]), str(images[0].flip(-1))}
+    assert {str(variant) for variant in augmented(images, "flip")} == {str(images[0]), str(images[0].flip(-1))}
     y, x = torch.meshgrid(torch.arange(40) - 19.5, torch.arange(120) - 59.5, indexing="ij")
     disc = torch.exp(-(x**2 + y**2) / 60).repeat(9, 1, 1, 1)
     torch.testing.assert_close(augmented(disc, "rotate"), disc, atol=0.02, rtol=0)

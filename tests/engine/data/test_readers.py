@@ -46,8 +46,8 @@ def test_caffes_own_test_values_hold(source):
 
 
 def test_caffes_solver_data_is_a_regression():
-    report = prepared(real("caffe/solver_data_list.txt")).description
-    assert (report.preprocessing.task, report.preprocessing.target, sum(report.rows.values())) == (
+    description = prepared(real("caffe/solver_data_list.txt")).description
+    assert (description.preprocessing.task, description.preprocessing.target, sum(description.rows.values())) == (
         "regression",
         ("targets",),
         8,
@@ -55,8 +55,8 @@ def test_caffes_solver_data_is_a_regression():
 
 
 def test_cardio_is_stratified_though_sorted():
-    report = prepared(real("adbench/6_cardio.npz")).description
-    assert report.class_rows == {"train": (1490, 158), "validation": (165, 18), "test": (0, 0)}
+    description = prepared(real("adbench/6_cardio.npz")).description
+    assert description.class_rows == {"train": (1490, 158), "validation": (165, 18), "test": (0, 0)}
 
 
 @pytest.mark.parametrize(
@@ -72,9 +72,9 @@ def test_cardio_is_stratified_though_sorted():
     ],
 )
 def test_splits_are_found_by_name(names):
-    report = prepared(hdf5(**dict(zip(names, (X, Y, X[:9], Y[:9]), strict=True)))).description
-    assert (report.preprocessing.inputs, report.preprocessing.target) == (names[:1], names[1:2])
-    assert report.rows == {"train": 54, "validation": 6, "test": 9}
+    description = prepared(hdf5(**dict(zip(names, (X, Y, X[:9], Y[:9]), strict=True)))).description
+    assert (description.preprocessing.inputs, description.preprocessing.target) == (names[:1], names[1:2])
+    assert description.rows == {"train": 54, "validation": 6, "test": 9}
 
 
 def test_splits_can_be_files_of_their_own():

@@ -21,9 +21,14 @@ from trainreel.engine import InputError, train
     ],
 )
 def test_a_real_file_reads_with_nothing_named(name, rows, inputs, target, classes):
-    report = prepared(real(name)).description
-    steps = report.preprocessing
-    assert (sum(report.rows.values()), len(steps.inputs), steps.target, len(steps.classes or ())) == (
+    description = prepared(real(name)).description
+    preprocessing = description.preprocessing
+    assert (
+        sum(description.rows.values()),
+        len(preprocessing.inputs),
+        preprocessing.target,
+        len(preprocessing.classes or ()),
+    ) == (
         rows,
         inputs,
         target,
@@ -32,9 +37,12 @@ def test_a_real_file_reads_with_nothing_named(name, rows, inputs, target, classe
 
 
 def test_optdigits_finds_its_test_file_and_scores_95_percent():
-    report = prepared(path := real("uci-optdigits/optdigits.tra")).description
-    assert (report.rows["train"] + report.rows["validation"], report.rows["test"]) == (3823, 1797)
-    assert (report.preprocessing.input_shape, "c1 (constant) and c40 (constant)" in " ".join(report.warnings)) == (
+    description = prepared(path := real("uci-optdigits/optdigits.tra")).description
+    assert (description.rows["train"] + description.rows["validation"], description.rows["test"]) == (3823, 1797)
+    assert (
+        description.preprocessing.input_shape,
+        "c1 (constant) and c40 (constant)" in " ".join(description.warnings),
+    ) == (
         (62,),
         True,
     )

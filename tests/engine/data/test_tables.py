@@ -70,7 +70,7 @@ FORMS = {
     "a padded title": lambda: saved([["Survey", "", 2024, ""], [""] * 4, *cells()]),
     "units under the header": lambda: saved([cells()[0], ["mm", "-", "mm", "-"], *cells()[1:]]),
     "empty rows and columns": lambda: saved(
-        [["", *row[:2], "", *row[2:], ""] for one in cells() for row in (one, [""] * 4)]
+        [["", *row[:2], "", *row[2:], ""] for filled in cells() for row in (filled, [""] * 4)]
     ),
     "a note and a total": lambda: saved([*cells(), ["Total", "", "12.5", ""]], below=""),
     "sums with no label": lambda: saved([*cells(), [], [column_sum(0), "", column_sum(2), ""]]),
@@ -105,8 +105,8 @@ def test_the_clean_table_gives_the_right_values():
 
 
 def test_a_table_with_no_header_keeps_its_first_row():
-    report = prepared(saved(cells()[1:]), RAW).description
-    assert (report.preprocessing.inputs, report.preprocessing.target, report.rows["train"]) == (
+    description = prepared(saved(cells()[1:]), RAW).description
+    assert (description.preprocessing.inputs, description.preprocessing.target, description.rows["train"]) == (
         ("c1", "c3", "c2"),
         ("c4",),
         60,
@@ -116,8 +116,8 @@ def test_a_table_with_no_header_keeps_its_first_row():
 @pytest.mark.parametrize("header", [[0, 1, 2, 3], [400.5, 402, 409, "kind"]])
 def test_a_header_of_numbers_is_not_taken_for_a_row(header):
     rows = [[*np.random.RandomState(row).rand(3).round(2), row % 2] for row in range(30)]
-    report = prepared(saved([header, *rows]), RAW).description
-    assert (report.preprocessing.target, report.rows["train"]) == ((str(header[-1]),), 30)
+    description = prepared(saved([header, *rows]), RAW).description
+    assert (description.preprocessing.target, description.rows["train"]) == ((str(header[-1]),), 30)
     assert (
         prepared("t.csv", RAW | {"data.header_row": "off", "data.inputs": "c1", "data.target": "c2"}).description.rows[
             "train"
@@ -129,8 +129,8 @@ def test_a_header_of_numbers_is_not_taken_for_a_row(header):
 def test_a_table_of_text_alone_has_a_header_only_if_its_first_row_does_not_recur():
     rows = [[("rain", "sun")[n % 2], ("hot", "mild", "cool")[n % 3], ("no", "yes")[n // 7]] for n in range(14)]
     for above, target in (([], "c3"), ([["sky", "heat", "play"]], "play")):
-        report = prepared(saved(above + rows), RAW).description
-        assert (report.preprocessing.target, report.rows["train"]) == ((target,), 14)
+        description = prepared(saved(above + rows), RAW).description
+        assert (description.preprocessing.target, description.rows["train"]) == ((target,), 14)
 
 
 def test_a_windows_file_with_a_euro_sign_keeps_its_letters():
@@ -146,10 +146,10 @@ def test_missing_categories_are_counted():
 def test_columns_that_cannot_help_are_left_out_and_named():
     extra = [["Sample ID", "code", "seen", "site", "remark", "Sown on"]]
     extra += [[7 * n, f"X{n}", f"{1 + n % 28:02}.03.2024", "north", f"a note on {n}", 45000 + n % 9] for n in range(60)]
-    report = prepared(saved([[*more, *row] for more, row in zip(extra, cells(), strict=True)])).description
-    assert report.preprocessing.inputs == ("height", "width", "soil")
+    description = prepared(saved([[*more, *row] for more, row in zip(extra, cells(), strict=True)])).description
+    assert description.preprocessing.inputs == ("height", "width", "soil")
     named = "Sample ID (identifiers), code (identifiers), seen (dates), site (constant), remark (free text) and Sown"
-    assert any(named in warning for warning in report.warnings)
+    assert any(named in warning for warning in description.warnings)
 
 
 def test_dates_in_workbooks_and_parquet_are_left_out():
@@ -173,9 +173,9 @@ def test_labels_that_differ_only_in_spelling_are_pointed_out(spelling):
 def test_rows_with_no_target_are_left_out_and_counted():
     rows = cells()
     rows[3][3], rows[9][3] = "", "NA"
-    report = prepared(saved(rows), RAW).description
-    assert (report.rows["train"], report.preprocessing.classes) == (58, ("fern", "moss", "vine"))
-    assert "Rows with no target are left out: 2 in all." in report.warnings
+    description = prepared(saved(rows), RAW).description
+    assert (description.rows["train"], description.preprocessing.classes) == (58, ("fern", "moss", "vine"))
+    assert "Rows with no target are left out: 2 in all." in description.warnings
 
 
 def test_a_constant_column_that_varies_later_gives_no_nan():

@@ -38,7 +38,7 @@ from .sizes import DROPOUT
 def block(inputs, width):
     return nn.Sequential(nn.Linear(inputs, width), nn.BatchNorm1d(width), nn.Dropout(DROPOUT))
 """
-OWN = {"model.source": "code/net.py:Net", "training.batch_size": 8, "stop.max_steps": 9}
+USER_MODEL = {"model.source": "code/net.py:Net", "training.batch_size": 8, "stop.max_steps": 9}
 
 
 @pytest.fixture(autouse=True)
@@ -55,7 +55,7 @@ def last_weights(path="a.reel"):
 
 
 def test_a_class_gets_the_datas_sizes_and_its_arguments_and_keeps_its_keys():
-    train("data.npz", "a.reel", OWN | {"model.args": "{width = 7}"})
+    train("data.npz", "a.reel", USER_MODEL | {"model.args": "{width = 7}"})
     weights = last_weights()
     assert (weights["body.0.weight"].shape, weights["head.weight"].shape) == ((7, 4), (3, 7))
     assert not {"net", "parts", "parts.blocks"} & sys.modules.keys()
@@ -70,12 +70,16 @@ def test_the_manuals_model_trains_and_exports():
 
 
 def test_a_resumed_run_uses_the_stored_source_and_a_new_one_the_file():
-    whole = train("data.npz", "whole.reel", OWN)
-    train("data.npz", "a.reel", OWN | {"stop.max_steps": 4})
+    whole = train("data.npz", "whole.reel", USER_MODEL)
+    train("data.npz", "a.reel", USER_MODEL | {"stop.max_steps": 4})
     assert resume("a.reel", {"stop.max_steps": 5})["notes"] == []
     Path("code/parts/sizes.py").write_text("DROPOUT = 0.5")
     resumed = resume("a.reel", {"stop.max_steps": 9})
-    assert resumed["weights_sha256"] == whole["weights_sha256"] != train("data.npz", "b.reel", OWN)["weights_sha256"]
+    assert (
+        resumed["weights_sha256"]
+        == whole["weights_sha256"]
+        != train("data.npz", "b.reel", USER_MODEL)["weights_sha256"]
+    )
     assert "code on disk has changed" in resumed["notes"][0]["text"]
     shutil.rmtree("code")
     assert export_weights("a.reel", "m.onnx")["largest_difference"] < 1e-5
@@ -110,7 +114,7 @@ def test_a_file_may_define_its_loss_metrics_and_datasets(capsys):
     ],
 )
 def test_someone_elses_code_runs_only_with_consent_which_is_remembered(command, switch_user, capsys):
-    train("data.npz", "a.reel", OWN)
+    train("data.npz", "a.reel", USER_MODEL)
     Path("theirs.toml").write_text('data.path = "data.npz"\nmodel.source = "code/net.py:Net"\nstop.max_steps = 2')
     Path("ran").unlink()
     switch_user()
@@ -126,10 +130,10 @@ def test_someone_elses_code_runs_only_with_consent_which_is_remembered(command, 
 
 def test_trust_in_ones_own_file_does_not_extend_to_other_source_stored_under_its_name(switch_user):
     Path("code/parts/sizes.py").write_text("DROPOUT = 0.2")
-    train("data.npz", "theirs.reel", OWN)
+    train("data.npz", "theirs.reel", USER_MODEL)
     switch_user()
     Path("code/parts/sizes.py").write_text("DROPOUT = 0.1")
-    train("data.npz", "mine.reel", OWN)
+    train("data.npz", "mine.reel", USER_MODEL)
     with pytest.raises(InputError, match="not chosen or trusted"):
         resume("theirs.reel", {"stop.max_steps": 12})
 
@@ -159,16 +163,16 @@ def test_trust_in_ones_own_file_does_not_extend_to_other_source_stored_under_its
 def test_an_error_names_the_layer_or_the_line(old, new, settings, words):
     Path("code/net.py").write_text(NET.replace(old, new))
     with pytest.raises(InputError, match=words):
-        train("data.npz", "a.reel", OWN | settings)
+        train("data.npz", "a.reel", USER_MODEL | settings)
 
 
 @pytest.mark.parametrize("name", ["first.safetensors", "first.pt"])
 def test_first_weights_load_and_frozen_layers_stay_as_they_were(name):
-    train("data.npz", "first.reel", OWN)
+    train("data.npz", "first.reel", USER_MODEL)
     export_weights("first.reel", name, weights="last")
     first = last_weights("first.reel")
     run = train(
-        npz(x=blobs()[0], y=blobs(classes=2)[1]), "a.reel", OWN | {"model.weights": name, "model.freeze": "body"}
+        npz(x=blobs()[0], y=blobs(classes=2)[1]), "a.reel", USER_MODEL | {"model.weights": name, "model.freeze": "body"}
     )
     Path(name).unlink()
     resume("a.reel", {"stop.max_steps": 12})

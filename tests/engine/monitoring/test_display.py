@@ -30,14 +30,14 @@ def test_rows_are_weighted_means_however_the_steps_arrive(period, edits, ends, c
     rows = DisplayRows(period, [Edit.read(step, "training.display_period", value) for step, value in edits])
     for count in [*sorted(cuts), 25]:
         rows.update(STEPS.between(0, count))
-    windows = np.split(COUNT, ends[:-1])
+    periods = np.split(COUNT, ends[:-1])
     assert rows.ends.tolist() == ends
-    assert rows.series("loss").values == pytest.approx([np.average(own, weights=own) for own in windows])
-    assert rows.series("rmse").values == pytest.approx([np.sqrt(np.mean(own**2)) for own in windows])
+    assert rows.series("loss").values == pytest.approx([np.average(period, weights=period) for period in periods])
+    assert rows.series("rmse").values == pytest.approx([np.sqrt(np.mean(period**2)) for period in periods])
 
 
 def test_a_metric_that_comes_and_goes_has_no_weight_elsewhere():
-    one = Series(np.array([5.0]), np.ones(1))
-    blocks = [MetricBlock(step, np.zeros(1), np.zeros(1), {"rare": one} if step == 2 else {}) for step in (1, 2, 3)]
+    single = Series(np.array([5.0]), np.ones(1))
+    blocks = [MetricBlock(step, np.zeros(1), np.zeros(1), {"rare": single} if step == 2 else {}) for step in (1, 2, 3)]
     series = MetricHistory(blocks).steps.metrics["rare"]
     assert (series.weights.tolist(), series.overall()) == ([0, 1, 0], 5)

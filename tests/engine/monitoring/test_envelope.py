@@ -19,5 +19,5 @@ def test_any_stretch_keeps_its_ends_its_extremes_and_its_nan_in_few_steps(seed, 
     assert (chosen[0], chosen[-1], broken in chosen) == (start, stop - 1, True)
     assert (np.diff(chosen) >= 0).all()
     assert len(chosen) < 48 * buckets + 300
-    kept, whole = (own[np.isfinite(own)] for own in (values[chosen], values[start:stop]))
+    kept, whole = (curve[np.isfinite(curve)] for curve in (values[chosen], values[start:stop]))
     assert (kept.min(initial=9), kept.max(initial=-9)) == (whole.min(initial=9), whole.max(initial=-9))
