@@ -237,7 +237,7 @@ def predict(
 @app.command("settings")
 def list_settings() -> None:
     """List every setting, as Markdown."""
-    from trainreel.engine.settings.reference import reference_page
+    from trainreel.engine.settings.catalog import reference_page
 
     print(reference_page(), end="")
 

@@ -1,16 +1,18 @@
-"""The chosen inputs and targets of a source's shards, as one long run of rows."""
+"""The chosen inputs and targets of a source's shards as one long run of rows, and whether they fit in memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
+import psutil
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.source import Array, Shard
 from trainreel.engine.errors import InputError, listing, shape_text
+from trainreel.engine.settings.sections import DataSettings
 
 
 class Chunk(NamedTuple):
@@ -130,3 +132,16 @@ class ConcatArrays:
                 raise InputError(f"Rows of {name} in {shard.origin} hold no values. Choose another array.")
             if name in self.inputs and not array.is_numeric:
                 raise InputError(f"{name} in {shard.origin} does not hold numbers. Choose others with data.inputs.")
+
+
+def memory_budget(settings: DataSettings) -> int:
+    """Return the budget in bytes. Auto goes by installed memory, not free, so that a machine always plans alike."""
+    if settings.memory_mb == "auto":
+        return psutil.virtual_memory().total // 3
+    return round(settings.memory_mb * 2**20)
+
+
+def exceeds_budget(concats: Iterable[ConcatArrays], settings: DataSettings) -> bool:
+    """Return whether the rows, as float32, are too many to hold. Arrays that two splits share count once."""
+    sizes = {id(concat): 4 * concat.rows * concat.width for concat in concats}
+    return sum(sizes.values()) > memory_budget(settings)

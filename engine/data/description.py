@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, JsonValue
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.settings.data import Resize
+from trainreel.engine.settings.sections import Resize
 from trainreel.engine.settings.tasks import TASKS, TaskChoice, TaskTraits
 
 SplitName = Literal["train", "validation", "test"]

@@ -1,8 +1,12 @@
-"""Reading the names of arrays, columns, files and folders for the split or the role that they suggest."""
+"""Names in data: the split or role that an array's, column's or file's name suggests, and a label's class name."""
 
+import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
+import numpy as np
+
+from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.errors import InputError, suggestion
 
@@ -14,6 +18,7 @@ SPLIT_WORDS: dict[str, SplitName] = {
 INPUT_WORDS = ("data", "x", "inputs", "input", "images", "image", "imgs", "features", "signals", "samples")
 TARGET_WORDS = ("label", "labels", "y", "target", "targets", "class", "outputs", "output", "classes")
 _GLUED = re.compile(rf"\b([xy]?)({'|'.join(SPLIT_WORDS)})([xy]?)\b")
+LEFT_OUT = -1  # the class code of a row whose label is missing or unknown
 
 
 def words_of(name: str) -> tuple[str, ...]:
@@ -56,3 +61,23 @@ def find_column(wanted: str, names: Collection[str], origin: str) -> str:
 
 def _plain(name: str) -> str:
     return re.sub(r"[\s_]+", "", name).casefold()
+
+
+def label_name(value: object) -> str:
+    """Return the class name of a stored label, which is the same for 3, 3.0 and "3". A missing label gives ""."""
+    if isinstance(value, bytes):
+        return value.decode("utf-8", "replace").strip()
+    if isinstance(value, float):
+        if math.isnan(value):
+            return ""
+        return str(int(value)) if value.is_integer() else repr(value)
+    return str(int(value)) if isinstance(value, bool) else str(value).strip()
+
+
+def class_codes(values: Values, index: Mapping[str, int]) -> Values:
+    """Return each row's class number, or `LEFT_OUT`. `values` is labels shaped (rows, 1), or is one-hot."""
+    if values.shape[1] > 1:
+        return np.where(np.isnan(values).any(axis=1), LEFT_OUT, values.argmax(axis=1))
+    distinct, where = np.unique(values[:, 0], return_inverse=True)
+    codes: Values = np.array([index.get(label_name(value), LEFT_OUT) for value in distinct.tolist()], np.int64)
+    return np.take(codes, where)

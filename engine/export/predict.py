@@ -10,7 +10,7 @@ import numpy as np
 
 from trainreel.engine.analysis.trained import Which, predict_rows, rebuilt, stored_weights
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.budget import memory_budget
+from trainreel.engine.data.concat import memory_budget
 from trainreel.engine.data.prepare.new_data import new_rows
 from trainreel.engine.data.prepare.scan import refuse_infinite
 from trainreel.engine.errors import InputError, listing
@@ -21,8 +21,8 @@ from trainreel.engine.export.metrics_csv import as_text
 from trainreel.engine.files import replacing
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.settings.catalog import find_setting
-from trainreel.engine.settings.data import READING_KEYS, DataSettings
 from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.settings.sections import READING_KEYS, DataSettings
 from trainreel.engine.tasks.base import make_task
 
 _ROWS_AT_ONCE = 256

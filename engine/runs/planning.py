@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from trainreel.engine.data.budget import exceeds_budget, memory_budget
+from trainreel.engine.data.concat import exceeds_budget, memory_budget
 from trainreel.engine.data.loaders.buffers import rows_per_buffer
 from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.errors import InputError, byte_size, listing

@@ -1,4 +1,4 @@
-"""Every setting by its dotted key, and the reading of schedules as users write them."""
+"""Every setting and schedule by name: looking them up, reading schedules, and the manual's page of them."""
 
 from collections.abc import Mapping
 from difflib import get_close_matches
@@ -8,11 +8,10 @@ from typing import Any, cast
 from pydantic import ValidationError
 
 from trainreel.engine.errors import InputError, listing, suggestion
-from trainreel.engine.settings.data import DataSettings
 from trainreel.engine.settings.declare import Section
-from trainreel.engine.settings.optimizer import OptimizerSettings
+from trainreel.engine.settings.optimizer import OPTIMIZERS, OptimizerSettings
 from trainreel.engine.settings.schedules import SCHEDULES, Schedule
-from trainreel.engine.settings.sections import ModelSettings, StopSettings, TrainingSettings
+from trainreel.engine.settings.sections import DataSettings, ModelSettings, StopSettings, TrainingSettings
 from trainreel.engine.settings.values import Setting, spell, toml_value
 
 MAX_SCHEDULES = 32
@@ -30,6 +29,11 @@ SETTINGS = {
     for name, field in model.model_fields.items()
 }
 PATH_KEYS = ("data.path", "data.validation_path", "data.test_path")
+_INTRODUCTION = """# Settings
+
+`trainreel settings` prints this page. A key is the same in a recipe, after `--set` and in the Python API.
+Settings marked ● are live: they can change during a run, and on `resume`.
+"""
 
 
 def find_setting(key: str) -> Setting:
@@ -93,3 +97,37 @@ def read_schedule(given: Any) -> Schedule:
         return SCHEDULES[kind](kind=kind, **{name: arguments[name].read(value) for name, value in written.items()})
     except ValidationError as error:
         raise InputError(f"{error.errors()[0]['ctx']['error']}.") from error
+
+
+def reference_page() -> str:
+    blocks = [_INTRODUCTION]
+    for section in SECTIONS:
+        rows = [_row(setting) for key, setting in SETTINGS.items() if key.startswith(f"{section}.")]
+        blocks.append(_table(section, ["Key", "Default", "Values", "Meaning"], rows))
+    defaults = [
+        [f"`{kind}`", ", ".join(f"{name} {spell(value)}" for name, value in method.defaults.items()) or "none"]
+        for kind, method in OPTIMIZERS.items()
+    ]
+    blocks.append(_table("What each optimizer uses", ["Kind", "Settings and their defaults"], defaults))
+    kinds = [[f"`{kind}`", _arguments(kind), schedule.__doc__ or ""] for kind, schedule in SCHEDULES.items()]
+    blocks.append(_table("schedules", ["Kind", "Arguments, besides `setting` and `every`", "Effect"], kinds))
+    return "\n".join(blocks)
+
+
+def _row(setting: Setting) -> list[str]:
+    default = setting.unset or spell(setting.field.default)
+    return [f"`{setting.key}`{' ●' if setting.live else ''}", default, setting.allowed, setting.help]
+
+
+def _arguments(kind: str) -> str:
+    fields = {name: argument.field for name, argument in schedule_arguments(kind).items()}
+    del fields["setting"], fields["every"]  # every kind has these
+    return ", ".join(
+        f"`{name}`" if field.is_required() else f"`{name}` ({spell(field.default) or 'optional'})"
+        for name, field in fields.items()
+    )
+
+
+def _table(title: str, heads: list[str], rows: list[list[str]]) -> str:
+    lines = [f"| {' | '.join(cells)} |" for cells in (heads, ["---"] * len(heads), *rows)]
+    return "\n".join([f"## {title}", "", *lines, ""])

@@ -8,12 +8,11 @@ from pydantic import Field
 
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.settings.catalog import SECTIONS, SETTINGS, find_setting, live_setting, read_schedules
-from trainreel.engine.settings.data import DataSettings
 from trainreel.engine.settings.declare import Section, Whole
 from trainreel.engine.settings.optimizer import OPTIMIZERS, OptimizerKind, OptimizerSettings
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.schedules import AnySchedule
-from trainreel.engine.settings.sections import ModelSettings, StopSettings, TrainingSettings
+from trainreel.engine.settings.sections import DataSettings, ModelSettings, StopSettings, TrainingSettings
 from trainreel.engine.settings.tasks import TASKS
 from trainreel.engine.settings.values import Setting, spell
 

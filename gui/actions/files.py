@@ -12,9 +12,9 @@ from trainreel.engine.experiment.reel import is_experiment
 from trainreel.engine.experiment.store import SUFFIX
 from trainreel.engine.export.metrics_csv import save_metrics
 from trainreel.engine.models.trust import Untrusted
-from trainreel.engine.settings.data import READING_KEYS
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX, load_recipe, recipe_for, save_recipe
+from trainreel.engine.settings.sections import READING_KEYS
 from trainreel.gui.dialogs.consent import ConsentDialog
 from trainreel.gui.dialogs.export import ExportDialog
 from trainreel.gui.plots.board import Board

@@ -1,6 +1,6 @@
 """Which settings have no effect, given the others and the data."""
 
-from trainreel.engine.data.relevance import why_unused_for
+from trainreel.engine.data.wording import why_unused_for
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.gui.worker.previews import Preview
 

@@ -8,7 +8,7 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import Remedy, SplitName
 from trainreel.engine.data.seeding import seeded
 from trainreel.engine.errors import listing
-from trainreel.engine.settings.data import DataSettings
+from trainreel.engine.settings.sections import DataSettings
 
 Findings = dict[str, Remedy]
 """The text of each warning, and its remedy."""

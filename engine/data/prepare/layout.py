@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from math import prod
 
 from trainreel.engine.errors import InputError, shape_text
-from trainreel.engine.settings.data import DataSettings
+from trainreel.engine.settings.sections import DataSettings
 
 _MAX_COLOURS = 4
 _NAMED = {"chw": "channels first", "hwc": "channels last", "hw": "a grey image"}

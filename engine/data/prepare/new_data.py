@@ -16,7 +16,7 @@ from trainreel.engine.data.source import Source
 from trainreel.engine.data.tables.columns import as_trained
 from trainreel.engine.errors import InputError, listing, shape_text
 from trainreel.engine.progress import ignore_progress
-from trainreel.engine.settings.data import DataSettings
+from trainreel.engine.settings.sections import DataSettings
 
 
 def new_rows(location: str, preprocessing: Preprocessing, settings: DataSettings) -> tuple[ConcatArrays, list[str]]:

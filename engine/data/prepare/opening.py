@@ -1,11 +1,19 @@
-"""Opening a recipe's data, which reads only metadata, and preparing it, which reads the rows."""
+"""Opening a recipe's data, which reads only metadata, and preparing it, which scans the rows or finds them cached."""
 
+import hashlib
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from importlib.metadata import version
 from pathlib import Path
+from typing import cast
+from zipfile import BadZipFile
 
-from trainreel.engine.data.budget import exceeds_budget, memory_budget
-from trainreel.engine.data.description import SPLITS, SplitName
-from trainreel.engine.data.prepare import scan_cache
+import numpy as np
+from platformdirs import user_cache_path
+
+from trainreel.engine.data.concat import exceeds_budget, memory_budget
+from trainreel.engine.data.description import SPLITS, DataDescription, SplitName
 from trainreel.engine.data.prepare.prepared import PreparedData, Split
 from trainreel.engine.data.prepare.roles import Roles, assign_roles
 from trainreel.engine.data.prepare.scan import Scan, Scanned, locate_split
@@ -13,10 +21,13 @@ from trainreel.engine.data.prepare.text import read_tokens
 from trainreel.engine.data.readers import companions, identify, read_source
 from trainreel.engine.data.source import Source
 from trainreel.engine.errors import InputError
+from trainreel.engine.files import replacing, stamp
 from trainreel.engine.progress import ProgressCallback
-from trainreel.engine.settings.data import DataSettings
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import data_paths
+from trainreel.engine.settings.sections import DataSettings
+
+MAX_CACHED_SCANS = 50
 
 
 @dataclass(frozen=True)
@@ -37,7 +48,7 @@ class OpenedData:
 
     def recalled(self) -> Scanned | None:
         """Return the cached scan, if the data is streamed and has been scanned before."""
-        return scan_cache.recall(self.key) if self.key and self.streamed else None
+        return _load_scan(self.key) if self.key and self.streamed else None
 
     def prepare(self, on_progress: ProgressCallback) -> PreparedData:
         """Read every row once, unless the scan is cached, and return the data split and ready for a loader."""
@@ -60,7 +71,7 @@ class OpenedData:
         )
         scanned = scan.run(self.recipe.training.seed)
         if self.key and self.streamed:
-            scan_cache.remember(self.key, scanned)
+            _save_scan(self.key, scanned)
         return scanned
 
 
@@ -74,7 +85,7 @@ def open_data(recipe: Recipe, given: Source | None = None, *, verbatim: bool = F
     if given is None and identify(str(settings.path), settings)[1] == "text":
         as_text = settings.model_copy(update={"format": "text"})
         paths = [identify(path, as_text)[0] for path in data_paths(recipe).values()]
-        return OpenedData(recipe, None, None, scan_cache.scan_key(recipe, paths))
+        return OpenedData(recipe, None, None, _scan_key(recipe, paths))
     if settings.task == "language":
         raise InputError("A language model trains on a text file, which this is not. Set data.task to auto.")
     source = given or read_source(str(settings.path), settings)
@@ -83,7 +94,7 @@ def open_data(recipe: Recipe, given: Source | None = None, *, verbatim: bool = F
     roles = assign_roles(source, others, settings)
     companion_files = [] if given or not settings.companions else _add_companions(roles, source, settings)
     files = [*(file for split in (source, *others.values()) for file in split.files), *companion_files]
-    key = None if given or verbatim else scan_cache.scan_key(recipe, files)
+    key = None if given or verbatim else _scan_key(recipe, files)
     return OpenedData(recipe, source, replace(roles, has_companions=bool(companion_files)), key, verbatim)
 
 
@@ -109,3 +120,36 @@ def _add_companions(roles: Roles, source: Source, settings: DataSettings) -> lis
             )
             files += other.files
     return files
+
+
+def _scan_key(recipe: Recipe, files: Iterable[Path]) -> str:
+    """Return a hash of all that a scan depends on: the version, the data's settings, the seed and the files."""
+    stamps = [stamp(path) for path in files]
+    settings = recipe.data.model_dump_json(exclude={"memory_mb"})
+    return hashlib.sha256(repr((version("trainreel"), settings, recipe.training.seed, stamps)).encode()).hexdigest()
+
+
+def _load_scan(key: str) -> Scanned | None:
+    try:
+        with _cache_file(key).open("rb") as file, np.load(file) as saved:
+            description = DataDescription.model_validate_json(saved["report"].tobytes())
+            return Scanned(description, {split: cast(np.ndarray, saved[split]) for split in SPLITS if split in saved})
+    except (OSError, EOFError, ValueError, KeyError, BadZipFile):
+        return None
+
+
+def _save_scan(key: str, scanned: Scanned) -> None:
+    """Store a scan, and delete the oldest. A cache that cannot be written costs only time, so failure is silent."""
+    entry = _cache_file(key)
+    description = np.frombuffer(scanned.description.model_dump_json().encode(), np.uint8)
+    assignments = {str(split): assignment for split, assignment in scanned.assignments.items()}
+    with suppress(OSError, InputError):
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(entry) as scratch:
+            np.savez(scratch, allow_pickle=False, report=description, **assignments)
+        for old in sorted(entry.parent.glob("*.npz"), key=lambda path: path.stat().st_mtime)[:-MAX_CACHED_SCANS]:
+            old.unlink()
+
+
+def _cache_file(key: str) -> Path:
+    return user_cache_path("trainreel", appauthor=False) / "scans" / f"{key}.npz"

@@ -10,7 +10,7 @@ import numpy as np
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import Chunk, ConcatArrays
 from trainreel.engine.data.description import DataDescription, Preprocessing, SplitName
-from trainreel.engine.data.labels import class_codes
+from trainreel.engine.data.names import class_codes
 from trainreel.engine.data.prepare.scaling import Scaler, input_preparer
 
 CHUNK_VALUES = 2**18  # the values that are read in one go

@@ -9,7 +9,7 @@ from trainreel.engine.data.names import INPUT_WORDS, TARGET_WORDS, hinted, match
 from trainreel.engine.data.source import Array, Shard, Source
 from trainreel.engine.data.tables.columns import ColumnChoice, as_trained, choose_columns, refuse_overlap
 from trainreel.engine.errors import InputError, listing, shape_text, suggestion
-from trainreel.engine.settings.data import DataSettings
+from trainreel.engine.settings.sections import DataSettings
 
 
 @dataclass(frozen=True)

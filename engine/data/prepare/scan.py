@@ -9,19 +9,26 @@ import numpy as np
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import Chunk, ConcatArrays
 from trainreel.engine.data.description import SPLITS, DataDescription, Preprocessing, Scaling, SplitName
-from trainreel.engine.data.labels import LEFT_OUT, class_codes
+from trainreel.engine.data.names import LEFT_OUT, class_codes
 from trainreel.engine.data.prepare.checks import Findings, MissingCodes, class_findings, repeat_findings, row_hashes
-from trainreel.engine.data.prepare.groups import assign_groups, group_codes
 from trainreel.engine.data.prepare.layout import as_stored, find_layout
 from trainreel.engine.data.prepare.prepared import CHUNK_VALUES, TARGET_VALUES
 from trainreel.engine.data.prepare.roles import Roles
 from trainreel.engine.data.prepare.scaling import Moments
-from trainreel.engine.data.prepare.splits import HELD_OUT, KEPT, UNUSED, assign_rows, count_codes
+from trainreel.engine.data.prepare.splits import (
+    HELD_OUT,
+    KEPT,
+    UNUSED,
+    assign_groups,
+    assign_rows,
+    count_codes,
+    group_codes,
+)
 from trainreel.engine.data.prepare.targets import TargetStats
 from trainreel.engine.data.source import NUMERIC
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.progress import ProgressCallback
-from trainreel.engine.settings.data import DataSettings
+from trainreel.engine.settings.sections import DataSettings
 from trainreel.engine.settings.tasks import TASKS
 
 _LARGEST = float(np.finfo(np.float32).max)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.labels import label_name
+from trainreel.engine.data.names import label_name
 from trainreel.engine.data.source import NUMERIC
 from trainreel.engine.errors import InputError
 

@@ -15,7 +15,7 @@ from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.errors import InputError
 from trainreel.engine.files import read_text
 from trainreel.engine.progress import ProgressCallback
-from trainreel.engine.settings.data import DataSettings
+from trainreel.engine.settings.sections import DataSettings
 
 MAX_BYTES = 256 * 2**20
 MAX_WORDS = 10_000

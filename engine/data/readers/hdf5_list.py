@@ -7,7 +7,7 @@ from trainreel.engine.data.readers import hdf5
 from trainreel.engine.data.source import Source
 from trainreel.engine.errors import InputError
 from trainreel.engine.files import read_text
-from trainreel.engine.settings.data import DataSettings
+from trainreel.engine.settings.sections import DataSettings
 
 MAX_BYTES = 16 * 2**20
 MAX_FILES = 100_000

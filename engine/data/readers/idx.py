@@ -17,7 +17,7 @@ import numpy as np
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.source import Shard, Source, loaded_whole
 from trainreel.engine.errors import InputError
-from trainreel.engine.settings.data import DataSettings
+from trainreel.engine.settings.sections import DataSettings
 
 _NAME = re.compile(r"(?i)([^.].*?)[-._]idx\d(?:[-._]\w+)?(?:\.gz)?")
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}

@@ -1,25 +1,35 @@
-"""A folder of images with a folder for each class, with or without train, val and test above them."""
+"""A folder of images for each class, with or without train, val and test above them, decoded to one size."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from math import prod
 from pathlib import Path, PurePosixPath
+from typing import Literal, NamedTuple
 
 import numpy as np
+from PIL import ExifTags, Image, ImageOps, ImageSequence
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.budget import memory_budget
+from trainreel.engine.data.concat import memory_budget
 from trainreel.engine.data.description import ImageRule, SplitName
 from trainreel.engine.data.names import SPLIT_WORDS, words_of
-from trainreel.engine.data.readers.pixels import SUFFIXES, read_header, read_pixels, rule_for
 from trainreel.engine.data.source import Array, Shard, Source, in_memory_array
 from trainreel.engine.errors import InputError, listing
-from trainreel.engine.settings.data import DataSettings
+from trainreel.engine.settings.sections import DataSettings
 
 MAX_IMAGES = 2_000_000
 MAX_DEPTH = 8
 _OTHER_IMAGES = (".gif", ".webp", ".heic", ".avif", ".dcm")
+SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
+LARGEST_AUTO_SIDE = 128
+MAX_PAGES = 512
+
+Depth = Literal["uint8", "uint16", "float32"]
+_DEPTHS: tuple[Depth, ...] = ("uint8", "uint16", "float32")
+_BITS_PER_SAMPLE = 258  # a TIFF tag
 
 
 def claims(path: Path, head: bytes) -> bool:
@@ -121,3 +131,127 @@ def _images(folder: Path, names: Sequence[str], rule: ImageRule, *, keep: bool) 
         return (np.stack([pixels(name) for name in names[rows]]) for rows in ranges)
 
     return Array((len(names), *rule.shape), np.dtype(rule.depth), read)
+
+
+class ImageHeader(NamedTuple):
+    """What is known of an image file without decoding it. `size` is (height, width)."""
+
+    size: tuple[int, int]
+    colour: bool
+    pages: int
+    depth: Depth
+    narrowed: bool
+    """Whether it has 16-bit colour, which Pillow reads as 8-bit."""
+
+
+def read_header(path: Path) -> ImageHeader:
+    with _opened(path) as image:
+        width, height = image.size
+        if image.format == "JPEG" and image.getexif().get(ExifTags.Base.Orientation, 1) > 4:
+            width, height = height, width
+        palette = np.reshape(image.getpalette() or (), (-1, 3)) if image.mode in ("P", "PA") else None
+        colour = Image.getmodebase(image.mode) == "RGB" if palette is None else bool(np.ptp(palette, axis=1).any())
+        narrowed = colour and np.max(getattr(image, "tag_v2", {}).get(_BITS_PER_SAMPLE, 8)) > 8
+        return ImageHeader((height, width), colour, _pages(image), _depth(image), bool(narrowed))
+
+
+def rule_for(headers: Mapping[str, ImageHeader], settings: DataSettings) -> tuple[ImageRule, list[str]]:
+    """Choose the commonest size, colour if any file has it, and the greatest depth; and warn of what that changes."""
+    sizes = Counter(header.size for header in headers.values())
+    (height, width), _ = sizes.most_common(1)[0]
+    if settings.image_size != "auto":
+        height, width = settings.image_size[0], settings.image_size[-1]
+    elif (shrink := LARGEST_AUTO_SIDE / max(height, width)) < 1:
+        height, width = max(round(height * shrink), 1), max(round(width * shrink), 1)
+    depths = {header.depth for header in headers.values()}
+    rule = ImageRule(
+        height=height,
+        width=width,
+        colour=any(header.colour for header in headers.values()),
+        pages=Counter(header.pages for header in headers.values()).most_common(1)[0][0],
+        depth=max(depths, key=_DEPTHS.index),
+        resize=settings.resize,
+    )
+    warnings = []
+    others = len(headers) - sizes[height, width]
+    if others and settings.image_size == "auto":
+        warnings.append(
+            f"{others:,} images are brought to {height}×{width}, by {rule.resize}. data.image_size sets another size."
+        )
+    if rule.colour and (grey := sum(not header.colour for header in headers.values())):
+        warnings.append(f"{grey:,} grey images are read as RGB, since others have colour.")
+    if len(depths) > 1:
+        warnings.append(f"The images mix {listing(sorted(depths))}, and are all read as {rule.depth}.")
+    if narrowed := [name for name, header in headers.items() if header.narrowed]:
+        warnings.append(
+            f"16-bit colour is scaled to 8 bits, as in {narrowed[0]}. Save the channels as pages to keep it all."
+        )
+    return rule, warnings
+
+
+def read_pixels(path: Path, rule: ImageRule) -> Values:
+    """Decode an image file to (channels, height, width), in the rule's size and type."""
+    with _opened(path) as image:
+        if (pages := _pages(image)) != rule.pages:
+            raise InputError(
+                f"{path} has {pages} pages, but the other images have {rule.pages}. Give all the same channels."
+            )
+        if _DEPTHS.index(_depth(image)) > _DEPTHS.index(rule.depth):
+            raise InputError(f"{path} is {_depth(image)}, but the training images were {rule.depth}. Convert it.")
+        frames = ImageSequence.Iterator(image) if pages > 1 else [image]
+        planes = [_resized(plane, rule) for frame in frames for plane in _planes(ImageOps.exif_transpose(frame), rule)]
+    return np.stack(planes)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path, formats=("PNG", "JPEG", "BMP", "TIFF")) as image:
+            yield image
+    except InputError:
+        raise
+    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
+        raise InputError(
+            f"{path} cannot be read as an image: {error}. Replace it, or take it out of the folder."
+        ) from error
+
+
+def _pages(image: Image.Image) -> int:
+    pages: int = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
+    if pages > MAX_PAGES:
+        raise ValueError(f"it has over {MAX_PAGES} pages")
+    return pages
+
+
+def _depth(image: Image.Image) -> Depth:
+    if image.mode.startswith("I;16"):
+        return "uint16"
+    return "float32" if image.mode in ("I", "F") else "uint8"
+
+
+def _planes(image: Image.Image, rule: ImageRule) -> list[Values]:
+    if _depth(image) != "uint8":  # convert would clip these at 255
+        return [np.asarray(image)] * (3 if rule.colour else 1)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
+    bands = [np.asarray(band) for band in image.convert("RGB" if rule.colour else "L").split()]
+    return [band * np.uint16(257) for band in bands] if rule.depth == "uint16" else bands
+
+
+def _resized(plane: Values, rule: ImageRule) -> Values:
+    wanted = np.array([rule.height, rule.width])
+    if plane.shape == tuple(wanted):
+        return plane.astype(rule.depth)
+    size = wanted
+    if rule.resize != "stretch":
+        factors = wanted / plane.shape
+        factor = factors.min() if rule.resize == "pad" else factors.max()
+        size = np.maximum(np.rint(np.multiply(plane.shape, factor)), 1).astype(int)
+    image = Image.fromarray(plane.astype(np.float32))
+    values = np.asarray(image.resize((int(size[1]), int(size[0])), Image.Resampling.BILINEAR))
+    top, left = np.abs(wanted - size) // 2
+    if rule.resize == "pad":
+        values = np.pad(values, [(top, rule.height - size[0] - top), (left, rule.width - size[1] - left)])
+    else:
+        values = values[top : top + rule.height, left : left + rule.width]
+    return (values if rule.depth == "float32" else np.rint(values)).astype(rule.depth)

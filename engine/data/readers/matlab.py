@@ -13,7 +13,7 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.readers import hdf5
 from trainreel.engine.data.source import NUMERIC, Shard, Source, in_memory_array
 from trainreel.engine.errors import InputError
-from trainreel.engine.settings.data import DataSettings
+from trainreel.engine.settings.sections import DataSettings
 
 _MAX_DEPTH = 8  # of structs within structs
 

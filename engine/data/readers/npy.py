@@ -10,7 +10,7 @@ import numpy as np
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.source import NUMERIC, Array, Shard, Source
 from trainreel.engine.errors import InputError
-from trainreel.engine.settings.data import DataSettings
+from trainreel.engine.settings.sections import DataSettings
 
 MAX_FILES = 1000
 

@@ -13,7 +13,7 @@ from numpy.lib import format as npy
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.source import NUMERIC, Shard, Source, loaded_whole
 from trainreel.engine.errors import InputError
-from trainreel.engine.settings.data import DataSettings
+from trainreel.engine.settings.sections import DataSettings
 
 MAX_ARRAYS = 10_000
 

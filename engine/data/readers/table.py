@@ -17,11 +17,19 @@ from python_calamine import CalamineError, CalamineWorkbook
 from trainreel.engine.data.names import match_column
 from trainreel.engine.data.source import Array, Shard, Source, in_memory_array
 from trainreel.engine.data.tables.cells import Cells, typed_columns
-from trainreel.engine.data.tables.grid import check_width, distinct_names, table_source
-from trainreel.engine.data.tables.layout import SAMPLE_ROWS, SPACE, Row, find_separator, split_rows
+from trainreel.engine.data.tables.grid import (
+    SAMPLE_ROWS,
+    SPACE,
+    Row,
+    check_width,
+    distinct_names,
+    find_separator,
+    split_rows,
+    table_source,
+)
 from trainreel.engine.errors import InputError, byte_size, listing, suggestion
 from trainreel.engine.files import decode, read_text, stamp
-from trainreel.engine.settings.data import TABLE_SETTINGS, DataSettings
+from trainreel.engine.settings.sections import TABLE_SETTINGS, DataSettings
 
 MAX_BYTES = 2**30
 MAX_CELLS = 500_000_000

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.source import Array, in_memory_array
 from trainreel.engine.errors import InputError
-from trainreel.engine.settings.data import DataSettings
+from trainreel.engine.settings.sections import DataSettings
 
 MISSING = {"", "na", "n/a", "nan", "null", "?", "#n/a", "<na>"}
 MISSING_NUMBER = MISSING | {"none", "-", "--", "–", "—", ".", "#div/0!", "#value!", "#num!", "#nv", "n.a."}

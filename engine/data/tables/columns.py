@@ -10,11 +10,10 @@ from functools import partial
 import numpy as np
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.labels import class_codes
-from trainreel.engine.data.names import TARGET_WORDS, find_column, hinted, match_column, words_of
+from trainreel.engine.data.names import TARGET_WORDS, class_codes, find_column, hinted, match_column, words_of
 from trainreel.engine.data.source import Array, Shard, Source
 from trainreel.engine.errors import InputError, listing
-from trainreel.engine.settings.data import DataSettings
+from trainreel.engine.settings.sections import DataSettings
 
 MAX_CATEGORIES = 1000
 """Rarer ones count as unseen."""

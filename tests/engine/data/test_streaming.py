@@ -9,7 +9,7 @@ import torch
 from samples import hdf5
 
 from trainreel.engine import InputError, read_summary, train
-from trainreel.engine.data.budget import memory_budget
+from trainreel.engine.data.concat import memory_budget
 from trainreel.engine.data.loaders.base import concatenate
 from trainreel.engine.data.loaders.buffers import rows_per_buffer
 from trainreel.engine.data.loaders.sampler import Span

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trainreel.engine.experiment.metrics import MetricBlock, MetricHistory, Series
-from trainreel.engine.monitoring.display import DisplayRows
+from trainreel.engine.monitoring.timeline import DisplayRows
 from trainreel.engine.settings.recipe import Edit
 
 COUNT = np.arange(1.0, 26)

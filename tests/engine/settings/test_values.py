@@ -6,9 +6,8 @@ from hypothesis import strategies as st
 from samples import ROOT
 
 from trainreel.engine import InputError
-from trainreel.engine.settings.catalog import SETTINGS
+from trainreel.engine.settings.catalog import SETTINGS, reference_page
 from trainreel.engine.settings.recipe import Edit, Recipe
-from trainreel.engine.settings.reference import reference_page
 from trainreel.engine.settings.values import spell
 
 
