@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QByteArray, QEvent, Qt
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication
-from PySide6.QtWidgets import QMainWindow, QSplitter, QStackedWidget, QTabWidget, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QMainWindow, QSplitter, QStackedWidget, QTabWidget, QWidget
 
 from trainreel.gui.actions.files import FileCommands
 from trainreel.gui.actions.menus import Commands
@@ -26,6 +26,7 @@ from trainreel.gui.panels.welcome import WelcomePage
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.messages import Message
 from trainreel.gui.state.session import Session
+from trainreel.gui.widgets.layouts import FLUSH, column
 from trainreel.gui.widgets.preferences import preferences
 from trainreel.gui.widgets.theme import apply_theme
 
@@ -57,12 +58,8 @@ class MainWindow(QMainWindow):
         self.pages.addWidget(self.welcome)
         self.pages.addWidget(self._splitters["columns"])
         centre = QWidget()
+        column(self.banner, (self.pages, 1), on=centre, margins=FLUSH, spacing=0)
         self.setCentralWidget(centre)
-        column = QVBoxLayout(centre)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(0)
-        column.addWidget(self.banner)
-        column.addWidget(self.pages, 1)
         self.setStatusBar(self.status)
         self.setAcceptDrops(True)
         self._connect()
@@ -113,7 +110,7 @@ class MainWindow(QMainWindow):
         for changed in (self.session.runsChanged, self.tabs.currentChanged):
             changed.connect(self._choose_lower_tabs)
         self.curves.branch.clicked.connect(self.commands.rewind.trigger)
-        self.curves.explain.clicked.connect(self._explain_step)
+        self.curves.explain.clicked.connect(self._show_spike)
         self.spike.rewind.clicked.connect(self.commands.rewind_before.trigger)
         for signal in (self.session.stateChanged, self.session.draftChanged):
             signal.connect(self._refresh)
@@ -140,7 +137,7 @@ class MainWindow(QMainWindow):
         if session.phase is Phase.STARTING and self.tabs.currentWidget() not in (self.results, self.layers):
             self.tabs.setCurrentWidget(self.curves)
 
-    def _explain_step(self) -> None:
+    def _show_spike(self) -> None:
         self.tabs.setCurrentWidget(self.spike)
 
     def _choose_tab(self) -> None:

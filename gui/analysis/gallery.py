@@ -24,6 +24,8 @@ _PICTURE = QSize(92, 56)
 
 
 class Gallery(QStackedWidget):
+    """Shows samples as pictures or, if they are a table's rows, as a table. Ctrl+C copies where one is."""
+
     def __init__(self, *, one_row: bool) -> None:
         super().__init__()
         self.samples: Sequence[Sample] = ()
@@ -40,9 +42,8 @@ class Gallery(QStackedWidget):
             self.setFixedHeight(cell.height() + self.pictures.horizontalScrollBar().sizeHint().height() + 6)
         self.addWidget(self.pictures)
         self.addWidget(self.table)
-        QShortcut(
-            QKeySequence.StandardKey.Copy, self, self._copy, context=Qt.ShortcutContext.WidgetWithChildrenShortcut
-        )
+        within = Qt.ShortcutContext.WidgetWithChildrenShortcut
+        QShortcut(QKeySequence.StandardKey.Copy, self, self._copy, context=within)
 
     def show_samples(self, samples: Sequence["Sample"]) -> None:
         self.samples = samples
@@ -57,20 +58,15 @@ class Gallery(QStackedWidget):
             self.pictures.takeItem(len(samples))
         for place, sample in enumerate(samples):
             item = self.pictures.item(place) or QListWidgetItem(self.pictures)
-            lines = [
-                f"{sample.actual} → {sample.predicted}" if sample.actual else "",
-                f"loss {sample.loss:.3g}",
-                sample.name,
-            ]
-            short = [
-                self.fontMetrics().elidedText(line, Qt.TextElideMode.ElideMiddle, _PICTURE.width() + 4)
-                for line in lines
-            ]
-            item.setText("\n".join(short))
+            answer = f"{sample.actual} → {sample.predicted}" if sample.actual else ""
+            item.setText("\n".join(map(self._elided, [answer, f"loss {sample.loss:.3g}", sample.name])))
             item.setIcon(_icon(sample))
             item.setSizeHint(self.pictures.gridSize())
             said = f"\nActual: {sample.actual}\nPredicted: {sample.predicted}" if sample.actual else ""
             item.setToolTip(tooltip(f"{sample.place}{said}\nCtrl+C copies where it is."))
+
+    def _elided(self, line: str) -> str:
+        return self.fontMetrics().elidedText(line, Qt.TextElideMode.ElideMiddle, _PICTURE.width() + 4)
 
     def _copy(self) -> None:
         row = self.table.current_key if self.currentWidget() is self.table else self.pictures.currentRow()
@@ -87,9 +83,8 @@ def _icon(sample: "Sample") -> QIcon:
     if sample.pixels is not None:
         is_large = max(sample.pixels.shape) > _PICTURE.height()
         smooth = Qt.TransformationMode.SmoothTransformation if is_large else Qt.TransformationMode.FastTransformation
-        picture = QPixmap.fromImage(
-            as_image(sample.pixels).scaled(_PICTURE, Qt.AspectRatioMode.KeepAspectRatio, smooth)
-        )
+        image = as_image(sample.pixels).scaled(_PICTURE, Qt.AspectRatioMode.KeepAspectRatio, smooth)
+        picture = QPixmap.fromImage(image)
     else:
         assert sample.trace is not None
         picture = _traced(sample.trace)
@@ -104,7 +99,7 @@ def _traced(traces: Values) -> QPixmap:
     heights = (_PICTURE.height() - 3) - (_PICTURE.height() - 6) * (traces - traces.min()) / (np.ptp(traces) or 1)
     with QPainter(picture) as painter:
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        for channel, own in enumerate(heights, 1):
+        for channel, trace in enumerate(heights, 1):
             painter.setPen(theme().run_colour(channel))
-            painter.drawPolyline(polygon(Points(np.linspace(1, _PICTURE.width() - 1, len(own)), own)))
+            painter.drawPolyline(polygon(Points(np.linspace(1, _PICTURE.width() - 1, len(trace)), trace)))
     return picture

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
-from PySide6.QtWidgets import QComboBox, QHBoxLayout, QVBoxLayout
+from PySide6.QtWidgets import QComboBox
 
 from trainreel.engine.errors import shape_text
 from trainreel.gui.analysis.fetcher import AnalysisRequest
@@ -11,6 +11,7 @@ from trainreel.gui.analysis.view import View
 from trainreel.gui.plots.chart import Chart
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import label, named, set_choices
+from trainreel.gui.widgets.layouts import FLUSH, STRETCH, column, row
 from trainreel.gui.widgets.tables import Cell, Table
 from trainreel.gui.widgets.theme import theme
 from trainreel.gui.worker.job import JobContext, Role
@@ -39,19 +40,9 @@ class LayersView(View):
         self.measure = named(QComboBox(), "What is plotted over time")
         set_choices(self.measure, _MEASURES)
         self.over_time, self.weights, self.gradients = Chart("Over time"), Chart("Weights"), Chart("Gradients")
-        self.controls.addWidget(self.measure)
-        self.controls.addStretch()
-        self.controls.addWidget(self.summary)
-        charts, histograms = QHBoxLayout(), QVBoxLayout()
-        histograms.addWidget(self.weights)
-        histograms.addWidget(self.gradients)
-        charts.addWidget(self.over_time, 3)
-        charts.addLayout(histograms, 2)
-        column = QVBoxLayout(self.content)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.addLayout(charts, 5)
-        column.addWidget(self.table, 4)
-        column.addWidget(self.advice)
+        charts = row((self.over_time, 3), (column(self.weights, self.gradients), 2))
+        content = column((charts, 5), (self.table, 4), self.advice, margins=FLUSH)
+        self.lay_out([self.measure, STRETCH, self.summary], content)
         self.table.picked.connect(self._choose)
         self.measure.activated.connect(self._draw)
         self.fetcher.started.connect(self._reset)

@@ -17,6 +17,8 @@ _Align = Qt.AlignmentFlag
 
 
 class Matrix(QWidget):
+    """Paints counts of actual against predicted classes, with their names while there is room."""
+
     picked = Signal(int, int)
     """The actual class and the predicted one."""
 
@@ -33,7 +35,9 @@ class Matrix(QWidget):
         self._grid = QRectF()
 
     def show_classes(self, answers: Confusion, classes: Values) -> None:
-        self.classes, self.counts, self._totals = classes, answers.matrix(classes), answers.support[classes]
+        self.classes = classes
+        self.counts = answers.matrix(classes)
+        self._totals = answers.support[classes]
         self._names = [answers.names[code] for code in classes]
         self.update()
 
@@ -42,7 +46,8 @@ class Matrix(QWidget):
         return QRectF(self._grid.left() + column * side, self._grid.top() + row * side, side, side)
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        colours, font, count = theme(), self.fontMetrics(), len(self.classes)
+        colours, font = theme(), self.fontMetrics()
+        count = len(self.classes)
         with QPainter(self) as painter:
             painter.fillRect(self.rect(), QColor(colours.base))
             if not count:
@@ -50,24 +55,22 @@ class Matrix(QWidget):
             line = font.height()
             widest = min(max(font.horizontalAdvance(name) for name in self._names[:200]), _WIDEST_NAME) + 6
             is_named = (min(self.width(), self.height()) - widest - line) / count >= line - 4
-            left = line + 6 + widest * is_named
-            lying = (
-                is_named
-                and widest > min((min(self.width() - left, self.height() - 2 * line - 12)) / count, _LARGEST_CELL) + 4
-            )
-            top = line + 6 + (widest if lying else line + 2) * is_named
+            left = line + 6 + (widest if is_named else 0)
+            cell = min(min(self.width() - left, self.height() - 2 * line - 12) / count, _LARGEST_CELL)
+            turns_names = widest > cell + 4
+            names_height = widest if turns_names else line + 2
+            top = line + 6 + (names_height if is_named else 0)
             side = min(self.width() - left - 6, self.height() - top - 6, count * _LARGEST_CELL)
-            self._grid = grid = QRectF(
-                left + (self.width() - left - side) / 2, top + (self.height() - top - side) / 2, side, side
-            )
+            self._grid = grid = QRectF((self.width() + left - side) / 2, (self.height() + top - side) / 2, side, side)
             strengths = self._paint_cells(painter)
             painter.setPen(QColor(colours.faint))
             painter.drawText(QRectF(grid.left(), grid.top() - top + 2, side, line), _Align.AlignCenter, "predicted")
             _turned(painter, QRectF(grid.left() - left + 2, grid.top(), line, side), _Align.AlignCenter, "actual")
             if is_named:
-                self._paint_names(painter, widest, lying)
+                self._paint_names(painter, widest, turns_names)
                 self._paint_counts(painter, strengths)
-            if self.current and set(self.current) <= set(listed := self.classes.tolist()):
+            listed = self.classes.tolist()
+            if self.current and set(self.current) <= set(listed):
                 painter.setPen(QPen(QColor(colours.text), 2))
                 painter.drawRect(self.cell_box(*map(listed.index, self.current)))
 
@@ -101,18 +104,17 @@ class Matrix(QWidget):
         return min(int(inside.y()), len(self.classes) - 1), min(int(inside.x()), len(self.classes) - 1)
 
     def _paint_cells(self, painter: QPainter) -> Values:
-        """By each count's share of its row. Even one mistake among thousands gets some colour."""
+        """Colour each cell by its share of its row, and return how strongly. Even one mistake gets some colour."""
         colours = theme()
         base, right, wrong = rgb([colours.window, colours.runs[0], colours.runs[3]])
-        strengths: Values = np.where(
-            self.counts > 0, 0.16 + 0.84 * np.sqrt(self.counts / np.maximum(self._totals, 1)[:, None]), 0
-        )
+        shares = self.counts / np.maximum(self._totals, 1)[:, None]
+        strengths: Values = np.where(self.counts > 0, 0.16 + 0.84 * np.sqrt(shares), 0)
         full = np.where(np.eye(len(self.classes), dtype=bool)[..., None], right, wrong)
         painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, len(self.classes) > self._grid.width())
         painter.drawImage(self._grid, as_image((base + strengths[..., None] * (full - base)).astype(np.uint8)))
         return strengths
 
-    def _paint_names(self, painter: QPainter, widest: int, lying: bool) -> None:
+    def _paint_names(self, painter: QPainter, widest: int, turns_names: bool) -> None:
         font = self.fontMetrics()
         painter.setPen(QColor(theme().text))
         for place, name in enumerate(self._names):
@@ -120,24 +122,26 @@ class Matrix(QWidget):
             beside = QRectF(self._grid.left() - widest - 4, box.top() - 4, widest, box.height() + 8)
             painter.drawText(beside, _Align.AlignRight | _Align.AlignVCenter, short)
             above = QRectF(box.left() - 8, self._grid.top() - widest - 3, box.width() + 16, widest)
-            if lying:
+            if turns_names:
                 _turned(painter, above, _Align.AlignLeft | _Align.AlignVCenter, short)
             else:
                 painter.drawText(above.adjusted(0, -20, 0, 0), _Align.AlignHCenter | _Align.AlignBottom, short)
 
     def _paint_counts(self, painter: QPainter, strengths: Values) -> None:
-        colours, font, side = theme(), painter.font(), self._grid.width() / len(self.classes)
+        colours, font = theme(), painter.font()
+        side = self._grid.width() / len(self.classes)
         needed = self.fontMetrics().horizontalAdvance(str(self.counts.max())) + 3
         font.setPointSizeF(font.pointSizeF() * max(min(side / needed, 1), 0.7))
         painter.setFont(font)
         for row, column in np.argwhere(self.counts).tolist():
-            if painter.fontMetrics().horizontalAdvance(text := str(self.counts[row, column])) <= side:
+            text = str(self.counts[row, column])
+            if painter.fontMetrics().horizontalAdvance(text) <= side:
                 painter.setPen(QColor(colours.base if strengths[row, column] > 0.65 else colours.text))
                 painter.drawText(self.cell_box(row, column), _Align.AlignCenter, text)
 
 
 def _turned(painter: QPainter, box: QRectF, side: Qt.AlignmentFlag, text: str) -> None:
-    """Reading upwards."""
+    """Draw a text that reads upwards."""
     painter.save()
     painter.translate(box.bottomLeft())
     painter.rotate(-90)

@@ -4,7 +4,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
-from PySide6.QtWidgets import QComboBox, QHBoxLayout, QPushButton, QVBoxLayout
+from PySide6.QtWidgets import QComboBox, QPushButton
 
 from trainreel.engine.errors import InputError
 from trainreel.engine.monitoring.recovery import RATE
@@ -15,11 +15,19 @@ from trainreel.gui.plots.chart import Chart
 from trainreel.gui.state.messages import Message
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import label, named, set_choices
+from trainreel.gui.widgets.layouts import FLUSH, STRETCH, column, row
 from trainreel.gui.widgets.theme import theme
 from trainreel.gui.worker.job import JobContext
 
 if TYPE_CHECKING:
     from trainreel.engine.analysis.rates import RangeTest
+
+_NOT_ASKED = (
+    "Press Find a rate. A copy of the model trains for a moment with a rising rate, until its loss blows up. "
+    "No run is touched."
+)
+_NO_SUGGESTION = "The loss did not respond to the rate. Check the data, and that not too much is frozen."
+_ADVICE = "That is a tenth of the last rate before the loss climbs. Late in a run, lower may do better."
 
 
 class RateView(View):
@@ -30,16 +38,8 @@ class RateView(View):
         self._asked: AnalysisRequest | None = None
         self.start, self.find_rate = named(QComboBox(), "Where the test starts"), QPushButton("Find a rate")
         self.chart, self.verdict, self.apply = Chart("Loss against the learning rate"), label(wrap=True), QPushButton()
-        self.controls.addWidget(self.start)
-        self.controls.addWidget(self.find_rate)
-        self.controls.addStretch()
-        row = QHBoxLayout()
-        row.addWidget(self.verdict, 1)
-        row.addWidget(self.apply)
-        column = QVBoxLayout(self.content)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.addWidget(self.chart, 1)
-        column.addLayout(row)
+        content = column((self.chart, 1), row((self.verdict, 1), self.apply), margins=FLUSH)
+        self.lay_out([self.start, self.find_rate, STRETCH], content)
         self.find_rate.clicked.connect(self._ask)
         self.apply.clicked.connect(self._apply)
 
@@ -52,10 +52,7 @@ class RateView(View):
         fresh = {"form": "From the form's first weights"}
         onward = {"run": f"From where run {run.id} is now"} if run else {}
         set_choices(self.start, onward | fresh if self.session.experiment.live else fresh | onward)
-        return self._asked or (
-            "Press Find a rate. A copy of the model trains for a moment with a rising rate, until its loss blows up. "
-            "No run is touched."
-        )
+        return self._asked or _NOT_ASKED
 
     def display(self, answer: "RangeTest") -> None:
         colours = theme()
@@ -69,14 +66,10 @@ class RateView(View):
             self.chart.guide(answer.present, f"was {answer.present:.3g}", colours.faint, upright=True, row=2)
         self.apply.setVisible(answer.suggestion is not None)
         if answer.suggestion is None:
-            self.verdict.setText(
-                "The loss did not respond to the rate. Check the data, and that not too much is frozen."
-            )
+            self.verdict.setText(_NO_SUGGESTION)
             return
         self.chart.guide(answer.suggestion, f"suggested {answer.suggestion:g}", colours.validation, upright=True)
-        self.verdict.setText(
-            "That is a tenth of the last rate before the loss climbs. Late in a run, lower may do better."
-        )
+        self.verdict.setText(_ADVICE)
         self.apply.setText(f"Use {answer.suggestion:g}")
 
     def _ask(self) -> None:

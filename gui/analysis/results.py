@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
-from PySide6.QtWidgets import QCheckBox, QComboBox, QHBoxLayout, QVBoxLayout
+from PySide6.QtWidgets import QBoxLayout, QCheckBox, QComboBox
 
 from trainreel.engine.analysis.samples import worst_first
 from trainreel.engine.arrays import Values
@@ -18,6 +18,7 @@ from trainreel.gui.plots.chart import Chart
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import label, named, set_choices, tool_button
+from trainreel.gui.widgets.layouts import FLUSH, STRETCH, column, row
 from trainreel.gui.widgets.tables import Cell, Table
 from trainreel.gui.widgets.theme import swatch, theme
 
@@ -47,7 +48,14 @@ class ResultsView(View):
         self.fit, self.residuals = Chart("Predicted against actual"), Chart("Residuals")
         self.gallery, self.caption = Gallery(one_row=True), label(wrap=True)
         self.back = tool_button("Show the worst", flat=False)
-        self._lay_out()
+        self._beside = row((self.matrix, 11), (self.classes, 10), (self.fit, 1), (self.residuals, 1))
+        charts = row((self.surface, 11), (self._beside, 10))
+        heading = row((self.caption, 1), self.back)
+        heading.addStrut(self.back.sizeHint().height())
+        content = column(self.headline, (charts, 1), heading, self.gallery, margins=FLUSH, spacing=4)
+        self.lay_out([self.split, self.weights, self.target, self.whole, STRETCH, self._step], content)
+        self.target.hide()
+        self.whole.hide()
         self._picker = AnalysisFetcher(session, self.gallery, self._request_samples, self.gallery.show_samples)
         self._picker.failed.connect(session.messenger.report_error)
         for box in (self.split, self.weights):
@@ -85,7 +93,7 @@ class ResultsView(View):
             part.setVisible(confusion is not None)
         for chart in (self.fit, self.residuals):
             chart.setVisible(fit is not None)
-        self._beside.setDirection(QHBoxLayout.Direction.TopToBottom if surface else QHBoxLayout.Direction.LeftToRight)
+        self._beside.setDirection(QBoxLayout.Direction.TopToBottom if surface else QBoxLayout.Direction.LeftToRight)
         if surface is not None:
             draw_surface(self.surface, surface, answers, target)
         if confusion is not None:
@@ -93,29 +101,6 @@ class ResultsView(View):
         if fit is not None:
             draw_fit(self.fit, self.residuals, fit, target)
         self._show_samples(answer)
-
-    def _lay_out(self) -> None:
-        for control in (self.split, self.weights, self.target, self.whole):
-            self.controls.addWidget(control)
-        self.controls.addStretch()
-        self.controls.addWidget(self._step)
-        for control in (self.target, self.whole):
-            control.hide()
-        self._beside, middle, heading = QHBoxLayout(), QHBoxLayout(), QHBoxLayout()
-        for part, stretch in ((self.matrix, 11), (self.classes, 10), (self.fit, 1), (self.residuals, 1)):
-            self._beside.addWidget(part, stretch)
-        middle.addWidget(self.surface, 11)
-        middle.addLayout(self._beside, 10)
-        heading.addWidget(self.caption, 1)
-        heading.addWidget(self.back)
-        heading.addStrut(self.back.sizeHint().height())
-        column = QVBoxLayout(self.content)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(4)
-        column.addWidget(self.headline)
-        column.addLayout(middle, 1)
-        column.addLayout(heading)
-        column.addWidget(self.gallery)
 
     def _offer_choices(self, run: OpenRun | None) -> None:
         rows = run.record.header.data.rows if run else {}
@@ -137,8 +122,8 @@ class ResultsView(View):
         }
         self.classes.fill(["Class", "Precision", "Recall", "F1", "Rows"], rows, self._around)
         if coloured:
-            for code, row in self.classes.rows.items():
-                row.setIcon(0, swatch(theme().class_colour(code)))
+            for code, item in self.classes.rows.items():
+                item.setIcon(0, swatch(theme().class_colour(code)))
 
     def _focused_rows(self, answer: "Results") -> Values:
         """Return the rows of the picked cell or class, the worst first."""

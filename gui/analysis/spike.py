@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from PySide6.QtCore import QSignalBlocker, Qt
-from PySide6.QtWidgets import QVBoxLayout
 
 from trainreel.engine.monitoring.recovery import largest_spike
 from trainreel.gui.analysis.fetcher import AnalysisRequest
@@ -13,6 +12,7 @@ from trainreel.gui.analysis.view import View
 from trainreel.gui.plots.chart import Chart
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import label, named, tool_button, whole_number
+from trainreel.gui.widgets.layouts import STRETCH, column
 from trainreel.gui.widgets.theme import theme
 
 if TYPE_CHECKING:
@@ -33,15 +33,8 @@ class SpikeView(View):
         self.verdict, self.chart, self.gallery = label(wrap=True), Chart("Each sample's loss"), Gallery(one_row=False)
         self.verdict.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self._parts = label("Step"), self.step, self.explain, self.largest
-        for control in self._parts:
-            self.controls.addWidget(control)
-        self.controls.addStretch()
-        self.controls.addWidget(self.rewind)
-        column = QVBoxLayout(self.content)
-        column.setContentsMargins(0, 4, 0, 0)
-        column.addWidget(self.verdict)
-        column.addWidget(self.chart, 2)
-        column.addWidget(self.gallery, 3)
+        content = column(self.verdict, (self.chart, 2), (self.gallery, 3), margins=(0, 4, 0, 0))
+        self.lay_out([*self._parts, STRETCH, self.rewind], content)
         self.step.valueChanged.connect(self._pick_typed)
         self.explain.clicked.connect(self._pick_typed)
         self.largest.clicked.connect(self._pick_largest)

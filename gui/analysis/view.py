@@ -1,9 +1,10 @@
 """What the analysis tabs share: a row of controls, over either their content or a notice of why there is none."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from PySide6.QtCore import QEvent, Qt, QTimer
-from PySide6.QtWidgets import QHBoxLayout, QProgressBar, QPushButton, QStackedWidget, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QLayout, QProgressBar, QPushButton, QStackedWidget, QWidget
 
 from trainreel.engine.errors import DataMoved, explain
 from trainreel.engine.models.trust import Untrusted
@@ -11,20 +12,19 @@ from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import label, named
+from trainreel.gui.widgets.layouts import STRETCH, Part, centred, column, row
 
 _BAR_STEPS = 1000
 
 
 class View(QWidget):
-    """A tab that needs the model. A subclass fills `controls` and `content`, and writes `request` and `display`."""
+    """A tab that needs the model. A subclass calls `lay_out`, and writes `request` and `display`."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.session = session
         self.answer: Any = None
         """What is on display."""
-        self.controls, self.content = QHBoxLayout(), QWidget()
-        self.controls.setSpacing(8)
         self.notice = label(faint=True, wrap=True, scale=1.15)
         self.notice.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.button = QPushButton()
@@ -34,13 +34,11 @@ class View(QWidget):
         self._latest: AnalysisRequest | None = None
         self._cancelled: AnalysisRequest | None = None
         self._pages = QStackedWidget()
-        self._pages.addWidget(self._notice_page())
-        self._pages.addWidget(self.content)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(6, 4, 6, 4)
-        column.setSpacing(4)
-        column.addLayout(self.controls)
-        column.addWidget(self._pages, 1)
+        self._notice_page, self._content = QWidget(), QWidget()
+        notice = STRETCH, self.notice, centred(self._bar), centred(self.button), STRETCH
+        column(*notice, on=self._notice_page, margins=(70, 0, 70, 30), spacing=12)
+        self._pages.addWidget(self._notice_page)
+        self._pages.addWidget(self._content)
         self._ticker = QTimer(self, interval=150)
         self._ticker.timeout.connect(self._show_progress)
         self.fetcher = AnalysisFetcher(session, self, self._request_or_notice, self._answered)
@@ -48,6 +46,10 @@ class View(QWidget):
         self.fetcher.failed.connect(self._failed)
         self.button.clicked.connect(self._pressed)
         session.replaced.connect(self.clear)
+
+    def lay_out(self, controls: Sequence[Part], content: QLayout) -> None:
+        self._content.setLayout(content)
+        column(row(*controls, spacing=8), (self._pages, 1), on=self, margins=(6, 4, 6, 4), spacing=4)
 
     def request(self) -> AnalysisRequest | str:
         """Return what to work out, or else a notice that says what to do first."""
@@ -63,7 +65,7 @@ class View(QWidget):
 
     @property
     def is_showing_content(self) -> bool:
-        return self._pages.currentWidget() is self.content
+        return self._pages.currentWidget() is self._content
 
     @property
     def answered_run(self) -> OpenRun | None:
@@ -84,7 +86,7 @@ class View(QWidget):
         else:
             self._latest = request
             if self.answer is not None and request.asks_same_as(self.fetcher.answered):
-                self._pages.setCurrentWidget(self.content)
+                self._pages.setCurrentWidget(self._content)
             return request
         return None
 
@@ -97,7 +99,7 @@ class View(QWidget):
     def _answered(self, answer: Any) -> None:
         self._ticker.stop()
         self.answer = answer
-        self._pages.setCurrentWidget(self.content)
+        self._pages.setCurrentWidget(self._content)
         self.display(answer)
 
     def _failed(self, error: Exception) -> None:
@@ -129,22 +131,10 @@ class View(QWidget):
         self.notice.setText(text)
         self.button.setText(button)
         self.button.setVisible(bool(button))
-        self._pages.setCurrentIndex(0)
+        self._pages.setCurrentWidget(self._notice_page)
 
     def _show_progress(self) -> None:
         activity = self.fetcher.activity
         self.notice.setText(f"{activity.name}…")
         self._bar.setValue(round(_BAR_STEPS * (activity.share or 0)))
         self._bar.show()
-
-    def _notice_page(self) -> QWidget:
-        page = QWidget()
-        column = QVBoxLayout(page)
-        column.setContentsMargins(70, 0, 70, 30)
-        column.setSpacing(12)
-        column.addStretch()
-        column.addWidget(self.notice)
-        for part in (self._bar, self.button):
-            column.addWidget(part, alignment=Qt.AlignmentFlag.AlignCenter)
-        column.addStretch()
-        return page

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QDialog, QDialogButtonBox, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QDialog, QDialogButtonBox, QWidget
 
 from trainreel.engine.models import trust
 from trainreel.engine.models.trust import Untrusted
 from trainreel.gui.widgets.controls import fixed_width_view, label, named
+from trainreel.gui.widgets.layouts import column
 
 _WARNING = (
     "This model is Python code that you have not chosen or trusted before. Like any program, it can read, change and "
@@ -31,9 +32,7 @@ class ConsentDialog(QDialog):
         self.agree = buttons.addButton("Trust and run", QDialogButtonBox.ButtonRole.ActionRole)
         self.agree.setAutoDefault(False)
         buttons.button(QDialogButtonBox.StandardButton.Cancel).setDefault(True)
-        column = QVBoxLayout(self)
-        for part in (label(_WARNING, wrap=True), self.source, buttons):
-            column.addWidget(part)
+        column(label(_WARNING, wrap=True), self.source, buttons, on=self)
         self.agree.clicked.connect(self._agree)
         buttons.rejected.connect(self.reject)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QComboBox, QDialog, QDialogButtonBox, QFormLayout, QRadioButton, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QComboBox, QDialog, QDialogButtonBox, QFormLayout, QRadioButton, QWidget
 
 from trainreel.engine.errors import explain
 from trainreel.engine.export.formats import TITLES
@@ -14,6 +14,7 @@ from trainreel.engine.monitoring.wording import scores_text
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.widgets.asking import ask_to_save
 from trainreel.gui.widgets.controls import button_text, fixed_width_view, label
+from trainreel.gui.widgets.layouts import column
 from trainreel.gui.worker.exports import write_model
 
 if TYPE_CHECKING:
@@ -56,10 +57,7 @@ class ExportDialog(QDialog):
         rows.addRow("Weights", self.best)
         rows.addRow("", self.last)
         rows.addRow("Format", self.format)
-        column = QVBoxLayout(self)
-        column.addLayout(rows)
-        for part in (self.verdict, self.usage, buttons):
-            column.addWidget(part)
+        column(rows, self.verdict, self.usage, buttons, on=self)
         self.export.setDefault(True)
         self.export.setFocus()
         self.export.clicked.connect(self._ask_where)

@@ -13,7 +13,6 @@ from PySide6.QtWidgets import (
     QFormLayout,
     QLineEdit,
     QPlainTextEdit,
-    QVBoxLayout,
     QWidget,
 )
 from shiboken6 import isValid
@@ -30,6 +29,7 @@ from trainreel.gui.state.controller import RunController
 from trainreel.gui.state.experiment import Experiment, OpenRun
 from trainreel.gui.state.live import Phase
 from trainreel.gui.widgets.controls import error_label, label, whole_number
+from trainreel.gui.widgets.layouts import column
 from trainreel.gui.worker.training import why_inexact
 
 _TRIAL_STEPS = 200
@@ -51,12 +51,7 @@ class _Question(QDialog):
         self.warning.hide()
         buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
         self.go = buttons.addButton(verb, QDialogButtonBox.ButtonRole.AcceptRole)
-        column = QVBoxLayout(self)
-        column.setSpacing(10)
-        column.addWidget(label(explanation, faint=True, wrap=True))
-        column.addLayout(self.rows)
-        column.addWidget(self.warning)
-        column.addWidget(buttons)
+        column(label(explanation, faint=True, wrap=True), self.rows, self.warning, buttons, on=self, spacing=10)
         self.go.setDefault(True)
         buttons.accepted.connect(self._try)
         buttons.rejected.connect(self.reject)

@@ -6,12 +6,13 @@ from typing import Any
 
 from PySide6.QtCore import QEvent, Qt, Signal
 from PySide6.QtGui import QFocusEvent, QKeyEvent
-from PySide6.QtWidgets import QCheckBox, QComboBox, QHBoxLayout, QLineEdit, QMenu, QSlider, QToolButton, QWidget
+from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QMenu, QSlider, QToolButton, QWidget
 
 from trainreel.engine.settings.optimizer import OPTIMIZERS
 from trainreel.engine.settings.values import Setting, spell
 from trainreel.gui.widgets.asking import ask_for_folder, ask_to_open
 from trainreel.gui.widgets.controls import tool_button
+from trainreel.gui.widgets.layouts import FLUSH, row
 
 _NOTCHES_PER_DECADE = 20
 _TITLES = {kind: method.title for kind, method in OPTIMIZERS.items()}
@@ -27,10 +28,7 @@ class Editor(QWidget):
 
     def __init__(self, control: QWidget) -> None:
         super().__init__()
-        self.row = QHBoxLayout(self)
-        self.row.setContentsMargins(0, 0, 0, 0)
-        self.row.setSpacing(4)
-        self.row.addWidget(control, 1)
+        self.row = row((control, 1), on=self, margins=FLUSH, spacing=4)
         self.setFocusProxy(control)
 
     @property

@@ -5,16 +5,20 @@ from typing import Any
 from PySide6.QtCore import QEvent, Signal
 from PySide6.QtWidgets import QGridLayout, QWidget
 
+from trainreel.engine.data.relevance import why_unused_for
 from trainreel.engine.errors import InputError
+from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.values import Setting, spell
 from trainreel.gui.forms.editors import TextEditor, editor_for
-from trainreel.gui.forms.relevance import why_unused
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import label, tooltip
 from trainreel.gui.widgets.theme import theme
+from trainreel.gui.worker.previews import Preview
 
 _LABEL_CHARACTERS = 16
+_PRESETS_ONLY = {"model.hidden", "model.activation", "model.dropout", "model.batch_norm"}
+_BATCHES_ONLY = {"training.shuffle", "training.batch_size", "training.last_batch"}
 
 
 class Field(QWidget):
@@ -53,7 +57,7 @@ class Field(QWidget):
     def refresh(self) -> None:
         session, key = self._session, self.setting.key
         recipe = session.draft.shown
-        unused, locked = why_unused(key, recipe, session.previewer.preview), self._why_locked()
+        unused, locked = _why_unused(key, recipe, session.previewer.preview), self._why_locked()
         # A value that does not apply stays in reach while it is set, or it could never be taken out.
         absent = unused if key.startswith("optimizer.") or recipe[key] == self.setting.field.default else ""
         self._reason = unused or locked
@@ -110,3 +114,14 @@ class Field(QWidget):
     def _typed(self) -> None:
         self.error = ""
         self.refresh_remark()
+
+
+def _why_unused(key: str, recipe: Recipe, preview: Preview) -> str:
+    """Return a few words, to fit in the field, on why a setting has no effect, or nothing if it has one."""
+    if recipe.why_unused(key) or (recipe.method.full_batch and key in _BATCHES_ONLY):
+        return "Not used by this method" if recipe.method.full_batch else f"Not used by {recipe.method.title}"
+    if key in _PRESETS_ONLY and recipe.model.source is not None:
+        return "Only for presets"
+    if key == "model.hidden" and recipe.model.kind == "lenet":
+        return "Fixed in LeNet"
+    return why_unused_for(key, preview.data.preprocessing) if preview.data else ""

@@ -1,7 +1,7 @@
 """The settings panel: common settings in view, and the rest folded away."""
 
 from PySide6.QtCore import QEvent, Qt
-from PySide6.QtWidgets import QApplication, QFileDialog, QFrame, QHBoxLayout, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QApplication, QFileDialog, QFrame, QWidget
 
 from trainreel.engine.data.wording import data_in_brief
 from trainreel.engine.settings.catalog import SETTINGS
@@ -10,6 +10,7 @@ from trainreel.gui.forms.schedules import ScheduleList
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import label, scrolling, tool_button
+from trainreel.gui.widgets.layouts import FLUSH, STRETCH, column, row
 from trainreel.gui.widgets.preferences import preferences
 from trainreel.gui.widgets.throttle import Throttle
 
@@ -28,13 +29,9 @@ class Section(QWidget):
         self.more.setCheckable(True)
         self._name = name
         self._folded = QWidget()
-        heading = QHBoxLayout()
-        heading.setSpacing(8)
-        heading.addWidget(label(_TITLES[name], bold=True))
-        heading.addWidget(self.summary, 1)
-        heading.addWidget(self.more)
-        _column(self._folded, folded)
-        _column(self, [*common, self._folded]).insertLayout(0, heading)
+        heading = row(label(_TITLES[name], bold=True), (self.summary, 1), self.more, spacing=8)
+        column(*folded, on=self._folded, margins=FLUSH, spacing=3)
+        column(heading, *common, self._folded, on=self, margins=FLUSH, spacing=3)
         self.more.setChecked(preferences().value(f"unfolded/{name}", False, bool) is True)
         self.more.toggled.connect(self._fold)
         self._fold(self.more.isChecked())
@@ -60,15 +57,12 @@ class SettingsForm(QWidget):
         self.help.setFixedHeight(self.fontMetrics().lineSpacing() * 5 + 8)
         self.help.setContentsMargins(10, 6, 8, 0)
         page = QWidget()
-        column = _column(page, list(self.sections.values()))
-        column.setContentsMargins(10, 4, 8, 4)
-        column.setSpacing(8)
-        column.addStretch()
+        column(*self.sections.values(), STRETCH, on=page, margins=(10, 4, 8, 4), spacing=8)
         self._scroll = scrolling(page)
         self._scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         rule = QFrame(frameShape=QFrame.Shape.HLine)
         rule.setForegroundRole(self.palette().ColorRole.Mid)
-        _column(self, [self._scroll, rule, self.help]).setSpacing(0)
+        column(self._scroll, rule, self.help, on=self, margins=FLUSH, spacing=0)
         self.setMinimumWidth(self.fontMetrics().averageCharWidth() * 48)
         for field in self.fields.values():
             field.pointedAt.connect(self._explain)
@@ -138,12 +132,3 @@ class SettingsForm(QWidget):
     def _explain(self, field: Field) -> None:
         self._explained = field
         self.help.setText(field.explanation)
-
-
-def _column(parent: QWidget, widgets: list[QWidget]) -> QVBoxLayout:
-    column = QVBoxLayout(parent)
-    column.setContentsMargins(0, 0, 0, 0)
-    column.setSpacing(3)
-    for widget in widgets:
-        column.addWidget(widget)
-    return column

@@ -7,15 +7,7 @@ from typing import Any
 
 from PySide6.QtCore import QEvent, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen, QPolygonF
-from PySide6.QtWidgets import (
-    QDialog,
-    QDialogButtonBox,
-    QFormLayout,
-    QHBoxLayout,
-    QLineEdit,
-    QVBoxLayout,
-    QWidget,
-)
+from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QLineEdit, QWidget
 
 from trainreel.engine.data.loaders.sampler import BatchSampler
 from trainreel.engine.errors import InputError
@@ -30,6 +22,7 @@ from trainreel.gui.state.experiment import Experiment
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import error_label, label, tool_button
+from trainreel.gui.widgets.layouts import FLUSH, STRETCH, Part, column, row
 from trainreel.gui.widgets.theme import theme
 
 _UNKNOWN_ROWS = 6400
@@ -110,10 +103,7 @@ class ScheduleDialog(QDialog):
         self._rows = QFormLayout()
         self._rows.addRow("Setting", self.setting)
         self._rows.addRow("Kind", self.kind)
-        column = QVBoxLayout(self)
-        column.addLayout(self._rows)
-        for part in (self._effect, self.preview, self.problem, self.buttons):
-            column.addWidget(part, 1 if part is self.preview else 0)
+        column(self._rows, self._effect, (self.preview, 1), self.problem, self.buttons, on=self)
         self.buttons.accepted.connect(self._take)
         self.buttons.rejected.connect(self.reject)
         self.kind.currentTextChanged.connect(self._show_arguments)
@@ -169,11 +159,7 @@ class ScheduleList(QWidget):
         self._list = QWidget()
         self.add = tool_button("+ Add a schedule…")
         self.add.clicked.connect(self._add)
-        self._column = QVBoxLayout(self)
-        self._column.setContentsMargins(0, 0, 0, 0)
-        self._column.setSpacing(3)
-        self._column.addWidget(self._list)
-        self._column.addWidget(self.add, alignment=Qt.AlignmentFlag.AlignRight)
+        self._column = column(self._list, row(STRETCH, self.add), on=self, margins=FLUSH, spacing=3)
         for signal in (session.draftChanged, session.stateChanged, session.previewChanged):
             signal.connect(self._refresh)
         self._refresh()
@@ -193,29 +179,23 @@ class ScheduleList(QWidget):
         self._column.replaceWidget(old, self._list)
         old.hide()
         old.deleteLater()
-        column = QVBoxLayout(self._list)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(2)
-        for index, schedule in enumerate(recipe.schedules):
-            column.addLayout(self._row(index, schedule))
+        rows = [self._row(index, schedule) for index, schedule in enumerate(recipe.schedules)]
+        layout = column(*rows, on=self._list, margins=FLUSH, spacing=2)
         for key in dict.fromkeys(schedule.setting for schedule in recipe.schedules):
             preview = SchedulePreview()
             try:
                 preview.show_schedule(recipe, key, epochs_per_step)
             except InputError as error:
-                column.addWidget(error_label(str(error)))
+                layout.addWidget(error_label(str(error)))
             else:
-                column.addWidget(preview)
+                layout.addWidget(preview)
         self._list.setVisible(bool(recipe.schedules))
 
-    def _row(self, index: int, schedule: Schedule) -> QHBoxLayout:
-        row = QHBoxLayout()
-        row.addWidget(label(f"{SETTINGS[schedule.setting].label}: {schedule.kind}", wrap=True), 1)
-        for text, action in (("Edit", self._edit), ("Remove", self._remove)):
-            button = tool_button(text)
-            row.addWidget(button)
-            button.clicked.connect(partial(action, index))
-        return row
+    def _row(self, index: int, schedule: Schedule) -> Part:
+        edit, remove = tool_button("Edit"), tool_button("Remove")
+        edit.clicked.connect(partial(self._edit, index))
+        remove.clicked.connect(partial(self._remove, index))
+        return row((label(f"{SETTINGS[schedule.setting].label}: {schedule.kind}", wrap=True), 1), edit, remove)
 
     def _add(self) -> None:
         self._edit(len(self._session.draft.shown.schedules))

@@ -1,1 +1,1 @@
-"""Views of a session. Each is handed the session, and follows its signals."""
+"""The parts of the main window. Each is handed the session, and follows its signals."""

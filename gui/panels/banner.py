@@ -1,11 +1,12 @@
 """Messages, above the plots. They never block the window or the run."""
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFrame, QHBoxLayout, QPushButton
+from PySide6.QtWidgets import QFrame, QPushButton
 
 from trainreel.gui.state.messages import Message
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import button_text, label, tool_button
+from trainreel.gui.widgets.layouts import row
 from trainreel.gui.widgets.theme import theme
 
 
@@ -20,12 +21,7 @@ class Banner(QFrame):
         self.text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.offer, self.alternative = QPushButton(), QPushButton()
         dismiss = tool_button("✕", "Dismiss")
-        row = QHBoxLayout(self)
-        row.setContentsMargins(12, 4, 6, 4)
-        row.addWidget(self.text, 1)
-        row.addWidget(self.offer)
-        row.addWidget(self.alternative)
-        row.addWidget(dismiss)
+        row((self.text, 1), self.offer, self.alternative, dismiss, on=self, margins=(12, 4, 6, 4))
         self._session = session
         self._problem: Message | None = None
         for button in (self.offer, self.alternative):

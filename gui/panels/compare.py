@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from PySide6.QtWidgets import QVBoxLayout, QWidget
+from PySide6.QtWidgets import QWidget
 
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.monitoring.comparison import differing_settings, scores_of
@@ -14,6 +14,7 @@ from trainreel.engine.settings.values import spell
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import label
+from trainreel.gui.widgets.layouts import column
 from trainreel.gui.widgets.tables import Cell, Table
 from trainreel.gui.widgets.throttle import Throttle
 
@@ -28,10 +29,7 @@ class ComparePanel(QWidget):
         super().__init__()
         self._session = session
         self.table, self._hint = Table("Runs compared"), label(faint=True, wrap=True)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(6, 6, 6, 4)
-        column.addWidget(self._hint)
-        column.addWidget(self.table, 1)
+        column(self._hint, (self.table, 1), on=self, margins=(6, 6, 6, 4))
         self._runs: dict[int, OpenRun] = {}
         self.table.picked.connect(self._select)
         throttle = Throttle(self, self._refresh, 500)

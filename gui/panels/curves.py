@@ -5,17 +5,7 @@ from functools import partial
 from typing import cast, get_args
 
 from PySide6.QtCore import QEvent, Qt
-from PySide6.QtWidgets import (
-    QCheckBox,
-    QComboBox,
-    QHBoxLayout,
-    QMenu,
-    QSlider,
-    QStackedWidget,
-    QToolButton,
-    QVBoxLayout,
-    QWidget,
-)
+from PySide6.QtWidgets import QCheckBox, QComboBox, QMenu, QSlider, QStackedWidget, QToolButton, QWidget
 
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import UNAVERAGED, metric_title
@@ -25,6 +15,7 @@ from trainreel.gui.plots.board import Board, Look
 from trainreel.gui.plots.lines import XAxis
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import button_text, label, named, scrolling, tool_button
+from trainreel.gui.widgets.layouts import STRETCH, column, row
 from trainreel.gui.widgets.throttle import Throttle
 
 _FRAME_MILLISECONDS = 70
@@ -64,23 +55,10 @@ class CurvesPanel(QWidget):
         self._pages = QStackedWidget()
         self._pages.addWidget(self._empty)
         self._pages.addWidget(self._scroll)
-        bar = QHBoxLayout()
-        bar.setContentsMargins(6, 4, 6, 4)
-        bar.setSpacing(8)
-        for control in (self.axis, self.log, label("Smoothing"), self.smoothing):
-            bar.addWidget(control)
-        bar.addStretch()
-        bar.addWidget(self.picked)
-        bar.addWidget(self.branch)
-        bar.addWidget(self.explain)
-        bar.addSpacing(6)
-        bar.addWidget(self.fit)
-        bar.addWidget(chooser)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 2)
-        column.setSpacing(2)
-        column.addLayout(bar)
-        column.addWidget(self._pages, 1)
+        look = self.axis, self.log, label("Smoothing"), self.smoothing
+        picking = self.picked, self.branch, self.explain
+        bar = row(*look, STRETCH, *picking, 6, self.fit, chooser, margins=(6, 4, 6, 4), spacing=8)
+        column(bar, (self._pages, 1), on=self, margins=(0, 0, 0, 2), spacing=2)
         self._baselines: dict[object, tuple[Baseline, ...]] = {}
         self._shows_baselines = True
         self._fetcher = AnalysisFetcher(session, self, self._request_baselines, self._take_baselines)

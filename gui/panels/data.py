@@ -1,21 +1,13 @@
 """The Data tab: what was understood of the data, and the means to correct it."""
 
 import re
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 from PySide6.QtCore import QEvent, QSize, Qt
 from PySide6.QtGui import QIcon, QPixmap
-from PySide6.QtWidgets import (
-    QFrame,
-    QHBoxLayout,
-    QListWidget,
-    QListWidgetItem,
-    QPushButton,
-    QScrollArea,
-    QVBoxLayout,
-    QWidget,
-)
+from PySide6.QtWidgets import QFrame, QListWidget, QListWidgetItem, QPushButton, QScrollArea, QWidget
 
 from trainreel.engine.data.prepare.preview import Thumbnail
 from trainreel.engine.data.wording import data_headline
@@ -28,6 +20,7 @@ from trainreel.gui.plots.chart import as_image
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import fixed_width_view, label, named
+from trainreel.gui.widgets.layouts import STRETCH, Part, column, row
 from trainreel.gui.widgets.theme import theme
 from trainreel.gui.worker.previews import Preview
 
@@ -85,41 +78,39 @@ class DataPanel(QScrollArea):
     def _build(self, preview: Preview) -> None:
         scrolled_to = self.verticalScrollBar().value()
         old = self.takeWidget()
-        page = QWidget()
-        column = QVBoxLayout(page)
-        column.setContentsMargins(14, 12, 14, 12)
-        column.setSpacing(8)
         self._controls = []
         self.remedies = {}
-        column.addWidget(label(self._headline(preview), bold=True, wrap=True))
-        if preview.contents:
-            column.addLayout(self._choices(preview))
-        for text in self._warnings(preview):
-            column.addWidget(self._warning(text, preview))
-        if preview.thumbnails:
-            column.addWidget(_gallery(preview.thumbnails))
-        if preview.contents:
-            self.columns = ColumnTable(preview, self._session.draft.recipe)
-            self.columns.chosen.connect(self._change)
-            self._controls.append(self.columns)
-            column.addWidget(self.columns)
-        if preview.data is not None and preview.data.preprocessing.traits.answers_rows:
-            column.addWidget(class_table(preview.data))
-        if preview.model is not None:
-            title = f"{preview.model.name}, {preview.model.parameters:,} parameters"
-            code = named(fixed_width_view(), "The model in PyTorch")
-            column.addWidget(label(title, bold=True, wrap=True))
-            column.addWidget(code)
-            code.setPlainText(preview.model.code)
-            code.setFixedHeight(code.fontMetrics().lineSpacing() * (min(preview.model.code.count("\n"), 24) + 2))
-            code.setVisible(bool(preview.model.code))
-        column.addStretch()
+        page = QWidget()
+        column(*self._parts(preview), STRETCH, on=page, margins=(14, 12, 14, 12), spacing=8)
         self.setWidget(page)
         self.verticalScrollBar().setValue(scrolled_to)
         if old is not None:  # a control on it may be the one that is signalling
             old.setParent(self)
             old.hide()
             old.deleteLater()
+
+    def _parts(self, preview: Preview) -> Iterator[Part]:
+        yield label(self._headline(preview), bold=True, wrap=True)
+        if preview.contents:
+            yield self._choices(preview)
+        for text in self._warnings(preview):
+            yield self._warning(text, preview)
+        if preview.thumbnails:
+            yield _gallery(preview.thumbnails)
+        if preview.contents:
+            self.columns = ColumnTable(preview, self._session.draft.recipe)
+            self.columns.chosen.connect(self._change)
+            self._controls.append(self.columns)
+            yield self.columns
+        if preview.data is not None and preview.data.preprocessing.traits.answers_rows:
+            yield class_table(preview.data)
+        if preview.model is not None:
+            yield label(f"{preview.model.name}, {preview.model.parameters:,} parameters", bold=True, wrap=True)
+        if preview.model is not None and preview.model.code:
+            code = named(fixed_width_view(), "The model in PyTorch")
+            code.setPlainText(preview.model.code)
+            code.setFixedHeight(code.fontMetrics().lineSpacing() * (min(preview.model.code.count("\n"), 24) + 2))
+            yield code
 
     def _headline(self, preview: Preview) -> str:
         if preview.data is not None:
@@ -132,7 +123,7 @@ class DataPanel(QScrollArea):
             return "Reading…"
         return "Choose data under Source, or start a run to take it from your model file's datasets()."
 
-    def _choices(self, preview: Preview) -> QHBoxLayout:
+    def _choices(self, preview: Preview) -> Part:
         data = preview.data
         targets = data.preprocessing.target if data else ()
         self.target, self.task = named(SteadyComboBox(), "Target"), named(SteadyComboBox(), "Task")
@@ -144,26 +135,22 @@ class DataPanel(QScrollArea):
         self.target.textActivated.connect(self._choose_target)
         self.task.textActivated.connect(self._choose_task)
         self._controls += [self.target, self.task]
-        row = QHBoxLayout()
+        parts: list[Part] = []
         for key, box in (("data.target", self.target), ("data.task", self.task)):
-            row.addWidget(label(f"{SETTINGS[key].label}{' (a guess)' if data and key in data.guessed else ''}"))
-            row.addWidget(box, 1)
-            row.addSpacing(10)
-        return row
+            guess = " (a guess)" if data and key in data.guessed else ""
+            parts += [label(SETTINGS[key].label + guess), (box, 1), 10]
+        return row(*parts)
 
     def _warning(self, text: str, preview: Preview) -> QFrame:
         frame = QFrame()
         colour = theme().validation
         frame.setObjectName("warning")
-        frame.setStyleSheet(
-            f"#warning {{ background: {theme().tint(colour, 0.12).name()}; border-left: 3px solid {colour} }}"
-        )
-        row = QHBoxLayout(frame)
-        row.setContentsMargins(10, 4, 6, 4)
-        row.addWidget(label(_naming_controls(text), wrap=True), 1)
+        background = theme().tint(colour, 0.12).name()
+        frame.setStyleSheet(f"#warning {{ background: {background}; border-left: 3px solid {colour} }}")
+        layout = row((label(_naming_controls(text), wrap=True), 1), on=frame, margins=(10, 4, 6, 4))
         if preview.data is not None and (remedy := preview.data.remedies.get(text)):
             button = QPushButton(remedy.label)
-            row.addWidget(button)
+            layout.addWidget(button)
             button.clicked.connect(partial(self._change, remedy.changes))
             self.remedies[remedy.label] = button
             self._controls.append(button)

@@ -2,16 +2,7 @@
 
 from PySide6.QtCore import QEvent, Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import (
-    QCheckBox,
-    QHBoxLayout,
-    QHeaderView,
-    QToolButton,
-    QTreeWidget,
-    QTreeWidgetItem,
-    QVBoxLayout,
-    QWidget,
-)
+from PySide6.QtWidgets import QCheckBox, QHeaderView, QToolButton, QTreeWidget, QTreeWidgetItem, QWidget
 
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.experiment.records import Scores
@@ -21,6 +12,7 @@ from trainreel.engine.monitoring.wording import headline_metric, metric_text, me
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import label, named, scrolling, tooltip
+from trainreel.gui.widgets.layouts import column, row
 from trainreel.gui.widgets.theme import swatch, theme
 from trainreel.gui.widgets.throttle import Throttle
 
@@ -50,15 +42,10 @@ class RunsPanel(QWidget):
         self.result.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.show_test = QCheckBox("Show test scores")
         self.show_test.setToolTip("Look once you have chosen. Choosing by them would make them too hopeful.")
-        self._heading = QHBoxLayout()
-        self._heading.setSpacing(0)
-        self._heading.addWidget(label("Runs", bold=True), 1)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(6, 4, 8, 6)
-        column.addLayout(self._heading)
-        column.addWidget(self.tree, 3)
-        column.addWidget(scrolling(self.result), 5)
-        column.addWidget(self.show_test)
+        self._heading = row((label("Runs", bold=True), 1), spacing=0)
+        column(
+            self._heading, (self.tree, 3), (scrolling(self.result), 5), self.show_test, on=self, margins=(6, 4, 8, 6)
+        )
         self.setMinimumWidth(self.fontMetrics().averageCharWidth() * 32)
         self.tree.itemChanged.connect(self._ticked)
         self.tree.currentItemChanged.connect(self._picked)

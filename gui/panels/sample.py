@@ -1,10 +1,11 @@
 """What a language model wrote at each validation."""
 
-from PySide6.QtWidgets import QVBoxLayout, QWidget
+from PySide6.QtWidgets import QWidget
 
 from trainreel.engine.monitoring.wording import scores_text
 from trainreel.gui.state.session import Session
-from trainreel.gui.widgets.controls import fixed_width_view
+from trainreel.gui.widgets.controls import fixed_width_view, named
+from trainreel.gui.widgets.layouts import FLUSH, column
 from trainreel.gui.widgets.throttle import Throttle
 
 _SAMPLES = 20
@@ -16,23 +17,16 @@ class SamplePanel(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self.view = fixed_width_view()
-        self.view.setAccessibleName("Generated text")
+        self.view = named(fixed_width_view(), "Generated text")
         self.view.setFrameShape(self.view.Shape.NoFrame)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.addWidget(self.view)
+        column(self.view, on=self, margins=FLUSH)
         throttle = Throttle(self, self._refresh, 500)
         session.runsChanged.connect(throttle.request)
         session.controller.advanced.connect(throttle.request)
 
     def _refresh(self) -> None:
-        selected = self._session.selected
-        latest = reversed(selected.timeline.measurements[-_SAMPLES:] if selected else [])
-        text = "\n\n".join(
-            f"── step {sample.step:,}  {scores_text(sample.values)} ──\n{sample.text}"
-            for sample in latest
-            if sample.text
-        )
+        run = self._session.selected
+        samples = [taken for taken in reversed(run.timeline.measurements[-_SAMPLES:]) if taken.text] if run else []
+        text = "\n\n".join(f"── step {taken.step:,}  {scores_text(taken.values)} ──\n{taken.text}" for taken in samples)
         if text != self.view.toPlainText():
             self.view.setPlainText(text)

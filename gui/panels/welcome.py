@@ -5,22 +5,14 @@ from pathlib import Path
 
 from PySide6.QtCore import QEvent, Qt, Signal
 from PySide6.QtGui import QIcon
-from PySide6.QtWidgets import (
-    QFrame,
-    QHBoxLayout,
-    QLabel,
-    QListWidget,
-    QListWidgetItem,
-    QPushButton,
-    QVBoxLayout,
-    QWidget,
-)
+from PySide6.QtWidgets import QFrame, QLabel, QListWidget, QListWidgetItem, QPushButton, QWidget
 
 from trainreel.engine.settings.recipe_files import EXAMPLES
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.asking import ask_to_destroy
 from trainreel.gui.widgets.controls import label, named, tooltip
+from trainreel.gui.widgets.layouts import FLUSH, STRETCH, centred, column, row
 from trainreel.gui.widgets.preferences import recent_files
 from trainreel.gui.worker.unsaved import unsaved_experiments, unsaved_title
 from trainreel.resources import ICON
@@ -47,24 +39,13 @@ class WelcomePage(QWidget):
         self._recent_box = _titled("Recent experiments", self.recent)
         self._unsaved_box = _titled("Not saved under a name", self.unsaved, self.discard)
         logo = QLabel(pixmap=QIcon(str(ICON)).pixmap(52, 52))
-        titles = QVBoxLayout()
-        titles.setSpacing(0)
-        titles.addWidget(label("Trainreel", bold=True, scale=2))
-        titles.addWidget(label("Train a PyTorch model while you watch and steer.", faint=True, scale=1.1))
-        heading = _row(logo)
-        heading.addLayout(titles, 1)
+        motto = label("Train a PyTorch model while you watch and steer.", faint=True, scale=1.1)
+        heading = row(logo, (column(label("Trainreel", bold=True, scale=2), motto, spacing=0), 1))
+        examples = label("Or watch an example train", bold=True), row(*self.examples.values())
+        earlier = row(self._recent_box, self._unsaved_box)
         page = QWidget(maximumWidth=820)
-        column = QVBoxLayout(page)
-        column.setSpacing(12)
-        column.addStretch(2)
-        column.addLayout(heading)
-        column.addSpacing(6)
-        column.addWidget(self._drop_place())
-        column.addWidget(label("Or watch an example train", bold=True))
-        column.addLayout(_row(*self.examples.values()))
-        column.addLayout(_row(self._recent_box, self._unsaved_box))
-        column.addStretch(3)
-        QHBoxLayout(self).addWidget(page)
+        column((None, 2), heading, 6, self._drop_place(), *examples, earlier, (None, 3), on=page, spacing=12)
+        row(page, on=self)
         session.stateChanged.connect(self.refresh)  # the last experiment may still be on its way to a new name
 
     def showEvent(self, event: QEvent) -> None:
@@ -89,12 +70,8 @@ class WelcomePage(QWidget):
     def _example(self, name: str, text: str) -> QPushButton:
         button = named(QPushButton(), f"Example: {name}")
         button.setMinimumHeight(self.fontMetrics().height() * 5 + 12)
-        column = QVBoxLayout(button)
-        column.setContentsMargins(14, 10, 14, 10)
-        column.setSpacing(2)
-        column.addWidget(label(name.capitalize(), bold=True, scale=1.15))
-        column.addWidget(label(text, faint=True, wrap=True))
-        column.addStretch()
+        title, about = label(name.capitalize(), bold=True, scale=1.15), label(text, faint=True, wrap=True)
+        column(title, about, STRETCH, on=button, margins=(14, 10, 14, 10), spacing=2)
         button.clicked.connect(partial(self._pick, name))
         return button
 
@@ -105,19 +82,12 @@ class WelcomePage(QWidget):
         place = QFrame()
         place.setObjectName("drop")
         place.setStyleSheet("#drop { border: 2px dashed palette(mid); border-radius: 10px; background: palette(base) }")
-        buttons = QPushButton("Open a file…"), QPushButton("Open a folder…")
-        buttons[0].clicked.connect(self.fileRequested)
-        buttons[1].clicked.connect(self.folderRequested)
-        row = _row(*buttons)
-        row.insertStretch(0)
-        row.addStretch()
-        column = QVBoxLayout(place)
-        column.setContentsMargins(16, 22, 16, 22)
+        file, folder = QPushButton("Open a file…"), QPushButton("Open a folder…")
+        file.clicked.connect(self.fileRequested)
+        folder.clicked.connect(self.folderRequested)
         kinds = "A spreadsheet, a folder of images, HDF5, NumPy or MATLAB arrays, a text, a recipe or an experiment"
-        for text in (label("Drop your data here", bold=True, scale=1.25), label(kinds, faint=True)):
-            column.addWidget(text, alignment=Qt.AlignmentFlag.AlignCenter)
-        column.addSpacing(6)
-        column.addLayout(row)
+        texts = centred(label("Drop your data here", bold=True, scale=1.25)), centred(label(kinds, faint=True))
+        column(*texts, 6, row(STRETCH, file, folder, STRETCH, spacing=12), on=place, margins=(16, 22, 16, 22))
         return place
 
     def _file_list(self, name: str) -> QListWidget:
@@ -135,21 +105,9 @@ class WelcomePage(QWidget):
         ask_to_destroy(self, "Discard", text, partial(self._session.discard, Path(item.data(_PATH)), self.refresh))
 
 
-def _row(*widgets: QWidget) -> QHBoxLayout:
-    row = QHBoxLayout()
-    row.setSpacing(12)
-    for widget in widgets:
-        row.addWidget(widget)
-    return row
-
-
 def _titled(title: str, view: QWidget, *buttons: QWidget) -> QWidget:
-    heading = _row(label(title, bold=True), *buttons)
-    heading.setStretch(0, 1)
+    heading = row((label(title, bold=True), 1), *buttons, spacing=12)
     heading.addStrut(view.fontMetrics().height() + 12)
     box = QWidget()
-    column = QVBoxLayout(box)
-    column.setContentsMargins(0, 0, 0, 0)
-    column.addLayout(heading)
-    column.addWidget(view)
+    column(heading, view, on=box, margins=FLUSH)
     return box

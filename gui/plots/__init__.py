@@ -1,1 +1,1 @@
-"""The live curves."""
+"""The live curves, and the small chart that the analysis tabs draw with."""

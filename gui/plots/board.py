@@ -1,5 +1,6 @@
 """All the plots, on one x axis. It follows the run until the user zooms or pans, and then holds still."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ from trainreel.gui.plots.readout import index_near, readout, spread_readout
 from trainreel.gui.widgets.controls import label
 from trainreel.gui.widgets.theme import theme
 
+Pools = list[list[Timeline]]
 _GROWTH = 1.5
 _SECONDS_AHEAD = 4
 _LEAST_SPAN = {"Steps": 100.0, "Epochs": 1.0, "Time": 5.0}
@@ -37,12 +39,16 @@ _CLICK_PIXELS = 2
 
 @dataclass(frozen=True)
 class Look:
+    """How the user has chosen to see the curves."""
+
     axis: XAxis = "Steps"
     log: bool = False
     smoothing: float = 0.0
 
 
 class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
+    """A plot for each metric, with the legend, the readout under the pointer, and the picking of a step."""
+
     followingChanged = Signal(bool)
     picked = Signal(object, object)
     """A run's number, and a step."""
@@ -75,26 +81,24 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         self.scene().sigMouseClicked.connect(self._clicked)
 
     def show_runs(
-        self,
-        timelines: list[Timeline],
-        live: Timeline | None,
-        metrics: list[str],
-        look: Look,
-        pools: list[list[Timeline]],
+        self, timelines: list[Timeline], live: Timeline | None, metrics: list[str], look: Look, pools: Pools
     ) -> None:
-        """Draws afresh. A view that the user has set stays, as far as it still means the same."""
+        """Draw all afresh. A view that the user has set stays, as far as it still means the same."""
         before = {name: (plot.canvas.frame, plot.held) for name, plot in self.plots.items()}
         if look.axis != self._look.axis:
-            before, self.following = {}, True
+            before = {}
+            self.following = True
             self.followingChanged.emit(True)
-        self._look, self._live = look, live
-        if self._built_for != (layout := (metrics, look.axis, look.log, theme())):
+        self._look = look
+        self._live = live
+        layout = metrics, look.axis, look.log, theme()
+        if layout != self._built_for:
             self._built_for = layout
             self._build(metrics)
         self._legend.describe(timelines, pools)
         self._positions = [Positions(timeline, look.axis, _shared(timeline, timelines)) for timeline in timelines]
         for name, plot in self.plots.items():
-            plot.show_baselines({one.name: one.scores[name] for one in self.baselines if name in one.scores})
+            plot.show_baselines({base.name: base.scores[name] for base in self.baselines if name in base.scores})
             plot.canvas.show_lines([Lines(positions, name, look.smoothing) for positions in self._positions], pools)
             frame, held = before.get(name, (None, False))
             plot.held = held and frame is not None and frame.log == plot.canvas.log
@@ -107,29 +111,30 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             self._set_x(frame.left, frame.right)
 
     def advance(self) -> None:
-        """Shows the live run's new steps and marks."""
-        live = next((positions for positions in self._positions if positions.timeline is self._live), None)
+        """Show the live run's new steps and marks."""
+        live = self._positions_of(self._live)
         if live is None:
             return
-        index, end = self._positions.index(live), live.of(len(live.timeline.steps))
+        index = self._positions.index(live)
+        end = live.of(len(live.timeline.steps))
         for name, plot in self.plots.items():
             lines = plot.canvas.lines[index]
             lines.update()
             plot.extend(lines, end)
             plot.canvas.add_marks()
-            if (star := lines.best()) != (old := self._stars.get(name)):
+            star, old = lines.best(), self._stars.get(name)
+            if star != old:
                 self._stars[name] = star
-                for x, _ in filter(None, (star, old)):
-                    plot.canvas.repaint_between(x, x)
+                plot.canvas.repaint_at(*(x for x, _ in filter(None, (star, old))))
         if self.following and self.plots and end > next(iter(self.plots.values())).canvas.frame.right:
             self._fit_x()
 
     def mark(self, selected: Timeline | None, step: int | None) -> None:
-        """Shows the picked step. Where curves coincide, a click means the selected run's."""
+        """Show the picked step. Where curves coincide, a click means the selected run's."""
         self._selected = selected
-        own = next((positions for positions in self._positions if positions.timeline is selected), None)
+        positions = self._positions_of(selected)
         for plot in self.plots.values():
-            plot.canvas.pick(None if own is None or step is None else own.of(step))
+            plot.canvas.pick(None if positions is None or step is None else positions.of(step))
 
     def follow(self) -> None:
         self.following = True
@@ -139,7 +144,8 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         self.followingChanged.emit(True)
 
     def save(self, path: Path) -> None:
-        if (suffix := path.suffix.lower()) not in (".png", ".svg"):
+        suffix = path.suffix.lower()
+        if suffix not in (".png", ".svg"):
             raise InputError(f"Plots are saved as .png or .svg, which {path.name} is not. Change the suffix.")
         self._point(None)
         area = self.mapToScene(self.viewport().rect()).boundingRect()
@@ -182,11 +188,11 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             plot.deleteLater()
         self.setBackground(theme().base)
         columns = 1 if len(metrics) <= _IN_ONE_COLUMN else 2
-        rows = -(-len(metrics) // columns)
+        rows = math.ceil(len(metrics) / columns)
         self.plots = {}
         for index, name in enumerate(metrics):
             lowest = index + columns >= len(metrics)
-            plot = MetricPlot(name, self._look.axis, log=self._look.log, is_first=not index, is_lowest=lowest)
+            plot = MetricPlot(name, self._look.axis, log=self._look.log, is_first=index == 0, is_lowest=lowest)
             plot.canvas.sigRangeChangedManually.connect(self._moved)
             self.ci.addItem(plot, *divmod(index, columns))
             self.plots[name] = plot
@@ -196,12 +202,15 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             self.ci.layout.setRowStretchFactor(row, 0 if row >= rows else 2 if minor else 3)
         self.setMinimumHeight(rows * _ROW_HEIGHT)
 
+    def _positions_of(self, timeline: Timeline | None) -> Positions | None:
+        return next((positions for positions in self._positions if positions.timeline is timeline), None)
+
     def _fit_x(self) -> None:
         end = max(map(self._reach, self._positions), default=0) or _LEAST_SPAN[self._look.axis]
         self._set_x(-0.015 * end, 1.015 * end)
 
     def _reach(self, positions: Positions) -> float:
-        """A live run gets room for some seconds more, since each jump of the axis repaints everything."""
+        """Return how far the x axis must go. A live run gets some seconds more, since each jump repaints it all."""
         steps, x = positions.timeline.steps, positions.of(len(positions.timeline.steps))
         if positions.timeline is not self._live:
             return x
@@ -223,46 +232,40 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         self.followingChanged.emit(False)
 
     def _canvas_at(self, place: QPointF) -> Canvas | None:
-        return next(
-            (plot.canvas for plot in self.plots.values() if plot.canvas.sceneBoundingRect().contains(place)), None
-        )
+        canvases = (plot.canvas for plot in self.plots.values())
+        return next((canvas for canvas in canvases if canvas.sceneBoundingRect().contains(place)), None)
 
     def _clicked(self, click: Any) -> None:
-        if (
-            click.double()
-            or click.button() != Qt.MouseButton.LeftButton
-            or not (under := self._canvas_at(click.scenePos()))
-        ):
+        under = self._canvas_at(click.scenePos())
+        if under is None or click.double() or click.button() != Qt.MouseButton.LeftButton:
             return
         frame, point = under.frame, under.mapFromScene(click.scenePos())
         x, reach = float(frame.value_x(point.x())), _CLICK_PIXELS * (frame.right - frame.left) / frame.width
         choices = []
         for lines in under.lines:
-            if (index := index_near(lines, x, reach)) is not None and (
-                index >= lines.positions.shared or lines.timeline is self._selected
-            ):
+            index = index_near(lines, x, reach)
+            is_selected = lines.timeline is self._selected
+            if index is not None and (index >= lines.positions.shared or is_selected):
                 curves = [lines.every_step(x - reach, x + reach), lines.summary(x, x), lines.measured(x, x)]
                 heights = frame.pixel_y(np.concatenate([curve.y for curve in curves]))
                 distance = np.nanmin(np.abs(heights - point.y()), initial=frame.height)
-                choices.append(
-                    (distance - _CLICK_PIXELS * (lines.timeline is self._selected), lines.timeline.run.id, index + 1)
-                )
+                head_start = _CLICK_PIXELS if is_selected else 0
+                choices.append((distance - head_start, lines.timeline.run.id, index + 1))
         if choices:
-            self.picked.emit(*min(choices)[1:])
+            _, run, step = min(choices)
+            self.picked.emit(run, step)
 
     def _point(self, place: QPointF | None) -> None:
         canvases = [plot.canvas for plot in self.plots.values()]
         under = None if place is None else self._canvas_at(place)
-        text, x = "", None
+        text = ""
+        x = None
         if under is not None:
             frame = under.frame
             x, reach = float(frame.value_x(under.mapFromScene(place).x())), (frame.right - frame.left) / frame.width
             texts = [spread_readout(spread, x) for spread in under.spreads]
-            texts += [
-                readout(lines, x, reach)
-                for lines in under.lines
-                if not lines.pooled and not lines.positions.is_shared(x)
-            ]
+            apart = [lines for lines in under.lines if not lines.pooled and not lines.positions.is_shared(x)]
+            texts += [readout(lines, x, reach) for lines in apart]
             text = "\n\n".join([text for text in texts if text][-_READOUT_RUNS:])
         for canvas in canvases:
             canvas.point_at(x if text else None)
@@ -277,5 +280,5 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
 
 def _shared(timeline: Timeline, shown: list[Timeline]) -> int:
     origin = timeline.run.header.origin
-    parent = next((one for one in shown if origin and one.run.id == origin.run), None)
+    parent = next((other for other in shown if origin and other.run.id == origin.run), None)
     return min(origin.step, len(parent.steps)) if origin and parent else 0

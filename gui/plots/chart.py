@@ -20,7 +20,7 @@ _Align = Qt.AlignmentFlag
 
 
 class Chart(QWidget):
-    """Call `begin`, and then add what is to be drawn, in order."""
+    """A plot with two axes. Call `begin`, and then add what is to be drawn, in order."""
 
     def __init__(self, name: str) -> None:
         super().__init__()
@@ -41,11 +41,13 @@ class Chart(QWidget):
         y_ticks: bool = True,
         whole_x: bool = False,
     ) -> None:
-        """The axes will hold `x` and `y`. If `x` `counts` something, its ticks are whole."""
+        """Clear the plot, and set its axes to hold `x` and `y`."""
         self._whole_x = whole_x
-        self.title, self._x_title, self._log, self._has_y_ticks = title, x_title, log, y_ticks
-        lifted = [self._lift(np.asarray(own, float).ravel(), axis) for axis, own in enumerate((x, y))]
-        self._spans = [padded_span(own[np.isfinite(own)], padding) for own in lifted]
+        self.title, self._x_title = title, x_title
+        self._log = log
+        self._has_y_ticks = y_ticks
+        lifted = [self._lift(np.asarray(values, float).ravel(), axis) for axis, values in enumerate((x, y))]
+        self._spans = [padded_span(values[np.isfinite(values)], padding) for values in lifted]
         self._layers: list[Callable[[QPainter], None]] = []
         self._area = QRectF()
         self.update()
@@ -67,26 +69,24 @@ class Chart(QWidget):
         self._layers.append(paint)
 
     def picture(self, colours: Values) -> None:
-        """(rows from the bottom, columns, RGB), over the whole plot."""
+        """Cover the plot with an image, given as (rows from the bottom, columns, RGB)."""
         image = as_image(colours[::-1].astype(np.uint8))
         self._layers.append(lambda painter: painter.drawImage(self._area, image))
 
     def guide(self, value: float, text: str, colour: QColor | str, *, upright: bool, row: int = 0) -> None:
-        """A dashed line across the plot, with its meaning beside it."""
+        """Draw a dashed line across the plot, with its meaning beside it."""
 
         def paint(painter: QPainter) -> None:
-            area, height, width = self._area, self.fontMetrics().height(), self.fontMetrics().horizontalAdvance(text)
-            place = self._pixel(np.array([value]), int(not upright))[0]
-            line = (
-                QLineF(place, area.top(), place, area.bottom())
-                if upright
-                else QLineF(area.left(), place, area.right(), place)
-            )
-            _with(painter, QPen(QColor(colour), 1, Qt.PenStyle.DashLine)).drawLine(line)
+            area = self._area
+            height, width = self.fontMetrics().height(), self.fontMetrics().horizontalAdvance(text)
+            place = self._pixel(np.array([value]), 0 if upright else 1)[0]
+            painter.setPen(QPen(QColor(colour), 1, Qt.PenStyle.DashLine))
             if upright:
+                painter.drawLine(QLineF(place, area.top(), place, area.bottom()))
                 left = place + 5 if place + 5 + width < area.right() else place - 5 - width
                 painter.drawText(QPointF(left, area.top() + (row + 1) * height), text)
             else:
+                painter.drawLine(QLineF(area.left(), place, area.right(), place))
                 painter.drawText(QPointF(area.right() - width - 4, max(place - 4, area.top() + height)), text)
 
         self._layers.append(paint)
@@ -101,10 +101,10 @@ class Chart(QWidget):
             painter.fillRect(self.rect(), QColor(colours.base))
             for tick, name in ticks[1]:
                 y = self._scaled(tick, 1)
-                _with(painter, QPen(colours.tint(colours.line, 0.55))).drawLine(QLineF(area.left(), y, area.right(), y))
-                _with(painter, QPen(QColor(colours.faint))).drawText(
-                    QRectF(0, y - 10, left - 5, 20), _Align.AlignRight | _Align.AlignVCenter, name
-                )
+                painter.setPen(colours.tint(colours.line, 0.55))
+                painter.drawLine(QLineF(area.left(), y, area.right(), y))
+                painter.setPen(QColor(colours.faint))
+                painter.drawText(QRectF(0, y - 10, left - 5, 20), _Align.AlignRight | _Align.AlignVCenter, name)
             painter.setPen(QColor(colours.faint))
             for tick, name in ticks[0]:
                 half = font.horizontalAdvance(name) / 2
@@ -117,9 +117,8 @@ class Chart(QWidget):
             for layer in self._layers:
                 layer(painter)
             painter.restore()
-            _with(painter, QPen(QColor(colours.line))).drawPolyline(
-                [area.topLeft(), area.bottomLeft(), area.bottomRight()]
-            )
+            painter.setPen(QColor(colours.line))
+            painter.drawPolyline([area.topLeft(), area.bottomLeft(), area.bottomRight()])
             bold = painter.font()
             bold.setBold(True)
             _with(painter, QPen(QColor(colours.text))).setFont(bold)
@@ -127,9 +126,8 @@ class Chart(QWidget):
 
     def _write(self, painter: QPainter, text: str, top: float, side: Qt.AlignmentFlag) -> None:
         box = QRectF(self._area.left(), top, self.width() - self._area.left() - 4, self.fontMetrics().height() + 2)
-        painter.drawText(
-            box, side, painter.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, int(box.width()))
-        )
+        elided = painter.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, int(box.width()))
+        painter.drawText(box, side, elided)
 
     def _ticks(self, axis: int) -> list[tuple[float, str]]:
         if axis and not self._has_y_ticks:
@@ -137,7 +135,7 @@ class Chart(QWidget):
         low, high = self._spans[axis]
         is_whole = high - low > 2 if self._log[axis] else self._whole_x and not axis
         room = self.height() / 45 if axis else self.width() / 70
-        ticks = round_ticks(low, high, most=max(room, 2.5), least=float(is_whole))
+        ticks = round_ticks(low, high, most=max(room, 2.5), least=1 if is_whole else 0)
         ticks = log_ticks(low, high) if self._log[axis] and 0.5 < high - low < 3 else ticks
         return [(tick, short_number(10.0**tick, 2) if self._log[axis] else short_number(tick, 6)) for tick in ticks]
 
@@ -146,7 +144,8 @@ class Chart(QWidget):
             return np.log10(values) if self._log[axis] else values
 
     def _scaled(self, lifted: Any, axis: int) -> Any:
-        (low, high), area = self._spans[axis], self._area
+        low, high = self._spans[axis]
+        area = self._area
         share = np.clip((lifted - low) / (high - low), -10, 10)
         return area.bottom() - share * area.height() if axis else area.left() + share * area.width()
 
@@ -156,11 +155,12 @@ class Chart(QWidget):
 
     def _pixels(self, x: Values, y: Values) -> Points:
         across, up = self._pixel(x, 0), self._pixel(y, 1)
-        return Points(across[kept := np.isfinite(across) & np.isfinite(up)], up[kept])
+        finite = np.isfinite(across) & np.isfinite(up)
+        return Points(across[finite], up[finite])
 
 
 def as_image(pixels: Values) -> QImage:
-    """(height, width, RGB) as uint8."""
+    """Return an image of uint8 pixels, given as (height, width, RGB)."""
     height, width, _ = pixels.shape
     return QImage(np.ascontiguousarray(pixels).data, width, height, 3 * width, QImage.Format.Format_RGB888).copy()
 

@@ -24,7 +24,7 @@ _DASH, _DASH_ON = 8, 5
 _FAR = 20.0  # view sizes; Qt's coordinates overflow long before floats do
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Frame:
     """How values map to the pixels of one plot. With `log`, `low` and `high` are logarithms."""
 
@@ -43,8 +43,9 @@ class Frame:
         return cast(Values, pixel * ((self.right - self.left) / self.width) + self.left)
 
     def pixel_y(self, y: Values | float) -> Values:
-        """On a log scale, zero and below lie under the plot."""
-        heights, span = np.log10(np.maximum(y, _TINIEST)) if self.log else y, self.high - self.low
+        """Return the pixel rows of these values. On a log scale, zero and below lie under the plot."""
+        heights = np.log10(np.maximum(y, _TINIEST)) if self.log else y
+        span = self.high - self.low
         near = np.minimum(np.maximum(heights, self.low - 100 * _FAR * span), self.high + 100 * _FAR * span)
         return cast(Values, (self.high - near) * (self.height / span))
 
@@ -76,79 +77,69 @@ class Strip:
             for shift in (-0.5, 0.5):
                 self._polyline(Points(pixels.x, pixels.y + shift), QPen(colour, 1), smooth=False)
         else:
-            self._polyline(
-                pixels, QPen(colour, 1.8, c=Qt.PenCapStyle.RoundCap, j=Qt.PenJoinStyle.RoundJoin), smooth=True
-            )
+            pen = QPen(colour, 1.8, c=Qt.PenCapStyle.RoundCap, j=Qt.PenJoinStyle.RoundJoin)
+            self._polyline(pixels, pen, smooth=True)
         if (dots and spacing >= _DOT_SPACING) or len(points.x) == 1:
             self.painter.setPen(QPen(colour, 5, c=Qt.PenCapStyle.RoundCap))
             self.painter.drawPoints(polygon(pixels))
 
     def band(self, x: Values, low: Values, high: Values, colour: QColor) -> None:
         under, over = self._pixels(Points(x, low)), self._pixels(Points(x, high))
-        self.painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
-        self.painter.setPen(Qt.PenStyle.NoPen)
+        self._use(Qt.PenStyle.NoPen, smooth=False)
         self.painter.setBrush(QColor(colour.red(), colour.green(), colour.blue(), 48))
         self.painter.drawPolygon(polygon(Points(np.append(under.x, over.x[::-1]), np.append(under.y, over.y[::-1]))))
 
     def upright(self, x: float, colour: QColor, style: Qt.PenStyle = Qt.PenStyle.SolidLine) -> None:
         if self.span[0] <= x <= self.span[1]:
-            self.painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
-            self.painter.setPen(QPen(colour, 1, style))
+            self._use(QPen(colour, 1, style), smooth=False)
             pixel = float(self.frame.pixel_x(x))
             self.painter.drawLine(QLineF(pixel, 0, pixel, self.frame.height))
 
     def level(self, y: float, colour: QColor) -> None:
-        """A dotted line across the plot."""
-        (left, right), height = self._pixel_span, float(self.frame.pixel_y(y))
-        self.painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
-        self.painter.setPen(QPen(colour, 1, Qt.PenStyle.DotLine))
+        """Draw a dotted line across the plot."""
+        left, right = self._pixel_span
+        height = float(self.frame.pixel_y(y))
+        self._use(QPen(colour, 1, Qt.PenStyle.DotLine), smooth=False)
         self.painter.drawLine(QLineF(left - left % _DOT, height, right, height))
 
     def mark_what_is_not_finite(self, colour: QColor) -> None:
-        """A full-height line, topped with a cross, wherever a line drawn so far had NaN or infinity."""
+        """Draw a full-height line, topped with a cross, wherever a line drawn so far had NaN or infinity."""
         if not self._broken:
             return
         for pixel in np.unique(np.floor(self.frame.pixel_x(np.concatenate(self._broken)))).tolist():
-            self.painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
-            self.painter.setPen(QPen(colour, 2))
-            self.painter.drawLines(
-                [
-                    QLineF(pixel, 0, pixel, self.frame.height),
-                    QLineF(pixel - 4, 2, pixel + 4, 10),
-                    QLineF(pixel + 4, 2, pixel - 4, 10),
-                ]
-            )
+            self._use(QPen(colour, 2), smooth=False)
+            cross = QLineF(pixel - 4, 2, pixel + 4, 10), QLineF(pixel + 4, 2, pixel - 4, 10)
+            self.painter.drawLines([QLineF(pixel, 0, pixel, self.frame.height), *cross])
 
     def star(self, x: float, y: float, fill: QColor, outline: QColor) -> None:
         if not self.span[0] <= x <= self.span[1]:
             return
         centre = QPointF(float(self.frame.pixel_x(x)), float(self.frame.pixel_y(y)))
         corners = [(3.6 if i % 2 else 8.5, i * math.pi / 5) for i in range(10)]
-        self.painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        self.painter.setPen(QPen(outline, 1))
+        self._use(QPen(outline, 1), smooth=True)
         self.painter.setBrush(fill)
-        self.painter.drawPolygon(
-            [centre + QPointF(far * math.sin(turn), -far * math.cos(turn)) for far, turn in corners]
-        )
+        offsets = [QPointF(far * math.sin(turn), -far * math.cos(turn)) for far, turn in corners]
+        self.painter.drawPolygon([centre + offset for offset in offsets])
 
     def _dashes(self, pixels: Points, colour: QColor, *, smooth: bool) -> None:
-        """In fixed pixel columns: a dashed pen's pattern would start afresh in each strip."""
+        """Draw dashes in fixed pixel columns, since a dashed pen's pattern would start afresh in each strip."""
         if len(pixels.x) < 2:
             return
         first, last = np.clip(self.frame.pixel_x(np.array(self.span)), pixels.x[0], pixels.x[-1]).tolist()
         starts = np.arange(first - first % _DASH, last + 1, _DASH)
         cuts = np.clip(np.concatenate([starts, starts + _DASH_ON]), pixels.x[0], pixels.x[-1])
-        order = np.argsort(x := np.concatenate([pixels.x, cuts]), kind="stable")
+        x = np.concatenate([pixels.x, cuts])
+        order = np.argsort(x, kind="stable")
         x, y = x[order], np.concatenate([pixels.y, np.interp(cuts, *pixels)])[order]
         is_on = np.append((x[:-1] + x[1:]) / 2 % _DASH < _DASH_ON, False)
         self.painter.setRenderHint(QPainter.RenderHint.Antialiasing, smooth)
-        self.painter.strokePath(
-            pg.arrayToQPath(x, y, is_on), QPen(colour, 1.6 if smooth else 1, c=Qt.PenCapStyle.FlatCap)
-        )
+        pen = QPen(colour, 1.6 if smooth else 1, c=Qt.PenCapStyle.FlatCap)
+        self.painter.strokePath(pg.arrayToQPath(x, y, is_on), pen)
 
     def _pixels(self, points: Points) -> Points:
         x, y = points
-        if not (finite := np.isfinite(y)).all():
+        finite = np.isfinite(y)
+        if not finite.all():
             self._broken.append(x[~finite & (x >= self.span[0]) & (x <= self.span[1])])
             x, y = x[finite], y[finite]
         x, y = decimate(x, y, self._edges)
@@ -160,15 +151,18 @@ class Strip:
             pixels.y[[0, -1]], pixels.x[[0, -1]] = np.interp(near, *pixels), near
         return pixels
 
-    def _polyline(self, pixels: Points, pen: QPen, *, smooth: bool) -> None:
+    def _use(self, pen: QPen | Qt.PenStyle, *, smooth: bool) -> None:
         self.painter.setRenderHint(QPainter.RenderHint.Antialiasing, smooth)
         self.painter.setPen(pen)
+
+    def _polyline(self, pixels: Points, pen: QPen, *, smooth: bool) -> None:
+        self._use(pen, smooth=smooth)
         self.painter.drawPolyline(polygon(pixels))
 
 
 def polygon(pixels: Points) -> QPolygonF:
-    made: QPolygonF = pg.functions.create_qpolygonf(len(pixels.x))
+    shape: QPolygonF = pg.functions.create_qpolygonf(len(pixels.x))
     if len(pixels.x):
-        memory = pg.functions.ndarray_from_qpolygonf(made)
+        memory = pg.functions.ndarray_from_qpolygonf(shape)
         memory[:, 0], memory[:, 1] = pixels
-    return made
+    return shape

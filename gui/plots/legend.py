@@ -11,10 +11,10 @@ _NAMED_RUNS = 4
 
 
 class Legend(pg.LabelItem):  # type: ignore[misc]
-    """It is in the scene, so that saved plots have it too."""
+    """A line of colours and signs under the plots. It is in the scene, so that saved plots have it too."""
 
     def updateMin(self) -> None:
-        """It takes its height, but never widens the plots."""
+        """Take the text's height, but never widen the plots."""
         self.setMinimumWidth(1)
         self.updateGeometry()
 
@@ -26,20 +26,25 @@ class Legend(pg.LabelItem):  # type: ignore[misc]
 
 
 def _entries(timelines: list[Timeline], pools: list[list[Timeline]]) -> str:
-    """As rich text, with nothing of the user's in it."""
+    """Return the legend as rich text, with nothing of the user's in it."""
     names = {timeline.run.id: f"run&nbsp;{timeline.run.id}" for timeline in timelines}
     for pool in pools:
         names = {run: name for run, name in names.items() if run not in [member.run.id for member in pool[1:]]}
         names[pool[0].run.id] = f"mean&nbsp;of&nbsp;{len(pool)}&nbsp;seeds"
-    colours, alone = theme(), len(names) == 1
-    own = colours.run_colour(timelines[0].run.id).name() if alone else colours.faint
-    measured = colours.validation_beside(QColor(own)).name() if alone else own
+    colours = theme()
+    alone = len(names) == 1
+    trained = colours.run_colour(timelines[0].run.id).name() if alone else colours.faint
+    measured = colours.validation_beside(QColor(trained)).name() if alone else trained
     runs = [] if alone and not pools else list(names)[-_NAMED_RUNS:]
     entries = [
         *([(colours.faint, "■", f"{len(names) - len(runs)}&nbsp;more")] if len(names) > _NAMED_RUNS else []),
         *((colours.run_colour(run).name(), "■", names[run]) for run in runs),
-        (own, "━━", "training"),
-        (colours.tint(own, 0.4).name(), "█", "lowest&nbsp;to&nbsp;highest" if pools and alone else "every&nbsp;step"),
+        (trained, "━━", "training"),
+        (
+            colours.tint(trained, 0.4).name(),
+            "█",
+            "lowest&nbsp;to&nbsp;highest" if pools and alone else "every&nbsp;step",
+        ),
         (measured, "–●–" if alone else "╍╍", "validation"),
         (measured, "★", "best"),
         (colours.faint, "┆", "edit"),

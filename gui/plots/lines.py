@@ -13,7 +13,6 @@ from trainreel.gui.plots.reduce import Smoother
 
 XAxis = Literal["Steps", "Epochs", "Time"]
 
-
 _FEW_ROWS = 3
 _FEW_STEPS = 20_000
 _WIDE = 1000
@@ -22,6 +21,8 @@ _NUMBERS = Column()
 
 
 class Points(NamedTuple):
+    """A curve's x and y values."""
+
     x: Values
     y: Values
 
@@ -53,7 +54,7 @@ class Positions:
 
 
 class Lines:
-    """Each getter gives the points between two x values, and one beyond on each side."""
+    """One run's curves of one metric. Each getter gives the points between two x values, and one more on each side."""
 
     def __init__(self, positions: Positions, metric: str, smoothing: float) -> None:
         self.positions = positions
@@ -81,18 +82,21 @@ class Lines:
                 changed = 0.0
             self._rows_settled = rows.complete
         x, y = self._measured
-        if new := [one for one in timeline.measurements[self._measurements_seen :] if self.metric in one.values]:
+        new = [taken for taken in timeline.measurements[self._measurements_seen :] if self.metric in taken.values]
+        if new:
             changed = min(changed, float(x.values[-1]) if len(x.values) else 0.0)
-            x.put(len(x.values), np.array([self.positions.of(one.step) for one in new]))
-            y.put(len(y.values), np.array([one.values[self.metric] for one in new]))
-        self._measurements_seen, self._steps_seen = len(timeline.measurements), len(timeline.steps)
+            x.put(len(x.values), np.array([self.positions.of(taken.step) for taken in new]))
+            y.put(len(y.values), np.array([taken.values[self.metric] for taken in new]))
+        self._measurements_seen = len(timeline.measurements)
+        self._steps_seen = len(timeline.steps)
         self.changed_from = changed
 
     def every_step(self, left: float, right: float, pixels: float = _WIDE) -> Points:
-        """Where there are many to a pixel, only those that stand out."""
+        """Return the value at every step or, where there are many to a pixel, only those that stand out."""
         if (series := self.timeline.steps.metrics.get(self.metric)) is None:
             return Points(np.zeros(0), np.zeros(0))
-        part = _around(x := self.positions.x[: self._steps_seen], left, right)
+        x = self.positions.x[: self._steps_seen]
+        part = _around(x, left, right)
         if part.stop - part.start > _FEW_STEPS:
             chosen = self.timeline.envelope(self.metric).indices(part.start, part.stop, pixels)
             return _recorded(x[chosen], series.values[chosen], series.weights[chosen])
@@ -100,11 +104,11 @@ class Lines:
 
     @property
     def has_few_means(self) -> bool:
-        """If so the steps themselves are the curve, and are drawn strongly."""
+        """Whether there are so few means that the steps themselves are the curve, and are drawn strongly."""
         return self._rows_settled < _FEW_ROWS
 
     def bold(self, left: float, right: float) -> Points:
-        """Each mean lies amid its steps. One that is not finite is left out, since `every_step` shows the cause."""
+        """Return each display period's mean, amid its steps, if it is finite. `every_step` shows why one is not."""
         if len(self._bold) < 2:
             return Points(np.zeros(0), np.zeros(0))
         x, ends = self.positions.x, self.timeline.rows.ends[: len(self._bold)]
@@ -114,25 +118,26 @@ class Lines:
         return _recorded(middles, self._bold[rows], np.isfinite(self._bold[rows]))
 
     def summary(self, left: float, right: float) -> Points:
-        """The one curve that stands for the run's steps."""
+        """Return the one curve that stands for the run's steps."""
         return (self.every_step if self.has_few_means else self.bold)(left, right)
 
     def measured(self, left: float, right: float) -> Points:
-        """Validation values, or an extension's."""
+        """Return the validation values, or an extension's."""
         x, y = self._measured[0].values, self._measured[1].values
         part = _around(x, left, right)
         return Points(x[part], y[part])
 
     def best(self) -> tuple[float, float] | None:
-        """Where the star goes."""
+        """Return where the best step's star goes."""
         if self.timeline.best_step is None:
             return None
         x, y = (column.values for column in self._measured)
-        at = int(np.searchsorted(x, place := self.positions.of(self.timeline.best_step)))
+        place = self.positions.of(self.timeline.best_step)
+        at = int(np.searchsorted(x, place))
         return (place, float(y[at])) if at < len(x) and x[at] == place and np.isfinite(y[at]) else None
 
     def values_within(self, left: float, right: float) -> Iterator[Values]:
-        """All that the y axis must hold. Means lie among the steps that they are made of."""
+        """Yield all that the y axis must hold. Means lie among the steps that they are made of."""
         for x, y in ((self.summary if self.pooled else self.every_step)(left, right), self.measured(left, right)):
             yield y[x.searchsorted(left) : x.searchsorted(right, "right")]
 

@@ -10,16 +10,9 @@ from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF, QGuiApplication, QPainter
 from PySide6.QtWidgets import QGraphicsItem, QGraphicsSimpleTextItem, QStyleOptionGraphicsItem
 
+from trainreel.engine.monitoring import wording
 from trainreel.engine.monitoring.ticks import log_ticks
 from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.engine.monitoring.wording import (
-    PERCENTAGES,
-    UNAVERAGED,
-    duration_text,
-    edit_text,
-    metric_text,
-    metric_title,
-)
 from trainreel.gui.plots.drawing import MARGIN, Frame, Strip
 from trainreel.gui.plots.lines import Lines, Points, XAxis
 from trainreel.gui.plots.spread import Spread
@@ -32,7 +25,7 @@ _LARGEST = 1e300
 
 
 class _Axis(pg.AxisItem):  # type: ignore[misc]
-    """Plain numbers, with no scale factor hidden in the label."""
+    """An axis of plain numbers, with no scale factor hidden in its label."""
 
     def __init__(self, side: str, unit: str) -> None:
         self.unit = unit
@@ -51,20 +44,22 @@ class _Axis(pg.AxisItem):  # type: ignore[misc]
         if self.unit == "log":
             return [short_number(10.0 ** min(value, 300), 3) for value in values]
         if self.unit == "Time":
-            return [duration_text(value) if spacing >= 1 and value >= 0 else f"{value:.6g} s" for value in values]
+            return [
+                wording.duration_text(value) if spacing >= 1 and value >= 0 else f"{value:.6g} s" for value in values
+            ]
         if self.unit == "accuracy":
             return [f"{100 * value:.4g}%" for value in values]
         return [f"{value:,.10g}" if self.orientation == "bottom" else short_number(value, 6) for value in values]
 
 
 def short_number(value: float, digits: int) -> str:
-    """Within the width of the axis."""
+    """Return a number as text that fits the width of the axis."""
     plain = f"{value:.{digits}g}"
     return plain if len(plain) <= 7 else np.format_float_scientific(value, 2, trim="-", exp_digits=1)
 
 
 class Canvas(pg.ViewBox):  # type: ignore[misc]
-    """Paints the curves itself, so a frame costs one call into Python, not one for each curve."""
+    """The area of one plot. It paints all the curves itself, so a frame costs one call into Python."""
 
     def __init__(self, metric: str, log: bool, labels_edits: bool) -> None:
         self.lines: list[Lines] = []
@@ -91,51 +86,59 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
     @property
     def frame(self) -> Frame:
         (left, right), (low, high) = self.state["viewRange"]
-        return Frame(left, right, low, high, max(self.width(), 1), max(self.height(), 1), self.log)
+        width, height = max(self.width(), 1), max(self.height(), 1)
+        return Frame(left=left, right=right, low=low, high=high, width=width, height=height, log=self.log)
 
-    def show_lines(self, lines: list[Lines], pools: list[list[Timeline]]) -> None:
-        for own in lines:
-            own.pooled = any(own.timeline in pool for pool in pools)
-        self.spreads = [Spread([own for own in lines if own.timeline in pool]) for pool in pools]
-        self.lines, self._edits, self._marked, self._layout_for = lines, [], [0] * len(lines), None
+    def show_lines(self, runs: list[Lines], pools: list[list[Timeline]]) -> None:
+        for lines in runs:
+            lines.pooled = any(lines.timeline in pool for pool in pools)
+        self.spreads = [Spread([lines for lines in runs if lines.timeline in pool]) for pool in pools]
+        self.lines = runs
+        self._edits = []
+        self._marked = [0] * len(runs)
+        self._layout_for = None
         self.add_marks()
         self.update()
 
     def add_marks(self) -> None:
-        """For the edits that are new, once their steps have come."""
+        """Mark the edits that are new, once their steps have come."""
         before = self._labels
-        for index, own in enumerate(self.lines):
-            for edit in own.timeline.edits[self._marked[index] :]:
-                if edit.step <= len(own.timeline.steps):
-                    if edit.step >= own.positions.shared:
-                        insort(self._edits, (own.positions.of(edit.step), edit_text(edit), own.timeline.run.id))
+        for index, lines in enumerate(self.lines):
+            for edit in lines.timeline.edits[self._marked[index] :]:
+                if edit.step <= len(lines.timeline.steps):
+                    x = lines.positions.of(edit.step)
+                    if edit.step >= lines.positions.shared:
+                        insort(self._edits, (x, wording.edit_text(edit), lines.timeline.run.id))
                     self._marked[index] += 1
                     self._layout_for = None
-                    self.repaint_between(x := own.positions.of(edit.step), x)
+                    self.repaint_at(x)
         if self._layout_for is None and self._labels_edits:
             self._lay_out(self.frame)
-            for box, _ in [one for one in before + self._labels if one not in before or one not in self._labels]:
-                self.update(box)
+            for box, text in before + self._labels:
+                if (box, text) not in before or (box, text) not in self._labels:
+                    self.update(box)
 
     def repaint_between(self, left: float, right: float) -> None:
         frame = self.frame
         start, stop = (min(max(float(frame.pixel_x(x)), -MARGIN), frame.width + MARGIN) for x in (left, right))
         self.update(QRectF(start - MARGIN, 0, stop - start + 2 * MARGIN, self.height()).intersected(self.rect()))
 
+    def repaint_at(self, *places: float | None) -> None:
+        for x in places:
+            if x is not None:
+                self.repaint_between(x, x)
+
     def point_at(self, x: float | None) -> None:
-        for place in (self._pointer, x):
-            if place is not None:
-                self.repaint_between(place, place)
+        self.repaint_at(self._pointer, x)
         self._pointer = x
 
     def pick(self, x: float | None) -> None:
-        for place in (self._picked, x):
-            if place is not None:
-                self.repaint_between(place, place)
+        self.repaint_at(self._picked, x)
         self._picked = x
 
     def paint(self, painter: QPainter, option: QStyleOptionGraphicsItem, widget: object = None) -> None:
-        frame, colours = self.frame, self._theme
+        frame = self.frame
+        colours = self._theme
         exposed = option.exposedRect.intersected(self.rect())
         if frame != self._layout_for:
             self._lay_out(frame)
@@ -145,9 +148,8 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
         painter.drawLines(self._grid_lines)
         strip = Strip(painter, frame, exposed)
         for x, _, run in self._edits:
-            strip.upright(
-                x, QColor(colours.faint) if len(self.lines) == 1 else colours.run_colour(run), Qt.PenStyle.DashLine
-            )
+            colour = QColor(colours.faint) if len(self.lines) == 1 else colours.run_colour(run)
+            strip.upright(x, colour, Qt.PenStyle.DashLine)
         for box, text in self._labels:
             if box.intersects(exposed):
                 painter.fillRect(box, QColor(colours.window))
@@ -170,19 +172,18 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
         for spread in self.spreads:
             self._paint_spread(strip, spread, alone)
         left, right = strip.span
-        own = [
+        in_strip = [
             (lines, colour, (max(left, lines.positions.of(lines.positions.shared)), right))
             for lines, colour in runs
             if not lines.positions.is_shared(right)
         ]
-        for lines, colour, span in own:
-            if self.metric in UNAVERAGED:
-                strip.bold_line(lines.every_step(*span, strip.columns), colour)
+        for lines, colour, span in in_strip:
+            points = lines.every_step(*span, strip.columns)
+            if self.metric in wording.UNAVERAGED:
+                strip.bold_line(points, colour)
             else:
-                strip.thin_line(
-                    lines.every_step(*span, strip.columns), colours.tint(colour, 0.9 if lines.has_few_means else 0.4)
-                )
-        for lines, colour, span in own:
+                strip.thin_line(points, colours.tint(colour, 0.9 if lines.has_few_means else 0.4))
+        for lines, colour, span in in_strip:
             strip.bold_line(lines.bold(*span), colour)
             measured = colours.validation_beside(colour) if alone else colour
             strip.bold_line(lines.measured(*span), measured, dots=True, dashed=not alone)
@@ -190,24 +191,22 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
                 strip.star(*best, measured, QColor(colours.text))
 
     def _paint_spread(self, strip: Strip, spread: Spread, alone: bool) -> None:
-        colour = self._theme.run_colour(spread.members[0].timeline.run.id)
-        for band, own, is_measured in (
-            (spread.trained, colour, False),
-            (spread.measured, self._theme.validation_beside(colour) if alone else colour, True),
-        ):
+        trained = self._theme.run_colour(spread.members[0].timeline.run.id)
+        measured = self._theme.validation_beside(trained) if alone else trained
+        for band, colour, is_measured in ((spread.trained, trained, False), (spread.measured, measured, True)):
             for member in spread.members:  # some may go on past the others' end
-                strip.thin_line(
-                    (member.measured if is_measured else member.summary)(*strip.span), self._theme.tint(own, 0.3)
-                )
-            strip.band(band.x, band.low, band.high, own)
-            strip.bold_line(Points(band.x, band.mean), own, dots=is_measured, dashed=is_measured and not alone)
+                curve = member.measured if is_measured else member.summary
+                strip.thin_line(curve(*strip.span), self._theme.tint(colour, 0.3))
+            strip.band(band.x, band.low, band.high, colour)
+            strip.bold_line(Points(band.x, band.mean), colour, dots=is_measured, dashed=is_measured and not alone)
 
     def _lay_out(self, frame: Frame) -> None:
         font = QFontMetricsF(QGuiApplication.font())
         ticks = [tick for _, level in self.grid.tickValues(frame.low, frame.high, frame.height) for tick in level]
         heights = [(frame.high - tick) / (frame.high - frame.low) * frame.height for tick in ticks]
         self._grid_lines = [QLineF(0, height, frame.width, height) for height in heights]
-        self._layout_for, self._labels = frame, []
+        self._layout_for = frame
+        self._labels = []
         free = [frame.width + 1] * max(int(0.8 * frame.height / (font.height() + 2)), 1)
         for x, text, _ in reversed(self._edits if self._labels_edits else []):  # the newest win when they crowd
             pixel, width = float(frame.pixel_x(x)), font.horizontalAdvance(text) + 8
@@ -219,15 +218,16 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
 
 
 class MetricPlot(pg.PlotItem):  # type: ignore[misc]
+    """One metric's canvas, with its title and its axes."""
+
     def __init__(self, metric: str, axis: XAxis, *, log: bool, is_first: bool, is_lowest: bool) -> None:
-        log = log and metric not in PERCENTAGES
+        log = log and metric not in wording.PERCENTAGES
         canvas = Canvas(metric, log, labels_edits=is_first)
-        left, bottom = (
-            _Axis("left", "log" if log else "accuracy" if metric in PERCENTAGES else ""),
-            _Axis("bottom", axis),
-        )
+        left = _Axis("left", "log" if log else "accuracy" if metric in wording.PERCENTAGES else "")
+        bottom = _Axis("bottom", axis)
         super().__init__(viewBox=canvas, axisItems={"left": left, "bottom": bottom}, enableMenu=False)
-        self.canvas, canvas.grid = canvas, left
+        self.canvas = canvas
+        canvas.grid = left
         self.held = False
         """Whether the user has set this plot's y range."""
         self.hideButtons()
@@ -240,7 +240,7 @@ class MetricPlot(pg.PlotItem):  # type: ignore[misc]
         if is_lowest:
             bottom.setLabel({"Steps": "step", "Epochs": "epoch", "Time": "training time"}[axis], color=theme().faint)
         bottom.setHeight(36 if is_lowest else 4)
-        title = QGraphicsSimpleTextItem(metric_title(metric), self)
+        title = QGraphicsSimpleTextItem(wording.metric_title(metric), self)
         font = QGuiApplication.font()
         font.setBold(True)
         title.setFont(font)
@@ -251,22 +251,23 @@ class MetricPlot(pg.PlotItem):  # type: ignore[misc]
         self._baselines.setPos(QPointF(_AXIS_WIDTH + title.boundingRect().width() + 16, 1))
 
     def show_baselines(self, levels: dict[str, float]) -> None:
-        """Their names go beside the title, where they hide no curve."""
+        """Draw a level for each baseline. Their names go beside the title, where they hide no curve."""
         self.canvas.levels = levels
-        named = [f"┈ {name} {metric_text(self.canvas.metric, level)}" for name, level in levels.items()]
+        named = [f"┈ {name} {wording.metric_text(self.canvas.metric, level)}" for name, level in levels.items()]
         self._baselines.setText("   ".join(named))
 
     def fit(self) -> None:
-        """Makes the y axis hold all that lies within the x range."""
+        """Make the y axis hold all that lies within the x range."""
         frame = self.canvas.frame
-        if self.held or (extent := self._extent(frame.left, frame.right)) is None:
+        extent = None if self.held else self._extent(frame.left, frame.right)
+        if extent is None:
             return
         low, high = extent
         room = _PADDING * (high - low) or (0.5 if frame.log else abs(high) / 2 or 1)
         self.canvas.setYRange(low - room, high + room, padding=0)
 
     def extend(self, lines: Lines, end: float) -> None:
-        """Shows what `lines` has gained, which reaches to `end`."""
+        """Show what `lines` has gained, which reaches to `end`."""
         frame = self.canvas.frame
         if lines.changed_from <= frame.right:
             extent = None if self.held else self._extent(max(lines.changed_from, frame.left), frame.right, lines)

@@ -8,7 +8,7 @@ from trainreel.gui.plots.spread import Spread
 
 
 def index_near(lines: Lines, x: float, reach: float) -> int | None:
-    """`reach` is half a pixel or so. Of the steps within it, this is the one that stands out most."""
+    """Return the index of the step that stands out most within `reach` of `x`, which is about a pixel."""
     places = lines.positions.x
     if not len(places) or x > places[-1] + 8 * reach:
         return None
@@ -21,33 +21,33 @@ def index_near(lines: Lines, x: float, reach: float) -> int | None:
 
 
 def spread_readout(spread: Spread, x: float) -> str:
-    metric, parts = spread.members[0].metric, []
-    for title, band in ((metric_title(spread.members[0].metric), spread.trained), ("Validation", spread.measured)):
+    metric = spread.members[0].metric
+    parts = []
+    for title, band in ((metric_title(metric), spread.trained), ("Validation", spread.measured)):
         if len(band.x):
-            mean, low, high = (metric_text(metric, own[np.abs(band.x - x).argmin()]) for own in band[1:])
+            mean, low, high = (metric_text(metric, curve[np.abs(band.x - x).argmin()]) for curve in band[1:])
             parts.append(f"{title} {mean}, from {low} to {high}")
     return "\n".join([f"Mean of {len(spread.members)} seeds", *parts]) if parts else ""
 
 
 def readout(lines: Lines, x: float, reach: float) -> str:
     timeline, metric = lines.timeline, lines.metric
-    if (index := index_near(lines, x, reach)) is None:
+    index = index_near(lines, x, reach)
+    if index is None:
         return ""
     series = timeline.steps.metrics.get(metric)
-    steps, step = timeline.steps, index + 1
-    parts = [
-        f"Run {timeline.run.id}, step {step:,}, epoch {steps.epoch[index]:.2f}, {duration_text(steps.seconds[index])}"
-    ]
+    step = index + 1
+    elapsed = duration_text(timeline.steps.seconds[index])
+    parts = [f"Run {timeline.run.id}, step {step:,}, epoch {timeline.steps.epoch[index]:.2f}, {elapsed}"]
     if series is not None and series.weights[index]:
         parts.append(f"{metric_title(metric)} {metric_text(metric, series.values[index])}")
         if metric not in UNAVERAGED:
             mean = timeline.rows.series(metric).values[np.searchsorted(timeline.rows.ends, step)]
             parts[-1] += f", period mean {metric_text(metric, mean)}"
-    if measured := [one for one in timeline.measurements if metric in one.values]:
-        near = min(measured, key=lambda one: abs(one.step - step))
+    if measured := [taken for taken in timeline.measurements if metric in taken.values]:
+        near = min(measured, key=lambda taken: abs(taken.step - step))
         best = ", the best" if near.step == timeline.best_step else ""
-        parts.append(
-            f"{near.source.capitalize()} {metric_text(metric, near.values[metric])} at step {near.step:,}{best}"
-        )
+        value = metric_text(metric, near.values[metric])
+        parts.append(f"{near.source.capitalize()} {value} at step {near.step:,}{best}")
     close = [edit for edit in timeline.edits if abs(lines.positions.of(edit.step) - x) <= 8 * reach]
     return "\n".join(parts + [f"Edit at step {edit.step:,}: {edit_text(edit)}" for edit in close[-4:]])

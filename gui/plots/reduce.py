@@ -7,7 +7,7 @@ from trainreel.engine.experiment.metrics import Column
 
 
 def decimate(x: Values, y: Values, edges: Values) -> tuple[Values, Values]:
-    """Keeps the first, lowest, highest and last point between each pair of edges, so no spike is lost.
+    """Keep the first, lowest, highest and last point between each pair of edges, so no spike is lost.
 
     `x` ascends, not necessarily evenly, and `y` is finite. Points beyond the edges form a bin on each side.
     """
@@ -35,8 +35,9 @@ class Smoother:
         self._settled = 0
 
     def update(self, values: Values, settled: int) -> Values:
-        """`settled` is how many of the values will never change."""
-        start, new = self._settled, values[self._settled :]
+        """Return the smoothed curve. `settled` is how many of the values will never change."""
+        start = self._settled
+        new = values[start:]
         finite = np.isfinite(new)
         for column, terms in ((self._sums, np.where(finite, new, 0)), (self._weights, finite)):
             running = np.concatenate([column.values[start - 1 : start] if start else [0.0], terms])
@@ -45,8 +46,7 @@ class Smoother:
                 running[reach:] += carried * running[:-reach]
                 reach *= 2
             column.put(start, running[1:])
-        self._smoothed.put(
-            start, np.divide(self._sums.values[start:], self._weights.values[start:], new.copy(), where=finite)
-        )
+        sums, weights = self._sums.values[start:], self._weights.values[start:]
+        self._smoothed.put(start, np.divide(sums, weights, new.copy(), where=finite))
         self._settled = settled
         return self._smoothed.values

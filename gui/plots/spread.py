@@ -10,6 +10,8 @@ from trainreel.gui.plots.lines import Lines, Points
 
 
 class Band(NamedTuple):
+    """The mean, lowest and highest of several curves, at each x."""
+
     x: Values
     mean: Values
     low: Values
@@ -17,7 +19,7 @@ class Band(NamedTuple):
 
 
 class Spread:
-    """Of runs that have ended. It reaches as far as all of them do."""
+    """The bands of runs that have ended. They reach as far as all of the runs do."""
 
     def __init__(self, members: Sequence[Lines]) -> None:
         self.members = members
