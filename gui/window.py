@@ -84,7 +84,7 @@ class MainWindow(QMainWindow):
         """Close now or, during a run, stop the run, which saves it, and close afterwards."""
         if self.session.controller.link is not None:
             event.ignore()
-            self.session.leave(self._close_now)
+            self.session.leave(self.close)
             return
         stored = preferences()
         stored.setValue("geometry", self.saveGeometry())
@@ -97,9 +97,6 @@ class MainWindow(QMainWindow):
             self.commands.colour_icons()
             self.banner.show_message(self.banner.message)  # its style sheet keeps the change from reaching it
 
-    def _close_now(self) -> None:
-        self.close()
-
     def _connect(self) -> None:
         self.welcome.exampleRequested.connect(self.files.open_example)
         self.welcome.openRequested.connect(self.files.open_path)
@@ -110,7 +107,7 @@ class MainWindow(QMainWindow):
         for changed in (self.session.runsChanged, self.tabs.currentChanged):
             changed.connect(self._choose_lower_tabs)
         self.curves.branch.clicked.connect(self.commands.rewind.trigger)
-        self.curves.explain.clicked.connect(self._show_spike)
+        self.curves.explain.clicked.connect(lambda: self.tabs.setCurrentWidget(self.spike))
         self.spike.rewind.clicked.connect(self.commands.rewind_before.trigger)
         for signal in (self.session.stateChanged, self.session.draftChanged):
             signal.connect(self._refresh)
@@ -136,9 +133,6 @@ class MainWindow(QMainWindow):
         self.setWindowTitle("Trainreel" if experiment.is_empty else f"{experiment.name}{unsaved} – Trainreel")
         if session.phase is Phase.STARTING and self.tabs.currentWidget() not in (self.results, self.layers):
             self.tabs.setCurrentWidget(self.curves)
-
-    def _show_spike(self) -> None:
-        self.tabs.setCurrentWidget(self.spike)
 
     def _choose_tab(self) -> None:
         is_spirals = self.session.draft.recipe.data.path == "example:spirals"  # it is there for its boundary

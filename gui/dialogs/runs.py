@@ -1,20 +1,9 @@
 """The questions before a branch, a trial or a repeat, and a run's name and notes."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import (
-    QCheckBox,
-    QComboBox,
-    QDialog,
-    QDialogButtonBox,
-    QFormLayout,
-    QLineEdit,
-    QPlainTextEdit,
-    QWidget,
-)
+from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QPlainTextEdit, QWidget
 from shiboken6 import isValid
 
 from trainreel.engine.errors import InputError
@@ -28,8 +17,8 @@ from trainreel.engine.settings.values import spell
 from trainreel.gui.state.controller import RunController
 from trainreel.gui.state.experiment import Experiment, OpenRun
 from trainreel.gui.state.live import Phase
-from trainreel.gui.widgets.controls import error_label, label, whole_number
-from trainreel.gui.widgets.layouts import column
+from trainreel.gui.widgets.asking import FormDialog
+from trainreel.gui.widgets.controls import label, whole_number
 from trainreel.gui.worker.training import why_inexact
 
 _TRIAL_STEPS = 200
@@ -37,47 +26,14 @@ _MOST_SEEDS = 100
 _LISTED_EDITS = 4
 
 
-class _Question(QDialog):
-    """A form with one main button. It calls `act`, which may raise `InputError` to keep the dialog open."""
-
-    def __init__(self, title: str, explanation: str, verb: str, act: Callable[[], None], parent: QWidget) -> None:
-        super().__init__(parent)
-        self._act = act
-        self.setWindowTitle(title)
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.setMinimumWidth(self.fontMetrics().averageCharWidth() * 72)
-        self.rows = QFormLayout()
-        self.warning = error_label()
-        self.warning.hide()
-        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
-        self.go = buttons.addButton(verb, QDialogButtonBox.ButtonRole.AcceptRole)
-        column(label(explanation, faint=True, wrap=True), self.rows, self.warning, buttons, on=self, spacing=10)
-        self.go.setDefault(True)
-        buttons.accepted.connect(self._try)
-        buttons.rejected.connect(self.reject)
-
-    def warn(self, text: str) -> None:
-        self.warning.setText(text)
-        self.warning.setVisible(bool(text))
-        self.adjustSize()
-
-    def _try(self) -> None:
-        try:
-            self._act()
-        except InputError as error:
-            self.warn(str(error))
-        else:
-            self.accept()
-
-
-class BranchDialog(_Question):
+class BranchDialog(FormDialog):
     """Asks for the step to rewind to, and for what the new branch changes."""
 
     def __init__(self, controller: RunController, run: OpenRun, step: int | None, parent: QWidget) -> None:
         timeline = run.timeline
         explanation = f"A new run begins from the exact state after this step. Run {run.id} stays as it is."
         stops = " The run in progress is stopped and saved first." if controller.link else ""
-        super().__init__(f"Rewind run {run.id}", explanation + stops, "Branch", self._branch, parent)
+        super().__init__(f"Rewind run {run.id}", explanation + stops, "Branch", parent)
         self._controller = controller
         self._run = run
         last = len(timeline.steps) - 1 if run.record.outcome.stop_reason == "diverged" else len(timeline.steps)
@@ -135,7 +91,7 @@ class BranchDialog(_Question):
         if isValid(self):
             self.warn(text)
 
-    def _branch(self) -> None:
+    def act(self) -> None:
         kind = self.method.currentData()
         changes: dict[str, Any] = {} if kind == self._settings().optimizer.kind else {"optimizer.kind": kind}
         for key, field in ((RATE, self.rate), ("training.batch_size", self.batch_size)):
@@ -145,7 +101,7 @@ class BranchDialog(_Question):
         self._controller.branch(self._run, request, paused=self.paused.isChecked())
 
 
-class TrialDialog(_Question):
+class TrialDialog(FormDialog):
     """Asks for an edit to try against a control. A run that is training is paused meanwhile."""
 
     def __init__(self, controller: RunController, run: OpenRun, parent: QWidget) -> None:
@@ -153,7 +109,7 @@ class TrialDialog(_Question):
             f"Two branches go on from where run {run.id} is now, one changed and one not, on the same batches "
             "and dropout masks. Then you keep either."
         )
-        super().__init__("Try an edit against a control", explanation, "Try it", self._start, parent)
+        super().__init__("Try an edit against a control", explanation, "Try it", parent)
         self._controller = controller
         self._run = run
         self.setting, self.value = QComboBox(), QLineEdit()
@@ -186,13 +142,13 @@ class TrialDialog(_Question):
         self.value.selectAll()
         self.value.setFocus()
 
-    def _start(self) -> None:
+    def act(self) -> None:
         edit = Edit.read(0, self.setting.currentData(), self.value.text(), branching=True)
         changes = {} if edit.value == self._present(edit.setting) else {edit.setting: edit.value}
         self._controller.try_edit(self._run, changes, self.steps.value())
 
 
-class RepeatDialog(_Question):
+class RepeatDialog(FormDialog):
     """Asks how many seeds to train the form's settings with, and for how long."""
 
     def __init__(self, controller: RunController, experiment: Experiment, parent: QWidget) -> None:
@@ -200,7 +156,7 @@ class RepeatDialog(_Question):
             "Trains the settings in the form once for each seed, at full speed, and shows their mean and spread. "
             "A seed sets the split, the first weights, the batch order and dropout."
         )
-        super().__init__("Repeat over seeds", explanation, "Repeat", self._start, parent)
+        super().__init__("Repeat over seeds", explanation, "Repeat", parent)
         self._repeat = partial(controller.repeat, experiment)
         self._recipe = experiment.draft.shown
         self.seeds = whole_number(2, _MOST_SEEDS, 5)
@@ -210,19 +166,19 @@ class RepeatDialog(_Question):
         self.seeds.selectAll()
         self.seeds.setFocus()
 
-    def _start(self) -> None:
+    def act(self) -> None:
         recipe = self._recipe.changed({"stop.max_epochs": self.epochs.text(), "training.max_steps_per_second": "off"})
         if _is_endless(recipe):
             raise InputError("With no limit, the first run would never end. Give a number of epochs.")
         self._repeat(recipe, self.seeds.value())
 
 
-class LabelDialog(_Question):
+class LabelDialog(FormDialog):
     """Asks for a run's name and notes."""
 
     def __init__(self, run: OpenRun, parent: QWidget) -> None:
         explanation = "A name and notes for this run, kept in the experiment."
-        super().__init__(f"Run {run.id}", explanation, "Save", self._save, parent)
+        super().__init__(f"Run {run.id}", explanation, "Save", parent)
         self._run = run
         self.name = QLineEdit(run.record.label.name, maxLength=200)
         self.notes = QPlainTextEdit(tabChangesFocus=True)
@@ -232,7 +188,7 @@ class LabelDialog(_Question):
         self.name.selectAll()
         self.name.setFocus()
 
-    def _save(self) -> None:
+    def act(self) -> None:
         self._run.experiment.relabel(self._run, self.name.text().strip(), self.notes.toPlainText())
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from PySide6.QtCore import QEvent, Signal
 from PySide6.QtWidgets import QGridLayout, QWidget
 
-from trainreel.engine.data.relevance import why_unused_for
+from trainreel.engine.data.wording import why_unused_for
 from trainreel.engine.errors import InputError
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.values import Setting, spell

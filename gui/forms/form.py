@@ -31,7 +31,8 @@ class Section(QWidget):
         self._folded = QWidget()
         heading = row(label(_TITLES[name], bold=True), (self.summary, 1), self.more, spacing=8)
         column(*folded, on=self._folded, margins=FLUSH, spacing=3)
-        column(heading, *common, self._folded, on=self, margins=FLUSH, spacing=3)
+        layout = column(*common, self._folded, on=self, margins=FLUSH, spacing=3)
+        layout.insertLayout(0, heading)  # last, so that the fields come before More in the Tab order
         self.more.setChecked(preferences().value(f"unfolded/{name}", False, bool) is True)
         self.more.toggled.connect(self._fold)
         self._fold(self.more.isChecked())

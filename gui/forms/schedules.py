@@ -1,13 +1,11 @@
 """Schedules in the form: a list with a preview curve, and a dialog that edits one."""
 
-import math
 from fractions import Fraction
 from functools import partial
 from typing import Any
 
-from PySide6.QtCore import QEvent, QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QPainter, QPen, QPolygonF
-from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QLineEdit, QWidget
+import numpy as np
+from PySide6.QtWidgets import QLineEdit, QSizePolicy, QWidget
 
 from trainreel.engine.data.loaders.sampler import BatchSampler
 from trainreel.engine.errors import InputError
@@ -18,9 +16,11 @@ from trainreel.engine.settings.scheduling import preview_schedule, schedule_stat
 from trainreel.engine.settings.triggers import RunProgress
 from trainreel.engine.settings.values import spell
 from trainreel.gui.forms.editors import SteadyComboBox
+from trainreel.gui.plots.chart import Chart
 from trainreel.gui.state.experiment import Experiment
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.session import Session
+from trainreel.gui.widgets.asking import FormDialog
 from trainreel.gui.widgets.controls import error_label, label, tool_button
 from trainreel.gui.widgets.layouts import FLUSH, STRETCH, Part, column, row
 from trainreel.gui.widgets.theme import theme
@@ -35,54 +35,34 @@ def _epochs_per_step(experiment: Experiment) -> Fraction:
     return BatchSampler(max(rows, 1), max(size, 1), recipe.training.last_batch).epochs_per_step
 
 
-class SchedulePreview(QWidget):
+class SchedulePreview(Chart):
     """A small plot of the values that a scheduled setting would take in a new run."""
 
     def __init__(self) -> None:
-        super().__init__()
-        self.values: list[float] = []
-        self._caption = ""
-        self.setMinimumHeight(64)
+        super().__init__("The schedule's values")
+        self.setFixedHeight(104)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.values = np.zeros(0)
 
     def show_schedule(self, recipe: Recipe, key: str, epochs_per_step: Fraction) -> None:
         """Plot one setting's values, or raise `InputError` for schedules that a run would refuse."""
-        self.values = []
-        self.update()
+        self.begin("", "", np.zeros(0), np.zeros(0), y_ticks=False)
         recipe.check()
         state = schedule_states(recipe)[key]
         state.check(RunProgress(), steps_left(recipe, RunProgress(), epochs_per_step), epochs_per_step)
         epochs, values = preview_schedule(state, recipe, epochs_per_step)
-        self.values = [value for value in values if math.isfinite(value)]
-        self._caption = f"{SETTINGS[key].label}: {values[0]:.3g} → {values[-1]:.3g}, {float(epochs):.3g} epochs"
-
-    def paintEvent(self, event: QEvent) -> None:
-        with QPainter(self) as painter:
-            painter.fillRect(self.rect(), QColor(theme().base))
-            if not self.values:
-                return
-            painter.setPen(QColor(theme().faint))
-            caption = self.fontMetrics().elidedText(self._caption, Qt.TextElideMode.ElideLeft, self.width() - 10)
-            painter.drawText(self.rect().adjusted(6, 2, -4, 0), Qt.AlignmentFlag.AlignTop, caption)
-            area = QRectF(self.rect().adjusted(6, self.fontMetrics().height() + 8, -6, -5))
-            top = max(self.values) or 1
-            spacing = area.width() / len(self.values)
-            points = [
-                QPointF(area.left() + place * spacing, area.bottom() - area.height() * (value / top))
-                for place, value in enumerate(self.values)
-            ]
-            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            painter.setPen(QPen(QColor(theme().accent), 1.6))
-            painter.drawPolyline(QPolygonF(points))
+        self.values = np.array(values)
+        x = np.linspace(0, float(epochs), len(values))
+        title = f"{SETTINGS[key].label}: {values[0]:.3g} → {values[-1]:.3g}"
+        self.begin(title, "epoch", x, np.append(values, 0), padding=0.03, y_ticks=False)
+        self.line(x, self.values, theme().accent, 1.6)
 
 
-class ScheduleDialog(QDialog):
+class ScheduleDialog(FormDialog):
     """Edits one of an experiment's schedules. An `index` past the last one adds a schedule."""
 
     def __init__(self, experiment: Experiment, index: int, parent: QWidget) -> None:
-        super().__init__(parent)
-        self.setWindowTitle("Schedule")
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.setMinimumWidth(420)
+        super().__init__("Schedule", "", "OK", parent)
         self._experiment = experiment
         self._index = index
         recipe = experiment.draft.shown
@@ -96,23 +76,17 @@ class ScheduleDialog(QDialog):
             self.setting.setCurrentIndex(max(self.setting.findData(self._original.setting), 0))
             self.kind.setCurrentText(self._original.kind)
         self.arguments: dict[str, QLineEdit] = {}
-        self.preview, self.problem = SchedulePreview(), error_label()
-        self.preview.setMinimumHeight(110)
-        self._effect = label(faint=True, wrap=True)
-        self.buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel)
-        self._rows = QFormLayout()
-        self._rows.addRow("Setting", self.setting)
-        self._rows.addRow("Kind", self.kind)
-        column(self._rows, self._effect, (self.preview, 1), self.problem, self.buttons, on=self)
-        self.buttons.accepted.connect(self._take)
-        self.buttons.rejected.connect(self.reject)
+        self.preview = SchedulePreview()
+        self.rows.addRow("Setting", self.setting)
+        self.rows.addRow("Kind", self.kind)
+        self.rows.addRow(self.preview)
         self.kind.currentTextChanged.connect(self._show_arguments)
         self.setting.currentIndexChanged.connect(self._check)
         self._show_arguments(self.kind.currentText())
 
     def _show_arguments(self, kind: str) -> None:
         for line in self.arguments.values():
-            self._rows.removeRow(line)
+            self.rows.removeRow(line)
         self.arguments = {}
         for name, argument in schedule_arguments(kind).items():
             if name != "setting":
@@ -122,9 +96,9 @@ class ScheduleDialog(QDialog):
                 line = self.arguments[name] = QLineEdit(spell(value))
                 line.setPlaceholderText("none")
                 line.textChanged.connect(self._check)
-                self._rows.addRow(name, line)
+                self.rows.insertRow(self.rows.rowCount() - 1, name, line)
         effect = (SCHEDULES[kind].__doc__ or "").replace("`", "")
-        self._effect.setText(f"{effect} Counts are in firings, which come once in each period of “every”.")
+        self.explanation.setText(f"{effect} Counts are in firings, which come once in each period of “every”.")
         self._check()
 
     def _schedules(self) -> list[Schedule]:
@@ -140,13 +114,11 @@ class ScheduleDialog(QDialog):
             self.preview.show_schedule(recipe, self.setting.currentData(), _epochs_per_step(self._experiment))
         except InputError as error:
             problem = str(error)
-        self.problem.setText(problem)
-        self.problem.setVisible(bool(problem))
-        self.buttons.button(QDialogButtonBox.StandardButton.Ok).setEnabled(not problem)
+        self.warn(problem)
+        self.go.setEnabled(not problem)
 
-    def _take(self) -> None:
+    def act(self) -> None:
         self._experiment.draft.set({"schedules": self._schedules()})
-        self.accept()
 
 
 class ScheduleList(QWidget):

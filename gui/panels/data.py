@@ -133,7 +133,7 @@ class DataPanel(QScrollArea):
         self.task.addItems(["auto", *(name for name, traits in TASKS.items() if traits.answers_rows)])
         self.task.setCurrentText(data.preprocessing.task if data else self._session.draft.recipe.data.task)
         self.target.textActivated.connect(self._choose_target)
-        self.task.textActivated.connect(self._choose_task)
+        self.task.textActivated.connect(lambda task: self._change({"data.task": task}))
         self._controls += [self.target, self.task]
         parts: list[Part] = []
         for key, box in (("data.target", self.target), ("data.task", self.task)):
@@ -159,9 +159,6 @@ class DataPanel(QScrollArea):
     def _choose_target(self, name: str) -> None:
         inputs = [column for column in self._session.draft.recipe.data.inputs or () if column != name]
         self._change({"data.target": [name], "data.inputs": inputs or None, "data.task": "auto"})
-
-    def _choose_task(self, task: str) -> None:
-        self._change({"data.task": task})
 
     def _change(self, changes: dict[str, Any], *_: object) -> None:
         self._session.draft.set(changes)

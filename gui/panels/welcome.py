@@ -72,11 +72,8 @@ class WelcomePage(QWidget):
         button.setMinimumHeight(self.fontMetrics().height() * 5 + 12)
         title, about = label(name.capitalize(), bold=True, scale=1.15), label(text, faint=True, wrap=True)
         column(title, about, STRETCH, on=button, margins=(14, 10, 14, 10), spacing=2)
-        button.clicked.connect(partial(self._pick, name))
+        button.clicked.connect(lambda: self.exampleRequested.emit(name))
         return button
-
-    def _pick(self, name: str, *_: object) -> None:
-        self.exampleRequested.emit(name)
 
     def _drop_place(self) -> QFrame:
         place = QFrame()
@@ -93,11 +90,8 @@ class WelcomePage(QWidget):
     def _file_list(self, name: str) -> QListWidget:
         view = named(QListWidget(), name)
         view.setMaximumHeight(self.fontMetrics().height() * 7)
-        view.itemActivated.connect(self._open)
+        view.itemActivated.connect(lambda item: self.openRequested.emit(Path(item.data(_PATH))))
         return view
-
-    def _open(self, item: QListWidgetItem) -> None:
-        self.openRequested.emit(Path(item.data(_PATH)))
 
     def _ask_to_discard(self) -> None:
         item = self.unsaved.currentItem()

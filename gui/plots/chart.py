@@ -1,4 +1,8 @@
-"""A small plot for the views. It is painted in one call, since it may be redrawn while a run trains."""
+"""A small plot that is painted in one call, since it may be redrawn while a run trains, and painting holds the GIL.
+
+At 400×300 pixels on one CPU, new data and a repaint took 1.5 ms for six lines of 240 points, and 6.7 ms for 1,500 dots.
+pyqtgraph, with its items reused, took 4.7 and 9.1 ms.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -132,7 +132,7 @@ class Session(QObject):
 
         self.leave(load)
 
-    def leave(self, then: Callable[[], None]) -> None:
+    def leave(self, then: Callable[[], object]) -> None:
         """Close the open experiment, and call `then` once its run has stopped. This cancels any earlier request."""
 
         def left() -> None:

@@ -1,14 +1,53 @@
-"""Asking for a file, a folder or a go-ahead without holding up the event loop."""
+"""Asking for a file, a folder, some values or a go-ahead, without holding up the event loop."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
+from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFileDialog, QFormLayout, QMessageBox, QWidget
 
+from trainreel.engine.errors import InputError
+from trainreel.gui.widgets.controls import error_label, label
+from trainreel.gui.widgets.layouts import column
 from trainreel.gui.widgets.preferences import preferences
 
 Chosen = Callable[[Path], None]
+
+
+class FormDialog(QDialog):
+    """A form with one main button. A subclass fills `rows`, and writes `act`."""
+
+    def __init__(self, title: str, explanation: str, verb: str, parent: QWidget) -> None:
+        super().__init__(parent)
+        self.setWindowTitle(title)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.setMinimumWidth(self.fontMetrics().averageCharWidth() * 72)
+        self.explanation, self.warning = label(explanation, faint=True, wrap=True), error_label()
+        self.rows = QFormLayout()
+        self.buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
+        self.go = self.buttons.addButton(verb, QDialogButtonBox.ButtonRole.AcceptRole)
+        column(self.explanation, self.rows, self.warning, self.buttons, on=self, spacing=10)
+        self.warning.hide()
+        self.go.setDefault(True)
+        self.buttons.accepted.connect(self._try)
+        self.buttons.rejected.connect(self.reject)
+
+    def act(self) -> None:
+        """Do what the main button says, or raise `InputError`, which keeps the dialog open with the message."""
+        raise NotImplementedError
+
+    def warn(self, text: str) -> None:
+        self.warning.setText(text)
+        self.warning.setVisible(bool(text))
+        self.adjustSize()
+
+    def _try(self) -> None:
+        try:
+            self.act()
+        except InputError as error:
+            self.warn(str(error))
+        else:
+            self.accept()
 
 
 def ask_to_open(parent: QWidget, title: str, chosen: Chosen, filters: str = "All files (*)") -> None:

@@ -20,7 +20,7 @@ class Throttle(QObject):
         self._wanted = False
         self.timer = QTimer(self, singleShot=True, interval=milliseconds)
         self.timer.timeout.connect(self._redraw_if_wanted)
-        self._watcher = VisibilityWatcher(view, self._redraw_if_wanted)
+        VisibilityWatcher(view, self._redraw_if_wanted)
 
     def request(self) -> None:
         self._wanted = True

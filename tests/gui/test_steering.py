@@ -160,9 +160,9 @@ def test_a_schedule_is_added_with_a_preview_and_an_impossible_edit_is_refused(ap
     app.click(app.window.form.schedules.add)
     dialog = app.window.findChild(ScheduleDialog)
     dialog.kind.setCurrentText("linear")
-    ok = dialog.buttons.button(dialog.buttons.StandardButton.Ok)
+    ok = dialog.go
     dialog.arguments["end"].setText("0")
-    assert (ok.isEnabled(), "at least 1" in dialog.problem.text()) == (False, True)
+    assert (ok.isEnabled(), "at least 1" in dialog.warning.text()) == (False, True)
     dialog.arguments["end"].setText("1")
     app.click(ok)
     app.until(app.window.isActiveWindow)

@@ -15,18 +15,17 @@ import numpy as np
 from driving import LEFT, Driver
 from ledger import Ledger
 from PySide6.QtCore import QEvent, Qt, qInstallMessageHandler
-from PySide6.QtWidgets import QApplication, QDialogButtonBox, QFileDialog, QMessageBox
+from PySide6.QtWidgets import QApplication, QFileDialog, QMessageBox
 
 from trainreel.engine.error_log import log_path
 from trainreel.gui.dialogs.export import ExportDialog
 from trainreel.gui.dialogs.runs import BranchDialog, LabelDialog, RepeatDialog, TrialDialog
-from trainreel.gui.forms.schedules import ScheduleDialog
 from trainreel.gui.state.live import Phase
 from trainreel.gui.window import MainWindow
 
 COMMANDS = {
-    "start": 12, "proceed": 5, "pause": 3, "step": 3, "stop": 4, "rewind": 4, "try_edit": 4, "repeat": 1, "verify": 1,
-    "relabel": 2, "delete": 6, "restore": 1, "new": 1, "open": 3, "save": 3, "save_as": 5, "load_recipe": 1,
+    "start": 12, "proceed": 5, "pause": 5, "step": 3, "stop": 4, "rewind": 4, "try_edit": 6, "repeat": 1, "verify": 1,
+    "relabel": 2, "delete": 6, "restore": 1, "new": 1, "open": 2, "save": 3, "save_as": 5, "load_recipe": 1,
     "save_recipe": 0.5, "save_run": 0.5, "export": 1, "predict": 0.5, "save_report": 0.3, "save_plots": 0.3,
     "save_metrics": 0.5,
 }  # fmt: skip
@@ -93,7 +92,7 @@ class Monkey:
             choices = {self._drop: 6, self._use_start_page: 4, self._press: 2}
         else:
             choices = {
-                self._press: 50, self._edit: 10, self._drop: 6, self._take_offer: 6, self._click_run: 8,
+                self._press: 50, self._edit: 10, self._drop: 4, self._take_offer: 8, self._click_run: 8,
                 self._switch_tab: 5, self._use_tab: 4, self._keep_engine_busy: 3, self._dawdle: 5, self._relaunch: 0.5,
             }  # fmt: skip
         done = self._pick(choices)()
@@ -107,8 +106,8 @@ class Monkey:
 
     def _press(self):
         commands, session = self.app.window.commands, self.app.session
-        enabled = {name: weight for name, weight in COMMANDS.items() if getattr(commands, name).isEnabled()}
-        name = self._pick(enabled if self._random.random() < 0.9 else COMMANDS)
+        tries = [self._pick(COMMANDS) for _ in range(3)]
+        name = next((name for name in tries if getattr(commands, name).isEnabled()), tries[0])
         self._asked_about = session.experiment, session.selected
         return name if self.app.try_to_press(name) else f"a greyed command: {name}"
 
@@ -153,7 +152,7 @@ class Monkey:
         banner = self.app.window.banner
         buttons = [button for button in (banner.offer, banner.alternative) if button.isVisible()]
         if not buttons:
-            return self._press()
+            return self._dawdle()
         button = self._random.choice(buttons)
         text = button.text()
         self.app.click(button)
@@ -221,8 +220,6 @@ class Monkey:
         if isinstance(dialog, ExportDialog):
             dialog.format.setCurrentIndex(dialog.format.findData(".safetensors"))
             dialog.reject() if dialog.usage.isVisible() else self._qtbot.mouseClick(dialog.export, LEFT)
-        elif isinstance(dialog, ScheduleDialog):
-            self._qtbot.mouseClick(dialog.buttons.button(QDialogButtonBox.StandardButton.Ok), LEFT)
         else:
             if isinstance(dialog, BranchDialog):
                 dialog.step.setValue(self._random.randint(0, dialog.step.maximum()))
@@ -235,7 +232,7 @@ class Monkey:
                 self.app.fill(dialog.epochs, 2)
             elif isinstance(dialog, LabelDialog):
                 self.app.fill(dialog.name, choice(["first", "<b>x</b>", "a & b"]))
-            self.app.click(dialog.go)
+            self._qtbot.mouseClick(dialog.go, LEFT)
         return f"answer a dialog: {title}"
 
     def _agree_to_destroy(self, dialog):
