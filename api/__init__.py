@@ -1,4 +1,4 @@
-"""Trainreel trains PyTorch models while you watch and steer. The names below are its public Python API.
+"""Trainreel trains PyTorch models while you watch and steer. This is its public Python API.
 
     import trainreel
 
@@ -7,26 +7,5 @@
 Importing it loads neither torch nor Qt. Every module but this one and `trainreel.engine` is internal, and may change.
 """
 
-from trainreel.engine import (
-    Extension,
-    InputError,
-    branch,
-    export_weights,
-    read_metrics,
-    read_summary,
-    resume,
-    train,
-    verify,
-)
-
-__all__ = [
-    "Extension",
-    "InputError",
-    "branch",
-    "export_weights",
-    "read_metrics",
-    "read_summary",
-    "resume",
-    "train",
-    "verify",
-]
+from trainreel.engine import *  # noqa: F403 - the names are listed once, there
+from trainreel.engine import __all__ as __all__

@@ -63,14 +63,8 @@ def train(
     recipe = recipe_for(location, settings or {}).scripted(Edit.read(*edit) for edit in edits)
     if names_code(location or "", settings or {}):
         trust.choose(recipe)
-    launcher = launcher_for(
-        splits=(data, validation, test),
-        model=model,
-        functions=(loss, metrics, test_metrics),
-        extensions=extensions,
-        callbacks=(post_batch, post_epoch, post_best),
-        trust_code=trust_code,
-    )
+    functions, callbacks = (loss, metrics, test_metrics), (post_batch, post_epoch, post_best)
+    launcher = launcher_for((data, validation, test), model, functions, extensions, callbacks, trust_code=trust_code)
     return _summary(train_to_end(launcher, launcher.start(recipe, Path(out))))
 
 
@@ -100,14 +94,8 @@ def resume(
     """
     from trainreel.engine.runs.calling import launcher_for, train_to_end
 
-    launcher = launcher_for(
-        splits=(data, validation, test),
-        model=model,
-        functions=(loss, metrics, test_metrics),
-        extensions=extensions,
-        callbacks=(post_batch, post_epoch, post_best),
-        trust_code=trust_code,
-    )
+    functions, callbacks = (loss, metrics, test_metrics), (post_batch, post_epoch, post_best)
+    launcher = launcher_for((data, validation, test), model, functions, extensions, callbacks, trust_code=trust_code)
     return _summary(train_to_end(launcher, launcher.resume(Path(experiment), run, settings or {})))
 
 
@@ -139,14 +127,8 @@ def branch(
     from trainreel.engine.runs.branch_request import BranchRequest
     from trainreel.engine.runs.calling import launcher_for, train_to_end
 
-    launcher = launcher_for(
-        splits=(data, validation, test),
-        model=model,
-        functions=(loss, metrics, test_metrics),
-        extensions=extensions,
-        callbacks=(post_batch, post_epoch, post_best),
-        trust_code=trust_code,
-    )
+    functions, callbacks = (loss, metrics, test_metrics), (post_batch, post_epoch, post_best)
+    launcher = launcher_for((data, validation, test), model, functions, extensions, callbacks, trust_code=trust_code)
     request = BranchRequest(step, settings or {}, keep_edits)
     return _summary(train_to_end(launcher, launcher.branch(Path(experiment), run, request)))
 
@@ -175,14 +157,8 @@ def verify(
     from trainreel.engine.runs import verifying
     from trainreel.engine.runs.calling import launcher_for
 
-    launcher = launcher_for(
-        splits=(data, validation, test),
-        model=model,
-        functions=(loss, metrics, test_metrics),
-        extensions=extensions,
-        callbacks=(post_batch, post_epoch, post_best),
-        trust_code=trust_code,
-    )
+    functions, callbacks = (loss, metrics, test_metrics), (post_batch, post_epoch, post_best)
+    launcher = launcher_for((data, validation, test), model, functions, extensions, callbacks, trust_code=trust_code)
     return cast(VerifySummary, asdict(verifying.verify(launcher.builder, Path(experiment), run, {})))
 
 

@@ -36,9 +36,8 @@ class RuleOptimizer:
         self._parameters = parameters
         self._rule = rule
         self._state = {name: [torch.zeros_like(segment) for segment in parameters.segments] for name in rule.state}
-        self._segments = list(
-            zip(parameters.segments, parameters.gradient_segments, *self._state.values(), strict=True)
-        )
+        self._lists = [parameters.segments, parameters.gradient_segments, *self._state.values()]
+        self._segments = list(zip(*self._lists, strict=True))
         device = parameters.segments[0].device
         self._updates = torch.zeros(len(parameters.tensors), dtype=torch.float32, device=device)
         self._first_updates = self._updates[0]
@@ -77,18 +76,15 @@ class RuleOptimizer:
                 self._rule.update(values, gradient, named, self._first_updates, state)
             return
         # Parameters that got no gradient are left alone, state and all.
-        everything = (parameters.segments, parameters.gradient_segments, *self._state.values())
-        views = list(zip(*map(parameters.by_parameter, everything), strict=True))
+        views = list(zip(*map(parameters.by_parameter, self._lists), strict=True))
         for index in range(len(views)) if reached is None else reached:
             values, gradient, *state = views[index]
             self._rule.update(values, gradient, named, self._updates[index].add_(1), state)
         self._compare_updates()
 
-    def fused_update(
-        self, values: Tensor, gradient: Tensor, hyperparameters: Tensor, state: Sequence[Tensor]
-    ) -> Tensor:
+    def fused_update(self, values: Tensor, gradient: Tensor, numbers: Tensor, state: Sequence[Tensor]) -> Tensor:
         """Do what `apply` does, with no branch, on flat stand-ins for its tensors. Return the gradient's norm."""
-        named: Hyperparameters[Tensor] = Hyperparameters._make(hyperparameters.unbind())
+        named: Hyperparameters[Tensor] = Hyperparameters._make(numbers.unbind())
         norm = gradient.square().sum().sqrt()
         gradient = gradient * torch.where(norm > named.clip_norm, named.clip_norm / norm, 1)
         if not self._rule.decays_weights:

@@ -1,9 +1,8 @@
 """Builds a trainer from a recipe and prepared data: the model, the task, the plan, the loader and the updater."""
 
 import math
-from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,8 @@ from trainreel.engine.data.loaders.building import make_loader
 from trainreel.engine.data.loaders.prefetch import PrefetchingLoader
 from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.errors import InputError, NotCompiled, listing
-from trainreel.engine.experiment.records import ModelDescription
+from trainreel.engine.experiment.events import EventListener
+from trainreel.engine.experiment.records import ModelDescription, Note
 from trainreel.engine.models.specs import model_spec, refuse_preset_settings
 from trainreel.engine.models.starting import freeze, load_first_weights
 from trainreel.engine.optim.parameters import FlatParameters, Parameters, can_be_flat
@@ -44,30 +44,29 @@ _RESIDENT_SHARE = 0.5
 """The share of a GPU's memory that data may take."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Assembler:
     """Builds one trainer. Use it inside `torch_run_context`; what must be undone afterwards goes onto `cleanup`."""
 
     recipe: Recipe
     data: PreparedData
     user: UserObjects
-    device: torch.device
-    ranks: ProcessGroup | None
-    on_progress: ProgressCallback
-    announce: Callable[[str], None]
-    """Tells the user something at once, before a long wait."""
     cleanup: ExitStack
+    ranks: ProcessGroup | None
+    _: KW_ONLY
+    listener: EventListener
+    on_progress: ProgressCallback
     notes: list[str] = field(default_factory=list)
     """What the run's log should say about how it was built."""
 
-    def assemble(self, plan: Plan | None) -> tuple[Trainer, Plan, ModelDescription]:
+    def assemble(self, device: torch.device, plan: Plan | None) -> tuple[Trainer, Plan, ModelDescription]:
         """Build by a stored plan, or make one. The returned plan records any fallback, such as a failed compile."""
         recipe, is_new = self.recipe, plan is None
         if self.ranks is not None:
             refuse_what_does_not_distribute(recipe, self.data.description.preprocessing.traits)
         torch.manual_seed(recipe.training.seed)  # again, since a user's file may have drawn numbers
-        model, name, code = self._model(is_new)
-        task = make_task(self.data.description, recipe, self.user.functions, self.device)
+        model, name, code = self._model(device, is_new)
+        task = make_task(self.data.description, recipe, self.user.functions, device)
         found = dry_run(model, task, self.data)
         if is_new and recipe.model.weights:
             self.notes.append(load_first_weights(model, Path(recipe.model.weights)))
@@ -83,24 +82,24 @@ class Assembler:
         if plan.window_rows is None:  # a streamed run has promised to keep its memory small
             keep_freed_memory()
         parameters = self._parameters(model)
-        updater = self._updater(plan, model=model, task=task, parameters=parameters, loader=self._loader(plan))
+        updater = self._updater(plan, model=model, task=task, parameters=parameters, loader=self._loader(plan, device))
         plan = plan.model_copy(update={"compiled": isinstance(updater, FusedUpdater)})
         description = ModelDescription(name=name, parameters=found.parameters, code=code)
         return Trainer(updater, best, self.user.extensions), plan, description
 
-    def _model(self, is_new: bool) -> tuple[nn.Module, str, str]:
+    def _model(self, device: torch.device, is_new: bool) -> tuple[nn.Module, str, str]:
         """Return the model on the device, its name, and plain PyTorch that builds it if there is any."""
         settings, given, preprocessing = self.recipe.model, self.user.model, self.data.description.preprocessing
         if given is not None:
             if not isinstance(given, nn.Module):
                 raise InputError(f"The model is a {type(given).__name__}. Give an instance of nn.Module.")
             refuse_preset_settings(settings, tuple(set(ModelSettings.model_fields) - {"weights", "freeze"}))
-            return given.to(self.device), type(given).__name__, ""
+            return given.to(device), type(given).__name__, ""
         if settings.source is None:
-            check_model_fits(describe_preset(self.recipe, preprocessing).parameters, self.device)
+            check_model_fits(describe_preset(self.recipe, preprocessing).parameters, device)
         spec = model_spec(settings, preprocessing, self.user.module, fresh=is_new)
         # Built on the CPU, so that a seed gives the same first weights on every device.
-        return spec.build().to(self.device), spec.name, spec.code
+        return spec.build().to(device), spec.name, spec.code
 
     def _for_ranks(self, plan: Plan) -> Plan:
         if self.ranks is None:
@@ -118,14 +117,13 @@ class Assembler:
         self.cleanup.callback(flat.release)
         return flat
 
-    def _loader(self, plan: Plan) -> BatchLoader:
-        recipe, device, description = self.recipe, self.device, self.data.description
+    def _loader(self, plan: Plan, device: torch.device) -> BatchLoader:
+        recipe, description = self.recipe, self.data.description
         rows = sum(description.rows[split] for split in self.data.splits)
         size = 4 * rows * math.prod(description.preprocessing.input_shape)
         stays_on_host = device.type == "cuda" and (plan.window_rows or size > _RESIDENT_SHARE * device_memory(device))
-        loader = make_loader(
-            self.data, recipe, plan, torch.device("cpu") if stays_on_host else device, self.on_progress
-        )
+        home = torch.device("cpu") if stays_on_host else device
+        loader = make_loader(self.data, recipe, plan, home, self.on_progress)
         self.cleanup.callback(loader.close)
         if stays_on_host:
             loader = PrefetchingLoader(loader, device)
@@ -136,10 +134,9 @@ class Assembler:
         if self.ranks is not None:
             return DistributedUpdater(ranks=self.ranks, **parts)
         if plan.compiled:
-            if self.device.type == "cpu" and not why_not_compilable(self.device):
-                self.announce(
-                    "Compiling the step. That takes up to a minute, or seconds if this model was compiled before."
-                )
+            if plan.device == "cpu" and not why_not_compilable(torch.device("cpu")):
+                text = "Compiling the step. That takes up to a minute, or seconds if this model was compiled before."
+                self.listener(Note(step=0, text=text))
             self.on_progress("Compiling the step", 0)
             try:
                 return FusedUpdater(**parts)

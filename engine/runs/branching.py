@@ -5,9 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from trainreel.engine.errors import CheckFailed
+from trainreel.engine.experiment.following import Recorded
 from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.recorder import Recorder
-from trainreel.engine.experiment.records import Measurement, Note, Origin, Run
+from trainreel.engine.experiment.records import Origin, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.store import Damaged
 from trainreel.engine.progress import ProgressCallback
@@ -72,14 +73,8 @@ class ParentRun:
         for start in range(0, step, _BLOCK_STEPS):
             recorder.add(self.recorded.between(start, min(start + _BLOCK_STEPS, step)))
             recorder.end_block()
-        measured = [
-            taken for taken in parent.measurements if taken.step <= step and taken is not parent.outcome.closing
-        ]
-        items: list[Edit | Measurement | Note] = [
-            *edits,
-            *measured,
-            *(note for note in parent.notes if note.step < step),
-        ]
+        measured = [m for m in parent.measurements if m.step <= step and m is not parent.outcome.closing]
+        items: list[Recorded] = [*edits, *measured, *(note for note in parent.notes if note.step < step)]
         for item in items:
             recorder.add(item)
         for kept in {branch.trainer.best.step or 0, *(plan.step for plan in branch.header.plans)} - {step}:

@@ -13,7 +13,7 @@ from trainreel.engine.data.prepare.opening import OpenedData, open_data
 from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.errors import Cancelled, DataChanged, DataMoved, InputError
 from trainreel.engine.experiment.events import Activity, EventListener
-from trainreel.engine.experiment.records import Code, Header, Note, Run
+from trainreel.engine.experiment.records import Code, Header, Run
 from trainreel.engine.models import trust
 from trainreel.engine.models.code import gather_code, running_code
 from trainreel.engine.progress import ProgressCallback
@@ -64,8 +64,8 @@ class Builder:
         data = self._data(recipe, user)
         recipe = recipe.completed(data.description.preprocessing.task)
         recipe.check()
-        assembler = self._assembler(recipe, data, user, device, cleanup)
-        trainer, plan, model = assembler.assemble(None)
+        assembler = self._assembler(recipe, data, user, cleanup)
+        trainer, plan, model = assembler.assemble(device, None)
         header = Header(
             recipe=recipe.model_copy(update={"plan": None}),
             data=data.description,
@@ -88,8 +88,8 @@ class Builder:
         device = torch.device(plan.device)
         user = self._enter(recipe, device, run.header.code, None, cleanup)
         data = self._same_data(recipe, user, run)
-        assembler = self._assembler(recipe, data, user, device, cleanup)
-        trainer, plan, _ = assembler.assemble(plan)
+        assembler = self._assembler(recipe, data, user, cleanup)
+        trainer, plan, _ = assembler.assemble(device, plan)
         self._build_on_other_ranks(run.header, plan)
         return BuiltRun(trainer, run.header, data, plan, notes=assembler.notes)
 
@@ -107,19 +107,9 @@ class Builder:
             raise Cancelled
         self.listener(Activity(job, share))
 
-    def _assembler(
-        self, recipe: Recipe, data: PreparedData, user: UserObjects, device: torch.device, cleanup: ExitStack
-    ) -> Assembler:
-        return Assembler(
-            recipe=recipe,
-            data=data,
-            user=user,
-            device=device,
-            ranks=self.process_group,
-            on_progress=self.on_progress,
-            announce=lambda text: self.listener(Note(step=0, text=text)),
-            cleanup=cleanup,
-        )
+    def _assembler(self, recipe: Recipe, data: PreparedData, user: UserObjects, cleanup: ExitStack) -> Assembler:
+        ranks = self.process_group
+        return Assembler(recipe, data, user, cleanup, ranks, listener=self.listener, on_progress=self.on_progress)
 
     def _build_on_other_ranks(self, header: Header, plan: Plan) -> None:
         """On rank 0, have every other rank build the same run. `run_worker_rank` is their side of this."""

@@ -4,37 +4,31 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from torch import nn
-
 from trainreel.engine.data.description import SPLITS
 from trainreel.engine.errors import Cancelled
+from trainreel.engine.experiment.events import EpochEnd, NewBest
+from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.runs.building import Builder
-from trainreel.engine.runs.callbacks import UserCallbacks
 from trainreel.engine.runs.launch import Launcher
 from trainreel.engine.runs.live import LiveRun
 from trainreel.engine.runs.user_objects import UserObjects, source_of
 from trainreel.engine.tasks.user_functions import UserFunctions
 from trainreel.engine.training.commands import CommandQueue, stopping_on_signals
-from trainreel.engine.training.extension import Extension
+
+_Triple = tuple[Any, Any, Any]
 
 
 def launcher_for(
-    *,
-    splits: Sequence[Any],
-    model: nn.Module | None,
-    functions: Sequence[Any],
-    extensions: Sequence[Extension],
-    callbacks: Sequence[Any],
-    trust_code: bool,
+    splits: _Triple, model: Any, functions: _Triple, extensions: Sequence[Any], callbacks: _Triple, *, trust_code: bool
 ) -> Launcher:
-    """Return a launcher with the user's objects. Each sequence is in the order of the API's arguments."""
+    """Return a launcher with the user's objects. Each triple is in the order of the API's arguments."""
     user = UserObjects(
         data=source_of(dict(zip(SPLITS, splits, strict=True))),
         model=model,
         functions=UserFunctions(*functions),
         extensions=tuple(extensions),
-        callbacks=UserCallbacks(*callbacks),
+        callbacks=dict(zip((MetricBlock, EpochEnd, NewBest), callbacks, strict=True)),
     )
     return Launcher(Builder(CommandQueue(), lambda event: None, user=user, trust_code=trust_code))
 

@@ -36,9 +36,8 @@ class Launcher:
             raise InputError(f"An experiment's name ends in {SUFFIX}, which {path.name} does not. Change it.")
         with ExitStack() as cleanup:
             lock = _hold(path, cleanup)
-            if path.exists():
-                for number in Reel(path).run_ids():  # so that a damaged file is refused before training
-                    Reel(path).run(number)
+            if path.exists() and Reel(path).run_ids():
+                Reel(path).run()  # so that a damaged file is refused before training
             built = self.builder.build_new(recipe, cleanup, group)
             built.trainer.settings.check_ahead(built.trainer.progress())
             live = LiveRun(built, self.builder, path, lock, name=f"seed {recipe.training.seed}" if group else "")
@@ -57,8 +56,8 @@ class Launcher:
         with ExitStack() as cleanup:
             lock = _hold(path, cleanup)
             run, changes = relocated(reel.run(number), changes)
-            if run.outcome.stop_reason == "diverged":
-                raise InputError(f"Run {run.id} cannot go on. {run.outcome.message}")
+            if reason := run.why_not("resume"):
+                raise InputError(reason)
             edits = [Edit.read(0, key, value) for key, value in changes.items()]
             reel.history(run.id)  # so that damaged curves are refused before training
             state, notes = nearest_snapshot(reel, run, run.outcome.saved_step)

@@ -15,10 +15,10 @@ from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.store import CannotWrite
 from trainreel.engine.runs.building import Builder, BuiltRun
 from trainreel.engine.runs.checkpoints import FileCheckpointer
-from trainreel.engine.runs.final_scores import FinalScores
 from trainreel.engine.runs.full_disk import DiskWaiter
 from trainreel.engine.runs.relay import EventRelay, RemoteCommands
 from trainreel.engine.training.devices import preserve_rng_and_modes
+from trainreel.engine.training.final_scores import FinalScores
 from trainreel.engine.training.out_of_memory import batch_size_advice
 from trainreel.engine.training.stopping import StopResult
 
@@ -36,13 +36,12 @@ class LiveRun:
         """What made the run fail."""
         self._commands = builder.commands
         self._lock = lock
-        viewer = builder.user.callbacks.beside(builder.listener, self.trainer)
         remote = RemoteCommands(self._commands)
-        self._disk = DiskWaiter(self._commands, viewer, self.trainer.clock)
+        self._disk = DiskWaiter(self._commands, builder.listener, self.trainer.clock)
         self.recorder = Recorder(
             path, self.header, number, name, on_request=remote.obey, when_full=self._disk.wait_for_room
         )
-        self.relay = EventRelay(self.trainer, self.recorder, remote, viewer)
+        self.relay = EventRelay(self.trainer, self.recorder, remote, builder)
         self.checkpoints = FileCheckpointer(built, self.recorder, self.relay.on_event)
 
     @property

@@ -1,15 +1,19 @@
 """What passes between a trainer and the outside: its events go out, and other processes' commands come in."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from trainreel.engine.errors import Cancelled
-from trainreel.engine.experiment.events import PAUSED, Activity, Event, EventListener, Refused, Started
+from trainreel.engine.experiment.events import PAUSED, Activity, Event, Refused, Started
 from trainreel.engine.experiment.following import Request
 from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.recorder import Recorder
 from trainreel.engine.experiment.records import Measurement, Note
+from trainreel.engine.monitoring.columns import metric_columns
+from trainreel.engine.runs.building import Builder
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.training.commands import Change, CommandQueue
+from trainreel.engine.training.devices import preserve_rng_and_modes
 from trainreel.engine.training.trainer import Trainer
 
 
@@ -35,21 +39,21 @@ class RemoteCommands:
 class EventRelay:
     """The `TrainerListener` of a live run. It records each event in the file, and tells the viewer."""
 
-    def __init__(self, trainer: Trainer, recorder: Recorder, remote: RemoteCommands, viewer: EventListener) -> None:
+    def __init__(self, trainer: Trainer, recorder: Recorder, remote: RemoteCommands, builder: Builder) -> None:
         self._trainer = trainer
         self._recorder = recorder
         self._remote = remote
-        self._viewer = viewer
+        self._builder = builder
         self._held: list[Event] | None = []
         """Events from before the run had a number. It is None once the viewer has been told of the run."""
 
     def start(self, started: Started) -> None:
         """Tell the viewer of the run, and then of what happened while it was being set up."""
         held, self._held = self._held or [], None
-        self._viewer(started)
+        self._tell(started)
         for event in held:
             if not isinstance(event, Measurement | Edit):  # those came with the run
-                self._viewer(event)
+                self._tell(event)
 
     def on_event(self, event: Event) -> None:
         if isinstance(event, MetricBlock | Measurement | Note):
@@ -59,7 +63,7 @@ class EventRelay:
         elif isinstance(event, Refused) and event.setting in self._remote.edited:
             self._recorder.add(Note(step=self._trainer.step, text=event.message, refused=event.setting))
         if self._held is None:
-            self._viewer(event)
+            self._tell(event)
         else:
             self._held.append(event)
 
@@ -68,6 +72,19 @@ class EventRelay:
 
     def on_progress(self, job: str, share: float) -> None:
         """Let validation and scoring finish after a first stop, since cutting them short would lose results."""
-        if self._remote.commands.stops > (1 if self._recorder.run else 0):
+        if self._builder.commands.stops > (1 if self._recorder.run else 0):
             raise Cancelled
-        self._viewer(Activity(job, share))
+        self._tell(Activity(job, share))
+
+    def _tell(self, event: Event) -> None:
+        """Tell the viewer, and any callback of the user's. Whatever that draws or switches is put back."""
+        self._builder.listener(event)
+        if (callback := self._builder.user.callbacks.get(type(event))) is None:
+            return
+        if isinstance(event, MetricBlock):
+            facts: dict[str, Any] = {name: series.values.copy() for name, series in metric_columns(event, ()).items()}
+        else:
+            facts = asdict(event)
+            facts |= facts.pop("metrics", {})
+        with preserve_rng_and_modes(self._trainer.model, self._trainer.device):
+            callback(facts)

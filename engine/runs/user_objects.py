@@ -1,6 +1,6 @@
 """What a user supplies in code: objects handed to the Python API, or what their model file defines."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import ModuleType
 from typing import Any
@@ -14,7 +14,6 @@ from trainreel.engine.data.source import NUMERIC, Array, Shard, Source, in_memor
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.models.code import user_errors
-from trainreel.engine.runs.callbacks import UserCallbacks
 from trainreel.engine.tasks.user_functions import UserFunctions
 from trainreel.engine.training.extension import Extension
 
@@ -27,7 +26,8 @@ class UserObjects:
     model: nn.Module | None = None
     functions: UserFunctions = field(default_factory=UserFunctions)
     extensions: Sequence[Extension] = ()
-    callbacks: UserCallbacks = field(default_factory=UserCallbacks)
+    callbacks: Mapping[type, Callable[[dict[str, Any]], object] | None] = field(default_factory=dict)
+    """`post_batch` and its kin, by the type of event that each is told of."""
     module: ModuleType | None = None
     """The running model file."""
 
@@ -88,9 +88,7 @@ def _in_words(given: Sequence[str], extensions: Sequence[str]) -> str:
 def _by_split(given: Any) -> Mapping[str, Any]:
     """Return what `datasets()` gave as a dict of splits."""
     if isinstance(given, Mapping):
-        splits = {
-            {"val": "validation", "valid": "validation"}.get(name, str(name)): rows for name, rows in given.items()
-        }
+        splits = {"validation" if name in ("val", "valid") else str(name): rows for name, rows in given.items()}
         if "train" not in splits or not splits.keys() <= set(SPLITS):
             raise InputError(
                 f"datasets() gave {listing(given)}. Use the keys train, and validation and test if you have them."

@@ -57,9 +57,8 @@ class Regression(Task):
         return Answers(fit=Fit(self.target_names, *columns))
 
     def prediction_table(self, predicted: Values) -> list[tuple[str, Values]]:
-        headings = (
-            [f"prediction_{name}" for name in self.target_names] if len(self.target_names) > 1 else ["prediction"]
-        )
+        names = self.target_names
+        headings = [f"prediction_{name}" for name in names] if len(names) > 1 else ["prediction"]
         return list(zip(headings, predicted.T, strict=True))
 
     def describe_output(self) -> str:

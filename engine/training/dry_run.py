@@ -66,7 +66,7 @@ def dry_run(model: nn.Module, task: Task, data: PreparedData) -> DryRun:
     except Exception as error:
         reason = str(error).strip().partition("\n")[0] or type(error).__name__
         raise InputError(
-            f"A trial batch of {shape_text(tree_leaves(batch)[0].shape)} failed{tracker.place}: "
+            f"A first batch of {shape_text(tree_leaves(batch)[0].shape)} failed{tracker.place}: "
             f"{reason.rstrip('.')}{user_line(error)}. Make the model and the loss fit the data."
         ) from error
     for buffer, before in zip(model.buffers(), buffers, strict=True):

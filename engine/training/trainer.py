@@ -12,7 +12,7 @@ from trainreel.engine.settings.catalog import find_setting
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.settings.triggers import RunProgress, trigger
 from trainreel.engine.tasks.metrics import claim_metric_name
-from trainreel.engine.training.clock import Clock
+from trainreel.engine.training.clock import Clock, Pacer
 from trainreel.engine.training.commands import Change, Command, CommandQueue
 from trainreel.engine.training.devices import random_state, restore_random
 from trainreel.engine.training.evaluation import Evaluator
@@ -23,7 +23,6 @@ from trainreel.engine.training.extensions.user import wrap_user_extensions
 from trainreel.engine.training.extensions.validation import BestWeights, Validation
 from trainreel.engine.training.listener import Checkpointer, TrainerListener
 from trainreel.engine.training.live_settings import LiveSettings, SettingsInForce
-from trainreel.engine.training.pacing import Pacer
 from trainreel.engine.training.snapshot import Snapshot
 from trainreel.engine.training.snapshot_migration import extensions_by_name
 from trainreel.engine.training.stopping import StopResult, diverged, limit_met, limit_triggers

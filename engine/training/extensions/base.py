@@ -12,11 +12,8 @@ class TrainerExtension(ABC):
 
     name: str
     """Its key in a snapshot, which must never change."""
+    period: Any
     stage: Stage = "report"
-
-    @property
-    @abstractmethod
-    def period(self) -> Any: ...
 
     @abstractmethod
     def run(self, moment: Moment, listener: TrainerListener) -> None: ...

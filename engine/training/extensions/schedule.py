@@ -17,15 +17,12 @@ class ScheduleCounter(TrainerExtension):
 
     def __init__(self, settings: LiveSettings, setting: str, index: int, validation: Validation) -> None:
         self._schedule = settings.now.schedules[setting].schedules[index]
+        self.period = self._schedule.every
         self.name = f"schedule/{setting}/{index}"
         self._settings = settings
         self._index = index
         self._validation = validation
         self._fired_at = 0
-
-    @property
-    def period(self) -> Any:
-        return self._schedule.every
 
     def run(self, moment: Moment, listener: TrainerListener) -> None:
         setting, latest = self._schedule.setting, self._validation.latest

@@ -24,21 +24,16 @@ class UserExtension(TrainerExtension):
             raise InputError(f"{extension!r} is not an extension. Give an instance of a subclass of Extension.")
         if extension.stage not in STAGES:
             raise InputError(f"{self._title}.stage is {extension.stage!r}. Choose {listing(STAGES, 'or')}.")
-        units: tuple[Unit, ...] = ("step", "epoch", "best")
+        untimed: tuple[Unit, ...] = ("step", "epoch", "best")  # no clock may reach the weights
+        units: tuple[Unit, ...] = untimed if extension.stage == "change" else (*untimed, "second")
         try:
-            self._period = checked_period(
-                extension.period, units if extension.stage == "change" else (*units, "second")
-            )
+            self.period = checked_period(extension.period, units)
         except ValueError as error:
             reason = str(error) or 'write a number of steps, or text such as "0.5 epoch"'
             raise InputError(f"{self._title}.period is {extension.period!r}: {reason}.") from error
         self.stage = extension.stage
         self._extension = extension
         self._device = device
-
-    @property
-    def period(self) -> Any:
-        return self._period
 
     def run(self, moment: Moment, listener: TrainerListener) -> None:
         if self.stage == "change":

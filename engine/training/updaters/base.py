@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, NamedTuple, TypedDict
 
@@ -51,7 +51,7 @@ class Block(NamedTuple):
     metrics: dict[str, Series]
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False)
 class Updater(ABC):
     """Advances a run by blocks of optimizer steps. A subclass says how a block is taken."""
 
@@ -61,7 +61,7 @@ class Updater(ABC):
     parameters: Parameters
     recipe: Recipe
     """The settings at the first step, with the edits that are known by then."""
-    auto_batch_size: int
+    auto_batch_size: int = field(kw_only=True)
     """What the plan chose for a `training.batch_size` of auto."""
 
     def __post_init__(self) -> None:

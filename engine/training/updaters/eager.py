@@ -49,14 +49,10 @@ class EagerUpdater(Updater):
 def eager_copy(updater: Updater, recipe: Recipe) -> EagerUpdater:
     """Return an updater at the same step with a model and an optimizer of its own. `recipe` is the present settings."""
     model = deepcopy(updater.model)
-    copy = EagerUpdater(
-        model=model,
-        task=updater.task,
-        loader=updater.loader,
-        parameters=updater.parameters.of_copy(model),
-        recipe=recipe.model_copy(update={"edits": ()}),
-        auto_batch_size=updater.auto_batch_size,
-    )
+    size = updater.auto_batch_size
+    parameters = updater.parameters.of_copy(model)
+    recipe = recipe.model_copy(update={"edits": ()})
+    copy = EagerUpdater(model, updater.task, updater.loader, parameters, recipe, auto_batch_size=size)
     copy.step = updater.step
     copy.position = updater.position
     copy.context.carried = updater.context.carried

@@ -62,7 +62,6 @@ class FusedUpdater(EagerUpdater):
             raise NotCompiled(reason)
         optimizer = self._rule_optimizer(kind)
         optimizer.configure(Recipe().changed({"optimizer.kind": kind}).completed(None).optimizer)  # for the check
-        size = min(batch_size, self.loader.rows("train"))
-        step = FusedStep(self.model, self.task, self.loader, self.parameters, optimizer=optimizer, size=size)
+        step = FusedStep(self, self.parameters, optimizer, min(batch_size, self.loader.rows("train")))
         compile_step(step, bfloat16=self.recipe.training.precision == "bfloat16")
         return step

@@ -10,19 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.func import functional_call
 from torch.utils._pytree import tree_flatten, tree_leaves
 
-from trainreel.engine.data.loaders.base import Batch, BatchLoader
+from trainreel.engine.data.loaders.base import Batch
 from trainreel.engine.data.loaders.memory import InMemoryLoader
 from trainreel.engine.data.loaders.sampler import Span
 from trainreel.engine.errors import NotCompiled
 from trainreel.engine.experiment.metrics import Mean, Series
 from trainreel.engine.optim.optimizers import RuleOptimizer
 from trainreel.engine.optim.parameters import FlatParameters
-from trainreel.engine.tasks.base import StepContext, Task
+from trainreel.engine.tasks.base import StepContext
 from trainreel.engine.tasks.metrics import WEIGHT_SUM, Metrics
+from trainreel.engine.training.updaters.base import Updater
 
 _LOG_VALUES = 2048
 
@@ -55,31 +56,19 @@ class _TensorMetrics(Metrics):
 class FusedStep:
     """The step of one model with one optimizer and one batch size."""
 
-    def __init__(
-        self,
-        model: nn.Module,
-        task: Task,
-        loader: BatchLoader,
-        flat: FlatParameters,
-        *,
-        optimizer: RuleOptimizer,
-        size: int,
-    ) -> None:
+    def __init__(self, updater: Updater, flat: FlatParameters, optimizer: RuleOptimizer, size: int) -> None:
+        model, loader = updater.model, updater.loader
         self.size = size
         self.optimizer = optimizer
-        self._model = model
-        self._task = task
-        self._loader = loader
-        self._flat = flat
+        self._model, self._task, self._loader, self._flat = model, updater.task, loader, flat
         device = flat.values.device
         frozen = {name: value.data for name, value in model.named_parameters() if not value.requires_grad}
         buffers = dict(model.named_buffers())
         self._frozen_names, self._buffer_names = list(frozen), list(buffers)
         # Samples that are not in memory, or are augmented, are copied into one batch that stays in place.
         self._in_memory = loader if isinstance(loader, InMemoryLoader) else None
-        source = (
-            self._in_memory.splits["train"] if self._in_memory else loader.get_batch(Span(0, False, 0, size)).tensors
-        )
+        first = Span(0, False, 0, size)
+        source = self._in_memory.splits["train"] if self._in_memory else loader.get_batch(first).tensors
         self._source, self._structure = tree_flatten(source)
         self._ids = torch.arange(len(self._source[0]), device=device)
         """The epoch's order of samples, or the ids of the one batch."""
@@ -159,10 +148,8 @@ class FusedStep:
             self.advance(done)
         log = self._log[: done * len(self._columns)].view(done, -1).cpu().numpy().T.astype(np.float64, order="C")
         return {
-            name: Series(
-                values / (column.weight if column.summed else 1), np.full(done, column.weight, np.float32), column.mean
-            )
-            for (name, column), values in zip(self._columns.items(), log, strict=True)
+            name: Series(values / (weight if summed else 1), np.full(done, weight, np.float32), mean)
+            for (name, (weight, mean, summed)), values in zip(self._columns.items(), log, strict=True)
         }
 
 

@@ -53,9 +53,7 @@ class ProcessGroup:
         with _talking():
             self._tensors = dist.new_group(backend="nccl" if device.type == "cuda" else "gloo", timeout=_STEP)
 
-    def command(
-        self, command: RankCommand = RankCommand.STEP, numbers: Sequence[int] = ()
-    ) -> tuple[RankCommand, list[int]]:
+    def command(self, command: int = 0, numbers: Sequence[int] = ()) -> tuple[RankCommand, list[int]]:
         """On rank 0, send a command. On the others, wait for it and return it."""
         message = torch.tensor([command, *numbers, *[0] * (_COMMAND_NUMBERS - len(numbers))])
         with _talking():
