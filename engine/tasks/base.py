@@ -151,7 +151,8 @@ class Task(ABC):
 
     def predict(self, model: Model, inputs: Tensor, dtype: torch.dtype) -> Tensor:
         """Return the answers for prepared inputs that have no target. Exports trace this."""
-        return self.read_output(model(inputs), dtype)
+        output = model(inputs).reshape(inputs.shape[0], -1)  # a model that ends in squeeze() drops a lone row's axis
+        return self.read_output(output, dtype)
 
     @abstractmethod
     def read_output(self, output: Tensor, dtype: torch.dtype) -> Tensor:
