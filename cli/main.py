@@ -3,6 +3,7 @@
 import io
 import sys
 from contextlib import redirect_stdout
+from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Literal
@@ -12,7 +13,7 @@ import typer
 from trainreel.cli import BAD_INPUT, FAILED, INTERRUPTED
 from trainreel.cli.arguments import changes, read_recipe
 from trainreel.engine.error_log import logged
-from trainreel.engine.errors import Cancelled, InputError, explain
+from trainreel.engine.errors import Cancelled, InputError, explain, listing
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -93,23 +94,19 @@ def train(
 
 @app.command()
 def resume(
-    experiment: Experiment,
-    settings: Settings = None,
-    run: RunId = None,
-    trust_code: Trust = False,
-    as_json: Json = False,
+    path: Experiment, settings: Settings = None, run: RunId = None, trust_code: Trust = False, as_json: Json = False
 ) -> None:
     """Go on with a run. --set takes live settings, and data.path if the data has moved."""
     from trainreel.cli.training import run_in_terminal
 
     raise typer.Exit(
-        run_in_terminal(lambda launcher: launcher.resume(experiment, run, changes(settings)), trust_code, as_json)
+        run_in_terminal(lambda launcher: launcher.resume(path, run, changes(settings)), trust_code, as_json)
     )
 
 
 @app.command()
 def branch(
-    experiment: Experiment,
+    path: Experiment,
     *,
     step: Annotated[int, typer.Option(metavar="N", help="The branch begins with the state after N steps.")],
     settings: Settings = None,
@@ -123,26 +120,22 @@ def branch(
     from trainreel.engine.runs.branch_request import BranchRequest
 
     request = BranchRequest(step, changes(settings), keep_edits)
-    raise typer.Exit(run_in_terminal(lambda launcher: launcher.branch(experiment, run, request), trust_code, as_json))
+    raise typer.Exit(run_in_terminal(lambda launcher: launcher.branch(path, run, request), trust_code, as_json))
 
 
 @app.command()
 def verify(
-    experiment: Experiment,
-    settings: Settings = None,
-    run: RunId = None,
-    trust_code: Trust = False,
-    as_json: Json = False,
+    path: Experiment, settings: Settings = None, run: RunId = None, trust_code: Trust = False, as_json: Json = False
 ) -> None:
     """Replay a run from step 0 and compare the weights. --set takes data.path if the data has moved."""
     from trainreel.cli.training import verify_in_terminal
 
-    raise typer.Exit(verify_in_terminal(experiment, run, changes(settings), trust_code, as_json))
+    raise typer.Exit(verify_in_terminal(path, run, changes(settings), trust_code, as_json))
 
 
 @app.command()
 def show(
-    experiment: Experiment,
+    path: Experiment,
     metrics: Annotated[bool, typer.Option("--metrics", help="Print one CSV row for each step instead.")] = False,
     run: RunId = None,
     as_json: Json = False,
@@ -154,7 +147,7 @@ def show(
 
     if metrics and as_json:
         raise InputError("--metrics prints CSV. Leave --json out.")
-    reel = Reel(experiment)
+    reel = Reel(path)
     found = reel.run(run)
     if metrics:
         write_metrics(reel.history(found.id).steps, found.measurements, sys.stdout)
@@ -181,7 +174,7 @@ def inspect(
 
 @app.command()
 def export(
-    experiment: Experiment,
+    path: Experiment,
     out: Annotated[
         Path,
         typer.Argument(
@@ -197,14 +190,43 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a run's model and check it against the app, or the run as a recipe, a report or event files."""
-    from trainreel.cli.exporting import export_in_terminal
+    from trainreel.cli.printing import print_result
+    from trainreel.engine.experiment.reel import Reel
+    from trainreel.engine.export import tensorboard
+    from trainreel.engine.export.formats import TITLES
+    from trainreel.engine.export.recipe import export_recipe
+    from trainreel.engine.settings.recipe_files import RECIPE_SUFFIXES
 
-    export_in_terminal(experiment, run, out, weights, trust_code=trust_code, as_json=as_json)
+    reel = Reel(path)
+    suffix = tensorboard.SUFFIX if out.is_dir() and not out.suffix else out.suffix.lower()
+    if suffix in (*RECIPE_SUFFIXES, tensorboard.SUFFIX):
+        if weights:
+            raise InputError(f"{out.name} would hold the whole run, and no weights. Leave --weights out.")
+        is_recipe = suffix in RECIPE_SUFFIXES
+        written = export_recipe(reel.run(run), out) if is_recipe else tensorboard.export_events(reel, run, out)
+    elif suffix in (".html", ".htm"):
+        from trainreel.cli.training import terminal_builder
+        from trainreel.engine.export.report import export_report
+
+        with terminal_builder(trust_code) as builder:
+            written = export_report(builder, reel, run, out, weights)
+    elif suffix not in TITLES:
+        known = listing([*TITLES, *RECIPE_SUFFIXES, ".html", tensorboard.SUFFIX], "or")
+        raise InputError(f"{out.name} has no suffix that Trainreel exports to. Use {known}.")
+    else:
+        from trainreel.engine.export.exporting import export_weights
+
+        with redirect_stdout(sys.stderr):
+            exported = export_weights(reel, run, out, weights, trust_code=trust_code)
+        print_result(exported.as_json(), f"{exported.verdict} To use it:\n\n{exported.usage}", as_json)
+        return
+    document = {"run": written.run, "files": [str(written.path)], "warnings": list(written.warnings)}
+    print_result(document, written.verdict, as_json)
 
 
 @app.command()
 def predict(
-    experiment: Experiment,
+    path: Experiment,
     data: Annotated[str, typer.Argument(metavar="DATA", help="A file or folder like the training data.")],
     *,
     out: Annotated[Path, typer.Option(metavar="OUT.csv", help="Where the predictions go.")],
@@ -215,14 +237,14 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Write one row of predictions for each sample. --set says how to read the data."""
-    from trainreel.cli.printing import print_prediction
+    from trainreel.cli.printing import print_result
     from trainreel.cli.progress import Terminal
     from trainreel.engine.experiment.reel import Reel
     from trainreel.engine.export.predict import predict
 
     with redirect_stdout(sys.stderr), Terminal() as terminal:
         done = predict(
-            Reel(experiment),
+            Reel(path),
             run,
             data,
             out,
@@ -231,7 +253,7 @@ def predict(
             on_progress=terminal.on_progress,
             trust_code=trust_code,
         )
-    print_prediction(done, out, as_json)
+    print_result(asdict(done), done.verdict(out), as_json)
 
 
 @app.command("settings")

@@ -1,11 +1,8 @@
 """Results on standard output, for people or as JSON."""
 
 import json
-import sys
 from collections.abc import Mapping
-from dataclasses import asdict
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from trainreel.engine.data.description import DataDescription
 from trainreel.engine.data.wording import data_facts
@@ -14,16 +11,11 @@ from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.wording import device_text, edit_text, scores_text
 
-if TYPE_CHECKING:
-    from trainreel.engine.export.destination import Written
-    from trainreel.engine.export.exporting import Exported
-    from trainreel.engine.export.predict import Predicted
-    from trainreel.engine.runs.verifying import Verdict
-
 
 def print_run(run: Run, reel: Reel, as_json: bool) -> None:
     if as_json:
-        return _print_json(run.as_json())
+        print(json.dumps(run.as_json(), allow_nan=False))
+        return
     outcome, header = run.outcome, run.header
     print(f"Run {run.id} of {reel.path.name}. {outcome.message or 'It is training.'}")
     others = [number for number in reel.run_ids() if number != run.id]
@@ -48,49 +40,17 @@ def print_run(run: Run, reel: Reel, as_json: bool) -> None:
         ("Last weights", f"step {outcome.saved_step:,}, sha256 {outcome.weights_sha256}"),
         ("Other runs", listing(others)),
     ]
-    return _print_facts(facts)
+    print(_facts_text(facts))
 
 
 def print_data(description: DataDescription, streamed: bool, as_json: bool) -> None:
-    if as_json:
-        _print_json(description.as_json() | {"streamed": streamed})
-    else:
-        _print_facts([*data_facts(description, streamed), *(("Warning", warning) for warning in description.warnings)])
+    facts = [*data_facts(description, streamed), *(("Warning", warning) for warning in description.warnings)]
+    print_result(description.as_json() | {"streamed": streamed}, _facts_text(facts), as_json)
 
 
-def print_export(exported: "Exported", as_json: bool) -> None:
-    if as_json:
-        _print_json(exported.as_json())
-    else:
-        print(f"{exported.verdict} To use it:\n\n{exported.usage}")
+def print_result(document: Mapping[str, Any], text: str, as_json: bool) -> None:
+    print(json.dumps(document, allow_nan=False) if as_json else text)
 
 
-def print_written(written: "Written", as_json: bool) -> None:
-    if as_json:
-        _print_json({"run": written.run, "files": [str(written.path)], "warnings": list(written.warnings)})
-    else:
-        print(written.verdict)
-
-
-def print_verdict(verdict: "Verdict", as_json: bool) -> None:
-    if as_json:
-        _print_json(asdict(verdict))
-    if not (as_json and verdict.verified):
-        print(verdict.message, file=sys.stdout if verdict.verified else sys.stderr)
-
-
-def print_prediction(done: "Predicted", out: Path, as_json: bool) -> None:
-    if as_json:
-        _print_json(asdict(done))
-    else:
-        print(done.verdict(out))
-
-
-def _print_facts(facts: list[tuple[str, str]]) -> None:
-    for name, text in facts:
-        if text:
-            print(f"{name:<13}{text}")
-
-
-def _print_json(document: Mapping[str, Any]) -> None:
-    print(json.dumps(document, allow_nan=False))
+def _facts_text(facts: list[tuple[str, str]]) -> str:
+    return "\n".join(f"{name:<13}{text}" for name, text in facts if text)

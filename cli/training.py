@@ -4,11 +4,12 @@ import shlex
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, redirect_stdout
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
 from trainreel.cli import FAILED, INTERRUPTED
-from trainreel.cli.printing import print_run, print_verdict
+from trainreel.cli.printing import print_result, print_run
 from trainreel.cli.progress import Terminal
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.recovery import RATE, recovery
@@ -32,7 +33,10 @@ def verify_in_terminal(path: Path, run: int | None, places: Mapping[str, str], t
     def check(process_group: ProcessGroup | None) -> int:
         with terminal_builder(trust_code, process_group) as builder:
             verdict = verify(builder, path, run, places)
-        print_verdict(verdict, as_json)
+        if as_json or verdict.verified:
+            print_result(asdict(verdict), verdict.message, as_json)
+        if not verdict.verified:
+            print(verdict.message, file=sys.stderr)
         return 0 if verdict.verified else FAILED
 
     return _as_a_rank(check)

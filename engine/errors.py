@@ -1,6 +1,7 @@
 """The errors that the engine raises on purpose, and their wording."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from traceback import walk_tb
 
@@ -41,6 +42,17 @@ class NotCompiled(Exception):
 
 class Cancelled(Exception):
     """The user stopped a long job before it had finished."""
+
+
+@contextmanager
+def as_input_error(problem: str, advice: str, *kinds: type[Exception]) -> Iterator[None]:
+    """Turn these kinds of error in the block into an `InputError` that reads "problem: error. advice"."""
+    try:
+        yield
+    except InputError:
+        raise
+    except kinds as error:
+        raise InputError(f"{problem}: {error}. {advice}") from error
 
 
 def listing(names: Iterable[object], last: str = "and", most: int = 12) -> str:

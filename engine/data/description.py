@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, JsonValue
+from pydantic import BaseModel, JsonValue
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.settings.sections import Resize
@@ -12,10 +12,8 @@ SplitName = Literal["train", "validation", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
 
 
-class Scaling(BaseModel):
+class Scaling(BaseModel, frozen=True):
     """A standardisation, (value − offset) ÷ scale, with one pair for each column or channel."""
-
-    model_config = ConfigDict(frozen=True)
 
     offset: tuple[float, ...] = (0.0,)
     scale: tuple[float, ...] = (1.0,)
@@ -23,10 +21,8 @@ class Scaling(BaseModel):
     """What takes the place of a missing value, before scaling."""
 
 
-class ImageRule(BaseModel):
+class ImageRule(BaseModel, frozen=True):
     """The size, channels and bit depth to which every image file is converted."""
-
-    model_config = ConfigDict(frozen=True)
 
     height: int
     width: int
@@ -61,19 +57,15 @@ class ImageRule(BaseModel):
         )
 
 
-class Remedy(BaseModel):
+class Remedy(BaseModel, frozen=True):
     """The changes of settings that deal with a warning, and the label of the button that makes them."""
-
-    model_config = ConfigDict(frozen=True)
 
     label: str
     changes: dict[str, JsonValue]
 
 
-class Preprocessing(BaseModel):
+class Preprocessing(BaseModel, frozen=True):
     """How stored values become what the model reads, and how its output is read back."""
-
-    model_config = ConfigDict(frozen=True)
 
     task: TaskChoice
     inputs: tuple[str, ...]
@@ -120,10 +112,8 @@ class Preprocessing(BaseModel):
         return stored.reshape(-1, *self.stored_shape).transpose(0, *(axis + 1 for axis in self.transpose))
 
 
-class DataDescription(BaseModel):
+class DataDescription(BaseModel, frozen=True):
     """What preparing the data found: its preprocessing, each split's size, warnings, and a hash of the values."""
-
-    model_config = ConfigDict(frozen=True)
 
     preprocessing: Preprocessing
     rows: dict[SplitName, int]

@@ -63,6 +63,5 @@ def why_unused_for(key: str, data: Preprocessing) -> str:
     section, _, name = key.partition(".")
     if data.tokens and (key in _NOT_FOR_TEXT or (section == "data" and name not in _TEXT_USES)):
         return "Not used for text"
-    return next(
-        (f"Only for {kind}" for kind, (keys, is_kind) in _ONLY_FOR.items() if key in keys and not is_kind(data)), ""
-    )
+    unmet = [kind for kind, (keys, is_kind) in _ONLY_FOR.items() if key in keys and not is_kind(data)]
+    return f"Only for {unmet[0]}" if unmet else ""

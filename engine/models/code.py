@@ -11,7 +11,7 @@ from importlib.util import module_from_spec
 from pathlib import Path, PurePosixPath
 from types import ModuleType
 
-from trainreel.engine.errors import USER_FILE, InputError, byte_size, explain
+from trainreel.engine.errors import USER_FILE, InputError, as_input_error, byte_size, explain
 from trainreel.engine.experiment.records import Code
 from trainreel.engine.settings.recipe_files import split_source
 
@@ -36,12 +36,11 @@ def gather_code(source: str) -> Code:
                 f"{path.name} imports over {MAX_FILES:,} files or {byte_size(MAX_BYTES)} beside it. "
                 "Install them as a package."
             )
-        try:
+        kinds = SyntaxError, ValueError, OSError, RecursionError
+        with as_input_error(f"{relative} is not valid Python", "Correct it.", *kinds):
             with tokenize.open(path.parent / relative) as file:
                 files[relative] = file.read()
             tree = ast.parse(files[relative], relative)
-        except (SyntaxError, ValueError, OSError, RecursionError) as error:
-            raise InputError(f"{relative} is not valid Python: {error}. Correct it.") from error
         for parts in _imported(tree, PurePosixPath(relative).parent.parts):
             for stem in ("/".join(parts[: count + 1]) for count in range(len(parts))):
                 waiting += [near for near in (f"{stem}.py", f"{stem}/__init__.py") if (path.parent / near).is_file()]
@@ -99,9 +98,8 @@ def _imported(tree: ast.AST, package: tuple[str, ...]) -> Iterator[tuple[str, ..
 
 
 def _take_user_modules() -> dict[str, ModuleType]:
-    names = [
-        name for name, module in list(sys.modules.items()) if type(module) is ModuleType and USER_FILE in vars(module)
-    ]
+    loaded = list(sys.modules.items())
+    names = [name for name, module in loaded if type(module) is ModuleType and USER_FILE in vars(module)]
     return {name: sys.modules.pop(name) for name in names}
 
 

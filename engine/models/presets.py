@@ -13,15 +13,8 @@ from trainreel.engine.errors import InputError, shape_text
 from trainreel.engine.models.language import LanguageModel, language_model_code
 from trainreel.engine.settings.sections import ModelSettings
 
-_ACTIVATIONS = {
-    "relu": "ReLU",
-    "tanh": "Tanh",
-    "sigmoid": "Sigmoid",
-    "gelu": "GELU",
-    "silu": "SiLU",
-    "elu": "ELU",
-    "leaky_relu": "LeakyReLU",
-}
+_ACTIVATIONS = {name.lower(): name for name in ("ReLU", "Tanh", "Sigmoid", "GELU", "SiLU", "ELU")}
+_ACTIVATIONS["leaky_relu"] = "LeakyReLU"
 _CNN_FINAL_POSITIONS = 64
 """A CNN gets blocks until this many positions, or fewer, are left."""
 
@@ -133,9 +126,4 @@ def _lstm(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
     return ModelSpec(f"LSTM {'-'.join(map(str, hidden))}", partial(LanguageModel, *sizes), language_model_code(*sizes))
 
 
-PRESETS: dict[str, Callable[[ModelSettings, Preprocessing], ModelSpec]] = {
-    "mlp": _mlp,
-    "cnn": _cnn,
-    "lenet": _lenet,
-    "lstm": _lstm,
-}
+PRESETS = {"mlp": _mlp, "cnn": _cnn, "lenet": _lenet, "lstm": _lstm}

@@ -29,6 +29,7 @@ SETTINGS = {
     for name, field in model.model_fields.items()
 }
 PATH_KEYS = ("data.path", "data.validation_path", "data.test_path")
+
 _INTRODUCTION = """# Settings
 
 `trainreel settings` prints this page. A key is the same in a recipe, after `--set` and in the Python API.

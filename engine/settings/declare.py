@@ -7,6 +7,12 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, S
 
 from trainreel.engine.settings.triggers import Unit, checked_period
 
+
+def phrase(allowed: str) -> WithJsonSchema:
+    """Say in words what a type allows, for errors and the manual, where its schema would not read well."""
+    return WithJsonSchema({"phrase": allowed})
+
+
 Off = Literal["off"]
 Auto = Literal["auto"]
 Flag = StrictBool
@@ -17,11 +23,9 @@ Share = Annotated[Number, Field(ge=0, lt=1)]
 Whole = Annotated[int, Field(strict=True, ge=0, le=10**15)]
 Count = Annotated[int, Field(strict=True, ge=1, le=10**15)]
 Location = Annotated[StrictStr, Field(min_length=1), WithJsonSchema({"format": "path", "phrase": "a path"})]
-Names = Annotated[tuple[StrictStr, ...], Field(min_length=1), WithJsonSchema({"phrase": "a name or a list of names"})]
+Names = Annotated[tuple[StrictStr, ...], Field(min_length=1), phrase("a name or a list of names")]
 Sizes = Annotated[
-    tuple[Count, ...],
-    Field(max_length=256),
-    WithJsonSchema({"phrase": "a list of up to 256 whole numbers above 0, such as [128, 64]"}),
+    tuple[Count, ...], Field(max_length=256), phrase("a list of up to 256 whole numbers above 0, such as [128, 64]")
 ]
 
 
@@ -31,7 +35,7 @@ def _period(*units: Unit) -> AfterValidator:
 
 def _period_phrase(*examples: str) -> WithJsonSchema:
     texts = ", ".join(f'"{example}"' for example in examples)
-    return WithJsonSchema({"phrase": f"a number of steps, {texts}, {{every, after}}, a list of points, or off"})
+    return phrase(f"a number of steps, {texts}, {{every, after}}, a list of points, or off")
 
 
 # No clock may reach the weights, so whatever can change them counts in steps or epochs only.

@@ -1,6 +1,7 @@
 """The optimizer's settings, and which of them each optimizer uses."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 from trainreel.engine.settings.declare import Flag, NotNegative, Off, Positive, Section, Share, setting
@@ -32,7 +33,8 @@ OPTIMIZERS = {
     "levenberg_marquardt": OptimizerKind("Levenberg-Marquardt", {}, full_batch=True),
 }
 
-_BY_KIND = "by optimizer"
+_live = partial(setting, None, live=True)
+_always_in_view = partial(_live, common=True, unset="by optimizer")
 
 
 class OptimizerSettings(Section):
@@ -45,50 +47,26 @@ class OptimizerSettings(Section):
         common=True,
         unset="adadelta; adam for text and timm",
     )
-    learning_rate: NotNegative | None = setting(
-        None,
+    learning_rate: NotNegative | None = _always_in_view(
         "Learning rate",
         "The size of each step. Too high and the loss jumps about or blows up; too low and it crawls.",
-        live=True,
-        common=True,
-        unset=_BY_KIND,
         slider=(1e-6, 10),
     )
-    rho: Share | None = setting(
-        None,
-        "Rho",
-        "How long the average of squared gradients remembers; Adam's β₂. Nearer 1 adapts more slowly.",
-        live=True,
-        common=True,
-        unset=_BY_KIND,
+    rho: Share | None = _always_in_view(
+        "Rho", "How long the average of squared gradients remembers; Adam's β₂. Nearer 1 adapts more slowly."
     )
-    epsilon: Positive | None = setting(
-        None,
+    epsilon: Positive | None = _always_in_view(
         "Epsilon",
         "Keeps the division by small gradients stable. In Adadelta, a larger value gives larger steps.",
-        live=True,
-        common=True,
-        unset=_BY_KIND,
         slider=(1e-12, 1e-1),
     )
-    momentum: Share | None = setting(
-        None,
-        "Momentum",
-        "The share of the last step that carries into the next; Adam's β₁.",
-        live=True,
-        common=True,
-        unset=_BY_KIND,
+    momentum: Share | None = _always_in_view(
+        "Momentum", "The share of the last step that carries into the next; Adam's β₁."
     )
-    nesterov: Flag | None = setting(
-        None, "Nesterov", "Looks ahead along the momentum before stepping.", live=True, unset="false"
+    nesterov: Flag | None = _live("Nesterov", "Looks ahead along the momentum before stepping.", unset="false")
+    weight_decay: NotNegative | None = _live(
+        "Weight decay", "Pulls the weights towards zero, against overfitting.", unset="0; 0.01 for adamw"
     )
-    weight_decay: NotNegative | None = setting(
-        None,
-        "Weight decay",
-        "Pulls the weights towards zero, against overfitting.",
-        live=True,
-        unset="0; 0.01 for adamw",
-    )
-    clip_norm: Positive | Off | None = setting(
-        None, "Clip norm", "Scales the gradient down when its norm is above this.", live=True, unset="off"
+    clip_norm: Positive | Off | None = _live(
+        "Clip norm", "Scales the gradient down when its norm is above this.", unset="off"
     )

@@ -123,10 +123,9 @@ class Recipe(Section):
         for variant in self.variants():
             variant._refuse_unused(item.setting for item in self.schedules)
         for schedule in self.schedules:
-            if (value := self[schedule.setting]) in (0, "off"):
-                raise InputError(
-                    f"A schedule scales {schedule.setting}, which is {spell(value)}. Start it at a value above 0."
-                )
+            key = schedule.setting
+            if self[key] in (0, "off"):
+                raise InputError(f"A schedule scales {key}, which is {spell(self[key])}. Start it at a value above 0.")
 
     def variants(self) -> list[Self]:
         """Return the recipe as it is at the start, and after each step that edits one of `BRANCH_KEYS`."""

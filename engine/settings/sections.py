@@ -1,9 +1,10 @@
 """The settings for the data, the model, training and stopping."""
 
 import re
+from functools import partial
 from typing import Annotated, Literal
 
-from pydantic import Field, JsonValue, StrictStr, WithJsonSchema
+from pydantic import Field, JsonValue, StrictStr
 
 from trainreel.engine.settings.declare import (
     AnyPeriod,
@@ -22,46 +23,45 @@ from trainreel.engine.settings.declare import (
     Sizes,
     TimedPeriod,
     Whole,
+    phrase,
     setting,
 )
 from trainreel.engine.settings.tasks import TaskChoice
 
 Resize = Literal["pad", "crop", "stretch"]
 Axes = Annotated[
-    StrictStr,
-    Field(pattern=r"^n?(chw|hwc|hw|cl|lc|l)$"),
-    WithJsonSchema({"phrase": "chw, hwc or hw for images; cl, lc or l for signals"}),
+    StrictStr, Field(pattern=r"^n?(chw|hwc|hw|cl|lc|l)$"), phrase("chw, hwc or hw for images; cl, lc or l for signals")
 ]
-Name = Annotated[StrictStr, Field(min_length=1), WithJsonSchema({"phrase": "a name"})]
+Name = Annotated[StrictStr, Field(min_length=1), phrase("a name")]
 Separator = Annotated[
-    StrictStr,
-    Field(pattern=r'^(auto|tab|space|[^\w\n\r"])$'),
-    WithJsonSchema({"phrase": "auto, tab, space or one sign"}),
+    StrictStr, Field(pattern=r'^(auto|tab|space|[^\w\n\r"])$'), phrase("auto, tab, space or one sign")
 ]
-Markers = Annotated[tuple[Number | StrictStr, ...], WithJsonSchema({"phrase": "a list of numbers or texts"})]
+Markers = Annotated[tuple[Number | StrictStr, ...], phrase("a list of numbers or texts")]
 ImageSize = Annotated[
     tuple[Annotated[Count, Field(le=4096)], ...],
     Field(min_length=1, max_length=2),
-    WithJsonSchema({"phrase": "a side, or [height, width], up to 4,096"}),
+    phrase("a side, or [height, width], up to 4,096"),
 ]
+LastBatch = Literal["keep", "wrap", "drop"]
+Device = Annotated[
+    StrictStr, Field(pattern=r"^(auto|cpu|mps|cuda(:\d{1,3})?)$"), phrase("auto, cpu, cuda, cuda:N or mps")
+]
+Arguments = Annotated[dict[str, JsonValue], phrase("a table such as {width = 64}")]
+MetricName = Annotated[StrictStr, Field(min_length=1), phrase("a metric's name")]
 
 TABLE_SETTINGS = ("missing", "sheet", "separator", "decimal", "header_row")
 READING_KEYS = tuple(f"data.{name}" for name in ("format", "inputs", *TABLE_SETTINGS))
 """The settings that say how to read a file, and so apply to new data as well."""
-LastBatch = Literal["keep", "wrap", "drop"]
-Device = Annotated[
-    StrictStr,
-    Field(pattern=r"^(auto|cpu|mps|cuda(:\d{1,3})?)$"),
-    WithJsonSchema({"phrase": "auto, cpu, cuda, cuda:N or mps"}),
-]
-Arguments = Annotated[dict[str, JsonValue], WithJsonSchema({"phrase": "a table such as {width = 64}"})]
-MetricName = Annotated[StrictStr, Field(min_length=1), WithJsonSchema({"phrase": "a metric's name"})]
+
+_live = partial(setting, live=True)
+_common = partial(setting, common=True)
+_live_and_common = partial(setting, live=True, common=True)
 
 
 class DataSettings(Section):
     """The `data` section: where the data is, and how it is read, split and scaled."""
 
-    path: Location | None = setting(None, "Source", "The data file or folder, or example:NAME.", common=True)
+    path: Location | None = _common(None, "Source", "The data file or folder, or example:NAME.")
     validation_path: Location | None = setting(
         None, "Validation data", "Validation rows that are kept in a file of their own.", unset="none"
     )
@@ -135,17 +135,15 @@ class DataSettings(Section):
 class ModelSettings(Section):
     """The `model` section: a preset and its sizes, or the user's own code, or a timm model."""
 
-    kind: Literal["auto", "mlp", "cnn", "lenet", "lstm", "pretrained", "python"] = setting(
+    kind: Literal["auto", "mlp", "cnn", "lenet", "lstm", "pretrained", "python"] = _common(
         "auto",
         "Network",
         "Auto is what model.source names, or an MLP for columns, a CNN for images and signals, an LSTM for text.",
-        common=True,
     )
-    hidden: Sizes | None = setting(
+    hidden: Sizes | None = _common(
         None,
         "Hidden sizes",
         "An MLP's or LSTM's units in each layer, or a CNN's channels in each block.",
-        common=True,
         unset="by network",
     )
     activation: Literal["relu", "tanh", "sigmoid", "gelu", "silu", "elu", "leaky_relu"] = setting(
@@ -153,12 +151,8 @@ class ModelSettings(Section):
     )
     dropout: Share = setting(0.0, "Dropout", "The share of units switched off at random in each step.")
     batch_norm: Flag = setting(False, "Batch norm", "Normalises each hidden layer's output over the batch.")
-    source: Location | None = setting(
-        None,
-        "Your own",
-        "An nn.Module class or factory as file.py:name, or a timm model's name.",
-        common=True,
-        unset="a preset",
+    source: Location | None = _common(
+        None, "Your own", "An nn.Module class or factory as file.py:name, or a timm model's name.", unset="a preset"
     )
     args: Arguments | None = setting(None, "Arguments", "Keyword arguments for model.source.", unset="none")
     weights: Location | None = setting(
@@ -183,31 +177,21 @@ class ModelSettings(Section):
 class TrainingSettings(Section):
     """The `training` section: batches, periods, the seed and the device."""
 
-    shuffle: Flag = setting(
-        True,
-        "Shuffle",
-        "Visits the rows in a new order each epoch. A change takes hold with the next epoch.",
-        live=True,
-        common=True,
+    shuffle: Flag = _live_and_common(
+        True, "Shuffle", "Visits the rows in a new order each epoch. A change takes hold with the next epoch."
     )
-    display_period: TimedPeriod = setting(
-        100,
-        "Display period",
-        "The steps averaged into one log row and one point of the bold curve.",
-        live=True,
-        common=True,
+    display_period: TimedPeriod = _live_and_common(
+        100, "Display period", "The steps averaged into one log row and one point of the bold curve."
     )
-    max_steps_per_second: Positive | Off = setting(
-        "off", "Pace (steps/s)", "Slows the run down for watching; off is full speed.", live=True, common=True
+    max_steps_per_second: Positive | Off = _live_and_common(
+        "off", "Pace (steps/s)", "Slows the run down for watching; off is full speed."
     )
     batch_size: Count | Auto = setting(
         64, "Batch size", "The rows in each step, or streams for text. Auto is the most that fit in memory."
     )
-    validation_period: ExactPeriod = setting(
-        "1 epoch", "Validate every", "How often the validation rows are scored.", live=True
-    )
-    snapshot_period: AnyPeriod = setting(
-        "30 s", "Snapshot every", "How often all state is saved: the most that a crash can cost.", live=True
+    validation_period: ExactPeriod = _live("1 epoch", "Validate every", "How often the validation rows are scored.")
+    snapshot_period: AnyPeriod = _live(
+        "30 s", "Snapshot every", "How often all state is saved: the most that a crash can cost."
     )
     snapshot_budget_mb: Positive = setting(
         256.0, "Snapshots (MB)", "Disk for a run's snapshots. The first, the best and the last two always stay."
@@ -244,29 +228,21 @@ class TrainingSettings(Section):
 class StopSettings(Section):
     """The `stop` section: when a run ends, and which of its weights count as the best."""
 
-    max_epochs: Positive | Off | None = setting(
+    max_epochs: Positive | Off | None = _live_and_common(
         None,
         "Epochs",
         "Stops after this many passes over the training rows, in all.",
-        live=True,
-        common=True,
         unset="20, unless steps or seconds are given",
     )
-    max_steps: Count | Off | None = setting(
-        None, "Steps", "Stops after this many steps, in all.", live=True, unset="off"
+    max_steps: Count | Off | None = _live(None, "Steps", "Stops after this many steps, in all.", unset="off")
+    max_seconds: Positive | Off | None = _live(
+        None, "Seconds", "Stops after training this long, in all. Pauses do not count.", unset="off"
     )
-    max_seconds: Positive | Off | None = setting(
-        None, "Seconds", "Stops after training this long, in all. Pauses do not count.", live=True, unset="off"
+    loss_goal: Number | Off = _live("off", "Loss goal", "Stops when an epoch's mean training loss is below this.")
+    min_loss_decrease: NotNegative | Off = _live(
+        "off", "Least decrease", "Stops when the mean training loss falls by less than this in an epoch."
     )
-    loss_goal: Number | Off = setting(
-        "off", "Loss goal", "Stops when an epoch's mean training loss is below this.", live=True
-    )
-    min_loss_decrease: NotNegative | Off = setting(
-        "off", "Least decrease", "Stops when the mean training loss falls by less than this in an epoch.", live=True
-    )
-    patience: Count | Off = setting(
-        "off", "Patience", "Stops after this many validations in a row without a new best.", live=True
-    )
+    patience: Count | Off = _live("off", "Patience", "Stops after this many validations in a row without a new best.")
     monitor: MetricName = setting("loss", "Best by", "The validation metric that defines the best weights.")
     direction: Literal["auto", "min", "max"] = setting(
         "auto",

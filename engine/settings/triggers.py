@@ -13,14 +13,10 @@ from trainreel.engine.errors import listing
 Unit = Literal["step", "epoch", "second", "best"]
 
 _UNITS: dict[str, tuple[Unit, int]] = {
-    "": ("step", 1),
-    "step": ("step", 1),
+    **dict.fromkeys(["", "step"], ("step", 1)),
     "epoch": ("epoch", 1),
-    "s": ("second", 1),
-    "sec": ("second", 1),
-    "second": ("second", 1),
-    "min": ("second", 60),
-    "minute": ("second", 60),
+    **dict.fromkeys(["s", "sec", "second"], ("second", 1)),
+    **dict.fromkeys(["min", "minute"], ("second", 60)),
 }
 _AMOUNT = re.compile(r"((?:\d{1,15}\.?\d{0,20}|\.\d{1,20})(?:e[+-]?\d{1,2})?)\s*(?:([a-z]+?)s?)?")
 

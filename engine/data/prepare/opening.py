@@ -12,7 +12,7 @@ from zipfile import BadZipFile
 import numpy as np
 from platformdirs import user_cache_path
 
-from trainreel.engine.data.concat import exceeds_budget, memory_budget
+from trainreel.engine.data.concat import exceeds_budget
 from trainreel.engine.data.description import SPLITS, DataDescription, SplitName
 from trainreel.engine.data.prepare.prepared import PreparedData, Split
 from trainreel.engine.data.prepare.roles import Roles, assign_roles
@@ -54,7 +54,12 @@ class OpenedData:
         """Read every row once, unless the scan is cached, and return the data split and ready for a loader."""
         if self.roles is None:
             return read_tokens(self.recipe.data, on_progress)
-        scanned = self.recalled() or self._scan(self.roles, on_progress)
+        scanned = self.recalled()
+        if scanned is None:
+            scan = Scan(self.roles, self.recipe.data, on_progress, verbatim=self.verbatim)
+            scanned = scan.run(self.recipe.training.seed)
+            if self.key and self.streamed:
+                _save_scan(self.key, scanned)
         preprocessing = scanned.description.preprocessing
         splits = {}
         for split in SPLITS:
@@ -62,17 +67,6 @@ class OpenedData:
                 home, side = locate_split(scanned.assignments, split)
                 splits[split] = Split(self.roles.concats[home], scanned.assignments[home], side, preprocessing)
         return PreparedData(scanned.description, splits)
-
-    def _scan(self, roles: Roles, on_progress: ProgressCallback) -> Scanned:
-        train = roles.concats["train"]
-        at_most = memory_budget(self.recipe.data) // (4 * train.width * train.input_type.itemsize)
-        scan = Scan(
-            roles, self.recipe.data, on_progress, verbatim=self.verbatim, at_most=at_most, streamed=self.streamed
-        )
-        scanned = scan.run(self.recipe.training.seed)
-        if self.key and self.streamed:
-            _save_scan(self.key, scanned)
-        return scanned
 
 
 def open_data(recipe: Recipe, given: Source | None = None, *, verbatim: bool = False) -> OpenedData:
@@ -115,9 +109,8 @@ def _add_companions(roles: Roles, source: Source, settings: DataSettings) -> lis
         except InputError as error:
             roles.warnings.append(f"{path.name} lies beside the data, but is not used. {error}")
         else:
-            roles.warnings.append(
-                f"Took {path.name}, beside the data, as the {split} split. data.companions turns that off."
-            )
+            warning = f"Took {path.name}, beside the data, as the {split} split. data.companions turns that off."
+            roles.warnings.append(warning)
             files += other.files
     return files
 

@@ -39,9 +39,8 @@ class Moments:
         # A constant column keeps scale 1, so that it stays finite if it varies later.
         varies = (self._high > self._low) & (scale > np.finfo(np.float32).tiny)
         scaled = np.arange(len(scale)) < len(scale) - unscaled
-        return Scaling(
-            offset=tuple(np.where(scaled, offset, 0)), scale=tuple(np.where(varies & scaled, scale, 1)), fill=fill
-        )
+        offset, scale = np.where(scaled, offset, 0), np.where(varies & scaled, scale, 1)
+        return Scaling(offset=tuple(offset), scale=tuple(scale), fill=fill)
 
     def _merge(self, piece: Values) -> None:
         """Merge in (columns, values) by Chan's pairwise update, which stays exact under a large offset."""

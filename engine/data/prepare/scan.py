@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.concat import Chunk, ConcatArrays
+from trainreel.engine.data.concat import Chunk, ConcatArrays, exceeds_budget, memory_budget
 from trainreel.engine.data.description import SPLITS, DataDescription, Preprocessing, Scaling, SplitName
 from trainreel.engine.data.names import LEFT_OUT, class_codes
 from trainreel.engine.data.prepare.checks import Findings, MissingCodes, class_findings, repeat_findings, row_hashes
@@ -53,29 +53,21 @@ def locate_split(assignments: dict[SplitName, Values], split: SplitName) -> tupl
 class Scan:
     """Reads the data a chunk at a time, to find its task, classes, split, scaling and fingerprint.
 
-    `at_most` limits a chunk's rows. With `verbatim`, values stay as they are, for a module given in Python.
+    With `verbatim`, values stay as they are, for a module given in Python.
     """
 
-    def __init__(
-        self,
-        roles: Roles,
-        settings: DataSettings,
-        on_progress: ProgressCallback,
-        *,
-        verbatim: bool,
-        at_most: int,
-        streamed: bool,
-    ) -> None:
+    def __init__(self, roles: Roles, settings: DataSettings, on_progress: ProgressCallback, *, verbatim: bool) -> None:
         self._roles = roles
         self._concats = roles.concats
         self._train = roles.concats["train"]
         self._settings = settings
         self._on_progress = on_progress
         self._verbatim = verbatim
-        self._at_most = at_most
+        self._max_chunk_rows = memory_budget(settings) // (4 * self._train.width * self._train.input_type.itemsize)
         self._warnings = list(roles.warnings)
         self._guessed = ["data.target"] if roles.choice.guessed else []
         self._findings: Findings = {}
+        streamed = exceeds_budget(roles.concats.values(), settings)
         # Hashes take 8 bytes a row, which is too much for streamed data unless repeats are to be dropped.
         self._hashes: dict[SplitName, list[Values]] | None = {} if not streamed or settings.repeats == "drop" else None
 
@@ -227,7 +219,7 @@ class Scan:
         suspects = MissingCodes([*self._train.column_names(self._train.inputs), *target_columns]) if is_flat else None
         for name, concat in self._concats.items():
             input_hash.update(f"{name} {concat.rows} {concat.sample_shape}".encode())
-            chunks = concat.chunks(CHUNK_VALUES // concat.width, self._at_most)
+            chunks = concat.chunks(CHUNK_VALUES // concat.width, self._max_chunk_rows)
             for chunk, x, y in zip(chunks, concat.read_inputs(chunks), concat.read_target(chunks), strict=True):
                 self._on_progress(f"Scanning the {name} data", chunk.rows.start / concat.rows)
                 refuse_infinite(x, concat, chunk, concat.inputs)

@@ -3,7 +3,6 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -42,13 +41,12 @@ def read_tokens(settings: DataSettings, on_progress: ProgressCallback) -> Prepar
             f"The text has {len(tokens['train']):,} {settings.tokens} to train on, too few for a window of "
             f"{settings.window:,} and its other splits. Use a longer text, or lower data.window."
         )
-    warnings = []
+    warnings: tuple[str, ...] = ()
     if settings.tokens == "words":
         vocabulary, tokens = _keep_commonest(vocabulary, tokens)
         if rare := sum(int(np.count_nonzero(ids == 0)) for ids in tokens.values()):
-            warnings.append(
-                f"{rare:,} words are not among the {len(vocabulary):,} commonest in training, and count as {UNKNOWN}."
-            )
+            size = len(vocabulary)
+            warnings = (f"{rare:,} words are not among the {size:,} commonest in training, and count as {UNKNOWN}.",)
     name = Path(str(settings.path)).name
     preprocessing = Preprocessing(
         task="language",
@@ -62,12 +60,9 @@ def read_tokens(settings: DataSettings, on_progress: ProgressCallback) -> Prepar
     for split, text in texts.items():
         digest.update(split.encode() + hashlib.sha256(text.encode()).digest())
     rows = {split: len(tokens.get(split, ())) for split in SPLITS}
-    return PreparedData(
-        DataDescription(
-            preprocessing=preprocessing, rows=rows, warnings=tuple(warnings), fingerprint=digest.hexdigest()
-        ),
-        tokens=tokens,
-    )
+    fingerprint = digest.hexdigest()
+    description = DataDescription(preprocessing=preprocessing, rows=rows, warnings=warnings, fingerprint=fingerprint)
+    return PreparedData(description, tokens=tokens)
 
 
 def join_tokens(tokens: list[str], preprocessing: Preprocessing) -> str:
@@ -81,21 +76,18 @@ def _read(path: Path) -> str:
     return text
 
 
-def _code_points(text: str, on_progress: ProgressCallback) -> Iterator[Values]:
-    for start in range(0, len(text), _PIECE):
-        on_progress("Reading the text", start / len(text))
-        yield np.frombuffer(text[start : start + _PIECE].encode("utf-32-le"), "<u4")
-
-
 def _character_tokens(texts: dict[SplitName, str], on_progress: ProgressCallback) -> _Tokenized:
     vocabulary = sorted(set().union(*texts.values()))
     number = np.zeros(0x110000, np.int32)
     number[[ord(name) for name in vocabulary]] = np.arange(len(vocabulary))
-    empty = np.zeros(0, np.int32)
-    return vocabulary, {
-        split: np.concatenate([empty, *(number[piece] for piece in _code_points(text, on_progress))])
-        for split, text in texts.items()
-    }
+    tokens = {}
+    for split, text in texts.items():
+        pieces = [np.zeros(0, np.int32)]
+        for start in range(0, len(text), _PIECE):
+            on_progress("Reading the text", start / len(text))
+            pieces.append(number[np.frombuffer(text[start : start + _PIECE].encode("utf-32-le"), "<u4")])
+        tokens[split] = np.concatenate(pieces)
+    return vocabulary, tokens
 
 
 def _word_tokens(texts: dict[SplitName, str], on_progress: ProgressCallback) -> _Tokenized:

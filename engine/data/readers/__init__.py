@@ -1,7 +1,7 @@
 """One reader for each format. To add one, write `claims` and `read`, and list it in `READERS`."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -22,7 +22,8 @@ from trainreel.engine.settings.sections import DataSettings
 HEAD_BYTES = 2**16
 TEXT_SUFFIXES = (".txt", ".text", ".md", ".rst", "")
 _FOLDER_FILES = 50
-_BY_CONTENT = {
+
+_NOT_DATA_BY_CONTENT = {
     rb"version https://git-lfs": "a Git LFS pointer, not the file itself. Fetch the file with git lfs pull",
     rb"(?i)\s*<(!doctype html|html)": "a web page. Download the raw file, not the page that shows it",
     rb"\x80[\x02-\x05]": "a Python pickle, which can run code and is never opened. Save the arrays with numpy.savez",
@@ -33,7 +34,7 @@ _BY_CONTENT = {
     rb"%PDF": "a PDF document. Save its table as CSV or xlsx",
 }
 _MODEL_SUFFIXES = (".onnx", ".pt", ".pth", ".pt2", ".ckpt", ".keras")
-_BY_SUFFIX = {
+_NOT_DATA_BY_SUFFIX = {
     (".h5", ".hdf5", ".hdf"): "not an HDF5 file, or its start is damaged. Save or download it again",
     _MODEL_SUFFIXES: "a saved model, not training data. Choose the data file itself",
     (".zip", ".gz", ".tar", ".tgz", ".7z", ".rar"): "an archive. Unpack it, and choose what is inside",
@@ -73,10 +74,10 @@ def identify(location: str, settings: DataSettings) -> tuple[Path, str]:
         return path, settings.format
     if settings.task == "language" and head:
         return path, "text"
-    refuse_impostor(path, head, by_suffix=False)
+    _refuse_what_is_not_data(path, head, by_suffix=False)
     if found := _format_of(path, head):
         return path, found
-    refuse_impostor(path, head, by_suffix=True)
+    _refuse_what_is_not_data(path, head, by_suffix=True)
     if path.is_dir():
         return _main_file(path)
     if path.suffix.lower() in TEXT_SUFFIXES:
@@ -132,23 +133,19 @@ def _main_file(folder: Path) -> tuple[Path, str]:
 
 def _with_missing(array: Array, markers: Sequence[float | str]) -> Array:
     """Return the array with the values in `data.missing` read as NaN, or as "" if it holds text."""
-    if array.is_numeric and not any(isinstance(marker, float) for marker in markers):
+    numbers = [marker for marker in markers if isinstance(marker, float)]
+    if array.is_numeric and not numbers:
         return array
     dtype = np.result_type(array.dtype, np.float32) if array.is_numeric else np.dtype(object)
-    return replace(array, dtype=dtype, read=partial(_read_with_missing, array, dtype, markers))
 
+    def masked(values: Values) -> Values:
+        if not array.is_numeric:
+            return np.asarray(np.frompyfunc(partial(_unless_marker, markers), 1, 1)(values))
+        floats = values.astype(dtype)
+        floats[np.isin(floats, np.array(numbers, dtype))] = np.nan
+        return floats
 
-def _read_with_missing(
-    array: Array, dtype: np.dtype[np.generic], markers: Sequence[float | str], ranges: Sequence[slice]
-) -> Iterator[Values]:
-    numbers = [marker for marker in markers if isinstance(marker, float)]
-    for values in array.read(ranges):
-        if array.is_numeric:
-            floats = values.astype(dtype)
-            floats[np.isin(floats, np.array(numbers, dtype))] = np.nan
-            yield floats
-        else:
-            yield np.asarray(np.frompyfunc(partial(_unless_marker, markers), 1, 1)(values))
+    return replace(array, dtype=dtype, read=lambda ranges: (masked(values) for values in array.read(ranges)))
 
 
 def _unless_marker(markers: Sequence[float | str], value: object) -> str:
@@ -174,11 +171,11 @@ def _head(path: Path) -> bytes:
     return head
 
 
-def refuse_impostor(path: Path, head: bytes, *, by_suffix: bool) -> None:
+def _refuse_what_is_not_data(path: Path, head: bytes, *, by_suffix: bool) -> None:
     """Say what the file is, if it is known not to be data. Use `by_suffix` only once no reader has claimed it."""
-    for pattern, nature in _BY_CONTENT.items():
+    for pattern, nature in _NOT_DATA_BY_CONTENT.items():
         if re.match(pattern, head):
             raise InputError(f"{path.name} is {nature}.")
-    for suffixes, nature in _BY_SUFFIX.items():
+    for suffixes, nature in _NOT_DATA_BY_SUFFIX.items():
         if by_suffix and head and path.suffix.lower() in suffixes:
             raise InputError(f"{path.name} is {nature}.")

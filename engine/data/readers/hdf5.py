@@ -11,7 +11,7 @@ import numpy as np
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.source import NUMERIC, Array, Shard, Source
-from trainreel.engine.errors import InputError
+from trainreel.engine.errors import InputError, as_input_error
 from trainreel.engine.settings.sections import DataSettings
 
 MAX_OBJECTS = 10_000
@@ -47,15 +47,10 @@ def read_file(path: Path, origin: str) -> Source:
 
 @contextmanager
 def opened(path: Path, origin: str) -> Iterator[Any]:
-    try:
-        # Whole chunks are read once each, so a chunk cache would only take memory.
-        with h5py.File(path, "r", rdcc_nbytes=0) as file:
-            yield file
-    except (OSError, KeyError, RuntimeError, UnicodeError) as error:
-        raise InputError(
-            f"{origin} cannot be read as HDF5: {error}. It may be cut short, damaged or still being written; "
-            "save or copy it again."
-        ) from error
+    advice = "It may be cut short, damaged or still being written; save or copy it again."
+    refusing = as_input_error(f"{origin} cannot be read as HDF5", advice, OSError, KeyError, RuntimeError, UnicodeError)
+    with refusing, h5py.File(path, "r", rdcc_nbytes=0) as file:  # chunks are read once, so a cache only takes memory
+        yield file
 
 
 def _link_names(file: Any, origin: str) -> list[str]:

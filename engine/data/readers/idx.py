@@ -16,7 +16,7 @@ import numpy as np
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.source import Shard, Source, loaded_whole
-from trainreel.engine.errors import InputError
+from trainreel.engine.errors import InputError, as_input_error
 from trainreel.engine.settings.sections import DataSettings
 
 _NAME = re.compile(r"(?i)([^.].*?)[-._]idx\d(?:[-._]\w+)?(?:\.gz)?")
@@ -50,11 +50,9 @@ def _members(folder: Path) -> dict[str, Path]:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[BufferedIOBase]:
-    try:
-        with path.open("rb") as file:
-            yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
-    except (EOFError, OSError, ValueError, struct.error, zlib.error) as error:
-        raise InputError(f"{path.name} cannot be read as IDX: {error}. Download it again.") from error
+    kinds = EOFError, OSError, ValueError, struct.error, zlib.error
+    with as_input_error(f"{path.name} cannot be read as IDX", "Download it again.", *kinds), path.open("rb") as file:
+        yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
 
 
 def _header(file: BufferedIOBase) -> tuple[tuple[int, ...], np.dtype[Any]]:

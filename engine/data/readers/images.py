@@ -17,15 +17,15 @@ from trainreel.engine.data.concat import memory_budget
 from trainreel.engine.data.description import ImageRule, SplitName
 from trainreel.engine.data.names import SPLIT_WORDS, words_of
 from trainreel.engine.data.source import Array, Shard, Source, in_memory_array
-from trainreel.engine.errors import InputError, listing
+from trainreel.engine.errors import InputError, as_input_error, listing
 from trainreel.engine.settings.sections import DataSettings
 
 MAX_IMAGES = 2_000_000
 MAX_DEPTH = 8
-_OTHER_IMAGES = (".gif", ".webp", ".heic", ".avif", ".dcm")
-SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
-LARGEST_AUTO_SIDE = 128
 MAX_PAGES = 512
+LARGEST_AUTO_SIDE = 128
+SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
+_OTHER_IMAGES = (".gif", ".webp", ".heic", ".avif", ".dcm")
 
 Depth = Literal["uint8", "uint16", "float32"]
 _DEPTHS: tuple[Depth, ...] = ("uint8", "uint16", "float32")
@@ -59,19 +59,17 @@ def read(path: Path, settings: DataSettings, rule: ImageRule | None = None) -> S
     if strays := [name for name in names if name not in used]:
         warnings.append(f"{len(strays):,} images lie in no class's folder, and are skipped: {listing(strays, most=3)}.")
     if others := [name for name in everything if name.lower().endswith(_OTHER_IMAGES)]:
-        warnings.append(
-            f"{len(others):,} images are not PNG, JPEG, BMP or TIFF, and are skipped: {listing(others, most=3)}."
-        )
+        examples = listing(others, most=3)
+        warnings.append(f"{len(others):,} images are not PNG, JPEG, BMP or TIFF, and are skipped: {examples}.")
     keep = 4 * len(used) * prod(rule.shape) <= memory_budget(settings)
-    shards = {}
+    shards: dict[SplitName, Shard] = {}
     for split, labels in labelled.items():
         pixels = _images(path, list(labels), rule, keep=keep)
         arrays = {"images": pixels, "label": in_memory_array(np.array(list(labels.values())))}
         shards[split] = Shard(path.name, arrays, list(labels))
-    splits: dict[SplitName, Source] = {
-        split: Source([shard], image=rule) for split, shard in shards.items() if split != "train"
-    }
-    return Source([shards["train"]], [path / name for name in used], warnings, image=rule, splits=splits)
+    train = shards.pop("train")
+    splits = {split: Source([shard], image=rule) for split, shard in shards.items()}
+    return Source([train], [path / name for name in used], warnings, image=rule, splits=splits)
 
 
 def read_unlabelled(path: Path, rule: ImageRule) -> Source:
@@ -205,15 +203,10 @@ def read_pixels(path: Path, rule: ImageRule) -> Values:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
-    try:
-        with Image.open(path, formats=("PNG", "JPEG", "BMP", "TIFF")) as image:
-            yield image
-    except InputError:
-        raise
-    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
-        raise InputError(
-            f"{path} cannot be read as an image: {error}. Replace it, or take it out of the folder."
-        ) from error
+    kinds = OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError
+    refusing = as_input_error(f"{path} cannot be read as an image", "Replace it, or take it out of the folder.", *kinds)
+    with refusing, Image.open(path, formats=("PNG", "JPEG", "BMP", "TIFF")) as image:
+        yield image
 
 
 def _pages(image: Image.Image) -> int:

@@ -12,7 +12,7 @@ import psutil
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.readers import hdf5
 from trainreel.engine.data.source import NUMERIC, Shard, Source, in_memory_array
-from trainreel.engine.errors import InputError
+from trainreel.engine.errors import InputError, as_input_error
 from trainreel.engine.settings.sections import DataSettings
 
 _MAX_DEPTH = 8  # of structs within structs
@@ -30,10 +30,9 @@ def read(path: Path, settings: DataSettings) -> Source:
         from scipy.io import loadmat
         from scipy.io.matlab import MatReadError
 
-        try:
+        kinds = MatReadError, ValueError, TypeError, OSError, IndexError, zlib.error
+        with as_input_error(f"{path.name} cannot be read", "Save it again from MATLAB.", *kinds):
             variables = dict(_from_v5(loadmat(path, simplify_cells=True), "", _MAX_DEPTH))
-        except (MatReadError, ValueError, TypeError, OSError, IndexError, zlib.error) as error:
-            raise InputError(f"{path.name} cannot be read: {error}. Save it again from MATLAB.") from error
     arrays = {name: in_memory_array(values) for name, values in _samples_first(variables).items()}
     return Source([Shard(path.name, arrays)], [path])
 
@@ -80,15 +79,11 @@ def _samples_first(variables: dict[str, Values]) -> dict[str, Values]:
     """Move the samples to axis 0. MATLAB often has them last; their axis is one that another variable shares."""
     lengths = {len(values) for values in variables.values() if values.ndim == 1}
 
-    def has_samples_last(name: str, shape: tuple[int, ...]) -> bool:
+    def has_samples_last(shape: tuple[int, ...]) -> bool:
         if shape[0] in lengths or shape[-1] in lengths:
             return shape[0] not in lengths
-        others = [
-            values.shape for other, values in variables.items() if other != name and values.shape[:-1] != shape[:-1]
-        ]
+        others = [values.shape for values in variables.values() if values.shape[:-1] != shape[:-1]]
         return any(other[-1] == shape[-1] for other in others) and not any(other[0] == shape[0] for other in others)
 
-    return {
-        name: np.moveaxis(values, -1, 0) if has_samples_last(name, values.shape) else values
-        for name, values in variables.items()
-    }
+    moved = {name: np.moveaxis(values, -1, 0) for name, values in variables.items() if has_samples_last(values.shape)}
+    return variables | moved

@@ -12,7 +12,7 @@ from numpy.lib import format as npy
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.source import NUMERIC, Shard, Source, loaded_whole
-from trainreel.engine.errors import InputError
+from trainreel.engine.errors import InputError, as_input_error
 from trainreel.engine.settings.sections import DataSettings
 
 MAX_ARRAYS = 10_000
@@ -41,15 +41,10 @@ def read(path: Path, settings: DataSettings) -> Source:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[ZipFile]:
-    try:
-        with ZipFile(path) as archive:
-            yield archive
-    except InputError:
-        raise
-    except (BadZipFile, EOFError, OSError, KeyError, RuntimeError, TokenError, ValueError, zlib.error) as error:
-        raise InputError(
-            f"{path.name} cannot be read as a NumPy archive: {error}. It may be cut short or damaged; save it again."
-        ) from error
+    advice = "It may be cut short or damaged; save it again."
+    kinds = BadZipFile, EOFError, OSError, KeyError, RuntimeError, TokenError, ValueError, zlib.error
+    with as_input_error(f"{path.name} cannot be read as a NumPy archive", advice, *kinds), ZipFile(path) as archive:
+        yield archive
 
 
 def _load(path: Path, member: str, is_pickled: bool) -> Values:

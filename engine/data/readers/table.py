@@ -24,10 +24,10 @@ from trainreel.engine.data.tables.grid import (
     check_width,
     distinct_names,
     find_separator,
-    split_rows,
+    parse_rows,
     table_source,
 )
-from trainreel.engine.errors import InputError, byte_size, listing, suggestion
+from trainreel.engine.errors import InputError, as_input_error, byte_size, listing, suggestion
 from trainreel.engine.files import decode, read_text, stamp
 from trainreel.engine.settings.sections import TABLE_SETTINGS, DataSettings
 
@@ -86,11 +86,12 @@ def _delimited(path: Path, settings: DataSettings) -> Source:
         separator, _ = find_separator(list(islice(lines, 2 * SAMPLE_ROWS)))
         lines.seek(0)
     # Semicolons come from countries where 1.234 is as likely to be a thousand.
-    return table_source(path, split_rows(lines, separator), settings, None if separator == ";" else ".")
+    return table_source(path, parse_rows(lines, separator), settings, None if separator == ";" else ".")
 
 
 def _workbook(path: Path, settings: DataSettings) -> Source:
-    try:
+    problem = f"{path.name} cannot be read as a workbook"
+    with as_input_error(problem, "Save it again as xlsx.", CalamineError, BadZipFile):
         if is_zipfile(path):
             with ZipFile(path) as archive:
                 if sum(member.file_size for member in archive.infolist()) > 2 * MAX_BYTES:
@@ -101,8 +102,6 @@ def _workbook(path: Path, settings: DataSettings) -> Source:
             filled = sorted(sizes, key=lambda name: 10 * sizes[name] < max(sizes.values()))  # a cover sheet goes last
             name = _sheet_name(path, settings.sheet, list(sheets), filled)
             cells = sheets[name].to_python(skip_empty_area=False)
-    except (CalamineError, BadZipFile) as error:
-        raise InputError(f"{path.name} cannot be read as a workbook: {error}. Save it again as xlsx.") from error
     rows = (Row(line, [_cell_text(cell) for cell in row]) for line, row in enumerate(cells, 1))
     source = table_source(path, (row for row in rows if any(map(str.strip, row.cells))), settings, ".")
     if settings.sheet or len(filled) < 2:
@@ -132,14 +131,12 @@ def _cell_text(cell: object) -> str:
 
 
 def _parquet(path: Path, settings: DataSettings) -> Source:
-    try:
-        with pyarrow.parquet.ParquetFile(path) as file:
-            check_width(file.metadata.num_columns, path.name)
-            if file.metadata.num_rows * file.metadata.num_columns > MAX_CELLS:
-                raise InputError(f"{path.name} has over {MAX_CELLS:,} cells. Save it as HDF5, which is streamed.")
-            table = file.read()
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{path.name} cannot be read as Parquet: {error}. Save it again.") from error
+    refusing = as_input_error(f"{path.name} cannot be read as Parquet", "Save it again.", pa.ArrowException, OSError)
+    with refusing, pyarrow.parquet.ParquetFile(path) as file:
+        check_width(file.metadata.num_columns, path.name)
+        if file.metadata.num_rows * file.metadata.num_columns > MAX_CELLS:
+            raise InputError(f"{path.name} has over {MAX_CELLS:,} cells. Save it as HDF5, which is streamed.")
+        table = file.read()
     arrays: dict[str, Array] = {}
     warnings: list[str] = []
     for name, column in zip(distinct_names(table.column_names), table.columns, strict=True):

@@ -57,13 +57,11 @@ class Cells:
         return cls(name, encoded.dictionary, encoded.indices.to_numpy(), markers)
 
     def matching(self, pattern: str) -> Values:
-        found: Values = pc.match_substring_regex(self.texts, pattern).to_numpy(zero_copy_only=False)
-        return found
+        return np.asarray(pc.match_substring_regex(self.texts, pattern))
 
     def among(self, words: set[str]) -> Values:
         listed = pa.array([*words, *self.markers], self.texts.type)
-        found: Values = pc.is_in(pc.utf8_lower(self.texts), listed).to_numpy(zero_copy_only=False)
-        return found
+        return np.asarray(pc.is_in(pc.utf8_lower(self.texts), listed))
 
     @cached_property
     def words(self) -> Values:
@@ -150,10 +148,7 @@ def _typed_column(
 
 
 def _texts(cells: Cells) -> Array:
-    def read(ranges: Sequence[slice]) -> Iterator[Values]:
-        return (cells.words[cells.codes[rows]] for rows in ranges)
-
-    return Array((len(cells.codes),), np.dtype(object), read)
+    return Array(cells.codes.shape, np.dtype(object), lambda ranges: (cells.words[cells.codes[at]] for at in ranges))
 
 
 def _numbers(cells: Cells, numbers: Values, sign: str) -> Values:

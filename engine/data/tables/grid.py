@@ -21,10 +21,10 @@ from trainreel.engine.settings.sections import DataSettings
 SAMPLE_ROWS = 1000
 """How many of a table's first rows its layout is found from. The header must lie within them."""
 
+MAX_COLUMNS = 20_000
 SPACE = " "
 _SEPARATORS = ("\t", ";", "|", ",", SPACE)  # ties go to the first
 _TAIL = 20
-MAX_COLUMNS = 20_000
 _CELLS_AT_ONCE = 500_000
 _TOTAL = re.compile(r"(?i)\s*((grand |sub)?totals?|sum|summe|gesamt|mean|average)\s*:?\s*")
 
@@ -46,7 +46,7 @@ class TableLayout:
     warning: str = ""
 
 
-def split_rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
+def parse_rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
     """Yield the rows that are not blank. `lines` must keep their ends, since a quoted cell may hold one."""
     if separator == SPACE:
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
@@ -68,7 +68,7 @@ def find_separator(lines: Sequence[str]) -> tuple[str, float]:
     """Return the separator that cuts the last rows evenly into the most numbers, and their share of the cells."""
     scores = {}
     for separator in _SEPARATORS:
-        tail = _tail(list(islice(split_rows(lines, separator), SAMPLE_ROWS)))
+        tail = _tail(list(islice(parse_rows(lines, separator), SAMPLE_ROWS)))
         width = _usual_width(tail)
         even = [row for row in tail if len(row.cells) == width]
         numbers = [cell for row in even for cell in map(str.strip, row.cells) if is_number(cell)]
@@ -215,18 +215,15 @@ def table_source(path: Path, rows: Iterator[Row], settings: DataSettings, usual_
     pieces = []
     while piece := list(islice(body, _CELLS_AT_ONCE // len(layout.names))):
         lines += [row.line for row in piece]
-        pieces.append(
-            [pa.array(column, pa.large_string()) for column in zip(*(row.cells for row in piece), strict=True)]
-        )
+        by_column = zip(*(row.cells for row in piece), strict=True)
+        pieces.append([pa.array(column, pa.large_string()) for column in by_column])
     if not lines:
         raise InputError(f"{origin} has no rows under its header. Add some, or set data.header_row to off.")
     columns = [Cells.of("", pa.chunked_array(column), settings) for column in zip(*pieces, strict=True)]
-    kept = [
-        (name, cells) for name, cells in zip(layout.names, columns, strict=True) if name or cells.matching(".").any()
-    ]
-    names = distinct_names([name for name, _ in kept])
+    kept = [index for index, name in enumerate(layout.names) if name or columns[index].matching(".").any()]
+    names = distinct_names(layout.names[index] for index in kept)
     shard = Shard(origin, {}, lines=lines)
-    named = [replace(cells, name=name) for name, (_, cells) in zip(names, kept, strict=True)]
+    named = [replace(columns[index], name=name) for name, index in zip(names, kept, strict=True)]
     arrays, warnings = typed_columns(named, settings, usual_sign, shard.place)
     if _ends_in_sums(arrays.values()):
         skipped.append(lines.pop())
