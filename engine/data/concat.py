@@ -83,13 +83,13 @@ class ConcatArrays:
         return chunks
 
     def single_rows(self, rows: Sequence[int]) -> list[Chunk]:
-        """Return a chunk of one row for each of these row numbers, shard by shard."""
+        """Return a chunk of one row for each of these row numbers, which must be in ascending order."""
         chunks = []
-        for whole in self.chunks(self.rows, self.rows):  # one for each shard
+        for around in self.chunks(self.rows, self.rows):
             for row in rows:
-                if whole.rows.start <= row < whole.rows.stop:
-                    in_shard = row - whole.rows.start
-                    chunks.append(Chunk(whole.shard, slice(in_shard, in_shard + 1), slice(row, row + 1)))
+                if around.rows.start <= row < around.rows.stop:
+                    in_shard = around.in_shard.start + row - around.rows.start
+                    chunks.append(Chunk(around.shard, slice(in_shard, in_shard + 1), slice(row, row + 1)))
         return chunks
 
     def read_inputs(self, chunks: Sequence[Chunk]) -> Iterator[Values]:
