@@ -68,6 +68,7 @@ def test_imports_that_go_the_wrong_way_break_every_contract():
         "engine/settings": "PySide6, torch, trainreel.gui.app, trainreel.engine.runs.live",
         "engine/data/tables": "trainreel.engine.data.loaders.sampler",
         "engine/training": "trainreel.engine.experiment.store",
+        "gui/widgets": "trainreel.gui.window",
     }
     for folder, modules in wrong.items():
         Path(f"trainreel/{folder}/wrong.py").write_text(f"import {modules}")
