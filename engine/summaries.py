@@ -41,8 +41,8 @@ class RunSummary(TypedDict):
     test: dict[str, Any] | None
     edits: list[EditSummary]
     notes: list[NoteSummary]
-    plan: dict[str, Any]
-    recipe: dict[str, Any]
+    plan: dict[str, Any] | None
+    recipe: dict[str, Any] | None
 
 
 class VerifySummary(TypedDict):

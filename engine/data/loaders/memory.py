@@ -1,13 +1,12 @@
 """Batches from data that is held whole on the training device."""
 
 from collections.abc import Iterator, Mapping
-from operator import methodcaller
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_map
+from torch.utils._pytree import tree_flatten, tree_leaves
 
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.loaders.base import Batch, BatchLoader
@@ -44,10 +43,10 @@ class InMemoryLoader(BatchLoader):
         return Batch(self._structure.unflatten([leaf.index_select(0, ids) for leaf in self._leaves]), ids)
 
     def batches(self, split: SplitName, size: int) -> Iterator[Batch]:
-        rows = self.rows(split)
-        for start in range(0, rows, size):
-            ids = torch.arange(start, min(start + size, rows), device=self._leaves[0].device)
-            yield Batch(tree_map(methodcaller("index_select", 0, ids), self.splits[split]), ids)
+        leaves, structure = tree_flatten(self.splits[split])
+        for start in range(0, len(leaves[0]), size):
+            ids = torch.arange(start, min(start + size, len(leaves[0])), device=leaves[0].device)
+            yield Batch(structure.unflatten([leaf[start : start + size].clone() for leaf in leaves]), ids)
 
 
 def in_memory_loader(
