@@ -225,10 +225,11 @@ def test_matlab_files_read_with_samples_first_or_last(save, variables, inputs):
     np.testing.assert_equal(rows_of(prepared("m.mat", RAW)), (inputs, Y))
 
 
-def test_single_rows_are_found_in_every_shard_and_in_a_files_short_last_chunk():
-    for shard in (0, 1):
+@pytest.mark.parametrize("shards", [1, 2])
+def test_single_rows_are_found_in_every_shard_and_in_a_files_short_last_chunk(shards):
+    for shard in range(shards):
         hdf5(f"{shard}.h5", chunk=8, x=np.arange(30.0) + 30 * shard, y=np.arange(30) % 2)
-    Path("list.txt").write_text("0.h5\n1.h5\n")
+    Path("list.txt").write_text("".join(f"{shard}.h5\n" for shard in range(shards)))
     concat = prepared("list.txt").splits["train"].concat
-    rows = [0, 23, 24, 29, 30, 59]
+    rows = list(range(30 * shards))
     assert np.concatenate(list(concat.read_inputs(concat.single_rows(rows)))).ravel().tolist() == rows
