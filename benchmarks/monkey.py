@@ -20,7 +20,7 @@ from pytestqt.qt_compat import qt_api
 from pytestqt.qtbot import QtBot
 
 from trainreel.gui.app import Collector, prepare
-from trainreel.gui.worker.unsaved import new_unsaved_path
+from trainreel.gui.worker.files import new_unsaved_path
 
 
 def print_counts(title: str, counts: Counter[str]) -> None:

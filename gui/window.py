@@ -7,7 +7,7 @@ from PySide6.QtCore import QByteArray, QEvent, Qt
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication
 from PySide6.QtWidgets import QMainWindow, QSplitter, QStackedWidget, QTabWidget, QWidget
 
-from trainreel.gui.actions.files import FileCommands
+from trainreel.gui.actions.commands import FileCommands
 from trainreel.gui.actions.menus import Commands
 from trainreel.gui.analysis.layers import LayersView
 from trainreel.gui.analysis.rate import RateView
@@ -18,15 +18,14 @@ from trainreel.gui.panels.banner import Banner
 from trainreel.gui.panels.compare import ComparePanel
 from trainreel.gui.panels.curves import CurvesPanel
 from trainreel.gui.panels.data import DataPanel
-from trainreel.gui.panels.log import LogPanel
+from trainreel.gui.panels.log import LogPanel, SamplePanel
 from trainreel.gui.panels.runs import RunsPanel
-from trainreel.gui.panels.sample import SamplePanel
 from trainreel.gui.panels.status import StatusBar
 from trainreel.gui.panels.welcome import WelcomePage
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.messages import Message
 from trainreel.gui.state.session import Session
-from trainreel.gui.widgets.layouts import FLUSH, column
+from trainreel.gui.widgets.controls import FLUSH, column
 from trainreel.gui.widgets.preferences import preferences
 from trainreel.gui.widgets.theme import apply_theme
 

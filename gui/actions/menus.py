@@ -11,8 +11,7 @@ from PySide6.QtWidgets import QMainWindow, QMenu
 
 from trainreel.engine.error_log import log_path
 from trainreel.engine.settings.recipe_files import EXAMPLES
-from trainreel.gui.actions.files import FileCommands
-from trainreel.gui.actions.runs import RunCommands
+from trainreel.gui.actions.commands import FileCommands, RunCommands
 from trainreel.gui.state.experiment import Experiment, OpenRun
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.messages import Message

@@ -10,8 +10,7 @@ from trainreel.gui.analysis.fetcher import AnalysisRequest
 from trainreel.gui.analysis.view import View
 from trainreel.gui.plots.chart import Chart
 from trainreel.gui.state.session import Session
-from trainreel.gui.widgets.controls import label, named, set_choices
-from trainreel.gui.widgets.layouts import FLUSH, STRETCH, column, row
+from trainreel.gui.widgets.controls import FLUSH, STRETCH, column, label, named, row, set_choices
 from trainreel.gui.widgets.tables import Cell, Table
 from trainreel.gui.widgets.theme import theme
 from trainreel.gui.worker.job import JobContext, Role

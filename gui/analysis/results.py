@@ -1,29 +1,30 @@
 """The Results tab: where the model is wrong, down to the samples."""
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pyqtgraph as pg
+from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QBoxLayout, QCheckBox, QComboBox
 
 from trainreel.engine.analysis.samples import worst_first
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
-from trainreel.engine.tasks.answers import Confusion
+from trainreel.engine.tasks.answers import Answers, Confusion, Fit
 from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
 from trainreel.gui.analysis.gallery import Gallery
 from trainreel.gui.analysis.matrix import Matrix
-from trainreel.gui.analysis.result_charts import draw_fit, draw_surface
 from trainreel.gui.analysis.view import View
-from trainreel.gui.plots.chart import Chart
+from trainreel.gui.plots.chart import Chart, rgb
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.session import Session
-from trainreel.gui.widgets.controls import label, named, set_choices, tool_button
-from trainreel.gui.widgets.layouts import FLUSH, STRETCH, column, row
+from trainreel.gui.widgets.controls import FLUSH, STRETCH, column, label, named, row, set_choices, tool_button
 from trainreel.gui.widgets.tables import Cell, Table
 from trainreel.gui.widgets.theme import swatch, theme
 
 if TYPE_CHECKING:
-    from trainreel.engine.analysis.results import Results
+    from trainreel.engine.analysis.results import Results, Surface
 
 _SPLITS: dict[SplitName, str] = {"validation": "Validation rows", "train": "Training rows", "test": "Test rows"}
 _CLOSE_UP = 14
@@ -31,6 +32,8 @@ _MOST_CLASSES = 1000
 _SAMPLES = 60
 _NO_RUN = "Press New run. Its mistakes will show here as it trains: which they are, and the samples behind them."
 _NO_ROWS = "A language model has no rows to judge one by one. Read what it writes under Curves, in Generated text."
+_POINTS = 1500
+_SHADES = 16
 
 
 class ResultsView(View):
@@ -190,3 +193,56 @@ def _weight_choices(run: OpenRun) -> dict[str, str]:
 
 def _share_cell(share: float) -> Cell:
     return Cell("–") if np.isnan(share) else Cell(f"{share:.1%}", share)
+
+
+def draw_fit(fit: Chart, residuals: Chart, answers: Fit, target: int) -> None:
+    colours = theme()
+    name = answers.names[target]
+    rows = answers.points(target, _POINTS)
+    actual, predicted = answers.actual[rows, target], answers.predicted[rows, target]
+    colour = colours.tint(colours.runs[0], 0.8)
+    both = np.concatenate([actual, predicted])
+    fit.begin(f"Predicted {name}", f"actual {name}", both, both)
+    ends = np.array([actual.min(), actual.max()])
+    fit.line(ends, ends, colours.faint, dashed=True)
+    fit.dots(actual, predicted, colour)
+    errors = actual - predicted
+    residuals.begin("Residual: actual − predicted", f"predicted {name}", predicted, np.concatenate([errors, -errors]))
+    residuals.guide(0, "", colours.faint, upright=False)
+    residuals.dots(predicted, errors, colour)
+
+
+def draw_surface(chart: Chart, surface: "Surface", answers: Answers, target: int) -> None:
+    """Draw the model's answer over the plane, and each row's true answer as a dot, in the same colours."""
+    colours, grid = theme(), surface.answers
+    rows = np.unique(np.linspace(0, len(surface.inputs) - 1, _POINTS).astype(int))
+    if answers.confusion and grid.confusion:
+        count = len(answers.confusion.names)
+        palette, base = rgb([colours.class_colour(code) for code in range(count)]), rgb([colours.base])
+        chance = 1 / max(count, 2)
+        sureness = np.nan_to_num((grid.confusion.confidence - chance) / (1 - chance))[:, None]
+        background = base + (0.12 + 0.4 * sureness) * (palette[grid.confusion.predicted] - base)
+        shades = answers.confusion.actual[rows]
+        title = "Decision boundary"
+    elif answers.fit and grid.fit:
+        actual = answers.fit.actual[:, target]
+        low, high = actual.min(), actual.max()
+        scale = pg.colormap.get("viridis").getLookupTable(nPts=256, alpha=False)
+        background = scale[_levels(grid.fit.predicted[:, target], low, high, 256)]
+        shades = _levels(actual[rows], low, high, _SHADES)
+        palette = scale[128 // _SHADES :: 256 // _SHADES]
+        title = f"Fitted {answers.fit.names[target]}: dark {low:.3g} to yellow {high:.3g}"
+    else:
+        return
+    chart.begin(title, f"{surface.names[0]} →     {surface.names[1]} ↑", *surface.corners.T, padding=0)
+    side = math.isqrt(len(background))
+    chart.picture(background.reshape(side, side, 3))
+    points = surface.inputs[rows]
+    chart.dots(points[:, 0], points[:, 1], colours.base, 7)
+    for shade in np.unique(shades).tolist():
+        chart.dots(points[shades == shade, 0], points[shades == shade, 1], QColor(*map(int, palette[shade])), 5)
+
+
+def _levels(values: Values, low: float, high: float, count: int) -> Values:
+    """Return which of `count` equal levels from `low` to `high` each value falls in."""
+    return (count * np.clip(np.nan_to_num((values - low) / (high - low or 1)), 0, 0.999)).astype(int)

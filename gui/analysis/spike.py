@@ -11,8 +11,7 @@ from trainreel.gui.analysis.gallery import Gallery
 from trainreel.gui.analysis.view import View
 from trainreel.gui.plots.chart import Chart
 from trainreel.gui.state.session import Session
-from trainreel.gui.widgets.controls import label, named, tool_button, whole_number
-from trainreel.gui.widgets.layouts import STRETCH, column
+from trainreel.gui.widgets.controls import STRETCH, column, label, named, tool_button, whole_number
 from trainreel.gui.widgets.theme import theme
 
 if TYPE_CHECKING:

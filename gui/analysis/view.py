@@ -11,8 +11,7 @@ from trainreel.engine.models.trust import Untrusted
 from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.session import Session
-from trainreel.gui.widgets.controls import label, named
-from trainreel.gui.widgets.layouts import STRETCH, Part, centred, column, row
+from trainreel.gui.widgets.controls import STRETCH, Part, centred, column, label, named, row
 
 _BAR_STEPS = 1000
 

@@ -7,8 +7,7 @@ from PySide6.QtWidgets import QDialog, QDialogButtonBox, QWidget
 
 from trainreel.engine.models import trust
 from trainreel.engine.models.trust import Untrusted
-from trainreel.gui.widgets.controls import fixed_width_view, label, named
-from trainreel.gui.widgets.layouts import column
+from trainreel.gui.widgets.controls import column, fixed_width_view, label, named
 
 _WARNING = (
     "This model is Python code that you have not chosen or trusted before. Like any program, it can read, change and "

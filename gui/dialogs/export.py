@@ -13,8 +13,7 @@ from trainreel.engine.models.trust import Untrusted
 from trainreel.engine.monitoring.wording import scores_text
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.widgets.asking import ask_to_save
-from trainreel.gui.widgets.controls import button_text, fixed_width_view, label
-from trainreel.gui.widgets.layouts import column
+from trainreel.gui.widgets.controls import button_text, column, fixed_width_view, label
 from trainreel.gui.worker.exports import write_model
 
 if TYPE_CHECKING:

@@ -11,8 +11,7 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QMenu, QSlider, Q
 from trainreel.engine.settings.optimizer import OPTIMIZERS
 from trainreel.engine.settings.values import Setting, spell
 from trainreel.gui.widgets.asking import ask_for_folder, ask_to_open
-from trainreel.gui.widgets.controls import tool_button
-from trainreel.gui.widgets.layouts import FLUSH, row
+from trainreel.gui.widgets.controls import FLUSH, row, tool_button
 
 _NOTCHES_PER_DECADE = 20
 _TITLES = {kind: method.title for kind, method in OPTIMIZERS.items()}

@@ -9,8 +9,7 @@ from trainreel.gui.forms.field import Field
 from trainreel.gui.forms.schedules import ScheduleList
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.session import Session
-from trainreel.gui.widgets.controls import label, scrolling, tool_button
-from trainreel.gui.widgets.layouts import FLUSH, STRETCH, column, row
+from trainreel.gui.widgets.controls import FLUSH, STRETCH, column, label, row, scrolling, tool_button
 from trainreel.gui.widgets.preferences import preferences
 from trainreel.gui.widgets.throttle import Throttle
 

@@ -21,8 +21,7 @@ from trainreel.gui.state.experiment import Experiment
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.asking import FormDialog
-from trainreel.gui.widgets.controls import error_label, label, tool_button
-from trainreel.gui.widgets.layouts import FLUSH, STRETCH, Part, column, row
+from trainreel.gui.widgets.controls import FLUSH, STRETCH, Part, column, error_label, label, row, tool_button
 from trainreel.gui.widgets.theme import theme
 
 _UNKNOWN_ROWS = 6400

@@ -5,8 +5,7 @@ from PySide6.QtWidgets import QFrame, QPushButton
 
 from trainreel.gui.state.messages import Message
 from trainreel.gui.state.session import Session
-from trainreel.gui.widgets.controls import button_text, label, tool_button
-from trainreel.gui.widgets.layouts import row
+from trainreel.gui.widgets.controls import button_text, label, row, tool_button
 from trainreel.gui.widgets.theme import theme
 
 

@@ -13,8 +13,7 @@ from trainreel.engine.settings.schedules import Schedule
 from trainreel.engine.settings.values import spell
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.session import Session
-from trainreel.gui.widgets.controls import label
-from trainreel.gui.widgets.layouts import column
+from trainreel.gui.widgets.controls import column, label
 from trainreel.gui.widgets.tables import Cell, Table
 from trainreel.gui.widgets.throttle import Throttle
 

@@ -14,8 +14,7 @@ from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
 from trainreel.gui.plots.board import Board, Look
 from trainreel.gui.plots.lines import XAxis
 from trainreel.gui.state.session import Session
-from trainreel.gui.widgets.controls import button_text, label, named, scrolling, tool_button
-from trainreel.gui.widgets.layouts import STRETCH, column, row
+from trainreel.gui.widgets.controls import STRETCH, button_text, column, label, named, row, scrolling, tool_button
 from trainreel.gui.widgets.throttle import Throttle
 
 _FRAME_MILLISECONDS = 70

@@ -1,30 +1,42 @@
 """The Data tab: what was understood of the data, and the means to correct it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from PySide6.QtCore import QEvent, QSize, Qt
+from PySide6.QtCore import QEvent, QSize, Qt, Signal
 from PySide6.QtGui import QIcon, QPixmap
-from PySide6.QtWidgets import QFrame, QListWidget, QListWidgetItem, QPushButton, QScrollArea, QWidget
+from PySide6.QtWidgets import (
+    QFrame,
+    QListWidget,
+    QListWidgetItem,
+    QPushButton,
+    QScrollArea,
+    QTreeWidget,
+    QTreeWidgetItem,
+    QWidget,
+)
 
+from trainreel.engine.data.description import SPLITS, DataDescription
 from trainreel.engine.data.prepare.preview import Thumbnail
 from trainreel.engine.data.wording import data_headline
 from trainreel.engine.errors import listing
 from trainreel.engine.settings.catalog import SETTINGS
+from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.tasks import TASKS
 from trainreel.gui.forms.editors import SteadyComboBox
-from trainreel.gui.panels.data_tables import ColumnTable, class_table
 from trainreel.gui.plots.chart import as_image
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.session import Session
-from trainreel.gui.widgets.controls import fixed_width_view, label, named
-from trainreel.gui.widgets.layouts import STRETCH, Part, column, row
+from trainreel.gui.widgets.controls import STRETCH, Part, column, fixed_width_view, label, named, row
 from trainreel.gui.widgets.theme import theme
 from trainreel.gui.worker.previews import Preview
 
 _THUMBNAIL = 56
+INPUT, TARGET = 1, 2
+_VISIBLE_ROWS = 12
+_STATES = {True: Qt.CheckState.Checked, False: Qt.CheckState.Unchecked}
 
 
 class DataPanel(QScrollArea):
@@ -183,3 +195,54 @@ def _gallery(thumbnails: tuple[Thumbnail, ...]) -> QListWidget:
         scaled = as_image(thumbnail.pixels).scaled(_THUMBNAIL - 4, _THUMBNAIL - 4, Qt.AspectRatioMode.KeepAspectRatio)
         QListWidgetItem(QIcon(QPixmap.fromImage(scaled)), thumbnail.label, view)
     return view
+
+
+class ColumnTable(QTreeWidget):
+    """The data's columns, with a tick for each input and each target."""
+
+    chosen = Signal(object)
+    """The settings that the ticks now stand for."""
+
+    def __init__(self, preview: Preview, recipe: Recipe) -> None:
+        super().__init__()
+        roles = preview.data.preprocessing if preview.data else recipe.data
+        self._items = [
+            QTreeWidgetItem([array.name, "", "", array.holds, array.first_values]) for array in preview.contents
+        ]
+        for item in self._items:
+            item.setCheckState(INPUT, _STATES[item.text(0) in (roles.inputs or ())])
+            item.setCheckState(TARGET, _STATES[item.text(0) in (roles.target or ())])
+        _fill(named(self, "Columns"), ["Name", "Input", "Target", "Holds", "First values"], self._items)
+        self.itemChanged.connect(self._ticked)
+
+    def _ticked(self, changed: QTreeWidgetItem, column: int) -> None:
+        self.blockSignals(True)
+        if changed.checkState(column) == _STATES[True]:
+            changed.setCheckState(TARGET if column == INPUT else INPUT, _STATES[False])
+        self.blockSignals(False)
+        self.chosen.emit({"data.inputs": self._ticked_names(INPUT), "data.target": self._ticked_names(TARGET)})
+
+    def _ticked_names(self, column: int) -> list[str] | None:
+        return [item.text(0) for item in self._items if item.checkState(column) == _STATES[True]] or None
+
+
+def class_table(data: DataDescription) -> QTreeWidget:
+    splits = [split for split in SPLITS if data.rows[split]]
+    rows = [[name, *(f"{counts[split]:,}" for split in splits)] for name, counts in data.rows_by_class().items()]
+    rows.append(["All", *(f"{data.rows[split]:,}" for split in splits)])
+    table = named(QTreeWidget(), "Rows in each split")
+    heads = ["Class" if len(rows) > 1 else "Rows", *map(str.capitalize, splits)]
+    _fill(table, heads, [QTreeWidgetItem(row) for row in rows])
+    return table
+
+
+def _fill(table: QTreeWidget, heads: list[str], items: Sequence[QTreeWidgetItem]) -> None:
+    table.setHeaderLabels(heads)
+    table.setRootIsDecorated(False)
+    table.setUniformRowHeights(True)
+    table.addTopLevelItems(items)
+    for column in range(len(heads) - 1):
+        table.resizeColumnToContents(column)
+        table.setColumnWidth(column, min(table.columnWidth(column) + 14, 260))
+    rows_height = table.sizeHintForRow(0) * min(len(items), _VISIBLE_ROWS)
+    table.setFixedHeight(table.header().sizeHint().height() + rows_height + 4)

@@ -1,15 +1,16 @@
-"""The log: a row for each display period of the selected run."""
+"""The tabs under the curves: a row for each display period, and what a language model wrote."""
 
 from bisect import bisect_right
 from operator import attrgetter
 from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QObject, QPersistentModelIndex, Qt
-from PySide6.QtWidgets import QHeaderView, QTableView
+from PySide6.QtWidgets import QHeaderView, QTableView, QWidget
 
 from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.engine.monitoring.wording import UNAVERAGED, edit_text, metric_text, metric_title
+from trainreel.engine.monitoring.wording import UNAVERAGED, edit_text, metric_text, metric_title, scores_text
 from trainreel.gui.state.session import Session
+from trainreel.gui.widgets.controls import FLUSH, column, fixed_width_view, named
 from trainreel.gui.widgets.throttle import Throttle
 
 Index = QModelIndex | QPersistentModelIndex
@@ -18,6 +19,7 @@ _RIGHT, _LEFT = (
     side | Qt.AlignmentFlag.AlignVCenter for side in (Qt.AlignmentFlag.AlignRight, Qt.AlignmentFlag.AlignLeft)
 )
 _ROOT = QModelIndex()
+_SAMPLES = 20
 
 
 class LogModel(QAbstractTableModel):
@@ -140,3 +142,24 @@ class LogPanel(QTableView):
         for column in range(self.rows.columnCount() - 1):
             self.setColumnWidth(column, max(self.horizontalHeader().sectionSizeHint(column), least))
         self.scrollToBottom()
+
+
+class SamplePanel(QWidget):
+    """The latest generated texts of the selected run, newest first."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self.view = named(fixed_width_view(), "Generated text")
+        self.view.setFrameShape(self.view.Shape.NoFrame)
+        column(self.view, on=self, margins=FLUSH)
+        throttle = Throttle(self, self._refresh, 500)
+        session.runsChanged.connect(throttle.request)
+        session.controller.advanced.connect(throttle.request)
+
+    def _refresh(self) -> None:
+        run = self._session.selected
+        samples = [taken for taken in reversed(run.timeline.measurements[-_SAMPLES:]) if taken.text] if run else []
+        text = "\n\n".join(f"── step {taken.step:,}  {scores_text(taken.values)} ──\n{taken.text}" for taken in samples)
+        if text != self.view.toPlainText():
+            self.view.setPlainText(text)

@@ -11,8 +11,7 @@ from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import headline_metric, metric_text, metric_title
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.session import Session
-from trainreel.gui.widgets.controls import label, named, scrolling, tooltip
-from trainreel.gui.widgets.layouts import column, row
+from trainreel.gui.widgets.controls import column, label, named, row, scrolling, tooltip
 from trainreel.gui.widgets.theme import swatch, theme
 from trainreel.gui.widgets.throttle import Throttle
 

@@ -11,10 +11,9 @@ from trainreel.engine.settings.recipe_files import EXAMPLES
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.asking import ask_to_destroy
-from trainreel.gui.widgets.controls import label, named, tooltip
-from trainreel.gui.widgets.layouts import FLUSH, STRETCH, centred, column, row
+from trainreel.gui.widgets.controls import FLUSH, STRETCH, centred, column, label, named, row, tooltip
 from trainreel.gui.widgets.preferences import recent_files
-from trainreel.gui.worker.unsaved import unsaved_experiments, unsaved_title
+from trainreel.gui.worker.files import unsaved_experiments, unsaved_title
 from trainreel.resources import ICON
 
 _PATH = Qt.ItemDataRole.UserRole

@@ -20,10 +20,9 @@ from trainreel.engine.monitoring.status import position_of
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import UNAVERAGED
 from trainreel.engine.tasks.answers import Baseline
-from trainreel.gui.plots.legend import Legend
+from trainreel.gui.plots.captions import Legend, index_near, readout, spread_readout
 from trainreel.gui.plots.lines import Lines, Positions, XAxis
 from trainreel.gui.plots.plot import Canvas, MetricPlot
-from trainreel.gui.plots.readout import index_near, readout, spread_readout
 from trainreel.gui.widgets.controls import label
 from trainreel.gui.widgets.theme import theme
 

@@ -10,8 +10,7 @@ from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen, QPolygonF
 
 from trainreel.engine.arrays import Values
-from trainreel.gui.plots.lines import Points
-from trainreel.gui.plots.reduce import decimate
+from trainreel.gui.plots.lines import Points, decimate
 
 MARGIN = 12
 """Pixels that a pen, a dot or the star may reach beyond its point."""

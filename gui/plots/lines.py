@@ -1,6 +1,6 @@
-"""One run's numbers for one plot, on the chosen x axis. No Qt."""
+"""The numbers behind one plot's curves, on the chosen x axis, thinned and smoothed without hiding anything. No Qt."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -9,7 +9,6 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.experiment.metrics import Column
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import UNAVERAGED
-from trainreel.gui.plots.reduce import Smoother
 
 XAxis = Literal["Steps", "Epochs", "Time"]
 
@@ -148,3 +147,76 @@ def _around(x: Values, left: float | np.integer, right: float | np.integer) -> s
 
 def _recorded(x: Values, y: Values, weights: Values) -> Points:
     return Points(x, y) if weights.all() else Points(x[weights > 0], y[weights > 0])
+
+
+class Band(NamedTuple):
+    """The mean, lowest and highest of several curves, at each x."""
+
+    x: Values
+    mean: Values
+    low: Values
+    high: Values
+
+
+class Spread:
+    """The bands of runs that have ended. They reach as far as all of the runs do."""
+
+    def __init__(self, members: Sequence[Lines]) -> None:
+        self.members = members
+        self.trained = _band([member.summary(-np.inf, np.inf) for member in members])
+        self.measured = _band([member.measured(-np.inf, np.inf) for member in members])
+
+
+def _band(curves: list[Points]) -> Band:
+    if not all(len(curve.x) for curve in curves):
+        return Band(*np.zeros((4, 0)))
+    x = curves[0].x
+    x = x[(x >= max(curve.x[0] for curve in curves)) & (x <= min(curve.x[-1] for curve in curves))]
+    heights = np.stack([np.interp(x, *curve) for curve in curves])
+    return Band(x, heights.mean(0), heights.min(0), heights.max(0))
+
+
+def decimate(x: Values, y: Values, edges: Values) -> tuple[Values, Values]:
+    """Keep the first, lowest, highest and last point between each pair of edges, so no spike is lost.
+
+    `x` ascends, not necessarily evenly, and `y` is finite. Points beyond the edges form a bin on each side.
+    """
+    if len(x) <= 4 * len(edges):
+        return x, y
+    bounds = np.concatenate([[0], x.searchsorted(edges), [len(x)]])
+    filled = bounds[1:] > bounds[:-1]
+    starts, lasts = bounds[:-1][filled], bounds[1:][filled] - 1
+    places, heights = x[starts].repeat(4), y[starts].repeat(4)
+    heights[1::4], heights[2::4] = np.minimum.reduceat(y, starts), np.maximum.reduceat(y, starts)
+    places[3::4], heights[3::4] = x[lasts], y[lasts]
+    return places, heights
+
+
+class Smoother:
+    """An exponential moving average of a growing curve.
+
+    It is divided by the same average of ones, so its start is not pulled towards zero or the first value.
+    A value that is not finite stays as it is, and does not spread.
+    """
+
+    def __init__(self, memory: float) -> None:
+        self._memory = memory
+        self._sums, self._weights, self._smoothed = Column(), Column(), Column()
+        self._settled = 0
+
+    def update(self, values: Values, settled: int) -> Values:
+        """Return the smoothed curve. `settled` is how many of the values will never change."""
+        start = self._settled
+        new = values[start:]
+        finite = np.isfinite(new)
+        for column, terms in ((self._sums, np.where(finite, new, 0)), (self._weights, finite)):
+            running = np.concatenate([column.values[start - 1 : start] if start else [0.0], terms])
+            reach = 1
+            while reach < len(running) and (carried := self._memory**reach):
+                running[reach:] += carried * running[:-reach]
+                reach *= 2
+            column.put(start, running[1:])
+        sums, weights = self._sums.values[start:], self._weights.values[start:]
+        self._smoothed.put(start, np.divide(sums, weights, new.copy(), where=finite))
+        self._settled = settled
+        return self._smoothed.values

@@ -14,8 +14,7 @@ from trainreel.engine.monitoring import wording
 from trainreel.engine.monitoring.ticks import log_ticks
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.gui.plots.drawing import MARGIN, Frame, Strip
-from trainreel.gui.plots.lines import Lines, Points, XAxis
-from trainreel.gui.plots.spread import Spread
+from trainreel.gui.plots.lines import Lines, Points, Spread, XAxis
 from trainreel.gui.widgets.theme import theme
 
 _AXIS_WIDTH = 62

@@ -1,4 +1,4 @@
-"""Starting, steering and stopping the run in progress."""
+"""Starting, steering and stopping the run in progress, and offering what to do once it has ended."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -12,6 +12,8 @@ from trainreel.engine.experiment.events import NewBest, Stalled, Started
 from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.records import Measurement, Run
 from trainreel.engine.models import trust
+from trainreel.engine.monitoring.recovery import RATE, recovery
+from trainreel.engine.monitoring.status import position_of
 from trainreel.engine.runs.branch_request import BranchRequest
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.recipe import Edit, Recipe
@@ -19,8 +21,7 @@ from trainreel.engine.training.commands import CommandQueue
 from trainreel.gui.state.experiment import CLOSED, Experiment, OpenRun
 from trainreel.gui.state.live import FIXED_COURSE, LOCAL, OTHER_PROCESS, Capabilities, Phase, RunLink
 from trainreel.gui.state.messages import Message, Messenger
-from trainreel.gui.state.offers import recovery_offer, trial_offer
-from trainreel.gui.worker import following, training
+from trainreel.gui.worker import training
 from trainreel.gui.worker.job import Role
 from trainreel.gui.worker.thread import EngineThread, RunEvents, Work
 
@@ -126,7 +127,7 @@ class RunController(QObject):
     def follow(self, run: OpenRun) -> None:
         """Watch and steer a run that another process is training."""
         commands = CommandQueue()
-        work = partial(following.follow, commands)
+        work = partial(training.follow, commands)
         self.when_idle(run.experiment, partial(self._launch, run, work, self._trained, OTHER_PROCESS, commands))
 
     def offer_recovery(self, run: OpenRun) -> Message | None:
@@ -261,3 +262,40 @@ def _exit_status(error: Exception) -> int:
     if isinstance(error, Cancelled):
         return 130
     return 2 if isinstance(error, InputError) else 1
+
+
+def recovery_offer(
+    run: OpenRun, resume: Callable[[OpenRun], None], branch: Callable[[OpenRun, BranchRequest], None]
+) -> Message | None:
+    """Return a message with the way on for a run that was interrupted or has diverged, and None for any other."""
+    outcome = run.record.outcome
+    if outcome.stop_reason == "interrupted":
+        return Message(outcome.message, offer=("Continue", partial(resume, run)))
+    way_back = recovery(run.record, run.timeline.steps)
+    if way_back is None:
+        return None
+
+    def go_back() -> None:
+        run.experiment.set_shown(run, False)  # its blow-up would flatten every other curve
+        branch(run, BranchRequest(way_back.step, {RATE: way_back.learning_rate}))
+
+    button = f"Go back to step {way_back.step:,} with a rate of {way_back.learning_rate:g}"
+    return Message(outcome.message, True, (button, go_back))
+
+
+def trial_offer(experiment: Experiment, trial: "Trial") -> Message:
+    """Return a trial's result, with a button to keep each branch that finished."""
+    changed, control = experiment.runs[trial.changed.id], experiment.runs[trial.control.id]
+    keep_control = "Keep the control", partial(_keep, control, changed)
+    if trial.difference is None:
+        return Message(trial.message, True, keep_control)
+    return Message(trial.message, False, ("Keep the change", partial(_keep, changed, control)), keep_control)
+
+
+def _keep(kept: OpenRun, rejected: OpenRun) -> None:
+    experiment = kept.experiment
+    experiment.set_shown(rejected, False)
+    experiment.select(kept)
+    is_over = position_of(kept.timeline).share == 1
+    how = "Raise its limit under Stop after, and Continue" if is_over else "Continue"
+    experiment.messenger.post(Message(f"Run {kept.id} is selected. {how} goes on with it."))

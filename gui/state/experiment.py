@@ -16,14 +16,13 @@ from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX
 from trainreel.engine.settings.tasks import TaskTraits
-from trainreel.gui.state.draft import Draft
+from trainreel.gui.state.draft import Draft, Previewer
 from trainreel.gui.state.messages import Message, Messenger
-from trainreel.gui.state.previewer import Previewer
 from trainreel.gui.widgets.preferences import remember_file
 from trainreel.gui.worker import files
+from trainreel.gui.worker.files import is_unsaved
 from trainreel.gui.worker.job import ExperimentFile, Job, JobContext, Role
 from trainreel.gui.worker.thread import EngineThread, Failed, Result, Work
-from trainreel.gui.worker.unsaved import is_unsaved
 
 CLOSED = "Nothing was done, since that experiment is no longer open."
 

@@ -14,8 +14,7 @@ from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.training.commands import Change, CommandQueue
 from trainreel.gui.state.experiment import Experiment, OpenRun
 from trainreel.gui.state.messages import Message
-from trainreel.gui.worker.events import Ended
-from trainreel.gui.worker.job import Job
+from trainreel.gui.worker.job import Ended, Job
 
 
 class Phase(Enum):

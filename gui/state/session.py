@@ -13,16 +13,15 @@ from trainreel.engine.monitoring.comparison import pools
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.gui.state.controller import RunController
-from trainreel.gui.state.draft import Draft
+from trainreel.gui.state.draft import Draft, Previewer
 from trainreel.gui.state.experiment import Experiment, OpenRun
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.messages import Message, Messenger
-from trainreel.gui.state.previewer import Previewer
 from trainreel.gui.widgets.preferences import recent_files
 from trainreel.gui.worker import files
+from trainreel.gui.worker.files import is_unsaved, unsaved_experiments, unsaved_title
 from trainreel.gui.worker.job import ExperimentFile, Job
 from trainreel.gui.worker.thread import EngineThread
-from trainreel.gui.worker.unsaved import is_unsaved, unsaved_experiments, unsaved_title
 
 Opened = Callable[[Experiment], None]
 """What to do with an experiment once it is open. It may raise `InputError`."""

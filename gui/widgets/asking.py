@@ -7,8 +7,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFileDialog, QFormLayout, QMessageBox, QWidget
 
 from trainreel.engine.errors import InputError
-from trainreel.gui.widgets.controls import error_label, label
-from trainreel.gui.widgets.layouts import column
+from trainreel.gui.widgets.controls import column, error_label, label
 from trainreel.gui.widgets.preferences import preferences
 
 Chosen = Callable[[Path], None]

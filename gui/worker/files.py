@@ -1,19 +1,23 @@
-"""Jobs that read, save or change an experiment's file."""
+"""Jobs that read, save or change an experiment's file, and the folder where unsaved experiments wait."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
+
+from platformdirs import user_data_path
 
 from trainreel.engine.errors import DataMoved, InputError
 from trainreel.engine.experiment import store
 from trainreel.engine.experiment.lock import holding, is_held
 from trainreel.engine.experiment.records import Label, Run
 from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.experiment.store import SUFFIX
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import UNAVERAGED
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.gui.worker.job import JobContext
-from trainreel.gui.worker.unsaved import is_unsaved, newest_first
 
 
 @dataclass(frozen=True)
@@ -109,3 +113,34 @@ def relocate(moved: DataMoved, place: Path, context: JobContext) -> list[Run]:
     with context.holding_file():
         reel.relocate(moved.setting, moved.location, place)
     return [reel.run(number) for number in reel.run_ids()]
+
+
+def new_unsaved_path(title: str) -> Path:
+    name = re.sub(r"[^\w-]+", "-", title)[:40]
+    _unsaved_folder().mkdir(parents=True, exist_ok=True)
+    return _unsaved_folder() / f"{name} {datetime.now():%Y-%m-%d %H.%M.%S.%f}{SUFFIX}"
+
+
+def is_unsaved(path: Path) -> bool:
+    return path.parent == _unsaved_folder()
+
+
+def unsaved_title(path: Path) -> str:
+    return re.sub(r" (\d{4}-\d\d-\d\d \d\d)\.(\d\d)[.\d]*$", r", \1:\2", path.stem)
+
+
+def unsaved_experiments() -> list[Path]:
+    """Return the unsaved experiments, newest first, without those that another window is training."""
+    return newest_first([path for path in _unsaved_folder().glob(f"*{SUFFIX}") if not is_held(path)])
+
+
+def newest_first(paths: list[Path]) -> list[Path]:
+    changed_at = {}
+    for path in paths:
+        with suppress(FileNotFoundError):  # a Save as may be moving it just now
+            changed_at[path] = path.stat().st_mtime
+    return sorted(changed_at, key=changed_at.__getitem__, reverse=True)
+
+
+def _unsaved_folder() -> Path:
+    return user_data_path("trainreel", appauthor=False) / "unsaved"

@@ -15,8 +15,7 @@ from trainreel.engine.experiment.events import Activity, EpochEnd, Event, NewBes
 from trainreel.engine.experiment.metrics import MetricBlock, MetricHistory
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.training.commands import CommandQueue
-from trainreel.gui.worker.events import Ended, EventBuffer
-from trainreel.gui.worker.job import DataCache, ExperimentFile, Job, JobContext, Role
+from trainreel.gui.worker.job import DataCache, Ended, EventBuffer, ExperimentFile, Job, JobContext, Role
 
 Result = TypeVar("Result")
 Work = Callable[[JobContext], Result]

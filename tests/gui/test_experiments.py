@@ -13,7 +13,7 @@ from torch import nn
 from trainreel.engine import read_summary, train
 from trainreel.engine.training.updaters.eager import Updater
 from trainreel.gui.dialogs.export import ExportDialog
-from trainreel.gui.worker.unsaved import unsaved_experiments
+from trainreel.gui.worker.files import unsaved_experiments
 
 SHORT = SMALL | {"stop.max_steps": 12}
 

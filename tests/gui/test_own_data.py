@@ -10,7 +10,7 @@ from samples import blobs, image_folders, npz, plants, read_csv
 from trainreel.engine import train
 from trainreel.gui.dialogs.consent import ConsentDialog
 from trainreel.gui.dialogs.export import ExportDialog
-from trainreel.gui.panels.data_tables import INPUT, TARGET
+from trainreel.gui.panels.data import INPUT, TARGET
 
 NET = """
 import pathlib, torch

@@ -10,7 +10,7 @@ from samples import SMALL, blobs, npz
 from trainreel.engine import train
 from trainreel.engine.experiment.events import PAUSED
 from trainreel.engine.experiment.metrics import MetricBlock, Series
-from trainreel.gui.plots.reduce import Smoother, decimate
+from trainreel.gui.plots.lines import Smoother, decimate
 from trainreel.gui.widgets.theme import DARK, choose_theme, theme
 
 SPIKE, HOLE = 123_457, 300_001

@@ -14,7 +14,7 @@ from trainreel.engine.training.commands import CommandQueue
 from trainreel.gui.app import Opening, carry_out
 from trainreel.gui.state.live import Phase
 from trainreel.gui.widgets.preferences import remember_file
-from trainreel.gui.worker.unsaved import new_unsaved_path
+from trainreel.gui.worker.files import new_unsaved_path
 
 RECIPE = BUSY | {"stop.max_steps": 40}
 

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 
 from trainreel.engine.experiment.reel import Reel
-from trainreel.gui.worker.unsaved import is_unsaved, unsaved_experiments
+from trainreel.gui.worker.files import is_unsaved, unsaved_experiments
 
 
 def identity(run):
