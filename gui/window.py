@@ -40,7 +40,7 @@ class MainWindow(QMainWindow):
         self.curves, self.data, self.runs = CurvesPanel(session), DataPanel(session), RunsPanel(session)
         self.log, self.sample, self.status = LogPanel(session), SamplePanel(session), StatusBar(session)
         self.files = FileCommands(session, self.curves.board, self)
-        self.commands = commands = Commands(session, self.files, self.form.commit, self)
+        self.commands = commands = Commands(session, self.files, self.form, self)
         for_runs = [commands.rewind, commands.try_edit, commands.verify, commands.save_run, commands.export]
         self.runs.add_commands(commands.relabel, commands.delete, for_runs)
         self.compare = ComparePanel(session)
@@ -108,8 +108,7 @@ class MainWindow(QMainWindow):
         self.curves.branch.clicked.connect(self.commands.rewind.trigger)
         self.curves.explain.clicked.connect(lambda: self.tabs.setCurrentWidget(self.spike))
         self.spike.rewind.clicked.connect(self.commands.rewind_before.trigger)
-        for signal in (self.session.stateChanged, self.session.draftChanged):
-            signal.connect(self._refresh)
+        self.session.stateChanged.connect(self._refresh)
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._follow_system_theme)
 
     def _restore_layout(self) -> None:

@@ -119,10 +119,8 @@ class FileCommands(QObject):
         def save(path: Path) -> None:
             # Steps already taken never change, so the engine thread may read them while more are added.
             steps, measurements = run.timeline.steps, tuple(run.timeline.measurements)
-            done = partial(self._confirm, path)
-            run.submit(
-                lambda _: save_metrics(steps, measurements, path), lambda _: done(), self._messenger.report_error
-            )
+            failed = self._messenger.report_error
+            run.submit(lambda _: save_metrics(steps, measurements, path), lambda _: self._confirm(path), failed)
 
         ask_to_save(self._window, "Save the metrics", _file_name(run), _CSV, save)
 

@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QMainWindow, QMenu
 from trainreel.engine.error_log import log_path
 from trainreel.engine.settings.recipe_files import EXAMPLES
 from trainreel.gui.actions.commands import FileCommands, RunCommands
+from trainreel.gui.forms.form import SettingsForm
 from trainreel.gui.state.experiment import Experiment, OpenRun
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.messages import Message
@@ -26,15 +27,13 @@ _STEADY = {Phase.IDLE, *_RUNNING}
 
 
 class Commands(QObject):
-    """Every command of the window. `commit_form` takes what is being typed, and says whether it was valid."""
+    """Every command of the window, as an attribute. Those that use the form first take what is being typed in it."""
 
-    def __init__(
-        self, session: Session, files: FileCommands, commit_form: Callable[[], bool], window: QMainWindow
-    ) -> None:
+    def __init__(self, session: Session, files: FileCommands, form: SettingsForm, window: QMainWindow) -> None:
         super().__init__(window)
         self._session = session
         self._files = files
-        self._commit_form = commit_form
+        self._form = form
         self._icons: dict[QAction, str] = {}
         file, run, view, about = (window.menuBar().addMenu(title) for title in ("&File", "&Run", "&View", "&Help"))
         self._add_file_commands(file, files)
@@ -44,7 +43,7 @@ class Commands(QObject):
         self._add(about, "Where is the error &log?", self._show_log)
         self._add(about, "&About", self._show_about)
         self._add_toolbar(window)
-        for signal in (session.stateChanged, session.runsChanged, session.draftChanged):
+        for signal in (session.stateChanged, session.runsChanged):
             signal.connect(self._refresh)
         self.colour_icons()
         self._refresh()
@@ -109,7 +108,7 @@ class Commands(QObject):
         can_start = phase in _STEADY and shares_file
         has_run = phase in _OPEN and run is not None
         is_live = run is not None and run.is_live
-        can_resume = phase is Phase.IDLE and run is not None and run.record.outcome.stop_reason != "diverged"
+        can_resume = phase is Phase.IDLE and run is not None and not run.record.why_not("resume")
         for enabled, actions in (
             (phase in _OPEN, [self.save_recipe]),
             (phase is Phase.IDLE, [self.load_recipe]),
@@ -146,7 +145,7 @@ class Commands(QObject):
         return lambda: act(self._session.selected) if self._session.selected else None
 
     def _with_form(self, act: Callable[[], None]) -> Callable[[], None]:
-        return lambda: act() if self._commit_form() else None
+        return lambda: act() if self._form.commit() else None
 
     def _add_themes(self, menu: QMenu) -> None:
         group = QActionGroup(self)

@@ -11,12 +11,12 @@ from PySide6.QtWidgets import QWidget
 
 from trainreel.engine.errors import Cancelled
 from trainreel.engine.experiment.events import Activity
-from trainreel.gui.state.experiment import Experiment, OpenRun
+from trainreel.gui.state.experiment import Subject
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.throttle import VisibilityWatcher, is_in_sight
 from trainreel.gui.worker.job import Job, JobContext, Role
-from trainreel.gui.worker.thread import Work
+from trainreel.gui.worker.thread import Done, Work
 
 _SHARE, _PACED_SHARE = 0.04, 0.15
 """The share of the time that may go to working out and drawing a view of a live run. A paced run has time to spare."""
@@ -28,7 +28,7 @@ _RETRY_MILLISECONDS = 5000
 class AnalysisRequest:
     """What a view wants worked out, about a run or, where there is none, about the experiment."""
 
-    about: OpenRun | Experiment
+    about: Subject
     work: Work[Any]
     options: Hashable = None
     """What else the answer depends on. An answer about another run, or with other options, is of no use."""
@@ -47,11 +47,7 @@ class AnalysisFetcher(QObject):
     failed = Signal(object)
 
     def __init__(
-        self,
-        session: Session,
-        view: QWidget,
-        request: Callable[[], AnalysisRequest | None],
-        show: Callable[[Any], None],
+        self, session: Session, view: QWidget, request: Callable[[], AnalysisRequest | None], show: Done[Any]
     ) -> None:
         super().__init__(view)
         self.answered: AnalysisRequest | None = None

@@ -29,17 +29,13 @@ class Gallery(QStackedWidget):
     def __init__(self, *, one_row: bool) -> None:
         super().__init__()
         self.samples: Sequence[Sample] = ()
-        self.pictures, self.table = named(QListWidget(), "Samples"), Table("Samples", widest=200)
-        cell = QSize(_PICTURE.width() + 14, _PICTURE.height() + 3 * self.fontMetrics().height() + 10)
-        self.pictures.setViewMode(QListWidget.ViewMode.IconMode)
-        self.pictures.setMovement(QListWidget.Movement.Static)
-        self.pictures.setResizeMode(QListWidget.ResizeMode.Adjust)
-        self.pictures.setIconSize(_PICTURE)
-        self.pictures.setGridSize(cell)
+        self.pictures = named(picture_grid(_PICTURE, lines=3, gap=14), "Samples")
+        self.table = Table("Samples", widest=200)
         self.pictures.setWrapping(not one_row)
         self.pictures.setHorizontalScrollMode(QListWidget.ScrollMode.ScrollPerPixel)
         if one_row:
-            self.setFixedHeight(cell.height() + self.pictures.horizontalScrollBar().sizeHint().height() + 6)
+            bar = self.pictures.horizontalScrollBar()
+            self.setFixedHeight(self.pictures.gridSize().height() + bar.sizeHint().height() + 6)
         self.addWidget(self.pictures)
         self.addWidget(self.table)
         within = Qt.ShortcutContext.WidgetWithChildrenShortcut
@@ -72,6 +68,17 @@ class Gallery(QStackedWidget):
         row = self.table.current_key if self.currentWidget() is self.table else self.pictures.currentRow()
         if row is not None and row >= 0:
             QApplication.clipboard().setText(self.samples[row].place)
+
+
+def picture_grid(picture: QSize, *, lines: int, gap: int) -> QListWidget:
+    """Return an empty grid of pictures, `gap` pixels apart, each with room for some lines of text under it."""
+    grid = QListWidget()
+    grid.setViewMode(QListWidget.ViewMode.IconMode)
+    grid.setMovement(QListWidget.Movement.Static)
+    grid.setResizeMode(QListWidget.ResizeMode.Adjust)
+    grid.setIconSize(picture)
+    grid.setGridSize(picture + QSize(gap, lines * (grid.fontMetrics().height() + 1) + 7))
+    return grid
 
 
 def _cells(rank: int, sample: "Sample") -> list[Cell]:

@@ -66,10 +66,9 @@ class SettingsForm(QWidget):
         self.setMinimumWidth(self.fontMetrics().averageCharWidth() * 48)
         for field in self.fields.values():
             field.pointedAt.connect(self._explain)
-        for signal in (session.draftChanged, session.stateChanged, session.previewChanged):
-            signal.connect(self._refresh)
+        session.stateChanged.connect(self._refresh)
         session.replaced.connect(self._drop_unfinished)
-        session.controller.advanced.connect(Throttle(self, self._follow_schedules, 500).request)
+        Throttle(self, self._follow_schedules, 500, session.controller.advanced)
         if isinstance(application := QApplication.instance(), QApplication):
             application.focusChanged.connect(self._focus_moved)
         self._refresh()

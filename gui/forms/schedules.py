@@ -131,8 +131,7 @@ class ScheduleList(QWidget):
         self.add = tool_button("+ Add a schedule…")
         self.add.clicked.connect(self._add)
         self._column = column(self._list, row(STRETCH, self.add), on=self, margins=FLUSH, spacing=3)
-        for signal in (session.draftChanged, session.stateChanged, session.previewChanged):
-            signal.connect(self._refresh)
+        session.stateChanged.connect(self._refresh)
         self._refresh()
 
     def _refresh(self) -> None:

@@ -31,10 +31,7 @@ class ComparePanel(QWidget):
         column(self._hint, (self.table, 1), on=self, margins=(6, 6, 6, 4))
         self._runs: dict[int, OpenRun] = {}
         self.table.picked.connect(self._select)
-        throttle = Throttle(self, self._refresh, 500)
-        for signal in (session.runsChanged, session.controller.marked):
-            signal.connect(throttle.request)
-        throttle.request()
+        Throttle(self, self._refresh, 500, session.runsChanged, session.controller.marked).request()
 
     def _refresh(self) -> None:
         session = self._session

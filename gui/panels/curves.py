@@ -61,9 +61,8 @@ class CurvesPanel(QWidget):
         self._baselines: dict[object, tuple[Baseline, ...]] = {}
         self._shows_baselines = True
         self._fetcher = AnalysisFetcher(session, self, self._request_baselines, self._take_baselines)
-        self._frames = Throttle(self, self._draw_frame, _FRAME_MILLISECONDS)
-        for signal in (session.controller.advanced, session.controller.marked):
-            signal.connect(self._frames.request)
+        news = session.controller.advanced, session.controller.marked
+        self._frames = Throttle(self, self._draw_frame, _FRAME_MILLISECONDS, *news)
         for changed in (session.runsChanged, self.axis.activated, self.log.toggled, self.smoothing.valueChanged):
             changed.connect(self.redraw)
         session.stateChanged.connect(self._explain_emptiness)

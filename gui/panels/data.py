@@ -7,16 +7,7 @@ from typing import Any
 
 from PySide6.QtCore import QEvent, QSize, Qt, Signal
 from PySide6.QtGui import QIcon, QPixmap
-from PySide6.QtWidgets import (
-    QFrame,
-    QListWidget,
-    QListWidgetItem,
-    QPushButton,
-    QScrollArea,
-    QTreeWidget,
-    QTreeWidgetItem,
-    QWidget,
-)
+from PySide6.QtWidgets import QFrame, QListWidgetItem, QPushButton, QScrollArea, QTreeWidget, QTreeWidgetItem, QWidget
 
 from trainreel.engine.data.description import SPLITS, DataDescription
 from trainreel.engine.data.prepare.preview import Thumbnail
@@ -25,6 +16,7 @@ from trainreel.engine.errors import listing
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.tasks import TASKS
+from trainreel.gui.analysis.gallery import picture_grid
 from trainreel.gui.forms.editors import SteadyComboBox
 from trainreel.gui.plots.chart import as_image
 from trainreel.gui.state.live import Phase
@@ -50,8 +42,7 @@ class DataPanel(QScrollArea):
         self._controls: list[QWidget] = []
         self.remedies: dict[str, QPushButton] = {}
         session.replaced.connect(self._forget_page)
-        for signal in (session.previewChanged, session.draftChanged, session.stateChanged):
-            signal.connect(self._refresh)
+        session.stateChanged.connect(self._refresh)
 
     def showEvent(self, event: QEvent) -> None:
         self._session.previewer.look_closer()
@@ -81,11 +72,8 @@ class DataPanel(QScrollArea):
         if preview.data is None:
             return []
         recipe, remedies = self._session.draft.shown, preview.data.remedies
-        return [
-            text
-            for text in preview.data.warnings
-            if text not in remedies or recipe.changed(remedies[text].changes) != recipe
-        ]
+        applied = {text for text, remedy in remedies.items() if recipe.changed(remedy.changes) == recipe}
+        return [text for text in preview.data.warnings if text not in applied]
 
     def _build(self, preview: Preview) -> None:
         scrolled_to = self.verticalScrollBar().value()
@@ -169,7 +157,7 @@ class DataPanel(QScrollArea):
         return frame
 
     def _choose_target(self, name: str) -> None:
-        inputs = [column for column in self._session.draft.recipe.data.inputs or () if column != name]
+        inputs = [other for other in self._session.draft.recipe.data.inputs or () if other != name]
         self._change({"data.target": [name], "data.inputs": inputs or None, "data.task": "auto"})
 
     def _change(self, changes: dict[str, Any], *_: object) -> None:
@@ -181,16 +169,11 @@ def _naming_controls(text: str) -> str:
     return re.sub(r"\b[a-z]+\.[a-z_]+\b", lambda key: SETTINGS[key[0]].label if key[0] in SETTINGS else key[0], text)
 
 
-def _gallery(thumbnails: tuple[Thumbnail, ...]) -> QListWidget:
-    view = named(QListWidget(), "Images as the network sees them", "Training images as the network sees them")
-    view.setViewMode(QListWidget.ViewMode.IconMode)
-    view.setMovement(QListWidget.Movement.Static)
-    view.setResizeMode(QListWidget.ResizeMode.Adjust)
-    view.setSelectionMode(QListWidget.SelectionMode.NoSelection)
-    view.setIconSize(QSize(_THUMBNAIL, _THUMBNAIL))
-    cell = QSize(_THUMBNAIL + 2, _THUMBNAIL + view.fontMetrics().height() + 8)
-    view.setGridSize(cell)
-    view.setFixedHeight(2 * cell.height() + 8)
+def _gallery(thumbnails: tuple[Thumbnail, ...]) -> QWidget:
+    view = picture_grid(QSize(_THUMBNAIL, _THUMBNAIL), lines=1, gap=2)
+    named(view, "Images as the network sees them", "Training images as the network sees them")
+    view.setSelectionMode(view.SelectionMode.NoSelection)
+    view.setFixedHeight(2 * view.gridSize().height() + 8)
     for thumbnail in thumbnails:
         scaled = as_image(thumbnail.pixels).scaled(_THUMBNAIL - 4, _THUMBNAIL - 4, Qt.AspectRatioMode.KeepAspectRatio)
         QListWidgetItem(QIcon(QPixmap.fromImage(scaled)), thumbnail.label, view)
@@ -206,24 +189,22 @@ class ColumnTable(QTreeWidget):
     def __init__(self, preview: Preview, recipe: Recipe) -> None:
         super().__init__()
         roles = preview.data.preprocessing if preview.data else recipe.data
-        self._items = [
-            QTreeWidgetItem([array.name, "", "", array.holds, array.first_values]) for array in preview.contents
-        ]
+        self._items = [QTreeWidgetItem([col.name, "", "", col.holds, col.first_values]) for col in preview.contents]
         for item in self._items:
             item.setCheckState(INPUT, _STATES[item.text(0) in (roles.inputs or ())])
             item.setCheckState(TARGET, _STATES[item.text(0) in (roles.target or ())])
         _fill(named(self, "Columns"), ["Name", "Input", "Target", "Holds", "First values"], self._items)
         self.itemChanged.connect(self._ticked)
 
-    def _ticked(self, changed: QTreeWidgetItem, column: int) -> None:
+    def _ticked(self, changed: QTreeWidgetItem, section: int) -> None:
         self.blockSignals(True)
-        if changed.checkState(column) == _STATES[True]:
-            changed.setCheckState(TARGET if column == INPUT else INPUT, _STATES[False])
+        if changed.checkState(section) == _STATES[True]:
+            changed.setCheckState(TARGET if section == INPUT else INPUT, _STATES[False])
         self.blockSignals(False)
         self.chosen.emit({"data.inputs": self._ticked_names(INPUT), "data.target": self._ticked_names(TARGET)})
 
-    def _ticked_names(self, column: int) -> list[str] | None:
-        return [item.text(0) for item in self._items if item.checkState(column) == _STATES[True]] or None
+    def _ticked_names(self, section: int) -> list[str] | None:
+        return [item.text(0) for item in self._items if item.checkState(section) == _STATES[True]] or None
 
 
 def class_table(data: DataDescription) -> QTreeWidget:
@@ -232,7 +213,7 @@ def class_table(data: DataDescription) -> QTreeWidget:
     rows.append(["All", *(f"{data.rows[split]:,}" for split in splits)])
     table = named(QTreeWidget(), "Rows in each split")
     heads = ["Class" if len(rows) > 1 else "Rows", *map(str.capitalize, splits)]
-    _fill(table, heads, [QTreeWidgetItem(row) for row in rows])
+    _fill(table, heads, [QTreeWidgetItem(cells) for cells in rows])
     return table
 
 
@@ -241,8 +222,8 @@ def _fill(table: QTreeWidget, heads: list[str], items: Sequence[QTreeWidgetItem]
     table.setRootIsDecorated(False)
     table.setUniformRowHeights(True)
     table.addTopLevelItems(items)
-    for column in range(len(heads) - 1):
-        table.resizeColumnToContents(column)
-        table.setColumnWidth(column, min(table.columnWidth(column) + 14, 260))
+    for section in range(len(heads) - 1):
+        table.resizeColumnToContents(section)
+        table.setColumnWidth(section, min(table.columnWidth(section) + 14, 260))
     rows_height = table.sizeHintForRow(0) * min(len(items), _VISIBLE_ROWS)
     table.setFixedHeight(table.header().sizeHint().height() + rows_height + 4)

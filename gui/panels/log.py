@@ -15,9 +15,8 @@ from trainreel.gui.widgets.throttle import Throttle
 
 Index = QModelIndex | QPersistentModelIndex
 _DISPLAY, _ALIGNMENT = int(Qt.ItemDataRole.DisplayRole), int(Qt.ItemDataRole.TextAlignmentRole)
-_RIGHT, _LEFT = (
-    side | Qt.AlignmentFlag.AlignVCenter for side in (Qt.AlignmentFlag.AlignRight, Qt.AlignmentFlag.AlignLeft)
-)
+_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+_LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 _ROOT = QModelIndex()
 _SAMPLES = 20
 
@@ -101,13 +100,11 @@ class LogPanel(QTableView):
     """A table that stays scrolled to its end, unless the user has scrolled away."""
 
     def __init__(self, session: Session) -> None:
-        super().__init__()
+        super().__init__(showGrid=False, wordWrap=False)
         self._session = session
         self.rows = LogModel(self)
         self.setModel(self.rows)
         self.setAccessibleName("Log")
-        self.setShowGrid(False)
-        self.setWordWrap(False)
         self.setVerticalScrollMode(QTableView.ScrollMode.ScrollPerItem)
         self.setTabKeyNavigation(False)
         self.setFrameShape(QTableView.Shape.NoFrame)
@@ -122,9 +119,7 @@ class LogPanel(QTableView):
         self.verticalScrollBar().valueChanged.connect(self._scrolled)
         self.verticalScrollBar().rangeChanged.connect(self._keep_to_the_end)
         self.rows.modelReset.connect(self._size_columns)
-        throttle = Throttle(self, self._refresh, 1000)
-        for signal in (session.runsChanged, session.controller.advanced, session.controller.marked):
-            signal.connect(throttle.request)
+        Throttle(self, self._refresh, 1000, session.runsChanged, session.controller.advanced, session.controller.marked)
 
     def _refresh(self) -> None:
         selected = self._session.selected
@@ -139,8 +134,8 @@ class LogPanel(QTableView):
 
     def _size_columns(self) -> None:
         least = self.fontMetrics().horizontalAdvance("0.0001234") + 10
-        for column in range(self.rows.columnCount() - 1):
-            self.setColumnWidth(column, max(self.horizontalHeader().sectionSizeHint(column), least))
+        for section in range(self.rows.columnCount() - 1):
+            self.setColumnWidth(section, max(self.horizontalHeader().sectionSizeHint(section), least))
         self.scrollToBottom()
 
 
@@ -153,9 +148,7 @@ class SamplePanel(QWidget):
         self.view = named(fixed_width_view(), "Generated text")
         self.view.setFrameShape(self.view.Shape.NoFrame)
         column(self.view, on=self, margins=FLUSH)
-        throttle = Throttle(self, self._refresh, 500)
-        session.runsChanged.connect(throttle.request)
-        session.controller.advanced.connect(throttle.request)
+        Throttle(self, self._refresh, 500, session.runsChanged, session.controller.advanced)
 
     def _refresh(self) -> None:
         run = self._session.selected

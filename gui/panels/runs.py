@@ -42,15 +42,14 @@ class RunsPanel(QWidget):
         self.show_test = QCheckBox("Show test scores")
         self.show_test.setToolTip("Look once you have chosen. Choosing by them would make them too hopeful.")
         self._heading = row((label("Runs", bold=True), 1), spacing=0)
-        column(
-            self._heading, (self.tree, 3), (scrolling(self.result), 5), self.show_test, on=self, margins=(6, 4, 8, 6)
-        )
+        result = scrolling(self.result)
+        column(self._heading, (self.tree, 3), (result, 5), self.show_test, on=self, margins=(6, 4, 8, 6))
         self.setMinimumWidth(self.fontMetrics().averageCharWidth() * 32)
         self.tree.itemChanged.connect(self._ticked)
         self.tree.currentItemChanged.connect(self._picked)
         self.show_test.toggled.connect(session.set_showing_test)
         session.runsChanged.connect(self._refresh)
-        session.controller.marked.connect(Throttle(self, self._refresh, 500).request)
+        Throttle(self, self._refresh, 500, session.controller.marked)
         self._refresh()
 
     def add_commands(self, relabel: QAction, delete: QAction, others: list[QAction]) -> None:

@@ -32,10 +32,8 @@ class StatusBar(QStatusBar):
         self.addWidget(self.bar)
         self.addWidget(self.details, 1)
         self.addPermanentWidget(self.saved)
-        throttle = Throttle(self, self._refresh, 400)
-        for signal in (session.controller.advanced, session.engine.activityChanged):
-            signal.connect(throttle.request)
-        for signal in (session.stateChanged, session.runsChanged, session.draftChanged, session.previewChanged):
+        Throttle(self, self._refresh, 400, session.controller.advanced, session.engine.activityChanged)
+        for signal in (session.stateChanged, session.runsChanged):
             signal.connect(self._refresh)
         self._refresh()
 

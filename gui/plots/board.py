@@ -26,7 +26,7 @@ from trainreel.gui.plots.plot import Canvas, MetricPlot
 from trainreel.gui.widgets.controls import label
 from trainreel.gui.widgets.theme import theme
 
-Pools = list[list[Timeline]]
+Runs = list[Timeline]
 _GROWTH = 1.5
 _SECONDS_AHEAD = 4
 _LEAST_SPAN = {"Steps": 100.0, "Epochs": 1.0, "Time": 5.0}
@@ -79,9 +79,7 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         self.scene().sigMouseMoved.connect(self._point)
         self.scene().sigMouseClicked.connect(self._clicked)
 
-    def show_runs(
-        self, timelines: list[Timeline], live: Timeline | None, metrics: list[str], look: Look, pools: Pools
-    ) -> None:
+    def show_runs(self, shown: Runs, live: Timeline | None, metrics: list[str], look: Look, pools: list[Runs]) -> None:
         """Draw all afresh. A view that the user has set stays, as far as it still means the same."""
         before = {name: (plot.canvas.frame, plot.held) for name, plot in self.plots.items()}
         if look.axis != self._look.axis:
@@ -94,8 +92,8 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         if layout != self._built_for:
             self._built_for = layout
             self._build(metrics)
-        self._legend.describe(timelines, pools)
-        self._positions = [Positions(timeline, look.axis, _shared(timeline, timelines)) for timeline in timelines]
+        self._legend.describe(shown, pools)
+        self._positions = [Positions(timeline, look.axis, _shared(timeline, shown)) for timeline in shown]
         for name, plot in self.plots.items():
             plot.show_baselines({base.name: base.scores[name] for base in self.baselines if name in base.scores})
             plot.canvas.show_lines([Lines(positions, name, look.smoothing) for positions in self._positions], pools)
@@ -277,7 +275,7 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             self.readout.move(max(left, 0), max(min(point.y() + 12, self.height() - size.height()), 0))
 
 
-def _shared(timeline: Timeline, shown: list[Timeline]) -> int:
+def _shared(timeline: Timeline, shown: Runs) -> int:
     origin = timeline.run.header.origin
     parent = next((other for other in shown if origin and other.run.id == origin.run), None)
     return min(origin.step, len(parent.steps)) if origin and parent else 0

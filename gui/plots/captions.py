@@ -39,15 +39,12 @@ def _entries(timelines: list[Timeline], pools: list[list[Timeline]]) -> str:
     trained = colours.run_colour(timelines[0].run.id).name() if alone else colours.faint
     measured = colours.validation_beside(QColor(trained)).name() if alone else trained
     runs = [] if alone and not pools else list(names)[-_NAMED_RUNS:]
+    band = "lowest&nbsp;to&nbsp;highest" if pools and alone else "every&nbsp;step"
     entries = [
         *([(colours.faint, "■", f"{len(names) - len(runs)}&nbsp;more")] if len(names) > _NAMED_RUNS else []),
         *((colours.run_colour(run).name(), "■", names[run]) for run in runs),
         (trained, "━━", "training"),
-        (
-            colours.tint(trained, 0.4).name(),
-            "█",
-            "lowest&nbsp;to&nbsp;highest" if pools and alone else "every&nbsp;step",
-        ),
+        (colours.tint(trained, 0.4).name(), "█", band),
         (measured, "–●–" if alone else "╍╍", "validation"),
         (measured, "★", "best"),
         (colours.faint, "┆", "edit"),

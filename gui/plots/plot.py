@@ -43,9 +43,7 @@ class _Axis(pg.AxisItem):  # type: ignore[misc]
         if self.unit == "log":
             return [short_number(10.0 ** min(value, 300), 3) for value in values]
         if self.unit == "Time":
-            return [
-                wording.duration_text(value) if spacing >= 1 and value >= 0 else f"{value:.6g} s" for value in values
-            ]
+            return [wording.duration_text(tick) if spacing >= 1 and tick >= 0 else f"{tick:.6g} s" for tick in values]
         if self.unit == "accuracy":
             return [f"{100 * value:.4g}%" for value in values]
         return [f"{value:,.10g}" if self.orientation == "bottom" else short_number(value, 6) for value in values]

@@ -18,7 +18,7 @@ from trainreel.engine.runs.branch_request import BranchRequest
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.recipe import Edit, Recipe
 from trainreel.engine.training.commands import CommandQueue
-from trainreel.gui.state.experiment import CLOSED, Experiment, OpenRun
+from trainreel.gui.state.experiment import CLOSED, Experiment, OpenRun, Subject
 from trainreel.gui.state.live import FIXED_COURSE, LOCAL, OTHER_PROCESS, Capabilities, Phase, RunLink
 from trainreel.gui.state.messages import Message, Messenger
 from trainreel.gui.worker import training
@@ -28,6 +28,9 @@ from trainreel.gui.worker.thread import EngineThread, RunEvents, Work
 if TYPE_CHECKING:
     from trainreel.engine.runs.trials import Trial
     from trainreel.engine.runs.verifying import Verdict
+
+Finished = Callable[[Experiment, Any], int]
+"""Takes the result of a run's job, and returns an exit status."""
 
 
 class RunController(QObject):
@@ -95,7 +98,7 @@ class RunController(QObject):
                 as_it_was = f"Continue run {run.id} as it was", partial(self.resume_as_it_was, run)
                 self._messenger.post(Message(text, True, as_it_was))
                 return
-            self._launch(run, partial(training.resume, changes), self._trained)
+            self._launch(run, partial(training.resume, changes), self._trained, LOCAL)
             if single_step:
                 self.send("step")
 
@@ -111,7 +114,7 @@ class RunController(QObject):
 
     def branch(self, run: OpenRun, request: BranchRequest, *, paused: bool = False) -> None:
         def begin() -> None:
-            self._launch(run, partial(training.branch, request), self._trained)
+            self._launch(run, partial(training.branch, request), self._trained, LOCAL)
             if paused:
                 self.send("pause")
 
@@ -130,8 +133,21 @@ class RunController(QObject):
         work = partial(training.follow, commands)
         self.when_idle(run.experiment, partial(self._launch, run, work, self._trained, OTHER_PROCESS, commands))
 
-    def offer_recovery(self, run: OpenRun) -> Message | None:
-        return recovery_offer(run, self.resume, self.branch)
+    def recovery_offer(self, run: OpenRun) -> Message | None:
+        """Return a message with the way on for a run that was interrupted or has diverged, or else None."""
+        outcome = run.record.outcome
+        if outcome.stop_reason == "interrupted":
+            return Message(outcome.message, offer=("Continue", partial(self.resume, run)))
+        way_back = recovery(run.record, run.timeline.steps)
+        if way_back is None:
+            return None
+
+        def go_back() -> None:
+            run.experiment.set_shown(run, False)  # its blow-up would flatten every other curve
+            self.branch(run, BranchRequest(way_back.step, {RATE: way_back.learning_rate}))
+
+        button = f"Go back to step {way_back.step:,} with a rate of {way_back.learning_rate:g}"
+        return Message(outcome.message, True, (button, go_back))
 
     def send(self, command: Literal["pause", "proceed", "step"]) -> None:
         if self.link is not None and self.phase is not Phase.STOPPING:
@@ -148,22 +164,14 @@ class RunController(QObject):
         """Call `action` once no run is in progress. A closed experiment is refused, so it can start no run."""
         if experiment.is_closed:
             self._messenger.post(Message(CLOSED, is_error=True))
-        elif self._can_end_run():
+        else:
             self._end_run_then(action)
 
     def leave(self, experiment: Experiment, action: Callable[[], None]) -> None:
         """Close an experiment now, and call `action` once its run has ended. A stalled run keeps it open."""
-        if self._can_end_run():
+        if self.phase is not Phase.STALLED:
             experiment.close()
-            self._end_run_then(action)
-
-    def abandon(self) -> None:
-        """Stop the run in progress or, if it trains elsewhere, stop following it. Nothing comes after it."""
-        self.queue = []
-        self._after_run = None
-        if self.link is not None:
-            self.link.job.cancel()
-            self.phaseChanged.emit()
+        self._end_run_then(action)
 
     def moment_of(self, run: OpenRun) -> int:
         """Return the step of the weights that a view of this run would get."""
@@ -171,46 +179,41 @@ class RunController(QObject):
             return run.record.outcome.saved_step
         return len(run.timeline.steps) if self.capabilities.shows_present_weights else self.link.saved_step
 
-    def _can_end_run(self) -> bool:
-        if self.link is not None and self.phase is Phase.STALLED:
-            self.link.post_stall("The run cannot be saved yet.")
-            return False
-        return True
-
     def _end_run_then(self, action: Callable[[], None]) -> None:
+        """Stop the run in progress or, if it trains elsewhere, stop following it."""
         if self.link is None:
             action()
+        elif self.phase is Phase.STALLED:
+            self.link.post_stall("The run cannot be saved yet.")
         else:
-            self.abandon()
+            self.queue = []
             self._after_run = action
+            self.link.job.cancel()
+            self.phaseChanged.emit()
 
     def _start(self, experiment: Experiment, recipe: Recipe, group: str | None) -> None:
-        self._launch(experiment, partial(training.start, recipe, group, experiment.name), self._trained)
+        self._launch(experiment, partial(training.start, recipe, group, experiment.name), self._trained, LOCAL)
 
     def _launch(
-        self,
-        subject: Experiment | OpenRun,
-        work: Work[Any],
-        finished: Callable[[Experiment, Any], int],
-        capabilities: Capabilities = LOCAL,
-        commands: CommandQueue | None = None,
+        self, about: Subject, work: Work[Any], finished: Finished, can: Capabilities, inbox: CommandQueue | None = None
     ) -> None:
-        """Submit a run's job. `finished` takes its result, and returns an exit status."""
+        """Submit a run's job. `inbox` takes the run's commands, if the job's own does not."""
 
         def done(result: Any) -> None:
             self._become_idle(experiment, finished(experiment, result))
 
         def failed(error: Exception) -> None:
             self.queue = []
-            again = partial(self._launch, subject, work, finished, capabilities, commands)
-            report_error = subject.report_error if isinstance(subject, OpenRun) else self._messenger.report_error
+            again = partial(self._launch, about, work, finished, can, inbox)
+            report_error = about.report_error if isinstance(about, OpenRun) else self._messenger.report_error
             report_error(error, partial(self.when_idle, experiment, again))
-            self._become_idle(experiment, _exit_status(error))
+            status = 2 if isinstance(error, InputError) else 1
+            self._become_idle(experiment, 130 if isinstance(error, Cancelled) else status)
 
         assert self.link is None, "every launch waits in when_idle"
-        experiment = subject.experiment if isinstance(subject, OpenRun) else subject
-        job = subject.submit(work, done, failed, Role.RUN)
-        self.link = RunLink(experiment, job, commands or job.commands, capabilities)
+        experiment = about.experiment if isinstance(about, OpenRun) else about
+        job = about.submit(work, done, failed, Role.RUN)
+        self.link = RunLink(experiment, job, inbox or job.commands, can)
         self._messenger.post(None)
         self.phaseChanged.emit()
 
@@ -219,13 +222,15 @@ class RunController(QObject):
         if outcome.stop_reason == "failed":
             self.queue = []
         if outcome.stop_reason != "stopped" and not self.queue:
-            offer = self.offer_recovery(experiment.runs[record.id])
+            offer = self.recovery_offer(experiment.runs[record.id])
             self._messenger.post(offer or Message(outcome.message, outcome.went_wrong))
         return 1 if outcome.went_wrong else 0
 
     def _tried(self, experiment: Experiment, trial: "Trial") -> int:
-        experiment.update_run(trial.changed)
-        self._messenger.post(trial_offer(experiment, trial))
+        changed, control = experiment.update_run(trial.changed), experiment.runs[trial.control.id]
+        offers = [("Keep the change", partial(_keep, changed, control))] if trial.difference else []
+        offers.append(("Keep the control", partial(_keep, control, changed)))
+        self._messenger.post(Message(trial.message, trial.difference is None, *offers))
         return 0
 
     def _verified(self, experiment: Experiment, verdict: "Verdict") -> int:
@@ -256,40 +261,6 @@ class RunController(QObject):
         self.ended.emit(status)
         if action is not None:
             action()
-
-
-def _exit_status(error: Exception) -> int:
-    if isinstance(error, Cancelled):
-        return 130
-    return 2 if isinstance(error, InputError) else 1
-
-
-def recovery_offer(
-    run: OpenRun, resume: Callable[[OpenRun], None], branch: Callable[[OpenRun, BranchRequest], None]
-) -> Message | None:
-    """Return a message with the way on for a run that was interrupted or has diverged, and None for any other."""
-    outcome = run.record.outcome
-    if outcome.stop_reason == "interrupted":
-        return Message(outcome.message, offer=("Continue", partial(resume, run)))
-    way_back = recovery(run.record, run.timeline.steps)
-    if way_back is None:
-        return None
-
-    def go_back() -> None:
-        run.experiment.set_shown(run, False)  # its blow-up would flatten every other curve
-        branch(run, BranchRequest(way_back.step, {RATE: way_back.learning_rate}))
-
-    button = f"Go back to step {way_back.step:,} with a rate of {way_back.learning_rate:g}"
-    return Message(outcome.message, True, (button, go_back))
-
-
-def trial_offer(experiment: Experiment, trial: "Trial") -> Message:
-    """Return a trial's result, with a button to keep each branch that finished."""
-    changed, control = experiment.runs[trial.changed.id], experiment.runs[trial.control.id]
-    keep_control = "Keep the control", partial(_keep, control, changed)
-    if trial.difference is None:
-        return Message(trial.message, True, keep_control)
-    return Message(trial.message, False, ("Keep the change", partial(_keep, changed, control)), keep_control)
 
 
 def _keep(kept: OpenRun, rejected: OpenRun) -> None:

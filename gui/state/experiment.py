@@ -22,7 +22,7 @@ from trainreel.gui.widgets.preferences import remember_file
 from trainreel.gui.worker import files
 from trainreel.gui.worker.files import is_unsaved
 from trainreel.gui.worker.job import ExperimentFile, Job, JobContext, Role
-from trainreel.gui.worker.thread import EngineThread, Failed, Result, Work
+from trainreel.gui.worker.thread import Done, EngineThread, Failed, Result, Work
 
 CLOSED = "Nothing was done, since that experiment is no longer open."
 
@@ -56,9 +56,7 @@ class OpenRun:
         is_scheduled = any(schedule.setting == key for schedule in self.timeline.settings.schedules)
         return float(series.values[-1]) if series and is_scheduled else None
 
-    def submit(
-        self, work: Work[Result], done: Callable[[Result], None], failed: Failed, role: Role = Role.ERRAND
-    ) -> Job:
+    def submit(self, work: Work[Result], done: Done[Result], failed: Failed, role: Role = Role.ERRAND) -> Job:
         return self.experiment.submit(work, done, failed, role, run=self.id)
 
     def report_error(self, error: Exception, retry: Callable[[], None]) -> None:
@@ -116,12 +114,11 @@ class Experiment(QObject):
         return [run.timeline for run in self.runs.values() if not run.record.label.hidden]
 
     def submit(
-        self, work: Work[Result], done: Callable[[Result], None], failed: Failed, role: Role = Role.ERRAND, run: int = 0
+        self, work: Work[Result], done: Done[Result], failed: Failed, role: Role = Role.ERRAND, run: int = 0
     ) -> Job:
         """Queue a job on this experiment's file. If the experiment is closed, the job fails."""
-        return self._engine.submit(
-            _refuse if self.is_closed else work, done, failed, file=self.file, run=run, role=role
-        )
+        allowed = _refuse if self.is_closed else work
+        return self._engine.submit(allowed, done, failed, file=self.file, run=run, role=role)
 
     def fill(self, timelines: list[Timeline], recipe: Recipe | None) -> None:
         """Take the stored runs, and the settings for the form. With none, the form shows the selected run's."""
@@ -265,6 +262,10 @@ class Experiment(QObject):
     def _remember(self) -> None:
         if self.saved_as is not None:
             remember_file(self.saved_as)
+
+
+Subject = Experiment | OpenRun
+"""What a job is about."""
 
 
 def _refuse(context: JobContext) -> Any:

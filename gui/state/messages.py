@@ -1,7 +1,7 @@
 """What the window says to the user in its banner, and the questions that go with it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
@@ -21,7 +21,7 @@ class Message:
     is_error: bool = False
     offer: Offer | None = None
     alternative: Offer | None = None
-    stays: bool = False
+    stays: bool = field(default=False, kw_only=True)
     """Whether it stays up when one of its buttons is pressed."""
 
 

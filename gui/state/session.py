@@ -31,12 +31,11 @@ class Session(QObject):
     """Opens and leaves experiments. It repeats the open one's signals, so that a panel connects only once."""
 
     replaced = Signal()
-    """Another experiment has taken the place of the last. The next five signals follow."""
+    """Another experiment has taken the place of the last. The next four signals follow."""
     stateChanged = Signal()
-    """The phase has changed, or the experiment was saved."""
+    """The phase, the form's settings, their preview or the experiment's name has changed."""
     runsChanged = Signal()
     stepPicked = Signal()
-    draftChanged = Signal()
     previewChanged = Signal()
     openingFailed = Signal()
 
@@ -46,12 +45,12 @@ class Session(QObject):
         self.messenger = Messenger(self)
         self.controller = RunController(self.engine, self.messenger, self)
         self.controller.phaseChanged.connect(self.stateChanged)
+        self.previewChanged.connect(self.stateChanged)
         self.pools_seeds = True
         """Whether the runs of one recipe over several seeds are shown as their mean."""
         self.shows_test = False
         self._loading: Job | None = None
-        self.experiment = Experiment(self.engine, self.messenger, ExperimentFile())
-        self._adopt(self.experiment)
+        self._adopt(Experiment(self.engine, self.messenger, ExperimentFile()))
 
     @property
     def phase(self) -> Phase:
@@ -119,7 +118,7 @@ class Session(QObject):
         def go_on(training: int | None, experiment: Experiment) -> None:
             if training in experiment.runs:
                 self.controller.follow(experiment.runs[training])
-            elif experiment.selected and (offer := self.controller.offer_recovery(experiment.selected)):
+            elif experiment.selected and (offer := self.controller.recovery_offer(experiment.selected)):
                 self.messenger.post(offer)
             if then is not None:
                 then(experiment)
@@ -174,14 +173,14 @@ class Session(QObject):
             self.engine.submit(partial(files.latest_abandoned, paths), offer, self.messenger.report_error)
 
     def _adopt(self, experiment: Experiment) -> None:
-        self.experiment = experiment
+        self.experiment: Experiment = experiment
+        experiment.stateChanged.connect(self.stateChanged)
+        experiment.draft.changed.connect(self.stateChanged)
         self.replaced.emit()
         for source, repeater in (
-            (experiment.draft.changed, self.draftChanged),
             (experiment.previewer.changed, self.previewChanged),
             (experiment.runsChanged, self.runsChanged),
             (experiment.stepPicked, self.stepPicked),
-            (experiment.stateChanged, self.stateChanged),
         ):
             source.connect(repeater)
             repeater.emit()

@@ -38,7 +38,7 @@ class FormDialog(QDialog):
     def warn(self, text: str) -> None:
         self.warning.setText(text)
         self.warning.setVisible(bool(text))
-        self.adjustSize()
+        self.resize(self.minimumWidth(), self.heightForWidth(self.minimumWidth()))
 
     def _try(self) -> None:
         try:

@@ -4,20 +4,10 @@ from collections.abc import Mapping
 from html import escape
 from typing import Any, TypeVar
 
+from PySide6 import QtWidgets
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QFontDatabase, QPalette
-from PySide6.QtWidgets import (
-    QBoxLayout,
-    QComboBox,
-    QFrame,
-    QLabel,
-    QLayout,
-    QPlainTextEdit,
-    QScrollArea,
-    QSpinBox,
-    QToolButton,
-    QWidget,
-)
+from PySide6.QtWidgets import QBoxLayout, QLabel, QLayout, QWidget
 
 from trainreel.gui.widgets.theme import theme
 
@@ -62,8 +52,8 @@ def button_text(text: str) -> str:
     return text.replace("&", "&&")
 
 
-def fixed_width_view() -> QPlainTextEdit:
-    view = QPlainTextEdit(readOnly=True)
+def fixed_width_view() -> QtWidgets.QPlainTextEdit:
+    view = QtWidgets.QPlainTextEdit(readOnly=True)
     view.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
     view.setTabChangesFocus(True)
     return view
@@ -76,33 +66,33 @@ def named(widget: Widget, name: str, tip: str = "") -> Widget:
     return widget
 
 
-def tool_button(text: str, name: str = "", tip: str = "", *, flat: bool = True) -> QToolButton:
-    button = named(QToolButton(autoRaise=flat), name or text, tip)
+def tool_button(text: str, name: str = "", tip: str = "", *, flat: bool = True) -> QtWidgets.QToolButton:
+    button = named(QtWidgets.QToolButton(autoRaise=flat), name or text, tip)
     button.setText(text)
     return button
 
 
-def whole_number(least: int, most: int, value: int) -> QSpinBox:
-    box = QSpinBox(minimum=least, maximum=min(most, 2**31 - 1))
+def whole_number(least: int, most: int, value: int) -> QtWidgets.QSpinBox:
+    box = QtWidgets.QSpinBox(minimum=least, maximum=min(most, 2**31 - 1))
     box.setGroupSeparatorShown(True)
     box.setValue(value)
     return box
 
 
-def set_choices(box: QComboBox, choices: Mapping[Any, str]) -> None:
+def set_choices(box: QtWidgets.QComboBox, choices: Mapping[Any, str]) -> None:
     """Fill a box with titles by value. The first is chosen whenever they change, and with none the box is hidden."""
     if [(box.itemData(place), box.itemText(place)) for place in range(box.count())] != list(choices.items()):
         box.clear()
-        box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
+        box.setSizeAdjustPolicy(QtWidgets.QComboBox.SizeAdjustPolicy.AdjustToContents)
         for value, title in choices.items():
             box.addItem(title, value)
     if box.parent() is not None:
         box.setVisible(bool(choices))
 
 
-def scrolling(page: QWidget) -> QScrollArea:
-    area = QScrollArea(widgetResizable=True)
-    area.setFrameShape(QFrame.Shape.NoFrame)
+def scrolling(page: QWidget) -> QtWidgets.QScrollArea:
+    area = QtWidgets.QScrollArea(widgetResizable=True)
+    area.setFrameShape(QtWidgets.QFrame.Shape.NoFrame)
     area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
     area.setWidget(page)
     return area

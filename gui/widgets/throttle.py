@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import QEvent, QObject, QTimer
+from PySide6.QtCore import QEvent, QObject, QTimer, SignalInstance
 from PySide6.QtWidgets import QWidget
 
 
@@ -11,9 +11,9 @@ def is_in_sight(view: QWidget) -> bool:
 
 
 class Throttle(QObject):
-    """Calls `redraw` at most once in each interval, and not at all while the view is out of sight."""
+    """Calls `redraw` after any of the signals: at most once in each interval, and never while out of sight."""
 
-    def __init__(self, view: QWidget, redraw: Callable[[], None], milliseconds: int) -> None:
+    def __init__(self, view: QWidget, redraw: Callable[[], None], milliseconds: int, *signals: SignalInstance) -> None:
         super().__init__(view)
         self._view = view
         self._redraw = redraw
@@ -21,6 +21,8 @@ class Throttle(QObject):
         self.timer = QTimer(self, singleShot=True, interval=milliseconds)
         self.timer.timeout.connect(self._redraw_if_wanted)
         VisibilityWatcher(view, self._redraw_if_wanted)
+        for signal in signals:
+            signal.connect(self.request)
 
     def request(self) -> None:
         self._wanted = True

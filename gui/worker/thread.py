@@ -19,6 +19,7 @@ from trainreel.gui.worker.job import DataCache, Ended, EventBuffer, ExperimentFi
 
 Result = TypeVar("Result")
 Work = Callable[[JobContext], Result]
+Done = Callable[[Result], None]
 Failed = Callable[[Exception], None]
 
 
@@ -48,7 +49,7 @@ class EngineThread(QThread):
         # These belong to the GUI thread.
         self.activities: dict[Job, Activity] = {}
         """What each job that has begun is doing. The last one has the thread."""
-        self._callbacks: dict[Job, tuple[Callable[[Any], None], Failed]] = {}
+        self._callbacks: dict[Job, tuple[Done[Any], Failed]] = {}
         self._progressed.connect(self._note_progress)
         self._answered.connect(self._deliver)
         # These belong to the engine thread.
@@ -63,7 +64,7 @@ class EngineThread(QThread):
     def submit(
         self,
         work: Work[Result],
-        done: Callable[[Result], None],
+        done: Done[Result],
         failed: Failed,
         *,
         file: ExperimentFile | None = None,

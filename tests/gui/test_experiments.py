@@ -7,10 +7,11 @@ import pytest
 import torch
 from PySide6.QtCore import Qt
 from safetensors.torch import load_file
-from samples import SMALL, blobs, hdf5, npz, prose
+from samples import QUARTILE, SMALL, blobs, hdf5, noisy_line, npz, prose
 from torch import nn
 
 from trainreel.engine import read_summary, train
+from trainreel.engine.settings.tasks import TASKS, TaskTraits
 from trainreel.engine.training.updaters.eager import Updater
 from trainreel.gui.dialogs.export import ExportDialog
 from trainreel.gui.worker.files import unsaved_experiments
@@ -229,6 +230,23 @@ def test_a_text_gets_its_own_defaults_plots_and_samples(app):
     assert app.field("optimizer.kind").editor.box.currentText() == "Adam"
     assert {"accuracy", "perplexity"} <= set(app.window.curves.board.plots)
     app.until(lambda: "step 5" in app.window.sample.view.toPlainText())
+
+
+def test_a_task_that_the_window_has_never_heard_of_is_trained_shown_continued_and_exported(app, monkeypatch):
+    monkeypatch.setitem(TASKS, "quartile", TaskTraits(implementation="toy_task:UpperQuartile", target="numbers"))
+    app.train(noisy_line(), QUARTILE | {"stop.max_steps": 110})
+    app.until(lambda: "coverage" in app.window.curves.board.plots)
+    assert len(app.window.curves.board.plots["coverage"].canvas.lines[0].every_step(0, 110).y) == 110
+    app.window.tabs.setCurrentWidget(app.window.results)
+    app.until(lambda: app.window.results.is_showing_content)
+    assert (app.window.results.fit.title, app.window.results.fit.isVisible()) == ("Predicted y", True)
+    app.type("stop.max_steps", 300)
+    app.press("proceed")
+    app.settle()
+    unbroken = train(noisy_line(), "b.reel", QUARTILE | {"stop.max_steps": 300})
+    assert read_summary(app.path)["weights_sha256"] == unbroken["weights_sha256"]
+    export(app, "w")
+    assert load_file("w.safetensors")
 
 
 def test_streamed_data_is_not_scanned_until_a_run_starts(app):
