@@ -7,7 +7,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from types import TracebackType
 from typing import Any
@@ -37,7 +37,8 @@ class Opening:
     changes: Mapping[str, Any] = field(default_factory=dict)
     start: bool = False
     exit_when_done: bool = False
-    trust_code: bool = field(default=False, kw_only=True)
+    _: KW_ONLY
+    trust_code: bool = False
 
 
 class Collector(QObject):
