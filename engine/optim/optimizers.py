@@ -8,7 +8,7 @@ from torch import Tensor
 
 from trainreel.engine.data.loaders.base import Batch
 from trainreel.engine.optim.parameters import Parameters
-from trainreel.engine.optim.rules import Hyperparameters, Rule, hyperparameter_values
+from trainreel.engine.optim.rules import Hyperparameters, Rule, hyperparameter_vector
 from trainreel.engine.settings.optimizer import OptimizerSettings
 from trainreel.engine.tasks.metrics import Metrics
 
@@ -43,8 +43,8 @@ class RuleOptimizer:
         self._first_updates = self._updates[0]
         self.updates_agree = True
         """Whether all parameters have had the same number of updates."""
-        self.hyperparameters = self._updates.new_zeros(len(Hyperparameters._fields))
-        self._named: Hyperparameters[Tensor] = Hyperparameters._make(self.hyperparameters.unbind())
+        self.hyperparameters = hyperparameter_vector(OptimizerSettings()).to(device)
+        self._named = Hyperparameters.views_of(self.hyperparameters)
         self._clips = self._decays = False
 
     @property
@@ -53,7 +53,7 @@ class RuleOptimizer:
         return [self._updates, *(tensor for segments in self._state.values() for tensor in segments)]
 
     def configure(self, settings: OptimizerSettings) -> None:
-        self.hyperparameters.copy_(torch.tensor(hyperparameter_values(settings), dtype=torch.float64).float())
+        self.hyperparameters.copy_(hyperparameter_vector(settings))
         self._clips = isinstance(settings.clip_norm, float)
         self._decays = bool(settings.weight_decay) and not self._rule.decays_weights
 
@@ -84,7 +84,7 @@ class RuleOptimizer:
 
     def fused_update(self, values: Tensor, gradient: Tensor, numbers: Tensor, state: Sequence[Tensor]) -> Tensor:
         """Do what `apply` does, with no branch, on flat stand-ins for its tensors. Return the gradient's norm."""
-        named: Hyperparameters[Tensor] = Hyperparameters._make(numbers.unbind())
+        named = Hyperparameters.views_of(numbers)
         norm = gradient.square().sum().sqrt()
         gradient = gradient * torch.where(norm > named.clip_norm, named.clip_norm / norm, 1)
         if not self._rule.decays_weights:

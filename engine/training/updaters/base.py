@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple, TypedDict
 
@@ -61,7 +61,8 @@ class Updater(ABC):
     parameters: Parameters
     recipe: Recipe
     """The settings at the first step, with the edits that are known by then."""
-    auto_batch_size: int = field(kw_only=True)
+    _: KW_ONLY
+    auto_batch_size: int
     """What the plan chose for a `training.batch_size` of auto."""
 
     def __post_init__(self) -> None:

@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -102,8 +103,10 @@ def test_a_language_model_resumes_with_its_hidden_state():
     assert_same_run("whole.reel", "broken.reel")
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
-def test_a_killed_or_interrupted_run_goes_on_to_the_unbroken_result(number):
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has neither signal to send")
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGINT"])
+def test_a_killed_or_interrupted_run_goes_on_to_the_unbroken_result(name):
+    number = signal.Signals[name]
     recipe = BUSY | {"stop.max_steps": 600, "training.snapshot_period": 130}
     edits = [*EDITS, (140, "optimizer.rho", 0.5), (599, "optimizer.rho", 0.7)]
     train(npz(), "whole.reel", recipe, edits=edits)
