@@ -5,13 +5,12 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from trainreel.engine.analysis.baselines import baselines
-from trainreel.engine.analysis.examining import examined
+from trainreel.engine.analysis.examining import Which, examined, stored_weights
 from trainreel.engine.analysis.layers import Reading, layer_history, read_layers
 from trainreel.engine.analysis.rates import RangeTest, range_test
 from trainreel.engine.analysis.results import Results, results
 from trainreel.engine.analysis.samples import Sample, answered_samples
 from trainreel.engine.analysis.spikes import Explanation, explain_step
-from trainreel.engine.analysis.trained import Which, stored_weights
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.prepare.prepared import PreparedData

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from torch import nn
 
-from trainreel.engine.analysis.trained import StoredWeights, Which, predict_rows, rebuilt, stored_weights
+from trainreel.engine.analysis.examining import StoredWeights, Which, predict_rows, rebuilt, stored_weights
 from trainreel.engine.arrays import Values
 from trainreel.engine.errors import CheckFailed, InputError, listing
 from trainreel.engine.experiment.records import Run

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from trainreel.engine.analysis.trained import Which, predict_rows, rebuilt, stored_weights
+from trainreel.engine.analysis.examining import Which, predict_rows, rebuilt, stored_weights
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import memory_budget
 from trainreel.engine.data.prepare.new_data import new_rows

@@ -10,9 +10,8 @@ from jinja2 import Environment, StrictUndefined
 from PIL import Image
 
 from trainreel.engine.analysis.baselines import baselines
-from trainreel.engine.analysis.examining import examined
+from trainreel.engine.analysis.examining import Which, examined, stored_weights
 from trainreel.engine.analysis.results import Results, results
-from trainreel.engine.analysis.trained import Which, stored_weights
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.wording import data_facts
