@@ -22,6 +22,7 @@ _MOST_PRODUCTS = 100_000_000
 """Rows × inputs × outputs. Past either limit, the linear model is fitted to a share of the rows."""
 _MOST_READ = 100_000_000
 _LEAST_ROWS = 200
+_Models = dict[str, Predictor]
 
 
 def baselines(data: PreparedData, header: Header, on_progress: ProgressCallback) -> tuple[Baseline, ...]:
@@ -29,15 +30,15 @@ def baselines(data: PreparedData, header: Header, on_progress: ProgressCallback)
     task = make_task(data.description, header.recipe)
     if not task.traits.answers_rows:
         return ()
-    preprocessing, rows = task.preprocessing, data.description.rows["train"]
-    width = math.prod(preprocessing.input_shape)
-    room = min(_MOST_VALUES // width, _MOST_PRODUCTS // (width * preprocessing.outputs))
+    rows = data.description.rows["train"]
+    width = math.prod(task.preprocessing.input_shape)
+    room = min(_MOST_VALUES // width, _MOST_PRODUCTS // (width * task.preprocessing.outputs))
     inputs, target, mean_target = _training_rows(data.splits["train"], room, on_progress)
-    models: dict[str, Predictor] = {}
+    models: _Models = {}
     if constant := task.constant_baseline(mean_target):
         name, output = constant
         models[name] = lambda given: np.tile(output, (len(given), 1))
-    if room >= min(rows, _LEAST_ROWS) and not preprocessing.takes_integers:
+    if room >= min(rows, _LEAST_ROWS) and not task.preprocessing.takes_integers:
         on_progress("Fitting a linear model", 0)
         import sklearn.linear_model  # noqa: F401 - only thread pools that are loaded can be limited
 
@@ -46,9 +47,10 @@ def baselines(data: PreparedData, header: Header, on_progress: ProgressCallback)
             if linear := task.linear_baseline(inputs, target):
                 models["linear" if room >= rows else f"linear, from {len(inputs):,} rows"] = linear
     is_same_loss = header.code is None and header.recipe.training.class_weights == "none"
+    shown = ("loss", *task.traits.metrics) if is_same_loss else task.traits.metrics
     return tuple(
-        Baseline(name, {metric: value for metric, value in scores.items() if metric != "loss" or is_same_loss})
-        for name, scores in _scores(models, task, data, on_progress).items()
+        Baseline(name, {metric: value for metric, value in metrics.means().items() if metric in shown})
+        for name, metrics in _score(models, task, data, on_progress).items()
     )
 
 
@@ -64,24 +66,24 @@ def _training_rows(split: Split, wanted: int, on_progress: ProgressCallback) -> 
     rows = sum(map(split.count, chunks))
     chosen = np.zeros(rows, bool)
     chosen[np.random.default_rng(0).choice(rows, min(max(wanted, 1), rows), replace=False)] = True
-    pieces, total, done = [], np.zeros(1), 0
+    pieces, target_sums = [], []
+    done = 0
     for stored, target in split.read(chunks):
         on_progress("Reading the rows for a baseline", done / rows)
         here = chosen[done : done + len(stored)]
         done += len(stored)
         target = target.reshape(len(stored), -1)
-        total = total + target.sum(0, np.float64)
+        target_sums.append(target.sum(0, np.float64))
         if here.any():
             pieces.append((split.model_inputs(stored[here]).reshape(here.sum(), -1), target[here]))
     inputs, targets = map(np.concatenate, zip(*pieces, strict=True))
-    return inputs, targets, total / rows
+    return inputs, targets, np.sum(target_sums, 0) / rows
 
 
-def _scores(
-    models: dict[str, Predictor], task: Task, data: PreparedData, on_progress: ProgressCallback
-) -> dict[str, dict[str, float]]:
+def _score(models: _Models, task: Task, data: PreparedData, on_progress: ProgressCallback) -> dict[str, Metrics]:
     name: SplitName = "validation" if "validation" in data.splits else "train"
-    split, metrics = data.splits[name], {model: Metrics() for model in models}
+    split = data.splits[name]
+    metrics = {model: Metrics() for model in models}
     for stored, target in split.read(_chunks(split, whole=name == "validation")):
         on_progress("Scoring the baselines", 0)
         inputs = split.model_inputs(stored).reshape(len(stored), -1)
@@ -89,4 +91,4 @@ def _scores(
             output = torch.tensor(predict(inputs).reshape(len(stored), -1), dtype=torch.float64)
             task.score(output, torch.tensor(target), metrics[model], StepContext("validate", name))
             metrics[model].end_step()
-    return {model: measured.means() for model, measured in metrics.items()}
+    return metrics

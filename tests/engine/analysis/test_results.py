@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from samples import SMALL, blobs, image_folders, npz, plants, read_csv, rebuilt_run, rows_of
+from samples import SMALL, blobs, hdf5, image_folders, npz, plants, read_csv, rebuilt_run, rows_of
 from scipy import stats
 from sklearn import metrics
 from sklearn.datasets import load_digits
@@ -88,6 +88,14 @@ def test_images_and_signals_are_shown_as_such_with_where_they_are():
         assert (sample.trace.shape, sample.trace.max()) == ((2, 256), int(sample.name.removeprefix("row ")) + 4)
 
 
+def test_a_sample_in_the_last_short_chunk_of_a_file_is_shown_as_itself():
+    x, y = blobs(100)
+    x[97, 0], y[97] = 0.125, 900
+    train(hdf5(chunk=16, x=x, y=y + 0.5), "a.reel", SHORT | {"data.validation_fraction": 0})
+    worst = examined("train").worst[0]
+    assert (worst.name, worst.columns[0]) == ("row 98", ("x[0]", "0.125"))
+
+
 def test_labels_flipped_on_purpose_are_among_the_worst_samples():
     digits, held = load_digits(), np.arange(1797) % 5 == 0
     labels, flipped = digits.target[held].copy(), np.random.RandomState(0).choice(held.sum(), 20, replace=False)
@@ -109,6 +117,13 @@ def test_the_baselines_show_that_ninety_per_cent_is_nothing_on_a_lopsided_proble
     loss = metrics.log_loss(held_y, DummyClassifier().fit(x, y).predict_proba(held_x))
     assert (majority.name, majority.scores) == ("majority", pytest.approx({"accuracy": 0.9, "loss": loss}))
     assert linear.scores["accuracy"] > 0.94
+
+
+def test_with_class_weights_the_baselines_give_the_accuracy_alone():
+    train(plants(), "a.reel", SHORT | {"training.class_weights": "balanced"})
+    with rebuilt_run() as built:
+        majority, linear = baselines(built.data, built.header, ignore_progress)
+    assert list(majority.scores) == list(linear.scores) == ["accuracy"]
 
 
 def test_a_regressions_baselines_are_the_mean_and_least_squares():

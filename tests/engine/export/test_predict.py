@@ -70,6 +70,22 @@ def test_images_of_any_size_are_named_by_file():
     assert [(row["file"], row["prediction"]) for row in predict("new")] == [("'=b.jpg", "light"), ("sub/a.bmp", "dark")]
 
 
+def test_a_model_that_squeezes_its_output_gives_a_lone_row_one_prediction():
+    Path("net.py").write_text(
+        "import torch\n"
+        "class Net(torch.nn.Module):\n"
+        "    def __init__(self):\n"
+        "        super().__init__()\n"
+        "        self.linear = torch.nn.Linear(4, 2)\n"
+        "    def forward(self, x):\n"
+        "        return self.linear(x).squeeze()\n"
+    )
+    x, y = blobs(classes=2)
+    train(npz(x=x, y=y), "a.reel", {"model.source": "net.py:Net", "training.batch_size": 8, "stop.max_steps": 1})
+    [alone] = predict(npz("lone.npz", x=x[:1]))
+    assert float(alone["probability_1"]) == pytest.approx(float(predict("data.npz")[0]["probability_1"]), rel=1e-5)
+
+
 def test_a_class_name_stays_text_in_a_spreadsheet():
     train(plants(classes=("=1+1", "-1", "@x")), "a.reel", ALL_ROWS)
     assert {row["prediction"] for row in predict("plants.csv")} == {"'=1+1", "-1", "'@x"}
