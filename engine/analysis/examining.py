@@ -1,13 +1,14 @@
-"""A stored run rebuilt to be looked at, and what the views of a run share."""
+"""A stored run rebuilt to be looked at (its weights, its model or its whole trainer), and what its views share."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.loaders.base import Batch
@@ -45,9 +46,9 @@ def stored_weights(reel: Reel, run: Run, which: Which | None) -> StoredWeights:
     if which not in (None, "best", "last"):
         raise InputError(f"There are no {which} weights. Choose best or last.")
     which = which or ("best" if run.header.recipe.stop.restore_best else "last")
-    which, step = (
-        ("last", outcome.saved_step) if which == "last" or outcome.best_step is None else ("best", outcome.best_step)
-    )
+    step = outcome.best_step
+    if which == "last" or step is None:
+        which, step = "last", outcome.saved_step
     # The best weights are in the snapshot of their own step, and in each later one.
     holder = step if step in reel.snapshot_steps(run.id) else outcome.saved_step
     try:
@@ -74,11 +75,11 @@ def rebuilt(run: Run, weights: Weights, *, trust_code: bool, given: nn.Module | 
             "Export them as .safetensors, or pass model= to trainreel.export_weights."
         )
     with ExitStack() as cleanup, torch.random.fork_rng(devices=[]):
-        module = None
-        if given is None and header.code is not None:
-            trust.require(header.code, None, agreed=trust_code)
-            module = cleanup.enter_context(running_code(header.code, str(header.recipe.model.source)))
         if given is None:
+            module = None
+            if header.code is not None:
+                trust.require(header.code, None, agreed=trust_code)
+                module = cleanup.enter_context(running_code(header.code, str(header.recipe.model.source)))
             model = model_spec(header.recipe.model, header.data.preprocessing, module, fresh=False).build()
         else:
             model = copy.deepcopy(given).cpu()
@@ -119,3 +120,18 @@ def some_batches(built: BuiltRun, rows: int, at_once: int) -> Iterator[Batch]:
         span = Span(position.epoch, position.shuffled or not position.row, start, min(start + rows, sampler.rows))
     for start in range(span.start, span.stop, at_once):
         yield trainer.loader.get_batch(span._replace(start=start, stop=min(start + at_once, span.stop)))
+
+
+@contextmanager
+def watching_outputs(layers: dict[str, nn.Module], on_output: Callable[[str, Tensor], None]) -> Iterator[None]:
+    """Pass on each layer's name and output as it finishes, which an inner layer does before the one that holds it."""
+
+    def hook(name: str, layer: nn.Module, inputs: object, output: object) -> None:
+        first = output[0] if isinstance(output, tuple) else output
+        if isinstance(first, Tensor):
+            on_output(name, first)
+
+    with ExitStack() as hooks:
+        for name, layer in layers.items():
+            hooks.enter_context(layer.register_forward_hook(partial(hook, name)))
+        yield

@@ -9,7 +9,7 @@ from trainreel.engine.analysis.examining import Which, examined, stored_weights
 from trainreel.engine.analysis.layers import Reading, layer_history, read_layers
 from trainreel.engine.analysis.rates import RangeTest, range_test
 from trainreel.engine.analysis.results import Results, results
-from trainreel.engine.analysis.samples import Sample, answered_samples
+from trainreel.engine.analysis.samples import Sample, read_samples
 from trainreel.engine.analysis.spikes import Explanation, explain_step
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
@@ -45,7 +45,7 @@ class RunInspector:
 
     def samples(self, found: Results, rows: Values) -> tuple[Sample, ...]:
         """Return these rows of some results, as a person can judge them."""
-        return answered_samples(self._data().splits[found.split], rows, found.losses, found.answers)
+        return read_samples(self._data().splits[found.split], rows, found.losses, found.answers)
 
     def baselines(self) -> tuple[Baseline, ...]:
         return baselines(self._data(), self.reel.run(self.number).header, self.builder.on_progress)

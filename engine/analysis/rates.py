@@ -1,6 +1,5 @@
 """A range test: a copy of the run trains with a rising learning rate, until its loss blows up."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,22 +24,34 @@ _BLOWN_UP = 4
 _SAFETY = 10
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class RangeTest:
     """The loss at each rate that was tried, starting from the run's state at `step`."""
 
     step: int
     method: str
     present: float
+    """The run's rate at that step."""
     rates: Values
     losses: Values
     """After the step at each rate, always on the same rows, so that the luck of the batch is left out."""
-    suggestion: float | None
+
+    @property
+    def suggestion(self) -> float | None:
+        """A tenth of the last rate before the loss climbs away from its lowest."""
+        losses = self.losses
+        if len(losses) < 3 or not np.ptp(losses):
+            return None
+        lowest = int(losses.argmin())
+        climbed = losses[lowest:] > losses[lowest] + 0.02 * (losses[0] - losses[lowest]) + 0.05 * abs(losses[lowest])
+        edge = lowest + int(climbed.argmax()) - 1 if climbed.any() else lowest
+        return float(f"{self.rates[edge] / _SAFETY:.1g}")
 
 
 def range_test(built: BuiltRun, on_progress: ProgressCallback) -> RangeTest:
     """Run the test from the trainer's present state, and leave the trainer as it was."""
-    trainer, settings = built.trainer, built.trainer.settings.now
+    trainer = built.trainer
+    settings = trainer.settings.now
     method, optimizer = settings.recipe.method, settings.optimizer(trainer.step)
     if optimizer.learning_rate is None:
         raise InputError(f"{method.title} has no learning rate. Choose another optimizer to find one for.")
@@ -57,31 +68,13 @@ def range_test(built: BuiltRun, on_progress: ProgressCallback) -> RangeTest:
                 return float(trainer.task.training_step(copy.model, fixed.clone(), Metrics(), StepContext()).loss)
 
         first = loss()
-        losses: list[float] = []
+        losses = np.empty(0)
         for rate in rates.tolist():
             on_progress("Trying rates", len(losses) / _STEPS)
             copy.configure(optimizer.model_copy(update={"learning_rate": rate}))
             copy.advance(1, settings.recipe.training.shuffle, Clock(), {})
-            if not (latest := loss()) < first + _BLOWN_UP * abs(first):
-                losses += [latest] if math.isfinite(latest) else []
+            losses = np.append(losses, loss())
+            if not losses[-1] < first + _BLOWN_UP * abs(first):  # which includes NaN
+                losses = losses if np.isfinite(losses[-1]) else losses[:-1]
                 break
-            losses.append(latest)
-    tried = rates[: len(losses)]
-    return RangeTest(
-        step=trainer.step,
-        method=method.title,
-        present=optimizer.learning_rate,
-        rates=tried,
-        losses=np.array(losses),
-        suggestion=_suggestion(tried, np.array(losses)),
-    )
-
-
-def _suggestion(rates: Values, losses: Values) -> float | None:
-    """Return a tenth of the last rate before the loss climbs away from its lowest."""
-    if len(losses) < 3 or not np.ptp(losses):
-        return None
-    lowest = int(losses.argmin())
-    climbed = losses[lowest:] > losses[lowest] + 0.02 * (losses[0] - losses[lowest]) + 0.05 * abs(losses[lowest])
-    edge = lowest + int(climbed.argmax()) - 1 if climbed.any() else lowest
-    return float(f"{rates[edge] / _SAFETY:.1g}")
+    return RangeTest(trainer.step, method.title, optimizer.learning_rate, rates[: len(losses)], losses)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from trainreel.engine.analysis.samples import Sample, answered_samples, input_names, worst_first
+from trainreel.engine.analysis.samples import Sample, input_titles, read_samples, worst_first
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.errors import InputError
@@ -16,7 +16,7 @@ from trainreel.engine.tasks.answers import Answers
 from trainreel.engine.tasks.base import StepResult, Task
 from trainreel.engine.training.devices import preserve_rng_and_modes
 
-WORST = 30
+_WORST = 30
 _GRID = 80
 _MARGIN = 0.08
 _ROWS_AT_ONCE = 1600
@@ -51,28 +51,28 @@ def results(built: BuiltRun, split: SplitName, step: int, on_progress: ProgressC
     """Evaluate the weights that the model has now, which are those of `step`."""
     task = built.trainer.task
     if not task.traits.answers_rows:
-        raise InputError("This model has no rows to judge one by one. See Generated text, beside the log.")
+        raise InputError("A language model has no rows to judge one by one. See Generated text, beside the log.")
 
     def keep(result: StepResult) -> list[Tensor | Values]:
         return [task.sample_losses(result)[0], *answer_columns(task, result.output, result.target)]
 
     losses, *columns = built.trainer.evaluator.evaluate(split, on_progress, keep=keep).kept
     answers = task.answers(*columns)
-    worst = answered_samples(built.data.splits[split], worst_first(losses)[:WORST], losses, answers)
+    worst = read_samples(built.data.splits[split], worst_first(losses)[:_WORST], losses, answers)
     return Results(step=step, split=split, losses=losses, answers=answers, worst=worst, surface=_surface(built, split))
 
 
 def answer_columns(task: Task, output: object, target: Tensor) -> tuple[Values, ...]:
     """Return the task's `answer_columns` for a model's output, or refuse one that cannot be read."""
     if not isinstance(output, Tensor):
-        raise InputError(
-            f"The model gives a {type(output).__name__}, which cannot be read as answers. Return a tensor."
-        )
+        kind = type(output).__name__
+        raise InputError(f"The model gives a {kind}, which cannot be read as answers. Return a tensor.")
     return task.answer_columns(task.read_output(output.detach().cpu(), torch.float64).numpy(), target.cpu().numpy())
 
 
 def _surface(built: BuiltRun, split: SplitName) -> Surface | None:
-    trainer, preprocessing = built.trainer, built.trainer.task.preprocessing
+    trainer = built.trainer
+    preprocessing = trainer.task.preprocessing
     if preprocessing.input_shape != (2,) or preprocessing.categories or preprocessing.takes_integers:
         return None
     inputs, targets = zip(*(batch.tensors for batch in trainer.loader.batches(split, _ROWS_AT_ONCE)), strict=True)
@@ -85,8 +85,7 @@ def _surface(built: BuiltRun, split: SplitName) -> Surface | None:
     with preserve_rng_and_modes(trainer.model, trainer.device), torch.no_grad():
         output = torch.cat([trainer.model.eval()(points.to(trainer.device)) for points in grid.split(_ROWS_AT_ONCE)])
     blank = targets[0].new_zeros(len(grid), *targets[0].shape[1:])
-    arrays, scaling = built.data.splits["train"].concat, preprocessing.input_scaling
-    widths = [array.width for array in arrays.arrays(arrays.inputs)]
-    names = [title for name, width in zip(arrays.inputs, widths, strict=True) for title in input_names(name, width)]
+    names = [title for titles in input_titles(built.data.splits[split]).values() for title in titles]
+    scaling = preprocessing.input_scaling
     in_units, corners = (values.astype(np.float64) * scaling.scale + scaling.offset for values in (scaled, corners))
     return Surface(names, in_units, corners, trainer.task.answers(*answer_columns(trainer.task, output, blank)))

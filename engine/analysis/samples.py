@@ -1,6 +1,5 @@
 """Single rows as a person can judge them: a picture, a trace or a table's row, and where it is in the data."""
 
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import PurePosixPath
 from typing import Any
@@ -42,28 +41,24 @@ def worst_first(losses: Values, among: Values | None = None) -> Values:
 
 
 def read_samples(
-    split: Split, rows: Values, losses: Sequence[float], in_words: Sequence[tuple[str, str]]
+    split: Split, chosen: Values, losses: Values, answers: Answers, ids: Values | None = None
 ) -> tuple[Sample, ...]:
-    """Read the samples with these ids. `in_words` has the actual and the predicted answer of each."""
-    in_arrays = np.flatnonzero(split.assignment == split.side)[rows].tolist()
-    chunks = split.concat.single_rows(sorted(set(in_arrays)))
-    stored = {
-        chunk.rows.start: (chunk, row) for chunk, row in zip(chunks, split.concat.read_inputs(chunks), strict=True)
-    }
+    """Read the chosen rows of some losses and answers. Those are of the samples with these `ids`, or of the split."""
+    concat = split.concat
+    in_arrays = np.flatnonzero(split.assignment == split.side)[chosen if ids is None else ids[chosen]].tolist()
+    chunks = concat.single_rows(sorted(set(in_arrays)))
+    stored = {chunk.rows.start: (chunk, row) for chunk, row in zip(chunks, concat.read_inputs(chunks), strict=True)}
     samples = []
-    for number, loss, answer in zip(in_arrays, losses, in_words, strict=True):
+    for row, number in zip(chosen, in_arrays, strict=True):
         chunk, values = stored[number]
-        place = split.concat.place(chunk, 0)
-        name = PurePosixPath(place).name if split.concat.shards[chunk.shard].files else place.partition(" of ")[0]
-        samples.append(Sample(name, place, float(loss), answer[0], answer[1], **_appearance(split, values)))
+        place = concat.place(chunk, 0)
+        name = PurePosixPath(place).name if concat.shards[chunk.shard].files else place.partition(" of ")[0]
+        samples.append(Sample(name, place, float(losses[row]), *answers.in_words(row), **_appearance(split, values)))
     return tuple(samples)
 
 
-def answered_samples(split: Split, rows: Values, losses: Values, answers: Answers) -> tuple[Sample, ...]:
-    return read_samples(split, rows, losses[rows].tolist(), [answers.in_words(row) for row in rows])
-
-
 def _appearance(split: Split, stored: Values) -> dict[str, Any]:
+    """Return the field of `Sample` that suits a row of this shape."""
     preprocessing = split.preprocessing
     [values] = preprocessing.arranged(stored)
     if values.ndim == 3:
@@ -84,19 +79,17 @@ def _range(values: Values) -> tuple[float, float]:
 
 
 def _columns(split: Split, values: Values) -> tuple[tuple[str, str], ...]:
-    columns, start = [], 0
-    for name, array in zip(split.concat.inputs, split.concat.arrays(split.concat.inputs), strict=True):
-        cells = values[start : start + array.width]
-        start += array.width
+    columns = []
+    for name, titles in input_titles(split).items():
+        cells, values = np.split(values, [len(titles)])
         if categories := split.preprocessing.categories.get(name):
             columns.append((name, categories[int(cells.argmax())] if cells.any() else ""))
         else:
-            titles = input_names(name, array.width)
-            columns += [
-                (title, "" if np.isnan(value) else f"{value:.6g}") for title, value in zip(titles, cells, strict=True)
-            ]
+            columns += zip(titles, ["" if np.isnan(cell) else f"{cell:.6g}" for cell in cells], strict=True)
     return tuple(columns)
 
 
-def input_names(name: str, width: int) -> list[str]:
-    return [name] if width == 1 else [f"{name}[{column}]" for column in range(width)]
+def input_titles(split: Split) -> dict[str, list[str]]:
+    """Return a title for each value of each input array, such as `x[0]`."""
+    widths = {name: split.concat.shards[0].arrays[name].width for name in split.concat.inputs}
+    return {name: [name] if width == 1 else [f"{name}[{i}]" for i in range(width)] for name, width in widths.items()}

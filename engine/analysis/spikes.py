@@ -1,17 +1,14 @@
 """Why one step's loss was what it was: its batch replayed, with each sample's loss."""
 
 import math
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, Literal
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Literal
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from trainreel.engine.analysis.examining import examined, some_batches
+from trainreel.engine.analysis.examining import examined, some_batches, watching_outputs
 from trainreel.engine.analysis.results import answer_columns
 from trainreel.engine.analysis.samples import Sample, read_samples, worst_first
 from trainreel.engine.arrays import Values
@@ -42,7 +39,7 @@ _JOLT = 5
 Cause = Literal["none", "samples", "batch", "weights"]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Explanation:
     """What caused one step's loss."""
 
@@ -52,10 +49,11 @@ class Explanation:
     usual: float
     losses: Values
     """Of each sample, the worst first."""
+    _: KW_ONLY
     samples: tuple[Sample, ...]
     """The worst of them, of which the first `culprits` are to blame."""
     culprits: int
-    broken_layer: str
+    broken_at: str
     """Where a value first stopped being finite, if one did."""
 
 
@@ -90,24 +88,18 @@ def explain_step(builder: Builder, reel: Reel, run: Run, step: int) -> Explanati
             replay(trainer, recorded, step, ignore_progress)
             updated = trainer.model.named_parameters()
             broken = next((f"{name}, after the update" for name, value in updated if not value.isfinite().all()), "")
-    loss, culprits = float(history[step - 1]), _culprits(losses, high)
+    loss = float(history[step - 1])
+    culprits = 0 if loss <= high else _culprits(losses, high)
     is_local = elsewhere - usual <= min(_SHARED * (_robust_mean(alone) - usual), 3 * (high - usual))
     cause: Cause = "none" if loss <= high else "samples" if culprits else "batch" if is_local else "weights"
-    culprits = culprits if cause == "samples" else 0
     level = f"The loss was {metric_text('loss', loss)}, where about {usual:.2g} was usual."
-    sentences = [_verdict(cause, level, samples[:culprits], len(losses), _lead(run, recorded, step))]
-    sentences += [f"The first value that is not finite is in {broken}."] if broken else []
-    sentences += [*notes, f"This was a short batch, of {len(losses):,}."] if shortness >= 2 else notes
-    return Explanation(
-        step=step,
-        cause=cause,
-        verdict=" ".join(sentences),
-        usual=usual,
-        losses=losses[order],
-        samples=samples,
-        culprits=culprits,
-        broken_layer=broken,
-    )
+    sentences = [_verdict(cause, level, samples[:culprits], len(losses), _earlier_event(run, recorded, step))]
+    if broken:
+        sentences.append(f"The first value that is not finite is in {broken}.")
+    if shortness >= 2:
+        notes.append(f"This was a short batch, of {len(losses):,}.")
+    verdict = " ".join(sentences + notes)
+    return Explanation(step, cause, verdict, usual, losses[order], samples=samples, culprits=culprits, broken_at=broken)
 
 
 def _usual(losses: Values, shortness: float) -> tuple[float, float]:
@@ -119,6 +111,7 @@ def _usual(losses: Values, shortness: float) -> tuple[float, float]:
 
 
 def _robust_mean(losses: Values) -> float:
+    """Return the mean without the worst twentieth."""
     return float(np.sort(losses)[: len(losses) - len(losses) // 20].mean())
 
 
@@ -126,14 +119,17 @@ def _try_batch(trainer: Trainer, batch: Batch, *, training: bool) -> tuple[Value
     """Return each sample's loss, the step's result, and where a value first broke. The trainer stays as it was."""
     model, parameters = trainer.model, trainer.updater.parameters
     buffers = [buffer.clone() for buffer in model.buffers()]
-    with (
-        preserve_rng_and_modes(model, trainer.device),
-        _first_broken(model) as broken,
-        torch.set_grad_enabled(training),
-    ):
-        result = trainer.task.training_step(
-            model.train(training), batch.clone(), Metrics(), replace(trainer.updater.context)
-        )
+    layers = dict(model.named_modules())
+    broken: list[str] = []
+
+    def check(name: str, output: Tensor) -> None:
+        if not output.isfinite().all():
+            broken.append(f"the output of {f'layer {name}' if name else 'the model'} ({type(layers[name]).__name__})")
+
+    context = replace(trainer.updater.context)
+    watching = watching_outputs(layers, check)
+    with preserve_rng_and_modes(model, trainer.device), watching, torch.set_grad_enabled(training):
+        result = trainer.task.training_step(model.train(training), batch.clone(), Metrics(), context)
         if training and not result.loss.isfinite():
             broken.append("the loss")
         elif training:
@@ -148,22 +144,6 @@ def _try_batch(trainer: Trainer, batch: Batch, *, training: bool) -> tuple[Value
     return losses.cpu().double().numpy(), result, next(iter(broken), "")
 
 
-@contextmanager
-def _first_broken(model: nn.Module) -> Iterator[list[str]]:
-    """List the layers whose output is not finite. The innermost comes first, since it finishes first."""
-    broken: list[str] = []
-
-    def ran(name: str, layer: nn.Module, inputs: object, output: Any) -> None:
-        first = output[0] if isinstance(output, tuple) else output
-        if isinstance(first, Tensor) and not first.isfinite().all():
-            broken.append(f"the output of {f'layer {name}' if name else 'the model'} ({type(layer).__name__})")
-
-    with ExitStack() as hooks:
-        for name, layer in model.named_modules():
-            hooks.enter_context(layer.register_forward_hook(partial(ran, name)))
-        yield broken
-
-
 def _culprits(losses: Values, high: float) -> int:
     """Return the fewest samples without which the batch is ordinary; 0 if that takes more than a few, or none."""
     rising = np.sort(losses)
@@ -176,32 +156,31 @@ def _culprits(losses: Values, high: float) -> int:
 def _samples(built: BuiltRun, batch: Batch, result: StepResult, losses: Values, chosen: Values) -> tuple[Sample, ...]:
     task = built.trainer.task
     if texts := task.sample_texts(result):
+        names = {row: f"stream {row + 1}" for row in chosen.tolist()}
         return tuple(
-            Sample(
-                f"stream {i + 1}", f"stream {i + 1}", float(losses[i]), columns=(("Text", " ".join(texts[i].split())),)
-            )
-            for i in chosen.tolist()
+            Sample(name, name, float(losses[row]), columns=(("Text", " ".join(texts[row].split())),))
+            for row, name in names.items()
         )
     try:
         answers = task.answers(*answer_columns(task, result.output, result.target))
     except InputError:  # under a user's own loss, the output may be anything
         answers = Answers()
-    in_words = [answers.in_words(row) for row in chosen]
-    return read_samples(built.data.splits["train"], batch.ids.cpu().numpy()[chosen], losses[chosen].tolist(), in_words)
+    return read_samples(built.data.splits["train"], chosen, losses, answers, batch.ids.cpu().numpy())
 
 
-def _lead(run: Run, recorded: MetricBlock, step: int) -> str:
+def _earlier_event(run: Run, recorded: MetricBlock, step: int) -> str:
     """Return a clause on what came shortly before, and may have put the weights off."""
-    for edit in [edit for edit in run.edits if edit.steers and step - _USUAL_STEPS <= edit.step < step][-1:]:
-        return f", after {edit_text(edit)} at step {edit.step:,}"
+    if edits := [edit for edit in run.edits if edit.steers and step - _USUAL_STEPS <= edit.step < step]:
+        return f", after {edit_text(edits[-1])} at step {edits[-1].step:,}"
     first = max(step - 1 - _USUAL_STEPS, 0)
     norms = recorded.metrics["gradient_norm"].values[first : step - 1]
-    if len(norms) and (jolts := np.flatnonzero(norms > _JOLT * np.median(norms))).size:
-        return f", after a very large gradient at step {first + jolts[0] + 1:,}, which is worth explaining too"
+    if len(norms) and norms.max() > _JOLT * np.median(norms):
+        jolt = first + np.argmax(norms > _JOLT * np.median(norms)) + 1
+        return f", after a very large gradient at step {jolt:,}, which is worth explaining too"
     return ""
 
 
-def _verdict(cause: Cause, level: str, culprits: tuple[Sample, ...], rows: int, lead: str) -> str:
+def _verdict(cause: Cause, level: str, culprits: tuple[Sample, ...], rows: int, earlier: str) -> str:
     who = "One bad sample" if len(culprits) == 1 else f"{len(culprits)} of the {rows:,} samples"
     return {
         "none": f"{level} That is no spike, just the luck of the batch.",
@@ -209,6 +188,6 @@ def _verdict(cause: Cause, level: str, culprits: tuple[Sample, ...], rows: int, 
         "The rest of the batch is ordinary. Check the values and the label, or set optimizer.clip_norm.",
         "batch": f"The whole batch went wrong, though other rows were fine. {level} "
         "Look at what its rows share, and check that shuffle is on.",
-        "weights": f"The whole batch went wrong, and so did other rows: the weights were already off{lead}. {level} "
+        "weights": f"The whole batch went wrong, and so did other rows: the weights were already off{earlier}. {level} "
         "Rewind to before the climb, with a lower learning rate.",
     }[cause]

@@ -1,6 +1,7 @@
 """Every step's metrics, and a run's other arrays."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
@@ -116,7 +117,8 @@ class Column:
 
     def put(self, start: int, values: Values) -> None:
         """Replace everything from `start` on with `values`. Any places skipped over get the gap value."""
-        stop, kept = start + len(values), min(start, len(self.values))
+        stop = start + len(values)
+        kept = min(start, len(self.values))
         if stop > len(self._room):
             self._room = np.empty(stop + stop // 2, self._room.dtype)
             self._room[:kept] = self.values[:kept]
@@ -143,7 +145,7 @@ class MetricHistory:
 
     def __init__(self, blocks: Iterable[MetricBlock] = ()) -> None:
         self._epoch, self._seconds = Column(), Column()
-        self._metrics: dict[str, SeriesColumn] = {}
+        self._metrics: dict[str, SeriesColumn] = defaultdict(SeriesColumn)
         self.steps = MetricBlock(1, self._epoch.values, self._seconds.values, {})
         for block in blocks:
             self.add(block)
@@ -155,8 +157,6 @@ class MetricHistory:
         self._epoch.put(start, block.epoch)
         self._seconds.put(start, block.seconds)
         for name, series in block.metrics.items():
-            if name not in self._metrics:
-                self._metrics[name] = SeriesColumn()
             self._metrics[name].put(start, series)
         for name, column in self._metrics.items():
             if name not in block.metrics:

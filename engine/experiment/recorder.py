@@ -251,7 +251,8 @@ def _cut_metrics(transaction: Transaction, run: int, step: int) -> None:
 
 def surplus(sizes: dict[int, int], budget: float, kept: set[int]) -> list[int]:
     """Return the snapshots to drop to fit the budget: each time, the one whose neighbours are closest."""
-    steps, dropped = list(sizes), []
+    steps = list(sizes)
+    dropped = []
     total = sum(sizes.values())
     while total > budget and (free := [i for i in range(1, len(steps) - _LAST_KEPT) if steps[i] not in kept]):
         dropped.append(steps.pop(min(free, key=lambda i: steps[i + 1] - steps[i - 1])))

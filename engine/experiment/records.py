@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, computed_field
@@ -14,20 +14,8 @@ from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Edit, Recipe
 
-StopReason = Literal[
-    "diverged",
-    "loss_goal",
-    "min_loss_decrease",
-    "patience",
-    "max_seconds",
-    "max_steps",
-    "max_epochs",
-    "stopped",
-    "failed",
-    "interrupted",
-    "finished",
-    "pruned",
-]
+_Limit = Literal["loss_goal", "min_loss_decrease", "patience", "max_seconds", "max_steps", "max_epochs"]
+StopReason = Literal[_Limit, "diverged", "stopped", "failed", "interrupted", "finished", "pruned"]
 Ability = Literal["resume", "branch", "verify", "export_weights", "steer"]
 Scores = dict[str, float | dict[str, float]]
 
@@ -188,6 +176,7 @@ class Run:
     id: int
     metadata: AnyHeader
     outcome: Outcome
+    _: KW_ONLY
     edits: tuple[Edit, ...] = ()
     """In the order in which they apply, scripted ones included."""
     measurements: tuple[Measurement, ...] = ()

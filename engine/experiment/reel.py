@@ -102,7 +102,8 @@ class Reel:
 
     def delete(self, run: int) -> None:
         """Delete a run that is not live, and move its branches up the tree. The caller holds the file's lock."""
-        deleted, headers = self.run(run).metadata, self._headers()
+        deleted = self.run(run).metadata
+        headers = self._headers()
         with holding(self.path, run), store.transaction(self.path, write=True) as transaction:
             for table in KEY_COLUMNS:
                 transaction.drop(table, run)
@@ -175,7 +176,8 @@ def read_blocks(transaction: Transaction, run: int, after: int = 0) -> list[Metr
 
 
 def read_run(transaction: Transaction, number: int | None) -> Run:
-    path, numbers = transaction.path, _run_ids(transaction)
+    path = transaction.path
+    numbers = _run_ids(transaction)
     if not numbers:
         raise InputError(f"{path.name} has no runs yet. Train one first.")
     if number is not None and number not in numbers:
@@ -191,16 +193,15 @@ def read_run(transaction: Transaction, number: int | None) -> Run:
         if isinstance(header, Header):
             message += f" It goes on from its snapshot at step {outcome.saved_step:,} when resumed."
         outcome = outcome.model_copy(update={"stop_reason": "interrupted", "message": message, "paused": False})
-    measurements = [Measurement.model_validate_json(body) for body in transaction.get("measurements", number)]
-    return Run(
-        number,
-        _located(header, path) if isinstance(header, Header) else header,
-        outcome,
-        edits=tuple(Edit.model_validate_json(body) for body in transaction.get("edits", number)),
-        measurements=(*measurements, *filter(None, [outcome.closing])),
-        notes=tuple(Note.model_validate_json(body) for body in transaction.get("notes", number)),
-        label=Label.model_validate_json(transaction.get_one("labels", number)),
-    )
+    if isinstance(header, Header):
+        header = _located(header, path)
+    edits = tuple(map(Edit.model_validate_json, transaction.get("edits", number)))
+    measurements = tuple(map(Measurement.model_validate_json, transaction.get("measurements", number)))
+    if outcome.closing:
+        measurements += (outcome.closing,)
+    notes = tuple(map(Note.model_validate_json, transaction.get("notes", number)))
+    label = Label.model_validate_json(transaction.get_one("labels", number))
+    return Run(number, header, outcome, edits=edits, measurements=measurements, notes=notes, label=label)
 
 
 def write_header(transaction: Transaction, run: int, header: AnyHeader, home: Path) -> None:

@@ -26,7 +26,6 @@ def refuse_overwriting_data(out: Path, run: Run, *others: str) -> None:
         raise InputError(f"{out.name} is the run's own data or input. Write under another name.")
     if out.is_file() and h5py.is_hdf5(out):
         with h5py.File(out) as file:
-            if METADATA_KEY not in file.attrs:
-                raise InputError(
-                    f"{out.name} holds HDF5 data that is no export. Write under another name, or delete it."
-                )
+            is_export = METADATA_KEY in file.attrs
+        if not is_export:
+            raise InputError(f"{out.name} holds HDF5 data that is no export. Write under another name, or delete it.")

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from trainreel.engine.experiment.records import ModelDescription
+
 if TYPE_CHECKING:  # the window lists the formats before torch is loaded
     from trainreel.engine.training.serialization import Weights
 
@@ -22,6 +24,11 @@ class Format:
     loading: str
     """Python that puts the weights at `{path}` into `weights`."""
     holds_description: bool = True
+
+    def usage(self, path: Path, model: ModelDescription) -> str:
+        """Return Python that builds the model and loads the file into it."""
+        lines = [model.code or f"model = {model.name}(...)", "import torch", self.loading.format(path=repr(str(path)))]
+        return "\n".join([*lines, "model.load_state_dict(weights)", "model.eval()"])
 
 
 def _write_safetensors(weights: "Weights", description: str, path: Path) -> None:
@@ -46,8 +53,7 @@ def _write_state_dict(weights: "Weights", description: str, path: Path) -> None:
 def _read_state_dict(path: Path) -> "Weights":
     import torch
 
-    weights: Weights = torch.load(path, weights_only=True)
-    return weights
+    return dict(torch.load(path, weights_only=True))
 
 
 def _write_caffe(weights: "Weights", description: str, path: Path) -> None:
@@ -75,28 +81,17 @@ def _read_caffe(path: Path) -> "Weights":
         return {blob.attrs["key"]: torch.tensor(blob[()]) for layer in file["data"].values() for blob in layer.values()}
 
 
+_LOAD_SAFETENSORS = "from safetensors.torch import load_file\nweights = load_file({path})"
+_LOAD_STATE_DICT = "weights = torch.load({path}, weights_only=True)"
+_LOAD_CAFFE = """import h5py
+with h5py.File({path}) as file:
+    blobs = [blob for layer in file["data"].values() for blob in layer.values()]
+    weights = {{blob.attrs["key"]: torch.tensor(blob[()]) for blob in blobs}}"""
+
 FORMATS = {
-    ".safetensors": Format(
-        "Safetensors",
-        _write_safetensors,
-        _read_safetensors,
-        "from safetensors.torch import load_file\nweights = load_file({path})",
-    ),
-    ".pt": Format(
-        "PyTorch state dict",
-        _write_state_dict,
-        _read_state_dict,
-        "weights = torch.load({path}, weights_only=True)",
-        holds_description=False,
-    ),
-    ".h5": Format(
-        "HDF5 in Caffe's layout",
-        _write_caffe,
-        _read_caffe,
-        "import h5py\nwith h5py.File({path}) as file:\n"
-        '    blobs = [blob for layer in file["data"].values() for blob in layer.values()]\n'
-        '    weights = {{blob.attrs["key"]: torch.tensor(blob[()]) for blob in blobs}}',
-    ),
+    ".safetensors": Format("Safetensors", _write_safetensors, _read_safetensors, _LOAD_SAFETENSORS),
+    ".pt": Format("PyTorch state dict", _write_state_dict, _read_state_dict, _LOAD_STATE_DICT, holds_description=False),
+    ".h5": Format("HDF5 in Caffe's layout", _write_caffe, _read_caffe, _LOAD_CAFFE),
 }
 TITLES = {".onnx": "ONNX, with the preprocessing inside", ".pt2": "torch.export, with the preprocessing inside"}
 """These two are written by `runnable`."""

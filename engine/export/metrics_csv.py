@@ -28,9 +28,8 @@ def write_metrics(steps: MetricBlock, measurements: Sequence[Measurement], file:
     writer.writerow(map(as_text, table))
     for start in range(0, len(steps), _ROWS_AT_ONCE):
         pieces = [series[start : start + _ROWS_AT_ONCE] for series in table.values()]
-        writer.writerows(
-            zip(*(np.where(series.weights > 0, series.values.astype(object), "") for series in pieces), strict=True)
-        )
+        columns = [np.where(series.weights > 0, series.values.astype(object), "") for series in pieces]
+        writer.writerows(zip(*columns, strict=True))
 
 
 def save_metrics(steps: MetricBlock, measurements: Sequence[Measurement], path: Path) -> None:

@@ -1,7 +1,7 @@
 """A CSV of a trained model's answers, with one row for each sample of new data."""
 
 import csv
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -68,7 +68,8 @@ def predict(
     chunks = samples.chunks(at_once, memory_budget(settings) // (16 * samples.width))
     files, lines = samples.shards[0].files, samples.shards[0].lines
     filled = 0
-    if lines and (gaps := lines[-1] - lines[0] + 1 - len(lines)):
+    gaps = lines[-1] - lines[0] + 1 - len(lines) if lines else 0
+    if gaps:
         warnings.append(f"Lines that hold no sample, such as empty ones, have no prediction: {gaps:,} in all.")
     with (
         rebuilt(run, stored.weights, trust_code=trust_code) as model,
@@ -86,7 +87,7 @@ def predict(
                 table.insert(0, ("file", np.array(files[chunk.rows], object)))
             if chunk is chunks[0]:
                 writer.writerow(heading for heading, _ in table)
-            writer.writerows(_cells(table))
+            writer.writerows(zip(*(_cells(column) for _, column in table), strict=True))
     if filled:
         warnings.append(f"Missing inputs were filled with the training mean: {filled:,} in all.")
     return Predicted(run.id, stored.which, stored.step, samples.rows, tuple(filter(None, [stored.warning, *warnings])))
@@ -101,8 +102,6 @@ def _reading(run: Run, changes: Mapping[str, Any]) -> DataSettings:
     return Recipe().changed({"data.missing": trained.missing, "data.memory_mb": trained.memory_mb, **changes}).data
 
 
-def _cells(table: list[tuple[str, Values]]) -> Iterator[tuple[str, ...]]:
-    """Yield a table's rows as text that a spreadsheet will not take for formulas."""
-    columns = [column.tolist() for _, column in table]
-    for row in zip(*columns, strict=True):
-        yield tuple(as_text(cell) if isinstance(cell, str) else f"{cell:.10g}" for cell in row)
+def _cells(column: Values) -> list[str]:
+    """Return a column as text that a spreadsheet will not take for formulas."""
+    return [as_text(cell) if isinstance(cell, str) else f"{cell:.10g}" for cell in column.tolist()]

@@ -11,11 +11,12 @@ from trainreel.engine.settings.recipe_files import save_recipe
 def export_recipe(run: Run, out: Path) -> Written:
     refuse_overwriting_data(out, run)
     steps = run.outcome.steps if run.outcome.stop_reason == "diverged" else run.outcome.saved_step
-    recipe, header = run.as_recipe(steps), run.header
+    header = run.header
+    recipe = run.as_recipe(steps)
     save_recipe(recipe, out)
-    warnings = [
-        f"The run's plan changed at step {plan.step:,}, which a recipe cannot follow." for plan in header.plans[1:2]
-    ]
+    warnings = []
+    if len(header.plans) > 1:
+        warnings.append(f"The run's plan changed at step {header.plans[1].step:,}, which a recipe cannot follow.")
     if header.code and has_changed(header.code, str(recipe.model.source)):
         warnings.append("The model's file has changed since the run began, and the recipe uses it as it is now.")
     promise = "Its weights may differ." if warnings else "It trains the same weights."

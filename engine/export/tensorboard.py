@@ -26,7 +26,8 @@ def export_events(reel: Reel, number: int | None, out: Path) -> Written:
     except ImportError as error:
         raise InputError('Event files need TensorBoard. In the checkout, run pip install ".[tensorboard]".') from error
     run = reel.run(number)
-    steps, logs = reel.history(run.id).steps, out if out.is_dir() else out.parent
+    steps = reel.history(run.id).steps
+    logs = out if out.is_dir() else out.parent
     if out.is_dir():
         out = out / f"{reel.path.stem}-run{run.id}" / f"events.out{SUFFIX}"
     refuse_overwriting_data(out, run)
@@ -40,11 +41,10 @@ def export_events(reel: Reel, number: int | None, out: Path) -> Written:
 
 
 def _summaries(run: Run, steps: MetricBlock) -> Iterator[tuple[int, float, list[dict[str, Any]]]]:
+    """Yield each step, its time, and its metrics along with the measurements and edits that came after it."""
     between: dict[int, list[dict[str, Any]]] = defaultdict(list)
     for measurement in run.measurements:
-        between[measurement.step] += [
-            {"tag": f"{measurement.source}/{name}", "simple_value": value} for name, value in measurement.values.items()
-        ]
+        between[measurement.step] += [_scalar(measurement.source, *item) for item in measurement.values.items()]
     for step in {edit.step for edit in run.edits}:
         text = "; ".join(edit_text(edit) for edit in run.edits if edit.step == step)
         tensor = {"dtype": "DT_STRING", "string_val": [text.encode()]}
@@ -52,10 +52,12 @@ def _summaries(run: Run, steps: MetricBlock) -> Iterator[tuple[int, float, list[
     if between[0]:
         yield 0, 0.0, between[0]
     for start in range(0, len(steps), _ROWS_AT_ONCE):
-        some = steps.between(start, start + _ROWS_AT_ONCE)
-        columns = [
-            (f"train/{name}", series.values.tolist(), series.weights.tolist()) for name, series in some.metrics.items()
-        ]
-        for row, seconds in enumerate(some.seconds.tolist()):
-            values = [{"tag": tag, "simple_value": numbers[row]} for tag, numbers, weights in columns if weights[row]]
-            yield some.first + row, seconds, values + between.get(some.first + row, [])
+        block = steps.between(start, start + _ROWS_AT_ONCE)
+        columns = [(name, series.values.tolist(), series.weights.tolist()) for name, series in block.metrics.items()]
+        for row, seconds in enumerate(block.seconds.tolist()):
+            recorded = [_scalar("train", name, values[row]) for name, values, weights in columns if weights[row]]
+            yield block.first + row, seconds, recorded + between.get(block.first + row, [])
+
+
+def _scalar(source: str, name: str, value: float) -> dict[str, Any]:
+    return {"tag": f"{source}/{name}", "simple_value": value}

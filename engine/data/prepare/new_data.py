@@ -1,5 +1,6 @@
 """New data for a trained model: its inputs, found and read as in training. It needs no target."""
 
+from contextlib import suppress
 from math import prod
 from pathlib import Path
 
@@ -12,11 +13,14 @@ from trainreel.engine.data.names import split_and_words
 from trainreel.engine.data.prepare.text import read_tokens
 from trainreel.engine.data.readers import read_source
 from trainreel.engine.data.readers.images import read_unlabelled
+from trainreel.engine.data.seeding import seeded
 from trainreel.engine.data.source import Source
 from trainreel.engine.data.tables.columns import as_trained
 from trainreel.engine.errors import InputError, listing, shape_text
 from trainreel.engine.progress import ignore_progress
 from trainreel.engine.settings.sections import DataSettings
+
+_CHECK_ROWS = 32
 
 
 def new_rows(location: str, preprocessing: Preprocessing, settings: DataSettings) -> tuple[ConcatArrays, list[str]]:
@@ -35,13 +39,9 @@ def new_rows(location: str, preprocessing: Preprocessing, settings: DataSettings
             raise InputError(
                 f"The model reads a table with {listing(preprocessing.inputs)}, which {origin} is not. Save it as CSV."
             )
-        return ConcatArrays(
-            as_trained(source, preprocessing.inputs, preprocessing.categories).shards, preprocessing.inputs, ()
-        ), [
-            *source.warnings,
-            *_unseen(source, preprocessing),
-        ]
-    rows = ConcatArrays(source.shards, settings.inputs or _inputs(source, preprocessing), ())
+        table = as_trained(source, preprocessing.inputs, preprocessing.categories)
+        return ConcatArrays(table.shards, preprocessing.inputs, ()), [*source.warnings, *_unseen(source, preprocessing)]
+    rows = ConcatArrays(source.shards, settings.inputs or _find_inputs(source, preprocessing), ())
     is_flat = len(rows.sample_shape) == 1 and rows.width == prod(preprocessing.raw_shape)
     if not (is_flat or _squeezed(rows.sample_shape) == _squeezed(preprocessing.raw_shape)):
         raise InputError(
@@ -51,38 +51,48 @@ def new_rows(location: str, preprocessing: Preprocessing, settings: DataSettings
     return rows, list(source.warnings)
 
 
-def first_rows(preprocessing: Preprocessing, settings: DataSettings, count: int) -> Values:
-    """Return the start of a run's own data, as it is stored."""
-    if settings.path is None:
-        raise InputError("The data was given in code.")
-    if preprocessing.tokens:
-        tokens = read_tokens(settings, ignore_progress).tokens["train"][: count * settings.window]
-        samples: Values = np.resize(tokens, (count, settings.window)) % preprocessing.outputs
-        return samples
-    rows, _ = new_rows(settings.path, preprocessing, settings.model_copy(update={"inputs": preprocessing.inputs}))
-    return next(rows.read_inputs(rows.chunks(count, count)[:1]))
+def check_rows(preprocessing: Preprocessing, settings: DataSettings) -> tuple[Values, bool]:
+    """Return at least two rows, as stored, to check an export on, and whether they are the data's or made up."""
+    if settings.path is not None:
+        with suppress(InputError):
+            if preprocessing.tokens:
+                tokens = read_tokens(settings, ignore_progress).tokens["train"][: _CHECK_ROWS * settings.window]
+                return np.resize(tokens, (_CHECK_ROWS, settings.window)) % preprocessing.outputs, True
+            reading = settings.model_copy(update={"inputs": preprocessing.inputs})
+            rows, _ = new_rows(settings.path, preprocessing, reading)
+            [stored] = rows.read_inputs(rows.chunks(_CHECK_ROWS, _CHECK_ROWS)[:1])
+            return stored.repeat(2, axis=0) if len(stored) == 1 else stored, True
+    return _made_up(preprocessing, _CHECK_ROWS), False
 
 
-def _inputs(source: Source, preprocessing: Preprocessing) -> tuple[str, ...]:
-    arrays, [first, *_] = source.shards[0].arrays, source.files or [Path()]
+def _made_up(preprocessing: Preprocessing, count: int) -> Values:
+    """Return random rows within the range of the data."""
+    random = seeded(0, "trial")
+    if preprocessing.takes_integers:
+        return random.randint(0, 2, (count, *preprocessing.stored_shape))
+    channels_last = np.moveaxis(random.uniform(0, 1, (count, *preprocessing.input_shape)), 1, -1)
+    in_units = channels_last * preprocessing.input_scaling.scale + preprocessing.input_scaling.offset
+    stored: Values = np.moveaxis(in_units, -1, 1).transpose(0, *(np.argsort(preprocessing.transpose) + 1))
+    if not preprocessing.categories:
+        return stored
+    one_hot = [np.eye(len(known))[random.randint(0, len(known), count)] for known in preprocessing.categories.values()]
+    return np.hstack([stored[:, : preprocessing.raw_shape[0]], *one_hot])
+
+
+def _find_inputs(source: Source, preprocessing: Preprocessing) -> tuple[str, ...]:
+    """Return the arrays that stand for the model's inputs, going by their names, or else by their size."""
+    arrays = source.shards[0].arrays
     if source.is_table:
         return tuple(arrays)
-    if (
-        first.suffix.lower() == ".npy"
-        and len(preprocessing.inputs) == 1
-        and arrays[first.stem].width == prod(preprocessing.raw_shape)
-    ):
+    width = prod(preprocessing.raw_shape)
+    is_single = len(preprocessing.inputs) == 1
+    first = source.files[0] if source.files else Path()
+    if is_single and first.suffix.lower() == ".npy" and arrays[first.stem].width == width:
         return (first.stem,)
     wanted = [split_and_words(name)[1] for name in preprocessing.inputs]
     alike = [[name for name in arrays if split_and_words(name)[1] == words] for words in wanted]
-    if len(preprocessing.inputs) == 1 and not alike[0]:
-        alike = [
-            [
-                name
-                for name, array in arrays.items()
-                if array.is_numeric and array.width == prod(preprocessing.raw_shape)
-            ]
-        ]
+    if is_single and not alike[0]:
+        alike = [[name for name, array in arrays.items() if array.is_numeric and array.width == width]]
     if all(len(names) == 1 for names in alike):
         return tuple(names[0] for names in alike)
     shapes = listing(f"{name} ({shape_text(array.shape)})" for name, array in arrays.items())
@@ -91,15 +101,11 @@ def _inputs(source: Source, preprocessing: Preprocessing) -> tuple[str, ...]:
 
 def _unseen(source: Source, preprocessing: Preprocessing) -> list[str]:
     arrays = as_trained(source, (), {}, tuple(preprocessing.categories)).shards[0].arrays
-    unseen = {
-        name: sorted(set((arrays[name].as_text or arrays[name]).head().tolist()) - {"", *known}, key=str)
-        for name, known in preprocessing.categories.items()
-    }
-    return [
-        f"{name} has {listing(values)}, which training never saw; they count as missing."
-        for name, values in unseen.items()
-        if values
-    ]
+    warnings = []
+    for name, known in preprocessing.categories.items():
+        if unseen := sorted(set((arrays[name].as_text or arrays[name]).head().tolist()) - {"", *known}, key=str):
+            warnings.append(f"{name} has {listing(unseen)}, which training never saw; they count as missing.")
+    return warnings
 
 
 def _squeezed(shape: tuple[int, ...]) -> list[int]:

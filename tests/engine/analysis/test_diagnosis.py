@@ -69,8 +69,8 @@ def test_a_whole_bad_batch_is_told_from_weights_that_have_gone_wrong():
 def test_the_first_value_that_is_not_finite_is_located(rate, place):
     x, y = regression(200)
     run = train(npz(x=x, y=y), "a.reel", SGD, edits=[(5, "optimizer.learning_rate", rate)])
-    assert re.fullmatch(place, explained(run["steps"]).broken_layer)
-    assert (explained(5).broken_layer, explained(run["steps"]).cause) == ("", "weights" if rate < 1e38 else "none")
+    assert re.fullmatch(place, explained(run["steps"]).broken_at)
+    assert (explained(5).broken_at, explained(run["steps"]).cause) == ("", "weights" if rate < 1e38 else "none")
     with pytest.raises(InputError, match="has no step 99"):
         explained(99)
 

@@ -46,7 +46,7 @@ def test_a_failed_save_as_or_export_leaves_the_old_file_whole(monkeypatch):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(store, "copy", fail)
-    monkeypatch.setattr(exporting._Exporter, "write_weights", fail)
+    monkeypatch.setattr(exporting, "_write_weights", fail)
     for attempt in (
         lambda: Reel(Path("a.reel")).save_as(Path("old.reel")),
         lambda: export_weights("a.reel", "w.safetensors"),

@@ -9,7 +9,7 @@ from trainreel.cli.main import main
 from trainreel.engine import train
 from trainreel.engine.experiment.records import Label
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.export.charts import Trace, chart
+from trainreel.engine.export.report import Chart, Trace
 
 SHORT = {"stop.max_steps": 20}
 MARKUP = "<script>alert(1)</script>"
@@ -69,7 +69,7 @@ def test_without_the_data_the_page_says_what_is_left_out(capsys):
 
 
 def test_a_chart_spans_its_values_and_marks_what_is_not_finite():
-    made = chart("Loss", "step", [Trace("train", np.arange(4.0), np.array([1, 1e6, np.nan, 10]))], may_be_log=True)
+    made = Chart("Loss", "step", [Trace("train", np.arange(4.0), np.array([1, 1e6, np.nan, 10]))], may_be_log=True)
     [(_, points)] = made.traces
     assert (made.title, [x for x, _ in points]) == ("Loss (log scale)", [58, pytest.approx(174.7), 408])
     assert (points[0][1] - points[2][1]) * 6 == pytest.approx(points[0][1] - points[1][1], abs=0.5)

@@ -16,7 +16,7 @@ from trainreel.engine import InputError, export_weights, train
 from trainreel.engine.errors import CheckFailed
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export import exporting
-from trainreel.engine.export import standalone as serving
+from trainreel.engine.export.runnable import StandaloneModel
 
 BUSY = {"model.dropout": 0.3, "model.batch_norm": True, "stop.max_epochs": 3, "training.batch_size": 16}
 
@@ -121,7 +121,7 @@ def test_the_printed_lines_run_and_the_file_names_no_local_path(source, settings
     train(source(), "a.reel", settings | {"stop.max_steps": 3})
     exported, scope = exporting.export_weights(Reel(Path("a.reel")), None, Path(f"m{suffix}"), None), {}
     exec(exported.usage, scope)
-    assert (tuple(scope["output"].shape), exported.real_rows) == (shape, True)
+    assert (tuple(scope["output"].shape), "on real rows" in exported.verdict) == (shape, True)
     assert scope["output"].sum(-1).ravel().tolist() == pytest.approx([1] * (shape[1] if shape[2:] else 1))
     assert all(
         str(folder).encode() not in Path(f"m{suffix}").read_bytes()
@@ -138,7 +138,7 @@ def test_without_its_data_a_model_is_checked_on_made_up_rows():
 def test_an_export_that_disagrees_with_the_app_is_not_kept(monkeypatch):
     train(plants(), "a.reel", SMALL | {"stop.max_steps": 3})
     monkeypatch.setattr(
-        serving.StandaloneModel, "_by_channel", lambda self, values: torch.ones(len(values), dtype=torch.float64)
+        StandaloneModel, "_by_channel", lambda self, values: torch.ones(len(values), dtype=torch.float64)
     )
     with pytest.raises(CheckFailed, match="differs from the app"):
         export_weights("a.reel", "m.onnx")

@@ -39,7 +39,7 @@ def test_the_printed_code_and_the_description_give_the_apps_score(suffix):
     offset, scale = (np.reshape(steps["input_scaling"][name], (-1, 1, 1)) for name in ("offset", "scale"))
     inputs = (x[60:].transpose(0, *(axis + 1 for axis in steps["transpose"])) - offset) / scale
     output = scope["model"](torch.tensor(inputs).float())
-    assert exported.step == run["scored_step"]
+    assert exported.summary["step"] == run["scored_step"]
     assert nn.functional.cross_entropy(output, torch.tensor(y[60:])).item() == pytest.approx(
         run["test"]["loss"], rel=1e-4
     )
