@@ -51,9 +51,9 @@ class WelcomePage(QWidget):
         self.refresh()
 
     def refresh(self) -> None:
-        if not self.isVisible():
-            return
         self.discard.setEnabled(self._session.phase is Phase.EMPTY)
+        if not self.isVisible() or self._session.phase is not Phase.EMPTY:
+            return
         for view, box, paths in (
             (self.recent, self._recent_box, recent_files()),
             (self.unsaved, self._unsaved_box, unsaved_experiments()),

@@ -1,5 +1,6 @@
 import gc
-import json
+import os
+from pathlib import Path
 
 import pytest
 
@@ -16,9 +17,8 @@ _OFFSCREEN_ONLY = "This plugin does not support"
 
 
 @pytest.fixture(scope="session")
-def qapp_args(tmp_path_factory):
-    screens = tmp_path_factory.mktemp("qt") / "screens.json"
-    screens.write_text(json.dumps({"screens": [{"name": "test", "width": 1400, "height": 900}]}))
+def qapp_args():
+    screens = os.path.relpath(Path(__file__).with_name("screens.json"))  # Qt would split a drive's letter off
     return ["tests", "-platform", f"offscreen:configfile={screens}"]
 
 

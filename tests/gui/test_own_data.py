@@ -107,11 +107,11 @@ def test_a_dropped_model_file_is_the_users_choice(app):
     assert app.timeline.run.header.model.name == "Net"
 
 
-def test_someone_elses_experiment_opens_but_its_code_waits_for_consent(launch, monkeypatch, tmp_path):
+def test_someone_elses_experiment_opens_but_its_code_waits_for_consent(launch, switch_user):
     Path("net.py").write_text(NET)
     train(npz(), "a.reel", {"model.source": "net.py:Net", "stop.max_steps": 3})
     Path("ran").unlink()
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "another user"))
+    switch_user()
     app = launch()
     app.drop("a.reel")
     app.window.tabs.setCurrentWidget(app.window.data)
