@@ -3,7 +3,7 @@
 import io
 import sys
 from contextlib import redirect_stdout
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Literal
@@ -68,11 +68,11 @@ def open_window(
         if out or edits:
             raise InputError("--out and --at go with a recipe or data. Leave them out to open an experiment.")
         Reel(Path(source)).run_ids()
-        opening = Opening(None, Path(source), changes(settings), start, exit_when_done, trust_code=trust_code)
+        opening = Opening(path=Path(source), changes=changes(settings))
     else:
         recipe = None if source is None else read_recipe(source, settings, edits)
-        opening = Opening(recipe, out, {}, start, exit_when_done, trust_code=trust_code)
-    raise typer.Exit(launch(opening))
+        opening = Opening(recipe=recipe, path=out)
+    raise typer.Exit(launch(replace(opening, start=start, exit_when_done=exit_when_done, trust_code=trust_code)))
 
 
 @app.command()

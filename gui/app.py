@@ -7,7 +7,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import TracebackType
 from typing import Any
@@ -28,7 +28,7 @@ from trainreel.gui.worker.job import ExperimentFile
 from trainreel.resources import ICON
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Opening:
     """What the command line asked for. With a `path` and no `recipe`, `changes` go into the form."""
 
@@ -37,7 +37,6 @@ class Opening:
     changes: Mapping[str, Any] = field(default_factory=dict)
     start: bool = False
     exit_when_done: bool = False
-    _: KW_ONLY
     trust_code: bool = False
 
 
