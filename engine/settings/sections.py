@@ -152,7 +152,7 @@ class ModelSettings(Section):
     dropout: Share = setting(0.0, "Dropout", "The share of units switched off at random in each step.")
     batch_norm: Flag = setting(False, "Batch norm", "Normalises each hidden layer's output over the batch.")
     source: Location | None = _common(
-        None, "Your own", "An nn.Module class or factory as file.py:name, or a timm model's name.", unset="a preset"
+        None, "Model file", "An nn.Module class or factory as file.py:name, or a timm model's name.", unset="none"
     )
     args: Arguments | None = setting(None, "Arguments", "Keyword arguments for model.source.", unset="none")
     weights: Location | None = setting(

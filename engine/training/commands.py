@@ -17,8 +17,8 @@ class Change:
     value: Any
 
 
-Command = Change | Literal["pause", "proceed", "step", "wake", "let go"]
-"""`wake` only ends a wait. `let go` stops following a run in another process, and leaves it training."""
+Command = Change | Literal["pause", "proceed", "step", "wake"]
+"""`wake` only ends a wait."""
 
 
 class CommandQueue:

@@ -1,5 +1,6 @@
 """Jobs that read, save or change an experiment's file, and the folder where unsaved experiments wait."""
 
+import glob
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -84,7 +85,8 @@ def keep_draft(draft: Recipe, context: JobContext) -> None:
 
 def discard(path: Path, context: JobContext) -> None:
     with holding(path):
-        for file in (path, path.with_name(f"{path.name}-journal")):
+        locks_of_killed_runs = path.parent.glob(f"{glob.escape(path.name)}.*.lock")
+        for file in (path, path.with_name(f"{path.name}-journal"), *locks_of_killed_runs):
             file.unlink(missing_ok=True)
 
 

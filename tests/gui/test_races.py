@@ -1,6 +1,7 @@
 """Commands pressed while the engine is still busy with earlier ones reach the experiment that they were meant for."""
 
 import gc
+import shutil
 import weakref
 from pathlib import Path
 from threading import Event
@@ -166,8 +167,22 @@ def test_an_unsaved_experiment_that_was_left_can_be_opened_again_and_is_not_kept
 def test_an_unsaved_experiment_can_be_discarded(app):
     app.train(npz(), SHORT)
     path = app.path
+    Path(f"{path}.1.lock").touch()  # as a killed run leaves it
     app.press("new")
     app.click(app.window.welcome.discard)
     app.confirm("Discard")
     app.settle()
     assert (list(path.parent.iterdir()), app.window.welcome.unsaved.count()) == ([], 0)
+
+
+def test_looking_at_a_format_1_experiment_leaves_it_as_it_was(app):
+    for name in ("experiment.reel", "data.csv"):
+        shutil.copy(Path(__file__).parents[1] / "formats" / "1" / name, name)
+    stored = Path("experiment.reel").read_bytes()
+    app.drop("experiment.reel")
+    app.click_run(1)
+    app.window.tabs.setCurrentWidget(app.window.results)
+    app.until(lambda: app.window.results.is_showing_content)
+    app.press("new")
+    app.settle()
+    assert Path("experiment.reel").read_bytes() == stored
