@@ -1,11 +1,12 @@
 """What was understood of the data. It is stored with each run, and is all that exports need."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, JsonValue
+from pydantic import BaseModel, model_validator
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.settings.sections import Resize
+from trainreel.engine.data.findings import Finding
+from trainreel.engine.data.image_rule import ImageRule
 from trainreel.engine.settings.tasks import TASKS, TaskChoice, TaskTraits
 
 SplitName = Literal["train", "validation", "test"]
@@ -19,49 +20,6 @@ class Scaling(BaseModel, frozen=True):
     scale: tuple[float, ...] = (1.0,)
     fill: tuple[float, ...] | None = None
     """What takes the place of a missing value, before scaling."""
-
-
-class ImageRule(BaseModel, frozen=True):
-    """The size, channels and bit depth to which every image file is converted."""
-
-    height: int
-    width: int
-    colour: bool
-    pages: int
-    depth: Literal["uint8", "uint16", "float32"]
-    resize: Resize
-
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        return self.pages * (3 if self.colour else 1), self.height, self.width
-
-    def in_words(self) -> str:
-        """Describe the conversion exactly enough for someone to repeat it outside Trainreel."""
-        sized = "each side is multiplied by {}(W/w, H/h) and rounded, to at least 1 pixel"
-        how = {
-            "pad": f"{sized.format('min')}; it is then laid on zeros at ((W - w) // 2, (H - h) // 2)",
-            "crop": f"{sized.format('max')}; W by H is then cut out at ((w - W) // 2, (h - H) // 2)",
-            "stretch": "it is stretched to W by H",
-        }[self.resize]
-        values = {
-            "uint8": "0 to 255",
-            "uint16": "0 to 65535, with 8-bit files multiplied by 257",
-            "float32": "as stored",
-        }
-        return (
-            f"Turn each image by its EXIF orientation, lay any transparency on black, and make it "
-            f"{'RGB' if self.colour else 'grey (Pillow mode L if it has colour)'}, with values {values[self.depth]}. "
-            f"If it is not W={self.width} by H={self.height}, {how}. Resizing is Pillow's BILINEAR on each channel "
-            f"as float32{'' if self.depth == 'float32' else ', rounded to whole numbers'}. "
-            f"Channels come first{', page after page' if self.pages > 1 else ''}."
-        )
-
-
-class Remedy(BaseModel, frozen=True):
-    """The changes of settings that deal with a warning, and the label of the button that makes them."""
-
-    label: str
-    changes: dict[str, JsonValue]
 
 
 class Preprocessing(BaseModel, frozen=True):
@@ -113,20 +71,29 @@ class Preprocessing(BaseModel, frozen=True):
 
 
 class DataDescription(BaseModel, frozen=True):
-    """What preparing the data found: its preprocessing, each split's size, warnings, and a hash of the values."""
+    """What preparing the data found: its preprocessing, each split's size, findings, and a hash of the values."""
 
     preprocessing: Preprocessing
     rows: dict[SplitName, int]
     """The size of each split. A text is counted in tokens."""
     class_rows: dict[SplitName, tuple[int, ...]] = {}
-    warnings: tuple[str, ...] = ()
-    remedies: dict[str, Remedy] = {}
-    """By the text of the warning that each deals with."""
-    guessed: tuple[str, ...] = ()
-    """The settings whose guess could be wrong."""
+    findings: tuple[Finding, ...] = ()
     companions: bool = False
     """Whether splits were found beside the data."""
     fingerprint: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, stored: Any) -> Any:
+        """Format 1 stored each warning as its finished words."""
+        if "warnings" not in stored:
+            return stored
+        return {**stored, "findings": [{"kind": "other", "text": text} for text in stored["warnings"]]}
+
+    @property
+    def warnings(self) -> list[str]:
+        """The findings that deserve attention, as the terminal words them."""
+        return [finding.in_terminal() for finding in self.findings if finding.is_warning]
 
     def rows_by_class(self) -> dict[str, dict[SplitName, int]]:
         """Return each class's rows in each split. It is empty if the target has no classes."""
@@ -154,4 +121,5 @@ class DataDescription(BaseModel, frozen=True):
             "classes": preprocessing.classes,
             "vocabulary_size": len(preprocessing.vocabulary) if preprocessing.vocabulary else None,
             "warnings": self.warnings,
+            "findings": [finding.model_dump() for finding in self.findings],
         }

@@ -9,6 +9,7 @@ import numpy as np
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.errors import InputError, suggestion
+from trainreel.engine.settings.sections import plain_name
 
 SPLIT_WORDS: dict[str, SplitName] = {
     **dict.fromkeys(["train", "training", "trn", "tra"], "train"),
@@ -49,7 +50,7 @@ def match_column(wanted: str, names: Collection[str]) -> str | None:
     """Find a column, ignoring letter case, spaces and underscores unless two columns differ in nothing else."""
     if wanted in names:
         return wanted
-    alike = [name for name in names if _plain(name) == _plain(wanted)]
+    alike = [name for name in names if plain_name(name) == plain_name(wanted)]
     return alike[0] if len(alike) == 1 else None
 
 
@@ -57,10 +58,6 @@ def find_column(wanted: str, names: Collection[str], origin: str) -> str:
     if (found := match_column(wanted, names)) is None:
         raise InputError(f"{origin} has no column {wanted}. {suggestion(wanted, names)}")
     return found
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\s_]+", "", name).casefold()
 
 
 def label_name(value: object) -> str:

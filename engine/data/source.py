@@ -5,16 +5,49 @@ from dataclasses import KW_ONLY, dataclass, field
 from functools import cache
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import psutil
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.description import ImageRule, SplitName
+from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.findings import Finding
+from trainreel.engine.data.image_rule import ImageRule
 from trainreel.engine.errors import InputError, byte_size
 
 NUMERIC = "biuf"  # NumPy's kinds of dtype: bool, signed, unsigned and float
+
+
+class Texts(NamedTuple):
+    """A column's cells as text, with each different text held once."""
+
+    distinct: Values
+    """An array of str. A missing cell is ""; a text may be listed more than once."""
+    codes: Values
+    """For each row, its place in `distinct`."""
+
+    def array(self) -> "Array":
+        return Array(
+            self.codes.shape, np.dtype(object), lambda ranges: (self.distinct[self.codes[at]] for at in ranges)
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Column:
+    """What is known of a table's column besides its values, which are float64 if it holds numbers, and else text."""
+
+    holds: Literal["numbers", "text", "dates", "numbers mixed with text", "lists or bytes"]
+    texts: Callable[[], Texts]
+    """Gives the cells as they were written. For numbers that may take time, so ask only when it is needed."""
+    times: Callable[[], Values | None] = lambda: None
+    """For dates, gives float64 values that order the rows in time, with NaN for missing; None if that is unclear."""
+    has_name: bool = True
+    """False if the file gives it none, and it is named by its place."""
+    is_declared: bool = False
+    """Whether the file itself says if it is a measurement or a category, as ARFF does."""
+    role: Literal["target", "ignored"] | None = None
+    """What the file itself says that it is for."""
 
 
 @dataclass(frozen=True)
@@ -27,11 +60,8 @@ class Array:
     """Yields each range of rows in turn. Any thread may call it."""
     chunk_rows: int = 1
     """The rows that are stored together, and so are cheapest to read together."""
-    _: KW_ONLY
-    unfit: str = ""
-    """Why a table's column is no input unless the user asks for it, such as "dates". Otherwise it is empty."""
-    as_text: "Array | None" = None
-    """A table's column of numbers as they were written, in case training took that column for categories."""
+    column: Column | None = None
+    """Every array of a table has one."""
 
     @property
     def width(self) -> int:
@@ -57,12 +87,14 @@ class Shard:
     """For images: each row's file, relative to the folder."""
     lines: Sequence[int] = ()
     """For a table: each row's line."""
+    skipped_lines: Sequence[int] = ()
+    """For a table: the lines after its header, up to its last row, that gave no row, such as empty ones."""
 
     def place(self, row: int) -> str:
         """Return where a user would find a row: its image file, its line, or its row number."""
         if self.files:
             return self.files[row]
-        return f"line {self.lines[row]:,} of {self.origin}" if self.lines else f"row {row + 1:,} of {self.origin}"
+        return f"line {self.lines[row]:,} of {self.origin}" if len(self.lines) else f"row {row + 1:,} of {self.origin}"
 
 
 @dataclass(frozen=True)
@@ -72,7 +104,7 @@ class Source:
     shards: Sequence[Shard]
     files: Sequence[Path] = ()
     """Every file that the values come from, so that a change can be noticed."""
-    warnings: Sequence[str] = ()
+    findings: Sequence[Finding] = ()
     _: KW_ONLY
     is_table: bool = False
     image: ImageRule | None = None

@@ -5,12 +5,17 @@ from collections.abc import Callable
 from trainreel.engine.data.description import DataDescription, Preprocessing
 from trainreel.engine.errors import listing, shape_text
 
-_TEXT_USES = {"path", "validation_path", "test_path", "format", "task", "validation_fraction", "tokens", "window"}
+_TEXT_USES = {
+    *("path", "validation_path", "test_path", "format", "encoding"),
+    *("task", "validation_fraction", "tokens", "window"),
+}
+_TABLE_USES = {"data.not_missing", "data.sheet", "data.separator", "data.decimal", "data.header_row"}
 _NOT_FOR_TEXT = {"model.activation", "model.batch_norm", "training.shuffle"}
 _ONLY_FOR: dict[str, tuple[set[str], Callable[[Preprocessing], object]]] = {
     "text": ({"data.tokens", "data.window"}, lambda data: data.tokens),
-    "tables": ({"data.sheet", "data.separator", "data.decimal", "data.header_row"}, lambda data: data.is_table),
-    "image files": ({"data.image_size", "data.resize"}, lambda data: data.image),
+    "tables": (_TABLE_USES, lambda data: data.is_table),
+    "tables and text": ({"data.encoding"}, lambda data: data.is_table or data.tokens),
+    "image files": ({"data.image_size", "data.resize", "data.background"}, lambda data: data.image),
     "images": ({"data.augment"}, lambda data: len(data.input_shape) == 3),
     "classes": ({"data.unseen_labels", "training.class_weights"}, lambda data: data.classes),
 }

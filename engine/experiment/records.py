@@ -110,6 +110,11 @@ class Header(BaseHeader):
     """A step that the run is first taken to, whatever its limits say."""
 
     @property
+    def planned_recipe(self) -> Recipe:
+        """The recipe with the run's first plan, which says by what rules its data is read."""
+        return self.recipe.model_copy(update={"plan": self.plans[0]})
+
+    @property
     def needs_objects(self) -> bool:
         """Whether the run was handed objects in Python, which its file does not hold."""
         return bool(self.given or self.extensions)

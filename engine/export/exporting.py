@@ -11,6 +11,7 @@ from torch import nn
 from trainreel.engine.analysis.examining import Which, predict_rows, rebuilt, stored_weights
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.prepare.new_data import check_rows
+from trainreel.engine.data.reading import Reading
 from trainreel.engine.errors import CheckFailed, InputError, listing
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
@@ -55,7 +56,7 @@ def export_weights(
     refuse_overwriting_data(out, run)
     stored = stored_weights(reel, run, which)
     task = make_task(run.header.data, run.header.recipe)
-    rows, is_real = check_rows(task.preprocessing, run.header.recipe.data)
+    rows, is_real = check_rows(task.preprocessing, Reading.of(run.header.planned_recipe))
     description = _description(run, stored.step)
     rebuilding = rebuilt(run, stored.weights, trust_code=trust_code, given=model)
     files = [out]

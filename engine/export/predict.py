@@ -13,6 +13,7 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import memory_budget
 from trainreel.engine.data.prepare.new_data import new_rows
 from trainreel.engine.data.prepare.scan import refuse_infinite
+from trainreel.engine.data.reading import Reading
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
@@ -22,7 +23,7 @@ from trainreel.engine.files import replacing
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.settings.catalog import find_setting
 from trainreel.engine.settings.recipe import Recipe
-from trainreel.engine.settings.sections import READING_KEYS, DataSettings
+from trainreel.engine.settings.sections import READING_KEYS
 from trainreel.engine.tasks.base import make_task
 
 _ROWS_AT_ONCE = 256
@@ -62,7 +63,8 @@ def predict(
     task = make_task(run.header.data, run.header.recipe)
     settings = _reading(run, changes)
     on_progress("Reading the data", 0)
-    samples, warnings = new_rows(location, task.preprocessing, settings)
+    samples, findings = new_rows(location, task.preprocessing, settings)
+    warnings = [finding.in_terminal() for finding in findings if finding.is_warning]
     stored = stored_weights(reel, run, which)
     at_once = max(min(_ROWS_AT_ONCE, 4 * run.header.plans[-1].batch_size), 1)
     chunks = samples.chunks(at_once, memory_budget(settings) // (16 * samples.width))
@@ -93,13 +95,14 @@ def predict(
     return Predicted(run.id, stored.which, stored.step, samples.rows, tuple(filter(None, [stored.warning, *warnings])))
 
 
-def _reading(run: Run, changes: Mapping[str, Any]) -> DataSettings:
+def _reading(run: Run, changes: Mapping[str, Any]) -> Reading:
     """Return how to read the new data. What marks a missing value goes with the model; a file's layout does not."""
     for key in changes:
         if find_setting(key).key not in READING_KEYS:
             raise InputError(f"{key} does not apply to new data. Only {listing(READING_KEYS)} do.")
     trained = run.header.recipe.data
-    return Recipe().changed({"data.missing": trained.missing, "data.memory_mb": trained.memory_mb, **changes}).data
+    kept = {f"data.{name}": getattr(trained, name) for name in ("missing", "not_missing", "memory_mb")}
+    return Reading(**dict(Recipe().changed({**kept, **changes}).data), is_new_data=True)
 
 
 def _cells(column: Values) -> list[str]:

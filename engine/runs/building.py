@@ -87,7 +87,7 @@ class Builder:
         recipe.check()
         device = torch.device(plan.device)
         user = self._enter(recipe, device, run.header.code, None, cleanup)
-        data = self._same_data(recipe, user, run)
+        data = self._same_data(user, run)
         assembler = self._assembler(recipe, data, user, cleanup)
         trainer, plan, _ = assembler.assemble(device, plan)
         self._build_on_other_ranks(run.header, plan)
@@ -97,10 +97,10 @@ class Builder:
         """Return a stored run's data, running its code only if the data may come from there."""
         recipe, code = run.header.recipe, run.header.code
         if recipe.data.path is not None and code is None:
-            return self._same_data(recipe, self.user, run)
+            return self._same_data(self.user, run)
         self.user.check_same_as(run)
         with ExitStack() as cleanup:
-            return self._same_data(recipe, self._enter(recipe, torch.device("cpu"), code, None, cleanup), run)
+            return self._same_data(self._enter(recipe, torch.device("cpu"), code, None, cleanup), run)
 
     def on_progress(self, job: str, share: float) -> None:
         if self.commands.stops:
@@ -131,13 +131,13 @@ class Builder:
         self.on_progress("Building the model", 0)
         return data
 
-    def _same_data(self, recipe: Recipe, user: UserObjects, run: Run) -> PreparedData:
+    def _same_data(self, user: UserObjects, run: Run) -> PreparedData:
         """Return the data as the stored run read it, or refuse it if it has moved or changed."""
-        for key, location in data_paths(recipe).items():
+        for key, location in data_paths(run.header.recipe).items():
             if not Path(location).exists():
                 raise DataMoved(key, location)
         stored = run.header.data
-        data = self._data(recipe.changed({"data.companions": stored.companions}), user)
+        data = self._data(run.header.planned_recipe.changed({"data.companions": stored.companions}), user)
         if (data.description.fingerprint, data.description.rows) != (stored.fingerprint, stored.rows):
             raise DataChanged(run.id)
         splits = {name: replace(split, preprocessing=stored.preprocessing) for name, split in data.splits.items()}

@@ -11,6 +11,7 @@ import torch
 from trainreel.engine.data.concat import exceeds_budget, memory_budget
 from trainreel.engine.data.loaders.buffers import rows_per_buffer
 from trainreel.engine.data.prepare.prepared import PreparedData
+from trainreel.engine.data.reading import Reading
 from trainreel.engine.errors import InputError, byte_size, listing
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
@@ -74,6 +75,7 @@ def new_plan(recipe: Recipe, data: PreparedData, task: Task, found: DryRun, *, m
         compiled=compiled,
         exact=not found.nondeterministic and (recipe.training.deterministic or device.type == "cpu"),
         data=data.description.fingerprint,
+        data_rules=Reading.of(recipe).rules,
         **_machine(device),
     )
 

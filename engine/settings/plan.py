@@ -7,6 +7,9 @@ from pydantic import Field
 from trainreel.engine.settings.declare import Count, Section, Whole
 from trainreel.engine.settings.sections import Device
 
+NEWEST_DATA_RULES = 2
+"""Raise it, and keep the old way, whenever a file that could be trained on would be read or guessed differently."""
+
 _TITLES = {
     "device": "the device",
     "processor": "the processor",
@@ -39,6 +42,8 @@ class Plan(Section):
     trainreel: str
     data: str
     """The data's fingerprint."""
+    data_rules: Annotated[Count, Field(le=NEWEST_DATA_RULES)] = 1
+    """The version of the rules by which the data is read, and by which what the recipe leaves open is guessed."""
     code: str | None = None
     """The hash of the user's model file."""
 

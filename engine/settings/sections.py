@@ -1,10 +1,11 @@
 """The settings for the data, the model, training and stopping."""
 
 import re
+import unicodedata
 from functools import partial
 from typing import Annotated, Literal
 
-from pydantic import Field, JsonValue, StrictStr
+from pydantic import AfterValidator, Field, JsonValue, StrictStr
 
 from trainreel.engine.settings.declare import (
     AnyPeriod,
@@ -28,6 +29,7 @@ from trainreel.engine.settings.declare import (
 )
 from trainreel.engine.settings.tasks import TaskChoice
 
+Format = Literal["auto", "hdf5", "hdf5_list", "npz", "npy", "matlab", "idx", "torch", "table", "images", "text"]
 Resize = Literal["pad", "crop", "stretch"]
 Axes = Annotated[
     StrictStr, Field(pattern=r"^n?(chw|hwc|hw|cl|lc|l)$"), phrase("chw, hwc or hw for images; cl, lc or l for signals")
@@ -37,6 +39,20 @@ Separator = Annotated[
     StrictStr, Field(pattern=r'^(auto|tab|space|[^\w\n\r"])$'), phrase("auto, tab, space or one sign")
 ]
 Markers = Annotated[tuple[Number | StrictStr, ...], phrase("a list of numbers or texts")]
+MarkersByColumn = Annotated[dict[StrictStr, Markers], phrase("a table of such lists by column, as in {glucose = [0]}")]
+Texts = Annotated[tuple[StrictStr, ...], phrase("a list of texts")]
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        if name.lower() != "auto":
+            "a".encode(name)
+    except LookupError:
+        raise ValueError("Python knows no text encoding of that name") from None
+    return name.lower()
+
+
+Encoding = Annotated[StrictStr, AfterValidator(_known_encoding), phrase("auto, or a name such as utf-8 or cp1251")]
 ImageSize = Annotated[
     tuple[Annotated[Count, Field(le=4096)], ...],
     Field(min_length=1, max_length=2),
@@ -49,7 +65,7 @@ Device = Annotated[
 Arguments = Annotated[dict[str, JsonValue], phrase("a table such as {width = 64}")]
 MetricName = Annotated[StrictStr, Field(min_length=1), phrase("a metric's name")]
 
-TABLE_SETTINGS = ("missing", "sheet", "separator", "decimal", "header_row")
+TABLE_SETTINGS = ("missing", "not_missing", "sheet", "encoding", "separator", "decimal", "header_row")
 READING_KEYS = tuple(f"data.{name}" for name in ("format", "inputs", *TABLE_SETTINGS))
 """The settings that say how to read a file, and so apply to new data as well."""
 
@@ -71,9 +87,7 @@ class DataSettings(Section):
     companions: Flag = setting(
         True, "Find splits", "Takes test and validation files that lie beside a file named like train.csv or x.tra."
     )
-    format: Literal["auto", "hdf5", "hdf5_list", "npz", "npy", "matlab", "idx", "table", "images", "text"] = setting(
-        "auto", "Format", "How to read the file; auto goes by its content."
-    )
+    format: Format = setting("auto", "Format", "How to read the file; auto goes by its content.")
     inputs: Names | None = setting(None, "Inputs", "The columns or arrays that the model reads.", unset="guessed")
     target: Names | None = setting(
         None, "Target", "The columns or arrays that the model predicts. Classification takes one.", unset="guessed"
@@ -97,9 +111,13 @@ class DataSettings(Section):
     unseen_labels: Literal["keep", "drop"] = setting(
         "keep", "Unseen labels", "Drop leaves out validation and test rows whose label no training row has."
     )
-    missing: Markers | None = setting(
+    missing: Markers | MarkersByColumn | None = setting(
         None, "Missing values", "More markers of a missing value, such as -999, matched by value.", unset="the usual"
     )
+    not_missing: Texts | None = setting(
+        None, "Not missing", "Texts such as NA that are real values in a table's columns of text.", unset="none"
+    )
+    encoding: Encoding = setting("auto", "Encoding", "How a table or a text stores its letters.")
     sheet: Name | None = setting(None, "Sheet", "A workbook's sheet, by name or number.", unset="the first with data")
     separator: Separator = setting("auto", "Separator", "What separates a text table's columns.")
     decimal: Literal["auto", ".", ","] = setting("auto", "Decimal sign", "What comes before a number's fraction.")
@@ -122,6 +140,11 @@ class DataSettings(Section):
         "auto", "Image size", "The size to which image files are brought. Auto is the commonest, at most 128 a side."
     )
     resize: Resize = setting("pad", "Resize by", "How an image of other proportions is made to fit.")
+    background: Literal["auto", "black", "white"] = setting(
+        "auto",
+        "Background",
+        "What transparent images are laid on. Auto takes the one that their drawing shows against.",
+    )
     augment: tuple[Literal["flip", "rotate", "crop"], ...] | None = setting(
         None, "Augment", "Seeded changes to training images: flip, rotate, crop.", unset="none"
     )
@@ -130,6 +153,18 @@ class DataSettings(Section):
     memory_mb: Positive | Auto = setting(
         "auto", "Memory (MB)", "Data larger than this is streamed. Auto is a third of the machine's memory."
     )
+
+    def missing_in(self, column: str) -> tuple[float | str, ...]:
+        """Return the markers that `missing` gives for a column or an array."""
+        if not isinstance(self.missing, dict):
+            return self.missing or ()
+        named = [markers for name, markers in self.missing.items() if plain_name(name) == plain_name(column)]
+        return self.missing.get(column, named[0] if named else ())
+
+
+def plain_name(name: str) -> str:
+    """Return a column's name without what may differ between two files: letter case, spaces and underscores."""
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFC", name)).casefold()
 
 
 class ModelSettings(Section):

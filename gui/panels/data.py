@@ -10,6 +10,7 @@ from PySide6.QtGui import QIcon, QPixmap
 from PySide6.QtWidgets import QFrame, QListWidgetItem, QPushButton, QScrollArea, QTreeWidget, QTreeWidgetItem, QWidget
 
 from trainreel.engine.data.description import SPLITS, DataDescription
+from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.prepare.preview import Thumbnail
 from trainreel.engine.data.wording import data_headline
 from trainreel.engine.errors import listing
@@ -67,13 +68,16 @@ class DataPanel(QScrollArea):
         for control in self._controls:
             control.setEnabled(session.phase is Phase.IDLE and not reading)
 
-    def _warnings(self, preview: Preview) -> list[str]:
+    def _warnings(self, preview: Preview) -> list[Finding]:
         """Return the data's warnings, without those that the settings have dealt with."""
         if preview.data is None:
             return []
-        recipe, remedies = self._session.draft.shown, preview.data.remedies
-        applied = {text for text, remedy in remedies.items() if recipe.changed(remedy.changes) == recipe}
-        return [text for text in preview.data.warnings if text not in applied]
+        recipe = self._session.draft.shown
+        return [
+            finding
+            for finding in preview.data.findings
+            if finding.is_warning and all(recipe.changed(remedy.changes) != recipe for remedy in finding.remedies)
+        ]
 
     def _build(self, preview: Preview) -> None:
         scrolled_to = self.verticalScrollBar().value()
@@ -93,8 +97,7 @@ class DataPanel(QScrollArea):
         yield label(self._headline(preview), bold=True, wrap=True)
         if preview.contents:
             yield self._choices(preview)
-        for text in self._warnings(preview):
-            yield self._warning(text, preview)
+        yield from map(self._warning, self._warnings(preview))
         if preview.thumbnails:
             yield _gallery(preview.thumbnails)
         if preview.contents:
@@ -137,18 +140,18 @@ class DataPanel(QScrollArea):
         self._controls += [self.target, self.task]
         parts: list[Part] = []
         for key, box in (("data.target", self.target), ("data.task", self.task)):
-            guess = " (a guess)" if data and key in data.guessed else ""
+            guess = " (a guess)" if data and any(f"data.{found.kind}" == key for found in data.findings) else ""
             parts += [label(SETTINGS[key].label + guess), (box, 1), 10]
         return row(*parts)
 
-    def _warning(self, text: str, preview: Preview) -> QFrame:
+    def _warning(self, finding: Finding) -> QFrame:
         frame = QFrame()
         colour = theme().validation
         frame.setObjectName("warning")
         background = theme().tint(colour, 0.12).name()
         frame.setStyleSheet(f"#warning {{ background: {background}; border-left: 3px solid {colour} }}")
-        layout = row((label(_naming_controls(text), wrap=True), 1), on=frame, margins=(10, 4, 6, 4))
-        if preview.data is not None and (remedy := preview.data.remedies.get(text)):
+        layout = row((label(_naming_controls(finding.in_window()), wrap=True), 1), on=frame, margins=(10, 4, 6, 4))
+        for remedy in finding.remedies:
             button = QPushButton(remedy.label)
             layout.addWidget(button)
             button.clicked.connect(partial(self._change, remedy.changes))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from trainreel.engine.data.description import DataDescription
 from trainreel.engine.data.prepare.preview import ArrayPreview, Thumbnail, array_previews, thumbnails
+from trainreel.engine.data.reading import Reading
 from trainreel.engine.errors import InputError, listing, shape_text
 from trainreel.engine.experiment.records import ModelDescription
 from trainreel.engine.settings.recipe import Recipe
@@ -40,7 +41,7 @@ def preview(recipe: Recipe, context: JobContext) -> Preview:
         data = context.cache.prepare(opened, context.on_progress)
     except InputError as error:
         with suppress(InputError):  # what the file holds is the help in choosing other inputs
-            source = read_source(str(recipe.data.path), recipe.data)
+            source = read_source(str(recipe.data.path), Reading.of(recipe))
             return Preview(problem=str(error), contents=array_previews(source, read_rows=source.is_table))
         raise
     found = Preview(data=data.description, streamed=opened.streamed, contents=listed, thumbnails=thumbnails(data))

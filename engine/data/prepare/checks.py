@@ -5,13 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.description import Remedy, SplitName
+from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.findings import Finding, Remedy
+from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.seeding import seeded
 from trainreel.engine.errors import listing
-from trainreel.engine.settings.sections import DataSettings
-
-Findings = dict[str, Remedy]
-"""The text of each warning, and its remedy."""
 
 _MISSING_VALUE_CODES = (-99999.0, -9999.0, -999.0, -999.9, -99.0, 999.0, 9999.0, 99999.0)
 _SKEWED_RATIO = 5
@@ -43,38 +41,42 @@ class MissingCodes:
         self._low = np.fmin(self._low, np.fmin.reduce(others))
         self._high = np.fmax(self._high, np.fmax.reduce(others))
 
-    def findings(self, settings: DataSettings) -> Findings:
-        findings = {}
+    def findings(self, settings: Reading) -> list[Finding]:
+        findings = []
         for seen, code in zip(self._seen, _MISSING_VALUE_CODES, strict=True):
             gap = np.maximum(self._low - code, code - self._high)
             far = seen & ((gap > 2 * (self._high - self._low)) | ((code < 0) & (self._low >= 0)))
             if names := list(dict.fromkeys(self._names[column] for column in np.flatnonzero(far).tolist())):
-                text = f"{code:g} in {listing(names)} looks like a missing-value code. If so, add it to data.missing."
-                findings[text] = Remedy(
-                    label="Treat as missing", changes={"data.missing": [*(settings.missing or ()), code]}
+                text = f"{code:g} in {listing(names)} looks like a missing-value code."
+                remedy = Remedy(
+                    label="Treat as missing", changes={"data.missing": [*settings.missing_in(names[0]), code]}
                 )
+                findings.append(Finding(kind="missing code", text=text, remedies=(remedy,)))
         return findings
 
 
-def repeat_findings(repeats: Mapping[SplitName, int]) -> Findings:
+def repeat_findings(repeats: Mapping[SplitName, int]) -> list[Finding]:
     counts = listing(f"{count:,} {split}" for split, count in repeats.items() if count)
     if not counts:
-        return {}
-    text = f"Rows that repeat a training row's inputs flatter the scores: {counts}. See data.repeats."
-    return {text: Remedy(label="Leave them out", changes={"data.repeats": "drop"})}
+        return []
+    text = f"Rows that repeat a training row's inputs flatter the scores: {counts}."
+    remedy = Remedy(label="Leave them out", changes={"data.repeats": "drop"})
+    return [Finding(kind="repeats", text=text, remedies=(remedy,))]
 
 
-def class_findings(classes: Sequence[str], counts: Mapping[SplitName, Values]) -> Findings:
+def class_findings(classes: Sequence[str], counts: Mapping[SplitName, Values]) -> list[Finding]:
     """Warn of classes that training lacks, and of skew. `counts` has each split's rows of each class."""
-    findings = {}
+    findings = []
     train = counts["train"]
     elsewhere = counts["validation"] + counts["test"]
     if unseen := [name for number, name in enumerate(classes) if elsewhere[number] and not train[number]]:
-        text = f"No training row has the label {listing(unseen, 'or')}, so it cannot be learnt. See data.unseen_labels."
-        findings[text] = Remedy(label="Leave those rows out", changes={"data.unseen_labels": "drop"})
+        text = f"No training row has the label {listing(unseen, 'or')}, so it cannot be learnt."
+        remedy = Remedy(label="Leave those rows out", changes={"data.unseen_labels": "drop"})
+        findings.append(Finding(kind="unseen label", text=text, remedies=(remedy,)))
     if classes and train.max() >= max(_SKEWED_RATIO * train[train > 0].min(), train.sum() / _SKEWED_RATIO):
         commonest, share = classes[int(train.argmax())], train.max() / train.sum()
-        text = f"The classes are skewed: always answering {commonest} scores {share:.1%}. See training.class_weights."
+        text = f"The classes are skewed: always answering {commonest} scores {share:.1%}."
         changes = {"training.class_weights": "balanced", "stop.monitor": "balanced_accuracy"}
-        findings[text] = Remedy(label="Balance the classes", changes=dict(changes))
+        remedy = Remedy(label="Balance the classes", changes=dict(changes))
+        findings.append(Finding(kind="skew", text=text, remedies=(remedy,)))
     return findings

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 from math import prod
 
+from trainreel.engine.data.findings import Finding
+from trainreel.engine.data.reading import Reading
 from trainreel.engine.errors import InputError, shape_text
-from trainreel.engine.settings.sections import DataSettings
 
 _MAX_COLOURS = 4
 _NAMED = {"chw": "channels first", "hwc": "channels last", "hw": "a grey image"}
@@ -16,14 +17,14 @@ class SampleLayout:
 
     stored_shape: tuple[int, ...]
     transpose: tuple[int, ...]
-    warning: str = ""
+    guess: Finding | None = None
 
 
 def as_stored(shape: tuple[int, ...]) -> SampleLayout:
     return SampleLayout(shape, tuple(range(len(shape))))
 
 
-def find_layout(stored: tuple[int, ...], settings: DataSettings) -> SampleLayout:
+def find_layout(stored: tuple[int, ...], settings: Reading) -> SampleLayout:
     """Return the layout that `data.shape` and `data.axes` give, or else a guess from the stored shape."""
     shape = settings.shape or stored
     if prod(shape) != prod(stored):
@@ -47,8 +48,8 @@ def find_layout(stored: tuple[int, ...], settings: DataSettings) -> SampleLayout
     if sure:
         return layout
     guess = _NAMED.get(axes) or f"a signal of {min(shape)} channels"
-    warning = f"Guessed that a {shape_text(shape)} sample is {guess}. If not, set data.axes."
-    return replace(layout, warning=warning)
+    text = f"Guessed that a {shape_text(shape)} sample is {guess}."
+    return replace(layout, guess=Finding(kind="axes", text=text, setting="data.axes"))
 
 
 def _guess_axes(shape: tuple[int, ...]) -> tuple[str, bool]:

@@ -9,21 +9,22 @@ import numpy as np
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import ConcatArrays
 from trainreel.engine.data.description import Preprocessing
+from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.names import split_and_words
+from trainreel.engine.data.prepare.columns import as_trained
 from trainreel.engine.data.prepare.text import read_tokens
 from trainreel.engine.data.readers import read_source
 from trainreel.engine.data.readers.images import read_unlabelled
+from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.seeding import seeded
 from trainreel.engine.data.source import Source
-from trainreel.engine.data.tables.columns import as_trained
 from trainreel.engine.errors import InputError, listing, shape_text
 from trainreel.engine.progress import ignore_progress
-from trainreel.engine.settings.sections import DataSettings
 
 _CHECK_ROWS = 32
 
 
-def new_rows(location: str, preprocessing: Preprocessing, settings: DataSettings) -> tuple[ConcatArrays, list[str]]:
+def new_rows(location: str, preprocessing: Preprocessing, settings: Reading) -> tuple[ConcatArrays, list[Finding]]:
     """Return the rows, and warnings. `settings.inputs` can say which arrays they are."""
     if not preprocessing.traits.answers_rows:
         raise InputError("A language model writes text; it has no rows to predict. Export it instead.")
@@ -40,7 +41,7 @@ def new_rows(location: str, preprocessing: Preprocessing, settings: DataSettings
                 f"The model reads a table with {listing(preprocessing.inputs)}, which {origin} is not. Save it as CSV."
             )
         table = as_trained(source, preprocessing.inputs, preprocessing.categories)
-        return ConcatArrays(table.shards, preprocessing.inputs, ()), [*source.warnings, *_unseen(source, preprocessing)]
+        return ConcatArrays(table.shards, preprocessing.inputs, ()), [*source.findings, *_unseen(source, preprocessing)]
     rows = ConcatArrays(source.shards, settings.inputs or _find_inputs(source, preprocessing), ())
     is_flat = len(rows.sample_shape) == 1 and rows.width == prod(preprocessing.raw_shape)
     if not (is_flat or _squeezed(rows.sample_shape) == _squeezed(preprocessing.raw_shape)):
@@ -48,10 +49,10 @@ def new_rows(location: str, preprocessing: Preprocessing, settings: DataSettings
             f"A row of {listing(rows.inputs)} in {origin} is {shape_text(rows.sample_shape)}, but the model "
             f"was trained on {shape_text(preprocessing.raw_shape)}. Store it in the same way, or set data.inputs."
         )
-    return rows, list(source.warnings)
+    return rows, list(source.findings)
 
 
-def check_rows(preprocessing: Preprocessing, settings: DataSettings) -> tuple[Values, bool]:
+def check_rows(preprocessing: Preprocessing, settings: Reading) -> tuple[Values, bool]:
     """Return at least two rows, as stored, to check an export on, and whether they are the data's or made up."""
     if settings.path is not None:
         with suppress(InputError):
@@ -99,12 +100,15 @@ def _find_inputs(source: Source, preprocessing: Preprocessing) -> tuple[str, ...
     raise InputError(f"{source.shards[0].origin} holds {shapes}. Say which rows to predict, with data.inputs.")
 
 
-def _unseen(source: Source, preprocessing: Preprocessing) -> list[str]:
+def _unseen(source: Source, preprocessing: Preprocessing) -> list[Finding]:
     arrays = as_trained(source, (), {}, tuple(preprocessing.categories)).shards[0].arrays
     warnings = []
     for name, known in preprocessing.categories.items():
-        if unseen := sorted(set((arrays[name].as_text or arrays[name]).head().tolist()) - {"", *known}, key=str):
-            warnings.append(f"{name} has {listing(unseen)}, which training never saw; they count as missing.")
+        column = arrays[name].column
+        texts = column.texts().array() if column and arrays[name].is_numeric else arrays[name]
+        if unseen := sorted(set(texts.head().tolist()) - {"", *known}, key=str):
+            text = f"{name} has {listing(unseen)}, which training never saw; they count as missing."
+            warnings.append(Finding(kind="unseen category", text=text))
     return warnings
 
 

@@ -14,18 +14,19 @@ from platformdirs import user_cache_path
 
 from trainreel.engine.data.concat import exceeds_budget
 from trainreel.engine.data.description import SPLITS, DataDescription, SplitName
+from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.prepare.prepared import PreparedData, Split
 from trainreel.engine.data.prepare.roles import Roles, assign_roles
 from trainreel.engine.data.prepare.scan import Scan, Scanned, locate_split
 from trainreel.engine.data.prepare.text import read_tokens
 from trainreel.engine.data.readers import companions, identify, read_source
+from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Source
 from trainreel.engine.errors import InputError
 from trainreel.engine.files import replacing, stamp
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import data_paths
-from trainreel.engine.settings.sections import DataSettings
 
 MAX_CACHED_SCANS = 50
 
@@ -53,10 +54,10 @@ class OpenedData:
     def prepare(self, on_progress: ProgressCallback) -> PreparedData:
         """Read every row once, unless the scan is cached, and return the data split and ready for a loader."""
         if self.roles is None:
-            return read_tokens(self.recipe.data, on_progress)
+            return read_tokens(Reading.of(self.recipe), on_progress)
         scanned = self.recalled()
         if scanned is None:
-            scan = Scan(self.roles, self.recipe.data, on_progress, verbatim=self.verbatim)
+            scan = Scan(self.roles, Reading.of(self.recipe), on_progress, verbatim=self.verbatim)
             scanned = scan.run(self.recipe.training.seed)
             if self.key and self.streamed:
                 _save_scan(self.key, scanned)
@@ -73,7 +74,7 @@ def open_data(recipe: Recipe, given: Source | None = None, *, verbatim: bool = F
     """Open the recipe's data, or `given` in place of `data.path`, and choose its inputs and target."""
     if recipe.model.is_pretrained and recipe.data.scale == "auto":  # as such models were trained
         recipe = recipe.changed({"data.scale": "standard"})
-    settings = recipe.data
+    settings = Reading.of(recipe)
     if given is None and settings.path is None:
         raise InputError("There is no data yet. Choose a file or an example, or set data.path.")
     if given is None and identify(str(settings.path), settings)[1] == "text":
@@ -92,7 +93,7 @@ def open_data(recipe: Recipe, given: Source | None = None, *, verbatim: bool = F
     return OpenedData(recipe, source, replace(roles, has_companions=bool(companion_files)), key, verbatim)
 
 
-def _add_companions(roles: Roles, source: Source, settings: DataSettings) -> list[Path]:
+def _add_companions(roles: Roles, source: Source, settings: Reading) -> list[Path]:
     """Add to `roles` the validation and test files that lie beside the data, and return their paths.
 
     Nobody asked for them, so one that does not fit, such as test rows with no target, only gives a warning.
@@ -107,10 +108,12 @@ def _add_companions(roles: Roles, source: Source, settings: DataSettings) -> lis
             other = read_source(str(path), settings)
             roles.concats[split] = roles.other_split(other, split)
         except InputError as error:
-            roles.warnings.append(f"{path.name} lies beside the data, but is not used. {error}")
+            roles.findings.append(
+                Finding(kind="companion", text=f"{path.name} lies beside the data, but is not used. {error}")
+            )
         else:
-            warning = f"Took {path.name}, beside the data, as the {split} split. data.companions turns that off."
-            roles.warnings.append(warning)
+            warning = f"Took {path.name}, beside the data, as the {split} split."
+            roles.findings.append(Finding(kind="companion", text=warning, setting="data.companions"))
             files += other.files
     return files
 
@@ -118,7 +121,7 @@ def _add_companions(roles: Roles, source: Source, settings: DataSettings) -> lis
 def _scan_key(recipe: Recipe, files: Iterable[Path]) -> str:
     """Return a hash of all that a scan depends on: the version, the data's settings, the seed and the files."""
     stamps = [stamp(path) for path in files]
-    settings = recipe.data.model_dump_json(exclude={"memory_mb"})
+    settings = Reading.of(recipe).model_dump_json(exclude={"memory_mb"})
     return hashlib.sha256(repr((version("trainreel"), settings, recipe.training.seed, stamps)).encode()).hexdigest()
 
 

@@ -37,7 +37,7 @@ class Thumbnail:
 def array_previews(source: Source, *, read_rows: bool) -> tuple[ArrayPreview, ...]:
     previews = []
     for name, array in source.shards[0].arrays.items():
-        holds = array.unfit or ("numbers" if array.is_numeric else "text")
+        holds: str = array.column.holds if array.column else "text"
         if not source.is_table:
             holds = f"{shape_text(array.shape)} {array.dtype.name if array.is_numeric else holds}"
         previews.append(ArrayPreview(name, holds, _first_values(array) if read_rows else ""))

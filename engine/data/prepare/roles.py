@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from trainreel.engine.data.concat import ConcatArrays
 from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.names import INPUT_WORDS, TARGET_WORDS, hinted, match_column, split_and_words
+from trainreel.engine.data.prepare.columns import ColumnChoice, as_trained, choose_columns, refuse_overlap
+from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Array, Shard, Source
-from trainreel.engine.data.tables.columns import ColumnChoice, as_trained, choose_columns, refuse_overlap
 from trainreel.engine.errors import InputError, listing, shape_text, suggestion
-from trainreel.engine.settings.sections import DataSettings
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Roles:
     """The inputs and target of each split that has arrays of its own. Held-out rows lie in `concats["train"]`."""
 
     concats: dict[SplitName, ConcatArrays]
-    warnings: list[str]
+    findings: list[Finding]
     choice: ColumnChoice
     source: Source
     has_companions: bool = False
@@ -38,29 +39,29 @@ class Roles:
         return found
 
 
-def assign_roles(source: Source, others: Mapping[SplitName, Source], settings: DataSettings) -> Roles:
+def assign_roles(source: Source, others: Mapping[SplitName, Source], settings: Reading) -> Roles:
     """Choose the inputs and the target, and find them in each split. `others` are splits in files of their own."""
     shard = source.shards[0]
     choice = choose_columns(shard, settings) if source.is_table else _choose_arrays(shard, settings)
     shards = as_trained(source, choice.inputs, choice.categories).shards if source.is_table else source.shards
     train = ConcatArrays(shards, choice.inputs, choice.target)
-    warnings = [*source.warnings, *choice.warnings]
+    warnings = [*source.findings, *choice.findings]
     roles = Roles({"train": train}, warnings, choice, source)
     split: SplitName
     for split in ("validation", "test"):
         if separate := others.get(split) or source.splits.get(split):
             roles.concats[split] = roles.other_split(separate, split)
-            warnings += [warning for warning in separate.warnings if warning not in warnings]
+            warnings += [warning for warning in separate.findings if warning not in warnings]
         elif not source.is_table and (found := _counterpart(source, split, train, whole_file=False)):
             roles.concats[split] = found
     used = {settings.group, *(name for concat in roles.concats.values() for name in (*concat.inputs, *concat.target))}
     unused = [name for name in shard.arrays if name not in used]
     if unused and not source.is_table and not (settings.inputs and settings.target):
-        warnings.append(f"Not used: {listing(unused)}. data.inputs and data.target choose the arrays.")
+        warnings.append(Finding(kind="left out", text=f"Not used: {listing(unused)}.", setting="data.inputs"))
     return roles
 
 
-def _choose_arrays(shard: Shard, settings: DataSettings) -> ColumnChoice:
+def _choose_arrays(shard: Shard, settings: Reading) -> ColumnChoice:
     """Take the arrays that the settings name, and guess the rest by their names and sizes."""
     arrays, origin = shard.arrays, shard.origin
     if len(arrays) < 2:
@@ -89,8 +90,8 @@ def _choose_arrays(shard: Shard, settings: DataSettings) -> ColumnChoice:
         shapes = listing(f"{name} ({shape_text(array.shape)})" for name, array in arrays.items())
         raise InputError(f"{origin} holds {shapes}. Say which to use, with data.inputs and data.target.")
     guess = f"Guessed that {listing(inputs)} is the input and {listing(target)} the target."
-    warnings = [] if sure else [f"{guess} If not, set data.inputs and data.target."]
-    return ColumnChoice(inputs, target, categories={}, guessed=not sure, warnings=warnings)
+    warnings = [] if sure else [Finding(kind="target", text=guess, setting="data.target")]
+    return ColumnChoice(inputs, target, categories={}, findings=warnings)
 
 
 def _find_array(wanted: str, arrays: Mapping[str, Array], training: Sequence[str], origin: str) -> str:

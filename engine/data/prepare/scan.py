@@ -9,10 +9,11 @@ import numpy as np
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import Chunk, ConcatArrays, exceeds_budget, memory_budget
 from trainreel.engine.data.description import SPLITS, DataDescription, Preprocessing, Scaling, SplitName
+from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.names import LEFT_OUT, class_codes
-from trainreel.engine.data.prepare.checks import Findings, MissingCodes, class_findings, repeat_findings, row_hashes
-from trainreel.engine.data.prepare.layout import as_stored, find_layout
+from trainreel.engine.data.prepare.checks import MissingCodes, class_findings, repeat_findings, row_hashes
 from trainreel.engine.data.prepare.prepared import CHUNK_VALUES, TARGET_VALUES
+from trainreel.engine.data.prepare.problem import find_preprocessing
 from trainreel.engine.data.prepare.roles import Roles
 from trainreel.engine.data.prepare.scaling import Moments
 from trainreel.engine.data.prepare.splits import (
@@ -24,12 +25,10 @@ from trainreel.engine.data.prepare.splits import (
     count_codes,
     group_codes,
 )
-from trainreel.engine.data.prepare.targets import TargetStats
+from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import NUMERIC
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.progress import ProgressCallback
-from trainreel.engine.settings.sections import DataSettings
-from trainreel.engine.settings.tasks import TASKS
 
 _LARGEST = float(np.finfo(np.float32).max)
 _NO_ROWS = -1  # a side to which no row is assigned
@@ -56,7 +55,7 @@ class Scan:
     With `verbatim`, values stay as they are, for a module given in Python.
     """
 
-    def __init__(self, roles: Roles, settings: DataSettings, on_progress: ProgressCallback, *, verbatim: bool) -> None:
+    def __init__(self, roles: Roles, settings: Reading, on_progress: ProgressCallback, *, verbatim: bool) -> None:
         self._roles = roles
         self._concats = roles.concats
         self._train = roles.concats["train"]
@@ -64,15 +63,19 @@ class Scan:
         self._on_progress = on_progress
         self._verbatim = verbatim
         self._max_chunk_rows = memory_budget(settings) // (4 * self._train.width * self._train.input_type.itemsize)
-        self._warnings = list(roles.warnings)
-        self._guessed = ["data.target"] if roles.choice.guessed else []
-        self._findings: Findings = {}
+        self._findings = list(roles.findings)
         streamed = exceeds_budget(roles.concats.values(), settings)
         # Hashes take 8 bytes a row, which is too much for streamed data unless repeats are to be dropped.
         self._hashes: dict[SplitName, list[Values]] | None = {} if not streamed or settings.repeats == "drop" else None
 
     def run(self, seed: int) -> Scanned:
-        preprocessing = self._find_preprocessing()
+        targets = (
+            values
+            for concat in self._concats.values()
+            for _, values in self._read_targets(concat, "Reading the target")
+        )
+        preprocessing, guesses = find_preprocessing(self._roles, self._settings, targets, verbatim=self._verbatim)
+        self._findings += guesses
         codes = {name: self._class_codes(concat, preprocessing) for name, concat in self._concats.items()}
         assignments = {
             name: self._assign(codes[name], seed, holds_out=name == "train" and "validation" not in codes)
@@ -82,7 +85,9 @@ class Scan:
             target = listing(preprocessing.target)
             raise InputError(f"No training row has a value for {target}. Choose another data.target.")
         if left_out := sum(len(rows) - int(np.count_nonzero(rows)) for rows in assignments.values()):
-            self._warnings.append(f"Rows with no target are left out: {left_out:,} in all.")
+            self._findings.append(
+                Finding(kind="no target", text=f"Rows with no target are left out: {left_out:,} in all.")
+            )
         preprocessing, fingerprint = self._measure(preprocessing, assignments)
         self._check_held_out_rows(codes, assignments)
         classes = preprocessing.classes or ()
@@ -90,14 +95,12 @@ class Scan:
         for split in SPLITS:
             home, side = locate_split(assignments, split)
             counts[split] = count_codes(codes[home], max(len(classes), 1), assignments[home], side)
-        self._findings |= class_findings(classes, counts)
+        self._findings += class_findings(classes, counts)
         description = DataDescription(
             preprocessing=preprocessing,
             rows={split: int(by_class.sum()) for split, by_class in counts.items()},
             class_rows={split: tuple(by_class.tolist()) for split, by_class in counts.items() if classes},
-            warnings=(*filter(None, self._warnings), *self._findings),
-            remedies=self._findings,
-            guessed=tuple(self._guessed),
+            findings=tuple(self._findings),
             companions=self._roles.has_companions,
             fingerprint=fingerprint,
         )
@@ -133,62 +136,13 @@ class Scan:
             rows = np.any(dropped, axis=0)
             if count := int(np.count_nonzero(rows)):
                 assignments[home][rows] = UNUSED
-                self._warnings.append(f"{count:,} {split} rows are dropped, as repeats or for their unseen labels.")
-        self._findings |= repeat_findings(repeats)
-
-    def _find_preprocessing(self) -> Preprocessing:
-        """Return the task, the classes and the sample's layout. The scalings are fitted later, by `_measure`."""
-        train, settings = self._train, self._settings
-        categories = self._roles.choice.categories
-        one_hot = sum(map(len, categories.values()))
-        if categories and (settings.shape or settings.axes):
-            raise InputError(f"data.shape takes numbers only, which {listing(categories)} is not. Change data.inputs.")
-        as_it_is = self._verbatim or self._roles.source.image
-        layout = as_stored(train.sample_shape) if as_it_is else find_layout(train.sample_shape, settings)
-        stats = TargetStats(name=listing(train.target))
-        for concat in self._concats.values():
-            stats.count(values for _, values in self._read_targets(concat, "Reading the target"))
-        task, doubt = self._choose_task(stats)
-        has_classes = TASKS[task].target == "classes"
-        if has_classes and len(train.target) > 1:
-            raise InputError(
-                "Classification takes one target. Name one in data.target, or set data.task to regression."
-            )
-        if not has_classes and stats.textual:
-            raise InputError(f"The target {stats.name} holds text, which {task} cannot predict. Change data.task.")
-        self._warnings += [layout.warning, doubt]
-        if doubt:
-            self._guessed.append("data.task")
-        columns = [
-            name if array.width == 1 else f"{name}_{column}"
-            for name, array in zip(train.target, train.arrays(train.target), strict=True)
-            for column in range(array.width)
-        ]
-        return Preprocessing(
-            task=task,
-            inputs=train.inputs,
-            target=train.target,
-            raw_shape=(train.sample_shape[0] - one_hot,) if categories else train.sample_shape,
-            is_table=self._roles.source.is_table,
-            stored_type=train.input_type.name,
-            categories=categories,
-            image=self._roles.source.image,
-            stored_shape=layout.stored_shape,
-            transpose=layout.transpose,
-            classes=stats.classes(as_numbered=self._verbatim) if has_classes else None,
-            target_columns=() if has_classes else tuple(columns),
-            verbatim=self._verbatim,
-        )
-
-    def _choose_task(self, stats: TargetStats) -> tuple[str, str]:
-        """Return the task, and a warning if it is a doubtful guess."""
-        if self._settings.task != "auto":
-            return self._settings.task, ""
-        if len(self._train.target) > 1 and not stats.textual:
-            return "regression", ""
-        if self._verbatim:
-            return "classification" if stats.integer_type and stats.columns == 1 else "regression", ""
-        return stats.guess_task()
+                self._findings.append(
+                    Finding(
+                        kind="dropped rows",
+                        text=f"{count:,} {split} rows are dropped, as repeats or for their unseen labels.",
+                    )
+                )
+        self._findings += repeat_findings(repeats)
 
     def _read_targets(self, concat: ConcatArrays, job: str) -> Iterator[tuple[Chunk, Values]]:
         rows = max(TARGET_VALUES // concat.target_width, 1)
@@ -240,9 +194,11 @@ class Scan:
         if self._verbatim:
             return preprocessing, fingerprint
         if suspects is not None:
-            self._findings |= suspects.findings(self._settings)
+            self._findings += suspects.findings(self._settings)
         if missing:
-            self._warnings.append(f"Missing inputs are filled with the training mean: {missing:,} in all.")
+            self._findings.append(
+                Finding(kind="filled", text=f"Missing inputs are filled with the training mean: {missing:,} in all.")
+            )
         method = self._settings.scale
         one_hot = sum(map(len, preprocessing.categories.values()))
         is_photo = self._train.input_type == np.uint8 and len(preprocessing.input_shape) == 3

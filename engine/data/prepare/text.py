@@ -10,11 +10,12 @@ import numpy as np
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SPLITS, DataDescription, Preprocessing, SplitName
+from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.prepare.prepared import PreparedData
+from trainreel.engine.data.reading import Reading
 from trainreel.engine.errors import InputError
 from trainreel.engine.files import read_text
 from trainreel.engine.progress import ProgressCallback
-from trainreel.engine.settings.sections import DataSettings
 
 MAX_BYTES = 256 * 2**20
 MAX_WORDS = 10_000
@@ -26,7 +27,7 @@ _Tokenized = tuple[list[str], dict[SplitName, Values]]
 """The vocabulary, and each split as token ids."""
 
 
-def read_tokens(settings: DataSettings, on_progress: ProgressCallback) -> PreparedData:
+def read_tokens(settings: Reading, on_progress: ProgressCallback) -> PreparedData:
     """Read the text files, build the vocabulary, and return each split as token ids."""
     if settings.task not in ("auto", "language"):
         raise InputError(f"A text trains a language model, not {settings.task}. Set data.task to auto.")
@@ -41,12 +42,13 @@ def read_tokens(settings: DataSettings, on_progress: ProgressCallback) -> Prepar
             f"The text has {len(tokens['train']):,} {settings.tokens} to train on, too few for a window of "
             f"{settings.window:,} and its other splits. Use a longer text, or lower data.window."
         )
-    warnings: tuple[str, ...] = ()
+    findings = []
     if settings.tokens == "words":
         vocabulary, tokens = _keep_commonest(vocabulary, tokens)
         if rare := sum(int(np.count_nonzero(ids == 0)) for ids in tokens.values()):
             size = len(vocabulary)
-            warnings = (f"{rare:,} words are not among the {size:,} commonest in training, and count as {UNKNOWN}.",)
+            text = f"{rare:,} words are not among the {size:,} commonest in training, and count as {UNKNOWN}."
+            findings.append(Finding(kind="rare words", text=text))
     name = Path(str(settings.path)).name
     preprocessing = Preprocessing(
         task="language",
@@ -61,7 +63,9 @@ def read_tokens(settings: DataSettings, on_progress: ProgressCallback) -> Prepar
         digest.update(split.encode() + hashlib.sha256(text.encode()).digest())
     rows = {split: len(tokens.get(split, ())) for split in SPLITS}
     fingerprint = digest.hexdigest()
-    description = DataDescription(preprocessing=preprocessing, rows=rows, warnings=warnings, fingerprint=fingerprint)
+    description = DataDescription(
+        preprocessing=preprocessing, rows=rows, findings=tuple(findings), fingerprint=fingerprint
+    )
     return PreparedData(description, tokens=tokens)
 
 

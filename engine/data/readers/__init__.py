@@ -1,23 +1,18 @@
 """One reader for each format. To add one, write `claims` and `read`, and list it in `READERS`."""
 
 import re
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-import numpy as np
-
-from trainreel.engine.arrays import Values
-from trainreel.engine.data.description import SPLITS, ImageRule, SplitName
-from trainreel.engine.data.names import label_name, split_and_words
+from trainreel.engine.data.description import SPLITS, SplitName
+from trainreel.engine.data.image_rule import ImageRule
+from trainreel.engine.data.missing import with_missing
+from trainreel.engine.data.names import split_and_words
 from trainreel.engine.data.readers import examples, hdf5, hdf5_list, idx, images, matlab, npy, npz, table
-from trainreel.engine.data.source import Array, Source
+from trainreel.engine.data.reading import Reading
+from trainreel.engine.data.source import Source
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.settings.recipe_files import example_name
-from trainreel.engine.settings.sections import DataSettings
 
 HEAD_BYTES = 2**16
 TEXT_SUFFIXES = (".txt", ".text", ".md", ".rst", "")
@@ -48,7 +43,7 @@ class Reader(Protocol):
     def claims(self, path: Path, head: bytes) -> bool:
         """Return whether the path is in this format. `head` is the start of a file, and empty for a folder."""
 
-    def read(self, path: Path, settings: DataSettings) -> Source:
+    def read(self, path: Path, settings: Reading) -> Source:
         """Return the file's arrays, reading no more than it takes to know their names, shapes and types."""
 
 
@@ -64,7 +59,7 @@ READERS: dict[str, Reader] = {
 }
 
 
-def identify(location: str, settings: DataSettings) -> tuple[Path, str]:
+def identify(location: str, settings: Reading) -> tuple[Path, str]:
     """Return the file or folder to read, and its format: a key of `READERS`, `text` or `example`."""
     path = Path(location)
     if example_name(location):
@@ -88,7 +83,7 @@ def identify(location: str, settings: DataSettings) -> tuple[Path, str]:
     )
 
 
-def read_source(location: str, settings: DataSettings, image: ImageRule | None = None) -> Source:
+def read_source(location: str, settings: Reading, image: ImageRule | None = None) -> Source:
     """Open a file, a folder or an example. For another split of images, `image` is the training images' rule."""
     path, found = identify(location, settings)
     if found == "text":
@@ -97,13 +92,7 @@ def read_source(location: str, settings: DataSettings, image: ImageRule | None =
         source = examples.read(str(example_name(location)))
     else:
         source = images.read(path, settings, image) if found == "images" else READERS[found].read(path, settings)
-    if not settings.missing or source.image:
-        return source
-    shards = [
-        replace(shard, arrays={name: _with_missing(array, settings.missing) for name, array in shard.arrays.items()})
-        for shard in source.shards
-    ]
-    return replace(source, shards=shards)
+    return with_missing(source, settings)
 
 
 def companions(path: Path) -> dict[SplitName, Path]:
@@ -129,31 +118,6 @@ def _main_file(folder: Path) -> tuple[Path, str]:
     if len(training) > 1:
         raise InputError(f"{folder.name} holds {listing(path.name for path in training)}. Choose one of them.")
     return training[0], found[training[0]]
-
-
-def _with_missing(array: Array, markers: Sequence[float | str]) -> Array:
-    """Return the array with the values in `data.missing` read as NaN, or as "" if it holds text."""
-    numbers = [marker for marker in markers if isinstance(marker, float)]
-    if array.is_numeric and not numbers:
-        return array
-    dtype = np.result_type(array.dtype, np.float32) if array.is_numeric else np.dtype(object)
-
-    def masked(values: Values) -> Values:
-        if not array.is_numeric:
-            return np.asarray(np.frompyfunc(partial(_unless_marker, markers), 1, 1)(values))
-        floats = values.astype(dtype)
-        floats[np.isin(floats, np.array(numbers, dtype))] = np.nan
-        return floats
-
-    return replace(array, dtype=dtype, read=lambda ranges: (masked(values) for values in array.read(ranges)))
-
-
-def _unless_marker(markers: Sequence[float | str], value: object) -> str:
-    name = label_name(value)
-    with suppress(ValueError):
-        if float(name.replace(",", ".")) in markers:
-            return ""
-    return "" if name in markers else name
 
 
 def _head(path: Path) -> bytes:

@@ -10,9 +10,9 @@ import h5py
 import numpy as np
 
 from trainreel.engine.arrays import Values
+from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import NUMERIC, Array, Shard, Source
 from trainreel.engine.errors import InputError, as_input_error
-from trainreel.engine.settings.sections import DataSettings
 
 MAX_OBJECTS = 10_000
 
@@ -21,7 +21,7 @@ def claims(path: Path, head: bytes) -> bool:
     return bool(head) and bool(h5py.is_hdf5(path))
 
 
-def read(path: Path, settings: DataSettings) -> Source:
+def read(path: Path, settings: Reading) -> Source:
     return read_file(path, path.name)
 
 

@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 
 from trainreel.engine.data.readers import hdf5
+from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Source
 from trainreel.engine.errors import InputError
 from trainreel.engine.files import read_text
-from trainreel.engine.settings.sections import DataSettings
 
 MAX_BYTES = 16 * 2**20
 MAX_FILES = 100_000
@@ -19,7 +19,7 @@ def claims(path: Path, head: bytes) -> bool:
     return any(map(_NAMES_HDF5.search, head.replace(b"\0", b"").strip().splitlines()[:10]))
 
 
-def read(path: Path, settings: DataSettings) -> Source:
+def read(path: Path, settings: Reading) -> Source:
     if path.is_dir():
         raise InputError(f"{path.name} is a folder, not a list of HDF5 files. Choose the list itself.")
     lines = [line.strip(" \t,;").strip("\"'") for line in read_text(path, MAX_BYTES).split("\n")]

@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 
 from trainreel.engine.arrays import Values
+from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Shard, Source, loaded_whole
 from trainreel.engine.errors import InputError, as_input_error
-from trainreel.engine.settings.sections import DataSettings
 
 _NAME = re.compile(r"(?i)([^.].*?)[-._]idx\d(?:[-._]\w+)?(?:\.gz)?")
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -27,7 +27,7 @@ def claims(path: Path, head: bytes) -> bool:
     return bool(_members(path) if path.is_dir() else _NAME.fullmatch(path.name))
 
 
-def read(path: Path, settings: DataSettings) -> Source:
+def read(path: Path, settings: Reading) -> Source:
     """Read all IDX files of the folder, even if `path` is one of them, since images and labels are separate files."""
     folder = path if path.is_dir() else path.parent
     members = _members(folder)

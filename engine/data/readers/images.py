@@ -14,11 +14,13 @@ from PIL import ExifTags, Image, ImageOps, ImageSequence
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import memory_budget
-from trainreel.engine.data.description import ImageRule, SplitName
+from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.findings import Finding
+from trainreel.engine.data.image_rule import ImageRule
 from trainreel.engine.data.names import SPLIT_WORDS, words_of
+from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Array, Shard, Source, in_memory_array
 from trainreel.engine.errors import InputError, as_input_error, listing
-from trainreel.engine.settings.sections import DataSettings
 
 MAX_IMAGES = 2_000_000
 MAX_DEPTH = 8
@@ -36,7 +38,7 @@ def claims(path: Path, head: bytes) -> bool:
     return path.is_dir() and any(name.lower().endswith(SUFFIXES) for name in islice(_files(path), 10_000))
 
 
-def read(path: Path, settings: DataSettings, rule: ImageRule | None = None) -> Source:
+def read(path: Path, settings: Reading, rule: ImageRule | None = None) -> Source:
     """List the images and their classes. Pass the training images' `rule` to read another split like them."""
     everything = _listed(path)
     names = [name for name in everything if name.lower().endswith(SUFFIXES)]
@@ -69,7 +71,8 @@ def read(path: Path, settings: DataSettings, rule: ImageRule | None = None) -> S
         shards[split] = Shard(path.name, arrays, list(labels))
     train = shards.pop("train")
     splits = {split: Source([shard], image=rule) for split, shard in shards.items()}
-    return Source([train], [path / name for name in used], warnings, image=rule, splits=splits)
+    findings = [Finding(kind="images", text=text) for text in warnings]
+    return Source([train], [path / name for name in used], findings, image=rule, splits=splits)
 
 
 def read_unlabelled(path: Path, rule: ImageRule) -> Source:
@@ -153,7 +156,7 @@ def read_header(path: Path) -> ImageHeader:
         return ImageHeader((height, width), colour, _pages(image), _depth(image), bool(narrowed))
 
 
-def rule_for(headers: Mapping[str, ImageHeader], settings: DataSettings) -> tuple[ImageRule, list[str]]:
+def rule_for(headers: Mapping[str, ImageHeader], settings: Reading) -> tuple[ImageRule, list[str]]:
     """Choose the commonest size, colour if any file has it, and the greatest depth; and warn of what that changes."""
     sizes = Counter(header.size for header in headers.values())
     (height, width), _ = sizes.most_common(1)[0]

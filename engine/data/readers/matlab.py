@@ -11,9 +11,9 @@ import psutil
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.readers import hdf5
+from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import NUMERIC, Shard, Source, in_memory_array
 from trainreel.engine.errors import InputError, as_input_error
-from trainreel.engine.settings.sections import DataSettings
 
 _MAX_DEPTH = 8  # of structs within structs
 
@@ -22,7 +22,7 @@ def claims(path: Path, head: bytes) -> bool:
     return head.startswith(b"MATLAB ") and head[126:128] in (b"IM", b"MI")
 
 
-def read(path: Path, settings: DataSettings) -> Source:
+def read(path: Path, settings: Reading) -> Source:
     if h5py.is_hdf5(path):
         with hdf5.opened(path, path.name) as file:
             variables = dict(_from_hdf5(file, path, _MAX_DEPTH))

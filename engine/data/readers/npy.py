@@ -8,9 +8,9 @@ from tokenize import TokenError
 import numpy as np
 
 from trainreel.engine.arrays import Values
+from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import NUMERIC, Array, Shard, Source
 from trainreel.engine.errors import InputError
-from trainreel.engine.settings.sections import DataSettings
 
 MAX_FILES = 1000
 
@@ -19,7 +19,7 @@ def claims(path: Path, head: bytes) -> bool:
     return head.startswith(b"\x93NUMPY") or (path.is_dir() and bool(_members(path)))
 
 
-def read(path: Path, settings: DataSettings) -> Source:
+def read(path: Path, settings: Reading) -> Source:
     folder = path if path.is_dir() else path.parent
     members = list(dict.fromkeys([*([] if path.is_dir() else [path]), *_members(folder)]))
     if len(members) > MAX_FILES:

@@ -11,9 +11,9 @@ from zipfile import BadZipFile, ZipFile
 from numpy.lib import format as npy
 
 from trainreel.engine.arrays import Values
+from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import NUMERIC, Shard, Source, loaded_whole
 from trainreel.engine.errors import InputError, as_input_error
-from trainreel.engine.settings.sections import DataSettings
 
 MAX_ARRAYS = 10_000
 
@@ -22,7 +22,7 @@ def claims(path: Path, head: bytes) -> bool:
     return head.startswith(b"PK\x03\x04") and b".npy" in head[:1024]
 
 
-def read(path: Path, settings: DataSettings) -> Source:
+def read(path: Path, settings: Reading) -> Source:
     arrays = {}
     with _opened(path) as archive:
         members = [member for member in archive.namelist() if member.endswith(".npy")]

@@ -4,7 +4,7 @@ import io
 import re
 from dataclasses import replace
 from datetime import date, time
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile, is_zipfile
@@ -14,8 +14,11 @@ import pyarrow as pa
 import pyarrow.parquet
 from python_calamine import CalamineError, CalamineWorkbook
 
-from trainreel.engine.data.names import match_column
-from trainreel.engine.data.source import Array, Shard, Source, in_memory_array
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.findings import Finding
+from trainreel.engine.data.names import label_name, match_column
+from trainreel.engine.data.reading import Reading
+from trainreel.engine.data.source import Array, Column, Shard, Source, Texts, in_memory_array
 from trainreel.engine.data.tables.cells import Cells, typed_columns
 from trainreel.engine.data.tables.grid import (
     SAMPLE_ROWS,
@@ -29,7 +32,7 @@ from trainreel.engine.data.tables.grid import (
 )
 from trainreel.engine.errors import InputError, as_input_error, byte_size, listing, suggestion
 from trainreel.engine.files import decode, read_text, stamp
-from trainreel.engine.settings.sections import TABLE_SETTINGS, DataSettings
+from trainreel.engine.settings.sections import TABLE_SETTINGS
 
 MAX_BYTES = 2**30
 MAX_CELLS = 500_000_000
@@ -53,22 +56,22 @@ def claims(path: Path, head: bytes) -> bool:
     return number_share >= least or separator == "\t"
 
 
-def read(path: Path, settings: DataSettings) -> Source:
+def read(path: Path, settings: Reading) -> Source:
     if path.is_dir():
         raise InputError(f"{path.name} is a folder, not a table. Choose the file itself.")
     if path.stat().st_size < _CACHED_FROM_BYTES:
         return _parse(path, settings)
-    reading = {name: getattr(settings, name) for name in TABLE_SETTINGS}
-    return _parse_cached(path, DataSettings(**reading).model_dump_json(), stamp(path))
+    reading = {name: getattr(settings, name) for name in (*TABLE_SETTINGS, "rules", "is_new_data")}
+    return _parse_cached(path, Reading(**reading).model_dump_json(), stamp(path))
 
 
 @lru_cache(maxsize=3)  # one for each split
 def _parse_cached(path: Path, settings: str, file_stamp: object) -> Source:
     """Parse a table, unless it is unchanged. Each new run and each changed setting opens it, which parses it all."""
-    return _parse(path, DataSettings.model_validate_json(settings))
+    return _parse(path, Reading.model_validate_json(settings))
 
 
-def _parse(path: Path, settings: DataSettings) -> Source:
+def _parse(path: Path, settings: Reading) -> Source:
     with path.open("rb") as file:
         start = file.read(4)
     if start == b"PAR1" or path.suffix.lower() == ".parquet":
@@ -76,7 +79,7 @@ def _parse(path: Path, settings: DataSettings) -> Source:
     return _workbook(path, settings) if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0") else _delimited(path, settings)
 
 
-def _delimited(path: Path, settings: DataSettings) -> Source:
+def _delimited(path: Path, settings: Reading) -> Source:
     text = read_text(path, MAX_BYTES)
     if "\0" in text:
         raise InputError(f"{path.name} holds binary data, not a table. Save it again as CSV or xlsx.")
@@ -89,7 +92,7 @@ def _delimited(path: Path, settings: DataSettings) -> Source:
     return table_source(path, parse_rows(lines, separator), settings, None if separator == ";" else ".")
 
 
-def _workbook(path: Path, settings: DataSettings) -> Source:
+def _workbook(path: Path, settings: Reading) -> Source:
     problem = f"{path.name} cannot be read as a workbook"
     with as_input_error(problem, "Save it again as xlsx.", CalamineError, BadZipFile):
         if is_zipfile(path):
@@ -107,7 +110,7 @@ def _workbook(path: Path, settings: DataSettings) -> Source:
     if settings.sheet or len(filled) < 2:
         return source
     warning = f"Read the sheet {name}, not {listing(filled[1:], 'or')}. data.sheet chooses another."
-    return replace(source, warnings=[warning, *source.warnings])
+    return replace(source, findings=[Finding(kind="sheet", text=warning), *source.findings])
 
 
 def _sheet_name(path: Path, wanted: str | None, names: list[str], filled: list[str]) -> str:
@@ -130,7 +133,7 @@ def _cell_text(cell: object) -> str:
     return cell.isoformat() if isinstance(cell, date | time) else str(cell)
 
 
-def _parquet(path: Path, settings: DataSettings) -> Source:
+def _parquet(path: Path, settings: Reading) -> Source:
     refusing = as_input_error(f"{path.name} cannot be read as Parquet", "Save it again.", pa.ArrowException, OSError)
     with refusing, pyarrow.parquet.ParquetFile(path) as file:
         check_width(file.metadata.num_columns, path.name)
@@ -138,16 +141,25 @@ def _parquet(path: Path, settings: DataSettings) -> Source:
             raise InputError(f"{path.name} has over {MAX_CELLS:,} cells. Save it as HDF5, which is streamed.")
         table = file.read()
     arrays: dict[str, Array] = {}
-    warnings: list[str] = []
+    warnings: list[Finding] = []
     for name, column in zip(distinct_names(table.column_names), table.columns, strict=True):
         kind = column.type
         if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
-            arrays[name] = in_memory_array(column.cast(pa.float64(), safe=False).to_numpy())
+            values = column.cast(pa.float64(), safe=False).to_numpy()
+            arrays[name] = replace(
+                in_memory_array(values), column=Column(holds="numbers", texts=partial(_spelt, values))
+            )
         elif pa.types.is_nested(kind) or pa.types.is_binary(kind) or pa.types.is_large_binary(kind):
-            arrays[name] = replace(in_memory_array(np.full(len(column), "", object)), unfit="lists or bytes")
+            blank = partial(Texts, np.array([""], object), np.zeros(len(column), np.int32))
+            arrays[name] = replace(blank().array(), column=Column(holds="lists or bytes", texts=blank))
         else:
             cells = Cells.of(name, column.cast(pa.large_string()), settings)
             typed, more = typed_columns([cells], settings, ".", Shard(path.name, {}).place)
             arrays |= typed
             warnings += more
     return Source([Shard(path.name, arrays)], [path], warnings, is_table=True)
+
+
+def _spelt(numbers: Values) -> Texts:
+    distinct, codes = np.unique(numbers, return_inverse=True)
+    return Texts(np.array([label_name(number) for number in distinct.tolist()], object), codes)

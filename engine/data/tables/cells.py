@@ -11,9 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.source import Array, in_memory_array
+from trainreel.engine.data.findings import Finding
+from trainreel.engine.data.reading import Reading
+from trainreel.engine.data.source import Array, Column, Texts, in_memory_array
 from trainreel.engine.errors import InputError
-from trainreel.engine.settings.sections import DataSettings
 
 MISSING = {"", "na", "n/a", "nan", "null", "?", "#n/a", "<na>"}
 MISSING_NUMBER = MISSING | {"none", "-", "--", "–", "—", ".", "#div/0!", "#value!", "#num!", "#nv", "n.a."}
@@ -51,9 +52,9 @@ class Cells:
     """The texts in `data.missing`."""
 
     @classmethod
-    def of(cls, name: str, column: Any, settings: DataSettings) -> "Cells":
+    def of(cls, name: str, column: Any, settings: Reading) -> "Cells":
         encoded = pc.utf8_trim_whitespace(column.fill_null("")).combine_chunks().dictionary_encode()
-        markers = [marker.strip().lower() for marker in settings.missing or () if isinstance(marker, str)]
+        markers = [marker.strip().lower() for marker in settings.missing_in(name) if isinstance(marker, str)]
         return cls(name, encoded.dictionary, encoded.indices.to_numpy(), markers)
 
     def matching(self, pattern: str) -> Values:
@@ -90,8 +91,8 @@ class Cells:
 
 
 def typed_columns(
-    columns: Sequence[Cells], settings: DataSettings, usual_sign: str | None, place: Callable[[int], str]
-) -> tuple[dict[str, Array], list[str]]:
+    columns: Sequence[Cells], settings: Reading, usual_sign: str | None, place: Callable[[int], str]
+) -> tuple[dict[str, Array], list[Finding]]:
     """Return each column as float64 with NaN for missing, or as text with "" for missing; and the warnings.
 
     `usual_sign` is the decimal sign to assume for 1.234 if no cell proves one. With None, the user has to choose.
@@ -105,7 +106,7 @@ def typed_columns(
             sign = max(_NUMBER_PATTERNS, key=lambda candidate: cells.share(cells.readable[candidate]))
         arrays[cells.name], warning = _typed_column(cells, sign, None if proven else usual_sign, place)
         if warning:
-            warnings.append(warning)
+            warnings.append(Finding(kind="column", text=warning, column=cells.name))
     return arrays, warnings
 
 
@@ -126,11 +127,11 @@ def _typed_column(
         if sign is None and doubtful.any():
             problem = f"{first_of(doubtful)} may be a fraction or thousands. Set data.decimal to . or ,"
             return _refused_if_read(cells, problem), ""
-        return replace(in_memory_array(_numbers(cells, numbers, sign or ".")), as_text=_texts(cells)), ""
+        return replace(in_memory_array(_numbers(cells, numbers, sign or ".")), column=_column(cells, "numbers")), ""
     array = _texts(cells)
     share = cells.share(cells.readable["."] | cells.readable[","])
     if cells.share(cells.matching(_DATE)) >= 0.9:
-        return replace(array, unfit="dates"), ""
+        return replace(array, column=_column(cells, "dates")), ""
     if is_code:
         return array, f"{cells.name} has leading zeros, so it is read as codes, not as numbers."
     # By different values, not by rows: a column that is mostly "ND" still holds measurements.
@@ -143,12 +144,16 @@ def _typed_column(
     if distinct_strays > distinct / 2 and share < 0.5:
         return array, ""
     if many:
-        return replace(array, unfit="numbers mixed with text"), ""
+        return replace(array, column=_column(cells, "numbers mixed with text")), ""
     return array, f"{cells.name} is read as categories, because of {first_of(strays)}."
 
 
 def _texts(cells: Cells) -> Array:
-    return Array(cells.codes.shape, np.dtype(object), lambda ranges: (cells.words[cells.codes[at]] for at in ranges))
+    return replace(Texts(cells.words, cells.codes).array(), column=_column(cells, "text"))
+
+
+def _column(cells: Cells, holds: Any) -> Column:
+    return Column(holds=holds, texts=lambda: Texts(cells.words, cells.codes))
 
 
 def _numbers(cells: Cells, numbers: Values, sign: str) -> Values:
@@ -165,4 +170,4 @@ def _refused_if_read(cells: Cells, problem: str) -> Array:
     def refuse(ranges: Sequence[slice]) -> Iterator[Values]:
         raise InputError(f"Column {cells.name}: {problem}, or leave the column out of data.inputs.")
 
-    return Array((len(cells.codes),), np.dtype(np.float64), refuse, as_text=_texts(cells))
+    return Array((len(cells.codes),), np.dtype(np.float64), refuse, column=_column(cells, "numbers"))

@@ -13,10 +13,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from trainreel.engine.data.findings import Finding
+from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Array, Shard, Source
 from trainreel.engine.data.tables.cells import MISSING_NUMBER, Cells, is_number, typed_columns
 from trainreel.engine.errors import InputError, listing
-from trainreel.engine.settings.sections import DataSettings
 
 SAMPLE_ROWS = 1000
 """How many of a table's first rows its layout is found from. The header must lie within them."""
@@ -203,7 +204,7 @@ def _header_names(row: Row, width: int, last: Row) -> list[str]:
     return names + [""] * (width - len(names))
 
 
-def table_source(path: Path, rows: Iterator[Row], settings: DataSettings, usual_sign: str | None) -> Source:
+def table_source(path: Path, rows: Iterator[Row], settings: Reading, usual_sign: str | None) -> Source:
     """Find the table among the rows, and type its columns. `usual_sign` is as for `typed_columns`."""
     origin = path.name
     sample = list(islice(rows, SAMPLE_ROWS))
@@ -230,9 +231,10 @@ def table_source(path: Path, rows: Iterator[Row], settings: DataSettings, usual_
         named = [replace(cells, codes=cells.codes[:-1]) for cells in named]
         arrays, warnings = typed_columns(named, settings, usual_sign, shard.place)
     if skipped:
-        warnings.append(f"Skipped as notes, totals or repeated headers: line {listing(skipped)} of {origin}.")
+        text = f"Skipped as notes, totals or repeated headers: line {listing(skipped)} of {origin}."
+        warnings.append(Finding(kind="skipped lines", text=text))
     if layout.warning:
-        warnings.insert(0, layout.warning)
+        warnings.insert(0, Finding(kind="header", text=layout.warning))
     return Source([Shard(origin, arrays, lines=lines)], [path], warnings, is_table=True)
 
 

@@ -15,24 +15,28 @@ X, Y = blobs()
 
 
 def remedy(description, words):
-    [found] = [offered.changes for text, offered in description.remedies.items() if words in text]
+    [found] = [finding.remedies[0].changes for finding in description.findings if words in finding.text]
     return found
 
 
+def remedies(description):
+    return [remedy for finding in description.findings for remedy in finding.remedies]
+
+
 def test_clean_data_gets_no_warning():
-    assert prepared(npz(x=X * 400 + 999, y=Y)).description.warnings == ()
+    assert prepared(npz(x=X * 400 + 999, y=Y)).description.warnings == []
 
 
 def test_rows_repeated_across_splits_are_counted_and_can_be_dropped():
     path = npz(x=X, y=Y, x_val=X[:5] + 1, y_val=Y[:5], x_test=np.vstack([X[:3], X[:4] + 2]), y_test=Y[:7])
     after = prepared(path, remedy(prepared(path).description, "flatter the scores: 3 test")).description
-    assert (after.rows, after.remedies) == ({"train": 60, "validation": 5, "test": 4}, {})
+    assert (after.rows, remedies(after)) == ({"train": 60, "validation": 5, "test": 4}, [])
 
 
 def test_a_label_never_seen_in_training_can_be_dropped():
     path = npz(x=X, y=Y, x_test=X[:3] + 1, y_test=np.array([0, 3, 3]))
     after = prepared(path, remedy(prepared(path).description, "has the label 3")).description
-    assert (after.rows["test"], after.remedies) == (1, {})
+    assert (after.rows["test"], remedies(after)) == (1, [])
 
 
 def test_a_missing_value_code_can_be_treated_as_missing():
@@ -43,7 +47,7 @@ def test_a_missing_value_code_can_be_treated_as_missing():
         path,
         remedy(prepared(path).description, "-999 in x and y") | {"data.scale": "none", "data.validation_fraction": 0},
     )
-    assert (data.description.rows["train"], data.description.remedies) == (59, {})
+    assert (data.description.rows["train"], remedies(data.description)) == (59, [])
     assert rows_of(data)[0].min() > -5
 
 

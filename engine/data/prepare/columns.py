@@ -10,10 +10,11 @@ from functools import partial
 import numpy as np
 
 from trainreel.engine.arrays import Values
+from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.names import TARGET_WORDS, class_codes, find_column, hinted, match_column, words_of
+from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Array, Shard, Source
 from trainreel.engine.errors import InputError, listing
-from trainreel.engine.settings.sections import DataSettings
 
 MAX_CATEGORIES = 1000
 """Rarer ones count as unseen."""
@@ -30,17 +31,16 @@ Categories = dict[str, tuple[str, ...]]
 
 @dataclass(frozen=True)
 class ColumnChoice:
-    """The columns or arrays chosen as inputs and target. `guessed` says that the choice could be wrong."""
+    """The columns or arrays chosen as inputs and target."""
 
     inputs: tuple[str, ...]
     """The numeric inputs come first, then the categorical."""
     target: tuple[str, ...]
     categories: Categories
-    guessed: bool
-    warnings: list[str]
+    findings: list[Finding]
 
 
-def choose_columns(shard: Shard, settings: DataSettings) -> ColumnChoice:
+def choose_columns(shard: Shard, settings: Reading) -> ColumnChoice:
     """Take the columns that the settings name, and guess the rest, leaving out identifiers, dates and free text."""
     arrays, origin = shard.arrays, shard.origin
     target = tuple(find_column(name, arrays, origin) for name in settings.target or ())
@@ -78,7 +78,12 @@ def choose_columns(shard: Shard, settings: DataSettings) -> ColumnChoice:
                 f"{name} has {listing(map(ascii, alike))}, which count as different. If not, spell them alike."
             )
     numeric = [name for name in inputs if name not in categories]
-    return ColumnChoice((*numeric, *categories), target, categories, guessed, warnings)
+    return ColumnChoice(
+        (*numeric, *categories),
+        target,
+        categories,
+        [Finding(kind="target" if "Guessed" in text else "column", text=text) for text in warnings],
+    )
 
 
 def refuse_overlap(inputs: Sequence[str], target: Sequence[str]) -> None:
@@ -116,11 +121,11 @@ def _guess_target(names: list[str], origin: str) -> tuple[tuple[str, ...], bool]
     return numbered if 0 < len(numbered) < len(names) else (names[-1],), True
 
 
-def _why_unfit(name: str, array: Array, settings: DataSettings) -> str:
+def _why_unfit(name: str, array: Array, settings: Reading) -> str:
     """Return what a column holds if that is nothing to learn from, such as "identifiers", and otherwise ""."""
     words = words_of(name)
-    if array.unfit:
-        return array.unfit
+    if array.column and array.column.holds not in ("numbers", "text"):
+        return array.column.holds
     if words and (
         words[-1] in _IDENTIFIERS - {"index"} or (words[0] in _IDENTIFIERS and set(words[1:]) <= {"0", "level"})
     ):
@@ -153,7 +158,7 @@ def _categories(array: Array) -> tuple[str, ...]:
 
 
 def _one_hot(array: Array, index: Mapping[str, int], ranges: Sequence[slice]) -> Iterator[Values]:
-    for values in (array.as_text or array).read(ranges):
+    for values in (array.column.texts().array() if array.column and array.is_numeric else array).read(ranges):
         yield (class_codes(values[:, None], index)[:, None] == np.arange(len(index))).view(np.uint8)
 
 

@@ -1,0 +1,20 @@
+"""How data is to be read: the `data` settings, and the version of the rules that settle all else."""
+
+from typing import Self
+
+from trainreel.engine.settings.plan import NEWEST_DATA_RULES
+from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.settings.sections import DataSettings
+
+
+class Reading(DataSettings):
+    """What every reader is given."""
+
+    rules: int = NEWEST_DATA_RULES
+    """A stored run keeps the rules of its plan, so that it reads the values that it was trained on."""
+    is_new_data: bool = False
+    """Whether the rows are to be predicted. Then every row that has values is a sample, even one that looks a total."""
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> Self:
+        return cls(**dict(recipe.data), rules=recipe.plan.data_rules if recipe.plan else NEWEST_DATA_RULES)
