@@ -32,7 +32,8 @@ _MODEL_SUFFIXES = (".onnx", ".pt", ".pth", ".pt2", ".ckpt", ".keras")
 _NOT_DATA_BY_SUFFIX = {
     (".h5", ".hdf5", ".hdf"): "not an HDF5 file, or its start is damaged. Save or download it again",
     _MODEL_SUFFIXES: "a saved model, not training data. Choose the data file itself",
-    (".zip", ".gz", ".tar", ".tgz", ".7z", ".rar"): "an archive. Unpack it, and choose what is inside",
+    (".zip", ".gz", ".bz2", ".xz"): "an archive, and not of one table. Unpack it, and choose what is inside",
+    (".tar", ".tgz", ".7z", ".rar"): "an archive. Unpack it, and choose what is inside",
     (".npz",): "not a NumPy archive, or its start is damaged. Save it again with numpy.savez",
 }
 
@@ -40,8 +41,11 @@ _NOT_DATA_BY_SUFFIX = {
 class Reader(Protocol):
     """What each format's module provides."""
 
-    def claims(self, path: Path, head: bytes) -> bool:
-        """Return whether the path is in this format. `head` is the start of a file, and empty for a folder."""
+    def claims(self, path: Path, head: bytes, settings: Reading) -> bool:
+        """Return whether the path is in this format. `head` is the start of a file, and empty for a folder.
+
+        A claim that is new since a stored run was made must not hold under its `settings.rules`.
+        """
 
     def read(self, path: Path, settings: Reading) -> Source:
         """Return the file's arrays, reading no more than it takes to know their names, shapes and types."""
@@ -57,6 +61,8 @@ READERS: dict[str, Reader] = {
     "hdf5_list": hdf5_list,
     "table": table,
 }
+_RULES_1_READERS: dict[str, Reader] = {**READERS, "table": table}
+"""For stored runs that were made under the first rules."""
 
 
 def identify(location: str, settings: Reading) -> tuple[Path, str]:
@@ -70,11 +76,11 @@ def identify(location: str, settings: Reading) -> tuple[Path, str]:
     if settings.task == "language" and head:
         return path, "text"
     _refuse_what_is_not_data(path, head, by_suffix=False)
-    if found := _format_of(path, head):
+    if found := _format_of(path, head, settings):
         return path, found
     _refuse_what_is_not_data(path, head, by_suffix=True)
     if path.is_dir():
-        return _main_file(path)
+        return _main_file(path, settings)
     if path.suffix.lower() in TEXT_SUFFIXES:
         return path, "text"
     raise InputError(
@@ -91,7 +97,9 @@ def read_source(location: str, settings: Reading, image: ImageRule | None = None
     if found == "example":
         source = examples.read(str(example_name(location)))
     else:
-        source = images.read(path, settings, image) if found == "images" else READERS[found].read(path, settings)
+        source = (
+            images.read(path, settings, image) if found == "images" else _readers(settings)[found].read(path, settings)
+        )
     return with_missing(source, settings)
 
 
@@ -104,14 +112,18 @@ def companions(path: Path) -> dict[SplitName, Path]:
     return {split: beside[split, words] for split in SPLITS[1:] if (split, words) in beside}
 
 
-def _format_of(path: Path, head: bytes) -> str | None:
-    return next((name for name, reader in READERS.items() if reader.claims(path, head)), None)
+def _format_of(path: Path, head: bytes, settings: Reading) -> str | None:
+    return next((name for name, reader in _readers(settings).items() if reader.claims(path, head, settings)), None)
 
 
-def _main_file(folder: Path) -> tuple[Path, str]:
+def _readers(settings: Reading) -> dict[str, Reader]:
+    return _RULES_1_READERS if settings.rules == 1 else READERS
+
+
+def _main_file(folder: Path, settings: Reading) -> tuple[Path, str]:
     """Return the one data file in a folder, or the one that is named for training, with its format."""
     files = sorted(path for path in folder.iterdir() if path.is_file() and path.stat().st_size and path.name[0] != ".")
-    found = {path: name for path in files[:_FOLDER_FILES] if (name := _format_of(path, _head(path)))}
+    found = {path: name for path in files[:_FOLDER_FILES] if (name := _format_of(path, _head(path), settings))}
     training = [path for path in found if split_and_words(path.name)[0] == "train"] or list(found)
     if not training:
         raise InputError(f"{folder.name} has no data that Trainreel reads. Choose a file, or a folder of images.")

@@ -17,15 +17,15 @@ from trainreel.engine.errors import InputError, as_input_error
 MAX_OBJECTS = 10_000
 
 
-def claims(path: Path, head: bytes) -> bool:
+def claims(path: Path, head: bytes, settings: Reading) -> bool:
     return bool(head) and bool(h5py.is_hdf5(path))
 
 
 def read(path: Path, settings: Reading) -> Source:
-    return read_file(path, path.name)
+    return read_file(path, path.name, settings)
 
 
-def read_file(path: Path, origin: str) -> Source:
+def read_file(path: Path, origin: str, settings: Reading) -> Source:
     arrays: dict[str, Array] = {}
     files = [path]
     with opened(path, origin) as file:

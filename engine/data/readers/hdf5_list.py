@@ -14,7 +14,7 @@ MAX_FILES = 100_000
 _NAMES_HDF5 = re.compile(rb"""(?im)\.(h5|hdf5?|he5)["'\s,;]*$""")
 
 
-def claims(path: Path, head: bytes) -> bool:
+def claims(path: Path, head: bytes, settings: Reading) -> bool:
     # Without its zero bytes, UTF-16 can be searched like any other encoding.
     return any(map(_NAMES_HDF5.search, head.replace(b"\0", b"").strip().splitlines()[:10]))
 
@@ -34,9 +34,10 @@ def read(path: Path, settings: Reading) -> Source:
                 f"{entry[:200]} ({place}) was not found beside the list or from any folder above it. "
                 "Correct the line, or start it with # to skip it."
             )
-        sources.append(hdf5.read_file(found, f"{found.name} ({place})"))
+        sources.append(hdf5.read_file(found, f"{found.name} ({place})", settings))
     files = [path, *(file for source in sources for file in source.files)]
-    return Source([shard for source in sources for shard in source.shards], files)
+    findings = [finding for source in sources for finding in source.findings]
+    return Source([shard for source in sources for shard in source.shards], files, findings)
 
 
 def _find(entry: str, folder: Path) -> Path | None:

@@ -23,7 +23,7 @@ _NAME = re.compile(r"(?i)([^.].*?)[-._]idx\d(?:[-._]\w+)?(?:\.gz)?")
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
 
-def claims(path: Path, head: bytes) -> bool:
+def claims(path: Path, head: bytes, settings: Reading) -> bool:
     return bool(_members(path) if path.is_dir() else _NAME.fullmatch(path.name))
 
 

@@ -34,7 +34,7 @@ _DEPTHS: tuple[Depth, ...] = ("uint8", "uint16", "float32")
 _BITS_PER_SAMPLE = 258  # a TIFF tag
 
 
-def claims(path: Path, head: bytes) -> bool:
+def claims(path: Path, head: bytes, settings: Reading) -> bool:
     return path.is_dir() and any(name.lower().endswith(SUFFIXES) for name in islice(_files(path), 10_000))
 
 

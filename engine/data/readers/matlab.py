@@ -18,7 +18,7 @@ from trainreel.engine.errors import InputError, as_input_error
 _MAX_DEPTH = 8  # of structs within structs
 
 
-def claims(path: Path, head: bytes) -> bool:
+def claims(path: Path, head: bytes, settings: Reading) -> bool:
     return head.startswith(b"MATLAB ") and head[126:128] in (b"IM", b"MI")
 
 

@@ -15,7 +15,7 @@ from trainreel.engine.errors import InputError
 MAX_FILES = 1000
 
 
-def claims(path: Path, head: bytes) -> bool:
+def claims(path: Path, head: bytes, settings: Reading) -> bool:
     return head.startswith(b"\x93NUMPY") or (path.is_dir() and bool(_members(path)))
 
 

@@ -18,7 +18,7 @@ from trainreel.engine.errors import InputError, as_input_error
 MAX_ARRAYS = 10_000
 
 
-def claims(path: Path, head: bytes) -> bool:
+def claims(path: Path, head: bytes, settings: Reading) -> bool:
     return head.startswith(b"PK\x03\x04") and b".npy" in head[:1024]
 
 

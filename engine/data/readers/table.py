@@ -42,7 +42,7 @@ _DELIMITED = (".csv", ".tsv", ".tab", ".psv")
 _NAMED_SEPARATORS = {"tab": "\t", "space": SPACE}
 
 
-def claims(path: Path, head: bytes) -> bool:
+def claims(path: Path, head: bytes, settings: Reading) -> bool:
     """Claim a table's suffix, or text that is mostly numbers or has tabs. Commas are not enough: prose has them."""
     if head.startswith(b"PAR1") or (head and path.suffix.lower() in (*_WORKBOOKS, *_DELIMITED, ".parquet")):
         return True
