@@ -1,12 +1,16 @@
 """What users are told about their data: each guess that was made, and each fault that a check found."""
 
+import re
+import shlex
+
 from pydantic import BaseModel, JsonValue
 
 from trainreel.engine.errors import listing
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.values import spell
 
-_LONGEST_VALUE = 60
+_LONGEST_VALUE = 80
+_WORD = re.compile(r"[^\W\d][\w.]*")
 
 
 class Remedy(BaseModel, frozen=True):
@@ -41,20 +45,24 @@ class Finding(BaseModel, frozen=True):
         if self.remedies:
             remedy = self.remedies[0]
             changes = listing(_assignment(key, value) for key, value in remedy.changes.items())
-            return f"{self._account()} To {remedy.label[0].lower()}{remedy.label[1:]}, set {changes}."
-        return f"{self._account()} To change that, set {self.setting}." if self.setting else self._account()
+            return f"{self.account} To {remedy.label[0].lower()}{remedy.label[1:]}, set {changes}."
+        return f"{self.account} To change that, set {self.setting}." if self.setting else self.account
 
     def in_window(self) -> str:
         """Word it for beside its remedies' buttons, or else with the label of the setting's control."""
         if self.remedies or not self.setting:
-            return self._account()
-        return f"{self._account()} To change that, set {SETTINGS[self.setting].label}."
+            return self.account
+        return f"{self.account} To change that, set {SETTINGS[self.setting].label}."
 
-    def _account(self) -> str:
+    @property
+    def account(self) -> str:
+        """Its text, reason and alternatives, without the way to change it."""
         text = f"{self.text.removesuffix('.')}, because {self.reason}." if self.reason else self.text
         return f"{text} It could also be {listing(self.alternatives, 'or', most=5)}." if self.alternatives else text
 
 
 def _assignment(key: str, value: JsonValue) -> str:
-    spelt = spell(value)
-    return f"{key}={spelt}" if 0 < len(spelt) <= _LONGEST_VALUE else key
+    """Return a change as it can follow `--set` in a shell, or only its key if the value is long."""
+    are_words = isinstance(value, list) and all(isinstance(item, str) and _WORD.fullmatch(item) for item in value)
+    spelt = ",".join(map(str, value)) if isinstance(value, list) and are_words else spell(value)
+    return shlex.quote(f"{key}={spelt}") if 0 < len(spelt) <= _LONGEST_VALUE else key

@@ -1,49 +1,99 @@
 """Reading the values that `data.missing` lists as missing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
+from pydantic import JsonValue
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.names import label_name
+from trainreel.engine.data.names import label_name, split_and_words
 from trainreel.engine.data.reading import Reading
-from trainreel.engine.data.source import Array, Source
+from trainreel.engine.data.source import Array, Source, Texts
+from trainreel.engine.settings.sections import EVERY_COLUMN
+
+Markers = Sequence[float | str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class MaskedArray(Array):
+    """An array of numbers in which some values are read as NaN."""
+
+    original: Array
 
 
 def with_missing(source: Source, settings: Reading) -> Source:
+    """Return the source with its markers read as NaN, or as "" among texts."""
     if not settings.missing or source.image:
         return source
+
+    def masked(name: str, array: Array) -> Array:
+        markers = settings.missing_in(name if source.is_table else _as_named_in(settings, name))
+        return _masked_numbers(array, markers) if array.is_numeric else _masked_texts(array, markers)
+
     shards = [
-        replace(
-            shard,
-            arrays={name: _with_missing(array, settings.missing_in(name)) for name, array in shard.arrays.items()},
-        )
+        replace(shard, arrays={name: masked(name, array) for name, array in shard.arrays.items()})
         for shard in source.shards
     ]
     return replace(source, shards=shards)
 
 
-def _with_missing(array: Array, markers: Sequence[float | str]) -> Array:
-    """Return the array with the values in `data.missing` read as NaN, or as "" if it holds text."""
+def unmasked(array: Array) -> Array:
+    """Return an array of numbers as its file has it."""
+    return array.original if isinstance(array, MaskedArray) else array
+
+
+def with_marker(settings: Reading, columns: Iterable[str], value: float | str) -> dict[str, JsonValue]:
+    """Return the change of settings by which `value` is missing in these columns, besides all that already is."""
+    given = settings.missing or {}
+    by_column = {**given} if isinstance(given, dict) else {EVERY_COLUMN: given}
+    for column in columns:
+        by_column[column] = (*by_column.get(column, ()), value)
+    return {"data.missing": {column: list(markers) for column, markers in by_column.items()}}
+
+
+def _as_named_in(settings: Reading, array: str) -> str:
+    """Return the name under which `data.missing` has an array's markers. Those of x_train hold for x_test too."""
+    names = list(settings.missing) if isinstance(settings.missing, dict) else []
+    alike = (name for name in names if split_and_words(name)[1] == split_and_words(array)[1])
+    return array if array in names else next(alike, array)
+
+
+def _masked_numbers(array: Array, markers: Markers) -> Array:
     numbers = [marker for marker in markers if isinstance(marker, float)]
-    if array.is_numeric and not numbers:
+    if not numbers:
         return array
-    dtype = np.result_type(array.dtype, np.float32) if array.is_numeric else np.dtype(object)
+    dtype = np.result_type(array.dtype, np.float32)
 
     def masked(values: Values) -> Values:
-        if not array.is_numeric:
-            return np.asarray(np.frompyfunc(partial(_unless_marker, markers), 1, 1)(values))
         floats = values.astype(dtype)
         floats[np.isin(floats, np.array(numbers, dtype))] = np.nan
         return floats
 
-    return replace(array, dtype=dtype, read=lambda ranges: (masked(values) for values in array.read(ranges)))
+    def read(ranges: Sequence[slice]) -> Iterator[Values]:
+        return map(masked, array.read(ranges))
+
+    return MaskedArray(array.shape, dtype, read, array.chunk_rows, array.column, original=array)
 
 
-def _unless_marker(markers: Sequence[float | str], value: object) -> str:
+def _masked_texts(array: Array, markers: Markers) -> Array:
+    if not markers:
+        return array
+    masked = np.frompyfunc(partial(_unless_marker, markers), 1, 1)
+    if (column := array.column) is None:
+        return replace(array, dtype=np.dtype(object), read=lambda ranges: map(masked, array.read(ranges)))
+
+    @cache
+    def texts() -> Texts:
+        distinct, codes = column.texts()
+        return Texts(np.asarray(masked(distinct)), codes)
+
+    return replace(array, read=lambda ranges: texts().array().read(ranges), column=replace(column, texts=texts))
+
+
+def _unless_marker(markers: Markers, value: object) -> str:
     name = label_name(value)
     with suppress(ValueError):
         if float(name.replace(",", ".")) in markers:

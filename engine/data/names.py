@@ -74,7 +74,11 @@ def label_name(value: object) -> str:
 def class_codes(values: Values, index: Mapping[str, int]) -> Values:
     """Return each row's class number, or `LEFT_OUT`. `values` is labels shaped (rows, 1), or is one-hot."""
     if values.shape[1] > 1:
-        return np.where(np.isnan(values).any(axis=1), LEFT_OUT, values.argmax(axis=1))
+        return np.where(np.isnan(values).any(axis=1) | ~values.any(axis=1), LEFT_OUT, values.argmax(axis=1))
+    if values.dtype == object:  # sorting texts is slow
+        labels = values[:, 0].tolist()
+        by_value = {value: index.get(label_name(value), LEFT_OUT) for value in set(labels)}
+        return np.fromiter(map(by_value.__getitem__, labels), np.int64, len(labels))
     distinct, where = np.unique(values[:, 0], return_inverse=True)
     codes: Values = np.array([index.get(label_name(value), LEFT_OUT) for value in distinct.tolist()], np.int64)
     return np.take(codes, where)

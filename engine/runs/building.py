@@ -137,7 +137,10 @@ class Builder:
             if not Path(location).exists():
                 raise DataMoved(key, location)
         stored = run.header.data
-        data = self._data(run.header.planned_recipe.changed({"data.companions": stored.companions}), user)
+        as_found: dict[str, Any] = {"data.companions": stored.companions}
+        if stored.preprocessing.is_table:  # its guess may rest on a file that has since come or gone
+            as_found["data.target"] = stored.preprocessing.target
+        data = self._data(run.header.planned_recipe.changed(as_found), user)
         if (data.description.fingerprint, data.description.rows) != (stored.fingerprint, stored.rows):
             raise DataChanged(run.id)
         splits = {name: replace(split, preprocessing=stored.preprocessing) for name, split in data.splits.items()}

@@ -65,6 +65,9 @@ Device = Annotated[
 Arguments = Annotated[dict[str, JsonValue], phrase("a table such as {width = 64}")]
 MetricName = Annotated[StrictStr, Field(min_length=1), phrase("a metric's name")]
 
+EVERY_COLUMN = "*"
+"""In `data.missing`, the name that stands for all columns."""
+
 TABLE_SETTINGS = ("missing", "not_missing", "sheet", "encoding", "separator", "decimal", "header_row")
 READING_KEYS = tuple(f"data.{name}" for name in ("format", "inputs", *TABLE_SETTINGS))
 """The settings that say how to read a file, and so apply to new data as well."""
@@ -158,8 +161,10 @@ class DataSettings(Section):
         """Return the markers that `missing` gives for a column or an array."""
         if not isinstance(self.missing, dict):
             return self.missing or ()
-        named = [markers for name, markers in self.missing.items() if plain_name(name) == plain_name(column)]
-        return self.missing.get(column, named[0] if named else ())
+        names = (EVERY_COLUMN, plain_name(column))
+        return tuple(
+            marker for name, markers in self.missing.items() if plain_name(name) in names for marker in markers
+        )
 
 
 def plain_name(name: str) -> str:

@@ -1,6 +1,6 @@
 """The Data tab: what was understood of the data, and the means to correct it."""
 
-import re
+import textwrap
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -27,6 +27,7 @@ from trainreel.gui.widgets.theme import theme
 from trainreel.gui.worker.previews import Preview
 
 _THUMBNAIL = 56
+_LONGEST_BUTTON = 32
 INPUT, TARGET = 1, 2
 _VISIBLE_ROWS = 12
 _STATES = {True: Qt.CheckState.Checked, False: Qt.CheckState.Unchecked}
@@ -98,6 +99,9 @@ class DataPanel(QScrollArea):
         if preview.contents:
             yield self._choices(preview)
         yield from map(self._warning, self._warnings(preview))
+        for finding in preview.data.findings if preview.data else ():
+            if not finding.is_warning:
+                yield label(finding.account, wrap=True)
         if preview.thumbnails:
             yield _gallery(preview.thumbnails)
         if preview.contents:
@@ -140,7 +144,11 @@ class DataPanel(QScrollArea):
         self._controls += [self.target, self.task]
         parts: list[Part] = []
         for key, box in (("data.target", self.target), ("data.task", self.task)):
-            guess = " (a guess)" if data and any(f"data.{found.kind}" == key for found in data.findings) else ""
+            guess = (
+                " (a guess)"
+                if data and any(found.is_warning and found.setting == key for found in data.findings)
+                else ""
+            )
             parts += [label(SETTINGS[key].label + guess), (box, 1), 10]
         return row(*parts)
 
@@ -150,9 +158,9 @@ class DataPanel(QScrollArea):
         frame.setObjectName("warning")
         background = theme().tint(colour, 0.12).name()
         frame.setStyleSheet(f"#warning {{ background: {background}; border-left: 3px solid {colour} }}")
-        layout = row((label(_naming_controls(finding.in_window()), wrap=True), 1), on=frame, margins=(10, 4, 6, 4))
+        layout = row((label(finding.in_window(), wrap=True), 1), on=frame, margins=(10, 4, 6, 4))
         for remedy in finding.remedies:
-            button = QPushButton(remedy.label)
+            button = QPushButton(textwrap.shorten(remedy.label, _LONGEST_BUTTON, placeholder="…").replace("&", "&&"))
             layout.addWidget(button)
             button.clicked.connect(partial(self._change, remedy.changes))
             self.remedies[remedy.label] = button
@@ -165,11 +173,6 @@ class DataPanel(QScrollArea):
 
     def _change(self, changes: dict[str, Any], *_: object) -> None:
         self._session.draft.set(changes)
-
-
-def _naming_controls(text: str) -> str:
-    """Return a warning with the label of each setting's control in place of its key."""
-    return re.sub(r"\b[a-z]+\.[a-z_]+\b", lambda key: SETTINGS[key[0]].label if key[0] in SETTINGS else key[0], text)
 
 
 def _gallery(thumbnails: tuple[Thumbnail, ...]) -> QWidget:

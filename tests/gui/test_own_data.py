@@ -36,7 +36,7 @@ def tick(app, name, column):
 def test_a_csv_goes_from_drop_to_checked_onnx_in_four_clicks_and_predicts(app):
     app.drop(plants(classes=("=1+1", "<b>x</b>", "vine")))
     assert "Target (a guess)" in texts(app)
-    assert "Guessed the target: kind. If that is wrong, set Target." in texts(app)
+    assert "Guessed the target: kind, because it is the last column. To change that, set Target." in texts(app)
     classes = app.window.data.widget().findChildren(QTreeWidget)[-1]
     assert [classes.topLevelItem(row).text(0) for row in range(3)] == ["<b>x</b>", "=1+1", "vine"]
     app.press("start")

@@ -148,6 +148,19 @@ def plants(name="plants.csv", rows=60, classes=("fern", "moss", "vine")):
     return Path(name).resolve()
 
 
+def table(name="t.csv", **columns):
+    """A CSV of these columns. One named `_` has no name in the header."""
+    with Path(name).open("w", encoding="utf-8", newline="") as file:
+        header = ["" if heading == "_" else heading for heading in columns]
+        csv.writer(file, lineterminator="\n").writerows([header, *zip(*columns.values(), strict=True)])
+    return Path(name).resolve()
+
+
+def finding(description, kind):
+    [found] = [one for one in description.findings if one.kind == kind]
+    return found
+
+
 def rows_of(data, split="train"):
     """A split's inputs and target as the model gets them."""
     [batch] = in_memory_loader(data, 0, torch.device("cpu"), ignore_progress).batches(split, 10**6)

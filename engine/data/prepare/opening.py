@@ -1,12 +1,12 @@
 """Opening a recipe's data, which reads only metadata, and preparing it, which scans the rows or finds them cached."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 from zipfile import BadZipFile
 
 import numpy as np
@@ -15,6 +15,7 @@ from platformdirs import user_cache_path
 from trainreel.engine.data.concat import exceeds_budget
 from trainreel.engine.data.description import SPLITS, DataDescription, SplitName
 from trainreel.engine.data.findings import Finding
+from trainreel.engine.data.names import match_column
 from trainreel.engine.data.prepare.prepared import PreparedData, Split
 from trainreel.engine.data.prepare.roles import Roles, assign_roles
 from trainreel.engine.data.prepare.scan import Scan, Scanned, locate_split
@@ -22,9 +23,10 @@ from trainreel.engine.data.prepare.text import read_tokens
 from trainreel.engine.data.readers import companions, identify, read_source
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Source
-from trainreel.engine.errors import InputError
+from trainreel.engine.errors import InputError, listing
 from trainreel.engine.files import replacing, stamp
 from trainreel.engine.progress import ProgressCallback
+from trainreel.engine.settings.plan import NEWEST_DATA_RULES
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import data_paths
 
@@ -86,36 +88,59 @@ def open_data(recipe: Recipe, given: Source | None = None, *, verbatim: bool = F
     source = given or read_source(str(settings.path), settings)
     paths_of: dict[SplitName, str | None] = {"validation": settings.validation_path, "test": settings.test_path}
     others = {split: read_source(path, settings, source.image) for split, path in paths_of.items() if path}
-    roles = assign_roles(source, others, settings)
-    companion_files = [] if given or not settings.companions else _add_companions(roles, source, settings)
+    beside = {} if given or not settings.companions else _read_companions(source, settings, skip=others)
+    test = beside["test"].source if "test" in beside else None
+    roles = assign_roles(source, others, settings, test)
+    companion_files = [file for split, found in beside.items() for file in _add_companion(roles, split, found)]
+    if settings.rules < NEWEST_DATA_RULES:
+        text = "The data is read and guessed at as an earlier Trainreel did, without its later corrections."
+        roles.findings.append(Finding(kind="rules", text=text, reason="the recipe has a [plan] from then"))
     files = [*(file for split in (source, *others.values()) for file in split.files), *companion_files]
     key = None if given or verbatim else _scan_key(recipe, files)
     return OpenedData(recipe, source, replace(roles, has_companions=bool(companion_files)), key, verbatim)
 
 
-def _add_companions(roles: Roles, source: Source, settings: Reading) -> list[Path]:
-    """Add to `roles` the validation and test files that lie beside the data, and return their paths.
+class _Companion(NamedTuple):
+    """A validation or test file that lies beside the data, as it was read, or why it could not be."""
 
-    Nobody asked for them, so one that does not fit, such as test rows with no target, only gives a warning.
+    path: Path
+    source: Source | None
+    problem: str = ""
+
+
+def _read_companions(source: Source, settings: Reading, skip: Container[SplitName]) -> dict[SplitName, _Companion]:
+    found = {}
+    for split, path in ({} if source.image or not source.files else companions(source.files[0])).items():
+        if split not in skip and path not in source.files:
+            try:
+                found[split] = _Companion(path, read_source(str(path), settings))
+            except InputError as error:
+                found[split] = _Companion(path, None, str(error))
+    return found
+
+
+def _add_companion(roles: Roles, split: SplitName, companion: _Companion) -> Sequence[Path]:
+    """Add a companion to `roles`, and return its files.
+
+    Nobody asked for it, so one that does not fit, such as test rows with no target, only gives a warning.
     """
-    if source.image or not source.files:
+    path, source, problem = companion
+    if split in roles.concats:
         return []
-    files: list[Path] = []
-    for split, path in companions(source.files[0]).items():
-        if split in roles.concats or path in source.files:
-            continue
+    if source is not None:
         try:
-            other = read_source(str(path), settings)
-            roles.concats[split] = roles.other_split(other, split)
+            roles.add_file(source, split)
         except InputError as error:
-            roles.findings.append(
-                Finding(kind="companion", text=f"{path.name} lies beside the data, but is not used. {error}")
-            )
+            problem = str(error)
+            if source.is_table and not any(match_column(name, source.shards[0].arrays) for name in roles.choice.target):
+                problem = f"It has no {listing(roles.choice.target, 'or')} to score against, but it can be predicted."
         else:
-            warning = f"Took {path.name}, beside the data, as the {split} split."
-            roles.findings.append(Finding(kind="companion", text=warning, setting="data.companions"))
-            files += other.files
-    return files
+            text = f"Took {path.name}, beside the data, as the {split} split."
+            roles.findings.append(Finding(kind="companion", text=text, setting="data.companions"))
+            return source.files
+    text = f"{path.name} lies beside the data, but is not used. {problem}"
+    roles.findings.append(Finding(kind="companion", text=text))
+    return []
 
 
 def _scan_key(recipe: Recipe, files: Iterable[Path]) -> str:

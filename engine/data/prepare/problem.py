@@ -3,11 +3,14 @@
 from collections.abc import Iterable
 
 from trainreel.engine.arrays import Values
+from trainreel.engine.data.concat import ConcatArrays
 from trainreel.engine.data.description import Preprocessing
 from trainreel.engine.data.findings import Finding
+from trainreel.engine.data.prepare import first_rules
 from trainreel.engine.data.prepare.layout import as_stored, find_layout
 from trainreel.engine.data.prepare.roles import Roles
 from trainreel.engine.data.prepare.targets import TargetStats
+from trainreel.engine.data.prepare.task_guess import guess_task
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.settings.tasks import TASKS
@@ -26,7 +29,7 @@ def find_preprocessing(
     layout = as_stored(train.sample_shape) if as_it_is else find_layout(train.sample_shape, settings)
     stats = TargetStats(name=listing(train.target))
     stats.count(targets)
-    task, doubt = _choose_task(stats, len(train.target), settings, verbatim=verbatim)
+    task, guess = _choose_task(stats, train, settings, verbatim=verbatim)
     has_classes = TASKS[task].target == "classes"
     if has_classes and len(train.target) > 1:
         raise InputError("Classification takes one target. Name one in data.target, or set data.task to regression.")
@@ -52,16 +55,17 @@ def find_preprocessing(
         target_columns=() if has_classes else tuple(columns),
         verbatim=verbatim,
     )
-    guess = Finding(kind="task", text=doubt) if doubt else None
     return preprocessing, [finding for finding in (layout.guess, guess) if finding]
 
 
-def _choose_task(stats: TargetStats, targets: int, settings: Reading, *, verbatim: bool) -> tuple[str, str]:
-    """Return the task, and a warning if it is a doubtful guess."""
+def _choose_task(
+    stats: TargetStats, train: ConcatArrays, settings: Reading, *, verbatim: bool
+) -> tuple[str, Finding | None]:
+    """Return the task, with the record of the guess if it was one."""
     if settings.task != "auto":
-        return settings.task, ""
-    if targets > 1 and not stats.textual:
-        return "regression", ""
+        return settings.task, None
+    if len(train.target) > 1 and not stats.textual:
+        return "regression", None
     if verbatim:
-        return "classification" if stats.integer_type and stats.columns == 1 else "regression", ""
-    return stats.guess_task()
+        return "classification" if stats.integer_type and stats.columns == 1 else "regression", None
+    return (first_rules.guess_task(stats), None) if settings.rules == 1 else guess_task(stats, train)

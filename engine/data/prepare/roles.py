@@ -1,16 +1,21 @@
 """Which of a source's arrays or columns are the inputs and the target, and which split each belongs to."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 from trainreel.engine.data.concat import ConcatArrays
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.names import INPUT_WORDS, TARGET_WORDS, hinted, match_column, split_and_words
-from trainreel.engine.data.prepare.columns import ColumnChoice, as_trained, choose_columns, refuse_overlap
+from trainreel.engine.data.prepare import first_rules
+from trainreel.engine.data.prepare.column_choice import choose_columns
+from trainreel.engine.data.prepare.columns import ColumnChoice, as_trained, refuse_overlap
+from trainreel.engine.data.prepare.markers import check_markers
+from trainreel.engine.data.prepare.spelling import with_labels_as_trained
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Array, Shard, Source
 from trainreel.engine.errors import InputError, listing, shape_text, suggestion
+from trainreel.engine.settings.sections import plain_name
 
 
 @dataclass(frozen=True)
@@ -21,43 +26,68 @@ class Roles:
     findings: list[Finding]
     choice: ColumnChoice
     source: Source
+    _: KW_ONLY
+    respell: bool
+    """Whether another split's categories and labels are matched to training's when they are spelt otherwise."""
     has_companions: bool = False
 
-    def other_split(self, source: Source, split: SplitName) -> ConcatArrays:
-        """Return the rows of a file that holds this split alone, with the same inputs and target as training."""
+    def add_file(self, source: Source, split: SplitName) -> None:
+        """Add a file that holds this split alone, with the same inputs and target as training."""
         train = self.concats["train"]
         first = source.shards[0]
         if source.is_table != self.source.is_table:
             raise InputError(f"{first.origin} is another kind of data than {train.shards[0].origin}. Use the same.")
-        if self.source.is_table:
-            table = as_trained(source, train.inputs, self.choice.categories, train.target)
-            return ConcatArrays(table.shards, train.inputs, train.target)
-        if (found := _counterpart(source, split, train, whole_file=True)) is None:
+        found: ConcatArrays | None
+        if source.is_table:
+            source = as_trained(source, train.inputs, self.choice.categories, train.target, respell=self.respell)
+            found = ConcatArrays(source.shards, train.inputs, train.target)
+        elif (found := _counterpart(source, split, train, whole_file=True)) is None:
             names = listing(first.arrays) or "no arrays"
             needed = listing([*train.inputs, *train.target])
             raise InputError(f"{first.origin} has {names}, but the {split} split needs {needed}. Use the same names.")
-        return found
+        self.add_split(found, split, source.findings)
+
+    def add_split(self, concat: ConcatArrays, split: SplitName, findings: Sequence[Finding] = ()) -> None:
+        """Add a split's rows, and those of its findings that are new, and are not about a column that is not used."""
+        spellings: list[Finding] = []
+        if self.respell:
+            concat, spellings = with_labels_as_trained(concat, self.concats.get("train", concat))
+        self.concats[split] = concat
+        used = set(map(plain_name, (*concat.inputs, *concat.target)))
+        for finding in (*findings, *spellings):
+            if finding not in self.findings and (finding.column is None or plain_name(finding.column) in used):
+                self.findings.append(finding)
 
 
-def assign_roles(source: Source, others: Mapping[SplitName, Source], settings: Reading) -> Roles:
-    """Choose the inputs and the target, and find them in each split. `others` are splits in files of their own."""
+def assign_roles(source: Source, others: Mapping[SplitName, Source], settings: Reading, test: Source | None) -> Roles:
+    """Choose the inputs and the target, and find them in each split.
+
+    `others` are splits in files of their own. `test` is the test file beside the data, which may tell the target.
+    """
     shard = source.shards[0]
-    choice = choose_columns(shard, settings) if source.is_table else _choose_arrays(shard, settings)
-    shards = as_trained(source, choice.inputs, choice.categories).shards if source.is_table else source.shards
+    is_newest = settings.rules > 1
+    shards = source.shards
+    if not source.is_table:
+        choice = _choose_arrays(shard, settings)
+    else:
+        beside = test.shards[0] if test and test.is_table else None
+        choice = choose_columns(shard, settings, beside) if is_newest else first_rules.choose_columns(shard, settings)
+        shards = as_trained(source, choice.inputs, choice.categories, respell=is_newest).shards
     train = ConcatArrays(shards, choice.inputs, choice.target)
-    warnings = [*source.findings, *choice.findings]
-    roles = Roles({"train": train}, warnings, choice, source)
+    if is_newest:
+        check_markers(train, settings)
+    roles = Roles({}, [], choice, source, respell=is_newest)
+    roles.add_split(train, "train", [*source.findings, *choice.findings])
     split: SplitName
     for split in ("validation", "test"):
         if separate := others.get(split) or source.splits.get(split):
-            roles.concats[split] = roles.other_split(separate, split)
-            warnings += [warning for warning in separate.findings if warning not in warnings]
+            roles.add_file(separate, split)
         elif not source.is_table and (found := _counterpart(source, split, train, whole_file=False)):
-            roles.concats[split] = found
+            roles.add_split(found, split)
     used = {settings.group, *(name for concat in roles.concats.values() for name in (*concat.inputs, *concat.target))}
     unused = [name for name in shard.arrays if name not in used]
     if unused and not source.is_table and not (settings.inputs and settings.target):
-        warnings.append(Finding(kind="left out", text=f"Not used: {listing(unused)}.", setting="data.inputs"))
+        roles.findings.append(Finding(kind="left out", text=f"Not used: {listing(unused)}.", setting="data.inputs"))
     return roles
 
 
@@ -89,9 +119,15 @@ def _choose_arrays(shard: Shard, settings: Reading) -> ColumnChoice:
     if not (inputs and target):
         shapes = listing(f"{name} ({shape_text(array.shape)})" for name, array in arrays.items())
         raise InputError(f"{origin} holds {shapes}. Say which to use, with data.inputs and data.target.")
-    guess = f"Guessed that {listing(inputs)} is the input and {listing(target)} the target."
-    warnings = [] if sure else [Finding(kind="target", text=guess, setting="data.target")]
-    return ColumnChoice(inputs, target, categories={}, findings=warnings)
+    if sure:
+        return ColumnChoice(inputs, target, categories={}, findings=[])
+    guess = Finding(
+        kind="target",
+        text=f"Guessed that {listing(inputs)} is the input and {listing(target)} the target.",
+        reason="of their names and sizes",
+        setting="data.target",
+    )
+    return ColumnChoice(inputs, target, categories={}, findings=[guess])
 
 
 def _find_array(wanted: str, arrays: Mapping[str, Array], training: Sequence[str], origin: str) -> str:

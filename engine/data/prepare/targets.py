@@ -1,5 +1,6 @@
-"""What the target is: the task that it suggests, and one class mapping, by name, for all splits."""
+"""What the target holds, and one class mapping, by name, for all splits."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -11,7 +12,7 @@ from trainreel.engine.data.source import NUMERIC
 from trainreel.engine.errors import InputError
 
 MAX_CLASSES = 30_000
-_FEW = 20
+FEW_LABELS = 20
 
 
 @dataclass(kw_only=True)
@@ -21,11 +22,15 @@ class TargetStats:
     name: str
     columns: int = 1
     rows: int = 0
-    labels: set[str] = field(default_factory=set)
+    labels: Counter[str] = field(default_factory=Counter)
+    """The rows of each label. Counting stops once there are more labels than `MAX_CLASSES`."""
     textual: bool = False
     whole_numbers: bool = True
     integer_type: bool = True
     one_hot: bool = True
+    """Whether no row has anything but zeros and a single 1."""
+    empty_rows: int = 0
+    """The rows that are all zeros."""
 
     def count(self, pieces: Iterable[Values]) -> None:
         for values in pieces:
@@ -35,40 +40,43 @@ class TargetStats:
             if values.dtype.kind in NUMERIC:
                 known = values[~np.isnan(values).any(axis=1)]
                 self.whole_numbers &= self.integer_type or bool((known == np.floor(known)).all())
-                self.one_hot &= bool(((known == 0) | (known == 1)).all() and (known.sum(axis=1) == 1).all())
+                self.one_hot &= bool(((known == 0) | (known == 1)).all() and (known.sum(axis=1) <= 1).all())
+                self.empty_rows += int(np.count_nonzero(~known.any(axis=1)))
             else:
                 self.textual, self.one_hot = True, False
             if self.columns == 1 and len(self.labels) <= MAX_CLASSES:
-                self.labels.update(filter(None, map(label_name, np.unique(values).tolist())))
+                for value, rows in _value_counts(values):
+                    self.labels[label_name(value)] += rows
+                del self.labels[""]
 
-    def guess_task(self) -> tuple[str, str]:
-        """Return the likely task, and a warning if the other one is plausible too."""
-        if self.textual or (self.columns > 1 and self.one_hot):
-            return "classification", ""
-        if self.columns > 1 or not self.whole_numbers or not self.labels:
-            return "regression", ""
-        count = len(self.labels)
+    @property
+    def is_numbered(self) -> bool:
+        """Whether the labels, which must be numbers, count up from 0 or 1 with hardly a gap."""
         numbers = sorted(map(float, self.labels))
-        numbered = numbers[0] in (0, 1) and count >= 0.9 * (numbers[-1] - numbers[0] + 1)
-        repeated = self.rows >= (1.5 if count <= _FEW else 5) * count
-        task = "classification" if repeated and (count <= _FEW or numbered) else "regression"
-        if count <= 2:
-            return "classification", ""
-        if (task == "classification" and numbered) or (task == "regression" and count > 5 * _FEW):
-            return task, ""
-        return task, f"Guessed {task} from the {count:,} whole numbers in {self.name}. If not, set data.task."
+        return numbers[0] in (0, 1) and len(numbers) >= 0.9 * (numbers[-1] - numbers[0] + 1)
+
+    @property
+    def could_be_classes(self) -> bool:
+        """Whether whole numbers recur as classes do, and are few or numbered."""
+        count = len(self.labels)
+        return self.rows >= 1.5 * count if count <= FEW_LABELS else self.rows >= 5 * count and self.is_numbered
 
     def classes(self, *, as_numbered: bool) -> tuple[str, ...]:
         """Return the classes in output order. With `as_numbered`, label n is output n, even if there are gaps."""
         if self.columns > 1 and self.one_hot:
             return tuple(map(str, range(self.columns)))
+        numbers = [int(label) for label in self.labels if label.isdecimal()] if as_numbered else []
+        if len(self.labels) > MAX_CLASSES or max(numbers, default=0) >= MAX_CLASSES:
+            measured = "" if self.textual else ", or set data.task to regression if they are measurements"
+            raise InputError(
+                f"{self.name} has over {MAX_CLASSES:,} classes, which is the limit. "
+                f"Merge the rare ones, or choose another data.target{measured}."
+            )
         problem = ""
         if self.columns > 1:
             problem = f"has {self.columns:,} columns that are not one-hot"
-        elif len(self.labels) > MAX_CLASSES:
-            problem = f"has over {MAX_CLASSES:,} different values"
-        elif as_numbered and not all(label.isdecimal() and int(label) < MAX_CLASSES for label in self.labels):
-            problem = f"is not made of class numbers from 0 to {MAX_CLASSES - 1:,}"
+        elif as_numbered and len(numbers) < len(self.labels):
+            problem = "is not made of class numbers from 0"
         elif len(self.labels) < 2:
             problem = f"has only {len(self.labels)} different value{'' if self.labels else 's'}"
         if problem:
@@ -76,9 +84,14 @@ class TargetStats:
                 f"{self.name} {problem}, so it cannot be classified. "
                 "Choose another data.target, or set data.task to regression."
             )
-        if as_numbered:
-            return tuple(map(str, range(max(map(int, self.labels)) + 1)))
-        return _in_natural_order(sorted(self.labels))
+        return tuple(map(str, range(max(numbers) + 1))) if as_numbered else _in_natural_order(sorted(self.labels))
+
+
+def _value_counts(values: Values) -> Iterable[tuple[object, int]]:
+    if values.dtype.kind not in NUMERIC:  # sorting texts is slow
+        return Counter(values.ravel().tolist()).items()
+    distinct, rows = np.unique(values, return_counts=True)
+    return zip(distinct.tolist(), rows.tolist(), strict=True)
 
 
 def _in_natural_order(labels: Sequence[str]) -> tuple[str, ...]:
