@@ -47,7 +47,8 @@ def guess_target(shard: Shard, candidates: Sequence[str], test: Shard | None) ->
     first_is_label = _looks_like_labels(arrays[first])
     if first_is_label and _is_series(candidates[1:], arrays, after=first):
         return _guessed((first,), "it alone looks like a label", [last_name], is_sure=False)
-    return _guessed((last_name,), "it is the last column", [first] if first_is_label else [], is_sure=False)
+    is_rival = first_is_label and not (arrays[first].is_numeric and _looks_like_labels(arrays[last_name]))
+    return _guessed((last_name,), "it is the last column", [first] if is_rival else [], is_sure=False)
 
 
 def by_name(names: Sequence[str]) -> Names:
