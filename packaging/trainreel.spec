@@ -10,7 +10,7 @@ from PyInstaller.building.api import COLLECT, EXE, PYZ
 from PyInstaller.building.build_main import Analysis
 from PyInstaller.building.osx import BUNDLE
 from PyInstaller.config import CONF
-from PyInstaller.utils.hooks import collect_data_files, collect_submodules, copy_metadata
+from PyInstaller.utils.hooks import collect_data_files, collect_dynamic_libs, collect_submodules, copy_metadata
 from PySide6.QtCore import QSize
 from PySide6.QtGui import QImageReader
 
@@ -26,6 +26,7 @@ reader.read().save(str(picture))
 
 analysis = Analysis(
     [str(here.parent / "api" / "__main__.py")],
+    binaries=collect_dynamic_libs("hdf5plugin"),
     datas=[
         *copy_metadata("trainreel", recursive=True),
         *collect_data_files("trainreel.resources"),

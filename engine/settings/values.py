@@ -14,6 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from trainreel.engine.errors import InputError, listing
+from trainreel.engine.file_names import refuse_unless_utf8
 
 _BOUNDS = {"minimum": "at least", "exclusiveMinimum": "above", "maximum": "at most", "exclusiveMaximum": "below"}
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -62,6 +63,8 @@ class Setting:
 
     def read(self, given: Any) -> Any:
         """Return the checked value that `given` stands for: a typed value, TOML text, or bare text such as `.5`."""
+        if isinstance(given, str | PurePath) and self.is_path:
+            refuse_unless_utf8(str(given))
         reason = ""
         # A period may be a list, but not by bare commas: 1,5 is more likely a decimal.
         for candidate in _interpretations(given, splits=self.field.annotation is not Any):

@@ -8,10 +8,11 @@ from trainreel.engine.data.description import SPLITS, SplitName
 from trainreel.engine.data.image_rule import ImageRule
 from trainreel.engine.data.missing import with_missing
 from trainreel.engine.data.names import split_and_words
-from trainreel.engine.data.readers import examples, hdf5, hdf5_list, idx, images, matlab, npy, npz, table
+from trainreel.engine.data.readers import examples, hdf5, hdf5_list, idx, images, matlab, npy, npz, pt, table
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Source
 from trainreel.engine.errors import InputError, listing
+from trainreel.engine.file_names import readable, refuse_unless_utf8
 from trainreel.engine.settings.recipe_files import example_name
 
 HEAD_BYTES = 2**16
@@ -21,11 +22,14 @@ _FOLDER_FILES = 50
 _NOT_DATA_BY_CONTENT = {
     rb"version https://git-lfs": "a Git LFS pointer, not the file itself. Fetch the file with git lfs pull",
     rb"(?i)\s*<(!doctype html|html)": "a web page. Download the raw file, not the page that shows it",
-    rb"\x80[\x02-\x05]": "a Python pickle, which can run code and is never opened. Save the arrays with numpy.savez",
+    rb"\x80[\x02-\x05](?!%s)" % re.escape(pt.OLD_MAGIC): (
+        "a Python pickle, which can run code and is never opened. Save the arrays with numpy.savez"
+    ),
     rb"SQLite format 3\x00": "a database or an experiment, not training data. Choose the data file itself",
-    rb"(?s)PK\x03\x04.{26,300}/data\.pkl": "a file saved by torch, not training data. Save arrays with numpy.savez",
     rb'(?s).{4}\x00{4}\{"': "a set of saved weights, not training data. Choose the data file itself",
-    rb"\x89PNG|\xff\xd8\xff|II\*\x00|MM\x00\*": "one image. Choose a folder that has a folder of images for each class",
+    rb"\x89PNG|\xff\xd8\xff|II\*\x00|MM\x00\*|GIF8[79]a|RIFF[\s\S]{4}WEBP": (
+        "one image. Choose a folder that has a folder of images for each class"
+    ),
     rb"%PDF": "a PDF document. Save its table as CSV or xlsx",
 }
 _MODEL_SUFFIXES = (".onnx", ".pt", ".pth", ".pt2", ".ckpt", ".keras")
@@ -54,6 +58,7 @@ class Reader(Protocol):
 READERS: dict[str, Reader] = {
     "matlab": matlab,  # before hdf5, which v7.3 is too
     "hdf5": hdf5,
+    "torch": pt,
     "npz": npz,
     "npy": npy,
     "idx": idx,
@@ -70,6 +75,7 @@ def identify(location: str, settings: Reading) -> tuple[Path, str]:
     path = Path(location)
     if example_name(location):
         return path, "example"
+    refuse_unless_utf8(location)
     head = _head(path)
     if settings.format != "auto":
         return path, settings.format
@@ -84,8 +90,8 @@ def identify(location: str, settings: Reading) -> tuple[Path, str]:
     if path.suffix.lower() in TEXT_SUFFIXES:
         return path, "text"
     raise InputError(
-        f"{path.name} is not data that Trainreel reads. Use a table, a folder of images, HDF5, NumPy, MATLAB or IDX "
-        "files, or a .txt file; data.format overrides the guess."
+        f"{path.name} is not data that Trainreel reads. Use a table, a folder of images, HDF5, NumPy, MATLAB, IDX "
+        "or .pt files, or a .txt file; data.format overrides the guess."
     )
 
 
@@ -95,12 +101,10 @@ def read_source(location: str, settings: Reading, image: ImageRule | None = None
     if found == "text":
         raise InputError(f"{path.name} reads as a text, not as a table or arrays. If it is one, set data.format.")
     if found == "example":
-        source = examples.read(str(example_name(location)))
-    else:
-        source = (
-            images.read(path, settings, image) if found == "images" else _readers(settings)[found].read(path, settings)
-        )
-    return with_missing(source, settings)
+        return with_missing(examples.read(str(example_name(location))), settings)
+    if found == "images":
+        return images.read(path, settings, image)
+    return with_missing(_readers(settings)[found].read(path, settings), settings)
 
 
 def companions(path: Path) -> dict[SplitName, Path]:
@@ -127,8 +131,14 @@ def _main_file(folder: Path, settings: Reading) -> tuple[Path, str]:
     training = [path for path in found if split_and_words(path.name)[0] == "train"] or list(found)
     if not training:
         raise InputError(f"{folder.name} has no data that Trainreel reads. Choose a file, or a folder of images.")
+    if len(training) > 1:  # formats that later rules read are also those of settings and models, so they give way
+        first_rules = settings.model_copy(update={"rules": 1})
+        training = [path for path in training if _format_of(path, _head(path), first_rules)] or training
     if len(training) > 1:
-        raise InputError(f"{folder.name} holds {listing(path.name for path in training)}. Choose one of them.")
+        names = listing(readable(path.name) for path in training)
+        raise InputError(f"{folder.name} holds {names}. Choose one of them.")
+    if settings.rules > 1:
+        refuse_unless_utf8(str(training[0]))
     return training[0], found[training[0]]
 
 

@@ -17,7 +17,9 @@ import numpy as np
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Shard, Source, loaded_whole
+from trainreel.engine.data.watching import WatchedFiles
 from trainreel.engine.errors import InputError, as_input_error
+from trainreel.engine.file_names import readable
 
 _NAME = re.compile(r"(?i)([^.].*?)[-._]idx\d(?:[-._]\w+)?(?:\.gz)?")
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -35,9 +37,10 @@ def read(path: Path, settings: Reading) -> Source:
         raise InputError(f"{folder} has no IDX files. Name them like train-images-idx3-ubyte.")
     arrays = {}
     for name, member in members.items():
+        load = partial(_load, member, WatchedFiles([member]))
         with _opened(member) as file:
             shape, dtype = _header(file)
-        arrays[name] = loaded_whole(member.name, shape, dtype, partial(_load, member))
+        arrays[readable(name)] = loaded_whole(readable(member.name), shape, dtype, load)
     return Source([Shard(folder.name, arrays)], list(members.values()))
 
 
@@ -62,8 +65,8 @@ def _header(file: BufferedIOBase) -> tuple[tuple[int, ...], np.dtype[Any]]:
     return struct.unpack(f">{axes}I", file.read(4 * axes)), np.dtype(_TYPES[kind])
 
 
-def _load(path: Path) -> Values:
-    with _opened(path) as file:
+def _load(path: Path, watched: WatchedFiles) -> Values:
+    with watched.reading(), _opened(path) as file:
         shape, dtype = _header(file)
         size = prod(shape) * dtype.itemsize
         content = file.read(size + 1)

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -25,16 +26,25 @@ def claims(path: Path, head: bytes, settings: Reading) -> bool:
 def read(path: Path, settings: Reading) -> Source:
     if h5py.is_hdf5(path):
         with hdf5.opened(path, path.name) as file:
-            variables = dict(_from_hdf5(file, path, _MAX_DEPTH))
+            variables = _all_of(_from_hdf5(file, path, _MAX_DEPTH, settings.rules > 1), path, settings)
     else:
         from scipy.io import loadmat
         from scipy.io.matlab import MatReadError
 
         kinds = MatReadError, ValueError, TypeError, OSError, IndexError, zlib.error
         with as_input_error(f"{path.name} cannot be read", "Save it again from MATLAB.", *kinds):
-            variables = dict(_from_v5(loadmat(path, simplify_cells=True), "", _MAX_DEPTH))
+            variables = _all_of(_from_v5(loadmat(path, simplify_cells=True), "", _MAX_DEPTH), path, settings)
     arrays = {name: in_memory_array(values) for name, values in _samples_first(variables).items()}
     return Source([Shard(path.name, arrays)], [path])
+
+
+def _all_of(variables: Iterator[tuple[str, Values]], path: Path, settings: Reading) -> dict[str, Values]:
+    if settings.rules == 1:
+        return dict(variables)
+    found = dict(islice(variables, hdf5.MAX_OBJECTS + 1))
+    if len(found) > hdf5.MAX_OBJECTS:
+        raise InputError(f"{path.name} holds over {hdf5.MAX_OBJECTS:,} arrays. Store all samples as rows of one.")
+    return found
 
 
 def _from_v5(variables: Mapping[str, Any], prefix: str, depth: int) -> Iterator[tuple[str, Values]]:
@@ -48,13 +58,18 @@ def _from_v5(variables: Mapping[str, Any], prefix: str, depth: int) -> Iterator[
                 yield prefix + name, np.array([item if isinstance(item, str) else "" for item in value.flat])
 
 
-def _from_hdf5(group: Any, path: Path, depth: int) -> Iterator[tuple[str, Values]]:
-    """Yield the variables of a v7.3 file, which stores every array with its axes reversed."""
+def _from_hdf5(group: Any, path: Path, depth: int, knows_empty: bool) -> Iterator[tuple[str, Values]]:
+    """Yield the variables of a v7.3 file, which stores every array with its axes reversed.
+
+    An empty one, such as `[]`, is stored as its shape. Without `knows_empty` that is taken for data, as under rules 1.
+    """
     for name, item in group.items():
         if name.startswith("#") or item is None or "MATLAB_sparse" in item.attrs:
             continue
+        if knows_empty and "MATLAB_empty" in item.attrs:
+            continue
         if isinstance(item, h5py.Group):
-            yield from _from_hdf5(item, path, depth - 1) if depth else ()
+            yield from _from_hdf5(item, path, depth - 1, knows_empty) if depth else ()
             continue
         if item.nbytes > psutil.virtual_memory().available:
             raise InputError(f"{name} in {path.name} exceeds the free memory. Write it with h5write, to be streamed.")
@@ -65,7 +80,8 @@ def _from_hdf5(group: Any, path: Path, depth: int) -> Iterator[tuple[str, Values
             yield key, np.array([_text(row) for row in item[()].T])
         elif kind == b"cell":
             cells = [group.file[reference] for reference in item[()].ravel()]
-            if all(cell.attrs.get("MATLAB_class") == b"char" for cell in cells):
+            filled = [cell for cell in cells if not (knows_empty and "MATLAB_empty" in cell.attrs)]
+            if filled and all(cell.attrs.get("MATLAB_class") == b"char" for cell in filled):
                 yield key, np.array(["" if "MATLAB_empty" in cell.attrs else _text(cell[()]) for cell in cells])
         elif is_numeric and item.size > 1:
             yield key, item[()].T.squeeze()

@@ -13,6 +13,7 @@ from numpy.lib import format as npy
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import NUMERIC, Shard, Source, loaded_whole
+from trainreel.engine.data.watching import WatchedFiles
 from trainreel.engine.errors import InputError, as_input_error
 
 MAX_ARRAYS = 10_000
@@ -24,6 +25,7 @@ def claims(path: Path, head: bytes, settings: Reading) -> bool:
 
 def read(path: Path, settings: Reading) -> Source:
     arrays = {}
+    watched = WatchedFiles([path])
     with _opened(path) as archive:
         members = [member for member in archive.namelist() if member.endswith(".npy")]
         if len(members) > MAX_ARRAYS:
@@ -34,7 +36,7 @@ def read(path: Path, settings: Reading) -> Source:
                 shape, _, dtype = header(file)
             name = member.removesuffix(".npy")
             if shape and dtype.kind in NUMERIC + "SUO":
-                load = partial(_load, path, member, dtype.hasobject)
+                load = partial(_load, path, member, dtype.hasobject, watched)
                 arrays[name] = loaded_whole(f"{name} in {path.name}", shape, dtype, load)
     return Source([Shard(path.name, arrays)], [path])
 
@@ -47,11 +49,11 @@ def _opened(path: Path) -> Iterator[ZipFile]:
         yield archive
 
 
-def _load(path: Path, member: str, is_pickled: bool) -> Values:
+def _load(path: Path, member: str, is_pickled: bool, watched: WatchedFiles) -> Values:
     if is_pickled:
         raise InputError(
             f"{member.removesuffix('.npy')} in {path.name} holds pickled Python objects, which are never opened. "
             "Convert it with astype(str) or astype(float), and save it again."
         )
-    with _opened(path) as archive, archive.open(member) as file:
+    with watched.reading(), _opened(path) as archive, archive.open(member) as file:
         return npy.read_array(file, allow_pickle=False)

@@ -11,6 +11,8 @@ from scipy.io import savemat
 from trainreel.engine import InputError
 from trainreel.engine.data.loaders.memory import in_memory_loader
 from trainreel.engine.data.loaders.sampler import BatchSampler, Position
+from trainreel.engine.data.readers import read_source
+from trainreel.engine.data.reading import Reading
 from trainreel.engine.progress import ignore_progress
 
 X, Y = blobs()
@@ -139,11 +141,6 @@ def virtual():
     return "data.h5"
 
 
-def saved_by_torch():
-    torch.save({"w": torch.ones(1)}, "model.pt")
-    return "model.pt"
-
-
 @pytest.mark.parametrize(
     ("source", "words"),
     [
@@ -154,7 +151,6 @@ def saved_by_torch():
         (lambda: written("a.h5", b"version https://git-lfs.github.com/spec/v1\n"), "Git LFS pointer"),
         (lambda: written("a.txt", b"\n<!DOCTYPE html><html>"), "web page"),
         (lambda: written("a.npz", pickle.dumps([1])), "pickle"),
-        (saved_by_torch, "saved by torch"),
         (lambda: cut(hdf5(x=X, y=Y)), "cut short"),
         (lambda: cut(npz()), "cut short"),
         (cut_idx, "cut short"),
@@ -223,6 +219,18 @@ PICTURES = np.arange(60 * 9 * 12 * 3.0).reshape(60, 9, 12, 3)
 def test_matlab_files_read_with_samples_first_or_last(save, variables, inputs):
     save("m.mat", variables)
     np.testing.assert_equal(rows_of(prepared("m.mat", RAW)), (inputs, Y))
+
+
+def test_an_empty_matlab_array_is_no_data_though_it_is_stored_as_its_shape():
+    matlab_v73("m.mat", {"X": X, "y": np.array(["a", "bb", "ccc"], object)[Y][:, None]})
+    with h5py.File("m.mat", "a") as file:
+        for name, kind in (("unused", "double"), ("#refs#/empty", "canonical empty")):
+            file[name] = np.zeros(2, np.uint64)
+            file[name].attrs.update(MATLAB_class=np.bytes_(kind), MATLAB_empty=np.uint8(1))
+        file["y"][0, 1] = file["#refs#/empty"].ref
+    arrays = read_source("m.mat", Reading()).shards[0].arrays
+    assert (list(arrays), arrays["y"].head(3).tolist()) == (["X", "y"], ["a", "", "ccc"])
+    assert list(read_source("m.mat", Reading(rules=1)).shards[0].arrays) == ["X", "unused"]
 
 
 @pytest.mark.parametrize("shards", [1, 2])

@@ -123,6 +123,6 @@ def test_a_workers_error_surfaces_in_the_run(two_files):
     def break_the_file(steps):
         Path("1.h5").write_bytes(b"gone")
 
-    with pytest.raises(InputError, match=r"1\.h5 \(line 2"):
+    with pytest.raises(InputError, match=r"1\.h5 was changed"):
         train(two_files, "a.reel", STREAMED | {"training.validation_period": "off"}, post_batch=break_the_file)
     assert read_summary("a.reel")["stop_reason"] == "failed"
