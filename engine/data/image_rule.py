@@ -6,6 +6,10 @@ from pydantic import BaseModel
 
 from trainreel.engine.settings.sections import Resize
 
+Depth = Literal["uint8", "uint16", "float32"]
+Background = Literal["black", "white", "grey"]
+BACKGROUND_LEVELS: dict[Background, int] = {"black": 0, "white": 255, "grey": 128}
+
 
 class ImageRule(BaseModel, frozen=True):
     """The size, channels and bit depth to which every image file is converted."""
@@ -14,8 +18,10 @@ class ImageRule(BaseModel, frozen=True):
     width: int
     colour: bool
     pages: int
-    depth: Literal["uint8", "uint16", "float32"]
+    depth: Depth
     resize: Resize
+    background: Background = "black"
+    """What transparent pixels become. Stored runs that lack it used black."""
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -34,8 +40,9 @@ class ImageRule(BaseModel, frozen=True):
             "uint16": "0 to 65535, with 8-bit files multiplied by 257",
             "float32": "as stored",
         }
+        background = f"grey of level {BACKGROUND_LEVELS['grey']}" if self.background == "grey" else self.background
         return (
-            f"Turn each image by its EXIF orientation, lay any transparency on black, and make it "
+            f"Turn each image by its EXIF orientation, lay any transparency on {background}, and make it "
             f"{'RGB' if self.colour else 'grey (Pillow mode L if it has colour)'}, with values {values[self.depth]}. "
             f"If it is not W={self.width} by H={self.height}, {how}. Resizing is Pillow's BILINEAR on each channel "
             f"as float32{'' if self.depth == 'float32' else ', rounded to whole numbers'}. "

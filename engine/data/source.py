@@ -111,6 +111,11 @@ class Source:
     splits: Mapping[SplitName, "Source"] = field(default_factory=dict)
     """Validation and test rows that came with it, as sources of their own."""
 
+    @property
+    def is_image_table(self) -> bool:
+        """Whether it is images that a table names. That table is then the first of `files`."""
+        return self.image is not None and len(self.shards[0].lines) > 0
+
 
 def in_memory_array(values: Values) -> Array:
     return Array(values.shape, values.dtype, lambda ranges: (values[rows] for rows in ranges))

@@ -110,10 +110,11 @@ class _Companion(NamedTuple):
 
 def _read_companions(source: Source, settings: Reading, skip: Container[SplitName]) -> dict[SplitName, _Companion]:
     found = {}
-    for split, path in ({} if source.image or not source.files else companions(source.files[0])).items():
+    is_file = source.is_image_table or (source.image is None and bool(source.files))
+    for split, path in (companions(source.files[0]) if is_file else {}).items():
         if split not in skip and path not in source.files:
             try:
-                found[split] = _Companion(path, read_source(str(path), settings))
+                found[split] = _Companion(path, read_source(str(path), settings, source.image))
             except InputError as error:
                 found[split] = _Companion(path, None, str(error))
     return found
@@ -132,7 +133,8 @@ def _add_companion(roles: Roles, split: SplitName, companion: _Companion) -> Seq
             roles.add_file(source, split)
         except InputError as error:
             problem = str(error)
-            if source.is_table and not any(match_column(name, source.shards[0].arrays) for name in roles.choice.target):
+            has_target = any(match_column(name, source.shards[0].arrays) for name in roles.choice.target)
+            if (source.is_table or source.is_image_table) and not has_target:
                 problem = f"It has no {listing(roles.choice.target, 'or')} to score against, but it can be predicted."
         else:
             text = f"Took {path.name}, beside the data, as the {split} split."

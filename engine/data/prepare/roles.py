@@ -67,7 +67,10 @@ def assign_roles(source: Source, others: Mapping[SplitName, Source], settings: R
     shard = source.shards[0]
     is_newest = settings.rules > 1
     shards = source.shards
-    if not source.is_table:
+    if source.is_image_table:  # its reader has chosen the target's column, and has said so if that was a guess
+        arrays = _choose_arrays(shard, settings.model_copy(update={"inputs": None}))
+        choice = ColumnChoice(arrays.inputs, arrays.target, categories={}, findings=[])
+    elif not source.is_table:
         choice = _choose_arrays(shard, settings)
     else:
         beside = test.shards[0] if test and test.is_table else None

@@ -104,7 +104,8 @@ def read_source(location: str, settings: Reading, image: ImageRule | None = None
         return with_missing(examples.read(str(example_name(location))), settings)
     if found == "images":
         return images.read(path, settings, image)
-    return with_missing(_readers(settings)[found].read(path, settings), settings)
+    source = with_missing(_readers(settings)[found].read(path, settings), settings)
+    return images.named_by(source, path, settings, image) if source.is_table else source
 
 
 def companions(path: Path) -> dict[SplitName, Path]:

@@ -37,7 +37,7 @@ def test_hidden_files_and_folders_are_no_classes():
     assert (description.preprocessing.classes, description.rows["train"], description.warnings) == (
         ("dark", "light"),
         16,
-        [],
+        ["Hidden images and folders of images are skipped: .ipynb_checkpoints and dark/.ipynb_checkpoints."],
     )
 
 
