@@ -140,6 +140,7 @@ def _edit_and_check_limits(live: LiveRun, run: Run, edits: list[Edit]) -> None:
         if trainer.settings.now.value(edit.setting) != edit.value:
             live.recorder.add(trainer.settings.request(edit.setting, edit.value, trainer.progress()))
             trainer.apply_edits()
-    # A run that was killed while it closed has only its scores left to do.
-    if run.outcome.scores and trainer.step == run.outcome.saved_step and (limit := trainer.limit_met()):
+    # A run that was killed or failed while it closed has only its scores left to do.
+    is_scored = bool(run.outcome.scores) and run.outcome.stop_reason != "failed"
+    if is_scored and trainer.step == run.outcome.saved_step and (limit := trainer.limit_met()):
         raise InputError(f"{limit.message} {limit.how_to_go_on}")

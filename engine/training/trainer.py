@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from trainreel.engine.data.watching import FileChanged
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.events import PAUSED, TRAINING, Refused
 from trainreel.engine.experiment.records import Measurement
@@ -84,7 +85,8 @@ class Trainer:
             if wait:
                 listener.on_event(PAUSED if self._pacer.paused else TRAINING)
                 continue
-            before, after = self._take_block(int(min(allowed, self._steps_until_due(until))), listener)
+            at_most = int(min(allowed, self._steps_until_due(until), self._steps_with_data(checkpointer)))
+            before, after = self._take_block(at_most, listener)
             if self.updater.diverged:
                 return diverged(self.step)
             self._checkpoint(before, after, checkpointer)
@@ -188,6 +190,16 @@ class Trainer:
             elif due.unit == "epoch" and (mark := due.next_firing(now)) is not None:
                 steps.append(self.updater.sampler.steps_to(self.updater.position, mark))
         return min(steps)
+
+    def _steps_with_data(self, checkpointer: Checkpointer) -> int:
+        """Wait for the next batch, and return the steps whose rows have been read. A block ends there too."""
+        sampler = self.updater.sampler
+        spans, _ = sampler.next_batch(self.updater.position, self.settings.now.recipe.training.shuffle)
+        try:
+            return max(self.loader.wait_for(spans) // sampler.batch_size, 1)
+        except FileChanged:
+            checkpointer.snapshot()  # nothing of the next step has happened, so the state is sound
+            raise
 
     def _take_block(self, at_most: int, listener: TrainerListener) -> tuple[RunProgress, RunProgress]:
         """Take steps, and then run the extensions that are due. Return the progress before and after."""

@@ -51,6 +51,9 @@ class AugmentingLoader(BatchLoader):
     def batches(self, split: SplitName, size: int) -> Iterator[Batch]:
         return self._loader.batches(split, size)
 
+    def wait_for(self, spans: Sequence[Span]) -> int:
+        return self._loader.wait_for(spans)
+
     def close(self) -> None:
         self._loader.close()
 

@@ -1,5 +1,6 @@
 """A batch, and what the trainer asks of a loader."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -48,6 +49,13 @@ class BatchLoader(ABC):
     @abstractmethod
     def batches(self, split: SplitName, size: int) -> Iterator[Batch]:
         """Yield all of a split in order, without disturbing the training batches."""
+
+    def wait_for(self, spans: Sequence[Span]) -> int:
+        """Wait until a batch's rows have been read, so that a file's error is raised before the step begins.
+
+        Return how many rows, from the first of these on, can be given without waiting for a file again.
+        """
+        return sys.maxsize
 
     def close(self) -> None:  # noqa: B027 - most loaders hold nothing but memory
         """Stop any threads that read ahead."""

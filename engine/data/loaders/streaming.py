@@ -1,6 +1,6 @@
 """Batches from data larger than memory: one shuffle buffer is in use while workers fill the next."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import lru_cache, partial
 from threading import Event
@@ -37,6 +37,15 @@ class ShuffleBuffer:
         """For each chunk: where it ends in the buffer, and what turns its places there into sample ids."""
         self.filling: list[Future[None]] = []
         self.stale = Event()
+
+    def wait_until_full(self) -> None:
+        """Wait for the workers, and raise the error of any that failed."""
+        try:
+            for future in self.filling:
+                future.result()
+        except Exception:
+            self.discard()
+            raise
 
     def discard(self) -> None:
         """Stop the workers that are filling it, and wait for them."""
@@ -93,6 +102,18 @@ class StreamingLoader(BatchLoader):
         if waiting:
             yield concatenate(waiting)
 
+    def wait_for(self, spans: Sequence[Span]) -> int:
+        needed = [
+            (BufferKey(span.epoch, span.shuffled, number), places)
+            for span in spans
+            for number, places in self._plan(span.epoch, shuffled=span.shuffled).cover(span.start, span.stop)
+        ]
+        key, places = needed[0]
+        buffer = self._filled(key)
+        if len(needed) > 1:
+            self._fill_fully(self._next, needed[1][0])
+        return len(buffer.order) - int(places.start)
+
     def close(self) -> None:
         self._current.discard()
         self._next.discard()
@@ -108,30 +129,32 @@ class StreamingLoader(BatchLoader):
         if self._current.key == key:
             return self._current
         self._current, self._next = self._next, self._current
-        if self._current.key != key:
-            self._start_filling(self._current, key)
-        for future in self._current.filling:
-            future.result()  # a worker's error surfaces here
+        self._fill_fully(self._current, key)
         if self._pool:
             is_last = key.number + 1 == len(self._plan(key.epoch, shuffled=key.shuffled).chunks)
             following = key._replace(epoch=key.epoch + 1, number=0) if is_last else key._replace(number=key.number + 1)
             self._start_filling(self._next, following)
         return self._current
 
+    def _fill_fully(self, buffer: ShuffleBuffer, key: BufferKey) -> None:
+        if buffer.key != key:
+            self._start_filling(buffer, key)
+        buffer.wait_until_full()
+
     def _start_filling(self, buffer: ShuffleBuffer, key: BufferKey) -> None:
         buffer.discard()
         chunks = self._plan(key.epoch, shuffled=key.shuffled).chunks[key.number]
         ends = np.cumsum(self._chunk_rows[chunks])
         random = seeded(self._seed, "window", key.epoch, key.number)
-        buffer.key = key
         buffer.order = random.permutation(int(ends[-1])) if key.shuffled else np.arange(ends[-1])
         buffer.chunk_ends = ends
         buffer.id_offsets = self._chunk_ends[chunks] - ends
         if self._pool is None:
             self._fill(buffer, chunks, ends)
-            return
-        shares = zip(np.array_split(chunks, self._workers), np.array_split(ends, self._workers), strict=True)
-        buffer.filling = [self._pool.submit(self._fill, buffer, *share) for share in shares]
+        else:
+            shares = zip(np.array_split(chunks, self._workers), np.array_split(ends, self._workers), strict=True)
+            buffer.filling = [self._pool.submit(self._fill, buffer, *share) for share in shares]
+        buffer.key = key
 
     def _fill(self, buffer: ShuffleBuffer, chunks: Values, ends: Values) -> None:
         for (inputs, target), end in zip(self._train.read([self._chunks[i] for i in chunks]), ends, strict=True):
