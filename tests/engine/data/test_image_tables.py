@@ -61,6 +61,23 @@ def test_each_row_gets_its_own_image_however_it_is_named(files, name, header, ro
     assert (pairs(data), data.description.warnings) == (labelled(), [])
 
 
+def test_names_and_other_columns_that_look_like_flawed_numbers_do_no_harm():
+    pictures("{}.png", range(40))
+    for name, numbers in (("train.csv", range(20)), ("test.csv", range(20, 40))):
+        table("file,weight,label", "{n}.png,{n}{pet},{pet}", name, numbers)
+    data = prepared("d", RAW)
+    assert (pairs(data), pairs(data, "test")) == (labelled(range(20)), labelled(range(20, 40)))
+    plain = table("size,weight,label", "{n}.5,{n}{pet},{pet}", "plain.csv", range(20))
+    assert prepared(plain, {"data.inputs": "size"}).description.preprocessing.inputs == ("size",)
+
+
+def test_test_images_with_no_labels_are_offered_for_prediction():
+    pictures("{}.png", range(12))
+    table("file", "{n}.png", "test.csv", range(8, 12))
+    [warning] = prepared(table("file,label", "{n}.png,{pet}", "train.csv"), RAW).description.warnings
+    assert warning.endswith("It has no label to score against, but it can be predicted.")
+
+
 def test_a_numeric_target_is_regressed_and_a_guess_among_columns_is_shown():
     pictures("{}.png")
     path = table("file,weight,age", "{n}.png,{n}.25,{n}.5")
@@ -132,6 +149,11 @@ def test_a_table_of_measurements_stays_a_table_until_the_images_are_asked_for():
     assert description.preprocessing.inputs[:6] == tuple("abcdef")
     assert pairs(prepared(path, RAW | offer.remedies[0].changes)) == labelled()
     assert read_source(table("file,label", "{n}.png,{pet}"), Reading(rules=1)).is_table
+
+
+def test_the_column_of_names_may_be_given_as_the_input():
+    pictures("{}.png")
+    assert pairs(prepared(table("file,label", "{n}.png,{pet}"), RAW | {"data.inputs": "file"})) == labelled()
 
 
 def test_row_numbers_do_not_make_a_table_name_the_images_beside_it():

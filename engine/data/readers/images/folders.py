@@ -8,6 +8,7 @@ from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.names import SPLIT_WORDS, words_of
 from trainreel.engine.data.readers.images.listing import Listing, skipping
 from trainreel.engine.data.readers.images.samples import ImageSet, Samples
+from trainreel.engine.data.source import in_memory_array
 from trainreel.engine.file_names import readable
 
 
@@ -29,7 +30,8 @@ def by_class_folder(found: Listing) -> ImageSet | None:
     if "train" not in labelled:
         return None
     splits = {
-        split: Samples(list(labels), {"label": np.array(list(labels.values()))}) for split, labels in labelled.items()
+        split: Samples(list(labels), {"label": in_memory_array(np.array(list(labels.values())))})
+        for split, labels in labelled.items()
     }
     return ImageSet(found.folder, splits, [*skipping("Images that lie in no class's folder", strays), *found.skipped()])
 

@@ -17,10 +17,10 @@ from trainreel.engine.data.readers.images.listing import is_image, skipping
 from trainreel.engine.data.readers.images.matching import ImageIndex, one_file_each
 from trainreel.engine.data.readers.images.samples import IMAGES, ImageSet, Samples
 from trainreel.engine.data.reading import Reading
-from trainreel.engine.data.source import Array, Source
+from trainreel.engine.data.source import NUMERIC, Array, Source, in_memory_array
 from trainreel.engine.errors import InputError, listing
 
-HEAD_ROWS = 50
+_HEAD_ROWS = 50
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,9 @@ class LabelTable:
         """
         shard = self.source.shards[0]
         target, guesses = self._target(settings) if guesses_target else ([*self.others], [])
-        labels = {name: shard.arrays[name].head() for name in target}
+        labels = {name: shard.arrays[name] for name in target}
         if not settings.target and (classes := self._one_hot_classes()) is not None:
-            labels, guesses = {"label": classes}, []
+            labels, guesses = {"label": in_memory_array(classes)}, []
         files = self.files(target[0] if target else None)
         if guesses_target:
             self._refuse_conflicts(files, labels)
@@ -68,7 +68,7 @@ class LabelTable:
         splits = {}
         for split in SPLITS:
             if len(rows := np.flatnonzero((sides == split) & (np.array(files) != ""))):
-                kept = {name: values[rows] for name, values in labels.items()}
+                kept = {name: _rows_of(array, rows) for name, array in labels.items()}
                 splits[split] = Samples([files[row] for row in rows], kept, lines[rows].tolist())
         if "train" not in splits:
             raise InputError(f"None of the training images that {self.path.name} names was found. Put them beside it.")
@@ -83,7 +83,7 @@ class LabelTable:
     @cached_property
     def _split_column(self) -> str | None:
         for name, array in self.source.shards[0].arrays.items():
-            words = set() if array.is_numeric else {cell.strip().lower() for cell in cells_of(array)}
+            words = set() if holds_numbers(array) else {cell.strip().lower() for cell in cells_of(array)}
             if words <= SPLIT_WORDS.keys() and "train" in map(SPLIT_WORDS.get, words):
                 return name
         return None
@@ -110,23 +110,26 @@ class LabelTable:
 
     def _one_hot_classes(self) -> Values | None:
         """Return each row's class, if the table has a column for each class with a 1 in just one of them."""
-        if len(self.others) < 2 or not all(array.is_numeric for array in self.others.values()):
+        if len(self.others) < 2 or not all(map(holds_numbers, self.others.values())):
             return None
         marks = np.column_stack([array.head() for array in self.others.values()])
         is_one_hot = np.isin(marks, (0, 1)).all() and (marks.sum(axis=1) == 1).all()
         return np.array([*self.others])[marks.argmax(axis=1)] if is_one_hot else None
 
-    def _group(self, files: Sequence[str], group: str | None) -> dict[str, Values]:
+    def _group(self, files: Sequence[str], group: str | None) -> dict[str, Array]:
         if group is not None and (name := match_column(group, self.others)):
-            return {name: self.others[name].head()}
-        return {group: np.array([name.rpartition("/")[0] for name in files])} if group == "subfolder" else {}
+            return {name: self.others[name]}
+        if group == "subfolder":
+            return {group: in_memory_array(np.array([name.rpartition("/")[0] for name in files]))}
+        return {}
 
-    def _refuse_conflicts(self, files: Sequence[str], labels: Mapping[str, Values]) -> None:
+    def _refuse_conflicts(self, files: Sequence[str], labels: Mapping[str, Array]) -> None:
         shard = self.source.shards[0]
+        columns = [array.head() for array in labels.values()]
         first_rows: dict[str, int] = {}
         for row, name in enumerate(files):
             first = first_rows.setdefault(name, row)
-            if name and first != row and any(label_name(one[first]) != label_name(one[row]) for one in labels.values()):
+            if name and first != row and any(label_name(one[first]) != label_name(one[row]) for one in columns):
                 raise InputError(
                     f"{shard.place(first)} and {shard.place(row)} give the same image different values of "
                     f"{listing(labels)}. Keep one row for each image."
@@ -159,7 +162,7 @@ def label_table(path: Path, source: Source, index: ImageIndex) -> LabelTable | N
         if found and (has_suffixes(array) or 2 * found >= len(cells)):
             is_named = bool(re.search(r"(?i)file|im(a?g|age)|path|name|photo|pic", name))
             is_index = _is_index(name, source.shards[0].arrays)
-            matches[name] = (has_suffixes(array), not is_index, not array.is_numeric, is_named, found), candidates
+            matches[name] = (has_suffixes(array), not is_index, not holds_numbers(array), is_named, found), candidates
     if not matches:
         return None
     column = max(matches, key=lambda name: matches[name][0])
@@ -169,22 +172,35 @@ def label_table(path: Path, source: Source, index: ImageIndex) -> LabelTable | N
 def possible_names(source: Source) -> Iterator[tuple[str, Array]]:
     """Yield the columns whose first cells could name files: with a suffix, or as different texts or whole numbers."""
     for name, array in source.shards[0].arrays.items():
-        head = array.head(HEAD_ROWS)
-        is_whole = not array.is_numeric or bool((np.isnan(head) | (head == np.floor(head))).all())
+        head = first_cells(array)
+        is_whole = not holds_numbers(array) or bool((np.isnan(head) | (head == np.floor(head))).all())
         if has_suffixes(array) or (is_whole and 2 * len(set(head.tolist())) > len(head)):
             yield name, array
 
 
 def has_suffixes(array: Array) -> bool:
     """Return whether most of a column's first cells end like an image's name. A web address is no file."""
-    cells = [] if array.is_numeric else [str(cell).strip() for cell in array.head(HEAD_ROWS).tolist()]
+    cells = [] if holds_numbers(array) else [cell.strip() for cell in first_cells(array)]
     return 2 * sum(is_image(cell) and "://" not in cell for cell in cells) > len(cells)
 
 
-def cells_of(array: Array) -> list[str]:
-    """Return a table's column as it was written."""
+def holds_numbers(array: Array) -> bool:
+    """Return whether a column is all numbers."""
+    return first_cells(array).dtype.kind in NUMERIC
+
+
+def first_cells(array: Array) -> Values:
+    """Return the start of any column: its values, or its cells as they were written if it has a flaw."""
+    try:
+        return array.head(_HEAD_ROWS)
+    except InputError:  # names such as 1.png pass for numbers with a flaw
+        return np.array(cells_of(array, _HEAD_ROWS), object)
+
+
+def cells_of(array: Array, rows: int | None = None) -> list[str]:
+    """Return a table's column, or its first rows, as it was written."""
     assert array.column is not None
-    cells: list[str] = array.column.texts().array().head().tolist()
+    cells: list[str] = array.column.texts().array().head(rows).tolist()
     return cells
 
 
@@ -193,10 +209,20 @@ def split_of(table: Path) -> SplitName | None:
     return split_named(table.stem) or SPLIT_WORDS.get(table.parent.name.lower())
 
 
+def _rows_of(array: Array, rows: Values) -> Array:
+    """Return some rows of a column. It is not read until it is needed, so a flaw in an unused one does no harm."""
+
+    def read(ranges: Sequence[slice]) -> Iterator[Values]:
+        values = array.head()
+        return (values[rows[at]] for at in ranges)
+
+    return Array((len(rows),), array.dtype, read)
+
+
 def _is_index(name: str, arrays: Mapping[str, Array]) -> bool:
     """Return whether a column is a saved index: the first, and numbering the rows or alone in having no name."""
     array = arrays[name]
-    if name != next(iter(arrays)) or not array.is_numeric:
+    if name != next(iter(arrays)) or not holds_numbers(array):
         return False
     nameless = [other for other, values in arrays.items() if values.column and not values.column.has_name]
     return nameless == [name] or np.array_equal(array.head(), np.arange(array.shape[0]))

@@ -10,12 +10,14 @@ import numpy as np
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.findings import Finding, Remedy
 from trainreel.engine.data.missing import with_missing
-from trainreel.engine.data.names import TARGET_WORDS, hinted, label_name, match_column, words_of
+from trainreel.engine.data.names import TARGET_WORDS, hinted, match_column, words_of
 from trainreel.engine.data.readers import table as table_reader
 from trainreel.engine.data.readers.images.label_table import (
-    HEAD_ROWS,
     LabelTable,
+    cells_of,
+    first_cells,
     has_suffixes,
+    holds_numbers,
     label_table,
     possible_names,
     split_of,
@@ -73,7 +75,7 @@ def chosen_table(path: Path, source: Source, settings: Reading) -> ImageSet | So
     """Return the images that a table names, if they are what it is about, and otherwise the table."""
     arrays = source.shards[0].arrays
     named = [name for name, array in arrays.items() if has_suffixes(array)]
-    heads = [array.head(HEAD_ROWS) for array in arrays.values() if array.is_numeric]
+    heads = [first_cells(array) for array in arrays.values() if holds_numbers(array)]
     has_measurements = sum(not np.isin(head, (-1, 0, 1)).all() for head in heads) > _MOST_MEASUREMENTS
     if len(settings.inputs or ()) > 1 or (has_measurements and not named and not settings.inputs):
         return source
@@ -92,7 +94,7 @@ def chosen_table(path: Path, source: Source, settings: Reading) -> ImageSet | So
     if unused := [name for name in found.others if name not in images.splits["train"].labels]:
         text = f"The inputs are the images that {found.column} names, and not {listing(unused)}."
         offer = _other_reading(text, "Train on the columns", "table")
-        is_doubtful = any(found.others[name].is_numeric for name in unused) and len(unused) < len(found.others)
+        is_doubtful = any(holds_numbers(found.others[name]) for name in unused) and len(unused) < len(found.others)
         return replace(images, findings=[offer.model_copy(update={"is_warning": is_doubtful}), *images.findings])
     return images
 
@@ -141,7 +143,7 @@ def with_other_splits(table: LabelTable, settings: Reading) -> ImageSet:
 
 
 def no_images(path: Path, source: Source) -> InputError:
-    examples = [array.head(1)[0] for array in source.shards[0].arrays.values() if has_suffixes(array)]
+    examples = [first_cells(array)[0] for array in source.shards[0].arrays.values() if has_suffixes(array)]
     if not examples:
         return InputError(f"No column of {path.name} names the images beside it. Add one with each file's name.")
     return InputError(
@@ -156,7 +158,7 @@ def _other_reading(text: str, label: str, format_name: str) -> Finding:
 
 def _matches_by_chance(table: LabelTable) -> bool:
     """Return whether plain numbers match only a few of the images, as any table's row numbers might."""
-    if not table.source.shards[0].arrays[table.column].is_numeric:
+    if not holds_numbers(table.source.shards[0].arrays[table.column]):
         return False
     files = {name for candidates in table.candidates for name in candidates}
     folders = {name.rpartition("/")[0] for name in files}
@@ -193,7 +195,7 @@ def _other_tables(table: LabelTable) -> list[Path]:
 
 
 def _classes(by_folder: ImageSet) -> list[str]:
-    classes: list[str] = np.unique(by_folder.splits["train"].labels["label"]).tolist()
+    classes: list[str] = np.unique(by_folder.splits["train"].labels["label"].head()).tolist()
     return classes if len(classes) > 1 else []
 
 
@@ -208,7 +210,7 @@ def _agrees(table: LabelTable, by_folder: ImageSet, settings: Reading) -> bool:
     if settings.target and _has_target(table, settings) and settings.target != ("label",):
         return False
     train = by_folder.splits["train"]
-    class_of = dict(zip(train.names, train.labels["label"].tolist(), strict=True))
+    class_of = dict(zip(train.names, train.labels["label"].head().tolist(), strict=True))
     if all(map(is_named_for_images, set(class_of.values()))):
         return False
     for name in hinted([*table.others], TARGET_WORDS) or table.others:
@@ -216,7 +218,7 @@ def _agrees(table: LabelTable, by_folder: ImageSet, settings: Reading) -> bool:
             files = table.files(name)
         except InputError:  # its names are in several class folders, so it cannot be the labels
             return True
-        labels = map(label_name, table.others[name].head().tolist())
+        labels = cells_of(table.others[name])
         pairs = {(class_of[file], label) for file, label in zip(files, labels, strict=True) if file in class_of}
         if len(pairs) == len(dict(pairs)) == len({label for _, label in pairs}):
             return True

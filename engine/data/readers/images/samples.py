@@ -16,7 +16,7 @@ from trainreel.engine.data.readers.images.background import lost_drawings, vanis
 from trainreel.engine.data.readers.images.choosing import choose_rule
 from trainreel.engine.data.readers.images.decoding import read_pixels
 from trainreel.engine.data.reading import Reading
-from trainreel.engine.data.source import Array, Shard, Source, in_memory_array
+from trainreel.engine.data.source import Array, Shard, Source
 from trainreel.engine.data.watching import file_state, refuse_if_changed
 from trainreel.engine.file_names import readable
 
@@ -28,7 +28,7 @@ class Samples:
     """One split's image files, relative to their folder, and what is known of each."""
 
     names: Sequence[str]
-    labels: Mapping[str, Values]
+    labels: Mapping[str, Array]
     lines: Sequence[int] = ()
     """For images that a table names: each one's line."""
 
@@ -57,7 +57,7 @@ class ImageSet:
         shards: dict[SplitName, Shard] = {}
         for split, samples in self.splits.items():
             pixels = _pixels(self.folder, samples.names, rule, settings.rules, keep=keep)
-            arrays = {IMAGES: pixels} | {name: in_memory_array(values) for name, values in samples.labels.items()}
+            arrays = {IMAGES: pixels, **samples.labels}
             shards[split] = Shard(origin, arrays, [readable(name) for name in samples.names], samples.lines)
         train = shards.pop("train")
         files = [*self.tables, *(self.folder / name for name in names)]
