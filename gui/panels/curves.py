@@ -98,7 +98,8 @@ class CurvesPanel(QWidget):
             return None
         header = run.record.header
         training = header.recipe.training
-        return header.data.fingerprint, header.recipe.data, training.seed, training.class_weights, header.code is None
+        data = header.recipe.data.model_dump_json()  # a setting given by column is a dict, which cannot be a key
+        return header.data.fingerprint, data, training.seed, training.class_weights, header.code is None
 
     def _request_baselines(self) -> AnalysisRequest | None:
         """Ask for baselines that are not known yet. If the data or the code is not at hand, there just are none."""
