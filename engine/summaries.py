@@ -57,6 +57,16 @@ class VerifySummary(TypedDict):
     first_difference: int | None
 
 
+class PredictSummary(TypedDict):
+    """Which weights gave a file of predictions, for how many rows, and what to know about those rows."""
+
+    run: int
+    weights: Literal["best", "last"]
+    step: int
+    rows: int
+    warnings: list[str]
+
+
 class ExportSummary(TypedDict):
     """What an export wrote, and how far the file's answers were from the app's."""
 

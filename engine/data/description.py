@@ -1,6 +1,6 @@
 """What was understood of the data. It is stored with each run, and is all that exports need."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, model_validator
 
@@ -20,6 +20,17 @@ class Scaling(BaseModel, frozen=True):
     scale: tuple[float, ...] = (1.0,)
     fill: tuple[float, ...] | None = None
     """What takes the place of a missing value, before scaling."""
+
+
+class ValueRange(NamedTuple):
+    """What one numeric column or channel held in training, so that other data can be compared with it."""
+
+    low: float
+    high: float
+    typical: float
+    """The median magnitude of its values other than zero, or 0 if there were too few."""
+    leeway: float
+    """A factor that widens the range, where the values were too few to tell what else is ordinary."""
 
 
 class Preprocessing(BaseModel, frozen=True):
@@ -77,6 +88,8 @@ class DataDescription(BaseModel, frozen=True):
     rows: dict[SplitName, int]
     """The size of each split. A text is counted in tokens."""
     class_rows: dict[SplitName, tuple[int, ...]] = {}
+    input_ranges: tuple[ValueRange | None, ...] | None = None
+    """One for each numeric column or channel, or None for one with too few values. Format 1 stored none."""
     findings: tuple[Finding, ...] = ()
     companions: bool = False
     """Whether splits were found beside the data."""
@@ -102,6 +115,11 @@ class DataDescription(BaseModel, frozen=True):
             for number, name in enumerate(self.preprocessing.classes or ())
         }
 
+    def class_counts(self) -> dict[SplitName, dict[str, int]]:
+        """Return each split's rows of each class. It is empty if the target has no classes."""
+        classes = self.preprocessing.classes or ()
+        return {split: dict(zip(classes, counts, strict=True)) for split, counts in self.class_rows.items()}
+
     @property
     def training_samples(self) -> int:
         """The number of samples that batches are made of. A text's sample is `data.window` tokens long."""
@@ -119,6 +137,7 @@ class DataDescription(BaseModel, frozen=True):
             "target": preprocessing.target,
             "categories": preprocessing.categories,
             "classes": preprocessing.classes,
+            "class_counts": self.class_counts(),
             "vocabulary_size": len(preprocessing.vocabulary) if preprocessing.vocabulary else None,
             "warnings": self.warnings,
             "findings": [finding.model_dump() for finding in self.findings],

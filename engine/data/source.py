@@ -39,7 +39,9 @@ class Column:
 
     holds: Literal["numbers", "text", "dates", "numbers mixed with text", "lists or bytes"]
     texts: Callable[[], Texts]
-    """Gives the cells as they were written. For numbers that may take time, so ask only when it is needed."""
+    """Gives the cells as text. For numbers that may take time, so ask only when it is needed."""
+    written: Callable[[], Texts]
+    """Like `texts`, but gives the cells as they were written, even those that count as missing."""
     times: Callable[[], Values | None] = lambda: None
     """For dates, gives float64 values that order the rows in time, with NaN for missing; None if that is unclear."""
     has_name: bool = True

@@ -24,12 +24,14 @@ _ONLY_FOR: dict[str, tuple[set[str], Callable[[Preprocessing], object]]] = {
 def data_facts(data: DataDescription, streamed: bool) -> list[tuple[str, str]]:
     """Return pairs of a title and a text. The text is empty where the fact does not apply."""
     preprocessing = data.preprocessing
+    notes = [("Note", finding.in_terminal()) for finding in data.findings if not finding.is_warning]
     counts = ", ".join(f"{count:,} {split}" for split, count in data.rows.items())
     if (vocabulary := preprocessing.vocabulary) is not None:
         return [
             ("Task", f"{preprocessing.task}: predict the next of {len(vocabulary):,} different {preprocessing.tokens}"),
             ("Tokens", counts),
             ("Window", f"{preprocessing.input_shape[0]:,} {preprocessing.tokens}"),
+            *notes,
         ]
     classes = preprocessing.classes
     return [
@@ -40,8 +42,14 @@ def data_facts(data: DataDescription, streamed: bool) -> list[tuple[str, str]]:
         ("Target", listing(preprocessing.target)),
         ("Classes", f"{len(classes):,}: {listing(classes)}" if classes else ""),
         ("Rows", counts),
+        *((split.capitalize(), _class_counts_text(rows)) for split, rows in data.class_counts().items()),
         ("Memory", "streamed, since it is larger than data.memory_mb" if streamed else ""),
+        *notes,
     ]
+
+
+def _class_counts_text(rows: dict[str, int]) -> str:
+    return listing((f"{name} ({count:,})" for name, count in rows.items()), most=30) if any(rows.values()) else ""
 
 
 def data_headline(data: DataDescription, streamed: bool) -> str:

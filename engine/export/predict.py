@@ -1,8 +1,10 @@
 """A CSV of a trained model's answers, with one row for each sample of new data."""
 
 import csv
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +13,11 @@ import numpy as np
 from trainreel.engine.analysis.examining import Which, predict_rows, rebuilt, stored_weights
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import memory_budget
-from trainreel.engine.data.prepare.new_data import new_rows
+from trainreel.engine.data.prepare.checks.together import NewDataChecks
+from trainreel.engine.data.prepare.new_data import best_reading
 from trainreel.engine.data.prepare.scan import refuse_infinite
 from trainreel.engine.data.reading import Reading
+from trainreel.engine.data.source import Shard
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
@@ -24,9 +28,11 @@ from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.settings.catalog import find_setting
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.sections import READING_KEYS
+from trainreel.engine.summaries import PredictSummary
 from trainreel.engine.tasks.base import make_task
 
 _ROWS_AT_ONCE = 256
+_SIGNED_NUMBER = re.compile(r"[-+][\d.,]+([eE][-+]?\d+)?%?")
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,11 @@ class Predicted:
     step: int
     rows: int
     warnings: tuple[str, ...]
+
+    def as_json(self) -> PredictSummary:
+        return PredictSummary(
+            run=self.run, weights=self.weights, step=self.step, rows=self.rows, warnings=list(self.warnings)
+        )
 
     def verdict(self, out: Path) -> str:
         origin = f"the {self.weights} weights of run {self.run}, from step {self.step:,}"
@@ -54,8 +65,12 @@ def predict(
     changes: Mapping[str, Any],
     on_progress: ProgressCallback,
     trust_code: bool,
+    keep_columns: bool = False,
 ) -> Predicted:
-    """Write the answers for the data at `location` to `out`. `changes` say how to read the new data."""
+    """Write the answers for the data at `location` to `out`. `changes` say how to read the new data.
+
+    With `keep_columns`, a table's line numbers and its own columns follow the answers.
+    """
     if out.suffix.lower() != ".csv":
         raise InputError(f"Predictions are written as .csv, which {out.name} is not. Change the suffix.")
     run = reel.run(number)
@@ -63,16 +78,17 @@ def predict(
     task = make_task(run.header.data, run.header.recipe)
     settings = _reading(run, changes)
     on_progress("Reading the data", 0)
-    samples, findings = new_rows(location, task.preprocessing, settings)
-    warnings = [finding.in_terminal() for finding in findings if finding.is_warning]
+    samples, findings, own_table = best_reading(location, task.preprocessing, settings, run.header.plans[0].data_rules)
+    if keep_columns and own_table is None:
+        raise InputError(
+            f"{samples.shards[0].origin} is not a table, so it has no columns to keep. Predict without them."
+        )
+    kept = _KeptColumns(own_table) if keep_columns and own_table else None
+    checks = NewDataChecks(samples, run.header.data, settings)
     stored = stored_weights(reel, run, which)
     at_once = max(min(_ROWS_AT_ONCE, 4 * run.header.plans[-1].batch_size), 1)
     chunks = samples.chunks(at_once, memory_budget(settings) // (16 * samples.width))
-    files, lines = samples.shards[0].files, samples.shards[0].lines
-    filled = 0
-    gaps = lines[-1] - lines[0] + 1 - len(lines) if lines else 0
-    if gaps:
-        warnings.append(f"Lines that hold no sample, such as empty ones, have no prediction: {gaps:,} in all.")
+    files = samples.shards[0].files
     with (
         rebuilt(run, stored.weights, trust_code=trust_code) as model,
         replacing(out) as scratch,
@@ -82,17 +98,39 @@ def predict(
         for chunk, values in zip(chunks, samples.read_inputs(chunks), strict=True):
             on_progress("Predicting", chunk.rows.start / samples.rows)
             refuse_infinite(values, samples, chunk, samples.inputs)
-            filled += int(np.isnan(values).sum())
+            checks.add(chunk, values)
             pieces = [predict_rows(model, task, values[i : i + at_once]) for i in range(0, len(values), at_once)]
             table = task.prediction_table(np.concatenate(pieces))
             if files:
                 table.insert(0, ("file", np.array(files[chunk.rows], object)))
+            if kept:
+                table += kept.following((heading for heading, _ in table), chunk.rows)
             if chunk is chunks[0]:
-                writer.writerow(heading for heading, _ in table)
-            writer.writerows(zip(*(_cells(column) for _, column in table), strict=True))
-    if filled:
-        warnings.append(f"Missing inputs were filled with the training mean: {filled:,} in all.")
-    return Predicted(run.id, stored.which, stored.step, samples.rows, tuple(filter(None, [stored.warning, *warnings])))
+                writer.writerow(as_text(heading) for heading, _ in table)
+            writer.writerows(zip(*(map(_cell, column.tolist()) for _, column in table), strict=True))
+        findings += checks.finish(on_progress)
+    warnings = [stored.warning, *(finding.in_terminal() for finding in findings)]
+    return Predicted(run.id, stored.which, stored.step, samples.rows, tuple(filter(None, warnings)))
+
+
+class _KeptColumns:
+    """A table's line numbers and its own columns, as they were written. A table with no lines has its rows numbered."""
+
+    def __init__(self, table: Shard) -> None:
+        self._cells = {name: array.column.written() for name, array in table.arrays.items() if array.column}
+        rows = next(iter(table.arrays.values())).shape[0]
+        self._lines = np.asarray(table.lines) if len(table.lines) else np.arange(1, rows + 1)
+
+    def following(self, headings: Iterable[str], rows: slice) -> list[tuple[str, Values]]:
+        """Return these rows of each column, under a heading that differs from the answers' `headings`."""
+        columns = [("line", self._lines[rows])]
+        taken, own = {*headings, "line"}, self._cells.keys()
+        for name, cells in self._cells.items():
+            heading = name
+            if name in taken:
+                heading = next(free for n in count(2) if (free := f"{name}_{n}") not in taken and free not in own)
+            columns.append((heading, cells.distinct[cells.codes[rows]]))
+        return columns
 
 
 def _reading(run: Run, changes: Mapping[str, Any]) -> Reading:
@@ -105,6 +143,9 @@ def _reading(run: Run, changes: Mapping[str, Any]) -> Reading:
     return Reading(**dict(Recipe().changed({**kept, **changes}).data), is_new_data=True)
 
 
-def _cells(column: Values) -> list[str]:
-    """Return a column as text that a spreadsheet will not take for formulas."""
-    return [as_text(cell) if isinstance(cell, str) else f"{cell:.10g}" for cell in column.tolist()]
+def _cell(value: str | float) -> str:
+    """Return a value as text that a spreadsheet will not take for a formula."""
+    if isinstance(value, str):
+        return value if _SIGNED_NUMBER.fullmatch(value) else as_text(value)
+    # A large value may still differ from the next only in its decimals.
+    return f"{value:.10g}" if abs(value) < 1e4 else f"{value:.15g}"

@@ -1,8 +1,10 @@
 """New data for a trained model: its inputs, found and read as in training. It needs no target."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from math import prod
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,27 +13,64 @@ from trainreel.engine.data.concat import ConcatArrays
 from trainreel.engine.data.description import Preprocessing
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.names import split_and_words
+from trainreel.engine.data.prepare.checks.together import unseen_in
 from trainreel.engine.data.prepare.columns import as_trained
 from trainreel.engine.data.prepare.text import read_tokens
 from trainreel.engine.data.readers import read_source
 from trainreel.engine.data.readers.images import read_unlabelled
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.seeding import seeded
-from trainreel.engine.data.source import Source
+from trainreel.engine.data.source import Shard, Source
 from trainreel.engine.errors import InputError, listing, shape_text
 from trainreel.engine.progress import ignore_progress
+from trainreel.engine.settings.sections import plain_name
 
 _CHECK_ROWS = 32
 
 
-def new_rows(location: str, preprocessing: Preprocessing, settings: Reading) -> tuple[ConcatArrays, list[Finding]]:
-    """Return the rows, and warnings. `settings.inputs` can say which arrays they are."""
+class NewData(NamedTuple):
+    """Rows to predict, and what was found in reading them."""
+
+    rows: ConcatArrays
+    findings: list[Finding]
+    table: Shard | None = None
+    """If they are a table's, the table with all its columns as they were read."""
+
+
+def best_reading(location: str, preprocessing: Preprocessing, settings: Reading, trained_rules: int) -> NewData:
+    """Read new data by the newest rules, or by the run's own if those give more of the names that it stored.
+
+    An older run may know its columns as c1 and c2, or its categories by wrongly decoded letters.
+    """
+    if trained_rules == settings.rules:
+        return new_rows(location, preprocessing, settings)
+    readings: list[tuple[int, NewData]] = []
+    refusals = []
+    for rules in (settings.rules, trained_rules):
+        try:
+            data = new_rows(location, preprocessing, settings.model_copy(update={"rules": rules}))
+            next(data.rows.read_inputs(data.rows.single_rows([0])))  # a flawed column is refused only when read
+        except InputError as error:
+            refusals.append(error)
+            continue
+        unseen = sum(counts.total() for counts in unseen_in(data.rows, preprocessing).values())
+        readings.append((unseen, data))
+        if not unseen:
+            break
+    if not readings:
+        raise refusals[0]
+    return min(readings, key=lambda reading: reading[0])[1]
+
+
+def new_rows(location: str, preprocessing: Preprocessing, settings: Reading) -> NewData:
+    """Read the inputs that the model was trained on. `settings.inputs` can say which arrays they are."""
     if not preprocessing.traits.answers_rows:
         raise InputError("A language model writes text; it has no rows to predict. Export it instead.")
     if preprocessing.image is not None:
         if not Path(location).exists():
             raise InputError(f"There is no file or folder {location}. Check the path.")
-        return ConcatArrays(read_unlabelled(Path(location), preprocessing.image).shards, preprocessing.inputs, ()), []
+        images = read_unlabelled(Path(location), preprocessing.image)
+        return NewData(ConcatArrays(images.shards, preprocessing.inputs, ()), list(images.findings))
     is_table = preprocessing.is_table and settings.format == "auto" and Path(location).suffix.lower() == ".txt"
     source = read_source(location, settings.model_copy(update={"format": "table"}) if is_table else settings)
     origin = source.shards[0].origin
@@ -40,8 +79,10 @@ def new_rows(location: str, preprocessing: Preprocessing, settings: Reading) -> 
             raise InputError(
                 f"The model reads a table with {listing(preprocessing.inputs)}, which {origin} is not. Save it as CSV."
             )
-        table = as_trained(source, preprocessing.inputs, preprocessing.categories)
-        return ConcatArrays(table.shards, preprocessing.inputs, ()), [*source.findings, *_unseen(source, preprocessing)]
+        respell = settings.is_new_data or settings.rules > 1
+        table = as_trained(source, preprocessing.inputs, preprocessing.categories, respell=respell)
+        rows = ConcatArrays(table.shards, preprocessing.inputs, ())
+        return NewData(rows, _about(rows, table.findings), source.shards[0])
     rows = ConcatArrays(source.shards, settings.inputs or _find_inputs(source, preprocessing), ())
     is_flat = len(rows.sample_shape) == 1 and rows.width == prod(preprocessing.raw_shape)
     if not (is_flat or _squeezed(rows.sample_shape) == _squeezed(preprocessing.raw_shape)):
@@ -49,7 +90,13 @@ def new_rows(location: str, preprocessing: Preprocessing, settings: Reading) -> 
             f"A row of {listing(rows.inputs)} in {origin} is {shape_text(rows.sample_shape)}, but the model "
             f"was trained on {shape_text(preprocessing.raw_shape)}. Store it in the same way, or set data.inputs."
         )
-    return rows, list(source.findings)
+    return NewData(rows, _about(rows, source.findings), source.shards[0] if source.is_table else None)
+
+
+def _about(rows: ConcatArrays, findings: Sequence[Finding]) -> list[Finding]:
+    """Return the warnings about the whole file, and all that was found in the columns that are inputs."""
+    used = set(map(plain_name, rows.inputs))
+    return [each for each in findings if (each.is_warning if each.column is None else plain_name(each.column) in used)]
 
 
 def check_rows(preprocessing: Preprocessing, settings: Reading) -> tuple[Values, bool]:
@@ -60,7 +107,7 @@ def check_rows(preprocessing: Preprocessing, settings: Reading) -> tuple[Values,
                 tokens = read_tokens(settings, ignore_progress).tokens["train"][: _CHECK_ROWS * settings.window]
                 return np.resize(tokens, (_CHECK_ROWS, settings.window)) % preprocessing.outputs, True
             reading = settings.model_copy(update={"inputs": preprocessing.inputs})
-            rows, _ = new_rows(settings.path, preprocessing, reading)
+            rows = new_rows(settings.path, preprocessing, reading).rows
             [stored] = rows.read_inputs(rows.chunks(_CHECK_ROWS, _CHECK_ROWS)[:1])
             return stored.repeat(2, axis=0) if len(stored) == 1 else stored, True
     return _made_up(preprocessing, _CHECK_ROWS), False
@@ -98,18 +145,6 @@ def _find_inputs(source: Source, preprocessing: Preprocessing) -> tuple[str, ...
         return tuple(names[0] for names in alike)
     shapes = listing(f"{name} ({shape_text(array.shape)})" for name, array in arrays.items())
     raise InputError(f"{source.shards[0].origin} holds {shapes}. Say which rows to predict, with data.inputs.")
-
-
-def _unseen(source: Source, preprocessing: Preprocessing) -> list[Finding]:
-    arrays = as_trained(source, (), {}, tuple(preprocessing.categories)).shards[0].arrays
-    warnings = []
-    for name, known in preprocessing.categories.items():
-        column = arrays[name].column
-        texts = column.texts().array() if column and arrays[name].is_numeric else arrays[name]
-        if unseen := sorted(set(texts.head().tolist()) - {"", *known}, key=str):
-            text = f"{name} has {listing(unseen)}, which training never saw; they count as missing."
-            warnings.append(Finding(kind="unseen category", text=text))
-    return warnings
 
 
 def _squeezed(shape: tuple[int, ...]) -> list[int]:

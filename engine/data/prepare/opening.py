@@ -18,7 +18,8 @@ from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.names import match_column
 from trainreel.engine.data.prepare.prepared import PreparedData, Split
 from trainreel.engine.data.prepare.roles import Roles, assign_roles
-from trainreel.engine.data.prepare.scan import Scan, Scanned, locate_split
+from trainreel.engine.data.prepare.scan import Scan, Scanned
+from trainreel.engine.data.prepare.splits import locate_split
 from trainreel.engine.data.prepare.text import read_tokens
 from trainreel.engine.data.readers import companions, identify, read_source
 from trainreel.engine.data.reading import Reading

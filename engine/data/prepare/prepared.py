@@ -17,6 +17,11 @@ CHUNK_VALUES = 2**18  # the values that are read in one go
 TARGET_VALUES = 2**16  # the same, when only the target is read
 
 
+def scan_chunks(concat: ConcatArrays, budget: int) -> list[Chunk]:
+    """Return the chunks for a pass over all the rows. The last digits of a scaling depend on their size."""
+    return concat.chunks(CHUNK_VALUES // concat.width, budget // (4 * concat.width * concat.input_type.itemsize))
+
+
 @dataclass(frozen=True)
 class Split:
     """The training, validation or test rows: those of `concat` whose entry in `assignment` is `side`."""

@@ -1,7 +1,7 @@
 """The pass over array data before step 1: classes, split, scaling and fingerprint, in bounded memory."""
 
-import hashlib
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,27 +11,27 @@ from trainreel.engine.data.concat import Chunk, ConcatArrays, exceeds_budget, me
 from trainreel.engine.data.description import SPLITS, DataDescription, Preprocessing, Scaling, SplitName
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.names import LEFT_OUT, class_codes
-from trainreel.engine.data.prepare.checks import MissingCodes, class_findings, repeat_findings, row_hashes
-from trainreel.engine.data.prepare.prepared import CHUNK_VALUES, TARGET_VALUES
+from trainreel.engine.data.prepare.checks.held_out import class_findings, repeat_findings
+from trainreel.engine.data.prepare.checks.together import SplitChecks
+from trainreel.engine.data.prepare.hashing import Hashes, is_among
+from trainreel.engine.data.prepare.prepared import TARGET_VALUES, scan_chunks
 from trainreel.engine.data.prepare.problem import find_preprocessing
 from trainreel.engine.data.prepare.roles import Roles
 from trainreel.engine.data.prepare.scaling import Moments
 from trainreel.engine.data.prepare.splits import (
-    HELD_OUT,
     KEPT,
     UNUSED,
     assign_groups,
     assign_rows,
     count_codes,
     group_codes,
+    locate_split,
 )
 from trainreel.engine.data.reading import Reading
-from trainreel.engine.data.source import NUMERIC
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.progress import ProgressCallback
 
 _LARGEST = float(np.finfo(np.float32).max)
-_NO_ROWS = -1  # a side to which no row is assigned
 
 
 @dataclass(frozen=True)
@@ -40,13 +40,6 @@ class Scanned:
 
     description: DataDescription
     assignments: dict[SplitName, Values]
-
-
-def locate_split(assignments: dict[SplitName, Values], split: SplitName) -> tuple[SplitName, int]:
-    """Return the split whose arrays hold this split's rows, and the side that those rows are assigned to."""
-    if split in assignments:
-        return split, KEPT
-    return "train", HELD_OUT if split == "validation" else _NO_ROWS
 
 
 class Scan:
@@ -62,11 +55,10 @@ class Scan:
         self._settings = settings
         self._on_progress = on_progress
         self._verbatim = verbatim
-        self._max_chunk_rows = memory_budget(settings) // (4 * self._train.width * self._train.input_type.itemsize)
         self._findings = list(roles.findings)
-        streamed = exceeds_budget(roles.concats.values(), settings)
-        # Hashes take 8 bytes a row, which is too much for streamed data unless repeats are to be dropped.
-        self._hashes: dict[SplitName, list[Values]] | None = {} if not streamed or settings.repeats == "drop" else None
+        # A hash for each row takes 8 bytes, which is too much for streamed data unless repeats are to be dropped.
+        by_row = settings.repeats == "drop" or not exceeds_budget(roles.concats.values(), settings)
+        self._hashes = Hashes(roles.concats, roles.choice.categories, by_row=by_row)
 
     def run(self, seed: int) -> Scanned:
         targets = (
@@ -88,21 +80,26 @@ class Scan:
             self._findings.append(
                 Finding(kind="no target", text=f"Rows with no target are left out: {left_out:,} in all.")
             )
-        preprocessing, fingerprint = self._measure(preprocessing, assignments)
+        checks = SplitChecks(self._roles, preprocessing, self._settings)
+        preprocessing = self._measure(preprocessing, assignments, checks)
+        faults, input_ranges = checks.finish(codes["train"], assignments, self._on_progress)
+        self._findings += faults
         self._check_held_out_rows(codes, assignments)
         classes = preprocessing.classes or ()
         counts = {}
         for split in SPLITS:
             home, side = locate_split(assignments, split)
             counts[split] = count_codes(codes[home], max(len(classes), 1), assignments[home], side)
-        self._findings += class_findings(classes, counts)
+        can_stratify = self._settings.split in ("random", "ordered") and "validation" not in codes
+        self._findings += class_findings(classes, counts, can_stratify=can_stratify)
         description = DataDescription(
             preprocessing=preprocessing,
             rows={split: int(by_class.sum()) for split, by_class in counts.items()},
             class_rows={split: tuple(by_class.tolist()) for split, by_class in counts.items() if classes},
+            input_ranges=input_ranges,
             findings=tuple(self._findings),
             companions=self._roles.has_companions,
-            fingerprint=fingerprint,
+            fingerprint=self._hashes.fingerprint(),
         )
         return Scanned(description, assignments)
 
@@ -118,14 +115,17 @@ class Scan:
 
     def _check_held_out_rows(self, codes: dict[SplitName, Values], assignments: dict[SplitName, Values]) -> None:
         """Count, or drop, the validation and test rows that repeat a training row or have an unseen label."""
-        hashes = {name: np.concatenate(pieces) for name, pieces in (self._hashes or {}).items()}
+        hashes = self._hashes.rows
+        if hashes:
+            trained = hashes["train"][assignments["train"] == KEPT]
+            trained.sort()
         repeats: dict[SplitName, int] = {}
         for split in ("validation", "test"):
             home, side = locate_split(assignments, split)
             dropped = []  # masks are made only if needed, since streamed data may have very many rows
             if hashes:
-                seen = np.isin(hashes[home], hashes["train"][assignments["train"] == KEPT])
-                repeated = (assignments[home] == side) & seen
+                repeated = assignments[home] == side
+                repeated[repeated.copy()] = is_among(hashes[home][repeated], trained)
                 if self._settings.repeats == "drop":
                     dropped.append(repeated)
                 else:
@@ -163,38 +163,26 @@ class Scan:
                 codes[chunk.rows] = np.where(np.isnan(values).any(axis=1), LEFT_OUT, 0)
         return codes
 
-    def _measure(self, preprocessing: Preprocessing, assignments: dict[SplitName, Values]) -> tuple[Preprocessing, str]:
-        """Read every row, and return the preprocessing with its scalings fitted, and the data's fingerprint."""
+    def _measure(
+        self, preprocessing: Preprocessing, assignments: dict[SplitName, Values], checks: SplitChecks
+    ) -> Preprocessing:
+        """Read every row, for the hashes and the checks, and return the preprocessing with its scalings fitted."""
         target_columns = preprocessing.target_columns
         inputs, target = Moments(preprocessing.input_shape[0]), Moments(len(target_columns))
-        input_hash, target_hash = hashlib.sha256(repr(preprocessing.categories).encode()), hashlib.sha256()
         missing = 0
-        is_flat = len(preprocessing.input_shape) == 1
-        suspects = MissingCodes([*self._train.column_names(self._train.inputs), *target_columns]) if is_flat else None
-        for name, concat in self._concats.items():
-            input_hash.update(f"{name} {concat.rows} {concat.sample_shape}".encode())
-            chunks = concat.chunks(CHUNK_VALUES // concat.width, self._max_chunk_rows)
-            for chunk, x, y in zip(chunks, concat.read_inputs(chunks), concat.read_target(chunks), strict=True):
-                self._on_progress(f"Scanning the {name} data", chunk.rows.start / concat.rows)
-                refuse_infinite(x, concat, chunk, concat.inputs)
-                input_hash.update(np.ascontiguousarray(x).data)
-                target_hash.update(_as_bytes(y))
-                if self._hashes is not None:
-                    self._hashes.setdefault(name, []).append(row_hashes(x.astype(self._train.input_type, copy=False)))
-                if suspects is not None:
-                    suspects.add(np.hstack([x.reshape(len(x), -1), *([y] if target_columns else [])]))
+        with ThreadPoolExecutor(1, "trainreel-hashing") as thread:
+            for name, chunk, x, y in self._hashed_chunks(thread):
                 sides = assignments[name][chunk.rows]
-                if x.dtype.kind == "f":
-                    missing += int(np.count_nonzero(np.isnan(x[sides != UNUSED])))
+                if not _are_ordinary(x):
+                    refuse_infinite(x, self._concats[name], chunk, self._concats[name].inputs)
+                    missing += int(np.count_nonzero(np.isnan(x)[sides != UNUSED]))
+                checks.add(name, chunk, x, y)
                 if name == "train" and not self._verbatim:
-                    inputs.add(preprocessing.arranged(x[sides == KEPT]))
+                    inputs.add(preprocessing.arranged(x.compress(sides == KEPT, axis=0)))
                     if target_columns:
-                        target.add(y[sides == KEPT])
-        fingerprint = hashlib.sha256(input_hash.digest() + target_hash.digest()).hexdigest()
+                        target.add(y.compress(sides == KEPT, axis=0))
         if self._verbatim:
-            return preprocessing, fingerprint
-        if suspects is not None:
-            self._findings += suspects.findings(self._settings)
+            return preprocessing
         if missing:
             self._findings.append(
                 Finding(kind="filled", text=f"Missing inputs are filled with the training mean: {missing:,} in all.")
@@ -206,13 +194,26 @@ class Scan:
             "input_scaling": inputs.scaling("unit" if method == "auto" and is_photo else method, unscaled=one_hot),
             "target_scaling": target.scaling(method) if target_columns else Scaling(),
         }
-        return preprocessing.model_copy(update=scalings), fingerprint
+        return preprocessing.model_copy(update=scalings)
+
+    def _hashed_chunks(self, thread: ThreadPoolExecutor) -> Iterator[tuple[SplitName, Chunk, Values, Values]]:
+        """Yield each split's chunks with their inputs and target. Meanwhile `thread` hashes them."""
+        hashing: Future[None] | None = None
+        for name, concat in self._concats.items():
+            chunks = scan_chunks(concat, memory_budget(self._settings))
+            for chunk, x, y in zip(chunks, concat.read_inputs(chunks), concat.read_target(chunks), strict=True):
+                self._on_progress(f"Scanning the {name} data", chunk.rows.start / concat.rows)
+                if hashing:  # so that chunks do not pile up in memory
+                    hashing.result()
+                hashing = thread.submit(self._hashes.add, name, chunk, x, y)
+                yield name, chunk, x, y
+        if hashing:
+            hashing.result()
 
 
-def _as_bytes(target: Values) -> bytes:
-    if target.dtype.kind in NUMERIC:
-        return target.astype(np.float64).tobytes()
-    return "".join(f"{value!r}\0" for value in target.ravel().tolist()).encode()
+def _are_ordinary(values: Values) -> bool:
+    """Return whether no value is missing or too large, which is quicker to tell than where one is."""
+    return values.dtype.kind != "f" or bool(float(values.min()) >= -_LARGEST and float(values.max()) <= _LARGEST)
 
 
 def refuse_infinite(values: Values, concat: ConcatArrays, chunk: Chunk, names: tuple[str, ...]) -> None:

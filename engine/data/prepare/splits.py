@@ -7,6 +7,7 @@ import numpy as np
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import ConcatArrays
+from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.names import LEFT_OUT, label_name, match_column
 from trainreel.engine.data.readers.images import subfolder_of
 from trainreel.engine.data.seeding import seeded
@@ -17,8 +18,16 @@ UNUSED, KEPT, HELD_OUT = 0, 1, 2
 """The sides that a split assignment puts each row on, one byte a row. An unused row is in no split,
 a kept one is in the split that its file or array is for, and a held-out one has moved from training to validation."""
 
+_NO_ROWS = -1  # a side to which no row is assigned
 _ROWS_AT_ONCE = 2**16
 _TRIES = 50
+
+
+def locate_split(assignments: dict[SplitName, Values], split: SplitName) -> tuple[SplitName, int]:
+    """Return the split whose arrays hold this split's rows, and the side that those rows are assigned to."""
+    if split in assignments:
+        return split, KEPT
+    return "train", HELD_OUT if split == "validation" else _NO_ROWS
 
 
 def count_codes(codes: Values, classes: int, assignment: Values | None = None, side: int = KEPT) -> Values:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 
@@ -45,7 +46,8 @@ class TargetStats:
             else:
                 self.textual, self.one_hot = True, False
             if self.columns == 1 and len(self.labels) <= MAX_CLASSES:
-                for value, rows in _value_counts(values):
+                most = None if self.whole_numbers or self.textual else MAX_CLASSES + 2  # naming fractions is slow
+                for value, rows in islice(_value_counts(values), most):
                     self.labels[label_name(value)] += rows
                 del self.labels[""]
 

@@ -146,12 +146,11 @@ def _parquet(path: Path, settings: Reading) -> Source:
         kind = column.type
         if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
             values = column.cast(pa.float64(), safe=False).to_numpy()
-            arrays[name] = replace(
-                in_memory_array(values), column=Column(holds="numbers", texts=partial(_spelt, values))
-            )
+            spelt = partial(_spelt, values)
+            arrays[name] = replace(in_memory_array(values), column=Column(holds="numbers", texts=spelt, written=spelt))
         elif pa.types.is_nested(kind) or pa.types.is_binary(kind) or pa.types.is_large_binary(kind):
             blank = partial(Texts, np.array([""], object), np.zeros(len(column), np.int32))
-            arrays[name] = replace(blank().array(), column=Column(holds="lists or bytes", texts=blank))
+            arrays[name] = replace(blank().array(), column=Column(holds="lists or bytes", texts=blank, written=blank))
         else:
             cells = Cells.of(name, column.cast(pa.large_string()), settings)
             typed, more = typed_columns([cells], settings, ".", Shard(path.name, {}).place)

@@ -153,7 +153,21 @@ def _texts(cells: Cells) -> Array:
 
 
 def _column(cells: Cells, holds: Any) -> Column:
-    return Column(holds=holds, texts=lambda: Texts(cells.words, cells.codes))
+    return Column(
+        holds=holds,
+        texts=lambda: Texts(cells.words, cells.codes),
+        written=lambda: Texts(cells.texts.to_numpy(zero_copy_only=False), cells.codes),
+        times=lambda: _times(cells),
+    )
+
+
+def _times(cells: Cells) -> Values | None:
+    try:
+        stamps = pa.array(cells.words, pa.string(), mask=cells.words == "").cast(pa.timestamp("us"))
+    except pa.ArrowInvalid:
+        return None
+    times: Values = stamps.cast(pa.int64()).to_numpy(zero_copy_only=False).astype(np.float64)[cells.codes]
+    return times
 
 
 def _numbers(cells: Cells, numbers: Values, sign: str) -> Values:

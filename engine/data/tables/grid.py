@@ -226,7 +226,7 @@ def table_source(path: Path, rows: Iterator[Row], settings: Reading, usual_sign:
     shard = Shard(origin, {}, lines=lines)
     named = [replace(columns[index], name=name) for name, index in zip(names, kept, strict=True)]
     arrays, warnings = typed_columns(named, settings, usual_sign, shard.place)
-    if _ends_in_sums(arrays.values()):
+    if not settings.is_new_data and _ends_in_sums(arrays.values()):
         skipped.append(lines.pop())
         named = [replace(cells, codes=cells.codes[:-1]) for cells in named]
         arrays, warnings = typed_columns(named, settings, usual_sign, shard.place)
@@ -235,7 +235,8 @@ def table_source(path: Path, rows: Iterator[Row], settings: Reading, usual_sign:
         warnings.append(Finding(kind="skipped lines", text=text))
     if layout.warning:
         warnings.insert(0, Finding(kind="header", text=layout.warning))
-    return Source([Shard(origin, arrays, lines=lines)], [path], warnings, is_table=True)
+    gaps = sorted(set(range(layout.first_line, lines[-1])).difference(lines))
+    return Source([Shard(origin, arrays, lines=lines, skipped_lines=gaps)], [path], warnings, is_table=True)
 
 
 def check_width(columns: int, origin: str) -> None:

@@ -20,7 +20,7 @@ def remedy(description, words):
 
 
 def remedies(description):
-    return [remedy for finding in description.findings for remedy in finding.remedies]
+    return [remedy for finding in description.findings if finding.kind != "task" for remedy in finding.remedies]
 
 
 def test_clean_data_gets_no_warning():

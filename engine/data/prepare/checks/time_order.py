@@ -1,0 +1,103 @@
+"""Rows that follow each other in time and are alike, so that a random split tests on what it has all but seen."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+import numpy as np
+
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.concat import ConcatArrays
+from trainreel.engine.data.findings import Finding, Remedy
+from trainreel.engine.data.names import LEFT_OUT, words_of
+from trainreel.engine.data.source import Array
+from trainreel.engine.errors import InputError, listing
+
+_FIRST_VALUES = 100_000
+_FEWEST_TIMES = 30
+_ALIKE = 0.25  # the correlation of neighbours' targets
+_CALENDAR = {"year": 12 * 31 * 1440, "month": 31 * 1440, "day": 1440, "hour": 60, "minute": 1}  # at most, in minutes
+_TIME_WORDS = {
+    *("time", "times", "timestamp", "timestep", "datetime", "date", "t", "ts", "elapsed", "unix", "utc", "epoch"),
+    *("year", "quarter", "month", "week", "day", "days", "hour", "hours", "minute", "minutes"),
+    *("second", "seconds", "sec", "secs", "ms", "millis", "frame", "cycle", "zeit", "datum"),
+}
+_UNIX_SECONDS = (6e8, 4e9)  # about 1990 to 2100
+
+
+def time_order_findings(arrays: Mapping[str, Array], train: ConcatArrays, classes: Values | None) -> list[Finding]:
+    """Warn, for a random split, if rows that are close in time have like targets. Only the first rows are read.
+
+    `arrays` is all that the first file holds, used or not. `classes` has each row's class, if there are classes.
+    """
+    [chunk, *_] = train.chunks(rows := max(_FIRST_VALUES // train.target_width, 1), rows)
+    is_whole = chunk.rows.stop == train.rows
+    total = train.shards[0].arrays[train.inputs[0]].shape[0]
+    columns = {name: array for name, array in arrays.items() if array.shape[0] == total and name not in train.target}
+    for name, times, is_date in _time_columns(columns, chunk.rows.stop):
+        if classes is None:
+            [target] = train.read_target([chunk])
+        else:
+            target = np.where(classes[chunk.rows] == LEFT_OUT, np.nan, classes[chunk.rows])[:, None]
+        is_known = ~np.isnan(times) & ~np.isnan(target).any(axis=1)
+        times, target = times[is_known], target[is_known]
+        distinct = len(np.unique(times))
+        if distinct < _FEWEST_TIMES:
+            continue
+        order = np.argsort(times, kind="stable")
+        in_order = np.corrcoef(order, np.arange(len(order)))[0, 1]
+        text = f"Rows that are close in {name} have like targets, and fall on both sides of the split."
+        text += " So the validation score is better than later data will give."
+        if abs(in_order) > 0.99 or (np.diff(times) <= 0).all():
+            # Where each time has several rows, such as one for each shop, a row's neighbour is that many rows on.
+            lags = {1, round(len(times) / distinct)}
+            if any(_are_alike(target, lag, has_classes=classes is not None) for lag in lags):
+                label = "Split in time" if in_order > 0 else "Hold out the earliest rows"
+                remedy = Remedy(label=label, changes={"data.split": "ordered"})
+                return [Finding(kind="time order", text=text, remedies=(remedy,))]
+        # A number that is in no order is more likely a duration than a time.
+        elif np.mean(np.diff(times) > 0) > 0.9 or (is_date and is_whole and 2 * distinct > len(times)):
+            is_several_series = np.mean(np.diff(times) > 0) > 0.9
+            if _are_alike(target if is_several_series else target[order], 1, has_classes=classes is not None):
+                text += f" Sort the rows by {name}, and then split them in order."
+                return [Finding(kind="time order", text=text)]
+    return []
+
+
+def _time_columns(arrays: Mapping[str, Array], rows: int) -> Iterator[tuple[str, Values, bool]]:
+    """Yield each column that may tell the time: its name, its first rows as numbers, and whether they are dates."""
+    numeric = {}
+    for name, array in arrays.items():
+        if array.column and array.column.holds == "dates":
+            if (times := array.column.times()) is not None:
+                yield name, times[:rows], True
+        elif array.is_numeric and array.width == 1:
+            with suppress(InputError):  # a column that cannot be read, and is not used
+                first = abs(float(array.head(1).item()))
+                is_unix = any(_UNIX_SECONDS[0] < first / per_second < _UNIX_SECONDS[1] for per_second in (1, 1e3))
+                if is_unix or not _TIME_WORDS.isdisjoint(words_of(name)):
+                    values = array.head(rows).ravel().astype(np.float64)
+                    numeric[name] = np.where(np.abs(values) < 1e30, values, np.nan)
+    parts = [name for name in numeric if name.lower() in _CALENDAR]
+    if len(parts) > 1:
+        minutes = [numeric[name] * _CALENDAR[name.lower()] for name in parts]
+        yield listing(parts), np.sum(minutes, axis=0), False
+    for name, values in numeric.items():
+        yield name, values, False
+
+
+def _are_alike(target: Values, lag: int, *, has_classes: bool) -> bool:
+    """Return whether targets that are `lag` rows apart agree clearly more than chance would have them."""
+    least = max(_ALIKE, 4 / np.sqrt(len(target)))
+    for column in target.T[:8]:
+        _, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
+        if len(counts) < 2:
+            continue
+        if has_classes:
+            chance = np.sum((counts / len(codes)) ** 2)
+            agreement = (np.mean(codes[lag:] == codes[:-lag]) - chance) / (1 - chance)
+        else:
+            ranks = (np.cumsum(counts) - counts / 2)[codes] - len(codes) / 2
+            agreement = ranks[lag:] @ ranks[:-lag] / (ranks @ ranks)
+        if agreement > least:
+            return True
+    return False

@@ -1,0 +1,191 @@
+"""The checks of values, put together: for the splits of a run's data, and for new data."""
+
+from collections import Counter
+from collections.abc import Mapping
+from math import prod
+
+import numpy as np
+
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.concat import Chunk, ConcatArrays, memory_budget
+from trainreel.engine.data.description import SPLITS, DataDescription, Preprocessing, SplitName, ValueRange
+from trainreel.engine.data.findings import Finding
+from trainreel.engine.data.prepare.checks.categories import (
+    cells_of,
+    count_categories,
+    unseen_categories,
+    unseen_finding,
+)
+from trainreel.engine.data.prepare.checks.far_values import code_findings, find_far_values, outlier_findings
+from trainreel.engine.data.prepare.checks.leaks import leak_findings
+from trainreel.engine.data.prepare.checks.ranges import (
+    Ranges,
+    range_findings,
+    ranges_from_scaling,
+    shifted_channels,
+    stray_channels,
+    training_ranges,
+)
+from trainreel.engine.data.prepare.checks.survey import Channel, Survey, input_survey, target_survey
+from trainreel.engine.data.prepare.checks.time_order import time_order_findings
+from trainreel.engine.data.prepare.roles import Roles
+from trainreel.engine.data.prepare.splits import HELD_OUT, KEPT, UNUSED, locate_split
+from trainreel.engine.data.reading import Reading
+from trainreel.engine.data.source import Shard
+from trainreel.engine.errors import listing
+from trainreel.engine.progress import ProgressCallback
+
+_NOTABLE_SHARE = 0.05
+
+
+class SplitChecks:
+    """Checks the training, validation and test rows. Give it every chunk, and then ask for its findings."""
+
+    def __init__(self, roles: Roles, preprocessing: Preprocessing, settings: Reading) -> None:
+        self._roles, self._preprocessing, self._settings = roles, preprocessing, settings
+        self._is_split_at_random = settings.split != "ordered" and settings.group is None
+        budget = memory_budget(settings)
+        self._inputs = {name: input_survey(rows, preprocessing, budget) for name, rows in roles.concats.items()}
+        self._targets = {name: target_survey(rows, preprocessing, budget) for name, rows in roles.concats.items()}
+        if not all(survey.channels for survey in self._targets.values()):  # one file may have its labels as text
+            self._targets = {}
+
+    def add(self, split: SplitName, chunk: Chunk, inputs: Values, target: Values) -> None:
+        self._inputs[split].add(chunk, inputs)
+        if self._targets:
+            self._targets[split].add(chunk, target)
+
+    def finish(
+        self, codes: Values, assignments: dict[SplitName, Values], on_progress: ProgressCallback
+    ) -> tuple[list[Finding], tuple[ValueRange | None, ...]]:
+        """Return the findings, and the inputs' training ranges. `codes` has each training row's class."""
+        if self._preprocessing.verbatim:
+            return [], ()
+        on_progress("Checking the data", 0)
+        has_classes = self._preprocessing.classes is not None
+        findings = self._leaks(codes, assignments["train"])
+        if self._is_split_at_random and HELD_OUT in assignments["train"]:
+            arrays, train = self._roles.source.shards[0].arrays, self._roles.concats["train"]
+            findings += time_order_findings(arrays, train, codes if has_classes else None)
+        ranges = training_ranges(self._inputs["train"])
+        shifts, shifted = self._shifts(self._inputs, ranges, assignments["train"])
+        if self._targets and not has_classes:
+            more = self._shifts(self._targets, training_ranges(self._targets["train"]), assignments["train"])
+            shifts, shifted = shifts + more[0], shifted | more[1]
+        far = [] if _are_pixels(self._preprocessing) else find_far_values(list(self._inputs.values()), on_progress)
+        if self._targets:
+            in_target = find_far_values(list(self._targets.values()), on_progress)
+            far += [value for value in in_target if value.is_code or not has_classes]
+        findings += code_findings(far, self._settings) + outlier_findings(far, self._settings, shifted)
+        return findings + shifts + self._unseen(assignments), ranges
+
+    def _leaks(self, codes: Values, assignment: Values) -> list[Finding]:
+        preprocessing, survey = self._preprocessing, self._inputs["train"]
+        if len(preprocessing.input_shape) > 1 or survey.sample.shape[2] > 1:
+            return []
+        inputs = {channel: survey.sample[:, number, 0] for number, channel in enumerate(survey.channels)}
+        for name in preprocessing.categories:
+            cells = cells_of(survey.concat, name)
+            sampled, places = np.unique(cells.codes[survey.rows], return_inverse=True)
+            numbers = np.unique(cells.distinct[sampled], return_inverse=True)[1]  # a text may be listed twice
+            inputs[Channel(name, (name,))] = numbers[places].astype(np.float64)
+        if preprocessing.classes is not None:
+            targets = {preprocessing.target[0]: codes[survey.rows]}
+        else:
+            target = self._targets["train"]
+            is_one_each = target.sample.shape[2] == 1
+            targets = {each.title: target.sample[:, n, 0] for n, each in enumerate(target.channels) if is_one_each}
+        is_used = assignment[survey.rows] != UNUSED
+        targets = {title: np.where(is_used, values, np.nan) for title, values in targets.items()}
+        return leak_findings(inputs, targets, preprocessing.inputs, has_classes=preprocessing.classes is not None)
+
+    def _shifts(
+        self, surveys: Mapping[SplitName, Survey], ranges: Ranges, assignment: Values
+    ) -> tuple[list[Finding], set[Channel]]:
+        """Compare the other splits with training, and return the findings and the channels that they name."""
+        train = surveys["train"]
+        compared: list[tuple[SplitName, Survey, Ranges, Values | None]] = [
+            (split, survey, ranges, None) for split, survey in surveys.items() if split != "train"
+        ]
+        sides = assignment[train.rows]
+        # Rows that were held out at random are on the training rows' scale by their nature.
+        if not self._is_split_at_random and HELD_OUT in sides:
+            compared.insert(0, ("validation", train, training_ranges(train, sides == KEPT), sides == HELD_OUT))
+        findings, channels = [], set()
+        for split, survey, trained, rows in compared:
+            found = shifted_channels(survey, trained, rows)
+            findings += range_findings(f"The {split} split", survey, trained, found)
+            channels |= {train.channels[number] for number in found if rows is None}
+        return findings, channels
+
+    def _unseen(self, assignments: dict[SplitName, Values]) -> list[Finding]:
+        findings = []
+        for name in self._preprocessing.categories:
+            cells = {home: cells_of(concat, name) for home, concat in self._roles.concats.items()}
+            trained = count_categories(cells["train"], assignments["train"] == KEPT)
+            for split in SPLITS[1:]:
+                home, side = locate_split(assignments, split)
+                rows = assignments[home] == side
+                if unseen := unseen_categories(count_categories(cells[home], rows), trained):
+                    # That a rare category happens to be held out is no fault of the data.
+                    is_fault = home != "train" or unseen.total() > max(_NOTABLE_SHARE * np.count_nonzero(rows), 1)
+                    findings.append(unseen_finding(name, unseen, f"the {split} split", is_warning=is_fault))
+        return findings
+
+
+class NewDataChecks:
+    """Checks rows that are to be predicted against the training rows. It is used like `SplitChecks`."""
+
+    def __init__(self, rows: ConcatArrays, trained: DataDescription, settings: Reading) -> None:
+        self._trained, self._settings = trained, settings
+        self._survey = input_survey(rows, trained.preprocessing, memory_budget(settings))
+        self._filled = 0
+
+    def add(self, chunk: Chunk, inputs: Values) -> None:
+        self._survey.add(chunk, inputs)
+        self._filled += int(np.count_nonzero(np.isnan(inputs)))
+
+    def finish(self, on_progress: ProgressCallback) -> list[Finding]:
+        survey, preprocessing = self._survey, self._trained.preprocessing
+        origin = survey.concat.shards[0].origin
+        ranges = self._trained.input_ranges
+        if ranges is None:
+            ranges = ranges_from_scaling(preprocessing.input_scaling)[: prod(preprocessing.raw_shape)]
+        if len(ranges) != len(survey.channels):
+            ranges = (None,) * len(survey.channels)
+        shifted = shifted_channels(survey, ranges)
+        others = [None if number in shifted else trained for number, trained in enumerate(ranges)]
+        findings = range_findings(origin, survey, ranges, shifted | stray_channels(survey, others, on_progress))
+        far = [] if _are_pixels(preprocessing) else find_far_values([survey], on_progress)
+        # What training took for an ordinary number is one here too.
+        codes = [each for each in far if not ((seen := ranges[each.channel]) and seen.low <= each.value <= seen.high)]
+        findings += code_findings(codes, self._settings)
+        for name, unseen in unseen_in(survey.concat, preprocessing).items():
+            findings.append(unseen_finding(name, unseen, origin))
+        findings += _skipped_line_findings(survey.concat.shards[0])
+        if self._filled:
+            text = f"Missing inputs were filled with the training mean: {self._filled:,} in all."
+            findings.append(Finding(kind="filled", text=text))
+        return findings
+
+
+def unseen_in(rows: ConcatArrays, preprocessing: Preprocessing) -> dict[str, Counter[str]]:
+    """Count, for each categorical input that has any, the rows of the categories that the model does not know."""
+    return {
+        name: unseen
+        for name, known in preprocessing.categories.items()
+        if (unseen := unseen_categories(count_categories(cells_of(rows, name)), known))
+    }
+
+
+def _skipped_line_findings(shard: Shard) -> list[Finding]:
+    if not (count := len(shard.skipped_lines)):
+        return []
+    lines = listing((f"{line:,}" for line in shard.skipped_lines), most=20)
+    text = f"Lines of {shard.origin} that hold no sample (line {lines}) have no prediction: {count:,} in all."
+    return [Finding(kind="skipped lines", text=text)]
+
+
+def _are_pixels(preprocessing: Preprocessing) -> bool:
+    """Return whether the inputs are pictures, in which a plain background or a bright spot is nothing unusual."""
+    return len(preprocessing.input_shape) > 1 and (bool(preprocessing.image) or preprocessing.stored_type == "uint8")
