@@ -3,7 +3,7 @@
 import io
 import sys
 from contextlib import redirect_stdout
-from dataclasses import asdict, replace
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Literal
@@ -230,6 +230,9 @@ def predict(
     data: Annotated[str, typer.Argument(metavar="DATA", help="A file or folder like the training data.")],
     *,
     out: Annotated[Path, typer.Option(metavar="OUT.csv", help="Where the predictions go.")],
+    keep_columns: Annotated[
+        bool, typer.Option("--keep-columns", help="Put a table's line numbers and its own columns after the answers.")
+    ] = False,
     weights: Weights = None,
     settings: Settings = None,
     run: RunId = None,
@@ -252,8 +255,9 @@ def predict(
             changes=changes(settings),
             on_progress=terminal.on_progress,
             trust_code=trust_code,
+            keep_columns=keep_columns,
         )
-    print_result(asdict(done), done.verdict(out), as_json)
+    print_result(done.as_json(), done.verdict(out), as_json)
 
 
 @app.command("settings")

@@ -1,6 +1,6 @@
 """Trainreel's public Python API: the names below. Every other module is internal, and may change."""
 
-from trainreel.engine.api import branch, export_weights, read_metrics, read_summary, resume, train, verify
+from trainreel.engine.api import branch, export_weights, predict, read_metrics, read_summary, resume, train, verify
 from trainreel.engine.errors import InputError
 from trainreel.engine.training.extension import Extension
 
@@ -9,6 +9,7 @@ __all__ = [
     "InputError",
     "branch",
     "export_weights",
+    "predict",
     "read_metrics",
     "read_summary",
     "resume",

@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, cast
 
-from trainreel.engine.summaries import ExportSummary, RunSummary, VerifySummary
+from trainreel.engine.summaries import ExportSummary, PredictSummary, RunSummary, VerifySummary
 
 if TYPE_CHECKING:
     from torch import nn
@@ -200,6 +200,38 @@ def export_weights(
 
     reel = Reel(Path(experiment))
     return exporting.export_weights(reel, run, Path(out), weights, trust_code=trust_code, model=model).as_json()
+
+
+def predict(
+    experiment: Location,
+    data: Location,
+    out: Location,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    keep_columns: bool = False,
+    weights: Literal["best", "last"] | None = None,
+    run: int | None = None,
+    trust_code: bool = False,
+) -> PredictSummary:
+    """Write a run's answers for the file or folder `data` to the CSV file `out`. `settings` say how to read `data`.
+
+    With `keep_columns`, a table's line numbers and its own columns follow the answers.
+    """
+    from trainreel.engine.experiment.reel import Reel
+    from trainreel.engine.export import predict as predicting
+    from trainreel.engine.progress import ignore_progress
+
+    return predicting.predict(
+        Reel(Path(experiment)),
+        run,
+        str(Path(data)),
+        Path(out),
+        which=weights,
+        changes=settings or {},
+        on_progress=ignore_progress,
+        trust_code=trust_code,
+        keep_columns=keep_columns,
+    ).as_json()
 
 
 def _summary(run: Run) -> RunSummary:

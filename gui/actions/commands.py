@@ -127,10 +127,12 @@ class FileCommands(QObject):
     def export(self, run: OpenRun) -> None:
         ExportDialog(run, self._window).open()
 
-    def predict(self, run: OpenRun) -> None:
+    def predict(self, run: OpenRun, *, keep_columns: bool = False) -> None:
         def ask_where(data: Path) -> None:
             reading = {key: run.experiment.draft.recipe[key] for key in READING_KEYS if key != "data.inputs"}
-            write = partial(self._write, run, partial(exports.write_predictions, data, reading))
+            write = partial(
+                self._write, run, partial(exports.write_predictions, data, reading, keep_columns=keep_columns)
+            )
             ask_to_save(self._window, "Save the predictions", f"{data.stem}-predictions", _CSV, write)
 
         ask = ask_for_folder if run.record.header.data.preprocessing.image else ask_to_open

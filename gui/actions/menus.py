@@ -75,6 +75,7 @@ class Commands(QObject):
         menu.addSeparator()
         self.export = add("&Export…", on_run(files.export), "Ctrl+Shift+E", "export-variant")  # X11 fields take Ctrl+E
         self.predict = add("Pre&dict…", on_run(files.predict), "Ctrl+P", "table-arrow-right")
+        self.predict_keeping = add("Predict, &keeping the columns…", on_run(partial(files.predict, keep_columns=True)))
         self.save_report = add("Save a rep&ort…", on_run(files.save_report))
         self.save_plots = add("Save the &plots…", on_experiment(files.save_plots))
         self.save_metrics = add("Save the &metrics…", on_run(files.save_metrics))
@@ -122,7 +123,7 @@ class Commands(QObject):
             (can_resume or (can_start and is_live), [self.try_edit]),
             (has_run and phase is Phase.IDLE, [self.restore, self.verify]),
             (has_run and shares_file and not is_live, [self.delete]),
-            (has_run and run is not None and run.traits.answers_rows, [self.predict]),
+            (has_run and run is not None and run.traits.answers_rows, [self.predict, self.predict_keeping]),
             (has_run, [self.export, self.relabel, self.save_run, self.save_report]),
             (has_run, [self.save_plots, self.save_metrics, self.save_events]),
         ):

@@ -15,12 +15,22 @@ def write_model(out: Path, which: Literal["best", "last"], context: JobContext) 
     return export_weights(context.saved_reel(), context.job.run, out, which)
 
 
-def write_predictions(data: Path, reading: dict[str, Any], out: Path, context: JobContext) -> str:
+def write_predictions(
+    data: Path, reading: dict[str, Any], out: Path, context: JobContext, *, keep_columns: bool
+) -> str:
     from trainreel.engine.export.predict import predict
 
-    reel, run = context.saved_reel(), context.job.run
-    progress = context.on_progress
-    written = predict(reel, run, str(data), out, which=None, changes=reading, on_progress=progress, trust_code=False)
+    written = predict(
+        context.saved_reel(),
+        context.job.run,
+        str(data),
+        out,
+        which=None,
+        changes=reading,
+        on_progress=context.on_progress,
+        trust_code=False,
+        keep_columns=keep_columns,
+    )
     return written.verdict(out)
 
 

@@ -55,6 +55,12 @@ def test_a_csv_goes_from_drop_to_checked_onnx_in_four_clicks_and_predicts(app):
     app.answer("answers")
     app.until(lambda: "answers.csv, 60 in all" in app.message)
     assert len(read_csv("answers.csv")) == 60
+    app.press("predict_keeping")
+    app.answer("plants.csv")
+    app.answer("lined-up")
+    app.until(lambda: "lined-up.csv, 60 in all" in app.message)
+    kept = [(row["line"], row["soil"]) for row in read_csv("lined-up.csv")]
+    assert kept == [(str(line), row["soil"]) for line, row in enumerate(read_csv("plants.csv"), 2)]
 
 
 def test_inputs_target_and_task_can_be_changed(app):
@@ -83,7 +89,11 @@ def test_a_warnings_button_deals_with_it(app):
         app.click(app.window.data.remedies[name])
         app.settle()
     recipe = app.session.draft.recipe
-    assert (recipe.data.missing, recipe.stop.monitor, app.window.data.remedies) == ((-999,), "balanced_accuracy", {})
+    assert (recipe.data.missing, recipe.stop.monitor, app.window.data.remedies) == (
+        {"x": (-999,)},
+        "balanced_accuracy",
+        {},
+    )
     app.press("start")
     app.settle()
     assert "balanced_accuracy" in app.window.curves.board.plots

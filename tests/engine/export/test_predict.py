@@ -1,13 +1,20 @@
+import csv
+import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet
 import pytest
 from samples import SMALL, blobs, hdf5, image, image_folders, npz, plants, read_csv
 
+import trainreel
 from trainreel.cli.main import main
 from trainreel.engine import train
+from trainreel.engine.experiment.reel import Reel
 
 ALL_ROWS = SMALL | {"data.validation_fraction": 0, "stop.max_epochs": 10}
+ONE_STEP = SMALL | {"stop.max_steps": 1, "stop.restore_best": False}
 
 
 def predict(data, *options):
@@ -106,3 +113,119 @@ def test_new_data_that_does_not_fit_is_refused(content, out, words, capsys):
     assert main(["predict", "a.reel", "new.csv", "--out", out]) == 2
     assert words in capsys.readouterr().err
     assert (Path("new.csv").read_text(), Path("p.csv").exists()) == (content, False)
+
+
+def masses(name, factor=1.0, rows=40):
+    x, y = blobs(rows)
+    lines = [f"{a:.3f},{factor * (5 + b):.4g},{label}\n" for (a, b), label in zip(x[:, :2], y, strict=True)]
+    Path(name).write_text("x,mass,label\n" + "".join(lines))
+    return name
+
+
+def warnings_for(data, capsys, *options):
+    capsys.readouterr()
+    predict(data, "--json", *options)
+    document = json.loads(capsys.readouterr().out)
+    assert list(document) == ["run", "weights", "step", "rows", "warnings"]
+    return document["warnings"]
+
+
+@pytest.fixture
+def as_released(monkeypatch):
+    """Once called, a run is read as one that the first release stored: with no ranges, and with the first rules."""
+    read = Reel.run
+
+    def released(reel, number=None):
+        run = read(reel, number)
+        data = run.header.data.model_copy(update={"input_ranges": None})
+        plans = tuple(plan.model_copy(update={"data_rules": 1}) for plan in run.header.plans)
+        return replace(run, metadata=run.header.model_copy(update={"data": data, "plans": plans}))
+
+    return lambda: monkeypatch.setattr(Reel, "run", released)
+
+
+@pytest.mark.parametrize("scale", ["standard", "unit"])
+def test_new_data_in_other_units_is_named_by_column_even_for_a_released_run(scale, capsys, as_released):
+    train(masses("t.csv"), "a.reel", ONE_STEP | {"data.scale": scale})
+    for _ in range(2):
+        assert warnings_for(masses("new.csv", rows=70), capsys) == []
+        for factor in (1000, 0.001):
+            [warning] = warnings_for(masses("new.csv", factor), capsys)
+            assert ("outside the training range" in warning, ": mass (" in warning, " x (" in warning) == (1, 1, 0)
+        as_released()
+
+
+def test_one_wild_value_and_a_code_in_new_data_are_named_by_line(capsys):
+    train(masses("t.csv"), "a.reel", ONE_STEP)
+    rows = Path("t.csv").read_text()
+    Path("new.csv").write_text(rows + "0.1,4730,0\n")
+    assert "mass (4730 in line 42 of new.csv; in training about" in warnings_for("new.csv", capsys)[0]
+    Path("new.csv").write_text(rows + "0.1,-200,0\n" * 3)
+    assert "-200 in mass looks like a missing-value code" in warnings_for("new.csv", capsys)[-1]
+    assert warnings_for("new.csv", capsys, "--set", "data.missing={mass = [-200]}") == [
+        "Missing inputs were filled with the training mean: 3 in all."
+    ]
+
+
+def test_images_from_0_to_1_after_0_to_255_are_pointed_out(capsys, as_released):
+    x = np.random.RandomState(0).randint(0, 256, (20, 8, 8), np.uint8)
+    train(npz(x=x, y=np.arange(20) % 2), "a.reel", ONE_STEP)
+    for _ in range(2):
+        assert warnings_for(npz("new.npz", x=x[::-1].astype(float)), capsys) == []
+        assert "x (0 to 1; in training about 0 to 255)" in warnings_for(npz("new.npz", x=x / 255), capsys)[0]
+        as_released()
+
+
+def test_other_spellings_are_noted_and_what_stays_unseen_is_counted(capsys):
+    train(plants(), "a.reel", ONE_STEP)
+    Path("new.csv").write_text("height,width,soil\n900,1,Clay\n900,1,peat\n900,1,peat\n900,1,clay\n")
+    spelling, unseen = warnings_for("new.csv", capsys)
+    assert "Clay as clay" in spelling
+    assert "soil has peat, which training never saw, in 2 rows of new.csv" in unseen
+
+
+def test_a_last_row_that_equals_the_sums_is_predicted():
+    train(masses("t.csv"), "a.reel", ONE_STEP)
+    Path("new.csv").write_text("x,mass\n1,1\n2,1\n3,1\n4,1\n5,1\n15,5\n")
+    assert len(predict("new.csv")) == 6
+
+
+def keeping_columns(data):
+    predict(data, "--keep-columns")
+    with Path("p.csv").open(encoding="utf-8", newline="") as file:
+        return list(csv.reader(file))
+
+
+def test_kept_columns_follow_the_answers_as_written_and_line_them_up():
+    train(masses("t.csv"), "a.reel", ONE_STEP | {"data.task": "regression"})
+    lines = ["id;line;line_2;prediction;=sum;X;mass", "007;a;b;c;=1+1;-0,50;NA", ";;;;;;", '010;d;e;f;"x;y";1e-1;5,0']
+    Path("new.csv").write_text("\n".join(lines))
+    first, second = (row["prediction"] for row in predict("new.csv"))
+    assert keeping_columns("new.csv") == [
+        ["prediction", "line", "id", "line_3", "line_2", "prediction_2", "'=sum", "X", "mass"],
+        [first, "2", "007", "a", "b", "c", "'=1+1", "-0,50", "NA"],
+        [second, "4", "010", "d", "e", "f", "x;y", "1e-1", "5,0"],
+    ]
+    pyarrow.parquet.write_table(pyarrow.table({"x": [0.5, 1], "mass": [4, 6]}), "new.parquet")
+    assert [row[1:] for row in keeping_columns("new.parquet")[1:]] == [["1", "0.5", "4"], ["2", "1", "6"]]
+
+
+def test_python_predicts_too_and_names_an_empty_row_by_its_line():
+    train(masses("t.csv"), "a.reel", ONE_STEP)
+    Path("new.csv").write_text("x|mass\n1|5\n|\n2|4\n")
+    summary = trainreel.predict("a.reel", Path("new.csv"), "p.csv", {"data.separator": "|"}, keep_columns=True)
+    assert [(row["line"], row["x"]) for row in read_csv("p.csv")] == [("2", "1"), ("4", "2")]
+    [warning] = summary["warnings"]
+    assert (summary["rows"], "(line 3) have no prediction" in warning) == (2, True)
+
+
+def test_only_a_table_has_columns_to_keep(capsys):
+    train(npz(), "a.reel", ONE_STEP)
+    assert main(["predict", "a.reel", "data.npz", "--out", "p.csv", "--keep-columns"]) == 2
+    assert "data.npz is not a table" in capsys.readouterr().err
+
+
+def test_a_large_prediction_keeps_its_decimals():
+    x, _ = blobs()
+    train(npz(x=x, y=1e9 + 0.01 * x[:, 0].astype(float)), "a.reel", ONE_STEP)
+    assert len({row["prediction"] for row in predict("data.npz")}) > 30

@@ -50,6 +50,7 @@ def test_the_public_api_is_the_listed_names_and_loads_no_torch():
         "InputError",
         "branch",
         "export_weights",
+        "predict",
         "read_metrics",
         "read_summary",
         "resume",
