@@ -1,12 +1,13 @@
 """OS locks, which end with their process: one for the process that writes a file, and one for each live run."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from trainreel.engine.errors import InputError
+from trainreel.engine.experiment.journal import remove_foreign_journal
 
 _PATIENCE_SECONDS = 0.5  # long enough to outwait an `is_held` in another process
 _held_here: set[Path] = set()
@@ -27,12 +28,30 @@ def holding(path: Path, run: int | None = None) -> Iterator[None]:
         raise InputError(f"Cannot write beside {path}: {error.strerror}. Choose another place.") from error
     _held_here.add(file)
     try:
+        if run is None:
+            remove_foreign_journal(path)
         yield
     finally:
-        _held_here.remove(file)
+        _held_here.discard(file)
         with suppress(OSError):  # Windows refuses, and there filelock removes the file itself
             file.unlink()
         lock.release()
+
+
+@contextmanager
+def moving_lock(held: ExitStack, old: Path, new: Path, run: int | None = None) -> Iterator[None]:
+    """Hold the new place's lock too. If the block succeeds, `held` keeps that one in place of the old place's."""
+    if old.resolve() == new.resolve():
+        if not is_held(new, run):  # the lock's file went with its folder
+            held.close()
+            held.enter_context(holding(new, run))
+        yield
+        return
+    with ExitStack() as lock:
+        lock.enter_context(holding(new, run))
+        yield
+        held.close()
+        held.enter_context(lock.pop_all())
 
 
 def is_held(path: Path, run: int | None = None) -> bool:

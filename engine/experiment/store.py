@@ -2,14 +2,16 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from trainreel.engine import files
 from trainreel.engine.errors import InputError
+from trainreel.engine.experiment.journal import remove_foreign_journal, remove_journals
+from trainreel.engine.experiment.lock import is_held
 from trainreel.engine.experiment.migration import in_current_format
 from trainreel.engine.experiment.tables import FORMAT_VERSION, SCHEMA, Transaction
 from trainreel.engine.experiment.tables import Damaged as Damaged
-from trainreel.engine.files import replacing
 
 SUFFIX = ".reel"
 APPLICATION_ID = 0x5265656C  # "Reel"
@@ -17,11 +19,23 @@ _BUSY_SECONDS = 60
 
 
 class CannotWrite(InputError):
-    """The disk is full, or has gone. The file is as its last commit left it."""
+    """The disk is full or has gone, or the file is busy. The file is as its last commit left it."""
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path for an experiment, which takes the place of `path` only if the block succeeds."""
+    with files.replacing(path) as scratch:
+        yield scratch
+        # Reading the old file rolls its journal back, so it is whole even if a kill comes before it is replaced.
+        if Path(f"{path}-journal").exists():
+            with suppress(InputError), transaction(path):
+                pass
+        remove_journals(path)
 
 
 def create(path: Path) -> None:
-    with replacing(path) as scratch, _translated(path), closing(sqlite3.connect(scratch)) as connection:
+    with replacing(path) as scratch, translated(path), closing(sqlite3.connect(scratch)) as connection:
         connection.executescript(
             f"PRAGMA auto_vacuum = FULL; PRAGMA application_id = {APPLICATION_ID};"
             f"PRAGMA user_version = {FORMAT_VERSION}; BEGIN; {';'.join(SCHEMA)}; COMMIT"
@@ -48,7 +62,12 @@ def transaction(path: Path, *, write: bool = False) -> Iterator[Transaction]:
 
 def copy(path: Path, destination: Path) -> None:
     """Make a consistent copy, even of a file that is being written."""
-    with _connected(path) as source, _translated(destination), closing(sqlite3.connect(destination)) as target:
+    with _connected(path) as source:
+        back_up(source, destination)
+
+
+def back_up(source: sqlite3.Connection, destination: Path) -> None:
+    with translated(destination), closing(sqlite3.connect(destination)) as target:
         source.backup(target)
 
 
@@ -56,14 +75,17 @@ def copy(path: Path, destination: Path) -> None:
 def _connected(path: Path) -> Iterator[sqlite3.Connection]:
     if not path.is_file():
         raise InputError(f"There is no experiment file {path}. Check the path.")
+    if Path(f"{path.resolve()}-journal").exists() and not is_held(path):
+        remove_foreign_journal(path)
     # Readers open it read-write too, since only then can SQLite roll back a killed writer's journal.
     uri = f"{path.resolve().as_uri()}?mode=rw"
-    with _translated(path), closing(sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, uri=True)) as connection:
+    with translated(path), closing(sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, uri=True)) as connection:
         yield connection
 
 
 @contextmanager
-def _translated(path: Path) -> Iterator[None]:
+def translated(path: Path) -> Iterator[None]:
+    """Turn SQLite's errors about this file into messages for the user."""
     try:
         yield
     except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
@@ -73,7 +95,7 @@ def _translated(path: Path) -> Iterator[None]:
         if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN):
             raise CannotWrite(f"Cannot use {path}: {error}. Check the disk's free space and permissions.") from error
         if code == sqlite3.SQLITE_BUSY:
-            raise InputError(f"Another program keeps {path.name} busy. Close it, and try again.") from error
+            raise CannotWrite(f"Another program keeps {path.name} busy. Close it, and try again.") from error
         raise Damaged(path, error) from error
 
 
