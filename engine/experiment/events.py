@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.records import Measurement, Note, Run
@@ -65,10 +66,33 @@ class Stalled:
     """The run is held because its file cannot be written. With no problem, it goes on."""
 
     problem: str | None
+    is_gone: bool = False
+    """Whether the file has been taken away, rather than being out of room."""
+
+
+@dataclass(frozen=True)
+class Moved:
+    """The run's file had gone, so the experiment has been saved at `path`, and the run goes on there."""
+
+    path: Path
+    text: str
 
 
 TRAINING = Activity("Training")
 PAUSED = Activity("Paused")
 
-Event = Started | MetricBlock | EpochEnd | NewBest | Measurement | Edit | Refused | Note | Saved | Stalled | Activity
+Event = (
+    Started
+    | MetricBlock
+    | EpochEnd
+    | NewBest
+    | Measurement
+    | Edit
+    | Refused
+    | Note
+    | Saved
+    | Stalled
+    | Moved
+    | Activity
+)
 EventListener = Callable[[Event], None]

@@ -13,7 +13,7 @@ from typing import Any
 
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.lock import holding, is_held, is_held_here
-from trainreel.engine.experiment.tables import FORMAT_VERSION, SCHEMA, Damaged, Key, Table, Transaction
+from trainreel.engine.experiment.tables import FORMAT_VERSION, SCHEMA, Body, Damaged, Key, Table, Transaction
 
 _TABLES = ("headers", "outcomes", "labels", "edits", "measurements", "notes", "metrics", "snapshots", "commands")
 _SCHEMA = [
@@ -69,7 +69,7 @@ class Format1Transaction(Transaction):
             return dict.fromkeys(sorted(names), len(_SEEDS_GROUP))
         return super().sizes(table, run)
 
-    def put(self, table: Table, run: int, key: Key, body: bytes) -> None:
+    def put(self, table: Table, run: int, key: Key, body: Body) -> None:
         self._check_writable(table)
         super().put(table, run, key, body)
 

@@ -1,30 +1,55 @@
 """Writes a run into its file as it trains, from a thread that does not train."""
 
+import json
 import math
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
+from trainreel.engine.errors import InputError
 from trainreel.engine.experiment import store
+from trainreel.engine.experiment.anchor import FileGone
 from trainreel.engine.experiment.following import Recorded, Request, read_requests
-from trainreel.engine.experiment.lock import holding
+from trainreel.engine.experiment.lock import holding, moving_lock
 from trainreel.engine.experiment.metrics import MetricBlock, MetricHistory
 from trainreel.engine.experiment.records import AnyHeader, Group, Header, Label, Measurement, Note, Outcome
-from trainreel.engine.experiment.reel import Reel, read_outcome, rewrite, update_outcome, write_header
+from trainreel.engine.experiment.reel import read_outcome, rewrite, update_outcome, write_header
+from trainreel.engine.experiment.run_file import RunFile, Write
 from trainreel.engine.experiment.store import CannotWrite
-from trainreel.engine.experiment.tables import Table, Transaction
+from trainreel.engine.experiment.tables import Body, Table, Transaction
 from trainreel.engine.settings.recipe import Edit, Recipe
 
 _COMMIT_SECONDS = 1.0
 _LOOK_SECONDS = 0.25
 _ANSWER_SECONDS = 0.2
 """For this long after a request, commits come at once, so that its sender soon sees the effect."""
+_BRIEF_SECONDS = 0.1
+"""A snapshot waits for the commit before it until that has taken this long, and then queues behind it."""
+_QUEUED_BYTES = 32 * 2**20
+"""Past this, a snapshot that is still queued gives way to the next."""
 _LAST_KEPT = 2  # the last snapshot, and one to fall back on if that is damaged
 _TABLES: dict[type, Table] = {Edit: "edits", Measurement: "measurements", Note: "notes"}
 
-_Write = Callable[[Transaction], None]
+
+@dataclass(frozen=True, eq=False)
+class _SnapshotWrite:
+    """Stores a snapshot. With `hash_weights` it is the run's last one, and the outcome gets that hash."""
+
+    file: RunFile
+    step: int
+    state: Body
+    hash_weights: Callable[[], str] | None = None
+
+    def __call__(self, transaction: Transaction) -> None:
+        if self.hash_weights is not None:
+            update_outcome(transaction, self.file.run, weights_sha256=self.hash_weights())
+        transaction.drop("snapshots", self.file.run, self.step)
+        transaction.put("snapshots", self.file.run, self.step, self.state)
 
 
 class Recorder:
@@ -41,32 +66,50 @@ class Recorder:
         name: str = "",
         *,
         on_request: Callable[[Request], None] | None = None,
-        when_full: Callable[["Recorder", CannotWrite], None] | None = None,
+        when_refused: Callable[["Recorder", CannotWrite], None] | None = None,
     ) -> None:
         """Go on with a stored `run`, or else add one with this `name` at the first commit.
 
-        `on_request` is given other processes' commands, on the writer's thread. `when_full` is called when the disk
-        refuses a commit after the first; it calls `retry` until that holds, or raises.
+        `on_request` is given other processes' commands, on the writer's thread. `when_refused` is called when a
+        commit after the first cannot be written; it calls `retry` until that holds, or raises.
         """
-        self.path = path
-        self.run = run
+        self.file = RunFile(path, run)
+        self.problem: CannotWrite | None = None
+        """Why the last commit could not be written."""
         self._on_request = on_request
-        self._when_full = when_full
-        self._has_committed = False
-        self.is_behind = False
-        """Whether the last commit failed."""
+        self._when_refused = when_refused
+        self._is_urgent = False
+        """Whether to commit as soon as the writer is free."""
+        self._turn = threading.RLock()
+        """Lets `taken_over` find the queue in one piece."""
         self._header = header
         self._name = name
         self._is_new = not run
         self._run_lock = ExitStack()
         self._outcome = Outcome()
         self._blocks: list[MetricBlock] = []
-        self._writes: list[_Write] = [self._begin]
+        self._writes: list[Write] = [self._begin]
         self._writer = ThreadPoolExecutor(1, "trainreel-writer")
         self._commit: Future[None] | None = None
-        self._committing: list[_Write] = []
+        self._committing: list[Write] = []
         self._committed_at = self._looked_at = time.monotonic()
         self._asked_at = -math.inf
+
+    @property
+    def path(self) -> Path:
+        return self.file.path
+
+    @property
+    def run(self) -> int:
+        return self.file.run
+
+    @property
+    def has_committed(self) -> bool:
+        return self.file.anchor is not None
+
+    @property
+    def is_writing(self) -> bool:
+        return self._commit is not None and not self._commit.done()
 
     def create(self) -> None:
         if not self.path.exists():
@@ -84,8 +127,9 @@ class Recorder:
 
     def add(self, item: Recorded) -> None:
         if isinstance(item, MetricBlock):
-            self._blocks.append(item)
-            self._outcome = self._outcome.model_copy(update={"steps": item.last, "epochs": float(item.epoch[-1])})
+            with self._turn:
+                self._blocks.append(item)
+                self._outcome = self._outcome.model_copy(update={"steps": item.last, "epochs": float(item.epoch[-1])})
         else:
             body = item.model_dump_json().encode()
             self._writes.append(lambda transaction: transaction.put(_TABLES[type(item)], self.run, item.step, body))
@@ -96,29 +140,30 @@ class Recorder:
             steps, self._blocks = MetricHistory(self._blocks).steps, []
             self._writes.append(lambda transaction: transaction.put("metrics", self.run, steps.last, steps.to_bytes()))
 
-    def add_snapshot(self, step: int, state: bytes) -> None:
-        def write(transaction: Transaction) -> None:
-            transaction.drop("snapshots", self.run, step)
-            transaction.put("snapshots", self.run, step, state)
-
-        self._writes.append(write)
+    def add_snapshot(self, step: int, state: Body) -> None:
+        self._writes.append(_SnapshotWrite(self.file, step, state))
 
     def keep_in_touch(self, *, paused: bool) -> None:
         """Commit about once a second, and look for other processes' requests."""
         if paused != self._outcome.paused:
             self._outcome = self._outcome.model_copy(update={"paused": paused})
             self._writes.append(lambda transaction: None)
+        if self.is_writing:
+            return
+        self.wait()
         now = time.monotonic()
-        idle = self._commit is None or self._commit.done()
         is_due = now - self._committed_at >= _COMMIT_SECONDS or now - self._asked_at < _ANSWER_SECONDS
-        if idle and is_due and (self._blocks or self._writes):
+        if self._is_urgent or (is_due and (self._blocks or self._writes)):
             self.commit()
-        elif idle and self._on_request and now - self._looked_at >= _LOOK_SECONDS:
+        elif self._on_request and now - self._looked_at >= _LOOK_SECONDS:
             self._looked_at = now
             self._writer.submit(self._look, self._on_request)
 
-    def snapshot(self, outcome: Outcome, state: bytes) -> None:
-        """Commit the newest snapshot, and thin the others to the budget."""
+    def snapshot(self, outcome: Outcome, state: Body, hash_weights: Callable[[], str] | None = None) -> None:
+        """Commit the newest snapshot once the writer is free, and thin the others to the budget.
+
+        `state` must not change afterwards. `hash_weights` is called on the writer's thread.
+        """
         header = self._header
         recipe, plans = (header.recipe, header.plans) if isinstance(header, Header) else (Recipe(), ())
         budget = recipe.training.snapshot_budget_mb * 2**20
@@ -128,14 +173,31 @@ class Recorder:
             for step in surplus(transaction.sizes("snapshots", self.run), budget, kept):
                 transaction.drop("snapshots", self.run, step)
 
-        self.add_snapshot(outcome.saved_step, state)
-        self._writes.append(thin)
-        self._outcome = outcome
-        self.commit()
+        with self._turn:
+            queued = [write for write in self._writes if isinstance(write, _SnapshotWrite) and write.step not in kept]
+            if sum(len(write.state) for write in queued) > _QUEUED_BYTES:
+                self._writes = [write for write in self._writes if write not in queued]
+            self._writes += [_SnapshotWrite(self.file, outcome.saved_step, state, hash_weights), thin]
+            self._outcome = outcome
+            self._is_urgent = True
+        if self._commit is not None:
+            futures.wait([self._commit], max(self._committed_at + _BRIEF_SECONDS - time.monotonic(), 0))
+        if not self.is_writing:
+            self.commit()
 
     def end(self, outcome: Outcome) -> None:
-        self._outcome = outcome.model_copy(update={"steps": self._outcome.steps, "epochs": self._outcome.epochs})
+        self._stand_at_end(outcome)
         self.flush()
+
+    @contextmanager
+    def taken_over(self, outcome: Outcome) -> Iterator[None]:
+        """End the run from another thread, which then calls `retry`. The run's own thread is shut out meanwhile."""
+        with self._turn:
+            with suppress(CannotWrite):
+                self._finish_commit()
+            if self._outcome.stop_reason is None:
+                self._stand_at_end(outcome)
+            yield
 
     def commit(self) -> None:
         """Hand what has gathered to the writer, once it has finished with the last lot."""
@@ -151,9 +213,9 @@ class Recorder:
         try:
             self._finish_commit()
         except CannotWrite as error:
-            if self._when_full is None or not self._has_committed:
+            if self._when_refused is None or not self.has_committed:
                 raise
-            self._when_full(self, error)
+            self._when_refused(self, error)
 
     def retry(self) -> None:
         self._submit()
@@ -161,56 +223,79 @@ class Recorder:
 
     def move_to(self, destination: Path) -> None:
         """Go on in a copy, which also gets what could not be written here. The caller holds the copy's lock."""
-        self.wait()
-        with ExitStack() as run_lock:
-            run_lock.enter_context(holding(destination, self.run))
-            Reel(self.path).save_as(destination)
-            self._run_lock.close()
-            self._run_lock = run_lock.pop_all()
-        self.path = destination
+        with suppress(CannotWrite):
+            self._finish_commit()
+        with moving_lock(self._run_lock, self.file.home, destination, self.run):
+            self._writer.submit(self.file.move_to, destination).result()
+
+    def release(self) -> None:
+        """Let go of the run's lock."""
+        self._run_lock.close()
 
     def close(self) -> None:
         self._writer.shutdown()
-        self._run_lock.close()
+        self.release()
+        self.file.anchor = None  # Windows keeps a file that is open from being renamed or deleted
+
+    def _stand_at_end(self, outcome: Outcome) -> None:
+        self._outcome = outcome.model_copy(update={"steps": self._outcome.steps, "epochs": self._outcome.epochs})
 
     def _finish_commit(self) -> None:
-        if self._commit is not None:
+        with self._turn:
+            if self._commit is None:
+                return
             error, writes = self._commit.exception(), self._committing
             self._commit, self._committing = None, []
-            self.is_behind = error is not None
+            self.problem = error if isinstance(error, CannotWrite) else None
             if error is not None:
                 self._writes[:0] = writes
                 raise error
 
     def _submit(self) -> None:
-        self.end_block()
-        self._committing, self._writes = self._writes, []
-        self._commit = self._writer.submit(self._write, self._committing, self._outcome)
-        self._committed_at = time.monotonic()
+        with self._turn:
+            self.end_block()
+            self._committing, self._writes = self._writes, []
+            self._is_urgent = False
+            self._commit = self._writer.submit(self._write, self._committing, self._outcome)
+            self._committed_at = time.monotonic()
 
-    def _write(self, writes: list[_Write], outcome: Outcome) -> None:
+    def _write(self, writes: list[Write], outcome: Outcome) -> None:
         progress = {name: value for name, value in outcome if name not in ("tally", "artifacts", "resumes")}
+        if outcome.weights_sha256 is None:  # a snapshot's write sets it
+            del progress["weights_sha256"]
+
+        def write_outcome(transaction: Transaction) -> None:
+            update_outcome(transaction, self.run, **progress, tally=transaction.tally(self.run))
+
         try:
-            with store.transaction(self.path, write=True) as transaction:
-                for write in writes:
-                    write(transaction)
-                update_outcome(transaction, self.run, **progress, tally=transaction.tally(self.run))
-            self._has_committed = True
+            self.file.commit(writes, write_outcome)
         finally:
-            if not self._has_committed:  # the run's number is free again, for another recorder
+            if not self.has_committed:  # the run's number is free again, for another recorder
                 self._run_lock.close()
 
     def _look(self, on_request: Callable[[Request], None]) -> None:
         """Take the commands left for the run. An error is dropped, since an unusable file shows at the next commit."""
-        with store.transaction(self.path) as transaction:
-            if not transaction.sizes("commands", self.run):
-                return
-        with store.transaction(self.path, write=True) as transaction:
+        try:
+            with self.file.transaction() as transaction:
+                has_requests = bool(transaction.sizes("commands", self.run))
+            is_in_place = self.file.anchor is None or self.file.anchor.is_in_place
+        except FileGone:
+            has_requests = is_in_place = False
+        if not is_in_place:  # a commit deals with that, and a paused run would not make one
+            self._is_urgent = True
+        if not has_requests:
+            return
+        with self.file.transaction(write=True) as transaction:
             requests = read_requests(transaction, self.run)
             transaction.drop("commands", self.run)
         self._asked_at = time.monotonic()
         for request in requests:
             on_request(request)
+
+    def _is_stored(self, transaction: Transaction) -> bool:
+        """Return whether the file's run of this number is this run."""
+        headers = transaction.get("headers", self.run)
+        return any(json.loads(header)["started"] == self._header.started for header in headers)
 
     def _begin(self, transaction: Transaction) -> None:
         """Make the run live. If the first commit fails, this is done again from the start."""
@@ -219,9 +304,11 @@ class Recorder:
                 with holding(self.path, run):  # which also clears away the dead writer's lock file
                     update_outcome(transaction, run, stop_reason="interrupted")
         if self._is_new:
-            self.run = transaction.execute("INSERT INTO runs DEFAULT VALUES").lastrowid or 0
+            self.file.run = transaction.execute("INSERT INTO runs DEFAULT VALUES").lastrowid or 0
             rewrite(transaction, "labels", self.run, Label(name=self._name))
             rewrite(transaction, "outcomes", self.run, Outcome())
+        elif not self._is_stored(transaction):
+            raise InputError(f"Another file took the place of {self.path.name} while the run started. Try again.")
         else:
             update_outcome(transaction, self.run, resumes=read_outcome(transaction, self.run).resumes + 1)
         self._run_lock.enter_context(holding(self.path, self.run))

@@ -11,11 +11,11 @@ from safetensors import SafetensorError
 
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.experiment import store
+from trainreel.engine.experiment.anchor import Anchor
 from trainreel.engine.experiment.lock import holding, is_held
 from trainreel.engine.experiment.metrics import Artifact, MetricBlock, MetricHistory
 from trainreel.engine.experiment.records import AnyHeader, Group, Header, Label, Measurement, Note, Outcome, Record, Run
 from trainreel.engine.experiment.tables import KEY_COLUMNS, Damaged, Key, Table, Transaction
-from trainreel.engine.files import replacing
 from trainreel.engine.settings.recipe import Edit, Recipe
 from trainreel.engine.settings.recipe_files import anchored, file_paths, relative_paths, split_source
 
@@ -131,24 +131,35 @@ class Reel:
                 transaction.execute("DELETE FROM drafts")
                 transaction.execute("INSERT INTO drafts VALUES (?)", (portable.model_dump_json(),))
 
-    def save_as(self, destination: Path) -> None:
-        """Copy the experiment. Whatever was at the destination stays whole unless the copy succeeds."""
-        headers = self._headers()
-        with replacing(destination) as scratch:
-            store.copy(self.path, scratch)
-            with store.transaction(scratch, write=True) as transaction:
+    def save_as(self, destination: Path, lost: Anchor | None = None) -> None:
+        """Copy the experiment. Whatever was at the destination stays whole unless the copy succeeds.
+
+        If the file is no longer at its path, `lost` is what still holds it open.
+        """
+        with store.replacing(destination) as scratch:
+            if lost is None:
+                store.copy(self.path, scratch)
+            else:
+                lost.copy(scratch)
+            with self._parsing(), store.transaction(scratch, write=True) as transaction:
+                transaction.path = self.path  # which the data's paths are still relative to
                 transaction.execute("DELETE FROM drafts")
-                for number, header in headers.items():
+                for number in _run_ids(transaction):
+                    header = read_run(transaction, number).metadata
+                    if isinstance(header, Header) and _lacks_files(header):  # they may have moved with the folder
+                        header = _located(header, destination)
                     write_header(transaction, number, header, destination)
-            # A journal left by a killed writer of the old file would be rolled back into the new one.
-            destination.with_name(f"{destination.name}-journal").unlink(missing_ok=True)
 
     @contextmanager
     def reading(self) -> Iterator[Transaction]:
         """Open a transaction in which a record that cannot be parsed counts as damage."""
+        with self._parsing(), store.transaction(self.path) as transaction:
+            yield transaction
+
+    @contextmanager
+    def _parsing(self) -> Iterator[None]:
         try:
-            with store.transaction(self.path) as transaction:
-                yield transaction
+            yield
         except InputError:
             raise
         except (ValueError, KeyError, TypeError, SafetensorError, StructError) as error:
@@ -231,6 +242,10 @@ def _run_ids(transaction: Transaction) -> list[int]:
     if numbers != transaction.execute("SELECT DISTINCT run FROM headers ORDER BY run").fetchall():
         raise Damaged(transaction.path, "its list of runs does not match its records")
     return [number for (number,) in numbers]
+
+
+def _lacks_files(header: Header) -> bool:
+    return not all(split_source(path)[0].exists() for path in file_paths(header.recipe).values())
 
 
 def _located(header: Header, home: Path) -> Header:

@@ -14,6 +14,7 @@ StepTable = Literal[
 ]
 Table = StepTable | Literal["artifacts", "groups"]
 Key = int | str
+Body = bytes | memoryview
 KEY_COLUMNS: dict[Table, str] = dict.fromkeys(get_args(StepTable), "step") | {"artifacts": "name", "groups": "name"}
 SCHEMA = [
     "CREATE TABLE runs (id INTEGER PRIMARY KEY AUTOINCREMENT)",
@@ -28,7 +29,7 @@ SCHEMA = [
     *(f"CREATE INDEX {table}_by_{key} ON {table} (run, {key})" for table, key in KEY_COLUMNS.items()),
 ]
 
-_PART_BYTES = 64 * 2**20  # SQLite caps a value at 1 GB
+_PART_BYTES = 4 * 2**20  # Python holds the GIL while it hands SQLite a value
 
 
 class Damaged(InputError):
@@ -51,7 +52,7 @@ class Transaction:
         if {sql for (sql,) in found} != set(expected):
             raise Damaged(self.path, "its tables are not those of an experiment")
 
-    def put(self, table: Table, run: int, key: Key, body: bytes) -> None:
+    def put(self, table: Table, run: int, key: Key, body: Body) -> None:
         for part, start in enumerate(range(0, len(body), _PART_BYTES)):
             piece = memoryview(body)[start : start + _PART_BYTES]
             row = (run, key, part, _checksum(table, run, key, part, piece), piece)
@@ -101,5 +102,5 @@ class Transaction:
         return is_held(self.path, run)
 
 
-def _checksum(table: str, run: int, key: Key, part: int, body: bytes | memoryview) -> int:
+def _checksum(table: str, run: int, key: Key, part: int, body: Body) -> int:
     return zlib.crc32(body, zlib.crc32(f"{table} {run} {key} {part} ".encode()))

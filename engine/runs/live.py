@@ -1,22 +1,23 @@
 """A run in progress: a trainer joined to its file, from the first snapshot to the final scores."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from trainreel.engine.error_log import logged
-from trainreel.engine.errors import Cancelled, explain, is_out_of_memory
+from trainreel.engine.errors import Cancelled, InputError, explain, is_out_of_memory
+from trainreel.engine.experiment.anchor import FileGone
 from trainreel.engine.experiment.events import Started
-from trainreel.engine.experiment.lock import holding
+from trainreel.engine.experiment.lock import moving_lock
 from trainreel.engine.experiment.recorder import Recorder
 from trainreel.engine.experiment.records import Outcome, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.store import CannotWrite
 from trainreel.engine.runs.building import Builder, BuiltRun
 from trainreel.engine.runs.checkpoints import FileCheckpointer
-from trainreel.engine.runs.full_disk import DiskWaiter
 from trainreel.engine.runs.relay import EventRelay, RemoteCommands
+from trainreel.engine.runs.stalling import FileWaiter
 from trainreel.engine.training.devices import preserve_rng_and_modes
 from trainreel.engine.training.final_scores import FinalScores
 from trainreel.engine.training.out_of_memory import batch_size_advice
@@ -32,14 +33,15 @@ class LiveRun:
         """`lock` holds the file. With no `number`, a run of this `name` is added to it."""
         self.built = built
         self.trainer, self.header = built.trainer, built.header
-        self.error: Exception | None = None
+        self.error: BaseException | None = None
         """What made the run fail."""
         self._commands = builder.commands
         self._lock = lock
         remote = RemoteCommands(self._commands)
-        self._disk = DiskWaiter(self._commands, builder.listener, self.trainer.clock)
+        self._viewer = builder.listener
+        self._waiter = FileWaiter(self._commands, builder.listener, self.trainer, self._move_to)
         self.recorder = Recorder(
-            path, self.header, number, name, on_request=remote.obey, when_full=self._disk.wait_for_room
+            path, self.header, number, name, on_request=remote.obey, when_refused=self._waiter.wait_for_file
         )
         self.relay = EventRelay(self.trainer, self.recorder, remote, builder)
         self.checkpoints = FileCheckpointer(built, self.recorder, self.relay.on_event)
@@ -59,8 +61,13 @@ class LiveRun:
 
     @property
     def is_stalled(self) -> bool:
-        """Whether the run is waiting for room on its disk."""
-        return self._disk.is_waiting
+        """Whether the run is waiting for room on its disk, or for its file to come back."""
+        return self._waiter.is_waiting
+
+    def file_loss(self) -> FileGone | None:
+        """Return what has become of the run's file, if its path no longer leads to it. This does not read the file."""
+        anchor = self.recorder.file.anchor
+        return None if anchor is None or anchor.is_in_place else anchor.loss()
 
     def train(self) -> Run:
         """Train until the run ends, for whatever reason, and leave the model with the scored weights."""
@@ -77,16 +84,31 @@ class LiveRun:
     def save(self, destination: Path | None = None) -> None:
         """Put the present state on disk. With a destination, the run then goes on in a copy of its file."""
         if destination is not None:
-            with ExitStack() as lock:
-                lock.enter_context(holding(destination))
-                self.recorder.move_to(destination)
-                self._lock.close()
-                self._lock.enter_context(lock.pop_all())
+            self._move_to(destination)
         if self.is_stalled:  # it may be closing, when the model no longer has the last weights
             self.recorder.retry()
         else:
             self.checkpoints.snapshot()
-            self.recorder.wait()
+            self.recorder.flush()
+
+    @contextmanager
+    def abandoned(self, line: str) -> Iterator[None]:
+        """Save what is recorded and end the run, while the training thread is stuck at this line of the user's code.
+
+        Any thread may call it. The block must see that the run trains no more, as by ending the process.
+        """
+        message = f"The run was stopped while your code had not returned{line}, and goes on from its last snapshot."
+        ended = {"stop_reason": "stopped", "message": message}
+        with self.recorder.taken_over(self.checkpoints.outcome.model_copy(update=ended)):
+            with suppress(InputError):  # what cannot be written must not keep the user from quitting
+                try:
+                    if self.recorder.has_committed:
+                        self.recorder.retry()
+                except FileGone as loss:
+                    self._viewer(self._waiter.recover(self.recorder, loss))
+            self.recorder.release()
+            self._lock.close()
+            yield
 
     @contextmanager
     def held(self, *, on_the_clock: bool = False) -> Iterator[None]:
@@ -98,6 +120,10 @@ class LiveRun:
             self.trainer.clock.set_running(False)
         with preserve_rng_and_modes(self.trainer.model, self.trainer.device):
             yield
+
+    def _move_to(self, destination: Path) -> None:
+        with moving_lock(self._lock, self.recorder.file.home, destination):
+            self.recorder.move_to(destination)
 
     def _begin(self) -> None:
         """Write the first snapshot. Nothing reaches the file before it, so a stored run can always resume."""
@@ -117,11 +143,12 @@ class LiveRun:
             self.trainer.clock.set_running(False)
             if result.reason != "diverged":
                 self.checkpoints.snapshot()
+                self.recorder.commit()
         except CannotWrite:
             raise
         except Cancelled:
             return StopResult("stopped", "The run was stopped during a validation, and goes on from its last snapshot.")
-        except Exception as error:
+        except (Exception, SystemExit) as error:  # a user's code may call sys.exit()
             return self._failed(f"Training failed after step {self.step:,}.", error)
         return result
 
@@ -134,18 +161,20 @@ class LiveRun:
             final.measure(self.trainer, self.relay, fallback)
         except Cancelled:
             pass  # a second stop skips what is left of the scores
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             result = result if self.error else self._failed("Scoring failed.", error)
         ended = {"stop_reason": result.reason, "message": result.message, **vars(final)}
         selection = checkpoints.selection(checkpoints.outcome.saved_step, self.trainer.best.step)
         return checkpoints.outcome.model_copy(update=ended | selection)
 
-    def _failed(self, what: str, error: Exception) -> StopResult:
+    def _failed(self, what: str, error: BaseException) -> StopResult:
         self.error = error
         more = batch_size_advice(self.trainer.updater, error) if is_out_of_memory(error) else logged(error)
         return StopResult("failed", f"{what} {explain(error)}{more}")
 
     def _left_unsaved(self, error: CannotWrite) -> Run:
+        if isinstance(error, FileGone):  # there is no record left to read
+            raise error
         self.error = error
         run = Reel(self.path).run(self.number)
         message = f"{error} The run goes on from its snapshot at step {run.outcome.saved_step:,} when resumed."

@@ -9,7 +9,7 @@ from trainreel.engine.tasks.metrics import Metrics
 from trainreel.engine.training.updaters.base import Updater
 
 
-def batch_size_advice(updater: Updater, error: Exception) -> str:
+def batch_size_advice(updater: Updater, error: BaseException) -> str:
     """Return a sentence that names a size that fits. It spoils the model's buffers, so it is for a failed run."""
     traceback.clear_frames(error.__traceback__)  # they hold the tensors of the step that failed
     if updater.task.traits.carries_state or updater.sampler.full_batch:

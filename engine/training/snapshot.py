@@ -7,7 +7,7 @@ from torch import Tensor
 
 from trainreel.engine.training.extensions.validation import BestState
 from trainreel.engine.training.live_settings import SettingsState
-from trainreel.engine.training.serialization import Weights, pack, unpack
+from trainreel.engine.training.serialization import Packed, Weights, pack, unpack, weights_sha256
 from trainreel.engine.training.snapshot_migration import from_layout_1
 from trainreel.engine.training.updaters.base import UpdaterState
 
@@ -34,10 +34,32 @@ class Snapshot:
     def weights(self) -> Weights:
         return self.updater["weights"]
 
+    def packed(self) -> "PackedSnapshot":
+        return PackedSnapshot(self.step, self.best["step"], pack({"layout": _LAYOUT, **vars(self)}))
+
     def to_bytes(self) -> bytes:
-        return pack({"layout": _LAYOUT, **vars(self)})
+        return bytes(self.packed().content)
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
         tree = unpack(content)
         return cls(**(tree if tree.pop("layout", 1) == _LAYOUT else from_layout_1(tree)))
+
+
+@dataclass(frozen=True)
+class PackedSnapshot:
+    """A copy of a snapshot as its file holds it. It never changes, so any thread may read it."""
+
+    step: int
+    best_step: int | None
+    packed: Packed
+
+    @property
+    def content(self) -> memoryview:
+        return self.packed.content
+
+    def unpacked(self) -> Snapshot:
+        return Snapshot(**{name: part for name, part in self.packed.unpacked().items() if name != "layout"})
+
+    def weights_sha256(self) -> str:
+        return weights_sha256(self.unpacked().weights)

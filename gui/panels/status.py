@@ -41,6 +41,8 @@ class StatusBar(QStatusBar):
         session, link = self._session, self._session.controller.link
         run = session.selected if session.phase is Phase.IDLE else session.experiment.live
         doing = _PHASES.get(session.phase, session.phase.name.capitalize())
+        if link and link.stall and link.stall.is_gone:
+            doing = "Waiting for its file"
         status = RunStatus("", None)
         if run and link and link.gauge:
             status = link.gauge.read(run.timeline)

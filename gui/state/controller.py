@@ -184,7 +184,7 @@ class RunController(QObject):
         if self.link is None:
             action()
         elif self.phase is Phase.STALLED:
-            self.link.post_stall("The run cannot be saved yet.")
+            self.link.post_stall()
         else:
             self.queue = []
             self._after_run = action

@@ -152,17 +152,21 @@ class Experiment(QObject):
         """Save the experiment where it is, or as `destination`."""
 
         def saved(path: Path) -> None:
-            self.saved_as = path
             if self.draft.recipe == recipe:
                 self.draft.mark_saved()
             if self.is_closed:  # the title cannot show it any more
                 self.messenger.post(Message(f"Saved {path}."))
-            self._remember()
-            self.stateChanged.emit()
+            self.take_name(path)
 
         recipe = self.draft.recipe
         draft = recipe if self.draft.touched or not self.runs else None
         self.submit(partial(files.save, destination, draft), saved, self.messenger.report_error)
+
+    def take_name(self, path: Path) -> None:
+        """Show that the experiment now lives at this path."""
+        self.saved_as = None if is_unsaved(path) else path
+        self._remember()
+        self.stateChanged.emit()
 
     def select(self, run: OpenRun, step: int | None = None) -> None:
         if self.runs.get(run.id) is not run:  # it has been deleted

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Literal
 
 from trainreel.engine.errors import InputError
-from trainreel.engine.experiment.events import Event, NewBest, Refused, Saved, Stalled, Started
+from trainreel.engine.experiment.events import Event, Moved, NewBest, Refused, Saved, Stalled, Started
 from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.records import Measurement, Note
 from trainreel.engine.monitoring.status import StatusGauge
@@ -74,13 +74,14 @@ class RunLink:
         self.saved_step = 0
         self.pending: list[Change] = []
         """Edits that have been sent, and not yet applied."""
+        self.stall: Stalled | None = None
+        """Why the run is held, if it is."""
         self._commands = commands
         self._is_paused = False
-        self._is_stalled = False
 
     @property
     def phase(self) -> Phase:
-        if self._is_stalled:
+        if self.stall is not None:
             return Phase.STALLED
         if self._commands.stops or self.job.is_cancelled:
             return Phase.STOPPING
@@ -102,12 +103,15 @@ class RunLink:
     def stop(self) -> None:
         self._commands.stop()
 
-    def post_stall(self, problem: str) -> None:
+    def post_stall(self) -> None:
+        assert self.stall is not None, "the run is held"
         messenger = self.experiment.messenger
-        text = f"{problem} The run is paused, with nothing lost, until there is room or you save it somewhere else."
+        cure, stop = "there is room", f"Give up the steps after {self.saved_step:,}"
+        if self.stall.is_gone:
+            cure, stop = "the file is back", "Stop, and keep a copy"
+        text = f"{self.stall.problem} The run is paused, with nothing lost, until {cure} or you save it somewhere else."
         save_as = "Save as…", partial(messenger.ask_to_save, self.experiment)
-        give_up = f"Give up the steps after {self.saved_step:,}", self.stop
-        messenger.post(Message(text, True, save_as, give_up, stays=True))
+        messenger.post(Message(text, True, save_as, (stop, self.stop), stays=True))
 
     def receive(self, event: Event | Ended) -> None:
         messenger = self.experiment.messenger
@@ -118,11 +122,14 @@ class RunLink:
         elif isinstance(event, Saved):
             self.saved_step = event.step
         elif isinstance(event, Stalled):
-            self._is_stalled = event.problem is not None
+            self.stall = None if event.problem is None else event
             if event.problem is None:
                 messenger.post(None)
             else:
-                self.post_stall(event.problem)
+                self.post_stall()
+        elif isinstance(event, Moved):
+            self.experiment.take_name(event.path)
+            messenger.post(Message(event.text))
         elif isinstance(event, Ended):
             self.experiment.update_run(event.run)
             if not self.pending:

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from platformdirs import user_data_path
-
 from trainreel.engine.errors import DataMoved, InputError
 from trainreel.engine.experiment import store
+from trainreel.engine.experiment.anchor import Anchor
+from trainreel.engine.experiment.journal import remove_journals
 from trainreel.engine.experiment.lock import holding, is_held
+from trainreel.engine.experiment.places import unsaved_folder
 from trainreel.engine.experiment.records import Label, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.store import SUFFIX
@@ -26,6 +27,7 @@ class Loaded:
     """All that the window shows of a file. The timelines pass to the GUI thread, and are not touched here again."""
 
     path: Path
+    anchor: Anchor
     timelines: list[Timeline]
     draft: Recipe | None
     abandoned: int | None
@@ -36,13 +38,15 @@ class Loaded:
 
 def load(context: JobContext) -> Loaded:
     reel = Reel(context.path)
-    timelines = [Timeline(reel.run(number), reel.history(number)) for number in reel.run_ids()]
+    numbers = reel.run_ids()
+    anchor = Anchor(reel.path)
+    timelines = [Timeline(reel.run(number), reel.history(number)) for number in numbers]
     for timeline in timelines:
         for metric in timeline.steps.metrics.keys() - {"gradient_norm"}:  # here, so that the first frame is quick
             timeline.envelope(metric)
             if metric not in UNAVERAGED:
                 timeline.rows.series(metric)
-    return Loaded(reel.path, timelines, reel.draft(), reel.abandoned(), reel.training())
+    return Loaded(reel.path, anchor, timelines, reel.draft(), reel.abandoned(), reel.training())
 
 
 def latest_abandoned(paths: list[Path], context: JobContext) -> tuple[Path, Run] | None:
@@ -56,21 +60,27 @@ def latest_abandoned(paths: list[Path], context: JobContext) -> tuple[Path, Run]
 def save(destination: Path | None, draft: Recipe | None, context: JobContext) -> Path:
     """Save the experiment, which from then on lives at `destination` if one is given. Return where it is."""
     file = context.job.file
-    old = file.path
-    destination = destination or context.path
+    old, loss = file.path, file.loss()
+    if destination is None:
+        assert old is not None, "an experiment with no name is saved under one"
+        if loss and old.exists():  # nobody has agreed to replace that file
+            raise loss
+        destination = old
     moves = old is not None and old.resolve() != destination.resolve()
     if file.live:
-        file.live.save(destination if moves else None)
+        file.live.save(destination if moves or loss else None)
     else:
         with holding(destination):
-            if old is None or not old.exists():
+            if loss and file.anchor:
+                Reel(file.anchor.home).save_as(destination, file.anchor)
+            elif old is None or not old.exists():  # there has never been a file
                 store.create(destination)
             elif moves:
                 Reel(old).save_as(destination)
             if draft is not None:
                 Reel(destination).keep_draft(draft)
-    file.path = destination
-    if old is not None and moves and is_unsaved(old):
+    file.path, file.anchor = destination, Anchor(destination)
+    if old is not None and moves and not loss and is_unsaved(old):
         with suppress(OSError):
             old.unlink()
     return destination
@@ -78,16 +88,22 @@ def save(destination: Path | None, draft: Recipe | None, context: JobContext) ->
 
 def keep_draft(draft: Recipe, context: JobContext) -> None:
     """Store the form's settings, if the experiment has a file that nobody is training."""
-    path = context.job.file.path
-    if path is not None and path.exists() and not is_held(path):
+    file = context.job.file
+    if file.path is not None and file.path.exists() and not file.loss() and not is_held(file.path):
         save(None, draft, context)
+
+
+def let_go(context: JobContext) -> None:
+    """Stop holding the file open, so that a deleted one frees its space."""
+    context.job.file.anchor = None
 
 
 def discard(path: Path, context: JobContext) -> None:
     with holding(path):
         locks_of_killed_runs = path.parent.glob(f"{glob.escape(path.name)}.*.lock")
-        for file in (path, path.with_name(f"{path.name}-journal"), *locks_of_killed_runs):
+        for file in (path, *locks_of_killed_runs):
             file.unlink(missing_ok=True)
+        remove_journals(path)
 
 
 def relabel(label: Label, context: JobContext) -> None:
@@ -119,12 +135,12 @@ def relocate(moved: DataMoved, place: Path, context: JobContext) -> list[Run]:
 
 def new_unsaved_path(title: str) -> Path:
     name = re.sub(r"[^\w-]+", "-", title)[:40]
-    _unsaved_folder().mkdir(parents=True, exist_ok=True)
-    return _unsaved_folder() / f"{name} {datetime.now():%Y-%m-%d %H.%M.%S.%f}{SUFFIX}"
+    unsaved_folder().mkdir(parents=True, exist_ok=True)
+    return unsaved_folder() / f"{name} {datetime.now():%Y-%m-%d %H.%M.%S.%f}{SUFFIX}"
 
 
 def is_unsaved(path: Path) -> bool:
-    return path.parent == _unsaved_folder()
+    return path.parent == unsaved_folder()
 
 
 def unsaved_title(path: Path) -> str:
@@ -133,7 +149,7 @@ def unsaved_title(path: Path) -> str:
 
 def unsaved_experiments() -> list[Path]:
     """Return the unsaved experiments, newest first, without those that another window is training."""
-    return newest_first([path for path in _unsaved_folder().glob(f"*{SUFFIX}") if not is_held(path)])
+    return newest_first([path for path in unsaved_folder().glob(f"*{SUFFIX}") if not is_held(path)])
 
 
 def newest_first(paths: list[Path]) -> list[Path]:
@@ -142,7 +158,3 @@ def newest_first(paths: list[Path]) -> list[Path]:
         with suppress(FileNotFoundError):  # a Save as may be moving it just now
             changed_at[path] = path.stat().st_mtime
     return sorted(changed_at, key=changed_at.__getitem__, reverse=True)
-
-
-def _unsaved_folder() -> Path:
-    return user_data_path("trainreel", appauthor=False) / "unsaved"

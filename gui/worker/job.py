@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.errors import Cancelled
-from trainreel.engine.experiment.events import Activity, Event, Stalled, Started
+from trainreel.engine.experiment.anchor import Anchor, FileGone
+from trainreel.engine.experiment.events import Activity, Event, Moved, Stalled, Started
 from trainreel.engine.experiment.lock import holding
 from trainreel.engine.experiment.records import Note, Run
 from trainreel.engine.experiment.reel import Reel
@@ -53,7 +54,7 @@ class EventBuffer:
                 self.flush()  # nothing more may come for a while
             elif event.share is not None:
                 self.flush_if_due()
-        elif isinstance(event, Started | Note | Stalled | Ended):
+        elif isinstance(event, Started | Note | Stalled | Moved | Ended):
             self.flush()
             if isinstance(event, Started):
                 self._run = event.run.id
@@ -86,6 +87,19 @@ class ExperimentFile:
     """Whether the command line has agreed to the experiment's code."""
     live: "LiveRun | None" = None
     """The run that the engine thread is training in this file."""
+    anchor: Anchor | None = None
+    """Holds the file open, once there is one."""
+
+    def loss(self) -> FileGone | None:
+        """Return what has become of the file, if its path no longer leads to it."""
+        if self.live is not None:
+            return self.live.file_loss()
+        if self.anchor is None or self.anchor.is_in_place:
+            return None
+        if not self.anchor.matches_file_in_place():
+            return self.anchor.loss()
+        self.anchor = Anchor(self.anchor.home)
+        return None
 
 
 class Role(Enum):
@@ -144,8 +158,12 @@ class JobContext:
 
     @property
     def path(self) -> Path:
-        assert self.job.file.path is not None, "an experiment with a run has a file"
-        return self.job.file.path
+        """The experiment's path. If that has come to lead nowhere, or to another file, this raises `FileGone`."""
+        file = self.job.file
+        assert file.path is not None, "an experiment with a run has a file"
+        if loss := file.loss():
+            raise loss
+        return file.path
 
     def on_progress(self, activity: str, share: float) -> None:
         if self.job.is_cancelled:
@@ -157,7 +175,7 @@ class JobContext:
         from trainreel.engine.runs.building import Builder
 
         trust_code = self.job.file.trust_code
-        return Builder(self.job.commands, self.events.add, trust_code=trust_code, prepare=self.cache.prepare)
+        return Builder(self.job.commands, self._on_event, trust_code=trust_code, prepare=self.cache.prepare)
 
     def inspector(self) -> "RunInspector":
         builder = self.builder()
@@ -174,6 +192,11 @@ class JobContext:
     def holding_file(self) -> AbstractContextManager[object]:
         """Take the file's lock, unless a run on this thread has it already."""
         return nullcontext() if self.job.file.live else holding(self.path)
+
+    def _on_event(self, event: Event) -> None:
+        if isinstance(event, Moved):
+            self.job.file.path = event.path
+        self.events.add(event)
 
     def _live_run(self) -> "LiveRun | None":
         live = self.job.file.live

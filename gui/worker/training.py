@@ -78,11 +78,15 @@ def _launch_and_train(context: JobContext, launching: AbstractContextManager["Li
 
 
 def _train(context: JobContext, live: "LiveRun") -> Run:
-    context.job.file.live = live
+    file = context.job.file
+    if loss := file.loss():  # building the run may have taken minutes
+        raise loss
+    file.live = live
     try:
         run = live.train()
     finally:
-        context.job.file.live = None
+        file.live = None
+        file.anchor = live.recorder.file.anchor or file.anchor
         context.events.flush()
     context.events.add(Ended(run))
     return run
