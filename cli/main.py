@@ -1,8 +1,7 @@
 """The commands and their flags. Each imports what it needs when it runs, so `--help` is instant."""
 
-import io
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -12,8 +11,11 @@ import typer
 
 from trainreel.cli import BAD_INPUT, FAILED, INTERRUPTED
 from trainreel.cli.arguments import changes, read_recipe
+from trainreel.cli.streams import guarded_streams, printing_to_log, unescaped
 from trainreel.engine.error_log import logged
 from trainreel.engine.errors import Cancelled, InputError, explain, listing
+from trainreel.engine.runs.signals import interrupting_on_signals
+from trainreel.engine.user_frames import arose_in_model_file
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -72,7 +74,9 @@ def open_window(
     else:
         recipe = None if source is None else read_recipe(source, settings, edits)
         opening = Opening(recipe=recipe, path=out)
-    raise typer.Exit(launch(replace(opening, start=start, exit_when_done=exit_when_done, trust_code=trust_code)))
+    # The window escapes the little that it prints. The rest comes from a user's code, which may draw bars.
+    with redirect_stdout(unescaped(sys.stdout)), redirect_stderr(unescaped(sys.stderr)):
+        raise typer.Exit(launch(replace(opening, start=start, exit_when_done=exit_when_done, trust_code=trust_code)))
 
 
 @app.command()
@@ -216,7 +220,7 @@ def export(
     else:
         from trainreel.engine.export.exporting import export_weights
 
-        with redirect_stdout(sys.stderr):
+        with printing_to_log():
             exported = export_weights(reel, run, out, weights, trust_code=trust_code)
         print_result(exported.as_json(), f"{exported.verdict} To use it:\n\n{exported.usage}", as_json)
         return
@@ -245,7 +249,7 @@ def predict(
     from trainreel.engine.experiment.reel import Reel
     from trainreel.engine.export.predict import predict
 
-    with redirect_stdout(sys.stderr), Terminal() as terminal:
+    with printing_to_log(), Terminal() as terminal:
         done = predict(
             Reel(path),
             run,
@@ -271,21 +275,29 @@ def list_settings() -> None:
 def main(arguments: list[str] | None = None) -> int:
     """Run the command line, and return its exit status. Any error becomes one message on standard error."""
     arguments = sys.argv[1:] if arguments is None else arguments
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a class's name must not fail in a narrow encoding
-        sys.stdout.reconfigure(errors="backslashreplace")
     commands = {command.name or getattr(command.callback, "__name__", "") for command in app.registered_commands}
     if arguments and arguments[0] not in commands and _names_a_source(arguments[0]):
         arguments = ["open", *arguments]
+    with guarded_streams(), interrupting_on_signals():
+        try:
+            status = _run_command(arguments)
+            sys.stdout.flush()
+        except (Cancelled, KeyboardInterrupt):
+            print("Stopped. Nothing was written.", file=sys.stderr)
+            return INTERRUPTED
+        except BaseException as error:
+            print(f"Error: {explain(error)}{logged(error)}", file=sys.stderr)
+            return BAD_INPUT if isinstance(error, InputError) else FAILED
+    return status
+
+
+def _run_command(arguments: list[str]) -> int:
     try:
         app(arguments, prog_name="trainreel")
     except SystemExit as exit:
+        if arose_in_model_file(exit):  # that is a failure, whatever its status
+            raise
         return int(exit.code or 0)
-    except Cancelled:
-        print("Stopped. Nothing was written.", file=sys.stderr)
-        return INTERRUPTED
-    except Exception as error:
-        print(f"Error: {explain(error)}{logged(error)}", file=sys.stderr)
-        return BAD_INPUT if isinstance(error, InputError) else FAILED
     return 0
 
 

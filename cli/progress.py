@@ -1,12 +1,15 @@
 """A progress bar and the log, on standard error."""
 
+import sys
 import time
 from typing import Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from trainreel.engine.experiment.events import TRAINING, Activity, Event, Started
+from trainreel.cli.streams import unescaped
+from trainreel.engine.errors import escaped
+from trainreel.engine.experiment.events import TRAINING, Activity, Event, Moved, Stalled, Started
 from trainreel.engine.experiment.metrics import MetricBlock, MetricHistory
 from trainreel.engine.experiment.records import Measurement, Note, Run
 from trainreel.engine.monitoring.status import StatusGauge
@@ -21,7 +24,7 @@ class Terminal:
     """A run's progress bar and log. It draws only on an event, a few times a second at most, to cost little."""
 
     def __init__(self) -> None:
-        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self._console = Console(file=unescaped(sys.stderr), markup=False, highlight=False, emoji=False, soft_wrap=True)
         columns = BarColumn(bar_width=16), TextColumn("{task.description}", markup=False)
         hidden = not self._console.is_terminal
         self._bar = Progress(*columns, console=self._console, transient=True, auto_refresh=False, disable=hidden)
@@ -39,7 +42,14 @@ class Terminal:
         return self
 
     def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._bar.stop()
+
+    def say(self, text: str) -> None:
+        """Print above the bar. Any thread may call it."""
+        self._console.out(escaped(text), highlight=False)
 
     def on_progress(self, job: str, share: float) -> None:
         self.report(Activity(job, share))
@@ -54,6 +64,10 @@ class Terminal:
                 self._lines.append((event.step, _measurement_line(event)))
             case Note():
                 self._note(event.text)
+            case Stalled(problem=str()):
+                self.say(f"{event.problem} Waiting a few seconds for it to be put back.")
+            case Moved():
+                self.say(event.text)
             case Edit() if self._timeline:
                 self._timeline.add(event)
                 self._lines.append((event.step, _edit_line(event)))
@@ -72,7 +86,7 @@ class Terminal:
         self._gauge = StatusGauge(started)
         self._rows_printed = self._timeline.rows.complete
         model, plan = run.header.model, run.header.plans[-1]
-        self._console.print(f"Run {run.id}: {model.name}, {model.parameters:,} parameters, on {device_text(plan)}")
+        self.say(f"Run {run.id}: {model.name}, {model.parameters:,} parameters, on {device_text(plan)}")
         notes: list[Note] = [note for note in run.notes if note.step == step]
         for warning in [*(() if step else run.header.data.warnings), *(note.text for note in notes)]:
             self._note(warning)
@@ -82,7 +96,7 @@ class Terminal:
     def _note(self, text: str) -> None:
         if text not in self._noted:
             self._noted.add(text)
-            self._console.print(f"Note: {text}")
+            self.say(f"Note: {text}")
 
     def _print_log(self, *, closing: bool) -> None:
         if self._timeline is None:
@@ -99,7 +113,7 @@ class Terminal:
             step = int(rows.ends[row])
             lines.append((step, f"step {step:,}, epoch {steps.epoch[step - 1]:.2f}: {scores_text(means)}"))
         if lines := sorted(lines + self._lines, key=lambda line: line[0]):
-            self._console.out("\n".join(text for _, text in lines), highlight=False)
+            self.say("\n".join(text for _, text in lines))
         self._blocks.clear()
         self._lines.clear()
         self._rows_printed = last
@@ -110,7 +124,7 @@ class Terminal:
             status = self._gauge.read(self._timeline)
             share = status.share
             text = " · ".join(filter(None, [status.position, status.speed, status.time_left]))
-        self._bar.update(self._task, completed=share or 0, description=text, refresh=True)
+        self._bar.update(self._task, completed=share or 0, description=escaped(text), refresh=True)
         self._drawn_at = time.monotonic()
 
 

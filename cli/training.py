@@ -1,5 +1,6 @@
 """Training in the terminal."""
 
+import os
 import shlex
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -7,18 +8,21 @@ from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
+from typing import NoReturn
 
 from trainreel.cli import FAILED, INTERRUPTED
 from trainreel.cli.printing import print_result, print_run
 from trainreel.cli.progress import Terminal
+from trainreel.cli.streams import printing_to_log
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.recovery import RATE, recovery
 from trainreel.engine.runs.building import Builder
 from trainreel.engine.runs.launch import Launcher
 from trainreel.engine.runs.live import LiveRun
+from trainreel.engine.runs.signals import Stopper
 from trainreel.engine.runs.verifying import verify
 from trainreel.engine.runs.worker_rank import run_worker_rank
-from trainreel.engine.training.commands import CommandQueue, stopping_on_signals
+from trainreel.engine.training.commands import CommandQueue
 from trainreel.engine.training.updaters.process_group import ProcessGroup, joined_process_group
 
 Launch = Callable[[Launcher], AbstractContextManager[LiveRun]]
@@ -47,17 +51,17 @@ def _as_a_rank(lead: Callable[[ProcessGroup | None], int]) -> int:
     with joined_process_group() as process_group:
         if process_group is None or process_group.rank == 0:
             return lead(process_group)
-        with redirect_stdout(sys.stderr):
+        with printing_to_log():
             run_worker_rank(process_group)
     return 0
 
 
 def _train(launch: Launch, trust_code: bool, as_json: bool, process_group: ProcessGroup | None) -> int:
     commands = CommandQueue()
-    # What a user's code prints must not spoil the JSON.
-    with redirect_stdout(sys.stderr), stopping_on_signals(commands), Terminal() as terminal:
+    with _watched(commands, as_json) as (terminal, stopper):
         builder = Builder(commands, terminal.report, trust_code=trust_code, process_group=process_group)
         with launch(Launcher(builder)) as live:
+            stopper.live = live
             run = live.train()
             terminal.finish(run)
     reel = Reel(live.path)
@@ -76,5 +80,32 @@ def _train(launch: Launch, trust_code: bool, as_json: bool, process_group: Proce
 def terminal_builder(trust_code: bool, process_group: ProcessGroup | None = None) -> Iterator[Builder]:
     """Yield a builder for work on a stored run, which shows its progress and which Ctrl+C cancels."""
     commands = CommandQueue()
-    with redirect_stdout(sys.stderr), stopping_on_signals(commands), Terminal() as terminal:
+    with _watched(commands) as (terminal, _):
         yield Builder(commands, terminal.report, trust_code=trust_code, process_group=process_group)
+
+
+@contextmanager
+def _watched(commands: CommandQueue, as_json: bool = False) -> Iterator[tuple[Terminal, Stopper]]:
+    """Show progress, and stop the work on a signal or a closed pipe."""
+    results = sys.stdout
+
+    def quit_now(live: LiveRun | None) -> NoReturn:
+        """End the process, since an endless loop may catch any exception."""
+        try:
+            terminal.close()
+            if live is not None and live.recorder.has_committed:
+                reel = Reel(live.path)
+                with redirect_stdout(results):
+                    print_run(reel.run(live.number), reel, as_json)
+                results.flush()
+        finally:
+            os._exit(INTERRUPTED)
+
+    def stop_once() -> None:
+        if not commands.stops:  # Ctrl+C also ends the reader of a pipe, and a second stop would skip the scores
+            commands.stop()
+
+    with printing_to_log(stop_once), Terminal() as terminal:
+        stopper = Stopper(commands, terminal.say, quit_now)
+        with stopper.handling_signals():
+            yield terminal, stopper

@@ -21,7 +21,7 @@ def log_path() -> Path:
 
 def logged(error: BaseException) -> str:
     """Write an unexpected error to the log, and return a sentence that says where. An expected one gives ""."""
-    if isinstance(error, InputError | CheckFailed | Cancelled):
+    if isinstance(error, InputError | CheckFailed | Cancelled | SystemExit | KeyboardInterrupt):
         return ""
     versions = ", ".join(f"{name} {version(name)}" for name in ("trainreel", "torch", "numpy"))
     heading = f"{datetime.now().astimezone():%F %T %z}: {versions}, Python {platform.python_version()}"

@@ -1,12 +1,15 @@
 """The errors that the engine raises on purpose, and their wording."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from traceback import walk_tb
 
-USER_FILE = "__trainreel_file__"
-"""A global in each module of a user's model, which holds the name of its file."""
+from trainreel.engine.user_frames import line_text, users_places
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+"""What a terminal obeys rather than shows, but for tabs and line ends. The last two ranges reverse the text."""
 
 
 class InputError(ValueError):
@@ -57,10 +60,15 @@ def as_input_error(problem: str, advice: str, *kinds: type[Exception]) -> Iterat
 
 def listing(names: Iterable[object], last: str = "and", most: int = 12) -> str:
     """Join names as in `a, b and c`, cut short if there are more than `most`."""
-    items = [str(name) for name in names]
+    items = [str(name).replace("\n", "\\n") for name in names]
     if len(items) > most:
         return f"{', '.join(items[:most])} and {len(items) - most:,} more"
     return f" {last} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def escaped(text: str) -> str:
+    """Return text that is safe to show in a terminal. Control characters are spelt as in JSON, which stays valid."""
+    return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
@@ -91,10 +99,11 @@ def explain(error: BaseException) -> str:
         return str(error)
     if is_out_of_memory(error):
         return "Memory ran out. Lower training.batch_size or data.memory_mb, or use a smaller model."
-    return f"{type(error).__name__}: {error}{user_line(error)}"
+    if isinstance(error, SystemExit):
+        return f"The code called sys.exit({'' if error.code is None else repr(error.code)}){user_line(error)}"
+    return f"{type(error).__name__}{f': {error}' if str(error) else ''}{user_line(error)}"
 
 
 def user_line(error: BaseException) -> str:
-    """Return " (line N of FILE)" if the error arose in the user's model file, and otherwise ""."""
-    frames = [(frame, line) for frame, line in walk_tb(error.__traceback__) if USER_FILE in frame.f_globals]
-    return f" (line {frames[-1][1]} of {frames[-1][0].f_globals[USER_FILE]})" if frames else ""
+    """Return " (line N of FILE)" if the error arose in the user's code, and otherwise ""."""
+    return line_text(users_places(walk_tb(error.__traceback__)))

@@ -17,7 +17,8 @@ from PySide6.QtGui import QFileOpenEvent, QIcon
 from PySide6.QtWidgets import QApplication
 
 from trainreel.engine.error_log import log_hard_crashes, logged
-from trainreel.engine.errors import InputError, explain
+from trainreel.engine.errors import InputError, escaped, explain
+from trainreel.engine.runs.signals import ending_signals
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.gui.state.experiment import Experiment
 from trainreel.gui.state.messages import Message
@@ -109,23 +110,34 @@ def launch(opening: Opening) -> int:
         nonlocal status
         status = status or result
         if result and window.banner.message:
-            print(window.banner.message.text, file=sys.stderr)
+            print(escaped(window.banner.message.text), file=sys.stderr)
         QTimer.singleShot(0, application.closeAllWindows)
 
-    def interrupt(*_: object) -> None:
+    def interrupt(number: int, frame: object) -> None:
         nonlocal status
         status = 130
+        if number != signal.SIGINT:
+            window.session.stop_attending()
+            window.session.controller.ended.connect(close_soon)  # a run that was held does not close it
+        close_soon()
+
+    def close_soon() -> None:
         QTimer.singleShot(0, window.close)
 
+    def quit_now() -> None:
+        window.store_layout()
+        os._exit(status or 1)
+
     def uncaught(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-        traceback.print_exception(kind, error, trace)
+        print(escaped("".join(traceback.format_exception(kind, error, trace))), end="", file=sys.stderr)
         text = f"Something went wrong in the window; your runs are saved. {explain(error)}{logged(error)}"
         window.session.messenger.post(Message(text, True))
 
     sys.excepthook = uncaught
     log_hard_crashes()
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in ending_signals():
         signal.signal(number, interrupt)
+    window.session.quit_offer.quitting.connect(quit_now)
     if opening.exit_when_done:
         window.session.controller.ended.connect(finish)
         window.session.openingFailed.connect(lambda: finish(2))

@@ -80,16 +80,20 @@ class MainWindow(QMainWindow):
             event.acceptProposedAction()
 
     def closeEvent(self, event: QCloseEvent) -> None:
-        """Close now or, during a run, stop the run, which saves it, and close afterwards."""
-        if self.session.controller.link is not None:
+        """Close now or else afterwards, once any run has been stopped and saved, and other jobs have ended."""
+        if self.session.engine.busy:
             event.ignore()
-            self.session.leave(self.close)
+            self.session.leave_and_finish_jobs(self.close)
             return
+        self.store_layout()
+        self.session.shut_down()
+
+    def store_layout(self) -> None:
         stored = preferences()
         stored.setValue("geometry", self.saveGeometry())
         for name, splitter in self._splitters.items():
             stored.setValue(name, splitter.saveState())
-        self.session.shut_down()
+        stored.sync()
 
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.PaletteChange and self.isVisible():

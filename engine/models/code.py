@@ -11,9 +11,10 @@ from importlib.util import module_from_spec
 from pathlib import Path, PurePosixPath
 from types import ModuleType
 
-from trainreel.engine.errors import USER_FILE, InputError, as_input_error, byte_size, explain
+from trainreel.engine.errors import InputError, as_input_error, byte_size, explain
 from trainreel.engine.experiment.records import Code
 from trainreel.engine.settings.recipe_files import split_source
+from trainreel.engine.user_frames import USER_FILE
 
 MAX_BYTES = 16 * 2**20
 MAX_FILES = 1000

@@ -9,11 +9,12 @@ from typing import Any
 from torch import nn
 
 from trainreel.engine.data.description import Preprocessing
-from trainreel.engine.errors import USER_FILE, InputError, explain, listing, shape_text, suggestion
+from trainreel.engine.errors import InputError, explain, listing, shape_text, suggestion
 from trainreel.engine.models.code import user_errors
 from trainreel.engine.models.presets import ModelSpec, preset
 from trainreel.engine.settings.recipe_files import split_source
 from trainreel.engine.settings.sections import ModelSettings
+from trainreel.engine.user_frames import USER_FILE
 
 _PRESETS_ONLY = ("hidden", "activation", "dropout", "batch_norm")
 

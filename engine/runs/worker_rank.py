@@ -8,6 +8,7 @@ import torch
 from trainreel.engine.errors import DataChanged, explain
 from trainreel.engine.experiment.records import Header, Outcome, Run
 from trainreel.engine.runs.building import Builder
+from trainreel.engine.runs.signals import ending_signals
 from trainreel.engine.training.commands import CommandQueue
 from trainreel.engine.training.updaters.distributed import DistributedUpdater
 from trainreel.engine.training.updaters.process_group import ProcessGroup, RankCommand, RankLost
@@ -15,7 +16,7 @@ from trainreel.engine.training.updaters.process_group import ProcessGroup, RankC
 
 def run_worker_rank(ranks: ProcessGroup) -> None:
     """Obey rank 0 until it has gone; it has then said why. The model's code comes from there, where it was trusted."""
-    for number in (signal.SIGINT, signal.SIGTERM):  # rank 0 gets them too, and must finish its step to save
+    for number in ending_signals():  # rank 0 gets them too, and must finish its step to save
         signal.signal(number, signal.SIG_IGN)
     builder = Builder(CommandQueue(), lambda event: None, trust_code=True, process_group=ranks)
     with suppress(RankLost), ExitStack() as cleanup:
@@ -34,6 +35,6 @@ def run_worker_rank(ranks: ProcessGroup) -> None:
                 updater = builder.build_stored(Run(0, header, Outcome()), header.plans[-1], cleanup).trainer.updater
             except DataChanged:
                 problem = "The data is not the same as on rank 0. Copy it there again."
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 problem = explain(error)
             ranks.all_gather(problem.encode())

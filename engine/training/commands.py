@@ -1,9 +1,7 @@
 """Steering a run from another thread. Commands only queue; the loop reads them between blocks."""
 
-import signal
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from typing import Any, Literal
@@ -26,7 +24,7 @@ class CommandQueue:
 
     def __init__(self, between_blocks: Callable[[], None] = lambda: None, *, attended: bool = False) -> None:
         self.attended = attended
-        """Whether someone is there to free a full disk, or to choose another."""
+        """Whether someone is there to make room for the run's file, put it back, or choose another place."""
         self.between_blocks = between_blocks
         self.stops = 0
         """The first stop ends the run in good order. A second also skips the closing scores."""
@@ -46,15 +44,3 @@ class CommandQueue:
                 yield self._commands.get(timeout=wait)
             while not self._commands.empty():
                 yield self._commands.get()
-
-
-@contextmanager
-def stopping_on_signals(commands: CommandQueue) -> Iterator[None]:
-    """Turn Ctrl+C and a polite kill into a stop, so that neither lands in the middle of a step."""
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, lambda *_: commands.stop()) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

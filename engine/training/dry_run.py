@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_leaves
 
 from trainreel.engine.data.loaders.building import example_batch
 from trainreel.engine.data.prepare.prepared import PreparedData
-from trainreel.engine.errors import InputError, shape_text, user_line
+from trainreel.engine.errors import InputError, explain, shape_text, user_line
 from trainreel.engine.tasks.base import StepContext, Task
 from trainreel.engine.tasks.metrics import Metrics
 from trainreel.engine.training.devices import NOT_DETERMINISTIC, preserve_rng_and_modes
@@ -63,6 +63,8 @@ def dry_run(model: nn.Module, task: Task, data: PreparedData) -> DryRun:
             torch.autograd.grad(loss, [p for p in model.parameters() if p.requires_grad], allow_unused=True)
     except InputError:
         raise
+    except SystemExit as error:
+        raise InputError(f"A first batch failed. {explain(error)}. Take that call out.") from error
     except Exception as error:
         reason = str(error).strip().partition("\n")[0] or type(error).__name__
         raise InputError(

@@ -17,6 +17,7 @@ from trainreel.gui.state.draft import Draft, Previewer
 from trainreel.gui.state.experiment import Experiment, OpenRun
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.messages import Message, Messenger
+from trainreel.gui.state.quitting import QuitOffer
 from trainreel.gui.widgets.preferences import recent_files
 from trainreel.gui.worker import files
 from trainreel.gui.worker.files import is_unsaved, unsaved_experiments, unsaved_title
@@ -46,6 +47,8 @@ class Session(QObject):
         self.controller = RunController(self.engine, self.messenger, self)
         self.controller.phaseChanged.connect(self.stateChanged)
         self.previewChanged.connect(self.stateChanged)
+        self.quit_offer = QuitOffer(self.engine, self.controller, self.messenger, self)
+        self.stateChanged.connect(self._note_leaving)
         self.pools_seeds = True
         """Whether the runs of one recipe over several seeds are shown as their mean."""
         self.shows_test = False
@@ -109,7 +112,8 @@ class Session(QObject):
             self._loading = self.engine.submit(files.load, loaded, failed, file=file)
 
         def loaded(stored: files.Loaded) -> None:
-            experiment = Experiment(self.engine, self.messenger, ExperimentFile(stored.path, file.trust_code))
+            held = ExperimentFile(stored.path, file.trust_code, anchor=stored.anchor)
+            experiment = Experiment(self.engine, self.messenger, held)
             experiment.fill(stored.timelines, stored.draft)
             if stored.abandoned is not None:
                 experiment.select(experiment.runs[stored.abandoned])
@@ -139,7 +143,27 @@ class Session(QObject):
 
         if self._loading is not None:
             self._loading.cancel()
+        self.quit_offer.renew()
         self.controller.leave(self.experiment, left)
+
+    def leave_and_finish_jobs(self, then: Callable[[], object]) -> None:
+        """Leave, and call `then` once the engine thread has done all that was asked of it."""
+
+        def wait() -> None:
+            self._loading = self.engine.submit(lambda _: None, done, self.messenger.report_error)
+
+        def done(_: None) -> None:
+            then()
+
+        self.leave(wait)
+
+    def stop_attending(self) -> None:
+        """Wait for the user no longer: the system wants the window closed, and they may not be there."""
+        self.quit_offer.is_unattended = True
+        if self.controller.link is not None:
+            self.controller.link.job.commands.attended = False
+        if self.controller.phase is Phase.STALLED:
+            self.controller.stop()
 
     def shut_down(self) -> None:
         """Stop any run, and wait until all that was asked for is on disk."""
@@ -172,6 +196,9 @@ class Session(QObject):
         if paths:
             self.engine.submit(partial(files.latest_abandoned, paths), offer, self.messenger.report_error)
 
+    def _note_leaving(self) -> None:
+        self.quit_offer.is_leaving = self.phase is Phase.LEAVING
+
     def _adopt(self, experiment: Experiment) -> None:
         self.experiment: Experiment = experiment
         experiment.stateChanged.connect(self.stateChanged)
@@ -187,6 +214,8 @@ class Session(QObject):
 
     def _replace(self, experiment: Experiment, then: Opened | None) -> None:
         old = self.experiment
+        if not old.is_empty:
+            self.engine.submit(files.let_go, lambda _: None, self.messenger.report_error, file=old.file)
         self.messenger.post(None)
         self._adopt(experiment)
         # The start page lists unsaved experiments itself.

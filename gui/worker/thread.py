@@ -1,5 +1,6 @@
 """The one thread that does all torch work and reads all files. Its signals carry frozen messages only."""
 
+import threading
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from trainreel.engine.experiment.events import Activity, EpochEnd, Event, NewBes
 from trainreel.engine.experiment.metrics import MetricBlock, MetricHistory
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.training.commands import CommandQueue
+from trainreel.engine.user_frames import CallWatch
 from trainreel.gui.worker.job import DataCache, Ended, EventBuffer, ExperimentFile, Job, JobContext, Role
 
 Result = TypeVar("Result")
@@ -52,6 +54,8 @@ class EngineThread(QThread):
         self._callbacks: dict[Job, tuple[Done[Any], Failed]] = {}
         self._progressed.connect(self._note_progress)
         self._answered.connect(self._deliver)
+        self._watch: CallWatch | None = None
+        """The engine thread makes it as it starts."""
         # These belong to the engine thread.
         self._cache = DataCache()
         self._running: JobContext | None = None
@@ -60,6 +64,19 @@ class EngineThread(QThread):
     @property
     def busy(self) -> bool:
         return bool(self._callbacks)
+
+    @property
+    def has_cancelled_job(self) -> bool:
+        return any(job.is_cancelled for job in self._callbacks)
+
+    @property
+    def users_line(self) -> str:
+        """Where `seconds_in_users_code` last found the thread."""
+        return self._watch.line if self._watch else ""
+
+    def seconds_in_users_code(self) -> float:
+        """Return for how long repeated calls of this have found the thread in one call of the user's code."""
+        return self._watch.seconds_in_call() if self._watch else 0.0
 
     def submit(
         self,
@@ -106,6 +123,7 @@ class EngineThread(QThread):
     # The rest runs on the engine thread.
 
     def run(self) -> None:
+        self._watch = CallWatch(threading.get_ident())
         while not self._is_shut_down:
             self._do(self._jobs.get())
 
@@ -130,8 +148,8 @@ class EngineThread(QThread):
             if job.is_cancelled:
                 raise Cancelled
             self._answered.emit((job, job.work(context), None))
-        except Exception as error:
-            if where := logged(error):
+        except BaseException as error:  # a user's code may call sys.exit()
+            if (where := logged(error)) or not isinstance(error, Exception):
                 error = CheckFailed(explain(error) + where)
             # The traceback's frames hold tensors, which must not cross to the GUI thread.
             error.__cause__ = error.__context__ = None
