@@ -207,7 +207,7 @@ def export(
         if weights:
             raise InputError(f"{out.name} would hold the whole run, and no weights. Leave --weights out.")
         is_recipe = suffix in RECIPE_SUFFIXES
-        written = export_recipe(reel.run(run), out) if is_recipe else tensorboard.export_events(reel, run, out)
+        written = export_recipe(reel, run, out) if is_recipe else tensorboard.export_events(reel, run, out)
     elif suffix in (".html", ".htm"):
         from trainreel.cli.training import terminal_builder
         from trainreel.engine.export.report import export_report

@@ -20,6 +20,7 @@ from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.store import Damaged
 from trainreel.engine.models import trust
 from trainreel.engine.models.code import running_code, user_errors
+from trainreel.engine.models.presets import ModelSpec
 from trainreel.engine.models.specs import model_spec
 from trainreel.engine.runs.building import Builder, BuiltRun
 from trainreel.engine.runs.planning import plan_here
@@ -66,8 +67,15 @@ def stored_weights(reel: Reel, run: Run, which: Which | None) -> StoredWeights:
 
 
 @contextmanager
-def rebuilt(run: Run, weights: Weights, *, trust_code: bool, given: nn.Module | None = None) -> Iterator[nn.Module]:
-    """Build the model on the CPU, in eval mode. `given` is the user's module, if the run had one; it is copied."""
+def rebuilt(run: Run, weights: Weights, *, trust_code: bool) -> Iterator[nn.Module]:
+    """Build the model on the CPU, in eval mode."""
+    with stored_spec(run, trust_code=trust_code) as spec:
+        yield with_weights(spec, weights)
+
+
+@contextmanager
+def stored_spec(run: Run, *, trust_code: bool, given: nn.Module | None = None) -> Iterator[ModelSpec]:
+    """Yield how to build a run's model, from its checked settings and trusted code, or as a copy of `given`."""
     header = run.header
     if given is None and "model" in header.given:
         raise InputError(
@@ -75,17 +83,22 @@ def rebuilt(run: Run, weights: Weights, *, trust_code: bool, given: nn.Module | 
             "Export them as .safetensors, or pass model= to trainreel.export_weights."
         )
     with ExitStack() as cleanup, torch.random.fork_rng(devices=[]):
-        if given is None:
-            module = None
-            if header.code is not None:
-                trust.require(header.code, None, agreed=trust_code)
-                module = cleanup.enter_context(running_code(header.code, str(header.recipe.model.source)))
-            model = model_spec(header.recipe.model, header.data.preprocessing, module, fresh=False).build()
-        else:
-            model = copy.deepcopy(given).cpu()
-        with user_errors("The weights do not fit the model"):
-            model.load_state_dict(weights)
-        yield model.eval()
+        if given is not None:
+            yield ModelSpec(type(given).__name__, lambda: copy.deepcopy(given).cpu(), "")
+            return
+        module = None
+        if header.code is not None:
+            trust.require(header.code, None, agreed=trust_code)
+            module = cleanup.enter_context(running_code(header.code, str(header.recipe.model.source)))
+        yield model_spec(header.recipe.model, header.data.preprocessing, module, fresh=False)
+
+
+def with_weights(spec: ModelSpec, weights: Weights) -> nn.Module:
+    """Build the model with these weights, in eval mode. Call it inside `stored_spec`."""
+    model = spec.build()
+    with user_errors("The weights do not fit the model"):
+        model.load_state_dict(weights)
+    return model.eval()
 
 
 @torch.no_grad()

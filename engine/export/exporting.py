@@ -1,27 +1,36 @@
 """Exporting a run's model, with what is needed to use it. Each file is loaded back, run and compared with the app."""
 
 import json
-from contextlib import suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
 from torch import nn
 
-from trainreel.engine.analysis.examining import Which, predict_rows, rebuilt, stored_weights
+from trainreel.engine.analysis.examining import (
+    StoredWeights,
+    Which,
+    predict_rows,
+    stored_spec,
+    stored_weights,
+    with_weights,
+)
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.prepare.new_data import check_rows
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.errors import CheckFailed, InputError, listing
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.export.destination import refuse_overwriting_data
+from trainreel.engine.export.destination import refuse_replacing_inputs
 from trainreel.engine.export.formats import FORMATS, TITLES
+from trainreel.engine.export.precision import errors_by_row, types_to_try, with_hardest_rows, working_type
 from trainreel.engine.export.runnable import RUNNABLE, StandaloneModel, quiet_exporter
 from trainreel.engine.files import replacing
+from trainreel.engine.models.presets import ModelSpec
 from trainreel.engine.summaries import ExportSummary
 from trainreel.engine.tasks.base import Task, make_task
-from trainreel.engine.training.serialization import Weights, weights_sha256
+from trainreel.engine.training.serialization import weights_sha256
 
 TOLERANCE = 1e-4
 
@@ -53,34 +62,19 @@ def export_weights(
     if suffix not in TITLES:
         raise InputError(f"{out.name} has no suffix that Trainreel exports to. Use {listing(TITLES, 'or')}.")
     run = reel.run(number)
-    refuse_overwriting_data(out, run)
+    files = [out]
+    if suffix in FORMATS and not FORMATS[suffix].holds_description:
+        files.append(out.with_name(f"{out.name}.json"))
+    for path in files:
+        refuse_replacing_inputs(path, reel)
     stored = stored_weights(reel, run, which)
     task = make_task(run.header.data, run.header.recipe)
     rows, is_real = check_rows(task.preprocessing, Reading.of(run.header.planned_recipe))
-    description = _description(run, stored.step)
-    rebuilding = rebuilt(run, stored.weights, trust_code=trust_code, given=model)
-    files = [out]
-    difference = None
-    with replacing(out) as scratch:
-        if suffix in RUNNABLE:
-            with rebuilding as trained:
-                difference = _write_runnable(trained, task, rows, description, scratch)
-            usage = RUNNABLE[suffix].usage(out, task)
-        else:
-            loaded = _write_weights(stored.weights, description, scratch)
-            # Weights are worth having even if the model's code is not at hand, or not trusted.
-            with suppress(InputError), rebuilding as trained:
-                expected = predict_rows(trained, task, rows)
-                trained.load_state_dict(loaded)
-                difference = _difference(task, predict_rows(trained, task, rows), expected)
-            usage = FORMATS[suffix].usage(out, run.header.model)
-            if not FORMATS[suffix].holds_description:
-                files.append(out.with_name(f"{out.name}.json"))
-                with replacing(files[-1]) as beside:
-                    beside.write_text(description + "\n", encoding="utf-8")
-    warnings = [stored.warning] if stored.warning else []
-    if difference is not None and difference > TOLERANCE:
-        warnings.append("That is because some inputs have more digits than float32 holds. Subtract their large offset.")
+    if not task.preprocessing.takes_integers:
+        rows = rows.astype(working_type(task.preprocessing))
+    export = _Export(run, stored, task, rows, stored_spec(run, trust_code=trust_code, given=model))
+    difference, usage, note = export.as_runnable(out) if suffix in RUNNABLE else export.as_weights(*files)
+    warnings = list(filter(None, [stored.warning, note]))
     summary: ExportSummary = {
         "run": run.id,
         "weights": stored.which,
@@ -93,56 +87,100 @@ def export_weights(
     return Exported(summary, _verdict(summary, is_real=is_real), usage)
 
 
-def _description(run: Run, step: int) -> str:
-    """Return, as JSON, all that is needed to prepare the model's inputs and read its answers."""
-    preprocessing = run.header.data.preprocessing
-    facts = {
-        "version": 1,
-        "run": run.id,
-        "step": step,
-        "model": run.header.model.model_dump(),
-        "input_shape": preprocessing.input_shape,
-        "missing": run.header.recipe.data.missing,
-        "image_rule": preprocessing.image.in_words() if preprocessing.image else None,
-        **preprocessing.model_dump(exclude={"verbatim"}),
-    }
-    return json.dumps(facts, indent=1, ensure_ascii=False)
+class _Result(NamedTuple):
+    """The check's largest difference, if it could be run; Python that uses the file; and anything to point out."""
+
+    difference: float | None
+    usage: str
+    note: str = ""
 
 
-def _write_runnable(model: nn.Module, task: Task, rows: Values, description: str, path: Path) -> float:
-    """Write a file that runs by itself, run it on these rows, and return its largest difference from the app."""
-    suffix = path.suffix.lower()
-    expected = predict_rows(model, task, rows)
-    rounded = predict_rows(model, task, rows.astype(np.float32).astype(rows.dtype))  # the file takes float32
-    with quiet_exporter(suffix):
-        standalone = StandaloneModel(model, task)
-        RUNNABLE[suffix].write(standalone.trace(rows), task, description, path)
-        loaded = RUNNABLE[suffix].load(path, task)
-        alone, together = loaded(standalone.inputs_for(rows[:1])), loaded(standalone.inputs_for(rows))
-    worst = max(_difference(task, together, rounded), _difference(task, alone, rounded[:1]))
-    if not worst <= TOLERANCE:
-        raise CheckFailed(
-            f"{path.name} differs from the app by {worst:.2g}, so it was not kept. Export .safetensors instead."
-        )
-    return _difference(task, together, expected)
+@dataclass(frozen=True)
+class _Export:
+    """One export of a run's weights, and the `rows` that it is checked on."""
 
+    run: Run
+    stored: StoredWeights
+    task: Task
+    rows: Values
+    building: AbstractContextManager[ModelSpec]
 
-def _write_weights(weights: Weights, description: str, path: Path) -> Weights:
-    """Write a file of weights, and return them as read back from it."""
-    form = FORMATS[path.suffix.lower()]
-    form.write(weights, description, path)
-    loaded = form.read(path)
-    if weights_sha256(loaded) != weights_sha256(weights):
-        raise CheckFailed(f"{path.name} did not read back as it was written. Try another format or disk.")
-    return loaded
+    def as_runnable(self, out: Path) -> _Result:
+        """Write a file that runs by itself, in the narrowest types with which it agrees with the app."""
+        task, suffix = self.task, out.suffix.lower()
+        form = RUNNABLE[suffix]
+        with replacing(out) as scratch, self.building as spec:
+            model = with_weights(spec, self.stored.weights)
+            rows = with_hardest_rows(self.rows, model, task, Reading.of(self.run.header.planned_recipe))
+            expected = predict_rows(model, task, rows)
+            for types in types_to_try(task):
+                standalone = StandaloneModel(model, task, types)
+                with quiet_exporter(suffix):
+                    # Writing takes seconds, so types that cannot do are passed over first.
+                    if (worst := self._difference(standalone.answers_for(rows), expected)) > TOLERANCE:
+                        continue
+                    description = self._description(spec, input_type=types.input, output_type=types.output)
+                    scratch.write_bytes(form.write(standalone.trace(rows), task, description))
+                    loaded = form.load(scratch, task)
+                    alone, together = loaded(standalone.inputs_for(rows[:1])), loaded(standalone.inputs_for(rows))
+                worst = max(self._difference(together, expected), self._difference(alone, expected[:1]))
+                if worst <= TOLERANCE:
+                    return _Result(worst, form.usage(out, task, types), types.note())
+            raise CheckFailed(
+                f"{out.name} differs from the app by {worst:.2g}, so it was not kept. Export .safetensors instead."
+            )
 
+    def as_weights(self, out: Path, beside: Path | None = None) -> _Result:
+        """Write the weights alone. `beside` takes the description, if the format has no room for it."""
+        form, weights = FORMATS[out.suffix.lower()], self.stored.weights
+        spec = difference = None
+        with replacing(out) as scratch, ExitStack() as cleanup:
+            # Weights are worth having even if the model's code is not at hand, or not trusted.
+            with suppress(InputError):
+                spec = cleanup.enter_context(self.building)
+            description = self._description(spec)
+            scratch.write_bytes(form.write(weights, description))
+            loaded = form.read(scratch)
+            if weights_sha256(loaded) != weights_sha256(weights):
+                raise CheckFailed(f"{out.name} did not read back as it was written. Try another format or disk.")
+            if spec is not None:
+                with suppress(InputError):
+                    model = with_weights(spec, weights)
+                    expected = predict_rows(model, self.task, self.rows)
+                    model.load_state_dict(loaded)
+                    difference = self._difference(predict_rows(model, self.task, self.rows), expected)
+            if beside is not None:
+                with replacing(beside) as text:
+                    text.write_text(description + "\n", encoding="utf-8")
+        return _Result(difference, form.usage(out, self._building_code(spec)))
 
-def _difference(task: Task, got: Values, expected: Values) -> float:
-    """Return the largest difference between two sets of answers, on the task's scale."""
-    if got.shape != expected.shape or (np.isfinite(got) != np.isfinite(expected)).any():
-        return np.inf
-    with np.errstate(invalid="ignore"):
-        return float(np.nanmax(np.abs(got - expected) / task.error_scale(expected), initial=0))
+    def _building_code(self, spec: ModelSpec | None) -> str:
+        """Return Python that builds the model. It is never the run's stored text, which anyone may have written."""
+        if spec is not None and spec.code:
+            return spec.code
+        header = self.run.header
+        origin = f" from {header.code.entry!r}, once you have read it and trust it" if header.code else ""
+        return f"model = ...  # build {header.model.name!r}{origin}"
+
+    def _description(self, spec: ModelSpec | None, **types: str) -> str:
+        """Return, as JSON, all that is needed to prepare the model's inputs and read its answers."""
+        header = self.run.header
+        preprocessing = header.data.preprocessing
+        facts = {
+            "version": 1,
+            "run": self.run.id,
+            "step": self.stored.step,
+            "model": header.model.model_dump() | {"code": spec.code if spec else ""},
+            "input_shape": preprocessing.input_shape,
+            **types,
+            "missing": header.recipe.data.missing,
+            "image_rule": preprocessing.image.in_words() if preprocessing.image else None,
+            **preprocessing.model_dump(exclude={"verbatim"}),
+        }
+        return json.dumps(facts, indent=1, ensure_ascii=False)
+
+    def _difference(self, got: Values, expected: Values) -> float:
+        return float(errors_by_row(self.task, got, expected).max())
 
 
 def _verdict(summary: ExportSummary, *, is_real: bool) -> str:

@@ -1,11 +1,10 @@
 """The formats that weights export to. To add one, write `write` and `read`, and list it in `FORMATS`."""
 
+import io
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-from trainreel.engine.experiment.records import ModelDescription
 
 if TYPE_CHECKING:  # the window lists the formats before torch is loaded
     from trainreel.engine.training.serialization import Weights
@@ -18,23 +17,23 @@ class Format:
     """A file format that holds weights only."""
 
     title: str
-    write: Callable[["Weights", str, Path], None]
-    """Takes the weights, the description as JSON, and where to write."""
+    write: Callable[["Weights", str], bytes]
+    """Takes the weights and the description as JSON. It gives bytes, since libraries report a full disk badly."""
     read: Callable[[Path], "Weights"]
     loading: str
     """Python that puts the weights at `{path}` into `weights`."""
     holds_description: bool = True
 
-    def usage(self, path: Path, model: ModelDescription) -> str:
-        """Return Python that builds the model and loads the file into it."""
-        lines = [model.code or f"model = {model.name}(...)", "import torch", self.loading.format(path=repr(str(path)))]
+    def usage(self, path: Path, building: str) -> str:
+        """Return Python that loads the file, after the lines of `building`, which make `model`."""
+        lines = [building, "import torch", self.loading.format(path=repr(str(path)))]
         return "\n".join([*lines, "model.load_state_dict(weights)", "model.eval()"])
 
 
-def _write_safetensors(weights: "Weights", description: str, path: Path) -> None:
+def _write_safetensors(weights: "Weights", description: str) -> bytes:
     from safetensors.torch import save
 
-    path.write_bytes(save(weights, {"format": "pt", METADATA_KEY: description}))
+    return save(weights, {"format": "pt", METADATA_KEY: description})
 
 
 def _read_safetensors(path: Path) -> "Weights":
@@ -43,11 +42,12 @@ def _read_safetensors(path: Path) -> "Weights":
     return load(path.read_bytes())
 
 
-def _write_state_dict(weights: "Weights", description: str, path: Path) -> None:
+def _write_state_dict(weights: "Weights", description: str) -> bytes:
     import torch
 
-    with path.open("wb") as file:
-        torch.save(weights, file)
+    content = io.BytesIO()
+    torch.save(weights, content)
+    return content.getvalue()
 
 
 def _read_state_dict(path: Path) -> "Weights":
@@ -56,14 +56,15 @@ def _read_state_dict(path: Path) -> "Weights":
     return dict(torch.load(path, weights_only=True))
 
 
-def _write_caffe(weights: "Weights", description: str, path: Path) -> None:
+def _write_caffe(weights: "Weights", description: str) -> bytes:
     """Write `/data/<layer>/0` for the weight and `/1` for the bias. Any others follow, and each names its key."""
     import h5py
 
     layers: dict[str, list[str]] = {}
     for key in weights:
         layers.setdefault(key.rpartition(".")[0], []).append(key)
-    with h5py.File(path, "w") as file:
+    content = io.BytesIO()
+    with h5py.File(content, "w") as file:
         file.attrs[METADATA_KEY] = description
         data = file.create_group("data", track_order=True)
         for layer, keys in layers.items():
@@ -71,6 +72,7 @@ def _write_caffe(weights: "Weights", description: str, path: Path) -> None:
             ranks = {"weight": 0, "bias": 1}
             for number, key in enumerate(sorted(keys, key=lambda key: ranks.get(key.rpartition(".")[2], 2))):
                 group.create_dataset(str(number), data=weights[key].numpy()).attrs["key"] = key
+    return content.getvalue()
 
 
 def _read_caffe(path: Path) -> "Weights":

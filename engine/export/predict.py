@@ -21,7 +21,7 @@ from trainreel.engine.data.source import Shard
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.export.destination import refuse_overwriting_data
+from trainreel.engine.export.destination import refuse_replacing_inputs
 from trainreel.engine.export.metrics_csv import as_text
 from trainreel.engine.files import replacing
 from trainreel.engine.progress import ProgressCallback
@@ -74,7 +74,7 @@ def predict(
     if out.suffix.lower() != ".csv":
         raise InputError(f"Predictions are written as .csv, which {out.name} is not. Change the suffix.")
     run = reel.run(number)
-    refuse_overwriting_data(out, run, location)
+    refuse_replacing_inputs(out, reel, new_data=location)
     task = make_task(run.header.data, run.header.recipe)
     settings = _reading(run, changes)
     on_progress("Reading the data", 0)

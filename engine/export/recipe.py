@@ -2,14 +2,15 @@
 
 from pathlib import Path
 
-from trainreel.engine.experiment.records import Run
-from trainreel.engine.export.destination import Written, refuse_overwriting_data
+from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.export.destination import Written, refuse_replacing_inputs
 from trainreel.engine.models.code import has_changed
 from trainreel.engine.settings.recipe_files import save_recipe
 
 
-def export_recipe(run: Run, out: Path) -> Written:
-    refuse_overwriting_data(out, run)
+def export_recipe(reel: Reel, number: int | None, out: Path) -> Written:
+    run = reel.run(number)
+    refuse_replacing_inputs(out, reel)
     steps = run.outcome.steps if run.outcome.stop_reason == "diverged" else run.outcome.saved_step
     header = run.header
     recipe = run.as_recipe(steps)

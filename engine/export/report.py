@@ -18,7 +18,7 @@ from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.wording import data_facts
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.export.destination import Written, refuse_overwriting_data
+from trainreel.engine.export.destination import Written, refuse_replacing_inputs
 from trainreel.engine.files import replacing
 from trainreel.engine.monitoring import wording
 from trainreel.engine.monitoring.ticks import padded_span, round_ticks
@@ -91,7 +91,7 @@ class Chart:
 def export_report(builder: Builder, reel: Reel, number: int | None, out: Path, which: Which | None) -> Written:
     """Write the page. Without the data, or consent to run the model's code, it lacks the results, and says why."""
     run = reel.run(number)
-    refuse_overwriting_data(out, run)
+    refuse_replacing_inputs(out, reel)
     timeline = Timeline(run, reel.history(run.id))
     stored = stored_weights(reel, run, which)
     found = None

@@ -1,5 +1,6 @@
 """The formats that stand alone, with the preprocessing inside: ONNX, and torch.export's .pt2."""
 
+import io
 import json
 import logging
 import warnings
@@ -17,6 +18,7 @@ from torch.export import ExportedProgram
 from trainreel.engine.arrays import Values
 from trainreel.engine.errors import InputError, listing, user_line
 from trainreel.engine.export.formats import METADATA_KEY
+from trainreel.engine.export.precision import NumberTypes, working_type
 from trainreel.engine.tasks.base import Task
 
 LoadedModel = Callable[[list[Values]], Values]
@@ -27,25 +29,26 @@ LoadedModel = Callable[[list[Values]], Values]
 class Runnable:
     """A format that runs by itself: how to write it, load it back, and use it from Python."""
 
-    write: Callable[[ExportedProgram, Task, str, Path], None]
+    write: Callable[[ExportedProgram, Task, str], bytes]
     load: Callable[[Path, Task], LoadedModel]
-    usage: Callable[[Path, Task], str]
+    usage: Callable[[Path, Task, NumberTypes], str]
 
 
 class StandaloneModel(nn.Module):
     """Maps raw values to answers. It takes `input`, unless all columns are categories, and each category's number."""
 
-    def __init__(self, model: nn.Module, task: Task) -> None:
+    def __init__(self, model: nn.Module, task: Task, types: NumberTypes) -> None:
         super().__init__()
         self.model = model
         self._task = task
-        is_wide = np.result_type(task.preprocessing.stored_type, np.float32) == np.float64
-        self._dtype = torch.float64 if is_wide else torch.float32
+        self._input_type = types.input
+        self._dtype = torch.float64 if working_type(task.preprocessing) == "float64" else torch.float32
+        self._output_type = torch.float64 if types.output == "float64" else torch.float32
 
     def forward(self, *given: Tensor) -> Tensor:
         preprocessing = self._task.preprocessing
         if preprocessing.takes_integers:
-            return self._task.predict(self.model, given[0].long(), torch.float32)
+            return self._task.predict(self.model, given[0].long(), self._output_type)
         sizes = [len(known) for known in preprocessing.categories.values()]
         numeric = len(given) - len(sizes)
         one_hot = [codes[:, None] == torch.arange(size) for codes, size in zip(given[numeric:], sizes, strict=True)]
@@ -56,18 +59,23 @@ class StandaloneModel(nn.Module):
         if scaling.fill is not None:
             values = torch.where(values.isnan(), self._by_channel(scaling.fill), values)
         values = (values - self._by_channel(scaling.offset)) / self._by_channel(scaling.scale)
-        return self._task.predict(self.model, values.float().contiguous(), torch.float32)
+        return self._task.predict(self.model, values.float().contiguous(), self._output_type)
 
     def inputs_for(self, stored: Values) -> list[Values]:
         """Return the inputs of `forward` for rows as the app reads them, which have their categories one-hot."""
         preprocessing = self._task.preprocessing
         if not preprocessing.categories:
-            shape, dtype = self._task.raw_input
-            return [stored.astype(dtype).reshape(-1, *shape)]
+            return [stored.astype(self._input_type).reshape(-1, *self._task.raw_input[0])]
         ends = np.cumsum([preprocessing.raw_shape[0], *map(len, preprocessing.categories.values())])
         numbers, *one_hot = np.split(stored, ends[:-1], axis=1)
         codes = [np.where(column.any(axis=1), column.argmax(axis=1), -1) for column in one_hot]
-        return [numbers.astype(np.float32), *codes] if numbers.size else codes
+        return [numbers.astype(self._input_type), *codes] if numbers.size else codes
+
+    @torch.no_grad()
+    def answers_for(self, stored: Values) -> Values:
+        """Return what a file made from this model should answer for these rows."""
+        answers: Values = self.eval()(*map(torch.from_numpy, self.inputs_for(stored))).numpy()
+        return answers
 
     def trace(self, stored: Values) -> ExportedProgram:
         """Trace the model on two of these rows, since with one the batch size would be frozen."""
@@ -110,7 +118,7 @@ def _input_categories(task: Task) -> dict[str, tuple[str, ...]]:
     return inputs
 
 
-def _write_onnx(program: ExportedProgram, task: Task, description: str, path: Path) -> None:
+def _write_onnx(program: ExportedProgram, task: Task, description: str) -> bytes:
     """Write the program, with a LabelEncoder in front of each categorical input, so that the file takes text."""
     import onnx
     from onnx import helper
@@ -142,7 +150,8 @@ def _write_onnx(program: ExportedProgram, task: Task, description: str, path: Pa
     if task.preprocessing.image:
         metadata["images"] = task.preprocessing.image.in_words()
     helper.set_model_props(model, metadata)
-    onnx.save(model, path, format="protobuf")
+    content: bytes = model.SerializeToString()
+    return content
 
 
 def _rename(graph: Any, names: dict[str, str]) -> None:
@@ -172,18 +181,19 @@ def _load_onnx(path: Path, task: Task) -> LoadedModel:
     return run
 
 
-def _onnx_usage(path: Path, task: Task) -> str:
+def _onnx_usage(path: Path, task: Task, types: NumberTypes) -> str:
     feed = [
-        f"    'input': {_zeros('np', task)}," if name == "input" else f"    {name!r}: np.array([{known[0]!r}]),"
+        f"    'input': {_zeros('np', task, types)}," if name == "input" else f"    {name!r}: np.array([{known[0]!r}]),"
         for name, known in _input_categories(task).items()
     ]
     lines = ["import numpy as np", "import onnxruntime", f"session = onnxruntime.InferenceSession({str(path)!r})"]
-    return "\n".join([*lines, *_comments(task), "output, = session.run(None, {", *feed, "})"])
+    return "\n".join([*lines, *_comments(task, types), "output, = session.run(None, {", *feed, "})"])
 
 
-def _write_pt2(program: ExportedProgram, task: Task, description: str, path: Path) -> None:
-    with path.open("wb") as file:
-        torch.export.save(program, file, extra_files={f"{METADATA_KEY}.json": description})
+def _write_pt2(program: ExportedProgram, task: Task, description: str) -> bytes:
+    content = io.BytesIO()
+    torch.export.save(program, content, extra_files={f"{METADATA_KEY}.json": description})
+    return content.getvalue()
 
 
 def _load_pt2(path: Path, task: Task) -> LoadedModel:
@@ -192,22 +202,21 @@ def _load_pt2(path: Path, task: Task) -> LoadedModel:
     return lambda given: module(*map(torch.from_numpy, given)).detach().numpy()
 
 
-def _pt2_usage(path: Path, task: Task) -> str:
-    given = [f"    {_zeros('torch', task)},"] if "input" in _input_categories(task) else []
+def _pt2_usage(path: Path, task: Task, types: NumberTypes) -> str:
+    given = [f"    {_zeros('torch', task, types)},"] if "input" in _input_categories(task) else []
     for column, known in task.preprocessing.categories.items():
         given.append(f"    torch.tensor([0]),  # {column!r}: its place among {listing(map(repr, known))}, or -1")
     lines = ["import torch", f"model = torch.export.load({str(path)!r}).module()"]
-    return "\n".join([*lines, *_comments(task), "output = model(", *given, ")"])
+    return "\n".join([*lines, *_comments(task, types), "output = model(", *given, ")"])
 
 
-def _zeros(library: str, task: Task) -> str:
-    shape, dtype = task.raw_input
-    return f"{library}.zeros({(1, *shape)}, dtype={library}.{dtype})"
+def _zeros(library: str, task: Task, types: NumberTypes) -> str:
+    return f"{library}.zeros({(1, *task.raw_input[0])}, dtype={library}.{types.input})"
 
 
-def _comments(task: Task) -> list[str]:
+def _comments(task: Task, types: NumberTypes) -> list[str]:
     given = task.describe_input()
-    return [*([f"# input: {given}"] if given else []), f"# output: {task.describe_output()}"]
+    return [*([f"# input: {given}"] if given else []), f"# output: {task.describe_output()}, as {types.output}"]
 
 
 RUNNABLE = {

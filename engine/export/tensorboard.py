@@ -10,8 +10,8 @@ from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.export.destination import Written, refuse_overwriting_data
-from trainreel.engine.files import replacing
+from trainreel.engine.export.destination import Written, refuse_replacing_inputs
+from trainreel.engine.files import quoted_for_shell, replacing
 from trainreel.engine.monitoring.wording import edit_text
 
 SUFFIX = ".tfevents"
@@ -30,14 +30,16 @@ def export_events(reel: Reel, number: int | None, out: Path) -> Written:
     logs = out if out.is_dir() else out.parent
     if out.is_dir():
         out = out / f"{reel.path.stem}-run{run.id}" / f"events.out{SUFFIX}"
-    refuse_overwriting_data(out, run)
+    refuse_replacing_inputs(out, reel)
     began = datetime.fromisoformat(run.header.started).timestamp()
     with replacing(out, make_folder=True) as scratch, scratch.open("wb") as file:
         writer = RecordWriter(file)
         writer.write(Event(wall_time=began, file_version="brain.Event:2").SerializeToString())
         for step, seconds, values in _summaries(run, steps):
             writer.write(Event(step=step, wall_time=began + seconds, summary={"value": values}).SerializeToString())
-    return Written(run.id, out, f"Wrote run {run.id} to {out}. To see it: tensorboard --logdir {logs}")
+    # TensorBoard would take a name that starts with a dash for a flag.
+    folder = quoted_for_shell(str(logs.absolute() if str(logs).startswith("-") else logs))
+    return Written(run.id, out, f"Wrote run {run.id} to {out}. To see it: tensorboard --logdir {folder}")
 
 
 def _summaries(run: Run, steps: MetricBlock) -> Iterator[tuple[int, float, list[dict[str, Any]]]]:

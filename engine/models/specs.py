@@ -1,6 +1,7 @@
 """What `model.kind` and `model.source` stand for: a preset, a timm backbone, or the user's class."""
 
 import inspect
+import keyword
 from collections.abc import Callable
 from functools import partial
 from types import ModuleType
@@ -58,7 +59,10 @@ def _user_model(settings: ModelSettings, data: Preprocessing, module: ModuleType
     arguments = {key: value for key, value in offered.items() if key in taken} | (settings.args or {})
     call = f"{name}({_keywords_text(arguments)})"
     build = partial(_build_user_model, partial(factory, **arguments), call)
-    return ModelSpec(name, build, f"from {file[:-3]} import {name}\nmodel = {call}")
+    if _is_name(file[:-3]) and _is_name(name):
+        return ModelSpec(name, build, f"from {file[:-3]} import {name}\nmodel = {call}")
+    found = f"runpy.run_path({file!r})[{name!r}]"  # such as my-model.py, which no import statement can name
+    return ModelSpec(name, build, f"import runpy\nmodel = {found}({_keywords_text(arguments)})")
 
 
 def _build_user_model(factory: Callable[[], object], call: str) -> nn.Module:
@@ -102,4 +106,11 @@ def _pretrained(settings: ModelSettings, data: Preprocessing, fresh: bool) -> Mo
 
 
 def _keywords_text(arguments: dict[str, Any]) -> str:
+    """Return the arguments of a call as Python, in which a key stays text whatever it holds."""
+    if not all(map(_is_name, arguments)):
+        return f"**{arguments!r}"
     return ", ".join(f"{key}={value!r}" for key, value in arguments.items())
+
+
+def _is_name(text: str) -> bool:
+    return text.isidentifier() and not keyword.iskeyword(text)

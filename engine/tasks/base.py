@@ -172,7 +172,7 @@ class Task(ABC):
 
     @property
     def raw_input(self) -> tuple[tuple[int, ...], str]:
-        """The shape and the type of one sample that an export takes."""
+        """The shape of one sample that an export takes, and its type unless that has too few digits."""
         return self.preprocessing.raw_shape, "float32"
 
     def describe_input(self) -> str:

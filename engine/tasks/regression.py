@@ -65,8 +65,8 @@ class Regression(Task):
         return listing(map(repr, self.target_names))
 
     def error_scale(self, expected: Values) -> Values | float:
-        """Measure against the value, or against the target's spread if that is larger."""
-        scale: Values = np.maximum(np.abs(expected), self.scaling.scale)
+        """Measure against the target's spread or, for an answer further than that from the usual, its distance."""
+        scale: Values = np.maximum(np.abs(expected - self.scaling.offset), self.scaling.scale)
         return scale
 
     def constant_baseline(self, mean_target: Values) -> tuple[str, Values] | None:

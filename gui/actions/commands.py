@@ -10,7 +10,6 @@ from PySide6.QtWidgets import QApplication, QWidget
 from trainreel.engine.errors import DataMoved, InputError
 from trainreel.engine.experiment.reel import is_experiment
 from trainreel.engine.experiment.store import SUFFIX
-from trainreel.engine.export.metrics_csv import save_metrics
 from trainreel.engine.models.trust import Untrusted
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX, load_recipe, recipe_for, save_recipe
@@ -97,11 +96,13 @@ class FileCommands(QObject):
         ask_to_open(self._window, "Load a recipe", partial(self._attempt, load), "Recipes (*.toml *.json)")
 
     def save_recipe(self, experiment: Experiment) -> None:
-        self._save_now("Save the settings", experiment.name, _RECIPES, partial(save_recipe, experiment.draft.recipe))
+        save = partial(self._save_here, experiment, partial(save_recipe, experiment.draft.recipe))
+        ask_to_save(self._window, "Save the settings", experiment.name, _RECIPES, save)
 
     def save_plots(self, experiment: Experiment) -> None:
         kinds = {".png": "PNG image", ".svg": "SVG drawing"}
-        self._save_now("Save the plots", f"{experiment.name}-curves", kinds, self._board.save)
+        save = partial(self._save_here, experiment, self._board.save)
+        ask_to_save(self._window, "Save the plots", f"{experiment.name}-curves", kinds, save)
 
     def save_run_as_recipe(self, run: OpenRun) -> None:
         write = partial(self._write, run, exports.write_recipe)
@@ -119,8 +120,7 @@ class FileCommands(QObject):
         def save(path: Path) -> None:
             # Steps already taken never change, so the engine thread may read them while more are added.
             steps, measurements = run.timeline.steps, tuple(run.timeline.measurements)
-            failed = self._messenger.report_error
-            run.submit(lambda _: save_metrics(steps, measurements, path), lambda _: self._confirm(path), failed)
+            self._write(run, partial(exports.write_metrics, steps, measurements), path)
 
         ask_to_save(self._window, "Save the metrics", _file_name(run), _CSV, save)
 
@@ -144,15 +144,15 @@ class FileCommands(QObject):
         job = run.submit(partial(write, out), lambda verdict: self._messenger.post(Message(verdict)), failed)
         self._messenger.post(Message(f"Writing {out.name}…", offer=("Cancel", job.cancel)))
 
-    def _save_now(self, title: str, name: str, kinds: dict[str, str], write: Callable[[Path], None]) -> None:
+    def _save_here(self, experiment: Experiment, write: Callable[[Path], None], out: Path) -> None:
+        """Write a file on this thread, once the engine thread has found that it replaces none of the data."""
+
         def save(path: Path) -> None:
             write(path)
-            self._confirm(path)
+            self._messenger.post(Message(f"Saved {path}."))
 
-        ask_to_save(self._window, title, name, kinds, partial(self._attempt, save))
-
-    def _confirm(self, path: Path) -> None:
-        self._messenger.post(Message(f"Saved {path}."))
+        check = partial(exports.check_destination, out, experiment.draft.recipe)
+        experiment.submit(check, lambda _: self._attempt(save, out), self._messenger.report_error)
 
     def _attempt(self, action: Callable[[Path], None], path: Path) -> None:
         try:

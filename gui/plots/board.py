@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent
+from PySide6.QtCore import QBuffer, QEvent, QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import QColor, QImage, QImageWriter, QPainter, QPaintEvent
 from PySide6.QtSvg import QSvgGenerator
 from PySide6.QtWidgets import QFrame
 
@@ -146,20 +146,22 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             raise InputError(f"Plots are saved as .png or .svg, which {path.name} is not. Change the suffix.")
         self._point(None)
         area = self.mapToScene(self.viewport().rect()).boundingRect()
+        content = QBuffer()  # written to a file, Qt would not say that the disk is full
+        content.open(QBuffer.OpenModeFlag.WriteOnly)
+        if suffix == ".svg":
+            drawing = QSvgGenerator()
+            drawing.setOutputDevice(content)
+            drawing.setResolution(self.logicalDpiY())
+            drawing.setSize(area.size().toSize())
+            drawing.setViewBox(QRectF(QPointF(), area.size()))
+            self._render(drawing, area)
+        else:
+            image = QImage(area.size().toSize() * 2, QImage.Format.Format_RGB32)
+            image.setDevicePixelRatio(2)
+            self._render(image, area)
+            QImageWriter(content, b"png").write(image)
         with replacing(path) as scratch:
-            if suffix == ".svg":
-                drawing = QSvgGenerator()
-                drawing.setFileName(str(scratch))
-                drawing.setResolution(self.logicalDpiY())
-                drawing.setSize(area.size().toSize())
-                drawing.setViewBox(QRectF(QPointF(), area.size()))
-                self._render(drawing, area)
-            else:
-                image = QImage(area.size().toSize() * 2, QImage.Format.Format_RGB32)
-                image.setDevicePixelRatio(2)
-                self._render(image, area)
-                if not image.save(str(scratch)):
-                    raise OSError("the image could not be written")
+            scratch.write_bytes(content.data().data())
 
     def paintEvent(self, event: QPaintEvent) -> None:
         start = time.thread_time()

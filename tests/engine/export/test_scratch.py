@@ -1,0 +1,92 @@
+"""A write that is interrupted, killed or out of room leaves the old file whole, and nothing else."""
+
+import errno
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+import torch
+from samples import npz
+
+from trainreel.cli.main import main
+from trainreel.engine import InputError, export_weights, train
+from trainreel.engine.files import remove_scratch_folders, replacing
+
+KILLED = """
+import os, pathlib
+from trainreel.engine.files import replacing
+with replacing(pathlib.Path("out")) as scratch:
+    scratch.write_text("half")
+    os._exit(9)
+"""
+
+
+def scratch_folders():
+    return list(Path().glob(".trainreel-*"))
+
+
+def test_what_a_kill_left_goes_with_the_next_write_but_a_write_in_progress_stays():
+    with replacing(Path("slow")) as slow:
+        slow.write_text("slow")
+        assert subprocess.run([sys.executable, "-c", KILLED]).returncode == 9
+        assert len(scratch_folders()) == 2
+        with replacing(Path("out")) as scratch:
+            scratch.write_text("whole")
+        assert len(scratch_folders()) == 1
+    assert {path.name: path.read_text() for path in Path().iterdir()} == {"slow": "slow", "out": "whole"}
+
+
+def test_a_scratch_folder_with_no_lock_goes_only_once_it_is_old():
+    for name in (".trainreel-abcd1234", ".trainreel-efgh5678", ".trainreel-my-own-notes"):
+        Path(name).mkdir()
+    for name in (".trainreel-abcd1234", ".trainreel-my-own-notes"):
+        os.utime(name, (0, 0))
+    with replacing(Path("out")) as scratch:
+        scratch.touch()
+    assert sorted(map(str, scratch_folders())) == [".trainreel-efgh5678", ".trainreel-my-own-notes"]
+
+
+def test_a_failed_write_takes_back_the_folders_that_it_made():
+    with pytest.raises(InputError, match="Free some space"), replacing(Path("logs/run/events"), make_folder=True):
+        raise OSError(errno.ENOSPC, "No space left on device")
+    assert list(Path().iterdir()) == []
+
+
+def test_a_process_that_cannot_unwind_can_still_remove_its_scratch():
+    with suppress(InputError), replacing(Path("out")):
+        remove_scratch_folders()
+        left = list(Path().iterdir())
+    assert left == []
+
+
+class Interrupted(torch.nn.Linear):
+    def forward(self, x):
+        if torch.compiler.is_exporting():
+            raise KeyboardInterrupt
+        return super().forward(x)
+
+
+def test_an_export_that_is_interrupted_leaves_only_the_old_file():
+    train(npz(), "a.reel", {"stop.max_steps": 1}, model=Interrupted(4, 3))
+    Path("m.onnx").write_text("old")
+    with pytest.raises(KeyboardInterrupt):
+        export_weights("a.reel", "m.onnx", model=Interrupted(4, 3))
+    assert (Path("m.onnx").read_text(), scratch_folders()) == ("old", [])
+
+
+def test_every_format_says_why_it_could_not_be_written(capsys):
+    resource = pytest.importorskip("resource")
+    train(npz(), "a.reel", {"stop.max_steps": 9})
+    before = sorted(Path().iterdir())
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    for suffix in (".pt", ".safetensors", ".h5", ".pt2", ".toml", ".html", ".tfevents"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (500, limits[1]))
+        try:
+            status = main(["export", "a.reel", f"m{suffix}"])
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert (status, sorted(Path().iterdir())) == (2, before)
+        assert f"Cannot write m{suffix}: {os.strerror(errno.EFBIG)}." in capsys.readouterr().err
