@@ -1,6 +1,7 @@
 """Reading text and replacing files, the same way everywhere."""
 
 import errno
+import locale
 import os
 import re
 import shlex
@@ -27,17 +28,25 @@ def stamp(path: Path) -> tuple[str, int, int, int]:
     return str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 
-def decode(content: bytes, errors: str = "strict") -> str:
-    found = chardet.detect(content, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(content) + 1)
-    return content.decode(found["encoding"] or "utf-8", errors)
+def guess_encoding(content: bytes, *, is_prose: bool = True) -> str:
+    """Return the encoding of a text. Anything but prose has too few letters to tell more than the usual ones apart."""
+    usual = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", locale.getencoding()]
+    found = chardet.detect(
+        content,
+        encoding_era=chardet.EncodingEra.MODERN_WEB if is_prose else chardet.EncodingEra.ALL,
+        include_encodings=None if is_prose else usual,
+        max_bytes=len(content) + 1,
+    )
+    return found["encoding"] or "utf-8"
 
 
-def read_text(path: Path, limit: int) -> str:
+def read_text(path: Path, limit: int, encoding: str = "auto", *, is_prose: bool = True) -> str:
     """Return a file's text, in whatever encoding it was saved, with `\\n` line ends. `limit` is in bytes."""
     try:
         if path.stat().st_size > limit:
             raise InputError(f"{path} is larger than {byte_size(limit)}, the limit for such a file. Shorten it.")
-        text = decode(path.read_bytes())
+        content = path.read_bytes()
+        text = content.decode(guess_encoding(content, is_prose=is_prose) if encoding == "auto" else encoding)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except UnicodeError as error:

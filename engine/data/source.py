@@ -44,6 +44,8 @@ class Column:
     """Like `texts`, but gives the cells as they were written, even those that count as missing."""
     times: Callable[[], Values | None] = lambda: None
     """For dates, gives float64 values that order the rows in time, with NaN for missing; None if that is unclear."""
+    unit: str = ""
+    """What was taken off each cell to leave a number, such as $ or kg."""
     has_name: bool = True
     """False if the file gives it none, and it is named by its place."""
     is_declared: bool = False
@@ -87,7 +89,7 @@ class Shard:
     arrays: Mapping[str, Array]
     files: Sequence[str] = ()
     """For images: each row's file, relative to the folder."""
-    lines: Sequence[int] = ()
+    lines: Sequence[int] | Values = ()
     """For a table: each row's line."""
     skipped_lines: Sequence[int] = ()
     """For a table: the lines after its header, up to its last row, that gave no row, such as empty ones."""
@@ -109,6 +111,8 @@ class Source:
     findings: Sequence[Finding] = ()
     _: KW_ONLY
     is_table: bool = False
+    is_sparse: bool = False
+    """Whether a table leaves out its zeros, so that a column which it lacks is all zeros."""
     image: ImageRule | None = None
     splits: Mapping[SplitName, "Source"] = field(default_factory=dict)
     """Validation and test rows that came with it, as sources of their own."""

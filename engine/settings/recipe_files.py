@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -40,7 +41,7 @@ def recipe_for(source: str | Path | None, changes: Mapping[str, Any]) -> Recipe:
         recipe = load_recipe(EXAMPLE_RECIPES / f"{name}.toml")
     elif Recipe().changed({"model.source": source}).model.is_code:
         recipe = Recipe().changed({"model.source": source})
-    elif Path(source).suffix.lower() in RECIPE_SUFFIXES:
+    elif Path(source).suffix.lower() in RECIPE_SUFFIXES and not _holds_rows(Path(source)):
         recipe = load_recipe(Path(source))
     else:
         recipe = Recipe().changed({"data.path": source})
@@ -95,7 +96,7 @@ def relative_paths(recipe: Recipe, folder: Path) -> dict[str, str]:
 
 
 def load_recipe(path: Path) -> Recipe:
-    text = read_text(path, MAX_BYTES)
+    text = read_text(path, MAX_BYTES, is_prose=False)
     is_json = path.suffix.lower() == ".json"
     try:
         document = json.loads(text, object_pairs_hook=_unique_keys) if is_json else tomllib.loads(text)
@@ -123,6 +124,18 @@ def recipe_text(recipe: Recipe, path: Path) -> str:
     document = {"version": VERSION} | {name: entry for name, entry in portable.items() if entry}
     is_json = path.suffix.lower() == ".json"
     return json.dumps(document, indent=2, ensure_ascii=False) + "\n" if is_json else tomli_w.dumps(document)
+
+
+def _holds_rows(path: Path) -> bool:
+    """Return whether a file begins as a table in JSON does, and as no recipe can."""
+    if path.suffix.lower() != ".json" or not os.access(path, os.R_OK) or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        head = file.read(2**16).replace(b"\0", b"")  # without its zero bytes, UTF-16 can be searched too
+    names_a_section = re.search(rb'(?i)"(%b)(\.\w+"\s*:|"\s*:\s*\{(?!\s*"\d))' % "|".join(SECTIONS).encode(), head)
+    starts_a_list = re.match(rb"[^\[{]*\[\s*[\[{]", head)
+    has_rows = re.search(rb'\}\s*\n\s*\{|"(?!edits"|schedules")[^"]*"\s*:\s*(\[|\{\s*"\d)', head)
+    return bool(starts_a_list or (has_rows and not names_a_section))
 
 
 def _from_document(document: Any) -> Recipe:

@@ -33,7 +33,7 @@ LINE = "(line 17 of net.py)"
 
 
 def model_that(statement, after=12):
-    """Return the settings for a model that runs this after so many training calls, until there is a file named `mended`."""
+    """Return the settings for a model that runs this after so many training calls, until a file `mended` exists."""
     Path("net.py").write_text(_MODEL.format(statement=statement, after=after))
     return {
         "model.source": f"{Path('net.py').resolve()}:Net",

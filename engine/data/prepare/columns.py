@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.names import match_column
 from trainreel.engine.data.prepare.spelling import TRUTH_VALUES, respellings, spelling_findings
-from trainreel.engine.data.source import Array, Column, Shard, Source, Texts
+from trainreel.engine.data.source import Array, Column, Shard, Source, Texts, in_memory_array
 from trainreel.engine.errors import InputError, listing
 
 MAX_CATEGORIES = 1000
@@ -65,6 +66,9 @@ def as_trained(
     With `respell`, other spellings of a category are matched too, and added to the findings.
     """
     [shard] = source.shards
+    if source.is_sparse:
+        zeros = _zeros(next(iter(shard.arrays.values())).shape[0])
+        shard = replace(shard, arrays=dict.fromkeys(inputs, zeros) | dict(shard.arrays))
     found = {name: match_column(name, shard.arrays) for name in (*inputs, *target)}
     if missing := [name for name, column in found.items() if column is None]:
         raise InputError(
@@ -82,6 +86,11 @@ def as_trained(
         elif not arrays[name].is_numeric:
             arrays[name] = _as_numbers(shard, name, arrays[name])
     return replace(source, shards=[replace(shard, arrays={**shard.arrays, **arrays})], findings=findings)
+
+
+def _zeros(rows: int) -> Array:
+    texts = partial(Texts, np.array(["0"], object), np.zeros(rows, np.int32))
+    return replace(in_memory_array(np.zeros(rows)), column=Column(holds="numbers", texts=texts, written=texts))
 
 
 def _one_hot(array: Array, texts: Texts, known: Sequence[str], respelt: Mapping[str, str]) -> Array:

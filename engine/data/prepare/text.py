@@ -32,7 +32,7 @@ def read_tokens(settings: Reading, on_progress: ProgressCallback) -> PreparedDat
     if settings.task not in ("auto", "language"):
         raise InputError(f"A text trains a language model, not {settings.task}. Set data.task to auto.")
     paths = dict(zip(SPLITS, (settings.path, settings.validation_path, settings.test_path), strict=True))
-    texts = {split: _read(Path(path)) for split, path in paths.items() if path}
+    texts = {split: _read(Path(path), settings.encoding) for split, path in paths.items() if path}
     tokenize = _character_tokens if settings.tokens == "characters" else _word_tokens
     vocabulary, tokens = tokenize(texts, on_progress)
     if "validation" not in tokens and (held_out := round(settings.validation_fraction * len(tokens["train"]))):
@@ -73,8 +73,8 @@ def join_tokens(tokens: list[str], preprocessing: Preprocessing) -> str:
     return "".join(tokens) if preprocessing.tokens == "characters" else re.sub(" ?\n ?", "\n", " ".join(tokens))
 
 
-def _read(path: Path) -> str:
-    text = read_text(path, MAX_BYTES)
+def _read(path: Path, encoding: str) -> str:
+    text = read_text(path, MAX_BYTES, encoding)
     if "\0" in text:
         raise InputError(f"{path.name} holds binary data, not text. Choose a text file, or set data.format.")
     return text

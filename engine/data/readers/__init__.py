@@ -66,8 +66,6 @@ READERS: dict[str, Reader] = {
     "hdf5_list": hdf5_list,
     "table": table,
 }
-_RULES_1_READERS: dict[str, Reader] = {**READERS, "table": table}
-"""For stored runs that were made under the first rules."""
 
 
 def identify(location: str, settings: Reading) -> tuple[Path, str]:
@@ -88,6 +86,11 @@ def identify(location: str, settings: Reading) -> tuple[Path, str]:
     if path.is_dir():
         return _main_file(path, settings)
     if path.suffix.lower() in TEXT_SUFFIXES:
+        if settings.rules > 1 and _is_mostly_figures(head):
+            raise InputError(
+                f"{path.name} looks like data, but no table was found in it. Set data.format to table, and "
+                "data.separator. To train a language model on it, set data.task to language."
+            )
         return path, "text"
     raise InputError(
         f"{path.name} is not data that Trainreel reads. Use a table, a folder of images, HDF5, NumPy, MATLAB, IDX "
@@ -104,7 +107,7 @@ def read_source(location: str, settings: Reading, image: ImageRule | None = None
         return with_missing(examples.read(str(example_name(location))), settings)
     if found == "images":
         return images.read(path, settings, image)
-    source = with_missing(_readers(settings)[found].read(path, settings), settings)
+    source = with_missing(READERS[found].read(path, settings), settings)
     return images.named_by(source, path, settings, image) if source.is_table else source
 
 
@@ -118,11 +121,12 @@ def companions(path: Path) -> dict[SplitName, Path]:
 
 
 def _format_of(path: Path, head: bytes, settings: Reading) -> str | None:
-    return next((name for name, reader in _readers(settings).items() if reader.claims(path, head, settings)), None)
+    return next((name for name, reader in READERS.items() if reader.claims(path, head, settings)), None)
 
 
-def _readers(settings: Reading) -> dict[str, Reader]:
-    return _RULES_1_READERS if settings.rules == 1 else READERS
+def _is_mostly_figures(head: bytes) -> bool:
+    """Return whether a text has more digits than letters, as no prose has."""
+    return len(re.findall(rb"\d", head)) > len(re.findall(rb"[A-Za-z\x80-\xff]", head))
 
 
 def _main_file(folder: Path, settings: Reading) -> tuple[Path, str]:

@@ -1,7 +1,10 @@
-"""What a column's cells are: numbers in either decimal style, dates, categories, or missing."""
+"""What a column's texts are: numbers in either decimal style, dates, categories, or missing.
+
+Stored runs of every version of the rules depend on the values that this gives, so they must not change.
+"""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,6 +17,7 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Array, Column, Texts, in_memory_array
+from trainreel.engine.data.tables.dates import times_of
 from trainreel.engine.errors import InputError
 
 MISSING = {"", "na", "n/a", "nan", "null", "?", "#n/a", "<na>"}
@@ -21,11 +25,11 @@ MISSING_NUMBER = MISSING | {"none", "-", "--", "–", "—", ".", "#div/0!", "#v
 """In a column of text, None or a dash may well be a category."""
 
 _GAPS = " \u00a0\u202f'’"  # what may separate thousands in either style
-_NUMBER_PATTERNS = {
+NUMBER_PATTERNS = {
     ".": rf"(?i)^[-+−]?((\d+|[1-9]\d{{0,2}}([,{_GAPS}]\d{{3}})+)(\.\d*)?|\.\d+|inf|infinity)(e[-+]?\d+)?$",
     ",": rf"(?i)^[-+−]?((\d+|[1-9]\d{{0,2}}([.{_GAPS}]\d{{3}})+)(,\d+)?|,\d+|inf|infinity)(e[-+]?\d+)?$",
 }
-_NUMBER = re.compile("|".join(pattern.removeprefix("(?i)") for pattern in _NUMBER_PATTERNS.values()), re.IGNORECASE)
+_NUMBER = re.compile("|".join(pattern.removeprefix("(?i)") for pattern in NUMBER_PATTERNS.values()), re.IGNORECASE)
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = (
     r"(?i)^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})|\d{4}-\d\d|\d\d?:\d\d(:\d\d)?"
@@ -49,13 +53,16 @@ class Cells:
     codes: Values
     """For each row, its place in `texts`."""
     markers: Sequence[str]
-    """The texts in `data.missing`."""
+    """The texts in `data.missing`, in lower case."""
+    kept: frozenset[str] = frozenset()
+    """Texts such as NA, in lower case, that are values unless they stand among numbers."""
 
     @classmethod
     def of(cls, name: str, column: Any, settings: Reading) -> "Cells":
         encoded = pc.utf8_trim_whitespace(column.fill_null("")).combine_chunks().dictionary_encode()
         markers = [marker.strip().lower() for marker in settings.missing_in(name) if isinstance(marker, str)]
-        return cls(name, encoded.dictionary, encoded.indices.to_numpy(), markers)
+        kept = frozenset(text.strip().lower() for text in settings.not_missing or ())
+        return cls(name, encoded.dictionary, encoded.indices.to_numpy(), markers, kept)
 
     def matching(self, pattern: str) -> Values:
         return np.asarray(pc.match_substring_regex(self.texts, pattern))
@@ -66,7 +73,7 @@ class Cells:
 
     @cached_property
     def words(self) -> Values:
-        return np.where(self.among(MISSING), "", self.texts.to_numpy(zero_copy_only=False))
+        return np.where(self.among(MISSING - self.kept), "", self.texts.to_numpy(zero_copy_only=False))
 
     @cached_property
     def present(self) -> Values:
@@ -75,7 +82,7 @@ class Cells:
     @cached_property
     def readable(self) -> dict[str, Values]:
         """For each decimal sign, the mask of the texts that are numbers when read with it."""
-        return {sign: self.matching(pattern) for sign, pattern in _NUMBER_PATTERNS.items()}
+        return {sign: self.matching(pattern) for sign, pattern in NUMBER_PATTERNS.items()}
 
     def share(self, which: Values) -> float:
         """Return the share of the rows with a value whose text is in the mask `which`."""
@@ -91,19 +98,24 @@ class Cells:
 
 
 def typed_columns(
-    columns: Sequence[Cells], settings: Reading, usual_sign: str | None, place: Callable[[int], str]
+    columns: Sequence[Cells],
+    settings: Reading,
+    usual_sign: str | None,
+    place: Callable[[int], str],
+    other_signs: Iterable[str] = (),
 ) -> tuple[dict[str, Array], list[Finding]]:
     """Return each column as float64 with NaN for missing, or as text with "" for missing; and the warnings.
 
     `usual_sign` is the decimal sign to assume for 1.234 if no cell proves one. With None, the user has to choose.
+    `other_signs` are those that the table's other columns prove.
     """
-    proven = set().union(*(cells.signs for cells in columns))
+    proven = set(other_signs).union(*(cells.signs for cells in columns))
     arrays, warnings = {}, []
     for cells in columns:
         signs = {settings.decimal} if settings.decimal != "auto" else cells.signs or proven
         sign = next(iter(signs)) if len(signs) == 1 else None
         if len(cells.signs) > 1 and sign is None:
-            sign = max(_NUMBER_PATTERNS, key=lambda candidate: cells.share(cells.readable[candidate]))
+            sign = max(NUMBER_PATTERNS, key=lambda candidate: cells.share(cells.readable[candidate]))
         arrays[cells.name], warning = _typed_column(cells, sign, None if proven else usual_sign, place)
         if warning:
             warnings.append(Finding(kind="column", text=warning, column=cells.name))
@@ -127,11 +139,11 @@ def _typed_column(
         if sign is None and doubtful.any():
             problem = f"{first_of(doubtful)} may be a fraction or thousands. Set data.decimal to . or ,"
             return _refused_if_read(cells, problem), ""
-        return replace(in_memory_array(_numbers(cells, numbers, sign or ".")), column=_column(cells, "numbers")), ""
-    array = _texts(cells)
+        return replace(in_memory_array(_numbers(cells, numbers, sign or ".")), column=describe(cells, "numbers")), ""
+    array = text_array(cells)
     share = cells.share(cells.readable["."] | cells.readable[","])
     if cells.share(cells.matching(_DATE)) >= 0.9:
-        return replace(array, column=_column(cells, "dates")), ""
+        return replace(array, column=describe(cells, "dates")), ""
     if is_code:
         return array, f"{cells.name} has leading zeros, so it is read as codes, not as numbers."
     # By different values, not by rows: a column that is mostly "ND" still holds measurements.
@@ -144,30 +156,21 @@ def _typed_column(
     if distinct_strays > distinct / 2 and share < 0.5:
         return array, ""
     if many:
-        return replace(array, column=_column(cells, "numbers mixed with text")), ""
+        return replace(array, column=describe(cells, "numbers mixed with text")), ""
     return array, f"{cells.name} is read as categories, because of {first_of(strays)}."
 
 
-def _texts(cells: Cells) -> Array:
-    return replace(Texts(cells.words, cells.codes).array(), column=_column(cells, "text"))
+def text_array(cells: Cells) -> Array:
+    return replace(Texts(cells.words, cells.codes).array(), column=describe(cells, "text"))
 
 
-def _column(cells: Cells, holds: Any) -> Column:
+def describe(cells: Cells, holds: Any) -> Column:
     return Column(
         holds=holds,
         texts=lambda: Texts(cells.words, cells.codes),
         written=lambda: Texts(cells.texts.to_numpy(zero_copy_only=False), cells.codes),
-        times=lambda: _times(cells),
+        times=lambda: None if (times := times_of(cells.words)) is None else times[cells.codes],
     )
-
-
-def _times(cells: Cells) -> Values | None:
-    try:
-        stamps = pa.array(cells.words, pa.string(), mask=cells.words == "").cast(pa.timestamp("us"))
-    except pa.ArrowInvalid:
-        return None
-    times: Values = stamps.cast(pa.int64()).to_numpy(zero_copy_only=False).astype(np.float64)[cells.codes]
-    return times
 
 
 def _numbers(cells: Cells, numbers: Values, sign: str) -> Values:
@@ -184,4 +187,4 @@ def _refused_if_read(cells: Cells, problem: str) -> Array:
     def refuse(ranges: Sequence[slice]) -> Iterator[Values]:
         raise InputError(f"Column {cells.name}: {problem}, or leave the column out of data.inputs.")
 
-    return Array((len(cells.codes),), np.dtype(np.float64), refuse, column=_column(cells, "numbers"))
+    return Array((len(cells.codes),), np.dtype(np.float64), refuse, column=describe(cells, "numbers"))
