@@ -146,6 +146,8 @@ class Note(Record):
     text: str
     refused: str = ""
     """The setting, if this is the answer to an edit from another process."""
+    is_warning: bool = False
+    """Whether a Python program that trains is told of it too, through `logging`."""
 
 
 class Outcome(Record):
@@ -163,6 +165,8 @@ class Outcome(Record):
     closing: Measurement | None = None
     """The validation after the last step, if it fell off the period. Resuming discards it."""
     scores: dict[SplitName, Scores] = {}
+    verdict: str = ""
+    """A warning about the scores, which is read as the run's last note. Resuming discards it."""
     paused: bool = False
     tally: tuple[int, ...] = ()
     """A summary of the run's other rows, by which a lost one is noticed."""
@@ -236,16 +240,17 @@ class Run:
     def as_json(self) -> dict[str, Any]:
         """Return the object that `trainreel show --json` prints."""
         origin = self.metadata.origin
+        inner = {"closing", "scores", "verdict", "paused", "tally", "artifacts", "resumes"}
         summary: dict[Any, Any] = {
             "run": self.id,
-            **self.outcome.model_dump(exclude={"closing", "scores", "paused", "tally", "artifacts", "resumes"}),
+            **self.outcome.model_dump(exclude=inner),
             "name": self.label.name,
             "remarks": self.label.notes,
             "parent": origin and origin.run,
             "branch_step": origin and origin.step,
             **{split: self.outcome.scores.get(split) for split in SPLITS},
             "edits": [edit.model_dump() for edit in self.edits],
-            "notes": [note.model_dump(exclude={"refused"}) for note in self.notes],
+            "notes": [note.model_dump(include={"step", "text"}) for note in self.notes],
             "plan": None,
             "recipe": None,
         }

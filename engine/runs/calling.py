@@ -9,7 +9,7 @@ from trainreel.engine.data.description import SPLITS
 from trainreel.engine.errors import Cancelled, escaped
 from trainreel.engine.experiment.events import EpochEnd, Event, Moved, NewBest
 from trainreel.engine.experiment.metrics import MetricBlock
-from trainreel.engine.experiment.records import Run
+from trainreel.engine.experiment.records import Note, Run
 from trainreel.engine.runs.building import Builder
 from trainreel.engine.runs.launch import Launcher
 from trainreel.engine.runs.live import LiveRun
@@ -52,6 +52,8 @@ def train_to_end(launcher: Launcher, launching: AbstractContextManager[LiveRun])
         raise live.error
     if commands.stops:
         raise KeyboardInterrupt
+    if run.outcome.verdict:
+        _warn(run.outcome.verdict)
     return run
 
 
@@ -60,7 +62,7 @@ def _interrupt(live: LiveRun | None) -> NoReturn:
 
 
 def _on_event(event: Event) -> None:
-    if isinstance(event, Moved):
+    if isinstance(event, Moved) or (isinstance(event, Note) and event.is_warning):
         _warn(event.text)
 
 

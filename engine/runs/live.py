@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from trainreel.engine.error_log import logged
@@ -39,7 +40,7 @@ class LiveRun:
         self._lock = lock
         remote = RemoteCommands(self._commands)
         self._viewer = builder.listener
-        self._waiter = FileWaiter(self._commands, builder.listener, self.trainer, self._move_to)
+        self._waiter = FileWaiter(self._commands, builder.listener, self.trainer, partial(_move, lock))
         self.recorder = Recorder(
             path, self.header, number, name, on_request=remote.obey, when_refused=self._waiter.wait_for_file
         )
@@ -84,7 +85,7 @@ class LiveRun:
     def save(self, destination: Path | None = None) -> None:
         """Put the present state on disk. With a destination, the run then goes on in a copy of its file."""
         if destination is not None:
-            self._move_to(destination)
+            _move(self._lock, self.recorder, destination)
         if self.is_stalled:  # it may be closing, when the model no longer has the last weights
             self.recorder.retry()
         else:
@@ -120,10 +121,6 @@ class LiveRun:
             self.trainer.clock.set_running(False)
         with preserve_rng_and_modes(self.trainer.model, self.trainer.device):
             yield
-
-    def _move_to(self, destination: Path) -> None:
-        with moving_lock(self._lock, self.recorder.file.home, destination):
-            self.recorder.move_to(destination)
 
     def _begin(self) -> None:
         """Write the first snapshot. Nothing reaches the file before it, so a stored run can always resume."""
@@ -163,6 +160,8 @@ class LiveRun:
             pass  # a second stop skips what is left of the scores
         except (Exception, SystemExit) as error:
             result = result if self.error else self._failed("Scoring failed.", error)
+        if result.reason in ("stopped", "failed", "diverged"):  # it was not given the time to learn
+            final.verdict = ""
         ended = {"stop_reason": result.reason, "message": result.message, **vars(final)}
         selection = checkpoints.selection(checkpoints.outcome.saved_step, self.trainer.best.step)
         return checkpoints.outcome.model_copy(update=ended | selection)
@@ -179,3 +178,8 @@ class LiveRun:
         run = Reel(self.path).run(self.number)
         message = f"{error} The run goes on from its snapshot at step {run.outcome.saved_step:,} when resumed."
         return replace(run, outcome=run.outcome.model_copy(update={"stop_reason": "failed", "message": message}))
+
+
+def _move(lock: ExitStack, recorder: Recorder, destination: Path) -> None:
+    with moving_lock(lock, recorder.file.home, destination):
+        recorder.move_to(destination)

@@ -12,6 +12,7 @@ from trainreel.engine.experiment.records import Measurement, Note
 from trainreel.engine.monitoring.columns import metric_columns
 from trainreel.engine.runs.building import Builder
 from trainreel.engine.settings.recipe import Edit
+from trainreel.engine.settings.scheduling import idle_warning
 from trainreel.engine.training.commands import Change, CommandQueue
 from trainreel.engine.training.devices import preserve_rng_and_modes
 from trainreel.engine.training.trainer import Trainer
@@ -46,6 +47,7 @@ class EventRelay:
         self._builder = builder
         self._held: list[Event] | None = []
         """Events from before the run had a number. It is None once the viewer has been told of the run."""
+        self._is_warned_of_idling = False
 
     def start(self, started: Started) -> None:
         """Tell the viewer of the run, and then of what happened while it was being set up."""
@@ -54,6 +56,7 @@ class EventRelay:
         for event in held:
             if not isinstance(event, Measurement | Edit):  # those came with the run
                 self._tell(event)
+        self._warn_of_idling()
 
     def on_event(self, event: Event) -> None:
         if isinstance(event, MetricBlock | Measurement | Note):
@@ -64,6 +67,8 @@ class EventRelay:
             self._recorder.add(Note(step=self._trainer.step, text=event.message, refused=event.setting))
         if self._held is None:
             self._tell(event)
+            if isinstance(event, Edit):  # it may have raised a limit
+                self._warn_of_idling()
         else:
             self._held.append(event)
 
@@ -75,6 +80,14 @@ class EventRelay:
         if self._builder.commands.stops > (1 if self._recorder.run else 0):
             raise Cancelled
         self._tell(Activity(job, share))
+
+    def _warn_of_idling(self) -> None:
+        trainer, settings = self._trainer, self._trainer.settings.now
+        if (rate := settings.schedules.get("optimizer.learning_rate")) and not self._is_warned_of_idling:
+            text = idle_warning(rate, settings.recipe, trainer.progress(), trainer.updater.sampler.epochs_per_step)
+            if text:
+                self._is_warned_of_idling = True
+                self.on_event(Note(step=trainer.step, text=text, is_warning=True))
 
     def _tell(self, event: Event) -> None:
         """Tell the viewer, and any callback of the user's. Whatever that draws or switches is put back."""

@@ -29,7 +29,7 @@ class FileWaiter:
     commands: CommandQueue
     viewer: EventListener
     trainer: Trainer
-    move: Callable[[Path], None]
+    move: Callable[[Recorder, Path], None]
     is_waiting: bool = False
 
     def wait_for_file(self, recorder: Recorder, error: CannotWrite) -> None:
@@ -57,7 +57,7 @@ class FileWaiter:
         with suppress(OSError):
             for place in places_to_recover(recorder.file.home):
                 try:
-                    self.move(place)
+                    self.move(recorder, place)
                 except InputError as error:
                     refusal = str(error)
                     continue

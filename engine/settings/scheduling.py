@@ -1,6 +1,7 @@
 """The state of schedules during a run: the value that they give a setting now, and the values still to come."""
 
 import math
+from bisect import bisect_left
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Self
@@ -73,6 +74,34 @@ class ScheduleState:
                 f"The schedule would take {self.setting} to {self.value:.4g} by step {step:,}, but it must be "
                 f"{setting.allowed}. Use a milder schedule or value, give it a target, or stop sooner."
             ) from None
+
+
+def idle_warning(rate: ScheduleState, recipe: Recipe, now: RunProgress, epochs_per_step: Fraction) -> str:
+    """Say so if a run has steps left that its schedule gives a learning rate of 0, and otherwise return ""."""
+    steps = steps_left(recipe, now, epochs_per_step)
+
+    def spent(distance: int) -> list[int]:
+        """Return which schedules have come to their end at 0. Others only get there by underflow."""
+        firings = rate.ahead(now, distance, epochs_per_step).firings
+        return [
+            index
+            for index, schedule in enumerate(rate.schedules)
+            if firings[index] >= getattr(schedule, "end", math.inf) and not schedule.value(rate.initial, firings[index])
+        ]
+
+    has_underflowed = rate.value == 0 == rate.ahead(now, FOREVER, epochs_per_step).value
+    if not steps or not (has_underflowed or spent(steps - 1)):
+        return ""
+    first = 0 if rate.value == 0 else bisect_left(range(steps), True, key=lambda distance: bool(spent(distance)))
+    way_out = "a schedule that stays above 0"
+    if (ended := spent(steps - 1)) and steps < FOREVER:
+        end = rate.ahead(now, steps - 1, epochs_per_step).firings[ended[0]] + 1
+        way_out = f"end = {end} in its {rate.schedules[ended[0]].kind} schedule"
+    where = f"step {now.step + first + 1:,}" if first else "here"
+    return (
+        f"The schedule holds the learning rate at 0 from {where} on, so those steps will learn nothing. "
+        f"To train for that long, start a new run with {way_out}."
+    )
 
 
 def preview_schedule(state: ScheduleState, recipe: Recipe, epochs_per_step: Fraction) -> tuple[Fraction, list[float]]:

@@ -1,7 +1,7 @@
 """The base of every task. A task is the only place that knows what kind of problem a run solves."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any, Literal, NamedTuple
@@ -22,6 +22,8 @@ Purpose = Literal["train", "validate", "score"]
 Model = Callable[..., Any]
 Predictor = Callable[[Values], Values]
 """A baseline: it maps flattened inputs to what a model would output."""
+Totals = Mapping[SplitName, Sequence[Values]]
+"""For each split, the sums of its batches' `target_totals`."""
 
 _CPU = torch.device("cpu")
 
@@ -194,6 +196,14 @@ class Task(ABC):
     def constant_baseline(self, mean_target: Values) -> tuple[str, Values] | None:
         """Return the name and the output of the best model that ignores its inputs."""
         return None
+
+    def target_totals(self, result: StepResult) -> Sequence[Tensor]:
+        """Return the sums over a batch that `unbeaten_baseline` needs, each as one row."""
+        return ()
+
+    def unbeaten_baseline(self, split: SplitName, scores: Mapping[str, Any], totals: Totals) -> str:
+        """Compare a split's scores with the constant baseline's in words, if they are no better. Else return ""."""
+        return ""
 
     def linear_baseline(self, inputs: Values, target: Values) -> Predictor | None:
         """Fit a linear model to flattened training rows, if one can be."""

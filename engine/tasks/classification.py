@@ -1,20 +1,24 @@
 """Classification: one logit for each class, and cross-entropy."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.description import DataDescription
+from trainreel.engine.data.description import DataDescription, SplitName
 from trainreel.engine.errors import listing
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.answers import Answers, Confusion
-from trainreel.engine.tasks.base import Predictor, StepContext, Task
+from trainreel.engine.tasks.base import Predictor, StepContext, Task, Totals
 from trainreel.engine.tasks.metrics import Metrics
 from trainreel.engine.tasks.user_functions import UserFunctions
 
 _ITERATIONS = 100
+_ROUNDING = 1e-6
 _LEAST_PROBABILITY = 1e-12
 
 
@@ -71,6 +75,18 @@ class Classification(Task):
 
     def constant_baseline(self, mean_target: Values) -> tuple[str, Values] | None:
         return "majority", _logits(np.array(self.data.class_rows["train"]) / self.data.rows["train"])
+
+    def unbeaten_baseline(self, split: SplitName, scores: Mapping[str, Any], totals: Totals) -> str:
+        rows = self.data.class_rows.get(split, ())
+        if "accuracy" not in scores or (classes := np.count_nonzero(rows)) < 2:
+            return ""
+        commonest = int(np.argmax(self.data.class_rows["train"]))
+        is_balanced = "balanced_accuracy" in scores
+        metric = "balanced_accuracy" if is_balanced else "accuracy"
+        trivial = 1 / classes if is_balanced else rows[commonest] / sum(rows)
+        words = f"its {metric.replace('_', ' ')} is {scores[metric]:.2%}"
+        words += f", and the commonest class, {self.labels[commonest]!r}, gives {trivial:.2%}"
+        return words if scores[metric] <= trivial + _ROUNDING else ""
 
     def linear_baseline(self, inputs: Values, target: Values) -> Predictor | None:
         from sklearn.linear_model import LogisticRegression

@@ -1,18 +1,23 @@
 """Regression: one output for each target, and the mean squared error."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import mse_loss
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.description import DataDescription
+from trainreel.engine.data.description import DataDescription, SplitName
 from trainreel.engine.errors import listing
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.answers import Answers, Fit
-from trainreel.engine.tasks.base import Predictor, StepContext, Task
+from trainreel.engine.tasks.base import Predictor, StepContext, StepResult, Task, Totals
 from trainreel.engine.tasks.metrics import BY_TARGET, Metrics
 from trainreel.engine.tasks.user_functions import UserFunctions
+
+_NO_BETTER = 0.01  # a gain this small comes by chance, from choosing the best weights
 
 
 class Regression(Task):
@@ -71,6 +76,22 @@ class Regression(Task):
 
     def constant_baseline(self, mean_target: Values) -> tuple[str, Values] | None:
         return "mean", mean_target
+
+    def target_totals(self, result: StepResult) -> Sequence[Tensor]:
+        target = result.target.reshape(len(result.target), -1).cpu().double()
+        return [powers.sum(0, keepdim=True) for powers in (torch.ones_like(target), target, target.square())]
+
+    def unbeaten_baseline(self, split: SplitName, scores: Mapping[str, Any], totals: Totals) -> str:
+        """One target that is learnt is enough to beat it."""
+        if "rmse" not in scores:
+            return ""
+        rows, sums, squares = totals[split]
+        mean = totals["train"][1] / totals["train"][0]
+        errors = np.sqrt(np.maximum(squares / rows - 2 * mean * sums / rows + mean**2, 0)) * self.scaling.scale
+        own = [*scores["rmse_by_target"].values()] if "rmse_by_target" in scores else [scores["rmse"]]
+        if len(own) != len(errors) or (own < (1 - _NO_BETTER) * errors).any():
+            return ""
+        return f"its RMSE is {scores['rmse']:.4g}, and the training mean gives {np.sqrt(np.mean(errors**2)):.4g}"
 
     def linear_baseline(self, inputs: Values, target: Values) -> Predictor | None:
         from sklearn.linear_model import Ridge

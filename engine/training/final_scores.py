@@ -15,6 +15,8 @@ class FinalScores:
 
     closing: Measurement | None = None
     scores: dict[SplitName, Scores] = field(default_factory=dict)
+    verdict: str = ""
+    """Says so if the model is no better than one that ignores its inputs."""
 
     def measure(self, trainer: Trainer, listener: TrainerListener, fallback: Snapshot | None) -> None:
         """Leave the model with the scored weights. A run that was cut short is scored as it stood at `fallback`."""
@@ -28,6 +30,14 @@ class FinalScores:
                 validation.select(self.closing, listener)
         if trainer.settings.now.recipe.stop.restore_best and best.weights is not None:
             trainer.model.load_state_dict(best.weights)
+        totals = {}
         for split in SPLITS:
             if trainer.loader.rows(split):
-                self.scores[split] = trainer.evaluator.evaluate(split, listener.on_progress).scores
+                found = trainer.evaluator.evaluate(split, listener.on_progress, keep=trainer.task.target_totals)
+                self.scores[split], totals[split] = found.scores, [batches.sum(0) for batches in found.kept]
+        judged: SplitName = "validation" if "validation" in totals else "train"
+        if comparison := trainer.task.unbeaten_baseline(judged, self.scores[judged], totals):
+            self.verdict = (
+                f"The model is no better than the trivial baseline on the {judged} rows: {comparison}. "
+                "See to the data's warnings, or train for longer or at another learning rate."
+            )

@@ -223,7 +223,7 @@ class RunController(QObject):
             self.queue = []
         if outcome.stop_reason != "stopped" and not self.queue:
             offer = self.recovery_offer(experiment.runs[record.id])
-            self._messenger.post(offer or Message(outcome.message, outcome.went_wrong))
+            self._messenger.post(offer or Message(f"{outcome.message} {outcome.verdict}".strip(), outcome.went_wrong))
         return 1 if outcome.went_wrong else 0
 
     def _tried(self, experiment: Experiment, trial: "Trial") -> int:

@@ -3,7 +3,7 @@
 import glob
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from datetime import datetime
 from pathlib import Path
 
@@ -29,6 +29,7 @@ class Loaded:
     path: Path
     anchor: Anchor
     timelines: list[Timeline]
+    _: KW_ONLY
     draft: Recipe | None
     abandoned: int | None
     """The run whose trainer died."""
@@ -46,7 +47,9 @@ def load(context: JobContext) -> Loaded:
             timeline.envelope(metric)
             if metric not in UNAVERAGED:
                 timeline.rows.series(metric)
-    return Loaded(reel.path, anchor, timelines, reel.draft(), reel.abandoned(), reel.training())
+    return Loaded(
+        reel.path, anchor, timelines, draft=reel.draft(), abandoned=reel.abandoned(), training=reel.training()
+    )
 
 
 def latest_abandoned(paths: list[Path], context: JobContext) -> tuple[Path, Run] | None:

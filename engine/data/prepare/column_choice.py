@@ -20,7 +20,7 @@ from trainreel.engine.data.prepare.columns import (
 from trainreel.engine.data.prepare.spelling import look_alike_findings
 from trainreel.engine.data.prepare.target_guess import guess_target
 from trainreel.engine.data.reading import Reading
-from trainreel.engine.data.source import Shard
+from trainreel.engine.data.source import Array, Shard
 from trainreel.engine.errors import InputError, listing
 
 _NEVER_INPUTS = {
@@ -58,6 +58,9 @@ def choose_columns(shard: Shard, settings: Reading, test: Shard | None) -> Colum
     for name in target:
         if not arrays[name].is_numeric:
             findings += look_alike_findings(name, commonest(text_counts(arrays[name])))
+            if words := _words_read_as_missing(arrays[name], name, settings):
+                text = f"In {name}, {listing(words)} is read as missing, and not as a class."
+                findings.append(Finding(kind="missing words", text=text, remedies=_keeping(words, settings)))
     numeric = [name for name in inputs if name not in categories]
     return ColumnChoice((*numeric, *categories), target, categories, findings)
 
@@ -130,7 +133,7 @@ def _categories(
     """Return the categories of each input that is no number, and what there is to say of them."""
     categories: Categories = {}
     findings = []
-    gaps = []
+    gaps, words = [], []
     for name in inputs:
         array = shard.arrays[name]
         if array.is_numeric and (settings.shape or not is_tick(array)):
@@ -143,6 +146,7 @@ def _categories(
             continue
         if counts[""]:
             gaps.append(f"{name} in {counts['']:,} rows")
+            words += _words_read_as_missing(array, name, settings)
         if (distinct := len(counts) - ("" in counts)) > MAX_CATEGORIES:
             text = f"Of the {distinct:,} categories of {name}, all but the commonest {MAX_CATEGORIES:,} count as empty."
             findings.append(Finding(kind="column", text=text, column=name))
@@ -152,5 +156,21 @@ def _categories(
             findings.append(Finding(kind="column", text=text, reason=reason, setting="data.missing", column=name))
         findings += look_alike_findings(name, categories[name])
     if gaps:
-        findings.append(Finding(kind="empty categories", text=f"Empty or NA, and so in no category: {listing(gaps)}."))
+        text = f"Empty or NA, and so in no category: {listing(gaps)}."
+        findings.append(Finding(kind="empty categories", text=text, remedies=_keeping(sorted({*words}), settings)))
     return categories, findings
+
+
+def _words_read_as_missing(array: Array, name: str, settings: Reading) -> list[str]:
+    """Return the words in a column of text that count as missing unasked, and could be a value, as NA could."""
+    column = column_of(array)
+    given = {marker.strip().lower() for marker in settings.missing_in(name) if isinstance(marker, str)}
+    written = column.written().distinct[column.texts().distinct == ""].tolist()
+    return sorted({word for word in written if word[:1].isalpha() and word.lower() not in given})
+
+
+def _keeping(words: Sequence[str], settings: Reading) -> tuple[Remedy, ...]:
+    remedy = Remedy(
+        label=f"Keep {listing(words)}", changes={"data.not_missing": [*(settings.not_missing or ()), *words]}
+    )
+    return (remedy,) if words else ()

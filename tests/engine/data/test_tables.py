@@ -209,7 +209,7 @@ def test_a_large_table_is_read_again_when_it_or_its_settings_change():
 
 def test_another_sheet_can_be_chosen():
     name = workbook(first_sheet=[["a", "b"], *([n * n, n / 8] for n in range(20))])
-    assert "Read the sheet Sheet, not plants" in prepared(name).description.warnings[0]
+    assert "It could also be plants. To read plants, set data.sheet=plants." in prepared(name).description.warnings[0]
     assert [prepared(name, {"data.sheet": sheet}).description.preprocessing.target for sheet in ("Plants", "2")] == [
         ("kind",)
     ] * 2
@@ -242,7 +242,11 @@ def altered(line, column, text):
         (lambda: altered(9, 2, ["0", "5"]), {}, "Line 9 of t.csv has 5 cells, but the table has 4"),
         (lambda: altered(9, 2, []), {}, "Line 9 of t.csv has 3 cells"),
         (lambda: saved(cells(), below='1,"clay,2,fern\n1,clay,2,fern\n'), {}, "Line 62 of t.csv has a stray quote"),
-        (lambda: saved(respelt(lambda cell: cell and f"{cell} %")), {}, "is not a plain number"),
+        (
+            lambda: saved(respelt(lambda cell: cell and f"{cell} {'cm' if '1' in cell else 'mm'}")),
+            {},
+            "is not a plain number",
+        ),
         (lambda: saved(cells()[:1]), {}, "no rows under its header"),
         (plants, {"data.target": "knid"}, "no column knid. Did you mean kind"),
         (plants, {"data.task": "regression"}, "holds text"),

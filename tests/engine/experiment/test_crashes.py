@@ -9,7 +9,6 @@ from trainreel.engine import Extension, InputError, export_weights, read_summary
 from trainreel.engine.error_log import log_path
 from trainreel.engine.experiment import store
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.export import exporting
 
 RECIPE = BUSY | {"stop.max_steps": 40, "training.snapshot_period": 4}
 
@@ -42,11 +41,12 @@ def test_a_failed_save_as_or_export_leaves_the_old_file_whole(monkeypatch):
     before = {path: path.read_bytes() for path in Path().iterdir()}
 
     def fail(*arguments):
-        arguments[-1].write_bytes(b"half")
+        with next(path for path in reversed(arguments) if isinstance(path, Path)).open("wb") as file:
+            file.write(b"half")
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(store, "copy", fail)
-    monkeypatch.setattr(exporting, "_write_weights", fail)
+    monkeypatch.setattr(Path, "write_bytes", fail)
     for attempt in (
         lambda: Reel(Path("a.reel")).save_as(Path("old.reel")),
         lambda: export_weights("a.reel", "w.safetensors"),

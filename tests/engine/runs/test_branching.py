@@ -89,7 +89,7 @@ def test_a_branch_with_another_optimizer_or_batch_size_resumes_verifies_and_save
     resume("a.reel", {"stop.max_steps": 14})
     assert results(resume("a.reel", {"stop.max_steps": 25})) == results(whole)
     assert verify("a.reel")["verified"]
-    export_recipe(Reel(Path("a.reel")).run(), Path("again.toml"))
+    export_recipe(Reel(Path("a.reel")), None, Path("again.toml"))
     assert results(train("again.toml", "b.reel")) == results(whole)
 
 
@@ -181,7 +181,7 @@ def test_a_branch_passes_over_a_damaged_snapshot_and_says_so():
 
 def test_a_replay_that_cannot_be_exact_is_announced_before_it_begins(monkeypatch):
     train(npz(), "a.reel", PARENT)
-    export_recipe(Reel(Path("a.reel")).run(), Path("again.toml"))
+    export_recipe(Reel(Path("a.reel")), None, Path("again.toml"))
     monkeypatch.setattr("torch.__version__", "9.9")
     events = []
     with Launcher(Builder(CommandQueue(), events.append)).branch(Path("a.reel"), 1, BranchRequest(5)) as live:
@@ -199,7 +199,7 @@ def test_a_recipe_repeats_what_auto_chose_and_ends_where_the_run_did():
     recipe = BUSY | {"stop.max_seconds": 0.1, "training.threads": 2, "data.memory_mb": 0.001}
     run = train(npz(), "a.reel", recipe, edits=[*EDITS, (5, "stop.max_seconds", 0.15)])
     Path("elsewhere").mkdir()
-    export_recipe(Reel(Path("a.reel")).run(), Path("elsewhere/again.json"))
+    export_recipe(Reel(Path("a.reel")), None, Path("elsewhere/again.json"))
     again = train("elsewhere/again.json", "b.reel", {"training.threads": "auto", "data.memory_mb": "auto"})
     assert (again["weights_sha256"], again["plan"], again["notes"]) == (run["weights_sha256"], run["plan"], [])
 

@@ -91,7 +91,7 @@ def test_the_note_names_the_commonest_class_and_goes_once_the_run_has_learnt():
     still = SMALL | {"optimizer.learning_rate": 1e-9, "stop.max_epochs": 1}
     [(_, text)] = trivial(train(npz(x=3 * x[rows], y=np.array(["usual", "rare"])[y[rows]]), "a.reel", still))
     assert "the commonest class, 'usual', gives 76.92%" in text
-    assert trivial(resume("a.reel", {"optimizer.learning_rate": 1, "stop.max_epochs": 12})) == []
+    assert trivial(resume("a.reel", {"optimizer.learning_rate": 0.05, "stop.max_epochs": 12})) == []
 
 
 def test_one_target_that_is_learnt_is_not_hidden_by_another_with_larger_units():
@@ -107,8 +107,8 @@ def test_a_run_that_is_cut_short_is_not_judged():
     def interrupt(facts):
         signal.raise_signal(signal.SIGINT)
 
-    x, y = np.ones((60, 1)), np.arange(60) % 2
-    x[0] = 2
+    x, y = np.ones((60, 1)), np.arange(60) % 6 == 0
+    x[:20] = 2
     assert trivial(train((x, y), "a.reel", SMALL | {"stop.max_epochs": 2}))
     for callback, error in ((fail, ZeroDivisionError), (interrupt, KeyboardInterrupt)):
         with pytest.raises(error):
