@@ -30,7 +30,7 @@ def stamp(path: Path) -> tuple[str, int, int, int]:
 
 def guess_encoding(content: bytes, *, is_prose: bool = True) -> str:
     """Return the encoding of a text. Anything but prose has too few letters to tell more than the usual ones apart."""
-    usual = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", locale.getencoding()]
+    usual = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", locale.getencoding()]
     found = chardet.detect(
         content,
         encoding_era=chardet.EncodingEra.MODERN_WEB if is_prose else chardet.EncodingEra.ALL,

@@ -134,7 +134,7 @@ def _holds_rows(path: Path) -> bool:
         head = file.read(2**16).replace(b"\0", b"")  # without its zero bytes, UTF-16 can be searched too
     names_a_section = re.search(rb'(?i)"(%b)(\.\w+"\s*:|"\s*:\s*\{(?!\s*"\d))' % "|".join(SECTIONS).encode(), head)
     starts_a_list = re.match(rb"[^\[{]*\[\s*[\[{]", head)
-    has_rows = re.search(rb'\}\s*\n\s*\{|"(?!edits"|schedules")[^"]*"\s*:\s*(\[|\{\s*"\d)', head)
+    has_rows = re.search(rb'\}\s*\n\s*\{|"\d+"\s*:|"(?!edits"|schedules")[^"]*"\s*:\s*\[', head)
     return bool(starts_a_list or (has_rows and not names_a_section))
 
 

@@ -1,6 +1,7 @@
 """Text whose cells are separated by commas, tabs, spaces or another sign."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache, partial
@@ -94,7 +95,17 @@ def _separator(lines: list[str], settings: Reading) -> str:
     if settings.separator != "auto":
         return NAMED_SEPARATORS.get(settings.separator, settings.separator)
     stated = re.fullmatch(r"sep=([^\w\s\"]|\t)\s*", lines[0]) if lines else None  # as Excel reads it
-    return stated[1] if stated else find_separator(lines, without_footer)[0]
+    if stated:
+        return stated[1]
+    found, _ = find_separator(lines, without_footer)
+    # Commas cut amounts such as 1,5 € into numbers, but they do not cut the header.
+    return max(",;\t", key=partial(_even_rows, lines)) if found == "," else found
+
+
+def _even_rows(lines: list[str], separator: str) -> int:
+    """Return the most rows that a separator cuts into one number of cells, which is above 1."""
+    widths = Counter(len(row.cells) for row in parse_rows(lines, separator))
+    return max((rows for width, rows in widths.items() if width > 1), default=0)
 
 
 def _sample_lines(lines: Iterable[str], origin: str) -> list[str]:

@@ -119,7 +119,7 @@ def _header_below_notes(rows: Sequence[Row], layout: TableLayout) -> int:
     """Return the index of a header that lies below notes with numbers in them, which passed for data; or else 0."""
     found = samples = 0
     for index, row in enumerate(rows[: min(_PREAMBLE_ROWS, len(rows) - 1)]):
-        if row.line >= layout.first_line and _names_the_columns(index, rows, layout):
+        if (samples or row.line >= layout.first_line) and _names_the_columns(index, rows, layout):
             is_apart = index > 0 and row.line > rows[index - 1].last_line + 1 and samples < len(rows) - index
             is_units = found > 0 and found == index - 1
             # An instrument's file may begin with a table of one row, about the site.

@@ -96,7 +96,7 @@ class TableFile:
         is_guess = settings.encoding == "auto"
         encoding = codecs.lookup(guess_encoding(content, is_prose=False) if is_guess else settings.encoding).name
         findings: list[Finding] = []
-        if not (is_guess and encoding == "utf-8" and content.isascii()):
+        if not (is_guess and encoding == "ascii"):
             recoded = io.BytesIO()
             pieces = (content[start : start + _PIECE] for start in range(0, len(content), _PIECE))
             try:

@@ -1,7 +1,7 @@
 import csv
 import datetime
-import re
 from pathlib import Path
+from random import Random
 
 import numpy as np
 import openpyxl
@@ -10,41 +10,12 @@ import pyarrow.csv
 import pyarrow.parquet
 import pytest
 from samples import plants, prepared, rows_of
+from saving import RAW, cells, european, respelt, saved, workbook
 
 from trainreel.engine import InputError, train
-
-RAW = {"data.validation_fraction": 0, "data.scale": "none"}
-
-
-def cells():
-    return list(csv.reader(plants().read_text(encoding="utf-8").splitlines()))
-
-
-def saved(rows, separator=",", name="t.csv", encoding="utf-8", above="", below="", **dialect):
-    with Path(name).open("w", encoding=encoding, newline="") as file:
-        file.write(above)
-        csv.writer(file, delimiter=separator, **dialect).writerows(rows)
-        file.write(below)
-    return name
-
-
-def respelt(change):
-    return [[change(cell) if re.fullmatch(r"-?[\d.]+|", cell) else cell for cell in row] for row in cells()]
-
-
-def european(cell):
-    return cell and f"{float(cell):,}".translate(str.maketrans(",.", ".,"))
-
-
-def workbook(above=(), left=0, first_sheet=None):
-    book = openpyxl.Workbook()
-    sheet = book.active if first_sheet is None else book.create_sheet("plants")
-    for row in first_sheet or ():
-        book.active.append(row)
-    for row in [*above, *respelt(lambda cell: float(cell) if cell else None), [], [None] * 9]:
-        sheet.append([None] * left + list(row))
-    book.save("t.xlsx")
-    return "t.xlsx"
+from trainreel.engine.data.readers import read_source
+from trainreel.engine.data.reading import Reading
+from trainreel.engine.data.tables import blocks, delimited
 
 
 def parquet():
@@ -56,6 +27,8 @@ def column_sum(column):
     return round(sum(float(row[column] or 0) for row in cells()[1:]), 2)
 
 
+FACTS = [["Site report", "", "", ""], ["Latitude:", "", "39.7", ""], ["Tilt", "", "20", ""], ["Kind:", "", "fixed", ""]]
+LEGEND = "\nheight: from the ground\nsoil: as found (0 = dry, 1 = wet)\n\nMade by a logger, 2025\n"
 FORMS = {
     "semicolons and decimal commas": lambda: saved(respelt(european), ";", encoding="cp1252"),
     "quoted decimal commas": lambda: saved(respelt(european)),
@@ -83,11 +56,39 @@ FORMS = {
     "a workbook with a title and a margin": lambda: workbook([["Survey"], []], left=2, first_sheet=[]),
     "a workbook with a cover sheet": lambda: workbook(first_sheet=[["Survey"], ["by the gardeners"]]),
     "parquet": parquet,
+    "padded facts above": lambda: saved([*FACTS, [""] * 4, *cells()]),
+    "padded facts right above": lambda: saved([*FACTS, *cells()]),
+    "facts above, and units": lambda: saved([*FACTS, cells()[0], ["mm", "kind", "cm", "name"], *cells()[1:]]),
+    "a table of one row above": lambda: saved([["lat", "site", "lon", "by"], [3.5, "north", 7.5, "us"], *cells()]),
+    "a workbook with facts above": lambda: workbook([["Site"], ["Latitude:", "N", 39.7], ["Tilt:", "S", 20], []]),
+    "a legend below": lambda: saved(cells(), below=LEGEND),
+    "a long legend below semicolons": lambda: saved(respelt(european), ";", below=8 * LEGEND),
+    "a padded legend below": lambda: saved([*cells(), [""] * 4, ["Key", "", "", ""], ["width", "across", "", ""]]),
+    "a source right below": lambda: saved(cells(), below="Source: the garden, north end\n"),
+    "two rows of totals": lambda: saved([*cells(), ["Total", "", "12.5", ""], ["Mean", "", "0.2", ""]]),
+    "comments": lambda: saved([["# a", " b"], *cells()[:9], ["# moved", " at noon"], *cells()[9:]]),
+    "old Mac line ends": lambda: saved(cells(), lineterminator="\r"),
+    "doubled line ends": lambda: saved(cells(), lineterminator="\r\r\n"),
+    "decomposed letters": lambda: saved([[cell.replace("ö", "o\u0308") for cell in row] for row in cells()]),
+    "UTF-16 with no mark": lambda: saved(cells(), encoding="utf-16-le"),
+    "a currency sign": lambda: saved(respelt(lambda cell: cell and f"${float(cell):,}".replace("$-", "-$"))),
+    "losses in brackets": lambda: saved(respelt(lambda cell: f"(£{cell[1:]})" if "-" in cell else cell and f"£{cell}")),
+    "euros": lambda: saved(respelt(lambda cell: cell and f"{european(cell)} €"), ";", encoding="cp1252"),
+    "per cent": lambda: saved(respelt(lambda cell: cell and f"{cell}%")),
+    "a unit": lambda: saved(respelt(lambda cell: cell and f"{cell} km/h")),
 }
 
 
+@pytest.fixture(params=["whole", "in blocks"])
+def reading(request, monkeypatch):
+    """A small file is all tail, which pyarrow is not given, unless blocks and footers are made smaller."""
+    if request.param == "in blocks":
+        monkeypatch.setattr(blocks, "BLOCK_BYTES", 150)
+        monkeypatch.setattr(blocks, "FOOTER_ROWS", 21)
+
+
 @pytest.mark.parametrize("form", FORMS)
-def test_a_table_as_people_save_it_reads_like_the_clean_one(form):
+def test_a_table_as_people_save_it_reads_like_the_clean_one(form, reading):
     clean, other = prepared(plants()).description, prepared(FORMS[form]()).description
     assert (other.preprocessing, other.rows, other.fingerprint) == (clean.preprocessing, clean.rows, clean.fingerprint)
 
@@ -247,6 +248,12 @@ def altered(line, column, text):
             {},
             "is not a plain number",
         ),
+        (lambda: saved(cells(), below="1000.5,clay\n"), {}, "Line 62 of t.csv has 2 cells"),
+        (lambda: altered(61, 0, ["n.d."]), {}, "'n.d.' in line 61"),
+        (lambda: saved(cells(), above="a note\n" * 1001), {}, "no header within its first 1,000 rows"),
+        (lambda: saved(cells(), ";", above="a note\n" * 1001), {}, "no header within its first 1,000 rows"),
+        (lambda: workbook([["a note"]] * 1001), {}, "no header within its first 1,000 rows"),
+        (lambda: saved(cells(), encoding="cp1252"), {"data.encoding": "utf-8"}, "not text in utf-8"),
         (lambda: saved(cells()[:1]), {}, "no rows under its header"),
         (plants, {"data.target": "knid"}, "no column knid. Did you mean kind"),
         (plants, {"data.task": "regression"}, "holds text"),
@@ -254,7 +261,7 @@ def altered(line, column, text):
         (lambda: saved(cells(), name="t.parquet"), {}, "cannot be read as Parquet"),
     ],
 )
-def test_a_table_that_would_be_misread_is_refused_with_its_line(source, settings, words):
+def test_a_table_that_would_be_misread_is_refused_with_its_line(source, settings, words, reading):
     with pytest.raises(InputError, match=words):
         prepared(source(), settings)
 
@@ -264,3 +271,114 @@ def test_a_marker_of_ones_own_is_matched_by_value():
     for written, marker in (("-999,0", "-999"), ("n.d.", "N.D.")):
         name = saved(respelt(lambda cell, written=written: european(cell) or written), ";")
         assert prepared(name, {"data.missing": marker}).description.preprocessing == clean.preprocessing
+
+
+def test_a_header_past_the_limit_is_read_once_its_line_is_given():
+    name = saved(cells(), above="a note\n" * 1500)
+    assert (
+        prepared(name, {"data.header_row": 1501}).description.fingerprint == prepared(plants()).description.fingerprint
+    )
+
+
+def test_a_category_named_like_a_total_is_no_total():
+    name = saved([["grade", "x", "y"], *([("good", "average")[n % 2], n / 7, n % 3] for n in range(20))])
+    assert prepared(name, RAW).description.rows["train"] == 20
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16"])
+@pytest.mark.parametrize("name", ["T (°C)", "µg/m³", "Länge", "Prix €"])
+def test_a_few_accents_above_numbers_are_read_rightly(name, encoding):
+    description = prepared(
+        saved([[name, "label"], *([n / 7, n % 2] for n in range(40))], encoding=encoding)
+    ).description
+    assert (description.preprocessing.inputs, description.warnings) == ((name,), [])
+
+
+def test_another_script_is_warned_of_and_read_once_its_encoding_is_named():
+    name = saved([["x", "label"], *([n / 7, ("кот", "собака")[n % 2]] for n in range(40))], encoding="cp1251")
+    [warning] = prepared(name).description.warnings
+    assert "words such as êîò. To change that, set data.encoding" in warning
+    assert prepared(name, {"data.encoding": "cp1251"}).description.preprocessing.classes == ("кот", "собака")
+
+
+def test_the_class_na_is_offered_and_can_be_kept():
+    name = saved([["x", "label"], *([n / 7 if n else "NA", ("EU", "NA", "AS")[n % 3]] for n in range(30))])
+    [offer] = [finding for finding in prepared(name).description.findings if finding.kind == "missing words"]
+    description = prepared(name, RAW | offer.remedies[0].changes).description
+    assert (description.preprocessing.classes, description.rows["train"]) == (("AS", "EU", "NA"), 30)
+    assert description.preprocessing.categories == {}
+
+
+def test_a_unit_that_is_taken_off_is_named_and_the_like_of_one_stays_text():
+    rows = [[f"${n * 450:,}", f"{n % 3 + 1}st", f"19{n % 4}0s", f"Q{n % 4}", f"0{n % 3}A", n % 2] for n in range(30)]
+    data = prepared(saved([["price", "rank", "decade", "quarter", "seat", "label"], *rows]), RAW)
+    assert rows_of(data)[0][:, 0].tolist() == [n * 450 for n in range(30)]
+    assert [*data.description.preprocessing.categories] == ["rank", "decade", "quarter", "seat"]
+    notes = [finding.text for finding in data.description.findings if finding.kind == "unit"]
+    assert notes == ["price of t.csv is read as numbers, without the $ that every cell has."]
+
+
+def test_a_test_split_in_another_unit_is_refused():
+    for name, unit in (("a.csv", "kg"), ("b.csv", "lb")):
+        saved([["mass", "label"], *([f"{n} {unit}", n % 2] for n in range(5, 30))], name=name)
+    with pytest.raises(InputError, match=r"mass is in lb in b.csv, but in kg in a.csv"):
+        prepared("a.csv", {"data.test_path": "b.csv"})
+
+
+@pytest.mark.parametrize("spelling", ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y %H:%M", "%b %d, %Y", "%Y-%m-%dT%H:%M:%SZ"])
+def test_dates_in_any_spelling_order_the_rows(spelling):
+    days = [datetime.datetime(2023, 12, 1) + datetime.timedelta(n) for n in range(70)]
+    name = saved([["when", "x"], *([day.strftime(spelling), n] for n, day in enumerate(days))])
+    times = read_source(name, Reading()).shards[0].arrays["when"].column.times()
+    assert np.diff(times).tolist() == [86_400] * 69
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_blocks_give_what_reading_row_by_row_gives(seed, monkeypatch):
+    random = Random(seed)
+    usual = ["1.5", "2", "-3e2", "0.25", "7", "1.234"]
+    rare = ["", "NA", " 4 ", "007", "1,5", "1,234", "x", 'a "b"', "two\nlines", "inf", "-", "0"]
+    kinds = [random.choice([usual, usual, ["1", "2", "30"], ["0,5", "1,234"], ["a", "b c"]]) for _ in range(4)]
+    rows = [[random.choice(rare if random.random() < 0.01 else kind) for kind in kinds] for _ in range(200)]
+    for odd in random.sample(
+        [[], [""] * 4, ["a note"], list("pqrs"), ["a long note in the first cell", "", "", ""]], 2
+    ):
+        rows.insert(random.randrange(20, 180), odd)
+    name = saved(
+        [list("pqrs"), *rows], random.choice(",;\t"), quoting=random.choice([csv.QUOTE_ALL, csv.QUOTE_MINIMAL])
+    )
+
+    def read():
+        source = read_source(name, Reading())
+        [shard] = source.shards
+        found = [list(shard.lines), shard.skipped_lines, source.findings]
+        for array in shard.arrays.values():
+            found.append(array.column.written().array().head().tolist())
+            try:
+                found.append(array.head().tolist())
+            except InputError as error:
+                found.append(str(error))
+        return found
+
+    with monkeypatch.context() as patch:
+        patch.setattr(delimited, "plain_numbers", lambda cells: None)
+        expected = read()
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 200)
+    monkeypatch.setattr(blocks, "FOOTER_ROWS", 5)
+    monkeypatch.setattr(delimited, "_KEPT_BYTES", 0)
+    np.testing.assert_equal(read(), expected)
+
+
+def test_each_row_knows_its_line_and_empty_lines_are_named(reading):
+    rows = [["x", "note"], *([n, "two\nlines" if n == 50 else "one"] for n in range(60))]
+    rows[3:3], rows[9:9] = [[]], [["", ""]]
+    [shard] = read_source(saved(rows), Reading()).shards
+    assert (list(shard.lines), shard.skipped_lines) == ([n for n in range(2, 65) if n not in (4, 10, 55)], [4, 10])
+
+
+def test_new_data_keeps_a_last_row_that_looks_a_total():
+    rows = [["name", "a", "b"], *([f"n{n}", 1, 2] for n in range(6))]
+    for last in (["n6", 6, 12], ["Total", 5, 5]):
+        name = saved([*rows, last])
+        lines = [len(read_source(name, Reading(is_new_data=is_new)).shards[0].lines) for is_new in (False, True)]
+        assert lines == [6, 7]

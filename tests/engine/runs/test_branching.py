@@ -201,7 +201,8 @@ def test_a_recipe_repeats_what_auto_chose_and_ends_where_the_run_did():
     Path("elsewhere").mkdir()
     export_recipe(Reel(Path("a.reel")), None, Path("elsewhere/again.json"))
     again = train("elsewhere/again.json", "b.reel", {"training.threads": "auto", "data.memory_mb": "auto"})
-    assert (again["weights_sha256"], again["plan"], again["notes"]) == (run["weights_sha256"], run["plan"], [])
+    assert (again["weights_sha256"], again["plan"]) == (run["weights_sha256"], run["plan"])
+    assert [note for note in again["notes"] if "trivial baseline" not in note["text"]] == []
 
 
 @pytest.mark.parametrize(

@@ -89,9 +89,11 @@ def test_the_note_names_the_commonest_class_and_goes_once_the_run_has_learnt():
     x, y = blobs(200, classes=2)
     rows = (y == 0) | (np.arange(200) < 60)
     still = SMALL | {"optimizer.learning_rate": 1e-9, "stop.max_epochs": 1}
-    [(_, text)] = trivial(train(npz(x=3 * x[rows], y=np.array(["usual", "rare"])[y[rows]]), "a.reel", still))
+    [(_, text)] = trivial(
+        train(npz(x=x[rows] + 4 * y[rows, None], y=np.array(["usual", "rare"])[y[rows]]), "a.reel", still)
+    )
     assert "the commonest class, 'usual', gives 76.92%" in text
-    assert trivial(resume("a.reel", {"optimizer.learning_rate": 0.05, "stop.max_epochs": 12})) == []
+    assert trivial(resume("a.reel", {"optimizer.learning_rate": 1, "stop.max_epochs": 20})) == []
 
 
 def test_one_target_that_is_learnt_is_not_hidden_by_another_with_larger_units():
