@@ -14,7 +14,7 @@ from trainreel.engine.errors import InputError
 CATEGORIES_UNASKED = 200
 _SERIAL_DAYS = (25_569, 73_050)  # 1970 to 2100, as a spreadsheet counts
 _DATE_WORDS = {"date", "timestamp", "datetime"}
-_WEAK_DATE_WORDS = {"on", "at", "day", "time", "datum"}
+_WEAK_DATE_WORDS = {"on", "at", "day", "time", "datum", "when", "created", "updated"}
 _IDENTIFIERS = {"id", "uuid", "guid", "identifier", "index", "idx", "unnamed", "rownames"}
 _SAMPLE_ROWS = 2000
 _WORDS_IN_A_SENTENCE = 4

@@ -69,7 +69,7 @@ def read(file: TableFile, settings: Reading) -> Table:
             refuse_late_header(layout, list(parse_rows(last, _separator(last, settings))), file.name)
 
     grid = Grid(layout, file.name, settings)
-    notes: list[int] = []
+    notes = [*declared.titles] if declared else []
     pieces = list(Body(content, separator, grid, lambda cells: plain_numbers(cells) or cells).pieces(notes))
     if not pieces:
         raise no_rows(file.name)

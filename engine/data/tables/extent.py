@@ -1,6 +1,7 @@
 """Where a table begins and ends, among the notes that people put above and below it."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from statistics import median_low
 
@@ -23,7 +24,10 @@ def locate_table(sample: Sequence[Row], header_row: int | str, origin: str) -> T
     rows = [Row(row.line, [cell.strip() for cell in row.cells]) for row in without_footer(sample)]
     layout = find_layout(rows, header_row, origin)
     if header_row == "auto" and (header := _header_below_notes(rows, layout)):
-        return find_layout(rows[header:], header_row, origin)
+        layout = find_layout(rows[header:], header_row, origin)
+    first = next((row for row in rows if row.line >= layout.first_line), None)
+    if layout.header_line and first and not "".join(first.cells).strip("-–—"):  # a rule, or a row of no units
+        return replace(layout, first_line=first.line + 1)
     return layout
 
 

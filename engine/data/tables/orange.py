@@ -17,6 +17,7 @@ _ROLES: dict[str, Literal["target", "ignored"]] = {
     **dict.fromkeys(["class", "c"], "target"),
     **dict.fromkeys(["meta", "m", "ignore", "i", "weight", "w"], "ignored"),
 }
+_TITLE_ROWS = 20
 _FLAGGED_NAME = re.compile(r"(?P<role>[cmiw]?)(?P<type>[CDST]?)(?<=.)#(?P<name>.+)")
 
 
@@ -25,46 +26,59 @@ class Header(NamedTuple):
 
     layout: TableLayout
     fields: list[Field]
+    titles: list[int]
+    """The lines of the rows above it."""
 
 
 def read_header(sample: Sequence[Row], separator: str, suffix: str) -> Header | None:
     """Return what a file's first rows declare, or None if they are no such header."""
-    if len(sample) < 2 or sample[0].line != 1:
-        return None
-    by_line = {row.line: [cell.strip() for cell in row.cells] for row in sample[:3]}
-    names = by_line[1]
-    types, flags = ([*by_line.get(line, ()), *[""] * len(names)][: len(names)] for line in (2, 3))
-    if _are_types_and_flags(types, flags, is_tabbed=separator == "\t"):
-        return _header([_field(*column) for column in zip(names, types, flags, strict=True)], first_line=4)
+    rows = [[" ".join(cell.split()) for cell in row.cells] for row in sample[:_TITLE_ROWS]]
+    for top, names in enumerate(rows[:-2]):
+        types, flags = ([*row, *[""] * len(names)][: len(names)] for row in rows[top + 1 : top + 3])
+        has_flags = _are_flags(flags)
+        # Single letters alone may as well be a table's first two samples.
+        has_gaps = "" in flags if has_flags else sample[top + 2].line > sample[top + 1].line + 1
+        flags = flags if has_flags else [""] * len(names)
+        if all(names[1:]) and _are_types(types, flags, letters_suffice=has_gaps and separator == "\t"):
+            fields = [_field(*column) for column in zip(names, types, flags, strict=True)]
+            return _header(fields, sample[top + 1 + has_flags].line, [row.line for row in sample[:top]])
+    names = rows[0] if rows else []
     flagged = [_FLAGGED_NAME.fullmatch(name) for name in names]
     if suffix == ".tab" and any(flagged):
         parts = [
             match.group("name", "type", "role") if match else (name, "", "")
             for name, match in zip(names, flagged, strict=True)
         ]
-        return _header([_field(*column) for column in parts], first_line=2)
+        return _header([_field(*column) for column in parts], sample[0].line, [])
     return None
 
 
-def _are_types_and_flags(types: Sequence[str], flags: Sequence[str], *, is_tabbed: bool) -> bool:
-    words = [word.lower() for cell in flags for word in re.split(r"(?<!\\) +", cell) if word]
-    if not all(word in _ROLES or "=" in word for word in words):
+def _are_flags(cells: Sequence[str]) -> bool:
+    return all(word.lower() in _ROLES or "=" in word for cell in cells for word in _words(cell))
+
+
+def _are_types(cells: Sequence[str], flags: Sequence[str], *, letters_suffice: bool) -> bool:
+    """Return whether a row gives each column's type, or lists its categories."""
+    if len(cells) < 2 or not all(cell.lower() in _TYPES or " " in cell for cell in cells):
         return False
-    if not all(cell.lower() in _TYPES or " " in cell for cell in types):  # categories may be listed
-        return False
-    # Single letters alone may as well be a table's first two samples.
-    is_spelt_out = any(len(word) > 1 for word in (*words, *types) if word.lower() in (*_TYPES, *_ROLES))
-    return any(types) and (is_spelt_out or (is_tabbed and "" in flags and all(len(cell) < 2 for cell in types)))
+    types = [cell for cell in cells if cell and cell.lower() in _TYPES]
+    roles = [word for cell in flags for word in _words(cell) if word.lower() in _ROLES]
+    is_spelt_out = any(len(word) > 1 for word in (*types, *roles))
+    return (bool(roles) or 2 * len(types) > len(cells)) and (is_spelt_out or letters_suffice)
+
+
+def _words(cell: str) -> list[str]:
+    return [word.replace("\\ ", " ") for word in re.split(r"(?<!\\) +", cell) if word]
 
 
 def _field(name: str, kind: str, flags: str) -> Field:
     role = next((_ROLES[word] for word in flags.lower().split() if word in _ROLES), None)
-    listed = [] if kind.lower() in _TYPES else [word.replace("\\ ", " ") for word in re.split(r"(?<!\\) +", kind)]
+    listed = [] if kind.lower() in _TYPES else _words(kind)
     return Field(name, None, declared=_TYPES.get(kind.lower(), "categories"), categories=listed, role=role)
 
 
-def _header(fields: list[Field], first_line: int) -> Header:
+def _header(fields: list[Field], last_line: int, titles: list[int]) -> Header:
     numeric = [number for number, field in enumerate(fields) if field.declared == "numbers"]
     names = [field.name for field in fields]
-    layout = TableLayout(names, first_line, header_line=first_line - 1, numeric=numeric, used={*range(len(fields))})
-    return Header(layout, fields)
+    layout = TableLayout(names, last_line + 1, header_line=last_line, numeric=numeric, used={*range(len(fields))})
+    return Header(layout, fields, titles)

@@ -103,6 +103,7 @@ FORMATS = {
     ),
     "Orange": lambda: orange(cells()[0], ["continuous", "d", "c", "fern moss vine"], ["", "", "", "class"]),
     "Orange with no roles": lambda: orange(cells()[0], ["c", "d", "c", "d"], [""] * 4),
+    "Orange below a title": lambda: orange(["Survey"], [], cells()[0], ["c", "d", "c", "d"], [], ["", "", "", "class"]),
     "Orange's one row": lambda: orange(["C#height", "soil", "width", "cD#kind"]),
 }
 
@@ -150,9 +151,7 @@ def test_libsvm_is_a_table_whose_absent_values_and_columns_are_zero():
 def test_a_text_of_categories_is_a_table_and_one_of_figures_is_no_prose():
     words = "".join(f"{('red', 'dark blue')[n % 2]},{('big', 'small', 'tiny')[n % 3]}\n" for n in range(99))
     assert prepared(written("t.txt", words)).description.preprocessing.task == "classification"
-    name = written(
-        "log.txt", "".join(f"t={n}/{n * 7}|v={n * n}{'#5' * (n % 5)}\n" for n in range(99)).replace("|", "&")
-    )
+    name = written("log.txt", "".join(f"t={n}/{n * 7}&v={n * n}{'#5' * (n % 5)}\n" for n in range(99)))
     with pytest.raises(InputError, match=r"looks like data, but no table was found.*set data.task to language"):
         prepared(name)
     assert prepared(name, {"data.task": "language"}).description.preprocessing.task == "language"

@@ -42,6 +42,7 @@ FORMS = {
     "prose above": lambda: saved(cells(), above='Survey, 2024\n"Wet" year; 3 sites, 2 visits, and rain\n,,,\n\n'),
     "a padded title": lambda: saved([["Survey", "", 2024, ""], [""] * 4, *cells()]),
     "units under the header": lambda: saved([cells()[0], ["mm", "-", "mm", "-"], *cells()[1:]]),
+    "dashes under the header": lambda: saved([cells()[0], ["-", "", "-", ""], *cells()[1:]]),
     "empty rows and columns": lambda: saved(
         [["", *row[:2], "", *row[2:], ""] for filled in cells() for row in (filled, [""] * 4)]
     ),
