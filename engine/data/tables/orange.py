@@ -39,7 +39,7 @@ def read_header(sample: Sequence[Row], separator: str, suffix: str) -> Header | 
         # Single letters alone may as well be a table's first two samples.
         has_gaps = "" in flags if has_flags else sample[top + 2].line > sample[top + 1].line + 1
         flags = flags if has_flags else [""] * len(names)
-        if all(names[1:]) and _are_types(types, flags, letters_suffice=has_gaps and separator == "\t"):
+        if sum(map(bool, names)) > 1 and _are_types(types, flags, letters_suffice=has_gaps and separator == "\t"):
             fields = [_field(*column) for column in zip(names, types, flags, strict=True)]
             return _header(fields, sample[top + 1 + has_flags].line, [row.line for row in sample[:top]])
     names = rows[0] if rows else []
@@ -54,12 +54,12 @@ def read_header(sample: Sequence[Row], separator: str, suffix: str) -> Header | 
 
 
 def _are_flags(cells: Sequence[str]) -> bool:
-    return all(word.lower() in _ROLES or "=" in word for cell in cells for word in _words(cell))
+    return "class" in cells or all(word.lower() in _ROLES or "=" in word for cell in cells for word in _words(cell))
 
 
 def _are_types(cells: Sequence[str], flags: Sequence[str], *, letters_suffice: bool) -> bool:
     """Return whether a row gives each column's type, or lists its categories."""
-    if len(cells) < 2 or not all(cell.lower() in _TYPES or " " in cell for cell in cells):
+    if "continuous" not in cells and not all(cell.lower() in _TYPES or " " in cell for cell in cells):
         return False
     types = [cell for cell in cells if cell and cell.lower() in _TYPES]
     roles = [word for cell in flags for word in _words(cell) if word.lower() in _ROLES]
@@ -73,8 +73,10 @@ def _words(cell: str) -> list[str]:
 
 def _field(name: str, kind: str, flags: str) -> Field:
     role = next((_ROLES[word] for word in flags.lower().split() if word in _ROLES), None)
-    listed = [] if kind.lower() in _TYPES else _words(kind)
-    return Field(name, None, declared=_TYPES.get(kind.lower(), "categories"), categories=listed, role=role)
+    listed = _words(kind) if " " in kind else []
+    return Field(
+        name, None, declared="categories" if listed else _TYPES.get(kind.lower()), categories=listed, role=role
+    )
 
 
 def _header(fields: list[Field], last_line: int, titles: list[int]) -> Header:
