@@ -176,7 +176,11 @@ LIMITS = [
     Limit("files of code", "1,000", "net.py", many_modules, training("model.source=net.py:Net")),
     Limit("size of code", "16.0 MB", "net.py", large_source, training("model.source=net.py:Net")),
     Limit("metric names", "64", command=(sys.executable, "-c", MANY_METRICS)),
-    Limit("Levenberg-Marquardt's parameters", "5,000", command=training(LM, "model.hidden=[70,70]")),
+    Limit(
+        "Levenberg-Marquardt's parameters",
+        "5,000",
+        command=training(LM, "data.path=example:diabetes", "model.hidden=[70,70]"),
+    ),
     Limit(
         "Levenberg-Marquardt's work",
         "parameters",

@@ -135,6 +135,7 @@ def _main_file(folder: Path, settings: Reading) -> tuple[Path, str]:
     found = {path: name for path in files[:_FOLDER_FILES] if (name := _format_of(path, _head(path), settings))}
     training = [path for path in found if split_and_words(path.name)[0] == "train"] or list(found)
     if not training:
+        images.refuse_too_deep(folder)
         raise InputError(f"{folder.name} has no data that Trainreel reads. Choose a file, or a folder of images.")
     if len(training) > 1:  # formats that later rules read are also those of settings and models, so they give way
         first_rules = settings.model_copy(update={"rules": 1})

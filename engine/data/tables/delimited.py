@@ -16,12 +16,19 @@ from trainreel.engine.data.tables import orange
 from trainreel.engine.data.tables.blocks import Body, line_offset, lines_of, tail_offset
 from trainreel.engine.data.tables.body import no_rows, skipped_finding
 from trainreel.engine.data.tables.cells import is_number
-from trainreel.engine.data.tables.extent import locate_table, refuse_late_header, without_footer
+from trainreel.engine.data.tables.extent import FOOTER_ROWS, locate_table, refuse_late_header, without_footer
 from trainreel.engine.data.tables.file import TableFile
 from trainreel.engine.data.tables.grid import Grid
-from trainreel.engine.data.tables.layout import MAX_COLUMNS
+from trainreel.engine.data.tables.layout import MAX_COLUMNS, TableLayout
 from trainreel.engine.data.tables.plain_numbers import joined, plain_numbers
-from trainreel.engine.data.tables.rows import NAMED_SEPARATORS, SAMPLE_ROWS, SPACE, find_separator, parse_rows
+from trainreel.engine.data.tables.rows import (
+    NAMED_SEPARATORS,
+    SAMPLE_ROWS,
+    SPACE,
+    find_separator,
+    parse_rows,
+    usual_width,
+)
 from trainreel.engine.data.tables.typed import Field, Strings, Table
 from trainreel.engine.errors import InputError, byte_size
 from trainreel.engine.files import stamp
@@ -64,9 +71,8 @@ def read(file: TableFile, settings: Reading) -> Table:
     layout = declared.layout if declared else locate_table(sample, header_row, file.name)
     if not declared and header_row == "auto":
         findings += layout.findings(sample, header_row)
-        if len(lines) > SAMPLE_ROWS and not layout.numeric:
-            last = _sample_lines(lines_of(content, tail_offset(content, _TAIL_LINES)), file.name)
-            refuse_late_header(layout, list(parse_rows(last, _separator(last, settings))), file.name)
+        if len(lines) > SAMPLE_ROWS:
+            _check_end(content, layout, separator, settings, file.name)
 
     grid = Grid(layout, file.name, settings)
     notes = [*declared.titles] if declared else []
@@ -89,6 +95,19 @@ def read(file: TableFile, settings: Reading) -> Table:
         usual_sign=None if separator == ";" else ".",  # semicolons come from where 1.234 may well be a thousand
         may_end_in_sums=True,
     )
+
+
+def _check_end(content: bytes, layout: TableLayout, separator: str, settings: Reading, origin: str) -> None:
+    """Refuse a text whose last lines show that its table begins too far down to have been found."""
+
+    def last_lines(count: int) -> list[str]:
+        return _sample_lines(lines_of(content, tail_offset(content, count)), origin)
+
+    mostly_no_footer = last_lines(2 * FOOTER_ROWS + 1)
+    is_uncut = usual_width(list(parse_rows(mostly_no_footer, separator))) == 1 < len(layout.used)
+    if is_uncut or not layout.numeric:
+        last = last_lines(_TAIL_LINES)
+        refuse_late_header(layout, list(parse_rows(last, _separator(last, settings))), origin, is_uncut=is_uncut)
 
 
 def _separator(lines: list[str], settings: Reading) -> str:

@@ -41,12 +41,15 @@ def without_footer(rows: Sequence[Row]) -> Sequence[Row]:
     return rows[: usual[-1] + 1] if usual and usual[-1] > 1 else rows
 
 
-def refuse_late_header(layout: TableLayout, last: Sequence[Row], origin: str) -> None:
-    """Refuse a long file whose first rows are all notes. `last` are its last rows, cut by their own separator."""
+def refuse_late_header(layout: TableLayout, last: Sequence[Row], origin: str, *, is_uncut: bool = False) -> None:
+    """Refuse a long file whose first rows are all notes. `last` are its last rows, cut by their own separator.
+
+    `is_uncut` says that the first rows' separator does not cut them at all.
+    """
     rows = without_footer(last)
-    found = len(layout.used | {column for column, name in enumerate(layout.names) if name})
+    found = 1 if is_uncut else len(layout.used | {column for column, name in enumerate(layout.names) if name})
     is_wider = len(rows) > 2 and found <= 2 and median_low(row.filled for row in rows) > found
-    if is_wider and not layout.numeric and any(is_number(cell.strip()) for cell in rows[-1].cells):
+    if is_wider and (is_uncut or not layout.numeric) and any(is_number(cell.strip()) for cell in rows[-1].cells):
         raise InputError(
             f"{origin} has no header within its first {SAMPLE_ROWS:,} rows, which is as far as it is looked for. "
             "Delete the notes above the table, or give the header's line in data.header_row."

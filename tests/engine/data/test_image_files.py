@@ -166,6 +166,9 @@ def test_the_limits_on_pages_depth_and_files_are_refused(monkeypatch):
     image(f"{image_folders()}/dark/{'d/' * 8}1.png", STROKE)
     with pytest.raises(InputError, match="over 8 folders deep"):
         prepared("pictures")
+    image(f"only_deep/dark/{'d/' * 8}1.png", STROKE)
+    with pytest.raises(InputError, match="over 8 folders deep"):
+        prepared("only_deep")
     monkeypatch.setattr(listing, "MAX_FILES", 10)
     with pytest.raises(InputError, match="over 10 files"):
         prepared("pictures")

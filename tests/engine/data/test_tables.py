@@ -253,6 +253,7 @@ def altered(line, column, text):
         (lambda: altered(61, 0, ["n.d."]), {}, "'n.d.' in line 61"),
         (lambda: saved(cells(), above="a note\n" * 1001), {}, "no header within its first 1,000 rows"),
         (lambda: saved(cells(), ";", above="a note\n" * 1001), {}, "no header within its first 1,000 rows"),
+        (lambda: saved(cells() * 9, above="note 7 on the data\n" * 1001), {}, "no header within its first 1,000 rows"),
         (lambda: workbook([["a note"]] * 1001), {}, "no header within its first 1,000 rows"),
         (lambda: saved(cells(), encoding="cp1252"), {"data.encoding": "utf-8"}, "not text in utf-8"),
         (lambda: saved(cells()[:1]), {}, "no rows under its header"),

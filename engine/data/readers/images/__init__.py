@@ -1,5 +1,6 @@
 """Image files, labelled by their folders or by a table, and decoded to one size."""
 
+from collections import deque
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -21,7 +22,7 @@ from trainreel.engine.data.source import Source
 from trainreel.engine.errors import InputError
 from trainreel.engine.file_names import readable
 
-__all__ = ["claims", "named_by", "read", "read_unlabelled", "subfolder_of"]
+__all__ = ["claims", "named_by", "read", "read_unlabelled", "refuse_too_deep", "subfolder_of"]
 
 _FILES_LOOKED_AT = 10_000
 _FEWEST_IMAGES = 4
@@ -37,6 +38,13 @@ def claims(path: Path, head: bytes, settings: Reading) -> bool:
         if is_image(name, RULES_1_SUFFIXES) or others >= _FEWEST_IMAGES:
             return True
     return False
+
+
+def refuse_too_deep(folder: Path) -> None:
+    """Name the limit on depth, if that is why no images were found in a folder."""
+    found = Listing(folder)
+    deque(islice(walk(found), _FILES_LOOKED_AT), maxlen=0)
+    found.refuse_too_deep()
 
 
 def read(path: Path, settings: Reading, rule: ImageRule | None = None) -> Source:
