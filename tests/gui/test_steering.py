@@ -152,7 +152,7 @@ def test_a_value_typed_just_before_new_run_counts_and_a_wrong_one_stops_it(app):
     app.type("stop.max_epochs", 3, then=None)
     app.press("start")
     app.settle()
-    assert app.message == "The run reached its limit of 3 epochs."
+    assert app.message.startswith("The run reached its limit of 3 epochs.")
 
 
 def test_a_schedule_is_added_with_a_preview_and_an_impossible_edit_is_refused(app):

@@ -38,6 +38,11 @@ def assert_close(path, one, other):
         np.testing.assert_allclose(first[name], second[name], rtol=2e-3, atol=1e-5, err_msg=name)
 
 
+def notes_on_training(run):
+    """These runs are too short to learn, which their last note says."""
+    return [note for note in run["notes"] if "trivial baseline" not in note["text"]]
+
+
 def images():
     random = np.random.RandomState(0)
     return npz(x=random.rand(46, 3, 8, 8).astype(np.float32), y=np.arange(46) % 2)
@@ -61,7 +66,7 @@ def test_the_fused_step_trains_as_the_eager_one_does(uncompiled, data, settings)
         run = train(
             data(), "a.reel", SMALL | settings | {"stop.max_steps": 20, "training.compile": compiled}, edits=edits
         )
-        assert (run["plan"]["compiled"], run["notes"]) == (compiled, [])
+        assert (run["plan"]["compiled"], notes_on_training(run)) == (compiled, [])
     assert len(uncompiled) > 15 or settings.get("training.batch_size") == 53  # whose lone row joins each batch
     assert_close("a.reel", 1, 2)
 
@@ -72,7 +77,7 @@ def test_a_compiled_run_takes_edits_and_resumes_branches_and_verifies_exactly(mo
     recipe = BUSY | COMPILED | {"model.hidden": [8, 8], "stop.max_steps": 30, "optimizer.epsilon": 1e-3}
     recipe["training.class_weights"] = "balanced"  # a tensor that the step closes over
     whole = train(npz(), "a.reel", recipe, edits=STEERED)
-    assert (whole["plan"]["compiled"], whole["notes"]) == (True, [])
+    assert (whole["plan"]["compiled"], notes_on_training(whole)) == (True, [])
     train(npz(), "a.reel", recipe | {"training.compile": False}, edits=STEERED)
     assert_close("a.reel", 1, 2)
     monkeypatch.setattr(updater, "BLOCK_SECONDS", 0)
@@ -122,7 +127,7 @@ class Rebinding(nn.Linear):
 def test_a_model_that_will_not_trace_says_so_once_and_trains_eagerly(model, words, monkeypatch):
     monkeypatch.setattr(fused, "why_not_compilable", lambda device: "")
     run = train(blobs(), "a.reel", COMPILED | {"stop.max_steps": 4}, model=model(4, 3))
-    [note] = resume("a.reel", {"stop.max_steps": 6}, data=blobs(), model=model(4, 3))["notes"]
+    [note] = notes_on_training(resume("a.reel", {"stop.max_steps": 6}, data=blobs(), model=model(4, 3)))
     assert (run["plan"]["compiled"], run["steps"]) == (False, 4)
     assert words in note["text"]
 
