@@ -37,6 +37,13 @@ def _private_folders(switch_user, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def _seeded_torch():
+    """A module that a test builds has the same first weights, whichever tests ran before."""
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
+
+
 @pytest.fixture
 def disk(monkeypatch):
     """A file whose name is in `disk.full` cannot grow: SQLite then fails as it does on a full disk."""

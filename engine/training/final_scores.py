@@ -8,6 +8,9 @@ from trainreel.engine.training.listener import TrainerListener
 from trainreel.engine.training.snapshot import Snapshot
 from trainreel.engine.training.trainer import Trainer
 
+_JUDGED: tuple[SplitName, ...] = ("validation", "train")
+"""A model that has learnt nothing may still win on a few validation rows by luck."""
+
 
 @dataclass
 class FinalScores:
@@ -35,9 +38,10 @@ class FinalScores:
             if trainer.loader.rows(split):
                 found = trainer.evaluator.evaluate(split, listener.on_progress, keep=trainer.task.target_totals)
                 self.scores[split], totals[split] = found.scores, [batches.sum(0) for batches in found.kept]
-        judged: SplitName = "validation" if "validation" in totals else "train"
-        if comparison := trainer.task.unbeaten_baseline(judged, self.scores[judged], totals):
-            self.verdict = (
-                f"The model is no better than the trivial baseline on the {judged} rows: {comparison}. "
-                "See to the data's warnings, or train for longer or at another learning rate."
-            )
+        for split in _JUDGED:
+            if split in totals and (comparison := trainer.task.unbeaten_baseline(split, self.scores[split], totals)):
+                self.verdict = (
+                    f"The model is no better than the trivial baseline on the {split} rows: {comparison}. "
+                    "Check any warnings on the data, or train for longer or at another learning rate."
+                )
+                break

@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 import pytest
 from safetensors.numpy import load_file
-from samples import blobs, command, flags, npz, steps_so_far, untimed_metrics
+from samples import blobs, command, flags, notes_on_training, npz, steps_so_far, untimed_metrics
 
 from trainreel.engine import InputError, export_weights, read_summary, resume, train
 from trainreel.engine.experiment.following import Follower, Request
@@ -106,7 +106,7 @@ def test_a_killed_rank_leaves_a_file_that_resumes_on_as_many_ranks_or_on_one(tor
     before = untimed_metrics("a.reel")["loss"]
     again = torchrun("resume", "a.reel", *flags({"stop.max_steps": lost["steps"] + 5}))
     errors = again.communicate(timeout=120)[1]
-    assert (again.returncode, read_summary("a.reel")["notes"]) == (0, []), errors
+    assert (again.returncode, notes_on_training(read_summary("a.reel"))) == (0, []), errors
     np.testing.assert_equal(untimed_metrics("a.reel")["loss"][: len(before)], before)
     alone = resume("a.reel", {"stop.max_steps": lost["steps"] + 9})
     assert "the number of ranks was 2 and is 1" in alone["notes"][0]["text"]

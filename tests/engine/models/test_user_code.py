@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from safetensors.torch import load_file
-from samples import ROOT, SMALL, blobs, image_folders, npz
+from samples import ROOT, SMALL, blobs, image_folders, notes_on_training, npz
 
 from trainreel.cli.main import main
 from trainreel.engine import InputError, export_weights, read_metrics, resume, train
@@ -72,7 +72,7 @@ def test_the_manuals_model_trains_and_exports():
 def test_a_resumed_run_uses_the_stored_source_and_a_new_one_the_file():
     whole = train("data.npz", "whole.reel", USER_MODEL)
     train("data.npz", "a.reel", USER_MODEL | {"stop.max_steps": 4})
-    assert resume("a.reel", {"stop.max_steps": 5})["notes"] == []
+    assert notes_on_training(resume("a.reel", {"stop.max_steps": 5})) == []
     Path("code/parts/sizes.py").write_text("DROPOUT = 0.5")
     resumed = resume("a.reel", {"stop.max_steps": 9})
     assert (

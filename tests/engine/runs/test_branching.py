@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from samples import BUSY, EDITS, SMALL, alter, blobs, npz, prose, untimed_metrics
+from samples import BUSY, EDITS, SMALL, alter, blobs, notes_on_training, npz, prose, untimed_metrics
 from torch import nn
 
 from trainreel.engine import Extension, InputError, branch, export_weights, read_summary, resume, train, verify
@@ -202,7 +202,7 @@ def test_a_recipe_repeats_what_auto_chose_and_ends_where_the_run_did():
     export_recipe(Reel(Path("a.reel")), None, Path("elsewhere/again.json"))
     again = train("elsewhere/again.json", "b.reel", {"training.threads": "auto", "data.memory_mb": "auto"})
     assert (again["weights_sha256"], again["plan"]) == (run["weights_sha256"], run["plan"])
-    assert [note for note in again["notes"] if "trivial baseline" not in note["text"]] == []
+    assert notes_on_training(again) == []
 
 
 @pytest.mark.parametrize(

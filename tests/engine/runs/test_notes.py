@@ -6,6 +6,7 @@ import signal
 import numpy as np
 import pytest
 from samples import SMALL, blobs, npz
+from torch import nn
 
 from trainreel.cli.main import main
 from trainreel.engine import branch, read_metrics, read_summary, resume, train
@@ -83,6 +84,17 @@ def test_a_run_ruined_by_an_outlier_says_that_it_is_no_better_than_the_mean(caps
     assert f"the training mean gives {np.sqrt(np.mean((y[180:] - y[:180].mean()) ** 2)):.4g}." in text
     assert main(["show", "a.reel"]) == 0
     assert text in capsys.readouterr().out
+
+
+def test_a_lucky_validation_score_does_not_hide_that_nothing_was_learnt():
+    x, y = np.zeros((100, 1)), np.resize([-1.0, 1.0], (100, 1))
+    x[::3] = 1e-3
+    model = nn.Linear(1, 1)
+    nn.init.zeros_(model.weight), nn.init.constant_(model.bias, 0.5)
+    still = {"optimizer.kind": "sgd", "optimizer.learning_rate": 1e-9, "stop.max_epochs": 1}
+    run = train((x, y), "a.reel", still | {"data.task": "regression"}, model=model, validation=(x[:9], y[:9] * 0 + 0.5))
+    [(_, text)] = trivial(run)
+    assert "on the train rows: its RMSE is 1.118, and the training mean gives 1." in text
 
 
 def test_the_note_names_the_commonest_class_and_goes_once_the_run_has_learnt():

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from samples import BUSY, EDITS, npz, untimed_metrics
+from samples import BUSY, EDITS, notes_on_training, npz, untimed_metrics
 
 from trainreel.engine import branch, export_weights, resume, train, verify
 from trainreel.engine.runs import assembly
@@ -21,7 +21,7 @@ def images():
 def test_a_graph_follows_live_edits_as_eager_steps_do(data):
     train(data(), "a.reel", RECIPE | {"training.compile": False}, edits=EDITS)
     run = train(data(), "a.reel", GRAPHED, edits=EDITS)
-    assert (run["plan"]["compiled"], run["plan"]["exact"], run["notes"]) == (True, True, [])
+    assert (run["plan"]["compiled"], run["plan"]["exact"], notes_on_training(run)) == (True, True, [])
     eager, graphed = (untimed_metrics("a.reel", run=number)["loss"] for number in (1, 2))
     np.testing.assert_allclose(graphed[:20], eager[:20], rtol=1e-2)
 
@@ -65,4 +65,4 @@ def test_a_model_that_cannot_be_captured_falls_back():
 
     settings = {"training.device": "cuda", "training.compile": True, "stop.max_steps": 5}
     run = train((torch.randn(40, 4), torch.arange(40) % 3), "a.reel", settings, model=Branchy(4, 3))
-    assert (run["steps"], run["plan"]["compiled"], len(run["notes"])) == (5, False, 1)
+    assert (run["steps"], run["plan"]["compiled"], len(notes_on_training(run))) == (5, False, 1)

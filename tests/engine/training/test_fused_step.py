@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from samples import BUSY, EDITS, SMALL, blobs, npz, prose, untimed_metrics
+from samples import BUSY, EDITS, SMALL, blobs, notes_on_training, npz, prose, untimed_metrics
 from torch import nn
 
 from trainreel.engine import InputError, branch, read_summary, resume, train, verify
@@ -36,11 +36,6 @@ def assert_close(path, one, other):
     assert list(first) == list(second)
     for name in first:
         np.testing.assert_allclose(first[name], second[name], rtol=2e-3, atol=1e-5, err_msg=name)
-
-
-def notes_on_training(run):
-    """These runs are too short to learn, which their last note says."""
-    return [note for note in run["notes"] if "trivial baseline" not in note["text"]]
 
 
 def images():
@@ -213,7 +208,7 @@ def test_an_operation_with_no_deterministic_kernel_is_noted_once_and_marks_the_r
             return super().forward(x.clone().put_(torch.tensor([0]), torch.ones(1)))
 
     run = train(blobs(), "a.reel", {"stop.max_steps": 3}, model=Putting(4, 3))
-    [note] = run["notes"]
+    [note] = notes_on_training(run)
     assert (run["plan"]["exact"], note["text"].split()[0]) == (False, "put_")
     assert not torch.are_deterministic_algorithms_enabled()
 
