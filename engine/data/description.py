@@ -90,6 +90,8 @@ class DataDescription(BaseModel, frozen=True):
     class_rows: dict[SplitName, tuple[int, ...]] = {}
     input_ranges: tuple[ValueRange | None, ...] | None = None
     """One for each numeric column or channel, or None for one with too few values. Format 1 stored none."""
+    units: dict[str, str] = {}
+    """By column, the unit that all its cells were written with."""
     findings: tuple[Finding, ...] = ()
     companions: bool = False
     """Whether splits were found beside the data."""

@@ -58,7 +58,8 @@ def data_headline(data: DataDescription, streamed: bool) -> str:
     counts = listing(f"{count:,} {split}" for split, count in data.rows.items() if count)
     if preprocessing.vocabulary is not None:
         return f"A text of {counts} {preprocessing.tokens}, {len(preprocessing.vocabulary):,} of them different"
-    sample = shape_text(preprocessing.input_shape) + (" values" if len(preprocessing.input_shape) < 2 else "")
+    shape = preprocessing.input_shape
+    sample = shape_text(shape) + ("" if len(shape) > 1 else " value" if shape == (1,) else " values")
     return f"{counts} rows of {sample}{', streamed' if streamed else ''}"
 
 

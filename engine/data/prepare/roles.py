@@ -12,6 +12,7 @@ from trainreel.engine.data.prepare.column_choice import choose_columns
 from trainreel.engine.data.prepare.columns import ColumnChoice, as_trained, refuse_overlap
 from trainreel.engine.data.prepare.markers import check_markers
 from trainreel.engine.data.prepare.spelling import with_labels_as_trained
+from trainreel.engine.data.prepare.units import refuse_other_units, units_of
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Array, Shard, Source
 from trainreel.engine.errors import InputError, listing, shape_text, suggestion
@@ -41,7 +42,7 @@ class Roles:
         if source.is_table:
             source = as_trained(source, train.inputs, self.choice.categories, train.target, respell=self.respell)
             found = ConcatArrays(source.shards, train.inputs, train.target)
-            _check_units(found, train)
+            refuse_other_units(found, units_of(train), train.shards[0].origin)
         elif (found := _counterpart(source, split, train, whole_file=True)) is None:
             names = listing(first.arrays) or "no arrays"
             needed = listing([*train.inputs, *train.target])
@@ -166,16 +167,6 @@ def _check_alike(concat: ConcatArrays, train: ConcatArrays, split: str) -> None:
     if concat.sample_shape != train.sample_shape or concat.width != train.width:
         found, wanted = _row_shapes(concat), _row_shapes(train)
         raise InputError(f"A {split} row has {found}, but a training row has {wanted}. Make them the same.")
-
-
-def _check_units(concat: ConcatArrays, train: ConcatArrays) -> None:
-    for name in (*train.inputs, *train.target):
-        shards = concat.shards[0], train.shards[0]
-        unit, trained = (column.unit if (column := shard.arrays[name].column) else "" for shard in shards)
-        if unit and trained and unit.casefold() != trained.casefold():
-            raise InputError(
-                f"{name} is in {unit} in {shards[0].origin}, but in {trained} in {shards[1].origin}. Convert one."
-            )
 
 
 def _row_shapes(concat: ConcatArrays) -> str:

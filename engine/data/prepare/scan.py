@@ -27,6 +27,7 @@ from trainreel.engine.data.prepare.splits import (
     group_codes,
     locate_split,
 )
+from trainreel.engine.data.prepare.units import units_of
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.progress import ProgressCallback
@@ -97,6 +98,7 @@ class Scan:
             rows={split: int(by_class.sum()) for split, by_class in counts.items()},
             class_rows={split: tuple(by_class.tolist()) for split, by_class in counts.items() if classes},
             input_ranges=input_ranges,
+            units=units_of(self._train),
             findings=tuple(self._findings),
             companions=self._roles.has_companions,
             fingerprint=self._hashes.fingerprint(),

@@ -1,5 +1,6 @@
 """Where a table begins and ends, among the notes that people put above and below it."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -15,6 +16,9 @@ FOOTER_ROWS = 300
 """The most rows of notes that are looked for below a table."""
 
 _PREAMBLE_ROWS = 200
+_STATISTIC = re.compile(
+    r"(?i)\s*(min|max|minimum|maximum|median|count|avg|sd|variance|(std?|standard)\.? ?(dev|deviation)?)[.:]?\s*"
+)
 _FIRST_CELLS = 50  # enough of a row to tell it from a note
 
 
@@ -25,6 +29,8 @@ def locate_table(sample: Sequence[Row], header_row: int | str, origin: str) -> T
     layout = find_layout(rows, header_row, origin)
     if header_row == "auto" and (header := _header_below_notes(rows, layout)):
         layout = find_layout(rows[header:], header_row, origin)
+    elif header_row == "auto":
+        layout = _with_header_above_gaps(rows, layout, origin)
     first = next((row for row in rows if row.line >= layout.first_line), None)
     if layout.header_line and first and not "".join(first.cells).strip("-–—"):  # a rule, or a row of no units
         return replace(layout, first_line=first.line + 1)
@@ -81,8 +87,12 @@ class _FooterJudge:
     ) -> None:
         self._layout, self._is_new_data = layout, is_new_data
         self._missing = MISSING_NUMBER.union(markers)
-        labels = [cell.strip() for row in rows for cell in row.cells[:2] if TOTAL.fullmatch(cell)]
-        self._categories = {label for label in labels if labels.count(label) > 1}  # such as an "average" quality
+        labels = [cell.strip() for row in rows for cell in row.cells[:2] if _is_summary(cell)]
+        once = {label for label in labels if labels.count(label) == 1}  # others are categories, as "average" may be
+        self._totals = set(filter(TOTAL.fullmatch, once))
+        for pair in pairwise(rows):  # one row alone may well be about someone called Max
+            if all(found := [once.intersection(map(str.strip, row.cells[:2])) for row in pair]):
+                self._totals.update(*found)
 
     def is_sample(self, row: Row) -> bool:
         """Return whether a row is, or was meant to be, one of the table's."""
@@ -97,11 +107,7 @@ class _FooterJudge:
         return numbers > strays or (not strays and is_full)
 
     def is_total(self, row: Row) -> bool:
-        labels = [
-            column
-            for column, cell in enumerate(row.cells[:2])
-            if TOTAL.fullmatch(cell) and cell.strip() not in self._categories
-        ]
+        labels = [column for column, cell in enumerate(row.cells[:2]) if cell.strip() in self._totals]
         return any(column in self._layout.numeric for column in labels) if self._is_new_data else bool(labels)
 
     def is_remark(self, row: Row) -> bool:
@@ -117,9 +123,37 @@ class _FooterJudge:
         return sum(are_numbers), are_numbers.count(False)
 
 
+def _is_summary(cell: str) -> bool:
+    return bool(TOTAL.fullmatch(cell) or _STATISTIC.fullmatch(cell))
+
+
 def _is_labelled(row: Row) -> bool:
     """Return whether a row begins like "Source:" or "a: the first reading", and holds little else."""
     return ": " in f"{row.cells[0]} " and sum(is_number(cell.strip()) for cell in row.cells[:_FIRST_CELLS]) < 2
+
+
+def _with_header_above_gaps(rows: Sequence[Row], layout: TableLayout, origin: str) -> TableLayout:
+    """Find a header that half-empty rows cut off from the numbers: one of units, and samples that lack theirs."""
+
+    def lacks_numbers(row: Row) -> bool:
+        is_whole = len(row.cells) == len(layout.names)
+        return is_whole and all(row.cells[column].lower() in MISSING_NUMBER for column in layout.numeric)
+
+    top = start = sum(row.line < layout.first_line for row in rows)
+    while top and lacks_numbers(rows[top - 1]):
+        top -= 1
+    first_sample = top
+    if not layout.numeric or start == len(rows) or (layout.header_line and top == start):
+        return layout
+    may_be_units = top > 1 and rows[top - 1].filled < len(layout.used) and rows[top - 1].line == rows[top - 2].line + 1
+    if may_be_units and layout.header_line is None:
+        top -= 1
+    if not 0 < top < start:
+        return layout
+    found = find_layout([*rows[:top], *rows[start:]], "auto", origin)
+    if found.header_line is None or rows[top - 1].filled < len(layout.used) - (top == first_sample):
+        return layout
+    return replace(found, first_line=rows[first_sample].line)
 
 
 def _header_below_notes(rows: Sequence[Row], layout: TableLayout) -> int:

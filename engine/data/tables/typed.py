@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,7 +20,7 @@ from trainreel.engine.data.source import Array, Column, Shard, Source, Texts, in
 from trainreel.engine.data.tables.cells import Cells, is_number, text_array, typed_columns
 from trainreel.engine.data.tables.layout import check_width, distinct_names
 from trainreel.engine.data.tables.units import without_unit
-from trainreel.engine.errors import InputError
+from trainreel.engine.errors import InputError, listing
 
 MAX_CELLS = 500_000_000
 
@@ -96,6 +97,8 @@ def source_of(table: Table, path: Path, settings: Reading) -> Source:
         shorter = [replace(field, content=_without_last_row(field.content)) for field in fields]
         table = replace(table, fields=shorter, findings=[*table.findings, sums], lines=table.lines[:-1])
         return source_of(replace(table, may_end_in_sums=False), path, settings)
+    if table.may_end_in_sums and not settings.is_new_data:
+        findings += _subtotal_findings(arrays, path.name)
     shard = Shard(path.name, arrays, lines=table.lines, skipped_lines=table.skipped_lines)
     return Source([shard], [path], [*table.findings, *findings], is_table=True, is_sparse=table.is_sparse)
 
@@ -129,6 +132,17 @@ def ends_in_sums(columns: Iterable[Array]) -> bool:
         if is_sum.count(False) > 1:
             return False
     return is_sum.count(True) >= 2
+
+
+def _subtotal_findings(arrays: dict[str, Array], origin: str) -> list[Finding]:
+    """Warn of rows within a table that are labelled as totals. They stay, since that may be a real category."""
+    for name, array in islice(arrays.items(), 2):
+        if array.column and array.column.holds == "text":
+            texts = pa.array(array.column.texts().distinct, pa.large_string())
+            if labels := texts.filter(pc.match_substring_regex(texts, r"(?i)(^|\s)(sub-?)?totals?:?$")).to_pylist():
+                text = f"{name} of {origin} has {listing(labels)}. If such rows sum up other rows, delete them."
+                return [Finding(kind="subtotals", text=text)]
+    return []
 
 
 def _arrays(

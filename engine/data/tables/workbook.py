@@ -19,7 +19,7 @@ from trainreel.engine.data.tables.grid import Grid
 from trainreel.engine.data.tables.rows import SAMPLE_ROWS, Row
 from trainreel.engine.data.tables.typed import Field, Table
 from trainreel.engine.data.tables.values import cell_text, column_of_values
-from trainreel.engine.errors import InputError, as_input_error, byte_size, suggestion
+from trainreel.engine.errors import InputError, as_input_error, byte_size, listing, suggestion
 
 SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -99,7 +99,13 @@ def _table(cells: _Cells, origin: str, settings: Reading, findings: list[Finding
     lines = np.array([row.line for row in grid.last_samples(rows_from(layout.first_line), notes)], np.int64)
     if not len(lines):
         raise no_rows(origin)
-    columns = zip(*(cells[line - 1] for line in lines.tolist()), strict=True)
+    columns = list(zip(*(cells[line - 1] for line in lines.tolist()), strict=True))
+    empty = [
+        name for name, column in zip(layout.names, columns, strict=True) if name and all(cell == "" for cell in column)
+    ]
+    if empty and not settings.is_new_data:
+        way_out = "If there are formulas, open it in a spreadsheet and save it, which stores their results."
+        findings = [*findings, Finding(kind="formulas", text=f"{origin} has no values in {listing(empty)}. {way_out}")]
     return Table(
         [Field(name, column_of_values(column)) for name, column in zip(layout.names, columns, strict=True)],
         [*findings, *layout.findings(sample, header_row), *skipped_finding(notes, origin)],

@@ -9,9 +9,10 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 import pytest
-from samples import plants, prepared, rows_of
+from samples import finding, plants, prepared, rows_of
 from saving import RAW, cells, european, respelt, saved, workbook
 
+from trainreel.cli.main import main
 from trainreel.engine import InputError, train
 from trainreel.engine.data.readers import read_source
 from trainreel.engine.data.reading import Reading
@@ -42,6 +43,10 @@ FORMS = {
     "prose above": lambda: saved(cells(), above='Survey, 2024\n"Wet" year; 3 sites, 2 visits, and rain\n,,,\n\n'),
     "a padded title": lambda: saved([["Survey", "", 2024, ""], [""] * 4, *cells()]),
     "units under the header": lambda: saved([cells()[0], ["mm", "-", "mm", "-"], *cells()[1:]]),
+    "units with gaps": lambda: saved([cells()[0], ["[mm]", "", "[cm]", ""], *cells()[1:]]),
+    "one unit, below a title": lambda: saved([["Survey"], cells()[0], ["mm", "", "", ""], *cells()[1:]]),
+    "an average and a spread": lambda: saved([*cells(), [5, "Average", 2, ""], [2.3, "Std Dev", 1, ""]]),
+    "the least and the most": lambda: saved([*cells(), [""] * 4, [1, "Min", 2, "fern"], [9, "Max", 8, "vine"]]),
     "dashes under the header": lambda: saved([cells()[0], ["-", "", "-", ""], *cells()[1:]]),
     "empty rows and columns": lambda: saved(
         [["", *row[:2], "", *row[2:], ""] for filled in cells() for row in (filled, [""] * 4)]
@@ -320,11 +325,52 @@ def test_a_unit_that_is_taken_off_is_named_and_the_like_of_one_stays_text():
     assert notes == ["price of t.csv is read as numbers, without the $ that every cell has."]
 
 
-def test_a_test_split_in_another_unit_is_refused():
+def test_a_test_split_or_new_data_in_another_unit_is_refused(capsys):
     for name, unit in (("a.csv", "kg"), ("b.csv", "lb")):
         saved([["mass", "label"], *([f"{n} {unit}", n % 2] for n in range(5, 30))], name=name)
     with pytest.raises(InputError, match=r"mass is in lb in b.csv, but in kg in a.csv"):
         prepared("a.csv", {"data.test_path": "b.csv"})
+    train("a.csv", "a.reel", {"stop.max_steps": 1})
+    assert main(["predict", "a.reel", "a.csv", "--out", "same.csv"]) == 0
+    assert main(["predict", "a.reel", "b.csv", "--out", "other.csv"]) == 2
+    assert "mass is in lb in b.csv, but in kg in training" in capsys.readouterr().err
+    assert not Path("other.csv").exists()
+
+
+@pytest.mark.parametrize("width", [2, 3, 5])
+@pytest.mark.parametrize("gaps", [1, 2])
+@pytest.mark.parametrize("above", [[], [["A survey"]]])
+def test_first_rows_that_lack_their_numbers_are_samples_below_the_header(width, gaps, above):
+    names = [*"abcd"[: width - 1], "region"]
+    rows = [[*([""] if n < gaps else [n * 7 % 11 + 0.5]) * (width - 1), ["north", "south"][n % 2]] for n in range(9)]
+    [shard] = read_source(saved([*above, names, *rows]), Reading()).shards
+    assert [*shard.arrays] == names
+    assert shard.arrays["region"].head().tolist() == [row[-1] for row in rows]
+    assert np.isnan(shard.arrays["a"].head()).tolist() == [n < gaps for n in range(9)]
+
+
+def test_new_data_is_told_of_its_empty_categories(capsys):
+    train(plants(), "a.reel", {"stop.max_steps": 1})
+    saved([["height", "width", "soil"], [1.5, 2, ""], [2.5, 1, "clay"], [3, 1, ""]])
+    assert main(["predict", "a.reel", "t.csv", "--out", "out.csv"]) == 0
+    assert "in no category: soil in 2 of 3 rows." in "".join(capsys.readouterr())
+
+
+def test_a_last_row_about_max_is_a_sample_and_subtotals_are_pointed_out():
+    rows = [[name, n * 7 % 11, n % 2] for n, name in enumerate([*["Ann", "Bo"] * 9, "Max"])]
+    description = prepared(saved([["name", "x", "label"], *rows])).description
+    assert (sum(description.rows.values()), "subtotals" in {each.kind for each in description.findings}) == (19, False)
+    rows[5][0], rows[11][0] = "Subtotal", "Bo Total"
+    description = prepared(saved([["name", "x", "label"], *rows])).description
+    assert "has Subtotal and Bo Total. If such rows sum up" in finding(description, "subtotals").text
+
+
+def test_formulas_that_were_never_worked_out_are_named_as_the_cause():
+    book = openpyxl.Workbook()
+    for row in [["x", "double", "label"], *([n * 7 % 11, f"=2*A{n}", n % 2] for n in range(2, 30))]:
+        book.active.append(row)
+    book.save("t.xlsx")
+    assert "no values in double. If there are formulas" in finding(prepared("t.xlsx").description, "formulas").text
 
 
 @pytest.mark.parametrize("spelling", ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y %H:%M", "%b %d, %Y", "%Y-%m-%dT%H:%M:%SZ"])

@@ -30,6 +30,7 @@ from trainreel.engine.data.prepare.checks.survey import Channel, Survey, input_s
 from trainreel.engine.data.prepare.checks.time_order import time_order_findings
 from trainreel.engine.data.prepare.roles import Roles
 from trainreel.engine.data.prepare.splits import HELD_OUT, KEPT, UNUSED, locate_split
+from trainreel.engine.data.prepare.units import refuse_other_units
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Shard
 from trainreel.engine.errors import listing
@@ -137,6 +138,7 @@ class NewDataChecks:
     """Checks rows that are to be predicted against the training rows. It is used like `SplitChecks`."""
 
     def __init__(self, rows: ConcatArrays, trained: DataDescription, settings: Reading) -> None:
+        refuse_other_units(rows, trained.units, "training")
         self._trained, self._settings = trained, settings
         self._survey = input_survey(rows, trained.preprocessing, memory_budget(settings))
         self._filled = 0
@@ -162,6 +164,7 @@ class NewDataChecks:
         findings += code_findings(codes, self._settings)
         for name, unseen in unseen_in(survey.concat, preprocessing).items():
             findings.append(unseen_finding(name, unseen, origin))
+        findings += _empty_category_findings(survey.concat, preprocessing)
         findings += _skipped_line_findings(survey.concat.shards[0])
         if self._filled:
             text = f"Missing inputs were filled with the training mean: {self._filled:,} in all."
@@ -176,6 +179,18 @@ def unseen_in(rows: ConcatArrays, preprocessing: Preprocessing) -> dict[str, Cou
         for name, known in preprocessing.categories.items()
         if (unseen := unseen_categories(count_categories(cells_of(rows, name)), known))
     }
+
+
+def _empty_category_findings(rows: ConcatArrays, preprocessing: Preprocessing) -> list[Finding]:
+    """Count the empty cells of each categorical input. One with a single category is a tick, and empty means no."""
+    gaps = [
+        f"{name} in {empty:,} of {rows.rows:,} rows"
+        for name, known in preprocessing.categories.items()
+        if len(known) > 1 and (empty := rows.rows - count_categories(cells_of(rows, name)).total())
+    ]
+    return (
+        [Finding(kind="empty categories", text=f"Empty or NA, and so in no category: {listing(gaps)}.")] if gaps else []
+    )
 
 
 def _skipped_line_findings(shard: Shard) -> list[Finding]:
