@@ -8,6 +8,7 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import Preprocessing, Scaling
 
 _VALUES_AT_ONCE = 2**17
+_NOWHERE = np.zeros(0, np.intp)
 
 
 class Moments:
@@ -47,11 +48,12 @@ class Moments:
         self._low = np.fmin(self._low, np.fmin.reduce(piece, axis=1))
         self._high = np.fmax(self._high, np.fmax.reduce(piece, axis=1))
         missing = np.isnan(piece)
-        count = piece.shape[1] - np.count_nonzero(missing, axis=1)
-        piece[missing] = 0
+        gaps = np.nonzero(missing) if missing.any() else (_NOWHERE, _NOWHERE)
+        count = piece.shape[1] - np.bincount(gaps[0], minlength=len(piece))
+        piece[gaps] = 0
         mean = piece.sum(axis=1) / np.maximum(count, 1)
         piece -= mean[:, None]
-        piece[missing] = 0
+        piece[gaps] = 0
         shift, share = mean - self._mean, count / np.maximum(self._count + count, 1)
         self._squares += np.einsum("ij,ij->i", piece, piece) + shift**2 * self._count * share
         self._mean += shift * share

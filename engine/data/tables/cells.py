@@ -86,7 +86,11 @@ class Cells:
 
     def share(self, which: Values) -> float:
         """Return the share of the rows with a value whose text is in the mask `which`."""
-        return float((which & self.present)[self.codes].sum() / max(self.present[self.codes].sum(), 1))
+        return float(self._counts[which & self.present].sum() / max(self._counts[self.present].sum(), 1))
+
+    @cached_property
+    def _counts(self) -> Values:
+        return np.bincount(self.codes, minlength=len(self.texts))
 
     @cached_property
     def signs(self) -> set[str]:
