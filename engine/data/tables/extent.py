@@ -151,7 +151,8 @@ def _with_header_above_gaps(rows: Sequence[Row], layout: TableLayout, origin: st
     if not 0 < top < start:
         return layout
     found = find_layout([*rows[:top], *rows[start:]], "auto", origin)
-    if found.header_line is None or rows[top - 1].filled < len(layout.used) - (top == first_sample):
+    may_lack_a_name = top == first_sample and layout.header_line is None  # as an index does
+    if found.header_line is None or rows[top - 1].filled < len(layout.used) - may_lack_a_name:
         return layout
     return replace(found, first_line=rows[first_sample].line)
 

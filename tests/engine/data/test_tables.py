@@ -349,6 +349,12 @@ def test_first_rows_that_lack_their_numbers_are_samples_below_the_header(width, 
     assert np.isnan(shard.arrays["a"].head()).tolist() == [n < gaps for n in range(9)]
 
 
+def test_a_header_that_does_not_name_its_index_is_no_sample_below_a_title():
+    rows = [["A survey", ""], ["", "region"], *([n, ["north", "south"][n % 2]] for n in range(9))]
+    [shard] = read_source(saved(rows), Reading()).shards
+    assert shard.arrays["region"].head().tolist() == [row[1] for row in rows[2:]]
+
+
 def test_new_data_is_told_of_its_empty_categories(capsys):
     train(plants(), "a.reel", {"stop.max_steps": 1})
     saved([["height", "width", "soil"], [1.5, 2, ""], [2.5, 1, "clay"], [3, 1, ""]])
