@@ -53,3 +53,25 @@ def test_the_ledger_notices_a_run_that_is_lost_misplaced_or_does_not_verify(app,
     mischief()
     with pytest.raises(AssertionError, match=complaint):
         ledger.check(app.window)
+
+
+def test_the_ledger_follows_an_unsaved_run_to_the_file_from_which_it_is_deleted(app):
+    train(npz(), "a.reel", SHORT)
+    ledger, session = Ledger(Path.cwd()), app.session
+    session.runsChanged.connect(lambda: ledger.note_listed(session.experiment))
+    app.train(npz(), SHORT | {"training.seed": 7})
+    app.drop("a.reel")
+    app.click(app.window.banner.offer)
+    app.settle()
+    app.press("save")
+    ledger.note_saved_as(session.experiment, Path("c.reel").resolve())
+    app.answer("c.reel")
+    app.settle()
+    app.drop("a.reel")
+    app.drop("c.reel")
+    ledger.note_deleted(session.selected)
+    app.press("delete")
+    app.confirm("Delete")
+    app.settle()
+    ledger.check(app.window)
+    assert Reel(Path("c.reel")).run_ids() == []

@@ -83,10 +83,10 @@ class Ledger:
 
     def _is_given_up(self, run, path):
         """Return whether the user deleted this run from a file that it was in, or put something else in its place."""
-        holders = [experiment for experiment, names in self._names.items() if path in names]
-        if any(run in self._deleted[experiment] for experiment in holders):
+        holders = [names for names in self._names.values() if path in names]
+        files = {path}.union(*holders) if path and is_unsaved(path) else {path}  # Save as moves an unsaved file
+        if any(run in self._deleted[experiment] for experiment, names in self._names.items() if names & files):
             return True
-        files = {path}.union(*(self._names[holder] for holder in holders)) if path and is_unsaved(path) else {path}
         return any(replaced in files and run not in self._listed.get(by, ()) for replaced, by in self._replaced)
 
     def _on_disk(self):
