@@ -24,9 +24,12 @@ def monkey(qapp, qtbot):
 
 
 def test_random_commands_at_random_moments_lose_and_misplace_no_run(monkey):
-    monkey.run(300)
-    assert monkey.ledger.checked["runs replayed and verified"] > 0
-    assert {"starting", "training", "leaving"} <= set(monkey.phases)
+    def is_enough():
+        has_verified = monkey.ledger.checked["runs replayed and verified"] > 0
+        return has_verified and {"starting", "training", "leaving"} <= set(monkey.phases)
+
+    monkey.run(300, is_enough=is_enough)
+    assert is_enough()
 
 
 def test_the_monkey_notices_an_error_in_the_window(monkey, monkeypatch):

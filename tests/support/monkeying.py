@@ -56,14 +56,17 @@ class Monkey:
         self._write_data()
         self._launch()
 
-    def run(self, actions, check_every=60):
+    def run(self, actions, check_every=60, is_enough=lambda: True):
+        """Take so many actions, and up to four times as many until `is_enough`, since timing decides what they meet."""
         with self._catching_faults():
             try:
-                for count in range(1, actions + 1):
+                for count in range(1, 4 * actions + 1):
                     self._act()
                     assert not self._faults, self._faults[0]
                     if count % check_every == 0 or count == actions:
                         self.check()
+                        if count >= actions and is_enough():
+                            return
             except Exception as error:
                 error.add_note("The last actions:\n" + "\n".join(self._recent))
                 raise
