@@ -156,9 +156,14 @@ def _categories(
             findings.append(Finding(kind="column", text=text, reason=reason, setting="data.missing", column=name))
         findings += look_alike_findings(name, categories[name])
     if gaps:
-        text = f"Empty or NA, and so in no category: {listing(gaps)}."
-        findings.append(Finding(kind="empty categories", text=text, remedies=_keeping(sorted({*words}), settings)))
+        findings.append(empty_categories_finding(gaps, _keeping(sorted({*words}), settings)))
     return categories, findings
+
+
+def empty_categories_finding(gaps: Sequence[str], remedies: tuple[Remedy, ...] = ()) -> Finding:
+    """Say which categorical inputs have empty cells. Each of `gaps` reads like "soil in 15 rows"."""
+    text = f"Empty or NA, and so in no category: {listing(gaps)}."
+    return Finding(kind="empty categories", text=text, remedies=remedies)
 
 
 def _words_read_as_missing(array: Array, name: str, settings: Reading) -> list[str]:

@@ -91,13 +91,14 @@ def source_of(table: Table, path: Path, settings: Reading) -> Source:
         raise InputError(f"{path.name} has no rows. Choose a table that has some.")
     named = dict(zip(distinct_names(_composed(field.name) for field in fields), fields, strict=True))
     arrays, findings = _arrays(named, table.usual_sign, Shard(path.name, {}, lines=table.lines), settings)
-    if table.may_end_in_sums and not settings.is_new_data and ends_in_sums(arrays.values()):
+    may_have_sums = table.may_end_in_sums and not settings.is_new_data
+    if may_have_sums and ends_in_sums(arrays.values()):
         text = f"Skipped line {table.lines[-1]:,} of {path.name}."
         sums = Finding(kind="skipped lines", text=text, reason="it holds the sums of the rows above")
         shorter = [replace(field, content=_without_last_row(field.content)) for field in fields]
         table = replace(table, fields=shorter, findings=[*table.findings, sums], lines=table.lines[:-1])
         return source_of(replace(table, may_end_in_sums=False), path, settings)
-    if table.may_end_in_sums and not settings.is_new_data:
+    if may_have_sums:
         findings += _subtotal_findings(arrays, path.name)
     shard = Shard(path.name, arrays, lines=table.lines, skipped_lines=table.skipped_lines)
     return Source([shard], [path], [*table.findings, *findings], is_table=True, is_sparse=table.is_sparse)

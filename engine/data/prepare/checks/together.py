@@ -28,6 +28,7 @@ from trainreel.engine.data.prepare.checks.ranges import (
 )
 from trainreel.engine.data.prepare.checks.survey import Channel, Survey, input_survey, target_survey
 from trainreel.engine.data.prepare.checks.time_order import time_order_findings
+from trainreel.engine.data.prepare.column_choice import empty_categories_finding
 from trainreel.engine.data.prepare.roles import Roles
 from trainreel.engine.data.prepare.splits import HELD_OUT, KEPT, UNUSED, locate_split
 from trainreel.engine.data.prepare.units import refuse_other_units
@@ -188,9 +189,7 @@ def _empty_category_findings(rows: ConcatArrays, preprocessing: Preprocessing) -
         for name, known in preprocessing.categories.items()
         if len(known) > 1 and (empty := rows.rows - count_categories(cells_of(rows, name)).total())
     ]
-    return (
-        [Finding(kind="empty categories", text=f"Empty or NA, and so in no category: {listing(gaps)}.")] if gaps else []
-    )
+    return [empty_categories_finding(gaps)] if gaps else []
 
 
 def _skipped_line_findings(shard: Shard) -> list[Finding]:
