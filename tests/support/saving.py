@@ -22,6 +22,12 @@ def saved(rows, separator=",", name="t.csv", encoding="utf-8", above="", below="
     return name
 
 
+def altered(line, column, text):
+    rows = cells()
+    rows[line - 1][column : column + 1] = text
+    return saved(rows)
+
+
 def respelt(change):
     return [[change(cell) if re.fullmatch(r"-?[\d.]+|", cell) else cell for cell in row] for row in cells()]
 
