@@ -45,6 +45,16 @@ class DataChanged(InputError):
         )
 
 
+class Unfit(InputError):
+    """Something of the user's has one of the names that Trainreel looks for, but is not what that name stands for."""
+
+    def __init__(self, name: str, reason: str, advice: str) -> None:
+        super().__init__(f"{name} cannot be used, since {reason}. {advice}")
+        self.name = name
+        self.note = f"{name} is left alone, since {reason}. To have it used: {advice[0].lower()}{advice[1:]}"
+        """What to say instead if a model file has it, and trains without it."""
+
+
 class CheckFailed(Exception):
     """The input was sound, but a check of the result did not hold."""
 

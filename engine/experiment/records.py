@@ -26,6 +26,28 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
 
 
+class TensorForm(Record):
+    """A tensor without its values: enough to make up one like it."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    low: float
+    mean: float
+    high: float
+
+
+class ModelCall(Record):
+    """The arguments with which a user's step called the model, or its child `layer`.
+
+    In them, `{"tensor": N}` stands for one of `tensors`, and `{"dict": …}`, `{"tuple": …}` and `{"list": …}` for those.
+    """
+
+    layer: str = ""
+    args: list[JsonValue]
+    kwargs: dict[str, JsonValue]
+    tensors: tuple[TensorForm, ...]
+
+
 class ModelDescription(Record):
     """A model as users are shown it."""
 
@@ -33,6 +55,8 @@ class ModelDescription(Record):
     parameters: int
     code: str = ""
     """Plain PyTorch that builds a preset as `model`. It is shown to users, and never run."""
+    calls: tuple[ModelCall, ...] = ()
+    """How a user's step called it on a few batches of different sizes. It is empty if the task itself calls it."""
 
 
 class Code(Record):

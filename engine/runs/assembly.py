@@ -70,6 +70,8 @@ class Assembler:
         if self.ranks is not None:
             refuse_what_does_not_distribute(recipe, self.data.description.preprocessing.traits)
         model, name, code, task, found = self._tried_model(device, is_new)
+        if is_new:
+            self.notes.extend(dict.fromkeys(task.notes))
         if is_new and recipe.model.weights:
             self.notes.append(load_first_weights(model, Path(recipe.model.weights)))
         if is_new and found.nondeterministic:
@@ -134,7 +136,7 @@ class Assembler:
         if given is not None:
             if not isinstance(given, nn.Module):
                 raise InputError(f"The model is a {type(given).__name__}. Give an instance of nn.Module.")
-            refuse_preset_settings(settings, tuple(set(ModelSettings.model_fields) - {"weights", "freeze"}))
+            refuse_preset_settings(settings, tuple(set(ModelSettings.model_fields) - {"weights", "freeze", "output"}))
             return self._lend(given, device), type(given).__name__, ""
         if settings.source is None:
             check_model_fits(describe_preset(self.recipe, preprocessing).parameters, device)
@@ -185,7 +187,7 @@ class Assembler:
         self.cleanup.callback(loader.close)
         if stays_on_host:
             loader = PrefetchingLoader(loader, kind.copier(device))
-        return AugmentingLoader(loader, recipe.data.augment, recipe.training.seed) if recipe.data.augment else loader
+        return AugmentingLoader(loader, recipe, description) if recipe.data.augment else loader
 
     def _updater(self, plan: Plan, **parts: Any) -> Updater:
         parts |= {"recipe": self.recipe, "plan": plan}

@@ -89,7 +89,7 @@ class Builder:
     def build_stored(self, run: Run, plan: Plan, cleanup: ExitStack) -> BuiltRun:
         """Build a stored run by a plan that this machine can follow. Its trainer has still to load a snapshot."""
         self.user.check_same_as(run)
-        recipe = run.header.recipe.model_copy(update={"edits": run.edits})
+        recipe = run.header.recipe.model_copy(update={"edits": run.edits, "plan": plan})
         recipe.check()
         device = torch.device(plan.device)
         user = self._enter(recipe, device, run.header.code, None, cleanup)

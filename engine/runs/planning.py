@@ -98,6 +98,7 @@ def new_plan(recipe: Recipe, data: PreparedData, task: Task, found: DryRun, *, m
         data=data.description.fingerprint,
         data_rules=Reading.of(recipe).rules,
         step_rules=earlier.step_rules if earlier else NEWEST_STEP_RULES,
+        code_rules=recipe.code_rules,
         **_machine(device),
     )
 

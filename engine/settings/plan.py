@@ -11,6 +11,8 @@ NEWEST_DATA_RULES = 2
 """Raise it, and keep the old way, whenever a file that could be trained on would be read or guessed differently."""
 NEWEST_STEP_RULES = 2
 """Raise it, and keep the old way, whenever a step would round differently. The manual's "The plan" lists them."""
+NEWEST_CODE_RULES = 2
+"""Raise it, and keep the old way, whenever a user's code that could be trained would be trained differently."""
 
 _TITLES = {
     "device": "the device",
@@ -53,6 +55,8 @@ class Plan(Section):
     """The version of the rules by which the data is read, and by which what the recipe leaves open is guessed."""
     step_rules: Annotated[Count, Field(le=NEWEST_STEP_RULES)] = 1
     """The version of the way in which a step is computed."""
+    code_rules: Annotated[Count, Field(le=NEWEST_CODE_RULES)] = 1
+    """The version of the way in which a user's model, loss and data are taken."""
     code: str | None = None
     """The hash of the user's model file."""
 

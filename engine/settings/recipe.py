@@ -10,7 +10,7 @@ from trainreel.engine.errors import InputError, listing
 from trainreel.engine.settings.catalog import SECTIONS, SETTINGS, find_setting, live_setting, read_schedules
 from trainreel.engine.settings.declare import Section, Whole
 from trainreel.engine.settings.optimizer import OPTIMIZERS, OptimizerKind, OptimizerSettings
-from trainreel.engine.settings.plan import Plan
+from trainreel.engine.settings.plan import NEWEST_CODE_RULES, Plan
 from trainreel.engine.settings.schedules import AnySchedule
 from trainreel.engine.settings.sections import DataSettings, ModelSettings, StopSettings, TrainingSettings
 from trainreel.engine.settings.tasks import TASKS
@@ -70,6 +70,11 @@ class Recipe(Section):
     @property
     def method(self) -> OptimizerKind:
         return OPTIMIZERS[self.optimizer.kind or "adadelta"]
+
+    @property
+    def code_rules(self) -> int:
+        """The rules by which the user's code is taken: those of the plan, if there is one."""
+        return self.plan.code_rules if self.plan else NEWEST_CODE_RULES
 
     def changed(self, changes: Mapping[str, Any]) -> Self:
         """Return a copy with these dotted keys set, each value parsed and checked. None restores a default."""

@@ -198,6 +198,11 @@ class ModelSettings(Section):
         None, "Model file", "An nn.Module class or factory as file.py:name, or a timm model's name.", unset="none"
     )
     args: Arguments | None = setting(None, "Arguments", "Keyword arguments for model.source.", unset="none")
+    output: Literal["auto", "logits", "probabilities", "log_probabilities", "raw"] = setting(
+        "auto",
+        "Output is",
+        "What your model's last layer gives. Auto looks at that layer. Raw is passed on as it is, and not read.",
+    )
     weights: Location | None = setting(
         None, "First weights", "A .safetensors file, a state dict or an exported .h5 to start from.", unset="random"
     )
@@ -231,6 +236,14 @@ class TrainingSettings(Section):
     )
     batch_size: Count | Auto = setting(
         64, "Batch size", "The rows in each step, or streams for text. Auto is the most that fit in memory."
+    )
+    accumulate: Annotated[Count, Field(le=65_536)] = setting(
+        1, "Accumulate", "The batches whose gradients make one step, for a larger batch than memory holds."
+    )
+    ema: Annotated[Share, Field(gt=0)] | Off = setting(
+        "off",
+        "Average weights",
+        "The decay of a moving average of the weights, such as 0.99. The average is then scored and exported.",
     )
     validation_period: ExactPeriod = _live("1 epoch", "Validate every", "How often the validation rows are scored.")
     snapshot_period: AnyPeriod = _live(
@@ -266,7 +279,9 @@ class TrainingSettings(Section):
         True, "Deterministic", "Uses only kernels that repeat exactly. Off may be faster on a GPU, but replays drift."
     )
     workers: Annotated[Whole, Field(le=64)] | Auto = setting(
-        "auto", "Workers", "Threads that read streamed data ahead. The result does not depend on it."
+        "auto",
+        "Workers",
+        "Threads that read streamed data ahead, or processes that read a Dataset. The result does not depend on it.",
     )
 
 

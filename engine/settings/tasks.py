@@ -50,6 +50,7 @@ TASKS = {
         default_optimizer="adam",
         only_preset="lstm",
     ),
+    "custom": TaskTraits(implementation="trainreel.engine.tasks.custom:Custom", target="numbers", answers_rows=False),
 }
 
 

@@ -17,6 +17,7 @@ from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.answers import Answers
 from trainreel.engine.tasks.metrics import Metrics
 from trainreel.engine.tasks.user_functions import UserFunctions, record_user_metrics, user_sample_losses
+from trainreel.engine.tasks.user_steps import UserSteps
 
 Purpose = Literal["train", "validate", "score"]
 Model = Callable[..., Any]
@@ -44,6 +45,8 @@ class StepResult(NamedTuple):
     loss: Tensor
     output: Any
     target: Tensor
+    each_loss: Callable[[], Tensor] | None = None
+    """Works out each sample's loss, where that does not follow from the output and the target."""
 
 
 class Task(ABC):
@@ -68,8 +71,14 @@ class Task(ABC):
         self.device = device
         self._is_bfloat16 = recipe.training.precision == "bfloat16"
         self._user_metrics: set[str] = set()
-        if recipe.training.class_weights == "balanced" and (self.traits.target != "classes" or functions.loss):
+        self._steps = UserSteps(functions, self._user_metrics)
+        self.notes: list[str] = []
+        """What a new run's log should say about how the model is read."""
+        if recipe.training.class_weights == "balanced" and (self.traits.target != "classes" or functions.has_loss):
             raise InputError("training.class_weights is for classification with the built-in loss. Set it to none.")
+
+    def examine(self, model: nn.Module, batch: Batch) -> None:  # noqa: B027 - most tasks need nothing of it
+        """Look at a model before its first step, changing nothing. This may raise `InputError`, or add to `notes`."""
 
     # The step.
 
@@ -82,6 +91,8 @@ class Task(ABC):
 
     def step(self, model: Model, batch: Batch, metrics: Metrics, context: StepContext) -> StepResult:
         """Run the model on a batch, and record its loss and metrics."""
+        if users_step := self.functions.step_for(is_training=context.purpose == "train"):
+            return StepResult(*self._steps.take(users_step, model, batch, metrics, context.purpose))
         output, target = self.forward(model, batch, context)
         return StepResult(self.score(output, target, metrics, context), output, target)
 
@@ -130,9 +141,13 @@ class Task(ABC):
 
     def sample_losses(self, result: StepResult) -> tuple[Tensor, Tensor]:
         """Return each sample's loss, and its weight in the mean."""
-        _, output, target = result
-        user_loss = self.functions.loss
-        losses = user_sample_losses(user_loss, output, target) if user_loss else self.loss(output, target, each=True)
+        _, output, target, each_loss = result
+        if each_loss is not None:
+            losses = each_loss()
+        elif user_loss := self.functions.loss:
+            losses = user_sample_losses(user_loss, output, target)
+        else:
+            losses = self.loss(output, target, each=True)
         return losses, torch.ones(len(losses))
 
     def residuals(self, output: Tensor, target: Tensor) -> Tensor:

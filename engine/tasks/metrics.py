@@ -1,5 +1,6 @@
 """The object in which train and test steps record whatever they measure."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,7 +16,15 @@ BY_TARGET = "rmse_by_target/"
 """The prefix of the metrics that a summary gathers into one dict."""
 MAX_METRICS = 64
 
-_RESERVED = {"step", "epoch", "seconds", "loss", "accuracy", "balanced_accuracy", "rmse", "perplexity", "gradient_norm"}
+TASK_METRICS: dict[str, Mean] = {
+    "accuracy": "plain",
+    "balanced_accuracy": "plain",
+    "rmse": "quadratic",
+    "perplexity": "geometric",
+}
+"""How each is averaged over batches. A user's step may record them, since the task then records none."""
+
+_RESERVED = {"step", "epoch", "seconds", "loss", "gradient_norm", *TASK_METRICS}
 _RESERVED |= {"learning_rate", "rho", "epsilon", "momentum", "weight_decay", "clip_norm", "lambda", WEIGHT_SUM}
 
 
@@ -74,9 +83,10 @@ def _on_host(values: list[Tensor | float]) -> list[float]:
     return [next(fetched) if isinstance(value, Tensor) else value for value in values]
 
 
-def claim_metric_name(name: object, claimed: set[str]) -> None:
-    """Add a user's name for a metric to `claimed`, or refuse it if it is taken or there is no room."""
-    if not isinstance(name, str) or not name or name in _RESERVED or name.startswith(BY_TARGET):
+def claim_metric_name(name: object, claimed: set[str], free: Container[str] = ()) -> None:
+    """Add a user's name for a metric to `claimed`, or refuse it if it is taken, and not `free`, or there is no room."""
+    is_taken = name in _RESERVED and name not in free
+    if not isinstance(name, str) or not name or is_taken or name.startswith((BY_TARGET, "knobs.")):
         raise InputError(f"A metric cannot be called {name!r}, which is taken or not text. Give it another name.")
     claimed.add(name)
     if len(claimed) > MAX_METRICS:

@@ -28,7 +28,7 @@ class Regression(Task):
         self.scaling = self.preprocessing.target_scaling
         self.units = torch.tensor(self.scaling.scale, device=device)
         """The size of one scaled unit of each target."""
-        self.is_least_squares = functions.loss is None and type(self).loss is Regression.loss
+        self.is_least_squares = not functions.has_loss and type(self).loss is Regression.loss
 
     def fits(self, output: Tensor, target: Tensor) -> bool:
         return output.shape[:1] == target.shape[:1] and output.numel() == target.numel()

@@ -1,7 +1,7 @@
-"""A user's loss and metrics functions, which stand in for a task's or join them."""
+"""A user's steps, loss and metrics functions, which stand in for a task's or join them."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import torch
@@ -12,19 +12,35 @@ from trainreel.engine.tasks.metrics import Metrics, claim_metric_name
 
 LossFunction = Callable[[Tensor, Tensor], Tensor]
 MetricsFunction = Callable[[Tensor, Tensor], Mapping[str, Any]]
+StepFunction = Callable[..., Any]
+"""Takes the model and a batch, and `knobs` if it names them. It gives the loss, or a dict of that and metrics."""
 
 
 @dataclass(frozen=True)
 class UserFunctions:
-    """The functions that a user gave. Each takes the model's output and the target."""
+    """The functions that a user gave for the task to call."""
 
     loss: LossFunction | None = None
     metrics: MetricsFunction | None = None
     test_metrics: MetricsFunction | None = None
+    _: KW_ONLY
+    split_metrics: MetricsFunction | None = None
+    training_step: StepFunction | None = None
+    validation_step: StepFunction | None = None
+    knobs: dict[str, float] | None = None
+    """The user's own dict, which a run keeps at the present values."""
 
     def __post_init__(self) -> None:
         if isinstance(self.loss, type):
             raise InputError(f"The loss is the class {self.loss.__name__}. Give an instance of it, or a function.")
+
+    @property
+    def has_loss(self) -> bool:
+        """Whether the loss that is trained on is the user's."""
+        return self.loss is not None or self.training_step is not None
+
+    def step_for(self, *, is_training: bool) -> StepFunction | None:
+        return self.training_step if is_training else self.validation_step or self.training_step
 
     @property
     def modules(self) -> list[nn.Module]:

@@ -52,7 +52,9 @@ def dry_run(model: nn.Module, task: Task, data: PreparedData) -> DryRun:
     batch = example_batch(data, _ROWS, task.device)
     tracker, metrics = _LayerTracker(model), Metrics()
     try:
-        with tracker, torch.no_grad():
+        with tracker, preserve_rng_and_modes(model, task.device):
+            task.examine(model, batch)
+        with _LayerTracker(model) as tracker, torch.no_grad():
             task.step(model.eval(), batch.clone(), metrics, StepContext("validate"))
         metrics.end_step()
         try:

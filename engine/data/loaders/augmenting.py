@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
 
-from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.description import DataDescription, SplitName
 from trainreel.engine.data.loaders.base import Batch, BatchLoader
 from trainreel.engine.data.loaders.sampler import Span
 from trainreel.engine.data.seeding import seeded
+from trainreel.engine.settings.recipe import Recipe
 
 MOST_DEGREES = 20
 LEAST_CROP = 0.8
@@ -24,10 +25,10 @@ _BLOCK = 4096
 class AugmentingLoader(BatchLoader):
     """Wraps a loader of `(images, target)`, and changes its training images."""
 
-    def __init__(self, loader: BatchLoader, changes: Sequence[str], seed: int) -> None:
+    def __init__(self, loader: BatchLoader, recipe: Recipe, data: DataDescription) -> None:
         self._loader = loader
-        self._changes = changes
-        self._seed = seed
+        self._changes = recipe.data.augment or ()
+        self._seed = recipe.training.seed
 
     def rows(self, split: SplitName) -> int:
         return self._loader.rows(split)

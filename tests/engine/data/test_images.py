@@ -7,9 +7,11 @@ from PIL import Image
 from samples import image, image_folders, prepared, rows_of
 
 from trainreel.engine import InputError, resume, train
+from trainreel.engine.data.description import DataDescription, Preprocessing
 from trainreel.engine.data.loaders.augmenting import AugmentingLoader
 from trainreel.engine.data.loaders.memory import InMemoryLoader
 from trainreel.engine.data.loaders.sampler import Span
+from trainreel.engine.settings.recipe import Recipe
 
 RAW = {"data.validation_fraction": 0, "data.scale": "none"}
 RAMP = np.arange(60, dtype=np.uint8).reshape(6, 10)
@@ -116,7 +118,10 @@ def test_a_folder_with_no_classes_says_how_to_lay_it_out():
 
 def augmented(images, change, epoch=0, start=0):
     loader = InMemoryLoader({"train": (images, torch.zeros(len(images)))}, 0)
-    return AugmentingLoader(loader, [change], 0).get_batch(Span(epoch, False, start, len(images))).tensors[0]
+    preprocessing = Preprocessing(task="regression", inputs=("x",), target=("y",), stored_shape=images.shape[1:])
+    data = DataDescription(preprocessing=preprocessing, rows={}, fingerprint="")
+    recipe = Recipe().changed({"data.augment": change})
+    return AugmentingLoader(loader, recipe, data).get_batch(Span(epoch, False, start, len(images))).tensors[0]
 
 
 @pytest.mark.parametrize("change", ["flip", "rotate", "crop"])

@@ -1,0 +1,40 @@
+"""A problem that only the user's own step understands."""
+
+from typing import NoReturn
+
+import torch
+from torch import Tensor
+
+from trainreel.engine.arrays import Values
+from trainreel.engine.errors import InputError
+from trainreel.engine.tasks.answers import Answers
+from trainreel.engine.tasks.base import StepContext, Task
+from trainreel.engine.tasks.metrics import Metrics
+
+
+class Custom(Task):
+    """Leaves the loss and the metrics to the user's code, and passes the model's outputs on as they are."""
+
+    def fits(self, output: Tensor, target: Tensor) -> bool:
+        return False
+
+    def loss(self, output: Tensor, target: Tensor, *, each: bool = False) -> NoReturn:
+        raise InputError("The task custom has no loss of its own. Give a training_step or a loss.")
+
+    def measure(self, output: Tensor, target: Tensor, metrics: Metrics, context: StepContext) -> None:
+        """Record nothing, since no output `fits`."""
+
+    def read_output(self, output: Tensor, dtype: torch.dtype) -> Tensor:
+        return output
+
+    def answer_columns(self, predicted: Values, target: Values) -> tuple[Values, ...]:
+        return ()
+
+    def answers(self, *columns: Values) -> Answers:
+        return Answers()
+
+    def prediction_table(self, predicted: Values) -> NoReturn:
+        raise InputError("Only your own code knows what this model's outputs mean. Export the model, and run it.")
+
+    def describe_output(self) -> str:
+        return "what the model gives"

@@ -1,0 +1,131 @@
+"""Taking a user's `training_step` or `validation_step`, and making sense of what it gives."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_map
+
+from trainreel.engine.data.loaders.base import Batch
+from trainreel.engine.errors import InputError, Unfit, shape_text
+from trainreel.engine.models.calls import main_call, watching_calls
+from trainreel.engine.tasks.metrics import TASK_METRICS, Metrics, claim_metric_name
+from trainreel.engine.tasks.user_functions import StepFunction, UserFunctions, record_user_metrics
+
+TARGET_KEYS = ("target", "targets", "label", "labels", "y", "mask")
+_NOT_METRICS = ("loss", "output", "target")
+
+
+class UserSteps:
+    """Calls a user's steps on batches as the data gave them, and records their metrics."""
+
+    def __init__(self, functions: UserFunctions, claimed: set[str]) -> None:
+        self._functions = functions
+        self._claimed = claimed
+        steps = [step for step in (functions.training_step, functions.validation_step) if step is not None]
+        self._keywords = {step: {"knobs": functions.knobs or {}} if takes_knobs(step) else {} for step in steps}
+
+    def take(
+        self, step: StepFunction, model: Any, batch: Batch, metrics: Metrics, purpose: str
+    ) -> tuple[Tensor, Any, Any, Callable[[], Tensor]]:
+        """Return the fields of a `StepResult`. In training the output is None, unless `metrics` needs it."""
+        functions, is_training = self._functions, purpose == "train"
+        measuring = [functions.metrics] if is_training else [functions.metrics, functions.test_metrics]
+        is_watched = not is_training or functions.metrics is not None
+        with watching_calls(model) if is_watched else nullcontext(None) as calls:
+            values = self._values(step, model, batch.tensors)
+        loss = values["loss"]
+        metrics.record("loss", loss, batch.size)
+        for name, value in values.items():
+            if name not in _NOT_METRICS:
+                self._record(name, value, batch.size, metrics)
+        call = main_call(model, calls) if calls else None
+        output = values.get("output", call.output if call else None)
+        target = values["target"] if "target" in values else target_of(batch.tensors)
+        for function in filter(None, measuring):
+            require_output_and_target("metrics", output, target)
+            with torch.no_grad():
+                record_user_metrics(function, output, target, metrics, self._claimed)
+        return loss, output, target, partial(self._each_loss, model, batch)
+
+    def _values(self, step: StepFunction, model: nn.Module, tensors: Any) -> Mapping[str, Any]:
+        given = step(model, tensors, **self._keywords[step])
+        values = given if isinstance(given, Mapping) else {"loss": given}
+        loss = values.get("loss")
+        if isinstance(loss, Tensor) and loss.numel() == 1:
+            return values
+        name = "training_step" if step is self._functions.training_step else "validation_step"
+        if name == "validation_step" and isinstance(loss, Real):
+            return {**values, "loss": torch.tensor(float(loss))}
+        what = "a dict with no loss" if "loss" not in values else f"a {type(loss).__name__}"
+        what = f"a loss of the shape {shape_text(loss.shape)}" if isinstance(loss, Tensor) else what
+        raise Unfit(name, f"it gives {what}", "Return the mean loss as a tensor, or a dict with that as loss.")
+
+    def _record(self, name: str, given: Any, rows: int, metrics: Metrics) -> None:
+        value, weight = given if isinstance(given, tuple) and len(given) == 2 else (given, rows)
+        if name not in self._claimed:
+            claim_metric_name(name, self._claimed, free=TASK_METRICS)
+        if not (value.numel() == 1 if isinstance(value, Tensor) else isinstance(value, Real)):
+            what = f"has the shape {shape_text(value.shape)}" if isinstance(value, Tensor) else "is not a number"
+            raise InputError(f"The step's metric {name} {what}. Return its mean, or leave it out.")
+        metrics.record(name, value, float(weight), mean=TASK_METRICS.get(name, "plain"))
+
+    @torch.no_grad()
+    def _each_loss(self, model: nn.Module, batch: Batch) -> Tensor:
+        """Give the step one sample at a time, in eval mode, since batch norm cannot train on one."""
+        step = self._functions.step_for(is_training=False)
+        assert step is not None
+        modes = [(layer, layer.training) for layer in model.modules()]
+        try:
+            for layer, _ in modes:
+                layer.training = False
+            losses = [self._values(step, model, one_sample(batch, row))["loss"] for row in range(batch.size)]
+        finally:
+            for layer, mode in modes:
+                layer.training = mode
+        return torch.stack([loss.reshape(()) for loss in losses])
+
+
+def takes_knobs(step: StepFunction) -> bool:
+    return "knobs" in inspect.signature(step.forward if isinstance(step, nn.Module) else step).parameters
+
+
+def target_of(tensors: Any) -> Any:
+    """Return what a batch has as its target by the usual habits: its last part, or that with a target's name."""
+    if isinstance(tensors, Mapping):
+        return next((tensors[key] for key in TARGET_KEYS if key in tensors), None)
+    return tensors[-1] if isinstance(tensors, tuple | list) and len(tensors) > 1 else None
+
+
+def require_output_and_target(function: str, output: Any, target: Any) -> None:
+    if output is None or target is None:
+        raise InputError(
+            f"{function} needs the {'output' if output is None else 'target'}, which the step does not show. "
+            'Have the step return {"loss": …, "output": …, "target": …}.'
+        )
+
+
+def one_sample(batch: Batch, row: int) -> Any:
+    """Return a batch's tensors with one sample left in them, or refuse a batch that cannot be cut so."""
+
+    def is_whole(part: Any) -> bool:  # a collate function gives texts and other objects as a list
+        is_list = isinstance(part, list | tuple) and len(part) == batch.size and part is not batch.tensors
+        return is_list and not any(isinstance(item, Tensor | Mapping | list | tuple) for item in part)
+
+    def cut(part: Any) -> Any:
+        if is_whole(part) or (isinstance(part, Tensor) and part.shape[:1] == (batch.size,)):
+            return part[row : row + 1]
+        if part is None or isinstance(part, str | Real):
+            return part
+        what = f"a tensor of {shape_text(part.shape)}" if isinstance(part, Tensor) else f"a {type(part).__name__}"
+        raise InputError(
+            f"Samples cannot be judged one by one, since a batch of {batch.size:,} holds {what}, "
+            "which does not have them on its first axis."
+        )
+
+    return tree_map(cut, batch.tensors, is_leaf=is_whole)
