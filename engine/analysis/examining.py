@@ -10,10 +10,8 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from trainreel.engine.arrays import Values
 from trainreel.engine.data.loaders.base import Batch
 from trainreel.engine.data.loaders.sampler import Span
-from trainreel.engine.data.prepare.scaling import input_preparer
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
@@ -24,7 +22,6 @@ from trainreel.engine.models.presets import ModelSpec
 from trainreel.engine.models.specs import model_spec
 from trainreel.engine.runs.building import Builder, BuiltRun
 from trainreel.engine.runs.planning import plan_here
-from trainreel.engine.tasks.base import Task
 from trainreel.engine.training.serialization import Weights
 from trainreel.engine.training.snapshot import Snapshot
 
@@ -99,14 +96,6 @@ def with_weights(spec: ModelSpec, weights: Weights) -> nn.Module:
     with user_errors("The weights do not fit the model"):
         model.load_state_dict(weights)
     return model.eval()
-
-
-@torch.no_grad()
-def predict_rows(model: nn.Module, task: Task, stored: Values) -> Values:
-    """Return the model's answers for rows as they are stored, before any preprocessing."""
-    inputs = torch.from_numpy(input_preparer(task.preprocessing, stored.dtype)(stored))
-    with user_errors("The model failed"):
-        return task.predict(model, inputs, torch.float64).numpy()
 
 
 @contextmanager

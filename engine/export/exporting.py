@@ -11,7 +11,6 @@ from torch import nn
 from trainreel.engine.analysis.examining import (
     StoredWeights,
     Which,
-    predict_rows,
     stored_spec,
     stored_weights,
     with_weights,
@@ -22,6 +21,7 @@ from trainreel.engine.data.reading import Reading
 from trainreel.engine.errors import CheckFailed, InputError, listing
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.export.answering import examine_stored, predict_rows
 from trainreel.engine.export.destination import refuse_replacing_inputs
 from trainreel.engine.export.formats import FORMATS, TITLES
 from trainreel.engine.export.precision import errors_by_row, types_to_try, with_hardest_rows, working_type
@@ -111,6 +111,7 @@ class _Export:
         form = RUNNABLE[suffix]
         with replacing(out) as scratch, self.building as spec:
             model = with_weights(spec, self.stored.weights)
+            examine_stored(model, task, self.rows)
             rows = with_hardest_rows(self.rows, model, task, Reading.of(self.run.header.planned_recipe))
             expected = predict_rows(model, task, rows)
             for types in types_to_try(task):

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from torch import nn
 
-from trainreel.engine.analysis.examining import predict_rows
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import Preprocessing
 from trainreel.engine.data.prepare.new_data import new_rows
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.errors import InputError
+from trainreel.engine.export.answering import predict_rows
 from trainreel.engine.tasks.base import Task
 
 _HARDEST_ROWS = 32

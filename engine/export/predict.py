@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from trainreel.engine.analysis.examining import Which, predict_rows, rebuilt, stored_weights
+from trainreel.engine.analysis.examining import Which, rebuilt, stored_weights
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import memory_budget
 from trainreel.engine.data.prepare.checks.together import NewDataChecks
@@ -21,6 +21,7 @@ from trainreel.engine.data.source import Shard
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.export.answering import examine_stored, predict_rows
 from trainreel.engine.export.destination import refuse_replacing_inputs
 from trainreel.engine.export.metrics_csv import as_text
 from trainreel.engine.files import replacing
@@ -99,6 +100,8 @@ def predict(
             on_progress("Predicting", chunk.rows.start / samples.rows)
             refuse_infinite(values, samples, chunk, samples.inputs)
             checks.add(chunk, values)
+            if chunk is chunks[0]:
+                examine_stored(model, task, values[:at_once])
             pieces = [predict_rows(model, task, values[i : i + at_once]) for i in range(0, len(values), at_once)]
             table = task.prediction_table(np.concatenate(pieces))
             if files:

@@ -45,7 +45,7 @@ class StandaloneModel(nn.Module):
         self._dtype = torch.float64 if working_type(task.preprocessing) == "float64" else torch.float32
         self._output_type = torch.float64 if types.output == "float64" else torch.float32
 
-    def forward(self, *given: Tensor) -> Tensor:
+    def forward(self, *given: Tensor) -> Any:
         preprocessing = self._task.preprocessing
         if preprocessing.takes_integers:
             return self._task.predict(self.model, given[0].long(), self._output_type)

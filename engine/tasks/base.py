@@ -16,6 +16,7 @@ from trainreel.engine.errors import InputError, listing, shape_text
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.answers import Answers
 from trainreel.engine.tasks.metrics import Metrics
+from trainreel.engine.tasks.outputs import OutputKind, can_be, is_torchs_binary_loss, kind_of_output, looking_at
 from trainreel.engine.tasks.user_functions import UserFunctions, record_user_metrics, user_sample_losses
 from trainreel.engine.tasks.user_steps import UserSteps
 
@@ -59,6 +60,8 @@ class Task(ABC):
     """The leading axes of a layer's output that count samples."""
     is_least_squares = False
     """Whether the loss is the mean square of `residuals`."""
+    gives_probabilities = False
+    """Whether the answers are probabilities, so that it matters if the model has applied a sigmoid or softmax."""
 
     def __init__(self, data: DataDescription, recipe: Recipe, functions: UserFunctions, device: torch.device) -> None:
         self.data = data
@@ -72,13 +75,85 @@ class Task(ABC):
         self._is_bfloat16 = recipe.training.precision == "bfloat16"
         self._user_metrics: set[str] = set()
         self._steps = UserSteps(functions, self._user_metrics)
+        self.code_rules = recipe.code_rules
+        self._declared_kind = recipe.model.output
+        self.output_kind: OutputKind = "logits"
+        """What the model gives in eval mode, once it has been examined. It is raw if the task cannot read that."""
+        self._training_kind: OutputKind = "logits"
+        self._is_scoring_training = False
         self.notes: list[str] = []
         """What a new run's log should say about how the model is read."""
         if recipe.training.class_weights == "balanced" and (self.traits.target != "classes" or functions.has_loss):
             raise InputError("training.class_weights is for classification with the built-in loss. Set it to none.")
 
-    def examine(self, model: nn.Module, batch: Batch) -> None:  # noqa: B027 - most tasks need nothing of it
+    # What the model gives.
+
+    def examine(self, model: nn.Module, batch: Batch) -> None:
         """Look at a model before its first step, changing nothing. This may raise `InputError`, or add to `notes`."""
+        if not self.gives_probabilities:
+            self.output_kind = "raw" if self._declared_kind == "raw" else "logits"
+            return
+        with looking_at(model):
+            self.look_at_output(self._output_in_step(model, batch.clone()))
+        self._training_kind = self.output_kind
+        if self.output_kind in ("logits", "raw"):
+            return
+        if self._declared_kind == "auto":
+            self.notes.append(
+                f"The model gives {self.output_kind.replace('_', '-')}, so no sigmoid or softmax is added to it. "
+                "If that is wrong, set model.output."
+            )
+        if not self.functions.training_step:  # some models leave out their softmax in training
+            with looking_at(model, training=True):
+                output = self.forward(model, batch.clone(), StepContext())[0]
+            if isinstance(output, Tensor) and (self._declared_kind == "auto" or not can_be(output, self.output_kind)):
+                self._training_kind = kind_of_output(output)
+
+    def examine_stored(self, model: nn.Module, inputs: Tensor) -> None:
+        """Find `output_kind` from prepared inputs alone, for a stored run's model. Call it before `predict`."""
+        with looking_at(model):
+            output = self.own_output(model, inputs)
+        self.look_at_output(output)
+        if not self._can_read(output, len(inputs)):
+            self.output_kind = "raw"
+
+    def look_at_output(self, output: Any) -> None:
+        """Set `output_kind` from an output in eval mode, which still has its autograd graph."""
+        declared = self._declared_kind
+        if not isinstance(output, Tensor) or declared == "raw":
+            self.output_kind = "raw"
+        elif not self.gives_probabilities:
+            self.output_kind = "logits"
+        elif declared == "auto":
+            self.output_kind = kind_of_output(output)
+        elif can_be(output, declared):
+            self.output_kind = declared
+        else:
+            raise InputError(
+                f"model.output is {declared}, but the model gives values from {output.min().item():.3g} to "
+                f"{output.max().item():.3g}. Set it to auto, or change the model's last layer."
+            )
+
+    @property
+    def scored_kind(self) -> OutputKind:
+        """The kind of the output that `loss` and `measure` are given. The first rules took every output for logits."""
+        if self.code_rules == 1:
+            return "logits"
+        return self._training_kind if self._is_scoring_training else self.output_kind
+
+    def _output_in_step(self, model: nn.Module, batch: Batch) -> Any:
+        if users_step := self.functions.training_step:  # a validation_step may switch autograd off
+            return self._steps.take(users_step, model, batch, Metrics(), "validate")[1]
+        return self.forward(model, batch, StepContext("validate"))[0]
+
+    def _can_read(self, output: Any, rows: int) -> bool:
+        if not isinstance(output, Tensor) or output.numel() % rows:
+            return False
+        try:
+            self.read_output(_by_sample(output.detach(), rows), torch.float64)
+        except InputError:
+            return False
+        return True
 
     # The step.
 
@@ -104,6 +179,7 @@ class Task(ABC):
     def score(self, output: Any, target: Tensor, metrics: Metrics, context: StepContext) -> Tensor:
         """Return the loss, and record it with the task's metrics and the user's."""
         count, functions = len(target), self.functions
+        self._is_scoring_training = context.purpose == "train"
         fits = isinstance(output, Tensor) and self.fits(output, target)
         if not fits and functions.loss is None:
             got = (
@@ -113,16 +189,23 @@ class Task(ABC):
                 f"For {count} rows the model gives {got}, but this {self.preprocessing.task} needs "
                 f"{count}×{self.preprocessing.outputs}. Change its last layer, or give your own loss."
             )
-        loss = functions.loss(output, target) if functions.loss else self.loss(output, target)
+        loss = self._users_loss(output, target) if functions.loss else self.loss(output, target)
         metrics.record("loss", loss, count)
         with torch.no_grad():
-            if fits:
+            if fits and not (functions.loss and self.output_kind == "raw"):
                 self.measure(output, target, metrics, context)
             self.measure_loss(loss, count, metrics)
             for function in (functions.metrics, None if context.purpose == "train" else functions.test_metrics):
                 if function is not None:
                     record_user_metrics(function, output, target, metrics, self._user_metrics)
         return loss
+
+    def _users_loss(self, output: Any, target: Tensor) -> Tensor:
+        loss = self.functions.loss
+        assert loss is not None
+        if is_torchs_binary_loss(loss) and isinstance(output, Tensor) and output.numel() == target.numel():
+            target = target.reshape(output.shape).to(torch.promote_types(output.dtype, torch.float32))
+        return loss(output, target)
 
     @abstractmethod
     def fits(self, output: Tensor, target: Tensor) -> bool:
@@ -144,8 +227,8 @@ class Task(ABC):
         _, output, target, each_loss = result
         if each_loss is not None:
             losses = each_loss()
-        elif user_loss := self.functions.loss:
-            losses = user_sample_losses(user_loss, output, target)
+        elif self.functions.loss:
+            losses = user_sample_losses(self._users_loss, output, target)
         else:
             losses = self.loss(output, target, each=True)
         return losses, torch.ones(len(losses))
@@ -166,14 +249,18 @@ class Task(ABC):
 
     # From outputs to answers, for the views, predictions and exports.
 
-    def predict(self, model: Model, inputs: Tensor, dtype: torch.dtype) -> Tensor:
-        """Return the answers for prepared inputs that have no target. Exports trace this."""
-        output = model(inputs).reshape(inputs.shape[0], -1)  # a model that ends in squeeze() drops a lone row's axis
-        return self.read_output(output, dtype)
+    def own_output(self, model: Model, inputs: Tensor) -> Any:
+        """Return what the model itself gives for prepared inputs that have no target, with the samples first."""
+        return model(inputs)
+
+    def predict(self, model: Model, inputs: Tensor, dtype: torch.dtype) -> Any:
+        """Return the answers for such inputs or, if `output_kind` is raw, the model's output. Exports trace this."""
+        output = self.own_output(model, inputs)
+        return output if self.output_kind == "raw" else self.read_output(_by_sample(output, inputs.shape[0]), dtype)
 
     @abstractmethod
     def read_output(self, output: Tensor, dtype: torch.dtype) -> Tensor:
-        """Return the model's output as one row of answers for each sample, such as probabilities."""
+        """Return the model's output as each sample's answers, such as probabilities, or raise `InputError`."""
 
     @abstractmethod
     def answer_columns(self, predicted: Values, target: Values) -> tuple[Values, ...]:
@@ -241,6 +328,13 @@ class Task(ABC):
                 f"{self.preprocessing.outputs:,} answers. Export its weights as .safetensors instead."
             )
         return output
+
+
+def _by_sample(output: Tensor, rows: int) -> Tensor:
+    """Return the output with a first axis of samples, which a model that ends in squeeze() drops for a lone one."""
+    if output.ndim and output.shape[0] == rows:
+        return output.reshape(rows, *output.shape[1:])  # traced on two rows, this restores that axis for one
+    return output[None] if rows == 1 else output.reshape(rows, -1)
 
 
 def make_task(

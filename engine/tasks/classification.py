@@ -1,4 +1,4 @@
-"""Classification: one logit for each class, and cross-entropy."""
+"""Classification: one output for each class, or a single one for two classes, and cross-entropy."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import DataDescription, SplitName
-from trainreel.engine.errors import listing
+from trainreel.engine.errors import InputError, listing, shape_text
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.answers import Answers, Confusion
 from trainreel.engine.tasks.base import Predictor, StepContext, Task, Totals
 from trainreel.engine.tasks.metrics import Metrics
+from trainreel.engine.tasks.outputs import add_up_to_one, as_probabilities, class_loss, says_yes, yes_or_no_losses
 from trainreel.engine.tasks.user_functions import UserFunctions
 
 _ITERATIONS = 100
@@ -25,39 +25,73 @@ _LEAST_PROBABILITY = 1e-12
 class Classification(Task):
     """Predicts one of several classes. The target is each sample's class number."""
 
+    gives_probabilities = True
+
     def __init__(self, data: DataDescription, recipe: Recipe, functions: UserFunctions, device: torch.device) -> None:
         super().__init__(data, recipe, functions, device)
         self._is_weighted = recipe.training.class_weights == "balanced"
         balances = self._is_weighted or recipe.stop.monitor == "balanced_accuracy"
         self._weights = {split: _balanced(rows).to(device) for split, rows in data.class_rows.items() if balances}
+        self._has_sigmoid_for_each_class = False
+
+    def look_at_output(self, output: Any) -> None:
+        super().look_at_output(output)
+        if self.output_kind in ("probabilities", "log_probabilities"):
+            probabilities = as_probabilities(output.detach().double(), self.output_kind, 1)
+            self._has_sigmoid_for_each_class = not add_up_to_one(probabilities)
 
     def takes_width(self, logits: int) -> bool:
         """Say whether an output of this many logits can be read."""
         return logits == self.preprocessing.outputs
 
     def fits(self, output: Tensor, target: Tensor) -> bool:
+        if self._is_single(output, target):
+            return self.code_rules > 1
         return output.ndim == 2 and output.shape[0] == target.shape[0] and self.takes_width(output.shape[1])
 
+    def _is_single(self, output: Tensor, target: Tensor) -> bool:
+        """Say whether there are two classes and one output for each sample, which stands for the second."""
+        rows = target.shape[0]
+        return len(self.labels) == 2 and output.numel() == rows and output.shape in ((rows,), (rows, 1), ())
+
     def loss(self, output: Tensor, target: Tensor, *, each: bool = False) -> Tensor:
-        if not self._is_weighted:
-            return cross_entropy(output, target, reduction="none" if each else "mean")
-        losses = cross_entropy(output, target, reduction="none") * self._weights["train"][target]
+        kind = self.scored_kind
+        if self._is_single(output, target):
+            losses = yes_or_no_losses(output.reshape(-1), target, kind)
+        elif self._has_sigmoid_for_each_class and kind != "logits":  # cross-entropy would raise them all to 1
+            is_true = target[:, None] == torch.arange(output.shape[1], device=target.device)
+            losses = yes_or_no_losses(output, is_true, kind).mean(1)
+        elif self._is_weighted:
+            losses = class_loss(output, target, kind, each=True)
+        else:
+            return class_loss(output, target, kind, each=each)
+        if self._is_weighted:
+            losses = losses * self._weights["train"][target]
         return losses if each else losses.mean()
 
     def measure(self, output: Tensor, target: Tensor, metrics: Metrics, context: StepContext) -> None:
-        hits = output.argmax(1) == target
+        is_single = self._is_single(output, target)
+        hits = (says_yes(output.reshape(-1), self.scored_kind) if is_single else output.argmax(1)) == target
         metrics.record("accuracy", hits.sum(), target.shape[0], summed=True)
         if self._weights and context.purpose != "train":
             weighted = hits * self._weights[context.split][target]
             metrics.record("balanced_accuracy", weighted.sum(), target.shape[0], summed=True)
 
     def read_output(self, output: Tensor, dtype: torch.dtype) -> Tensor:
-        """Return probabilities. A user's loss may train one logit for two classes."""
-        count = len(self.labels)
-        logits = self._one_row_each(output, lambda width: self.takes_width(width) or (width, count) == (1, 2)).to(dtype)
-        if logits.shape[1] == 1:
-            logits = torch.cat([torch.zeros_like(logits), logits], dim=1)
-        return logits.softmax(1)[:, :count]
+        """Return each class's probability, also where the model has a single output for two."""
+        count, kind = len(self.labels), self.output_kind
+        output = torch.atleast_1d(output)
+        if sum(size > 1 for size in output.shape[1:]) > 1:
+            raise InputError(f"The model gives {shape_text(output.shape[1:])} values for a row, which are no classes.")
+        if kind == "raw" and self.functions.has_loss:
+            raise InputError("The model's output is raw, so it is not read as classes. See model.output.")
+        values = self._one_row_each(output, lambda width: self.takes_width(width) or (width, count) == (1, 2)).to(dtype)
+        if values.shape[1] > 1:
+            return as_probabilities(values, kind, 1)[:, :count]
+        if kind in ("logits", "raw"):  # unlike 1 - sigmoid, this keeps the digits of a small first probability
+            return torch.cat([torch.zeros_like(values), values], dim=1).softmax(1)[:, :count]
+        second = as_probabilities(values, kind, None)
+        return torch.cat([1 - second, second], dim=1) if count == 2 else second
 
     def answer_columns(self, predicted: Values, target: Values) -> tuple[Values, ...]:
         return target.reshape(-1).astype(np.int64), predicted.argmax(1), predicted.max(1)

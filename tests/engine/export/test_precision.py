@@ -10,8 +10,9 @@ import torch
 from samples import SMALL, npz
 
 from trainreel.engine import train
-from trainreel.engine.analysis.examining import predict_rows, rebuilt, stored_weights
+from trainreel.engine.analysis.examining import rebuilt, stored_weights
 from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.export.answering import predict_rows
 from trainreel.engine.export.exporting import export_weights
 from trainreel.engine.tasks.base import make_task
 
