@@ -1,5 +1,6 @@
-"""The LSTM that predicts the next token, and text drawn from it."""
+"""The LSTM that predicts the next token, and text drawn from any language model."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -7,6 +8,8 @@ from torch import Tensor, nn
 
 Memory = tuple[Tensor, ...] | None
 """What a recurrent model carries from one batch to the next."""
+NextChances = Callable[[Tensor, Any], tuple[Tensor, Any]]
+"""Maps (length, 1) tokens and a memory to the probabilities of the token after them, and the new memory."""
 
 
 class StackedLSTM(nn.LSTM):
@@ -56,18 +59,21 @@ def language_model_code(vocabulary: int, units: int, layers: int, dropout: float
     )
 
 
-def generate(model: nn.Module, first: Tensor, count: int, seed: int) -> list[int]:
-    """Sample `count` tokens after `first`, leaving torch's global generator alone. Non-finite output ends it early."""
+def generate(chances_after: NextChances, first: Tensor, count: int, window: int, seed: int) -> list[int]:
+    """Sample `count` tokens after `first`, leaving torch's global generator alone. Non-finite output ends it early.
+
+    A model with a memory reads each token once. Any other reads the last `window` tokens each time.
+    """
     random = torch.Generator().manual_seed(seed)
-    token, memory, drawn = first.view(1, 1), None, []
+    text, memory = [int(first)], None
     for _ in range(count):
-        logits, memory = model(token, memory)
-        chances = logits.view(-1).softmax(0).cpu()
-        if not chances.isfinite().all():
+        unread = text[-window:] if memory is None else text[-1:]
+        chances, memory = chances_after(first.new_tensor(unread)[:, None], memory)
+        chances = chances.cpu()
+        if not (chances.isfinite().all() and chances.sum() > 0):
             break
-        token = torch.multinomial(chances, 1, generator=random).view(1, 1).to(first.device)
-        drawn.append(int(token))
-    return drawn
+        text.append(int(torch.multinomial(chances, 1, generator=random)))
+    return text[1:]
 
 
 def _embedding_size(units: int) -> int:
