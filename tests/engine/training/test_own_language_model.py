@@ -13,10 +13,14 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 
 from trainreel.engine import InputError, export_weights, read_metrics, resume, train, verify
+from trainreel.engine.data.loaders.text import PADDING, text_loader
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.models.token_calls import find_calling
 from trainreel.engine.settings import recipe as recipes
 from trainreel.engine.tasks import language
+from trainreel.engine.tasks.base import make_task
+from trainreel.engine.tasks.user_functions import UserFunctions
+from trainreel.engine.training.evaluation import Evaluator
 
 VOCABULARY = 28
 TINY = {"training.batch_size": 4, "data.window": 8, "stop.max_steps": 3, "stop.restore_best": False}
@@ -237,3 +241,24 @@ def test_a_run_by_the_first_rules_keeps_its_axes(monkeypatch):
     assert (8, 4) in shapes
     assert (4, 8) not in shapes
     assert len(read_metrics("a.reel")["perplexity"]) == 3
+
+
+def test_a_users_step_gets_whole_int64_windows_and_every_token_weighs_the_same():
+    Path("t.txt").write_text(prose().read_text() * 2)
+    data = prepared("t.txt", {"data.window": 64, "data.validation_fraction": 0.4})
+    model = nn.Embedding(VOCABULARY, VOCABULARY)
+
+    def step(model, batch):
+        assert all(side.dtype == torch.int64 and side.is_contiguous() for side in batch)
+        tokens, following = batch
+        assert torch.equal(tokens[:, 1:], following[:, :-1])
+        return cross_entropy(model(tokens).flatten(0, 1), following.view(-1), ignore_index=-1)
+
+    task = make_task(data.description, recipes.Recipe(), UserFunctions(training_step=step))
+    loader = text_loader(data, 4, 64, task.device)
+    assert (loader.splits["validation"][1] == PADDING).any()
+    found = Evaluator(model, task, loader, 64).evaluate("validation", lambda *_: None, keep=task.sample_losses)
+    tokens = torch.tensor(data.tokens["validation"]).long()
+    expected = cross_entropy(model(tokens[:-1]), tokens[1:]).item()
+    assert found.metrics == pytest.approx({"loss": expected, "perplexity": math.exp(expected)}, rel=1e-5)
+    assert np.average(found.kept[0], weights=found.kept[1]) == pytest.approx(expected, rel=1e-5)
