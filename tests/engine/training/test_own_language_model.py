@@ -105,7 +105,7 @@ def notes(run):
 
 
 def held_out():
-    return torch.tensor(prepared(prose()).tokens["validation"]).long()
+    return torch.tensor(prepared(prose(lines=8)).tokens["validation"]).long()
 
 
 def loss_by_windows(logits_of, tokens):
@@ -127,7 +127,7 @@ def loss_by_windows(logits_of, tokens):
 )
 def test_a_model_without_memory_gets_the_axes_that_it_was_written_for(options, layout):
     model = Attention(**options)
-    run = train(prose(), "a.reel", STILL, model=model)
+    run = train(prose(lines=8), "a.reel", STILL, model=model)
     model.wrap, axis = lambda logits: logits, int(layout == "(window, batch)")
     expected = loss_by_windows(lambda x: model(x.unsqueeze(axis)).squeeze(axis), held_out())
     assert run["validation"]["perplexity"] == pytest.approx(math.exp(expected), rel=1e-5)
@@ -144,17 +144,17 @@ def test_a_memory_goes_on_from_window_to_window_and_through_a_resume(build):
         return build()
 
     model, tokens = seeded(), held_out()
-    whole = train(prose(), "whole.reel", TINY, model=model)
+    whole = train(prose(lines=8), "whole.reel", TINY, model=model)
     first = model.init_hidden(1) if build is WordModel else None
     logits = model(tokens[:-1].unsqueeze(int(not model.rnn.batch_first)), first)[0].view(-1, VOCABULARY)
     assert whole["validation"]["loss"] == pytest.approx(cross_entropy(logits, tokens[1:]).item(), rel=1e-5)
-    train(prose(), "a.reel", TINY | {"stop.max_steps": 2}, model=seeded())
+    train(prose(lines=8), "a.reel", TINY | {"stop.max_steps": 2}, model=seeded())
     assert resume("a.reel", {"stop.max_steps": 3}, model=build())["weights_sha256"] == whole["weights_sha256"]
 
 
 def test_a_model_with_memory_exports_its_own_probabilities():
     model, tokens = WordModel(), held_out()[:24].view(3, 8)
-    train(prose(), "a.reel", TINY, model=model)
+    train(prose(lines=8), "a.reel", TINY, model=model)
     export_weights("a.reel", "a.pt2", model=model)
     with Path("a.pt2").open("rb") as file:
         exported = torch.export.load(file).module()
@@ -165,8 +165,8 @@ def test_a_model_with_memory_exports_its_own_probabilities():
 def test_a_gpt_file_is_sized_by_its_config_resumes_and_exports_every_position():
     Path("gpt.py").write_text(GPT)
     settings = TINY | {"model.source": "gpt.py:GPT", "model.args": {"n_embd": 8}}
-    whole = train(prose(), "whole.reel", settings)
-    train(prose(), "a.reel", settings | {"stop.max_steps": 2})
+    whole = train(prose(lines=8), "whole.reel", settings)
+    train(prose(lines=8), "a.reel", settings | {"stop.max_steps": 2})
     assert resume("a.reel", {"stop.max_steps": 3})["weights_sha256"] == whole["weights_sha256"]
     export_weights("a.reel", "a.onnx")
     export_weights("a.reel", "a.pt")
@@ -210,11 +210,13 @@ def mixing(logits):
 )
 def test_what_cannot_be_a_language_model_is_refused_with_its_cause(options, words):
     with pytest.raises(InputError, match=words):
-        train(prose(), "a.reel", TINY, model=Attention(**options))
+        train(prose(lines=8), "a.reel", TINY, model=Attention(**options))
 
 
 def test_a_model_with_memory_that_sees_ahead_still_trains_and_is_told_so():
-    assert "depends on later tokens" in notes(train(prose(), "a.reel", TINY, model=Recurrent(bidirectional=True)))
+    assert "depends on later tokens" in notes(
+        train(prose(lines=8), "a.reel", TINY, model=Recurrent(bidirectional=True))
+    )
 
 
 def test_weights_that_start_at_zero_hide_nothing_from_the_check_and_stay_zero():
@@ -236,7 +238,7 @@ def test_a_run_by_the_first_rules_keeps_its_axes(monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(recipes, "NEWEST_CODE_RULES", 1)
-        train(prose(), "a.reel", TINY, model=Bigram(VOCABULARY, VOCABULARY))
+        train(prose(lines=8), "a.reel", TINY, model=Bigram(VOCABULARY, VOCABULARY))
     assert verify("a.reel", model=Bigram(VOCABULARY, VOCABULARY))["verified"]
     assert (8, 4) in shapes
     assert (4, 8) not in shapes
@@ -244,7 +246,7 @@ def test_a_run_by_the_first_rules_keeps_its_axes(monkeypatch):
 
 
 def test_a_users_step_gets_whole_int64_windows_and_every_token_weighs_the_same():
-    Path("t.txt").write_text(prose().read_text() * 2)
+    prose("t.txt", lines=120)
     data = prepared("t.txt", {"data.window": 64, "data.validation_fraction": 0.4})
     model = nn.Embedding(VOCABULARY, VOCABULARY)
 
