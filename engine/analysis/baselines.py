@@ -46,8 +46,10 @@ def baselines(data: PreparedData, header: Header, on_progress: ProgressCallback)
         with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
             if linear := task.linear_baseline(inputs, target):
                 models["linear" if room >= rows else f"linear, from {len(inputs):,} rows"] = linear
+    if not models:
+        return ()
     is_same_loss = header.code is None and header.recipe.training.class_weights == "none"
-    shown = ("loss", *task.traits.metrics) if is_same_loss else task.traits.metrics
+    shown = (*(["loss"] if is_same_loss else []), *task.traits.metrics, *task.traits.held_out_metrics)
     return tuple(
         Baseline(name, {metric: value for metric, value in metrics.means().items() if metric in shown})
         for name, metrics in _score(models, task, data, on_progress).items()

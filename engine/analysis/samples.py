@@ -1,15 +1,17 @@
 """Single rows as a person can judge them: a picture, a trace or a table's row, and where it is in the data."""
 
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
 
+from trainreel.engine.analysis.pictures import Pictures, brightness_range, side_by_side
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.prepare.prepared import Split
 from trainreel.engine.data.prepare.preview import as_picture
-from trainreel.engine.tasks.answers import Answers
+from trainreel.engine.tasks.answers import Answers, Maps
 
 _MOST_COLUMNS = 40
 _TRACE_POINTS, _TRACE_CHANNELS = 256, 4
@@ -17,7 +19,7 @@ _TRACE_POINTS, _TRACE_CHANNELS = 256, 4
 
 @dataclass(frozen=True)
 class Sample:
-    """One row with its loss and answers, and one way to show it: `pixels`, `trace` or `columns`."""
+    """One row with its loss and answers, and one way to show it: `pictures`, `pixels`, `trace` or `columns`."""
 
     name: str
     """Its file's name, its line or its row. Lines and rows count from 1."""
@@ -27,6 +29,8 @@ class Sample:
     actual: str = ""
     predicted: str = ""
     _: KW_ONLY
+    pictures: Pictures = field(default_factory=dict)
+    """Its input, target and output, if the answer is an image."""
     pixels: Values | None = None
     """(height, width, RGB) as uint8."""
     trace: Values | None = None
@@ -41,9 +45,18 @@ def worst_first(losses: Values, among: Values | None = None) -> Values:
 
 
 def read_samples(
-    split: Split, chosen: Values, losses: Values, answers: Answers, ids: Values | None = None
+    split: Split,
+    chosen: Values,
+    losses: Values,
+    answers: Answers,
+    ids: Values | None = None,
+    *,
+    maps: Mapping[int, Maps] | None = None,
 ) -> tuple[Sample, ...]:
-    """Read the chosen rows of some losses and answers. Those are of the samples with these `ids`, or of the split."""
+    """Read the chosen rows of some losses and answers. Those are of the samples with these `ids`, or of the split.
+
+    `maps` has each chosen row's target and answer, as a batch of one, if those are images.
+    """
     concat = split.concat
     in_arrays = np.flatnonzero(split.assignment == split.side)[chosen if ids is None else ids[chosen]].tolist()
     chunks = concat.single_rows(sorted(set(in_arrays)))
@@ -53,8 +66,15 @@ def read_samples(
         chunk, values = stored[number]
         place = concat.place(chunk, 0)
         name = PurePosixPath(place).name if concat.shards[chunk.shard].files else place.partition(" of ")[0]
-        samples.append(Sample(name, place, float(losses[row]), *answers.in_words(row), **_appearance(split, values)))
+        shown = _beside_answer(split, values, maps[row]) if maps else _appearance(split, values)
+        samples.append(Sample(name, place, float(losses[row]), *answers.in_words(row), **shown))
     return tuple(samples)
+
+
+def _beside_answer(split: Split, stored: Values, maps: Maps) -> dict[str, Any]:
+    [inputs] = split.preprocessing.arranged(stored)
+    pictures = side_by_side(inputs, maps.actual[0], maps.predicted[0], classes=maps.are_classes)
+    return {"pictures": pictures} if "output" in pictures else _appearance(split, stored)
 
 
 def _appearance(split: Split, stored: Values) -> dict[str, Any]:
@@ -62,7 +82,7 @@ def _appearance(split: Split, stored: Values) -> dict[str, Any]:
     preprocessing = split.preprocessing
     [values] = preprocessing.arranged(stored)
     if values.ndim == 3:
-        return {"pixels": as_picture(values, *((0, 255) if values.dtype == np.uint8 else _range(values)))}
+        return {"pixels": as_picture(values, *brightness_range(values))}
     if values.ndim == 1 and (preprocessing.categories or len(preprocessing.inputs) > 1 or len(values) <= _MOST_COLUMNS):
         return {"columns": _columns(split, values)[:_MOST_COLUMNS]}
     traces = np.nan_to_num(values.reshape(len(values) if values.ndim > 1 else 1, -1)[:_TRACE_CHANNELS].astype(float))
@@ -71,11 +91,6 @@ def _appearance(split: Split, stored: Values) -> dict[str, Any]:
         extremes = [np.minimum.reduceat(traces, starts, 1), np.maximum.reduceat(traces, starts, 1)]
         traces = np.stack(extremes, 2).reshape(len(traces), -1)
     return {"trace": traces}
-
-
-def _range(values: Values) -> tuple[float, float]:
-    finite = values[np.isfinite(values)]
-    return (float(finite.min()), float(finite.max())) if finite.size else (0, 1)
 
 
 def _columns(split: Split, values: Values) -> tuple[tuple[str, str], ...]:

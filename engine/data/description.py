@@ -7,10 +7,12 @@ from pydantic import BaseModel, model_validator
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.image_rule import ImageRule
+from trainreel.engine.data.target_layout import TargetLayout
 from trainreel.engine.settings.tasks import TASKS, TaskChoice, TaskTraits
 
 SplitName = Literal["train", "validation", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
+FloatType = Literal["float32", "float64"]
 
 
 class Scaling(BaseModel, frozen=True):
@@ -52,7 +54,12 @@ class Preprocessing(BaseModel, frozen=True):
     input_scaling: Scaling = Scaling()
     classes: tuple[str, ...] | None = None
     target_columns: tuple[str, ...] = ()
+    """A name for each value of a target that is not a class. An image has one name for all its pixels."""
     target_scaling: Scaling = Scaling()
+    target_layout: TargetLayout | None = None
+    """For a target that is one array of several values. The first rules had none."""
+    float_type: FloatType = "float32"
+    """The type of the inputs and the target in a batch, unless they are integers."""
     vocabulary: tuple[str, ...] | None = None
     tokens: Literal["characters", "words"] | None = None
     verbatim: bool = False
@@ -74,6 +81,9 @@ class Preprocessing(BaseModel, frozen=True):
 
     @property
     def outputs(self) -> int:
+        """The values that the model gives for a sample or, for class maps and tokens, for each position."""
+        if self.target_layout is not None:
+            return self.target_layout.classes if self.traits.target == "class maps" else self.target_layout.size
         return len(self.classes or self.vocabulary or self.target_columns)
 
     def arranged(self, stored: Values) -> Values:

@@ -41,11 +41,21 @@ def data_facts(data: DataDescription, streamed: bool) -> list[tuple[str, str]]:
         ("Categories", listing(f"{name} ({len(known):,})" for name, known in preprocessing.categories.items())),
         ("Target", listing(preprocessing.target)),
         ("Classes", f"{len(classes):,}: {listing(classes)}" if classes else ""),
+        *_target_facts(preprocessing),
         ("Rows", counts),
         *((split.capitalize(), _class_counts_text(rows)) for split, rows in data.class_counts().items()),
         ("Memory", "streamed, since it is larger than data.memory_mb" if streamed else ""),
         *notes,
     ]
+
+
+def _target_facts(data: Preprocessing) -> list[tuple[str, str]]:
+    layout, kind = data.target_layout, data.traits.target
+    if kind == "labels":
+        return [("Labels", f"{len(data.target_columns):,}: {listing(data.target_columns)}")]
+    if layout is not None and kind == "class maps":
+        return [("Target shape", f"{shape_text(layout.shape)}, each one of {layout.classes:,} classes")]
+    return [("Target shape", shape_text(layout.shape))] if layout is not None and len(layout.shape) > 1 else []
 
 
 def _class_counts_text(rows: dict[str, int]) -> str:

@@ -12,6 +12,7 @@ from PIL import Image
 
 from trainreel.engine.analysis.baselines import baselines
 from trainreel.engine.analysis.examining import Which, examined, stored_weights
+from trainreel.engine.analysis.pictures import class_colours
 from trainreel.engine.analysis.results import results
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
@@ -111,7 +112,7 @@ def export_report(builder: Builder, reel: Reel, number: int | None, out: Path, w
     metrics = dict.fromkeys([*timeline.steps.metrics, *timeline.measured])
     templates = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     templates.globals.update(words=wording, data_facts=data_facts, zip=zip)
-    templates.globals.update(png=_png, trace_points=_trace_points, fit_charts=_fit_charts)
+    templates.globals.update(png=_png, trace_points=_trace_points, fit_charts=_fit_charts, class_colour=_class_colour)
     page = templates.from_string(REPORT_TEMPLATE.read_text("utf-8")).render(
         experiment=reel.path.stem,
         run=run,
@@ -164,6 +165,10 @@ def _fit_charts(fit: Fit, target: int) -> list[Chart]:
         Chart(f"Predicted {name}", f"actual {name}", [Trace("guide", ends, ends), Trace("dots", actual, predicted)]),
         Chart("Residual: actual − predicted", f"predicted {name}", [residuals], levels=[(0, "")]),
     ]
+
+
+def _class_colour(number: int) -> str:
+    return "#" + class_colours(np.array([number])).tobytes().hex()
 
 
 def _png(pixels: Values) -> str:

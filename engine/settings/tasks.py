@@ -12,12 +12,17 @@ class TaskTraits:
 
     implementation: str
     """Its subclass of `Task`, as `module:Class`. The module is imported when a run needs it."""
-    target: Literal["classes", "numbers", "tokens"]
-    """How the data's preparation encodes the target."""
+    target: Literal["classes", "numbers", "labels", "class maps", "tokens", "as stored"]
+    """How the data's preparation encodes the target. Only numbers are scaled.
+
+    Labels are floats, 0 or 1. A class map has a class number for each position of a sample, as int64.
+    """
     for_user_tensors: str | None = None
     """The subclass for a user's own module and tensors, if those need another."""
     metrics: tuple[str, ...] = ()
     """What a training step records besides the loss."""
+    held_out_metrics: tuple[str, ...] = ()
+    """What a validation records besides those, and a baseline is scored by too."""
     answers_rows: bool = True
     """Whether each row gets an answer, so that there are results, baselines and predictions."""
     generates_text: bool = False
@@ -39,6 +44,15 @@ TASKS = {
     "regression": TaskTraits(
         implementation="trainreel.engine.tasks.regression:Regression", target="numbers", metrics=("rmse",)
     ),
+    "multilabel": TaskTraits(
+        implementation="trainreel.engine.tasks.multilabel:Multilabel",
+        target="labels",
+        metrics=("accuracy",),
+        held_out_metrics=("micro_f1",),
+    ),
+    "segmentation": TaskTraits(
+        implementation="trainreel.engine.tasks.segmentation:Segmentation", target="class maps", metrics=("accuracy",)
+    ),
     "language": TaskTraits(
         implementation="trainreel.engine.tasks.language:Language",
         target="tokens",
@@ -50,7 +64,7 @@ TASKS = {
         default_optimizer="adam",
         only_preset="lstm",
     ),
-    "custom": TaskTraits(implementation="trainreel.engine.tasks.custom:Custom", target="numbers", answers_rows=False),
+    "custom": TaskTraits(implementation="trainreel.engine.tasks.custom:Custom", target="as stored", answers_rows=False),
 }
 
 

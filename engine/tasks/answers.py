@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -10,29 +11,78 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.monitoring.wording import metric_text
 
 _Z = 1.959963984540054
+_MOST_NAMED = 20
+_SHARES = ("Precision", "Recall", "F1")
+
+
+class ScoreTable(NamedTuple):
+    """The scores of each class or label, as the window and the report list them."""
+
+    heading: str
+    names: tuple[str, ...]
+    shares: dict[str, Values]
+    """By title, a column of shares. One is NaN where it would be 0 of 0."""
+    counts: dict[str, Values]
 
 
 @dataclass(frozen=True)
-class Confusion:
-    """Each row's actual and predicted class, by their numbers among `names`."""
+class ClassPairs:
+    """Pairs of an actual and a predicted class, by their numbers among `names`."""
 
     names: tuple[str, ...]
     actual: Values
     predicted: Values
-    confidence: Values
-    """The probability of the predicted class."""
+
+    @property
+    def times(self) -> Values:
+        """How often each pair occurred."""
+        return np.broadcast_to(1, len(self.actual))
+
+    def _count(self, codes: Values, size: int, among: Values | slice = slice(None)) -> Values:
+        return np.bincount(codes[among], self.times[among], size).astype(np.int64)
 
     @cached_property
     def support(self) -> Values:
-        return np.bincount(self.actual, minlength=len(self.names))
+        return self._count(self.actual, len(self.names))
 
     @cached_property
     def hits(self) -> Values:
-        return np.bincount(self.actual[self.actual == self.predicted], minlength=len(self.names))
+        return self._count(self.actual, len(self.names), self.actual == self.predicted)
 
     @property
     def accuracy(self) -> float:
-        return float(self.hits.sum() / len(self.actual))
+        return float(self.hits.sum() / max(self.support.sum(), 1))
+
+    def per_class(self) -> tuple[Values, Values, Values]:
+        """Return precision, recall and F1. Each is NaN where it would be 0 of 0."""
+        return _precision_recall_f1(self.hits, self._count(self.predicted, len(self.names)), self.support)
+
+    def matrix(self, classes: Values) -> Values:
+        """Return the counts among these classes, with a row for each actual one."""
+        places = np.full(len(self.names), -1)
+        places[classes] = np.arange(count := len(classes))
+        rows, columns = places[self.actual], places[self.predicted]
+        inside = (rows >= 0) & (columns >= 0)
+        return self._count(rows * count + columns, count**2, inside).reshape(count, count)
+
+    def most_confused(self, count: int, around: int | None = None) -> Values:
+        """Return the classes in the commonest mistakes, or in those of one class, in their own order."""
+        wrong = self.actual != self.predicted
+        if around is not None:
+            wrong &= (self.actual == around) | (self.predicted == around)
+        pairs, places = np.unique(self.actual[wrong] * len(self.names) + self.predicted[wrong], return_inverse=True)
+        times = np.bincount(places, self.times[wrong])
+        involved = np.column_stack(np.divmod(pairs[np.argsort(-times, kind="stable")][:count], len(self.names)))
+        ranked = [*([] if around is None else [around]), *involved.ravel().tolist(), *range(len(self.names))]
+        return np.sort(list(dict.fromkeys(ranked))[:count])
+
+
+@dataclass(frozen=True)
+class Confusion(ClassPairs):
+    """Each row's actual and predicted class."""
+
+    confidence: Values
+    """The probability of the predicted class."""
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -41,29 +91,9 @@ class Confusion:
         centre, half = share + _Z**2 / (2 * rows), _Z * math.sqrt(share * (1 - share) / rows + _Z**2 / (4 * rows**2))
         return (centre - half) / (1 + _Z**2 / rows), (centre + half) / (1 + _Z**2 / rows)
 
-    def per_class(self) -> tuple[Values, Values, Values]:
-        """Return precision, recall and F1. Each is NaN where it would be 0 of 0."""
-        chosen = np.bincount(self.predicted, minlength=len(self.names))
-        with np.errstate(invalid="ignore"):
-            return self.hits / chosen, self.hits / self.support, 2 * self.hits / (chosen + self.support)
-
-    def matrix(self, classes: Values) -> Values:
-        """Return the counts among these classes, with a row for each actual one."""
-        places = np.full(len(self.names), -1)
-        places[classes] = np.arange(count := len(classes))
-        rows, columns = places[self.actual], places[self.predicted]
-        inside = (rows >= 0) & (columns >= 0)
-        return np.bincount(rows[inside] * count + columns[inside], minlength=count**2).reshape(count, count)
-
-    def most_confused(self, count: int, around: int | None = None) -> Values:
-        """Return the classes in the commonest mistakes, or in those of one class, in their own order."""
-        wrong = self.actual != self.predicted
-        if around is not None:
-            wrong &= (self.actual == around) | (self.predicted == around)
-        pairs, times = np.unique(self.actual[wrong] * len(self.names) + self.predicted[wrong], return_counts=True)
-        involved = np.column_stack(np.divmod(pairs[np.argsort(-times, kind="stable")][:count], len(self.names)))
-        ranked = [*([] if around is None else [around]), *involved.ravel().tolist(), *range(len(self.names))]
-        return np.sort(list(dict.fromkeys(ranked))[:count])
+    def table(self) -> ScoreTable:
+        shares = dict(zip(_SHARES, self.per_class(), strict=True))
+        return ScoreTable("Class", self.names, shares, {"Rows": self.support})
 
     def summary(self) -> str:
         low, high = self.interval
@@ -73,6 +103,84 @@ class Confusion:
 
     def in_words(self, row: int) -> tuple[str, str]:
         return self.names[self.actual[row]], self.names[self.predicted[row]]
+
+
+@dataclass(frozen=True)
+class Overlap(ClassPairs):
+    """How often each class was taken for each, over all the pixels or positions of a split."""
+
+    counts: Values
+    unit: str
+    """What is counted, such as "pixels"."""
+
+    @property
+    def times(self) -> Values:
+        return self.counts
+
+    @property
+    def iou(self) -> Values:
+        """Each class's intersection over union, or NaN if it is neither there nor predicted."""
+        f1 = self.per_class()[2]
+        iou: Values = f1 / (2 - f1)
+        return iou
+
+    def table(self) -> ScoreTable:
+        precision, recall, _ = self.per_class()
+        shares = {"Precision": precision, "Recall": recall, "IoU": self.iou}
+        return ScoreTable("Class", self.names, shares, {self.unit.capitalize(): self.support})
+
+    def summary(self) -> str:
+        commonest = self.support.max() / max(self.support.sum(), 1)
+        return (
+            f"Mean IoU {_mean_of_known(self.iou):.2%}. Accuracy {self.accuracy:.2%} of {self.unit}, "
+            f"where the commonest class has {commonest:.1%}"
+        )
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """Which labels each row has and which it was given, as booleans shaped (rows, labels)."""
+
+    names: tuple[str, ...]
+    actual: Values
+    predicted: Values
+
+    def per_label(self) -> tuple[Values, Values, Values]:
+        """Return precision, recall and F1. Each is NaN where it would be 0 of 0."""
+        return _precision_recall_f1((self.actual & self.predicted).sum(0), self.predicted.sum(0), self.actual.sum(0))
+
+    def table(self) -> ScoreTable:
+        counted = {
+            "Rows": self.actual,
+            "Missed": self.actual & ~self.predicted,
+            "Wrongly given": self.predicted & ~self.actual,
+        }
+        shares = dict(zip(_SHARES, self.per_label(), strict=True))
+        return ScoreTable("Label", self.names, shares, {title: rows.sum(0) for title, rows in counted.items()})
+
+    def summary(self) -> str:
+        right = self.actual == self.predicted
+        return (
+            f"Mean F1 of the labels {_mean_of_known(self.per_label()[2]):.2%}. Accuracy {right.mean():.2%} of answers; "
+            f"all labels are right in {right.all(1).mean():.1%} of rows"
+        )
+
+    def in_words(self, row: int) -> tuple[str, str]:
+        actual, predicted = (
+            "; ".join(self.names[label] for label in np.flatnonzero(given[row])[:_MOST_NAMED]) or "none"
+            for given in (self.actual, self.predicted)
+        )
+        return actual, predicted
+
+
+def _precision_recall_f1(hits: Values, chosen: Values, support: Values) -> tuple[Values, Values, Values]:
+    with np.errstate(invalid="ignore"):
+        return hits / chosen, hits / support, 2 * hits / (chosen + support)
+
+
+def _mean_of_known(shares: Values) -> float:
+    known = shares[~np.isnan(shares)]
+    return float(known.mean()) if known.size else math.nan
 
 
 @dataclass(frozen=True)
@@ -109,21 +217,64 @@ class Fit:
 
 
 @dataclass(frozen=True)
+class PooledFit(Fit):
+    """The fit of a target that has too many values to list, as one column: a few values of each row, to draw."""
+
+    means: Values
+    """Of each row's values: the mean squared error, absolute error and target, and the target's variance."""
+
+    def errors(self, target: int) -> tuple[float, float, float]:
+        squared, absolute, _, variance = self.means.mean(0)
+        with np.errstate(all="ignore"):
+            return float(np.sqrt(squared)), float(absolute), float(1 - squared / (variance + self.means[:, 2].var()))
+
+    def in_words(self, row: int) -> tuple[str, str]:
+        return "", ""
+
+
+class Maps(NamedTuple):
+    """A batch's targets and answers as images: in the target's units with the channels first, or as class numbers."""
+
+    actual: Values
+    predicted: Values
+    are_classes: bool
+
+
+@runtime_checkable
+class GivesMaps(Protocol):
+    """A task whose answers may be images."""
+
+    def maps(self, predicted: Values, target: Values) -> Maps | None:
+        """Return a batch's `read_output` and its target as images, if they are."""
+
+
+@dataclass(frozen=True)
 class Answers:
     """A model's answers beside the actual ones, in each form that its task can give. A view shows those it finds."""
 
     confusion: Confusion | None = None
     fit: Fit | None = None
+    labelling: Labelling | None = None
+    overlap: Overlap | None = None
+
+    @property
+    def pairs(self) -> ClassPairs | None:
+        """What a confusion matrix can be drawn of."""
+        return self.confusion or self.overlap
+
+    def table(self) -> ScoreTable | None:
+        form = self.confusion or self.labelling or self.overlap
+        return form.table() if form else None
 
     def summary(self, target: int = 0) -> str:
         """Return the main scores as a line of text. `target` picks one of several numeric targets."""
-        if self.confusion:
-            return self.confusion.summary()
+        if form := self.confusion or self.labelling or self.overlap:
+            return form.summary()
         return self.fit.summary(target) if self.fit else ""
 
     def in_words(self, row: int) -> tuple[str, str]:
         """Return a row's actual and predicted answer."""
-        form = self.confusion or self.fit
+        form = self.confusion or self.labelling or self.fit
         return form.in_words(row) if form else ("", "")
 
 

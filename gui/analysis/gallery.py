@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import QColor, QIcon, QKeySequence, QPainter, QPixmap, QShortcut
+from PySide6.QtGui import QColor, QIcon, QImage, QKeySequence, QPainter, QPixmap, QShortcut
 from PySide6.QtWidgets import QApplication, QListWidget, QListWidgetItem, QStackedWidget
 
 from trainreel.engine.arrays import Values
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from trainreel.engine.analysis.samples import Sample
 
 _PICTURE = QSize(92, 56)
+_GAP, _SEAM = 14, 2
+_UNLIMITED = 2**24 - 1  # Qt's QWIDGETSIZE_MAX
 
 
 class Gallery(QStackedWidget):
@@ -29,17 +31,21 @@ class Gallery(QStackedWidget):
     def __init__(self, *, one_row: bool) -> None:
         super().__init__()
         self.samples: Sequence[Sample] = ()
-        self.pictures = named(picture_grid(_PICTURE, lines=3, gap=14), "Samples")
+        self.pictures = named(picture_grid(_PICTURE, lines=3, gap=_GAP), "Samples")
         self.table = Table("Samples", widest=200)
-        self.pictures.setWrapping(not one_row)
         self.pictures.setHorizontalScrollMode(QListWidget.ScrollMode.ScrollPerPixel)
-        if one_row:
-            bar = self.pictures.horizontalScrollBar()
-            self.setFixedHeight(self.pictures.gridSize().height() + bar.sizeHint().height() + 6)
+        self.set_one_row(one_row)
         self.addWidget(self.pictures)
         self.addWidget(self.table)
         within = Qt.ShortcutContext.WidgetWithChildrenShortcut
         QShortcut(QKeySequence.StandardKey.Copy, self, self._copy, context=within)
+
+    def set_one_row(self, one_row: bool) -> None:
+        """Keep to the height of one row of pictures, or else take what room there is."""
+        self.pictures.setWrapping(not one_row)
+        height = self.pictures.gridSize().height() + self.pictures.horizontalScrollBar().sizeHint().height() + 6
+        self.setMinimumHeight(height if one_row else 0)
+        self.setMaximumHeight(height if one_row else _UNLIMITED)
 
     def show_samples(self, samples: Sequence["Sample"]) -> None:
         self.samples = samples
@@ -50,19 +56,31 @@ class Gallery(QStackedWidget):
             self.table.fill(heads, {rank: _cells(rank, sample) for rank, sample in enumerate(samples)})
             return
         self.setCurrentWidget(self.pictures)
+        size = self._make_room(len(samples[0].pictures) if samples else 0)
         while self.pictures.count() > len(samples):
             self.pictures.takeItem(len(samples))
         for place, sample in enumerate(samples):
             item = self.pictures.item(place) or QListWidgetItem(self.pictures)
             answer = f"{sample.actual} → {sample.predicted}" if sample.actual else ""
-            item.setText("\n".join(map(self._elided, [answer, f"loss {sample.loss:.3g}", sample.name])))
-            item.setIcon(_icon(sample))
+            loss = f"loss {sample.loss:.3g}"
+            lines = [f"{sample.name}, {loss}"] if sample.pictures else [answer, loss, sample.name]
+            item.setText("\n".join(map(self._elided, lines)))
+            item.setIcon(_icon(sample, size))
             item.setSizeHint(self.pictures.gridSize())
             said = f"\nActual: {sample.actual}\nPredicted: {sample.predicted}" if sample.actual else ""
             item.setToolTip(tooltip(f"{sample.place}{said}\nCtrl+C copies where it is."))
 
+    def _make_room(self, side_by_side: int) -> QSize:
+        """Size the grid for samples of this many pictures, and return an icon's size. They take two lines' room."""
+        side = _PICTURE.height() + 2 * (self.pictures.fontMetrics().height() + 1)
+        size = QSize(side_by_side * (side + _SEAM) - _SEAM, side) if side_by_side else _PICTURE
+        if size != self.pictures.iconSize():
+            self.pictures.setIconSize(size)
+            self.pictures.setGridSize(QSize(size.width() + _GAP, self.pictures.gridSize().height()))
+        return size
+
     def _elided(self, line: str) -> str:
-        return self.fontMetrics().elidedText(line, Qt.TextElideMode.ElideMiddle, _PICTURE.width() + 4)
+        return self.fontMetrics().elidedText(line, Qt.TextElideMode.ElideMiddle, self.pictures.iconSize().width() + 4)
 
     def _copy(self) -> None:
         row = self.table.current_key if self.currentWidget() is self.table else self.pictures.currentRow()
@@ -86,18 +104,33 @@ def _cells(rank: int, sample: "Sample") -> list[Cell]:
     return [Cell(sample.name, rank), Cell(metric_text("loss", sample.loss), sample.loss), *map(Cell.read, texts)]
 
 
-def _icon(sample: "Sample") -> QIcon:
-    if sample.pixels is not None:
-        is_large = max(sample.pixels.shape) > _PICTURE.height()
-        smooth = Qt.TransformationMode.SmoothTransformation if is_large else Qt.TransformationMode.FastTransformation
-        image = as_image(sample.pixels).scaled(_PICTURE, Qt.AspectRatioMode.KeepAspectRatio, smooth)
-        picture = QPixmap.fromImage(image)
+def _icon(sample: "Sample", size: QSize) -> QIcon:
+    if sample.pictures:
+        picture = _in_a_row(list(sample.pictures.values()), size)
+    elif sample.pixels is not None:
+        picture = QPixmap.fromImage(_scaled(sample.pixels, size))
     else:
         assert sample.trace is not None
         picture = _traced(sample.trace)
     icon = QIcon(picture)
     icon.addPixmap(picture, QIcon.Mode.Selected)
     return icon
+
+
+def _scaled(pixels: Values, size: QSize) -> QImage:
+    is_large = max(pixels.shape) > size.height()
+    smooth = Qt.TransformationMode.SmoothTransformation if is_large else Qt.TransformationMode.FastTransformation
+    return as_image(pixels).scaled(size, Qt.AspectRatioMode.KeepAspectRatio, smooth)
+
+
+def _in_a_row(pictures: Sequence[Values], size: QSize) -> QPixmap:
+    row, side = QPixmap(size), size.height()
+    row.fill(Qt.GlobalColor.transparent)
+    with QPainter(row) as painter:
+        for place, pixels in enumerate(pictures):
+            image = _scaled(pixels, QSize(side, side))
+            painter.drawImage(place * (side + _SEAM) + (side - image.width()) // 2, (side - image.height()) // 2, image)
+    return row
 
 
 def _traced(traces: Values) -> QPixmap:

@@ -6,7 +6,7 @@ from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPaintEvent,
 from PySide6.QtWidgets import QSizePolicy, QToolTip, QWidget
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.tasks.answers import Confusion
+from trainreel.engine.tasks.answers import ClassPairs
 from trainreel.gui.plots.chart import as_image, rgb
 from trainreel.gui.widgets.controls import named, tooltip
 from trainreel.gui.widgets.theme import theme
@@ -34,7 +34,7 @@ class Matrix(QWidget):
         self._totals = self.classes
         self._grid = QRectF()
 
-    def show_classes(self, answers: Confusion, classes: Values) -> None:
+    def show_classes(self, answers: ClassPairs, classes: Values) -> None:
         self.classes = classes
         self.counts = answers.matrix(classes)
         self._totals = answers.support[classes]

@@ -5,13 +5,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtGui import QColor
+from PySide6.QtGui import QColor, QIcon
 from PySide6.QtWidgets import QBoxLayout, QCheckBox, QComboBox
 
+from trainreel.engine.analysis.pictures import class_colours
 from trainreel.engine.analysis.samples import worst_first
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
-from trainreel.engine.tasks.answers import Answers, Confusion, Fit
+from trainreel.engine.errors import listing
+from trainreel.engine.tasks.answers import Answers, ClassPairs, Fit, ScoreTable
 from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
 from trainreel.gui.analysis.gallery import Gallery
 from trainreel.gui.analysis.matrix import Matrix
@@ -37,12 +39,12 @@ _SHADES = 16
 
 
 class ResultsView(View):
-    """A confusion matrix or a plot of the fit, over the samples with the highest loss."""
+    """A confusion matrix, each label's scores or a plot of the fit, over the samples with the highest loss."""
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._focus: tuple[int, int | None] | None = None
-        """An actual class, with a predicted one or with all its mistakes."""
+        """An actual class with a predicted one, or a class or label with all its mistakes."""
         self._around: int | None = None
         self.split, self.weights, self.target = (named(QComboBox(), name) for name in ("Rows", "Weights", "Target"))
         self.whole, self.headline, self._step = QCheckBox(), label(bold=True, wrap=True), label(faint=True)
@@ -55,7 +57,7 @@ class ResultsView(View):
         charts = row((self.surface, 11), (self._beside, 10))
         heading = row((self.caption, 1), self.back)
         heading.addStrut(self.back.sizeHint().height())
-        content = column(self.headline, (charts, 1), heading, self.gallery, margins=FLUSH, spacing=4)
+        content = column(self.headline, (charts, 1), heading, (self.gallery, 2), margins=FLUSH, spacing=4)
         self.lay_out([self.split, self.weights, self.target, self.whole, STRETCH, self._step], content)
         self.target.hide()
         self.whole.hide()
@@ -85,22 +87,25 @@ class ResultsView(View):
 
     def display(self, answer: "Results") -> None:
         answers, surface = answer.answers, answer.surface
-        confusion, fit = answers.confusion, answers.fit
+        confusion, fit, table = answers.pairs, answers.fit, answers.table()
         set_choices(self.target, dict(enumerate(fit.names)) if fit and len(fit.names) > 1 else {})
         target = self.target.currentData() or 0
         self.headline.setText(answers.summary(target))
         self._step.setText(f"{len(answer.losses):,} rows, at step {answer.step:,}")
         self.whole.setVisible(confusion is not None and _CLOSE_UP < len(confusion.names) <= _MOST_CLASSES)
         self.surface.setVisible(surface is not None)
-        for part in (self.matrix, self.classes):
-            part.setVisible(confusion is not None)
+        self.matrix.setVisible(confusion is not None)
+        self.classes.setVisible(table is not None)
+        self.gallery.set_one_row(confusion is not None or fit is not None)
         for chart in (self.fit, self.residuals):
             chart.setVisible(fit is not None)
         self._beside.setDirection(QBoxLayout.Direction.TopToBottom if surface else QBoxLayout.Direction.LeftToRight)
         if surface is not None:
             draw_surface(self.surface, surface, answers, target)
         if confusion is not None:
-            self._show_classes(confusion, coloured=surface is not None)
+            self._show_matrix(confusion)
+        if table is not None:
+            self._show_table(table, answer)
         if fit is not None:
             draw_fit(self.fit, self.residuals, fit, target)
         self._show_samples(answer)
@@ -112,45 +117,61 @@ class ResultsView(View):
         if run is None:
             self._step.clear()
 
-    def _show_classes(self, answers: Confusion, *, coloured: bool) -> None:
+    def _show_matrix(self, answers: ClassPairs) -> None:
         count = len(answers.names)
         self.whole.setText(f"All {count:,} classes, not just the most confused")
         is_whole = count <= _CLOSE_UP or (self.whole.isChecked() and count <= _MOST_CLASSES)
         shown = np.arange(count) if is_whole else answers.most_confused(_CLOSE_UP, self._around)
         self.matrix.show_classes(answers, shown)
-        each_class = zip(answers.names, answers.support.tolist(), *answers.per_class(), strict=True)
+
+    def _show_table(self, table: ScoreTable, answer: "Results") -> None:
+        """List the scores, with each class's colour if a picture uses it."""
         rows = {
-            code: [Cell(name, code), *map(_share_cell, shares), Cell(f"{support:,}", support)]
-            for code, (name, support, *shares) in enumerate(each_class)
+            code: [
+                Cell(name, code),
+                *(_share_cell(shares[code]) for shares in table.shares.values()),
+                *(Cell(f"{counts[code]:,}", int(counts[code])) for counts in table.counts.values()),
+            ]
+            for code, name in enumerate(table.names)
         }
-        self.classes.fill(["Class", "Precision", "Recall", "F1", "Rows"], rows, self._around)
-        if coloured:
-            for code, item in self.classes.rows.items():
-                item.setIcon(0, swatch(theme().class_colour(code)))
+        self.classes.fill([table.heading, *table.shares, *table.counts], rows, self._around)
+        for code, item in self.classes.rows.items():
+            if answer.worst[0].pictures:
+                item.setIcon(0, swatch(QColor(*class_colours(np.array([code]))[0].tolist())))
+            else:
+                item.setIcon(0, swatch(theme().class_colour(code)) if answer.surface else QIcon())
 
     def _focused_rows(self, answer: "Results") -> Values:
-        """Return the rows of the picked cell or class, the worst first."""
-        confusion = answer.answers.confusion
+        """Return the rows of the picked cell, class or label, the worst first."""
+        confusion, labelling = answer.answers.confusion, answer.answers.labelling
         assert self._focus is not None
-        assert confusion is not None, "only a matrix has cells to pick"
         actual, predicted = self._focus
+        if labelling is not None:
+            return worst_first(answer.losses, labelling.actual[:, actual] != labelling.predicted[:, actual])
+        assert confusion is not None, "nothing else has rows to pick"
         chosen = confusion.predicted != actual if predicted is None else confusion.predicted == predicted
         return worst_first(answer.losses, chosen & (confusion.actual == actual))
 
     def _show_samples(self, answer: "Results") -> None:
+        by_row = answer.answers.confusion or answer.answers.labelling
+        if by_row is None:  # pixels are counted together, so a cell has no rows of its own
+            self._focus = None
         self.back.setVisible(self._focus is not None)
-        if self._focus is None or answer.answers.confusion is None:
-            key = "" if answer.worst[0].columns else " (actual → predicted)"
+        if self._focus is None or by_row is None:
+            first = answer.worst[0]
+            key = " (actual → predicted)" if first.actual and not first.columns else ""
+            key = f", each as {listing(first.pictures)}" if first.pictures else key
             text = f"The {len(answer.worst)} samples with the highest loss{key}. Wrong labels gather here."
             self.caption.setText(text)
             self.gallery.show_samples(answer.worst)
             return
-        names = answer.answers.confusion.names
+        names = by_row.names
         actual, predicted = self._focus
         count = len(self._focused_rows(answer))
         taken_for = "something else" if predicted is None else names[predicted]
         cut = f", the worst {_SAMPLES} shown" if count > _SAMPLES else ""
-        self.caption.setText(f"{names[actual]} taken for {taken_for}: {count:,}{cut}")
+        mistake = "missed or wrongly given" if answer.answers.labelling else f"taken for {taken_for}"
+        self.caption.setText(f"{names[actual]} {mistake}: {count:,}{cut}")
         self._picker.refresh()
 
     def _request_samples(self) -> AnalysisRequest | None:

@@ -5,9 +5,11 @@ from math import prod
 
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.reading import Reading
+from trainreel.engine.data.target_layout import TargetLayout, squeezed
 from trainreel.engine.errors import InputError, shape_text
 
 _MAX_COLOURS = 4
+_LEAST_SIDE = 8
 _NAMED = {"chw": "channels first", "hwc": "channels last", "hw": "a grey image"}
 
 
@@ -50,6 +52,37 @@ def find_layout(stored: tuple[int, ...], settings: Reading) -> SampleLayout:
     guess = _NAMED.get(axes) or f"a signal of {min(shape)} channels"
     text = f"Guessed that a {shape_text(shape)} sample is {guess}."
     return replace(layout, guess=Finding(kind="axes", text=text, setting="data.axes"))
+
+
+def find_target_layout(stored: tuple[int, ...], inputs: SampleLayout, *, verbatim: bool) -> TargetLayout:
+    """Return a target's layout. An image is arranged as the inputs are, or else with its channels first."""
+    own = as_stored(stored)
+    input_shape = tuple(inputs.stored_shape[axis] for axis in inputs.transpose)
+    has_images = len(input_shape) == 3 or (verbatim and len(input_shape) == 2 and min(input_shape) >= _LEAST_SIDE)
+    layout = own
+    if len(stored) == 2:
+        layout = _with_axes(stored, "hw")
+    elif (
+        len(stored) == 3
+        and len(inputs.stored_shape) == 3
+        and _fits(SampleLayout(stored, inputs.transpose), input_shape)
+    ):
+        layout = SampleLayout(stored, inputs.transpose)
+    elif len(stored) == 3:
+        layout = _with_axes(stored, _guess_axes(stored)[0])
+    channels, *sides = (layout.stored_shape[axis] for axis in layout.transpose)
+    is_image = len(sides) == len(squeezed(tuple(sides))) == 2 and (
+        (has_images and (_fits(layout, input_shape) or min(sides) >= _LEAST_SIDE))
+        or (channels <= _MAX_COLOURS and sides[0] == sides[1] >= _LEAST_SIDE)
+    )
+    if verbatim or not is_image:
+        layout = own
+    return TargetLayout(stored_shape=layout.stored_shape, transpose=layout.transpose, is_image=is_image)
+
+
+def _fits(layout: SampleLayout, image: tuple[int, ...]) -> bool:
+    """Return whether a layout's last two axes have an image's height and width."""
+    return tuple(layout.stored_shape[axis] for axis in layout.transpose[-2:]) == image[-2:]
 
 
 def _guess_axes(shape: tuple[int, ...]) -> tuple[str, bool]:

@@ -13,7 +13,7 @@ import numpy as np
 from platformdirs import user_cache_path
 
 from trainreel.engine.data.concat import exceeds_budget
-from trainreel.engine.data.description import SPLITS, DataDescription, SplitName
+from trainreel.engine.data.description import SPLITS, DataDescription, FloatType, SplitName
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.names import match_column
 from trainreel.engine.data.prepare.prepared import PreparedData, Split
@@ -47,6 +47,7 @@ class OpenedData:
     key: str | None
     """The cache key, equal for data that would be prepared alike. It is None for objects in memory."""
     verbatim: bool = field(default=False, kw_only=True)
+    float_type: FloatType = field(default="float32", kw_only=True)
 
     @property
     def streamed(self) -> bool:
@@ -66,17 +67,22 @@ class OpenedData:
             scanned = scan.run(self.recipe.training.seed)
             if self.key and self.streamed:
                 _save_scan(self.key, scanned)
-        preprocessing = scanned.description.preprocessing
+        preprocessing = scanned.description.preprocessing.model_copy(update={"float_type": self.float_type})
         splits = {}
         for split in SPLITS:
             if scanned.description.rows[split]:
                 home, side = locate_split(scanned.assignments, split)
                 splits[split] = Split(self.roles.concats[home], scanned.assignments[home], side, preprocessing)
-        return PreparedData(scanned.description, splits)
+        return PreparedData(scanned.description.model_copy(update={"preprocessing": preprocessing}), splits)
 
 
-def open_data(recipe: Recipe, given: Source | None = None, *, verbatim: bool = False) -> OpenedData:
-    """Open the recipe's data, or `given` in place of `data.path`, and choose its inputs and target."""
+def open_data(
+    recipe: Recipe, given: Source | None = None, *, verbatim: bool = False, float_type: FloatType = "float32"
+) -> OpenedData:
+    """Open the recipe's data, or `given` in place of `data.path`, and choose its inputs and target.
+
+    `float_type` is that of the model's parameters. Batches come in it.
+    """
     settings = Reading.of(recipe).model_copy(update={"pretraining": find_pretraining(recipe.model)})
     seed = recipe.training.seed
     if given is None and settings.path is None:
@@ -100,7 +106,7 @@ def open_data(recipe: Recipe, given: Source | None = None, *, verbatim: bool = F
     files = [*(file for split in (source, *others.values()) for file in split.files), *companion_files]
     key = None if given or verbatim else _scan_key(settings, seed, files)
     roles = replace(roles, has_companions=bool(companion_files))
-    return OpenedData(recipe, settings, source, roles, key, verbatim=verbatim)
+    return OpenedData(recipe, settings, source, roles, key, verbatim=verbatim, float_type=float_type)
 
 
 class _Companion(NamedTuple):

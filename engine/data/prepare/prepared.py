@@ -12,6 +12,7 @@ from trainreel.engine.data.concat import Chunk, ConcatArrays
 from trainreel.engine.data.description import DataDescription, Preprocessing, SplitName
 from trainreel.engine.data.names import class_codes
 from trainreel.engine.data.prepare.scaling import Scaler, input_preparer
+from trainreel.engine.data.target_layout import squeezed
 
 CHUNK_VALUES = 2**18  # the values that are read in one go
 TARGET_VALUES = 2**16  # the same, when only the target is read
@@ -66,10 +67,15 @@ class Split:
         preprocessing = self.preprocessing
         if preprocessing.classes is not None:
             return class_codes(target, self._class_index)
-        scaled = Scaler(preprocessing.target_scaling, 1, target.dtype)(target)
+        kind, layout = preprocessing.traits.target, preprocessing.target_layout
+        if kind == "class maps" or (kind == "as stored" and target.dtype.kind in "iu"):
+            encoded = target.astype(np.int64)
+        else:
+            encoded = Scaler(preprocessing.target_scaling, 1, target.dtype, preprocessing.float_type)(target)
         if preprocessing.verbatim:
-            return scaled.reshape(-1, *self.concat.arrays(self.concat.target)[0].shape[1:])
-        return scaled
+            return encoded.reshape(-1, *self.concat.arrays(self.concat.target)[0].shape[1:])
+        is_flat = layout is None or len(squeezed(layout.shape)) == 1  # Caffe stores columns as (K, 1, 1)
+        return encoded if layout is None or is_flat else layout.arranged(encoded)
 
     @cached_property
     def _class_index(self) -> dict[str, int]:

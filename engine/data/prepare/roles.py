@@ -1,7 +1,7 @@
 """Which of a source's arrays or columns are the inputs and the target, and which split each belongs to."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 
 from trainreel.engine.data.concat import ConcatArrays
 from trainreel.engine.data.description import SplitName
@@ -10,6 +10,7 @@ from trainreel.engine.data.names import INPUT_WORDS, TARGET_WORDS, hinted, match
 from trainreel.engine.data.prepare import first_rules
 from trainreel.engine.data.prepare.column_choice import choose_columns
 from trainreel.engine.data.prepare.columns import ColumnChoice, as_trained, refuse_overlap
+from trainreel.engine.data.prepare.labels import WrittenLabels, find_written_labels
 from trainreel.engine.data.prepare.markers import check_markers
 from trainreel.engine.data.prepare.spelling import with_labels_as_trained
 from trainreel.engine.data.prepare.units import refuse_other_units, units_of
@@ -31,6 +32,8 @@ class Roles:
     respell: bool
     """Whether another split's categories and labels are matched to training's when they are spelt otherwise."""
     has_companions: bool = False
+    labels: WrittenLabels | None = None
+    """How a multi-label target is written, if not as numbers."""
 
     def add_file(self, source: Source, split: SplitName) -> None:
         """Add a file that holds this split alone, with the same inputs and target as training."""
@@ -43,16 +46,22 @@ class Roles:
             source = as_trained(source, train.inputs, self.choice.categories, train.target, respell=self.respell)
             found = ConcatArrays(source.shards, train.inputs, train.target)
             refuse_other_units(found, units_of(train), train.shards[0].origin)
-        elif (found := _counterpart(source, split, train, whole_file=True)) is None:
+        elif (found := _counterpart(source, split, self._as_written(train), whole_file=True)) is None:
             names = listing(first.arrays) or "no arrays"
             needed = listing([*train.inputs, *train.target])
             raise InputError(f"{first.origin} has {names}, but the {split} split needs {needed}. Use the same names.")
         self.add_split(found, split, source.findings)
 
+    def _as_written(self, train: ConcatArrays) -> ConcatArrays:
+        """Return the training arrays with their tags still in one column, as another file has them."""
+        return train if self.labels is None else replace(train, shards=self.source.shards)
+
     def add_split(self, concat: ConcatArrays, split: SplitName, findings: Sequence[Finding] = ()) -> None:
         """Add a split's rows, and those of its findings that are new, and are not about a column that is not used."""
         spellings: list[Finding] = []
-        if self.respell:
+        if self.labels is not None:
+            concat, spellings = self.labels.as_numbers(concat)
+        elif self.respell:
             concat, spellings = with_labels_as_trained(concat, self.concats.get("train", concat))
         self.concats[split] = concat
         used = set(map(plain_name, (*concat.inputs, *concat.target)))
@@ -81,7 +90,8 @@ def assign_roles(source: Source, others: Mapping[SplitName, Source], settings: R
     train = ConcatArrays(shards, choice.inputs, choice.target)
     if is_newest:
         check_markers(train, settings)
-    roles = Roles({}, [], choice, source, respell=is_newest)
+    labels = find_written_labels(train, settings) if is_newest else None
+    roles = Roles({}, [], choice, source, respell=is_newest, labels=labels)
     roles.add_split(train, "train", [*source.findings, *choice.findings])
     split: SplitName
     for split in ("validation", "test"):

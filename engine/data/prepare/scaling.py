@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.description import Preprocessing, Scaling
+from trainreel.engine.data.description import FloatType, Preprocessing, Scaling
 
 _VALUES_AT_ONCE = 2**17
 _NOWHERE = np.zeros(0, np.intp)
@@ -66,11 +66,14 @@ class Moments:
 
 
 class Scaler:
-    """Applies a `Scaling` to values shaped (rows, columns or channels, …), giving float32."""
+    """Applies a `Scaling` to values shaped (rows, columns or channels, …), giving `float_type`."""
 
-    def __init__(self, scaling: Scaling, axes: int, stored_type: np.dtype[np.generic]) -> None:
+    def __init__(
+        self, scaling: Scaling, axes: int, stored_type: np.dtype[np.generic], float_type: FloatType = "float32"
+    ) -> None:
+        self._float_type = float_type
         # Wide types are shifted before they are narrowed, or a large offset would take all their digits.
-        working_type = np.result_type(stored_type, np.float32)
+        working_type = np.result_type(stored_type, float_type)
         shape = (-1, *[1] * (axes - 1))
         self._offset = np.array(scaling.offset, working_type).reshape(shape)
         self._scale = np.array(scaling.scale, working_type).reshape(shape)
@@ -83,12 +86,12 @@ class Scaler:
         scaled = values.astype(self._offset.dtype, order="C")  # much faster than converting while subtracting
         scaled -= self._offset
         scaled /= self._scale
-        return scaled.astype(np.float32, copy=False)
+        return scaled.astype(self._float_type, copy=False)
 
 
 def input_preparer(preprocessing: Preprocessing, stored_type: np.dtype[np.generic]) -> Callable[[Values], Values]:
     """Return the function that turns stored rows into the model's inputs."""
     if preprocessing.takes_integers:
         return lambda stored: stored.astype(np.int64)
-    scaler = Scaler(preprocessing.input_scaling, len(preprocessing.stored_shape), stored_type)
+    scaler = Scaler(preprocessing.input_scaling, len(preprocessing.stored_shape), stored_type, preprocessing.float_type)
     return lambda stored: scaler(preprocessing.arranged(stored))

@@ -170,7 +170,7 @@ class Scan:
         self, preprocessing: Preprocessing, assignments: dict[SplitName, Values], checks: SplitChecks
     ) -> Preprocessing:
         """Read every row, for the hashes and the checks, and return the preprocessing with its scalings fitted."""
-        target_columns = preprocessing.target_columns
+        target_columns = preprocessing.target_columns if preprocessing.traits.target == "numbers" else ()
         inputs, target = Moments(preprocessing.input_shape[0]), Moments(len(target_columns))
         missing = 0
         with ThreadPoolExecutor(1, "trainreel-hashing") as thread:
@@ -183,7 +183,8 @@ class Scan:
                 if name == "train" and not self._verbatim:
                     inputs.add(preprocessing.arranged(x.compress(sides == KEPT, axis=0)))
                     if target_columns:
-                        target.add(y.compress(sides == KEPT, axis=0))
+                        kept = y.compress(sides == KEPT, axis=0)
+                        target.add(kept.reshape(len(kept), len(target_columns), y.shape[1] // len(target_columns)))
         if self._verbatim:
             return preprocessing
         if missing:
@@ -201,9 +202,20 @@ class Scan:
             input_scaling = inputs.scaling("unit" if takes_unit else method, unscaled=one_hot)
         scalings = {
             "input_scaling": input_scaling,
-            "target_scaling": target.scaling(method) if target_columns else Scaling(),
+            "target_scaling": self._target_scaling(preprocessing, target) if target_columns else Scaling(),
         }
         return preprocessing.model_copy(update=scalings)
+
+    def _target_scaling(self, preprocessing: Preprocessing, target: Moments) -> Scaling:
+        """Unasked, an image is kept from 0 to 1 if it can be, which is what a model that ends in a sigmoid gives."""
+        method, layout = self._settings.scale, preprocessing.target_layout
+        if method == "auto" and layout is not None and layout.is_image:
+            low, high = target.extremes
+            if low >= 0 and high <= 1:
+                return Scaling()
+            if self._train.arrays(self._train.target)[0].dtype == np.uint8:
+                return target.scaling("unit")
+        return target.scaling(method)
 
     def _hashed_chunks(self, thread: ThreadPoolExecutor) -> Iterator[tuple[SplitName, Chunk, Values, Values]]:
         """Yield each split's chunks with their inputs and target. Meanwhile `thread` hashes them."""

@@ -14,6 +14,8 @@ from trainreel.engine.errors import InputError
 
 MAX_CLASSES = 30_000
 FEW_LABELS = 20
+VOID = 255
+"""What 8-bit masks commonly put where a pixel has no class."""
 
 
 @dataclass(kw_only=True)
@@ -32,6 +34,12 @@ class TargetStats:
     """Whether no row has anything but zeros and a single 1."""
     empty_rows: int = 0
     """The rows that are all zeros."""
+    binary: bool = True
+    """Whether there is nothing but zeros and ones."""
+    lowest: float = 0
+    highest: float = 0
+    """The range of the values, widened to 0. `VOID` is left out of it."""
+    has_void: bool = False
 
     def count(self, pieces: Iterable[Values]) -> None:
         for values in pieces:
@@ -41,15 +49,40 @@ class TargetStats:
             if values.dtype.kind in NUMERIC:
                 known = values[~np.isnan(values).any(axis=1)]
                 self.whole_numbers &= self.integer_type or bool((known == np.floor(known)).all())
-                self.one_hot &= bool(((known == 0) | (known == 1)).all() and (known.sum(axis=1) <= 1).all())
+                self.binary &= bool(((known == 0) | (known == 1)).all())
+                self.one_hot &= self.binary and bool((known.sum(axis=1) <= 1).all())
+                if self.columns > 1 and self.whole_numbers:
+                    self._widen_range(known)
                 self.empty_rows += int(np.count_nonzero(~known.any(axis=1)))
             else:
-                self.textual, self.one_hot = True, False
+                self.textual, self.one_hot, self.binary = True, False, False
             if self.columns == 1 and len(self.labels) <= MAX_CLASSES:
                 most = None if self.whole_numbers or self.textual else MAX_CLASSES + 2  # naming fractions is slow
                 for value, rows in islice(_value_counts(values), most):
                     self.labels[label_name(value)] += rows
                 del self.labels[""]
+
+    def _widen_range(self, values: Values) -> None:
+        is_void = values == VOID
+        self.has_void |= bool(is_void.any())
+        self.lowest = min(self.lowest, float(values.min(initial=0)))
+        self.highest = max(self.highest, float(values.max(initial=0, where=~is_void)))
+
+    @property
+    def is_multi_hot(self) -> bool:
+        """Whether rows are zeros and ones, and some have several ones."""
+        return self.binary and not self.one_hot
+
+    @property
+    def classes_by_position(self) -> int:
+        """The number of classes, if each value of a row could be a class number, and else 0.
+
+        Negative numbers are no class. Nor is `VOID`, unless the numbers run up to it or it is all there is besides 0.
+        """
+        if self.textual or not self.whole_numbers:
+            return 0
+        is_void_a_class = self.has_void and not 0 < self.highest < VOID - 1
+        return int(max(self.highest, VOID if is_void_a_class else 1)) + 1
 
     @property
     def is_numbered(self) -> bool:

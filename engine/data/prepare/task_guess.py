@@ -1,5 +1,7 @@
 """Guessing the task from the target. The hard case is whole numbers, which may be classes or measurements."""
 
+import re
+
 import numpy as np
 
 from trainreel.engine.data.concat import ConcatArrays
@@ -7,7 +9,7 @@ from trainreel.engine.data.findings import Finding, Remedy
 from trainreel.engine.data.names import words_of
 from trainreel.engine.data.prepare.targets import FEW_LABELS, MAX_CLASSES, TargetStats
 
-CLASSIFICATION, REGRESSION = "classification", "regression"
+CLASSIFICATION, REGRESSION, MULTILABEL = "classification", "regression", "multilabel"
 _REMEDIES = {CLASSIFICATION: "Treat them as classes", REGRESSION: "Treat them as measurements"}
 _CLASS_WORDS = {"label", "labels", "class", "classes", "category", "species", "digit", "id"}
 _SAMPLE_CHUNKS, _CHUNK_ROWS, _SAMPLE_COLUMNS = 64, 128, 64
@@ -16,7 +18,7 @@ _SAMPLE_CHUNKS, _CHUNK_ROWS, _SAMPLE_COLUMNS = 64, 128, 64
 def guess_task(stats: TargetStats, train: ConcatArrays) -> tuple[str, Finding | None]:
     """Return the likely task, with the record of the guess if the other task is possible too."""
     if stats.textual:
-        return CLASSIFICATION, None
+        return CLASSIFICATION, _like_tags(stats)
     if stats.columns > 1:
         return _from_columns(stats)
     [target] = train.arrays(train.target)
@@ -28,6 +30,23 @@ def guess_task(stats: TargetStats, train: ConcatArrays) -> tuple[str, Finding | 
     task, reason, is_sure = _from_whole_numbers(stats, train)
     count = f"{len(stats.labels):,}" if len(stats.labels) <= MAX_CLASSES else f"over {MAX_CLASSES:,}"
     return task, _finding(task, f"the {count} whole numbers in {stats.name}", reason, is_sure=is_sure)
+
+
+def guess_multilabel(stats: TargetStats) -> tuple[str, Finding]:
+    """Return the task for a target of zeros and ones that is not one-hot, with the record of that guess."""
+    reason = "they hold only yes or no, and a row may have several"
+    return MULTILABEL, _finding(MULTILABEL, f"the {stats.columns:,} columns of {stats.name}", reason, is_sure=False)
+
+
+def _like_tags(stats: TargetStats) -> Finding | None:
+    """Point out classes that are other classes joined, as "a;b" is."""
+    for label in stats.labels:
+        parts = [part.strip() for part in re.split("[;|]", label)]
+        if len(parts) > 1 and any(part in stats.labels for part in parts):
+            text = f"Each different text in {stats.name} is a class of its own, even {label[:40]!r}."
+            remedy = Remedy(label="Read them as tags", changes={"data.task": MULTILABEL})
+            return Finding(kind="task", text=text, setting="data.task", remedies=(remedy,))
+    return None
 
 
 def _from_columns(stats: TargetStats) -> tuple[str, Finding | None]:
@@ -85,7 +104,7 @@ def _follows_an_input(train: ConcatArrays) -> bool:
 
 
 def _finding(task: str, evidence: str, reason: str, *, is_sure: bool) -> Finding:
-    other = REGRESSION if task == CLASSIFICATION else CLASSIFICATION
+    other = CLASSIFICATION if task == REGRESSION else REGRESSION
     return Finding(
         kind="task",
         text=f"Guessed {task} from {evidence}.",

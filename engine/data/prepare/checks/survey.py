@@ -133,10 +133,14 @@ def input_survey(concat: ConcatArrays, preprocessing: Preprocessing, budget: int
 
 
 def target_survey(concat: ConcatArrays, preprocessing: Preprocessing, budget: int) -> Survey:
-    """Return an empty survey of the target. One that is text, one-hot or verbatim gets no channels."""
+    """Return an empty survey of the target. Text, one-hot rows, images and verbatim data get no channels."""
     is_numeric = all(shard.arrays[name].is_numeric for shard in concat.shards for name in concat.target)
     is_one_hot = preprocessing.classes is not None and concat.target_width > 1
-    channels = _columns(concat, concat.target) if is_numeric and not (is_one_hot or preprocessing.verbatim) else []
+    is_map = preprocessing.traits.target == "class maps" or bool(
+        (layout := preprocessing.target_layout) and layout.is_image
+    )
+    is_surveyed = is_numeric and not (is_one_hot or is_map or preprocessing.verbatim)
+    channels = _columns(concat, concat.target) if is_surveyed else []
     return Survey(concat, channels, concat.read_target, lambda y: y.reshape(len(y), len(channels), -1), budget)
 
 

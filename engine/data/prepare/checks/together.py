@@ -94,9 +94,10 @@ class SplitChecks:
         if preprocessing.classes is not None:
             targets = {preprocessing.target[0]: codes[survey.rows]}
         else:
-            target = self._targets["train"]
-            is_one_each = target.sample.shape[2] == 1
-            targets = {each.title: target.sample[:, n, 0] for n, each in enumerate(target.channels) if is_one_each}
+            target = self._targets.get("train")
+            if target is None or target.sample.shape[2] > 1:
+                return []
+            targets = {each.title: target.sample[:, n, 0] for n, each in enumerate(target.channels)}
         is_used = assignment[survey.rows] != UNUSED
         targets = {title: np.where(is_used, values, np.nan) for title, values in targets.items()}
         return leak_findings(inputs, targets, preprocessing.inputs, has_classes=preprocessing.classes is not None)
