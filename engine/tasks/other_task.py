@@ -40,6 +40,18 @@ def class_axis(output: tuple[int, ...], target: tuple[int, ...]) -> int | None:
     return -1 if len(output) > len(positions) and squeezed(output[:-1]) == positions else None
 
 
+def ignored_class(task: Task) -> int | None:
+    """Return the class number that the user's loss skips, if it says so as torch's losses do."""
+    number = getattr(task.functions.loss, "ignore_index", None)
+    return number if isinstance(number, int) else None
+
+
+def classes_to_score(task: Task) -> int:
+    """Return the fewest classes that a model can score at each position. It needs none for a last that is skipped."""
+    classes = layout.classes if (layout := task.preprocessing.target_layout) else 0
+    return classes - 1 if classes > 2 and ignored_class(task) == classes - 1 else classes
+
+
 def refuse_class_scores(task: Task, model: nn.Module, batch: Batch) -> None:
     """Raise `OtherTask` if the target could be class numbers, and the model scores the classes at each position."""
     layout = task.preprocessing.target_layout
@@ -55,7 +67,8 @@ def refuse_class_scores(task: Task, model: nn.Module, batch: Batch) -> None:
             return
         shape = layout.shape if task.preprocessing.verbatim else squeezed(layout.shape)
         numbers = target.new_zeros(len(target), *shape, dtype=torch.int64)
-        if output.shape[axis] >= layout.classes and _takes(task, model, Batch((inputs, numbers), batch.ids), output):
+        is_wide_enough = output.shape[axis] >= classes_to_score(task)
+        if is_wide_enough and _takes(task, model, Batch((inputs, numbers), batch.ids), output):
             raise OtherTask(
                 "segmentation",
                 f"{listing(task.preprocessing.target)} holds {shape_text(shape)} class numbers for a sample, and the "

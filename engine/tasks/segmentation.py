@@ -10,13 +10,14 @@ from torch import Tensor, nn
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import DataDescription, SplitName
 from trainreel.engine.data.loaders.base import Batch
+from trainreel.engine.data.prepare.targets import VOID
 from trainreel.engine.data.target_layout import squeezed
 from trainreel.engine.errors import InputError, listing, shape_text
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.answers import Answers, Maps, Overlap
 from trainreel.engine.tasks.base import StepContext, StepResult, Task, Totals
 from trainreel.engine.tasks.metrics import Metrics
-from trainreel.engine.tasks.other_task import class_axis
+from trainreel.engine.tasks.other_task import class_axis, classes_to_score, ignored_class
 from trainreel.engine.tasks.outputs import (
     add_up_to_one,
     as_probabilities,
@@ -44,7 +45,10 @@ class Segmentation(Task):
         assert self.preprocessing.target_layout is not None, "class maps always have one"
         self._layout = self.preprocessing.target_layout
         self._positions = squeezed(self._layout.shape)
-        self._classes = self._layout.classes
+        self._classes = classes_to_score(self)
+        """Those that were seen. Only some samples of a Dataset are, so it may hold higher numbers too."""
+        marks = ignored_class(self), VOID if self._classes <= VOID else None
+        self._no_class = [number for number in marks if number is not None]
         self._has_sigmoid_for_each_class = False
 
     def examine(self, model: nn.Module, batch: Batch) -> None:
@@ -90,8 +94,17 @@ class Segmentation(Task):
     def _known(self, target: Tensor) -> tuple[Tensor, Tensor]:
         """Return the class numbers as (samples, positions), with 0 where there is none, and where there is one."""
         numbers = target.reshape(target.shape[0], -1).long()
-        has_class = (numbers >= 0) & (numbers < self._classes)
+        has_class = numbers >= 0
+        for number in self._no_class:
+            has_class = has_class & (numbers != number)
         return numbers * has_class, has_class
+
+    def _refuse_unscored(self, numbers: Tensor, scores: Tensor) -> None:
+        if (highest := int(numbers.max())) >= (count := max(scores.shape[1], 2)):
+            raise InputError(
+                f"A target has the class number {highest:,}, but the model scores only {count:,} classes. "
+                "Give the model more, or mark what has no class with a negative number."
+            )
 
     def fits(self, output: Tensor, target: Tensor) -> bool:
         return output.shape[:1] == target.shape[:1] and self._is_readable(output)
@@ -99,6 +112,7 @@ class Segmentation(Task):
     def loss(self, output: Tensor, target: Tensor, *, each: bool = False) -> Tensor:
         scores, kind = self._by_class(output), self.scored_kind
         numbers, has_class = self._known(target)
+        numbers = numbers.clamp_max(max(scores.shape[1] - 1, 1))  # a GPU would abort; `measure` refuses them
         if self._is_single(output):
             losses = yes_or_no_losses(scores[:, 0], numbers, kind)
         elif self._has_sigmoid_for_each_class and kind != "logits":  # cross-entropy would raise them all to 1
@@ -113,6 +127,8 @@ class Segmentation(Task):
         scores = self._by_class(output)
         numbers, has_class = self._known(target)
         chosen = says_yes(scores[:, 0], self.scored_kind) if self._is_single(output) else scores.argmax(1)
+        if context.purpose != "train" and not self.functions.has_loss:  # a check in training would wait for a GPU
+            self._refuse_unscored(numbers, scores)
         counted = has_class.sum().clamp_min(1)
         # Reading the count waits for a GPU, which a training step must not.
         weight = target.shape[0] if context.purpose == "train" else int(counted)
@@ -143,7 +159,7 @@ class Segmentation(Task):
 
     def answers(self, *columns: Values) -> Answers:
         actual, predicted, counts = columns
-        names = tuple(map(str, range(max(self._classes, int(predicted.max(initial=0)) + 1))))
+        names = tuple(map(str, range(max(self._classes - 1, actual.max(initial=0), predicted.max(initial=0)) + 1)))
         unit = "pixels" if self._layout.is_image else "positions"
         return Answers(overlap=Overlap(names, actual, predicted, counts, unit))
 
@@ -170,7 +186,7 @@ class Segmentation(Task):
         if self._classes > _MOST_COUNTED:
             return ()
         numbers, has_class = self._known(result.target.cpu())
-        return [numbers[has_class].bincount(minlength=self._classes)[None]]
+        return [numbers[has_class].bincount(minlength=_MOST_COUNTED)[None, :_MOST_COUNTED]]
 
     def unbeaten_baseline(self, split: SplitName, scores: Mapping[str, Any], totals: Totals) -> str:
         if "accuracy" not in scores or not totals[split] or np.count_nonzero(counts := totals[split][0]) < 2:

@@ -21,6 +21,8 @@ from trainreel.engine.data.prepare.opening import open_data
 from trainreel.engine.progress import ignore_progress
 from trainreel.engine.runs.user_objects import source_of
 from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.tasks.base import StepContext, make_task
+from trainreel.engine.tasks.metrics import Metrics
 
 FAST = {"optimizer.kind": "adam", "optimizer.learning_rate": 0.1, "stop.max_steps": 5, "data.validation_fraction": 0}
 SEGMENT = FAST | {"data.task": "segmentation"}
@@ -207,3 +209,18 @@ def test_pictures_are_made_of_whatever_is_image_like():
     pictures = side_by_side(None, MASKS[0].numpy(), scores, classes=True)
     np.testing.assert_array_equal(pictures["target"], pictures["output"])
     assert len(np.unique(pictures["output"].reshape(-1, 3), axis=0)) == 3
+
+
+def test_the_accuracy_skips_the_class_that_a_users_loss_ignores():
+    model = nn.Conv2d(1, 2, 1)
+    run = train((IMAGES, MASKS), "a.reel", SEGMENT, model=model, loss=nn.CrossEntropyLoss(ignore_index=2))
+    assert run["train"]["accuracy"] == pytest.approx((model(IMAGES).argmax(1) == MASKS)[MASKS < 2].numpy().mean())
+
+
+def test_a_class_that_the_scan_did_not_see_is_scored_or_refused_and_never_skipped():
+    data = prepared(npz(x=IMAGES, y=MASKS.clamp_max(1)), SEGMENT)
+    task, logits = make_task(data.description, Recipe()), IMAGES * torch.arange(3.0).view(3, 1, 1)
+    loss = task.score(logits, MASKS, Metrics(), StepContext("validate"))
+    assert loss.item() == pytest.approx(cross_entropy(logits, MASKS).item(), rel=1e-5)
+    with pytest.raises(InputError, match="class number 2, but the model scores only 2"):
+        task.score(logits[:, :2], MASKS, Metrics(), StepContext("validate"))
