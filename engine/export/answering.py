@@ -5,8 +5,21 @@ from torch import Tensor, nn
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.prepare.scaling import input_preparer
+from trainreel.engine.errors import InputError
+from trainreel.engine.experiment.records import Run
+from trainreel.engine.export.exportable import float_type
 from trainreel.engine.models.code import user_errors
-from trainreel.engine.tasks.base import Task
+from trainreel.engine.tasks.base import Task, make_task
+
+_EXAMINED_ROWS = 4
+
+
+def stored_task(run: Run) -> Task:
+    """Return a stored run's task. It has still to `examine_stored` the model."""
+    task = make_task(run.header.data, run.header.planned_recipe)
+    validations = [each.values for each in run.measurements if each.source == "validation"]
+    task.recall_metrics(set().union(*run.outcome.scores.values(), *validations[-1:]))
+    return task
 
 
 def examine_stored(model: nn.Module, task: Task, stored: Values) -> None:
@@ -14,16 +27,23 @@ def examine_stored(model: nn.Module, task: Task, stored: Values) -> None:
     for parameter in model.parameters():  # a frozen model records no operations
         parameter.requires_grad_(parameter.is_floating_point())
     with user_errors("The model failed"):
-        task.examine_stored(model, _prepared(task, stored))
+        task.examine_stored(model, prepared(model, task, stored[:_EXAMINED_ROWS]))
 
 
 @torch.no_grad()
 def predict_rows(model: nn.Module, task: Task, stored: Values) -> Values:
     """Return the model's answers for rows as they are stored, before any preprocessing."""
     with user_errors("The model failed"):
-        answers: Values = task.predict(model, _prepared(task, stored), torch.float64).numpy()
-    return answers
+        answers = task.predict(model, prepared(model, task, stored), torch.float64)
+    if not isinstance(answers, Tensor):
+        raise InputError(
+            f"The model gives a {type(answers).__name__}, which does not make a table of predictions. "
+            "Export it as .onnx or .pt2, and run that."
+        )
+    return answers.double().numpy()
 
 
-def _prepared(task: Task, stored: Values) -> Tensor:
-    return torch.from_numpy(input_preparer(task.preprocessing, stored.dtype)(stored))
+def prepared(model: nn.Module, task: Task, stored: Values) -> Tensor:
+    """Return stored rows as the model reads them."""
+    inputs = torch.from_numpy(input_preparer(task.preprocessing, stored.dtype)(stored))
+    return inputs.to(float_type(model)) if inputs.is_floating_point() else inputs

@@ -1,11 +1,13 @@
 """Exporting a run's model, with what is needed to use it. Each file is loaded back, run and compared with the app."""
 
 import json
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
+import torch
 from torch import nn
 
 from trainreel.engine.analysis.examining import (
@@ -21,18 +23,21 @@ from trainreel.engine.data.reading import Reading
 from trainreel.engine.errors import CheckFailed, InputError, listing
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.export.answering import examine_stored, predict_rows
+from trainreel.engine.export.answering import examine_stored, prepared, stored_task
+from trainreel.engine.export.as_called import CalledNetwork
 from trainreel.engine.export.destination import refuse_replacing_inputs
+from trainreel.engine.export.exportable import Exportable, as_arrays, float_type, largest_difference
 from trainreel.engine.export.formats import FORMATS, TITLES
-from trainreel.engine.export.precision import errors_by_row, types_to_try, with_hardest_rows, working_type
-from trainreel.engine.export.runnable import RUNNABLE, StandaloneModel, quiet_exporter
+from trainreel.engine.export.noise import repeatably
+from trainreel.engine.export.precision import with_hardest_rows, working_type
+from trainreel.engine.export.runnable import RUNNABLE, Written, write_checked
+from trainreel.engine.export.standalone import standalone_ways
 from trainreel.engine.files import replacing
+from trainreel.engine.models.code import user_errors
 from trainreel.engine.models.presets import ModelSpec
 from trainreel.engine.summaries import ExportSummary
-from trainreel.engine.tasks.base import Task, make_task
+from trainreel.engine.tasks.base import Task
 from trainreel.engine.training.serialization import weights_sha256
-
-TOLERANCE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -68,13 +73,11 @@ def export_weights(
     for path in files:
         refuse_replacing_inputs(path, reel)
     stored = stored_weights(reel, run, which)
-    task = make_task(run.header.data, run.header.recipe)
-    rows, is_real = check_rows(task.preprocessing, Reading.of(run.header.planned_recipe))
-    if not task.preprocessing.takes_integers:
-        rows = rows.astype(working_type(task.preprocessing))
+    task = stored_task(run)
+    rows, checked_on = _rows_to_check_on(run, task)
     export = _Export(run, stored, task, rows, stored_spec(run, trust_code=trust_code, given=model))
-    difference, usage, note = export.as_runnable(out) if suffix in RUNNABLE else export.as_weights(*files)
-    warnings = list(filter(None, [stored.warning, note]))
+    difference, usage, notes = export.as_runnable(out) if suffix in RUNNABLE else export.as_weights(*files)
+    warnings = list(filter(None, [stored.warning, *notes]))
     summary: ExportSummary = {
         "run": run.id,
         "weights": stored.which,
@@ -84,76 +87,95 @@ def export_weights(
         "largest_difference": difference,
         "warnings": warnings,
     }
-    return Exported(summary, _verdict(summary, is_real=is_real), usage)
+    return Exported(summary, _verdict(summary, checked_on), usage)
 
 
-class _Result(NamedTuple):
-    """The check's largest difference, if it could be run; Python that uses the file; and anything to point out."""
-
-    difference: float | None
-    usage: str
-    note: str = ""
+def _rows_to_check_on(run: Run, task: Task) -> tuple[Values | None, str]:
+    """Return the rows of the check, unless only a user's step knows what the model takes, and words for them."""
+    if task.leaves_inputs_to_step(run.header.recipe, has_calls=bool(run.header.model.calls)):
+        return None, "made-up inputs, shaped like those that the step gave the model"
+    rows, is_real = check_rows(task.preprocessing, Reading.of(run.header.planned_recipe))
+    if not task.preprocessing.takes_integers:
+        rows = rows.astype(working_type(task.preprocessing))
+    return rows, "real rows" if is_real else "made-up rows, as the data is not at hand"
 
 
 @dataclass(frozen=True)
 class _Export:
-    """One export of a run's weights, and the `rows` that it is checked on."""
+    """One export of a run's weights."""
 
     run: Run
     stored: StoredWeights
     task: Task
-    rows: Values
+    rows: Values | None
+    """The rows that it is checked on. There are none if only a user's step knows what the model takes."""
     building: AbstractContextManager[ModelSpec]
 
-    def as_runnable(self, out: Path) -> _Result:
-        """Write a file that runs by itself, in the narrowest types with which it agrees with the app."""
-        task, suffix = self.task, out.suffix.lower()
-        form = RUNNABLE[suffix]
-        with replacing(out) as scratch, self.building as spec:
-            model = with_weights(spec, self.stored.weights)
-            examine_stored(model, task, self.rows)
-            rows = with_hardest_rows(self.rows, model, task, Reading.of(self.run.header.planned_recipe))
-            expected = predict_rows(model, task, rows)
-            for types in types_to_try(task):
-                standalone = StandaloneModel(model, task, types)
-                with quiet_exporter(suffix):
-                    # Writing takes seconds, so types that cannot do are passed over first.
-                    if (worst := self._difference(standalone.answers_for(rows), expected)) > TOLERANCE:
-                        continue
-                    description = self._description(spec, input_type=types.input, output_type=types.output)
-                    scratch.write_bytes(form.write(standalone.trace(rows), task, description))
-                    loaded = form.load(scratch, task)
-                    alone, together = loaded(standalone.inputs_for(rows[:1])), loaded(standalone.inputs_for(rows))
-                worst = max(self._difference(together, expected), self._difference(alone, expected[:1]))
-                if worst <= TOLERANCE:
-                    return _Result(worst, form.usage(out, task, types), types.note())
-            raise CheckFailed(
-                f"{out.name} differs from the app by {worst:.2g}, so it was not kept. Export .safetensors instead."
+    def as_runnable(self, out: Path) -> Written:
+        """Write a file that runs by itself, in the first way in which it agrees with the model."""
+        if self.rows is None and not self.run.header.model.calls:
+            raise InputError(
+                f"Run {self.run.id}'s step never calls the model's forward with tensors, numbers and dicts or lists "
+                f"of them, so nothing says what {out.name} should take. Export .safetensors, or have the step call it."
             )
+        with replacing(out) as scratch, self.building as spec:
+            ways = self._ways(self._model(spec))
+            return write_checked(ways, out, scratch, lambda exportable: self._description(spec, **exportable.facts))
 
-    def as_weights(self, out: Path, beside: Path | None = None) -> _Result:
+    def as_weights(self, out: Path, beside: Path | None = None) -> Written:
         """Write the weights alone. `beside` takes the description, if the format has no room for it."""
         form, weights = FORMATS[out.suffix.lower()], self.stored.weights
-        spec = difference = None
+        spec = difference = expected = None
+        facts = {}
         with replacing(out) as scratch, ExitStack() as cleanup:
             # Weights are worth having even if the model's code is not at hand, or not trusted.
             with suppress(InputError):
                 spec = cleanup.enter_context(self.building)
-            description = self._description(spec)
+                model = self._model(spec)
+                expected = self._outputs(model)
+                facts = {"model_output": self.task.output_kind} if self.rows is not None else {}
+            description = self._description(spec, **facts)
             scratch.write_bytes(form.write(weights, description, spec))
             loaded = form.read(scratch)
             if weights_sha256(loaded) != weights_sha256(weights):
                 raise CheckFailed(f"{out.name} did not read back as it was written. Try another format or disk.")
-            if spec is not None:
-                with suppress(InputError):
-                    model = with_weights(spec, weights)
-                    expected = predict_rows(model, self.task, self.rows)
-                    model.load_state_dict(loaded)
-                    difference = self._difference(predict_rows(model, self.task, self.rows), expected)
+            if expected:
+                model.load_state_dict(loaded)
+                difference = largest_difference(self._outputs(model), expected)
             if beside is not None:
                 with replacing(beside) as text:
                     text.write_text(description + "\n", encoding="utf-8")
-        return _Result(difference, form.usage(out, self._building_code(spec)))
+        return Written(difference, form.usage(out, self._building_code(spec)))
+
+    def _model(self, spec: ModelSpec) -> nn.Module:
+        """Build the model with its weights, and have the task look at what it gives."""
+        model = with_weights(spec, self.stored.weights)
+        if float_type(model).itemsize < 4:  # NumPy has no bfloat16, and a CPU's runtimes little of float16
+            model.float()
+        if self.rows is not None:
+            examine_stored(model, self.task, self.rows)
+        return model
+
+    def _ways(self, model: nn.Module) -> Iterator[Exportable]:
+        """Yield the ways to export the model, the most faithful first."""
+        yield from self._ways_as_it_is(model)
+        if float_type(model) == torch.float64:
+            note = "The file computes in float32, since its format cannot run this model in float64."
+            yield from (replace(way, notes=[*way.notes, note]) for way in self._ways_as_it_is(model.float()))
+
+    def _ways_as_it_is(self, model: nn.Module) -> Iterator[Exportable]:
+        if self.rows is None:
+            return CalledNetwork(model, self.run.header.model.calls).ways()
+        rows = with_hardest_rows(self.rows, model, self.task, Reading.of(self.run.header.planned_recipe))
+        return standalone_ways(model, self.task, rows)
+
+    def _outputs(self, model: nn.Module) -> list[Values]:
+        """Return what the model itself gives for the inputs of the check, if there are any."""
+        if self.rows is None:
+            calls = self.run.header.model.calls
+            return CalledNetwork(model, calls).outputs() if calls else []
+        with repeatably(), user_errors("The model failed"):
+            return as_arrays(self.task.own_output(model, prepared(model, self.task, self.rows)))
 
     def _building_code(self, spec: ModelSpec | None) -> str:
         """Return Python that builds the model. It is never the run's stored text, which anyone may have written."""
@@ -163,32 +185,33 @@ class _Export:
         origin = f" from {header.code.entry!r}, once you have read it and trust it" if header.code else ""
         return f"model = ...  # build {header.model.name!r}{origin}"
 
-    def _description(self, spec: ModelSpec | None, **types: str) -> str:
+    def _description(self, spec: ModelSpec | None, **of_file: Any) -> str:
         """Return, as JSON, all that is needed to prepare the model's inputs and read its answers."""
         header = self.run.header
         preprocessing = header.data.preprocessing
-        facts = {
+        facts: dict[str, Any] = {
             "version": 1,
             "run": self.run.id,
             "step": self.stored.step,
             "model": header.model.model_dump() | {"code": spec.code if spec else ""},
-            "input_shape": preprocessing.input_shape,
-            **types,
-            "missing": header.recipe.data.missing,
-            "image_rule": preprocessing.image.in_words() if preprocessing.image else None,
-            **preprocessing.model_dump(exclude={"verbatim"}),
+            **of_file,
         }
+        if self.rows is None:
+            facts["task"] = preprocessing.task
+        else:
+            facts |= {
+                "input_shape": preprocessing.input_shape,
+                "missing": header.recipe.data.missing,
+                "image_rule": preprocessing.image.in_words() if preprocessing.image else None,
+                **preprocessing.model_dump(exclude={"verbatim"}),
+            }
         return json.dumps(facts, indent=1, ensure_ascii=False)
 
-    def _difference(self, got: Values, expected: Values) -> float:
-        return float(errors_by_row(self.task, got, expected).max())
 
-
-def _verdict(summary: ExportSummary, *, is_real: bool) -> str:
+def _verdict(summary: ExportSummary, checked_on: str) -> str:
     wrote = "Wrote the {weights} weights of run {run}, from step {step:,}, to ".format_map(summary)
-    rows = "real rows" if is_real else "made-up rows, as the data is not at hand"
     difference = summary["largest_difference"]
     checked = "They read back unchanged."
     if difference is not None:
-        checked = f"Loaded back and run on {rows}: the largest difference from the app is {difference:.2g}."
+        checked = f"Loaded back and run on {checked_on}: the largest difference from the app is {difference:.2g}."
     return " ".join([f"{wrote}{listing(Path(file).name for file in summary['files'])}.", checked, *summary["warnings"]])

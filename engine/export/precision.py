@@ -42,12 +42,15 @@ def working_type(preprocessing: Preprocessing) -> str:
     return str(np.result_type(preprocessing.stored_type, np.float32))
 
 
-def types_to_try(task: Task) -> list[NumberTypes]:
-    """Return the types that an export could have, narrowest first."""
+def types_to_try(task: Task, *, is_wide: bool) -> list[NumberTypes]:
+    """Return the types that an export could have, narrowest first. A model that `is_wide` computes in float64."""
     usual, preprocessing = task.raw_input[1], task.preprocessing
+    if is_wide:
+        return [NumberTypes(usual if preprocessing.takes_integers else "float64", "float64")]
     may_widen = not preprocessing.takes_integers and working_type(preprocessing) == "float64"
     inputs = [usual, "float64"] if may_widen else [usual]
-    return [NumberTypes(given, output) for given in inputs for output in ("float32", "float64")]
+    outputs = ["float32"] if task.output_kind == "raw" else ["float32", "float64"]
+    return [NumberTypes(given, output) for given in inputs for output in outputs]
 
 
 def errors_by_row(task: Task, got: Values, expected: Values) -> Values:

@@ -18,10 +18,10 @@ from trainreel.engine.data.prepare.new_data import best_reading
 from trainreel.engine.data.prepare.scan import refuse_infinite
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Shard
-from trainreel.engine.errors import InputError, listing
+from trainreel.engine.errors import InputError, listing, shape_text
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.export.answering import examine_stored, predict_rows
+from trainreel.engine.export.answering import examine_stored, predict_rows, stored_task
 from trainreel.engine.export.destination import refuse_replacing_inputs
 from trainreel.engine.export.metrics_csv import as_text
 from trainreel.engine.files import replacing
@@ -30,7 +30,7 @@ from trainreel.engine.settings.catalog import find_setting
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.sections import READING_KEYS
 from trainreel.engine.summaries import PredictSummary
-from trainreel.engine.tasks.base import make_task
+from trainreel.engine.tasks.base import Task
 
 _ROWS_AT_ONCE = 256
 _SIGNED_NUMBER = re.compile(r"[-+][\d.,]+([eE][-+]?\d+)?%?")
@@ -76,7 +76,12 @@ def predict(
         raise InputError(f"Predictions are written as .csv, which {out.name} is not. Change the suffix.")
     run = reel.run(number)
     refuse_replacing_inputs(out, reel, new_data=location)
-    task = make_task(run.header.data, run.header.recipe)
+    task = stored_task(run)
+    if task.leaves_inputs_to_step(run.header.recipe, has_calls=bool(run.header.model.calls)):
+        raise InputError(
+            f"Only run {run.id}'s own step knows how data reaches its model, so no file can be predicted from. "
+            "Export it as .onnx or .pt2, and run that."
+        )
     settings = _reading(run, changes)
     on_progress("Reading the data", 0)
     samples, findings, own_table = best_reading(location, task.preprocessing, settings, run.header.plans[0].data_rules)
@@ -103,7 +108,7 @@ def predict(
             if chunk is chunks[0]:
                 examine_stored(model, task, values[:at_once])
             pieces = [predict_rows(model, task, values[i : i + at_once]) for i in range(0, len(values), at_once)]
-            table = task.prediction_table(np.concatenate(pieces))
+            table = _table(task, pieces, len(values))
             if files:
                 table.insert(0, ("file", np.array(files[chunk.rows], object)))
             if kept:
@@ -114,6 +119,19 @@ def predict(
         findings += checks.finish(on_progress)
     warnings = [stored.warning, *(finding.in_terminal() for finding in findings)]
     return Predicted(run.id, stored.which, stored.step, samples.rows, tuple(filter(None, warnings)))
+
+
+def _table(task: Task, pieces: list[Values], rows: int) -> list[tuple[str, Values]]:
+    """Return the columns for the answers to some rows. An output that is not read gives one for each of its values."""
+    if task.output_kind != "raw":
+        return task.prediction_table(np.concatenate(pieces))
+    if sum(size > 1 for size in pieces[0].shape[1:]) > 1 or sum(len(np.atleast_1d(each)) for each in pieces) != rows:
+        raise InputError(
+            f"The model gives {shape_text(pieces[0].shape)} values for a batch, which is not one row of a table for "
+            "each sample. Export it as .onnx or .pt2, and run that."
+        )
+    columns = np.concatenate([np.atleast_1d(each) for each in pieces]).reshape(rows, -1).T
+    return [(f"output_{number}" if len(columns) > 1 else "output", column) for number, column in enumerate(columns)]
 
 
 class _KeptColumns:

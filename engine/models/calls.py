@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import wraps
 from typing import Any, NamedTuple
 
@@ -18,6 +19,13 @@ class Call(NamedTuple):
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     output: Any
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Stands for a tensor in the arguments of a described call, by its place in the call's `tensors`."""
+
+    number: int
 
 
 @contextmanager
@@ -49,10 +57,11 @@ def describe_call(call: Call) -> ModelCall | None:
                 tensors.append(_form(value))
                 return {"tensor": len(tensors) - 1}
             case Mapping() if all(isinstance(key, str) for key in value):
-                return {"dict": {key: describe(item) for key, item in value.items()}}
-            case tuple() | list() if type(value) in (tuple, list):
+                # A batch may bring texts, such as file names. They are the user's data, and no file can take them.
+                return {"dict": {key: describe(item) for key, item in value.items() if not _is_text(item)}}
+            case tuple() | list() if type(value) in (tuple, list) and not _is_text(value):
                 return {type(value).__name__: [describe(item) for item in value]}
-            case None | int() | float():
+            case None | int() | float() | str():  # a text on its own is an option, since a batch has several
                 return value
         raise TypeError
 
@@ -62,6 +71,28 @@ def describe_call(call: Call) -> ModelCall | None:
     except TypeError:
         return None
     return ModelCall(layer=call.layer, args=args, kwargs=kwargs, tensors=tuple(tensors))
+
+
+def arguments_of(call: ModelCall) -> tuple[list[Any], dict[str, Any]]:
+    """Return a described call's positional and named arguments, with a `Slot` for each tensor."""
+
+    def built(value: Any) -> Any:
+        match value:
+            case {"tensor": int(number)} if 0 <= number < len(call.tensors):
+                return Slot(number)
+            case {"dict": items}:
+                return {key: built(item) for key, item in items.items()}
+            case {"tuple": items}:
+                return tuple(map(built, items))
+            case {"list": items}:
+                return list(map(built, items))
+        return value
+
+    return list(map(built, call.args)), {name: built(value) for name, value in call.kwargs.items()}
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) or (isinstance(value, tuple | list) and any(map(_is_text, value)))
 
 
 def _form(tensor: Tensor) -> TensorForm:

@@ -42,7 +42,10 @@ TASKS = {
         metrics=("accuracy",),
     ),
     "regression": TaskTraits(
-        implementation="trainreel.engine.tasks.regression:Regression", target="numbers", metrics=("rmse",)
+        implementation="trainreel.engine.tasks.regression:Regression",
+        for_user_tensors="trainreel.engine.tasks.yes_or_no:UserTensorRegression",
+        target="numbers",
+        metrics=("rmse",),
     ),
     "multilabel": TaskTraits(
         implementation="trainreel.engine.tasks.multilabel:Multilabel",

@@ -1,7 +1,7 @@
 """The base of every task. A task is the only place that knows what kind of problem a run solves."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any, Literal, NamedTuple
@@ -14,9 +14,18 @@ from trainreel.engine.data.description import DataDescription, SplitName
 from trainreel.engine.data.loaders.base import Batch, BatchLoader
 from trainreel.engine.errors import InputError, listing, shape_text
 from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.tasks.agreement import in_units, like, probability_readings
 from trainreel.engine.tasks.answers import Answers
 from trainreel.engine.tasks.metrics import Metrics
-from trainreel.engine.tasks.outputs import OutputKind, can_be, is_torchs_binary_loss, kind_of_output, looking_at
+from trainreel.engine.tasks.outputs import (
+    OutputKind,
+    can_be,
+    is_bounded,
+    is_linear,
+    is_torchs_binary_loss,
+    kind_of_output,
+    looking_at,
+)
 from trainreel.engine.tasks.user_functions import UserFunctions, record_user_metrics, user_sample_losses
 from trainreel.engine.tasks.user_steps import UserSteps
 
@@ -81,6 +90,7 @@ class Task(ABC):
         """What the model gives in eval mode, once it has been examined. It is raw if the task cannot read that."""
         self._training_kind: OutputKind = "logits"
         self._is_scoring_training = False
+        self._is_bounded = False
         self.notes: list[str] = []
         """What a new run's log should say about how the model is read."""
         if recipe.training.class_weights == "balanced" and (self.traits.target != "classes" or functions.has_loss):
@@ -94,7 +104,7 @@ class Task(ABC):
             self.output_kind = "raw" if self._declared_kind == "raw" else "logits"
             return
         with looking_at(model):
-            self.look_at_output(self._output_in_step(model, batch.clone()))
+            self._look_at_model(model, lambda: self._output_in_step(model, batch.clone()))
         self._training_kind = self.output_kind
         if self.output_kind in ("logits", "raw"):
             return
@@ -106,16 +116,28 @@ class Task(ABC):
         if not self.functions.training_step:  # some models leave out their softmax in training
             with looking_at(model, training=True):
                 output = self.forward(model, batch.clone(), StepContext())[0]
-            if isinstance(output, Tensor) and (self._declared_kind == "auto" or not can_be(output, self.output_kind)):
+            is_found = self._declared_kind == "auto" and not self._is_bounded
+            if isinstance(output, Tensor) and (is_found or not can_be(output, self.output_kind)):
                 self._training_kind = kind_of_output(output)
 
     def examine_stored(self, model: nn.Module, inputs: Tensor) -> None:
         """Find `output_kind` from prepared inputs alone, for a stored run's model. Call it before `predict`."""
         with looking_at(model):
-            output = self.own_output(model, inputs)
-        self.look_at_output(output)
+            output = self._look_at_model(model, lambda: self.own_output(model, inputs.clone()))
         if not self._can_read(output, len(inputs)):
             self.output_kind = "raw"
+
+    def recall_metrics(self, recorded: Collection[str]) -> None:  # noqa: B027 - most tasks need nothing of it
+        """Take the names of a stored run's scores, which show whether its output was read. Call this first."""
+
+    def _look_at_model(self, model: nn.Module, run: Callable[[], Any]) -> Any:
+        """Set `output_kind` from what `run` gives, and return that."""
+        output = run()
+        is_open = self.gives_probabilities and self._declared_kind == "auto" and isinstance(output, Tensor)
+        is_unclear = is_open and kind_of_output(output) == "logits" and not is_linear(output)
+        self._is_bounded = is_unclear and is_bounded(model, run)
+        self.look_at_output(output)
+        return output
 
     def look_at_output(self, output: Any) -> None:
         """Set `output_kind` from an output in eval mode, which still has its autograd graph."""
@@ -125,7 +147,7 @@ class Task(ABC):
         elif not self.gives_probabilities:
             self.output_kind = "logits"
         elif declared == "auto":
-            self.output_kind = kind_of_output(output)
+            self.output_kind = "probabilities" if self._is_bounded else kind_of_output(output)
         elif can_be(output, declared):
             self.output_kind = declared
         else:
@@ -189,7 +211,7 @@ class Task(ABC):
                 f"For {count} rows the model gives {got}, but this {self.preprocessing.task} needs "
                 f"{count}×{self.preprocessing.outputs}. Change its last layer, or give your own loss."
             )
-        loss = self._users_loss(output, target) if functions.loss else self.loss(output, target)
+        loss = self.users_loss(output, target) if functions.loss else self.loss(output, target)
         metrics.record("loss", loss, count)
         with torch.no_grad():
             if fits and not (functions.loss and self.output_kind == "raw"):
@@ -200,7 +222,8 @@ class Task(ABC):
                     record_user_metrics(function, output, target, metrics, self._user_metrics)
         return loss
 
-    def _users_loss(self, output: Any, target: Tensor) -> Tensor:
+    def users_loss(self, output: Any, target: Tensor) -> Tensor:
+        """Call the user's loss. One of torch's binary losses gets its target in the type and shape that it needs."""
         loss = self.functions.loss
         assert loss is not None
         if is_torchs_binary_loss(loss) and isinstance(output, Tensor) and output.numel() == target.numel():
@@ -228,7 +251,7 @@ class Task(ABC):
         if each_loss is not None:
             losses = each_loss()
         elif self.functions.loss:
-            losses = user_sample_losses(self._users_loss, output, target)
+            losses = user_sample_losses(self.users_loss, output, target)
         else:
             losses = self.loss(output, target, each=True)
         return losses, torch.ones(len(losses))
@@ -262,6 +285,21 @@ class Task(ABC):
     def read_output(self, output: Tensor, dtype: torch.dtype) -> Tensor:
         """Return the model's output as each sample's answers, such as probabilities, or raise `InputError`."""
 
+    @torch.no_grad()
+    def readings(self, model: nn.Module, inputs: Tensor, answers: Values) -> list[Values]:
+        """Return what the model's own output can stand for, in the shape of `answers`, without `read_output`.
+
+        An export has to agree with one of them. Override this if the answers are neither probabilities nor numbers.
+        """
+        own = self.own_output(model, inputs.clone())
+        own = (own if own.shape[:1] == inputs.shape[:1] else own.reshape(len(inputs), -1)).numpy()
+        if self.gives_probabilities:
+            bounded = is_bounded(model, lambda: self.own_output(model, inputs[:8].clone()))
+            found = [*probability_readings(own, is_bounded=bounded, may_be_logits=self._declared_kind == "logits")]
+        else:
+            found = [in_units(own, self.preprocessing.target_scaling)]
+        return [shaped for reading in found if (shaped := like(reading, answers)) is not None]
+
     @abstractmethod
     def answer_columns(self, predicted: Values, target: Values) -> tuple[Values, ...]:
         """Reduce a batch's `read_output` and its target to the arrays that `answers` takes, one row for each sample."""
@@ -273,6 +311,10 @@ class Task(ABC):
     @abstractmethod
     def prediction_table(self, predicted: Values) -> list[tuple[str, Values]]:
         """Return the heading and the numbers or texts of each column of a predictions file, from `read_output`."""
+
+    def leaves_inputs_to_step(self, recipe: Recipe, *, has_calls: bool) -> bool:
+        """Say whether only a user's step knows what the model takes, so that an export must follow its calls."""
+        return False
 
     @property
     def raw_input(self) -> tuple[tuple[int, ...], str]:

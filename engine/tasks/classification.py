@@ -1,14 +1,15 @@
 """Classification: one output for each class, or a single one for two classes, and cross-entropy."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import DataDescription, SplitName
+from trainreel.engine.data.loaders.base import Batch
 from trainreel.engine.errors import InputError, listing, shape_text
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.answers import Answers, Confusion
@@ -19,6 +20,7 @@ from trainreel.engine.tasks.user_functions import UserFunctions
 
 _ITERATIONS = 100
 _ROUNDING = 1e-6
+_TRIAL_ROWS = 12
 _LEAST_PROBABILITY = 1e-12
 
 
@@ -33,11 +35,48 @@ class Classification(Task):
         balances = self._is_weighted or recipe.stop.monitor == "balanced_accuracy"
         self._weights = {split: _balanced(rows).to(device) for split, rows in data.class_rows.items() if balances}
         self._has_sigmoid_for_each_class = False
+        self._spare_outputs = 0
+        """How many more outputs the model has than there are classes."""
+        self._had_no_accuracy = False
+
+    def examine(self, model: nn.Module, batch: Batch) -> None:
+        """Tell an embedding from the logits of classes that the data happens to lack, by what the loss does with it."""
+        super().examine(model, batch)
+        if self.code_rules == 1 or self._spare_outputs <= 0 or self.output_kind != "logits":
+            return
+        if self._declared_kind == "auto" and self.functions.loss and not self._loss_favours_the_true_class():
+            self.output_kind = "raw"
+            self.notes.append(
+                "The loss does not take the model's outputs for classes, so there is no accuracy, and they are "
+                "exported as they are. If that is wrong, set model.output."
+            )
+
+    def recall_metrics(self, recorded: Collection[str]) -> None:
+        self._had_no_accuracy = bool(recorded) and not any("acc" in name for name in recorded)
+
+    def _loss_favours_the_true_class(self) -> bool:
+        """Say whether, where all outputs are alike, the user's loss pulls each sample's own class up the most."""
+        shape = (_TRIAL_ROWS, len(self.labels) + self._spare_outputs)
+        noise = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+        output = (noise / 100).to(self.device).requires_grad_()
+        target = torch.arange(_TRIAL_ROWS, device=self.device) % len(self.labels)
+        try:
+            with torch.enable_grad():
+                [gradient] = torch.autograd.grad(self.users_loss(output, target), output)
+        except Exception:  # it may need the model's own tensors; the dry run reports a real fault
+            return True
+        counts = gradient.abs().amax(1) > 0  # a class may be ignored
+        return bool(counts.any() and (gradient.argmin(1) == target)[counts].all())
 
     def look_at_output(self, output: Any) -> None:
         super().look_at_output(output)
+        self._spare_outputs = (
+            output.shape[1] - len(self.labels) if isinstance(output, Tensor) and output.ndim == 2 else 0
+        )
+        if self._spare_outputs > 0 and self._had_no_accuracy and self._declared_kind == "auto":
+            self.output_kind = "raw"
         if self.output_kind in ("probabilities", "log_probabilities"):
-            probabilities = as_probabilities(output.detach().double(), self.output_kind, 1)
+            probabilities = as_probabilities(output.detach().float(), self.output_kind, 1)
             self._has_sigmoid_for_each_class = not add_up_to_one(probabilities)
 
     def takes_width(self, logits: int) -> bool:

@@ -1,12 +1,13 @@
 """A problem that only the user's own step understands."""
 
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.errors import InputError
+from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.answers import Answers
 from trainreel.engine.tasks.base import StepContext, Task
 from trainreel.engine.tasks.metrics import Metrics
@@ -14,6 +15,13 @@ from trainreel.engine.tasks.metrics import Metrics
 
 class Custom(Task):
     """Leaves the loss and the metrics to the user's code, and passes the model's outputs on as they are."""
+
+    def look_at_output(self, output: Any) -> None:
+        self.output_kind = "raw"
+
+    def leaves_inputs_to_step(self, recipe: Recipe, *, has_calls: bool) -> bool:
+        """Files, and tensors with a target that a user's loss takes, reach the model as in any other task."""
+        return recipe.data.path is None and (has_calls or not self.preprocessing.target)
 
     def fits(self, output: Tensor, target: Tensor) -> bool:
         return False

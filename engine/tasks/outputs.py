@@ -1,6 +1,6 @@
 """What a model's last layer gives, and how to turn each kind into probabilities and losses without repeating it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
@@ -11,6 +11,7 @@ from torch.nn.functional import binary_cross_entropy, binary_cross_entropy_with_
 OutputKind = Literal["logits", "probabilities", "log_probabilities", "raw"]
 
 _ROUNDING = 1e-4
+_SHAKES = (3.0, -3.0, 10.0, -10.0)
 # These are the names of autograd's nodes, without "Backward0".
 _REARRANGING = {
     *("View", "UnsafeView", "ReshapeAlias", "Squeeze", "Unsqueeze", "Expand", "Permute", "Transpose", "T"),
@@ -30,8 +31,8 @@ def kind_of_output(output: Tensor) -> OutputKind:
     The operations that made it decide, since a few logits may well lie between 0 and 1. Where those say nothing,
     values that add up to 1 over the classes do.
     """
-    values, ends = output.detach().double(), _last_operations(output.grad_fn, _REARRANGING)
-    if ends and ends <= _LINEAR:
+    values, ends = output.detach().cpu().double(), _last_operations(output.grad_fn, _REARRANGING)
+    if is_linear(output):
         return "logits"
     if ends and ends <= _LOG_SQUASHING:
         return "log_probabilities"
@@ -43,6 +44,38 @@ def kind_of_output(output: Tensor) -> OutputKind:
     if can_be(values, "log_probabilities") and ((mixed and mixed <= _LOG_SQUASHING) or add_up_to_one(values.exp())):
         return "log_probabilities"
     return "logits"
+
+
+def is_linear(output: Tensor) -> bool:
+    """Say whether an output comes straight from a linear layer, and so is surely logits."""
+    ends = _last_operations(output.grad_fn, _REARRANGING - {"Clamp", "ClampMax"})
+    return bool(ends) and ends <= _LINEAR
+
+
+@torch.no_grad()
+def is_bounded(model: nn.Module, run: Callable[[], Tensor]) -> bool:
+    """Say whether what `run` gives lies between 0 and 1 even with the model's weights shaken, as no logits do."""
+    weights = [weight for weight in model.parameters() if weight.is_floating_point()]
+    if not weights or not can_be(run(), "probabilities"):
+        return False
+    before = [weight.clone() for weight in weights]
+    try:
+        outputs = []
+        for size in _SHAKES:
+            generator = torch.Generator().manual_seed(int(abs(size)))
+            for weight in weights:
+                weight.copy_(size * torch.randn(weight.shape, generator=generator))
+            outputs.append(run().flatten())
+    finally:
+        for weight, kept in zip(weights, before, strict=True):
+            weight.copy_(kept)
+    values = torch.cat(outputs)
+    return can_be(values, "probabilities") and bool((values > 0).any())
+
+
+def ends_in_binary_loss(loss: Tensor) -> bool:
+    """Say whether a loss, which still has its autograd graph, is a binary cross-entropy."""
+    return any(name.startswith("BinaryCrossEntropy") for name in _last_operations(loss.grad_fn, _REARRANGING | _MIXING))
 
 
 def can_be(output: Tensor, kind: OutputKind) -> bool:

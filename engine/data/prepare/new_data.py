@@ -64,7 +64,7 @@ def best_reading(location: str, preprocessing: Preprocessing, settings: Reading,
 
 def new_rows(location: str, preprocessing: Preprocessing, settings: Reading) -> NewData:
     """Read the inputs that the model was trained on. `settings.inputs` can say which arrays they are."""
-    if not preprocessing.traits.answers_rows:
+    if preprocessing.traits.generates_text:
         raise InputError("A language model writes text; it has no rows to predict. Export it instead.")
     if preprocessing.image is not None:
         if not Path(location).exists():

@@ -16,7 +16,7 @@ from trainreel.engine import InputError, export_weights, train
 from trainreel.engine.errors import CheckFailed
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export import exporting
-from trainreel.engine.export.runnable import StandaloneModel
+from trainreel.engine.export.standalone import StandaloneModel
 
 BUSY = {"model.dropout": 0.3, "model.batch_norm": True, "stop.max_epochs": 3, "training.batch_size": 16}
 
