@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 
     from trainreel.engine.arrays import Values
     from trainreel.engine.experiment.records import Run
-    from trainreel.engine.tasks.user_functions import LossFunction, MetricsFunction
+    from trainreel.engine.tasks.user_functions import LossFunction, MetricsFunction, StepFunction
     from trainreel.engine.training.extension import Extension
 
 Location = str | PathLike[str]
 Rows = Any
-"""`(inputs, target)` as tensors or arrays with the rows on axis 0, or a torch Dataset of such pairs."""
+"""A torch Dataset or DataLoader, or tensors or arrays with the rows on axis 0, such as `(inputs, target)`."""
 Callback = Callable[[dict[str, Any]], object]
 
 
@@ -36,6 +36,12 @@ def train(
     loss: LossFunction | None = None,
     metrics: MetricsFunction | None = None,
     test_metrics: MetricsFunction | None = None,
+    split_metrics: MetricsFunction | None = None,
+    training_step: StepFunction | None = None,
+    validation_step: StepFunction | None = None,
+    configure_optimizers: Callable[[Any], Any] | None = None,
+    collate_fn: Callable[[list[Any]], Any] | None = None,
+    knobs: Mapping[str, float] | None = None,
     extensions: Sequence[Extension] = (),
     post_batch: Callback | None = None,
     post_epoch: Callback | None = None,
@@ -44,13 +50,17 @@ def train(
 ) -> RunSummary:
     """Train a new run, add it to the experiment file `out`, and return its summary.
 
-    `source` is a recipe, a data file or folder, `"example:NAME"`, `(inputs, target)` or a Dataset of such pairs.
-    `validation` and `test` go with the last two. `settings` maps dotted keys to values, as in
+    `source` is a recipe, a data file or folder, `"example:NAME"`, or tensors, a Dataset or a DataLoader.
+    `validation` and `test` go with the last three. `settings` maps dotted keys to values, as in
     `{"stop.max_epochs": 5}`, and each of `edits` is `(step, key, value)`, applied once that many steps are done.
 
     A `model` is trained in place, and is left with the scored weights. `loss`, `metrics` and `test_metrics` are called
     with `(output, target)`: the first gives the mean loss, and the others a dict of names and means. `post_batch`,
     `post_epoch` and `post_best` each get a dict. `trust_code` agrees to run the Python code that a recipe names.
+
+    `training_step(model, batch)` and `validation_step` take over from the loss, and get the batch as the data gave it.
+    `configure_optimizers(model)` gives a `torch.optim` optimizer, or that and a scheduler. `collate_fn` is as in a
+    DataLoader, `split_metrics(outputs, targets)` gets a whole split, and `knobs` declares live settings of your own.
 
     Bad input raises `InputError`. An error in your code, or Ctrl+C, is raised once the run has been saved.
     """
@@ -59,12 +69,11 @@ def train(
     from trainreel.engine.settings.recipe import Edit
     from trainreel.engine.settings.recipe_files import names_code, recipe_for
 
-    location, data = (str(source), None) if isinstance(source, str | PathLike) else (None, source)
+    location = str(source) if isinstance(source, str | PathLike) else None
+    launcher = launcher_for(locals() | {"data": source if location is None else None})
     recipe = recipe_for(location, settings or {}).scripted(Edit.read(*edit) for edit in edits)
     if names_code(location or "", settings or {}):
         trust.choose(recipe)
-    functions, callbacks = (loss, metrics, test_metrics), (post_batch, post_epoch, post_best)
-    launcher = launcher_for((data, validation, test), model, functions, extensions, callbacks, trust_code=trust_code)
     return _summary(train_to_end(launcher, launcher.start(recipe, Path(out))))
 
 
@@ -80,6 +89,12 @@ def resume(
     loss: LossFunction | None = None,
     metrics: MetricsFunction | None = None,
     test_metrics: MetricsFunction | None = None,
+    split_metrics: MetricsFunction | None = None,
+    training_step: StepFunction | None = None,
+    validation_step: StepFunction | None = None,
+    configure_optimizers: Callable[[Any], Any] | None = None,
+    collate_fn: Callable[[list[Any]], Any] | None = None,
+    knobs: Mapping[str, float] | None = None,
     extensions: Sequence[Extension] = (),
     post_batch: Callback | None = None,
     post_epoch: Callback | None = None,
@@ -94,8 +109,7 @@ def resume(
     """
     from trainreel.engine.runs.calling import launcher_for, train_to_end
 
-    functions, callbacks = (loss, metrics, test_metrics), (post_batch, post_epoch, post_best)
-    launcher = launcher_for((data, validation, test), model, functions, extensions, callbacks, trust_code=trust_code)
+    launcher = launcher_for(locals())
     return _summary(train_to_end(launcher, launcher.resume(Path(experiment), run, settings or {})))
 
 
@@ -113,6 +127,12 @@ def branch(
     loss: LossFunction | None = None,
     metrics: MetricsFunction | None = None,
     test_metrics: MetricsFunction | None = None,
+    split_metrics: MetricsFunction | None = None,
+    training_step: StepFunction | None = None,
+    validation_step: StepFunction | None = None,
+    configure_optimizers: Callable[[Any], Any] | None = None,
+    collate_fn: Callable[[list[Any]], Any] | None = None,
+    knobs: Mapping[str, float] | None = None,
     extensions: Sequence[Extension] = (),
     post_batch: Callback | None = None,
     post_epoch: Callback | None = None,
@@ -127,8 +147,7 @@ def branch(
     from trainreel.engine.runs.branch_request import BranchRequest
     from trainreel.engine.runs.calling import launcher_for, train_to_end
 
-    functions, callbacks = (loss, metrics, test_metrics), (post_batch, post_epoch, post_best)
-    launcher = launcher_for((data, validation, test), model, functions, extensions, callbacks, trust_code=trust_code)
+    launcher = launcher_for(locals())
     request = BranchRequest(step, settings or {}, keep_edits)
     return _summary(train_to_end(launcher, launcher.branch(Path(experiment), run, request)))
 
@@ -144,6 +163,12 @@ def verify(
     loss: LossFunction | None = None,
     metrics: MetricsFunction | None = None,
     test_metrics: MetricsFunction | None = None,
+    split_metrics: MetricsFunction | None = None,
+    training_step: StepFunction | None = None,
+    validation_step: StepFunction | None = None,
+    configure_optimizers: Callable[[Any], Any] | None = None,
+    collate_fn: Callable[[list[Any]], Any] | None = None,
+    knobs: Mapping[str, float] | None = None,
     extensions: Sequence[Extension] = (),
     post_batch: Callback | None = None,
     post_epoch: Callback | None = None,
@@ -157,8 +182,7 @@ def verify(
     from trainreel.engine.runs import verifying
     from trainreel.engine.runs.calling import launcher_for
 
-    functions, callbacks = (loss, metrics, test_metrics), (post_batch, post_epoch, post_best)
-    launcher = launcher_for((data, validation, test), model, functions, extensions, callbacks, trust_code=trust_code)
+    launcher = launcher_for(locals())
     return cast(VerifySummary, asdict(verifying.verify(launcher.builder, Path(experiment), run, {})))
 
 

@@ -20,6 +20,7 @@ from trainreel.engine.models import trust
 from trainreel.engine.models.code import running_code, user_errors
 from trainreel.engine.models.presets import ModelSpec
 from trainreel.engine.models.specs import model_spec
+from trainreel.engine.optim.trained import model_weights
 from trainreel.engine.runs.building import Builder, BuiltRun
 from trainreel.engine.runs.planning import plan_here
 from trainreel.engine.training.serialization import Weights
@@ -35,7 +36,10 @@ class StoredWeights:
     which: Which
     step: int
     weights: Weights
-    warning: str = ""
+    """The model's state dict."""
+    warning: str
+    with_outside: Weights
+    """The same with any others that the run has trained, such as a loss's own."""
 
 
 def stored_weights(reel: Reel, run: Run, which: Which | None) -> StoredWeights:
@@ -54,13 +58,13 @@ def stored_weights(reel: Reel, run: Run, which: Which | None) -> StoredWeights:
     except Damaged as error:
         detail = f"run {run.id}'s snapshot at step {holder:,} fails its check"
         raise Damaged(reel.path, detail, "Resume or branch the run, which goes on from the one before it.") from error
-    weights = state.weights if holder == step else state.best["weights"]
+    weights = state.scored_weights if holder == step else state.best["weights"]
     if weights is None or (holder != step and state.best["step"] != step):
         raise Damaged(reel.path, f"the best weights of run {run.id} are missing")
     warning = "" if step else "These weights are from before the first step: they are untrained."
     if outcome.stop_reason in ("interrupted", "failed") and outcome.saved_step < outcome.steps:
         warning += f" The run was cut short, and is saved to step {outcome.saved_step:,}. Resume it for later weights."
-    return StoredWeights(which, step, weights, warning.strip())
+    return StoredWeights(which, step, model_weights(weights), warning.strip(), weights)
 
 
 @contextmanager
@@ -106,7 +110,7 @@ def examined(builder: Builder, run: Run, replay_to: int | None = None) -> Iterat
     else:
         plan = plan_here(run.header.plan_at(replay_to))
     with ExitStack() as cleanup:
-        yield builder.build_stored(run, plan, cleanup)
+        yield builder.for_looking().build_stored(run, plan, cleanup)
 
 
 def some_batches(built: BuiltRun, rows: int, at_once: int) -> Iterator[Batch]:

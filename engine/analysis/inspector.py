@@ -36,11 +36,12 @@ class RunInspector:
     def results(self, split: SplitName, which: Which) -> Results:
         """Return each row's answer and loss. A run in progress answers with its present weights."""
         if built := self._in_progress():
-            return results(built, split, built.trainer.step, self.builder.on_progress)
+            with built.trainer.updater.averaged():
+                return results(built, split, built.trainer.step, self.builder.on_progress)
         run = self._saved()
         stored = stored_weights(self.reel, run, which)
         with examined(self.builder, run) as built:
-            built.trainer.model.load_state_dict(stored.weights)
+            built.trainer.parts.load_weights(stored.with_outside)
             return results(built, split, stored.step, self.builder.on_progress)
 
     def samples(self, found: Results, rows: Values) -> tuple[Sample, ...]:
@@ -95,5 +96,5 @@ class RunInspector:
 def range_test_of_recipe(builder: Builder, recipe: Recipe) -> RangeTest:
     """Run the range test from a recipe's first weights."""
     with ExitStack() as cleanup:
-        built = builder.build_new(recipe.changed({"training.compile": False}), cleanup)
+        built = builder.for_looking().build_new(recipe.changed({"training.compile": False}), cleanup)
         return range_test(built, builder.on_progress)

@@ -22,6 +22,7 @@ from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.runs.building import BuiltRun
 from trainreel.engine.runs.replay import nearest_snapshot, replay
 from trainreel.engine.tasks.base import StepContext
+from trainreel.engine.tasks.metrics import Metrics
 from trainreel.engine.training.clock import Clock
 from trainreel.engine.training.torch_state import preserve_rng_and_modes
 from trainreel.engine.training.updaters.base import Updater
@@ -111,7 +112,7 @@ def read_layers(built: BuiltRun) -> Reading:
 
 def _measure(copy: Updater, batches: Iterable[Batch], shuffle: bool) -> Iterator[Layer]:
     """Find the dead units on these batches, and then the gradients and updates by taking a step."""
-    model = copy.model.train()
+    model = copy.model
     layers = {name: layer for name, layer in model.named_modules() if not any(layer.children()) or _direct(layer)}
     before = {name: _joined(_direct(layer)) for name, layer in layers.items() if _direct(layer)}
     activations = _Activations(layers)
@@ -119,7 +120,7 @@ def _measure(copy: Updater, batches: Iterable[Batch], shuffle: bool) -> Iterator
     with preserve_rng_and_modes(model, copy.task.device), torch.no_grad(), watching, activations:
         model.eval()
         for batch in batches:
-            copy.task.forward(model, batch, StepContext())
+            copy.task.step(model, batch, Metrics(), StepContext())
     gradients: dict[Tensor, Tensor] = {}
 
     def keep(parameter: Tensor, gradient: Tensor) -> None:

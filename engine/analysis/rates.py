@@ -19,7 +19,8 @@ from trainreel.engine.training.updaters.eager import eager_copy
 _STEPS = 120
 _FIXED_ROWS = 256
 _LOWEST, _HIGHEST = 1e-4, 1e4
-"""Times the optimizer's default rate."""
+"""Times the optimizer's default rate or, for a user's own, the run's."""
+_USUAL_RATE = 1e-3
 _BLOWN_UP = 4
 _SAFETY = 10
 
@@ -55,26 +56,29 @@ def range_test(built: BuiltRun, on_progress: ProgressCallback) -> RangeTest:
     method, optimizer = settings.recipe.method, settings.optimizer(trainer.step)
     if optimizer.learning_rate is None:
         raise InputError(f"{method.title} has no learning rate. Choose another optimizer to find one for.")
-    rates = method.defaults["learning_rate"] * np.geomspace(_LOWEST, _HIGHEST, _STEPS)
+    rates = method.defaults.get("learning_rate", optimizer.learning_rate or _USUAL_RATE) * np.geomspace(
+        _LOWEST, _HIGHEST, _STEPS
+    )
     with preserve_rng_and_modes(trainer.model, trainer.device):
         copy = eager_copy(trainer.updater, settings.recipe)
-        copy.model.train()
         rows = min(trainer.evaluator.batch_size, _FIXED_ROWS)
         [fixed] = some_batches(built, rows, rows)
 
         def loss() -> float:
             with preserve_rng_and_modes(copy.model, trainer.device), torch.no_grad():
                 torch.manual_seed(0)  # the same dropout masks each time
-                return float(trainer.task.training_step(copy.model, fixed.clone(), Metrics(), StepContext()).loss)
+                return float(copy.task.training_step(copy.model, fixed.clone(), Metrics(), StepContext()).loss)
 
         first = loss()
         losses = np.empty(0)
         for rate in rates.tolist():
             on_progress("Trying rates", len(losses) / _STEPS)
+            copy.note_edit("optimizer.learning_rate")
             copy.configure(optimizer.model_copy(update={"learning_rate": rate}))
             copy.advance(1, settings.recipe.training.shuffle, Clock(), {})
             losses = np.append(losses, loss())
             if not losses[-1] < first + _BLOWN_UP * abs(first):  # which includes NaN
                 losses = losses if np.isfinite(losses[-1]) else losses[:-1]
                 break
-    return RangeTest(trainer.step, method.title, optimizer.learning_rate, rates[: len(losses)], losses)
+    present = trainer.present_value("optimizer.learning_rate")
+    return RangeTest(trainer.step, method.title, present, rates[: len(losses)], losses)

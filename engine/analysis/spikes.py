@@ -12,7 +12,7 @@ from trainreel.engine.analysis.examining import examined, some_batches, watching
 from trainreel.engine.analysis.results import answer_columns
 from trainreel.engine.analysis.samples import Sample, read_samples, worst_first
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.loaders.base import Batch, concatenate
+from trainreel.engine.data.loaders.base import Batch
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.records import Run
@@ -74,7 +74,7 @@ def explain_step(builder: Builder, reel: Reel, run: Run, step: int) -> Explanati
             notes.append(f"The replay left the run's path at step {left_at:,}, so the weights are only near its own.")
         trainer.apply_edits()
         spans, _ = updater.sampler.next_batch(updater.position, trainer.settings.now.recipe.training.shuffle)
-        batch = concatenate([trainer.loader.get_batch(span) for span in spans])
+        batch = trainer.loader.batch_of(spans)
         # Without batch norm's statistics of the batch, one wild sample cannot drag the others with it.
         alone = _try_batch(trainer, batch, training=False)[0]
         others = some_batches(built, max(_OTHER_ROWS, batch.size), updater.sampler.batch_size)
@@ -129,7 +129,9 @@ def _try_batch(trainer: Trainer, batch: Batch, *, training: bool) -> tuple[Value
     context = replace(trainer.updater.context)
     watching = watching_outputs(layers, check)
     with preserve_rng_and_modes(model, trainer.device), watching, torch.set_grad_enabled(training):
-        result = trainer.task.training_step(model.train(training), batch.clone(), Metrics(), context)
+        if not training:
+            model.eval()
+        result = trainer.task.training_step(model, batch.clone(), Metrics(), context)
         if training and not result.loss.isfinite():
             broken.append("the loss")
         elif training:

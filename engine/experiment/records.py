@@ -10,7 +10,6 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, computed_field
 
 from trainreel.engine.data.description import SPLITS, DataDescription, SplitName
 from trainreel.engine.errors import InputError
-from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Edit, Recipe
 
@@ -130,6 +129,10 @@ class Header(BaseHeader):
     """The arguments of the Python API whose objects a resume needs again."""
     extensions: tuple[str, ...] = ()
     """The class names of the user's extensions, which a resume needs again too."""
+    taken: tuple[str, ...] = ()
+    """What the run uses of its model file, by name, besides the model, `loss`, `metrics` and `datasets`."""
+    digests: dict[str, str] = {}
+    """A hash of the code of each object in `given`, by which a resume notices that it has been handed another."""
     until: int | None = None
     """A step that the run is first taken to, whatever its limits say."""
 
@@ -232,7 +235,7 @@ class Run:
         """The settings that can be edited while the run trains."""
         if isinstance(self.metadata, ExternalHeader):
             return list(self.metadata.settings)
-        return [key for key, setting in SETTINGS.items() if setting.live]
+        return [key for key, setting in self.header.recipe.settings.items() if setting.live]
 
     def why_not(self, ability: Ability) -> str:
         """Return the reason that the run cannot do this, or "" if it can."""

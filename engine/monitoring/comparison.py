@@ -8,14 +8,14 @@ from typing import Any
 
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.engine.settings.catalog import SETTINGS
 
 _CUT_SHORT = ("stopped", "interrupted", None)
 
 
 def differing_settings(timelines: Sequence[Timeline]) -> dict[str, list[Any]]:
     """Return each run's latest value, for the settings on which the runs do not all agree."""
-    values = {key: [timeline.settings[key] for timeline in timelines] for key in [*SETTINGS, "schedules"]}
+    keys = dict.fromkeys(key for timeline in timelines for key in timeline.settings.settings)
+    values = {key: [timeline.settings[key] for timeline in timelines] for key in [*keys, "schedules"]}
     return {key: by_run for key, by_run in values.items() if any(value != by_run[0] for value in by_run)}
 
 

@@ -37,7 +37,7 @@ def recovery(run: Run, steps: MetricBlock) -> Recovery | None:
     lowered = [edit for edit in rate_edits if edit.value < rates.values[edit.step - 1]]
     step = max((edit.step for edit in suspects if edit not in lowered), default=step)
     before = run.settings_at(step - 1)
-    if (default := before.method.defaults.get("learning_rate")) is None:
+    if (default := before.method.defaults.get("learning_rate", before[RATE])) is None:
         return None
     # A rate that has never worked is no guide, so the optimizer's default stands in for it.
     proven = rates.values[step - 1] if step else min(default, before[RATE])

@@ -4,17 +4,25 @@ import math
 from collections.abc import Container
 
 from trainreel.engine.experiment.records import Scores
+from trainreel.engine.settings.knobs import is_knob
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.settings.values import spell
 
 PERCENTAGES = {"accuracy", "balanced_accuracy"}
 """The metrics that are shown in per cent."""
-UNAVERAGED = {"learning_rate", "rho", "epsilon", "momentum", "weight_decay", "clip_norm", "lambda"}
-"""The recorded values that are settings, not measurements. They are drawn step by step, and never averaged."""
 
+_SETTINGS = {"learning_rate", "rho", "epsilon", "momentum", "weight_decay", "clip_norm", "lambda"}
 _TITLES = {"rmse": "RMSE", "lambda": "Damping λ"}
-_BUILT_IN = {"loss", "accuracy", "balanced_accuracy", "perplexity", "gradient_norm"} | UNAVERAGED - _TITLES.keys()
+_BUILT_IN = {"loss", "accuracy", "balanced_accuracy", "perplexity", "gradient_norm"} | _SETTINGS - _TITLES.keys()
+
+
+UNAVERAGED = _SETTINGS
+
+
+def is_setting(name: str) -> bool:
+    """Say whether a recorded value is a setting, not a measurement. It is then drawn step by step, never averaged."""
+    return name in _SETTINGS or is_knob(name)
 
 
 def metric_title(name: str, *, within: bool = False) -> str:

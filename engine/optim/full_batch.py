@@ -1,6 +1,7 @@
 """The optimizers that take one step an epoch, over all the training rows."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -40,7 +41,8 @@ class QuasiNewton:
     def configure(self, settings: OptimizerSettings) -> None:
         """Do nothing, since it has no settings."""
 
-    def step(self, forward: Forward, batch: Batch, metrics: Metrics) -> None:
+    def step(self, forward: Forward, batches: Sequence[Batch], metrics: Metrics) -> None:
+        [batch] = batches
         flat, first = self._flat, iter([metrics])
 
         def evaluate() -> Tensor:
@@ -82,7 +84,8 @@ class LevenbergMarquardt:
         """Do nothing, since it has no settings."""
 
     @torch.no_grad()
-    def step(self, forward: Forward, batch: Batch, metrics: Metrics) -> None:
+    def step(self, forward: Forward, batches: Sequence[Batch], metrics: Metrics) -> None:
+        [batch] = batches
         values, start = self._flat.values, self._flat.values.clone()
         loss = float(forward(batch.clone(), metrics))
         curvature, slope = self._products(batch)

@@ -18,16 +18,22 @@ Forward = Callable[[Batch, Metrics], Tensor]
 
 
 class Optimizer(Protocol):
-    """Turns a batch into a change of the weights."""
+    """Turns a step's batches into a change of the weights."""
 
     def configure(self, settings: OptimizerSettings) -> None:
         """Take the values that hold from the next step on."""
 
-    def step(self, forward: Forward, batch: Batch, metrics: Metrics) -> None: ...
+    def step(self, forward: Forward, batches: Sequence[Batch], metrics: Metrics) -> None: ...
 
     def state_dict(self) -> dict[str, Any]: ...
 
     def load_state_dict(self, state: dict[str, Any]) -> None: ...
+
+
+def shares(batches: Sequence[Batch]) -> list[tuple[Batch, float]]:
+    """Pair each of a step's batches with its share of the rows, by which its loss counts as in one large batch."""
+    rows = sum(batch.size for batch in batches)
+    return [(batch, batch.size / rows) for batch in batches]
 
 
 class RuleOptimizer:
@@ -58,8 +64,12 @@ class RuleOptimizer:
         self._clips = isinstance(settings.clip_norm, float)
         self._decays = bool(settings.weight_decay) and not self._rule.decays_weights
 
-    def step(self, forward: Forward, batch: Batch, metrics: Metrics) -> None:
-        self.apply(self._parameters.backward(forward(batch, metrics)), metrics)
+    def step(self, forward: Forward, batches: Sequence[Batch], metrics: Metrics) -> None:
+        if len(batches) == 1:
+            reached = self._parameters.backward(forward(batches[0], metrics))
+        else:
+            reached = self._parameters.accumulate(forward(batch, metrics) * share for batch, share in shares(batches))
+        self.apply(reached, metrics)
 
     def apply(self, reached: Sequence[int] | None, metrics: Metrics) -> None:
         """Update the weights by the gradients that are there. `reached` is as `backward` gives it."""

@@ -1,6 +1,7 @@
 """A model's trainable parameters and their gradients, as the optimizers see them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
@@ -16,8 +17,10 @@ class Parameters:
     Optimizers work on segments: tensors that together hold all the parameters. Here each parameter is one.
     """
 
-    def __init__(self, model: nn.Module) -> None:
-        named = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
+    def __init__(self, model: nn.Module, outside: Mapping[str, Tensor] | None = None) -> None:
+        """`outside` are tensors that may train with the model's, such as a loss's own."""
+        everything = dict(model.named_parameters()) | dict(outside or {})
+        named = {name: parameter for name, parameter in everything.items() if parameter.requires_grad}
         if not named:
             raise InputError("The model has no parameters to train. Take some out of model.freeze.")
         if complex_names := [name for name, parameter in named.items() if parameter.is_complex()]:
@@ -26,8 +29,15 @@ class Parameters:
         self.tensors = list(named.values())
         self.segments = self._lay_out()
         self.places = Places(named)
-        self.gradient_segments = [torch.zeros_like(segment) for segment in self.segments]
-        self.gradients = self.by_parameter(self.gradient_segments)
+
+    @cached_property
+    def gradient_segments(self) -> list[Tensor]:
+        """Made when first needed, since a user's own optimizer keeps its gradients elsewhere."""
+        return [torch.zeros_like(segment) for segment in self.segments]
+
+    @cached_property
+    def gradients(self) -> list[Tensor]:
+        return self.by_parameter(self.gradient_segments)
 
     def by_parameter(self, segments: list[Tensor]) -> list[Tensor]:
         """Return views of tensors that are shaped like `segments`, one for each parameter."""
@@ -39,14 +49,25 @@ class Parameters:
         found = _engine_run_backward(
             (loss,), (torch.ones_like(loss),), False, False, tuple(self.tensors), True, accumulate_grad=False
         )
-        reached = [index for index, gradient in enumerate(found) if gradient is not None]
-        if len(reached) == len(found):
+        if all(gradient is not None and not gradient.is_sparse for gradient in found):
             torch._foreach_copy_(self.gradients, found)
             return None
+        reached = [index for index, gradient in enumerate(found) if gradient is not None]
         torch._foreach_zero_(self.gradient_segments)
         for index in reached:
-            self.gradients[index].copy_(found[index])
-        return reached
+            self.gradients[index].copy_(found[index].to_dense())
+        return reached if len(reached) < len(found) else None
+
+    def accumulate(self, losses: Iterable[Tensor]) -> Sequence[int] | None:
+        """Do as `backward` for the sum of some losses, each of which is worked out only when its turn comes."""
+        total = [torch.zeros_like(segment) for segment in self.gradient_segments]
+        everything, reached = range(len(self.tensors)), set[int]()
+        for loss in losses:
+            found = self.backward(loss)
+            reached.update(everything if found is None else found)
+            torch._foreach_add_(total, self.gradient_segments)
+        torch._foreach_copy_(self.gradient_segments, total)
+        return sorted(reached) if len(reached) < len(everything) else None
 
     def gradient_norm(self) -> Tensor:
         return torch.stack([gradient.float().square().sum() for gradient in self.gradients]).sum().sqrt()
@@ -55,9 +76,9 @@ class Parameters:
         """Return the sum of all values, which is finite only if they all are."""
         return torch.stack([segment.sum(dtype=torch.float32) for segment in self.segments]).sum()
 
-    def of_copy(self, model: nn.Module) -> "Parameters":
+    def of_copy(self, model: nn.Module, outside: Mapping[str, Tensor]) -> "Parameters":
         """Return the parameters of a copy of the model, laid out like these."""
-        return Parameters(model)
+        return Parameters(model, outside)
 
     def _lay_out(self) -> list[Tensor]:
         return [parameter.detach() for parameter in self.tensors]
@@ -95,7 +116,7 @@ class FlatParameters(Parameters):
     def sum(self) -> Tensor:
         return self.values.sum()
 
-    def of_copy(self, model: nn.Module) -> Parameters:
+    def of_copy(self, model: nn.Module, outside: Mapping[str, Tensor]) -> Parameters:
         return FlatParameters(model, channels_last=self._channels_last)
 
     def release(self) -> None:
@@ -120,5 +141,8 @@ def can_be_flat(model: nn.Module) -> bool:
 def require_flat(parameters: Parameters, what: str) -> FlatParameters:
     """Return the parameters if they are flat, and otherwise refuse `what`, which needs them so."""
     if not isinstance(parameters, FlatParameters):
-        raise InputError(f"{what} needs all trainable parameters in float32. Call model.float() first.")
+        raise InputError(
+            f"{what} needs all trainable parameters in float32, inside the model, and not in an optimizer of your own. "
+            "Call model.float() first, or train in another way."
+        )
     return parameters

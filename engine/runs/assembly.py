@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import KW_ONLY, dataclass, field
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,19 +15,25 @@ from trainreel.engine.data.loaders.augmenting import AugmentingLoader
 from trainreel.engine.data.loaders.base import BatchLoader
 from trainreel.engine.data.loaders.building import make_loader
 from trainreel.engine.data.loaders.prefetch import PrefetchingLoader
+from trainreel.engine.data.prepare.datasets import DatasetData
 from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.devices.choosing import kind_of
 from trainreel.engine.devices.cpu import keep_freed_memory
 from trainreel.engine.devices.kind import CPU
-from trainreel.engine.errors import InputError, NotCompiled, listing
+from trainreel.engine.errors import InputError, NotCompiled, Unfit, listing
 from trainreel.engine.experiment.events import EventListener
 from trainreel.engine.experiment.records import ModelDescription, Note
 from trainreel.engine.models.products import has_onednn, onednn_is_faster, using_onednn
 from trainreel.engine.models.specs import model_spec, refuse_preset_settings
 from trainreel.engine.models.starting import freeze, load_first_weights
 from trainreel.engine.optim.parameters import FlatParameters, Parameters, can_be_flat
+from trainreel.engine.optim.torch_optimizer import TorchOptimizer
+from trainreel.engine.optim.trained import TrainedParts
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.runs.layout import moved_by_forward, takes_channels_last
+from trainreel.engine.runs.lending import lent, optimizers_left_alone, start_training
+from trainreel.engine.runs.model_calls import find_calls
+from trainreel.engine.runs.own_optimizer import OWN, call_configure_optimizers, note_on_parameters, with_own_settings
 from trainreel.engine.runs.planning import check_model_fits, earlier_plan, is_too_small, new_plan
 from trainreel.engine.runs.refusals import refuse_what_cannot_train
 from trainreel.engine.runs.user_objects import UserObjects
@@ -37,7 +42,7 @@ from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.sections import ModelSettings
 from trainreel.engine.tasks.base import Task, make_task
 from trainreel.engine.training.dry_run import DryRun, FirstBatchFailed, dry_run
-from trainreel.engine.training.extensions.validation import BestWeights, monitor_sign
+from trainreel.engine.training.extensions.validation import BestWeights, check_monitor, monitor_sign
 from trainreel.engine.training.trainer import Trainer
 from trainreel.engine.training.updaters.base import Updater
 from trainreel.engine.training.updaters.distributed import DistributedUpdater, refuse_what_does_not_distribute
@@ -49,11 +54,12 @@ _RESIDENT_SHARE = 0.5
 """The share of a GPU's memory that data may take."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Assembler:
     """Builds one trainer. Use it inside `torch_run_context`; what must be undone afterwards goes onto `cleanup`."""
 
     recipe: Recipe
+    """That of a new run is completed on the way, once the optimizer is known."""
     data: PreparedData
     user: UserObjects
     cleanup: ExitStack
@@ -63,6 +69,8 @@ class Assembler:
     on_progress: ProgressCallback
     notes: list[str] = field(default_factory=list)
     """What the run's log should say about how it was built."""
+    warnings: list[str] = field(default_factory=list)
+    """Likewise, where a Python program is to be told too."""
 
     def assemble(self, device: torch.device, plan: Plan | None) -> tuple[Trainer, Plan, ModelDescription]:
         """Build by a stored plan, or make one. The returned plan records any fallback, such as a failed compile."""
@@ -78,7 +86,11 @@ class Assembler:
             operations = listing(found.nondeterministic)
             self.notes.append(f"{operations} has no deterministic kernel, so this run may not repeat exactly.")
         freeze(model, recipe.model.freeze or ())
-        best = BestWeights(recipe.stop.monitor, monitor_sign(recipe.stop, found.metrics))
+        trained, own = self._trained_parts(model, found, is_new)
+        recipe = self.recipe
+        if self.user.functions.split_metrics is None:  # whose names show only at the first validation
+            check_monitor(recipe.stop.monitor, found.metrics)
+        best = BestWeights(recipe.stop.monitor, monitor_sign(recipe.stop))
         plan = self._for_ranks(plan or self._new_plan(model, task, found))
         refuse_what_cannot_train(recipe, self.data, task, found, plan)
         torch.set_num_threads(plan.threads)
@@ -86,11 +98,51 @@ class Assembler:
             keep_freed_memory()
         if plan.kernels == "onednn":
             self.cleanup.enter_context(using_onednn(model))
-        parameters, loader = self._parameters(model, task, plan), self._loader(plan, task.device)
-        updater = self._updater(plan, model=model, task=task, parameters=parameters, loader=loader)
+        has_calls = is_new and self.user.has_step
+        calls = find_calls(model, task, self.data) if has_calls and isinstance(self.data, DatasetData) else ()
+        parameters, loader = self._parameters(trained, task, plan), self._loader(plan, task.device)
+        parts = {"model": model, "task": task, "parameters": parameters, "loader": loader}
+        updater = self._updater(plan, **parts, with_model=trained, users_optimizer=own)
         plan = plan.model_copy(update={"compiled": isinstance(updater, FusedUpdater)})
-        description = ModelDescription(name=name, parameters=found.parameters, code=code)
+        description = ModelDescription(name=name, parameters=found.parameters, code=code, calls=calls)
         return Trainer(updater, best, self.user.extensions), plan, description
+
+    def _trained_parts(
+        self, model: nn.Module, found: DryRun, is_new: bool
+    ) -> tuple[TrainedParts, TorchOptimizer | None]:
+        """Return all that trains, and the user's optimizer if the run takes it. This completes a new run's recipe."""
+        recipe, user = self.recipe, self.user
+        loss = user.functions.loss if recipe.code_rules > 1 and isinstance(user.functions.loss, nn.Module) else None
+        configured = call_configure_optimizers(user.configure_optimizers, model) if self._takes_own(is_new) else None
+        parts, own = TrainedParts(model, loss, configured.tensors if configured else ()), None
+        if configured is not None:
+            if user.are_left_alone:
+                self.cleanup.enter_context(optimizers_left_alone(configured, parts.others))
+            own = TorchOptimizer(configured, [*parts.trainable().values(), *found.leaves])
+            self.cleanup.callback(own.clear_gradients)
+        if is_new:
+            if own is not None:
+                recipe, notes = with_own_settings(recipe, own)
+                self.warnings += [*notes, *own.configured.notes()]
+            self.warnings += note_on_parameters(parts, configured, found.leaves)
+            self.recipe = recipe.with_knobs(user.functions.knobs or {}).completed(
+                self.data.description.preprocessing.task
+            )
+            self.recipe.check()
+        elif self.recipe.knobs.keys() != Recipe().with_knobs(user.functions.knobs or {}).knobs.keys():
+            raise InputError(f"The run has the knobs {listing(self.recipe.knobs)}. Give the same ones.")
+        return parts, own
+
+    def _takes_own(self, is_new: bool) -> bool:
+        """Say whether the run trains by the user's optimizer, which it does unless `optimizer.kind` names another."""
+        kind, is_there = self.recipe.optimizer.kind, self.user.configure_optimizers is not None
+        if kind == OWN and not is_there:
+            raise InputError("optimizer.kind is own, but your code has no configure_optimizers. Choose another kind.")
+        if is_there and is_new and kind not in (None, OWN):
+            self.warnings.append(f"configure_optimizers is not used, since optimizer.kind is {kind}. Set that to own.")
+        if is_there and kind is None and self.ranks is not None:
+            raise Unfit("configure_optimizers", "several ranks need a built-in optimizer", "Train without torchrun.")
+        return is_there and kind in (None, OWN)
 
     @property
     def _is_preset(self) -> bool:
@@ -108,6 +160,7 @@ class Assembler:
         may_leave = is_new and device != CPU and recipe.training.device == "auto" and not is_planned
         torch.manual_seed(recipe.training.seed)  # again, since a user's file may have drawn numbers
         model, name, code = self._model(device, is_new)
+        start_training(model, keeps_eval_layers=recipe.code_rules > 1)
         for module in self.user.functions.modules:
             self._lend(module, device)
         task = make_task(self.data.description, recipe, self.user.functions, device)
@@ -125,10 +178,8 @@ class Assembler:
         return self._tried_model(CPU, is_new)
 
     def _lend(self, module: nn.Module, device: torch.device) -> nn.Module:
-        """Move a user's module to the device for the run, and afterwards back to where their own tensors are."""
-        if (first := next(chain(module.parameters(), module.buffers()), None)) is not None:
-            self.cleanup.callback(module.to, first.device)
-        return module.to(device)
+        self.cleanup.enter_context(lent(module, device, restores_values=self.user.are_left_alone))
+        return module
 
     def _model(self, device: torch.device, is_new: bool) -> tuple[nn.Module, str, str]:
         """Return the model on the device, its name, and plain PyTorch that builds it if there is any."""
@@ -163,9 +214,14 @@ class Assembler:
         chosen = {"kernels": "onednn" if is_plain and is_onednn else "torch", "channels_last": channels_last}
         return plan.model_copy(update=chosen)
 
-    def _parameters(self, model: nn.Module, task: Task, plan: Plan) -> Parameters:
-        if not can_be_flat(model):
-            return Parameters(model)
+    def _parameters(self, parts: TrainedParts, task: Task, plan: Plan) -> Parameters:
+        model, outside = parts.model, parts.outside()
+        if (
+            self.recipe.method.is_users
+            or any(each.requires_grad for each in outside.values())
+            or not can_be_flat(model)
+        ):
+            return Parameters(model, outside)
         if plan.step_rules == 1 and not self._is_preset and (moved := moved_by_forward(model, task, self.data)):
             self.notes.append(
                 f"The model moves {listing(moved)} to new memory, so by the rules of this run's plan they are not "
@@ -182,6 +238,9 @@ class Assembler:
         size = 4 * rows * math.prod(description.preprocessing.input_shape)
         kind = kind_of(device)
         stays_on_host = kind.has_own_memory and (plan.window_rows or size > _RESIDENT_SHARE * kind.memory(device))
+        stays_on_host = stays_on_host and not isinstance(
+            self.data, DatasetData
+        )  # which holds none, and moves each batch
         home = CPU if stays_on_host else device
         loader = make_loader(self.data, recipe, plan, home, self.on_progress)
         self.cleanup.callback(loader.close)
@@ -190,16 +249,29 @@ class Assembler:
         return AugmentingLoader(loader, recipe, description) if recipe.data.augment else loader
 
     def _updater(self, plan: Plan, **parts: Any) -> Updater:
-        parts |= {"recipe": self.recipe, "plan": plan}
+        is_users = self.user.has_code or self.user.module is not None
+        parts |= {"recipe": self.recipe, "plan": plan, "runs_users_code": is_users and plan.code_rules > 1}
         if self.ranks is not None:
             return DistributedUpdater(ranks=self.ranks, **parts)
         if plan.compiled:
             self.on_progress("Compiling the step", 0)
             try:
+                self._refuse_compiling_own_code()
                 return FusedUpdater(on_wait=self._while_compiling(), **parts)
             except NotCompiled as reason:
                 self.notes.append(f"The step is not compiled, since {reason}. The run trains eagerly.")
         return EagerUpdater(**parts)
+
+    def _refuse_compiling_own_code(self) -> None:
+        """Raise `NotCompiled` for what a trace would freeze, or could not follow."""
+        own = {
+            "training_step": self.user.has_step,
+            "optimizer": self.recipe.method.is_users,
+            "knobs": bool(self.recipe.knobs),
+            "Dataset": isinstance(self.data, DatasetData),
+        }
+        if names := [name for name, is_there in own.items() if is_there]:
+            raise NotCompiled(f"that is not done with your own {listing(names)}")
 
     def _while_compiling(self) -> Callable[[], None]:
         """Return what to call while the compiler runs. It says once that this takes time, and notices a stop."""

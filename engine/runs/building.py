@@ -1,6 +1,6 @@
 """Building a new run or a stored one: its code, its data and its trainer."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from contextlib import ExitStack
 from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import UTC, datetime
@@ -9,9 +9,14 @@ from typing import Any
 
 import torch
 
+from trainreel.engine.data.datasets.arrays import as_source
+from trainreel.engine.data.datasets.workers import Workers, reading_errors
+from trainreel.engine.data.prepare.datasets import DatasetData
 from trainreel.engine.data.prepare.opening import OpenedData, open_data
 from trainreel.engine.data.prepare.prepared import PreparedData
-from trainreel.engine.errors import Cancelled, DataChanged, DataMoved, InputError
+from trainreel.engine.data.seeding import python_and_numpy_kept, seed_python_and_numpy
+from trainreel.engine.data.source import Source
+from trainreel.engine.errors import Cancelled, DataChanged, DataMoved, InputError, Unfit
 from trainreel.engine.experiment.events import Activity, EventListener
 from trainreel.engine.experiment.records import Code, Header, Note, Run
 from trainreel.engine.models import trust
@@ -19,7 +24,9 @@ from trainreel.engine.models.backbones import check_download
 from trainreel.engine.models.code import gather_code, running_code
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.runs.assembly import Assembler
+from trainreel.engine.runs.given_data import read_datasets, stays_in_datasets, with_loader_settings
 from trainreel.engine.runs.planning import first_device
+from trainreel.engine.runs.signatures import NEWER_NAMES
 from trainreel.engine.runs.user_objects import UserObjects
 from trainreel.engine.settings.catalog import PATH_KEYS, find_setting
 from trainreel.engine.settings.plan import Plan
@@ -42,6 +49,8 @@ class BuiltRun:
     """The plan as it holds on this machine."""
     _: KW_ONLY
     notes: list[str]
+    warnings: list[str] = field(default_factory=list)
+    """Notes that a Python program is told of too."""
     until: int | None = None
     """A step that the run is taken to, whatever its limits say."""
 
@@ -59,32 +68,27 @@ class Builder:
     """Whether the user can be asked before a download. A program cannot stop for that, so it is only told."""
     prepare: Callable[[OpenedData, ProgressCallback], PreparedData] = OpenedData.prepare
     process_group: ProcessGroup | None = None
+    workers: Workers = field(default_factory=Workers)
 
     def build_new(self, recipe: Recipe, cleanup: ExitStack, group: str | None = None) -> BuiltRun:
-        choice = first_device(recipe, has_ranks=self.process_group is not None)
+        """Build a new run. What a model file has under a known name, and turns out not to fit, is left alone."""
         if self.user.model is None:
             self._check_download(recipe)
         code = gather_code(str(recipe.model.source)) if recipe.model.is_code else None
-        user = self._enter(recipe, choice.device, code, recipe.model.source, cleanup)
-        data = self._data(recipe, user)
-        recipe = recipe.completed(data.description.preprocessing.task)
-        recipe.check()
-        assembler = self._assembler(recipe, data, user, cleanup)
-        assembler.notes.extend(choice.passed_over)
-        trainer, plan, model = assembler.assemble(choice.device, None)
-        header = Header(
-            recipe=recipe.model_copy(update={"plan": None}),
-            data=data.description,
-            model=model,
-            code=code,
-            plans=(plan.model_copy(update={"code": code and code.sha256}),),
-            given=self.user.given,
-            extensions=self.user.extension_names,
-            started=now(),
-            group=group,
-        )
-        self._build_on_other_ranks(header, plan)
-        return BuiltRun(trainer, header, data, plan, notes=assembler.notes)
+        unfit: list[Unfit] = []
+        while True:
+            wanted = set(NEWER_NAMES if recipe.code_rules > 1 else ()) - {each.name for each in unfit}
+            try:
+                with ExitStack() as attempt:
+                    built = self._attempt(recipe, code, wanted, attempt, group)
+                    cleanup.enter_context(attempt.pop_all())
+                    return replace(built, warnings=[*(each.note for each in unfit), *built.warnings])
+            except Unfit as error:
+                if code is None or error.name not in wanted or error.name in self.user.given:
+                    raise
+                unfit.append(error)
+            except InputError as error:
+                raise unfit[0] if unfit else error from error.__cause__  # it is no use without, so it was meant
 
     def build_stored(self, run: Run, plan: Plan, cleanup: ExitStack) -> BuiltRun:
         """Build a stored run by a plan that this machine can follow. Its trainer has still to load a snapshot."""
@@ -92,8 +96,8 @@ class Builder:
         recipe = run.header.recipe.model_copy(update={"edits": run.edits, "plan": plan})
         recipe.check()
         device = torch.device(plan.device)
-        user = self._enter(recipe, device, run.header.code, None, cleanup)
-        data = self._same_data(user, run)
+        user = self._enter_stored(run, device, cleanup)
+        data = self._same_data(user, run, cleanup)
         assembler = self._assembler(recipe, data, user, cleanup)
         trainer, plan, _ = assembler.assemble(device, plan)
         self._build_on_other_ranks(run.header, plan)
@@ -101,12 +105,15 @@ class Builder:
 
     def stored_data(self, run: Run) -> PreparedData:
         """Return a stored run's data, running its code only if the data may come from there."""
-        recipe, code = run.header.recipe, run.header.code
-        if recipe.data.path is not None and code is None:
-            return self._same_data(self.user, run)
-        self.user.check_same_as(run)
         with ExitStack() as cleanup:
-            return self._same_data(self._enter(recipe, torch.device("cpu"), code, None, cleanup), run)
+            if run.header.recipe.data.path is not None and run.header.code is None:
+                return self._same_data(self.user, run, cleanup)
+            self.user.check_same_as(run)
+            return self.for_looking()._same_data(self._enter_stored(run, torch.device("cpu"), cleanup), run, cleanup)
+
+    def for_looking(self) -> "Builder":
+        """Return a builder that leaves the user's objects as they are, and starts no workers, which takes seconds."""
+        return replace(self, user=replace(self.user, are_left_alone=True), workers=Workers(are_allowed=False))
 
     def on_progress(self, job: str, share: float) -> None:
         if self.commands.stops:
@@ -142,15 +149,51 @@ class Builder:
             if problem:
                 raise InputError(f"On rank {rank}: {problem.decode()}")
 
-    def _data(self, recipe: Recipe, user: UserObjects) -> PreparedData:
-        # A user's module must work on the user's tensors afterwards, so they are not scaled unasked.
-        has_user_module = user.model is not None or user.module is not None
-        as_given = has_user_module and user.data is not None and recipe.data.scale in ("auto", "none")
-        data = self.prepare(open_data(recipe, user.data, verbatim=as_given), self.on_progress)
+    def _attempt(
+        self, recipe: Recipe, code: Code | None, wanted: Container[str], cleanup: ExitStack, group: str | None
+    ) -> BuiltRun:
+        choice, digests = first_device(recipe, has_ranks=self.process_group is not None), self.user.digests()
+        if code is not None:
+            trust.require(code, recipe.model.source, agreed=self.trust_code)
+        user, warnings = self._enter(recipe, choice.device, code, wanted, cleanup)
+        recipe, on_loader = with_loader_settings(recipe, user)
+        data = self._data(recipe, user, cleanup)
+        if isinstance(data, DatasetData):
+            warnings += data.description.warnings
+        elif "collate_fn" in user.named and not isinstance(user.data, Mapping):
+            raise Unfit("collate_fn", "the data is a file, whose batches need no collating", "Give a Dataset.")
+        assembler = self._assembler(recipe, data, user, cleanup)
+        assembler.notes.extend(choice.passed_over)
+        trainer, plan, model = assembler.assemble(choice.device, None)
+        header = Header(
+            recipe=assembler.recipe.model_copy(update={"plan": None}),
+            data=data.description,
+            model=model,
+            code=code,
+            plans=(plan.model_copy(update={"code": code and code.sha256}),),
+            given=self.user.given,
+            extensions=self.user.extension_names,
+            taken=user.taken,
+            digests=digests,
+            started=now(),
+            group=group,
+        )
+        self._build_on_other_ranks(header, plan)
+        warnings += [*on_loader, *assembler.warnings]
+        return BuiltRun(trainer, header, data, plan, notes=assembler.notes, warnings=warnings)
+
+    def _data(self, recipe: Recipe, user: UserObjects, cleanup: ExitStack) -> PreparedData:
+        data: PreparedData
+        if stays_in_datasets(recipe, user):
+            data = read_datasets(recipe, user, cleanup, self.on_progress, self.workers)
+        else:
+            # A user's module must work on the user's tensors afterwards, so they are not scaled unasked.
+            as_given = user.has_own_model and user.data is not None and recipe.data.scale in ("auto", "none")
+            data = self.prepare(open_data(recipe, _as_arrays(user), verbatim=as_given), self.on_progress)
         self.on_progress("Building the model", 0)
         return data
 
-    def _same_data(self, user: UserObjects, run: Run) -> PreparedData:
+    def _same_data(self, user: UserObjects, run: Run, cleanup: ExitStack) -> PreparedData:
         """Return the data as the stored run read it, or refuse it if it has moved or changed."""
         for key, location in data_paths(run.header.recipe).items():
             if not Path(location).exists():
@@ -161,25 +204,45 @@ class Builder:
             as_found["data.target"] = stored.preprocessing.target
         if run.header.recipe.model.is_pretrained and (image := stored.preprocessing.image):  # timm's word may change
             as_found["data.image_size"] = (image.height, image.width)
-        data = self._data(run.header.planned_recipe.changed(as_found), user)
+        data = self._data(run.header.planned_recipe.changed(as_found), user, cleanup)
         if (data.description.fingerprint, data.description.rows) != (stored.fingerprint, stored.rows):
             raise DataChanged(run.id)
         splits = {name: replace(split, preprocessing=stored.preprocessing) for name, split in data.splits.items()}
         return replace(data, description=stored, splits=splits)
 
+    def _enter_stored(self, run: Run, device: torch.device, cleanup: ExitStack) -> UserObjects:
+        header = run.header
+        if header.code is not None:
+            trust.require(header.code, None, agreed=self.trust_code)
+        return self._enter(header.planned_recipe, device, header.code, header.taken, cleanup)[0]
+
     def _enter(
-        self, recipe: Recipe, device: torch.device, code: Code | None, source: str | None, cleanup: ExitStack
-    ) -> UserObjects:
-        """Set this thread up for the run, and run its code. `source` is where that was just read from, if it was."""
+        self, recipe: Recipe, device: torch.device, code: Code | None, wanted: Container[str], cleanup: ExitStack
+    ) -> tuple[UserObjects, list[str]]:
+        """Set this thread up for the run, and run its code, which must be trusted. See `UserObjects.with_code`."""
+        user, notes = self.user, list[str]()
+        if recipe.code_rules == 1:  # which read a Dataset before the run's seed was set
+            user = replace(user, data=_as_arrays(user))
+        elif user.has_code or code is not None or user.data is not None:
+            cleanup.enter_context(python_and_numpy_kept())
+            seed_python_and_numpy(recipe.training.seed, 0)
         # The presets need no switch on a CPU, and throwing it takes seconds of imports.
-        is_plain = device.type == "cpu" and recipe.model.source is None and self.user.model is None
+        is_plain = device.type == "cpu" and recipe.model.source is None and user.model is None
         deterministic = recipe.training.deterministic and not is_plain
         cleanup.enter_context(torch_run_context(device, recipe.training.seed, deterministic=deterministic))
-        if code is None:
-            return self.user
-        trust.require(code, source, agreed=self.trust_code)
-        module = cleanup.enter_context(running_code(code, str(recipe.model.source)))
-        return self.user.with_code(module, needs_data=recipe.data.path is None)
+        if code is not None:
+            module = cleanup.enter_context(running_code(code, str(recipe.model.source)))
+            user, notes = user.with_code(module, wanted, needs_data=recipe.data.path is None)
+        if (knobs := user.functions.knobs) is not None:
+            cleanup.callback(knobs.update, dict(knobs))
+        return user, notes
+
+
+def _as_arrays(user: UserObjects) -> Source | None:
+    if not isinstance(user.data, Mapping):
+        return user.data
+    with reading_errors():
+        return as_source(user.data, user.collate_fn)
 
 
 def relocated(run: Run, changes: Mapping[str, Any]) -> tuple[Run, dict[str, Any]]:

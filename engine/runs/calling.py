@@ -1,39 +1,31 @@
 """A run inside a user's program: their objects go in, and a summary or an error comes out."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any, NoReturn
 
-from trainreel.engine.data.description import SPLITS
 from trainreel.engine.errors import Cancelled, escaped
-from trainreel.engine.experiment.events import EpochEnd, Event, Moved, NewBest
+from trainreel.engine.experiment.events import EpochEnd, Event, Moved, NewBest, Started
 from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.records import Note, Run
 from trainreel.engine.runs.building import Builder
 from trainreel.engine.runs.launch import Launcher
 from trainreel.engine.runs.live import LiveRun
 from trainreel.engine.runs.signals import Stopper
-from trainreel.engine.runs.user_objects import UserObjects, source_of
-from trainreel.engine.tasks.user_functions import UserFunctions
+from trainreel.engine.runs.user_objects import given_objects
 from trainreel.engine.training.commands import CommandQueue
 
 _log = logging.getLogger("trainreel")
-_Triple = tuple[Any, Any, Any]
+_CALLBACKS = {MetricBlock: "post_batch", EpochEnd: "post_epoch", NewBest: "post_best"}
 
 
-def launcher_for(
-    splits: _Triple, model: Any, functions: _Triple, extensions: Sequence[Any], callbacks: _Triple, *, trust_code: bool
-) -> Launcher:
-    """Return a launcher with the user's objects. Each triple is in the order of the API's arguments."""
-    user = UserObjects(
-        data=source_of(dict(zip(SPLITS, splits, strict=True))),
-        model=model,
-        functions=UserFunctions(*functions),
-        extensions=tuple(extensions),
-        callbacks=dict(zip((MetricBlock, EpochEnd, NewBest), callbacks, strict=True)),
-    )
-    return Launcher(Builder(CommandQueue(), _on_event, user=user, trust_code=trust_code))
+def launcher_for(arguments: Mapping[str, Any]) -> Launcher:
+    """Return a launcher with the user's objects, from the arguments of a public function by their names."""
+    callbacks = {event: arguments[name] for event, name in _CALLBACKS.items()}
+    user = replace(given_objects(arguments), callbacks=callbacks)
+    return Launcher(Builder(CommandQueue(), _on_event, user=user, trust_code=arguments["trust_code"]))
 
 
 def train_to_end(launcher: Launcher, launching: AbstractContextManager[LiveRun]) -> Run:
@@ -64,6 +56,10 @@ def _interrupt(live: LiveRun | None) -> NoReturn:
 def _on_event(event: Event) -> None:
     if isinstance(event, Moved) or (isinstance(event, Note) and event.is_warning):
         _warn(event.text)
+    elif isinstance(event, Started):
+        for note in event.run.notes:
+            if note.step == len(event.earlier):
+                _on_event(note)
 
 
 def _warn(text: str) -> None:

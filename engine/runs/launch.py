@@ -96,7 +96,8 @@ class Launcher:
     def _build_from(self, run: Run, step: int, other: str, cleanup: ExitStack) -> tuple[BuiltRun, str]:
         """Build a run to go on from this step here, with a caution if its weights may then differ from `other`'s."""
         plans = tuple(plan for plan in run.header.plans if plan.step <= step)
-        built = self.builder.build_stored(run, plan_here(plans[-1]), cleanup)
+        other_code = self.builder.user.code_change(run)
+        built = replace(self.builder.build_stored(run, plan_here(plans[-1]), cleanup), warnings=[other_code])
         caution = inexact(plans[-1], built.plan, other)
         if built.plan != plans[-1]:
             plans = (*(old for old in plans if old.step < step), built.plan.model_copy(update={"step": step}))
@@ -113,6 +114,8 @@ def _hold(path: Path, cleanup: ExitStack) -> ExitStack:
 def _add_notes(live: LiveRun, notes: Iterable[str]) -> None:
     for text in filter(None, [*live.built.notes, *notes]):
         live.recorder.add(Note(step=live.step, text=text))
+    for text in filter(None, live.built.warnings):
+        live.recorder.add(Note(step=live.step, text=text, is_warning=True))
 
 
 def _late_edits(built: BuiltRun) -> str:

@@ -126,7 +126,8 @@ def inexact(plan: Plan, here: Plan, other: str) -> str:
 def _compiling_pays(recipe: Recipe, task: Task, batch_size: int, found: DryRun) -> bool:
     """Say whether compiling should save more than it costs. It is estimated, not timed, so a recipe plans alike."""
     device = task.device
-    if task.traits.carries_state or recipe.method.full_batch:
+    is_eager = recipe.training.ema != "off" or recipe.training.accumulate > 1
+    if task.traits.carries_state or recipe.method.full_batch or is_eager:
         return False
     epochs_per_step = Fraction(1, math.ceil(task.data.rows["train"] / batch_size))
     steps, seconds = steps_left(recipe, RunProgress(), epochs_per_step), recipe.stop.max_seconds

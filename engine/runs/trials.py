@@ -87,7 +87,7 @@ def _last_losses(live: LiveRun) -> list[Values] | None:
     state = live.checkpoints.last_sound_state()
     if state.step != live.header.until or live.error is not None:
         return None
-    trainer.model.load_state_dict(state.weights)
+    trainer.parts.load_weights(state.scored_weights)
     return trainer.evaluator.evaluate("validation", live.relay.on_progress, keep=trainer.task.sample_losses).kept
 
 

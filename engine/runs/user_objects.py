@@ -1,41 +1,56 @@
 """What a user supplies in code: objects handed to the Python API, or what their model file defines."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from types import ModuleType
-from typing import Any
+from typing import Any, Self
 
-import numpy as np
-from torch import Tensor, nn
-from torch.utils.data import DataLoader, Dataset
+from torch import nn
 
-from trainreel.engine.data.description import SPLITS
-from trainreel.engine.data.source import NUMERIC, Array, Shard, Source, in_memory_array
-from trainreel.engine.errors import InputError, listing
+from trainreel.engine.data.datasets.given import Collate, is_dataset
+from trainreel.engine.data.description import SPLITS, SplitName
+from trainreel.engine.data.source import Source
+from trainreel.engine.errors import InputError, Unfit, listing
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.models.code import user_errors
+from trainreel.engine.runs.digests import differing, digest_of
+from trainreel.engine.runs.signatures import NEWER_NAMES, check_fit, takes
 from trainreel.engine.tasks.user_functions import UserFunctions
 from trainreel.engine.training.extension import Extension
+
+_FUNCTIONS = {each.name for each in fields(UserFunctions)}
 
 
 @dataclass(frozen=True, kw_only=True)
 class UserObjects:
     """The user's objects for one run. None of them is stored, so a resume needs them again."""
 
-    data: Source | None = None
+    data: Mapping[SplitName, Any] | Source | None = None
+    """Each split as it was given, or all of them once they have been read into arrays."""
     model: nn.Module | None = None
     functions: UserFunctions = field(default_factory=UserFunctions)
+    configure_optimizers: Callable[[nn.Module], Any] | None = None
+    collate_fn: Collate | None = None
     extensions: Sequence[Extension] = ()
     callbacks: Mapping[type, Callable[[dict[str, Any]], object] | None] = field(default_factory=dict)
     """`post_batch` and its kin, by the type of event that each is told of."""
+    are_left_alone: bool = False
+    """Whether the model and the loss get their own weights back afterwards, rather than keep the run's."""
     module: ModuleType | None = None
     """The running model file."""
+    taken: tuple[str, ...] = ()
+    """Which of `NEWER_NAMES` come from that file."""
+
+    @property
+    def named(self) -> dict[str, Any]:
+        """The objects on which the weights depend, by the names of their arguments."""
+        others = {"configure_optimizers": self.configure_optimizers, "collate_fn": self.collate_fn}
+        objects = {"data": self.data, "model": self.model, **vars(self.functions), **others}
+        return {name: value for name, value in objects.items() if value is not None}
 
     @property
     def given(self) -> tuple[str, ...]:
-        """The names of the arguments that hold an object on which the weights depend."""
-        objects = {"data": self.data, "model": self.model, **vars(self.functions)}
-        return tuple(name for name, value in objects.items() if value is not None)
+        return tuple(self.named)
 
     @property
     def extension_names(self) -> tuple[str, ...]:
@@ -46,6 +61,17 @@ class UserObjects:
         """Whether any of the user's code runs during training, callbacks aside."""
         return bool(set(self.given) - {"data"} or self.extensions)
 
+    @property
+    def has_step(self) -> bool:
+        return self.functions.training_step is not None
+
+    @property
+    def has_own_model(self) -> bool:
+        return self.model is not None or self.module is not None
+
+    def digests(self) -> dict[str, str]:
+        return {name: digest_of(name, value) for name, value in self.named.items() if name not in ("data", "knobs")}
+
     def check_same_as(self, run: Run) -> None:
         """Refuse to rebuild a run that was trained with other kinds of object."""
         needed = _in_words(run.header.given, run.header.extensions)
@@ -55,63 +81,74 @@ class UserObjects:
                 f"{_in_words(self.given, self.extension_names)}. Use trainreel from Python, with the same objects."
             )
 
-    def with_code(self, module: ModuleType, *, needs_data: bool) -> "UserObjects":
-        """Return these with the file's `loss`, `metrics` and `datasets()`, where nothing else was given."""
-        defined = {name: value for name in ("loss", "metrics", "datasets") if callable(value := vars(module).get(name))}
-        data, given = self.data, self.functions
-        if data is None and needs_data and "datasets" in defined:
+    def code_change(self, run: Run) -> str:
+        """Return a warning if any of these has other code or arguments than the run began with, and otherwise ""."""
+        names = differing(run.header.digests, self.digests())
+        text = f"Run {run.id} began with other code or arguments in its {listing(names)} than it has been handed now."
+        return text if names else ""
+
+    def having(self, objects: Mapping[str, Any]) -> Self:
+        """Return a copy with these objects, by the names of their arguments. None takes one away."""
+        functions = replace(self.functions, **{name: each for name, each in objects.items() if name in _FUNCTIONS})
+        return replace(self, functions=functions, **{n: each for n, each in objects.items() if n not in _FUNCTIONS})
+
+    def with_code(self, module: ModuleType, wanted: Container[str], *, needs_data: bool) -> tuple[Self, list[str]]:
+        """Return these with what the file defines, where nothing else was given, and notes on what does not fit.
+
+        Of `NEWER_NAMES`, only those that are `wanted` are looked at.
+        """
+        members, given = vars(module), self.named
+        found: dict[str, Any] = {}
+        notes = []
+        for name in NEWER_NAMES:
+            if name in wanted and name not in given and members.get(name) is not None:
+                try:
+                    found[name] = check_fit(name, members[name])
+                except Unfit as unfit:
+                    notes.append(unfit.note)
+        taken = tuple(found)
+        has_step = "training_step" in {*found, *given}
+        for name in ("loss", "metrics"):
+            value = members.get(name)
+            # Beside a step these may be its helpers. A loss is then kept only for its parameters.
+            is_meant = not has_step or (isinstance(value, nn.Module) if name == "loss" else takes(value, 2))
+            if name not in given and callable(value) and is_meant:
+                found[name] = value
+        if self.data is None and needs_data and callable(datasets := members.get("datasets")):
             with user_errors("datasets() failed"):
-                data = source_of(_by_split(defined["datasets"]()))
-        functions = replace(
-            given, loss=given.loss or defined.get("loss"), metrics=given.metrics or defined.get("metrics")
-        )
-        return replace(self, data=data, functions=functions, module=module)
+                found["data"] = by_split(datasets())
+        return replace(self.having(found), module=module, taken=taken), notes
 
 
-def source_of(splits: Mapping[str, Any]) -> Source | None:
-    """Return the splits as one source. Each is None, `(inputs, target)`, or a Dataset of such pairs."""
-    arrays = {
-        name if split == "train" else f"{split}_{name}": array
-        for split, rows in splits.items()
-        if rows is not None
-        for name, array in zip(("inputs", "target"), _arrays(rows), strict=True)
-    }
-    if arrays and "inputs" not in arrays:
+def given_objects(objects: Mapping[str, Any]) -> UserObjects:
+    """Return the objects among a public function's arguments, or refuse any that does not fit its name."""
+    splits = dict(zip(SPLITS, (objects["data"], objects["validation"], objects["test"]), strict=True))
+    data = {split: rows for split, rows in splits.items() if rows is not None}
+    if data and "train" not in data:
         raise InputError("validation and test go with tensors. For files, set data.validation_path or data.test_path.")
-    return Source([Shard("the given data", arrays)]) if arrays else None
+    named = {name: objects[name] for name in ("model", "loss", "metrics", "test_metrics")}
+    named |= {name: check_fit(name, objects[name]) for name in NEWER_NAMES if objects[name] is not None}
+    if "training_step" in named and not isinstance(named["loss"], nn.Module | None):
+        raise InputError("training_step gives the loss itself. Call loss there, and leave the argument out.")
+    return UserObjects(data=data or None, extensions=tuple(objects["extensions"])).having(named)
 
 
-def _in_words(given: Sequence[str], extensions: Sequence[str]) -> str:
-    return listing([*given, *(f"the extension {name}" for name in extensions)]) or "none"
-
-
-def _by_split(given: Any) -> Mapping[str, Any]:
+def by_split(given: Any) -> Mapping[SplitName, Any]:
     """Return what `datasets()` gave as a dict of splits."""
     if isinstance(given, Mapping):
-        splits = {"validation" if name in ("val", "valid") else str(name): rows for name, rows in given.items()}
+        splits: Any = {"validation" if name in ("val", "valid") else str(name): rows for name, rows in given.items()}
         if "train" not in splits or not splits.keys() <= set(SPLITS):
             raise InputError(
                 f"datasets() gave {listing(given)}. Use the keys train, and validation and test if you have them."
             )
-        return splits
-    is_several = isinstance(given, tuple | list) and len(given) <= 3 and isinstance(given[0], tuple | Dataset)
-    return dict(zip(SPLITS, given, strict=False)) if is_several else {"train": given}
+    else:
+        first = given[0] if isinstance(given, tuple | list) and 0 < len(given) <= 3 else None
+        is_several = isinstance(first, tuple) or is_dataset(first)
+        splits = dict(zip(SPLITS, given, strict=False)) if is_several else {"train": given}
+    if splits["train"] is None:
+        raise InputError("datasets() gave no training data. Return a Dataset, a DataLoader or (inputs, target).")
+    return {split: rows for split, rows in splits.items() if rows is not None}
 
 
-def _arrays(rows: Any) -> list[Array]:
-    if isinstance(rows, Dataset):
-        batches = list(DataLoader(rows, batch_size=256))
-        if not batches or not isinstance(batches[0], tuple | list):
-            raise InputError("A Dataset must give (input, target) pairs, and at least one.")
-        rows = [np.concatenate([_values(piece) for piece in pieces]) for pieces in zip(*batches, strict=True)]
-    if not isinstance(rows, tuple | list) or len(rows) != 2 or not all(_values(part).ndim for part in rows):
-        raise InputError(
-            f"The data is a {type(rows).__name__}. Give (inputs, target) as tensors or arrays, or a Dataset."
-        )
-    return [
-        in_memory_array(values if values.dtype.kind in NUMERIC else values.astype(str)) for values in map(_values, rows)
-    ]
-
-
-def _values(given: Any) -> np.ndarray:
-    return given.numpy(force=True) if isinstance(given, Tensor) else np.asarray(given)
+def _in_words(given: Sequence[str], extensions: Sequence[str]) -> str:
+    return listing([*given, *(f"the extension {name}" for name in extensions)]) or "none"

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +38,7 @@ def verify(builder: Builder, path: Path, number: int | None, places: Mapping[str
         run, others = relocated(reel.run(number), places)
         if others:
             raise InputError(f"verify replays the run as it was, so it cannot set {listing(others)}. Use branch.")
-        return _replayed(builder, reel, run)
+        return _replayed(replace(builder, user=replace(builder.user, are_left_alone=True)), reel, run)
     except (Damaged, DataChanged) as error:
         return Verdict(False, f"Not verified. {error}", number)
 
@@ -50,6 +50,7 @@ def _replayed(builder: Builder, reel: Reel, run: Run) -> Verdict:
     plans = [plan for plan in run.header.plans if plan.step < last or not plan.step]
     ranks = builder.process_group.size if builder.process_group else 1
     cautions = list(dict.fromkeys(filter(None, (inexact(plan, plan_here(plan, ranks), "the run") for plan in plans))))
+    cautions += filter(None, [builder.user.code_change(run)])
     for text in cautions:
         builder.listener(Note(step=0, text=text))
     for plan, end in zip(plans, [*(plan.step for plan in plans[1:]), last], strict=True):
@@ -58,7 +59,7 @@ def _replayed(builder: Builder, reel: Reel, run: Run) -> Verdict:
             trainer = builder.build_stored(run, plan_here(plan), cleanup).trainer
             trainer.load_state_dict(Snapshot.from_bytes(reel.snapshot(run.id, plan.step)), run.edits)
             differs_at = replay(trainer, recorded, end, builder.on_progress, give_up=True).first_difference
-            found = None if differs_at else weights_sha256(trainer.model.state_dict())
+            found = None if differs_at else weights_sha256(trainer.parts.weights())
         hashes: dict[str, Any] = {"weights_sha256": run.outcome.weights_sha256, "replayed_sha256": found}
         if found != expected or (end == last and expected != run.outcome.weights_sha256):
             what = f"the loss differs at step {differs_at:,}" if differs_at else f"the weights differ at step {end:,}"

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from trainreel.engine.errors import InputError, listing, suggestion
 from trainreel.engine.settings.declare import Section
+from trainreel.engine.settings.knobs import is_knob, knob_setting
 from trainreel.engine.settings.optimizer import OPTIMIZERS, OptimizerSettings
 from trainreel.engine.settings.schedules import SCHEDULES, Schedule
 from trainreel.engine.settings.sections import DataSettings, ModelSettings, StopSettings, TrainingSettings
@@ -42,6 +43,8 @@ def find_setting(key: str) -> Setting:
     plain = key.strip().lower().replace("-", "_")
     if plain in SETTINGS:
         return SETTINGS[plain]
+    if is_knob(plain):
+        return knob_setting(plain)
     if plain in SECTIONS:
         example = next(key for key in SETTINGS if key.startswith(plain))
         raise InputError(f"{plain} is a section, not a setting. Write keys in full, such as {example}.")
@@ -105,9 +108,11 @@ def reference_page() -> str:
     for section in SECTIONS:
         rows = [_row(setting) for key, setting in SETTINGS.items() if key.startswith(f"{section}.")]
         blocks.append(_table(section, ["Key", "Default", "Values", "Meaning"], rows))
+    blocks.append(_table("knobs", ["Key", "Default", "Values", "Meaning"], [_row(knob_setting("knobs.NAME"))]))
     defaults = [
         [f"`{kind}`", ", ".join(f"{name} {spell(value)}" for name, value in method.defaults.items()) or "none"]
         for kind, method in OPTIMIZERS.items()
+        if not method.is_users
     ]
     blocks.append(_table("What each optimizer uses", ["Kind", "Settings and their defaults"], defaults))
     kinds = [[f"`{kind}`", _arguments(kind), schedule.__doc__ or ""] for kind, schedule in SCHEDULES.items()]

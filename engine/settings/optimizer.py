@@ -14,6 +14,8 @@ class OptimizerKind:
     title: str
     defaults: dict[str, Any]
     full_batch: bool = False
+    is_users: bool = False
+    """Whether the user's `configure_optimizers` makes it. Its settings are then known only once that has run."""
 
 
 def _first_order(title: str, **defaults: Any) -> OptimizerKind:
@@ -31,6 +33,7 @@ OPTIMIZERS = {
     "adamw": _first_order("AdamW", **_ADAM, weight_decay=0.01),
     "quasi_newton": OptimizerKind("Quasi-Newton", {}, full_batch=True),
     "levenberg_marquardt": OptimizerKind("Levenberg-Marquardt", {}, full_batch=True),
+    "own": OptimizerKind("Your optimizer", {}, is_users=True),
 }
 
 _live = partial(setting, None, live=True)
@@ -43,9 +46,10 @@ class OptimizerSettings(Section):
     kind: Literal[tuple(OPTIMIZERS)] | None = setting(  # type: ignore[valid-type]
         None,
         "Method",
-        "How gradients change the weights. Changing it resets the numbers that are not given with it.",
+        "How gradients change the weights. Own is what your configure_optimizers gives. "
+        "Changing it resets the numbers that are not given with it.",
         common=True,
-        unset="adadelta; adam for text and timm",
+        unset="own if your code has one; adam for text and timm; else adadelta",
     )
     learning_rate: NotNegative | None = _always_in_view(
         "Learning rate",

@@ -6,9 +6,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field
 
-from trainreel.engine.errors import InputError, listing
+from trainreel.engine.errors import InputError, listing, suggestion
 from trainreel.engine.settings.catalog import SECTIONS, SETTINGS, find_setting, live_setting, read_schedules
-from trainreel.engine.settings.declare import Section, Whole
+from trainreel.engine.settings.declare import Number, Section, Whole
+from trainreel.engine.settings.knobs import is_knob, knob_key, knob_setting
 from trainreel.engine.settings.optimizer import OPTIMIZERS, OptimizerKind, OptimizerSettings
 from trainreel.engine.settings.plan import NEWEST_CODE_RULES, Plan
 from trainreel.engine.settings.schedules import AnySchedule
@@ -58,6 +59,8 @@ class Recipe(Section):
     optimizer: OptimizerSettings = OptimizerSettings()
     training: TrainingSettings = TrainingSettings()
     stop: StopSettings = StopSettings()
+    knobs: dict[str, Number] = Field(default_factory=dict)
+    """By name, in lower case. Once a run has started, these are all that the user's code declares."""
     schedules: tuple[Annotated[AnySchedule, Field(discriminator="kind")], ...] = ()
     edits: tuple[Edit, ...] = ()
     plan: Plan | None = None
@@ -65,7 +68,14 @@ class Recipe(Section):
 
     def __getitem__(self, key: str) -> Any:
         section, _, name = key.partition(".")
+        if is_knob(key):
+            return self.knobs.get(name)
         return getattr(getattr(self, section), name) if name else getattr(self, section)
+
+    @property
+    def settings(self) -> dict[str, Setting]:
+        """Every setting that this recipe has, by key: those that are declared, and its knobs."""
+        return SETTINGS | {key: knob_setting(key) for key in map(knob_key, self.knobs)}
 
     @property
     def method(self) -> OptimizerKind:
@@ -78,7 +88,7 @@ class Recipe(Section):
 
     def changed(self, changes: Mapping[str, Any]) -> Self:
         """Return a copy with these dotted keys set, each value parsed and checked. None restores a default."""
-        updates: dict[str, dict[str, Any]] = {section: {} for section in SECTIONS}
+        updates: dict[str, dict[str, Any]] = {section: {} for section in (*SECTIONS, "knobs")}
         fields: dict[str, Any] = {}
         for key, given in changes.items():
             if key.strip().lower() == "schedules":
@@ -87,6 +97,8 @@ class Recipe(Section):
             setting = find_setting(key)
             section, _, name = setting.key.partition(".")
             updates[section][name] = setting.field.default if given is None else setting.read(given)
+        knobs = self.knobs | updates.pop("knobs")
+        fields["knobs"] = {name: value for name, value in knobs.items() if value is not None}
         for section, values in updates.items():
             fields[section] = self[section].model_copy(update=values)
         if self.optimizer.kind not in (None, fields["optimizer"].kind):  # another optimizer starts from its defaults
@@ -102,6 +114,7 @@ class Recipe(Section):
         """Return this completed recipe as it stands once these edits have applied, in order."""
         recipe = self
         for edit in edits:
+            recipe._refuse_absent(edit.setting)
             recipe = recipe.changed({edit.setting: edit.value})
             if edit.setting == "optimizer.kind":
                 recipe = recipe.completed(None)
@@ -129,7 +142,9 @@ class Recipe(Section):
             variant._refuse_unused(item.setting for item in self.schedules)
         for schedule in self.schedules:
             key = schedule.setting
-            if self[key] in (0, "off"):
+            self._refuse_absent(key)
+            rises = is_knob(key) and getattr(schedule, "to", 0) > 0
+            if self[key] in (0, "off") and not rises:
                 raise InputError(f"A schedule scales {key}, which is {spell(self[key])}. Start it at a value above 0.")
 
     def variants(self) -> list[Self]:
@@ -148,11 +163,32 @@ class Recipe(Section):
         section, _, name = key.partition(".")
         if section != "optimizer" or name == "kind" or self.optimizer.kind is None or name in self.method.defaults:
             return ""
+        # A run fills in all that the user's optimizer has, and the clip norm, which any has.
+        if self.method.is_users and (self[key] is not None or self.optimizer.clip_norm is None):
+            return ""
         return f"{self.method.title} does not use {SETTINGS[key].label.lower()}"
+
+    def with_knobs(self, declared: Mapping[str, float]) -> Self:
+        """Return a copy with the knobs that the user's code declares, at its values where none are set."""
+        starting = self.model_copy(update={"knobs": {}}).changed({knob_key(n): v for n, v in declared.items()})
+        for name in self.knobs:
+            starting._refuse_absent(knob_key(name))
+        return self.model_copy(update={"knobs": starting.knobs | self.knobs})
+
+    def _refuse_absent(self, key: str) -> None:
+        """Refuse a knob that the user's code does not declare, or a number that their optimizer does not have."""
+        if is_knob(key) and self[key] is None:
+            known = [knob_key(name) for name in self.knobs]
+            way_out = suggestion(key, known) if known else "Declare it in a dict called knobs, or leave it out."
+            raise InputError(f"The model's code has no {key}. {way_out}")
+        if self.method.is_users:
+            self._refuse_unused([key])
 
     def _refuse_unused(self, keys: Iterable[str]) -> None:
         for key in keys:
             if reason := self.why_unused(key):
+                if self.method.is_users:
+                    raise InputError(f"{reason}. Leave {key} out.")
                 name = key.partition(".")[2]
                 users = [kind for kind, method in OPTIMIZERS.items() if name in method.defaults]
                 raise InputError(f"{reason}. Leave {key} out, or set optimizer.kind to {listing(users, 'or')}.")

@@ -7,8 +7,9 @@ from typing import Annotated, Literal, Self, get_args
 from pydantic import Field, model_validator
 
 from trainreel.engine.settings.declare import Count, ExactPeriod, NotNegative, Positive, Section, Share, Whole
+from trainreel.engine.settings.knobs import KnobKey
 
-Scheduled = Literal[
+_OptimizerKey = Literal[
     "optimizer.learning_rate",
     "optimizer.rho",
     "optimizer.epsilon",
@@ -16,6 +17,7 @@ Scheduled = Literal[
     "optimizer.weight_decay",
     "optimizer.clip_norm",
 ]
+Scheduled = _OptimizerKey | KnobKey
 
 
 class Schedule(Section):

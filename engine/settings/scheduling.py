@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import Self
 
 from trainreel.engine.errors import InputError
-from trainreel.engine.settings.catalog import SETTINGS
+from trainreel.engine.settings.catalog import find_setting
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.schedules import Schedule
 from trainreel.engine.settings.triggers import RunProgress, trigger
@@ -19,7 +19,10 @@ _UNLIMITED_EPOCHS = 50
 
 @dataclass(frozen=True)
 class ScheduleState:
-    """One setting under its schedules: value = base × ∏(schedule ÷ initial). An edit changes only `base`."""
+    """One setting under its schedules: value = base × ∏(schedule ÷ initial). An edit changes only `base`.
+
+    A knob may start at 0, and then 1 takes the place of `initial` in that, and of the first base.
+    """
 
     setting: str
     schedules: tuple[Schedule, ...]
@@ -30,7 +33,7 @@ class ScheduleState:
     @property
     def factor(self) -> float:
         pairs = zip(self.schedules, self.firings, strict=True)
-        return math.prod(schedule.value(self.initial, t) / self.initial for schedule, t in pairs)
+        return math.prod(schedule.value(self.initial, t) / (self.initial or 1) for schedule, t in pairs)
 
     @property
     def value(self) -> float:
@@ -66,7 +69,7 @@ class ScheduleState:
             self.ahead(now, distance, epochs_per_step).checked_value(now.step + distance)
 
     def checked_value(self, step: int) -> float:
-        setting = SETTINGS[self.setting]
+        setting = find_setting(self.setting)
         try:
             return float(setting.read(self.value))
         except InputError:
@@ -120,7 +123,7 @@ def schedule_states(recipe: Recipe) -> dict[str, ScheduleState]:
     found = {}
     for key in dict.fromkeys(schedule.setting for schedule in recipe.schedules):
         schedules = tuple(schedule for schedule in recipe.schedules if schedule.setting == key)
-        found[str(key)] = ScheduleState(key, schedules, recipe[key], recipe[key], (0,) * len(schedules))
+        found[str(key)] = ScheduleState(key, schedules, recipe[key], recipe[key] or 1.0, (0,) * len(schedules))
     return found
 
 

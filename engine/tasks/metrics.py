@@ -1,6 +1,6 @@
 """The object in which train and test steps record whatever they measure."""
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -49,13 +49,19 @@ class Metrics:
     def record(
         self, name: str, value: Tensor | float, weight: float = 1, *, mean: Mean = "plain", summed: bool = False
     ) -> None:
-        """Record a value of the present step. It is a mean over `weight` rows or tokens, or if `summed` their sum."""
+        """Record a value of the present step. It is a mean over `weight` rows or tokens, or if `summed` their sum.
+
+        A step of several batches records each, and gets their weighted mean.
+        """
         entries = self._entries.get(name) or self._entries.setdefault(name, _Entries(mean, summed))
         if isinstance(value, Tensor):
             value = value.item() if value.is_cpu else value.detach().reshape(()).float()
         entries.steps.append(self.steps)
         entries.values.append(value)
         entries.weights.append(weight)
+
+    def keep_for_split(self, function: Callable[..., object], output: object, target: object) -> None:
+        """Offer what a user's metrics function was just called with. Only `SplitMetrics` keeps it."""
 
     def end_step(self) -> None:
         self.steps += 1
@@ -65,10 +71,13 @@ class Metrics:
         collected = {}
         for name, entries in self._entries.items():
             values, weights = np.full(self.steps, np.nan), np.zeros(self.steps, np.float32)
-            values[entries.steps] = _on_host(entries.values)
-            weights[entries.steps] = entries.weights
+            found = Series(np.array(_on_host(entries.values), np.float64), np.array(entries.weights), entries.mean)
             if entries.summed:
-                values[entries.steps] /= entries.weights
+                found = Series(found.values / found.weights, found.weights, entries.mean)
+            steps, firsts = np.unique(entries.steps, return_index=True)
+            if len(steps) < len(entries.steps):
+                found = found.means(firsts)
+            values[steps], weights[steps] = found.values, found.weights
             collected[name] = Series(values, weights, entries.mean)
         return collected
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
 
 from trainreel.engine.errors import InputError, shape_text
 from trainreel.engine.tasks.metrics import Metrics, claim_metric_name
@@ -52,11 +53,12 @@ def record_user_metrics(
     function: MetricsFunction, output: Any, target: Tensor, metrics: Metrics, claimed: set[str]
 ) -> None:
     """Call a metrics function, and record what it gives. `claimed` gathers the names that the user has used."""
+    metrics.keep_for_split(function, output, target)
     values = function(output.detach() if isinstance(output, Tensor) else output, target)
     if not isinstance(values, Mapping):
         raise InputError(f"A metrics function gave a {type(values).__name__}. Return a dict of names and numbers.")
     for name, given in values.items():
-        value, weight = given if isinstance(given, tuple) else (given, len(target))
+        value, weight = given if isinstance(given, tuple) else (given, len(tree_leaves(target)[0]))
         claim_metric_name(name, claimed)
         if isinstance(value, Tensor) and value.numel() != 1:
             raise InputError(f"The metric {name} has the shape {shape_text(value.shape)}. Return its mean.")

@@ -9,8 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
+from trainreel.engine.data.datasets.workers import reading_errors
 from trainreel.engine.data.loaders.base import Batch
 from trainreel.engine.data.loaders.building import example_batch
+from trainreel.engine.data.prepare.datasets import DatasetData, batch_in_words
 from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.devices.choosing import kind_of
 from trainreel.engine.errors import InputError, explain, first_line, shape_text, user_line
@@ -45,48 +47,60 @@ class DryRun:
     convolves: bool
     nondeterministic: tuple[str, ...]
     """The operations that have no deterministic kernel."""
+    leaves: list[Tensor]
+    """The parameters that the loss depends on, whoever holds them."""
 
 
 def dry_run(model: nn.Module, task: Task, data: PreparedData) -> DryRun:
-    """Try a forward and a backward pass. Nothing changes, except that lazy layers get their weights."""
-    batch = example_batch(data, _ROWS, task.device)
+    """Try a forward and a backward pass, with the model in its modes for training. Only lazy layers change."""
+    with reading_errors():
+        batch = example_batch(data, _ROWS, task.device)
+    rows = (1 if data.batch_size == 1 else batch.size) if isinstance(data, DatasetData) else _ROWS
     tracker, metrics = _LayerTracker(model), Metrics()
+    modules = nn.ModuleList([model, *task.functions.modules])
     try:
         with tracker, preserve_rng_and_modes(model, task.device):
             task.examine(model, batch)
-        with _LayerTracker(model) as tracker, torch.no_grad():
-            task.step(model.eval(), batch.clone(), metrics, StepContext("validate"))
+        with _LayerTracker(model) as tracker, torch.no_grad(), preserve_rng_and_modes(modules, task.device):
+            modules.eval()
+            task.step(model, batch.clone(), metrics, StepContext("validate"))
         metrics.end_step()
         try:
             with strictly_deterministic(task.device.type != "cpu"):
-                activations, operations = _training_pass(model, task, batch.clone())
+                activations, operations, leaves = _training_pass(modules, task, batch.clone())
         except RuntimeError as error:
             if not is_refusal(error):
                 raise
-            activations, operations = _training_pass(model, task, batch)
+            activations, operations, leaves = _training_pass(modules, task, batch)
     except InputError:
         raise
     except SystemExit as error:
         raise InputError(f"A first batch failed. {explain(error)}. Take that call out.") from error
     except Exception as error:
         failure = f"{tracker.place}: {first_line(error)}{user_line(error)}"
-        raise FirstBatchFailed(shape_text(tree_leaves(batch)[0].shape), failure) from error
+        raise FirstBatchFailed(_in_words(batch, task), failure) from error
     operations += filter(None, map(kind_of(task.device).inexact_layer, model.modules()))
     return DryRun(
         metrics=list(metrics.collect()),
         parameters=sum(parameter.numel() for parameter in model.parameters()),
         has_batch_norm=has_batch_norm(model),
-        products=tracker.products / _ROWS,
-        activation_bytes=activations / _ROWS,
+        products=tracker.products / rows,
+        activation_bytes=activations / rows,
+        leaves=leaves,
         is_random=any(isinstance(layer, nn.modules.dropout._DropoutNd) and layer.p > 0 for layer in model.modules()),
         convolves=any(isinstance(layer, nn.modules.conv._ConvNd) for layer in model.modules()),
         nondeterministic=tuple(dict.fromkeys(operations)),
     )
 
 
-def _training_pass(model: nn.Module, task: Task, batch: Batch) -> tuple[int, list[str]]:
-    """Return the bytes that are kept for the backward pass, and the operations that torch calls non-deterministic."""
-    buffers = [buffer.clone() for buffer in model.buffers()]
+def _in_words(batch: Batch, task: Task) -> str:
+    return batch_in_words(batch.tensors) if task.functions.training_step else shape_text(tree_leaves(batch)[0].shape)
+
+
+def _training_pass(modules: nn.ModuleList, task: Task, batch: Batch) -> tuple[int, list[str], list[Tensor]]:
+    """Return the bytes kept for the backward pass, the operations that torch calls non-deterministic, and `leaves`."""
+    model = modules[0]
+    buffers = [buffer.clone() for buffer in modules.buffers()]
     weights = {parameter.untyped_storage().data_ptr() for parameter in model.parameters()}
     saved: dict[int, int] = {}
 
@@ -96,18 +110,40 @@ def _training_pass(model: nn.Module, task: Task, batch: Batch) -> tuple[int, lis
 
     try:
         with (
-            preserve_rng_and_modes(model.train(), task.device),
+            preserve_rng_and_modes(model, task.device),
             warnings.catch_warnings(record=True, action="always") as warned,
         ):
             with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
                 loss = task.training_step(model, batch, Metrics(), StepContext()).loss
             if loss.numel() != 1 or not loss.requires_grad:
                 raise InputError("The loss does not depend on any trainable parameter. Check the model and the loss.")
-            torch.autograd.grad(loss, [p for p in model.parameters() if p.requires_grad], allow_unused=True)
+            leaves = _leaves_of(loss)
+            _backward_unseen(loss, list({*leaves, *model.parameters()}))
     finally:
-        for buffer, before in zip(model.buffers(), buffers, strict=True):
-            buffer.copy_(before)
-    return sum(size for address, size in saved.items() if address not in weights), operations_named(warned)
+        for buffer, before in zip(modules.buffers(), buffers, strict=True):
+            buffer.detach().copy_(before)
+    return sum(size for address, size in saved.items() if address not in weights), operations_named(warned), leaves
+
+
+def _leaves_of(loss: Tensor) -> list[Tensor]:
+    waiting, seen = [loss.grad_fn], set[Any]()
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in seen:
+            seen.add(node)
+            waiting += [earlier for earlier, _ in node.next_functions]
+    return [node.variable for node in seen if isinstance(getattr(node, "variable", None), nn.Parameter)]
+
+
+def _backward_unseen(loss: Tensor, tensors: list[Tensor]) -> None:
+    """Take a plain backward pass, which is the only kind that reentrant checkpoints allow, and leave no gradient."""
+    gradients = [tensor.grad for tensor in tensors]
+    try:
+        for tensor in tensors:
+            tensor.grad = None
+        loss.backward()
+    finally:
+        for tensor, gradient in zip(tensors, gradients, strict=True):
+            tensor.grad = gradient
 
 
 def has_batch_norm(model: nn.Module) -> bool:

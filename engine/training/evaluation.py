@@ -2,21 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.loaders.base import BatchLoader
 from trainreel.engine.devices.choosing import kind_of
 from trainreel.engine.experiment.records import Scores
+from trainreel.engine.optim.trained import TrainedParts
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.tasks.base import Purpose, StepContext, StepResult, Task
-from trainreel.engine.tasks.metrics import BY_TARGET, Metrics
+from trainreel.engine.tasks.metrics import BY_TARGET
+from trainreel.engine.tasks.split_metrics import SplitMetrics
 from trainreel.engine.training.torch_state import preserve_rng_and_modes
 
 
@@ -40,10 +42,15 @@ class Evaluation(NamedTuple):
 class Evaluator:
     """Runs a model in eval mode, and leaves its modes and the random generators as they were."""
 
-    model: nn.Module
+    parts: TrainedParts
     task: Task
     loader: BatchLoader
     batch_size: int
+    _: KW_ONLY
+    seed_generators: Callable[[int], None]
+    """Called before each batch's step, with a number that no training step has."""
+    repeats_functions: bool
+    """Whether the user's metrics functions are given the whole split at the end."""
 
     def evaluate(
         self,
@@ -54,23 +61,28 @@ class Evaluator:
         keep: Callable[[StepResult], Sequence[Tensor | Values]] = lambda result: (),
     ) -> Evaluation:
         """Take the task's step on each batch. `keep` reduces a step to what is wanted of each sample."""
-        metrics, context, kept = Metrics(), StepContext(purpose, split), []
+        metrics = SplitMetrics(self.task.functions.split_metrics, repeats_functions=self.repeats_functions)
+        context, kept = StepContext(purpose, split), []
         job = "Validating" if purpose == "validate" else f"Scoring the {split} rows"
         rows = self.loader.rows(split)
         # Scores must be those of an export. A validation is part of training, and keeps its speed.
         digits = nullcontext() if purpose == "validate" else kind_of(self.task.device).full_float32()
-        with preserve_rng_and_modes(self.model, self.task.device), torch.no_grad(), digits:
-            self.model.eval()
+        with preserve_rng_and_modes(self.parts, self.task.device), torch.no_grad(), digits:
+            model = self.parts.eval().model
+            model.eval()  # which a model may override
             for batch in self.loader.batches(split, self.batch_size):
-                on_progress(job, metrics.steps * self.batch_size / rows)
-                columns = keep(self.task.step(self.model, batch, metrics, context))
-                kept.append([column.cpu().double() if isinstance(column, Tensor) else column for column in columns])
+                on_progress(job, min(metrics.steps * self.batch_size / rows, 1))
+                self.seed_generators(-1 - metrics.steps)
+                result = self.task.step(model, batch, metrics, context)
+                metrics.add_result(result.output, result.target)
+                kept.append([each.cpu().double() if isinstance(each, Tensor) else each for each in keep(result)])
                 metrics.end_step()
-        return Evaluation(metrics.means(), [np.concatenate(pieces) for pieces in zip(*kept, strict=True)])
+            means = metrics.means()
+        return Evaluation(means, [np.concatenate(pieces) for pieces in zip(*kept, strict=True)])
 
     def generate(self, seed: int) -> str:
         """Return text that the model writes. It is empty for a task that generates none."""
         if not self.task.traits.generates_text:
             return ""
-        with preserve_rng_and_modes(self.model, self.task.device), torch.no_grad():
-            return self.task.generate(self.model.eval(), self.loader, seed)
+        with preserve_rng_and_modes(self.parts, self.task.device), torch.no_grad():
+            return self.task.generate(self.parts.model.eval(), self.loader, seed)

@@ -26,13 +26,15 @@ class FinalScores:
         validation, best = trainer.validation, trainer.best
         if fallback is not None:
             best.load_state_dict(fallback.best)
-            trainer.model.load_state_dict(fallback.weights)
-        elif validation.latest is None or validation.latest.step != trainer.step:
+            trainer.parts.load_weights(fallback.scored_weights)
+        elif trainer.updater.average is not None:
+            trainer.parts.load_weights(trainer.state_dict().scored_weights)
+        if fallback is None and (validation.latest is None or validation.latest.step != trainer.step):
             self.closing = validation.measure(trainer.moment(listener), listener)
             if self.closing is not None:
                 validation.select(self.closing, listener)
         if trainer.settings.now.recipe.stop.restore_best and best.weights is not None:
-            trainer.model.load_state_dict(best.weights)
+            trainer.parts.load_weights(best.weights)
         totals = {}
         for split in SPLITS:
             if trainer.loader.rows(split):

@@ -7,13 +7,11 @@ from typing import Any, Self, TypedDict
 
 from trainreel.engine.data.loaders.sampler import BatchSampler
 from trainreel.engine.errors import InputError
-from trainreel.engine.settings.catalog import SETTINGS
+from trainreel.engine.settings.knobs import is_knob, knob_key, recorded_name
 from trainreel.engine.settings.optimizer import OptimizerSettings
 from trainreel.engine.settings.recipe import BRANCH_KEYS, Edit, Recipe
 from trainreel.engine.settings.scheduling import ScheduleState, schedule_states, steps_left
 from trainreel.engine.settings.triggers import RunProgress
-
-_LIVE = [key for key, setting in SETTINGS.items() if setting.live or key in BRANCH_KEYS]
 
 
 class SettingsState(TypedDict):
@@ -35,8 +33,17 @@ class SettingsInForce:
         return self.schedules[key].value if key in self.schedules else self.recipe[key]
 
     def optimizer(self, step: int) -> OptimizerSettings:
-        scheduled = {key.partition(".")[2]: schedule.checked_value(step) for key, schedule in self.schedules.items()}
+        scheduled = {
+            key.partition(".")[2]: schedule.checked_value(step)
+            for key, schedule in self.schedules.items()
+            if not is_knob(key)
+        }
         return self.recipe.optimizer.model_copy(update=scheduled)
+
+    def plotted(self) -> dict[str, float]:
+        """Return the learning rate and whatever has a schedule, by the names that they are recorded under."""
+        keys = dict.fromkeys(["optimizer.learning_rate", *self.schedules])
+        return {recorded_name(key): value for key in keys if (value := self.value(key)) is not None}
 
     def edited(self, edit: Edit) -> Self:
         """Return the settings after an edit. A schedule goes on from its value, or from a new optimizer's default."""
@@ -50,12 +57,32 @@ class SettingsInForce:
 class LiveSettings:
     """Holds the settings in force, and the edits that wait for their step."""
 
-    def __init__(self, recipe: Recipe, sampler_for: Callable[[Recipe], BatchSampler], *, validates: bool) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        sampler_for: Callable[[Recipe], BatchSampler],
+        *,
+        validates: bool,
+        knobs: dict[str, float] | None = None,
+    ) -> None:
+        """`knobs` is the user's own dict, which is kept at the present values."""
+        self._knobs = {} if knobs is None else knobs
         self.now = SettingsInForce(recipe, schedule_states(recipe))
         self._sampler_for = sampler_for
         self._validates = validates
         self._waiting = list(recipe.edits)
         self._unedited: tuple[int, SettingsInForce] | None = None
+
+    @property
+    def now(self) -> SettingsInForce:
+        return self._now
+
+    @now.setter
+    def now(self, settings: SettingsInForce) -> None:
+        self._now = settings
+        for name, last in self._knobs.items():
+            if (value := settings.value(knob_key(name))) != last:  # so that an int stays one until it is changed
+                self._knobs[name] = value
 
     @property
     def next_edit_step(self) -> int | None:
@@ -106,8 +133,9 @@ class LiveSettings:
     def state_dict(self, step: int) -> SettingsState:
         """Return the state as the step left it, before any edit at that step: those are replayed from the log."""
         settings = self._unedited[1] if self._unedited and self._unedited[0] == step else self.now
+        live = [key for key, setting in settings.recipe.settings.items() if setting.live or key in BRANCH_KEYS]
         return {
-            "live": {key: settings.recipe[key] for key in _LIVE},
+            "live": {key: settings.recipe[key] for key in live},
             "schedules": {
                 key: {"initial": schedule.initial, "base": schedule.base, "firings": schedule.firings}
                 for key, schedule in settings.schedules.items()

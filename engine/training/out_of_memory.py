@@ -14,7 +14,7 @@ def batch_size_advice(updater: Updater, error: BaseException) -> str:
     traceback.clear_frames(error.__traceback__)  # they hold the tensors of the step that failed
     if updater.task.traits.carries_state or updater.sampler.full_batch:
         return ""
-    size = updater.sampler.batch_size
+    size = updater.sampler.rows_at_once
     while size := min(size // 2, updater.sampler.rows):
         try:
             batch = updater.loader.get_batch(Span(0, False, 0, size))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from safetensors.torch import load, save
-from torch import Tensor, nn
+from torch import Tensor
 
 from trainreel.engine.errors import InputError
 
@@ -20,10 +20,6 @@ Weights = dict[str, Tensor]
 def cpu_copy(tensor: Tensor) -> Tensor:
     """Return a contiguous copy on the CPU that shares no memory, as safetensors needs."""
     return tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True).contiguous()
-
-
-def weights_of(model: nn.Module) -> Weights:
-    return {name: cpu_copy(value) for name, value in model.state_dict().items()}
 
 
 def weights_sha256(weights: Mapping[str, Tensor]) -> str:

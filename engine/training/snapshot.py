@@ -34,6 +34,13 @@ class Snapshot:
     def weights(self) -> Weights:
         return self.updater["weights"]
 
+    @property
+    def scored_weights(self) -> Weights:
+        """The weights to score and export: their average, if the run keeps one."""
+        average = self.updater.get("average")
+        averaged: Weights = average["weights"] if average else {}
+        return self.weights | {name: tensor.to(self.weights[name].dtype) for name, tensor in averaged.items()}
+
     def packed(self) -> "PackedSnapshot":
         return PackedSnapshot(self.step, self.best["step"], pack({"layout": _LAYOUT, **vars(self)}))
 

@@ -35,7 +35,14 @@ def preserve_rng_and_modes(model: nn.Module, device: torch.device) -> Iterator[N
         yield
     finally:
         restore_random(random, device)
-        for layer, mode in modes:
+        restore_modes(modes)
+
+
+def restore_modes(modes: list[tuple[nn.Module, bool]]) -> None:
+    """Put layers, the outermost first, back in their modes. It goes through `train`, which a layer may override."""
+    for layer, mode in modes:
+        if layer.training != mode:
+            layer.train(mode)
             layer.training = mode
 
 

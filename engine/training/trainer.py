@@ -20,6 +20,7 @@ from trainreel.engine.training.extension import STAGES, Extension, Moment
 from trainreel.engine.training.extensions.epochs import EpochMeans
 from trainreel.engine.training.extensions.schedule import schedule_counters
 from trainreel.engine.training.extensions.user import wrap_user_extensions
+from trainreel.engine.training.extensions.user_schedulers import scheduler_steppers
 from trainreel.engine.training.extensions.validation import BestWeights, Validation
 from trainreel.engine.training.listener import Checkpointer, TrainerListener
 from trainreel.engine.training.live_settings import LiveSettings, SettingsInForce
@@ -44,18 +45,16 @@ class Trainer:
     def __init__(self, updater: Updater, best: BestWeights, extensions: Sequence[Extension] = ()) -> None:
         self.updater = updater
         self.model, self.task, self.loader = updater.model, updater.task, updater.loader
-        self.device = self.task.device
+        self.parts, self.device = updater.parts, self.task.device
         self.best = best
         self.clock = Clock()
-        self.settings = LiveSettings(updater.recipe, updater.sampler_for, validates=self.loader.rows("validation") > 0)
-        rows = updater.sampler.batch_size
-        if not self.task.traits.carries_state:  # with no gradients to keep, a larger batch fits
-            rows = max(rows, min(4 * rows, _EVALUATION_ROWS))
-        self.evaluator = Evaluator(self.model, self.task, self.loader, rows)
-        self.validation = Validation(self.evaluator, best, self.settings, self.clock)
+        validates, knobs = self.loader.rows("validation") > 0, self.task.functions.knobs
+        self.settings = LiveSettings(updater.recipe, updater.sampler_for, validates=validates, knobs=knobs)
+        self.evaluator = _evaluator(updater)
+        self.validation = Validation(self.evaluator, best, self.settings, self.clock, updater.averaged)
         self._epochs = EpochMeans()
         built_in = [self.validation, self._epochs, *schedule_counters(self.settings, self.validation)]
-        everything = [*built_in, *wrap_user_extensions(extensions, self.device)]
+        everything = [*built_in, *scheduler_steppers(updater), *wrap_user_extensions(extensions, self.device)]
         self.extensions = sorted(everything, key=lambda extension: STAGES.index(extension.stage))
         self._pacer = Pacer()
         self._stop_asked = self._past_a_limit = False
@@ -110,6 +109,7 @@ class Trainer:
         """Apply the edits that wait for the present step."""
         for edit in self.settings.apply_due(self.step):
             self.updater.sampler = self.updater.sampler_for(self.settings.now.recipe)
+            self.updater.note_edit(edit.setting)
             if listener is not None:
                 listener.on_event(edit)
 
@@ -121,11 +121,18 @@ class Trainer:
             epoch=float(self.updater.epoch),
             model=self.model,
             validation=dict(latest.values) if latest else {},
-            setting=lambda key: self.settings.now.value(find_setting(key).key),
+            setting=self.present_value,
             edit=partial(self._edit_for_extension, listener),
             record=partial(self._record, listener),
             stop=self._ask_to_stop,
         )
+
+    def present_value(self, setting: str) -> Any:
+        """Return a setting with its schedules applied, the user's own schedulers too."""
+        key, settings = find_setting(setting).key, self.settings.now
+        is_in_force = self._configured is not None and self._configured.value(key) == settings.value(key)
+        by_user = self.updater.scheduled_by_user(key) if is_in_force else None
+        return settings.value(key) if by_user is None else by_user
 
     def state_dict(self) -> Snapshot:
         """Return all state after the present step and before its edits. The tensors are the run's own, not copies."""
@@ -142,6 +149,7 @@ class Trainer:
         """Go back to a snapshot. `edits` is the run's whole log, of which those from that step on will apply."""
         self.settings.load_state_dict(state.settings, state.step, edits)
         self.updater.load_state_dict(state.updater, self.settings.now.recipe)
+        self._configured = None
         restore_random(state.random, self.device)
         self.best.load_state_dict(state.best)
         self.clock.load_state_dict(state.clock)
@@ -220,10 +228,8 @@ class Trainer:
         if settings is not self._configured:
             self.updater.configure(settings.optimizer(self.step))
             self._configured = settings
-        plotted = dict.fromkeys(["optimizer.learning_rate", *settings.schedules])
-        constants = {key.partition(".")[2]: value for key in plotted if (value := settings.value(key)) is not None}
         listener.on_event(TRAINING)
-        block = self.updater.advance(at_most, settings.recipe.training.shuffle, self.clock, constants)
+        block = self.updater.advance(at_most, settings.recipe.training.shuffle, self.clock, settings.plotted())
         self._pacer.spend(len(block), settings.recipe.training.max_steps_per_second)
         self._epochs.add(block)
         listener.on_event(block)
@@ -250,3 +256,12 @@ class Trainer:
 
     def _ask_to_stop(self) -> None:
         self._stop_asked = True
+
+
+def _evaluator(updater: Updater) -> Evaluator:
+    task, rows = updater.task, updater.sampler.rows_at_once
+    # With no gradients to keep, a larger batch fits. But a user's step may compare the samples of a batch.
+    if not (task.traits.carries_state or task.functions.step_for(is_training=False)):
+        rows = max(rows, min(4 * rows, _EVALUATION_ROWS))
+    seed, repeats = updater.seed_generators, updater.plan.code_rules > 1
+    return Evaluator(updater.parts, task, updater.loader, rows, seed_generators=seed, repeats_functions=repeats)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map
+from torch.utils._pytree import tree_map, tree_map_only
 
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.loaders.sampler import Span
@@ -17,7 +17,7 @@ class Batch(NamedTuple):
     """The samples of one step."""
 
     tensors: Any
-    """Any tree of tuples, lists and dicts of tensors. Only the task knows its structure."""
+    """Any tree of tensors, or whatever a user's Dataset gave. Only the task knows its structure."""
     ids: Tensor
     """Each sample's number within its split, from 0."""
 
@@ -27,7 +27,7 @@ class Batch(NamedTuple):
 
     def clone(self) -> "Batch":
         """Return a copy for one forward pass, since a model may change its input in place."""
-        return Batch(*tree_map(Tensor.clone, tuple(self)))
+        return Batch(*tree_map_only(Tensor, Tensor.clone, tuple(self)))
 
 
 def concatenate(batches: Sequence[Batch]) -> Batch:
@@ -45,6 +45,13 @@ class BatchLoader(ABC):
     @abstractmethod
     def get_batch(self, span: Span) -> Batch:
         """Return training samples. The caller may change their tensors."""
+
+    def batch_of(self, spans: Sequence[Span]) -> Batch:
+        """Return one batch with the training samples of all these spans."""
+        return self.get_batch(spans[0]) if len(spans) == 1 else concatenate([self.get_batch(span) for span in spans])
+
+    def expect(self, coming: Iterator[list[Span]]) -> None:  # noqa: B027 - few loaders need to know
+        """Take note of the batches that will probably be asked for next, in order to read them ahead."""
 
     @abstractmethod
     def batches(self, split: SplitName, size: int) -> Iterator[Batch]:

@@ -3,9 +3,11 @@
 import torch
 
 from trainreel.engine.data.loaders.base import Batch, BatchLoader
+from trainreel.engine.data.loaders.datasets import DatasetLoader
 from trainreel.engine.data.loaders.memory import in_memory_loader
 from trainreel.engine.data.loaders.streaming import StreamingLoader
 from trainreel.engine.data.loaders.text import text_loader
+from trainreel.engine.data.prepare.datasets import DatasetData
 from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.settings.plan import Plan
@@ -15,6 +17,8 @@ from trainreel.engine.settings.recipe import Recipe
 def make_loader(
     data: PreparedData, recipe: Recipe, plan: Plan, device: torch.device, on_progress: ProgressCallback
 ) -> BatchLoader:
+    if isinstance(data, DatasetData):
+        return DatasetLoader(data, device)
     if data.tokens:
         return text_loader(data, plan.batch_size, recipe.data.window, device)
     if plan.window_rows is None:
@@ -25,7 +29,13 @@ def make_loader(
 
 
 def example_batch(data: PreparedData, size: int, device: torch.device) -> Batch:
-    """Return the first training samples, for trying a model before there is a plan and a loader."""
+    """Return the first training samples, for trying a model before there is a plan and a loader.
+
+    A user's Datasets give a batch of the size that the run will have, since their code may take no other.
+    """
+    if isinstance(data, DatasetData):
+        first = data.datasets["train"].in_order(data.batch_size)[:1]
+        return next(DatasetLoader(data, device).read("train", first))
     if data.tokens:
         [window] = data.description.preprocessing.input_shape
         tokens = torch.tensor(data.tokens["train"][: window + 1], device=device)[:, None]

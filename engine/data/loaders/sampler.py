@@ -1,9 +1,11 @@
 """Which rows each step takes. It is arithmetic on a position, so a run can start anywhere."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from fractions import Fraction
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from trainreel.engine.settings.sections import LastBatch
@@ -49,6 +51,13 @@ class BatchSampler:
     """Text is read in order, and a full batch has none, whatever `shuffle` says."""
     full_batch: bool = False
     """Each step takes all the rows, even if an epoch had been begun."""
+    accumulate: int = 1
+    """The batches that a step's `batch_size` rows are cut into."""
+
+    @property
+    def rows_at_once(self) -> int:
+        """The rows that the model is given in one call."""
+        return self.batch_size // self.accumulate
 
     @cached_property
     def usable(self) -> int:
@@ -92,3 +101,29 @@ class BatchSampler:
             wanted = wanted - (stop - row) if self.last_batch == "wrap" else 0
             epoch, row = (epoch + 1, 0) if stop == length else (epoch, stop)
         return spans, Position(epoch, row, shuffled, length)
+
+    def cut(self, spans: list[Span]) -> list[list[Span]]:
+        """Cut a step's spans into the batches whose gradients it adds up."""
+        if self.accumulate == 1:
+            return [spans]
+        rows = sum(span.stop - span.start for span in spans)
+        starts = range(0, max(rows - 1, 1) if self.join_lone_row else rows, self.rows_at_once)
+        return [part_of(spans, start, stop) for start, stop in pairwise([*starts, rows])]
+
+    def coming(self, position: Position, shuffle: bool) -> Iterator[list[Span]]:
+        """Yield, without end, the batches that follow a position if nothing is edited."""
+        while True:
+            spans, position = self.next_batch(position, shuffle)
+            yield from self.cut(spans)
+
+
+def part_of(spans: list[Span], start: int, stop: int) -> list[Span]:
+    """Return the spans of a batch's rows from `start` to `stop`."""
+    parts = []
+    for span in spans:
+        length = span.stop - span.start
+        first, last = max(start, 0), min(stop, length)
+        if first < last:
+            parts.append(span._replace(start=span.start + first, stop=span.start + last))
+        start, stop = start - length, stop - length
+    return parts

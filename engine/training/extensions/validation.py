@@ -1,13 +1,14 @@
 """Validation, and the best weights that it selects."""
 
 import math
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
 from typing import Any, TypedDict
-
-from torch import nn
 
 from trainreel.engine.errors import InputError, suggestion
 from trainreel.engine.experiment.events import NewBest
 from trainreel.engine.experiment.records import Measurement
+from trainreel.engine.optim.trained import TrainedParts
 from trainreel.engine.settings.sections import StopSettings
 from trainreel.engine.training.clock import Clock
 from trainreel.engine.training.evaluation import Evaluator
@@ -15,16 +16,19 @@ from trainreel.engine.training.extension import Moment
 from trainreel.engine.training.extensions.base import TrainerExtension
 from trainreel.engine.training.listener import TrainerListener
 from trainreel.engine.training.live_settings import LiveSettings
-from trainreel.engine.training.serialization import Weights, weights_of
+from trainreel.engine.training.serialization import Weights, cpu_copy
 
 _MARGIN = 1e-7
 
 
-def monitor_sign(settings: StopSettings, known: list[str]) -> int:
-    """Return 1 if lower is better, and −1 if higher is."""
-    name = settings.monitor
+def check_monitor(name: str, known: Collection[str]) -> None:
     if name not in known:
         raise InputError(f"stop.monitor is {name}, which validation does not measure. {suggestion(name, known)}")
+
+
+def monitor_sign(settings: StopSettings) -> int:
+    """Return 1 if lower is better, and −1 if higher is."""
+    name = settings.monitor
     if settings.direction != "auto":
         return 1 if settings.direction == "min" else -1
     if name.endswith("accuracy"):
@@ -58,14 +62,14 @@ class BestWeights:
         self._sign = sign
         self._lowest = math.inf
 
-    def offer(self, measurement: Measurement, model: nn.Module) -> NewBest | None:
+    def offer(self, measurement: Measurement, parts: TrainedParts) -> NewBest | None:
         """Copy the model's weights if the measurement beats the best so far."""
         value = measurement.values.get(self.metric, math.nan)
         if not math.isfinite(value) or self._sign * value >= self._lowest - _MARGIN:
             self.misses += 1
             return None
         self.step = measurement.step
-        self.weights = weights_of(model)
+        self.weights = {name: cpu_copy(tensor) for name, tensor in parts.weights().items()}
         self._lowest = self._sign * value
         self.count += 1
         self.misses = 0
@@ -87,7 +91,15 @@ class Validation(TrainerExtension):
     name = "validation"
     stage = "measure"
 
-    def __init__(self, evaluator: Evaluator, best: BestWeights, settings: LiveSettings, clock: Clock) -> None:
+    def __init__(
+        self,
+        evaluator: Evaluator,
+        best: BestWeights,
+        settings: LiveSettings,
+        clock: Clock,
+        averaged: Callable[[], AbstractContextManager[None]],
+    ) -> None:
+        self._averaged = averaged
         self.best = best
         self.latest: Measurement | None = None
         self._evaluator = evaluator
@@ -99,7 +111,11 @@ class Validation(TrainerExtension):
         return self._settings.now.recipe.training.validation_period
 
     def run(self, moment: Moment, listener: TrainerListener) -> None:
-        if (measurement := self.measure(moment, listener)) is not None:
+        with self._averaged():
+            if (measurement := self.measure(moment, listener)) is None:
+                return
+            if measurement.values and not moment.step:  # a first batch cannot show those that need a whole split
+                check_monitor(self.best.metric, measurement.values)
             self.latest = measurement
             listener.on_event(measurement)
             self.select(measurement, listener)
@@ -118,7 +134,7 @@ class Validation(TrainerExtension):
         )
 
     def select(self, measurement: Measurement, listener: TrainerListener) -> None:
-        if new_best := self.best.offer(measurement, self._evaluator.model):
+        if new_best := self.best.offer(measurement, self._evaluator.parts):
             listener.on_event(new_best)
 
     def state_dict(self) -> Any:

@@ -2,10 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import KW_ONLY, dataclass
 from fractions import Fraction
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 from torch import Tensor, nn
@@ -14,12 +14,16 @@ from torch.utils._pytree import tree_map_only
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.loaders.base import Batch, BatchLoader
 from trainreel.engine.data.loaders.sampler import BatchSampler, Position
+from trainreel.engine.data.seeding import seed_python_and_numpy
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.metrics import MetricBlock, Series
+from trainreel.engine.optim.averaging import WeightAverage
 from trainreel.engine.optim.full_batch import LevenbergMarquardt, QuasiNewton
 from trainreel.engine.optim.optimizers import Optimizer, RuleOptimizer
 from trainreel.engine.optim.parameters import Parameters, require_flat
 from trainreel.engine.optim.rules import RULES
+from trainreel.engine.optim.torch_optimizer import TorchOptimizer
+from trainreel.engine.optim.trained import TrainedParts
 from trainreel.engine.settings.optimizer import OPTIMIZERS, OptimizerSettings
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
@@ -45,6 +49,9 @@ class UpdaterState(TypedDict):
     other_buffers: Weights
     """Those that the model leaves out of its state dict."""
     optimizer: dict[str, Any]
+    average: NotRequired[dict[str, Any] | None]
+    eval_layers: NotRequired[list[str]]
+    trainable: NotRequired[list[str]]
 
 
 class Block(NamedTuple):
@@ -67,8 +74,16 @@ class Updater(ABC):
     """The settings at the first step, with the edits that are known by then."""
     _: KW_ONLY
     plan: Plan
+    with_model: TrainedParts | None = None
+    """The model with what is trained beside it, if anything is."""
+    users_optimizer: TorchOptimizer | None = None
+    runs_users_code: bool = False
+    """If so, Python's and NumPy's generators are seeded for each step."""
 
     def __post_init__(self) -> None:
+        self.parts = self.with_model or TrainedParts(self.model)
+        decay = self.recipe.training.ema
+        self.average = None if decay == "off" else WeightAverage(self.model, decay)
         self.has_batch_norm = has_batch_norm(self.model)
         self.sampler = self.sampler_for(self.recipe)
         self.step = 0
@@ -89,14 +104,37 @@ class Updater(ABC):
     def sampler_for(self, recipe: Recipe) -> BatchSampler:
         rows, full_batch = self.loader.rows("train"), recipe.method.full_batch
         size = self.plan.batch_size if recipe.training.batch_size == "auto" else recipe.training.batch_size
+        accumulate = 1 if full_batch else recipe.training.accumulate
         return BatchSampler(
             rows,
-            rows if full_batch else self.task.batch_shape(size)[0],
+            rows if full_batch else self.task.batch_shape(size)[0] * accumulate,
             recipe.training.last_batch,
-            join_lone_row=self.has_batch_norm,
+            join_lone_row=self.has_batch_norm and size > 1,
             in_order=full_batch or self.task.traits.carries_state,
             full_batch=full_batch,
+            accumulate=accumulate,
         )
+
+    def note_edit(self, key: str) -> None:
+        """Take note that a setting has been edited, before `configure` is given its value."""
+        section, _, name = key.partition(".")
+        if section == "optimizer" and self.users_optimizer is not None:
+            self.users_optimizer.note_edit(name)
+
+    def scheduled_by_user(self, key: str) -> Any:
+        """Return an optimizer setting as the user's own schedulers have left it, or None if they have no say in it."""
+        section, _, name = key.partition(".")
+        own = self.users_optimizer
+        return own.present(name) if section == "optimizer" and own is not None and own is self.optimizer else None
+
+    def averaged(self) -> AbstractContextManager[None]:
+        """Return a context in which the model has the weights to be scored: their average, if one is kept."""
+        return nullcontext() if self.average is None else self.average.in_model()
+
+    def seed_generators(self, place: int) -> None:
+        """Make what the user's code draws from Python and NumPy depend on this place in the run alone."""
+        if self.runs_users_code:
+            seed_python_and_numpy(self.recipe.training.seed, place)
 
     def configure(self, settings: OptimizerSettings) -> None:
         """Take the optimizer's settings. Another kind takes over only now, so a snapshot at its edit has the old."""
@@ -105,13 +143,13 @@ class Updater(ABC):
         self.optimizer.configure(settings)
 
     def advance(self, at_most: int, shuffle: bool, clock: Clock, constants: Mapping[str, float]) -> MetricBlock:
-        """Take one step or more, and never go past an epoch's end. `constants` join each step's metrics."""
+        """Take one step or more, never past an epoch's end. `constants` join the metrics that steps do not record."""
         self.restore_places()
         with self.exactly():
             epochs, seconds, metrics = self.take_block(at_most, shuffle, clock)
         finite = np.isfinite(metrics["loss"].values) & np.isfinite(metrics.pop(WEIGHT_SUM).values)
         for name, value in constants.items():
-            metrics[name] = Series(np.full(len(seconds), value), np.ones(len(seconds), np.float32))
+            metrics.setdefault(name, Series(np.full(len(seconds), value), np.ones(len(seconds), np.float32)))
         block = MetricBlock(self.step + 1, epochs, seconds, metrics)
         if not finite.all():
             self.diverged = True
@@ -139,7 +177,7 @@ class Updater(ABC):
         """Take steps for about `BLOCK_SECONDS`, moving `position` and `rows_used`, and recording `WEIGHT_SUM`."""
 
     def state_dict(self) -> UpdaterState:
-        weights = self.model.state_dict()
+        weights = self.parts.weights()
         return {
             "step": self.step,
             "position": self.position._asdict(),
@@ -148,12 +186,20 @@ class Updater(ABC):
             "weights": weights,
             "other_buffers": {name: buffer for name, buffer in self.model.named_buffers() if name not in weights},
             "optimizer": self.optimizer.state_dict(),
+            "average": self.average.state_dict() if self.average else None,
+            "eval_layers": self.parts.eval_layers(),
+            "trainable": self.parameters.names,
         }
 
     def load_state_dict(self, state: UpdaterState, recipe: Recipe) -> None:
         """Go back to a state. `recipe` has the settings that were in force in it."""
-        _check_same_model(state["weights"], self.model.state_dict())
-        self.model.load_state_dict(state["weights"])
+        self.parts.load_weights(state["weights"])
+        if differing := set(state.get("trainable", self.parameters.names)) ^ set(self.parameters.names):
+            raise InputError(f"{min(differing)} is frozen in only one of the run and this model. Freeze the same.")
+        if "eval_layers" in state:
+            self.parts.set_eval_layers(state["eval_layers"])
+        if self.average is not None:
+            self.average.load_state_dict(state.get("average") or {})
         for name, saved in state["other_buffers"].items():
             self.model.get_buffer(name).copy_(saved)
         self._switch_to(str(recipe.optimizer.kind))
@@ -174,6 +220,10 @@ class Updater(ABC):
             optimizer = self._rule_optimizer(kind)
             optimizer.reset()
             return optimizer
+        if OPTIMIZERS[kind].is_users:
+            if self.users_optimizer is None:
+                raise InputError("optimizer.kind can be own only from the start of a run. Choose another.")
+            return self.users_optimizer
         flat = require_flat(self.parameters, OPTIMIZERS[kind].title)
         if kind == "quasi_newton":
             return QuasiNewton(flat)
@@ -184,10 +234,3 @@ class Updater(ABC):
         if kind not in self._rule_optimizers:
             self._rule_optimizers[kind] = RuleOptimizer(self.parameters, RULES[kind])
         return self._rule_optimizers[kind]
-
-
-def _check_same_model(saved: Weights, given: Weights) -> None:
-    for name in {**saved, **given}:
-        before, now = (tuple(weights[name].shape) if name in weights else "missing" for weights in (saved, given))
-        if before != now:
-            raise InputError(f"{name} is {before} in the run, but {now} in this model. Give the same model.")

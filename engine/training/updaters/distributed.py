@@ -6,8 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from trainreel.engine.data.loaders.base import concatenate
-from trainreel.engine.data.loaders.sampler import Position, Span
+from trainreel.engine.data.loaders.sampler import Position, Span, part_of
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.metrics import MetricBlock, Series, mean_of
 from trainreel.engine.optim.optimizers import RuleOptimizer
@@ -23,6 +22,7 @@ from trainreel.engine.training.updaters.process_group import ProcessGroup, RankC
 def refuse_what_does_not_distribute(recipe: Recipe, traits: TaskTraits) -> None:
     obstacles = ["A language model"] if traits.carries_state else []
     obstacles += [variant.method.title for variant in recipe.variants() if variant.method.full_batch]
+    obstacles += ["training.accumulate"] if recipe.training.accumulate > 1 else []
     if obstacles:
         raise InputError(
             f"{obstacles[0]} cannot be shared among several ranks. Train it in one process, without torchrun."
@@ -58,7 +58,7 @@ class DistributedUpdater(EagerUpdater):
             seeds = np.random.SeedSequence([self.recipe.training.seed, step, self.ranks.rank])
             torch.manual_seed(int(seeds.generate_state(1)[0]))
             with self.exactly():
-                self._add_gradients(spans, self._unsent)
+                self._add_gradients(spans, step, self._unsent)
             self._unsent.end_step()
         else:
             blank = np.zeros(self._unsent.steps)
@@ -71,7 +71,7 @@ class DistributedUpdater(EagerUpdater):
             self._sync_buffers()
         self.ranks.command(RankCommand.STEP, [self.step + metrics.steps, self.sampler.batch_size, shuffle, *position])
         assert isinstance(self.optimizer, RuleOptimizer)
-        reached = self._add_gradients(spans, metrics).nonzero().flatten().tolist()
+        reached = self._add_gradients(spans, self.step + metrics.steps, metrics).nonzero().flatten().tolist()
         self.optimizer.apply(None if len(reached) == len(self._flat.tensors) else reached, metrics)
 
     def _collect(self, metrics: Metrics) -> dict[str, Series]:
@@ -89,7 +89,7 @@ class DistributedUpdater(EagerUpdater):
             tensor.copy_(dense)
         self._buffers_synced = True
 
-    def _add_gradients(self, spans: list[Span], metrics: Metrics) -> Tensor:
+    def _add_gradients(self, spans: list[Span], step: int, metrics: Metrics) -> Tensor:
         """Leave the whole batch's gradient with rank 0. Return, for each parameter, how many ranks reached it."""
         flat, ranks = self._flat, self.ranks
         ranks.broadcast(flat.values)
@@ -99,7 +99,8 @@ class DistributedUpdater(EagerUpdater):
         start, stop = (min(-(-rows * rank // working), rows) for rank in (ranks.rank, ranks.rank + 1))
         reached = flat.values.new_zeros(len(flat.tensors))
         if stop > start:
-            batch = concatenate([self.loader.get_batch(span) for span in _share(spans, start, stop)])
+            batch = self.loader.batch_of(part_of(spans, start, stop))
+            self.seed_generators(step * ranks.size + ranks.rank)
             reached_here = flat.backward(self.forward(batch, metrics) * ((stop - start) / rows))
             reached[slice(None) if reached_here is None else list(reached_here)] = 1
         else:
@@ -108,18 +109,6 @@ class DistributedUpdater(EagerUpdater):
         ranks.reduce(total)
         flat.gradient.copy_(total[: len(flat.gradient)])
         return total[len(flat.gradient) :]
-
-
-def _share(spans: list[Span], start: int, stop: int) -> list[Span]:
-    """Return the spans of a batch's rows from `start` to `stop`."""
-    shares = []
-    for span in spans:
-        length = span.stop - span.start
-        first, last = max(start, 0), min(stop, length)
-        if first < last:
-            shares.append(span._replace(start=span.start + first, stop=span.start + last))
-        start, stop = start - length, stop - length
-    return shares
 
 
 def _merged(shares: list[Series]) -> Series:

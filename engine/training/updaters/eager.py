@@ -1,10 +1,11 @@
 """The updater that runs each step in Python. It works for every model, task and optimizer."""
 
-from copy import deepcopy
+from copy import copy, deepcopy
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from trainreel.engine.data.loaders.base import concatenate
 from trainreel.engine.data.loaders.sampler import Position, Span
 from trainreel.engine.experiment.metrics import Series
 from trainreel.engine.settings.recipe import Recipe
@@ -21,11 +22,14 @@ class EagerUpdater(Updater):
         metrics, epochs, times = Metrics(), [], []
         first_epoch = self.position.epoch
         deadline = clock.seconds() + base.BLOCK_SECONDS
+        self.loader.expect(self.sampler.coming(self.position, shuffle))
         while True:
             before = self.position
             spans, after = self.sampler.next_batch(before, shuffle)
             self.position = after
             self._take_step(spans, before, shuffle, metrics)
+            if self.average is not None:
+                self.average.update()
             metrics.record(WEIGHT_SUM, self.parameters.sum())
             metrics.end_step()
             self.rows_used += sum(span.stop - span.start for span in spans)
@@ -36,7 +40,9 @@ class EagerUpdater(Updater):
 
     def _take_step(self, spans: list[Span], position: Position, shuffle: bool, metrics: Metrics) -> None:
         """Train on the spans, which the sampler gave for this `position` and `shuffle`."""
-        self.optimizer.step(self.forward, concatenate([self.loader.get_batch(span) for span in spans]), metrics)
+        batches = [self.loader.batch_of(part) for part in self.sampler.cut(spans)]
+        self.seed_generators(self.step + metrics.steps)
+        self.optimizer.step(self.forward, batches, metrics)
 
     def _collect(self, metrics: Metrics) -> dict[str, Series]:
         return metrics.collect()
@@ -44,13 +50,20 @@ class EagerUpdater(Updater):
 
 def eager_copy(updater: Updater, recipe: Recipe) -> EagerUpdater:
     """Return an updater at the same step with a model and an optimizer of its own. `recipe` is the present settings."""
-    model = deepcopy(updater.model)
-    parameters = updater.parameters.of_copy(model)
-    recipe = recipe.model_copy(update={"edits": ()})
-    copy = EagerUpdater(model, updater.task, updater.loader, parameters, recipe, plan=updater.plan)
-    copy.step = updater.step
-    copy.position = updater.position
-    copy.context.carried = updater.context.carried
-    if copy.optimizer_kind == updater.optimizer_kind:
-        copy.optimizer.load_state_dict(deepcopy(updater.optimizer.state_dict()))
-    return copy
+    own = updater.users_optimizer if recipe.method.is_users else None
+    parts, own = deepcopy((updater.parts, own and own.without_schedulers()))
+    task = copy(updater.task)
+    if parts.loss is not None:
+        task.functions = replace(task.functions, loss=parts.loss)
+    parameters = updater.parameters.of_copy(parts.model, parts.outside())
+    recipe = recipe.changed({"training.ema": "off"}).model_copy(update={"edits": ()})
+    others: dict[str, Any] = {"plan": updater.plan, "runs_users_code": updater.runs_users_code}
+    twin = EagerUpdater(
+        parts.model, task, updater.loader, parameters, recipe, with_model=parts, users_optimizer=own, **others
+    )
+    twin.step = updater.step
+    twin.position = updater.position
+    twin.context.carried = updater.context.carried
+    if own is None and twin.optimizer_kind == updater.optimizer_kind:
+        twin.optimizer.load_state_dict(deepcopy(updater.optimizer.state_dict()))
+    return twin

@@ -63,6 +63,8 @@ class FusedUpdater(EagerUpdater):
     def _compile(self, kind: str, batch_size: int) -> FusedStep:
         if self.task.traits.carries_state:
             raise NotCompiled("that is not done for text")
+        if self.average is not None or self.sampler.accumulate > 1:
+            raise NotCompiled("that is not done with training.ema or training.accumulate")
         if not isinstance(self.parameters, FlatParameters):
             raise NotCompiled("not all of the model's parameters are float32")
         if reason := why_not_compilable(self.task.device):

@@ -142,7 +142,7 @@ class FusedStep:
 
     def take_eagerly(self, span: Span, metrics: Metrics) -> None:
         """Take one eager step, the reference that the compiled step is checked against."""
-        self.optimizer.step(self._updater.forward, self._loader.get_batch(span), metrics)
+        self.optimizer.step(self._updater.forward, [self._loader.get_batch(span)], metrics)
         metrics.end_step()
 
     def take(self, first: Span, count: int) -> dict[str, Series]:

@@ -1,0 +1,113 @@
+"""Batches from a user's Datasets, as their collate function gives them."""
+
+import copy
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields, is_dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves, tree_map
+
+from trainreel.engine.data.datasets.reading import Request
+from trainreel.engine.data.datasets.splits import DatasetSplit, Places, read_batches
+from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.loaders.base import Batch, BatchLoader
+from trainreel.engine.data.loaders.sampler import Span
+from trainreel.engine.data.prepare.datasets import DatasetData, as_pair
+
+
+class DatasetLoader(BatchLoader):
+    """A loader that holds no samples. What was read ahead, and by how many workers, changes no batch."""
+
+    def __init__(self, data: DatasetData, device: torch.device) -> None:
+        self._data = data
+        self._train = data.datasets["train"]
+        self._device = device
+        self._coming: Iterator[list[Span]] = iter(())
+        self._asked: deque[tuple[list[Span], list[int]]] = deque()
+        """The training batches that the workers have been asked for, with their ids."""
+        self._ahead: Iterator[Any] = iter(())
+        self._series = -1
+
+    def rows(self, split: SplitName) -> int:
+        return self._data.description.rows[split]
+
+    def expect(self, coming: Iterator[list[Span]]) -> None:
+        self._coming = coming
+
+    def get_batch(self, span: Span) -> Batch:
+        return self.batch_of([span])
+
+    def batch_of(self, spans: Sequence[Span]) -> Batch:
+        train, pool = self._train, self._data.pool
+        if train.stream is not None or not pool.workers:
+            request, ids = train.request(spans)
+            return self._batch(train, train.from_stream(spans) if train.stream else next(pool.read([request])), ids)
+        if not (self._series == pool.series and self._asked and self._asked[0][0] == spans):
+            following, self._coming = self._coming, iter(())
+            is_expected = next(following, None) == spans
+            self._asked = deque()
+            self._ahead = pool.read(self._requests(chain([list(spans)], following if is_expected else ())))
+            self._series = pool.series
+        tensors = next(self._ahead)
+        return self._batch(train, tensors, self._asked.popleft()[1])
+
+    def batches(self, split: SplitName, size: int) -> Iterator[Batch]:
+        """A DataLoader's own batch size holds for its validation or test samples."""
+        source = self._data.datasets[split]
+        own = source.given.settings.get("training.batch_size") if source.home != "train" else None
+        return self.read(split, source.in_order(own or size))
+
+    def read(self, split: SplitName, batches: Sequence[Sequence[Places]]) -> Iterator[Batch]:
+        """Yield the batches at these places of any split."""
+        source = self._data.datasets[split]
+        for spans, tensors in zip(batches, read_batches(source, batches, self._data.pool), strict=True):
+            yield self._batch(source, tensors, source.request(spans)[1])
+
+    def _requests(self, batches: Iterable[list[Span]]) -> Iterator[Request]:
+        asked = self._asked
+        for spans in batches:
+            request, ids = self._train.request(spans)
+            asked.append((spans, ids))
+            yield request
+
+    def _batch(self, split: DatasetSplit, tensors: Any, ids: list[int]) -> Batch:
+        if split.given.gives_batches:
+            first = next((leaf for leaf in tree_leaves(tensors) if isinstance(leaf, Tensor) and leaf.ndim), None)
+            ids = ids * (1 if first is None else len(first))
+        if self._data.is_converted:
+            tensors = self._converted(*as_pair(tensors))
+        is_in_place = self._device.type == "cpu" and not split.given.is_tensors
+        return Batch(tensors if is_in_place else _moved(tensors, self._device), torch.from_numpy(np.array(ids)))
+
+    def _converted(self, inputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        """Return a pair in the types that it would have if it had been read into arrays."""
+        preprocessing = self._data.description.preprocessing
+        floats = torch.float32
+        inputs = inputs.long() if preprocessing.takes_integers else inputs.to(floats)
+        inputs = inputs if inputs.ndim > 1 else inputs[:, None]
+        if preprocessing.classes is None:
+            return inputs, target.to(floats)
+        rows = target.reshape(len(target), -1)
+        return inputs, rows[:, 0].long() if rows.shape[1] == 1 else rows.argmax(1)
+
+
+def _moved(tree: Any, device: torch.device) -> Any:
+    """Return a batch on the device. Whatever has a `to` of its own, as a PackedSequence does, is left to that."""
+
+    def move(part: Any) -> Any:
+        if callable(getattr(part, "to", None)):
+            return part.to(device)
+        if is_dataclass(part) and not isinstance(part, type):
+            part = copy.copy(part)
+            for each in fields(part):
+                object.__setattr__(part, each.name, _moved(getattr(part, each.name), device))
+        return part
+
+    if type(tree) in (tuple, list):  # the usual batch, which is quicker to take apart so
+        return type(tree)([part.to(device) if isinstance(part, Tensor) else _moved(part, device) for part in tree])
+    return tree_map(move, tree, is_leaf=lambda part: hasattr(part, "to"))
