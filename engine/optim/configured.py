@@ -19,7 +19,8 @@ class UserScheduler:
     """A `torch.optim` scheduler, and when it is stepped."""
 
     scheduler: Any
-    interval: Literal["step", "epoch"]
+    interval: Literal["step", "epoch", "manual"]
+    """A manual one is stepped by the user's own code."""
     frequency: int = 1
     monitor: str | None = None
     """The validation metric that a `ReduceLROnPlateau` is given, if that is not `stop.monitor`."""
@@ -63,6 +64,8 @@ class Configured:
 
 def read_configured(given: Any) -> Configured:
     """Return the optimizers and schedulers in what `configure_optimizers` gave, or raise `Unfit`."""
+    if isinstance(given, Configured):
+        return given
     found = Configured()
     _gather(given, found, {})
     if not found.optimizers:

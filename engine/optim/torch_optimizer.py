@@ -64,22 +64,18 @@ class TorchOptimizer:
     def step(self, forward: Forward, batches: Sequence[Batch], metrics: Metrics) -> None:
         if not self._needs_closure:
             self._backward(forward, batches, metrics)
-            self.apply(metrics)
+            self._clip(self._held, metrics)
+            self._step_all(metrics)
             return
         first = iter([metrics])
 
         def closure() -> Tensor:
             recording = next(first, None) or Metrics()  # a line search's other losses are not the step's metrics
             loss = self._backward(forward, [batch.clone() for batch in batches], recording)
-            self._clip(recording)
+            self._clip(self._held, recording)
             return loss
 
         self._step_all(metrics, closure)
-
-    def apply(self, metrics: Metrics) -> None:
-        """Update the weights by the gradients that they hold."""
-        self._clip(metrics)
-        self._step_all(metrics)
 
     def step_scheduler(self, each: UserScheduler, *metric: float) -> None:
         self.steering.lift()
@@ -131,21 +127,24 @@ class TorchOptimizer:
         losses = [_backward(forward(batch, metrics) * share) for batch, share in shares(batches)]
         return torch.stack(losses).sum()
 
-    def _clip(self, metrics: Metrics) -> None:
-        gradients = [gradient for tensor in self._held if (gradient := tensor.grad) is not None]
+    def _clip(self, tensors: Sequence[Tensor], metrics: Metrics) -> None:
+        gradients = [gradient for tensor in tensors if (gradient := tensor.grad) is not None]
         dense = [gradient.coalesce().values() if gradient.is_sparse else gradient for gradient in gradients]
         norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(dense))) if dense else torch.zeros(())
         metrics.record("gradient_norm", norm)
         if self._clip_norm is not None:
-            clip_grads_with_norm_(self._held, self._clip_norm, norm, foreach=False)
+            clip_grads_with_norm_(tensors, self._clip_norm, norm, foreach=False)
+
+    def _record_rate(self, metrics: Metrics) -> None:
+        groups = self.configured.groups
+        if self.steering.is_active:  # the user's step may have set a rate of its own
+            self.steering.lay(groups)
+        if (rate := self.steering.present("learning_rate", groups)) is not None:
+            metrics.record("learning_rate", rate)
 
     def _step_all(self, metrics: Metrics, *closure: Any) -> None:
-        configured = self.configured
-        if self.steering.is_active:  # the user's step may have set a rate of its own
-            self.steering.lay(configured.groups)
-        if (rate := self.steering.present("learning_rate", configured.groups)) is not None:
-            metrics.record("learning_rate", rate)
-        for optimizer in configured.optimizers:
+        self._record_rate(metrics)
+        for optimizer in self.configured.optimizers:
             optimizer.step(*closure)
         self._updates += 1
         for each in self._by_step:

@@ -32,11 +32,14 @@ from trainreel.engine.optim.trained import TrainedParts
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.runs.layout import moved_by_forward, takes_channels_last
 from trainreel.engine.runs.lending import lent, optimizers_left_alone, start_training
+from trainreel.engine.runs.lightning.adapter import LightningAdapter
+from trainreel.engine.runs.lightning.binding import lightning_warnings, with_lightning
 from trainreel.engine.runs.model_calls import find_calls
-from trainreel.engine.runs.own_optimizer import OWN, call_configure_optimizers, note_on_parameters, with_own_settings
+from trainreel.engine.runs.own_optimizer import call_configure_optimizers, note_on_parameters, with_own_settings
 from trainreel.engine.runs.planning import check_model_fits, earlier_plan, is_too_small, new_plan
 from trainreel.engine.runs.refusals import refuse_what_cannot_train
 from trainreel.engine.runs.user_objects import UserObjects
+from trainreel.engine.settings.optimizer import OWN
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.sections import ModelSettings
@@ -71,6 +74,7 @@ class Assembler:
     """What the run's log should say about how it was built."""
     warnings: list[str] = field(default_factory=list)
     """Likewise, where a Python program is to be told too."""
+    _lightning: LightningAdapter | None = field(default=None, init=False)
 
     def assemble(self, device: torch.device, plan: Plan | None) -> tuple[Trainer, Plan, ModelDescription]:
         """Build by a stored plan, or make one. The returned plan records any fallback, such as a failed compile."""
@@ -103,6 +107,10 @@ class Assembler:
         parameters, loader = self._parameters(trained, task, plan), self._loader(plan, task.device)
         parts = {"model": model, "task": task, "parameters": parameters, "loader": loader}
         updater = self._updater(plan, **parts, with_model=trained, users_optimizer=own)
+        if self._lightning is not None:
+            self._lightning.follow(updater)
+        if is_new and recipe.code_rules > 1:
+            self.warnings += lightning_warnings(self.user, model, self._lightning)
         plan = plan.model_copy(update={"compiled": isinstance(updater, FusedUpdater)})
         description = ModelDescription(name=name, parameters=found.parameters, code=code, calls=calls)
         return Trainer(updater, best, self.user.extensions), plan, description
@@ -118,7 +126,7 @@ class Assembler:
         if configured is not None:
             if user.are_left_alone:
                 self.cleanup.enter_context(optimizers_left_alone(configured, parts.others))
-            own = TorchOptimizer(configured, [*parts.trainable().values(), *found.leaves])
+            own = user.adapt_optimizers(configured, [*parts.trainable().values(), *found.leaves])
             self.cleanup.callback(own.clear_gradients)
         if is_new:
             if own is not None:
@@ -161,9 +169,12 @@ class Assembler:
         torch.manual_seed(recipe.training.seed)  # again, since a user's file may have drawn numbers
         model, name, code = self._model(device, is_new)
         start_training(model, keeps_eval_layers=recipe.code_rules > 1)
-        for module in self.user.functions.modules:
+        user, self._lightning = with_lightning(self.user, model, recipe, self.data.description)
+        for module in user.functions.modules:
             self._lend(module, device)
-        task = make_task(self.data.description, recipe, self.user.functions, device)
+        if (knobs := user.functions.knobs) is not None:
+            self.cleanup.callback(knobs.update, dict(knobs))
+        task = make_task(self.data.description, recipe, user.functions, device)
         try:
             found = dry_run(model, task, self.data)
         except FirstBatchFailed as error:
@@ -172,6 +183,7 @@ class Assembler:
             reason = f"a first batch failed there{error.failure}"
         else:
             if not (may_leave and is_too_small(recipe, task, found)):
+                self.user = user
                 return model, name, code, task, found
             reason = "the CPU is faster for a model this small"
         self.notes.append(f"{device.type.upper()} is not used, since {reason}.")

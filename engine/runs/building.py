@@ -25,6 +25,8 @@ from trainreel.engine.models.code import gather_code, running_code
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.runs.assembly import Assembler
 from trainreel.engine.runs.given_data import read_datasets, stays_in_datasets, with_loader_settings
+from trainreel.engine.runs.lightning.binding import with_lightning_data
+from trainreel.engine.runs.lightning.hooks import lightning_class_in, trains_itself
 from trainreel.engine.runs.planning import first_device
 from trainreel.engine.runs.signatures import NEWER_NAMES
 from trainreel.engine.runs.user_objects import UserObjects
@@ -230,12 +232,13 @@ class Builder:
         is_plain = device.type == "cpu" and recipe.model.source is None and user.model is None
         deterministic = recipe.training.deterministic and not is_plain
         cleanup.enter_context(torch_run_context(device, recipe.training.seed, deterministic=deterministic))
-        if code is not None:
-            module = cleanup.enter_context(running_code(code, str(recipe.model.source)))
+        module = None if code is None else cleanup.enter_context(running_code(code, str(recipe.model.source)))
+        if recipe.code_rules > 1 and not user.functions.has_loss:
+            kind = lightning_class_in(module, code.name) if module and code else type(user.model)
+            user = replace(user, lightning_class=kind if trains_itself(kind) else None)
+        if module is not None:
             user, notes = user.with_code(module, wanted, needs_data=recipe.data.path is None)
-        if (knobs := user.functions.knobs) is not None:
-            cleanup.callback(knobs.update, dict(knobs))
-        return user, notes
+        return with_lightning_data(user, recipe), notes
 
 
 def _as_arrays(user: UserObjects) -> Source | None:

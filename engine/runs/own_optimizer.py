@@ -10,10 +10,9 @@ from trainreel.engine.optim.configured import Configured, read_configured
 from trainreel.engine.optim.torch_optimizer import TorchOptimizer
 from trainreel.engine.optim.trained import OUTSIDE, TrainedParts
 from trainreel.engine.settings.catalog import SETTINGS
+from trainreel.engine.settings.optimizer import OWN
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.values import spell
-
-OWN = "own"
 
 
 def call_configure_optimizers(function: Any, model: nn.Module) -> Configured:

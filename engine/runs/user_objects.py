@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from types import ModuleType
 from typing import Any, Self
 
-from torch import nn
+from torch import Tensor, nn
 
 from trainreel.engine.data.datasets.given import Collate, is_dataset
 from trainreel.engine.data.description import SPLITS, SplitName
@@ -13,6 +13,8 @@ from trainreel.engine.data.source import Source
 from trainreel.engine.errors import InputError, Unfit, listing
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.models.code import user_errors
+from trainreel.engine.optim.configured import Configured
+from trainreel.engine.optim.torch_optimizer import TorchOptimizer
 from trainreel.engine.runs.digests import differing, digest_of
 from trainreel.engine.runs.signatures import NEWER_NAMES, check_fit, takes
 from trainreel.engine.tasks.user_functions import UserFunctions
@@ -40,6 +42,11 @@ class UserObjects:
     """The running model file."""
     taken: tuple[str, ...] = ()
     """Which of `NEWER_NAMES` come from that file."""
+    lightning_class: type | None = None
+    """The model's class, if it is a LightningModule that trains by its own step."""
+    data_module: Any = None
+    """The LightningDataModule or LightningModule that gave the data, if one did."""
+    adapt_optimizers: Callable[[Configured, Sequence[Tensor]], TorchOptimizer] = TorchOptimizer
 
     @property
     def named(self) -> dict[str, Any]:
@@ -63,7 +70,7 @@ class UserObjects:
 
     @property
     def has_step(self) -> bool:
-        return self.functions.training_step is not None
+        return self.functions.training_step is not None or self.lightning_class is not None
 
     @property
     def has_own_model(self) -> bool:
@@ -107,7 +114,8 @@ class UserObjects:
                 except Unfit as unfit:
                     notes.append(unfit.note)
         taken = tuple(found)
-        has_step = "training_step" in {*found, *given}
+        lightning_class = None if "training_step" in found else self.lightning_class
+        has_step = self.has_step or "training_step" in found
         for name in ("loss", "metrics"):
             value = members.get(name)
             # Beside a step these may be its helpers. A loss is then kept only for its parameters.
@@ -117,7 +125,7 @@ class UserObjects:
         if self.data is None and needs_data and callable(datasets := members.get("datasets")):
             with user_errors("datasets() failed"):
                 found["data"] = by_split(datasets())
-        return replace(self.having(found), module=module, taken=taken), notes
+        return replace(self.having(found), module=module, taken=taken, lightning_class=lightning_class), notes
 
 
 def given_objects(objects: Mapping[str, Any]) -> UserObjects:

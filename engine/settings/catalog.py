@@ -112,7 +112,6 @@ def reference_page() -> str:
     defaults = [
         [f"`{kind}`", ", ".join(f"{name} {spell(value)}" for name, value in method.defaults.items()) or "none"]
         for kind, method in OPTIMIZERS.items()
-        if not method.is_users
     ]
     blocks.append(_table("What each optimizer uses", ["Kind", "Settings and their defaults"], defaults))
     kinds = [[f"`{kind}`", _arguments(kind), schedule.__doc__ or ""] for kind, schedule in SCHEDULES.items()]

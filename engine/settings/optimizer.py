@@ -33,8 +33,10 @@ OPTIMIZERS = {
     "adamw": _first_order("AdamW", **_ADAM, weight_decay=0.01),
     "quasi_newton": OptimizerKind("Quasi-Newton", {}, full_batch=True),
     "levenberg_marquardt": OptimizerKind("Levenberg-Marquardt", {}, full_batch=True),
-    "own": OptimizerKind("Your optimizer", {}, is_users=True),
 }
+OWN = "own"
+KINDS = OPTIMIZERS | {OWN: OptimizerKind("Your optimizer", {}, is_users=True)}
+"""The built-in optimizers, and the user's."""
 
 _live = partial(setting, None, live=True)
 _always_in_view = partial(_live, common=True, unset="by optimizer")
@@ -43,7 +45,7 @@ _always_in_view = partial(_live, common=True, unset="by optimizer")
 class OptimizerSettings(Section):
     """The `optimizer` section. A setting that is None takes the default of the chosen optimizer."""
 
-    kind: Literal[tuple(OPTIMIZERS)] | None = setting(  # type: ignore[valid-type]
+    kind: Literal[tuple(KINDS)] | None = setting(  # type: ignore[valid-type]
         None,
         "Method",
         "How gradients change the weights. Own is what your configure_optimizers gives. "

@@ -10,7 +10,7 @@ from trainreel.engine.errors import InputError, listing, suggestion
 from trainreel.engine.settings.catalog import SECTIONS, SETTINGS, find_setting, live_setting, read_schedules
 from trainreel.engine.settings.declare import Number, Section, Whole
 from trainreel.engine.settings.knobs import is_knob, knob_key, knob_setting
-from trainreel.engine.settings.optimizer import OPTIMIZERS, OptimizerKind, OptimizerSettings
+from trainreel.engine.settings.optimizer import KINDS, OPTIMIZERS, OptimizerKind, OptimizerSettings
 from trainreel.engine.settings.plan import NEWEST_CODE_RULES, Plan
 from trainreel.engine.settings.schedules import AnySchedule
 from trainreel.engine.settings.sections import DataSettings, ModelSettings, StopSettings, TrainingSettings
@@ -79,7 +79,7 @@ class Recipe(Section):
 
     @property
     def method(self) -> OptimizerKind:
-        return OPTIMIZERS[self.optimizer.kind or "adadelta"]
+        return KINDS[self.optimizer.kind or "adadelta"]
 
     @property
     def code_rules(self) -> int:
@@ -128,7 +128,7 @@ class Recipe(Section):
         """Return a copy with the defaults that depend on the task and the optimizer filled in, as a run stores it."""
         usual = TASKS[task].default_optimizer if task else "adadelta"
         kind = self.optimizer.kind or ("adam" if self.model.is_pretrained else usual)
-        changes: dict[str, Any] = {f"optimizer.{name}": value for name, value in OPTIMIZERS[kind].defaults.items()}
+        changes: dict[str, Any] = {f"optimizer.{name}": value for name, value in KINDS[kind].defaults.items()}
         limits = ["stop.max_epochs", "stop.max_steps", "stop.max_seconds"]
         changes |= dict.fromkeys(limits, "off")
         if all(self[key] is None for key in limits):

@@ -92,6 +92,11 @@ def _on_host(values: list[Tensor | float]) -> list[float]:
     return [next(fetched) if isinstance(value, Tensor) else value for value in values]
 
 
+def is_reserved(name: str) -> bool:
+    """Say whether the run itself records something under this name, even beside a user's step."""
+    return name in _RESERVED and name not in TASK_METRICS
+
+
 def claim_metric_name(name: object, claimed: set[str], free: Container[str] = ()) -> None:
     """Add a user's name for a metric to `claimed`, or refuse it if it is taken, and not `free`, or there is no room."""
     is_taken = name in _RESERVED and name not in free

@@ -1,6 +1,7 @@
 """A user's steps, loss and metrics functions, which stand in for a task's or join them."""
 
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -30,6 +31,8 @@ class UserFunctions:
     validation_step: StepFunction | None = None
     knobs: dict[str, float] | None = None
     """The user's own dict, which a run keeps at the present values."""
+    around_split: Callable[[nn.Module], AbstractContextManager[dict[str, float]]] | None = None
+    """A context for each pass over a split, whose dict has more metrics afterwards. A LightningModule has one."""
 
     def __post_init__(self) -> None:
         if isinstance(self.loss, type):

@@ -47,8 +47,8 @@ class Evaluator:
     loader: BatchLoader
     batch_size: int
     _: KW_ONLY
-    seed_generators: Callable[[int], None]
-    """Called before each batch's step, with a number that no training step has."""
+    begin_batch: Callable[[int], None]
+    """Called with each batch's number, before its step."""
     repeats_functions: bool
     """Whether the user's metrics functions are given the whole split at the end."""
 
@@ -62,6 +62,7 @@ class Evaluator:
     ) -> Evaluation:
         """Take the task's step on each batch. `keep` reduces a step to what is wanted of each sample."""
         metrics = SplitMetrics(self.task.functions.split_metrics, repeats_functions=self.repeats_functions)
+        around = self.task.functions.around_split
         context, kept = StepContext(purpose, split), []
         job = "Validating" if purpose == "validate" else f"Scoring the {split} rows"
         rows = self.loader.rows(split)
@@ -70,14 +71,16 @@ class Evaluator:
         with preserve_rng_and_modes(self.parts, self.task.device), torch.no_grad(), digits:
             model = self.parts.eval().model
             model.eval()  # which a model may override
-            for batch in self.loader.batches(split, self.batch_size):
-                on_progress(job, min(metrics.steps * self.batch_size / rows, 1))
-                self.seed_generators(-1 - metrics.steps)
-                result = self.task.step(model, batch, metrics, context)
-                metrics.add_result(result.output, result.target)
-                kept.append([each.cpu().double() if isinstance(each, Tensor) else each for each in keep(result)])
-                metrics.end_step()
-            means = metrics.means()
+            self.begin_batch(0)
+            with around(model) if around else nullcontext({}) as at_the_end:
+                for batch in self.loader.batches(split, self.batch_size):
+                    on_progress(job, min(metrics.steps * self.batch_size / rows, 1))
+                    self.begin_batch(metrics.steps)
+                    result = self.task.step(model, batch, metrics, context)
+                    metrics.add_result(result.output, result.target)
+                    kept.append([each.cpu().double() if isinstance(each, Tensor) else each for each in keep(result)])
+                    metrics.end_step()
+            means = metrics.means() | at_the_end
         return Evaluation(means, [np.concatenate(pieces) for pieces in zip(*kept, strict=True)])
 
     def generate(self, seed: int) -> str:

@@ -263,5 +263,5 @@ def _evaluator(updater: Updater) -> Evaluator:
     # With no gradients to keep, a larger batch fits. But a user's step may compare the samples of a batch.
     if not (task.traits.carries_state or task.functions.step_for(is_training=False)):
         rows = max(rows, min(4 * rows, _EVALUATION_ROWS))
-    seed, repeats = updater.seed_generators, updater.plan.code_rules > 1
-    return Evaluator(updater.parts, task, updater.loader, rows, seed_generators=seed, repeats_functions=repeats)
+    begin, repeats = updater.begin_scoring, updater.plan.code_rules > 1
+    return Evaluator(updater.parts, task, updater.loader, rows, begin_batch=begin, repeats_functions=repeats)

@@ -50,5 +50,5 @@ def scheduler_steppers(updater: Updater) -> list[SchedulerStepper]:
     return [
         SchedulerStepper(updater, each, number)
         for number, each in enumerate(schedulers)
-        if each.interval == "epoch" or each.needs_metric
+        if each.interval == "epoch" or (each.interval == "step" and each.needs_metric)
     ]

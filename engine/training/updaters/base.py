@@ -1,5 +1,6 @@
 """What all updaters share. An updater advances a run by a block of steps, whose size never affects the weights."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -24,7 +25,7 @@ from trainreel.engine.optim.parameters import Parameters, require_flat
 from trainreel.engine.optim.rules import RULES
 from trainreel.engine.optim.torch_optimizer import TorchOptimizer
 from trainreel.engine.optim.trained import TrainedParts
-from trainreel.engine.settings.optimizer import OPTIMIZERS, OptimizerSettings
+from trainreel.engine.settings.optimizer import OPTIMIZERS, OWN, OptimizerSettings
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.base import StepContext, Task
@@ -52,6 +53,16 @@ class UpdaterState(TypedDict):
     average: NotRequired[dict[str, Any] | None]
     eval_layers: NotRequired[list[str]]
     trainable: NotRequired[list[str]]
+
+
+class Place(NamedTuple):
+    """Where the batch that is being taken stands. All count from 0."""
+
+    step: int = 0
+    """The steps that have been taken."""
+    epoch: int = 0
+    batch: int = 0
+    """Within its epoch, or within its pass over a split."""
 
 
 class Block(NamedTuple):
@@ -89,6 +100,7 @@ class Updater(ABC):
         self.step = 0
         self.position = Position()
         self.rows_used = 0
+        self.place = Place()
         self.context = StepContext()
         self.diverged = False
         """If so, `step` is the first whose loss or weights were not finite, and the state is of no use."""
@@ -131,10 +143,17 @@ class Updater(ABC):
         """Return a context in which the model has the weights to be scored: their average, if one is kept."""
         return nullcontext() if self.average is None else self.average.in_model()
 
-    def seed_generators(self, place: int) -> None:
-        """Make what the user's code draws from Python and NumPy depend on this place in the run alone."""
+    def begin_step(self, step: int, position: Position, rank: int = 0) -> None:
+        """Tell the user's code where it is, and make what it draws from Python and NumPy depend on that alone."""
         if self.runs_users_code:
-            seed_python_and_numpy(self.recipe.training.seed, place)
+            self.place = Place(step, position.epoch, position.row // self.sampler.rows_at_once)
+            seed_python_and_numpy(self.recipe.training.seed + rank, step)
+
+    def begin_scoring(self, batch: int) -> None:
+        """Do likewise for a batch of a pass over a split. At an epoch's end, that pass still belongs to the epoch."""
+        if self.runs_users_code:
+            self.place = Place(self.step, max(math.ceil(self.epoch) - 1, 0), batch)
+            seed_python_and_numpy(self.recipe.training.seed, -1 - batch)
 
     def configure(self, settings: OptimizerSettings) -> None:
         """Take the optimizer's settings. Another kind takes over only now, so a snapshot at its edit has the old."""
@@ -220,7 +239,7 @@ class Updater(ABC):
             optimizer = self._rule_optimizer(kind)
             optimizer.reset()
             return optimizer
-        if OPTIMIZERS[kind].is_users:
+        if kind == OWN:
             if self.users_optimizer is None:
                 raise InputError("optimizer.kind can be own only from the start of a run. Choose another.")
             return self.users_optimizer

@@ -58,7 +58,7 @@ class DistributedUpdater(EagerUpdater):
             seeds = np.random.SeedSequence([self.recipe.training.seed, step, self.ranks.rank])
             torch.manual_seed(int(seeds.generate_state(1)[0]))
             with self.exactly():
-                self._add_gradients(spans, step, self._unsent)
+                self._add_gradients(spans, step, position, self._unsent)
             self._unsent.end_step()
         else:
             blank = np.zeros(self._unsent.steps)
@@ -71,7 +71,7 @@ class DistributedUpdater(EagerUpdater):
             self._sync_buffers()
         self.ranks.command(RankCommand.STEP, [self.step + metrics.steps, self.sampler.batch_size, shuffle, *position])
         assert isinstance(self.optimizer, RuleOptimizer)
-        reached = self._add_gradients(spans, self.step + metrics.steps, metrics).nonzero().flatten().tolist()
+        reached = self._add_gradients(spans, self.step + metrics.steps, position, metrics).nonzero().flatten().tolist()
         self.optimizer.apply(None if len(reached) == len(self._flat.tensors) else reached, metrics)
 
     def _collect(self, metrics: Metrics) -> dict[str, Series]:
@@ -89,7 +89,7 @@ class DistributedUpdater(EagerUpdater):
             tensor.copy_(dense)
         self._buffers_synced = True
 
-    def _add_gradients(self, spans: list[Span], step: int, metrics: Metrics) -> Tensor:
+    def _add_gradients(self, spans: list[Span], step: int, position: Position, metrics: Metrics) -> Tensor:
         """Leave the whole batch's gradient with rank 0. Return, for each parameter, how many ranks reached it."""
         flat, ranks = self._flat, self.ranks
         ranks.broadcast(flat.values)
@@ -100,7 +100,7 @@ class DistributedUpdater(EagerUpdater):
         reached = flat.values.new_zeros(len(flat.tensors))
         if stop > start:
             batch = self.loader.batch_of(part_of(spans, start, stop))
-            self.seed_generators(step * ranks.size + ranks.rank)
+            self.begin_step(step, position, ranks.rank)
             reached_here = flat.backward(self.forward(batch, metrics) * ((stop - start) / rows))
             reached[slice(None) if reached_here is None else list(reached_here)] = 1
         else:

@@ -41,7 +41,7 @@ class EagerUpdater(Updater):
     def _take_step(self, spans: list[Span], position: Position, shuffle: bool, metrics: Metrics) -> None:
         """Train on the spans, which the sampler gave for this `position` and `shuffle`."""
         batches = [self.loader.batch_of(part) for part in self.sampler.cut(spans)]
-        self.seed_generators(self.step + metrics.steps)
+        self.begin_step(self.step + metrics.steps, position)
         self.optimizer.step(self.forward, batches, metrics)
 
     def _collect(self, metrics: Metrics) -> dict[str, Series]:

@@ -16,6 +16,7 @@ from trainreel.engine import InputError, export_weights, read_metrics, resume, t
 from trainreel.engine.data.loaders.text import PADDING, text_loader
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.models.token_calls import find_calling
+from trainreel.engine.optim.trained import TrainedParts
 from trainreel.engine.settings import recipe as recipes
 from trainreel.engine.tasks import language
 from trainreel.engine.tasks.base import make_task
@@ -259,7 +260,8 @@ def test_a_users_step_gets_whole_int64_windows_and_every_token_weighs_the_same()
     task = make_task(data.description, recipes.Recipe(), UserFunctions(training_step=step))
     loader = text_loader(data, 4, 64, task.device)
     assert (loader.splits["validation"][1] == PADDING).any()
-    found = Evaluator(model, task, loader, 64).evaluate("validation", lambda *_: None, keep=task.sample_losses)
+    evaluator = Evaluator(TrainedParts(model), task, loader, 64, begin_batch=int, repeats_functions=True)
+    found = evaluator.evaluate("validation", lambda *_: None, keep=task.sample_losses)
     tokens = torch.tensor(data.tokens["validation"]).long()
     expected = cross_entropy(model(tokens[:-1]), tokens[1:]).item()
     assert found.metrics == pytest.approx({"loss": expected, "perplexity": math.exp(expected)}, rel=1e-5)

@@ -1,0 +1,1 @@
+"""Training a `LightningModule` by its own step, optimizers and `self.log`. Lightning itself is never imported here."""
