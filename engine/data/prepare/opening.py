@@ -16,7 +16,7 @@ from trainreel.engine.data.concat import exceeds_budget
 from trainreel.engine.data.description import SPLITS, DataDescription, FloatType, SplitName
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.names import match_column
-from trainreel.engine.data.prepare.prepared import PreparedData, Split
+from trainreel.engine.data.prepare.prepared import PreparedData, Split, with_float_type
 from trainreel.engine.data.prepare.roles import Roles, assign_roles
 from trainreel.engine.data.prepare.scan import Scan, Scanned
 from trainreel.engine.data.prepare.splits import locate_split
@@ -67,13 +67,13 @@ class OpenedData:
             scanned = scan.run(self.recipe.training.seed)
             if self.key and self.streamed:
                 _save_scan(self.key, scanned)
-        preprocessing = scanned.description.preprocessing.model_copy(update={"float_type": self.float_type})
+        preprocessing = scanned.description.preprocessing
         splits = {}
         for split in SPLITS:
             if scanned.description.rows[split]:
                 home, side = locate_split(scanned.assignments, split)
                 splits[split] = Split(self.roles.concats[home], scanned.assignments[home], side, preprocessing)
-        return PreparedData(scanned.description.model_copy(update={"preprocessing": preprocessing}), splits)
+        return with_float_type(PreparedData(scanned.description, splits), self.float_type)
 
 
 def open_data(

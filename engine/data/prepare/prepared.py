@@ -1,7 +1,7 @@
 """Data that is ready to train on."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, groupby, islice
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import Chunk, ConcatArrays
-from trainreel.engine.data.description import DataDescription, Preprocessing, SplitName
+from trainreel.engine.data.description import DataDescription, FloatType, Preprocessing, SplitName
 from trainreel.engine.data.names import class_codes
 from trainreel.engine.data.prepare.scaling import Scaler, input_preparer
 from trainreel.engine.data.target_layout import squeezed
@@ -90,3 +90,12 @@ class PreparedData:
     splits: Mapping[SplitName, Split] = field(default_factory=dict)
     """The splits that have rows. A text has only `tokens`."""
     tokens: Mapping[SplitName, Values] = field(default_factory=dict)
+
+
+def with_float_type(data: PreparedData, float_type: FloatType) -> PreparedData:
+    """Return the data with its batches in this type, which is that of the model's parameters. No row is read."""
+    preprocessing = data.description.preprocessing.model_copy(update={"float_type": float_type})
+    splits = {name: replace(split, preprocessing=preprocessing) for name, split in data.splits.items()}
+    return replace(
+        data, description=data.description.model_copy(update={"preprocessing": preprocessing}), splits=splits
+    )
