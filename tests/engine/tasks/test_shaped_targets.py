@@ -18,8 +18,8 @@ from trainreel.engine.data.loaders.augmenting import AugmentingLoader
 from trainreel.engine.data.loaders.memory import in_memory_loader
 from trainreel.engine.data.loaders.sampler import Span
 from trainreel.engine.data.prepare.opening import open_data
+from trainreel.engine.data.source import Shard, Source, in_memory_array
 from trainreel.engine.progress import ignore_progress
-from trainreel.engine.runs.user_objects import source_of
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.base import StepContext, make_task
 from trainreel.engine.tasks.metrics import Metrics
@@ -149,9 +149,14 @@ def test_a_files_image_from_0_to_1_and_a_custom_target_are_not_scaled(target, se
     torch.testing.assert_close(torch.tensor(rows_of(data)[1])[:, 0], target, rtol=0, atol=0)
 
 
+def given(inputs, target):
+    arrays = {"inputs": in_memory_array(np.asarray(inputs)), "target": in_memory_array(np.asarray(target))}
+    return Source([Shard("the given data", arrays)])
+
+
 def augmented(inputs, target, settings, *, code_rules=None):
     recipe = Recipe().changed(FAST | {"data.augment": ["flip", "rotate", "crop"]} | settings)
-    data = open_data(recipe, source_of({"train": (inputs, target)}), verbatim=True).prepare(ignore_progress)
+    data = open_data(recipe, given(inputs, target), verbatim=True).prepare(ignore_progress)
     if code_rules:
         train(npz(), "a.reel", FAST)
         with rebuilt_run() as built:
@@ -192,9 +197,7 @@ def test_augmentation_is_refused_for_a_spatial_target_that_cannot_follow(target)
 @pytest.mark.parametrize("float_type", ["float32", "float64"])
 def test_tensors_come_in_the_models_float_type_with_all_its_digits(float_type):
     values = 1 + np.arange(20).reshape(10, 2) * 1e-12
-    opened = open_data(
-        Recipe().changed(FAST), source_of({"train": (values, values)}), verbatim=True, float_type=float_type
-    )
+    opened = open_data(Recipe().changed(FAST), given(values, values), verbatim=True, float_type=float_type)
     for found in rows_of(opened.prepare(ignore_progress)):
         np.testing.assert_array_equal(found, values.astype(float_type), strict=True)
 
