@@ -117,15 +117,26 @@ class CalledNetwork:
             raise InputError("The step gives the model no tensor, so a file would have no input. Export .safetensors.")
         notes = [f"The file is the model without its argument {listing(left_out)}."] if left_out else []
         axes = self._varying_axes(arguments)
+        if not axes:  # the data may bring its own batches, all of one size
+            with suppress(InputError):
+                yield from self._ways_with(arguments, self._first_axes(arguments), notes, is_guess=True)
+            notes = [*notes, "The file takes only batches as large as those in training."]
+        yield from self._ways_with(arguments, axes, notes, is_guess=False)
+
+    def _ways_with(
+        self, arguments: _Arguments, axes: Mapping[Axis, str], notes: Sequence[str], *, is_guess: bool
+    ) -> Iterator[Exportable]:
+        """Yield the ways in which at least these axes are free. If that `is_guess`, one sample alone has to work."""
         smallest = min((call.tensors for call in self._calls), key=lambda forms: sum(sum(f.shape) for f in forms))
         lone = _resized(smallest, {axis: 1 for axis, name in axes.items() if name == BATCH})
         cases = [self._case(arguments, call.tensors) for call in self._calls]
-        cases += self._accepted(arguments, [lone]) + self._accepted(arguments, [self._example(axes)], reverse=True)
+        cases += [self._case(arguments, lone)] if is_guess else self._accepted(arguments, [lone])
+        cases += self._accepted(arguments, [self._example(axes)], reverse=True)
         lengths = self._token_axes(arguments, axes)
         halved = _resized(smallest, {(number, axis): smallest[number].shape[axis] // 2 for number, axis in lengths})
         shorter = self._accepted(arguments, [halved, _resized(lone, dict.fromkeys(lengths, 1))]) if lengths else []
         if shorter:
-            yield self._exportable(arguments, axes | lengths, cases + shorter, notes)
+            yield self._exportable(arguments, {**axes, **lengths}, cases + shorter, notes)
             notes = [*notes, "The file takes only sequences as long as those in training."]
         yield self._exportable(arguments, axes, cases, notes)
 
@@ -174,6 +185,11 @@ class CalledNetwork:
         firsts = {seen for (_, axis), seen in varying.items() if axis == 0}
         batch = max(counts, key=lambda seen: (counts[seen], seen in firsts, -sum(seen)), default=None)
         return {axis: BATCH if seen == batch else "length" for axis, seen in varying.items()}
+
+    def _first_axes(self, arguments: _Arguments) -> dict[Axis, str]:
+        """Return the first axis of each tensor that has as many rows as the first tensor."""
+        rows = {number: self._calls[0].tensors[number].shape[:1] for number in arguments.slots}
+        return {(number, 0): BATCH for number, size in rows.items() if size and size == rows[arguments.slots[0]]}
 
     def _token_axes(self, arguments: _Arguments, varying: Mapping[Axis, str]) -> dict[Axis, str]:
         """Return the sequence axis of each matrix of tokens, if that never varied, and of tensors shaped like it."""

@@ -87,3 +87,5 @@ FORMATS = {
 TITLES = {".onnx": "ONNX, with the preprocessing inside", ".pt2": "torch.export, with the preprocessing inside"}
 """These two are written by `runnable`."""
 TITLES |= {suffix: form.title for suffix, form in FORMATS.items()}
+TITLES_AS_CALLED = {".onnx": "ONNX, as your step calls the model", ".pt2": "torch.export, as your step calls the model"}
+"""Their titles for a run whose data only a user's own step prepares."""

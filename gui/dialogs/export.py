@@ -8,7 +8,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QComboBox, QDialog, QDialogButtonBox, QFormLayout, QRadioButton, QWidget
 
 from trainreel.engine.errors import explain
-from trainreel.engine.export.formats import TITLES
+from trainreel.engine.export.formats import TITLES, TITLES_AS_CALLED
 from trainreel.engine.models.trust import Untrusted
 from trainreel.engine.monitoring.wording import scores_text
 from trainreel.gui.state.experiment import OpenRun
@@ -43,7 +43,8 @@ class ExportDialog(QDialog):
         uses_best = self.best.isEnabled() and timeline.settings.stop.restore_best
         (self.best if uses_best else self.last).setChecked(True)
         self.format = QComboBox()
-        for suffix, title in TITLES.items():
+        self._titles = TITLES | (TITLES_AS_CALLED if timeline.run.header.model.calls else {})
+        for suffix, title in self._titles.items():
             self.format.addItem(f"{title} ({suffix})", suffix)
         if "model" in timeline.run.header.given:  # the file has only its weights
             self.format.setCurrentIndex(self.format.findData(".safetensors"))
@@ -68,7 +69,8 @@ class ExportDialog(QDialog):
 
     def _ask_where(self) -> None:
         suffix = self.format.currentData()
-        ask_to_save(self, "Export to", f"{self._run.experiment.name}-model", {suffix: TITLES[suffix]}, self._write)
+        kinds = {suffix: self._titles[suffix]}
+        ask_to_save(self, "Export to", f"{self._run.experiment.name}-model", kinds, self._write)
 
     def _write(self, out: Path) -> None:
         self._show("Exporting and checking…", working=True)

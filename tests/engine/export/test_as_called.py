@@ -106,6 +106,12 @@ def test_packed_sequences_export_as_onnx_and_are_refused_as_pt2():
         export(model, lambda rows: model(*ragged(rows)), "m.pt2")
 
 
+def test_batches_that_all_had_one_size_still_give_a_file_for_any():
+    model, rows = nn.Linear(2, 3), torch.rand(9, 2)
+    export(model, lambda _: model(torch.rand(4, 2)), "m.pt2")
+    torch.testing.assert_close(torch.export.load("m.pt2").module()(rows), model(rows))
+
+
 def test_a_python_number_that_changes_with_the_batch_is_refused():
     model = Siamese()
     with pytest.raises(InputError, match="argument squared changes from batch to batch"):

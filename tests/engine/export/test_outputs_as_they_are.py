@@ -11,8 +11,9 @@ from torch import nn
 from torch.nn import functional
 
 from trainreel.cli.main import main
-from trainreel.engine import InputError, export_weights, train
+from trainreel.engine import InputError, export_weights, train, verify
 from trainreel.engine.errors import CheckFailed
+from trainreel.engine.settings import recipe
 from trainreel.engine.tasks import base
 
 X = torch.randn(200, 4, generator=torch.Generator().manual_seed(0))
@@ -148,3 +149,13 @@ def test_predictions_of_an_unread_output_are_its_values_or_are_refused(capsys):
     train(data, "a.reel", BRIEF | {"model.source": "net.py:net", "model.args": {"shape": [2, 2]}})
     assert main(["predict", "a.reel", str(data), "--out", "p.csv"]) != 0
     assert "not one row of a table" in capsys.readouterr().err
+
+
+def test_a_run_by_the_first_rules_keeps_its_second_softmax_in_training_but_not_in_its_export(monkeypatch):
+    model = Ending(2, nn.Softmax(1))
+    with monkeypatch.context() as patch:
+        patch.setattr(recipe, "NEWEST_CODE_RULES", 1)
+        run = train((X, Y), "a.reel", FAST | {"stop.restore_best": False}, model=model, validation=(X + 1, Y))
+    assert run["validation"]["loss"] == pytest.approx(functional.cross_entropy(model(X + 1), Y).item(), abs=1e-5)
+    assert verify("a.reel", data=(X, Y), validation=(X + 1, Y), model=Ending(2, nn.Softmax(1)))["verified"]
+    torch.testing.assert_close(exported(model), model(X))
