@@ -59,7 +59,7 @@ class Classification(Task):
         shape = (_TRIAL_ROWS, len(self.labels) + self._spare_outputs)
         noise = torch.randn(shape, generator=torch.Generator().manual_seed(0))
         output = (noise / 100).to(self.device).requires_grad_()
-        target = torch.arange(_TRIAL_ROWS, device=self.device) % len(self.labels)
+        target = (torch.arange(_TRIAL_ROWS) % len(self.labels)).to(self.device)
         try:
             with torch.enable_grad():
                 [gradient] = torch.autograd.grad(self.users_loss(output, target), output)

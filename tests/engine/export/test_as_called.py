@@ -8,8 +8,10 @@ import pytest
 import torch
 from called_models import Gpt, MaskedMean, PackedGru, Siamese, Vae, ragged
 from torch import nn
+from torch.utils.data import TensorDataset
 
-from trainreel.engine import InputError
+from trainreel.cli.main import main
+from trainreel.engine import InputError, export_weights, train
 from trainreel.engine.errors import CheckFailed
 from trainreel.engine.export import runnable
 from trainreel.engine.export.as_called import CalledNetwork
@@ -116,3 +118,29 @@ def test_a_python_number_that_changes_with_the_batch_is_refused():
     model = Siamese()
     with pytest.raises(InputError, match="argument squared changes from batch to batch"):
         export(model, lambda rows: model(*torch.rand(2, rows, 4), rows), "m.pt2")
+
+
+def test_a_run_with_its_own_step_exports_as_that_calls_the_model_and_predicts_from_no_file(capsys):
+    model, (a, b) = Siamese(), torch.rand(2, 30, 4)
+    pairs = TensorDataset(a, b, torch.rand(30))
+
+    def step(model, batch):
+        return (model(batch[0], batch[1])["distance"] - batch[2]).square().mean()
+
+    train(pairs, "a.reel", {"stop.max_steps": 2, "stop.restore_best": False}, model=model, training_step=step)
+    for name in ("m.pt2", "m.safetensors"):
+        assert export_weights("a.reel", name, model=Siamese())["largest_difference"] == 0
+    torch.testing.assert_close(torch.export.load("m.pt2").module()(a, b), model(a, b))
+    assert main(["predict", "a.reel", "new.csv", "--out", "p.csv"]) != 0
+    assert "own step knows how data reaches its model" in capsys.readouterr().err
+
+
+def test_a_run_whose_step_never_calls_forward_exports_only_its_weights():
+    def step(model, batch):
+        return model["decoder"](model["encoder"](batch[0])).square().mean()
+
+    model = nn.ModuleDict({"encoder": nn.Linear(4, 2), "decoder": nn.Linear(2, 4)})
+    train(TensorDataset(torch.rand(30, 4)), "a.reel", {"stop.max_steps": 2}, model=model, training_step=step)
+    with pytest.raises(InputError, match="never calls the model's forward"):
+        export_weights("a.reel", "m.onnx", model=model)
+    assert export_weights("a.reel", "m.safetensors", model=model)["files"] == ["m.safetensors"]
