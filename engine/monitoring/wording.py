@@ -9,11 +9,11 @@ from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.settings.values import spell
 
-PERCENTAGES = {"accuracy", "balanced_accuracy"}
+PERCENTAGES = {"accuracy", "balanced_accuracy", "micro_f1"}
 """The metrics that are shown in per cent."""
 
 _SETTINGS = {"learning_rate", "rho", "epsilon", "momentum", "weight_decay", "clip_norm", "lambda"}
-_TITLES = {"rmse": "RMSE", "lambda": "Damping λ"}
+_TITLES = {"rmse": "RMSE", "micro_f1": "Micro F1", "lambda": "Damping λ"}
 _BUILT_IN = {"loss", "accuracy", "balanced_accuracy", "perplexity", "gradient_norm"} | _SETTINGS - _TITLES.keys()
 
 

@@ -16,7 +16,7 @@ from trainreel.engine.data.loaders.base import BatchLoader
 from trainreel.engine.data.loaders.building import make_loader
 from trainreel.engine.data.loaders.prefetch import PrefetchingLoader
 from trainreel.engine.data.prepare.datasets import DatasetData
-from trainreel.engine.data.prepare.prepared import PreparedData
+from trainreel.engine.data.prepare.prepared import PreparedData, with_float_type
 from trainreel.engine.devices.choosing import kind_of
 from trainreel.engine.devices.cpu import keep_freed_memory
 from trainreel.engine.devices.kind import CPU
@@ -168,6 +168,8 @@ class Assembler:
         may_leave = is_new and device != CPU and recipe.training.device == "auto" and not is_planned
         torch.manual_seed(recipe.training.seed)  # again, since a user's file may have drawn numbers
         model, name, code = self._model(device, is_new)
+        if is_new and next((each.dtype for each in model.parameters()), None) == torch.float64:
+            self.data = with_float_type(self.data, "float64")
         start_training(model, keeps_eval_layers=recipe.code_rules > 1)
         user, self._lightning = with_lightning(self.user, model, recipe, self.data.description)
         for module in user.functions.modules:

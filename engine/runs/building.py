@@ -34,6 +34,7 @@ from trainreel.engine.settings.catalog import PATH_KEYS, find_setting
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import anchored, data_paths
+from trainreel.engine.tasks.other_task import OtherTask
 from trainreel.engine.training.commands import CommandQueue
 from trainreel.engine.training.torch_state import torch_run_context
 from trainreel.engine.training.trainer import Trainer
@@ -78,13 +79,17 @@ class Builder:
             self._check_download(recipe)
         code = gather_code(str(recipe.model.source)) if recipe.model.is_code else None
         unfit: list[Unfit] = []
+        corrections: list[str] = []
         while True:
             wanted = set(NEWER_NAMES if recipe.code_rules > 1 else ()) - {each.name for each in unfit}
             try:
                 with ExitStack() as attempt:
                     built = self._attempt(recipe, code, wanted, attempt, group)
                     cleanup.enter_context(attempt.pop_all())
+                    built.notes.extend(corrections)
                     return replace(built, warnings=[*(each.note for each in unfit), *built.warnings])
+            except OtherTask as other:  # at most once, since the task is then no guess
+                recipe, corrections = recipe.changed({"data.task": other.task}), [other.note]
             except Unfit as error:
                 if code is None or error.name not in wanted or error.name in self.user.given:
                     raise
@@ -167,6 +172,7 @@ class Builder:
         assembler = self._assembler(recipe, data, user, cleanup)
         assembler.notes.extend(choice.passed_over)
         trainer, plan, model = assembler.assemble(choice.device, None)
+        data = assembler.data
         header = Header(
             recipe=assembler.recipe.model_copy(update={"plan": None}),
             data=data.description,

@@ -87,11 +87,11 @@ class DatasetLoader(BatchLoader):
     def _converted(self, inputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         """Return a pair in the types that it would have if it had been read into arrays."""
         preprocessing = self._data.description.preprocessing
-        floats = torch.float32
+        floats = getattr(torch, preprocessing.float_type)
         inputs = inputs.long() if preprocessing.takes_integers else inputs.to(floats)
         inputs = inputs if inputs.ndim > 1 else inputs[:, None]
         if preprocessing.classes is None:
-            return inputs, target.to(floats)
+            return inputs, target.long() if preprocessing.traits.target == "class maps" else target.to(floats)
         rows = target.reshape(len(target), -1)
         return inputs, rows[:, 0].long() if rows.shape[1] == 1 else rows.argmax(1)
 

@@ -143,6 +143,7 @@ class DatasetScan:
                     yield values
 
         is_narrow = target[0].numel() <= _SCANNED_WIDTH and target.ndim <= 2
+        is_narrow |= settings.task == "segmentation"  # any mask may hold another class
         pieces = targets() if is_narrow else [as_values(target).reshape(len(target), -1)]
         preprocessing, guesses = find_preprocessing(roles, settings, pieces, verbatim=True)
         self._findings += guesses

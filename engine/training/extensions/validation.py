@@ -31,7 +31,7 @@ def monitor_sign(settings: StopSettings) -> int:
     name = settings.monitor
     if settings.direction != "auto":
         return 1 if settings.direction == "min" else -1
-    if name.endswith("accuracy"):
+    if name.endswith(("accuracy", "micro_f1")):
         return -1
     if name.endswith(("loss", "error", "rmse", "perplexity")):
         return 1
