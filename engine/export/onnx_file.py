@@ -26,10 +26,10 @@ from trainreel.engine.export.tracing import packs_sequences, recurrent_layers, r
 
 def writers(exportable: Exportable) -> list[Callable[[Exportable, str], bytes]]:
     """Return the ways to write the file, in the order to try them. torch's older exporter knows recurrence better."""
-    newer, older = partial(_write, _convert), partial(_write, _convert_recurrent)
+    newer, older = partial(_write, _convert), partial(_write, _convert_by_running)
     if packs_sequences(exportable):
         return [older]
-    return [older, newer] if recurs_freely(exportable) else [newer]
+    return [older, newer] if recurs_freely(exportable) else [newer, older]
 
 
 def _write(convert: Callable[..., Any], exportable: Exportable, description: str) -> bytes:
@@ -114,7 +114,7 @@ def _convert(exportable: Exportable, inputs: list[str], outputs: list[str]) -> A
     return result.model_proto
 
 
-class _PackedModel(nn.Module):
+class _FlatModel(nn.Module):
     """Takes flat tensors, and also gives each recurrent layer's sequence: the exporter fails on one that is unused."""
 
     def __init__(self, exportable: Exportable) -> None:
@@ -131,8 +131,8 @@ class _PackedModel(nn.Module):
         return (*outputs, *(pad_packed_sequence(each)[0] for each in given if isinstance(each, PackedSequence)))
 
 
-def _convert_recurrent(exportable: Exportable, inputs: list[str], outputs: list[str]) -> Any:
-    """Convert with torch's older exporter, which alone knows packed sequences."""
+def _convert_by_running(exportable: Exportable, inputs: list[str], outputs: list[str]) -> Any:
+    """Convert with torch's older exporter, which runs the model on real sizes, and alone knows packed sequences."""
     import onnx
 
     content: Any = io.BytesIO()
@@ -141,10 +141,11 @@ def _convert_recurrent(exportable: Exportable, inputs: list[str], outputs: list[
     torch._C._jit_set_onnx_log_enabled(False)  # or it prints the whole graph when it fails
     with warnings.catch_warnings(record=True, action="always") as warned, _without_native_warnings():
         names: dict[str, Any] = {"input_names": inputs, "output_names": outputs, "dynamic_axes": axes}
-        torch.onnx.export(_PackedModel(exportable).eval(), example, content, dynamo=False, **names)
+        torch.onnx.export(_FlatModel(exportable).eval(), example, content, dynamo=False, **names)
     for warning in warned:  # this exporter follows a branch on the data as if it always went the same way
         place = Path(warning.filename)
-        if warning.category is TracerWarning and not place.is_relative_to(Path(torch.__file__).parent):
+        is_users = not any(map(place.is_relative_to, (Path(torch.__file__).parent, Path(__file__).parents[1])))
+        if warning.category is TracerWarning and is_users and "registered as constants" not in str(warning.message):
             raise InputError(
                 f"The model cannot be exported as .onnx: line {warning.lineno} of {place.name} turns a tensor into a "
                 "Python value, which the file would freeze. Keep it a tensor, or export .safetensors instead."

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -48,27 +49,32 @@ def write_checked(
     ways: Iterable[Exportable], out: Path, scratch: Path, describe: Callable[[Exportable], str]
 ) -> Written:
     """Write to `scratch` the first of these ways that gives a file which agrees with the model. `out` is its name."""
+    form = RUNNABLE[out.suffix.lower()]
+    failures: list[Exception] = []
+    for exportable in ways:
+        failures = []
+        for write in form.writers(exportable):
+            try:
+                return _written(exportable, partial(write, exportable, describe(exportable)), out, scratch)
+            except (InputError, CheckFailed) as failure:
+                failures.append(failure)
+    raise failures[0]  # of the way that asks least, by the writer that suits it best
+
+
+def _written(exportable: Exportable, write: Callable[[], bytes], out: Path, scratch: Path) -> Written:
     suffix = out.suffix.lower()
     form = RUNNABLE[suffix]
-    failure: Exception | None = None
-    for exportable, write in ((way, write) for way in ways for write in form.writers(way)):
-        try:
-            with quiet_exporter(suffix):
-                # Writing takes seconds, so a way that cannot do is passed over first.
-                worst, notes = _check(_runner(exportable.module, exportable), exportable, form)
-                if worst <= TOLERANCE:
-                    scratch.write_bytes(write(exportable, describe(exportable)))
-                    worst = _check(form.load(scratch, exportable), exportable, form)[0]
-        except InputError as error:
-            failure = error
-            continue
+    with quiet_exporter(suffix):
+        # Writing takes seconds, so a way that cannot do is passed over first.
+        worst, notes = _check(_runner(exportable.module, exportable), exportable, form)
         if worst <= TOLERANCE:
-            return Written(worst, form.usage(out, exportable), [*exportable.notes, *notes])
-        failure = CheckFailed(
+            scratch.write_bytes(write())
+            worst = _check(form.load(scratch, exportable), exportable, form)[0]
+    if not worst <= TOLERANCE:
+        raise CheckFailed(
             f"{out.name} differs from the app by {worst:.2g}, so it was not kept. Export .safetensors instead."
         )
-    assert failure is not None
-    raise failure
+    return Written(worst, form.usage(out, exportable), [*exportable.notes, *notes])
 
 
 def _check(run: LoadedModel, exportable: Exportable, form: Runnable) -> tuple[float, list[str]]:

@@ -159,3 +159,16 @@ def test_a_run_by_the_first_rules_keeps_its_second_softmax_in_training_but_not_i
     assert run["validation"]["loss"] == pytest.approx(functional.cross_entropy(model(X + 1), Y).item(), abs=1e-5)
     assert verify("a.reel", data=(X, Y), validation=(X + 1, Y), model=Ending(2, nn.Softmax(1)))["verified"]
     torch.testing.assert_close(exported(model), model(X))
+
+
+def test_a_model_that_needs_real_sizes_exports_as_onnx():
+    class Logging(Ending):
+        def forward(self, x):
+            self.seen = {x.shape}
+            return super().forward(x)
+
+    model = Logging(2, nn.Softmax(1))
+    train((X, Y), "a.reel", BRIEF | {"stop.restore_best": False}, model=model)
+    export_weights("a.reel", "m.onnx", model=model)
+    [got] = onnxruntime.InferenceSession("m.onnx").run(["output"], {"input": X.numpy()})
+    np.testing.assert_allclose(got, model(X).detach(), atol=1e-5)
