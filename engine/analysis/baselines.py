@@ -28,7 +28,7 @@ _Models = dict[str, Predictor]
 def baselines(data: PreparedData, header: Header, on_progress: ProgressCallback) -> tuple[Baseline, ...]:
     """Fit and score the task's baselines. A loss is given only if it means the same as the run's."""
     task = make_task(data.description, header.recipe)
-    if not task.traits.answers_rows:
+    if not task.traits.answers_rows or not data.splits:  # a Dataset is not read through for them
         return ()
     rows = data.description.rows["train"]
     width = math.prod(task.preprocessing.input_shape)

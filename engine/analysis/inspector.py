@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from trainreel.engine.analysis.baselines import baselines
+from trainreel.engine.analysis.batch_samples import dataset_samples
 from trainreel.engine.analysis.examining import Which, examined, stored_weights
 from trainreel.engine.analysis.layers import Reading, layer_history, read_layers
 from trainreel.engine.analysis.rates import RangeTest, range_test
@@ -13,6 +14,7 @@ from trainreel.engine.analysis.samples import Sample, read_samples
 from trainreel.engine.analysis.spikes import Explanation, explain_step
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.prepare.datasets import DatasetData
 from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
@@ -46,7 +48,10 @@ class RunInspector:
 
     def samples(self, found: Results, rows: Values) -> tuple[Sample, ...]:
         """Return these rows of some results, as a person can judge them."""
-        return read_samples(self._data().splits[found.split], rows, found.losses, found.answers)
+        data = self._data()
+        if isinstance(data, DatasetData):
+            return dataset_samples(data, found.split, rows, found.losses, found.answers)
+        return read_samples(data.splits[found.split], rows, found.losses, found.answers)
 
     def baselines(self) -> tuple[Baseline, ...]:
         return baselines(self._data(), self.reel.run(self.number).header, self.builder.on_progress)

@@ -1,14 +1,20 @@
 """A model's answer and loss for each row of a split and, with two inputs, for the whole plane."""
 
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Generic, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from trainreel.engine.analysis.batch_samples import judged, sample_in_batch
 from trainreel.engine.analysis.samples import Sample, input_titles, read_samples, worst_first
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.loaders.base import Batch
 from trainreel.engine.errors import InputError
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.runs.building import BuiltRun
@@ -20,6 +26,7 @@ _WORST = 30
 _GRID = 80
 _MARGIN = 0.08
 _ROWS_AT_ONCE = 1600
+_Kept = TypeVar("_Kept")
 
 
 @dataclass(frozen=True)
@@ -49,50 +56,53 @@ class Results:
 
 def results(built: BuiltRun, split: SplitName, step: int, on_progress: ProgressCallback) -> Results:
     """Evaluate the weights that the model has now, which are those of `step`."""
-    task = built.trainer.task
-    if not task.traits.answers_rows:
+    task, data = built.trainer.task, built.data
+    if not task.traits.judges_rows:
         raise InputError("A language model has no rows to judge one by one. See Generated text, beside the log.")
-
-    worst_maps = _WorstMaps()
+    maps, seen = _Worst[Maps](), _Worst[Sample]()
+    latest: deque[Batch] = deque(maxlen=1)
 
     def keep(result: StepResult) -> list[Tensor | Values]:
         losses = task.sample_losses(result)[0].cpu().double().numpy()
-        predicted, target = _read(task, result.output, result.target)
-        if isinstance(task, GivesMaps) and (maps := task.maps(predicted, target)):
-            worst_maps.add(losses, maps)
+        read = _read_if_possible(task, result)
+        if read is None or split not in data.splits:
+            seen.add(losses, partial(sample_in_batch, data, split, latest[0], result))
+        if read is None:
+            return [losses]
+        predicted, target = read
+        if isinstance(task, GivesMaps) and (found := task.maps(predicted, target)):
+            maps.add(losses, lambda row: Maps(found.actual[[row]], found.predicted[[row]], found.are_classes))
         return [losses, *task.answer_columns(predicted, target)]
 
-    losses, *columns = built.trainer.evaluator.evaluate(split, on_progress, keep=keep).kept
-    answers = task.answers(*columns)
-    worst = read_samples(
-        built.data.splits[split], worst_first(losses)[:_WORST], losses, answers, maps=worst_maps.by_row
-    )
-    surface = (
-        _surface(built, split)
-        if answers.confusion or (answers.fit and not isinstance(answers.fit, PooledFit))
-        else None
-    )
+    losses, *columns = built.trainer.evaluator.evaluate(split, on_progress, keep=keep, on_batch=latest.append).kept
+    answers, rows = task.answers(*columns) if columns else Answers(), worst_first(losses)[:_WORST]
+    if split not in data.splits:
+        worst = tuple(judged(seen.by_row[row], row, losses, answers) for row in rows.tolist())
+    else:
+        worst = read_samples(data.splits[split], rows, losses, answers, maps=maps.by_row)
+        if not columns and seen.by_row[rows[0]].pictures:
+            pairs = zip(worst, rows.tolist(), strict=True)
+            worst = tuple(replace(each, pictures=seen.by_row[row].pictures, columns=()) for each, row in pairs)
+    has_plane = answers.confusion or (answers.fit and not isinstance(answers.fit, PooledFit))
+    surface = _surface(built, split) if has_plane and split in data.splits else None
     return Results(step=step, split=split, losses=losses, answers=answers, worst=worst, surface=surface)
 
 
-class _WorstMaps:
-    """Keeps the image-like answers of the worst rows so far, since those of a whole split would not fit in memory."""
+class _Worst(Generic[_Kept]):
+    """Keeps something large of the worst rows so far, since that of a whole split would not fit in memory."""
 
     def __init__(self) -> None:
-        self.by_row: dict[int, Maps] = {}
-        self._losses: dict[int, float] = {}
+        self.by_row: dict[int, _Kept] = {}
+        self._rows = self._losses = np.zeros(0, np.int64)
         self._rows_seen = 0
 
-    def add(self, losses: Values, maps: Maps) -> None:
-        """Take in the next batch."""
-        for place in worst_first(losses)[:_WORST].tolist():
-            row = self._rows_seen + place
-            self._losses[row] = losses[place]
-            self.by_row[row] = Maps(maps.actual[[place]], maps.predicted[[place]], maps.are_classes)
-        self._rows_seen += len(losses)
-        rows = sorted(self._losses)
-        for place in worst_first(np.array([self._losses[row] for row in rows]))[_WORST:]:
-            del self._losses[rows[place]], self.by_row[rows[place]]
+    def add(self, losses: Values, make: Callable[[int], _Kept]) -> None:
+        """Take in the next batch. `make` gives what to keep of its row of this number."""
+        first, self._rows_seen = self._rows_seen, self._rows_seen + len(losses)
+        rows, losses = np.append(self._rows, np.arange(first, self._rows_seen)), np.append(self._losses, losses)
+        kept = np.sort(worst_first(losses)[:_WORST])
+        self._rows, self._losses = rows[kept], losses[kept]
+        self.by_row = {row: self.by_row[row] if row < first else make(row - first) for row in self._rows.tolist()}
 
 
 def answer_columns(task: Task, output: object, target: Tensor) -> tuple[Values, ...]:
@@ -100,8 +110,18 @@ def answer_columns(task: Task, output: object, target: Tensor) -> tuple[Values, 
     return task.answer_columns(*_read(task, output, target))
 
 
+def _read_if_possible(task: Task, result: StepResult) -> tuple[Values, Values] | None:
+    """Return None for an output that only the user's own loss or step understands."""
+    if not task.traits.answers_rows or task.output_kind == "raw":
+        return None
+    try:
+        return _read(task, result.output, result.target)
+    except InputError:
+        return None
+
+
 def _read(task: Task, output: object, target: Tensor) -> tuple[Values, Values]:
-    if not isinstance(output, Tensor):
+    if not isinstance(output, Tensor) or not isinstance(target, Tensor):
         kind = type(output).__name__
         raise InputError(f"The model gives a {kind}, which cannot be read as answers. Return a tensor.")
     target = target.detach().cpu()

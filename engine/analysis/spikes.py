@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from trainreel.engine.analysis.batch_samples import judged, sample_in_batch
 from trainreel.engine.analysis.examining import examined, some_batches, watching_outputs
 from trainreel.engine.analysis.results import answer_columns
 from trainreel.engine.analysis.samples import Sample, read_samples, worst_first
@@ -77,7 +78,7 @@ def explain_step(builder: Builder, reel: Reel, run: Run, step: int) -> Explanati
         batch = trainer.loader.batch_of(spans)
         # Without batch norm's statistics of the batch, one wild sample cannot drag the others with it.
         alone = _try_batch(trainer, batch, training=False)[0]
-        others = some_batches(built, max(_OTHER_ROWS, batch.size), updater.sampler.batch_size)
+        others = some_batches(built, max(_OTHER_ROWS, batch.size), updater.sampler.rows_at_once)
         elsewhere = _robust_mean(np.concatenate([_try_batch(trainer, other, training=False)[0] for other in others]))
         losses, result, broken = _try_batch(trainer, batch, training=True)
         if updater.has_batch_norm and not _culprits(losses, high) and _culprits(alone, high):
@@ -143,6 +144,8 @@ def _try_batch(trainer: Trainer, batch: Batch, *, training: bool) -> tuple[Value
             buffer.copy_(before)
         in_float32 = result._replace(output=result.output.float()) if isinstance(result.output, Tensor) else result
         losses, _ = trainer.task.sample_losses(in_float32)
+        if abs(losses.sum() - result.loss) < abs(losses.mean() - result.loss) and result.each_loss is not None:
+            losses = losses * len(losses)  # the user's step adds its samples' losses up
     return losses.cpu().double().numpy(), result, next(iter(broken), "")
 
 
@@ -167,6 +170,9 @@ def _samples(built: BuiltRun, batch: Batch, result: StepResult, losses: Values, 
         answers = task.answers(*answer_columns(task, result.output, result.target))
     except InputError:  # under a user's own loss, the output may be anything
         answers = Answers()
+    if "train" not in built.data.splits:
+        found = {row: sample_in_batch(built.data, "train", batch, result, row) for row in chosen.tolist()}
+        return tuple(judged(sample, row, losses, answers) for row, sample in found.items())
     return read_samples(built.data.splits["train"], chosen, losses, answers, batch.ids.cpu().numpy())
 
 

@@ -98,10 +98,10 @@ def export_report(builder: Builder, reel: Reel, number: int | None, out: Path, w
     found = None
     levels: tuple[Baseline, ...] = ()
     missing = ""
-    if run.header.data.preprocessing.traits.answers_rows:
+    if run.header.data.preprocessing.traits.judges_rows:
         try:
             with examined(builder, run) as built:
-                built.trainer.model.load_state_dict(stored.weights)
+                built.trainer.parts.load_weights(stored.with_outside)
                 split: SplitName = "validation" if run.header.data.rows["validation"] else "train"
                 found = results(built, split, stored.step, builder.on_progress)
                 levels = baselines(built.data, run.header, builder.on_progress)

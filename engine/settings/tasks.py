@@ -23,8 +23,10 @@ class TaskTraits:
     """What a training step records besides the loss."""
     held_out_metrics: tuple[str, ...] = ()
     """What a validation records besides those, and a baseline is scored by too."""
+    judges_rows: bool = True
+    """Whether each row has a loss of its own, so that there are results."""
     answers_rows: bool = True
-    """Whether each row gets an answer, so that there are results, baselines and predictions."""
+    """Whether each row gets an answer that the task can read, so that there are baselines and predictions."""
     generates_text: bool = False
     carries_state: bool = False
     """Whether a batch goes on where the last one ended. Batches then keep their order and their size."""
@@ -60,6 +62,7 @@ TASKS = {
         implementation="trainreel.engine.tasks.language:Language",
         target="tokens",
         metrics=("accuracy", "perplexity"),
+        judges_rows=False,
         answers_rows=False,
         generates_text=True,
         carries_state=True,

@@ -14,6 +14,7 @@ from torch.utils._pytree import tree_map
 from trainreel.engine.data.loaders.base import Batch
 from trainreel.engine.errors import InputError, Unfit, shape_text
 from trainreel.engine.models.calls import main_call, watching_calls
+from trainreel.engine.models.code import user_errors
 from trainreel.engine.tasks.metrics import TASK_METRICS, Metrics, claim_metric_name
 from trainreel.engine.tasks.user_functions import StepFunction, UserFunctions, record_user_metrics
 
@@ -51,7 +52,7 @@ class UserSteps:
             require_output_and_target("metrics", output, target)
             with torch.no_grad():
                 record_user_metrics(function, output, target, metrics, self._claimed)
-        return loss, output, target, partial(self._each_loss, model, batch)
+        return loss, output, target, partial(self._each_loss, model, batch, loss)
 
     def _values(self, step: StepFunction, model: nn.Module, tensors: Any) -> Mapping[str, Any]:
         given = step(model, tensors, **self._keywords[step])
@@ -76,7 +77,7 @@ class UserSteps:
         metrics.record(name, value, float(weight), mean=TASK_METRICS.get(name, "plain"))
 
     @torch.no_grad()
-    def _each_loss(self, model: nn.Module, batch: Batch) -> Tensor:
+    def _each_loss(self, model: nn.Module, batch: Batch, whole: Tensor) -> Tensor:
         """Give the step one sample at a time, in eval mode, since batch norm cannot train on one."""
         step = self._functions.step_for(is_training=False)
         assert step is not None
@@ -84,11 +85,16 @@ class UserSteps:
         try:
             for layer, _ in modes:
                 layer.training = False
-            losses = [self._values(step, model, one_sample(batch, row))["loss"] for row in range(batch.size)]
+            with user_errors("This gives the step one sample at a time, and that failed"):
+                losses = [self._values(step, model, one_sample(batch, row))["loss"] for row in range(batch.size)]
         finally:
             for layer, mode in modes:
                 layer.training = mode
-        return torch.stack([loss.reshape(()) for loss in losses])
+        each = torch.stack([loss.reshape(()) for loss in losses])
+        says_nothing = each.isnan().all() or ((each == 0).all() and whole != 0)
+        if batch.size > 1 and whole.isfinite() and says_nothing:
+            raise InputError("Samples cannot be judged one by one, since the step's loss compares those of a batch.")
+        return each
 
 
 def takes_knobs(step: StepFunction) -> bool:

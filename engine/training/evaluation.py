@@ -11,7 +11,7 @@ from torch import Tensor
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
-from trainreel.engine.data.loaders.base import BatchLoader
+from trainreel.engine.data.loaders.base import Batch, BatchLoader
 from trainreel.engine.devices.choosing import kind_of
 from trainreel.engine.experiment.records import Scores
 from trainreel.engine.optim.trained import TrainedParts
@@ -59,8 +59,12 @@ class Evaluator:
         *,
         purpose: Purpose = "score",
         keep: Callable[[StepResult], Sequence[Tensor | Values]] = lambda result: (),
+        on_batch: Callable[[Batch], object] = lambda batch: None,
     ) -> Evaluation:
-        """Take the task's step on each batch. `keep` reduces a step to what is wanted of each sample."""
+        """Take the task's step on each batch. `keep` reduces a step to what is wanted of each sample.
+
+        `on_batch` sees each batch before its step.
+        """
         metrics = SplitMetrics(self.task.functions.split_metrics, repeats_functions=self.repeats_functions)
         around = self.task.functions.around_split
         context, kept = StepContext(purpose, split), []
@@ -76,6 +80,7 @@ class Evaluator:
                 for batch in self.loader.batches(split, self.batch_size):
                     on_progress(job, min(metrics.steps * self.batch_size / rows, 1))
                     self.begin_batch(metrics.steps)
+                    on_batch(batch)
                     result = self.task.step(model, batch, metrics, context)
                     metrics.add_result(result.output, result.target)
                     kept.append([each.cpu().double() if isinstance(each, Tensor) else each for each in keep(result)])

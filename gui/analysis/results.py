@@ -13,6 +13,7 @@ from trainreel.engine.analysis.samples import worst_first
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.errors import listing
+from trainreel.engine.monitoring.wording import metric_text
 from trainreel.engine.tasks.answers import Answers, ClassPairs, Fit, ScoreTable
 from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
 from trainreel.gui.analysis.gallery import Gallery
@@ -34,6 +35,10 @@ _MOST_CLASSES = 1000
 _SAMPLES = 60
 _NO_RUN = "Press New run. Its mistakes will show here as it trains: which they are, and the samples behind them."
 _NO_ROWS = "A language model has no rows to judge one by one. Read what it writes under Curves, in Generated text."
+_UNREAD = (
+    "There are no other scores here, since only your own code knows what the outputs mean. "
+    "If it trains on (inputs, target), setting Task to classification or regression gives them."
+)
 _POINTS = 1500
 _SHADES = 16
 
@@ -52,12 +57,14 @@ class ResultsView(View):
         self.surface = Chart("The plane")
         self.fit, self.residuals = Chart("Predicted against actual"), Chart("Residuals")
         self.gallery, self.caption = Gallery(one_row=True), label(wrap=True)
+        self.why = label(_UNREAD, faint=True, wrap=True)
         self.back = tool_button("Show the worst", flat=False)
         self._beside = row((self.matrix, 11), (self.classes, 10), (self.fit, 1), (self.residuals, 1))
         charts = row((self.surface, 11), (self._beside, 10))
         heading = row((self.caption, 1), self.back)
         heading.addStrut(self.back.sizeHint().height())
-        content = column(self.headline, (charts, 1), heading, (self.gallery, 2), margins=FLUSH, spacing=4)
+        content = column(self.headline, self.why, (charts, 1), heading, (self.gallery, 2), margins=FLUSH, spacing=4)
+        self._layout = content
         self.lay_out([self.split, self.weights, self.target, self.whole, STRETCH, self._step], content)
         self.target.hide()
         self.whole.hide()
@@ -74,10 +81,10 @@ class ResultsView(View):
 
     def request(self) -> AnalysisRequest | str:
         run = self.session.selected
-        self._offer_choices(run if run and run.traits.answers_rows else None)
+        self._offer_choices(run if run and run.traits.judges_rows else None)
         if run is None:
             return _NO_RUN
-        if not run.traits.answers_rows:
+        if not run.traits.judges_rows:
             return _NO_ROWS
         split, which = self.split.currentData(), self.weights.currentData()
         # By index, so that the picture stays up when the present weights become the best or the last.
@@ -90,9 +97,13 @@ class ResultsView(View):
         confusion, fit, table = answers.pairs, answers.fit, answers.table()
         set_choices(self.target, dict(enumerate(fit.names)) if fit and len(fit.names) > 1 else {})
         target = self.target.currentData() or 0
-        self.headline.setText(answers.summary(target))
+        self.headline.setText(
+            answers.summary(target) or f"Mean loss of a sample {metric_text('loss', answer.losses.mean())}"
+        )
+        self.why.setVisible(not answers.summary(target))
         self._step.setText(f"{len(answer.losses):,} rows, at step {answer.step:,}")
         self.whole.setVisible(confusion is not None and _CLOSE_UP < len(confusion.names) <= _MOST_CLASSES)
+        self._layout.setStretch(2, 1 if answers.summary(target) else 0)
         self.surface.setVisible(surface is not None)
         self.matrix.setVisible(confusion is not None)
         self.classes.setVisible(table is not None)
