@@ -7,5 +7,72 @@
 Importing it loads neither torch nor Qt. Every module but this one and `trainreel.engine` is internal, and may change.
 """
 
-from trainreel.engine import *  # noqa: F403 - the names are listed once, there
-from trainreel.engine import __all__ as __all__
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from trainreel.engine import (
+    Extension,
+    InputError,
+    branch,
+    export_weights,
+    predict,
+    read_metrics,
+    read_summary,
+    resume,
+    train,
+    verify,
+)
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from trainreel.engine.api import Location, Rows
+    from trainreel.engine.tasks.user_functions import LossFunction, MetricsFunction, StepFunction
+
+__all__ = [
+    "Extension",
+    "InputError",
+    "branch",
+    "export_weights",
+    "predict",
+    "read_metrics",
+    "read_summary",
+    "resume",
+    "show",
+    "train",
+    "verify",
+]
+
+
+def show(
+    path: Location,
+    *,
+    data: Rows | None = None,
+    validation: Rows | None = None,
+    test: Rows | None = None,
+    model: nn.Module | None = None,
+    loss: LossFunction | None = None,
+    metrics: MetricsFunction | None = None,
+    test_metrics: MetricsFunction | None = None,
+    split_metrics: MetricsFunction | None = None,
+    training_step: StepFunction | None = None,
+    validation_step: StepFunction | None = None,
+    configure_optimizers: Callable[[Any], Any] | None = None,
+    collate_fn: Callable[[list[Any]], Any] | None = None,
+    knobs: Mapping[str, float] | None = None,
+    extensions: Sequence[Extension] = (),
+    trust_code: bool = False,
+) -> None:
+    """Open the window on an experiment, and return when it closes. Call it on the main thread.
+
+    Give again the objects that `train` got, as for `resume`. Each run takes those that it was trained with, and a new
+    run starts from the model's present weights. The model, the loss and any optimizer are left as they were.
+
+    Bad input raises `InputError`. Ctrl+C closes the window, and is raised once any run has been saved.
+    """
+    arguments = dict(locals())
+    from trainreel.gui.app import show_experiment
+
+    show_experiment(arguments)

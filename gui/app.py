@@ -1,4 +1,4 @@
-"""Starting the application."""
+"""Starting the application: as the whole process, or for a while inside a user's program."""
 
 import builtins
 import gc
@@ -8,17 +8,20 @@ import sys
 import threading
 import traceback
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from PySide6.QtCore import QEvent, QObject, QTimer, Signal
+from PySide6.QtCore import QEvent, QEventLoop, QObject, QTimer, Signal
 from PySide6.QtGui import QFileOpenEvent, QIcon
 from PySide6.QtWidgets import QApplication
 
 from trainreel.engine.error_log import log_hard_crashes, logged
 from trainreel.engine.errors import InputError, escaped, explain
+from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.runs.signals import ending_signals
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.gui.state.experiment import Experiment
@@ -115,10 +118,23 @@ def prepare(application: QApplication) -> None:
     apply_theme()
 
 
-def launch(opening: Opening) -> int:
-    """Run until the window closes, and return the exit status."""
+def check_display() -> None:
     if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))):
         raise InputError("There is no display to open a window on. Use `trainreel train` to train without one.")
+
+
+def show_uncaught(
+    window: MainWindow, kind: type[BaseException], error: BaseException, trace: TracebackType | None
+) -> None:
+    """Print and log an error in one of the window's slots, and say so in the banner. It is for `sys.excepthook`."""
+    print(escaped("".join(traceback.format_exception(kind, error, trace))), end="", file=sys.stderr)
+    text = f"Something went wrong in the window; your runs are saved. {explain(error)}{logged(error)}"
+    window.session.messenger.post(Message(text, True))
+
+
+def launch(opening: Opening) -> int:
+    """Run until the window closes, and return the exit status."""
+    check_display()
     application = Application(arguments_for_qt())
     prepare(application)
     Collector(application)
@@ -148,12 +164,7 @@ def launch(opening: Opening) -> int:
         window.store_layout()
         os._exit(status or 1)
 
-    def uncaught(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-        print(escaped("".join(traceback.format_exception(kind, error, trace))), end="", file=sys.stderr)
-        text = f"Something went wrong in the window; your runs are saved. {explain(error)}{logged(error)}"
-        window.session.messenger.post(Message(text, True))
-
-    sys.excepthook = uncaught
+    sys.excepthook = partial(show_uncaught, window)
     log_hard_crashes()
     for number in ending_signals():
         signal.signal(number, interrupt)
@@ -167,6 +178,80 @@ def launch(opening: Opening) -> int:
     application.exec()
     window.session.shut_down()
     return status
+
+
+def show_experiment(arguments: Mapping[str, Any]) -> None:
+    """Do `trainreel.show`, whose arguments these are, and leave the process as it was."""
+    from trainreel.engine.runs.handed import HandedObjects
+    from trainreel.engine.runs.user_objects import given_objects
+
+    reel = Reel(Path(arguments["path"]).absolute())
+    reel.run_ids()  # which refuses a file that is missing, or is no experiment
+    user = given_objects(arguments)
+    handed = HandedObjects(user) if user.given or user.extensions else None
+    if handed is not None:
+        handed.check_fits(reel)
+    with ExitStack() as undo:
+        _borrow_application(undo)
+        is_interrupted = _run_window(ExperimentFile(reel.path, arguments["trust_code"], handed=handed), undo)
+    if is_interrupted:
+        raise KeyboardInterrupt
+
+
+def _borrow_application(undo: ExitStack) -> None:
+    """Prepare the process's application, which is made if there is none. Qt has it stay for the next call."""
+    if threading.current_thread() is not threading.main_thread():
+        raise InputError("A window can be opened only on the main thread. Call trainreel.show there.")
+    application = QApplication.instance()
+    if application is None:
+        check_display()
+        application = QApplication(sys.argv[:1])
+    if not isinstance(application, QApplication):
+        raise InputError("This program's Qt application cannot have windows. Make it a QApplication.")
+    undo.callback(setattr, builtins, "__import__", builtins.__import__)
+    undo.callback(application.setPalette, application.palette())  # which also drops those of single classes
+    undo.callback(application.setStyle, application.style().name())
+    undo.callback(application.setWindowIcon, application.windowIcon())
+    undo.callback(application.setApplicationName, application.applicationName())
+    undo.callback(application.setDesktopFileName, application.desktopFileName())
+    undo.callback(application.setQuitOnLastWindowClosed, application.quitOnLastWindowClosed())
+    application.setQuitOnLastWindowClosed(False)
+    prepare(application)
+
+
+def _run_window(file: ExperimentFile, undo: ExitStack) -> bool:
+    """Show an experiment until its window closes, and return whether a signal closed it."""
+    undo.callback(gc.enable if gc.isenabled() else gc.disable)
+    undo.callback(gc.collect)  # here, since any of the program's threads may collect later
+    undo.callback(QApplication.sendPostedEvents, None, QEvent.Type.DeferredDelete)
+    window, loop, is_interrupted = MainWindow(), QEventLoop(), False
+    session = window.session
+    undo.callback(window.deleteLater)
+    Collector(window)
+
+    def interrupt(number: int, frame: object) -> None:
+        nonlocal is_interrupted
+        is_interrupted = True
+        QTimer.singleShot(0, window, window.close)
+
+    def quit_now() -> None:
+        window.store_layout()
+        os._exit(1)
+
+    undo.callback(setattr, sys, "excepthook", sys.excepthook)
+    sys.excepthook = partial(show_uncaught, window)
+    for number in ending_signals():
+        if (earlier := signal.getsignal(number)) is not None:  # one that Python did not set could not be put back
+            undo.callback(signal.signal, number, earlier)
+            signal.signal(number, interrupt)
+    session.quit_offer.verb = "End your Python program"
+    session.quit_offer.quitting.connect(quit_now)
+    undo.callback(session.shut_down)
+    window.closed.connect(loop.quit)
+    window.show()
+    session.open(file)
+    loop.exec()
+    return is_interrupted
 
 
 def carry_out(opening: Opening, session: Session) -> None:

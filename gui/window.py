@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from PySide6.QtCore import QByteArray, QEvent, Qt
+from PySide6.QtCore import QByteArray, QEvent, Qt, Signal
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication
 from PySide6.QtWidgets import QMainWindow, QSplitter, QStackedWidget, QTabWidget, QWidget
 
@@ -33,6 +33,8 @@ from trainreel.gui.widgets.throttle import settle_layouts
 
 class MainWindow(QMainWindow):
     """Makes the session, hands it to each panel, and lays the panels out."""
+
+    closed = Signal()
 
     def __init__(self) -> None:
         super().__init__()
@@ -88,6 +90,7 @@ class MainWindow(QMainWindow):
             return
         self.store_layout()
         self.session.shut_down()
+        self.closed.emit()
 
     def store_layout(self) -> None:
         stored = preferences()
@@ -155,7 +158,7 @@ class MainWindow(QMainWindow):
 
     def _reveal_setting(self, message: Message | None) -> None:
         """Bring a setting's field into view, if an error message names it as the way out."""
-        named = re.findall(r"\b[a-z]+\.[a-z_]+\b", message.text) if message and message.is_error else []
+        named = re.findall(r"\b[a-z]+\.\w+", message.text) if message and message.is_error else []
         if keys := [key for key in named if key in self.form.fields]:
             self.form.reveal(keys[0])
 

@@ -137,7 +137,7 @@ def _curve(timeline: Timeline, name: str, models: tuple[Baseline, ...]) -> Chart
     if series := steps.metrics.get(name):
         chosen = np.arange(len(steps))[timeline.envelope(name).indices(0, len(steps), Chart.WIDTH / 4)]
         chosen = chosen[series.weights[chosen] > 0]
-        is_averaged = name not in wording.UNAVERAGED and len(ends) > 3
+        is_averaged = not wording.is_setting(name) and len(ends) > 3
         traces.append(Trace("steps" if is_averaged else "train", chosen + 1.0, series.values[chosen]))
         if is_averaged:
             starts = np.append(0, ends[:-1])[:: len(ends) // Chart.WIDTH + 1]

@@ -17,9 +17,6 @@ _TITLES = {"rmse": "RMSE", "micro_f1": "Micro F1", "lambda": "Damping λ"}
 _BUILT_IN = {"loss", "accuracy", "balanced_accuracy", "perplexity", "gradient_norm"} | _SETTINGS - _TITLES.keys()
 
 
-UNAVERAGED = _SETTINGS
-
-
 def is_setting(name: str) -> bool:
     """Say whether a recorded value is a setting, not a measurement. It is then drawn step by step, never averaged."""
     return name in _SETTINGS or is_knob(name)
@@ -27,6 +24,8 @@ def is_setting(name: str) -> bool:
 
 def metric_title(name: str, *, within: bool = False) -> str:
     """Return a metric's title, with no capital if it is `within` a phrase. A user's own name stays as written."""
+    if is_knob(name):
+        return f"{name.partition('.')[2]} (knob)"
     words = name.replace("_", " ")
     return (words if within else words.capitalize()) if name in _BUILT_IN else _TITLES.get(name, name)
 
@@ -63,4 +62,4 @@ def duration_text(seconds: float) -> str:
 
 def edit_text(edit: Edit) -> str:
     name = "optimizer" if edit.setting == "optimizer.kind" else edit.setting.partition(".")[2]
-    return f"{name.replace('_', ' ')} → {spell(edit.value)}"
+    return f"{name if is_knob(edit.setting) else name.replace('_', ' ')} → {spell(edit.value)}"

@@ -85,7 +85,8 @@ class UserObjects:
         if (self.given, self.extension_names) != (run.header.given, run.header.extensions):
             raise InputError(
                 f"Run {run.id} needs the objects that it was trained with ({needed}), and got "
-                f"{_in_words(self.given, self.extension_names)}. Use trainreel from Python, with the same objects."
+                f"{_in_words(self.given, self.extension_names)}. Give the same ones in Python: "
+                "trainreel.show(path, ...) opens the window with them."
             )
 
     def code_change(self, run: Run) -> str:

@@ -209,4 +209,4 @@ class RunCommands:
         ask_to_destroy(self._window, "Delete", text, partial(run.experiment.delete, run))
 
     def restore_settings(self, run: OpenRun) -> None:
-        run.experiment.draft.load(run.record.header.recipe)
+        run.experiment.show_first_settings_of(run)

@@ -6,7 +6,7 @@ from typing import Any
 from PySide6.QtCore import QEvent, Qt, QTimer
 from PySide6.QtWidgets import QLayout, QProgressBar, QPushButton, QStackedWidget, QWidget
 
-from trainreel.engine.errors import DataMoved, explain
+from trainreel.engine.errors import DataMoved, explain, listing
 from trainreel.engine.models.trust import Untrusted
 from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
 from trainreel.gui.state.experiment import OpenRun
@@ -80,6 +80,11 @@ class View(QWidget):
         request = self.request()
         if isinstance(request, str):
             self._say(request)
+        elif isinstance(request.about, OpenRun) and (missing := request.about.missing_objects):
+            self._say(
+                f"Run {request.about.id} was handed objects in Python, and this needs them again: {listing(missing)}. "
+                "Open the experiment from Python, with trainreel.show(path, …) and the same objects."
+            )
         elif request.asks_same_as(self._cancelled):
             self._say("Cancelled.", "Start again")
         else:

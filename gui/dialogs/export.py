@@ -46,7 +46,7 @@ class ExportDialog(QDialog):
         self._titles = TITLES | (TITLES_AS_CALLED if timeline.run.header.model.calls else {})
         for suffix, title in self._titles.items():
             self.format.addItem(f"{title} ({suffix})", suffix)
-        if "model" in timeline.run.header.given:  # the file has only its weights
+        if "model" in run.missing_objects:  # the file has only its weights
             self.format.setCurrentIndex(self.format.findData(".safetensors"))
         self.verdict, self.usage = label(wrap=True), fixed_width_view()
         self.usage.setMinimumHeight(240)

@@ -10,8 +10,9 @@ from trainreel.engine.errors import InputError
 from trainreel.engine.monitoring.recovery import RATE
 from trainreel.engine.monitoring.wording import edit_text
 from trainreel.engine.runs.branch_request import BranchRequest
-from trainreel.engine.settings.catalog import SETTINGS
-from trainreel.engine.settings.optimizer import OPTIMIZERS
+from trainreel.engine.settings.catalog import find_setting
+from trainreel.engine.settings.knobs import is_knob, recorded_name
+from trainreel.engine.settings.optimizer import KINDS, OPTIMIZERS, OWN
 from trainreel.engine.settings.recipe import DEFAULT_EPOCHS, Edit, Recipe
 from trainreel.engine.settings.values import spell
 from trainreel.gui.state.controller import RunController
@@ -43,11 +44,14 @@ class BranchDialog(FormDialog):
         for kind, method in OPTIMIZERS.items():
             self.method.addItem(method.title, kind)
         self.rate, self.batch_size = QLineEdit(), QLineEdit()
+        self.knobs = {key: QLineEdit() for key in timeline.settings.settings if is_knob(key)}
         self.keep, self.later = QCheckBox("Keep the later edits"), label(faint=True)
         self.paused = QCheckBox("Start paused, to change other settings first")
         fields = {"Step": self.step, "Method": self.method, "Learning rate": self.rate, "Batch size": self.batch_size}
         for title, field in fields.items():
             self.rows.addRow(title, field)
+        for key, line in self.knobs.items():
+            self.rows.addRow(find_setting(key).label, line)
         for field in (self.keep, self.later, self.paused):
             self.rows.addRow("", field)
         self.step.valueChanged.connect(self._show_step)
@@ -66,7 +70,13 @@ class BranchDialog(FormDialog):
         return [*self._run.timeline.edits, *(edit for edit in self._run.record.edits if edit.step > steps)]
 
     def _show_step(self) -> None:
-        self.method.setCurrentIndex(self.method.findData(self._settings().optimizer.kind))
+        settings = self._settings()
+        self.method.removeItem(self.method.findData(OWN))
+        if settings.method.is_users:  # a branch can leave the user's optimizer, and cannot go back to it
+            self.method.addItem(settings.method.title, OWN)
+        self.method.setCurrentIndex(self.method.findData(settings.optimizer.kind))
+        for key, line in self.knobs.items():
+            line.setPlaceholderText(spell(self._kept(key)))
         later = [f"{edit_text(edit)} at {edit.step:,}" for edit in self._edits() if edit.step >= self.step.value()]
         self.keep.setEnabled(bool(later))
         more = [f"and {len(later) - _LISTED_EDITS:,} more"] if len(later) > _LISTED_EDITS else []
@@ -74,13 +84,17 @@ class BranchDialog(FormDialog):
         self.rows.setRowVisible(self.later, bool(later))
         self._show_method()
 
+    def _kept(self, key: str) -> Any:
+        """Return a setting's value at the chosen step, with any schedule applied."""
+        step, recorded = self.step.value(), self._run.timeline.steps.metrics.get(recorded_name(key))
+        value = self._settings()[key]
+        return float(f"{recorded.values[step - 1]:.6g}") if step and recorded and value is not None else value
+
     def _show_method(self) -> None:
         """Show faintly, in each empty field, the value that the branch would keep."""
-        settings, kind, step = self._settings(), self.method.currentData(), self.step.value()
-        method, rates = OPTIMIZERS[kind], self._run.timeline.steps.metrics.get("learning_rate")
-        rate = method.defaults.get("learning_rate")
-        if kind == settings.optimizer.kind and rate is not None:
-            rate = float(f"{rates.values[step - 1]:.6g}") if step and rates else settings[RATE]
+        settings, kind = self._settings(), self.method.currentData()
+        method = KINDS[kind]
+        rate = self._kept(RATE) if kind == settings.optimizer.kind else method.defaults.get("learning_rate")
         self.rate.setEnabled(rate is not None)
         self.rate.setPlaceholderText("not used" if rate is None else spell(rate))
         has_fixed_batches = self._run.traits.carries_state
@@ -94,7 +108,7 @@ class BranchDialog(FormDialog):
     def act(self) -> None:
         kind = self.method.currentData()
         changes: dict[str, Any] = {} if kind == self._settings().optimizer.kind else {"optimizer.kind": kind}
-        for key, field in ((RATE, self.rate), ("training.batch_size", self.batch_size)):
+        for key, field in ((RATE, self.rate), ("training.batch_size", self.batch_size), *self.knobs.items()):
             if field.isEnabled() and field.text().strip():
                 changes[key] = Edit.read(0, key, field.text(), branching=True).value
         request = BranchRequest(self.step.value(), changes, self.keep.isEnabled() and self.keep.isChecked())
@@ -113,8 +127,9 @@ class TrialDialog(FormDialog):
         self._controller = controller
         self._run = run
         self.setting, self.value = QComboBox(), QLineEdit()
-        for key, setting in SETTINGS.items():
-            if key.partition(".")[2] in run.timeline.settings.method.defaults or key == "optimizer.kind":
+        settings = run.timeline.settings
+        for key, setting in settings.settings.items():
+            if key.startswith("optimizer.") and settings[key] is not None:  # a knob may change what the loss means
                 self.setting.addItem(f"{setting.label}, now {spell(self._present(key))}", key)
         self.setting.setCurrentIndex(max(self.setting.findData(RATE), 0))
         self.steps = whole_number(1, 10**9, _TRIAL_STEPS)
@@ -138,7 +153,7 @@ class TrialDialog(FormDialog):
     def _suggest(self) -> None:
         key = self.setting.currentData()
         self.value.setText(spell(float(f"{self._present(key) / 3:.2g}") if key == RATE else self._present(key)))
-        self.value.setToolTip(SETTINGS[key].allowed)
+        self.value.setToolTip(find_setting(key).allowed)
         self.value.selectAll()
         self.value.setFocus()
 
@@ -158,7 +173,7 @@ class RepeatDialog(FormDialog):
         )
         super().__init__("Repeat over seeds", explanation, "Repeat", parent)
         self._repeat = partial(controller.repeat, experiment)
-        self._recipe = experiment.draft.shown
+        self._recipe = experiment.draft.recipe.model_copy(update={"stop": experiment.draft.shown.stop})
         self.seeds = whole_number(2, _MOST_SEEDS, 5)
         self.epochs = QLineEdit(spell(DEFAULT_EPOCHS if _is_endless(self._recipe) else self._recipe.stop.max_epochs))
         self.rows.addRow(f"Seeds, from {self._recipe.training.seed}", self.seeds)

@@ -8,14 +8,15 @@ from PySide6.QtCore import QEvent, Qt, Signal
 from PySide6.QtGui import QFocusEvent, QKeyEvent
 from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QMenu, QSlider, QToolButton, QWidget
 
-from trainreel.engine.settings.optimizer import OPTIMIZERS
+from trainreel.engine.settings.optimizer import KINDS
 from trainreel.engine.settings.values import Setting, spell
 from trainreel.gui.widgets.asking import ask_for_folder, ask_to_open
 from trainreel.gui.widgets.controls import FLUSH, row, tool_button
 
 _NOTCHES_PER_DECADE = 20
-_TITLES = {kind: method.title for kind, method in OPTIMIZERS.items()}
+_TITLES = {kind: method.title for kind, method in KINDS.items()}
 _TITLES |= {".": "point", ",": "comma", "mlp": "MLP", "cnn": "CNN", "lenet": "LeNet", "lstm": "LSTM"}
+_TITLES |= {"log_probabilities": "log-probabilities"}
 
 
 class Editor(QWidget):
@@ -80,6 +81,7 @@ class ChoiceEditor(Editor):
 
     def __init__(self, choices: list[str]) -> None:
         self.box = SteadyComboBox()
+        self.box.setMinimumWidth(1)  # a long text in place of a value must not widen the form
         super().__init__(self.box)
         for choice in choices:
             self.box.addItem(_TITLES.get(choice, choice), choice)
@@ -88,6 +90,14 @@ class ChoiceEditor(Editor):
     def display(self, value: Any, absent: str = "") -> None:
         self.box.setPlaceholderText(absent)
         self.box.setCurrentIndex(-1 if absent else self.box.findData(value))
+
+    def offer(self, choice: str, is_offered: bool) -> None:
+        """Put a choice at the end of the list, or take it out."""
+        index = self.box.findData(choice)
+        if is_offered and index < 0:
+            self.box.addItem(_TITLES.get(choice, choice), choice)
+        elif not is_offered and index >= 0:
+            self.box.removeItem(index)
 
     def _chosen(self) -> None:
         self.committed.emit(self.box.currentData())

@@ -7,10 +7,12 @@ from PySide6.QtWidgets import QGridLayout, QWidget
 
 from trainreel.engine.data.wording import why_unused_for
 from trainreel.engine.errors import InputError
-from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.settings.optimizer import OWN
 from trainreel.engine.settings.values import Setting, spell
-from trainreel.gui.forms.editors import TextEditor, editor_for
+from trainreel.gui.forms.editors import ChoiceEditor, TextEditor, editor_for
+from trainreel.gui.state.draft import Draft
 from trainreel.gui.state.live import Phase
+from trainreel.gui.state.own_code import KIND, LOADER_KEYS
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import label, tooltip
 from trainreel.gui.widgets.theme import theme
@@ -18,7 +20,9 @@ from trainreel.gui.worker.previews import Preview
 
 _LABEL_CHARACTERS = 16
 _PRESETS_ONLY = {"model.hidden", "model.activation", "model.dropout", "model.batch_norm"}
-_BATCHES_ONLY = {"training.shuffle", "training.batch_size", "training.last_batch"}
+_BATCHES_ONLY = {"training.shuffle", "training.batch_size", "training.last_batch", "training.accumulate"}
+_UNKNOWN = {"data.path": "from your code"} | dict.fromkeys(LOADER_KEYS, "as your DataLoader has it")
+_FROM_CODE = "From your code, which each new run reads again"
 
 
 class Field(QWidget):
@@ -58,12 +62,16 @@ class Field(QWidget):
 
     def refresh(self) -> None:
         session, key = self._session, self.setting.key
-        recipe = session.draft.shown
-        unused, locked = _why_unused(key, recipe, session.previewer.preview), self._why_locked()
+        draft = session.draft
+        recipe, has_own_model = draft.shown, bool(session.experiment.handed_model)
+        unused, locked = (
+            _why_unused(key, draft, session.previewer.preview, has_own_model=has_own_model),
+            self._why_locked(),
+        )
         # A value that does not apply stays in reach while it is set, or it could never be taken out.
         absent = unused if key.startswith("optimizer.") or recipe[key] == self.setting.field.default else ""
-        if (unused or locked) != self._reason:
-            self._reason = unused or locked
+        if (reason := unused or locked or (_FROM_CODE if draft.is_from_code(key) else "")) != self._reason:
+            self._reason = reason
             self.setToolTip(tooltip(self.explanation))
         for part in (self._name, self.editor):
             part.setEnabled(not (absent or locked))
@@ -71,7 +79,10 @@ class Field(QWidget):
             self.editor.guarded = session.controller.link is not None
         if not self.editor.isEnabled() and self.editor.typing:
             self.editor.settle()
-        self.editor.display(recipe[key], absent)
+        if key == KIND and isinstance(self.editor, ChoiceEditor):
+            self.editor.offer(OWN, draft.offers_own_optimizer)
+        unknown = _UNKNOWN.get(key, "as your code has it") if draft.is_unknown(key) else ""
+        self.editor.display(recipe[key], absent or unknown)
         self.refresh_remark()
 
     def refresh_remark(self) -> None:
@@ -106,7 +117,11 @@ class Field(QWidget):
         value = link.run.scheduled_value(key) if link.run else None
         if value is None:
             return "", ""
-        return f"Its schedule has it at {spell(float(f'{value:.3g}'))} now.", theme().faint
+        is_ours = any(schedule.setting == key for schedule in self._session.draft.shown.schedules)
+        return (
+            f"{'Its schedule' if is_ours else 'Your scheduler'} has it at {spell(float(f'{value:.3g}'))} now.",
+            theme().faint,
+        )
 
     def _commit(self, value: Any) -> None:
         try:
@@ -123,12 +138,17 @@ class Field(QWidget):
         self.refresh_remark()
 
 
-def _why_unused(key: str, recipe: Recipe, preview: Preview) -> str:
+def _why_unused(key: str, draft: Draft, preview: Preview, *, has_own_model: bool) -> str:
     """Return a few words, to fit in the field, on why a setting has no effect, or nothing if it has one."""
-    if recipe.why_unused(key) or (recipe.method.full_batch and key in _BATCHES_ONLY):
+    recipe = draft.shown
+    if recipe.method.is_users and draft.why_unused(key):
+        return "Not in your optimizer"
+    if draft.why_unused(key) or (recipe.method.full_batch and key in _BATCHES_ONLY):
         return "Not used by this method" if recipe.method.full_batch else f"Not used by {recipe.method.title}"
     if key in _PRESETS_ONLY and recipe.model.source is not None:
         return "Only for presets"
+    if key == "model.output" and recipe.model.source is None and not has_own_model:
+        return "Only for your own model"
     if key == "model.hidden" and recipe.model.kind == "lenet":
         return "Fixed in LeNet"
     return why_unused_for(key, preview.data.preprocessing) if preview.data else ""

@@ -1,10 +1,14 @@
 """The settings panel: common settings in view, and the rest folded away."""
 
+from itertools import pairwise
+
 from PySide6.QtCore import QEvent, Qt
 from PySide6.QtWidgets import QApplication, QFileDialog, QFrame, QWidget
 
 from trainreel.engine.data.wording import data_in_brief
+from trainreel.engine.monitoring.recovery import RATE
 from trainreel.engine.settings.catalog import SETTINGS
+from trainreel.engine.settings.knobs import is_knob, knob_setting
 from trainreel.gui.forms.field import Field
 from trainreel.gui.forms.schedules import ScheduleList
 from trainreel.gui.state.live import Phase
@@ -13,7 +17,16 @@ from trainreel.gui.widgets.controls import FLUSH, STRETCH, column, label, row, s
 from trainreel.gui.widgets.preferences import preferences
 from trainreel.gui.widgets.throttle import Throttle
 
-_TITLES = {"data": "Data", "model": "Model", "optimizer": "Optimizer", "training": "Training", "stop": "Stop after"}
+_TITLES = {
+    "data": "Data",
+    "model": "Model",
+    "optimizer": "Optimizer",
+    "knobs": "Your knobs",
+    "training": "Training",
+    "stop": "Stop after",
+}
+_KNOBS_IN_VIEW = 3
+"""More would push the training settings out of a window that is 720 pixels high."""
 _HINT = "Point at a setting to see what it does."
 
 
@@ -29,17 +42,44 @@ class Section(QWidget):
         self._name = name
         self._folded = QWidget()
         heading = row(label(_TITLES[name], bold=True), (self.summary, 1), self.more, spacing=8)
-        column(*folded, on=self._folded, margins=FLUSH, spacing=3)
-        layout = column(*common, self._folded, on=self, margins=FLUSH, spacing=3)
-        layout.insertLayout(0, heading)  # last, so that the fields come before More in the Tab order
+        self._folded_column = column(*folded, on=self._folded, margins=FLUSH, spacing=3)
+        self._column = column(*common, self._folded, on=self, margins=FLUSH, spacing=3)
+        self._column.insertLayout(0, heading)  # last, so that the fields come before More in the Tab order
         self.more.setChecked(preferences().value(f"unfolded/{name}", False, bool) is True)
         self.more.toggled.connect(self._fold)
         self._fold(self.more.isChecked())
+
+    def append(self, widget: QWidget) -> None:
+        """Take a widget, from wherever it is, as the last of those that are always in view."""
+        if widget.parent() is not self:
+            self._column.insertWidget(self._column.indexOf(self._folded), widget)
 
     def _fold(self, unfolded: bool) -> None:
         self._folded.setVisible(unfolded)
         self.more.setText("Less ▴" if unfolded else "More ▾")
         preferences().setValue(f"unfolded/{self._name}", unfolded)
+
+
+class KnobSection(Section):
+    """The knobs of the user's code. It is hidden while there are none, and folds all but the first few away."""
+
+    def __init__(self) -> None:
+        self._first = QWidget()
+        super().__init__("knobs", [self._first], [])
+        self.fields: list[Field] = []
+        self._first_column = column(on=self._first, margins=FLUSH, spacing=3)
+        self.hide()
+
+    def replace_fields(self, fields: list[Field]) -> None:
+        for field in self.fields:
+            if field not in fields:
+                field.hide()
+                field.deleteLater()  # it may be the one that is signalling
+        self.fields = fields
+        for index, field in enumerate(fields):
+            (self._first_column if index < _KNOBS_IN_VIEW else self._folded_column).addWidget(field)
+        self.more.setVisible(len(fields) > _KNOBS_IN_VIEW)
+        self.setVisible(bool(fields))
 
 
 class SettingsForm(QWidget):
@@ -50,7 +90,8 @@ class SettingsForm(QWidget):
         self._session = session
         self.fields = {key: Field(setting, session) for key, setting in SETTINGS.items()}
         self.schedules = ScheduleList(session)
-        self.sections = {name: self._section(name) for name in _TITLES}
+        self.knobs = KnobSection()
+        self.sections = {name: self.knobs if name == "knobs" else self._section(name) for name in _TITLES}
         self._explained: Field | None = None
         self.help = label(_HINT, faint=True, wrap=True)
         self.help.setAlignment(Qt.AlignmentFlag.AlignTop)
@@ -77,7 +118,7 @@ class SettingsForm(QWidget):
         """Take what is being typed, before a button acts on the form. If it is wrong, show it and return False."""
         if self._session.phase is not Phase.IDLE:
             return True
-        for key, field in self.fields.items():
+        for key, field in list(self.fields.items()):
             field.editor.commit()
             if field.error:
                 self.reveal(key)
@@ -86,7 +127,7 @@ class SettingsForm(QWidget):
 
     def reveal(self, key: str) -> None:
         field = self.fields[key]
-        if not field.setting.common:
+        if not field.setting.common or field in self.knobs.fields[_KNOBS_IN_VIEW:]:
             self.sections[key.partition(".")[0]].more.setChecked(True)
         field.editor.setFocus()
         QApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)
@@ -98,8 +139,28 @@ class SettingsForm(QWidget):
         folded: list[QWidget] = [field for field in fields if not field.setting.common]
         return Section(name, [*common, self.schedules] if name == "optimizer" else common, folded)
 
+    def _list_knobs(self) -> None:
+        """Keep a field for each knob that the form's settings have, in the Tab order where it is shown."""
+        keys = list(filter(is_knob, self._session.draft.shown.settings))
+        if set(keys) == {field.setting.key for field in self.knobs.fields}:
+            return
+        old = {field.setting.key: self.fields.pop(field.setting.key) for field in self.knobs.fields}
+        if self._explained in old.values():
+            self._explained = None
+            self.help.setText(_HINT)
+        for key in keys:
+            self.fields[key] = old.get(key) or Field(knob_setting(key), self._session)
+            if key not in old:
+                self.fields[key].pointedAt.connect(self._explain)
+        self.knobs.replace_fields([self.fields[key] for key in keys])
+        self.sections["knobs" if keys else "optimizer"].append(self.schedules)  # whose plots would push knobs away
+        editors = [self.fields[key].editor for key in keys]
+        for before, after in pairwise([self.sections["optimizer"].more, *editors, self.schedules.add, self.knobs.more]):
+            self.setTabOrder(before, after)
+
     def _refresh(self) -> None:
-        for field in self.fields.values():
+        self._list_knobs()
+        for field in list(self.fields.values()):
             field.refresh()
         if self._explained is not None:
             self._explain(self._explained)
@@ -109,7 +170,10 @@ class SettingsForm(QWidget):
         if preview.data is not None:
             data = data_in_brief(preview.data)
         self.sections["data"].summary.setText(data)
-        self.sections["model"].summary.setText(f"{preview.model.parameters:,} parameters" if preview.model else "")
+        model = f"{preview.model.parameters:,} parameters" if preview.model else ""
+        if name := self._session.experiment.handed_model:
+            model = f"your {name}, from Python"
+        self.sections["model"].summary.setText(model)
         self.sections["training"].summary.setText(f"scripted edits: {edits:,}" if edits else "")
 
     def _drop_unfinished(self) -> None:
@@ -120,8 +184,9 @@ class SettingsForm(QWidget):
             picker.reject()
 
     def _follow_schedules(self) -> None:
-        for schedule in self._session.draft.shown.schedules:
-            self.fields[schedule.setting].refresh_remark()
+        scheduled = {RATE, *(schedule.setting for schedule in self._session.draft.shown.schedules)}
+        for key in scheduled & self.fields.keys():  # the user's own scheduler moves the rate
+            self.fields[key].refresh_remark()
 
     def _focus_moved(self, old: QWidget | None, new: QWidget | None) -> None:
         for field in self.fields.values():

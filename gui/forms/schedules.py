@@ -9,7 +9,8 @@ from PySide6.QtWidgets import QLineEdit, QSizePolicy, QWidget
 
 from trainreel.engine.data.loaders.sampler import BatchSampler
 from trainreel.engine.errors import InputError
-from trainreel.engine.settings.catalog import SETTINGS, read_schedule, schedule_arguments
+from trainreel.engine.settings.catalog import find_setting, read_schedule, schedule_arguments
+from trainreel.engine.settings.knobs import is_knob
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.schedules import SCHEDULES, Schedule
 from trainreel.engine.settings.scheduling import preview_schedule, schedule_states, steps_left
@@ -30,7 +31,7 @@ _UNKNOWN_ROWS = 6400
 def _epochs_per_step(experiment: Experiment) -> Fraction:
     recipe, data = experiment.draft.shown, experiment.previewer.preview.data
     rows = data.training_samples if data else _UNKNOWN_ROWS
-    size = rows if recipe.training.batch_size == "auto" else recipe.training.batch_size
+    size = rows if recipe.training.batch_size == "auto" else recipe.training.batch_size * recipe.training.accumulate
     return BatchSampler(max(rows, 1), max(size, 1), recipe.training.last_batch).epochs_per_step
 
 
@@ -46,13 +47,17 @@ class SchedulePreview(Chart):
     def show_schedule(self, recipe: Recipe, key: str, epochs_per_step: Fraction) -> None:
         """Plot one setting's values, or raise `InputError` for schedules that a run would refuse."""
         self.begin("", "", np.zeros(0), np.zeros(0), y_ticks=False)
-        recipe.check()
+        # What the user's code gives has no value until a run has read it, and that run checks its schedules.
+        recipe.changed({"schedules": [each for each in recipe.schedules if recipe[each.setting] is not None]}).check()
+        if recipe[key] is None:
+            self.begin("It starts as your code has it", "", np.zeros(0), np.zeros(0), y_ticks=False)
+            return
         state = schedule_states(recipe)[key]
         state.check(RunProgress(), steps_left(recipe, RunProgress(), epochs_per_step), epochs_per_step)
         epochs, values = preview_schedule(state, recipe, epochs_per_step)
         self.values = np.array(values)
         x = np.linspace(0, float(epochs), len(values))
-        title = f"{SETTINGS[key].label}: {values[0]:.3g} → {values[-1]:.3g}"
+        title = f"{find_setting(key).label}: {values[0]:.3g} → {values[-1]:.3g}"
         self.begin(title, "epoch", x, np.append(values, 0), padding=0.03, y_ticks=False)
         self.line(x, self.values, theme().accent, 1.6)
 
@@ -67,9 +72,9 @@ class ScheduleDialog(FormDialog):
         recipe = experiment.draft.shown
         self._original = recipe.schedules[index] if index < len(recipe.schedules) else None
         self.setting, self.kind = SteadyComboBox(), SteadyComboBox()
-        for key in schedule_arguments("cosine")["setting"].choices:
-            if not recipe.why_unused(key):
-                self.setting.addItem(SETTINGS[key].label, key)
+        for key in [*schedule_arguments("cosine")["setting"].choices, *filter(is_knob, recipe.settings)]:
+            if not experiment.draft.why_unused(key):
+                self.setting.addItem(find_setting(key).label, key)
         self.kind.addItems(list(SCHEDULES))
         if self._original is not None:
             self.setting.setCurrentIndex(max(self.setting.findData(self._original.setting), 0))
@@ -139,9 +144,9 @@ class ScheduleList(QWidget):
         live = session.experiment.live
         recipe = live.record.header.recipe if live else session.draft.shown
         self.setEnabled(session.phase is Phase.IDLE)
-        self.add.setEnabled(not recipe.method.full_batch)
+        self.add.setEnabled(not recipe.method.full_batch or bool(recipe.knobs))
         epochs_per_step = _epochs_per_step(session.experiment)
-        subject = (recipe.schedules, recipe.optimizer, recipe.stop, epochs_per_step)
+        subject = (recipe.schedules, recipe.optimizer, recipe.knobs, recipe.stop, epochs_per_step)
         if subject == self._shown:
             return
         self._shown = subject
@@ -165,7 +170,7 @@ class ScheduleList(QWidget):
         edit, remove = tool_button("Edit"), tool_button("Remove")
         edit.clicked.connect(partial(self._edit, index))
         remove.clicked.connect(partial(self._remove, index))
-        return row((label(f"{SETTINGS[schedule.setting].label}: {schedule.kind}", wrap=True), 1), edit, remove)
+        return row((label(f"{find_setting(schedule.setting).label}: {schedule.kind}", wrap=True), 1), edit, remove)
 
     def _add(self) -> None:
         self._edit(len(self._session.draft.shown.schedules))

@@ -8,7 +8,7 @@ from trainreel.engine.data.description import SplitName
 from trainreel.engine.monitoring.comparison import differing_settings, scores_of
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import edit_text, metric_text, metric_title
-from trainreel.engine.settings.catalog import SETTINGS
+from trainreel.engine.settings.catalog import find_setting
 from trainreel.engine.settings.schedules import Schedule
 from trainreel.engine.settings.values import spell
 from trainreel.gui.state.experiment import OpenRun
@@ -60,7 +60,7 @@ def _columns(timelines: list[Timeline], with_test: bool) -> dict[str, list[Cell]
                 for scores in each_run
             ]
     for key, values in differing_settings(timelines).items():
-        title = SETTINGS[key].label if key in SETTINGS and not key.startswith("stop.") else key
+        title = key if key.startswith(("stop.", "schedules")) else find_setting(key).label
         columns[key if title in columns else title] = list(map(_setting_cell, values))
     columns["Steps"] = [Cell(f"{len(timeline.steps):,}", len(timeline.steps)) for timeline in timelines]
     columns["Ended by"] = [Cell((run.outcome.stop_reason or "").replace("_", " ")) for run in runs]

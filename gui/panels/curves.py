@@ -8,7 +8,7 @@ from PySide6.QtCore import QEvent, Qt
 from PySide6.QtWidgets import QCheckBox, QComboBox, QMenu, QSlider, QStackedWidget, QToolButton, QWidget
 
 from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.engine.monitoring.wording import UNAVERAGED, metric_title
+from trainreel.engine.monitoring.wording import is_setting, metric_title
 from trainreel.engine.tasks.answers import Baseline
 from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
 from trainreel.gui.plots.board import Board, Look
@@ -143,7 +143,7 @@ class CurvesPanel(QWidget):
         for timeline in shown:
             names += [*(timeline.steps.metrics or _expected_metrics(timeline)), *timeline.measured]
         clipped = any(isinstance(timeline.settings.optimizer.clip_norm, float) for timeline in shown)
-        ordered = sorted(dict.fromkeys(names), key=lambda name: (name in UNAVERAGED, name == "gradient_norm"))
+        ordered = sorted(dict.fromkeys(names), key=lambda name: (is_setting(name), name == "gradient_norm"))
         return {name: self._chosen.get(name, name != "gradient_norm" or clipped) for name in ordered}
 
     def _draw_frame(self) -> None:

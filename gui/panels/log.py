@@ -8,7 +8,7 @@ from PySide6.QtCore import QAbstractTableModel, QModelIndex, QObject, QPersisten
 from PySide6.QtWidgets import QHeaderView, QTableView, QWidget
 
 from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.engine.monitoring.wording import UNAVERAGED, edit_text, metric_text, metric_title, scores_text
+from trainreel.engine.monitoring.wording import edit_text, is_setting, metric_text, metric_title, scores_text
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import FLUSH, column, fixed_width_view, named
 from trainreel.gui.widgets.throttle import Throttle
@@ -81,7 +81,7 @@ class LogModel(QAbstractTableModel):
             return f"{end:,}"
         if kind == "epoch":
             return f"{timeline.steps.epoch[end - 1]:.2f}"
-        if kind == "train" and name in UNAVERAGED:  # a mean would be a value that no step used
+        if kind == "train" and is_setting(name):  # a mean would be a value that no step used
             return metric_text(name, timeline.steps.metrics[name].values[end - 1])
         if kind == "train":
             series = rows.series(name)

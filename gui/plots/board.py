@@ -20,7 +20,7 @@ from trainreel.engine.errors import InputError
 from trainreel.engine.files import replacing
 from trainreel.engine.monitoring.status import position_of
 from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.engine.monitoring.wording import PERCENTAGES, UNAVERAGED
+from trainreel.engine.monitoring.wording import PERCENTAGES, is_setting
 from trainreel.engine.tasks.answers import Baseline
 from trainreel.gui.plots.canvas import Canvas
 from trainreel.gui.plots.captions import Legend, index_near, readout, spread_readout
@@ -237,7 +237,7 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             self.plots[name] = plot
         self.ci.addItem(self._legend, rows, 0, colspan=columns)
         for row in range(self.ci.layout.rowCount()):
-            minor = set(metrics[row * columns : (row + 1) * columns]) <= UNAVERAGED
+            minor = all(map(is_setting, metrics[row * columns : (row + 1) * columns]))
             share = (4 if minor else 6) + (1 if row == rows - 1 else 0)  # the last row also holds the x axis's numbers
             self.ci.layout.setRowStretchFactor(row, share if row < rows else 0)
         self.setMinimumHeight(rows * _ROW_HEIGHT)

@@ -184,7 +184,7 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
         ]
         for lines, inks, start in in_strip:
             points = lines.every_step(start, right, strip.columns)
-            if self.metric in wording.UNAVERAGED:
+            if wording.is_setting(self.metric):
                 strip.bold_line(points, inks.trained)
             else:
                 strip.thin_line(points, inks.few_steps if lines.has_few_means else inks.steps)

@@ -6,7 +6,7 @@ from PySide6.QtCore import QSizeF, Qt
 from PySide6.QtGui import QColor
 
 from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.engine.monitoring.wording import UNAVERAGED, duration_text, edit_text, metric_text, metric_title
+from trainreel.engine.monitoring.wording import duration_text, edit_text, is_setting, metric_text, metric_title
 from trainreel.gui.plots.lines import Lines, Spread
 from trainreel.gui.widgets.theme import theme
 
@@ -89,7 +89,7 @@ def readout(lines: Lines, x: float, reach: float) -> str:
     parts = [f"Run {timeline.run.id}, step {step:,}, epoch {timeline.steps.epoch[index]:.2f}, {elapsed}"]
     if series is not None and series.weights[index]:
         parts.append(f"{metric_title(metric)} {metric_text(metric, series.values[index])}")
-        if metric not in UNAVERAGED:
+        if not is_setting(metric):
             mean = timeline.rows.series(metric).values[np.searchsorted(timeline.rows.ends, step)]
             parts[-1] += f", period mean {metric_text(metric, mean)}"
     if measured := [taken for taken in timeline.measurements if metric in taken.values]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.experiment.metrics import Column
-from trainreel.engine.monitoring.wording import UNAVERAGED
+from trainreel.engine.monitoring.wording import is_setting
 from trainreel.gui.plots.positions import Positions
 
 POINTS_PER_BIN = 4
@@ -56,7 +56,7 @@ class Lines:
         series = timeline.steps.metrics.get(self.metric)
         self.changed_from = self.positions.of(self._steps_seen)
         new = _NO_POINTS.y if series is None else series.values[self._steps_seen :]
-        if len(new) and self.metric not in UNAVERAGED:
+        if len(new) and not is_setting(self.metric):
             self._update_means()
         if len(timeline.measurements) > self._measurements_seen:
             new = np.append(new, self._update_measured())

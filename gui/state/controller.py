@@ -89,12 +89,14 @@ class RunController(QObject):
 
         def begin() -> None:
             run.experiment.select(run)
-            stored, typed = run.timeline.settings, run.experiment.draft.shown
-            changes = {key: typed[key] for key in [*SETTINGS, "schedules"] if typed[key] != stored[key]}
-            fixed = [key for key in changes if key not in SETTINGS or not SETTINGS[key].live]
+            draft, stored = run.experiment.draft, run.timeline.settings
+            settings, typed = stored.settings, draft.shown  # a knob that only the file has now is not this run's
+            keys = [key for key in [*settings, "schedules"] if not draft.is_unknown(key)]
+            changes = {key: typed[key] for key in keys if typed[key] != stored[key]}
+            fixed = [key for key in changes if key not in settings or not settings[key].live]
             if fixed:
-                keys = listing(fixed)
-                text = f"Run {run.id} cannot take a change of {keys}. Start a new run to use the form as it is."
+                names = listing(fixed)
+                text = f"Run {run.id} cannot take a change of {names}. Start a new run to use the form as it is."
                 as_it_was = f"Continue run {run.id} as it was", partial(self.resume_as_it_was, run)
                 self._messenger.post(Message(text, True, as_it_was))
                 return
@@ -192,10 +194,18 @@ class RunController(QObject):
             self.phaseChanged.emit()
 
     def _start(self, experiment: Experiment, recipe: Recipe, group: str | None) -> None:
-        self._launch(experiment, partial(training.start, recipe, group, experiment.name), self._trained, LOCAL)
+        work = partial(training.start, recipe, group, experiment.name)
+        self._launch(experiment, work, self._trained, LOCAL, asked=recipe)
 
     def _launch(
-        self, about: Subject, work: Work[Any], finished: Finished, can: Capabilities, inbox: CommandQueue | None = None
+        self,
+        about: Subject,
+        work: Work[Any],
+        finished: Finished,
+        can: Capabilities,
+        inbox: CommandQueue | None = None,
+        *,
+        asked: Recipe | None = None,
     ) -> None:
         """Submit a run's job. `inbox` takes the run's commands, if the job's own does not."""
 
@@ -206,7 +216,7 @@ class RunController(QObject):
             self.queue = []
             if isinstance(error, Cancelled) and link.run is None:
                 self._messenger.post(None)  # what it said while it started no longer holds
-            again = partial(self._launch, about, work, finished, can, inbox)
+            again = partial(self._launch, about, work, finished, can, inbox, asked=asked)
             report_error = about.report_error if isinstance(about, OpenRun) else self._messenger.report_error
             report_error(error, partial(self.when_idle, experiment, again))
             status = 2 if isinstance(error, InputError) else 1
@@ -216,6 +226,7 @@ class RunController(QObject):
         experiment = about.experiment if isinstance(about, OpenRun) else about
         job = about.submit(work, done, failed, Role.RUN)
         self.link = link = RunLink(experiment, job, inbox or job.commands, can)
+        link.asked = asked
         self._messenger.post(None)
         self.phaseChanged.emit()
 

@@ -1,6 +1,6 @@
 """The recipe in the form, and the preview of the data and the model that it gives."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -11,15 +11,19 @@ from PySide6.QtCore import QObject, QSignalBlocker, Signal
 
 from trainreel.engine.errors import Cancelled, InputError, explain
 from trainreel.engine.experiment.records import Header
+from trainreel.engine.models.declarations import Declared
+from trainreel.engine.settings.knobs import is_knob
+from trainreel.engine.settings.optimizer import OWN
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import anchored, example_name
-from trainreel.gui.worker.job import Job
-from trainreel.gui.worker.previews import Preview, preview
+from trainreel.gui.state.own_code import KIND, LOADER_KEYS, OPTIMIZER_KEYS, is_open, opened, without_own_code
+from trainreel.gui.worker.job import ExperimentFile, Job
+from trainreel.gui.worker.previews import Preview, declarations, preview
 from trainreel.gui.worker.thread import EngineThread
 
 
 class Draft(QObject):
-    """The settings that the next run would get."""
+    """The settings that the next run would get. Those that are left to the user's code are shown, and not set."""
 
     changed = Signal()
 
@@ -27,19 +31,30 @@ class Draft(QObject):
         super().__init__(parent)
         self.recipe = Recipe()
         self.shown = self.recipe.completed(None)
-        """With the defaults that a run would get."""
+        """With the defaults that a run would get, and with what is known of the user's code."""
         self.touched = False
         """Whether it holds changes that no run or file has."""
         self._task: str | None = None
         self._optimizer_settings: dict[str | None, dict[str, Any]] = {}
+        self._declared = Declared()
+        self._told: tuple[object, dict[str, Any]] = (None, {})
+        """The code and the data of the last run that was shown, and the settings that it took from them."""
+        self._has_new_model = False
+        """Whether a model file has been chosen since the optimizer was."""
+
+    @property
+    def offers_own_optimizer(self) -> bool:
+        return self._declared.has_optimizer or OWN in (self.shown[KIND], self._from_run().get(KIND))
 
     def load(self, recipe: Recipe, *, touched: bool = False) -> None:
-        self.recipe = self.shown = recipe
+        self._has_new_model = False
         self.touched = touched
-        with suppress(InputError):  # starting a run will say what is wrong
-            self.shown = recipe.completed(self._task)
-        self._remember_optimizer(recipe)
-        self.changed.emit()
+        self._show(recipe)
+
+    def tell(self, first: Recipe, keys: Collection[str]) -> None:
+        """Take the first settings of a run, which had those with these `keys` from the user's code."""
+        values = {key: first[key] for key in keys}
+        self._told = (_code_and_data(first), (values | {KIND: OWN}) if first.method.is_users else values)
 
     def mark_saved(self) -> None:
         self.touched = False
@@ -48,18 +63,79 @@ class Draft(QObject):
         """Show the defaults that go with this task."""
         if task != self._task:
             self._task = task
-            self.load(self.recipe, touched=self.touched)
+            self._show(self.recipe)
+
+    def expect_code(self, declared: Declared) -> None:
+        """Show what the user's code declares. A newly chosen file's optimizer takes the place of the form's."""
+        takes_over = self._has_new_model and declared.has_optimizer
+        self._has_new_model = False
+        if takes_over or declared != self._declared:
+            self._declared = declared
+            self._show(opened(self.recipe, OPTIMIZER_KEYS if takes_over else ()))
+
+    def is_from_code(self, key: str) -> bool:
+        """Say whether the next run reads this setting from the user's code."""
+        if key == "data.path":
+            return self._declared.has_data and self.recipe.data.path is None
+        if key in LOADER_KEYS:
+            has_source = self._declared.has_loader and self.recipe.data.path is None
+        else:
+            has_source = is_knob(key) or self.shown.method.is_users
+        return has_source and key != "optimizer.clip_norm" and is_open(self.recipe, key)
+
+    def is_unknown(self, key: str) -> bool:
+        """Say whether this setting is left to the user's code, and only a run can tell what that gives."""
+        is_known = key == KIND or key in self._from_run() or key in self._declared.knobs
+        return self.is_from_code(key) and not is_known
+
+    def why_unused(self, key: str) -> str:
+        """Return why the optimizer ignores this setting, or "" if it does not, or if that is not known yet."""
+        return "" if self.is_unknown(key) else self.shown.why_unused(key)
 
     def set(self, changes: Mapping[str, Any]) -> None:
         """Change some settings, or raise `InputError` and change none. Each optimizer keeps its own numbers."""
-        changes = dict(changes)
-        # These start from the defaults that are in view. Other changes leave the choice of optimizer to the data.
-        base = self.shown if any(key.startswith(("optimizer.", "stop.max")) for key in changes) else self.recipe
-        kind = changes.get("optimizer.kind", base.optimizer.kind)
-        if kind != base.optimizer.kind:
-            self._remember_optimizer(base)
-            changes = self._optimizer_settings.get(kind, {}) | changes
-        self.load(anchored(base.changed(changes), Path.cwd()), touched=True)
+        changes, base = dict(changes), self.recipe
+        if any(key.startswith("stop.max") for key in changes):  # the limits that are in view stay
+            base = base.model_copy(update={"stop": self.shown.stop})
+        is_new_model = (
+            anchored(base.changed(_only(changes, "model.source")), Path.cwd()).model.source != base.model.source
+        )
+        if is_new_model:
+            base = without_own_code(base)
+        if has_optimizer := any(key.startswith("optimizer.") for key in changes):
+            base = base if is_new_model else self._with_optimizer_in_view(base)
+            kind = changes.get(KIND, base.optimizer.kind)
+            if kind != base.optimizer.kind:
+                self._remember_optimizer(base)
+                changes = self._optimizer_settings.get(kind, {}) | changes
+        emptied = [key for key in LOADER_KEYS if key in changes and changes[key] is None]
+        recipe = opened(anchored(base.changed(changes), Path.cwd()), emptied)
+        if is_new_model:
+            self._declared = Declared()
+            self._optimizer_settings.pop(OWN, None)
+        self._has_new_model = (is_new_model or self._has_new_model) and not has_optimizer
+        self.touched = True
+        self._show(recipe)
+
+    def _with_optimizer_in_view(self, recipe: Recipe) -> Recipe:
+        """Settle on the optimizer that is shown, since a number means something only for that one."""
+        if self.shown.method.is_users:
+            return recipe.changed({KIND: OWN})  # its other numbers stay with the user's code
+        return recipe.model_copy(update={"optimizer": self.shown.optimizer})
+
+    def _from_run(self) -> dict[str, Any]:
+        subject, values = self._told
+        return values if subject == _code_and_data(self.recipe) else {}
+
+    def _show(self, recipe: Recipe) -> None:
+        self.recipe = self.shown = recipe
+        given = {**self._declared.knobs, **({KIND: OWN} if self._declared.has_optimizer else {}), **self._from_run()}
+        is_other_optimizer = recipe[KIND] not in (None, given.get(KIND))
+        keys = [key for key in given if is_open(recipe, key) and not (is_other_optimizer and key in OPTIMIZER_KEYS)]
+        with suppress(InputError):  # starting a run will say what is wrong
+            self.shown = recipe.changed({key: given[key] for key in keys}).completed(self._task)
+        self._remember_optimizer(recipe)
+        self.changed.emit()
 
     def _remember_optimizer(self, recipe: Recipe) -> None:
         settings = {f"optimizer.{name}": value for name, value in recipe.optimizer}
@@ -71,13 +147,15 @@ class Previewer(QObject):
 
     changed = Signal()
 
-    def __init__(self, draft: Draft, engine: EngineThread, parent: QObject) -> None:
+    def __init__(self, draft: Draft, engine: EngineThread, file: ExperimentFile, parent: QObject) -> None:
         super().__init__(parent)
         self.preview = Preview()
         self._draft = draft
         self._engine = engine
+        self._file = file
         self._subject = _subject(draft.recipe)
         self._job: Job | None = None
+        self._code_job: Job | None = None
         draft.changed.connect(self._draft_changed)
 
     @property
@@ -91,6 +169,7 @@ class Previewer(QObject):
         self._subject = _subject(recipe)
         with QSignalBlocker(self._draft):  # the preview's own signal follows, and the form need not refresh twice
             self._draft.load(recipe)
+        self.read_code()
         streamed = header.plans[-1].window_rows is not None
         self._show(replace(known, data=header.data, model=header.model, streamed=streamed, problem=""))
 
@@ -107,13 +186,25 @@ class Previewer(QObject):
             self._job.cancel()
             self._job = None
 
+    def read_code(self) -> None:
+        """Find out what the user's code declares. It is a job of its own, since the data may take minutes."""
+        if self._code_job is not None:
+            self._code_job.cancel()
+        recipe = self._draft.recipe
+        if recipe.model.is_code or self._file.handed is not None:
+            work, done = partial(declarations, recipe), self._draft.expect_code
+            self._code_job = self._engine.submit(work, done, lambda _: None, file=self._file)  # a run will say why
+        else:
+            self._draft.expect_code(Declared())
+
     def refresh(self) -> None:
         self.cancel()
         recipe = self._draft.recipe
         self._subject = _subject(recipe)
         self.preview = Preview()
+        self.read_code()
         if recipe.data.path is not None:
-            self._job = self._engine.submit(partial(preview, recipe), self._show, self._show_error)
+            self._job = self._engine.submit(partial(preview, recipe), self._show, self._show_error, file=self._file)
         self.changed.emit()
 
     def _draft_changed(self) -> None:
@@ -135,3 +226,12 @@ class Previewer(QObject):
 def _subject(recipe: Recipe) -> object:
     """Return the settings that a preview depends on."""
     return recipe.data, recipe.model, recipe.training.seed
+
+
+def _code_and_data(recipe: Recipe) -> object:
+    """Return the settings that decide what a user's code gives a run."""
+    return recipe.model.source, recipe.model.args, recipe.model.kind, recipe.model.hidden, recipe.data.path
+
+
+def _only(changes: Mapping[str, Any], key: str) -> dict[str, Any]:
+    return {key: changes[key]} if key in changes else {}

@@ -1,5 +1,6 @@
 """An open experiment and its runs. Every command, dialog, offer and job holds these objects, and never a path."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,12 +13,15 @@ from trainreel.engine.errors import DataMoved, InputError
 from trainreel.engine.experiment.events import Started
 from trainreel.engine.experiment.metrics import MetricHistory
 from trainreel.engine.experiment.records import Run
+from trainreel.engine.monitoring.recovery import RATE
 from trainreel.engine.monitoring.timeline import Timeline
+from trainreel.engine.settings.knobs import recorded_name
 from trainreel.engine.settings.recipe import Recipe
-from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX
+from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX, split_source
 from trainreel.engine.settings.tasks import TaskTraits
 from trainreel.gui.state.draft import Draft, Previewer
 from trainreel.gui.state.messages import Message, Messenger
+from trainreel.gui.state.own_code import KIND, LOADER_KEYS, OPTIMIZER_KEYS, left_to_code, opened
 from trainreel.gui.widgets.preferences import remember_file
 from trainreel.gui.worker import files
 from trainreel.gui.worker.files import is_unsaved
@@ -33,6 +37,8 @@ class OpenRun:
 
     experiment: "Experiment"
     timeline: Timeline
+    asked: Recipe | None = None
+    """The settings that started it, if that was in this window."""
 
     @property
     def record(self) -> Run:
@@ -50,11 +56,33 @@ class OpenRun:
     def traits(self) -> TaskTraits:
         return self.record.header.data.preprocessing.traits
 
+    @property
+    def missing_objects(self) -> list[str]:
+        """The objects that the run was handed in Python, and that the window has not been."""
+        header, handed = self.record.header, self.experiment.file.handed
+        here = [*handed.user.given, *handed.user.extension_names] if handed else []
+        return [name for name in (*header.given, *header.extensions) if name not in here]
+
+    @property
+    def keys_left_to_code(self) -> set[str]:
+        """The settings that the run took from the user's code at its start. A branch has them from its parent."""
+        if (origin := self.record.header.origin) is None:
+            return left_to_code(self.record, self.asked)
+        parent = self.experiment.runs.get(origin.run)
+        return parent.keys_left_to_code if parent and parent.id < self.id else set()
+
     def scheduled_value(self, key: str) -> float | None:
-        """Return the value that a schedule gave this setting at the last step, or None if none did."""
-        series = self.timeline.steps.metrics.get(key.partition(".")[2])
-        is_scheduled = any(schedule.setting == key for schedule in self.timeline.settings.schedules)
-        return float(series.values[-1]) if series and is_scheduled else None
+        """Return the value that a schedule, or the user's scheduler, gave this setting at the last step, if any did."""
+        timeline = self.timeline
+        series, settings = timeline.steps.metrics.get(recorded_name(key)), timeline.settings
+        if not series or settings[key] is None:
+            return None
+        value = float(series.values[-1])
+        if any(schedule.setting == key for schedule in settings.schedules):
+            return value
+        is_just_edited = any(edit.setting == key and edit.step == len(timeline.steps) for edit in timeline.edits)
+        may_be_moved = key == RATE and settings.method.is_users and not is_just_edited
+        return value if may_be_moved and not math.isclose(value, settings[key], rel_tol=1e-6) else None
 
     def submit(self, work: Work[Result], done: Done[Result], failed: Failed, role: Role = Role.ERRAND) -> Job:
         return self.experiment.submit(work, done, failed, role, run=self.id)
@@ -88,7 +116,7 @@ class Experiment(QObject):
         self.file = file
         """For jobs alone to look into."""
         self.draft = Draft(self)
-        self.previewer = Previewer(self.draft, engine, self)
+        self.previewer = Previewer(self.draft, engine, file, self)
         self.saved_as = file.path if file.path and not is_unsaved(file.path) else None
         """The name that the user knows it by. It is shown, and never used to reach the file."""
         self.runs: dict[int, OpenRun] = {}
@@ -106,8 +134,16 @@ class Experiment(QObject):
 
     @property
     def name(self) -> str:
-        data = (self.draft.recipe.data.path or "experiment").removeprefix(EXAMPLE_PREFIX)
+        recipe = self.draft.recipe
+        model_file = split_source(str(recipe.model.source))[0].name if recipe.model.is_code else None
+        data = (recipe.data.path or model_file or "experiment").removeprefix(EXAMPLE_PREFIX)
         return (self.saved_as or Path(data)).stem
+
+    @property
+    def handed_model(self) -> str:
+        """The class name of the model from Python that a new run would train, or "" if it would take none."""
+        model = self.file.handed.for_new(self.draft.recipe).model if self.file.handed else None
+        return "" if model is None else type(model).__name__
 
     @property
     def shown(self) -> list[Timeline]:
@@ -128,7 +164,13 @@ class Experiment(QObject):
         if recipe is None and self.selected is not None:
             self.show_settings_of(self.selected)
         else:
-            self.draft.load(recipe or Recipe(), touched=bool(timelines))
+            recipe = recipe or Recipe()
+            if self.selected is not None:
+                self.draft.tell(self.selected.record.header.recipe, self.selected.keys_left_to_code)
+            if self.file.path is not None:  # a stored draft has every setting, so a default there was hardly typed
+                recipe = opened(recipe, [key for key in LOADER_KEYS if recipe[key] == Recipe()[key]])
+            self.draft.load(recipe, touched=bool(timelines))
+            self.previewer.read_code()
 
     def close(self) -> None:
         self.is_closed = True
@@ -184,7 +226,16 @@ class Experiment(QObject):
         self.stepPicked.emit()
 
     def show_settings_of(self, run: OpenRun) -> None:
-        self.previewer.adopt(run.record.header, run.timeline.settings.model_copy(update={"edits": ()}))
+        header, keys = run.record.header, run.keys_left_to_code
+        edited = {edit.setting for edit in run.timeline.edits}
+        edited |= set(OPTIMIZER_KEYS) if KIND in edited else set()
+        self.draft.tell(header.recipe, keys)
+        self.previewer.adopt(header, opened(run.timeline.settings, keys - edited).model_copy(update={"edits": ()}))
+
+    def show_first_settings_of(self, run: OpenRun) -> None:
+        first, keys = run.record.header.recipe, run.keys_left_to_code
+        self.draft.tell(first, keys)
+        self.draft.load(opened(first, keys))
 
     def set_shown(self, run: OpenRun, shown: bool) -> None:
         if run.record.label.hidden == shown:
@@ -224,10 +275,10 @@ class Experiment(QObject):
 
         self.messenger.ask_for_place(moved, relocate)
 
-    def begin_run(self, started: Started) -> OpenRun:
-        """List, show and select a run that has begun to train, or goes on."""
+    def begin_run(self, started: Started, asked: Recipe | None) -> OpenRun:
+        """List, show and select a run that has begun to train, or goes on. A new one was `asked` for by a recipe."""
         timeline = Timeline(started.run, MetricHistory([started.earlier]))
-        run = self.runs.setdefault(started.run.id, OpenRun(self, timeline))
+        run = self.runs.setdefault(started.run.id, OpenRun(self, timeline, asked))
         timeline.run = replace(started.run, label=run.record.label)  # a newer label may be on its way to the file
         run.timeline = timeline
         self.live = self.selected = run

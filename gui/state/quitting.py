@@ -24,6 +24,8 @@ class QuitOffer(QObject):
         """Whether the user waits for the window to close, or for something else to open."""
         self.is_unattended = False
         """Whether to quit without asking in the end, since the system wants the window closed."""
+        self.verb = "Quit Trainreel"
+        """What the offer's button says."""
         self._engine = engine
         self._controller = controller
         self._messenger = messenger
@@ -58,7 +60,7 @@ class QuitOffer(QObject):
                 f"Your code has not returned{self._engine.users_line}, and nothing else can go on until it does. "
                 f"You can wait, or quit{snapshot}."
             )
-            self._offer = Message(text, True, ("Quit Trainreel", self._quit))
+            self._offer = Message(text, True, (self.verb, self._quit))
             self._messenger.post(self._offer)
 
     def _quit(self) -> None:

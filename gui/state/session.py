@@ -53,6 +53,8 @@ class Session(QObject):
         """Whether the runs of one recipe over several seeds are shown as their mean."""
         self.shows_test = False
         self._loading: Job | None = None
+        self._file_with_objects: ExperimentFile | None = None
+        """The experiment that Python has handed objects for. It gets them again whenever it is opened."""
         self._adopt(Experiment(self.engine, self.messenger, ExperimentFile()))
 
     @property
@@ -112,7 +114,15 @@ class Session(QObject):
             self._loading = self.engine.submit(files.load, loaded, failed, file=file)
 
         def loaded(stored: files.Loaded) -> None:
-            held = ExperimentFile(stored.path, file.trust_code, anchor=stored.anchor)
+            held = ExperimentFile(stored.path, file.trust_code, anchor=stored.anchor, handed=file.handed)
+            if (
+                (earlier := self._file_with_objects)
+                and earlier.path
+                and earlier.path.resolve() == stored.path.resolve()
+            ):
+                held.handed = earlier.handed
+            if held.handed is not None:
+                self._file_with_objects = held
             experiment = Experiment(self.engine, self.messenger, held)
             experiment.fill(stored.timelines, stored.draft)
             if stored.abandoned is not None:

@@ -32,7 +32,11 @@ def write_metrics(steps: MetricBlock, measurements: Sequence[Measurement], out: 
 def write_model(out: Path, which: Literal["best", "last"], context: JobContext) -> "Exported":
     from trainreel.engine.export.exporting import export_weights
 
-    return export_weights(context.saved_reel(), context.job.run, out, which)
+    reel, number, handed = context.saved_reel(), context.job.run, context.job.file.handed
+    if handed is None:
+        return export_weights(reel, number, out, which)
+    with handed.as_handed():  # the export copies the model, which a run may be training
+        return export_weights(reel, number, out, which, model=handed.for_stored(reel.run(number).header).model)
 
 
 def write_predictions(

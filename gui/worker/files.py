@@ -17,7 +17,7 @@ from trainreel.engine.experiment.records import Label, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.store import SUFFIX
 from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.engine.monitoring.wording import UNAVERAGED
+from trainreel.engine.monitoring.wording import is_setting
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.gui.worker.job import JobContext
 
@@ -45,7 +45,7 @@ def load(context: JobContext) -> Loaded:
     for timeline in timelines:
         for metric in timeline.steps.metrics.keys() - {"gradient_norm"}:  # here, so that the first frame is quick
             timeline.envelope(metric)
-            if metric not in UNAVERAGED:
+            if not is_setting(metric):
                 timeline.rows.series(metric)
     return Loaded(
         reel.path, anchor, timelines, draft=reel.draft(), abandoned=reel.abandoned(), training=reel.training()

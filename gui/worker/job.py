@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from trainreel.engine.analysis.inspector import RunInspector
     from trainreel.engine.data.prepare.opening import OpenedData
     from trainreel.engine.runs.building import Builder
+    from trainreel.engine.runs.handed import HandedObjects
     from trainreel.engine.runs.live import LiveRun
 
 _SIGNAL_SECONDS = 0.095
@@ -91,6 +92,8 @@ class ExperimentFile:
     """The run that the engine thread is training in this file."""
     anchor: Anchor | None = None
     """Holds the file open, once there is one."""
+    handed: "HandedObjects | None" = None
+    """The objects that `trainreel.show` was given. This is set once, so the window may ask which there are."""
 
     def loss(self) -> FileGone | None:
         """Return what has become of the file, if its path no longer leads to it."""
@@ -174,10 +177,16 @@ class JobContext:
 
     def builder(self) -> "Builder":
         self.events.add(Activity("Loading PyTorch"))
+        from trainreel.engine.data.datasets.workers import Workers
         from trainreel.engine.runs.building import Builder
+        from trainreel.engine.runs.handed import HandedBuilder
 
-        commands, trust_code = self.job.commands, self.job.file.trust_code
-        return Builder(commands, self._on_event, trust_code=trust_code, can_ask=True, prepare=self.cache.prepare)
+        file = self.job.file
+        options: dict[str, Any] = {"trust_code": file.trust_code, "can_ask": True, "prepare": self.cache.prepare}
+        options["workers"] = Workers(start_method="spawn")  # a fork would copy Qt's locks, and not its threads
+        if file.handed is None:
+            return Builder(self.job.commands, self._on_event, **options)
+        return HandedBuilder(self.job.commands, self._on_event, user=file.handed.user, handed=file.handed, **options)
 
     def inspector(self) -> "RunInspector":
         builder = self.builder()

@@ -1,4 +1,4 @@
-"""The job that reads the form's data, and describes the model that would train on it."""
+"""The jobs that read the form's data and its model file, and describe what would train."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -8,6 +8,7 @@ from trainreel.engine.data.prepare.preview import ArrayPreview, Thumbnail, array
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.errors import InputError, listing, shape_text
 from trainreel.engine.experiment.records import ModelDescription
+from trainreel.engine.models.declarations import Declared, declared_in
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.gui.worker.job import JobContext
 
@@ -24,6 +25,15 @@ class Preview:
     problem: str = ""
     contents: tuple[ArrayPreview, ...] = ()
     thumbnails: tuple[Thumbnail, ...] = ()
+
+
+def declarations(recipe: Recipe, context: JobContext) -> Declared:
+    """Return what the model file and any objects from Python declare. No code of the user's is run."""
+    from trainreel.engine.models.code import gather_code
+
+    handed = context.job.file.handed
+    in_file = declared_in(gather_code(str(recipe.model.source))) if recipe.model.is_code else Declared()
+    return handed.declared(recipe).over(in_file) if handed else in_file
 
 
 def preview(recipe: Recipe, context: JobContext) -> Preview:
@@ -45,6 +55,8 @@ def preview(recipe: Recipe, context: JobContext) -> Preview:
             return Preview(problem=str(error), contents=array_previews(source, read_rows=source.is_table))
         raise
     found = Preview(data=data.description, streamed=opened.streamed, contents=listed, thumbnails=thumbnails(data))
+    if (handed := context.job.file.handed) and handed.for_new(recipe).model is not None:
+        return found
     if recipe.model.source is not None:  # building it would run code, or download weights
         return found
     context.on_progress("Loading PyTorch", 0)

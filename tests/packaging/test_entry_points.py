@@ -21,8 +21,8 @@ def test_importing_trainreel_loads_neither_torch_nor_qt():
 
 
 def test_trainreel_has_the_public_names_of_its_engine():
-    assert trainreel.__all__ == trainreel.engine.__all__
-    for name in trainreel.__all__:
+    assert trainreel.__all__ == sorted([*trainreel.engine.__all__, "show"])
+    for name in trainreel.engine.__all__:
         assert getattr(trainreel, name) is getattr(trainreel.engine, name)
 
 
