@@ -10,6 +10,7 @@ from trainreel.engine.errors import listing
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.wording import device_text, edit_text, scores_text
+from trainreel.engine.settings.values import spell
 
 
 def print_run(run: Run, reel: Reel, as_json: bool) -> None:
@@ -27,6 +28,7 @@ def print_run(run: Run, reel: Reel, as_json: bool) -> None:
         ("Remarks", run.label.notes),
         ("Branch", f"of run {origin.run}, from step {origin.step:,}" if origin else ""),
         ("Model", f"{header.model.name}, {header.model.parameters:,} parameters, {header.recipe.method.title}"),
+        ("Knobs", ", ".join(f"{name} {spell(value)}" for name, value in header.recipe.knobs.items())),
         ("Trained", f"to step {outcome.steps:,}, epoch {outcome.epochs:.4g}"),
         ("Speed", f"{speed:,.0f} samples/s on {device_text(header.plans[-1])}" if speed else ""),
         ("Best", "" if best is None else f"step {best:,}, by validation {header.recipe.stop.monitor}"),

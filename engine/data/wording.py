@@ -33,6 +33,8 @@ def data_facts(data: DataDescription, streamed: bool) -> list[tuple[str, str]]:
             ("Window", f"{preprocessing.input_shape[0]:,} {preprocessing.tokens}"),
             *notes,
         ]
+    if _is_for_users_step(preprocessing):
+        return [("Task", "whatever your own step does"), ("Samples", counts), *notes]
     classes = preprocessing.classes
     return [
         ("Task", preprocessing.task),
@@ -47,6 +49,11 @@ def data_facts(data: DataDescription, streamed: bool) -> list[tuple[str, str]]:
         ("Memory", "streamed, since it is larger than data.memory_mb" if streamed else ""),
         *notes,
     ]
+
+
+def _is_for_users_step(data: Preprocessing) -> bool:
+    """Say whether only the user's step knows what a sample is. Its inputs and shape are then mere placeholders."""
+    return data.traits.target == "as stored" and not data.target
 
 
 def _target_facts(data: Preprocessing) -> list[tuple[str, str]]:
@@ -68,6 +75,8 @@ def data_headline(data: DataDescription, streamed: bool) -> str:
     counts = listing(f"{count:,} {split}" for split, count in data.rows.items() if count)
     if preprocessing.vocabulary is not None:
         return f"A text of {counts} {preprocessing.tokens}, {len(preprocessing.vocabulary):,} of them different"
+    if _is_for_users_step(preprocessing):
+        return f"{counts} samples, which your own step gets as they are"
     shape = preprocessing.input_shape
     sample = shape_text(shape) + ("" if len(shape) > 1 else " value" if shape == (1,) else " values")
     return f"{counts} rows of {sample}{', streamed' if streamed else ''}"
@@ -78,6 +87,8 @@ def data_in_brief(data: DataDescription) -> str:
     preprocessing, rows = data.preprocessing, sum(data.rows.values())
     if preprocessing.tokens:
         return f"{rows:,} {preprocessing.tokens}"
+    if _is_for_users_step(preprocessing):
+        return f"{rows:,} samples"
     kind = f"{len(preprocessing.classes):,} classes" if preprocessing.classes else preprocessing.task
     return f"{rows:,} rows, {kind}"
 

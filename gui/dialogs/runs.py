@@ -160,6 +160,8 @@ class TrialDialog(FormDialog):
     def act(self) -> None:
         edit = Edit.read(0, self.setting.currentData(), self.value.text(), branching=True)
         changes = {} if edit.value == self._present(edit.setting) else {edit.setting: edit.value}
+        if changes.get("optimizer.kind") == OWN:
+            raise InputError("A run cannot change to your optimizer on its way. Start a new run with it.")
         self._controller.try_edit(self._run, changes, self.steps.value())
 
 

@@ -1,5 +1,6 @@
 """The Curves tab: the plots, and the controls for how they look."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import cast, get_args
@@ -144,7 +145,9 @@ class CurvesPanel(QWidget):
             names += [*(timeline.steps.metrics or _expected_metrics(timeline)), *timeline.measured]
         clipped = any(isinstance(timeline.settings.optimizer.clip_norm, float) for timeline in shown)
         ordered = sorted(dict.fromkeys(names), key=lambda name: (is_setting(name), name == "gradient_norm"))
-        return {name: self._chosen.get(name, name != "gradient_norm" or clipped) for name in ordered}
+        hidden = {name for name in ordered if all(_repeats_loss(timeline, name) for timeline in shown)}
+        hidden |= set() if clipped else {"gradient_norm"}
+        return {name: self._chosen.get(name, name not in hidden) for name in ordered}
 
     def _draw_frame(self) -> None:
         if [name for name, shown in self._metrics().items() if shown] != list(self.board.plots):
@@ -178,6 +181,16 @@ class CurvesPanel(QWidget):
             self._empty.setText("Starting…")
         else:
             self._empty.setText("Press New run (Ctrl+R), and the curves will grow here.")
+
+
+def _repeats_loss(timeline: Timeline, name: str) -> bool:
+    """Say whether a metric, such as a LightningModule's `train_loss`, is only the loss under another name."""
+    if name == "loss" or "loss" not in name:
+        return False
+    steps = {each: series.values[-1] for each, series in timeline.steps.metrics.items()} if len(timeline.steps) else {}
+    measured = next((taken.values for taken in reversed(timeline.measurements) if taken.source == "validation"), {})
+    pairs = [(values[name], values.get("loss", math.nan)) for values in (steps, measured) if name in values]
+    return all(math.isclose(*pair, rel_tol=1e-6) for pair in pairs) and (bool(pairs) or name not in timeline.measured)
 
 
 def _expected_metrics(timeline: Timeline) -> list[str]:

@@ -61,7 +61,7 @@ class DataPanel(QScrollArea):
     def _refresh(self) -> None:
         session = self._session
         preview, reading = session.previewer.preview, session.previewer.reading
-        shown = (preview, self._warnings(preview), theme())
+        shown = (preview, self._warnings(preview), theme(), session.draft.is_from_code("data.path"))
         # While a change is read in, the last page stays, so that the list does not jump under the pointer.
         if self.isVisible() and shown != self._shown and not (reading and self._shown):
             self._shown = shown
@@ -128,6 +128,8 @@ class DataPanel(QScrollArea):
             return "Choose the target and the inputs." if preview.contents else "The data could not be read."
         if self._session.previewer.reading:
             return "Reading…"
+        if self._session.draft.is_from_code("data.path"):
+            return "The data comes from your code. Press New run, and its size will show here."
         return "Choose data under Source, or start a run to take it from your model file's datasets()."
 
     def _choices(self, preview: Preview) -> Part:

@@ -21,7 +21,7 @@ from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX, split_source
 from trainreel.engine.settings.tasks import TaskTraits
 from trainreel.gui.state.draft import Draft, Previewer
 from trainreel.gui.state.messages import Message, Messenger
-from trainreel.gui.state.own_code import KIND, LOADER_KEYS, OPTIMIZER_KEYS, left_to_code, opened
+from trainreel.gui.state.own_code import KIND, OPTIMIZER_KEYS, left_to_code, opened, with_defaults_open
 from trainreel.gui.widgets.preferences import remember_file
 from trainreel.gui.worker import files
 from trainreel.gui.worker.files import is_unsaved
@@ -167,9 +167,7 @@ class Experiment(QObject):
             recipe = recipe or Recipe()
             if self.selected is not None:
                 self.draft.tell(self.selected.record.header.recipe, self.selected.keys_left_to_code)
-            if self.file.path is not None:  # a stored draft has every setting, so a default there was hardly typed
-                recipe = opened(recipe, [key for key in LOADER_KEYS if recipe[key] == Recipe()[key]])
-            self.draft.load(recipe, touched=bool(timelines))
+            self.draft.load(with_defaults_open(recipe), touched=bool(timelines))
             self.previewer.read_code()
 
     def close(self) -> None:

@@ -38,12 +38,17 @@ def opened(recipe: Recipe, keys: Collection[str]) -> Recipe:
     )
 
 
+def with_defaults_open(recipe: Recipe) -> Recipe:
+    """Leave to a DataLoader the settings that are at their defaults. A stored recipe has all, typed or not."""
+    return opened(recipe, [key for key in LOADER_KEYS if recipe[key] == Recipe()[key]])
+
+
 def without_own_code(recipe: Recipe) -> Recipe:
     """Return the recipe without what only its model file gave a meaning to."""
     keys = [key for key in recipe.settings if is_knob(key) or (key in OPTIMIZER_KEYS and recipe.method.is_users)]
     schedules = tuple(schedule for schedule in recipe.schedules if not is_knob(schedule.setting))
     edits = tuple(edit for edit in recipe.edits if not is_knob(edit.setting))
-    return opened(recipe, keys).model_copy(update={"schedules": schedules, "edits": edits})
+    return with_defaults_open(opened(recipe, keys)).model_copy(update={"schedules": schedules, "edits": edits})
 
 
 def left_to_code(run: Run, asked: Recipe | None) -> set[str]:

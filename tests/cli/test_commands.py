@@ -186,3 +186,17 @@ main(["open", "data.npz", "--start", "--exit-when-done"])
 """
     npz()
     assert subprocess.run([sys.executable, "-c", script], timeout=120).returncode == 7
+
+
+def test_a_knob_is_set_edited_and_printed(trainreel):
+    Path("net.py").write_text(
+        "from torch import nn\n"
+        "knobs = {'beta': 0.5}\n"
+        "def net(input_shape, outputs):\n"
+        "    return nn.Linear(input_shape[0], outputs)\n",
+        encoding="utf-8",
+    )
+    settings = ["--set", "data.path=data.npz", "--set", "stop.max_steps=3", "--set", "knobs.beta=2"]
+    printed = trainreel("train", "net.py:net", "--out", "a.reel", *settings, "--at", "1:knobs.beta=3").out
+    assert "Knobs        beta 2\n" in printed
+    assert "step 1: beta → 3" in printed

@@ -1,10 +1,14 @@
 """A model file with its own step, data, optimizer and knobs, in the window."""
 
+import multiprocessing
 from pathlib import Path
 
 import pytest
+from PySide6.QtWidgets import QLabel
 
 import trainreel
+from trainreel.engine.models.code import gather_code
+from trainreel.engine.models.declarations import declared_in
 from trainreel.gui.forms.schedules import ScheduleDialog
 
 RATE, KIND, BETA, BATCH = "optimizer.learning_rate", "optimizer.kind", "knobs.beta", "training.batch_size"
@@ -22,7 +26,8 @@ def datasets():
 
 def training_step(model, batch, knobs):
     error, size = (model(batch[0]) - batch[0]).square().mean(), model.weight.square().mean()
-    return {"loss": error + knobs.get("beta", 1) * size, "error": error, "size": size}
+    loss = error + knobs.get("beta", 1) * size
+    return {"loss": loss, "train_loss": loss, "error_loss": error, "size": size}
 """
 OWN = f"""{PLAIN}
 knobs = {{"beta": 0.5}}
@@ -30,6 +35,17 @@ knobs = {{"beta": 0.5}}
 def configure_optimizers(model):
     optimizer = torch.optim.SGD([{{"params": [model.weight]}}, {{"params": [model.bias], "lr": 0.2}}], lr=0.02)
     return optimizer, torch.optim.lr_scheduler.StepLR(optimizer, 1, 0.9)
+"""
+LAZY = """
+class Rows(torch.utils.data.Dataset):
+    def __len__(self):
+        return 40
+
+    def __getitem__(self, index):
+        return (torch.rand(3),)
+
+def datasets():
+    return Rows()
 """
 
 
@@ -69,6 +85,20 @@ def test_the_form_shows_what_a_file_declares_without_running_it(app):
     assert line(app, "knobs.kl_weight").text() == "0.004"
 
 
+@pytest.mark.parametrize(
+    ("base", "knobs", "expected"),
+    [
+        ("L.LightningModule", "{'Beta': 1}", ({BETA: 1.0}, True)),
+        ("nn.Module", "{'beta': 1 / 3}", ({}, False)),
+        ("nn.Module", "['a', 'b']", ({}, False)),
+    ],
+)
+def test_only_plain_knobs_and_a_lightning_modules_hook_are_read_from_the_text(base, knobs, expected):
+    text = f"knobs: dict = {knobs}\nclass Net({base}):\n    def configure_optimizers(self): ..."
+    declared = declared_in(gather_code(model_file(text)))
+    assert (declared.knobs, declared.has_optimizer) == expected
+
+
 def test_a_limit_or_one_number_leaves_the_rest_to_the_users_code(app):
     app.drop(model_file())
     app.type("stop.max_steps", 4)
@@ -77,6 +107,9 @@ def test_a_limit_or_one_number_leaves_the_rest_to_the_users_code(app):
     recipe = new_run(app)
     assert (recipe[KIND], recipe[RATE], recipe["optimizer.momentum"], recipe[BATCH]) == ("own", 0.02, 0.5, 6)
     assert (line(app, RATE).text(), line(app, BATCH).text()) == ("0.02", "6")
+    assert app.window.form.sections["data"].summary.text() == "40 samples"
+    app.window.tabs.setCurrentWidget(app.window.data)
+    assert app.window.data.findChild(QLabel).text().startswith("36 train and 4 validation samples, which your own step")
     rho = line(app, "optimizer.rho")
     assert (rho.isEnabled(), rho.placeholderText()) == (False, "Not in your optimizer")
 
@@ -141,7 +174,7 @@ def test_a_knob_is_edited_scheduled_continued_and_branched(app):
     fields = app.window.form.fields
     app.until(lambda: "Its schedule has it at" in fields[BETA].remark.text())
     app.until(lambda: "Your scheduler has it at" in fields[RATE].remark.text())
-    assert list(app.window.curves.board.plots) == ["loss", "error", "size", "learning_rate", BETA]
+    assert list(app.window.curves.board.plots) == ["loss", "error_loss", "size", "learning_rate", BETA]
     app.press("stop")
     app.settle()
     [edit], stopped = app.timeline.edits, app.steps
@@ -192,3 +225,13 @@ def test_a_trial_and_a_range_test_work_on_the_users_optimizer(app):
     app.until(lambda: view.is_showing_content)
     app.click(view.apply)
     assert (app.session.draft.recipe[KIND], app.session.draft.recipe[RATE]) == ("own", view.answer.suggestion)
+
+
+def test_a_datasets_workers_are_not_forked_from_the_window(app):
+    app.drop(model_file(OWN + LAZY), {"training.workers": 2, "stop.max_epochs": "off"})
+    app.press("start")
+    app.run_on()
+    assert [type(child).__name__ for child in multiprocessing.active_children()] == ["SpawnProcess"] * 2
+    app.press("stop")
+    app.settle()
+    assert multiprocessing.active_children() == []
