@@ -16,6 +16,7 @@ from trainreel.engine.errors import InputError, as_input_error
 from trainreel.engine.experiment.records import ExternalHeader, Header, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export.formats import METADATA_KEY
+from trainreel.engine.models.code import code_folder
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import anchored, data_paths, file_paths, split_source
 
@@ -155,7 +156,7 @@ def _run_inputs(run: Run, home: Path) -> list[_Inputs]:
 def _inputs(recipe: Recipe, header: Header | None) -> _Inputs:
     files = [split_source(location)[0] for location in file_paths(recipe).values()]
     if header and header.code:
-        files += [split_source(str(recipe.model.source))[0].parent / name for name in header.code.files]
+        files += [code_folder(header.code, str(recipe.model.source)) / name for name in header.code.files]
     image = header.data.preprocessing.image if header else None
     return _Inputs(files, [_Data(Path(path), Reading.of(recipe), image) for path in data_paths(recipe).values()])
 

@@ -94,6 +94,10 @@ class Steering:
         """Return the value that the leading group would take the next step with."""
         return _leading(name, groups).read() if name in self.found else None
 
+    def leading_group(self, name: str, groups: list[Group]) -> int | None:
+        """Return the number of the group whose value stands for all, or None if the optimizer lacks the setting."""
+        return [id(group) for group in groups].index(id(_leading(name, groups).group)) if name in self.found else None
+
     def state_dict(self) -> dict[str, Any]:
         return {"found": self.found, "anchors": self._anchors, "edited": self._edited}
 

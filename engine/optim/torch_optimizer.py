@@ -1,6 +1,7 @@
 """The adapter for a user's own `torch.optim` optimizers and schedulers."""
 
 import inspect
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd.graph import _engine_run_backward
 from torch.nn.utils import clip_grads_with_norm_
 
 from trainreel.engine.data.loaders.base import Batch
@@ -29,6 +31,7 @@ class TorchOptimizer:
         """`trained` are all parameters that may get a gradient, whether or not an optimizer holds them."""
         self.configured = configured
         self.steering = Steering(configured.groups)
+        self._rate_group = self.steering.leading_group("learning_rate", configured.groups)
         self._held = configured.tensors
         self._cleared = list(dict.fromkeys([*self._held, *trained]))
         self._by_step = [each for each in configured.schedulers if each.interval == "step" and not each.needs_metric]
@@ -73,7 +76,7 @@ class TorchOptimizer:
             recording = next(first, None) or Metrics()  # a line search's other losses are not the step's metrics
             loss = self._backward(forward, [batch.clone() for batch in batches], recording)
             self._clip(self._held, recording)
-            return loss
+            return loss.detach()
 
         self._step_all(metrics, closure)
 
@@ -124,13 +127,17 @@ class TorchOptimizer:
         self.clear_gradients()
         if len(batches) == 1:
             return _backward(forward(batches[0], metrics))
-        losses = [_backward(forward(batch, metrics) * share) for batch, share in shares(batches)]
+        losses = [_backward(forward(batch, metrics) * share).detach() for batch, share in shares(batches)]
         return torch.stack(losses).sum()
 
     def _clip(self, tensors: Sequence[Tensor], metrics: Metrics) -> None:
         gradients = [gradient for tensor in tensors if (gradient := tensor.grad) is not None]
         dense = [gradient.coalesce().values() if gradient.is_sparse else gradient for gradient in gradients]
-        norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(dense))) if dense else torch.zeros(())
+        norms = torch._foreach_norm(dense) if dense else ()
+        if not norms or (self._clip_norm is None and norms[0].is_cpu):  # where it is quicker to leave tensors
+            metrics.record("gradient_norm", math.hypot(*map(Tensor.item, norms)))
+            return
+        norm = torch.linalg.vector_norm(torch.stack(norms))
         metrics.record("gradient_norm", norm)
         if self._clip_norm is not None:
             clip_grads_with_norm_(tensors, self._clip_norm, norm, foreach=False)
@@ -139,8 +146,8 @@ class TorchOptimizer:
         groups = self.configured.groups
         if self.steering.is_active:  # the user's step may have set a rate of its own
             self.steering.lay(groups)
-        if (rate := self.steering.present("learning_rate", groups)) is not None:
-            metrics.record("learning_rate", rate)
+        if self._rate_group is not None:
+            metrics.record("learning_rate", groups[self._rate_group]["lr"])
 
     def _step_all(self, metrics: Metrics, *closure: Any) -> None:
         self._record_rate(metrics)
@@ -161,8 +168,9 @@ class TorchOptimizer:
 
 
 def _backward(loss: Tensor) -> Tensor:
-    loss.backward()
-    return loss.detach()
+    """Do what `loss.backward()` does, without its checks of arguments, which a small model's step would notice."""
+    _engine_run_backward((loss,), (torch.ones_like(loss),), False, False, (), True, accumulate_grad=True)
+    return loss
 
 
 def _needs_closure(optimizer: torch.optim.Optimizer) -> bool:

@@ -74,8 +74,9 @@ class Metrics:
             found = Series(np.array(_on_host(entries.values), np.float64), np.array(entries.weights), entries.mean)
             if entries.summed:
                 found = Series(found.values / found.weights, found.weights, entries.mean)
-            steps, firsts = np.unique(entries.steps, return_index=True)
-            if len(steps) < len(entries.steps):
+            steps = np.array(entries.steps)
+            if len(set(entries.steps)) < len(steps):
+                steps, firsts = np.unique(steps, return_index=True)
                 found = found.means(firsts)
             values[steps], weights[steps] = found.values, found.weights
             collected[name] = Series(values, weights, entries.mean)

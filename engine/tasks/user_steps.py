@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -34,18 +33,17 @@ class UserSteps:
     def take(
         self, step: StepFunction, model: Any, batch: Batch, metrics: Metrics, purpose: str
     ) -> tuple[Tensor, Any, Any, Callable[[], Tensor]]:
-        """Return the fields of a `StepResult`. In training the output is None, unless `metrics` needs it."""
+        """Return the fields of a `StepResult`. In training it has no output or target, unless `metrics` needs them."""
         functions, is_training = self._functions, purpose == "train"
-        measuring = [functions.metrics] if is_training else [functions.metrics, functions.test_metrics]
-        is_watched = not is_training or functions.metrics is not None
-        with watching_calls(model) if is_watched else nullcontext(None) as calls:
+        if is_training and functions.metrics is None:  # nothing needs the output, and watching for it takes time
             values = self._values(step, model, batch.tensors)
-        loss = values["loss"]
-        metrics.record("loss", loss, batch.size)
-        for name, value in values.items():
-            if name not in _NOT_METRICS:
-                self._record(name, value, batch.size, metrics)
-        call = main_call(model, calls) if calls else None
+            loss = self._record_all(values, batch.size, metrics)
+            return loss, None, None, partial(self._each_loss, model, batch, loss)
+        measuring = [functions.metrics] if is_training else [functions.metrics, functions.test_metrics]
+        with watching_calls(model) as calls:
+            values = self._values(step, model, batch.tensors)
+        loss = self._record_all(values, batch.size, metrics)
+        call = main_call(model, calls)
         output = values.get("output", call.output if call else None)
         target = values["target"] if "target" in values else target_of(batch.tensors)
         for function in filter(None, measuring):
@@ -56,7 +54,7 @@ class UserSteps:
 
     def _values(self, step: StepFunction, model: nn.Module, tensors: Any) -> Mapping[str, Any]:
         given = step(model, tensors, **self._keywords[step])
-        values = given if isinstance(given, Mapping) else {"loss": given}
+        values = {"loss": given} if isinstance(given, Tensor) or not isinstance(given, Mapping) else given
         loss = values.get("loss")
         if isinstance(loss, Tensor) and loss.numel() == 1:
             return values
@@ -66,6 +64,15 @@ class UserSteps:
         what = "a dict with no loss" if "loss" not in values else f"a {type(loss).__name__}"
         what = f"a loss of the shape {shape_text(loss.shape)}" if isinstance(loss, Tensor) else what
         raise Unfit(name, f"it gives {what}", "Return the mean loss as a tensor, or a dict with that as loss.")
+
+    def _record_all(self, values: Mapping[str, Any], rows: int, metrics: Metrics) -> Tensor:
+        """Record the loss and the other values, and return the loss."""
+        loss: Tensor = values["loss"]
+        metrics.record("loss", loss, rows)
+        for name, value in values.items():
+            if name not in _NOT_METRICS:
+                self._record(name, value, rows, metrics)
+        return loss
 
     def _record(self, name: str, given: Any, rows: int, metrics: Metrics) -> None:
         value, weight = given if isinstance(given, tuple) and len(given) == 2 else (given, rows)

@@ -21,10 +21,28 @@ from trainreel.engine.tasks import language
 
 FIVE_STEPS = {"stop.max_steps": 5}
 TEXT = {"model.hidden": [8, 8], "model.dropout": 0.2, "training.batch_size": 2, "data.window": 4}
+NET = "import torch\nclass Net(torch.nn.Conv2d):\n    def __init__(self): super().__init__(1, 3, 1)\n"
+
+
+def masks():
+    Path("net.py").write_text(NET)
+    x = np.random.RandomState(0).rand(30, 1, 8, 8).astype(np.float32)
+    return npz(x=x, y=(3 * x[:, 0]).astype(np.int64))
+
+
+def own_step():
+    step = "def training_step(model, batch): return (model(batch['x']) - batch['x']).square().mean()\n"
+    Path("net.py").write_text(NET + step + "def datasets(): return {'train': {'x': torch.rand(30, 1, 8, 8)}}\n")
+    return "net.py"
+
+
 BY_TASK = {
     "classification": (plants, BUSY | {"training.class_weights": "balanced", "optimizer.clip_norm": 1.0}),
     "regression": (lambda: npz(x=blobs()[0], y=blobs()[0][:, :2] * 3), SMALL),
+    "multilabel": (lambda: npz(x=blobs()[0], y=(blobs()[0] > 0).astype(np.int64)), SMALL),
+    "segmentation": (masks, {"model.source": "net.py"}),
     "language": (lambda: prose(lines=2), TEXT),
+    "custom": (own_step, {}),
 }
 
 
@@ -62,7 +80,7 @@ def test_a_run_has_its_views_and_repeats(case, device):
     with rebuilt_run() as built:
         assert read_layers(built)
         assert len(rates.range_test(built, ignore_progress).losses) > 1
-        if built.trainer.updater.task.traits.answers_rows:
+        if built.trainer.updater.task.traits.judges_rows:
             assert results(built, "validation", 5, ignore_progress)
     reel = Reel(Path("a.reel"))
     assert explain_step(builder(), reel, reel.run(), 3)

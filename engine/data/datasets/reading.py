@@ -24,9 +24,9 @@ class Request(NamedTuple):
     seeds: list[int]
 
 
-def sample_seeds(base: int, start: int, stop: int) -> list[int]:
-    """Return the seeds of these places in a pass over a split, whose own seed is `base`."""
-    return [(base + place * _STRIDE) % 2**32 for place in range(start, stop)]
+def sample_seeds(base: int, start: int, stop: int) -> range:
+    """Return the seeds of these places in a pass whose own seed is `base`. Only their low 32 bits count."""
+    return range(base + start * _STRIDE, base + stop * _STRIDE, _STRIDE)
 
 
 class _Generator(NamedTuple):
@@ -40,14 +40,22 @@ def _seed_numpy(seed: int) -> None:
     np.random.seed((seed + 1) % 2**32)
 
 
+def _seed_torch(seed: int) -> None:
+    torch.default_generator.manual_seed(seed % 2**32)
+
+
+def _seed_python(seed: int) -> None:
+    random.seed(seed % 2**32)
+
+
 def _torch_state() -> bytes:
     return torch.default_generator.get_state().numpy().tobytes()
 
 
 GENERATORS = (
-    _Generator(random.seed, random.random),
+    _Generator(_seed_python, random.random),
     _Generator(_seed_numpy, np.random.random),
-    _Generator(torch.default_generator.manual_seed, _torch_state),
+    _Generator(_seed_torch, _torch_state),
 )
 
 
@@ -60,7 +68,7 @@ class BatchReader:
     """Maps a `Request` to its collated batch, in this process or in a worker. It leaves torch's generator as it was.
 
     Seeding takes longer than reading a small sample. So a generator is seeded for each sample only once the Dataset
-    has been seen to draw on it, and that batch is then read again. The result is as if all were always seeded.
+    has been seen to draw on it, and those batches are then read again. The result is as if all were always seeded.
     """
 
     def __init__(self, splits: Mapping[SplitName, GivenSplit]) -> None:
@@ -70,9 +78,13 @@ class BatchReader:
         """What each of the other generators draws if nothing has drawn on it since it was given the seed 0."""
 
     def __getitem__(self, request: Request) -> Any:
-        split = self._splits[request.split]
+        return self.read([request])[0]
+
+    def read(self, requests: Sequence[Request]) -> list[Any]:
+        """Return several batches of one split, for the cost in seeding of one."""
+        split = self._splits[requests[0].split]
         if split.is_tensors:
-            return split.dataset.take(request.indices)
+            return [split.dataset.take(request.indices) for request in requests]
         state = torch.default_generator.get_state()
         try:
             if not self._used and not self._untouched:
@@ -80,10 +92,10 @@ class BatchReader:
             while True:
                 for number in self._untouched:
                     GENERATORS[number].seed(0)
-                batch = self._read(split, request)
+                batches = [self._read(split, request) for request in requests]
                 drawn = [number for number, draw in self._untouched.items() if GENERATORS[number].draw() != draw]
                 if not drawn:
-                    return batch
+                    return batches
                 self._used += drawn
                 self._untouched = {number: draw for number, draw in self._untouched.items() if number not in drawn}
         finally:
@@ -93,11 +105,12 @@ class BatchReader:
         seeders = [GENERATORS[number].seed for number in self._used]
         if not seeders:
             return collated(split, _samples(split.dataset, request.indices))
-        samples = []
+        dataset, samples = split.dataset, []
+        read_several = getattr(dataset, "__getitems__", None)
         for index, seed in zip(request.indices, request.seeds, strict=True):
             for seeder in seeders:
                 seeder(seed)
-            samples += _samples(split.dataset, [index])
+            samples.append(read_several([index])[0] if read_several else dataset[index])
         for seeder in seeders:
             seeder(collating_seed(request.seeds[0]))
         return collated(split, samples)

@@ -46,21 +46,21 @@ class ReaderPool:
         self.workers = workers
         self.series = 0
         """Counts the series, so that whoever began one can tell that it is still being served."""
-        self._reader = reader
+        self.reader = reader
         self._start_method = start_method
         self._requests = _Requests()
         self._loader: DataLoader[Any] | None = None
 
     def read(self, requests: Iterable[Request]) -> Iterator[Any]:
         if not self.workers:
-            return map(self._reader.__getitem__, requests)
+            return map(self.reader.__getitem__, requests)
         self.series += 1
         self._requests.series = requests
         if self._loader is not None:
             return map(_received, self._loader)
         with _starting_workers():
             self._loader = DataLoader(
-                _Portable(self._reader),
+                _Portable(self.reader),
                 batch_size=None,
                 sampler=self._requests,
                 collate_fn=_unchanged,

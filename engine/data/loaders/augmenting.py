@@ -61,8 +61,8 @@ class AugmentingLoader(BatchLoader):
             images = _resampled(images, angle, side, shift, interpolation)
         return images
 
-    def expect(self, coming: Iterator[list[Span]]) -> None:
-        self._loader.expect([span] for spans in coming for span in spans)
+    def expect(self, coming: Iterator[list[Span]], certain: int) -> None:
+        self._loader.expect(([span] for spans in coming for span in spans), 0)
 
     def batches(self, split: SplitName, size: int) -> Iterator[Batch]:
         return self._loader.batches(split, size)

@@ -50,8 +50,16 @@ class BatchLoader(ABC):
         """Return one batch with the training samples of all these spans."""
         return self.get_batch(spans[0]) if len(spans) == 1 else concatenate([self.get_batch(span) for span in spans])
 
-    def expect(self, coming: Iterator[list[Span]]) -> None:  # noqa: B027 - few loaders need to know
-        """Take note of the batches that will probably be asked for next, in order to read them ahead."""
+    def expect(self, coming: Iterator[list[Span]], certain: int) -> None:  # noqa: B027 - few loaders need to know
+        """Take note of the batches that will probably be asked for next, in order to read them ahead.
+
+        The first `certain` of them, up to the epoch's end, will be asked for if the loader `holds_batches`.
+        """
+
+    @property
+    def holds_batches(self) -> bool:
+        """Whether it has read batches ahead that should be used before anything else runs."""
+        return False
 
     @abstractmethod
     def batches(self, split: SplitName, size: int) -> Iterator[Batch]:

@@ -4,7 +4,9 @@ import copy
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields, is_dataclass
-from itertools import chain
+from functools import partial
+from itertools import chain, islice
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,8 @@ from trainreel.engine.data.loaders.base import Batch, BatchLoader
 from trainreel.engine.data.loaders.sampler import Span
 from trainreel.engine.data.prepare.datasets import DatasetData, as_pair
 
+_BURST_SECONDS, _LONGEST_BURST = 0.02, 16
+
 
 class DatasetLoader(BatchLoader):
     """A loader that holds no samples. What was read ahead, and by how many workers, changes no batch."""
@@ -28,6 +32,11 @@ class DatasetLoader(BatchLoader):
         self._train = data.datasets["train"]
         self._device = device
         self._coming: Iterator[list[Span]] = iter(())
+        self._certain = 0
+        self._held: deque[tuple[list[Span], Batch]] = deque()
+        """The batches that this process has read ahead."""
+        self._burst = 0.0, 1
+        """When it last did so, and how many it read."""
         self._asked: deque[tuple[list[Span], list[int]]] = deque()
         """The training batches that the workers have been asked for, with their ids."""
         self._ahead: Iterator[Any] = iter(())
@@ -36,25 +45,26 @@ class DatasetLoader(BatchLoader):
     def rows(self, split: SplitName) -> int:
         return self._data.description.rows[split]
 
-    def expect(self, coming: Iterator[list[Span]]) -> None:
-        self._coming = coming
+    def expect(self, coming: Iterator[list[Span]], certain: int) -> None:
+        self._coming, self._certain = coming, certain
+        self._held.clear()
+
+    @property
+    def holds_batches(self) -> bool:
+        return bool(self._held)
 
     def get_batch(self, span: Span) -> Batch:
         return self.batch_of([span])
 
     def batch_of(self, spans: Sequence[Span]) -> Batch:
-        train, pool = self._train, self._data.pool
-        if train.stream is not None or not pool.workers:
-            request, ids = train.request(spans)
-            return self._batch(train, train.from_stream(spans) if train.stream else next(pool.read([request])), ids)
-        if not (self._series == pool.series and self._asked and self._asked[0][0] == spans):
-            following, self._coming = self._coming, iter(())
-            is_expected = next(following, None) == spans
-            self._asked = deque()
-            self._ahead = pool.read(self._requests(chain([list(spans)], following if is_expected else ())))
-            self._series = pool.series
-        tensors = next(self._ahead)
-        return self._batch(train, tensors, self._asked.popleft()[1])
+        train = self._train
+        if train.stream is not None:
+            return self._batch(train, train.from_stream(spans), train.request(spans)[1])
+        if self._data.pool.workers:
+            return self._from_workers(list(spans))
+        if not (self._held and self._held[0][0] == spans):
+            self._read_burst(list(spans))
+        return self._held.popleft()[1]
 
     def batches(self, split: SplitName, size: int) -> Iterator[Batch]:
         """A DataLoader's own batch size holds for its validation or test samples."""
@@ -67,6 +77,33 @@ class DatasetLoader(BatchLoader):
         source = self._data.datasets[split]
         for spans, tensors in zip(batches, read_batches(source, batches, self._data.pool), strict=True):
             yield self._batch(source, tensors, source.request(spans)[1])
+
+    def _read_burst(self, spans: list[Span]) -> None:
+        """Read this batch and, if steps are quick, some of the next. Both then run with the processor's caches warm."""
+        began, count = self._burst
+        fitting = int(count * _BURST_SECONDS / max(perf_counter() - began, 1e-6))
+        wanted = [spans]
+        if next(self._coming, None) == spans:
+            for following in islice(self._coming, max(min(fitting, 2 * count, _LONGEST_BURST, self._certain) - 1, 0)):
+                if following[0].epoch != spans[0].epoch:
+                    break
+                wanted.append(following)
+        self._certain -= len(wanted)
+        self._burst = perf_counter(), len(wanted)
+        requests, ids = zip(*map(self._train.request, wanted), strict=True)
+        batches = map(partial(self._batch, self._train), self._data.pool.reader.read(requests), ids)
+        self._held = deque(zip(wanted, batches, strict=True))
+
+    def _from_workers(self, spans: list[Span]) -> Batch:
+        pool = self._data.pool
+        if not (self._series == pool.series and self._asked and self._asked[0][0] == spans):
+            following, self._coming = self._coming, iter(())
+            is_expected = next(following, None) == spans
+            self._asked = deque()
+            self._ahead = pool.read(self._requests(chain([spans], following if is_expected else ())))
+            self._series = pool.series
+        tensors = next(self._ahead)
+        return self._batch(self._train, tensors, self._asked.popleft()[1])
 
     def _requests(self, batches: Iterable[list[Span]]) -> Iterator[Request]:
         asked = self._asked

@@ -166,7 +166,9 @@ class Updater(ABC):
         self.restore_places()
         with self.exactly():
             epochs, seconds, metrics = self.take_block(at_most, shuffle, clock)
-        finite = np.isfinite(metrics["loss"].values) & np.isfinite(metrics.pop(WEIGHT_SUM).values)
+        sums, norms = metrics.pop(WEIGHT_SUM), metrics.get("gradient_norm", metrics["loss"])
+        checked = np.where(sums.weights > 0, sums.values, np.where(norms.weights > 0, norms.values, 0))
+        finite = np.isfinite(metrics["loss"].values) & np.isfinite(checked)
         for name, value in constants.items():
             metrics.setdefault(name, Series(np.full(len(seconds), value), np.ones(len(seconds), np.float32)))
         block = MetricBlock(self.step + 1, epochs, seconds, metrics)
@@ -179,7 +181,8 @@ class Updater(ABC):
     def forward(self, batch: Batch, metrics: Metrics) -> Tensor:
         """Return a training batch's loss, and record its metrics."""
         loss = self.task.training_step(self.model, batch, metrics, self.context).loss
-        self.restore_places()
+        if self.optimizer is not self.users_optimizer:  # which follows a parameter wherever it goes
+            self.restore_places()
         return loss
 
     def restore_places(self) -> None:
@@ -193,7 +196,7 @@ class Updater(ABC):
 
     @abstractmethod
     def take_block(self, at_most: int, shuffle: bool, clock: Clock) -> Block:
-        """Take steps for about `BLOCK_SECONDS`, moving `position` and `rows_used`, and recording `WEIGHT_SUM`."""
+        """Take steps for about `BLOCK_SECONDS`, moving `position` and `rows_used`. The last records `WEIGHT_SUM`."""
 
     def state_dict(self) -> UpdaterState:
         weights = self.parts.weights()

@@ -22,7 +22,7 @@ class EagerUpdater(Updater):
         metrics, epochs, times = Metrics(), [], []
         first_epoch = self.position.epoch
         deadline = clock.seconds() + base.BLOCK_SECONDS
-        self.loader.expect(self.sampler.coming(self.position, shuffle))
+        self.loader.expect(self.sampler.coming(self.position, shuffle), at_most * self.sampler.accumulate)
         while True:
             before = self.position
             spans, after = self.sampler.next_batch(before, shuffle)
@@ -30,12 +30,16 @@ class EagerUpdater(Updater):
             self._take_step(spans, before, shuffle, metrics)
             if self.average is not None:
                 self.average.update()
-            metrics.record(WEIGHT_SUM, self.parameters.sum())
+            times.append(clock.seconds())
+            is_late = times[-1] >= deadline and not self.loader.holds_batches
+            is_last = len(times) == at_most or after.epoch != first_epoch or is_late
+            # A user's optimizer has no flat buffer to add up. Until the last step, its gradient's norm stands in.
+            if is_last or self.optimizer is not self.users_optimizer:
+                metrics.record(WEIGHT_SUM, self.parameters.sum())
             metrics.end_step()
             self.rows_used += sum(span.stop - span.start for span in spans)
             epochs.append((after.epoch * after.length + after.row) / after.length)
-            times.append(clock.seconds())
-            if metrics.steps == at_most or after.epoch != first_epoch or times[-1] >= deadline:
+            if is_last:
                 return Block(np.array(epochs), np.array(times), self._collect(metrics))
 
     def _take_step(self, spans: list[Span], position: Position, shuffle: bool, metrics: Metrics) -> None:
