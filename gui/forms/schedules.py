@@ -50,7 +50,7 @@ class SchedulePreview(Chart):
         # What the user's code gives has no value until a run has read it, and that run checks its schedules.
         recipe.changed({"schedules": [each for each in recipe.schedules if recipe[each.setting] is not None]}).check()
         if recipe[key] is None:
-            self.begin("It starts as your code has it", "", np.zeros(0), np.zeros(0), y_ticks=False)
+            self.begin("Its curve shows once a run has read your code", "", np.zeros(0), np.zeros(0), y_ticks=False)
             return
         state = schedule_states(recipe)[key]
         state.check(RunProgress(), steps_left(recipe, RunProgress(), epochs_per_step), epochs_per_step)
@@ -156,7 +156,7 @@ class ScheduleList(QWidget):
         old.deleteLater()
         rows = [self._row(index, schedule) for index, schedule in enumerate(recipe.schedules)]
         layout = column(*rows, on=self._list, margins=FLUSH, spacing=2)
-        for key in dict.fromkeys(schedule.setting for schedule in recipe.schedules):
+        for key in dict.fromkeys(each.setting for each in recipe.schedules if recipe[each.setting] is not None):
             preview = SchedulePreview()
             try:
                 preview.show_schedule(recipe, key, epochs_per_step)

@@ -193,7 +193,7 @@ class Previewer(QObject):
         recipe = self._draft.recipe
         if recipe.model.is_code or self._file.handed is not None:
             work, done = partial(declarations, recipe), self._draft.expect_code
-            self._code_job = self._engine.submit(work, done, lambda _: None, file=self._file)  # a run will say why
+            self._code_job = self._engine.submit(work, done, self._code_unread, file=self._file)
         else:
             self._draft.expect_code(Declared())
 
@@ -206,6 +206,10 @@ class Previewer(QObject):
         if recipe.data.path is not None:
             self._job = self._engine.submit(partial(preview, recipe), self._show, self._show_error, file=self._file)
         self.changed.emit()
+
+    def _code_unread(self, error: Exception) -> None:
+        if not isinstance(error, Cancelled):
+            self._draft.expect_code(Declared())  # a run will say what is wrong with the file
 
     def _draft_changed(self) -> None:
         if _subject(self._draft.recipe) != self._subject:

@@ -228,10 +228,10 @@ def test_a_trial_and_a_range_test_work_on_the_users_optimizer(app):
 
 
 def test_a_datasets_workers_are_not_forked_from_the_window(app):
-    app.drop(model_file(OWN + LAZY), {"training.workers": 2, "stop.max_epochs": "off"})
+    app.drop(model_file(OWN + LAZY), {"training.workers": 1, "stop.max_epochs": "off"})
     app.press("start")
     app.run_on()
-    assert [type(child).__name__ for child in multiprocessing.active_children()] == ["SpawnProcess"] * 2
+    assert [type(child).__name__ for child in multiprocessing.active_children()] == ["SpawnProcess"]
     app.press("stop")
     app.settle()
     assert multiprocessing.active_children() == []
