@@ -235,11 +235,13 @@ def predict(
     keep_columns: bool = False,
     weights: Literal["best", "last"] | None = None,
     run: int | None = None,
+    model: nn.Module | None = None,
     trust_code: bool = False,
 ) -> PredictSummary:
     """Write a run's answers for the file or folder `data` to the CSV file `out`. `settings` say how to read `data`.
 
-    With `keep_columns`, a table's line numbers and its own columns follow the answers.
+    With `keep_columns`, a table's line numbers and its own columns follow the answers. A run that was handed its
+    `model` needs it again.
     """
     from trainreel.engine.experiment.reel import Reel
     from trainreel.engine.export import predict as predicting
@@ -255,6 +257,7 @@ def predict(
         on_progress=ignore_progress,
         trust_code=trust_code,
         keep_columns=keep_columns,
+        model=model,
     ).as_json()
 
 

@@ -60,8 +60,11 @@ def dataset_samples(
     data: DatasetData, split: SplitName, rows: Values, losses: Values, answers: Answers
 ) -> tuple[Sample, ...]:
     """Read these rows of a pass over a split again."""
-    if data.datasets[split].given.has_own_batches:
+    source = data.datasets[split]
+    if source.given.has_own_batches:
         raise InputError("The DataLoader cuts its own batches, so single samples cannot be read from it again.")
+    if len(losses) < source.rows and source.stream is None:
+        raise InputError("These results are of only some of the samples. Pick a cell among the validation rows.")
     in_order = sorted(rows.tolist())  # since a stream cannot go back
     batches = DatasetLoader(data, torch.device("cpu")).read(split, [[(0, False, row, row + 1)] for row in in_order])
     found = {row: sample_in_batch(data, split, batch, None, 0) for row, batch in zip(in_order, batches, strict=True)}

@@ -68,9 +68,9 @@ def stored_weights(reel: Reel, run: Run, which: Which | None) -> StoredWeights:
 
 
 @contextmanager
-def rebuilt(run: Run, weights: Weights, *, trust_code: bool) -> Iterator[nn.Module]:
+def rebuilt(run: Run, weights: Weights, *, trust_code: bool, given: nn.Module | None = None) -> Iterator[nn.Module]:
     """Build the model on the CPU, in eval mode."""
-    with stored_spec(run, trust_code=trust_code) as spec:
+    with stored_spec(run, trust_code=trust_code, given=given) as spec:
         yield with_weights(spec, weights)
 
 
@@ -81,7 +81,7 @@ def stored_spec(run: Run, *, trust_code: bool, given: nn.Module | None = None) -
     if given is None and "model" in header.given:
         raise InputError(
             f"Run {run.id} was handed its model in Python, and the file holds only the weights. "
-            "Export them as .safetensors, or pass model= to trainreel.export_weights."
+            "Export them as .safetensors, or pass model= to trainreel.export_weights or predict."
         )
     with ExitStack() as cleanup, torch.random.fork_rng(devices=[]):
         if given is not None:

@@ -25,7 +25,7 @@ from trainreel.engine.runs.replay import nearest_snapshot, replay
 from trainreel.engine.tasks.answers import Answers
 from trainreel.engine.tasks.base import StepResult
 from trainreel.engine.tasks.metrics import Metrics
-from trainreel.engine.training.torch_state import preserve_rng_and_modes
+from trainreel.engine.training.torch_state import preserve_buffers, preserve_rng_and_modes
 from trainreel.engine.training.trainer import Trainer
 
 _USUAL_STEPS, _LEVEL_STEPS = 50, 15
@@ -119,7 +119,6 @@ def _robust_mean(losses: Values) -> float:
 def _try_batch(trainer: Trainer, batch: Batch, *, training: bool) -> tuple[Values, StepResult, str]:
     """Return each sample's loss, the step's result, and where a value first broke. The trainer stays as it was."""
     model, parameters = trainer.model, trainer.updater.parameters
-    buffers = [buffer.clone() for buffer in model.buffers()]
     layers = dict(model.named_modules())
     broken: list[str] = []
 
@@ -129,7 +128,12 @@ def _try_batch(trainer: Trainer, batch: Batch, *, training: bool) -> tuple[Value
 
     context = replace(trainer.updater.context)
     watching = watching_outputs(layers, check)
-    with preserve_rng_and_modes(model, trainer.device), watching, torch.set_grad_enabled(training):
+    with (
+        preserve_rng_and_modes(model, trainer.device),
+        preserve_buffers(trainer.parts),
+        watching,
+        torch.set_grad_enabled(training),
+    ):
         if not training:
             model.eval()
         result = trainer.task.training_step(model, batch.clone(), Metrics(), context)
@@ -140,8 +144,6 @@ def _try_batch(trainer: Trainer, batch: Batch, *, training: bool) -> tuple[Value
             gradients = zip(parameters.names, parameters.gradients, strict=True)
             broken += [f"the gradient of {name}" for name, gradient in gradients if not gradient.isfinite().all()][::-1]
     with torch.no_grad():
-        for buffer, before in zip(model.buffers(), buffers, strict=True):
-            buffer.copy_(before)
         in_float32 = result._replace(output=result.output.float()) if isinstance(result.output, Tensor) else result
         losses, _ = trainer.task.sample_losses(in_float32)
         if abs(losses.sum() - result.loss) < abs(losses.mean() - result.loss) and result.each_loss is not None:

@@ -131,6 +131,8 @@ class Header(BaseHeader):
     """The class names of the user's extensions, which a resume needs again too."""
     taken: tuple[str, ...] = ()
     """What the run uses of its model file, by name, besides the model, `loss`, `metrics` and `datasets`."""
+    left_to_code: tuple[str, ...] = ()
+    """The settings that were not set, and that the user's code gave or could have."""
     digests: dict[str, str] = {}
     """A hash of the code of each object in `given`, by which a resume notices that it has been handed another."""
     until: int | None = None

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from torch import nn
 
 from trainreel.engine.analysis.examining import Which, rebuilt, stored_weights
 from trainreel.engine.arrays import Values
@@ -67,6 +68,7 @@ def predict(
     on_progress: ProgressCallback,
     trust_code: bool,
     keep_columns: bool = False,
+    model: nn.Module | None = None,
 ) -> Predicted:
     """Write the answers for the data at `location` to `out`. `changes` say how to read the new data.
 
@@ -96,7 +98,7 @@ def predict(
     chunks = samples.chunks(at_once, memory_budget(settings) // (16 * samples.width))
     files = samples.shards[0].files
     with (
-        rebuilt(run, stored.weights, trust_code=trust_code) as model,
+        rebuilt(run, stored.weights, trust_code=trust_code, given=model) as model,
         replacing(out) as scratch,
         scratch.open("w", encoding="utf-8", newline="") as file,
     ):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch._utils import _flatten_dense_tensors
 from torch.autograd.graph import _engine_run_backward
 from torch.nn.utils import clip_grads_with_norm_
 
@@ -22,6 +23,8 @@ from trainreel.engine.settings.optimizer import OptimizerSettings
 from trainreel.engine.tasks.metrics import Metrics
 
 _SPARSE = "trainreel/sparse"
+_SMALL_VALUES = 10_000
+"""With fewer values in a parameter on average, joining the gradients is quicker than taking each one's norm."""
 
 
 class TorchOptimizer:
@@ -33,6 +36,8 @@ class TorchOptimizer:
         self.steering = Steering(configured.groups)
         self._rate_group = self.steering.leading_group("learning_rate", configured.groups)
         self._held = configured.tensors
+        is_plain = all(tensor.is_cpu and tensor.dtype == torch.float32 for tensor in self._held)
+        self._is_small = is_plain and sum(tensor.numel() for tensor in self._held) < _SMALL_VALUES * len(self._held)
         self._cleared = list(dict.fromkeys([*self._held, *trained]))
         self._by_step = [each for each in configured.schedulers if each.interval == "step" and not each.needs_metric]
         self._needs_closure = any(map(_needs_closure, configured.optimizers))
@@ -133,11 +138,14 @@ class TorchOptimizer:
     def _clip(self, tensors: Sequence[Tensor], metrics: Metrics) -> None:
         gradients = [gradient for tensor in tensors if (gradient := tensor.grad) is not None]
         dense = [gradient.coalesce().values() if gradient.is_sparse else gradient for gradient in gradients]
-        norms = torch._foreach_norm(dense) if dense else ()
-        if not norms or (self._clip_norm is None and norms[0].is_cpu):  # where it is quicker to leave tensors
-            metrics.record("gradient_norm", math.hypot(*map(Tensor.item, norms)))
+        if not dense:
+            metrics.record("gradient_norm", 0.0)
             return
-        norm = torch.linalg.vector_norm(torch.stack(norms))
+        if self._is_small and self._clip_norm is None:  # a clip must round as the user's own would
+            joined = _flatten_dense_tensors(dense)
+            metrics.record("gradient_norm", math.sqrt(joined.dot(joined).item()))
+            return
+        norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(dense)))
         metrics.record("gradient_norm", norm)
         if self._clip_norm is not None:
             clip_grads_with_norm_(tensors, self._clip_norm, norm, foreach=False)

@@ -163,6 +163,7 @@ class Builder:
         if code is not None:
             trust.require(code, recipe.model.source, agreed=self.trust_code)
         user, warnings = self._enter(recipe, choice.device, code, wanted, cleanup)
+        asked = recipe
         recipe, on_loader = with_loader_settings(recipe, user)
         data = self._data(recipe, user, cleanup)
         if isinstance(data, DatasetData):
@@ -182,6 +183,7 @@ class Builder:
             given=self.user.given,
             extensions=self.user.extension_names,
             taken=user.taken,
+            left_to_code=_left_to_code(asked, assembler.recipe) if user.has_code or code or user.data else (),
             digests=digests,
             started=now(),
             group=group,
@@ -245,6 +247,13 @@ class Builder:
         if module is not None:
             user, notes = user.with_code(module, wanted, needs_data=recipe.data.path is None)
         return with_lightning_data(user, recipe), notes
+
+
+def _left_to_code(asked: Recipe, completed: Recipe) -> tuple[str, ...]:
+    is_named = asked.optimizer.kind is not None and not asked.method.is_users  # whose numbers are its defaults
+    return tuple(
+        k for k in completed.settings if asked.leaves_open(k) and not (is_named and k.startswith("optimizer."))
+    )
 
 
 def _as_arrays(user: UserObjects) -> Source | None:

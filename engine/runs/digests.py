@@ -16,6 +16,7 @@ from torch import Tensor, nn
 _DEPTH = 4
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}:"
 """Another version compiles the same source to other code."""
+_LAZY_SIZES = ("in_features", "in_channels", "num_features")
 _LIBRARIES = ("torch", "lightning", "pytorch_lightning", "builtins")
 
 
@@ -58,9 +59,9 @@ def _facts(given: Any, depth: int, *, with_numbers: bool) -> Iterator[object]:
 
 
 def _of_layer(layer: nn.Module, *, with_numbers: bool) -> Iterator[object]:
-    yield type(layer).__name__
-    if not isinstance(layer, nn.modules.lazy.LazyModuleMixin):
-        yield layer.extra_repr()
+    # A lazy layer must hash as what it becomes. Sizes are checked with the weights.
+    yield (getattr(layer, "cls_to_become", None) or type(layer)).__name__
+    yield [getattr(layer, name, None) for name in getattr(layer, "__constants__", ()) if name not in _LAZY_SIZES]
     for kind in type(layer).__mro__:
         methods = [] if _is_library(kind) else [each for each in vars(kind).values() if isinstance(each, FunctionType)]
         yield from (_of_code(method.__code__) for method in methods)

@@ -40,10 +40,9 @@ def with_loader_settings(recipe: Recipe, user: UserObjects) -> tuple[Recipe, lis
     split, notes = given_split(given, user.collate_fn), []
     if (reason := why_read_whole(recipe, user)) and not is_plain_pair(given):
         notes.append(f"The Dataset is read once into memory, for {reason}, so its random transforms are drawn once.")
-    said = {
-        key: v for key, v in split.settings.items() if key.partition(".")[2] not in recipe.training.model_fields_set
-    }
-    if said.pop("training.shuffle", True) is False and not split.is_stream:
+    said = {key: value for key, value in split.settings.items() if recipe.leaves_open(key)}
+    is_asked_to_shuffle = "shuffle" in recipe.training.model_fields_set
+    if split.settings.get("training.shuffle") is False and not (is_asked_to_shuffle or split.is_stream):
         notes.append("The DataLoader does not shuffle, but this run does. To keep its order, turn shuffle off.")
     if split.has_own_batches and not reason:
         said["training.batch_size"] = 1

@@ -29,7 +29,7 @@ def find_calls(model: nn.Module, task: Task, data: DatasetData) -> tuple[ModelCa
     loader, found = DatasetLoader(data, task.device), list[ModelCall]()
     with preserve_rng_and_modes(model, task.device), torch.no_grad():
         model.eval()
-        for spans in [*small, *train.in_order(data.batch_size)[:1]]:
+        for spans in [*small, train.first_batch(data.batch_size)]:
             if found and spans not in small:
                 break
             with suppress(Exception), watching_calls(model) as calls:  # the run does not depend on it

@@ -75,7 +75,9 @@ def _checked(parent: Run, request: BranchRequest) -> list[Edit]:
     edits = [Edit.read(request.step, key, value, branching=True) for key, value in request.changes.items()]
     for edit in edits:
         if not edit.setting.startswith("optimizer."):
-            raise InputError(f"A trial keeps the batches the same, so it cannot change {edit.setting}. Branch instead.")
+            raise InputError(
+                f"A trial keeps the batches and the loss the same, so it cannot change {edit.setting}. Branch instead."
+            )
     branch = as_branch(parent, request)
     branch.header.recipe.model_copy(update={"edits": branch.edits}).check()
     return edits

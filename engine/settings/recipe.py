@@ -10,7 +10,7 @@ from trainreel.engine.errors import InputError, listing, suggestion
 from trainreel.engine.settings.catalog import SECTIONS, SETTINGS, find_setting, live_setting, read_schedules
 from trainreel.engine.settings.declare import Number, Section, Whole
 from trainreel.engine.settings.knobs import is_knob, knob_key, knob_setting
-from trainreel.engine.settings.optimizer import KINDS, OPTIMIZERS, OptimizerKind, OptimizerSettings
+from trainreel.engine.settings.optimizer import KINDS, OPTIMIZERS, OWN, OptimizerKind, OptimizerSettings
 from trainreel.engine.settings.plan import NEWEST_CODE_RULES, Plan
 from trainreel.engine.settings.schedules import AnySchedule
 from trainreel.engine.settings.sections import DataSettings, ModelSettings, StopSettings, TrainingSettings
@@ -20,6 +20,8 @@ from trainreel.engine.settings.values import Setting, spell
 DEFAULT_EPOCHS = 20.0
 BRANCH_KEYS = ("optimizer.kind", "training.batch_size")
 """Settings that are not live, but that a branch may change, as may the edits of a branch's saved recipe."""
+LOADER_KEYS = ("training.batch_size", "training.last_batch", "training.workers")
+"""Settings that a user's DataLoader gives, unless the recipe has set them."""
 
 
 class Edit(Section):
@@ -115,6 +117,8 @@ class Recipe(Section):
         recipe = self
         for edit in edits:
             recipe._refuse_absent(edit.setting)
+            if (edit.setting, edit.value) == ("optimizer.kind", OWN) and not recipe.method.is_users:
+                raise InputError("optimizer.kind can be own only from the start of a run. Choose another.")
             recipe = recipe.changed({edit.setting: edit.value})
             if edit.setting == "optimizer.kind":
                 recipe = recipe.completed(None)
@@ -167,6 +171,12 @@ class Recipe(Section):
         if self.method.is_users and (self[key] is not None or self.optimizer.clip_norm is None):
             return ""
         return f"{self.method.title} does not use {SETTINGS[key].label.lower()}"
+
+    def leaves_open(self, key: str) -> bool:
+        """Say whether this is a setting that a user's code can give, and that the recipe does not."""
+        if key in LOADER_KEYS:
+            return key.partition(".")[2] not in self.training.model_fields_set
+        return key.startswith(("knobs.", "optimizer.")) and self[key] is None
 
     def with_knobs(self, declared: Mapping[str, float]) -> Self:
         """Return a copy with the knobs that the user's code declares, at its values where none are set."""

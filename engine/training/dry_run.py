@@ -19,7 +19,7 @@ from trainreel.engine.errors import InputError, explain, first_line, shape_text,
 from trainreel.engine.tasks.base import StepContext, Task
 from trainreel.engine.tasks.metrics import Metrics
 from trainreel.engine.training.determinism import is_refusal, operations_named, strictly_deterministic
-from trainreel.engine.training.torch_state import preserve_rng_and_modes
+from trainreel.engine.training.torch_state import preserve_buffers, preserve_rng_and_modes
 
 _ROWS = 3  # more than one, for batch norm
 
@@ -100,7 +100,6 @@ def _in_words(batch: Batch, task: Task) -> str:
 def _training_pass(modules: nn.ModuleList, task: Task, batch: Batch) -> tuple[int, list[str], list[Tensor]]:
     """Return the bytes kept for the backward pass, the operations that torch calls non-deterministic, and `leaves`."""
     model = modules[0]
-    buffers = [buffer.clone() for buffer in modules.buffers()]
     weights = {parameter.untyped_storage().data_ptr() for parameter in model.parameters()}
     saved: dict[int, int] = {}
 
@@ -108,20 +107,17 @@ def _training_pass(modules: nn.ModuleList, task: Task, batch: Batch) -> tuple[in
         saved[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
         return tensor.detach()
 
-    try:
-        with (
-            preserve_rng_and_modes(model, task.device),
-            warnings.catch_warnings(record=True, action="always") as warned,
-        ):
-            with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
-                loss = task.training_step(model, batch, Metrics(), StepContext()).loss
-            if loss.numel() != 1 or not loss.requires_grad:
-                raise InputError("The loss does not depend on any trainable parameter. Check the model and the loss.")
-            leaves = _leaves_of(loss)
-            _backward_unseen(loss, list({*leaves, *model.parameters()}))
-    finally:
-        for buffer, before in zip(modules.buffers(), buffers, strict=True):
-            buffer.detach().copy_(before)
+    with (
+        preserve_buffers(modules),
+        preserve_rng_and_modes(model, task.device),
+        warnings.catch_warnings(record=True, action="always") as warned,
+    ):
+        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+            loss = task.training_step(model, batch, Metrics(), StepContext()).loss
+        if loss.numel() != 1 or not loss.requires_grad:
+            raise InputError("The loss does not depend on any trainable parameter. Check the model and the loss.")
+        leaves = _leaves_of(loss)
+        _backward_unseen(loss, list({*leaves, *model.parameters()}))
     return sum(size for address, size in saved.items() if address not in weights), operations_named(warned), leaves
 
 

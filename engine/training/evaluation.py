@@ -19,7 +19,7 @@ from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.tasks.base import Purpose, StepContext, StepResult, Task
 from trainreel.engine.tasks.metrics import BY_TARGET
 from trainreel.engine.tasks.split_metrics import SplitMetrics
-from trainreel.engine.training.torch_state import preserve_rng_and_modes
+from trainreel.engine.training.torch_state import preserve_buffers, preserve_rng_and_modes
 
 
 class Evaluation(NamedTuple):
@@ -72,7 +72,9 @@ class Evaluator:
         rows = self.loader.rows(split)
         # Scores must be those of an export. A validation is part of training, and keeps its speed.
         digits = nullcontext() if purpose == "validate" else kind_of(self.task.device).full_float32()
-        with preserve_rng_and_modes(self.parts, self.task.device), torch.no_grad(), digits:
+        # A validation is part of the run, whatever it does to the model. Anything else only looks.
+        buffers = nullcontext() if purpose == "validate" else preserve_buffers(self.parts)
+        with preserve_rng_and_modes(self.parts, self.task.device), buffers, torch.no_grad(), digits:
             model = self.parts.eval().model
             model.eval()  # which a model may override
             self.begin_batch(0)

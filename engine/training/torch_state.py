@@ -38,6 +38,20 @@ def preserve_rng_and_modes(model: nn.Module, device: torch.device) -> Iterator[N
         restore_modes(modes)
 
 
+@contextmanager
+def preserve_buffers(model: nn.Module) -> Iterator[None]:
+    """Put back the model's buffers afterwards, whether a pass has changed them in place or replaced them."""
+    held = [(layer._buffers, dict(layer._buffers)) for layer in model.modules() if layer._buffers]
+    values = [(buffer, buffer.clone()) for buffer in model.buffers()]
+    try:
+        yield
+    finally:
+        for buffers, before in held:
+            buffers.update(before)
+        for buffer, before in values:
+            buffer.detach().copy_(before)
+
+
 def restore_modes(modes: list[tuple[nn.Module, bool]]) -> None:
     """Put layers, the outermost first, back in their modes. It goes through `train`, which a layer may override."""
     for layer, mode in modes:

@@ -12,7 +12,7 @@ from trainreel.engine.settings.values import Setting, spell
 from trainreel.gui.forms.editors import ChoiceEditor, TextEditor, editor_for
 from trainreel.gui.state.draft import Draft
 from trainreel.gui.state.live import Phase
-from trainreel.gui.state.own_code import KIND, LOADER_KEYS
+from trainreel.gui.state.own_code import KIND
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import label, tooltip
 from trainreel.gui.widgets.theme import theme

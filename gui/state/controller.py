@@ -195,17 +195,10 @@ class RunController(QObject):
 
     def _start(self, experiment: Experiment, recipe: Recipe, group: str | None) -> None:
         work = partial(training.start, recipe, group, experiment.name)
-        self._launch(experiment, work, self._trained, LOCAL, asked=recipe)
+        self._launch(experiment, work, self._trained, LOCAL)
 
     def _launch(
-        self,
-        about: Subject,
-        work: Work[Any],
-        finished: Finished,
-        can: Capabilities,
-        inbox: CommandQueue | None = None,
-        *,
-        asked: Recipe | None = None,
+        self, about: Subject, work: Work[Any], finished: Finished, can: Capabilities, inbox: CommandQueue | None = None
     ) -> None:
         """Submit a run's job. `inbox` takes the run's commands, if the job's own does not."""
 
@@ -216,7 +209,7 @@ class RunController(QObject):
             self.queue = []
             if isinstance(error, Cancelled) and link.run is None:
                 self._messenger.post(None)  # what it said while it started no longer holds
-            again = partial(self._launch, about, work, finished, can, inbox, asked=asked)
+            again = partial(self._launch, about, work, finished, can, inbox)
             report_error = about.report_error if isinstance(about, OpenRun) else self._messenger.report_error
             report_error(error, partial(self.when_idle, experiment, again))
             status = 2 if isinstance(error, InputError) else 1
@@ -226,7 +219,6 @@ class RunController(QObject):
         experiment = about.experiment if isinstance(about, OpenRun) else about
         job = about.submit(work, done, failed, Role.RUN)
         self.link = link = RunLink(experiment, job, inbox or job.commands, can)
-        link.asked = asked
         self._messenger.post(None)
         self.phaseChanged.emit()
 

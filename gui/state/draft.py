@@ -14,9 +14,9 @@ from trainreel.engine.experiment.records import Header
 from trainreel.engine.models.declarations import Declared
 from trainreel.engine.settings.knobs import is_knob
 from trainreel.engine.settings.optimizer import OWN
-from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.settings.recipe import LOADER_KEYS, Recipe
 from trainreel.engine.settings.recipe_files import anchored, example_name
-from trainreel.gui.state.own_code import KIND, LOADER_KEYS, OPTIMIZER_KEYS, is_open, opened, without_own_code
+from trainreel.gui.state.own_code import KIND, OPTIMIZER_KEYS, opened, without_own_code
 from trainreel.gui.worker.job import ExperimentFile, Job
 from trainreel.gui.worker.previews import Preview, declarations, preview
 from trainreel.gui.worker.thread import EngineThread
@@ -81,7 +81,7 @@ class Draft(QObject):
             has_source = self._declared.has_loader and self.recipe.data.path is None
         else:
             has_source = is_knob(key) or self.shown.method.is_users
-        return has_source and key != "optimizer.clip_norm" and is_open(self.recipe, key)
+        return has_source and key != "optimizer.clip_norm" and self.recipe.leaves_open(key)
 
     def is_unknown(self, key: str) -> bool:
         """Say whether this setting is left to the user's code, and only a run can tell what that gives."""
@@ -131,7 +131,7 @@ class Draft(QObject):
         self.recipe = self.shown = recipe
         given = {**self._declared.knobs, **({KIND: OWN} if self._declared.has_optimizer else {}), **self._from_run()}
         is_other_optimizer = recipe[KIND] not in (None, given.get(KIND))
-        keys = [key for key in given if is_open(recipe, key) and not (is_other_optimizer and key in OPTIMIZER_KEYS)]
+        keys = [key for key in given if recipe.leaves_open(key) and not (is_other_optimizer and key in OPTIMIZER_KEYS)]
         with suppress(InputError):  # starting a run will say what is wrong
             self.shown = recipe.changed({key: given[key] for key in keys}).completed(self._task)
         self._remember_optimizer(recipe)

@@ -21,7 +21,7 @@ from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX, split_source
 from trainreel.engine.settings.tasks import TaskTraits
 from trainreel.gui.state.draft import Draft, Previewer
 from trainreel.gui.state.messages import Message, Messenger
-from trainreel.gui.state.own_code import KIND, OPTIMIZER_KEYS, left_to_code, opened, with_defaults_open
+from trainreel.gui.state.own_code import KIND, OPTIMIZER_KEYS, opened, with_defaults_open
 from trainreel.gui.widgets.preferences import remember_file
 from trainreel.gui.worker import files
 from trainreel.gui.worker.files import is_unsaved
@@ -37,8 +37,6 @@ class OpenRun:
 
     experiment: "Experiment"
     timeline: Timeline
-    asked: Recipe | None = None
-    """The settings that started it, if that was in this window."""
 
     @property
     def record(self) -> Run:
@@ -65,11 +63,8 @@ class OpenRun:
 
     @property
     def keys_left_to_code(self) -> set[str]:
-        """The settings that the run took from the user's code at its start. A branch has them from its parent."""
-        if (origin := self.record.header.origin) is None:
-            return left_to_code(self.record, self.asked)
-        parent = self.experiment.runs.get(origin.run)
-        return parent.keys_left_to_code if parent and parent.id < self.id else set()
+        """The settings that the run took from the user's code at its start."""
+        return set(self.record.header.left_to_code)
 
     def scheduled_value(self, key: str) -> float | None:
         """Return the value that a schedule, or the user's scheduler, gave this setting at the last step, if any did."""
@@ -273,10 +268,10 @@ class Experiment(QObject):
 
         self.messenger.ask_for_place(moved, relocate)
 
-    def begin_run(self, started: Started, asked: Recipe | None) -> OpenRun:
-        """List, show and select a run that has begun to train, or goes on. A new one was `asked` for by a recipe."""
+    def begin_run(self, started: Started) -> OpenRun:
+        """List, show and select a run that has begun to train, or goes on."""
         timeline = Timeline(started.run, MetricHistory([started.earlier]))
-        run = self.runs.setdefault(started.run.id, OpenRun(self, timeline, asked))
+        run = self.runs.setdefault(started.run.id, OpenRun(self, timeline))
         timeline.run = replace(started.run, label=run.record.label)  # a newer label may be on its way to the file
         run.timeline = timeline
         self.live = self.selected = run

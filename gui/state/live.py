@@ -10,7 +10,7 @@ from trainreel.engine.experiment.events import Event, Moved, NewBest, Refused, S
 from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.records import Measurement, Note
 from trainreel.engine.monitoring.status import StatusGauge
-from trainreel.engine.settings.recipe import Edit, Recipe
+from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.training.commands import Change, CommandQueue
 from trainreel.gui.state.experiment import Experiment, OpenRun
 from trainreel.gui.state.messages import Message
@@ -70,8 +70,6 @@ class RunLink:
         self.capabilities = capabilities
         self.run: OpenRun | None = None
         """None until it has started."""
-        self.asked: Recipe | None = None
-        """The settings of a new run, before it has completed them."""
         self.gauge: StatusGauge | None = None
         self.saved_step = 0
         self.pending: list[Change] = []
@@ -145,7 +143,7 @@ class RunLink:
         self.saved_step = record.outcome.saved_step
         # A pause that was sent while it started holds, but a trial's second branch starts afresh.
         self._is_paused = record.outcome.paused or (self._is_paused and self.run is None)
-        self.run = self.experiment.begin_run(started, self.asked)
+        self.run = self.experiment.begin_run(started)
         if self.pending:
             self.experiment.draft.set({change.setting: change.value for change in self.pending})
         notes = " ".join(note.text for note in record.notes if note.step == record.outcome.steps)

@@ -5,23 +5,13 @@ A run records them like any other. The form keeps them apart, so that the next r
 
 from collections.abc import Collection
 
-from trainreel.engine.experiment.records import Run
-from trainreel.engine.models.declarations import declared_in
 from trainreel.engine.settings.knobs import is_knob
 from trainreel.engine.settings.optimizer import OptimizerSettings
-from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.settings.recipe import LOADER_KEYS, Recipe
 from trainreel.engine.settings.sections import TrainingSettings
 
 KIND = "optimizer.kind"
 OPTIMIZER_KEYS = tuple(f"optimizer.{name}" for name in OptimizerSettings.model_fields)
-LOADER_KEYS = ("training.batch_size", "training.last_batch", "training.workers")
-
-
-def is_open(recipe: Recipe, key: str) -> bool:
-    """Say whether a recipe leaves this setting to the user's code."""
-    if key in LOADER_KEYS:
-        return key.partition(".")[2] not in recipe.training.model_fields_set
-    return (is_knob(key) or key in OPTIMIZER_KEYS) and recipe[key] is None
 
 
 def opened(recipe: Recipe, keys: Collection[str]) -> Recipe:
@@ -49,25 +39,3 @@ def without_own_code(recipe: Recipe) -> Recipe:
     schedules = tuple(schedule for schedule in recipe.schedules if not is_knob(schedule.setting))
     edits = tuple(edit for edit in recipe.edits if not is_knob(edit.setting))
     return with_defaults_open(opened(recipe, keys)).model_copy(update={"schedules": schedules, "edits": edits})
-
-
-def left_to_code(run: Run, asked: Recipe | None) -> set[str]:
-    """Return the settings that a run, which is no branch, took from the user's code or might have.
-
-    `asked` is the recipe that started it, if that was in this window. Otherwise the run's stored source and its notes
-    are the evidence, and a setting with none counts as typed: the form then shows what a new run would get.
-    """
-    header = run.header
-    recipe = header.recipe
-    if header.code is None and not header.needs_objects:
-        return set()
-    if asked is not None:
-        keys = {key for key in recipe.settings if is_open(asked, key)}
-        return keys - set(OPTIMIZER_KEYS) if asked[KIND] is not None and not asked.method.is_users else keys
-    literal = declared_in(header.code).knobs if header.code and "knobs" in header.taken else {}
-    keys = {key for key, value in literal.items() if recipe[key] == value}
-    if recipe.method.is_users:
-        overrides = " ".join(note.text for note in run.notes if "override configure_optimizers" in note.text)
-        keys |= {key for key in OPTIMIZER_KEYS if f"{key} is " not in overrides}
-        keys -= {"optimizer.clip_norm"} if recipe.optimizer.clip_norm != "off" else set()
-    return keys

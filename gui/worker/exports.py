@@ -1,6 +1,7 @@
 """Jobs that write a file about one run. Each imports what it needs only then, since most of that loads torch."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -44,17 +45,20 @@ def write_predictions(
 ) -> str:
     from trainreel.engine.export.predict import predict
 
-    written = predict(
-        context.saved_reel(),
-        context.job.run,
-        str(data),
-        out,
-        which=None,
-        changes=reading,
-        on_progress=context.on_progress,
-        trust_code=False,
-        keep_columns=keep_columns,
-    )
+    reel, number, handed = context.saved_reel(), context.job.run, context.job.file.handed
+    with handed.as_handed() if handed else nullcontext():
+        written = predict(
+            reel,
+            number,
+            str(data),
+            out,
+            which=None,
+            changes=reading,
+            on_progress=context.on_progress,
+            trust_code=False,
+            keep_columns=keep_columns,
+            model=handed.for_stored(reel.run(number).header).model if handed else None,
+        )
     return written.verdict(out)
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch.utils.data import default_collate, get_worker_info
 
 from trainreel.engine.data.datasets.given import GivenSplit
 from trainreel.engine.data.description import SplitName
@@ -24,13 +25,14 @@ class Request(NamedTuple):
     seeds: list[int]
 
 
-def sample_seeds(base: int, start: int, stop: int) -> range:
-    """Return the seeds of these places in a pass whose own seed is `base`. Only their low 32 bits count."""
-    return range(base + start * _STRIDE, base + stop * _STRIDE, _STRIDE)
+def sample_seeds(base: int, start: int, stop: int) -> list[int]:
+    """Return the seeds of these places in a pass over a split, whose own seed is `base`."""
+    seeds: list[int] = ((np.arange(start, stop, dtype=np.uint64) * _STRIDE + base) % 2**32).tolist()
+    return seeds
 
 
 class _Generator(NamedTuple):
-    """A global generator. Each adds its own number to a seed, or NumPy's and torch's would draw alike."""
+    """A global generator. NumPy's gets another seed than torch's, or the two would draw alike."""
 
     seed: Callable[[int], object]
     draw: Callable[[], object]
@@ -40,22 +42,14 @@ def _seed_numpy(seed: int) -> None:
     np.random.seed((seed + 1) % 2**32)
 
 
-def _seed_torch(seed: int) -> None:
-    torch.default_generator.manual_seed(seed % 2**32)
-
-
-def _seed_python(seed: int) -> None:
-    random.seed(seed % 2**32)
-
-
 def _torch_state() -> bytes:
     return torch.default_generator.get_state().numpy().tobytes()
 
 
 GENERATORS = (
-    _Generator(_seed_python, random.random),
+    _Generator(random.seed, random.random),
     _Generator(_seed_numpy, np.random.random),
-    _Generator(_seed_torch, _torch_state),
+    _Generator(torch.default_generator.manual_seed, _torch_state),
 )
 
 
@@ -124,14 +118,21 @@ def collated(split: GivenSplit, samples: list[Any]) -> Any:
     if split.gives_batches:
         return split.collate(samples[0])
     try:
+        # The same as default_collate gives, but sooner. In a worker, that stacks straight into shared memory.
+        if split.collate is default_collate and get_worker_info() is None and _are_tuples_of_tensors(samples):
+            return [torch.stack(parts) for parts in zip(*samples, strict=True)]
         return split.collate(samples)
-    except (RuntimeError, TypeError) as error:
-        if split.collate is not torch.utils.data.default_collate:
+    except (RuntimeError, TypeError, ValueError) as error:
+        if split.collate is not default_collate:
             raise
         raise InputError(
             f"The Dataset's samples cannot be stacked into a batch: {first_line(error)}. "
             "Give a collate_fn, which may pad them."
         ) from error
+
+
+def _are_tuples_of_tensors(samples: list[Any]) -> bool:
+    return type(samples[0]) is tuple and all(type(part) is torch.Tensor for part in samples[0])
 
 
 def _first_draw(generator: _Generator) -> object:

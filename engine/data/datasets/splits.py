@@ -67,10 +67,21 @@ class DatasetSplit:
         samples = [sample for epoch, _, start, stop in spans for sample in self.stream.read(epoch, start, stop)]
         return self.stream.collate(samples, self.request(spans)[0].seeds[0])
 
-    def in_order(self, size: int) -> list[list[Places]]:
-        """Return the batches of a pass that scores the split. Its random transforms are the same each time."""
+    def in_order(self, size: int, most: int | None = None) -> list[list[Places]]:
+        """Return the batches of a pass that scores the split. Its random transforms are the same each time.
+
+        With `most`, only enough for about that many samples are taken: evenly spread, or a stream's first.
+        """
         rows, size = self.rows, 1 if self.given.has_own_batches else size
-        return [[(0, False, start, min(start + size, rows))] for start in range(0, rows, size)]
+        starts = range(0, rows, size)
+        if most is not None and self.stream is not None:
+            starts = starts[: -(-most // size)]
+        elif most is not None:
+            starts = starts[:: -(-rows // most)]
+        return [[(0, False, start, min(start + size, rows))] for start in starts]
+
+    def first_batch(self, size: int) -> list[Places]:
+        return self.in_order(size, most=1)[0]
 
     def _epoch(self, number: int, shuffled: bool) -> _Epoch:
         if (number, shuffled) not in self._epochs:

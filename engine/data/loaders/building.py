@@ -34,8 +34,8 @@ def example_batch(data: PreparedData, size: int, device: torch.device) -> Batch:
     A user's Datasets give a batch of the size that the run will have, since their code may take no other.
     """
     if isinstance(data, DatasetData):
-        first = data.datasets["train"].in_order(data.batch_size)[:1]
-        return next(DatasetLoader(data, device).read("train", first))
+        first = data.datasets["train"].first_batch(data.batch_size)
+        return next(DatasetLoader(data, device).read("train", [first]))
     if data.tokens:
         [window] = data.description.preprocessing.input_shape
         tokens = torch.tensor(data.tokens["train"][: window + 1], device=device)[:, None]

@@ -19,9 +19,9 @@ from trainreel.engine.data.datasets.splits import DatasetSplit, Places, read_bat
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.loaders.base import Batch, BatchLoader
 from trainreel.engine.data.loaders.sampler import Span
-from trainreel.engine.data.prepare.datasets import DatasetData, as_pair
+from trainreel.engine.data.prepare.datasets import SCORED_SAMPLES, DatasetData, as_pair
 
-_BURST_SECONDS, _LONGEST_BURST = 0.02, 16
+_BURST_SECONDS, _LONGEST_BURST = 0.04, 32
 
 
 class DatasetLoader(BatchLoader):
@@ -70,7 +70,8 @@ class DatasetLoader(BatchLoader):
         """A DataLoader's own batch size holds for its validation or test samples."""
         source = self._data.datasets[split]
         own = source.given.settings.get("training.batch_size") if source.home != "train" else None
-        return self.read(split, source.in_order(own or size))
+        most = SCORED_SAMPLES if split == "train" and self._data.has_step else None
+        return self.read(split, source.in_order(own or size, most))
 
     def read(self, split: SplitName, batches: Sequence[Sequence[Places]]) -> Iterator[Batch]:
         """Yield the batches at these places of any split."""

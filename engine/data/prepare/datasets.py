@@ -35,6 +35,10 @@ _HASHED_BYTES = 2**28
 _SCANNED_WIDTH = 1000
 """A target with more values than this is an image or the like, and is judged by its first samples."""
 _UNSET_ROWS = 3
+MAX_SAMPLES = 200_000_000
+"""An epoch's order takes about 25 bytes for each."""
+SCORED_SAMPLES = 65_536
+"""Of a training Dataset under a user's step. One with a sample at each place of a text is far longer than any run."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,9 +48,9 @@ class DatasetData(PreparedData):
     datasets: Splits
     pool: ReaderPool
     batch_size: int
+    has_step: bool
     is_converted: bool
     """Whether batches are pairs that a built-in step takes, in its types. A user's step gets them untouched."""
-    is_repeatable: bool
 
 
 @dataclass
@@ -64,13 +68,16 @@ class DatasetScan:
         recipe, wanted = self.recipe, self.recipe.training.batch_size
         size = _UNSET_ROWS if wanted == "auto" else wanted
         whole = {name: self._whole(name, split) for name, split in self.given.items()}
-        first = self._read(whole["train"], whole["train"].in_order(min(size, _PROBE_ROWS))[0])
-        fingerprint, is_repeatable = self._fingerprint(whole, min(size, _PROBE_ROWS))
+        first = self._read(whole["train"], whole["train"].first_batch(min(size, _PROBE_ROWS)))
+        fingerprint = self._fingerprint(whole, min(size, _PROBE_ROWS))
         if recipe.data.task == CUSTOM or (self.has_step and recipe.data.task == "auto"):
             preprocessing, codes = _placeholder(first), dict[SplitName, Values]()
         else:
             preprocessing, codes = self._read_labels(first, whole, size)
         splits = self._split(whole, codes)
+        if self.has_step and splits["train"].rows > SCORED_SAMPLES:
+            text = f"The training scores and results are of about {SCORED_SAMPLES:,} of its samples."
+            self._findings.append(Finding(kind="scored samples", text=text))
         classes = len(preprocessing.classes or ())
         class_rows = {name: _class_rows(splits.get(name), codes, classes) for name in SPLITS if classes and codes}
         description = DataDescription(
@@ -81,8 +88,14 @@ class DatasetScan:
             fingerprint=fingerprint,
         )
         is_converted = not self.has_step and preprocessing.task != CUSTOM
-        parts: dict[str, Any] = {"is_converted": is_converted, "is_repeatable": is_repeatable}
-        return DatasetData(description, datasets=splits, pool=self.pool, batch_size=size, **parts)
+        return DatasetData(
+            description,
+            datasets=splits,
+            pool=self.pool,
+            batch_size=size,
+            has_step=self.has_step,
+            is_converted=is_converted,
+        )
 
     def _whole(self, name: SplitName, given: GivenSplit) -> DatasetSplit:
         seed = self.recipe.training.seed
@@ -92,6 +105,11 @@ class DatasetScan:
         split = DatasetSplit(name, given, seed, stream)
         if not split.rows:
             raise InputError(f"The {name} Dataset has no samples. Check what it was made from.")
+        if split.rows > MAX_SAMPLES and stream is None:
+            raise InputError(
+                f"The {name} Dataset has {split.rows:,} samples, and the limit is {MAX_SAMPLES:,}. "
+                "Give it a smaller length, and have it draw each sample's place at random."
+            )
         if stream is not None and name == "train":
             epoch = f" It has no end in sight, so an epoch is {LONGEST_PASS:,} samples." if stream.is_endless else ""
             self._note(
@@ -108,8 +126,8 @@ class DatasetScan:
         [batch] = read_batches(split, [spans], self.pool)
         return batch
 
-    def _fingerprint(self, whole: Splits, size: int) -> tuple[str, bool]:
-        """Return a hash of the splits' sizes and some samples, and whether those are the same when read again."""
+    def _fingerprint(self, whole: Splits, size: int) -> str:
+        """Return a hash of the splits' sizes and of some samples, if those are the same when read again."""
         found = []
         for name, split in whole.items():
             leaves = split.given.dataset.leaves if split.given.is_tensors else []
@@ -126,7 +144,7 @@ class DatasetScan:
                     "numpy.random and torch, which are seeded for each sample.",
                 )
             found.append((name, rows, once if once == again else "", _digest(leaves if is_small else [])))
-        return hashlib.sha256(repr(found).encode()).hexdigest(), all(values for _, _, values, _ in found)
+        return hashlib.sha256(repr(found).encode()).hexdigest()
 
     def _read_labels(self, first: Any, whole: Splits, size: int) -> tuple[Preprocessing, dict[SplitName, Values]]:
         """Return the preprocessing of a built-in task, and each Dataset's class numbers if it has narrow targets."""

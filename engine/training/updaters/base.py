@@ -37,6 +37,8 @@ from trainreel.engine.training.serialization import Weights
 
 BLOCK_SECONDS = 0.04
 """An edit waits for up to this long. The work between two blocks takes over a millisecond."""
+OWN_OPTIMIZER_BLOCKS = 3
+"""Blocks are this many times as long for a user's own optimizer, whose steps win nothing back on their plain loop."""
 
 
 class UpdaterState(TypedDict):
@@ -243,8 +245,7 @@ class Updater(ABC):
             optimizer.reset()
             return optimizer
         if kind == OWN:
-            if self.users_optimizer is None:
-                raise InputError("optimizer.kind can be own only from the start of a run. Choose another.")
+            assert self.users_optimizer is not None, "no edit can choose it"
             return self.users_optimizer
         flat = require_flat(self.parameters, OPTIMIZERS[kind].title)
         if kind == "quasi_newton":

@@ -21,7 +21,8 @@ class EagerUpdater(Updater):
     def take_block(self, at_most: int, shuffle: bool, clock: Clock) -> Block:
         metrics, epochs, times = Metrics(), [], []
         first_epoch = self.position.epoch
-        deadline = clock.seconds() + base.BLOCK_SECONDS
+        is_own = self.optimizer is self.users_optimizer
+        deadline = clock.seconds() + base.BLOCK_SECONDS * (base.OWN_OPTIMIZER_BLOCKS if is_own else 1)
         self.loader.expect(self.sampler.coming(self.position, shuffle), at_most * self.sampler.accumulate)
         while True:
             before = self.position
@@ -34,7 +35,7 @@ class EagerUpdater(Updater):
             is_late = times[-1] >= deadline and not self.loader.holds_batches
             is_last = len(times) == at_most or after.epoch != first_epoch or is_late
             # A user's optimizer has no flat buffer to add up. Until the last step, its gradient's norm stands in.
-            if is_last or self.optimizer is not self.users_optimizer:
+            if is_last or not is_own:
                 metrics.record(WEIGHT_SUM, self.parameters.sum())
             metrics.end_step()
             self.rows_used += sum(span.stop - span.start for span in spans)

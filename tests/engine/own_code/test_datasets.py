@@ -246,3 +246,18 @@ def test_a_stream_that_can_be_read_only_once_is_refused():
 
     with pytest.raises(InputError, match="gives its samples only once"):
         train(Once(), "a.reel", **recording([]))
+
+
+def test_the_training_scores_of_a_long_dataset_are_of_samples_from_all_over_it(monkeypatch):
+    for module in ("prepare", "loaders"):
+        monkeypatch.setattr(f"trainreel.engine.data.{module}.datasets.SCORED_SAMPLES", 20)
+    measure = {"split_metrics": lambda output, target: {"rows": len(target), "last": target.max()}}
+    run = train(numbered(), "a.reel", SHORT | ALL_ROWS | {"training.batch_size": 5}, **recording([]), **measure)
+    assert (run["train"]["rows"], run["train"]["last"]) == (20, 49)
+    assert "scores and results are of about 20" in texts(run)
+
+
+def test_a_dataset_past_the_limit_is_refused_at_once():
+    huge = type("Huge", (Rows,), {"__len__": lambda self: 10**10})
+    with pytest.raises(InputError, match="10,000,000,000 samples, and the limit is"):
+        train(huge(), "a.reel", **recording([]))

@@ -299,3 +299,18 @@ def test_averaging_changes_no_step_of_a_preset():
     plain = train(npz(), "b.reel", settings)
     assert averaged["weights_sha256"] == plain["weights_sha256"]
     assert averaged["validation"] != plain["validation"]
+
+
+def test_a_branch_cannot_take_up_the_users_optimizer():
+    train(npz(), "a.reel", SMALL | {"stop.max_steps": 2})
+    with pytest.raises(InputError, match="own only from the start"):
+        branch("a.reel", 1, {"optimizer.kind": "own"})
+
+
+def test_a_gradient_that_is_not_finite_ends_the_run_at_its_step():
+    def step(model, batch, knobs):
+        return cross_entropy_step(model, batch) + (0 * model[0].bias.sum() + knobs["root"]).sqrt()
+
+    given = objects(two_groups) | {"training_step": step, "knobs": {"root": 1.0}}
+    run = train(Rows(), "a.reel", IN_ORDER, edits=[(2, "knobs.root", 0)], **given)
+    assert (run["stop_reason"], run["steps"]) == ("diverged", 3)

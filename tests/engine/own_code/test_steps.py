@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 import torch
 from own_code import Rows, cross_entropy_step, linear, rows, texts
-from samples import npz
+from samples import npz, read_csv
 from sklearn.metrics import f1_score
 from torch import nn
 from torch.nn import functional as F
 from torch.utils._pytree import tree_leaves, tree_structure
 from torch.utils.data import TensorDataset, default_collate
 
-from trainreel import InputError, branch, export_weights, read_metrics, resume, train, verify
+from trainreel import InputError, branch, export_weights, predict, read_metrics, resume, train, verify
 
 SHORT = {"stop.max_steps": 12, "training.batch_size": 8}
 IN_ORDER = SHORT | {"training.shuffle": False, "data.validation_fraction": 0}
@@ -275,3 +275,16 @@ def test_a_files_step_trains_on_a_data_file_and_its_loss_is_then_only_a_helper()
     for name in ("plain", "net"):
         train(npz(), f"{name}.reel", SHORT | {"model.source": f"{name}.py"})
     assert read_metrics("net.reel")["loss"][0] == pytest.approx(2 * read_metrics("plain.reel")["loss"][0])
+
+
+def test_a_lazy_model_that_has_been_trained_is_not_taken_for_another():
+    model = nn.LazyLinear(3)
+    train(rows(), "a.reel", SHORT, model=model)
+    assert resume("a.reel", {"stop.max_steps": 13}, data=rows(), model=model)["notes"] == []
+
+
+def test_predictions_take_the_model_that_a_run_was_handed():
+    (x, y), model = rows(), linear()
+    train((x, y), "a.reel", SHORT, model=model)
+    predict("a.reel", npz(x=x.numpy(), y=y.numpy()), "p.csv", model=linear())
+    assert [int(row["prediction"]) for row in read_csv("p.csv")] == model(x).argmax(1).tolist()
