@@ -48,8 +48,8 @@ def preserve_buffers(model: nn.Module) -> Iterator[None]:
     finally:
         for buffers, before in held:
             buffers.update(before)
-        for buffer, before in values:
-            buffer.detach().copy_(before)
+        for buffer, saved in values:
+            buffer.detach().copy_(saved)
 
 
 def restore_modes(modes: list[tuple[nn.Module, bool]]) -> None:

@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QGridLayout, QWidget
 from trainreel.engine.data.wording import why_unused_for
 from trainreel.engine.errors import InputError
 from trainreel.engine.settings.optimizer import OWN
+from trainreel.engine.settings.recipe import LOADER_KEYS
 from trainreel.engine.settings.values import Setting, spell
 from trainreel.gui.forms.editors import ChoiceEditor, TextEditor, editor_for
 from trainreel.gui.state.draft import Draft
