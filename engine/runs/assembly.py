@@ -20,7 +20,7 @@ from trainreel.engine.data.prepare.prepared import PreparedData, with_float_type
 from trainreel.engine.devices.choosing import kind_of
 from trainreel.engine.devices.cpu import keep_freed_memory
 from trainreel.engine.devices.kind import CPU
-from trainreel.engine.errors import InputError, NotCompiled, Unfit, listing
+from trainreel.engine.errors import InputError, NotCompiled, listing
 from trainreel.engine.experiment.events import EventListener
 from trainreel.engine.experiment.records import ModelDescription, Note
 from trainreel.engine.models.products import has_onednn, onednn_is_faster, using_onednn
@@ -35,11 +35,10 @@ from trainreel.engine.runs.lending import lent, optimizers_left_alone, start_tra
 from trainreel.engine.runs.lightning.adapter import LightningAdapter
 from trainreel.engine.runs.lightning.binding import lightning_warnings, with_lightning
 from trainreel.engine.runs.model_calls import find_calls
-from trainreel.engine.runs.own_optimizer import call_configure_optimizers, note_on_parameters, with_own_settings
+from trainreel.engine.runs.own_optimizer import note_on_parameters, users_optimizers, with_own_settings
 from trainreel.engine.runs.planning import check_model_fits, earlier_plan, is_too_small, new_plan
-from trainreel.engine.runs.refusals import refuse_what_cannot_train
+from trainreel.engine.runs.refusals import refuse_compiling_own_code, refuse_what_cannot_train
 from trainreel.engine.runs.user_objects import UserObjects
-from trainreel.engine.settings.optimizer import OWN
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.sections import ModelSettings
@@ -121,7 +120,7 @@ class Assembler:
         """Return all that trains, and the user's optimizer if the run takes it. This completes a new run's recipe."""
         recipe, user = self.recipe, self.user
         loss = user.functions.loss if recipe.code_rules > 1 and isinstance(user.functions.loss, nn.Module) else None
-        configured = call_configure_optimizers(user.configure_optimizers, model) if self._takes_own(is_new) else None
+        configured = users_optimizers(user.configure_optimizers, model, recipe, has_ranks=self.ranks is not None)
         parts, own = TrainedParts(model, loss, configured.tensors if configured else ()), None
         if configured is not None:
             if user.are_left_alone:
@@ -132,25 +131,18 @@ class Assembler:
             if own is not None:
                 recipe, notes = with_own_settings(recipe, own)
                 self.warnings += [*notes, *own.configured.notes()]
+            elif user.configure_optimizers is not None:
+                kind = recipe.optimizer.kind
+                self.warnings.append(
+                    f"configure_optimizers is not used, since optimizer.kind is {kind}. Set that to own."
+                )
             self.warnings += note_on_parameters(parts, configured, found.leaves)
-            self.recipe = recipe.with_knobs(user.functions.knobs or {}).completed(
-                self.data.description.preprocessing.task
-            )
+            task = self.data.description.preprocessing.task
+            self.recipe = recipe.with_knobs(user.functions.knobs or {}).completed(task)
             self.recipe.check()
         elif self.recipe.knobs.keys() != Recipe().with_knobs(user.functions.knobs or {}).knobs.keys():
             raise InputError(f"The run has the knobs {listing(self.recipe.knobs)}. Give the same ones.")
         return parts, own
-
-    def _takes_own(self, is_new: bool) -> bool:
-        """Say whether the run trains by the user's optimizer, which it does unless `optimizer.kind` names another."""
-        kind, is_there = self.recipe.optimizer.kind, self.user.configure_optimizers is not None
-        if kind == OWN and not is_there:
-            raise InputError("optimizer.kind is own, but your code has no configure_optimizers. Choose another kind.")
-        if is_there and is_new and kind not in (None, OWN):
-            self.warnings.append(f"configure_optimizers is not used, since optimizer.kind is {kind}. Set that to own.")
-        if is_there and kind is None and self.ranks is not None:
-            raise Unfit("configure_optimizers", "several ranks need a built-in optimizer", "Train without torchrun.")
-        return is_there and kind in (None, OWN)
 
     @property
     def _is_preset(self) -> bool:
@@ -230,11 +222,8 @@ class Assembler:
 
     def _parameters(self, parts: TrainedParts, task: Task, plan: Plan) -> Parameters:
         model, outside = parts.model, parts.outside()
-        if (
-            self.recipe.method.is_users
-            or any(each.requires_grad for each in outside.values())
-            or not can_be_flat(model)
-        ):
+        trains_outside = any(each.requires_grad for each in outside.values())
+        if self.recipe.method.is_users or trains_outside or not can_be_flat(model):
             return Parameters(model, outside)
         if plan.step_rules == 1 and not self._is_preset and (moved := moved_by_forward(model, task, self.data)):
             self.notes.append(
@@ -270,22 +259,11 @@ class Assembler:
         if plan.compiled:
             self.on_progress("Compiling the step", 0)
             try:
-                self._refuse_compiling_own_code()
+                refuse_compiling_own_code(self.recipe, self.data, has_step=self.user.has_step)
                 return FusedUpdater(on_wait=self._while_compiling(), **parts)
             except NotCompiled as reason:
                 self.notes.append(f"The step is not compiled, since {reason}. The run trains eagerly.")
         return EagerUpdater(**parts)
-
-    def _refuse_compiling_own_code(self) -> None:
-        """Raise `NotCompiled` for what a trace would freeze, or could not follow."""
-        own = {
-            "training_step": self.user.has_step,
-            "optimizer": self.recipe.method.is_users,
-            "knobs": bool(self.recipe.knobs),
-            "Dataset": isinstance(self.data, DatasetData),
-        }
-        if names := [name for name, is_there in own.items() if is_there]:
-            raise NotCompiled(f"that is not done with your own {listing(names)}")
 
     def _while_compiling(self) -> Callable[[], None]:
         """Return what to call while the compiler runs. It says once that this takes time, and notices a stop."""

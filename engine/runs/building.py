@@ -86,16 +86,18 @@ class Builder:
                 with ExitStack() as attempt:
                     built = self._attempt(recipe, code, wanted, attempt, group)
                     cleanup.enter_context(attempt.pop_all())
-                    built.notes.extend(corrections)
-                    return replace(built, warnings=[*(each.note for each in unfit), *built.warnings])
+                    warnings = [*(each.note for each in unfit), *built.warnings]
+                    return replace(built, notes=[*built.notes, *corrections], warnings=warnings)
             except OtherTask as other:  # at most once, since the task is then no guess
                 recipe, corrections = recipe.changed({"data.task": other.task}), [other.note]
             except Unfit as error:
                 if code is None or error.name not in wanted or error.name in self.user.given:
                     raise
                 unfit.append(error)
-            except InputError as error:
-                raise unfit[0] if unfit else error from error.__cause__  # it is no use without, so it was meant
+            except InputError:
+                if unfit:  # the file is of no use without it, so it was meant
+                    raise unfit[0] from None
+                raise
 
     def build_stored(self, run: Run, plan: Plan, cleanup: ExitStack) -> BuiltRun:
         """Build a stored run by a plan that this machine can follow. Its trainer has still to load a snapshot."""
@@ -251,9 +253,8 @@ class Builder:
 
 def _left_to_code(asked: Recipe, completed: Recipe) -> tuple[str, ...]:
     is_named = asked.optimizer.kind is not None and not asked.method.is_users  # whose numbers are its defaults
-    return tuple(
-        k for k in completed.settings if asked.leaves_open(k) and not (is_named and k.startswith("optimizer."))
-    )
+    keys = filter(asked.leaves_open, completed.settings)
+    return tuple(key for key in keys if not (is_named and key.startswith("optimizer.")))
 
 
 def _as_arrays(user: UserObjects) -> Source | None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from trainreel.engine.errors import Unfit, listing
+from trainreel.engine.errors import InputError, Unfit, listing
 from trainreel.engine.models.code import user_errors
 from trainreel.engine.optim.configured import Configured, read_configured
 from trainreel.engine.optim.torch_optimizer import TorchOptimizer
@@ -15,7 +15,15 @@ from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.values import spell
 
 
-def call_configure_optimizers(function: Any, model: nn.Module) -> Configured:
+def users_optimizers(function: Any, model: nn.Module, recipe: Recipe, *, has_ranks: bool) -> Configured | None:
+    """Return what the user's `configure_optimizers` gives, unless there is none or `optimizer.kind` names another."""
+    kind = recipe.optimizer.kind
+    if kind == OWN and function is None:
+        raise InputError("optimizer.kind is own, but your code has no configure_optimizers. Choose another kind.")
+    if function is None or kind not in (None, OWN):
+        return None
+    if has_ranks:
+        raise Unfit("configure_optimizers", "several ranks need a built-in optimizer", "Train without torchrun.")
     with user_errors("configure_optimizers failed"):
         configured = read_configured(function(model))
     if set(configured.tensors).isdisjoint(model.parameters()):

@@ -2,7 +2,7 @@
 
 from trainreel.engine.data.prepare.datasets import DatasetData
 from trainreel.engine.data.prepare.prepared import PreparedData
-from trainreel.engine.errors import InputError
+from trainreel.engine.errors import InputError, NotCompiled, listing
 from trainreel.engine.runs.planning import checked_batch_size
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
@@ -19,6 +19,13 @@ def refuse_what_cannot_train(recipe: Recipe, data: PreparedData, task: Task, fou
         if task.traits.carries_state and later.training.batch_size != recipe.training.batch_size:
             raise InputError("For text, training.batch_size cuts the text into streams. Start a new run to change it.")
         _check(later, data, task, found, plan.model_copy(update={"batch_size": size}))
+
+
+def refuse_compiling_own_code(recipe: Recipe, data: PreparedData, *, has_step: bool) -> None:
+    """Raise `NotCompiled` for what a trace would freeze, or could not follow."""
+    own = {"training_step": has_step, "optimizer": recipe.method.is_users, "knobs": bool(recipe.knobs)}
+    if names := [name for name, is_there in (own | {"Dataset": isinstance(data, DatasetData)}).items() if is_there]:
+        raise NotCompiled(f"that is not done with your own {listing(names)}")
 
 
 def _check(recipe: Recipe, data: PreparedData, task: Task, found: DryRun, plan: Plan) -> None:
