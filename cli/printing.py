@@ -28,7 +28,10 @@ def print_run(run: Run, reel: Reel, as_json: bool) -> None:
         ("Remarks", run.label.notes),
         ("Branch", f"of run {origin.run}, from step {origin.step:,}" if origin else ""),
         ("Model", f"{header.model.name}, {header.model.parameters:,} parameters, {header.recipe.method.title}"),
-        ("Knobs", ", ".join(f"{name} {spell(value)}" for name, value in header.recipe.knobs.items())),
+        (
+            "Knobs",
+            ", ".join(f"{name} {spell(value)}" for name, value in run.settings_at(run.outcome.steps).knobs.items()),
+        ),
         ("Trained", f"to step {outcome.steps:,}, epoch {outcome.epochs:.4g}"),
         ("Speed", f"{speed:,.0f} samples/s on {device_text(header.plans[-1])}" if speed else ""),
         ("Best", "" if best is None else f"step {best:,}, by validation {header.recipe.stop.monitor}"),

@@ -119,6 +119,7 @@ class Recorder:
         """Drop what came after this step, except the edits, which will be replayed."""
 
         def write(transaction: Transaction) -> None:
+            transaction.check_pages()
             _cut_metrics(transaction, self.run, step)
             for table in ("metrics", "measurements", "snapshots"):
                 transaction.execute(f"DELETE FROM {table} WHERE run = ? AND step > ?", (self.run, step))

@@ -55,7 +55,9 @@ class ModelDescription(Record):
     code: str = ""
     """Plain PyTorch that builds a preset as `model`. It is shown to users, and never run."""
     calls: tuple[ModelCall, ...] = ()
-    """How a user's step called it on a few batches of different sizes. It is empty if the task itself calls it."""
+    """How it was called on a few batches of different sizes, if those came from a user's Datasets."""
+    warning: str = ""
+    """What an export or a prediction must say, since it gives the model its inputs otherwise than training did."""
 
 
 class Code(Record):

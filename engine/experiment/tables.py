@@ -84,6 +84,12 @@ class Transaction:
         query = f"SELECT {KEY_COLUMNS[table]}, sum(length(body)) FROM {table} WHERE run = ? GROUP BY 1 ORDER BY 1"
         return dict(self.execute(query, (run,)).fetchall())
 
+    def check_pages(self) -> None:
+        """Refuse tallied tables that read well but are unsound. A write could lose rows, and renew the tally."""
+        for table in ("edits", "measurements", "notes"):
+            if self.execute(f"PRAGMA integrity_check({table})").fetchall() != [("ok",)]:
+                raise Damaged(self.path, f"its table of {table} fails SQLite's check")
+
     def tally(self, run: int) -> tuple[int, ...]:
         """Return numbers that change when a row is lost or the edits are reordered, which no checksum shows."""
         query = "SELECT count(*) FROM {} WHERE run = ?"

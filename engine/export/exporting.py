@@ -77,7 +77,7 @@ def export_weights(
     rows, checked_on = _rows_to_check_on(run, task)
     export = _Export(run, stored, task, rows, stored_spec(run, trust_code=trust_code, given=model))
     difference, usage, notes = export.as_runnable(out) if suffix in RUNNABLE else export.as_weights(*files)
-    warnings = list(filter(None, [stored.warning, *notes]))
+    warnings = list(filter(None, [stored.warning, *notes, "" if rows is None else run.header.model.warning]))
     summary: ExportSummary = {
         "run": run.id,
         "weights": stored.which,
@@ -92,7 +92,7 @@ def export_weights(
 
 def _rows_to_check_on(run: Run, task: Task) -> tuple[Values | None, str]:
     """Return the rows of the check, unless only a user's step knows what the model takes, and words for them."""
-    if task.leaves_inputs_to_step(run.header.recipe, has_calls=bool(run.header.model.calls)):
+    if task.leaves_inputs_to_step(run.header.recipe, run.header.model.calls):
         return None, "made-up inputs, shaped like those that the step gave the model"
     rows, is_real = check_rows(task.preprocessing, Reading.of(run.header.planned_recipe))
     if not task.preprocessing.takes_integers:

@@ -79,9 +79,9 @@ def predict(
     run = reel.run(number)
     refuse_replacing_inputs(out, reel, new_data=location)
     task = stored_task(run)
-    if task.leaves_inputs_to_step(run.header.recipe, has_calls=bool(run.header.model.calls)):
+    if task.leaves_inputs_to_step(run.header.recipe, run.header.model.calls):
         raise InputError(
-            f"Only run {run.id}'s own step knows how data reaches its model, so no file can be predicted from. "
+            f"Only run {run.id}'s own code knows how data reaches its model, so no file can be predicted from. "
             "Export it as .onnx or .pt2, and run that."
         )
     settings = _reading(run, changes)
@@ -119,7 +119,7 @@ def predict(
                 writer.writerow(as_text(heading) for heading, _ in table)
             writer.writerows(zip(*(map(_cell, column.tolist()) for _, column in table), strict=True))
         findings += checks.finish(on_progress)
-    warnings = [stored.warning, *(finding.in_terminal() for finding in findings)]
+    warnings = [stored.warning, run.header.model.warning, *(finding.in_terminal() for finding in findings)]
     return Predicted(run.id, stored.which, stored.step, samples.rows, tuple(filter(None, warnings)))
 
 

@@ -31,6 +31,17 @@ class UserScheduler:
     def needs_metric(self) -> bool:
         return isinstance(self.scheduler, ReduceLROnPlateau)
 
+    @property
+    def scheduler_steps(self) -> int | None:
+        """How often it can be stepped, if it then fails."""
+        return self.scheduler.total_steps if isinstance(self.scheduler, OneCycleLR) else None
+
+    def past_its_end(self) -> str:
+        return (
+            f"OneCycleLR ends after {self.scheduler_steps:,} steps, and the run would go on. "
+            "Lower the run's limit, or start a new one with a larger total_steps."
+        )
+
 
 @dataclass(frozen=True)
 class Configured:

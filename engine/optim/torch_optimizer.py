@@ -86,6 +86,8 @@ class TorchOptimizer:
         self._step_all(metrics, closure)
 
     def step_scheduler(self, each: UserScheduler, *metric: float) -> None:
+        if each.scheduler_steps is not None and each.scheduler.last_epoch >= each.scheduler_steps:
+            raise InputError(each.past_its_end())
         self.steering.lift()
         each.scheduler.step(*metric)
         if self.steering.is_active:

@@ -34,7 +34,8 @@ from trainreel.engine.runs.layout import moved_by_forward, takes_channels_last
 from trainreel.engine.runs.lending import lent, optimizers_left_alone, start_training
 from trainreel.engine.runs.lightning.adapter import LightningAdapter
 from trainreel.engine.runs.lightning.binding import lightning_warnings, with_lightning
-from trainreel.engine.runs.model_calls import find_calls
+from trainreel.engine.runs.model_calls import find_calls, warning_on_inputs
+from trainreel.engine.runs.own_code_checks import own_code_warnings, refuse_outlasting_scheduler
 from trainreel.engine.runs.own_optimizer import note_on_parameters, users_optimizers, with_own_settings
 from trainreel.engine.runs.planning import check_model_fits, earlier_plan, is_too_small, new_plan
 from trainreel.engine.runs.refusals import refuse_compiling_own_code, refuse_what_cannot_train
@@ -101,17 +102,21 @@ class Assembler:
             keep_freed_memory()
         if plan.kernels == "onednn":
             self.cleanup.enter_context(using_onednn(model))
-        has_calls = is_new and self.user.has_step
-        calls = find_calls(model, task, self.data) if has_calls and isinstance(self.data, DatasetData) else ()
+        calls = find_calls(model, task, self.data) if is_new and isinstance(self.data, DatasetData) else ()
+        on_inputs = warning_on_inputs(model, task, self.data) if is_new else ""
         parameters, loader = self._parameters(trained, task, plan), self._loader(plan, task.device)
         parts = {"model": model, "task": task, "parameters": parameters, "loader": loader}
         updater = self._updater(plan, **parts, with_model=trained, users_optimizer=own)
         if self._lightning is not None:
             self._lightning.follow(updater)
         if is_new and recipe.code_rules > 1:
-            self.warnings += lightning_warnings(self.user, model, self._lightning)
+            refuse_outlasting_scheduler(updater)
+            self.warnings += [on_inputs, *lightning_warnings(self.user, model, self._lightning)]
+            self.warnings += own_code_warnings(self.user, updater, best.sign)
         plan = plan.model_copy(update={"compiled": isinstance(updater, FusedUpdater)})
-        description = ModelDescription(name=name, parameters=found.parameters, code=code, calls=calls)
+        description = ModelDescription(
+            name=name, parameters=found.parameters, code=code, calls=calls, warning=on_inputs
+        )
         return Trainer(updater, best, self.user.extensions), plan, description
 
     def _trained_parts(
@@ -133,9 +138,8 @@ class Assembler:
                 self.warnings += [*notes, *own.configured.notes()]
             elif user.configure_optimizers is not None:
                 kind = recipe.optimizer.kind
-                self.warnings.append(
-                    f"configure_optimizers is not used, since optimizer.kind is {kind}. Set that to own."
-                )
+                reason = f"the settings or the recipe have optimizer.kind = {kind}"
+                self.warnings.append(f"configure_optimizers is not used, since {reason}. Set it to own.")
             self.warnings += note_on_parameters(parts, configured, found.leaves)
             task = self.data.description.preprocessing.task
             self.recipe = recipe.with_knobs(user.functions.knobs or {}).completed(task)

@@ -7,8 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
+from trainreel.engine.data.loaders.building import example_batch
 from trainreel.engine.data.loaders.datasets import DatasetLoader
 from trainreel.engine.data.prepare.datasets import DatasetData
+from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.experiment.records import ModelCall
 from trainreel.engine.models.calls import describe_call, main_call, watching_calls
 from trainreel.engine.tasks.base import StepContext, Task
@@ -40,6 +42,25 @@ def find_calls(model: nn.Module, task: Task, data: DatasetData) -> tuple[ModelCa
                 call = main_call(model, calls)
                 found += filter(None, [call and describe_call(call)])
     return tuple(found)
+
+
+def warning_on_inputs(model: nn.Module, task: Task, data: PreparedData) -> str:
+    """Return a warning if a user's step gives the model other inputs than the task's exports and predictions would."""
+    is_exported_as_called = isinstance(data, DatasetData) and not task.traits.answers_rows
+    if task.functions.training_step is None or is_exported_as_called or task.traits.generates_text:
+        return ""
+    batch = example_batch(data, _SIZES[0], task.device)
+    with preserve_rng_and_modes(model, task.device), torch.no_grad(), watching_calls(model) as calls:
+        model.eval()
+        task.step(model, batch.clone(), Metrics(), StepContext("validate"))
+    inputs, call = tree_leaves(batch.tensors)[0], main_call(model, calls)
+    given = tree_leaves((call.args, call.kwargs))[:1] if call else []
+    if not given or (isinstance(given[0], Tensor) and torch.equal(given[0].flatten().to(inputs), inputs.flatten())):
+        return ""
+    return (
+        "The step changes the inputs before the model gets them, and exports and predictions do not. "
+        "Make the same change to what you give those, or move it into the model's forward."
+    )
 
 
 def _try_forward(model: nn.Module, tensors: Any) -> None:

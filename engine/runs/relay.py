@@ -1,5 +1,6 @@
 """What passes between a trainer and the outside: its events go out, and other processes' commands come in."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -11,6 +12,7 @@ from trainreel.engine.experiment.recorder import Recorder
 from trainreel.engine.experiment.records import Measurement, Note
 from trainreel.engine.monitoring.columns import metric_columns
 from trainreel.engine.runs.building import Builder
+from trainreel.engine.settings.knobs import is_knob
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.settings.scheduling import idle_warning
 from trainreel.engine.training.commands import Change, CommandQueue
@@ -47,7 +49,7 @@ class EventRelay:
         self._builder = builder
         self._held: list[Event] | None = []
         """Events from before the run had a number. It is None once the viewer has been told of the run."""
-        self._is_warned_of_idling = False
+        self._is_warned_of_idling = self._is_warned_of_knob = False
 
     def start(self, started: Started) -> None:
         """Tell the viewer of the run, and then of what happened while it was being set up."""
@@ -57,6 +59,8 @@ class EventRelay:
             if not isinstance(event, Measurement | Edit):  # those came with the run
                 self._tell(event)
         self._warn_of_idling()
+        if not self._trainer.step:
+            self._warn_of_knob(self._trainer.settings.now.schedules)
 
     def on_event(self, event: Event) -> None:
         if isinstance(event, MetricBlock | Measurement | Note):
@@ -69,6 +73,7 @@ class EventRelay:
             self._tell(event)
             if isinstance(event, Edit):  # it may have raised a limit
                 self._warn_of_idling()
+                self._warn_of_knob([event.setting])
         else:
             self._held.append(event)
 
@@ -88,6 +93,16 @@ class EventRelay:
             if text:
                 self._is_warned_of_idling = True
                 self.on_event(Note(step=trainer.step, text=text, is_warning=True))
+
+    def _warn_of_knob(self, changing: Iterable[str]) -> None:
+        trainer, knob = self._trainer, next(filter(is_knob, changing), None)
+        if knob and trainer.best.step is not None and trainer.best.metric == "loss" and not self._is_warned_of_knob:
+            self._is_warned_of_knob = True
+            text = (
+                f"If {knob} weights the loss, validations before and after it changes cannot be compared, and the "
+                "best step may be the wrong one. Then take the last weights, or start a run with another stop.monitor."
+            )
+            self.on_event(Note(step=trainer.step, text=text, is_warning=True))
 
     def _tell(self, event: Event) -> None:
         """Tell the viewer, and any callback of the user's. Whatever that draws or switches is put back."""

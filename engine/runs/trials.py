@@ -76,7 +76,7 @@ def _checked(parent: Run, request: BranchRequest) -> list[Edit]:
     for edit in edits:
         if not edit.setting.startswith("optimizer."):
             raise InputError(
-                f"A trial keeps the batches and the loss the same, so it cannot change {edit.setting}. Branch instead."
+                f"A trial keeps the batches the same, and the loss, so it cannot change {edit.setting}. Branch instead."
             )
     branch = as_branch(parent, request)
     branch.header.recipe.model_copy(update={"edits": branch.edits}).check()

@@ -13,6 +13,7 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import DataDescription, SplitName
 from trainreel.engine.data.loaders.base import Batch, BatchLoader
 from trainreel.engine.errors import InputError, listing, shape_text
+from trainreel.engine.experiment.records import ModelCall
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.agreement import in_units, like, probability_readings
 from trainreel.engine.tasks.answers import Answers
@@ -312,9 +313,14 @@ class Task(ABC):
     def prediction_table(self, predicted: Values) -> list[tuple[str, Values]]:
         """Return the heading and the numbers or texts of each column of a predictions file, from `read_output`."""
 
-    def leaves_inputs_to_step(self, recipe: Recipe, *, has_calls: bool) -> bool:
-        """Say whether only a user's step knows what the model takes, so that an export must follow its calls."""
-        return False
+    def leaves_inputs_to_step(self, recipe: Recipe, calls: Sequence[ModelCall]) -> bool:
+        """Say whether an export must follow the model's recorded calls, as it must if samples have no one shape."""
+        return len({tuple(each.shape[1:] for each in call.tensors) for call in calls}) > 1
+
+    @property
+    def guessed_target(self) -> str:
+        """The part of the last batch that a user's metrics were given as its target, if that was a guess."""
+        return self._steps.target_name
 
     @property
     def raw_input(self) -> tuple[tuple[int, ...], str]:

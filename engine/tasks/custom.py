@@ -1,5 +1,6 @@
 """A problem that only the user's own step understands."""
 
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.errors import InputError
+from trainreel.engine.experiment.records import ModelCall
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.answers import Answers
 from trainreel.engine.tasks.base import StepContext, Task
@@ -19,9 +21,9 @@ class Custom(Task):
     def look_at_output(self, output: Any) -> None:
         self.output_kind = "raw"
 
-    def leaves_inputs_to_step(self, recipe: Recipe, *, has_calls: bool) -> bool:
+    def leaves_inputs_to_step(self, recipe: Recipe, calls: Sequence[ModelCall]) -> bool:
         """Files, and tensors with a target that a user's loss takes, reach the model as in any other task."""
-        return recipe.data.path is None and (has_calls or not self.preprocessing.target)
+        return recipe.data.path is None and (bool(calls) or not self.preprocessing.target)
 
     def fits(self, output: Tensor, target: Tensor) -> bool:
         return False

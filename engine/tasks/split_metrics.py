@@ -14,7 +14,7 @@ from trainreel.engine.tasks.user_functions import MetricsFunction, record_user_m
 from trainreel.engine.tasks.user_steps import require_output_and_target
 
 MOST_BYTES = 2**26
-"""Of a split's outputs and targets. Past this, `metrics` and `test_metrics` stay means over batches."""
+"""Of a split's outputs and targets. Past this, `test_metrics` stays a mean over batches."""
 
 _Pair = tuple[Any, Any]
 
@@ -22,13 +22,14 @@ _Pair = tuple[Any, Any]
 class SplitMetrics(Metrics):
     """The metrics of one pass over a split. It keeps the outputs, to give a user's functions all of them at the end."""
 
-    def __init__(self, split_function: MetricsFunction | None, *, repeats_functions: bool) -> None:
-        """With `repeats_functions`, those that were called on each batch are called on the whole split too."""
+    def __init__(self, split_function: MetricsFunction | None, test_function: MetricsFunction | None) -> None:
+        """`test_function` is called on each batch, and then on the whole split too if that is small enough."""
         super().__init__()
         self._split_function = split_function
         self._pairs: list[_Pair] = []
-        self._room = MOST_BYTES if repeats_functions else -1
-        self._calls: dict[int, tuple[Any, list[_Pair]]] = {}
+        self._test_function = test_function
+        self._test_pairs: list[_Pair] = []
+        self._room = MOST_BYTES
 
     def add_result(self, output: Any, target: Any) -> None:
         if self._split_function is not None:
@@ -36,20 +37,20 @@ class SplitMetrics(Metrics):
             self._pairs.append(tree_map_only(Tensor, Tensor.cpu, (output, target)))
 
     def keep_for_split(self, function: Callable[..., object], output: object, target: object) -> None:
-        if self._room < 0:
+        if function is not self._test_function or self._room < 0:
             return
         self._room -= sum(leaf.nbytes for leaf in tree_leaves((output, target)) if isinstance(leaf, Tensor))
         kept = tree_map_only(Tensor, Tensor.clone, (output, target))  # the function may change them in place
-        self._calls.setdefault(id(function), (function, []))[1].append(kept)
+        self._test_pairs.append(kept)
         if self._room < 0:
-            self._calls.clear()
+            self._test_pairs.clear()
 
     def means(self) -> dict[str, float]:
         found = super().means()
-        for function, pairs in self._calls.values():
+        if self._test_function is not None and len(self._test_pairs) > 1:
             # It is asked only to take batches. One that cannot take more keeps the mean of those.
             with suppress(Exception):
-                found |= _measured(function, _joined(pairs)) if len(pairs) > 1 else {}
+                found |= _measured(self._test_function, _joined(self._test_pairs))
         if self._split_function is None:
             return found
         values = _measured(self._split_function, _joined(self._pairs))

@@ -8,11 +8,12 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_map
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 from trainreel.engine.data.loaders.base import Batch
 from trainreel.engine.errors import InputError, Unfit, shape_text
-from trainreel.engine.models.calls import main_call, watching_calls
+from trainreel.engine.models.calls import Call, main_call, watching_calls
 from trainreel.engine.models.code import user_errors
 from trainreel.engine.tasks.metrics import TASK_METRICS, Metrics, claim_metric_name
 from trainreel.engine.tasks.user_functions import StepFunction, UserFunctions, record_user_metrics
@@ -25,6 +26,9 @@ class UserSteps:
     """Calls a user's steps on batches as the data gave them, and records their metrics."""
 
     def __init__(self, functions: UserFunctions, claimed: set[str]) -> None:
+        self.target_name = ""
+        """The part of the last batch that was taken for its target, such as `batch[0]`, if that was a guess."""
+        self._needs_gradients = False
         self._functions = functions
         self._claimed = claimed
         steps = [step for step in (functions.training_step, functions.validation_step) if step is not None]
@@ -45,7 +49,11 @@ class UserSteps:
         loss = self._record_all(values, batch.size, metrics)
         call = main_call(model, calls)
         output = values.get("output", call.output if call else None)
-        target = values["target"] if "target" in values else target_of(batch.tensors)
+        if self._needs_gradients and not torch.is_grad_enabled():
+            output = tree_map_only(Tensor, Tensor.detach, output)
+        place = None if "target" in values else _target_place(batch.tensors, call)
+        target: Any = values.get("target") if place is None else batch.tensors[place]
+        self.target_name = "" if place is None else f"batch[{place!r}]"
         for function in filter(None, measuring):
             require_output_and_target("metrics", output, target)
             with torch.no_grad():
@@ -53,17 +61,30 @@ class UserSteps:
         return loss, output, target, partial(self._each_loss, model, batch, loss)
 
     def _values(self, step: StepFunction, model: nn.Module, tensors: Any) -> Mapping[str, Any]:
-        given = step(model, tensors, **self._keywords[step])
+        name = "training_step" if step is self._functions.training_step else "validation_step"
+        call = partial(step, model, tensors, **self._keywords[step])
+        given = call() if torch.is_grad_enabled() else self._without_gradients(call, name)
         values = {"loss": given} if isinstance(given, Tensor) or not isinstance(given, Mapping) else given
         loss = values.get("loss")
         if isinstance(loss, Tensor) and loss.numel() == 1:
             return values
-        name = "training_step" if step is self._functions.training_step else "validation_step"
         if name == "validation_step" and isinstance(loss, Real):
             return {**values, "loss": torch.tensor(float(loss))}
         what = "a dict with no loss" if "loss" not in values else f"a {type(loss).__name__}"
         what = f"a loss of the shape {shape_text(loss.shape)}" if isinstance(loss, Tensor) else what
         raise Unfit(name, f"it gives {what}", "Return the mean loss as a tensor, or a dict with that as loss.")
+
+    def _without_gradients(self, call: Callable[[], Any], name: str) -> Any:
+        """Take a step that only scores. One that differentiates, as a gradient penalty does, is given autograd."""
+        if not self._needs_gradients:
+            try:
+                return call()
+            except RuntimeError as error:
+                if "does not require grad" not in str(error):
+                    raise
+            self._needs_gradients = True
+        with torch.enable_grad(), _RefusingBackward(name):
+            return tree_map_only(Tensor, Tensor.detach, call())
 
     def _record_all(self, values: Mapping[str, Any], rows: int, metrics: Metrics) -> Tensor:
         """Record the loss and the other values, and return the loss."""
@@ -108,11 +129,30 @@ def takes_knobs(step: StepFunction) -> bool:
     return "knobs" in inspect.signature(step.forward if isinstance(step, nn.Module) else step).parameters
 
 
-def target_of(tensors: Any) -> Any:
-    """Return what a batch has as its target by the usual habits: its last part, or that with a target's name."""
+class _RefusingBackward(TorchFunctionMode):
+    """Stops a step at a backward pass of its own, before its optimizer can change the weights."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self._name = name
+
+    def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function in (Tensor.backward, torch.autograd.backward):
+            advice = "Return the loss, and leave backward and the optimizer's step to Trainreel. "
+            advice += "For several losses, as in a GAN, use a LightningModule with manual optimization."
+            raise Unfit(self._name, "it calls backward itself", advice)
+        return function(*args, **(kwargs or {}))
+
+
+def _target_place(tensors: Any, call: Call | None) -> str | int | None:
+    """Return where a batch has its target: under a target's name, or last among what the model was not given."""
     if isinstance(tensors, Mapping):
-        return next((tensors[key] for key in TARGET_KEYS if key in tensors), None)
-    return tensors[-1] if isinstance(tensors, tuple | list) and len(tensors) > 1 else None
+        return next((key for key in TARGET_KEYS if key in tensors), None)
+    if not isinstance(tensors, tuple | list) or len(tensors) < 2:
+        return None
+    given = set(map(id, tree_leaves((call.args, call.kwargs)))) if call else set()
+    others = [place for place, part in enumerate(tensors) if isinstance(part, Tensor) and id(part) not in given]
+    return others[-1] if others else len(tensors) - 1
 
 
 def require_output_and_target(function: str, output: Any, target: Any) -> None:

@@ -49,8 +49,6 @@ class Evaluator:
     _: KW_ONLY
     begin_batch: Callable[[int], None]
     """Called with each batch's number, before its step."""
-    repeats_functions: bool
-    """Whether the user's metrics functions are given the whole split at the end."""
 
     def evaluate(
         self,
@@ -65,8 +63,9 @@ class Evaluator:
 
         `on_batch` sees each batch before its step.
         """
-        metrics = SplitMetrics(self.task.functions.split_metrics, repeats_functions=self.repeats_functions)
-        around = self.task.functions.around_split
+        functions = self.task.functions
+        metrics = SplitMetrics(functions.split_metrics, functions.test_metrics if self.task.code_rules > 1 else None)
+        around = functions.around_split
         context, kept = StepContext(purpose, split), []
         job = "Validating" if purpose == "validate" else f"Scoring the {split} rows"
         rows = self.loader.rows(split)

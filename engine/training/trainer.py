@@ -263,5 +263,4 @@ def _evaluator(updater: Updater) -> Evaluator:
     # With no gradients to keep, a larger batch fits. But a user's step may compare the samples of a batch.
     if not (task.traits.carries_state or task.functions.step_for(is_training=False)):
         rows = max(rows, min(4 * rows, _EVALUATION_ROWS))
-    begin, repeats = updater.begin_scoring, updater.plan.code_rules > 1
-    return Evaluator(updater.parts, task, updater.loader, rows, begin_batch=begin, repeats_functions=repeats)
+    return Evaluator(updater.parts, task, updater.loader, rows, begin_batch=updater.begin_scoring)

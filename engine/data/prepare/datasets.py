@@ -210,11 +210,12 @@ class DatasetScan:
 
 def as_pair(batch: Any) -> tuple[Tensor, Tensor]:
     """Return a batch's inputs and target, or refuse one that only a step of the user's own could take."""
-    if isinstance(batch, tuple | list) and len(batch) == 2 and all(isinstance(part, Tensor) for part in batch):
+    is_pair = isinstance(batch, tuple | list) and len(batch) == 2 and all(isinstance(part, Tensor) for part in batch)
+    if is_pair and batch[0].shape[:1] == batch[1].shape[:1]:
         return batch[0], batch[1]
     raise InputError(
-        f"A batch is {batch_in_words(batch)}, and only (inputs, target) can be trained on with no more said. "
-        "Give a training_step(model, batch) that returns the loss."
+        f"A batch is {batch_in_words(batch)}, and only (inputs, target) with the samples first can be trained on "
+        "with no more said. Give a training_step(model, batch) that returns the loss."
     )
 
 

@@ -86,7 +86,8 @@ def open_data(
     settings = Reading.of(recipe).model_copy(update={"pretraining": find_pretraining(recipe.model)})
     seed = recipe.training.seed
     if given is None and settings.path is None:
-        raise InputError("There is no data yet. Choose a file or an example, or set data.path.")
+        in_code = ", or define datasets() in the model file" if recipe.model.is_code else ""
+        raise InputError(f"There is no data yet. Choose a file or an example, or set data.path{in_code}.")
     if given is None and identify(str(settings.path), settings)[1] == "text":
         as_text = settings.model_copy(update={"format": "text"})
         paths = [identify(path, as_text)[0] for path in data_paths(recipe).values()]

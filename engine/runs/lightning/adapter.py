@@ -1,6 +1,7 @@
 """A LightningModule's methods as the functions that a run calls."""
 
 import inspect
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -18,6 +19,8 @@ from trainreel.engine.runs.lightning.manual import Intercepted, ManualOptimizer
 from trainreel.engine.runs.lightning.stand_in import StandInTrainer
 from trainreel.engine.tasks.metrics import is_reserved
 from trainreel.engine.training.updaters.base import Place, Updater
+
+_IS_LOSS = re.compile(r"(?i)((val|valid|validation|eval|logged)[\W_])?(total[\W_])?loss([\W_](val|valid|validation))?")
 
 
 class LightningAdapter:
@@ -69,14 +72,15 @@ class LightningAdapter:
         return logged | {"loss": loss}
 
     def validation_step(self, model: Any, batch: Any) -> Any:
-        """The loss is what the step returns, or else what it logs as one, or else that of `training_step`."""
+        """The loss is the logged `val_loss`, or else what the step returns, or else that of `training_step`."""
         if not self._validates:
             return self.training_step(model, batch)
         given, logged = self._call(model, "validation_step", batch)
         loss = given.get("loss") if isinstance(given, Mapping) else given
-        if not (isinstance(loss, Tensor) and loss.numel() == 1):
-            names = sorted((name for name in logged if name.endswith("loss")), key=len)
-            loss = logged[names[0]] if names else self.training_step(model, batch)["loss"]
+        if names := [name for name in logged if _IS_LOSS.fullmatch(name)]:
+            loss = logged[names[0]]
+        elif not (isinstance(loss, Tensor) and loss.numel() == 1 and not _is_logged_as_other(loss, logged)):
+            loss = self.training_step(model, batch)["loss"]
         return logged | {"loss": loss[0] if isinstance(loss, tuple) else loss}
 
     @contextmanager
@@ -156,6 +160,11 @@ class LightningAdapter:
         self._losses.append(loss)
         if self._manual is not None and self._manual.is_stepping:
             loss.backward(*args, **kwargs)
+
+
+def _is_logged_as_other(value: Tensor, logged: Mapping[str, Any]) -> bool:
+    """Say whether what a step returns is a metric that it has logged under a name that is no loss's, as an accuracy."""
+    return any(each is value and "loss" not in name.lower() for name, each in logged.items())
 
 
 def _clip(optimizer: Any, gradient_clip_val: float, gradient_clip_algorithm: str | None = None) -> None:

@@ -6,10 +6,12 @@ from typing import Any
 
 from trainreel.engine.data.description import DataDescription, Preprocessing
 from trainreel.engine.errors import InputError, listing
+from trainreel.engine.models.code import user_errors
 from trainreel.engine.models.specs import model_spec
 from trainreel.engine.runs.lightning.adapter import LightningAdapter
 from trainreel.engine.runs.lightning.hooks import (
     DATA_HOOKS,
+    data_module_in,
     gives_loaders,
     has_written,
     loaders_of,
@@ -32,6 +34,9 @@ def with_lightning_data(user: UserObjects, recipe: Recipe) -> UserObjects:
         # The run's own model is built later, under its seed. This one is asked only for the data.
         nothing = Preprocessing(task=next(iter(TASKS)), inputs=(), target=(), stored_shape=(1,))
         source = user.model or model_spec(recipe.model, nothing, user.module, fresh=False).build()
+    elif user.data is None and recipe.data.path is None and user.module and (found := data_module_in(user.module)):
+        with user_errors(f"{found.__name__}() failed, so define datasets() to return one"):
+            source = found()
     if not gives_loaders(source):
         return user
     others = (

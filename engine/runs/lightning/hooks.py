@@ -45,6 +45,17 @@ def lightning_class_in(module: ModuleType, name: str) -> type | None:
     return next(filter(trains_itself, candidates), None)
 
 
+def data_module_in(module: ModuleType) -> type | None:
+    """Return a model file's LightningDataModule, if it has just one."""
+    classes = {each for each in vars(module).values() if isinstance(each, type) and not _is_lightnings(each)}
+    found = [each for each in classes if any(map(_is_data_module, each.__mro__))]
+    return found[0] if len(found) == 1 else None
+
+
+def _is_data_module(kind: type) -> bool:
+    return _is_lightnings(kind) and kind.__name__ == "LightningDataModule"
+
+
 def uncalled_hooks(kind: type, called: Iterable[str]) -> list[str]:
     """Return the hooks that a module has written, and that Lightning would call but a run does not."""
     lightnings = {name for base in kind.__mro__ if _is_lightnings(base) for name in vars(base)}

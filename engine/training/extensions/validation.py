@@ -59,18 +59,18 @@ class BestWeights:
         """How many times there has been a new best."""
         self.misses = 0
         """Validations in a row that did not beat it."""
-        self._sign = sign
+        self.sign = sign
         self._lowest = math.inf
 
     def offer(self, measurement: Measurement, parts: TrainedParts) -> NewBest | None:
         """Copy the model's weights if the measurement beats the best so far."""
         value = measurement.values.get(self.metric, math.nan)
-        if not math.isfinite(value) or self._sign * value >= self._lowest - _MARGIN:
+        if not math.isfinite(value) or self.sign * value >= self._lowest - _MARGIN:
             self.misses += 1
             return None
         self.step = measurement.step
         self.weights = {name: cpu_copy(tensor) for name, tensor in parts.weights().items()}
-        self._lowest = self._sign * value
+        self._lowest = self.sign * value
         self.count += 1
         self.misses = 0
         return NewBest(measurement.step, self.metric, value)

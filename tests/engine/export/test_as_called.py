@@ -132,7 +132,7 @@ def test_a_run_with_its_own_step_exports_as_that_calls_the_model_and_predicts_fr
         assert export_weights("a.reel", name, model=Siamese())["largest_difference"] == 0
     torch.testing.assert_close(torch.export.load("m.pt2").module()(a, b), model(a, b))
     assert main(["predict", "a.reel", "new.csv", "--out", "p.csv"]) != 0
-    assert "own step knows how data reaches its model" in capsys.readouterr().err
+    assert "own code knows how data reaches its model" in capsys.readouterr().err
 
 
 def test_a_run_whose_step_never_calls_forward_exports_only_its_weights():

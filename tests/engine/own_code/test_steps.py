@@ -280,7 +280,7 @@ def test_a_files_step_trains_on_a_data_file_and_its_loss_is_then_only_a_helper()
 def test_a_lazy_model_that_has_been_trained_is_not_taken_for_another():
     model = nn.LazyLinear(3)
     train(rows(), "a.reel", SHORT, model=model)
-    assert resume("a.reel", {"stop.max_steps": 13}, data=rows(), model=model)["notes"] == []
+    assert "other code" not in texts(resume("a.reel", {"stop.max_steps": 13}, data=rows(), model=model))
 
 
 def test_predictions_take_the_model_that_a_run_was_handed():
