@@ -198,5 +198,5 @@ def test_a_knob_is_set_edited_and_printed(trainreel):
     )
     settings = ["--set", "data.path=data.npz", "--set", "stop.max_steps=3", "--set", "knobs.beta=2"]
     printed = trainreel("train", "net.py:net", "--out", "a.reel", *settings, "--at", "1:knobs.beta=3").out
-    assert "Knobs        beta 2\n" in printed
+    assert "Knobs        beta 3\n" in printed  # as the run ended
     assert "step 1: beta → 3" in printed

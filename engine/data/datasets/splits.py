@@ -94,7 +94,7 @@ class DatasetSplit:
     def _order(self, epoch: int, shuffled: bool, seed: int) -> Any:
         if self.given.sampler is None:
             is_mixed = shuffled and self.stream is None
-            return seeded(self.seed, "order", epoch).permutation(self.rows) if is_mixed else np.arange(self.rows)
+            return seeded(self.seed, "order", epoch).permutation(self.rows) if is_mixed else range(self.rows)
         sampler = copy.copy(self.given.sampler)
         if isinstance(getattr(sampler, "generator", None), torch.Generator):  # whose state no snapshot has
             sampler.generator = torch.Generator().manual_seed(seed)

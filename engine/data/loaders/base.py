@@ -53,12 +53,12 @@ class BatchLoader(ABC):
     def expect(self, coming: Iterator[list[Span]], certain: int) -> None:  # noqa: B027 - few loaders need to know
         """Take note of the batches that will probably be asked for next, in order to read them ahead.
 
-        The first `certain` of them, up to the epoch's end, will be asked for if the loader `holds_batches`.
+        No more than `certain` of them are asked for before something else runs, which may change the Dataset.
         """
 
     @property
     def holds_batches(self) -> bool:
-        """Whether it has read batches ahead that should be used before anything else runs."""
+        """Whether it has read batches ahead, which the next `expect` would throw away."""
         return False
 
     @abstractmethod

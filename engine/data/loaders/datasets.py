@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils.data import default_collate
 
 from trainreel.engine.data.datasets.reading import Request
 from trainreel.engine.data.datasets.splits import DatasetSplit, Places, read_batches
@@ -84,7 +85,8 @@ class DatasetLoader(BatchLoader):
         began, count = self._burst
         fitting = int(count * _BURST_SECONDS / max(perf_counter() - began, 1e-6))
         wanted = [spans]
-        if next(self._coming, None) == spans:
+        # A collate function of the user's may fill the same memory for each batch.
+        if self._train.given.collate is default_collate and next(self._coming, None) == spans:
             for following in islice(self._coming, max(min(fitting, 2 * count, _LONGEST_BURST, self._certain) - 1, 0)):
                 if following[0].epoch != spans[0].epoch:
                     break

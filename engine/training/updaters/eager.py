@@ -32,7 +32,7 @@ class EagerUpdater(Updater):
             if self.average is not None:
                 self.average.update()
             times.append(clock.seconds())
-            is_late = times[-1] >= deadline and not self.loader.holds_batches
+            is_late = times[-1] >= deadline + (base.BLOCK_SECONDS if self.loader.holds_batches else 0)
             is_last = len(times) == at_most or after.epoch != first_epoch or is_late
             # A user's optimizer has no flat buffer to add up. Until the last step, its gradient's norm stands in.
             if is_last or not is_own:

@@ -261,3 +261,25 @@ def test_a_dataset_past_the_limit_is_refused_at_once():
     huge = type("Huge", (Rows,), {"__len__": lambda self: 10**10})
     with pytest.raises(InputError, match="10,000,000,000 samples, and the limit is"):
         train(huge(), "a.reel", **recording([]))
+
+
+def test_a_collate_function_may_fill_the_same_memory_each_time():
+    room, seen = torch.zeros(6, dtype=torch.int64), []
+
+    def step(model, batch):
+        seen.extend(batch.tolist() if model.training else [])
+        return model.bias.sum()
+
+    def collate(samples):
+        return room[: len(samples)].copy_(torch.stack([number for _, number in samples]))
+
+    settings = ALL_ROWS | {"training.batch_size": 6, "training.shuffle": False, "stop.max_epochs": 1}
+    train(numbered(), "a.reel", settings, model=linear(), training_step=step, collate_fn=collate)
+    assert seen[-60:] == list(range(60))
+
+
+def test_reading_ahead_never_holds_a_block_past_its_time(monkeypatch):
+    monkeypatch.setattr("trainreel.engine.training.updaters.base.BLOCK_SECONDS", 0)
+    blocks, settings = [], ALL_ROWS | {"training.batch_size": 2, "training.accumulate": 2, "stop.max_epochs": 1}
+    train(Rows(), "a.reel", settings, post_batch=lambda facts: blocks.append(len(facts["step"])), **recording([]))
+    assert blocks == [1] * 15
