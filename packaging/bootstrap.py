@@ -138,7 +138,7 @@ def provide_torch() -> None:
     pip_install(PROGRAMS, *wanted, "--extra-index-url", f"{torch_builds.INDEX}/{chosen}", advice=advice)
 
 
-def install(extras: str) -> None:
+def install(extras: str, *pip_options: str) -> None:
     """Install Trainreel into .venv, unless the same requirements are installed already."""
     provide_torch()
     wanted = hashlib.sha256(bytes(ROOT) + (ROOT / "pyproject.toml").read_bytes() + CONSTRAINTS.read_bytes()).hexdigest()
@@ -146,7 +146,7 @@ def install(extras: str) -> None:
     if stamp.exists() and stamp.read_text() == wanted:
         return
     print("Installing into .venv. The first time takes a few minutes.", file=sys.stderr)
-    pip_install(PROGRAMS, "--editable", f".{extras}")
+    pip_install(PROGRAMS, "--editable", f".{extras}", *pip_options)
     stamp.write_text(wanted)
 
 
@@ -204,7 +204,13 @@ def run_checks(commands: list[list[str]]) -> int:
             "Git has checked the links in packaging/typing out as plain files. On Windows, turn on Developer Mode, "
             "and clone again with: git clone -c core.symlinks=true"
         )
-    install("[test]")
+    install("[test]", "--no-compile")
+    # pip compiles on one core, and not Trainreel's source, which each process of the tests would then compile anew
+    # where PYTHONDONTWRITEBYTECODE is set. This uses every core, while the first checks run.
+    folders = [ENVIRONMENT, "api", "cli", "engine", "gui"]
+    compiling = subprocess.Popen(
+        [PROGRAMS / "python", "-W", "ignore", "-m", "compileall", "-qq", "-j0", *folders], cwd=ROOT
+    )
     failed = []
     for program, *options in commands:
         environment = os.environ | {"PYTHONUTF8": "1"}  # on Windows, files and pipes are otherwise in a code page
@@ -212,6 +218,7 @@ def run_checks(commands: list[list[str]]) -> int:
             environment["PYTHONPATH"] = str(LINKS)
         if subprocess.call([PROGRAMS / program, *options], cwd=ROOT, env=environment):
             failed.append(" ".join([program, *options]))
+    compiling.wait()
     print(f"Failed: {', '.join(failed)}" if failed else "All checks passed.")
     return 1 if failed else 0
 
