@@ -97,13 +97,12 @@ class ResultsView(View):
         confusion, fit, table = answers.pairs, answers.fit, answers.table()
         set_choices(self.target, dict(enumerate(fit.names)) if fit and len(fit.names) > 1 else {})
         target = self.target.currentData() or 0
-        self.headline.setText(
-            answers.summary(target) or f"Mean loss of a sample {metric_text('loss', answer.losses.mean())}"
-        )
-        self.why.setVisible(not answers.summary(target))
+        summary = answers.summary(target)
+        self.headline.setText(summary or f"Mean loss of a sample {metric_text('loss', answer.losses.mean())}")
+        self.why.setVisible(not summary)
         self._step.setText(f"{len(answer.losses):,} rows, at step {answer.step:,}")
         self.whole.setVisible(confusion is not None and _CLOSE_UP < len(confusion.names) <= _MOST_CLASSES)
-        self._layout.setStretch(2, 1 if answers.summary(target) else 0)
+        self._layout.setStretch(2, 1 if summary else 0)
         self.surface.setVisible(surface is not None)
         self.matrix.setVisible(confusion is not None)
         self.classes.setVisible(table is not None)
