@@ -1,11 +1,27 @@
-"""The text of SOURCE, --set and --at. The settings are imported only when needed, so that `--help` is instant."""
+"""The arguments that commands share, and their text. Settings are imported when needed, so `--help` is instant."""
 
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
 
 from trainreel.engine.errors import InputError
 
 if TYPE_CHECKING:
     from trainreel.engine.settings.recipe import Recipe
+
+Source = Annotated[str, typer.Argument(metavar="SOURCE", help="A recipe, data, file.py:name or example:NAME.")]
+Experiment = Annotated[Path, typer.Argument(metavar="X.reel", help="The experiment.")]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting; `trainreel settings` lists them.")
+]
+Edits = Annotated[
+    list[str] | None, typer.Option("--at", metavar="STEP:KEY=VALUE", help="An edit, applied once STEP steps are done.")
+]
+RunId = Annotated[int | None, typer.Option("--run", metavar="ID", help="The run; the newest by default.")]
+Trust = Annotated[bool, typer.Option("--trust-code", help="Agree to run the Python code that the file names.")]
+Weights = Annotated[Literal["best", "last"] | None, typer.Option(help="By default, what stop.restore_best selects.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
 def changes(settings: list[str] | None) -> dict[str, str]:

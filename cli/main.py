@@ -5,12 +5,23 @@ from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from trainreel.cli import BAD_INPUT, FAILED, INTERRUPTED
-from trainreel.cli.arguments import changes, read_recipe
+from trainreel.cli.arguments import (
+    Edits,
+    Experiment,
+    Json,
+    RunId,
+    Settings,
+    Source,
+    Trust,
+    Weights,
+    changes,
+    read_recipe,
+)
 from trainreel.cli.streams import guarded_streams, printing_to_log, unescaped
 from trainreel.engine.error_log import logged
 from trainreel.engine.errors import Cancelled, InputError, explain, listing
@@ -18,19 +29,6 @@ from trainreel.engine.runs.signals import interrupting_on_signals
 from trainreel.engine.user_frames import arose_in_model_file
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-
-Source = Annotated[str, typer.Argument(metavar="SOURCE", help="A recipe, data, file.py:name or example:NAME.")]
-Experiment = Annotated[Path, typer.Argument(metavar="X.reel", help="The experiment.")]
-Settings = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting; `trainreel settings` lists them.")
-]
-Edits = Annotated[
-    list[str] | None, typer.Option("--at", metavar="STEP:KEY=VALUE", help="An edit, applied once STEP steps are done.")
-]
-RunId = Annotated[int | None, typer.Option("--run", metavar="ID", help="The run; the newest by default.")]
-Trust = Annotated[bool, typer.Option("--trust-code", help="Agree to run the Python code that the file names.")]
-Weights = Annotated[Literal["best", "last"] | None, typer.Option(help="By default, what stop.restore_best selects.")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
 @app.callback(invoke_without_command=True)

@@ -17,9 +17,13 @@ _LOGS: dict[Table, type[Measurement | Note]] = {"measurements": Measurement, "no
 class Request(Record):
     """A command for a live run, from another process."""
 
-    command: Literal["edit", "pause", "proceed", "step", "stop"]
+    command: Literal["edit", "pause", "proceed", "step", "stop", "roll_back"]
     setting: str = ""
     value: Any = None
+    step: int = 0
+    """For `roll_back`: the snapshot that a watched loop goes on from, as a new run."""
+    changes: dict[str, Any] = {}
+    """For `roll_back`: the edits that the new run begins with."""
 
 
 class Cursor(Record):
@@ -66,7 +70,7 @@ class Follower:
 
     def send(self, request: Request) -> None:
         """Leave a command in the file. It is among `waiting()` until the run's writer has taken it."""
-        if reason := self.run.why_not("steer"):
+        if reason := self.run.why_not("roll_back" if request.command == "roll_back" else "steer"):
             raise InputError(reason)
         if request.command == "edit" and request.setting not in self.run.live_settings:
             raise InputError(f"{request.setting} cannot change during this run. Start a new run to change it.")

@@ -22,7 +22,7 @@ from trainreel.engine.experiment.reel import read_outcome, rewrite, update_outco
 from trainreel.engine.experiment.run_file import RunFile, Write
 from trainreel.engine.experiment.store import CannotWrite
 from trainreel.engine.experiment.tables import Body, Table, Transaction
-from trainreel.engine.settings.recipe import Edit, Recipe
+from trainreel.engine.settings.recipe import Edit
 
 _COMMIT_SECONDS = 1.0
 _LOOK_SECONDS = 0.25
@@ -166,8 +166,8 @@ class Recorder:
         `state` must not change afterwards. `hash_weights` is called on the writer's thread.
         """
         header = self._header
-        recipe, plans = (header.recipe, header.plans) if isinstance(header, Header) else (Recipe(), ())
-        budget = recipe.training.snapshot_budget_mb * 2**20
+        plans = header.plans if isinstance(header, Header) else ()
+        budget = header.recipe.training.snapshot_budget_mb * 2**20
         kept = {outcome.best_step or 0, *(plan.step for plan in plans)}
 
         def thin(transaction: Transaction) -> None:

@@ -4,18 +4,20 @@ import hashlib
 import json
 import math
 from dataclasses import KW_ONLY, dataclass, field
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, computed_field
 
 from trainreel.engine.data.description import SPLITS, DataDescription, SplitName
 from trainreel.engine.errors import InputError
+from trainreel.engine.experiment.abilities import Ability, why_external_run_cannot
+from trainreel.engine.settings.optimizer import OWN
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Edit, Recipe
 
 _Limit = Literal["loss_goal", "min_loss_decrease", "patience", "max_seconds", "max_steps", "max_epochs"]
 StopReason = Literal[_Limit, "diverged", "stopped", "failed", "interrupted", "finished", "pruned"]
-Ability = Literal["resume", "branch", "verify", "export_weights", "steer"]
 Scores = dict[str, float | dict[str, float]]
 
 
@@ -96,6 +98,11 @@ class Group(Record):
     definition: dict[str, JsonValue] = {}
 
 
+def now() -> str:
+    """Return the time as a header's `started` holds it."""
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
 class BaseHeader(Record):
     """What is known before step 1 of any run."""
 
@@ -115,6 +122,21 @@ class ExternalHeader(BaseHeader):
     abilities: tuple[Ability, ...] = ()
     settings: dict[str, JsonValue] = {}
     """The settings that can be steered, with their values at the start."""
+    fixed: dict[str, JsonValue] = {}
+    """Any other settings that apply to it, such as `stop.monitor`."""
+    model: ModelDescription | None = None
+    optimizer: str = ""
+    """The class names of its optimizers."""
+    device: str = ""
+    ranks: int = 1
+    expected_steps: int | None = None
+    """The step at which its loop means to end, if that is known."""
+
+    @property
+    def recipe(self) -> Recipe:
+        """Its first settings, in the form that viewers know. It names no data and no model, so it trains nothing."""
+        own = {"optimizer.kind": OWN, "optimizer.clip_norm": "off", "stop.max_steps": self.expected_steps or "off"}
+        return Recipe().changed(own | self.fixed | self.settings).completed(None)
 
 
 class Header(BaseHeader):
@@ -177,6 +199,8 @@ class Note(Record):
     text: str
     refused: str = ""
     """The setting, if this is the answer to an edit from another process."""
+    command: str = ""
+    """The command that this logs, such as `pause`. It belongs in the log, and is no news to whoever sent it."""
     is_warning: bool = False
     """Whether a Python program that trains is told of it too, through `logging`."""
 
@@ -243,16 +267,18 @@ class Run:
 
     def why_not(self, ability: Ability) -> str:
         """Return the reason that the run cannot do this, or "" if it can."""
-        if isinstance(self.metadata, ExternalHeader) and ability not in self.metadata.abilities:
-            action = "export the weights of" if ability == "export_weights" else ability
-            return f"Trainreel cannot {action} run {self.id}, which it only {self.metadata.kind}."
+        if isinstance(self.metadata, ExternalHeader):
+            is_able = ability in self.metadata.abilities
+            return "" if is_able else why_external_run_cannot(ability, self.id, self.metadata.kind)
+        if ability == "roll_back":
+            return f"Run {self.id} needs no rolling back, since it can be rewound exactly. Branch it instead."
         if ability == "resume" and self.outcome.stop_reason == "diverged":
             return f"Run {self.id} cannot go on. {self.outcome.message}"
         return ""
 
     def settings_at(self, step: int) -> Recipe:
         """Return the recipe with the values as last typed, once the edits up to `step` have applied."""
-        return self.header.recipe.edited(edit for edit in self.edits if edit.step <= step)
+        return self.metadata.recipe.edited(edit for edit in self.edits if edit.step <= step)
 
     def as_recipe(self, steps: int) -> Recipe:
         """Return the recipe that trains this run's first steps again, at full speed."""

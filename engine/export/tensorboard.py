@@ -32,7 +32,7 @@ def export_events(reel: Reel, number: int | None, out: Path) -> Written:
     if out.is_dir():
         out = out / f"{reel.path.stem}-run{run.id}" / f"events.out{SUFFIX}"
     refuse_replacing_inputs(out, reel)
-    began = datetime.fromisoformat(run.header.started).timestamp()
+    began = datetime.fromisoformat(run.metadata.started).timestamp()
     with replacing(out, make_folder=True) as scratch, scratch.open("wb") as file:
         writer = RecordWriter(file)
         writer.write(Event(wall_time=began, file_version="brain.Event:2").SerializeToString())

@@ -30,8 +30,8 @@ def pools(timelines: Sequence[Timeline]) -> list[list[Timeline]]:
     groups: dict[object, list[Timeline]] = defaultdict(list)
     for timeline in timelines:
         run = timeline.run
-        if run.header.group and not run.outcome.went_wrong and run.outcome.stop_reason not in _CUT_SHORT:
-            groups[run.header.group, repr([edit for edit in timeline.edits if edit.steers])].append(timeline)
+        if run.metadata.group and not run.outcome.went_wrong and run.outcome.stop_reason not in _CUT_SHORT:
+            groups[run.metadata.group, repr([edit for edit in timeline.edits if edit.steers])].append(timeline)
     return [group for group in groups.values() if len(group) > 1]
 
 

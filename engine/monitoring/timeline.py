@@ -103,7 +103,7 @@ class Timeline:
         self._history = history
         self._envelopes: dict[str, Envelope] = defaultdict(Envelope)
         self.refresh(run)
-        self.rows = DisplayRows(run.header.recipe.training.display_period, self.edits)
+        self.rows = DisplayRows(run.metadata.recipe.training.display_period, self.edits)
         self.rows.update(history.steps)
 
     @property

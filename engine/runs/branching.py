@@ -8,12 +8,12 @@ from trainreel.engine.errors import CheckFailed
 from trainreel.engine.experiment.following import Recorded
 from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.recorder import Recorder
-from trainreel.engine.experiment.records import Origin, Run
+from trainreel.engine.experiment.records import Origin, Run, now
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.store import Damaged
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.runs.branch_request import BranchRequest
-from trainreel.engine.runs.building import BuiltRun, now
+from trainreel.engine.runs.building import BuiltRun
 from trainreel.engine.runs.replay import nearest_snapshot, replay
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.training.trainer import Trainer

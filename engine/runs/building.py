@@ -3,7 +3,6 @@
 from collections.abc import Callable, Container, Mapping
 from contextlib import ExitStack
 from dataclasses import KW_ONLY, dataclass, field, replace
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from trainreel.engine.data.seeding import python_and_numpy_kept, seed_python_and
 from trainreel.engine.data.source import Source
 from trainreel.engine.errors import Cancelled, DataChanged, DataMoved, InputError, Unfit
 from trainreel.engine.experiment.events import Activity, EventListener
-from trainreel.engine.experiment.records import Code, Header, Note, Run
+from trainreel.engine.experiment.records import Code, Header, Note, Run, now
 from trainreel.engine.models import trust
 from trainreel.engine.models.backbones import check_download
 from trainreel.engine.models.code import gather_code, running_code
@@ -269,7 +268,3 @@ def relocated(run: Run, changes: Mapping[str, Any]) -> tuple[Run, dict[str, Any]
     places = {key: value for key, value in changes.items() if key != "schedules" and find_setting(key).key in PATH_KEYS}
     header = run.header.model_copy(update={"recipe": anchored(run.header.recipe.changed(places), Path.cwd())})
     return replace(run, metadata=header), {key: value for key, value in changes.items() if key not in places}
-
-
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")

@@ -35,7 +35,7 @@ class RemoteCommands:
         elif request.command == "edit":
             self.edited.add(request.setting)
             self.commands.send(Change(request.setting, request.value))
-        else:
+        elif request.command != "roll_back":  # which only a watched loop is sent
             self.commands.send(request.command)
 
 

@@ -203,7 +203,7 @@ class RunCommands:
         LabelDialog(run, self._window).open()
 
     def delete(self, run: OpenRun) -> None:
-        origins = [other.record.header.origin for other in run.experiment.runs.values()]
+        origins = [other.record.metadata.origin for other in run.experiment.runs.values()]
         branches = " Its branches stay whole." if any(origin and origin.run == run.id for origin in origins) else ""
         text = f"Delete {run.record.title}, with its curves and weights? This cannot be undone.{branches}"
         ask_to_destroy(self._window, "Delete", text, partial(run.experiment.delete, run))

@@ -161,7 +161,7 @@ class CurvesPanel(QWidget):
             self._offer(button_text(metric_title(name)), shown, partial(self._choose, name))
         self.metrics.addSeparator()
         self._offer("Baselines", self._shows_baselines, self._show_baselines)
-        if any(timeline.run.header.group for timeline in self._session.experiment.shown):
+        if any(timeline.run.metadata.group for timeline in self._session.experiment.shown):
             self._offer("Mean over seeds", self._session.pools_seeds, self._session.set_pooling)
 
     def _offer(self, title: str, checked: bool, toggled: Callable[[bool], None]) -> None:

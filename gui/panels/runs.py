@@ -86,7 +86,7 @@ class RunsPanel(QWidget):
         self.show_test.setVisible(selected is not None and selected.record.header.data.rows["test"] > 0)
 
     def _arrange(self) -> None:
-        origins = {number: run.record.header.origin for number, run in self._session.experiment.runs.items()}
+        origins = {number: run.record.metadata.origin for number, run in self._session.experiment.runs.items()}
         parents = {number: origin.run if origin else None for number, origin in origins.items()}
         if parents == self._parents:
             return

@@ -319,6 +319,6 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
 
 
 def _shared(timeline: Timeline, shown: Runs) -> int:
-    origin = timeline.run.header.origin
+    origin = timeline.run.metadata.origin
     parent = next((other for other in shown if origin and other.run.id == origin.run), None)
     return min(origin.step, len(parent.steps)) if origin and parent else 0

@@ -121,7 +121,7 @@ def test_runs_say_what_they_can_do():
     assert refused == [[], ["resume"], ["resume", "branch", "verify"], list(abilities)]
     assert [REEL.run(run).live_settings for run in (3, 4)] == [["knobs.beta"], []]
     assert {"optimizer.rho", "model.hidden"} & set(REEL.run(1).live_settings) == {"optimizer.rho"}
-    assert REEL.run(3).why_not("verify") == "Trainreel cannot verify run 3, which it only watched."
+    assert REEL.run(3).why_not("verify").startswith("Trainreel cannot verify run 3, which it only watched. The data")
     with pytest.raises(InputError, match=r"optimizer\.rho cannot change"):
         Follower(REEL, 3).send(Request(command="edit", setting="optimizer.rho", value=0.5))
     with pytest.raises(InputError, match="cannot steer run 4"):
