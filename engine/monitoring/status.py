@@ -1,10 +1,12 @@
 """Progress, speed and time left, in words, from the steps that a viewer has seen."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from trainreel.engine.experiment.events import Started
+from trainreel.engine.experiment.records import Header
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import duration_text
 
@@ -26,9 +28,11 @@ def position_of(timeline: Timeline) -> RunStatus:
     steps, stop = timeline.steps, timeline.settings.stop
     epoch, seconds = (float(column[-1]) if len(steps) else 0.0 for column in (steps.epoch, steps.seconds))
     done = [(epoch, stop.max_epochs), (len(steps), stop.max_steps), (seconds, stop.max_seconds)]
-    shares = [amount / limit for amount, limit in done if isinstance(limit, int | float)]
+    shares = [amount / limit for amount, limit in done if isinstance(limit, int | float) and math.isfinite(amount)]
     of_epochs, of_steps = (f" of {limit:,.12g}" if isinstance(limit, int | float) else "" for _, limit in done[:2])
-    position = f"epoch {epoch:,.1f}{of_epochs}, step {len(steps):,}{of_steps}"
+    position = f"step {len(steps):,}{of_steps}"
+    if math.isfinite(epoch):
+        position = f"epoch {epoch:,.1f}{of_epochs}, {position}"
     return RunStatus(position, min(max(shares), 1) if shares else None)
 
 
@@ -37,7 +41,9 @@ class StatusGauge:
 
     def __init__(self, started: Started) -> None:
         self._samples_per_epoch = started.samples_per_epoch
-        self._unit = started.run.header.data.preprocessing.traits.speed_unit
+        header = started.run.metadata
+        self._unit = header.data.preprocessing.traits.speed_unit if isinstance(header, Header) else None
+        """What the speed counts, or None if the samples are not known, and it counts steps."""
 
     def read(self, timeline: Timeline) -> RunStatus:
         """Return the run's status. Its speed is that of the last few seconds, validation included."""
@@ -48,11 +54,15 @@ class StatusGauge:
         since = min(int(np.searchsorted(steps.seconds, steps.seconds[-1] - _RECENT_SECONDS)), len(steps) - 2)
         elapsed = max(float(steps.seconds[-1] - steps.seconds[since]), 1e-9)
         epochs_a_second = float(steps.epoch[-1] - steps.epoch[since]) / elapsed
+        steps_a_second = (len(steps) - 1 - since) / elapsed
         limits = [
             (stop.max_epochs, steps.epoch[-1], epochs_a_second),
-            (stop.max_steps, len(steps), (len(steps) - 1 - since) / elapsed),
+            (stop.max_steps, len(steps), steps_a_second),
             (stop.max_seconds, steps.seconds[-1], 1.0),
         ]
         left = [max(limit - done, 0) / rate for limit, done, rate in limits if isinstance(limit, int | float)]
-        speed = f"{epochs_a_second * self._samples_per_epoch:,.0f} {self._unit}/s"
+        if self._unit is None:
+            speed = f"{steps_a_second:,.{0 if steps_a_second >= 100 else 2}f} steps/s"
+        else:
+            speed = f"{epochs_a_second * self._samples_per_epoch:,.0f} {self._unit}/s"
         return replace(status, speed=speed, time_left=f"{duration_text(min(left))} left" if left else "no time limit")

@@ -91,6 +91,7 @@ class FileCommands(QObject):
             recipe = load_recipe(path)
             if recipe.data.path is None:  # a recipe of settings alone applies to the open data
                 recipe = recipe.changed({"data.path": experiment.draft.recipe.data.path})
+            experiment.show_draft()
             experiment.draft.load(recipe, touched=True)
 
         ask_to_open(self._window, "Load a recipe", partial(self._attempt, load), "Recipes (*.toml *.json)")

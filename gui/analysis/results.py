@@ -85,7 +85,7 @@ class ResultsView(View):
         if run is None:
             return _NO_RUN
         if not run.traits.judges_rows:
-            return _NO_ROWS
+            return run.record.why_not("run_model") or _NO_ROWS
         split, which = self.split.currentData(), self.weights.currentData()
         # By index, so that the picture stays up when the present weights become the best or the last.
         options = split, self.weights.currentIndex()
@@ -121,7 +121,7 @@ class ResultsView(View):
         self._show_samples(answer)
 
     def _offer_choices(self, run: OpenRun | None) -> None:
-        rows = run.record.header.data.rows if run else {}
+        rows = run.rows if run else {}
         set_choices(self.split, {split: title for split, title in _SPLITS.items() if rows.get(split)})
         set_choices(self.weights, _weight_choices(run) if run else {})
         if run is None:

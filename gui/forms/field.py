@@ -64,7 +64,7 @@ class Field(QWidget):
     def refresh(self) -> None:
         session, key = self._session, self.setting.key
         draft = session.draft
-        recipe, has_own_model = draft.shown, bool(session.experiment.handed_model)
+        recipe, has_own_model = session.experiment.settings_in_form, bool(session.experiment.handed_model)
         unused, locked = (
             _why_unused(key, draft, session.previewer.preview, has_own_model=has_own_model),
             self._why_locked(),

@@ -141,7 +141,7 @@ class SettingsForm(QWidget):
 
     def _list_knobs(self) -> None:
         """Keep a field for each knob that the form's settings have, in the Tab order where it is shown."""
-        keys = list(filter(is_knob, self._session.draft.shown.settings))
+        keys = list(filter(is_knob, self._session.experiment.settings_in_form.settings))
         if set(keys) == {field.setting.key for field in self.knobs.fields}:
             return
         old = {field.setting.key: self.fields.pop(field.setting.key) for field in self.knobs.fields}

@@ -8,6 +8,7 @@ from typing import cast, get_args
 from PySide6.QtCore import QEvent, Qt
 from PySide6.QtWidgets import QCheckBox, QComboBox, QMenu, QSlider, QStackedWidget, QToolButton, QWidget
 
+from trainreel.engine.experiment.records import Header
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import is_setting, metric_title
 from trainreel.engine.tasks.answers import Baseline
@@ -121,7 +122,8 @@ class CurvesPanel(QWidget):
 
     def _expect_blow_up(self) -> None:
         """Switch to a log scale if a run has blown up, since on a linear one it flattens everything else."""
-        curves = [shown.steps.metrics["loss"].values for shown in self._session.experiment.shown if len(shown.steps)]
+        each_loss = [shown.steps.metrics.get("loss") for shown in self._session.experiment.shown]
+        curves = [loss.values[loss.weights > 0] for loss in each_loss if loss is not None and loss.weights.any()]
         if not all(losses.max() <= _BLOW_UP * abs(losses[0]) for losses in curves):  # NaN counts too
             self.log.setChecked(True)
 
@@ -195,5 +197,8 @@ def _repeats_loss(timeline: Timeline, name: str) -> bool:
 
 def _expected_metrics(timeline: Timeline) -> list[str]:
     """Return the metrics that the first step will bring, so that the plots need not be built again then."""
+    header = timeline.run.metadata
+    if not isinstance(header, Header):
+        return []
     rate = [] if timeline.settings.method.full_batch else ["learning_rate"]
-    return [*timeline.run.header.data.preprocessing.traits.metrics, *rate]
+    return [*header.data.preprocessing.traits.metrics, *rate]

@@ -1,5 +1,6 @@
 """The tabs under the curves: a row for each display period, and what a language model wrote."""
 
+import math
 from bisect import bisect_right
 from operator import attrgetter
 from typing import Any
@@ -80,7 +81,8 @@ class LogModel(QAbstractTableModel):
         if kind == "step":
             return f"{end:,}"
         if kind == "epoch":
-            return f"{timeline.steps.epoch[end - 1]:.2f}"
+            epoch = timeline.steps.epoch[end - 1]
+            return f"{epoch:.2f}" if math.isfinite(epoch) else ""
         if kind == "train" and is_setting(name):  # a mean would be a value that no step used
             return metric_text(name, timeline.steps.metrics[name].values[end - 1])
         if kind == "train":

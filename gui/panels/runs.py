@@ -1,11 +1,13 @@
 """The experiment's runs and branches, and the selected one's result."""
 
+from pathlib import PurePath
+
 from PySide6.QtCore import QEvent, Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QCheckBox, QHeaderView, QToolButton, QTreeWidget, QTreeWidgetItem, QWidget
 
 from trainreel.engine.data.description import SplitName
-from trainreel.engine.experiment.records import Scores
+from trainreel.engine.experiment.records import ExternalHeader, Scores
 from trainreel.engine.monitoring.comparison import pooled_scores
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import headline_metric, metric_text, metric_title
@@ -83,7 +85,7 @@ class RunsPanel(QWidget):
         self.tree.blockSignals(False)
         selected = session.selected
         self.result.setText("\n\n".join(filter(None, self._describe(selected))) if selected else "No runs yet.")
-        self.show_test.setVisible(selected is not None and selected.record.header.data.rows["test"] > 0)
+        self.show_test.setVisible(selected is not None and selected.rows.get("test", 0) > 0)
 
     def _arrange(self) -> None:
         origins = {number: run.record.metadata.origin for number, run in self._session.experiment.runs.items()}
@@ -101,8 +103,8 @@ class RunsPanel(QWidget):
 
     def _describe(self, run: OpenRun) -> list[str]:
         """Return the paragraphs about a run. Some may be empty."""
-        timeline, header, outcome = run.timeline, run.record.header, run.record.outcome
-        paragraphs = [_about(timeline), run.record.label.notes, *self._describe_pool(timeline)]
+        timeline, header, outcome = run.timeline, run.record.metadata, run.record.outcome
+        paragraphs = [_about(run), run.record.label.notes, *self._describe_pool(timeline)]
         notes = [note.text for note in run.record.notes if note.step >= (header.origin.step if header.origin else 0)]
         if run.is_live or not outcome.scores:
             paragraphs.append("" if run.is_live else outcome.message or "Training elsewhere.")
@@ -139,13 +141,24 @@ class RunsPanel(QWidget):
             experiment.select(experiment.runs[item.data(0, _RUN)])
 
 
-def _about(timeline: Timeline) -> str:
+def _about(run: OpenRun) -> str:
     """Return a run's name, origin, model and optimizer, a line each."""
+    origin = run.record.metadata.origin
+    branched = f"From step {origin.step:,} of run {origin.run}" if origin else ""
+    lines = _external_lines(run.external) if run.external else _trained_lines(run.timeline)
+    return "\n".join(filter(None, [run.record.label.name, branched, *lines]))
+
+
+def _external_lines(header: ExternalHeader) -> list[str]:
+    where = "Watched in" if header.kind == "watched" else "Imported from"
+    return [f"{where} {PurePath(header.source).name}", header.model.name if header.model else "", header.optimizer]
+
+
+def _trained_lines(timeline: Timeline) -> list[str]:
     header, settings = timeline.run.header, timeline.settings
     size = header.plans[0].batch_size if settings.training.batch_size == "auto" else settings.training.batch_size
     method = f"{settings.method.title}, " + ("all rows" if settings.method.full_batch else f"batch {size:,}")
-    origin = f"From step {header.origin.step:,} of run {header.origin.run}" if header.origin else ""
-    return "\n".join(filter(None, [timeline.run.label.name, origin, header.model.name, method]))
+    return [header.model.name, method]
 
 
 def _flattened(scores: Scores) -> dict[str, float]:

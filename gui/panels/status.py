@@ -53,7 +53,7 @@ class StatusBar(QStatusBar):
             doing = activity.name
             share = share if session.phase is Phase.TRAINING else activity.share
         queued = f"{len(session.controller.queue)} more queued" if session.controller.queue else ""
-        self.phase.setText(f"{doing} on {device_text(run.record.header.plans[-1])}" if run else doing)
+        self.phase.setText(f"{doing} on {device}" if run and (device := _device(run)) else doing)
         self.details.setText("  ·  ".join(filter(None, [status.position, status.speed, status.time_left, queued])))
         self.bar.setVisible(share is not None)
         self._set_bar(round(1000 * (share or 0)))
@@ -73,6 +73,13 @@ class StatusBar(QStatusBar):
         if experiment.saved_as is None:
             return "no name yet; kept on the start page" if experiment.runs else ""
         return "settings changed" if experiment.draft.touched else "saved"
+
+
+def _device(run: OpenRun) -> str:
+    """Return where a run trains, or "" if that is not known."""
+    if header := run.external:
+        return header.device.upper() + (f", {header.ranks} ranks" if header.ranks > 1 else "")
+    return device_text(run.record.header.plans[-1])
 
 
 def _ending(run: OpenRun) -> tuple[str, RunStatus]:

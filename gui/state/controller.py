@@ -66,7 +66,9 @@ class RunController(QObject):
         """Set a value in the form and, during a run, send it as an edit. Raise `InputError` if it is wrong."""
         if self.link is not None and self.link.experiment is experiment:
             self.link.edit(key, value)
-        experiment.draft.set({key: value})
+        else:
+            experiment.show_draft()
+        experiment.set_in_form({key: value})
         if key == "model.source":
             trust.choose(experiment.draft.recipe)
 
@@ -138,6 +140,8 @@ class RunController(QObject):
     def recovery_offer(self, run: OpenRun) -> Message | None:
         """Return a message with the way on for a run that was interrupted or has diverged, or else None."""
         outcome = run.record.outcome
+        if run.external:
+            return None
         if outcome.stop_reason == "interrupted":
             return Message(outcome.message, offer=("Continue", partial(self.resume, run)))
         way_back = recovery(run.record, run.timeline.steps)

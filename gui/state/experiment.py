@@ -1,7 +1,7 @@
 """An open experiment and its runs. Every command, dialog, offer and job holds these objects, and never a path."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -9,10 +9,11 @@ from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
+from trainreel.engine.data.description import SplitName
 from trainreel.engine.errors import DataMoved, InputError
 from trainreel.engine.experiment.events import Started
 from trainreel.engine.experiment.metrics import MetricHistory
-from trainreel.engine.experiment.records import Run
+from trainreel.engine.experiment.records import ExternalHeader, Run
 from trainreel.engine.monitoring.recovery import RATE
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.settings.knobs import recorded_name
@@ -20,6 +21,7 @@ from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX, split_source
 from trainreel.engine.settings.tasks import TaskTraits
 from trainreel.gui.state.draft import Draft, Previewer
+from trainreel.gui.state.external import EXTERNAL_TRAITS, ExternalSettings
 from trainreel.gui.state.messages import Message, Messenger
 from trainreel.gui.state.own_code import KIND, OPTIMIZER_KEYS, opened, with_defaults_open
 from trainreel.gui.widgets.preferences import remember_file
@@ -51,12 +53,25 @@ class OpenRun:
         return self.experiment.live is self
 
     @property
+    def external(self) -> ExternalHeader | None:
+        """The run's header, if Trainreel only watched or imported it."""
+        header = self.record.metadata
+        return header if isinstance(header, ExternalHeader) else None
+
+    @property
     def traits(self) -> TaskTraits:
-        return self.record.header.data.preprocessing.traits
+        return EXTERNAL_TRAITS if self.external else self.record.header.data.preprocessing.traits
+
+    @property
+    def rows(self) -> Mapping[SplitName, int]:
+        """The number of rows in each split, as far as that is known."""
+        return {} if self.external else self.record.header.data.rows
 
     @property
     def missing_objects(self) -> list[str]:
         """The objects that the run was handed in Python, and that the window has not been."""
+        if self.external:
+            return []
         header, handed = self.record.header, self.experiment.file.handed
         here = [*handed.user.given, *handed.user.extension_names] if handed else []
         return [name for name in (*header.given, *header.extensions) if name not in here]
@@ -102,7 +117,7 @@ class Experiment(QObject):
     runsChanged = Signal()
     """Runs were added, resumed, deleted, named, selected, shown or hidden."""
     stateChanged = Signal()
-    """It was saved, closed or reopened."""
+    """It was saved, closed or reopened, or the form shows something else."""
     stepPicked = Signal()
 
     def __init__(self, engine: EngineThread, messenger: Messenger, file: ExperimentFile) -> None:
@@ -112,6 +127,8 @@ class Experiment(QObject):
         """For jobs alone to look into."""
         self.draft = Draft(self)
         self.previewer = Previewer(self.draft, engine, file, self)
+        self.external: ExternalSettings | None = None
+        """What the form shows in place of the draft, if anything."""
         self.saved_as = file.path if file.path and not is_unsaved(file.path) else None
         """The name that the user knows it by. It is shown, and never used to reach the file."""
         self.runs: dict[int, OpenRun] = {}
@@ -141,6 +158,10 @@ class Experiment(QObject):
         return "" if model is None else type(model).__name__
 
     @property
+    def settings_in_form(self) -> Recipe:
+        return (self.external or self.draft).shown
+
+    @property
     def shown(self) -> list[Timeline]:
         return [run.timeline for run in self.runs.values() if not run.record.label.hidden]
 
@@ -160,7 +181,7 @@ class Experiment(QObject):
             self.show_settings_of(self.selected)
         else:
             recipe = recipe or Recipe()
-            if self.selected is not None:
+            if self.selected is not None and not self.selected.external:
                 self.draft.tell(self.selected.record.header.recipe, self.selected.keys_left_to_code)
             self.draft.load(with_defaults_open(recipe), touched=bool(timelines))
             self.previewer.read_code()
@@ -211,6 +232,8 @@ class Experiment(QObject):
             self.picked_step = None
             if self.live is None and not self.draft.touched:
                 self.show_settings_of(run)
+            elif self.live is None:
+                self.show_draft()
             self.runsChanged.emit()
         self.pick(step)
 
@@ -218,7 +241,26 @@ class Experiment(QObject):
         self.picked_step = step
         self.stepPicked.emit()
 
+    def show_draft(self) -> None:
+        """Have the form show the next run's settings again."""
+        if self.external is not None:
+            self.external = None
+            self.stateChanged.emit()
+
+    def set_in_form(self, changes: Mapping[str, Any]) -> None:
+        """Change values of whichever settings the form shows."""
+        if self.external is None:
+            self.draft.set(changes)
+        else:
+            self.external.set(changes)
+            self.stateChanged.emit()
+
     def show_settings_of(self, run: OpenRun) -> None:
+        if run.external:
+            self.external = ExternalSettings(run.timeline, run.external)
+            self.stateChanged.emit()
+            return
+        self.external = None
         header, keys = run.record.header, run.keys_left_to_code
         edited = {edit.setting for edit in run.timeline.edits}
         edited |= set(OPTIMIZER_KEYS) if KIND in edited else set()
@@ -227,6 +269,7 @@ class Experiment(QObject):
 
     def show_first_settings_of(self, run: OpenRun) -> None:
         first, keys = run.record.header.recipe, run.keys_left_to_code
+        self.external = None
         self.draft.tell(first, keys)
         self.draft.load(opened(first, keys))
 
@@ -246,6 +289,8 @@ class Experiment(QObject):
                 self.selected = self.picked_step = None
                 if successor := self._default_run():
                     self.select(successor)
+            if self.external is not None and self.external.run_id == run.id:
+                self.show_draft()
             self.messenger.post(None)
             self.runsChanged.emit()
 
@@ -260,7 +305,7 @@ class Experiment(QObject):
         def relocated(records: list[Run]) -> None:
             self._take_headers(records)
             for other in self.runs.values():
-                place = other.record.header.recipe[moved.setting]
+                place = other.record.metadata.recipe[moved.setting]
                 other.timeline.settings = other.timeline.settings.changed({moved.setting: place})
             if self.selected is not None and self.live is None:
                 self.show_settings_of(self.selected)

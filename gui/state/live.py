@@ -118,7 +118,8 @@ class RunLink:
         if isinstance(event, Started):
             self._start(event)
         elif isinstance(event, Note):
-            messenger.post(Message(event.text, offer=None if self.run else ("Stop", self.stop)))
+            if not event.command:
+                messenger.post(Message(event.text, offer=None if self.run else ("Stop", self.stop)))
         elif isinstance(event, Saved):
             self.saved_step = event.step
         elif isinstance(event, Stalled):
@@ -132,7 +133,7 @@ class RunLink:
             messenger.post(Message(event.text))
         elif isinstance(event, Ended):
             self.experiment.update_run(event.run)
-            if not self.pending:
+            if not self.pending and self.experiment.external is None:
                 self.experiment.draft.mark_saved()
         elif self.run is not None:
             self._advance(self.run, event)
@@ -145,7 +146,7 @@ class RunLink:
         self._is_paused = record.outcome.paused or (self._is_paused and self.run is None)
         self.run = self.experiment.begin_run(started)
         if self.pending:
-            self.experiment.draft.set({change.setting: change.value for change in self.pending})
+            self.experiment.set_in_form({change.setting: change.value for change in self.pending})
         notes = " ".join(note.text for note in record.notes if note.step == record.outcome.steps)
         text = self.capabilities.notice.format(record.id) or notes
         self.experiment.messenger.post(Message(text) if text else None)
@@ -161,6 +162,6 @@ class RunLink:
                 self.pending.remove(waiting[0])
             # The form shows the run's value, unless a later edit of the same setting is still on its way.
             shown = {} if len(waiting) > 1 else {event.setting: run.timeline.settings[event.setting]}
-            self.experiment.draft.set(shown)
+            self.experiment.set_in_form(shown)
         if isinstance(event, Refused):
             self.experiment.messenger.post(Message(event.message, is_error=True))

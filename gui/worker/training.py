@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from trainreel.engine.errors import Cancelled
 from trainreel.engine.experiment.events import PAUSED, TRAINING, NewBest, Refused, Saved, Started
 from trainreel.engine.experiment.following import Follower, Request
-from trainreel.engine.experiment.records import Note, Run
+from trainreel.engine.experiment.records import Header, Note, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.runs.branch_request import BranchRequest
 from trainreel.engine.settings.plan import Plan
@@ -98,7 +98,8 @@ def follow(commands: CommandQueue, context: JobContext) -> Run:
     follower = Follower(reel, context.job.run)
     best_step = follower.outcome.best_step
     stops_sent = 0
-    events.add(Started(follower.run, follower.earlier, follower.run.header.data.rows["train"]))
+    header = follower.run.metadata
+    events.add(Started(follower.run, follower.earlier, header.data.rows["train"] if isinstance(header, Header) else 0))
     while True:
         is_training = follower.is_training  # asked first, so that its last news is not missed
         for item in follower.news():
@@ -106,7 +107,7 @@ def follow(commands: CommandQueue, context: JobContext) -> Run:
         outcome = follower.outcome
         if outcome.best_step is not None and outcome.best_step != best_step:
             best_step = outcome.best_step
-            events.add(NewBest(best_step, follower.run.header.recipe.stop.monitor, math.nan))
+            events.add(NewBest(best_step, header.recipe.stop.monitor, math.nan))
         events.add(Saved(outcome.saved_step))
         events.add(PAUSED if outcome.paused else TRAINING)
         if not is_training:
