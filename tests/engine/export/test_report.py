@@ -9,7 +9,7 @@ from trainreel.cli.main import main
 from trainreel.engine import train
 from trainreel.engine.experiment.records import Label
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.export.report import Chart, Trace
+from trainreel.engine.export.charts import Chart, Trace
 
 SHORT = {"stop.max_steps": 20}
 MARKUP = "<script>alert(1)</script>"
