@@ -19,6 +19,7 @@ Edits = Annotated[
     list[str] | None, typer.Option("--at", metavar="STEP:KEY=VALUE", help="An edit, applied once STEP steps are done.")
 ]
 RunId = Annotated[int | None, typer.Option("--run", metavar="ID", help="The run; the newest by default.")]
+Name = Annotated[str, typer.Option("--name", metavar="NAME", help="A name for the new run.", show_default=False)]
 Trust = Annotated[bool, typer.Option("--trust-code", help="Agree to run the Python code that the file names.")]
 Weights = Annotated[Literal["best", "last"] | None, typer.Option(help="By default, what stop.restore_best selects.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]

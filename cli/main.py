@@ -14,6 +14,7 @@ from trainreel.cli.arguments import (
     Edits,
     Experiment,
     Json,
+    Name,
     RunId,
     Settings,
     Source,
@@ -82,6 +83,7 @@ def train(
     source: Source,
     *,
     out: Annotated[Path, typer.Option(metavar="X.reel", help="The experiment. A run is added if it exists.")],
+    name: Name = "",
     settings: Settings = None,
     edits: Edits = None,
     trust_code: Trust = False,
@@ -91,7 +93,7 @@ def train(
     recipe = read_recipe(source, settings, edits)
     from trainreel.cli.training import run_in_terminal
 
-    raise typer.Exit(run_in_terminal(lambda launcher: launcher.start(recipe, out), trust_code, as_json))
+    raise typer.Exit(run_in_terminal(lambda launcher: launcher.start(recipe, out, name=name), trust_code, as_json))
 
 
 @app.command()
@@ -113,6 +115,7 @@ def branch(
     step: Annotated[int, typer.Option(metavar="N", help="The branch begins with the state after N steps.")],
     settings: Settings = None,
     keep_edits: Annotated[bool, typer.Option("--keep-edits", help="Keep the parent's edits from step N on.")] = False,
+    name: Name = "",
     run: RunId = None,
     trust_code: Trust = False,
     as_json: Json = False,
@@ -121,7 +124,7 @@ def branch(
     from trainreel.cli.training import run_in_terminal
     from trainreel.engine.runs.branch_request import BranchRequest
 
-    request = BranchRequest(step, changes(settings), keep_edits)
+    request = BranchRequest(step, changes(settings), keep_edits, name=name)
     raise typer.Exit(run_in_terminal(lambda launcher: launcher.branch(path, run, request), trust_code, as_json))
 
 

@@ -29,6 +29,7 @@ def train(
     out: Location,
     settings: Mapping[str, Any] | None = None,
     *,
+    name: str = "",
     edits: Iterable[tuple[int, str, Any]] = (),
     validation: Rows | None = None,
     test: Rows | None = None,
@@ -48,7 +49,7 @@ def train(
     post_best: Callback | None = None,
     trust_code: bool = False,
 ) -> RunSummary:
-    """Train a new run, add it to the experiment file `out`, and return its summary.
+    """Train a new run, add it to the experiment file `out` under any `name`, and return its summary.
 
     `source` is a recipe, a data file or folder, `"example:NAME"`, or tensors, a Dataset or a DataLoader.
     `validation` and `test` go with the last three. `settings` maps dotted keys to values, as in
@@ -63,6 +64,7 @@ def train(
     DataLoader, `split_metrics(outputs, targets)` gets a whole split, and `knobs` declares live settings of your own.
 
     Bad input raises `InputError`. An error in your code, or Ctrl+C, is raised once the run has been saved.
+    A stop from the window or from `trainreel steer` is no error: the summary's `stop_reason` is then `stopped`.
     """
     from trainreel.engine.models import trust
     from trainreel.engine.runs.calling import launcher_for, train_to_end
@@ -74,7 +76,7 @@ def train(
     recipe = recipe_for(location, settings or {}).scripted(Edit.read(*edit) for edit in edits)
     if names_code(location or "", settings or {}):
         trust.choose(recipe)
-    return _summary(train_to_end(launcher, launcher.start(recipe, Path(out))))
+    return _summary(train_to_end(launcher, launcher.start(recipe, Path(out), name=name)))
 
 
 def resume(
@@ -119,6 +121,7 @@ def branch(
     settings: Mapping[str, Any] | None = None,
     *,
     keep_edits: bool = False,
+    name: str = "",
     run: int | None = None,
     data: Rows | None = None,
     validation: Rows | None = None,
@@ -142,13 +145,13 @@ def branch(
     """Train a new run from a stored run's state after `step` steps, and return its summary.
 
     `settings` takes live settings, `optimizer.kind` and `training.batch_size`. With `keep_edits`, the parent's later
-    edits apply too. Give again the Python objects that the parent was trained with.
+    edits apply too. `name` is the new run's. Give again the Python objects that the parent was trained with.
     """
     from trainreel.engine.runs.branch_request import BranchRequest
     from trainreel.engine.runs.calling import launcher_for, train_to_end
 
     launcher = launcher_for(locals())
-    request = BranchRequest(step, settings or {}, keep_edits)
+    request = BranchRequest(step, settings or {}, keep_edits, name=name)
     return _summary(train_to_end(launcher, launcher.branch(Path(experiment), run, request)))
 
 

@@ -29,9 +29,11 @@ def launcher_for(arguments: Mapping[str, Any]) -> Launcher:
 
 
 def train_to_end(launcher: Launcher, launching: AbstractContextManager[LiveRun]) -> Run:
-    """Train what the launcher gave. An error in the run, or Ctrl+C, is raised once the run has been saved."""
-    commands = launcher.builder.commands
-    stopper = Stopper(commands, _warn, _interrupt)
+    """Train what the launcher gave. An error in the run, or Ctrl+C, is raised once the run has been saved.
+
+    A stop from another process ends the run as a limit does, so the user's program goes on.
+    """
+    stopper = Stopper(launcher.builder.commands, _warn, _interrupt)
     try:
         with stopper.handling_signals(), launching as live:
             stopper.live = live
@@ -42,7 +44,7 @@ def train_to_end(launcher: Launcher, launching: AbstractContextManager[LiveRun])
         _warn(run.outcome.message)
     if live.error is not None:
         raise live.error
-    if commands.stops:
+    if stopper.was_signalled:
         raise KeyboardInterrupt
     if run.outcome.verdict:
         _warn(run.outcome.verdict)

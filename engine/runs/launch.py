@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from trainreel.engine.errors import InputError
+from trainreel.engine.errors import InputError, as_input_error
+from trainreel.engine.experiment.abilities import Ability
 from trainreel.engine.experiment.lock import holding
 from trainreel.engine.experiment.records import Header, Note, Run
 from trainreel.engine.experiment.reel import Reel, is_experiment
@@ -30,17 +31,19 @@ class Launcher:
     builder: Builder
 
     @contextmanager
-    def start(self, recipe: Recipe, path: Path, group: str | None = None) -> Iterator[LiveRun]:
+    def start(self, recipe: Recipe, path: Path, group: str | None = None, *, name: str = "") -> Iterator[LiveRun]:
         """Start a new run. The runs of one recipe over several seeds share a `group`."""
         if not is_experiment(path):
             raise InputError(f"An experiment's name ends in {SUFFIX}, which {path.name} does not. Change it.")
+        _check_name(name)
         with ExitStack() as cleanup:
             lock = _hold(path, cleanup)
             if path.exists() and Reel(path).run_ids():
                 Reel(path).run()  # so that a damaged file is refused before training
             built = self.builder.build_new(recipe, cleanup, group)
             built.trainer.settings.check_ahead(built.trainer.progress())
-            live = LiveRun(built, self.builder, path, lock, name=f"seed {recipe.training.seed}" if group else "")
+            default_name = f"seed {recipe.training.seed}" if group else ""
+            live = LiveRun(built, self.builder, path, lock, name=name or default_name)
             cleanup.callback(live.recorder.close)
             for edit in built.header.recipe.edits:
                 live.recorder.add(edit)
@@ -52,12 +55,10 @@ class Launcher:
     def resume(self, path: Path, number: int | None, changes: Mapping[str, Any]) -> Iterator[LiveRun]:
         """Go on with a stored run. `changes` are live settings, or the new place of data that has moved."""
         reel = Reel(path)
-        reel.run_ids()  # so that a missing file is named before its lock is taken
+        _able_run(reel, number, "resume")  # so that a missing file or a live watched run is not blamed on the lock
         with ExitStack() as cleanup:
             lock = _hold(path, cleanup)
-            run, changes = relocated(reel.run(number), changes)
-            if reason := run.why_not("resume"):
-                raise InputError(reason)
+            run, changes = relocated(_able_run(reel, number, "resume"), changes)
             edits = [Edit.read(0, key, value) for key, value in changes.items()]
             reel.history(run.id)  # so that damaged curves are refused before training
             state, notes = nearest_snapshot(reel, run, run.outcome.saved_step)
@@ -76,10 +77,11 @@ class Launcher:
     def branch(self, path: Path, number: int | None, request: BranchRequest) -> Iterator[LiveRun]:
         """Start a new run from a stored run's state at some step."""
         reel = Reel(path)
-        reel.run_ids()
+        _check_name(request.name)
+        _able_run(reel, number, "branch")
         with ExitStack() as cleanup:
             lock = _hold(path, cleanup)
-            stored, changes = relocated(reel.run(number), request.changes)
+            stored, changes = relocated(_able_run(reel, number, "branch"), request.changes)
             check_reachable(stored, request.step)
             run = as_branch(stored, replace(request, changes=changes))
             built, caution = self._build_from(run, request.step, "its parent", cleanup)
@@ -102,6 +104,20 @@ class Launcher:
         if built.plan != plans[-1]:
             plans = (*(old for old in plans if old.step < step), built.plan.model_copy(update={"step": step}))
         return replace(built, header=run.header.model_copy(update={"plans": plans})), caution
+
+
+def _able_run(reel: Reel, number: int | None, ability: Ability) -> Run:
+    run = reel.run(number)
+    if reason := run.why_not(ability):
+        raise InputError(reason)
+    return run
+
+
+def _check_name(name: object) -> None:
+    if not isinstance(name, str):
+        raise InputError(f"A run's name is text, not {type(name).__name__}. Pass it through str().")
+    with as_input_error("The run's name cannot be stored", "Choose another.", UnicodeError):
+        name.encode()
 
 
 def _hold(path: Path, cleanup: ExitStack) -> ExitStack:

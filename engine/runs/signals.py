@@ -55,6 +55,11 @@ class Stopper:
         self._received: list[int] = []
         self._is_over = threading.Event()
 
+    @property
+    def was_signalled(self) -> bool:
+        """Whether a signal came. A run may also be stopped from another process, which is no interruption."""
+        return bool(self._received)
+
     @contextmanager
     def handling_signals(self) -> Iterator[None]:
         with _handled(self._on_signal):
