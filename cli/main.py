@@ -142,6 +142,7 @@ def verify(
 def show(
     path: Experiment,
     metrics: Annotated[bool, typer.Option("--metrics", help="Print one CSV row for each step instead.")] = False,
+    machine: Annotated[bool, typer.Option("--machine", help="With --metrics, add the machine's load.")] = False,
     run: RunId = None,
     as_json: Json = False,
 ) -> None:
@@ -152,10 +153,12 @@ def show(
 
     if metrics and as_json:
         raise InputError("--metrics prints CSV. Leave --json out.")
+    if machine and not metrics:
+        raise InputError("--machine adds columns to the CSV of --metrics. Give both.")
     reel = Reel(path)
     found = reel.run(run)
     if metrics:
-        write_metrics(reel.history(found.id).steps, found.measurements, sys.stdout)
+        write_metrics(reel.history(found.id).steps, found.measurements, sys.stdout, machine=machine)
     else:
         print_run(found, reel, as_json)
 

@@ -60,7 +60,7 @@ class Terminal:
                 self._begin(event)
             case MetricBlock():
                 self._blocks.append(event)
-            case Measurement():
+            case Measurement() if event.source != "machine":
                 self._lines.append((event.step, _measurement_line(event)))
             case Note():
                 self._note(event.text)
@@ -90,7 +90,9 @@ class Terminal:
         notes: list[Note] = [note for note in run.notes if note.step == step]
         for warning in [*(() if step else run.header.data.warnings), *(note.text for note in notes)]:
             self._note(warning)
-        self._lines = [(step, _measurement_line(measurement)) for measurement in run.measurements if not step]
+        self._lines = [
+            (step, _measurement_line(measurement)) for measurement in self._timeline.measurements if not step
+        ]
         self._lines += [(step, _edit_line(edit)) for edit in run.edits if edit.step == step]
 
     def _note(self, text: str) -> None:

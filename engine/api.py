@@ -196,16 +196,18 @@ def read_summary(experiment: Location, *, run: int | None = None) -> RunSummary:
     return _summary(Reel(Path(experiment)).run(run))
 
 
-def read_metrics(experiment: Location, *, run: int | None = None) -> dict[str, Values]:
-    """Return a stored run's metrics by name, as arrays with a value for each step, and NaN where a step has none."""
+def read_metrics(experiment: Location, *, run: int | None = None, machine: bool = False) -> dict[str, Values]:
+    """Return a stored run's metrics by name, as arrays with a value for each step, and NaN where a step has none.
+
+    With `machine`, the readings of the machine's load come too, as `machine_processor` and so on.
+    """
     from trainreel.engine.experiment.reel import Reel
     from trainreel.engine.monitoring.columns import metric_columns
 
     reel = Reel(Path(experiment))
     found = reel.run(run)
-    return {
-        name: series.values for name, series in metric_columns(reel.history(found.id).steps, found.measurements).items()
-    }
+    columns = metric_columns(reel.history(found.id).steps, found.measurements, machine=machine)
+    return {name: series.values for name, series in columns.items()}
 
 
 def export_weights(

@@ -22,8 +22,10 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if is_formula else cell
 
 
-def write_metrics(steps: MetricBlock, measurements: Sequence[Measurement], file: TextIO) -> None:
-    table = metric_columns(steps, measurements)
+def write_metrics(
+    steps: MetricBlock, measurements: Sequence[Measurement], file: TextIO, *, machine: bool = False
+) -> None:
+    table = metric_columns(steps, measurements, machine=machine)
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(map(as_text, table))
     for start in range(0, len(steps), _ROWS_AT_ONCE):
