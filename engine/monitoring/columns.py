@@ -8,8 +8,13 @@ from trainreel.engine.experiment.metrics import MetricBlock, Series
 from trainreel.engine.experiment.records import Measurement
 
 
-def metric_columns(steps: MetricBlock, measurements: Sequence[Measurement]) -> dict[str, Series]:
-    """Return the columns by name. A measurement is in the row of the step before it; an empty cell weighs 0."""
+def metric_columns(
+    steps: MetricBlock, measurements: Sequence[Measurement], *, machine: bool = False
+) -> dict[str, Series]:
+    """Return the columns by name. A measurement is in the row of the step before it; an empty cell weighs 0.
+
+    Only with `machine` do the readings of the machine's load have columns, which come after all the others.
+    """
     filled = np.ones(len(steps), np.float32)
 
     def empty() -> Series:
@@ -17,11 +22,18 @@ def metric_columns(steps: MetricBlock, measurements: Sequence[Measurement]) -> d
 
     table = {"step": Series(np.arange(steps.first, steps.last + 1), filled), "epoch": Series(steps.epoch, filled)}
     table |= {name: steps.metrics.get(name) or empty() for name in ("loss", *steps.metrics, "learning_rate")}
+    load: dict[str, Series] = {}
     for measurement in measurements:
-        for name, value in measurement.values.items():
+        columns = load if measurement.source == "machine" else table
+        for name, value in measurement.values.items() if machine or columns is table else ():
             key = f"{measurement.source}_{name}"
-            series = table.get(key) or table.setdefault(key, empty())
+            series = columns.get(key) or columns.setdefault(key, empty())
             if steps.first <= measurement.step <= steps.last:
                 series.values[measurement.step - steps.first] = value
                 series.weights[measurement.step - steps.first] = 1
-    return table | {"seconds": Series(steps.seconds.round(6), filled)}
+    table["seconds"] = Series(steps.seconds.round(6), filled)
+    for key, series in load.items():
+        while key in table:  # a user's metric keeps its name
+            key += "_"
+        table[key] = series
+    return table

@@ -9,17 +9,33 @@ from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.settings.values import spell
 
-PERCENTAGES = {"accuracy", "balanced_accuracy", "micro_f1"}
+_OF_MACHINE = "\0"
+"""Begins the name by which a viewer knows a reading of the machine's load, so that no metric of a user's has it."""
+LOAD_TITLES = {
+    f"{_OF_MACHINE}processor": "Processor use",
+    f"{_OF_MACHINE}memory_gb": "Memory in use (GB)",
+    f"{_OF_MACHINE}gpu": "GPU use",
+    f"{_OF_MACHINE}gpu_memory_gb": "GPU memory in use (GB)",
+    f"{_OF_MACHINE}data_wait": "Time waiting for data",
+}
+"""The readings of the machine's load, in the order of their plots."""
+LOAD_SHARES = {name for name in LOAD_TITLES if not name.endswith("_gb")}
+PERCENTAGES = {"accuracy", "balanced_accuracy", "micro_f1", *LOAD_SHARES}
 """The metrics that are shown in per cent."""
 
 _SETTINGS = {"learning_rate", "rho", "epsilon", "momentum", "weight_decay", "clip_norm", "lambda"}
-_TITLES = {"rmse": "RMSE", "micro_f1": "Micro F1", "lambda": "Damping λ"}
+_TITLES = {"rmse": "RMSE", "micro_f1": "Micro F1", "lambda": "Damping λ"} | LOAD_TITLES
 _BUILT_IN = {"loss", "accuracy", "balanced_accuracy", "perplexity", "gradient_norm"} | _SETTINGS - _TITLES.keys()
 
 
 def is_setting(name: str) -> bool:
     """Say whether a recorded value is a setting, not a measurement. It is then drawn step by step, never averaged."""
     return name in _SETTINGS or is_knob(name)
+
+
+def load_name(stored: str) -> str:
+    """Return the name by which a viewer knows one of the values in a `Measurement` of the machine."""
+    return _OF_MACHINE + stored
 
 
 def metric_title(name: str, *, within: bool = False) -> str:

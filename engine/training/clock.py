@@ -51,6 +51,19 @@ class Clock:
         self._validating = state["validating"]
 
 
+class Stopwatch:
+    """Adds up the seconds that are spent within its `with` blocks. It is a class since each step enters it."""
+
+    def __init__(self) -> None:
+        self.seconds = self._since = 0.0
+
+    def __enter__(self) -> None:
+        self._since = perf_counter()
+
+    def __exit__(self, *error: object) -> None:
+        self.seconds += perf_counter() - self._since
+
+
 class Pacer:
     """Holds a run back, for a pause or for `training.max_steps_per_second`."""
 

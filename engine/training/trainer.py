@@ -204,7 +204,8 @@ class Trainer:
         sampler = self.updater.sampler
         spans, _ = sampler.next_batch(self.updater.position, self.settings.now.recipe.training.shuffle)
         try:
-            return max(self.loader.wait_for(spans) // sampler.batch_size, 1)
+            with self.updater.data_wait:
+                return max(self.loader.wait_for(spans) // sampler.batch_size, 1)
         except FileChanged:
             checkpointer.snapshot()  # nothing of the next step has happened, so the state is sound
             raise

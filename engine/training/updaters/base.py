@@ -30,7 +30,7 @@ from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.base import StepContext, Task
 from trainreel.engine.tasks.metrics import WEIGHT_SUM, Metrics
-from trainreel.engine.training.clock import Clock
+from trainreel.engine.training.clock import Clock, Stopwatch
 from trainreel.engine.training.determinism import strictly_deterministic
 from trainreel.engine.training.dry_run import has_batch_norm
 from trainreel.engine.training.serialization import Weights
@@ -102,6 +102,8 @@ class Updater(ABC):
         self.step = 0
         self.position = Position()
         self.rows_used = 0
+        self.data_wait = Stopwatch()
+        """The time that this process has spent in the loader for training batches. It is no part of a snapshot."""
         self.place = Place()
         self.context = StepContext()
         self.diverged = False

@@ -99,7 +99,8 @@ class DistributedUpdater(EagerUpdater):
         start, stop = (min(-(-rows * rank // working), rows) for rank in (ranks.rank, ranks.rank + 1))
         reached = flat.values.new_zeros(len(flat.tensors))
         if stop > start:
-            batch = self.loader.batch_of(part_of(spans, start, stop))
+            with self.data_wait:
+                batch = self.loader.batch_of(part_of(spans, start, stop))
             self.begin_step(step, position, ranks.rank)
             reached_here = flat.backward(self.forward(batch, metrics) * ((stop - start) / rows))
             reached[slice(None) if reached_here is None else list(reached_here)] = 1

@@ -23,7 +23,8 @@ class EagerUpdater(Updater):
         first_epoch = self.position.epoch
         is_own = self.optimizer is self.users_optimizer
         deadline = clock.seconds() + base.BLOCK_SECONDS * (base.OWN_OPTIMIZER_BLOCKS if is_own else 1)
-        self.loader.expect(self.sampler.coming(self.position, shuffle), at_most * self.sampler.accumulate)
+        with self.data_wait:
+            self.loader.expect(self.sampler.coming(self.position, shuffle), at_most * self.sampler.accumulate)
         while True:
             before = self.position
             spans, after = self.sampler.next_batch(before, shuffle)
@@ -45,7 +46,8 @@ class EagerUpdater(Updater):
 
     def _take_step(self, spans: list[Span], position: Position, shuffle: bool, metrics: Metrics) -> None:
         """Train on the spans, which the sampler gave for this `position` and `shuffle`."""
-        batches = [self.loader.batch_of(part) for part in self.sampler.cut(spans)]
+        with self.data_wait:
+            batches = [self.loader.batch_of(part) for part in self.sampler.cut(spans)]
         self.begin_step(self.step + metrics.steps, position)
         self.optimizer.step(self.forward, batches, metrics)
 

@@ -155,11 +155,14 @@ class FusedStep:
         self.rewind(first.start)
         if self._in_memory is None:
             for start in range(first.start, first.start + done * self.size, self.size):
-                batch = self._loader.get_batch(first._replace(start=start, stop=start + self.size))
+                with self._updater.data_wait:
+                    batch = self._loader.get_batch(first._replace(start=start, stop=start + self.size))
                 torch._foreach_copy_([*self._source, self._ids], tree_leaves(batch))
                 self.advance(1)
         else:
-            if (order := self._in_memory.order(first.epoch, first.shuffled)) is not self._copied_order:
+            with self._updater.data_wait:
+                order = self._in_memory.order(first.epoch, first.shuffled)
+            if order is not self._copied_order:
                 self._copied_order = order
                 self._ids.copy_(order)
             self.advance(done)
