@@ -8,8 +8,9 @@ import numpy as np
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.experiment.metrics import Column, MetricBlock, MetricHistory, Series, SeriesColumn
-from trainreel.engine.experiment.records import Measurement, Run
+from trainreel.engine.experiment.records import Measurement, Note, Run
 from trainreel.engine.monitoring.envelope import Envelope
+from trainreel.engine.monitoring.wording import load_name
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.settings.triggers import Trigger, trigger
 
@@ -116,8 +117,13 @@ class Timeline:
         self.measurements: list[Measurement] = []
         self.measured: dict[str, str] = {}
         """The source of each name among the measurements."""
-        for measurement in run.measurements:
-            self.add(measurement)
+        self.load: list[Measurement] = []
+        """The readings of the machine's load, under their `load_name`s. They are not among the measurements."""
+        self.load_names: set[str] = set()
+        self.commands: list[Note] = []
+        """The pauses, stops and so on that a watched loop has logged."""
+        for item in run.measurements + run.notes:
+            self.add(item)
         self.edits = [edit for edit in run.edits if edit.step <= len(self.steps)]
         """The edits that have applied so far."""
         self.settings = run.settings_at(len(self.steps))
@@ -133,10 +139,17 @@ class Timeline:
         at_best = (found for found in reversed(self.measurements) if found.step == self.best_step)
         return next((found.values for found in at_best if found.source == "validation"), {})
 
-    def add(self, item: MetricBlock | Measurement | Edit) -> None:
+    def add(self, item: MetricBlock | Measurement | Edit | Note) -> None:
         if isinstance(item, MetricBlock):
             self._history.add(item)
             self.rows.update(self.steps)
+        elif isinstance(item, Note):
+            if item.command:
+                self.commands.append(item)
+        elif isinstance(item, Measurement) and item.source == "machine":
+            values = {load_name(name): value for name, value in item.values.items()}
+            self.load.append(item.model_copy(update={"values": values}))
+            self.load_names.update(values)
         elif isinstance(item, Measurement):
             self.measurements.append(item)
             self.measured |= dict.fromkeys(item.values, item.source)

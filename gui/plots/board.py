@@ -20,11 +20,12 @@ from trainreel.engine.errors import InputError
 from trainreel.engine.files import replacing
 from trainreel.engine.monitoring.status import position_of
 from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.engine.monitoring.wording import PERCENTAGES, is_setting
+from trainreel.engine.monitoring.wording import LOAD_TITLES, PERCENTAGES, is_setting
 from trainreel.engine.tasks.answers import Baseline
 from trainreel.gui.plots.canvas import Canvas
 from trainreel.gui.plots.captions import Legend, index_near, readout, spread_readout
 from trainreel.gui.plots.lines import Lines
+from trainreel.gui.plots.load_lines import LoadLines
 from trainreel.gui.plots.plot import MetricPlot
 from trainreel.gui.plots.positions import Positions, XAxis
 from trainreel.gui.widgets.controls import label
@@ -107,7 +108,8 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         self._positions = [Positions(timeline, look.axis, _shared(timeline, shown)) for timeline in shown]
         for name, plot in self.plots.items():
             plot.show_baselines({base.name: base.scores[name] for base in self.baselines if name in base.scores})
-            plot.canvas.show_lines([Lines(positions, name, look.smoothing) for positions in self._positions], pools)
+            kind = LoadLines if name in LOAD_TITLES else Lines
+            plot.canvas.show_lines([kind(positions, name, look.smoothing) for positions in self._positions], pools)
             frame, held = before.get(name, (None, False))
             plot.held = held and frame is not None and frame.log == plot.canvas.log
             if frame is not None and plot.held:
@@ -229,7 +231,7 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         rows = math.ceil(len(metrics) / columns)
         self.plots = {}
         for index, name in enumerate(metrics):
-            log = self._look.log and name not in PERCENTAGES
+            log = self._look.log and name not in PERCENTAGES and name not in LOAD_TITLES
             canvas = Canvas(name, self.viewport(), log=log, labels_edits=index == 0)
             canvas.sigRangeChangedManually.connect(self._moved)
             plot = MetricPlot(canvas, self._look.axis, is_lowest=index + columns >= len(metrics))

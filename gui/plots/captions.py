@@ -97,5 +97,8 @@ def readout(lines: Lines, x: float, reach: float) -> str:
         best = ", the best" if near.step == timeline.best_step else ""
         value = metric_text(metric, near.values[metric])
         parts.append(f"{near.source.capitalize()} {value} at step {near.step:,}{best}")
+    if readings := [taken for taken in timeline.load if metric in taken.values]:
+        near = min(readings, key=lambda taken: abs(taken.step - step))
+        parts.append(f"{metric_title(metric)} {metric_text(metric, near.values[metric])} at step {near.step:,}")
     close = [edit for edit in timeline.edits if abs(lines.positions.of(edit.step) - x) <= 8 * reach]
     return "\n".join(parts + [f"Edit at step {edit.step:,}: {edit_text(edit)}" for edit in close[-4:]])

@@ -79,7 +79,7 @@ class Lines:
         x, y = self._bold
         if len(y) < 2:
             return _NO_POINTS
-        part = _around(x, left, right)
+        part = around(x, left, right)
         return _recorded(x[part], y[part], np.isfinite(y[part]))
 
     def summary(self, left: float, right: float) -> Points:
@@ -91,7 +91,7 @@ class Lines:
         x, y = self._measured[0].values, self._measured[1].values
         if not len(x):
             return _NO_POINTS
-        part = _around(x, left, right)
+        part = around(x, left, right)
         return Points(x[part], y[part])
 
     def best(self) -> tuple[float, float] | None:
@@ -134,7 +134,8 @@ class Lines:
         return values
 
 
-def _around(x: Values, left: float, right: float) -> slice:
+def around(x: Values, left: float, right: float) -> slice:
+    """Return the places of the ascending `x` from `left` to `right`, and one more on each side."""
     return slice(max(int(x.searchsorted(left)) - 1, 0), min(int(x.searchsorted(right, "right")) + 1, len(x)))
 
 

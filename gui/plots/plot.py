@@ -65,6 +65,7 @@ class MetricPlot(Axes):
     def _extent(self, left: float, right: float, only: Lines | None = None) -> tuple[float, float] | None:
         levels = self.canvas.levels.values() if only is None and left <= 0 else ()  # but not when zoomed in
         extremes = [level for level in levels if math.isfinite(level) and (level > 0 or not self.canvas.log)]
+        extremes += [0.0, 1.0] if self.canvas.metric in wording.LOAD_SHARES else []
         for lines in [only] if only else self.canvas.lines:
             for values in lines.values_within(left, right):
                 drawn = values[np.isfinite(values) & (values > 0)] if self.canvas.log else values[np.isfinite(values)]
