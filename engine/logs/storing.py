@@ -1,0 +1,168 @@
+"""Keeping a log as a run. Its rows and its bookmark are written in one transaction, so none is ever added twice.
+
+That takes no lock, as a label takes none, so logs can be imported beside a run that is training.
+"""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+
+from trainreel.engine.experiment import store
+from trainreel.engine.experiment.metrics import Artifact, MetricBlock, MetricHistory
+from trainreel.engine.experiment.records import ExternalHeader, Label, Note, Outcome, Record, now
+from trainreel.engine.experiment.reel import Reel, read_blocks, read_outcome, rewrite, update_outcome
+from trainreel.engine.experiment.tables import Transaction
+from trainreel.engine.logs.finding import Log
+from trainreel.engine.logs.points import Bookmark, LogNews, LogTable, check_size
+from trainreel.engine.monitoring.tags import as_own_metrics, best_validation, cast_tags, role_of
+
+_ARTIFACT = "log"
+_EXACT_STEPS = 2**53
+
+
+class LogLink(Record):
+    """What ties a run to its log."""
+
+    source: str
+    root: str
+    """What was imported: the log, or a folder above it."""
+    bookmark: Bookmark
+    tags: tuple[str, ...]
+    problems: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class StoredLog:
+    """A run that a log has been imported as."""
+
+    run: int
+    link: LogLink
+
+
+def stored_logs(reel: Reel) -> dict[str, StoredLog]:
+    """Return the newest run of each source."""
+    with reel.reading() as transaction:
+        return _stored_logs(transaction)
+
+
+def _stored_logs(transaction: Transaction) -> dict[str, StoredLog]:
+    found = {}
+    for (run,) in transaction.execute("SELECT id FROM runs ORDER BY id").fetchall():
+        if _ARTIFACT not in read_outcome(transaction, run).artifacts:
+            continue
+        link = LogLink.model_validate(Artifact.from_bytes(transaction.get_one("artifacts", run, _ARTIFACT)).values)
+        found[link.source] = StoredLog(run, link)
+    return found
+
+
+def agree(stored: MetricBlock, table: LogTable) -> bool:
+    """Say whether each tag has the same steps and values in both, as far as both go. A spreadsheet may round."""
+    numbers = [number for number, name in enumerate(table.names) if name in stored.metrics]
+    for number in numbers:
+        series, chosen = stored.metrics[table.names[number]], table.tags == number
+        old = np.column_stack([stored.metrics["step"].values, series.values])[series.weights > 0]
+        new = np.column_stack([table.steps[table.rows[chosen]], table.values[chosen]])
+        if not np.allclose(old[: len(new)], new[: len(old)], rtol=1e-7, atol=0, equal_nan=True):
+            return False
+    return bool(numbers)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogWrite:
+    """News of a log, to be stored."""
+
+    log: Log
+    root: Path
+    news: LogNews
+    found: StoredLog | None
+    """What the file had of this log when the reading began."""
+    run: int | None
+    """The run that the news goes to, or None for a new one."""
+    is_whole: bool
+
+    @property
+    def changes_anything(self) -> bool:
+        if self.found is None or self.is_whole:
+            return True
+        link = self.found.link
+        return (link.bookmark, list(link.problems)) != (self.news.bookmark, self.news.problems)
+
+    def commit(self, path: Path) -> int | None:
+        """Store it and return the run, or return None if another process has changed that run meanwhile."""
+        with store.transaction(path, write=True) as transaction:
+            if _stored_logs(transaction).get(str(self.log.source)) != self.found:
+                return None
+            run = self.run or self._add_run(transaction)
+            outcome = read_outcome(transaction, run)
+            earlier = () if self.is_whole or self.found is None else self.found.link.tags
+            tags = tuple(dict.fromkeys([*earlier, *self.news.table.names]))
+            kept = 0 if self.is_whole else outcome.steps
+            check_size(kept + len(self.news.table.steps), len(tags))
+            if kept < outcome.steps:  # followers notice by `resumes` that rows were replaced
+                transaction.drop("metrics", run)
+                update_outcome(transaction, run, resumes=outcome.resumes + 1)
+            began = self.news.bookmark.began
+            for block in self.news.table.blocks(kept + 1, math.nan if began is None else began):
+                transaction.put("metrics", run, block.last, block.to_bytes())
+            update_outcome(transaction, run, steps=kept + len(self.news.table.steps))
+            self._conclude(transaction, run, tags)
+        return run
+
+    def _add_run(self, transaction: Transaction) -> int:
+        run = transaction.execute("INSERT INTO runs DEFAULT VALUES").lastrowid or 0
+        started = now()
+        if self.news.bookmark.began is not None:
+            with suppress(OverflowError, OSError, ValueError):
+                started = datetime.fromtimestamp(self.news.bookmark.began, UTC).isoformat(timespec="seconds")
+        header = ExternalHeader(kind="imported", source=_printable(self.log.source), started=started)
+        rewrite(transaction, "headers", run, header)
+        rewrite(transaction, "labels", run, Label(name=_printable(self.log.name)))
+        rewrite(transaction, "outcomes", run, Outcome(stop_reason="finished", artifacts=(_ARTIFACT,)))
+        return run
+
+    def _conclude(self, transaction: Transaction, run: int, tags: tuple[str, ...]) -> None:
+        """Store the link, any new notes, and the outcome."""
+        news = self.news
+        link = LogLink(
+            source=str(self.log.source),
+            root=str(self.root),
+            bookmark=news.bookmark,
+            tags=tags,
+            problems=tuple(news.problems),
+        )
+        transaction.drop("artifacts", run, _ARTIFACT)
+        transaction.put("artifacts", run, _ARTIFACT, Artifact(link.model_dump()).to_bytes())
+        steps = MetricHistory(map(_for_outcome, read_blocks(transaction, run))).steps
+        own = steps.metrics["step"].values if len(steps) else np.zeros(1)
+        notes = [*news.notes, cast_tags(steps.metrics).text]
+        if np.abs(own).max() >= _EXACT_STEPS:
+            notes.append(f"Steps beyond {_EXACT_STEPS:,} are rounded.")
+        known = {Note.model_validate_json(body).text for body in transaction.get("notes", run)}
+        for text in notes:
+            if text and text not in known:
+                transaction.put("notes", run, 0, Note(step=0, text=text).model_dump_json().encode())
+        best = best_validation(as_own_metrics(steps)[1])
+        epochs = steps.epoch[np.isfinite(steps.epoch)]
+        update_outcome(
+            transaction,
+            run,
+            epochs=float(epochs.max()) if len(epochs) else math.nan,
+            message=f"Imported from {_printable(self.log.source)}, steps {own.min():,.0f} to {own.max():,.0f}.",
+            scores={"validation": best.values} if best else {},
+            verdict=_printable(" ".join(news.problems)),
+            tally=transaction.tally(run),
+        )
+
+
+def _for_outcome(block: MetricBlock) -> MetricBlock:
+    """Return a block with only the tags that the outcome is worked out from, so that a wide log takes little memory."""
+    return replace(block, metrics={tag: series for tag, series in block.metrics.items() if tag == "step" or role_of(tag)})
+
+
+def _printable(name: object) -> str:
+    """Return a file's name as text that JSON can hold, which one that is not valid UTF-8 is not."""
+    return str(name).encode(errors="replace").decode()
