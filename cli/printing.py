@@ -4,48 +4,35 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from rich.cells import cell_len
+
 from trainreel.engine.data.description import DataDescription
 from trainreel.engine.data.wording import data_facts
-from trainreel.engine.errors import listing
+from trainreel.engine.errors import escaped, listing
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.monitoring.wording import device_text, edit_text, scores_text
-from trainreel.engine.settings.values import spell
+from trainreel.engine.monitoring.overview import NUMBER_COLUMNS, run_facts, run_status, runs_table
 
 
 def print_run(run: Run, reel: Reel, as_json: bool) -> None:
     if as_json:
         print(json.dumps(run.as_json(), allow_nan=False))
         return
-    outcome, header = run.outcome, run.header
-    print(f"Run {run.id} of {reel.path.name}. {outcome.message or 'It is training.'}")
+    outcome = run.outcome
+    print(f"Run {run.id} of {reel.path.name}. {run_status(run)}")
+    weights = outcome.weights_sha256 and f"step {outcome.saved_step:,}, sha256 {outcome.weights_sha256}"
     others = [number for number in reel.run_ids() if number != run.id]
-    origin = header.origin
-    speed = outcome.samples_per_second
-    best = outcome.best_step
-    facts = [
-        ("Name", run.label.name),
-        ("Remarks", run.label.notes),
-        ("Branch", f"of run {origin.run}, from step {origin.step:,}" if origin else ""),
-        ("Model", f"{header.model.name}, {header.model.parameters:,} parameters, {header.recipe.method.title}"),
-        (
-            "Knobs",
-            ", ".join(f"{name} {spell(value)}" for name, value in run.settings_at(run.outcome.steps).knobs.items()),
-        ),
-        ("Trained", f"to step {outcome.steps:,}, epoch {outcome.epochs:.4g}"),
-        ("Speed", f"{speed:,.0f} samples/s on {device_text(header.plans[-1])}" if speed else ""),
-        ("Best", "" if best is None else f"step {best:,}, by validation {header.recipe.stop.monitor}"),
-        ("Scored", f"the weights of step {outcome.scored_step:,}" if outcome.scores else ""),
-        *(
-            (split.capitalize(), scores_text(scores) + (" (used for selection)" if split == "validation" else ""))
-            for split, scores in outcome.scores.items()
-        ),
-        *(("Edit", f"step {edit.step:,}: {edit_text(edit)}") for edit in run.edits if edit.step <= outcome.steps),
-        *(("Note", f"step {note.step:,}: {note.text}") for note in run.notes),
-        ("Last weights", f"step {outcome.saved_step:,}, sha256 {outcome.weights_sha256}"),
-        ("Other runs", listing(others)),
-    ]
-    print(_facts_text(facts))
+    print(_facts_text([*run_facts(run), ("Last weights", weights or ""), ("Other runs", listing(others))]))
+
+
+def print_runs(reel: Reel, as_json: bool) -> None:
+    runs = [reel.run(number) for number in reel.run_ids()]
+    if as_json:
+        print(json.dumps({"runs": [run.as_json() for run in runs]}, allow_nan=False))
+        return
+    columns = [_aligned([heading, *cells], heading in NUMBER_COLUMNS) for heading, cells in runs_table(runs).items()]
+    lines = ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
+    print("\n".join(lines) or f"{reel.path.name} has no runs yet.")
 
 
 def print_data(description: DataDescription, streamed: bool, as_json: bool) -> None:
@@ -59,3 +46,11 @@ def print_result(document: Mapping[str, Any], text: str, as_json: bool) -> None:
 
 def _facts_text(facts: list[tuple[str, str]]) -> str:
     return "\n".join(f"{name:<13}{text}" for name, text in facts if text)
+
+
+def _aligned(cells: list[str], is_right: bool) -> list[str]:
+    """Pad the cells to one width on a terminal, where a Chinese letter takes two places."""
+    cells = [escaped(cell) for cell in cells]
+    width = max(map(cell_len, cells))
+    gaps = [" " * (width - cell_len(cell)) for cell in cells]
+    return [gap + cell if is_right else cell + gap for cell, gap in zip(cells, gaps, strict=True)]

@@ -4,7 +4,7 @@ import os
 import shlex
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -17,15 +17,13 @@ from trainreel.cli.streams import printing_to_log
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.recovery import RATE, recovery
 from trainreel.engine.runs.building import Builder
-from trainreel.engine.runs.launch import Launcher
+from trainreel.engine.runs.launch import Launch, Launcher
 from trainreel.engine.runs.live import LiveRun
 from trainreel.engine.runs.signals import Stopper
 from trainreel.engine.runs.verifying import verify
 from trainreel.engine.runs.worker_rank import run_worker_rank
 from trainreel.engine.training.commands import CommandQueue
 from trainreel.engine.training.updaters.process_group import ProcessGroup, joined_process_group
-
-Launch = Callable[[Launcher], AbstractContextManager[LiveRun]]
 
 
 def run_in_terminal(launch: Launch, trust_code: bool, as_json: bool) -> int:

@@ -1,6 +1,16 @@
 """Trainreel's public Python API: the names below. Every other module is internal, and may change."""
 
-from trainreel.engine.api import branch, export_weights, predict, read_metrics, read_summary, resume, train, verify
+from trainreel.engine.api import (
+    branch,
+    export_weights,
+    predict,
+    read_metrics,
+    read_runs,
+    read_summary,
+    resume,
+    train,
+    verify,
+)
 from trainreel.engine.errors import InputError
 from trainreel.engine.training.extension import Extension
 
@@ -11,6 +21,7 @@ __all__ = [
     "export_weights",
     "predict",
     "read_metrics",
+    "read_runs",
     "read_summary",
     "resume",
     "train",

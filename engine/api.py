@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from trainreel.engine.arrays import Values
     from trainreel.engine.experiment.records import Run
+    from trainreel.engine.experiment.reel import Reel
     from trainreel.engine.tasks.user_functions import LossFunction, MetricsFunction, StepFunction
     from trainreel.engine.training.extension import Extension
 
@@ -76,7 +77,7 @@ def train(
     recipe = recipe_for(location, settings or {}).scripted(Edit.read(*edit) for edit in edits)
     if names_code(location or "", settings or {}):
         trust.choose(recipe)
-    return _summary(train_to_end(launcher, launcher.start(recipe, Path(out), name=name)))
+    return _summary(*train_to_end(launcher, lambda launcher: launcher.start(recipe, Path(out), name=name)))
 
 
 def resume(
@@ -112,7 +113,7 @@ def resume(
     from trainreel.engine.runs.calling import launcher_for, train_to_end
 
     launcher = launcher_for(locals())
-    return _summary(train_to_end(launcher, launcher.resume(Path(experiment), run, settings or {})))
+    return _summary(*train_to_end(launcher, lambda launcher: launcher.resume(Path(experiment), run, settings or {})))
 
 
 def branch(
@@ -152,7 +153,7 @@ def branch(
 
     launcher = launcher_for(locals())
     request = BranchRequest(step, settings or {}, keep_edits, name=name)
-    return _summary(train_to_end(launcher, launcher.branch(Path(experiment), run, request)))
+    return _summary(*train_to_end(launcher, lambda launcher: launcher.branch(Path(experiment), run, request)))
 
 
 def verify(
@@ -193,7 +194,17 @@ def read_summary(experiment: Location, *, run: int | None = None) -> RunSummary:
     """Return a stored run's summary, the newest's by default: its steps, scores, edits and settings."""
     from trainreel.engine.experiment.reel import Reel
 
-    return _summary(Reel(Path(experiment)).run(run))
+    reel = Reel(Path(experiment))
+    return _summary(reel.run(run), reel)
+
+
+def read_runs(experiment: Location) -> list[RunSummary]:
+    """Return the summary of each run in an experiment, oldest first. That includes any that is still training."""
+    from trainreel.engine.experiment.reel import Reel
+    from trainreel.engine.export.notebook import summaries_of
+
+    reel = Reel(Path(experiment))
+    return summaries_of([reel.run(number) for number in reel.run_ids()], reel)
 
 
 def read_metrics(experiment: Location, *, run: int | None = None, machine: bool = False) -> dict[str, Values]:
@@ -266,5 +277,7 @@ def predict(
     ).as_json()
 
 
-def _summary(run: Run) -> RunSummary:
-    return cast(RunSummary, run.as_json())
+def _summary(run: Run, reel: Reel) -> RunSummary:
+    from trainreel.engine.export.notebook import summary_of
+
+    return summary_of(run, reel)

@@ -14,6 +14,8 @@ from trainreel.engine.tasks.answers import Baseline
 from trainreel.resources import TEMPLATES
 
 _LOG_SPAN = 1e3
+_STRETCHES = 350
+"""About one for each pixel across a chart."""
 
 
 class Trace(NamedTuple):
@@ -53,13 +55,14 @@ class Chart:
         self._across, self._up = padded_span(xs, 0), padded_span(scale(ys), 0.05)
         self.title = f"{title} (log scale)" if is_log else title
         self.x_title = x_title
-        self.traces = [(style, self._points(x, scale(y))) for style, x, y in drawn]
+        self.traces = [(style, self._points(x, scale(y))) for style, x, y in map(_thinned, drawn)]
         self.x_ticks = [(self._x(tick), f"{tick:,.8g}") for tick in round_ticks(*self._across)]
         self.y_ticks = [
             (self._y(tick), f"{100 * tick:.4g}%" if percent else f"{10.0**tick if is_log else tick:.4g}")
             for tick in round_ticks(*self._up, least=1 if is_log else 0)
         ]
-        self.uprights = [(self._x(x), "edit") for x in edits] + [(self._x(x), "broken") for x in broken]
+        uprights = [(self._x(x), "edit") for x in edits] + [(self._x(x), "broken") for x in broken]
+        self.uprights = list(dict.fromkeys(uprights))
         self.levels = [(self._y(scale(level)), name) for level, name in levels]
 
     def _points(self, xs: Values, ys: Values) -> list[tuple[float, float]]:
@@ -70,6 +73,16 @@ class Chart:
 
     def _y(self, scaled: Values | float) -> float:
         return round(float(np.interp(scaled, self._up, (self.BOTTOM, self.TOP))), 1)
+
+
+def _thinned(trace: Trace) -> Trace:
+    """Return a long line with only its ends, and the lowest and highest point of each stretch, so no spike is lost."""
+    if trace.style == "dots" or len(trace.x) <= 2 * _STRETCHES:
+        return trace
+    stretches = np.array_split(np.arange(len(trace.x)), _STRETCHES)
+    extremes = [places[pick(trace.y[places])] for places in stretches for pick in (np.argmin, np.argmax)]
+    kept = np.unique([0, *extremes, len(trace.x) - 1])
+    return Trace(trace.style, trace.x[kept], trace.y[kept])
 
 
 def page_templates() -> Environment:
@@ -94,6 +107,9 @@ def metric_chart(timeline: Timeline, name: str, models: tuple[Baseline, ...] = (
             traces.append(Trace("train", middles[np.isfinite(means)], means[np.isfinite(means)]))
     if measured := [(taken.step, taken.values[name]) for taken in timeline.measurements if name in taken.values]:
         traces.append(Trace("validation", *np.array(measured, float).T))
+    if timeline.run.metadata.kind == "imported" and "step" in steps.metrics:  # its rows are only counted
+        own = steps.metrics["step"].values
+        traces = [Trace(style, own[np.clip(x.astype(int), 1, len(own)) - 1], y) for style, x, y in traces]
     scores = {model.name.partition(",")[0]: model.scores[name] for model in models if name in model.scores}
     levels = [(score, f"{model} {wording.metric_text(name, score)}") for model, score in scores.items()]
     edits = [edit.step for edit in timeline.edits if edit.steers]

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -10,8 +9,10 @@ from trainreel.engine.errors import Cancelled, escaped
 from trainreel.engine.experiment.events import EpochEnd, Event, Moved, NewBest, Started
 from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.records import Note, Run
+from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.monitoring.notebook import NotebookBar
 from trainreel.engine.runs.building import Builder
-from trainreel.engine.runs.launch import Launcher
+from trainreel.engine.runs.launch import Launch, Launcher
 from trainreel.engine.runs.live import LiveRun
 from trainreel.engine.runs.signals import Stopper
 from trainreel.engine.runs.user_objects import given_objects
@@ -28,16 +29,25 @@ def launcher_for(arguments: Mapping[str, Any]) -> Launcher:
     return Launcher(Builder(CommandQueue(), _on_event, user=user, trust_code=arguments["trust_code"]))
 
 
-def train_to_end(launcher: Launcher, launching: AbstractContextManager[LiveRun]) -> Run:
-    """Train what the launcher gave. An error in the run, or Ctrl+C, is raised once the run has been saved.
+def train_to_end(launcher: Launcher, launch: Launch) -> tuple[Run, Reel]:
+    """Train the run that `launch` starts, with a progress bar in a notebook. Return it, and the file that it is in.
 
-    A stop from another process ends the run as a limit does, so the user's program goes on.
+    An error in the run, or Ctrl+C, is raised once the run has been saved. A stop from another process ends the run as a
+    limit does, so the user's program goes on.
     """
+    bar = NotebookBar()
+
+    def listen(event: Event) -> None:
+        _on_event(event)
+        bar.report(event)
+
+    launching = launch(Launcher(replace(launcher.builder, listener=listen)))
     stopper = Stopper(launcher.builder.commands, _warn, _interrupt)
     try:
-        with stopper.handling_signals(), launching as live:
+        with bar, stopper.handling_signals(), launching as live:
             stopper.live = live
             run = live.train()
+            bar.finish(run)
     except Cancelled:
         raise KeyboardInterrupt from None
     if isinstance(live.error, SystemExit):  # which Python itself does not report
@@ -48,7 +58,7 @@ def train_to_end(launcher: Launcher, launching: AbstractContextManager[LiveRun])
         raise KeyboardInterrupt
     if run.outcome.verdict:
         _warn(run.outcome.verdict)
-    return run
+    return run, Reel(live.path)
 
 
 def _interrupt(live: LiveRun | None) -> NoReturn:

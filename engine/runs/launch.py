@@ -1,7 +1,7 @@
 """Starting a run: a new one, a stored one, or a branch of one. Bad input is refused before the file is touched."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -104,6 +104,10 @@ class Launcher:
         if built.plan != plans[-1]:
             plans = (*(old for old in plans if old.step < step), built.plan.model_copy(update={"step": step}))
         return replace(built, header=run.header.model_copy(update={"plans": plans})), caution
+
+
+Launch = Callable[[Launcher], AbstractContextManager[LiveRun]]
+"""Calls one of a launcher's methods."""
 
 
 def _able_run(reel: Reel, number: int | None, ability: Ability) -> Run:

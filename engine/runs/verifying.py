@@ -35,7 +35,10 @@ def verify(builder: Builder, path: Path, number: int | None, places: Mapping[str
     """Replay a run, and write nothing. `places` say where data has moved to."""
     reel = Reel(path)
     try:
-        run, others = relocated(reel.run(number), places)
+        stored = reel.run(number)
+        if reason := stored.why_not("verify"):
+            raise InputError(reason)
+        run, others = relocated(stored, places)
         if others:
             raise InputError(f"verify replays the run as it was, so it cannot set {listing(others)}. Use branch.")
         return _replayed(replace(builder, user=replace(builder.user, are_left_alone=True)), reel, run)

@@ -1,0 +1,96 @@
+"""The commands that write files from a run: `export` and `predict`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from trainreel.cli.arguments import Experiment, Json, RunId, Settings, Trust, Weights, changes
+from trainreel.cli.streams import printing_to_log
+from trainreel.engine.errors import InputError, listing
+
+
+def export(
+    path: Experiment,
+    out: Annotated[
+        Path,
+        typer.Argument(
+            metavar="OUT",
+            help="A model (.onnx, .pt2, .safetensors, .pt, .h5), a recipe (.toml, .json), a report (.html), "
+            "or for TensorBoard .tfevents or a folder.",
+        ),
+    ],
+    *,
+    weights: Weights = None,
+    run: RunId = None,
+    trust_code: Trust = False,
+    as_json: Json = False,
+) -> None:
+    """Write a run's model and check it against the app, or the run as a recipe, a report or event files."""
+    from trainreel.cli.printing import print_result
+    from trainreel.engine.experiment.reel import Reel
+    from trainreel.engine.export import tensorboard
+    from trainreel.engine.export.formats import TITLES
+    from trainreel.engine.export.recipe import export_recipe
+    from trainreel.engine.settings.recipe_files import RECIPE_SUFFIXES
+
+    reel = Reel(path)
+    suffix = tensorboard.SUFFIX if out.is_dir() and not out.suffix else out.suffix.lower()
+    if suffix in (*RECIPE_SUFFIXES, tensorboard.SUFFIX):
+        if weights:
+            raise InputError(f"{out.name} would hold the whole run, and no weights. Leave --weights out.")
+        is_recipe = suffix in RECIPE_SUFFIXES
+        written = export_recipe(reel, run, out) if is_recipe else tensorboard.export_events(reel, run, out)
+    elif suffix in (".html", ".htm"):
+        from trainreel.cli.training import terminal_builder
+        from trainreel.engine.export.report import export_report
+
+        with terminal_builder(trust_code) as builder:
+            written = export_report(builder, reel, run, out, weights)
+    elif suffix not in TITLES:
+        known = listing([*TITLES, *RECIPE_SUFFIXES, ".html", tensorboard.SUFFIX], "or")
+        raise InputError(f"{out.name} has no suffix that Trainreel exports to. Use {known}.")
+    else:
+        from trainreel.engine.export.exporting import export_weights
+
+        with printing_to_log():
+            exported = export_weights(reel, run, out, weights, trust_code=trust_code)
+        print_result(exported.as_json(), f"{exported.verdict} To use it:\n\n{exported.usage}", as_json)
+        return
+    document = {"run": written.run, "files": [str(written.path)], "warnings": list(written.warnings)}
+    print_result(document, written.verdict, as_json)
+
+
+def predict(
+    path: Experiment,
+    data: Annotated[str, typer.Argument(metavar="DATA", help="A file or folder like the training data.")],
+    *,
+    out: Annotated[Path, typer.Option(metavar="OUT.csv", help="Where the predictions go.")],
+    keep_columns: Annotated[
+        bool, typer.Option("--keep-columns", help="Put a table's line numbers and its own columns after the answers.")
+    ] = False,
+    weights: Weights = None,
+    settings: Settings = None,
+    run: RunId = None,
+    trust_code: Trust = False,
+    as_json: Json = False,
+) -> None:
+    """Write one row of predictions for each sample. --set says how to read the data."""
+    from trainreel.cli.printing import print_result
+    from trainreel.cli.progress import Terminal
+    from trainreel.engine.experiment.reel import Reel
+    from trainreel.engine.export.predict import predict
+
+    with printing_to_log(), Terminal() as terminal:
+        done = predict(
+            Reel(path),
+            run,
+            data,
+            out,
+            which=weights,
+            changes=changes(settings),
+            on_progress=terminal.on_progress,
+            trust_code=trust_code,
+            keep_columns=keep_columns,
+        )
+    print_result(done.as_json(), done.verdict(out), as_json)

@@ -1,0 +1,47 @@
+"""Leaving several commands for a live run at once, and taking them back."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from trainreel.engine.experiment import store
+from trainreel.engine.experiment.following import Request, read_requests
+from trainreel.engine.experiment.tables import Transaction
+
+
+class _NotLive(Exception):
+    """Undoes a transaction, and with it the migration of a format 1 file whose run has just ended."""
+
+
+def send_if_live(path: Path, run: int, requests: Sequence[Request]) -> bool:
+    """Leave the requests, which the run takes all together. Return False, and write nothing, if it has ended."""
+    with suppress(_NotLive), _while_live(path, run) as transaction:
+        _put(transaction, run, requests)
+        return True
+    return False
+
+
+def withdraw(path: Path, run: int, requests: Sequence[Request]) -> bool:
+    """Take back requests that were sent together. Return False if the run has taken them, or has ended."""
+    with suppress(_NotLive), _while_live(path, run) as transaction:
+        waiting = read_requests(transaction, run)
+        if all(request in waiting for request in requests):
+            for request in requests:
+                waiting.remove(request)
+            transaction.drop("commands", run)
+            _put(transaction, run, waiting)
+            return True
+    return False
+
+
+@contextmanager
+def _while_live(path: Path, run: int) -> Iterator[Transaction]:
+    with store.transaction(path, write=True) as transaction:
+        if run not in transaction.unfinished() or not transaction.has_writer(run):
+            raise _NotLive
+        yield transaction
+
+
+def _put(transaction: Transaction, run: int, requests: Sequence[Request]) -> None:
+    for request in requests:
+        transaction.put("commands", run, 0, request.model_dump_json().encode())

@@ -1,0 +1,101 @@
+"""Runs of every kind in words, for the terminal and for notebooks: the facts of one, and a table of several."""
+
+import math
+from collections.abc import Sequence
+from datetime import datetime
+
+from trainreel.engine.experiment.records import ExternalHeader, Header, Run, Scores
+from trainreel.engine.monitoring.wording import device_text, edit_text, headline_metric, scores_text
+from trainreel.engine.settings.values import spell
+
+NUMBER_COLUMNS = ("Run", "Steps", "Epochs")
+"""The columns of `runs_table` that line up on the right."""
+_NAME_LETTERS = 40
+
+
+def run_status(run: Run) -> str:
+    """Return a sentence that says why the run ended, or what it is doing."""
+    outcome = run.outcome
+    if outcome.stop_reason is not None:
+        return outcome.message or "It has ended."
+    if run.metadata.kind == "imported":
+        return "Its log is being followed."
+    return "It is paused." if outcome.paused else "It is training."
+
+
+def run_facts(run: Run) -> list[tuple[str, str]]:
+    """Return what there is to say about a run, as names and texts. A name may come several times."""
+    outcome, header, origin = run.outcome, run.metadata, run.metadata.origin
+    settings = run.settings_at(outcome.steps)
+    speed, best = outcome.samples_per_second, outcome.best_step
+    epoch = f", epoch {outcome.epochs:.4g}" if math.isfinite(outcome.epochs) else ""
+    if isinstance(header, Header):
+        source = []
+        model = f"{header.model.name}, {header.model.parameters:,} parameters, {header.recipe.method.title}"
+        device = device_text(header.plans[-1])
+    else:
+        source = [(header.kind.capitalize(), header.source)]
+        model, device = _external_model(header), header.device
+    is_log = header.kind == "imported"
+    facts = [
+        ("Name", run.label.name),
+        ("Remarks", run.label.notes),
+        *source,
+        ("Branch", f"of run {origin.run}, from step {origin.step:,}" if origin else ""),
+        ("Model", model),
+        ("Knobs", ", ".join(f"{name} {spell(value)}" for name, value in settings.knobs.items())),
+        ("Logged", f"{outcome.steps:,} steps{epoch}") if is_log else ("Trained", f"to step {outcome.steps:,}{epoch}"),
+        ("Speed", f"{speed:,.0f} samples/s on {device}" if speed else ""),
+        ("Best", "" if best is None or is_log else f"step {best:,}, by validation {settings.stop.monitor}"),
+        ("Scored", f"the weights of step {outcome.scored_step:,}" if outcome.scores and not is_log else ""),
+        *(
+            (split.capitalize(), scores_text(scores) + (" (used for selection)" if split == "validation" else ""))
+            for split, scores in outcome.scores.items()
+        ),
+        *(("Edit", f"step {edit.step:,}: {edit_text(edit)}") for edit in run.edits if edit.step <= outcome.steps),
+        *(("Note", f"step {note.step:,}: {note.text}") for note in run.notes),
+    ]
+    return [(name, text) for name, text in facts if text]
+
+
+def runs_table(runs: Sequence[Run]) -> dict[str, list[str]]:
+    """Return a column of texts under each heading, with a row for each run. A column with no text is left out."""
+    rows = [_row(run) for run in runs]
+    columns = {heading: [row[heading] for row in rows] for heading in (rows[0] if rows else ())}
+    return {heading: cells for heading, cells in columns.items() if any(cells)}
+
+
+def _row(run: Run) -> dict[str, str]:
+    outcome, header, origin = run.outcome, run.metadata, run.metadata.origin
+    name = " ".join(run.label.name.split())
+    live = "followed" if header.kind == "imported" else "paused" if outcome.paused else "training"
+    final = outcome.scores.get("validation")
+    latest = next((taken.values for taken in reversed(run.measurements) if taken.source == "validation"), {})
+    return {
+        "Run": str(run.id),
+        "Name": name if len(name) <= _NAME_LETTERS else f"{name[: _NAME_LETTERS - 1]}…",
+        "Kind": "" if isinstance(header, Header) else header.kind,
+        "State": outcome.stop_reason or live,
+        "Steps": f"{outcome.steps:,}",
+        "Epochs": f"{outcome.epochs:,.1f}" if math.isfinite(outcome.epochs) else "",
+        "Validation": _headline(final) if final else f"{_headline(latest)} (latest)" if latest else "",
+        "Branch of": f"{origin.run} at {origin.step:,}" if origin else "",
+        "Started": _local_time(header.started),
+    }
+
+
+def _headline(scores: Scores | dict[str, float]) -> str:
+    name = headline_metric(scores) or next(iter(scores))
+    return scores_text({name: scores[name]})
+
+
+def _external_model(header: ExternalHeader) -> str:
+    model = f"{header.model.name}, {header.model.parameters:,} parameters" if header.model else ""
+    return ", ".join(filter(None, [model, header.optimizer]))
+
+
+def _local_time(started: str) -> str:
+    try:
+        return f"{datetime.fromisoformat(started).astimezone():%Y-%m-%d %H:%M}"
+    except (ValueError, OverflowError, OSError):  # a log may hold any time at all
+        return started
