@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # a thread that spins while it waits slows the tests beside it
+os.environ["DBUS_SESSION_BUS_ADDRESS"] = "disabled:"  # so that no notice reaches the developer's desktop
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
