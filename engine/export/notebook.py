@@ -51,7 +51,7 @@ class ShownSummary(dict[str, Any]):
             problem = f"The curves cannot be shown. {error}"
         return _render(
             "summary",
-            title=f"{self._run.title} of {self._reel.path.name}",
+            title=f"{self._reel.path.name}: {self._run.title}",
             status=overview.run_status(self._run),
             facts=[fact for fact in facts if fact not in log and fact[0] != "Name"] + log[-_MOST_LOG_LINES:],
             earlier=max(len(log) - _MOST_LOG_LINES, 0),
