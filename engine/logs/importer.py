@@ -22,6 +22,7 @@ from trainreel.engine.logs.storing import LogWrite, StoredLog, agree, stored_log
 from trainreel.engine.progress import ProgressCallback, ignore_progress
 
 _LEAST_PAUSE_SECONDS = 1.0
+_LONGEST_PAUSE_SECONDS = 30.0
 _BUSY_SHARE = 0.1
 """The share of the time that following may take. A folder that is slow to look through is looked at less often."""
 
@@ -36,10 +37,15 @@ class Imported:
     """Those that are new, or have changed."""
     warnings: list[str] = field(default_factory=list)
 
+    def then(self, later: "Imported") -> "Imported":
+        """Return what this look and a later one have found together."""
+        changed = [run for run in later.runs if run in self.changed or run in later.changed]
+        return Imported(later.runs, changed, later.warnings)
+
 
 def pause_after(seconds: float) -> float:
     """Return how long a follower waits after a look that took this long."""
-    return max(_LEAST_PAUSE_SECONDS, seconds / _BUSY_SHARE)
+    return min(max(seconds / _BUSY_SHARE, _LEAST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS)
 
 
 class Importer:
@@ -90,11 +96,16 @@ class Importer:
 
     def follow(self, path: Path, on_progress: ProgressCallback = ignore_progress) -> Iterator[Imported]:
         """Update the experiment again and again, with pauses. Only the first time is progress reported."""
+        yield self.update(path, on_progress)
+        seconds = 0.0
         while True:
+            time.sleep(pause_after(seconds))
             began = time.monotonic()
-            yield self.update(path, on_progress)
-            is_first, on_progress = on_progress is not ignore_progress, ignore_progress
-            time.sleep(pause_after(0 if is_first else time.monotonic() - began))
+            # A script may remove its folder before it starts to write there again.
+            imported = self.update(path) if self.root.exists() else None
+            seconds = time.monotonic() - began
+            if imported is not None:
+                yield imported
 
     def _is_wanted(self, log: Log, found: StoredLog | None) -> bool:
         """Say whether to look at a log. A run that the user has deleted must not come back by itself."""

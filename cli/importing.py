@@ -1,0 +1,66 @@
+"""The `import` command."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from trainreel.cli.arguments import Json
+
+if TYPE_CHECKING:
+    from trainreel.engine.logs.importer import Imported, Importer
+
+
+def import_logs(
+    logs: Annotated[Path, typer.Argument(metavar="LOGDIR", help="A folder of logs, an event file or a CSV log.")],
+    *,
+    out: Annotated[Path, typer.Option(metavar="X.reel", help="The experiment. Runs are added if it exists.")],
+    follow: Annotated[bool, typer.Option("--follow", help="Go on importing what is new, until Ctrl+C.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Add TensorBoard's event files or Lightning's CSV logs as read-only runs, one for each log folder."""
+    from trainreel.cli.printing import print_result
+    from trainreel.cli.progress import Terminal
+    from trainreel.engine.experiment.reel import Reel
+    from trainreel.engine.logs.importer import Importer
+
+    importer = Importer(logs)
+    if follow:
+        imported = _follow(importer, out)
+    else:
+        with Terminal() as terminal:
+            imported = importer.import_all(out, terminal.on_progress)
+    runs = [Reel(out).run(number) for number in imported.runs]
+    lines = []
+    for run in runs:
+        state = "" if run.id in imported.changed else " Nothing is new."
+        lines.append(f"{run.title}. {run.outcome.message}{state}")
+        lines += [f"  {note.text}" for note in run.notes if not state and note.text != run.outcome.verdict]
+    lines += [f"Warning: {warning}" for warning in imported.warnings]
+    document = {"runs": [run.as_json() for run in runs], "changed": imported.changed, "warnings": imported.warnings}
+    print_result(document, "\n".join(lines) or "Nothing was imported.", as_json)
+
+
+def _follow(importer: "Importer", out: Path) -> "Imported":
+    """Import until Ctrl+C, and tell of each new run, and of each warning that outlasts a look."""
+    from trainreel.cli.progress import Terminal
+    from trainreel.engine.experiment.reel import Reel
+    from trainreel.engine.logs.importer import Imported
+
+    total, told = Imported(), set[str]()
+    with Terminal() as terminal, suppress(KeyboardInterrupt):
+        for count, found in enumerate(importer.follow(out, terminal.on_progress)):
+            lasting = [warning for warning in found.warnings if warning in total.warnings and not found.changed]
+            begun = [run for run in found.runs if run not in total.runs]
+            total = total.then(found)
+            if not count:
+                terminal.close()
+                terminal.say(f"Following {importer.root}. Press Ctrl+C to stop.")
+            for run in begun:
+                terminal.say(Reel(out).run(run).title)
+            for warning in lasting:
+                if warning not in told:
+                    terminal.say(f"Warning: {warning}")
+            told.update(lasting)
+    return total
