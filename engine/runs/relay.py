@@ -11,6 +11,7 @@ from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.recorder import Recorder
 from trainreel.engine.experiment.records import Measurement, Note
 from trainreel.engine.monitoring.columns import metric_columns
+from trainreel.engine.monitoring.load import LoadGauge
 from trainreel.engine.runs.building import Builder
 from trainreel.engine.settings.knobs import is_knob
 from trainreel.engine.settings.recipe import Edit
@@ -49,6 +50,7 @@ class EventRelay:
         self._builder = builder
         self._held: list[Event] | None = []
         """Events from before the run had a number. It is None once the viewer has been told of the run."""
+        self._gauge = LoadGauge(str(trainer.device), trainer.clock.seconds)
         self._is_warned_of_idling = self._is_warned_of_knob = False
 
     def start(self, started: Started) -> None:
@@ -76,6 +78,10 @@ class EventRelay:
                 self._warn_of_knob([event.setting])
         else:
             self._held.append(event)
+        if isinstance(event, MetricBlock):
+            self._read_load()
+        elif event == PAUSED:
+            self._gauge.pause()
 
     def on_new_edit(self, edit: Edit) -> None:
         self._recorder.add(edit)
@@ -85,6 +91,13 @@ class EventRelay:
         if self._builder.commands.stops > (1 if self._recorder.run else 0):
             raise Cancelled
         self._tell(Activity(job, share))
+
+    def _read_load(self) -> None:
+        """Record the machine's load if that is due. It comes before any validation of the same step."""
+        if values := self._gauge.read_if_due(self._trainer.updater.data_wait.seconds):
+            now = self._trainer.progress()
+            when: dict[str, Any] = {"step": now.step, "epoch": float(now.epoch), "seconds": now.seconds}
+            self.on_event(Measurement(**when, source="machine", values=values))
 
     def _warn_of_idling(self) -> None:
         trainer, settings = self._trainer, self._trainer.settings.now

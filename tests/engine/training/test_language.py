@@ -17,7 +17,7 @@ TINY = {"model.hidden": [24], "training.batch_size": 4, "data.window": 16, "opti
 @pytest.mark.parametrize("tokens", ["characters", "words"])
 def test_an_lstm_learns_a_text_and_writes_it_after_each_validation(tokens):
     run = train(prose(), "a.reel", TINY | {"data.tokens": tokens, "stop.max_steps": 200})
-    samples = [measurement.text for measurement in Reel(Path("a.reel")).run().measurements]
+    samples = [taken.text for taken in Reel(Path("a.reel")).run().measurements if taken.source != "machine"]
     assert run["recipe"]["optimizer"]["kind"] == "adam"
     assert run["validation"]["accuracy"] > 0.95
     assert run["validation"]["perplexity"] == pytest.approx(math.exp(run["validation"]["loss"]))
