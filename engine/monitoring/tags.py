@@ -82,7 +82,9 @@ def as_own_metrics(steps: MetricBlock) -> tuple[MetricBlock, list[Measurement]]:
             for row in np.flatnonzero(series.weights).tolist():
                 validations[row][role.metric] = float(series.values[row])
     measurements = [
-        Measurement(step=row + 1, epoch=steps.epoch[row], seconds=steps.seconds[row], source="validation", values=values)
+        Measurement(
+            step=row + 1, epoch=steps.epoch[row], seconds=steps.seconds[row], source="validation", values=values
+        )
         for row, values in sorted(validations.items())
     ]
     return MetricBlock(steps.first, steps.epoch, steps.seconds, metrics), measurements

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Container
 
-from trainreel.engine.experiment.records import Scores
+from trainreel.engine.experiment.records import Note, Scores
 from trainreel.engine.settings.knobs import is_knob
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Edit
@@ -25,6 +25,7 @@ PERCENTAGES = {"accuracy", "balanced_accuracy", "micro_f1", *LOAD_SHARES}
 
 _SETTINGS = {"learning_rate", "rho", "epsilon", "momentum", "weight_decay", "clip_norm", "lambda"}
 _TITLES = {"rmse": "RMSE", "micro_f1": "Micro F1", "lambda": "Damping λ"} | LOAD_TITLES
+_COMMANDS = {"proceed": "continue", "step": "single step", "roll_back": "roll back"}
 _BUILT_IN = {"loss", "accuracy", "balanced_accuracy", "perplexity", "gradient_norm"} | _SETTINGS - _TITLES.keys()
 
 
@@ -79,3 +80,8 @@ def duration_text(seconds: float) -> str:
 def edit_text(edit: Edit) -> str:
     name = "optimizer" if edit.setting == "optimizer.kind" else edit.setting.partition(".")[2]
     return f"{name if is_knob(edit.setting) else name.replace('_', ' ')} → {spell(edit.value)}"
+
+
+def command_text(note: Note) -> str:
+    """Return the command that a note logs, such as a pause, in the manner of an edit."""
+    return _COMMANDS.get(note.command, note.command)

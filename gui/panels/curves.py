@@ -1,22 +1,20 @@
 """The Curves tab: the plots, and the controls for how they look."""
 
 import math
-from collections.abc import Callable
-from functools import partial
 from typing import cast, get_args
 
 from PySide6.QtCore import QEvent, Qt
-from PySide6.QtWidgets import QCheckBox, QComboBox, QMenu, QSlider, QStackedWidget, QToolButton, QWidget
+from PySide6.QtGui import QStandardItemModel
+from PySide6.QtWidgets import QCheckBox, QComboBox, QSlider, QStackedWidget, QToolButton, QWidget
 
-from trainreel.engine.experiment.records import Header
-from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.engine.monitoring.wording import is_setting, metric_title
+from trainreel.engine.monitoring.plotted import metric_plots
 from trainreel.engine.tasks.answers import Baseline
 from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
+from trainreel.gui.panels.plot_menu import PlotMenu
 from trainreel.gui.plots.board import Board, Look
 from trainreel.gui.plots.positions import XAxis
 from trainreel.gui.state.session import Session
-from trainreel.gui.widgets.controls import STRETCH, button_text, column, label, named, row, scrolling, tool_button
+from trainreel.gui.widgets.controls import STRETCH, column, label, named, row, scrolling, tool_button
 from trainreel.gui.widgets.throttle import Throttle
 
 _FRAME_MILLISECONDS = 40
@@ -31,7 +29,6 @@ class CurvesPanel(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self._chosen: dict[str, bool] = {}
         self.board = Board()
         self.axis = named(QComboBox(), "X axis", "What the x axis counts")
         self.axis.addItems(get_args(XAxis))
@@ -45,7 +42,7 @@ class CurvesPanel(QWidget):
         self.picked = label(faint=True)
         self.branch = tool_button("Branch…", tip="Rewind to the picked step, and go on from there", flat=False)
         self.explain = tool_button("Explain", tip="Replay the picked step, with each sample's loss", flat=False)
-        self.metrics = QMenu(self)
+        self.metrics = PlotMenu(self)
         chooser = tool_button("Plots ", tip="Choose which metrics are plotted", flat=False)
         chooser.setMenu(self.metrics)
         chooser.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
@@ -70,6 +67,7 @@ class CurvesPanel(QWidget):
         session.stateChanged.connect(self._explain_emptiness)
         self.fit.clicked.connect(self.board.follow)
         self.board.followingChanged.connect(self.fit.setDisabled)
+        self.metrics.choiceChanged.connect(self.redraw)
         self.metrics.aboutToShow.connect(self._list_metrics)
         session.replaced.connect(self.board.follow)
         for signal in (session.replaced, session.controller.ended):
@@ -80,8 +78,9 @@ class CurvesPanel(QWidget):
 
     def redraw(self) -> None:
         session = self._session
+        self._limit_axes()
         look = Look(cast(XAxis, self.axis.currentText()), self.log.isChecked(), self.smoothing.value() / 100)
-        metrics = [name for name, shown in self._metrics().items() if shown]
+        metrics = self._plotted()
         self.board.baselines = self._baselines.get(self._baselines_key(), ()) if self._shows_baselines else ()
         live = session.experiment.live
         self.board.show_runs(session.experiment.shown, live.timeline if live else None, metrics, look, session.pools)
@@ -136,69 +135,54 @@ class CurvesPanel(QWidget):
         self.board.mark(selected.timeline if selected else None, step)
         hint = "Click a curve to pick a step" if selected else ""
         self.picked.setText(hint if step is None else f"Step {step:,}")
-        for button in (self.branch, self.explain):
-            button.setVisible(step is not None)
+        is_external = selected is not None and selected.external is not None
+        can_roll_back = selected is not None and is_external and not selected.record.why_not("roll_back")
+        self.branch.setText("Roll back…" if is_external else "Branch…")
+        self.branch.setVisible(step is not None and (can_roll_back or not is_external))
+        self.explain.setVisible(step is not None and not is_external)
 
-    def _metrics(self) -> dict[str, bool]:
-        """Return each metric of the shown runs, in the order of the plots, and whether it is plotted."""
-        shown = self._session.experiment.shown
-        names = ["loss"] if shown else []
-        for timeline in shown:
-            names += [*(timeline.steps.metrics or _expected_metrics(timeline)), *timeline.measured]
-        clipped = any(isinstance(timeline.settings.optimizer.clip_norm, float) for timeline in shown)
-        ordered = sorted(dict.fromkeys(names), key=lambda name: (is_setting(name), name == "gradient_norm"))
-        hidden = {name for name in ordered if all(_repeats_loss(timeline, name) for timeline in shown)}
-        hidden |= set() if clipped else {"gradient_norm"}
-        return {name: self._chosen.get(name, name not in hidden) for name in ordered}
+    def _plotted(self) -> list[str]:
+        return self.metrics.plotted(self._session.experiment.shown)
+
+    def _limit_axes(self) -> bool:
+        """Grey each x axis that a shown run has no numbers for. Return whether the chosen one gave way to Steps."""
+        model = cast(QStandardItemModel, self.axis.model())
+        runs = [timeline.steps for timeline in self._session.experiment.shown if len(timeline.steps)]
+        known = {
+            "Epochs": all(math.isfinite(steps.epoch[0] + steps.epoch[-1]) for steps in runs),
+            "Time": all(steps.seconds[-1] > 0 or len(steps) == 1 for steps in runs),
+        }
+        for axis, is_known in known.items():
+            item = model.item(self.axis.findText(axis))
+            if is_known != item.isEnabled():
+                item.setEnabled(is_known)
+                item.setToolTip("" if is_known else f"A shown run has no record of its {axis.lower()}")
+        if known.get(self.axis.currentText(), True):
+            return False
+        self.axis.setCurrentText("Steps")
+        return True
 
     def _draw_frame(self) -> None:
-        if [name for name, shown in self._metrics().items() if shown] != list(self.board.plots):
+        if self._limit_axes() or self._plotted() != list(self.board.plots):
             self.redraw()
         self.board.advance()
         self._frames.milliseconds = max(_FRAME_MILLISECONDS, round(1000 * self.board.paint_seconds / _PAINT_SHARE))
 
     def _list_metrics(self) -> None:
-        self.metrics.clear()
-        for name, shown in self._metrics().items():
-            self._offer(button_text(metric_title(name)), shown, partial(self._choose, name))
-        self.metrics.addSeparator()
-        self._offer("Baselines", self._shows_baselines, self._show_baselines)
-        if any(timeline.run.metadata.group for timeline in self._session.experiment.shown):
-            self._offer("Mean over seeds", self._session.pools_seeds, self._session.set_pooling)
-
-    def _offer(self, title: str, checked: bool, toggled: Callable[[bool], None]) -> None:
-        action = self.metrics.addAction(title)
-        action.setCheckable(True)
-        action.setChecked(checked)
-        action.toggled.connect(toggled)
-
-    def _choose(self, name: str, shown: bool) -> None:
-        self._chosen[name] = shown
-        self.redraw()
+        shown = self._session.experiment.shown
+        self.metrics.list_plots(shown)
+        if any(timeline.run.metadata.kind == "trained" for timeline in shown):
+            self.metrics.offer("Baselines", self._shows_baselines, self._show_baselines)
+        if any(timeline.run.metadata.group for timeline in shown):
+            self.metrics.offer("Mean over seeds", self._session.pools_seeds, self._session.set_pooling)
 
     def _explain_emptiness(self) -> None:
-        if self._session.experiment.runs:
+        shown = self._session.experiment.shown
+        if shown and not metric_plots(shown):
+            self._empty.setText("No metric has been recorded yet.")
+        elif self._session.experiment.runs:
             self._empty.setText("Nothing is shown. Tick a run on the right, and a metric under Plots.")
         elif self._session.controller.link is not None:
             self._empty.setText("Starting…")
         else:
             self._empty.setText("Press New run (Ctrl+R), and the curves will grow here.")
-
-
-def _repeats_loss(timeline: Timeline, name: str) -> bool:
-    """Say whether a metric, such as a LightningModule's `train_loss`, is only the loss under another name."""
-    if name == "loss" or "loss" not in name:
-        return False
-    steps = {each: series.values[-1] for each, series in timeline.steps.metrics.items()} if len(timeline.steps) else {}
-    measured = next((taken.values for taken in reversed(timeline.measurements) if taken.source == "validation"), {})
-    pairs = [(values[name], values.get("loss", math.nan)) for values in (steps, measured) if name in values]
-    return all(math.isclose(*pair, rel_tol=1e-6) for pair in pairs) and (bool(pairs) or name not in timeline.measured)
-
-
-def _expected_metrics(timeline: Timeline) -> list[str]:
-    """Return the metrics that the first step will bring, so that the plots need not be built again then."""
-    header = timeline.run.metadata
-    if not isinstance(header, Header):
-        return []
-    rate = [] if timeline.settings.method.full_batch else ["learning_rate"]
-    return [*header.data.preprocessing.traits.metrics, *rate]

@@ -1,25 +1,35 @@
 """The tabs under the curves: a row for each display period, and what a language model wrote."""
 
+import html
 import math
 from bisect import bisect_right
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QObject, QPersistentModelIndex, Qt
 from PySide6.QtWidgets import QHeaderView, QTableView, QWidget
 
 from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.engine.monitoring.wording import edit_text, is_setting, metric_text, metric_title, scores_text
+from trainreel.engine.monitoring.wording import (
+    command_text,
+    edit_text,
+    is_setting,
+    metric_text,
+    metric_title,
+    scores_text,
+)
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import FLUSH, column, fixed_width_view, named
 from trainreel.gui.widgets.throttle import Throttle
 
 Index = QModelIndex | QPersistentModelIndex
 _DISPLAY, _ALIGNMENT = int(Qt.ItemDataRole.DisplayRole), int(Qt.ItemDataRole.TextAlignmentRole)
+_TOOL_TIP = int(Qt.ItemDataRole.ToolTipRole)
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 _LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 _ROOT = QModelIndex()
 _SAMPLES = 20
+_WIDEST_COLUMN = 220
 
 
 class LogModel(QAbstractTableModel):
@@ -32,11 +42,7 @@ class LogModel(QAbstractTableModel):
         self._rows = 0
 
     def follow(self, timeline: Timeline | None) -> None:
-        columns = []
-        if timeline is not None:
-            trained = [name for name in timeline.steps.metrics if name != "gradient_norm"]
-            columns = [("step", ""), ("epoch", ""), *(("train", name) for name in trained)]
-            columns += [*((source, name) for name, source in timeline.measured.items()), ("edits", "")]
+        columns = _columns_of(timeline) if timeline else []
         rows = len(timeline.rows.ends) if timeline else 0
         if timeline is not self._timeline or columns != self._columns:
             self.beginResetModel()
@@ -59,14 +65,15 @@ class LogModel(QAbstractTableModel):
         return len(self._columns)
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = _DISPLAY) -> Any:
-        if orientation != Qt.Orientation.Horizontal or role not in (_DISPLAY, _ALIGNMENT):
+        if orientation != Qt.Orientation.Horizontal or role not in (_DISPLAY, _ALIGNMENT, _TOOL_TIP):
             return None
         kind, name = self._columns[section]
         if role == _ALIGNMENT:
             return _LEFT if kind == "edits" else _RIGHT
-        if kind == "validation":
-            return f"Val. {metric_title(name, within=True)}"
-        return metric_title(name) or f"  {kind.capitalize()}"
+        title = f"Val. {metric_title(name, within=True)}" if kind == "validation" else metric_title(name)
+        if role == _TOOL_TIP:  # for a title that is cut short
+            return f"<nobr>{html.escape(title)}</nobr>" if name else None
+        return " ".join(title.split()) if name else f"  {kind.capitalize()}"
 
     def data(self, index: Index, role: int = _DISPLAY) -> Any:
         if role == _DISPLAY and self._timeline is not None:
@@ -76,26 +83,48 @@ class LogModel(QAbstractTableModel):
         return None
 
     def _cell(self, timeline: Timeline, row: int, kind: str, name: str) -> str:
-        rows = timeline.rows
+        rows, steps = timeline.rows, timeline.steps
         before, end = int(rows.ends[row - 1]) if row else 0, int(rows.ends[row])
         if kind == "step":
-            return f"{end:,}"
+            return _step_text(timeline, end)
         if kind == "epoch":
-            epoch = timeline.steps.epoch[end - 1]
-            return f"{epoch:.2f}" if math.isfinite(epoch) else ""
+            return f"{steps.epoch[end - 1]:.2f}" if math.isfinite(steps.epoch[end - 1]) else ""
         if kind == "train" and is_setting(name):  # a mean would be a value that no step used
-            return metric_text(name, timeline.steps.metrics[name].values[end - 1])
+            series = steps.metrics[name][before:end]
+            return metric_text(name, series.values[series.weights > 0][-1]) if series.weights.any() else ""
         if kind == "train":
             series = rows.series(name)
             return metric_text(name, series.values[row]) if series.weights[row] else ""
         if kind == "edits":
             last = end + 1 if row == len(rows.ends) - 1 else end  # an edit belongs to the first row that it affects
-            return "; ".join(
-                f"{edit_text(edit)} at {edit.step:,}" for edit in timeline.edits if before <= edit.step < last
-            )
+            logged = [(edit.step, edit_text(edit)) for edit in timeline.edits if before <= edit.step < last]
+            logged += [(note.step, command_text(note)) for note in timeline.commands if before <= note.step < last]
+            logged.sort(key=itemgetter(0))
+            return "; ".join(f"{text} at {_step_text(timeline, step)}" for step, text in logged)
         first, stop = (bisect_right(timeline.measurements, step, key=attrgetter("step")) for step in (before, end))
         latest = next((taken for taken in reversed(timeline.measurements[first:stop]) if name in taken.values), None)
         return metric_text(name, latest.values[name]) if latest else ""
+
+
+def _columns_of(timeline: Timeline) -> list[tuple[str, str]]:
+    """Return the kind of each column, and its metric if it has one."""
+    steps, is_trained = timeline.steps, timeline.run.metadata.kind == "trained"
+    has_epochs = is_trained or (len(steps) > 0 and (math.isfinite(steps.epoch[0]) or math.isfinite(steps.epoch[-1])))
+    left_out = "gradient_norm" if is_trained else "step"
+    return [
+        ("step", ""),
+        *([("epoch", "")] if has_epochs else []),
+        *(("train", name) for name in steps.metrics if name != left_out),
+        *((source, name) for name, source in timeline.measured.items()),
+        ("edits", ""),
+    ]
+
+
+def _step_text(timeline: Timeline, step: int) -> str:
+    """Return a step's number, which is the run's own if it has recorded one there."""
+    own = timeline.steps.metrics.get("step")
+    is_own = own is not None and 0 < step <= len(timeline.steps) and own.weights[step - 1] > 0
+    return f"{own.values[step - 1] if own is not None and is_own else step:,.0f}"
 
 
 class LogPanel(QTableView):
@@ -117,6 +146,7 @@ class LogPanel(QTableView):
         self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 5)
         self.horizontalHeader().setStretchLastSection(True)
         self.horizontalHeader().setHighlightSections(False)
+        self.horizontalHeader().setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self._at_end = True
         self.verticalScrollBar().valueChanged.connect(self._scrolled)
         self.verticalScrollBar().rangeChanged.connect(self._keep_to_the_end)
@@ -137,7 +167,8 @@ class LogPanel(QTableView):
     def _size_columns(self) -> None:
         least = self.fontMetrics().horizontalAdvance("0.0001234") + 10
         for section in range(self.rows.columnCount() - 1):
-            self.setColumnWidth(section, max(self.horizontalHeader().sectionSizeHint(section), least))
+            wanted = self.horizontalHeader().sectionSizeHint(section)
+            self.setColumnWidth(section, max(min(wanted, _WIDEST_COLUMN), least))
         self.scrollToBottom()
 
 
