@@ -10,6 +10,7 @@ Importing it loads neither torch nor Qt. Every module but this one and `trainree
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trainreel.engine import (
@@ -29,9 +30,11 @@ from trainreel.engine import (
 
 if TYPE_CHECKING:
     from torch import nn
+    from torch.optim import Optimizer
 
     from trainreel.engine.api import Location, Rows
     from trainreel.engine.tasks.user_functions import LossFunction, MetricsFunction, StepFunction
+    from trainreel.engine.watched.run import WatchedRun
 
 __all__ = [
     "Extension",
@@ -47,7 +50,37 @@ __all__ = [
     "show",
     "train",
     "verify",
+    "watch",
 ]
+
+
+def watch(
+    path: Location,
+    model: nn.Module | Sequence[nn.Module] | Mapping[str, nn.Module] | None = None,
+    optimizer: Optimizer | Sequence[Optimizer] | Mapping[str, Optimizer] | None = None,
+    *,
+    knobs: Mapping[str, float] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    name: str = "",
+    window: bool = False,
+) -> WatchedRun:
+    """Add your own training loop to the experiment `path` as a run, which the window can follow and steer.
+
+        with trainreel.watch("run.reel", model, optimizer) as run:
+            for batch in loader:
+                ...
+                optimizer.step()
+                run.step(loss=loss)
+
+    The result also has `validation`, `knobs`, `stopping` and `close`. `knobs` declares live settings of your own.
+    `settings` maps dotted keys to values, as in `{"stop.monitor": "accuracy"}`. `window` opens the app on the file.
+
+    A wrong argument raises `InputError`. A file that cannot be written gives one warning, and your training goes on.
+    """
+    from trainreel.engine.watched.starting import WatchOptions, start_watching
+
+    options = WatchOptions(path=Path(path), knobs=knobs, settings=settings, name=name, window=window)
+    return start_watching(options, model, optimizer)
 
 
 def show(

@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+from pydantic import Field
+
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment import store
 from trainreel.engine.experiment.metrics import MetricBlock, MetricHistory
@@ -22,7 +24,7 @@ class Request(Record):
     value: Any = None
     step: int = 0
     """For `roll_back`: the snapshot that a watched loop goes on from, as a new run."""
-    changes: dict[str, Any] = {}
+    changes: dict[str, Any] = Field(default_factory=dict)
     """For `roll_back`: the edits that the new run begins with."""
 
 

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent import futures
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,6 +32,7 @@ _BRIEF_SECONDS = 0.1
 """A snapshot waits for the commit before it until that has taken this long, and then queues behind it."""
 _QUEUED_BYTES = 32 * 2**20
 """Past this, a snapshot that is still queued gives way to the next."""
+_COPIED_STEPS = 50_000
 _LAST_KEPT = 2  # the last snapshot, and one to fall back on if that is damaged
 _TABLES: dict[type, Table] = {Edit: "edits", Measurement: "measurements", Note: "notes"}
 
@@ -67,11 +68,13 @@ class Recorder:
         *,
         on_request: Callable[[Request], None] | None = None,
         when_refused: Callable[["Recorder", CannotWrite], None] | None = None,
+        writer: Executor | None = None,
     ) -> None:
         """Go on with a stored `run`, or else add one with this `name` at the first commit.
 
         `on_request` is given other processes' commands, on the writer's thread. `when_refused` is called when a
-        commit after the first cannot be written; it calls `retry` until that holds, or raises.
+        commit after the first cannot be written; it calls `retry` until that holds, or raises. `writer` does the
+        writes, in place of a thread of the recorder's own.
         """
         self.file = RunFile(path, run)
         self.problem: CannotWrite | None = None
@@ -89,7 +92,7 @@ class Recorder:
         self._outcome = Outcome()
         self._blocks: list[MetricBlock] = []
         self._writes: list[Write] = [self._begin]
-        self._writer = ThreadPoolExecutor(1, "trainreel-writer")
+        self._writer = writer or ThreadPoolExecutor(1, "trainreel-writer")
         self._commit: Future[None] | None = None
         self._committing: list[Write] = []
         self._committed_at = self._looked_at = time.monotonic()
@@ -102,6 +105,11 @@ class Recorder:
     @property
     def run(self) -> int:
         return self.file.run
+
+    @property
+    def outcome(self) -> Outcome:
+        """Where the run stands, as the next commit will say."""
+        return self._outcome
 
     @property
     def has_committed(self) -> bool:
@@ -141,14 +149,28 @@ class Recorder:
             steps, self._blocks = joined(self._blocks), []
             self._writes.append(lambda transaction: transaction.put("metrics", self.run, steps.last, steps.to_bytes()))
 
+    def add_past(self, steps: MetricBlock, last: int) -> None:
+        """Add another run's steps up to `last`, as a branch's own copy of them."""
+        for start in range(0, last, _COPIED_STEPS):
+            self.add(steps.between(start, min(start + _COPIED_STEPS, last)))
+            self.end_block()
+
     def add_snapshot(self, step: int, state: Body) -> None:
         self._writes.append(_SnapshotWrite(self.file, step, state))
+
+    def withdraw_snapshots(self) -> None:
+        """Give up the snapshots that have not been written."""
+        self._writes = [write for write in self._writes if not isinstance(write, _SnapshotWrite)]
+
+    def amend(self, **changes: object) -> None:
+        """Change fields of the outcome with the next commit."""
+        self._outcome = self._outcome.model_copy(update=changes)
+        self._writes.append(lambda transaction: None)
 
     def keep_in_touch(self, *, paused: bool) -> None:
         """Commit about once a second, and look for other processes' requests."""
         if paused != self._outcome.paused:
-            self._outcome = self._outcome.model_copy(update={"paused": paused})
-            self._writes.append(lambda transaction: None)
+            self.amend(paused=paused)
         if self.is_writing:
             return
         self.wait()

@@ -276,6 +276,11 @@ class Run:
             return f"Run {self.id} cannot go on. {self.outcome.message}"
         return ""
 
+    def require(self, ability: Ability) -> None:
+        """Raise `InputError` if the run cannot do this."""
+        if reason := self.why_not(ability):
+            raise InputError(reason)
+
     def settings_at(self, step: int) -> Recipe:
         """Return the recipe with the values as last typed, once the edits up to `step` have applied."""
         return self.metadata.recipe.edited(edit for edit in self.edits if edit.step <= step)

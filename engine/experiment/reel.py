@@ -172,6 +172,11 @@ def is_experiment(location: str | Path) -> bool:
     return Path(location).suffix.lower() == store.SUFFIX
 
 
+def check_experiment_name(path: Path) -> None:
+    if not is_experiment(path):
+        raise InputError(f"An experiment's name ends in {store.SUFFIX}, which {path.name} does not. Change it.")
+
+
 def read_outcome(transaction: Transaction, run: int) -> Outcome:
     return Outcome.model_validate_json(transaction.get_one("outcomes", run))
 

@@ -1,7 +1,9 @@
 """The window's optimizer settings, found under a torch optimizer's own names and written into its groups."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
 from trainreel.engine.errors import InputError
@@ -90,6 +92,16 @@ class Steering:
                 place.write(own)
         self._laid = []
 
+    def overwritten(self, groups: list[Group]) -> dict[str, Any]:
+        """Return the scaled settings to which the user's code has given new values since `lay`, with those values."""
+        present = set(map(id, groups))
+        keys = {
+            place.key
+            for place, own, written in self._laid
+            if id(place.group) not in present or not (place.read() == written or place.read() is own)
+        }
+        return {name: self.present(name, groups) for name in _SCALED if _KEYS[name][0][0] in keys}
+
     def present(self, name: str, groups: list[Group]) -> Any:
         """Return the value that the leading group would take the next step with."""
         return _leading(name, groups).read() if name in self.found else None
@@ -104,6 +116,14 @@ class Steering:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.found, self._anchors, self._edited = dict(state["found"]), dict(state["anchors"]), list(state["edited"])
         self._wanted = {}
+
+
+def allow_momentum(optimizers: Iterable[torch.optim.Optimizer], settings: OptimizerSettings) -> None:
+    """Give RMSprop the buffers that it lacks if it began without momentum."""
+    for optimizer in optimizers:
+        if isinstance(optimizer, torch.optim.RMSprop) and settings.momentum:
+            for state in filter(None, optimizer.state.values()):
+                state.setdefault("momentum_buffer", torch.zeros_like(state["square_avg"]))
 
 
 def _places(name: str, groups: list[Group]) -> list[_Place]:

@@ -18,7 +18,7 @@ from trainreel.engine.data.loaders.base import Batch
 from trainreel.engine.errors import InputError
 from trainreel.engine.optim.configured import Configured, UserScheduler
 from trainreel.engine.optim.optimizers import Forward, shares
-from trainreel.engine.optim.steering import Steering
+from trainreel.engine.optim.steering import Steering, allow_momentum
 from trainreel.engine.settings.optimizer import OptimizerSettings
 from trainreel.engine.tasks.metrics import Metrics
 
@@ -64,10 +64,7 @@ class TorchOptimizer:
         self.steering.set(self.configured.groups, settings, self._edited)
         self._edited = set()
         self._clip_norm = settings.clip_norm if isinstance(settings.clip_norm, float) else None
-        for optimizer in self.configured.optimizers:
-            if isinstance(optimizer, torch.optim.RMSprop) and settings.momentum:  # it has none if it began without
-                for state in filter(None, optimizer.state.values()):
-                    state.setdefault("momentum_buffer", torch.zeros_like(state["square_avg"]))
+        allow_momentum(self.configured.optimizers, settings)
 
     def step(self, forward: Forward, batches: Sequence[Batch], metrics: Metrics) -> None:
         if not self._needs_closure:

@@ -18,7 +18,6 @@ from trainreel.engine.runs.replay import nearest_snapshot, replay
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.training.trainer import Trainer
 
-_BLOCK_STEPS = 50_000
 _UNREPEATABLE_ENDS = ("stopped", "interrupted", "failed", "max_seconds", None)
 
 
@@ -70,9 +69,7 @@ class ParentRun:
     def copy_past(self, branch: BuiltRun, edits: Sequence[Edit], recorder: Recorder) -> None:
         """Record all that the branch needs if its parent is deleted: the curves, and the snapshots to keep."""
         step, parent = branch.trainer.step, self.run
-        for start in range(0, step, _BLOCK_STEPS):
-            recorder.add(self.recorded.between(start, min(start + _BLOCK_STEPS, step)))
-            recorder.end_block()
+        recorder.add_past(self.recorded, step)
         measured = [m for m in parent.measurements if m.step <= step and m is not parent.outcome.closing]
         items: list[Recorded] = [*edits, *measured, *(note for note in parent.notes if note.step < step)]
         for item in items:

@@ -1,13 +1,11 @@
 """Whether something of the user's is what its name stands for, as far as that shows without calling it."""
 
 import inspect
-import math
 from collections.abc import Mapping
-from numbers import Real
 from typing import Any
 
 from trainreel.engine.errors import Unfit
-from trainreel.engine.settings.knobs import MAX_KNOBS, is_knob, knob_key
+from trainreel.engine.settings.knobs import checked_knobs
 from trainreel.engine.tasks.user_steps import takes_knobs
 
 _PARAMETERS = {
@@ -24,7 +22,7 @@ NEWER_NAMES = (*_PARAMETERS, "knobs")
 def check_fit(name: str, value: Any) -> Any:
     """Return the value as a run takes it, or raise `Unfit`."""
     if name == "knobs":
-        return _checked_knobs(value)
+        return checked_knobs(value)
     parameters = _PARAMETERS[name]
     advice = f"Write it as a function {name}({', '.join(parameters)})."
     if not callable(value):
@@ -52,19 +50,3 @@ def _has_signature(function: Any) -> bool:
     except (TypeError, ValueError):  # it is not callable, or is written in C
         return False
     return True
-
-
-def _checked_knobs(knobs: Any) -> dict[str, float]:
-    advice = 'Write a dict of names and numbers, such as {"beta": 1.0}.'
-    if not isinstance(knobs, Mapping):
-        raise Unfit("knobs", f"it is of the type {type(knobs).__name__}", advice)
-    for name, value in knobs.items():
-        if not isinstance(name, str) or not is_knob(knob_key(name)):
-            raise Unfit("knobs", f"{name!r} is no name of up to 64 letters, digits and underscores", advice)
-        if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
-            raise Unfit("knobs", f"its {name} is not a finite number", advice)
-    if len(knobs) > MAX_KNOBS:
-        raise Unfit("knobs", f"it has {len(knobs):,} entries", f"Keep at most {MAX_KNOBS}.")
-    if len(set(map(knob_key, knobs))) < len(knobs):
-        raise Unfit("knobs", "two of its names differ only in their letter case", "Rename one.")
-    return knobs if isinstance(knobs, dict) else dict(knobs)

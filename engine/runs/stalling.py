@@ -6,19 +6,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.anchor import FileGone
 from trainreel.engine.experiment.events import EventListener, Moved, Stalled
-from trainreel.engine.experiment.places import places_to_recover
 from trainreel.engine.experiment.recorder import Recorder
-from trainreel.engine.experiment.records import Note
+from trainreel.engine.experiment.recovering import GRACE_SECONDS, recover
 from trainreel.engine.experiment.store import CannotWrite
 from trainreel.engine.training.commands import CommandQueue
 from trainreel.engine.training.trainer import Trainer
 
 RETRY_SECONDS = 1.0
-GRACE_SECONDS = 5.0
-"""How long a run that nobody attends waits for its file to be put back."""
 _NAP_SECONDS = 0.05
 
 
@@ -53,19 +49,7 @@ class FileWaiter:
 
     def recover(self, recorder: Recorder, loss: FileGone) -> Moved:
         """Save the whole experiment under a new name, and go on there."""
-        refusal = "there is no folder that can be written."
-        with suppress(OSError):
-            for place in places_to_recover(recorder.file.home):
-                try:
-                    self.move(recorder, place)
-                except InputError as error:
-                    refusal = str(error)
-                    continue
-                moved = Moved(place, f"{loss.fact} The experiment has been saved as {place}.")
-                recorder.add(Note(step=self.trainer.step, text=moved.text))
-                recorder.retry()
-                return moved
-        raise FileGone(f"{loss.fact} The experiment could not be saved elsewhere: {refusal}", way_out="")
+        return recover(recorder, loss, self.move, self.trainer.step)
 
     def _wait(self, recorder: Recorder) -> CannotWrite | None:
         """Wait for as long as that may help, and return the problem if it is still there."""

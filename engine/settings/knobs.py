@@ -1,12 +1,16 @@
 """Knobs: live settings that a user's code declares, such as a KL weight. Each has the key `knobs.NAME`."""
 
+import math
 import re
+from collections.abc import Mapping
 from functools import lru_cache
-from typing import Annotated
+from numbers import Real
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, StrictStr
 from pydantic.fields import FieldInfo
 
+from trainreel.engine.errors import Unfit
 from trainreel.engine.settings.declare import Number, phrase
 from trainreel.engine.settings.values import Setting
 
@@ -36,3 +40,19 @@ def knob_setting(key: str) -> Setting:
     declared = Field(None, title=key.partition(".")[2], description=_HELP)
     field = FieldInfo.from_annotated_attribute(Number | None, declared)  # type: ignore[arg-type]
     return Setting(key, field, live=True, common=True, unset="as your code has it")
+
+
+def checked_knobs(knobs: Any) -> dict[str, float]:
+    advice = 'Write a dict of names and numbers, such as {"beta": 1.0}.'
+    if not isinstance(knobs, Mapping):
+        raise Unfit("knobs", f"it is of the type {type(knobs).__name__}", advice)
+    for name, value in knobs.items():
+        if not isinstance(name, str) or not is_knob(knob_key(name)):
+            raise Unfit("knobs", f"{name!r} is no name of up to 64 letters, digits and underscores", advice)
+        if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+            raise Unfit("knobs", f"its {name} is not a finite number", advice)
+    if len(knobs) > MAX_KNOBS:
+        raise Unfit("knobs", f"it has {len(knobs):,} entries", f"Keep at most {MAX_KNOBS}.")
+    if len(set(map(knob_key, knobs))) < len(knobs):
+        raise Unfit("knobs", "two of its names differ only in their letter case", "Rename one.")
+    return knobs if isinstance(knobs, dict) else dict(knobs)

@@ -1,0 +1,86 @@
+"""When a watched loop takes snapshots, and which validation is its best."""
+
+import math
+from collections.abc import Callable
+from time import perf_counter
+
+from trainreel.engine.settings.sections import StopSettings
+from trainreel.engine.settings.triggers import RunProgress, trigger
+from trainreel.engine.training.extensions.validation import monitor_sign
+from trainreel.engine.training.serialization import Packed
+from trainreel.engine.watched.recording import Best, Saving
+from trainreel.engine.watched.writer import Writer
+
+_TIME_SHARE = 0.02
+"""The most of the loop's time that snapshots by the clock may take."""
+_QUICK_SECONDS = 0.005
+"""A snapshot that is copied in this time is small enough to wait for the disk behind others."""
+
+
+class SnapshotKeeper:
+    """Takes snapshots on the training thread, and hands them to the writer."""
+
+    def __init__(self, writer: Writer, capture: Callable[[], Packed | None]) -> None:
+        self.due_step = self.due_seconds = self.due_epoch = math.inf
+        """The next snapshot by period is due once the loop has reached any of these."""
+        self._writer = writer
+        self._capture = capture
+        self._latest = self._best = Saving(-1, None)
+        self._cost = 0.0
+
+    def plan(self, period: object, now: RunProgress) -> None:
+        """Work out when the next snapshot by period is due."""
+        due = trigger(period)
+        amount = float(due.next_firing(now) or math.inf)
+        self.due_step = amount if due.unit == "step" else math.inf
+        self.due_epoch = amount if due.unit == "epoch" else math.inf
+        self.due_seconds = max(amount, now.seconds + self._cost / _TIME_SHARE) if due.unit == "second" else math.inf
+
+    def take(self, step: int, *, again: bool = False) -> None:
+        """Take a snapshot, unless this step has one. With `again`, only the best step's is left as it is."""
+        if step != self._best.step and (again or step != self._latest.step):
+            self._latest = self._hand_over(step, self._latest)
+
+    def take_best(self, step: int) -> None:
+        self._best = self._hand_over(step, self._best)
+
+    def go_back(self, step: int, best_step: int | None) -> None:
+        """Take it that the run now ends with its snapshot at this step."""
+        self._latest, self._best = Saving(step, None), Saving(-1 if best_step is None else best_step, None)
+
+    def _hand_over(self, step: int, earlier: Saving) -> Saving:
+        began = perf_counter()
+        saving = Saving(step, self._capture() if self._writer.is_in_touch else None)
+        self._cost = perf_counter() - began
+        if earlier is self._best or self._cost > _QUICK_SECONDS:
+            earlier.state = None  # if it is still waiting, the disk cannot keep up, and memory would fill
+        self._writer.ask(lambda recording: recording.save(saving))
+        return saving
+
+
+class Selection:
+    """The validations that have each been the best so far, by `stop.monitor`."""
+
+    def __init__(self, settings: StopSettings) -> None:
+        self.monitor = settings.monitor
+        self._sign = monitor_sign(settings)
+        self._records = [Best(None, {})]
+
+    @property
+    def best(self) -> Best:
+        return self._records[-1]
+
+    def is_beaten_by(self, step: int, values: dict[str, float]) -> bool:
+        """Take a validation that has the monitored value, and return whether it is the new best."""
+        value, best = values[self.monitor], self.best
+        is_best = math.isfinite(value) and (best.step is None or self._sign * (value - best.values[self.monitor]) < 0)
+        if is_best:
+            self._records.append(Best(step, values))
+        return is_best
+
+    def best_by(self, step: int) -> Best:
+        """Return what was the best once the run had reached this step."""
+        return next(best for best in reversed(self._records) if (best.step or 0) <= step)
+
+    def go_back(self, step: int) -> None:
+        del self._records[self._records.index(self.best_by(step)) + 1 :]

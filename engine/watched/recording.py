@@ -1,0 +1,218 @@
+"""A watched loop's runs in their file: storing what the loop hands over, and bearing with a file that refuses it."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, Future
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from trainreel.engine.experiment.anchor import FileGone
+from trainreel.engine.experiment.following import Recorded, Request
+from trainreel.engine.experiment.lock import holding
+from trainreel.engine.experiment.recorder import Recorder
+from trainreel.engine.experiment.records import ExternalHeader, Measurement, Origin, StopReason, now
+from trainreel.engine.experiment.recovering import GRACE_SECONDS, move, recover
+from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.experiment.store import CannotWrite
+from trainreel.engine.training.serialization import Packed, weights_sha256
+from trainreel.engine.watched.snapshot import LoopSnapshot
+from trainreel.engine.watched.values import Step, as_block
+
+_RETRY_SECONDS = 1.0
+_RETRY_SHARE = 0.05
+"""Each attempt writes all that has gathered, so it is tried less often as that takes longer."""
+
+
+@dataclass(eq=False)
+class Saving:
+    """A snapshot on its way to the file. The loop takes `state` away if a better one follows before it is stored."""
+
+    step: int
+    state: Packed | None
+
+
+class Best(NamedTuple):
+    """The best validation so far. Its step is None while there has been none."""
+
+    step: int | None
+    values: dict[str, float]
+
+
+class _AtOnce(Executor):
+    """Does a recorder's writes on the calling thread. Python's own executors take no work once the script has ended."""
+
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        done: Future[Any] = Future()
+        try:
+            done.set_result(function(*args, **kwargs))
+        except Exception as error:
+            done.set_exception(error)
+        return done
+
+
+class Recording:
+    """The live run of a watched loop, and the runs that it rolls back to. One thread uses it at a time."""
+
+    def __init__(
+        self,
+        path: Path,
+        header: ExternalHeader,
+        name: str,
+        on_request: Callable[[Request], None],
+        warn: Callable[[str], None],
+    ) -> None:
+        """Add a run to the file, and hold the file until `close`."""
+        self._header = header
+        self._on_request = on_request
+        self._warn = warn
+        self._epoch = math.nan
+        self._seconds = 0.0
+        self._best = Best(None, {})
+        self._unsound_from: int | None = None
+        """The step since which the loss has not been finite."""
+        self._failing_since = self._retry_at = 0.0
+        self.is_failing = False
+        """Whether the last commit was refused. Curves are kept for the next, and snapshots are not."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as lock:
+            lock.enter_context(holding(path))
+            self._recorder = self._new_recorder(path, header, name)
+            self._recorder.create()
+            self._recorder.flush()
+            self._lock = lock.pop_all()
+
+    @property
+    def reel(self) -> Reel:
+        return Reel(self._recorder.path)
+
+    @property
+    def number(self) -> int:
+        return self._recorder.run
+
+    @property
+    def step(self) -> int:
+        return self._recorder.outcome.steps
+
+    def add(self, item: Recorded) -> None:
+        self._recorder.add(item)
+
+    def add_steps(self, steps: Sequence[Step]) -> None:
+        block = as_block(steps, self._epoch)
+        self._recorder.add(block)
+        self._epoch, self._seconds = float(block.epoch[-1]), float(block.seconds[-1])
+        if "loss" not in block.metrics:
+            return
+        losses = block.metrics["loss"]
+        sound, given = np.flatnonzero(np.isfinite(losses.values)), np.flatnonzero(losses.weights)
+        if len(sound):
+            self._unsound_from, given = None, given[given > sound[-1]]
+        if len(given) and self._unsound_from is None:
+            self._unsound_from = block.first + int(given[0])
+
+    def measure(
+        self, source: Literal["validation", "machine"], values: dict[str, float], epoch: float | None = None
+    ) -> None:
+        """Add values that were taken after the last step."""
+        epoch = self._epoch if epoch is None else epoch
+        self.add(Measurement(step=self.step, epoch=epoch, seconds=self._seconds, source=source, values=values))
+
+    def mark_best(self, best: Best) -> None:
+        self._best = best
+        self._recorder.amend(best_step=best.step)
+
+    def save(self, saving: Saving) -> None:
+        """Commit a snapshot by itself, so that one which does not fit on the disk takes no curves with it."""
+        state, saving.state = saving.state, None
+        if state is None or self.is_failing or not self._attempt(self._recorder.flush):
+            return
+        before = self._recorder.outcome
+        saved = before.model_copy(update={"saved_step": saving.step})
+
+        def commit() -> None:
+            self._recorder.snapshot(saved, state.content, lambda: weights_sha256(state.unpacked()["weights"]))
+            self._recorder.wait()
+
+        if not self._attempt(commit):
+            self._recorder.withdraw_snapshots()
+            self._recorder.amend(saved_step=before.saved_step)
+
+    def keep_in_touch(self, *, paused: bool, at_once: bool) -> None:
+        """Commit if that is due or asked for, and look for other processes' requests."""
+        if not self.is_failing:
+            self._attempt(partial(self._touch, paused=paused, at_once=at_once))
+        elif time.monotonic() >= self._retry_at:
+            self._attempt(self._recorder.flush)
+
+    def roll_back(self, step: int, snapshot: bytes, best: Best) -> float:
+        """Go on as a new run, with its own copy of this one up to a snapshot's step. Return the time at that step."""
+        old, reel = self._recorder, self.reel
+        old.flush()
+        best_step = best.step
+        parent, steps, kept = reel.run(old.run), reel.history(old.run).steps, reel.snapshot_steps(old.run)
+        header = self._header.model_copy(update={"started": now(), "origin": Origin(run=parent.id, step=step)})
+        new = self._new_recorder(old.path, header, parent.label.name)
+        new.add_past(steps, step)
+        past: list[Recorded] = [edit for edit in parent.edits if edit.step < step]
+        past += [note for note in parent.notes if note.step < step]
+        past += [taken for taken in parent.measurements if taken.step <= step]
+        for item in past:
+            new.add(item)
+        if best_step is not None and best_step != step and best_step in kept:
+            new.add_snapshot(best_step, reel.snapshot(old.run, best_step))
+        new.amend(saved_step=step, best_step=best_step)
+        # It is committed first, so that a follower who sees the old run end finds this one live.
+        new.snapshot(new.outcome, snapshot, lambda: weights_sha256(LoopSnapshot.from_bytes(snapshot).weights))
+        new.wait()
+        self.end("stopped", f"The loop was rolled back to step {step:,}, and goes on as run {new.run}.")
+        old.close()
+        self._recorder, self._best, self._unsound_from = new, best, None
+        self._epoch = float(steps.epoch[step - 1]) if step else math.nan
+        self._seconds = float(steps.seconds[step - 1]) if step else 0.0
+        return self._seconds
+
+    def end(self, reason: StopReason, message: str) -> None:
+        recorder, outcome = self._recorder, self._recorder.outcome
+        if reason == "finished" and self._unsound_from is not None:
+            reason, message = "diverged", f"The loss has not been finite since step {self._unsound_from:,}."
+        recorder.amend(stop_reason=reason, message=message, paused=False, scored_step=outcome.saved_step)
+        if outcome.best_step is not None:
+            recorder.amend(scored_step=outcome.best_step, scores={"validation": self._best.values})
+        self._attempt(recorder.flush, grace=0)
+
+    def close(self) -> None:
+        self._recorder.close()
+        self._lock.close()
+
+    def _new_recorder(self, path: Path, header: ExternalHeader, name: str) -> Recorder:
+        return Recorder(path, header, 0, name, on_request=self._on_request, writer=_AtOnce())
+
+    def _touch(self, *, paused: bool, at_once: bool) -> None:
+        self._recorder.keep_in_touch(paused=paused)
+        if at_once:
+            self._recorder.commit()
+        self._recorder.wait()
+
+    def _attempt(self, write: Callable[[], None], grace: float = GRACE_SECONDS) -> bool:
+        """Make a write, and return whether the file took it. An experiment whose file stays gone is saved anew."""
+        began = time.monotonic()
+        try:
+            write()
+        except CannotWrite as error:
+            if not self.is_failing:
+                self._failing_since = began
+            self.is_failing = True
+            self._retry_at = time.monotonic() + max(_RETRY_SECONDS, (time.monotonic() - began) / _RETRY_SHARE)
+            if not isinstance(error, FileGone):
+                self._warn(f"{error} Your training goes on, and its curves are saved once that is mended.")
+            elif began - self._failing_since >= grace:
+                self._warn(recover(self._recorder, error, partial(move, self._lock), self.step).text)
+                self.is_failing = False
+            return not self.is_failing
+        self.is_failing = False
+        return True

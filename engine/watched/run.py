@@ -1,0 +1,172 @@
+"""What `trainreel.watch` gives the user's loop."""
+
+import atexit
+import sys
+from contextlib import ExitStack
+from types import TracebackType
+from typing import Any, Self
+
+from trainreel.engine.errors import explain, listing
+from trainreel.engine.experiment.records import Note, StopReason
+from trainreel.engine.watched.control import LoopControl
+from trainreel.engine.watched.values import EPOCH, Step, Taken, read_in_place, taken
+from trainreel.engine.watched.writer import Writer
+
+MOST_NAMES = 256
+
+
+class _Stopped(SystemExit):
+    """Ends a loop that does not look at `run.stopping`. The `with` block catches it; otherwise the script ends."""
+
+
+class WatchedRun:
+    """The record of your own training loop, and its controls. `trainreel.watch` makes it.
+
+    Call its methods from the thread that trains. None of them raises a fault of Trainreel's, or of the disk, into
+    your loop: that gives one warning through `logging`, and your training goes on.
+    """
+
+    def __init__(self, control: LoopControl, writer: Writer, knobs: dict[str, float], cleanup: ExitStack) -> None:
+        self.knobs = knobs
+        """The present value of each knob. It is the dict that `watch` was given."""
+        self._control = control
+        self._writer = writer
+        self._cleanup = cleanup
+        self._is_open = True
+        self._is_asked_about_stops = False
+        self._stops_seen = 0
+        self._names: set[str] = set()
+        self._remarks: set[str] = set()
+        atexit.register(self._close_at_exit)
+
+    @property
+    def stopping(self) -> bool:
+        """Whether a stop has been asked for. If your loop never looks, `step` leaves the `with` block instead."""
+        self._is_asked_about_stops = True
+        return self._control.stops > 0
+
+    def step(self, loss: Any = None, **metrics: Any) -> None:
+        """Record a step, apply any edits, and wait while the run is paused. Call it after `optimizer.step()`.
+
+        Each value is a number or a tensor of one, and None is left out. `epoch` gives the plots their epochs.
+        """
+        if not self._is_open:
+            return
+        control = self._control
+        try:
+            values = self._taken(metrics if loss is None else {"loss": loss, **metrics})
+            if (rate := control.steering.end_step()) is not None:
+                values.setdefault("learning_rate", rate)
+            if type(epoch := values.get(EPOCH)) is float:
+                control.epoch = epoch
+            control.step += 1
+            seconds = control.clock.seconds()
+            self._writer.waiting.append(Step(control.step, seconds, values))
+            control.between_steps(seconds)
+        except Exception as error:
+            self._give_up(error)
+        if control.stops != self._stops_seen:
+            self._stop_loop()
+
+    def validation(self, loss: Any = None, **metrics: Any) -> None:
+        """Record a validation of the present weights, and keep them if they are the best so far by `stop.monitor`."""
+        if not self._is_open:
+            return
+        control = self._control
+        try:
+            values: dict[str, Any] = self._taken(metrics if loss is None else {"loss": loss, **metrics})
+            read_in_place([values])
+            epoch = values.pop(EPOCH, None)
+            if not values:
+                return
+            self._writer.ask(lambda recording: recording.measure("validation", values, epoch))
+            selection = control.selection
+            if selection.monitor not in values:
+                if selection.best.step is None:
+                    self._remark(
+                        "monitor",
+                        f"This validation has no {selection.monitor}, so it cannot choose the best weights. Give "
+                        f'watch settings={{"stop.monitor": NAME}}, with {listing(values, "or")} as the name.',
+                    )
+            elif selection.is_beaten_by(control.step, values):
+                best = selection.best
+                self._writer.ask(lambda recording: recording.mark_best(best))
+                control.keeper.take_best(control.step)
+        except Exception as error:
+            self._give_up(error)
+
+    def close(self) -> None:
+        """Save the last weights and end the run. The end of a `with` block, or of the script, does this too."""
+        self.__exit__(None, None, None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> bool:
+        step = self._control.step
+        if isinstance(error, KeyboardInterrupt) or (self._control.stops and not isinstance(error, Exception)):
+            self._end("stopped", f"The loop was stopped after step {step:,}.")
+        elif error is None or (isinstance(error, SystemExit) and not error.code):
+            self._end("finished", f"The loop ended after step {step:,}.")
+        else:
+            self._end("failed", f"The script failed after step {step:,}. {explain(error)}")
+        return isinstance(error, _Stopped)
+
+    def _taken(self, given: dict[str, Any]) -> dict[str, Taken]:
+        values = {}
+        for name, value in given.items():
+            if value is None or not (name in self._names or self._admits(name)):
+                continue
+            try:
+                values[name] = value if type(value) is float else taken(value)
+            except (TypeError, ValueError, OverflowError) as error:
+                self._remark(name, f"{name} is not recorded, since it is {error}. Give one number, such as its mean.")
+        return values
+
+    def _admits(self, name: str) -> bool:
+        if len(self._names) < MOST_NAMES:
+            self._names.add(name)
+        else:
+            self._remark("names", f"{name} and any later names are not recorded. Use at most {MOST_NAMES} names.")
+        return name in self._names
+
+    def _remark(self, subject: str, text: str) -> None:
+        """Tell the user, in the run's log and in the script's, once for each subject."""
+        if subject not in self._remarks:
+            self._remarks.add(subject)
+            self._control.log(Note(step=self._control.step, text=text, is_warning=True))
+            self._writer.tell(text)
+
+    def _stop_loop(self) -> None:
+        """Leave a loop that takes no notice of a stop. The first stop does so only if that loses no weights."""
+        control = self._control
+        self._stops_seen = control.stops
+        if control.stops == 1 and self._is_asked_about_stops:
+            return
+        if control.stops == 1 and not control.takes_snapshots:
+            text = "Your loop does not look at run.stopping, and no snapshot would keep its weights."
+            self._remark("stop", f"{text} Stop it again to leave it all the same.")
+            return
+        self.close()
+        raise _Stopped
+
+    def _give_up(self, error: Exception) -> None:
+        self._writer.report_fault(error)
+        self._control.takes_snapshots = False
+        self._end("failed", f"Trainreel stopped watching after step {self._control.step:,}. {explain(error)}")
+
+    def _end(self, reason: StopReason, message: str) -> None:
+        if not self._is_open:
+            return
+        self._is_open = False
+        atexit.unregister(self._close_at_exit)
+        control = self._control
+        with self._cleanup:
+            control.release()
+            control.keeper.take(control.step, again=True)
+            self._writer.ask(lambda recording: recording.end(reason, message))
+
+    def _close_at_exit(self) -> None:
+        """End a run that no `with` block held. Python keeps the error that ended a script, and a console its last."""
+        is_script = not hasattr(sys, "ps1")
+        self.__exit__(None, getattr(sys, "last_value", None) if is_script else None, None)
