@@ -47,7 +47,8 @@ def _summaries(run: Run, steps: MetricBlock) -> Iterator[tuple[int, float, list[
     """Yield each step, its time, and its metrics along with the measurements and edits that came after it."""
     between: dict[int, list[dict[str, Any]]] = defaultdict(list)
     for measurement in run.measurements:
-        between[measurement.step] += [_scalar(measurement.source, *item) for item in measurement.values.items()]
+        if measurement.source != "machine":
+            between[measurement.step] += [_scalar(measurement.source, *item) for item in measurement.values.items()]
     for step in {edit.step for edit in run.edits}:
         text = "; ".join(edit_text(edit) for edit in run.edits if edit.step == step)
         tensor = {"dtype": "DT_STRING", "string_val": [text.encode()]}
