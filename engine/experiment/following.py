@@ -1,5 +1,6 @@
 """Following a run that another process trains: reading what is new in the file, and leaving commands there."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 from pydantic import Field
@@ -59,12 +60,15 @@ def read_requests(transaction: Transaction, run: int) -> list[Request]:
 class Follower:
     """Reads a run as it grows, and sends it commands. `run` and `earlier` are the run and its steps as first found."""
 
-    def __init__(self, reel: Reel, number: int) -> None:
+    def __init__(self, reel: Reel, number: int, known: Cursor | None = None) -> None:
+        """`earlier` begins after the steps that are `known` already, unless the run has been resumed since."""
         self._reel = reel
         with reel.reading() as transaction:
             self.run = read_run(transaction, number)
-            items, self.outcome, self._cursor = read_news(transaction, number, Cursor())
-        self.earlier = MetricHistory(item for item in items if isinstance(item, MetricBlock)).steps
+            after = known.step if known and known.resumes == self.run.outcome.resumes else 0
+            items, self.outcome, self._cursor = read_news(transaction, number, Cursor(step=after))
+        steps = MetricHistory(item for item in items if isinstance(item, MetricBlock)).steps
+        self.earlier = replace(steps, first=after + 1)
 
     @property
     def is_training(self) -> bool:
