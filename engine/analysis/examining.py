@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from trainreel.engine.data.loaders.base import Batch
 from trainreel.engine.data.loaders.sampler import Span
 from trainreel.engine.errors import InputError
-from trainreel.engine.experiment.records import Run
+from trainreel.engine.experiment.records import Header, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.store import Damaged
 from trainreel.engine.models import trust
@@ -25,6 +25,7 @@ from trainreel.engine.runs.building import Builder, BuiltRun
 from trainreel.engine.runs.planning import plan_here
 from trainreel.engine.training.serialization import Weights
 from trainreel.engine.training.snapshot import Snapshot
+from trainreel.engine.watched.snapshot import LoopSnapshot
 
 Which = Literal["best", "last"]
 
@@ -44,15 +45,26 @@ class StoredWeights:
 
 def stored_weights(reel: Reel, run: Run, which: Which | None) -> StoredWeights:
     """Read weights, by default those that `stop.restore_best` selects. With no validation the last are the best."""
+    run.require("export_weights")
     outcome = run.outcome
     if which not in (None, "best", "last"):
         raise InputError(f"There are no {which} weights. Choose best or last.")
-    which = which or ("best" if run.header.recipe.stop.restore_best else "last")
+    which = which or ("best" if run.metadata.recipe.stop.restore_best else "last")
     step = outcome.best_step
     if which == "last" or step is None:
         which, step = "last", outcome.saved_step
+    is_trained = isinstance(run.metadata, Header)
+    weights = _trained_weights(reel, run, step) if is_trained else _watched_weights(reel, run, step)
+    warning = "" if step else "These weights are from before the first step: they are untrained."
+    if outcome.stop_reason in ("interrupted", "failed") and outcome.saved_step < outcome.steps:
+        warning += f" The run was cut short, and is saved to step {outcome.saved_step:,}."
+        warning += " Resume it for later weights." if is_trained else ""
+    return StoredWeights(which, step, model_weights(weights), warning.strip(), weights)
+
+
+def _trained_weights(reel: Reel, run: Run, step: int) -> Weights:
     # The best weights are in the snapshot of their own step, and in each later one.
-    holder = step if step in reel.snapshot_steps(run.id) else outcome.saved_step
+    holder = step if step in reel.snapshot_steps(run.id) else run.outcome.saved_step
     try:
         state = Snapshot.from_bytes(reel.snapshot(run.id, holder))
     except Damaged as error:
@@ -61,10 +73,14 @@ def stored_weights(reel: Reel, run: Run, which: Which | None) -> StoredWeights:
     weights = state.scored_weights if holder == step else state.best["weights"]
     if weights is None or (holder != step and state.best["step"] != step):
         raise Damaged(reel.path, f"the best weights of run {run.id} are missing")
-    warning = "" if step else "These weights are from before the first step: they are untrained."
-    if outcome.stop_reason in ("interrupted", "failed") and outcome.saved_step < outcome.steps:
-        warning += f" The run was cut short, and is saved to step {outcome.saved_step:,}. Resume it for later weights."
-    return StoredWeights(which, step, model_weights(weights), warning.strip(), weights)
+    return weights
+
+
+def _watched_weights(reel: Reel, run: Run, step: int) -> Weights:
+    if step not in (steps := reel.snapshot_steps(run.id)):
+        way_out = "Export the last weights." if steps else "Its log says why, unless it has only just begun."
+        raise InputError(f"Run {run.id} has no snapshot of its weights at step {step:,}. {way_out}")
+    return LoopSnapshot.read(reel, run.id, step).weights
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from trainreel.engine.analysis.rates import RangeTest, range_test
 from trainreel.engine.analysis.results import Results, results
 from trainreel.engine.analysis.samples import Sample, read_samples
 from trainreel.engine.analysis.spikes import Explanation, explain_step
+from trainreel.engine.analysis.watched_layers import watched_layers
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.prepare.datasets import DatasetData
@@ -58,6 +59,9 @@ class RunInspector:
 
     def layers(self, *, with_history: bool) -> list[Reading]:
         """Return a reading of the layers at the run's last step or, with history, at steps all over the run."""
+        if self.live is None and (run := self._saved()).why_not("run_model"):
+            run.require("read_layers")
+            return watched_layers(self.reel, run.id, self.builder.on_progress, with_history=with_history)
         if not with_history:
             with self._at_last_step() as built:
                 return [read_layers(built)]

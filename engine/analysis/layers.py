@@ -114,7 +114,7 @@ def _measure(copy: Updater, batches: Iterable[Batch], shuffle: bool) -> Iterator
     """Find the dead units on these batches, and then the gradients and updates by taking a step."""
     model = copy.model
     layers = {name: layer for name, layer in model.named_modules() if not any(layer.children()) or _direct(layer)}
-    before = {name: _joined(_direct(layer)) for name, layer in layers.items() if _direct(layer)}
+    before = {name: joined(_direct(layer)) for name, layer in layers.items() if _direct(layer)}
     activations = _Activations(layers)
     watching = watching_outputs(layers, activations.note_output)
     with preserve_rng_and_modes(model, copy.task.device), torch.no_grad(), watching, activations:
@@ -133,22 +133,22 @@ def _measure(copy: Updater, batches: Iterable[Batch], shuffle: bool) -> Iterator
         parameters = _direct(layers[name])
         weights = before.get(name)
         reached = [gradients[parameter] for parameter in parameters if parameter in gradients]
-        gradient = _joined(reached) if reached else None
+        gradient = joined(reached) if reached else None
         measures = activations.measures(name)
         if gradient is not None:
             measures["gradient_norm"] = float(gradient.norm())
         if weights is not None:
             measures["weight_norm"] = norm = float(weights.norm())
             if norm and any(parameter.requires_grad for parameter in parameters):
-                measures["update_ratio"] = float((_joined(parameters) - weights).norm()) / norm
+                measures["update_ratio"] = float((joined(parameters) - weights).norm()) / norm
         yield Layer(
             name=name or "model",
             kind=type(layers[name]).__name__,
             output=activations.shapes[name][copy.task.sample_axes :] if name in activations.shapes else None,
             parameters=0 if weights is None else len(weights),
             measures=measures,
-            weights=_histogram(weights),
-            gradients=_histogram(gradient),
+            weights=histogram(weights),
+            gradients=histogram(gradient),
         )
 
 
@@ -157,11 +157,11 @@ def _direct(layer: nn.Module) -> list[nn.Parameter]:
     return list(layer.parameters(recurse=False))
 
 
-def _joined(tensors: Sequence[Tensor]) -> Tensor:
+def joined(tensors: Sequence[Tensor]) -> Tensor:
     return torch.cat([tensor.detach().reshape(-1) for tensor in tensors])
 
 
-def _histogram(values: Tensor | None) -> Histogram | None:
+def histogram(values: Tensor | None) -> Histogram | None:
     """Bin the values over their whole range. Of very many, only evenly spaced ones are counted."""
     if values is None or not values.isfinite().all():
         return None

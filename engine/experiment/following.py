@@ -76,8 +76,7 @@ class Follower:
 
     def send(self, request: Request) -> None:
         """Leave a command in the file. It is among `waiting()` until the run's writer has taken it."""
-        if reason := self.run.why_not("roll_back" if request.command == "roll_back" else "steer"):
-            raise InputError(reason)
+        self.run.require("roll_back" if request.command == "roll_back" else "steer")
         if request.command == "edit" and request.setting not in self.run.live_settings:
             raise InputError(f"{request.setting} cannot change during this run. Start a new run to change it.")
         with store.transaction(self._reel.path, write=True) as transaction:

@@ -37,7 +37,7 @@ from trainreel.engine.models.code import user_errors
 from trainreel.engine.models.presets import ModelSpec
 from trainreel.engine.summaries import ExportSummary
 from trainreel.engine.tasks.base import Task
-from trainreel.engine.training.serialization import weights_sha256
+from trainreel.engine.training.serialization import Weights, weights_sha256
 
 
 @dataclass(frozen=True)
@@ -73,11 +73,15 @@ def export_weights(
     for path in files:
         refuse_replacing_inputs(path, reel)
     stored = stored_weights(reel, run, which)
-    task = stored_task(run)
-    rows, checked_on = _rows_to_check_on(run, task)
-    export = _Export(run, stored, task, rows, stored_spec(run, trust_code=trust_code, given=model))
-    difference, usage, notes = export.as_runnable(out) if suffix in RUNNABLE else export.as_weights(*files)
-    warnings = list(filter(None, [stored.warning, *notes, "" if rows is None else run.header.model.warning]))
+    if run.why_not("run_model"):
+        checked_on, (difference, usage, notes) = "", _weights_alone(run, stored, *files)
+    else:
+        task = stored_task(run)
+        rows, checked_on = _rows_to_check_on(run, task)
+        export = _Export(run, stored, task, rows, stored_spec(run, trust_code=trust_code, given=model))
+        difference, usage, notes = export.as_runnable(out) if suffix in RUNNABLE else export.as_weights(*files)
+        notes = [*notes, "" if rows is None else run.header.model.warning]
+    warnings = list(filter(None, [stored.warning, *notes]))
     summary: ExportSummary = {
         "run": run.id,
         "weights": stored.which,
@@ -88,6 +92,36 @@ def export_weights(
         "warnings": warnings,
     }
     return Exported(summary, _verdict(summary, checked_on), usage)
+
+
+def _weights_alone(run: Run, stored: StoredWeights, out: Path, beside: Path | None = None) -> Written:
+    """Write the weights of a run whose model Trainreel cannot build."""
+    if (form := FORMATS.get(out.suffix.lower())) is None:
+        raise InputError(f"{run.why_not('run_model')} Export its weights as {listing(FORMATS, 'or')}.")
+    model = run.metadata.model
+    facts = {"version": 1, "run": run.id, "step": stored.step, "model": model and model.model_dump()}
+    description = json.dumps(facts, indent=1, ensure_ascii=False)
+    with replacing(out) as scratch:
+        _write_and_read_back(stored.weights, out, scratch, description, None)
+        _write_beside(beside, description)
+    return Written(None, form.usage(out, "model = ...  # build it as your script does"))
+
+
+def _write_and_read_back(
+    weights: Weights, out: Path, scratch: Path, description: str, spec: ModelSpec | None
+) -> Weights:
+    form = FORMATS[out.suffix.lower()]
+    scratch.write_bytes(form.write(weights, description, spec))
+    loaded = form.read(scratch)
+    if weights_sha256(loaded) != weights_sha256(weights):
+        raise CheckFailed(f"{out.name} did not read back as it was written. Try another format or disk.")
+    return loaded
+
+
+def _write_beside(path: Path | None, description: str) -> None:
+    if path is not None:
+        with replacing(path) as scratch:
+            scratch.write_text(description + "\n", encoding="utf-8")
 
 
 def _rows_to_check_on(run: Run, task: Task) -> tuple[Values | None, str]:
@@ -135,16 +169,11 @@ class _Export:
                 expected = self._outputs(model)
                 facts = {"model_output": self.task.output_kind} if self.rows is not None else {}
             description = self._description(spec, **facts)
-            scratch.write_bytes(form.write(weights, description, spec))
-            loaded = form.read(scratch)
-            if weights_sha256(loaded) != weights_sha256(weights):
-                raise CheckFailed(f"{out.name} did not read back as it was written. Try another format or disk.")
+            loaded = _write_and_read_back(weights, out, scratch, description, spec)
             if expected:
                 model.load_state_dict(loaded)
                 difference = largest_difference(self._outputs(model), expected)
-            if beside is not None:
-                with replacing(beside) as text:
-                    text.write_text(description + "\n", encoding="utf-8")
+            _write_beside(beside, description)
         return Written(difference, form.usage(out, self._building_code(spec)))
 
     def _model(self, spec: ModelSpec) -> nn.Module:

@@ -77,6 +77,7 @@ def predict(
     if out.suffix.lower() != ".csv":
         raise InputError(f"Predictions are written as .csv, which {out.name} is not. Change the suffix.")
     run = reel.run(number)
+    run.require("run_model")
     refuse_replacing_inputs(out, reel, new_data=location)
     task = stored_task(run)
     if task.leaves_inputs_to_step(run.header.recipe, run.header.model.calls):

@@ -10,6 +10,7 @@ from trainreel.engine.settings.recipe_files import save_recipe
 
 def export_recipe(reel: Reel, number: int | None, out: Path) -> Written:
     run = reel.run(number)
+    run.require("make_recipe")
     refuse_replacing_inputs(out, reel)
     steps = run.outcome.steps if run.outcome.stop_reason == "diverged" else run.outcome.saved_step
     header = run.header

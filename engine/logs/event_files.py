@@ -182,7 +182,9 @@ class _Reader:
         self._has_restarts = True
         self._points.drop_from(step, tag)
         if tag is None and self._points.tags:
-            text = f"The run restarted at step {step:,}. As in TensorBoard, earlier values from that step on are dropped."
+            text = (
+                f"The run restarted at step {step:,}. As in TensorBoard, earlier values from that step on are dropped."
+            )
             self._notes[text] = None
 
     def _leave_out(self, kind: str) -> None:
@@ -192,7 +194,9 @@ class _Reader:
         from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
         given = HParamsPluginData.FromString(content).session_start_info.hparams
-        pairs = [f"{key} = {getattr(given[key], given[key].WhichOneof('kind') or 'null_value')}" for key in sorted(given)]
+        pairs = [
+            f"{key} = {getattr(given[key], given[key].WhichOneof('kind') or 'null_value')}" for key in sorted(given)
+        ]
         if pairs:
             self._notes[f"Hyperparameters: {', '.join(pairs)[:_LONGEST_NOTE]}."] = None
 

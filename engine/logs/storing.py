@@ -160,7 +160,9 @@ class LogWrite:
 
 def _for_outcome(block: MetricBlock) -> MetricBlock:
     """Return a block with only the tags that the outcome is worked out from, so that a wide log takes little memory."""
-    return replace(block, metrics={tag: series for tag, series in block.metrics.items() if tag == "step" or role_of(tag)})
+    return replace(
+        block, metrics={tag: series for tag, series in block.metrics.items() if tag == "step" or role_of(tag)}
+    )
 
 
 def _printable(name: object) -> str:

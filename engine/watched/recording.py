@@ -149,6 +149,10 @@ class Recording:
         elif time.monotonic() >= self._retry_at:
             self._attempt(self._recorder.flush)
 
+    def flush_now(self) -> None:
+        """Commit, without waiting for a file that has gone to be put back."""
+        self._attempt(self._recorder.flush, grace=0)
+
     def roll_back(self, step: int, snapshot: bytes, best: Best) -> float:
         """Go on as a new run, with its own copy of this one up to a snapshot's step. Return the time at that step."""
         old, reel = self._recorder, self.reel
@@ -183,7 +187,7 @@ class Recording:
         recorder.amend(stop_reason=reason, message=message, paused=False, scored_step=outcome.saved_step)
         if outcome.best_step is not None:
             recorder.amend(scored_step=outcome.best_step, scores={"validation": self._best.values})
-        self._attempt(recorder.flush, grace=0)
+        self.flush_now()
 
     def close(self) -> None:
         self._recorder.close()

@@ -2,13 +2,14 @@
 
 import atexit
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from types import TracebackType
 from typing import Any, Self
 
-from trainreel.engine.errors import explain, listing
+from trainreel.engine.errors import InputError, explain, listing
 from trainreel.engine.experiment.records import Note, StopReason
 from trainreel.engine.watched.control import LoopControl
+from trainreel.engine.watched.recording import Recording
 from trainreel.engine.watched.values import EPOCH, Step, Taken, read_in_place, taken
 from trainreel.engine.watched.writer import Writer
 
@@ -163,6 +164,8 @@ class WatchedRun:
         control = self._control
         with self._cleanup:
             control.release()
+            with suppress(InputError):  # the run's end meets the same error, and reports it
+                self._writer.call(Recording.flush_now)  # the last snapshot needs a file that takes it
             control.keeper.take(control.step, again=True)
             self._writer.ask(lambda recording: recording.end(reason, message))
 

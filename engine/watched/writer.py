@@ -10,7 +10,7 @@ from itertools import groupby
 from typing import Any
 
 from trainreel.engine.error_log import logged
-from trainreel.engine.errors import escaped, explain
+from trainreel.engine.errors import InputError, escaped, explain
 from trainreel.engine.monitoring.load import LoadGauge
 from trainreel.engine.watched.data_wait import DataWait
 from trainreel.engine.watched.recording import Recording
@@ -73,13 +73,13 @@ class Writer:
             self._woken.set()
 
     def call(self, work: Work) -> Any:
-        """Do the work in its turn, and return its result or raise its error. With no recording, return None."""
+        """Do the work in its turn, and return its result or raise its `InputError`. With no recording, return None."""
         done: Future[Any] = Future()
 
         def attempt(recording: Recording) -> None:
             try:
                 done.set_result(work(recording))
-            except Exception as error:
+            except InputError as error:
                 done.set_exception(error)
 
         self.ask(attempt, at_once=True)

@@ -39,7 +39,10 @@ def imported(run=1, path="a.reel"):
     """Return each tag's steps and values, in order. They are text, so that NaN equals NaN."""
     metrics = Reel(Path(path)).history(run).steps.metrics
     return {
-        tag: [(int(metrics["step"].values[row]), repr(float(series.values[row]))) for row in np.flatnonzero(series.weights)]
+        tag: [
+            (int(metrics["step"].values[row]), repr(float(series.values[row])))
+            for row in np.flatnonzero(series.weights)
+        ]
         for tag, series in metrics.items()
         if tag != "step"
     }

@@ -32,7 +32,9 @@ def update(folder="logs"):
 
 def by_tensorboard(folder="logs"):
     reader = EventAccumulator(str(folder), {"scalars": 0, "tensors": 0}).Reload()
-    found = {tag: [(event.step, repr(event.value)) for event in reader.Scalars(tag)] for tag in reader.Tags()["scalars"]}
+    found = {
+        tag: [(event.step, repr(event.value)) for event in reader.Scalars(tag)] for tag in reader.Tags()["scalars"]
+    }
     for tag in reader.Tags()["tensors"]:
         if reader.SummaryMetadata(tag).plugin_data.plugin_name == "scalars":
             found[tag] = [(event.step, repr(float(make_ndarray(event.tensor_proto)))) for event in reader.Tensors(tag)]
@@ -48,7 +50,9 @@ def test_all_that_a_summary_writer_writes_is_imported_or_noted():
 
     with SummaryWriter("logs") as writer:
         for step in range(30):
-            writer.add_scalar("Loss/train", [1 / (step + 1), math.nan, math.inf, -math.inf][step % 9 // 6 * (step % 4)], step)
+            writer.add_scalar(
+                "Loss/train", [1 / (step + 1), math.nan, math.inf, -math.inf][step % 9 // 6 * (step % 4)], step
+            )
             writer.add_scalar("as a tensor", step / 7, step, new_style=True, double_precision=step % 2 == 0)
             writer.add_scalars("both", {"low": step, "high": 2 * step}, step)
             if step % 10 == 9:
@@ -119,7 +123,9 @@ def test_a_file_cut_at_any_byte_gives_what_tensorboard_reads_and_says_so():
     for size in range(len(content) + 1):
         path.write_bytes(content[:size])
         news = event_files.read_events(find_logs(Path("logs"))[0][0], Bookmark(), ignore_progress)
-        read = [(int(step), repr(float(value))) for step, value in zip(news.table.steps, news.table.values, strict=True)]
+        read = [
+            (int(step), repr(float(value))) for step, value in zip(news.table.steps, news.table.values, strict=True)
+        ]
         assert read == by_tensorboard().get("loss", [])
         silent += [] if news.problems else [size]
     assert len(silent) == 7  # where nothing or a whole record ends
