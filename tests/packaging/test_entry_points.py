@@ -5,9 +5,11 @@ import sys
 from importlib.metadata import version
 
 import pytest
+import typer
 
 import trainreel
 import trainreel.engine
+from trainreel.cli.main import app
 
 
 def python(*arguments):
@@ -32,3 +34,7 @@ def test_running_the_module_is_the_command(module):
     refused = python("-m", module, "show", "missing.reel")
     assert refused.returncode == 2
     assert "no experiment file" in refused.stderr
+
+
+def test_the_set_up_script_needs_a_display_only_to_open_the_window(bootstrap):
+    assert typer.main.get_command(app).commands.keys() - bootstrap.HEADLESS_COMMANDS == {"open"}
