@@ -1,4 +1,4 @@
-"""What is asked of a live run from a terminal, and the checks that it must pass before any of it is sent."""
+"""What `steer` asks of a live run, the checks that this must pass before any of it is sent, and what came of it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,6 +11,8 @@ from trainreel.engine.monitoring.overview import run_status
 from trainreel.engine.settings.recipe import Edit
 
 Command = Literal["pause", "proceed", "step", "stop"]
+Ending = Literal["done", "refused", "ended", "interrupted"]
+"""`ended` means that the run ended or died before all had taken effect, and `interrupted` is Ctrl+C."""
 _SNAPSHOTS_LISTED = 12
 
 
@@ -28,15 +30,40 @@ class Orders:
         return list({edit.setting: edit for edit in edits}.values())
 
 
+@dataclass(kw_only=True)
+class Steered:
+    """What came of the orders, and where the run then stood."""
+
+    run: Run
+    ending: Ending = "done"
+    edits: list[Edit] = field(default_factory=list)
+    refused: dict[str, str] = field(default_factory=dict)
+    """The reason, by setting. A roll back has the key `roll_back`."""
+    effects: list[str] = field(default_factory=list)
+    """A sentence for each thing that took effect."""
+    problem: str = ""
+    """Why the rest did not."""
+
+    def as_json(self) -> dict[str, Any]:
+        outcome = self.run.outcome
+        return {
+            "run": self.run.id,
+            "done": self.ending == "done",
+            "steps": outcome.steps,
+            "paused": outcome.paused,
+            "stop_reason": outcome.stop_reason,
+            "edits": [edit.model_dump(mode="json") for edit in self.edits],
+            "refused": self.refused,
+            "message": " ".join(filter(None, [*self.effects, self.problem])),
+        }
+
+
 def choose_run(reel: Reel, number: int | None) -> Run:
-    """Return the live run that is meant: the one named, or else the only one that can be steered."""
+    """Return the live run that is meant: the one named, or else the only one."""
     live = reel.live_runs()
-    if number is None:
-        steerable = [run for run in live if not reel.run(run).why_not("steer")]
-        if len(steerable) > 1:
-            raise InputError(f"Runs {listing(steerable)} of {reel.path.name} are all training. Choose one with --run.")
-        number = max(steerable or live, default=None)
-    run = reel.run(number)
+    if number is None and len(live) > 1:
+        raise InputError(f"Runs {listing(live)} of {reel.path.name} are all training. Choose one with --run.")
+    run = reel.run(live[0] if number is None and live else number)
     if reason := run.why_not("steer"):
         raise InputError(reason)
     if run.id not in live:

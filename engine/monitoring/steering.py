@@ -2,16 +2,14 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal
 
 from trainreel.engine.errors import listing
 from trainreel.engine.experiment import mailbox
 from trainreel.engine.experiment.following import Follower, Request
 from trainreel.engine.experiment.lock import is_held
-from trainreel.engine.experiment.records import Note, Origin, Run
+from trainreel.engine.experiment.records import Note, Origin
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.monitoring.orders import Command, Orders, check_orders, choose_run
+from trainreel.engine.monitoring.orders import Command, Ending, Orders, Steered, check_orders, choose_run
 from trainreel.engine.monitoring.wording import edit_text
 from trainreel.engine.settings.recipe import Edit
 
@@ -21,37 +19,6 @@ PATIENCE_SECONDS = 3.0
 """A wait that lasts this long is explained."""
 STOPPING_SECONDS = 10.0
 """How long a watched loop that has been told to stop is waited for. It may never look at `run.stopping`."""
-
-Ending = Literal["done", "refused", "ended", "interrupted"]
-"""`ended` means that the run ended or died before all had taken effect, and `interrupted` is Ctrl+C."""
-
-
-@dataclass(kw_only=True)
-class Steered:
-    """What came of the orders, and where the run then stood."""
-
-    run: Run
-    ending: Ending = "done"
-    edits: list[Edit] = field(default_factory=list)
-    refused: dict[str, str] = field(default_factory=dict)
-    """The reason, by setting. A roll back has the key `roll_back`."""
-    effects: list[str] = field(default_factory=list)
-    """A sentence for each thing that took effect."""
-    problem: str = ""
-    """Why the rest did not."""
-
-    def as_json(self) -> dict[str, Any]:
-        outcome = self.run.outcome
-        return {
-            "run": self.run.id,
-            "done": self.ending == "done",
-            "steps": outcome.steps,
-            "paused": outcome.paused,
-            "stop_reason": outcome.stop_reason,
-            "edits": [edit.model_dump(mode="json") for edit in self.edits],
-            "refused": self.refused,
-            "message": " ".join(filter(None, [*self.effects, self.problem])),
-        }
 
 
 class _CutShort(Exception):
@@ -143,28 +110,30 @@ class _Pilot:
         try:
             self._carry_out(requests, f"change {listing(edit.setting for edit in edits)}", is_answered)
         finally:
-            result.effects += [f"Run {result.run.id}, step {edit.step:,}: {edit_text(edit)}." for edit in result.edits]
+            self._tell_edits()
         self._end_if_refused()
 
     def command(self, command: Command) -> None:
         follower, before = self._follower, self._follower.outcome.steps
         told_at: float | None = None
 
-        def has_stopped() -> bool:
+        def has_obeyed() -> bool:
             nonlocal told_at
-            if any(isinstance(item, Note) and item.command == "stop" for item in self._logged):
+            outcome, is_watched = follower.outcome, follower.run.metadata.kind == "watched"
+            # Only a watched loop logs its commands. Its `paused` may be stored before its last step is.
+            logged = [item.step for item in self._logged if isinstance(item, Note) and item.command == command]
+            if command == "stop" and not self._is_live:
+                return outcome.stop_reason not in (None, "interrupted", "failed")
+            if is_watched and not logged:
+                return False
+            if command == "stop":
                 told_at = told_at or time.monotonic()
-            if self._is_live:
-                return told_at is not None and time.monotonic() - told_at >= STOPPING_SECONDS
-            return follower.outcome.stop_reason not in (None, "interrupted", "failed")
+                return is_watched and time.monotonic() - told_at >= STOPPING_SECONDS
+            if command == "step":
+                return outcome.steps > max([before, *logged]) and (outcome.paused or not self._is_live)
+            return self._is_live and outcome.paused if command == "pause" else not outcome.paused
 
-        tests: dict[str, Callable[[], bool]] = {
-            "pause": lambda: self._is_live and follower.outcome.paused,
-            "proceed": lambda: not follower.outcome.paused,
-            "step": lambda: follower.outcome.steps > before and (follower.outcome.paused or not self._is_live),
-            "stop": has_stopped,
-        }
-        self._carry_out([Request(command=command)], _VERBS[command], tests[command])
+        self._carry_out([Request(command=command)], _VERBS[command], has_obeyed)
         number, steps = follower.run.id, follower.outcome.steps
         if not self._is_live:
             effect = f"Run {number} has ended. {self._reel.run(number).outcome.message}".strip()
@@ -177,30 +146,36 @@ class _Pilot:
     def roll_back(self, step: int, edits: Sequence[Edit]) -> None:
         """Roll a watched loop back. Later orders go to the new run that this makes."""
         result, reel, old = self.result, self._reel, self._follower.run.id
-        known = set(reel.run_ids())
-        branches: list[Run] = []
+        newest = max(reel.run_ids())
+        changes = {edit.setting: _request(edit).value for edit in edits}
 
         def is_answered() -> bool:
             result.refused = self._refusals(["roll_back"])
-            new = [reel.run(number) for number in reel.run_ids() if number not in known]
-            known.update(run.id for run in new)
-            branches.extend(run for run in new if run.metadata.origin == Origin(run=old, step=step))
-            return bool(result.refused) or (bool(branches) and not self._is_live)
+            # The new run is stored before the old one ends.
+            later = [] if self._is_live else [reel.run(number) for number in reel.run_ids() if number > newest]
+            for run in later:
+                if run.metadata.origin == Origin(run=old, step=step):
+                    result.run = run
+            return bool(result.refused) or result.run.id != old
 
-        request = Request(
-            command="roll_back", step=step, changes={edit.setting: _request(edit).value for edit in edits}
-        )
+        def has_begun() -> bool:
+            run = result.run = reel.run(result.run.id)
+            result.edits = [edit for edit in run.edits if edit.step == step and edit.setting in changes]
+            is_noted = any(note.command == "roll_back" and note.step == step for note in run.notes)
+            return run.outcome.stop_reason is not None or (is_noted and len(result.edits) >= len(changes))
+
+        request = Request(command="roll_back", step=step, changes=changes)
         self._carry_out([request], f"roll back to step {step:,}", is_answered)
         self._end_if_refused()
-        self._follower = Follower(reel, branches[0].id)
-        run = result.run = self._follower.run
-        keys = {edit.setting for edit in edits}
-        result.edits = [edit for edit in run.edits if edit.step == step and edit.setting in keys]
+        polls = _Polls(self._say)
+        while not has_begun():
+            polls.wait(f"Waiting for the loop to load the snapshot, as run {result.run.id}.")
+        self._follower = Follower(reel, result.run.id)
         result.effects += [
-            f"Run {old} was rolled back to step {step:,}, and its loop goes on as run {run.id}.",
+            f"Run {old} was rolled back to step {step:,}, and its loop goes on as run {result.run.id}.",
             "Its data order goes on too, so this is not an exact replay.",
-            *(f"Run {run.id}, step {edit.step:,}: {edit_text(edit)}." for edit in result.edits),
         ]
+        self._tell_edits()
 
     def _carry_out(self, requests: list[Request], action: str, has_happened: Callable[[], bool]) -> None:
         """Send the requests, and wait until the run has taken them and `has_happened`. `action` is a verb phrase."""
@@ -239,6 +214,10 @@ class _Pilot:
         else:
             when = "It obeys between steps, so not during a validation."
         return f"Waiting for run {run.id} to {action}. {when}"
+
+    def _tell_edits(self) -> None:
+        result = self.result
+        result.effects += [f"Run {result.run.id}, step {edit.step:,}: {edit_text(edit)}." for edit in result.edits]
 
     def _refusals(self, keys: Sequence[str]) -> dict[str, str]:
         return {item.refused: item.text for item in self._logged if isinstance(item, Note) and item.refused in keys}

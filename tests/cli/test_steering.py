@@ -5,15 +5,19 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import pytest
+import torch
 from filelock import FileLock
+from loops import learn, network
 from samples import ROOT, SMALL, flags, npz
 
+from trainreel import watch
 from trainreel.cli.main import main
 from trainreel.engine import branch, read_summary, resume, train, verify
 from trainreel.engine.experiment import mailbox
@@ -144,6 +148,49 @@ def test_bad_orders_send_nothing_and_a_refused_edit_keeps_the_run_paused(steer):
         assert answer["message"].endswith("So the run was not told to go on.")
 
 
+def test_a_watched_loop_is_edited_rolled_back_and_stopped(steer):
+    model, knobs = network(), {"beta": 1.0}
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+
+    def loop():
+        with watch("a.reel", model, optimizer, knobs=knobs) as run:
+            while not run.stopping:
+                run.step(learn(model, optimizer))
+                time.sleep(0.005)
+
+    with in_background(loop) as script:
+        at = steer("--pause", "--set", "knobs.beta=2", "--json")["steps"]
+        assert knobs == {"beta": 2}
+        assert steer("--step") == f"Run 1 is paused at step {at + 1}.\n"
+        assert "Choose from optimizer.learning_rate" in steer("--set", "optimizer.rho=.5", status=2)
+        assert "no snapshot at step 99999. Choose 0" in steer("--roll-back", 99999, status=2)
+        rolled = steer("--roll-back", 0, "--set", "optimizer.learning_rate=.25", "--json")
+        assert rolled["edits"] == [{"step": 0, "setting": "optimizer.learning_rate", "value": 0.25}]
+        assert (rolled["run"], rolled["paused"], REEL.live_runs()) == (2, True, [2])
+        assert (optimizer.param_groups[0]["lr"], knobs) == (0.25, {"beta": 1})
+        assert "not an exact replay" in rolled["message"]
+        assert steer("--roll-back", 0, "--step").endswith("Run 3 is paused at step 1.\n")
+        assert steer("--stop") == "Run 3 has ended. The loop was stopped after step 1.\n"
+        script.result()
+
+
+def test_a_loop_that_is_slow_to_act_on_a_stop_is_not_waited_for_without_end(steer, monkeypatch):
+    monkeypatch.setattr(steering, "STOPPING_SECONDS", 0)
+    may_end = threading.Event()
+
+    def loop():
+        with watch("a.reel") as run:
+            while not run.stopping:
+                run.step(1.0)
+                time.sleep(0.005)
+            may_end.wait(60)
+
+    with in_background(loop):
+        printed = steer("--stop")
+        may_end.set()
+    assert "ends when its script acts on run.stopping" in printed
+
+
 def test_with_nothing_to_send_or_no_live_run_the_way_out_is_named(steer):
     assert "no experiment file" in steer("--pause", status=2)
     train(npz(), "a.reel", SMALL | {"stop.max_steps": 2})
@@ -153,14 +200,13 @@ def test_with_nothing_to_send_or_no_live_run_the_way_out_is_named(steer):
     assert REEL.path.read_bytes() == content
 
 
-def test_of_several_live_runs_one_must_be_named_unless_only_one_can_be_steered(steer, deaf_run, while_waiting):
+def test_of_several_live_runs_one_must_be_named(steer, deaf_run, while_waiting):
     while_waiting(interrupt)
     deaf_run(WATCHED.model_copy(update={"kind": "imported", "abilities": ()}))
     assert "cannot steer run 1" in steer("--pause", status=2)
     deaf_run()
-    assert "Waiting for run 2 to pause" in steer("--pause", status=130)
     deaf_run()
-    assert "Runs 2 and 3 of a.reel are all training" in steer("--pause", status=2)
+    assert "Runs 1, 2 and 3 of a.reel are all training" in steer("--pause", status=2)
     assert "Waiting for run 3 to pause" in steer("--pause", "--run", 3, status=130)
     assert "Choose from knobs.beta" in steer("--set", "stop.patience=3", "--run", 3, status=2)
 
