@@ -138,14 +138,15 @@ class LogWrite:
         transaction.put("artifacts", run, _ARTIFACT, Artifact(link.model_dump()).to_bytes())
         steps = MetricHistory(map(_for_outcome, read_blocks(transaction, run))).steps
         own = steps.metrics["step"].values if len(steps) else np.zeros(1)
-        notes = [*news.notes, cast_tags(steps.metrics).text]
+        casting = cast_tags(steps.metrics)
+        notes = [*news.notes, casting.text]
         if np.abs(own).max() >= _EXACT_STEPS:
             notes.append(f"Steps beyond {_EXACT_STEPS:,} are rounded.")
         known = {Note.model_validate_json(body).text for body in transaction.get("notes", run)}
         for text in notes:
             if text and text not in known:
                 transaction.put("notes", run, 0, Note(step=0, text=text).model_dump_json().encode())
-        best = best_validation(as_own_metrics(steps)[1])
+        best = best_validation(as_own_metrics(steps, casting)[1])
         epochs = steps.epoch[np.isfinite(steps.epoch)]
         update_outcome(
             transaction,

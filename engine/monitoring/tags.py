@@ -68,9 +68,9 @@ def cast_tags(metrics: Mapping[str, Series]) -> Casting:
     return Casting(chosen, {role: tags for role, tags in best.items() if len(tags) > 1})
 
 
-def as_own_metrics(steps: MetricBlock) -> tuple[MetricBlock, list[Measurement]]:
+def as_own_metrics(steps: MetricBlock, casting: Casting) -> tuple[MetricBlock, list[Measurement]]:
     """Return a log's rows with the usual tags under Trainreel's names, and its validation tags as measurements."""
-    roles = {tag: role for role, tag in cast_tags(steps.metrics).tags.items()}
+    roles = {tag: role for role, tag in casting.tags.items()}
     metrics = {role.metric: steps.metrics[tag] for tag, role in roles.items() if not role.is_validation}
     for tag, series in steps.metrics.items():
         if tag not in roles and tag != epoch_tag(steps.metrics):

@@ -1,5 +1,6 @@
 """A run as a viewer follows it: what was stored and what has come since, also averaged by display period."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -10,12 +11,14 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.experiment.metrics import Column, MetricBlock, MetricHistory, Series, SeriesColumn
 from trainreel.engine.experiment.records import Measurement, Note, Run
 from trainreel.engine.monitoring.envelope import Envelope
+from trainreel.engine.monitoring.tags import Role, as_own_metrics, best_validation, cast_tags
 from trainreel.engine.monitoring.wording import load_name
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.settings.triggers import Trigger, trigger
 
 SETTING = "training.display_period"
 _ROUNDING = 1e-9
+_MOST_LOG_ROWS = 10_000
 _ROWS_AT_ONCE = 500
 """Averaging takes several arrays as long as the steps, so a long run is averaged in pieces."""
 
@@ -103,13 +106,24 @@ class Timeline:
     def __init__(self, run: Run, history: MetricHistory) -> None:
         self._history = history
         self._envelopes: dict[str, Envelope] = defaultdict(Envelope)
+        self.steps = history.steps
+        self.tags: dict[Role, str] = {}
+        """Of an imported run: the tags that are shown as Trainreel's own metrics."""
+        self._is_log = run.metadata.kind == "imported"
+        self._period = _log_period(len(self.steps)) if self._is_log else run.metadata.recipe.training.display_period
         self.refresh(run)
-        self.rows = DisplayRows(run.metadata.recipe.training.display_period, self.edits)
-        self.rows.update(history.steps)
+        self._start_rows()
 
     @property
-    def steps(self) -> MetricBlock:
+    def recorded(self) -> MetricBlock:
+        """The steps as they are stored. For an imported run, that is under the tags' own names."""
         return self._history.steps
+
+    def step_text(self, step: int) -> str:
+        """Return a step's number, which is the run's own if it has recorded one there."""
+        own = self.steps.metrics.get("step")
+        is_own = own is not None and 0 < step <= len(self.steps) and own.weights[step - 1] > 0
+        return f"{own.values[step - 1] if own is not None and is_own else step:,.0f}"
 
     def refresh(self, run: Run) -> None:
         """Take over a newer record of the run, whose steps are the same."""
@@ -128,6 +142,8 @@ class Timeline:
         """The edits that have applied so far."""
         self.settings = run.settings_at(len(self.steps))
         self.best_step = run.outcome.best_step
+        if self._is_log:
+            self._cast_tags()
 
     def envelope(self, metric: str) -> Envelope:
         """Return a metric's envelope, which is brought up to date only when it is asked for."""
@@ -142,6 +158,9 @@ class Timeline:
     def add(self, item: MetricBlock | Measurement | Edit | Note) -> None:
         if isinstance(item, MetricBlock):
             self._history.add(item)
+            self.steps = self.recorded
+            if self._is_log:
+                self.refresh(self.run)
             self.rows.update(self.steps)
         elif isinstance(item, Note):
             if item.command:
@@ -157,3 +176,25 @@ class Timeline:
             self.edits.append(item)
             self.settings = self.settings.edited([item])
             self.rows.note(item)
+
+    def _start_rows(self) -> None:
+        self.rows = DisplayRows(self._period, self.edits)
+        self.rows.update(self.steps)
+
+    def _cast_tags(self) -> None:
+        """Show a log's usual tags as our own metrics. As it grows, a name may come to stand for another tag."""
+        casting = cast_tags(self.recorded.metrics)
+        self.steps, validations = as_own_metrics(self.recorded, casting)
+        for measurement in validations:
+            self.add(measurement)
+        best = best_validation(validations)
+        self.best_step = best.step if best else None
+        if casting.tags != self.tags:
+            self.tags = casting.tags
+            self._envelopes.clear()
+            self._start_rows()
+
+
+def _log_period(rows: int) -> int:
+    """Return the display period of an imported log: 1, or for a long one a power of ten."""
+    return int(10 ** math.ceil(math.log10(max(rows / _MOST_LOG_ROWS, 1))))

@@ -18,23 +18,18 @@ from PySide6.QtWidgets import QFrame
 
 from trainreel.engine.errors import InputError
 from trainreel.engine.files import replacing
-from trainreel.engine.monitoring.status import position_of
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import LOAD_TITLES, PERCENTAGES, is_setting
 from trainreel.engine.tasks.answers import Baseline
 from trainreel.gui.plots.canvas import Canvas
-from trainreel.gui.plots.captions import Legend, index_near, readout, spread_readout
-from trainreel.gui.plots.lines import Lines
-from trainreel.gui.plots.load_lines import LoadLines
+from trainreel.gui.plots.captions import Legend, readout, spread_readout
+from trainreel.gui.plots.layout import lines_of, positions_of, x_range
 from trainreel.gui.plots.plot import MetricPlot
 from trainreel.gui.plots.positions import Positions, XAxis
 from trainreel.gui.widgets.controls import label
 from trainreel.gui.widgets.theme import theme
 
 Runs = list[Timeline]
-_GROWTH = 1.5
-_SECONDS_AHEAD = 4
-_LEAST_SPAN = {"Steps": 100.0, "Epochs": 1.0, "Time": 5.0}
 _IN_ONE_COLUMN = 3
 _ROW_HEIGHT = 100
 _READOUT_RUNS = 4
@@ -104,12 +99,11 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         if layout != self._built_for:
             self._built_for = layout
             self._build(metrics)
-        self._legend.describe(shown, pools)
-        self._positions = [Positions(timeline, look.axis, _shared(timeline, shown)) for timeline in shown]
+        self._positions = positions_of(shown, look.axis)
+        self._legend.describe(self._positions, pools)
         for name, plot in self.plots.items():
             plot.show_baselines({base.name: base.scores[name] for base in self.baselines if name in base.scores})
-            kind = LoadLines if name in LOAD_TITLES else Lines
-            plot.canvas.show_lines([kind(positions, name, look.smoothing) for positions in self._positions], pools)
+            plot.canvas.show_lines([lines_of(positions, name, look.smoothing) for positions in self._positions], pools)
             frame, held = before.get(name, (None, False))
             plot.held = held and frame is not None and frame.log == plot.canvas.log
             if frame is not None and plot.held:
@@ -126,7 +120,7 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         if live is None:
             return
         index = self._positions.index(live)
-        end = live.of(len(live.timeline.steps))
+        _, end = live.span()
         for name, plot in self.plots.items():
             lines = plot.canvas.lines[index]
             lines.update()
@@ -248,18 +242,7 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         return next((positions for positions in self._positions if positions.timeline is timeline), None)
 
     def _fit_x(self) -> None:
-        end = max(map(self._reach, self._positions), default=0) or _LEAST_SPAN[self._look.axis]
-        self._set_x(-0.015 * end, 1.015 * end)
-
-    def _reach(self, positions: Positions) -> float:
-        """Return how far the x axis must go. A live run gets some seconds more, since each jump repaints it all."""
-        steps, x = positions.timeline.steps, positions.of(len(positions.timeline.steps))
-        if positions.timeline is not self._live:
-            return x
-        growth = max(_GROWTH, 1 + _SECONDS_AHEAD / max(float(steps.seconds[-1]), 0.05)) if len(steps) else 1
-        if share := position_of(positions.timeline).share:  # but no more than its limit needs
-            growth = min(growth, 1 / share) if share < 1 else growth
-        return max(x * growth, _LEAST_SPAN[self._look.axis])
+        self._set_x(*x_range(self._positions, self._live, self._look.axis))
 
     def _set_x(self, left: float, right: float) -> None:
         for plot in self.plots.values():
@@ -285,7 +268,7 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         x, reach = float(frame.value_x(point.x())), _CLICK_PIXELS * (frame.right - frame.left) / frame.width
         choices = []
         for lines in under.lines:
-            index = index_near(lines, x, reach)
+            index = lines.index_near(x, reach)
             is_selected = lines.timeline is self._selected
             if index is not None and (index >= lines.positions.shared or is_selected):
                 curves = [lines.every_step(x - reach, x + reach), lines.summary(x, x), lines.measured(x, x)]
@@ -318,9 +301,3 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             point, size = self.mapFromScene(place), self.readout.size()
             left = point.x() + 16 if point.x() + 16 + size.width() < self.width() else point.x() - 16 - size.width()
             self.readout.move(max(left, 0), max(min(point.y() + 12, self.height() - size.height()), 0))
-
-
-def _shared(timeline: Timeline, shown: Runs) -> int:
-    origin = timeline.run.metadata.origin
-    parent = next((other for other in shown if origin and other.run.id == origin.run), None)
-    return min(origin.step, len(parent.steps)) if origin and parent else 0

@@ -65,7 +65,7 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
         self._grid_lines: list[QLineF] = []
         self._level_rows: list[float] = []
         self.disableAutoRange()
-        self.setLimits(minXRange=1e-6, maxXRange=1e15, yMin=-LARGEST, yMax=LARGEST)
+        self.setLimits(minXRange=1e-6, maxXRange=1e20, yMin=-LARGEST, yMax=LARGEST)
         self.setFlag(QGraphicsItem.GraphicsItemFlag.ItemUsesExtendedStyleOption)
 
     @property
@@ -178,7 +178,7 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
     def _paint_curves(self, strip: Strip) -> None:
         left, right = strip.span
         in_strip = [
-            (lines, inks, max(left, lines.positions.of(lines.positions.shared)))
+            (lines, inks, max(left, lines.positions.of(lines.positions.shared)) if lines.positions.shared else left)
             for lines, inks in self._apart
             if not lines.positions.is_shared(right)
         ]

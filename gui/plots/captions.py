@@ -5,12 +5,17 @@ import pyqtgraph as pg
 from PySide6.QtCore import QSizeF, Qt
 from PySide6.QtGui import QColor
 
+from trainreel.engine.errors import listing
+from trainreel.engine.experiment.records import Measurement
+from trainreel.engine.monitoring.tags import Role
 from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.engine.monitoring.wording import duration_text, edit_text, is_setting, metric_text, metric_title
+from trainreel.engine.monitoring.wording import duration_text, edit_text, metric_text, metric_title
 from trainreel.gui.plots.lines import Lines, Spread
+from trainreel.gui.plots.positions import Positions
 from trainreel.gui.widgets.theme import theme
 
 _NAMED_RUNS = 4
+_GAP = "&nbsp;&nbsp;&nbsp; "
 
 
 class Legend(pg.LabelItem):  # type: ignore[misc]
@@ -24,8 +29,13 @@ class Legend(pg.LabelItem):  # type: ignore[misc]
     def sizeHint(self, which: Qt.SizeHint, constraint: QSizeF) -> QSizeF:
         return QSizeF(1e6 if which == Qt.SizeHint.MaximumSize else 1, self.itemRect().height())
 
-    def describe(self, timelines: list[Timeline], pools: list[list[Timeline]]) -> None:
-        self.setText(_entries(timelines, pools), color=theme().text)
+    def describe(self, runs: list[Positions], pools: list[list[Timeline]]) -> None:
+        """Name the runs and the signs. Any run that the x axis has no place for is named first."""
+        text = _entries([positions.timeline for positions in runs], pools)
+        if unplaced := [positions.timeline.run.id for positions in runs if not positions.is_known]:
+            lacking = "epochs" if runs[0].axis == "Epochs" else "times"
+            text = f"<b>No {lacking} in run{'s' * (len(unplaced) > 1)} {listing(unplaced, most=4)}</b>{_GAP}{text}"
+        self.setText(text, color=theme().text)
 
 
 def _entries(timelines: list[Timeline], pools: list[list[Timeline]]) -> str:
@@ -52,20 +62,7 @@ def _entries(timelines: list[Timeline], pools: list[list[Timeline]]) -> str:
     ]
     entries = entries[:-2] if len(names) > _NAMED_RUNS else entries  # there is no room for the plainest signs
     parts = [f"<span style='color:{colour}'>{sign}</span>&nbsp;{meaning}" for colour, sign, meaning in entries]
-    return "&nbsp;&nbsp;&nbsp; ".join(parts)
-
-
-def index_near(lines: Lines, x: float, reach: float) -> int | None:
-    """Return the index of the step that stands out most within `reach` of `x`, which is about a pixel."""
-    positions, count = lines.positions, len(lines.timeline.steps)
-    if not count or x > positions.of(count) + 8 * reach:
-        return None
-    start, stop = positions.within(x - reach, x + reach)
-    series = lines.timeline.steps.metrics.get(lines.metric)
-    if stop - start > 1 and series is not None and (recorded := np.flatnonzero(series.weights[start:stop])).size:
-        values = np.nan_to_num(series.values[start:stop][recorded], nan=1e300, posinf=1e300, neginf=-1e300)
-        return int(start + recorded[np.abs(values - np.sort(values)[(len(values) - 1) // 2]).argmax()])
-    return min(range(max(start - 1, 0), min(stop + 1, count)), key=lambda i: abs(positions.of(i + 1) - x))
+    return _GAP.join(parts)
 
 
 def spread_readout(spread: Spread, x: float) -> str:
@@ -79,26 +76,42 @@ def spread_readout(spread: Spread, x: float) -> str:
 
 
 def readout(lines: Lines, x: float, reach: float) -> str:
-    timeline, metric = lines.timeline, lines.metric
-    index = index_near(lines, x, reach)
+    timeline, metric, positions = lines.timeline, lines.metric, lines.positions
+    index = lines.index_near(x, reach)
     if index is None:
         return ""
-    series = timeline.steps.metrics.get(metric)
-    step = index + 1
-    elapsed = duration_text(timeline.steps.seconds[index])
-    parts = [f"Run {timeline.run.id}, step {step:,}, epoch {timeline.steps.epoch[index]:.2f}, {elapsed}"]
+
+    def nearest(measurements: list[Measurement]) -> Measurement | None:
+        having = (taken for taken in measurements if metric in taken.values)
+        return min(having, key=lambda taken: abs(positions.of(taken.step) - place), default=None)
+
+    def tag(role: Role) -> str:
+        logged = timeline.tags.get(role, metric)
+        return "" if logged == metric else f" ({logged})"
+
+    series, place = timeline.steps.metrics.get(metric), positions.of(index + 1)
+    parts = [_moment(timeline, index)]
     if series is not None and series.weights[index]:
-        parts.append(f"{metric_title(metric)} {metric_text(metric, series.values[index])}")
-        if not is_setting(metric):
-            mean = timeline.rows.series(metric).values[np.searchsorted(timeline.rows.ends, step)]
+        parts.append(f"{metric_title(metric)}{tag(Role(metric))} {metric_text(metric, series.values[index])}")
+        if (mean := lines.mean_at(index)) is not None:
             parts[-1] += f", period mean {metric_text(metric, mean)}"
-    if measured := [taken for taken in timeline.measurements if metric in taken.values]:
-        near = min(measured, key=lambda taken: abs(taken.step - step))
+    if near := nearest(timeline.measurements):
         best = ", the best" if near.step == timeline.best_step else ""
+        title, value = near.source.capitalize() + tag(Role(metric, True)), metric_text(metric, near.values[metric])
+        parts.append(f"{title} {value} at step {timeline.step_text(near.step)}{best}")
+    if near := nearest(timeline.load):
         value = metric_text(metric, near.values[metric])
-        parts.append(f"{near.source.capitalize()} {value} at step {near.step:,}{best}")
-    if readings := [taken for taken in timeline.load if metric in taken.values]:
-        near = min(readings, key=lambda taken: abs(taken.step - step))
-        parts.append(f"{metric_title(metric)} {metric_text(metric, near.values[metric])} at step {near.step:,}")
-    close = [edit for edit in timeline.edits if abs(lines.positions.of(edit.step) - x) <= 8 * reach]
-    return "\n".join(parts + [f"Edit at step {edit.step:,}: {edit_text(edit)}" for edit in close[-4:]])
+        parts.append(f"{metric_title(metric)} {value} at step {timeline.step_text(near.step)}")
+    close = [edit for edit in timeline.edits if abs(positions.of(edit.step) - x) <= 8 * reach]
+    return "\n".join(
+        parts + [f"Edit at step {timeline.step_text(edit.step)}: {edit_text(edit)}" for edit in close[-4:]]
+    )
+
+
+def _moment(timeline: Timeline, index: int) -> str:
+    """Return the run and the step, with its epoch and its time if those were recorded."""
+    epoch, seconds = timeline.steps.epoch[index], timeline.steps.seconds[index]
+    parts = [f"Run {timeline.run.id}", f"step {timeline.step_text(index + 1)}"]
+    parts += [f"epoch {epoch:.2f}"] if np.isfinite(epoch) else []
+    parts += [duration_text(seconds)] if 0 <= seconds < np.inf else []
+    return ", ".join(parts)

@@ -14,9 +14,9 @@ from trainreel.gui.plots.positions import Positions
 POINTS_PER_BIN = 4
 """What `decimate` keeps of each bin."""
 
-_FEW_ROWS = 3
-_FEW_STEPS = 20_000
-_WIDE = 1000
+FEW_ROWS = 3
+FEW_STEPS = 20_000
+WIDE = 1000
 
 
 class Points(NamedTuple):
@@ -63,14 +63,14 @@ class Lines:
         self.gained = (new[new.argmin()], new[new.argmax()]) if len(new) else (math.inf, -math.inf)
         self._steps_seen = len(timeline.steps.epoch)
 
-    def every_step(self, left: float, right: float, pixels: float = _WIDE) -> Points:
+    def every_step(self, left: float, right: float, pixels: float = WIDE) -> Points:
         """Return the value at every step or, where there are many to a pixel, only those that stand out."""
         if (series := self.timeline.steps.metrics.get(self.metric)) is None:
             return _NO_POINTS
         start, stop = self.positions.within(left, right)
         start, stop = max(min(start, self._steps_seen) - 1, 0), min(stop + 1, self._steps_seen)
         chosen: Values | slice = slice(start, stop)
-        if stop - start > _FEW_STEPS:
+        if stop - start > FEW_STEPS:
             chosen = self.timeline.envelope(self.metric).indices(start, stop, pixels)
         return _recorded(self.positions.at(chosen), series.values[chosen], series.weights[chosen])
 
@@ -101,7 +101,31 @@ class Lines:
         x, y = (column.values for column in self._measured)
         place = self.positions.of(self.timeline.best_step)
         at = int(np.searchsorted(x, place))
-        return (place, float(y[at])) if at < len(x) and x[at] == place and np.isfinite(y[at]) else None
+        if at == len(x) or x[at] != place:
+            return None
+        is_repeated = at + 1 < len(x) and x[at + 1] == place  # as in a log that was restarted
+        value = self.timeline.best_values().get(self.metric, y[at]) if is_repeated else y[at]
+        return (place, float(value)) if np.isfinite(value) else None
+
+    def index_near(self, x: float, reach: float) -> int | None:
+        """Return the index of the step that stands out most within `reach` of `x`, which is about a pixel."""
+        positions, count = self.positions, len(self.timeline.steps)
+        if not count or x > positions.of(count) + 8 * reach:
+            return None
+        start, stop = positions.within(x - reach, x + reach)
+        series = self.timeline.steps.metrics.get(self.metric)
+        if stop - start > 1 and series is not None and (recorded := np.flatnonzero(series.weights[start:stop])).size:
+            return int(start + recorded[outstanding(series.values[start:stop][recorded])])
+        return min(range(max(start - 1, 0), min(stop + 1, count)), key=lambda i: abs(positions.of(i + 1) - x))
+
+    def mean_at(self, index: int) -> float | None:
+        """Return the mean that the bold curve has for a step, before smoothing, or None if it shows no means."""
+        rows = self.timeline.rows
+        return (
+            None
+            if is_setting(self.metric)
+            else float(rows.series(self.metric).values[rows.ends.searchsorted(index + 1)])
+        )
 
     def values_within(self, left: float, right: float) -> Iterator[Values]:
         """Yield all that the y axis must hold. Means lie among the steps that they are made of."""
@@ -115,7 +139,7 @@ class Lines:
         self._bold = Points(middles, self._smoother.update(means, rows.complete) if self._smoother else means)
         if len(means) > 1:  # the line is drawn anew from the last mean that had settled
             self.changed_from = min(self.changed_from, float(middles[max(settled - 1, 0)]))
-        if self.has_few_means and rows.complete >= _FEW_ROWS:
+        if self.has_few_means and rows.complete >= FEW_ROWS:
             self.has_few_means = False
             self.changed_from = 0.0
         self._rows_settled = rows.complete
@@ -132,6 +156,12 @@ class Lines:
             x.put(len(x.values), np.array([self.positions.of(taken.step) for taken in new]))
             y.put(len(y.values), values)
         return values
+
+
+def outstanding(values: Values) -> int:
+    """Return the place of the value that is furthest from the median. One that is not finite is furthest of all."""
+    values = np.nan_to_num(values, nan=1e300, posinf=1e300, neginf=-1e300)
+    return int(np.abs(values - np.sort(values)[(len(values) - 1) // 2]).argmax())
 
 
 def around(x: Values, left: float, right: float) -> slice:

@@ -55,7 +55,7 @@ class MetricPlot(Axes):
         frame = self.canvas.frame
         if lines.changed_from > frame.right:
             return
-        is_start = lines.changed_from == 0  # the axis has not been fitted to this run yet
+        is_start = lines.changed_from <= 0  # the axis has not been fitted to this run yet
         if not self.held and (is_start or not frame.holds(*lines.gained)):
             extent = self._extent(max(lines.changed_from, frame.left), frame.right, lines)
             if extent and (extent[0] < frame.low or extent[1] > frame.high or is_start):

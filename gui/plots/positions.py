@@ -7,13 +7,19 @@ import numpy as np
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.experiment.metrics import Column
+from trainreel.engine.monitoring.tags import epoch_tag
 from trainreel.engine.monitoring.timeline import Timeline
 
 XAxis = Literal["Steps", "Epochs", "Time"]
+_FURTHEST = 1e19
+"""Beyond any 64-bit step. An x that is not within it is taken as missing."""
 
 
 class Positions:
     """The x of each of a run's steps, for all its plots. An index counts steps from 0, and a step from 1."""
+
+    may_shift = False
+    """Whether the x of earlier steps may change as the run grows."""
 
     def __init__(self, timeline: Timeline, axis: XAxis, shared: int = 0) -> None:
         self.timeline = timeline
@@ -23,20 +29,29 @@ class Positions:
         self._middles = Column()
         self._rows_settled = self._steps_seen = 0
 
+    @property
+    def is_known(self) -> bool:
+        """Whether the run has recorded what the axis counts."""
+        return True
+
+    def span(self) -> tuple[float, float]:
+        """Return the lowest and the highest x."""
+        return 0.0, self.of(len(self.timeline.steps))
+
     def of(self, step: int) -> float:
         """Return a step's x, or the last step's if it has not come yet. Step 0 is at 0."""
         step = min(step, len(self.timeline.steps.epoch))
-        return float(step if self.axis == "Steps" or not step else self._recorded()[step - 1])
+        return float(step if self._is_counted or not step else self._recorded()[step - 1])
 
     def at(self, indices: Values | slice) -> Values:
         """Return the x of several steps. A slice must give its start and its stop."""
-        if self.axis != "Steps":
+        if not self._is_counted:
             return self._recorded()[indices]
         return np.arange(indices.start + 1.0, indices.stop + 1.0) if isinstance(indices, slice) else indices + 1.0
 
     def within(self, left: float, right: float) -> tuple[int, int]:
         """Return the start and the stop of the indices from `left` to `right`, both included."""
-        if self.axis != "Steps":
+        if not self._is_counted:
             x = self._recorded()
             return int(x.searchsorted(left)), int(x.searchsorted(right, "right"))
         count = len(self.timeline.steps.epoch)
@@ -56,5 +71,72 @@ class Positions:
             self._steps_seen = count
         return self._middles.values
 
+    @property
+    def _is_counted(self) -> bool:
+        return self.axis == "Steps"
+
     def _recorded(self) -> Values:
         return self.timeline.steps.epoch if self.axis == "Epochs" else self.timeline.steps.seconds
+
+
+class OwnPositions(Positions):
+    """Those of a watched or imported run. Its x may be its own step numbers, may be missing, and may go back."""
+
+    def __init__(self, timeline: Timeline, axis: XAxis, shared: int = 0) -> None:
+        super().__init__(timeline, axis, shared)
+        self.may_shift = axis == "Epochs"
+        self._x: Values = np.zeros(0)
+        self._span = 0.0, 0.0
+        self._is_known = True
+
+    @property
+    def is_known(self) -> bool:
+        self._recorded()
+        return self._is_known
+
+    def span(self) -> tuple[float, float]:
+        if self._is_counted:
+            return super().span()
+        self._recorded()
+        return self._span
+
+    @property
+    def _is_counted(self) -> bool:
+        return self.axis == "Steps" and "step" not in self.timeline.steps.metrics
+
+    def _recorded(self) -> Values:
+        steps = self.timeline.steps
+        if len(self._x) != len(steps) and not self._is_counted:
+            own = steps.metrics.get("step")
+            x = own.values if own is not None and self.axis == "Steps" else super()._recorded()
+            self._is_known = bool((np.abs(x) < _FURTHEST).any())
+            x = _filled(x)
+            # Hugging Face's train/epoch is the epochs that are done, even where those are whole.
+            if self.axis == "Epochs" and self._is_known and epoch_tag(self.timeline.recorded.metrics) != "train/epoch":
+                x = _spread(x, np.arange(len(x)) + 1.0 if own is None else _filled(own.values))
+            self._x, self._span = x, (float(x.min()), float(x.max()))
+        return self._x
+
+
+def _filled(x: Values) -> Values:
+    """Give a step that has no x that of the last one that has, or else of the first."""
+    has_x = np.abs(x) < _FURTHEST
+    if has_x.all():
+        return x
+    if not has_x.any():
+        return np.zeros(len(x))
+    return x[np.maximum.accumulate(np.where(has_x, np.arange(len(x)), has_x.argmax()))]
+
+
+def _spread(epochs: Values, steps: Values) -> Values:
+    """Spread the steps of whole-numbered epochs over their epochs, which would otherwise be upright lines."""
+    if (epochs % 1).any():
+        return epochs
+    ends = np.append(np.flatnonzero(np.diff(epochs)), len(epochs) - 1)
+    counts, lasts = np.diff(ends, prepend=-1), steps[ends]
+    befores = np.append(steps[0] - (steps[1] - steps[0] if counts[0] > 1 else 1), lasts[:-1])
+    lengths = np.maximum(lasts - befores, 1)
+    lengths[-1] = lengths[-2:].max()  # the last epoch may not be over
+    shares = np.clip((steps - befores.repeat(counts)) / lengths.repeat(counts), 0, 1)
+    spread: Values = epochs + shares - (1 if epochs[0] == 1 else 0)  # some loops count from 1
+    return spread
