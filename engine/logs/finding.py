@@ -49,7 +49,7 @@ def find_logs(root: Path) -> tuple[list[Log], list[str]]:
     root = root.resolve()
     warnings: list[str] = []
     folders: dict[Path, list[Path]] = {}
-    for count, (path, is_file) in enumerate(_walk(root, warnings), 1):
+    for count, (path, is_file) in enumerate(_walk(root, warnings, MAX_ENTRIES + 1), 1):
         if is_file and (is_event_file(path) or path.name == CSV_NAME):
             folders.setdefault(path.parent, []).append(path)
         if count > MAX_ENTRIES or len(folders) > MAX_LOGS:
@@ -70,7 +70,7 @@ def holds_logs(path: Path) -> bool:
     """Say, from a quick look, whether what a user has opened is logs rather than data to train on."""
     if not path.is_dir():
         return is_event_file(path)
-    files = [found for found, is_file in islice(_walk(path, []), _GLANCE_ENTRIES) if is_file]
+    files = [found for found, is_file in islice(_walk(path, [], _GLANCE_ENTRIES), _GLANCE_ENTRIES) if is_file]
     logs = {file.parent for file in files if is_event_file(file) or (file.name == CSV_NAME and _has_steps(file))}
     return sum(_SAMPLE.search(file.name) is not None for file in files) < _SAMPLES_PER_LOG * len(logs)
 
@@ -85,7 +85,7 @@ def _single(file: Path) -> Log:
     return Log(file, file.parent.name if file.name == CSV_NAME else file.stem, (file,))
 
 
-def _walk(root: Path, warnings: list[str]) -> Iterator[tuple[Path, bool]]:
+def _walk(root: Path, warnings: list[str], most_in_folder: int) -> Iterator[tuple[Path, bool]]:
     """Yield each path, the shallow ones first, and whether it is a plain file. No folder is entered twice."""
     waiting = deque([(root, 0)])
     entered = set()
@@ -99,7 +99,7 @@ def _walk(root: Path, warnings: list[str]) -> Iterator[tuple[Path, bool]]:
             continue
         try:
             with os.scandir(folder) as listed:
-                entries = list(islice(listed, MAX_ENTRIES + 1))
+                entries = list(islice(listed, most_in_folder))
         except OSError as error:
             warnings.append(f"{folder} cannot be read: {error.strerror}. Any logs in it are left out.")
             continue

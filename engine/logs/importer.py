@@ -36,6 +36,8 @@ class Imported:
     changed: list[int] = field(default_factory=list)
     """Those that are new, or have changed."""
     warnings: list[str] = field(default_factory=list)
+    refusals: list[str] = field(default_factory=list)
+    """Those of the warnings that say why a log has just been refused. No run's notes have them."""
 
     def then(self, later: "Imported") -> "Imported":
         """Return what this look and a later one have found together."""
@@ -55,8 +57,9 @@ class Importer:
         """With `since`, a log that has no run and has not been written since that time is left alone."""
         self.root = root
         self._since = since
-        self._seen: dict[Path, tuple[object, list[str]]] = {}
-        """For each log, the state of its files when it was last read, and the warnings that it gave."""
+        self._states: dict[Path, object] = {}
+        """The sizes and times of each log's files when it was last read."""
+        self._warnings: dict[Path, list[str]] = {}
         self._had_runs: set[Path] = set()
 
     def update(self, path: Path, on_progress: ProgressCallback = ignore_progress) -> Imported:
@@ -74,13 +77,21 @@ class Importer:
         for log in logs:
             found = stored.get(str(log.source))
             run = found.run if found else None
+            state = None
             try:
-                if self._is_wanted(log, found) and (changed := self._update_log(path, log, found, on_progress)):
+                state = [stamp(file) for file in log.files]
+                is_due = self._states.get(log.source) != state and self._is_wanted(log, found)
+                if is_due and (changed := self._update_log(path, log, found, on_progress)):
                     run = changed
                     imported.changed.append(run)
-            except OSError as error:
-                imported.warnings.append(f"{log.name} cannot be read: {error.strerror}.")
-            imported.warnings += self._seen.get(log.source, (None, []))[1]
+            except (NeedsTensorBoard, store.CannotWrite, Damaged):
+                raise
+            except (InputError, OSError) as error:
+                reason = f"It cannot be read: {error.strerror}." if isinstance(error, OSError) else error
+                imported.refusals.append(f"{log.name} is not imported{' any further' if found else ''}. {reason}")
+                self._warnings[log.source] = imported.refusals[-1:]
+            self._states[log.source] = state
+            imported.warnings += self._warnings.get(log.source, [])
             if run is not None:
                 imported.runs.append(run)
                 self._had_runs.add(log.source)
@@ -116,25 +127,18 @@ class Importer:
 
     def _update_log(self, path: Path, log: Log, found: StoredLog | None, on_progress: ProgressCallback) -> int | None:
         """Store what a log has gained, and return its run if that has changed."""
-        state = [stamp(file) for file in log.files]
-        if self._seen.get(log.source, (None,))[0] == state:
+        write = self._read(Reel(path), log, found, on_progress)
+        is_empty = write.run is None and not len(write.news.table.steps)
+        problems = write.news.problems or ([*write.news.notes, "It has no scalars so far."] if is_empty else [])
+        self._warnings[log.source] = [f"{log.name}: {' '.join(problems)}"] if problems else []
+        if is_empty or not write.changes_anything:
             return None
-        try:
-            write = self._read(Reel(path), log, found, on_progress)
-            problems = write.news.problems
-            run = None
-            if write.run is None and not len(write.news.table.steps):
-                problems = problems or ["It has no scalars so far."]
-            elif write.changes_anything:
-                _create(path)
-                if (run := write.commit(path)) is None:  # another importer was quicker
-                    return self._update_log(path, log, stored_logs(Reel(path)).get(str(log.source)), on_progress)
-        except (NeedsTensorBoard, store.CannotWrite, Damaged):
-            raise
-        except InputError as error:
-            run, problems = None, [f"It is not imported{' any further' if found else ''}. {error}"]
-        self._seen[log.source] = state, [f"{log.name}: {problem}" for problem in problems]
-        return run
+        _create(path)
+        if run := write.commit(path):
+            return run
+        # Another importer was quicker, or the run has been deleted.
+        found = stored_logs(Reel(path)).get(str(log.source))
+        return self._update_log(path, log, found, on_progress) if found else None
 
     def _read(self, reel: Reel, log: Log, found: StoredLog | None, on_progress: ProgressCallback) -> LogWrite:
         """Read what is new if possible, and else all of the log. If another has taken its place, that is a new run."""

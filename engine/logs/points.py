@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
+from pydantic import Field
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.errors import InputError
@@ -32,14 +33,14 @@ class FilePlace(Record):
 class Bookmark(Record):
     """How far a log has been read, and what a reader must remember of that part. It is stored with the run."""
 
-    places: dict[str, FilePlace] = {}
+    places: dict[str, FilePlace] = Field(default_factory=dict)
     began: float | None = None
     """The time of the first event, which tells a log from a later one in the same folder."""
     version: float = 0
     latest_step: int = -1
     highest_step: int | None = None
     has_restarts: bool = False
-    plugins: dict[str, str] = {}
+    plugins: dict[str, str] = Field(default_factory=dict)
     """Which of TensorBoard's plugins each tag of a tensor is for. Only its first event says."""
 
 

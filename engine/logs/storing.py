@@ -29,7 +29,7 @@ class LogLink(Record):
 
     source: str
     root: str
-    """What was imported: the log, or a folder above it."""
+    """The widest path that it was imported by: the log, or a folder above it."""
     bookmark: Bookmark
     tags: tuple[str, ...]
     problems: tuple[str, ...]
@@ -129,7 +129,7 @@ class LogWrite:
         news = self.news
         link = LogLink(
             source=str(self.log.source),
-            root=str(self.root),
+            root=min([str(self.root), *([self.found.link.root] if self.found else [])], key=len),
             bookmark=news.bookmark,
             tags=tags,
             problems=tuple(news.problems),
