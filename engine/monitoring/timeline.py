@@ -119,6 +119,14 @@ class Timeline:
         """The steps as they are stored. For an imported run, that is under the tags' own names."""
         return self._history.steps
 
+    @property
+    def has_epochs(self) -> bool:
+        return _has_numbers(self.steps.epoch)
+
+    @property
+    def has_times(self) -> bool:
+        return _has_numbers(self.steps.seconds)
+
     def step_text(self, step: int) -> str:
         """Return a step's number, which is the run's own if it has recorded one there."""
         own = self.steps.metrics.get("step")
@@ -193,6 +201,11 @@ class Timeline:
             self.tags = casting.tags
             self._envelopes.clear()
             self._start_rows()
+
+
+def _has_numbers(column: Values) -> bool:
+    """Say whether any step has a value. The last one is looked at first, since this is asked for every frame."""
+    return bool(np.isfinite(column[-1:]).any() or np.isfinite(column).any())
 
 
 def _log_period(rows: int) -> int:
