@@ -1,12 +1,14 @@
 """The manual's examples run as they are written, and its links lead somewhere."""
 
 import re
+import runpy
 import shlex
 from pathlib import Path
 
 import pytest
 from samples import ROOT
 
+from trainreel import read_summary
 from trainreel.cli.main import main
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -63,3 +65,11 @@ def test_the_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.is_file(), path
         assert not anchor or anchor in anchors(target), anchor
+
+
+def test_the_watched_loop_runs():
+    [code] = blocks(ROOT / "docs" / "watching.md", "python")
+    Path("loop.py").write_text(code.replace("range(20)", "range(2)"), encoding="utf-8")
+    runpy.run_path("loop.py")
+    summary = read_summary("run.reel")
+    assert (summary["steps"], summary["best_step"], summary["stop_reason"]) == (188, 188, "finished")

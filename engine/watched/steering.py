@@ -112,9 +112,11 @@ class LoopSteering:
     def _before_step(self, optimizer: Optimizer) -> None:
         self._lift()
         self._has_stepped = True
-        if self._steering.is_active:
+        if self._just_edited:
             self._steering.set(self._groups(), self._settings, self._just_edited)
             self._just_edited = set()
+        elif self._steering.is_active:
+            self._steering.lay(self._groups())
         if self._leader and optimizer is self._leader[0]:
             self._used_rate = taken(self._rate())
 
