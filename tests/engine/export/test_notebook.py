@@ -1,5 +1,6 @@
 """The progress bar and the tables of a notebook, in a real IPython shell whose outputs are kept."""
 
+import builtins
 import copy
 import json
 import pickle  # noqa: TID251  (as a user would, on their own summary)
@@ -32,7 +33,11 @@ MARKUP = '<script>"&'
 
 @pytest.fixture
 def shell(monkeypatch, tmp_path):
-    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # a shell puts its own there
+    # A shell sets all of these, and by some of them other libraries tell that they are in one.
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
+    for module, names in ((sys, ("ps1", "ps2", "ps3")), (builtins, ("__IPYTHON__", "display"))):
+        for name in names:
+            monkeypatch.setattr(module, name, None, raising=False)
     config = Config({"HistoryManager": {"enabled": False}})
     shell = InteractiveShell(config=config, ipython_dir=str(tmp_path))
     shell.display_pub = CapturingDisplayPublisher()
