@@ -23,7 +23,6 @@ from trainreel.cli.arguments import (
     read_recipe,
 )
 from trainreel.cli.exports import export, predict
-from trainreel.cli.importing import import_logs
 from trainreel.cli.steering import steer
 from trainreel.cli.streams import guarded_streams, unescaped
 from trainreel.engine.error_log import logged
@@ -141,7 +140,6 @@ def verify(
 
 
 app.command()(steer)
-app.command("import")(import_logs)
 
 
 @app.command()

@@ -3,7 +3,6 @@
 from trainreel.engine.api import (
     branch,
     export_weights,
-    import_logs,
     predict,
     read_metrics,
     read_runs,
@@ -20,7 +19,6 @@ __all__ = [
     "InputError",
     "branch",
     "export_weights",
-    "import_logs",
     "predict",
     "read_metrics",
     "read_runs",

@@ -22,6 +22,7 @@ from PySide6.QtWidgets import QApplication
 from trainreel.engine.error_log import log_hard_crashes, logged
 from trainreel.engine.errors import InputError, escaped, explain
 from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.remote.link import Link
 from trainreel.engine.runs.signals import ending_signals
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.gui.state.experiment import Experiment
@@ -39,6 +40,8 @@ class Opening:
 
     recipe: Recipe | None = None
     path: Path | None = None
+    link: Link | None = None
+    """It leads to an experiment on another machine, and has been connecting while Qt loaded."""
     changes: Mapping[str, Any] = field(default_factory=dict)
     start: bool = False
     exit_when_done: bool = False
@@ -272,7 +275,9 @@ def carry_out(opening: Opening, session: Session) -> None:
             session.controller.send("proceed")
 
     file = ExperimentFile(opening.path, opening.trust_code)
-    if opening.path is not None and opening.path.exists():
+    if opening.link is not None:
+        session.open_link(opening.link)
+    elif opening.path is not None and opening.path.exists():
         session.open(file, then=opened)
     elif opening.recipe is not None:
         session.begin(opening.recipe, file, then=opened)

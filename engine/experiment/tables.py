@@ -55,7 +55,7 @@ class Transaction:
     def put(self, table: Table, run: int, key: Key, body: Body) -> None:
         for part, start in enumerate(range(0, len(body), _PART_BYTES)):
             piece = memoryview(body)[start : start + _PART_BYTES]
-            row = (run, key, part, _checksum(table, run, key, part, piece), piece)
+            row = (run, key, part, row_checksum(table, run, key, part, piece), piece)
             self.execute(f"INSERT INTO {table} VALUES (NULL, ?, ?, ?, ?, ?)", row)
 
     def get(self, table: Table, run: int, first: Key = 0, last: Key = 2**62, *, after_id: int = 0) -> list[bytes]:
@@ -66,7 +66,7 @@ class Transaction:
         bodies: list[list[bytes]] = []
         for key, part, checksum, piece in found:
             follows = part == 0 or (bodies and part == len(bodies[-1]))
-            if not (follows and isinstance(piece, bytes) and checksum == _checksum(table, run, key, part, piece)):
+            if not (follows and isinstance(piece, bytes) and checksum == row_checksum(table, run, key, part, piece)):
                 raise Damaged(self.path, f"the {table} of run {run} fail their checksum at {column} {key}")
             if part == 0:
                 bodies.append([])
@@ -108,5 +108,5 @@ class Transaction:
         return is_held(self.path, run)
 
 
-def _checksum(table: str, run: int, key: Key, part: int, body: Body) -> int:
+def row_checksum(table: str, run: int, key: Key, part: int, body: Body) -> int:
     return zlib.crc32(body, zlib.crc32(f"{table} {run} {key} {part} ".encode()))

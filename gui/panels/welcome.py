@@ -7,13 +7,14 @@ from PySide6.QtCore import QEvent, Qt, Signal
 from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QFrame, QLabel, QListWidget, QListWidgetItem, QPushButton, QWidget
 
+from trainreel.engine.remote.address import Address, is_address
 from trainreel.engine.settings.recipe_files import EXAMPLES
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.asking import ask_to_destroy
 from trainreel.gui.widgets.controls import FLUSH, STRETCH, centred, column, label, named, row, tooltip
-from trainreel.gui.widgets.preferences import recent_files
-from trainreel.gui.worker.files import unsaved_experiments, unsaved_title
+from trainreel.gui.widgets.preferences import recent_places
+from trainreel.gui.worker.files import is_unsaved, unsaved_experiments, unsaved_title
 from trainreel.resources import ICON
 
 _PATH = Qt.ItemDataRole.UserRole
@@ -55,12 +56,12 @@ class WelcomePage(QWidget):
         if not self.isVisible() or self._session.phase is not Phase.EMPTY:
             return
         for view, box, paths in (
-            (self.recent, self._recent_box, recent_files()),
+            (self.recent, self._recent_box, recent_places()),
             (self.unsaved, self._unsaved_box, unsaved_experiments()),
         ):
             view.clear()
             for path in paths:
-                item = QListWidgetItem(unsaved_title(path) if view is self.unsaved else path.name, view)
+                item = QListWidgetItem(_title(path), view)
                 item.setData(_PATH, str(path))
                 item.setToolTip(tooltip(f"{path}\nDouble-click to open it."))
             view.setCurrentRow(0 if view is self.unsaved else -1)
@@ -89,13 +90,25 @@ class WelcomePage(QWidget):
     def _file_list(self, name: str) -> QListWidget:
         view = named(QListWidget(), name)
         view.setMaximumHeight(self.fontMetrics().height() * 7)
-        view.itemActivated.connect(lambda item: self.openRequested.emit(Path(item.data(_PATH))))
+        view.itemActivated.connect(lambda item: self._open(item.data(_PATH)))
         return view
+
+    def _open(self, place: str) -> None:
+        if is_address(place):
+            self._session.open_address(Address.parse(place))
+        else:
+            self.openRequested.emit(Path(place))
 
     def _ask_to_discard(self) -> None:
         item = self.unsaved.currentItem()
         text = f"Delete {item.text()}, with its runs and weights? This cannot be undone."
         ask_to_destroy(self, "Discard", text, partial(self._session.discard, Path(item.data(_PATH)), self.refresh))
+
+
+def _title(place: Path | Address) -> str:
+    if isinstance(place, Address):
+        return f"{place.name} on {place.host}"
+    return unsaved_title(place) if is_unsaved(place) else place.name
 
 
 def _titled(title: str, view: QWidget, *buttons: QWidget) -> QWidget:

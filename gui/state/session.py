@@ -1,16 +1,19 @@
 """The root of the window's state: which experiment is open, and which phase the window is in."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
-from trainreel.engine.errors import Cancelled, InputError
+from trainreel.engine.errors import Cancelled, InputError, explain
 from trainreel.engine.experiment.events import Activity
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.monitoring.comparison import pools
 from trainreel.engine.monitoring.timeline import Timeline
+from trainreel.engine.remote.address import Address
+from trainreel.engine.remote.link import Link
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.gui.state.controller import RunController
 from trainreel.gui.state.draft import Draft, Previewer
@@ -39,6 +42,8 @@ class Session(QObject):
     stepPicked = Signal()
     previewChanged = Signal()
     openingFailed = Signal()
+    addressNeeded = Signal(object)
+    """The user wants to correct the address or the command of this `Link`, which has failed."""
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
@@ -53,6 +58,8 @@ class Session(QObject):
         """Whether the runs of one recipe over several seeds are shown as their mean."""
         self.shows_test = False
         self._loading: Job | None = None
+        self._connecting: Link | None = None
+        """The link of the experiment that is being opened."""
         self._file_with_objects: ExperimentFile | None = None
         """The experiment that Python has handed objects for. It gets them again whenever it is opened."""
         self._adopt(Experiment(self.engine, self.messenger, ExperimentFile()))
@@ -66,7 +73,7 @@ class Session(QObject):
     @property
     def activity(self) -> Activity | None:
         """What the engine is doing, unless that is only for a view of an idle experiment, which shows it itself."""
-        if self.controller.link is None and not self.previewer.reading:
+        if self.controller.link is None and not (self.previewer.reading or self._connecting):
             return None
         return next(reversed(self.engine.activities.values()), None)
 
@@ -114,7 +121,8 @@ class Session(QObject):
             self._loading = self.engine.submit(files.load, loaded, failed, file=file)
 
         def loaded(stored: files.Loaded) -> None:
-            held = ExperimentFile(stored.path, file.trust_code, anchor=stored.anchor, handed=file.handed)
+            held = replace(file, path=stored.path, anchor=stored.anchor)
+            self._connecting = None
             if (
                 (earlier := self._file_with_objects)
                 and earlier.path
@@ -144,6 +152,29 @@ class Session(QObject):
 
         self.leave(load)
 
+    def open_address(self, address: Address, command: str | None = None) -> None:
+        """Leave the open experiment for one on another machine. `command` starts Trainreel there."""
+        link = self.experiment.file.remote
+        if link is not None and link.address == address and command in (None, link.command):
+            link.retry()
+            return
+        try:
+            self.open_link(Link(address, command))
+        except InputError as error:
+            self._fail_opening(error)
+
+    def open_link(self, link: Link) -> None:
+        """Open the experiment of a link that has begun to connect. The session closes the link in the end."""
+
+        def cancel() -> None:
+            if self._connecting is link:
+                self.leave(self.experiment.reopen)
+
+        self.open(ExperimentFile(link.mirror.path, remote=link))
+        self._connecting = link
+        if self.phase is not Phase.STALLED:
+            self.messenger.post(Message(f"Connecting to {link.address}…", offer=("Cancel", cancel)))
+
     def leave(self, then: Callable[[], object]) -> None:
         """Close the open experiment, and call `then` once its run has stopped. This cancels any earlier request."""
 
@@ -153,6 +184,7 @@ class Session(QObject):
 
         if self._loading is not None:
             self._loading.cancel()
+        self._stop_connecting()
         self.quit_offer.renew()
         self.controller.leave(self.experiment, left)
 
@@ -181,6 +213,8 @@ class Session(QObject):
         if self.controller.phase is Phase.STALLED:
             self.controller.stop()
         self.engine.shut_down()
+        if link := self.experiment.file.remote:
+            link.close()
 
     def discard(self, path: Path, then: Callable[[], None]) -> None:
         """Delete an unsaved experiment that the start page lists."""
@@ -226,6 +260,8 @@ class Session(QObject):
         old = self.experiment
         if not old.is_empty:
             self.engine.submit(files.let_go, lambda _: None, self.messenger.report_error, file=old.file)
+        if (link := old.file.remote) and link is not experiment.file.remote:
+            self.engine.submit(lambda _: link.close(), lambda _: None, self.messenger.report_error)
         self.messenger.post(None)
         self._adopt(experiment)
         # The start page lists unsaved experiments itself.
@@ -239,5 +275,15 @@ class Session(QObject):
             self._fail_opening(error)
 
     def _fail_opening(self, error: Exception) -> None:
-        self.messenger.report_error(error)
+        if link := self._stop_connecting():
+            change = "Change the address or command…", partial(self.addressNeeded.emit, link)
+            self.messenger.post(Message(explain(error), True, change))
+        else:
+            self.messenger.report_error(error)
         self.openingFailed.emit()
+
+    def _stop_connecting(self) -> Link | None:
+        link, self._connecting = self._connecting, None
+        if link is not None:
+            link.close()
+        return link

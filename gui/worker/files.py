@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from trainreel.engine.errors import DataMoved, InputError
@@ -38,6 +39,9 @@ class Loaded:
 
 
 def load(context: JobContext) -> Loaded:
+    if link := context.job.file.remote:
+        link.wait_until_open(partial(context.on_progress, f"Connecting to {link.address.host}", 0))
+        link.rewritten.clear()
     reel = Reel(context.path)
     numbers = reel.run_ids()
     anchor = Anchor(reel.path)
@@ -63,6 +67,7 @@ def latest_abandoned(paths: list[Path], context: JobContext) -> tuple[Path, Run]
 def save(destination: Path | None, draft: Recipe | None, context: JobContext) -> Path:
     """Save the experiment, which from then on lives at `destination` if one is given. Return where it is."""
     file = context.job.file
+    file.refuse_if_remote()
     old, loss = file.path, file.loss()
     if destination is None:
         assert old is not None, "an experiment with no name is saved under one"
@@ -110,7 +115,7 @@ def discard(path: Path, context: JobContext) -> None:
 
 
 def relabel(label: Label, context: JobContext) -> None:
-    Reel(context.path).relabel(context.job.run, label)
+    (context.job.file.remote or Reel(context.path)).relabel(context.job.run, label)
 
 
 def delete(context: JobContext) -> list[Run]:

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from enum import Enum, auto
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trainreel.engine.data.prepare.prepared import PreparedData
-from trainreel.engine.errors import Cancelled
+from trainreel.engine.errors import Cancelled, InputError
 from trainreel.engine.experiment.anchor import Anchor, FileGone
 from trainreel.engine.experiment.events import Activity, Event, Moved, Stalled, Started
 from trainreel.engine.experiment.lock import holding
@@ -21,6 +21,7 @@ from trainreel.engine.training.commands import CommandQueue
 if TYPE_CHECKING:
     from trainreel.engine.analysis.inspector import RunInspector
     from trainreel.engine.data.prepare.opening import OpenedData
+    from trainreel.engine.remote.link import Link
     from trainreel.engine.runs.building import Builder
     from trainreel.engine.runs.handed import HandedObjects
     from trainreel.engine.runs.live import LiveRun
@@ -88,12 +89,19 @@ class ExperimentFile:
     """None until the first run or save. Save as changes it."""
     trust_code: bool = False
     """Whether the command line has agreed to the experiment's code."""
+    _: KW_ONLY
     live: "LiveRun | None" = None
     """The run that the engine thread is training in this file."""
     anchor: Anchor | None = None
     """Holds the file open, once there is one."""
     handed: "HandedObjects | None" = None
     """The objects that `trainreel.show` was given. This is set once, so the window may ask which there are."""
+    remote: "Link | None" = None
+    """The link to the machine that has the experiment, if `path` is only its mirror. Any thread may use it."""
+
+    def refuse_if_remote(self) -> None:
+        if self.remote is not None:
+            raise InputError(self.remote.why_not())
 
     def loss(self) -> FileGone | None:
         """Return what has become of the file, if its path no longer leads to it."""
@@ -176,6 +184,7 @@ class JobContext:
         self.events.add(Activity(activity, share))
 
     def builder(self) -> "Builder":
+        self.job.file.refuse_if_remote()
         self.events.add(Activity("Loading PyTorch"))
         from trainreel.engine.data.datasets.workers import Workers
         from trainreel.engine.runs.building import Builder
@@ -202,6 +211,7 @@ class JobContext:
 
     def holding_file(self) -> AbstractContextManager[object]:
         """Take the file's lock, unless a run on this thread has it already."""
+        self.job.file.refuse_if_remote()
         return nullcontext() if self.job.file.live else holding(self.path)
 
     def _on_event(self, event: Event) -> None:
