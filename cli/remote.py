@@ -1,0 +1,31 @@
+"""The two ends of `trainreel open ssh://…`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from trainreel.engine.remote.link import Link
+
+RemoteCommand = Annotated[
+    str | None,
+    typer.Option(
+        metavar="COMMAND",
+        help="For an ssh:// address: what starts Trainreel there, such as '~/venv/bin/trainreel'. It is remembered.",
+    ),
+]
+
+
+def connect(address: str, command: str | None) -> "Link":
+    """Begin to connect. Call it before importing Qt, so that the login and the first curves overlap with that."""
+    from trainreel.engine.remote.address import Address
+    from trainreel.engine.remote.link import Link
+
+    return Link(Address.parse(address), command)
+
+
+def serve() -> None:
+    """Answer a window on another machine, on standard input and output. Its ssh runs this."""
+    from trainreel.engine.remote.serving import serve_standard_streams
+
+    serve_standard_streams()
