@@ -55,7 +55,7 @@ class News(Record):
 class Parcel(Record):
     """A copy or an export on the other side: one file, and perhaps its description. No names come with them."""
 
-    sizes: Annotated[list[Annotated[int, Field(gt=0, le=MOST_FILE_BYTES)]], Field(max_length=2)] = []
+    sizes: Annotated[tuple[Annotated[int, Field(gt=0, le=MOST_FILE_BYTES)], ...], Field(max_length=2)] = ()
     """Empty until it has been made."""
     verdict: str = ""
     usage: str = ""

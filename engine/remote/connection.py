@@ -10,8 +10,8 @@ from collections.abc import Callable
 from concurrent import futures
 from contextlib import suppress
 from functools import partial
-from io import BufferedWriter
-from typing import IO, Any, TypeVar
+from io import BufferedWriter, FileIO
+from typing import Any, TypeVar, cast
 
 from trainreel.engine.errors import Cancelled, InputError, escaped
 from trainreel.engine.remote import protocol
@@ -48,9 +48,9 @@ class Connection:
         has_terminal = may_ask and _owns_terminal()
         self._is_attended = has_terminal or (may_ask and "SSH_ASKPASS" in os.environ)
         self._process = _start_ssh(ssh_arguments(address, command, may_ask=self._is_attended), has_terminal)
-        assert self._process.stdin and self._process.stdout and self._process.stderr
-        self._input, self._output = BufferedWriter(self._process.stdin), self._process.stdout  # type: ignore[type-var]
-        self._complaints = in_background(partial(_last_bytes, self._process.stderr))
+        self._input = BufferedWriter(cast(FileIO, self._process.stdin))
+        self._output = cast(FileIO, self._process.stdout)
+        self._complaints = in_background(partial(_last_bytes, cast(FileIO, self._process.stderr)))
         self._turn = threading.Lock()
         self._heard_at = time.monotonic()
         self._exchange: futures.Future[Any] | None = None
@@ -203,7 +203,7 @@ def _owns_terminal() -> bool:
     return False
 
 
-def _last_bytes(stream: IO[bytes]) -> bytes:
+def _last_bytes(stream: FileIO) -> bytes:
     last = b""
     with stream:
         while piece := stream.read(_COMPLAINT_BYTES):
