@@ -23,6 +23,7 @@ from trainreel.cli.arguments import (
     read_recipe,
 )
 from trainreel.cli.exports import export, predict
+from trainreel.cli.remote import RemoteCommand, connect, serve
 from trainreel.cli.steering import steer
 from trainreel.cli.streams import guarded_streams, unescaped
 from trainreel.engine.error_log import logged
@@ -51,7 +52,9 @@ def _root(
 
 @app.command("open")
 def open_window(
-    source: Annotated[str | None, typer.Argument(metavar="SOURCE_OR_REEL", help="What to open.")] = None,
+    source: Annotated[
+        str | None, typer.Argument(metavar="SOURCE_OR_REEL", help="What to open, or ssh://HOST/PATH.")
+    ] = None,
     *,
     settings: Settings = None,
     edits: Edits = None,
@@ -59,14 +62,26 @@ def open_window(
     start: Annotated[bool, typer.Option("--start", help="Start a run, or continue an experiment's newest.")] = False,
     exit_when_done: Annotated[bool, typer.Option("--exit-when-done", help="Close when the run ends.")] = False,
     trust_code: Trust = False,
+    remote_command: RemoteCommand = None,
 ) -> None:
     """Open the window."""
     from trainreel.engine.experiment.reel import Reel, is_experiment
+    from trainreel.engine.remote.address import is_address
+
+    link = None
+    if source is not None and is_address(source):
+        if settings or edits or out or start:
+            raise InputError("--set, --at, --out and --start do not go with an ssh:// address. Leave them out.")
+        link = connect(source, remote_command)
+    elif remote_command is not None:
+        raise InputError("--remote-command goes with an ssh:// address. Give one, or leave it out.")
     from trainreel.gui.app import Opening, launch
 
     if source is None and (settings or edits or out or start):
         raise InputError("There is nothing to apply these options to. Name a SOURCE to open.")
-    if source is not None and is_experiment(source):
+    if link is not None:
+        opening = Opening(link=link)
+    elif source is not None and is_experiment(source):
         if out or edits:
             raise InputError("--out and --at go with a recipe or data. Leave them out to open an experiment.")
         Reel(Path(source)).run_ids()
@@ -195,6 +210,7 @@ def inspect(
 
 app.command()(export)
 app.command()(predict)
+app.command(hidden=True)(serve)
 
 
 @app.command()
