@@ -13,8 +13,8 @@ from trainreel.engine.watched.writer import Writer
 
 _TIME_SHARE = 0.02
 """The most of the loop's time that snapshots by the clock may take."""
-_QUICK_SECONDS = 0.005
-"""A snapshot that is copied in this time is small enough to wait for the disk behind others."""
+_MOST_WAITING, _MOST_WAITING_BYTES = 32, 32 * 2**20
+"""Past either, the disk is not keeping up, and the oldest waiting snapshot gives way, unless it is the best."""
 
 
 class SnapshotKeeper:
@@ -25,7 +25,9 @@ class SnapshotKeeper:
         """The next snapshot by period is due once the loop has reached any of these."""
         self._writer = writer
         self._capture = capture
-        self._latest = self._best = Saving(-1, None)
+        self._last_step: int | None = None
+        self._best_step: int | None = None
+        self._waiting: list[Saving] = []
         self._cost = 0.0
 
     def plan(self, period: object, now: RunProgress) -> None:
@@ -38,24 +40,34 @@ class SnapshotKeeper:
 
     def take(self, step: int, *, again: bool = False) -> None:
         """Take a snapshot, unless this step has one. With `again`, only the best step's is left as it is."""
-        if step != self._best.step and (again or step != self._latest.step):
-            self._latest = self._hand_over(step, self._latest)
+        if step != self._best_step and (again or step != self._last_step):
+            self._hand_over(step)
 
     def take_best(self, step: int) -> None:
-        self._best = self._hand_over(step, self._best)
+        self._best_step = step
+        self._hand_over(step)
 
     def go_back(self, step: int, best_step: int | None) -> None:
         """Take it that the run now ends with its snapshot at this step."""
-        self._latest, self._best = Saving(step, None), Saving(-1 if best_step is None else best_step, None)
+        self._last_step, self._best_step = step, best_step
 
-    def _hand_over(self, step: int, earlier: Saving) -> Saving:
+    def _hand_over(self, step: int) -> None:
         began = perf_counter()
         saving = Saving(step, self._capture() if self._writer.is_in_touch else None)
         self._cost = perf_counter() - began
-        if earlier is self._best or self._cost > _QUICK_SECONDS:
-            earlier.state = None  # if it is still waiting, the disk cannot keep up, and memory would fill
+        self._last_step = step
+        self._make_room()
+        self._waiting.append(saving)
         self._writer.ask(lambda recording: recording.save(saving))
-        return saving
+
+    def _make_room(self) -> None:
+        sizes = {saving: len(state.content) for saving in self._waiting if (state := saving.state)}
+        for saving in list(sizes):
+            is_crowded = len(sizes) > _MOST_WAITING or sum(sizes.values()) > _MOST_WAITING_BYTES
+            if is_crowded and saving.step != self._best_step:
+                saving.state = None
+                del sizes[saving]
+        self._waiting = list(sizes)
 
 
 class Selection:

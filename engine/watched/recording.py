@@ -31,7 +31,7 @@ _RETRY_SHARE = 0.05
 
 @dataclass(eq=False)
 class Saving:
-    """A snapshot on its way to the file. The loop takes `state` away if a better one follows before it is stored."""
+    """A snapshot on its way to the file. The loop takes `state` away if too many wait."""
 
     step: int
     state: Packed | None

@@ -58,6 +58,7 @@ def test_a_loop_ends_with_the_same_weights_and_random_state_watched_and_unwatche
             scheduler.step()
             if run:
                 run.step(losses[-1])
+            if run and len(losses) % 10 == 0:
                 run.validation(losses[-1])
         if run:
             run.close()
@@ -144,6 +145,17 @@ def test_a_model_too_large_for_snapshots_is_still_watched_and_says_how_to_have_t
     assert "about 4.5 GB. To have them, set training.snapshot_budget_mb" in REEL.run().notes[0].text
     with pytest.raises(InputError, match="no snapshots"):
         trainreel.export_weights("run.reel", "w.pt")
+
+
+def test_snapshots_that_outrun_the_disk_give_way_but_for_the_best_and_the_last():
+    with trainreel.watch("run.reel", nn.Linear(1, 1), settings={"training.snapshot_period": 1}) as run:
+        with store.transaction(REEL.path, write=True):  # which holds the writer up
+            for step in range(1, 101):
+                run.step(1.0)
+                run.validation(abs(step - 5))
+        wait_until(lambda: 100 in REEL.snapshot_steps(1))
+    assert len(REEL.snapshot_steps(1)) < 50
+    assert {5, 100} <= set(REEL.snapshot_steps(1))
 
 
 def test_a_validation_without_the_monitored_value_says_how_to_choose_another(caplog):
