@@ -22,6 +22,7 @@ class RunSummary(TypedDict):
     """A run: where it stands, why it ended, its scores and its settings. A number that is not finite is None."""
 
     run: int
+    kind: Literal["trained", "watched", "imported"]
     steps: int
     epochs: float
     saved_step: int

@@ -305,6 +305,7 @@ class Run:
         inner = {"closing", "scores", "verdict", "paused", "tally", "artifacts", "resumes"}
         summary: dict[Any, Any] = {
             "run": self.id,
+            "kind": self.metadata.kind,
             **self.outcome.model_dump(exclude=inner),
             "name": self.label.name,
             "remarks": self.label.notes,

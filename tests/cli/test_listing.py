@@ -66,6 +66,7 @@ def test_a_name_that_cannot_be_stored_is_refused_before_training(name):
 def test_runs_of_every_kind_are_listed(every_kind, printed):
     summaries = [read_summary("a.reel", run=run) for run in (1, 2, 3, 4)]
     assert read_runs("a.reel") == summaries
+    assert [summary["kind"] for summary in summaries] == ["trained", "trained", "imported", "watched"]
     assert json.loads(printed("runs", "a.reel", "--json")) == json.loads(json.dumps({"runs": summaries}))
     lines = printed("runs", "a.reel").splitlines()
     heading, first, second, imported, watched = (re.split(r"\s{2,}", line.strip())[:-1] for line in lines)
