@@ -9,6 +9,7 @@ import io
 import math
 import re
 import zlib
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
@@ -88,9 +89,9 @@ def _parse(text: str, name: str, on_progress: ProgressCallback) -> tuple[Points,
         return points, []
     separator, header_line = _find_header(text)
     rows = _rows(text, separator)
-    tags = [cell.strip() for cell in next(cells for line, cells in rows if line == header_line)]
-    if repeated := {tag for tag in tags if tag and tags.count(tag) > 1}:
-        raise InputError(f"It has more than one column named {listing(sorted(repeated))}. Rename all but one.")
+    tags = _names(next(cells for line, cells in rows if line == header_line))
+    if repeated := [tag for tag, count in Counter(tags).items() if tag and count > 1]:
+        raise InputError(f"It has more than one column named {listing(repeated)}. Rename all but one.")
     step_column = tags.index("step")
     # Where semicolons separate cells, one decimal comma shows that a point would stand between thousands.
     has_commas = separator == ";" and re.search(r"(^|;)[ \"]*-?\d+,\d", text, re.MULTILINE) is not None
@@ -124,9 +125,15 @@ def _find_header(text: str) -> tuple[str, int]:
     """Return the separator, and the line on which the header ends."""
     for separator in ",;\t":
         for line, cells in islice(_rows(text[: 2**20], separator), _HEADER_WITHIN):
-            if len(cells) > 1 and "step" in (cell.strip() for cell in cells):
+            if len(cells) > 1 and "step" in _names(cells):
                 return separator, line
-    raise InputError("It has no column named step beside others, so it is not a Lightning log. Name its steps so.")
+    raise InputError("It has no column named step beside others, as a Lightning log has. Add or rename one.")
+
+
+def _names(header: list[str]) -> list[str]:
+    """Return the columns' names. If none is `step`, then one such as `Step` is taken for it."""
+    names = [cell.strip() for cell in header]
+    return names if "step" in names else ["step" if name.lower() == "step" else name for name in names]
 
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:

@@ -96,18 +96,18 @@ class _Reader:
             header = file.read(_HEADER.size)
             if (length := lengths.get(header)) is None:
                 length, checksum = _HEADER.unpack(header.ljust(_HEADER.size))
-                if checksum != _masked_crc(header[:8]):
+                if checksum != masked_crc(header[:8]):
                     return self._note_damage(name, offset, "fails its checksum")
                 lengths[header] = length
             end = offset + _HEADER.size + length + _CHECKSUM_BYTES
             if end > size:
                 break
             if length > MAX_RECORD_BYTES:
-                self._leave_out(f"records of over {byte_size(MAX_RECORD_BYTES)}")
+                self._notes[f"Records of over {byte_size(MAX_RECORD_BYTES)} are left out."] = None
                 file.seek(end)
             else:
                 content = file.read(length)
-                if int.from_bytes(file.read(_CHECKSUM_BYTES), "little") != _masked_crc(content):
+                if int.from_bytes(file.read(_CHECKSUM_BYTES), "little") != masked_crc(content):
                     return self._note_damage(name, offset, "fails its checksum")
                 try:
                     self._take(self._parse(content))
@@ -188,7 +188,7 @@ class _Reader:
             self._notes[text] = None
 
     def _leave_out(self, kind: str) -> None:
-        self._notes[f"Only scalars are imported, so the log's {kind[:80]} are left out."] = None
+        self._notes[f"Left out, since only scalars are imported: {kind[:80]}."] = None
 
     def _note_hyperparameters(self, content: bytes) -> None:
         from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
@@ -227,7 +227,7 @@ def _version_number(text: str) -> float:
         return 0
 
 
-def _masked_crc(content: bytes) -> int:
+def masked_crc(content: bytes) -> int:
     """Return a checksum as the format stores it: CRC-32C, rotated by 15 bits, plus a constant."""
     crc: int = google_crc32c.value(content)
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF

@@ -115,9 +115,9 @@ class LogWrite:
     def _add_run(self, transaction: Transaction) -> int:
         run = transaction.execute("INSERT INTO runs DEFAULT VALUES").lastrowid or 0
         started = now()
-        if self.news.bookmark.began is not None:
-            with suppress(OverflowError, OSError, ValueError):
-                started = datetime.fromtimestamp(self.news.bookmark.began, UTC).isoformat(timespec="seconds")
+        with suppress(OverflowError, OSError, ValueError):
+            began = self.news.bookmark.began or self.log.files[0].stat().st_mtime  # a CSV log has no times
+            started = datetime.fromtimestamp(began, UTC).isoformat(timespec="seconds")
         header = ExternalHeader(kind="imported", source=_printable(self.log.source), started=started)
         rewrite(transaction, "headers", run, header)
         rewrite(transaction, "labels", run, Label(name=_printable(self.log.name)))

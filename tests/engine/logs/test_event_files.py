@@ -70,7 +70,7 @@ def test_all_that_a_summary_writer_writes_is_imported_or_noted():
     assert len(imported()) == 4
     assert {"nan", "inf", "-inf"} < {value for _, value in imported()["Loss/train"]}
     for kind in ("images", "histograms", "text"):
-        assert f"the log's {kind}" in notes()
+        assert f"only scalars are imported: {kind}." in notes()
     assert "Loss/train as the loss and Loss/val as the validation loss" in notes()
     assert "Hyperparameters: kind = sgd, rate = 0.1." in notes(4)
     assert REEL.run(1).outcome.scores == {"validation": {"loss": pytest.approx(1 / 29)}}
@@ -185,7 +185,7 @@ def test_a_tensor_is_still_a_scalar_when_only_its_first_event_said_so():
     append("logs", [tensor(1, 7), tensor(2, [1.0, 2.0]), tensor(3, "8")])
     update()
     assert imported() == {"x": [(0, "1.5"), (1, "7.0")]}
-    assert "tensors are left out" in notes()
+    assert "are imported: tensors." in notes()
 
 
 def test_tags_named_as_our_columns_and_steps_beyond_a_float_are_kept_apart_and_noted():
@@ -204,7 +204,7 @@ def test_limits_of_tags_cells_and_record_size_are_said(monkeypatch):
     append("logs/wide", [scalars(0, dict.fromkeys("abcd", 1))])
     long, wide = update().warnings
     assert ("over 20 cells" in long, "over 3 tags" in wide, REEL.run_ids()) == (True, True, [1])
-    assert (len(imported()["loss"]), "records of over" in notes()) == (2, True)
+    assert (len(imported()["loss"]), "Records of over" in notes()) == (2, True)
 
 
 def test_without_tensorboard_the_message_says_how_to_install_it(monkeypatch):
