@@ -23,6 +23,7 @@ from trainreel.gui.panels.runs import RunsPanel
 from trainreel.gui.panels.status import StatusBar
 from trainreel.gui.panels.welcome import WelcomePage
 from trainreel.gui.state.live import Phase
+from trainreel.gui.state.lookout import Lookout
 from trainreel.gui.state.messages import Message
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import FLUSH, column
@@ -39,6 +40,7 @@ class MainWindow(QMainWindow):
     def __init__(self) -> None:
         super().__init__()
         self.session = session = Session(self)
+        self.lookout = Lookout(session, self)
         self.banner, self.welcome, self.form = Banner(session), WelcomePage(session), SettingsForm(session)
         self.curves, self.data, self.runs = CurvesPanel(session), DataPanel(session), RunsPanel(session)
         self.log, self.sample, self.status = LogPanel(session), SamplePanel(session), StatusBar(session)
@@ -114,6 +116,7 @@ class MainWindow(QMainWindow):
         for changed in (self.session.runsChanged, self.tabs.currentChanged):
             changed.connect(self._choose_lower_tabs)
         self.curves.branch.clicked.connect(self.commands.rewind.trigger)
+        self.commands.rewind.changed.connect(self._mirror_rewind)
         self.curves.explain.clicked.connect(lambda: self.tabs.setCurrentWidget(self.spike))
         self.spike.rewind.clicked.connect(self.commands.rewind_before.trigger)
         self.session.stateChanged.connect(self._refresh)
@@ -138,8 +141,18 @@ class MainWindow(QMainWindow):
         self.pages.setCurrentWidget(self.welcome if experiment.is_empty else self._splitters["columns"])
         unsaved = "" if experiment.saved_as else " (unsaved)"
         self.setWindowTitle("Trainreel" if experiment.is_empty else f"{experiment.name}{unsaved} – Trainreel")
-        if session.phase is Phase.STARTING and self.tabs.currentWidget() not in (self.results, self.layers):
+        starts_here = session.phase is Phase.STARTING and session.controller.capabilities.shares_file
+        if starts_here and self.tabs.currentWidget() not in (self.results, self.layers):
             self.tabs.setCurrentWidget(self.curves)
+
+    def _mirror_rewind(self) -> None:
+        """Have the button beside the picked step say what the command does, and why it cannot."""
+        command, button, run = self.commands.rewind, self.curves.branch, self.session.selected
+        button.setText(command.iconText() if run and run.record.metadata.kind == "watched" else "Branch…")
+        button.setEnabled(command.isEnabled())
+        button.setToolTip(
+            "Go back to the picked step, and go on from there" if command.isEnabled() else command.toolTip()
+        )
 
     def _choose_tab(self) -> None:
         is_spirals = self.session.draft.recipe.data.path == "example:spirals"  # it is there for its boundary

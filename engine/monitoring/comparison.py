@@ -3,20 +3,34 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 from statistics import fmean, stdev
 from typing import Any
 
 from trainreel.engine.data.description import SplitName
+from trainreel.engine.experiment.records import ExternalHeader, Run
 from trainreel.engine.monitoring.timeline import Timeline
 
 _CUT_SHORT = ("stopped", "interrupted", None)
 
 
+def has_setting(run: Run, key: str) -> bool:
+    """Say whether the run recorded this setting. A watched or imported run has mere defaults for the others."""
+    header = run.metadata
+    if not isinstance(header, ExternalHeader):
+        return True
+    return key in header.settings or key in header.fixed or (key == "stop.max_steps" and bool(header.expected_steps))
+
+
 def differing_settings(timelines: Sequence[Timeline]) -> dict[str, list[Any]]:
-    """Return each run's latest value, for the settings on which the runs do not all agree."""
+    """Return each run's latest value, or None if it has none, for the settings on which those that have one differ."""
     keys = dict.fromkeys(key for timeline in timelines for key in timeline.settings.settings)
-    values = {key: [timeline.settings[key] for timeline in timelines] for key in [*keys, "schedules"]}
-    return {key: by_run for key, by_run in values.items() if any(value != by_run[0] for value in by_run)}
+    differing = {}
+    for key in [*keys, "schedules"]:
+        values = {timeline: timeline.settings[key] for timeline in timelines if has_setting(timeline.run, key)}
+        if any(one != other for one, other in pairwise(values.values())):
+            differing[key] = [values.get(timeline) for timeline in timelines]
+    return differing
 
 
 def scores_of(timeline: Timeline, split: SplitName) -> dict[str, float]:

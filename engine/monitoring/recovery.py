@@ -1,5 +1,6 @@
 """Where a run went wrong, by its losses: its largest spike, and where to go back to after it has diverged."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from trainreel.engine.arrays import Values
 from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.records import Run
+from trainreel.engine.monitoring.timeline import Timeline
 
 RATE = "optimizer.learning_rate"
 
@@ -42,6 +44,34 @@ def recovery(run: Run, steps: MetricBlock) -> Recovery | None:
     # A rate that has never worked is no guide, so the optimizer's default stands in for it.
     proven = rates.values[step - 1] if step else min(default, before[RATE])
     return Recovery(step, float(f"{min(rates.values[-1] / _RATE_DIVISOR, proven):.3g}"))
+
+
+def first_broken_step(steps: MetricBlock) -> int | None:
+    """Return the step since which no recorded loss has been finite, or None if the last one is."""
+    if (loss := steps.metrics.get("loss")) is None:
+        return None
+    recorded = loss.weights > 0
+    sound = np.flatnonzero(recorded & np.isfinite(loss.values))
+    after = int(sound[-1]) + 1 if len(sound) else 0
+    return steps.first + after + int(recorded[after:].argmax()) if recorded[after:].any() else None
+
+
+def sound_snapshot(timeline: Timeline, snapshots: Sequence[int]) -> tuple[int, float | None] | None:
+    """Suggest a snapshot from before the loss broke, with a lower rate if the run has one that can be edited."""
+    broken = first_broken_step(timeline.steps)
+    if broken is None or min(snapshots, default=broken) >= broken:
+        return None
+    # A step's loss is that of the weights before it, so only a snapshot before a calm step is known to be sound.
+    calm = _last_calm_step(timeline.steps)
+    step = max((step for step in snapshots if step < calm), default=min(snapshots))
+    if RATE not in timeline.run.live_settings:
+        return step, None
+    recorded = timeline.steps.metrics.get("learning_rate")
+    if recorded is not None and recorded.weights[-1] and recorded.weights[step]:
+        last, proven = recorded.values[-1], recorded.values[step]
+    else:
+        last = proven = timeline.settings[RATE]
+    return step, float(f"{min(last / _RATE_DIVISOR, proven):.3g}")
 
 
 def largest_spike(steps: MetricBlock) -> int:

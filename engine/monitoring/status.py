@@ -49,7 +49,7 @@ class StatusGauge:
         """Return the run's status. Its speed is that of the last few seconds, validation included."""
         steps, stop = timeline.steps, timeline.settings.stop
         status = position_of(timeline)
-        if len(steps) < 2:
+        if len(steps) < 2 or timeline.run.metadata.kind == "imported":  # a log's rows are not its steps
             return status
         since = min(int(np.searchsorted(steps.seconds, steps.seconds[-1] - _RECENT_SECONDS)), len(steps) - 2)
         elapsed = max(float(steps.seconds[-1] - steps.seconds[since]), 1e-9)
@@ -61,8 +61,10 @@ class StatusGauge:
             (stop.max_seconds, steps.seconds[-1], 1.0),
         ]
         left = [max(limit - done, 0) / rate for limit, done, rate in limits if isinstance(limit, int | float)]
+        unlimited = "no time limit"
         if self._unit is None:
+            unlimited = ""  # the user's loop has an end, which it has not told
             speed = f"{steps_a_second:,.{0 if steps_a_second >= 100 else 2}f} steps/s"
         else:
             speed = f"{epochs_a_second * self._samples_per_epoch:,.0f} {self._unit}/s"
-        return replace(status, speed=speed, time_left=f"{duration_text(min(left))} left" if left else "no time limit")
+        return replace(status, speed=speed, time_left=f"{duration_text(min(left))} left" if left else unlimited)

@@ -16,6 +16,7 @@ from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX, load_recipe, 
 from trainreel.engine.settings.sections import READING_KEYS
 from trainreel.gui.dialogs.consent import ConsentDialog
 from trainreel.gui.dialogs.export import ExportDialog
+from trainreel.gui.dialogs.roll_back import RollBackDialog
 from trainreel.gui.dialogs.runs import BranchDialog, LabelDialog, RepeatDialog, TrialDialog
 from trainreel.gui.plots.board import Board
 from trainreel.gui.state.controller import RunController
@@ -91,7 +92,6 @@ class FileCommands(QObject):
             recipe = load_recipe(path)
             if recipe.data.path is None:  # a recipe of settings alone applies to the open data
                 recipe = recipe.changed({"data.path": experiment.draft.recipe.data.path})
-            experiment.show_draft()
             experiment.draft.load(recipe, touched=True)
 
         ask_to_open(self._window, "Load a recipe", partial(self._attempt, load), "Recipes (*.toml *.json)")
@@ -188,7 +188,11 @@ class RunCommands:
             self._controller.send("step" if single_step else "proceed")
 
     def rewind(self, run: OpenRun) -> None:
-        BranchDialog(self._controller, run, run.experiment.picked_step, self._window).open()
+        step = run.experiment.picked_step
+        if run.external:
+            RollBackDialog(run, step, self._window).open()
+        else:
+            BranchDialog(self._controller, run, step, self._window).open()
 
     def rewind_before_picked_step(self, run: OpenRun) -> None:
         if run.experiment.picked_step:

@@ -10,6 +10,7 @@ from PySide6.QtGui import QAction, QActionGroup
 from PySide6.QtWidgets import QMainWindow, QMenu
 
 from trainreel.engine.error_log import log_path
+from trainreel.engine.experiment.abilities import Ability
 from trainreel.engine.settings.recipe_files import EXAMPLES
 from trainreel.gui.actions.commands import FileCommands, RunCommands
 from trainreel.gui.dialogs.doctor import DoctorDialog
@@ -17,14 +18,18 @@ from trainreel.gui.forms.form import SettingsForm
 from trainreel.gui.state.experiment import Experiment, OpenRun
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.messages import Message
+from trainreel.gui.state.rolling_back import why_not_roll_back
 from trainreel.gui.state.session import Session
-from trainreel.gui.widgets.controls import button_text
+from trainreel.gui.widgets.controls import button_text, tooltip
 from trainreel.gui.widgets.preferences import recent_files
 from trainreel.gui.widgets.theme import CHOICES, choose_theme, chosen_theme, theme
 
 _OPEN = set(Phase) - {Phase.EMPTY, Phase.LEAVING}
 _RUNNING = {Phase.TRAINING, Phase.PAUSED}
 _STEADY = {Phase.IDLE, *_RUNNING}
+_REWIND, _ROLL_BACK = "Re&wind…", "Roll &back…"
+_FILE_IN_USE = "Another process is writing this experiment. Wait until its run has ended."
+_NOT_THE_DRAFT = "The form shows a run that Trainreel did not train. Press Set up a new run, at its top."
 
 
 class Commands(QObject):
@@ -37,6 +42,8 @@ class Commands(QObject):
         self._form = form
         self._icons: dict[QAction, str] = {}
         file, run, view, about = (window.menuBar().addMenu(title) for title in ("&File", "&Run", "&View", "&Help"))
+        for menu in (file, run):
+            menu.setToolTipsVisible(True)  # they say why a command is greyed
         self._add_file_commands(file, files)
         self._add(file, "&Quit", window.close, "Ctrl+Q")
         self._add_run_commands(run, RunCommands(session.controller, window))
@@ -93,7 +100,7 @@ class Commands(QObject):
         self.step = add("S&tep", self._with_form(on_run(partial(runs.proceed, single_step=True))), "F7", "skip-next")
         self.stop = add("&Stop", controller.stop, "F8", "stop")
         menu.addSeparator()
-        self.rewind = add("Re&wind…", on_run(runs.rewind), "Ctrl+B", "source-branch")
+        self.rewind = add(_REWIND, on_run(runs.rewind), "Ctrl+B", "source-branch")
         self.try_edit = add("Tr&y an edit…", on_run(runs.try_edit), "Ctrl+T", "scale-balance")
         self.repeat = add("R&epeat over seeds…", self._with_form(on_experiment(runs.repeat)))
         self.verify = add("&Verify", on_run(controller.verify))
@@ -112,6 +119,9 @@ class Commands(QObject):
         has_run = phase in _OPEN and run is not None
         is_live = run is not None and run.is_live
         can_resume = phase is Phase.IDLE and run is not None and not run.record.why_not("resume")
+        is_watched = run is not None and run.record.metadata.kind == "watched"
+        self.rewind.setText(_ROLL_BACK if is_watched else _REWIND)
+        reasons = self._reasons()
         for enabled, actions in (
             (phase in _OPEN, [self.save_recipe]),
             (phase is Phase.IDLE, [self.load_recipe]),
@@ -121,7 +131,8 @@ class Commands(QObject):
             (can_resume or phase in _RUNNING, [self.step]),
             (phase is Phase.TRAINING, [self.pause]),
             (controller.link is not None, [self.stop]),
-            (can_start and has_run, [self.rewind, self.rewind_before]),
+            (phase in _RUNNING if is_watched else can_start and has_run, [self.rewind]),
+            (can_start and has_run, [self.rewind_before]),
             (can_resume or (can_start and is_live), [self.try_edit]),
             (has_run and phase is Phase.IDLE, [self.restore, self.verify]),
             (has_run and shares_file and not is_live, [self.delete]),
@@ -130,15 +141,48 @@ class Commands(QObject):
             (has_run, [self.save_plots, self.save_metrics, self.save_events]),
         ):
             for action in actions:
-                action.setEnabled(enabled)
+                action.setEnabled(enabled and not reasons.get(action))
+                self._explain(action, reasons.get(action, ""))
+
+    def _reasons(self) -> dict[QAction, str]:
+        """Return why commands do not apply, whatever the phase. A later reason takes the place of an earlier one."""
+        session, reasons = self._session, {}
+        run, live = session.selected, session.experiment.live
+        if session.experiment.external is not None:
+            reasons |= dict.fromkeys([self.start, self.repeat], _NOT_THE_DRAFT)
+            reasons[self.save_recipe] = session.experiment.external.run.why_not("make_recipe")
+        if not session.controller.capabilities.shares_file:
+            starting = [self.start, self.repeat, self.rewind, self.try_edit, self.verify, self.load_recipe]
+            reasons |= dict.fromkeys([*starting, self.save, self.save_as, self.delete], _FILE_IN_USE)
+        needs: list[tuple[OpenRun | None, Ability, list[QAction]]] = [
+            (None if session.controller.link else run, "resume", [self.proceed, self.step]),
+            (live, "steer", [self.proceed, self.pause, self.step, self.stop]),
+            (run, "branch", [self.rewind, self.rewind_before, self.try_edit]),
+            (run, "verify", [self.verify]),
+            (run, "make_recipe", [self.save_run, self.restore]),
+            (run, "run_model", [self.predict, self.predict_keeping, self.save_report]),
+            (run, "export_weights", [self.export]),
+        ]
+        for subject, ability, actions in needs:
+            if subject is not None and (reason := subject.record.why_not(ability)):
+                reasons |= dict.fromkeys(actions, reason)
+        if run is not None and run.record.metadata.kind == "watched":
+            reasons[self.rewind] = why_not_roll_back(run)
+        return reasons
+
+    def _explain(self, action: QAction, reason: str) -> None:
+        """Give a command the reason that it is greyed as its tooltip. With none, a button's names its keys."""
+        keys = action.shortcut().toString()
+        usual = f"{action.iconText()} ({keys})" if keys and action in self._icons else ""
+        action.setToolTip(tooltip(reason) or usual)
 
     def _add(self, menu: QMenu, text: str, act: Callable[[], object], keys: str = "", icon: str = "") -> QAction:
         action = menu.addAction(text)
         action.setShortcut(keys)
-        action.setToolTip(f"{action.iconText()} ({keys})" if keys else action.iconText())
         action.triggered.connect(lambda: act())
         if icon:
             self._icons[action] = icon
+        self._explain(action, "")
         return action
 
     def _on_experiment(self, act: Callable[[Experiment], None]) -> Callable[[], None]:

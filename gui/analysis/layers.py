@@ -9,6 +9,7 @@ from trainreel.engine.errors import shape_text
 from trainreel.gui.analysis.fetcher import AnalysisRequest
 from trainreel.gui.analysis.view import View
 from trainreel.gui.plots.chart import Chart
+from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import FLUSH, STRETCH, column, label, named, row, set_choices
 from trainreel.gui.widgets.tables import Cell, Table
@@ -24,7 +25,10 @@ _MEASURES = {
     "gradient_norm": "Gradient norm",
     "dead": "Dead units",
 }
+_NEED_THE_MODEL = ("output", "update_ratio", "dead")
+"""What a snapshot alone does not tell."""
 _MOST_READINGS = 240
+_NO_RUN = "Press New run. Each layer's shape, its size and how well it learns will show here."
 
 
 class LayersView(View):
@@ -48,10 +52,12 @@ class LayersView(View):
 
     def request(self) -> AnalysisRequest | str:
         run = self.session.selected
-        self.measure.setVisible(run is not None)
-        if run is None:
+        reason = run.record.why_not("read_layers") if run else _NO_RUN
+        if run is None or reason:
+            self.measure.hide()
             self.summary.clear()
-            return "Press New run. Each layer's shape, its size and how well it learns will show here."
+            return reason
+        set_choices(self.measure, _measures(run))
         return AnalysisRequest(run, _read_layers, moment=self.session.controller.moment_of(run))
 
     def display(self, answer: list["Reading"]) -> None:
@@ -65,11 +71,15 @@ class LayersView(View):
         measures = [title.replace(" ", "\n", 1) for title in _MEASURES.values()]
         rows = {place: _cells(place, layer) for place, layer in enumerate(latest.layers)}
         self.table.fill(["Layer", "Kind", "Output", "Parameters", *measures], rows, self._chosen)
+        run = self.answered_run
+        runs_model = run is None or not run.record.why_not("run_model")
+        for place, name in enumerate(["layer", "kind", "output", "parameters", *_MEASURES]):
+            self.table.setColumnHidden(place, not runs_model and name in _NEED_THE_MODEL)
+        self.gradients.setVisible(runs_model or any(layer.gradients for layer in latest.layers))
         parameters = sum(layer.parameters for layer in latest.layers)
         self.summary.setText(f"{parameters:,} parameters, at step {latest.step:,}")
         self.advice.setText(latest.advice)
-        run = self.answered_run
-        if run is not None and run.record.outcome.stop_reason == "diverged":
+        if runs_model and run is not None and run.record.outcome.stop_reason == "diverged":
             step = run.record.outcome.steps
             self.advice.setText(f"The run diverged at step {step:,}, later than this. Spike explains that step.")
         self._draw()
@@ -109,6 +119,11 @@ class LayersView(View):
         bold = curves.get(chosen, steps * np.nan)
         self.over_time.line(steps, bold, colours.runs[0], 2)
         self.over_time.dots(steps[-1:], bold[-1:], colours.runs[0], 6)
+
+
+def _measures(run: OpenRun) -> dict[str, str]:
+    lacking = _NEED_THE_MODEL if run.record.why_not("run_model") else ()
+    return {name: title for name, title in _MEASURES.items() if name not in lacking}
 
 
 def _read_layers(context: JobContext) -> list["Reading"]:

@@ -47,9 +47,13 @@ class RateView(View):
         self._asked = None
 
     def request(self) -> AnalysisRequest | str:
-        run = self.session.selected
+        run, external = self.session.selected, self.session.experiment.external
+        self.find_rate.setEnabled(external is None)
+        if external is not None:
+            set_choices(self.start, {})
+            return external.run.why_not("run_model")
         fresh = {"form": "From the form's first weights"}
-        onward = {"run": f"From where run {run.id} is now"} if run else {}
+        onward = {"run": f"From where run {run.id} is now"} if run and not run.record.why_not("run_model") else {}
         set_choices(self.start, onward | fresh if self.session.experiment.live else fresh | onward)
         return self._asked or _NOT_ASKED
 

@@ -41,9 +41,12 @@ class SpikeView(View):
 
     def request(self) -> AnalysisRequest | str:
         run, step = self.session.selected, self.session.experiment.picked_step
+        reason = run.record.why_not("run_model") if run else ""
         for part in self._parts:
-            part.setVisible(run is not None and len(run.timeline.steps) > 0)
-        self.rewind.setVisible(step is not None)
+            part.setVisible(run is not None and len(run.timeline.steps) > 0 and not reason)
+        self.rewind.setVisible(step is not None and not reason)
+        if reason:
+            return reason
         if run is None:
             return "Press New run. When its loss jumps, click the jump on the curves, and this tab will say why."
         if not self.step.hasFocus() or step not in (None, self.step.value()):

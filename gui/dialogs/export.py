@@ -5,15 +5,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QStandardItem, QStandardItemModel
 from PySide6.QtWidgets import QComboBox, QDialog, QDialogButtonBox, QFormLayout, QRadioButton, QWidget
 
 from trainreel.engine.errors import explain
-from trainreel.engine.export.formats import TITLES, TITLES_AS_CALLED
+from trainreel.engine.export.formats import FORMATS, TITLES, TITLES_AS_CALLED
 from trainreel.engine.models.trust import Untrusted
 from trainreel.engine.monitoring.wording import scores_text
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.widgets.asking import ask_to_save
-from trainreel.gui.widgets.controls import button_text, column, fixed_width_view, label
+from trainreel.gui.widgets.controls import button_text, column, fixed_width_view, label, tooltip
 from trainreel.gui.worker.exports import write_model
 
 if TYPE_CHECKING:
@@ -31,10 +32,11 @@ class ExportDialog(QDialog):
         self.setWindowTitle(f"Export run {run.id}")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setMinimumWidth(620)
-        self.best, self.last = QRadioButton("Best: there are no validation rows to choose by"), QRadioButton()
+        no_best = f"there {'is no validation' if run.external else 'are no validation rows'} to choose by"
+        self.best, self.last = QRadioButton(f"Best: {no_best}"), QRadioButton()
         if run.is_live:
             self.best.setText("Best so far" if timeline.best_step is not None else self.best.text())
-            self.last.setText("Last: as they are when you export")
+            self.last.setText("Last: its latest snapshot" if run.external else "Last: as they are when you export")
         else:
             if best := timeline.best_values():
                 self.best.setText(button_text(f"Best: step {timeline.best_step:,}, validation {scores_text(best)}"))
@@ -43,12 +45,21 @@ class ExportDialog(QDialog):
         uses_best = self.best.isEnabled() and timeline.settings.stop.restore_best
         (self.best if uses_best else self.last).setChecked(True)
         self.format = QComboBox()
-        self._titles = TITLES | (TITLES_AS_CALLED if timeline.run.header.model.calls else {})
+        model, not_runnable = run.record.metadata.model, run.record.why_not("run_model")
+        self._titles = TITLES | (TITLES_AS_CALLED if model and model.calls else {})
+        choices = QStandardItemModel(self)
         for suffix, title in self._titles.items():
-            self.format.addItem(f"{title} ({suffix})", suffix)
-        if "model" in run.missing_objects:  # the file has only its weights
+            choice = QStandardItem(f"{title} ({suffix})")
+            choice.setData(suffix, Qt.ItemDataRole.UserRole)
+            if not_runnable and suffix not in FORMATS:
+                choice.setEnabled(False)
+                choice.setToolTip(tooltip(not_runnable))
+            choices.appendRow(choice)
+        self.format.setModel(choices)
+        if not_runnable or "model" in run.missing_objects:  # the file has only its weights
             self.format.setCurrentIndex(self.format.findData(".safetensors"))
         self.verdict, self.usage = label(wrap=True), fixed_width_view()
+        self.verdict.setText(not_runnable and f"Only the weights can be exported. {not_runnable}")
         self.usage.setMinimumHeight(240)
         self.usage.hide()
         buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Close)

@@ -1,6 +1,6 @@
 """One row of the form: a setting's label, its editor, and what is to be said about it."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from PySide6.QtCore import QEvent, Signal
 from PySide6.QtWidgets import QGridLayout, QWidget
@@ -12,6 +12,7 @@ from trainreel.engine.settings.recipe import LOADER_KEYS
 from trainreel.engine.settings.values import Setting, spell
 from trainreel.gui.forms.editors import ChoiceEditor, TextEditor, editor_for
 from trainreel.gui.state.draft import Draft
+from trainreel.gui.state.external import ExternalSettings
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.own_code import KIND
 from trainreel.gui.state.session import Session
@@ -24,6 +25,16 @@ _PRESETS_ONLY = {"model.hidden", "model.activation", "model.dropout", "model.bat
 _BATCHES_ONLY = {"training.shuffle", "training.batch_size", "training.last_batch", "training.accumulate"}
 _UNKNOWN = {"data.path": "from your code"} | dict.fromkeys(LOADER_KEYS, "as your DataLoader has it")
 _FROM_CODE = "From your code, which each new run reads again"
+
+
+class _Look(NamedTuple):
+    """How a field stands."""
+
+    is_open: bool
+    stand_in: str
+    """A few words in place of its value, if it has none."""
+    reason: str
+    """Why it is greyed, or where its value comes from."""
 
 
 class Field(QWidget):
@@ -63,27 +74,20 @@ class Field(QWidget):
 
     def refresh(self) -> None:
         session, key = self._session, self.setting.key
-        draft = session.draft
-        recipe, has_own_model = session.experiment.settings_in_form, bool(session.experiment.handed_model)
-        unused, locked = (
-            _why_unused(key, draft, session.previewer.preview, has_own_model=has_own_model),
-            self._why_locked(),
-        )
-        # A value that does not apply stays in reach while it is set, or it could never be taken out.
-        absent = unused if key.startswith("optimizer.") or recipe[key] == self.setting.field.default else ""
-        if (reason := unused or locked or (_FROM_CODE if draft.is_from_code(key) else "")) != self._reason:
-            self._reason = reason
+        external = session.experiment.external
+        look = self._look_in_draft() if external is None else self._look_in(external)
+        if look.reason != self._reason:
+            self._reason = look.reason
             self.setToolTip(tooltip(self.explanation))
         for part in (self._name, self.editor):
-            part.setEnabled(not (absent or locked))
+            part.setEnabled(look.is_open)
         if isinstance(self.editor, TextEditor):
             self.editor.guarded = session.controller.link is not None
         if not self.editor.isEnabled() and self.editor.typing:
             self.editor.settle()
         if key == KIND and isinstance(self.editor, ChoiceEditor):
-            self.editor.offer(OWN, draft.offers_own_optimizer)
-        unknown = _UNKNOWN.get(key, "as your code has it") if draft.is_unknown(key) else ""
-        self.editor.display(recipe[key], absent or unknown)
+            self.editor.offer(OWN, session.draft.offers_own_optimizer)
+        self.editor.display(session.experiment.settings_in_form[key], look.stand_in)
         self.refresh_remark()
 
     def refresh_remark(self) -> None:
@@ -97,6 +101,22 @@ class Field(QWidget):
 
     def enterEvent(self, event: QEvent) -> None:
         self.pointedAt.emit(self)
+
+    def _look_in_draft(self) -> _Look:
+        session, key = self._session, self.setting.key
+        draft, has_own_model = session.draft, bool(session.experiment.handed_model)
+        unused = _why_unused(key, draft, session.previewer.preview, has_own_model=has_own_model)
+        locked = self._why_locked()
+        # A value that does not apply stays in reach while it is set, or it could never be taken out.
+        absent = unused if key.startswith("optimizer.") or draft.shown[key] == self.setting.field.default else ""
+        unknown = _UNKNOWN.get(key, "as your code has it") if draft.is_unknown(key) else ""
+        reason = unused or locked or (_FROM_CODE if draft.is_from_code(key) else "")
+        return _Look(not (absent or locked), absent or unknown, reason)
+
+    def _look_in(self, external: ExternalSettings) -> _Look:
+        key = self.setting.key
+        reason = external.why_fixed(key, is_followed=self._session.controller.link is not None) or self._why_locked()
+        return _Look(not reason, external.stand_in(key), reason)
 
     def _why_locked(self) -> str:
         controller = self._session.controller
@@ -118,7 +138,7 @@ class Field(QWidget):
         value = link.run.scheduled_value(key) if link.run else None
         if value is None:
             return "", ""
-        is_ours = any(schedule.setting == key for schedule in self._session.draft.shown.schedules)
+        is_ours = any(schedule.setting == key for schedule in self._session.experiment.settings_in_form.schedules)
         return (
             f"{'Its schedule' if is_ours else 'Your scheduler'} has it at {spell(float(f'{value:.3g}'))} now.",
             theme().faint,

@@ -6,12 +6,12 @@ from PySide6.QtCore import QEvent, Qt
 from PySide6.QtWidgets import QApplication, QFileDialog, QFrame, QWidget
 
 from trainreel.engine.data.wording import data_in_brief
-from trainreel.engine.monitoring.recovery import RATE
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.knobs import is_knob, knob_setting
 from trainreel.gui.forms.field import Field
 from trainreel.gui.forms.schedules import ScheduleList
 from trainreel.gui.state.live import Phase
+from trainreel.gui.state.own_code import OPTIMIZER_KEYS
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import FLUSH, STRETCH, column, label, row, scrolling, tool_button
 from trainreel.gui.widgets.preferences import preferences
@@ -82,6 +82,32 @@ class KnobSection(Section):
         self.setVisible(bool(fields))
 
 
+class OriginRow(QWidget):
+    """Says so when the form shows a watched or imported run, with a button that brings the draft back."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self.text = label(bold=True)
+        self.text.setMinimumWidth(1)
+        tip = "Show the settings for a run that Trainreel trains itself"
+        self.leave = tool_button("Set up a new run", tip=tip, flat=False)
+        row((self.text, 1), self.leave, on=self, margins=(10, 4, 8, 0))
+        self.leave.clicked.connect(self._show_draft)
+        session.stateChanged.connect(self._refresh)
+        self.hide()
+
+    def _refresh(self) -> None:
+        external = self._session.experiment.external
+        self.setVisible(external is not None)
+        if external is not None:
+            self.text.setText(f"Run {external.run.id}, {external.header.kind}")
+            self.leave.setVisible(self._session.phase is Phase.IDLE)
+
+    def _show_draft(self) -> None:
+        self._session.experiment.show_draft()
+
+
 class SettingsForm(QWidget):
     """A field for each declared setting, over a text that explains the one under the pointer."""
 
@@ -103,7 +129,8 @@ class SettingsForm(QWidget):
         self._scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         rule = QFrame(frameShape=QFrame.Shape.HLine)
         rule.setForegroundRole(self.palette().ColorRole.Mid)
-        column(self._scroll, rule, self.help, on=self, margins=FLUSH, spacing=0)
+        self.origin = OriginRow(session)
+        column(self.origin, self._scroll, rule, self.help, on=self, margins=FLUSH, spacing=0)
         self.setMinimumWidth(self.fontMetrics().averageCharWidth() * 48)
         for field in self.fields.values():
             field.pointedAt.connect(self._explain)
@@ -164,17 +191,23 @@ class SettingsForm(QWidget):
             field.refresh()
         if self._explained is not None:
             self._explain(self._explained)
+        for name, summary in self._summaries().items():
+            self.sections[name].summary.setText(summary)
+
+    def _summaries(self) -> dict[str, str]:
+        """Return the few words beside each heading that has any."""
+        if external := self._session.experiment.external:
+            theirs = external.header.model
+            return {"data": "", "model": f"{theirs.parameters:,} parameters" if theirs else "", "training": ""}
         preview = self._session.previewer.preview
         edits = len(self._session.draft.recipe.edits)
         data = "reading…" if self._session.previewer.reading else ""
         if preview.data is not None:
             data = data_in_brief(preview.data)
-        self.sections["data"].summary.setText(data)
         model = f"{preview.model.parameters:,} parameters" if preview.model else ""
         if name := self._session.experiment.handed_model:
             model = f"your {name}, from Python"
-        self.sections["model"].summary.setText(model)
-        self.sections["training"].summary.setText(f"scripted edits: {edits:,}" if edits else "")
+        return {"data": data, "model": model, "training": f"scripted edits: {edits:,}" if edits else ""}
 
     def _drop_unfinished(self) -> None:
         """Drop half-typed values and open file pickers, which were meant for the last experiment."""
@@ -184,8 +217,8 @@ class SettingsForm(QWidget):
             picker.reject()
 
     def _follow_schedules(self) -> None:
-        scheduled = {RATE, *(schedule.setting for schedule in self._session.draft.shown.schedules)}
-        for key in scheduled & self.fields.keys():  # the user's own scheduler moves the rate
+        scheduled = {*OPTIMIZER_KEYS, *(schedule.setting for schedule in self._session.draft.shown.schedules)}
+        for key in scheduled & self.fields.keys():  # the user's own scheduler moves their optimizer's numbers
             self.fields[key].refresh_remark()
 
     def _focus_moved(self, old: QWidget | None, new: QWidget | None) -> None:

@@ -143,7 +143,8 @@ class ScheduleList(QWidget):
         session = self._session
         live = session.experiment.live
         recipe = live.record.metadata.recipe if live else session.experiment.settings_in_form
-        self.setEnabled(session.phase is Phase.IDLE and session.experiment.external is None)
+        self.setEnabled(session.phase is Phase.IDLE)
+        self.add.setVisible(session.experiment.external is None)  # a user's loop has its own scheduler
         self.add.setEnabled(not recipe.method.full_batch or bool(recipe.knobs))
         epochs_per_step = _epochs_per_step(session.experiment)
         subject = (recipe.schedules, recipe.optimizer, recipe.knobs, recipe.stop, epochs_per_step)

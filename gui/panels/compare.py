@@ -51,6 +51,8 @@ def _columns(timelines: list[Timeline], with_test: bool) -> dict[str, list[Cell]
     """Return the table's columns by heading, each with a cell for every run."""
     runs = [timeline.run for timeline in timelines]
     columns = {"Run": [Cell(str(run.id), run.id) for run in runs], "Name": [Cell(run.label.name) for run in runs]}
+    if len({run.metadata.kind for run in runs}) > 1:
+        columns["Kind"] = [Cell(run.metadata.kind) for run in runs]
     splits: dict[SplitName, str] = {"validation": "Val.", "test": "Test"} if with_test else {"validation": "Val."}
     for split, short in splits.items():
         each_run = [scores_of(timeline, split) for timeline in timelines]

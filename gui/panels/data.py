@@ -14,12 +14,14 @@ from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.prepare.preview import Thumbnail
 from trainreel.engine.data.wording import data_headline
 from trainreel.engine.errors import listing
+from trainreel.engine.experiment.records import ModelDescription
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.tasks import TASKS
 from trainreel.gui.analysis.gallery import picture_grid
 from trainreel.gui.forms.editors import SteadyComboBox
 from trainreel.gui.plots.chart import as_image
+from trainreel.gui.state.external import ExternalSettings
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import STRETCH, Part, column, fixed_width_view, label, named, row
@@ -61,7 +63,8 @@ class DataPanel(QScrollArea):
     def _refresh(self) -> None:
         session = self._session
         preview, reading = session.previewer.preview, session.previewer.reading
-        shown = (preview, self._warnings(preview), theme(), session.draft.is_from_code("data.path"))
+        external = session.experiment.external
+        shown = (preview, self._warnings(preview), theme(), session.draft.is_from_code("data.path"), external)
         # While a change is read in, the last page stays, so that the list does not jump under the pointer.
         if self.isVisible() and shown != self._shown and not (reading and self._shown):
             self._shown = shown
@@ -86,7 +89,9 @@ class DataPanel(QScrollArea):
         self._controls = []
         self.remedies = {}
         page = QWidget()
-        column(*self._parts(preview), STRETCH, on=page, margins=(14, 12, 14, 12), spacing=8)
+        external = self._session.experiment.external
+        parts = self._parts(preview) if external is None else _external_parts(external)
+        column(*parts, STRETCH, on=page, margins=(14, 12, 14, 12), spacing=8)
         self.setWidget(page)
         self.verticalScrollBar().setValue(scrolled_to)
         if old is not None:  # a control on it may be the one that is signalling
@@ -112,7 +117,7 @@ class DataPanel(QScrollArea):
         if preview.data is not None and preview.data.preprocessing.traits.answers_rows:
             yield class_table(preview.data)
         if preview.model is not None:
-            yield label(f"{preview.model.name}, {preview.model.parameters:,} parameters", bold=True, wrap=True)
+            yield _model_label(preview.model)
         if preview.model is not None and preview.model.code:
             code = named(fixed_width_view(), "The model in PyTorch")
             code.setPlainText(preview.model.code)
@@ -175,6 +180,21 @@ class DataPanel(QScrollArea):
 
     def _change(self, changes: dict[str, Any], *_: object) -> None:
         self._session.draft.set(changes)
+
+
+def _external_parts(external: ExternalSettings) -> Iterator[Part]:
+    header, number = external.header, external.run.id
+    if header.kind == "watched":
+        yield label(f"Trainreel only watches run {number}, so its data stays in your script.", bold=True, wrap=True)
+    else:
+        yield label(f"Run {number} was imported from a log, which says nothing of its data.", bold=True, wrap=True)
+    yield label(header.source, wrap=True)
+    if header.model is not None:
+        yield _model_label(header.model)
+
+
+def _model_label(model: ModelDescription) -> QWidget:
+    return label(f"{model.name}, {model.parameters:,} parameters", bold=True, wrap=True)
 
 
 def _gallery(thumbnails: tuple[Thumbnail, ...]) -> QWidget:

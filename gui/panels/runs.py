@@ -1,10 +1,8 @@
 """The experiment's runs and branches, and the selected one's result."""
 
-from pathlib import PurePath
-
-from PySide6.QtCore import QEvent, Qt
+from PySide6.QtCore import QEvent, QPoint, Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QCheckBox, QHeaderView, QToolButton, QTreeWidget, QTreeWidgetItem, QWidget
+from PySide6.QtWidgets import QCheckBox, QHeaderView, QMenu, QToolButton, QTreeWidget, QTreeWidgetItem, QWidget
 
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.experiment.records import ExternalHeader, Scores
@@ -12,6 +10,7 @@ from trainreel.engine.monitoring.comparison import pooled_scores
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import headline_metric, metric_text, metric_title
 from trainreel.gui.state.experiment import OpenRun
+from trainreel.gui.state.external import provenance
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import column, label, named, row, scrolling, tooltip
 from trainreel.gui.widgets.theme import swatch, theme
@@ -34,7 +33,8 @@ class RunsPanel(QWidget):
         self.tree.setIndentation(10)
         self.tree.setRootIsDecorated(False)
         self.tree.setItemsExpandable(False)
-        self.tree.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
+        self.tree.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
+        self.menu = QMenu(self, toolTipsVisible=True)  # which say why a command is greyed
         self.tree.header().setStretchLastSection(False)
         self.tree.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         self.tree.header().setSectionResizeMode(1, QHeaderView.ResizeMode.ResizeToContents)
@@ -47,6 +47,7 @@ class RunsPanel(QWidget):
         result = scrolling(self.result)
         column(self._heading, (self.tree, 3), (result, 5), self.show_test, on=self, margins=(6, 4, 8, 6))
         self.setMinimumWidth(self.fontMetrics().averageCharWidth() * 32)
+        self.tree.customContextMenuRequested.connect(self._show_menu)
         self.tree.itemChanged.connect(self._ticked)
         self.tree.currentItemChanged.connect(self._picked)
         self.show_test.toggled.connect(session.set_showing_test)
@@ -60,7 +61,7 @@ class RunsPanel(QWidget):
             button = QToolButton(autoRaise=True)
             button.setDefaultAction(action)
             self._heading.addWidget(button)
-        self.tree.addActions([relabel, *others, delete])
+        self.menu.addActions([relabel, *others, delete])
         self.tree.itemDoubleClicked.connect(relabel.trigger)
 
     def changeEvent(self, event: QEvent) -> None:
@@ -105,9 +106,11 @@ class RunsPanel(QWidget):
         """Return the paragraphs about a run. Some may be empty."""
         timeline, header, outcome = run.timeline, run.record.metadata, run.record.outcome
         paragraphs = [_about(run), run.record.label.notes, *self._describe_pool(timeline)]
-        notes = [note.text for note in run.record.notes if note.step >= (header.origin.step if header.origin else 0)]
-        if run.is_live or not outcome.scores:
-            paragraphs.append("" if run.is_live else outcome.message or "Training elsewhere.")
+        since = header.origin.step if header.origin else 0
+        notes = [note.text for note in run.record.notes if note.step >= since and not note.command]
+        if run.is_live or run.external or not outcome.scores:
+            ending = "Training elsewhere." if run.is_training_elsewhere else outcome.message
+            paragraphs.append("" if run.is_live else ending)
             if best := timeline.best_values():
                 paragraphs.append(_scores(f"Best validation, step {timeline.best_step:,}", best))
             return [*paragraphs, *notes]
@@ -131,6 +134,9 @@ class RunsPanel(QWidget):
             paragraphs.append("\n".join([title, *lines]) if lines else "")
         return paragraphs
 
+    def _show_menu(self, place: QPoint) -> None:
+        self.menu.popup(self.tree.viewport().mapToGlobal(place))
+
     def _ticked(self, item: QTreeWidgetItem) -> None:
         experiment = self._session.experiment
         experiment.set_shown(experiment.runs[item.data(0, _RUN)], item.checkState(0) == Qt.CheckState.Checked)
@@ -150,8 +156,7 @@ def _about(run: OpenRun) -> str:
 
 
 def _external_lines(header: ExternalHeader) -> list[str]:
-    where = "Watched in" if header.kind == "watched" else "Imported from"
-    return [f"{where} {PurePath(header.source).name}", header.model.name if header.model else "", header.optimizer]
+    return [provenance(header), header.model.name if header.model else "", header.optimizer]
 
 
 def _trained_lines(timeline: Timeline) -> list[str]:

@@ -68,7 +68,7 @@ class StatusBar(QStatusBar):
 
     def _saved(self) -> str:
         experiment, link = self._session.experiment, self._session.controller.link
-        if link and link.run:
+        if link and link.run and not link.run.record.why_not("export_weights"):
             return f"{'' if experiment.saved_as else 'no name yet; '}last snapshot at step {link.saved_step:,}"
         if experiment.saved_as is None:
             return "no name yet; kept on the start page" if experiment.runs else ""
@@ -87,5 +87,6 @@ def _ending(run: OpenRun) -> tuple[str, RunStatus]:
     outcome, position = run.record.outcome, position_of(run.timeline)
     speed = f"{outcome.samples_per_second:,.0f} samples/s" if outcome.samples_per_second else ""
     reason = outcome.stop_reason or "open"
-    word = reason.capitalize() if reason in _UNFINISHED else "Finished"
+    whole = "Imported" if run.record.metadata.kind == "imported" else "Finished"
+    word = reason.capitalize() if reason in _UNFINISHED else whole
     return word, RunStatus(position.position, position.share, speed)

@@ -10,7 +10,7 @@ from PySide6.QtCore import QObject, Signal
 from trainreel.engine.errors import Cancelled, InputError, listing
 from trainreel.engine.experiment.events import NewBest, Stalled, Started
 from trainreel.engine.experiment.metrics import MetricBlock
-from trainreel.engine.experiment.records import Measurement, Run
+from trainreel.engine.experiment.records import Measurement, Note, Run
 from trainreel.engine.models import trust
 from trainreel.engine.monitoring.recovery import RATE, recovery
 from trainreel.engine.monitoring.status import position_of
@@ -19,9 +19,9 @@ from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.recipe import Edit, Recipe
 from trainreel.engine.training.commands import CommandQueue
 from trainreel.gui.state.experiment import CLOSED, Experiment, OpenRun, Subject
-from trainreel.gui.state.live import FIXED_COURSE, LOCAL, OTHER_PROCESS, Capabilities, Phase, RunLink
+from trainreel.gui.state.live import FIXED_COURSE, LOCAL, Capabilities, Phase, RunLink, capabilities_elsewhere
 from trainreel.gui.state.messages import Message, Messenger
-from trainreel.gui.worker import training
+from trainreel.gui.worker import following, training
 from trainreel.gui.worker.job import Role
 from trainreel.gui.worker.thread import EngineThread, RunEvents, Work
 
@@ -40,7 +40,7 @@ class RunController(QObject):
     advanced = Signal()
     """The live run has new steps or measurements."""
     marked = Signal()
-    """The live run has a new edit or a new best."""
+    """The live run has a new edit, best or note."""
     ended = Signal(int)
     """An attempt to train is over, with the exit status that a command would give."""
 
@@ -49,10 +49,12 @@ class RunController(QObject):
         self.link: RunLink | None = None
         self.queue: list[Callable[[], None]] = []
         """Runs that start when this one has ended by itself."""
+        self._engine = engine
         self._messenger = messenger
         self._after_run: Callable[[], None] | None = None
         for signal in (engine.batchesDone, engine.bestFound, engine.eventsReady):
             signal.connect(self._receive)
+        engine.activityChanged.connect(self._note_activity)
 
     @property
     def phase(self) -> Phase:
@@ -66,9 +68,9 @@ class RunController(QObject):
         """Set a value in the form and, during a run, send it as an edit. Raise `InputError` if it is wrong."""
         if self.link is not None and self.link.experiment is experiment:
             self.link.edit(key, value)
+            experiment.set_in_form({key: value})
         else:
-            experiment.show_draft()
-        experiment.set_in_form({key: value})
+            experiment.draft.set({key: value})
         if key == "model.source":
             trust.choose(experiment.draft.recipe)
 
@@ -91,6 +93,10 @@ class RunController(QObject):
 
         def begin() -> None:
             run.experiment.select(run)
+            if run.external:
+                self._messenger.post(Message(run.record.why_not("resume"), is_error=True))
+                self.ended.emit(2)
+                return
             draft, stored = run.experiment.draft, run.timeline.settings
             settings, typed = stored.settings, draft.shown  # a knob that only the file has now is not this run's
             keys = [key for key in [*settings, "schedules"] if not draft.is_unknown(key)]
@@ -133,9 +139,15 @@ class RunController(QObject):
 
     def follow(self, run: OpenRun) -> None:
         """Watch and steer a run that another process is training."""
-        commands = CommandQueue()
-        work = partial(training.follow, commands)
-        self.when_idle(run.experiment, partial(self._launch, run, work, self._trained, OTHER_PROCESS, commands))
+
+        def begin() -> None:
+            commands = CommandQueue()
+            work = partial(following.follow, commands, run.seen)
+            self._launch(run, work, self._followed, capabilities_elsewhere(run), commands)
+            if run.external:  # at once, so that nothing meant for it is typed into the draft
+                run.experiment.show_settings_of(run)
+
+        self.when_idle(run.experiment, begin)
 
     def recovery_offer(self, run: OpenRun) -> Message | None:
         """Return a message with the way on for a run that was interrupted or has diverged, or else None."""
@@ -232,8 +244,16 @@ class RunController(QObject):
             self.queue = []
         if outcome.stop_reason != "stopped" and not self.queue:
             offer = self.recovery_offer(experiment.runs[record.id])
-            self._messenger.post(offer or Message(f"{outcome.message} {outcome.verdict}".strip(), outcome.went_wrong))
+            text = f"{outcome.message} {outcome.verdict}".strip() or f"Run {record.id} has ended."
+            self._messenger.post(offer or Message(text, outcome.went_wrong))
+        elif not self.capabilities.shares_file:
+            self._messenger.post(None)  # that it trains elsewhere no longer holds
         return 1 if outcome.went_wrong else 0
+
+    def _followed(self, experiment: Experiment, followed: following.Followed) -> int:
+        if followed.successor is not None:
+            self.queue = [partial(self.follow, experiment.catch_up(followed.successor.run, followed.successor.steps))]
+        return self._trained(experiment, followed.run)
 
     def _tried(self, experiment: Experiment, trial: "Trial") -> int:
         changed, control = experiment.update_run(trial.changed), experiment.runs[trial.control.id]
@@ -257,12 +277,18 @@ class RunController(QObject):
         for signal, kinds in (
             (self.phaseChanged, (Started, Stalled)),
             (self.advanced, (MetricBlock, Measurement)),
-            (self.marked, (Edit, NewBest)),
+            (self.marked, (Edit, NewBest, Note)),
         ):
             if any(isinstance(event, kinds) for event in message.events):
                 signal.emit()
 
+    def _note_activity(self) -> None:
+        if self.link is not None and self.link.note_activity(self._engine.activities.get(self.link.job)):
+            self.phaseChanged.emit()
+
     def _become_idle(self, experiment: Experiment, status: int) -> None:
+        if self._after_run is not None:
+            self.queue = []
         action = self._after_run or (self.queue.pop(0) if self.queue else None)
         self.link = self._after_run = None
         experiment.end_run()

@@ -26,6 +26,8 @@ class Draft(QObject):
     """The settings that the next run would get. Those that are left to the user's code are shown, and not set."""
 
     changed = Signal()
+    edited = Signal()
+    """The user has changed it. This comes before `changed`."""
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
@@ -49,6 +51,8 @@ class Draft(QObject):
     def load(self, recipe: Recipe, *, touched: bool = False) -> None:
         self._has_new_model = False
         self.touched = touched
+        if touched:
+            self.edited.emit()
         self._show(recipe)
 
     def tell(self, first: Recipe, keys: Collection[str]) -> None:
@@ -115,6 +119,7 @@ class Draft(QObject):
             self._optimizer_settings.pop(OWN, None)
         self._has_new_model = (is_new_model or self._has_new_model) and not has_optimizer
         self.touched = True
+        self.edited.emit()
         self._show(recipe)
 
     def _with_optimizer_in_view(self, recipe: Recipe) -> Recipe:

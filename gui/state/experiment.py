@@ -12,7 +12,8 @@ from PySide6.QtCore import QObject, Signal
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.errors import DataMoved, InputError
 from trainreel.engine.experiment.events import Started
-from trainreel.engine.experiment.metrics import MetricHistory
+from trainreel.engine.experiment.following import Cursor
+from trainreel.engine.experiment.metrics import MetricBlock, MetricHistory
 from trainreel.engine.experiment.records import ExternalHeader, Run
 from trainreel.engine.monitoring.recovery import RATE
 from trainreel.engine.monitoring.timeline import Timeline
@@ -27,6 +28,7 @@ from trainreel.gui.state.own_code import KIND, OPTIMIZER_KEYS, opened, with_defa
 from trainreel.gui.widgets.preferences import remember_file
 from trainreel.gui.worker import files
 from trainreel.gui.worker.files import is_unsaved
+from trainreel.gui.worker.following import Seen
 from trainreel.gui.worker.job import ExperimentFile, Job, JobContext, Role
 from trainreel.gui.worker.thread import Done, EngineThread, Failed, Result, Work
 
@@ -51,6 +53,16 @@ class OpenRun:
     @property
     def is_live(self) -> bool:
         return self.experiment.live is self
+
+    @property
+    def is_training_elsewhere(self) -> bool:
+        """Whether another process was training it when it was last read, and the window does not follow it."""
+        return self.record.outcome.stop_reason is None and not self.is_live
+
+    @property
+    def seen(self) -> Seen:
+        outcome = self.record.outcome
+        return Seen(Cursor(resumes=outcome.resumes, step=len(self.timeline.steps)), outcome.stop_reason is None)
 
     @property
     def external(self) -> ExternalHeader | None:
@@ -85,14 +97,29 @@ class OpenRun:
         """Return the value that a schedule, or the user's scheduler, gave this setting at the last step, if any did."""
         timeline = self.timeline
         series, settings = timeline.steps.metrics.get(recorded_name(key)), timeline.settings
-        if not series or settings[key] is None:
+        if not series or not series.weights[-1] or settings[key] is None:
             return None
         value = float(series.values[-1])
         if any(schedule.setting == key for schedule in settings.schedules):
             return value
         is_just_edited = any(edit.setting == key and edit.step == len(timeline.steps) for edit in timeline.edits)
-        may_be_moved = key == RATE and settings.method.is_users and not is_just_edited
+        is_theirs = key == RATE or (self.external is not None and key in OPTIMIZER_KEYS)
+        may_be_moved = is_theirs and settings.method.is_users and not is_just_edited
         return value if may_be_moved and not math.isclose(value, settings[key], rel_tol=1e-6) else None
+
+    def take(self, record: Run, steps: MetricBlock) -> None:
+        """Take a newer record, with the steps that came since. If those begin at step 1, they replace the others."""
+        record = replace(record, label=self.record.label)  # a newer label may be on its way to the file
+        if steps.first == 1:
+            self.timeline = Timeline(record, MetricHistory([steps]))
+            return
+        timeline = self.timeline
+        for edit in record.edits[len(timeline.edits) :]:
+            if edit.step <= steps.last:  # first, since the display period decides how the steps are averaged
+                timeline.add(edit)
+        if steps.last > len(timeline.steps):
+            timeline.add(steps.between(len(timeline.steps), steps.last))
+        timeline.refresh(record)
 
     def submit(self, work: Work[Result], done: Done[Result], failed: Failed, role: Role = Role.ERRAND) -> Job:
         return self.experiment.submit(work, done, failed, role, run=self.id)
@@ -124,11 +151,12 @@ class Experiment(QObject):
         super().__init__()
         self.messenger = messenger
         self.file = file
-        """For jobs alone to look into."""
+        """For jobs alone to look into. The `Lookout` only asks whether it has changed."""
         self.draft = Draft(self)
         self.previewer = Previewer(self.draft, engine, file, self)
         self.external: ExternalSettings | None = None
         """What the form shows in place of the draft, if anything."""
+        self.draft.edited.connect(self.show_draft)
         self.saved_as = file.path if file.path and not is_unsaved(file.path) else None
         """The name that the user knows it by. It is shown, and never used to reach the file."""
         self.runs: dict[int, OpenRun] = {}
@@ -289,7 +317,7 @@ class Experiment(QObject):
                 self.selected = self.picked_step = None
                 if successor := self._default_run():
                     self.select(successor)
-            if self.external is not None and self.external.run_id == run.id:
+            if self.external is not None and self.external.run.id == run.id:
                 self.show_draft()
             self.messenger.post(None)
             self.runsChanged.emit()
@@ -313,12 +341,25 @@ class Experiment(QObject):
 
         self.messenger.ask_for_place(moved, relocate)
 
+    def catch_up(self, record: Run, steps: MetricBlock) -> OpenRun:
+        """List a run, or bring it up to date as `OpenRun.take` does. The caller tells the views."""
+        if record.id in self.runs:
+            self.runs[record.id].take(record, steps)
+        else:
+            self.runs[record.id] = OpenRun(self, Timeline(record, MetricHistory([steps])))
+        return self.runs[record.id]
+
+    def show_new_runs(self) -> None:
+        """Tell the views of runs that have caught up. The selection stays, if there is one."""
+        if self.selected is None and (newest := self._default_run()):
+            self.select(newest)
+        elif self.live is None and self.external is not None:
+            self.show_settings_of(self.runs[self.external.run.id])
+        self.runsChanged.emit()
+
     def begin_run(self, started: Started) -> OpenRun:
         """List, show and select a run that has begun to train, or goes on."""
-        timeline = Timeline(started.run, MetricHistory([started.earlier]))
-        run = self.runs.setdefault(started.run.id, OpenRun(self, timeline))
-        timeline.run = replace(started.run, label=run.record.label)  # a newer label may be on its way to the file
-        run.timeline = timeline
+        run = self.catch_up(started.run, started.earlier)
         self.live = self.selected = run
         self._remember()
         self.set_shown(run, True)

@@ -1,19 +1,21 @@
 """The one interface through which the window sees a run in progress, wherever that run trains."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
 from typing import Literal
 
 from trainreel.engine.errors import InputError
-from trainreel.engine.experiment.events import Event, Moved, NewBest, Refused, Saved, Stalled, Started
+from trainreel.engine.experiment.events import PAUSED, Activity, Event, Moved, NewBest, Refused, Saved, Stalled, Started
 from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.records import Measurement, Note
+from trainreel.engine.monitoring.recovery import first_broken_step
 from trainreel.engine.monitoring.status import StatusGauge
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.training.commands import Change, CommandQueue
 from trainreel.gui.state.experiment import Experiment, OpenRun
 from trainreel.gui.state.messages import Message
+from trainreel.gui.state.rolling_back import NOT_A_REPLAY, offer_to_roll_back
 from trainreel.gui.worker.job import Ended, Job
 
 
@@ -55,6 +57,15 @@ OTHER_PROCESS = Capabilities(
     shows_present_weights=False,
     notice="Another process is training run {}. You can steer it from here, and closing the window leaves it be.",
 )
+ROLLED_BACK = replace(OTHER_PROCESS, notice=f"Your loop has rolled back, and goes on as run {{}}. {NOT_A_REPLAY}")
+GROWING_LOG = replace(OTHER_PROCESS, takes_edits=False, notice="The log of run {} is still being written.")
+
+
+def capabilities_elsewhere(run: OpenRun) -> Capabilities:
+    """Return what the window can do with a run that another process writes."""
+    if run.record.why_not("steer"):
+        return GROWING_LOG
+    return ROLLED_BACK if run.external and run.external.origin else OTHER_PROCESS
 
 
 class RunLink:
@@ -78,6 +89,8 @@ class RunLink:
         """Why the run is held, if it is."""
         self._commands = commands
         self._is_paused = False
+        self._was_found_paused = False
+        self._is_broken = False
 
     @property
     def phase(self) -> Phase:
@@ -103,6 +116,16 @@ class RunLink:
     def stop(self) -> None:
         self._commands.stop()
 
+    def note_activity(self, activity: Activity | None) -> bool:
+        """Take what a followed run is doing, since others can pause it too. Return whether that is news."""
+        if self.capabilities.shares_file or self.run is None or activity is None:
+            return False
+        is_paused = activity == PAUSED
+        if is_paused == self._was_found_paused:  # a command from here may still be on its way
+            return False
+        self._is_paused = self._was_found_paused = is_paused
+        return True
+
     def post_stall(self) -> None:
         assert self.stall is not None, "the run is held"
         messenger = self.experiment.messenger
@@ -117,9 +140,8 @@ class RunLink:
         messenger = self.experiment.messenger
         if isinstance(event, Started):
             self._start(event)
-        elif isinstance(event, Note):
-            if not event.command:
-                messenger.post(Message(event.text, offer=None if self.run else ("Stop", self.stop)))
+        elif isinstance(event, Note) and not event.command:
+            messenger.post(Message(event.text, offer=None if self.run else ("Stop", self.stop)))
         elif isinstance(event, Saved):
             self.saved_step = event.step
         elif isinstance(event, Stalled):
@@ -144,19 +166,33 @@ class RunLink:
         self.saved_step = record.outcome.saved_step
         # A pause that was sent while it started holds, but a trial's second branch starts afresh.
         self._is_paused = record.outcome.paused or (self._is_paused and self.run is None)
+        self._was_found_paused = record.outcome.paused
         self.run = self.experiment.begin_run(started)
         if self.pending:
             self.experiment.set_in_form({change.setting: change.value for change in self.pending})
         notes = " ".join(note.text for note in record.notes if note.step == record.outcome.steps)
         text = self.capabilities.notice.format(record.id) or notes
         self.experiment.messenger.post(Message(text) if text else None)
+        self._watch_loss(self.run, self.run.timeline.steps)
+
+    def _watch_loss(self, run: OpenRun, steps: MetricBlock) -> None:
+        """Offer to roll back once the loss is not finite. Unlike Trainreel's, a user's loop does not stop for that."""
+        if run.record.why_not("roll_back") or "loss" not in steps.metrics:
+            return
+        was_broken, self._is_broken = self._is_broken, first_broken_step(steps) is not None
+        if self._is_broken and not was_broken:
+            offer_to_roll_back(run)
 
     def _advance(self, run: OpenRun, event: Event) -> None:
         if isinstance(event, MetricBlock | Measurement | Edit):
             run.timeline.add(event)
         elif isinstance(event, NewBest):
             run.timeline.best_step = event.step
-        if isinstance(event, Edit | Refused):
+        elif isinstance(event, Note):
+            run.timeline.run = replace(run.record, notes=(*run.record.notes, event))
+        if isinstance(event, MetricBlock):
+            self._watch_loss(run, event)
+        if isinstance(event, Edit | Refused) and event.setting in run.timeline.settings.settings:  # not a command
             waiting = [change for change in self.pending if change.setting == event.setting]
             if waiting:
                 self.pending.remove(waiting[0])

@@ -34,7 +34,7 @@ def write_model(out: Path, which: Literal["best", "last"], context: JobContext) 
     from trainreel.engine.export.exporting import export_weights
 
     reel, number, handed = context.saved_reel(), context.job.run, context.job.file.handed
-    if handed is None:
+    if handed is None or reel.run(number).why_not("run_model"):
         return export_weights(reel, number, out, which)
     with handed.as_handed():  # the export copies the model, which a run may be training
         return export_weights(reel, number, out, which, model=handed.for_stored(reel.run(number).header).model)

@@ -1,20 +1,14 @@
-"""Jobs that train, replay or follow a run."""
+"""Jobs that train or replay a run."""
 
-import math
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from trainreel.engine.errors import Cancelled
-from trainreel.engine.experiment.events import PAUSED, TRAINING, NewBest, Refused, Saved, Started
-from trainreel.engine.experiment.following import Follower, Request
-from trainreel.engine.experiment.records import Header, Note, Run
-from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.experiment.records import Run
 from trainreel.engine.runs.branch_request import BranchRequest
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
-from trainreel.engine.training.commands import Change, CommandQueue
 from trainreel.gui.worker.files import new_unsaved_path
 from trainreel.gui.worker.job import Ended, JobContext
 
@@ -23,8 +17,6 @@ if TYPE_CHECKING:
     from trainreel.engine.runs.live import LiveRun
     from trainreel.engine.runs.trials import Trial
     from trainreel.engine.runs.verifying import Verdict
-
-_POLL_SECONDS = 0.15
 
 
 def start(recipe: Recipe, group: str | None, title: str, context: JobContext) -> Run:
@@ -90,38 +82,3 @@ def _train(context: JobContext, live: "LiveRun") -> Run:
         context.events.flush()
     context.events.add(Ended(run))
     return run
-
-
-def follow(commands: CommandQueue, context: JobContext) -> Run:
-    """Pass the run's events on, and `commands` back, until it ends. Cancelling the job leaves it training."""
-    reel, events = Reel(context.path), context.events
-    follower = Follower(reel, context.job.run)
-    best_step = follower.outcome.best_step
-    stops_sent = 0
-    header = follower.run.metadata
-    events.add(Started(follower.run, follower.earlier, header.data.rows["train"] if isinstance(header, Header) else 0))
-    while True:
-        is_training = follower.is_training  # asked first, so that its last news is not missed
-        for item in follower.news():
-            events.add(Refused(item.refused, item.text) if isinstance(item, Note) and item.refused else item)
-        outcome = follower.outcome
-        if outcome.best_step is not None and outcome.best_step != best_step:
-            best_step = outcome.best_step
-            events.add(NewBest(best_step, header.recipe.stop.monitor, math.nan))
-        events.add(Saved(outcome.saved_step))
-        events.add(PAUSED if outcome.paused else TRAINING)
-        if not is_training:
-            run = reel.run(context.job.run)
-            events.add(Ended(run))
-            return run
-        context.job.commands.between_blocks()
-        for command in commands.received(_POLL_SECONDS):
-            if isinstance(command, Change):
-                follower.send(Request(command="edit", setting=command.setting, value=command.value))
-            elif command in ("pause", "proceed", "step"):
-                follower.send(Request(command=command))
-        while stops_sent < commands.stops:
-            follower.send(Request(command="stop"))
-            stops_sent += 1
-        if context.job.is_cancelled:
-            raise Cancelled

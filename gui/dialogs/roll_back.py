@@ -1,0 +1,68 @@
+"""The question before a watched loop is put back to one of its snapshots."""
+
+from PySide6.QtWidgets import QComboBox, QLineEdit, QWidget
+from shiboken6 import isValid
+
+from trainreel.engine.monitoring.recovery import RATE
+from trainreel.engine.monitoring.wording import metric_text
+from trainreel.engine.settings.catalog import find_setting
+from trainreel.engine.settings.recipe import Edit
+from trainreel.gui.state.experiment import OpenRun
+from trainreel.gui.state.rolling_back import NOT_A_REPLAY, roll_back
+from trainreel.gui.widgets.asking import FormDialog
+from trainreel.gui.widgets.controls import named
+from trainreel.gui.worker.following import snapshot_steps
+
+_MOST_FIELDS = 10
+"""More would not fit a small screen. The other knobs can be edited in the form."""
+
+
+class RollBackDialog(FormDialog):
+    """Asks for a snapshot of a live watched run, and for the settings that the new branch changes."""
+
+    def __init__(self, run: OpenRun, step: int | None, parent: QWidget) -> None:
+        explanation = (
+            "Your running loop takes the model and the optimizer from a snapshot, and goes on as a new run. "
+            f"Run {run.id} ends, and keeps its curves.\n\n{NOT_A_REPLAY}"
+        )
+        super().__init__(f"Roll back run {run.id}", explanation, "Roll back", parent)
+        self.explanation.setForegroundRole(self.foregroundRole())  # it is a warning, not a hint
+        self._run = run
+        self._picked = step
+        self.snapshot = named(QComboBox(placeholderText="Reading…"), "Snapshot")
+        self.rows.addRow("Snapshot", self.snapshot)
+        keys = [key for key in run.record.live_settings if Edit(step=0, setting=key, value=None).steers]
+        self.changes = {key: QLineEdit(placeholderText="unchanged") for key in keys[:_MOST_FIELDS]}
+        for key, line in self.changes.items():
+            self.rows.addRow(find_setting(key).label, line)
+        self.go.setEnabled(False)
+        (self.snapshot if step is None else self.changes.get(RATE, self.snapshot)).setFocus()
+        run.submit(snapshot_steps, self._list, run.experiment.messenger.report_error)
+
+    def _list(self, steps: list[int]) -> None:
+        """Offer the snapshots, newest first, with the nearest one at or before the picked step chosen."""
+        if not isValid(self):
+            return
+        if not steps:
+            self.warn(f"Run {self._run.id} has no snapshot yet. Pause it to have one taken.")
+            return
+        for step in reversed(steps):
+            self.snapshot.addItem(self._title(step), step)
+        earlier = [step for step in steps if self._picked is None or step <= self._picked]
+        self.snapshot.setCurrentIndex(self.snapshot.findData(max(earlier, default=steps[0])))
+        self.go.setEnabled(True)
+
+    def _title(self, step: int) -> str:
+        timeline = self._run.timeline
+        loss = timeline.steps.metrics.get("loss")
+        parts = [f"Step {step:,}"]
+        if loss is not None and 0 < step <= len(timeline.steps) and loss.weights[step - 1]:
+            parts.append(f"loss {metric_text('loss', loss.values[step - 1])}")
+        if step == timeline.best_step:
+            parts.append("the best validation")
+        return ", ".join(parts)
+
+    def act(self) -> None:
+        typed = {key: line.text() for key, line in self.changes.items() if line.text().strip()}
+        changes = {key: Edit.read(0, key, text).value for key, text in typed.items()}
+        roll_back(self._run, self.snapshot.currentData(), changes)

@@ -1,0 +1,100 @@
+"""Noticing what other processes add to the open experiment, as when a script is run again."""
+
+from contextlib import suppress
+from functools import partial
+
+from PySide6.QtCore import QObject, QTimer
+from PySide6.QtGui import QGuiApplication
+
+from trainreel.gui.state.experiment import Experiment, OpenRun
+from trainreel.gui.state.messages import Message
+from trainreel.gui.state.session import Session
+from trainreel.gui.worker.following import RunNews, look_around
+from trainreel.gui.worker.job import Role
+
+_LOOK_MILLISECONDS = 1000
+
+
+class Lookout(QObject):
+    """Lists the runs that other processes write, keeps their curves current, and follows one that begins.
+
+    Once a second it asks the system whether the file has changed, and only then has the engine thread read it.
+    """
+
+    def __init__(self, session: Session, parent: QObject) -> None:
+        super().__init__(parent)
+        self._session = session
+        self._stamp: tuple[int, int] | None = None
+        self._selected: OpenRun | None = None
+        self._is_looking = False
+        self._trains_here = False
+        session.replaced.connect(self._begin)
+        session.runsChanged.connect(self._note_selection)
+        session.controller.phaseChanged.connect(self._note_phase)
+        self.timer = QTimer(self, interval=_LOOK_MILLISECONDS)
+        self.timer.timeout.connect(self._look)
+        self.timer.start()
+
+    def _begin(self) -> None:
+        self._stamp = self._read_stamp()
+        self._selected = self._session.selected
+
+    def _note_phase(self) -> None:
+        controller = self._session.controller
+        if self._trains_here and controller.link is None:  # all that has been written was the window's own
+            self._stamp = self._read_stamp()
+        self._trains_here = controller.link is not None and controller.capabilities.shares_file
+
+    def _note_selection(self) -> None:
+        before, run = self._selected, self._session.selected
+        self._selected = run
+        if run is not None and run is not before and run.is_training_elsewhere and not self._trains_here:
+            self._follow_or_offer(run)
+
+    def _read_stamp(self) -> tuple[int, int] | None:
+        if path := self._session.experiment.file.path:
+            with suppress(OSError):
+                status = path.stat()
+                return status.st_mtime_ns, status.st_size
+        return None
+
+    def _look(self) -> None:
+        experiment = self._session.experiment
+        if self._is_looking or self._trains_here or experiment.is_closed:
+            return
+        stamp = self._read_stamp()
+        may_have_died = any(run.is_training_elsewhere for run in experiment.runs.values())  # which writes nothing
+        if stamp is None or (stamp == self._stamp and not may_have_died):
+            return
+        self._stamp = stamp
+        self._is_looking = True
+        seen = {number: run.seen for number, run in experiment.runs.items()}
+        work = partial(look_around, seen, experiment.live.id if experiment.live else None)
+        experiment.submit(work, partial(self._take, experiment), self._give_up, Role.REFRESH)
+
+    def _give_up(self, error: Exception) -> None:
+        """Say nothing: the user did not ask, and their next command will tell what is wrong with the file."""
+        self._is_looking = False
+
+    def _take(self, experiment: Experiment, found: list[RunNews]) -> None:
+        self._is_looking = False
+        if experiment.is_closed or not found:
+            return
+        before = [run for run in experiment.runs.values() if run.is_training_elsewhere]
+        followed = experiment.live.id if experiment.live else None
+        runs = [experiment.catch_up(news.run, news.steps) for news in found if news.run.id != followed]
+        experiment.show_new_runs()
+        begun = [run for run in runs if run.is_training_elsewhere and run not in before]
+        if begun and self._session.controller.link is None:
+            self._follow_or_offer(begun[-1])
+
+    def _follow_or_offer(self, run: OpenRun) -> None:
+        """Follow the run, unless that would take the window from under the user's hands."""
+        controller, experiment = self._session.controller, run.experiment
+        is_at_work = QGuiApplication.focusWindow() is not None and experiment.external is None
+        would_replace_draft = experiment.draft.touched and not run.external
+        if controller.link or QGuiApplication.modalWindow() or is_at_work or would_replace_draft:
+            follow = "Follow it", partial(controller.follow, run)
+            experiment.messenger.post(Message(f"Another process is training run {run.id}.", offer=follow))
+        else:
+            controller.follow(run)
