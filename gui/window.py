@@ -19,6 +19,7 @@ from trainreel.gui.panels.compare import ComparePanel
 from trainreel.gui.panels.curves import CurvesPanel
 from trainreel.gui.panels.data import DataPanel
 from trainreel.gui.panels.log import LogPanel, SamplePanel
+from trainreel.gui.panels.notices import RunNotices
 from trainreel.gui.panels.runs import RunsPanel
 from trainreel.gui.panels.status import StatusBar
 from trainreel.gui.panels.welcome import WelcomePage
@@ -48,6 +49,7 @@ class MainWindow(QMainWindow):
         self.commands = commands = Commands(session, self.files, self.form, self)
         for_runs = [commands.rewind, commands.try_edit, commands.verify, commands.save_run, commands.export]
         self.runs.add_commands(commands.relabel, commands.delete, for_runs)
+        self.notices = RunNotices(session, self)
         self.compare = ComparePanel(session)
         self.results, self.layers = ResultsView(session), LayersView(session)
         self.spike, self.rate = SpikeView(session), RateView(session)
@@ -146,13 +148,11 @@ class MainWindow(QMainWindow):
             self.tabs.setCurrentWidget(self.curves)
 
     def _mirror_rewind(self) -> None:
-        """Have the button beside the picked step say what the command does, and why it cannot."""
-        command, button, run = self.commands.rewind, self.curves.branch, self.session.selected
-        button.setText(command.iconText() if run and run.record.metadata.kind == "watched" else "Branch…")
+        """Grey the button beside the picked step with its command, and for the same reason."""
+        command, button = self.commands.rewind, self.curves.branch
+        usual = "Go back to the picked step, and go on from there"
         button.setEnabled(command.isEnabled())
-        button.setToolTip(
-            "Go back to the picked step, and go on from there" if command.isEnabled() else command.toolTip()
-        )
+        button.setToolTip(usual if command.isEnabled() else command.toolTip())
 
     def _choose_tab(self) -> None:
         is_spirals = self.session.draft.recipe.data.path == "example:spirals"  # it is there for its boundary

@@ -64,7 +64,7 @@ def _columns(timelines: list[Timeline], with_test: bool) -> dict[str, list[Cell]
     for key, values in differing_settings(timelines).items():
         title = key if key.startswith(("stop.", "schedules")) else find_setting(key).label
         columns[key if title in columns else title] = list(map(_setting_cell, values))
-    columns["Steps"] = [Cell(f"{len(timeline.steps):,}", len(timeline.steps)) for timeline in timelines]
+    columns["Steps"] = list(map(_steps_cell, timelines))
     columns["Ended by"] = [Cell((run.outcome.stop_reason or "").replace("_", " ")) for run in runs]
     edits = [
         "; ".join(f"{edit_text(edit)} at {edit.step:,}" for edit in timeline.edits if edit.steers)
@@ -73,6 +73,11 @@ def _columns(timelines: list[Timeline], with_test: bool) -> dict[str, list[Cell]
     if len(set(edits)) > 1:
         columns["Edits"] = list(map(Cell, edits))
     return columns
+
+
+def _steps_cell(timeline: Timeline) -> Cell:
+    text = timeline.step_text(len(timeline.steps))
+    return Cell(text, float(text.replace(",", "")))
 
 
 def _setting_cell(value: Any) -> Cell:

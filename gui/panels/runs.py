@@ -112,7 +112,7 @@ class RunsPanel(QWidget):
             ending = "Training elsewhere." if run.is_training_elsewhere else outcome.message
             paragraphs.append("" if run.is_live else ending)
             if best := timeline.best_values():
-                paragraphs.append(_scores(f"Best validation, step {timeline.best_step:,}", best))
+                paragraphs.append(_scores(f"Best validation, step {timeline.step_text(timeline.best_step or 0)}", best))
             return [*paragraphs, *notes]
         which = "best" if outcome.scored_step == outcome.best_step else "last"
         paragraphs += [outcome.message, f"Scores of the {which} weights, from step {outcome.scored_step:,}:"]

@@ -184,12 +184,10 @@ class RunLink:
             offer_to_roll_back(run)
 
     def _advance(self, run: OpenRun, event: Event) -> None:
-        if isinstance(event, MetricBlock | Measurement | Edit):
+        if isinstance(event, MetricBlock | Measurement | Edit | Note):
             run.timeline.add(event)
         elif isinstance(event, NewBest):
             run.timeline.best_step = event.step
-        elif isinstance(event, Note):
-            run.timeline.run = replace(run.record, notes=(*run.record.notes, event))
         if isinstance(event, MetricBlock):
             self._watch_loss(run, event)
         if isinstance(event, Edit | Refused) and event.setting in run.timeline.settings.settings:  # not a command

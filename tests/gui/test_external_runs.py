@@ -140,13 +140,13 @@ def test_the_other_commands_work_on_such_runs_and_compare_lists_only_recorded_se
     mixed.press("relabel")
     mixed.fill(mixed.dialog().name, "my loop")
     mixed.click(mixed.dialog().go)
-    Path("logs").mkdir()
-    for command, path in (("save_metrics", "m.csv"), ("save_events", "logs"), ("save_as", "b.reel")):
+    Path("tb").mkdir()
+    for command, path in (("save_metrics", "m.csv"), ("save_events", "tb"), ("save_as", "b.reel")):
         mixed.press(command)
         mixed.answer(path)
         mixed.settle()
     assert len(Path("m.csv").read_text().splitlines()) == 4
-    assert Path("logs/a-run3/events.out.tfevents").exists()
+    assert Path("tb/a-run3/events.out.tfevents").exists()
     mixed.click_run(4)
     mixed.press("delete")
     mixed.confirm("Delete")
@@ -170,7 +170,7 @@ def test_the_form_steers_only_what_the_loop_has_and_none_of_it_reaches_a_new_run
         recorder.add(Note(step=2, text="Beta is fixed.", refused="knobs.beta"))
         recorder.add(Note(step=2, text="Paused.", command="pause"))
         recorder.flush()
-        app.until(lambda: app.timeline.run.notes)
+        app.until(lambda: app.timeline.commands)
         assert (app.message, form.fields["knobs.beta"].editor.line.text()) == ("Beta is fixed.", "1")
         app.type(RATE, 0.5)  # it is still on its way when the run ends
         recorder.end(FINISHED)
