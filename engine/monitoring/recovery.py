@@ -66,11 +66,10 @@ def sound_snapshot(timeline: Timeline, snapshots: Sequence[int]) -> tuple[int, f
     step = max((step for step in snapshots if step < calm), default=min(snapshots))
     if RATE not in timeline.run.live_settings:
         return step, None
-    recorded = timeline.steps.metrics.get("learning_rate")
-    if recorded is not None and recorded.weights[-1] and recorded.weights[step]:
-        last, proven = recorded.values[-1], recorded.values[step]
-    else:
-        last = proven = timeline.settings[RATE]
+    # The rate up to the snapshot has worked. That of the step after it may be the edit that did the harm.
+    last, proven = timeline.settings[RATE], timeline.run.metadata.recipe[RATE]
+    if (recorded := timeline.steps.metrics.get("learning_rate")) is not None and recorded.weights.all():
+        last, proven = recorded.values[-1], recorded.values[step - 1] if step else proven
     return step, float(f"{min(last / _RATE_DIVISOR, proven):.3g}")
 
 

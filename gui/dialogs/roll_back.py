@@ -7,6 +7,7 @@ from trainreel.engine.monitoring.recovery import RATE
 from trainreel.engine.monitoring.wording import metric_text
 from trainreel.engine.settings.catalog import find_setting
 from trainreel.engine.settings.recipe import Edit
+from trainreel.engine.settings.values import spell
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.rolling_back import NOT_A_REPLAY, roll_back
 from trainreel.gui.widgets.asking import FormDialog
@@ -32,9 +33,10 @@ class RollBackDialog(FormDialog):
         self.snapshot = named(QComboBox(placeholderText="Reading…"), "Snapshot")
         self.rows.addRow("Snapshot", self.snapshot)
         keys = [key for key in run.record.live_settings if Edit(step=0, setting=key, value=None).steers]
-        self.changes = {key: QLineEdit(placeholderText="unchanged") for key in keys[:_MOST_FIELDS]}
+        self.changes = {key: QLineEdit() for key in keys[:_MOST_FIELDS]}
         for key, line in self.changes.items():
             self.rows.addRow(find_setting(key).label, line)
+        self.snapshot.currentIndexChanged.connect(self._show_settings)
         self.go.setEnabled(False)
         (self.snapshot if step is None else self.changes.get(RATE, self.snapshot)).setFocus()
         run.submit(snapshot_steps, self._list, run.experiment.messenger.report_error)
@@ -51,6 +53,14 @@ class RollBackDialog(FormDialog):
         earlier = [step for step in steps if self._picked is None or step <= self._picked]
         self.snapshot.setCurrentIndex(self.snapshot.findData(max(earlier, default=steps[0])))
         self.go.setEnabled(True)
+
+    def _show_settings(self) -> None:
+        """Show faintly, in each empty field, the value that the setting goes back to."""
+        edits = [edit for edit in self._run.timeline.edits if edit.step < self.snapshot.currentData()]
+        settings = self._run.record.metadata.recipe.edited(edits)
+        for key, line in self.changes.items():
+            is_moved = self._run.scheduled_value(key) is not None
+            line.setPlaceholderText("as your scheduler has it" if is_moved else spell(settings[key]))
 
     def _title(self, step: int) -> str:
         timeline = self._run.timeline

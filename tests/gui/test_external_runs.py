@@ -141,11 +141,11 @@ def test_the_other_commands_work_on_such_runs_and_compare_lists_only_recorded_se
     mixed.fill(mixed.dialog().name, "my loop")
     mixed.click(mixed.dialog().go)
     Path("tb").mkdir()
-    for command, path in (("save_metrics", "m.csv"), ("save_events", "tb"), ("save_as", "b.reel")):
+    for command, path in (("save_events", "tb"), ("save_metrics", "tb/m.csv"), ("save_as", "b.reel")):
         mixed.press(command)
         mixed.answer(path)
         mixed.settle()
-    assert len(Path("m.csv").read_text().splitlines()) == 4
+    assert len(Path("tb/m.csv").read_text().splitlines()) == 4
     assert Path("tb/a-run3/events.out.tfevents").exists()
     mixed.click_run(4)
     mixed.press("delete")
@@ -198,7 +198,7 @@ def test_a_pause_and_a_best_step_from_elsewhere_show_and_loaded_steps_are_not_re
         follow(app)
         record(recorder, 3, loss=[2, 1])
         recorder.add(Measurement(step=4, epoch=np.nan, seconds=1, source="validation", values={"loss": 1.5}))
-        recorder.snapshot(Outcome(steps=4, saved_step=4, best_step=4, paused=True), b"")
+        recorder.snapshot(Outcome(steps=4, saved_step=4, best_step=4, paused=True), b"state")
         app.until(lambda: app.session.phase is Phase.PAUSED and app.timeline.best_step == 4)
         assert (app.timeline.steps.metrics["loss"].values.tolist(), len(read)) == ([4, 3, 2, 1], 2)
         recorder.keep_in_touch(paused=False)
@@ -242,7 +242,7 @@ def test_a_loss_that_breaks_is_offered_the_last_sound_snapshot_and_the_branch_is
         follow(app)
         for first, losses in ((1, [3, 2]), (3, [2, 1]), (5, [900, np.nan])):
             record(recorder, first, loss=losses, learning_rate=[0.1, 0.1])
-            recorder.snapshot(Outcome(steps=first + 1, saved_step=first + 1), b"")
+            recorder.snapshot(Outcome(steps=first + 1, saved_step=first + 1), b"state")
             recorder.wait()
         app.until(lambda: "not been finite since step 6" in app.message)
         assert app.window.banner.offer.text() == "Roll back to step 2 with a rate of 0.01"
