@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from trainreel.cli import INTERRUPTED
 from trainreel.cli.arguments import Json
 
 if TYPE_CHECKING:
@@ -30,7 +31,11 @@ def import_logs(
         imported = _follow(importer, out)
     else:
         with Terminal() as terminal:
-            imported = importer.import_all(out, terminal.on_progress)
+            try:
+                imported = importer.import_all(out, terminal.on_progress)
+            except KeyboardInterrupt:
+                terminal.say("Stopped. Any logs that were read whole are kept, and importing again adds the rest.")
+                raise typer.Exit(INTERRUPTED) from None
     runs = [Reel(out).run(number) for number in imported.runs]
     lines = []
     for run in runs:

@@ -36,8 +36,8 @@ class Log:
 
 
 def is_event_file(path: Path) -> bool:
-    """Say whether a file has the name of an event file. TensorBoard goes by the name too."""
-    return "tfevents" in path.name and not path.name.endswith(".profile-empty")
+    """Say whether a file has the name of an event file. A hidden one is rsync's scratch copy, or macOS's record."""
+    return "tfevents" in path.name and not (path.name.startswith(".") or path.name.endswith(".profile-empty"))
 
 
 def find_logs(root: Path) -> tuple[list[Log], list[str]]:

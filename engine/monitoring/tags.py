@@ -11,6 +11,7 @@ import numpy as np
 from trainreel.engine.errors import listing
 from trainreel.engine.experiment.metrics import MetricBlock, Series
 from trainreel.engine.experiment.records import Measurement
+from trainreel.engine.monitoring.wording import PERCENTAGES
 
 MOST_VALIDATIONS = 20_000
 _EPOCH_TAGS = ("epoch", "train/epoch")
@@ -74,7 +75,8 @@ def as_own_metrics(steps: MetricBlock, casting: Casting) -> tuple[MetricBlock, l
     metrics = {role.metric: steps.metrics[tag] for tag, role in roles.items() if not role.is_validation}
     for tag, series in steps.metrics.items():
         if tag not in roles and tag != epoch_tag(steps.metrics):
-            metrics[f"{tag} (tag)" if tag == "accuracy" else tag] = series  # it is not a share, as ours is
+            is_misleading = tag in PERCENTAGES and (series.values > 1).any()  # ours of that name is a share
+            metrics[f"{tag} (tag)" if is_misleading else tag] = series
     validations: dict[int, dict[str, float]] = defaultdict(dict)
     for tag, role in roles.items():
         if role.is_validation:

@@ -102,6 +102,7 @@ def test_links_are_followed_once_and_odd_files_do_no_harm():
     append(os.fsdecode(b"logs/z\xff"), losses([1]))
     for link, target in {"latest": "run", "run/up": "..", "self": "self", "linked": "../elsewhere"}.items():
         Path("logs", link).symlink_to(target)
+    shutil.copy("logs/run/events.out.tfevents.1", "logs/.events.out.tfevents.1.Xa3Fq")
     os.mkfifo("logs/events.out.tfevents.pipe")
     for _ in range(2):
         assert Importer(LOGS).update(REEL.path).warnings == []
