@@ -1,6 +1,5 @@
 """The Curves tab: the plots, and the controls for how they look."""
 
-import math
 from typing import cast, get_args
 
 from PySide6.QtCore import QEvent, Qt
@@ -123,7 +122,8 @@ class CurvesPanel(QWidget):
         """Switch to a log scale if a run has blown up, since on a linear one it flattens everything else."""
         each_loss = [shown.steps.metrics.get("loss") for shown in self._session.experiment.shown]
         curves = [loss.values[loss.weights > 0] for loss in each_loss if loss is not None and loss.weights.any()]
-        if not all(losses.max() <= _BLOW_UP * abs(losses[0]) for losses in curves):  # NaN counts too
+        positive = [losses for losses in curves if not losses[0] <= 0]  # a log scale would hide the others
+        if not all(losses.max() <= _BLOW_UP * losses[0] for losses in positive):  # NaN counts too
             self.log.setChecked(True)
 
     def _pick(self, number: int, step: int) -> None:
@@ -134,7 +134,7 @@ class CurvesPanel(QWidget):
         selected, step = self._session.selected, self._session.experiment.picked_step
         self.board.mark(selected.timeline if selected else None, step)
         hint = "Click a curve to pick a step" if selected else ""
-        self.picked.setText(hint if step is None else f"Step {step:,}")
+        self.picked.setText(hint if step is None or not selected else f"Step {selected.timeline.step_text(step)}")
         is_external = selected is not None and selected.external is not None
         can_roll_back = selected is not None and is_external and not selected.record.why_not("roll_back")
         self.branch.setText("Roll back…" if is_external else "Branch…")
@@ -145,18 +145,18 @@ class CurvesPanel(QWidget):
         return self.metrics.plotted(self._session.experiment.shown)
 
     def _limit_axes(self) -> bool:
-        """Grey each x axis that a shown run has no numbers for. Return whether the chosen one gave way to Steps."""
+        """Grey each x axis that no shown run has numbers for. Return whether the chosen one gave way to Steps."""
         model = cast(QStandardItemModel, self.axis.model())
-        runs = [timeline.steps for timeline in self._session.experiment.shown if len(timeline.steps)]
+        runs = [timeline for timeline in self._session.experiment.shown if len(timeline.steps)]
         known = {
-            "Epochs": all(math.isfinite(steps.epoch[0] + steps.epoch[-1]) for steps in runs),
-            "Time": all(steps.seconds[-1] > 0 or len(steps) == 1 for steps in runs),
+            "Epochs": not runs or any(timeline.has_epochs for timeline in runs),
+            "Time": not runs or any(timeline.has_times for timeline in runs),
         }
         for axis, is_known in known.items():
             item = model.item(self.axis.findText(axis))
             if is_known != item.isEnabled():
                 item.setEnabled(is_known)
-                item.setToolTip("" if is_known else f"A shown run has no record of its {axis.lower()}")
+                item.setToolTip("" if is_known else f"No shown run has a record of its {axis.lower()}")
         if known.get(self.axis.currentText(), True):
             return False
         self.axis.setCurrentText("Steps")

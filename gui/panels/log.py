@@ -1,14 +1,15 @@
 """The tabs under the curves: a row for each display period, and what a language model wrote."""
 
 import html
-import math
 from bisect import bisect_right
 from operator import attrgetter, itemgetter
 from typing import Any
 
+import numpy as np
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QObject, QPersistentModelIndex, Qt
 from PySide6.QtWidgets import QHeaderView, QTableView, QWidget
 
+from trainreel.engine.monitoring.plotted import metric_plots
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import (
     command_text,
@@ -29,7 +30,7 @@ _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 _LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 _ROOT = QModelIndex()
 _SAMPLES = 20
-_WIDEST_COLUMN = 220
+_WIDEST_COLUMN = 420
 
 
 class LogModel(QAbstractTableModel):
@@ -86,9 +87,10 @@ class LogModel(QAbstractTableModel):
         rows, steps = timeline.rows, timeline.steps
         before, end = int(rows.ends[row - 1]) if row else 0, int(rows.ends[row])
         if kind == "step":
-            return _step_text(timeline, end)
+            return timeline.step_text(end)
         if kind == "epoch":
-            return f"{steps.epoch[end - 1]:.2f}" if math.isfinite(steps.epoch[end - 1]) else ""
+            known = steps.epoch[before:end][np.isfinite(steps.epoch[before:end])]
+            return f"{known[-1]:.2f}" if known.size else ""
         if kind == "train" and is_setting(name):  # a mean would be a value that no step used
             series = steps.metrics[name][before:end]
             return metric_text(name, series.values[series.weights > 0][-1]) if series.weights.any() else ""
@@ -100,7 +102,7 @@ class LogModel(QAbstractTableModel):
             logged = [(edit.step, edit_text(edit)) for edit in timeline.edits if before <= edit.step < last]
             logged += [(note.step, command_text(note)) for note in timeline.commands if before <= note.step < last]
             logged.sort(key=itemgetter(0))
-            return "; ".join(f"{text} at {_step_text(timeline, step)}" for step, text in logged)
+            return "; ".join(f"{text} at {timeline.step_text(step)}" for step, text in logged)
         first, stop = (bisect_right(timeline.measurements, step, key=attrgetter("step")) for step in (before, end))
         latest = next((taken for taken in reversed(timeline.measurements[first:stop]) if name in taken.values), None)
         return metric_text(name, latest.values[name]) if latest else ""
@@ -109,22 +111,14 @@ class LogModel(QAbstractTableModel):
 def _columns_of(timeline: Timeline) -> list[tuple[str, str]]:
     """Return the kind of each column, and its metric if it has one."""
     steps, is_trained = timeline.steps, timeline.run.metadata.kind == "trained"
-    has_epochs = is_trained or (len(steps) > 0 and (math.isfinite(steps.epoch[0]) or math.isfinite(steps.epoch[-1])))
+    has_epochs = is_trained or timeline.has_epochs
     left_out = "gradient_norm" if is_trained else "step"
-    return [
-        ("step", ""),
-        *([("epoch", "")] if has_epochs else []),
-        *(("train", name) for name in steps.metrics if name != left_out),
-        *((source, name) for name, source in timeline.measured.items()),
-        ("edits", ""),
-    ]
-
-
-def _step_text(timeline: Timeline, step: int) -> str:
-    """Return a step's number, which is the run's own if it has recorded one there."""
-    own = timeline.steps.metrics.get("step")
-    is_own = own is not None and 0 < step <= len(timeline.steps) and own.weights[step - 1] > 0
-    return f"{own.values[step - 1] if own is not None and is_own else step:,.0f}"
+    metrics = [("train", name) for name in steps.metrics if name != left_out]
+    metrics += [(source, name) for name, source in timeline.measured.items()]
+    if not is_trained:  # there may be hundreds, so those that say most come first
+        plotted = metric_plots([timeline])
+        metrics.sort(key=lambda metric: not plotted.get(metric[1]))
+    return [("step", ""), *([("epoch", "")] if has_epochs else []), *metrics, ("edits", "")]
 
 
 class LogPanel(QTableView):

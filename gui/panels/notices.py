@@ -45,7 +45,8 @@ class RunNotices(QObject):
         new = loss[first:]
         if (wrong := np.flatnonzero((new.weights > 0) & ~np.isfinite(new.values))).size:
             self._has_diverged = True
-            self._tell(run, _ENDINGS["diverged"], f"Its loss was not finite at step {first + wrong[0] + 1:,}.")
+            step = run.timeline.step_text(first + int(wrong[0]) + 1)
+            self._tell(run, _ENDINGS["diverged"], f"Its loss was not finite at step {step}.")
 
     def _tell_of_end(self) -> None:
         run, self._run = self._run, None

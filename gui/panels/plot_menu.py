@@ -14,8 +14,8 @@ from trainreel.gui.widgets.controls import button_text
 
 _MOST_ENTRIES = 16
 """A list of metrics that is longer is split among submenus."""
-_SUBMENU_ENTRIES = 24
-_TITLE_LETTERS = 60
+_SUBMENU_ENTRIES = 20
+_WIDEST_TITLE = 420
 
 
 class PlotMenu(QMenu):
@@ -43,8 +43,8 @@ class PlotMenu(QMenu):
         others = sorted(metrics.keys() - near, key=_natural_order)
         for start in range(0, len(others), _SUBMENU_ENTRIES):
             names = others[start : start + _SUBMENU_ENTRIES]
-            ends = dict.fromkeys(self._title(name, _TITLE_LETTERS // 2) for name in (names[0], names[-1]))
-            self._offer_plots(self.addMenu("  to  ".join(ends)), names, plotted)
+            more = f" and {len(names) - 1} more" if len(names) > 1 else ""
+            self._offer_plots(self.addMenu(self._title(names[0]) + more), names, plotted)
         self.addSeparator()
         machine, readings = self.addMenu("Machine"), load_plots(shown)
         self._offer_plots(machine, readings, plotted)
@@ -61,11 +61,11 @@ class PlotMenu(QMenu):
 
     def _offer_plots(self, menu: QMenu, names: Sequence[str], plotted: Sequence[str]) -> None:
         for name in names:
-            self.offer(self._title(name, _TITLE_LETTERS), name in plotted, partial(self._choose, name), menu)
+            self.offer(self._title(name), name in plotted, partial(self._choose, name), menu)
 
-    def _title(self, name: str, letters: int) -> str:
+    def _title(self, name: str) -> str:
         font, one_line = self.fontMetrics(), " ".join(metric_title(name).split())
-        return button_text(font.elidedText(one_line, Qt.TextElideMode.ElideMiddle, letters * font.averageCharWidth()))
+        return button_text(font.elidedText(one_line, Qt.TextElideMode.ElideMiddle, _WIDEST_TITLE))
 
     def _choose(self, name: str, is_plotted: bool) -> None:
         self._chosen[name] = is_plotted

@@ -59,6 +59,15 @@ def send_over_dbus(title: str, text: str, outdated: threading.Event) -> None:
         with open_dbus_connection() as bus:
             abilities = bus.send_and_get_reply(new_method_call(service, "GetCapabilities"), timeout=_ANSWER_SECONDS)
             body = html.escape(text, quote=False) if "body-markup" in abilities.body[0] else text
-            notice = "Trainreel", 0, ICON.as_uri(), title, body, [], {"desktop-entry": ("s", "trainreel")}, -1
+            notice: tuple[object, ...] = (
+                "Trainreel",
+                0,
+                ICON.as_uri(),
+                title,
+                body,
+                [],
+                {"desktop-entry": ("s", "trainreel")},
+                -1,
+            )
             bus.send_and_get_reply(new_method_call(service, "Notify", "susssasa{sv}i", notice), timeout=_ANSWER_SECONDS)
             outdated.wait()  # a desktop may take a notice down when its sender leaves the bus

@@ -1,4 +1,4 @@
-"""A watched or imported run that the test itself writes, as its script or an import would."""
+"""A watched run that the test itself writes, as its script would."""
 
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -37,10 +37,9 @@ class OutsideRun:
 
 
 @contextmanager
-def outside_run(kind="watched", name="", path=Path("a.reel"), period=2):
-    abilities = ("steer",) if kind == "watched" else ()
+def outside_run(name="", path=Path("a.reel"), period=2):
     settings = {"training.display_period": period}
-    header = ExternalHeader(kind=kind, source="loop.py", started=now(), abilities=abilities, settings=settings)
+    header = ExternalHeader(kind="watched", source="loop.py", started=now(), abilities=("steer",), settings=settings)
     with holding(path), closing(Recorder(path, header, name=name)) as recorder:
         recorder.create()
         recorder.flush()

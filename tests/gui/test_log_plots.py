@@ -1,0 +1,115 @@
+"""The plots of imported runs, and of watched ones that number their own steps."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+from old_logs import append, losses, scalars
+from PySide6.QtGui import QColor
+
+from trainreel.engine import import_logs
+from trainreel.engine.experiment.metrics import MetricBlock, MetricHistory, Series
+from trainreel.engine.experiment.records import ExternalHeader, Outcome, Run
+from trainreel.engine.monitoring.timeline import Timeline
+from trainreel.gui.plots.captions import readout
+from trainreel.gui.plots.layout import lines_of, positions_of, x_range
+from trainreel.gui.widgets.theme import theme
+
+ALL = -math.inf, math.inf
+NAN = math.nan
+
+
+def block(first=1, epoch=NAN, **columns):
+    count = len(columns["loss"])
+    metrics = {name: Series(np.array(cells, float), ~np.isnan(cells) * 1.0) for name, cells in columns.items()}
+    return MetricBlock(first, np.broadcast_to(epoch, count) * 1.0, np.arange(first, first + count) / 10, metrics)
+
+
+def curves(steps, axis="Steps", kind="imported", smoothing=0.0):
+    run = Run(1, ExternalHeader(kind=kind, source="", started=""), Outcome())
+    (positions,) = positions_of([Timeline(run, MetricHistory([steps]))], axis)
+    return lines_of(positions, "loss", smoothing)
+
+
+def test_a_short_log_is_drawn_point_by_point_against_its_own_steps_even_where_they_go_back():
+    lines = curves(block(step=[-5, 100, 1, 200, 100, 150], loss=[6, 5, NAN, 4, 3, 2]))
+    for points in (lines.every_step(*ALL), lines.bold(*ALL)):
+        assert np.array(points).tolist() == [[-5, 100, 100, 150, 200], [6, 5, 3, 2, 4]]
+    assert lines.every_step(20, 30).x.tolist() == [-5, 100]  # so a strip between two points is joined up
+    assert readout(lines, 160, 1) == "Run 1, step 150, 0:01\nLoss 2"
+    left, right = x_range([lines.positions], None, "Steps")
+    assert -10 < left < -5 < 200 < right < 205
+
+
+@pytest.mark.parametrize("first", [10**12, 2**62])
+def test_a_log_that_starts_at_a_huge_step_fills_the_axis(first):
+    lines = curves(block(step=[first, first + 10**6], loss=[2, 1]))
+    left, right = x_range([lines.positions], None, "Steps")
+    assert 0.99 * first < left < first < first + 10**6 < right
+
+
+def test_a_spike_in_a_long_sparse_log_is_drawn_and_found():
+    loss = np.where(np.arange(200_000) % 3, NAN, 1.0)
+    loss[123_456] = 50
+    lines = curves(block(step=10 * np.arange(200_000), loss=loss))
+    points = lines.every_step(*ALL, 500)
+    assert (len(points.x) < 20_000, points.x[points.y.argmax()]) == (True, 1_234_560)
+    assert len(lines.bold(*ALL).x) <= 1000
+    assert "step 1,234,560" in readout(lines, 1_234_000, 2000)
+    assert "Loss 50, period mean" in readout(lines, 1_234_000, 2000)
+
+
+@pytest.mark.parametrize(
+    ("epochs", "places"),
+    [
+        ([NAN, 0, 0, NAN, 1, 1], [0.25, 0.5, 0.75, 1, 1.25, 1.5]),
+        ([1, 1, 2, 2, 3, 3], [0.5, 1, 1.5, 2, 2.5, 3]),
+        ([0.5, NAN, 1.5, 2, 2.5, 3], [0.5, 0.5, 1.5, 2, 2.5, 3]),
+        ([NAN] * 6, []),
+    ],
+)
+def test_the_epoch_axis_fills_in_missing_epochs_and_spreads_whole_ones(epochs, places):
+    lines = curves(block(epoch=epochs, loss=np.ones(6)), "Epochs", "watched")
+    assert lines.every_step(*ALL).x.tolist() == places
+    assert bool(readout(lines, 1, 0.1)) == bool(places)
+
+
+@pytest.mark.parametrize("axis", ["Steps", "Epochs", "Time"])
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_watched_run_that_grows_has_the_curves_of_one_that_is_opened_whole(axis, restarts):
+    rows = np.arange(900)
+    loss = np.where((rows % 7 == 0) & (rows // 200 != 2), np.sin(rows), NAN)
+    steps = block(epoch=rows // 250, step=5 * (rows % 700 if restarts else rows), loss=loss)
+    whole, grown = (curves(first, axis, "watched", 0.6) for first in (steps, steps.between(0, 3)))
+    for after in range(3, 900, 37):
+        before = grown.bold(*ALL)
+        before = before.x.copy(), before.y.copy()
+        grown.timeline.add(steps.between(after, after + 37))
+        grown.update()
+        kept = np.count_nonzero(before[0] <= grown.changed_from) if grown.changed_from else 0
+        np.testing.assert_allclose(np.array(grown.bold(*ALL))[:, :kept], np.array(before)[:, :kept])
+    for curve in ("every_step", "bold"):
+        np.testing.assert_allclose(getattr(grown, curve)(*ALL), getattr(whole, curve)(*ALL))
+
+
+def test_logs_with_different_tags_share_plots_and_a_click_picks_the_logs_own_step(app):
+    append("logs/a", [*losses(range(0, 1001, 100), "Loss/train"), scalars(1, {"Loss/val": 0.75})])
+    Path("logs/b").mkdir()
+    Path("logs/b/metrics.csv").write_text("step,train_loss,val_loss,lr-Adam\n0,0.9,,0.1\n2000,0.7,0.8,0.1\n")
+    import_logs("logs", "a.reel")
+    app.drop("a.reel")
+    panel = app.window.curves
+    assert list(panel.board.plots) == ["loss", "learning_rate"]
+    first, second = panel.board.plots["loss"].canvas.lines
+    assert "Loss (Loss/train) 1\nValidation (Loss/val) 0.75 at step 1, the best" in readout(first, 0, 0.1)
+    is_drawn = np.abs(app.pixels("loss") - QColor(theme().run_colour(2)).getRgb()[:3]).max(axis=2) < 60
+    assert is_drawn.any(axis=0).mean() > 0.9
+    assert readout(second, 1990, 1).startswith("Run 2, step 2,000\n")
+    app.click_step(700, value=1 / 701)
+    assert (app.session.selected.id, panel.picked.text()) == (1, "Step 700")
+    for index in (1, 2):
+        panel.axis.setCurrentIndex(index)
+        panel.redraw()
+        app.pixels("loss")
+    assert "No times in run 2" in panel.board._legend.text
