@@ -22,6 +22,9 @@ def metric_columns(
 
     table = {"step": Series(np.arange(steps.first, steps.last + 1), filled), "epoch": Series(steps.epoch, filled)}
     table |= {name: steps.metrics.get(name) or empty() for name in ("loss", *steps.metrics, "learning_rate")}
+    own = table["step"]
+    if (np.abs(own.values) < 2.0**63).all() and not (own.values % 1).any():  # a run's own numbers are stored as floats
+        table["step"] = Series(own.values.astype(np.int64), own.weights)
     load: dict[str, Series] = {}
     for measurement in measurements:
         columns = load if measurement.source == "machine" else table
