@@ -1,0 +1,57 @@
+"""The `open` command, which is the only one that loads Qt."""
+
+import sys
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from trainreel.cli.arguments import Edits, Settings, Trust, changes, read_recipe
+from trainreel.cli.remote import RemoteCommand, connect
+from trainreel.cli.streams import unescaped
+from trainreel.engine.errors import InputError
+
+
+def open_window(
+    source: Annotated[
+        str | None, typer.Argument(metavar="SOURCE_OR_REEL", help="What to open, or ssh://HOST/PATH.")
+    ] = None,
+    *,
+    settings: Settings = None,
+    edits: Edits = None,
+    out: Annotated[Path | None, typer.Option(metavar="X.reel", help="Where the runs are saved.")] = None,
+    start: Annotated[bool, typer.Option("--start", help="Start a run, or continue an experiment's newest.")] = False,
+    exit_when_done: Annotated[bool, typer.Option("--exit-when-done", help="Close when the run ends.")] = False,
+    trust_code: Trust = False,
+    remote_command: RemoteCommand = None,
+) -> None:
+    """Open the window."""
+    from trainreel.engine.experiment.reel import Reel, is_experiment
+    from trainreel.engine.remote.address import is_address
+
+    link = None
+    if source is not None and is_address(source):
+        if settings or edits or out or start:
+            raise InputError("--set, --at, --out and --start do not go with an ssh:// address. Leave them out.")
+        link = connect(source, remote_command)
+    elif remote_command is not None:
+        raise InputError("--remote-command goes with an ssh:// address. Give one, or leave it out.")
+    from trainreel.gui.app import Opening, launch
+
+    if source is None and (settings or edits or out or start):
+        raise InputError("There is nothing to apply these options to. Name a SOURCE to open.")
+    if link is not None:
+        opening = Opening(link=link)
+    elif source is not None and is_experiment(source):
+        if out or edits:
+            raise InputError("--out and --at go with a recipe or data. Leave them out to open an experiment.")
+        Reel(Path(source)).run_ids()
+        opening = Opening(path=Path(source), changes=changes(settings))
+    else:
+        recipe = None if source is None else read_recipe(source, settings, edits)
+        opening = Opening(recipe=recipe, path=out)
+    # The window escapes the little that it prints. The rest comes from a user's code, which may draw bars.
+    with redirect_stdout(unescaped(sys.stdout)), redirect_stderr(unescaped(sys.stderr)):
+        raise typer.Exit(launch(replace(opening, start=start, exit_when_done=exit_when_done, trust_code=trust_code)))
