@@ -21,6 +21,7 @@ from trainreel.cli.arguments import (
     read_recipe,
 )
 from trainreel.cli.exports import export, predict
+from trainreel.cli.importing import import_logs
 from trainreel.cli.opening import open_window
 from trainreel.cli.remote import serve
 from trainreel.cli.steering import steer
@@ -113,6 +114,7 @@ def verify(
 
 
 app.command()(steer)
+app.command("import")(import_logs)
 
 
 @app.command()

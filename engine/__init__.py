@@ -3,6 +3,7 @@
 from trainreel.engine.api import (
     branch,
     export_weights,
+    import_logs,
     predict,
     read_metrics,
     read_runs,
@@ -19,6 +20,7 @@ __all__ = [
     "InputError",
     "branch",
     "export_weights",
+    "import_logs",
     "predict",
     "read_metrics",
     "read_runs",

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, cast
 
-from trainreel.engine.summaries import ExportSummary, PredictSummary, RunSummary, VerifySummary
+from trainreel.engine.summaries import ExportSummary, ImportSummary, PredictSummary, RunSummary, VerifySummary
 
 if TYPE_CHECKING:
     from torch import nn
@@ -219,6 +220,28 @@ def read_metrics(experiment: Location, *, run: int | None = None, machine: bool 
     found = reel.run(run)
     columns = metric_columns(reel.history(found.id).steps, found.measurements, machine=machine)
     return {name: series.values for name, series in columns.items()}
+
+
+def import_logs(logs: Location, out: Location, *, follow: bool = False) -> ImportSummary:
+    """Add TensorBoard's event files or Lightning's CSV logs to the experiment file `out`, as read-only runs.
+
+    `logs` is a folder, which gives a run for each log in it or below it, or one file. Importing it again adds only
+    what is new. With `follow`, that is done about once a second, and Ctrl+C makes this return.
+    """
+    from trainreel.engine.experiment.reel import Reel
+    from trainreel.engine.export.notebook import summaries_of
+    from trainreel.engine.logs.importer import Imported, Importer
+
+    importer, reel = Importer(Path(logs)), Reel(Path(out))
+    if follow:
+        imported = Imported()
+        with suppress(KeyboardInterrupt):
+            for found in importer.follow(reel.path):
+                imported = imported.then(found)
+    else:
+        imported = importer.import_all(reel.path)
+    runs = summaries_of([reel.run(number) for number in imported.runs], reel)
+    return {"runs": runs, "changed": imported.changed, "warnings": imported.warnings}
 
 
 def export_weights(

@@ -78,3 +78,11 @@ class ExportSummary(TypedDict):
     weights_sha256: str
     largest_difference: float | None
     warnings: list[str]
+
+
+class ImportSummary(TypedDict):
+    """The runs of the logs that were imported, the numbers of those that are new or have grown, and what was amiss."""
+
+    runs: list[RunSummary]
+    changed: list[int]
+    warnings: list[str]

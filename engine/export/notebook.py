@@ -84,8 +84,7 @@ class ShownRuns(list[Any]):
 def _metrics_by_interest(timeline: Timeline) -> list[str]:
     """Return the metrics worth a chart: the loss, the main score, the other measured ones, and settings that moved."""
     steps = timeline.steps.metrics
-    validated = [name for name, source in timeline.measured.items() if source != "machine"]
-    names = [name for name in dict.fromkeys([*validated, *steps]) if name != "step"]
+    names = [name for name in dict.fromkeys([*timeline.measured, *steps]) if name != "step"]
     constant = [name for name in steps if wording.is_setting(name) and _is_constant(steps[name])]
     headline = wording.headline_metric(names)
     names = [name for name in names if name not in constant]

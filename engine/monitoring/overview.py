@@ -18,8 +18,6 @@ def run_status(run: Run) -> str:
     outcome = run.outcome
     if outcome.stop_reason is not None:
         return outcome.message or "It has ended."
-    if run.metadata.kind == "imported":
-        return "Its log is being followed."
     return "It is paused." if outcome.paused else "It is training."
 
 
@@ -44,7 +42,7 @@ def run_facts(run: Run) -> list[tuple[str, str]]:
         ("Branch", f"of run {origin.run}, from step {origin.step:,}" if origin else ""),
         ("Model", model),
         ("Knobs", ", ".join(f"{name} {spell(value)}" for name, value in settings.knobs.items())),
-        ("Logged", f"{outcome.steps:,} steps{epoch}") if is_log else ("Trained", f"to step {outcome.steps:,}{epoch}"),
+        ("Logged", f"{outcome.steps:,} rows{epoch}") if is_log else ("Trained", f"to step {outcome.steps:,}{epoch}"),
         ("Speed", f"{speed:,.0f} samples/s on {device}" if speed else ""),
         ("Best", "" if best is None or is_log else f"step {best:,}, by validation {settings.stop.monitor}"),
         ("Scored", f"the weights of step {outcome.scored_step:,}" if outcome.scores and not is_log else ""),
@@ -53,7 +51,7 @@ def run_facts(run: Run) -> list[tuple[str, str]]:
             for split, scores in outcome.scores.items()
         ),
         *(("Edit", f"step {edit.step:,}: {edit_text(edit)}") for edit in run.edits if edit.step <= outcome.steps),
-        *(("Note", f"step {note.step:,}: {note.text}") for note in run.notes),
+        *(("Note", note.text if is_log else f"step {note.step:,}: {note.text}") for note in run.notes),
     ]
     return [(name, text) for name, text in facts if text]
 
@@ -68,7 +66,7 @@ def runs_table(runs: Sequence[Run]) -> dict[str, list[str]]:
 def _row(run: Run) -> dict[str, str]:
     outcome, header, origin = run.outcome, run.metadata, run.metadata.origin
     name = " ".join(run.label.name.split())
-    live = "followed" if header.kind == "imported" else "paused" if outcome.paused else "training"
+    live = "paused" if outcome.paused else "training"
     final = outcome.scores.get("validation")
     latest = next((taken.values for taken in reversed(run.measurements) if taken.source == "validation"), {})
     return {
@@ -76,7 +74,7 @@ def _row(run: Run) -> dict[str, str]:
         "Name": name if len(name) <= _NAME_LETTERS else f"{name[: _NAME_LETTERS - 1]}…",
         "Kind": "" if isinstance(header, Header) else header.kind,
         "State": outcome.stop_reason or live,
-        "Steps": f"{outcome.steps:,}",
+        "Steps": f"{outcome.steps:,} rows" if header.kind == "imported" else f"{outcome.steps:,}",
         "Epochs": f"{outcome.epochs:,.1f}" if math.isfinite(outcome.epochs) else "",
         "Validation": _headline(final) if final else f"{_headline(latest)} (latest)" if latest else "",
         "Branch of": f"{origin.run} at {origin.step:,}" if origin else "",
