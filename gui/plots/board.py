@@ -237,6 +237,8 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             share = (4 if minor else 6) + (1 if row == rows - 1 else 0)  # the last row also holds the x axis's numbers
             self.ci.layout.setRowStretchFactor(row, share if row < rows else 0)
         self.setMinimumHeight(rows * _ROW_HEIGHT)
+        self.ci.layout.activate()
+        self.ci.setGeometry(self.range)  # with no plots, it has shrunk to the legend's height
 
     def _positions_of(self, timeline: Timeline | None) -> Positions | None:
         return next((positions for positions in self._positions if positions.timeline is timeline), None)

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
-from PySide6.QtCore import QPointF
-from PySide6.QtGui import QColor, QGuiApplication
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QFontMetricsF, QGuiApplication
 from PySide6.QtWidgets import QGraphicsSimpleTextItem
 
 from trainreel.engine.monitoring import wording
@@ -21,18 +21,26 @@ class MetricPlot(Axes):
     """One metric's canvas and axes, with its title. It keeps the y axis fitted to the curves."""
 
     def __init__(self, canvas: Canvas, x_axis: XAxis, *, is_lowest: bool) -> None:
-        super().__init__(canvas, x_axis, is_lowest=is_lowest)
+        self._title = title = QGraphicsSimpleTextItem()
+        super().__init__(canvas, x_axis, is_lowest=is_lowest)  # which sets the geometry
         self.held = False
         """Whether the user has set this plot's y range."""
-        title = QGraphicsSimpleTextItem(wording.metric_title(canvas.metric), self)
+        title.setParentItem(self)
         font = QGuiApplication.font()
         font.setBold(True)
         title.setFont(font)
         title.setBrush(QColor(theme().text))
         title.setPos(QPointF(LEFT_WIDTH, 1))
+        title.setText(wording.metric_title(canvas.metric))
         self._baselines = QGraphicsSimpleTextItem(self)
         self._baselines.setBrush(QColor(theme().faint))
         self._baselines.setPos(QPointF(LEFT_WIDTH + title.boundingRect().width() + 16, 1))
+
+    def setGeometry(self, place: QRectF) -> None:
+        """Shorten a title that would run into the next plot."""
+        super().setGeometry(place)
+        whole, room = " ".join(wording.metric_title(self.canvas.metric).split()), place.width() - LEFT_WIDTH
+        self._title.setText(QFontMetricsF(self._title.font()).elidedText(whole, Qt.TextElideMode.ElideMiddle, room))
 
     def show_baselines(self, levels: dict[str, float]) -> None:
         """Draw a level for each baseline. Their names go beside the title, where they hide no curve."""

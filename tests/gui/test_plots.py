@@ -178,3 +178,12 @@ def test_the_y_axis_has_labels_and_they_never_overlap(low, span, height, log):
     rows = [frame.row_of(tick) for tick in frame.y_ticks()]
     assert rows
     assert (-np.diff(rows) >= 14).all()
+
+
+def test_plots_fill_the_tab_again_after_none_was_shown(app):
+    app.train(npz(), SMALL | {"stop.max_steps": 5})
+    board, experiment = app.window.curves.board, app.session.experiment
+    for is_shown in (False, True):
+        experiment.set_shown(experiment.runs[1], is_shown)
+        app.qtbot.wait(30)
+    assert board.ci.height() > 0.95 * board.height()
