@@ -49,11 +49,17 @@ def read_csv(log: Log, bookmark: Bookmark, on_progress: ProgressCallback) -> Log
     text = _decoded(header + content)
     rest = text[max(text.rfind("\n"), text.rfind("\r")) + 1 :]
     try:
-        points, notes = _parse(text.removesuffix(rest), log.name, on_progress)
+        points, texts = _parse(text.removesuffix(rest), log.name, on_progress)
     except InputError:
         if place is None:
             raise
         return None  # the message should give the line's number in the whole file
+    if place and not (
+        texts.keys() <= set(bookmark.text_columns) and points.tags.keys().isdisjoint(bookmark.text_columns)
+    ):
+        return None  # a column may now have both text and numbers
+    columns = {tag: f"Column {tag}" if tag else "A column with no name" for tag in texts if not place}
+    notes = [f"{column} is left out. It has {texts[tag]}." for tag, column in columns.items()]
     problems = []
     if rest.strip():
         problems.append(
@@ -64,7 +70,9 @@ def read_csv(log: Log, bookmark: Bookmark, on_progress: ProgressCallback) -> Log
     offset = len(whole) + (place.offset if place else 0)
     checksum = _checksum(header or io.BytesIO(content).readline(), before + whole[-_RECOGNISED_BYTES:])
     places = {path.name: FilePlace(offset=offset, checksum=checksum, modified=modified)}
-    return LogNews(points.table(), Bookmark(places=places), notes, problems)
+    return LogNews(
+        points.table(), Bookmark(places=places, text_columns=bookmark.text_columns or tuple(texts)), notes, problems
+    )
 
 
 def _checksum(header: bytes, before: bytes) -> int:
@@ -83,10 +91,11 @@ def _decoded(content: bytes) -> str:
         raise InputError(f"It is not text in {encoding}. Save it as UTF-8.") from error
 
 
-def _parse(text: str, name: str, on_progress: ProgressCallback) -> tuple[Points, list[str]]:
+def _parse(text: str, name: str, on_progress: ProgressCallback) -> tuple[Points, dict[str, str]]:
+    """Return the values, and the first cell of each column that has only text."""
     points = Points()
     if not text.strip():
-        return points, []
+        return points, {}
     separator, header_line = _find_header(text)
     rows = _rows(text, separator)
     tags = _names(next(cells for line, cells in rows if line == header_line))
@@ -117,8 +126,7 @@ def _parse(text: str, name: str, on_progress: ProgressCallback) -> tuple[Points,
                 texts[tag] = f"{cell[:40]!r} in line {line:,}"
     if mixed := [tag for tag in texts if tag in points.tags]:
         raise InputError(f"Column {mixed[0]} has {texts[mixed[0]]}. Write it as a plain number, or empty the cell.")
-    what = {tag: f"Column {tag}, which has no plain numbers" if tag else "A column with no name" for tag in texts}
-    return points, [f"{what[tag]}, such as {texts[tag].rpartition(' in ')[0]}, is left out." for tag in texts]
+    return points, texts
 
 
 def _find_header(text: str) -> tuple[str, int]:

@@ -42,6 +42,8 @@ class Bookmark(Record):
     has_restarts: bool = False
     plugins: dict[str, str] = Field(default_factory=dict)
     """Which of TensorBoard's plugins each tag of a tensor is for. Only its first event says."""
+    text_columns: tuple[str, ...] = ()
+    """The columns of a CSV log that have text, and no numbers."""
 
 
 class Points:

@@ -85,7 +85,9 @@ def test_a_doubtful_cell_is_refused_with_its_line(content, message):
 def test_a_column_of_text_is_left_out_with_a_note():
     write("step,phase,loss\n1,warm,2\n")
     assert imported() == {"loss": [(1, "2.0")]}
-    assert REEL.run().notes[0].text == "Column phase, which has no plain numbers, such as 'warm', is left out."
+    assert REEL.run().notes[0].text == "Column phase is left out. It has 'warm' in line 2."
+    assert write("step,phase,loss\n1,warm,2\n2,cool,1\n").warnings == []
+    assert "Column loss has 'low' in line 4" in write("step,phase,loss\n1,warm,2\n2,cool,1\n3,,low\n").warnings[0]
 
 
 def test_a_file_that_grows_byte_by_byte_never_gives_half_a_number():
