@@ -28,9 +28,15 @@ def differing_settings(timelines: Sequence[Timeline]) -> dict[str, list[Any]]:
     differing = {}
     for key in [*keys, "schedules"]:
         values = {timeline: timeline.settings[key] for timeline in timelines if has_setting(timeline.run, key)}
+        if key == "optimizer.kind":
+            values |= {timeline: name for timeline in timelines if (name := _own_optimizer(timeline.run))}
         if any(one != other for one, other in pairwise(values.values())):
             differing[key] = [values.get(timeline) for timeline in timelines]
     return differing
+
+
+def _own_optimizer(run: Run) -> str:
+    return run.metadata.optimizer if isinstance(run.metadata, ExternalHeader) else ""
 
 
 def scores_of(timeline: Timeline, split: SplitName) -> dict[str, float]:

@@ -120,7 +120,9 @@ class FileCommands(QObject):
     def save_metrics(self, run: OpenRun) -> None:
         def save(path: Path) -> None:
             # Steps already taken never change, so the engine thread may read them while more are added.
-            steps, measurements = run.timeline.steps, tuple(run.timeline.measurements)
+            steps, measurements = run.timeline.recorded, tuple(run.timeline.measurements)
+            if run.timeline.tags:  # a log's validations are made from its tags, which have their own columns
+                measurements = run.record.measurements
             self._write(run, partial(exports.write_metrics, steps, measurements), path)
 
         ask_to_save(self._window, "Save the metrics", _file_name(run), _CSV, save)

@@ -6,6 +6,7 @@ from shiboken6 import isValid
 from trainreel.engine.monitoring.recovery import RATE
 from trainreel.engine.monitoring.wording import metric_text
 from trainreel.engine.settings.catalog import find_setting
+from trainreel.engine.settings.knobs import is_knob
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.settings.values import spell
 from trainreel.gui.state.experiment import OpenRun
@@ -32,7 +33,8 @@ class RollBackDialog(FormDialog):
         self._picked = step
         self.snapshot = named(QComboBox(placeholderText="Reading…"), "Snapshot")
         self.rows.addRow("Snapshot", self.snapshot)
-        keys = [key for key in run.record.live_settings if Edit(step=0, setting=key, value=None).steers]
+        numbers = [key for key in run.record.live_settings if not find_setting(key).is_flag]
+        keys = [key for key in numbers if key.startswith("optimizer.") or is_knob(key)]
         self.changes = {key: QLineEdit() for key in keys[:_MOST_FIELDS]}
         for key, line in self.changes.items():
             self.rows.addRow(find_setting(key).label, line)

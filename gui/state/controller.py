@@ -210,6 +210,7 @@ class RunController(QObject):
             self.phaseChanged.emit()
 
     def _start(self, experiment: Experiment, recipe: Recipe, group: str | None) -> None:
+        experiment.show_draft()
         work = partial(training.start, recipe, group, experiment.name)
         self._launch(experiment, work, self._trained, LOCAL)
 

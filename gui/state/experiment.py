@@ -258,10 +258,8 @@ class Experiment(QObject):
         if self.selected is not run:
             self.selected = run
             self.picked_step = None
-            if self.live is None and not self.draft.touched:
-                self.show_settings_of(run)
-            elif self.live is None:
-                self.show_draft()
+            if self.live is None:
+                self._offer_settings_of(run)
             self.runsChanged.emit()
         self.pick(step)
 
@@ -376,7 +374,16 @@ class Experiment(QObject):
 
     def end_run(self) -> None:
         self.live = None
+        if self.external is not None and self.selected is not None:
+            self._offer_settings_of(self.selected)
         self.runsChanged.emit()
+
+    def _offer_settings_of(self, run: OpenRun) -> None:
+        """Show a run's settings, unless they would replace changes that the user has made."""
+        if run.external or not self.draft.touched:
+            self.show_settings_of(run)
+        else:
+            self.show_draft()
 
     def _default_run(self) -> OpenRun | None:
         """Return the newest run that is shown. A hidden one, such as a trial's rejected branch, is the last resort."""

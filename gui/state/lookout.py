@@ -6,11 +6,12 @@ from functools import partial
 from PySide6.QtCore import QObject, QTimer
 from PySide6.QtGui import QGuiApplication
 
+from trainreel.engine.experiment.anchor import FileGone
 from trainreel.gui.state.experiment import Experiment, OpenRun
 from trainreel.gui.state.messages import Message
 from trainreel.gui.state.session import Session
 from trainreel.gui.worker.following import RunNews, look_around
-from trainreel.gui.worker.job import Role
+from trainreel.gui.worker.job import ExperimentFile, Role
 
 _LOOK_MILLISECONDS = 1000
 
@@ -28,6 +29,7 @@ class Lookout(QObject):
         self._selected: OpenRun | None = None
         self._is_looking = False
         self._trains_here = False
+        self._is_replaced = False
         session.replaced.connect(self._begin)
         session.runsChanged.connect(self._note_selection)
         session.controller.phaseChanged.connect(self._note_phase)
@@ -38,6 +40,7 @@ class Lookout(QObject):
     def _begin(self) -> None:
         self._stamp = self._read_stamp()
         self._selected = self._session.selected
+        self._is_replaced = False
 
     def _note_phase(self) -> None:
         controller = self._session.controller
@@ -70,11 +73,16 @@ class Lookout(QObject):
         self._is_looking = True
         seen = {number: run.seen for number, run in experiment.runs.items()}
         work = partial(look_around, seen, experiment.live.id if experiment.live else None)
-        experiment.submit(work, partial(self._take, experiment), self._give_up, Role.REFRESH)
+        experiment.submit(work, partial(self._take, experiment), partial(self._failed, experiment), Role.REFRESH)
 
-    def _give_up(self, error: Exception) -> None:
-        """Say nothing: the user did not ask, and their next command will tell what is wrong with the file."""
+    def _failed(self, experiment: Experiment, error: Exception) -> None:
+        """Offer the file that a script has begun anew. Any other fault is left for the user's next command to tell."""
         self._is_looking = False
+        if isinstance(error, FileGone) and experiment.external and not (experiment.is_closed or self._is_replaced):
+            self._is_replaced = True
+            reopen = "Open the new file", partial(self._session.open, ExperimentFile(experiment.file.path))
+            text = "Another file has taken this experiment's place. Save as keeps the runs that are shown here."
+            experiment.messenger.post(Message(text, offer=reopen))
 
     def _take(self, experiment: Experiment, found: list[RunNews]) -> None:
         self._is_looking = False

@@ -237,6 +237,19 @@ def test_an_open_window_lists_a_rerun_script_and_follows_it_unless_the_user_is_a
     assert app.session.draft.recipe.training.seed == 5
 
 
+def test_a_file_that_the_script_has_begun_anew_is_offered(app):
+    app.window.lookout.timer.setInterval(20)
+    with recording() as recorder:
+        recorder.end(FINISHED)
+    app.drop(REEL)
+    REEL.unlink()
+    with recording() as recorder:
+        record(recorder, 1, loss=[2, 1])
+        app.until(lambda: app.message.startswith("Another file has taken"))
+        app.click(app.window.banner.offer)
+        app.until(lambda: app.live and app.steps == 2)
+
+
 def test_a_loss_that_breaks_is_offered_the_last_sound_snapshot_and_the_branch_is_followed(app):
     with recording(ROLLS_BACK) as recorder:
         follow(app)
