@@ -115,6 +115,7 @@ class MainWindow(QMainWindow):
         self.welcome.folderRequested.connect(self.files.open_folder)
         self.session.messenger.messagePosted.connect(self._reveal_setting)
         self.session.replaced.connect(self._choose_tab)
+        self.files.logs.imported.connect(self._choose_tab)
         for changed in (self.session.runsChanged, self.tabs.currentChanged):
             changed.connect(self._choose_lower_tabs)
         self.curves.branch.clicked.connect(self.commands.rewind.trigger)

@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QApplication, QWidget
 from trainreel.engine.errors import DataMoved, InputError
 from trainreel.engine.experiment.reel import is_experiment
 from trainreel.engine.experiment.store import SUFFIX
+from trainreel.engine.logs.finding import holds_logs
 from trainreel.engine.models.trust import Untrusted
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX, load_recipe, recipe_for, save_recipe
@@ -21,6 +22,7 @@ from trainreel.gui.dialogs.runs import BranchDialog, LabelDialog, RepeatDialog, 
 from trainreel.gui.plots.board import Board
 from trainreel.gui.state.controller import RunController
 from trainreel.gui.state.experiment import Experiment, OpenRun
+from trainreel.gui.state.logs import LogFollower
 from trainreel.gui.state.messages import Message
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.asking import ask_for_folder, ask_to_destroy, ask_to_open, ask_to_save
@@ -44,6 +46,7 @@ class FileCommands(QObject):
         self._messenger = session.messenger
         self._board = board
         self._window = window
+        self.logs = LogFollower(session, self)
         session.messenger.placeNeeded.connect(self._ask_for_place)
         session.messenger.saveAsNeeded.connect(self.save_as)
         session.messenger.consentNeeded.connect(self._ask_consent)
@@ -57,6 +60,10 @@ class FileCommands(QObject):
     def open_folder(self) -> None:
         ask_for_folder(self._window, "Open a folder of data", self.open_path)
 
+    def import_logs(self, experiment: Experiment) -> None:
+        title = "Choose a folder of TensorBoard's or Lightning's logs"
+        ask_for_folder(self._window, title, partial(self.logs.import_logs, experiment))
+
     def open_path(self, path: Path) -> None:
         session = self._session
         if is_experiment(path):
@@ -64,6 +71,8 @@ class FileCommands(QObject):
         elif path.suffix.lower() == ".py":  # a model, for the data that is open, or for its own datasets()
             choose_model = partial(session.controller.change, session.experiment, "model.source")
             session.controller.when_idle(session.experiment, partial(self._attempt, choose_model, path))
+        elif holds_logs(path):
+            self.logs.import_logs(session.experiment, path)
         else:
             self._attempt(lambda source: session.begin(recipe_for(source, {})), path)
 
@@ -120,9 +129,9 @@ class FileCommands(QObject):
     def save_metrics(self, run: OpenRun) -> None:
         def save(path: Path) -> None:
             # Steps already taken never change, so the engine thread may read them while more are added.
-            steps, measurements = run.timeline.recorded, tuple(run.timeline.measurements)
-            if run.timeline.tags:  # a log's validations are made from its tags, which have their own columns
-                measurements = run.record.measurements
+            steps, measurements = run.timeline.steps, tuple(run.timeline.measurements)
+            if run.record.metadata.kind == "imported":  # under the log's own tags
+                steps, measurements = run.timeline.recorded, ()
             self._write(run, partial(exports.write_metrics, steps, measurements), path)
 
         ask_to_save(self._window, "Save the metrics", _file_name(run), _CSV, save)

@@ -74,6 +74,7 @@ class Commands(QObject):
         examples = menu.addMenu("Open an e&xample")
         for name in EXAMPLES:
             self._add(examples, name.capitalize(), partial(files.open_example, name))
+        self.import_logs = add("&Import logs…", on_experiment(files.import_logs))
         menu.addSeparator()
         self.save = add("&Save", self._with_form(on_experiment(files.save)), "Ctrl+S", "content-save-outline")
         self.save_as = add("Save &as…", self._with_form(on_experiment(files.save_as)), "Ctrl+Shift+S")
@@ -123,6 +124,7 @@ class Commands(QObject):
         self.rewind.setText(_ROLL_BACK if is_watched else _REWIND)
         reasons = self._reasons()
         for enabled, actions in (
+            (phase is not Phase.LEAVING, [self.import_logs]),
             (phase in _OPEN, [self.save_recipe]),
             (phase is Phase.IDLE, [self.load_recipe]),
             (can_start, [self.start, self.repeat]),
