@@ -152,7 +152,7 @@ class LogWrite:
             transaction,
             run,
             epochs=float(epochs.max()) if len(epochs) else math.nan,
-            message=f"Imported from {_printable(self.log.source)}, steps {own.min():,.0f} to {own.max():,.0f}.",
+            message=f"Its log has steps {own.min():,.0f} to {own.max():,.0f}.",
             scores={"validation": best.values} if best else {},
             verdict=_printable(" ".join(news.problems)),
             tally=transaction.tally(run),

@@ -109,6 +109,8 @@ class Timeline:
         self.steps = history.steps
         self.tags: dict[Role, str] = {}
         """Of an imported run: the tags that are shown as Trainreel's own metrics."""
+        self.lone_tags: set[str] = set()
+        """Of an imported run: the tags that have only one value, such as a final score."""
         self._is_log = run.metadata.kind == "imported"
         self._period = _log_period(len(self.steps)) if self._is_log else run.metadata.recipe.training.display_period
         self.refresh(run)
@@ -195,6 +197,7 @@ class Timeline:
         self.steps, validations = as_own_metrics(self.recorded, casting)
         for measurement in validations:
             self.add(measurement)
+        self.lone_tags = {tag for tag, series in self.steps.metrics.items() if np.count_nonzero(series.weights) == 1}
         best = best_validation(validations)
         self.best_step = best.step if best else None
         if casting.tags != self.tags:

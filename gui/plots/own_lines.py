@@ -54,6 +54,10 @@ class OwnLines(Lines):
             chosen = self._envelope.indices(part.start, part.stop, pixels)
         return Points(x[chosen], y[chosen])
 
+    def bold(self, left: float, right: float) -> Points:
+        """Return the means or, since one point makes no line, that point."""
+        return self.every_step(left, right) if len(self._x.values) == 1 else super().bold(left, right)
+
     def index_near(self, x: float, reach: float) -> int | None:
         """Return the index of a step that has a value of this metric, if only a measured one."""
         places, indices = self._x.values, self._indices.values

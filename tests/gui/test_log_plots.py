@@ -42,6 +42,11 @@ def test_a_short_log_is_drawn_point_by_point_against_its_own_steps_even_where_th
     assert -10 < left < -5 < 200 < right < 205
 
 
+def test_a_tag_with_one_value_is_drawn_as_a_dot():
+    lines = curves(block(step=[0, 7], loss=[NAN, 2]))
+    assert (np.array(lines.bold(*ALL)).tolist(), lines.timeline.lone_tags) == ([[7], [2]], {"loss"})
+
+
 @pytest.mark.parametrize("first", [10**12, 2**62])
 def test_a_log_that_starts_at_a_huge_step_fills_the_axis(first):
     lines = curves(block(step=[first, first + 10**6], loss=[2, 1]))
