@@ -31,6 +31,7 @@ class RunsPanel(QWidget):
         self.tree = named(QTreeWidget(columnCount=2), "Runs")
         self.tree.setHeaderHidden(True)
         self.tree.setIndentation(10)
+        self.tree.setTextElideMode(Qt.TextElideMode.ElideMiddle)  # logs' names differ at their ends
         self.tree.setRootIsDecorated(False)
         self.tree.setItemsExpandable(False)
         self.tree.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
