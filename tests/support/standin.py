@@ -9,7 +9,7 @@ for backends in Python, and cannot be unloaded, so it needs a process of its own
 """
 
 from contextlib import contextmanager, nullcontext
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from types import ModuleType
 from unittest.mock import patch
@@ -17,7 +17,6 @@ from unittest.mock import patch
 import pydantic
 import torch
 from cuda_habits import flatten_as_cudnn_does
-from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 NAME = "standin"
@@ -34,11 +33,11 @@ _captures = []
 
 
 def _is_own(value):
-    return isinstance(value, torch.Tensor) and value.device.type == NAME
+    return isinstance(value, torch.Tensor) and not value.is_cpu and value.device.type == NAME
 
 
 def _own_storage(host):
-    storage = torch._C._construct_storage_from_data_pointer(host.data_ptr(), torch.device(NAME, 0), host.nbytes())
+    storage = torch._C._construct_storage_from_data_pointer(host.data_ptr(), _DEVICE, host.nbytes())
     storage.host = host  # torch keeps a storage's Python object alive with it
     return storage
 
@@ -56,11 +55,32 @@ def _to_device(host):
 
 
 def _to_host(tensor):
-    storage = getattr(tensor.untyped_storage(), "host", torch.UntypedStorage(0))
+    own = tensor.untyped_storage()
+    storage = own.host if hasattr(own, "host") else torch.UntypedStorage(0)
     return torch.empty(0, dtype=tensor.dtype).set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride())
 
 
 # Its kernels.
+
+
+def _mapped(change, value):
+    """Change the leaves of an operation's arguments or results. torch's own tree_map would take most of the time."""
+    if isinstance(value, (list, tuple)):
+        changed = [_mapped(change, item) for item in value]
+        return changed if isinstance(value, list) else tuple(changed)
+    return change(value)
+
+
+def _leaves(results):
+    found = []
+    _mapped(found.append, results)
+    return found
+
+
+@cache
+def _facts(operation):
+    """Return an operation's name, and whether it draws random numbers."""
+    return operation._schema.name.removeprefix("aten::"), torch.Tag.nondeterministic_seeded in operation.tags
 
 
 @contextmanager
@@ -78,12 +98,12 @@ def _launch(operation, arguments, options):
     """Run an operation on host tensors. A capture records it, with the memory of its results."""
 
     def run():
-        with _own_generator() if torch.Tag.nondeterministic_seeded in operation.tags else nullcontext():
+        with _own_generator() if _facts(operation)[1] else nullcontext():
             return operation(*arguments, **options)
 
     results = run()
     if _captures:
-        _captures[-1].append((run, tree_leaves(results)))
+        _captures[-1].append((run, _leaves(results)))
     return results
 
 
@@ -93,21 +113,24 @@ def _wait(reason):
 
 
 def _any_kernel(operation, *arguments, **options):
-    name, given = operation._schema.name.removeprefix("aten::"), {}
-    for value in tree_leaves((arguments, options)):
-        if isinstance(value, torch.Tensor) and value.is_cpu and value.ndim:
-            if name not in _TAKES_HOST_INDICES:
-                raise RuntimeError(f"Expected all tensors to be on the same device, but found {NAME} and cpu in {name}")
-            _wait("indices on the host")
-        if isinstance(value, torch.Generator):
-            raise RuntimeError(f"Expected a '{NAME}' device type for generator but found 'cpu'")
+    name, given = _facts(operation)[0], {}
     has_mask = name == "index" and any(index is not None and index.dtype == torch.bool for index in arguments[1])
     if name in _READS_VALUES or has_mask:
         _wait(name)
 
     def down(value):
-        if not _is_own(value):
+        if not isinstance(value, torch.Tensor):
+            if isinstance(value, torch.Generator):
+                raise RuntimeError(f"Expected a '{NAME}' device type for generator but found 'cpu'")
             return torch.device("cpu") if isinstance(value, torch.device) else value
+        if not _is_own(value):
+            if value.is_cpu and value.ndim:
+                if name not in _TAKES_HOST_INDICES:
+                    raise RuntimeError(
+                        f"Expected all tensors to be on the same device, but found {NAME} and cpu in {name}"
+                    )
+                _wait("indices on the host")
+            return value
         host = _to_host(value)
         given[id(host)] = value, host
         return host
@@ -118,7 +141,8 @@ def _any_kernel(operation, *arguments, **options):
         own, host = given[id(value)]
         return own if own.shape == host.shape else _point(own, host)
 
-    return tree_map(up, _launch(operation, tree_map(down, arguments), tree_map(down, options)))
+    on_host = {key: _mapped(down, value) for key, value in options.items()}
+    return _mapped(up, _launch(operation, _mapped(down, arguments), on_host))
 
 
 def _copy(source, target, non_blocking=False):
@@ -194,7 +218,7 @@ def _capture(work, before_each):
 
     def replay():
         for run, places in recorded:
-            for place, result in zip(places, tree_leaves(run()), strict=True):
+            for place, result in zip(places, _leaves(run()), strict=True):
                 if isinstance(place, torch.Tensor) and place is not result:
                     place.copy_(result)
 
@@ -225,4 +249,5 @@ def _register_with_trainreel():
 
 
 _libraries = _register_with_torch()
+_DEVICE = torch.device(NAME, 0)
 _register_with_trainreel()
