@@ -72,7 +72,7 @@ def watch(
                 optimizer.step()
                 run.step(loss=loss)
 
-    The result also has `validation`, `knobs`, `stopping` and `close`. `knobs` declares live settings of your own.
+    The result also has `validation`, `measure`, `knobs`, `stopping` and `close`. `knobs` declares live settings.
     `settings` maps dotted keys to values, as in `{"stop.monitor": "accuracy"}`. `window` opens the app on the file.
 
     A wrong argument raises `InputError`. A file that cannot be written gives one warning, and your training goes on.

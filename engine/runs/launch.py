@@ -10,8 +10,7 @@ from trainreel.engine.errors import InputError, as_input_error
 from trainreel.engine.experiment.abilities import Ability
 from trainreel.engine.experiment.lock import holding
 from trainreel.engine.experiment.records import Header, Note, Run
-from trainreel.engine.experiment.reel import Reel, is_experiment
-from trainreel.engine.experiment.store import SUFFIX
+from trainreel.engine.experiment.reel import Reel, check_experiment_name
 from trainreel.engine.models.code import has_changed
 from trainreel.engine.runs.branch_request import BranchRequest
 from trainreel.engine.runs.branching import ParentRun, as_branch
@@ -33,8 +32,7 @@ class Launcher:
     @contextmanager
     def start(self, recipe: Recipe, path: Path, group: str | None = None, *, name: str = "") -> Iterator[LiveRun]:
         """Start a new run. The runs of one recipe over several seeds share a `group`."""
-        if not is_experiment(path):
-            raise InputError(f"An experiment's name ends in {SUFFIX}, which {path.name} does not. Change it.")
+        check_experiment_name(path)
         _check_name(name)
         with ExitStack() as cleanup:
             lock = _hold(path, cleanup)

@@ -116,7 +116,10 @@ class Recording:
             self._unsound_from = block.first + int(given[0])
 
     def measure(
-        self, source: Literal["validation", "machine"], values: dict[str, float], epoch: float | None = None
+        self,
+        source: Literal["validation", "extension", "machine"],
+        values: dict[str, float],
+        epoch: float | None = None,
     ) -> None:
         """Add values that were taken after the last step."""
         epoch = self._epoch if epoch is None else epoch

@@ -4,7 +4,7 @@ import atexit
 import sys
 from contextlib import ExitStack, suppress
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from trainreel.engine.errors import InputError, explain, listing
 from trainreel.engine.experiment.records import Note, StopReason
@@ -71,30 +71,11 @@ class WatchedRun:
 
     def validation(self, loss: Any = None, **metrics: Any) -> None:
         """Record a validation of the present weights, and keep them if they are the best so far by `stop.monitor`."""
-        if not self._is_open:
-            return
-        control = self._control
-        try:
-            values: dict[str, Any] = self._taken(metrics if loss is None else {"loss": loss, **metrics})
-            read_in_place([values])
-            epoch = values.pop(EPOCH, None)
-            if not values:
-                return
-            self._writer.ask(lambda recording: recording.measure("validation", values, epoch))
-            selection = control.selection
-            if selection.monitor not in values:
-                if selection.best.step is None:
-                    self._remark(
-                        "monitor",
-                        f"This validation has no {selection.monitor}, so it cannot choose the best weights. Give "
-                        f'watch settings={{"stop.monitor": NAME}}, with {listing(values, "or")} as the name.',
-                    )
-            elif selection.is_beaten_by(control.step, values):
-                best = selection.best
-                self._writer.ask(lambda recording: recording.mark_best(best))
-                control.keeper.take_best(control.step)
-        except Exception as error:
-            self._give_up(error)
+        self._measure("validation", metrics if loss is None else {"loss": loss, **metrics})
+
+    def measure(self, **metrics: Any) -> None:
+        """Record values that belong to no one step and to no validation, such as the means of an epoch."""
+        self._measure("extension", metrics)
 
     def close(self) -> None:
         """Save the last weights and end the run. The end of a `with` block, or of the script, does this too."""
@@ -112,6 +93,35 @@ class WatchedRun:
         else:
             self._end("failed", f"The script failed after step {step:,}. {explain(error)}")
         return isinstance(error, _Stopped)
+
+    def _measure(self, source: Literal["validation", "extension"], given: dict[str, Any]) -> None:
+        if not self._is_open:
+            return
+        try:
+            values: dict[str, Any] = self._taken(given)
+            read_in_place([values])
+            epoch = values.pop(EPOCH, None)
+            if values:
+                self._writer.ask(lambda recording: recording.measure(source, values, epoch))
+                if source == "validation":
+                    self._select(values)
+        except Exception as error:
+            self._give_up(error)
+
+    def _select(self, values: dict[str, float]) -> None:
+        """Keep the present weights if this validation is the best."""
+        control, selection = self._control, self._control.selection
+        if selection.monitor not in values:
+            if selection.best.step is None:
+                self._remark(
+                    "monitor",
+                    f"This validation has no {selection.monitor}, so it cannot choose the best weights. Give watch "
+                    f'settings={{"stop.monitor": NAME}}, with {listing(values, "or")} as the name.',
+                )
+        elif selection.is_beaten_by(control.step, values):
+            best = selection.best
+            self._writer.ask(lambda recording: recording.mark_best(best))
+            control.keeper.take_best(control.step)
 
     def _taken(self, given: dict[str, Any]) -> dict[str, Taken]:
         values = {}

@@ -149,6 +149,7 @@ def test_a_model_too_large_for_snapshots_is_still_watched_and_says_how_to_have_t
 
 def test_snapshots_that_outrun_the_disk_give_way_but_for_the_best_and_the_last():
     with trainreel.watch("run.reel", nn.Linear(1, 1), settings={"training.snapshot_period": 1}) as run:
+        wait_until(lambda: REEL.snapshot_steps(1))
         with store.transaction(REEL.path, write=True):  # which holds the writer up
             for step in range(1, 101):
                 run.step(1.0)
