@@ -148,7 +148,8 @@ class Commands(QObject):
 
     def _reasons(self) -> dict[QAction, str]:
         """Return why commands do not apply, whatever the phase. A later reason takes the place of an earlier one."""
-        session, reasons = self._session, {}
+        session = self._session
+        reasons: dict[QAction, str] = {}
         run, live = session.selected, session.experiment.live
         if session.experiment.external is not None:
             reasons |= dict.fromkeys([self.start, self.repeat], _NOT_THE_DRAFT)
