@@ -33,6 +33,8 @@ def metric_plots(shown: Sequence[Timeline]) -> dict[str, bool]:
     if not is_clipped and "gradient_norm" not in theirs:
         hidden.add("gradient_norm")
     useful = [name for name in names if name not in hidden]
+    curves = {name for timeline in shown for name in _names(timeline) if name not in timeline.lone_tags}
+    useful = [name for name in useful if name in curves] or useful  # a single value is a plot only for want of others
     # A first score and a first rate are worth more than yet another loss.
     firsts = [name for word in (_SCORE_WORD, _RATE_WORD) for name in islice(filter(word.search, useful), 1)]
     wanted = list(dict.fromkeys([*(name for name in useful if name in ours), *firsts, *useful]))
