@@ -1,5 +1,6 @@
 """The `import` command."""
 
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,7 +11,7 @@ from trainreel.cli import INTERRUPTED
 from trainreel.cli.arguments import Json
 
 if TYPE_CHECKING:
-    from trainreel.engine.logs.importer import Imported, Importer
+    from trainreel.engine.logs.importer import Imported
 
 
 def import_logs(
@@ -22,20 +23,9 @@ def import_logs(
 ) -> None:
     """Add TensorBoard's event files or Lightning's CSV logs as read-only runs, one for each log folder."""
     from trainreel.cli.printing import print_result
-    from trainreel.cli.progress import Terminal
     from trainreel.engine.experiment.reel import Reel
-    from trainreel.engine.logs.importer import Importer
 
-    importer = Importer(logs)
-    if follow:
-        imported = _follow(importer, out)
-    else:
-        with Terminal() as terminal:
-            try:
-                imported = importer.import_all(out, terminal.on_progress)
-            except KeyboardInterrupt:
-                terminal.say("Stopped. Any logs that were read whole are kept, and importing again adds the rest.")
-                raise typer.Exit(INTERRUPTED) from None
+    imported = _follow(logs, out) if follow else _import_once(logs, out)
     runs = [Reel(out).run(number) for number in imported.runs]
     lines = []
     for run in runs:
@@ -47,21 +37,45 @@ def import_logs(
     print_result(document, "\n".join(lines) or "Nothing was imported.", as_json)
 
 
-def _follow(importer: "Importer", out: Path) -> "Imported":
+def import_to_open(logs: Path, out: Path | None) -> Path:
+    """Import logs for the window, which then follows them, and return the experiment. By default it is unsaved."""
+    from trainreel.gui.app import check_display
+    from trainreel.gui.worker.files import new_unsaved_path
+
+    check_display()
+    out = out or new_unsaved_path(logs.resolve().name)
+    for warning in _import_once(logs, out).warnings:
+        print(f"Warning: {warning}", file=sys.stderr)
+    return out
+
+
+def _import_once(logs: Path, out: Path) -> "Imported":
+    from trainreel.cli.progress import Terminal
+    from trainreel.engine.logs.importer import Importer
+
+    with Terminal() as terminal:
+        try:
+            return Importer(logs).import_all(out, terminal.on_progress)
+        except KeyboardInterrupt:
+            terminal.say("Stopped. Any logs that were read whole are kept, and importing again adds the rest.")
+            raise typer.Exit(INTERRUPTED) from None
+
+
+def _follow(logs: Path, out: Path) -> "Imported":
     """Import until Ctrl+C, and tell of each new run, and of each warning that outlasts a look."""
     from trainreel.cli.progress import Terminal
     from trainreel.engine.experiment.reel import Reel
-    from trainreel.engine.logs.importer import Imported
+    from trainreel.engine.logs.importer import Imported, Importer
 
     total, told = Imported(), set[str]()
     with Terminal() as terminal, suppress(KeyboardInterrupt):
-        for count, found in enumerate(importer.follow(out, terminal.on_progress)):
+        for count, found in enumerate(Importer(logs).follow(out, terminal.on_progress)):
             lasting = [warning for warning in found.warnings if warning in total.warnings and not found.changed]
             begun = [run for run in found.runs if run not in total.runs]
             total = total.then(found)
             if not count:
                 terminal.close()
-                terminal.say(f"Following {importer.root}. Press Ctrl+C to stop.")
+                terminal.say(f"Following {logs}. Press Ctrl+C to stop.")
             for run in begun:
                 terminal.say(Reel(out).run(run).title)
             for warning in lasting:

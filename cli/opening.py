@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from trainreel.cli.arguments import Edits, Settings, Trust, changes, read_recipe
+from trainreel.cli.importing import import_to_open
 from trainreel.cli.remote import RemoteCommand, connect
 from trainreel.cli.streams import unescaped
 from trainreel.engine.errors import InputError
@@ -29,6 +30,7 @@ def open_window(
 ) -> None:
     """Open the window."""
     from trainreel.engine.experiment.reel import Reel, is_experiment
+    from trainreel.engine.logs.finding import holds_logs
     from trainreel.engine.remote.address import is_address
 
     link = None
@@ -49,6 +51,8 @@ def open_window(
             raise InputError("--out and --at go with a recipe or data. Leave them out to open an experiment.")
         Reel(Path(source)).run_ids()
         opening = Opening(path=Path(source), changes=changes(settings))
+    elif source is not None and not (settings or edits or start) and holds_logs(Path(source)):
+        opening = Opening(path=import_to_open(Path(source), out))
     else:
         recipe = None if source is None else read_recipe(source, settings, edits)
         opening = Opening(recipe=recipe, path=out)

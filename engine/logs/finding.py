@@ -68,8 +68,8 @@ def find_logs(root: Path) -> tuple[list[Log], list[str]]:
 
 def holds_logs(path: Path) -> bool:
     """Say, from a quick look, whether what a user has opened is logs rather than data to train on."""
-    if not path.is_dir():
-        return is_event_file(path)
+    if is_event_file(path):
+        return True
     files = [found for found, is_file in islice(_walk(path, [], _GLANCE_ENTRIES), _GLANCE_ENTRIES) if is_file]
     logs = {file.parent for file in files if is_event_file(file) or (file.name == CSV_NAME and _has_steps(file))}
     return sum(_SAMPLE.search(file.name) is not None for file in files) < _SAMPLES_PER_LOG * len(logs)

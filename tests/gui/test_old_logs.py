@@ -5,8 +5,10 @@ from pathlib import Path
 from old_logs import append, imported, losses, restart
 from samples import SMALL, npz
 
+from trainreel.cli.main import main
 from trainreel.engine import import_logs
 from trainreel.engine.experiment.reel import Reel
+from trainreel.gui import app as gui_app
 
 
 def look(app):
@@ -86,3 +88,11 @@ def test_a_folder_with_no_logs_and_a_log_that_goes_bad_each_get_a_message(app):
     look(app)
     assert "logs is not imported any further. Column loss has 'oops' in line 3" in app.message
     assert drawn(app) == [[1]]
+
+
+def test_opening_a_folder_of_logs_from_the_command_line_imports_it_for_the_window(app, monkeypatch):
+    append("logs", losses([1, 2]))
+    monkeypatch.setattr(gui_app, "launch", lambda opening: gui_app.carry_out(opening, app.session) or 0)
+    assert main(["logs"]) == 0
+    app.settle()
+    assert (drawn(app), app.session.experiment.saved_as) == ([[1, 2]], None)
