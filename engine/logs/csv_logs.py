@@ -13,13 +13,13 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
-from trainreel.engine.data.tables.file import TableFile
-from trainreel.engine.errors import InputError, listing
+from trainreel.engine.errors import InputError, byte_size, listing
 from trainreel.engine.files import guess_encoding
 from trainreel.engine.logs.finding import Log
 from trainreel.engine.logs.points import Bookmark, FilePlace, LogNews, Points
 from trainreel.engine.progress import ProgressCallback
 
+MAX_BYTES = 2**30
 _HEADER_WITHIN = 20
 _ROWS_PER_REPORT = 10_000
 _RECOGNISED_BYTES = 4096
@@ -33,9 +33,11 @@ def read_csv(log: Log, bookmark: Bookmark, on_progress: ProgressCallback) -> Log
     That is so once Lightning has rewritten it for a new column.
     """
     (path,) = log.files
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"It holds over {byte_size(MAX_BYTES)}. Cut it into several files, each with the header.")
     place, modified = bookmark.places.get(path.name), path.stat().st_mtime_ns
     if place is None:
-        header, before, content = b"", b"", TableFile.plain(path).read()
+        header, before, content = b"", b"", path.read_bytes()
     else:
         with path.open("rb") as file:
             header = file.readline(2**20)

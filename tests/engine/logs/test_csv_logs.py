@@ -82,6 +82,11 @@ def test_a_doubtful_cell_is_refused_with_its_line(content, message):
     assert not REEL.path.exists()
 
 
+def test_a_file_over_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(csv_logs, "MAX_BYTES", 10)
+    assert "It holds over" in write(TEXT).warnings[0]
+
+
 def test_a_column_of_text_is_left_out_with_a_note():
     write("step,phase,loss\n1,warm,2\n")
     assert imported() == {"loss": [(1, "2.0")]}
