@@ -139,12 +139,12 @@ class LogWrite:
         steps = MetricHistory(map(_for_outcome, read_blocks(transaction, run))).steps
         own = steps.metrics["step"].values if len(steps) else np.zeros(1)
         casting = cast_tags(steps.metrics)
-        notes = [*news.notes, casting.text]
+        notes = [*news.notes]
         if np.abs(own).max() >= _EXACT_STEPS:
             notes.append(f"Steps beyond {_EXACT_STEPS:,} are rounded.")
         known = {Note.model_validate_json(body).text for body in transaction.get("notes", run)}
         for text in notes:
-            if text and text not in known:
+            if text not in known:
                 transaction.put("notes", run, 0, Note(step=0, text=text).model_dump_json().encode())
         best = best_validation(as_own_metrics(steps, casting)[1])
         epochs = steps.epoch[np.isfinite(steps.epoch)]
@@ -152,7 +152,7 @@ class LogWrite:
             transaction,
             run,
             epochs=float(epochs.max()) if len(epochs) else math.nan,
-            message=f"Its log has steps {own.min():,.0f} to {own.max():,.0f}.",
+            message=f"Its log has steps {own.min():,.0f} to {own.max():,.0f}. {casting.text}".strip(),
             scores={"validation": best.values} if best else {},
             verdict=_printable(" ".join(news.problems)),
             tally=transaction.tally(run),

@@ -93,6 +93,7 @@ def _firings(period: Trigger, steps: MetricBlock, start: int, stop: int) -> Valu
     if period.unit != "step":
         column = steps.epoch if period.unit == "epoch" else steps.seconds
         amounts = np.concatenate([column[start - 1 : start] if start else [0], column[start:stop]]) + _ROUNDING
+        amounts[~np.isfinite(amounts)] = 0  # a watched loop may give no epochs
     if period.every is None:
         passed = np.searchsorted(np.array(period.points, np.float64), amounts, side="right")
     else:
@@ -134,6 +135,13 @@ class Timeline:
         own = self.steps.metrics.get("step")
         is_own = own is not None and 0 < step <= len(self.steps) and own.weights[step - 1] > 0
         return f"{own.values[step - 1] if own is not None and is_own else step:,.0f}"
+
+    @property
+    def furthest_step(self) -> int:
+        """The step that says how far the run has come. A log's last row may be of a tag that counts epochs."""
+        return (
+            int(self.steps.metrics["step"].values.argmax()) + 1 if self._is_log and len(self.steps) else len(self.steps)
+        )
 
     def refresh(self, run: Run) -> None:
         """Take over a newer record of the run, whose steps are the same."""

@@ -11,7 +11,7 @@ from PySide6.QtGui import QColor
 from trainreel.engine import import_logs
 from trainreel.engine.experiment.metrics import MetricBlock, MetricHistory, Series
 from trainreel.engine.experiment.records import ExternalHeader, Outcome, Run
-from trainreel.engine.monitoring.timeline import Timeline
+from trainreel.engine.monitoring.timeline import DisplayRows, Timeline
 from trainreel.gui.plots.captions import readout
 from trainreel.gui.plots.layout import lines_of, positions_of, x_range
 from trainreel.gui.widgets.theme import theme
@@ -118,3 +118,14 @@ def test_logs_with_different_tags_share_plots_and_a_click_picks_the_logs_own_ste
         panel.redraw()
         app.pixels("loss")
     assert "No times in run 2" in panel.board._legend.text
+
+
+def test_a_log_has_come_as_far_as_its_highest_step_whichever_tag_was_last():
+    timeline = curves(block(step=[0, 1500, 3], loss=[2, 1, NAN])).timeline
+    assert timeline.step_text(timeline.furthest_step) == "1,500"
+
+
+def test_a_display_period_in_epochs_never_ends_in_a_run_that_has_none():
+    rows = DisplayRows("1 epoch")
+    rows.update(block(loss=np.ones(9)))
+    assert (rows.ends.tolist(), rows.complete) == ([9], 0)

@@ -71,7 +71,7 @@ def test_all_that_a_summary_writer_writes_is_imported_or_noted():
     assert {"nan", "inf", "-inf"} < {value for _, value in imported()["Loss/train"]}
     for kind in ("images", "histograms", "text"):
         assert f"only scalars are imported: {kind}." in notes()
-    assert "Loss/train as the loss and Loss/val as the validation loss" in notes()
+    assert "Loss/train as the loss and Loss/val as the validation loss" in REEL.run(1).outcome.message
     assert "Hyperparameters: kind = sgd, rate = 0.1." in notes(4)
     assert REEL.run(1).outcome.scores == {"validation": {"loss": pytest.approx(1 / 29)}}
 
