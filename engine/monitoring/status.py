@@ -30,7 +30,7 @@ def position_of(timeline: Timeline) -> RunStatus:
     done = [(epoch, stop.max_epochs), (len(steps), stop.max_steps), (seconds, stop.max_seconds)]
     shares = [amount / limit for amount, limit in done if isinstance(limit, int | float) and math.isfinite(amount)]
     of_epochs, of_steps = (f" of {limit:,.12g}" if isinstance(limit, int | float) else "" for _, limit in done[:2])
-    position = f"step {timeline.step_text(len(steps))}{of_steps}"
+    position = f"step {timeline.step_text(timeline.furthest_step)}{of_steps}"
     if math.isfinite(epoch):
         position = f"epoch {epoch:,.1f}{of_epochs}, {position}"
     return RunStatus(position, min(max(shares), 1) if shares else None)

@@ -76,7 +76,7 @@ def _columns(timelines: list[Timeline], with_test: bool) -> dict[str, list[Cell]
 
 
 def _steps_cell(timeline: Timeline) -> Cell:
-    text = timeline.step_text(len(timeline.steps))
+    text = timeline.step_text(timeline.furthest_step)
     return Cell(text, float(text.replace(",", "")))
 
 
