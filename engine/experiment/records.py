@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, computed_field
 
 from trainreel.engine.data.description import SPLITS, DataDescription, SplitName
-from trainreel.engine.errors import InputError
+from trainreel.engine.errors import InputError, as_input_error
 from trainreel.engine.experiment.abilities import Ability, why_external_run_cannot
 from trainreel.engine.settings.optimizer import OWN
 from trainreel.engine.settings.plan import Plan
@@ -89,6 +89,13 @@ class Label(Record):
     name: str = ""
     notes: str = ""
     hidden: bool = False
+
+
+def check_run_name(name: object) -> None:
+    if not isinstance(name, str):
+        raise InputError(f"A run's name is text, not {type(name).__name__}. Pass it through str().")
+    with as_input_error("The run's name cannot be stored", "Choose another.", UnicodeError):
+        name.encode()
 
 
 class Group(Record):

@@ -20,6 +20,7 @@ from trainreel.engine.settings.recipe import Edit, Recipe
 from trainreel.engine.settings.recipe_files import anchored, file_paths, relative_paths, split_source
 
 _HEADER: TypeAdapter[AnyHeader] = TypeAdapter(AnyHeader)
+_SNAPSHOTS_LISTED = 12
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,16 @@ class Reel:
     def snapshot_steps(self, run: int) -> list[int]:
         with self.reading() as transaction:
             return [step for step in transaction.sizes("snapshots", run) if isinstance(step, int)]
+
+    def check_snapshot(self, run: int, step: int) -> None:
+        """Raise an `InputError` that lists the nearest snapshots, unless the run has one at this step."""
+        steps = self.snapshot_steps(run)
+        if not steps:
+            raise InputError(f"Run {run} has no snapshot yet. Wait for its first.")
+        if step not in steps:
+            nearest = sorted(sorted(steps, key=lambda kept: abs(kept - step))[:_SNAPSHOTS_LISTED])
+            others = f", which are the nearest of its {len(steps):,}" if len(nearest) < len(steps) else ""
+            raise InputError(f"Run {run} has no snapshot at step {step}. Choose {listing(nearest, 'or')}{others}.")
 
     def snapshot(self, run: int, step: int) -> bytes:
         with self.reading() as transaction:

@@ -31,8 +31,7 @@ _POINTS = 1000
 def export_report(builder: Builder, reel: Reel, number: int | None, out: Path, which: Which | None) -> Written:
     """Write the page. Without the data, or consent to run the model's code, it lacks the results, and says why."""
     run = reel.run(number)
-    if reason := run.why_not("run_model"):
-        raise InputError(reason)
+    run.require("run_model")
     refuse_replacing_inputs(out, reel)
     timeline = Timeline(run, reel.history(run.id))
     stored = stored_weights(reel, run, which)

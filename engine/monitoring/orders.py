@@ -13,7 +13,6 @@ from trainreel.engine.settings.recipe import Edit
 Command = Literal["pause", "proceed", "step", "stop"]
 Ending = Literal["done", "refused", "ended", "interrupted"]
 """`ended` means that the run ended or died before all had taken effect, and `interrupted` is Ctrl+C."""
-_SNAPSHOTS_LISTED = 12
 
 
 @dataclass(frozen=True)
@@ -64,8 +63,7 @@ def choose_run(reel: Reel, number: int | None) -> Run:
     if number is None and len(live) > 1:
         raise InputError(f"Runs {listing(live)} of {reel.path.name} are all training. Choose one with --run.")
     run = reel.run(live[0] if number is None and live else number)
-    if reason := run.why_not("steer"):
-        raise InputError(reason)
+    run.require("steer")
     if run.id not in live:
         if live:
             way_out = f"Choose run {listing(live, 'or')}."
@@ -85,12 +83,5 @@ def check_orders(reel: Reel, run: Run, orders: Orders) -> None:
     run.settings_at(run.outcome.steps).edited(edits)
     if orders.roll_back is None:
         return
-    if reason := run.why_not("roll_back"):
-        raise InputError(reason)
-    steps, wanted = reel.snapshot_steps(run.id), orders.roll_back
-    if not steps:
-        raise InputError(f"Run {run.id} has no snapshot yet. Wait for its first.")
-    if wanted not in steps:
-        nearest = sorted(sorted(steps, key=lambda step: abs(step - wanted))[:_SNAPSHOTS_LISTED])
-        others = f", which are the nearest of its {len(steps):,}" if len(nearest) < len(steps) else ""
-        raise InputError(f"Run {run.id} has no snapshot at step {wanted}. Choose {listing(nearest, 'or')}{others}.")
+    run.require("roll_back")
+    reel.check_snapshot(run.id, orders.roll_back)

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from trainreel.engine.errors import InputError, as_input_error
+from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.abilities import Ability
 from trainreel.engine.experiment.lock import holding
-from trainreel.engine.experiment.records import Header, Note, Run
+from trainreel.engine.experiment.records import Header, Note, Run, check_run_name
 from trainreel.engine.experiment.reel import Reel, check_experiment_name
 from trainreel.engine.models.code import has_changed
 from trainreel.engine.runs.branch_request import BranchRequest
@@ -33,7 +33,7 @@ class Launcher:
     def start(self, recipe: Recipe, path: Path, group: str | None = None, *, name: str = "") -> Iterator[LiveRun]:
         """Start a new run. The runs of one recipe over several seeds share a `group`."""
         check_experiment_name(path)
-        _check_name(name)
+        check_run_name(name)
         with ExitStack() as cleanup:
             lock = _hold(path, cleanup)
             if path.exists() and Reel(path).run_ids():
@@ -75,7 +75,7 @@ class Launcher:
     def branch(self, path: Path, number: int | None, request: BranchRequest) -> Iterator[LiveRun]:
         """Start a new run from a stored run's state at some step."""
         reel = Reel(path)
-        _check_name(request.name)
+        check_run_name(request.name)
         _able_run(reel, number, "branch")
         with ExitStack() as cleanup:
             lock = _hold(path, cleanup)
@@ -110,16 +110,8 @@ Launch = Callable[[Launcher], AbstractContextManager[LiveRun]]
 
 def _able_run(reel: Reel, number: int | None, ability: Ability) -> Run:
     run = reel.run(number)
-    if reason := run.why_not(ability):
-        raise InputError(reason)
+    run.require(ability)
     return run
-
-
-def _check_name(name: object) -> None:
-    if not isinstance(name, str):
-        raise InputError(f"A run's name is text, not {type(name).__name__}. Pass it through str().")
-    with as_input_error("The run's name cannot be stored", "Choose another.", UnicodeError):
-        name.encode()
 
 
 def _hold(path: Path, cleanup: ExitStack) -> ExitStack:

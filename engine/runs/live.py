@@ -10,9 +10,9 @@ from trainreel.engine.error_log import logged
 from trainreel.engine.errors import Cancelled, InputError, explain, is_out_of_memory
 from trainreel.engine.experiment.anchor import FileGone
 from trainreel.engine.experiment.events import Started
-from trainreel.engine.experiment.lock import moving_lock
 from trainreel.engine.experiment.recorder import Recorder
 from trainreel.engine.experiment.records import Outcome, Run
+from trainreel.engine.experiment.recovering import move
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.store import CannotWrite
 from trainreel.engine.runs.building import Builder, BuiltRun
@@ -40,7 +40,7 @@ class LiveRun:
         self._lock = lock
         remote = RemoteCommands(self._commands)
         self._viewer = builder.listener
-        self._waiter = FileWaiter(self._commands, builder.listener, self.trainer, partial(_move, lock))
+        self._waiter = FileWaiter(self._commands, builder.listener, self.trainer, partial(move, lock))
         self.recorder = Recorder(
             path, self.header, number, name, on_request=remote.obey, when_refused=self._waiter.wait_for_file
         )
@@ -85,7 +85,7 @@ class LiveRun:
     def save(self, destination: Path | None = None) -> None:
         """Put the present state on disk. With a destination, the run then goes on in a copy of its file."""
         if destination is not None:
-            _move(self._lock, self.recorder, destination)
+            move(self._lock, self.recorder, destination)
         if self.is_stalled:  # it may be closing, when the model no longer has the last weights
             self.recorder.retry()
         else:
@@ -178,8 +178,3 @@ class LiveRun:
         run = Reel(self.path).run(self.number)
         message = f"{error} The run goes on from its snapshot at step {run.outcome.saved_step:,} when resumed."
         return replace(run, outcome=run.outcome.model_copy(update={"stop_reason": "failed", "message": message}))
-
-
-def _move(lock: ExitStack, recorder: Recorder, destination: Path) -> None:
-    with moving_lock(lock, recorder.file.home, destination):
-        recorder.move_to(destination)

@@ -36,8 +36,7 @@ def verify(builder: Builder, path: Path, number: int | None, places: Mapping[str
     reel = Reel(path)
     try:
         stored = reel.run(number)
-        if reason := stored.why_not("verify"):
-            raise InputError(reason)
+        stored.require("verify")
         run, others = relocated(stored, places)
         if others:
             raise InputError(f"verify replays the run as it was, so it cannot set {listing(others)}. Use branch.")

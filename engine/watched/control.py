@@ -230,10 +230,7 @@ class LoopControl:
     def _branch(self, recording: Recording, step: int) -> tuple[bytes, float]:
         """Start the new run in the file, and return its first snapshot and its time. The training thread is waiting."""
         reel = recording.reel
-        if step not in (steps := reel.snapshot_steps(recording.number)):
-            nearest = sorted(sorted(steps, key=lambda kept: abs(kept - step))[:5])
-            way_out = f"Choose {listing((f'{kept:,}' for kept in nearest), 'or')}." if steps else "It has none yet."
-            raise InputError(f"Run {recording.number} has no snapshot at step {step:,}. {way_out}")
+        reel.check_snapshot(recording.number, step)
         content = reel.snapshot(recording.number, step)
         if reason := self._parts.why_not_loadable(LoopSnapshot.from_bytes(content)):
             raise InputError(f"The loop cannot go back to step {step:,}. {reason}")

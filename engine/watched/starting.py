@@ -10,7 +10,7 @@ from typing import Any
 
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.experiment.abilities import WITH_SNAPSHOTS
-from trainreel.engine.experiment.records import ExternalHeader, Note, now
+from trainreel.engine.experiment.records import ExternalHeader, Note, check_run_name, now
 from trainreel.engine.experiment.reel import check_experiment_name
 from trainreel.engine.monitoring.load import LoadGauge
 from trainreel.engine.settings.catalog import find_setting
@@ -42,6 +42,7 @@ class WatchOptions:
 
     def __post_init__(self) -> None:
         check_experiment_name(self.path)
+        check_run_name(self.name)
         checked_knobs(self.knobs or {})
         for key in (find_setting(key).key for key in self.settings or ()):
             if key not in (*_LIVE_KEYS, *_FIXED_KEYS):

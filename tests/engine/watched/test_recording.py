@@ -195,6 +195,7 @@ def test_the_run_says_how_the_loop_ended_and_the_error_goes_on_to_the_script(err
     ("arguments", "words"),
     [
         ({"path": "run.txt"}, "ends in .reel"),
+        ({"name": 3}, "name is text"),
         ({"model": "net"}, "got a str as its model"),
         ({"optimizer": [object()]}, "as its optimizer"),
         ({"knobs": {"beta": "high"}}, "not a finite number"),
