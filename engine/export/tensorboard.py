@@ -6,6 +6,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.records import Run
@@ -55,12 +57,21 @@ def _summaries(run: Run, steps: MetricBlock) -> Iterator[tuple[int, float, list[
         between[step].append({"tag": "edits", "tensor": tensor, "metadata": {"plugin_data": {"plugin_name": "text"}}})
     if between[0]:
         yield 0, 0.0, between[0]
+    is_log = run.metadata.kind == "imported"  # whose tags stay as they were
     for start in range(0, len(steps), _ROWS_AT_ONCE):
         block = steps.between(start, start + _ROWS_AT_ONCE)
-        columns = [(name, series.values.tolist(), series.weights.tolist()) for name, series in block.metrics.items()]
-        for row, seconds in enumerate(block.seconds.tolist()):
-            recorded = [_scalar("train", name, values[row]) for name, values, weights in columns if weights[row]]
-            yield block.first + row, seconds, recorded + between.get(block.first + row, [])
+        metrics, numbers = dict(block.metrics), np.arange(block.first, block.last + 1)
+        if run.metadata.kind != "trained" and (own := metrics.pop("step", None)):
+            numbers = np.where(np.abs(own.values) < 2.0**63, own.values, numbers).astype(np.int64)
+        columns = [
+            (name if is_log else f"train/{name}", series.values.tolist(), series.weights.tolist())
+            for name, series in metrics.items()
+        ]
+        for row, (step, seconds) in enumerate(
+            zip(numbers.tolist(), np.nan_to_num(block.seconds).tolist(), strict=True)
+        ):
+            recorded = [{"tag": tag, "simple_value": values[row]} for tag, values, weights in columns if weights[row]]
+            yield step, seconds, recorded + between.get(block.first + row, [])
 
 
 def _scalar(source: str, name: str, value: float) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from old_logs import append, losses, scalars
+from old_logs import append, imported, losses, scalars
 
 import trainreel
 from trainreel.cli.main import main
@@ -77,3 +77,12 @@ def test_following_takes_new_events_files_and_folders_until_ctrl_c(monkeypatch, 
         assert err.splitlines() == ["Following logs. Press Ctrl+C to stop.", "Run 1, a", "Run 2, b"]
     assert [(run["name"], run["steps"]) for run in summary["runs"]] == [("a", 3), ("b", 1)]
     assert summary["changed"] == [1, 2]
+
+
+def test_an_imported_run_is_exported_for_tensorboard_with_its_own_tags_and_steps():
+    Path("in.csv").write_text("step,val_loss\n500,0.5\n-3,0.25\n")
+    Path("out").mkdir()
+    trainreel.import_logs("in.csv", "a.reel")
+    assert main(["export", "a.reel", "out"]) == 0
+    trainreel.import_logs("out", "a.reel")
+    assert imported(2) == imported(1) == {"val_loss": [(500, "0.5"), (-3, "0.25")]}
