@@ -4,7 +4,8 @@
 
     summary = trainreel.train("example:digits", "digits.reel", {"stop.max_epochs": 5})
 
-Importing it loads neither torch nor Qt. Every module but this one and `trainreel.engine` is internal, and may change.
+Importing it loads neither torch nor Qt. `trainreel.lightning` and `trainreel.huggingface` each have a `WatchCallback`
+for that library's Trainer. Every module but these three and `trainreel.engine` is internal, and may change.
 """
 
 from __future__ import annotations

@@ -1,0 +1,1 @@
+../../../api/huggingface.py

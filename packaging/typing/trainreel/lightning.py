@@ -1,0 +1,1 @@
+../../../api/lightning.py
