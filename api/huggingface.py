@@ -14,7 +14,7 @@ try:
     from transformers import Trainer, TrainerCallback
 except ModuleNotFoundError as error:
     raise ImportError(
-        'trainreel.huggingface needs transformers and accelerate. Install them with: pip install "trainreel[huggingface]"'
+        'trainreel.huggingface needs transformers and accelerate. Run: pip install "trainreel[huggingface]"'
     ) from error
 
 from trainreel.engine.watched.callback import Started, TrainerRun, TrainerWatch
@@ -22,7 +22,9 @@ from trainreel.engine.watched.wrapping import wrapped
 
 __all__ = ["WatchCallback"]
 
-_LEFT_OUT = re.compile(r"epoch|learning_rate|num_input_tokens_seen|.*_(runtime|per_second|(preparation|compilation)_time)")
+_LEFT_OUT = re.compile(
+    r"epoch|learning_rate|num_input_tokens_seen|.*_(runtime|per_second|(preparation|compilation)_time)"
+)
 """What the run has already, and what times the trainer."""
 
 

@@ -23,7 +23,7 @@ def _callback_class() -> type:
         with suppress(ModuleNotFoundError):
             found.append(import_module(package).Callback)
     if not found:
-        raise ImportError('trainreel.lightning needs Lightning. Install it with: pip install "trainreel[lightning]"')
+        raise ImportError('trainreel.lightning needs Lightning. Run: pip install "trainreel[lightning]"')
     return type("Callback", tuple(found), {})
 
 
@@ -76,7 +76,9 @@ class _Fit(TrainerRun):
         """Return what has been logged since the last call. Lightning keeps showing a key's last value."""
         seen, now = self._seen, dict(self._trainer.callback_metrics)
         self._seen = now
-        fresh = {key: value for key, value in now.items() if key not in seen or _identity(value) != _identity(seen[key])}
+        fresh = {
+            key: value for key, value in now.items() if key not in seen or _identity(value) != _identity(seen[key])
+        }
         for key in list(fresh):  # what is logged both by step and by epoch is there twice, as `x` and as `x_step`
             bare = _PERIOD.sub("", key)
             if bare != key and bare in fresh and _identity(now[bare]) == _identity(now[key]):
@@ -150,5 +152,5 @@ def _best_by(trainer: Any) -> tuple[str, str] | None:
 
 
 def _identity(value: Any) -> int:
-    """Return what tells a value from a later one, even an equal one. Lightning gives a new view of a tensor each time."""
+    """Return what tells a value from a later, equal one. Lightning gives a new view of a tensor each time."""
     return value.data_ptr() if isinstance(value, Tensor) else id(value)

@@ -114,10 +114,10 @@ class TrainerWatch(Generic[Run]):
 
 
 def mean(values: list[Any]) -> Any:
-    """Return the mean of numbers or tensors, on their own device. Of anything else return the last, and of none None."""
+    """Return the mean of numbers or tensors, on their own device, or None if there are none."""
     if len(values) < 2:
         return values[0] if values else None
     try:
         return sum(values) / len(values)
-    except (TypeError, ValueError, RuntimeError):
+    except (TypeError, ValueError, RuntimeError):  # the run remarks on what is no number
         return values[-1]

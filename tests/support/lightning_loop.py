@@ -16,7 +16,7 @@ class Classifier(LightningModule):
     def __init__(self, during=None):
         super().__init__()
         self.network, self.during, self.lr = network(), during, 0.1
-        self.losses, self.rates = [], []
+        self.losses = []
 
     def scores(self, batch):
         outputs = self.network(batch["inputs"])
@@ -35,9 +35,6 @@ class Classifier(LightningModule):
         loss, accuracy = self.scores(batch)
         self.log("val_loss", loss, on_step=True, on_epoch=True)
         self.log("val/acc", accuracy)
-
-    def on_before_zero_grad(self, optimizer):
-        self.rates.append(optimizer.param_groups[0]["lr"])
 
     def configure_optimizers(self):
         optimizer = torch.optim.Adam(self.parameters(), self.lr)

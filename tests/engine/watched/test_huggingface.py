@@ -70,7 +70,13 @@ def test_the_best_weights_follow_the_trainers_metric_and_the_last_are_from_befor
     best = {"metric_for_best_model": "b_score", "load_best_model_at_end": True, "save_strategy": "epoch"}
     sets, noting, scores = {"a": samples(8), "b": samples(12)}, Noting(), iter([9, 1, 0, 3, 9, 2])
     trainer = make_trainer(
-        Classifier(), WatchCallback("run.reel"), noting, validation=sets, eval_strategy="epoch", num_train_epochs=3, **best
+        Classifier(),
+        WatchCallback("run.reel"),
+        noting,
+        validation=sets,
+        eval_strategy="epoch",
+        num_train_epochs=3,
+        **best,
     )
     trainer.compute_metrics = lambda found: {"score": next(scores)}
     trainer.train()
