@@ -17,6 +17,7 @@ except ModuleNotFoundError as error:
         'trainreel.huggingface needs transformers and accelerate. Run: pip install "trainreel[huggingface]"'
     ) from error
 
+from trainreel.engine.errors import InputError
 from trainreel.engine.watched.callback import Started, TrainerRun, TrainerWatch
 from trainreel.engine.watched.wrapping import wrapped
 
@@ -35,12 +36,12 @@ class _Training(TrainerRun):
         super().__init__(started)
         self._loss: Any = None
         """The sum of the present step's batches' shares in its loss."""
-        self._hears_losses = self._is_in_step = self._awaits_log = False
+        self._hears_losses = self._is_in_step = self._has_ended = False
         self._scores: dict[str, Any] = {}
         """The evaluations since the last step. Each of several datasets has one, and they make one validation."""
 
     def begin_step(self, state: Any, control: Any) -> None:
-        self._finish_step(state, control)  # another callback may have called off the log
+        self.finish_step(state, control)  # another callback may have called off the log
         self._finish_validation()
         self._is_in_step = True
 
@@ -50,9 +51,9 @@ class _Training(TrainerRun):
 
     def end_step(self, state: Any, control: Any) -> None:
         """Record the step, unless the trainer is about to log more of it."""
-        self._awaits_log = True
+        self._has_ended = True
         if not control.should_log:
-            self._finish_step(state, control)
+            self.finish_step(state, control)
 
     def log(self, logs: Mapping[str, Any], state: Any, control: Any) -> None:
         logged = {key: value for key, value in _kept(logs).items() if not key.startswith("eval_")}
@@ -62,8 +63,8 @@ class _Training(TrainerRun):
             self._add(logged)
         else:
             self._add_late(logged)
-        if "loss" in logs:
-            self._finish_step(state, control)
+        self.finish_step(state, control)
+        self.evaluate(logs)  # a subclass may log further scores once its evaluation is over
 
     def evaluate(self, metrics: Mapping[str, Any]) -> None:
         self._scores |= {key: value for key, value in _kept(metrics).items() if key.startswith("eval_")}
@@ -72,11 +73,12 @@ class _Training(TrainerRun):
         self._finish_validation()
         super().end(error)
 
-    def _finish_step(self, state: Any, control: Any) -> None:
-        if not self._awaits_log:
+    def finish_step(self, state: Any, control: Any) -> None:
+        """Record the step that has ended, unless that is done."""
+        if not self._has_ended:
             return
         loss, self._loss = self._loss, None
-        self._is_in_step = self._awaits_log = False
+        self._is_in_step = self._has_ended = False
         self._step(loss, state.global_step, state.epoch)
         control.should_training_stop |= self._is_stopping
 
@@ -94,7 +96,7 @@ class WatchCallback(TrainerWatch[_Training], TrainerCallback):  # type: ignore[m
     """
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
-        self._end(RuntimeError("the trainer began again"))  # as auto_find_batch_size has it do
+        self._end(InputError("The trainer began again, as it does to try a smaller batch."))
         best_by = None
         if key := args.metric_for_best_model:
             best_by = f"eval_{key.removeprefix('eval_')}", "max" if args.greater_is_better else "min"
@@ -109,6 +111,10 @@ class WatchCallback(TrainerWatch[_Training], TrainerCallback):  # type: ignore[m
     def on_step_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         if self._run:
             self._run.end_step(state, control)
+
+    def on_epoch_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        if self._run:
+            self._run.finish_step(state, control)
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Mapping[str, Any], **given: Any) -> None:
         if state.log_history and "total_flos" in state.log_history[-1]:

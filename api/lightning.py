@@ -105,7 +105,8 @@ class WatchCallback(TrainerWatch[_Fit], _callback_class()):  # type: ignore[misc
         if trainer.fast_dev_run:  # Lightning turns its own loggers off too
             return
         total, best_by = _total_steps(trainer), _best_by(trainer)
-        started = self._start(pl_module, trainer.optimizers, done=trainer.global_step, total=total, best_by=best_by)
+        optimizers = [each for each in trainer.optimizers if each.param_groups]  # Lightning makes up one for none
+        started = self._start(pl_module, optimizers, done=trainer.global_step, total=total, best_by=best_by)
         self._run = _Fit(started, trainer)
 
     def on_train_epoch_start(self, trainer: Any, pl_module: Any) -> None:

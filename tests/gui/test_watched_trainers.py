@@ -44,7 +44,7 @@ SCHEDULES = {"lightning": lambda step: 0.1 * 0.99**step, "huggingface": lambda s
 @pytest.fixture
 def script():
     """One process serves both libraries, since importing them takes longer than all the rest."""
-    path = os.pathsep.join([str(ROOT / "tests" / "support"), *os.environ.get("PYTHONPATH", "").split(os.pathsep)])
+    path = os.pathsep.join([str(ROOT / "tests" / "support"), os.environ.get("PYTHONPATH", "")])
     with subprocess.Popen([sys.executable, "-c", SCRIPT], env=os.environ | {"PYTHONPATH": path}) as process:
         yield process
         process.kill()

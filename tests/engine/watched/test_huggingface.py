@@ -104,6 +104,28 @@ def test_a_subclasss_own_step_and_logs_are_recorded_and_scoring_the_training_row
     assert REEL.run().outcome.best_step is None
 
 
+def test_a_score_that_a_subclass_logs_after_its_evaluation_joins_that_validation():
+    class Own(Trainer):
+        def evaluate(self, **options):
+            metrics, more = super().evaluate(**options), {"eval_bleu": 1 / self.state.global_step}
+            self.log(more)
+            return metrics | more
+
+    options = {"eval_strategy": "epoch", "metric_for_best_model": "eval_bleu"}
+    make_trainer(Classifier(), WatchCallback("run.reel"), kind=Own, **options).train()
+    summary = trainreel.read_summary("run.reel")
+    assert (summary["best_step"], list(summary["validation"])) == (6, ["loss", "accuracy", "bleu"])
+
+
+def test_no_step_is_lost_when_another_callback_calls_off_the_log():
+    class Silencing(TrainerCallback):
+        def on_step_end(self, args, state, control, **given):
+            control.should_log = False
+
+    make_trainer(model := Classifier(), WatchCallback("run.reel"), Silencing(), logging_steps=1).train()
+    assert list(recorded("loss").values()) == model.losses
+
+
 def test_a_trainer_whose_step_cannot_be_heard_gives_the_losses_that_it_logs():
     trainer = make_trainer(Classifier(), WatchCallback("run.reel"), logging_steps=5)
     trainer.training_step = trainer.training_step
