@@ -46,7 +46,7 @@ def load(context: JobContext) -> Loaded:
     numbers = reel.run_ids()
     anchor = Anchor(reel.path)
     timelines = [Timeline(reel.run(number), reel.history(number)) for number in numbers]
-    for timeline in timelines:
+    for timeline in (each for each in timelines if each.run.metadata.kind == "trained"):  # the others' plots differ
         for metric in timeline.steps.metrics.keys() - {"gradient_norm"}:  # here, so that the first frame is quick
             timeline.envelope(metric)
             if not is_setting(metric):
@@ -60,7 +60,9 @@ def latest_abandoned(paths: list[Path], context: JobContext) -> tuple[Path, Run]
     for path in newest_first(paths):
         with suppress(InputError):  # opening it will say what is wrong with it
             if (number := Reel(path).abandoned()) is not None:
-                return path, Reel(path).run(number)
+                run = Reel(path).run(number)
+                if not run.why_not("resume"):
+                    return path, run
     return None
 
 
