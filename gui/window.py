@@ -26,6 +26,7 @@ from trainreel.gui.panels.welcome import WelcomePage
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.lookout import Lookout
 from trainreel.gui.state.messages import Message
+from trainreel.gui.state.remote import LinkWatch
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import FLUSH, column
 from trainreel.gui.widgets.preferences import preferences
@@ -42,6 +43,7 @@ class MainWindow(QMainWindow):
         super().__init__()
         self.session = session = Session(self)
         self.lookout = Lookout(session, self)
+        LinkWatch(session, self)
         self.banner, self.welcome, self.form = Banner(session), WelcomePage(session), SettingsForm(session)
         self.curves, self.data, self.runs = CurvesPanel(session), DataPanel(session), RunsPanel(session)
         self.log, self.sample, self.status = LogPanel(session), SamplePanel(session), StatusBar(session)
@@ -143,7 +145,8 @@ class MainWindow(QMainWindow):
         experiment = session.experiment
         self.pages.setCurrentWidget(self.welcome if experiment.is_empty else self._splitters["columns"])
         unsaved = "" if experiment.saved_as else " (unsaved)"
-        self.setWindowTitle("Trainreel" if experiment.is_empty else f"{experiment.name}{unsaved} – Trainreel")
+        name = experiment.remote.address if experiment.remote else experiment.name
+        self.setWindowTitle("Trainreel" if experiment.is_empty else f"{name}{unsaved} – Trainreel")
         starts_here = session.phase is Phase.STARTING and session.controller.capabilities.shares_file
         if starts_here and self.tabs.currentWidget() not in (self.results, self.layers):
             self.tabs.setCurrentWidget(self.curves)

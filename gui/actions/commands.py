@@ -12,11 +12,14 @@ from trainreel.engine.experiment.reel import is_experiment
 from trainreel.engine.experiment.store import SUFFIX
 from trainreel.engine.logs.finding import holds_logs
 from trainreel.engine.models.trust import Untrusted
+from trainreel.engine.remote.address import Address
+from trainreel.engine.remote.link import Link
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX, load_recipe, recipe_for, save_recipe
 from trainreel.engine.settings.sections import READING_KEYS
 from trainreel.gui.dialogs.consent import ConsentDialog
 from trainreel.gui.dialogs.export import ExportDialog
+from trainreel.gui.dialogs.remote import AddressDialog
 from trainreel.gui.dialogs.roll_back import RollBackDialog
 from trainreel.gui.dialogs.runs import BranchDialog, LabelDialog, RepeatDialog, TrialDialog
 from trainreel.gui.plots.board import Board
@@ -26,7 +29,7 @@ from trainreel.gui.state.logs import LogFollower
 from trainreel.gui.state.messages import Message
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.asking import ask_for_folder, ask_to_destroy, ask_to_open, ask_to_save
-from trainreel.gui.worker import exports
+from trainreel.gui.worker import exports, remote
 from trainreel.gui.worker.job import ExperimentFile, JobContext
 
 _WATCHABLE = {"training.max_steps_per_second": 60, "stop.max_epochs": "off"}
@@ -50,6 +53,7 @@ class FileCommands(QObject):
         session.messenger.placeNeeded.connect(self._ask_for_place)
         session.messenger.saveAsNeeded.connect(self.save_as)
         session.messenger.consentNeeded.connect(self._ask_consent)
+        session.addressNeeded.connect(self.ask_for_address)
 
     def new(self) -> None:
         self._session.begin(Recipe())
@@ -63,6 +67,15 @@ class FileCommands(QObject):
     def import_logs(self, experiment: Experiment) -> None:
         title = "Choose a folder of TensorBoard's or Lightning's logs"
         ask_for_folder(self._window, title, partial(self.logs.import_logs, experiment))
+
+    def ask_for_address(self, failed: Link | None = None) -> None:
+        AddressDialog(self._session, self._window, failed).open()
+
+    def open_place(self, place: Path | Address) -> None:
+        if isinstance(place, Address):
+            self._session.open_address(place)
+        else:
+            self.open_path(place)
 
     def open_path(self, path: Path) -> None:
         session = self._session
@@ -91,7 +104,10 @@ class FileCommands(QObject):
             named = path if is_experiment(path) else path.with_name(path.name + SUFFIX)
             if named != path and named.exists():  # the dialog did not ask about this name
                 raise InputError(f"{named.name} exists already. Type its whole name to replace it.")
-            experiment.save(named)
+            if experiment.remote is None:
+                experiment.save(named)
+            else:
+                self._fetch(experiment, experiment.remote, named)
 
         kinds = {SUFFIX: "Experiment"}
         ask_to_save(self._window, "Save the experiment", experiment.name, kinds, partial(self._attempt, save))
@@ -149,6 +165,13 @@ class FileCommands(QObject):
 
         ask = ask_for_folder if run.record.header.data.preprocessing.image else ask_to_open
         ask(self._window, "Choose new data to predict", ask_where)
+
+    def _fetch(self, experiment: Experiment, link: Link, path: Path) -> None:
+        """Copy an experiment from another machine. The window goes on following the original."""
+        fetched = Message(f"Saved a copy as {path}.", offer=("Open it", partial(self.open_path, path)))
+        work, messenger = partial(remote.fetch_file, link, path), self._messenger
+        job = experiment.submit(work, lambda _: messenger.post(fetched), messenger.report_error)
+        messenger.post(Message(f"Fetching {path.name} from {link.address.host}…", offer=("Cancel", job.cancel)))
 
     def _write(self, run: OpenRun, write: Callable[[Path, JobContext], str], out: Path) -> None:
         """Have the engine thread write a file about a run, and show what it says of it."""

@@ -21,7 +21,7 @@ from trainreel.gui.state.messages import Message
 from trainreel.gui.state.rolling_back import why_not_roll_back
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import button_text, tooltip
-from trainreel.gui.widgets.preferences import recent_files
+from trainreel.gui.widgets.preferences import recent_places
 from trainreel.gui.widgets.theme import CHOICES, choose_theme, chosen_theme, theme
 
 _OPEN = set(Phase) - {Phase.EMPTY, Phase.LEAVING}
@@ -69,6 +69,7 @@ class Commands(QObject):
         self.new = add("&New", files.new, "Ctrl+N", "file-outline")
         self.open = add("&Open…", files.open, "Ctrl+O", "folder-open-outline")
         self.open_folder = add("Open &folder…", files.open_folder, "Ctrl+Shift+O", "folder-image")
+        self.open_remote = add("Open on anot&her machine…", files.ask_for_address)
         self.recent = menu.addMenu("Open &recent")
         self.recent.aboutToShow.connect(self._list_recent)
         examples = menu.addMenu("Open an e&xample")
@@ -117,6 +118,7 @@ class Commands(QObject):
         phase, run, controller = self._session.phase, self._session.selected, self._session.controller
         shares_file = controller.capabilities.shares_file
         can_start = phase in _STEADY and shares_file
+        can_fetch = self._session.experiment.remote is not None
         has_run = phase in _OPEN and run is not None
         is_live = run is not None and run.is_live
         can_resume = phase is Phase.IDLE and run is not None and not run.record.why_not("resume")
@@ -128,7 +130,8 @@ class Commands(QObject):
             (phase in _OPEN, [self.save_recipe]),
             (phase is Phase.IDLE, [self.load_recipe]),
             (can_start, [self.start, self.repeat]),
-            (can_start or phase is Phase.STALLED, [self.save, self.save_as]),
+            (can_start or phase is Phase.STALLED, [self.save]),
+            (can_start or phase is Phase.STALLED or (can_fetch and phase in _STEADY), [self.save_as]),
             (can_resume or phase is Phase.PAUSED, [self.proceed]),
             (can_resume or phase in _RUNNING, [self.step]),
             (phase is Phase.TRAINING, [self.pause]),
@@ -157,6 +160,10 @@ class Commands(QObject):
         if not session.controller.capabilities.shares_file:
             starting = [self.start, self.repeat, self.rewind, self.try_edit, self.verify, self.load_recipe]
             reasons |= dict.fromkeys([*starting, self.save, self.save_as, self.delete], _FILE_IN_USE)
+        if remote := session.experiment.remote:
+            reasons.pop(self.save_as, None)
+            here_only = [self.start, self.repeat, self.save, self.delete, self.load_recipe, self.import_logs]
+            reasons |= dict.fromkeys([*here_only, self.restore], remote.why_not())
         needs: list[tuple[OpenRun | None, Ability, list[QAction]]] = [
             (None if session.controller.link else run, "resume", [self.proceed, self.step]),
             (live, "steer", [self.proceed, self.pause, self.step, self.stop]),
@@ -167,7 +174,8 @@ class Commands(QObject):
             (run, "export_weights", [self.export]),
         ]
         for subject, ability, actions in needs:
-            if subject is not None and (reason := subject.record.why_not(ability)):
+            reason = subject and (subject.record.why_not(ability) or (remote and remote.why_not(ability)))
+            if reason:
                 reasons |= dict.fromkeys(actions, reason)
         if run is not None and run.record.metadata.kind == "watched":
             reasons[self.rewind] = why_not_roll_back(run)
@@ -220,8 +228,8 @@ class Commands(QObject):
 
     def _list_recent(self) -> None:
         self.recent.clear()
-        for path in recent_files():
-            self._add(self.recent, button_text(str(path)), partial(self._files.open_path, path))
+        for place in recent_places():
+            self._add(self.recent, button_text(str(place)), partial(self._files.open_place, place))
         if self.recent.isEmpty():
             self.recent.addAction("No experiments yet").setEnabled(False)
 

@@ -49,6 +49,7 @@ class View(QWidget):
     def lay_out(self, controls: Sequence[Part], content: QLayout) -> None:
         self._content.setLayout(content)
         column(row(*controls, spacing=8), (self._pages, 1), on=self, margins=(6, 4, 6, 4), spacing=4)
+        self.session.replaced.connect(lambda: self.setEnabled(self.session.experiment.remote is None))
 
     def request(self) -> AnalysisRequest | str:
         """Return what to work out, or else a notice that says what to do first."""
@@ -78,6 +79,8 @@ class View(QWidget):
 
     def _request_or_notice(self) -> AnalysisRequest | None:
         request = self.request()
+        if remote := self.session.experiment.remote:
+            request = remote.why_not()
         if isinstance(request, str):
             self._say(request)
         elif isinstance(request.about, OpenRun) and (missing := request.about.missing_objects):

@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QStandardItem, QStandardItemModel
@@ -12,10 +12,13 @@ from trainreel.engine.errors import explain
 from trainreel.engine.export.formats import FORMATS, TITLES, TITLES_AS_CALLED
 from trainreel.engine.models.trust import Untrusted
 from trainreel.engine.monitoring.wording import scores_text
+from trainreel.engine.remote.checking import Parcel
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.widgets.asking import ask_to_save
 from trainreel.gui.widgets.controls import button_text, column, fixed_width_view, label, tooltip
 from trainreel.gui.worker.exports import write_model
+from trainreel.gui.worker.job import Job
+from trainreel.gui.worker.remote import fetch_model
 
 if TYPE_CHECKING:
     from trainreel.engine.export.exporting import Exported
@@ -29,6 +32,8 @@ class ExportDialog(QDialog):
         timeline = run.timeline
         self._run = run
         self._working = False
+        self._fetch: Job | None = None
+        """An export from another machine, which Close cancels."""
         self.setWindowTitle(f"Export run {run.id}")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setMinimumWidth(620)
@@ -77,6 +82,8 @@ class ExportDialog(QDialog):
     def reject(self) -> None:
         if not self._working:  # its answer needs somewhere to land
             super().reject()
+        elif self._fetch is not None:
+            self._fetch.cancel()
 
     def _ask_where(self) -> None:
         suffix = self.format.currentData()
@@ -85,10 +92,14 @@ class ExportDialog(QDialog):
 
     def _write(self, out: Path) -> None:
         self._show("Exporting and checking…", working=True)
-        work = partial(write_model, out, "best" if self.best.isChecked() else "last")
-        self._run.submit(work, self._written, partial(self._failed, out))
+        which: Literal["best", "last"] = "best" if self.best.isChecked() else "last"
+        if link := self._run.experiment.remote:
+            work = partial(fetch_model, link, out, which)
+            self._fetch = self._run.submit(work, self._written, partial(self._failed, out))
+        else:
+            self._run.submit(partial(write_model, out, which), self._written, partial(self._failed, out))
 
-    def _written(self, exported: "Exported") -> None:
+    def _written(self, exported: "Exported | Parcel") -> None:
         self._show(f"{exported.verdict} To use it:")
         self.usage.setPlainText(exported.usage)
         self.usage.show()

@@ -124,6 +124,8 @@ class Field(QWidget):
             return "Fixed while the experiment closes"
         if not controller.capabilities.takes_edits:
             return "Fixed during a trial or a replay"
+        if (remote := self._session.experiment.remote) and not (controller.link and self.setting.live):
+            return f"Only a running run's live settings can be changed on {remote.address.host} from here"
         return "Fixed during a run: stop it to change this" if controller.link and not self.setting.live else ""
 
     def _remark(self) -> tuple[str, str]:

@@ -102,7 +102,7 @@ class OriginRow(QWidget):
         self.setVisible(external is not None)
         if external is not None:
             self.text.setText(f"Run {external.run.id}, {external.header.kind}")
-            self.leave.setVisible(self._session.phase is Phase.IDLE)
+            self.leave.setVisible(self._session.phase is Phase.IDLE and not self._session.experiment.remote)
 
     def _show_draft(self) -> None:
         self._session.experiment.show_draft()

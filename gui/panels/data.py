@@ -70,7 +70,7 @@ class DataPanel(QScrollArea):
             self._shown = shown
             self._build(preview)
         for control in self._controls:
-            control.setEnabled(session.phase is Phase.IDLE and not reading)
+            control.setEnabled(session.phase is Phase.IDLE and not (reading or session.experiment.remote))
 
     def _warnings(self, preview: Preview) -> list[Finding]:
         """Return the data's warnings, without those that the settings have dealt with."""

@@ -68,6 +68,8 @@ class StatusBar(QStatusBar):
 
     def _saved(self) -> str:
         experiment, link = self._session.experiment, self._session.controller.link
+        if remote := experiment.remote:
+            return f"{'no link' if remote.trouble else 'linked'} to {remote.address.host}"
         if link and link.run and not link.run.record.why_not("export_weights"):
             return f"{'' if experiment.saved_as else 'no name yet; '}last snapshot at step {link.saved_step:,}"
         if experiment.saved_as is None:

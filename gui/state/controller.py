@@ -152,7 +152,7 @@ class RunController(QObject):
     def recovery_offer(self, run: OpenRun) -> Message | None:
         """Return a message with the way on for a run that was interrupted or has diverged, or else None."""
         outcome = run.record.outcome
-        if run.external:
+        if run.external or run.experiment.remote:
             return None
         if outcome.stop_reason == "interrupted":
             return Message(outcome.message, offer=("Continue", partial(self.resume, run)))

@@ -196,13 +196,15 @@ class Previewer(QObject):
         if self._code_job is not None:
             self._code_job.cancel()
         recipe = self._draft.recipe
-        if recipe.model.is_code or self._file.handed is not None:
+        if self._file.remote is None and (recipe.model.is_code or self._file.handed is not None):
             work, done = partial(declarations, recipe), self._draft.expect_code
             self._code_job = self._engine.submit(work, done, self._code_unread, file=self._file)
         else:
             self._draft.expect_code(Declared())
 
     def refresh(self) -> None:
+        if self._file.remote is not None:  # its paths are another machine's
+            return
         self.cancel()
         recipe = self._draft.recipe
         self._subject = _subject(recipe)

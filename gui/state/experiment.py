@@ -159,6 +159,10 @@ class Experiment(QObject):
         self.draft.edited.connect(self.show_draft)
         self.saved_as = file.path if file.path and not is_unsaved(file.path) else None
         """The name that the user knows it by. It is shown, and never used to reach the file."""
+        self.remote = file.remote
+        """The link to the machine that has it, if that is another."""
+        if self.remote is not None:
+            self.saved_as = Path(self.remote.address.name)
         self.runs: dict[int, OpenRun] = {}
         self.selected: OpenRun | None = None
         self.picked_step: int | None = None
@@ -402,7 +406,7 @@ class Experiment(QObject):
 
     def _remember(self) -> None:
         if self.saved_as is not None:
-            remember_file(self.saved_as)
+            remember_file(self.remote.address if self.remote else self.saved_as)
 
 
 Subject = Experiment | OpenRun

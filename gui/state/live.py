@@ -116,6 +116,13 @@ class RunLink:
     def stop(self) -> None:
         self._commands.stop()
 
+    def drop_pending(self) -> None:
+        """Show the run's own values again, since the edits that were sent cannot reach it."""
+        dropped, self.pending = self.pending, []
+        if self.run is not None:
+            settings = self.run.timeline.settings
+            self.experiment.set_in_form({change.setting: settings[change.setting] for change in dropped})
+
     def note_activity(self, activity: Activity | None) -> bool:
         """Take what a followed run is doing, since others can pause it too. Return whether that is news."""
         if self.capabilities.shares_file or self.run is None or activity is None:
