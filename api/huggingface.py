@@ -9,12 +9,14 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import Any
 
+from trainreel.engine.files import pip_install
+
 try:
     import accelerate  # noqa: F401  the Trainer cannot be made without it
     from transformers import Trainer, TrainerCallback
 except ModuleNotFoundError as error:
     raise ImportError(
-        'trainreel.huggingface needs transformers and accelerate. Run: pip install "trainreel[huggingface]"'
+        f'trainreel.huggingface needs transformers and accelerate. In the checkout, run: {pip_install()} ".[huggingface]"'
     ) from error
 
 from trainreel.engine.errors import InputError

@@ -8,6 +8,7 @@ from typing import Any
 
 from torch import Tensor
 
+from trainreel.engine.files import pip_install
 from trainreel.engine.watched.callback import Started, TrainerRun, TrainerWatch, mean
 from trainreel.engine.watched.logged_names import is_of_training
 
@@ -23,7 +24,7 @@ def _callback_class() -> type:
         with suppress(ModuleNotFoundError):
             found.append(import_module(package).Callback)
     if not found:
-        raise ImportError('trainreel.lightning needs Lightning. Run: pip install "trainreel[lightning]"')
+        raise ImportError(f'trainreel.lightning needs Lightning. In the checkout, run: {pip_install()} ".[lightning]"')
     return type("Callback", tuple(found), {})
 
 

@@ -132,6 +132,8 @@ class WatchedRun:
                 values[name] = value if type(value) is float else taken(value)
             except (TypeError, ValueError, OverflowError) as error:
                 self._remark(name, f"{name} is not recorded, since it is {error}. Give one number, such as its mean.")
+        if type(accuracy := values.get("accuracy")) is float and accuracy > 1:
+            self._remark("share", f"accuracy is {accuracy:g}, and is shown as {accuracy:.0%}. Give it from 0 to 1.")
         return values
 
     def _admits(self, name: str) -> bool:

@@ -109,18 +109,38 @@ class LoopSteering:
                 self._loop_writes = True
                 self._on_overwritten(name, value)
 
-    def _before_step(self, optimizer: Optimizer) -> None:
-        self._lift()
+    def _before_step(self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Lay the edits on for the step. A closure, such as Lightning's training step, may write the rate after this."""
         self._has_stepped = True
+        self._lay_for_step(optimizer)
+        closure = args[1] if len(args) > 1 else kwargs.get("closure")
+        if not callable(closure):
+            return None
+
+        def between_edits() -> Any:
+            self._lift()
+            self._lay()
+            loss = closure()
+            self._lay_for_step(optimizer)
+            return loss
+
+        return (
+            ((args[0], between_edits, *args[2:]), kwargs)
+            if len(args) > 1
+            else (args, kwargs | {"closure": between_edits})
+        )
+
+    def _lay_for_step(self, optimizer: Optimizer) -> None:
+        self._lift()
         if self._just_edited:
             self._steering.set(self._groups(), self._settings, self._just_edited)
-            self._just_edited = set()
         elif self._steering.is_active:
             self._steering.lay(self._groups())
         if self._leader and optimizer is self._leader[0]:
             self._used_rate = taken(self._rate())
 
-    def _after_step(self, optimizer: Optimizer) -> None:
+    def _after_step(self, *_: object) -> None:
+        self._just_edited = set()
         self._lift()
 
     def _around_scheduler(self, scheduler: LRScheduler, step: Callable[[], Any]) -> Any:
@@ -146,10 +166,10 @@ class LoopSteering:
         self._steering.lay(self._groups())
 
 
-def _uncompiled(hook: Callable[[Optimizer], None]) -> Callable[..., None]:
+def _uncompiled(hook: Callable[..., Any]) -> Callable[..., Any]:
     """Return an optimizer's hook that also runs, as plain Python, inside a compiled `optimizer.step`."""
     plain = torch.compiler.disable(hook)
-    return lambda optimizer, args, kwargs: (plain if torch.compiler.is_compiling() else hook)(optimizer)
+    return lambda *given: (plain if torch.compiler.is_compiling() else hook)(*given)
 
 
 def _with_own_step(kind: type[LRScheduler]) -> Iterator[type[LRScheduler]]:

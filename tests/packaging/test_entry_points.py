@@ -23,7 +23,7 @@ def test_importing_trainreel_loads_neither_torch_nor_qt():
 
 
 def test_trainreel_has_the_public_names_of_its_engine():
-    assert trainreel.__all__ == sorted([*trainreel.engine.__all__, "show"])
+    assert trainreel.__all__ == sorted([*trainreel.engine.__all__, "show", "watch"])
     for name in trainreel.engine.__all__:
         assert getattr(trainreel, name) is getattr(trainreel.engine, name)
 

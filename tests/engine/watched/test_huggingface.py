@@ -169,5 +169,5 @@ def test_an_exception_ends_the_run_and_frees_the_file_for_the_next_train(error, 
 def test_a_missing_library_names_the_extra(monkeypatch):
     monkeypatch.delitem(sys.modules, "trainreel.huggingface")
     monkeypatch.setitem(sys.modules, "transformers", None)
-    with pytest.raises(ImportError, match=r"trainreel\[huggingface\]"):
+    with pytest.raises(ImportError, match=r"\.\[huggingface\]"):
         importlib.import_module("trainreel.huggingface")

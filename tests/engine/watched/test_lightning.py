@@ -198,5 +198,5 @@ def test_a_wrong_argument_is_refused_at_once_and_a_missing_library_names_the_ext
     monkeypatch.delitem(sys.modules, "trainreel.lightning")
     for package in ("lightning.pytorch", "pytorch_lightning"):
         monkeypatch.setitem(sys.modules, package, None)
-    with pytest.raises(ImportError, match=r"trainreel\[lightning\]"):
+    with pytest.raises(ImportError, match=r"\.\[lightning\]"):
         importlib.import_module("trainreel.lightning")

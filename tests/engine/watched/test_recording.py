@@ -91,6 +91,13 @@ def test_values_are_taken_as_they_are_at_the_step_and_may_come_and_go(caplog):
     assert trainreel.read_summary("logs/new/run.reel")["name"] == "first"
 
 
+def test_an_accuracy_in_per_cent_is_remarked_on_once(caplog):
+    with trainreel.watch("run.reel") as run:
+        for accuracy in (1.0, 93.0, 94.0):
+            run.step(accuracy=accuracy)
+    assert warnings_in(caplog) == ["accuracy is 93, and is shown as 9300%. Give it from 0 to 1."]
+
+
 def test_names_past_the_limit_are_left_out_with_one_warning(caplog):
     with trainreel.watch("run.reel") as run:
         run.step(**{f"m{number}": 1.0 for number in range(300)})

@@ -100,17 +100,23 @@ def test_a_scheduler_goes_on_from_an_edited_rate_wherever_it_is_stepped(kind, st
         (lambda step, rate: 0.1, [0.1, 0.1, 0.1, 0.01, 0.01, 0.01]),
     ],
 )
-def test_an_edit_scales_a_rate_that_the_loop_writes_at_each_step(write, expected):
-    model = network()
-    optimizer = optim.SGD(model.parameters(), 0.1)
+@pytest.mark.parametrize("in_closure", [False, True])
+def test_an_edit_scales_a_rate_that_the_loop_writes_at_each_step(write, expected, in_closure):
+    weight = torch.zeros(1, dtype=torch.float64, requires_grad=True)
+    weight.grad = -torch.ones_like(weight)  # so that each step adds its rate
+    optimizer, used = optim.SGD([weight], 0.1), []
+
+    def set_rate():
+        optimizer.param_groups[0]["lr"] = write(len(used) + 1, optimizer.param_groups[0]["lr"])
+
     with trainreel.watch("run.reel", None, optimizer) as run:
-        used = spy_on(optimizer)
         for step in range(1, 7):
-            optimizer.param_groups[0]["lr"] = write(step, optimizer.param_groups[0]["lr"])
-            learn(model, optimizer)
+            optimizer.step(closure=set_rate if in_closure else set_rate())
+            used.append(weight.item() - sum(used))
             hand(run, *[edit(RATE, 0.01)] * (step == 3))
             run.step()
     assert used == pytest.approx(expected)
+    assert trainreel.read_metrics("run.reel")["learning_rate"] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("write", "expected"), [(lambda rate: rate / 10, 0.1), (lambda rate: 0.03, 0.03)])
