@@ -1,5 +1,6 @@
 """The two ends of `trainreel open ssh://…`."""
 
+import atexit
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -21,7 +22,9 @@ def connect(address: str, command: str | None) -> "Link":
     from trainreel.engine.remote.address import Address
     from trainreel.engine.remote.link import Link
 
-    return Link(Address.parse(address), command)
+    link = Link(Address.parse(address), command)
+    atexit.register(link.close)  # no window may open, as with no display, and ssh may be asking at the terminal
+    return link
 
 
 def serve() -> None:

@@ -25,8 +25,11 @@ _LOGIN_SECONDS, _ATTENDED_LOGIN_SECONDS = 30.0, 180.0
 _PIPE_BYTES = 2**20
 _COMPLAINT_BYTES = 4096
 _SSH_FAILED, _NOT_RUNNABLE = 255, (126, 127, 9009)  # exit statuses: ssh's own, a POSIX shell's, and cmd.exe's
-_OPTIONS = ("-T", "-a", "-x", "-o", "ClearAllForwardings=yes", "-o", "RemoteCommand=none")
-"""No terminal, agent, display or port is passed on, whatever the user's configuration does for a login."""
+_OPTIONS = ("-T", "-a", "-x", "-o", "ClearAllForwardings=yes", "-o", "RemoteCommand=none", "-o", "ControlMaster=no")
+"""No terminal, agent, display or port is passed on, whatever the user's configuration does for a login.
+
+A shared connection is used if there is one. None is made, since the user's own logins would end with it.
+"""
 
 Result = TypeVar("Result")
 
@@ -87,7 +90,7 @@ class Connection:
             try:
                 # Nothing is heard while a long message goes out, so it gets time for a slow line.
                 answer, rows = self._await(exchange, SILENCE_SECONDS + len(payload) / 20_000)
-            except (EOFError, OSError):
+            except (EOFError, OSError, ValueError):  # the last is for a pipe that another thread has just closed
                 raise LinkDown(f"The link to {self._host} was closed.") from None
         if "error" in answer:
             raise RemoteError(f"On {self._host}: {shown(str(answer['error']), 1000)}")
@@ -148,7 +151,7 @@ def ssh_arguments(address: Address, command: str, *, may_ask: bool) -> list[str]
 def why_not_started(host: str, command: str, status: int | None, said: bytes) -> InputError:
     """Return the error for an ssh that ended before Trainreel had greeted us, from its status and its last words."""
     last_line = shown(said.splitlines()[-1]) if said else ""
-    quoted = f" It said: “{last_line}”" if last_line else ""
+    quoted = f" It said: “{last_line.rstrip('.')}”." if last_line else ""
     if status == _SSH_FAILED and b"HOST IDENTIFICATION HAS CHANGED" in said:
         return InputError(f"The host key of {host} has changed. Run ssh to it in a terminal, and read its warning.")
     if status == _SSH_FAILED and b"Host key verification failed" in said:
@@ -180,9 +183,12 @@ def _start_ssh(arguments: list[str], has_terminal: bool) -> "subprocess.Popen[by
     pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     # In a session of its own, neither ssh nor a jump host's ssh can wait at a terminal that nobody looks at.
     flags = 0 if has_terminal else getattr(subprocess, "CREATE_NO_WINDOW", 0)
+    line, environment = [program, *arguments], dict(os.environ)
+    if getattr(sys, "frozen", False):  # ssh must load the system's libraries, and not the bundle's
+        environment["LD_LIBRARY_PATH"] = environment.get("LD_LIBRARY_PATH_ORIG", "")
     try:
         process = subprocess.Popen(
-            [program, *arguments], bufsize=0, start_new_session=not has_terminal, creationflags=flags, **pipes
+            line, bufsize=0, env=environment, start_new_session=not has_terminal, creationflags=flags, **pipes
         )
     except OSError as error:
         raise InputError(f"Cannot start {program}: {error.strerror}. Check that it runs in a terminal.") from error

@@ -29,7 +29,9 @@ class AddressDialog(FormDialog):
         self.command = QLineEdit(placeholderText=DEFAULT_COMMAND)
         self.rows.addRow("&Address", self.address)
         self.rows.addRow("Remote &command", self.command)
-        self.rows.addRow("", label(_ABOUT_COMMAND, faint=True, wrap=True))
+        self.rows.addRow(label(_ABOUT_COMMAND, faint=True, wrap=True))
+        self.setMinimumWidth(self.fontMetrics().averageCharWidth() * 96)
+        self.warn("")  # which fits its height to its text
         self.address.textChanged.connect(self._recall_command)
         if failed is not None:
             self.address.setText(str(failed.address))
