@@ -163,6 +163,15 @@ class Timeline:
         if self._is_log:
             self._cast_tags()
 
+    def catch_up(self, run: Run, steps: MetricBlock) -> None:
+        """Take over a newer record of the run, with the steps that came since. Those that it has are skipped."""
+        for edit in run.edits[len(self.edits) :]:
+            if edit.step <= steps.last:  # first, since the display period decides how the steps are averaged
+                self.add(edit)
+        if steps.last > len(self.steps):
+            self.add(steps.between(len(self.steps), steps.last))
+        self.refresh(run)
+
     def envelope(self, metric: str) -> Envelope:
         """Return a metric's envelope, which is brought up to date only when it is asked for."""
         self._envelopes[metric].update(self.steps.metrics[metric])

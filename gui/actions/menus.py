@@ -174,8 +174,7 @@ class Commands(QObject):
             (run, "export_weights", [self.export]),
         ]
         for subject, ability, actions in needs:
-            reason = subject and (subject.record.why_not(ability) or (remote and remote.why_not(ability)))
-            if reason:
+            if subject is not None and (reason := subject.why_not(ability)):
                 reasons |= dict.fromkeys(actions, reason)
         if run is not None and run.record.metadata.kind == "watched":
             reasons[self.rewind] = why_not_roll_back(run)

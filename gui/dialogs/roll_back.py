@@ -4,6 +4,7 @@ from PySide6.QtWidgets import QComboBox, QLineEdit, QWidget
 from shiboken6 import isValid
 
 from trainreel.engine.monitoring.recovery import RATE
+from trainreel.engine.monitoring.scheduled import scheduled_value
 from trainreel.engine.monitoring.wording import metric_text
 from trainreel.engine.settings.catalog import find_setting
 from trainreel.engine.settings.knobs import is_knob
@@ -61,7 +62,7 @@ class RollBackDialog(FormDialog):
         edits = [edit for edit in self._run.timeline.edits if edit.step < self.snapshot.currentData()]
         settings = self._run.record.metadata.recipe.edited(edits)
         for key, line in self.changes.items():
-            is_moved = self._run.scheduled_value(key) is not None
+            is_moved = scheduled_value(self._run.timeline, key) is not None
             line.setPlaceholderText("as your scheduler has it" if is_moved else spell(settings[key]))
 
     def _title(self, step: int) -> str:

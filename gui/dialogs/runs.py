@@ -8,6 +8,7 @@ from shiboken6 import isValid
 
 from trainreel.engine.errors import InputError
 from trainreel.engine.monitoring.recovery import RATE
+from trainreel.engine.monitoring.scheduled import scheduled_value
 from trainreel.engine.monitoring.wording import edit_text
 from trainreel.engine.runs.branch_request import BranchRequest
 from trainreel.engine.settings.catalog import find_setting
@@ -147,7 +148,7 @@ class TrialDialog(FormDialog):
         super().reject()
 
     def _present(self, key: str) -> Any:
-        scheduled = self._run.scheduled_value(key)
+        scheduled = scheduled_value(self._run.timeline, key)
         return self._run.timeline.settings[key] if scheduled is None else float(f"{scheduled:.6g}")
 
     def _suggest(self) -> None:

@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QGridLayout, QWidget
 
 from trainreel.engine.data.wording import why_unused_for
 from trainreel.engine.errors import InputError
+from trainreel.engine.monitoring.scheduled import scheduled_value
 from trainreel.engine.settings.optimizer import OWN
 from trainreel.engine.settings.recipe import LOADER_KEYS
 from trainreel.engine.settings.values import Setting, spell
@@ -137,7 +138,7 @@ class Field(QWidget):
             return "● Pending: Enter applies it, and Esc undoes it.", theme().validation
         if any(change.setting == key for change in link.pending):
             return "● Pending: it applies before the next step.", theme().validation
-        value = link.run.scheduled_value(key) if link.run else None
+        value = scheduled_value(link.run.timeline, key) if link.run else None
         if value is None:
             return "", ""
         is_ours = any(schedule.setting == key for schedule in self._session.experiment.settings_in_form.schedules)

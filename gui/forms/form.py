@@ -6,12 +6,12 @@ from PySide6.QtCore import QEvent, Qt
 from PySide6.QtWidgets import QApplication, QFileDialog, QFrame, QWidget
 
 from trainreel.engine.data.wording import data_in_brief
+from trainreel.engine.monitoring.recovery import RATE
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.knobs import is_knob, knob_setting
 from trainreel.gui.forms.field import Field
 from trainreel.gui.forms.schedules import ScheduleList
 from trainreel.gui.state.live import Phase
-from trainreel.gui.state.own_code import OPTIMIZER_KEYS
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import FLUSH, STRETCH, column, label, row, scrolling, tool_button
 from trainreel.gui.widgets.preferences import preferences
@@ -217,8 +217,8 @@ class SettingsForm(QWidget):
             picker.reject()
 
     def _follow_schedules(self) -> None:
-        scheduled = {*OPTIMIZER_KEYS, *(schedule.setting for schedule in self._session.draft.shown.schedules)}
-        for key in scheduled & self.fields.keys():  # the user's own scheduler moves their optimizer's numbers
+        scheduled = {RATE, *(schedule.setting for schedule in self._session.draft.shown.schedules)}
+        for key in scheduled & self.fields.keys():  # the user's own scheduler moves the rate
             self.fields[key].refresh_remark()
 
     def _focus_moved(self, old: QWidget | None, new: QWidget | None) -> None:

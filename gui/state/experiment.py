@@ -1,6 +1,5 @@
 """An open experiment and its runs. Every command, dialog, offer and job holds these objects, and never a path."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,13 +10,12 @@ from PySide6.QtCore import QObject, Signal
 
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.errors import DataMoved, InputError
+from trainreel.engine.experiment.abilities import Ability
 from trainreel.engine.experiment.events import Started
 from trainreel.engine.experiment.following import Cursor
 from trainreel.engine.experiment.metrics import MetricBlock, MetricHistory
 from trainreel.engine.experiment.records import ExternalHeader, Run
-from trainreel.engine.monitoring.recovery import RATE
 from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.engine.settings.knobs import recorded_name
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX, split_source
 from trainreel.engine.settings.tasks import TaskTraits
@@ -93,33 +91,10 @@ class OpenRun:
         """The settings that the run took from the user's code at its start."""
         return set(self.record.header.left_to_code)
 
-    def scheduled_value(self, key: str) -> float | None:
-        """Return the value that a schedule, or the user's scheduler, gave this setting at the last step, if any did."""
-        timeline = self.timeline
-        series, settings = timeline.steps.metrics.get(recorded_name(key)), timeline.settings
-        if not series or not series.weights[-1] or settings[key] is None:
-            return None
-        value = float(series.values[-1])
-        if any(schedule.setting == key for schedule in settings.schedules):
-            return value
-        is_just_edited = any(edit.setting == key and edit.step == len(timeline.steps) for edit in timeline.edits)
-        is_theirs = key == RATE or (self.external is not None and key in OPTIMIZER_KEYS)
-        may_be_moved = is_theirs and settings.method.is_users and not is_just_edited
-        return value if may_be_moved and not math.isclose(value, settings[key], rel_tol=1e-6) else None
-
-    def take(self, record: Run, steps: MetricBlock) -> None:
-        """Take a newer record, with the steps that came since. If those begin at step 1, they replace the others."""
-        record = replace(record, label=self.record.label)  # a newer label may be on its way to the file
-        if steps.first == 1:
-            self.timeline = Timeline(record, MetricHistory([steps]))
-            return
-        timeline = self.timeline
-        for edit in record.edits[len(timeline.edits) :]:
-            if edit.step <= steps.last:  # first, since the display period decides how the steps are averaged
-                timeline.add(edit)
-        if steps.last > len(timeline.steps):
-            timeline.add(steps.between(len(timeline.steps), steps.last))
-        timeline.refresh(record)
+    def why_not(self, ability: Ability) -> str:
+        """Return why the run cannot do this, or cannot from this machine, or "" if it can."""
+        remote = self.experiment.remote
+        return self.record.why_not(ability) or (remote.why_not(ability) if remote else "")
 
     def submit(self, work: Work[Result], done: Done[Result], failed: Failed, role: Role = Role.ERRAND) -> Job:
         return self.experiment.submit(work, done, failed, role, run=self.id)
@@ -344,12 +319,15 @@ class Experiment(QObject):
         self.messenger.ask_for_place(moved, relocate)
 
     def catch_up(self, record: Run, steps: MetricBlock) -> OpenRun:
-        """List a run, or bring it up to date as `OpenRun.take` does. The caller tells the views."""
-        if record.id in self.runs:
-            self.runs[record.id].take(record, steps)
+        """List a run, or bring it up to date. Steps that begin at 1 replace its own. The caller tells the views."""
+        if (run := self.runs.get(record.id)) is None:
+            return self.runs.setdefault(record.id, OpenRun(self, Timeline(record, MetricHistory([steps]))))
+        record = replace(record, label=run.record.label)  # a newer label may be on its way to the file
+        if steps.first == 1:
+            run.timeline = Timeline(record, MetricHistory([steps]))
         else:
-            self.runs[record.id] = OpenRun(self, Timeline(record, MetricHistory([steps])))
-        return self.runs[record.id]
+            run.timeline.catch_up(record, steps)
+        return run
 
     def show_new_runs(self) -> None:
         """Tell the views of runs that have caught up. The selection stays, if there is one."""

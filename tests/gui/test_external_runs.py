@@ -20,6 +20,7 @@ from trainreel.engine.experiment.records import ExternalHeader, Measurement, Not
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.settings.recipe import Edit, Recipe
 from trainreel.gui.state.live import Phase
+from trainreel.gui.worker.files import latest_abandoned
 
 MIXED = Path(__file__).parents[1] / "formats" / "2"
 REEL = Path("a.reel")
@@ -206,6 +207,7 @@ def test_a_pause_and_a_best_step_from_elsewhere_show_and_loaded_steps_are_not_re
         app.until(lambda: app.session.phase is Phase.TRAINING)
     app.settle()
     assert (app.message, app.window.banner.offer.isVisible()) == ("The run was interrupted.", False)
+    assert latest_abandoned([REEL], None) is None  # so the start page does not offer to resume it either
 
 
 def test_an_open_window_lists_a_rerun_script_and_follows_it_unless_the_user_is_at_work(app):
