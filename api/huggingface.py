@@ -16,7 +16,8 @@ try:
     from transformers import Trainer, TrainerCallback
 except ModuleNotFoundError as error:
     raise ImportError(
-        f'trainreel.huggingface needs transformers and accelerate. In the checkout, run: {pip_install()} ".[huggingface]"'
+        "trainreel.huggingface needs transformers and accelerate. "
+        f'In the checkout, run: {pip_install()} ".[huggingface]"'
     ) from error
 
 from trainreel.engine.errors import InputError

@@ -110,7 +110,7 @@ class LoopSteering:
                 self._on_overwritten(name, value)
 
     def _before_step(self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Lay the edits on for the step. A closure, such as Lightning's training step, may write the rate after this."""
+        """Lay the edits on for the step. A closure, such as Lightning's training step, may still write the rate."""
         self._has_stepped = True
         self._lay_for_step(optimizer)
         closure = args[1] if len(args) > 1 else kwargs.get("closure")
