@@ -4,7 +4,8 @@ xvfb-run -s "-screen 0 1280x720x24" python benchmarks/remote.py [STEPS [ROUNDS]]
 
 It starts a real sshd on loopback, so both ends share this machine's cores. The run is made up as in long_runs.py, in
 blocks of a second. "Cold" starts with no mirror, and "warm" opens the address again. Each time ends when the curves
-have been painted, and each is taken in a new process.
+have been painted, and each is taken in a new process. Baselines are off: only a local file has them, and loading
+PyTorch for them would slow its first paint.
 """
 
 import os
@@ -32,6 +33,7 @@ def show(start: str, place: str, command: str) -> None:
 
     from trainreel.engine.remote.address import Address
     from trainreel.gui import app
+    from trainreel.gui.panels.curves import CurvesPanel
     from trainreel.gui.plots.board import Board
 
     def open_from_start_page(opening, session) -> None:
@@ -48,6 +50,7 @@ def show(start: str, place: str, command: str) -> None:
             print(time.time(), *began, flush=True)
             QTimer.singleShot(0, QApplication.closeAllWindows)
 
+    CurvesPanel._request_baselines = lambda panel: None
     paint, Board.paintEvent = Board.paintEvent, painting
     if start != "launch":
         app.carry_out = open_from_start_page

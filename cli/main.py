@@ -1,7 +1,6 @@
 """The commands and their flags. Each imports what it needs when it runs, so `--help` is instant."""
 
 import sys
-from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
@@ -44,6 +43,8 @@ def _root(
     and example:spirals.
     """
     if show_version:
+        from importlib.metadata import version
+
         print(version("trainreel"))
         raise typer.Exit
     if context.invoked_subcommand is None:
@@ -170,7 +171,6 @@ def inspect(
 
 app.command()(export)
 app.command()(predict)
-app.command(hidden=True)(serve)
 
 
 @app.command()
@@ -195,6 +195,8 @@ def list_settings() -> None:
 def main(arguments: list[str] | None = None) -> int:
     """Run the command line, and return its exit status. Any error becomes one message on standard error."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments == ["serve"]:  # a window waits for it, and Typer's parsing would take a third of its start
+        return serve()
     commands = {command.name or getattr(command.callback, "__name__", "") for command in app.registered_commands}
     if arguments and arguments[0] not in commands and _names_a_source(arguments[0]):
         arguments = ["open", *arguments]

@@ -1,9 +1,13 @@
 """The two ends of `trainreel open ssh://…`."""
 
 import atexit
+import os
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from trainreel.cli import BAD_INPUT
 
 if TYPE_CHECKING:
     from trainreel.engine.remote.link import Link
@@ -27,8 +31,12 @@ def connect(address: str, command: str | None) -> "Link":
     return link
 
 
-def serve() -> None:
+def serve() -> int:
     """Answer a window on another machine, on standard input and output. Its ssh runs this."""
+    if os.isatty(0):
+        print("Error: ssh runs this command for a window. Use: trainreel open ssh://HOST/PATH", file=sys.stderr)
+        return BAD_INPUT
     from trainreel.engine.remote.serving import serve_standard_streams
 
     serve_standard_streams()
+    return 0

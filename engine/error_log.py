@@ -5,7 +5,6 @@ import platform
 import traceback
 from contextlib import suppress
 from datetime import datetime
-from importlib.metadata import version
 from pathlib import Path
 
 from platformdirs import user_log_path
@@ -23,6 +22,8 @@ def logged(error: BaseException) -> str:
     """Write an unexpected error to the log, and return a sentence that says where. An expected one gives ""."""
     if isinstance(error, InputError | CheckFailed | Cancelled | SystemExit | KeyboardInterrupt):
         return ""
+    from importlib.metadata import version  # it is slow to import, and every command imports this module
+
     versions = ", ".join(f"{name} {version(name)}" for name in ("trainreel", "torch", "numpy"))
     heading = f"{datetime.now().astimezone():%F %T %z}: {versions}, Python {platform.python_version()}"
     entry = f"\n{heading}, {platform.platform()}\n{''.join(traceback.format_exception(error))}"

@@ -90,6 +90,8 @@ class Connection:
             try:
                 # Nothing is heard while a long message goes out, so it gets time for a slow line.
                 answer, rows = self._await(exchange, SILENCE_SECONDS + len(payload) / 20_000)
+            except LinkDown:
+                raise
             except (EOFError, OSError, ValueError):  # the last is for a pipe that another thread has just closed
                 raise LinkDown(f"The link to {self._host} was closed.") from None
         if "error" in answer:

@@ -1,5 +1,6 @@
-"""On the other machine: `trainreel serve`, which answers a window on its standard streams. It loads no Qt, and loads
-torch only for an export.
+"""On the other machine: `trainreel serve`, which answers a window on its standard streams.
+
+It loads no Qt, and loads torch only for an export.
 """
 
 import json
@@ -44,7 +45,7 @@ def serve_standard_streams() -> None:
 
 
 def serve(read: Read, out: IO[bytes]) -> None:
-    with closing(_Server()) as server, suppress(EOFError, TimeoutError):
+    with closing(_Server()) as server, suppress(EOFError, TimeoutError, protocol.Malformed):
         out.write(protocol.GREETING)
         out.flush()
         while True:

@@ -13,10 +13,10 @@ from trainreel.gui.widgets.controls import label
 from trainreel.gui.widgets.preferences import recent_places
 
 _EXPLANATION = (
-    "Follow and steer an experiment through your own ssh, with your keys and your ~/.ssh/config. "
+    "Follow and steer an experiment through your own ssh, with its keys and its configuration. "
     "Trainreel must be installed on the other machine too."
 )
-_ABOUT_COMMAND = "If Trainreel is in a virtual environment there, give its whole path, such as ~/venv/bin/trainreel."
+_ABOUT_COMMAND = "For a virtual environment there, give the whole path, such as ~/venv/bin/trainreel."
 
 
 class AddressDialog(FormDialog):

@@ -18,6 +18,7 @@ from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.progress import ignore_progress
 from trainreel.engine.remote import serving
 from trainreel.engine.remote.fetching import fetch_export, fetch_file
+from trainreel.engine.remote.protocol import GREETING
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="an address holds a POSIX path")
 REEL = Path("a.reel")
@@ -176,6 +177,8 @@ def test_the_file_and_its_exports_are_fetched_whole_or_not_at_all(ssh, connect, 
 
 
 def test_the_other_side_starts_without_the_heavy_libraries():
-    code = "import sys, trainreel.cli.main, trainreel.engine.remote.serving; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"torch", "PySide6", "numpy", "pydantic"} & set(loaded)
+    code = "import sys; from trainreel.cli.main import main; main(['serve']); print(*sys.modules)"
+    served = subprocess.run([sys.executable, "-c", code], input=b"", capture_output=True, check=True)
+    loaded = set(served.stderr.decode().split())  # where all that is printed goes, once it serves
+    assert (served.stdout, "sqlite3" in loaded) == (GREETING, True)
+    assert not {"torch", "PySide6", "numpy", "pydantic"} & loaded
