@@ -105,11 +105,10 @@ def test_through_sshd_a_run_is_followed_edited_cut_off_and_picked_up_with_no_ste
         app.run_on()
         assert app.message.startswith("The link to box is back")
 
-        with monkeypatch.context() as patch:  # a link that only goes silent
-            patch.setattr(connection, "SILENCE_SECONDS", 0.3)
-            for process in sshd.sessions():
-                process.suspend()
-            app.until(lambda: "has not answered" in app.message)
+        with monkeypatch.context() as patch:
+            patch.setattr(connection, "SILENCE_SECONDS", 1.0)
+            with sshd.silent():
+                app.until(lambda: "has not answered" in app.message)
         app.press("stop")
         app.settle()
     edits = summary.result()["edits"]

@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -66,6 +66,16 @@ class Sshd:
     def sessions(self):
         """The processes that serve its connections, with the commands that they run."""
         return psutil.Process(self._process.pid).children(recursive=True)
+
+    @contextmanager
+    def silent(self):
+        """Leave its connections open but silent for good, and keep new ones waiting until the block ends."""
+        listener = psutil.Process(self._process.pid)
+        for process in (listener, *self.sessions()):
+            with suppress(psutil.NoSuchProcess):
+                process.suspend()
+        yield
+        listener.resume()
 
     def stop(self):
         """Cut every connection, and take no more."""
