@@ -11,7 +11,6 @@ for that library's Trainer. Every module but these three and `trainreel.engine` 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trainreel.engine import (
@@ -80,7 +79,7 @@ def watch(
     """
     from trainreel.engine.watched.starting import WatchOptions, start_watching
 
-    options = WatchOptions(path=Path(path), knobs=knobs, settings=settings, name=name, window=window)
+    options = WatchOptions(path=path, knobs=knobs, settings=settings, name=name, window=window)
     return start_watching(options, model, optimizer)
 
 

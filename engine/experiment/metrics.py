@@ -89,6 +89,18 @@ class MetricBlock:
     def last(self) -> int:
         return self.first + len(self) - 1
 
+    def loss(self) -> Series | None:
+        """Return the metric `loss` or, for a loop that has others such as `loss_g` and `loss_d`, the sum of those."""
+        if "loss" in self.metrics:
+            return self.metrics["loss"]
+        parts = [series for name, series in self.metrics.items() if "loss" in name.lower()]
+        if not parts:
+            return None
+        weights = np.max([series.weights for series in parts], axis=0)
+        with np.errstate(all="ignore"):
+            total = np.sum([np.where(series.weights > 0, series.values, 0) for series in parts], axis=0)
+        return Series(np.where(weights > 0, total, np.nan), weights)
+
     def between(self, after: int, last: int) -> "MetricBlock":
         """Return those of its steps that are later than `after`, up to and including `last`."""
         part = slice(max(after + 1 - self.first, 0), last + 1 - self.first)

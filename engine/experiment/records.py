@@ -132,6 +132,8 @@ class ExternalHeader(BaseHeader):
     fixed: dict[str, JsonValue] = {}
     """Any other settings that apply to it, such as `stop.monitor`."""
     model: ModelDescription | None = None
+    model_names: tuple[str, ...] = ()
+    """If it has several models, the names that their weights are kept under."""
     optimizer: str = ""
     """The class names of its optimizers."""
     device: str = ""

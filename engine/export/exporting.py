@@ -21,7 +21,7 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.prepare.new_data import check_rows
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.errors import CheckFailed, InputError, listing
-from trainreel.engine.experiment.records import Run
+from trainreel.engine.experiment.records import ExternalHeader, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export.answering import examine_stored, prepared, stored_task
 from trainreel.engine.export.as_called import CalledNetwork
@@ -104,7 +104,11 @@ def _weights_alone(run: Run, stored: StoredWeights, out: Path, beside: Path | No
     with replacing(out) as scratch:
         _write_and_read_back(stored.weights, out, scratch, description, None)
         _write_beside(beside, description)
-    return Written(None, form.usage(out, "model = ...  # build it as your script does"))
+    building = "model = ...  # build it as your script does"
+    if isinstance(run.metadata, ExternalHeader) and (names := run.metadata.model_names):
+        members = ", ".join(f"{name!r}: ..." for name in names)
+        building = f"from torch import nn\nmodel = nn.ModuleDict({{{members}}})  # build each as your script does"
+    return Written(None, form.usage(out, building))
 
 
 def _write_and_read_back(

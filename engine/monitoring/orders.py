@@ -67,6 +67,8 @@ def choose_run(reel: Reel, number: int | None) -> Run:
     if run.id not in live:
         if live:
             way_out = f"Choose run {listing(live, 'or')}."
+        elif run.metadata.kind == "watched":
+            way_out = "Run its script again."
         else:
             way_out = "Start a new run." if run.why_not("resume") else "To go on with it, use trainreel resume."
         raise InputError(f"Run {run.id} of {reel.path.name} is not training. {run_status(run)} {way_out}")

@@ -48,7 +48,7 @@ def recovery(run: Run, steps: MetricBlock) -> Recovery | None:
 
 def first_broken_step(steps: MetricBlock) -> int | None:
     """Return the step since which no recorded loss has been finite, or None if the last one is."""
-    if (loss := steps.metrics.get("loss")) is None:
+    if (loss := steps.loss()) is None:
         return None
     recorded = loss.weights > 0
     sound = np.flatnonzero(recorded & np.isfinite(loss.values))
@@ -90,7 +90,9 @@ def _medians(losses: Values) -> Values:
 
 def _last_calm_step(steps: MetricBlock) -> int:
     """Return the last step whose loss was near the lowest level that the run had held until then."""
-    losses = np.nan_to_num(steps.metrics["loss"].values, nan=np.inf, posinf=np.inf)
+    loss = steps.loss()
+    assert loss is not None, "a run that has blown up has a loss"
+    losses = np.nan_to_num(loss.values, nan=np.inf, posinf=np.inf)
     levels = np.minimum.accumulate(np.concatenate([losses[:1], _medians(losses)]))
     level = levels[np.arange(len(losses)) // _MEDIAN_STEPS]
     with np.errstate(invalid="ignore"):

@@ -111,6 +111,8 @@ class _Pilot:
             self._carry_out(requests, f"change {listing(edit.setting for edit in edits)}", is_answered)
         finally:
             self._tell_edits()
+            notes = [item for item in self._logged if isinstance(item, Note)]
+            result.effects += [f"Note: {note.text}" for note in notes if not (note.refused or note.command)]
         self._end_if_refused()
 
     def command(self, command: Command) -> None:

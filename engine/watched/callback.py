@@ -81,7 +81,7 @@ class TrainerWatch(Generic[Run]):
         self._monitor = given.get(_MONITOR)
         if isinstance(self._monitor, str):
             given[_MONITOR] = validation_name(self._monitor)
-        options = WatchOptions(path=Path(path), knobs=knobs, settings=given, name=name, window=window)
+        options = WatchOptions(path=path, knobs=knobs, settings=given, name=name, window=window)
         self.knobs = knobs if isinstance(knobs, dict) else dict(knobs or {})
         """The present value of each knob. It is the dict that was given."""
         self._options = replace(options, knobs=self.knobs)

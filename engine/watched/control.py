@@ -10,6 +10,7 @@ from typing import Any
 from trainreel.engine.errors import InputError, explain, listing
 from trainreel.engine.experiment.following import Recorded, Request
 from trainreel.engine.experiment.records import ExternalHeader, Note
+from trainreel.engine.monitoring.recovery import RATE
 from trainreel.engine.settings.knobs import knob_key
 from trainreel.engine.settings.recipe import Edit, Recipe
 from trainreel.engine.settings.triggers import RunProgress
@@ -55,6 +56,7 @@ class LoopControl:
         self._parts = parts
         self._knobs = knobs
         self._writer = writer
+        self._remarks: set[str] = set()
         self._single_steps = self._steps_since_meeting = 0
         self._unedited: tuple[int, dict[str, Any], Recipe] | None = None
         """The last step at which there was an edit, with the steering and the settings from before it."""
@@ -66,6 +68,13 @@ class LoopControl:
 
     def log(self, item: Recorded, *, at_once: bool = False) -> None:
         self._writer.ask(lambda recording: recording.add(item), at_once=at_once)
+
+    def remark(self, subject: str, text: str) -> None:
+        """Tell the user, in the run's log and in the script's, once for each subject."""
+        if subject not in self._remarks:
+            self._remarks.add(subject)
+            self.log(Note(step=self.step, text=text, is_warning=True))
+            self._writer.tell(text)
 
     def between_steps(self, seconds: float) -> None:
         """Do what is due after a step, and wait for as long as the loop is paused."""
@@ -137,6 +146,8 @@ class LoopControl:
             edit = self._read_edit(request.setting, request.value)
             if edit.steers:  # so that a bad edit can be rolled back to its very step
                 self.keeper.take(self.step)
+            if edit.setting == RATE and (text := self.steering.warning_of_rise(edit.value)):
+                self.log(Note(step=self.step, text=text))
             self._apply(edit)
         elif request.command == "roll_back":
             self._roll_back(request.step, request.changes)

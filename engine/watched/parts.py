@@ -1,15 +1,14 @@
 """A watched loop's model and optimizers: checking what was given, copying their state, and putting it back."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from itertools import chain
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from trainreel.engine.errors import InputError, byte_size
+from trainreel.engine.errors import InputError, byte_size, listing
 from trainreel.engine.experiment.records import ModelDescription
 from trainreel.engine.settings.sections import TrainingSettings
 from trainreel.engine.training.serialization import Packed, pack
@@ -25,8 +24,11 @@ class LoopParts:
 
     def __init__(self, model: Any, optimizer: Any) -> None:
         self.model = None if model is None else _one_model(model)
+        self.model_names = () if model is None or isinstance(model, nn.Module) else tuple(_members(model))
+        self._model_title = "" if self.model is None else _title(model, _inner_model)
         given = [] if optimizer is None else _members(optimizer).values()
         self.optimizers = list({id(inner): inner for inner in map(_inner_optimizer, given)}.values())
+        self.optimizer_title = "" if optimizer is None else _title(optimizer, _inner_optimizer)
         inner = [] if self.model is None else [*self.model.modules(), *self.model.parameters()]
         self._is_sharded = any(type(part).__module__.startswith(_SHARDED) for part in [*inner, *given])
 
@@ -37,15 +39,19 @@ class LoopParts:
 
     @property
     def device(self) -> str:
-        held = (tensor for each in self.optimizers for group in each.param_groups for tensor in group["params"])
-        return next((str(tensor.device) for tensor in chain(self._parameters(), held)), "")
+        return next((str(tensor.device) for tensor in [*self._parameters(), *self._trained()]), "")
+
+    @property
+    def is_mismatched(self) -> bool:
+        """Whether the optimizers train none of the model's parameters, so that its snapshots would never change."""
+        own, trained = set(map(id, self._parameters())), set(map(id, self._trained()))
+        return bool(own and trained) and not (own & trained or self._is_sharded)
 
     def description(self) -> ModelDescription | None:
         if self.model is None:
             return None
-        models = self.model.values() if type(self.model) is nn.ModuleDict else [self.model]
         count = sum(tensor.numel() for tensor in self._parameters() if not nn.parameter.is_lazy(tensor))
-        return ModelDescription(name=", ".join(type(model).__name__ for model in models), parameters=count)
+        return ModelDescription(name=self._model_title, parameters=count)
 
     def why_no_snapshots(self, settings: TrainingSettings) -> str:
         """Return why the run can have no snapshots, as a sentence or two, or "" if it can."""
@@ -92,6 +98,9 @@ class LoopParts:
             optimizer.load_state_dict(optimizer.state_dict() | {"state": saved["state"]})
             optimizer.param_groups = groups  # loading copies them, and the user's code may hold the old ones
 
+    def _trained(self) -> list[Tensor]:
+        return [tensor for each in self.optimizers for group in each.param_groups for tensor in group["params"]]
+
     def _parameters(self) -> list[nn.Parameter]:
         return [] if self.model is None else list(self.model.parameters())
 
@@ -101,6 +110,14 @@ def _members(given: Any) -> dict[str, Any]:
     if isinstance(given, Mapping):
         return {str(name): item for name, item in given.items()}
     return {str(index): item for index, item in enumerate(given if isinstance(given, list | tuple) else [given])}
+
+
+def _title(given: Any, inner: Callable[[Any], Any]) -> str:
+    """Return the class names of one or several objects, with the names that a dict gives them."""
+    kinds = {name: type(inner(item)).__name__ for name, item in _members(given).items()}
+    return listing(
+        [f"{kind} ({name})" for name, kind in kinds.items()] if isinstance(given, Mapping) else kinds.values()
+    )
 
 
 def _one_model(given: Any) -> nn.Module:

@@ -15,11 +15,12 @@ import numpy as np
 from trainreel.engine.experiment.anchor import FileGone
 from trainreel.engine.experiment.following import Recorded, Request
 from trainreel.engine.experiment.lock import holding
-from trainreel.engine.experiment.recorder import Recorder
+from trainreel.engine.experiment.recorder import Recorder, surplus
 from trainreel.engine.experiment.records import ExternalHeader, Measurement, Origin, StopReason, now
 from trainreel.engine.experiment.recovering import GRACE_SECONDS, move, recover
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.store import CannotWrite
+from trainreel.engine.monitoring.recovery import first_broken_step
 from trainreel.engine.training.serialization import Packed, weights_sha256
 from trainreel.engine.watched.snapshot import LoopSnapshot
 from trainreel.engine.watched.values import Step, as_block
@@ -106,14 +107,9 @@ class Recording:
         block = as_block(steps, self._epoch)
         self._recorder.add(block)
         self._epoch, self._seconds = float(block.epoch[-1]), float(block.seconds[-1])
-        if "loss" not in block.metrics:
-            return
-        losses = block.metrics["loss"]
-        sound, given = np.flatnonzero(np.isfinite(losses.values)), np.flatnonzero(losses.weights)
-        if len(sound):
-            self._unsound_from, given = None, given[given > sound[-1]]
-        if len(given) and self._unsound_from is None:
-            self._unsound_from = block.first + int(given[0])
+        if (loss := block.loss()) is not None and np.isfinite(loss.values).any():
+            self._unsound_from = None
+        self._unsound_from = self._unsound_from or first_broken_step(block)
 
     def measure(
         self,
@@ -161,7 +157,7 @@ class Recording:
         old, reel = self._recorder, self.reel
         old.flush()
         best_step = best.step
-        parent, steps, kept = reel.run(old.run), reel.history(old.run).steps, reel.snapshot_steps(old.run)
+        parent, steps = reel.run(old.run), reel.history(old.run).steps
         header = self._header.model_copy(update={"started": now(), "origin": Origin(run=parent.id, step=step)})
         new = self._new_recorder(old.path, header, parent.label.name)
         new.add_past(steps, step)
@@ -170,8 +166,11 @@ class Recording:
         past += [taken for taken in parent.measurements if taken.step <= step]
         for item in past:
             new.add(item)
-        if best_step is not None and best_step != step and best_step in kept:
-            new.add_snapshot(best_step, reel.snapshot(old.run, best_step))
+        with reel.reading() as transaction:
+            sizes = {kept: size for kept, size in transaction.sizes("snapshots", old.run).items() if kept <= step}
+        dropped = surplus(sizes, header.recipe.training.snapshot_budget_mb * 2**20, {best_step or 0})
+        for kept in sizes.keys() - {step, *dropped}:  # so that the loop can go further back, if this is not enough
+            new.add_snapshot(kept, reel.snapshot(old.run, kept))
         new.amend(saved_step=step, best_step=best_step)
         # It is committed first, so that a follower who sees the old run end finds this one live.
         new.snapshot(new.outcome, snapshot, lambda: weights_sha256(LoopSnapshot.from_bytes(snapshot).weights))

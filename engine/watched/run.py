@@ -2,18 +2,21 @@
 
 import atexit
 import sys
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from types import TracebackType
 from typing import Any, Literal, Self
 
 from trainreel.engine.errors import InputError, explain, listing
-from trainreel.engine.experiment.records import Note, StopReason
+from trainreel.engine.experiment.records import StopReason
 from trainreel.engine.watched.control import LoopControl
 from trainreel.engine.watched.recording import Recording
 from trainreel.engine.watched.values import EPOCH, Step, Taken, read_in_place, taken
 from trainreel.engine.watched.writer import Writer
 
 MOST_NAMES = 256
+_INTERRUPTED = 130
+"""The exit status of a stopped `trainreel train`, too."""
 
 
 class _Stopped(SystemExit):
@@ -37,7 +40,6 @@ class WatchedRun:
         self._is_asked_about_stops = False
         self._stops_seen = 0
         self._names: set[str] = set()
-        self._remarks: set[str] = set()
         atexit.register(self._close_at_exit)
 
     @property
@@ -50,12 +52,13 @@ class WatchedRun:
         """Record a step, apply any edits, and wait while the run is paused. Call it after `optimizer.step()`.
 
         Each value is a number or a tensor of one, and None is left out. `epoch` gives the plots their epochs.
+        A dict of names and values may stand in the place of `loss`.
         """
         if not self._is_open:
             return
         control = self._control
         try:
-            values = self._taken(metrics if loss is None else {"loss": loss, **metrics})
+            values = self._taken(_by_name(loss, metrics))
             if (rate := control.steering.end_step()) is not None:
                 values.setdefault("learning_rate", rate)
             if type(epoch := values.get(EPOCH)) is float:
@@ -71,11 +74,11 @@ class WatchedRun:
 
     def validation(self, loss: Any = None, **metrics: Any) -> None:
         """Record a validation of the present weights, and keep them if they are the best so far by `stop.monitor`."""
-        self._measure("validation", metrics if loss is None else {"loss": loss, **metrics})
+        self._measure("validation", loss, metrics)
 
     def measure(self, **metrics: Any) -> None:
         """Record values that belong to no one step and to no validation, such as the means of an epoch."""
-        self._measure("extension", metrics)
+        self._measure("extension", None, metrics)
 
     def close(self) -> None:
         """Save the last weights and end the run. The end of a `with` block, or of the script, does this too."""
@@ -89,16 +92,18 @@ class WatchedRun:
         if isinstance(error, KeyboardInterrupt) or (self._control.stops and not isinstance(error, Exception)):
             self._end("stopped", f"The loop was stopped after step {step:,}.")
         elif error is None or (isinstance(error, SystemExit) and not error.code):
+            if self._is_open and not step:
+                self._control.remark("no steps", "The run has no steps. Call run.step() after each optimizer.step().")
             self._end("finished", f"The loop ended after step {step:,}.")
         else:
             self._end("failed", f"The script failed after step {step:,}. {explain(error)}")
         return isinstance(error, _Stopped)
 
-    def _measure(self, source: Literal["validation", "extension"], given: dict[str, Any]) -> None:
+    def _measure(self, source: Literal["validation", "extension"], loss: Any, metrics: dict[str, Any]) -> None:
         if not self._is_open:
             return
         try:
-            values: dict[str, Any] = self._taken(given)
+            values: dict[str, Any] = self._taken(_by_name(loss, metrics))
             read_in_place([values])
             epoch = values.pop(EPOCH, None)
             if values:
@@ -113,7 +118,7 @@ class WatchedRun:
         control, selection = self._control, self._control.selection
         if selection.monitor not in values:
             if selection.best.step is None:
-                self._remark(
+                self._control.remark(
                     "monitor",
                     f"This validation has no {selection.monitor}, so it cannot choose the best weights. Give watch "
                     f'settings={{"stop.monitor": NAME}}, with {listing(values, "or")} as the name.',
@@ -131,24 +136,23 @@ class WatchedRun:
             try:
                 values[name] = value if type(value) is float else taken(value)
             except (TypeError, ValueError, OverflowError) as error:
-                self._remark(name, f"{name} is not recorded, since it is {error}. Give one number, such as its mean.")
+                self._control.remark(
+                    name, f"{name} is not recorded, since it is {error}. Give one number, such as its mean."
+                )
         if type(accuracy := values.get("accuracy")) is float and accuracy > 1:
-            self._remark("share", f"accuracy is {accuracy:g}, and is shown as {accuracy:.0%}. Give it from 0 to 1.")
+            self._control.remark(
+                "share", f"accuracy is {accuracy:g}, and is shown as {accuracy:.0%}. Give it from 0 to 1."
+            )
         return values
 
     def _admits(self, name: str) -> bool:
         if len(self._names) < MOST_NAMES:
             self._names.add(name)
         else:
-            self._remark("names", f"{name} and any later names are not recorded. Use at most {MOST_NAMES} names.")
+            self._control.remark(
+                "names", f"{name} and any later names are not recorded. Use at most {MOST_NAMES} names."
+            )
         return name in self._names
-
-    def _remark(self, subject: str, text: str) -> None:
-        """Tell the user, in the run's log and in the script's, once for each subject."""
-        if subject not in self._remarks:
-            self._remarks.add(subject)
-            self._control.log(Note(step=self._control.step, text=text, is_warning=True))
-            self._writer.tell(text)
 
     def _stop_loop(self) -> None:
         """Leave a loop that takes no notice of a stop. The first stop does so only if that loses no weights."""
@@ -158,10 +162,13 @@ class WatchedRun:
             return
         if control.stops == 1 and not control.takes_snapshots:
             text = "Your loop does not look at run.stopping, and no snapshot would keep its weights."
-            self._remark("stop", f"{text} Stop it again to leave it all the same.")
+            self._control.remark("stop", f"{text} Stop it again to leave it all the same.")
             return
+        self._writer.tell(
+            f"The run was stopped from outside after step {control.step:,}, so Trainreel leaves your loop."
+        )
         self.close()
-        raise _Stopped
+        raise _Stopped(_INTERRUPTED)
 
     def _give_up(self, error: Exception) -> None:
         self._writer.report_fault(error)
@@ -185,3 +192,9 @@ class WatchedRun:
         """End a run that no `with` block held. Python keeps the error that ended a script, and a console its last."""
         is_script = not hasattr(sys, "ps1")
         self.__exit__(None, getattr(sys, "last_value", None) if is_script else None, None)
+
+
+def _by_name(loss: Any, metrics: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(loss, Mapping):
+        return {str(name): value for name, value in loss.items()} | metrics
+    return metrics if loss is None else {"loss": loss, **metrics}

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from trainreel.engine.errors import InputError, listing
 from trainreel.engine.experiment.abilities import WITH_SNAPSHOTS
 from trainreel.engine.experiment.records import ExternalHeader, Note, check_run_name, now
 from trainreel.engine.experiment.reel import check_experiment_name
+from trainreel.engine.experiment.viewers import is_shown
 from trainreel.engine.monitoring.load import LoadGauge
 from trainreel.engine.settings.catalog import find_setting
 from trainreel.engine.settings.knobs import checked_knobs, knob_key
@@ -33,7 +35,7 @@ _FIXED_KEYS = ("training.snapshot_budget_mb", "stop.monitor", "stop.direction", 
 class WatchOptions:
     """The arguments of `watch`, besides the model and the optimizer. They are checked when this is made."""
 
-    path: Path
+    path: str | PathLike[str]
     knobs: Mapping[str, float] | None = None
     settings: Mapping[str, Any] | None = None
     name: str = ""
@@ -41,7 +43,11 @@ class WatchOptions:
     recipe: Recipe = field(init=False)
 
     def __post_init__(self) -> None:
-        check_experiment_name(self.path)
+        if not isinstance(self.path, str | PathLike):
+            raise InputError(
+                f'watch takes the file first, not a {type(self.path).__name__}. Write watch("run.reel", …).'
+            )
+        check_experiment_name(Path(self.path))
         check_run_name(self.name)
         checked_knobs(self.knobs or {})
         for key in (find_setting(key).key for key in self.settings or ()):
@@ -74,7 +80,8 @@ def start_watching(options: WatchOptions, model: Any, optimizer: Any, expected_s
             settings=live | {key: options.recipe[key] for key in _LIVE_KEYS},
             fixed={key: options.recipe[key] for key in _FIXED_KEYS},
             model=parts.description(),
-            optimizer=listing(dict.fromkeys(type(each).__name__ for each in parts.optimizers)),
+            model_names=parts.model_names,
+            optimizer=parts.optimizer_title,
             device=parts.device,
             ranks=control.ranks.count if control.ranks else 1,
             expected_steps=expected_steps,
@@ -84,6 +91,11 @@ def start_watching(options: WatchOptions, model: Any, optimizer: Any, expected_s
             _start_recording(options, control, writer, cleanup)
         if no_snapshots:
             control.log(Note(step=0, text=f"This run has no snapshots, since {no_snapshots}"))
+        if parts.is_mismatched:
+            control.remark(
+                "parts",
+                "The optimizer trains none of this model's parameters. Give watch the model that it does train.",
+            )
         control.take_snapshot()
         control.clock.set_running(True)
         return WatchedRun(control, writer, knobs, cleanup.pop_all())
@@ -91,10 +103,10 @@ def start_watching(options: WatchOptions, model: Any, optimizer: Any, expected_s
 
 def _start_recording(options: WatchOptions, control: LoopControl, writer: Writer, cleanup: ExitStack) -> None:
     try:
-        path = options.path.expanduser().absolute()  # the script may change its working folder
+        path = Path(options.path).expanduser().absolute()  # the script may change its working folder
         recording = Recording(path, control.header, options.name, control.requests.put, writer.warn)
         writer.start(recording, LoadGauge(control.header.device or "cpu"), DataWait(cleanup))
-        if options.window:
+        if options.window and not is_shown(path):
             _open_window(path)
     except Exception as error:
         writer.report_fault(error)

@@ -1,8 +1,9 @@
 """Edits of a watched loop's optimizers, beside whatever else writes to them: schedulers, or the loop itself.
 
 A scheduler must only ever see its own values. Some work from the last rate and others from the first, so one that
-saw an edited rate would apply the edit twice or undo it. The edits are therefore lifted off after each optimizer
-step and around each scheduler step, and laid on again by `run.step()`, and at the latest as the optimizer steps.
+saw an edited rate would apply the edit twice or undo it. The edits are therefore lifted off while one of torch's
+schedulers steps. Nothing tells when the loop's own code writes a rate, so under such a loop they are on only for the
+optimizer's step.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -40,6 +41,8 @@ class LoopSteering:
         if (number := self._steering.leading_group(_RATE, self._groups())) is not None:
             self._leader = [(each, index) for each in optimizers for index in range(len(each.param_groups))][number]
         self._used_rate: Taken | None = None
+        self._recent_rates: tuple[Taken | None, Taken | None] = (None, None)
+        """Those of the last two steps, if no edit came between them."""
         self._is_laid = False
         self._left_rate: object = None
         """The very object that the leading group had as its rate when the edits were last laid on."""
@@ -62,12 +65,25 @@ class LoopSteering:
         rate, self._used_rate = self._used_rate, None
         self._lift()
         self._lay()
-        return taken(self._rate()) if rate is None and self._leader else rate
+        rate = taken(self._rate()) if rate is None and self._leader else rate
+        self._recent_rates = self._recent_rates[1], rate
+        return rate
+
+    def warning_of_rise(self, rate: float) -> str:
+        """Return what to say of an edit to this rate if the loop's own rate is rising, as in a warm-up."""
+        before, last = self._recent_rates
+        if type(before) is not float or type(last) is not float or not 0 <= before < last or rate in (0, last):
+            return ""
+        return (
+            f"Your learning rate is still rising, and will go on rising from {rate:g}: "
+            f"each later rate is about {rate / last:.3g} times what it would have been."
+        )
 
     def configure(self, settings: OptimizerSettings, edited: set[str]) -> None:
         self._lift()
         self._settings = settings
         self._just_edited |= edited
+        self._recent_rates = (None, None)
         self._steering.set(self._groups(), settings, edited)
         allow_momentum(self._optimizers, settings)
         self._lay()
@@ -142,6 +158,7 @@ class LoopSteering:
     def _after_step(self, *_: object) -> None:
         self._just_edited = set()
         self._lift()
+        self._lay()
 
     def _around_scheduler(self, scheduler: LRScheduler, step: Callable[[], Any]) -> Any:
         first = getattr(scheduler.optimizer, "param_groups", [None])[0]  # which a wrapped optimizer shares

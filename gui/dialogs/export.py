@@ -103,6 +103,7 @@ class ExportDialog(QDialog):
         self._show(f"{exported.verdict} To use it:")
         self.usage.setPlainText(exported.usage)
         self.usage.show()
+        self.adjustSize()  # a dialog does not grow by itself for a text that wraps
 
     def _failed(self, out: Path, error: Exception) -> None:
         self._show("The model's code is not trusted yet." if isinstance(error, Untrusted) else explain(error))

@@ -52,6 +52,8 @@ class Field(QWidget):
         self.error = ""
         self._session = session
         self._reason = ""
+        self._is_scheduled = False
+        """Whether a schedule has moved it in this run. Its remark then keeps its line, so that no field jumps."""
         self._name = label(setting.label)
         self._name.setFixedWidth(self.fontMetrics().averageCharWidth() * _LABEL_CHARACTERS + 8)
         self._name.setBuddy(self.editor)
@@ -98,7 +100,7 @@ class Field(QWidget):
         if text and self.remark.styleSheet() != f"color: {colour}":
             self.remark.setStyleSheet(f"color: {colour}")
         self.remark.setText(text)
-        self.remark.setVisible(bool(text))
+        self.remark.setVisible(bool(text) or self._is_scheduled)
 
     def enterEvent(self, event: QEvent) -> None:
         self.pointedAt.emit(self)
@@ -132,6 +134,7 @@ class Field(QWidget):
     def _remark(self) -> tuple[str, str]:
         """Return the text under the editor, and its colour."""
         link, key = self._session.controller.link, self.setting.key
+        self._is_scheduled &= link is not None
         if self.error or link is None:
             return (self.error, theme().error) if self.error else ("", "")
         if self.editor.typing:
@@ -141,6 +144,7 @@ class Field(QWidget):
         value = scheduled_value(link.run.timeline, key) if link.run else None
         if value is None:
             return "", ""
+        self._is_scheduled = True
         is_ours = any(schedule.setting == key for schedule in self._session.experiment.settings_in_form.schedules)
         return (
             f"{'Its schedule' if is_ours else 'Your scheduler'} has it at {spell(float(f'{value:.3g}'))} now.",

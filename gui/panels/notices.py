@@ -40,9 +40,8 @@ class RunNotices(QObject):
         if run is None or not run.external or self._has_diverged:
             return
         first, self._steps_checked = self._steps_checked, len(run.timeline.steps)
-        if (loss := run.timeline.steps.metrics.get("loss")) is None:
+        if (new := run.timeline.steps.between(first, self._steps_checked).loss()) is None:
             return
-        new = loss[first:]
         if (wrong := np.flatnonzero((new.weights > 0) & ~np.isfinite(new.values))).size:
             self._has_diverged = True
             step = run.timeline.step_text(first + int(wrong[0]) + 1)

@@ -93,6 +93,7 @@ class Strip:
         self.span = float(frame.value_x(first)), float(frame.value_x(stop - 1))
         self.columns = stop - first
         self._broken: list[Values] = []
+        self._still_broken: list[Values] = []
         self._is_smooth = False
 
     def thin_line(self, points: Points, ink: Ink) -> None:
@@ -140,11 +141,16 @@ class Strip:
             self.painter.drawLine(QLineF(left - left % _DOT, height, right, height))
 
     def mark_what_is_not_finite(self, ink: Ink) -> None:
-        """Draw a full-height line, topped with a cross, wherever a line drawn so far had NaN or infinity."""
+        """Draw a full-height line, topped with a cross, wherever a line drawn so far became NaN or infinite.
+
+        While it stays so, a bar runs along the top.
+        """
         if not self._broken:
             return
+        self._use(ink.thick, smooth=False)
+        for pixel in np.unique(np.floor(self.frame.pixel_x(np.concatenate(self._still_broken)))).tolist():
+            self.painter.drawLine(QLineF(pixel, 5, pixel, 7))
         for pixel in np.unique(np.floor(self.frame.pixel_x(np.concatenate(self._broken)))).tolist():
-            self._use(ink.thick, smooth=False)
             cross = QLineF(pixel - 4, 2, pixel + 4, 10), QLineF(pixel + 4, 2, pixel - 4, 10)
             self.painter.drawLines([QLineF(pixel, 0, pixel, self.frame.height), *cross])
 
@@ -174,7 +180,10 @@ class Strip:
         frame = self.frame
         finite = np.isfinite(y)
         if np.count_nonzero(finite) < len(y):
-            self._broken.append(x[~finite & (x >= self.span[0]) & (x <= self.span[1])])
+            broken = ~finite & (x >= self.span[0]) & (x <= self.span[1])
+            was_finite = np.append(True, finite[:-1])
+            self._broken.append(x[broken & was_finite])
+            self._still_broken.append(x[broken & ~was_finite])
             x, y = x[finite], y[finite]
         if len(x) > POINTS_PER_BIN * self.columns:
             x, y = decimate(x, y, frame.value_x(np.arange(*self._pixel_span)))

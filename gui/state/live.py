@@ -184,7 +184,7 @@ class RunLink:
 
     def _watch_loss(self, run: OpenRun, steps: MetricBlock) -> None:
         """Offer to roll back once the loss is not finite. Unlike Trainreel's, a user's loop does not stop for that."""
-        if run.record.why_not("roll_back") or "loss" not in steps.metrics:
+        if run.record.why_not("roll_back") or steps.loss() is None:
             return
         was_broken, self._is_broken = self._is_broken, first_broken_step(steps) is not None
         if self._is_broken and not was_broken:

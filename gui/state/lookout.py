@@ -1,12 +1,14 @@
 """Noticing what other processes add to the open experiment, as when a script is run again."""
 
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
+from pathlib import Path
 
 from PySide6.QtCore import QObject, QTimer
 from PySide6.QtGui import QGuiApplication
 
 from trainreel.engine.experiment.anchor import FileGone
+from trainreel.engine.experiment.viewers import mark_as_shown
 from trainreel.gui.state.experiment import Experiment, OpenRun
 from trainreel.gui.state.messages import Message
 from trainreel.gui.state.session import Session
@@ -30,7 +32,10 @@ class Lookout(QObject):
         self._is_looking = False
         self._trains_here = False
         self._is_replaced = False
+        self._shown: Path | None = None
+        self._mark = ExitStack()
         session.replaced.connect(self._begin)
+        session.stateChanged.connect(self._mark_as_shown)
         session.runsChanged.connect(self._note_selection)
         session.controller.phaseChanged.connect(self._note_phase)
         self.timer = QTimer(self, interval=_LOOK_MILLISECONDS)
@@ -60,6 +65,14 @@ class Lookout(QObject):
                 status = path.stat()
                 return status.st_mtime_ns, status.st_size
         return None
+
+    def _mark_as_shown(self) -> None:
+        experiment = self._session.experiment
+        path = None if experiment.is_closed else experiment.file.path
+        if path != self._shown:
+            self._shown = path
+            self._mark.close()
+            self._mark = mark_as_shown(path) if path else ExitStack()
 
     def _look(self) -> None:
         experiment = self._session.experiment

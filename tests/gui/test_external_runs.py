@@ -18,6 +18,7 @@ from trainreel.engine.experiment.metrics import MetricBlock, Series
 from trainreel.engine.experiment.recorder import Recorder
 from trainreel.engine.experiment.records import ExternalHeader, Measurement, Note, Origin, Outcome, now
 from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.experiment.viewers import is_shown
 from trainreel.engine.settings.recipe import Edit, Recipe
 from trainreel.gui.state.live import Phase
 from trainreel.gui.worker.files import latest_abandoned
@@ -165,6 +166,9 @@ def test_the_form_steers_only_what_the_loop_has_and_none_of_it_reaches_a_new_run
         assert form.fields["training.shuffle"].explanation.startswith("Only your script sets this")
         record(recorder, 1, loss=[2, 1], learning_rate=[0.1, 0.05])
         app.until(lambda: form.fields[RATE].remark.text() == "Your scheduler has it at 0.05 now.")
+        record(recorder, 3, loss=[1], learning_rate=[0.1])
+        app.until(lambda: not form.fields[RATE].remark.text())
+        assert form.fields[RATE].remark.isVisible()  # or the fields below it would jump
         app.type("knobs.beta", 3)
         app.until(requests)
         assert requests() == [Request(command="edit", setting="knobs.beta", value=3)]
@@ -237,6 +241,13 @@ def test_an_open_window_lists_a_rerun_script_and_follows_it_unless_the_user_is_a
         recorder.end(FINISHED)
     app.settle()
     assert app.session.draft.recipe.training.seed == 5
+
+
+def test_a_script_can_tell_whether_a_window_shows_its_file(mixed):
+    assert is_shown(REEL)
+    mixed.press("new")
+    mixed.settle()
+    assert not is_shown(REEL)
 
 
 def test_a_file_that_the_script_has_begun_anew_is_offered(app):

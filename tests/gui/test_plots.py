@@ -49,6 +49,18 @@ def test_a_one_step_spike_and_a_nan_show_at_every_zoom(long_run, span, log):
         assert columns.mean() == pytest.approx(0.3 * pixels.shape[1], abs=4)
 
 
+@pytest.mark.parametrize("steps", [40, 40_000])
+def test_a_stretch_of_nan_has_one_line_at_its_start_and_a_bar_along_the_top(app, steps):
+    app.train(npz(), SMALL | {"stop.max_steps": 1})
+    numbers = np.arange(2.0, steps + 2)
+    loss = Series(np.where(numbers < steps / 2, 1, np.nan), np.ones(steps))
+    app.timeline.add(MetricBlock(2, numbers, numbers, {"loss": loss}))
+    app.window.curves.redraw()
+    red = coloured(app.pixels("loss"), theme().error)
+    assert 1 <= np.count_nonzero(red[len(red) // 2 :].any(axis=0)) <= 3
+    assert np.count_nonzero(red.any(axis=0)) > 20
+
+
 def test_hovering_near_a_spike_reads_its_step_and_value(long_run):
     board = long_run.window.curves.board
     canvas = board.plots["loss"].canvas

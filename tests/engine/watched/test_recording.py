@@ -26,6 +26,8 @@ from trainreel.engine.analysis.inspector import RunInspector
 from trainreel.engine.experiment import store
 from trainreel.engine.experiment.lock import holding
 from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.experiment.viewers import mark_as_shown
+from trainreel.engine.export.exporting import export_weights
 from trainreel.engine.monitoring import load
 from trainreel.engine.runs.building import Builder
 from trainreel.engine.training.commands import CommandQueue
@@ -78,7 +80,7 @@ def test_values_are_taken_as_they_are_at_the_step_and_may_come_and_go(caplog):
     with trainreel.watch("logs/new/run.reel", name="first") as run:
         run.step(total.add_(1), epoch=0.5, rare=None)
         run.step(total.add_(1), rare=np.float32(0.25), many=torch.ones(3), text="0.5")
-        run.step(loss=3, epoch=1, many=torch.ones(3), **{"train/kl": np.array([7.0])})
+        run.step({"loss": 3, "train/kl": np.array([7.0])}, epoch=1, many=torch.ones(3))
     metrics = trainreel.read_metrics("logs/new/run.reel")
     np.testing.assert_equal(
         [metrics[name] for name in ("loss", "epoch", "rare", "train/kl")],
@@ -128,6 +130,24 @@ def test_several_models_are_saved_by_their_names_and_a_lazy_one_once_it_has_weig
         run.step(models["judge"](models["maker"](torch.ones(3))))
     trainreel.export_weights("run.reel", "w.safetensors")
     assert weights_sha256(load_file("w.safetensors")) == digest(nn.ModuleDict(models))
+    usage, built = export_weights(REEL, 1, Path("w.pt"), None).usage, {}
+    exec(usage.replace("...", "nn.Linear(3, 2)", 1).replace("...", "nn.Linear(2, 1)"), built)
+    assert digest(built["model"]["judge"]) == digest(models["judge"])
+    assert REEL.run().metadata.model.name == "LazyLinear (maker) and Linear (judge)"
+
+
+def test_an_optimizer_of_another_model_and_a_loop_with_no_steps_are_remarked_on(loop, caplog):
+    trainreel.watch("run.reel", network(), loop[1]).close()
+    mismatch, no_steps = warnings_in(caplog)
+    assert "trains none of this model's parameters" in mismatch
+    assert "Call run.step()" in no_steps
+
+
+def test_a_loop_whose_losses_have_other_names_diverges_too():
+    with trainreel.watch("run.reel") as run:
+        for judged in (1.0, float("nan"), 1.0, None, float("nan"), float("inf")):
+            run.step(loss_g=0.5, D_Loss=judged, other=float("nan"))
+    assert REEL.run().outcome.message == "The loss has not been finite since step 5."
 
 
 def test_the_layers_norms_come_from_the_snapshots(loop):
@@ -168,6 +188,7 @@ def test_snapshots_that_outrun_the_disk_give_way_but_for_the_best_and_the_last()
 
 def test_a_validation_without_the_monitored_value_says_how_to_choose_another(caplog):
     with trainreel.watch("run.reel") as run:
+        run.step()
         run.validation(val_loss=1.0)
         run.validation(val_loss=0.5)
     [warning] = warnings_in(caplog)
@@ -202,6 +223,7 @@ def test_the_run_says_how_the_loop_ended_and_the_error_goes_on_to_the_script(err
     ("arguments", "words"),
     [
         ({"path": "run.txt"}, "ends in .reel"),
+        ({"path": nn.ReLU()}, "takes the file first"),
         ({"name": 3}, "name is text"),
         ({"model": "net"}, "got a str as its model"),
         ({"optimizer": [object()]}, "as its optimizer"),
@@ -301,11 +323,13 @@ def test_the_wait_for_a_data_loader_is_recorded_with_the_machines_load(monkeypat
     assert 0 < max(waits()) <= 1
 
 
-def test_window_opens_the_app_on_the_file_in_a_process_of_its_own(monkeypatch):
+def test_window_opens_the_app_on_the_file_unless_one_shows_it(monkeypatch):
     started = []
     monkeypatch.setattr(starting.subprocess, "Popen", lambda command, **_: started.append(command) or threading.local())
     with trainreel.watch("run.reel", window=True):
         assert REEL.live_runs() == [1]
+    with mark_as_shown(REEL.path):
+        trainreel.watch("run.reel", window=True).close()
     assert started == [[sys.executable, "-m", "trainreel", "open", str(Path("run.reel").absolute())]]
 
 

@@ -50,6 +50,7 @@ def test_an_edit_is_in_the_optimizer_under_its_own_name_from_the_logged_step(mak
         for step in range(1, 5):
             seen.append(optimizer.param_groups[0][key])
             loss = learn(model, optimizer)
+            assert optimizer.state_dict()["param_groups"][0][key] == used[-1]
             hand(run, *[edit(f"optimizer.{setting}", 0.5)] * (step == 2))
             run.step(loss)
     assert used == seen == [first, first, expected, expected]
@@ -83,6 +84,7 @@ def test_a_scheduler_goes_on_from_an_edited_rate_wherever_it_is_stepped(kind, st
                 learn(model, optimizer)
                 hand(run, *[edit(RATE, 0.007)] * (edited and step == 3))
                 for call in [scheduler.step, run.step][:: 1 if steps_first else -1]:
+                    assert optimizer.param_groups[0]["lr"] == scheduler.get_last_lr()[0] or step < 5
                     call()
         assert seen[4:] == [(rate, rate) for rate in used[4:]]
         assert trainreel.read_metrics("run.reel")["learning_rate"].tolist() == used
@@ -134,6 +136,20 @@ def test_the_loops_first_write_after_an_edit_holds_and_is_logged(write, expected
     assert used == [0.1, 1.0, expected, expected]
     assert [(each.step, each.value) for each in REEL.run().edits] == [(1, 1.0), (2, expected)]
     assert "replaces your edit" in notes()[-1][2]
+
+
+@pytest.mark.parametrize(("step", "is_warned"), [(3, True), (6, False)])
+def test_an_edit_during_a_warm_up_says_that_the_rate_goes_on_rising(step, is_warned):
+    model = network()
+    optimizer = optim.SGD(model.parameters(), 0.4)
+    scheduler = schedulers.LambdaLR(optimizer, lambda done: min((done + 1) / 4, 1))
+    with trainreel.watch("run.reel", model, optimizer) as run:
+        for done in range(1, 8):
+            learn(model, optimizer)
+            scheduler.step()
+            hand(run, *[edit(RATE, 0.6)] * (done == step))
+            run.step()
+    assert ["rising from 0.6: each later rate is about 2 times" in text for _, _, text in notes()] == [True] * is_warned
 
 
 def test_several_optimizers_and_groups_keep_their_ratios_and_a_rate_comes_back_from_zero():
@@ -192,12 +208,21 @@ def test_pause_step_and_stop_come_through_the_file_and_are_logged():
 
 
 @pytest.mark.parametrize(("has_model", "steps"), [(True, 2), (False, 4)])
-def test_a_loop_that_never_looks_for_a_stop_is_left_unless_that_would_lose_its_weights(has_model, steps):
+def test_a_loop_that_never_looks_for_a_stop_is_left_unless_that_would_lose_its_weights(has_model, steps, caplog):
     with trainreel.watch("run.reel", network() if has_model else None) as run:
         for step in range(1, 10):
             hand(run, *["stop"] * (step % 2 == 0))
             run.step()
     assert (step, REEL.run().outcome.steps, REEL.run().outcome.stop_reason) == (steps, steps, "stopped")
+    assert f"stopped from outside after step {steps}" in caplog.text
+
+
+def test_a_stop_ends_a_script_that_has_no_with_block_as_interrupted():
+    run = trainreel.watch("run.reel", network())
+    hand(run, "stop")
+    with pytest.raises(SystemExit, match="130"):
+        run.step()
+    assert REEL.run().outcome.saved_step == 1
 
 
 def test_rolling_back_puts_the_weights_the_optimizer_and_the_settings_back_as_a_branch():
@@ -232,7 +257,7 @@ def test_rolling_back_puts_the_weights_the_optimizer_and_the_settings_back_as_a_
     assert after["loss"][:3].tolist() == before["loss"][:3].tolist()
     assert after["learning_rate"].tolist() == [0.01, 0.01, 0.02, 0.02]
     assert "not an exact replay" in notes(2)[-1][2]
-    assert REEL.snapshot_steps(2) == [1, 3, 4]
+    assert REEL.snapshot_steps(2) == [0, 1, 2, 3, 4]
 
 
 @pytest.mark.parametrize(
