@@ -21,6 +21,8 @@ from trainreel.engine.errors import InputError, byte_size
 _SCRATCH_PREFIX = ".trainreel-"
 _SCRATCH_NAME = re.compile(r"\.trainreel-\w{8}(\.part|\.lock)?")
 _ABANDONED_AFTER_SECONDS = 24 * 3600
+_SCP_PLACE = re.compile(r"((?:\w[\w.+-]*@)?\w[\w.-]+)(?<!\.py):(?!//)(.+)", re.ASCII)
+"""`host:path`. One letter before the colon is a Windows drive, and `file.py:name` is a model."""
 _open_scratches: set[Path] = set()
 
 
@@ -44,6 +46,7 @@ def guess_encoding(content: bytes, *, is_prose: bool = True) -> str:
 
 def read_text(path: Path, limit: int, encoding: str = "auto", *, is_prose: bool = True) -> str:
     """Return a file's text, in whatever encoding it was saved, with `\\n` line ends. `limit` is in bytes."""
+    refuse_address(path)
     try:
         if path.stat().st_size > limit:
             raise InputError(f"{path} is larger than {byte_size(limit)}, the limit for such a file. Shorten it.")
@@ -54,6 +57,39 @@ def read_text(path: Path, limit: int, encoding: str = "auto", *, is_prose: bool 
     except UnicodeError as error:
         raise InputError(f"{path} is not readable text. Save it as UTF-8.") from error
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def scp_as_address(text: str) -> str | None:
+    """Return the `ssh://` address of a place that is written as scp has it, or None for any other text."""
+    found = _SCP_PLACE.fullmatch(text)
+    if found is None or found[1].lower() == "ssh":
+        return None
+    machine, path = found.groups()
+    return f"ssh://{machine}{path}" if path.startswith("/") else f"ssh://{machine}/~/{path.removeprefix('~/')}"
+
+
+def refuse_address(path: Path) -> None:
+    """Raise `InputError` if a path was made from an `ssh://` address, and perhaps made absolute since."""
+    for folder in path.parents:
+        if folder.name.lower() == "ssh:" and not folder.exists():
+            machine, _, there = path.relative_to(folder).as_posix().partition("/")
+            host = f"ssh://{machine}" if ":" in machine else machine  # only in this form does ssh take a port
+            there = there.removeprefix("~/") if there.startswith("~/") else f"/{there}"
+            raise InputError(
+                f"Only `trainreel open` takes an ssh:// address. Do this on that machine, with the path {there}, as in "
+                f"`ssh {host} trainreel steer …`, or open the experiment and fetch a copy with Save as."
+            )
+
+
+def refuse_other_machine(missing: Path) -> None:
+    """Raise `InputError` if a path that leads nowhere here looks like a place on another machine."""
+    refuse_address(missing)
+    typed = missing.relative_to(Path.cwd()) if missing.is_relative_to(Path.cwd()) else missing
+    if address := scp_as_address(typed.as_posix()):
+        raise InputError(
+            f"There is no {typed} here. If it is on another machine, write it as {address}. "
+            "Only `trainreel open` takes such an address."
+        )
 
 
 def quoted_for_shell(word: str) -> str:
@@ -74,6 +110,7 @@ def replacing(path: Path, *, make_folder: bool = False) -> Iterator[Path]:
     The scratch has a suffix of its own, so that nothing takes it for data or for an experiment.
     Any exception, Ctrl+C included, leaves nothing behind. What a kill leaves goes with the next write to that folder.
     """
+    refuse_address(path)
     try:
         with ExitStack() as undo:
             for folder in reversed(path.parents) if make_folder else ():

@@ -8,6 +8,7 @@ from filelock import FileLock, Timeout
 
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.journal import remove_foreign_journal
+from trainreel.engine.files import refuse_other_machine
 
 _PATIENCE_SECONDS = 0.5  # long enough to outwait an `is_held` in another process
 _held_here: set[Path] = set()
@@ -17,6 +18,7 @@ _held_here: set[Path] = set()
 def holding(path: Path, run: int | None = None) -> Iterator[None]:
     """Hold the lock of this file, or of one of its runs."""
     if not path.resolve().parent.is_dir():
+        refuse_other_machine(path)
         raise InputError(f"There is no folder {path.parent}. Create it, or choose another place.")
     file = _lock_file(path, run)
     lock = FileLock(file, timeout=_PATIENCE_SECONDS, thread_local=False)

@@ -90,6 +90,7 @@ def _creating(path: Path) -> sqlite3.Connection:
 @contextmanager
 def _connected(path: Path) -> Iterator[sqlite3.Connection]:
     if not path.is_file():
+        files.refuse_other_machine(path)
         raise InputError(f"There is no experiment file {path}. Check the path.")
     if Path(f"{path.resolve()}-journal").exists() and not is_held(path):
         remove_foreign_journal(path)

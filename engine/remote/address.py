@@ -10,7 +10,7 @@ from typing import Self
 from platformdirs import user_config_path
 
 from trainreel.engine.errors import InputError
-from trainreel.engine.files import replacing
+from trainreel.engine.files import replacing, scp_as_address
 
 SCHEME = "ssh://"
 FORM = "ssh://[USER@]HOST[:PORT]/PATH"
@@ -39,6 +39,8 @@ class Address:
 
     @classmethod
     def parse(cls, text: str) -> Self:
+        if spelled := scp_as_address(text):
+            raise InputError(f"That is how scp writes it. Write it as {spelled}")
         machine, _, path = text[len(SCHEME) :].partition("/")
         if ":" in machine.rpartition("@")[0]:
             raise InputError("An address cannot hold a password, and Trainreel stores none. Leave it out.")

@@ -33,6 +33,8 @@ class AddressDialog(FormDialog):
         self.setMinimumWidth(self.fontMetrics().averageCharWidth() * 96)
         self.warn("")  # which fits its height to its text
         self.address.textChanged.connect(self._recall_command)
+        for line in (self.address, self.command):
+            line.textChanged.connect(self._forget_warning)
         if failed is not None:
             self.address.setText(str(failed.address))
             self.command.setText(failed.command)
@@ -45,6 +47,10 @@ class AddressDialog(FormDialog):
 
     def _typed_address(self) -> Address:
         return Address.parse(self.address.text().strip())
+
+    def _forget_warning(self) -> None:
+        if self.warning.text():
+            self.warn("")
 
     def _recall_command(self) -> None:
         if not self.command.isModified():

@@ -22,6 +22,7 @@ from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.seeding import seeded
 from trainreel.engine.data.source import Shard, Source
 from trainreel.engine.errors import InputError, listing, shape_text
+from trainreel.engine.files import refuse_other_machine
 from trainreel.engine.progress import ignore_progress
 from trainreel.engine.settings.sections import plain_name
 
@@ -68,6 +69,7 @@ def new_rows(location: str, preprocessing: Preprocessing, settings: Reading) -> 
         raise InputError("A language model writes text; it has no rows to predict. Export it instead.")
     if preprocessing.image is not None:
         if not Path(location).exists():
+            refuse_other_machine(Path(location))
             raise InputError(f"There is no file or folder {location}. Check the path.")
         images = read_unlabelled(Path(location), preprocessing.image)
         return NewData(ConcatArrays(images.shards, preprocessing.inputs, ()), list(images.findings))

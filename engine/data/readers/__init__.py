@@ -13,6 +13,7 @@ from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Source
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.file_names import readable, refuse_unless_utf8
+from trainreel.engine.files import refuse_other_machine
 from trainreel.engine.settings.recipe_files import example_name
 
 HEAD_BYTES = 2**16
@@ -152,6 +153,7 @@ def _head(path: Path) -> bytes:
     if path.is_dir():
         return b""
     if not path.is_file():
+        refuse_other_machine(path)
         raise InputError(f"There is no file or folder {path}. Check the path.")
     try:
         with path.open("rb") as file:
