@@ -5,7 +5,7 @@ from shiboken6 import isValid
 
 from trainreel.engine.monitoring.recovery import RATE
 from trainreel.engine.monitoring.scheduled import scheduled_value
-from trainreel.engine.monitoring.wording import metric_text
+from trainreel.engine.monitoring.wording import metric_text, metric_title
 from trainreel.engine.settings.catalog import find_setting
 from trainreel.engine.settings.knobs import is_knob
 from trainreel.engine.settings.recipe import Edit
@@ -70,9 +70,12 @@ class RollBackDialog(FormDialog):
         loss = timeline.steps.metrics.get("loss")
         parts = [f"Step {step:,}"]
         if loss is not None and 0 < step <= len(timeline.steps) and loss.weights[step - 1]:
-            parts.append(f"loss {metric_text('loss', loss.values[step - 1])}")
+            parts.append(f"batch loss {metric_text('loss', loss.values[step - 1])}")
         if step == timeline.best_step:
-            parts.append("the best validation")
+            monitor = timeline.run.metadata.recipe.stop.monitor
+            best = timeline.best_values().get(monitor)
+            value = "" if best is None else f" {metric_title(monitor, within=True)} {metric_text(monitor, best)}"
+            parts.append(f"best validation{value}")
         return ", ".join(parts)
 
     def act(self) -> None:

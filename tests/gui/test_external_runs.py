@@ -156,6 +156,21 @@ def test_the_other_commands_work_on_such_runs_and_compare_lists_only_recorded_se
     assert (Reel(Path("b.reel")).run_ids(), read_summary("b.reel")["name"]) == ([1, 2, 3], "my loop")
 
 
+def test_a_snapshots_title_tells_its_batchs_loss_from_its_validations(app):
+    with recording(ROLLS_BACK) as recorder:
+        follow(app)
+        recorder.add(Measurement(step=2, epoch=1, seconds=1, source="validation", values={"loss": 0.75}))
+        record(recorder, 1, loss=[2, 0.5])
+        app.until(lambda: app.steps == 2 and app.timeline.measurements)
+        app.timeline.best_step = 2
+        app.press("rewind")
+        dialog = app.dialog()
+        dialog._list([1, 2])
+        titles = [dialog.snapshot.itemText(row) for row in range(2)]
+        assert titles == ["Step 2, batch loss 0.5, best validation loss 0.75", "Step 1, batch loss 2"]
+        dialog.reject()
+
+
 def test_the_form_steers_only_what_the_loop_has_and_none_of_it_reaches_a_new_run(app):
     form = app.window.form
     with recording() as recorder:
