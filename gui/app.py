@@ -150,11 +150,13 @@ def launch(opening: Opening) -> int:
         status = status or result
         if result and window.banner.message:
             print(escaped(window.banner.message.text), file=sys.stderr)
+        window.session.may_ask = False
         QTimer.singleShot(0, application.closeAllWindows)
 
     def interrupt(number: int, frame: object) -> None:
         nonlocal status
         status = 130
+        window.session.may_ask = False
         if number != signal.SIGINT:
             window.session.stop_attending()
             window.session.controller.ended.connect(close_soon)  # a run that was held does not close it
@@ -235,6 +237,7 @@ def _run_window(file: ExperimentFile, undo: ExitStack) -> bool:
     def interrupt(number: int, frame: object) -> None:
         nonlocal is_interrupted
         is_interrupted = True
+        session.may_ask = False
         QTimer.singleShot(0, window, window.close)
 
     def quit_now() -> None:

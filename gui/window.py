@@ -1,6 +1,7 @@
 """The main window. It only assembles."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QByteArray, QEvent, Qt, Signal
@@ -90,9 +91,10 @@ class MainWindow(QMainWindow):
 
     def closeEvent(self, event: QCloseEvent) -> None:
         """Close now or else afterwards, once any run has been stopped and saved, and other jobs have ended."""
-        if self.session.engine.busy:
+        session = self.session
+        if session.engine.busy or (session.experiment.remote and session.phase is not Phase.LEAVING):
             event.ignore()
-            self.session.leave_and_finish_jobs(self.close)
+            session.ask_before_leaving(partial(session.leave_and_finish_jobs, self.close))
             return
         self.store_layout()
         self.session.shut_down()

@@ -21,6 +21,7 @@ from trainreel.engine.remote.protocol import Head, Malformed, Payload
 
 SILENCE_SECONDS = 10.0
 """The other side speaks at least every two seconds while it is asked something."""
+_QUIET_SECONDS = 3.0
 _LOGIN_SECONDS, _ATTENDED_LOGIN_SECONDS = 30.0, 180.0
 _PIPE_BYTES = 2**20
 _COMPLAINT_BYTES = 4096
@@ -42,6 +43,10 @@ class RemoteError(InputError):
     """Trainreel on the other side could not do what it was asked. The link itself is sound."""
 
 
+class NotYetMade(RemoteError):
+    """A process there holds the experiment's lock, and has not made its file yet."""
+
+
 class Connection:
     """Starts ssh, and asks the other side one thing at a time, from any thread."""
 
@@ -58,6 +63,11 @@ class Connection:
         self._heard_at = time.monotonic()
         self._exchange: futures.Future[Any] | None = None
         self._is_closed = False
+
+    @property
+    def is_quiet(self) -> bool:
+        """Whether the other side has been silent for longer than usual, if not yet for long enough to give up."""
+        return time.monotonic() - self._heard_at > _QUIET_SECONDS
 
     def greet(self) -> None:
         """Wait for the login, and for Trainreel to start there."""
@@ -95,7 +105,8 @@ class Connection:
             except (EOFError, OSError, ValueError):  # the last is for a pipe that another thread has just closed
                 raise LinkDown(f"The link to {self._host} was closed.") from None
         if "error" in answer:
-            raise RemoteError(f"On {self._host}: {shown(str(answer['error']), 1000)}")
+            kind = NotYetMade if answer.get("is_held") else RemoteError
+            raise kind(f"On {self._host}: {shown(str(answer['error']), 1000)}")
         return answer, rows
 
     def close(self) -> None:

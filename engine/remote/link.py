@@ -2,6 +2,7 @@
 
 import secrets
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent import futures
 from contextlib import closing, contextmanager, suppress
@@ -12,11 +13,12 @@ from queue import SimpleQueue
 from trainreel.engine.error_log import logged
 from trainreel.engine.errors import Cancelled, InputError, explain
 from trainreel.engine.experiment.abilities import Ability
+from trainreel.engine.experiment.following import Request
 from trainreel.engine.experiment.records import Label
 from trainreel.engine.remote.address import Address, checked_command, remember_command, remembered_command
 from trainreel.engine.remote.background import in_background
 from trainreel.engine.remote.checking import News, understanding
-from trainreel.engine.remote.connection import Connection, LinkDown, RemoteError, shown
+from trainreel.engine.remote.connection import Connection, LinkDown, NotYetMade, RemoteError, shown
 from trainreel.engine.remote.mirror import Mirror
 from trainreel.engine.remote.protocol import Head, Malformed, Payload
 
@@ -47,12 +49,13 @@ class Link:
         self.command = checked_command(remembered_command(address) if command is None else command)
         self.mirror = Mirror(address)
         self.trouble: Trouble | None = None
+        self._doing = f"Connecting to {address.host}"
         self.rewritten = threading.Event()
         """Set when the mirror has lost rows or runs, so that a reader must start afresh. The reader clears it."""
         self.refusals: SimpleQueue[str] = SimpleQueue()
         """Why commands could not be stored there."""
         self._connection: Connection | None = None
-        self._labels: SimpleQueue[tuple[int, str]] = SimpleQueue()
+        self._labels: deque[tuple[int, str]] = deque()
         self._orders: list[Head] = []
         """The commands and labels that the other side has not yet confirmed."""
         self._sender, self._numbers = secrets.randbits(62), count(1)
@@ -61,10 +64,13 @@ class Link:
         self._settled, self._closing, self._cancelled, self._woken = (threading.Event() for _ in range(4))
         self._thread = in_background(self._run)
 
-    def wait_until_open(self, meanwhile: Callable[[], None] = lambda: None) -> None:
-        """Wait until the mirror has been up to date once, or raise `InputError` if the first try has failed."""
+    def wait_until_open(self, meanwhile: Callable[[str], None] = lambda doing: None) -> None:
+        """Wait until the mirror has been up to date once, or raise `InputError` if the first try has failed.
+
+        `meanwhile` is told again and again what the wait is for.
+        """
         while not self._settled.wait(0.05):
-            meanwhile()
+            meanwhile(self._doing)
         if not self._is_open:
             raise InputError(self.trouble.text if self.trouble else f"{self.address} was not opened.")
 
@@ -75,7 +81,18 @@ class Link:
         return f"The weights and the data are on {self.address.host}. Do this there, or fetch the file with Save as."
 
     def relabel(self, run: int, label: Label) -> None:
-        self._labels.put((run, label.model_dump_json()))
+        self._labels.append((run, label.model_dump_json()))
+
+    def held_up(self) -> list[Request | Label]:
+        """Return what waits because the link is down or silent, and would be dropped if it were closed now."""
+        connection = self._connection
+        if self.trouble is None and connection is not None and not connection.is_quiet:
+            return []
+        bodies = [(order["body"], order["is_label"]) for order in self._orders.copy()]
+        with suppress(InputError):  # the cache may have been emptied
+            bodies += [(body, False) for body in self.mirror.commands()]
+        bodies += [(body, True) for _, body in self._labels.copy()]
+        return [(Label if is_label else Request).model_validate_json(body) for body, is_label in bodies]
 
     def ask(self, head: Head) -> tuple[Head, Payload]:
         """Ask the other side something, between two of the link's own questions."""
@@ -148,9 +165,12 @@ class Link:
             try:
                 has_more = self._exchange(connection, contents)
             except RemoteError as error:  # such as a file that has been moved, and may come back
-                if not self._is_open:
+                if self._is_open:
+                    self.trouble = Trouble(str(error), is_retried=True)
+                elif isinstance(error, NotYetMade):
+                    self._doing = f"Waiting for the process that holds {self.address.name} to start its run"
+                else:
                     raise
-                self.trouble = Trouble(str(error), is_retried=True)
                 self._closing.wait(5 * _POLL_SECONDS)
                 contents = self.mirror.contents()
                 continue
@@ -182,8 +202,8 @@ class Link:
     def _gather_orders(self) -> None:
         """Number what the window has left, and say which run each was meant for, in case that is replaced."""
         left = [(run, body, False) for run, body in self.mirror.take_commands()]
-        while not self._labels.empty():
-            left.append((*self._labels.get(), True))
+        while self._labels:
+            left.append((*self._labels.popleft(), True))
         for run, body, is_label in left:
             if standing := self.mirror.runs.get(run):
                 meant_for = {"run": run, "started": standing.started, "resumes": standing.resumes}

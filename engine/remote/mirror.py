@@ -83,6 +83,11 @@ class Mirror:
                     held.setdefault((run, place), []).append(checksum)
         return json.dumps([[*key, checksums] for key, checksums in held.items()], separators=(",", ":")).encode()
 
+    def commands(self) -> list[str]:
+        """Return the commands that the window has left, which stay."""
+        with store.transaction(self.path) as transaction:
+            return [body.decode() for run in self.runs for body in transaction.get("commands", run)]
+
     def take_commands(self) -> list[tuple[int, str]]:
         """Take out the commands that the window has left, and return each with its run."""
         with store.transaction(self.path) as transaction:

@@ -16,7 +16,9 @@ from typing import IO, Any
 
 from trainreel.engine.errors import InputError, explain
 from trainreel.engine.experiment import store
+from trainreel.engine.experiment.lock import is_held
 from trainreel.engine.experiment.tables import Transaction
+from trainreel.engine.files import quoted_for_shell
 from trainreel.engine.remote import protocol
 from trainreel.engine.remote.background import in_background
 from trainreel.engine.remote.news import NewsFinder, identity
@@ -93,7 +95,15 @@ class _Server:
     def _news(self, head: Head, payload: Payload) -> Answer:
         """Pass on the window's commands, and say what is new. A payload says afresh what the mirror holds."""
         if payload:
-            self._finder = NewsFinder(Path(head["path"]).expanduser(), json.loads(payload))
+            path = Path(head["path"]).expanduser()
+            if path.is_dir():
+                raise InputError(
+                    f"{path} is a folder, not an experiment. If it holds logs, this command there makes a file that "
+                    f"you can open: trainreel import {quoted_for_shell(str(path))} --out logs.reel --follow"
+                )
+            if is_held(path) and not path.exists():  # as while `train` reads its data, or compiles
+                return {"error": f"The process that holds {path.name} has not made it yet.", "is_held": True}, b""
+            self._finder = NewsFinder(path, json.loads(payload))
         assert self._finder is not None, "a window first says what it has"
         refusal = ""
         if head["orders"]:

@@ -54,6 +54,7 @@ class FileCommands(QObject):
         session.messenger.saveAsNeeded.connect(self.save_as)
         session.messenger.consentNeeded.connect(self._ask_consent)
         session.addressNeeded.connect(self.ask_for_address)
+        session.droppingAsked.connect(self._ask_to_drop)
 
     def new(self) -> None:
         self._session.begin(Recipe())
@@ -194,6 +195,9 @@ class FileCommands(QObject):
             action(path)
         except InputError as error:
             self._messenger.report_error(error)
+
+    def _ask_to_drop(self, text: str, agreed: Callable[[], None]) -> None:
+        ask_to_destroy(self._window, "Drop and leave", text, agreed)
 
     def _ask_consent(self, refusal: Untrusted, agreed: Callable[[], None]) -> None:
         ConsentDialog(refusal, agreed, QApplication.activeModalWidget() or self._window).open()

@@ -140,7 +140,9 @@ class Field(QWidget):
         if self.editor.typing:
             return "● Pending: Enter applies it, and Esc undoes it.", theme().validation
         if any(change.setting == key for change in link.pending):
-            return "● Pending: it applies before the next step.", theme().validation
+            remote = self._session.experiment.remote
+            when = "waits for the link to come back" if remote and remote.trouble else "applies before the next step"
+            return f"● Pending: it {when}.", theme().validation
         value = scheduled_value(link.run.timeline, key) if link.run else None
         if value is None:
             return "", ""

@@ -6,12 +6,14 @@ from trainreel.engine.experiment.events import PAUSED, TRAINING
 from trainreel.engine.monitoring.status import RunStatus, position_of
 from trainreel.engine.monitoring.wording import device_text
 from trainreel.gui.state.experiment import OpenRun
+from trainreel.gui.state.held_up import held_up
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import label, named
 from trainreel.gui.widgets.throttle import Throttle
 
 _PHASES = {Phase.EMPTY: "Ready", Phase.IDLE: "Ready", Phase.STALLED: "Waiting for disk space", Phase.LEAVING: "Closing"}
+_ON_THE_WAY = {Phase.PAUSED: "Pausing", Phase.TRAINING: "Continuing"}
 _UNFINISHED = ("stopped", "diverged", "failed", "interrupted", "open")
 
 
@@ -43,18 +45,28 @@ class StatusBar(QStatusBar):
         doing = _PHASES.get(session.phase, session.phase.name.capitalize())
         if link and link.stall and link.stall.is_gone:
             doing = "Waiting for its file"
+        elif link and link.is_yet_to_obey:
+            doing = _ON_THE_WAY.get(session.phase, doing)
         status = RunStatus("", None)
         if run and link and link.gauge:
             status = link.gauge.read(run.timeline)
         elif run:
             doing, status = _ending(run)
         share, activity = status.share, session.activity
+        device = _device(run) if run else ""
+        queued = f"{len(session.controller.queue)} more queued" if session.controller.queue else ""
+        details = [status.position, status.speed, status.time_left, queued]
         if activity is not None and activity not in (TRAINING, PAUSED) and session.phase is not Phase.STALLED:
             doing = activity.name
             share = share if session.phase is Phase.TRAINING else activity.share
-        queued = f"{len(session.controller.queue)} more queued" if session.controller.queue else ""
-        self.phase.setText(f"{doing} on {device}" if run and (device := _device(run)) else doing)
-        self.details.setText("  ·  ".join(filter(None, [status.position, status.speed, status.time_left, queued])))
+            if link is None or activity != session.engine.activities.get(link.job):  # it is not the run's doing
+                device = ""
+        elif (remote := session.experiment.remote) and remote.trouble and session.phase is not Phase.LEAVING:
+            doing, device = "No link", ""  # what the run does now is not known
+            waiting = held_up(session.experiment)
+            details = [waiting and f"Waiting to send {waiting}", status.position]
+        self.phase.setText(f"{doing} on {device}" if device else doing)
+        self.details.setText("  ·  ".join(filter(None, details)))
         self.bar.setVisible(share is not None)
         self._set_bar(round(1000 * (share or 0)))
         self.saved.setText(self._saved())

@@ -102,6 +102,11 @@ class RunLink:
             return Phase.STARTING
         return Phase.PAUSED if self._is_paused else Phase.TRAINING
 
+    @property
+    def is_yet_to_obey(self) -> bool:
+        """Whether a run elsewhere has been told to pause or to go on, and its file does not show that yet."""
+        return not self.capabilities.shares_file and self._is_paused != self._was_found_paused
+
     def edit(self, key: str, value: object) -> None:
         """Send an edit, or raise `InputError` if the run cannot take it."""
         if not self.capabilities.takes_edits:
@@ -119,6 +124,7 @@ class RunLink:
     def drop_pending(self) -> None:
         """Show the run's own values again, since the edits that were sent cannot reach it."""
         dropped, self.pending = self.pending, []
+        self._is_paused = self._was_found_paused
         if self.run is not None:
             settings = self.run.timeline.settings
             self.experiment.set_in_form({change.setting: settings[change.setting] for change in dropped})

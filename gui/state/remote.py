@@ -7,6 +7,7 @@ from PySide6.QtCore import QObject, QTimer
 from trainreel.engine.remote.link import Link, Trouble
 from trainreel.engine.remote.mirror import Standing
 from trainreel.gui.state.experiment import Experiment
+from trainreel.gui.state.held_up import held_up
 from trainreel.gui.state.messages import Message
 from trainreel.gui.state.session import Session
 
@@ -21,6 +22,7 @@ class LinkWatch(QObject):
         super().__init__(parent)
         self._session = session
         self._trouble: Trouble | None = None
+        self._held_up = ""
         self._runs: dict[int, Standing] = {}
         self._timer = QTimer(self, interval=_LOOK_MILLISECONDS)
         self._timer.timeout.connect(self._look)
@@ -45,6 +47,9 @@ class LinkWatch(QObject):
             return
         self._show_trouble(link)
         self._show_labels(link)
+        before, self._held_up = self._held_up, held_up(experiment) if link.trouble else ""
+        if self._held_up != before:
+            self._session.stateChanged.emit()
         while not link.refusals.empty():
             if run_link := self._session.controller.link:
                 run_link.drop_pending()

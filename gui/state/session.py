@@ -18,6 +18,7 @@ from trainreel.engine.settings.recipe import Recipe
 from trainreel.gui.state.controller import RunController
 from trainreel.gui.state.draft import Draft, Previewer
 from trainreel.gui.state.experiment import Experiment, OpenRun
+from trainreel.gui.state.held_up import held_up
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.messages import Message, Messenger
 from trainreel.gui.state.quitting import QuitOffer
@@ -44,6 +45,8 @@ class Session(QObject):
     openingFailed = Signal()
     addressNeeded = Signal(object)
     """The user wants to correct the address or the command of this `Link`, which has failed."""
+    droppingAsked = Signal(str, object)
+    """A question about commands that leaving would drop, and what to call if the user agrees."""
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
@@ -57,6 +60,8 @@ class Session(QObject):
         self.pools_seeds = True
         """Whether the runs of one recipe over several seeds are shown as their mean."""
         self.shows_test = False
+        self.may_ask = True
+        """Whether leaving may wait for an answer. Not once a signal or --exit-when-done closes the window."""
         self._loading: Job | None = None
         self._connecting: Link | None = None
         """The link of the experiment that is being opened."""
@@ -112,11 +117,16 @@ class Session(QObject):
             experiment.fill([], recipe)
             self._replace(experiment, then)
 
-        self.leave(begin)
+        self.ask_before_leaving(partial(self.leave, begin))
 
     def open(self, file: ExperimentFile, then: Opened | None = None) -> None:
         """Leave the open experiment for a stored one. If that cannot be read, the open one stays."""
+        if file.remote is None:
+            self.ask_before_leaving(partial(self._open, file, then))
+        else:  # the link stays, or `open_address` has asked
+            self._open(file, then)
 
+    def _open(self, file: ExperimentFile, then: Opened | None) -> None:
         def load() -> None:
             self._loading = self.engine.submit(files.load, loaded, failed, file=file)
 
@@ -157,7 +167,10 @@ class Session(QObject):
         link = self.experiment.file.remote
         if link is not None and link.address == address and command in (None, link.command):
             link.retry()
-            return
+        else:
+            self.ask_before_leaving(partial(self._connect, address, command))
+
+    def _connect(self, address: Address, command: str | None) -> None:
         try:
             self.open_link(Link(address, command))
         except InputError as error:
@@ -174,6 +187,18 @@ class Session(QObject):
         self._connecting = link
         if self.phase is not Phase.STALLED:
             self.messenger.post(Message(f"Connecting to {link.address}…", offer=("Cancel", cancel)))
+
+    def ask_before_leaving(self, leave: Callable[[], None]) -> None:
+        """Call `leave` at once or, if that would drop what waits for a link, once the user has agreed."""
+        link = self.experiment.remote
+        if link and self.may_ask and not self.experiment.is_closed and (waiting := held_up(self.experiment)):
+            text = (
+                f"The link to {link.address.host} is down. Leaving now drops what still waits for it: {waiting}. "
+                "Runs there go on."
+            )
+            self.droppingAsked.emit(text, leave)
+        else:
+            leave()
 
     def leave(self, then: Callable[[], object]) -> None:
         """Close the open experiment, and call `then` once its run has stopped. This cancels any earlier request."""

@@ -5,7 +5,6 @@ import re
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 
 from trainreel.engine.errors import DataMoved, InputError
@@ -40,7 +39,7 @@ class Loaded:
 
 def load(context: JobContext) -> Loaded:
     if link := context.job.file.remote:
-        link.wait_until_open(partial(context.on_progress, f"Connecting to {link.address.host}", 0))
+        link.wait_until_open(lambda doing: context.on_progress(doing, 0))
         link.rewritten.clear()
     reel = Reel(context.path)
     numbers = reel.run_ids()

@@ -15,9 +15,11 @@ from samples import ROOT, SMALL, npz, steps_so_far, untimed_metrics
 from sshd import TRAINREEL, Sshd, why_no_sshd
 
 import trainreel
+from trainreel.engine.experiment.following import Follower
+from trainreel.engine.experiment.lock import holding
 from trainreel.engine.experiment.records import Label, Outcome
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.remote import connection
+from trainreel.engine.remote import connection, serving
 from trainreel.engine.remote import link as links
 from trainreel.engine.remote.address import Address
 from trainreel.gui.state.live import Phase
@@ -50,7 +52,8 @@ def piped(app, monkeypatch):
         app.session.open_address(Address.parse(f"ssh://box{REEL.resolve()}"))
         app.until(lambda: app.session.experiment.remote)
 
-    PipedSsh(monkeypatch)
+    open_it.ssh = PipedSsh(monkeypatch)
+    monkeypatch.setattr(links, "_RETRY_SECONDS", (0.05,))
     REEL.parent.mkdir()
     return open_it
 
@@ -203,6 +206,83 @@ def test_names_go_both_ways_new_runs_appear_and_a_deleted_one_goes(app, piped):
         recorder.end(Outcome(stop_reason="finished"))
     Reel(REEL).delete(1)
     app.until(lambda: list(app.session.experiment.runs) == [2] and "read again" in app.message)
+
+
+def test_while_the_link_is_down_the_window_says_what_waits_and_asks_before_dropping_it(app, piped):
+    status, waiting = app.window.status, f"Pause and the edit of {RATE}"
+    with recording(REEL, watched_header(device="cpu")) as (_, add):
+        add(1, 3)
+        piped()
+        app.until(lambda: app.live)
+        piped.ssh.is_down = True
+        app.until(lambda: status.phase.text() == "No link")
+        app.press("pause")
+        app.type(RATE, 0.5)
+        app.until(lambda: status.details.text().startswith(f"Waiting to send {waiting}"))
+        assert status.phase.text() == "No link"
+        assert app.field(RATE).remark.text() == "● Pending: it waits for the link to come back."
+        for leave in (app.window.close, app.window.files.new, lambda: app.window.files.open_path(REEL)):
+            leave()
+            assert waiting in app.dialog().text()
+            app.dialog().reject()
+        piped.ssh.is_down = False
+        app.until(lambda: status.phase.text() == "Pausing on CPU")  # since this run never takes its commands
+        assert [request.command for request in Follower(Reel(REEL), 1).waiting()] == ["pause", "edit"]
+        assert app.field(RATE).remark.text() == "● Pending: it applies before the next step."
+
+
+@pytest.mark.parametrize("is_attended", [True, False])
+def test_a_stop_that_waits_is_dropped_once_the_user_agrees_or_if_nobody_is_there(app, piped, is_attended):
+    with recording(REEL) as (_, add):
+        add(1, 3)
+        piped()
+        app.until(lambda: app.live)
+        piped.ssh.is_down = True
+        app.until(lambda: app.session.experiment.remote.trouble)
+        app.press("stop")
+        app.until(lambda: app.window.status.details.text().startswith("Waiting to send Stop"))
+        app.session.may_ask = is_attended
+        app.window.close()
+        if is_attended:
+            app.confirm("Drop and leave")
+        app.until(app.window.isHidden)
+
+
+def test_a_file_that_is_locked_but_not_made_is_waited_for_and_a_folder_is_called_one(app, piped):
+    app.session.open_address(Address.parse(f"ssh://box{REEL.parent.resolve()}"))
+    app.until(lambda: "is a folder" in app.message)
+    assert f"trainreel import {REEL.parent.resolve()} --out logs.reel --follow" in app.message
+    with holding(REEL):
+        app.session.open_address(Address.parse(f"ssh://box{REEL.resolve()}"))
+        app.until(lambda: app.window.status.phase.text().startswith("Waiting for the process that holds a.reel"))
+        assert app.window.banner.offer.text() == "Cancel"
+        shutil.copy(ROOT / "tests/formats/2/experiment.reel", "whole.reel")
+        Path("whole.reel").rename(REEL)
+        app.until(lambda: app.session.experiment.runs)
+
+
+def test_the_status_names_no_device_for_a_fetch(app, piped, monkeypatch):
+    may_copy = threading.Event()
+    monkeypatch.setattr(serving, "_copy", lambda path, out: may_copy.wait(60))
+    with recording(REEL, watched_header(device="cpu")) as (_, add):
+        add(1, 3)
+        piped()
+        app.until(lambda: app.live)
+        app.press("save_as")
+        app.answer("copy.reel")
+        app.until(lambda: app.window.status.phase.text() == "Waiting for box")
+        app.click(app.window.banner.offer)
+        app.until(lambda: app.window.status.phase.text() == "Training on CPU")
+        may_copy.set()
+
+
+def test_the_dialog_respells_what_scp_takes_and_forgets_that_once_the_text_changes(app):
+    ask_for(app, "ada@gpu-box:runs/a.reel", "")
+    dialog = app.dialog()
+    assert dialog.warning.text().endswith("ssh://ada@gpu-box/~/runs/a.reel")
+    app.fill(dialog.address, "ssh://")
+    assert dialog.warning.isHidden()
+    dialog.reject()
 
 
 def test_connecting_can_be_cancelled_and_the_open_experiment_stays(app, monkeypatch):
