@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from trainreel.engine.errors import InputError
+from trainreel.engine.files import refuse_other_machine
 
 CSV_NAME = "metrics.csv"
 MAX_DEPTH = 12
@@ -45,6 +46,7 @@ def find_logs(root: Path) -> tuple[list[Log], list[str]]:
     if root.is_file():
         return [_single(root.resolve())], []
     if not root.is_dir():
+        refuse_other_machine(root)
         raise InputError(f"There is no folder {root}. Check the path.")
     root = root.resolve()
     warnings: list[str] = []

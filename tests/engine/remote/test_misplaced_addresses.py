@@ -12,10 +12,17 @@ from trainreel.engine.files import scp_as_address
 ADDRESS = "ssh://gpu-box/~/runs/a.reel"
 
 
+def csv_log():
+    Path("metrics.csv").write_text("step,loss\n0,1\n1,0.5\n")
+    return "metrics.csv"
+
+
 @pytest.mark.parametrize(
     "call",
     [
         lambda: trainreel.read_runs(ADDRESS),
+        lambda: trainreel.import_logs(ADDRESS, "a.reel"),
+        lambda: trainreel.import_logs(csv_log(), ADDRESS),
         lambda: trainreel.train(npz(), ADDRESS),
         lambda: trainreel.train(ADDRESS.replace(".reel", ".csv"), "a.reel"),
         lambda: trainreel.export_weights(ROOT / "tests/formats/2/experiment.reel", ADDRESS + ".pt", run=1),
