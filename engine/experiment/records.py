@@ -140,6 +140,8 @@ class ExternalHeader(BaseHeader):
     ranks: int = 1
     expected_steps: int | None = None
     """The step at which its loop means to end, if that is known."""
+    abandoned: tuple[tuple[int, int], ...] = ()
+    """Of a log: the rows that are left of each stretch that a restart dropped, as a start and a stop counted from 0."""
 
     @property
     def recipe(self) -> Recipe:
