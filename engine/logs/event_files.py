@@ -194,9 +194,9 @@ class _Reader:
         from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
         given = HParamsPluginData.FromString(content).session_start_info.hparams
-        pairs = [
-            f"{key} = {getattr(given[key], given[key].WhichOneof('kind') or 'null_value')}" for key in sorted(given)
-        ]
+        values = {key: getattr(given[key], given[key].WhichOneof("kind") or "null_value") for key in sorted(given)}
+        # The format keeps every number as a float.
+        pairs = [f"{key} = {f'{value:.15g}' if isinstance(value, float) else value}" for key, value in values.items()]
         if pairs:
             self._notes[f"Hyperparameters: {', '.join(pairs)[:_LONGEST_NOTE]}."] = None
 

@@ -130,8 +130,12 @@ class Importer:
         """Store what a log has gained, and return its run if that has changed."""
         write = self._read(Reel(path), log, found, on_progress)
         is_empty = write.run is None and not len(write.news.table.steps)
-        problems = write.news.problems or ([*write.news.notes, "It has no scalars so far."] if is_empty else [])
-        self._warnings[log.source] = [f"{log.name}: {' '.join(problems)}"] if problems else []
+        self._warnings[log.source] = []
+        if write.news.problems:
+            self._warnings[log.source] = [f"{log.name}: {' '.join(write.news.problems)}"]
+        elif is_empty:
+            no_run = f"The log in {log.name} gives no run, since it has no scalars so far."
+            self._warnings[log.source] = [" ".join([no_run, *write.news.notes])]
         if is_empty or not write.changes_anything:
             return None
         _create(path)

@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 from pydantic import Field
@@ -78,6 +79,7 @@ class Points:
         """Return the values that are left. No more can be added afterwards."""
         tags, rows, values = np.asarray(self._tag_numbers), np.asarray(self._rows), np.asarray(self._values)
         steps, times = np.asarray(self._steps), np.asarray(self._times)
+        abandoned = []
         if self._drops:
             kept = np.ones(len(values), bool)
             for tag, drops in self._drops.items():
@@ -87,11 +89,22 @@ class Points:
                 places = places[places < ends[-1]]
                 kept[places] &= steps[rows[places]] < lowest_from_here[ends.searchsorted(places, "right")]
             left, rows = np.unique(rows[kept], return_inverse=True)
+            abandoned = self._abandoned(kept, rows)
             tags, values, steps, times = tags[kept], values[kept], steps[left], times[left]
         names = [f"{tag} (tag)" if tag in _OWN_COLUMNS else tag for tag in self.tags]
         if len(set(names)) < len(names):
             raise InputError("It has tags such as both step and step (tag), which would share a name. Rename one.")
-        return LogTable(names, steps, times, tags=tags, rows=rows, values=values)
+        return LogTable(names, steps, times, tags=tags, rows=rows, values=values, abandoned=abandoned)
+
+    def _abandoned(self, kept: Values, rows: Values) -> list[tuple[int, int]]:
+        """Return the stretches of rows that are left between a dropped value and the next restart."""
+        stretches = []
+        before = np.append(0, kept.cumsum())
+        for start, end in pairwise([0, *(end for end, _ in self._drops.get(None, []))]):
+            if not kept[start:end].all():
+                left = rows[before[start + kept[start:end].argmin()] : before[end]]
+                stretches += [(int(left[0]), int(left[-1]) + 1)] if len(left) else []
+        return stretches
 
 
 @dataclass(frozen=True)
@@ -104,6 +117,8 @@ class LogTable:
     tags: Values = field(kw_only=True)
     rows: Values = field(kw_only=True)
     values: Values = field(kw_only=True)
+    abandoned: list[tuple[int, int]] = field(kw_only=True)
+    """The start and stop of the rows that are left of each stretch that a restart dropped."""
 
     def blocks(self, first: int, began: float) -> Iterator[MetricBlock]:
         """Yield the rows as a run's steps, counted on from `first`, and timed from `began`."""

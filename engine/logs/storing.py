@@ -4,6 +4,7 @@ That takes no lock, as a label takes none, so logs can be imported beside a run 
 """
 
 import math
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -11,14 +12,15 @@ from pathlib import Path
 
 import numpy as np
 
+from trainreel.engine.arrays import Values
 from trainreel.engine.experiment import store
 from trainreel.engine.experiment.metrics import Artifact, MetricBlock, MetricHistory
 from trainreel.engine.experiment.records import ExternalHeader, Label, Note, Outcome, Record, now
 from trainreel.engine.experiment.reel import Reel, read_blocks, read_outcome, rewrite, update_outcome
 from trainreel.engine.experiment.tables import Transaction
-from trainreel.engine.logs.finding import Log
+from trainreel.engine.logs.finding import CSV_NAME, Log
 from trainreel.engine.logs.points import Bookmark, LogNews, LogTable, check_size
-from trainreel.engine.monitoring.tags import as_own_metrics, best_validation, cast_tags, role_of
+from trainreel.engine.monitoring.tags import DrawnLog, draw_log, role_of, rows_by_tag
 
 _ARTIFACT = "log"
 _EXACT_STEPS = 2**53
@@ -109,10 +111,11 @@ class LogWrite:
             for block in self.news.table.blocks(kept + 1, math.nan if began is None else began):
                 transaction.put("metrics", run, block.last, block.to_bytes())
             update_outcome(transaction, run, steps=kept + len(self.news.table.steps))
-            self._conclude(transaction, run, tags)
+            self._conclude(transaction, run, tags, self._update_header(transaction, run, kept))
         return run
 
     def _add_run(self, transaction: Transaction) -> int:
+        name = self._free_name(transaction)
         run = transaction.execute("INSERT INTO runs DEFAULT VALUES").lastrowid or 0
         started = now()
         with suppress(OverflowError, OSError, ValueError):
@@ -120,11 +123,30 @@ class LogWrite:
             started = datetime.fromtimestamp(began, UTC).isoformat(timespec="seconds")
         header = ExternalHeader(kind="imported", source=_printable(self.log.source), started=started)
         rewrite(transaction, "headers", run, header)
-        rewrite(transaction, "labels", run, Label(name=_printable(self.log.name)))
+        rewrite(transaction, "labels", run, Label(name=name))
         rewrite(transaction, "outcomes", run, Outcome(stop_reason="finished", artifacts=(_ARTIFACT,)))
         return run
 
-    def _conclude(self, transaction: Transaction, run: int, tags: tuple[str, ...]) -> None:
+    def _free_name(self, transaction: Transaction) -> str:
+        """Return the log's name, with as many of the folders above it as tell it from the runs of other logs."""
+        source, name = self.log.source, _printable(self.log.name)
+        others = [other.run for other in _stored_logs(transaction).values() if other.link.source != str(source)]
+        taken = {Label.model_validate_json(transaction.get_one("labels", run)).name for run in others}
+        above = list((source.parent if source.name == CSV_NAME else source).parts[1 : -name.count("/") - 1])
+        while name in taken and above:
+            name = f"{_printable(above.pop())}/{name}"
+        return name
+
+    def _update_header(self, transaction: Transaction, run: int, kept: int) -> ExternalHeader:
+        """Store the stretches that restarts have dropped, given the rows that the run has kept."""
+        old = ExternalHeader.model_validate_json(transaction.get_one("headers", run))
+        new = [(kept + start, kept + stop) for start, stop in self.news.table.abandoned]
+        header = old.model_copy(update={"abandoned": (*(old.abandoned if kept else ()), *new)})
+        if header != old:
+            rewrite(transaction, "headers", run, header)
+        return header
+
+    def _conclude(self, transaction: Transaction, run: int, tags: tuple[str, ...], header: ExternalHeader) -> None:
         """Store the link, any new notes, and the outcome."""
         news = self.news
         link = LogLink(
@@ -136,34 +158,36 @@ class LogWrite:
         )
         transaction.drop("artifacts", run, _ARTIFACT)
         transaction.put("artifacts", run, _ARTIFACT, Artifact(link.model_dump()).to_bytes())
-        steps = MetricHistory(map(_for_outcome, read_blocks(transaction, run))).steps
-        own = steps.metrics["step"].values if len(steps) else np.zeros(1)
-        casting = cast_tags(steps.metrics)
+        drawn = _drawn(transaction, run, header)
         notes = [*news.notes]
-        if np.abs(own).max() >= _EXACT_STEPS:
+        if np.abs(drawn.placing.steps).max(initial=0) >= _EXACT_STEPS:
             notes.append(f"Steps beyond {_EXACT_STEPS:,} are rounded.")
         known = {Note.model_validate_json(body).text for body in transaction.get("notes", run)}
         for text in notes:
             if text not in known:
                 transaction.put("notes", run, 0, Note(step=0, text=text).model_dump_json().encode())
-        best = best_validation(as_own_metrics(steps, casting)[1])
-        epochs = steps.epoch[np.isfinite(steps.epoch)]
+        epochs = drawn.steps.epoch[np.isfinite(drawn.steps.epoch)]
         update_outcome(
             transaction,
             run,
             epochs=float(epochs.max()) if len(epochs) else math.nan,
-            message=f"Its log has steps {own.min():,.0f} to {own.max():,.0f}. {casting.text}".strip(),
-            scores={"validation": best.values} if best else {},
+            message=drawn.text,
+            scores={"validation": best.values} if (best := drawn.best) else {},
             verdict=_printable(" ".join(news.problems)),
             tally=transaction.tally(run),
         )
 
 
-def _for_outcome(block: MetricBlock) -> MetricBlock:
-    """Return a block with only the tags that the outcome is worked out from, so that a wide log takes little memory."""
-    return replace(
-        block, metrics={tag: series for tag, series in block.metrics.items() if tag == "step" or role_of(tag)}
-    )
+def _drawn(transaction: Transaction, run: int, header: ExternalHeader) -> DrawnLog:
+    """Return a log as it is drawn, but only the tags that fit a role, so that a wide log takes little memory."""
+    history = MetricHistory()
+    parts: dict[str, list[Values]] = defaultdict(list)
+    for block in read_blocks(transaction, run):
+        wanted = {tag: series for tag, series in block.metrics.items() if tag == "step" or role_of(tag)}
+        history.add(replace(block, metrics=wanted))
+        for tag, rows in rows_by_tag(block).items():
+            parts[tag].append(rows)
+    return draw_log(history.steps, header, {tag: np.concatenate(rows) for tag, rows in parts.items()})
 
 
 def _printable(name: object) -> str:

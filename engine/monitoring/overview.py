@@ -21,6 +21,11 @@ def run_status(run: Run) -> str:
     return "It is paused." if outcome.paused else "It is training."
 
 
+def ended_by(run: Run) -> str:
+    """Return a word for why the run ended, if it has. A log does not say whether its training is over."""
+    return "imported" if run.metadata.kind == "imported" else run.outcome.stop_reason or ""
+
+
 def run_facts(run: Run) -> list[tuple[str, str]]:
     """Return what there is to say about a run, as names and texts. A name may come several times."""
     outcome, header, origin = run.outcome, run.metadata, run.metadata.origin
@@ -42,7 +47,7 @@ def run_facts(run: Run) -> list[tuple[str, str]]:
         ("Branch", f"of run {origin.run}, from step {origin.step:,}" if origin else ""),
         ("Model", model),
         ("Knobs", ", ".join(f"{name} {spell(value)}" for name, value in settings.knobs.items())),
-        ("Logged", f"{outcome.steps:,} rows{epoch}") if is_log else ("Trained", f"to step {outcome.steps:,}{epoch}"),
+        ("Logged", f"{_rows(run)}{epoch}") if is_log else ("Trained", f"to step {outcome.steps:,}{epoch}"),
         ("Speed", f"{speed:,.0f} samples/s on {device}" if speed else ""),
         ("Best", "" if best is None or is_log else f"step {best:,}, by validation {settings.stop.monitor}"),
         ("Scored", f"the weights of step {outcome.scored_step:,}" if outcome.scores and not is_log else ""),
@@ -73,13 +78,17 @@ def _row(run: Run) -> dict[str, str]:
         "Run": str(run.id),
         "Name": name if len(name) <= _NAME_LETTERS else f"{name[: _NAME_LETTERS - 1]}…",
         "Kind": "" if isinstance(header, Header) else header.kind,
-        "State": outcome.stop_reason or live,
-        "Steps": f"{outcome.steps:,} rows" if header.kind == "imported" else f"{outcome.steps:,}",
+        "State": ended_by(run) or live,
+        "Steps": _rows(run) if header.kind == "imported" else f"{outcome.steps:,}",
         "Epochs": f"{outcome.epochs:,.1f}" if math.isfinite(outcome.epochs) else "",
         "Validation": _headline(final) if final else f"{_headline(latest)} (latest)" if latest else "",
         "Branch of": f"{origin.run} at {origin.step:,}" if origin else "",
         "Started": _local_time(header.started),
     }
+
+
+def _rows(run: Run) -> str:
+    return f"{run.outcome.steps:,} row{'s' * (run.outcome.steps != 1)}"
 
 
 def _headline(scores: Scores | dict[str, float]) -> str:

@@ -9,9 +9,9 @@ import numpy as np
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.experiment.metrics import Column, MetricBlock, MetricHistory, Series, SeriesColumn
-from trainreel.engine.experiment.records import Measurement, Note, Run
+from trainreel.engine.experiment.records import ExternalHeader, Measurement, Note, Run
 from trainreel.engine.monitoring.envelope import Envelope
-from trainreel.engine.monitoring.tags import Role, as_own_metrics, best_validation, cast_tags
+from trainreel.engine.monitoring.tags import Role, draw_log, rows_by_tag
 from trainreel.engine.monitoring.wording import load_name
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.settings.triggers import Trigger, trigger
@@ -111,7 +111,8 @@ class Timeline:
         self.tags: dict[Role, str] = {}
         """Of an imported run: the tags that are shown as Trainreel's own metrics."""
         self.lone_tags: set[str] = set()
-        """Of an imported run: the tags that have only one value, such as a final score."""
+        """Of an imported run: the tags that have only one value, such as a final score, or only a placeholder."""
+        self._abandoned: set[str] = set()
         self._is_log = run.metadata.kind == "imported"
         self._period = _log_period(len(self.steps)) if self._is_log else run.metadata.recipe.training.display_period
         self.refresh(run)
@@ -138,7 +139,7 @@ class Timeline:
 
     @property
     def furthest_step(self) -> int:
-        """The step that says how far the run has come. A log's last row may be of a tag that counts epochs."""
+        """The step that says how far the run has come. A log's steps may have gone back since."""
         return (
             int(self.steps.metrics["step"].values.argmax()) + 1 if self._is_log and len(self.steps) else len(self.steps)
         )
@@ -210,17 +211,24 @@ class Timeline:
 
     def _cast_tags(self) -> None:
         """Show a log's usual tags as our own metrics. As it grows, a name may come to stand for another tag."""
-        casting = cast_tags(self.recorded.metrics)
-        self.steps, validations = as_own_metrics(self.recorded, casting)
-        for measurement in validations:
+        header, recorded = self.run.metadata, self.recorded
+        assert isinstance(header, ExternalHeader)
+        drawn = draw_log(recorded, header, rows_by_tag(recorded))
+        self.steps = drawn.steps
+        for measurement in drawn.validations:
             self.add(measurement)
-        self.lone_tags = {tag for tag, series in self.steps.metrics.items() if np.count_nonzero(series.weights) == 1}
-        best = best_validation(validations)
-        self.best_step = best.step if best else None
-        if casting.tags != self.tags:
-            self.tags = casting.tags
+        self.lone_tags = {tag for tag, series in self.steps.metrics.items() if _is_lone(tag, series)}
+        self.best_step = best.step if (best := drawn.best) else None
+        if (drawn.casting.tags, set(drawn.placing.abandoned)) != (self.tags, self._abandoned):
+            self.tags, self._abandoned = drawn.casting.tags, set(drawn.placing.abandoned)
             self._envelopes.clear()
             self._start_rows()
+
+
+def _is_lone(tag: str, series: Series) -> bool:
+    if tag == "hp_metric":  # Lightning logs -1 under this name whenever it starts to fit or to test
+        return int(np.count_nonzero(series.values[series.weights > 0] != -1)) <= 1
+    return int(np.count_nonzero(series.weights)) == 1
 
 
 def _has_numbers(column: Values) -> bool:

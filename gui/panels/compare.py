@@ -6,6 +6,7 @@ from PySide6.QtWidgets import QWidget
 
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.monitoring.comparison import differing_settings, scores_of
+from trainreel.engine.monitoring.overview import ended_by
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import edit_text, metric_text, metric_title
 from trainreel.engine.settings.catalog import find_setting
@@ -65,7 +66,7 @@ def _columns(timelines: list[Timeline], with_test: bool) -> dict[str, list[Cell]
         title = key if key.startswith(("stop.", "schedules")) else find_setting(key).label
         columns[key if title in columns else title] = list(map(_setting_cell, values))
     columns["Steps"] = list(map(_steps_cell, timelines))
-    columns["Ended by"] = [Cell((run.outcome.stop_reason or "").replace("_", " ")) for run in runs]
+    columns["Ended by"] = [Cell(ended_by(run).replace("_", " ")) for run in runs]
     edits = [
         "; ".join(f"{edit_text(edit)} at {edit.step:,}" for edit in timeline.edits if edit.steers)
         for timeline in timelines

@@ -29,6 +29,8 @@ class _Inks(NamedTuple):
     steps: Ink
     few_steps: Ink
     measured: Ink
+    earlier: "_Inks | None" = None
+    """The paler colours of every pass but the last."""
 
 
 class Canvas(pg.ViewBox):  # type: ignore[misc]
@@ -163,7 +165,10 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
         colours = self._theme
         colour = colours.run_colour(lines.timeline.run.id)
         measured = colours.validation_beside(colour) if self._is_alone else colour
-        return _Inks(ink(colour), ink(colours.tint(colour, 0.4)), ink(colours.tint(colour, 0.9)), ink(measured))
+        pale = ink(colours.tint(colour, 0.5))
+        earlier = _Inks(pale, ink(colours.tint(colour, 0.25)), pale, ink(colours.tint(measured, 0.5)))
+        steps, few_steps = ink(colours.tint(colour, 0.4)), ink(colours.tint(colour, 0.9))
+        return _Inks(ink(colour), steps, few_steps, ink(measured), earlier)
 
     def _paint_edits(self, strip: Strip, left: float, right: float) -> None:
         first, stop = (bisect_left(self._edits, (x,)) for x in strip.span)
@@ -182,15 +187,21 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
             for lines, inks in self._apart
             if not lines.positions.is_shared(right)
         ]
-        for lines, inks, start in in_strip:
+        passes = [
+            (part, inks if part is lines.passes[-1] else inks.earlier or inks, start)
+            for lines, inks, start in in_strip
+            for part in lines.passes
+        ]
+        for lines, inks, start in passes:
             points = lines.every_step(start, right, strip.columns)
             if wording.is_setting(self.metric):
                 strip.bold_line(points, inks.trained)
             else:
                 strip.thin_line(points, inks.few_steps if lines.has_few_means else inks.steps)
-        for lines, inks, start in in_strip:
+        for lines, inks, start in passes:
             strip.bold_line(lines.bold(start, right), inks.trained)
             strip.bold_line(lines.measured(start, right), inks.measured, dots=True, dashed=not self._is_alone)
+        for lines, inks, _ in in_strip:
             if (best := lines.best()) and not lines.positions.is_shared(best[0]):
                 strip.star(*best, inks.measured, self._text)
 

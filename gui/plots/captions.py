@@ -26,6 +26,16 @@ class Legend(pg.LabelItem):  # type: ignore[misc]
         self.setMinimumWidth(1)
         self.updateGeometry()
 
+    def resizeEvent(self, event: object) -> None:
+        """Break a text that is too long into lines."""
+        height = self.itemRect().height()
+        self.item.setTextWidth(-1)
+        if 1 < self.rect().width() < self.itemRect().width():
+            self.item.setTextWidth(self.rect().width())
+        super().resizeEvent(event)
+        if self.itemRect().height() != height:
+            self.updateGeometry()
+
     def sizeHint(self, which: Qt.SizeHint, constraint: QSizeF) -> QSizeF:
         return QSizeF(1e6 if which == Qt.SizeHint.MaximumSize else 1, self.itemRect().height())
 
@@ -83,7 +93,10 @@ def readout(lines: Lines, x: float, reach: float) -> str:
 
     def nearest(measurements: list[Measurement]) -> Measurement | None:
         having = (taken for taken in measurements if metric in taken.values)
-        return min(having, key=lambda taken: abs(positions.of(taken.step) - place), default=None)
+        # Where steps repeat, the one that was recorded nearer is of the same pass.
+        return min(
+            having, key=lambda taken: (abs(positions.of(taken.step) - place), abs(taken.step - index - 1)), default=None
+        )
 
     def tag(role: Role) -> str:
         logged = timeline.tags.get(role, metric)

@@ -7,6 +7,7 @@ from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import LOAD_TITLES
 from trainreel.gui.plots.lines import Lines
 from trainreel.gui.plots.load_lines import LoadLines
+from trainreel.gui.plots.log_lines import LogLines
 from trainreel.gui.plots.own_lines import OwnLines
 from trainreel.gui.plots.positions import OwnPositions, Positions, XAxis
 
@@ -23,7 +24,8 @@ def positions_of(shown: Sequence[Timeline], axis: XAxis) -> list[Positions]:
 
 
 def lines_of(positions: Positions, metric: str, smoothing: float) -> Lines:
-    kind = LoadLines if metric in LOAD_TITLES else OwnLines if isinstance(positions, OwnPositions) else Lines
+    kinds: dict[str, type[Lines]] = {"trained": Lines, "watched": OwnLines, "imported": LogLines}
+    kind = LoadLines if metric in LOAD_TITLES else kinds[positions.timeline.run.metadata.kind]
     return kind(positions, metric, smoothing)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.experiment.metrics import Column
+from trainreel.engine.experiment.records import Measurement
 from trainreel.engine.monitoring.wording import is_setting
 from trainreel.gui.plots.positions import Positions
 
@@ -49,6 +50,11 @@ class Lines:
         self._measured = Column(), Column()
         self._measurements_seen = self._rows_settled = self._steps_seen = 0
         self.update()
+
+    @property
+    def passes(self) -> Sequence["Lines"]:
+        """The parts that are drawn apart, in the order in which they were recorded."""
+        return (self,)
 
     def update(self) -> None:
         """Catch up with the timeline, and note what has changed."""
@@ -147,7 +153,7 @@ class Lines:
     def _update_measured(self) -> Values:
         """Take the new measurements, and return their values."""
         measurements = self.timeline.measurements
-        new = [taken for taken in measurements[self._measurements_seen :] if self.metric in taken.values]
+        new = [taken for taken in measurements[self._measurements_seen :] if self._draws(taken)]
         self._measurements_seen = len(measurements)
         values = np.array([taken.values[self.metric] for taken in new])
         if new:
@@ -156,6 +162,9 @@ class Lines:
             x.put(len(x.values), np.array([self.positions.of(taken.step) for taken in new]))
             y.put(len(y.values), values)
         return values
+
+    def _draws(self, taken: Measurement) -> bool:
+        return self.metric in taken.values
 
 
 def outstanding(values: Values) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.experiment.metrics import Column, Series
+from trainreel.engine.experiment.records import Measurement
 from trainreel.engine.monitoring.envelope import Envelope
 from trainreel.engine.monitoring.wording import is_setting
 from trainreel.gui.plots.lines import FEW_ROWS, FEW_STEPS, WIDE, Lines, Points, Smoother, around, outstanding
@@ -17,7 +18,9 @@ _MOST_MEANS = 1000
 class OwnLines(Lines):
     """One such run's curves of one metric. It keeps the points that were recorded, in the order of their x."""
 
-    def __init__(self, positions: Positions, metric: str, smoothing: float) -> None:
+    def __init__(self, positions: Positions, metric: str, smoothing: float, rows: range | None = None) -> None:
+        """With `rows`, it has only the steps of those indices."""
+        self._rows = rows
         self._smoothing = smoothing
         self._indices, self._x, self._y = Column(np.int64, 0), Column(), Column()
         self._envelope = Envelope()
@@ -78,6 +81,9 @@ class OwnLines(Lines):
         point = int((self._indices.values == index).argmax())
         return float(self._means[self._mean_starts.searchsorted(point, "right") - 1])
 
+    def _draws(self, taken: Measurement) -> bool:
+        return super()._draws(taken) and (self._rows is None or taken.step - 1 in self._rows)
+
     def _forget(self) -> None:
         self._steps_seen = self._measurements_seen = 0
         self._is_sorted = True
@@ -93,7 +99,8 @@ class OwnLines(Lines):
     def _update_points(self) -> Values:
         """Take the new points, and return their values."""
         series, known = self.timeline.steps.metrics[self.metric], len(self._x.values)
-        new = self._steps_seen + np.flatnonzero(series.weights[self._steps_seen :])
+        start, stop = (self._rows.start, self._rows.stop) if self._rows else (self._steps_seen, None)
+        new = start + np.flatnonzero(series.weights[start:stop])
         if not len(new):
             return np.zeros(0)
         self.changed_from = min(self.changed_from, float(self._x.values[-1]) if known else 0.0)

@@ -7,12 +7,10 @@ import numpy as np
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.experiment.metrics import Column
-from trainreel.engine.monitoring.tags import epoch_tag
+from trainreel.engine.monitoring.counters import FURTHEST, filled, spread_epochs
 from trainreel.engine.monitoring.timeline import Timeline
 
 XAxis = Literal["Steps", "Epochs", "Time"]
-_FURTHEST = 1e19
-"""Beyond any 64-bit step. An x that is not within it is taken as missing."""
 
 
 class Positions:
@@ -84,7 +82,8 @@ class OwnPositions(Positions):
 
     def __init__(self, timeline: Timeline, axis: XAxis, shared: int = 0) -> None:
         super().__init__(timeline, axis, shared)
-        self.may_shift = axis == "Epochs"
+        self._is_log = timeline.run.metadata.kind == "imported"
+        self.may_shift = axis == "Epochs" or self._is_log
         self._x: Values = np.zeros(0)
         self._span = 0.0, 0.0
         self._is_known = True
@@ -109,34 +108,9 @@ class OwnPositions(Positions):
         if len(self._x) != len(steps) and not self._is_counted:
             own = steps.metrics.get("step")
             x = own.values if own is not None and self.axis == "Steps" else super()._recorded()
-            self._is_known = bool((np.abs(x) < _FURTHEST).any())
-            x = _filled(x)
-            # Hugging Face's train/epoch is the epochs that are done, even where those are whole.
-            if self.axis == "Epochs" and self._is_known and epoch_tag(self.timeline.recorded.metrics) != "train/epoch":
-                x = _spread(x, np.arange(len(x)) + 1.0 if own is None else _filled(own.values))
+            self._is_known = bool((np.abs(x) < FURTHEST).any())
+            x = filled(x)
+            if self.axis == "Epochs" and self._is_known and not self._is_log:  # a log's timeline has spread them
+                x = spread_epochs(x, np.arange(len(x)) + 1.0 if own is None else filled(own.values))
             self._x, self._span = x, (float(x.min()), float(x.max()))
         return self._x
-
-
-def _filled(x: Values) -> Values:
-    """Give a step that has no x that of the last one that has, or else of the first."""
-    has_x = np.abs(x) < _FURTHEST
-    if has_x.all():
-        return x
-    if not has_x.any():
-        return np.zeros(len(x))
-    return x[np.maximum.accumulate(np.where(has_x, np.arange(len(x)), has_x.argmax()))]
-
-
-def _spread(epochs: Values, steps: Values) -> Values:
-    """Spread the steps of whole-numbered epochs over their epochs, which would otherwise be upright lines."""
-    if (epochs % 1).any():
-        return epochs
-    ends = np.append(np.flatnonzero(np.diff(epochs)), len(epochs) - 1)
-    counts, lasts = np.diff(ends, prepend=-1), steps[ends]
-    befores = np.append(steps[0] - (steps[1] - steps[0] if counts[0] > 1 else 1), lasts[:-1])
-    lengths = np.maximum(lasts - befores, 1)
-    lengths[-1] = lengths[-2:].max()  # the last epoch may not be over
-    shares = np.clip((steps - befores.repeat(counts)) / lengths.repeat(counts), 0, 1)
-    spread: Values = epochs + shares - (1 if epochs[0] == 1 else 0)  # some loops count from 1
-    return spread

@@ -16,7 +16,7 @@ from trainreel.cli.main import main
 def test_tags_steps_and_values_come_back_as_they_were_logged(capsys):
     append("logs/run", [scalars(10, {"train/loss": 0.5}), scalars(1, {"=eval/loss": 0.25})])
     assert main(["import", "logs", "--out", "a.reel"]) == 0
-    assert "steps 1 to 10. The plots show train/loss as the loss." in capsys.readouterr().out
+    assert "only step 10. The plots show train/loss as the loss." in capsys.readouterr().out
     assert main(["import", "logs", "--out", "a.reel", "--json"]) == 0
     again = json.loads(capsys.readouterr().out)
     assert again == trainreel.import_logs("logs", "a.reel")

@@ -73,7 +73,7 @@ def test_runs_of_every_kind_are_listed(every_kind, printed):
     assert heading == ["Run", "Name", "Kind", "State", "Steps", "Epochs", "Validation", "Branch of"]
     assert first[:4] == ["1", r"模型\u001b[2J first", "max_steps", "4"]
     assert second[-2:] == [f"accuracy {summaries[1]['validation']['accuracy']:.2%}", "1 at 2"]
-    assert imported == ["3", "imported", "finished", "3 rows", "kl 1.5 (latest)"]
+    assert imported == ["3", "imported", "imported", "3 rows", "kl 1.5 (latest)"]
     assert watched[:3] == ["4", "watched", "training"]
     assert lines[1].index("max_steps") + len("模型") == lines[0].index("State")
 

@@ -5,12 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from old_logs import append, losses, scalars
+from old_logs import append, epochs, losses, scalars
 from PySide6.QtGui import QColor
 
 from trainreel.engine import import_logs
 from trainreel.engine.experiment.metrics import MetricBlock, MetricHistory, Series
 from trainreel.engine.experiment.records import ExternalHeader, Outcome, Run
+from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.monitoring.plotted import metric_plots
 from trainreel.engine.monitoring.timeline import DisplayRows, Timeline
 from trainreel.gui.plots.captions import readout
 from trainreel.gui.plots.layout import lines_of, positions_of, x_range
@@ -32,11 +34,11 @@ def curves(steps, axis="Steps", kind="imported", smoothing=0.0):
     return lines_of(positions, "loss", smoothing)
 
 
-def test_a_short_log_is_drawn_point_by_point_against_its_own_steps_even_where_they_go_back():
+def test_a_short_log_is_drawn_point_by_point_against_its_own_steps_and_pass_by_pass():
     lines = curves(block(step=[-5, 100, 1, 200, 100, 150], loss=[6, 5, NAN, 4, 3, 2]))
-    for points in (lines.every_step(*ALL), lines.bold(*ALL)):
-        assert np.array(points).tolist() == [[-5, 100, 100, 150, 200], [6, 5, 3, 2, 4]]
-    assert lines.every_step(20, 30).x.tolist() == [-5, 100]  # so a strip between two points is joined up
+    drawn = [np.array(part.bold(*ALL)).tolist() for part in lines.passes]
+    assert drawn == [[[-5, 100, 200], [6, 5, 4]], [[100, 150], [3, 2]]]
+    assert lines.passes[0].every_step(20, 30).x.tolist() == [-5, 100]  # so a strip between two points is joined up
     assert readout(lines, 160, 1) == "Run 1, step 150, 0:01\nLoss 2"
     left, right = x_range([lines.positions], None, "Steps")
     assert -10 < left < -5 < 200 < right < 205
@@ -45,6 +47,53 @@ def test_a_short_log_is_drawn_point_by_point_against_its_own_steps_even_where_th
 def test_a_tag_with_one_value_is_drawn_as_a_dot():
     lines = curves(block(step=[0, 7], loss=[NAN, 2]))
     assert (np.array(lines.bold(*ALL)).tolist(), lines.timeline.lone_tags) == ([[7], [2]], {"loss"})
+
+
+def logged(tag="loss", axis="Steps"):
+    import_logs("logs", "a.reel")
+    reel = Reel(Path("a.reel"))
+    (positions,) = positions_of([Timeline(reel.run(1), reel.history(1))], axis)
+    return lines_of(positions, tag, 0.0)
+
+
+def test_two_trainings_in_one_folder_are_never_averaged_together():
+    for number, loss in enumerate((1.0, 3.0)):
+        append("logs", epochs(range(3), loss, length=400), number)
+    lines = logged()
+    assert [set(part.bold(*ALL).y) for part in lines.passes] == [{1}, {3}]
+    assert [part.measured(*ALL).x.tolist() for part in lines.passes] == [[399, 799, 1199]] * 2
+    assert (lines.mean_at(5), lines.mean_at(1300), len(lines.bold(*ALL).x)) == (1, 3, 0)
+
+
+def test_a_followed_log_has_the_curves_of_one_that_is_opened_whole():
+    append("logs", [*epochs(range(3)), *epochs(range(1, 4), 2.0)])
+    whole = logged()
+    steps = whole.timeline.recorded
+    (positions,) = positions_of([Timeline(whole.timeline.run, MetricHistory([steps.between(0, 2)]))], "Steps")
+    grown = lines_of(positions, "loss", 0.0)
+    for row in range(2, len(steps)):
+        grown.timeline.add(steps.between(row, row + 1))
+        grown.update()
+        assert all(step % 10 == 9 for step in grown.measured(*ALL).x)
+    for one, other in zip(grown.passes, whole.passes, strict=True):
+        np.testing.assert_array_equal(one.bold(*ALL), other.bold(*ALL))
+        np.testing.assert_array_equal(one.measured(*ALL), other.measured(*ALL))
+
+
+def test_the_epoch_axis_and_the_readout_agree_for_epochs_that_count_from_zero():
+    append("logs", epochs(range(3), with_epoch=True))
+    lines = logged(axis="Epochs")
+    np.testing.assert_allclose(lines.every_step(*ALL).x, np.arange(1, 31) / 10)
+    assert lines.measured(*ALL).x.tolist() == [1, 2, 3]
+    assert "step 17, epoch 1.80" in readout(lines, 1.8, 0.01)
+    assert "at step 19" in readout(lines, 1.8, 0.01)
+
+
+def test_lightnings_placeholder_is_not_plotted_by_default():
+    append("logs", [scalars(0, {"hp_metric": -1}), *losses(range(3)), scalars(0, {"hp_metric": -1})])
+    timeline = logged().timeline
+    assert metric_plots([timeline]) == {"loss": True, "hp_metric": False}
+    assert "hp_metric" not in timeline.run.outcome.message
 
 
 @pytest.mark.parametrize("first", [10**12, 2**62])
@@ -107,7 +156,7 @@ def test_logs_with_different_tags_share_plots_and_a_click_picks_the_logs_own_ste
     panel = app.window.curves
     assert list(panel.board.plots) == ["loss", "learning_rate"]
     first, second = panel.board.plots["loss"].canvas.lines
-    assert "Loss (Loss/train) 1\nValidation (Loss/val) 0.75 at step 1, the best" in readout(first, 0, 0.1)
+    assert "Loss (Loss/train) 1\nValidation (Loss/val) 0.75 at step 1,000, the best" in readout(first, 0, 0.1)
     is_drawn = np.abs(app.pixels("loss") - QColor(theme().run_colour(2)).getRgb()[:3]).max(axis=2) < 60
     assert is_drawn.any(axis=0).mean() > 0.9
     assert readout(second, 1990, 1).startswith("Run 2, step 2,000\n")
@@ -118,6 +167,10 @@ def test_logs_with_different_tags_share_plots_and_a_click_picks_the_logs_own_ste
         panel.redraw()
         app.pixels("loss")
     assert "No times in run 2" in panel.board._legend.text
+    legend = panel.board._legend
+    legend.setText(legend.text * 3)
+    app.pixels("loss")
+    assert panel.board.sceneRect().contains(legend.item.sceneBoundingRect())
 
 
 def test_a_log_has_come_as_far_as_its_highest_step_whichever_tag_was_last():

@@ -35,6 +35,16 @@ def losses(steps, tag="loss", scale=1.0):
     return [scalars(step, {tag: scale / (abs(step) + 1)}) for step in steps]
 
 
+def epochs(numbers, loss=1.0, *, length=10, with_epoch=False):
+    """Return a loss at each step, and after each epoch a lower validation loss against the epoch's number."""
+    events = []
+    for epoch in numbers:
+        values = {"Loss/train": loss} | ({"epoch": epoch} if with_epoch else {})
+        events += [scalars(step, values) for step in range(epoch * length, (epoch + 1) * length)]
+        events.append(scalars(epoch, {"Loss/val": loss / 2**epoch}))
+    return events
+
+
 def imported(run=1, path="a.reel"):
     """Return each tag's steps and values, in order. They are text, so that NaN equals NaN."""
     metrics = Reel(Path(path)).history(run).steps.metrics

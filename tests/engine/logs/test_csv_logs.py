@@ -42,7 +42,7 @@ def test_a_real_logger_is_followed_through_a_new_column_and_only_new_lines_are_p
         assert importer.update(REEL.path).changed == [1]
         assert imported() == logged
     assert parsed == [2, 2, 2, 5, 2, 2]
-    assert (REEL.run().label.name, REEL.run().outcome.epochs) == ("lightning_logs/version_0", 2)
+    assert (REEL.run().label.name, REEL.run().outcome.epochs) == ("lightning_logs/version_0", 3)
 
 
 @pytest.mark.parametrize(

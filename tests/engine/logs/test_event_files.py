@@ -62,7 +62,7 @@ def test_all_that_a_summary_writer_writes_is_imported_or_noted():
         writer.add_image("picture", np.zeros((3, 4, 4)), 1)
         writer.add_histogram("weights", np.arange(9.0), 1)
         writer.add_text("remark", "Hello", 1)
-        writer.add_hparams({"rate": 0.1, "kind": "sgd"}, {"hparam/accuracy": 0.9}, run_name="trial")
+        writer.add_hparams({"rate": 0.1, "kind": "sgd", "bs": 32}, {"hparam/accuracy": 0.9}, run_name="trial")
     assert update().warnings == []
     folders = {"logs": "logs", "both_high": "logs/both_high", "both_low": "logs/both_low", "trial": "logs/trial"}
     assert [REEL.run(run).label.name for run in REEL.run_ids()] == list(folders)
@@ -72,7 +72,7 @@ def test_all_that_a_summary_writer_writes_is_imported_or_noted():
     for kind in ("images", "histograms", "text"):
         assert f"only scalars are imported: {kind}." in notes()
     assert "Loss/train as the loss and Loss/val as the validation loss" in REEL.run(1).outcome.message
-    assert "Hyperparameters: kind = sgd, rate = 0.1." in notes(4)
+    assert "Hyperparameters: bs = 32, kind = sgd, rate = 0.1." in notes(4)
     assert REEL.run(1).outcome.scores == {"validation": {"loss": pytest.approx(1 / 29)}}
 
 
