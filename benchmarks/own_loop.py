@@ -1,6 +1,6 @@
 """What `trainreel.watch` costs a user's own loop, beside logging each step to TensorBoard, and what a kill loses.
 
-python benchmarks/own_loop.py [--workloads small medium] [--rounds 15] [--steps 5000] [--kills 20]
+python benchmarks/own_loop.py [--workloads small medium] [--rounds 15] [--steps 4000] [--kills 10]
 
 Each turn trains the same steps from the same weights, and is timed from before the log is opened until it is closed.
 The loop slices its batches from memory, since a DataLoader's own time would hide the cost. Turns come in random order.
@@ -132,9 +132,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--workloads", nargs="*", choices=WORKLOADS, default=["small"])
     parser.add_argument("--rounds", type=int, default=15)
-    parser.add_argument("--steps", type=int, default=5000)
+    parser.add_argument("--steps", type=int, default=4000)
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--kills", type=int, default=20)
+    parser.add_argument("--kills", type=int, default=10)
     given = parser.parse_args()
     torch.set_num_threads(given.threads)
     for name in given.workloads:

@@ -7,6 +7,8 @@ from contextlib import ExitStack, suppress
 from types import TracebackType
 from typing import Any, Literal, Self
 
+from torch import Tensor
+
 from trainreel.engine.errors import InputError, explain, listing
 from trainreel.engine.experiment.records import StopReason
 from trainreel.engine.watched.control import LoopControl
@@ -195,6 +197,6 @@ class WatchedRun:
 
 
 def _by_name(loss: Any, metrics: dict[str, Any]) -> dict[str, Any]:
-    if isinstance(loss, Mapping):
+    if type(loss) is not Tensor and isinstance(loss, Mapping):  # the first test is only the quicker
         return {str(name): value for name, value in loss.items()} | metrics
     return metrics if loss is None else {"loss": loss, **metrics}

@@ -12,6 +12,7 @@ from copy import deepcopy
 from typing import Any
 
 import torch
+from torch.compiler import is_dynamo_compiling
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
@@ -48,10 +49,12 @@ class LoopSteering:
         """The very object that the leading group had as its rate when the edits were last laid on."""
         self._has_stepped = self._loop_writes = False
         self._schedulers: set[LRScheduler] = set()
+        self._is_edited = False
+        """Whether there has ever been an edit. Until then, a step only has its rate read."""
+        self._cleanup = cleanup
         cleanup.callback(self._leave)
         for optimizer in optimizers:
             cleanup.callback(optimizer.register_step_pre_hook(_uncompiled(self._before_step)).remove)
-            cleanup.callback(optimizer.register_step_post_hook(_uncompiled(self._after_step)).remove)
         for kind in set(_with_own_step(LRScheduler)) if optimizers else ():
             cleanup.enter_context(wrapped(kind, "step", self._around_scheduler))
 
@@ -63,8 +66,9 @@ class LoopSteering:
     def end_step(self) -> Taken | None:
         """Return the rate that the step just taken had, and lay the edits on for the next."""
         rate, self._used_rate = self._used_rate, None
-        self._lift()
-        self._lay()
+        if self._is_edited or not self._is_laid:
+            self._lift()
+            self._lay()
         rate = taken(self._rate()) if rate is None and self._leader else rate
         self._recent_rates = self._recent_rates[1], rate
         return rate
@@ -80,6 +84,9 @@ class LoopSteering:
         )
 
     def configure(self, settings: OptimizerSettings, edited: set[str]) -> None:
+        for optimizer in () if self._is_edited else self._optimizers:
+            self._cleanup.callback(optimizer.register_step_post_hook(_uncompiled(self._after_step)).remove)
+        self._is_edited = True
         self._lift()
         self._settings = settings
         self._just_edited |= edited
@@ -128,8 +135,13 @@ class LoopSteering:
     def _before_step(self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Lay the edits on for the step. A closure, such as Lightning's training step, may still write the rate."""
         self._has_stepped = True
-        self._lay_for_step(optimizer)
         closure = args[1] if len(args) > 1 else kwargs.get("closure")
+        rate = self._rate()
+        if rate is self._left_rate and type(rate) is float and closure is None and not self._is_edited:
+            if self._leader and optimizer is self._leader[0]:  # the usual step, which must cost next to nothing
+                self._used_rate = rate
+            return None
+        self._lay_for_step(optimizer)
         if not callable(closure):
             return None
 
@@ -186,7 +198,7 @@ class LoopSteering:
 def _uncompiled(hook: Callable[..., Any]) -> Callable[..., Any]:
     """Return an optimizer's hook that also runs, as plain Python, inside a compiled `optimizer.step`."""
     plain = torch.compiler.disable(hook)
-    return lambda *given: (plain if torch.compiler.is_compiling() else hook)(*given)
+    return lambda *given: (plain if is_dynamo_compiling() else hook)(*given)
 
 
 def _with_own_step(kind: type[LRScheduler]) -> Iterator[type[LRScheduler]]:

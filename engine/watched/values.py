@@ -27,9 +27,12 @@ class Step(NamedTuple):
 def taken(value: Any) -> Taken:
     """Return the value as it is now, whatever the loop does to it later. Raise `TypeError` if it is no one number."""
     if isinstance(value, Tensor):
-        if value.numel() != 1 or value.is_complex():
-            raise TypeError(f"a tensor of {value.numel():,} values" if value.numel() != 1 else "a complex number")
-        return float(value.item()) if value.is_cpu else value.detach().reshape(()).clone()
+        if value.numel() != 1:
+            raise TypeError(f"a tensor of {value.numel():,} values")
+        if not (value.is_cpu or value.is_complex()):
+            return value.detach().reshape(()).clone()
+        if type(value := value.item()) is float:
+            return value
     if isinstance(value, np.ndarray) and value.size == 1:
         value = value.item()
     if isinstance(value, np.ndarray) or not hasattr(value, "__float__"):

@@ -17,7 +17,7 @@ from trainreel.engine.watched.recording import Recording
 from trainreel.engine.watched.values import Step
 
 _log = logging.getLogger("trainreel")
-_TICK_SECONDS = 0.125
+_TICK_SECONDS = 0.25
 
 Work = Callable[[Recording], Any]
 
