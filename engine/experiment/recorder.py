@@ -22,10 +22,13 @@ from trainreel.engine.experiment.reel import read_outcome, rewrite, update_outco
 from trainreel.engine.experiment.run_file import RunFile, Write
 from trainreel.engine.experiment.store import CannotWrite
 from trainreel.engine.experiment.tables import Body, Table, Transaction
+from trainreel.engine.files import stamp
 from trainreel.engine.settings.recipe import Edit
 
 _COMMIT_SECONDS = 1.0
 _LOOK_SECONDS = 0.25
+_CLOSER_LOOK_SECONDS = 2.0
+"""The file is opened this often even if it seems unchanged, since some disks keep times only to the second."""
 _ANSWER_SECONDS = 0.2
 """For this long after a request, commits come at once, so that its sender soon sees the effect."""
 _BRIEF_SECONDS = 0.1
@@ -97,6 +100,7 @@ class Recorder:
         self._committing: list[Write] = []
         self._committed_at = self._looked_at = time.monotonic()
         self._asked_at = -math.inf
+        self._seen: object = None
 
     @property
     def path(self) -> Path:
@@ -298,6 +302,10 @@ class Recorder:
 
     def _look(self, on_request: Callable[[Request], None]) -> None:
         """Take the commands left for the run. An error is dropped, since an unusable file shows at the next commit."""
+        with suppress(OSError):  # opening the file costs a hundred times as much, with the GIL held
+            before, self._seen = self._seen, (stamp(self.path), time.monotonic() // _CLOSER_LOOK_SECONDS)
+            if self._seen == before:
+                return
         try:
             with self.file.transaction() as transaction:
                 has_requests = bool(transaction.sizes("commands", self.run))

@@ -22,6 +22,7 @@ from trainreel.engine.watched.ranks import Ranks
 from trainreel.engine.watched.recording import Recording
 from trainreel.engine.watched.snapshot import LoopSnapshot
 from trainreel.engine.watched.steering import LoopSteering
+from trainreel.engine.watched.values import EPOCH, Taken
 from trainreel.engine.watched.writer import Writer
 
 _NAP_SECONDS = 0.25
@@ -76,9 +77,15 @@ class LoopControl:
             self.log(Note(step=self.step, text=text, is_warning=True))
             self._writer.tell(text)
 
-    def between_steps(self, seconds: float) -> None:
-        """Do what is due after a step, and wait for as long as the loop is paused."""
-        keeper = self.keeper
+    def end_step(self, values: dict[str, Taken]) -> None:
+        """Record a step, do what is due after it, and wait for as long as the loop is paused."""
+        if (rate := self.steering.end_step()) is not None:
+            values.setdefault("learning_rate", rate)
+        if type(epoch := values.get(EPOCH)) is float:
+            self.epoch = epoch
+        self.step += 1
+        keeper, seconds = self.keeper, self.clock.seconds()
+        self._writer.waiting.append((self.step, seconds, values))
         if seconds >= keeper.due_seconds or self.step >= keeper.due_step or self.epoch >= keeper.due_epoch:
             self.take_snapshot()
         if self.ranks is not None:

@@ -13,7 +13,7 @@ from trainreel.engine.errors import InputError, explain, listing
 from trainreel.engine.experiment.records import StopReason
 from trainreel.engine.watched.control import LoopControl
 from trainreel.engine.watched.recording import Recording
-from trainreel.engine.watched.values import EPOCH, Step, Taken, read_in_place, taken
+from trainreel.engine.watched.values import EPOCH, Taken, read_in_place, taken
 from trainreel.engine.watched.writer import Writer
 
 MOST_NAMES = 256
@@ -60,15 +60,15 @@ class WatchedRun:
             return
         control = self._control
         try:
-            values = self._taken(_by_name(loss, metrics))
-            if (rate := control.steering.end_step()) is not None:
-                values.setdefault("learning_rate", rate)
-            if type(epoch := values.get(EPOCH)) is float:
-                control.epoch = epoch
-            control.step += 1
-            seconds = control.clock.seconds()
-            self._writer.waiting.append(Step(control.step, seconds, values))
-            control.between_steps(seconds)
+            # Between two steps the processor's caches are cold, so each call here costs a small model a microsecond.
+            values = dict(metrics) if loss is None else {"loss": loss, **metrics}
+            for name, value in values.items():
+                if type(value) is Tensor and value.is_cpu and not value.ndim:
+                    values[name] = value = value.item()
+                if type(value) is not float or name not in self._names or (value > 1 and name == "accuracy"):
+                    values = self._taken(_by_name(loss, metrics))
+                    break
+            control.end_step(values)
         except Exception as error:
             self._give_up(error)
         if control.stops != self._stops_seen:
@@ -197,6 +197,6 @@ class WatchedRun:
 
 
 def _by_name(loss: Any, metrics: dict[str, Any]) -> dict[str, Any]:
-    if type(loss) is not Tensor and isinstance(loss, Mapping):  # the first test is only the quicker
+    if isinstance(loss, Mapping):
         return {str(name): value for name, value in loss.items()} | metrics
     return metrics if loss is None else {"loss": loss, **metrics}

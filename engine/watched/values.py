@@ -3,7 +3,10 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from contextlib import suppress
+from itertools import chain
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,14 +17,8 @@ from trainreel.engine.experiment.metrics import MetricBlock, Series
 Taken = float | Tensor
 """A number, or a copy of one that is still on its accelerator."""
 EPOCH = "epoch"
-
-
-class Step(NamedTuple):
-    """One step of a loop, as it was handed over."""
-
-    number: int
-    seconds: float
-    values: dict[str, Taken]
+Step = tuple[int, float, dict[str, Taken]]
+"""One step of a loop, as it was handed over: its number, its time and its values."""
 
 
 def taken(value: Any) -> Taken:
@@ -57,15 +54,18 @@ def read_in_place(rows: Sequence[dict[str, Any]]) -> None:
 
 def as_block(steps: Sequence[Step], epoch: float) -> MetricBlock:
     """Return consecutive steps as a block. One that names no epoch is in that of the step before, at first `epoch`."""
-    rows: list[dict[str, Any]] = [step.values for step in steps]
-    read_in_place(rows)
-    epochs = np.array([epoch := row.pop(EPOCH, epoch) for row in rows])
-    names = dict.fromkeys(name for row in rows for name in row)
-    seconds = np.array([step.seconds for step in steps])
-    return MetricBlock(steps[0].number, epochs, seconds, {name: _series(rows, name) for name in names})
+    numbers, seconds, rows = zip(*steps, strict=True)
+    if set(map(type, chain.from_iterable(map(dict.values, rows)))) != {float}:
+        read_in_place(rows)
+    names = dict.fromkeys(chain.from_iterable(rows))
+    epochs = [epoch := row.get(EPOCH, epoch) for row in rows] if EPOCH in names else [epoch] * len(rows)
+    metrics = {name: _series(rows, name) for name in names if name != EPOCH}
+    return MetricBlock(numbers[0], np.array(epochs), np.array(seconds), metrics)
 
 
 def _series(rows: Sequence[Mapping[str, float]], name: str) -> Series:
+    with suppress(KeyError):  # this holds the GIL that the loop needs, and most names are in every step
+        return Series(np.array(list(map(itemgetter(name), rows))), np.ones(len(rows), np.float32))
     return Series(
         np.array([row.get(name, math.nan) for row in rows]), np.array([name in row for row in rows], np.float32)
     )

@@ -117,7 +117,7 @@ class Writer:
     def _do_waiting(self, recording: Recording) -> None:
         items: list[Any] = [self.waiting.popleft() for _ in range(len(self.waiting))]
         for kind, alike in groupby(items, type):
-            if kind is Step:
+            if kind is tuple:
                 recording.add_steps(list(alike))
             else:
                 for work in alike:

@@ -284,7 +284,7 @@ def test_a_snapshot_that_does_not_fit_takes_no_curves_with_it(monkeypatch, caplo
     assert len(warnings_in(caplog)) == 1
 
 
-@pytest.mark.parametrize("broken", [(recording, "as_block"), (starting.LoopControl, "between_steps")])
+@pytest.mark.parametrize("broken", [(recording, "as_block"), (starting.LoopControl, "end_step")])
 def test_a_fault_of_trainreels_on_either_thread_gives_one_warning(broken, loop, caplog, monkeypatch):
     monkeypatch.setattr(*broken, lambda *_: 1 / 0)
     with trainreel.watch("run.reel", *loop) as run:
