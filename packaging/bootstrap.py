@@ -58,6 +58,8 @@ X11_LIBRARIES = {
     "libxcb-xkb.so.1": "libxcb-xkb1",
     "libX11-xcb.so.1": "libx11-xcb1",
 }
+HARDLY_IMPORTED = r"site-packages.(.*[/\\]tests[/\\]|jedi|transformers.models.(?!auto|gpt2|__init__))"
+"""Installed source that is not worth compiling ahead."""
 WATCHING = ["--set", "training.max_steps_per_second=60", "--set", "stop.max_epochs=off", "--start"]
 HEADLESS_COMMANDS = {
     "train",
@@ -212,8 +214,9 @@ def run_checks(commands: list[list[str]]) -> int:
     # pip compiles on one core, and not Trainreel's source, which each process of the tests would then compile anew
     # where PYTHONDONTWRITEBYTECODE is set. This uses every core, while the first checks run.
     folders = [ENVIRONMENT, "api", "cli", "engine", "gui"]
+    options = ["-qq", "-j0", "-x", HARDLY_IMPORTED]
     compiling = subprocess.Popen(
-        [PROGRAMS / "python", "-W", "ignore", "-m", "compileall", "-qq", "-j0", *folders], cwd=ROOT
+        [PROGRAMS / "python", "-W", "ignore", "-m", "compileall", *options, *folders], cwd=ROOT
     )
     failed = []
     for program, *options in commands:
@@ -236,7 +239,8 @@ def check(names: list[str]) -> int:
 
 def test(arguments: list[str]) -> int:
     provide_qt(WIDGET_LIBRARIES)
-    return run_checks([*STATIC_CHECKS.values(), ["pytest", "-q", "-n", "2", "--dist", "worksteal", *arguments]])
+    # Three workers keep two cores busy, since many tests wait for a disk, a pace or another process.
+    return run_checks([*STATIC_CHECKS.values(), ["pytest", "-q", "-n", "3", "--dist", "worksteal", *arguments]])
 
 
 def bundle(arguments: list[str]) -> int:
