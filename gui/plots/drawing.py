@@ -149,7 +149,7 @@ class Strip:
             return
         self._use(ink.thick, smooth=False)
         for pixel in np.unique(np.floor(self.frame.pixel_x(np.concatenate(self._still_broken)))).tolist():
-            self.painter.drawLine(QLineF(pixel, 5, pixel, 7))
+            self.painter.drawLine(QLineF(pixel, 0, pixel, 1))  # above the labels of the edits
         for pixel in np.unique(np.floor(self.frame.pixel_x(np.concatenate(self._broken)))).tolist():
             cross = QLineF(pixel - 4, 2, pixel + 4, 10), QLineF(pixel + 4, 2, pixel - 4, 10)
             self.painter.drawLines([QLineF(pixel, 0, pixel, self.frame.height), *cross])
