@@ -14,12 +14,17 @@ _PATIENCE_SECONDS = 0.5  # long enough to outwait an `is_held` in another proces
 _held_here: set[Path] = set()
 
 
-@contextmanager
-def holding(path: Path, run: int | None = None) -> Iterator[None]:
-    """Hold the lock of this file, or of one of its runs."""
+def check_folder_of(path: Path) -> None:
+    """Raise `InputError` unless the folder that this file is to be in exists."""
     if not path.resolve().parent.is_dir():
         refuse_other_machine(path)
         raise InputError(f"There is no folder {path.parent}. Create it, or choose another place.")
+
+
+@contextmanager
+def holding(path: Path, run: int | None = None) -> Iterator[None]:
+    """Hold the lock of this file, or of one of its runs."""
+    check_folder_of(path)
     file = _lock_file(path, run)
     lock = FileLock(file, timeout=_PATIENCE_SECONDS, thread_local=False)
     try:

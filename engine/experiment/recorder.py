@@ -17,8 +17,8 @@ from trainreel.engine.experiment.anchor import FileGone
 from trainreel.engine.experiment.following import Recorded, Request, read_requests
 from trainreel.engine.experiment.lock import holding, moving_lock
 from trainreel.engine.experiment.metrics import MetricBlock, joined
-from trainreel.engine.experiment.records import AnyHeader, Group, Header, Label, Measurement, Note, Outcome
-from trainreel.engine.experiment.reel import read_outcome, rewrite, update_outcome, write_header
+from trainreel.engine.experiment.records import AnyHeader, Group, Header, Measurement, Note, Outcome
+from trainreel.engine.experiment.reel import add_run, read_outcome, rewrite, update_outcome, write_header
 from trainreel.engine.experiment.run_file import RunFile, Write
 from trainreel.engine.experiment.store import CannotWrite
 from trainreel.engine.experiment.tables import Body, Table, Transaction
@@ -335,9 +335,7 @@ class Recorder:
                 with holding(self.path, run):  # which also clears away the dead writer's lock file
                     update_outcome(transaction, run, stop_reason="interrupted")
         if self._is_new:
-            self.file.run = transaction.execute("INSERT INTO runs DEFAULT VALUES").lastrowid or 0
-            rewrite(transaction, "labels", self.run, Label(name=self._name))
-            rewrite(transaction, "outcomes", self.run, Outcome())
+            self.file.run = add_run(transaction, self._name, Outcome())
         elif not self._is_stored(transaction):
             raise InputError(f"Another file took the place of {self.path.name} while the run started. Try again.")
         else:

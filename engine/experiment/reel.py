@@ -238,6 +238,14 @@ def read_run(transaction: Transaction, number: int | None) -> Run:
     return Run(number, header, outcome, edits=edits, measurements=measurements, notes=notes, label=label)
 
 
+def add_run(transaction: Transaction, name: str, outcome: Outcome) -> int:
+    """Add a run with its label and its outcome, and return its number. The caller writes its header."""
+    run = transaction.execute("INSERT INTO runs DEFAULT VALUES").lastrowid or 0
+    rewrite(transaction, "labels", run, Label(name=name))
+    rewrite(transaction, "outcomes", run, outcome)
+    return run
+
+
 def write_header(transaction: Transaction, run: int, header: AnyHeader, home: Path) -> None:
     """Store a header, with its data paths relative to the file at `home`."""
     if isinstance(header, Header):

@@ -10,10 +10,10 @@ import numpy as np
 
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment import store
-from trainreel.engine.experiment.lock import holding
+from trainreel.engine.experiment.lock import check_folder_of, holding
 from trainreel.engine.experiment.reel import Reel, is_experiment
 from trainreel.engine.experiment.tables import Damaged
-from trainreel.engine.files import refuse_other_machine, stamp
+from trainreel.engine.files import stamp
 from trainreel.engine.logs.csv_logs import read_csv
 from trainreel.engine.logs.event_files import NeedsTensorBoard, read_events
 from trainreel.engine.logs.finding import CSV_NAME, Log, find_logs
@@ -69,9 +69,7 @@ class Importer:
         """
         if not is_experiment(path):
             raise InputError(f"{path.name} is not the name of an experiment. End it in {store.SUFFIX}.")
-        if not path.resolve().parent.is_dir():
-            refuse_other_machine(path)
-            raise InputError(f"There is no folder {path.parent}. Create it, or choose another place.")
+        check_folder_of(path)
         logs, warnings = find_logs(self.root)
         stored = stored_logs(Reel(path)) if path.exists() else {}
         imported = Imported(warnings=warnings)

@@ -16,7 +16,7 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.experiment import store
 from trainreel.engine.experiment.metrics import Artifact, MetricBlock, MetricHistory
 from trainreel.engine.experiment.records import ExternalHeader, Label, Note, Outcome, Record, now
-from trainreel.engine.experiment.reel import Reel, read_blocks, read_outcome, rewrite, update_outcome
+from trainreel.engine.experiment.reel import Reel, add_run, read_blocks, read_outcome, rewrite, update_outcome
 from trainreel.engine.experiment.tables import Transaction
 from trainreel.engine.logs.finding import CSV_NAME, Log
 from trainreel.engine.logs.points import Bookmark, LogNews, LogTable, check_size
@@ -115,16 +115,14 @@ class LogWrite:
         return run
 
     def _add_run(self, transaction: Transaction) -> int:
-        name = self._free_name(transaction)
-        run = transaction.execute("INSERT INTO runs DEFAULT VALUES").lastrowid or 0
+        outcome = Outcome(stop_reason="finished", artifacts=(_ARTIFACT,))
+        run = add_run(transaction, self._free_name(transaction), outcome)
         started = now()
         with suppress(OverflowError, OSError, ValueError):
             began = self.news.bookmark.began or self.log.files[0].stat().st_mtime  # a CSV log has no times
             started = datetime.fromtimestamp(began, UTC).isoformat(timespec="seconds")
         header = ExternalHeader(kind="imported", source=_printable(self.log.source), started=started)
         rewrite(transaction, "headers", run, header)
-        rewrite(transaction, "labels", run, Label(name=name))
-        rewrite(transaction, "outcomes", run, Outcome(stop_reason="finished", artifacts=(_ARTIFACT,)))
         return run
 
     def _free_name(self, transaction: Transaction) -> str:
