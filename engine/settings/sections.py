@@ -63,6 +63,8 @@ Device = Annotated[
     StrictStr, Field(pattern=r"^(auto|cpu|mps|cuda(:\d{1,3})?)$"), phrase("auto, cpu, cuda, cuda:N or mps")
 ]
 Arguments = Annotated[dict[str, JsonValue], phrase("a table such as {width = 64}")]
+Seed = Annotated[Whole, Field(le=2**32 - 1)]
+FoldCount = Annotated[int, Field(strict=True, ge=2, le=100)]
 MetricName = Annotated[StrictStr, Field(min_length=1), phrase("a metric's name")]
 
 EVERY_COLUMN = "*"
@@ -98,6 +100,16 @@ class DataSettings(Section):
     task: TaskChoice = setting("auto", "Task", "What to predict; auto goes by the target's values.")
     validation_fraction: Share = setting(
         0.1, "Validation share", "The share of rows held out to choose the best weights; 0 trains on all."
+    )
+    test_fraction: Share = setting(
+        0.0, "Test share", "The share of rows set aside for a final score. Nothing is trained or chosen on them."
+    )
+    folds: FoldCount | Off = setting(
+        "off", "Folds", "Cuts the rows into this many folds, one of which the run is tested on. A sweep sets it."
+    )
+    fold: Count = setting(1, "Fold", "The fold, from 1, that the run is tested on.")
+    split_seed: Seed | None = setting(
+        None, "Split seed", "Fixes which rows are held out, whatever the run's seed.", unset="the run's seed"
     )
     split: Literal["auto", "random", "ordered", "group"] = setting(
         "auto", "Split", "Auto holds out each class's share, ordered the last rows, and group whole groups."
@@ -225,6 +237,9 @@ class ModelSettings(Section):
 class TrainingSettings(Section):
     """The `training` section: batches, periods, the seed and the device."""
 
+    preset: Literal["classic", "tuned"] = _common(
+        "classic", "Preset", "Fills in what you have not set. Tuned goes by the data's shape; classic never changes."
+    )
     shuffle: Flag = _live_and_common(
         True, "Shuffle", "Visits the rows in a new order each epoch. A change takes hold with the next epoch."
     )
@@ -258,9 +273,7 @@ class TrainingSettings(Section):
     class_weights: Literal["none", "balanced"] = setting(
         "none", "Class weights", "Balanced makes each class count equally in the loss, however rare it is."
     )
-    seed: Annotated[Whole, Field(le=2**32 - 1)] = setting(
-        0, "Seed", "Fixes the split, the first weights, the batch order and dropout."
-    )
+    seed: Seed = setting(0, "Seed", "Fixes the split, the first weights, the batch order and dropout.")
     device: Device = setting(
         "auto", "Device", "cpu, cuda, cuda:1 or mps. Auto takes a GPU that works and is worthwhile, else the CPU."
     )
