@@ -32,10 +32,10 @@ class Anchor:
         """Where the file was, whatever has become of the working folder."""
         self._path = path
         # Not a plain handle, whose closing would drop SQLite's locks. Read-only, so that it plays no other's journal.
-        with store.translated(path):
+        with store.existing(path):
             self._connection = sqlite3.connect(store.uri(self.home, "ro"), uri=True, check_same_thread=False)
-        weakref.finalize(self, self._connection.close)
-        self._identity = path.stat()
+            weakref.finalize(self, self._connection.close)
+            self._identity = path.stat()
 
     @property
     def is_in_place(self) -> bool:

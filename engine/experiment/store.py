@@ -47,7 +47,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def create(path: Path) -> None:
-    with replacing(path) as scratch, translated(path), closing(_creating(scratch)) as connection:
+    with replacing(path) as scratch, _translated(path), closing(_creating(scratch)) as connection:
         connection.executescript(
             f"PRAGMA auto_vacuum = FULL; PRAGMA application_id = {APPLICATION_ID};"
             f"PRAGMA user_version = {FORMAT_VERSION}; BEGIN; {';'.join(SCHEMA)}; COMMIT"
@@ -79,7 +79,7 @@ def copy(path: Path, destination: Path) -> None:
 
 
 def back_up(source: sqlite3.Connection, destination: Path) -> None:
-    with translated(destination), closing(_creating(destination)) as target:
+    with _translated(destination), closing(_creating(destination)) as target:
         source.backup(target)
 
 
@@ -89,19 +89,35 @@ def _creating(path: Path) -> sqlite3.Connection:
 
 @contextmanager
 def _connected(path: Path) -> Iterator[sqlite3.Connection]:
-    if not path.is_file():
-        files.refuse_other_machine(path)
-        raise InputError(f"There is no experiment file {path}. Check the path.")
-    if Path(f"{path.resolve()}-journal").exists() and not is_held(path):
-        remove_foreign_journal(path)
-    # Readers open it read-write too, since only then can SQLite roll back a killed writer's journal.
-    name = uri(path.resolve(), "rw")
-    with translated(path), closing(sqlite3.connect(name, _BUSY_SECONDS, isolation_level=None, uri=True)) as connection:
-        yield connection
+    with existing(path):
+        if Path(f"{path.resolve()}-journal").exists() and not is_held(path):
+            remove_foreign_journal(path)
+        # Readers open it read-write too, since only then can SQLite roll back a killed writer's journal.
+        name = uri(path.resolve(), "rw")
+        with closing(sqlite3.connect(name, _BUSY_SECONDS, isolation_level=None, uri=True)) as connection:
+            yield connection
 
 
 @contextmanager
-def translated(path: Path) -> Iterator[None]:
+def existing(path: Path) -> Iterator[None]:
+    """Refuse a file that is missing, or that goes missing in the block, and translate SQLite's errors about it."""
+    _check_exists(path)
+    try:
+        with _translated(path):
+            yield
+    except (CannotWrite, FileNotFoundError):
+        _check_exists(path)  # SQLite reports a file that has been moved as one that it cannot open or write
+        raise
+
+
+def _check_exists(path: Path) -> None:
+    if not path.is_file():
+        files.refuse_other_machine(path)
+        raise InputError(f"There is no experiment file {path}. Check the path.")
+
+
+@contextmanager
+def _translated(path: Path) -> Iterator[None]:
     """Turn SQLite's errors about this file into messages for the user."""
     try:
         yield
