@@ -40,12 +40,13 @@ from trainreel.engine.runs.own_optimizer import note_on_parameters, users_optimi
 from trainreel.engine.runs.planning import check_model_fits, earlier_plan, is_too_small, new_plan
 from trainreel.engine.runs.refusals import refuse_compiling_own_code, refuse_what_cannot_train
 from trainreel.engine.runs.user_objects import UserObjects
+from trainreel.engine.settings.monitor import monitor_sign
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.sections import ModelSettings
 from trainreel.engine.tasks.base import Task, make_task
 from trainreel.engine.training.dry_run import DryRun, FirstBatchFailed, dry_run
-from trainreel.engine.training.extensions.validation import BestWeights, check_monitor, monitor_sign
+from trainreel.engine.training.extensions.validation import BestWeights, check_monitor
 from trainreel.engine.training.trainer import Trainer
 from trainreel.engine.training.updaters.base import Updater
 from trainreel.engine.training.updaters.distributed import DistributedUpdater, refuse_what_does_not_distribute

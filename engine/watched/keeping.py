@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 from time import perf_counter
 
+from trainreel.engine.settings.monitor import monitor_sign
 from trainreel.engine.settings.sections import StopSettings
 from trainreel.engine.settings.triggers import RunProgress, trigger
-from trainreel.engine.training.extensions.validation import monitor_sign
 from trainreel.engine.training.serialization import Packed
 from trainreel.engine.watched.recording import Best, Saving
 from trainreel.engine.watched.writer import Writer

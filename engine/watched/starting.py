@@ -17,8 +17,8 @@ from trainreel.engine.experiment.viewers import is_shown
 from trainreel.engine.monitoring.load import LoadGauge
 from trainreel.engine.settings.catalog import find_setting
 from trainreel.engine.settings.knobs import checked_knobs, knob_key
+from trainreel.engine.settings.monitor import monitor_sign
 from trainreel.engine.settings.recipe import Recipe
-from trainreel.engine.training.extensions.validation import monitor_sign
 from trainreel.engine.watched.control import LoopControl
 from trainreel.engine.watched.data_wait import DataWait
 from trainreel.engine.watched.parts import LoopParts

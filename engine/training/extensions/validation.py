@@ -9,7 +9,6 @@ from trainreel.engine.errors import InputError, suggestion
 from trainreel.engine.experiment.events import NewBest
 from trainreel.engine.experiment.records import Measurement
 from trainreel.engine.optim.trained import TrainedParts
-from trainreel.engine.settings.sections import StopSettings
 from trainreel.engine.training.clock import Clock
 from trainreel.engine.training.evaluation import Evaluator
 from trainreel.engine.training.extension import Moment
@@ -24,18 +23,6 @@ _MARGIN = 1e-7
 def check_monitor(name: str, known: Collection[str]) -> None:
     if name not in known:
         raise InputError(f"stop.monitor is {name}, which validation does not measure. {suggestion(name, known)}")
-
-
-def monitor_sign(settings: StopSettings) -> int:
-    """Return 1 if lower is better, and −1 if higher is."""
-    name = settings.monitor
-    if settings.direction != "auto":
-        return 1 if settings.direction == "min" else -1
-    if name.endswith(("accuracy", "micro_f1")):
-        return -1
-    if name.endswith(("loss", "error", "rmse", "perplexity")):
-        return 1
-    raise InputError(f"Is the best {name} the lowest or the highest? Set stop.direction to min or max.")
 
 
 class BestState(TypedDict):

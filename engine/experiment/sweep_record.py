@@ -1,0 +1,48 @@
+"""What an experiment records about a sweep, apart from its runs. It is the definition of the runs' group."""
+
+from collections.abc import Mapping
+from typing import Self
+
+from pydantic import Field, ValidationError
+
+from trainreel.engine.errors import InputError
+from trainreel.engine.experiment.records import Group, Record, Run
+from trainreel.engine.settings.sweeps import MAX_RUNS, Place, Sweep, Values
+
+
+class SweepRecord(Record):
+    """A sweep, and what has been decided in it that its runs do not show."""
+
+    sweep: Sweep
+    drawn: tuple[Values, ...] = ()
+    """The candidates that a search has drawn, in order."""
+    pruned: tuple[int, ...] = ()
+    """The candidates that a search has given up on."""
+    refusals: dict[int, str] = Field(default_factory=dict)
+    """Why a run could not be built, by its candidate."""
+    final_refusal: str = ""
+    is_finished: bool = False
+
+    @classmethod
+    def of(cls, group: Group | None, runs: Mapping[Place, Run]) -> Self:
+        """Return a group's record. Format 1 had only repeats over seeds, and stored nothing but their runs."""
+        if group is None or not group.definition:
+            if not runs:
+                raise InputError("There is no such sweep. Its runs may have been deleted.")
+            first = min(runs.values(), key=lambda run: run.id).header.recipe
+            seeds = 1 + max((place.seed - first.training.seed) % 2**32 for place in runs)
+            return cls(sweep=Sweep(recipe=first, seeds=min(seeds, 1000)), is_finished=True)
+        try:
+            record = cls.model_validate(group.definition)
+        except ValidationError as error:
+            raise InputError("The record of a sweep cannot be understood. Open another copy of the file.") from error
+        if record.sweep.run_count > MAX_RUNS:
+            raise InputError(f"A sweep in this file has more than {MAX_RUNS:,} runs. Open another copy of the file.")
+        return record
+
+    def as_group(self) -> Group:
+        return Group(kind=self.sweep.kind, definition=self.model_dump(mode="json"))
+
+    def candidates(self) -> list[Values]:
+        """Return each candidate's values, as far as they are known. The first is candidate 1."""
+        return list(self.drawn) if self.sweep.is_search else self.sweep.grid()

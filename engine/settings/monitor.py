@@ -1,0 +1,16 @@
+"""Whether the lowest or the highest value of a metric is the best."""
+
+from trainreel.engine.errors import InputError
+from trainreel.engine.settings.sections import StopSettings
+
+
+def monitor_sign(settings: StopSettings) -> int:
+    """Return 1 if lower is better, and −1 if higher is."""
+    name = settings.monitor
+    if settings.direction != "auto":
+        return 1 if settings.direction == "min" else -1
+    if name.endswith(("accuracy", "micro_f1")):
+        return -1
+    if name.endswith(("loss", "error", "rmse", "perplexity")):
+        return 1
+    raise InputError(f"Is the best {name} the lowest or the highest? Set stop.direction to min or max.")
