@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 
-from trainreel.engine.data.description import DataDescription, Preprocessing
+from trainreel.engine.data.description import DataDescription, Preprocessing, SplitName
 from trainreel.engine.errors import listing, shape_text
+from trainreel.engine.settings.sections import DataSettings
 
 _TEXT_USES = {
     *("path", "validation_path", "test_path", "format", "encoding"),
-    *("task", "validation_fraction", "tokens", "window"),
+    *("task", "validation_fraction", "test_fraction", "tokens", "window"),
 }
 _TABLE_USES = {"data.not_missing", "data.sheet", "data.separator", "data.decimal", "data.header_row"}
 _NOT_FOR_TEXT = {"model.activation", "model.batch_norm", "training.shuffle"}
@@ -19,6 +20,11 @@ _ONLY_FOR: dict[str, tuple[set[str], Callable[[Preprocessing], object]]] = {
     "images": ({"data.augment"}, lambda data: len(data.input_shape) == 3),
     "classes": ({"data.unseen_labels", "training.class_weights"}, lambda data: data.classes),
 }
+
+
+def split_title(split: SplitName, settings: DataSettings) -> str:
+    """Return what a split is called. A fold run's test split is called by its fold, such as "fold 2"."""
+    return f"fold {settings.fold}" if split == "test" and settings.folds != "off" else split
 
 
 def data_facts(data: DataDescription, streamed: bool) -> list[tuple[str, str]]:

@@ -88,6 +88,13 @@ def as_trained(
     return replace(source, shards=[replace(shard, arrays={**shard.arrays, **arrays})], findings=findings)
 
 
+def with_categories(shard: Shard, categories: Categories) -> Shard:
+    """Return a table that `as_trained` gave, with its one-hot columns made again for these categories."""
+    arrays = {name: shard.arrays[name] for name in categories}
+    remade = {name: _one_hot(array, column_of(array).texts(), categories[name], {}) for name, array in arrays.items()}
+    return replace(shard, arrays={**shard.arrays, **remade})
+
+
 def _zeros(rows: int) -> Array:
     texts = partial(Texts, np.array(["0"], object), np.zeros(rows, np.int32))
     return replace(in_memory_array(np.zeros(rows)), column=Column(holds="numbers", texts=texts, written=texts))

@@ -19,10 +19,12 @@ from trainreel.engine.data.datasets.workers import ReaderPool
 from trainreel.engine.data.description import SPLITS, DataDescription, Preprocessing, SplitName
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.names import LEFT_OUT, class_codes
+from trainreel.engine.data.prepare.checks.held_out import share_findings
 from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.data.prepare.problem import find_preprocessing
 from trainreel.engine.data.prepare.roles import assign_roles
-from trainreel.engine.data.prepare.splits import HELD_OUT, KEPT, assign_rows
+from trainreel.engine.data.prepare.splits import HELD_OUT, KEPT, TESTED, UNUSED
+from trainreel.engine.data.prepare.splitting import Splitter, refuse_unfit_shares, sets_rows_aside, split_seed
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.errors import InputError, shape_text
 from trainreel.engine.progress import ProgressCallback
@@ -80,9 +82,12 @@ class DatasetScan:
             self._findings.append(Finding(kind="scored samples", text=text))
         classes = len(preprocessing.classes or ())
         class_rows = {name: _class_rows(splits.get(name), codes, classes) for name in SPLITS if classes and codes}
+        rows = {name: splits[name].rows if name in splits else 0 for name in SPLITS}
+        counts = {name: np.array(class_rows.get(name, [rows[name]])) for name in SPLITS}
+        self._findings += share_findings(recipe.data, (preprocessing.classes or ()) if class_rows else (), counts)
         description = DataDescription(
             preprocessing=preprocessing,
-            rows={name: splits[name].rows if name in splits else 0 for name in SPLITS},
+            rows=rows,
             class_rows=class_rows,
             findings=tuple(self._findings),
             fingerprint=fingerprint,
@@ -184,25 +189,39 @@ class DatasetScan:
             yield as_values(target).reshape(len(target), -1).copy()  # which lets go of a worker's shared memory
 
     def _split(self, whole: Splits, codes: Mapping[SplitName, Values]) -> Splits:
-        """Hold out validation samples if none were given, and leave out those with no target."""
-        settings, splits = self.recipe.data, dict(whole)
-        for name, split in whole.items():
-            holds_out = name == "train" and "validation" not in whole and settings.validation_fraction > 0
+        """Hold out the samples that the settings ask for, and leave out those with no target."""
+        settings = self.recipe.data
+        refuse_unfit_shares(settings, whole)
+        splits = {name: split for name, split in whole.items() if name != "test" or settings.folds == "off"}
+        validates = "validation" not in whole and settings.validation_fraction > 0
+        for name, split in list(splits.items()):
             if split.stream is not None or split.given.sampler is not None:
-                if holds_out:
-                    text = "No samples are held out of an IterableDataset or a sampler, so there is no validation."
-                    self._note("no validation", f"{text} Give validation data of its own.")
+                if name == "train":
+                    self._hold_out_none(validates=validates)
                 continue
             own = codes[name] if name in codes and not split.given.gives_batches else np.zeros(split.rows, np.int16)
-            fraction = settings.validation_fraction if holds_out else 0.0
-            sides = assign_rows(own, fraction, settings.split, self.recipe.training.seed)
+            if name == "train":
+                sides = Splitter(settings, split_seed(self.recipe)).assign(own, validates=validates)
+            else:
+                sides = np.where(own == LEFT_OUT, UNUSED, KEPT)
             if left_out := int(np.count_nonzero(own == LEFT_OUT)):
                 self._note("no target", f"{left_out:,} {name} samples have no target, and are left out.")
             if (sides != KEPT).any():
                 splits[name] = replace(split, chosen=np.flatnonzero(sides == KEPT))
             if (sides == HELD_OUT).any():
                 splits["validation"] = replace(split, chosen=np.flatnonzero(sides == HELD_OUT))
+            if (sides == TESTED).any():
+                splits["test"] = replace(split, chosen=np.flatnonzero(sides == TESTED))
         return splits
+
+    def _hold_out_none(self, *, validates: bool) -> None:
+        """Say that training samples which come in an order of their own cannot be split."""
+        text = "No samples are held out of an IterableDataset or a sampler"
+        if sets_rows_aside(self.recipe.data):
+            key = "data.test_fraction" if self.recipe.data.folds == "off" else "data.folds"
+            raise InputError(f"{text}, so {key} cannot apply. Give a Dataset with a length, or test data of its own.")
+        if validates:
+            self._note("no validation", f"{text}, so there is no validation. Give validation data of its own.")
 
     def _note(self, kind: str, text: str) -> None:
         self._findings.append(Finding(kind=kind, text=text))

@@ -20,6 +20,7 @@ from trainreel.engine.data.prepare.prepared import PreparedData, Split, with_flo
 from trainreel.engine.data.prepare.roles import Roles, assign_roles
 from trainreel.engine.data.prepare.scan import Scan, Scanned
 from trainreel.engine.data.prepare.splits import locate_split
+from trainreel.engine.data.prepare.splitting import refuse_unfit_shares, split_seed
 from trainreel.engine.data.prepare.text import read_tokens
 from trainreel.engine.data.pretraining import find_pretraining
 from trainreel.engine.data.readers import companions, identify, read_source
@@ -64,15 +65,16 @@ class OpenedData:
         scanned = self.recalled()
         if scanned is None:
             scan = Scan(self.roles, self.settings, on_progress, verbatim=self.verbatim)
-            scanned = scan.run(self.recipe.training.seed)
+            scanned = scan.run(split_seed(self.recipe))
             if self.key and self.streamed:
                 _save_scan(self.key, scanned)
         preprocessing = scanned.description.preprocessing
+        concats = self.roles.knowing(preprocessing.categories).concats
         splits = {}
         for split in SPLITS:
             if scanned.description.rows[split]:
                 home, side = locate_split(scanned.assignments, split)
-                splits[split] = Split(self.roles.concats[home], scanned.assignments[home], side, preprocessing)
+                splits[split] = Split(concats[home], scanned.assignments[home], side, preprocessing)
         return with_float_type(PreparedData(scanned.description, splits), self.float_type)
 
 
@@ -84,7 +86,7 @@ def open_data(
     `float_type` is that of the model's parameters. Batches come in it.
     """
     settings = Reading.of(recipe).model_copy(update={"pretraining": find_pretraining(recipe.model)})
-    seed = recipe.training.seed
+    seed = split_seed(recipe)
     if given is None and settings.path is None:
         in_code = ", or define datasets() in the model file" if recipe.model.is_code else ""
         raise InputError(f"There is no data yet. Choose a file or an example, or set data.path{in_code}.")
@@ -101,6 +103,7 @@ def open_data(
     test = beside["test"].source if "test" in beside else None
     roles = assign_roles(source, others, settings, test)
     companion_files = [file for split, found in beside.items() for file in _add_companion(roles, split, found)]
+    refuse_unfit_shares(settings, roles.concats)
     if settings.rules < NEWEST_DATA_RULES:
         text = "The data is read and guessed at as an earlier Trainreel did, without its later corrections."
         roles.findings.append(Finding(kind="rules", text=text, reason="the recipe has a [plan] from then"))
@@ -156,7 +159,7 @@ def _add_companion(roles: Roles, split: SplitName, companion: _Companion) -> Seq
 
 
 def _scan_key(settings: Reading, seed: int, files: Iterable[Path]) -> str:
-    """Return a hash of all that a scan depends on: the version, the data's settings, the seed and the files."""
+    """Return a hash of all that a scan depends on: the version, the data's settings, the split's seed and the files."""
     stamps = [stamp(path) for path in files]
     reading = settings.model_dump_json(exclude={"memory_mb"})
     return hashlib.sha256(repr((version("trainreel"), reading, seed, stamps)).encode()).hexdigest()

@@ -9,7 +9,7 @@ from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.names import INPUT_WORDS, TARGET_WORDS, hinted, match_column, split_and_words
 from trainreel.engine.data.prepare import first_rules
 from trainreel.engine.data.prepare.column_choice import choose_columns
-from trainreel.engine.data.prepare.columns import ColumnChoice, as_trained, refuse_overlap
+from trainreel.engine.data.prepare.columns import Categories, ColumnChoice, as_trained, refuse_overlap, with_categories
 from trainreel.engine.data.prepare.labels import WrittenLabels, find_written_labels
 from trainreel.engine.data.prepare.markers import check_markers
 from trainreel.engine.data.prepare.spelling import with_labels_as_trained
@@ -51,6 +51,16 @@ class Roles:
             needed = listing([*train.inputs, *train.target])
             raise InputError(f"{first.origin} has {names}, but the {split} split needs {needed}. Use the same names.")
         self.add_split(found, split, source.findings)
+
+    def knowing(self, categories: Categories) -> "Roles":
+        """Return the roles with only these of their categories one-hot."""
+        if categories == self.choice.categories:
+            return self
+        concats = {
+            split: replace(concat, shards=[with_categories(shard, categories) for shard in concat.shards])
+            for split, concat in self.concats.items()
+        }
+        return replace(self, concats=concats, choice=replace(self.choice, categories=categories))
 
     def _as_written(self, train: ConcatArrays) -> ConcatArrays:
         """Return the training arrays with their tags still in one column, as another file has them."""

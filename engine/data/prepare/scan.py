@@ -11,9 +11,10 @@ from trainreel.engine.data.concat import Chunk, ConcatArrays, exceeds_budget, me
 from trainreel.engine.data.description import SPLITS, DataDescription, Preprocessing, Scaling, SplitName
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.names import LEFT_OUT, class_codes
-from trainreel.engine.data.prepare.checks.held_out import class_findings, repeat_findings
+from trainreel.engine.data.prepare.checks.held_out import class_findings, repeat_findings, share_findings
 from trainreel.engine.data.prepare.checks.together import SplitChecks
 from trainreel.engine.data.prepare.hashing import Hashes, is_among
+from trainreel.engine.data.prepare.known_categories import as_known_from
 from trainreel.engine.data.prepare.prepared import TARGET_VALUES, scan_chunks
 from trainreel.engine.data.prepare.pretrained import pretrained_scaling, pretraining_findings
 from trainreel.engine.data.prepare.problem import find_preprocessing
@@ -21,15 +22,17 @@ from trainreel.engine.data.prepare.roles import Roles
 from trainreel.engine.data.prepare.scaling import Moments
 from trainreel.engine.data.prepare.splits import (
     KEPT,
+    TESTED,
     UNUSED,
-    assign_groups,
-    assign_rows,
     count_codes,
     group_codes,
     locate_split,
+    may_decide,
 )
+from trainreel.engine.data.prepare.splitting import Splitter, sets_rows_aside
 from trainreel.engine.data.prepare.units import units_of
 from trainreel.engine.data.reading import Reading
+from trainreel.engine.data.wording import split_title
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.progress import ProgressCallback
 
@@ -58,6 +61,7 @@ class Scan:
         self._on_progress = on_progress
         self._verbatim = verbatim
         self._findings = list(roles.findings)
+        self._known_inputs: Values | None = None
         # A hash for each row takes 8 bytes, which is too much for streamed data unless repeats are to be dropped.
         by_row = settings.repeats == "drop" or not exceeds_budget(roles.concats.values(), settings)
         self._hashes = Hashes(roles.concats, roles.choice.categories, by_row=by_row)
@@ -71,18 +75,20 @@ class Scan:
         preprocessing, guesses = find_preprocessing(self._roles, self._settings, targets, verbatim=self._verbatim)
         self._findings += guesses
         codes = {name: self._class_codes(concat, preprocessing) for name, concat in self._concats.items()}
-        assignments = {
-            name: self._assign(codes[name], seed, holds_out=name == "train" and "validation" not in codes)
-            for name in codes
-        }
-        if not assignments["train"].any():
+        with_target = {name: int(np.count_nonzero(each != LEFT_OUT)) for name, each in codes.items()}
+        if not with_target["train"]:
             target = listing(preprocessing.target)
             raise InputError(f"No training row has a value for {target}. Choose another data.target.")
-        if left_out := sum(len(rows) - int(np.count_nonzero(rows)) for rows in assignments.values()):
+        if left_out := sum(len(codes[name]) - rows for name, rows in with_target.items()):
             self._findings.append(
                 Finding(kind="no target", text=f"Rows with no target are left out: {left_out:,} in all.")
             )
-        checks = SplitChecks(self._roles, preprocessing, self._settings)
+        assignments = self._assign(codes, seed)
+        if preprocessing.categories and sets_rows_aside(self._settings):
+            preprocessing, self._known_inputs = as_known_from(
+                may_decide(assignments["train"]), self._train, preprocessing
+            )
+        checks = SplitChecks(self._roles.knowing(preprocessing.categories), preprocessing, self._settings)
         preprocessing = self._measure(preprocessing, assignments, checks)
         faults, input_ranges = checks.finish(codes["train"], assignments, self._on_progress)
         self._findings += faults
@@ -92,8 +98,8 @@ class Scan:
         for split in SPLITS:
             home, side = locate_split(assignments, split)
             counts[split] = count_codes(codes[home], max(len(classes), 1), assignments[home], side)
-        can_stratify = self._settings.split in ("random", "ordered") and "validation" not in codes
-        self._findings += class_findings(classes, counts, can_stratify=can_stratify)
+        self._findings += class_findings(classes, counts, self._settings, has_own_validation="validation" in codes)
+        self._findings += share_findings(self._settings, classes, counts)
         description = DataDescription(
             preprocessing=preprocessing,
             rows={split: int(by_class.sum()) for split, by_class in counts.items()},
@@ -106,27 +112,32 @@ class Scan:
         )
         return Scanned(description, assignments)
 
-    def _assign(self, codes: Values, seed: int, *, holds_out: bool) -> Values:
+    def _assign(self, codes: dict[SplitName, Values], seed: int) -> dict[SplitName, Values]:
         settings = self._settings
         if settings.split == "group" and settings.group is None:
             raise InputError("data.split is group, but nothing says what the groups are. Set data.group.")
         if settings.group is not None and settings.split not in ("auto", "group"):
             raise InputError(f"data.group has no effect when data.split is {settings.split}. Set data.split to group.")
-        if holds_out and settings.group is not None:
-            return assign_groups(codes, group_codes(self._train, settings.group), settings.validation_fraction, seed)
-        return assign_rows(codes, settings.validation_fraction if holds_out else 0.0, settings.split, seed)
+        validates = "validation" not in codes
+        draws_rows = validates or sets_rows_aside(settings)
+        groups = group_codes(self._train, settings.group) if draws_rows and settings.group is not None else None
+        assignments = {name: (each != LEFT_OUT).view(np.uint8) for name, each in codes.items() if name != "train"}
+        if settings.folds != "off" and "test" in assignments:  # it is kept for the final model
+            assignments["test"][:] = UNUSED
+        return {"train": Splitter(settings, seed, groups).assign(codes["train"], validates=validates), **assignments}
 
     def _check_held_out_rows(self, codes: dict[SplitName, Values], assignments: dict[SplitName, Values]) -> None:
         """Count, or drop, the validation and test rows that repeat a training row or have an unseen label."""
         hashes = self._hashes.rows
-        if hashes:
-            trained = hashes["train"][assignments["train"] == KEPT]
-            trained.sort()
         repeats: dict[SplitName, int] = {}
         for split in ("validation", "test"):
             home, side = locate_split(assignments, split)
             dropped = []  # masks are made only if needed, since streamed data may have very many rows
             if hashes:
+                # A row that is set aside is no fair test either if its twin chose the weights.
+                sides = assignments["train"]
+                trained = hashes["train"][may_decide(sides) if side == TESTED else sides == KEPT]
+                trained.sort()
                 repeated = assignments[home] == side
                 repeated[repeated.copy()] = is_among(hashes[home][repeated], trained)
                 if self._settings.repeats == "drop":
@@ -139,13 +150,10 @@ class Scan:
             rows = np.any(dropped, axis=0)
             if count := int(np.count_nonzero(rows)):
                 assignments[home][rows] = UNUSED
-                self._findings.append(
-                    Finding(
-                        kind="dropped rows",
-                        text=f"{count:,} {split} rows are dropped, as repeats or for their unseen labels.",
-                    )
-                )
-        self._findings += repeat_findings(repeats)
+                title = split_title(split, self._settings)
+                text = f"{count:,} {title} rows are dropped, as repeats or for their unseen labels."
+                self._findings.append(Finding(kind="dropped rows", text=text))
+        self._findings += repeat_findings(repeats, self._settings)
 
     def _read_targets(self, concat: ConcatArrays, job: str) -> Iterator[tuple[Chunk, Values]]:
         rows = max(TARGET_VALUES // concat.target_width, 1)
@@ -179,6 +187,8 @@ class Scan:
                 if not _are_ordinary(x):
                     refuse_infinite(x, self._concats[name], chunk, self._concats[name].inputs)
                     missing += int(np.count_nonzero(np.isnan(x)[sides != UNUSED]))
+                if self._known_inputs is not None:  # only now, so that all folds have the one fingerprint
+                    x = x[:, self._known_inputs]
                 checks.add(name, chunk, x, y)
                 if name == "train" and not self._verbatim:
                     inputs.add(preprocessing.arranged(x.compress(sides == KEPT, axis=0)))

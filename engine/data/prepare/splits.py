@@ -1,6 +1,7 @@
-"""Choosing the validation rows, singly or in whole groups: seeded, stratified, and in little memory."""
+"""Holding out a share of the rows, singly or in whole groups: seeded, stratified, and in little memory."""
 
 import re
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -14,20 +15,26 @@ from trainreel.engine.data.seeding import seeded
 from trainreel.engine.data.source import Shard
 from trainreel.engine.errors import InputError, suggestion
 
-UNUSED, KEPT, HELD_OUT = 0, 1, 2
+UNUSED, KEPT, HELD_OUT, TESTED = 0, 1, 2, 3
 """The sides that a split assignment puts each row on, one byte a row. An unused row is in no split,
-a kept one is in the split that its file or array is for, and a held-out one has moved from training to validation."""
+a kept one is in the split that its file or array is for, a held-out one has moved from training to validation,
+and a tested one from training to test."""
 
-_NO_ROWS = -1  # a side to which no row is assigned
 _ROWS_AT_ONCE = 2**16
 _TRIES = 50
 
 
 def locate_split(assignments: dict[SplitName, Values], split: SplitName) -> tuple[SplitName, int]:
     """Return the split whose arrays hold this split's rows, and the side that those rows are assigned to."""
-    if split in assignments:
-        return split, KEPT
-    return "train", HELD_OUT if split == "validation" else _NO_ROWS
+    if split == "test" and (split not in assignments or assignments["train"].max() == TESTED):
+        return "train", TESTED  # a fold takes the place of a test file
+    return (split, KEPT) if split in assignments else ("train", HELD_OUT)
+
+
+def may_decide(assignment: Values) -> Values:
+    """Return the mask of the training data's rows by which something may be fitted or chosen."""
+    mask: Values = (assignment == KEPT) | (assignment == HELD_OUT)
+    return mask
 
 
 def count_codes(codes: Values, classes: int, assignment: Values | None = None, side: int = KEPT) -> Values:
@@ -40,15 +47,18 @@ def count_codes(codes: Values, classes: int, assignment: Values | None = None, s
     return counts
 
 
-def assign_rows(codes: Values, fraction: float, method: str, seed: int) -> Values:
-    """Return a split assignment that holds out `fraction`. `codes` has each row's class, or 0, or `LEFT_OUT`."""
+def assign_rows(codes: Values, fraction: float, method: str, seed: int, draw: Sequence[int] = ()) -> Values:
+    """Return a split assignment that holds out `fraction`. `codes` has each row's class, or 0, or `LEFT_OUT`.
+
+    Each `draw` has random numbers of its own.
+    """
     assignment: Values = (codes != LEFT_OUT).view(np.uint8)
     remaining = count_codes(codes, int(codes.max(initial=0)) + 1)
     rows = int(remaining.sum())
     wanted = min(max(round(fraction * rows), 1), rows - 1) if fraction else 0
     if wanted <= 0:
         return assignment
-    random = seeded(seed, "split")
+    random = seeded(seed, "split", *draw)
     stratified = method == "auto" and wanted <= rows - np.count_nonzero(remaining)
     remaining = remaining if stratified else np.array([rows])
     quota = _quotas(remaining, wanted, random)
@@ -92,14 +102,14 @@ def group_codes(concat: ConcatArrays, group: str) -> Values:
     return np.concatenate(codes)
 
 
-def assign_groups(codes: Values, groups: Values, fraction: float, seed: int) -> Values:
+def assign_groups(codes: Values, groups: Values, fraction: float, seed: int, draw: Sequence[int] = ()) -> Values:
     """Return a split assignment that holds out whole groups: of some seeded tries, the best stratified one."""
     assignment: Values = (codes != LEFT_OUT).view(np.uint8)
     usable = assignment.astype(bool)
     group_sizes, class_sizes = np.bincount(groups[usable]), np.bincount(codes[usable])
     if not fraction or np.count_nonzero(group_sizes) < 2:
         return assignment
-    random = seeded(seed, "groups")
+    random = seeded(seed, "groups", *draw)
     tries: list[tuple[int, float, int, Values]] = []
     for _ in range(_TRIES):
         order = random.permutation(np.flatnonzero(group_sizes))

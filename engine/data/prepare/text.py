@@ -1,4 +1,4 @@
-"""A text as tokens, with its last part held out for validation."""
+"""A text as tokens, with its last parts held out for validation and test."""
 
 import hashlib
 import re
@@ -12,6 +12,7 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SPLITS, DataDescription, Preprocessing, SplitName
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.prepare.prepared import PreparedData
+from trainreel.engine.data.prepare.splitting import refuse_unfit_shares
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.errors import InputError
 from trainreel.engine.files import read_text
@@ -32,10 +33,17 @@ def read_tokens(settings: Reading, on_progress: ProgressCallback) -> PreparedDat
     if settings.task not in ("auto", "language"):
         raise InputError(f"A text trains a language model, not {settings.task}. Set data.task to auto.")
     paths = dict(zip(SPLITS, (settings.path, settings.validation_path, settings.test_path), strict=True))
+    if settings.folds != "off":
+        raise InputError("A text has no rows to cut into folds. Turn data.folds off, and set data.test_fraction.")
+    refuse_unfit_shares(settings, [split for split, path in paths.items() if path])
     texts = {split: _read(Path(path), settings.encoding) for split, path in paths.items() if path}
     tokenize = _character_tokens if settings.tokens == "characters" else _word_tokens
     vocabulary, tokens = tokenize(texts, on_progress)
-    if "validation" not in tokens and (held_out := round(settings.validation_fraction * len(tokens["train"]))):
+    length = len(tokens["train"])
+    if settings.test_fraction:
+        tested = max(round(settings.test_fraction * length), 2)
+        tokens["train"], tokens["test"] = np.split(tokens["train"], [-tested])
+    if "validation" not in tokens and (held_out := round(settings.validation_fraction * length)):
         tokens["train"], tokens["validation"] = np.split(tokens["train"], [-max(held_out, 2)])
     if len(tokens["train"]) <= settings.window or min(map(len, tokens.values())) < 2:
         raise InputError(

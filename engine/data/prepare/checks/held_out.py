@@ -7,14 +7,17 @@ import numpy as np
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SPLITS, SplitName
 from trainreel.engine.data.findings import Finding, Remedy
-from trainreel.engine.errors import listing
+from trainreel.engine.data.prepare.splitting import sets_rows_aside
+from trainreel.engine.data.wording import split_title
+from trainreel.engine.errors import InputError, listing
+from trainreel.engine.settings.sections import DataSettings
 
 _SKEWED_RATIO = 5
 _SURELY_EXPECTED = 5  # the rows of a class that a split lacks by chance less than once in a hundred times
 
 
-def repeat_findings(repeats: Mapping[SplitName, int]) -> list[Finding]:
-    counts = listing(f"{count:,} {split}" for split, count in repeats.items() if count)
+def repeat_findings(repeats: Mapping[SplitName, int], settings: DataSettings) -> list[Finding]:
+    counts = listing(f"{count:,} {split_title(split, settings)}" for split, count in repeats.items() if count)
     if not counts:
         return []
     text = f"Rows that repeat a training row's inputs flatter the scores: {counts}."
@@ -22,21 +25,49 @@ def repeat_findings(repeats: Mapping[SplitName, int]) -> list[Finding]:
     return [Finding(kind="repeats", text=text, remedies=(remedy,))]
 
 
-def class_findings(classes: Sequence[str], counts: Mapping[SplitName, Values], *, can_stratify: bool) -> list[Finding]:
-    """Warn of classes that a split lacks, and of skew. `counts` has each split's rows of each class.
+def share_findings(settings: DataSettings, classes: Sequence[str], counts: Mapping[SplitName, Values]) -> list[Finding]:
+    """Say which fold a run is scored on, and warn of what a test share or the folds leave too little of."""
+    findings = []
+    if sets_rows_aside(settings) and settings.validation_fraction and not counts["validation"].any():
+        text = "Too few rows or groups are left to hold out any for validation, so the last weights are scored."
+        findings.append(Finding(kind="no validation", text=text))
+    if settings.folds == "off":
+        return findings
+    if not counts["test"].any():
+        raise InputError(
+            f"Every row of fold {settings.fold} is dropped, as a repeat or for its unseen label. "
+            "Lower data.folds, or set data.group so that like rows stay together."
+        )
+    text = f"The test split is fold {settings.fold} of {settings.folds}. Any other test rows are not used."
+    findings.append(Finding(kind="fold", text=text, is_warning=False))
+    totals = sum(counts.values(), np.zeros_like(counts["train"]))
+    rare = [name for name, rows in zip(classes, totals, strict=False) if 0 < rows < settings.folds]
+    if rare and settings.split != "ordered" and totals.max() >= settings.folds:
+        text = (
+            f"Class {listing(rare)} has fewer rows than there are folds, so some folds have none of it, and their "
+            "scores vary more. Go by the pooled scores for that class."
+        )
+        findings.append(Finding(kind="rare class", text=text, setting="data.folds"))
+    return findings
 
-    `can_stratify` says that the validation rows were held out with no regard to their classes, but need not be.
-    """
+
+def class_findings(
+    classes: Sequence[str], counts: Mapping[SplitName, Values], settings: DataSettings, *, has_own_validation: bool
+) -> list[Finding]:
+    """Warn of classes that a split lacks, and of skew. `counts` has each split's rows of each class."""
     if not classes:
         return []
     findings = []
     train = counts["train"]
+    can_stratify = settings.split in ("random", "ordered") and not has_own_validation
     stratify = (Remedy(label="Hold out a share of each class", changes={"data.split": "auto"}),) if can_stratify else ()
     for split in SPLITS[1:]:
         if lacking := [classes[number] for number in _lacking(counts[split], train)]:
             present = [classes[number] for number in np.flatnonzero(counts[split]).tolist()]
             fact = f"only the class {present[0]}" if len(present) == 1 else f"no row of class {listing(lacking, 'or')}"
-            text = f"The {split} split has {fact}, so its score says nothing of the other classes."
+            text = (
+                f"The {split_title(split, settings)} split has {fact}, so its score says nothing of the other classes."
+            )
             findings.append(
                 Finding(kind="lacking class", text=text, remedies=stratify if split == "validation" else ())
             )

@@ -30,10 +30,12 @@ from trainreel.engine.data.prepare.checks.survey import Channel, Survey, input_s
 from trainreel.engine.data.prepare.checks.time_order import time_order_findings
 from trainreel.engine.data.prepare.column_choice import empty_categories_finding
 from trainreel.engine.data.prepare.roles import Roles
-from trainreel.engine.data.prepare.splits import HELD_OUT, KEPT, UNUSED, locate_split
+from trainreel.engine.data.prepare.splits import HELD_OUT, KEPT, TESTED, locate_split, may_decide
+from trainreel.engine.data.prepare.splitting import sets_rows_aside
 from trainreel.engine.data.prepare.units import refuse_other_units
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Shard
+from trainreel.engine.data.wording import split_title
 from trainreel.engine.errors import listing
 from trainreel.engine.progress import ProgressCallback
 
@@ -47,14 +49,16 @@ class SplitChecks:
         self._roles, self._preprocessing, self._settings = roles, preprocessing, settings
         self._is_split_at_random = settings.split != "ordered" and settings.group is None
         budget = memory_budget(settings)
-        self._inputs = {name: input_survey(rows, preprocessing, budget) for name, rows in roles.concats.items()}
-        self._targets = {name: target_survey(rows, preprocessing, budget) for name, rows in roles.concats.items()}
+        used = {name: rows for name, rows in roles.concats.items() if name != "test" or settings.folds == "off"}
+        self._inputs = {name: input_survey(rows, preprocessing, budget) for name, rows in used.items()}
+        self._targets = {name: target_survey(rows, preprocessing, budget) for name, rows in used.items()}
         if not all(survey.channels for survey in self._targets.values()):  # one file may have its labels as text
             self._targets = {}
 
     def add(self, split: SplitName, chunk: Chunk, inputs: Values, target: Values) -> None:
-        self._inputs[split].add(chunk, inputs)
-        if self._targets:
+        if split in self._inputs:
+            self._inputs[split].add(chunk, inputs)
+        if split in self._targets:
             self._targets[split].add(chunk, target)
 
     def finish(
@@ -66,13 +70,14 @@ class SplitChecks:
         on_progress("Checking the data", 0)
         has_classes = self._preprocessing.classes is not None
         findings = self._leaks(codes, assignments["train"])
-        if self._is_split_at_random and HELD_OUT in assignments["train"]:
+        if self._is_split_at_random and assignments["train"].max() > KEPT:
             arrays, train = self._roles.source.shards[0].arrays, self._roles.concats["train"]
             findings += time_order_findings(arrays, train, codes if has_classes else None)
-        ranges = training_ranges(self._inputs["train"])
+        ranges = self._ranges(self._inputs["train"], assignments["train"])
         shifts, shifted = self._shifts(self._inputs, ranges, assignments["train"])
         if self._targets and not has_classes:
-            more = self._shifts(self._targets, training_ranges(self._targets["train"]), assignments["train"])
+            target_ranges = self._ranges(self._targets["train"], assignments["train"])
+            more = self._shifts(self._targets, target_ranges, assignments["train"])
             shifts, shifted = shifts + more[0], shifted | more[1]
         far = [] if _are_pixels(self._preprocessing) else find_far_values(list(self._inputs.values()), on_progress)
         if self._targets:
@@ -80,6 +85,11 @@ class SplitChecks:
             far += [value for value in in_target if value.is_code or not has_classes]
         findings += code_findings(far, self._settings) + outlier_findings(far, self._settings, shifted)
         return findings + shifts + self._unseen(assignments), ranges
+
+    def _ranges(self, survey: Survey, assignment: Values) -> tuple[ValueRange | None, ...]:
+        """Return the ranges of the training data, without any rows that are set aside for a test."""
+        rows = may_decide(assignment[survey.rows]) if sets_rows_aside(self._settings) else None
+        return training_ranges(survey, rows)
 
     def _leaks(self, codes: Values, assignment: Values) -> list[Finding]:
         preprocessing, survey = self._preprocessing, self._inputs["train"]
@@ -98,7 +108,7 @@ class SplitChecks:
             if target is None or target.sample.shape[2] > 1:
                 return []
             targets = {each.title: target.sample[:, n, 0] for n, each in enumerate(target.channels)}
-        is_used = assignment[survey.rows] != UNUSED
+        is_used = may_decide(assignment[survey.rows])
         targets = {title: np.where(is_used, values, np.nan) for title, values in targets.items()}
         return leak_findings(inputs, targets, preprocessing.inputs, has_classes=preprocessing.classes is not None)
 
@@ -112,12 +122,14 @@ class SplitChecks:
         ]
         sides = assignment[train.rows]
         # Rows that were held out at random are on the training rows' scale by their nature.
+        if not self._is_split_at_random and TESTED in sides:
+            compared.insert(0, ("test", train, ranges, sides == TESTED))
         if not self._is_split_at_random and HELD_OUT in sides:
             compared.insert(0, ("validation", train, training_ranges(train, sides == KEPT), sides == HELD_OUT))
         findings, channels = [], set()
         for split, survey, trained, rows in compared:
             found = shifted_channels(survey, trained, rows)
-            findings += range_findings(f"The {split} split", survey, trained, found)
+            findings += range_findings(f"The {split_title(split, self._settings)} split", survey, trained, found)
             channels |= {train.channels[number] for number in found if rows is None}
         return findings, channels
 
@@ -132,7 +144,8 @@ class SplitChecks:
                 if unseen := unseen_categories(count_categories(cells[home], rows), trained):
                     # That a rare category happens to be held out is no fault of the data.
                     is_fault = home != "train" or unseen.total() > max(_NOTABLE_SHARE * np.count_nonzero(rows), 1)
-                    findings.append(unseen_finding(name, unseen, f"the {split} split", is_warning=is_fault))
+                    subject = f"the {split_title(split, self._settings)} split"
+                    findings.append(unseen_finding(name, unseen, subject, is_warning=is_fault))
         return findings
 
 
