@@ -26,7 +26,7 @@ def import_logs(
     from trainreel.engine.experiment.reel import Reel
 
     imported = _follow(logs, out) if follow else _import_once(logs, out)
-    runs = [Reel(out).run(number) for number in imported.runs]
+    runs = Reel(out).runs(imported.runs)
     lines = []
     for run in runs:
         state = "" if run.id in imported.changed else " Nothing is new."

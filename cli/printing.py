@@ -26,7 +26,7 @@ def print_run(run: Run, reel: Reel, as_json: bool) -> None:
 
 
 def print_runs(reel: Reel, as_json: bool) -> None:
-    runs = [reel.run(number) for number in reel.run_ids()]
+    runs = reel.runs()
     if as_json:
         print(json.dumps({"runs": [run.as_json() for run in runs]}, allow_nan=False))
         return

@@ -205,7 +205,7 @@ def read_runs(experiment: Location) -> list[RunSummary]:
     from trainreel.engine.export.notebook import summaries_of
 
     reel = Reel(Path(experiment))
-    return summaries_of([reel.run(number) for number in reel.run_ids()], reel)
+    return summaries_of(reel.runs(), reel)
 
 
 def read_metrics(experiment: Location, *, run: int | None = None, machine: bool = False) -> dict[str, Values]:
@@ -240,7 +240,7 @@ def import_logs(logs: Location, out: Location, *, follow: bool = False) -> Impor
                 imported = imported.then(found)
     else:
         imported = importer.import_all(reel.path)
-    runs = summaries_of([reel.run(number) for number in imported.runs], reel)
+    runs = summaries_of(reel.runs(imported.runs), reel)
     return {"runs": runs, "changed": imported.changed, "warnings": imported.warnings}
 
 

@@ -1,6 +1,6 @@
 """Reading an experiment's runs, and every change to it other than recording a run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,15 +12,28 @@ from safetensors import SafetensorError
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.experiment import store
 from trainreel.engine.experiment.anchor import Anchor
+from trainreel.engine.experiment.locating import lacks_files, located
 from trainreel.engine.experiment.lock import holding, is_held
 from trainreel.engine.experiment.metrics import Artifact, MetricBlock, MetricHistory
-from trainreel.engine.experiment.records import AnyHeader, Group, Header, Label, Measurement, Note, Outcome, Record, Run
+from trainreel.engine.experiment.records import (
+    AnyHeader,
+    BaseHeader,
+    Group,
+    Header,
+    Label,
+    Measurement,
+    Note,
+    Outcome,
+    Record,
+    Run,
+)
 from trainreel.engine.experiment.tables import KEY_COLUMNS, Damaged, Key, Table, Transaction
 from trainreel.engine.settings.recipe import Edit, Recipe
-from trainreel.engine.settings.recipe_files import anchored, file_paths, relative_paths, split_source
+from trainreel.engine.settings.recipe_files import anchored, relative_paths
 
 _HEADER: TypeAdapter[AnyHeader] = TypeAdapter(AnyHeader)
 _SNAPSHOTS_LISTED = 12
+_RUNS_AT_ONCE = 100  # a reader holds up the next commit
 
 
 @dataclass(frozen=True)
@@ -37,6 +50,25 @@ class Reel:
         """Return a run, the newest by default. Its data paths point to where the data is now, if it can be found."""
         with self.reading() as transaction:
             return read_run(transaction, number)
+
+    def runs(self, numbers: Iterable[int] | None = None) -> list[Run]:
+        """Return these runs, by default all. Any that the file does not have, or no longer has, is left out."""
+        wanted = self.run_ids() if numbers is None else list(numbers)
+        found: list[Run] = []
+        for start in range(0, len(wanted), _RUNS_AT_ONCE):
+            with self.reading() as transaction:
+                batch = wanted[start : start + _RUNS_AT_ONCE]
+                found += [read_run(transaction, number) for number in batch if _has_run(transaction, number)]
+        return found
+
+    def runs_of(self, group: str) -> list[Run]:
+        return self.runs(number for number, header in self.base_headers().items() if header.group == group)
+
+    def base_headers(self) -> dict[int, BaseHeader]:
+        """Return each run's origin, group and place, which is far quicker than reading the runs."""
+        with self.reading() as transaction:
+            bodies = {run: transaction.get_one("headers", run) for run in _run_ids(transaction)}
+            return {run: BaseHeader.model_validate_json(body) for run, body in bodies.items()}
 
     def abandoned(self) -> int | None:
         """Return the run whose writer died, if nothing has been trained in the file since."""
@@ -98,12 +130,12 @@ class Reel:
     def relabel(self, run: int, label: Label) -> None:
         """Replace a run's label. This needs no lock, since no recorder writes a label after its first commit."""
         with store.transaction(self.path, write=True) as transaction:
-            if run in _run_ids(transaction):
+            if _has_run(transaction, run):
                 rewrite(transaction, "labels", run, label)
 
     def relocate(self, setting: str, old: str, new: Path) -> None:
         """Give the new place to every run that had its data at the old one. The caller holds the file's lock."""
-        headers = self._headers()
+        headers = {run.id: run.metadata for run in self.runs()}
         with store.transaction(self.path, write=True) as transaction:
             for number, header in headers.items():
                 if isinstance(header, Header) and header.recipe[setting] == old:
@@ -113,7 +145,8 @@ class Reel:
     def delete(self, run: int) -> None:
         """Delete a run that is not live, and move its branches up the tree. The caller holds the file's lock."""
         deleted = self.run(run).metadata
-        headers = self._headers()
+        headers = self.base_headers()
+        branches = self.runs(number for number, header in headers.items() if header.origin and header.origin.run == run)
         with holding(self.path, run), store.transaction(self.path, write=True) as transaction:
             for table in KEY_COLUMNS:
                 transaction.drop(table, run)
@@ -121,11 +154,11 @@ class Reel:
             transaction.execute("DELETE FROM unfinished WHERE run = ?", (run,))
             if deleted.group and [header.group for header in headers.values()].count(deleted.group) == 1:
                 transaction.drop("groups", 0, deleted.group)
-            for number, header in headers.items():
-                if header.origin and header.origin.run == run:
-                    above = deleted.origin
-                    moved = above and above.model_copy(update={"step": min(above.step, header.origin.step)})
-                    write_header(transaction, number, header.model_copy(update={"origin": moved}), self.path)
+            for branch in branches:
+                header, above = branch.metadata, deleted.origin
+                assert header.origin is not None
+                moved = above and above.model_copy(update={"step": min(above.step, header.origin.step)})
+                write_header(transaction, branch.id, header.model_copy(update={"origin": moved}), self.path)
 
     def draft(self) -> Recipe | None:
         """Return the settings that were in the window when it last saved, if no run has started since."""
@@ -156,8 +189,8 @@ class Reel:
                 transaction.execute("DELETE FROM drafts")
                 for number in _run_ids(transaction):
                     header = read_run(transaction, number).metadata
-                    if isinstance(header, Header) and _lacks_files(header):  # they may have moved with the folder
-                        header = _located(header, destination)
+                    if isinstance(header, Header) and lacks_files(header):  # they may have moved with the folder
+                        header = located(header, destination)
                     write_header(transaction, number, header, destination)
 
     @contextmanager
@@ -174,9 +207,6 @@ class Reel:
             raise
         except (ValueError, KeyError, TypeError, SafetensorError, StructError) as error:
             raise Damaged(self.path, "a record in it cannot be understood") from error
-
-    def _headers(self) -> dict[int, AnyHeader]:
-        return {number: self.run(number).metadata for number in self.run_ids()}
 
 
 def is_experiment(location: str | Path) -> bool:
@@ -209,12 +239,7 @@ def read_blocks(transaction: Transaction, run: int, after: int = 0) -> Iterator[
 
 def read_run(transaction: Transaction, number: int | None) -> Run:
     path = transaction.path
-    numbers = _run_ids(transaction)
-    if not numbers:
-        raise InputError(f"{path.name} has no runs yet. Train one first.")
-    if number is not None and number not in numbers:
-        raise InputError(f"{path.name} has no run {number}. Choose {listing(numbers, 'or')}.")
-    number = number or numbers[-1]
+    number = _chosen_run(transaction, number)
     header = _HEADER.validate_json(transaction.get_one("headers", number))
     outcome = read_outcome(transaction, number)
     if outcome.tally != transaction.tally(number):
@@ -226,7 +251,7 @@ def read_run(transaction: Transaction, number: int | None) -> Run:
             message += f" It goes on from its snapshot at step {outcome.saved_step:,} when resumed."
         outcome = outcome.model_copy(update={"stop_reason": "interrupted", "message": message, "paused": False})
     if isinstance(header, Header):
-        header = _located(header, path)
+        header = located(header, path)
     edits = tuple(map(Edit.model_validate_json, transaction.get("edits", number)))
     measurements = tuple(map(Measurement.model_validate_json, transaction.get("measurements", number)))
     if outcome.closing:
@@ -275,12 +300,20 @@ def _run_ids(transaction: Transaction) -> list[int]:
     return [number for (number,) in numbers]
 
 
-def _lacks_files(header: Header) -> bool:
-    return not all(split_source(path)[0].exists() for path in file_paths(header.recipe).values())
+def _has_run(transaction: Transaction, number: int) -> bool:
+    query = "SELECT 1 FROM runs WHERE id = ?"
+    return isinstance(number, int) and 0 < number < 2**63 and bool(transaction.execute(query, (number,)).fetchall())
 
 
-def _located(header: Header, home: Path) -> Header:
-    """Return the header with paths to data that moved along with the file, wherever there is such data."""
-    nearby = file_paths(anchored(header.recipe.changed(header.relative_paths), home.resolve().parent))
-    found = {key: path for key, path in nearby.items() if split_source(path)[0].exists()}
-    return header.model_copy(update={"recipe": header.recipe.changed(found)})
+def _chosen_run(transaction: Transaction, number: int | None) -> int:
+    """Return this run's number, or the newest's. All runs are listed only if that one is missing or in doubt."""
+    [(newest,)] = transaction.execute("SELECT max(run) FROM headers").fetchall()
+    is_in_step = transaction.execute("SELECT max(id) FROM runs").fetchall() == [(newest,)]
+    if is_in_step and _has_run(transaction, chosen := newest if number is None else number):
+        return chosen
+    name, numbers = transaction.path.name, _run_ids(transaction)
+    if not numbers:
+        raise InputError(f"{name} has no runs yet. Train one first.")
+    if number is not None and number not in numbers:
+        raise InputError(f"{name} has no run {number}. Choose {listing(numbers, 'or')}.")
+    return number or numbers[-1]
