@@ -168,6 +168,10 @@ class Header(BaseHeader):
     """What the run uses of its model file, by name, besides the model, `loss`, `metrics` and `datasets`."""
     left_to_code: tuple[str, ...] = ()
     """The settings that were not set, and that the user's code gave or could have."""
+    set_by_user: tuple[str, ...] | None = None
+    """The settings that were set, of all that `recipe` has. A run from before the presets did not record them."""
+    set_by_preset: tuple[str, ...] = ()
+    """The settings that the tuned preset filled in. Either list may hold `schedules`."""
     digests: dict[str, str] = {}
     """A hash of the code of each object in `given`, by which a resume notices that it has been handed another."""
     until: int | None = None

@@ -11,7 +11,7 @@ import torch
 from trainreel.engine.data.datasets.arrays import as_source
 from trainreel.engine.data.datasets.workers import Workers, reading_errors
 from trainreel.engine.data.prepare.datasets import DatasetData
-from trainreel.engine.data.prepare.opening import OpenedData, open_data
+from trainreel.engine.data.prepare.opening import OpenedData
 from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.data.seeding import python_and_numpy_kept, seed_python_and_numpy
 from trainreel.engine.data.source import Source
@@ -28,11 +28,13 @@ from trainreel.engine.runs.lightning.binding import with_lightning_data
 from trainreel.engine.runs.lightning.hooks import lightning_class_in, trains_itself
 from trainreel.engine.runs.planning import first_device
 from trainreel.engine.runs.signatures import NEWER_NAMES
+from trainreel.engine.runs.tuning import open_filled, shape_of
 from trainreel.engine.runs.user_objects import UserObjects
 from trainreel.engine.settings.catalog import PATH_KEYS, find_setting
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import anchored, data_paths
+from trainreel.engine.settings.tuned.filling import Filling, Own
 from trainreel.engine.tasks.other_task import OtherTask
 from trainreel.engine.training.commands import CommandQueue
 from trainreel.engine.training.torch_state import torch_run_context
@@ -166,15 +168,19 @@ class Builder:
         user, warnings = self._enter(recipe, choice.device, code, wanted, cleanup)
         asked = recipe
         recipe, on_loader = with_loader_settings(recipe, user)
-        data = self._data(recipe, user, cleanup)
+        data, filling = self._data(Filling(recipe, _own(user)), user, cleanup)
+        shape = shape_of(data.description)
+        filling = filling.after_scan(shape)
         if isinstance(data, DatasetData):
             warnings += data.description.warnings
         elif "collate_fn" in user.named and not isinstance(user.data, Mapping):
             raise Unfit("collate_fn", "the data is a file, whose batches need no collating", "Give a Dataset.")
-        assembler = self._assembler(recipe, data, user, cleanup)
-        assembler.notes.extend(choice.passed_over)
+        assembler = self._assembler(filling.recipe, data, user, cleanup)
+        assembler.notes.extend([*filter(None, [filling.note(shape)]), *choice.passed_over])
         trainer, plan, model = assembler.assemble(choice.device, None)
         data = assembler.data
+        is_brought = user.has_code or code or user.data
+        left_to_code = _left_to_code(asked, assembler.recipe) if is_brought else ()
         header = Header(
             recipe=assembler.recipe.model_copy(update={"plan": None}),
             data=data.description,
@@ -184,7 +190,9 @@ class Builder:
             given=self.user.given,
             extensions=self.user.extension_names,
             taken=user.taken,
-            left_to_code=_left_to_code(asked, assembler.recipe) if user.has_code or code or user.data else (),
+            left_to_code=tuple(key for key in left_to_code if key not in filling.keys),
+            set_by_user=asked.set_keys,
+            set_by_preset=filling.keys,
             digests=digests,
             started=now(),
             group=group,
@@ -193,16 +201,19 @@ class Builder:
         warnings += [*on_loader, *assembler.warnings]
         return BuiltRun(trainer, header, data, plan, notes=assembler.notes, warnings=warnings)
 
-    def _data(self, recipe: Recipe, user: UserObjects, cleanup: ExitStack) -> PreparedData:
+    def _data(self, filling: Filling, user: UserObjects, cleanup: ExitStack) -> tuple[PreparedData, Filling]:
+        """Return the data, and the recipe with what its preset chose for reading it."""
         data: PreparedData
+        recipe = filling.recipe
         if stays_in_datasets(recipe, user):
             data = read_datasets(recipe, user, cleanup, self.on_progress, self.workers)
         else:
             # A user's module must work on the user's tensors afterwards, so they are not scaled unasked.
             as_given = user.has_own_model and user.data is not None and recipe.data.scale in ("auto", "none")
-            data = self.prepare(open_data(recipe, _as_arrays(user), verbatim=as_given), self.on_progress)
+            opened, filling = open_filled(filling, _as_arrays(user), verbatim=as_given)
+            data = self.prepare(opened, self.on_progress)
         self.on_progress("Building the model", 0)
-        return data
+        return data, filling
 
     def _same_data(self, user: UserObjects, run: Run, cleanup: ExitStack) -> PreparedData:
         """Return the data as the stored run read it, or refuse it if it has moved or changed."""
@@ -215,7 +226,7 @@ class Builder:
             as_found["data.target"] = stored.preprocessing.target
         if run.header.recipe.model.is_pretrained and (image := stored.preprocessing.image):  # timm's word may change
             as_found["data.image_size"] = (image.height, image.width)
-        data = self._data(run.header.planned_recipe.changed(as_found), user, cleanup)
+        data, _ = self._data(Filling(run.header.planned_recipe.changed(as_found)), user, cleanup)
         if (data.description.fingerprint, data.description.rows) != (stored.fingerprint, stored.rows):
             raise DataChanged(run.id)
         splits = {name: replace(split, preprocessing=stored.preprocessing) for name, split in data.splits.items()}
@@ -248,6 +259,12 @@ class Builder:
         if module is not None:
             user, notes = user.with_code(module, wanted, needs_data=recipe.data.path is None)
         return with_lightning_data(user, recipe), notes
+
+
+def _own(user: UserObjects) -> Own:
+    """Return what the preset must leave alone. What a DataLoader says has been put into the recipe by now."""
+    has_optimizer = user.configure_optimizers is not None or user.lightning_class is not None
+    return Own(model=user.has_own_model or user.has_step or user.functions.has_loss, optimizer=has_optimizer)
 
 
 def _left_to_code(asked: Recipe, completed: Recipe) -> tuple[str, ...]:

@@ -1,7 +1,8 @@
 """The types, and the function `setting`, with which settings are declared."""
 
+from collections.abc import Mapping
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, StrictStr, WithJsonSchema
 
@@ -48,6 +49,11 @@ class Section(BaseModel):
     """The base of each group of settings: frozen, and strict about unknown keys."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+    def having(self, values: Mapping[str, Any]) -> Self:
+        """Return a copy with these checked values. One that is None goes back to its default, and is no longer set."""
+        kept = {name: value for name, value in self if name in self.model_fields_set} | dict(values)
+        return type(self)().model_copy(update={name: value for name, value in kept.items() if value is not None})
 
 
 def setting(

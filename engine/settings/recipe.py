@@ -1,6 +1,6 @@
 """A recipe: all the settings of a run, and the edits scripted for it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import groupby
 from typing import Annotated, Any, Self
 
@@ -18,6 +18,7 @@ from trainreel.engine.settings.tasks import TASKS
 from trainreel.engine.settings.values import Setting, spell
 
 DEFAULT_EPOCHS = 20.0
+LIMIT_KEYS = ("stop.max_epochs", "stop.max_steps", "stop.max_seconds")
 BRANCH_KEYS = ("optimizer.kind", "training.batch_size")
 """Settings that are not live, but that a branch may change, as may the edits of a branch's saved recipe."""
 LOADER_KEYS = ("training.batch_size", "training.last_batch", "training.workers")
@@ -88,27 +89,52 @@ class Recipe(Section):
         """The rules by which the user's code is taken: those of the plan, if there is one."""
         return self.plan.code_rules if self.plan else NEWEST_CODE_RULES
 
+    @property
+    def is_left_to_tuned(self) -> bool:
+        """Whether the tuned preset fills in what is not set. A recipe that was saved from a run is complete."""
+        return self.training.preset == "tuned" and self.plan is None
+
+    @property
+    def set_keys(self) -> tuple[str, ...]:
+        """The settings that have been set, and `schedules` if those have."""
+        return tuple(filter(self.is_set, [*self.settings, "schedules"]))
+
+    def is_set(self, key: str) -> bool:
+        """Say whether a setting, or `schedules`, was given a value, even one that equals its default."""
+        section, _, name = key.partition(".")
+        if not name:
+            return section in self.model_fields_set
+        return self[key] is not None and (is_knob(key) or name in self[section].model_fields_set)
+
+    def without(self, keys: Collection[str]) -> Self:
+        """Return a copy in which these settings, or `schedules`, are not set. All others stay as they are."""
+        fields: dict[str, Any] = {"knobs": {n: value for n, value in self.knobs.items() if knob_key(n) not in keys}}
+        for section in SECTIONS:
+            names = [name for name, _ in self[section] if f"{section}.{name}" in keys]
+            fields[section] = self[section].having(dict.fromkeys(names))
+        return self.having(fields | ({"schedules": None} if "schedules" in keys else {}))
+
     def changed(self, changes: Mapping[str, Any]) -> Self:
-        """Return a copy with these dotted keys set, each value parsed and checked. None restores a default."""
+        """Return a copy with these dotted keys set, each value parsed and checked. None takes a value away again."""
         updates: dict[str, dict[str, Any]] = {section: {} for section in (*SECTIONS, "knobs")}
         fields: dict[str, Any] = {}
         for key, given in changes.items():
             if key.strip().lower() == "schedules":
-                fields["schedules"] = read_schedules(() if given is None else given)
+                fields["schedules"] = None if given is None else read_schedules(given)
                 continue
             setting = find_setting(key)
             section, _, name = setting.key.partition(".")
-            updates[section][name] = setting.field.default if given is None else setting.read(given)
+            updates[section][name] = None if given is None else setting.read(given)
         knobs = self.knobs | updates.pop("knobs")
         fields["knobs"] = {name: value for name, value in knobs.items() if value is not None}
         for section, values in updates.items():
-            fields[section] = self[section].model_copy(update=values)
+            fields[section] = self[section].having(values) if values else self[section]
         if self.optimizer.kind not in (None, fields["optimizer"].kind):  # another optimizer starts from its defaults
-            fields["optimizer"] = OptimizerSettings(**updates["optimizer"])
+            fields["optimizer"] = OptimizerSettings().having(updates["optimizer"])
         if self.model.source is None and fields["model"].source is not None:  # the preset's sizes go with the preset
-            kept = ModelSettings(weights=self.model.weights, args=self.model.args)
-            fields["model"] = kept.model_copy(update=updates["model"])
-        recipe = self.model_copy(update=fields)
+            kept = {"weights": self.model.weights, "args": self.model.args}
+            fields["model"] = ModelSettings().having(kept | updates["model"])
+        recipe = self.having(fields)
         recipe._refuse_unused(f"optimizer.{name}" for name, value in recipe.optimizer if value is not None)
         return recipe
 
@@ -133,9 +159,8 @@ class Recipe(Section):
         usual = TASKS[task].default_optimizer if task else "adadelta"
         kind = self.optimizer.kind or ("adam" if self.model.is_pretrained else usual)
         changes: dict[str, Any] = {f"optimizer.{name}": value for name, value in KINDS[kind].defaults.items()}
-        limits = ["stop.max_epochs", "stop.max_steps", "stop.max_seconds"]
-        changes |= dict.fromkeys(limits, "off")
-        if all(self[key] is None for key in limits):
+        changes |= dict.fromkeys(LIMIT_KEYS, "off")
+        if all(self[key] is None for key in LIMIT_KEYS):
             changes["stop.max_epochs"] = DEFAULT_EPOCHS
         missing = {key: value for key, value in changes.items() if self[key] is None}
         return self.changed({"optimizer.kind": kind, **missing})
@@ -174,9 +199,7 @@ class Recipe(Section):
 
     def leaves_open(self, key: str) -> bool:
         """Say whether this is a setting that a user's code can give, and that the recipe does not."""
-        if key in LOADER_KEYS:
-            return key.partition(".")[2] not in self.training.model_fields_set
-        return key.startswith(("knobs.", "optimizer.")) and self[key] is None
+        return (key in LOADER_KEYS or key.startswith(("knobs.", "optimizer."))) and not self.is_set(key)
 
     def with_knobs(self, declared: Mapping[str, float]) -> Self:
         """Return a copy with the knobs that the user's code declares, at its values where none are set."""

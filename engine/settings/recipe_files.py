@@ -15,7 +15,7 @@ from trainreel.engine.errors import InputError, suggestion
 from trainreel.engine.files import read_text, replacing
 from trainreel.engine.settings.catalog import PATH_KEYS, SECTIONS
 from trainreel.engine.settings.plan import Plan
-from trainreel.engine.settings.recipe import LOADER_KEYS, Edit, Recipe
+from trainreel.engine.settings.recipe import Edit, Recipe
 from trainreel.engine.settings.sections import ModelSettings
 from trainreel.resources import EXAMPLE_RECIPES
 
@@ -119,11 +119,16 @@ def save_recipe(recipe: Recipe, path: Path) -> None:
 
 
 def recipe_text(recipe: Recipe, path: Path) -> str:
-    """Return the TOML or JSON that a recipe file at `path` would hold, with paths relative to it."""
+    """Return the TOML or JSON that a recipe file at `path` would hold, with paths relative to it.
+
+    It has only the settings that are set, so that a preset or a DataLoader can still give the others.
+    """
     portable = recipe.changed(relative_paths(recipe, path.parent)).model_dump(mode="json", exclude_none=True)
-    for key in filter(recipe.leaves_open, LOADER_KEYS if recipe.model.is_code else ()):
-        del portable["training"][key.partition(".")[2]]  # which would override the file's DataLoader
+    for section in SECTIONS:
+        portable[section] = {n: value for n, value in portable[section].items() if recipe.is_set(f"{section}.{n}")}
     document = {"version": VERSION} | {name: entry for name, entry in portable.items() if entry}
+    if recipe.training.preset == "tuned" and recipe.is_set("schedules"):
+        document["schedules"] = portable["schedules"]  # an empty list keeps the preset's away
     is_json = path.suffix.lower() == ".json"
     return json.dumps(document, indent=2, ensure_ascii=False) + "\n" if is_json else tomli_w.dumps(document)
 

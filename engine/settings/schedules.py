@@ -27,6 +27,9 @@ class Schedule(Section):
     setting: Scheduled = "optimizer.learning_rate"
     every: ExactPeriod = "1 epoch"
 
+    def model_post_init(self, context: object) -> None:
+        self.model_fields_set.add("kind")  # a recipe that is written with only what was set still needs it
+
     @abstractmethod
     def value(self, initial: float, t: int) -> float:
         """Return the setting's value after `t` firings, if it began at `initial`."""

@@ -1,0 +1,140 @@
+"""Filling in a recipe by the tuned preset's rules, around what the user has set."""
+
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
+
+from trainreel.engine.errors import listing
+from trainreel.engine.settings.recipe import LIMIT_KEYS, Recipe
+from trainreel.engine.settings.schedules import Plateau
+from trainreel.engine.settings.tuned import general, images, tables
+from trainreel.engine.settings.tuned.pacing import display_period, planned_steps, rate_schedules
+from trainreel.engine.settings.tuned.shape import Choices, DataKind, Outline, Shape
+from trainreel.engine.settings.values import spell
+
+
+class Rules(Protocol):
+    """A module of rules. Its functions are called in this order, each with the recipe as filled in so far.
+
+    They need not look at what the user has set: those choices are dropped, with any that would not go with them.
+    """
+
+    WARM_UP: float
+    """The share of the run in which the learning rate rises."""
+
+    def reading(self, outline: Outline, recipe: Recipe) -> Choices:
+        """Choose the settings that the scan needs, such as the scaling and the validation share."""
+
+    def network(self, shape: Shape, recipe: Recipe) -> Choices:
+        """Choose `model.kind`, and what holds only for that network."""
+
+    def stepping(self, shape: Shape, recipe: Recipe) -> Choices:
+        """Choose `optimizer.kind` with its numbers, the batch size, and whatever else shapes a step."""
+
+    def length(self, shape: Shape, recipe: Recipe) -> Choices:
+        """Choose `stop.max_epochs`, and the periods and limits that go with it."""
+
+
+RULES: dict[DataKind, Rules] = {"table": tables, "images": images, "other": general}
+_TITLES: dict[DataKind, str] = {"table": "a table", "images": "images"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Own:
+    """What the user's code brings to a run, which the preset leaves alone."""
+
+    model: bool = False
+    """A model, or a loss or a step, any of which the built-in networks' rules know nothing of."""
+    optimizer: bool = False
+    batch_size: bool = False
+
+
+@dataclass(frozen=True)
+class Filling:
+    """A recipe as far as its preset has filled it in. The classic preset fills in nothing here."""
+
+    recipe: Recipe
+    own: Own = Own()
+    keys: tuple[str, ...] = ()
+    """The settings that were filled in, and `schedules` if those were."""
+
+    def before_scan(self, outline: Outline) -> Self:
+        """Fill in what has to be known before the rows are read."""
+        recipe = self.recipe
+        if not recipe.is_left_to_tuned:
+            return self
+        choices = self._rules(outline.kind).reading(outline, recipe)
+        if choices.get("data.validation_fraction") == 0 and _needs_validation(recipe):
+            del choices["data.validation_fraction"]
+        return self.having(choices)
+
+    def after_scan(self, shape: Shape) -> Self:
+        """Fill in all the rest."""
+        if not self.recipe.is_left_to_tuned:
+            return self
+        rules = self._rules(shape.kind)
+        filling = self._with_network(rules.network(shape, self.recipe))
+        filling = filling._with_stepping(rules.stepping(shape, filling.recipe))
+        filling = filling._with_length(rules.length(shape, filling.recipe), shape)
+        if not self._has_own_optimizer and (schedules := rate_schedules(shape, filling.recipe, rules.WARM_UP)):
+            filling = filling.having({"schedules": schedules})
+        steps = planned_steps(shape, filling.recipe)
+        return filling if steps is None else filling.having({"training.display_period": display_period(steps)})
+
+    def having(self, choices: Choices) -> Self:
+        """Fill in those of these settings that are still open."""
+        wanted = {key: value for key, value in choices.items() if not self.recipe.is_set(key)}
+        return replace(self, recipe=self.recipe.changed(wanted), keys=(*self.keys, *wanted))
+
+    def note(self, shape: Shape) -> str:
+        """Return the line of a run's log that says what was filled in, or "" for the classic preset."""
+        recipe = self.recipe
+        if recipe.training.preset == "classic":
+            return ""
+        if not self.keys:
+            return "The tuned preset had nothing to choose, since the recipe settles everything."
+        chosen = listing(map(self._in_words, self.keys), most=len(self.keys))
+        if self._rules(shape.kind) is not general:
+            return f"For {_TITLES[shape.kind]} with {shape.rows:,} training rows, the tuned preset chose {chosen}."
+        subject = "this kind of data" if shape.kind == "other" else "this way of training"
+        subject = "your own code" if self.own.model else subject
+        return f"The tuned preset has no rules for {subject}, so it keeps the network, and chose {chosen}."
+
+    @property
+    def _has_own_optimizer(self) -> bool:
+        return self.recipe.method.is_users or (self.own.optimizer and self.recipe.optimizer.kind is None)
+
+    def _rules(self, kind: DataKind) -> Rules:
+        """A full-batch method takes no dropout, batch norm or augmentation, which the special rules count on."""
+        is_unknown = self.own.model or self.recipe.model.is_code or self.recipe.method.full_batch
+        return general if is_unknown else RULES[kind]
+
+    def _with_network(self, choices: Choices) -> Self:
+        kind = self.recipe.model.kind
+        is_other_network = self.recipe.is_set("model.kind") and kind != choices.get("model.kind", kind)
+        return self if is_other_network else self.having(choices)
+
+    def _with_stepping(self, choices: Choices) -> Self:
+        is_other_optimizer = self.recipe.optimizer.kind not in (None, choices["optimizer.kind"])
+        if is_other_optimizer or self._has_own_optimizer:
+            choices = {key: value for key, value in choices.items() if not key.startswith("optimizer.")}
+        if self.own.batch_size:
+            choices.pop("training.batch_size", None)
+        return self.having(choices)
+
+    def _with_length(self, choices: Choices, shape: Shape) -> Self:
+        recipe = self.recipe
+        if recipe.is_set("stop.max_epochs") or any(recipe[key] not in (None, "off") for key in LIMIT_KEYS):
+            choices = {key: value for key, value in choices.items() if key not in (*LIMIT_KEYS, "stop.patience")}
+        if not shape.validation_rows:
+            choices.pop("stop.patience", None)
+        return self.having(choices)
+
+    def _in_words(self, key: str) -> str:
+        if key == "schedules":
+            return f"a schedule ({', '.join(schedule.kind for schedule in self.recipe.schedules)})"
+        return f"{self.recipe.settings[key].label.lower()} {spell(self.recipe[key])}"
+
+
+def _needs_validation(recipe: Recipe) -> bool:
+    has_plateau = any(isinstance(schedule, Plateau) for schedule in recipe.schedules)
+    return has_plateau or recipe.stop.patience != "off" or recipe.is_set("stop.monitor")

@@ -1,0 +1,51 @@
+"""What the tuned preset fits to a run's length: the learning rate's schedule, and the display period."""
+
+import math
+
+from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.settings.schedules import Cosine, Plateau, Schedule, Warmup
+from trainreel.engine.settings.tuned.shape import Shape, steps_per_epoch
+
+_STAGES = 100
+"""About how often the schedule moves. Each move ends a block of steps, so moving at every step would be slow."""
+_FIRST_SHARE, _LAST_SHARE = 0.04, 0.01
+"""Of the full rate. The last is above 0, so that an edit still has something to scale once the schedule has ended."""
+_OPEN_WARM_UP_STEPS = 100
+_LOG_ROWS = 100
+
+
+def planned_steps(shape: Shape, recipe: Recipe) -> int | None:
+    """Return the steps until the step or epoch limit, or None if there is neither."""
+    epochs, steps = recipe.stop.max_epochs, recipe.stop.max_steps
+    limits = [steps] if isinstance(steps, int) else []
+    if isinstance(epochs, float):
+        limits.append(math.ceil(epochs * steps_per_epoch(shape, recipe)))
+    return min(limits, default=None)
+
+
+def rate_schedules(shape: Shape, recipe: Recipe, warm_up: float) -> tuple[Schedule, ...]:
+    """Return one cycle over the run: a rise for the share `warm_up` of it, under a cosine that falls to its end.
+
+    No clock may reach the weights, so a run that is limited only in seconds halves its rate on a plateau instead.
+    """
+    rate, steps = recipe.completed(shape.task).optimizer.learning_rate, planned_steps(shape, recipe)
+    if not rate:
+        return ()
+    first, last = (float(f"{rate * share:.2g}") for share in (_FIRST_SHARE, _LAST_SHARE))
+    if steps is None:
+        rise = Warmup(every=10, start_value=first, end=_OPEN_WARM_UP_STEPS // 10)
+        return (rise, Plateau(gamma=0.5, patience=5, target=last)) if shape.validation_rows else (rise,)
+    stage = max(steps // _STAGES, 1)
+    # With a batch size of auto, `steps` has counted epochs, unless the limit is one of steps.
+    counts_epochs = recipe.training.batch_size == "auto" and steps != recipe.stop.max_steps
+    every, end = f"{stage} epoch" if counts_epochs else stage, math.ceil(steps / stage)
+    fall = Cosine(every=every, to=last, end=end)
+    rise_end = int(end * warm_up)
+    return (Warmup(every=every, start_value=first, end=rise_end), fall) if rise_end else (fall,)
+
+
+def display_period(steps: int) -> int:
+    """Return the period of 1, 2, 5, 10, 20, … steps that gives a run of this length from 40 to 100 log rows."""
+    least = max(steps / _LOG_ROWS, 1)
+    power = 10 ** math.floor(math.log10(least))
+    return next(int(digit * power) for digit in (1, 2, 5, 10) if digit * power >= least)
