@@ -156,6 +156,18 @@ def install(extras: str, *pip_options: str) -> None:
     stamp.write_text(wanted)
 
 
+def provide_timm() -> None:
+    """Install timm and torchvision for the tests, in a folder that only tests/support/real_timm.py imports from.
+
+    PyPI's torchvision does not import beside every build of torch, and would then break other libraries' tests.
+    """
+    pins = re.findall(r"(?m)^(?:timm|torchvision)==.*", CONSTRAINTS.read_text())
+    folder = ENVIRONMENT / "timm"
+    if not all((folder / f"{pin.replace('==', '-')}.dist-info").is_dir() for pin in pins):
+        shutil.rmtree(folder, ignore_errors=True)
+        pip_install(PROGRAMS, "--no-deps", "--no-compile", "--target", folder, *pins)
+
+
 def missing_packages(libraries: dict[str, str]) -> list[str]:
     missing = []
     for library, package in libraries.items():
@@ -211,6 +223,7 @@ def run_checks(commands: list[list[str]]) -> int:
             "and clone again with: git clone -c core.symlinks=true"
         )
     install("[test]", "--no-compile")
+    provide_timm()
     # pip compiles on one core, and not Trainreel's source, which each process of the tests would then compile anew
     # where PYTHONDONTWRITEBYTECODE is set. This uses every core, while the first checks run.
     folders = [ENVIRONMENT, "api", "cli", "engine", "gui"]
