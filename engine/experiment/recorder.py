@@ -18,7 +18,7 @@ from trainreel.engine.experiment.following import Recorded, Request, read_reques
 from trainreel.engine.experiment.lock import holding, moving_lock
 from trainreel.engine.experiment.metrics import MetricBlock, joined
 from trainreel.engine.experiment.records import AnyHeader, Group, Header, Measurement, Note, Outcome
-from trainreel.engine.experiment.reel import add_run, read_outcome, rewrite, update_outcome, write_header
+from trainreel.engine.experiment.reel import Reel, add_run, read_outcome, rewrite, update_outcome, write_header
 from trainreel.engine.experiment.run_file import RunFile, Write
 from trainreel.engine.experiment.store import CannotWrite
 from trainreel.engine.experiment.tables import Body, Table, Transaction
@@ -161,6 +161,15 @@ class Recorder:
 
     def add_snapshot(self, step: int, state: Body) -> None:
         self._writes.append(_SnapshotWrite(self.file, step, state))
+
+    def read_snapshot(self, step: int) -> bytes:
+        """Return a snapshot that has been added, once all is written."""
+        self.flush()
+        return Reel(self.path).snapshot(self.run, step)
+
+    def include(self, write: Write) -> None:
+        """Make another change to the file as part of the next commit."""
+        self._writes.append(write)
 
     def withdraw_snapshots(self) -> None:
         """Give up the snapshots that have not been written."""

@@ -176,10 +176,9 @@ class SweepReport:
 
 def read_sweep(reel: Reel, name: str | None = None) -> SweepReport:
     """Return the report on one of a file's sweeps, by default the one that has the newest run."""
-    runs = [run for run in map(reel.run, reel.run_ids()) if run.metadata.group]
-    if not (name := name or (runs[-1].metadata.group if runs else None)):
+    if not (name := name or next(filter(None, (each.group for each in reversed(reel.base_headers().values()))), None)):
         raise InputError(f"{reel.path.name} has no sweep. Start one from a recipe or from data.")
-    return report_of(name, reel.groups().get(name), runs)
+    return report_of(name, reel.groups().get(name), reel.runs_of(name))
 
 
 def report_of(name: str, group: Group | SweepRecord | None, runs: Iterable[Run]) -> SweepReport:

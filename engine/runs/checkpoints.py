@@ -1,17 +1,16 @@
 """Writing a live run's snapshots, and where the run stands with each."""
 
 from trainreel.engine.experiment.events import EventListener, Saved
-from trainreel.engine.experiment.recorder import Recorder
 from trainreel.engine.experiment.records import Outcome
-from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.runs.building import BuiltRun
+from trainreel.engine.runs.run_recorder import RunRecorder
 from trainreel.engine.training.snapshot import PackedSnapshot, Snapshot
 
 
 class FileCheckpointer:
     """The `Checkpointer` that keeps a trainer's state in its experiment file. Training waits only for the copy."""
 
-    def __init__(self, built: BuiltRun, recorder: Recorder, listener: EventListener) -> None:
+    def __init__(self, built: BuiltRun, recorder: RunRecorder, listener: EventListener) -> None:
         self.outcome = Outcome()
         """Where the run stood at its last snapshot. The recorder adds the hash of the weights."""
         self.samples_per_row = built.trainer.task.batch_shape(built.plan.batch_size)[1]
@@ -38,8 +37,7 @@ class FileCheckpointer:
         """Return the last snapshot. If there has been a new best since, that is saved, and becomes the last."""
         best, self._best = self._best, None
         if best is None:
-            self._recorder.flush()
-            return Snapshot.from_bytes(Reel(self._recorder.path).snapshot(self._recorder.run, self.outcome.saved_step))
+            return Snapshot.from_bytes(self._recorder.read_snapshot(self.outcome.saved_step))
         self._recorder.add_snapshot(best.step, best.content)
         self._stand_at(best)
         self.outcome = self.outcome.model_copy(update={"weights_sha256": best.weights_sha256()})

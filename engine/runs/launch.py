@@ -21,6 +21,7 @@ from trainreel.engine.runs.replay import check_reachable, nearest_snapshot
 from trainreel.engine.settings.recipe import Edit, Recipe
 from trainreel.engine.settings.scheduling import steps_left
 from trainreel.engine.settings.triggers import RunProgress
+from trainreel.engine.training.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
@@ -39,14 +40,12 @@ class Launcher:
             if path.exists() and Reel(path).run_ids():
                 Reel(path).run()  # so that a damaged file is refused before training
             built = self.builder.build_new(recipe, cleanup, group)
-            built.trainer.settings.check_ahead(built.trainer.progress())
+            opening = opening_of_new(built, recipe)
             default_name = f"seed {recipe.training.seed}" if group else ""
             live = LiveRun(built, self.builder, path, lock, name=name or default_name)
             cleanup.callback(live.recorder.close)
-            for edit in built.header.recipe.edits:
-                live.recorder.add(edit)
-            caution = inexact(recipe.plan, built.header.plans[0], "the recipe's own run") if recipe.plan else ""
-            _add_notes(live, [_late_edits(built), caution])
+            for item in opening:
+                live.recorder.add(item)
             yield live
 
     @contextmanager
@@ -60,10 +59,7 @@ class Launcher:
             edits = [Edit.read(0, key, value) for key, value in changes.items()]
             reel.history(run.id)  # so that damaged curves are refused before training
             state, notes = nearest_snapshot(reel, run, run.outcome.saved_step)
-            built, caution = self._build_from(run, state.step, "an unbroken run", cleanup)
-            built.trainer.load_state_dict(state, run.edits)
-            if state.step < (run.header.until or 0) and not run.outcome.scores:
-                built = replace(built, until=run.header.until)
+            built, caution = self.restored(run, state, cleanup)
             live = LiveRun(built, self.builder, path, lock, number=run.id)
             cleanup.callback(live.recorder.close)
             live.recorder.rewind(state.step)
@@ -93,6 +89,14 @@ class Launcher:
             _add_notes(live, [caution, *notes, _code_change(run.header)])
             yield live
 
+    def restored(self, run: Run, state: Snapshot, cleanup: ExitStack) -> tuple[BuiltRun, str]:
+        """Build a stored run as it stood at a snapshot, with a caution if it may not go on exactly as it would have."""
+        built, caution = self._build_from(run, state.step, "an unbroken run", cleanup)
+        built.trainer.load_state_dict(state, run.edits)
+        if state.step < (run.header.until or 0) and not run.outcome.scores:
+            built = replace(built, until=run.header.until)
+        return built, caution
+
     def _build_from(self, run: Run, step: int, other: str, cleanup: ExitStack) -> tuple[BuiltRun, str]:
         """Build a run to go on from this step here, with a caution if its weights may then differ from `other`'s."""
         plans = tuple(plan for plan in run.header.plans if plan.step <= step)
@@ -121,11 +125,23 @@ def _hold(path: Path, cleanup: ExitStack) -> ExitStack:
     return lock
 
 
-def _add_notes(live: LiveRun, notes: Iterable[str]) -> None:
-    for text in filter(None, [*live.built.notes, *notes]):
-        live.recorder.add(Note(step=live.step, text=text))
-    for text in filter(None, live.built.warnings):
-        live.recorder.add(Note(step=live.step, text=text, is_warning=True))
+def opening_of_new(built: BuiltRun, recipe: Recipe) -> list[Edit | Note]:
+    """Return what the record of a run that was just built from this recipe begins with, or refuse its schedules."""
+    built.trainer.settings.check_ahead(built.trainer.progress())
+    caution = inexact(recipe.plan, built.header.plans[0], "the recipe's own run") if recipe.plan else ""
+    return [*built.header.recipe.edits, *opening_notes(built, [_late_edits(built), caution])]
+
+
+def opening_notes(built: BuiltRun, more: Iterable[str]) -> list[Note]:
+    """Return what the log should say of how a run was built, with `more` that is to be said."""
+    step = built.trainer.step
+    notes = [Note(step=step, text=text) for text in filter(None, [*built.notes, *more])]
+    return notes + [Note(step=step, text=text, is_warning=True) for text in filter(None, built.warnings)]
+
+
+def _add_notes(live: LiveRun, more: Iterable[str]) -> None:
+    for note in opening_notes(live.built, more):
+        live.recorder.add(note)
 
 
 def _late_edits(built: BuiltRun) -> str:

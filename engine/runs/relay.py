@@ -1,49 +1,29 @@
 """What passes between a trainer and the outside: its events go out, and other processes' commands come in."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from typing import Any
 
 from trainreel.engine.errors import Cancelled
 from trainreel.engine.experiment.events import PAUSED, Activity, Event, Refused, Started
-from trainreel.engine.experiment.following import Request
 from trainreel.engine.experiment.metrics import MetricBlock
-from trainreel.engine.experiment.recorder import Recorder
 from trainreel.engine.experiment.records import Measurement, Note
 from trainreel.engine.monitoring.columns import metric_columns
 from trainreel.engine.monitoring.load import LoadGauge
 from trainreel.engine.runs.building import Builder
+from trainreel.engine.runs.run_recorder import RunRecorder
 from trainreel.engine.settings.knobs import is_knob
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.settings.scheduling import idle_warning
-from trainreel.engine.training.commands import Change, CommandQueue
+from trainreel.engine.training.commands import RemoteCommands
 from trainreel.engine.training.torch_state import preserve_rng_and_modes
 from trainreel.engine.training.trainer import Trainer
-
-
-@dataclass(frozen=True)
-class RemoteCommands:
-    """Passes the commands that other processes leave in the file on to the trainer's queue."""
-
-    commands: CommandQueue
-    edited: set[str] = field(default_factory=set)
-    """The settings that they have asked to edit. A refusal of one goes into the file, for them to read."""
-
-    def obey(self, request: Request) -> None:
-        """Queue a request. It is called on the recorder's thread."""
-        if request.command == "stop":
-            self.commands.stop()
-        elif request.command == "edit":
-            self.edited.add(request.setting)
-            self.commands.send(Change(request.setting, request.value))
-        elif request.command != "roll_back":  # which only a watched loop is sent
-            self.commands.send(request.command)
 
 
 class EventRelay:
     """The `TrainerListener` of a live run. It records each event in the file, and tells the viewer."""
 
-    def __init__(self, trainer: Trainer, recorder: Recorder, remote: RemoteCommands, builder: Builder) -> None:
+    def __init__(self, trainer: Trainer, recorder: RunRecorder, remote: RemoteCommands, builder: Builder) -> None:
         self._trainer = trainer
         self._recorder = recorder
         self._remote = remote
@@ -88,7 +68,7 @@ class EventRelay:
 
     def on_progress(self, job: str, share: float) -> None:
         """Let validation and scoring finish after a first stop, since cutting them short would lose results."""
-        if self._builder.commands.stops > (1 if self._recorder.run else 0):
+        if self._builder.commands.stops > (1 if self._recorder.has_committed else 0):
             raise Cancelled
         self._tell(Activity(job, share))
 

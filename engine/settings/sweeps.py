@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, JsonValue, field_serializer
+from pydantic.fields import FieldInfo
 
 from trainreel.engine.errors import InputError
 from trainreel.engine.settings.catalog import PATH_KEYS
@@ -37,6 +38,7 @@ _NEVER_VARIED = {
     "data.test_fraction": "The test rows must be the same for all runs, so that nothing is chosen by them",
 }
 
+_Jobs: Any = Annotated[Count, Field(le=256)]
 Values = dict[str, JsonValue]
 """A candidate's settings, by key."""
 
@@ -194,6 +196,11 @@ class Sweep(Section):
                 f"That would be {self.run_count:,} runs, and a sweep has at most {MAX_RUNS:,}. "
                 "List fewer values, or search them with a number of trials."
             )
+
+
+def read_jobs(given: Any) -> int:
+    """Return the checked number of workers."""
+    return int(Setting("The number of jobs", FieldInfo.from_annotation(_Jobs)).read(given))
 
 
 def _read_variations(recipe: Recipe, vary: Mapping[str, Any]) -> dict[str, Variation]:

@@ -1,0 +1,27 @@
+"""What a run in progress needs of whatever records it."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from trainreel.engine.experiment.following import Recorded
+from trainreel.engine.experiment.records import Outcome
+from trainreel.engine.experiment.tables import Body
+
+
+class RunRecorder(Protocol):
+    """A `Recorder`, which documents these methods, or in a sweep's worker something that passes the calls on to one."""
+
+    @property
+    def has_committed(self) -> bool: ...
+
+    def add(self, item: Recorded) -> None: ...
+
+    def add_snapshot(self, step: int, state: Body) -> None: ...
+
+    def snapshot(self, outcome: Outcome, state: Body, hash_weights: Callable[[], str]) -> None: ...
+
+    def read_snapshot(self, step: int) -> bytes: ...
+
+    def keep_in_touch(self, *, paused: bool) -> None: ...
+
+    def commit(self) -> None: ...

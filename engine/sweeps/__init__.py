@@ -1,0 +1,1 @@
+"""Training the runs of a sweep in worker processes, while one process writes the file."""
