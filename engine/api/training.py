@@ -1,28 +1,24 @@
-"""The functions of the public API. They load torch when called, so that importing the engine is quick."""
+"""The public functions that train one run, or replay it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import TYPE_CHECKING, Any, cast
 
-from trainreel.engine.summaries import ExportSummary, ImportSummary, PredictSummary, RunSummary, VerifySummary
+from trainreel.engine.api import Location, Rows
+from trainreel.engine.summaries import RunSummary, VerifySummary
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from trainreel.engine.arrays import Values
     from trainreel.engine.experiment.records import Run
     from trainreel.engine.experiment.reel import Reel
     from trainreel.engine.tasks.user_functions import LossFunction, MetricsFunction, StepFunction
     from trainreel.engine.training.extension import Extension
 
-Location = str | PathLike[str]
-Rows = Any
-"""A torch Dataset or DataLoader, or tensors or arrays with the rows on axis 0, such as `(inputs, target)`."""
 Callback = Callable[[dict[str, Any]], object]
 
 
@@ -189,115 +185,6 @@ def verify(
 
     launcher = launcher_for(locals())
     return cast(VerifySummary, asdict(verifying.verify(launcher.builder, Path(experiment), run, {})))
-
-
-def read_summary(experiment: Location, *, run: int | None = None) -> RunSummary:
-    """Return a stored run's summary, the newest's by default: its steps, scores, edits and settings."""
-    from trainreel.engine.experiment.reel import Reel
-
-    reel = Reel(Path(experiment))
-    return _summary(reel.run(run), reel)
-
-
-def read_runs(experiment: Location) -> list[RunSummary]:
-    """Return the summary of each run in an experiment, oldest first. That includes any that is still training."""
-    from trainreel.engine.experiment.reel import Reel
-    from trainreel.engine.export.notebook import summaries_of
-
-    reel = Reel(Path(experiment))
-    return summaries_of(reel.runs(), reel)
-
-
-def read_metrics(experiment: Location, *, run: int | None = None, machine: bool = False) -> dict[str, Values]:
-    """Return a stored run's metrics by name, as arrays with a value for each step, and NaN where a step has none.
-
-    With `machine`, the readings of the machine's load come too, as `machine_processor` and so on.
-    """
-    from trainreel.engine.experiment.reel import Reel
-    from trainreel.engine.monitoring.columns import metric_columns
-
-    reel = Reel(Path(experiment))
-    found = reel.run(run)
-    columns = metric_columns(reel.history(found.id).steps, found.measurements, machine=machine)
-    return {name: series.values for name, series in columns.items()}
-
-
-def import_logs(logs: Location, out: Location, *, follow: bool = False) -> ImportSummary:
-    """Add TensorBoard's event files or Lightning's CSV logs to the experiment file `out`, as read-only runs.
-
-    `logs` is a folder, which gives a run for each log in it or below it, or one file. Importing it again adds only
-    what is new. With `follow`, that is done about once a second, and Ctrl+C makes this return.
-    """
-    from trainreel.engine.experiment.reel import Reel
-    from trainreel.engine.export.notebook import summaries_of
-    from trainreel.engine.logs.importer import Imported, Importer
-
-    importer, reel = Importer(Path(logs)), Reel(Path(out))
-    if follow:
-        imported = Imported()
-        with suppress(KeyboardInterrupt):
-            for found in importer.follow(reel.path):
-                imported = imported.then(found)
-    else:
-        imported = importer.import_all(reel.path)
-    runs = summaries_of(reel.runs(imported.runs), reel)
-    return {"runs": runs, "changed": imported.changed, "warnings": imported.warnings}
-
-
-def export_weights(
-    experiment: Location,
-    out: Location,
-    *,
-    weights: Literal["best", "last"] | None = None,
-    run: int | None = None,
-    model: nn.Module | None = None,
-    trust_code: bool = False,
-) -> ExportSummary:
-    """Write a run's model as .onnx, .pt2, .safetensors, .pt or .h5, by the suffix of `out`, and check the file.
-
-    `weights` is by default what `stop.restore_best` selects. A run that was handed its `model` needs it again for
-    .onnx and .pt2.
-    """
-    from trainreel.engine.experiment.reel import Reel
-    from trainreel.engine.export import exporting
-
-    reel = Reel(Path(experiment))
-    return exporting.export_weights(reel, run, Path(out), weights, trust_code=trust_code, model=model).as_json()
-
-
-def predict(
-    experiment: Location,
-    data: Location,
-    out: Location,
-    settings: Mapping[str, Any] | None = None,
-    *,
-    keep_columns: bool = False,
-    weights: Literal["best", "last"] | None = None,
-    run: int | None = None,
-    model: nn.Module | None = None,
-    trust_code: bool = False,
-) -> PredictSummary:
-    """Write a run's answers for the file or folder `data` to the CSV file `out`. `settings` say how to read `data`.
-
-    With `keep_columns`, a table's line numbers and its own columns follow the answers. A run that was handed its
-    `model` needs it again.
-    """
-    from trainreel.engine.experiment.reel import Reel
-    from trainreel.engine.export import predict as predicting
-    from trainreel.engine.progress import ignore_progress
-
-    return predicting.predict(
-        Reel(Path(experiment)),
-        run,
-        str(Path(data)),
-        Path(out),
-        which=weights,
-        changes=settings or {},
-        on_progress=ignore_progress,
-        trust_code=trust_code,
-        keep_columns=keep_columns,
-        model=model,
-    ).as_json()
 
 
 def _summary(run: Run, reel: Reel) -> RunSummary:
