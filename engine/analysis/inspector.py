@@ -1,21 +1,20 @@
 """One run's analyses behind one object, whether the run is training on this thread or is only stored."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from trainreel.engine.analysis.baselines import baselines
-from trainreel.engine.analysis.batch_samples import dataset_samples
 from trainreel.engine.analysis.examining import Which, examined, stored_weights
 from trainreel.engine.analysis.layers import Reading, layer_history, read_layers
+from trainreel.engine.analysis.out_of_fold import pooled_results
 from trainreel.engine.analysis.rates import RangeTest, range_test
-from trainreel.engine.analysis.results import Results, results
-from trainreel.engine.analysis.samples import Sample, read_samples
+from trainreel.engine.analysis.results import Results, results, samples_of
+from trainreel.engine.analysis.samples import Sample
 from trainreel.engine.analysis.spikes import Explanation, explain_step
 from trainreel.engine.analysis.watched_layers import watched_layers
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
-from trainreel.engine.data.prepare.datasets import DatasetData
 from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
@@ -47,15 +46,17 @@ class RunInspector:
             built.trainer.parts.load_weights(stored.with_outside)
             return results(built, split, stored.step, self.builder.on_progress)
 
+    def pooled_results(self, folds: Iterable[int]) -> Results:
+        """Return the out-of-fold results of these runs, which `folds_of` gives for this one."""
+        return pooled_results(self.builder, self.reel, self._saved(), self.reel.runs(folds))
+
     def samples(self, found: Results, rows: Values) -> tuple[Sample, ...]:
         """Return these rows of some results, as a person can judge them."""
-        data = self._data()
-        if isinstance(data, DatasetData):
-            return dataset_samples(data, found.split, rows, found.losses, found.answers)
-        return read_samples(data.splits[found.split], rows, found.losses, found.answers)
+        return samples_of(self._data(), found, rows)
 
     def baselines(self) -> tuple[Baseline, ...]:
-        return baselines(self._data(), self.reel.run(self.number).header, self.builder.on_progress)
+        scores = baselines(self._data(), self.reel.run(self.number).header, self.builder.on_progress)
+        return tuple(Baseline(*each) for each in next(iter(scores.values()), {}).items())
 
     def layers(self, *, with_history: bool) -> list[Reading]:
         """Return a reading of the layers at the run's last step or, with history, at steps all over the run."""

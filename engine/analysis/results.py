@@ -4,25 +4,29 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from trainreel.engine.analysis.batch_samples import judged, sample_in_batch
+from trainreel.engine.analysis.batch_samples import dataset_samples, judged, sample_in_batch
 from trainreel.engine.analysis.samples import Sample, input_titles, read_samples, worst_first
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.loaders.base import Batch
+from trainreel.engine.data.prepare.datasets import DatasetData
+from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.errors import InputError
+from trainreel.engine.experiment.records import Scores
+from trainreel.engine.monitoring.sweeps import Spread
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.runs.building import BuiltRun
 from trainreel.engine.tasks.answers import Answers, GivesMaps, Maps, PooledFit
 from trainreel.engine.tasks.base import StepResult, Task
 from trainreel.engine.training.torch_state import preserve_rng_and_modes
 
-_WORST = 30
+WORST = 30
 _GRID = 80
 _MARGIN = 0.08
 _ROWS_AT_ONCE = 1600
@@ -43,19 +47,63 @@ class Surface:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Pooled:
+    """The folds that some results are pooled from."""
+
+    runs: tuple[int, ...]
+    count: int
+    """Of all the folds, whether or not their runs are done."""
+    rows: Values
+    """The number that each row of the results has in the training data."""
+    baselines: dict[str, Spread]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Results:
-    """How the weights of one step do on each row of a split."""
+    """How the weights of one step do on each row of a split or, if they are `pooled`, each fold's on its own rows."""
 
     step: int
     split: SplitName
+    scores: Spread
     losses: Values
     answers: Answers
-    worst: tuple[Sample, ...]
-    surface: Surface | None
+    worst: tuple[Sample, ...] = ()
+    surface: Surface | None = None
+    pooled: Pooled | None = None
+
+
+class Judged(NamedTuple):
+    """One pass over a split: its scores, each row's loss, the task's `answer_columns`, and more of the worst rows."""
+
+    scores: Scores
+    losses: Values
+    columns: list[Values]
+    maps: dict[int, Maps]
+    seen: dict[int, Sample]
+    """Samples as they were in their batches, where the data or the answers cannot show them."""
 
 
 def results(built: BuiltRun, split: SplitName, step: int, on_progress: ProgressCallback) -> Results:
     """Evaluate the weights that the model has now, which are those of `step`."""
+    data = built.data
+    scores, losses, columns, maps, seen = judge_rows(built, split, on_progress)
+    answers, rows = built.trainer.task.answers(*columns) if columns else Answers(), worst_first(losses)[:WORST]
+    if split not in data.splits:
+        worst = tuple(judged(seen[row], row, losses, answers) for row in rows.tolist())
+    else:
+        worst = read_samples(data.splits[split], rows, losses, answers, maps=maps)
+        if not columns and seen[rows[0]].pictures:
+            pairs = zip(worst, rows.tolist(), strict=True)
+            worst = tuple(replace(each, pictures=seen[row].pictures, columns=()) for each, row in pairs)
+    has_plane = answers.confusion or (answers.fit and not isinstance(answers.fit, PooledFit))
+    surface = _surface(built, split) if has_plane and split in data.splits else None
+    return Results(
+        step=step, split=split, scores=Spread.of([scores]), losses=losses, answers=answers, worst=worst, surface=surface
+    )
+
+
+def judge_rows(built: BuiltRun, split: SplitName, on_progress: ProgressCallback) -> Judged:
+    """Take the model over a split, with the weights that it has now."""
     task, data = built.trainer.task, built.data
     if not task.traits.judges_rows:
         raise InputError("A language model has no rows to judge one by one. See Generated text, beside the log.")
@@ -74,18 +122,23 @@ def results(built: BuiltRun, split: SplitName, step: int, on_progress: ProgressC
             maps.add(losses, lambda row: Maps(found.actual[[row]], found.predicted[[row]], found.are_classes))
         return [losses, *task.answer_columns(predicted, target)]
 
-    losses, *columns = built.trainer.evaluator.evaluate(split, on_progress, keep=keep, on_batch=latest.append).kept
-    answers, rows = task.answers(*columns) if columns else Answers(), worst_first(losses)[:_WORST]
-    if split not in data.splits:
-        worst = tuple(judged(seen.by_row[row], row, losses, answers) for row in rows.tolist())
-    else:
-        worst = read_samples(data.splits[split], rows, losses, answers, maps=maps.by_row)
-        if not columns and seen.by_row[rows[0]].pictures:
-            pairs = zip(worst, rows.tolist(), strict=True)
-            worst = tuple(replace(each, pictures=seen.by_row[row].pictures, columns=()) for each, row in pairs)
-    has_plane = answers.confusion or (answers.fit and not isinstance(answers.fit, PooledFit))
-    surface = _surface(built, split) if has_plane and split in data.splits else None
-    return Results(step=step, split=split, losses=losses, answers=answers, worst=worst, surface=surface)
+    found = built.trainer.evaluator.evaluate(split, on_progress, keep=keep, on_batch=latest.append)
+    losses, *columns = found.kept
+    return Judged(found.scores, losses, columns, maps.by_row, seen.by_row)
+
+
+def samples_of(data: PreparedData, found: Results, rows: Values) -> tuple[Sample, ...]:
+    """Read these rows of some results from their data, as a person can judge them."""
+    ids = found.pooled.rows if found.pooled else None
+    if isinstance(data, DatasetData):
+        if ids is not None:
+            data = replace(data, datasets={found.split: replace(data.datasets["train"], chosen=ids)})
+        return dataset_samples(data, found.split, rows, found.losses, found.answers)
+    if ids is None:
+        return read_samples(data.splits[found.split], rows, found.losses, found.answers)
+    train = data.splits["train"]
+    every_row = replace(train, assignment=np.full_like(train.assignment, train.side))
+    return read_samples(every_row, rows, found.losses, found.answers, ids)
 
 
 class _Worst(Generic[_Kept]):
@@ -100,7 +153,7 @@ class _Worst(Generic[_Kept]):
         """Take in the next batch. `make` gives what to keep of its row of this number."""
         first, self._rows_seen = self._rows_seen, self._rows_seen + len(losses)
         rows, losses = np.append(self._rows, np.arange(first, self._rows_seen)), np.append(self._losses, losses)
-        kept = np.sort(worst_first(losses)[:_WORST])
+        kept = np.sort(worst_first(losses)[:WORST])
         self._rows, self._losses = rows[kept], losses[kept]
         self.by_row = {row: self.by_row[row] if row < first else make(row - first) for row in self._rows.tolist()}
 

@@ -44,7 +44,10 @@ def export_report(builder: Builder, reel: Reel, number: int | None, out: Path, w
                 built.trainer.parts.load_weights(stored.with_outside)
                 split: SplitName = "validation" if run.header.data.rows["validation"] else "train"
                 found = results(built, split, stored.step, builder.on_progress)
-                levels = baselines(built.data, run.header, builder.on_progress)
+                levels = tuple(
+                    Baseline(*each)
+                    for each in baselines(built.data, run.header, builder.on_progress).get(split, {}).items()
+                )
         except InputError as error:
             missing = f"The results for each row are left out. {error}"
     is_repeatable = run.outcome.saved_step and not run.header.needs_objects

@@ -37,9 +37,9 @@ def test_it_is_shown_in_the_terminal_the_report_and_the_results(capsys):
     assert all(words in Path("report.html").read_text("utf-8") for words in ("quartile", "coverage", "Predicted y"))
     with rebuilt_run() as built:
         found = results(built, "validation", 200, ignore_progress)
-        _, linear = baselines(built.data, built.header, ignore_progress)
+        linear = baselines(built.data, built.header, ignore_progress)["validation"]["linear"]
     assert found.losses.mean() == pytest.approx(run["validation"]["loss"])
-    assert linear.scores["loss"] > run["validation"]["loss"]  # least squares finds the middle, not the quartile
+    assert linear["loss"] > run["validation"]["loss"]  # least squares finds the middle, not the quartile
 
 
 def test_it_exports_and_predicts_the_quartile():

@@ -1,0 +1,86 @@
+"""A cross-validation's results: each row as it was answered by the one fold run that was scored on it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from trainreel.engine.analysis.examining import examined, stored_weights
+from trainreel.engine.analysis.results import WORST, Pooled, Results, judge_rows, samples_of
+from trainreel.engine.analysis.samples import worst_first
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.prepare.datasets import DatasetData
+from trainreel.engine.data.prepare.prepared import PreparedData
+from trainreel.engine.errors import InputError
+from trainreel.engine.experiment.metrics import Artifact
+from trainreel.engine.experiment.records import Run
+from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.monitoring.baselines import baselines_of
+from trainreel.engine.monitoring.sweeps import Spread
+from trainreel.engine.progress import ProgressCallback
+from trainreel.engine.runs.building import Builder, BuiltRun
+from trainreel.engine.tasks.answers import Answers
+
+FOLD_ANSWERS = "fold answers"
+
+
+def fold_answers(built: BuiltRun, step: int, on_progress: ProgressCallback) -> Artifact | None:
+    """Return the number, the loss and the answer of each row of a run's fold, by the weights of `step`, which it has.
+
+    It is None if the user's code has no loss for a single row.
+    """
+    try:
+        judged = judge_rows(built, "test", on_progress)
+    except InputError:
+        return None
+    rows = _fold_rows(built.data)
+    if len(rows) != len(judged.losses):  # a DataLoader has cut its own batches
+        return None
+    columns = {f"column {number}": column for number, column in enumerate(judged.columns)}
+    return Artifact({"step": step, "columns": len(columns)}, {"rows": rows, "losses": judged.losses, **columns})
+
+
+def pooled_results(builder: Builder, reel: Reel, run: Run, folds: Sequence[Run]) -> Results:
+    """Return the results on the rows of all these folds together. `run` is one of them, or their final model."""
+    if not folds:
+        raise InputError("No fold of this cross-validation has finished yet.")
+    if changed := [fold.id for fold in folds if fold.header.data.fingerprint != run.header.data.fingerprint]:
+        raise InputError(f"Run {changed[0]} had other data than run {run.id}, so their rows cannot be pooled.")
+    each = [_stored_answers(builder, reel, fold) for fold in folds]
+    names = ["rows", "losses", *(f"column {number}" for number in range(each[0].values["columns"]))]
+    rows, losses, *columns = (np.concatenate([fold.arrays[name] for fold in each]) for name in names)
+    numbers = tuple(fold.id for fold in folds)
+    pooled = Pooled(
+        runs=numbers, count=int(folds[0].header.recipe.data.folds), rows=rows, baselines=baselines_of(reel, numbers)
+    )
+    with examined(builder, run) as built:
+        found = Results(
+            step=0,
+            split="test",
+            scores=Spread.of([fold.outcome.scores["test"] for fold in folds]),
+            losses=losses,
+            answers=built.trainer.task.answers(*columns) if columns else Answers(),
+            pooled=pooled,
+        )
+        return replace(found, worst=samples_of(built.data, found, worst_first(losses)[:WORST]))
+
+
+def _fold_rows(data: PreparedData) -> Values:
+    """Return the numbers that the fold's rows have in the training data."""
+    if isinstance(data, DatasetData):
+        return np.asarray(data.datasets["test"].chosen)
+    return np.flatnonzero(data.splits["test"].assignment == data.splits["test"].side)
+
+
+def _stored_answers(builder: Builder, reel: Reel, fold: Run) -> Artifact:
+    """Return the answers that were kept with a fold run or, if it has trained on since, work them out again."""
+    answers = reel.artifact(fold.id, FOLD_ANSWERS)
+    if answers is None or answers.values.get("step") != fold.outcome.scored_step:
+        is_best = fold.outcome.scored_step == fold.outcome.best_step
+        stored = stored_weights(reel, fold, "best" if is_best else "last")
+        with examined(builder, fold) as built:
+            built.trainer.parts.load_weights(stored.with_outside)
+            answers = fold_answers(built, stored.step, builder.on_progress)
+    if answers is None:
+        raise InputError("These runs have no loss for a single row, so their folds cannot be pooled. Look at one fold.")
+    return answers

@@ -1,0 +1,109 @@
+"""Baselines as an experiment stores them, and how a network compares with them. Fitting them is in `analysis`."""
+
+import hashlib
+import math
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from pydantic import TypeAdapter
+
+from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.prepare.splitting import split_seed
+from trainreel.engine.errors import InputError
+from trainreel.engine.experiment.metrics import Artifact
+from trainreel.engine.experiment.migration import Format1Transaction
+from trainreel.engine.experiment.records import Header
+from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.monitoring.sweeps import Spread
+from trainreel.engine.monitoring.wording import PERCENTAGES, metric_text, metric_title
+
+BaselineScores = dict[SplitName, dict[str, dict[str, float]]]
+"""By split, each baseline's metrics. The splits are validation, or else train, and test if there is one."""
+
+_STORED = TypeAdapter(BaselineScores)
+_DECIDE_THE_ROWS = {"validation_fraction", "test_fraction", "folds", "fold", "split", "repeats", "unseen_labels"}
+_COMPARED = ("micro_f1", "accuracy", "rmse")
+_TITLES = {
+    "majority": "always giving the commonest answer",
+    "mean": "always answering the mean",
+    "linear": "a linear model",
+    "boosting": "gradient boosting",
+}
+
+
+def has_same_loss(header: Header) -> bool:
+    """Say whether a baseline's loss means the same as this run's."""
+    is_own = header.code is not None or not {"loss", "training_step"}.isdisjoint(header.given)
+    return not is_own and header.recipe.training.class_weights == "none"
+
+
+def baselines_name(header: Header) -> str:
+    """Return the name of the artifact with a run's baselines. Runs with the same data and split have the same."""
+    settings, data = header.recipe.data, header.data
+    rows = settings.model_dump(include=_DECIDE_THE_ROWS | {"group"}, exclude_defaults=True), split_seed(header.recipe)
+    values = data.fingerprint, data.preprocessing.model_dump_json(exclude_defaults=True)
+    return "baselines " + hashlib.sha256(repr((rows, values, has_same_loss(header))).encode()).hexdigest()[:16]
+
+
+def stored_baselines(reel: Reel, header: Header) -> BaselineScores | None:
+    """Return a run's baselines, if they are stored with it or with any other run of its data and split."""
+    name = baselines_name(header)
+    with reel.reading() as transaction:
+        if isinstance(transaction, Format1Transaction):
+            return None
+        found = transaction.execute("SELECT run FROM artifacts WHERE name = ? LIMIT 1", (name,)).fetchone()
+        if found is None:
+            return None
+        return _STORED.validate_python(Artifact.from_bytes(transaction.get_one("artifacts", found[0], name)).values)
+
+
+def as_artifact(scores: BaselineScores) -> Artifact:
+    return Artifact({str(split): by_name for split, by_name in scores.items()})
+
+
+def keep_baselines(reel: Reel, run: int, name: str, scores: BaselineScores) -> None:
+    """Store baselines that a viewer has fitted. A file that is read-only, or in format 1, is left as it is."""
+    with suppress(InputError):  # they can be fitted again
+        with reel.reading() as transaction:
+            if isinstance(transaction, Format1Transaction):
+                return
+        reel.keep_artifact(run, name, as_artifact(scores))
+
+
+def baselines_of(reel: Reel, run_ids: Iterable[int]) -> dict[str, Spread]:
+    """Return each baseline's scores over these runs: on their folds or, if they have none, their validation rows.
+
+    It is empty unless the baselines of every run are stored, since a mean over other rows would mislead.
+    """
+    each = []
+    for run in reel.runs(run_ids):
+        if not isinstance(run.metadata, Header) or not (stored := stored_baselines(reel, run.header)):
+            return {}
+        each.append(stored.get("validation" if run.header.recipe.data.folds == "off" else "test", {}))
+    return spreads(each)
+
+
+def spreads(each: list[dict[str, dict[str, float]]]) -> dict[str, Spread]:
+    """Pool some runs' baselines on one split."""
+    names = [name for name in (each[0] if each else ()) if all(name in by_name for by_name in each)]
+    return {name: Spread.of([by_name[name] for by_name in each]) for name in names}
+
+
+def compared(own: Spread, baselines: Mapping[str, Spread]) -> str:
+    """Say in a sentence how a network does against the best baseline on the same rows, or "" if that cannot be told."""
+    shared = [name for name in _COMPARED if name in own.mean and all(name in each.mean for each in baselines.values())]
+    if not (shared and baselines):
+        return ""
+    metric = shared[0]
+    sign = -1 if metric in PERCENTAGES else 1
+    name, best = min(baselines.items(), key=lambda item: sign * item[1].mean[metric])
+    kind, comma, rest = name.partition(",")
+    title = f"{_TITLES.get(kind, kind)}{comma}{rest}{comma}"
+    theirs, ours = (metric_text(metric, each.mean[metric]) for each in (best, own))
+    figures = f"{metric_title(metric, within=True)} {theirs}, against the network's {ours}"
+    lead = sign * (best.mean[metric] - own.mean[metric])
+    if abs(lead) <= own.sd[metric] / math.sqrt(own.count) or theirs == ours:  # one standard error
+        return f"{title[0].upper()}{title[1:]} does about as well ({figures}), so a network gains little here."
+    if lead < 0:
+        return f"{title[0].upper()}{title[1:]} does better ({figures}), so this network is not worth it here."
+    return f"The network beats the best baseline, which is {title.removesuffix(',')} ({figures})."
