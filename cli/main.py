@@ -197,6 +197,10 @@ def main(arguments: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     if arguments == ["serve"]:  # a window waits for it, and Typer's parsing would take a third of its start
         return serve()
+    if arguments == ["worker"]:  # a sweep starts these for itself
+        from trainreel.engine.sweeps.serving import serve_sweep
+
+        serve_sweep()
     commands = {command.name or getattr(command.callback, "__name__", "") for command in app.registered_commands}
     if arguments and arguments[0] not in commands and _names_a_source(arguments[0]):
         arguments = ["open", *arguments]

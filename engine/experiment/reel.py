@@ -27,7 +27,7 @@ from trainreel.engine.experiment.records import (
     Record,
     Run,
 )
-from trainreel.engine.experiment.tables import KEY_COLUMNS, Damaged, Key, Table, Transaction
+from trainreel.engine.experiment.tables import KEY_COLUMNS, Body, Damaged, Key, Table, Transaction
 from trainreel.engine.settings.recipe import Edit, Recipe
 from trainreel.engine.settings.recipe_files import anchored, relative_paths
 
@@ -113,10 +113,8 @@ class Reel:
     def keep_artifact(self, run: int, name: str, artifact: Artifact) -> None:
         """Store an artifact with a run, live or not, in place of any other of that name."""
         with store.transaction(self.path, write=True) as transaction:
-            names = {*read_run(transaction, run).outcome.artifacts, name}
-            transaction.drop("artifacts", run, name)
-            transaction.put("artifacts", run, name, artifact.to_bytes())
-            update_outcome(transaction, run, artifacts=tuple(sorted(names)))
+            read_run(transaction, run)  # which refuses a run that is not there
+            put_artifact(transaction, run, name, artifact.to_bytes())
 
     def groups(self) -> dict[str, Group]:
         with self.reading() as transaction:
@@ -269,6 +267,13 @@ def add_run(transaction: Transaction, name: str, outcome: Outcome) -> int:
     rewrite(transaction, "labels", run, Label(name=name))
     rewrite(transaction, "outcomes", run, outcome)
     return run
+
+
+def put_artifact(transaction: Transaction, run: int, name: str, body: Body) -> None:
+    names = {*read_outcome(transaction, run).artifacts, name}
+    transaction.drop("artifacts", run, name)
+    transaction.put("artifacts", run, name, body)
+    update_outcome(transaction, run, artifacts=tuple(sorted(names)))
 
 
 def write_header(transaction: Transaction, run: int, header: AnyHeader, home: Path) -> None:
