@@ -20,7 +20,7 @@ from trainreel.engine.experiment.events import Activity, EventListener
 from trainreel.engine.experiment.records import Code, Header, Note, Run, now
 from trainreel.engine.models import trust
 from trainreel.engine.models.backbones import check_download
-from trainreel.engine.models.code import gather_code, running_code
+from trainreel.engine.models.code import gather_code, has_changed, running_code
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.runs.assembly import Assembler
 from trainreel.engine.runs.given_data import read_datasets, stays_in_datasets, with_loader_settings
@@ -74,11 +74,19 @@ class Builder:
     process_group: ProcessGroup | None = None
     workers: Workers = field(default_factory=Workers)
 
-    def build_new(self, recipe: Recipe, cleanup: ExitStack, group: str | None = None) -> BuiltRun:
-        """Build a new run. What a model file has under a known name, and turns out not to fit, is left alone."""
+    def build_new(
+        self, recipe: Recipe, cleanup: ExitStack, group: str | None = None, *, code: Code | None = None
+    ) -> BuiltRun:
+        """Build a new run. What a model file has under a known name, and turns out not to fit, is left alone.
+
+        `code` is the file's source as an earlier run had it, which is taken in place of what is on disk now.
+        """
         if self.user.model is None:
             self._check_download(recipe)
-        code = gather_code(str(recipe.model.source)) if recipe.model.is_code else None
+        if code is not None and has_changed(code, str(recipe.model.source)):
+            trust.require(code, None, agreed=self.trust_code)  # the trust in a path is not for stored source
+        elif recipe.model.is_code:
+            code = gather_code(str(recipe.model.source))
         unfit: list[Unfit] = []
         corrections: list[str] = []
         while True:
