@@ -12,8 +12,8 @@ from trainreel.engine.experiment.store import CannotWrite
 from trainreel.engine.runs.building import Builder, BuiltRun
 from trainreel.engine.runs.checkpoints import FileCheckpointer
 from trainreel.engine.runs.relay import EventRelay
+from trainreel.engine.runs.remote_commands import RemoteCommands
 from trainreel.engine.runs.run_recorder import RunRecorder
-from trainreel.engine.training.commands import RemoteCommands
 from trainreel.engine.training.final_scores import FinalScores
 from trainreel.engine.training.out_of_memory import batch_size_advice
 from trainreel.engine.training.stopping import StopResult

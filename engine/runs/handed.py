@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader
 
 from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.errors import InputError, listing
-from trainreel.engine.experiment.records import Header, Run
+from trainreel.engine.experiment.records import Code, Header, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.models.declarations import Declared, knobs_by_key
 from trainreel.engine.optim.trained import model_weights
@@ -102,9 +102,11 @@ class HandedBuilder(Builder):
 
     handed: HandedObjects
 
-    def build_new(self, recipe: Recipe, cleanup: ExitStack, group: str | None = None) -> BuiltRun:
+    def build_new(
+        self, recipe: Recipe, cleanup: ExitStack, group: str | None = None, *, code: Code | None = None
+    ) -> BuiltRun:
         cleanup.enter_context(self.handed.as_handed())
-        return Builder.build_new(replace(self, user=self.handed.for_new(recipe)), recipe, cleanup, group)
+        return Builder.build_new(replace(self, user=self.handed.for_new(recipe)), recipe, cleanup, group, code=code)
 
     def build_stored(self, run: Run, plan: Plan, cleanup: ExitStack) -> BuiltRun:
         cleanup.enter_context(self.handed.as_handed())

@@ -16,8 +16,8 @@ from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.store import CannotWrite
 from trainreel.engine.runs.building import Builder, BuiltRun
 from trainreel.engine.runs.course import RunCourse
+from trainreel.engine.runs.remote_commands import RemoteCommands
 from trainreel.engine.runs.stalling import FileWaiter
-from trainreel.engine.training.commands import RemoteCommands
 from trainreel.engine.training.torch_state import preserve_rng_and_modes
 
 

@@ -11,11 +11,11 @@ from trainreel.engine.experiment.records import Measurement, Note
 from trainreel.engine.monitoring.columns import metric_columns
 from trainreel.engine.monitoring.load import LoadGauge
 from trainreel.engine.runs.building import Builder
+from trainreel.engine.runs.remote_commands import RemoteCommands
 from trainreel.engine.runs.run_recorder import RunRecorder
 from trainreel.engine.settings.knobs import is_knob
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.settings.scheduling import idle_warning
-from trainreel.engine.training.commands import RemoteCommands
 from trainreel.engine.training.torch_state import preserve_rng_and_modes
 from trainreel.engine.training.trainer import Trainer
 

@@ -11,8 +11,8 @@ from pydantic import Field, TypeAdapter
 from trainreel.engine.experiment.following import Request
 from trainreel.engine.experiment.records import Code, Header, Measurement, Note, Outcome, Record
 from trainreel.engine.experiment.tables import Body
+from trainreel.engine.runs.remote_commands import RemoteCommands
 from trainreel.engine.settings.recipe import Edit
-from trainreel.engine.training.commands import RemoteCommands
 
 _SIZES = struct.Struct(">QQ")
 

@@ -30,7 +30,7 @@ class Sameness:
     def code_for(self, values: Values) -> Code | None:
         """Return the source that earlier runs had, so that the model file can be edited while the sweep goes on."""
         first = self._first.get(_subject(values))
-        return first and first.code
+        return first.code if first else None
 
 
 def _subject(values: Values) -> str:

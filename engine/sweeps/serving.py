@@ -1,30 +1,46 @@
 """The process of a sweep's worker: its streams, and the thread that listens to the sweep."""
 
+import gc
 import os
 import sys
 import threading
+from collections.abc import Callable
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import IO, NoReturn
 
+from trainreel.engine.runs.remote_commands import RemoteCommands
 from trainreel.engine.sweeps.messages import Assignment, Order, Setup, Task, read_message
-from trainreel.engine.training.commands import CommandQueue, RemoteCommands
+from trainreel.engine.training.commands import CommandQueue
 
 
 def serve_sweep() -> NoReturn:
     """Train the runs that standard input asks for. When that closes, the sweep has gone, and so does this."""
     incoming, outgoing = _private_streams()
-    first = read_message(incoming)
+    try:
+        first = read_message(incoming)
+    except EOFError:
+        _leave()
     setup = first.content()
     assert isinstance(setup, Setup)
     tasks: SimpleQueue[Task] = SimpleQueue()
-    threading.Thread(target=_listen, args=(incoming, tasks), name="trainreel-orders", daemon=True).start()
+
+    def listen_to_the_end() -> None:
+        try:
+            listen(incoming, tasks.put)
+        finally:
+            _leave()
+
+    threading.Thread(target=listen_to_the_end, name="trainreel-orders", daemon=True).start()
     # Only now, since importing torch takes seconds, in which the sweep may end.
     from trainreel.engine.sweeps.worker import Worker
 
     worker = Worker(setup, bytes(first.payload), outgoing)
+    gc.freeze()  # so that collecting after each run need not go through all of torch
     try:
         while True:
             worker.train(tasks.get())
+            gc.collect()
     except BrokenPipeError:
         _leave()
 
@@ -38,19 +54,18 @@ def _private_streams() -> tuple[IO[bytes], IO[bytes]]:
     return incoming, outgoing
 
 
-def _listen(incoming: IO[bytes], tasks: SimpleQueue[Task]) -> None:
+def listen(incoming: IO[bytes], on_task: Callable[[Task], None]) -> None:
+    """Pass on each assignment, and give each order to the latest one's run, until the stream ends."""
     remote = RemoteCommands(CommandQueue())
-    try:
+    with suppress(EOFError):
         while True:
             message = read_message(incoming)
             content = message.content()
             if isinstance(content, Assignment):
                 remote = RemoteCommands(CommandQueue())
-                tasks.put(Task(content, bytes(message.payload), remote))
+                on_task(Task(content, bytes(message.payload), remote))
             elif isinstance(content, Order):
                 remote.obey(content.request)
-    finally:
-        _leave()
 
 
 def _leave() -> NoReturn:

@@ -66,7 +66,7 @@ class Sweeper:
 
     def report(self) -> SweepReport | None:
         """Return where the sweep stands, once that is known. Any thread may call it."""
-        return self._agenda and self._agenda.report()
+        return self._agenda.report() if self._agenda else None
 
     def start(self, sweep: Sweep) -> SweepReport | None:
         """Train a new sweep, or go on with the same one if the file has it unfinished."""

@@ -1,6 +1,5 @@
 """Training one of a sweep's runs after another in a worker process, exactly as each would train alone."""
 
-import gc
 import sys
 from contextlib import ExitStack
 from dataclasses import replace
@@ -40,7 +39,6 @@ class Worker:
         sys.path[:] = setup.search_path or sys.path
         if torch.accelerator.is_available() and (gpus := torch.accelerator.device_count()) > 1:
             torch.accelerator.set_device_index(setup.slot % gpus)
-        gc.freeze()  # so that collecting after each run need not go through all of torch
 
     def train(self, task: Task) -> None:
         """Train one run. The last message about it is `Ended`, or a `Refusal` if it never had a snapshot."""
@@ -54,7 +52,6 @@ class Worker:
             recorder.send(refusal_of(error))
         else:
             recorder.send(Ended(outcome=outcome))
-        gc.collect()
 
     def _built(self, task: Task, recorder: ForwardingRecorder, cleanup: ExitStack) -> "WorkerRun":
         assignment, snapshot, remote = task
@@ -94,7 +91,9 @@ class WorkerRun(RunCourse):
         if not assignment.keeps_results or outcome.went_wrong or outcome.stop_reason == "stopped":
             return outcome
         try:
-            kept = artifacts_to_keep(self.built, self._on_progress, baselines=assignment.keeps_baselines)
+            kept = artifacts_to_keep(
+                self.built, self._on_progress, baselines=assignment.keeps_baselines, step=outcome.scored_step
+            )
         except Cancelled:  # resuming it then does only this
             return outcome.model_copy(update={"stop_reason": "stopped", "message": "The run was stopped as it closed."})
         except Exception as error:  # the model and its scores are sound all the same

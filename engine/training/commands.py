@@ -2,12 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any, Literal
-
-if TYPE_CHECKING:
-    from trainreel.engine.experiment.following import Request
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
@@ -47,22 +44,3 @@ class CommandQueue:
                 yield self._commands.get(timeout=wait)
             while not self._commands.empty():
                 yield self._commands.get()
-
-
-@dataclass(frozen=True)
-class RemoteCommands:
-    """Passes the commands that other processes leave in the file on to the trainer's queue."""
-
-    commands: CommandQueue
-    edited: set[str] = field(default_factory=set)
-    """The settings that they have asked to edit. A refusal of one goes into the file, for them to read."""
-
-    def obey(self, request: "Request") -> None:
-        """Queue a request. It is called on the recorder's thread."""
-        if request.command == "stop":
-            self.commands.stop()
-        elif request.command == "edit":
-            self.edited.add(request.setting)
-            self.commands.send(Change(request.setting, request.value))
-        elif request.command != "roll_back":  # which only a watched loop is sent
-            self.commands.send(request.command)
