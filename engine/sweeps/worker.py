@@ -20,12 +20,12 @@ from trainreel.engine.experiment.records import Note, Outcome, Run
 from trainreel.engine.runs.building import Builder, BuiltRun
 from trainreel.engine.runs.course import RunCourse
 from trainreel.engine.runs.launch import Launcher, opening_notes, opening_of_new
+from trainreel.engine.runs.remote_commands import RemoteCommands
 from trainreel.engine.runs.user_objects import UserObjects
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.sweeps.forwarding import ForwardingRecorder
 from trainreel.engine.sweeps.messages import Assignment, Built, Ended, Kept, Setup, Task
 from trainreel.engine.sweeps.refusals import refusal_of
-from trainreel.engine.training.commands import RemoteCommands
 from trainreel.engine.training.snapshot import Snapshot
 
 
