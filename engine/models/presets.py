@@ -17,6 +17,10 @@ _ACTIVATIONS = {name.lower(): name for name in ("ReLU", "Tanh", "Sigmoid", "GELU
 _ACTIVATIONS["leaky_relu"] = "LeakyReLU"
 _CNN_FINAL_POSITIONS = 64
 """A CNN gets blocks until this many positions, or fewer, are left."""
+_POOLED_POSITIONS = range(17, 64 * 64 + 1)
+"""A deep CNN's block pools images with this many positions. Larger ones take a stride, which is less work."""
+_ALIGNED_POSITIONS = 32 * 32
+"""In images up to this size a subject fills the frame, so a deep CNN's head is told where each feature lies."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class ModelSpec:
 class _Layer:
     """One `torch.nn` layer, both as a function that builds it and as source text."""
 
-    def __init__(self, kind: str, *arguments: float, **keywords: int) -> None:
+    def __init__(self, kind: str, *arguments: float | tuple[int, ...], **keywords: int) -> None:
         self.kind = kind
         self.build: Callable[[], Any] = partial(getattr(nn, kind), *arguments, **keywords)
         written = [*map(repr, arguments), *(f"{name}={value}" for name, value in keywords.items())]
@@ -60,13 +64,17 @@ def _dense(settings: ModelSettings, inputs: int, hidden: tuple[int, ...], output
     layers = []
     for size in hidden:
         layers += [_Layer("Linear", inputs, size), *_norm(settings, size, 1), _Layer(_ACTIVATIONS[settings.activation])]
-        layers += [_Layer("Dropout", settings.dropout)] if settings.dropout else []
+        layers += _dropout(settings)
         inputs = size
     return [*layers, _Layer("Linear", inputs, outputs)]
 
 
 def _norm(settings: ModelSettings, channels: int, axes: int) -> list[_Layer]:
     return [_Layer(f"BatchNorm{axes}d", channels)] if settings.batch_norm else []
+
+
+def _dropout(settings: ModelSettings) -> list[_Layer]:
+    return [_Layer("Dropout", settings.dropout)] if settings.dropout else []
 
 
 def _mlp(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
@@ -77,8 +85,9 @@ def _mlp(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
     return _sequential(name, flatten + _dense(settings, inputs, hidden, data.outputs))
 
 
-def _cnn(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
-    channels, *sides = data.input_shape
+def _cnn_widths(settings: ModelSettings, data: Preprocessing, first: int) -> tuple[int, ...]:
+    """Return the channels of each block. Unless they are set, they double from `first`."""
+    sides = data.input_shape[1:]
     if len(sides) not in (1, 2):
         raise InputError(
             f"A CNN needs images or signals, but a sample is {shape_text(data.input_shape)}. "
@@ -87,7 +96,12 @@ def _cnn(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
     blocks = 2
     while prod(max(side >> blocks, 1) for side in sides) > _CNN_FINAL_POSITIONS:
         blocks += 1
-    widths = tuple(min(16 << block, 128) for block in range(blocks)) if settings.hidden is None else settings.hidden
+    return tuple(min(first << block, 128) for block in range(blocks)) if settings.hidden is None else settings.hidden
+
+
+def _cnn(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
+    channels, *sides = data.input_shape
+    widths = _cnn_widths(settings, data, 16)
     axes = len(sides)
     layers = []
     for width in widths:
@@ -99,6 +113,29 @@ def _cnn(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
         channels = width
     head = [_Layer("Flatten"), *_dense(settings, channels * prod(sides), (128,), data.outputs)]
     return _sequential(f"CNN {'-'.join(map(str, widths))}", layers + head)
+
+
+def _deep_cnn(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
+    """Describe a CNN with two convolutions in a block. It pools after the first, so that the rest is less work."""
+    channels, *sides = data.input_shape
+    widths = _cnn_widths(settings, data, 32)
+    axes = len(sides)
+    convolution = partial(_Layer, f"Conv{axes}d", padding=1, bias=not settings.batch_norm)
+    layers = []
+    for width in widths:
+        stride = 2 if prod(sides) >= _POOLED_POSITIONS.stop else 1
+        pooling = [_Layer(f"MaxPool{axes}d", 2, ceil_mode=True)] if prod(sides) in _POOLED_POSITIONS else []
+        finish = [*_norm(settings, width, axes), _Layer(_ACTIVATIONS[settings.activation])]
+        layers += [convolution(channels, width, 3, stride), *pooling, *finish, convolution(width, width, 3), *finish]
+        if pooling or stride > 1:
+            sides = [(side + 1) // 2 for side in sides]
+        channels = width
+    # A number may be a place in the image, which a mean over all places would lose.
+    if prod(data.input_shape[1:]) > _ALIGNED_POSITIONS and data.traits.target != "numbers":
+        layers.append(_Layer(f"AvgPool{axes}d", tuple(sides)))
+        sides = [1]
+    layers += [_Layer("Flatten"), *_dropout(settings), *_dense(settings, channels * prod(sides), (256,), data.outputs)]
+    return _sequential(f"Deep CNN {'-'.join(map(str, widths))}", layers)
 
 
 def _lenet(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
@@ -139,4 +176,4 @@ def _lstm(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
     return ModelSpec(f"LSTM {'-'.join(map(str, hidden))}", partial(LanguageModel, *sizes), language_model_code(*sizes))
 
 
-PRESETS = {"mlp": _mlp, "cnn": _cnn, "lenet": _lenet, "lstm": _lstm}
+PRESETS = {"mlp": _mlp, "cnn": _cnn, "deep_cnn": _deep_cnn, "lenet": _lenet, "lstm": _lstm}
