@@ -34,6 +34,7 @@ class UntrustedDownload(Untrusted):
     """The model is one of timm's, whose weights have not been downloaded."""
 
     def __init__(self, name: str, origin: str) -> None:
+        self.name = name
         self.origin = origin
         self.account = f"This would download the weights of {name}, a model that you have not chosen, from {origin}."
         super().__init__(f"{self.account} To agree, pass --trust-code.")

@@ -53,14 +53,14 @@ class ProcessGroup:
             return reason.decode()
         if device.type != "cpu":
             torch.accelerator.set_device_index(int(os.environ.get("LOCAL_RANK", 0)))
-        with _talking():
+        with talking():
             self._tensors = dist.new_group(backend=kind_of(device).ranks_backend, timeout=_STEP)
         return ""
 
     def command(self, command: int = 0, numbers: Sequence[int] = ()) -> tuple[RankCommand, list[int]]:
         """On rank 0, send a command. On the others, wait for it and return it."""
         message = torch.tensor([command, *numbers, *[0] * (_COMMAND_NUMBERS - len(numbers))])
-        with _talking():
+        with talking():
             dist.broadcast(message, 0)
         return RankCommand(int(message[0])), message[1:].tolist()
 
@@ -68,7 +68,7 @@ class ProcessGroup:
         """Return every rank's bytes, on every rank. torch's `all_gather_object` would pickle."""
         lengths = torch.zeros(self.size, dtype=torch.int64)
         lengths[self.rank] = len(content)
-        with _talking():
+        with talking():
             dist.all_reduce(lengths)
             padded = torch.frombuffer(bytearray(content.ljust(int(lengths.max()) + 1)), dtype=torch.uint8)
             dist.all_gather(pieces := [torch.empty_like(padded) for _ in lengths], padded)
@@ -76,12 +76,12 @@ class ProcessGroup:
 
     def broadcast(self, tensor: Tensor) -> None:
         """Overwrite the tensor with rank 0's."""
-        with _talking():
+        with talking():
             dist.broadcast(tensor, 0, self._tensors)
 
     def reduce(self, tensor: Tensor) -> None:
         """Add all ranks' tensors up into rank 0's."""
-        with _talking():
+        with talking():
             dist.reduce(tensor, 0, group=self._tensors)
 
 
@@ -101,7 +101,8 @@ def joined_process_group() -> Iterator[ProcessGroup | None]:
 
 
 @contextmanager
-def _talking() -> Iterator[None]:
+def talking() -> Iterator[None]:
+    """Turn an error in an exchange with another rank into `RankLost`."""
     try:
         yield
     except RuntimeError as error:
