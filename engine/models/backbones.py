@@ -1,22 +1,70 @@
 """timm's models: finding one, asking before its weights are downloaded, and building it."""
 
 from collections.abc import Mapping
+from functools import partial
 from importlib.metadata import version
 from types import ModuleType
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from trainreel.engine.data.description import Preprocessing
-from trainreel.engine.data.pretraining import timm_configuration
+from trainreel.engine.data.pretraining import find_pretraining, timm_configuration
 from trainreel.engine.errors import InputError, explain, is_out_of_memory, shape_text, suggestion
 from trainreel.engine.files import pip_install
 from trainreel.engine.models import trust
+from trainreel.engine.models.factories import keywords_text
+from trainreel.engine.models.presets import ModelSpec
 from trainreel.engine.settings.sections import ModelSettings
 
 _TORCHVISION_LEAD = 15
 """torchvision 0.28 goes with torch 2.13, and their releases keep that distance."""
+
+
+def backbone(settings: ModelSettings, data: Preprocessing, *, fresh: bool) -> ModelSpec:
+    """Return how to build the timm model that the settings name. Only a `fresh` one downloads its weights."""
+    name = str(settings.source)
+    timm_with(name)
+    # An argument that names a file or an address could make timm load what a stranger chose.
+    if not all(isinstance(value, int | float) for value in (settings.args or {}).values()):
+        raise InputError("For a timm model, model.args takes numbers and true or false only. Leave the others out.")
+    if len(data.input_shape) != 3:
+        raise InputError(
+            f"{name} reads images, but a sample is {shape_text(data.input_shape)}. Give data.shape, or use a preset."
+        )
+    arguments = {"num_classes": data.outputs, "in_chans": data.input_shape[0], **(settings.args or {})}
+    code = f"import timm\nmodel = timm.create_model({name!r}, {keywords_text(arguments)})"
+    size = _enlarged_size(settings, data.input_shape[1:])
+    is_resized = size != data.input_shape[1:]
+    if is_resized:
+        code += "\nfrom torch.nn.functional import interpolate"
+        code += f"\nmodel.register_forward_pre_hook(lambda _, given: interpolate(given[0], {size}, mode='bilinear'))"
+
+    def build() -> nn.Module:
+        model = _create(name, arguments, download=fresh and settings.weights is None)
+        if is_resized:  # a hook, unlike a layer in front, leaves the weights the names that timm gives them
+            model.register_forward_pre_hook(partial(_resize, size))
+        if fresh:
+            _check_size(model, name, arguments, data)
+        return model
+
+    return ModelSpec(name, build, code)
+
+
+def _enlarged_size(settings: ModelSettings, sides: tuple[int, ...]) -> tuple[int, ...]:
+    """Return the height and width that `model.enlarge` brings images of these sides to."""
+    if settings.enlarge == "off":
+        return sides
+    if (known := find_pretraining(settings)) and known.needs_size:
+        return known.size
+    factor = max(settings.enlarge / max(sides), 1)
+    return tuple(round(side * factor) for side in sides)
+
+
+def _resize(size: tuple[int, ...], model: nn.Module, given: tuple[Tensor, ...]) -> Tensor:
+    resized: Tensor = nn.functional.interpolate(given[0], size, mode="bilinear")
+    return resized
 
 
 def timm_with(name: str) -> ModuleType:
@@ -63,7 +111,7 @@ def check_download(settings: ModelSettings, *, agreed: bool) -> None:
         trust.require_download(name, f"{known.hf_hub_id} on the Hugging Face hub", agreed=agreed)
 
 
-def build_backbone(name: str, arguments: Mapping[str, Any], *, download: bool) -> nn.Module:
+def _create(name: str, arguments: Mapping[str, Any], *, download: bool) -> nn.Module:
     """Build the model, with its published weights if `download`."""
     timm = timm_with(name)
     try:
@@ -75,7 +123,7 @@ def build_backbone(name: str, arguments: Mapping[str, Any], *, download: bool) -
     return model
 
 
-def check_size(model: nn.Module, name: str, arguments: Mapping[str, Any], data: Preprocessing) -> None:
+def _check_size(model: nn.Module, name: str, arguments: Mapping[str, Any], data: Preprocessing) -> None:
     """Try one image, if it is not of the model's own size, so that a failure can name the size that works."""
     known = getattr(model, "pretrained_cfg", {})
     side, given = arguments.get("img_size"), data.input_shape[1:]
@@ -91,9 +139,9 @@ def check_size(model: nn.Module, name: str, arguments: Mapping[str, Any], data: 
         if data.image:
             advice = f"Set data.image_size to {list(size)}."
         elif known.get("fixed_input_size") and given[0] == given[1]:
-            advice = f"Resize the arrays, or build the model for them: set model.args to {{img_size = {given[0]}}}."
+            advice = f"Set model.enlarge to {max(size)}, or set model.args to {{img_size = {given[0]}}}."
         else:
-            advice = "Resize the arrays, or choose another model."
+            advice = f"Set model.enlarge to {max(size)}, or choose another model."
         raise InputError(
             f"{name} is made for images of {shape_text(size)}, and fails on these of {shape_text(given)}. {advice}"
         ) from error

@@ -3,12 +3,10 @@
 from types import ModuleType
 from typing import Any
 
-from torch import nn
-
 from trainreel.engine.data.description import Preprocessing
-from trainreel.engine.errors import InputError, shape_text
-from trainreel.engine.models.backbones import build_backbone, check_size, timm_with
-from trainreel.engine.models.factories import keywords_text, user_model
+from trainreel.engine.errors import InputError
+from trainreel.engine.models.backbones import backbone
+from trainreel.engine.models.factories import user_model
 from trainreel.engine.models.presets import ModelSpec, preset
 from trainreel.engine.settings.recipe_files import split_source
 from trainreel.engine.settings.sections import ModelSettings
@@ -18,6 +16,8 @@ _PRESETS_ONLY = ("hidden", "activation", "dropout", "batch_norm")
 
 def model_spec(settings: ModelSettings, data: Preprocessing, module: ModuleType | None, *, fresh: bool) -> ModelSpec:
     """Return how to build the model. `module` is the user's file; only a `fresh` timm model downloads weights."""
+    if settings.enlarge != "off" and not settings.is_pretrained:
+        raise InputError("model.enlarge is for a timm model. Leave it out.")
     if not settings.source:
         if settings.kind in ("python", "pretrained") or settings.args:
             raise InputError("This model needs model.source: file.py:name, or a timm model's name.")
@@ -32,7 +32,7 @@ def model_spec(settings: ModelSettings, data: Preprocessing, module: ModuleType 
         return user_model(module, split_source(settings.source)[1], _offered(data), settings.args or {})
     if data.traits.only_preset:
         raise InputError("A timm model cannot read a text. Name a model file in model.source, or leave it out.")
-    return _pretrained(settings, data, fresh)
+    return backbone(settings, data, fresh=fresh)
 
 
 def refuse_preset_settings(settings: ModelSettings, names: tuple[str, ...]) -> None:
@@ -47,24 +47,3 @@ def _offered(data: Preprocessing) -> dict[str, Any]:
         [window] = data.input_shape
         offered |= {"vocab_size": data.outputs, "ntoken": data.outputs, "block_size": window, "window": window}
     return offered
-
-
-def _pretrained(settings: ModelSettings, data: Preprocessing, fresh: bool) -> ModelSpec:
-    name = str(settings.source)
-    timm_with(name)
-    # An argument that names a file or an address could make timm load what a stranger chose.
-    if not all(isinstance(value, int | float) for value in (settings.args or {}).values()):
-        raise InputError("For a timm model, model.args takes numbers and true or false only. Leave the others out.")
-    if len(data.input_shape) != 3:
-        raise InputError(
-            f"{name} reads images, but a sample is {shape_text(data.input_shape)}. Give data.shape, or use a preset."
-        )
-    arguments = {"num_classes": data.outputs, "in_chans": data.input_shape[0], **(settings.args or {})}
-
-    def build() -> nn.Module:
-        model = build_backbone(name, arguments, download=fresh and settings.weights is None)
-        if fresh:
-            check_size(model, name, arguments, data)
-        return model
-
-    return ModelSpec(name, build, f"import timm\nmodel = timm.create_model({name!r}, {keywords_text(arguments)})")

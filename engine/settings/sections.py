@@ -190,7 +190,7 @@ def plain_name(name: str) -> str:
 class ModelSettings(Section):
     """The `model` section: a preset and its sizes, or the user's own code, or a timm model."""
 
-    kind: Literal["auto", "mlp", "cnn", "lenet", "lstm", "pretrained", "python"] = _common(
+    kind: Literal["auto", "mlp", "cnn", "deep_cnn", "lenet", "lstm", "pretrained", "python"] = _common(
         "auto",
         "Network",
         "Auto is what model.source names, or an MLP for columns, a CNN for images and signals, an LSTM for text.",
@@ -210,6 +210,12 @@ class ModelSettings(Section):
         None, "Model file", "An nn.Module class or factory as file.py:name, or a timm model's name.", unset="none"
     )
     args: Arguments | None = setting(None, "Arguments", "Keyword arguments for model.source.", unset="none")
+    enlarge: Annotated[Count, Field(le=4096)] | Off = setting(
+        "off",
+        "Enlarge to",
+        "A timm model enlarges smaller images until their longer side is this. One that is built for one size "
+        "brings them to that.",
+    )
     output: Literal["auto", "logits", "probabilities", "log_probabilities", "raw"] = setting(
         "auto",
         "Output is",
@@ -272,6 +278,11 @@ class TrainingSettings(Section):
     )
     class_weights: Literal["none", "balanced"] = setting(
         "none", "Class weights", "Balanced makes each class count equally in the loss, however rare it is."
+    )
+    label_smoothing: Share = setting(
+        0.0,
+        "Label smoothing",
+        "The share of each label that training spreads over all classes. Losses are shown and scored without it.",
     )
     seed: Seed = setting(0, "Seed", "Fixes the split, the first weights, the batch order and dropout.")
     device: Device = setting(

@@ -96,6 +96,10 @@ class Task(ABC):
         """What a new run's log should say about how the model is read."""
         if recipe.training.class_weights == "balanced" and (self.traits.target != "classes" or functions.has_loss):
             raise InputError("training.class_weights is for classification with the built-in loss. Set it to none.")
+        if recipe.training.label_smoothing and self.traits.target != "classes":
+            raise InputError("training.label_smoothing is for classification. Set it to 0.")
+        if recipe.training.label_smoothing and functions.has_loss:
+            self.notes.append("The labels are not smoothed, since your own loss takes them as they are.")
 
     # What the model gives.
 
@@ -221,6 +225,10 @@ class Task(ABC):
             for function in (functions.metrics, None if context.purpose == "train" else functions.test_metrics):
                 if function is not None:
                     record_user_metrics(function, output, target, metrics, self._user_metrics)
+        return self.regularised(loss, output, target) if self._is_scoring_training and not functions.loss else loss
+
+    def regularised(self, loss: Tensor, output: Tensor, target: Tensor) -> Tensor:
+        """Return what a training step minimises, given the built-in loss, which is what is recorded."""
         return loss
 
     def users_loss(self, output: Any, target: Tensor) -> Tensor:

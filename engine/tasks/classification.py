@@ -32,6 +32,7 @@ class Classification(Task):
     def __init__(self, data: DataDescription, recipe: Recipe, functions: UserFunctions, device: torch.device) -> None:
         super().__init__(data, recipe, functions, device)
         self._is_weighted = recipe.training.class_weights == "balanced"
+        self._smoothing = recipe.training.label_smoothing
         balances = self._is_weighted or recipe.stop.monitor == "balanced_accuracy"
         self._weights = {split: _balanced(rows).to(device) for split, rows in data.class_rows.items() if balances}
         self._has_sigmoid_for_each_class = False
@@ -107,6 +108,17 @@ class Classification(Task):
         if self._is_weighted:
             losses = losses * self._weights["train"][target]
         return losses if each else losses.mean()
+
+    def regularised(self, loss: Tensor, output: Tensor, target: Tensor) -> Tensor:
+        """Smooth the labels, by mixing in the cross-entropy against all classes alike."""
+        if not self._smoothing:
+            return loss
+        if self._is_single(output, target) or self.scored_kind not in ("logits", "raw"):
+            raise InputError("training.label_smoothing needs a model that gives a logit for each class. Set it to 0.")
+        against_all = -output.log_softmax(1, dtype=loss.dtype).mean(1)
+        if self._is_weighted:
+            against_all = against_all * self._weights["train"][target]
+        return loss.lerp(against_all.mean(), self._smoothing)
 
     def measure(self, output: Tensor, target: Tensor, metrics: Metrics, context: StepContext) -> None:
         is_single = self._is_single(output, target)

@@ -102,7 +102,7 @@ def test_a_size_that_fails_is_answered_with_one_that_works(timm):
         trained(image_folders(), "vit", data_image_size=9)
     with pytest.raises(InputError, match=r"set model\.args to \{img_size = 8\}"):
         trained(arrays((3, 8, 8)), "vit")
-    with pytest.raises(InputError, match="Resize the arrays, or choose another model"):
+    with pytest.raises(InputError, match=r"Set model\.enlarge to 20, or choose another model"):
         trained(arrays((3, 4, 6)), "convnet")
     assert trained(arrays((3, 8, 8)), "vit", model_args={"img_size": 8}).rows["train"]
 
