@@ -17,6 +17,7 @@ from trainreel.engine.experiment.records import ModelCall
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.agreement import in_units, like, probability_readings
 from trainreel.engine.tasks.answers import Answers
+from trainreel.engine.tasks.boosting import OnRound
 from trainreel.engine.tasks.metrics import Metrics
 from trainreel.engine.tasks.outputs import (
     OutputKind,
@@ -365,6 +366,10 @@ class Task(ABC):
 
     def linear_baseline(self, inputs: Values, target: Values) -> Predictor | None:
         """Fit a linear model to flattened training rows, if one can be."""
+        return None
+
+    def boosting_baseline(self, inputs: Values, target: Values, on_round: OnRound) -> Predictor | None:
+        """Fit gradient boosting to a table's training rows, if it can be."""
         return None
 
     def generate(self, model: nn.Module, loader: BatchLoader, seed: int) -> str:

@@ -14,6 +14,7 @@ from trainreel.engine.errors import InputError, listing, shape_text
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.answers import Answers, Confusion
 from trainreel.engine.tasks.base import Predictor, StepContext, Task, Totals
+from trainreel.engine.tasks.boosting import OnRound, fit_boosting
 from trainreel.engine.tasks.metrics import Metrics
 from trainreel.engine.tasks.outputs import add_up_to_one, as_probabilities, class_loss, says_yes, yes_or_no_losses
 from trainreel.engine.tasks.user_functions import UserFunctions
@@ -178,8 +179,14 @@ class Classification(Task):
 
         if not np.ptp(target):
             return None
-        fitted = LogisticRegression(max_iter=_ITERATIONS).fit(inputs, target[:, 0])
+        return self._as_predictor(LogisticRegression(max_iter=_ITERATIONS).fit(inputs, target[:, 0]))
 
+    def boosting_baseline(self, inputs: Values, target: Values, on_round: OnRound) -> Predictor | None:
+        if not np.ptp(target):
+            return None
+        return self._as_predictor(fit_boosting(inputs, target[:, 0], on_round, has_classes=True))
+
+    def _as_predictor(self, fitted: Any) -> Predictor:
         def predict(rows: Values) -> Values:
             probabilities = np.zeros((len(rows), len(self.labels)))
             probabilities[:, fitted.classes_] = fitted.predict_proba(rows)

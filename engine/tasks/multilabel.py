@@ -14,6 +14,7 @@ from trainreel.engine.errors import InputError, listing
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.answers import Answers, Labelling
 from trainreel.engine.tasks.base import Model, Predictor, StepContext, StepResult, Task, Totals
+from trainreel.engine.tasks.boosting import OnRound, fit_boosting
 from trainreel.engine.tasks.metrics import Metrics
 from trainreel.engine.tasks.other_task import OtherTask, may_be_corrected, refuse_class_scores
 from trainreel.engine.tasks.outputs import as_probabilities, says_yes, yes_or_no_losses
@@ -130,6 +131,18 @@ class Multilabel(Task):
             fitted = LogisticRegression(max_iter=_ITERATIONS).fit(inputs, target[:, label])
             weights[:, label], biases[label] = fitted.coef_[0], fitted.intercept_[0]
         return lambda rows: rows @ weights + biases
+
+    def boosting_baseline(self, inputs: Values, target: Values, on_round: OnRound) -> Predictor | None:
+        varied = np.flatnonzero(np.ptp(target, axis=0))
+        fitted = {label: fit_boosting(inputs, target[:, label], on_round, has_classes=True) for label in varied}
+
+        def predict(rows: Values) -> Values:
+            logits = np.tile(_logits(target.mean(0, np.float64)), (len(rows), 1))
+            for label, model in fitted.items():
+                logits[:, label] = model.decision_function(rows)
+            return logits
+
+        return predict
 
 
 def _logits(probabilities: Values) -> Values:

@@ -16,6 +16,7 @@ from trainreel.engine.errors import listing, shape_text
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.answers import Answers, Fit, Maps, PooledFit
 from trainreel.engine.tasks.base import Model, Predictor, StepContext, StepResult, Task, Totals
+from trainreel.engine.tasks.boosting import OnRound, fit_boosting
 from trainreel.engine.tasks.metrics import BY_TARGET, Metrics
 from trainreel.engine.tasks.other_task import may_be_corrected, refuse_class_scores
 from trainreel.engine.tasks.user_functions import UserFunctions
@@ -174,3 +175,7 @@ class Regression(Task):
 
         predict: Predictor = Ridge(1e-3).fit(inputs, target).predict
         return predict
+
+    def boosting_baseline(self, inputs: Values, target: Values, on_round: OnRound) -> Predictor | None:
+        fitted = [fit_boosting(inputs, column, on_round, has_classes=False) for column in target.T]
+        return lambda rows: np.column_stack([each.predict(rows) for each in fitted])
