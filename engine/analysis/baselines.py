@@ -4,9 +4,10 @@ The task's own step scores them. They touch no trainer, so any thread may fit th
 """
 
 import math
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import torch
@@ -63,14 +64,15 @@ def _on_one_thread() -> Iterator[None]:
     import sklearn.ensemble  # noqa: F401 - only thread pools that are loaded can be limited
     from sklearn.exceptions import ConvergenceWarning
 
-    # For good, since `catch_warnings` would upset the filters of another thread.
-    warnings.filterwarnings("ignore", category=ConvergenceWarning, module=r"sklearn\.linear_model")
     pools = ThreadpoolController()
     # OpenMP's limit holds for the calling thread alone.
     paths = [
         pool["filepath"] for pool in pools.info() if pool["user_api"] == "openmp" or not _is_torchs(pool["filepath"])
     ]
-    with pools.select(filepath=paths).limit(limits=1):
+    # On another thread, putting the filters back would undo what a run has done to them meanwhile.
+    filters = warnings.catch_warnings() if threading.current_thread() is threading.main_thread() else nullcontext()
+    with pools.select(filepath=paths).limit(limits=1), filters:
+        warnings.filterwarnings("ignore", category=ConvergenceWarning, module=r"sklearn\.linear_model")
         yield
 
 
@@ -92,6 +94,12 @@ def _fit(task: Task, data: PreparedData, on_progress: ProgressCallback) -> _Mode
     on_progress("Fitting a linear model", 0)
     if linear := task.linear_baseline(inputs, target):
         models[_named("linear", room, rows)] = linear
+    is_table = len(preprocessing.input_shape) == 1 and (preprocessing.is_table or width <= _MOST_COLUMNS)
+    room = min(room, _MOST_BOOSTED_PRODUCTS // (width * preprocessing.outputs))
+    if is_table and min(rows, room) >= _FEWEST_BOOSTED_ROWS and preprocessing.outputs <= _MOST_BOOSTED_OUTPUTS:
+        some = _some_of(len(inputs), room)
+        if boosted := task.boosting_baseline(inputs[some], target[some], lambda: on_progress("Fitting boosting", 0)):
+            models[_named("boosting", room, rows)] = boosted
     return models
 
 

@@ -1,8 +1,9 @@
 """One run's analyses behind one object, whether the run is training on this thread or is only stored."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from trainreel.engine.analysis.baselines import baselines
 from trainreel.engine.analysis.examining import Which, examined, stored_weights
@@ -18,6 +19,8 @@ from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.monitoring.baselines import BaselineScores
+from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.runs.building import Builder, BuiltRun
 from trainreel.engine.runs.live import LiveRun
 from trainreel.engine.runs.replay import nearest_snapshot
@@ -54,8 +57,12 @@ class RunInspector:
         """Return these rows of some results, as a person can judge them."""
         return samples_of(self._data(), found, rows)
 
+    def baselines_to_fit(self) -> Callable[[ProgressCallback], BaselineScores]:
+        """Return the function that fits the run's baselines. It takes seconds, and any thread may call it."""
+        return partial(baselines, self._data(), self.reel.run(self.number).header)
+
     def baselines(self) -> tuple[Baseline, ...]:
-        scores = baselines(self._data(), self.reel.run(self.number).header, self.builder.on_progress)
+        scores = self.baselines_to_fit()(self.builder.on_progress)
         return tuple(Baseline(*each) for each in next(iter(scores.values()), {}).items())
 
     def layers(self, *, with_history: bool) -> list[Reading]:

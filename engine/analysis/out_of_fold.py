@@ -57,7 +57,7 @@ def pooled_results(builder: Builder, reel: Reel, run: Run, folds: Sequence[Run])
         found = Results(
             step=0,
             split="test",
-            scores=Spread.of([fold.outcome.scores["test"] for fold in folds]),
+            scores=Spread.of([fold.outcome.scores.get("test", {}) for fold in folds]),
             losses=losses,
             answers=built.trainer.task.answers(*columns) if columns else Answers(),
             pooled=pooled,

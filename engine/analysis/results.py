@@ -132,7 +132,7 @@ def samples_of(data: PreparedData, found: Results, rows: Values) -> tuple[Sample
     ids = found.pooled.rows if found.pooled else None
     if isinstance(data, DatasetData):
         if ids is not None:
-            data = replace(data, datasets={found.split: replace(data.datasets["train"], chosen=ids)})
+            data = replace(data, datasets={**data.datasets, found.split: replace(data.datasets["train"], chosen=ids)})
         return dataset_samples(data, found.split, rows, found.losses, found.answers)
     if ids is None:
         return read_samples(data.splits[found.split], rows, found.losses, found.answers)

@@ -2,24 +2,37 @@
 
 import base64
 import io
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from trainreel.engine.analysis.baselines import baselines
-from trainreel.engine.analysis.examining import Which, examined, stored_weights
+from trainreel.engine.analysis.examining import StoredWeights, Which, examined, stored_weights
+from trainreel.engine.analysis.out_of_fold import pooled_results
 from trainreel.engine.analysis.pictures import class_colours
-from trainreel.engine.analysis.results import results
+from trainreel.engine.analysis.remarks import against_baselines, how_far_to_trust
+from trainreel.engine.analysis.results import Results, results
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
-from trainreel.engine.data.wording import data_facts
+from trainreel.engine.data.wording import data_facts, split_title
 from trainreel.engine.errors import InputError
+from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export.charts import Chart, Trace, metric_chart, page_templates
 from trainreel.engine.export.destination import Written, refuse_replacing_inputs
 from trainreel.engine.files import replacing
 from trainreel.engine.monitoring import wording
+from trainreel.engine.monitoring.baselines import (
+    BaselineScores,
+    baselines_name,
+    baselines_of,
+    on_curves,
+    stored_baselines,
+)
+from trainreel.engine.monitoring.folds import folds_of
+from trainreel.engine.monitoring.sweeps import Spread
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.runs.building import Builder
 from trainreel.engine.settings.recipe_files import recipe_text
@@ -35,26 +48,20 @@ def export_report(builder: Builder, reel: Reel, number: int | None, out: Path, w
     refuse_replacing_inputs(out, reel)
     timeline = Timeline(run, reel.history(run.id))
     stored = stored_weights(reel, run, which)
-    found = None
-    levels: tuple[Baseline, ...] = ()
-    missing = ""
+    folds = folds_of(run, reel.runs_of(run.header.group)) if run.header.group else []
+    shown, fitted, missing = list[Results](), BaselineScores(), ""
     if run.header.data.preprocessing.traits.judges_rows:
         try:
-            with examined(builder, run) as built:
-                built.trainer.parts.load_weights(stored.with_outside)
-                split: SplitName = "validation" if run.header.data.rows["validation"] else "train"
-                found = results(built, split, stored.step, builder.on_progress)
-                levels = tuple(
-                    Baseline(*each)
-                    for each in baselines(built.data, run.header, builder.on_progress).get(split, {}).items()
-                )
+            shown, fitted = _results(builder, reel, run, stored, folds)
         except InputError as error:
             missing = f"The results for each row are left out. {error}"
+    levels = tuple(Baseline(*each) for each in on_curves(fitted).items())
     is_repeatable = run.outcome.saved_step and not run.header.needs_objects
     recipe = run.as_recipe(run.outcome.saved_step) if is_repeatable else run.header.recipe
     metrics = dict.fromkeys([*timeline.steps.metrics, *timeline.measured])
     templates = page_templates()
-    templates.globals.update(words=wording, data_facts=data_facts, zip=zip)
+    templates.globals.update(words=wording, data_facts=data_facts, zip=zip, split_title=split_title)
+    templates.globals.update(how_far_to_trust=how_far_to_trust, against_baselines=against_baselines)
     templates.globals.update(png=_png, trace_points=_trace_points, fit_charts=_fit_charts, class_colour=_class_colour)
     page = templates.get_template("report.html").render(
         experiment=reel.path.stem,
@@ -63,14 +70,32 @@ def export_report(builder: Builder, reel: Reel, number: int | None, out: Path, w
         stored=stored,
         recipe=recipe_text(recipe, out.with_suffix(".toml")),
         curves=[metric_chart(timeline, name, levels) for name in metrics],
-        baselines=levels,
-        results=found,
+        baselines=fitted,
+        folds=Spread.of([fold.outcome.scores.get("test", {}) for fold in folds]),
+        fold_baselines=baselines_of(reel, [fold.id for fold in folds]),
+        all_results=shown,
         missing=missing,
     )
     with replacing(out) as scratch:
         scratch.write_text(page, encoding="utf-8", errors="xmlcharrefreplace")
     warnings = tuple(filter(None, [stored.warning, missing]))
     return Written(run.id, out, " ".join([f"Wrote the report on run {run.id} to {out.name}.", *warnings]), warnings)
+
+
+def _results(
+    builder: Builder, reel: Reel, run: Run, stored: StoredWeights, folds: Sequence[Run]
+) -> tuple[list[Results], BaselineScores]:
+    """Return the results that a reader should go by, those on rows that chose nothing first, and the baselines."""
+    rows = run.header.data.rows
+    shown = [pooled_results(builder, reel, run, folds)] if folds else []
+    splits: list[SplitName] = ["test"] if rows["test"] else []
+    if not (folds or run.header.recipe.data.folds != "off") and (rows["validation"] or not splits):
+        splits.append("validation" if rows["validation"] else "train")
+    with examined(builder, run) as built:
+        built.trainer.parts.load_weights(stored.with_outside)
+        shown += [results(built, split, stored.step, builder.on_progress) for split in splits]
+        fitted = stored_baselines(reel, baselines_name(run.header))
+        return shown, baselines(built.data, run.header, builder.on_progress) if fitted is None else fitted
 
 
 def _fit_charts(fit: Fit, target: int) -> list[Chart]:

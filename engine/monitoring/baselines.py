@@ -22,6 +22,7 @@ BaselineScores = dict[SplitName, dict[str, dict[str, float]]]
 
 _STORED = TypeAdapter(BaselineScores)
 _DECIDE_THE_ROWS = {"validation_fraction", "test_fraction", "folds", "fold", "split", "repeats", "unseen_labels"}
+_ANY_MAY_WRITE = 0o222
 _COMPARED = ("micro_f1", "accuracy", "rmse")
 _TITLES = {
     "majority": "always giving the commonest answer",
@@ -45,9 +46,8 @@ def baselines_name(header: Header) -> str:
     return "baselines " + hashlib.sha256(repr((rows, values, has_same_loss(header))).encode()).hexdigest()[:16]
 
 
-def stored_baselines(reel: Reel, header: Header) -> BaselineScores | None:
-    """Return a run's baselines, if they are stored with it or with any other run of its data and split."""
-    name = baselines_name(header)
+def stored_baselines(reel: Reel, name: str) -> BaselineScores | None:
+    """Return the baselines of a `baselines_name`, if any of the file's runs has them."""
     with reel.reading() as transaction:
         if isinstance(transaction, Format1Transaction):
             return None
@@ -57,17 +57,22 @@ def stored_baselines(reel: Reel, header: Header) -> BaselineScores | None:
         return _STORED.validate_python(Artifact.from_bytes(transaction.get_one("artifacts", found[0], name)).values)
 
 
+def on_curves(scores: BaselineScores) -> dict[str, dict[str, float]]:
+    """Return the baselines that go beside a run's curves: on its validation rows or, with none, its training rows."""
+    return scores.get("validation") or scores.get("train", {})
+
+
 def as_artifact(scores: BaselineScores) -> Artifact:
     return Artifact({str(split): by_name for split, by_name in scores.items()})
 
 
 def keep_baselines(reel: Reel, run: int, name: str, scores: BaselineScores) -> None:
     """Store baselines that a viewer has fitted. A file that is read-only, or in format 1, is left as it is."""
-    with suppress(InputError):  # they can be fitted again
+    with suppress(InputError, OSError):  # they can be fitted again
         with reel.reading() as transaction:
-            if isinstance(transaction, Format1Transaction):
-                return
-        reel.keep_artifact(run, name, as_artifact(scores))
+            is_current = not isinstance(transaction, Format1Transaction)
+        if is_current and reel.path.stat().st_mode & _ANY_MAY_WRITE:  # root could write to it all the same
+            reel.keep_artifact(run, name, as_artifact(scores))
 
 
 def baselines_of(reel: Reel, run_ids: Iterable[int]) -> dict[str, Spread]:
@@ -77,7 +82,8 @@ def baselines_of(reel: Reel, run_ids: Iterable[int]) -> dict[str, Spread]:
     """
     each = []
     for run in reel.runs(run_ids):
-        if not isinstance(run.metadata, Header) or not (stored := stored_baselines(reel, run.header)):
+        stored = stored_baselines(reel, baselines_name(run.header)) if isinstance(run.metadata, Header) else None
+        if not stored:
             return {}
         each.append(stored.get("validation" if run.header.recipe.data.folds == "off" else "test", {}))
     return spreads(each)

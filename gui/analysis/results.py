@@ -1,25 +1,27 @@
 """The Results tab: where the model is wrong, down to the samples."""
 
-import math
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pyqtgraph as pg
 from PySide6.QtGui import QColor, QIcon
 from PySide6.QtWidgets import QBoxLayout, QCheckBox, QComboBox
 
 from trainreel.engine.analysis.pictures import class_colours
+from trainreel.engine.analysis.remarks import against_baselines, how_far_to_trust
 from trainreel.engine.analysis.samples import worst_first
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.errors import listing
+from trainreel.engine.monitoring.folds import folds_of, is_final_model
 from trainreel.engine.monitoring.wording import metric_text
-from trainreel.engine.tasks.answers import Answers, ClassPairs, Fit, ScoreTable
+from trainreel.engine.tasks.answers import ClassPairs, ScoreTable
+from trainreel.gui.analysis.baselines import BaselineFinder
 from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
+from trainreel.gui.analysis.fit_charts import draw_fit, draw_surface
 from trainreel.gui.analysis.gallery import Gallery
 from trainreel.gui.analysis.matrix import Matrix
 from trainreel.gui.analysis.view import View
-from trainreel.gui.plots.chart import Chart, rgb
+from trainreel.gui.plots.chart import Chart
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import FLUSH, STRETCH, column, label, named, row, set_choices, tool_button
@@ -27,9 +29,9 @@ from trainreel.gui.widgets.tables import Cell, Table
 from trainreel.gui.widgets.theme import swatch, theme
 
 if TYPE_CHECKING:
-    from trainreel.engine.analysis.results import Results, Surface
+    from trainreel.engine.analysis.results import Results
 
-_SPLITS: dict[SplitName, str] = {"validation": "Validation rows", "train": "Training rows", "test": "Test rows"}
+_POOLED = "pooled"
 _CLOSE_UP = 14
 _MOST_CLASSES = 1000
 _SAMPLES = 60
@@ -39,8 +41,6 @@ _UNREAD = (
     "There are no other scores here, since only your own code knows what the outputs mean. "
     "If it trains on (inputs, target), setting Task to classification or regression gives them."
 )
-_POINTS = 1500
-_SHADES = 16
 
 
 class ResultsView(View):
@@ -58,18 +58,23 @@ class ResultsView(View):
         self.fit, self.residuals = Chart("Predicted against actual"), Chart("Residuals")
         self.gallery, self.caption = Gallery(one_row=True), label(wrap=True)
         self.why = label(_UNREAD, faint=True, wrap=True)
+        self.trust, self.baselines = label(faint=True, wrap=True), label(faint=True, wrap=True)
         self.back = tool_button("Show the worst", flat=False)
         self._beside = row((self.matrix, 11), (self.classes, 10), (self.fit, 1), (self.residuals, 1))
         charts = row((self.surface, 11), (self._beside, 10))
         heading = row((self.caption, 1), self.back)
         heading.addStrut(self.back.sizeHint().height())
-        content = column(self.headline, self.why, (charts, 1), heading, (self.gallery, 2), margins=FLUSH, spacing=4)
+        words = column(self.headline, self.trust, self.baselines, self.why, margins=FLUSH, spacing=0)
+        content = column(words, (charts, 1), heading, (self.gallery, 2), margins=FLUSH, spacing=4)
         self._layout = content
         self.lay_out([self.split, self.weights, self.target, self.whole, STRETCH, self._step], content)
         self.target.hide()
         self.whole.hide()
         self._picker = AnalysisFetcher(session, self.gallery, self._request_samples, self.gallery.show_samples)
         self._picker.failed.connect(session.messenger.report_error)
+        self._finder = BaselineFinder.of(session)
+        self._finder.found.connect(self._show_remarks)
+        AnalysisFetcher(session, self, self._finder.request, self._finder.take)
         for box in (self.split, self.weights):
             box.activated.connect(self.fetcher.refresh)
         for changed in (self.target.activated, self.whole.toggled):
@@ -81,12 +86,17 @@ class ResultsView(View):
 
     def request(self) -> AnalysisRequest | str:
         run = self.session.selected
-        self._offer_choices(run if run and run.traits.judges_rows else None)
+        folds = folds_of(run.record, [each.record for each in run.experiment.runs.values()]) if run else []
+        self._offer_choices(run if run and run.traits.judges_rows else None, has_folds=bool(folds))
         if run is None:
             return _NO_RUN
         if not run.traits.judges_rows:
             return run.record.why_not("run_model") or _NO_ROWS
         split, which = self.split.currentData(), self.weights.currentData()
+        if split == _POOLED:
+            numbers = tuple(fold.id for fold in folds)
+            steps = tuple(fold.outcome.scored_step for fold in folds)
+            return AnalysisRequest(run, lambda context: context.inspector().pooled_results(numbers), split, steps)
         # By index, so that the picture stays up when the present weights become the best or the last.
         options = split, self.weights.currentIndex()
         moment = which, self.session.controller.moment_of(run)
@@ -100,9 +110,11 @@ class ResultsView(View):
         summary = answers.summary(target)
         self.headline.setText(summary or f"Mean loss of a sample {metric_text('loss', answer.losses.mean())}")
         self.why.setVisible(not summary)
-        self._step.setText(f"{len(answer.losses):,} rows, at step {answer.step:,}")
+        when = f"from {len(answer.pooled.runs)} runs" if answer.pooled else f"at step {answer.step:,}"
+        self._step.setText(f"{len(answer.losses):,} rows, {when}")
+        self._show_remarks()
         self.whole.setVisible(confusion is not None and _CLOSE_UP < len(confusion.names) <= _MOST_CLASSES)
-        self._layout.setStretch(2, 1 if summary else 0)
+        self._layout.setStretch(1, 1 if summary else 0)
         self.surface.setVisible(surface is not None)
         self.matrix.setVisible(confusion is not None)
         self.classes.setVisible(table is not None)
@@ -120,10 +132,16 @@ class ResultsView(View):
             draw_fit(self.fit, self.residuals, fit, target)
         self._show_samples(answer)
 
-    def _offer_choices(self, run: OpenRun | None) -> None:
-        rows = run.rows if run else {}
-        set_choices(self.split, {split: title for split, title in _SPLITS.items() if rows.get(split)})
-        set_choices(self.weights, _weight_choices(run) if run else {})
+    def _show_remarks(self) -> None:
+        if self.answer is not None:
+            self.trust.setText(how_far_to_trust(self.answer))
+            self.baselines.setText(against_baselines(self.answer, self._finder.scores(self.answered_run)))
+            for remark in (self.trust, self.baselines):
+                remark.setVisible(bool(remark.text()))
+
+    def _offer_choices(self, run: OpenRun | None, *, has_folds: bool) -> None:
+        set_choices(self.split, _row_choices(run, has_folds=has_folds) if run else {})
+        set_choices(self.weights, _weight_choices(run) if run and self.split.currentData() != _POOLED else {})
         if run is None:
             self._step.clear()
 
@@ -212,6 +230,19 @@ class ResultsView(View):
             self.display(self.answer)
 
 
+def _row_choices(run: OpenRun, *, has_folds: bool) -> dict[str, str]:
+    """Return the rows that can be shown. A cross-validation's runs open on rows that chose nothing."""
+    settings = run.record.header.recipe.data
+    is_fold = settings.folds != "off"
+    test = f"Fold {settings.fold}" if is_fold else "Test rows"
+    titles: dict[SplitName, str] = {"validation": "Validation rows", "train": "Training rows", "test": test}
+    choices = {str(split): title for split, title in titles.items() if run.rows.get(split)}
+    pooled = {_POOLED: "All folds"} if has_folds else {}
+    if is_final_model(run.record):
+        return pooled | choices
+    return {"test": test} | pooled | choices if is_fold and run.record.outcome.stop_reason else choices | pooled
+
+
 def _weight_choices(run: OpenRun) -> dict[str, str]:
     """Return the weights that can be shown, with those that the run was scored by first."""
     if run.is_live:
@@ -224,56 +255,3 @@ def _weight_choices(run: OpenRun) -> dict[str, str]:
 
 def _share_cell(share: float) -> Cell:
     return Cell("–") if np.isnan(share) else Cell(f"{share:.1%}", share)
-
-
-def draw_fit(fit: Chart, residuals: Chart, answers: Fit, target: int) -> None:
-    colours = theme()
-    name = answers.names[target]
-    rows = answers.points(target, _POINTS)
-    actual, predicted = answers.actual[rows, target], answers.predicted[rows, target]
-    colour = colours.tint(colours.runs[0], 0.8)
-    both = np.concatenate([actual, predicted])
-    fit.begin(f"Predicted {name}", f"actual {name}", both, both)
-    ends = np.array([actual.min(), actual.max()])
-    fit.line(ends, ends, colours.faint, dashed=True)
-    fit.dots(actual, predicted, colour)
-    errors = actual - predicted
-    residuals.begin("Residual: actual − predicted", f"predicted {name}", predicted, np.concatenate([errors, -errors]))
-    residuals.guide(0, "", colours.faint, upright=False)
-    residuals.dots(predicted, errors, colour)
-
-
-def draw_surface(chart: Chart, surface: "Surface", answers: Answers, target: int) -> None:
-    """Draw the model's answer over the plane, and each row's true answer as a dot, in the same colours."""
-    colours, grid = theme(), surface.answers
-    rows = np.unique(np.linspace(0, len(surface.inputs) - 1, _POINTS).astype(int))
-    if answers.confusion and grid.confusion:
-        count = len(answers.confusion.names)
-        palette, base = rgb([colours.class_colour(code) for code in range(count)]), rgb([colours.base])
-        chance = 1 / max(count, 2)
-        sureness = np.nan_to_num((grid.confusion.confidence - chance) / (1 - chance))[:, None]
-        background = base + (0.12 + 0.4 * sureness) * (palette[grid.confusion.predicted] - base)
-        shades = answers.confusion.actual[rows]
-        title = "Decision boundary"
-    elif answers.fit and grid.fit:
-        actual = answers.fit.actual[:, target]
-        low, high = actual.min(), actual.max()
-        scale = pg.colormap.get("viridis").getLookupTable(nPts=256, alpha=False)
-        background = scale[_levels(grid.fit.predicted[:, target], low, high, 256)]
-        shades = _levels(actual[rows], low, high, _SHADES)
-        palette = scale[128 // _SHADES :: 256 // _SHADES]
-        title = f"Fitted {answers.fit.names[target]}: dark {low:.3g} to yellow {high:.3g}"
-    else:
-        return
-    chart.begin(title, f"{surface.names[0]} →     {surface.names[1]} ↑", *surface.corners.T, padding=0)
-    side = math.isqrt(len(background))
-    chart.picture(background.reshape(side, side, 3))
-    points = surface.inputs[rows]
-    chart.dots(points[:, 0], points[:, 1], colours.base, 7)
-    for shade in np.unique(shades).tolist():
-        chart.dots(points[shades == shade, 0], points[shades == shade, 1], QColor(*map(int, palette[shade])), 5)
-
-
-def _levels(values: Values, low: float, high: float, count: int) -> Values:
-    """Return which of `count` equal levels from `low` to `high` each value falls in."""
-    return (count * np.clip(np.nan_to_num((values - low) / (high - low or 1)), 0, 0.999)).astype(int)

@@ -7,7 +7,8 @@ from samples import SMALL, blobs, hdf5, image_folders, npz, plants, read_csv, re
 from scipy import stats
 from sklearn import metrics
 from sklearn.datasets import load_digits
-from sklearn.dummy import DummyClassifier
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression
 
 from trainreel.cli.main import main
@@ -112,26 +113,30 @@ def test_the_baselines_show_that_ninety_per_cent_is_nothing_on_a_lopsided_proble
     x[:, 2] += 4 * y
     train(npz(x=x, y=y), "a.reel", SHORT)
     with rebuilt_run() as built:
-        majority, linear = baselines(built.data, built.header, ignore_progress)
+        majority, linear, boosting = baselines(built.data, built.header, ignore_progress)["validation"].values()
         (x, y), (held_x, held_y) = rows_of(built.data), rows_of(built.data, "validation")
     loss = metrics.log_loss(held_y, DummyClassifier().fit(x, y).predict_proba(held_x))
-    assert (majority.name, majority.scores) == ("majority", pytest.approx({"accuracy": 0.9, "loss": loss}))
-    assert linear.scores["accuracy"] > 0.94
+    assert majority == pytest.approx({"accuracy": 0.9, "loss": loss})
+    assert linear["accuracy"] > 0.94
+    theirs = HistGradientBoostingClassifier().fit(x, y).predict_proba(held_x)
+    assert boosting["loss"] == pytest.approx(metrics.log_loss(held_y, theirs))
 
 
 def test_with_class_weights_the_baselines_give_the_accuracy_alone():
     train(plants(), "a.reel", SHORT | {"training.class_weights": "balanced"})
     with rebuilt_run() as built:
-        majority, linear = baselines(built.data, built.header, ignore_progress)
-    assert list(majority.scores) == list(linear.scores) == ["accuracy"]
+        majority, linear = baselines(built.data, built.header, ignore_progress)["validation"].values()
+    assert list(majority) == list(linear) == ["accuracy"]
 
 
-def test_a_regressions_baselines_are_the_mean_and_least_squares():
+def test_a_regressions_baselines_are_the_mean_least_squares_and_scikit_learns_boosting():
     train("example:diabetes", "a.reel", SHORT)
     with rebuilt_run() as built:
-        mean, linear = baselines(built.data, built.header, ignore_progress)
+        found = baselines(built.data, built.header, ignore_progress)["validation"]
         (x, y), (held_x, held_y) = rows_of(built.data), rows_of(built.data, "validation")
         [unit] = built.header.data.preprocessing.target_scaling.scale
-    for ours, said in ((mean, np.full_like(held_y, y.mean())), (linear, LinearRegression().fit(x, y).predict(held_x))):
-        loss = metrics.mean_squared_error(held_y, said)
-        assert ours.scores == pytest.approx({"loss": loss, "rmse": unit * loss**0.5}, rel=1e-3)
+    theirs = {"mean": DummyRegressor(), "linear": LinearRegression(), "boosting": HistGradientBoostingRegressor()}
+    assert found.keys() == theirs.keys()
+    for name, model in theirs.items():
+        loss = metrics.mean_squared_error(held_y, model.fit(x, y[:, 0]).predict(held_x))
+        assert found[name] == pytest.approx({"loss": loss, "rmse": unit * loss**0.5}, rel=1e-3)

@@ -54,7 +54,7 @@ def test_a_dataset_of_pairs_has_a_confusion_matrix_whose_cells_give_its_samples(
     for sample in inspector.samples(found, np.array([7, 2])):
         index = int(sample.name.removeprefix("index "))
         assert (sample.actual, sample.predicted) == (str(int(data.y[index])), str(int(model(data.x[index]).argmax())))
-    assert inspector.baselines() == ()
+    assert inspector.baselines_to_fit()(lambda activity, share: None) == {}
 
 
 IMAGES = torch.rand(20, 1, 8, 8, generator=torch.Generator().manual_seed(0))

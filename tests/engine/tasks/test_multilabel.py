@@ -114,11 +114,11 @@ def test_the_scores_predictions_and_report_agree_with_scikit_learn():
     )
     with rebuilt_run() as built:
         found = results(built, "train", 0, ignore_progress).answers.labelling
-        majority, linear = baselines(built.data, built.header, ignore_progress)
+        majority, linear, boosting = baselines(built.data, built.header, ignore_progress)["train"].values()
     theirs = metrics.precision_recall_fscore_support(Y, chosen, zero_division=np.nan)[:3]
     np.testing.assert_allclose(found.per_label(), theirs)
-    assert majority.scores["accuracy"] == pytest.approx(np.maximum(Y.mean(0), 1 - Y.mean(0)).mean())
-    assert majority.scores["micro_f1"] < 0.6 < 0.9 < linear.scores["micro_f1"]
+    assert majority["accuracy"] == pytest.approx(np.maximum(Y.mean(0), 1 - Y.mean(0)).mean())
+    assert majority["micro_f1"] < 0.6 < 0.9 < min(linear["micro_f1"], boosting["micro_f1"])
     assert main(["export", "a.reel", "r.html"]) == 0
     assert f"{100 * theirs[1][0]:.1f}%" in Path("r.html").read_text("utf-8").partition("<th>Label</th>")[2]
 
