@@ -32,7 +32,7 @@ from trainreel.engine.settings.variations import (
 
 MAX_RUNS = 10_000
 _SEEDS = 2**32
-_NEVER_VARIED = {
+NEVER_VARIED = {
     "data.folds": "Give the number of folds instead",
     "data.fold": "Give the number of folds instead",
     "data.test_fraction": "The test rows must be the same for all runs, so that nothing is chosen by them",
@@ -188,9 +188,9 @@ class Sweep(Section):
                 for value in variation.values:
                     self.recipe.changed({key: value})
         if self.recipe.data.test_fraction and "data.split_seed" in self.vary:
-            raise InputError(f"data.split_seed cannot be varied. {_NEVER_VARIED['data.test_fraction']}.")
+            raise InputError(f"data.split_seed cannot be varied. {NEVER_VARIED['data.test_fraction']}.")
         if self.vary and self.recipe.data.folds != "off":
-            raise InputError(f"data.folds is set, which makes each run a single fold. {_NEVER_VARIED['data.folds']}.")
+            raise InputError(f"data.folds is set, which makes each run a single fold. {NEVER_VARIED['data.folds']}.")
         if self.run_count > MAX_RUNS:
             raise InputError(
                 f"That would be {self.run_count:,} runs, and a sweep has at most {MAX_RUNS:,}. "
@@ -207,8 +207,8 @@ def _read_variations(recipe: Recipe, vary: Mapping[str, Any]) -> dict[str, Varia
     variations: dict[str, Variation] = {}
     for written, given in vary.items():
         key = varied_key(written)
-        if key in _NEVER_VARIED:
-            raise InputError(f"{key} cannot be varied. {_NEVER_VARIED[key]}.")
+        if key in NEVER_VARIED:
+            raise InputError(f"{key} cannot be varied. {NEVER_VARIED[key]}.")
         if key in variations:
             raise InputError(f"{key} is varied twice. List all its values in one place.")
         is_open = given is None or (isinstance(given, str) and not given.strip())

@@ -21,7 +21,7 @@ from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import file_paths
 from trainreel.engine.settings.sweeps import Place
 from trainreel.engine.sweeps.final_model import final_recipe
-from trainreel.engine.sweeps.sameness import Sameness
+from trainreel.engine.sweeps.sameness import Sameness, reading_of
 
 if TYPE_CHECKING:
     from trainreel.engine.sweeps.search import Search
@@ -41,6 +41,7 @@ class Turn:
     title: str
     stored: Run | None
     code: Code | None
+    fits_baselines: bool
 
 
 class Agenda:
@@ -49,15 +50,18 @@ class Agenda:
     def __init__(self, name: str, record: SweepRecord, runs: Iterable[Run]) -> None:
         self.name = name
         self._lock = threading.RLock()
-        self._runs = placed_runs(name, runs)
+        self._candidates = record.candidates()
+        placed = placed_runs(name, runs)
+        self._runs = {place: run for place, run in placed.items() if 0 < place.candidate <= len(self._candidates)}
         self.sweep = record.sweep
         self._recipe = _relocated(record, self._runs.values())
         self.record = record.model_copy(update={"refusals": {}, "final_refusal": "", "is_finished": False})
-        self._candidates = record.candidates()
         self._sameness = Sameness()
         self._waiting: deque[Place] = deque()
         self._out: set[Place] = set()
         """The places that workers have now."""
+        self._baseline_fitters: dict[object, Place] = {}
+        """For each split of the rows, the one run that stores the baselines on it."""
         self._search: Search | None = None
         self._may_draw = self.sweep.is_search
         self._has_asked_for_final = False
@@ -67,6 +71,8 @@ class Agenda:
             self._search = search.Search(self.sweep, self._candidates)
         for place, run in self._runs.items():
             self._sameness.remember(self._candidates[place.candidate - 1], run.header)
+            if run_state(run) == "done":
+                self._baseline_fitters.setdefault(self._rows_of(place), place)
         for number in range(1, len(self._candidates) + 1):
             self._recall(number)
 
@@ -129,14 +135,14 @@ class Agenda:
     def ended(self, place: Place, run: Run) -> None:
         with self._lock:
             self._runs[place] = run
-            self._out.discard(place)
+            self._release(place, has_succeeded=run_state(run) == "done")
             if not place.final:
                 self._judge(place.candidate, may_prune=True)
 
     def refused(self, place: Place, reason: str, *, is_bad_input: bool) -> None:
         """Take the reason that a run could not be built. If no run is likely to be, raise it."""
         with self._lock:
-            self._out.discard(place)
+            self._release(place, has_succeeded=False)
             if place.final:
                 self._note(final_refusal=reason)
                 return
@@ -156,8 +162,22 @@ class Agenda:
         self._out.add(place)
         code = self._sameness.code_for(self._candidates[place.candidate - 1])
         return Turn(
-            place=place, recipe=recipe, title=self.sweep.title_at(place), stored=self._runs.get(place), code=code
+            place=place,
+            recipe=recipe,
+            title=self.sweep.title_at(place),
+            stored=self._runs.get(place),
+            code=code,
+            fits_baselines=self._baseline_fitters.setdefault(self._rows_of(place), place) == place,
         )
+
+    def _rows_of(self, place: Place) -> object:
+        """Return a value that is the same for runs that train and are scored on the same rows."""
+        return reading_of(self._candidates[place.candidate - 1]), *place[1:]
+
+    def _release(self, place: Place, *, has_succeeded: bool) -> None:
+        self._out.discard(place)
+        if not has_succeeded and self._baseline_fitters.get(self._rows_of(place)) == place:
+            del self._baseline_fitters[self._rows_of(place)]
 
     def _final_turn(self) -> Turn | None:
         if not self.sweep.folds or self._has_asked_for_final or (best := self.report().best) is None:
@@ -204,7 +224,7 @@ class Agenda:
             metric, sign = ranking_metric(self.sweep, mean)
             score = sign * mean[metric] if metric in mean else None
             # One fold says little, so a candidate gets at least two.
-            trails = score is not None and len(places) > 1 and self._search.is_hopeless(number, count - 1, score)
+            trails = score is not None and count > 1 and self._search.is_hopeless(number, count, score)
             if trails and may_prune and any(each.candidate == number for each in self._waiting):
                 self._note(pruned=(*self.record.pruned, number))
                 self._give_up(number)

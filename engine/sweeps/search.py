@@ -35,7 +35,7 @@ class Search:
         with _quiet():
             self._study = optuna.create_study(
                 sampler=optuna.samplers.TPESampler(n_startup_trials=at_random, seed=seed),
-                pruner=optuna.pruners.MedianPruner(_JUDGES, n_warmup_steps=_UNJUDGED_STAGES if has_one_run else 1),
+                pruner=optuna.pruners.MedianPruner(_JUDGES, n_warmup_steps=_UNJUDGED_STAGES if has_one_run else 0),
             )
         for values in drawn:
             self._keep(self._ask_for(values), values)

@@ -109,7 +109,8 @@ class Station:
             transcript.cut_short("failed", f"{reason} The run failed")
         else:
             self._shared.agenda.refused(turn.place, reason, is_bad_input=is_refused)
-            self._shared.tell(Notice(f"{turn.title.capitalize()} could not be trained. {reason}"))
+            if self._shared.agenda.has_runs:  # or the reason may yet end the sweep, and would be told twice
+                self._shared.tell(Notice(f"{turn.title.capitalize()} could not be trained. {reason}"))
 
     def _pass_on(self, request: Request, *, is_from_outside: bool) -> None:
         """Give the worker a command. A stop from another process is meant for the whole sweep."""

@@ -117,7 +117,7 @@ class Sweeper:
                 size = group.size
                 cleanup.callback(ranks.dismiss, size)
                 if self._jobs is not None and self._jobs != size:
-                    raise InputError("Under torchrun each rank has one worker. Leave the number of jobs out.")
+                    self._listener(Notice("Under torchrun each rank has one worker, whatever the number of jobs."))
             check_experiment_name(self._path)
             cleanup.enter_context(holding(self._path))
             return train(size)

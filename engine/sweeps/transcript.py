@@ -50,7 +50,7 @@ class Transcript:
             code=turn.code,
             stored=stored,
             keeps_results=bool(place.fold or place.final),
-            keeps_baselines=place.candidate == 1 or place.final,
+            keeps_baselines=turn.fits_baselines,
         )
         return Message.of(assignment, snapshot)
 

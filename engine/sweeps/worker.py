@@ -88,12 +88,12 @@ class WorkerRun(RunCourse):
         """Train until the run ends, for whatever reason, and send what is to be kept with it."""
         with self._begun(is_new=assignment.stored is None):
             outcome = self._close(self._fit())
+        if outcome.stop_reason == "stopped" and not self._commands.stops:  # by the user's code, so not to be resumed
+            outcome = outcome.model_copy(update={"stop_reason": "finished"})
         if not assignment.keeps_results or outcome.went_wrong or outcome.stop_reason == "stopped":
             return outcome
         try:
-            kept = artifacts_to_keep(
-                self.built, self._on_progress, baselines=assignment.keeps_baselines, step=outcome.scored_step
-            )
+            kept = artifacts_to_keep(self.built, self._on_progress, baselines=assignment.keeps_baselines)
         except Cancelled:  # resuming it then does only this
             return outcome.model_copy(update={"stop_reason": "stopped", "message": "The run was stopped as it closed."})
         except Exception as error:  # the model and its scores are sound all the same

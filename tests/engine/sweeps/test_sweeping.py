@@ -46,7 +46,9 @@ def in_run(number, action):
 
     def on_event(sweeper, event):
         if isinstance(event, RunAdvanced) and isinstance(event.item, MetricBlock) and event.number == number:
-            done.append(done or action(sweeper))
+            done.append(event)
+            if len(done) == 1:
+                action(sweeper)
 
     return on_event
 
@@ -183,13 +185,13 @@ def test_a_search_of_few_values_tries_none_twice(table):
 
 def test_a_candidate_that_is_refused_or_diverges_fails_alone(table):
     notices = []
-    sweep = Sweep.read(table({"optimizer.kind": "sgd"}), {"model.kind": "lenet|mlp", RATE: "1e30|0.1"})
+    sweep = Sweep.read(table({"optimizer.kind": "sgd"}), {"model.kind": "mlp|lenet", RATE: "1e30|0.1"})
     report = run_sweep(sweep, lambda sweeper, event: isinstance(event, Notice) and notices.append(event.text))
-    assert [candidate.state for candidate in report.candidates] == ["failed", "failed", "failed", "done"]
-    assert "LeNet needs images" in report.candidates[0].remark
-    assert "diverged" in report.candidates[2].remark
-    assert notices[0].startswith("Candidate 1 could not be trained. LeNet")
-    assert read_sweep(REEL).best.number == 4
+    assert [candidate.state for candidate in report.candidates] == ["failed", "done", "failed", "failed"]
+    assert "LeNet needs images" in report.candidates[2].remark
+    assert "diverged" in report.candidates[0].remark
+    assert notices[0].startswith("Candidate 3 could not be trained. LeNet")
+    assert read_sweep(REEL).best.number == 2
 
 
 @pytest.mark.parametrize(
@@ -236,6 +238,16 @@ def test_each_run_gets_its_own_copy_of_the_users_objects():
     run_sweep(Sweep.read(recipe, {RATE: "0.5|2"}), objects=UserObjects(data={"train": data}, model=model))
     alone = trainreel.train(data, "alone.reel", {"stop.max_epochs": 2, RATE: 2}, model=model)
     assert hashes()["candidate 2"] == alone["weights_sha256"]
+
+
+def test_a_run_that_the_users_own_code_ends_has_finished(table):
+    class Enough(trainreel.Extension):
+        def run(self, moment):
+            moment.stop()
+
+    report = run_sweep(Sweep.read(table(), seeds=2), objects=UserObjects(extensions=(Enough(),)))
+    assert [(run.outcome.stop_reason, run.outcome.steps) for run in REEL.runs()] == [("finished", 5)] * 2
+    assert report.best.scores.count == 2
 
 
 def test_a_file_that_is_moved_away_is_not_made_anew(table):
