@@ -34,7 +34,7 @@ def ending_signals() -> list[signal.Signals]:
 @contextmanager
 def interrupting_on_signals() -> Iterator[None]:
     """Have each of the ending signals raise KeyboardInterrupt, so that what is half written is cleared away."""
-    with _handled(_interrupt):
+    with handled(_interrupt):
         yield
 
 
@@ -62,7 +62,7 @@ class Stopper:
 
     @contextmanager
     def handling_signals(self) -> Iterator[None]:
-        with _handled(self._on_signal):
+        with handled(self._on_signal):
             try:
                 yield
             finally:
@@ -95,7 +95,8 @@ class Stopper:
 
 
 @contextmanager
-def _handled(handler: Callable[[int, FrameType | None], None]) -> Iterator[None]:
+def handled(handler: Callable[[int, FrameType | None], None]) -> Iterator[None]:
+    """Give the ending signals to this handler for the block. Off the main thread, nothing is changed."""
     numbers = ending_signals() if threading.current_thread() is threading.main_thread() else []
     before = {number: signal.signal(number, handler) for number in numbers}
     try:

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
@@ -12,10 +12,14 @@ from uuid import uuid4
 
 from trainreel.engine.errors import Cancelled, InputError, first_line
 from trainreel.engine.experiment.lock import holding
+from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel, check_experiment_name
 from trainreel.engine.experiment.sweep_record import SweepRecord
 from trainreel.engine.monitoring.sweeps import SweepReport
+from trainreel.engine.settings.catalog import PATH_KEYS
+from trainreel.engine.settings.recipe_files import anchored
 from trainreel.engine.settings.sweeps import Sweep, read_jobs
+from trainreel.engine.settings.variations import varied_key
 from trainreel.engine.sweeps.agenda import Agenda
 from trainreel.engine.sweeps.crew import Connect, Crew, Stops
 from trainreel.engine.sweeps.events import Notice, SweepListener
@@ -72,9 +76,12 @@ class Sweeper:
         """Train a new sweep, or go on with the same one if the file has it unfinished."""
         return self._lead(partial(self._start, sweep))
 
-    def resume(self, name: str | None = None) -> SweepReport | None:
-        """Go on with a sweep, by default the newest that is unfinished. Runs that failed get another try."""
-        return self._lead(partial(self._resume, name))
+    def resume(self, name: str | None = None, places: Mapping[str, Any] | None = None) -> SweepReport | None:
+        """Go on with a sweep, by default the newest that is unfinished. Runs that failed get another try.
+
+        `places` are settings such as `data.path`, which say where data has moved to.
+        """
+        return self._lead(partial(self._resume, name, places or {}))
 
     def _start(self, sweep: Sweep, ranks: int) -> SweepReport:
         stored = _stored_sweeps(Reel(self._path)) if self._path.exists() else {}
@@ -93,13 +100,14 @@ class Sweeper:
                     break
         return self._train(Agenda(uuid4().hex, new, []), ranks)
 
-    def _resume(self, name: str | None, ranks: int) -> SweepReport:
+    def _resume(self, name: str | None, places: Mapping[str, Any], ranks: int) -> SweepReport:
         stored = _stored_sweeps(Reel(self._path))
         unfinished = [each for each, record in stored.items() if not record.is_finished]
         name = name or next(reversed(unfinished or stored), None)
         if name is None or name not in stored:
             raise InputError(f"{self._path.name} has no sweep to go on with. Start one from a recipe or from data.")
-        return self._train(Agenda(name, stored[name], Reel(self._path).runs_of(name)), ranks)
+        runs = _with_data_at(places, stored[name].sweep, Reel(self._path).runs_of(name))
+        return self._train(Agenda(name, stored[name], runs), ranks)
 
     def _lead(self, train: Callable[[int], SweepReport]) -> SweepReport | None:
         """Call `train` with the number of ranks, or on another rank than 0 work for the one that does."""
@@ -152,6 +160,19 @@ def _stored_sweeps(reel: Reel) -> dict[str, SweepRecord]:
     groups = {name: group for name, group in reel.groups().items() if group.definition}
     names = dict.fromkeys(header.group for header in reel.base_headers().values()) if groups else {}
     return {name: SweepRecord.of(groups[name], {}) for name in names if name in groups}
+
+
+def _with_data_at(places: Mapping[str, Any], sweep: Sweep, runs: list[Run]) -> list[Run]:
+    """Return a sweep's runs with their data where `places` say that it has moved to."""
+    for key in map(varied_key, places):
+        if key not in PATH_KEYS or key in sweep.vary or sweep.recipe[key] is None:
+            raise InputError(
+                f"{key} cannot change within a sweep, whose runs could then not be compared. "
+                "Leave it out, or start a new sweep."
+            )
+    recipes = [anchored(run.header.recipe.changed(places), Path.cwd()) for run in runs]
+    headers = [run.header.model_copy(update={"recipe": recipe}) for run, recipe in zip(runs, recipes, strict=True)]
+    return [replace(run, metadata=header) for run, header in zip(runs, headers, strict=True)]
 
 
 def _packed(objects: "UserObjects") -> bytes:
