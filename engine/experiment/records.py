@@ -19,6 +19,8 @@ from trainreel.engine.settings.recipe import Edit, Recipe
 _Limit = Literal["loss_goal", "min_loss_decrease", "patience", "max_seconds", "max_steps", "max_epochs"]
 StopReason = Literal[_Limit, "diverged", "stopped", "failed", "interrupted", "finished", "pruned"]
 Scores = dict[str, float | dict[str, float]]
+HOW_TO_TUNE = " To use that, set training.preset to tuned."
+"""How the verdict on a run that was still improving ends. The window has a button in its place."""
 
 
 class Record(BaseModel):
@@ -237,6 +239,8 @@ class Outcome(Record):
     scores: dict[SplitName, Scores] = {}
     verdict: str = ""
     """A warning about the scores, which is read as the run's last note. Resuming discards it."""
+    was_improving: bool = False
+    """Whether the verdict says that a limit cut the run short, and names the tuned preset."""
     paused: bool = False
     tally: tuple[int, ...] = ()
     """A summary of the run's other rows, by which a lost one is noticed."""
@@ -317,7 +321,7 @@ class Run:
     def as_json(self) -> dict[str, Any]:
         """Return the object that `trainreel show --json` prints."""
         origin = self.metadata.origin
-        inner = {"closing", "scores", "verdict", "paused", "tally", "artifacts", "resumes"}
+        inner = {"closing", "scores", "verdict", "was_improving", "paused", "tally", "artifacts", "resumes"}
         summary: dict[Any, Any] = {
             "run": self.id,
             "kind": self.metadata.kind,

@@ -1,27 +1,72 @@
 """Telling the tuned preset what the data is like, before its scan and after. This loads no torch."""
 
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
+
 from trainreel.engine.data.description import DataDescription
 from trainreel.engine.data.prepare.layout import find_layout
-from trainreel.engine.data.prepare.opening import OpenedData, open_data
 from trainreel.engine.data.source import Source
-from trainreel.engine.settings.tuned.filling import Filling
+from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.settings.tuned.filling import Filling, Own
 from trainreel.engine.settings.tuned.shape import DataKind, Outline, Shape
+
+if TYPE_CHECKING:
+    from trainreel.engine.data.prepare.opening import OpenedData
 
 _KINDS_BY_AXES: dict[int, DataKind] = {1: "table", 3: "images"}
 
 
-def open_filled(filling: Filling, given: Source | None = None, *, verbatim: bool = False) -> tuple[OpenedData, Filling]:
+@dataclass(frozen=True, kw_only=True)
+class Subject:
+    """What the preset goes by, as far as it is known, so that a form can fill in a recipe without reading the data."""
+
+    outline: Outline | None = None
+    shape: Shape | None = None
+    has_own_model: bool = False
+    """Whether a model, a loss or a step is handed in from Python."""
+
+    @classmethod
+    def of(cls, data: DataDescription, *, has_own_model: bool = False) -> Self:
+        """Return the subject of data that has been scanned. Its outline is then only an estimate."""
+        shape = shape_of(data)
+        kind, rows = _KINDS_BY_AXES.get(len(shape.input_shape), "other"), shape.rows + shape.validation_rows
+        named = shape.has_named_columns
+        outline = Outline(kind=kind, rows=rows, input_shape=shape.input_shape, has_named_columns=named)
+        return cls(outline=outline, shape=shape, has_own_model=has_own_model)
+
+    @property
+    def task(self) -> str | None:
+        return self.shape.task if self.shape else None
+
+    def fill(self, recipe: Recipe, own: Own) -> Filling:
+        filling = Filling(recipe, replace(own, model=self.has_own_model))
+        filling = filling.before_scan(self.outline) if self.outline else filling
+        return filling.after_scan(self.shape) if self.shape else filling
+
+
+def open_filled(
+    filling: Filling, given: Source | None = None, *, verbatim: bool = False
+) -> tuple["OpenedData", Filling]:
     """Open a new run's data as its preset would read it, and return it with the recipe as filled in for that."""
+    from trainreel.engine.data.prepare.opening import open_data  # whose readers the window need not wait for
+
     opened = open_data(filling.recipe, given, verbatim=verbatim)
-    if opened.roles is None or verbatim or not filling.recipe.is_left_to_tuned:
+    if verbatim or not filling.recipe.is_left_to_tuned or (outline := _outline_of(opened)) is None:
         return opened, filling
+    filled = filling.before_scan(outline)
+    return (opened if filled.recipe == filling.recipe else open_data(filled.recipe, given)), filled
+
+
+def _outline_of(opened: "OpenedData") -> Outline | None:
+    """Return what the preset's rules may know of data that has only been opened. Of a text, that is nothing."""
+    if opened.roles is None:
+        return None
     train = opened.roles.concats["train"]
     layout = find_layout(train.sample_shape, opened.settings)
     shape = tuple(layout.stored_shape[axis] for axis in layout.transpose)
     kind = _KINDS_BY_AXES.get(len(shape), "other")
     is_table = opened.roles.source.is_table
-    filled = filling.before_scan(Outline(kind=kind, rows=train.rows, input_shape=shape, has_named_columns=is_table))
-    return (opened if filled.recipe == filling.recipe else open_data(filled.recipe, given)), filled
+    return Outline(kind=kind, rows=train.rows, input_shape=shape, has_named_columns=is_table)
 
 
 def shape_of(data: DataDescription) -> Shape:

@@ -48,6 +48,16 @@ def recipe_for(source: str | Path | None, changes: Mapping[str, Any]) -> Recipe:
     return anchored(recipe.changed(changes), Path.cwd())
 
 
+def names_own_data(source: str | Path, recipe: Recipe) -> bool:
+    """Return whether the source that gave this recipe is the user's data, rather than a recipe, code or an example."""
+    return data_paths(recipe).get("data.path") == os.path.normpath(Path.cwd() / Path(source).expanduser())
+
+
+def preferring_tuned(recipe: Recipe) -> Recipe:
+    """Return the recipe with the tuned preset, unless it names one. The window starts a person's own data so."""
+    return recipe if recipe.is_set("training.preset") else recipe.changed({"training.preset": "tuned"})
+
+
 def names_code(source: str, changes: Mapping[str, Any]) -> bool:
     """Return whether the user named the model's source directly, rather than through a recipe file."""
     return ModelSettings(source=source or None).is_code or any(key.strip().lower() == "model.source" for key in changes)

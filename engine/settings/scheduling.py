@@ -15,6 +15,7 @@ from trainreel.engine.settings.triggers import RunProgress, trigger
 FOREVER = 10**12  # the steps left to a run with no limit
 _POINTS = 200
 _UNLIMITED_EPOCHS = 50
+_LOW_SHARE, _STEEP_RISE, _LONGEST_RISE = 0.05, 1.5, 10**6
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,8 @@ def idle_warning(rate: ScheduleState, recipe: Recipe, now: RunProgress, epochs_p
             if firings[index] >= getattr(schedule, "end", math.inf) and not schedule.value(rate.initial, firings[index])
         ]
 
+    if recipe.training.preset == "tuned" and steps and (text := _run_out(rate, now, steps, epochs_per_step)):
+        return text
     has_underflowed = rate.value == 0 == rate.ahead(now, FOREVER, epochs_per_step).value
     if not steps or not (has_underflowed or spent(steps - 1)):
         return ""
@@ -105,6 +108,28 @@ def idle_warning(rate: ScheduleState, recipe: Recipe, now: RunProgress, epochs_p
         f"The schedule holds the learning rate at 0 from {where} on, so those steps will learn nothing. "
         f"To train for that long, start a new run with {way_out}."
     )
+
+
+def _run_out(rate: ScheduleState, now: RunProgress, steps: int, epochs_per_step: Fraction) -> str:
+    """Say so if a run goes on past the end of a cycle, where the rate is just above 0, and otherwise return ""."""
+    last = rate.ahead(now, steps - 1, epochs_per_step)
+    has_ended = all(t >= getattr(each, "end", math.inf) for each, t in zip(last.schedules, last.firings, strict=True))
+    if not has_ended or not 0 < last.value <= _LOW_SHARE * rate.initial:
+        return ""
+    return (
+        f"The run now outlasts its schedule, which ends at a learning rate of {last.value:.2g}, so the added steps "
+        "will learn little. Raise the learning rate once it has ended, or start a new run, whose schedule will fit."
+    )
+
+
+def rise_warning(rate: ScheduleState, recipe: Recipe, now: RunProgress, epochs_per_step: Fraction) -> str:
+    """Say so if the tuned preset's warm-up will multiply a rate that has just been edited, and otherwise return ""."""
+    steps = min(steps_left(recipe, now, epochs_per_step), _LONGEST_RISE)
+    distances = {round(steps ** (i / _POINTS)) for i in range(_POINTS + 1)}
+    peak = max(rate.ahead(now, distance, epochs_per_step).value for distance in distances)
+    if recipe.training.preset != "tuned" or peak <= _STEEP_RISE * rate.value:
+        return ""
+    return f"The schedule is still warming up, and will take the learning rate from {rate.value:.2g} to {peak:.2g}."
 
 
 def preview_schedule(state: ScheduleState, recipe: Recipe, epochs_per_step: Fraction) -> tuple[Fraction, list[float]]:

@@ -3,13 +3,15 @@
 from dataclasses import dataclass, field
 
 from trainreel.engine.data.description import SPLITS, SplitName
-from trainreel.engine.experiment.records import Measurement, Scores
+from trainreel.engine.experiment.records import HOW_TO_TUNE, Measurement, Scores
 from trainreel.engine.training.listener import TrainerListener
 from trainreel.engine.training.snapshot import Snapshot
 from trainreel.engine.training.trainer import Trainer
 
 _JUDGED: tuple[SplitName, ...] = ("validation", "train")
 """A model that has learnt nothing may still win on a few validation rows by luck."""
+_LAST_SHARE, _LEAST_BESTS = 0.2, 4
+"""A run counts as still improving if its best weights are from this last share of it, and came after a few others."""
 
 
 @dataclass
@@ -19,7 +21,8 @@ class FinalScores:
     closing: Measurement | None = None
     scores: dict[SplitName, Scores] = field(default_factory=dict)
     verdict: str = ""
-    """Says so if the model is no better than one that ignores its inputs."""
+    """Says so if the model is no better than one that ignores its inputs, or was still improving."""
+    was_improving: bool = False
 
     def measure(self, trainer: Trainer, listener: TrainerListener, fallback: Snapshot | None) -> None:
         """Leave the model with the scored weights. A run that was cut short is scored as it stood at `fallback`."""
@@ -47,3 +50,18 @@ class FinalScores:
                     "Check any warnings on the data, or train for longer or at another learning rate."
                 )
                 break
+        if fallback is None and _was_improving(trainer):
+            self.was_improving = True
+            self.verdict = (
+                f"{self.verdict} The validation {best.metric} was still improving at the run's limit. Train for "
+                f"longer, or try the tuned preset, which fits the network and its training to the data.{HOW_TO_TUNE}"
+            ).lstrip()
+
+
+def _was_improving(trainer: Trainer) -> bool:
+    """Say whether a limit cut short a classic run. The preset has little to offer to the user's own code."""
+    limit, best = trainer.limit_met(), trainer.best
+    if trainer.settings.now.recipe.training.preset != "classic" or trainer.updater.runs_users_code:
+        return False
+    is_recent = best.count >= _LEAST_BESTS and (best.step or 0) >= (1 - _LAST_SHARE) * trainer.step
+    return is_recent and limit is not None and limit.reason in ("max_epochs", "max_steps", "max_seconds")

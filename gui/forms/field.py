@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QGridLayout, QWidget
 from trainreel.engine.data.wording import why_unused_for
 from trainreel.engine.errors import InputError
 from trainreel.engine.monitoring.scheduled import scheduled_value
+from trainreel.engine.runs.asked import FOLD_KEYS
 from trainreel.engine.settings.optimizer import OWN
 from trainreel.engine.settings.recipe import LOADER_KEYS
 from trainreel.engine.settings.values import Setting, spell
@@ -17,7 +18,7 @@ from trainreel.gui.state.external import ExternalSettings
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.own_code import KIND
 from trainreel.gui.state.session import Session
-from trainreel.gui.widgets.controls import label, tooltip
+from trainreel.gui.widgets.controls import label, tool_button, tooltip
 from trainreel.gui.widgets.theme import theme
 from trainreel.gui.worker.previews import Preview
 
@@ -26,6 +27,7 @@ _PRESETS_ONLY = {"model.hidden", "model.activation", "model.dropout", "model.bat
 _BATCHES_ONLY = {"training.shuffle", "training.batch_size", "training.last_batch", "training.accumulate"}
 _UNKNOWN = {"data.path": "from your code"} | dict.fromkeys(LOADER_KEYS, "as your DataLoader has it")
 _FROM_CODE = "From your code, which each new run reads again"
+_FROM_PRESET = "Chosen by the tuned preset, until you change it"
 
 
 class _Look(NamedTuple):
@@ -49,6 +51,7 @@ class Field(QWidget):
         self.editor = editor_for(setting)
         self.remark = label(wrap=True)
         """Under the editor: an error, or why the value has not reached the run yet."""
+        self.give_back = tool_button("↺", f"Leave {setting.label} to the preset", "Leave this to the preset again")
         self.error = ""
         self._session = session
         self._reason = ""
@@ -64,8 +67,11 @@ class Field(QWidget):
         grid.setSpacing(2)
         grid.addWidget(self._name, 0, 0)
         grid.addWidget(self.editor, 0, 1)
-        grid.addWidget(self.remark, 1, 0, 1, 2)
+        grid.addWidget(self.give_back, 0, 2)
+        grid.addWidget(self.remark, 1, 0, 1, 3)
         self.remark.hide()
+        self.give_back.hide()
+        self.give_back.clicked.connect(self._give_back)
         self.setToolTip(tooltip(self.explanation))
         self.editor.committed.connect(self._commit)
         self.editor.typingChanged.connect(self._typed)
@@ -90,7 +96,9 @@ class Field(QWidget):
             self.editor.settle()
         if key == KIND and isinstance(self.editor, ChoiceEditor):
             self.editor.offer(OWN, session.draft.offers_own_optimizer)
-        self.editor.display(session.experiment.settings_in_form[key], look.stand_in)
+        self.editor.display(self._value(), look.stand_in)
+        self.give_back.setVisible(external is None and key in session.draft.preset.replaced)
+        self.give_back.setEnabled(session.phase is Phase.IDLE and look.is_open)
         self.refresh_remark()
 
     def refresh_remark(self) -> None:
@@ -105,15 +113,25 @@ class Field(QWidget):
     def enterEvent(self, event: QEvent) -> None:
         self.pointedAt.emit(self)
 
+    def _value(self) -> Any:
+        """Return the value to show. The preset's choices follow an edit only for the next run, not for a live one."""
+        experiment, key = self._session.experiment, self.setting.key
+        live, recipe = experiment.live, experiment.draft.recipe
+        if live and not live.external and recipe.is_left_to_tuned and not (recipe.is_set(key) or key in FOLD_KEYS):
+            return live.timeline.settings[key]
+        return experiment.settings_in_form[key]
+
     def _look_in_draft(self) -> _Look:
         session, key = self._session, self.setting.key
         draft, has_own_model = session.draft, bool(session.experiment.handed_model)
-        unused = _why_unused(key, draft, session.previewer.preview, has_own_model=has_own_model)
+        unused = why_unused(key, draft, session.previewer.preview, has_own_model=has_own_model)
         locked = self._why_locked()
         # A value that does not apply stays in reach while it is set, or it could never be taken out.
         absent = unused if key.startswith("optimizer.") or draft.shown[key] == self.setting.field.default else ""
         unknown = _UNKNOWN.get(key, "as your code has it") if draft.is_unknown(key) else ""
-        reason = unused or locked or (_FROM_CODE if draft.is_from_code(key) else "")
+        unknown = unknown and ("by the data, once read" if draft.preset.is_pending(key) else unknown)
+        source = _FROM_PRESET if key in draft.preset.chosen else _FROM_CODE if draft.is_from_code(key) else ""
+        reason = unused or locked or source
         return _Look(not (absent or locked), absent or unknown, reason)
 
     def _look_in(self, external: ExternalSettings) -> _Look:
@@ -163,12 +181,16 @@ class Field(QWidget):
             self.editor.settle()
             self._typed()
 
+    def _give_back(self) -> None:
+        self.editor.setFocus()
+        self._commit(None)
+
     def _typed(self) -> None:
         self.error = ""
         self.refresh_remark()
 
 
-def _why_unused(key: str, draft: Draft, preview: Preview, *, has_own_model: bool) -> str:
+def why_unused(key: str, draft: Draft, preview: Preview, *, has_own_model: bool) -> str:
     """Return a few words, to fit in the field, on why a setting has no effect, or nothing if it has one."""
     recipe = draft.shown
     if recipe.method.is_users and draft.why_unused(key):

@@ -7,10 +7,12 @@ from PySide6.QtWidgets import QApplication, QFileDialog, QFrame, QWidget
 
 from trainreel.engine.data.wording import data_in_brief
 from trainreel.engine.monitoring.recovery import RATE
+from trainreel.engine.runs.asked import FOLD_KEYS
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.knobs import is_knob, knob_setting
 from trainreel.gui.forms.field import Field
 from trainreel.gui.forms.schedules import ScheduleList
+from trainreel.gui.state.draft import PRESET
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import FLUSH, STRETCH, column, label, row, scrolling, tool_button
@@ -24,6 +26,7 @@ _TITLES = {
     "knobs": "Your knobs",
     "training": "Training",
     "stop": "Stop after",
+    "schedules": "Schedules",
 }
 _KNOBS_IN_VIEW = 3
 """More would push the training settings out of a window that is 720 pixels high."""
@@ -39,6 +42,7 @@ class Section(QWidget):
         self.summary.setMinimumWidth(1)
         self.more = tool_button("", f"More {name} settings")
         self.more.setCheckable(True)
+        self.more.setHidden(not folded)
         self._name = name
         self._folded = QWidget()
         heading = row(label(_TITLES[name], bold=True), (self.summary, 1), self.more, spacing=8)
@@ -48,11 +52,6 @@ class Section(QWidget):
         self.more.setChecked(preferences().value(f"unfolded/{name}", False, bool) is True)
         self.more.toggled.connect(self._fold)
         self._fold(self.more.isChecked())
-
-    def append(self, widget: QWidget) -> None:
-        """Take a widget, from wherever it is, as the last of those that are always in view."""
-        if widget.parent() is not self:
-            self._column.insertWidget(self._column.indexOf(self._folded), widget)
 
     def _fold(self, unfolded: bool) -> None:
         self._folded.setVisible(unfolded)
@@ -161,10 +160,12 @@ class SettingsForm(QWidget):
         self._scroll.ensureWidgetVisible(field)
 
     def _section(self, name: str) -> Section:
-        fields = [field for key, field in self.fields.items() if key.startswith(f"{name}.")]
+        if name == "schedules":  # last, since their plots would push the main controls out of view
+            return Section(name, [self.schedules], [])
+        fields = [field for key, field in self.fields.items() if key.startswith(f"{name}.") and key != PRESET]
         common: list[QWidget] = [field for field in fields if field.setting.common]
         folded: list[QWidget] = [field for field in fields if not field.setting.common]
-        return Section(name, [*common, self.schedules] if name == "optimizer" else common, folded)
+        return Section(name, [self.fields[PRESET], *common] if name == "model" else common, folded)
 
     def _list_knobs(self) -> None:
         """Keep a field for each knob that the form's settings have, in the Tab order where it is shown."""
@@ -180,15 +181,16 @@ class SettingsForm(QWidget):
             if key not in old:
                 self.fields[key].pointedAt.connect(self._explain)
         self.knobs.replace_fields([self.fields[key] for key in keys])
-        self.sections["knobs" if keys else "optimizer"].append(self.schedules)  # whose plots would push knobs away
         editors = [self.fields[key].editor for key in keys]
-        for before, after in pairwise([self.sections["optimizer"].more, *editors, self.schedules.add, self.knobs.more]):
+        for before, after in pairwise([self.sections["optimizer"].more, *editors, self.knobs.more]):
             self.setTabOrder(before, after)
 
     def _refresh(self) -> None:
         self._list_knobs()
         for field in list(self.fields.values()):
             field.refresh()
+        for key in FOLD_KEYS:  # a sweep sets them, so they show only if a recipe has brought them
+            self.fields[key].setVisible(self._session.draft.recipe.data.folds != "off")
         if self._explained is not None:
             self._explain(self._explained)
         for name, summary in self._summaries().items():
@@ -198,16 +200,25 @@ class SettingsForm(QWidget):
         """Return the few words beside each heading that has any."""
         if external := self._session.experiment.external:
             theirs = external.header.model
-            return {"data": "", "model": f"{theirs.parameters:,} parameters" if theirs else "", "training": ""}
+            return dict.fromkeys(_TITLES, "") | {"model": f"{theirs.parameters:,} parameters" if theirs else ""}
         preview = self._session.previewer.preview
-        edits = len(self._session.draft.recipe.edits)
+        recipe = self._session.draft.recipe
+        edits = len(recipe.edits)
         data = "reading…" if self._session.previewer.reading else ""
         if preview.data is not None:
             data = data_in_brief(preview.data)
         model = f"{preview.model.parameters:,} parameters" if preview.model else ""
         if name := self._session.experiment.handed_model:
             model = f"your {name}, from Python"
-        return {"data": data, "model": model, "training": f"scripted edits: {edits:,}" if edits else ""}
+        if recipe.data.folds != "off":
+            data = f"one fold of {recipe.data.folds}: {data}"
+        has_schedule = any(schedule.setting == RATE for schedule in self._session.draft.shown.schedules)
+        return {
+            "data": data,
+            "model": model,
+            "optimizer": "with a schedule, below" if has_schedule else "",
+            "training": f"scripted edits: {edits:,}" if edits else "",
+        }
 
     def _drop_unfinished(self) -> None:
         """Drop half-typed values and open file pickers, which were meant for the last experiment."""

@@ -135,7 +135,9 @@ class ScheduleList(QWidget):
         self._list = QWidget()
         self.add = tool_button("+ Add a schedule…")
         self.add.clicked.connect(self._add)
-        self._column = column(self._list, row(STRETCH, self.add), on=self, margins=FLUSH, spacing=3)
+        self.give_back = tool_button("↺ The preset's", "Leave the schedules to the preset")
+        self.give_back.clicked.connect(self._give_back)
+        self._column = column(self._list, row(self.give_back, STRETCH, self.add), on=self, margins=FLUSH, spacing=3)
         session.stateChanged.connect(self._refresh)
         self._refresh()
 
@@ -146,6 +148,9 @@ class ScheduleList(QWidget):
         self.setEnabled(session.phase is Phase.IDLE)
         self.add.setVisible(session.experiment.external is None)  # a user's loop has its own scheduler
         self.add.setEnabled(not recipe.method.full_batch or bool(recipe.knobs))
+        self.give_back.setVisible("schedules" in session.draft.preset.replaced and not session.experiment.external)
+        if not live and session.draft.preset.is_pending("schedules"):
+            recipe = recipe.without(["schedules"])
         epochs_per_step = _epochs_per_step(session.experiment)
         subject = (recipe.schedules, recipe.optimizer, recipe.knobs, recipe.stop, epochs_per_step)
         if subject == self._shown:
@@ -172,6 +177,9 @@ class ScheduleList(QWidget):
         edit.clicked.connect(partial(self._edit, index))
         remove.clicked.connect(partial(self._remove, index))
         return row((label(f"{find_setting(schedule.setting).label}: {schedule.kind}", wrap=True), 1), edit, remove)
+
+    def _give_back(self) -> None:
+        self._session.draft.set({"schedules": None})
 
     def _add(self) -> None:
         self._edit(len(self._session.draft.shown.schedules))

@@ -12,18 +12,24 @@ from PySide6.QtCore import QObject, QSignalBlocker, Signal
 from trainreel.engine.errors import Cancelled, InputError, explain
 from trainreel.engine.experiment.records import Header
 from trainreel.engine.models.declarations import Declared
+from trainreel.engine.runs.asked import FOLD_KEYS, as_asked, is_written_in_full, subject_of, without_defaults
+from trainreel.engine.runs.tuning import Subject
 from trainreel.engine.settings.knobs import is_knob
 from trainreel.engine.settings.optimizer import OWN
-from trainreel.engine.settings.recipe import LOADER_KEYS, Recipe
-from trainreel.engine.settings.recipe_files import anchored, example_name
-from trainreel.gui.state.own_code import KIND, OPTIMIZER_KEYS, opened, without_own_code
+from trainreel.engine.settings.recipe import LIMIT_KEYS, LOADER_KEYS, Recipe
+from trainreel.engine.settings.recipe_files import anchored, example_name, preferring_tuned
+from trainreel.engine.settings.tuned.filling import Own, needs_validation
+from trainreel.gui.state.own_code import KIND, OPTIMIZER_KEYS, without_own_code
+from trainreel.gui.state.preset import PresetChoices
 from trainreel.gui.worker.job import ExperimentFile, Job
 from trainreel.gui.worker.previews import Preview, declarations, preview
 from trainreel.gui.worker.thread import EngineThread
 
+PRESET = "training.preset"
+
 
 class Draft(QObject):
-    """The settings that the next run would get. Those that are left to the user's code are shown, and not set."""
+    """The settings that the next run would get. Those that are left to code or a preset are shown, and not set."""
 
     changed = Signal()
     edited = Signal()
@@ -34,9 +40,10 @@ class Draft(QObject):
         self.recipe = Recipe()
         self.shown = self.recipe.completed(None)
         """With the defaults that a run would get, and with what is known of the user's code."""
+        self.preset = PresetChoices()
         self.touched = False
         """Whether it holds changes that no run or file has."""
-        self._task: str | None = None
+        self._subject = Subject()
         self._optimizer_settings: dict[str | None, dict[str, Any]] = {}
         self._declared = Declared()
         self._told: tuple[object, dict[str, Any]] = (None, {})
@@ -63,10 +70,10 @@ class Draft(QObject):
     def mark_saved(self) -> None:
         self.touched = False
 
-    def expect(self, task: str) -> None:
-        """Show the defaults that go with this task."""
-        if task != self._task:
-            self._task = task
+    def expect(self, subject: Subject) -> None:
+        """Show the defaults and the preset's choices that go with this data."""
+        if subject != self._subject:
+            self._subject = subject
             self._show(self.recipe)
 
     def expect_code(self, declared: Declared) -> None:
@@ -75,7 +82,7 @@ class Draft(QObject):
         self._has_new_model = False
         if takes_over or declared != self._declared:
             self._declared = declared
-            self._show(opened(self.recipe, OPTIMIZER_KEYS if takes_over else ()))
+            self._show(self.recipe.without(OPTIMIZER_KEYS if takes_over else ()))
 
     def is_from_code(self, key: str) -> bool:
         """Say whether the next run reads this setting from the user's code."""
@@ -88,19 +95,33 @@ class Draft(QObject):
         return has_source and key != "optimizer.clip_norm" and self.recipe.leaves_open(key)
 
     def is_unknown(self, key: str) -> bool:
-        """Say whether this setting is left to the user's code, and only a run can tell what that gives."""
+        """Say whether this setting is left to the user's code or to the preset, and only a run can tell its value."""
         is_known = key == KIND or key in self._from_run() or key in self._declared.knobs
-        return self.is_from_code(key) and not is_known
+        return (self.is_from_code(key) and not is_known) or (key != KIND and self.preset.is_pending(key))
 
     def why_unused(self, key: str) -> str:
         """Return why the optimizer ignores this setting, or "" if it does not, or if that is not known yet."""
         return "" if self.is_unknown(key) else self.shown.why_unused(key)
 
+    def changes_from(self, header: Header, stored: Recipe) -> dict[str, Any]:
+        """Return the settings that the user has made differ from those that a run has come to.
+
+        What the preset chose for that run is none of them, though it would now fit a new run to another length.
+        """
+        as_chosen = [key for key in header.set_by_preset if stored[key] == header.recipe[key]]
+        not_theirs = [key for key in (*as_chosen, *FOLD_KEYS) if not self.recipe.is_set(key)]
+        keys = [key for key in [*stored.settings, "schedules"] if key not in not_theirs and not self.is_unknown(key)]
+        if self.recipe.training.preset == stored.training.preset:
+            keys = [key for key in keys if key not in self.preset.chosen or _is_live(key, stored)]
+        return {key: self.shown[key] for key in keys if self.shown[key] != stored[key]}
+
     def set(self, changes: Mapping[str, Any]) -> None:
         """Change some settings, or raise `InputError` and change none. Each optimizer keeps its own numbers."""
         changes, base = dict(changes), self.recipe
-        if any(key.startswith("stop.max") for key in changes):  # the limits that are in view stay
-            base = base.model_copy(update={"stop": self.shown.stop})
+        if any(key in LIMIT_KEYS for key in changes):
+            base = base.changed(self._limits_in_view())
+        if changes.get(PRESET, base[PRESET]) != base[PRESET]:  # a saved run's recipe would leave it nothing to choose
+            base = (without_defaults(base) if is_written_in_full(base) else base).having({"plan": None})
         is_new_model = (
             anchored(base.changed(_only(changes, "model.source")), Path.cwd()).model.source != base.model.source
         )
@@ -112,8 +133,9 @@ class Draft(QObject):
             if kind != base.optimizer.kind:
                 self._remember_optimizer(base)
                 changes = self._optimizer_settings.get(kind, {}) | changes
-        emptied = [key for key in LOADER_KEYS if key in changes and changes[key] is None]
-        recipe = opened(anchored(base.changed(changes), Path.cwd()), emptied)
+        recipe = anchored(base.changed(changes), Path.cwd())
+        if _is_first_own_data(base, recipe):
+            recipe = preferring_tuned(recipe)
         if is_new_model:
             self._declared = Declared()
             self._optimizer_settings.pop(OWN, None)
@@ -122,11 +144,14 @@ class Draft(QObject):
         self.edited.emit()
         self._show(recipe)
 
+    def _limits_in_view(self) -> dict[str, Any]:
+        """Return the limits that stay when another is changed. With tuned, one that is off may be filled in again."""
+        limits = {key: self.shown[key] for key in LIMIT_KEYS if not self.is_unknown(key)}
+        return {key: value for key, value in limits.items() if value != "off" or not self.recipe.is_left_to_tuned}
+
     def _with_optimizer_in_view(self, recipe: Recipe) -> Recipe:
         """Settle on the optimizer that is shown, since a number means something only for that one."""
-        if self.shown.method.is_users:
-            return recipe.changed({KIND: OWN})  # its other numbers stay with the user's code
-        return recipe.model_copy(update={"optimizer": self.shown.optimizer})
+        return recipe.changed({KIND: self.shown[KIND]})
 
     def _from_run(self) -> dict[str, Any]:
         subject, values = self._told
@@ -137,8 +162,12 @@ class Draft(QObject):
         given = {**self._declared.knobs, **({KIND: OWN} if self._declared.has_optimizer else {}), **self._from_run()}
         is_other_optimizer = recipe[KIND] not in (None, given.get(KIND))
         keys = [key for key in given if recipe.leaves_open(key) and not (is_other_optimizer and key in OPTIMIZER_KEYS)]
+        own = Own(optimizer=given.get(KIND) == OWN, batch_size=self._declared.has_loader and not recipe.data.path)
+        self.preset = PresetChoices()
         with suppress(InputError):  # starting a run will say what is wrong
-            self.shown = recipe.changed({key: given[key] for key in keys}).completed(self._task)
+            coded = recipe.changed({key: given[key] for key in keys})
+            filled, self.preset = PresetChoices.made_for(coded, self._subject, own)
+            self.shown = filled.completed(self._subject.task)
         self._remember_optimizer(recipe)
         self.changed.emit()
 
@@ -167,8 +196,9 @@ class Previewer(QObject):
     def reading(self) -> bool:
         return self._job is not None
 
-    def adopt(self, header: Header, recipe: Recipe) -> None:
+    def adopt(self, header: Header, settings: Recipe) -> None:
         """Put a run's settings into the form. The run has recorded what they gave, so its data need not be there."""
+        recipe = as_asked(header, settings)
         known = self.preview if self._subject == _subject(recipe) else Preview()
         self.cancel()
         self._subject = _subject(recipe)
@@ -176,14 +206,16 @@ class Previewer(QObject):
             self._draft.load(recipe)
         self.read_code()
         streamed = header.plans[-1].window_rows is not None
-        self._show(replace(known, data=header.data, model=header.model, streamed=streamed, problem=""))
+        found = replace(known, data=header.data, model=header.model, subject=subject_of(header), streamed=streamed)
+        self._show(replace(found, problem=""))
+        if header.recipe.data.folds != "off" and self._is_data_there and not self._engine.busy:
+            self.refresh()  # a new run would have all the rows
 
     def look_closer(self) -> None:
         """Read the data behind an adopted preview, if it is still there, to list what it holds."""
-        path, data = self._draft.recipe.data.path, self.preview.data
-        is_there = path is not None and (example_name(path) or Path(path).exists())
+        data = self.preview.data
         lacks_contents = data is not None and data.preprocessing.traits.answers_rows and not self.preview.contents
-        if is_there and lacks_contents and not self._engine.busy:
+        if self._is_data_there and lacks_contents and not self._engine.busy:
             self.refresh()
 
     def cancel(self) -> None:
@@ -214,6 +246,11 @@ class Previewer(QObject):
             self._job = self._engine.submit(partial(preview, recipe), self._show, self._show_error, file=self._file)
         self.changed.emit()
 
+    @property
+    def _is_data_there(self) -> bool:
+        path = self._draft.recipe.data.path
+        return path is not None and bool(example_name(path) or Path(path).exists())
+
     def _code_unread(self, error: Exception) -> None:
         if not isinstance(error, Cancelled):
             self._draft.expect_code(Declared())  # a run will say what is wrong with the file
@@ -225,8 +262,7 @@ class Previewer(QObject):
     def _show(self, found: Preview) -> None:
         self.preview = found
         self._job = None
-        if found.data is not None:
-            self._draft.expect(found.data.preprocessing.task)
+        self._draft.expect(found.subject)
         self.changed.emit()
 
     def _show_error(self, error: Exception) -> None:
@@ -236,7 +272,21 @@ class Previewer(QObject):
 
 def _subject(recipe: Recipe) -> object:
     """Return the settings that a preview depends on."""
-    return recipe.data, recipe.model, recipe.training.seed
+    for_preset = None
+    if recipe.is_left_to_tuned:
+        keys = [key for key in recipe.set_keys if key.startswith(("data.", "model."))]
+        for_preset = keys, recipe.method.full_batch, needs_validation(recipe)
+    return recipe.data, recipe.model, recipe.training.seed, for_preset
+
+
+def _is_live(key: str, recipe: Recipe) -> bool:
+    return key in recipe.settings and recipe.settings[key].live
+
+
+def _is_first_own_data(before: Recipe, after: Recipe) -> bool:
+    """Say whether a person's own data has been chosen in a form that had no data, no model and no recipe."""
+    path = after.data.path
+    return path is not None and not example_name(path) and not before.set_keys
 
 
 def _code_and_data(recipe: Recipe) -> object:

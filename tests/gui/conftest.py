@@ -10,6 +10,7 @@ from driving import Driver
 from PySide6.QtCore import QEvent
 from PySide6.QtWidgets import QApplication
 
+from trainreel.gui.actions import commands
 from trainreel.gui.app import prepare
 from trainreel.gui.window import MainWindow
 
@@ -23,7 +24,13 @@ def qapp_args():
 
 
 @pytest.fixture
-def launch(qapp, qtbot, qtlog):
+def preset_for_data(monkeypatch):
+    """Dropped data starts on classic, whose runs are short and never change. Override this to get tuned."""
+    monkeypatch.setattr(commands, "preferring_tuned", lambda recipe: recipe, raising=False)
+
+
+@pytest.fixture
+def launch(qapp, qtbot, qtlog, preset_for_data):
     """Opens windows. A thread that outlives its window, or a warning from Qt, fails the test."""
     drivers = []
 

@@ -56,6 +56,8 @@ class Filling:
     own: Own = Own()
     keys: tuple[str, ...] = ()
     """The settings that were filled in, and `schedules` if those were."""
+    outline: Outline | None = None
+    """What the first stage went by."""
 
     def before_scan(self, outline: Outline) -> Self:
         """Fill in what has to be known before the rows are read."""
@@ -63,9 +65,9 @@ class Filling:
         if not recipe.is_left_to_tuned:
             return self
         choices = self._rules(outline.kind).reading(outline, recipe)
-        if choices.get("data.validation_fraction") == 0 and _needs_validation(recipe):
+        if choices.get("data.validation_fraction") == 0 and needs_validation(recipe):
             del choices["data.validation_fraction"]
-        return self.having(choices)
+        return replace(self.having(choices), outline=outline)
 
     def after_scan(self, shape: Shape) -> Self:
         """Fill in all the rest."""
@@ -135,6 +137,7 @@ class Filling:
         return f"{self.recipe.settings[key].label.lower()} {spell(self.recipe[key])}"
 
 
-def _needs_validation(recipe: Recipe) -> bool:
+def needs_validation(recipe: Recipe) -> bool:
+    """Say whether the user has set something that cannot work without validation rows."""
     has_plateau = any(isinstance(schedule, Plateau) for schedule in recipe.schedules)
     return has_plateau or recipe.stop.patience != "off" or recipe.is_set("stop.monitor")
