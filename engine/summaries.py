@@ -18,6 +18,15 @@ class NoteSummary(TypedDict):
     text: str
 
 
+class PlaceSummary(TypedDict):
+    """Which run of a sweep this is. `final` is the model on all rows that follows a cross-validation."""
+
+    candidate: int
+    seed: int
+    fold: int | None
+    final: bool
+
+
 class RunSummary(TypedDict):
     """A run: where it stands, why it ended, its scores and its settings. A number that is not finite is None."""
 
@@ -36,6 +45,8 @@ class RunSummary(TypedDict):
     remarks: str
     parent: int | None
     branch_step: int | None
+    sweep: str | None
+    place: PlaceSummary | None
     train: dict[str, Any] | None
     """Each metric of the scored weights, by name; likewise `validation` and `test`."""
     validation: dict[str, Any] | None
@@ -44,6 +55,40 @@ class RunSummary(TypedDict):
     notes: list[NoteSummary]
     plan: dict[str, Any] | None
     recipe: dict[str, Any] | None
+
+
+class SpreadSummary(TypedDict):
+    """Each metric's mean and standard deviation on held-out rows, over folds and seeds."""
+
+    mean: dict[str, float]
+    sd: dict[str, float]
+
+
+class CandidateSummary(SpreadSummary):
+    """One set of values for the settings that a sweep varies, with the numbers of its runs and their scores."""
+
+    candidate: int
+    settings: dict[str, Any]
+    state: Literal["waiting", "running", "stopped", "done", "pruned", "failed"]
+    runs: list[int]
+    remark: str
+
+
+class SweepSummary(TypedDict):
+    """A sweep: its candidates as `groups`, the best of them by `metric`, and the run to export as `model`."""
+
+    sweep: str
+    kind: Literal["seeds", "folds", "sweep"]
+    finished: bool
+    metric: str
+    groups: list[CandidateSummary]
+    best: CandidateSummary | None
+    final: int | None
+    model: int | None
+    test: dict[str, float] | None
+    baselines: dict[str, SpreadSummary]
+    caution: str
+    problem: str
 
 
 class VerifySummary(TypedDict):

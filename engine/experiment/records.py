@@ -15,6 +15,7 @@ from trainreel.engine.experiment.abilities import Ability, why_external_run_cann
 from trainreel.engine.settings.optimizer import OWN
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Edit, Recipe
+from trainreel.engine.settings.sweeps import Place
 
 _Limit = Literal["loss_goal", "min_loss_decrease", "patience", "max_seconds", "max_steps", "max_epochs"]
 StopReason = Literal[_Limit, "diverged", "stopped", "failed", "interrupted", "finished", "pruned"]
@@ -278,6 +279,11 @@ class Run:
         return f"Run {self.id}, {self.label.name}" if self.label.name else f"Run {self.id}"
 
     @property
+    def place(self) -> Place | None:
+        """Which run of its sweep this is, if it belongs to one."""
+        return Place.from_header(self.metadata.place) if self.metadata.group else None
+
+    @property
     def live_settings(self) -> list[str]:
         """The settings that can be edited while the run trains."""
         if isinstance(self.metadata, ExternalHeader):
@@ -330,6 +336,8 @@ class Run:
             "remarks": self.label.notes,
             "parent": origin and origin.run,
             "branch_step": origin and origin.step,
+            "sweep": self.metadata.group,
+            "place": self.place._asdict() | {"fold": self.place.fold or None} if self.place else None,
             **{split: self.outcome.scores.get(split) for split in SPLITS},
             "edits": [edit.model_dump() for edit in self.edits],
             "notes": [note.model_dump(include={"step", "text"}) for note in self.notes],
