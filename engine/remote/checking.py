@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from struct import error as StructError
 from typing import Annotated, get_args
 
-from pydantic import Field, TypeAdapter
+from pydantic import Field, Json, TypeAdapter
 from safetensors import SafetensorError
 
 from trainreel.engine.experiment.metrics import Mean, MetricBlock
-from trainreel.engine.experiment.records import AnyHeader, Label, Measurement, Note, Outcome, Record
+from trainreel.engine.experiment.records import AnyHeader, Group, Label, Measurement, Note, Outcome, Record
 from trainreel.engine.experiment.tables import StepTable, row_checksum
 from trainreel.engine.remote.protocol import TABLES, Malformed, Payload, Row, unpack_rows
 from trainreel.engine.settings.recipe import Edit
@@ -47,6 +47,7 @@ class News(Record):
 
     changed: Annotated[list[RunChange], Field(max_length=MOST_RUNS)]
     removed: Annotated[list[RunNumber], Field(max_length=MOST_RUNS)]
+    groups: Annotated[dict[str, Json[Group]], Field(max_length=MOST_RUNS, default_factory=dict)]
     has_more: bool
     refusal: str = ""
     """Why the commands that went with the question could not be stored."""

@@ -19,7 +19,7 @@ from trainreel.engine.experiment import store
 from trainreel.engine.experiment.journal import remove_journals
 from trainreel.engine.experiment.lock import holding, is_held
 from trainreel.engine.experiment.records import Label
-from trainreel.engine.experiment.reel import Reel, read_outcome
+from trainreel.engine.experiment.reel import Reel, read_outcome, rewrite
 from trainreel.engine.experiment.tables import KEY_COLUMNS, Damaged, StepTable, Transaction
 from trainreel.engine.remote.address import Address
 from trainreel.engine.remote.checking import MOST_RUNS, News, RunChange, check_records, check_steps, rows_by_run
@@ -101,7 +101,7 @@ class Mirror:
     def take(self, news: News, payload: Payload) -> bool:
         """Store the news, whole or not at all. Return whether it took back anything that a reader may have."""
         rows = rows_by_run(news, payload)
-        if not (news.changed or news.removed):
+        if not (news.changed or news.removed or news.groups):
             return False
         if self.path.stat().st_size + len(payload) > MOST_BYTES:
             raise Malformed(f"more than {byte_size(MOST_BYTES)} of curves")
@@ -111,6 +111,8 @@ class Mirror:
             with store.transaction(self.path, write=True) as transaction:
                 for run in news.removed:
                     _remove(transaction, run)
+                for name, group in news.groups.items():
+                    rewrite(transaction, "groups", 0, group, name)
                 for change in news.changed:
                     is_cut = _store(transaction, change, rows[change.run])
                     now = runs[change.run] = _standing(transaction, change)

@@ -38,6 +38,8 @@ class NewsFinder:
         """`held` lists a run, the place of a table in `TABLES`, and the checksums of the rows that the mirror has."""
         self.path = path
         self._runs: dict[int, _Mirrored] = defaultdict(_Mirrored)
+        self._groups: dict[str, bytes] = {}
+        """The groups as they were last sent."""
         for run, table, checksums in held:
             self._runs[run].checksums[TABLES[table]] = checksums
 
@@ -54,9 +56,16 @@ class NewsFinder:
                 run = due.pop(0)
                 changed.append(self._changes(transaction, run, payload) | {"is_live": stamps[run][0]})
                 self._runs[run].stamp = stamps[run]
+            groups = self._changed_groups(transaction)
         for run in removed:
             del self._runs[run]
-        return {"changed": changed, "removed": removed, "has_more": bool(due)}, payload
+        return {"changed": changed, "removed": removed, "groups": groups, "has_more": bool(due)}, payload
+
+    def _changed_groups(self, transaction: Transaction) -> dict[str, str]:
+        """Return the JSON of each group that is new or has changed, such as a sweep's, by its name."""
+        sent = self._groups
+        self._groups = {name: transaction.get_one("groups", 0, name) for name in transaction.sizes("groups", 0)}
+        return {name: body.decode() for name, body in self._groups.items() if body != sent.get(name)}
 
     def _changes(self, transaction: Transaction, run: int, payload: bytearray) -> Head:
         mirrored, kept = self._runs[run], []

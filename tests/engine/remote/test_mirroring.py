@@ -13,7 +13,7 @@ from trainreel.engine import InputError, export_weights, read_summary, resume, t
 from trainreel.engine.errors import Cancelled
 from trainreel.engine.experiment import tables
 from trainreel.engine.experiment.following import Follower, Request
-from trainreel.engine.experiment.records import Label, Outcome
+from trainreel.engine.experiment.records import Group, Label, Outcome
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.progress import ignore_progress
 from trainreel.engine.remote import serving
@@ -27,6 +27,7 @@ REEL = Path("a.reel")
 def assert_mirrored(link):
     there, here = Reel(REEL), Reel(link.mirror.path)
     assert here.run_ids() == there.run_ids()
+    assert there.groups().items() <= here.groups().items()
     for number in there.run_ids():
         ours, theirs = here.run(number), there.run(number)
         for part in ("outcome", "edits", "measurements", "notes", "label"):
@@ -37,6 +38,16 @@ def assert_mirrored(link):
 
 def steps(link, run=1):
     return link.mirror.runs[run].steps if run in link.mirror.runs else None
+
+
+def test_a_sweeps_record_reaches_the_mirror_whenever_it_changes(ssh, connect):
+    with recording(REEL, watched_header()) as (_, add):
+        add(1, 3)
+    link = connect()
+    for is_finished in (False, True):
+        group = Group(kind="sweep", definition={"is_finished": is_finished})
+        Reel(REEL).keep_group("one", group)
+        until(lambda expected={"one": group}: Reel(link.mirror.path).groups() == expected)
 
 
 @pytest.mark.parametrize("name", ["1/experiment.reel", "1/kinds/killed.reel", "2/experiment.reel"])
