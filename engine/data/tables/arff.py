@@ -16,10 +16,11 @@ from trainreel.engine.data.tables.typed import Field, Strings, Table, check_size
 from trainreel.engine.errors import InputError
 
 SUFFIXES = (".arff",)
-START = re.compile(r"(?i)\A(?:[ \t]*+(?:%.*+)?\r?\n)*+\s*@relation\b")
+# Groups are atomic and not possessive, since before 3.11.5 Python matches `(...)*+` wrongly.
+START = re.compile(r"(?i)\A(?>(?:[ \t]*+(?:%.*+)?\r?\n)*)\s*@relation\b")
 MAX_CELLS = 100_000_000
 _CELLS_AT_ONCE = 500_000
-_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_QUOTED = r"""'(?>(?:[^'\\]++|\\.)*)'|"(?>(?:[^"\\]++|\\.)*)\""""
 _ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.+)")
 _CELL = re.compile(rf"""\s*+((?:\d+\s+)?(?:{_QUOTED})|[^,%'"][^,%]*+|)\s*+(,|%.*|$)""")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}

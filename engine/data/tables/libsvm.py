@@ -12,7 +12,9 @@ from trainreel.engine.errors import as_input_error
 
 SUFFIXES = (".libsvm", ".svm", ".svmlight")
 _NUMBER = r"[-+]?[\d.]++(?:[eE][-+]?\d+)?"
-_LINE = re.compile(rf"\s*{_NUMBER}(,{_NUMBER})*+(\s+qid:\d+)?(?P<pairs>(\s+[1-9]?\d*+:{_NUMBER})*+)\s*(#.*)?\s*")
+_PAIR = rf"\s+[1-9]?\d*+:{_NUMBER}"
+# Groups are atomic and not possessive, since before 3.11.5 Python matches `(...)*+` wrongly.
+_LINE = re.compile(rf"\s*{_NUMBER}(?>(?:,{_NUMBER})*)(\s+qid:\d+)?(?P<pairs>(?>(?:{_PAIR})*))\s*(#.*)?\s*")
 _CLOCK = re.compile(r"\s+\d\d?:[0-5]\d")
 
 
