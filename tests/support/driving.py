@@ -7,6 +7,7 @@ from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QImage, QWheelEvent
 from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QLineEdit
 
+from trainreel.gui.analysis.baselines import BaselineFinder
 from trainreel.gui.state.live import Phase
 
 LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
@@ -42,7 +43,10 @@ class Driver:
         self.qtbot.waitUntil(lambda: bool(condition()), timeout=90_000)
 
     def settle(self):
-        self.until(lambda: self.session.phase in (Phase.EMPTY, Phase.IDLE) and not self.session.engine.busy)
+        def is_at_rest():
+            return not (self.session.engine.busy or BaselineFinder.of(self.session).is_fitting)
+
+        self.until(lambda: self.session.phase in (Phase.EMPTY, Phase.IDLE) and is_at_rest())
 
     def click(self, widget):
         assert widget.isEnabled()
