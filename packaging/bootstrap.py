@@ -63,6 +63,7 @@ HARDLY_IMPORTED = r"site-packages.(.*[/\\]tests[/\\]|jedi|transformers.models.(?
 WATCHING = ["--set", "training.max_steps_per_second=60", "--set", "stop.max_epochs=off", "--start"]
 HEADLESS_COMMANDS = {
     "train",
+    "sweep",
     "resume",
     "branch",
     "verify",
