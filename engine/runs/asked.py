@@ -28,8 +28,8 @@ def as_asked(header: Header, settings: Recipe) -> Recipe:
     typed = without_defaults(first).set_keys if header.set_by_user is None else header.set_by_user
     edited = {key for key in _keys(first) if settings.is_set(key) and settings[key] != first[key]}
     keys = {*_keeping(first, typed, subject_of(header)).set_keys, *edited}
-    if any(key.startswith("optimizer.") for key in edited):  # a number means something only for one optimizer
-        keys.add(_KIND)
+    if _KIND not in header.set_by_preset and any(key.startswith("optimizer.") for key in edited):
+        keys.add(_KIND)  # a number means something only for one optimizer
     if edited & set(LIMIT_KEYS):  # one that is set turns off those that are not
         keys.update(key for key in LIMIT_KEYS if key == "stop.max_epochs" or settings[key] != "off")
     return settings.without({*FOLD_KEYS, *(key for key in _keys(settings) if key not in keys)})

@@ -57,7 +57,9 @@ class SchedulePreview(Chart):
         epochs, values = preview_schedule(state, recipe, epochs_per_step)
         self.values = np.array(values)
         x = np.linspace(0, float(epochs), len(values))
-        title = f"{find_setting(key).label}: {values[0]:.3g} → {values[-1]:.3g}"
+        peak = [max(values)] if max(values) > max(values[0], values[-1]) else []
+        course = " → ".join(f"{value:.{2 if peak else 3}g}" for value in (values[0], *peak, values[-1]))
+        title = f"{find_setting(key).label}: {course}"
         self.begin(title, "epoch", x, np.append(values, 0), padding=0.03, y_ticks=False)
         self.line(x, self.values, theme().accent, 1.6)
 

@@ -120,15 +120,16 @@ class Draft(QObject):
         changes, base = dict(changes), self.recipe
         if any(key in LIMIT_KEYS for key in changes):
             base = base.changed(self._limits_in_view())
-        if changes.get(PRESET, base[PRESET]) != base[PRESET]:  # a saved run's recipe would leave it nothing to choose
-            base = (without_defaults(base) if is_written_in_full(base) else base).having({"plan": None})
+        if changes.get(PRESET, base[PRESET]) != base[PRESET]:
+            base = self._ready_for_other_preset(base)
         is_new_model = (
             anchored(base.changed(_only(changes, "model.source")), Path.cwd()).model.source != base.model.source
         )
         if is_new_model:
             base = without_own_code(base)
         if has_optimizer := any(key.startswith("optimizer.") for key in changes):
-            base = base if is_new_model else self._with_optimizer_in_view(base)
+            stays_with_preset = KIND in self.preset.chosen and KIND not in changes
+            base = base if is_new_model or stays_with_preset else self._with_optimizer_in_view(base)
             kind = changes.get(KIND, base.optimizer.kind)
             if kind != base.optimizer.kind:
                 self._remember_optimizer(base)
@@ -148,6 +149,11 @@ class Draft(QObject):
         """Return the limits that stay when another is changed. With tuned, one that is off may be filled in again."""
         limits = {key: self.shown[key] for key in LIMIT_KEYS if not self.is_unknown(key)}
         return {key: value for key, value in limits.items() if value != "off" or not self.recipe.is_left_to_tuned}
+
+    def _ready_for_other_preset(self, recipe: Recipe) -> Recipe:
+        """Open up a saved run's recipe, which would leave a preset nothing to choose, and keep numbers' meaning."""
+        recipe = (without_defaults(recipe) if is_written_in_full(recipe) else recipe).having({"plan": None})
+        return self._with_optimizer_in_view(recipe) if any(map(recipe.is_set, OPTIMIZER_KEYS)) else recipe
 
     def _with_optimizer_in_view(self, recipe: Recipe) -> Recipe:
         """Settle on the optimizer that is shown, since a number means something only for that one."""
