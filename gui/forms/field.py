@@ -198,7 +198,7 @@ def why_unused(key: str, draft: Draft, preview: Preview, *, has_own_model: bool)
     if draft.why_unused(key) or (recipe.method.full_batch and key in _BATCHES_ONLY):
         return "Not used by this method" if recipe.method.full_batch else f"Not used by {recipe.method.title}"
     if key in _PRESETS_ONLY and recipe.model.source is not None:
-        return "Only for presets"
+        return "Only for built-in networks"
     if key == "model.output" and recipe.model.source is None and not has_own_model:
         return "Only for your own model"
     if key == "model.hidden" and recipe.model.kind == "lenet":
