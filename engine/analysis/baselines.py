@@ -62,7 +62,6 @@ def baselines(data: PreparedData, header: Header, on_progress: ProgressCallback)
 def _on_one_thread() -> Iterator[None]:
     """Keep scikit-learn's thread pools from competing with a run. Those of torch decide its weights, and are spared."""
     import sklearn.ensemble  # noqa: F401 - only thread pools that are loaded can be limited
-    from sklearn.exceptions import ConvergenceWarning
 
     pools = ThreadpoolController()
     # OpenMP's limit holds for the calling thread alone.
@@ -72,7 +71,7 @@ def _on_one_thread() -> Iterator[None]:
     # On another thread, putting the filters back would undo what a run has done to them meanwhile.
     filters = warnings.catch_warnings() if threading.current_thread() is threading.main_thread() else nullcontext()
     with pools.select(filepath=paths).limit(limits=1), filters:
-        warnings.filterwarnings("ignore", category=ConvergenceWarning, module=r"sklearn\.linear_model")
+        warnings.filterwarnings("ignore", module=r"sklearn\.")  # a fit may stop short, or be ill-conditioned
         yield
 
 

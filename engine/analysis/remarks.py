@@ -1,42 +1,49 @@
 """What to know about some results' score, in the words of both the window and the report. No torch."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from trainreel.engine.monitoring.baselines import BaselineScores, compared, spreads
-from trainreel.engine.monitoring.sweeps import Spread
+from trainreel.engine.monitoring.baselines import BaselineScores, compared, compared_metric, spreads
 from trainreel.engine.monitoring.wording import headline_metric, metric_title
 
 if TYPE_CHECKING:
     from trainreel.engine.analysis.results import Results
 
 _TRUST = {
-    "validation": "These rows choose the best weights, so their score is flattered. "
-    "For a score to report, set a test share aside, or cross-validate.",
+    "validation": "These rows choose the weights, which flatters their score. "
+    "For one to report, use a test share or folds.",
     "train": "The model learnt from these rows, so their score says little about new ones.",
 }
 
 
-def how_far_to_trust(found: "Results") -> str:
-    """Say what the rows have chosen or, of a cross-validation, how its folds' scores spread."""
+class Remarks(NamedTuple):
+    """Lines that go below a score. Each is empty where it has nothing to say."""
+
+    trust: str
+    """What the rows have chosen or, of a cross-validation, how its folds' scores spread."""
+    baselines: str
+    """Their scores on the same rows."""
+    verdict: str
+    """Whether the network is worth it."""
+
+
+def remarks_on(found: "Results", of_run: BaselineScores) -> Remarks:
+    """`of_run` has the baselines of the run whose results these are."""
+    baselines = found.pooled.baselines if found.pooled else spreads([of_run.get(found.split, {})])
+    metric = compared_metric(baselines)
+    scores = "; ".join(f"{name} {each.text(metric)}" for name, each in baselines.items())
+    rows = "folds" if found.pooled else "rows"
+    return Remarks(
+        _trust(found),
+        f"Baselines' {metric_title(metric, within=True)} on the same {rows}: {scores}." if metric else "",
+        compared(found.scores, baselines, len(found.losses)) if found.split != "train" else "",
+    )
+
+
+def _trust(found: "Results") -> str:
     if found.pooled is None:
         return _TRUST.get(found.split, "")
     done, count = len(found.pooled.runs), found.pooled.count
     metric = headline_metric(found.scores.mean)
-    folds = f"{count} folds" if done == count else f"the {done} of {count} folds that are done"
+    folds = f"{count} folds" if done == count else f"{done} of {count} folds"
     spread = f"Over {folds}, {metric_title(metric, within=True)} is {found.scores.text(metric)}. " if metric else ""
-    return f"{spread}Each row was answered by a model that neither trained on it nor chose its weights by it."
-
-
-def against_baselines(found: "Results", of_run: BaselineScores) -> str:
-    """Give the baselines' scores on the same rows, and how the network compares. `of_run` are the run's own."""
-    baselines = found.pooled.baselines if found.pooled else spreads([of_run.get(found.split, {})])
-    if not (listed := _listed(baselines)):
-        return ""
-    verdict = compared(found.scores, baselines) if found.split != "train" else ""
-    return f"Baselines on the same {'folds' if found.pooled else 'rows'}: {listed}. {verdict}".strip()
-
-
-def _listed(baselines: Mapping[str, Spread]) -> str:
-    metric = headline_metric(next(iter(baselines.values()), Spread()).mean)
-    return "; ".join(f"{name} {scores.text(metric)}" for name, scores in baselines.items() if metric in scores.mean)
+    return f"{spread}Each row was answered by a model that never saw it."

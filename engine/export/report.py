@@ -12,7 +12,7 @@ from trainreel.engine.analysis.baselines import baselines
 from trainreel.engine.analysis.examining import StoredWeights, Which, examined, stored_weights
 from trainreel.engine.analysis.out_of_fold import pooled_results
 from trainreel.engine.analysis.pictures import class_colours
-from trainreel.engine.analysis.remarks import against_baselines, how_far_to_trust
+from trainreel.engine.analysis.remarks import remarks_on
 from trainreel.engine.analysis.results import Results, results
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
@@ -60,8 +60,9 @@ def export_report(builder: Builder, reel: Reel, number: int | None, out: Path, w
     recipe = run.as_recipe(run.outcome.saved_step) if is_repeatable else run.header.recipe
     metrics = dict.fromkeys([*timeline.steps.metrics, *timeline.measured])
     templates = page_templates()
-    templates.globals.update(words=wording, data_facts=data_facts, zip=zip, split_title=split_title)
-    templates.globals.update(how_far_to_trust=how_far_to_trust, against_baselines=against_baselines)
+    templates.globals.update(
+        words=wording, data_facts=data_facts, zip=zip, split_title=split_title, remarks_on=remarks_on
+    )
     templates.globals.update(png=_png, trace_points=_trace_points, fit_charts=_fit_charts, class_colour=_class_colour)
     page = templates.get_template("report.html").render(
         experiment=reel.path.stem,

@@ -15,7 +15,7 @@ from trainreel.engine.experiment.migration import Format1Transaction
 from trainreel.engine.experiment.records import Header
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.sweeps import Spread
-from trainreel.engine.monitoring.wording import PERCENTAGES, metric_text, metric_title
+from trainreel.engine.monitoring.wording import PERCENTAGES
 
 BaselineScores = dict[SplitName, dict[str, dict[str, float]]]
 """By split, each baseline's metrics. The splits are validation, or else train, and test if there is one."""
@@ -95,21 +95,36 @@ def spreads(each: list[dict[str, dict[str, float]]]) -> dict[str, Spread]:
     return {name: Spread.of([by_name[name] for by_name in each]) for name in names}
 
 
-def compared(own: Spread, baselines: Mapping[str, Spread]) -> str:
-    """Say in a sentence how a network does against the best baseline on the same rows, or "" if that cannot be told."""
-    shared = [name for name in _COMPARED if name in own.mean and all(name in each.mean for each in baselines.values())]
-    if not (shared and baselines):
+def compared_metric(baselines: Mapping[str, Spread]) -> str:
+    """Return the metric by which a network is compared with these baselines, or "" if there are none."""
+    shared = [name for name in _COMPARED if all(name in each.mean for each in baselines.values())]
+    return shared[0] if shared and baselines else ""
+
+
+def compared(own: Spread, baselines: Mapping[str, Spread], rows: int = 0) -> str:
+    """Say in a sentence how a network does against the best baseline on the same rows, or "" if that cannot be told.
+
+    Within one standard error they count as level. That comes from the spread or, for one run, from its `rows`.
+    """
+    if (metric := compared_metric(baselines)) not in own.mean:
         return ""
-    metric = shared[0]
     sign = -1 if metric in PERCENTAGES else 1
     name, best = min(baselines.items(), key=lambda item: sign * item[1].mean[metric])
-    kind, comma, rest = name.partition(",")
-    title = f"{_TITLES.get(kind, kind)}{comma}{rest}{comma}"
-    theirs, ours = (metric_text(metric, each.mean[metric]) for each in (best, own))
-    figures = f"{metric_title(metric, within=True)} {theirs}, against the network's {ours}"
+    kind, comma, share = name.partition(",")
+    title = f"{_TITLES.get(kind, kind)}{comma}{share}"
+    subject = f"{title[0].upper()}{title[1:]}{comma}"
     lead = sign * (best.mean[metric] - own.mean[metric])
-    if abs(lead) <= own.sd[metric] / math.sqrt(own.count) or theirs == ours:  # one standard error
-        return f"{title[0].upper()}{title[1:]} does about as well ({figures}), so a network gains little here."
+    if abs(lead) <= _standard_error(own, metric, rows):
+        return f"{subject} does about as well, so the network gains little here."
     if lead < 0:
-        return f"{title[0].upper()}{title[1:]} does better ({figures}), so this network is not worth it here."
-    return f"The network beats the best baseline, which is {title.removesuffix(',')} ({figures})."
+        return f"{subject} does better, so this network is not worth it here."
+    return f"The network beats the best baseline, which is {title}."
+
+
+def _standard_error(scores: Spread, metric: str, rows: int) -> float:
+    if scores.count > 1 or not rows:
+        return scores.sd[metric] / math.sqrt(scores.count)
+    if metric not in PERCENTAGES:
+        return scores.mean[metric] / math.sqrt(2 * rows)  # of an RMSE, if the errors are normal
+    share = (scores.mean[metric] * rows + 2) / (rows + 4)  # Agresti and Coull's, which holds up at 100%
+    return math.sqrt(share * (1 - share) / rows)

@@ -7,7 +7,7 @@ from PySide6.QtGui import QColor, QIcon
 from PySide6.QtWidgets import QBoxLayout, QCheckBox, QComboBox
 
 from trainreel.engine.analysis.pictures import class_colours
-from trainreel.engine.analysis.remarks import against_baselines, how_far_to_trust
+from trainreel.engine.analysis.remarks import remarks_on
 from trainreel.engine.analysis.samples import worst_first
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
@@ -58,13 +58,14 @@ class ResultsView(View):
         self.fit, self.residuals = Chart("Predicted against actual"), Chart("Residuals")
         self.gallery, self.caption = Gallery(one_row=True), label(wrap=True)
         self.why = label(_UNREAD, faint=True, wrap=True)
-        self.trust, self.baselines = label(faint=True, wrap=True), label(faint=True, wrap=True)
+        self.trust, self.baselines = (label(faint=True, wrap=True) for _ in range(2))
+        self.verdict = label(wrap=True)
         self.back = tool_button("Show the worst", flat=False)
         self._beside = row((self.matrix, 11), (self.classes, 10), (self.fit, 1), (self.residuals, 1))
         charts = row((self.surface, 11), (self._beside, 10))
         heading = row((self.caption, 1), self.back)
         heading.addStrut(self.back.sizeHint().height())
-        words = column(self.headline, self.trust, self.baselines, self.why, margins=FLUSH, spacing=0)
+        words = column(self.headline, self.trust, self.baselines, self.verdict, self.why, margins=FLUSH, spacing=0)
         content = column(words, (charts, 1), heading, (self.gallery, 2), margins=FLUSH, spacing=4)
         self._layout = content
         self.lay_out([self.split, self.weights, self.target, self.whole, STRETCH, self._step], content)
@@ -133,11 +134,14 @@ class ResultsView(View):
         self._show_samples(answer)
 
     def _show_remarks(self) -> None:
-        if self.answer is not None:
-            self.trust.setText(how_far_to_trust(self.answer))
-            self.baselines.setText(against_baselines(self.answer, self._finder.scores(self.answered_run)))
-            for remark in (self.trust, self.baselines):
-                remark.setVisible(bool(remark.text()))
+        if self.answer is None or (run := self.answered_run) is None:
+            return
+        remarks = remarks_on(self.answer, self._finder.scores(run))
+        if run.is_live and not self.answer.pooled:  # it is too early to tell
+            remarks = remarks._replace(verdict="")
+        for line, text in zip((self.trust, self.baselines, self.verdict), remarks, strict=True):
+            line.setText(text)
+            line.setVisible(bool(text))
 
     def _offer_choices(self, run: OpenRun | None, *, has_folds: bool) -> None:
         set_choices(self.split, _row_choices(run, has_folds=has_folds) if run else {})

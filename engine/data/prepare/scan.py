@@ -32,7 +32,6 @@ from trainreel.engine.data.prepare.splits import (
 from trainreel.engine.data.prepare.splitting import Splitter, sets_rows_aside
 from trainreel.engine.data.prepare.units import units_of
 from trainreel.engine.data.reading import Reading
-from trainreel.engine.data.wording import split_title
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.progress import ProgressCallback
 
@@ -150,8 +149,7 @@ class Scan:
             rows = np.any(dropped, axis=0)
             if count := int(np.count_nonzero(rows)):
                 assignments[home][rows] = UNUSED
-                title = split_title(split, self._settings)
-                text = f"{count:,} {title} rows are dropped, as repeats or for their unseen labels."
+                text = f"{count:,} {split} rows are dropped, as repeats or for their unseen labels."
                 self._findings.append(Finding(kind="dropped rows", text=text))
         self._findings += repeat_findings(repeats, self._settings)
 

@@ -51,6 +51,9 @@ def read_tokens(settings: Reading, on_progress: ProgressCallback) -> PreparedDat
             f"{settings.window:,} and its other splits. Use a longer text, or lower data.window."
         )
     findings = []
+    if settings.split_seed is not None:
+        text = "The split seed has no effect, since a text's last parts are always the ones that are held out."
+        findings.append(Finding(kind="split seed", text=text))
     if settings.tokens == "words":
         vocabulary, tokens = _keep_commonest(vocabulary, tokens)
         if rare := sum(int(np.count_nonzero(ids == 0)) for ids in tokens.values()):

@@ -106,19 +106,20 @@ def test_the_report_on_the_final_model_has_the_folds_and_says_when_boosting_is_b
 
 
 @pytest.mark.parametrize(
-    ("own", "words"),
+    ("metric", "own", "rows", "words"),
     [
-        (
-            [2.0, 2.2],
-            "The network beats the best baseline, which is gradient boosting (RMSE 3, against the network's 2.1)",
-        ),
-        ([2.5, 3.3], "Gradient boosting does about as well"),
-        ([4.0], "Gradient boosting does better (RMSE 3, against the network's 4), so this network is not worth it"),
+        ("rmse", [0.2, 0.22], 0, "The network beats the best baseline, which is gradient boosting."),
+        ("rmse", [0.25, 0.33], 0, "Gradient boosting does about as well"),
+        ("rmse", [0.33], 1000, "Gradient boosting does better, so this network is not worth it"),
+        ("rmse", [0.33], 20, "Gradient boosting does about as well"),
+        ("accuracy", [0.85], 1000, "A linear model, from 50 rows, does better"),
+        ("accuracy", [0.95], 20, "A linear model, from 50 rows, does about as well"),
     ],
 )
-def test_a_network_is_compared_with_the_best_baseline_allowing_for_the_spread(own, words):
-    baselines = {name: Spread.of([{"rmse": rmse}]) for name, rmse in {"mean": 9, "boosting": 3, "linear": 5}.items()}
-    assert compared(Spread.of([{"rmse": rmse} for rmse in own]), baselines).startswith(words)
+def test_a_network_is_compared_with_the_best_baseline_allowing_for_chance(metric, own, rows, words):
+    scores = {"mean": 0.5, "boosting": 0.3, "linear, from 50 rows": 0.9}
+    baselines = {name: Spread.of([{metric: score}]) for name, score in scores.items()}
+    assert compared(Spread.of([{metric: score} for score in own]), baselines, rows).startswith(words)
 
 
 def test_boosting_can_be_given_up_between_its_rounds():

@@ -151,7 +151,7 @@ def test_rows_repeated_across_folds_are_counted_or_dropped():
     twins = {name: {row % 103 for row in rows} for name, rows in numbers(dropped).items()}
     assert not twins["test"] & (twins["train"] | twins["validation"])
     lost = kept.description.rows["test"] - dropped.description.rows["test"]
-    assert f"{lost} fold 1" in finding(kept.description, "repeats").text
+    assert f"{lost} in fold 1" in finding(kept.description, "repeats").text
 
 
 def test_streamed_data_has_the_same_folds_and_each_its_own_cached_scan():
@@ -203,7 +203,8 @@ def test_shares_and_folds_that_cannot_be_are_refused(arrays, settings, message):
         prepared(npz(**{"x": X[:12], "y": Y[:12]} | arrays), settings)
 
 
-def test_a_text_has_no_folds():
+def test_a_text_has_no_folds_and_no_split_seed():
+    assert "no effect" in finding(prepared(prose(), {"data.split_seed": 1}).description, "split seed").text
     with pytest.raises(InputError, match="no rows to cut into folds"):
         prepared(prose(), {"data.folds": 3})
 

@@ -17,7 +17,8 @@ _SURELY_EXPECTED = 5  # the rows of a class that a split lacks by chance less th
 
 
 def repeat_findings(repeats: Mapping[SplitName, int], settings: DataSettings) -> list[Finding]:
-    counts = listing(f"{count:,} {split_title(split, settings)}" for split, count in repeats.items() if count)
+    fold = {} if settings.folds == "off" else {"test": f"in fold {settings.fold}"}
+    counts = listing(f"{count:,} {fold.get(split, split)}" for split, count in repeats.items() if count)
     if not counts:
         return []
     text = f"Rows that repeat a training row's inputs flatter the scores: {counts}."
