@@ -8,7 +8,7 @@ from contextlib import suppress
 from pydantic import TypeAdapter
 
 from trainreel.engine.data.description import SplitName
-from trainreel.engine.data.prepare.splitting import split_seed
+from trainreel.engine.data.seeding import split_seed
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.metrics import Artifact
 from trainreel.engine.experiment.migration import Format1Transaction

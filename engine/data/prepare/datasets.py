@@ -24,8 +24,9 @@ from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.data.prepare.problem import find_preprocessing
 from trainreel.engine.data.prepare.roles import assign_roles
 from trainreel.engine.data.prepare.splits import HELD_OUT, KEPT, TESTED, UNUSED
-from trainreel.engine.data.prepare.splitting import Splitter, refuse_unfit_shares, sets_rows_aside, split_seed
+from trainreel.engine.data.prepare.splitting import Splitter, refuse_unfit_shares, sets_rows_aside
 from trainreel.engine.data.reading import Reading
+from trainreel.engine.data.seeding import split_seed
 from trainreel.engine.errors import InputError, shape_text
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.settings.recipe import Recipe

@@ -20,11 +20,12 @@ from trainreel.engine.data.prepare.prepared import PreparedData, Split, with_flo
 from trainreel.engine.data.prepare.roles import Roles, assign_roles
 from trainreel.engine.data.prepare.scan import Scan, Scanned
 from trainreel.engine.data.prepare.splits import locate_split
-from trainreel.engine.data.prepare.splitting import refuse_unfit_shares, split_seed
+from trainreel.engine.data.prepare.splitting import refuse_unfit_shares
 from trainreel.engine.data.prepare.text import read_tokens
 from trainreel.engine.data.pretraining import find_pretraining
 from trainreel.engine.data.readers import companions, identify, read_source
 from trainreel.engine.data.reading import Reading
+from trainreel.engine.data.seeding import split_seed
 from trainreel.engine.data.source import Source
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.files import replacing, stamp

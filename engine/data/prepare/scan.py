@@ -120,10 +120,13 @@ class Scan:
         validates = "validation" not in codes
         draws_rows = validates or sets_rows_aside(settings)
         groups = group_codes(self._train, settings.group) if draws_rows and settings.group is not None else None
-        assignments = {name: (each != LEFT_OUT).view(np.uint8) for name, each in codes.items() if name != "train"}
+        assignments: dict[SplitName, Values] = {
+            "train": Splitter(settings, seed, groups).assign(codes["train"], validates=validates)
+        }
+        assignments |= {name: (each != LEFT_OUT).view(np.uint8) for name, each in codes.items() if name != "train"}
         if settings.folds != "off" and "test" in assignments:  # it is kept for the final model
             assignments["test"][:] = UNUSED
-        return {"train": Splitter(settings, seed, groups).assign(codes["train"], validates=validates), **assignments}
+        return assignments
 
     def _check_held_out_rows(self, codes: dict[SplitName, Values], assignments: dict[SplitName, Values]) -> None:
         """Count, or drop, the validation and test rows that repeat a training row or have an unseen label."""

@@ -11,13 +11,7 @@ from trainreel.engine.data.names import LEFT_OUT
 from trainreel.engine.data.prepare.folds import group_folds, row_folds
 from trainreel.engine.data.prepare.splits import HELD_OUT, TESTED, UNUSED, assign_groups, assign_rows
 from trainreel.engine.errors import InputError
-from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.sections import DataSettings
-
-
-def split_seed(recipe: Recipe) -> int:
-    """Return the seed that decides which rows are held out."""
-    return recipe.training.seed if recipe.data.split_seed is None else recipe.data.split_seed
 
 
 def sets_rows_aside(settings: DataSettings) -> bool:
