@@ -15,7 +15,7 @@ from trainreel.engine.runs.remote_commands import RemoteCommands
 from trainreel.engine.runs.run_recorder import RunRecorder
 from trainreel.engine.settings.knobs import is_knob
 from trainreel.engine.settings.recipe import Edit
-from trainreel.engine.settings.scheduling import idle_warning
+from trainreel.engine.settings.scheduling import idle_warning, rise_warning
 from trainreel.engine.training.torch_state import preserve_rng_and_modes
 from trainreel.engine.training.trainer import Trainer
 
@@ -56,6 +56,7 @@ class EventRelay:
             if isinstance(event, Edit):  # it may have raised a limit
                 self._warn_of_idling()
                 self._warn_of_knob([event.setting])
+                self._warn_of_rise(event.setting)
         else:
             self._held.append(event)
         if isinstance(event, MetricBlock):
@@ -85,6 +86,13 @@ class EventRelay:
             text = idle_warning(rate, settings.recipe, trainer.progress(), trainer.updater.sampler.epochs_per_step)
             if text:
                 self._is_warned_of_idling = True
+                self.on_event(Note(step=trainer.step, text=text, is_warning=True))
+
+    def _warn_of_rise(self, edited: str) -> None:
+        trainer, settings = self._trainer, self._trainer.settings.now
+        if edited == "optimizer.learning_rate" and (rate := settings.schedules.get(edited)):
+            text = rise_warning(rate, settings.recipe, trainer.progress(), trainer.updater.sampler.epochs_per_step)
+            if text:
                 self.on_event(Note(step=trainer.step, text=text, is_warning=True))
 
     def _warn_of_knob(self, changing: Iterable[str]) -> None:
