@@ -131,7 +131,7 @@ class Draft(QObject):
             stays_with_preset = KIND in self.preset.chosen and KIND not in changes
             base = base if is_new_model or stays_with_preset else self._with_optimizer_in_view(base)
             kind = changes.get(KIND, base.optimizer.kind)
-            if kind != base.optimizer.kind:
+            if kind not in (None, base.optimizer.kind):
                 self._remember_optimizer(base)
                 changes = self._optimizer_settings.get(kind, {}) | changes
         recipe = anchored(base.changed(changes), Path.cwd())

@@ -5,6 +5,7 @@ from typing import Self
 
 from trainreel.engine.runs.tuning import Subject
 from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.settings.tasks import TASKS
 from trainreel.engine.settings.tuned.filling import Own
 from trainreel.engine.settings.tuned.shape import Shape
 
@@ -35,6 +36,7 @@ class PresetChoices:
 
 
 def _guess_shape(subject: Subject) -> Shape:
+    """Return a shape by which the preset fills in the same settings as it will later, though with other values."""
     outline = subject.outline
     kind, rows, sample = (outline.kind, outline.rows, outline.input_shape) if outline else ("table", 1000, (10,))
-    return Shape(kind=kind, rows=rows, validation_rows=1, input_shape=sample, task="classification", outputs=2)
+    return Shape(kind=kind, rows=rows, validation_rows=1, input_shape=sample, task=next(iter(TASKS)), outputs=2)
