@@ -1,10 +1,12 @@
 """The arguments that commands share, and their text. Settings are imported when needed, so `--help` is instant."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from trainreel.engine.api.arguments import recipe_of
 from trainreel.engine.errors import InputError
 
 if TYPE_CHECKING:
@@ -15,10 +17,15 @@ Experiment = Annotated[Path, typer.Argument(metavar="X.reel", help="The experime
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting; `trainreel settings` lists them.")
 ]
+Preset = Annotated[
+    str | None, typer.Option("--preset", metavar="NAME", help="tuned or classic; short for --set training.preset=NAME.")
+]
 Edits = Annotated[
     list[str] | None, typer.Option("--at", metavar="STEP:KEY=VALUE", help="An edit, applied once STEP steps are done.")
 ]
-RunId = Annotated[int | None, typer.Option("--run", metavar="ID", help="The run; the newest by default.")]
+RunId = Annotated[
+    int | None, typer.Option("--run", metavar="ID", help="The run; by default the newest, or a sweep's final or best.")
+]
 Name = Annotated[str, typer.Option("--name", metavar="NAME", help="A name for the new run.", show_default=False)]
 Trust = Annotated[bool, typer.Option("--trust-code", help="Agree to run the Python code that the file names.")]
 Weights = Annotated[Literal["best", "last"] | None, typer.Option(help="By default, what stop.restore_best selects.")]
@@ -29,16 +36,26 @@ def changes(settings: list[str] | None) -> dict[str, str]:
     return dict(_pair(text, "--set", "optimizer.rho=0.9") for text in settings or ())
 
 
+def with_preset(settings: list[str] | None, preset: str | None) -> list[str] | None:
+    """Return the values of --set, with the one that --preset stands for."""
+    if preset is None:
+        return settings
+    if "training.preset" in map(str.lower, changes(settings)):
+        raise InputError("--preset is short for --set training.preset. Give only one of them.")
+    return [f"training.preset={preset}", *(settings or ())]
+
+
 def read_recipe(source: str, settings: list[str] | None, edits: list[str] | None) -> "Recipe":
     """Return the recipe that a command's arguments stand for. A model that they name becomes trusted."""
-    from trainreel.engine.models import trust
-    from trainreel.engine.settings.recipe import Edit
-    from trainreel.engine.settings.recipe_files import names_code, recipe_for
+    return recipe_of(source, changes(settings), map(_edit, edits or ()))
 
-    recipe = recipe_for(source, changes(settings)).scripted(Edit.read(*_edit(text)) for text in edits or ())
-    if names_code(source, changes(settings)):
-        trust.choose(recipe)
-    return recipe
+
+def run_meant(path: Path, run: int | None) -> int | None:
+    """Return the run that a command works with. If that is a sweep's model, say so."""
+    from trainreel.engine.experiment.reel import Reel
+    from trainreel.engine.monitoring.default_run import run_to_use
+
+    return run_to_use(Reel(path), run, lambda text: print(text, file=sys.stderr))
 
 
 def _edit(text: str) -> tuple[str, str, str]:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from trainreel.cli.arguments import Experiment, Json, RunId, Settings, Trust, Weights, changes
+from trainreel.cli.arguments import Experiment, Json, RunId, Settings, Trust, Weights, changes, run_meant
 from trainreel.cli.streams import printing_to_log
 from trainreel.engine.errors import InputError, listing
 
@@ -34,7 +34,7 @@ def export(
     from trainreel.engine.export.recipe import export_recipe
     from trainreel.engine.settings.recipe_files import RECIPE_SUFFIXES
 
-    reel = Reel(path)
+    reel, run = Reel(path), run_meant(path, run)
     suffix = tensorboard.SUFFIX if out.is_dir() and not out.suffix else out.suffix.lower()
     if suffix in (*RECIPE_SUFFIXES, tensorboard.SUFFIX):
         if weights:
@@ -81,6 +81,7 @@ def predict(
     from trainreel.engine.experiment.reel import Reel
     from trainreel.engine.export.predict import predict
 
+    run = run_meant(path, run)
     with printing_to_log(), Terminal() as terminal:
         done = predict(
             Reel(path),

@@ -12,12 +12,15 @@ from trainreel.cli.arguments import (
     Experiment,
     Json,
     Name,
+    Preset,
     RunId,
     Settings,
     Source,
     Trust,
     changes,
     read_recipe,
+    run_meant,
+    with_preset,
 )
 from trainreel.cli.exports import export, predict
 from trainreel.cli.importing import import_logs
@@ -25,6 +28,7 @@ from trainreel.cli.opening import open_window
 from trainreel.cli.remote import serve
 from trainreel.cli.steering import steer
 from trainreel.cli.streams import guarded_streams
+from trainreel.cli.sweeping import sweep, sweep_in_terminal
 from trainreel.engine.error_log import logged
 from trainreel.engine.errors import Cancelled, InputError, explain
 from trainreel.engine.runs.signals import interrupting_on_signals
@@ -60,25 +64,38 @@ def train(
     *,
     out: Annotated[Path, typer.Option(metavar="X.reel", help="The experiment. A run is added if it exists.")],
     name: Name = "",
+    preset: Preset = None,
     settings: Settings = None,
     edits: Edits = None,
     trust_code: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Train a new run, with no window."""
-    recipe = read_recipe(source, settings, edits)
+    recipe = read_recipe(source, with_preset(settings, preset), edits)
     from trainreel.cli.training import run_in_terminal
 
     raise typer.Exit(run_in_terminal(lambda launcher: launcher.start(recipe, out, name=name), trust_code, as_json))
+
+
+app.command()(sweep)
 
 
 @app.command()
 def resume(
     path: Experiment, settings: Settings = None, run: RunId = None, trust_code: Trust = False, as_json: Json = False
 ) -> None:
-    """Go on with a run. --set takes live settings, and data.path if the data has moved."""
+    """Go on with a run, or an unfinished sweep. --set takes live settings, and data.path if the data has moved."""
+    from trainreel.engine.experiment.reel import Reel
+    from trainreel.engine.monitoring.default_run import newest_sweep
+
+    if run is None and (report := newest_sweep(Reel(path))) and not report.is_finished:
+        name, places = report.name, changes(settings)
+        raise typer.Exit(
+            sweep_in_terminal(path, lambda sweeper: sweeper.resume(name, places), None, trust_code, as_json)
+        )
     from trainreel.cli.training import run_in_terminal
 
+    run = run_meant(path, run)
     raise typer.Exit(
         run_in_terminal(lambda launcher: launcher.resume(path, run, changes(settings)), trust_code, as_json)
     )
@@ -100,6 +117,7 @@ def branch(
     from trainreel.cli.training import run_in_terminal
     from trainreel.engine.runs.branch_request import BranchRequest
 
+    run = run_meant(path, run)
     request = BranchRequest(step, changes(settings), keep_edits, name=name)
     raise typer.Exit(run_in_terminal(lambda launcher: launcher.branch(path, run, request), trust_code, as_json))
 
@@ -111,7 +129,7 @@ def verify(
     """Replay a run from step 0 and compare the weights. --set takes data.path if the data has moved."""
     from trainreel.cli.training import verify_in_terminal
 
-    raise typer.Exit(verify_in_terminal(path, run, changes(settings), trust_code, as_json))
+    raise typer.Exit(verify_in_terminal(path, run_meant(path, run), changes(settings), trust_code, as_json))
 
 
 app.command()(steer)
@@ -133,40 +151,53 @@ def show(
     metrics: Annotated[bool, typer.Option("--metrics", help="Print one CSV row for each step instead.")] = False,
     machine: Annotated[bool, typer.Option("--machine", help="With --metrics, add the machine's load.")] = False,
     run: RunId = None,
+    *,
+    of_sweep: Annotated[bool, typer.Option("--sweep", help="Print the result of the run's sweep instead.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Print a run's summary."""
-    from trainreel.cli.printing import print_run
+    """Print a run's summary or, if the newest run is a sweep's, that sweep's result."""
+    from trainreel.cli.printing import print_run, print_sweep
     from trainreel.engine.experiment.reel import Reel
     from trainreel.engine.export.metrics_csv import write_metrics
+    from trainreel.engine.monitoring.default_run import newest_sweep, run_to_read, sweep_of_run
+    from trainreel.engine.monitoring.sweeps import read_sweep
 
     if metrics and as_json:
         raise InputError("--metrics prints CSV. Leave --json out.")
     if machine and not metrics:
         raise InputError("--machine adds columns to the CSV of --metrics. Give both.")
+    if metrics and of_sweep:
+        raise InputError("--metrics prints the steps of one run. Leave --sweep out.")
     reel = Reel(path)
-    found = reel.run(run)
-    if metrics:
+    if of_sweep:
+        print_sweep(read_sweep(reel, sweep_of_run(reel, run)), reel, as_json)
+    elif metrics:
+        found = reel.run(run_to_read(reel, run))
         write_metrics(reel.history(found.id).steps, found.measurements, sys.stdout, machine=machine)
+    elif run is None and not as_json and (report := newest_sweep(reel)):  # a script gets a run's keys, as ever
+        print_sweep(report, reel, as_json)
     else:
-        print_run(found, reel, as_json)
+        print_run(reel.run(run_to_read(reel, run)), reel, as_json)
 
 
 @app.command()
 def inspect(
     data: Annotated[str, typer.Argument(metavar="DATA", help="A data file or folder, a recipe, or example:NAME.")],
+    preset: Preset = None,
     settings: Settings = None,
     as_json: Json = False,
 ) -> None:
-    """Say how the data would be read."""
+    """Say how the data would be read and, with the tuned preset, what would train on it."""
     from trainreel.cli.printing import print_data
     from trainreel.cli.progress import Terminal
-    from trainreel.engine.data.prepare.opening import open_data
+    from trainreel.engine.runs.foreseeing import foresee
+    from trainreel.engine.runs.tuning import open_filled
+    from trainreel.engine.settings.tuned.filling import Filling
 
-    opened = open_data(read_recipe(data, settings, None))
+    opened, filling = open_filled(Filling(read_recipe(data, with_preset(settings, preset), None)))
     with Terminal() as terminal:
         description = opened.prepare(terminal.on_progress).description
-    print_data(description, opened.streamed, as_json)
+    print_data(description, opened.streamed, foresee(filling, description), as_json)
 
 
 app.command()(export)

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from trainreel.cli.arguments import Edits, Settings, Trust, changes, read_recipe
+from trainreel.cli.arguments import Edits, Preset, Settings, Trust, changes, read_recipe, with_preset
 from trainreel.cli.importing import import_to_open
 from trainreel.cli.remote import RemoteCommand, connect
 from trainreel.cli.streams import unescaped
@@ -20,6 +20,7 @@ def open_window(
         str | None, typer.Argument(metavar="SOURCE_OR_REEL", help="What to open, or ssh://HOST/PATH.")
     ] = None,
     *,
+    preset: Preset = None,
     settings: Settings = None,
     edits: Edits = None,
     out: Annotated[Path | None, typer.Option(metavar="X.reel", help="Where the runs are saved.")] = None,
@@ -32,7 +33,9 @@ def open_window(
     from trainreel.engine.experiment.reel import Reel, is_experiment
     from trainreel.engine.logs.finding import holds_logs
     from trainreel.engine.remote.address import is_address
+    from trainreel.engine.settings.recipe_files import names_own_data, preferring_tuned
 
+    settings = with_preset(settings, preset)
     link = None
     if source is not None and is_address(source):
         if settings or edits or out or start:
@@ -55,6 +58,8 @@ def open_window(
         opening = Opening(path=import_to_open(Path(source), out))
     else:
         recipe = None if source is None else read_recipe(source, settings, edits)
+        if source and recipe and not start and names_own_data(source, recipe):
+            recipe = preferring_tuned(recipe)
         opening = Opening(recipe=recipe, path=out)
     # The window escapes the little that it prints. The rest comes from a user's code, which may draw bars.
     with redirect_stdout(unescaped(sys.stdout)), redirect_stderr(unescaped(sys.stderr)):

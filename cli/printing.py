@@ -1,8 +1,8 @@
 """Results on standard output, for people or as JSON."""
 
 import json
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Container, Mapping
+from typing import TYPE_CHECKING, Any
 
 from rich.cells import cell_len
 
@@ -12,6 +12,11 @@ from trainreel.engine.errors import escaped, listing
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.overview import NUMBER_COLUMNS, run_facts, run_status, runs_table
+from trainreel.engine.monitoring.sweep_overview import overview_of, sweep_json
+from trainreel.engine.monitoring.sweeps import SweepReport
+
+if TYPE_CHECKING:
+    from trainreel.engine.runs.foreseeing import Foreseen
 
 
 def print_run(run: Run, reel: Reel, as_json: bool) -> None:
@@ -30,14 +35,23 @@ def print_runs(reel: Reel, as_json: bool) -> None:
     if as_json:
         print(json.dumps({"runs": [run.as_json() for run in runs]}, allow_nan=False))
         return
-    columns = [_aligned([heading, *cells], heading in NUMBER_COLUMNS) for heading, cells in runs_table(runs).items()]
-    lines = ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
-    print("\n".join(lines) or f"{reel.path.name} has no runs yet.")
+    print(_table_text(runs_table(runs), NUMBER_COLUMNS) or f"{reel.path.name} has no runs yet.")
 
 
-def print_data(description: DataDescription, streamed: bool, as_json: bool) -> None:
+def print_sweep(report: SweepReport, reel: Reel, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(sweep_json(report, reel), allow_nan=False))
+        return
+    overview = overview_of(report, reel)
+    table = "\n".join(filter(None, [_table_text(overview.table, overview.number_columns), overview.left_out]))
+    heading = f"{report.title}, in {reel.path.name}. {overview.status}"
+    print("\n\n".join(filter(None, [heading, table, _facts_text(overview.facts)])))
+
+
+def print_data(description: DataDescription, streamed: bool, tuned: "Foreseen | None", as_json: bool) -> None:
     facts = [*data_facts(description, streamed), *(("Warning", warning) for warning in description.warnings)]
-    print_result(description.as_json() | {"streamed": streamed}, _facts_text(facts), as_json)
+    document = description.as_json() | {"streamed": streamed} | (tuned.as_json() if tuned else {})
+    print_result(document, _facts_text([*facts, *(tuned.facts() if tuned else ())]), as_json)
 
 
 def print_result(document: Mapping[str, Any], text: str, as_json: bool) -> None:
@@ -46,6 +60,11 @@ def print_result(document: Mapping[str, Any], text: str, as_json: bool) -> None:
 
 def _facts_text(facts: list[tuple[str, str]]) -> str:
     return "\n".join(f"{name:<13}{text}" for name, text in facts if text)
+
+
+def _table_text(table: Mapping[str, list[str]], number_columns: Container[str]) -> str:
+    columns = [_aligned([heading, *cells], heading in number_columns) for heading, cells in table.items()]
+    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
 
 
 def _aligned(cells: list[str], is_right: bool) -> list[str]:

@@ -19,7 +19,7 @@ def steer(
     pause: Annotated[bool, typer.Option("--pause", help="Hold the run between two steps.")] = False,
     proceed: Annotated[bool, typer.Option("--continue", help="End a pause.")] = False,
     step: Annotated[bool, typer.Option("--step", help="Take one step, and pause.")] = False,
-    stop: Annotated[bool, typer.Option("--stop", help="End the run, once it is saved.")] = False,
+    stop: Annotated[bool, typer.Option("--stop", help="End the run or the sweep, once it is saved.")] = False,
     roll_back: Annotated[
         int | None, typer.Option(metavar="STEP", help="Put this snapshot into a watched loop, as a new run.")
     ] = None,

@@ -25,6 +25,11 @@ from trainreel.engine.runs.worker_rank import run_worker_rank
 from trainreel.engine.training.commands import CommandQueue
 from trainreel.engine.training.updaters.process_group import ProcessGroup, joined_process_group
 
+_HOW_TO_TEST = (
+    "The validation score is flattered, since its rows choose the weights and the settings. "
+    "For a score to report, set data.test_fraction, or cross-validate: trainreel sweep --folds 5."
+)
+
 
 def run_in_terminal(launch: Launch, trust_code: bool, as_json: bool) -> int:
     """Train the run that `launch` starts, print its summary, and return the exit status."""
@@ -71,6 +76,8 @@ def _train(launch: Launch, trust_code: bool, as_json: bool, process_group: Proce
         print(f"To go back: trainreel branch {shlex.quote(str(reel.path))} {flags}", file=sys.stderr)
     if run.outcome.went_wrong:
         return FAILED
+    if not (as_json or commands.stops) and run.outcome.scores.keys() == {"train", "validation"}:
+        print(_HOW_TO_TEST, file=sys.stderr)
     return INTERRUPTED if commands.stops else 0
 
 

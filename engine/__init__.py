@@ -1,6 +1,7 @@
 """Trainreel's public Python API: the names below. Every other module is internal, and may change."""
 
 from trainreel.engine.api.stored import export_weights, import_logs, predict, read_metrics, read_runs, read_summary
+from trainreel.engine.api.sweeping import read_sweep, sweep
 from trainreel.engine.api.training import branch, resume, train, verify
 from trainreel.engine.errors import InputError
 from trainreel.engine.training.extension import Extension
@@ -15,7 +16,9 @@ __all__ = [
     "read_metrics",
     "read_runs",
     "read_summary",
+    "read_sweep",
     "resume",
+    "sweep",
     "train",
     "verify",
 ]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from trainreel.engine.api import Location
+from trainreel.engine.api.arguments import run_meant
 from trainreel.engine.summaries import ExportSummary, ImportSummary, PredictSummary, RunSummary
 
 if TYPE_CHECKING:
@@ -17,12 +18,16 @@ if TYPE_CHECKING:
 
 
 def read_summary(experiment: Location, *, run: int | None = None) -> RunSummary:
-    """Return a stored run's summary, the newest's by default: its steps, scores, edits and settings."""
+    """Return a stored run's summary: its steps, scores, edits and settings. By default it is the newest's.
+
+    If the newest run is a sweep's, the default here and elsewhere is that sweep's final or best run.
+    """
     from trainreel.engine.experiment.reel import Reel
     from trainreel.engine.export.notebook import summary_of
+    from trainreel.engine.monitoring.default_run import run_to_read
 
     reel = Reel(Path(experiment))
-    return summary_of(reel.run(run), reel)
+    return summary_of(reel.run(run_to_read(reel, run)), reel)
 
 
 def read_runs(experiment: Location) -> list[RunSummary]:
@@ -41,9 +46,10 @@ def read_metrics(experiment: Location, *, run: int | None = None, machine: bool 
     """
     from trainreel.engine.experiment.reel import Reel
     from trainreel.engine.monitoring.columns import metric_columns
+    from trainreel.engine.monitoring.default_run import run_to_read
 
     reel = Reel(Path(experiment))
-    found = reel.run(run)
+    found = reel.run(run_to_read(reel, run))
     columns = metric_columns(reel.history(found.id).steps, found.measurements, machine=machine)
     return {name: series.values for name, series in columns.items()}
 
@@ -87,7 +93,7 @@ def export_weights(
     from trainreel.engine.experiment.reel import Reel
     from trainreel.engine.export import exporting
 
-    reel = Reel(Path(experiment))
+    reel, run = Reel(Path(experiment)), run_meant(experiment, run)
     return exporting.export_weights(reel, run, Path(out), weights, trust_code=trust_code, model=model).as_json()
 
 
@@ -114,7 +120,7 @@ def predict(
 
     return predicting.predict(
         Reel(Path(experiment)),
-        run,
+        run_meant(experiment, run),
         str(Path(data)),
         Path(out),
         which=weights,

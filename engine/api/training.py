@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from trainreel.engine.api import Location, Rows
+from trainreel.engine.api.arguments import recipe_of, run_meant
+from trainreel.engine.errors import InputError
 from trainreel.engine.summaries import RunSummary, VerifySummary
 
 if TYPE_CHECKING:
@@ -64,16 +66,11 @@ def train(
     Bad input raises `InputError`. An error in your code, or Ctrl+C, is raised once the run has been saved.
     A stop from the window or from `trainreel steer` is no error: the summary's `stop_reason` is then `stopped`.
     """
-    from trainreel.engine.models import trust
     from trainreel.engine.runs.calling import launcher_for, train_to_end
-    from trainreel.engine.settings.recipe import Edit
-    from trainreel.engine.settings.recipe_files import names_code, recipe_for
 
     location = str(source) if isinstance(source, str | PathLike) else None
     launcher = launcher_for(locals() | {"data": source if location is None else None})
-    recipe = recipe_for(location, settings or {}).scripted(Edit.read(*edit) for edit in edits)
-    if names_code(location or "", settings or {}):
-        trust.choose(recipe)
+    recipe = recipe_of(location, settings, edits)
     return _summary(*train_to_end(launcher, lambda launcher: launcher.start(recipe, Path(out), name=name)))
 
 
@@ -107,9 +104,14 @@ def resume(
     again those that `train` got, with its `(inputs, target)` as `data`. The model may be newly built, since its
     weights come from the file.
     """
+    from trainreel.engine.experiment.reel import Reel
+    from trainreel.engine.monitoring.default_run import newest_sweep
     from trainreel.engine.runs.calling import launcher_for, train_to_end
 
     launcher = launcher_for(locals())
+    if run is None and (report := newest_sweep(Reel(Path(experiment)))) and not report.is_finished:
+        raise InputError(f"{experiment} has an unfinished sweep. Go on with it by trainreel.sweep, or choose a run.")
+    run = run_meant(experiment, run)
     return _summary(*train_to_end(launcher, lambda launcher: launcher.resume(Path(experiment), run, settings or {})))
 
 
@@ -149,6 +151,7 @@ def branch(
     from trainreel.engine.runs.calling import launcher_for, train_to_end
 
     launcher = launcher_for(locals())
+    run = run_meant(experiment, run)
     request = BranchRequest(step, settings or {}, keep_edits, name=name)
     return _summary(*train_to_end(launcher, lambda launcher: launcher.branch(Path(experiment), run, request)))
 
@@ -184,6 +187,7 @@ def verify(
     from trainreel.engine.runs.calling import launcher_for
 
     launcher = launcher_for(locals())
+    run = run_meant(experiment, run)
     return cast(VerifySummary, asdict(verifying.verify(launcher.builder, Path(experiment), run, {})))
 
 

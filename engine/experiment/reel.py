@@ -166,11 +166,13 @@ class Reel:
 
     def keep_draft(self, recipe: Recipe) -> None:
         """Store the window's settings. Unchanged ones are not written, so merely viewing a file never changes it."""
-        if recipe != self.draft():
+        stored = self.draft()
+        if stored is None or (recipe, recipe.set_keys) != (stored, stored.set_keys):
             portable = recipe.changed(relative_paths(recipe, self.path.parent))
             with store.transaction(self.path, write=True) as transaction:
                 transaction.execute("DELETE FROM drafts")
-                transaction.execute("INSERT INTO drafts VALUES (?)", (portable.model_dump_json(),))
+                # Only what is set, so that a preset can still fill in the rest.
+                transaction.execute("INSERT INTO drafts VALUES (?)", (portable.model_dump_json(exclude_unset=True),))
 
     def save_as(self, destination: Path, lost: Anchor | None = None) -> None:
         """Copy the experiment. Whatever was at the destination stays whole unless the copy succeeds.

@@ -10,8 +10,10 @@ from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export.charts import metric_chart, page_templates
 from trainreel.engine.monitoring import overview, wording
 from trainreel.engine.monitoring.notebook import notebook_shell
+from trainreel.engine.monitoring.sweep_overview import overview_of, sweep_json
+from trainreel.engine.monitoring.sweeps import SweepReport
 from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.engine.summaries import RunSummary
+from trainreel.engine.summaries import RunSummary, SweepSummary
 
 _MOST_CHARTS = 4
 _MOST_LOG_LINES = 6
@@ -27,17 +29,37 @@ def summaries_of(runs: Sequence[Run], reel: Reel) -> list[RunSummary]:
     return ShownRuns(summaries) if notebook_shell() else summaries
 
 
-class ShownSummary(dict[str, Any]):
+def sweep_summary_of(report: SweepReport, reel: Reel) -> SweepSummary:
+    return cast(SweepSummary, ShownSweep(report, reel) if notebook_shell() else sweep_json(report, reel))
+
+
+class _ShownDict(dict[str, Any]):
+    """A dict that shows as HTML."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy or a pickle is a plain dict, which loads without Trainreel."""
+        return dict, (dict(self),)
+
+
+class ShownSweep(_ShownDict):
+    """A sweep's result."""
+
+    def __init__(self, report: SweepReport, reel: Reel) -> None:
+        super().__init__(sweep_json(report, reel))
+        self._title = f"{reel.path.name}: {report.title}"
+        self._overview = overview_of(report, reel)
+
+    def _repr_html_(self) -> str:
+        return _render("sweep", title=self._title, overview=self._overview)
+
+
+class ShownSummary(_ShownDict):
     """A run's summary. Its curves are read from the file only when it is shown."""
 
     def __init__(self, run: Run, reel: Reel) -> None:
         super().__init__(run.as_json())
         self._run = run
         self._reel = Reel(reel.path.resolve())
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A copy or a pickle is a plain dict, which loads without Trainreel."""
-        return dict, (dict(self),)
 
     def _repr_html_(self) -> str:
         facts = overview.run_facts(self._run)

@@ -1,5 +1,6 @@
-"""Whether Trainreel runs in a notebook, and the progress bar that it shows there."""
+"""What a Python program is shown while it trains: warnings, and in a notebook a progress bar."""
 
+import logging
 import sys
 import time
 from html import escape
@@ -26,6 +27,39 @@ def notebook_shell() -> Any:
     return shell if shell is not None and "text/html" in shell.display_formatter.active_types else None
 
 
+def warn(text: str) -> None:
+    """Tell a Python program something, through the logger `trainreel`."""
+    logging.getLogger("trainreel").warning("%s", escaped(text))
+
+
+class CellBar:
+    """A progress bar in a cell's output, which is redrawn in place. Outside a notebook it does nothing."""
+
+    def __init__(self) -> None:
+        self.shell = notebook_shell()
+        self._display_id = ""
+
+    @property
+    def is_shown(self) -> bool:
+        return bool(self._display_id)
+
+    def draw(self, share: float | None, *lines: str) -> None:
+        """Show the bar. With no `share`, the browser shows one that only says that work goes on."""
+        if self.shell is None:
+            return
+        value = "" if share is None else f' value="{share:.4f}"'
+        text = "<br>".join(escape(line) for line in lines if line)
+        # MathJax would take what lies between two dollar signs in a run's name for a formula.
+        html = (
+            '<div class="tex2jax_ignore mathjax_ignore" style="font-variant-numeric: tabular-nums">'
+            f'<progress{value} style="width: 16em; margin-right: 0.8em; vertical-align: middle"></progress>{text}</div>'
+        )
+        was_shown = self.is_shown
+        self._display_id = self._display_id or uuid4().hex
+        data = {"text/html": html, "text/plain": escaped("\n".join(filter(None, lines)))}
+        self.shell.display_pub.publish(data, transient={"display_id": self._display_id}, update=was_shown)
+
+
 class NotebookBar:
     """A run's progress in a cell's output. It is redrawn in place on the training thread, a few times a second.
 
@@ -33,8 +67,7 @@ class NotebookBar:
     """
 
     def __init__(self) -> None:
-        self._shell = notebook_shell()
-        self._display_id = ""
+        self._bar = CellBar()
         self._drawn_at = time.monotonic()
         self._timeline: Timeline | None = None
         self._gauge: StatusGauge | None = None
@@ -46,11 +79,11 @@ class NotebookBar:
         return self
 
     def __exit__(self, *error: object) -> None:
-        if self._display_id and not self._is_finished:
+        if self._bar.is_shown and not self._is_finished:
             self._draw(0, "The run did not finish.")
 
     def report(self, event: Event) -> None:
-        if self._shell is None:
+        if self._bar.shell is None:
             return
         match event:
             case Started():
@@ -93,18 +126,7 @@ class NotebookBar:
         self._draw(share, first_line, " · ".join(filter(None, [self._training, self._validation])))
 
     def _draw(self, share: float | None, *lines: str) -> None:
-        """Show the bar. With no `share`, the browser shows one that only says that work goes on."""
-        value = "" if share is None else f' value="{share:.4f}"'
-        text = "<br>".join(escape(line) for line in lines if line)
-        # MathJax would take what lies between two dollar signs in a run's name for a formula.
-        html = (
-            '<div class="tex2jax_ignore mathjax_ignore" style="font-variant-numeric: tabular-nums">'
-            f'<progress{value} style="width: 16em; margin-right: 0.8em; vertical-align: middle"></progress>{text}</div>'
-        )
-        is_shown = bool(self._display_id)
-        self._display_id = self._display_id or uuid4().hex
-        data = {"text/html": html, "text/plain": escaped("\n".join(filter(None, lines)))}
-        self._shell.display_pub.publish(data, transient={"display_id": self._display_id}, update=is_shown)
+        self._bar.draw(share, *lines)
         self._drawn_at = time.monotonic()
 
 

@@ -4,11 +4,13 @@ import math
 from collections.abc import Sequence
 from datetime import datetime
 
+from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.wording import split_title
 from trainreel.engine.experiment.records import ExternalHeader, Header, Run, Scores
 from trainreel.engine.monitoring.wording import device_text, edit_text, headline_metric, scores_text
 from trainreel.engine.settings.values import spell
 
-NUMBER_COLUMNS = ("Run", "Steps", "Epochs")
+NUMBER_COLUMNS = ("Run", "Sweep", "Steps", "Epochs")
 """The columns of `runs_table` that line up on the right."""
 _NAME_LETTERS = 40
 
@@ -45,6 +47,7 @@ def run_facts(run: Run) -> list[tuple[str, str]]:
         ("Remarks", run.label.notes),
         *source,
         ("Branch", f"of run {origin.run}, from step {origin.step:,}" if origin else ""),
+        ("Sweep", _place_text(run)),
         ("Model", model),
         ("Knobs", ", ".join(f"{name} {spell(value)}" for name, value in settings.knobs.items())),
         ("Logged", f"{_rows(run)}{epoch}") if is_log else ("Trained", f"to step {outcome.steps:,}{epoch}"),
@@ -52,7 +55,7 @@ def run_facts(run: Run) -> list[tuple[str, str]]:
         ("Best", "" if best is None or is_log else f"step {best:,}, by validation {settings.stop.monitor}"),
         ("Scored", f"the weights of step {outcome.scored_step:,}" if outcome.scores and not is_log else ""),
         *(
-            (split.capitalize(), scores_text(scores) + (" (used for selection)" if split == "validation" else ""))
+            (split_title(split, settings.data).capitalize(), f"{scores_text(scores)}{_use_of(split, run)}")
             for split, scores in outcome.scores.items()
         ),
         *(("Edit", f"step {edit.step:,}: {edit_text(edit)}") for edit in run.edits if edit.step <= outcome.steps),
@@ -63,28 +66,50 @@ def run_facts(run: Run) -> list[tuple[str, str]]:
 
 def runs_table(runs: Sequence[Run]) -> dict[str, list[str]]:
     """Return a column of texts under each heading, with a row for each run. A column with no text is left out."""
-    rows = [_row(run) for run in runs]
+    sweeps = list(dict.fromkeys(run.metadata.group for run in runs if run.metadata.group))
+    return table_of([_row(run, sweeps) for run in runs])
+
+
+def table_of(rows: Sequence[dict[str, str]]) -> dict[str, list[str]]:
+    """Return rows with the same headings as columns, without any column that has no text."""
     columns = {heading: [row[heading] for row in rows] for heading in (rows[0] if rows else ())}
     return {heading: cells for heading, cells in columns.items() if any(cells)}
 
 
-def _row(run: Run) -> dict[str, str]:
+def _row(run: Run, sweeps: list[str]) -> dict[str, str]:
     outcome, header, origin = run.outcome, run.metadata, run.metadata.origin
     name = " ".join(run.label.name.split())
     live = "paused" if outcome.paused else "training"
     final = outcome.scores.get("validation")
+    on_fold = outcome.scores.get("test") if run.place and run.place.fold else None
     latest = next((taken.values for taken in reversed(run.measurements) if taken.source == "validation"), {})
     return {
         "Run": str(run.id),
         "Name": name if len(name) <= _NAME_LETTERS else f"{name[: _NAME_LETTERS - 1]}…",
+        "Sweep": str(sweeps.index(header.group) + 1) if header.group else "",
         "Kind": "" if isinstance(header, Header) else header.kind,
         "State": ended_by(run) or live,
         "Steps": _rows(run) if header.kind == "imported" else f"{outcome.steps:,}",
         "Epochs": f"{outcome.epochs:,.1f}" if math.isfinite(outcome.epochs) else "",
         "Validation": _headline(final) if final else f"{_headline(latest)} (latest)" if latest else "",
+        "On its fold": _headline(on_fold) if on_fold else "",
         "Branch of": f"{origin.run} at {origin.step:,}" if origin else "",
         "Started": _local_time(header.started),
     }
+
+
+def _place_text(run: Run) -> str:
+    if (place := run.place) is None:
+        return ""
+    part = "final model" if place.final else f"fold {place.fold}" if place.fold else ""
+    return ", ".join(filter(None, [f"candidate {place.candidate}", f"seed {place.seed}", part]))
+
+
+def _use_of(split: SplitName, run: Run) -> str:
+    """Return what a split's rows had a say in. What a user's own loop did with its test rows is not known."""
+    if split == "validation":
+        return " (used for selection)"
+    return " (held out: nothing was chosen by it)" if split == "test" and isinstance(run.metadata, Header) else ""
 
 
 def _rows(run: Run) -> str:

@@ -7,9 +7,10 @@ from trainreel.engine.errors import listing
 from trainreel.engine.experiment import mailbox
 from trainreel.engine.experiment.following import Follower, Request
 from trainreel.engine.experiment.lock import is_held
-from trainreel.engine.experiment.records import Note, Origin
+from trainreel.engine.experiment.records import Note, Origin, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.orders import Command, Ending, Orders, Steered, check_orders, choose_run
+from trainreel.engine.monitoring.sweeps import read_sweep
 from trainreel.engine.monitoring.wording import edit_text
 from trainreel.engine.settings.recipe import Edit
 
@@ -36,7 +37,9 @@ def steer(reel: Reel, number: int | None, orders: Orders, say: Callable[[str], N
     at its step. Any other command is sent only once the edits have applied, so that no run goes on without them.
     """
     edits = orders.edits()
-    _wait_for_start(reel, say)
+    member = _wait_for_start(reel, say)
+    if orders == Orders(command="stop") and member and number in (None, *reel.live_runs()):
+        return _stop_sweep(reel, member, say)
     run = choose_run(reel, number)
     check_orders(reel, run, orders)
     pilot = _Pilot(reel, Follower(reel, run.id), say)
@@ -61,11 +64,42 @@ def steer(reel: Reel, number: int | None, orders: Orders, say: Callable[[str], N
     return result
 
 
-def _wait_for_start(reel: Reel, say: Callable[[str], None]) -> None:
-    """Wait while a process holds the file and has no live run yet, as when it reads its data."""
-    polls = _Polls(say)
-    while is_held(reel.path) and not (reel.path.exists() and reel.live_runs()):
+def _wait_for_start(reel: Reel, say: Callable[[str], None]) -> Run | None:
+    """Wait while a process holds the file and has no live run, as when it reads its data.
+
+    If that process trains a sweep, return one of the sweep's runs.
+    """
+    polls, live = _Polls(say), None
+    while is_held(reel.path) and not (live := reel.path.exists() and reel.training()):
         polls.wait(f"Waiting for the process that holds {reel.path.name} to start its run.")
+    run = reel.run(live) if live else None
+    return run if run and run.metadata.group else None
+
+
+def _stop_sweep(reel: Reel, member: Run, say: Callable[[str], None]) -> Steered:
+    """Stop the sweep that this run belongs to, and wait until its process has let go of the file.
+
+    A stop that any run takes is a stop for all. A short run may end before it looks, so each new one is told too.
+    """
+    name, polls = member.metadata.group, _Polls(say)
+    result, told = Steered(run=member), set[int]()
+    try:
+        while is_held(reel.path):
+            untold = reel.runs(set(reel.live_runs()) - told)
+            if any(run.metadata.group != name for run in untold):
+                break  # its process has gone on to something else
+            for run in untold:
+                told.add(run.id)
+                mailbox.send_if_live(reel.path, run.id, [Request(command="stop")])
+            polls.wait("Waiting for the sweep to stop. Its runs are saving and scoring their weights.")
+    except KeyboardInterrupt:
+        result.ending, result.problem = "interrupted", "The sweep has the command to stop, and may still do so."
+    else:
+        report = read_sweep(reel, name)
+        done = f"{report.runs_ended:,} of {report.sweep.run_count:,} runs done"
+        result.effects.append(f"The sweep has {'finished' if report.is_finished else f'stopped, with {done}'}.")
+    result.run = reel.run(member.id)
+    return result
 
 
 class _Polls:

@@ -1,16 +1,15 @@
 """A run inside a user's program: their objects go in, and a summary or an error comes out."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NoReturn
 
-from trainreel.engine.errors import Cancelled, escaped
+from trainreel.engine.errors import Cancelled
 from trainreel.engine.experiment.events import EpochEnd, Event, Moved, NewBest, Started
 from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.records import Note, Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.monitoring.notebook import NotebookBar
+from trainreel.engine.monitoring.notebook import NotebookBar, warn
 from trainreel.engine.runs.building import Builder
 from trainreel.engine.runs.launch import Launch, Launcher
 from trainreel.engine.runs.live import LiveRun
@@ -18,7 +17,6 @@ from trainreel.engine.runs.signals import Stopper
 from trainreel.engine.runs.user_objects import given_objects
 from trainreel.engine.training.commands import CommandQueue
 
-_log = logging.getLogger("trainreel")
 _CALLBACKS = {MetricBlock: "post_batch", EpochEnd: "post_epoch", NewBest: "post_best"}
 
 
@@ -42,7 +40,7 @@ def train_to_end(launcher: Launcher, launch: Launch) -> tuple[Run, Reel]:
         bar.report(event)
 
     launching = launch(Launcher(replace(launcher.builder, listener=listen)))
-    stopper = Stopper(launcher.builder.commands, _warn, _interrupt)
+    stopper = Stopper(launcher.builder.commands, warn, _interrupt)
     try:
         with bar, stopper.handling_signals(), launching as live:
             stopper.live = live
@@ -51,13 +49,13 @@ def train_to_end(launcher: Launcher, launch: Launch) -> tuple[Run, Reel]:
     except Cancelled:
         raise KeyboardInterrupt from None
     if isinstance(live.error, SystemExit):  # which Python itself does not report
-        _warn(run.outcome.message)
+        warn(run.outcome.message)
     if live.error is not None:
         raise live.error
     if stopper.was_signalled:
         raise KeyboardInterrupt
     if run.outcome.verdict:
-        _warn(run.outcome.verdict)
+        warn(run.outcome.verdict)
     return run, Reel(live.path)
 
 
@@ -67,12 +65,8 @@ def _interrupt(live: LiveRun | None) -> NoReturn:
 
 def _on_event(event: Event) -> None:
     if isinstance(event, Moved) or (isinstance(event, Note) and event.is_warning):
-        _warn(event.text)
+        warn(event.text)
     elif isinstance(event, Started):
         for note in event.run.notes:
             if note.step == len(event.earlier):
                 _on_event(note)
-
-
-def _warn(text: str) -> None:
-    _log.warning("%s", escaped(text))

@@ -17,15 +17,17 @@ import pytest
 from IPython.core.displaypub import CapturingDisplayPublisher
 from IPython.core.interactiveshell import InteractiveShell
 from samples import SMALL, npz
+from thread_worker import use_thread_worker
 from traitlets.config import Config
 
-from trainreel import branch, read_runs, read_summary, resume, train
+from trainreel import branch, read_runs, read_summary, resume, sweep, train
 from trainreel.engine.experiment.lock import holding
 from trainreel.engine.experiment.metrics import MetricBlock, Series
 from trainreel.engine.experiment.recorder import Recorder
 from trainreel.engine.experiment.records import ExternalHeader, Measurement, Outcome, now
 from trainreel.engine.export.charts import Chart
 from trainreel.engine.monitoring import notebook
+from trainreel.engine.sweeps import narrator
 
 SHORT = SMALL | {"stop.max_steps": 20, "model.dropout": 0.2}
 MARKUP = '<script>"&'
@@ -138,3 +140,18 @@ def test_a_million_steps_make_a_small_page_that_keeps_a_spike_and_a_logs_own_ste
     )
     x, y = min(((float(x), float(y)) for x, y in points), key=lambda point: point[1])
     assert ((x - Chart.LEFT) / (Chart.RIGHT - Chart.LEFT), y < 25) == (pytest.approx(0.654, abs=0.01), True)
+
+
+def test_a_sweep_has_one_bar_and_shows_as_a_table(shell, monkeypatch):
+    use_thread_worker(monkeypatch)
+    monkeypatch.setattr(narrator, "REFRESH_SECONDS", 0)
+    names = [str(npz(name)) for name in ("a&b.npz", "c.npz")]
+    result = sweep(names[0], "a.reel", SHORT, vary={"data.path": names})
+    outputs = shell.display_pub.outputs
+    assert len({output["transient"]["display_id"] for output in outputs}) == 1
+    assert any(" of 2 runs" in output["data"]["text/plain"] for output in outputs)
+    assert outputs[-1]["data"]["text/plain"] == "The sweep has finished."
+    html = html_of(shell, result)
+    assert "a&amp;b.npz</td>" in html
+    assert f">{result['best']['mean']['accuracy']:.2%}</td>" in html
+    assert type(copy.copy(result)) is dict
