@@ -37,7 +37,7 @@ class Camera:
         for _ in range(3):
             ticks = iter((False, False, True))
             wait_until(lambda ticks=ticks: next(ticks))
-            wait_until(lambda: not self.session.engine.busy)
+            wait_until(lambda: not (self.session.engine.busy or self.window.curves.baselines.is_fitting))
 
     def open(self, name: str, tab: QWidget) -> None:
         self.window.files.open_path(Path(name).resolve())

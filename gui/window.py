@@ -92,7 +92,8 @@ class MainWindow(QMainWindow):
     def closeEvent(self, event: QCloseEvent) -> None:
         """Close now or else afterwards, once any run has been stopped and saved, and other jobs have ended."""
         session = self.session
-        if session.engine.busy or (session.experiment.remote and session.phase is not Phase.LEAVING):
+        is_busy = session.engine.busy or session.controller.sweeps.own is not None
+        if is_busy or (session.experiment.remote and session.phase is not Phase.LEAVING):
             event.ignore()
             session.ask_before_leaving(partial(session.leave_and_finish_jobs, self.close))
             return
@@ -126,6 +127,9 @@ class MainWindow(QMainWindow):
         self.commands.rewind.changed.connect(self._mirror_rewind)
         self.curves.explain.clicked.connect(lambda: self.tabs.setCurrentWidget(self.spike))
         self.spike.rewind.clicked.connect(self.commands.rewind_before.trigger)
+        self.session.controller.sweeps.started.connect(lambda: self.tabs.setCurrentWidget(self.compare))
+        self.compare.sweep.crossValidationWanted.connect(self.commands.cross_validate.trigger)
+        self.compare.sweep.exportWanted.connect(self.files.export)
         self.session.stateChanged.connect(self._refresh)
         self.session.controller.phaseChanged.connect(settle_layouts)
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._follow_system_theme)
@@ -163,7 +167,8 @@ class MainWindow(QMainWindow):
     def _choose_tab(self) -> None:
         is_spirals = self.session.draft.recipe.data.path == "example:spirals"  # it is there for its boundary
         before_any_run = self.results if is_spirals else self.data
-        self.tabs.setCurrentWidget(self.curves if self.session.experiment.runs else before_any_run)
+        with_runs = self.compare if self.session.experiment.sweeps.selected else self.curves
+        self.tabs.setCurrentWidget(with_runs if self.session.experiment.runs else before_any_run)
 
     def _choose_lower_tabs(self) -> None:
         selected = self.session.selected

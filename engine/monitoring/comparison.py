@@ -1,4 +1,4 @@
-"""Runs side by side: what sets them apart, and which are one recipe over several seeds."""
+"""Runs side by side: what sets them apart, and which are one recipe over several seeds or folds."""
 
 import math
 from collections import defaultdict
@@ -11,7 +11,7 @@ from trainreel.engine.data.description import SplitName
 from trainreel.engine.experiment.records import ExternalHeader, Run
 from trainreel.engine.monitoring.timeline import Timeline
 
-_CUT_SHORT = ("stopped", "interrupted", None)
+_CUT_SHORT = ("stopped", "interrupted", "pruned", None)
 
 
 def has_setting(run: Run, key: str) -> bool:
@@ -46,13 +46,23 @@ def scores_of(timeline: Timeline, split: SplitName) -> dict[str, float]:
 
 
 def pools(timelines: Sequence[Timeline]) -> list[list[Timeline]]:
-    """Group the runs that repeat one recipe over seeds, leaving out any that was steered apart or cut short."""
+    """Group the runs of one recipe over seeds or folds, leaving out any that was steered apart or cut short."""
     groups: dict[object, list[Timeline]] = defaultdict(list)
     for timeline in timelines:
         run = timeline.run
-        if run.metadata.group and not run.outcome.went_wrong and run.outcome.stop_reason not in _CUT_SHORT:
-            groups[run.metadata.group, repr([edit for edit in timeline.edits if edit.steers])].append(timeline)
-    return [group for group in groups.values() if len(group) > 1]
+        group, place = run.metadata.group, run.metadata.place
+        if group and not (place.get("final") or run.outcome.went_wrong or run.outcome.stop_reason in _CUT_SHORT):
+            steering = repr([edit for edit in timeline.edits if edit.steers])
+            groups[group, place.get("candidate"), steering].append(timeline)
+    return [pool for pool in groups.values() if len(pool) > 1]
+
+
+def pooled_over(pool: Sequence[Timeline]) -> str:
+    """Return the word for a pool's members: "seeds", "folds", or "runs" if they differ in both."""
+    places = [timeline.run.metadata.place for timeline in pool]
+    if not places[0].get("fold"):
+        return "seeds"
+    return "folds" if len({place["seed"] for place in places}) == 1 else "runs"
 
 
 def pooled_scores(pool: Sequence[Timeline], split: SplitName) -> dict[str, tuple[float, float]]:

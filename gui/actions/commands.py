@@ -15,13 +15,22 @@ from trainreel.engine.models.trust import Untrusted
 from trainreel.engine.remote.address import Address
 from trainreel.engine.remote.link import Link
 from trainreel.engine.settings.recipe import Recipe
-from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX, load_recipe, recipe_for, save_recipe
+from trainreel.engine.settings.recipe_files import (
+    EXAMPLE_PREFIX,
+    load_recipe,
+    names_own_data,
+    preferring_tuned,
+    recipe_for,
+    save_recipe,
+)
 from trainreel.engine.settings.sections import READING_KEYS
 from trainreel.gui.dialogs.consent import ConsentDialog
 from trainreel.gui.dialogs.export import ExportDialog
 from trainreel.gui.dialogs.remote import AddressDialog
 from trainreel.gui.dialogs.roll_back import RollBackDialog
-from trainreel.gui.dialogs.runs import BranchDialog, LabelDialog, RepeatDialog, TrialDialog
+from trainreel.gui.dialogs.runs import BranchDialog, LabelDialog, TrialDialog
+from trainreel.gui.dialogs.search import SearchDialog
+from trainreel.gui.dialogs.sweeps import CrossValidationDialog, RepeatDialog
 from trainreel.gui.plots.board import Board
 from trainreel.gui.state.controller import RunController
 from trainreel.gui.state.experiment import Experiment, OpenRun
@@ -88,7 +97,7 @@ class FileCommands(QObject):
         elif holds_logs(path):
             self.logs.import_logs(session.experiment, path)
         else:
-            self._attempt(lambda source: session.begin(recipe_for(source, {})), path)
+            self._attempt(self._begin_with, path)
 
     def open_example(self, name: str) -> None:
         recipe = recipe_for(EXAMPLE_PREFIX + name, _WATCHABLE | _LESSONS.get(name, {}))
@@ -167,6 +176,10 @@ class FileCommands(QObject):
         ask = ask_for_folder if run.record.header.data.preprocessing.image else ask_to_open
         ask(self._window, "Choose new data to predict", ask_where)
 
+    def _begin_with(self, source: Path) -> None:
+        recipe = recipe_for(source, {})
+        self._session.begin(preferring_tuned(recipe) if names_own_data(source, recipe) else recipe)
+
     def _fetch(self, experiment: Experiment, link: Link, path: Path) -> None:
         """Copy an experiment from another machine. The window goes on following the original."""
         fetched = Message(f"Saved a copy as {path}.", offer=("Open it", partial(self.open_path, path)))
@@ -225,6 +238,15 @@ class RunCommands:
         else:
             self._controller.send("step" if single_step else "proceed")
 
+    def stop(self, experiment: Experiment) -> None:
+        """Stop the run in progress or, unless that is a replay on the side, the sweep."""
+        controller = self._controller
+        has_sweep = controller.sweeps.own or experiment.sweeps.running
+        if has_sweep and not (controller.link and controller.capabilities.shares_file):
+            controller.sweeps.stop(experiment)
+        else:
+            controller.stop()
+
     def rewind(self, run: OpenRun) -> None:
         step = run.experiment.picked_step
         if run.external:
@@ -242,14 +264,33 @@ class RunCommands:
     def repeat(self, experiment: Experiment) -> None:
         RepeatDialog(self._controller, experiment, self._window).open()
 
+    def cross_validate(self, experiment: Experiment) -> None:
+        CrossValidationDialog(self._controller, experiment, self._window).open()
+
+    def search(self, experiment: Experiment) -> None:
+        SearchDialog(self._controller, experiment, self._window).open()
+
     def relabel(self, run: OpenRun) -> None:
         LabelDialog(run, self._window).open()
 
     def delete(self, run: OpenRun) -> None:
-        origins = [other.record.metadata.origin for other in run.experiment.runs.values()]
-        branches = " Its branches stay whole." if any(origin and origin.run == run.id for origin in origins) else ""
-        text = f"Delete {run.record.title}, with its curves and weights? This cannot be undone.{branches}"
-        ask_to_destroy(self._window, "Delete", text, partial(run.experiment.delete, run))
+        """Delete the run or, if it only stands for the selected sweep, all of that."""
+        experiment = run.experiment
+        sweep = run.sweep if experiment.sweeps.selected else None
+        numbers = experiment.sweeps.members(sweep.name) if sweep else [run.id]
+        origins = [other.record.metadata.origin for other in experiment.runs.values()]
+        branches = " Its branches stay whole." if any(origin and origin.run in numbers for origin in origins) else ""
+        what = f"the whole sweep ({sweep.title}), with all its runs'" if sweep else f"{run.record.title}, with its"
+        text = f"Delete {what} curves and weights? This cannot be undone.{branches}"
+        delete = partial(self._delete_sweep, experiment, sweep.name) if sweep else partial(experiment.delete, [run])
+        ask_to_destroy(self._window, "Delete", text, delete)
+
+    def _delete_sweep(self, experiment: Experiment, name: str) -> None:
+        def delete() -> None:
+            experiment.delete(experiment.runs_of(name))
+
+        sweeps = self._controller.sweeps
+        sweeps.stop_then(delete) if sweeps.own and sweeps.own.name == name else delete()
 
     def restore_settings(self, run: OpenRun) -> None:
         run.experiment.show_first_settings_of(run)

@@ -29,6 +29,7 @@ _RUNNING = {Phase.TRAINING, Phase.PAUSED}
 _STEADY = {Phase.IDLE, *_RUNNING}
 _REWIND, _ROLL_BACK = "Re&wind…", "Roll &back…"
 _FILE_IN_USE = "Another process is writing this experiment. Wait until its run has ended."
+_NEEDED = "The sweep needs this run while it goes on. Stop the sweep first."
 _NOT_THE_DRAFT = "The form shows a run that Trainreel did not train. Press Set up a new run, at its top."
 
 
@@ -100,12 +101,16 @@ class Commands(QObject):
         self.proceed = add("&Continue", self._with_form(on_run(runs.proceed)), "F5", "play")
         self.pause = add("&Pause", partial(controller.send, "pause"), "F6", "pause")
         self.step = add("S&tep", self._with_form(on_run(partial(runs.proceed, single_step=True))), "F7", "skip-next")
-        self.stop = add("&Stop", controller.stop, "F8", "stop")
+        self.stop = add("&Stop", on_experiment(runs.stop), "F8", "stop")
         menu.addSeparator()
         self.rewind = add(_REWIND, on_run(runs.rewind), "Ctrl+B", "source-branch")
         self.try_edit = add("Tr&y an edit…", on_run(runs.try_edit), "Ctrl+T", "scale-balance")
-        self.repeat = add("R&epeat over seeds…", self._with_form(on_experiment(runs.repeat)))
         self.verify = add("&Verify", on_run(controller.verify))
+        menu.addSeparator()
+        cross_validate, search = (self._with_form(on_experiment(act)) for act in (runs.cross_validate, runs.search))
+        self.cross_validate = add("Cr&oss-validate…", cross_validate, "Ctrl+L", "view-week-outline")
+        self.search = add("Searc&h…", search, "Ctrl+F", "magnify")
+        self.repeat = add("R&epeat over seeds…", self._with_form(on_experiment(runs.repeat)))
         menu.addSeparator()
         self.relabel = add("N&ame and notes…", on_run(runs.relabel), "F2", "pencil-outline")
         self.delete = add("&Delete…", on_run(runs.delete), icon="trash-can-outline")
@@ -121,7 +126,9 @@ class Commands(QObject):
         can_fetch = self._session.experiment.remote is not None
         has_run = phase in _OPEN and run is not None
         is_live = run is not None and run.is_live
-        can_resume = phase is Phase.IDLE and run is not None and not run.record.why_not("resume")
+        has_sweep = controller.sweeps.own is not None or self._session.experiment.sweeps.running is not None
+        can_resume = phase is Phase.IDLE and run is not None and not (has_sweep or run.record.why_not("resume"))
+        can_resume_sweep = phase is Phase.IDLE and not has_sweep and self._has_unfinished_sweep()
         is_watched = run is not None and run.record.metadata.kind == "watched"
         self.rewind.setText(_ROLL_BACK if is_watched else _REWIND)
         reasons = self._reasons()
@@ -129,13 +136,13 @@ class Commands(QObject):
             (phase is not Phase.LEAVING, [self.import_logs]),
             (phase in _OPEN, [self.save_recipe]),
             (phase is Phase.IDLE, [self.load_recipe]),
-            (can_start, [self.start, self.repeat]),
+            (can_start, self._starters),
             (can_start or phase is Phase.STALLED, [self.save]),
             (can_start or phase is Phase.STALLED or (can_fetch and phase in _STEADY), [self.save_as]),
-            (can_resume or phase is Phase.PAUSED, [self.proceed]),
-            (can_resume or phase in _RUNNING, [self.step]),
+            (can_resume or can_resume_sweep or phase is Phase.PAUSED, [self.proceed]),
+            ((can_resume and not can_resume_sweep) or phase in _RUNNING, [self.step]),
             (phase is Phase.TRAINING, [self.pause]),
-            (controller.link is not None, [self.stop]),
+            (controller.link is not None or has_sweep, [self.stop]),
             (phase in _RUNNING if is_watched else can_start and has_run, [self.rewind]),
             (can_start and has_run, [self.rewind_before]),
             (can_resume or (can_start and is_live), [self.try_edit]),
@@ -149,20 +156,35 @@ class Commands(QObject):
                 action.setEnabled(enabled and not reasons.get(action))
                 self._explain(action, reasons.get(action, ""))
 
+    @property
+    def _starters(self) -> list[QAction]:
+        """The commands that train the settings in the form."""
+        return [self.start, self.cross_validate, self.search, self.repeat]
+
+    def _has_unfinished_sweep(self) -> bool:
+        sweep = self._session.experiment.sweep_in_view
+        return sweep is not None and not sweep.is_finished
+
     def _reasons(self) -> dict[QAction, str]:
         """Return why commands do not apply, whatever the phase. A later reason takes the place of an earlier one."""
         session = self._session
         reasons: dict[QAction, str] = {}
         run, live = session.selected, session.experiment.live
         if session.experiment.external is not None:
-            reasons |= dict.fromkeys([self.start, self.repeat], _NOT_THE_DRAFT)
+            reasons |= dict.fromkeys(self._starters, _NOT_THE_DRAFT)
             reasons[self.save_recipe] = session.experiment.external.run.why_not("make_recipe")
-        if not session.controller.capabilities.shares_file:
-            starting = [self.start, self.repeat, self.rewind, self.try_edit, self.verify, self.load_recipe]
+        running = session.experiment.sweeps.running
+        if run is not None and running is not None and run.sweep is running:
+            if not session.experiment.sweeps.selected:
+                reasons[self.delete] = _NEEDED
+            if run.is_training_elsewhere:
+                reasons[self.verify] = f"Run {run.id} is still training."
+        if not session.controller.capabilities.shares_file or (running and not session.controller.sweeps.own):
+            starting = [*self._starters, self.rewind, self.try_edit, self.verify, self.load_recipe]
             reasons |= dict.fromkeys([*starting, self.save, self.save_as, self.delete], _FILE_IN_USE)
         if remote := session.experiment.remote:
             reasons.pop(self.save_as, None)
-            here_only = [self.start, self.repeat, self.save, self.delete, self.load_recipe, self.import_logs]
+            here_only = [*self._starters, self.save, self.delete, self.load_recipe, self.import_logs]
             reasons |= dict.fromkeys([*here_only, self.restore], remote.why_not())
         needs: list[tuple[OpenRun | None, Ability, list[QAction]]] = [
             (None if session.controller.link else run, "resume", [self.proceed, self.step]),
@@ -173,6 +195,8 @@ class Commands(QObject):
             (run, "run_model", [self.predict, self.predict_keeping, self.save_report]),
             (run, "export_weights", [self.export]),
         ]
+        if self._has_unfinished_sweep() and not (remote or session.controller.link):
+            needs.pop(0)  # Continue is for the sweep, whatever has become of this one run
         for subject, ability, actions in needs:
             if subject is not None and (reason := subject.why_not(ability)):
                 reasons |= dict.fromkeys(actions, reason)
@@ -217,11 +241,15 @@ class Commands(QObject):
         bar.toggleViewAction().setVisible(False)
         bar.setIconSize(QSize(20, 20))
         bar.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-        bar.addActions([self.new, self.open, self.open_folder, self.save])
+        for action in (self.new, self.open, self.open_folder, self.save):
+            action.setPriority(QAction.Priority.LowPriority)  # an icon alone, so that all fit in 1280 pixels
+            bar.addAction(action)
         bar.addSeparator()
         bar.addActions([self.start, self.proceed, self.pause, self.step, self.stop])
         bar.addSeparator()
         bar.addActions([self.rewind, self.try_edit])
+        bar.addSeparator()
+        bar.addActions([self.cross_validate, self.search])
         bar.addSeparator()
         bar.addActions([self.export, self.predict])
 

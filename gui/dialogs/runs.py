@@ -1,4 +1,4 @@
-"""The questions before a branch, a trial or a repeat, and a run's name and notes."""
+"""The questions before a branch or a trial, and a run's name and notes."""
 
 from functools import partial
 from typing import Any
@@ -14,17 +14,16 @@ from trainreel.engine.runs.branch_request import BranchRequest
 from trainreel.engine.settings.catalog import find_setting
 from trainreel.engine.settings.knobs import is_knob, recorded_name
 from trainreel.engine.settings.optimizer import KINDS, OPTIMIZERS, OWN
-from trainreel.engine.settings.recipe import DEFAULT_EPOCHS, Edit, Recipe
+from trainreel.engine.settings.recipe import Edit, Recipe
 from trainreel.engine.settings.values import spell
 from trainreel.gui.state.controller import RunController
-from trainreel.gui.state.experiment import Experiment, OpenRun
+from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.live import Phase
 from trainreel.gui.widgets.asking import FormDialog
 from trainreel.gui.widgets.controls import label, whole_number
 from trainreel.gui.worker.training import why_inexact
 
 _TRIAL_STEPS = 200
-_MOST_SEEDS = 100
 _LISTED_EDITS = 4
 
 
@@ -35,6 +34,7 @@ class BranchDialog(FormDialog):
         timeline = run.timeline
         explanation = f"A new run begins from the exact state after this step. Run {run.id} stays as it is."
         stops = " The run in progress is stopped and saved first." if controller.link else ""
+        stops = " The sweep is stopped and saved first." if controller.sweeps.own else stops
         super().__init__(f"Rewind run {run.id}", explanation + stops, "Branch", parent)
         self._controller = controller
         self._run = run
@@ -166,31 +166,6 @@ class TrialDialog(FormDialog):
         self._controller.try_edit(self._run, changes, self.steps.value())
 
 
-class RepeatDialog(FormDialog):
-    """Asks how many seeds to train the form's settings with, and for how long."""
-
-    def __init__(self, controller: RunController, experiment: Experiment, parent: QWidget) -> None:
-        explanation = (
-            "Trains the settings in the form once for each seed, at full speed, and shows their mean and spread. "
-            "A seed sets the split, the first weights, the batch order and dropout."
-        )
-        super().__init__("Repeat over seeds", explanation, "Repeat", parent)
-        self._repeat = partial(controller.repeat, experiment)
-        self._recipe = experiment.draft.recipe.model_copy(update={"stop": experiment.draft.shown.stop})
-        self.seeds = whole_number(2, _MOST_SEEDS, 5)
-        self.epochs = QLineEdit(spell(DEFAULT_EPOCHS if _is_endless(self._recipe) else self._recipe.stop.max_epochs))
-        self.rows.addRow(f"Seeds, from {self._recipe.training.seed}", self.seeds)
-        self.rows.addRow("Epochs each", self.epochs)
-        self.seeds.selectAll()
-        self.seeds.setFocus()
-
-    def act(self) -> None:
-        recipe = self._recipe.changed({"stop.max_epochs": self.epochs.text(), "training.max_steps_per_second": "off"})
-        if _is_endless(recipe):
-            raise InputError("With no limit, the first run would never end. Give a number of epochs.")
-        self._repeat(recipe, self.seeds.value())
-
-
 class LabelDialog(FormDialog):
     """Asks for a run's name and notes."""
 
@@ -208,7 +183,3 @@ class LabelDialog(FormDialog):
 
     def act(self) -> None:
         self._run.experiment.relabel(self._run, self.name.text().strip(), self.notes.toPlainText())
-
-
-def _is_endless(recipe: Recipe) -> bool:
-    return recipe.stop.max_epochs == recipe.stop.max_steps == recipe.stop.max_seconds == "off"

@@ -1,8 +1,9 @@
-"""The Compare tab: each run's scores, and only the settings on which the runs differ."""
+"""The Compare tab: one sweep, or each run's scores and only the settings on which the runs differ."""
 
 from typing import Any
 
-from PySide6.QtWidgets import QWidget
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QComboBox, QStackedWidget, QWidget
 
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.monitoring.comparison import differing_settings, scores_of
@@ -12,9 +13,10 @@ from trainreel.engine.monitoring.wording import edit_text, metric_text, metric_t
 from trainreel.engine.settings.catalog import find_setting
 from trainreel.engine.settings.schedules import Schedule
 from trainreel.engine.settings.values import spell
+from trainreel.gui.panels.sweep import SweepPanel
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.session import Session
-from trainreel.gui.widgets.controls import column, label
+from trainreel.gui.widgets.controls import FLUSH, STRETCH, column, label, named, row, set_choices
 from trainreel.gui.widgets.tables import Cell, Table
 from trainreel.gui.widgets.throttle import Throttle
 
@@ -23,13 +25,55 @@ _ALONE = "Start another run, or rewind this one, and the settings that differ wi
 
 
 class ComparePanel(QWidget):
+    """Shows the selected sweep, unless the user has asked for all the runs."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self.subject = named(QComboBox(self), "What is compared")
+        self.subject.setMaximumWidth(self.fontMetrics().averageCharWidth() * 48)
+        self.all_runs, self.sweep = RunsTable(session), SweepPanel(session)
+        self.table = self.all_runs.table
+        self._starting = label("Starting the first worker…", faint=True, scale=1.15)
+        self._starting.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self._pages = QStackedWidget()
+        for page in (self.all_runs, self.sweep, self._starting):
+            self._pages.addWidget(page)
+        column(row(self.subject, STRETCH, self.sweep.buttons), (self._pages, 1), on=self, margins=(6, 4, 6, 4))
+        self._wants_all = False
+        self._whole: str | None = None
+        """The sweep that was last selected as a whole."""
+        self.subject.activated.connect(self._choose)
+        for signal in (session.runsChanged, session.controller.sweeps.changed):
+            signal.connect(self._refresh)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        experiment = self._session.experiment
+        sweeps = experiment.sweeps
+        self._wants_all = self._wants_all and sweeps.selected in (None, self._whole)
+        self._whole = sweeps.selected
+        report = None if self._wants_all else experiment.sweep_in_view
+        titles = {name: f"{each.title}, from run {sweeps.members(name)[0]}" for name, each in sweeps.reports.items()}
+        set_choices(self.subject, {"": "All runs", **titles} if titles else {})
+        self.subject.setCurrentIndex(self.subject.findData(report.name if report else ""))
+        is_starting = self._session.controller.sweeps.is_starting
+        self._pages.setCurrentWidget(self._starting if is_starting else self.sweep if report else self.all_runs)
+        self.sweep.buttons.setVisible(self._pages.currentWidget() is self.sweep)
+
+    def _choose(self) -> None:
+        self._wants_all = not (name := self.subject.currentData())
+        self._session.experiment.select_sweep(name) if name else self._refresh()
+
+
+class RunsTable(QWidget):
     """A sortable table with a row for each run. Picking a row selects its run."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
         self.table, self._hint = Table("Runs compared"), label(faint=True, wrap=True)
-        column(self._hint, (self.table, 1), on=self, margins=(6, 6, 6, 4))
+        column(self._hint, (self.table, 1), on=self, margins=FLUSH)
         self._runs: dict[int, OpenRun] = {}
         self.table.picked.connect(self._select)
         Throttle(self, self._refresh, 500, session.runsChanged, session.controller.marked).request()
@@ -84,4 +128,4 @@ def _steps_cell(timeline: Timeline) -> Cell:
 def _setting_cell(value: Any) -> Cell:
     if isinstance(value, tuple) and all(isinstance(item, Schedule) for item in value):
         return Cell("; ".join(spell(item.model_dump(exclude_none=True)) for item in value))
-    return Cell("" if value is None else spell(value), value if type(value) in (int, float) else None)
+    return Cell.of(value)

@@ -7,10 +7,11 @@ from PySide6.QtGui import QStandardItemModel
 from PySide6.QtWidgets import QCheckBox, QComboBox, QSlider, QStackedWidget, QToolButton, QWidget
 
 from trainreel.engine.monitoring.plotted import metric_plots
-from trainreel.engine.tasks.answers import Baseline
+from trainreel.gui.analysis.baselines import BaselineFinder
 from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
 from trainreel.gui.panels.plot_menu import PlotMenu
-from trainreel.gui.plots.board import Board, Look
+from trainreel.gui.plots.board import Board, Cast, Look
+from trainreel.gui.plots.crowd import in_front
 from trainreel.gui.plots.positions import XAxis
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import STRETCH, column, label, named, row, scrolling, tool_button
@@ -29,6 +30,7 @@ class CurvesPanel(QWidget):
         super().__init__()
         self._session = session
         self.board = Board()
+        self._cast = self._choose_cast()
         self.axis = named(QComboBox(), "X axis", "What the x axis counts")
         self.axis.addItems(get_args(XAxis))
         self.log = QCheckBox("Log scale")
@@ -56,9 +58,10 @@ class CurvesPanel(QWidget):
         picking = self.picked, self.branch, self.explain
         bar = row(*look, STRETCH, *picking, 6, self.fit, chooser, margins=(6, 4, 6, 4), spacing=8)
         column(bar, (self._pages, 1), on=self, margins=(0, 0, 0, 2), spacing=2)
-        self._baselines: dict[object, tuple[Baseline, ...]] = {}
+        self.baselines = BaselineFinder.of(session)
+        self.baselines.found.connect(self.redraw)
         self._shows_baselines = True
-        self._fetcher = AnalysisFetcher(session, self, self._request_baselines, self._take_baselines)
+        self._fetcher = AnalysisFetcher(session, self, self._request_baselines, self.baselines.take)
         news = session.controller.advanced, session.controller.marked
         self._frames = Throttle(self, self._draw_frame, _FRAME_MILLISECONDS, *news)
         for changed in (session.runsChanged, self.axis.activated, self.log.toggled, self.smoothing.valueChanged):
@@ -76,13 +79,12 @@ class CurvesPanel(QWidget):
         self.redraw()
 
     def redraw(self) -> None:
-        session = self._session
+        self._cast = self._choose_cast()
         self._limit_axes()
         look = Look(cast(XAxis, self.axis.currentText()), self.log.isChecked(), self.smoothing.value() / 100)
         metrics = self._plotted()
-        self.board.baselines = self._baselines.get(self._baselines_key(), ()) if self._shows_baselines else ()
-        live = session.experiment.live
-        self.board.show_runs(session.experiment.shown, live.timeline if live else None, metrics, look, session.pools)
+        self.board.baselines = self.baselines.levels() if self._shows_baselines else ()
+        self.board.show_runs(self._cast, metrics, look)
         self._show_picked()
         self._pages.setCurrentWidget(self._scroll if metrics else self._empty)
         self._explain_emptiness()
@@ -91,27 +93,28 @@ class CurvesPanel(QWidget):
         if event.type() == QEvent.Type.PaletteChange:
             self.redraw()
 
-    def _baselines_key(self) -> object:
-        """Return what the selected run's baselines depend on, or None if it has none. The seed sets its split."""
-        run = self._session.selected
-        if run is None or not run.traits.answers_rows:
-            return None
-        header = run.record.header
-        training = header.recipe.training
-        data = header.recipe.data.model_dump_json()  # a setting given by column is a dict, which cannot be a key
-        return header.data.fingerprint, data, training.seed, training.class_weights, header.code is None
+    def _choose_cast(self) -> Cast:
+        """Put the live, selected, best and newest runs in front. A search, or a sweep out of view, is behind."""
+        experiment = self._session.experiment
+        shown, pools, sweep = experiment.shown, self._session.pools, experiment.sweep_in_view
+        reports = experiment.sweeps.reports.values()
+        faint = [report.name for report in reports if report.sweep.vary or (sweep and report is not sweep)]
+        behind = {run.timeline for name in faint for run in experiment.runs_of(name)}
+        best = experiment.runs[sweep.best.runs[0]] if sweep and sweep.sweep.vary and sweep.best else None
+        live = experiment.live
+        front = in_front(shown, pools, [run.timeline for run in (live, experiment.selected, best) if run], behind)
+        if not front:
+            front = in_front(shown, pools, shown[-1:], behind)
+        return Cast(
+            in_full=[timeline for timeline in shown if timeline in front],
+            pools=[pool for pool in pools if pool[0] in front],
+            crowd=[timeline for timeline in shown if timeline not in front],
+            live=live.timeline if live else None,
+            best=best.id if best else None,
+        )
 
     def _request_baselines(self) -> AnalysisRequest | None:
-        """Ask for baselines that are not known yet. If the data or the code is not at hand, there just are none."""
-        run, key = self._session.selected, self._baselines_key()
-        if run is None or key is None or key in self._baselines or not self._shows_baselines:
-            return None
-        return AnalysisRequest(run, lambda context: (key, context.inspector().baselines()), key)
-
-    def _take_baselines(self, answer: tuple[object, tuple[Baseline, ...]]) -> None:
-        key, baselines = answer
-        self._baselines[key] = baselines
-        self.redraw()
+        return self.baselines.request() if self._shows_baselines else None
 
     def _show_baselines(self, shown: bool) -> None:
         self._shows_baselines = shown
@@ -120,13 +123,13 @@ class CurvesPanel(QWidget):
 
     def _expect_blow_up(self) -> None:
         """Switch to a log scale if a run has blown up, since on a linear one it flattens everything else."""
-        each_loss = [shown.steps.metrics.get("loss") for shown in self._session.experiment.shown]
+        each_loss = [shown.steps.metrics.get("loss") for shown in self._choose_cast().in_full]
         curves = [loss.values[loss.weights > 0] for loss in each_loss if loss is not None and loss.weights.any()]
         positive = [losses for losses in curves if not losses[0] <= 0]  # a log scale would hide the others
         if not all(losses.max() <= _BLOW_UP * losses[0] for losses in positive):  # NaN counts too
             self.log.setChecked(True)
 
-    def _pick(self, number: int, step: int) -> None:
+    def _pick(self, number: int, step: int | None) -> None:
         experiment = self._session.experiment
         experiment.select(experiment.runs[number], step)
 
@@ -142,12 +145,12 @@ class CurvesPanel(QWidget):
         self.explain.setVisible(step is not None and not is_external)
 
     def _plotted(self) -> list[str]:
-        return self.metrics.plotted(self._session.experiment.shown)
+        return self.metrics.plotted(self._cast.in_full)
 
     def _limit_axes(self) -> bool:
         """Grey each x axis that no shown run has numbers for. Return whether the chosen one gave way to Steps."""
         model = cast(QStandardItemModel, self.axis.model())
-        runs = [timeline for timeline in self._session.experiment.shown if len(timeline.steps)]
+        runs = [timeline for timeline in self._cast.in_full if len(timeline.steps)]
         known = {
             "Epochs": not runs or any(timeline.has_epochs for timeline in runs),
             "Time": not runs or any(timeline.has_times for timeline in runs),
@@ -169,20 +172,20 @@ class CurvesPanel(QWidget):
         self._frames.milliseconds = max(_FRAME_MILLISECONDS, round(1000 * self.board.paint_seconds / _PAINT_SHARE))
 
     def _list_metrics(self) -> None:
-        shown = self._session.experiment.shown
+        shown = self._cast.in_full
         self.metrics.list_plots(shown)
         if any(timeline.run.metadata.kind == "trained" for timeline in shown):
             self.metrics.offer("Baselines", self._shows_baselines, self._show_baselines)
         if any(timeline.run.metadata.group for timeline in shown):
-            self.metrics.offer("Mean over seeds", self._session.pools_seeds, self._session.set_pooling)
+            self.metrics.offer("Mean over seeds or folds", self._session.pools_seeds, self._session.set_pooling)
 
     def _explain_emptiness(self) -> None:
-        shown = self._session.experiment.shown
+        shown = self._cast.in_full
         if shown and not metric_plots(shown):
             self._empty.setText("No metric has been recorded yet.")
         elif self._session.experiment.runs:
             self._empty.setText("Nothing is shown. Tick a run on the right, and a metric under Plots.")
-        elif self._session.controller.link is not None:
+        elif self._session.controller.link or self._session.controller.sweeps.own:
             self._empty.setText("Starting…")
         else:
             self._empty.setText("Press New run (Ctrl+R), and the curves will grow here.")

@@ -4,6 +4,7 @@ import numpy as np
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QApplication, QWidget
 
+from trainreel.engine.monitoring.sweeps import SweepReport
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.desktop import Desktop
@@ -26,6 +27,7 @@ class RunNotices(QObject):
         session.controller.phaseChanged.connect(self._follow_live_run)
         session.controller.advanced.connect(self._check_loss)
         session.controller.ended.connect(self._tell_of_end)
+        session.controller.sweeps.ended.connect(self._tell_of_sweep)
 
     def _follow_live_run(self) -> None:
         link = self._session.controller.link
@@ -56,10 +58,17 @@ class RunNotices(QObject):
         if outcome.stop_reason is not None and not is_known:  # it has none if the window only stopped following
             self._tell(run, _ENDINGS.get(outcome.stop_reason, "has ended"), outcome.message)
 
+    def _tell_of_sweep(self, report: SweepReport) -> None:
+        if report.is_finished:
+            self._notify("The sweep has finished", self._session.experiment.name, report.headline)
+
     def _tell(self, run: OpenRun, what: str, details: str) -> None:
+        names = ", ".join(filter(None, [run.experiment.name, run.record.label.name]))
+        self._notify(f"Run {run.id} {what}", names, details)
+
+    def _notify(self, title: str, names: str, details: str) -> None:
         """The title holds nothing of the user's, since some desktops read even that as markup."""
         if QApplication.activeWindow() is None or self._window.isMinimized():
-            names = ", ".join(filter(None, [run.experiment.name, run.record.label.name]))
             text = f"{names}: {details}" if details else names
             shortened = text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…"
-            self.desktop.notify(f"Run {run.id} {what}", shortened)
+            self.desktop.notify(title, shortened)

@@ -1,28 +1,35 @@
 """The status bar: phase, device, progress, speed, time left, and whether the work is saved."""
 
+from time import monotonic
+
 from PySide6.QtWidgets import QProgressBar, QStatusBar
 
 from trainreel.engine.experiment.events import PAUSED, TRAINING
 from trainreel.engine.monitoring.status import RunStatus, position_of
-from trainreel.engine.monitoring.wording import device_text
+from trainreel.engine.monitoring.sweeps import SweepReport
+from trainreel.engine.monitoring.wording import device_text, duration_text
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.held_up import held_up
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.session import Session
+from trainreel.gui.state.sweeps import progress_text
 from trainreel.gui.widgets.controls import label, named
 from trainreel.gui.widgets.throttle import Throttle
 
 _PHASES = {Phase.EMPTY: "Ready", Phase.IDLE: "Ready", Phase.STALLED: "Waiting for disk space", Phase.LEAVING: "Closing"}
 _ON_THE_WAY = {Phase.PAUSED: "Pausing", Phase.TRAINING: "Continuing"}
+_SWEEPING = {"sweep": "Searching", "folds": "Cross-validating", "seeds": "Repeating"}
 _UNFINISHED = ("stopped", "diverged", "failed", "interrupted", "open")
 
 
 class StatusBar(QStatusBar):
-    """Describes the run in progress or, when there is none, the selected run."""
+    """Describes the run or the sweep in progress or, when there is none, the selected one."""
 
     def __init__(self, session: Session) -> None:
         super().__init__(sizeGripEnabled=False)
         self._session = session
+        self._first_seen: tuple[str, float, int] | None = None
+        """The running sweep's name, when it was first seen, and how many of its runs had ended by then."""
         self.phase, self.details, self.saved = label(bold=True), label(), label(faint=True)
         self.bar = named(QProgressBar(maximum=1000, textVisible=False), "Progress")
         self.bar.setFixedSize(140, 10)
@@ -50,12 +57,13 @@ class StatusBar(QStatusBar):
         status = RunStatus("", None)
         if run and link and link.gauge:
             status = link.gauge.read(run.timeline)
+        elif session.phase is Phase.IDLE and (of_sweep := self._of_sweep()):
+            run, (doing, status) = None, of_sweep
         elif run:
             doing, status = _ending(run)
         share, activity = status.share, session.activity
         device = _device(run) if run else ""
-        queued = f"{len(session.controller.queue)} more queued" if session.controller.queue else ""
-        details = [status.position, status.speed, status.time_left, queued]
+        details = [status.position, status.speed, status.time_left]
         if activity is not None and activity not in (TRAINING, PAUSED) and session.phase is not Phase.STALLED:
             doing = activity.name
             share = share if session.phase is Phase.TRAINING else activity.share
@@ -70,6 +78,30 @@ class StatusBar(QStatusBar):
         self.bar.setVisible(share is not None)
         self._set_bar(round(1000 * (share or 0)))
         self.saved.setText(self._saved())
+
+    def _of_sweep(self) -> tuple[str, RunStatus] | None:
+        """Return a word for the sweep that is running or selected, and how far it has come."""
+        sweeps, controller = self._session.experiment.sweeps, self._session.controller.sweeps
+        if controller.is_starting:
+            return "Stopping" if controller.is_stopping else "Starting a worker", RunStatus("", 0)
+        running = sweeps.running
+        self._first_seen = self._first_seen if running else None
+        if (report := running or sweeps.reports.get(sweeps.selected or "")) is None:
+            return None
+        position, share = f"{report.title}: {progress_text(report)}", report.runs_ended / report.sweep.run_count
+        if running is None:
+            return "Finished" if report.is_finished else "Stopped", RunStatus(position, share)
+        doing = _SWEEPING[report.sweep.kind] + ("" if controller.own else " in another process")
+        training = sum(run.is_training_elsewhere for run in self._session.experiment.runs_of(report.name))
+        status = RunStatus(position, share, f"{training} training" if training else "", self._time_left(report))
+        return "Stopping" if controller.is_stopping else doing, status
+
+    def _time_left(self, report: SweepReport) -> str:
+        if self._first_seen is None or self._first_seen[0] != report.name:
+            self._first_seen = report.name, monotonic(), report.runs_ended
+        _, then, ended_then = self._first_seen
+        ended, left = report.runs_ended - ended_then, report.sweep.run_count - report.runs_ended
+        return f"about {duration_text((monotonic() - then) * left / ended)} left" if ended > 1 else ""
 
     def _set_bar(self, value: int) -> None:
         """Move the bar with the window's next paint. Left to itself, it would paint and flush the window at once."""

@@ -23,6 +23,7 @@ from trainreel.engine.monitoring.wording import LOAD_TITLES, PERCENTAGES, is_set
 from trainreel.engine.tasks.answers import Baseline
 from trainreel.gui.plots.canvas import Canvas
 from trainreel.gui.plots.captions import Legend, readout, spread_readout
+from trainreel.gui.plots.crowd import Outlines
 from trainreel.gui.plots.layout import lines_of, positions_of, x_range
 from trainreel.gui.plots.plot import MetricPlot
 from trainreel.gui.plots.positions import Positions, XAxis
@@ -34,6 +35,8 @@ _IN_ONE_COLUMN = 3
 _ROW_HEIGHT = 100
 _READOUT_RUNS = 4
 _CLICK_PIXELS = 2
+_CROWD_PIXELS = 4
+"""A click means a faint line only if that is this near, and no full curve is."""
 _RECENT_PAINTS = 5
 
 
@@ -46,12 +49,26 @@ class Look:
     smoothing: float = 0.0
 
 
+@dataclass(frozen=True, kw_only=True)
+class Cast:
+    """The shown runs, by how they are drawn."""
+
+    in_full: Runs
+    pools: list[Runs]
+    """Those among them that are drawn as one mean."""
+    crowd: Runs
+    """The others, which are a faint line each."""
+    live: Timeline | None
+    best: int | None
+    """The first run of a search's best candidate."""
+
+
 class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
     """A plot for each metric, with the legend, the readout under the pointer, and the picking of a step."""
 
     followingChanged = Signal(bool)
     picked = Signal(object, object)
-    """A run's number, and a step."""
+    """A run's number, and a step, or None if the run is one of the crowd."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -69,6 +86,8 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         self._look = Look()
         self._legend = Legend()
         self._built_for: object = None
+        self._outlines = Outlines()
+        self._crowd_end = -math.inf
         self._positions: list[Positions] = []
         self._live: Timeline | None = None
         self._selected: Timeline | None = None
@@ -86,7 +105,7 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         """What a usual frame has taken of late. One whole repaint, as when an axis jumps, does not count."""
         return statistics.median(self._paints)
 
-    def show_runs(self, shown: Runs, live: Timeline | None, metrics: list[str], look: Look, pools: list[Runs]) -> None:
+    def show_runs(self, cast: Cast, metrics: list[str], look: Look) -> None:
         """Draw all afresh. A view that the user has set stays, as far as it still means the same."""
         before = {name: (plot.canvas.frame, plot.held) for name, plot in self.plots.items()}
         if look.axis != self._look.axis:
@@ -94,16 +113,20 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             self.following = True
             self.followingChanged.emit(True)
         self._look = look
-        self._live = live
+        self._live = cast.live
         layout = metrics, look.axis, look.log, theme()
         if layout != self._built_for:
             self._built_for = layout
             self._build(metrics)
-        self._positions = positions_of(shown, look.axis)
-        self._legend.describe(self._positions, pools)
+        self._positions = positions_of(cast.in_full, look.axis)
+        self._legend.describe(self._positions, cast.pools, len(cast.crowd), cast.best)
+        outlines = self._outlines.of(cast.crowd, metrics, look.axis)
+        self._crowd_end = max((outline.end for each in outlines.values() for outline in each), default=-math.inf)
         for name, plot in self.plots.items():
             plot.show_baselines({base.name: base.scores[name] for base in self.baselines if name in base.scores})
-            plot.canvas.show_lines([lines_of(positions, name, look.smoothing) for positions in self._positions], pools)
+            plot.canvas.crowd.outlines = outlines[name]
+            lines = [lines_of(positions, name, look.smoothing) for positions in self._positions]
+            plot.canvas.show_lines(lines, cast.pools)
             frame, held = before.get(name, (None, False))
             plot.held = held and frame is not None and frame.log == plot.canvas.log
             if frame is not None and plot.held:
@@ -244,7 +267,7 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         return next((positions for positions in self._positions if positions.timeline is timeline), None)
 
     def _fit_x(self) -> None:
-        self._set_x(*x_range(self._positions, self._live, self._look.axis))
+        self._set_x(*x_range(self._positions, self._live, self._look.axis, self._crowd_end))
 
     def _set_x(self, left: float, right: float) -> None:
         for plot in self.plots.values():
@@ -278,7 +301,10 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
                 distance = np.nanmin(np.abs(heights - point.y()), initial=frame.height)
                 head_start = _CLICK_PIXELS if is_selected else 0
                 choices.append((distance - head_start, lines.timeline.run.id, index + 1))
-        if choices:
+        behind = under.crowd.run_near(frame, point)
+        if behind and behind[0] <= _CROWD_PIXELS < min(choices, default=(math.inf,))[0]:
+            self.picked.emit(behind[1], None)
+        elif choices:
             _, run, step = min(choices)
             self.picked.emit(run, step)
 

@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QGraphicsItem, QStyleOptionGraphicsItem, QWidget
 
 from trainreel.engine.monitoring import wording
 from trainreel.engine.monitoring.timeline import Timeline
+from trainreel.gui.plots.crowd import Crowd
 from trainreel.gui.plots.drawing import MARGIN, Frame, Strip
 from trainreel.gui.plots.ink import Ink, ink
 from trainreel.gui.plots.lines import Lines, Points, Spread
@@ -42,6 +43,7 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
     def __init__(self, metric: str, viewport: QWidget, *, log: bool, labels_edits: bool) -> None:
         self.lines: list[Lines] = []
         self.spreads: list[Spread] = []
+        self.crowd = Crowd()
         self.levels: dict[str, float] = {}
         """The baselines, by name. `show_lines` follows a change."""
         self._frame: Frame | None = None
@@ -148,6 +150,7 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
             self._lay_out(frame)
         painter.setPen(self._grid_ink.thin)
         painter.drawLines(self._grid_lines)
+        self.crowd.paint(painter, frame)
         strip = Strip(painter, frame, left, right)
         if self._edits:
             self._paint_edits(strip, left, right)

@@ -7,6 +7,7 @@ from PySide6.QtGui import QColor
 
 from trainreel.engine.errors import listing
 from trainreel.engine.experiment.records import Measurement
+from trainreel.engine.monitoring.comparison import pooled_over
 from trainreel.engine.monitoring.tags import Role
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import duration_text, edit_text, metric_text, metric_title
@@ -39,30 +40,33 @@ class Legend(pg.LabelItem):  # type: ignore[misc]
     def sizeHint(self, which: Qt.SizeHint, constraint: QSizeF) -> QSizeF:
         return QSizeF(1e6 if which == Qt.SizeHint.MaximumSize else 1, self.itemRect().height())
 
-    def describe(self, runs: list[Positions], pools: list[list[Timeline]]) -> None:
+    def describe(self, runs: list[Positions], pools: list[list[Timeline]], crowd: int, best: int | None) -> None:
         """Name the runs and the signs. Any run that the x axis has no place for is named first."""
-        text = _entries([positions.timeline for positions in runs], pools)
+        text = _entries([positions.timeline for positions in runs], pools, crowd, best)
         if unplaced := [positions.timeline.run.id for positions in runs if not positions.is_known]:
             lacking = "epochs" if runs[0].axis == "Epochs" else "times"
             text = f"<b>No {lacking} in run{'s' * (len(unplaced) > 1)} {listing(unplaced, most=4)}</b>{_GAP}{text}"
         self.setText(text, color=theme().text)
 
 
-def _entries(timelines: list[Timeline], pools: list[list[Timeline]]) -> str:
+def _entries(timelines: list[Timeline], pools: list[list[Timeline]], crowd: int, best: int | None) -> str:
     """Return the legend as rich text, with nothing of the user's in it."""
     names = {timeline.run.id: f"run&nbsp;{timeline.run.id}" for timeline in timelines}
     for pool in pools:
         names = {run: name for run, name in names.items() if run not in [member.run.id for member in pool[1:]]}
-        names[pool[0].run.id] = f"mean&nbsp;of&nbsp;{len(pool)}&nbsp;seeds"
+        names[pool[0].run.id] = f"mean&nbsp;of&nbsp;{len(pool)}&nbsp;{pooled_over(pool)}"
+    if best in names:
+        names[best] = f"{names.pop(best)},&nbsp;the&nbsp;best"
     colours = theme()
     alone = len(names) == 1
     trained = colours.run_colour(timelines[0].run.id).name() if alone else colours.faint
     measured = colours.validation_beside(QColor(trained)).name() if alone else trained
-    runs = [] if alone and not pools else list(names)[-_NAMED_RUNS:]
+    runs = [] if alone and not (pools or crowd) else list(names)[-_NAMED_RUNS:]
     band = "lowest&nbsp;to&nbsp;highest" if pools and alone else "every&nbsp;step"
     entries = [
         *([(colours.faint, "■", f"{len(names) - len(runs)}&nbsp;more")] if len(names) > _NAMED_RUNS else []),
         *((colours.run_colour(run).name(), "■", names[run]) for run in runs),
+        *([(colours.tint(colours.faint, 0.5).name(), "──", f"{crowd:,}&nbsp;behind")] if crowd else []),
         (trained, "━━", "training"),
         (colours.tint(trained, 0.4).name(), "█", band),
         (measured, "–●–" if alone else "╍╍", "validation"),
@@ -70,7 +74,7 @@ def _entries(timelines: list[Timeline], pools: list[list[Timeline]]) -> str:
         (colours.faint, "┆", "edit"),
         (colours.error, "✕", "NaN"),
     ]
-    entries = entries[:-2] if len(names) > _NAMED_RUNS else entries  # there is no room for the plainest signs
+    entries = entries[:-2] if len(names) > _NAMED_RUNS or crowd else entries  # there is no room for the plainest signs
     parts = [f"<span style='color:{colour}'>{sign}</span>&nbsp;{meaning}" for colour, sign, meaning in entries]
     return _GAP.join(parts)
 
@@ -82,7 +86,8 @@ def spread_readout(spread: Spread, x: float) -> str:
         if len(band.x):
             mean, low, high = (metric_text(metric, curve[np.abs(band.x - x).argmin()]) for curve in band[1:])
             parts.append(f"{title} {mean}, from {low} to {high}")
-    return "\n".join([f"Mean of {len(spread.members)} seeds", *parts]) if parts else ""
+    pool = [member.timeline for member in spread.members]
+    return "\n".join([f"Mean of {len(pool)} {pooled_over(pool)}", *parts]) if parts else ""
 
 
 def readout(lines: Lines, x: float, reach: float) -> str:

@@ -4,12 +4,13 @@ At 400×300 pixels on one CPU, new data and a repaint took 1.5 ms for six lines 
 pyqtgraph, with its items reused, took 4.7 and 9.1 ms.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent, QPen
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from trainreel.engine.arrays import Values
@@ -21,10 +22,14 @@ from trainreel.gui.widgets.controls import named
 from trainreel.gui.widgets.theme import theme
 
 _Align = Qt.AlignmentFlag
+_CLICK_PIXELS = 10
 
 
 class Chart(QWidget):
     """A plot with two axes. Call `begin`, and then add what is to be drawn, in order."""
+
+    picked = Signal(int)
+    """The key of a `mark` that was clicked."""
 
     def __init__(self, name: str) -> None:
         super().__init__()
@@ -44,8 +49,11 @@ class Chart(QWidget):
         padding: float = 0.05,
         y_ticks: bool = True,
         whole_x: bool = False,
+        categories: Sequence[str] = (),
     ) -> None:
-        """Clear the plot, and set its axes to hold `x` and `y`."""
+        """Clear the plot, and set its axes to hold `x` and `y`. Any `categories` name the x values 0, 1 and so on."""
+        self._categories = categories
+        self.marks: dict[int, tuple[float, float]] = {}
         self._whole_x = whole_x
         self.title, self._x_title = title, x_title
         self._log = log
@@ -63,6 +71,32 @@ class Chart(QWidget):
     def dots(self, x: Values, y: Values, colour: QColor | str, size: float = 4) -> None:
         pen = QPen(QColor(colour), size, c=Qt.PenCapStyle.RoundCap)
         self._layers.append(lambda painter: _with(painter, pen).drawPoints(polygon(self._pixels(x, y))))
+
+    def mark(self, key: int, point: tuple[float, float], colour: QColor | str, size: float) -> None:
+        """Draw a dot that can be clicked. One that lies above or below the plot is a cross at its edge."""
+
+        def paint(painter: QPainter) -> None:
+            place, is_within = self.place_of(key)
+            if is_within:
+                _with(painter, QPen(QColor(colour), size, c=Qt.PenCapStyle.RoundCap)).drawPoint(place)
+            else:
+                cross = [QLineF(-3, -3, 3, 3).translated(place), QLineF(-3, 3, 3, -3).translated(place)]
+                _with(painter, QPen(QColor(colour), 1.5)).drawLines(cross)
+
+        if np.isfinite(point).all():
+            self.marks[key] = point
+            self._layers.append(paint)
+
+    def place_of(self, key: int) -> tuple[QPointF, bool]:
+        """Return where a mark is drawn, and whether its value lies within the y axis."""
+        x, y = (float(self._pixel(np.array(value), axis)) for axis, value in enumerate(self.marks[key]))
+        top, bottom = self._area.top(), self._area.bottom()
+        return (QPointF(x, y), True) if top <= y <= bottom else (QPointF(x, top + 4 if y < top else bottom - 4), False)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        distances = {key: QLineF(self.place_of(key)[0], event.position()).length() for key in self.marks}
+        if distances and min(distances.values()) <= _CLICK_PIXELS:
+            self.picked.emit(min(distances, key=distances.__getitem__))
 
     def bars(self, edges: Values, heights: Values, colour: QColor | str) -> None:
         def paint(painter: QPainter) -> None:
@@ -136,12 +170,23 @@ class Chart(QWidget):
     def _ticks(self, axis: int) -> list[tuple[float, str]]:
         if axis and not self._has_y_ticks:
             return []
+        if self._categories and not axis:
+            return self._category_ticks()
         low, high = self._spans[axis]
         is_whole = high - low > 2 if self._log[axis] else self._whole_x and not axis
-        room = self.height() / 45 if axis else self.width() / 70
+        room = self.height() / 45 if axis else self.width() / (45 if self._log[0] else 70)
         ticks = round_ticks(low, high, most=max(room, 2.5), least=1 if is_whole else 0)
         ticks = log_ticks(low, high) if self._log[axis] and 0.5 < high - low < 3 else ticks
         return [(tick, short_number(10.0**tick, 2) if self._log[axis] else short_number(tick, 6)) for tick in ticks]
+
+    def _category_ticks(self) -> list[tuple[float, str]]:
+        """Name as many of the categories as have room, each shortened to its share of the width."""
+        font, room = self.fontMetrics(), max(self.width() - 50, 1)
+        least = min(max(map(font.horizontalAdvance, self._categories)), 4 * font.averageCharWidth()) + 4
+        stride = math.ceil(len(self._categories) * least / room)
+        width = int(room * stride / len(self._categories))
+        named = list(enumerate(self._categories))[::stride]
+        return [(place, font.elidedText(name, Qt.TextElideMode.ElideRight, width)) for place, name in named]
 
     def _lift(self, values: Values, axis: int) -> Values:
         with np.errstate(all="ignore"):

@@ -1,5 +1,6 @@
 """How the shown runs share the x axis, and which kind of curves each has. No Qt."""
 
+import math
 from collections.abc import Sequence
 
 from trainreel.engine.monitoring.status import position_of
@@ -29,10 +30,12 @@ def lines_of(positions: Positions, metric: str, smoothing: float) -> Lines:
     return kind(positions, metric, smoothing)
 
 
-def x_range(runs: Sequence[Positions], live: Timeline | None, axis: XAxis) -> tuple[float, float]:
-    """Return the range that holds all the runs, with room for the live one to grow."""
+def x_range(
+    runs: Sequence[Positions], live: Timeline | None, axis: XAxis, least_end: float = -math.inf
+) -> tuple[float, float]:
+    """Return the range that holds all the runs and `least_end`, with room for the live one to grow."""
     spans = [positions.span() for positions in runs if positions.is_known] or [(0, 0)]
-    begin, end = min(low for low, _ in spans), max(high for _, high in spans)
+    begin, end = min(low for low, _ in spans), max(least_end, *(high for _, high in spans))
     if 0 < begin <= _LATE_START * end:
         begin = 0
     ahead = [_reach(positions, begin) for positions in runs if positions.timeline is live]

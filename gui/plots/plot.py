@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QGraphicsSimpleTextItem
 from trainreel.engine.monitoring import wording
 from trainreel.gui.plots.axes import LEFT_WIDTH, Axes
 from trainreel.gui.plots.canvas import LARGEST, Canvas
+from trainreel.gui.plots.crowd import usual_extremes
 from trainreel.gui.plots.lines import Lines
 from trainreel.gui.plots.positions import XAxis
 from trainreel.gui.widgets.theme import theme
@@ -71,7 +72,8 @@ class MetricPlot(Axes):
         self.canvas.repaint_between(lines.changed_from, end)
 
     def _extent(self, left: float, right: float, only: Lines | None = None) -> tuple[float, float] | None:
-        levels = self.canvas.levels.values() if only is None and left <= 0 else ()  # but not when zoomed in
+        is_whole = only is None and left <= 0  # when zoomed in, only the runs that are drawn in full count
+        levels = [*self.canvas.levels.values(), *usual_extremes(self.canvas.crowd.outlines)] if is_whole else []
         extremes = [level for level in levels if math.isfinite(level) and (level > 0 or not self.canvas.log)]
         extremes += [0.0, 1.0] if self.canvas.metric in wording.LOAD_SHARES else []
         for lines in [only] if only else self.canvas.lines:

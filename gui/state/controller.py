@@ -3,24 +3,25 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
-from uuid import uuid4
 
 from PySide6.QtCore import QObject, Signal
 
 from trainreel.engine.errors import Cancelled, InputError, listing
 from trainreel.engine.experiment.events import NewBest, Stalled, Started
 from trainreel.engine.experiment.metrics import MetricBlock
-from trainreel.engine.experiment.records import Measurement, Note, Run
+from trainreel.engine.experiment.records import HOW_TO_TUNE, Measurement, Note, Run
 from trainreel.engine.models import trust
 from trainreel.engine.monitoring.recovery import RATE, recovery
 from trainreel.engine.monitoring.status import position_of
 from trainreel.engine.runs.branch_request import BranchRequest
 from trainreel.engine.settings.catalog import SETTINGS
-from trainreel.engine.settings.recipe import Edit, Recipe
+from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.training.commands import CommandQueue
+from trainreel.gui.state.draft import PRESET
 from trainreel.gui.state.experiment import CLOSED, Experiment, OpenRun, Subject
 from trainreel.gui.state.live import FIXED_COURSE, LOCAL, Capabilities, Phase, RunLink, capabilities_elsewhere
 from trainreel.gui.state.messages import Message, Messenger
+from trainreel.gui.state.sweeping import SweepController
 from trainreel.gui.worker import following, training
 from trainreel.gui.worker.job import Role
 from trainreel.gui.worker.thread import EngineThread, RunEvents, Work
@@ -34,7 +35,10 @@ Finished = Callable[[Experiment, Any], int]
 
 
 class RunController(QObject):
-    """Has one run in progress at a time. Whatever starts another first stops that one, which saves it."""
+    """Has one run or one sweep in progress at a time. Whatever starts another first stops that one, which saves it.
+
+    Following and verifying write nothing, so they leave a sweep be.
+    """
 
     phaseChanged = Signal()
     advanced = Signal()
@@ -47,11 +51,13 @@ class RunController(QObject):
     def __init__(self, engine: EngineThread, messenger: Messenger, parent: QObject) -> None:
         super().__init__(parent)
         self.link: RunLink | None = None
-        self.queue: list[Callable[[], None]] = []
-        """Runs that start when this one has ended by itself."""
+        self.sweeps = SweepController(engine, messenger, self.when_idle, self)
+        self.sweeps.changed.connect(self.phaseChanged)
         self._engine = engine
         self._messenger = messenger
         self._after_run: Callable[[], None] | None = None
+        self._successor: Callable[[], None] | None = None
+        """Follows the run that has taken over from the followed one, unless the user has asked for something else."""
         for signal in (engine.batchesDone, engine.bestFound, engine.eventsReady):
             signal.connect(self._receive)
         engine.activityChanged.connect(self._note_activity)
@@ -75,21 +81,31 @@ class RunController(QObject):
             trust.choose(experiment.draft.recipe)
 
     def start(self, experiment: Experiment) -> None:
-        self.when_idle(experiment, lambda: self._start(experiment, experiment.draft.recipe, None))
-
-    def repeat(self, experiment: Experiment, recipe: Recipe, seeds: int) -> None:
-        """Train a recipe with its own seed, and then with each of the seeds after it."""
-
         def begin() -> None:
-            group, first = uuid4().hex, recipe.training.seed
-            recipes = [recipe.changed({"training.seed": (first + offset) % 2**32}) for offset in range(seeds)]
-            self.queue = [partial(self._start, experiment, seeded, group) for seeded in recipes]
-            self.queue.pop(0)()
+            experiment.show_draft()
+            work = partial(training.start, experiment.draft.recipe, experiment.name)
+            self._launch(experiment, work, self._trained, LOCAL)
 
         self.when_idle(experiment, begin)
 
+    def start_tuned(self, run: OpenRun) -> None:
+        """Start a new run with a classic run's first settings, but with the tuned preset for all that was not set."""
+
+        def begin() -> None:
+            run.experiment.show_first_settings_of(run)
+            run.experiment.draft.set({PRESET: "tuned"})
+            self.start(run.experiment)
+
+        self.when_idle(run.experiment, begin)
+
     def resume(self, run: OpenRun, *, single_step: bool = False) -> None:
-        """Go on with a stored run. Live settings that differ in the form become edits."""
+        """Go on with a stored run. Live settings that differ in the form become edits.
+
+        A run of a sweep that has not finished goes on with that sweep.
+        """
+        if run.sweep is not None and not run.sweep.is_finished:
+            self.sweeps.start(run.experiment, run.sweep.name)
+            return
 
         def begin() -> None:
             run.experiment.select(run)
@@ -97,10 +113,8 @@ class RunController(QObject):
                 self._messenger.post(Message(run.record.why_not("resume"), is_error=True))
                 self.ended.emit(2)
                 return
-            draft, stored = run.experiment.draft, run.timeline.settings
-            settings, typed = stored.settings, draft.shown  # a knob that only the file has now is not this run's
-            keys = [key for key in [*settings, "schedules"] if not draft.is_unknown(key)]
-            changes = {key: typed[key] for key in keys if typed[key] != stored[key]}
+            settings = run.timeline.settings.settings
+            changes = run.experiment.draft.changes_from(run.record.header, run.timeline.settings)
             fixed = [key for key in changes if key not in settings or not settings[key].live]
             if fixed:
                 names = listing(fixed)
@@ -117,9 +131,10 @@ class RunController(QObject):
     def resume_as_it_was(self, run: OpenRun) -> None:
         """Go on with a stored run, taking only its limits from the form."""
         draft = run.experiment.draft
-        limits = {key: draft.shown[key] for key in SETTINGS if key.startswith("stop.") and SETTINGS[key].live}
+        keys = [key for key in SETTINGS if key.startswith("stop.") and SETTINGS[key].live]
+        limits = {key: draft.shown[key] for key in keys}
         run.experiment.show_settings_of(run)
-        draft.set(limits)
+        draft.set({key: value for key, value in limits.items() if value != draft.shown[key]})
         self.resume(run)
 
     def branch(self, run: OpenRun, request: BranchRequest, *, paused: bool = False) -> None:
@@ -135,7 +150,7 @@ class RunController(QObject):
         self.when_idle(run.experiment, partial(self._launch, run, work, self._tried, FIXED_COURSE))
 
     def verify(self, run: OpenRun) -> None:
-        self.when_idle(run.experiment, partial(self._launch, run, training.verify, self._verified, FIXED_COURSE))
+        self._when_no_run(run.experiment, partial(self._launch, run, training.verify, self._verified, FIXED_COURSE))
 
     def follow(self, run: OpenRun) -> None:
         """Watch and steer a run that another process is training."""
@@ -147,13 +162,15 @@ class RunController(QObject):
             if run.external:  # at once, so that nothing meant for it is typed into the draft
                 run.experiment.show_settings_of(run)
 
-        self.when_idle(run.experiment, begin)
+        self._when_no_run(run.experiment, begin)
 
     def recovery_offer(self, run: OpenRun) -> Message | None:
         """Return a message with the way on for a run that was interrupted or has diverged, or else None."""
         outcome = run.record.outcome
         if run.external or run.experiment.remote:
             return None
+        if (sweep := run.sweep) is not None and not sweep.is_finished:
+            return None if run.experiment.sweeps.running else self.sweeps.offer_to_continue(run.experiment, sweep)
         if outcome.stop_reason == "interrupted":
             return Message(outcome.message, offer=("Continue", partial(self.resume, run)))
         way_back = recovery(run.record, run.timeline.steps)
@@ -173,22 +190,26 @@ class RunController(QObject):
             self.phaseChanged.emit()
 
     def stop(self) -> None:
-        self.queue = []
         if self.link is not None:
             self.link.stop()
             self.phaseChanged.emit()
 
+    def stop_following(self) -> None:
+        """Leave a run that trains elsewhere to go on by itself."""
+        self._end_run_then(lambda: None)
+
     def when_idle(self, experiment: Experiment, action: Callable[[], None]) -> None:
-        """Call `action` once no run is in progress. A closed experiment is refused, so it can start no run."""
-        if experiment.is_closed:
-            self._messenger.post(Message(CLOSED, is_error=True))
+        """Call `action` once no run or sweep is in progress. A closed experiment is refused, so it can start none."""
+        if self.sweeps.own is None or experiment.is_closed:
+            self._when_no_run(experiment, action)
         else:
-            self._end_run_then(action)
+            self.sweeps.stop_then(partial(self.when_idle, experiment, action))
 
     def leave(self, experiment: Experiment, action: Callable[[], None]) -> None:
         """Close an experiment now, and call `action` once its run has ended. A stalled run keeps it open."""
         if self.phase is not Phase.STALLED:
             experiment.close()
+        self.sweeps.leave()
         self._end_run_then(action)
 
     def moment_of(self, run: OpenRun) -> int:
@@ -197,6 +218,12 @@ class RunController(QObject):
             return run.record.outcome.saved_step
         return len(run.timeline.steps) if self.capabilities.shows_present_weights else self.link.saved_step
 
+    def _when_no_run(self, experiment: Experiment, action: Callable[[], None]) -> None:
+        if experiment.is_closed:
+            self._messenger.post(Message(CLOSED, is_error=True))
+        else:
+            self._end_run_then(action)
+
     def _end_run_then(self, action: Callable[[], None]) -> None:
         """Stop the run in progress or, if it trains elsewhere, stop following it."""
         if self.link is None:
@@ -204,15 +231,9 @@ class RunController(QObject):
         elif self.phase is Phase.STALLED:
             self.link.post_stall()
         else:
-            self.queue = []
             self._after_run = action
             self.link.job.cancel()
             self.phaseChanged.emit()
-
-    def _start(self, experiment: Experiment, recipe: Recipe, group: str | None) -> None:
-        experiment.show_draft()
-        work = partial(training.start, recipe, group, experiment.name)
-        self._launch(experiment, work, self._trained, LOCAL)
 
     def _launch(
         self, about: Subject, work: Work[Any], finished: Finished, can: Capabilities, inbox: CommandQueue | None = None
@@ -223,7 +244,6 @@ class RunController(QObject):
             self._become_idle(experiment, finished(experiment, result))
 
         def failed(error: Exception) -> None:
-            self.queue = []
             if isinstance(error, Cancelled) and link.run is None:
                 self._messenger.post(None)  # what it said while it started no longer holds
             again = partial(self._launch, about, work, finished, can, inbox)
@@ -241,19 +261,21 @@ class RunController(QObject):
 
     def _trained(self, experiment: Experiment, record: Run) -> int:
         outcome = record.outcome
-        if outcome.stop_reason == "failed":
-            self.queue = []
-        if outcome.stop_reason != "stopped" and not self.queue:
+        if outcome.stop_reason != "stopped" and self._successor is None:
             offer = self.recovery_offer(experiment.runs[record.id])
             text = f"{outcome.message} {outcome.verdict}".strip() or f"Run {record.id} has ended."
+            if outcome.was_improving and not experiment.remote:
+                tune = "Train with the tuned preset", partial(self.start_tuned, experiment.runs[record.id])
+                offer = Message(text.removesuffix(HOW_TO_TUNE), offer=tune)
             self._messenger.post(offer or Message(text, outcome.went_wrong))
         elif not self.capabilities.shares_file:
             self._messenger.post(None)  # that it trains elsewhere no longer holds
         return 1 if outcome.went_wrong else 0
 
     def _followed(self, experiment: Experiment, followed: following.Followed) -> int:
-        if followed.successor is not None:
-            self.queue = [partial(self.follow, experiment.catch_up(followed.successor.run, followed.successor.steps))]
+        if (successor := followed.successor) is not None:
+            begun = experiment.catch_up(successor.run, successor.steps)
+            self._successor = None if followed.run.outcome.stop_reason == "failed" else partial(self.follow, begun)
         return self._trained(experiment, followed.run)
 
     def _tried(self, experiment: Experiment, trial: "Trial") -> int:
@@ -288,10 +310,8 @@ class RunController(QObject):
             self.phaseChanged.emit()
 
     def _become_idle(self, experiment: Experiment, status: int) -> None:
-        if self._after_run is not None:
-            self.queue = []
-        action = self._after_run or (self.queue.pop(0) if self.queue else None)
-        self.link = self._after_run = None
+        action = self._after_run or self._successor
+        self.link = self._after_run = self._successor = None
         experiment.end_run()
         self.phaseChanged.emit()
         self.ended.emit(status)

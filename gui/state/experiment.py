@@ -1,6 +1,6 @@
 """An open experiment and its runs. Every command, dialog, offer and job holds these objects, and never a path."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,7 @@ from trainreel.engine.experiment.events import Started
 from trainreel.engine.experiment.following import Cursor
 from trainreel.engine.experiment.metrics import MetricBlock, MetricHistory
 from trainreel.engine.experiment.records import ExternalHeader, Run
+from trainreel.engine.monitoring.sweeps import SweepReport
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX, split_source
@@ -22,12 +23,14 @@ from trainreel.engine.settings.tasks import TaskTraits
 from trainreel.gui.state.draft import Draft, Previewer
 from trainreel.gui.state.external import EXTERNAL_TRAITS, ExternalSettings
 from trainreel.gui.state.messages import Message, Messenger
-from trainreel.gui.state.own_code import KIND, OPTIMIZER_KEYS, opened, with_defaults_open
+from trainreel.gui.state.own_code import KIND, OPTIMIZER_KEYS, with_defaults_open
+from trainreel.gui.state.sweeps import Sweeps
 from trainreel.gui.widgets.preferences import remember_file
 from trainreel.gui.worker import files
 from trainreel.gui.worker.files import is_unsaved
-from trainreel.gui.worker.following import Seen
+from trainreel.gui.worker.following import FileNews, Seen, look_around
 from trainreel.gui.worker.job import ExperimentFile, Job, JobContext, Role
+from trainreel.gui.worker.sweeping import StoredSweeps
 from trainreel.gui.worker.thread import Done, EngineThread, Failed, Result, Work
 
 CLOSED = "Nothing was done, since that experiment is no longer open."
@@ -56,6 +59,16 @@ class OpenRun:
     def is_training_elsewhere(self) -> bool:
         """Whether another process was training it when it was last read, and the window does not follow it."""
         return self.record.outcome.stop_reason is None and not self.is_live
+
+    @property
+    def sweep(self) -> SweepReport | None:
+        """The sweep that it is a run of."""
+        return self.experiment.sweeps.of(self.record)
+
+    @property
+    def is_fold(self) -> bool:
+        """Whether its test split is a fold of a cross-validation. Such a score is not hidden."""
+        return not self.external and self.record.header.recipe.data.folds != "off"
 
     @property
     def seen(self) -> Seen:
@@ -139,6 +152,8 @@ class Experiment(QObject):
         if self.remote is not None:
             self.saved_as = Path(self.remote.address.name)
         self.runs: dict[int, OpenRun] = {}
+        self.sweeps = Sweeps()
+        self.runsChanged.connect(self._renew_sweeps)  # first, so that the views find them up to date
         self.selected: OpenRun | None = None
         self.picked_step: int | None = None
         """A step of the selected run."""
@@ -169,6 +184,11 @@ class Experiment(QObject):
         return (self.external or self.draft).shown
 
     @property
+    def sweep_in_view(self) -> SweepReport | None:
+        """The sweep that is selected, or that the selected run belongs to."""
+        return self.selected.sweep if self.selected else None
+
+    @property
     def shown(self) -> list[Timeline]:
         return [run.timeline for run in self.runs.values() if not run.record.label.hidden]
 
@@ -179,12 +199,18 @@ class Experiment(QObject):
         allowed = _refuse if self.is_closed else work
         return self._engine.submit(allowed, done, failed, file=self.file, run=run, role=role)
 
-    def fill(self, timelines: list[Timeline], recipe: Recipe | None) -> None:
+    def fill(self, timelines: list[Timeline], recipe: Recipe | None, sweeps: StoredSweeps | None = None) -> None:
         """Take the stored runs, and the settings for the form. With none, the form shows the selected run's."""
         self.runs = {timeline.run.id: OpenRun(self, timeline) for timeline in timelines}
+        self.sweeps.stored = sweeps or StoredSweeps()
+        self._renew_sweeps()
         self.selected = self._default_run()
+        if sweep := self.sweeps.running or (self.selected and self.selected.sweep):
+            self.sweeps.selected, self.selected = sweep.name, self.runs[self.sweeps.representative(sweep.name)]
         self._remember()
-        if recipe is None and self.selected is not None:
+        if recipe is None and sweep:
+            self.draft.load(sweep.sweep.recipe)
+        elif recipe is None and self.selected is not None:
             self.show_settings_of(self.selected)
         else:
             recipe = recipe or Recipe()
@@ -234,13 +260,25 @@ class Experiment(QObject):
     def select(self, run: OpenRun, step: int | None = None) -> None:
         if self.runs.get(run.id) is not run:  # it has been deleted
             return
-        if self.selected is not run:
+        if self.selected is not run or (self.sweeps.selected and step is None):
             self.selected = run
-            self.picked_step = None
+            self.picked_step = self.sweeps.selected = None
             if self.live is None:
                 self._offer_settings_of(run)
             self.runsChanged.emit()
         self.pick(step)
+
+    def select_sweep(self, name: str, *, with_settings: bool = True) -> None:
+        """Select a sweep as a whole. The form shows what it began with, unless the user has made changes there."""
+        if name not in self.sweeps.reports:  # it has been deleted
+            return
+        self.sweeps.selected, self.selected = name, self.runs[self.sweeps.representative(name)]
+        if self.live is None:
+            self.show_draft()
+            if with_settings and not self.draft.touched:
+                self.draft.load(self.sweeps.reports[name].sweep.recipe)
+        self.pick(None)
+        self.runsChanged.emit()
 
     def pick(self, step: int | None) -> None:
         self.picked_step = step
@@ -270,36 +308,44 @@ class Experiment(QObject):
         edited = {edit.setting for edit in run.timeline.edits}
         edited |= set(OPTIMIZER_KEYS) if KIND in edited else set()
         self.draft.tell(header.recipe, keys)
-        self.previewer.adopt(header, opened(run.timeline.settings, keys - edited).model_copy(update={"edits": ()}))
+        self.previewer.adopt(header, run.timeline.settings.without(keys - edited).model_copy(update={"edits": ()}))
 
     def show_first_settings_of(self, run: OpenRun) -> None:
-        first, keys = run.record.header.recipe, run.keys_left_to_code
+        header, keys = run.record.header, run.keys_left_to_code
         self.external = None
-        self.draft.tell(first, keys)
-        self.draft.load(opened(first, keys))
+        self.draft.tell(header.recipe, keys)
+        self.previewer.adopt(header, header.recipe.without(keys))
 
     def set_shown(self, run: OpenRun, shown: bool) -> None:
-        if run.record.label.hidden == shown:
+        self.set_all_shown([run], shown)
+
+    def set_all_shown(self, runs: Sequence[OpenRun], shown: bool) -> None:
+        if changed := [run for run in runs if run.record.label.hidden == shown]:
             # A file that cannot be written can still be looked at.
-            self._change_label(run, {"hidden": not shown}, failed=lambda error: None)
+            self._change_labels(changed, {"hidden": not shown}, failed=lambda error: None)
+
+    def runs_of(self, sweep: str) -> list[OpenRun]:
+        return [self.runs[number] for number in self.sweeps.members(sweep)]
 
     def relabel(self, run: OpenRun, name: str, notes: str) -> None:
-        self._change_label(run, {"name": name, "notes": notes}, self.messenger.report_error)
+        self._change_labels([run], {"name": name, "notes": notes}, self.messenger.report_error)
 
-    def delete(self, run: OpenRun) -> None:
+    def delete(self, runs: Sequence[OpenRun]) -> None:
         def deleted(left: list[Run]) -> None:
-            del self.runs[run.id]
+            for number in numbers:
+                self.runs.pop(number, None)
             self._take_headers(left)
-            if self.selected is run:
+            self._renew_sweeps()
+            if self.selected in runs:
                 self.selected = self.picked_step = None
-                if successor := self._default_run():
-                    self.select(successor)
-            if self.external is not None and self.external.run.id == run.id:
+                self._select_newest()
+            if self.external is not None and self.external.run.id in numbers:
                 self.show_draft()
             self.messenger.post(None)
             self.runsChanged.emit()
 
-        run.submit(files.delete, deleted, self.messenger.report_error)
+        numbers = [run.id for run in runs]
+        self.submit(partial(files.delete, numbers), deleted, self.messenger.report_error)
 
     def locate_data(self, run: OpenRun, moved: DataMoved, then: Callable[[], None]) -> None:
         """Ask where the run's data is now. If it is really there, the file remembers it, and `then` is called."""
@@ -329,10 +375,27 @@ class Experiment(QObject):
             run.timeline.catch_up(record, steps)
         return run
 
+    def look_around(self, done: Done[list[OpenRun]], failed: Failed) -> None:
+        """Catch up with what a sweep or another process has written. `done` gets the runs that have changed."""
+
+        def take(news: FileNews) -> None:
+            if self.is_closed:
+                return done([])
+            followed = self.live.id if self.live else None
+            runs = [self.catch_up(each.run, each.steps) for each in news.runs if each.run.id != followed]
+            if runs or news.sweeps != self.sweeps.stored:
+                self.sweeps.stored = news.sweeps
+                self.show_new_runs()
+            return done(runs)
+
+        seen = {number: run.seen for number, run in self.runs.items()}
+        self.submit(partial(look_around, seen, self.live.id if self.live else None), take, failed, Role.REFRESH)
+
     def show_new_runs(self) -> None:
         """Tell the views of runs that have caught up. The selection stays, if there is one."""
-        if self.selected is None and (newest := self._default_run()):
-            self.select(newest)
+        if self.selected is None:
+            self._renew_sweeps()
+            self._select_newest(with_settings=False)
         elif self.live is None and self.external is not None:
             self.show_settings_of(self.runs[self.external.run.id])
         self.runsChanged.emit()
@@ -341,6 +404,7 @@ class Experiment(QObject):
         """List, show and select a run that has begun to train, or goes on."""
         run = self.catch_up(started.run, started.earlier)
         self.live = self.selected = run
+        self.sweeps.selected = None
         self._remember()
         self.set_shown(run, True)
         self.show_settings_of(run)
@@ -371,10 +435,23 @@ class Experiment(QObject):
         """Return the newest run that is shown. A hidden one, such as a trial's rejected branch, is the last resort."""
         return max(self.runs.values(), key=lambda run: (not run.record.label.hidden, run.id), default=None)
 
-    def _change_label(self, run: OpenRun, changes: dict[str, Any], failed: Failed) -> None:
-        label = run.record.label.model_copy(update=changes)
-        run.timeline.run = replace(run.record, label=label)
-        run.submit(partial(files.relabel, label), lambda _: None, failed)
+    def _select_newest(self, *, with_settings: bool = True) -> None:
+        if (newest := self._default_run()) and newest.sweep:
+            self.select_sweep(newest.sweep.name, with_settings=with_settings)
+        elif newest:
+            self.select(newest)
+
+    def _renew_sweeps(self) -> None:
+        self.sweeps.renew(run.record for run in self.runs.values())
+        if self.sweeps.selected:
+            run = self.runs[self.sweeps.representative(self.sweeps.selected)]
+            if run is not self.selected:
+                self.selected, self.picked_step = run, None
+
+    def _change_labels(self, runs: Sequence[OpenRun], changes: dict[str, Any], failed: Failed) -> None:
+        for run in runs:
+            run.timeline.run = replace(run.record, label=run.record.label.model_copy(update=changes))
+        self.submit(partial(files.relabel, {run.id: run.record.label for run in runs}), lambda _: None, failed)
         self.runsChanged.emit()
 
     def _take_headers(self, records: list[Run]) -> None:

@@ -58,6 +58,7 @@ OTHER_PROCESS = Capabilities(
     notice="Another process is training run {}. You can steer it from here, and closing the window leaves it be.",
 )
 ROLLED_BACK = replace(OTHER_PROCESS, notice=f"Your loop has rolled back, and goes on as run {{}}. {NOT_A_REPLAY}")
+IN_SWEEP = replace(OTHER_PROCESS, notice="You are steering run {} of the sweep, whose other runs go on as they are.")
 GROWING_LOG = replace(OTHER_PROCESS, takes_edits=False, notice="The log of run {} is still being written.")
 
 
@@ -65,6 +66,8 @@ def capabilities_elsewhere(run: OpenRun) -> Capabilities:
     """Return what the window can do with a run that another process writes."""
     if run.record.why_not("steer"):
         return GROWING_LOG
+    if run.sweep is not None:
+        return IN_SWEEP
     return ROLLED_BACK if run.external and run.external.origin else OTHER_PROCESS
 
 

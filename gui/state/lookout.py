@@ -12,14 +12,14 @@ from trainreel.engine.experiment.viewers import mark_as_shown
 from trainreel.gui.state.experiment import Experiment, OpenRun
 from trainreel.gui.state.messages import Message
 from trainreel.gui.state.session import Session
-from trainreel.gui.worker.following import RunNews, look_around
-from trainreel.gui.worker.job import ExperimentFile, Role
+from trainreel.gui.worker.job import ExperimentFile
 
 _LOOK_MILLISECONDS = 1000
+_SOON_MILLISECONDS = 300
 
 
 class Lookout(QObject):
-    """Lists the runs that other processes write, keeps their curves current, and follows one that begins.
+    """Lists the runs that sweeps and other processes write, keeps their curves current, and follows one that begins.
 
     Once a second it asks the system whether the file has changed, and only then has the engine thread read it.
     """
@@ -38,6 +38,9 @@ class Lookout(QObject):
         session.stateChanged.connect(self._mark_as_shown)
         session.runsChanged.connect(self._note_selection)
         session.controller.phaseChanged.connect(self._note_phase)
+        session.controller.sweeps.fileChanged.connect(self._look_soon)
+        self._soon = QTimer(self, singleShot=True, interval=_SOON_MILLISECONDS)
+        self._soon.timeout.connect(self._look)
         self.timer = QTimer(self, interval=_LOOK_MILLISECONDS)
         self.timer.timeout.connect(self._look)
         self.timer.start()
@@ -56,7 +59,7 @@ class Lookout(QObject):
     def _note_selection(self) -> None:
         before, run = self._selected, self._session.selected
         self._selected = run
-        if run is not None and run is not before and run.is_training_elsewhere and not self._trains_here:
+        if run is not None and run is not before and run.is_training_elsewhere and not (self._trains_here or run.sweep):
             self._follow_or_offer(run)
 
     def _read_stamp(self) -> tuple[int, int] | None:
@@ -74,19 +77,22 @@ class Lookout(QObject):
             self._mark.close()
             self._mark = mark_as_shown(path) if path else ExitStack()
 
+    def _look_soon(self) -> None:
+        if not self._soon.isActive():
+            self._soon.start()
+
     def _look(self) -> None:
         experiment = self._session.experiment
         if self._is_looking or self._trains_here or experiment.is_closed:
             return
         stamp = self._read_stamp()
-        may_have_died = any(run.is_training_elsewhere for run in experiment.runs.values())  # which writes nothing
+        training = [run for run in experiment.runs.values() if run.is_training_elsewhere]
+        may_have_died = training or experiment.sweeps.running  # which writes nothing
         if stamp is None or (stamp == self._stamp and not may_have_died):
             return
         self._stamp = stamp
         self._is_looking = True
-        seen = {number: run.seen for number, run in experiment.runs.items()}
-        work = partial(look_around, seen, experiment.live.id if experiment.live else None)
-        experiment.submit(work, partial(self._take, experiment), partial(self._failed, experiment), Role.REFRESH)
+        experiment.look_around(partial(self._take, experiment, training), partial(self._failed, experiment))
 
     def _failed(self, experiment: Experiment, error: Exception) -> None:
         """Offer the file that a script has begun anew. Any other fault is left for the user's next command to tell."""
@@ -97,15 +103,12 @@ class Lookout(QObject):
             text = "Another file has taken this experiment's place. Save as keeps the runs that are shown here."
             experiment.messenger.post(Message(text, offer=reopen))
 
-    def _take(self, experiment: Experiment, found: list[RunNews]) -> None:
+    def _take(self, experiment: Experiment, before: list[OpenRun], changed: list[OpenRun]) -> None:
         self._is_looking = False
-        if experiment.is_closed or not found:
+        if experiment.is_closed:
             return
-        before = [run for run in experiment.runs.values() if run.is_training_elsewhere]
-        followed = experiment.live.id if experiment.live else None
-        runs = [experiment.catch_up(news.run, news.steps) for news in found if news.run.id != followed]
-        experiment.show_new_runs()
-        begun = [run for run in runs if run.is_training_elsewhere and run not in before]
+        self._session.controller.sweeps.note_news(experiment)
+        begun = [run for run in changed if run.is_training_elsewhere and run not in before and not run.sweep]
         if begun and self._session.controller.link is None:
             self._follow_or_offer(begun[-1])
 

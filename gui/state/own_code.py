@@ -3,8 +3,6 @@
 A run records them like any other. The form keeps them apart, so that the next run reads them from the code again.
 """
 
-from collections.abc import Collection
-
 from trainreel.engine.runs.asked import is_written_in_full
 from trainreel.engine.settings.knobs import is_knob
 from trainreel.engine.settings.optimizer import OptimizerSettings
@@ -12,11 +10,6 @@ from trainreel.engine.settings.recipe import LOADER_KEYS, Recipe
 
 KIND = "optimizer.kind"
 OPTIMIZER_KEYS = tuple(f"optimizer.{name}" for name in OptimizerSettings.model_fields)
-
-
-def opened(recipe: Recipe, keys: Collection[str]) -> Recipe:
-    """Return the recipe with these settings left to the user's code."""
-    return recipe.without(keys)
 
 
 def with_defaults_open(recipe: Recipe) -> Recipe:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFileDialog, QFormLayout, QMessageBox, QWidget
 
 from trainreel.engine.errors import InputError
@@ -25,7 +26,7 @@ class FormDialog(QDialog):
         self.rows = QFormLayout()
         self.buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
         self.go = self.buttons.addButton(verb, QDialogButtonBox.ButtonRole.AcceptRole)
-        column(self.explanation, self.rows, self.warning, self.buttons, on=self, spacing=10)
+        self._column = column(self.explanation, self.rows, self.warning, self.buttons, on=self, spacing=10)
         self.warning.hide()
         self.go.setDefault(True)
         self.buttons.accepted.connect(self._try)
@@ -38,6 +39,15 @@ class FormDialog(QDialog):
     def warn(self, text: str) -> None:
         self.warning.setText(text)
         self.warning.setVisible(bool(text))
+        self._fit_height()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._fit_height()
+        super().showEvent(event)
+
+    def _fit_height(self) -> None:
+        """A dialog does not follow its texts by itself, if they wrap."""
+        self._column.activate()
         self.resize(self.minimumWidth(), self.heightForWidth(self.minimumWidth()))
 
     def _try(self) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem
 
+from trainreel.engine.settings.values import spell
 from trainreel.gui.widgets.controls import named, tooltip
 
 
@@ -22,6 +23,11 @@ class Cell(NamedTuple):
             return cls(text, float(text))
         except ValueError:
             return cls(text)
+
+    @classmethod
+    def of(cls, value: object) -> "Cell":
+        """Return the cell of a setting's value."""
+        return cls(spell(value), value if isinstance(value, int | float) and not isinstance(value, bool) else None)
 
 
 class Row(QTreeWidgetItem):

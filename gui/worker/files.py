@@ -2,6 +2,7 @@
 
 import glob
 import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from datetime import datetime
@@ -19,7 +20,8 @@ from trainreel.engine.experiment.store import SUFFIX
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import is_setting
 from trainreel.engine.settings.recipe import Recipe
-from trainreel.gui.worker.job import JobContext
+from trainreel.gui.worker.job import ExperimentFile, JobContext
+from trainreel.gui.worker.sweeping import StoredSweeps, stored_sweeps
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,8 @@ class Loaded:
     abandoned: int | None
     """The run whose trainer died."""
     training: int | None
-    """The run that another process is training."""
+    """The run that another process is training. Neither this nor `abandoned` is ever a run of a sweep."""
+    sweeps: StoredSweeps
 
 
 def load(context: JobContext) -> Loaded:
@@ -43,15 +46,17 @@ def load(context: JobContext) -> Loaded:
         link.rewritten.clear()
     reel = Reel(context.path)
     numbers = reel.run_ids()
-    anchor = Anchor(reel.path)
+    anchor, sweeps = Anchor(reel.path), stored_sweeps(reel)
     timelines = [Timeline(reel.run(number), reel.history(number)) for number in numbers]
     for timeline in (each for each in timelines if each.run.metadata.kind == "trained"):  # the others' plots differ
         for metric in timeline.steps.metrics.keys() - {"gradient_norm"}:  # here, so that the first frame is quick
             timeline.envelope(metric)
             if not is_setting(metric):
                 timeline.rows.series(metric)
+    alone = {timeline.run.id for timeline in timelines if timeline.run.metadata.group not in sweeps.groups}
+    abandoned, training = (number if number in alone else None for number in (reel.abandoned(), reel.training()))
     return Loaded(
-        reel.path, anchor, timelines, draft=reel.draft(), abandoned=reel.abandoned(), training=reel.training()
+        reel.path, anchor, timelines, draft=reel.draft(), abandoned=abandoned, training=training, sweeps=sweeps
     )
 
 
@@ -69,6 +74,17 @@ def save(destination: Path | None, draft: Recipe | None, context: JobContext) ->
     """Save the experiment, which from then on lives at `destination` if one is given. Return where it is."""
     file = context.job.file
     file.refuse_if_remote()
+    if (sweep := file.running_sweep) is None:
+        return _save(destination, draft, file)
+    if destination is None and not file.loss() and context.path.exists():  # its runs are in the file already
+        if draft is not None:
+            Reel(context.path).keep_draft(draft)
+        return context.path
+    with sweep.set_aside(file):
+        return _save(destination, draft, file)
+
+
+def _save(destination: Path | None, draft: Recipe | None, file: ExperimentFile) -> Path:
     old, loss = file.path, file.loss()
     if destination is None:
         assert old is not None, "an experiment with no name is saved under one"
@@ -115,18 +131,24 @@ def discard(path: Path, context: JobContext) -> None:
         remove_journals(path)
 
 
-def relabel(label: Label, context: JobContext) -> None:
-    (context.job.file.remote or Reel(context.path)).relabel(context.job.run, label)
+def relabel(labels: Mapping[int, Label], context: JobContext) -> None:
+    for number, label in labels.items():
+        (context.job.file.remote or Reel(context.path)).relabel(number, label)
 
 
-def delete(context: JobContext) -> list[Run]:
-    """Delete the job's run, and return the runs that are left."""
+def delete(numbers: Sequence[int], context: JobContext) -> list[Run]:
+    """Delete these runs, and return those that are left."""
     reel, live = Reel(context.path), context.job.file.live
-    if live is not None and (live.number == context.job.run or live.header.until is not None):
+    if live is not None and (live.number in numbers or live.header.until is not None):
         raise InputError("A run that is training, or that a trial still needs, cannot be deleted. Stop it first.")
+    if (sweep := context.job.file.running_sweep) and any(
+        run.metadata.group == sweep.name for run in reel.runs(numbers)
+    ):
+        raise InputError("A sweep needs its runs while it goes on. Stop it first.")
     with context.holding_file():
-        reel.delete(context.job.run)
-    return [reel.run(number) for number in reel.run_ids()]
+        for number in numbers:
+            reel.delete(number)
+    return reel.runs()
 
 
 def relocate(moved: DataMoved, place: Path, context: JobContext) -> list[Run]:
@@ -139,7 +161,7 @@ def relocate(moved: DataMoved, place: Path, context: JobContext) -> list[Run]:
         builder.stored_data(run)
     with context.holding_file():
         reel.relocate(moved.setting, moved.location, place)
-    return [reel.run(number) for number in reel.run_ids()]
+    return reel.runs()
 
 
 def new_unsaved_path(title: str) -> Path:

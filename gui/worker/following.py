@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from trainreel.engine.errors import Cancelled, InputError
+from trainreel.engine.experiment.anchor import Anchor
 from trainreel.engine.experiment.events import PAUSED, TRAINING, NewBest, Refused, Saved, Started
 from trainreel.engine.experiment.following import Cursor, Follower, Request
 from trainreel.engine.experiment.metrics import MetricBlock
@@ -12,6 +14,7 @@ from trainreel.engine.experiment.records import Header, Note, Run
 from trainreel.engine.experiment.reel import Reel, read_outcome
 from trainreel.engine.training.commands import Change, Command, CommandQueue
 from trainreel.gui.worker.job import Ended, JobContext
+from trainreel.gui.worker.sweeping import StoredSweeps, stored_sweeps
 
 _POLL_SECONDS = 0.15
 
@@ -30,6 +33,14 @@ class RunNews:
 
     run: Run
     steps: MetricBlock
+
+
+@dataclass(frozen=True)
+class FileNews:
+    """The runs that have changed since the window last looked, and the file's sweeps."""
+
+    runs: list[RunNews]
+    sweeps: StoredSweeps
 
 
 @dataclass(frozen=True)
@@ -58,7 +69,8 @@ def follow(commands: CommandQueue, seen: Seen, context: JobContext) -> Followed:
         events.add(Saved(outcome.saved_step))
         events.add(PAUSED if outcome.paused else TRAINING)
         if not is_training:
-            run, successor = reel.run(context.job.run), reel.training()
+            run = reel.run(context.job.run)
+            successor = None if run.metadata.group else reel.training()  # the other runs of a sweep are its equals
             events.add(Ended(run))
             return Followed(run, None if successor is None else _news_of(reel, successor, None))
         context.job.commands.between_blocks()
@@ -82,21 +94,33 @@ def send(request: Request, seen: Seen, context: JobContext) -> None:
     follower.send(request)
 
 
+def stop_sweep(context: JobContext) -> None:
+    """Ask each live run to stop. Any that takes this stops the whole of another process's sweep."""
+    reel = Reel(context.path)
+    for number in reel.live_runs():
+        with suppress(InputError):  # it has been deleted since
+            Follower(reel, number).send(Request(command="stop"))
+
+
 def snapshot_steps(context: JobContext) -> list[int]:
     return Reel(context.path).snapshot_steps(context.job.run)
 
 
-def look_around(seen: Mapping[int, Seen], followed: int | None, context: JobContext) -> list[RunNews]:
+def look_around(seen: Mapping[int, Seen], followed: int | None, context: JobContext) -> FileNews:
     """Return the runs, other than the followed one, that have begun, grown or ended since they were `seen`."""
-    reel = Reel(context.path)
+    file, reel = context.job.file, Reel(context.path)
+    if file.sweep is not None and file.anchor is None:  # the sweep has made the file
+        file.anchor = Anchor(reel.path)
+    sweeps = stored_sweeps(reel, file.running_sweep)  # first, so that a finished sweep never seems to lack runs
     numbers, training = reel.run_ids(), reel.live_runs()
     with reel.reading() as transaction:
         outcomes = {number: read_outcome(transaction, number) for number in numbers if number != followed}
-    return [
+    runs = [
         _news_of(reel, number, seen.get(number))
         for number, outcome in outcomes.items()
         if seen.get(number) != Seen(Cursor(resumes=outcome.resumes, step=outcome.steps), number in training)
     ]
+    return FileNews(runs, sweeps)
 
 
 def _news_of(reel: Reel, number: int, seen: Seen | None) -> RunNews:

@@ -17,6 +17,7 @@ from trainreel.engine.experiment.records import Note, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.training.commands import CommandQueue
+from trainreel.gui.worker.sweeping import BackgroundSweep
 
 if TYPE_CHECKING:
     from trainreel.engine.analysis.inspector import RunInspector
@@ -92,12 +93,18 @@ class ExperimentFile:
     _: KW_ONLY
     live: "LiveRun | None" = None
     """The run that the engine thread is training in this file."""
+    sweep: BackgroundSweep | None = None
+    """The last sweep that this window has begun in this file."""
     anchor: Anchor | None = None
     """Holds the file open, once there is one."""
     handed: "HandedObjects | None" = None
     """The objects that `trainreel.show` was given. This is set once, so the window may ask which there are."""
     remote: "Link | None" = None
     """The link to the machine that has the experiment, if `path` is only its mirror. Any thread may use it."""
+
+    @property
+    def running_sweep(self) -> BackgroundSweep | None:
+        return self.sweep if self.sweep is not None and self.sweep.is_alive else None
 
     def refuse_if_remote(self) -> None:
         if self.remote is not None:
@@ -210,9 +217,10 @@ class JobContext:
         return Reel(self.path)
 
     def holding_file(self) -> AbstractContextManager[object]:
-        """Take the file's lock, unless a run on this thread has it already."""
-        self.job.file.refuse_if_remote()
-        return nullcontext() if self.job.file.live else holding(self.path)
+        """Take the file's lock, unless this window's run or sweep has it already."""
+        file = self.job.file
+        file.refuse_if_remote()
+        return nullcontext() if file.live or file.running_sweep else holding(self.path)
 
     def _on_event(self, event: Event) -> None:
         if isinstance(event, Moved):

@@ -1,4 +1,4 @@
-"""Jobs that train or replay a run."""
+"""Jobs that train or replay a run, or begin a sweep."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -11,6 +11,7 @@ from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.gui.worker.files import new_unsaved_path
 from trainreel.gui.worker.job import Ended, JobContext
+from trainreel.gui.worker.sweeping import BackgroundSweep
 
 if TYPE_CHECKING:
     from trainreel.engine.runs.launch import Launcher
@@ -19,11 +20,22 @@ if TYPE_CHECKING:
     from trainreel.engine.runs.verifying import Verdict
 
 
-def start(recipe: Recipe, group: str | None, title: str, context: JobContext) -> Run:
+def start(recipe: Recipe, title: str, context: JobContext) -> Run:
     """Train a new run. An experiment with no file yet gets an unsaved one, named after `title`."""
     file = context.job.file
     file.path = file.path or new_unsaved_path(title)
-    return _launch_and_train(context, _launcher(context).start(recipe, context.path, group))
+    return _launch_and_train(context, _launcher(context).start(recipe, context.path))
+
+
+def begin_sweep(sweep: BackgroundSweep, title: str, context: JobContext) -> None:
+    """Set a sweep going on its own thread. An experiment with no file yet gets an unsaved one, named after `title`."""
+    file = context.job.file
+    file.refuse_if_remote()
+    file.path = file.path or new_unsaved_path(title)
+    if loss := file.loss():
+        raise loss
+    file.sweep = sweep
+    sweep.begin(file)
 
 
 def resume(changes: Mapping[str, Any], context: JobContext) -> Run:

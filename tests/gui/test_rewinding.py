@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PySide6.QtCore import QPoint, Qt
-from samples import BUSY, EDITS, SMALL, blobs, npz, untimed_metrics
+from samples import BUSY, EDITS, blobs, npz
 
 from trainreel.engine import branch, read_summary, train, verify
 from trainreel.engine.experiment.reel import Reel
@@ -105,33 +105,6 @@ def test_a_trial_shows_both_branches_and_leaves_the_choice_to_the_user(app):
     app.press("proceed")
     app.run_on()
     assert app.live.run.id == 2
-
-
-def test_repeats_are_queued_and_drawn_as_one_mean_with_its_spread(app):
-    app.drop(npz(), SMALL | {"stop.max_epochs": 3, "training.seed": 4})
-    app.press("repeat")
-    app.fill(app.dialog().seeds, 3)
-    app.click(app.dialog().go)
-    app.until(lambda: len(app.session.experiment.runs) == 3)
-    app.settle()
-    assert [one.settings.training.seed for one in app.session.experiment.shown] == [4, 5, 6]
-    each = np.stack([untimed_metrics(app.path, run=run)["loss"] for run in (1, 2, 3)])
-    [spread] = app.window.curves.board.plots["loss"].canvas.spreads
-    np.testing.assert_allclose(spread.trained[1:], [each.mean(0), each.min(0), each.max(0)])
-    assert "mean ± SD over 3 seeds" in app.window.runs.result.text()
-    pooled = app.pixels("loss")
-    app.session.set_pooling(False)
-    assert (app.pixels("loss") != pooled).any()
-
-
-def test_stop_empties_the_queue_of_repeats(app):
-    app.drop(npz(), SMALL | {"stop.max_epochs": 10**6, "training.compile": False})
-    app.press("repeat")
-    app.click(app.dialog().go)
-    app.run_on()
-    app.press("stop")
-    app.settle()
-    assert list(app.session.experiment.runs) == [1]
 
 
 def test_runs_are_named_compared_sorted_and_deleted(app):

@@ -1,0 +1,174 @@
+"""One sweep in the Compare tab: its result, its plots and its table, and the ways on from it."""
+
+from collections.abc import Callable
+from functools import partial
+
+from PySide6.QtCore import QEvent, Qt, Signal
+from PySide6.QtWidgets import QPushButton, QSplitter, QWidget
+
+from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.monitoring.baselines import baselines_of, compared
+from trainreel.engine.monitoring.sweeps import Candidate, Spread, SweepReport
+from trainreel.engine.monitoring.wording import metric_title
+from trainreel.engine.settings.monitor import monitor_sign
+from trainreel.engine.settings.sections import StopSettings
+from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
+from trainreel.gui.panels.sweep_rows import rows_of, settings_text
+from trainreel.gui.plots.sweep_charts import SweepCharts
+from trainreel.gui.state.messages import Message
+from trainreel.gui.state.session import Session
+from trainreel.gui.state.sweeps import candidate_with, progress_text
+from trainreel.gui.widgets.controls import FLUSH, column, label, row, tooltip
+from trainreel.gui.widgets.tables import Table
+from trainreel.gui.widgets.throttle import Throttle
+from trainreel.gui.worker.job import JobContext
+
+Baselines = dict[str, Spread]
+
+
+class SweepPanel(QWidget):
+    """Shows the sweep that is selected, or that the selected run belongs to."""
+
+    crossValidationWanted = Signal()
+    """The user wants a cross-validation of the settings that have just been put into the form."""
+    exportWanted = Signal(object)
+    """An `OpenRun`."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self.headline = label(bold=True, wrap=True, scale=1.15)
+        self.details, self.caution = label(wrap=True), label(faint=True, wrap=True)
+        for text in (self.headline, self.details):
+            text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.use, self.cross_validate, self.export = QPushButton(), QPushButton("Cross-validate them…"), QPushButton()
+        self.cross_validate.setToolTip("Put these settings into the form, score them on folds, and train a final model")
+        self.buttons = QWidget()
+        """For the tab to put beside its own controls."""
+        row(self.use, self.cross_validate, self.export, on=self.buttons, margins=FLUSH)
+        self.charts, self.table = SweepCharts(), Table("The sweep's candidates or runs")
+        halves = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
+        for half in (self.charts, self.table):
+            halves.addWidget(half)
+        halves.setSizes([230, 270])
+        column(self.headline, self.details, self.caution, (halves, 1), on=self, margins=FLUSH, spacing=4)
+        self._baselines: tuple[str, Baselines] = ("", {})
+        """With the name of their sweep."""
+        self._fetcher = AnalysisFetcher(session, self, self._request_baselines, self._take_baselines)
+        self._redraws = Throttle(self, self._refresh, 200, session.runsChanged, session.controller.phaseChanged)
+        for picked in (self.table.picked, self.charts.picked):
+            picked.connect(self._select)
+        self.use.clicked.connect(self._use)
+        self.cross_validate.clicked.connect(self._cross_validate)
+        self.export.clicked.connect(self._export)
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.PaletteChange:
+            self._redraws.request()
+
+    def _refresh(self) -> None:
+        session = self._session
+        experiment = session.experiment
+        if (report := experiment.sweep_in_view) is None:
+            return
+        baselines = self._baselines[1] if self._baselines[0] == report.name else {}
+        rows = rows_of(experiment, report)
+        self.headline.setText(report.headline or f"No score yet, after {progress_text(report)}.")
+        chosen = self._chosen(report)
+        details = [_baselines_text(report, baselines), _model_text(report, shows_test=session.shows_test)]
+        details += [report.problem if report.best else "", chosen.remark if chosen else ""]
+        for text, words in ((self.details, "\n".join(filter(None, details))), (self.caution, report.caution)):
+            text.setText(words)
+            text.setVisible(bool(words))
+        self.table.fill(rows.heads, rows.cells, next((each.key for each in rows.entries if each.is_selected), None))
+        levels = {name: each.mean[rows.metric] for name, each in baselines.items() if rows.metric in each.mean}
+        sign = monitor_sign(StopSettings(monitor=rows.metric)) if levels else 1
+        nearest = sorted(levels, key=lambda name: sign * levels[name])[:1]  # a trivial one would flatten the plot
+        self.charts.draw(rows.entries, rows.axes, rows.metric, {name: levels[name] for name in nearest})
+        self._offer(report, chosen)
+
+    def _offer(self, report: SweepReport, chosen: Candidate | None) -> None:
+        experiment, sweep = self._session.experiment, report.sweep
+        is_best = chosen is None or chosen is report.best
+        self.use.setText("Use the best settings" if chosen is None or is_best else f"Use those of {chosen.number}")
+        self.use.setToolTip("Put this candidate's settings into the form")
+        self.use.setVisible(bool(sweep.vary))
+        self.cross_validate.setVisible(bool(sweep.vary) and not sweep.folds)
+        can_take = chosen is not None and self._session.controller.link is None and not experiment.remote
+        self.use.setEnabled(can_take)
+        self.cross_validate.setEnabled(can_take)
+        self.export.setText(f"Export the {'final' if sweep.folds else 'best'} model…")
+        self.export.setEnabled(report.model is not None)
+        self.export.setToolTip(tooltip(f"Run {report.model}" if report.model else "It has not been trained yet."))
+
+    def _chosen(self, report: SweepReport) -> Candidate | None:
+        """Return the candidate that the buttons are about: the selected run's, or else the best."""
+        experiment = self._session.experiment
+        if experiment.sweeps.selected or experiment.selected is None:
+            return report.best
+        return candidate_with(report, experiment.selected.id) or report.best
+
+    def _select(self, key: int) -> None:
+        experiment = self._session.experiment
+        if (report := experiment.sweep_in_view) is None:
+            return
+        candidate = next((each for each in report.candidates if each.number == key), None)
+        runs = (candidate.runs if candidate else ()) if report.sweep.vary else (key,)
+        if runs and runs[0] in experiment.runs:
+            experiment.select(experiment.runs[runs[0]])
+        elif candidate and candidate.remark:  # it was refused before it had a run
+            experiment.messenger.post(Message(candidate.remark, is_error=True))
+
+    def _use(self) -> None:
+        experiment = self._session.experiment
+        if (report := experiment.sweep_in_view) and (chosen := self._chosen(report)):
+            experiment.draft.load(report.sweep.recipe.changed(chosen.settings), touched=True)
+            text = f"The form has the settings of candidate {chosen.number}: {settings_text(chosen)}."
+            experiment.messenger.post(Message(text))
+
+    def _cross_validate(self) -> None:
+        self._use()
+        self.crossValidationWanted.emit()
+
+    def _export(self) -> None:
+        experiment = self._session.experiment
+        if (report := experiment.sweep_in_view) and report.model:
+            self.exportWanted.emit(experiment.runs[report.model])
+
+    def _request_baselines(self) -> AnalysisRequest | None:
+        """They are stored just after a run has ended, so they are asked for again as the sweep goes on."""
+        experiment = self._session.experiment
+        if (report := experiment.sweep_in_view) is None or report.best is None:
+            return None
+        work: Callable[[JobContext], tuple[str, Baselines]] = partial(_read_baselines, report.name, report.best.runs)
+        return AnalysisRequest(experiment, work, report.name, (report.runs_ended, report.is_finished))
+
+    def _take_baselines(self, found: tuple[str, Baselines]) -> None:
+        self._baselines = found
+        self._redraws.request()
+
+
+def _read_baselines(name: str, runs: tuple[int, ...], context: JobContext) -> tuple[str, Baselines]:
+    return name, baselines_of(Reel(context.path), runs)
+
+
+def _baselines_text(report: SweepReport, baselines: Baselines) -> str:
+    if report.best is None or not baselines:
+        return ""
+    metric = report.shown_metrics[0]
+    scores = ", ".join(f"{name} {text}" for name, each in baselines.items() if (text := each.text(metric)))
+    rows = "folds" if report.sweep.folds else "rows"
+    return f"Baselines on the same {rows}: {scores}. {compared(report.best.scores, baselines)}".strip()
+
+
+def _model_text(report: SweepReport, *, shows_test: bool) -> str:
+    """Return what there is to say of the final model, and of the test rows."""
+    parts = []
+    if report.sweep.folds and report.model:
+        parts.append(f"The final model is run {report.model}, trained on the rows of all the folds.")
+    elif report.sweep.folds and not report.is_finished:
+        parts.append("The final model is training." if report.final else "A final model follows the folds.")
+    if report.test.mean and report.is_finished:
+        found = (f"{metric_title(name, within=True)} {report.test.text(name)}" for name in report.shown_metrics)
+        parts.append(f"Test {', '.join(found)}." if shows_test else "Tick Show test scores to see its test score.")
+    return " ".join(parts)

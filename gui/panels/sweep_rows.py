@@ -1,0 +1,104 @@
+"""A sweep as the rows of a table and the dots of its plots: its candidates or, if nothing is varied, its runs."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from trainreel.engine.monitoring.sweeps import Candidate, Spread, SweepReport, run_state
+from trainreel.engine.monitoring.wording import metric_title
+from trainreel.engine.settings.sweeps import Place
+from trainreel.engine.settings.values import spell
+from trainreel.engine.settings.variations import Choices
+from trainreel.gui.plots.sweep_charts import Axis, Entry
+from trainreel.gui.state.experiment import Experiment
+from trainreel.gui.state.sweeps import setting_titles
+from trainreel.gui.widgets.tables import Cell
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepRows:
+    """The table's headings and cells, and the plots' entries and axes. A row and its entry have the same key."""
+
+    heads: list[str]
+    cells: dict[int, list[Cell]]
+    entries: list[Entry]
+    axes: dict[str, Axis]
+    metric: str
+    """The one that is plotted."""
+
+
+def rows_of(experiment: Experiment, report: SweepReport) -> SweepRows:
+    selected = None if experiment.sweeps.selected or not experiment.selected else experiment.selected.id
+    return (_candidates if report.sweep.vary else _runs)(experiment, report, selected)
+
+
+def _candidates(experiment: Experiment, report: SweepReport, selected: int | None) -> SweepRows:
+    titles, metrics = setting_titles(report.sweep.vary), report.shown_metrics
+    ranks = {each.number: rank for rank, each in enumerate(report.ranked, 1) if each.state == "done"}
+    cells, entries = {}, []
+    for each in report.candidates:
+        rank = ranks.get(each.number)
+        cells[each.number] = [
+            Cell(str(rank or ""), rank or len(ranks) + each.number),
+            Cell(str(each.number), each.number),
+            Cell("best" if each is report.best else each.state),
+            *(Cell.of(each.settings.get(key)) for key in titles),
+            *_score_cells(each.scores, metrics),
+        ]
+        entry = Entry(
+            key=each.number,
+            timelines=[experiment.runs[number].timeline for number in each.runs],
+            values=each.settings,
+            score=each.scores.mean.get(metrics[0]),
+            is_whole=each.state == "done",
+            is_best=each is report.best,
+            is_selected=selected in each.runs,
+        )
+        entries.append(entry)
+    heads = ["Rank", "Candidate", "State", *titles.values(), *map(metric_title, metrics)]
+    axes = {key: Axis(titles[key], variation) for key, variation in report.sweep.vary.items()}
+    return SweepRows(heads=heads, cells=cells, entries=entries, axes=axes, metric=metrics[0])
+
+
+def _runs(experiment: Experiment, report: SweepReport, selected: int | None) -> SweepRows:
+    sweep, runs = report.sweep, experiment.runs_of(report.name)
+    measured = next((found for run in runs if (found := run.record.outcome.scores.get(report.held_out))), {})
+    metrics = list(dict.fromkeys([*report.shown_metrics, *Spread.of([measured]).mean]))
+    across = "Fold" if sweep.folds else "Seed"
+    cells, entries = {}, []
+    for run in runs:
+        seed = run.record.header.recipe.training.seed
+        place, state = Place.from_header(run.record.header.place), run_state(run.record)
+        is_scored = state == "done" and not place.final
+        scores = Spread.of([run.record.outcome.scores.get(report.held_out, {})] if is_scored else [])
+        fold = Cell("final model") if place.final else Cell.of(place.fold)
+        cells[run.id] = [
+            *([fold] if sweep.folds else []),
+            *([Cell.of(seed)] if sweep.seeds > 1 or not sweep.folds else []),
+            Cell.of(run.id),
+            Cell(state),
+            *_score_cells(scores, metrics),
+        ]
+        entry = Entry(
+            key=run.id,
+            timelines=[run.timeline],
+            values={across: place.fold or seed},
+            score=scores.mean.get(metrics[0]),
+            is_whole=True,
+            is_best=False,
+            is_selected=run.id == selected,
+        )
+        entries.append(entry)
+    places = sweep.places(1, {})
+    axis = Axis(across, Choices(values=tuple(dict.fromkeys(place.fold or place.seed for place in places))))
+    heads = [across, *(["Seed"] if sweep.folds and sweep.seeds > 1 else []), "Run", "State"]
+    heads += map(metric_title, metrics)
+    return SweepRows(heads=heads, cells=cells, entries=entries, axes={across: axis}, metric=metrics[0])
+
+
+def settings_text(candidate: Candidate) -> str:
+    titles = setting_titles(candidate.settings)
+    return ", ".join(f"{titles[key].lower()} {spell(value)}" for key, value in candidate.settings.items())
+
+
+def _score_cells(scores: Spread, metrics: Collection[str]) -> list[Cell]:
+    return [Cell(scores.text(name), scores.mean.get(name)) for name in metrics]

@@ -1,0 +1,161 @@
+"""The small plots of a sweep: its curves overlaid, and its score against each setting or in each fold."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import JsonValue
+from PySide6.QtCore import Signal
+from PySide6.QtGui import QColor
+from PySide6.QtWidgets import QGridLayout, QWidget
+
+from trainreel.engine.arrays import Values
+from trainreel.engine.monitoring.timeline import Timeline
+from trainreel.engine.monitoring.wording import PERCENTAGES, metric_title
+from trainreel.engine.settings.values import spell
+from trainreel.engine.settings.variations import Span, Variation
+from trainreel.gui.plots.chart import Chart
+from trainreel.gui.plots.crowd import Outlines
+from trainreel.gui.widgets.controls import FLUSH
+from trainreel.gui.widgets.theme import theme
+
+_COLUMNS = 4
+_ROW_HEIGHT = 140
+_OUTLYING = 3
+"""A y axis leaves out values that are this many times the range of the middle half beyond it."""
+_FEW_CURVES = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """One candidate or, where no setting is varied, one run."""
+
+    key: int
+    timelines: Sequence[Timeline]
+    values: Mapping[str, JsonValue]
+    """Its place on each x axis."""
+    score: float | None
+    is_whole: bool
+    """Whether it has been trained to its end."""
+    is_best: bool
+    is_selected: bool
+
+    @property
+    def emphasis(self) -> int:
+        return 2 if self.is_selected else int(self.is_best)
+
+    def colour(self, usual: QColor | str) -> QColor | str:
+        return theme().validation if self.is_best else theme().accent if self.is_selected else usual
+
+
+@dataclass(frozen=True)
+class Axis:
+    """What the score is plotted against."""
+
+    title: str
+    variation: Variation
+
+
+class SweepCharts(QWidget):
+    """A row of charts, or several rows if many settings are varied. The best is orange, and the selected blue."""
+
+    picked = Signal(int)
+    """The key of an entry whose dot was clicked."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.curves = Chart("The validation curves of the sweep's runs")
+        self.scores: dict[str, Chart] = {}
+        self._outlines = Outlines()
+        self._grid = QGridLayout(self)
+        self._grid.setContentsMargins(*FLUSH)
+        self._grid.setSpacing(2)
+
+    def draw(
+        self, entries: Sequence[Entry], axes: Mapping[str, Axis], metric: str, levels: Mapping[str, float]
+    ) -> None:
+        """Draw the curves, and a chart of the scores for each of the `axes`, with a line across for each level."""
+        self._arrange(axes)
+        entries = sorted(entries, key=lambda entry: entry.emphasis)
+        self._draw_curves(entries, metric)
+        for key, chart in self.scores.items():
+            placed = [(entry, entry.values[key]) for entry in entries if key in entry.values]
+            _draw_scores(chart, placed, axes[key], metric, levels)
+
+    def _arrange(self, axes: Mapping[str, Axis]) -> None:
+        if list(axes) == list(self.scores):
+            return
+        for chart in self.scores.values():
+            self._grid.removeWidget(chart)
+            chart.hide()
+            chart.deleteLater()
+        self.scores = {key: Chart(f"The score against {axis.title}") for key, axis in axes.items()}
+        charts = [self.curves, *self.scores.values()]
+        rows = math.ceil(len(charts) / _COLUMNS)
+        for place, chart in enumerate(charts):
+            self._grid.addWidget(chart, *divmod(place, math.ceil(len(charts) / rows)))
+        for chart in self.scores.values():
+            chart.picked.connect(self.picked)
+        self.setMinimumHeight(rows * _ROW_HEIGHT)
+
+    def _draw_curves(self, entries: Sequence[Entry], metric: str) -> None:
+        owners = {timeline.run.id: entry for entry in entries for timeline in entry.timelines}
+        timelines = [timeline for entry in entries for timeline in entry.timelines]
+        validated = [timeline for timeline in timelines if metric in timeline.measured]  # a final model has none
+        title = f"{'Validation' if validated else 'Training'} {_title(metric, within=True)}"
+        outlines = self._outlines.of(validated or timelines, [metric], "Epochs")[metric]
+        heights = np.concatenate([np.zeros(0), *(outline.points.y for outline in outlines)])
+        ends = np.array([0, *(outline.end for outline in outlines)])
+        favoured = [each.points.y[-1] for each in outlines if owners[each.run].emphasis]
+        span = _scaled(metric, np.append(_usual(heights), favoured))
+        self.curves.begin(title, "Epoch", ends, span, whole_x=True)
+        colours = theme()
+        pale = colours.tint(colours.faint, 0.4 if len(outlines) > _FEW_CURVES else 0.8)
+        for outline in outlines:
+            entry = owners[outline.run]
+            colour = entry.colour(colours.text if outline.is_growing else pale)
+            self.curves.line(outline.points.x, _scaled(metric, outline.points.y), colour, 2 if entry.emphasis else 1)
+
+
+def _draw_scores(
+    chart: Chart, placed: Sequence[tuple[Entry, JsonValue]], axis: Axis, metric: str, levels: Mapping[str, float]
+) -> None:
+    """Draw a dot for each entry with a score. One that is far from all the others is a cross at the edge."""
+    variation, colours = axis.variation, theme()
+    scored = [(entry, value) for entry, value in placed if entry.score is not None]
+    scores = _scaled(metric, np.array([entry.score for entry, _ in scored], float))
+    marks = {name: _scaled(metric, np.array(level)) for name, level in levels.items()}
+    favoured = [score for (entry, _), score in zip(scored, scores, strict=True) if entry.is_best]
+    span = np.concatenate([_usual(scores), favoured, list(marks.values())])
+    title = _title(metric)
+    if isinstance(variation, Span):
+        log = variation.is_logarithmic, False
+        chart.begin(title, axis.title, np.array([variation.low, variation.high]), span, log=log, padding=0.08)
+        x = np.array([value for _, value in scored], float)
+    else:
+        names = [spell(value) for value in variation.values]
+        chart.begin(title, axis.title, np.array([-0.3, len(names) - 0.7]), span, padding=0.08, categories=names)
+        x = np.array([names.index(spell(value)) if spell(value) in names else np.nan for _, value in scored], float)
+    for name, level in marks.items():
+        chart.guide(float(level), name, colours.faint, upright=False)
+    for (entry, _), across, score in zip(scored, x, scores, strict=True):
+        usual = colours.faint if entry.is_whole else colours.tint(colours.faint, 0.4)
+        chart.mark(entry.key, (across, score), entry.colour(usual), 10 if entry.emphasis else 6)
+
+
+def _usual(values: Values) -> Values:
+    """Return the values without those that would flatten all the others."""
+    if len(values) < 5:
+        return values
+    low, high = np.percentile(values, [25, 75])
+    reach = _OUTLYING * (high - low)
+    return values[(values >= low - reach) & (values <= high + reach)] if reach else values
+
+
+def _scaled(metric: str, values: Values) -> Values:
+    return 100 * values if metric in PERCENTAGES else values
+
+
+def _title(metric: str, *, within: bool = False) -> str:
+    return metric_title(metric, within=within) + (" (%)" if metric in PERCENTAGES else "")
