@@ -142,7 +142,7 @@ class Session(QObject):
             if held.handed is not None:
                 self._file_with_objects = held
             experiment = Experiment(self.engine, self.messenger, held)
-            experiment.fill(stored.timelines, stored.draft)
+            experiment.fill(stored.timelines, stored.draft, stored.sweeps)
             if stored.abandoned is not None:
                 experiment.select(experiment.runs[stored.abandoned])
             self._replace(experiment, partial(go_on, stored.training))
