@@ -29,6 +29,7 @@ _RUNNING = {Phase.TRAINING, Phase.PAUSED}
 _STEADY = {Phase.IDLE, *_RUNNING}
 _REWIND, _ROLL_BACK = "Re&wind…", "Roll &back…"
 _FILE_IN_USE = "Another process is writing this experiment. Wait until its run has ended."
+_FINISHED = "The sweep has finished. To go on with one of its runs, select that."
 _NEEDED = "The sweep needs this run while it goes on. Stop the sweep first."
 _NOT_THE_DRAFT = "The form shows a run that Trainreel did not train. Press Set up a new run, at its top."
 
@@ -128,7 +129,7 @@ class Commands(QObject):
         is_live = run is not None and run.is_live
         has_sweep = controller.sweeps.own is not None or self._session.experiment.sweeps.running is not None
         can_resume = phase is Phase.IDLE and run is not None and not (has_sweep or run.record.why_not("resume"))
-        can_resume_sweep = phase is Phase.IDLE and not has_sweep and self._has_unfinished_sweep()
+        can_resume_sweep = phase is Phase.IDLE and not has_sweep and self._session.experiment.sweep_to_continue is not None
         is_watched = run is not None and run.record.metadata.kind == "watched"
         self.rewind.setText(_ROLL_BACK if is_watched else _REWIND)
         reasons = self._reasons()
@@ -161,10 +162,6 @@ class Commands(QObject):
         """The commands that train the settings in the form."""
         return [self.start, self.cross_validate, self.search, self.repeat]
 
-    def _has_unfinished_sweep(self) -> bool:
-        sweep = self._session.experiment.sweep_in_view
-        return sweep is not None and not sweep.is_finished
-
     def _reasons(self) -> dict[QAction, str]:
         """Return why commands do not apply, whatever the phase. A later reason takes the place of an earlier one."""
         session = self._session
@@ -186,8 +183,11 @@ class Commands(QObject):
             reasons.pop(self.save_as, None)
             here_only = [*self._starters, self.save, self.delete, self.load_recipe, self.import_logs]
             reasons |= dict.fromkeys([*here_only, self.restore], remote.why_not())
+        continues_sweep = session.experiment.sweep_to_continue is not None and not remote
+        if session.experiment.sweeps.selected and not (continues_sweep or session.controller.link):
+            reasons |= dict.fromkeys([self.proceed, self.step], _FINISHED)
         needs: list[tuple[OpenRun | None, Ability, list[QAction]]] = [
-            (None if session.controller.link else run, "resume", [self.proceed, self.step]),
+            (None if session.controller.link or continues_sweep else run, "resume", [self.proceed, self.step]),
             (live, "steer", [self.proceed, self.pause, self.step, self.stop]),
             (run, "branch", [self.rewind, self.rewind_before, self.try_edit]),
             (run, "verify", [self.verify]),
@@ -195,8 +195,6 @@ class Commands(QObject):
             (run, "run_model", [self.predict, self.predict_keeping, self.save_report]),
             (run, "export_weights", [self.export]),
         ]
-        if self._has_unfinished_sweep() and not (remote or session.controller.link):
-            needs.pop(0)  # Continue is for the sweep, whatever has become of this one run
         for subject, ability, actions in needs:
             if subject is not None and (reason := subject.why_not(ability)):
                 reasons |= dict.fromkeys(actions, reason)

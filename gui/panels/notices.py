@@ -27,7 +27,7 @@ class RunNotices(QObject):
         session.controller.phaseChanged.connect(self._follow_live_run)
         session.controller.advanced.connect(self._check_loss)
         session.controller.ended.connect(self._tell_of_end)
-        session.controller.sweeps.ended.connect(self._tell_of_sweep)
+        session.controller.sweeps.finished.connect(self._tell_of_sweep)
 
     def _follow_live_run(self) -> None:
         link = self._session.controller.link
@@ -59,8 +59,7 @@ class RunNotices(QObject):
             self._tell(run, _ENDINGS.get(outcome.stop_reason, "has ended"), outcome.message)
 
     def _tell_of_sweep(self, report: SweepReport) -> None:
-        if report.is_finished:
-            self._notify("The sweep has finished", self._session.experiment.name, report.headline)
+        self._notify("The sweep has finished", self._session.experiment.name, report.headline)
 
     def _tell(self, run: OpenRun, what: str, details: str) -> None:
         names = ", ".join(filter(None, [run.experiment.name, run.record.label.name]))

@@ -53,6 +53,7 @@ class RunController(QObject):
         self.link: RunLink | None = None
         self.sweeps = SweepController(engine, messenger, self.when_idle, self)
         self.sweeps.changed.connect(self.phaseChanged)
+        self.sweeps.ended.connect(self.ended)
         self._engine = engine
         self._messenger = messenger
         self._after_run: Callable[[], None] | None = None
@@ -103,7 +104,7 @@ class RunController(QObject):
 
         A run of a sweep that has not finished goes on with that sweep.
         """
-        if run.sweep is not None and not run.sweep.is_finished:
+        if run.sweep is not None and (not run.sweep.is_finished or run.sweep is run.experiment.sweep_to_continue):
             self.sweeps.start(run.experiment, run.sweep.name)
             return
 

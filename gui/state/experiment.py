@@ -189,6 +189,14 @@ class Experiment(QObject):
         return self.selected.sweep if self.selected else None
 
     @property
+    def sweep_to_continue(self) -> SweepReport | None:
+        """The sweep in view, if it is unfinished, or if it is selected whole and has failed runs to try again."""
+        sweep = self.sweep_in_view
+        whole = self.runs_of(self.sweeps.selected or "")
+        has_failed = any(run.record.outcome.stop_reason == "failed" for run in whole)
+        return sweep if sweep and (has_failed or not sweep.is_finished) else None
+
+    @property
     def shown(self) -> list[Timeline]:
         return [run.timeline for run in self.runs.values() if not run.record.label.hidden]
 
@@ -426,10 +434,14 @@ class Experiment(QObject):
 
     def _offer_settings_of(self, run: OpenRun) -> None:
         """Show a run's settings, unless they would replace changes that the user has made."""
-        if run.external or not self.draft.touched:
-            self.show_settings_of(run)
-        else:
+        sweep = run.sweep
+        if self.draft.touched and not run.external:
             self.show_draft()
+        elif sweep and sweep.best and run.id == sweep.final:  # its own would leave the next run no validation rows
+            self.show_draft()
+            self.draft.load(sweep.sweep.recipe.changed(sweep.best.settings))
+        else:
+            self.show_settings_of(run)
 
     def _default_run(self) -> OpenRun | None:
         """Return the newest run that is shown. A hidden one, such as a trial's rejected branch, is the last resort."""

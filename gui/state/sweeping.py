@@ -5,7 +5,7 @@ from functools import partial
 
 from PySide6.QtCore import QObject, Signal
 
-from trainreel.engine.errors import Cancelled
+from trainreel.engine.errors import Cancelled, InputError
 from trainreel.engine.monitoring.sweeps import SweepReport
 from trainreel.engine.settings.sweeps import Sweep
 from trainreel.engine.sweeps.events import Notice
@@ -27,8 +27,10 @@ class SweepController(QObject):
     """A sweep has been started, has been listed, has been told to stop, or has ended."""
     fileChanged = Signal()
     """One of its runs has begun or ended."""
-    ended = Signal(object)
-    """The `SweepReport` of a sweep that has finished or stopped."""
+    finished = Signal(object)
+    """The `SweepReport` of a sweep that has come to its end."""
+    ended = Signal(int)
+    """An attempt at a sweep is over, with the exit status that a command would give."""
     _told = Signal(object, object)
 
     def __init__(self, engine: EngineThread, messenger: Messenger, when_idle: WhenIdle, parent: QObject) -> None:
@@ -141,13 +143,26 @@ class SweepController(QObject):
         self.own = self._experiment = None
         if isinstance(result, SweepReport):
             self._select_once(experiment, result.name)
-            finished = Message(result.problem or f"{result.title}: finished. {result.headline}", bool(result.problem))
-            self._messenger.post(finished if result.is_finished else self.offer_to_continue(experiment, result))
-            self.ended.emit(result)
+            self._tell_of(experiment, result)
         elif isinstance(result, Exception) and not isinstance(result, Cancelled):
             members = experiment.sweeps.members(sweep.name or "")
             report_error = experiment.runs[members[0]].report_error if members else self._messenger.report_error
             report_error(result, self._again)
         self.changed.emit()
+        self.ended.emit(_status(result))
         if after is not None:
             after()
+
+    def _tell_of(self, experiment: Experiment, report: SweepReport) -> None:
+        if not report.is_finished:
+            self._messenger.post(self.offer_to_continue(experiment, report))
+            return
+        text = report.problem or f"The sweep has finished. {report.headline}"
+        self._messenger.post(Message(text, is_error=bool(report.problem)))
+        self.finished.emit(report)
+
+
+def _status(result: SweepReport | Exception | None) -> int:
+    if isinstance(result, SweepReport):
+        return int(bool(result.problem))
+    return 130 if isinstance(result, Cancelled) else 2 if isinstance(result, InputError) else 1
