@@ -26,7 +26,7 @@ def qapp_args():
 @pytest.fixture
 def preset_for_data(monkeypatch):
     """Dropped data starts on classic, whose runs are short and never change. Override this to get tuned."""
-    monkeypatch.setattr(commands, "preferring_tuned", lambda recipe: recipe, raising=False)
+    monkeypatch.setattr(commands, "preferring_tuned", lambda recipe: recipe)
 
 
 @pytest.fixture

@@ -200,6 +200,7 @@ def test_the_form_steers_only_what_the_loop_has_and_none_of_it_reaches_a_new_run
     assert (app.session.draft.recipe, app.session.draft.touched) == (Recipe(), False)
     app.click(form.origin.leave)
     app.type("data.path", npz())
+    app.choose("training.preset", "classic")
     app.type("stop.max_steps", 2)
     app.settle()
     app.press("start")

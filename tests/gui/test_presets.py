@@ -70,6 +70,17 @@ def test_its_choices_follow_the_data_and_can_be_replaced_and_given_back(app):
     assert draft.shown.model != chosen.model
 
 
+def test_the_form_shows_no_value_that_the_preset_cannot_know_or_must_leave_alone(app):
+    app.drop(npz(), {"data.memory_mb": 0.0005})
+    draft, line = app.session.draft, app.window.form.fields[EPOCHS].editor.line
+    assert (line.text(), line.placeholderText()) == ("", "by the data, once read")
+    Path("net.py").write_text("class Net: ...\ndef configure_optimizers(model): ...")
+    draft.set({"data.memory_mb": None, "model.source": "net.py:Net"})
+    app.settle()
+    assert (draft.shown.optimizer.kind, draft.shown.schedules, draft.shown.model.hidden) == ("own", (), None)
+    assert line.text()
+
+
 def test_a_saved_form_keeps_what_was_set_and_the_command_line_chooses_the_preset(app, monkeypatch):
     openings = []
     monkeypatch.setattr(gui_app, "launch", lambda opening: openings.append(opening) or 0)

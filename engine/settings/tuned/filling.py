@@ -97,7 +97,7 @@ class Filling:
         chosen = listing(map(self._in_words, self.keys), most=len(self.keys))
         if self._rules(shape.kind) is not general:
             return f"For {_TITLES[shape.kind]} with {shape.rows:,} training rows, the tuned preset chose {chosen}."
-        subject = "this kind of data" if shape.kind == "other" else "this way of training"
+        subject = "this kind of data" if shape.kind == "other" else "a full-batch optimizer"
         subject = "your own code" if self.own.model else subject
         return f"The tuned preset has no rules for {subject}, so it keeps the network, and chose {chosen}."
 

@@ -11,6 +11,7 @@ _STAGES = 100
 _FIRST_SHARE, _LAST_SHARE = 0.04, 0.01
 """Of the full rate. The last is above 0, so that an edit still has something to scale once the schedule has ended."""
 _OPEN_WARM_UP_STEPS = 100
+_FEW_STEPS = 20
 _LOG_ROWS = 100
 
 
@@ -35,13 +36,22 @@ def rate_schedules(shape: Shape, recipe: Recipe, warm_up: float) -> tuple[Schedu
     if steps is None:
         rise = Warmup(every=10, start_value=first, end=_OPEN_WARM_UP_STEPS // 10)
         return (rise, Plateau(gamma=0.5, patience=5, target=last)) if shape.validation_rows else (rise,)
-    stage = max(steps // _STAGES, 1)
-    # With a batch size of auto, `steps` has counted epochs, unless the limit is one of steps.
-    counts_epochs = recipe.training.batch_size == "auto" and steps != recipe.stop.max_steps
-    every, end = f"{stage} epoch" if counts_epochs else stage, math.ceil(steps / stage)
+    counts_epochs = steps != recipe.stop.max_steps and _are_steps_unsure(shape, recipe)
+    length = steps / steps_per_epoch(shape, recipe) if counts_epochs else steps
+    stage = max(int(length / _STAGES), 1)
+    every, end = f"{stage} epoch" if counts_epochs else stage, math.ceil(length / stage)
     fall = Cosine(every=every, to=last, end=end)
     rise_end = int(end * warm_up)
     return (Warmup(every=every, start_value=first, end=rise_end), fall) if rise_end else (fall,)
+
+
+def _are_steps_unsure(shape: Shape, recipe: Recipe) -> bool:
+    """Say whether an epoch may have notably fewer or more steps than were counted, so that epochs are the measure."""
+    size, per_epoch = recipe.training.batch_size, steps_per_epoch(shape, recipe)
+    if size == "auto":
+        return True
+    may_join_lone_row = shape.rows % (size * recipe.training.accumulate) == 1
+    return per_epoch < _FEW_STEPS and (may_join_lone_row or recipe.training.last_batch == "wrap")
 
 
 def display_period(steps: int) -> int:

@@ -79,6 +79,7 @@ def test_another_optimizer_takes_its_own_defaults(shape):
         ({"stop.max_steps": 333, "training.batch_size": 10}, 90),
         ({"training.batch_size": 100, "training.accumulate": 3}, 3),
         ({"stop.max_epochs": 50, "training.batch_size": "auto"}, 4),
+        ({"stop.max_epochs": 50, "training.batch_size": 899}, 1),  # with batch norm, the last row joins the batch
     ],
 )
 def test_one_cycle_spans_the_run_however_long_it_is(shape, settings, steps_per_epoch):
