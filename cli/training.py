@@ -76,7 +76,8 @@ def _train(launch: Launch, trust_code: bool, as_json: bool, process_group: Proce
         print(f"To go back: trainreel branch {shlex.quote(str(reel.path))} {flags}", file=sys.stderr)
     if run.outcome.went_wrong:
         return FAILED
-    if not (as_json or commands.stops) and run.outcome.scores.keys() == {"train", "validation"}:
+    lacks_test = run.header.recipe.data.path and run.outcome.scores.keys() == {"train", "validation"}
+    if lacks_test and not (as_json or commands.stops):
         print(_HOW_TO_TEST, file=sys.stderr)
     return INTERRUPTED if commands.stops else 0
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from samples import ROOT
+from thread_worker import use_thread_worker
 
 from trainreel import read_summary
 from trainreel.cli.main import main
@@ -26,8 +27,9 @@ def anchors(page):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "\ntrainreel " in "\n" + "".join(blocks(page, "sh"))], ids=lambda page: page.name
 )
-def test_the_commands_run(page, capsys):
+def test_the_commands_run(page, capsys, monkeypatch):
     """Those that open the window, or need files of the reader's own, begin with `my-`."""
+    use_thread_worker(monkeypatch)
     for code in blocks(page, "python"):
         if named := re.match(r"# (\w+\.py)\n", code):
             Path(named[1]).write_text(code, encoding="utf-8")
