@@ -10,9 +10,9 @@ from trainreel.engine.monitoring.sweeps import SweepReport, read_sweep
 def newest_sweep(reel: Reel) -> SweepReport | None:
     """Return the sweep that the file's newest run belongs to, if it does.
 
-    An earlier release's repeats over seeds have no definition, and there the newest run stays the default.
+    An earlier release's repeats over seeds have no such definition, and there the newest run stays the default.
     """
-    sweeps = {name for name, group in reel.groups().items() if group.definition}
+    sweeps = {name for name, group in reel.groups().items() if "sweep" in group.definition}
     name = reel.run().metadata.group if sweeps else None
     return read_sweep(reel, name) if name in sweeps else None
 

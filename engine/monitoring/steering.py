@@ -73,7 +73,7 @@ def _wait_for_start(reel: Reel, say: Callable[[str], None]) -> Run | None:
     while is_held(reel.path) and not (live := reel.path.exists() and reel.training()):
         polls.wait(f"Waiting for the process that holds {reel.path.name} to start its run.")
     run = reel.run(live) if live else None
-    return run if run and run.metadata.group else None
+    return run if run and run.metadata.group and run.metadata.kind == "trained" else None
 
 
 def _stop_sweep(reel: Reel, member: Run, say: Callable[[str], None]) -> Steered:
