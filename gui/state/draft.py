@@ -296,8 +296,9 @@ def _is_first_own_data(before: Recipe, after: Recipe) -> bool:
 
 
 def _code_and_data(recipe: Recipe) -> object:
-    """Return the settings that decide what a user's code gives a run."""
-    return recipe.model.source, recipe.model.args, recipe.model.kind, recipe.model.hidden, recipe.data.path
+    """Return the settings that decide what a run takes for those that are left to a user's code."""
+    model = recipe.model
+    return model.source, model.args, model.kind, model.hidden, recipe.data.path, recipe[PRESET]
 
 
 def _only(changes: Mapping[str, Any], key: str) -> dict[str, Any]:

@@ -81,6 +81,15 @@ def test_the_form_shows_no_value_that_the_preset_cannot_know_or_must_leave_alone
     assert line.text()
 
 
+def test_the_preset_can_be_switched_after_a_run_of_a_model_file(app):
+    Path("net.py").write_text("from torch import nn\ndef net(): return nn.Linear(4, 3)")
+    train(npz(), "a.reel", {"model.source": "net.py:net", "stop.max_steps": 1}, trust_code=True)
+    app.drop("a.reel")
+    app.choose(PRESET, "tuned")
+    app.settle()
+    assert (app.session.draft.shown.optimizer.kind, app.session.draft.shown["stop.max_steps"]) == ("adamw", 1)
+
+
 def test_a_saved_form_keeps_what_was_set_and_the_command_line_chooses_the_preset(app, monkeypatch):
     openings = []
     monkeypatch.setattr(gui_app, "launch", lambda opening: openings.append(opening) or 0)
