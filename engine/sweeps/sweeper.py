@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
-from trainreel.engine.errors import Cancelled, InputError, first_line
+from trainreel.engine.errors import Cancelled, DataMoved, InputError, first_line
 from trainreel.engine.experiment.lock import holding
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel, check_experiment_name
 from trainreel.engine.experiment.sweep_record import SweepRecord
 from trainreel.engine.monitoring.sweeps import SweepReport
 from trainreel.engine.settings.catalog import PATH_KEYS
-from trainreel.engine.settings.recipe_files import anchored
+from trainreel.engine.settings.recipe_files import anchored, data_paths
 from trainreel.engine.settings.sweeps import Sweep, read_jobs
 from trainreel.engine.settings.variations import varied_key
 from trainreel.engine.sweeps.agenda import Agenda
@@ -107,6 +107,10 @@ class Sweeper:
         if name is None or name not in stored:
             raise InputError(f"{self._path.name} has no sweep to go on with. Start one from a recipe or from data.")
         runs = _with_data_at(places, stored[name].sweep, Reel(self._path).runs_of(name))
+        if runs and not stored[name].is_finished:  # or else each new run would be refused, and the sweep would end
+            for key, location in data_paths(runs[-1].header.recipe).items():
+                if not Path(location).exists():
+                    raise DataMoved(key, location)
         return self._train(Agenda(name, stored[name], runs), ranks)
 
     def _lead(self, train: Callable[[int], SweepReport]) -> SweepReport | None:
