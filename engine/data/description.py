@@ -22,6 +22,14 @@ class Scaling(BaseModel, frozen=True):
     scale: tuple[float, ...] = (1.0,)
     fill: tuple[float, ...] | None = None
     """What takes the place of a missing value, before scaling."""
+    is_robust: bool = False
+    """Whether the offset and the fill are medians, and the scale is an interquartile range."""
+    knots: tuple[tuple[float, ...], ...] = ()
+    """With robust scaling, some quantiles of each numeric column once it is scaled. An ensemble's bins end at them."""
+
+    @property
+    def fill_name(self) -> str:
+        return "median" if self.is_robust else "mean"
 
 
 class ValueRange(NamedTuple):
