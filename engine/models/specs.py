@@ -18,6 +18,9 @@ def model_spec(settings: ModelSettings, data: Preprocessing, module: ModuleType 
     """Return how to build the model. `module` is the user's file; only a `fresh` timm model downloads weights."""
     if settings.enlarge != "off" and not settings.is_pretrained:
         raise InputError("model.enlarge is for a timm model. Leave it out.")
+    for name in ("members", "embedding"):
+        if getattr(settings, name) is not None and settings.kind != "ensemble":
+            raise InputError(f"model.{name} is for an ensemble. Leave it out, or set model.kind to ensemble.")
     if not settings.source:
         if settings.kind in ("python", "pretrained") or settings.args:
             raise InputError("This model needs model.source: file.py:name, or a timm model's name.")

@@ -24,7 +24,7 @@ PERCENTAGES = {"accuracy", "balanced_accuracy", "micro_f1", *LOAD_SHARES}
 """The metrics that are shown in per cent."""
 
 _SETTINGS = {"learning_rate", "rho", "epsilon", "momentum", "weight_decay", "clip_norm", "lambda"}
-_TITLES = {"rmse": "RMSE", "micro_f1": "Micro F1", "lambda": "Damping λ"} | LOAD_TITLES
+_TITLES = {"rmse": "RMSE", "micro_f1": "Micro F1", "brier_score": "Brier score", "lambda": "Damping λ"} | LOAD_TITLES
 _COMMANDS = {"proceed": "continue", "step": "single step", "roll_back": "roll back"}
 _BUILT_IN = {"loss", "accuracy", "balanced_accuracy", "perplexity", "gradient_norm"} | _SETTINGS - _TITLES.keys()
 

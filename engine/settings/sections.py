@@ -139,10 +139,11 @@ class DataSettings(Section):
     header_row: Whole | Auto | Off = setting(
         "auto", "Header row", "The line, from 1, that names a table's columns. With off they are c1, c2, …"
     )
-    scale: Literal["auto", "none", "standard", "unit", "pretrained"] = setting(
+    scale: Literal["auto", "none", "standard", "robust", "unit", "pretrained"] = setting(
         "auto",
         "Scaling",
         "Standard gives each column or channel mean 0 and deviation 1 on the training rows, and unit gives 0 to 1. "
+        "Robust goes by each input's median and quartiles, which far values do not move. "
         "Pretrained is a timm model's own. Auto is unit for 8-bit images without such a model, else standard.",
     )
     shape: Sizes | None = setting(
@@ -190,16 +191,26 @@ def plain_name(name: str) -> str:
 class ModelSettings(Section):
     """The `model` section: a preset and its sizes, or the user's own code, or a timm model."""
 
-    kind: Literal["auto", "mlp", "cnn", "deep_cnn", "lenet", "lstm", "pretrained", "python"] = _common(
+    kind: Literal["auto", "mlp", "ensemble", "cnn", "deep_cnn", "lenet", "lstm", "pretrained", "python"] = _common(
         "auto",
         "Network",
-        "Auto is what model.source names, or an MLP for columns, a CNN for images and signals, an LSTM for text.",
+        "Auto is what model.source names, or an MLP for columns, a CNN for images and signals, an LSTM for text. "
+        "An ensemble is many small MLPs with embeddings of the columns, made for tables.",
     )
     hidden: Sizes | None = _common(
         None,
         "Hidden sizes",
         "An MLP's or LSTM's units in each layer, or a CNN's channels in each block.",
         unset="by network",
+    )
+    members: Annotated[Count, Field(le=256)] | None = setting(
+        None, "Members", "The MLPs in an ensemble. Each learns by itself, and their answers are averaged.", unset="16"
+    )
+    embedding: Annotated[Whole, Field(le=64)] | None = setting(
+        None,
+        "Embedding size",
+        "The curves that each member of an ensemble learns for each numeric column. With 0 it reads only the number.",
+        unset="2",
     )
     activation: Literal["relu", "tanh", "sigmoid", "gelu", "silu", "elu", "leaky_relu"] = setting(
         "relu", "Activation", "The function between layers."

@@ -93,6 +93,7 @@ class Task(ABC):
         self._training_kind: OutputKind = "logits"
         self._is_scoring_training = False
         self._is_bounded = False
+        self._has_members = recipe.model.kind == "ensemble"
         self.notes: list[str] = []
         """What a new run's log should say about how the model is read."""
         if recipe.training.class_weights == "balanced" and (self.traits.target != "classes" or functions.has_loss):
@@ -196,8 +197,23 @@ class Task(ABC):
         """Run the model on a batch, and record its loss and metrics."""
         if users_step := self.functions.step_for(is_training=context.purpose == "train"):
             return StepResult(*self._steps.take(users_step, model, batch, metrics, context.purpose))
+        if self._has_members and context.purpose == "train":
+            return self._step_of_members(model, batch, metrics, context)
         output, target = self.forward(model, batch, context)
         return StepResult(self.score(output, target, metrics, context), output, target)
+
+    def _step_of_members(self, model: Model, batch: Batch, metrics: Metrics, context: StepContext) -> StepResult:
+        """Record the scores of an ensemble's answer, and return the mean of its members' own losses to be minimised.
+
+        Under the loss of their joint answer, the members would become one wide network, and overfit together.
+        """
+        answer, members = model(batch.tensors[0], True)
+        output, target = self.forward(lambda _: answer, batch, context)
+        self.score(output, target, metrics, context)
+        outputs, targets = members.flatten(0, 1), target.expand(len(members), *target.shape).flatten(0, 1)
+        if self.functions.loss:
+            return StepResult(self.users_loss(outputs, targets), output, target)
+        return StepResult(self.regularised(self.loss(outputs, targets), outputs, targets), output, target)
 
     def forward(self, model: Model, batch: Batch, context: StepContext) -> tuple[Any, Tensor]:
         """Return the model's output and the target. Nothing else in a step looks into the batch."""

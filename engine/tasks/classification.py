@@ -33,6 +33,7 @@ class Classification(Task):
     def __init__(self, data: DataDescription, recipe: Recipe, functions: UserFunctions, device: torch.device) -> None:
         super().__init__(data, recipe, functions, device)
         self._is_weighted = recipe.training.class_weights == "balanced"
+        self._measures_brier = recipe.stop.monitor == "brier_score"
         self._smoothing = recipe.training.label_smoothing
         balances = self._is_weighted or recipe.stop.monitor == "balanced_accuracy"
         self._weights = {split: _balanced(rows).to(device) for split, rows in data.class_rows.items() if balances}
@@ -128,6 +129,12 @@ class Classification(Task):
         if self._weights and context.purpose != "train":
             weighted = hits * self._weights[context.split][target]
             metrics.record("balanced_accuracy", weighted.sum(), target.shape[0], summed=True)
+        if self._measures_brier and context.purpose != "train":
+            probabilities = self.read_output(output, torch.float32)
+            is_true = target[:, None] == torch.arange(probabilities.shape[1], device=target.device)
+            metrics.record(
+                "brier_score", (probabilities - is_true.float()).square().sum(), target.shape[0], summed=True
+            )
 
     def read_output(self, output: Tensor, dtype: torch.dtype) -> Tensor:
         """Return each class's probability, also where the model has a single output for two."""

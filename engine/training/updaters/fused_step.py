@@ -113,7 +113,7 @@ class FusedStep:
         weights = dict(zip(self._flat.names, leaves, strict=True)) | others
         metrics = _TensorMetrics()
         with torch.enable_grad():
-            model = partial(functional_call, self._model, weights)
+            model = partial(self._call_with, weights)
             loss = self._task.training_step(model, batch, metrics, StepContext()).loss
             gradients = torch.autograd.grad(loss, leaves, allow_unused=True)
         if any(gradient is None for gradient in gradients):
@@ -129,6 +129,9 @@ class FusedStep:
             log.index_copy_(0, places, torch.stack(metrics.values))
             cursor.add_(torch.where(torch.arange(2, device=cursor.device) == 1, self.size if self._in_memory else 0, 1))
         self._columns = metrics.columns
+
+    def _call_with(self, weights: dict[str, Tensor], *arguments: object) -> object:
+        return functional_call(self._model, weights, arguments)
 
     def rewind(self, row: int = 0) -> None:
         self._cursor.zero_()
