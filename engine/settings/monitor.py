@@ -11,6 +11,6 @@ def monitor_sign(settings: StopSettings) -> int:
         return 1 if settings.direction == "min" else -1
     if name.endswith(("accuracy", "micro_f1")):
         return -1
-    if name.endswith(("loss", "error", "rmse", "perplexity")):
+    if name.endswith(("loss", "error", "rmse", "perplexity", "brier_score")):
         return 1
     raise InputError(f"Is the best {name} the lowest or the highest? Set stop.direction to min or max.")
