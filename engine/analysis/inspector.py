@@ -25,7 +25,6 @@ from trainreel.engine.runs.building import Builder, BuiltRun
 from trainreel.engine.runs.live import LiveRun
 from trainreel.engine.runs.replay import nearest_snapshot
 from trainreel.engine.settings.recipe import Recipe
-from trainreel.engine.tasks.answers import Baseline
 
 
 @dataclass(frozen=True)
@@ -60,10 +59,6 @@ class RunInspector:
     def baselines_to_fit(self) -> Callable[[ProgressCallback], BaselineScores]:
         """Return the function that fits the run's baselines. It takes seconds, and any thread may call it."""
         return partial(baselines, self._data(), self.reel.run(self.number).header)
-
-    def baselines(self) -> tuple[Baseline, ...]:
-        scores = self.baselines_to_fit()(self.builder.on_progress)
-        return tuple(Baseline(*each) for each in next(iter(scores.values()), {}).items())
 
     def layers(self, *, with_history: bool) -> list[Reading]:
         """Return a reading of the layers at the run's last step or, with history, at steps all over the run."""

@@ -1,0 +1,79 @@
+"""Out-of-fold results and baselines in the window."""
+
+import shutil
+from pathlib import Path
+from threading import Event
+
+from cross_validated import checkers, cross_validate
+from samples import SMALL
+
+from trainreel.engine.analysis import inspector
+from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.monitoring.baselines import baselines_of
+
+
+def choices(box):
+    return [box.itemText(place) for place in range(box.count())]
+
+
+def test_a_final_model_opens_on_all_folds_and_a_fold_run_on_its_own(app):
+    cross_validate()
+    app.drop("a.reel")
+    view, experiment = app.window.results, app.session.experiment
+    experiment.select(experiment.runs[4])
+    app.window.tabs.setCurrentWidget(view)
+    app.until(lambda: view.is_showing_content)
+    assert (choices(view.split), view.weights.isVisible()) == (["All folds", "Training rows"], False)
+    assert len(view.answer.losses) == 200
+    assert view.trust.text().startswith("Over 3 folds, accuracy is")
+    assert "Gradient boosting does better" in view.verdict.text()
+    view.matrix.picked.emit(0, 0)
+    app.until(lambda: all(sample.actual == sample.predicted == "even" for sample in view.gallery.samples))
+    experiment.select(experiment.runs[2])
+    app.until(lambda: view.is_showing_content and "same rows" in view.baselines.text())
+    assert choices(view.split) == ["Fold 2", "All folds", "Validation rows", "Training rows"]
+    assert (len(view.answer.losses), view.trust.isVisible()) == (67, False)
+
+
+def test_a_run_trains_and_stops_while_its_baselines_are_fitted_and_they_are_then_stored(app, monkeypatch):
+    fit, fits, may_fit = inspector.baselines, [], Event()
+
+    def held_back(*arguments):
+        fits.append(may_fit.wait(90))
+        return fit(*arguments)
+
+    monkeypatch.setattr(inspector, "baselines", held_back)
+    app.start_paced(checkers(), SMALL)
+    app.until(lambda: app.window.curves.baselines.is_fitting)
+    app.run_on()
+    app.press("stop")
+    app.until(lambda: not app.live and not app.session.engine.busy)
+    may_fit.set()
+    app.settle()
+    assert [each.name for each in app.window.curves.board.baselines] == ["majority", "linear", "boosting"]
+    app.session.experiment.save(Path("a.reel").resolve())
+    app.settle()
+    assert "boosting" in baselines_of(Reel(Path("a.reel")), [1])
+    app.drop(shutil.copy("a.reel", "b.reel"))
+    app.window.tabs.setCurrentWidget(view := app.window.results)
+    app.until(lambda: "boosting" in view.baselines.text())
+    assert "flatters their score" in view.trust.text()
+    assert fits == [True]
+
+
+def test_closing_the_window_ends_a_fit_without_waiting_for_it(app, monkeypatch):
+    begun, ended = Event(), Event()
+
+    def endless(data, header, on_progress):
+        begun.set()
+        try:
+            while not ended.wait(0.01):
+                on_progress("Fitting", 0)
+        finally:
+            ended.set()
+
+    monkeypatch.setattr(inspector, "baselines", endless)
+    app.start_paced(checkers(), SMALL)
+    app.until(begun.is_set)
+    app.window.close()
+    app.until(lambda: app.window.isHidden() and ended.is_set())
