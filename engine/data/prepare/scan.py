@@ -18,6 +18,7 @@ from trainreel.engine.data.prepare.known_categories import as_known_from
 from trainreel.engine.data.prepare.prepared import TARGET_VALUES, scan_chunks
 from trainreel.engine.data.prepare.pretrained import pretrained_scaling, pretraining_findings
 from trainreel.engine.data.prepare.problem import find_preprocessing
+from trainreel.engine.data.prepare.quantiles import RowSample
 from trainreel.engine.data.prepare.roles import Roles
 from trainreel.engine.data.prepare.scaling import Moments
 from trainreel.engine.data.prepare.splits import (
@@ -181,6 +182,8 @@ class Scan:
         """Read every row, for the hashes and the checks, and return the preprocessing with its scalings fitted."""
         target_columns = preprocessing.target_columns if preprocessing.traits.target == "numbers" else ()
         inputs, target = Moments(preprocessing.input_shape[0]), Moments(len(target_columns))
+        sampled = np.count_nonzero(assignments["train"] == KEPT) if self._settings.scale == "robust" else 0
+        sample = RowSample(int(sampled), preprocessing.input_shape)
         missing = 0
         with ThreadPoolExecutor(1, "trainreel-hashing") as thread:
             for name, chunk, x, y in self._hashed_chunks(thread):
@@ -192,30 +195,34 @@ class Scan:
                     x = x[:, self._known_inputs]
                 checks.add(name, chunk, x, y)
                 if name == "train" and not self._verbatim:
-                    inputs.add(preprocessing.arranged(x.compress(sides == KEPT, axis=0)))
+                    trained = preprocessing.arranged(x.compress(sides == KEPT, axis=0))
+                    inputs.add(trained)
+                    sample.add(trained)
                     if target_columns:
                         kept = y.compress(sides == KEPT, axis=0)
                         target.add(kept.reshape(len(kept), len(target_columns), y.shape[1] // len(target_columns)))
         if self._verbatim:
             return preprocessing
+        input_scaling = self._input_scaling(preprocessing, inputs, sample)
         if missing:
-            self._findings.append(
-                Finding(kind="filled", text=f"Missing inputs are filled with the training mean: {missing:,} in all.")
-            )
+            text = f"Missing inputs are filled with the training {input_scaling.fill_name}: {missing:,} in all."
+            self._findings.append(Finding(kind="filled", text=text))
         self._findings += pretraining_findings(preprocessing, inputs, self._settings)
-        method = self._settings.scale
-        one_hot = sum(map(len, preprocessing.categories.values()))
-        is_photo = self._train.input_type == np.uint8 and len(preprocessing.input_shape) == 3
-        if method == "pretrained":
-            input_scaling = pretrained_scaling(preprocessing, inputs, self._settings)
-        else:
-            takes_unit = method == "auto" and is_photo and not self._settings.is_for_pretrained
-            input_scaling = inputs.scaling("unit" if takes_unit else method, unscaled=one_hot)
         scalings = {
             "input_scaling": input_scaling,
             "target_scaling": self._target_scaling(preprocessing, target) if target_columns else Scaling(),
         }
         return preprocessing.model_copy(update=scalings)
+
+    def _input_scaling(self, preprocessing: Preprocessing, inputs: Moments, sample: RowSample) -> Scaling:
+        method = self._settings.scale
+        if method == "pretrained":
+            return pretrained_scaling(preprocessing, inputs, self._settings)
+        one_hot = sum(map(len, preprocessing.categories.values()))
+        is_photo = self._train.input_type == np.uint8 and len(preprocessing.input_shape) == 3
+        takes_unit = method == "auto" and is_photo and not self._settings.is_for_pretrained
+        scaling = inputs.scaling("unit" if takes_unit else method, unscaled=one_hot)
+        return sample.scaling(scaling, unscaled=one_hot) if method == "robust" else scaling
 
     def _target_scaling(self, preprocessing: Preprocessing, target: Moments) -> Scaling:
         """Unasked, an image is kept from 0 to 1 if it can be, which is what a model that ends in a sigmoid gives."""

@@ -111,7 +111,7 @@ def test_the_split_seed_is_the_runs_unless_it_is_set():
     assert drawn[0] == drawn[1] != drawn[2]
 
 
-@pytest.mark.parametrize("aside", [SHARE, {"data.folds": 4, "data.fold": 2}])
+@pytest.mark.parametrize("aside", [SHARE, {"data.folds": 4, "data.fold": 2, "data.scale": "robust"}])
 def test_nothing_in_the_test_rows_reaches_the_weights(aside):
     columns = {"size": X[:, 0].copy(), "soil": np.array(["clay", "sand", "peat"])[GROUPS % 3], "yield": X[:, 1].copy()}
     settings = SMALL | aside | {"stop.max_epochs": 2, "data.target": "yield"}

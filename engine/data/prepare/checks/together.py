@@ -182,7 +182,8 @@ class NewDataChecks:
         findings += _empty_category_findings(survey.concat, preprocessing)
         findings += _skipped_line_findings(survey.concat.shards[0])
         if self._filled:
-            text = f"Missing inputs were filled with the training mean: {self._filled:,} in all."
+            fill = self._trained.preprocessing.input_scaling.fill_name
+            text = f"Missing inputs were filled with the training {fill}: {self._filled:,} in all."
             findings.append(Finding(kind="filled", text=text))
         return findings
 
