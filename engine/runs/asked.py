@@ -35,12 +35,6 @@ def as_asked(header: Header, settings: Recipe) -> Recipe:
     return settings.without({*FOLD_KEYS, *(key for key in _keys(settings) if key not in keys)})
 
 
-def is_written_in_full(recipe: Recipe) -> bool:
-    """Say whether a classic recipe has every setting, set or not, as saved runs and older drafts and recipes do."""
-    has_all = all(recipe.is_set(f"stop.{name}") for name, value in recipe.stop if value is not None)
-    return has_all and recipe.training.preset == "classic"
-
-
 def without_defaults(recipe: Recipe) -> Recipe:
     """Return the recipe with only the settings that differ from the classic defaults."""
     usual = Recipe().changed({_KIND: recipe[_KIND]}).completed(None)

@@ -95,6 +95,12 @@ class Recipe(Section):
         return self.training.preset == "tuned" and self.plan is None
 
     @property
+    def is_written_in_full(self) -> bool:
+        """Whether it is classic and has every setting, set or not, as saved runs and older drafts and recipes do."""
+        has_all = all(self.is_set(f"stop.{name}") for name, value in self.stop if value is not None)
+        return has_all and self.training.preset == "classic"
+
+    @property
     def set_keys(self) -> tuple[str, ...]:
         """The settings that have been set, and `schedules` if those have."""
         return tuple(filter(self.is_set, [*self.settings, "schedules"]))

@@ -12,7 +12,7 @@ from PySide6.QtCore import QObject, QSignalBlocker, Signal
 from trainreel.engine.errors import Cancelled, InputError, explain
 from trainreel.engine.experiment.records import Header
 from trainreel.engine.models.declarations import Declared
-from trainreel.engine.runs.asked import FOLD_KEYS, as_asked, is_written_in_full, subject_of, without_defaults
+from trainreel.engine.runs.asked import FOLD_KEYS, as_asked, subject_of, without_defaults
 from trainreel.engine.runs.tuning import Subject
 from trainreel.engine.settings.knobs import is_knob
 from trainreel.engine.settings.optimizer import OWN
@@ -152,7 +152,7 @@ class Draft(QObject):
 
     def _ready_for_other_preset(self, recipe: Recipe) -> Recipe:
         """Open up a saved run's recipe, which would leave a preset nothing to choose, and keep numbers' meaning."""
-        recipe = (without_defaults(recipe) if is_written_in_full(recipe) else recipe).having({"plan": None})
+        recipe = (without_defaults(recipe) if recipe.is_written_in_full else recipe).having({"plan": None})
         return self._with_optimizer_in_view(recipe) if any(map(recipe.is_set, OPTIMIZER_KEYS)) else recipe
 
     def _with_optimizer_in_view(self, recipe: Recipe) -> Recipe:

@@ -3,7 +3,6 @@
 A run records them like any other. The form keeps them apart, so that the next run reads them from the code again.
 """
 
-from trainreel.engine.runs.asked import is_written_in_full
 from trainreel.engine.settings.knobs import is_knob
 from trainreel.engine.settings.optimizer import OptimizerSettings
 from trainreel.engine.settings.recipe import LOADER_KEYS, Recipe
@@ -15,7 +14,7 @@ OPTIMIZER_KEYS = tuple(f"optimizer.{name}" for name in OptimizerSettings.model_f
 def with_defaults_open(recipe: Recipe) -> Recipe:
     """Leave to a DataLoader the settings that are at their defaults, if the recipe does not say which were set."""
     usual = [key for key in LOADER_KEYS if recipe[key] == Recipe()[key]]
-    return recipe.without(usual) if is_written_in_full(recipe) else recipe
+    return recipe.without(usual) if recipe.is_written_in_full else recipe
 
 
 def without_own_code(recipe: Recipe) -> Recipe:

@@ -127,6 +127,8 @@ class Filling:
         recipe = self.recipe
         if recipe.is_set("stop.max_epochs") or any(recipe[key] not in (None, "off") for key in LIMIT_KEYS):
             choices = {key: value for key, value in choices.items() if key not in (*LIMIT_KEYS, "stop.patience")}
+        if recipe.is_set("stop.direction"):  # which is meant for the loss, unless the metric is set too
+            choices.pop("stop.monitor", None)
         if not shape.validation_rows:
             choices.pop("stop.patience", None)
         return self.having(choices)
