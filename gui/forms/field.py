@@ -23,7 +23,8 @@ from trainreel.gui.widgets.theme import theme
 from trainreel.gui.worker.previews import Preview
 
 _LABEL_CHARACTERS = 16
-_PRESETS_ONLY = {"model.hidden", "model.activation", "model.dropout", "model.batch_norm"}
+_BUILT_IN_ONLY = {"model.hidden", "model.activation", "model.dropout", "model.batch_norm"}
+_ENSEMBLES_ONLY = {"model.members", "model.embedding"}
 _BATCHES_ONLY = {"training.shuffle", "training.batch_size", "training.last_batch", "training.accumulate"}
 _UNKNOWN = {"data.path": "from your code"} | dict.fromkeys(LOADER_KEYS, "as your DataLoader has it")
 _FROM_CODE = "From your code, which each new run reads again"
@@ -197,10 +198,16 @@ def why_unused(key: str, draft: Draft, preview: Preview, *, has_own_model: bool)
         return "Not in your optimizer"
     if draft.why_unused(key) or (recipe.method.full_batch and key in _BATCHES_ONLY):
         return "Not used by this method" if recipe.method.full_batch else f"Not used by {recipe.method.title}"
-    if key in _PRESETS_ONLY and recipe.model.source is not None:
+    if key in _BUILT_IN_ONLY and recipe.model.source is not None:
         return "Only for built-in networks"
     if key == "model.output" and recipe.model.source is None and not has_own_model:
         return "Only for your own model"
+    if key in _ENSEMBLES_ONLY and recipe.model.kind != "ensemble":
+        return "Only for an ensemble"
+    if key == "model.enlarge" and not recipe.model.is_pretrained:
+        return "Only for a timm model"
+    if key == "training.label_smoothing" and preview.data and preview.data.preprocessing.traits.target != "classes":
+        return "Only for classes"
     if key == "model.hidden" and recipe.model.kind == "lenet":
         return "Fixed in LeNet"
     return why_unused_for(key, preview.data.preprocessing) if preview.data else ""
