@@ -17,6 +17,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter, process_time
 
+from PySide6.QtCore import QEventLoop
 from watching import Watcher
 
 from trainreel.engine import train
@@ -59,11 +60,13 @@ def in_python(path: Path) -> list[tuple[float, float]]:
 def in_window(watcher: Watcher, path: Path) -> list[tuple[float, float]]:
     def run() -> None:
         watcher.window.commands.start.trigger()
-        watcher.until(lambda: watcher.session.controller.link is None, 2)
+        ending.exec()
         watcher.application.processEvents()
 
+    ending = QEventLoop()
+    watcher.session.controller.ended.connect(ending.quit)
     watcher.session.open(ExperimentFile(path))
-    watcher.settle()
+    watcher.until(lambda: not (watcher.session.engine.busy or watcher.window.curves.baselines.is_fitting))
     return timed(run)
 
 

@@ -129,7 +129,9 @@ class Commands(QObject):
         is_live = run is not None and run.is_live
         has_sweep = controller.sweeps.own is not None or self._session.experiment.sweeps.running is not None
         can_resume = phase is Phase.IDLE and run is not None and not (has_sweep or run.record.why_not("resume"))
-        can_resume_sweep = phase is Phase.IDLE and not has_sweep and self._session.experiment.sweep_to_continue is not None
+        can_resume_sweep = (
+            phase is Phase.IDLE and not has_sweep and self._session.experiment.sweep_to_continue is not None
+        )
         is_watched = run is not None and run.record.metadata.kind == "watched"
         self.rewind.setText(_ROLL_BACK if is_watched else _REWIND)
         reasons = self._reasons()

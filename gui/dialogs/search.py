@@ -93,7 +93,7 @@ class SearchDialog(SweepDialog):
         self.varied, usual = VariedSettings(self.shown), usual_search(self.shown)
         self.others = named(QComboBox(placeholderText="Add another setting…", maxVisibleItems=20), "Add a setting")
         on_offer = [key for key in offered(self.shown) if key in keys]
-        for key in on_offer:
+        for key in sorted(on_offer, key=lambda key: key not in usual and key.startswith("optimizer.")):
             self.varied.add(key, self._titles[key], is_ticked=key in usual)
         for key in keys:
             if key not in on_offer:

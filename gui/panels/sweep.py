@@ -1,7 +1,7 @@
 """One sweep in the Compare tab: its result, its plots and its table, and the ways on from it."""
 
-from collections.abc import Callable
 from functools import partial
+from time import thread_time
 
 from PySide6.QtCore import QEvent, Qt, Signal
 from PySide6.QtWidgets import QPushButton, QSplitter, QWidget
@@ -13,7 +13,7 @@ from trainreel.engine.monitoring.wording import metric_title
 from trainreel.engine.settings.monitor import monitor_sign
 from trainreel.engine.settings.sections import StopSettings
 from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
-from trainreel.gui.panels.sweep_rows import rows_of, settings_text
+from trainreel.gui.panels.sweep_rows import MOST_CANDIDATES, rows_of, settings_text
 from trainreel.gui.plots.sweep_charts import SweepCharts
 from trainreel.gui.state.messages import Message
 from trainreel.gui.state.session import Session
@@ -22,6 +22,11 @@ from trainreel.gui.widgets.controls import FLUSH, column, label, row, tooltip
 from trainreel.gui.widgets.tables import Table
 from trainreel.gui.widgets.throttle import Throttle
 from trainreel.gui.worker.job import JobContext
+
+_LEAST_MILLISECONDS = 100
+_MEASURED_ROWS = 30
+_SHARE = 0.05
+"""The share of the time that showing a running sweep may take."""
 
 Baselines = dict[str, Spread]
 
@@ -47,6 +52,7 @@ class SweepPanel(QWidget):
         """For the tab to put beside its own controls."""
         row(self.use, self.cross_validate, self.export, on=self.buttons, margins=FLUSH)
         self.charts, self.table = SweepCharts(), Table("The sweep's candidates or runs")
+        self.table.header().setResizeContentsPrecision(_MEASURED_ROWS)
         halves = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
         for half in (self.charts, self.table):
             halves.addWidget(half)
@@ -55,7 +61,9 @@ class SweepPanel(QWidget):
         self._baselines: tuple[str, Baselines] = ("", {})
         """With the name of their sweep."""
         self._fetcher = AnalysisFetcher(session, self, self._request_baselines, self._take_baselines)
-        self._redraws = Throttle(self, self._refresh, 200, session.runsChanged, session.controller.phaseChanged)
+        self._redraws = Throttle(
+            self, self._refresh_in_time, _LEAST_MILLISECONDS, session.runsChanged, session.controller.phaseChanged
+        )
         for picked in (self.table.picked, self.charts.picked):
             picked.connect(self._select)
         self.use.clicked.connect(self._use)
@@ -65,6 +73,13 @@ class SweepPanel(QWidget):
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.PaletteChange:
             self._redraws.request()
+
+    def _refresh_in_time(self) -> None:
+        """The dearer a large sweep is to show, the less often its news is shown."""
+        start = thread_time()
+        self._refresh()
+        rest = (thread_time() - start) / _SHARE if self._session.experiment.sweeps.running else 0
+        self._redraws.milliseconds = max(_LEAST_MILLISECONDS, round(1000 * rest))
 
     def _refresh(self) -> None:
         session = self._session
@@ -77,6 +92,8 @@ class SweepPanel(QWidget):
         chosen = self._chosen(report)
         details = [_baselines_text(report, baselines), _model_text(report, shows_test=session.shows_test)]
         details += [report.problem if report.best else "", chosen.remark if chosen else ""]
+        if len(report.candidates) > MOST_CANDIDATES:
+            details.append(f"Only the best {MOST_CANDIDATES:,} candidates are shown.")
         for text, words in ((self.details, "\n".join(filter(None, details))), (self.caution, report.caution)):
             text.setText(words)
             text.setVisible(bool(words))
@@ -140,12 +157,13 @@ class SweepPanel(QWidget):
         experiment = self._session.experiment
         if (report := experiment.sweep_in_view) is None or report.best is None:
             return None
-        work: Callable[[JobContext], tuple[str, Baselines]] = partial(_read_baselines, report.name, report.best.runs)
+        work = partial(_read_baselines, report.name, report.best.runs)
         return AnalysisRequest(experiment, work, report.name, (report.runs_ended, report.is_finished))
 
     def _take_baselines(self, found: tuple[str, Baselines]) -> None:
-        self._baselines = found
-        self._redraws.request()
+        if found != self._baselines:
+            self._baselines = found
+            self._redraws.request()
 
 
 def _read_baselines(name: str, runs: tuple[int, ...], context: JobContext) -> tuple[str, Baselines]:

@@ -13,6 +13,8 @@ from trainreel.gui.state.experiment import Experiment
 from trainreel.gui.state.sweeps import setting_titles
 from trainreel.gui.widgets.tables import Cell
 
+MOST_CANDIDATES = 1000
+
 
 @dataclass(frozen=True, kw_only=True)
 class SweepRows:
@@ -33,16 +35,14 @@ def rows_of(experiment: Experiment, report: SweepReport) -> SweepRows:
 
 def _candidates(experiment: Experiment, report: SweepReport, selected: int | None) -> SweepRows:
     titles, metrics = setting_titles(report.sweep.vary), report.shown_metrics
-    ranks = {each.number: rank for rank, each in enumerate(report.ranked, 1) if each.state == "done"}
     cells, entries = {}, []
-    for each in report.candidates:
-        rank = ranks.get(each.number)
+    for rank, each in enumerate(report.ranked[:MOST_CANDIDATES], 1):
         cells[each.number] = [
-            Cell(str(rank or ""), rank or len(ranks) + each.number),
+            Cell(str(rank) if each.state == "done" else "", rank),
             Cell(str(each.number), each.number),
             Cell("best" if each is report.best else each.state),
-            *(Cell.of(each.settings.get(key)) for key in titles),
             *_score_cells(each.scores, metrics),
+            *(Cell.of(each.settings.get(key)) for key in titles),
         ]
         entry = Entry(
             key=each.number,
@@ -54,7 +54,7 @@ def _candidates(experiment: Experiment, report: SweepReport, selected: int | Non
             is_selected=selected in each.runs,
         )
         entries.append(entry)
-    heads = ["Rank", "Candidate", "State", *titles.values(), *map(metric_title, metrics)]
+    heads = ["Rank", "Candidate", "State", *map(metric_title, metrics), *titles.values()]
     axes = {key: Axis(titles[key], variation) for key, variation in report.sweep.vary.items()}
     return SweepRows(heads=heads, cells=cells, entries=entries, axes=axes, metric=metrics[0])
 

@@ -5,7 +5,7 @@ pyqtgraph, with its items reused, took 4.7 and 9.1 ms.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ class Chart(QWidget):
     """A plot with two axes. Call `begin`, and then add what is to be drawn, in order."""
 
     picked = Signal(int)
-    """The key of a `mark` that was clicked."""
+    """The key of a mark that was clicked."""
 
     def __init__(self, name: str) -> None:
         super().__init__()
@@ -72,31 +72,30 @@ class Chart(QWidget):
         pen = QPen(QColor(colour), size, c=Qt.PenCapStyle.RoundCap)
         self._layers.append(lambda painter: _with(painter, pen).drawPoints(polygon(self._pixels(x, y))))
 
-    def mark(self, key: int, point: tuple[float, float], colour: QColor | str, size: float) -> None:
-        """Draw a dot that can be clicked. One that lies above or below the plot is a cross at its edge."""
+    def mark(self, points: Mapping[int, tuple[float, float]], colour: QColor | str, size: float) -> None:
+        """Draw dots that can be clicked, by key. One that lies above or below the plot is a cross at its edge."""
 
         def paint(painter: QPainter) -> None:
-            place, is_within = self.place_of(key)
-            if is_within:
-                _with(painter, QPen(QColor(colour), size, c=Qt.PenCapStyle.RoundCap)).drawPoint(place)
-            else:
-                cross = [QLineF(-3, -3, 3, 3).translated(place), QLineF(-3, 3, 3, -3).translated(place)]
-                _with(painter, QPen(QColor(colour), 1.5)).drawLines(cross)
+            places, is_within = self._places(points.values())
+            dots = Points(places.x[is_within], places.y[is_within])
+            _with(painter, QPen(QColor(colour), size, c=Qt.PenCapStyle.RoundCap)).drawPoints(polygon(dots))
+            painter.setPen(QPen(QColor(colour), 1.5))
+            for x, y in zip(places.x[~is_within], places.y[~is_within], strict=True):
+                painter.drawLines([QLineF(x - 3, y - 3, x + 3, y + 3), QLineF(x - 3, y + 3, x + 3, y - 3)])
 
-        if np.isfinite(point).all():
-            self.marks[key] = point
-            self._layers.append(paint)
+        self.marks |= points
+        self._layers.append(paint)
 
-    def place_of(self, key: int) -> tuple[QPointF, bool]:
-        """Return where a mark is drawn, and whether its value lies within the y axis."""
-        x, y = (float(self._pixel(np.array(value), axis)) for axis, value in enumerate(self.marks[key]))
-        top, bottom = self._area.top(), self._area.bottom()
-        return (QPointF(x, y), True) if top <= y <= bottom else (QPointF(x, top + 4 if y < top else bottom - 4), False)
+    def place_of(self, key: int) -> QPointF:
+        """Return where one of the marks was last drawn."""
+        (x, y), _ = self._places([self.marks[key]])
+        return QPointF(x[0], y[0])
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        distances = {key: QLineF(self.place_of(key)[0], event.position()).length() for key in self.marks}
-        if distances and min(distances.values()) <= _CLICK_PIXELS:
-            self.picked.emit(min(distances, key=distances.__getitem__))
+        (x, y), _ = self._places(self.marks.values())
+        distances = np.hypot(x - event.position().x(), y - event.position().y())
+        if len(distances) and distances.min() <= _CLICK_PIXELS:
+            self.picked.emit(list(self.marks)[distances.argmin()])
 
     def bars(self, edges: Values, heights: Values, colour: QColor | str) -> None:
         def paint(painter: QPainter) -> None:
@@ -201,6 +200,13 @@ class Chart(QWidget):
     def _pixel(self, values: Values, axis: int) -> Values:
         pixels: Values = self._scaled(self._lift(np.asarray(values, float), axis), axis)
         return pixels
+
+    def _places(self, points: Iterable[tuple[float, float]]) -> tuple[Points, Values]:
+        """Return the marks' pixels, and whether each lies within the y axis. Any other is put at its edge."""
+        x, y = np.array(list(points), float).reshape(-1, 2).T
+        up, top, bottom = self._pixel(y, 1), self._area.top(), self._area.bottom()
+        is_within = (up >= top) & (up <= bottom)
+        return Points(self._pixel(x, 0), np.where(is_within, up, np.clip(up, top + 4, bottom - 4))), is_within
 
     def _pixels(self, x: Values, y: Values) -> Points:
         across, up = self._pixel(x, 0), self._pixel(y, 1)

@@ -1,13 +1,13 @@
 """The small plots of a sweep: its curves overlaid, and its score against each setting or in each fold."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from pydantic import JsonValue
 from PySide6.QtCore import Signal
-from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QGridLayout, QWidget
 
 from trainreel.engine.arrays import Values
@@ -24,7 +24,8 @@ _COLUMNS = 4
 _ROW_HEIGHT = 140
 _OUTLYING = 3
 """A y axis leaves out values that are this many times the range of the middle half beyond it."""
-_FEW_CURVES = 10
+_FEW = 5
+_GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +46,7 @@ class Entry:
     def emphasis(self) -> int:
         return 2 if self.is_selected else int(self.is_best)
 
-    def colour(self, usual: QColor | str) -> QColor | str:
+    def colour(self, usual: str) -> str:
         return theme().validation if self.is_best else theme().accent if self.is_selected else usual
 
 
@@ -77,7 +78,7 @@ class SweepCharts(QWidget):
     ) -> None:
         """Draw the curves, and a chart of the scores for each of the `axes`, with a line across for each level."""
         self._arrange(axes)
-        entries = sorted(entries, key=lambda entry: entry.emphasis)
+        entries = sorted(entries, key=lambda entry: (entry.emphasis, entry.is_whole))
         self._draw_curves(entries, metric)
         for key, chart in self.scores.items():
             placed = [(entry, entry.values[key]) for entry in entries if key in entry.values]
@@ -111,7 +112,7 @@ class SweepCharts(QWidget):
         span = _scaled(metric, np.append(_usual(heights), favoured))
         self.curves.begin(title, "Epoch", ends, span, whole_x=True)
         colours = theme()
-        pale = colours.tint(colours.faint, 0.4 if len(outlines) > _FEW_CURVES else 0.8)
+        pale = colours.tint(colours.faint, 0.4 if len(outlines) > _FEW else 0.8).name()
         for outline in outlines:
             entry = owners[outline.run]
             colour = entry.colour(colours.text if outline.is_growing else pale)
@@ -122,26 +123,37 @@ def _draw_scores(
     chart: Chart, placed: Sequence[tuple[Entry, JsonValue]], axis: Axis, metric: str, levels: Mapping[str, float]
 ) -> None:
     """Draw a dot for each entry with a score. One that is far from all the others is a cross at the edge."""
-    variation, colours = axis.variation, theme()
+    variation, colours, title = axis.variation, theme(), _title(metric)
     scored = [(entry, value) for entry, value in placed if entry.score is not None]
     scores = _scaled(metric, np.array([entry.score for entry, _ in scored], float))
-    marks = {name: _scaled(metric, np.array(level)) for name, level in levels.items()}
+    heights = _scaled(metric, np.array(list(levels.values())))
     favoured = [score for (entry, _), score in zip(scored, scores, strict=True) if entry.is_best]
-    span = np.concatenate([_usual(scores), favoured, list(marks.values())])
-    title = _title(metric)
+    span = np.concatenate([_usual(scores), favoured, heights])
     if isinstance(variation, Span):
         log = variation.is_logarithmic, False
         chart.begin(title, axis.title, np.array([variation.low, variation.high]), span, log=log, padding=0.08)
         x = np.array([value for _, value in scored], float)
     else:
-        names = [spell(value) for value in variation.values]
+        names = [_short(value) for value in variation.values]
         chart.begin(title, axis.title, np.array([-0.3, len(names) - 0.7]), span, padding=0.08, categories=names)
-        x = np.array([names.index(spell(value)) if spell(value) in names else np.nan for _, value in scored], float)
-    for name, level in marks.items():
-        chart.guide(float(level), name, colours.faint, upright=False)
-    for (entry, _), across, score in zip(scored, x, scores, strict=True):
-        usual = colours.faint if entry.is_whole else colours.tint(colours.faint, 0.4)
-        chart.mark(entry.key, (across, score), entry.colour(usual), 10 if entry.emphasis else 6)
+        places = {spell(value): place for place, value in enumerate(variation.values)}
+        x = np.array([places.get(spell(value), np.nan) for _, value in scored], float)
+        if len(x) > _FEW * len(names):  # or they would hide each other
+            x += 0.4 * (np.array([entry.key for entry, _ in scored]) * _GOLDEN % 1 - 0.5)
+    for name, height in zip(levels, heights, strict=True):
+        chart.guide(float(height), name, colours.faint, upright=False)
+    pale = colours.tint(colours.faint, 0.4).name()
+    dots: dict[tuple[str, int], dict[int, tuple[float, float]]] = defaultdict(dict)
+    for (entry, _), across, score in zip(scored, x.tolist(), scores.tolist(), strict=True):
+        if math.isfinite(across):
+            look = entry.colour(colours.faint if entry.is_whole else pale), 10 if entry.emphasis else 6
+            dots[look][entry.key] = across, score
+    for (colour, size), points in dots.items():
+        chart.mark(points, colour, size)
+
+
+def _short(value: JsonValue) -> str:
+    return ",".join(map(spell, value)) if isinstance(value, list) else spell(value)
 
 
 def _usual(values: Values) -> Values:

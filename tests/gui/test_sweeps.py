@@ -67,13 +67,13 @@ def test_a_spreadsheet_is_searched_cross_validated_and_exported_without_a_settin
     assert "flattered" in page.caution.text()
     assert app.session.draft.recipe[RATE] is None
 
-    page.table.sortByColumn(3, Qt.SortOrder.AscendingOrder)
+    page.table.sortByColumn(5, Qt.SortOrder.AscendingOrder)
     rates = {each.number: each.settings[RATE] for each in search.candidates}
-    assert list(map(float, column(page.table, 3))) == sorted(rates.values())
+    assert list(map(float, column(page.table, 5))) == sorted(rates.values())
     chart, other = page.charts.scores[RATE], search.ranked[1]
     assert {number: x for number, (x, _) in chart.marks.items()} == rates
     chart.repaint()
-    app.qtbot.mouseClick(chart, LEFT, pos=chart.place_of(other.number)[0].toPoint())
+    app.qtbot.mouseClick(chart, LEFT, pos=chart.place_of(other.number).toPoint())
     app.until(lambda: page.use.text() == f"Use those of {other.number}")
     assert app.session.selected.id == other.runs[0]
     app.click(page.use)
