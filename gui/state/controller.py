@@ -131,6 +131,9 @@ class RunController(QObject):
 
     def resume_as_it_was(self, run: OpenRun) -> None:
         """Go on with a stored run, taking only its limits from the form."""
+        if run.sweep is not None and not run.sweep.is_finished:
+            self.resume(run)
+            return
         draft = run.experiment.draft
         keys = [key for key in SETTINGS if key.startswith("stop.") and SETTINGS[key].live]
         limits = {key: draft.shown[key] for key in keys}

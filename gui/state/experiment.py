@@ -28,7 +28,7 @@ from trainreel.gui.state.sweeps import Sweeps
 from trainreel.gui.widgets.preferences import remember_file
 from trainreel.gui.worker import files
 from trainreel.gui.worker.files import is_unsaved
-from trainreel.gui.worker.following import FileNews, Seen, look_around
+from trainreel.gui.worker.following import Seen
 from trainreel.gui.worker.job import ExperimentFile, Job, JobContext, Role
 from trainreel.gui.worker.sweeping import StoredSweeps
 from trainreel.gui.worker.thread import Done, EngineThread, Failed, Result, Work
@@ -382,22 +382,6 @@ class Experiment(QObject):
         else:
             run.timeline.catch_up(record, steps)
         return run
-
-    def look_around(self, done: Done[list[OpenRun]], failed: Failed) -> None:
-        """Catch up with what a sweep or another process has written. `done` gets the runs that have changed."""
-
-        def take(news: FileNews) -> None:
-            if self.is_closed:
-                return done([])
-            followed = self.live.id if self.live else None
-            runs = [self.catch_up(each.run, each.steps) for each in news.runs if each.run.id != followed]
-            if runs or news.sweeps != self.sweeps.stored:
-                self.sweeps.stored = news.sweeps
-                self.show_new_runs()
-            return done(runs)
-
-        seen = {number: run.seen for number, run in self.runs.items()}
-        self.submit(partial(look_around, seen, self.live.id if self.live else None), take, failed, Role.REFRESH)
 
     def show_new_runs(self) -> None:
         """Tell the views of runs that have caught up. The selection stays, if there is one."""

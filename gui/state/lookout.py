@@ -9,6 +9,7 @@ from PySide6.QtGui import QGuiApplication
 
 from trainreel.engine.experiment.anchor import FileGone
 from trainreel.engine.experiment.viewers import mark_as_shown
+from trainreel.gui.state.catching_up import catch_up_with_file
 from trainreel.gui.state.experiment import Experiment, OpenRun
 from trainreel.gui.state.messages import Message
 from trainreel.gui.state.session import Session
@@ -92,7 +93,7 @@ class Lookout(QObject):
             return
         self._stamp = stamp
         self._is_looking = True
-        experiment.look_around(partial(self._take, experiment, training), partial(self._failed, experiment))
+        catch_up_with_file(experiment, partial(self._take, experiment, training), partial(self._failed, experiment))
 
     def _failed(self, experiment: Experiment, error: Exception) -> None:
         """Offer the file that a script has begun anew. Any other fault is left for the user's next command to tell."""

@@ -9,6 +9,7 @@ from trainreel.engine.errors import Cancelled, InputError
 from trainreel.engine.monitoring.sweeps import SweepReport
 from trainreel.engine.settings.sweeps import Sweep
 from trainreel.engine.sweeps.events import Notice
+from trainreel.gui.state.catching_up import catch_up_with_file
 from trainreel.gui.state.experiment import Experiment
 from trainreel.gui.state.messages import Message, Messenger
 from trainreel.gui.state.sweeps import progress_text
@@ -134,7 +135,7 @@ class SweepController(QObject):
             self.fileChanged.emit()
         else:
             end = partial(self._end, sweep, experiment, news.result)
-            experiment.look_around(lambda _: end(), lambda _: end())
+            catch_up_with_file(experiment, lambda _: end(), lambda _: end())
 
     def _end(self, sweep: BackgroundSweep, experiment: Experiment, result: SweepReport | Exception | None) -> None:
         if sweep is not self.own:

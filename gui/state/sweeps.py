@@ -56,7 +56,7 @@ class Sweeps:
         for name, source in sources.items():
             if name in self.reports and source.is_same_as(self._sources[name]):
                 reports[name] = self.reports[name]
-            elif source.group is not None or not source.runs[0].metadata.place:  # a mirror has no definitions
+            elif source.group is not None or not source.runs[0].metadata.place:  # format 1 stored no group
                 with suppress(InputError):  # its runs are still listed, one by one
                     reports[name] = report_of(name, source.group, source.runs)
         self.reports, self._sources = reports, sources

@@ -46,7 +46,7 @@ def load(context: JobContext) -> Loaded:
         link.rewritten.clear()
     reel = Reel(context.path)
     numbers = reel.run_ids()
-    anchor, sweeps = Anchor(reel.path), stored_sweeps(reel)
+    anchor, sweeps = Anchor(reel.path), stored_sweeps(reel, None, is_mirror=link is not None)
     timelines = [Timeline(reel.run(number), reel.history(number)) for number in numbers]
     for timeline in (each for each in timelines if each.run.metadata.kind == "trained"):  # the others' plots differ
         for metric in timeline.steps.metrics.keys() - {"gradient_norm"}:  # here, so that the first frame is quick

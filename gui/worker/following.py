@@ -111,7 +111,8 @@ def look_around(seen: Mapping[int, Seen], followed: int | None, context: JobCont
     file, reel = context.job.file, Reel(context.path)
     if file.sweep is not None and file.anchor is None:  # the sweep has made the file
         file.anchor = Anchor(reel.path)
-    sweeps = stored_sweeps(reel, file.running_sweep)  # first, so that a finished sweep never seems to lack runs
+    # First, so that a finished sweep never seems to lack runs.
+    sweeps = stored_sweeps(reel, file.running_sweep, is_mirror=file.remote is not None)
     numbers, training = reel.run_ids(), reel.live_runs()
     with reel.reading() as transaction:
         outcomes = {number: read_outcome(transaction, number) for number in numbers if number != followed}

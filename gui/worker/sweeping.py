@@ -139,15 +139,16 @@ class BackgroundSweep:
             self._tell(self, event if isinstance(event, Notice) else None)
 
 
-def stored_sweeps(reel: Reel, here: BackgroundSweep | None = None) -> StoredSweeps:
-    """Return the file's sweeps, of which one may run `here`. Between another process's runs, only the lock tells."""
+def stored_sweeps(reel: Reel, here: BackgroundSweep | None, *, is_mirror: bool) -> StoredSweeps:
+    """Return the file's sweeps, of which one may run `here`.
+
+    Between the runs of another process's sweep, only the file's lock shows that it goes on. A mirror's is always held.
+    """
     groups = reel.groups()
     if here is not None:
         return StoredSweeps(groups, here.name)
-    unfinished = [
-        name for name, group in groups.items() if group.definition and not group.definition.get("is_finished")
-    ]
+    unfinished = [name for name, each in groups.items() if each.definition and not each.definition.get("is_finished")]
     if not unfinished or not is_held(reel.path):
         return StoredSweeps(groups)
-    latest = reel.runs((reel.live_runs() or reel.run_ids())[-1:])
+    latest = reel.runs((reel.live_runs() or ([] if is_mirror else reel.run_ids()))[-1:])
     return StoredSweeps(groups, next((run.metadata.group for run in latest if run.metadata.group in unfinished), None))
