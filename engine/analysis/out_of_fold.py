@@ -19,6 +19,7 @@ from trainreel.engine.monitoring.baselines import baselines_of
 from trainreel.engine.monitoring.sweeps import Spread
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.runs.building import Builder, BuiltRun
+from trainreel.engine.settings.sweeps import Place
 from trainreel.engine.tasks.answers import Answers
 
 FOLD_ANSWERS = "fold answers"
@@ -50,8 +51,13 @@ def pooled_results(builder: Builder, reel: Reel, run: Run, folds: Sequence[Run])
     names = ["rows", "losses", *(f"column {number}" for number in range(each[0].values["columns"]))]
     rows, losses, *columns = (np.concatenate([fold.arrays[name] for fold in each]) for name in names)
     numbers = tuple(fold.id for fold in folds)
+    places = [header.place for header in reel.base_headers().values() if header.group == run.header.group]
     pooled = Pooled(
-        runs=numbers, count=int(folds[0].header.recipe.data.folds), rows=rows, baselines=baselines_of(reel, numbers)
+        runs=numbers,
+        count=int(folds[0].header.recipe.data.folds),
+        rows=rows,
+        baselines=baselines_of(reel, numbers),
+        has_rivals=len({Place.from_header(place).candidate for place in places}) > 1,
     )
     with examined(builder, run) as built:
         found = Results(

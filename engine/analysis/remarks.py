@@ -46,4 +46,6 @@ def _trust(found: "Results") -> str:
     metric = headline_metric(found.scores.mean)
     folds = f"{count} folds" if done == count else f"{done} of {count} folds"
     spread = f"Over {folds}, {metric_title(metric, within=True)} is {found.scores.text(metric)}. " if metric else ""
+    if found.pooled.has_rivals:
+        return f"{spread}The best of a search is flattered, since these folds picked it."
     return f"{spread}Each row was answered by a model that never saw it."

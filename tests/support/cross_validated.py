@@ -18,8 +18,8 @@ def checkers(rows=200):
     return table(a=x[:, 0], b=x[:, 1], c=x[:, 2], kind=np.where((x[:, 0] > 0) == (x[:, 1] > 0), "even", "odd"))
 
 
-def cross_validate(recipe=None, **options):
+def cross_validate(recipe=None, vary=None, **options):
     recipe = recipe or recipe_for(checkers(), SMALL | {"stop.max_steps": 6})
     with pytest.MonkeyPatch.context() as monkeypatch:
         use_thread_worker(monkeypatch)
-        return Sweeper(Path("a.reel"), lambda event: None, **options).start(Sweep.read(recipe, {}, folds=3))
+        return Sweeper(Path("a.reel"), lambda event: None, **options).start(Sweep.read(recipe, vary or {}, folds=3))

@@ -9,12 +9,13 @@ import numpy as np
 import pytest
 from cross_validated import checkers, cross_validate
 from own_code import Rows, linear
-from samples import ROOT, SMALL, builder, prepared, read_csv, rows_of
+from samples import ROOT, SMALL, builder, plants, prepared, read_csv, rows_of
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from trainreel import resume, train
 from trainreel.cli.main import main
 from trainreel.engine.analysis.inspector import RunInspector
+from trainreel.engine.analysis.remarks import remarks_on
 from trainreel.engine.errors import Cancelled
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.baselines import (
@@ -28,6 +29,7 @@ from trainreel.engine.monitoring.folds import folds_of
 from trainreel.engine.monitoring.sweeps import Spread
 from trainreel.engine.runs.user_objects import UserObjects
 from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.settings.recipe_files import recipe_for
 
 REEL = Reel(Path("a.reel"))
 
@@ -80,6 +82,13 @@ def test_the_folds_of_a_dataset_are_pooled_by_its_own_indices():
     assert [sample.actual for sample in found.worst] == [
         str(dataset[int(sample.name.removeprefix("index "))][1]) for sample in found.worst
     ]
+
+
+def test_the_pooled_score_of_a_search_is_said_to_be_flattered():
+    cross_validate(recipe_for(plants(), SMALL | {"stop.max_steps": 1}), {"optimizer.learning_rate": "0.1|1"})
+    remarks = remarks_on(pooled(5)[1], {})  # of the second candidate, which has the first's baselines
+    assert "flattered" in remarks.trust
+    assert "on the same folds: majority" in remarks.baselines
 
 
 def test_the_stored_baselines_are_scikit_learns_on_the_same_folds_and_serve_any_run_of_that_split(folds):
