@@ -167,7 +167,7 @@ class Reel:
     def keep_draft(self, recipe: Recipe) -> None:
         """Store the window's settings. Unchanged ones are not written, so merely viewing a file never changes it."""
         stored = self.draft()
-        if stored is None or (recipe, recipe.set_keys) != (stored, stored.set_keys):
+        if stored is None or recipe != stored or not (stored.is_written_in_full or recipe.set_keys == stored.set_keys):
             portable = recipe.changed(relative_paths(recipe, self.path.parent))
             with store.transaction(self.path, write=True) as transaction:
                 transaction.execute("DELETE FROM drafts")
