@@ -43,7 +43,7 @@ def results(summary):
     ),
 )
 def test_a_branch_equals_its_parent_or_a_fresh_run_with_that_edit(step, change, keep, more):
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory(dir=Path.cwd()) as folder:
         data, path = npz(f"{folder}/d.npz"), Path(folder, "a.reel")
         parent = train(data, path, PARENT | more, edits=EDITS)
         assert results(branch(path, step, keep_edits=True)) == results(parent)

@@ -76,7 +76,7 @@ def runs(draw):
 @given(runs())
 def test_resumed_equals_unbroken(run):
     recipe, edits, stops = run
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory(dir=Path.cwd()) as folder:
         x, y = blobs(59)
         data = hdf5(f"{folder}/d.h5", chunk=2, x=x, y=x[:, 0] * y if "marquardt" in recipe["optimizer.kind"] else y)
         whole, broken = Path(folder, "whole.reel"), Path(folder, "broken.reel")
