@@ -19,6 +19,7 @@ import signal
 import subprocess
 import sys
 import venv
+from collections.abc import Iterable
 from pathlib import Path
 
 import torch_builds
@@ -58,8 +59,6 @@ X11_LIBRARIES = {
     "libxcb-xkb.so.1": "libxcb-xkb1",
     "libX11-xcb.so.1": "libx11-xcb1",
 }
-HARDLY_IMPORTED = r"site-packages.(.*[/\\]tests[/\\]|jedi|transformers.models.(?!auto|gpt2|__init__))"
-"""Installed source that is not worth compiling ahead."""
 WATCHING = ["--set", "training.max_steps_per_second=60", "--set", "stop.max_epochs=off", "--start"]
 HEADLESS_COMMANDS = {
     "train",
@@ -94,7 +93,13 @@ def pip_install(programs: Path, *what: object, advice: str = "") -> None:
             venv.create(programs.parent, with_pip=True, symlinks=os.name != "nt")
         except (subprocess.CalledProcessError, SystemExit):
             sys.exit("Python cannot make a virtual environment. On Debian or Ubuntu: sudo apt-get install python3-venv")
-    call(programs / "python", "-m", "pip", "install", "--quiet", "--constraint", CONSTRAINTS, *what, advice=advice)
+    python = programs / "python"
+    arguments = ["pip", "install", "--quiet", "--constraint", str(CONSTRAINTS), *map(str, what)]
+    if uv := shutil.which("uv", path=programs):  # it is several times faster, but does not read pip's settings
+        like_pip = ["--python", str(python), "--index-strategy", "unsafe-best-match", "--system-certs"]
+        if subprocess.call([uv, *arguments, *like_pip], cwd=ROOT) == 0:
+            return
+    call(python, "-m", *arguments, advice=advice)
 
 
 def installed_version(package: str) -> str | None:
@@ -216,30 +221,31 @@ def run(arguments: list[str]) -> int:
     return subprocess.call(command)
 
 
-def run_checks(commands: list[list[str]]) -> int:
-    """Run each of the pinned tools, also after one has failed, and return the exit status."""
+def provide_tools() -> None:
+    """Install what the checks and the tests need."""
     if not (LINKS / "trainreel" / "engine").is_dir():
         sys.exit(
             "Git has checked the links in packaging/typing out as plain files. On Windows, turn on Developer Mode, "
             "and clone again with: git clone -c core.symlinks=true"
         )
-    install("[test]", "--no-compile")
-    provide_timm()
-    # pip compiles on one core, and not Trainreel's source, which each process of the tests would then compile anew
-    # where PYTHONDONTWRITEBYTECODE is set. This uses every core, while the first checks run.
-    folders = [ENVIRONMENT, "api", "cli", "engine", "gui"]
-    options = ["-qq", "-j0", "-x", HARDLY_IMPORTED]
-    compiling = subprocess.Popen(
-        [PROGRAMS / "python", "-W", "ignore", "-m", "compileall", *options, *folders], cwd=ROOT
-    )
-    failed = []
-    for program, *options in commands:
-        environment = os.environ | {"PYTHONUTF8": "1"}  # on Windows, files and pipes are otherwise in a code page
-        if program == "lint-imports":
-            environment["PYTHONPATH"] = str(LINKS)
-        if subprocess.call([PROGRAMS / program, *options], cwd=ROOT, env=environment):
-            failed.append(" ".join([program, *options]))
-    compiling.wait()
+    install("[test]", "--no-compile")  # two thirds of the installed source is never imported
+
+
+def start_tool(command: list[str], output: int | None = None) -> subprocess.Popen[bytes]:
+    program, *options = command
+    environment = os.environ | {"PYTHONUTF8": "1"}  # on Windows, files and pipes are otherwise in a code page
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # each process of the tests would compile torch anew
+    if program == "lint-imports":
+        environment["PYTHONPATH"] = str(LINKS)
+    return subprocess.Popen([PROGRAMS / program, *options], cwd=ROOT, env=environment, stdout=output)
+
+
+def failing(commands: Iterable[list[str]]) -> list[str]:
+    """Run each of the pinned tools, also after one has failed, and return the commands that have."""
+    return [" ".join(command) for command in commands if start_tool(command).wait()]
+
+
+def verdict(failed: list[str]) -> int:
     print(f"Failed: {', '.join(failed)}" if failed else "All checks passed.")
     return 1 if failed else 0
 
@@ -248,13 +254,19 @@ def check(names: list[str]) -> int:
     """Run the named static checks, or all of them."""
     if not set(names) <= STATIC_CHECKS.keys():
         sys.exit(__doc__)
-    return run_checks([STATIC_CHECKS[name] for name in names or STATIC_CHECKS])
+    provide_tools()
+    return verdict(failing(STATIC_CHECKS[name] for name in names or STATIC_CHECKS))
 
 
 def test(arguments: list[str]) -> int:
     provide_qt(WIDGET_LIBRARIES)
+    provide_tools()
+    provide_timm()
+    # Collecting compiles what the tests import, on a core that the checks leave free. Else each worker would do that.
+    with start_tool(["pytest", "--collect-only", *arguments], subprocess.DEVNULL):
+        failed = failing(STATIC_CHECKS.values())
     # Three workers keep two cores busy, since many tests wait for a disk, a pace or another process.
-    return run_checks([*STATIC_CHECKS.values(), ["pytest", "-q", "-n", "3", "--dist", "worksteal", *arguments]])
+    return verdict(failed + failing([["pytest", "-q", "-n", "3", "--dist", "worksteal", *arguments]]))
 
 
 def bundle(arguments: list[str]) -> int:
