@@ -40,7 +40,7 @@ def main(actions: str = "3000", seed: str = "0") -> None:
         application = QApplication([])
         prepare(application)
         Collector(application)
-        monkey = Monkey(QtBot(None), int(seed))
+        monkey = Monkey(QtBot(None), int(seed), runs_sweeps=True)
         monkey.run(int(actions))
     print_counts("Pressed", monkey.pressed)
     print_counts("The window's phase at the time", monkey.phases)

@@ -15,7 +15,7 @@ SHORT = SMALL | {"stop.max_steps": 5}
 
 
 @pytest.fixture
-def monkey(qapp, qtbot):
+def monkey(qapp, qtbot, preset_for_data):
     prepare(qapp)
     gc.disable()  # as in the app, only the GUI thread may collect
     yield Monkey(qtbot, seed=1)

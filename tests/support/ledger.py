@@ -28,8 +28,9 @@ class Ledger:
         self._listed[experiment] |= {identity(run.record) for run in experiment.runs.values()}
         self._names[experiment] |= {experiment.saved_as, experiment.file.path}
 
-    def note_deleted(self, run):
-        self._deleted[run.experiment].add(identity(run.record))
+    def note_deleted(self, *runs):
+        for run in runs:
+            self._deleted[run.experiment].add(identity(run.record))
 
     def note_saved_as(self, experiment, path):
         self.note_listed(experiment)

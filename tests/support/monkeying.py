@@ -19,7 +19,9 @@ from PySide6.QtWidgets import QApplication, QFileDialog, QMessageBox
 
 from trainreel.engine.error_log import log_path
 from trainreel.gui.dialogs.export import ExportDialog
-from trainreel.gui.dialogs.runs import BranchDialog, LabelDialog, RepeatDialog, TrialDialog
+from trainreel.gui.dialogs.runs import BranchDialog, LabelDialog, TrialDialog
+from trainreel.gui.dialogs.search import SearchDialog
+from trainreel.gui.dialogs.sweeps import SweepDialog
 from trainreel.gui.state.live import Phase
 from trainreel.gui.window import MainWindow
 
@@ -27,7 +29,7 @@ COMMANDS = {
     "start": 12, "proceed": 5, "pause": 5, "step": 3, "stop": 4, "rewind": 4, "try_edit": 6, "repeat": 1, "verify": 1,
     "relabel": 2, "delete": 6, "restore": 1, "new": 1, "open": 2, "save": 3, "save_as": 5, "load_recipe": 1,
     "save_recipe": 0.5, "save_run": 0.5, "export": 1, "predict": 0.5, "save_report": 0.3, "save_plots": 0.3,
-    "save_metrics": 0.5,
+    "save_metrics": 0.5, "cross_validate": 1, "search": 1,
 }  # fmt: skip
 EDITS = {
     "optimizer.learning_rate": [0.003, 0.02, 0.5, "fast", 1e39],
@@ -46,13 +48,15 @@ _OFFSCREEN_ONLY = "This plugin does not support"
 class Monkey:
     """Works in the current folder. `run` raises AssertionError, with the last actions, at the first fault."""
 
-    def __init__(self, qtbot, seed):
+    def __init__(self, qtbot, seed, *, runs_sweeps=False):
+        """Unless it `runs_sweeps`, it cancels their dialogs, since each worker takes seconds to start."""
+        self._runs_sweeps = runs_sweeps
         self.pressed, self.phases, self.errors_shown = Counter(), Counter(), Counter()
         self.ledger = Ledger(Path.cwd())
         self._qtbot, self._random = qtbot, random.Random(seed)
         self._recent, self._faults = deque(maxlen=40), []
         self._asked_about = None
-        """The experiment and the run that were on show when the last command was pressed."""
+        """The experiment and the runs that were on show when the last command was pressed."""
         self._write_data()
         self._launch()
 
@@ -111,7 +115,7 @@ class Monkey:
         commands, session = self.app.window.commands, self.app.session
         tries = [self._pick(COMMANDS) for _ in range(3)]
         name = next((name for name in tries if getattr(commands, name).isEnabled()), tries[0])
-        self._asked_about = session.experiment, session.selected
+        self._asked_about = session.experiment, self._selected_runs()
         return name if self.app.try_to_press(name) else f"a greyed command: {name}"
 
     def _edit(self):
@@ -165,6 +169,9 @@ class Monkey:
         panel = self.app.window.runs
         if not panel.items:
             return self._press()
+        if panel.tree.sweep_items and self._random.random() < 0.3:
+            panel.tree.setCurrentItem(self._random.choice(list(panel.tree.sweep_items.values())))
+            return "select: a sweep"
         number = self._random.choice(list(panel.items))
         panel.tree.scrollToItem(panel.items[number])
         self.app.click_run(number)
@@ -184,6 +191,7 @@ class Monkey:
         views = window.results, window.layers, window.spike, window.rate
         buttons = [window.spike.largest, window.spike.rewind, window.rate.find_rate, window.rate.apply]
         buttons += [window.curves.branch, window.curves.explain, window.results.matrix, window.results.back]
+        buttons += [window.compare.sweep.use, window.compare.sweep.export, window.runs.steer]
         shown = [button for button in [*buttons, *(view.button for view in views)] if button.isVisible()]
         if window.curves.board.isVisible() and "loss" in window.curves.board.plots and self._random.random() < 0.5:
             self.app.click_step(self._random.randint(0, self.app.steps))
@@ -220,6 +228,8 @@ class Monkey:
             return self._answer_with_a_path(dialog)
         if isinstance(dialog, QMessageBox):
             return self._agree_to_destroy(dialog)
+        if isinstance(dialog, SweepDialog):
+            return self._start_sweep(dialog) if self._runs_sweeps else self._cancel()
         if isinstance(dialog, ExportDialog):
             dialog.format.setCurrentIndex(dialog.format.findData(".safetensors"))
             dialog.reject() if dialog.usage.isVisible() else self._qtbot.mouseClick(dialog.export, LEFT)
@@ -230,18 +240,25 @@ class Monkey:
                 self.app.fill(dialog.rate, choice(["", 0.01]))
             elif isinstance(dialog, TrialDialog):
                 self.app.fill(dialog.steps, choice([5, 20]))
-            elif isinstance(dialog, RepeatDialog):
-                self.app.fill(dialog.seeds, 2)
-                self.app.fill(dialog.epochs, 2)
             elif isinstance(dialog, LabelDialog):
                 self.app.fill(dialog.name, choice(["first", "<b>x</b>", "a & b"]))
             self._qtbot.mouseClick(dialog.go, LEFT)
         return f"answer a dialog: {title}"
 
+    def _start_sweep(self, dialog):
+        title, sweeps = dialog.windowTitle(), self.app.session.controller.sweeps
+        count = dialog.tries if isinstance(dialog, SearchDialog) else getattr(dialog, "folds", None) or dialog.seeds
+        self.app.fill(count, self._random.choice([2, 5]))
+        self.app.fill(dialog.epochs, self._random.choice([2, 50]))
+        self._qtbot.mouseClick(dialog.go, LEFT)
+        if self._random.random() < 0.7:  # or the next commands would nearly always stop it before its first run
+            self.app.until(lambda: not sweeps.is_starting)
+        return f"answer a dialog: {title}"
+
     def _agree_to_destroy(self, dialog):
-        subject, run = self._asked_about
+        subject, runs = self._asked_about
         [button] = [button for button in dialog.buttons() if button.text() in ("Delete", "Discard")]
-        self.ledger.note_deleted(run) if button.text() == "Delete" else self.ledger.note_replaced(subject)
+        self.ledger.note_deleted(*runs) if button.text() == "Delete" else self.ledger.note_replaced(subject)
         done = f"confirm {button.text()}: {dialog.text()}"
         self.app.click(button)
         return done
@@ -265,6 +282,10 @@ class Monkey:
 
     def _pick(self, weights):
         return self._random.choices(list(weights), list(weights.values()))[0]
+
+    def _selected_runs(self):
+        experiment = self.app.session.experiment
+        return experiment.runs_of(experiment.sweeps.selected) or [experiment.selected]
 
     def _write_data(self):
         generator = np.random.RandomState(0)
