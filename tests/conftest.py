@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import sqlite3
 import sys
 from pathlib import Path
@@ -17,6 +18,13 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """Undo what `nohup` and `&` do, since the tests' own processes would ignore those signals too, and never end."""
+    for name, handler in {"SIGINT": signal.default_int_handler, "SIGHUP": signal.SIG_DFL}.items():
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, handler)
 
 
 @pytest.hookimpl(wrapper=True)
