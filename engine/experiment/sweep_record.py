@@ -1,12 +1,14 @@
 """What an experiment records about a sweep, apart from its runs. It is the definition of the runs' group."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Self
 
 from pydantic import Field, ValidationError
 
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.records import Group, Record, Run
+from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.settings.recipe_files import file_paths
 from trainreel.engine.settings.sweeps import MAX_RUNS, Place, Sweep, Values
 
 
@@ -42,6 +44,13 @@ class SweepRecord(Record):
 
     def as_group(self) -> Group:
         return Group(kind=self.sweep.kind, definition=self.model_dump(mode="json"))
+
+    def recipe_beside(self, runs: Iterable[Run]) -> Recipe:
+        """Return the sweep's recipe with its files where its newest run finds them, since they may have moved."""
+        sweep, newest = self.sweep, max(runs, key=lambda run: run.id, default=None)
+        found = file_paths(newest.header.recipe) if newest else {}
+        keys = (file_paths(sweep.recipe).keys() & found.keys()) - sweep.vary.keys()
+        return sweep.recipe.changed({key: found[key] for key in keys})
 
     def candidates(self) -> list[Values]:
         """Return each candidate's values, as far as they are known. The first is candidate 1."""

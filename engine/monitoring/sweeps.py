@@ -15,6 +15,7 @@ from trainreel.engine.experiment.sweep_record import SweepRecord
 from trainreel.engine.monitoring.wording import headline_metric, metric_text, metric_title
 from trainreel.engine.settings.knobs import is_knob
 from trainreel.engine.settings.monitor import monitor_sign
+from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.sections import StopSettings
 from trainreel.engine.settings.sweeps import Place, Sweep, Values
 
@@ -84,6 +85,8 @@ class SweepReport:
 
     name: str
     sweep: Sweep
+    recipe: Recipe
+    """The sweep's recipe, with its files where they are now."""
     candidates: tuple[Candidate, ...]
     """A search has only those that it has drawn so far."""
     metric: str
@@ -208,6 +211,7 @@ def report_of(name: str, group: Group | SweepRecord | None, runs: Iterable[Run])
     return SweepReport(
         name=name,
         sweep=sweep,
+        recipe=record.recipe_beside(placed.values()),
         candidates=tuple(candidates),
         metric=metric,
         sign=sign,

@@ -18,7 +18,6 @@ from trainreel.engine.monitoring.sweeps import (
     run_state,
 )
 from trainreel.engine.settings.recipe import Recipe
-from trainreel.engine.settings.recipe_files import file_paths
 from trainreel.engine.settings.sweeps import Place
 from trainreel.engine.sweeps.final_model import final_recipe
 from trainreel.engine.sweeps.sameness import Sameness, reading_of
@@ -54,7 +53,7 @@ class Agenda:
         placed = placed_runs(name, runs)
         self._runs = {place: run for place, run in placed.items() if 0 < place.candidate <= len(self._candidates)}
         self.sweep = record.sweep
-        self._recipe = _relocated(record, self._runs.values())
+        self._recipe = record.recipe_beside(self._runs.values())
         self.record = record.model_copy(update={"refusals": {}, "final_refusal": "", "is_finished": False})
         self._sameness = Sameness()
         self._waiting: deque[Place] = deque()
@@ -253,11 +252,3 @@ def _share_done(recipe: Recipe, measurement: Measurement) -> float | None:
     """Return how much of its length a run has done, or None if that is not counted in steps or epochs."""
     limits = ((measurement.step, recipe.stop.max_steps), (measurement.epoch, recipe.stop.max_epochs))
     return max((done / limit for done, limit in limits if isinstance(limit, int | float)), default=None)
-
-
-def _relocated(record: SweepRecord, runs: Iterable[Run]) -> Recipe:
-    """Return the sweep's recipe with its files where its newest run finds them, since they may have moved."""
-    sweep, newest = record.sweep, max(runs, key=lambda run: run.id, default=None)
-    found = file_paths(newest.header.recipe) if newest else {}
-    keys = (file_paths(sweep.recipe).keys() & found.keys()) - sweep.vary.keys()
-    return sweep.recipe.changed({key: found[key] for key in keys})

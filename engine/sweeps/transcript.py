@@ -4,11 +4,11 @@ from contextlib import suppress
 from functools import partial
 from typing import Literal, Protocol
 
-from trainreel.engine.experiment.following import Recorded, Request
+from trainreel.engine.experiment.following import Recorded, Request, read_requests
 from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.recorder import Recorder
 from trainreel.engine.experiment.records import Header, Measurement, Outcome
-from trainreel.engine.experiment.reel import put_artifact, rewrite
+from trainreel.engine.experiment.reel import put_artifact, read_run, rewrite
 from trainreel.engine.experiment.tables import Body, Damaged, Transaction
 from trainreel.engine.sweeps.agenda import Agenda, Turn
 from trainreel.engine.sweeps.events import RunAdvanced, RunBegan, RunEnded, SweepListener
@@ -92,7 +92,11 @@ class Transcript:
         recorder.end(outcome)
         self.has_begun = False
         recorder.release()
-        run = self._file.reel.run(recorder.run)
+        with self._file.reel.reading() as transaction:
+            run, unread = read_run(transaction, recorder.run), read_requests(transaction, recorder.run)
+        for request in unread:  # a short run ends before it looks, and a stop is for the whole sweep
+            if request.command == "stop":
+                self._pass_on(request, is_from_outside=True)
         self._agenda.ended(self._turn.place, run)
         self._tell(RunEnded(run))
 
@@ -119,7 +123,8 @@ class Transcript:
     def _save(self, recorder: Recorder, outcome: Outcome, state: Body) -> None:
         if not self.has_begun:
             self._file.ready()
-        recorder.snapshot(outcome, state)
+        # The hash goes with the snapshot, since the outcome that ends the run has none, and may come before a commit.
+        recorder.snapshot(outcome, state, lambda: str(outcome.weights_sha256))
         if not self.has_begun:
             recorder.flush()
             self.has_begun = True

@@ -18,6 +18,7 @@ from thread_worker import use_thread_worker
 import trainreel
 from trainreel.cli.main import main
 from trainreel.engine import summaries
+from trainreel.engine.experiment import recorder
 from trainreel.engine.monitoring import sweep_overview
 from trainreel.engine.sweeps import narrator
 from trainreel.engine.sweeps.agenda import Agenda
@@ -144,14 +145,17 @@ def test_ctrl_c_stops_a_sweep_and_says_how_to_go_on(command, during_first_run, a
     assert (result["finished"], result["best"]["runs"]) == (True, [1, 2])
 
 
-def test_steer_stops_a_whole_sweep_and_python_returns(during_first_run, capsys):
+@pytest.mark.parametrize("steps", [10**6, 8], ids=["a long run", "runs that end before they look for commands"])
+def test_steer_stops_a_whole_sweep_and_python_returns(during_first_run, capsys, monkeypatch, steps):
+    if steps == 8:
+        monkeypatch.setattr(recorder, "_LOOK_SECONDS", 1e9)
     statuses = []
     steering = threading.Thread(target=lambda: statuses.append(main(["steer", "a.reel", "--stop"])))
     during_first_run(steering.start)
-    result = trainreel.sweep("data.npz", "a.reel", SMALL | {"stop.max_steps": 10**6}, seeds=3)
+    result = trainreel.sweep("data.npz", "a.reel", SMALL | {"stop.max_steps": steps}, seeds=100)
     steering.join()
-    assert (statuses, result["finished"], result["groups"][0]["runs"]) == ([0], False, [1])
-    assert capsys.readouterr().out == "The sweep has stopped, with 0 of 3 runs done.\n"
+    assert (statuses, result["finished"]) == ([0], False)
+    assert re.fullmatch(r"The sweep has stopped, with \d+ of 100 runs done.\n", capsys.readouterr().out)
     with pytest.raises(trainreel.InputError, match="unfinished sweep"):
         trainreel.resume("a.reel")
 

@@ -10,6 +10,7 @@ import trainreel
 from trainreel.engine.errors import Cancelled, InputError
 from trainreel.engine.experiment.following import Follower, Request
 from trainreel.engine.experiment.metrics import MetricBlock
+from trainreel.engine.experiment.recorder import Recorder
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.models.trust import UntrustedCode
 from trainreel.engine.monitoring.sweeps import read_sweep
@@ -259,3 +260,9 @@ def test_a_file_that_is_moved_away_is_not_made_anew(table):
         run_sweep(Sweep.read(table(PACED), seeds=2), move)
     assert not PATH.exists()
     assert run_sweep(None, path=Path("b.reel")).best.runs == (1, 2)
+
+
+def test_a_run_has_the_hash_of_its_last_snapshot_even_if_that_waited_for_the_writer(table, monkeypatch):
+    monkeypatch.setattr(Recorder, "is_writing", True)
+    run_sweep(Sweep.read(table(), seeds=1))
+    assert trainreel.verify(PATH)["verified"]
