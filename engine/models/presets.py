@@ -1,15 +1,19 @@
-"""The preset networks. Each is a list of plain `torch.nn` layers, so its weights load anywhere."""
+"""The preset networks. Each comes with plain PyTorch that builds it, so its weights load anywhere."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import pairwise
 from math import prod
+from statistics import NormalDist
 from typing import Any
 
 from torch import nn
 
 from trainreel.engine.data.description import Preprocessing
+from trainreel.engine.data.prepare.quantiles import BINS
 from trainreel.engine.errors import InputError, shape_text
+from trainreel.engine.models.ensemble import Columns, Ensemble, PackedLinear, Pooling, ensemble_code
 from trainreel.engine.models.language import LanguageModel, language_model_code
 from trainreel.engine.settings.sections import ModelSettings
 
@@ -35,13 +39,14 @@ class ModelSpec:
 
 
 class _Layer:
-    """One `torch.nn` layer, both as a function that builds it and as source text."""
+    """One layer, both as a function that builds it and as source text. One of `torch.nn` is given by its name."""
 
-    def __init__(self, kind: str, *arguments: float | tuple[int, ...], **keywords: int) -> None:
-        self.kind = kind
-        self.build: Callable[[], Any] = partial(getattr(nn, kind), *arguments, **keywords)
+    def __init__(self, kind: str | type[nn.Module], *arguments: float | tuple[int, ...], **keywords: int) -> None:
+        layer: Any = getattr(nn, kind) if isinstance(kind, str) else kind
+        self.kind: str = layer.__name__
+        self.build: Callable[[], Any] = partial(layer, *arguments, **keywords)
         written = [*map(repr, arguments), *(f"{name}={value}" for name, value in keywords.items())]
-        self.code = f"nn.{kind}({', '.join(written)})"
+        self.code = f"{'nn.' if isinstance(kind, str) else ''}{self.kind}({', '.join(written)})"
 
 
 def preset(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
@@ -97,6 +102,33 @@ def _cnn_widths(settings: ModelSettings, data: Preprocessing, first: int) -> tup
     while prod(max(side >> blocks, 1) for side in sides) > _CNN_FINAL_POSITIONS:
         blocks += 1
     return tuple(min(first << block, 128) for block in range(blocks)) if settings.hidden is None else settings.hidden
+
+
+def _ensemble(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
+    members = settings.members or 16
+    hidden = (48, 48) if settings.hidden is None else settings.hidden
+    columns = _columns(settings, data)
+    sizes = (columns.width, *hidden, data.outputs)
+    layers = [_Layer(PackedLinear, members, *sizes[:2])]
+    for size, following in pairwise(sizes[1:]):
+        layers += [*_norm(settings, members * size, 1), _Layer(_ACTIVATIONS[settings.activation]), *_dropout(settings)]
+        layers.append(_Layer(PackedLinear, members, size, following))
+    pooling: Pooling = data.traits.target if data.traits.target in ("classes", "labels") else "numbers"
+    return ModelSpec(
+        f"Ensemble of {members} × {'-'.join(map(str, sizes))}",
+        lambda: Ensemble(members, columns, nn.Sequential(*(layer.build() for layer in layers)), pooling),
+        ensemble_code(members, columns, [layer.code for layer in layers], pooling),
+    )
+
+
+def _columns(settings: ModelSettings, data: Preprocessing) -> Columns:
+    """Describe an ensemble's inputs. Where the scaling has found no quantiles, the bins are a normal distribution's."""
+    categories = [len(known) for known in data.categories.values()]
+    numbers = prod(data.input_shape) - sum(categories)
+    normal = [NormalDist().inv_cdf((knot + 0.5) / (BINS + 1)) for knot in range(BINS + 1)]
+    knots = data.input_scaling.knots or [normal] * numbers
+    units = 2 if settings.embedding is None else settings.embedding
+    return Columns(numbers=numbers, units=units, knots=knots, categories=categories)
 
 
 def _cnn(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
@@ -176,4 +208,4 @@ def _lstm(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
     return ModelSpec(f"LSTM {'-'.join(map(str, hidden))}", partial(LanguageModel, *sizes), language_model_code(*sizes))
 
 
-PRESETS = {"mlp": _mlp, "cnn": _cnn, "deep_cnn": _deep_cnn, "lenet": _lenet, "lstm": _lstm}
+PRESETS = {"mlp": _mlp, "ensemble": _ensemble, "cnn": _cnn, "deep_cnn": _deep_cnn, "lenet": _lenet, "lstm": _lstm}
