@@ -166,7 +166,7 @@ def _deep_cnn(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
     if prod(data.input_shape[1:]) > _ALIGNED_POSITIONS and data.traits.target != "numbers":
         layers.append(_Layer(f"AvgPool{axes}d", tuple(sides)))
         sides = [1]
-    layers += [_Layer("Flatten"), *_dropout(settings), *_dense(settings, channels * prod(sides), (256,), data.outputs)]
+    layers += [_Layer("Flatten"), *_dense(settings, channels * prod(sides), (256,), data.outputs)]
     return _sequential(f"Deep CNN {'-'.join(map(str, widths))}", layers)
 
 
