@@ -129,6 +129,9 @@ class Filling:
             choices = {key: value for key, value in choices.items() if key not in (*LIMIT_KEYS, "stop.patience")}
         if recipe.is_set("stop.direction"):  # which is meant for the loss, unless the metric is set too
             choices.pop("stop.monitor", None)
+        has_no_end = planned_steps(shape, recipe.changed(choices)) is None
+        if needs_validation(recipe) or has_no_end:  # the last weights are good only where a cycle ends
+            choices.pop("stop.restore_best", None)
         if not shape.validation_rows:
             choices.pop("stop.patience", None)
         return self.having(choices)

@@ -113,6 +113,11 @@ def test_nothing_of_its_network_is_forced_on_another(shape, settings):
     filling.recipe.completed(None).check()
 
 
+@pytest.mark.parametrize("settings", [{"stop.patience": 3}, {"stop.monitor": "accuracy"}, {"stop.max_seconds": 9}])
+def test_the_best_weights_are_scored_if_the_user_counts_on_them(settings):
+    assert filled(settings, IMAGES).recipe.stop.restore_best
+
+
 def test_a_users_optimizer_and_loader_are_left_alone():
     assert set(filled(model=True, optimizer=True, batch_size=True).keys) == {
         "stop.max_epochs",
