@@ -16,7 +16,7 @@ from PySide6.QtGui import QCursor
 from PySide6.QtWidgets import QApplication, QWidget
 from sklearn.datasets import load_digits
 
-from trainreel.engine import branch, train
+from trainreel import branch, sweep, train
 from trainreel.gui.app import Collector, prepare
 from trainreel.gui.widgets.theme import choose_theme
 from trainreel.gui.window import MainWindow
@@ -122,6 +122,12 @@ def regression(camera: Camera) -> None:
     camera.take("regression")
 
 
+def search(camera: Camera) -> None:
+    sweep("example:digits", "search.reel", {"optimizer.kind": "adamw", "stop.max_epochs": 10}, trials=24)
+    camera.open("search.reel", camera.window.compare)
+    camera.take("search")
+
+
 def data_tab(camera: Camera) -> None:
     random = np.random.RandomState(0)
     lines = ["Batch ID;Oven;Temperature;Minutes;Humidity;Result"]
@@ -147,7 +153,7 @@ def main(theme: str = "Light", folder: str = str(Path(__file__).with_name("image
         QCursor.setPos(1279, 719)
         window.showNormal()
         window.setFixedSize(1280, 720)
-        for scene in (steered_spirals, digits, branches, spike, regression, data_tab):
+        for scene in (steered_spirals, digits, branches, spike, regression, search, data_tab):
             scene(Camera(window, images))
         window.close()
 

@@ -9,9 +9,9 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QSlider, QStackedWidget, QTo
 from trainreel.engine.monitoring.plotted import metric_plots
 from trainreel.gui.analysis.baselines import BaselineFinder
 from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
+from trainreel.gui.panels.cast import choose_cast
 from trainreel.gui.panels.plot_menu import PlotMenu
-from trainreel.gui.plots.board import Board, Cast, Look
-from trainreel.gui.plots.crowd import in_front
+from trainreel.gui.plots.board import Board, Look
 from trainreel.gui.plots.positions import XAxis
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import STRETCH, column, label, named, row, scrolling, tool_button
@@ -30,7 +30,7 @@ class CurvesPanel(QWidget):
         super().__init__()
         self._session = session
         self.board = Board()
-        self._cast = self._choose_cast()
+        self._cast = choose_cast(self._session)
         self.axis = named(QComboBox(), "X axis", "What the x axis counts")
         self.axis.addItems(get_args(XAxis))
         self.log = QCheckBox("Log scale")
@@ -79,7 +79,7 @@ class CurvesPanel(QWidget):
         self.redraw()
 
     def redraw(self) -> None:
-        self._cast = self._choose_cast()
+        self._cast = choose_cast(self._session)
         self._limit_axes()
         look = Look(cast(XAxis, self.axis.currentText()), self.log.isChecked(), self.smoothing.value() / 100)
         metrics = self._plotted()
@@ -93,26 +93,6 @@ class CurvesPanel(QWidget):
         if event.type() == QEvent.Type.PaletteChange:
             self.redraw()
 
-    def _choose_cast(self) -> Cast:
-        """Put the live, selected, best and newest runs in front. A search, or a sweep out of view, is behind."""
-        experiment = self._session.experiment
-        shown, pools, sweep = experiment.shown, self._session.pools, experiment.sweep_in_view
-        reports = experiment.sweeps.reports.values()
-        faint = [report.name for report in reports if report.sweep.vary or (sweep and report is not sweep)]
-        behind = {run.timeline for name in faint for run in experiment.runs_of(name)}
-        best = experiment.runs[sweep.best.runs[0]] if sweep and sweep.sweep.vary and sweep.best else None
-        live = experiment.live
-        front = in_front(shown, pools, [run.timeline for run in (live, experiment.selected, best) if run], behind)
-        if not front:
-            front = in_front(shown, pools, shown[-1:], behind)
-        return Cast(
-            in_full=[timeline for timeline in shown if timeline in front],
-            pools=[pool for pool in pools if pool[0] in front],
-            crowd=[timeline for timeline in shown if timeline not in front],
-            live=live.timeline if live else None,
-            best=best.id if best else None,
-        )
-
     def _request_baselines(self) -> AnalysisRequest | None:
         return self.baselines.request() if self._shows_baselines else None
 
@@ -123,7 +103,7 @@ class CurvesPanel(QWidget):
 
     def _expect_blow_up(self) -> None:
         """Switch to a log scale if a run has blown up, since on a linear one it flattens everything else."""
-        each_loss = [shown.steps.metrics.get("loss") for shown in self._choose_cast().in_full]
+        each_loss = [shown.steps.metrics.get("loss") for shown in choose_cast(self._session).in_full]
         curves = [loss.values[loss.weights > 0] for loss in each_loss if loss is not None and loss.weights.any()]
         positive = [losses for losses in curves if not losses[0] <= 0]  # a log scale would hide the others
         if not all(losses.max() <= _BLOW_UP * losses[0] for losses in positive):  # NaN counts too

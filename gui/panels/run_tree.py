@@ -6,6 +6,7 @@ from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
 
 from trainreel.engine.monitoring.sweeps import SweepReport
 from trainreel.engine.monitoring.wording import headline_metric, metric_text
+from trainreel.gui.panels.cast import borrowed_colours
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import named, tooltip
@@ -43,11 +44,11 @@ class RunTree(QTreeWidget):
 
     def refresh(self) -> None:
         experiment, colours = self._session.experiment, theme()
-        leaders = {member.run.id: pool[0].run.id for pool in self._session.pools for member in pool}
+        borrowed = borrowed_colours(self._session)
         self.blockSignals(True)
         self._arrange()
         for number, run in experiment.runs.items():
-            colour = leaders.get(number, number)
+            colour = borrowed.get(number, number)
             source = id(run.record), run.timeline.best_step, colour, id(colours)
             if self._written.get(number, ())[:-1] != source:
                 self._written[number] = (*source, run.record)  # which keeps its id from being used again
@@ -116,7 +117,8 @@ def _write_run(item: QTreeWidgetItem, run: OpenRun, icon: QIcon) -> None:
     name = headline_metric(scores)
     score = metric_text(name, value) if isinstance(value := scores.get(name), float | int) else ""
     item.setIcon(0, icon)
-    item.setText(0, f"{run.id} {record.label.name}" if record.label.name else f"Run {run.id}")
+    has_room = not (run.sweep and record.label.name.startswith("candidate "))  # the tooltip and Compare have that
+    item.setText(0, f"{run.id} {record.label.name}" if record.label.name and has_room else f"Run {run.id}")
     item.setText(1, str(outcome.stop_reason) if outcome.went_wrong else score)
     item.setToolTip(0, tooltip(f"{record.title}\n{record.label.notes}".strip()))
     item.setToolTip(1, "Its score on its fold" if on_fold else "Its validation score at its best step")

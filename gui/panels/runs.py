@@ -70,12 +70,14 @@ class RunsPanel(QWidget):
         session = self._session
         self.tree.refresh()
         selected, live = session.selected, session.experiment.live
-        whole = session.experiment.sweep_in_view if session.experiment.sweeps.selected else None
+        sweep = session.experiment.sweep_in_view
+        whole = sweep if session.experiment.sweeps.selected else None
         paragraphs = self._describe(selected) if selected else ["No runs yet."]
         if whole and selected:
             paragraphs = [*_about_sweep(whole), f"Run {selected.id} stands for it:", *paragraphs]
         self.result.setText("\n\n".join(filter(None, paragraphs)))
-        self.show_test.setVisible(selected is not None and selected.rows.get("test", 0) > 0 and not selected.is_fold)
+        has_test = selected is not None and selected.rows.get("test", 0) > 0 and not selected.is_fold
+        self.show_test.setVisible(has_test or bool(sweep and sweep.test.mean))
         can_steer = selected is not None and not whole and selected.sweep is not None and selected.is_training_elsewhere
         is_steering = live is not None and live.sweep is not None and not session.controller.capabilities.shares_file
         self.steer.setText("Stop steering" if is_steering else "Steer this run")

@@ -10,8 +10,6 @@ from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.baselines import baselines_of, compared
 from trainreel.engine.monitoring.sweeps import Candidate, Spread, SweepReport
 from trainreel.engine.monitoring.wording import metric_title
-from trainreel.engine.settings.monitor import monitor_sign
-from trainreel.engine.settings.sections import StopSettings
 from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
 from trainreel.gui.panels.sweep_rows import MOST_CANDIDATES, rows_of, settings_text
 from trainreel.gui.plots.sweep_charts import SweepCharts
@@ -97,17 +95,20 @@ class SweepPanel(QWidget):
         for text, words in ((self.details, "\n".join(filter(None, details))), (self.caution, report.caution)):
             text.setText(words)
             text.setVisible(bool(words))
-        self.table.fill(rows.heads, rows.cells, next((each.key for each in rows.entries if each.is_selected), None))
-        levels = {name: each.mean[rows.metric] for name, each in baselines.items() if rows.metric in each.mean}
-        sign = monitor_sign(StopSettings(monitor=rows.metric)) if levels else 1
-        nearest = sorted(levels, key=lambda name: sign * levels[name])[:1]  # a trivial one would flatten the plot
-        self.charts.draw(rows.entries, rows.axes, rows.metric, {name: levels[name] for name in nearest})
+        before, selected = self.table.current_key, next((each.key for each in rows.entries if each.is_selected), None)
+        self.table.fill(rows.heads, rows.cells, selected)
+        if selected is not None and selected != before:
+            self.table.scrollToItem(self.table.rows[selected])
+        metric, sign = rows.score
+        levels = [(name, each.mean[metric]) for name, each in baselines.items() if metric in each.mean]
+        strongest = sorted(levels, key=lambda level: sign * level[1])[:1]  # a trivial one would flatten the plot
+        self.charts.draw(rows.entries, rows.axes, rows.score, dict(strongest))
         self._offer(report, chosen)
 
     def _offer(self, report: SweepReport, chosen: Candidate | None) -> None:
         experiment, sweep = self._session.experiment, report.sweep
         is_best = chosen is None or chosen is report.best
-        self.use.setText("Use the best settings" if chosen is None or is_best else f"Use those of {chosen.number}")
+        self.use.setText("Use the best settings" if chosen is None or is_best else f"Use candidate {chosen.number}")
         self.use.setToolTip("Put this candidate's settings into the form")
         self.use.setVisible(bool(sweep.vary))
         self.cross_validate.setVisible(bool(sweep.vary) and not sweep.folds)
@@ -139,7 +140,7 @@ class SweepPanel(QWidget):
     def _use(self) -> None:
         experiment = self._session.experiment
         if (report := experiment.sweep_in_view) and (chosen := self._chosen(report)):
-            experiment.draft.load(report.sweep.recipe.changed(chosen.settings), touched=True)
+            experiment.draft.load(report.recipe.changed(chosen.settings), touched=True)
             text = f"The form has the settings of candidate {chosen.number}: {settings_text(chosen)}."
             experiment.messenger.post(Message(text))
 

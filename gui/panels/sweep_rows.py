@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 from trainreel.engine.monitoring.sweeps import Candidate, Spread, SweepReport, run_state
 from trainreel.engine.monitoring.wording import metric_title
+from trainreel.engine.settings.monitor import monitor_sign
+from trainreel.engine.settings.sections import StopSettings
 from trainreel.engine.settings.sweeps import Place
 from trainreel.engine.settings.values import spell
 from trainreel.engine.settings.variations import Choices
-from trainreel.gui.plots.sweep_charts import Axis, Entry
+from trainreel.gui.plots.sweep_charts import Axis, Entry, Score
 from trainreel.gui.state.experiment import Experiment
 from trainreel.gui.state.sweeps import setting_titles
 from trainreel.gui.widgets.tables import Cell
@@ -24,8 +26,7 @@ class SweepRows:
     cells: dict[int, list[Cell]]
     entries: list[Entry]
     axes: dict[str, Axis]
-    metric: str
-    """The one that is plotted."""
+    score: Score
 
 
 def rows_of(experiment: Experiment, report: SweepReport) -> SweepRows:
@@ -56,7 +57,7 @@ def _candidates(experiment: Experiment, report: SweepReport, selected: int | Non
         entries.append(entry)
     heads = ["Rank", "Candidate", "State", *map(metric_title, metrics), *titles.values()]
     axes = {key: Axis(titles[key], variation) for key, variation in report.sweep.vary.items()}
-    return SweepRows(heads=heads, cells=cells, entries=entries, axes=axes, metric=metrics[0])
+    return SweepRows(heads=heads, cells=cells, entries=entries, axes=axes, score=_plotted(report))
 
 
 def _runs(experiment: Experiment, report: SweepReport, selected: int | None) -> SweepRows:
@@ -92,12 +93,17 @@ def _runs(experiment: Experiment, report: SweepReport, selected: int | None) -> 
     axis = Axis(across, Choices(values=tuple(dict.fromkeys(place.fold or place.seed for place in places))))
     heads = [across, *(["Seed"] if sweep.folds and sweep.seeds > 1 else []), "Run", "State"]
     heads += map(metric_title, metrics)
-    return SweepRows(heads=heads, cells=cells, entries=entries, axes={across: axis}, metric=metrics[0])
+    return SweepRows(heads=heads, cells=cells, entries=entries, axes={across: axis}, score=_plotted(report))
 
 
 def settings_text(candidate: Candidate) -> str:
     titles = setting_titles(candidate.settings)
     return ", ".join(f"{titles[key].lower()} {spell(value)}" for key, value in candidate.settings.items())
+
+
+def _plotted(report: SweepReport) -> Score:
+    metric = report.shown_metrics[0]
+    return Score(metric, report.sign if metric == report.metric else monitor_sign(StopSettings(monitor=metric)))
 
 
 def _score_cells(scores: Spread, metrics: Collection[str]) -> list[Cell]:

@@ -23,14 +23,13 @@ from trainreel.engine.monitoring.wording import LOAD_TITLES, PERCENTAGES, is_set
 from trainreel.engine.tasks.answers import Baseline
 from trainreel.gui.plots.canvas import Canvas
 from trainreel.gui.plots.captions import Legend, readout, spread_readout
-from trainreel.gui.plots.crowd import Outlines
+from trainreel.gui.plots.crowd import Cast, Outlines
 from trainreel.gui.plots.layout import lines_of, positions_of, x_range
 from trainreel.gui.plots.plot import MetricPlot
 from trainreel.gui.plots.positions import Positions, XAxis
 from trainreel.gui.widgets.controls import label
 from trainreel.gui.widgets.theme import theme
 
-Runs = list[Timeline]
 _IN_ONE_COLUMN = 3
 _ROW_HEIGHT = 100
 _READOUT_RUNS = 4
@@ -47,20 +46,6 @@ class Look:
     axis: XAxis = "Steps"
     log: bool = False
     smoothing: float = 0.0
-
-
-@dataclass(frozen=True, kw_only=True)
-class Cast:
-    """The shown runs, by how they are drawn."""
-
-    in_full: Runs
-    pools: list[Runs]
-    """Those among them that are drawn as one mean."""
-    crowd: Runs
-    """The others, which are a faint line each."""
-    live: Timeline | None
-    best: int | None
-    """The first run of a search's best candidate."""
 
 
 class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
@@ -119,14 +104,14 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             self._built_for = layout
             self._build(metrics)
         self._positions = positions_of(cast.in_full, look.axis)
-        self._legend.describe(self._positions, cast.pools, len(cast.crowd), cast.best)
+        self._legend.describe(self._positions, cast)
         outlines = self._outlines.of(cast.crowd, metrics, look.axis)
         self._crowd_end = max((outline.end for each in outlines.values() for outline in each), default=-math.inf)
         for name, plot in self.plots.items():
             plot.show_baselines({base.name: base.scores[name] for base in self.baselines if name in base.scores})
             plot.canvas.crowd.outlines = outlines[name]
             lines = [lines_of(positions, name, look.smoothing) for positions in self._positions]
-            plot.canvas.show_lines(lines, cast.pools)
+            plot.canvas.show_lines(lines, cast)
             frame, held = before.get(name, (None, False))
             plot.held = held and frame is not None and frame.log == plot.canvas.log
             if frame is not None and plot.held:

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left, insort
+from collections.abc import Callable
 from typing import NamedTuple
 
 import pyqtgraph as pg
@@ -10,8 +11,7 @@ from PySide6.QtGui import QColor, QFontMetricsF, QGuiApplication, QPainter
 from PySide6.QtWidgets import QGraphicsItem, QStyleOptionGraphicsItem, QWidget
 
 from trainreel.engine.monitoring import wording
-from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.gui.plots.crowd import Crowd
+from trainreel.gui.plots.crowd import Cast, Crowd
 from trainreel.gui.plots.drawing import MARGIN, Frame, Strip
 from trainreel.gui.plots.ink import Ink, ink
 from trainreel.gui.plots.lines import Lines, Points, Spread
@@ -57,6 +57,7 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
         self._pointer: float | None = None
         self._picked: float | None = None
         self._theme = colours = theme()
+        self._colour_of: Callable[[int], QColor] = colours.run_colour
         self._text, self._faint, self._error = ink(colours.text), ink(colours.faint), ink(colours.error)
         self._grid_ink = ink(colours.tint(colours.line, 0.55))
         self._apart: list[tuple[Lines, _Inks]] = []
@@ -85,13 +86,14 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
         super().updateViewRange(forceX, forceY)
         self._frame = None
 
-    def show_lines(self, runs: list[Lines], pools: list[list[Timeline]]) -> None:
+    def show_lines(self, runs: list[Lines], cast: Cast) -> None:
+        pools, self._colour_of = cast.pools, cast.colour_of
         for lines in runs:
             lines.pooled = any(lines.timeline in pool for pool in pools)
         self.spreads = [Spread([lines for lines in runs if lines.timeline in pool]) for pool in pools]
         self.lines = runs
         apart = [lines for lines in runs if not lines.pooled]
-        self._is_alone = len(apart) + len(pools) == 1
+        self._is_alone = len(apart) + len(pools) == 1 and not cast.crowd
         self._apart = [(lines, self._inks_of(lines)) for lines in apart]
         self._edits = []
         self._marked = [0] * len(runs)
@@ -166,7 +168,7 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
 
     def _inks_of(self, lines: Lines) -> _Inks:
         colours = self._theme
-        colour = colours.run_colour(lines.timeline.run.id)
+        colour = self._colour_of(lines.timeline.run.id)
         measured = colours.validation_beside(colour) if self._is_alone else colour
         pale = ink(colours.tint(colour, 0.5))
         earlier = _Inks(pale, ink(colours.tint(colour, 0.25)), pale, ink(colours.tint(measured, 0.5)))
@@ -176,7 +178,7 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
     def _paint_edits(self, strip: Strip, left: float, right: float) -> None:
         first, stop = (bisect_left(self._edits, (x,)) for x in strip.span)
         for x, _, run in self._edits[first:stop]:
-            strip.upright(x, (self._faint if len(self.lines) == 1 else ink(self._theme.run_colour(run))).dashed)
+            strip.upright(x, (self._faint if len(self.lines) == 1 else ink(self._colour_of(run))).dashed)
         for box, text in self._labels:
             if box.left() < right and box.right() > left:
                 strip.painter.fillRect(box, QColor(self._theme.window))
@@ -209,7 +211,7 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
                 strip.star(*best, inks.measured, self._text)
 
     def _paint_spread(self, strip: Strip, spread: Spread) -> None:
-        trained = self._theme.run_colour(spread.members[0].timeline.run.id)
+        trained = self._colour_of(spread.members[0].timeline.run.id)
         measured = self._theme.validation_beside(trained) if self._is_alone else trained
         for band, colour, is_measured in ((spread.trained, trained, False), (spread.measured, measured, True)):
             faint = ink(self._theme.tint(colour, 0.3))

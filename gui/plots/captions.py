@@ -11,6 +11,7 @@ from trainreel.engine.monitoring.comparison import pooled_over
 from trainreel.engine.monitoring.tags import Role
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import duration_text, edit_text, metric_text, metric_title
+from trainreel.gui.plots.crowd import Cast
 from trainreel.gui.plots.lines import Lines, Spread
 from trainreel.gui.plots.positions import Positions
 from trainreel.gui.widgets.theme import theme
@@ -40,17 +41,18 @@ class Legend(pg.LabelItem):  # type: ignore[misc]
     def sizeHint(self, which: Qt.SizeHint, constraint: QSizeF) -> QSizeF:
         return QSizeF(1e6 if which == Qt.SizeHint.MaximumSize else 1, self.itemRect().height())
 
-    def describe(self, runs: list[Positions], pools: list[list[Timeline]], crowd: int, best: int | None) -> None:
+    def describe(self, runs: list[Positions], cast: Cast) -> None:
         """Name the runs and the signs. Any run that the x axis has no place for is named first."""
-        text = _entries([positions.timeline for positions in runs], pools, crowd, best)
+        text = _entries(cast)
         if unplaced := [positions.timeline.run.id for positions in runs if not positions.is_known]:
             lacking = "epochs" if runs[0].axis == "Epochs" else "times"
             text = f"<b>No {lacking} in run{'s' * (len(unplaced) > 1)} {listing(unplaced, most=4)}</b>{_GAP}{text}"
         self.setText(text, color=theme().text)
 
 
-def _entries(timelines: list[Timeline], pools: list[list[Timeline]], crowd: int, best: int | None) -> str:
+def _entries(cast: Cast) -> str:
     """Return the legend as rich text, with nothing of the user's in it."""
+    timelines, pools, crowd, best = cast.in_full, cast.pools, len(cast.crowd), cast.best
     names = {timeline.run.id: f"run&nbsp;{timeline.run.id}" for timeline in timelines}
     for pool in pools:
         names = {run: name for run, name in names.items() if run not in [member.run.id for member in pool[1:]]}
@@ -58,14 +60,14 @@ def _entries(timelines: list[Timeline], pools: list[list[Timeline]], crowd: int,
     if best in names:
         names[best] = f"{names.pop(best)},&nbsp;the&nbsp;best"
     colours = theme()
-    alone = len(names) == 1
-    trained = colours.run_colour(timelines[0].run.id).name() if alone else colours.faint
+    alone = len(names) == 1 and not crowd
+    trained = cast.colour_of(timelines[0].run.id).name() if alone else colours.faint
     measured = colours.validation_beside(QColor(trained)).name() if alone else trained
-    runs = [] if alone and not (pools or crowd) else list(names)[-_NAMED_RUNS:]
+    runs = [] if alone and not pools else list(names)[-_NAMED_RUNS:]
     band = "lowest&nbsp;to&nbsp;highest" if pools and alone else "every&nbsp;step"
     entries = [
         *([(colours.faint, "■", f"{len(names) - len(runs)}&nbsp;more")] if len(names) > _NAMED_RUNS else []),
-        *((colours.run_colour(run).name(), "■", names[run]) for run in runs),
+        *((cast.colour_of(run).name(), "■", names[run]) for run in runs),
         *([(colours.tint(colours.faint, 0.5).name(), "──", f"{crowd:,}&nbsp;behind")] if crowd else []),
         (trained, "━━", "training"),
         (colours.tint(trained, 0.4).name(), "█", band),

@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QPointF, Qt
-from PySide6.QtGui import QImage, QPainter
+from PySide6.QtGui import QColor, QImage, QPainter
 
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import is_setting
@@ -24,6 +24,25 @@ _KEPT_PICTURES = 4
 """The axes of one run after another take the same few jumps, so the pictures for them are used again."""
 _OUTLYING = 10
 """The per cent of the lines that may leave a plot at either end, so that one that blew up flattens no others."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cast:
+    """The shown runs, by how they are drawn."""
+
+    in_full: list[Timeline]
+    pools: list[list[Timeline]]
+    """Those among them that are drawn as one mean."""
+    crowd: list[Timeline]
+    """The others, which are a faint line each."""
+    live: Timeline | None
+    best: int | None
+    """The first run of a search's best candidate."""
+    colours: dict[int, int]
+    """For a run that is not drawn in its own colour, the run whose colour it has."""
+
+    def colour_of(self, run: int) -> QColor:
+        return theme().run_colour(self.colours.get(run, run))
 
 
 @dataclass(frozen=True, eq=False)

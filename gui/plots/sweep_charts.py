@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import JsonValue
@@ -23,7 +24,7 @@ from trainreel.gui.widgets.theme import theme
 _COLUMNS = 4
 _ROW_HEIGHT = 140
 _OUTLYING = 3
-"""A y axis leaves out values that are this many times the range of the middle half beyond it."""
+"""A y axis leaves out values that are this many times as far from the best as three quarters of them are."""
 _FEW = 5
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
@@ -58,6 +59,26 @@ class Axis:
     variation: Variation
 
 
+class Score(NamedTuple):
+    """The metric that is plotted, with 1 if lower is better and −1 if higher is."""
+
+    metric: str
+    sign: int
+
+    def title(self, *, within: bool = False) -> str:
+        return metric_title(self.metric, within=within) + (" (%)" if self.metric in PERCENTAGES else "")
+
+    def scaled(self, values: Values) -> Values:
+        return 100 * values if self.metric in PERCENTAGES else values
+
+    def usual(self, values: Values) -> Values:
+        """Return the values without those that are so bad that they would flatten all the others."""
+        if len(values) < _FEW:
+            return values
+        best, bad = np.percentile(self.sign * values, [0, 75])
+        return values[self.sign * values <= best + _OUTLYING * (bad - best)] if bad > best else values
+
+
 class SweepCharts(QWidget):
     """A row of charts, or several rows if many settings are varied. The best is orange, and the selected blue."""
 
@@ -74,15 +95,15 @@ class SweepCharts(QWidget):
         self._grid.setSpacing(2)
 
     def draw(
-        self, entries: Sequence[Entry], axes: Mapping[str, Axis], metric: str, levels: Mapping[str, float]
+        self, entries: Sequence[Entry], axes: Mapping[str, Axis], score: Score, levels: Mapping[str, float]
     ) -> None:
         """Draw the curves, and a chart of the scores for each of the `axes`, with a line across for each level."""
         self._arrange(axes)
         entries = sorted(entries, key=lambda entry: (entry.emphasis, entry.is_whole))
-        self._draw_curves(entries, metric)
+        self._draw_curves(entries, score)
         for key, chart in self.scores.items():
             placed = [(entry, entry.values[key]) for entry in entries if key in entry.values]
-            _draw_scores(chart, placed, axes[key], metric, levels)
+            _draw_scores(chart, placed, axes[key], score, levels)
 
     def _arrange(self, axes: Mapping[str, Axis]) -> None:
         if list(axes) == list(self.scores):
@@ -100,35 +121,35 @@ class SweepCharts(QWidget):
             chart.picked.connect(self.picked)
         self.setMinimumHeight(rows * _ROW_HEIGHT)
 
-    def _draw_curves(self, entries: Sequence[Entry], metric: str) -> None:
+    def _draw_curves(self, entries: Sequence[Entry], score: Score) -> None:
         owners = {timeline.run.id: entry for entry in entries for timeline in entry.timelines}
         timelines = [timeline for entry in entries for timeline in entry.timelines]
-        validated = [timeline for timeline in timelines if metric in timeline.measured]  # a final model has none
-        title = f"{'Validation' if validated else 'Training'} {_title(metric, within=True)}"
-        outlines = self._outlines.of(validated or timelines, [metric], "Epochs")[metric]
+        validated = [timeline for timeline in timelines if score.metric in timeline.measured]  # a final model has none
+        title = f"{'Validation' if validated else 'Training'} {score.title(within=True)}"
+        outlines = self._outlines.of(validated or timelines, [score.metric], "Epochs")[score.metric]
         heights = np.concatenate([np.zeros(0), *(outline.points.y for outline in outlines)])
         ends = np.array([0, *(outline.end for outline in outlines)])
         favoured = [each.points.y[-1] for each in outlines if owners[each.run].emphasis]
-        span = _scaled(metric, np.append(_usual(heights), favoured))
+        span = score.scaled(np.append(score.usual(heights), favoured))
         self.curves.begin(title, "Epoch", ends, span, whole_x=True)
         colours = theme()
         pale = colours.tint(colours.faint, 0.4 if len(outlines) > _FEW else 0.8).name()
         for outline in outlines:
             entry = owners[outline.run]
             colour = entry.colour(colours.text if outline.is_growing else pale)
-            self.curves.line(outline.points.x, _scaled(metric, outline.points.y), colour, 2 if entry.emphasis else 1)
+            self.curves.line(outline.points.x, score.scaled(outline.points.y), colour, 2 if entry.emphasis else 1)
 
 
 def _draw_scores(
-    chart: Chart, placed: Sequence[tuple[Entry, JsonValue]], axis: Axis, metric: str, levels: Mapping[str, float]
+    chart: Chart, placed: Sequence[tuple[Entry, JsonValue]], axis: Axis, score: Score, levels: Mapping[str, float]
 ) -> None:
     """Draw a dot for each entry with a score. One that is far from all the others is a cross at the edge."""
-    variation, colours, title = axis.variation, theme(), _title(metric)
+    variation, colours, title = axis.variation, theme(), score.title()
     scored = [(entry, value) for entry, value in placed if entry.score is not None]
-    scores = _scaled(metric, np.array([entry.score for entry, _ in scored], float))
-    heights = _scaled(metric, np.array(list(levels.values())))
-    favoured = [score for (entry, _), score in zip(scored, scores, strict=True) if entry.is_best]
-    span = np.concatenate([_usual(scores), favoured, heights])
+    scores = score.scaled(np.array([entry.score for entry, _ in scored], float))
+    heights = score.scaled(np.array(list(levels.values())))
+    favoured = [height for (entry, _), height in zip(scored, scores, strict=True) if entry.is_best]
+    span = np.concatenate([score.usual(scores), favoured, heights])
     if isinstance(variation, Span):
         log = variation.is_logarithmic, False
         chart.begin(title, axis.title, np.array([variation.low, variation.high]), span, log=log, padding=0.08)
@@ -144,30 +165,17 @@ def _draw_scores(
         chart.guide(float(height), name, colours.faint, upright=False)
     pale = colours.tint(colours.faint, 0.4).name()
     dots: dict[tuple[str, int], dict[int, tuple[float, float]]] = defaultdict(dict)
-    for (entry, _), across, score in zip(scored, x.tolist(), scores.tolist(), strict=True):
+    for (entry, _), across, height in zip(scored, x.tolist(), scores.tolist(), strict=True):
         if math.isfinite(across):
             look = entry.colour(colours.faint if entry.is_whole else pale), 10 if entry.emphasis else 6
-            dots[look][entry.key] = across, score
+            dots[look][entry.key] = across, height
     for (colour, size), points in dots.items():
         chart.mark(points, colour, size)
 
 
 def _short(value: JsonValue) -> str:
-    return ",".join(map(spell, value)) if isinstance(value, list) else spell(value)
-
-
-def _usual(values: Values) -> Values:
-    """Return the values without those that would flatten all the others."""
-    if len(values) < 5:
-        return values
-    low, high = np.percentile(values, [25, 75])
-    reach = _OUTLYING * (high - low)
-    return values[(values >= low - reach) & (values <= high + reach)] if reach else values
-
-
-def _scaled(metric: str, values: Values) -> Values:
-    return 100 * values if metric in PERCENTAGES else values
-
-
-def _title(metric: str, *, within: bool = False) -> str:
-    return metric_title(metric, within=within) + (" (%)" if metric in PERCENTAGES else "")
+    """Return a value as it fits under an axis. Three layers of 128 are "128×3"."""
+    if not isinstance(value, list):
+        return spell(value)
+    items = list(map(spell, value))
+    return f"{items[0]}×{len(items)}" if len(items) > 1 and len(set(items)) == 1 else ",".join(items)

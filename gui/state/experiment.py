@@ -217,7 +217,7 @@ class Experiment(QObject):
             self.sweeps.selected, self.selected = sweep.name, self.runs[self.sweeps.representative(sweep.name)]
         self._remember()
         if recipe is None and sweep:
-            self.draft.load(sweep.sweep.recipe)
+            self.draft.load(sweep.recipe)
         elif recipe is None and self.selected is not None:
             self.show_settings_of(self.selected)
         else:
@@ -284,7 +284,7 @@ class Experiment(QObject):
         if self.live is None:
             self.show_draft()
             if with_settings and not self.draft.touched:
-                self.draft.load(self.sweeps.reports[name].sweep.recipe)
+                self.draft.load(self.sweeps.reports[name].recipe)
         self.pick(None)
         self.runsChanged.emit()
 
@@ -423,7 +423,7 @@ class Experiment(QObject):
             self.show_draft()
         elif sweep and sweep.best and run.id == sweep.final:  # its own would leave the next run no validation rows
             self.show_draft()
-            self.draft.load(sweep.sweep.recipe.changed(sweep.best.settings))
+            self.draft.load(sweep.recipe.changed(sweep.best.settings))
         else:
             self.show_settings_of(run)
 
