@@ -55,6 +55,7 @@ CASES = {
     "images": (images, BUSY | {"data.augment": ["flip", "rotate", "crop"]}),
     "streamed": (lambda: npz(x=blobs(400, 2, 40)[0], y=np.arange(400) % 2), SMALL | {"data.memory_mb": 0.05}),
     "bfloat16": (npz, SMALL | {"training.precision": "bfloat16"}),
+    "ensemble": (plants, {"training.preset": "tuned", "model.members": 2, "model.hidden": [8]}),
 }
 
 
