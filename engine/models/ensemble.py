@@ -20,7 +20,7 @@ _FAR = 1e4
 """Beyond this a number is as far out as can be, and its square might overflow."""
 _NARROWEST_BIN = 2e-3
 """In scaled units. Across a narrower bin, rounding a number to float32 would change the answer."""
-_FIRST_SPREAD = 0.5
+_FIRST_SPREAD = 1.5
 """Of a number's embedding. Each member starts from rough curves of its own, so that their errors differ."""
 _FEW_CATEGORIES, _CATEGORY_UNITS = 20, 8
 """A column of more categories than the first is embedded in the second's units. Others stay one-hot."""
