@@ -12,6 +12,11 @@ from trainreel.engine.settings.recipe_files import file_paths
 from trainreel.engine.settings.sweeps import MAX_RUNS, Place, Sweep, Values
 
 
+def defines_sweep(group: Group) -> bool:
+    """Say whether a group holds a `SweepRecord`. A repeat over seeds from format 1 has none."""
+    return "sweep" in group.definition
+
+
 class SweepRecord(Record):
     """A sweep, and what has been decided in it that its runs do not show."""
 
@@ -28,7 +33,7 @@ class SweepRecord(Record):
     @classmethod
     def of(cls, group: Group | None, runs: Mapping[Place, Run]) -> Self:
         """Return a group's record. Format 1 had only repeats over seeds, and stored nothing but their runs."""
-        if group is None or not group.definition:
+        if group is None or not defines_sweep(group):
             if not runs:
                 raise InputError("There is no such sweep. Its runs may have been deleted.")
             first = min(runs.values(), key=lambda run: run.id).header.recipe

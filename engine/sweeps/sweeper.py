@@ -14,7 +14,7 @@ from trainreel.engine.errors import Cancelled, DataMoved, InputError, first_line
 from trainreel.engine.experiment.lock import holding
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel, check_experiment_name
-from trainreel.engine.experiment.sweep_record import SweepRecord
+from trainreel.engine.experiment.sweep_record import SweepRecord, defines_sweep
 from trainreel.engine.monitoring.sweeps import SweepReport
 from trainreel.engine.settings.catalog import PATH_KEYS
 from trainreel.engine.settings.recipe_files import anchored, data_paths
@@ -161,7 +161,7 @@ def is_under_torchrun() -> bool:
 
 def _stored_sweeps(reel: Reel) -> dict[str, SweepRecord]:
     """Return the records of a file's sweeps by their names, in the order in which they began."""
-    groups = {name: group for name, group in reel.groups().items() if group.definition}
+    groups = {name: group for name, group in reel.groups().items() if defines_sweep(group)}
     names = dict.fromkeys(header.group for header in reel.base_headers().values()) if groups else {}
     return {name: SweepRecord.of(groups[name], {}) for name in names if name in groups}
 
