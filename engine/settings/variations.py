@@ -31,12 +31,15 @@ _OFFERED = {
     "optimizer.clip_norm": "0.1..10",
     "optimizer.kind": "adadelta|momentum|rmsprop|adamw",
     "model.dropout": "0..0.5",
-    "model.hidden": "[64, 64]|[128, 128]|[256, 256]|[128, 128, 128]",
+    "model.hidden": "[32, 32]|[64, 64]|[128, 128]|[64, 64, 64]",
     "model.activation": "relu|gelu|silu|tanh",
     "training.batch_size": "32|64|128|256",
     "training.ema": "off|0.99|0.999",
     "stop.max_epochs": "10|30|100",
 }
+_FACTORS = (0.5, 1, 2)
+_TUNED_RATE = 0.005
+"""Within a factor of ten of what the tuned preset gives its own networks, which is known only once the data is read."""
 _USUALLY_SEARCHED = ("optimizer.learning_rate", "optimizer.weight_decay", "model.dropout")
 
 
@@ -128,8 +131,10 @@ def offered_for(key: str, recipe: Recipe) -> Variation | None:
     if key == "schedules" or (key.startswith("model.") and recipe.model.source is not None):
         return None
     setting, value = find_setting(key), recipe[key]
-    usual = "adamw" if recipe.training.preset == "tuned" else recipe.completed(None).optimizer.kind
-    kind = recipe.optimizer.kind or usual or "adadelta"
+    is_tuned = recipe.is_left_to_tuned and recipe.optimizer.kind in (None, "adamw")
+    kind = "adamw" if is_tuned else recipe.completed(None).optimizer.kind or "adadelta"
+    if key == "optimizer.learning_rate" and value is None and is_tuned and not recipe.model.is_pretrained:
+        value = _TUNED_RATE
     if key.startswith("optimizer.") and key != "optimizer.kind" and value is None:
         value = KINDS[kind].defaults.get(key.partition(".")[2])
         if value is None:
@@ -138,6 +143,10 @@ def offered_for(key: str, recipe: Recipe) -> Variation | None:
         return read_variation(key, f"{value / 10:.3g}..{value * 10:.3g}") if value and value > 0 else None
     if key == "optimizer.weight_decay" and kind == "adamw":  # which multiplies it by the learning rate
         return read_variation(key, "0.001..1")
+    if key == "model.hidden" and value:
+        return read_variation(key, [[max(round(size * factor), 1) for size in value] for factor in _FACTORS])
+    if key == "stop.max_epochs" and isinstance(value, float):
+        return read_variation(key, [value * factor for factor in _FACTORS])
     if key in _OFFERED:
         return read_variation(key, _OFFERED[key])
     if setting.is_flag:

@@ -7,6 +7,8 @@ from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.optimizer import OPTIMIZERS
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.sweeps import Place, Sweep
+from trainreel.engine.settings.tuned.filling import Filling
+from trainreel.engine.settings.tuned.shape import Shape
 from trainreel.engine.settings.variations import Choices, Span, offered, offered_for, read_variation
 
 RATE = "optimizer.learning_rate"
@@ -105,3 +107,21 @@ def test_all_that_is_offered_can_be_set(kind):
 )
 def test_a_drawn_value_is_rounded_within_its_range(span, drawn, rounded):
     assert read_variation(RATE, span).rounded(drawn) == rounded
+
+
+@pytest.mark.parametrize(("rows", "shape"), [(100, (5,)), (10**6, (5,)), (100, (1, 28, 28)), (100, (1, 50))])
+def test_the_rates_on_offer_under_the_tuned_preset_have_its_own_among_them(rows, shape):
+    recipe = Recipe().changed({"training.preset": "tuned"})
+    kind = {1: "table", 3: "images"}.get(len(shape), "other")
+    data = Shape(
+        kind=kind,
+        rows=rows,
+        validation_rows=10,
+        input_shape=shape,
+        has_named_columns=False,
+        categories=(),
+        task="regression",
+        outputs=1,
+    )
+    span = offered(recipe)[RATE]
+    assert span.low < Filling(recipe).after_scan(data).recipe[RATE] < span.high
