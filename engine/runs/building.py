@@ -270,9 +270,11 @@ class Builder:
 
 
 def _own(user: UserObjects) -> Own:
-    """Return what the preset must leave alone. What a DataLoader says has been put into the recipe by now."""
+    """Return what the preset must leave alone."""
     has_optimizer = user.configure_optimizers is not None or user.lightning_class is not None
-    return Own(model=user.has_own_model or user.has_step or user.functions.has_loss, optimizer=has_optimizer)
+    has_model = user.has_own_model or user.has_step or user.functions.has_loss
+    has_loader = isinstance(user.data, Mapping) and isinstance(user.data["train"], torch.utils.data.DataLoader)
+    return Own(model=has_model, optimizer=has_optimizer, loader=has_loader)
 
 
 def _left_to_code(asked: Recipe, completed: Recipe) -> tuple[str, ...]:

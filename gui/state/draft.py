@@ -168,7 +168,7 @@ class Draft(QObject):
         given = {**self._declared.knobs, **({KIND: OWN} if self._declared.has_optimizer else {}), **self._from_run()}
         is_other_optimizer = recipe[KIND] not in (None, given.get(KIND))
         keys = [key for key in given if recipe.leaves_open(key) and not (is_other_optimizer and key in OPTIMIZER_KEYS)]
-        own = Own(optimizer=given.get(KIND) == OWN, batch_size=self._declared.has_loader and not recipe.data.path)
+        own = Own(optimizer=given.get(KIND) == OWN, loader=self._declared.has_loader and not recipe.data.path)
         self.preset = PresetChoices()
         with suppress(InputError):  # starting a run will say what is wrong
             coded = recipe.changed({key: given[key] for key in keys})

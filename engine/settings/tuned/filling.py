@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
 from trainreel.engine.errors import listing
-from trainreel.engine.settings.recipe import LIMIT_KEYS, Recipe
+from trainreel.engine.settings.recipe import LIMIT_KEYS, LOADER_KEYS, Recipe
 from trainreel.engine.settings.schedules import Plateau
 from trainreel.engine.settings.tuned import general, images, tables
 from trainreel.engine.settings.tuned.pacing import display_period, planned_steps, rate_schedules
@@ -45,7 +45,7 @@ class Own:
     model: bool = False
     """A model, or a loss or a step, any of which the built-in networks' rules know nothing of."""
     optimizer: bool = False
-    batch_size: bool = False
+    loader: bool = False
 
 
 @dataclass(frozen=True)
@@ -73,10 +73,10 @@ class Filling:
         """Fill in all the rest."""
         if not self.recipe.is_left_to_tuned:
             return self
-        rules = self._rules(shape.kind)
-        filling = self._with_network(rules.network(shape, self.recipe))
+        rules = self._rules_for(shape)
+        filling = self.having(rules.network(shape, self.recipe))
         filling = filling._with_stepping(rules.stepping(shape, filling.recipe))
-        filling = filling._with_length(rules.length(shape, filling.recipe), shape)
+        filling = filling._with_length(rules, shape)
         if not self._has_own_optimizer and (schedules := rate_schedules(shape, filling.recipe, rules.WARM_UP)):
             filling = filling.having({"schedules": schedules})
         steps = planned_steps(shape, filling.recipe)
@@ -95,11 +95,12 @@ class Filling:
         if not self.keys:
             return "The tuned preset had nothing to choose, since the recipe settles everything."
         chosen = listing(map(self._in_words, self.keys), most=len(self.keys))
-        if self._rules(shape.kind) is not general:
+        if self._rules_for(shape) is not general:
             return f"For {_TITLES[shape.kind]} with {shape.rows:,} training rows, the tuned preset chose {chosen}."
-        subject = "this kind of data" if shape.kind == "other" else "a full-batch optimizer"
-        subject = "your own code" if self.own.model else subject
-        return f"The tuned preset has no rules for {subject}, so it keeps the network, and chose {chosen}."
+        subject = "this network" if shape.kind != "other" else "this kind of data"
+        if self.own.model or recipe.method.full_batch:
+            subject = "your own code" if self.own.model else recipe.method.title
+        return f"The tuned preset has no rules for {subject}, so it went by general ones, and chose {chosen}."
 
     @property
     def _has_own_optimizer(self) -> bool:
@@ -110,22 +111,27 @@ class Filling:
         is_unknown = self.own.model or self.recipe.model.is_code or self.recipe.method.full_batch
         return general if is_unknown else RULES[kind]
 
-    def _with_network(self, choices: Choices) -> Self:
-        kind = self.recipe.model.kind
-        is_other_network = self.recipe.is_set("model.kind") and kind != choices.get("model.kind", kind)
-        return self if is_other_network else self.having(choices)
+    def _rules_for(self, shape: Shape) -> Rules:
+        """The special rules' sizes and rates suit their own network, and need not suit one that the user has named."""
+        rules, kind = self._rules(shape.kind), self.recipe.model.kind
+        is_other_network = kind != rules.network(shape, self.recipe).get("model.kind", kind)
+        return general if is_other_network and self.recipe.is_set("model.kind") else rules
 
     def _with_stepping(self, choices: Choices) -> Self:
         is_other_optimizer = self.recipe.optimizer.kind not in (None, choices["optimizer.kind"])
         if is_other_optimizer or self._has_own_optimizer:
             choices = {key: value for key, value in choices.items() if not key.startswith("optimizer.")}
-        if self.own.batch_size:
-            choices.pop("training.batch_size", None)
+        if self.own.loader:
+            choices = {key: value for key, value in choices.items() if key not in LOADER_KEYS}
         return self.having(choices)
 
-    def _with_length(self, choices: Choices, shape: Shape) -> Self:
-        recipe = self.recipe
-        if recipe.is_set("stop.max_epochs") or any(recipe[key] not in (None, "off") for key in LIMIT_KEYS):
+    def _with_length(self, rules: Rules, shape: Shape) -> Self:
+        # Turning the steps or the seconds off says nothing of the length, unlike turning the epochs off.
+        recipe = self.recipe.without(
+            [key for key in ("stop.max_steps", "stop.max_seconds") if self.recipe[key] == "off"]
+        )
+        choices = rules.length(shape, recipe)
+        if any(map(recipe.is_set, LIMIT_KEYS)):
             choices = {key: value for key, value in choices.items() if key not in (*LIMIT_KEYS, "stop.patience")}
         if recipe.is_set("stop.direction"):  # which is meant for the loss, unless the metric is set too
             choices.pop("stop.monitor", None)

@@ -119,10 +119,13 @@ def test_the_best_weights_are_scored_if_the_user_counts_on_them(settings):
 
 
 def test_a_users_optimizer_and_loader_are_left_alone():
-    assert set(filled(model=True, optimizer=True, batch_size=True).keys) == {
-        "stop.max_epochs",
-        "training.display_period",
-    }
+    assert set(filled(model=True, optimizer=True).keys) == {"stop.max_epochs", "training.display_period"}
+    assert not {"training.batch_size", "training.last_batch"} & set(filled(shape=IMAGES, loader=True).keys)
+
+
+@for_each_shape
+def test_turning_the_steps_off_leaves_the_length_to_it(shape):
+    assert filled({"stop.max_steps": "off"}, shape).recipe.stop.max_epochs == filled({}, shape).recipe.stop.max_epochs
 
 
 def test_it_says_what_it_chose_and_where_it_has_no_rules():
