@@ -49,7 +49,7 @@ def _candidates(experiment: Experiment, report: SweepReport, selected: int | Non
             key=each.number,
             timelines=[experiment.runs[number].timeline for number in each.runs],
             values=each.settings,
-            score=each.scores.mean.get(metrics[0]),
+            score=each.scores.mean.get(report.metric),
             is_whole=each.state == "done",
             is_best=each is report.best,
             is_selected=selected in each.runs,
@@ -57,7 +57,7 @@ def _candidates(experiment: Experiment, report: SweepReport, selected: int | Non
         entries.append(entry)
     heads = ["Rank", "Candidate", "State", *map(metric_title, metrics), *titles.values()]
     axes = {key: Axis(titles[key], variation) for key, variation in report.sweep.vary.items()}
-    return SweepRows(heads=heads, cells=cells, entries=entries, axes=axes, score=_plotted(report))
+    return SweepRows(heads=heads, cells=cells, entries=entries, axes=axes, score=Score(report.metric, report.sign))
 
 
 def _runs(experiment: Experiment, report: SweepReport, selected: int | None) -> SweepRows:
@@ -93,7 +93,7 @@ def _runs(experiment: Experiment, report: SweepReport, selected: int | None) -> 
     axis = Axis(across, Choices(values=tuple(dict.fromkeys(place.fold or place.seed for place in places))))
     heads = [across, *(["Seed"] if sweep.folds and sweep.seeds > 1 else []), "Run", "State"]
     heads += map(metric_title, metrics)
-    return SweepRows(heads=heads, cells=cells, entries=entries, axes={across: axis}, score=_plotted(report))
+    return SweepRows(heads=heads, cells=cells, entries=entries, axes={across: axis}, score=_headline(report))
 
 
 def settings_text(candidate: Candidate) -> str:
@@ -101,7 +101,7 @@ def settings_text(candidate: Candidate) -> str:
     return ", ".join(f"{titles[key].lower()} {spell(value)}" for key, value in candidate.settings.items())
 
 
-def _plotted(report: SweepReport) -> Score:
+def _headline(report: SweepReport) -> Score:
     metric = report.shown_metrics[0]
     return Score(metric, report.sign if metric == report.metric else monitor_sign(StopSettings(monitor=metric)))
 

@@ -6,6 +6,7 @@ pyqtgraph, with its items reused, took 4.7 and 9.1 ms.
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -143,7 +144,7 @@ class Chart(QWidget):
                 painter.setPen(QColor(colours.faint))
                 painter.drawText(QRectF(0, y - 10, left - 5, 20), _Align.AlignRight | _Align.AlignVCenter, name)
             painter.setPen(QColor(colours.faint))
-            for tick, name in ticks[0]:
+            for tick, name in self._with_room(ticks[0]):
                 half = font.horizontalAdvance(name) / 2
                 x = min(max(self._scaled(tick, 0), half), self.width() - half - 2)
                 painter.drawText(QPointF(x - half, area.bottom() + font.ascent() + 3), name)
@@ -178,9 +179,19 @@ class Chart(QWidget):
         ticks = log_ticks(low, high) if self._log[axis] and 0.5 < high - low < 3 else ticks
         return [(tick, short_number(10.0**tick, 2) if self._log[axis] else short_number(tick, 6)) for tick in ticks]
 
+    def _with_room(self, ticks: list[tuple[float, str]]) -> list[tuple[float, str]]:
+        """Drop every other tick of the x axis until no two names touch."""
+        width = self.fontMetrics().horizontalAdvance
+        while any(
+            self._scaled(right, 0) - self._scaled(left, 0) < (width(one) + width(other)) / 2
+            for (left, one), (right, other) in pairwise(ticks)
+        ):
+            ticks = ticks[::2]
+        return ticks
+
     def _category_ticks(self) -> list[tuple[float, str]]:
         """Name as many of the categories as have room, each shortened to its share of the width."""
-        font, room = self.fontMetrics(), max(self.width() - 50, 1)
+        font, room = self.fontMetrics(), max(self.width() - 60, 1)
         least = min(max(map(font.horizontalAdvance, self._categories)), 4 * font.averageCharWidth()) + 4
         stride = math.ceil(len(self._categories) * least / room)
         width = int(room * stride / len(self._categories))

@@ -125,7 +125,7 @@ class SweepCharts(QWidget):
         owners = {timeline.run.id: entry for entry in entries for timeline in entry.timelines}
         timelines = [timeline for entry in entries for timeline in entry.timelines]
         validated = [timeline for timeline in timelines if score.metric in timeline.measured]  # a final model has none
-        title = f"{'Validation' if validated else 'Training'} {score.title(within=True)}"
+        title = f"{'Val.' if validated else 'Training'} {score.title(within=True)}"
         outlines = self._outlines.of(validated or timelines, [score.metric], "Epochs")[score.metric]
         heights = np.concatenate([np.zeros(0), *(outline.points.y for outline in outlines)])
         ends = np.array([0, *(outline.end for outline in outlines)])
