@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.experiment.tables import Damaged
 from trainreel.engine.monitoring.sweeps import SweepReport, read_sweep
 
 
@@ -12,9 +13,12 @@ def newest_sweep(reel: Reel) -> SweepReport | None:
 
     An earlier release's repeats over seeds have no such definition, and there the newest run stays the default.
     """
-    sweeps = {name for name, group in reel.groups().items() if "sweep" in group.definition}
-    name = reel.run().metadata.group if sweeps else None
-    return read_sweep(reel, name) if name in sweeps else None
+    try:
+        name = reel.run().metadata.group
+    except Damaged:  # whoever then reads the newest run deals with that in their own way, as `verify` does
+        return None
+    group = reel.groups().get(name) if name else None
+    return read_sweep(reel, name) if group and "sweep" in group.definition else None
 
 
 def sweep_of_run(reel: Reel, number: int | None) -> str | None:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from samples import SMALL, blobs, flags, npz, plants
+from samples import SMALL, alter, blobs, flags, npz, plants
 from thread_worker import use_thread_worker
 
 import trainreel
@@ -123,6 +123,12 @@ def test_cross_validation_gives_folds_baselines_and_a_final_model(command):
     on_fold = f"accuracy {runs[1]['test']['accuracy']:.2%}"
     assert re.search(f"^Fold 2 .*{on_fold}.*held out", command("show", "a.reel", "--run", 2).out, re.MULTILINE)
     assert cells(command("runs", "a.reel").out)[2][-2] == on_fold
+
+
+def test_a_damaged_newest_run_is_still_a_verdict_of_verify(command):
+    trainreel.train("data.npz", "a.reel", SHORT)
+    alter("a.reel", "UPDATE headers SET body = zeroblob(9)")
+    assert "Not verified" in command("verify", "a.reel", status=1).err
 
 
 def test_a_search_says_which_offered_ranges_it_takes(command):
