@@ -1,11 +1,11 @@
 """The arguments that commands share, and their text. Settings are imported when needed, so `--help` is instant."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from trainreel.cli.streams import say
 from trainreel.engine.api.arguments import recipe_of
 from trainreel.engine.errors import InputError
 
@@ -55,7 +55,7 @@ def run_meant(path: Path, run: int | None) -> int | None:
     from trainreel.engine.experiment.reel import Reel
     from trainreel.engine.monitoring.default_run import run_to_use
 
-    return run_to_use(Reel(path), run, lambda text: print(text, file=sys.stderr))
+    return run_to_use(Reel(path), run, say)
 
 
 def _edit(text: str) -> tuple[str, str, str]:

@@ -27,7 +27,7 @@ from trainreel.cli.importing import import_logs
 from trainreel.cli.opening import open_window
 from trainreel.cli.remote import serve
 from trainreel.cli.steering import steer
-from trainreel.cli.streams import guarded_streams
+from trainreel.cli.streams import guarded_streams, say
 from trainreel.cli.sweeping import sweep, sweep_in_terminal
 from trainreel.engine.error_log import logged
 from trainreel.engine.errors import Cancelled, InputError, explain
@@ -86,18 +86,22 @@ def resume(
 ) -> None:
     """Go on with a run, or an unfinished sweep. --set takes live settings, and data.path if the data has moved."""
     from trainreel.engine.experiment.reel import Reel
-    from trainreel.engine.monitoring.default_run import newest_sweep
+    from trainreel.engine.monitoring.default_run import newest_sweep, run_to_resume
+    from trainreel.engine.sweeps.sweeper import is_under_torchrun
 
-    if run is None and (report := newest_sweep(Reel(path))) and not report.is_finished:
-        name, places = report.name, changes(settings)
+    given = changes(settings)
+    # Under torchrun only rank 0 may have the file, so the others could not tell what they are to do.
+    if run is None and not is_under_torchrun() and (report := newest_sweep(Reel(path))) and not report.is_finished:
+        name = report.name
         raise typer.Exit(
-            sweep_in_terminal(path, lambda sweeper: sweeper.resume(name, places), None, trust_code, as_json)
+            sweep_in_terminal(path, lambda sweeper: sweeper.resume(name, given), None, trust_code, as_json)
         )
     from trainreel.cli.training import run_in_terminal
 
-    run = run_meant(path, run)
     raise typer.Exit(
-        run_in_terminal(lambda launcher: launcher.resume(path, run, changes(settings)), trust_code, as_json)
+        run_in_terminal(
+            lambda launcher: launcher.resume(path, run_to_resume(Reel(path), run, say), given), trust_code, as_json
+        )
     )
 
 
@@ -117,9 +121,10 @@ def branch(
     from trainreel.cli.training import run_in_terminal
     from trainreel.engine.runs.branch_request import BranchRequest
 
-    run = run_meant(path, run)
     request = BranchRequest(step, changes(settings), keep_edits, name=name)
-    raise typer.Exit(run_in_terminal(lambda launcher: launcher.branch(path, run, request), trust_code, as_json))
+    raise typer.Exit(
+        run_in_terminal(lambda launcher: launcher.branch(path, run_meant(path, run), request), trust_code, as_json)
+    )
 
 
 @app.command()
@@ -129,7 +134,7 @@ def verify(
     """Replay a run from step 0 and compare the weights. --set takes data.path if the data has moved."""
     from trainreel.cli.training import verify_in_terminal
 
-    raise typer.Exit(verify_in_terminal(path, run_meant(path, run), changes(settings), trust_code, as_json))
+    raise typer.Exit(verify_in_terminal(path, run, changes(settings), trust_code, as_json))
 
 
 app.command()(steer)

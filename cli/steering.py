@@ -7,6 +7,7 @@ import typer
 
 from trainreel.cli import BAD_INPUT, FAILED, INTERRUPTED
 from trainreel.cli.arguments import Experiment, Json, Settings, changes
+from trainreel.cli.streams import say
 from trainreel.engine.errors import InputError
 
 _STATUSES = {"done": 0, "ended": FAILED, "refused": BAD_INPUT, "interrupted": INTERRUPTED}
@@ -39,7 +40,7 @@ def steer(
     if not (commands or settings) and roll_back is None:
         raise InputError("There is nothing to send. Give --set, --pause, --continue, --step, --stop or --roll-back.")
     orders = Orders(changes(settings), commands[0] if commands else None, roll_back)
-    steered = steering.steer(Reel(path), run, orders, lambda text: print(text, file=sys.stderr, flush=True))
+    steered = steering.steer(Reel(path), run, orders, say)
     if as_json or steered.effects:
         print_result(steered.as_json(), "\n".join(steered.effects), as_json)
     if steered.problem:

@@ -71,6 +71,11 @@ def guarded_streams() -> Iterator[None]:
         yield
 
 
+def say(text: str) -> None:
+    """Tell the user something that is no part of the result."""
+    print(text, file=sys.stderr, flush=True)
+
+
 def unescaped(stream: TextIO) -> TextIO:
     """Return the stream for a writer that draws with control characters, and escapes users' names itself."""
     given: object = stream

@@ -53,7 +53,8 @@ def sweep(
     if is_experiment(source):
         counts = {"--trials": trials, "--folds": folds, "--seeds": seeds}
         refuse_for_stored(source, {"--out": out, "--vary": vary, **counts, "--preset": preset, "--at": edits})
-        name, places = sweep_of_run(Reel(Path(source)), run), changes(settings)
+        name = None if _serves_rank_0() else sweep_of_run(Reel(Path(source)), run)
+        places = changes(settings)
         raise typer.Exit(
             sweep_in_terminal(Path(source), lambda sweeper: sweeper.resume(name, places), jobs, trust_code, as_json)
         )
@@ -74,7 +75,7 @@ def sweep_in_terminal(path: Path, launch: "Launch", jobs: int | None, trust_code
     from trainreel.engine.experiment.reel import Reel
     from trainreel.engine.sweeps.calling import stopping_on_signals
     from trainreel.engine.sweeps.narrator import Narrator
-    from trainreel.engine.sweeps.sweeper import Sweeper, is_under_torchrun
+    from trainreel.engine.sweeps.sweeper import Sweeper
 
     def stop_once() -> None:
         if not sweeper.stops:  # Ctrl+C also ends the reader of a pipe, and a second stop would not wait for the runs
@@ -85,8 +86,7 @@ def sweep_in_terminal(path: Path, launch: "Launch", jobs: int | None, trust_code
         narrator = Narrator(terminal.say, terminal.say, lambda share, text: terminal.on_progress(text, share))
         sweeper = Sweeper(path, narrator.hear, jobs=jobs, trust_code=trust_code)
         narrator.report = sweeper.report
-        serves_rank_0 = is_under_torchrun() and os.environ["RANK"] != "0"
-        with nullcontext() if serves_rank_0 else terminal, stopping_on_signals(sweeper):
+        with nullcontext() if _serves_rank_0() else terminal, stopping_on_signals(sweeper):
             report = launch(sweeper)
     if report is None:
         return 0
@@ -97,6 +97,13 @@ def sweep_in_terminal(path: Path, launch: "Launch", jobs: int | None, trust_code
     if way_on := _way_on(report, shlex.quote(str(path))):
         print(way_on, file=sys.stderr)
     return FAILED if report.problem else 0 if report.is_finished else INTERRUPTED
+
+
+def _serves_rank_0() -> bool:
+    """Say whether this is one of torchrun's other ranks, which print nothing and may not have the file."""
+    from trainreel.engine.sweeps.sweeper import is_under_torchrun
+
+    return is_under_torchrun() and os.environ["RANK"] != "0"
 
 
 def _way_on(report: "SweepReport", file: str) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from trainreel.cli import FAILED, INTERRUPTED
+from trainreel.cli.arguments import run_meant
 from trainreel.cli.printing import print_result, print_run
 from trainreel.cli.progress import Terminal
 from trainreel.cli.streams import printing_to_log
@@ -39,7 +40,7 @@ def run_in_terminal(launch: Launch, trust_code: bool, as_json: bool) -> int:
 def verify_in_terminal(path: Path, run: int | None, places: Mapping[str, str], trust_code: bool, as_json: bool) -> int:
     def check(process_group: ProcessGroup | None) -> int:
         with terminal_builder(trust_code, process_group) as builder:
-            verdict = verify(builder, path, run, places)
+            verdict = verify(builder, path, run_meant(path, run), places)
         if as_json or verdict.verified:
             print_result(asdict(verdict), verdict.message, as_json)
         if not verdict.verified:

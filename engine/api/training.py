@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, cast
 
 from trainreel.engine.api import Location, Rows
 from trainreel.engine.api.arguments import recipe_of, run_meant
-from trainreel.engine.errors import InputError
 from trainreel.engine.summaries import RunSummary, VerifySummary
 
 if TYPE_CHECKING:
@@ -105,13 +104,12 @@ def resume(
     weights come from the file.
     """
     from trainreel.engine.experiment.reel import Reel
-    from trainreel.engine.monitoring.default_run import newest_sweep
+    from trainreel.engine.monitoring.default_run import run_to_resume
+    from trainreel.engine.monitoring.notebook import warn
     from trainreel.engine.runs.calling import launcher_for, train_to_end
 
     launcher = launcher_for(locals())
-    if run is None and (report := newest_sweep(Reel(Path(experiment)))) and not report.is_finished:
-        raise InputError(f"{experiment} has an unfinished sweep. Go on with it by trainreel.sweep, or choose a run.")
-    run = run_meant(experiment, run)
+    run = run_to_resume(Reel(Path(experiment)), run, warn)
     return _summary(*train_to_end(launcher, lambda launcher: launcher.resume(Path(experiment), run, settings or {})))
 
 

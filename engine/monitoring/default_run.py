@@ -49,6 +49,15 @@ def run_to_use(reel: Reel, number: int | None, say: Callable[[str], None]) -> in
     return report.model
 
 
+def run_to_resume(reel: Reel, number: int | None, say: Callable[[str], None]) -> int | None:
+    """Return the run to go on with, as `run_to_use` does. An unfinished sweep needs all its runs, and is refused."""
+    if number is None and (report := newest_sweep(reel)) and not report.is_finished:
+        raise InputError(
+            f"{reel.path.name} has an unfinished sweep. Give the file to sweep, which goes on with it, or choose a run."
+        )
+    return run_to_use(reel, number, say)
+
+
 def model_role(report: SweepReport) -> str:
     """Return what sets a sweep's model apart from its other runs, as a phrase."""
     if report.sweep.folds:

@@ -59,9 +59,8 @@ def sweep_to_end(path: Path, launch: Launch, arguments: Mapping[str, Any]) -> Sw
     Ctrl+C is raised once the runs have been saved. A stop from another process is no error.
     """
     user = None
-    if arguments["extensions"] or any(
-        arguments[name] is not None for name in arguments.keys() - _NOT_OBJECTS - {"extensions"}
-    ):
+    handed = [value for name, value in arguments.items() if name not in {*_NOT_OBJECTS, "extensions"}]
+    if arguments["extensions"] or any(value is not None for value in handed):
         from trainreel.engine.runs.user_objects import given_objects  # which loads torch
 
         user = given_objects(arguments)

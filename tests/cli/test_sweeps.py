@@ -158,7 +158,8 @@ def test_steer_stops_a_whole_sweep_and_python_returns(during_first_run, capsys, 
     statuses = []
     steering = threading.Thread(target=lambda: statuses.append(main(["steer", "a.reel", "--stop"])))
     during_first_run(steering.start)
-    result = trainreel.sweep("data.npz", "a.reel", SMALL | {"stop.max_steps": steps}, seeds=100)
+    settings = SMALL | {"stop.max_steps": steps, "training.max_steps_per_second": 100}  # or auto would compile it
+    result = trainreel.sweep("data.npz", "a.reel", settings, seeds=100)
     steering.join()
     assert (statuses, result["finished"]) == ([0], False)
     assert re.fullmatch(r"The sweep has stopped, with \d+ of 100 runs done.\n", capsys.readouterr().out)
