@@ -86,7 +86,7 @@ def sweep_in_terminal(path: Path, launch: "Launch", jobs: int | None, trust_code
         narrator = Narrator(terminal.say, terminal.say, lambda share, text: terminal.on_progress(text, share))
         sweeper = Sweeper(path, narrator.hear, jobs=jobs, trust_code=trust_code)
         narrator.report = sweeper.report
-        with nullcontext() if _serves_rank_0() else terminal, stopping_on_signals(sweeper):
+        with nullcontext() if _serves_rank_0() else terminal, stopping_on_signals(sweeper, terminal.say):
             report = launch(sweeper)
     if report is None:
         return 0

@@ -1,12 +1,14 @@
 """A sweep inside a user's program or a command: signals stop it in good order, and a notebook shows its progress."""
 
 import signal
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
+from trainreel.engine import user_frames
 from trainreel.engine.errors import Cancelled, InputError, listing
 from trainreel.engine.models import trust
 from trainreel.engine.monitoring.notebook import CellBar, warn
@@ -17,6 +19,7 @@ from trainreel.engine.sweeps.narrator import Narrator
 from trainreel.engine.sweeps.sweeper import Sweeper
 
 _NOT_OBJECTS = {"source", "out", "settings", "vary", "trials", "folds", "seeds", "jobs", "edits", "trust_code"}
+_OFFER = "Waiting for the runs to save and end. Press Ctrl+C again to quit, which keeps their last snapshots."
 
 Launch = Callable[[Sweeper], SweepReport | None]
 """Calls a sweeper's `start` or `resume`."""
@@ -39,18 +42,27 @@ def trust_named_models(sweep: Sweep) -> None:
 
 
 @contextmanager
-def stopping_on_signals(sweeper: Sweeper) -> Iterator[list[int]]:
-    """Have the ending signals stop the sweep. Yield the list of those that have come."""
+def stopping_on_signals(sweeper: Sweeper, say: Callable[[str], None]) -> Iterator[list[int]]:
+    """Have the ending signals stop the sweep. Yield the list of those that have come.
+
+    If the stop takes long, `say` is given the way to cut it short, on another thread.
+    """
     received: list[int] = []
+    offer = threading.Timer(user_frames.PATIENCE_SECONDS, say, [_OFFER])
 
     def on_signal(number: int, frame: FrameType | None) -> None:
         # A closed terminal gives two hang-ups, and a second stop would not wait for the runs to be saved.
         if number != getattr(signal, "SIGHUP", None) or number not in received:
             received.append(number)
             sweeper.stop()
+            if len(received) == 1:
+                offer.start()
 
-    with handled(on_signal):
-        yield received
+    try:
+        with handled(on_signal):
+            yield received
+    finally:
+        offer.cancel()
 
 
 def sweep_to_end(path: Path, launch: Launch, arguments: Mapping[str, Any]) -> SweepReport | None:
@@ -70,7 +82,7 @@ def sweep_to_end(path: Path, launch: Launch, arguments: Mapping[str, Any]) -> Sw
     narrator.report = sweeper.report
     bar.draw(None, "Starting the sweep")
     try:
-        with stopping_on_signals(sweeper) as received:
+        with stopping_on_signals(sweeper, warn) as received:
             report = launch(sweeper)
     except Cancelled:
         raise KeyboardInterrupt from None
