@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.experiment.sweep_record import defines_sweep
 from trainreel.engine.experiment.tables import Damaged
 from trainreel.engine.monitoring.sweeps import SweepReport, read_sweep
 
@@ -18,7 +19,7 @@ def newest_sweep(reel: Reel) -> SweepReport | None:
     except Damaged:  # whoever then reads the newest run deals with that in their own way, as `verify` does
         return None
     group = reel.groups().get(name) if name else None
-    return read_sweep(reel, name) if group and "sweep" in group.definition else None
+    return read_sweep(reel, name) if group and defines_sweep(group) else None
 
 
 def sweep_of_run(reel: Reel, number: int | None) -> str | None:
