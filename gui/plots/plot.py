@@ -23,6 +23,7 @@ class MetricPlot(Axes):
 
     def __init__(self, canvas: Canvas, x_axis: XAxis, *, is_lowest: bool) -> None:
         self._title = title = QGraphicsSimpleTextItem()
+        self._baselines = QGraphicsSimpleTextItem()
         super().__init__(canvas, x_axis, is_lowest=is_lowest)  # which sets the geometry
         self.held = False
         """Whether the user has set this plot's y range."""
@@ -33,7 +34,7 @@ class MetricPlot(Axes):
         title.setBrush(QColor(theme().text))
         title.setPos(QPointF(LEFT_WIDTH, 1))
         title.setText(wording.metric_title(canvas.metric))
-        self._baselines = QGraphicsSimpleTextItem(self)
+        self._baselines.setParentItem(self)
         self._baselines.setBrush(QColor(theme().faint))
         self._baselines.setPos(QPointF(LEFT_WIDTH + title.boundingRect().width() + 16, 1))
 
@@ -42,12 +43,12 @@ class MetricPlot(Axes):
         super().setGeometry(place)
         whole, room = " ".join(wording.metric_title(self.canvas.metric).split()), place.width() - LEFT_WIDTH
         self._title.setText(QFontMetricsF(self._title.font()).elidedText(whole, Qt.TextElideMode.ElideMiddle, room))
+        self._name_baselines()
 
     def show_baselines(self, levels: dict[str, float]) -> None:
         """Draw a level for each baseline. Their names go beside the title, where they hide no curve."""
         self.canvas.levels = levels
-        named = [f"┈ {name} {wording.metric_text(self.canvas.metric, level)}" for name, level in levels.items()]
-        self._baselines.setText("   ".join(named))
+        self._name_baselines()
 
     def fit(self) -> None:
         """Make the y axis hold all that lies within the x range."""
@@ -70,6 +71,14 @@ class MetricPlot(Axes):
             if extent and (extent[0] < frame.low or extent[1] > frame.high or is_start):
                 self.fit()
         self.canvas.repaint_between(lines.changed_from, end)
+
+    def _name_baselines(self) -> None:
+        """Name as many as have room. The trivial ones come first, and are the first to go."""
+        metric, font = self.canvas.metric, QFontMetricsF(self._baselines.font())
+        named = [f"┈ {name} {wording.metric_text(metric, level)}" for name, level in self.canvas.levels.items()]
+        texts = ("   ".join(named[first:]) for first in range(len(named)))
+        room = self.geometry().width() - self._baselines.x()
+        self._baselines.setText(next((text for text in texts if font.horizontalAdvance(text) <= room), ""))
 
     def _extent(self, left: float, right: float, only: Lines | None = None) -> tuple[float, float] | None:
         is_whole = only is None and left <= 0  # when zoomed in, only the runs that are drawn in full count

@@ -249,7 +249,7 @@ class Experiment(QObject):
         """Save the experiment where it is, or as `destination`."""
 
         def saved(path: Path) -> None:
-            if self.draft.recipe == recipe:
+            if self.draft.recipe == recipe and not self.sweeps.running:  # whose next run drops the stored draft
                 self.draft.mark_saved()
             if self.is_closed:  # the title cannot show it any more
                 self.messenger.post(Message(f"Saved {path}."))

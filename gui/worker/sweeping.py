@@ -69,7 +69,7 @@ class BackgroundSweep:
         self._tell = tell
         self._sweeper: Sweeper | None = None
         self._thread: threading.Thread | None = None
-        self._is_set_aside = False
+        self._is_set_aside = self._has_ended = False
         self._result: SweepReport | Exception | None = None
 
     @property
@@ -115,8 +115,9 @@ class BackgroundSweep:
             yield
         finally:
             self._is_set_aside = False
-            if self.stops or (isinstance(self._result, SweepReport) and self._result.is_finished):
-                self._tell(self, SweepEnded(self._result))
+            is_finished = isinstance(self._result, SweepReport) and self._result.is_finished
+            if self.stops or is_finished or self._has_ended:
+                self._end()
             else:
                 self._what = self.name or self._what
                 self.begin(file)
@@ -130,6 +131,11 @@ class BackgroundSweep:
         except Exception as error:
             self._result = CheckFailed(explain(error) + where) if (where := logged(error)) else error
         if not self._is_set_aside:
+            self._end()
+
+    def _end(self) -> None:
+        if not self._has_ended:
+            self._has_ended = True
             self._tell(self, SweepEnded(self._result))
 
     def _listen(self, event: object) -> None:
