@@ -68,7 +68,7 @@ class NumberEmbedding(nn.Module):
 
     def __init__(self, members: int, units: int, knots: Sequence[Sequence[float]]) -> None:
         super().__init__()
-        ends = torch.tensor(knots, dtype=torch.float32)[:, :, None]
+        ends = torch.tensor(knots, dtype=torch.float32).clamp(-_FAR, _FAR)[:, :, None]
         self.register_buffer("lows", ends[:, :-1].clone())
         self.register_buffer("slopes", 1 / ends.diff(dim=1).clamp_min(_NARROWEST_BIN))
         self.weight = nn.Parameter(_FIRST_SPREAD * torch.randn(len(knots), members * units, len(knots[0]) - 1))

@@ -73,10 +73,7 @@ def length(shape: Shape, recipe: Recipe) -> Choices:
         return choices
     epochs = epochs_for(max(_STEPS_PER_ROOT_OF_ROWS * math.sqrt(shape.rows), _LEAST_STEPS), shape, recipe)
     period = max(epochs // _VALIDATIONS, 1)
-    return choices | {
-        "stop.max_epochs": math.ceil(epochs / period) * period,  # so that the last weights are validated too
-        "training.validation_period": f"{period} epoch",
-    }
+    return choices | {"stop.max_epochs": epochs, "training.validation_period": f"{period} epoch"}
 
 
 def _size_for(shape: Shape) -> _Size:
