@@ -49,7 +49,8 @@ def freeze(model: nn.Module, patterns: tuple[str, ...]) -> None:
     for pattern in patterns:
         names = [name for name in named if fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}.*")]
         if not names and pattern == "backbone" and callable(classifier := getattr(model, "get_classifier", None)):
-            head = set(classifier().parameters())
+            heads = classifier()  # a distilled transformer has two
+            head = set(nn.ModuleList(heads if isinstance(heads, tuple) else [heads]).parameters())
             names = [name for name, parameter in named.items() if parameter not in head]
         if not names:
             raise InputError(f"model.freeze has {pattern}, which matches no parameter. {suggestion(pattern, named)}")
