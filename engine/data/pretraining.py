@@ -1,14 +1,17 @@
-"""The images that a timm model's published weights were trained on, as timm's `pretrained_cfg` describes them."""
+"""What is known of a timm model before it is built: the images that it was trained on, and how to install timm."""
 
 from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel
 
+from trainreel.engine.files import pip_install
 from trainreel.engine.settings.sections import ModelSettings
 
 _LARGEST_SIDE = 4096
 """As for `data.image_size`."""
+_TORCHVISION_LEAD = 15
+"""torchvision 0.28 goes with torch 2.13, and their releases keep that distance."""
 
 
 class Pretraining(BaseModel, frozen=True):
@@ -22,6 +25,16 @@ class Pretraining(BaseModel, frozen=True):
     mean: tuple[float, ...]
     deviation: tuple[float, ...]
     """Both are for each channel, of values from 0 to 1."""
+
+
+def install_command(torch_version: str) -> str:
+    """Return the command that adds timm and leaves torch as it is. Left to itself, pip would take the newest torch."""
+    release, _, build = torch_version.partition("+")
+    major, minor, patch, *_ = [*release.split("."), ""]
+    if major != "2" or not patch.isdigit():
+        return f"{pip_install()} timm torch=={torch_version}"
+    command = f"{pip_install()} timm torchvision==0.{int(minor) + _TORCHVISION_LEAD}.{patch}"
+    return f"{command}+{build} --extra-index-url https://download.pytorch.org/whl/{build}" if build else command
 
 
 def timm_configuration(name: str) -> Any:

@@ -10,16 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from trainreel.engine.data.description import Preprocessing
-from trainreel.engine.data.pretraining import find_pretraining, timm_configuration
+from trainreel.engine.data.pretraining import find_pretraining, install_command, timm_configuration
 from trainreel.engine.errors import InputError, explain, is_out_of_memory, shape_text, suggestion
-from trainreel.engine.files import pip_install
 from trainreel.engine.models import trust
 from trainreel.engine.models.factories import keywords_text
 from trainreel.engine.models.presets import ModelSpec
 from trainreel.engine.settings.sections import ModelSettings
-
-_TORCHVISION_LEAD = 15
-"""torchvision 0.28 goes with torch 2.13, and their releases keep that distance."""
 
 
 def backbone(settings: ModelSettings, data: Preprocessing, *, fresh: bool) -> ModelSpec:
@@ -83,16 +79,6 @@ def timm_with(name: str) -> ModuleType:
         raise InputError(f"timm has no model {name}. {suggestion(name, timm.list_models(pretrained=True))}")
     package: ModuleType = timm
     return package
-
-
-def install_command(torch_version: str) -> str:
-    """Return the command that adds timm and leaves torch as it is. Left to itself, pip would take the newest torch."""
-    release, _, build = torch_version.partition("+")
-    major, minor, patch, *_ = [*release.split("."), ""]
-    if major != "2" or not patch.isdigit():
-        return f"{pip_install()} timm torch=={torch_version}"
-    command = f"{pip_install()} timm torchvision==0.{int(minor) + _TORCHVISION_LEAD}.{patch}"
-    return f"{command}+{build} --extra-index-url https://download.pytorch.org/whl/{build}" if build else command
 
 
 def check_download(settings: ModelSettings, *, agreed: bool) -> None:

@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QDialog, QDialogButtonBox, QWidget
 
 from trainreel.engine.models import trust
 from trainreel.engine.models.trust import Untrusted, UntrustedCode, UntrustedDownload
+from trainreel.engine.runs.offer import OfferedDownload
 from trainreel.gui.widgets.controls import column, fixed_width_view, label, named
 
 _WARNING = (
@@ -31,6 +32,10 @@ class ConsentDialog(QDialog):
             files = refusal.code.files
             self.source.setPlainText("\n\n".join(f"# ── {name} ──\n{text}" for name, text in files.items()))
             parts: list[QWidget] = [label(_WARNING, wrap=True), self.source]
+        elif isinstance(refusal, OfferedDownload):
+            title, action = "Download this model?", "Allow the download"
+            self.setMinimumWidth(420)
+            parts = [label(refusal.account, wrap=True)]
         else:
             assert isinstance(refusal, UntrustedDownload)
             title, action = "Download this model?", "Download and run"

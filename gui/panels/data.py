@@ -1,7 +1,7 @@
 """The Data tab: what was understood of the data, and the means to correct it."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,7 @@ from trainreel.engine.data.prepare.preview import Thumbnail
 from trainreel.engine.data.wording import data_headline
 from trainreel.engine.errors import listing
 from trainreel.engine.experiment.records import ModelDescription
+from trainreel.engine.runs.offer import OfferedDownload, backbone_offer
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.tasks import TASKS
@@ -64,7 +65,8 @@ class DataPanel(QScrollArea):
         session = self._session
         preview, reading = session.previewer.preview, session.previewer.reading
         external = session.experiment.external
-        shown = (preview, self._warnings(preview), theme(), session.draft.is_from_code("data.path"), external)
+        findings = self._warnings(preview), self._offer(preview)
+        shown = (preview, findings, theme(), session.draft.is_from_code("data.path"), external)
         # While a change is read in, the last page stays, so that the list does not jump under the pointer.
         if self.isVisible() and shown != self._shown and not (reading and self._shown):
             self._shown = shown
@@ -82,6 +84,10 @@ class DataPanel(QScrollArea):
             for finding in preview.data.findings
             if finding.is_warning and all(recipe.changed(remedy.changes) != recipe for remedy in finding.remedies)
         ]
+
+    def _offer(self, preview: Preview) -> Finding | None:
+        is_preset = preview.model is not None and not self._session.experiment.file.handed
+        return backbone_offer(preview.data, self._session.draft.recipe) if preview.data and is_preset else None
 
     def _build(self, preview: Preview) -> None:
         scrolled_to = self.verticalScrollBar().value()
@@ -103,7 +109,10 @@ class DataPanel(QScrollArea):
         yield label(self._headline(preview), bold=True, wrap=True)
         if preview.contents:
             yield self._choices(preview)
-        yield from map(self._warning, self._warnings(preview))
+        if offer := self._offer(preview):
+            yield self._finding(offer, theme().accent, self._take_offer)
+        for warning in self._warnings(preview):
+            yield self._finding(warning, theme().validation, self._change)
         for finding in preview.data.findings if preview.data else ():
             if not finding.is_warning:
                 yield label(finding.account, wrap=True)
@@ -159,9 +168,8 @@ class DataPanel(QScrollArea):
             parts += [label(SETTINGS[key].label + guess), (box, 1), 10]
         return row(*parts)
 
-    def _warning(self, finding: Finding) -> QFrame:
+    def _finding(self, finding: Finding, colour: str, apply: Callable[..., None]) -> QFrame:
         frame = QFrame()
-        colour = theme().validation
         frame.setObjectName("warning")
         background = theme().tint(colour, 0.12).name()
         frame.setStyleSheet(f"#warning {{ background: {background}; border-left: 3px solid {colour} }}")
@@ -169,10 +177,14 @@ class DataPanel(QScrollArea):
         for remedy in finding.remedies:
             button = QPushButton(textwrap.shorten(remedy.label, _LONGEST_BUTTON, placeholder="…").replace("&", "&&"))
             layout.addWidget(button)
-            button.clicked.connect(partial(self._change, remedy.changes))
+            button.clicked.connect(partial(apply, remedy.changes))
             self.remedies[remedy.label] = button
             self._controls.append(button)
         return frame
+
+    def _take_offer(self, changes: dict[str, Any], *_: object) -> None:
+        """Ask now rather than at the next run, which may start in a worker process that cannot ask."""
+        self._session.messenger.ask_consent(OfferedDownload(), partial(self._session.draft.set, changes))
 
     def _choose_target(self, name: str) -> None:
         inputs = [other for other in self._session.draft.recipe.data.inputs or () if other != name]

@@ -5,7 +5,10 @@ from pathlib import Path
 import made_up_timm
 from samples import image_folders
 
+from trainreel.engine.settings.tuned.images import BACKBONE
 from trainreel.gui.dialogs.consent import ConsentDialog
+
+OFFER = "Use a pretrained network"
 
 
 def test_a_recipes_pretrained_model_waits_for_consent(launch, monkeypatch):
@@ -22,3 +25,21 @@ def test_a_recipes_pretrained_model_waits_for_consent(launch, monkeypatch):
     app.click(dialog.agree)
     app.settle()
     assert (app.steps, timm.downloads) == (2, ["vit"])
+
+
+def test_few_images_get_an_offer_that_is_taken_only_with_consent(launch, monkeypatch):
+    timm = made_up_timm.install(monkeypatch)
+    app = launch()
+    app.drop(image_folders(size=(16, 16)), {"training.preset": "tuned", "stop.max_steps": 2})
+    panel = app.window.data
+    app.until(lambda: OFFER in panel.remedies)
+    app.click(panel.remedies[OFFER])
+    app.dialog().reject()
+    assert app.session.draft.recipe.model.source is None
+    app.click(panel.remedies[OFFER])
+    app.click(app.dialog().agree)
+    app.settle()
+    assert (OFFER in panel.remedies, timm.downloads) == (False, [])
+    app.press("start")
+    app.settle()
+    assert (app.steps, timm.downloads) == (2, [BACKBONE])

@@ -1,9 +1,12 @@
 """A stand-in for timm and the hub's cache, with two tiny models. It notes what would have been downloaded."""
 
 import sys
+from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
 
 from torch import nn
+
+from trainreel.engine.settings.tuned.images import BACKBONE
 
 MEAN, DEVIATION = (0.4, 0.5, 0.6), (0.2, 0.25, 0.3)
 
@@ -24,6 +27,8 @@ def install(monkeypatch):
     """Make `import timm` give the stand-in, and return it. `vit` takes one size, and `convnet` any from 5×5."""
     timm, hub = ModuleType("timm"), ModuleType("huggingface_hub")
     timm.known = {"vit": configuration("vit", 24, fixed=True), "convnet": configuration("convnet", 20, fixed=False)}
+    timm.known[BACKBONE] = configuration(BACKBONE, 20, fixed=False)
+    timm.__spec__ = ModuleSpec("timm", None)
     timm.downloads, timm.cached, timm.is_dynamic = [], set(), False
 
     def create_model(name, *, pretrained, num_classes=2, in_chans=3, img_size=24):
@@ -33,6 +38,7 @@ def install(monkeypatch):
         else:
             model = nn.Sequential(nn.Conv2d(in_chans, num_classes, 5), nn.AdaptiveAvgPool2d(1), nn.Flatten())
             model.dynamic_img_size = timm.is_dynamic
+        model.get_classifier = lambda: nn.ParameterList(list(model.parameters())[-1:])
         model.pretrained_cfg = vars(timm.known.get(name, timm.known["convnet"]))
         return model
 

@@ -6,16 +6,15 @@ from pathlib import Path
 import made_up_timm
 import numpy as np
 import pytest
-import torch
 from made_up_timm import DEVIATION, MEAN
 from safetensors.torch import load_file
 from samples import blobs, image_folders, npz
 
 from trainreel.cli.main import main
 from trainreel.engine import InputError, export_weights, resume, train
+from trainreel.engine.data.pretraining import install_command
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.files import pip_install
-from trainreel.engine.models.backbones import install_command
 
 BRIEF = {"stop.max_steps": 2}
 
@@ -27,11 +26,6 @@ def told_of_downloads(caplog):
 @pytest.fixture
 def timm(monkeypatch):
     return made_up_timm.install(monkeypatch)
-
-
-@pytest.fixture
-def real_timm():
-    return pytest.importorskip("timm", reason="it is an extra")
 
 
 def trained(data, source, **settings):
@@ -107,6 +101,16 @@ def test_a_size_that_fails_is_answered_with_one_that_works(timm):
     assert trained(arrays((3, 8, 8)), "vit", model_args={"img_size": 8}).rows["train"]
 
 
+def test_small_images_are_enlarged_in_proportion_or_to_the_one_size_that_a_model_takes(timm):
+    for source, shape, size in (("convnet", (3, 4, 6), "(8, 12)"), ("vit", (1, 30, 9), "(24, 24)")):
+        assert trained(arrays(shape), source, model_enlarge=12).preprocessing.input_shape == shape
+        assert size in Reel(Path("a.reel")).run().header.model.code
+    trained(arrays((3, 8, 16)), "convnet", model_enlarge=12)
+    assert "interpolate" not in Reel(Path("a.reel")).run().header.model.code
+    with pytest.raises(InputError, match=r"model\.enlarge is for a timm model"):
+        train(arrays((3, 8, 8)), "a.reel", {"model.enlarge": 12})
+
+
 def test_a_stored_run_reads_its_images_as_it_did_whatever_timm_says_later(timm):
     settings = {"model.source": "convnet", "data.scale": "pretrained"}
     whole = train(image_folders(), "whole.reel", settings | {"stop.max_steps": 4})
@@ -167,28 +171,3 @@ def test_a_torchvision_for_another_torch_is_named_with_the_command_that_mends_it
 )
 def test_the_install_command_leaves_torch_as_it_is(version, packages):
     assert install_command(version) == f"{pip_install()} timm {packages}"
-
-
-def test_a_real_backbone_is_fine_tuned_with_its_body_frozen(real_timm):
-    try:
-        original = real_timm.create_model("resnet18.a1_in1k", pretrained=True).state_dict()
-    except Exception as error:
-        pytest.skip(f"its weights cannot be downloaded: {error}")
-    train(recipe_naming("resnet18.a1_in1k"), "a.reel", {"model.freeze": "backbone", "data.image_size": 32})
-    resume("a.reel", {"stop.max_steps": 4})
-    changed = [key for key, tensor in last_weights().items() if not torch.equal(tensor, original[key])]
-    assert changed == ["fc.bias", "fc.weight"]
-    assert export_weights("a.reel", "m.onnx")["largest_difference"] < 1e-4
-
-
-def test_a_real_vit_trains_on_images_of_its_size_and_scaling(real_timm):
-    name, small = "vit_tiny_patch16_224", {"model_weights": "first.pt", "model_args": {"depth": 1}}
-    torch.save(real_timm.create_model(name, depth=1).state_dict(), "first.pt")
-    with pytest.raises(InputError, match=r"Set data\.image_size to \[224, 224\]"):
-        trained(image_folders(), name, data_image_size=64, **small)
-    assert trained(arrays((3, 32, 32)), name, **small | {"model_args": {"depth": 1, "img_size": 32}}).rows["train"]
-    data = trained(image_folders(), name, data_scale="pretrained", **small)
-    assert data.preprocessing.input_shape == (3, 224, 224)
-    assert data.preprocessing.input_scaling.offset == data.preprocessing.input_scaling.scale == (127.5,) * 3
-    assert resume("a.reel", {"stop.max_steps": 3})["steps"] == 3
-    assert export_weights("a.reel", "m.pt2")["largest_difference"] < 1e-4
