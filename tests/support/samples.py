@@ -181,5 +181,6 @@ def noisy_line(rows=1000):
 
 
 def notes_on_training(run):
-    """Return a run's notes, without the one that it has learnt nothing, which a very short run may or may not get."""
-    return [note for note in run["notes"] if "trivial baseline" not in note["text"]]
+    """Return a run's notes, without the verdicts on its learning, which a very short run may or may not get."""
+    verdicts = ("trivial baseline", "still improving")
+    return [note for note in run["notes"] if not any(words in note["text"] for words in verdicts)]
