@@ -24,6 +24,7 @@ from trainreel.cli.arguments import (
 )
 from trainreel.cli.exports import export, predict
 from trainreel.cli.importing import import_logs
+from trainreel.cli.loading import importing_torch
 from trainreel.cli.opening import open_window
 from trainreel.cli.remote import serve
 from trainreel.cli.steering import steer
@@ -72,7 +73,8 @@ def train(
 ) -> None:
     """Train a new run, with no window."""
     recipe = read_recipe(source, with_preset(settings, preset), edits)
-    from trainreel.cli.training import run_in_terminal
+    with importing_torch():
+        from trainreel.cli.training import run_in_terminal
 
     raise typer.Exit(run_in_terminal(lambda launcher: launcher.start(recipe, out, name=name), trust_code, as_json))
 
@@ -96,7 +98,8 @@ def resume(
         raise typer.Exit(
             sweep_in_terminal(path, lambda sweeper: sweeper.resume(name, given), None, trust_code, as_json)
         )
-    from trainreel.cli.training import run_in_terminal
+    with importing_torch():
+        from trainreel.cli.training import run_in_terminal
 
     raise typer.Exit(
         run_in_terminal(
@@ -118,7 +121,8 @@ def branch(
     as_json: Json = False,
 ) -> None:
     """Train a new run from an earlier step. --set takes live settings, optimizer.kind and training.batch_size."""
-    from trainreel.cli.training import run_in_terminal
+    with importing_torch():
+        from trainreel.cli.training import run_in_terminal
     from trainreel.engine.runs.branch_request import BranchRequest
 
     request = BranchRequest(step, changes(settings), keep_edits, name=name)
@@ -132,7 +136,8 @@ def verify(
     path: Experiment, settings: Settings = None, run: RunId = None, trust_code: Trust = False, as_json: Json = False
 ) -> None:
     """Replay a run from step 0 and compare the weights. --set takes data.path if the data has moved."""
-    from trainreel.cli.training import verify_in_terminal
+    with importing_torch():
+        from trainreel.cli.training import verify_in_terminal
 
     raise typer.Exit(verify_in_terminal(path, run, changes(settings), trust_code, as_json))
 
