@@ -26,6 +26,7 @@ from trainreel.engine.data.prepare.checks.ranges import (
     stray_channels,
     training_ranges,
 )
+from trainreel.engine.data.prepare.checks.sources import source_findings
 from trainreel.engine.data.prepare.checks.survey import Channel, Survey, input_survey, target_survey
 from trainreel.engine.data.prepare.checks.time_order import time_order_findings
 from trainreel.engine.data.prepare.column_choice import empty_categories_finding
@@ -73,6 +74,7 @@ class SplitChecks:
         if self._is_split_at_random and assignments["train"].max() > KEPT:
             arrays, train = self._roles.source.shards[0].arrays, self._roles.concats["train"]
             findings += time_order_findings(arrays, train, codes if has_classes else None)
+            findings += source_findings(train)
         ranges = self._ranges(self._inputs["train"], assignments["train"])
         shifts, shifted = self._shifts(self._inputs, ranges, assignments["train"])
         if self._targets and not has_classes:
