@@ -35,6 +35,7 @@ from trainreel.engine.export.standalone import standalone_ways
 from trainreel.engine.files import replacing
 from trainreel.engine.models.code import user_errors
 from trainreel.engine.models.presets import ModelSpec
+from trainreel.engine.settings.values import spell
 from trainreel.engine.summaries import ExportSummary
 from trainreel.engine.tasks.base import Task
 from trainreel.engine.training.serialization import Weights, weights_sha256
@@ -81,6 +82,9 @@ def export_weights(
         export = _Export(run, stored, task, rows, stored_spec(run, trust_code=trust_code, given=model))
         difference, usage, notes = export.as_runnable(out) if suffix in RUNNABLE else export.as_weights(*files)
         notes = [*notes, "" if rows is None else run.header.model.warning]
+        if suffix in RUNNABLE and run.header.recipe.data.missing:
+            codes = spell(run.header.recipe.data.missing)
+            notes.append(f"The file takes only NaN as missing. Replace your own codes, {codes}, before you run it.")
     warnings = list(filter(None, [stored.warning, *notes]))
     summary: ExportSummary = {
         "run": run.id,

@@ -78,6 +78,11 @@ def test_a_table_with_missing_and_unseen_values_in_eval_mode():
     ]
 
 
+def test_an_export_says_that_it_knows_no_codes_for_missing_values():
+    train(npz(), "a.reel", SMALL | {"data.missing": -999, "stop.max_steps": 1})
+    assert "your own codes, [-999]" in export_weights("a.reel", "a.pt2")["warnings"][-1]
+
+
 def test_penguins():
     train(path := real("penguins/penguins.csv"), "a.reel")
     assert_agrees(table_feed(path), predicted(path))
