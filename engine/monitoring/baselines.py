@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from statistics import stdev
 
 from pydantic import TypeAdapter
 
@@ -104,7 +105,7 @@ def compared_metric(baselines: Mapping[str, Spread]) -> str:
 def compared(own: Spread, baselines: Mapping[str, Spread], rows: int = 0) -> str:
     """Say in a sentence how a network does against the best baseline on the same rows, or "" if that cannot be told.
 
-    Within one standard error they count as level. That comes from the spread or, for one run, from its `rows`.
+    A difference that chance could make counts as none. For one run, that goes by its `rows`.
     """
     if (metric := compared_metric(baselines)) not in own.mean:
         return ""
@@ -114,16 +115,20 @@ def compared(own: Spread, baselines: Mapping[str, Spread], rows: int = 0) -> str
     title = f"{_TITLES.get(kind, kind)}{comma}{share}"
     subject = f"{title[0].upper()}{title[1:]}{comma}"
     lead = sign * (best.mean[metric] - own.mean[metric])
-    if abs(lead) <= _standard_error(own, metric, rows):
+    if abs(lead) <= _by_chance(own, best, metric, rows):
         return f"{subject} does about as well, so the network gains little here."
     if lead < 0:
         return f"{subject} does better, so this network is not worth it here."
     return f"The network beats the best baseline, which is {title}."
 
 
-def _standard_error(scores: Spread, metric: str, rows: int) -> float:
-    if scores.count > 1 or not rows:
-        return scores.sd[metric] / math.sqrt(scores.count)
+def _by_chance(scores: Spread, baseline: Spread, metric: str, rows: int) -> float:
+    """Return two standard errors of the differences fold by fold or, for a single run, one of its own score."""
+    if scores.count > 1:
+        differences = [own - other for own, other in zip(scores.each[metric], baseline.each[metric], strict=False)]
+        return 2 * stdev(differences) / math.sqrt(len(differences))
+    if not rows:
+        return 0.0
     if metric not in PERCENTAGES:
         return scores.mean[metric] / math.sqrt(2 * rows)  # of an RMSE, if the errors are normal
     share = (scores.mean[metric] * rows + 2) / (rows + 4)  # Agresti and Coull's, which holds up at 100%

@@ -43,6 +43,8 @@ class Spread:
     mean: dict[str, float] = field(default_factory=dict)
     sd: dict[str, float] = field(default_factory=dict)
     count: int = 0
+    each: dict[str, list[float]] = field(default_factory=dict, compare=False, repr=False)
+    """The runs' own values, in their order."""
 
     @classmethod
     def of(cls, each: Sequence[Mapping[str, Any]]) -> "Spread":
@@ -50,7 +52,7 @@ class Spread:
         names = [name for name in (each[0] if each else ()) if all(_is_finite(scores.get(name)) for scores in each)]
         columns = {name: [scores[name] for scores in each] for name in names}
         sd = {name: stdev(column) if len(column) > 1 else 0.0 for name, column in columns.items()}
-        return cls({name: fmean(column) for name, column in columns.items()}, sd, len(each))
+        return cls({name: fmean(column) for name, column in columns.items()}, sd, len(each), columns)
 
     def text(self, metric: str) -> str:
         """Return a metric as in "93.20% ± 1.10%", or "" if there is none."""

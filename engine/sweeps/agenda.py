@@ -20,7 +20,7 @@ from trainreel.engine.monitoring.sweeps import (
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.sweeps import Place
 from trainreel.engine.sweeps.final_model import final_recipe
-from trainreel.engine.sweeps.sameness import Sameness, reading_of
+from trainreel.engine.sweeps.sameness import Sameness
 
 if TYPE_CHECKING:
     from trainreel.engine.sweeps.search import Search
@@ -40,7 +40,9 @@ class Turn:
     title: str
     stored: Run | None
     code: Code | None
-    fits_baselines: bool
+    artifacts: tuple[str, ...]
+    """The names of those that the sweep's runs have, so that baselines are not fitted again."""
+    note: str
 
 
 class Agenda:
@@ -59,8 +61,7 @@ class Agenda:
         self._waiting: deque[Place] = deque()
         self._out: set[Place] = set()
         """The places that workers have now."""
-        self._baseline_fitters: dict[object, Place] = {}
-        """For each split of the rows, the one run that stores the baselines on it."""
+        self._artifacts = {name for run in self._runs.values() for name in run.outcome.artifacts}
         self._search: Search | None = None
         self._may_draw = self.sweep.is_search
         self._has_asked_for_final = False
@@ -70,8 +71,6 @@ class Agenda:
             self._search = search.Search(self.sweep, self._candidates)
         for place, run in self._runs.items():
             self._sameness.remember(self._candidates[place.candidate - 1], run.header)
-            if run_state(run) == "done":
-                self._baseline_fitters.setdefault(self._rows_of(place), place)
         for number in range(1, len(self._candidates) + 1):
             self._recall(number)
 
@@ -134,14 +133,15 @@ class Agenda:
     def ended(self, place: Place, run: Run) -> None:
         with self._lock:
             self._runs[place] = run
-            self._release(place, has_succeeded=run_state(run) == "done")
+            self._out.discard(place)
+            self._artifacts.update(run.outcome.artifacts)
             if not place.final:
                 self._judge(place.candidate, may_prune=True)
 
     def refused(self, place: Place, reason: str, *, is_bad_input: bool) -> None:
         """Take the reason that a run could not be built. If no run is likely to be, raise it."""
         with self._lock:
-            self._release(place, has_succeeded=False)
+            self._out.discard(place)
             if place.final:
                 self._note(final_refusal=reason)
                 return
@@ -157,7 +157,7 @@ class Agenda:
         with self._lock:
             self._note(is_finished=True)
 
-    def _turn(self, place: Place, recipe: Recipe) -> Turn:
+    def _turn(self, place: Place, recipe: Recipe, note: str = "") -> Turn:
         self._out.add(place)
         code = self._sameness.code_for(self._candidates[place.candidate - 1])
         return Turn(
@@ -166,17 +166,9 @@ class Agenda:
             title=self.sweep.title_at(place),
             stored=self._runs.get(place),
             code=code,
-            fits_baselines=self._baseline_fitters.setdefault(self._rows_of(place), place) == place,
+            artifacts=tuple(self._artifacts),
+            note=note,
         )
-
-    def _rows_of(self, place: Place) -> object:
-        """Return a value that is the same for runs that train and are scored on the same rows."""
-        return reading_of(self._candidates[place.candidate - 1]), *place[1:]
-
-    def _release(self, place: Place, *, has_succeeded: bool) -> None:
-        self._out.discard(place)
-        if not has_succeeded and self._baseline_fitters.get(self._rows_of(place)) == place:
-            del self._baseline_fitters[self._rows_of(place)]
 
     def _final_turn(self) -> Turn | None:
         if not self.sweep.folds or self._has_asked_for_final or (best := self.report().best) is None:
@@ -184,7 +176,8 @@ class Agenda:
         self._has_asked_for_final = True
         places = self.sweep.places(best.number, best.settings)
         place = Place(best.number, places[0].seed, final=True)
-        return self._turn(place, final_recipe([self._runs[fold] for fold in places])) if self._is_open(place) else None
+        folds = [self._runs[fold] for fold in places]
+        return self._turn(place, *final_recipe(folds)) if self._is_open(place) else None
 
     def _draw(self) -> None:
         if self._search is None or not self._may_draw:

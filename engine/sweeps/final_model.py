@@ -2,27 +2,54 @@
 
 from collections.abc import Sequence
 from statistics import median
-from typing import Any
+from typing import Any, Literal
+
+import numpy as np
 
 from trainreel.engine.experiment.records import Run
+from trainreel.engine.settings.monitor import monitor_sign
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.schedules import Plateau
+from trainreel.engine.settings.triggers import trigger
+
+_Unit = Literal["step", "epoch"]
 
 
-def final_recipe(folds: Sequence[Run]) -> Recipe:
-    """Return what these fold runs trained, for all rows.
+def final_recipe(folds: Sequence[Run]) -> tuple[Recipe, str]:
+    """Return what these fold runs trained, for all rows, and a note that says how its length was chosen.
 
-    No rows are left to choose its weights, so it trains for as long as the folds took to reach theirs, as a median.
-    It has the folds' completed settings, since a preset might choose otherwise for more rows.
+    It has the largest fold's completed settings, since a preset might choose otherwise for more rows.
     """
-    recipe = folds[0].header.recipe
+    recipe = max(folds, key=lambda run: run.header.data.rows["train"]).header.recipe
     changes: dict[str, Any] = {"data.folds": None, "data.fold": None}
-    if any(isinstance(schedule, Plateau) for schedule in recipe.schedules):  # which needs validations to go by
-        return recipe.changed(changes)
-    changes |= {"data.validation_fraction": 0, "stop.max_seconds": "off", "stop.patience": "off"}
-    if isinstance(recipe.stop.max_steps, int):
-        steps = round(median(run.outcome.scored_step for run in folds))
-        return recipe.changed(changes | {"stop.max_steps": max(steps, 1), "stop.max_epochs": "off"})
-    # A fold whose untrained weights were its best counts as one step.
-    epochs = median(run.outcome.epochs * max(run.outcome.scored_step, 1) / max(run.outcome.steps, 1) for run in folds)
-    return recipe.changed(changes | {"stop.max_epochs": float(f"{epochs:.4g}") or recipe.stop.max_epochs})
+    if any(isinstance(schedule, Plateau) for schedule in recipe.schedules):
+        return recipe.changed(changes), "The final model keeps its validation rows, which a plateau schedule needs."
+    # An epoch of all rows has more steps. So the length is counted as the schedule is, or it would outlast that.
+    has_steps = any(trigger(schedule.every).unit == "step" for schedule in recipe.schedules)
+    unit: _Unit = "step" if has_steps or isinstance(recipe.stop.max_steps, int) else "epoch"
+    length, reason = _best_on_average(folds, recipe, unit), f"where the folds' mean {recipe.stop.monitor} was best"
+    if length is None:
+        length = median(run.outcome.steps if unit == "step" else run.outcome.epochs for run in folds)
+        reason = "as the folds did"
+    length = max(round(length), 1) if unit == "step" else float(f"{length:.4g}")
+    changes |= dict.fromkeys(("stop.max_epochs", "stop.max_steps", "stop.max_seconds", "stop.patience"), "off")
+    changes |= {"data.validation_fraction": 0, f"stop.max_{unit}s": length}
+    return recipe.changed(
+        changes
+    ), f"The final model has the folds' settings, and ends at {unit} {length:,g}, {reason}."
+
+
+def _best_on_average(folds: Sequence[Run], recipe: Recipe, unit: _Unit) -> float | None:
+    """Return where the mean of the folds' validation curves is best, or None if those did not choose their weights.
+
+    That goes by the validation rows of all the folds, so it is far steadier than any one fold's best.
+    """
+    metric, curves = recipe.stop.monitor, []
+    for run in folds:
+        taken = [each for each in run.measurements if each.source == "validation" and each.step]
+        curves.append([(getattr(each, unit), each.values[metric]) for each in taken if metric in each.values])
+    if not (recipe.stop.restore_best and all(curves)):
+        return None
+    places = sorted({place for curve in curves for place, _ in curve})
+    mean = np.mean([np.interp(places, *zip(*curve, strict=True)) for curve in curves], axis=0)
+    return float(places[np.nan_to_num(monitor_sign(recipe.stop) * mean, nan=np.inf).argmin()])

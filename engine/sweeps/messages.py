@@ -48,7 +48,7 @@ class Assignment(Record):
     """The model's source as the sweep's earlier runs had it."""
     stored: Stored | None = None
     keeps_results: bool = False
-    keeps_baselines: bool = False
+    stored_artifacts: tuple[str, ...] = ()
 
 
 class Order(Record):

@@ -15,7 +15,7 @@ class Sameness:
 
     def remember(self, values: Values, header: Header) -> Header:
         """Take the header of a run with these values, and return the first that is like it."""
-        return self._first.setdefault(reading_of(values), header)
+        return self._first.setdefault(_reading_of(values), header)
 
     def check(self, values: Values, header: Header) -> None:
         """Raise `SweepChanged` if a new run has read other data than the first like it, or has other code."""
@@ -29,11 +29,11 @@ class Sameness:
 
     def code_for(self, values: Values) -> Code | None:
         """Return the source that earlier runs had, so that the model file can be edited while the sweep goes on."""
-        first = self._first.get(reading_of(values))
+        first = self._first.get(_reading_of(values))
         return first.code if first else None
 
 
-def reading_of(values: Values) -> str:
+def _reading_of(values: Values) -> str:
     """Return those of a candidate's values that may change what is read. A preset may choose the images' size."""
     reading = ("data.", "model.source", "training.preset")
     return json.dumps({key: value for key, value in values.items() if key.startswith(reading)}, sort_keys=True)

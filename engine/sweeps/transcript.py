@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 from trainreel.engine.experiment.following import Recorded, Request, read_requests
 from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.recorder import Recorder
-from trainreel.engine.experiment.records import Header, Measurement, Outcome
+from trainreel.engine.experiment.records import Header, Measurement, Note, Outcome
 from trainreel.engine.experiment.reel import put_artifact, read_run, rewrite
 from trainreel.engine.experiment.tables import Body, Damaged, Transaction
 from trainreel.engine.sweeps.agenda import Agenda, Turn
@@ -50,7 +50,7 @@ class Transcript:
             code=turn.code,
             stored=stored,
             keeps_results=bool(place.fold or place.final),
-            keeps_baselines=turn.fits_baselines,
+            stored_artifacts=turn.artifacts,
         )
         return Message.of(assignment, snapshot)
 
@@ -65,6 +65,8 @@ class Transcript:
         self._recorder.include(self._write_sweep)
         if turn.stored:
             self._recorder.rewind(self._from_step)
+        elif turn.note:
+            self._recorder.add(Note(step=0, text=turn.note))
 
     def record(self, content: object, payload: Body) -> None:
         """Take one of the messages that come between `Built` and the run's end."""

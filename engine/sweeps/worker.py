@@ -17,6 +17,7 @@ from trainreel.engine.experiment.events import Event
 from trainreel.engine.experiment.following import Recorded
 from trainreel.engine.experiment.metrics import MetricBlock, MetricHistory
 from trainreel.engine.experiment.records import Note, Outcome, Run
+from trainreel.engine.monitoring.baselines import baselines_name
 from trainreel.engine.runs.building import Builder, BuiltRun
 from trainreel.engine.runs.course import RunCourse
 from trainreel.engine.runs.launch import Launcher, opening_notes, opening_of_new
@@ -92,8 +93,9 @@ class WorkerRun(RunCourse):
             outcome = outcome.model_copy(update={"stop_reason": "finished"})
         if not assignment.keeps_results or outcome.went_wrong or outcome.stop_reason == "stopped":
             return outcome
+        lacks_baselines = baselines_name(self.header) not in assignment.stored_artifacts
         try:
-            kept = artifacts_to_keep(self.built, self._on_progress, baselines=assignment.keeps_baselines)
+            kept = artifacts_to_keep(self.built, self._on_progress, baselines=lacks_baselines)
         except Cancelled:  # resuming it then does only this
             return outcome.model_copy(update={"stop_reason": "stopped", "message": "The run was stopped as it closed."})
         except Exception as error:  # the model and its scores are sound all the same

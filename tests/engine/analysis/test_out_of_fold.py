@@ -127,8 +127,21 @@ def test_the_report_on_the_final_model_has_the_folds_and_says_when_boosting_is_b
 )
 def test_a_network_is_compared_with_the_best_baseline_allowing_for_chance(metric, own, rows, words):
     scores = {"mean": 0.5, "boosting": 0.3, "linear, from 50 rows": 0.9}
-    baselines = {name: Spread.of([{metric: score}]) for name, score in scores.items()}
+    baselines = {name: Spread.of([{metric: score}] * len(own)) for name, score in scores.items()}
     assert compared(Spread.of([{metric: score} for score in own]), baselines, rows).startswith(words)
+
+
+@pytest.mark.parametrize(
+    ("own", "linear", "words"),
+    [
+        ([0.60, 0.62], [0.57, 0.68], "A linear model does about as well"),
+        ([1, 1, 1], [1, 1, 0.99], "A linear model does about as well"),
+        ([0.62, 0.92, 0.73], [0.6, 0.9, 0.7], "The network beats"),
+    ],
+)
+def test_over_folds_the_differences_decide_and_not_the_spread_of_either(own, linear, words):
+    own, linear = (Spread.of([{"accuracy": score} for score in scores]) for scores in (own, linear))
+    assert compared(own, {"linear": linear}).startswith(words)
 
 
 def test_boosting_can_be_given_up_between_its_rounds():

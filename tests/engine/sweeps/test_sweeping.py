@@ -13,6 +13,7 @@ from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.recorder import Recorder
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.models.trust import UntrustedCode
+from trainreel.engine.monitoring.baselines import baselines_of
 from trainreel.engine.monitoring.sweeps import read_sweep
 from trainreel.engine.runs.user_objects import UserObjects
 from trainreel.engine.settings.recipe import Recipe
@@ -86,11 +87,20 @@ def test_cross_validation_scores_each_row_once_and_then_trains_on_all(table):
     assert report.best.scores.mean["accuracy"] == fmean(run.outcome.scores["test"]["accuracy"] for run in folds)
     assert (report.final, report.model, final.label.name) == (4, 4, "final model")
     assert final.header.data.rows == {"train": 90, "validation": 0, "test": 0}
-    chosen = sorted(run.outcome.epochs * run.outcome.scored_step / run.outcome.steps for run in folds)
-    assert final.header.recipe.stop.max_epochs == pytest.approx(chosen[1], rel=1e-3)
+    curves = [[each.values["loss"] for each in run.measurements if each.source == "validation"] for run in folds]
+    assert final.outcome.epochs == min((1, 2, 3), key=lambda epoch: sum(curve[epoch] for curve in curves))
     assert all(run.outcome.artifacts for run in folds)
     assert report.headline.startswith("Cross-validated accuracy")
     assert not report.caution
+
+
+def test_a_final_model_ends_within_a_schedule_that_counts_steps_and_each_loss_has_its_baselines(table):
+    recipe = table({"stop.restore_best": False, "schedules": [{"kind": "cosine", "every": 1, "end": 9}]})
+    report = run_sweep(Sweep.read(recipe, {"training.class_weights": "none|balanced"}, folds=2))
+    *folds, final = REEL.runs()
+    assert {run.outcome.steps for run in [*folds, final]} == {9}
+    assert "ends at step 9, as the folds did" in final.notes[0].text
+    assert all("linear" in baselines_of(REEL, candidate.runs) for candidate in report.candidates)
 
 
 def test_a_stopped_sweep_resumes_to_the_weights_of_an_unbroken_one(table):
