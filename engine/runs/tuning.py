@@ -32,7 +32,8 @@ class Subject:
         kind, rows = _KINDS_BY_AXES.get(len(shape.input_shape), "other"), shape.rows + shape.validation_rows
         named = shape.has_named_columns
         outline = Outline(kind=kind, rows=rows, input_shape=shape.input_shape, has_named_columns=named)
-        return cls(outline=None if data.preprocessing.tokens else outline, shape=shape, has_own_model=has_own_model)
+        has_rows = data.preprocessing.traits.target != "tokens"
+        return cls(outline=outline if has_rows else None, shape=shape, has_own_model=has_own_model)
 
     @property
     def task(self) -> str | None:
