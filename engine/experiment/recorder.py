@@ -17,8 +17,8 @@ from trainreel.engine.experiment.anchor import FileGone
 from trainreel.engine.experiment.following import Recorded, Request, read_requests
 from trainreel.engine.experiment.lock import holding, moving_lock
 from trainreel.engine.experiment.metrics import MetricBlock, joined
-from trainreel.engine.experiment.records import AnyHeader, Group, Header, Measurement, Note, Outcome
-from trainreel.engine.experiment.reel import Reel, add_run, read_outcome, rewrite, update_outcome, write_header
+from trainreel.engine.experiment.records import AnyHeader, Header, Measurement, Note, Outcome
+from trainreel.engine.experiment.reel import Reel, add_run, read_outcome, update_outcome, write_header
 from trainreel.engine.experiment.run_file import RunFile, Write
 from trainreel.engine.experiment.store import CannotWrite
 from trainreel.engine.experiment.tables import Body, Table, Transaction
@@ -352,13 +352,7 @@ class Recorder:
         self._run_lock.enter_context(holding(self.path, self.run))
         transaction.execute("DELETE FROM drafts")
         transaction.drop("commands", self.run)
-        header = self._header
-        if header.group is None:
-            header = header.model_copy(update={"place": {}})
-        elif isinstance(header, Header) and not header.place:  # a repeat over seeds only names its group
-            rewrite(transaction, "groups", 0, Group(kind="seeds"), header.group)
-            header = header.model_copy(update={"place": {"seed": header.recipe.training.seed}})
-        write_header(transaction, self.run, header, self.path)
+        write_header(transaction, self.run, self._header, self.path)
 
 
 def _cut_metrics(transaction: Transaction, run: int, step: int) -> None:

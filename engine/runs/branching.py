@@ -33,6 +33,7 @@ def as_branch(parent: Run, request: BranchRequest) -> Run:
         "until": _last_step(parent, request, changes),
         "started": now(),
         "group": None,
+        "place": {},
     }
     edits = tuple(sorted([*kept, *changes], key=lambda edit: edit.step))
     return replace(parent, metadata=parent.header.model_copy(update=changed), edits=edits)

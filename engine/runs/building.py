@@ -75,9 +75,7 @@ class Builder:
     process_group: ProcessGroup | None = None
     workers: Workers = field(default_factory=Workers)
 
-    def build_new(
-        self, recipe: Recipe, cleanup: ExitStack, group: str | None = None, *, code: Code | None = None
-    ) -> BuiltRun:
+    def build_new(self, recipe: Recipe, cleanup: ExitStack, *, code: Code | None = None) -> BuiltRun:
         """Build a new run. What a model file has under a known name, and turns out not to fit, is left alone.
 
         `code` is the file's source as an earlier run had it, which is taken in place of what is on disk now.
@@ -94,7 +92,7 @@ class Builder:
             wanted = set(NEWER_NAMES if recipe.code_rules > 1 else ()) - {each.name for each in unfit}
             try:
                 with ExitStack() as attempt:
-                    built = self._attempt(recipe, code, wanted, attempt, group)
+                    built = self._attempt(recipe, code, wanted, attempt)
                     cleanup.enter_context(attempt.pop_all())
                     warnings = [*(each.note for each in unfit), *built.warnings]
                     return replace(built, notes=[*built.notes, *corrections], warnings=warnings)
@@ -168,9 +166,7 @@ class Builder:
             if problem:
                 raise InputError(f"On rank {rank}: {problem.decode()}")
 
-    def _attempt(
-        self, recipe: Recipe, code: Code | None, wanted: Container[str], cleanup: ExitStack, group: str | None
-    ) -> BuiltRun:
+    def _attempt(self, recipe: Recipe, code: Code | None, wanted: Container[str], cleanup: ExitStack) -> BuiltRun:
         choice, digests = first_device(recipe, has_ranks=self.process_group is not None), self.user.digests()
         if code is not None:
             trust.require(code, recipe.model.source, agreed=self.trust_code)
@@ -207,7 +203,6 @@ class Builder:
             set_by_preset=filling.keys,
             digests=digests,
             started=now(),
-            group=group,
         )
         self._build_on_other_ranks(header, plan)
         warnings += [*on_loader, *assembler.warnings]

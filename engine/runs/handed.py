@@ -102,11 +102,9 @@ class HandedBuilder(Builder):
 
     handed: HandedObjects
 
-    def build_new(
-        self, recipe: Recipe, cleanup: ExitStack, group: str | None = None, *, code: Code | None = None
-    ) -> BuiltRun:
+    def build_new(self, recipe: Recipe, cleanup: ExitStack, *, code: Code | None = None) -> BuiltRun:
         cleanup.enter_context(self.handed.as_handed())
-        return Builder.build_new(replace(self, user=self.handed.for_new(recipe)), recipe, cleanup, group, code=code)
+        return Builder.build_new(replace(self, user=self.handed.for_new(recipe)), recipe, cleanup, code=code)
 
     def build_stored(self, run: Run, plan: Plan, cleanup: ExitStack) -> BuiltRun:
         cleanup.enter_context(self.handed.as_handed())

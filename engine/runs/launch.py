@@ -31,18 +31,17 @@ class Launcher:
     builder: Builder
 
     @contextmanager
-    def start(self, recipe: Recipe, path: Path, group: str | None = None, *, name: str = "") -> Iterator[LiveRun]:
-        """Start a new run. The runs of one recipe over several seeds share a `group`."""
+    def start(self, recipe: Recipe, path: Path, *, name: str = "") -> Iterator[LiveRun]:
+        """Start a new run."""
         check_experiment_name(path)
         check_run_name(name)
         with ExitStack() as cleanup:
             lock = _hold(path, cleanup)
             if path.exists() and Reel(path).run_ids():
                 Reel(path).run()  # so that a damaged file is refused before training
-            built = self.builder.build_new(recipe, cleanup, group)
+            built = self.builder.build_new(recipe, cleanup)
             opening = opening_of_new(built, recipe)
-            default_name = f"seed {recipe.training.seed}" if group else ""
-            live = LiveRun(built, self.builder, path, lock, name=name or default_name)
+            live = LiveRun(built, self.builder, path, lock, name=name)
             cleanup.callback(live.recorder.close)
             for item in opening:
                 live.recorder.add(item)

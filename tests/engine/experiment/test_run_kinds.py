@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from samples import SMALL, alter, builder, npz
+from samples import SMALL, alter, npz
 
 from trainreel.engine import InputError, branch, export_weights, read_metrics, read_summary, resume, train, verify
 from trainreel.engine.experiment import store
@@ -17,9 +17,7 @@ from trainreel.engine.experiment.recorder import Recorder
 from trainreel.engine.experiment.records import ExternalHeader, Group, Label, Measurement, Note, Origin, Outcome
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.tables import Transaction
-from trainreel.engine.runs.launch import Launcher
 from trainreel.engine.settings.recipe import Edit
-from trainreel.engine.settings.recipe_files import recipe_for
 
 SHORT = SMALL | {"stop.max_steps": 6}
 REEL = Reel(Path("a.reel"))
@@ -303,12 +301,3 @@ def test_a_group_has_its_definition_and_its_members_places_and_goes_with_its_las
     assert REEL.groups() == {"widths": sweep}
     REEL.delete(2)
     assert REEL.groups() == {}
-
-
-def test_a_repeat_over_seeds_is_a_group_that_its_branches_are_not_in():
-    recipe = recipe_for(npz(), SHORT | {"training.seed": 7})
-    with Launcher(builder()).start(recipe, REEL.path, "repeat") as live:
-        live.train()
-    assert (REEL.groups(), REEL.run().header.place) == ({"repeat": Group(kind="seeds")}, {"seed": 7})
-    branch("a.reel", 3)
-    assert (REEL.run().header.group, REEL.run().header.place) == (None, {})

@@ -77,6 +77,7 @@ def test_a_run_of_a_sweep_is_an_ordinary_run(table):
     assert trainreel.read_metrics(PATH, run=2)["loss"].tolist() == trainreel.read_metrics("alone.reel")["loss"].tolist()
     assert trainreel.verify(PATH, run=1)["verified"]
     assert trainreel.branch(PATH, 5, run=2)["weights_sha256"] == alone["weights_sha256"]
+    assert (REEL.run().header.group, REEL.run().header.place) == (None, {})
     assert read_sweep(REEL).candidates[1].runs == (2,)
 
 
