@@ -1,9 +1,10 @@
 """The tuned preset's rules for tables, and for arrays with one row of numbers for each sample."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from trainreel.engine.settings.recipe import LIMIT_KEYS, Recipe
+from trainreel.engine.settings.tasks import TASKS
 from trainreel.engine.settings.tuned.shape import Choices, Outline, Shape, epochs_for
 
 WARM_UP = 0.3
@@ -17,7 +18,8 @@ _EMBEDDING_SIZES = ((20, 3), (50, 2), (_WIDE, 1), (math.inf, 0))
 """By the most numeric columns that each is for. A step's work grows with the product of the two."""
 
 
-class _Size(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class _Size:
     """What goes by the number of training rows. Few rows gain most from many members, and many from large ones."""
 
     rows_below: float
@@ -29,9 +31,9 @@ class _Size(NamedTuple):
 
 
 _SIZES = (
-    _Size(10_000, members=16, width=48, batch_size=128, learning_rate=0.02, weight_decay=0.2),
-    _Size(100_000, members=8, width=96, batch_size=256, learning_rate=0.01, weight_decay=0.2),
-    _Size(math.inf, members=4, width=192, batch_size=512, learning_rate=0.005, weight_decay=0.1),
+    _Size(rows_below=10_000, members=16, width=48, batch_size=128, learning_rate=0.02, weight_decay=0.2),
+    _Size(rows_below=100_000, members=8, width=96, batch_size=256, learning_rate=0.01, weight_decay=0.2),
+    _Size(rows_below=math.inf, members=4, width=192, batch_size=512, learning_rate=0.005, weight_decay=0.1),
 )
 
 
@@ -67,7 +69,8 @@ def stepping(shape: Shape, recipe: Recipe) -> Choices:
 
 def length(shape: Shape, recipe: Recipe) -> Choices:
     choices: Choices = {}
-    if shape.task == "classification" and shape.validation_rows and recipe.training.class_weights == "none":
+    has_classes = TASKS[shape.task].target == "classes"
+    if has_classes and shape.validation_rows and recipe.training.class_weights == "none":
         choices["stop.monitor"] = "brier_score"  # unlike the loss, it is not ruled by a few confident mistakes
     if any(map(recipe.is_set, LIMIT_KEYS)):
         return choices
