@@ -144,7 +144,7 @@ def cutting_text(experiment: Experiment) -> str:
         how = f"Each group{f' of {settings.group}' if settings.group else ''} stays whole within one fold."
     elif settings.split == "ordered":
         how = "The folds follow the order of the rows, and each trains only on the rows before it."
-    elif settings.split == "auto" and data is not None and data.class_rows:
+    elif settings.split == "auto" and data is not None and data.preprocessing.traits.target == "classes":
         how = "The rows are shuffled, and each fold gets its share of each class."
     else:
         how = "The rows are shuffled."
