@@ -48,7 +48,7 @@ def sweep(
     from trainreel.engine.experiment.reel import Reel, is_experiment
     from trainreel.engine.monitoring.default_run import sweep_of_run
     from trainreel.engine.settings.sweeps import Sweep
-    from trainreel.engine.sweeps.calling import refuse_for_stored, trust_named_models
+    from trainreel.engine.sweeps.calling import as_it_would_train, refuse_for_stored, trust_named_models
 
     if is_experiment(source):
         counts = {"--trials": trials, "--folds": folds, "--seeds": seeds}
@@ -63,7 +63,8 @@ def sweep(
     if run is not None:
         raise InputError("--run chooses among the sweeps of an experiment. Leave it out to start a new one.")
     recipe = read_recipe(source, with_preset(settings, preset), edits)
-    asked = Sweep.read(recipe, _variations(vary or []), trials=trials, folds=folds, seeds=seeds)
+    shown = as_it_would_train(recipe) if trials is not None else None
+    asked = Sweep.read(recipe, _variations(vary or []), trials=trials, folds=folds, seeds=seeds, shown=shown)
     trust_named_models(asked)
     raise typer.Exit(sweep_in_terminal(out, lambda sweeper: sweeper.start(asked), jobs, trust_code, as_json))
 

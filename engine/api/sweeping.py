@@ -61,7 +61,13 @@ def sweep(
     from trainreel.engine.experiment.reel import Reel, is_experiment
     from trainreel.engine.export.notebook import sweep_summary_of
     from trainreel.engine.settings.sweeps import Sweep
-    from trainreel.engine.sweeps.calling import Launch, refuse_for_stored, sweep_to_end, trust_named_models
+    from trainreel.engine.sweeps.calling import (
+        Launch,
+        as_it_would_train,
+        refuse_for_stored,
+        sweep_to_end,
+        trust_named_models,
+    )
 
     location = str(source) if isinstance(source, str | PathLike) else None
     counts = {"trials": trials, "folds": folds, "seeds": seeds}
@@ -72,7 +78,9 @@ def sweep(
     elif out is None:
         raise InputError('A new sweep needs an experiment to go into. Give out, such as "sweep.reel".')
     else:
-        asked = Sweep.read(recipe_of(location, settings, edits), vary, **counts)
+        recipe = recipe_of(location, settings, edits)
+        is_plain_search = trials is not None and model is None and configure_optimizers is None
+        asked = Sweep.read(recipe, vary, **counts, shown=as_it_would_train(recipe) if is_plain_search else None)
         trust_named_models(asked)
         path, launch = Path(out), lambda sweeper: sweeper.start(asked)
     report = sweep_to_end(path, launch, arguments | {"data": source if location is None else None})

@@ -147,7 +147,9 @@ class SweepReport:
         if not self.sweep.vary:
             return f"{rows.capitalize()} {found}."
         lead = "is the best" if self.is_finished else "is the best so far"
-        return f"Candidate {self.best.number} {lead}, by {metric_title(self.metric, within=True)}: {rows} {found}."
+        text = f"Candidate {self.best.number} {lead}, by {metric_title(self.metric, within=True)}: {rows} {found}."
+        is_unbeaten = self.is_finished and self.sweep.is_search and self.best.settings == self.sweep.first
+        return f"{text} Nothing beat the settings that the search began with." if is_unbeaten else text
 
     @property
     def caution(self) -> str:

@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, JsonValue, field_serializer
 from pydantic.fields import FieldInfo
+from pydantic_core import to_jsonable_python
 
 from trainreel.engine.errors import InputError
 from trainreel.engine.settings.catalog import PATH_KEYS
@@ -69,6 +70,8 @@ class Sweep(Section):
     """The number of candidates that a search draws. With None, every combination of the lists is one."""
     folds: FoldCount | None = None
     seeds: Annotated[Count, Field(le=1000)] = 1
+    first: Values = Field(default_factory=dict)
+    """What a search begins with: the values that the recipe would train with, or the nearest that it may try."""
 
     @field_serializer("recipe")
     def _as_set(self, recipe: Recipe) -> dict[str, Any]:
@@ -84,24 +87,29 @@ class Sweep(Section):
         trials: Any = None,
         folds: Any = None,
         seeds: Any = None,
+        shown: Recipe | None = None,
     ) -> Self:
-        """Check what a user gave. A setting with no values takes those on offer, as does a search with no `vary`."""
+        """Check what a user gave. A setting with no values takes those on offer, as does a search with no `vary`.
+
+        `shown` is the recipe with what its preset and its defaults would fill in, if that is known.
+        """
         given = {"trials": trials, "folds": folds, "seeds": seeds}
         counts = {
             name: Setting(f"The number of {name}", cls.model_fields[name]).read(count)
             for name, count in given.items()
             if count is not None
         }
-        variations = _read_variations(recipe, vary or {})
+        variations = _read_variations(shown or recipe, vary or {})
         if "trials" in counts and not variations:
-            variations = usual_search(recipe)
+            variations = usual_search(shown or recipe)
             if not variations:
                 raise InputError("There is no range to offer for these settings. Say which to vary.")
         if not variations and not counts:
             raise InputError("A sweep needs something to go over: settings to vary, folds or seeds. Give one of them.")
         if "folds" in counts:
             recipe = recipe.changed({"data.folds": None, "data.fold": None})
-        sweep = cls(recipe=recipe, vary=variations, **counts)
+        first = _nearest(shown or recipe, variations) if "trials" in counts else {}
+        sweep = cls(recipe=recipe, vary=variations, first=first, **counts)
         sweep._check()
         return sweep
 
@@ -217,6 +225,18 @@ def _read_variations(recipe: Recipe, vary: Mapping[str, Any]) -> dict[str, Varia
             raise InputError(f"There are no values to offer for {key}. Give them, as in a|b|c or low..high.")
         variations[key] = _with_absolute_paths(key, variation)
     return variations
+
+
+def _nearest(recipe: Recipe, variations: Mapping[str, Variation]) -> Values:
+    """Return the recipe's values of what is varied, brought into their ranges. One not on its list is skipped."""
+    values: Values = {}
+    for key, variation in variations.items():
+        value = to_jsonable_python(recipe[key], exclude_none=True)
+        if not isinstance(variation, Span):
+            values |= {key: value} if value in variation.values else {}
+        elif isinstance(value, int | float):
+            values[key] = variation.rounded(min(max(value, variation.low), variation.high))
+    return values
 
 
 def _with_absolute_paths(key: str, variation: Variation) -> Variation:

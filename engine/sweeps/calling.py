@@ -13,8 +13,11 @@ from trainreel.engine.errors import Cancelled, InputError, listing
 from trainreel.engine.models import trust
 from trainreel.engine.monitoring.notebook import CellBar, warn
 from trainreel.engine.monitoring.sweeps import SweepReport
+from trainreel.engine.progress import ignore_progress
 from trainreel.engine.runs.signals import handled
+from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.sweeps import Sweep
+from trainreel.engine.settings.tuned.filling import Filling
 from trainreel.engine.sweeps.narrator import Narrator
 from trainreel.engine.sweeps.sweeper import Sweeper
 
@@ -32,6 +35,17 @@ def refuse_for_stored(experiment: object, options: Mapping[str, object]) -> None
             f"{experiment} is an experiment, whose sweep goes on as it was defined. "
             f"Leave {listing(given)} out, or start a new sweep from data or a recipe."
         )
+
+
+def as_it_would_train(recipe: Recipe) -> Recipe | None:
+    """Return the recipe with all that a run would fill in, by reading its data. With the user's code, None."""
+    if recipe.data.path is None or recipe.model.is_code:
+        return None
+    from trainreel.engine.runs.tuning import open_filled, shape_of  # the readers take a while to import
+
+    opened, filling = open_filled(Filling(recipe))
+    shape = shape_of(opened.prepare(ignore_progress).description)
+    return filling.after_scan(shape).recipe.completed(shape.task)
 
 
 def trust_named_models(sweep: Sweep) -> None:

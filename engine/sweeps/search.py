@@ -39,6 +39,8 @@ class Search:
             )
         for values in drawn:
             self._keep(self._ask_for(values), values)
+        if not drawn:  # so that the best is never worse than what the user had
+            self._enqueue(sweep.first)
 
     def draw(self) -> Values | None:
         """Return the values of a candidate that is new, or None if none can be found."""
@@ -71,10 +73,13 @@ class Search:
                 self._study.tell(self._trials[candidate - 1], score if is_scored else None, state)
 
     def _ask_for(self, values: Values) -> optuna.Trial:
+        self._enqueue(values)
+        return self._study.ask(self._distributions)
+
+    def _enqueue(self, values: Values) -> None:
         vary = self._sweep.vary
         places = {key: vary[key].values.index(each) for key, each in values.items() if isinstance(vary[key], Choices)}
         self._study.enqueue_trial(values | places)
-        return self._study.ask(self._distributions)
 
     def _keep(self, trial: optuna.Trial, values: Values) -> Values:
         self._trials.append(trial)

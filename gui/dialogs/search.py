@@ -138,7 +138,8 @@ class SearchDialog(SweepDialog):
             recipe = recipe.changed({"data.test_fraction": _TEST_SHARE})
         tries, folds = self.tries.value(), self.folds.value()
         trials = None if self.grid.isChecked() else tries
-        return Sweep.read(recipe, vary, trials=trials, folds=folds if folds > 1 else None, seeds=self.seeds.value())
+        counts = {"trials": trials, "folds": folds if folds > 1 else None, "seeds": self.seeds.value()}
+        return Sweep.read(recipe, vary, **counts, shown=self.shown)
 
     def describe(self, sweep: Sweep) -> str:
         rows = "its folds" if sweep.folds else "the validation rows"

@@ -190,6 +190,18 @@ def test_a_search_cuts_a_trailing_run_short_and_it_still_verifies(table):
     assert report.best.state == "done"
 
 
+def test_a_search_begins_with_what_the_preset_would_train_and_says_if_nothing_beats_that(table):
+    table()
+    settings = {"training.preset": "tuned", "model.members": 2, "stop.max_epochs": 1}
+    vary = {RATE: "1e-9..0.5", "training.batch_size": "1000|2000"}
+    result = trainreel.sweep("rows.csv", PATH, settings, vary=vary, trials=1)
+    alone = trainreel.train("rows.csv", "b.reel", settings)
+    assert result["best"]["settings"][RATE] == alone["recipe"]["optimizer"]["learning_rate"]
+    report = run_sweep(Sweep.read(table({RATE: 2}), {RATE: "1e-9..1"}, trials=2))
+    assert report.best.settings == {RATE: 1}
+    assert report.headline.endswith("Nothing beat the settings that the search began with.")
+
+
 def test_a_search_of_few_values_tries_none_twice(table):
     report = run_sweep(Sweep.read(table({"stop.max_epochs": 1}), {"training.batch_size": "30..32"}, trials=6))
     assert sorted(each.settings["training.batch_size"] for each in report.candidates) == [30, 31, 32]
