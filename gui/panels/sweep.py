@@ -44,8 +44,8 @@ class SweepPanel(QWidget):
         self.details, self.caution = label(wrap=True), label(faint=True, wrap=True)
         for text in (self.headline, self.details):
             text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self.use, self.cross_validate, self.export = QPushButton(), QPushButton("Cross-validate them…"), QPushButton()
-        self.cross_validate.setToolTip("Put these settings into the form, score them on folds, and train a final model")
+        self.use, self.cross_validate, self.export = QPushButton(), QPushButton(), QPushButton()
+        self.cross_validate.setToolTip("Put its settings into the form, score them on folds, and train a final model")
         self.buttons = QWidget()
         """For the tab to put beside its own controls."""
         row(self.use, self.cross_validate, self.export, on=self.buttons, margins=FLUSH)
@@ -107,8 +107,9 @@ class SweepPanel(QWidget):
 
     def _offer(self, report: SweepReport, chosen: Candidate | None) -> None:
         experiment, sweep = self._session.experiment, report.sweep
-        is_best = chosen is None or chosen is report.best
-        self.use.setText("Use the best settings" if chosen is None or is_best else f"Use candidate {chosen.number}")
+        other = f"candidate {chosen.number}" if chosen and chosen is not report.best else ""
+        self.use.setText(f"Use {other or 'the best settings'}")
+        self.cross_validate.setText(f"Cross-validate {other or 'the best'}…")
         self.use.setToolTip("Put this candidate's settings into the form")
         self.use.setVisible(bool(sweep.vary))
         self.cross_validate.setVisible(bool(sweep.vary) and not sweep.folds)

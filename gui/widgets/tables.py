@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtGui import QFocusEvent
 from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem
 
 from trainreel.engine.settings.values import spell
@@ -96,6 +97,10 @@ class Table(QTreeWidget):
         self.doItemsLayout()
         for bar, value in scrolled:
             bar.setValue(value)
+
+    def focusInEvent(self, event: QFocusEvent) -> None:
+        if self.current_key is not None:  # or Qt would make the first row current, which nobody has picked
+            super().focusInEvent(event)
 
     def _moved(self) -> None:
         if (key := self.current_key) is not None:  # later, since a listener may fill the table afresh

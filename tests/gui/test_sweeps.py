@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from cross_validated import checkers, cross_validate
 from driving import LEFT
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QEvent, Qt
+from PySide6.QtGui import QFocusEvent
+from PySide6.QtWidgets import QApplication
 from samples import SMALL, npz, untimed_metrics
 from thread_worker import use_thread_worker
 from torch import nn
@@ -65,7 +67,9 @@ def test_a_spreadsheet_is_searched_cross_validated_and_exported_without_a_settin
     search, page = finish(app), app.window.compare.sweep
     app.until(lambda: column(page.table, 2)[:1] == ["best"] and page.headline.text() == search.headline)
     assert "flattered" in page.caution.text()
-    assert app.session.draft.recipe[RATE] is None
+    QApplication.sendEvent(page.table, QFocusEvent(QEvent.Type.FocusIn, Qt.FocusReason.ActiveWindowFocusReason))
+    app.settle()
+    assert (page.table.current_key, app.session.draft.recipe[RATE]) == (None, None)
 
     page.table.sortByColumn(5, Qt.SortOrder.AscendingOrder)
     rates = {each.number: each.settings[RATE] for each in search.candidates}
@@ -75,7 +79,10 @@ def test_a_spreadsheet_is_searched_cross_validated_and_exported_without_a_settin
     chart.repaint()
     app.qtbot.mouseClick(chart, LEFT, pos=chart.place_of(other.number).toPoint())
     app.until(lambda: page.use.text() == f"Use candidate {other.number}")
-    assert app.session.selected.id == other.runs[0]
+    assert (app.session.selected.id, page.cross_validate.text()) == (
+        other.runs[0],
+        f"Cross-validate candidate {other.number}…",
+    )
     app.click(page.use)
     assert (app.session.draft.recipe[RATE], app.session.draft.touched) == (other.settings[RATE], True)
 
