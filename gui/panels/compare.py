@@ -57,7 +57,7 @@ class ComparePanel(QWidget):
         titles = {name: f"{each.title}, from run {sweeps.members(name)[0]}" for name, each in sweeps.reports.items()}
         set_choices(self.subject, {"": "All runs", **titles} if titles else {})
         self.subject.setCurrentIndex(self.subject.findData(report.name if report else ""))
-        is_starting = self._session.controller.sweeps.is_starting
+        is_starting = self._session.controller.sweeps.is_starting_anew
         self._pages.setCurrentWidget(self._starting if is_starting else self.sweep if report else self.all_runs)
         self.sweep.buttons.setVisible(self._pages.currentWidget() is self.sweep)
 

@@ -47,13 +47,18 @@ class SweepController(QObject):
         self._again: Callable[[], None] = lambda: None
         self._after: Callable[[], None] | None = None
         self._stops_elsewhere = False
-        self._is_listed = False
+        self._is_listed = self._is_new = False
         self._told.connect(self._receive)
 
     @property
     def is_starting(self) -> bool:
         """Whether this window has begun a sweep, and has not seen it in the file yet."""
         return self.own is not None and not self._is_listed
+
+    @property
+    def is_starting_anew(self) -> bool:
+        """Whether the sweep that is starting has no runs to show yet, as one that is continued has."""
+        return self.is_starting and self._is_new
 
     @property
     def is_stopping(self) -> bool:
@@ -65,6 +70,7 @@ class SweepController(QObject):
         def begin() -> None:
             self.own = own = BackgroundSweep(what, self.jobs, self._told.emit)
             self._experiment, self._again, self._is_listed = experiment, partial(self.start, experiment, what), False
+            self._is_new = isinstance(what, Sweep)
             work = partial(training.begin_sweep, own, experiment.name)
             experiment.submit(work, lambda _: None, lambda error: self._receive(own, SweepEnded(error)))
             self._messenger.post(None)

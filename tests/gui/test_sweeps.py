@@ -173,7 +173,8 @@ def test_a_sweep_is_steered_saved_stopped_continued_and_left_without_a_loss(app)
     assert "stopped after 0 of 2 runs" in app.message
     assert app.steps == Reel(app.path).run(1).outcome.saved_step
 
-    app.press("proceed")
+    app.window.commands.proceed.trigger()
+    assert app.window.compare.sweep.isVisibleTo(app.window.compare)
     app.until(lambda: experiment.runs[1].is_training_elsewhere)
     app.press("new")
     app.settle()
