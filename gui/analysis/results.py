@@ -61,7 +61,7 @@ class ResultsView(View):
         self.trust, self.baselines = (label(faint=True, wrap=True) for _ in range(2))
         self.verdict = label(wrap=True)
         self.back = tool_button("Show the worst", flat=False)
-        self._beside = row((self.matrix, 11), (self.classes, 10), (self.fit, 1), (self.residuals, 1))
+        self._beside = row((self.matrix, 10), (self.classes, 11), (self.fit, 1), (self.residuals, 1))
         charts = row((self.surface, 11), (self._beside, 10))
         heading = row((self.caption, 1), self.back)
         heading.addStrut(self.back.sizeHint().height())

@@ -118,7 +118,7 @@ class StatusBar(QStatusBar):
             return f"{'' if experiment.saved_as else 'no name yet; '}last snapshot at step {link.saved_step:,}"
         if experiment.saved_as is None:
             return "no name yet; kept on the start page" if experiment.runs else ""
-        return "settings changed" if experiment.draft.touched else "saved"
+        return "settings changed" if experiment.draft.touched and not experiment.draft.is_as_stored else "saved"
 
 
 def _device(run: OpenRun) -> str:

@@ -24,6 +24,7 @@ from trainreel.gui.widgets.theme import theme
 
 _Align = Qt.AlignmentFlag
 _CLICK_PIXELS = 10
+_TICK_GAP = 8
 
 
 class Chart(QWidget):
@@ -180,10 +181,10 @@ class Chart(QWidget):
         return [(tick, short_number(10.0**tick, 2) if self._log[axis] else short_number(tick, 6)) for tick in ticks]
 
     def _with_room(self, ticks: list[tuple[float, str]]) -> list[tuple[float, str]]:
-        """Drop every other tick of the x axis until no two names touch."""
-        width = self.fontMetrics().horizontalAdvance
+        """Drop every other tick of the x axis until no two names touch, and numbers have a gap between them."""
+        width, gap = self.fontMetrics().horizontalAdvance, 0 if self._categories else _TICK_GAP
         while any(
-            self._scaled(right, 0) - self._scaled(left, 0) < (width(one) + width(other)) / 2
+            self._scaled(right, 0) - self._scaled(left, 0) < (width(one) + width(other)) / 2 + gap
             for (left, one), (right, other) in pairwise(ticks)
         ):
             ticks = ticks[::2]

@@ -42,7 +42,9 @@ class Draft(QObject):
         """With the defaults that a run would get, and with what is known of the user's code."""
         self.preset = PresetChoices()
         self.touched = False
-        """Whether it holds changes that no run or file has."""
+        """Whether it holds changes that no run has, and that have not been saved since the file was opened."""
+        self.is_as_stored = False
+        """Whether it is just as the file had it. If it is also `touched`, selecting a run does not replace it."""
         self._subject = Subject()
         self._optimizer_settings: dict[str | None, dict[str, Any]] = {}
         self._declared = Declared()
@@ -55,9 +57,9 @@ class Draft(QObject):
     def offers_own_optimizer(self) -> bool:
         return self._declared.has_optimizer or OWN in (self.shown[KIND], self._from_run().get(KIND))
 
-    def load(self, recipe: Recipe, *, touched: bool = False) -> None:
+    def load(self, recipe: Recipe, *, touched: bool = False, is_as_stored: bool = False) -> None:
         self._has_new_model = False
-        self.touched = touched
+        self.touched, self.is_as_stored = touched, is_as_stored
         if touched:
             self.edited.emit()
         self._show(recipe)
@@ -141,7 +143,7 @@ class Draft(QObject):
             self._declared = Declared()
             self._optimizer_settings.pop(OWN, None)
         self._has_new_model = (is_new_model or self._has_new_model) and not has_optimizer
-        self.touched = True
+        self.touched, self.is_as_stored = True, False
         self.edited.emit()
         self._show(recipe)
 

@@ -224,7 +224,7 @@ class Experiment(QObject):
             recipe = recipe or Recipe()
             if self.selected is not None and not self.selected.external:
                 self.draft.tell(self.selected.record.header.recipe, self.selected.keys_left_to_code)
-            self.draft.load(with_defaults_open(recipe), touched=bool(timelines))
+            self.draft.load(with_defaults_open(recipe), touched=bool(timelines), is_as_stored=True)
             self.previewer.read_code()
 
     def close(self) -> None:

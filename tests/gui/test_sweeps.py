@@ -150,6 +150,15 @@ def test_repeats_are_drawn_as_one_mean_and_leave_the_first_seed_in_the_form(app)
     assert (app.pixels("loss") != pooled).any()
     app.drop(app.path)
     assert app.session.draft.recipe.training.seed == 4
+    app.type(RATE, 0.5)
+    app.press("save")
+    app.answer("a.reel")
+    app.settle()
+    app.press("new")
+    app.drop("a.reel")
+    assert (app.session.draft.recipe[RATE], app.window.status.saved.text()) == (0.5, "saved")
+    app.type(RATE, 0.25)
+    assert app.window.status.saved.text() == "settings changed"
 
 
 def test_a_sweep_is_steered_saved_stopped_continued_and_left_without_a_loss(app):
