@@ -26,26 +26,33 @@ class Remarks(NamedTuple):
     """Whether the network is worth it."""
 
 
-def remarks_on(found: "Results", of_run: BaselineScores) -> Remarks:
-    """`of_run` has the baselines of the run whose results these are."""
+def remarks_on(found: "Results", of_run: BaselineScores, *, flattery: str = "") -> Remarks:
+    """`of_run` has the baselines of the run whose results these are. `flattery` tells of a search before its folds."""
     baselines = found.pooled.baselines if found.pooled else spreads([of_run.get(found.split, {})])
     metric = compared_metric(baselines)
     scores = "; ".join(f"{name} {each.text(metric)}" for name, each in baselines.items())
     rows = "folds" if found.pooled else "rows"
     return Remarks(
-        _trust(found),
-        f"Baselines' {metric_title(metric, within=True)} on the same {rows}: {scores}." if metric else "",
+        _trust(found, flattery),
+        f"Baselines' {_title(metric, found)} on the same {rows}: {scores}." if metric else "",
         compared(found.scores, baselines, len(found.losses)) if found.split != "train" else "",
     )
 
 
-def _trust(found: "Results") -> str:
+def _title(metric: str, found: "Results") -> str:
+    """Return a metric's title, set apart from the score of one target that stands above it."""
+    count = len(found.answers.fit.names) if found.answers.fit else 1
+    return metric_title(metric, within=True) + (f" of the {count:,} targets together" if count > 1 else "")
+
+
+def _trust(found: "Results", flattery: str) -> str:
     if found.pooled is None:
         return _TRUST.get(found.split, "")
     done, count = len(found.pooled.runs), found.pooled.count
     metric = headline_metric(found.scores.mean)
     folds = f"{count} folds" if done == count else f"{done} of {count} folds"
-    spread = f"Over {folds}, {metric_title(metric, within=True)} is {found.scores.text(metric)}. " if metric else ""
+    key = " (mean ± SD)" if found.scores.count > 1 else ""
+    spread = f"Over {folds}, {_title(metric, found)} is {found.scores.text(metric)}{key}. " if metric else ""
     if found.pooled.has_rivals:
         return f"{spread}The best of a search is flattered, since these folds picked it."
-    return f"{spread}Each row was answered by a model that never saw it."
+    return spread + (flattery or "Each row was answered by a model that never saw it.")

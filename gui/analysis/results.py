@@ -24,6 +24,7 @@ from trainreel.gui.analysis.view import View
 from trainreel.gui.plots.chart import Chart
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.session import Session
+from trainreel.gui.state.sweep_notes import flattery_text
 from trainreel.gui.widgets.controls import FLUSH, STRETCH, column, label, named, row, set_choices, tool_button
 from trainreel.gui.widgets.tables import Cell, Table
 from trainreel.gui.widgets.theme import swatch, theme
@@ -109,6 +110,8 @@ class ResultsView(View):
         set_choices(self.target, dict(enumerate(fit.names)) if fit and len(fit.names) > 1 else {})
         target = self.target.currentData() or 0
         summary = answers.summary(target)
+        if self.target.count():
+            summary = f"{self.target.currentText()}: {summary}"
         self.headline.setText(summary or f"Mean loss of a sample {metric_text('loss', answer.losses.mean())}")
         self.why.setVisible(not summary)
         when = f"from {len(answer.pooled.runs)} runs" if answer.pooled else f"at step {answer.step:,}"
@@ -136,7 +139,8 @@ class ResultsView(View):
     def _show_remarks(self) -> None:
         if self.answer is None or (run := self.answered_run) is None:
             return
-        remarks = remarks_on(self.answer, self._finder.scores(run))
+        flattery = flattery_text(run.experiment, run.sweep) if run.sweep else ""
+        remarks = remarks_on(self.answer, self._finder.scores(run), flattery=flattery)
         if run.is_live and not self.answer.pooled:  # it is too early to tell
             remarks = remarks._replace(verdict="")
         for line, text in zip((self.trust, self.baselines, self.verdict), remarks, strict=True):

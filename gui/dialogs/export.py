@@ -70,6 +70,7 @@ class ExportDialog(QDialog):
         buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
         self.export = buttons.addButton("Export…", QDialogButtonBox.ButtonRole.ActionRole)
         rows = QFormLayout()
+        rows.addRow("Model", label(run.record.title, wrap=True))
         rows.addRow("Weights", self.best)
         rows.addRow("", self.last)
         rows.addRow("Format", self.format)

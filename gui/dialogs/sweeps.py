@@ -148,7 +148,7 @@ def cutting_text(experiment: Experiment) -> str:
         how = "The rows are shuffled, and each fold gets its share of each class."
     else:
         how = "The rows are shuffled."
-    test = " The test rows are in no fold." if data is not None and data.rows.get("test") else ""
+    test = f" The {data.rows['test']:,} test rows are in no fold." if data is not None and data.rows.get("test") else ""
     return f"{how}{test} For rows that belong together or follow in time, see Split and Group under Data."
 
 

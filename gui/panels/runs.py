@@ -14,6 +14,7 @@ from trainreel.gui.panels.run_tree import RunTree
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.external import provenance
 from trainreel.gui.state.session import Session
+from trainreel.gui.state.sweep_notes import targets_text
 from trainreel.gui.state.sweeps import progress_text
 from trainreel.gui.widgets.controls import column, label, row, scrolling
 from trainreel.gui.widgets.throttle import Throttle
@@ -74,7 +75,8 @@ class RunsPanel(QWidget):
         whole = sweep if session.experiment.sweeps.selected else None
         paragraphs = self._describe(selected) if selected else ["No runs yet."]
         if whole and selected:
-            paragraphs = [*_about_sweep(whole), f"Run {selected.id} stands for it:", *paragraphs]
+            about = [*_about_sweep(whole), targets_text(session.experiment, whole)]
+            paragraphs = [*about, f"Run {selected.id} stands for it:", *paragraphs]
         self.result.setText("\n\n".join(filter(None, paragraphs)))
         has_test = selected is not None and selected.rows.get("test", 0) > 0 and not selected.is_fold
         self.show_test.setVisible(has_test or bool(sweep and sweep.test.mean))

@@ -11,10 +11,12 @@ from trainreel.engine.monitoring.baselines import baselines_of, compared
 from trainreel.engine.monitoring.sweeps import Candidate, Spread, SweepReport
 from trainreel.engine.monitoring.wording import metric_title
 from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
-from trainreel.gui.panels.sweep_rows import MOST_CANDIDATES, rows_of, settings_text
+from trainreel.gui.panels.sweep_rows import MOST_CANDIDATES, changes_between, rows_of, settings_text
 from trainreel.gui.plots.sweep_charts import SweepCharts
+from trainreel.gui.state.experiment import Experiment
 from trainreel.gui.state.messages import Message
 from trainreel.gui.state.session import Session
+from trainreel.gui.state.sweep_notes import flattery_text, spread_text, targets_text
 from trainreel.gui.state.sweeps import candidate_with, progress_text
 from trainreel.gui.widgets.controls import FLUSH, column, label, row, tooltip
 from trainreel.gui.widgets.tables import Table
@@ -88,11 +90,13 @@ class SweepPanel(QWidget):
         rows = rows_of(experiment, report)
         self.headline.setText(report.headline or f"No score yet, after {progress_text(report)}.")
         chosen = self._chosen(report)
-        details = [_baselines_text(report, baselines), _model_text(report, shows_test=session.shows_test)]
+        details = [_baselines_text(report, baselines), _model_text(experiment, report, shows_test=session.shows_test)]
         details += [report.problem if report.best else "", chosen.remark if chosen else ""]
         if len(report.candidates) > MOST_CANDIDATES:
             details.append(f"Only the best {MOST_CANDIDATES:,} candidates are shown.")
-        for text, words in ((self.details, "\n".join(filter(None, details))), (self.caution, report.caution)):
+        notes = [note(experiment, report) for note in (targets_text, spread_text, flattery_text)]
+        caution = " ".join(filter(None, [*notes, report.caution]))
+        for text, words in ((self.details, "\n".join(filter(None, details))), (self.caution, caution)):
             text.setText(words)
             text.setVisible(bool(words))
         before, selected = self.table.current_key, next((each.key for each in rows.entries if each.is_selected), None)
@@ -141,8 +145,12 @@ class SweepPanel(QWidget):
     def _use(self) -> None:
         experiment = self._session.experiment
         if (report := experiment.sweep_in_view) and (chosen := self._chosen(report)):
+            before = experiment.draft.shown
             experiment.draft.load(report.recipe.changed(chosen.settings), touched=True)
-            text = f"The form has the settings of candidate {chosen.number}: {settings_text(chosen)}."
+            text = f"The form has the settings of candidate {chosen.number}: {settings_text(chosen.settings)}."
+            changes = changes_between(before, experiment.draft.shown)
+            if others := {key: value for key, value in changes.items() if key not in chosen.settings}:
+                text += f" Also changed, to match the search: {settings_text(others)}."
             experiment.messenger.post(Message(text))
 
     def _cross_validate(self) -> None:
@@ -181,7 +189,7 @@ def _baselines_text(report: SweepReport, baselines: Baselines) -> str:
     return f"Baselines on the same {rows}: {scores}. {compared(report.best.scores, baselines)}".strip()
 
 
-def _model_text(report: SweepReport, *, shows_test: bool) -> str:
+def _model_text(experiment: Experiment, report: SweepReport, *, shows_test: bool) -> str:
     """Return what there is to say of the final model, and of the test rows."""
     parts = []
     if report.sweep.folds and report.model:
@@ -190,5 +198,8 @@ def _model_text(report: SweepReport, *, shows_test: bool) -> str:
         parts.append("The final model is training." if report.final else "A final model follows the folds.")
     if report.test.mean and report.is_finished:
         found = (f"{metric_title(name, within=True)} {report.test.text(name)}" for name in report.shown_metrics)
-        parts.append(f"Test {', '.join(found)}." if shows_test else "Tick Show test scores to see its test score.")
+        rows = f", on {experiment.runs[report.model].rows['test']:,} rows" if report.model else ""
+        parts.append(
+            f"Test {', '.join(found)}{rows}." if shows_test else "Tick Show test scores to see its test score."
+        )
     return " ".join(parts)

@@ -1,11 +1,12 @@
 """A sweep as the rows of a table and the dots of its plots: its candidates or, if nothing is varied, its runs."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from trainreel.engine.monitoring.sweeps import Candidate, Spread, SweepReport, run_state
+from trainreel.engine.monitoring.sweeps import Spread, SweepReport, run_state
 from trainreel.engine.monitoring.wording import metric_title
 from trainreel.engine.settings.monitor import monitor_sign
+from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.sections import StopSettings
 from trainreel.engine.settings.sweeps import Place
 from trainreel.engine.settings.values import spell
@@ -96,9 +97,19 @@ def _runs(experiment: Experiment, report: SweepReport, selected: int | None) -> 
     return SweepRows(heads=heads, cells=cells, entries=entries, axes={across: axis}, score=_headline(report))
 
 
-def settings_text(candidate: Candidate) -> str:
-    titles = setting_titles(candidate.settings)
-    return ", ".join(f"{titles[key].lower()} {spell(value)}" for key, value in candidate.settings.items())
+def settings_text(values: Mapping[str, object]) -> str:
+    """Return these settings by their labels. Schedules are too long to spell out."""
+    titles = setting_titles(values)
+    return ", ".join(
+        "the schedules" if key == "schedules" else f"{titles[key].lower()} {spell(value)}"
+        for key, value in values.items()
+    )
+
+
+def changes_between(before: Recipe, after: Recipe) -> dict[str, object]:
+    """Return the values that are new in `after`, by key."""
+    keys = [*(key for key in after.settings if key in before.settings), "schedules"]
+    return {key: after[key] for key in keys if after[key] != before[key]}
 
 
 def _headline(report: SweepReport) -> Score:

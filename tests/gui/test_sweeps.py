@@ -62,6 +62,7 @@ def test_a_spreadsheet_is_searched_cross_validated_and_exported_without_a_settin
     dialog = app.dialog()
     assert (dialog.varied.ticks[RATE].text(), dialog.varied.ticks[RATE].isChecked()) == ("Learning rate", True)
     app.fill(dialog.tries, 3)
+    dialog.test.setChecked(True)
     assert dialog.summary.text().startswith("That is 3 runs.")
     app.click(dialog.go)
     search, page = finish(app), app.window.compare.sweep
@@ -88,7 +89,9 @@ def test_a_spreadsheet_is_searched_cross_validated_and_exported_without_a_settin
 
     app.session.experiment.select_sweep(search.name)
     app.until(lambda: page.use.text() == "Use the best settings")
+    app.session.draft.set({"stop.max_epochs": 7, "data.test_fraction": 0})
     app.click(page.cross_validate)
+    assert app.message.endswith("to match the search: test share 0.2, epochs 1.")
     app.until(lambda: "its share of each class" in app.dialog().cutting.text())
     app.fill(app.dialog().folds, 2)
     app.click(app.dialog().go)
@@ -96,6 +99,10 @@ def test_a_spreadsheet_is_searched_cross_validated_and_exported_without_a_settin
     app.until(lambda: "Baselines on the same folds" in page.details.text())
     scores = [Reel(app.path).run(number).outcome.scores["test"]["accuracy"] for number in (4, 5)]
     assert f"{np.mean(scores):.2%} ± " in page.headline.text()
+    assert page.caution.text().startswith("The folds cover 48 rows, and ± is the standard deviation")
+    assert "A search on these rows chose the settings" in page.caution.text()
+    app.window.runs.show_test.click()
+    app.until(lambda: page.details.text().endswith("on 12 rows."))
     assert column(page.table, 0) == ["1", "2", "final model"]
     assert Reel(app.path).run(folds.final).header.recipe[RATE] == search.best.settings[RATE]
 
@@ -252,6 +259,17 @@ def test_a_stored_cross_validation_is_folded_and_its_runs_are_ordinary(app):
     entry.setCheckState(0, Qt.CheckState.Unchecked)
     app.settle()
     assert [run.label.hidden for run in Reel(app.path).runs()] == [True, True, True, True, False]
+
+
+def test_the_scores_of_two_targets_together_are_told_from_those_of_one(app):
+    np.savetxt("two.csv", np.random.default_rng(0).normal(size=(30, 4)), delimiter=",", header="a,b,y,z", comments="")
+    cross_validate(recipe_for(Path("two.csv"), SHORT | {"data.target": ["y", "z"]}))
+    app.drop("a.reel")
+    app.until(lambda: "of the 2 targets together" in app.window.compare.sweep.caution.text())
+    app.window.tabs.setCurrentWidget(view := app.window.results)
+    app.until(lambda: view.is_showing_content)
+    assert view.headline.text().startswith("y: RMSE")
+    assert all("RMSE of the 2 targets together" in line.text() for line in (view.trust, view.baselines))
 
 
 def test_a_sweep_asks_before_it_runs_code_that_came_with_a_recipe(app):
