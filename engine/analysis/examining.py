@@ -18,7 +18,7 @@ from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.store import Damaged
 from trainreel.engine.models import trust
 from trainreel.engine.models.code import running_code, user_errors
-from trainreel.engine.models.presets import ModelSpec
+from trainreel.engine.models.networks import ModelSpec
 from trainreel.engine.models.specs import model_spec
 from trainreel.engine.optim.trained import model_weights
 from trainreel.engine.runs.building import Builder, BuiltRun

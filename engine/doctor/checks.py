@@ -1,4 +1,4 @@
-"""The checks of one device. Each trains tiny presets on made-up data, through the same code as a user's run."""
+"""The checks of one device. Each trains tiny networks on made-up data, through the same code as a user's run."""
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack

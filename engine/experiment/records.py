@@ -58,7 +58,7 @@ class ModelDescription(Record):
     name: str
     parameters: int
     code: str = ""
-    """Plain PyTorch that builds a preset as `model`. It is shown to users, and never run."""
+    """Plain PyTorch that builds a built-in network as `model`. It is shown to users, and never run."""
     calls: tuple[ModelCall, ...] = ()
     """How it was called on a few batches of different sizes, if those came from a user's Datasets."""
     warning: str = ""

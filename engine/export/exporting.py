@@ -34,7 +34,7 @@ from trainreel.engine.export.runnable import RUNNABLE, Written, write_checked
 from trainreel.engine.export.standalone import standalone_ways
 from trainreel.engine.files import replacing
 from trainreel.engine.models.code import user_errors
-from trainreel.engine.models.presets import ModelSpec
+from trainreel.engine.models.networks import ModelSpec
 from trainreel.engine.settings.values import spell
 from trainreel.engine.summaries import ExportSummary
 from trainreel.engine.tasks.base import Task

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # the window lists the formats before torch is loaded
-    from trainreel.engine.models.presets import ModelSpec
+    from trainreel.engine.models.networks import ModelSpec
     from trainreel.engine.training.serialization import Weights
 
 METADATA_KEY = "trainreel"

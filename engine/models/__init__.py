@@ -1,1 +1,1 @@
-"""Networks: presets sized from the data, pretrained backbones, and the user's own code."""
+"""Networks: built-in ones sized from the data, pretrained backbones, and the user's own code."""

@@ -14,7 +14,7 @@ from trainreel.engine.data.pretraining import find_pretraining, install_command,
 from trainreel.engine.errors import InputError, explain, is_out_of_memory, shape_text, suggestion
 from trainreel.engine.models import trust
 from trainreel.engine.models.factories import keywords_text
-from trainreel.engine.models.presets import ModelSpec
+from trainreel.engine.models.networks import ModelSpec
 from trainreel.engine.settings.sections import ModelSettings
 
 
@@ -27,7 +27,7 @@ def backbone(settings: ModelSettings, data: Preprocessing, *, fresh: bool) -> Mo
         raise InputError("For a timm model, model.args takes numbers and true or false only. Leave the others out.")
     if len(data.input_shape) != 3:
         raise InputError(
-            f"{name} reads images, but a sample is {shape_text(data.input_shape)}. Give data.shape, or use a preset."
+            f"{name} reads images, but a sample is {shape_text(data.input_shape)}. Give data.shape, or use an MLP."
         )
     arguments = {"num_classes": data.outputs, "in_chans": data.input_shape[0], **(settings.args or {})}
     code = f"import timm\nmodel = timm.create_model({name!r}, {keywords_text(arguments)})"

@@ -12,7 +12,7 @@ from torch import nn
 
 from trainreel.engine.errors import InputError, listing, suggestion
 from trainreel.engine.models.code import user_errors
-from trainreel.engine.models.presets import ModelSpec
+from trainreel.engine.models.networks import ModelSpec
 from trainreel.engine.user_frames import USER_FILE
 
 _CONFIG_PARAMETERS = ("config", "cfg", "conf", "args", "params", "hparams", "opt", "options")

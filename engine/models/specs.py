@@ -1,4 +1,4 @@
-"""What `model.kind` and `model.source` stand for: a preset, a timm backbone, or the user's class."""
+"""What `model.kind` and `model.source` stand for: a built-in network, a timm backbone, or the user's class."""
 
 from types import ModuleType
 from typing import Any
@@ -7,11 +7,11 @@ from trainreel.engine.data.description import Preprocessing
 from trainreel.engine.errors import InputError
 from trainreel.engine.models.backbones import backbone
 from trainreel.engine.models.factories import user_model
-from trainreel.engine.models.presets import ModelSpec, preset
+from trainreel.engine.models.networks import ModelSpec, built_in
 from trainreel.engine.settings.recipe_files import split_source
 from trainreel.engine.settings.sections import ModelSettings
 
-_PRESETS_ONLY = ("hidden", "activation", "dropout", "batch_norm")
+_BUILT_IN_ONLY = ("hidden", "activation", "dropout", "batch_norm")
 
 
 def model_spec(settings: ModelSettings, data: Preprocessing, module: ModuleType | None, *, fresh: bool) -> ModelSpec:
@@ -24,23 +24,23 @@ def model_spec(settings: ModelSettings, data: Preprocessing, module: ModuleType 
     if not settings.source:
         if settings.kind in ("python", "pretrained") or settings.args:
             raise InputError("This model needs model.source: file.py:name, or a timm model's name.")
-        return preset(settings, data)
+        return built_in(settings, data)
     kind = "python" if settings.is_code else "pretrained"
     if settings.kind not in ("auto", kind):
         raise InputError(
             f"model.kind is {settings.kind}, but model.source names a {kind} model. Set model.kind to auto."
         )
-    refuse_preset_settings(settings, _PRESETS_ONLY)
+    refuse_built_in_settings(settings, _BUILT_IN_ONLY)
     if module is not None:
         return user_model(module, split_source(settings.source)[1], _offered(data), settings.args or {})
-    if data.traits.only_preset:
+    if data.traits.only_network:
         raise InputError("A timm model cannot read a text. Name a model file in model.source, or leave it out.")
     return backbone(settings, data, fresh=fresh)
 
 
-def refuse_preset_settings(settings: ModelSettings, names: tuple[str, ...]) -> None:
+def refuse_built_in_settings(settings: ModelSettings, names: tuple[str, ...]) -> None:
     if changed := [name for name in names if getattr(settings, name) != getattr(ModelSettings(), name)]:
-        raise InputError(f"model.{changed[0]} does not apply to this model, which is no preset. Leave it out.")
+        raise InputError(f"model.{changed[0]} does not apply to this model, which is not built in. Leave it out.")
 
 
 def _offered(data: Preprocessing) -> dict[str, Any]:

@@ -39,7 +39,7 @@ def load_first_weights(model: nn.Module, path: Path) -> str:
         return ""
     note = f"{path.name} {', and '.join(problems)}."
     if _has_batch_norm(found) != _has_batch_norm(wanted):
-        note += " Only one of the two has batch norm, which in a preset renumbers the layers: check model.batch_norm."
+        note += " Only one of the two has batch norm, which can renumber the layers: check model.batch_norm."
     return note
 
 

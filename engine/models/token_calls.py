@@ -27,7 +27,7 @@ _FAULTS: tuple[Fault, ...] = ("", "unsteady", "sees later tokens", "mixes stream
 
 @dataclass(frozen=True, kw_only=True)
 class Calling:
-    """One way of calling a language model. The defaults are the preset's."""
+    """One way of calling a language model. The defaults are the built-in LSTM's."""
 
     streams_first: bool = False
     """Whether the model takes (streams, window), and not (window, streams)."""

@@ -24,7 +24,7 @@ from trainreel.engine.errors import InputError, NotCompiled, listing
 from trainreel.engine.experiment.events import EventListener
 from trainreel.engine.experiment.records import ModelDescription, Note
 from trainreel.engine.models.products import has_onednn, onednn_is_faster, using_onednn
-from trainreel.engine.models.specs import model_spec, refuse_preset_settings
+from trainreel.engine.models.specs import model_spec, refuse_built_in_settings
 from trainreel.engine.models.starting import freeze, load_first_weights
 from trainreel.engine.optim.parameters import FlatParameters, Parameters, can_be_flat
 from trainreel.engine.optim.torch_optimizer import TorchOptimizer
@@ -150,13 +150,13 @@ class Assembler:
         return parts, own
 
     @property
-    def _is_preset(self) -> bool:
+    def _is_built_in(self) -> bool:
         return self.recipe.model.source is None and self.user.model is None
 
     @property
     def _may_be_channels_last(self) -> bool:
         """A user's code may call .view, which needs the usual layout."""
-        return self._is_preset or self.recipe.model.is_pretrained
+        return self._is_built_in or self.recipe.model.is_pretrained
 
     def _tried_model(self, device: torch.device, is_new: bool) -> tuple[nn.Module, str, str, Task, DryRun]:
         """Build the model and try a batch. `auto` goes on to the CPU if the batch fails on a GPU, or is too small."""
@@ -198,10 +198,10 @@ class Assembler:
         if given is not None:
             if not isinstance(given, nn.Module):
                 raise InputError(f"The model is a {type(given).__name__}. Give an instance of nn.Module.")
-            refuse_preset_settings(settings, tuple(set(ModelSettings.model_fields) - {"weights", "freeze", "output"}))
+            refuse_built_in_settings(settings, tuple(set(ModelSettings.model_fields) - {"weights", "freeze", "output"}))
             return self._lend(given, device), type(given).__name__, ""
         if settings.source is None:
-            check_model_fits(describe_preset(self.recipe, preprocessing).parameters, device)
+            check_model_fits(describe_built_in(self.recipe, preprocessing).parameters, device)
         spec = model_spec(settings, preprocessing, self.user.module, fresh=is_new)
         # Built on the CPU, so that a seed gives the same first weights on every device.
         return spec.build().to(device), spec.name, spec.code
@@ -215,8 +215,8 @@ class Assembler:
 
     def _new_plan(self, model: nn.Module, task: Task, found: DryRun) -> Plan:
         recipe, earlier = self.recipe, earlier_plan(self.recipe, self.data)
-        plan = new_plan(recipe, self.data, task, found, may_compile=self._is_preset and not self.user.has_code)
-        is_plain = self._is_preset and recipe.training.precision == "float32" and task.device == CPU
+        plan = new_plan(recipe, self.data, task, found, may_compile=self._is_built_in and not self.user.has_code)
+        is_plain = self._is_built_in and recipe.training.precision == "float32" and task.device == CPU
         if earlier:
             is_onednn = earlier.kernels == "onednn" and has_onednn()
         else:
@@ -230,7 +230,7 @@ class Assembler:
         trains_outside = any(each.requires_grad for each in outside.values())
         if self.recipe.method.is_users or trains_outside or not can_be_flat(model):
             return Parameters(model, outside)
-        if plan.step_rules == 1 and not self._is_preset and (moved := moved_by_forward(model, task, self.data)):
+        if plan.step_rules == 1 and not self._is_built_in and (moved := moved_by_forward(model, task, self.data)):
             self.notes.append(
                 f"The model moves {listing(moved)} to new memory, so by the rules of this run's plan they are not "
                 "trained. Start a new run, with no stored plan."
@@ -283,8 +283,8 @@ class Assembler:
         return on_wait
 
 
-def describe_preset(recipe: Recipe, data: Preprocessing) -> ModelDescription:
-    """Return a preset's name and size, without the memory or the random numbers that building it takes."""
+def describe_built_in(recipe: Recipe, data: Preprocessing) -> ModelDescription:
+    """Return a built-in network's name and size, without the memory or the random numbers that building it takes."""
     spec = model_spec(recipe.model, data, None, fresh=False)
     try:
         with torch.device("meta"):

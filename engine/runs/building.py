@@ -255,7 +255,7 @@ class Builder:
         elif user.has_code or code is not None or user.data is not None:
             cleanup.enter_context(python_and_numpy_kept())
             seed_python_and_numpy(recipe.training.seed, 0)
-        # The presets need no switch on a CPU, and throwing it takes seconds of imports.
+        # The built-in networks need no switch on a CPU, and throwing it takes seconds of imports.
         is_plain = device.type == "cpu" and recipe.model.source is None and user.model is None
         deterministic = recipe.training.deterministic and not is_plain
         cleanup.enter_context(torch_run_context(device, recipe.training.seed, deterministic=deterministic))

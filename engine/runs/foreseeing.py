@@ -34,10 +34,10 @@ def foresee(filling: Filling, data: DataDescription) -> Foreseen | None:
     """Return what would train, from a recipe that was filled in for reading this data. With classic, it is None."""
     if filling.recipe.training.preset == "classic":
         return None
-    from trainreel.engine.runs.assembly import describe_preset  # which loads torch
+    from trainreel.engine.runs.assembly import describe_built_in  # which loads torch
 
     shape = shape_of(data)
     filling = filling.after_scan(shape)
     is_built_in = filling.recipe.model.source is None
-    model = describe_preset(filling.recipe, data.preprocessing) if is_built_in else None
+    model = describe_built_in(filling.recipe, data.preprocessing) if is_built_in else None
     return Foreseen(filling, filling.note(shape), model)

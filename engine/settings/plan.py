@@ -43,7 +43,7 @@ class Plan(Section):
     kernels: Literal["torch", "onednn"] = "torch"
     """What multiplies the matrices of large linear layers on a CPU: torch's own choice, or oneDNN."""
     channels_last: bool | None = None
-    """Whether convolutions, and with them the optimizer's state, are laid out so. With None, the presets' are."""
+    """Whether convolutions, and with them the optimizer's state, are laid out so. With None, built-in ones are."""
     exact: bool = True
     """Whether all its operations are deterministic."""
     ranks: Count = 1

@@ -137,7 +137,7 @@ class Recipe(Section):
             fields[section] = self[section].having(values) if values else self[section]
         if self.optimizer.kind not in (None, fields["optimizer"].kind):  # another optimizer starts from its defaults
             fields["optimizer"] = OptimizerSettings().having(updates["optimizer"])
-        if self.model.source is None and fields["model"].source is not None:  # the preset's sizes go with the preset
+        if self.model.source is None and fields["model"].source is not None:  # sizes are for built-in networks
             kept = {"weights": self.model.weights, "args": self.model.args}
             fields["model"] = ModelSettings().having(kept | updates["model"])
         recipe = self.having(fields)

@@ -189,7 +189,7 @@ def plain_name(name: str) -> str:
 
 
 class ModelSettings(Section):
-    """The `model` section: a preset and its sizes, or the user's own code, or a timm model."""
+    """The `model` section: a built-in network and its sizes, or the user's own code, or a timm model."""
 
     kind: Literal["auto", "mlp", "ensemble", "cnn", "deep_cnn", "lenet", "lstm", "pretrained", "python"] = _common(
         "auto",
@@ -305,7 +305,7 @@ class TrainingSettings(Section):
     compile: Auto | Flag = setting(
         "auto",
         "Compile",
-        "Compiles the whole step, or on CUDA makes it a graph. Auto does so for presets, in runs long enough.",
+        "Compiles the whole step, or on CUDA makes it a graph. Auto does so for built-in networks, in long runs.",
     )
     precision: Literal["float32", "bfloat16"] = setting(
         "float32", "Precision", "Of the arithmetic in training. Weights, scores and exports stay float32."

@@ -32,7 +32,7 @@ class TaskTraits:
     """Whether a batch goes on where the last one ended. Batches then keep their order and their size."""
     speed_unit: str = "samples"
     default_optimizer: str = "adadelta"
-    only_preset: str | None = None
+    only_network: str | None = None
     """The one network that fits, if the task takes no other."""
 
 
@@ -68,7 +68,7 @@ TASKS = {
         carries_state=True,
         speed_unit="tokens",
         default_optimizer="adam",
-        only_preset="lstm",
+        only_network="lstm",
     ),
     "custom": TaskTraits(implementation="trainreel.engine.tasks.custom:Custom", target="as stored", answers_rows=False),
 }

@@ -62,7 +62,7 @@ class Language(Classification):
         super().examine(model, batch)
 
     def _has_fixed_calling(self, model: Model) -> bool:
-        """Say whether the model is called as the preset is. By the first rules, every model was."""
+        """Say whether the model is called as the built-in LSTM is. By the first rules, every model was."""
         return isinstance(model, LanguageModel) or self.code_rules == 1
 
     def _find_calling(self, model: nn.Module, device: torch.device) -> Found:

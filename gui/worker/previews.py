@@ -71,9 +71,9 @@ def preview(recipe: Recipe, context: JobContext) -> Preview:
     if has_own_model or recipe.model.source is not None:  # building it would run code, or download weights
         return found
     context.on_progress("Loading PyTorch", 0)
-    from trainreel.engine.runs.assembly import describe_preset
+    from trainreel.engine.runs.assembly import describe_built_in
 
     try:
-        return replace(found, model=describe_preset(filling.after_scan(shape).recipe, data.description.preprocessing))
+        return replace(found, model=describe_built_in(filling.after_scan(shape).recipe, data.description.preprocessing))
     except InputError as error:
         return replace(found, problem=str(error))

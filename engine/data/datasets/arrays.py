@@ -38,7 +38,7 @@ def _arrays(rows: Any, collate: Collate | None) -> list[Array]:
         batches = list(rows if is_own else DataLoader(split.dataset, batch_size=256, collate_fn=split.collate))
         if not batches or not isinstance(batches[0], tuple | list) or len(batches[0]) != 2:
             raise InputError(
-                "A preset needs a Dataset of (input, target) pairs, and at least one. "
+                "A built-in network needs a Dataset of (input, target) pairs, and at least one. "
                 "For any other, give your own model and a training_step."
             )
         rows = [np.concatenate([as_values(piece) for piece in pieces]) for pieces in zip(*batches, strict=True)]

@@ -1,4 +1,4 @@
-"""The preset networks. Each comes with plain PyTorch that builds it, so its weights load anywhere."""
+"""The built-in networks. Each comes with plain PyTorch that builds it, so its weights load anywhere."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -49,15 +49,15 @@ class _Layer:
         self.code = f"{'nn.' if isinstance(kind, str) else ''}{self.kind}({', '.join(written)})"
 
 
-def preset(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
-    """Return the preset that `model.kind` names, sized for the data."""
+def built_in(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
+    """Return the network that `model.kind` names, sized for the data."""
     kind = str(settings.kind)
-    only_preset = data.traits.only_preset
+    only_network = data.traits.only_network
     if kind == "auto":
-        kind = only_preset or ("cnn" if len(data.input_shape) in (2, 3) else "mlp")
-    if (kind == "lstm") != (only_preset == "lstm"):
+        kind = only_network or ("cnn" if len(data.input_shape) in (2, 3) else "mlp")
+    if (kind == "lstm") != (only_network == "lstm"):
         raise InputError("Text needs an LSTM, and an LSTM reads only text. Set model.kind to auto.")
-    return PRESETS[kind](settings, data)
+    return NETWORKS[kind](settings, data)
 
 
 def _sequential(name: str, layers: list[_Layer]) -> ModelSpec:
@@ -208,4 +208,4 @@ def _lstm(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
     return ModelSpec(f"LSTM {'-'.join(map(str, hidden))}", partial(LanguageModel, *sizes), language_model_code(*sizes))
 
 
-PRESETS = {"mlp": _mlp, "ensemble": _ensemble, "cnn": _cnn, "deep_cnn": _deep_cnn, "lenet": _lenet, "lstm": _lstm}
+NETWORKS = {"mlp": _mlp, "ensemble": _ensemble, "cnn": _cnn, "deep_cnn": _deep_cnn, "lenet": _lenet, "lstm": _lstm}
