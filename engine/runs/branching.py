@@ -27,7 +27,7 @@ def as_branch(parent: Run, request: BranchRequest) -> Run:
     changes.sort(key=lambda edit: edit.setting != "optimizer.kind")  # first, since it resets the numbers
     kept = [edit for edit in parent.edits if request.keep_edits or edit.step < request.step]
     recipe = parent.header.recipe
-    changed = {
+    changed: dict[str, object] = {
         "recipe": recipe.model_copy(update={"edits": tuple(edit for edit in recipe.edits if edit in kept)}),
         "origin": Origin(run=parent.id, step=request.step),
         "until": _last_step(parent, request, changes),
