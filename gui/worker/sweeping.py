@@ -12,6 +12,7 @@ from trainreel.engine.errors import CheckFailed, explain
 from trainreel.engine.experiment.lock import is_held
 from trainreel.engine.experiment.records import Group
 from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.experiment.sweep_record import defines_sweep
 from trainreel.engine.monitoring.sweeps import SweepReport, read_sweep
 from trainreel.engine.settings.sweeps import Sweep
 from trainreel.engine.sweeps.events import Notice, RunAdvanced, RunBegan
@@ -74,7 +75,8 @@ class BackgroundSweep:
 
     @property
     def is_alive(self) -> bool:
-        return self._thread is not None and self._thread.is_alive()
+        """Whether it still runs. Its thread lives on for a moment after it has told of its end."""
+        return self._thread is not None and self._thread.is_alive() and not self._has_ended
 
     def begin(self, file: Home) -> None:
         assert file.path is not None, "the job has given the experiment a file"
@@ -153,7 +155,9 @@ def stored_sweeps(reel: Reel, here: BackgroundSweep | None, *, is_mirror: bool) 
     groups = reel.groups()
     if here is not None:
         return StoredSweeps(groups, here.name)
-    unfinished = [name for name, each in groups.items() if each.definition and not each.definition.get("is_finished")]
+    unfinished = [
+        name for name, each in groups.items() if defines_sweep(each) and not each.definition.get("is_finished")
+    ]
     if not unfinished or not is_held(reel.path):
         return StoredSweeps(groups)
     latest = reel.runs((reel.live_runs() or ([] if is_mirror else reel.run_ids()))[-1:])

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QImage, QWheelEvent
-from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QLineEdit
+from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QLineEdit, QListView
 
 from trainreel.gui.analysis.baselines import BaselineFinder
 from trainreel.gui.state.live import Phase
@@ -118,6 +118,8 @@ class Driver:
         """Types a name into the open file dialog."""
         [dialog] = [found for found in self.window.findChildren(QFileDialog) if found.isVisible()]
         line = dialog.findChild(QLineEdit, "fileNameEdit")
+        # Unless the line has the focus, Qt would take a file that is still selected, and ask whether to replace it.
+        dialog.findChild(QListView, "listView").clearSelection()
         line.setText(str(Path(path).resolve()))
         self.qtbot.keyClick(line, Qt.Key.Key_Return)
 

@@ -55,7 +55,9 @@ def test_the_public_api_is_the_listed_names_and_loads_no_torch():
         "read_metrics",
         "read_runs",
         "read_summary",
+        "read_sweep",
         "resume",
+        "sweep",
         "train",
         "verify",
     ]
