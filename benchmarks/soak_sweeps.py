@@ -33,7 +33,10 @@ def start(path: Path, *arguments: str) -> subprocess.Popen[bytes]:
 
 
 def weights(path: Path) -> list[tuple[str, str | None]]:
-    return sorted((run["name"], run["weights_sha256"]) for run in read_runs(path))
+    """A final model that was trained while the best candidate had a failed run has been superseded, and is left out."""
+    final = read_sweep(path)["final"]
+    runs = [run for run in read_runs(path) if run["name"] != "final model" or run["run"] == final]
+    return sorted((run["name"], run["weights_sha256"]) for run in runs)
 
 
 def live_until_killed(path: Path, chance: random.Random, seen: Counter[str]) -> None:
