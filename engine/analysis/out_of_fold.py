@@ -16,10 +16,10 @@ from trainreel.engine.experiment.metrics import Artifact
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.baselines import baselines_of
-from trainreel.engine.monitoring.sweeps import Spread
+from trainreel.engine.monitoring.sweep_notes import folds_flattery_text
+from trainreel.engine.monitoring.sweeps import Spread, read_sweep
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.runs.building import Builder, BuiltRun
-from trainreel.engine.settings.sweeps import Place
 from trainreel.engine.tasks.answers import Answers
 
 FOLD_ANSWERS = "fold answers"
@@ -51,13 +51,12 @@ def pooled_results(builder: Builder, reel: Reel, run: Run, folds: Sequence[Run])
     names = ["rows", "losses", *(f"column {number}" for number in range(each[0].values["columns"]))]
     rows, losses, *columns = (np.concatenate([fold.arrays[name] for fold in each]) for name in names)
     numbers = tuple(fold.id for fold in folds)
-    places = [header.place for header in reel.base_headers().values() if header.group == run.header.group]
     pooled = Pooled(
         runs=numbers,
         count=int(folds[0].header.recipe.data.folds),
         rows=rows,
         baselines=baselines_of(reel, numbers),
-        has_rivals=len({Place.from_header(place).candidate for place in places}) > 1,
+        flattery=folds_flattery_text(read_sweep(reel, run.header.group)),
     )
     with examined(builder, run) as built:
         found = Results(

@@ -26,14 +26,14 @@ class Remarks(NamedTuple):
     """Whether the network is worth it."""
 
 
-def remarks_on(found: "Results", of_run: BaselineScores, *, flattery: str = "") -> Remarks:
-    """`of_run` has the baselines of the run whose results these are. `flattery` tells of a search before its folds."""
+def remarks_on(found: "Results", of_run: BaselineScores) -> Remarks:
+    """`of_run` has the baselines of the run whose results these are."""
     baselines = found.pooled.baselines if found.pooled else spreads([of_run.get(found.split, {})])
     metric = compared_metric(baselines)
     scores = "; ".join(f"{name} {each.text(metric)}" for name, each in baselines.items())
     rows = "folds" if found.pooled else "rows"
     return Remarks(
-        _trust(found, flattery),
+        _trust(found),
         f"Baselines' {_title(metric, found)} on the same {rows}: {scores}." if metric else "",
         compared(found.scores, baselines, len(found.losses)) if found.split != "train" else "",
     )
@@ -45,7 +45,7 @@ def _title(metric: str, found: "Results") -> str:
     return metric_title(metric, within=True) + (f" of the {count:,} targets together" if count > 1 else "")
 
 
-def _trust(found: "Results", flattery: str) -> str:
+def _trust(found: "Results") -> str:
     if found.pooled is None:
         return _TRUST.get(found.split, "")
     done, count = len(found.pooled.runs), found.pooled.count
@@ -53,6 +53,4 @@ def _trust(found: "Results", flattery: str) -> str:
     folds = f"{count} folds" if done == count else f"{done} of {count} folds"
     key = " (mean ± SD)" if found.scores.count > 1 else ""
     spread = f"Over {folds}, {_title(metric, found)} is {found.scores.text(metric)}{key}. " if metric else ""
-    if found.pooled.has_rivals:
-        return f"{spread}The best of a search is flattered, since these folds picked it."
-    return spread + (flattery or "Each row was answered by a model that never saw it.")
+    return spread + (found.pooled.flattery or "Each row was answered by a model that never saw it.")

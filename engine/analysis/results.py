@@ -56,8 +56,8 @@ class Pooled:
     rows: Values
     """The number that each row of the results has in the training data."""
     baselines: dict[str, Spread]
-    has_rivals: bool
-    """Whether other settings were scored on the same folds, for the best to be picked."""
+    flattery: str
+    """Why their score may be too good, or "" if these rows chose nothing."""
 
 
 @dataclass(frozen=True, kw_only=True)

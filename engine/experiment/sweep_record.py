@@ -17,10 +17,20 @@ def defines_sweep(group: Group) -> bool:
     return "sweep" in group.definition
 
 
+class EarlierSearch(Record):
+    """What was known, when a sweep began, of the searches of its data that the file had by then."""
+
+    tried_the_settings: bool
+    """Whether one of their candidates had the sweep's values."""
+    used_test_rows: bool
+    """Whether one of them lacked the sweep's test share, and so trained or chose by rows of that."""
+
+
 class SweepRecord(Record):
     """A sweep, and what has been decided in it that its runs do not show."""
 
     sweep: Sweep
+    earlier_search: EarlierSearch | None = None
     drawn: tuple[Values, ...] = ()
     """The candidates that a search has drawn, in order."""
     pruned: tuple[int, ...] = ()

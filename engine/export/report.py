@@ -32,7 +32,8 @@ from trainreel.engine.monitoring.baselines import (
     stored_baselines,
 )
 from trainreel.engine.monitoring.folds import folds_of
-from trainreel.engine.monitoring.sweeps import Spread
+from trainreel.engine.monitoring.sweep_notes import caution_text
+from trainreel.engine.monitoring.sweeps import Spread, read_sweep
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.runs.building import Builder
 from trainreel.engine.settings.recipe_files import recipe_text
@@ -74,6 +75,7 @@ def export_report(builder: Builder, reel: Reel, number: int | None, out: Path, w
         baselines=fitted,
         folds=Spread.of([fold.outcome.scores.get("test", {}) for fold in folds]),
         fold_baselines=baselines_of(reel, [fold.id for fold in folds]),
+        caution=caution_text(read_sweep(reel, run.header.group)) if run.header.place else "",
         all_results=shown,
         missing=missing,
     )

@@ -102,7 +102,7 @@ def compared_metric(baselines: Mapping[str, Spread]) -> str:
     return shared[0] if shared and baselines else ""
 
 
-def compared(own: Spread, baselines: Mapping[str, Spread], rows: int = 0) -> str:
+def compared(own: Spread, baselines: Mapping[str, Spread], rows: int) -> str:
     """Say in a sentence how a network does against the best baseline on the same rows, or "" if that cannot be told.
 
     A difference that chance could make counts as none. For one run, that goes by its `rows`.

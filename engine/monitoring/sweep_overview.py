@@ -11,6 +11,7 @@ from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.baselines import baselines_of, compared
 from trainreel.engine.monitoring.default_run import model_role
 from trainreel.engine.monitoring.overview import table_of
+from trainreel.engine.monitoring.sweep_notes import caution_text, is_test_untouched, spread_text, targets_text
 from trainreel.engine.monitoring.sweeps import Candidate, Spread, SweepReport, run_state
 from trainreel.engine.monitoring.wording import headline_metric, metric_title
 from trainreel.engine.settings.sweeps import Values
@@ -60,7 +61,20 @@ def overview_of(report: SweepReport, reel: Reel) -> SweepOverview:
 def sweep_json(report: SweepReport, reel: Reel) -> dict[str, Any]:
     """Return the object that `trainreel sweep --json` prints."""
     baselines = {name: {"mean": each.mean, "sd": each.sd} for name, each in _baselines(report, reel).items()}
-    return report.as_json() | {"model": report.model, "baselines": baselines, "problem": report.problem}
+    return {
+        "sweep": report.name,
+        "kind": report.sweep.kind,
+        "finished": report.is_finished,
+        "metric": report.metric,
+        "groups": [candidate.as_json() for candidate in report.candidates],
+        "best": report.best and report.best.as_json(),
+        "final": report.final,
+        "model": report.model,
+        "test": report.test.mean or None,
+        "baselines": baselines,
+        "caution": caution_text(report),
+        "problem": report.problem,
+    }
 
 
 def values_text(values: Values) -> str:
@@ -104,18 +118,17 @@ def _facts(report: SweepReport, reel: Reel) -> list[tuple[str, str]]:
     flags = [f"--set {shlex.quote(f'{key}={spell(value)}')}" for key, value in (best.settings if best else {}).items()]
     remarks = [f"Candidate {each.number}: {each.remark}" for each in report.ranked if each.remark and sweep.vary]
     model = reel.runs([report.model] if report.model else [])
-    over = " and ".join(filter(None, ["folds" if sweep.folds else "", "seeds" if sweep.seeds > 1 else ""]))
     baselines, metric = _baselines(report, reel), report.shown_metrics[0]
     scored = {name: text for name, spread in baselines.items() if (text := spread.text(metric))}
     return [
-        ("Result", report.headline),
+        ("Result", f"{report.headline} {targets_text(report)}".strip()),
         *(("Baseline", f"{name}: {metric_title(metric, within=True)} {text}") for name, text in scored.items()),
-        ("Compared", compared(best.scores, baselines) if best else ""),
-        ("Spread", f"± is the standard deviation over the {over}." if best and best.scores.count > 1 else ""),
+        ("Compared", compared(best.scores, baselines, report.held_out_rows) if best else ""),
+        ("Spread", spread_text(report)),
         ("Settings", " ".join(flags)),
         *(("Model", f"Run {run.id}, {model_role(report)}.") for run in model),
         ("Test", _test_text(report)),
-        ("Caution", report.caution if best else ""),
+        ("Caution", caution_text(report) if best else ""),
         ("Problem", report.problem if report.problem != report.headline else ""),
         *(("Note", run.outcome.verdict) for run in model),
         *(("Note", remark) for remark in remarks[:_MOST_REMARKS]),
@@ -130,7 +143,7 @@ def _test_text(report: SweepReport) -> str:
     test = report.test
     names = dict.fromkeys(name for name in (headline_metric(test.mean), report.metric) if name in test.mean)
     found = ", ".join(f"{metric_title(name, within=True)} {test.text(name)}" for name in names)
-    return found and f"{found}, on rows that nothing was chosen by."
+    return found and f"{found}{', on rows that nothing was chosen by' if is_test_untouched(report) else ''}."
 
 
 def _numbers_text(numbers: Sequence[int]) -> str:

@@ -11,7 +11,7 @@ from trainreel.engine.data.description import SplitName
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.experiment.records import Group, Header, Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.experiment.sweep_record import SweepRecord
+from trainreel.engine.experiment.sweep_record import EarlierSearch, SweepRecord
 from trainreel.engine.monitoring.wording import headline_metric, metric_text, metric_title
 from trainreel.engine.settings.knobs import is_knob
 from trainreel.engine.settings.monitor import monitor_sign
@@ -30,10 +30,6 @@ _RUN_STATES: dict[str | None, State] = {
     "diverged": "failed",
 }
 _CHANGE_THE_LOSS = ("data.scale", "training.class_weights", "training.preset", "model.source", "model.args")
-_CHANGE_THE_ROWS = (
-    *(f"data.{name}" for name in ("path", "validation_path", "target", "task", "split", "group", "split_seed")),
-    *("data.validation_fraction", "data.repeats", "data.unseen_labels", "training.seed"),
-)
 
 
 @dataclass(frozen=True)
@@ -103,6 +99,13 @@ class SweepReport:
     """The run to export: the final one once it is done, or without folds the best candidate's best."""
     test: Spread
     """The scores on the test rows, if there are any: the final run's, or without folds the best candidate's."""
+    has_test: bool
+    """Whether its runs set test rows aside, which is known before `test` has their scores."""
+    targets: int
+    """The number of a regression's targets, which each score is of together. It is 0 while there is no score."""
+    held_out_rows: int
+    """The number of rows that the best candidate is scored on, for each seed."""
+    earlier_search: EarlierSearch | None
     runs_ended: int
     """Of `sweep.run_count`. Those that pruning or a refusal made needless count too."""
     is_finished: bool
@@ -151,35 +154,6 @@ class SweepReport:
         is_unbeaten = self.is_finished and self.sweep.is_search and self.best.settings == self.sweep.first
         return f"{text} Nothing beat the settings that the search began with." if is_unbeaten else text
 
-    @property
-    def caution(self) -> str:
-        """Why the best score may be too good, or "" if nothing was chosen by it."""
-        sweep = self.sweep
-        if not sweep.vary:
-            chose = "These validation rows chose each run's weights, so the score is a little flattered."
-            return chose if not sweep.folds and self.best and self.best.scores.mean else ""
-        rows = "cross-validated" if sweep.folds else "validation"
-        honest = "Report the test score" if self.test.mean else "For a score to report, set a test share aside first"
-        text = f"The best of many {rows} scores is flattered, since luck helped to pick it. {honest}."
-        if changing := [key for key in sweep.vary if key in _CHANGE_THE_ROWS]:
-            labels = listing(sweep.recipe.settings[key].label.lower() for key in changing)
-            text += f" The candidates are not scored on the same rows, since they differ in {labels}."
-        return text
-
-    def as_json(self) -> dict[str, Any]:
-        """Return the object that `trainreel sweep --json` prints."""
-        return {
-            "sweep": self.name,
-            "kind": self.sweep.kind,
-            "finished": self.is_finished,
-            "metric": self.metric,
-            "groups": [candidate.as_json() for candidate in self.candidates],
-            "best": self.best and self.best.as_json(),
-            "final": self.final,
-            "test": self.test.mean or None,
-            "caution": self.caution,
-        }
-
 
 def read_sweep(reel: Reel, name: str | None = None) -> SweepReport:
     """Return the report on one of a file's sweeps, by default the one that has the newest run."""
@@ -201,10 +175,9 @@ def report_of(name: str, group: Group | SweepRecord | None, runs: Iterable[Run])
     best = min(done, key=lambda candidate: _rank(candidate, metric, sign), default=None)
     finals = {place.candidate: run for place, run in placed.items() if place.final}
     final = finals.get(best.number) if best else None
-    if sweep.folds:
-        models = [final] if final and run_state(final) == "done" else []
-    else:
-        models = [run for run in placed.values() if best and run.id in best.runs]
+    of_best = [run for run in placed.values() if best and run.id in best.runs]
+    finished_final = [final] if final and run_state(final) == "done" else []
+    models = finished_final if sweep.folds else of_best
     model = min(models, key=lambda run: sign * _score(run, "validation", metric, sign), default=None)
     ended: dict[int, int] = defaultdict(int)
     for place, run in placed.items():
@@ -212,6 +185,8 @@ def report_of(name: str, group: Group | SweepRecord | None, runs: Iterable[Run])
     for candidate in candidates:
         if candidate.state == "pruned" or candidate.number in record.refusals:
             ended[candidate.number] = len(sweep.places(candidate.number, candidate.settings))
+    by_target = next((each.get("rmse_by_target") for run in of_best for each in run.outcome.scores.values()), None)
+    test = Spread.of([run.outcome.scores["test"] for run in models if "test" in run.outcome.scores])
     return SweepReport(
         name=name,
         sweep=sweep,
@@ -222,7 +197,11 @@ def report_of(name: str, group: Group | SweepRecord | None, runs: Iterable[Run])
         best=best,
         final=final.id if final else None,
         model=model.id if model else None,
-        test=Spread.of([run.outcome.scores["test"] for run in models if "test" in run.outcome.scores]),
+        test=test,
+        has_test=bool(test.mean or sweep.recipe.data.test_fraction or sweep.recipe.data.test_path),
+        targets=len(by_target) if isinstance(by_target, dict) else 0,
+        held_out_rows=sum(run.header.data.rows[held_out_split(sweep)] for run in of_best) // sweep.seeds,
+        earlier_search=record.earlier_search,
         runs_ended=sweep.run_count if record.is_finished else sum(ended.values()),
         is_finished=record.is_finished,
         problem=_problem(record, candidates, best, final),

@@ -40,6 +40,8 @@ class Turn:
     title: str
     stored: Run | None
     code: Code | None
+    keeps_results: bool
+    """Whether its worker then works out its baselines, and any answers on its fold."""
     artifacts: tuple[str, ...]
     """The names of those that the sweep's runs have, so that baselines are not fitted again."""
     note: str
@@ -166,6 +168,8 @@ class Agenda:
             title=self.sweep.title_at(place),
             stored=self._runs.get(place),
             code=code,
+            # Without folds, a fit for each seed would take longer than many a repeat's runs.
+            keeps_results=bool(self.sweep.folds) or self.sweep.seeds == 1,
             artifacts=tuple(self._artifacts),
             note=note,
         )

@@ -15,13 +15,14 @@ from trainreel.engine.experiment.lock import holding
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel, check_experiment_name
 from trainreel.engine.experiment.sweep_record import SweepRecord, defines_sweep
-from trainreel.engine.monitoring.sweeps import SweepReport
+from trainreel.engine.monitoring.sweeps import SweepReport, read_sweep
 from trainreel.engine.settings.catalog import PATH_KEYS
 from trainreel.engine.settings.recipe_files import anchored, data_paths
 from trainreel.engine.settings.sweeps import Sweep, read_jobs
 from trainreel.engine.settings.variations import varied_key
 from trainreel.engine.sweeps.agenda import Agenda
 from trainreel.engine.sweeps.crew import Connect, Crew, Stops
+from trainreel.engine.sweeps.earlier_search import earlier_search
 from trainreel.engine.sweeps.events import Notice, SweepListener
 from trainreel.engine.sweeps.links import Link, ProcessLink
 from trainreel.engine.sweeps.messages import Setup
@@ -85,7 +86,6 @@ class Sweeper:
 
     def _start(self, sweep: Sweep, ranks: int) -> SweepReport:
         stored = _stored_sweeps(Reel(self._path)) if self._path.exists() else {}
-        new = SweepRecord(sweep=sweep)
         for name, record in reversed(stored.items()):
             if not record.is_finished and record.sweep.model_dump(mode="json") == sweep.model_dump(mode="json"):
                 self._listener(Notice("The file has this sweep unfinished, so it goes on from there."))
@@ -98,6 +98,8 @@ class Sweeper:
                         raise
                     self._listener(Notice(f"{change.what} has changed since then, so a new sweep begins."))
                     break
+        searches = (read_sweep(Reel(self._path), name) for name, record in stored.items() if record.sweep.vary)
+        new = SweepRecord(sweep=sweep, earlier_search=earlier_search(sweep, searches))
         return self._train(Agenda(uuid4().hex, new, []), ranks)
 
     def _resume(self, name: str | None, places: Mapping[str, Any], ranks: int) -> SweepReport:

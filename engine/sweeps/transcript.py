@@ -44,12 +44,11 @@ class Transcript:
         if run := turn.stored:
             stored = Stored(number=run.id, header=run.header, outcome=run.outcome, edits=run.edits)
             self._from_step, snapshot = self._last_snapshot(run.id, run.outcome.saved_step)
-        place = turn.place
         assignment = Assignment(
             recipe=turn.recipe.model_dump(mode="json", exclude_unset=True),
             code=turn.code,
             stored=stored,
-            keeps_results=bool(place.fold or place.final),
+            keeps_results=turn.keeps_results,
             stored_artifacts=turn.artifacts,
         )
         return Message.of(assignment, snapshot)

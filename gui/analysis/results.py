@@ -24,7 +24,6 @@ from trainreel.gui.analysis.view import View
 from trainreel.gui.plots.chart import Chart
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.session import Session
-from trainreel.gui.state.sweep_notes import flattery_text
 from trainreel.gui.widgets.controls import FLUSH, STRETCH, column, label, named, row, set_choices, tool_button
 from trainreel.gui.widgets.tables import Cell, Table
 from trainreel.gui.widgets.theme import swatch, theme
@@ -139,8 +138,7 @@ class ResultsView(View):
     def _show_remarks(self) -> None:
         if self.answer is None or (run := self.answered_run) is None:
             return
-        flattery = flattery_text(run.experiment, run.sweep) if run.sweep else ""
-        remarks = remarks_on(self.answer, self._finder.scores(run), flattery=flattery)
+        remarks = remarks_on(self.answer, self._finder.scores(run))
         if run.is_live and not self.answer.pooled:  # it is too early to tell
             remarks = remarks._replace(verdict="")
         for line, text in zip((self.trust, self.baselines, self.verdict), remarks, strict=True):

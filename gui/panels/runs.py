@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QCheckBox, QMenu, QPushButton, QToolButton, QTreeW
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.experiment.records import ExternalHeader, Scores
 from trainreel.engine.monitoring.comparison import pooled_scores
+from trainreel.engine.monitoring.sweep_notes import targets_text
 from trainreel.engine.monitoring.sweeps import SweepReport
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import metric_text, metric_title
@@ -14,7 +15,6 @@ from trainreel.gui.panels.run_tree import RunTree
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.external import provenance
 from trainreel.gui.state.session import Session
-from trainreel.gui.state.sweep_notes import targets_text
 from trainreel.gui.state.sweeps import progress_text
 from trainreel.gui.widgets.controls import column, label, row, scrolling
 from trainreel.gui.widgets.throttle import Throttle
@@ -75,7 +75,7 @@ class RunsPanel(QWidget):
         whole = sweep if session.experiment.sweeps.selected else None
         paragraphs = self._describe(selected) if selected else ["No runs yet."]
         if whole and selected:
-            about = [*_about_sweep(whole), targets_text(session.experiment, whole)]
+            about = [*_about_sweep(whole), targets_text(whole)]
             paragraphs = [*about, f"Run {selected.id} stands for it:", *paragraphs]
         self.result.setText("\n\n".join(filter(None, paragraphs)))
         has_test = selected is not None and selected.rows.get("test", 0) > 0 and not selected.is_fold

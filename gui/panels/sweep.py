@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QPushButton, QSplitter, QWidget
 
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.baselines import baselines_of, compared
+from trainreel.engine.monitoring.sweep_notes import caution_text, spread_text, targets_text
 from trainreel.engine.monitoring.sweeps import Candidate, Spread, SweepReport
 from trainreel.engine.monitoring.wording import metric_title
 from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
@@ -16,7 +17,6 @@ from trainreel.gui.plots.sweep_charts import SweepCharts
 from trainreel.gui.state.experiment import Experiment
 from trainreel.gui.state.messages import Message
 from trainreel.gui.state.session import Session
-from trainreel.gui.state.sweep_notes import flattery_text, spread_text, targets_text
 from trainreel.gui.state.sweeps import candidate_with, progress_text
 from trainreel.gui.widgets.controls import FLUSH, column, label, row, tooltip
 from trainreel.gui.widgets.tables import Table
@@ -94,8 +94,7 @@ class SweepPanel(QWidget):
         details += [report.problem if report.best else "", chosen.remark if chosen else ""]
         if len(report.candidates) > MOST_CANDIDATES:
             details.append(f"Only the best {MOST_CANDIDATES:,} candidates are shown.")
-        notes = [note(experiment, report) for note in (targets_text, spread_text, flattery_text)]
-        caution = " ".join(filter(None, [*notes, report.caution]))
+        caution = " ".join(filter(None, [targets_text(report), spread_text(report), caution_text(report)]))
         for text, words in ((self.details, "\n".join(filter(None, details))), (self.caution, caution)):
             text.setText(words)
             text.setVisible(bool(words))
@@ -186,7 +185,8 @@ def _baselines_text(report: SweepReport, baselines: Baselines) -> str:
     metric = report.shown_metrics[0]
     scores = ", ".join(f"{name} {text}" for name, each in baselines.items() if (text := each.text(metric)))
     rows = "folds" if report.sweep.folds else "rows"
-    return f"Baselines on the same {rows}: {scores}. {compared(report.best.scores, baselines)}".strip()
+    verdict = compared(report.best.scores, baselines, report.held_out_rows)
+    return f"Baselines on the same {rows}: {scores}. {verdict}".strip()
 
 
 def _model_text(experiment: Experiment, report: SweepReport, *, shows_test: bool) -> str:

@@ -6,13 +6,13 @@ from functools import partial
 from PySide6.QtCore import QObject, Signal
 
 from trainreel.engine.errors import Cancelled, InputError
+from trainreel.engine.monitoring.sweep_notes import targets_text
 from trainreel.engine.monitoring.sweeps import SweepReport
 from trainreel.engine.settings.sweeps import Sweep
 from trainreel.engine.sweeps.events import Notice
 from trainreel.gui.state.catching_up import catch_up_with_file
 from trainreel.gui.state.experiment import Experiment
 from trainreel.gui.state.messages import Message, Messenger
-from trainreel.gui.state.sweep_notes import targets_text
 from trainreel.gui.state.sweeps import progress_text
 from trainreel.gui.worker import following, training
 from trainreel.gui.worker.sweeping import BackgroundSweep, SweepEnded, SweepNews
@@ -165,7 +165,7 @@ class SweepController(QObject):
         if not report.is_finished:
             self._messenger.post(self.offer_to_continue(experiment, report))
             return
-        text = report.problem or f"The sweep has finished. {report.headline} {targets_text(experiment, report)}".strip()
+        text = report.problem or f"The sweep has finished. {report.headline} {targets_text(report)}".strip()
         self._messenger.post(Message(text, is_error=bool(report.problem)))
         self.finished.emit(report)
 

@@ -19,6 +19,7 @@ import trainreel
 from trainreel.cli.main import main
 from trainreel.engine import summaries
 from trainreel.engine.experiment import recorder
+from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring import sweep_overview
 from trainreel.engine.sweeps import narrator
 from trainreel.engine.sweeps.agenda import Agenda
@@ -83,6 +84,7 @@ def test_a_grid_is_ranked_and_its_best_run_is_the_one_that_other_commands_take(c
     assert heading == ["Candidate", RATE, "model.hidden", "Accuracy", "Loss", "Runs"]
     assert first[:4] == ["2", "5", "[8, 4]", f"{result['best']['mean']['accuracy']:.2%}"]
     assert "is flattered" in printed.out
+    assert f"linear: accuracy {result['baselines']['linear']['mean']['accuracy']:.2%}\n" in printed.out
     assert f"accuracy {result['test']['accuracy']:.2%}, loss" in printed.out
     assert command("show", "a.reel").out == printed.out
 
@@ -105,6 +107,20 @@ def test_a_grid_is_ranked_and_its_best_run_is_the_one_that_other_commands_take(c
     assert "belongs to no sweep" in command("show", "a.reel", "--sweep", "--run", 4, status=2).err
     monkeypatch.setattr(sweep_overview, "MOST_ROWS", 1)
     assert "Other candidates: 2 done." in command("show", "a.reel", "--sweep", "--run", 1).out
+
+
+def test_folds_after_a_search_are_said_to_be_flattered_even_once_the_search_is_deleted(command):
+    command(*NEW, *flags(SHORT), "--vary", f"{RATE}=0.5|1")
+    folds = [*NEW, *flags(SHORT | {RATE: 0.5, "data.test_fraction": 0.2}), "--folds", 2]
+    printed = command(*folds).out
+    assert "The folds cover " in printed
+    assert "nothing was chosen by" not in printed
+    for number in (1, 2):
+        Reel(Path("a.reel")).delete(number)
+    command("export", "a.reel", "report.html")
+    for text in (printed, trainreel.read_sweep("a.reel")["caution"], Path("report.html").read_text()):
+        assert "A search on these rows chose the settings, so the score is a little flattered." in text
+        assert "An earlier search did not set these test rows aside" in text
 
 
 def test_cross_validation_gives_folds_baselines_and_a_final_model(command):

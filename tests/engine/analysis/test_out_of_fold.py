@@ -141,7 +141,7 @@ def test_a_network_is_compared_with_the_best_baseline_allowing_for_chance(metric
 )
 def test_over_folds_the_differences_decide_and_not_the_spread_of_either(own, linear, words):
     own, linear = (Spread.of([{"accuracy": score} for score in scores]) for scores in (own, linear))
-    assert compared(own, {"linear": linear}).startswith(words)
+    assert compared(own, {"linear": linear}, 100).startswith(words)
 
 
 def test_boosting_can_be_given_up_between_its_rounds():

@@ -14,6 +14,8 @@ from trainreel.engine.experiment.recorder import Recorder
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.models.trust import UntrustedCode
 from trainreel.engine.monitoring.baselines import baselines_of
+from trainreel.engine.monitoring.sweep_notes import caution_text
+from trainreel.engine.monitoring.sweep_overview import sweep_json
 from trainreel.engine.monitoring.sweeps import read_sweep
 from trainreel.engine.runs.user_objects import UserObjects
 from trainreel.engine.settings.recipe import Recipe
@@ -65,8 +67,8 @@ def test_a_grid_ranks_its_candidates_by_validation_and_never_by_test(table):
     assert report.best.settings == {RATE: 1}
     assert report.test.mean["loss"] == fmean(runs[number].outcome.scores["test"]["loss"] for number in report.best.runs)
     assert {run.header.recipe.data.split_seed for run in runs.values()} == {0}  # so all have the same test rows
-    assert "flattered" in report.caution
-    assert read_sweep(REEL).as_json() == report.as_json()
+    assert "flattered" in caution_text(report)
+    assert sweep_json(read_sweep(REEL), REEL) == sweep_json(report, REEL)
 
 
 def test_a_run_of_a_sweep_is_an_ordinary_run(table):
@@ -92,7 +94,7 @@ def test_cross_validation_scores_each_row_once_and_then_trains_on_all(table):
     assert final.outcome.epochs == min((1, 2, 3), key=lambda epoch: sum(curve[epoch] for curve in curves))
     assert all(run.outcome.artifacts for run in folds)
     assert report.headline.startswith("Cross-validated accuracy")
-    assert not report.caution
+    assert not caution_text(report)
 
 
 def test_a_final_model_ends_within_a_schedule_that_counts_steps_and_each_loss_has_its_baselines(table):

@@ -25,13 +25,15 @@ REEL = Reel(Path("a.reel"))
 SCRIPT = """
 import json, sys
 from pathlib import Path
+from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.monitoring.sweep_overview import sweep_json
 from trainreel.engine.settings.sweeps import Sweep
 from trainreel.engine.sweeps.sweeper import Sweeper
 
 sweep = Sweep.model_validate_json(Path("sweep.json").read_text())
 report = Sweeper(Path("a.reel"), lambda event: None, jobs=json.loads(sys.argv[1]), trust_code=True).start(sweep)
 if report:
-    print(json.dumps(report.as_json() | {"torch": "torch" in sys.modules}))
+    print(json.dumps(sweep_json(report, Reel(Path("a.reel"))) | {"torch": "torch" in sys.modules}))
 """
 MODEL = """
 import os, signal

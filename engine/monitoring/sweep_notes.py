@@ -1,0 +1,74 @@
+"""What a sweep's score is a score of, and how far it can be trusted, in sentences that go beside it.
+
+Each is "" where there is nothing to say. The window, the terminal, notebooks and the report all use these.
+"""
+
+from trainreel.engine.errors import listing
+from trainreel.engine.monitoring.sweeps import SweepReport
+
+_CHANGE_THE_ROWS = (
+    *(f"data.{name}" for name in ("path", "validation_path", "target", "task", "split", "group", "split_seed")),
+    *("data.validation_fraction", "data.repeats", "data.unseen_labels", "training.seed"),
+)
+
+
+def targets_text(report: SweepReport) -> str:
+    """Return that the scores are of several targets."""
+    return f"The scores are of the {report.targets:,} targets together." if report.targets > 1 else ""
+
+
+def spread_text(report: SweepReport) -> str:
+    """Return what ± stands for, and how many rows any folds cover."""
+    sweep, best = report.sweep, report.best
+    if best is None or best.scores.count < 2:
+        return ""
+    if not sweep.folds:
+        return "± is the standard deviation over the seeds."
+    over = "the folds and seeds" if sweep.seeds > 1 else "the folds"
+    return f"The folds cover {report.held_out_rows:,} rows, and ± is the standard deviation over {over}."
+
+
+def caution_text(report: SweepReport) -> str:
+    """Return all the reasons that the sweep's scores may be too good."""
+    reasons = [_own_choice_text(report), _earlier_choice_text(report), _test_rows_text(report)]
+    return " ".join(filter(None, reasons))
+
+
+def folds_flattery_text(report: SweepReport) -> str:
+    """Return why the score on one candidate's folds may be too good."""
+    if report.sweep.candidate_count > 1:
+        return "The best of a search is flattered, since these folds picked it."
+    return _earlier_choice_text(report)
+
+
+def is_test_untouched(report: SweepReport) -> bool:
+    """Say whether the test rows have had no part in choosing anything, as far as the file shows."""
+    return not (report.earlier_search and report.earlier_search.used_test_rows)
+
+
+def _own_choice_text(report: SweepReport) -> str:
+    sweep = report.sweep
+    if not sweep.vary:
+        chose = "These validation rows chose each run's weights, so the score is a little flattered."
+        return chose if not sweep.folds and report.best and report.best.scores.mean else ""
+    rows = "cross-validated" if sweep.folds else "validation"
+    honest = "Report the test score" if report.has_test else "For a score to report, set a test share aside first"
+    text = f"The best of many {rows} scores is flattered, since luck helped to pick it. {honest}."
+    if changing := [key for key in sweep.vary if key in _CHANGE_THE_ROWS]:
+        labels = listing(sweep.recipe.settings[key].label.lower() for key in changing)
+        text += f" The candidates are not scored on the same rows, since they differ in {labels}."
+    return text
+
+
+def _earlier_choice_text(report: SweepReport) -> str:
+    if report.earlier_search is None or report.sweep.vary or not report.sweep.folds:
+        return ""
+    if report.earlier_search.tried_the_settings:
+        return "A search on these rows chose the settings, so the score is a little flattered."
+    return "If the earlier search on these rows chose the settings, the score is a little flattered."
+
+
+def _test_rows_text(report: SweepReport) -> str:
+    if is_test_untouched(report):
+        return ""
+    return "An earlier search did not set these test rows aside, so whatever it chose flatters the test score a little."
