@@ -16,12 +16,18 @@ Pooling = Literal["classes", "labels", "numbers"]
 
 _CLIP = 3
 """Scaled numbers are bent softly, so that they stay within this of 0."""
+_LINEAR_CLIP = 10
+"""The same for the linear path, so that a trend does not level off where the training rows end."""
+_LINEAR_GAIN = 3
+"""The linear path's output is multiplied by this, so that it learns a trend before the layers do."""
 _FAR = 1e4
 """Beyond this a number is as far out as can be, and its square might overflow."""
 _NARROWEST_BIN = 2e-3
 """In scaled units. Across a narrower bin, rounding a number to float32 would change the answer."""
 _FIRST_SPREAD = 1.5
 """Of a number's embedding. Each member starts from rough curves of its own, so that their errors differ."""
+_MOST_CURVE_GAIN = 2.25
+"""The members' curves count from hardly at all to this much. Smooth members suit few rows; the others find steps."""
 _FEW_CATEGORIES, _CATEGORY_UNITS = 20, 8
 """A column of more categories than the first is embedded in the second's units. Others stay one-hot."""
 
@@ -41,8 +47,16 @@ class Columns:
     @property
     def width(self) -> int:
         """The values that a member's first layer reads."""
-        categories = sum(size if size <= _FEW_CATEGORIES else _CATEGORY_UNITS for size in self.categories)
-        return self.numbers * (1 + self.units) + categories
+        return self.plain_width + self.numbers * self.units + len(self.embedded_categories) * _CATEGORY_UNITS
+
+    @property
+    def plain_width(self) -> int:
+        """The values that all members read alike: the numbers, and the categories that stay one-hot."""
+        return self.numbers + sum(size for size in self.categories if size <= _FEW_CATEGORIES)
+
+    @property
+    def embedded_categories(self) -> list[int]:
+        return [size for size in self.categories if size > _FEW_CATEGORIES]
 
 
 class PackedLinear(nn.Module):
@@ -65,50 +79,61 @@ class NumberEmbedding(nn.Module):
 
     lows: Tensor
     slopes: Tensor
+    gains: Tensor
 
     def __init__(self, members: int, units: int, knots: Sequence[Sequence[float]]) -> None:
         super().__init__()
         ends = torch.tensor(knots, dtype=torch.float32).clamp(-_FAR, _FAR)[:, :, None]
         self.register_buffer("lows", ends[:, :-1].clone())
         self.register_buffer("slopes", 1 / ends.diff(dim=1).clamp_min(_NARROWEST_BIN))
+        gains = _MOST_CURVE_GAIN * ((torch.arange(members) + 0.5) / members).square()
+        self.register_buffer("gains", gains.repeat_interleave(units)[:, None])
         self.weight = nn.Parameter(_FIRST_SPREAD * torch.randn(len(knots), members * units, len(knots[0]) - 1))
 
     def forward(self, numbers: Tensor) -> Tensor:
         """Map (rows, numbers) to (rows, numbers × members × units)."""
         passed = ((numbers.t()[:, None] - self.lows) * self.slopes).clamp(0, 1)
-        return torch.bmm(self.weight, passed - 0.5).flatten(0, 1).t()
+        return torch.bmm(self.weight * self.gains, passed - 0.5).flatten(0, 1).t()
 
 
 class Ensemble(nn.Module):
-    """Answers with the mean of its members' numbers, or with logits of the mean of their probabilities."""
+    """Answers with the mean of its members' numbers, or with logits of the mean of their probabilities.
 
-    def __init__(self, members: int, columns: Columns, layers: nn.Sequential, pooling: Pooling) -> None:
+    A member's output is that of its layers plus a linear function of the columns, which starts at 0.
+    """
+
+    def __init__(self, members: int, columns: Columns, layers: nn.Sequential, outputs: int, pooling: Pooling) -> None:
         super().__init__()
         self.members = members
         self._pooling = pooling
         self._sizes = [columns.numbers, *columns.categories]
         is_embedded = columns.numbers and columns.units
         self.numbers = NumberEmbedding(members, columns.units, columns.knots) if is_embedded else None
-        many = [size for size in columns.categories if size > _FEW_CATEGORIES]
+        many = columns.embedded_categories
+        self.linear = nn.Linear(columns.plain_width, members * outputs, bias=False) if columns.plain_width else None
+        if self.linear is not None:
+            nn.init.zeros_(self.linear.weight)
         self.categories = nn.ModuleList(nn.Linear(size, members * _CATEGORY_UNITS, bias=False) for size in many)
         self.layers = layers
 
     def forward(self, inputs: Tensor, with_members: bool = False) -> Any:
         """Return the answer. `with_members`, also return each member's output, as (members, rows, outputs)."""
-        outputs = self.layers(self._features(inputs.flatten(1)))
+        numbers, *one_hot = inputs.flatten(1).t().contiguous().split(self._sizes)
+        numbers = numbers.clamp(-_FAR, _FAR)
+        few = [column for column in one_hot if column.shape[0] <= _FEW_CATEGORIES]
+        many = [column for column in one_hot if column.shape[0] > _FEW_CATEGORIES]
+        outputs = self.layers(self._features(numbers, few, many))
+        if self.linear is not None:
+            outputs = outputs + _LINEAR_GAIN * self.linear(torch.cat([_bent(numbers, _LINEAR_CLIP), *few]).t())
         each = outputs.unflatten(1, (self.members, -1)).transpose(0, 1)
         return (self._pooled(each.detach()), each) if with_members else self._pooled(each)
 
-    def _features(self, inputs: Tensor) -> Tensor:
-        numbers, *one_hot = inputs.t().contiguous().split(self._sizes)
-        numbers = numbers.clamp(-_FAR, _FAR)
-        clipped = numbers * (1 + (numbers / _CLIP).square()).rsqrt()
-        shared = torch.cat([clipped, *(column for column in one_hot if column.shape[0] <= _FEW_CATEGORIES)])
-        parts = [shared.expand(self.members, -1, -1)]
+    def _features(self, numbers: Tensor, few: list[Tensor], many: list[Tensor]) -> Tensor:
+        """Return what the first layer reads. The numbers and the two kinds of categories have their rows last."""
+        parts = [torch.cat([_bent(numbers, _CLIP), *few]).expand(self.members, -1, -1)]
         if self.numbers is not None:
             embedded = self.numbers(numbers.t()).t().unflatten(0, (self._sizes[0], self.members, -1))
             parts.append(embedded.transpose(0, 1).flatten(1, 2))
-        many = (column for column in one_hot if column.shape[0] > _FEW_CATEGORIES)
         for embedding, column in zip(self.categories, many, strict=True):
             parts.append(embedding(column.t()).t().unflatten(0, (self.members, -1)))
         return torch.cat(parts, 1).flatten(0, 1).t()
@@ -121,6 +146,11 @@ class Ensemble(nn.Module):
         return logsigmoid(each).logsumexp(0) - logsigmoid(-each).logsumexp(0)
 
 
+def _bent(numbers: Tensor, limit: float) -> Tensor:
+    """Return the numbers all but unchanged near 0, and never beyond ±`limit`."""
+    return numbers * (1 + (numbers / limit).square()).rsqrt()
+
+
 _POOLING_CODE = {
     "numbers": "each.mean(1)",
     "classes": "each.log_softmax(2).logsumexp(1)",
@@ -128,10 +158,10 @@ _POOLING_CODE = {
 }
 
 
-def ensemble_code(members: int, columns: Columns, layers: Sequence[str], pooling: Pooling) -> str:
+def ensemble_code(members: int, columns: Columns, layers: Sequence[str], outputs: int, pooling: Pooling) -> str:
     """Return plain PyTorch that takes an ensemble's weights and gives its answers. `layers` is the code of each."""
     numbers, few = columns.numbers, _FEW_CATEGORIES
-    building, reading = [], []
+    building, reading, adding = [], [], []
     if numbers and columns.units:
         bins = len(columns.knots[0]) - 1
         building += [
@@ -139,13 +169,17 @@ def ensemble_code(members: int, columns: Columns, layers: Sequence[str], pooling
             f"self.numbers.weight = nn.Parameter(torch.zeros({numbers}, {members * columns.units}, {bins}))",
             f'self.numbers.register_buffer("lows", torch.zeros({numbers}, {bins}, 1))',
             f'self.numbers.register_buffer("slopes", torch.zeros({numbers}, {bins}, 1))',
+            f'self.numbers.register_buffer("gains", torch.zeros({members * columns.units}, 1))',
         ]
         reading += [
             "bins = ((numbers.T[:, None] - self.numbers.lows) * self.numbers.slopes).clamp(0, 1) - 0.5",
-            f"curves = (self.numbers.weight @ bins).unflatten(1, ({members}, -1))",
+            f"curves = (self.numbers.weight * self.numbers.gains @ bins).unflatten(1, ({members}, -1))",
             "parts.append(curves.permute(3, 1, 0, 2).flatten(2))",
         ]
-    if many := [size for size in columns.categories if size > few]:
+    if columns.plain_width:
+        building.append(f"self.linear = nn.Linear({columns.plain_width}, {members * outputs}, bias=False)")
+        adding.append(f"outputs = outputs + {_LINEAR_GAIN} * self.linear(plain({_LINEAR_CLIP}))")
+    if many := columns.embedded_categories:
         linear = f"nn.Linear(size, {members * _CATEGORY_UNITS}, bias=False)"
         building.append(f"self.categories = nn.ModuleList({linear} for size in {many})")
         reading += [
@@ -169,9 +203,11 @@ class Ensemble(nn.Module):
         {more.join(building)}
     def forward(self, inputs):
         numbers, *one_hot = inputs.flatten(1).clamp(-{_FAR}, {_FAR}).split({[numbers, *columns.categories]}, 1)
-        clipped = numbers / (1 + (numbers / {_CLIP}) ** 2).sqrt()
-        shared = torch.cat([clipped, *(each for each in one_hot if each.shape[1] <= {few})], 1)
-        {more.join([f"parts = [shared[:, None].expand(-1, {members}, -1)]", *reading])}
-        each = self.layers(torch.cat(parts, 2).flatten(1)).unflatten(1, ({members}, -1))
+        def plain(limit):
+            bent = numbers / (1 + (numbers / limit) ** 2).sqrt()
+            return torch.cat([bent, *(each for each in one_hot if each.shape[1] <= {few})], 1)
+        {more.join([f"parts = [plain({_CLIP})[:, None].expand(-1, {members}, -1)]", *reading])}
+        {more.join(["outputs = self.layers(torch.cat(parts, 2).flatten(1))", *adding])}
+        each = outputs.unflatten(1, ({members}, -1))
         return {_POOLING_CODE["numbers" if members == 1 else pooling]}
 model = Ensemble()"""

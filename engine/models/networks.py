@@ -116,8 +116,8 @@ def _ensemble(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
     pooling: Pooling = data.traits.target if data.traits.target in ("classes", "labels") else "numbers"
     return ModelSpec(
         f"Ensemble of {members} × {'-'.join(map(str, sizes))}",
-        lambda: Ensemble(members, columns, nn.Sequential(*(layer.build() for layer in layers)), pooling),
-        ensemble_code(members, columns, [layer.code for layer in layers], pooling),
+        lambda: Ensemble(members, columns, nn.Sequential(*(layer.build() for layer in layers)), data.outputs, pooling),
+        ensemble_code(members, columns, [layer.code for layer in layers], data.outputs, pooling),
     )
 
 

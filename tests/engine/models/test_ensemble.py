@@ -90,6 +90,14 @@ def test_a_tuned_run_takes_edits_rewinds_and_shows_its_layers():
     assert branch("a.reel", step=4)["weights_sha256"] == run["weights_sha256"]
 
 
+def test_a_linear_trend_goes_on_beyond_the_training_rows():
+    x = np.random.default_rng(0).uniform(-1, 1, (200, 2)).round(3)
+    train(table(a=x[:, 0], b=x[:, 1], y=2 * x[:, 0] - x[:, 1]), "a.reel", TUNED | {"stop.max_steps": 150})
+    predict("a.reel", table(a=[-3, 3], b=[0, 0]), "p.csv")
+    low, high = (float(row["prediction"]) for row in read_csv("p.csv"))
+    assert -6 < low < -3 < 3 < high < 6  # the layers alone level off near ±2, where the training rows end
+
+
 def test_the_brier_score_is_that_of_the_predictions():
     path = mixed()
     run = train(path, "a.reel", TUNED | {"data.test_path": str(path)})
