@@ -86,7 +86,7 @@ def _is_as_lightning_writes(header: bytes) -> bool:
 
 
 def _decoded(content: bytes) -> str:
-    encoding = "ascii" if content.isascii() and b"\0" not in content else guess_encoding(content, is_prose=False)
+    encoding = guess_encoding(content, is_prose=False)
     try:
         return codecs.getincrementaldecoder(encoding)().decode(content).removeprefix("\ufeff")  # it may end mid-letter
     except UnicodeError as error:

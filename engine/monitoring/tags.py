@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
 from typing import NamedTuple
@@ -85,8 +85,9 @@ class DrawnLog:
         return " ".join(filter(None, [f"Its log has {extent}.", self.casting.text, placed]))
 
 
-def epoch_tag(tags: Container[str]) -> str | None:
-    return next((tag for tag in _EPOCH_TAGS if tag in tags), None)
+def epoch_tag(tags: Collection[str]) -> str | None:
+    """Return the tag that counts the epochs, in whatever letter case it has."""
+    return next((tag for usual in _EPOCH_TAGS for tag in tags if tag.lower() == usual), None)
 
 
 def rows_by_tag(steps: MetricBlock) -> dict[str, Values]:
@@ -105,7 +106,7 @@ def draw_log(steps: MetricBlock, header: ExternalHeader, tag_rows: Mapping[str, 
         metrics[tag].values[placing.abandoned[tag]] = np.nan
         metrics[tag].weights[placing.abandoned[tag]] = 0
     # Hugging Face's train/epoch is the epochs that are done, even where those are whole.
-    epochs = steps.epoch if epoch_tag(tag_rows) == "train/epoch" else epochs_done(steps.epoch, placing)
+    epochs = steps.epoch if (epoch_tag(tag_rows) or "").lower() == "train/epoch" else epochs_done(steps.epoch, placing)
     casting = cast_tags(metrics, folder=PureWindowsPath(header.source).name)  # which cuts at either kind of slash
     return DrawnLog(*_as_own_metrics(MetricBlock(1, epochs, steps.seconds, metrics), casting), casting, placing)
 
@@ -133,8 +134,9 @@ def cast_tags(metrics: Mapping[str, Series], folder: str = "") -> Casting:
 def _as_own_metrics(steps: MetricBlock, casting: Casting) -> tuple[MetricBlock, list[Measurement]]:
     roles = {tag: role for role, tag in casting.tags.items()}
     metrics = {role.metric: steps.metrics[tag] for tag, role in roles.items() if not role.is_validation}
+    counter = epoch_tag(steps.metrics)
     for tag, series in steps.metrics.items():
-        if tag not in roles and tag != epoch_tag(steps.metrics):
+        if tag not in roles and tag != counter:
             is_misleading = tag in PERCENTAGES and (series.values > 1).any()  # ours of that name is a share
             metrics[f"{tag} (tag)" if is_misleading else tag] = series
     validations: dict[int, dict[str, float]] = defaultdict(dict)

@@ -82,6 +82,11 @@ def test_a_doubtful_cell_is_refused_with_its_line(content, message):
     assert not REEL.path.exists()
 
 
+def test_a_header_in_capitals_still_gives_the_epochs():
+    write(TEXT.upper())
+    assert REEL.history(1).steps.epoch.tolist() == [0, 0, 0, 1]
+
+
 def test_a_file_over_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(csv_logs, "MAX_BYTES", 10)
     assert "It holds over" in write(TEXT).warnings[0]
