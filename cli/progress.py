@@ -88,7 +88,7 @@ class Terminal:
         model, plan = run.header.model, run.header.plans[-1]
         self.say(f"Run {run.id}: {model.name}, {model.parameters:,} parameters, on {device_text(plan)}")
         notes: list[Note] = [note for note in run.notes if note.step == step]
-        for warning in [*(() if step else run.header.data.warnings), *(note.text for note in notes)]:
+        for warning in [*(() if step else run.header.data_warnings), *(note.text for note in notes)]:
             self._note(warning)
         self._lines = [
             (step, _measurement_line(measurement)) for measurement in self._timeline.measurements if not step

@@ -19,6 +19,7 @@ from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.prepare.prepared import PreparedData, Split
 from trainreel.engine.experiment.records import Header
 from trainreel.engine.monitoring.baselines import BaselineScores, has_same_loss
+from trainreel.engine.monitoring.wording import FAIR_TO_RARE_CLASSES
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.tasks.base import Predictor, StepContext, Task, make_task
 from trainreel.engine.tasks.metrics import Metrics
@@ -44,7 +45,7 @@ def baselines(data: PreparedData, header: Header, on_progress: ProgressCallback)
     task = make_task(data.description, header.recipe)
     if not task.traits.answers_rows or not data.splits:  # a Dataset is not read through for them
         return {}
-    shown = (*(["loss"] if has_same_loss(header) else []), *task.traits.metrics, *task.traits.held_out_metrics)
+    shown = (*(["loss"] if has_same_loss(header) else []), *task.traits.metrics, *FAIR_TO_RARE_CLASSES)
     scored: tuple[SplitName, ...] = ("validation" if "validation" in data.splits else "train", "test")
     with _on_one_thread():
         models = _fit(task, data, on_progress)

@@ -32,10 +32,12 @@ def remarks_on(found: "Results", of_run: BaselineScores) -> Remarks:
     metric = compared_metric(baselines)
     scores = "; ".join(f"{name} {each.text(metric)}" for name, each in baselines.items())
     rows = "folds" if found.pooled else "rows"
+    confusion = found.answers.confusion
+    counts = confusion.support.tolist() if confusion else [len(found.losses)]
     return Remarks(
         _trust(found),
         f"Baselines' {_title(metric, found)} on the same {rows}: {scores}." if metric else "",
-        compared(found.scores, baselines, len(found.losses)) if found.split != "train" else "",
+        compared(found.scores, baselines, counts) if found.split != "train" else "",
     )
 
 

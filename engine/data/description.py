@@ -13,6 +13,7 @@ from trainreel.engine.settings.tasks import TASKS, TaskChoice, TaskTraits
 SplitName = Literal["train", "validation", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
 FloatType = Literal["float32", "float64"]
+_FLATTERING = ("leak", "sources", "time order", "repeats")
 
 
 class Scaling(BaseModel, frozen=True):
@@ -128,12 +129,21 @@ class DataDescription(BaseModel, frozen=True):
         """The findings that deserve attention, as the terminal words them."""
         return [finding.in_terminal() for finding in self.findings if finding.is_warning]
 
+    @property
+    def flattering(self) -> list[Finding]:
+        """The warnings that the held-out scores may be too good, which belong beside any such score."""
+        return [finding for finding in self.findings if finding.kind in _FLATTERING and finding.is_warning]
+
     def rows_by_class(self) -> dict[str, dict[SplitName, int]]:
         """Return each class's rows in each split. It is empty if the target has no classes."""
         return {
             name: {split: counts[number] for split, counts in self.class_rows.items()}
             for number, name in enumerate(self.preprocessing.classes or ())
         }
+
+    def row_counts(self, split: SplitName) -> tuple[int, ...]:
+        """Return a split's rows of each class or, without classes, just their number."""
+        return self.class_rows.get(split) or (self.rows[split],)
 
     def class_counts(self) -> dict[SplitName, dict[str, int]]:
         """Return each split's rows of each class. It is empty if the target has no classes."""

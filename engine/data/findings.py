@@ -7,6 +7,7 @@ from pydantic import BaseModel, JsonValue
 
 from trainreel.engine.errors import listing
 from trainreel.engine.settings.catalog import SETTINGS
+from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.values import spell
 
 _LONGEST_VALUE = 80
@@ -39,6 +40,10 @@ class Finding(BaseModel, frozen=True):
     """The one column that it is about. A reader's finding is dropped if that column is not used."""
     is_warning: bool = True
     """A guess that is beyond doubt is listed among the facts instead."""
+
+    def is_open(self, recipe: Recipe) -> bool:
+        """Say whether it is a warning that these settings have not dealt with."""
+        return self.is_warning and all(recipe.changed(remedy.changes) != recipe for remedy in self.remedies)
 
     def in_terminal(self) -> str:
         """Word it with the keys and values that `--set` takes."""

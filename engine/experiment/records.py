@@ -186,6 +186,11 @@ class Header(BaseHeader):
         return self.recipe.model_copy(update={"plan": self.plans[0]})
 
     @property
+    def data_warnings(self) -> list[str]:
+        """The warnings about the data that the run's settings have not dealt with, as the terminal words them."""
+        return [finding.in_terminal() for finding in self.data.findings if finding.is_open(self.recipe)]
+
+    @property
     def needs_objects(self) -> bool:
         """Whether the run was handed objects in Python, which its file does not hold."""
         return bool(self.given or self.extensions)

@@ -31,6 +31,7 @@ from trainreel.engine.monitoring.baselines import (
     on_curves,
     stored_baselines,
 )
+from trainreel.engine.monitoring.earlier_search import USED_TEST_ROWS
 from trainreel.engine.monitoring.folds import folds_of
 from trainreel.engine.monitoring.sweep_notes import caution_text
 from trainreel.engine.monitoring.sweeps import Spread, read_sweep
@@ -75,7 +76,7 @@ def export_report(builder: Builder, reel: Reel, number: int | None, out: Path, w
         baselines=fitted,
         folds=Spread.of([fold.outcome.scores.get("test", {}) for fold in folds]),
         fold_baselines=baselines_of(reel, [fold.id for fold in folds]),
-        caution=caution_text(read_sweep(reel, run.header.group)) if run.header.place else "",
+        caution=_caution(reel, run),
         all_results=shown,
         missing=missing,
     )
@@ -83,6 +84,14 @@ def export_report(builder: Builder, reel: Reel, number: int | None, out: Path, w
         scratch.write_text(page, encoding="utf-8", errors="xmlcharrefreplace")
     warnings = tuple(filter(None, [stored.warning, missing]))
     return Written(run.id, out, " ".join([f"Wrote the report on run {run.id} to {out.name}.", *warnings]), warnings)
+
+
+def _caution(reel: Reel, run: Run) -> str:
+    """Return why the scores at the top of the page may be too good."""
+    if run.header.place:
+        return caution_text(read_sweep(reel, run.header.group))
+    searched = [note.text for note in run.notes if note.text == USED_TEST_ROWS]
+    return " ".join([*(finding.account for finding in run.header.data.flattering), *searched])
 
 
 def _results(

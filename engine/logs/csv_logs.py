@@ -61,7 +61,10 @@ def read_csv(log: Log, bookmark: Bookmark, on_progress: ProgressCallback) -> Log
     ):
         return None  # a column may now have both text and numbers
     columns = {tag: f"Column {tag}" if tag else "A column with no name" for tag in texts if not place}
-    notes = [f"{column} is left out. It has {texts[tag]}." for tag, column in columns.items()]
+    notes = [
+        f"{column} is left out. It has {texts[tag]}, and only numbers such as 1.25 are imported."
+        for tag, column in columns.items()
+    ]
     problems = []
     if rest.strip():
         problems.append(

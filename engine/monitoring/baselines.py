@@ -2,9 +2,9 @@
 
 import hashlib
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from statistics import stdev
+from statistics import harmonic_mean, stdev
 
 from pydantic import TypeAdapter
 
@@ -16,7 +16,7 @@ from trainreel.engine.experiment.migration import Format1Transaction
 from trainreel.engine.experiment.records import Header
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.sweeps import Spread
-from trainreel.engine.monitoring.wording import PERCENTAGES
+from trainreel.engine.monitoring.wording import FAIR_TO_RARE_CLASSES, PERCENTAGES
 
 BaselineScores = dict[SplitName, dict[str, dict[str, float]]]
 """By split, each baseline's metrics. The splits are validation, or else train, and test if there is one."""
@@ -24,7 +24,7 @@ BaselineScores = dict[SplitName, dict[str, dict[str, float]]]
 _STORED = TypeAdapter(BaselineScores)
 _DECIDE_THE_ROWS = {"validation_fraction", "test_fraction", "folds", "fold", "split", "repeats", "unseen_labels"}
 _ANY_MAY_WRITE = 0o222
-_COMPARED = ("micro_f1", "accuracy", "rmse")
+_COMPARED = (*FAIR_TO_RARE_CLASSES, "accuracy", "rmse")
 _TITLES = {
     "majority": "always giving the commonest answer",
     "mean": "always answering the mean",
@@ -44,7 +44,8 @@ def baselines_name(header: Header) -> str:
     settings, data = header.recipe.data, header.data
     rows = settings.model_dump(include=_DECIDE_THE_ROWS | {"group"}, exclude_defaults=True), split_seed(header.recipe)
     values = data.fingerprint, data.preprocessing.model_dump_json(exclude_defaults=True)
-    return "baselines " + hashlib.sha256(repr((rows, values, has_same_loss(header))).encode()).hexdigest()[:16]
+    scoring = has_same_loss(header), header.recipe.balances_classes
+    return "baselines " + hashlib.sha256(repr((rows, values, scoring)).encode()).hexdigest()[:16]
 
 
 def stored_baselines(reel: Reel, name: str) -> BaselineScores | None:
@@ -102,10 +103,10 @@ def compared_metric(baselines: Mapping[str, Spread]) -> str:
     return shared[0] if shared and baselines else ""
 
 
-def compared(own: Spread, baselines: Mapping[str, Spread], rows: int) -> str:
+def compared(own: Spread, baselines: Mapping[str, Spread], rows: Sequence[int]) -> str:
     """Say in a sentence how a network does against the best baseline on the same rows, or "" if that cannot be told.
 
-    A difference that chance could make counts as none. For one run, that goes by its `rows`.
+    A difference that chance could make counts as none. For one run that goes by its `rows`, given for each class.
     """
     if (metric := compared_metric(baselines)) not in own.mean:
         return ""
@@ -122,13 +123,15 @@ def compared(own: Spread, baselines: Mapping[str, Spread], rows: int) -> str:
     return f"The network beats the best baseline, which is {title}."
 
 
-def _by_chance(scores: Spread, baseline: Spread, metric: str, rows: int) -> float:
+def _by_chance(scores: Spread, baseline: Spread, metric: str, rows_by_class: Sequence[int]) -> float:
     """Return two standard errors of the differences fold by fold or, for a single run, one of its own score."""
     if scores.count > 1:
         differences = [own - other for own, other in zip(scores.each[metric], baseline.each[metric], strict=False)]
         return 2 * stdev(differences) / math.sqrt(len(differences))
-    if not rows:
+    if not (counts := [count for count in rows_by_class if count]):
         return 0.0
+    # A balanced accuracy is as unsure as its rarest class makes it.
+    rows = len(counts) * harmonic_mean(counts) if metric == "balanced_accuracy" else sum(counts)
     if metric not in PERCENTAGES:
         return scores.mean[metric] / math.sqrt(2 * rows)  # of an RMSE, if the errors are normal
     share = (scores.mean[metric] * rows + 2) / (rows + 4)  # Agresti and Coull's, which holds up at 100%

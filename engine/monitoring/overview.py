@@ -58,6 +58,7 @@ def run_facts(run: Run) -> list[tuple[str, str]]:
             (split_title(split, settings.data).capitalize(), f"{scores_text(scores)}{_use_of(split, run)}")
             for split, scores in outcome.scores.items()
         ),
+        *(("Caution", finding.account) for finding in (header.data.flattering if isinstance(header, Header) else ())),
         *(("Edit", f"step {edit.step:,}: {edit_text(edit)}") for edit in run.edits if edit.step <= outcome.steps),
         *(("Note", note.text if is_log else f"step {note.step:,}: {note.text}") for note in run.notes),
     ]
@@ -109,7 +110,7 @@ def _use_of(split: SplitName, run: Run) -> str:
     """Return what a split's rows had a say in. What a user's own loop did with its test rows is not known."""
     if split == "validation":
         return " (used for selection)"
-    return " (held out: nothing was chosen by it)" if split == "test" and isinstance(run.metadata, Header) else ""
+    return " (held out: this run chose nothing by it)" if split == "test" and isinstance(run.metadata, Header) else ""
 
 
 def _rows(run: Run) -> str:

@@ -4,17 +4,22 @@ Each is "" where there is nothing to say. The window, the terminal, notebooks an
 """
 
 from trainreel.engine.errors import listing
+from trainreel.engine.monitoring.earlier_search import USED_TEST_ROWS
 from trainreel.engine.monitoring.sweeps import SweepReport
+from trainreel.engine.settings.sweeps import SEED
 
 _CHANGE_THE_ROWS = (
     *(f"data.{name}" for name in ("path", "validation_path", "target", "task", "split", "group", "split_seed")),
-    *("data.validation_fraction", "data.repeats", "data.unseen_labels", "training.seed"),
+    *("data.validation_fraction", "data.repeats", "data.unseen_labels"),
 )
 
 
 def targets_text(report: SweepReport) -> str:
-    """Return that the scores are of several targets."""
-    return f"The scores are of the {report.targets:,} targets together." if report.targets > 1 else ""
+    """Return that the scores are of several targets, with the error of each."""
+    if not report.by_target:
+        return ""
+    each = listing((f"{errors.text('rmse')} for {name}" for name, errors in report.by_target.items()), most=4)
+    return f"The scores are of the {len(report.by_target):,} targets together. The RMSE is {each}."
 
 
 def spread_text(report: SweepReport) -> str:
@@ -25,25 +30,29 @@ def spread_text(report: SweepReport) -> str:
     if not sweep.folds:
         return "± is the standard deviation over the seeds."
     over = "the folds and seeds" if sweep.seeds > 1 else "the folds"
-    return f"The folds cover {report.held_out_rows:,} rows, and ± is the standard deviation over {over}."
+    return f"The folds cover {sum(report.held_out_rows):,} rows, and ± is the standard deviation over {over}."
 
 
 def caution_text(report: SweepReport) -> str:
     """Return all the reasons that the sweep's scores may be too good."""
-    reasons = [_own_choice_text(report), _earlier_choice_text(report), _test_rows_text(report)]
+    reasons = [_data_text(report), _own_choice_text(report), _earlier_choice_text(report), _test_rows_text(report)]
     return " ".join(filter(None, reasons))
 
 
 def folds_flattery_text(report: SweepReport) -> str:
     """Return why the score on one candidate's folds may be too good."""
-    if report.sweep.candidate_count > 1:
-        return "The best of a search is flattered, since these folds picked it."
-    return _earlier_choice_text(report)
+    picked = "The best of a search is flattered, since these folds picked it."
+    choice = picked if report.sweep.candidate_count > 1 else _earlier_choice_text(report)
+    return f"{_data_text(report)} {choice}".strip()
 
 
 def is_test_untouched(report: SweepReport) -> bool:
     """Say whether the test rows have had no part in choosing anything, as far as the file shows."""
     return not (report.earlier_search and report.earlier_search.used_test_rows)
+
+
+def _data_text(report: SweepReport) -> str:
+    return " ".join(finding.account for finding in report.flattering)
 
 
 def _own_choice_text(report: SweepReport) -> str:
@@ -54,7 +63,8 @@ def _own_choice_text(report: SweepReport) -> str:
     rows = "cross-validated" if sweep.folds else "validation"
     honest = "Report the test score" if report.has_test else "For a score to report, set a test share aside first"
     text = f"The best of many {rows} scores is flattered, since luck helped to pick it. {honest}."
-    if changing := [key for key in sweep.vary if key in _CHANGE_THE_ROWS]:
+    has_split_seed = sweep.recipe.changed(sweep.pinned).data.split_seed is not None
+    if changing := [key for key in sweep.vary if key in _CHANGE_THE_ROWS or (key == SEED and not has_split_seed)]:
         labels = listing(sweep.recipe.settings[key].label.lower() for key in changing)
         text += f" The candidates are not scored on the same rows, since they differ in {labels}."
     return text
@@ -69,6 +79,4 @@ def _earlier_choice_text(report: SweepReport) -> str:
 
 
 def _test_rows_text(report: SweepReport) -> str:
-    if is_test_untouched(report):
-        return ""
-    return "An earlier search did not set these test rows aside, so whatever it chose flatters the test score a little."
+    return "" if is_test_untouched(report) else USED_TEST_ROWS

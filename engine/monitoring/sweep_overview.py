@@ -8,12 +8,12 @@ from typing import Any
 
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.monitoring.baselines import baselines_of, compared
+from trainreel.engine.monitoring.baselines import baselines_of, compared, compared_metric
 from trainreel.engine.monitoring.default_run import model_role
 from trainreel.engine.monitoring.overview import table_of
 from trainreel.engine.monitoring.sweep_notes import caution_text, is_test_untouched, spread_text, targets_text
 from trainreel.engine.monitoring.sweeps import Candidate, Spread, SweepReport, run_state
-from trainreel.engine.monitoring.wording import headline_metric, metric_title
+from trainreel.engine.monitoring.wording import metric_title
 from trainreel.engine.settings.sweeps import Values
 from trainreel.engine.settings.values import spell
 
@@ -115,10 +115,12 @@ def _run_row(run: Run, report: SweepReport, metrics: Sequence[str]) -> dict[str,
 
 def _facts(report: SweepReport, reel: Reel) -> list[tuple[str, str]]:
     best, sweep = report.best, report.sweep
-    flags = [f"--set {shlex.quote(f'{key}={spell(value)}')}" for key, value in (best.settings if best else {}).items()]
+    values = sweep.to_repeat(best.settings) if best else {}
+    flags = [f"--set {shlex.quote(f'{key}={spell(value)}')}" for key, value in values.items()]
     remarks = [f"Candidate {each.number}: {each.remark}" for each in report.ranked if each.remark and sweep.vary]
     model = reel.runs([report.model] if report.model else [])
-    baselines, metric = _baselines(report, reel), report.shown_metrics[0]
+    baselines = _baselines(report, reel)
+    metric = compared_metric(baselines)
     scored = {name: text for name, spread in baselines.items() if (text := spread.text(metric))}
     return [
         ("Result", f"{report.headline} {targets_text(report)}".strip()),
@@ -141,7 +143,7 @@ def _baselines(report: SweepReport, reel: Reel) -> dict[str, Spread]:
 
 def _test_text(report: SweepReport) -> str:
     test = report.test
-    names = dict.fromkeys(name for name in (headline_metric(test.mean), report.metric) if name in test.mean)
+    names = [name for name in report.metrics_among(test.mean) if name in test.mean]
     found = ", ".join(f"{metric_title(name, within=True)} {test.text(name)}" for name in names)
     return found and f"{found}{', on rows that nothing was chosen by' if is_test_untouched(report) else ''}."
 

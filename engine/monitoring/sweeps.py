@@ -2,17 +2,19 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from statistics import fmean, stdev
 from typing import Any, Literal
 
 from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.findings import Finding
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.experiment.records import Group, Header, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.sweep_record import EarlierSearch, SweepRecord
-from trainreel.engine.monitoring.wording import headline_metric, metric_text, metric_title
+from trainreel.engine.monitoring.wording import FAIR_TO_RARE_CLASSES, headline_metric, metric_text, metric_title
 from trainreel.engine.settings.knobs import is_knob
 from trainreel.engine.settings.monitor import monitor_sign
 from trainreel.engine.settings.recipe import Recipe
@@ -101,10 +103,12 @@ class SweepReport:
     """The scores on the test rows, if there are any: the final run's, or without folds the best candidate's."""
     has_test: bool
     """Whether its runs set test rows aside, which is known before `test` has their scores."""
-    targets: int
-    """The number of a regression's targets, which each score is of together. It is 0 while there is no score."""
-    held_out_rows: int
-    """The number of rows that the best candidate is scored on, for each seed."""
+    by_target: dict[str, Spread]
+    """The best candidate's RMSE for each target, if there are several."""
+    held_out_rows: tuple[int, ...]
+    """The rows of each class that the best candidate is scored on with one seed. Without classes, their number."""
+    flattering: tuple[Finding, ...]
+    """What the checks found in the best candidate's data that makes its scores too good, one of each kind."""
     earlier_search: EarlierSearch | None
     runs_ended: int
     """Of `sweep.run_count`. Those that pruning or a refusal made needless count too."""
@@ -134,9 +138,13 @@ class SweepReport:
 
     @property
     def shown_metrics(self) -> list[str]:
-        """The metrics that a table should have: the one that people ask for, and the one that ranks."""
-        names = next((each.scores.mean for each in self.candidates if each.scores.mean), {})
-        return list(dict.fromkeys(filter(None, [headline_metric(names), self.metric])))
+        """The metrics that a table should have: those that people ask for, and the one that ranks."""
+        return self.metrics_among(next((each.scores.mean for each in self.candidates if each.scores.mean), {}))
+
+    def metrics_among(self, measured: Container[str]) -> list[str]:
+        """Return those that are shown where these were measured. The one that ranks is always among them."""
+        fairer = [name for name in FAIR_TO_RARE_CLASSES if name in measured]
+        return list(dict.fromkeys(filter(None, [headline_metric(measured), *fairer, self.metric])))
 
     @property
     def headline(self) -> str:
@@ -145,7 +153,7 @@ class SweepReport:
             return self.problem
         scores = self.best.scores if self.best.scores.mean else self.test
         rows = "cross-validated" if self.sweep.folds else "validation" if self.best.scores.mean else "test"
-        names = dict.fromkeys(name for name in (headline_metric(scores.mean), self.metric) if name in scores.mean)
+        names = [name for name in self.metrics_among(scores.mean) if name in scores.mean]
         found = ", ".join(f"{metric_title(name, within=True)} {scores.text(name)}" for name in names)
         if not self.sweep.vary:
             return f"{rows.capitalize()} {found}."
@@ -185,7 +193,7 @@ def report_of(name: str, group: Group | SweepRecord | None, runs: Iterable[Run])
     for candidate in candidates:
         if candidate.state == "pruned" or candidate.number in record.refusals:
             ended[candidate.number] = len(sweep.places(candidate.number, candidate.settings))
-    by_target = next((each.get("rmse_by_target") for run in of_best for each in run.outcome.scores.values()), None)
+    flattering = {each.kind: each for run in reversed(of_best) for each in run.header.data.flattering}
     test = Spread.of([run.outcome.scores["test"] for run in models if "test" in run.outcome.scores])
     return SweepReport(
         name=name,
@@ -199,8 +207,9 @@ def report_of(name: str, group: Group | SweepRecord | None, runs: Iterable[Run])
         model=model.id if model else None,
         test=test,
         has_test=bool(test.mean or sweep.recipe.data.test_fraction or sweep.recipe.data.test_path),
-        targets=len(by_target) if isinstance(by_target, dict) else 0,
-        held_out_rows=sum(run.header.data.rows[held_out_split(sweep)] for run in of_best) // sweep.seeds,
+        by_target=_by_target(of_best, held_out_split(sweep)),
+        held_out_rows=_held_out_rows(of_best, sweep),
+        flattering=tuple(flattering.values()),
         earlier_search=record.earlier_search,
         runs_ended=sweep.run_count if record.is_finished else sum(ended.values()),
         is_finished=record.is_finished,
@@ -256,6 +265,18 @@ def candidate_of(record: SweepRecord, number: int, values: Values, placed: Mappi
     scores = [run.outcome.scores.get(split, {}) for run in runs if run_state(run) in ("done", "pruned")]
     numbers = tuple(run.id for run in runs)
     return Candidate(number=number, settings=values, state=state, runs=numbers, scores=Spread.of(scores), remark=remark)
+
+
+def _by_target(runs: Sequence[Run], split: SplitName) -> dict[str, Spread]:
+    found = (run.outcome.scores.get(split, {}).get("rmse_by_target") for run in runs)
+    each_run = [errors for errors in found if isinstance(errors, dict) and len(errors) > 1]
+    names = each_run[0] if each_run else ()
+    return {name: Spread.of([{"rmse": errors.get(name)} for errors in each_run]) for name in names}
+
+
+def _held_out_rows(runs: Sequence[Run], sweep: Sweep) -> tuple[int, ...]:
+    each_run = [run.header.data.row_counts(held_out_split(sweep)) for run in runs]
+    return tuple(sum(counts) // sweep.seeds for counts in zip_longest(*each_run, fillvalue=0))
 
 
 def _is_steered(run: Run) -> bool:

@@ -12,6 +12,7 @@ from trainreel.engine.experiment.lock import holding
 from trainreel.engine.experiment.records import Header, Note, Run, check_run_name
 from trainreel.engine.experiment.reel import Reel, check_experiment_name
 from trainreel.engine.models.code import has_changed
+from trainreel.engine.monitoring.earlier_search import warning_for_run
 from trainreel.engine.runs.branch_request import BranchRequest
 from trainreel.engine.runs.branching import ParentRun, as_branch
 from trainreel.engine.runs.building import Builder, BuiltRun, relocated
@@ -37,9 +38,12 @@ class Launcher:
         check_run_name(name)
         with ExitStack() as cleanup:
             lock = _hold(path, cleanup)
+            after_search = ""
             if path.exists() and Reel(path).run_ids():
                 Reel(path).run()  # so that a damaged file is refused before training
+                after_search = warning_for_run(recipe, Reel(path))
             built = self.builder.build_new(recipe, cleanup)
+            built = replace(built, warnings=[*built.warnings, after_search])
             opening = opening_of_new(built, recipe)
             live = LiveRun(built, self.builder, path, lock, name=name)
             cleanup.callback(live.recorder.close)

@@ -90,6 +90,11 @@ class Recipe(Section):
         return self.plan.code_rules if self.plan else NEWEST_CODE_RULES
 
     @property
+    def balances_classes(self) -> bool:
+        """Whether a rare class is to count as much as a common one, so that the balanced accuracy is measured."""
+        return self.training.class_weights == "balanced" or self.stop.monitor == "balanced_accuracy"
+
+    @property
     def is_left_to_tuned(self) -> bool:
         """Whether the tuned preset fills in what is not set. A recipe that was saved from a run is complete."""
         return self.training.preset == "tuned" and self.plan is None

@@ -32,6 +32,7 @@ from trainreel.engine.settings.variations import (
 )
 
 MAX_RUNS = 10_000
+SEED = "training.seed"
 _SEEDS = 2**32
 NEVER_VARIED = {
     "data.folds": "Give the number of folds instead",
@@ -123,6 +124,13 @@ class Sweep(Section):
         return self.trials is not None and self.trials < self._combinations
 
     @property
+    def pinned(self) -> Values:
+        """What every run gets besides. With a test share for each seed, one would choose by another's test rows."""
+        data = self.recipe.data
+        is_needed = data.test_fraction and data.split_seed is None and self.kind != "seeds"
+        return {"data.split_seed": self.recipe.training.seed} if is_needed else {}
+
+    @property
     def candidate_count(self) -> int:
         """The most candidates that there will be."""
         if self.is_search:
@@ -152,21 +160,21 @@ class Sweep(Section):
 
     def places(self, candidate: int, values: Values) -> list[Place]:
         """Return the runs that a candidate needs, in the order in which they are trained."""
-        first = values.get("training.seed", self.recipe.training.seed)
+        first = values.get(SEED, self.recipe.training.seed)
         assert isinstance(first, int)
         folds = range(1, self.folds + 1) if self.folds else [0]
         return [Place(candidate, (first + offset) % _SEEDS, fold) for offset in range(self.seeds) for fold in folds]
 
     def recipe_at(self, place: Place, values: Values) -> Recipe:
         """Return the recipe of the run at this place, for a candidate with these values."""
-        changes: dict[str, Any] = {**values, "training.seed": place.seed}
+        changes: dict[str, Any] = {**values, **self.pinned, SEED: place.seed}
         if place.fold:
             changes |= {"data.folds": self.folds, "data.fold": place.fold}
-        data = self.recipe.data
-        # With a test share of its own, one seed would choose by rows that another is tested on.
-        if data.test_fraction and data.split_seed is None and self.kind != "seeds":
-            changes["data.split_seed"] = self.recipe.training.seed
         return self.recipe.changed(changes)
+
+    def to_repeat(self, values: Values) -> Values:
+        """Return what to change in the recipe, to train the first run of a candidate with these values alone."""
+        return values | self.pinned if SEED in values else values
 
     def title_at(self, place: Place) -> str:
         """Return the name that the run at this place is given."""
@@ -195,6 +203,11 @@ class Sweep(Section):
             if "optimizer.kind" not in self.vary or key == "optimizer.kind":
                 for value in variation.values:
                     self.recipe.changed({key: value})
+        if overridden := [edit.setting for edit in self.recipe.edits if edit.setting in self.vary and not edit.step]:
+            raise InputError(
+                f"{overridden[0]} is varied, but an edit at step 0 would give all the runs one value. "
+                "Leave that edit out, or make it later."
+            )
         if self.recipe.data.test_fraction and "data.split_seed" in self.vary:
             raise InputError(f"data.split_seed cannot be varied. {NEVER_VARIED['data.test_fraction']}.")
         if self.vary and self.recipe.data.folds != "off":

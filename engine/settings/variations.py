@@ -99,6 +99,8 @@ def read_variation(key: str, given: Any) -> Variation:
         return given
     if isinstance(given, str):
         if key != "schedules" and (ends := _RANGE.fullmatch(given)):
+            if "..." in given:  # 0.1...5 could end at 5 or at 0.5
+                raise InputError(f"{key} is varied over {given[:80]}. Write a range with two dots, as in 0.1..0.5.")
             return _span(key, *ends.groups())
         given = _listed(key, given)
     if isinstance(given, Mapping) or not isinstance(given, Iterable):

@@ -74,7 +74,7 @@ class Narrator:
             for key, variation in sweep.vary.items():
                 self._line(f"Varying {key}={variation.text}")
             # The other runs would say much the same, with other numbers.
-            for text in [*run.header.data.warnings, *(note.text for note in notes if not note.is_warning)]:
+            for text in [*run.header.data_warnings, *(note.text for note in notes if not note.is_warning)]:
                 self._line(f"Note: {text}")
         for note in notes:
             if note.is_warning:

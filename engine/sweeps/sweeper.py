@@ -15,14 +15,14 @@ from trainreel.engine.experiment.lock import holding
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel, check_experiment_name
 from trainreel.engine.experiment.sweep_record import SweepRecord, defines_sweep
-from trainreel.engine.monitoring.sweeps import SweepReport, read_sweep
+from trainreel.engine.monitoring.earlier_search import earlier_search
+from trainreel.engine.monitoring.sweeps import SweepReport
 from trainreel.engine.settings.catalog import PATH_KEYS
 from trainreel.engine.settings.recipe_files import anchored, data_paths
 from trainreel.engine.settings.sweeps import Sweep, read_jobs
 from trainreel.engine.settings.variations import varied_key
 from trainreel.engine.sweeps.agenda import Agenda
 from trainreel.engine.sweeps.crew import Connect, Crew, Stops
-from trainreel.engine.sweeps.earlier_search import earlier_search
 from trainreel.engine.sweeps.events import Notice, SweepListener
 from trainreel.engine.sweeps.links import Link, ProcessLink
 from trainreel.engine.sweeps.messages import Setup
@@ -98,8 +98,7 @@ class Sweeper:
                         raise
                     self._listener(Notice(f"{change.what} has changed since then, so a new sweep begins."))
                     break
-        searches = (read_sweep(Reel(self._path), name) for name, record in stored.items() if record.sweep.vary)
-        new = SweepRecord(sweep=sweep, earlier_search=earlier_search(sweep, searches))
+        new = SweepRecord(sweep=sweep, earlier_search=earlier_search(sweep, stored.values()))
         return self._train(Agenda(uuid4().hex, new, []), ranks)
 
     def _resume(self, name: str | None, places: Mapping[str, Any], ranks: int) -> SweepReport:

@@ -35,7 +35,7 @@ class Classification(Task):
         self._is_weighted = recipe.training.class_weights == "balanced"
         self._measures_brier = recipe.stop.monitor == "brier_score"
         self._smoothing = recipe.training.label_smoothing
-        balances = self._is_weighted or recipe.stop.monitor == "balanced_accuracy"
+        balances = recipe.balances_classes
         self._weights = {split: _balanced(rows).to(device) for split, rows in data.class_rows.items() if balances}
         self._has_sigmoid_for_each_class = False
         self._spare_outputs = 0
@@ -186,12 +186,19 @@ class Classification(Task):
 
         if not np.ptp(target):
             return None
-        return self._as_predictor(LogisticRegression(max_iter=_ITERATIONS).fit(inputs, target[:, 0]))
+        return self._as_predictor(
+            LogisticRegression(max_iter=_ITERATIONS).fit(inputs, target[:, 0], self._row_weights(target))
+        )
 
     def boosting_baseline(self, inputs: Values, target: Values, on_round: OnRound) -> Predictor | None:
         if not np.ptp(target):
             return None
-        return self._as_predictor(fit_boosting(inputs, target[:, 0], on_round, has_classes=True))
+        weights = self._row_weights(target)
+        return self._as_predictor(fit_boosting(inputs, target[:, 0], on_round, has_classes=True, weights=weights))
+
+    def _row_weights(self, target: Values) -> Values | None:
+        """Return a baseline's weight for each row. Unweighted, it would be too easy to beat by balanced accuracy."""
+        return self._weights["train"].cpu().numpy()[target[:, 0].astype(np.int64)] if self._weights else None
 
     def _as_predictor(self, fitted: Any) -> Predictor:
         def predict(rows: Values) -> Values:

@@ -78,12 +78,7 @@ class DataPanel(QScrollArea):
         """Return the data's warnings, without those that the settings have dealt with."""
         if preview.data is None:
             return []
-        recipe = self._session.draft.shown
-        return [
-            finding
-            for finding in preview.data.findings
-            if finding.is_warning and all(recipe.changed(remedy.changes) != recipe for remedy in finding.remedies)
-        ]
+        return [finding for finding in preview.data.findings if finding.is_open(self._session.draft.shown)]
 
     def _offer(self, preview: Preview) -> Finding | None:
         is_preset = preview.model is not None and not self._session.experiment.file.handed

@@ -7,7 +7,7 @@ from PySide6.QtCore import QEvent, Qt, Signal
 from PySide6.QtWidgets import QPushButton, QSplitter, QWidget
 
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.monitoring.baselines import baselines_of, compared
+from trainreel.engine.monitoring.baselines import baselines_of, compared, compared_metric
 from trainreel.engine.monitoring.sweep_notes import caution_text, spread_text, targets_text
 from trainreel.engine.monitoring.sweeps import Candidate, Spread, SweepReport
 from trainreel.engine.monitoring.wording import metric_title
@@ -145,7 +145,7 @@ class SweepPanel(QWidget):
         experiment = self._session.experiment
         if (report := experiment.sweep_in_view) and (chosen := self._chosen(report)):
             before = experiment.draft.shown
-            experiment.draft.load(report.recipe.changed(chosen.settings), touched=True)
+            experiment.draft.load(report.recipe.changed(report.sweep.to_repeat(chosen.settings)), touched=True)
             text = f"The form has the settings of candidate {chosen.number}: {settings_text(chosen.settings)}."
             changes = changes_between(before, experiment.draft.shown)
             if others := {key: value for key, value in changes.items() if key not in chosen.settings}:
@@ -180,13 +180,13 @@ def _read_baselines(name: str, runs: tuple[int, ...], context: JobContext) -> tu
 
 
 def _baselines_text(report: SweepReport, baselines: Baselines) -> str:
-    if report.best is None or not baselines:
+    if report.best is None or not compared_metric(baselines):
         return ""
-    metric = report.shown_metrics[0]
+    metric = compared_metric(baselines)
     scores = ", ".join(f"{name} {text}" for name, each in baselines.items() if (text := each.text(metric)))
     rows = "folds" if report.sweep.folds else "rows"
     verdict = compared(report.best.scores, baselines, report.held_out_rows)
-    return f"Baselines on the same {rows}: {scores}. {verdict}".strip()
+    return f"Baselines' {metric_title(metric, within=True)} on the same {rows}: {scores}. {verdict}".strip()
 
 
 def _model_text(experiment: Experiment, report: SweepReport, *, shows_test: bool) -> str:

@@ -10,9 +10,10 @@ import sys
 import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
-from samples import SMALL, alter, blobs, flags, npz, plants
+from samples import SMALL, alter, blobs, flags, npz, plants, table
 from thread_worker import use_thread_worker
 
 import trainreel
@@ -123,6 +124,42 @@ def test_folds_after_a_search_are_said_to_be_flattered_even_once_the_search_is_d
         assert "An earlier search did not set these test rows aside" in text
 
 
+def test_a_leak_is_said_beside_the_score_that_it_flatters(command):
+    x, y = blobs(60)
+    path = table(patient=[f"p{row // 3}" for row in range(60)], a=x[:, 0], b=x[:, 1], kind=[f"k{each}" for each in y])
+    printed = command("sweep", path, "--out", "a.reel", *flags(SHORT), "--folds", 2).out
+    command("export", "a.reel", "report.html")
+    report = Path("report.html").read_text()
+    for text in (printed, command("show", "a.reel", "--run", 1).out, trainreel.read_sweep("a.reel")["caution"], report):
+        assert "patient has 20 values in 60 rows" in text
+    assert "never saw it" not in report
+
+
+def test_with_balanced_classes_the_baselines_are_balanced_too_and_the_advice_is_not_repeated(command):
+    x = np.random.default_rng(0).normal(size=(300, 2)).round(3)
+    path = table(a=x[:, 0], b=x[:, 1], kind=np.where(x.sum(1) > 2, "rare", "usual"))
+    balanced = {"training.class_weights": "balanced", "stop.monitor": "balanced_accuracy"}
+    printed = command("sweep", path, "--out", "a.reel", *flags(SHORT | balanced), "--folds", 2)
+    assert "majority: balanced accuracy 50.00%" in printed.out
+    assert "commonest answer" not in printed.out
+    assert "skewed" not in printed.err
+    linear = trainreel.read_sweep("a.reel")["baselines"]["linear"]["mean"]
+    assert linear["balanced_accuracy"] > linear["accuracy"] > 0.9  # unweighted, it would miss the rare rows instead
+
+
+def test_varied_seeds_share_their_test_rows_and_the_winners_flags_repeat_it(command):
+    settings = flags(SHORT | {"data.test_fraction": 0.2})
+    printed = command(*NEW, *settings, "--vary", "training.seed=1|2").out
+    assert "not scored on the same rows" not in printed
+    best_flags = shlex.split(re.search("^Settings +(.*)", printed, re.MULTILINE)[1])
+    again = json.loads(command("train", "data.npz", "--out", "b.reel", *settings, *best_flags, "--json").out)
+    assert again["weights_sha256"] == trainreel.read_summary("a.reel")["weights_sha256"]
+
+
+def test_an_edit_that_would_undo_what_is_varied_is_refused(command):
+    assert "an edit at step 0" in command(*NEW, "--vary", f"{RATE}=0.1|1", "--at", f"0:{RATE}=0.5", status=2).err
+
+
 def test_cross_validation_gives_folds_baselines_and_a_final_model(command):
     printed = command("sweep", plants(), "--out", "a.reel", *flags(SHORT), "--folds", 2, "--json")
     result = json.loads(printed.out)
@@ -224,7 +261,7 @@ def test_train_takes_a_preset_and_says_which_score_to_report(command):
     assert "For a score to report" in command(*train, "--preset", "tuned").err
     assert trainreel.read_summary("a.reel")["recipe"]["training"]["preset"] == "tuned"
     printed = command(*train, "--set", "data.test_fraction=0.2")
-    assert re.search(r"^Validation .*used for selection.*\nTest .*nothing was chosen", printed.out, re.MULTILINE)
+    assert re.search(r"^Validation .*used for selection.*\nTest .*chose nothing", printed.out, re.MULTILINE)
     assert "For a score to report" not in printed.err
 
 

@@ -96,7 +96,7 @@ def test_a_spreadsheet_is_searched_cross_validated_and_exported_without_a_settin
     app.fill(app.dialog().folds, 2)
     app.click(app.dialog().go)
     folds = finish(app)
-    app.until(lambda: "Baselines on the same folds" in page.details.text())
+    app.until(lambda: "Baselines' accuracy on the same folds" in page.details.text())
     scores = [Reel(app.path).run(number).outcome.scores["test"]["accuracy"] for number in (4, 5)]
     assert f"{np.mean(scores):.2%} ± " in page.headline.text()
     assert page.caution.text().startswith("The folds cover 48 rows, and ± is the standard deviation")
@@ -265,7 +265,7 @@ def test_the_scores_of_two_targets_together_are_told_from_those_of_one(app):
     np.savetxt("two.csv", np.random.default_rng(0).normal(size=(30, 4)), delimiter=",", header="a,b,y,z", comments="")
     cross_validate(recipe_for(Path("two.csv"), SHORT | {"data.target": ["y", "z"]}))
     app.drop("a.reel")
-    app.until(lambda: "of the 2 targets together" in app.window.compare.sweep.caution.text())
+    app.until(lambda: "of the 2 targets together. The RMSE is " in app.window.compare.sweep.caution.text())
     app.window.tabs.setCurrentWidget(view := app.window.results)
     app.until(lambda: view.is_showing_content)
     assert view.headline.text().startswith("y: RMSE")

@@ -84,6 +84,12 @@ def test_the_folds_of_a_dataset_are_pooled_by_its_own_indices():
     ]
 
 
+def test_a_balanced_accuracy_is_as_unsure_as_its_rare_class():
+    own, linear = (Spread.of([{"balanced_accuracy": score, "accuracy": 0.9}]) for score in (0.85, 0.8))
+    assert "beats" in compared(own, {"linear": linear}, [500, 500])
+    assert "about as well" in compared(own, {"linear": linear}, [995, 5])
+
+
 def test_the_pooled_score_of_a_search_is_said_to_be_flattered():
     cross_validate(recipe_for(plants(), SMALL | {"stop.max_steps": 1}), {"optimizer.learning_rate": "0.1|1"})
     remarks = remarks_on(pooled(5)[1], {})  # of the second candidate, which has the first's baselines
@@ -128,7 +134,7 @@ def test_the_report_on_the_final_model_has_the_folds_and_says_when_boosting_is_b
 def test_a_network_is_compared_with_the_best_baseline_allowing_for_chance(metric, own, rows, words):
     scores = {"mean": 0.5, "boosting": 0.3, "linear, from 50 rows": 0.9}
     baselines = {name: Spread.of([{metric: score}] * len(own)) for name, score in scores.items()}
-    assert compared(Spread.of([{metric: score} for score in own]), baselines, rows).startswith(words)
+    assert compared(Spread.of([{metric: score} for score in own]), baselines, [rows]).startswith(words)
 
 
 @pytest.mark.parametrize(
@@ -141,7 +147,7 @@ def test_a_network_is_compared_with_the_best_baseline_allowing_for_chance(metric
 )
 def test_over_folds_the_differences_decide_and_not_the_spread_of_either(own, linear, words):
     own, linear = (Spread.of([{"accuracy": score} for score in scores]) for scores in (own, linear))
-    assert compared(own, {"linear": linear}, 100).startswith(words)
+    assert compared(own, {"linear": linear}, [100]).startswith(words)
 
 
 def test_boosting_can_be_given_up_between_its_rounds():

@@ -122,11 +122,11 @@ def test_the_baselines_show_that_ninety_per_cent_is_nothing_on_a_lopsided_proble
     assert boosting["loss"] == pytest.approx(metrics.log_loss(held_y, theirs))
 
 
-def test_with_class_weights_the_baselines_give_the_accuracy_alone():
+def test_with_class_weights_the_baselines_give_no_loss():
     train(plants(), "a.reel", SHORT | {"training.class_weights": "balanced"})
     with rebuilt_run() as built:
         majority, linear = baselines(built.data, built.header, ignore_progress)["validation"].values()
-    assert list(majority) == list(linear) == ["accuracy"]
+    assert list(majority) == list(linear) == ["accuracy", "balanced_accuracy"]
 
 
 def test_a_regressions_baselines_are_the_mean_least_squares_and_scikit_learns_boosting():

@@ -103,7 +103,6 @@ def test_what_is_merely_good_small_skewed_or_dated_raises_no_warning(columns):
     ("times", "target"),
     [
         ({"when": HOURS}, WAVE),
-        ({"when": HOURS[::-1]}, WAVE),
         ({"when": HOURS}, np.where(np.sin(np.arange(ROWS) / 3) > 0, "up", "down")),
         ({"Time (s)": 0.5 * np.arange(ROWS)}, WAVE),
         ({"stamp": 1_760_000_000 + 60 * np.arange(ROWS)}, WAVE),
@@ -116,10 +115,19 @@ def test_like_neighbours_in_time_can_be_split_in_order(times, target):
     assert data.splits["validation"].assignment.tolist() == [1] * 270 + [2] * 30
 
 
-@pytest.mark.parametrize(("when", "target"), [(HOURS[SHUFFLE], WAVE[SHUFFLE]), (np.tile(HOURS[:100], 3), WAVE)])
+@pytest.mark.parametrize(
+    ("when", "target"), [(HOURS[SHUFFLE], WAVE[SHUFFLE]), (np.tile(HOURS[:100], 3), WAVE), (HOURS[::-1], WAVE)]
+)
 def test_a_series_that_is_not_in_order_has_to_be_sorted_first(when, target):
     [finding] = warnings(table(when=when, a=A, target=target))
     assert ("Sort the rows by when" in finding.text, finding.remedies) == (True, ())
+
+
+def test_an_ordered_split_of_rows_that_run_backwards_is_warned_of_unless_they_only_count_down():
+    ordered = {"data.split": "ordered"}
+    [finding] = warnings(table(when=HOURS[::-1], a=A, target=B), ordered)
+    assert "run backwards in when, so the model trains on later rows" in finding.text
+    assert warnings(table(days=np.arange(ROWS)[::-1], when=HOURS, a=A, target=B), ordered) == []
 
 
 def test_arrays_with_a_time_are_checked_for_order_too():

@@ -95,7 +95,7 @@ def test_a_file_over_the_limit_is_refused(monkeypatch):
 def test_a_column_of_text_is_left_out_with_a_note():
     write("step,phase,loss\n1,warm,2\n")
     assert imported() == {"loss": [(1, "2.0")]}
-    assert REEL.run().notes[0].text == "Column phase is left out. It has 'warm' in line 2."
+    assert REEL.run().notes[0].text.startswith("Column phase is left out. It has 'warm' in line 2, and only numbers")
     assert write("step,phase,loss\n1,warm,2\n2,cool,1\n").warnings == []
     assert "Column loss has 'low' in line 4" in write("step,phase,loss\n1,warm,2\n2,cool,1\n3,,low\n").warnings[0]
 

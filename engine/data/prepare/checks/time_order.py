@@ -1,4 +1,4 @@
-"""Rows that follow each other in time and are alike, so that a random split tests on what it has all but seen."""
+"""Rows that follow each other in time and are alike, so that a split tests on what it has all but seen."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -15,6 +15,7 @@ from trainreel.engine.errors import InputError, listing
 _FIRST_VALUES = 100_000
 _FEWEST_TIMES = 30
 _ALIKE = 0.25  # the correlation of neighbours' targets
+_STEADY = 0.8  # the share of the steps that go one way, less the share of the others
 _CALENDAR = {"year": 12 * 31 * 1440, "month": 31 * 1440, "day": 1440, "hour": 60, "minute": 1}  # at most, in minutes
 _TIME_WORDS = {
     *("time", "times", "timestamp", "timestep", "datetime", "date", "t", "ts", "elapsed", "unix", "utc", "epoch"),
@@ -31,9 +32,7 @@ def time_order_findings(arrays: Mapping[str, Array], train: ConcatArrays, classe
     """
     [chunk, *_] = train.chunks(rows := max(_FIRST_VALUES // train.target_width, 1), rows)
     is_whole = chunk.rows.stop == train.rows
-    total = train.shards[0].arrays[train.inputs[0]].shape[0]
-    columns = {name: array for name, array in arrays.items() if array.shape[0] == total and name not in train.target}
-    for name, times, is_date in _time_columns(columns, chunk.rows.stop):
+    for name, times, is_date in _time_columns(_beside_target(arrays, train), chunk.rows.stop):
         if classes is None:
             [target] = train.read_target([chunk])
         else:
@@ -51,16 +50,42 @@ def time_order_findings(arrays: Mapping[str, Array], train: ConcatArrays, classe
             # Where each time has several rows, such as one for each shop, a row's neighbour is that many rows on.
             lags = {1, round(len(times) / distinct)}
             if any(_are_alike(target, lag, has_classes=classes is not None) for lag in lags):
-                label = "Split in time" if in_order > 0 else "Hold out the earliest rows"
-                remedy = Remedy(label=label, changes={"data.split": "ordered"})
+                if in_order < 0 or (np.diff(times) <= 0).all():
+                    return [Finding(kind="time order", text=f"{text} {_sorting_advice(name)}")]
+                remedy = Remedy(label="Split in time", changes={"data.split": "ordered"})
                 return [Finding(kind="time order", text=text, remedies=(remedy,))]
         # A number that is in no order is more likely a duration than a time.
         elif np.mean(np.diff(times) > 0) > 0.9 or (is_date and is_whole and 2 * distinct > len(times)):
             is_several_series = np.mean(np.diff(times) > 0) > 0.9
             if _are_alike(target if is_several_series else target[order], 1, has_classes=classes is not None):
-                text += f" Sort the rows by {name}, and then split them in order."
-                return [Finding(kind="time order", text=text)]
+                return [Finding(kind="time order", text=f"{text} {_sorting_advice(name)}")]
     return []
+
+
+def backwards_findings(arrays: Mapping[str, Array], train: ConcatArrays) -> list[Finding]:
+    """Warn, for an ordered split, if the latest rows come first. The arguments are as above."""
+    falling = []
+    rows = min(_FIRST_VALUES, train.shards[0].arrays[train.inputs[0]].shape[0])
+    for name, times, _ in _time_columns(_beside_target(arrays, train), rows):
+        steps = np.sign(np.diff(times[~np.isnan(times)]))
+        moves = steps[steps != 0]
+        trend = moves.mean() if len(moves) >= _FEWEST_TIMES else 0
+        if trend > _STEADY:
+            return []  # so any falling column is a countdown
+        if trend < -_STEADY:
+            falling.append(name)
+    text = "The rows run backwards in {}, so the model trains on later rows and is scored on earlier ones. {}"
+    return [Finding(kind="time order", text=text.format(name, _sorting_advice(name))) for name in falling[:1]]
+
+
+def _sorting_advice(name: str) -> str:
+    return f"Sort the rows by {name}, the earliest first, and then split them in order."
+
+
+def _beside_target(arrays: Mapping[str, Array], train: ConcatArrays) -> dict[str, Array]:
+    """Return the arrays that have a value for each row, without the target."""
+    total = train.shards[0].arrays[train.inputs[0]].shape[0]
+    return {name: array for name, array in arrays.items() if array.shape[0] == total and name not in train.target}
 
 
 def _time_columns(arrays: Mapping[str, Array], rows: int) -> Iterator[tuple[str, Values, bool]]:

@@ -28,7 +28,7 @@ from trainreel.engine.data.prepare.checks.ranges import (
 )
 from trainreel.engine.data.prepare.checks.sources import source_findings
 from trainreel.engine.data.prepare.checks.survey import Channel, Survey, input_survey, target_survey
-from trainreel.engine.data.prepare.checks.time_order import time_order_findings
+from trainreel.engine.data.prepare.checks.time_order import backwards_findings, time_order_findings
 from trainreel.engine.data.prepare.column_choice import empty_categories_finding
 from trainreel.engine.data.prepare.roles import Roles
 from trainreel.engine.data.prepare.splits import HELD_OUT, KEPT, TESTED, locate_split, may_decide
@@ -71,8 +71,11 @@ class SplitChecks:
         on_progress("Checking the data", 0)
         has_classes = self._preprocessing.classes is not None
         findings = self._leaks(codes, assignments["train"])
-        if self._is_split_at_random and assignments["train"].max() > KEPT:
-            arrays, train = self._roles.source.shards[0].arrays, self._roles.concats["train"]
+        arrays, train = self._roles.source.shards[0].arrays, self._roles.concats["train"]
+        holds_rows_out = assignments["train"].max() > KEPT
+        if holds_rows_out and self._settings.split == "ordered":
+            findings += backwards_findings(arrays, train)
+        if holds_rows_out and self._is_split_at_random:
             findings += time_order_findings(arrays, train, codes if has_classes else None)
             findings += source_findings(train)
         ranges = self._ranges(self._inputs["train"], assignments["train"])
