@@ -51,12 +51,14 @@ def pooled_results(builder: Builder, reel: Reel, run: Run, folds: Sequence[Run])
     names = ["rows", "losses", *(f"column {number}" for number in range(each[0].values["columns"]))]
     rows, losses, *columns = (np.concatenate([fold.arrays[name] for fold in each]) for name in names)
     numbers = tuple(fold.id for fold in folds)
+    sweep = read_sweep(reel, run.header.group)
     pooled = Pooled(
         runs=numbers,
         count=int(folds[0].header.recipe.data.folds),
         rows=rows,
         baselines=baselines_of(reel, numbers),
-        flattery=folds_flattery_text(read_sweep(reel, run.header.group)),
+        flattery=folds_flattery_text(sweep),
+        has_rivals=sweep.has_rivals,
     )
     with examined(builder, run) as built:
         found = Results(

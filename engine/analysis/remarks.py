@@ -34,10 +34,11 @@ def remarks_on(found: "Results", of_run: BaselineScores) -> Remarks:
     rows = "folds" if found.pooled else "rows"
     confusion = found.answers.confusion
     counts = confusion.support.tolist() if confusion else [len(found.losses)]
+    is_picked = found.pooled is not None and found.pooled.has_rivals
     return Remarks(
         _trust(found),
         f"Baselines' {_title(metric, found)} on the same {rows}: {scores}." if metric else "",
-        compared(found.scores, baselines, counts) if found.split != "train" else "",
+        compared(found.scores, baselines, counts, is_picked=is_picked) if found.split != "train" else "",
     )
 
 
@@ -54,5 +55,6 @@ def _trust(found: "Results") -> str:
     metric = headline_metric(found.scores.mean)
     folds = f"{count} folds" if done == count else f"{done} of {count} folds"
     key = " (mean ± SD)" if found.scores.count > 1 else ""
-    spread = f"Over {folds}, {_title(metric, found)} is {found.scores.text(metric)}{key}. " if metric else ""
+    each = f"{_title(metric, found)} is {found.scores.text(metric)}{key}"
+    spread = f"That pools the rows of {folds}. Fold by fold, {each}. " if metric else ""
     return spread + (found.pooled.flattery or "Each row was answered by a model that never saw it.")

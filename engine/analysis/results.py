@@ -57,7 +57,9 @@ class Pooled:
     """The number that each row of the results has in the training data."""
     baselines: dict[str, Spread]
     flattery: str
-    """Why their score may be too good, or "" if these rows chose nothing."""
+    """Why their score may be too good, or "" if nothing suggests so."""
+    has_rivals: bool
+    """Whether other settings were scored on the same folds, for the best to be picked."""
 
 
 @dataclass(frozen=True, kw_only=True)

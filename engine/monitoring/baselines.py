@@ -77,8 +77,8 @@ def keep_baselines(reel: Reel, run: int, name: str, scores: BaselineScores) -> N
             reel.keep_artifact(run, name, as_artifact(scores))
 
 
-def baselines_of(reel: Reel, run_ids: Iterable[int]) -> dict[str, Spread]:
-    """Return each baseline's scores over these runs: on their folds or, if they have none, their validation rows.
+def baselines_of(reel: Reel, run_ids: Iterable[int], split: SplitName | None = None) -> dict[str, Spread]:
+    """Return each baseline's scores over these runs: by default on their folds or, with none, their validation rows.
 
     It is empty unless the baselines of every run are stored, since a mean over other rows would mislead.
     """
@@ -87,7 +87,7 @@ def baselines_of(reel: Reel, run_ids: Iterable[int]) -> dict[str, Spread]:
         stored = stored_baselines(reel, baselines_name(run.header)) if isinstance(run.metadata, Header) else None
         if not stored:
             return {}
-        each.append(stored.get("validation" if run.header.recipe.data.folds == "off" else "test", {}))
+        each.append(stored.get(split or ("validation" if run.header.recipe.data.folds == "off" else "test"), {}))
     return spreads(each)
 
 
@@ -103,10 +103,11 @@ def compared_metric(baselines: Mapping[str, Spread]) -> str:
     return shared[0] if shared and baselines else ""
 
 
-def compared(own: Spread, baselines: Mapping[str, Spread], rows: Sequence[int]) -> str:
+def compared(own: Spread, baselines: Mapping[str, Spread], rows: Sequence[int], *, is_picked: bool = False) -> str:
     """Say in a sentence how a network does against the best baseline on the same rows, or "" if that cannot be told.
 
     A difference that chance could make counts as none. For one run that goes by its `rows`, given for each class.
+    A network that `is_picked` from several by these very rows is never said to win.
     """
     if (metric := compared_metric(baselines)) not in own.mean:
         return ""
@@ -120,6 +121,8 @@ def compared(own: Spread, baselines: Mapping[str, Spread], rows: Sequence[int]) 
         return f"{subject} does about as well, so the network gains little here."
     if lead < 0:
         return f"{subject} does better, so this network is not worth it here."
+    if is_picked:
+        return f"The network is ahead of {title}, but these rows picked it, so that may be luck."
     return f"The network beats the best baseline, which is {title}."
 
 

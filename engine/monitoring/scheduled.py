@@ -2,9 +2,19 @@
 
 import math
 
+import numpy as np
+
 from trainreel.engine.monitoring.recovery import RATE
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.settings.knobs import recorded_name
+
+
+def has_moved_by_itself(timeline: Timeline, key: str) -> bool:
+    """Say whether a setting has ever changed from one step to the next without an edit."""
+    if (series := timeline.steps.metrics.get(recorded_name(key))) is None:
+        return False
+    changes = np.count_nonzero(np.diff(series.values[series.weights > 0]))
+    return bool(changes > sum(edit.setting == key for edit in timeline.edits))
 
 
 def scheduled_value(timeline: Timeline, key: str) -> float | None:

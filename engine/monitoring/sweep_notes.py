@@ -8,6 +8,7 @@ from trainreel.engine.monitoring.earlier_search import USED_TEST_ROWS
 from trainreel.engine.monitoring.sweeps import SweepReport
 from trainreel.engine.settings.sweeps import SEED
 
+_FEW_ROWS = 100
 _CHANGE_THE_ROWS = (
     *(f"data.{name}" for name in ("path", "validation_path", "target", "task", "split", "group", "split_seed")),
     *("data.validation_fraction", "data.repeats", "data.unseen_labels"),
@@ -39,10 +40,15 @@ def caution_text(report: SweepReport) -> str:
     return " ".join(filter(None, reasons))
 
 
+def few_rows_text(rows: int) -> str:
+    """Return that this many validation rows are too few to rank candidates by."""
+    return f"With only {rows} validation rows, luck may decide the ranking. Use folds." if 0 < rows < _FEW_ROWS else ""
+
+
 def folds_flattery_text(report: SweepReport) -> str:
     """Return why the score on one candidate's folds may be too good."""
     picked = "The best of a search is flattered, since these folds picked it."
-    choice = picked if report.sweep.candidate_count > 1 else _earlier_choice_text(report)
+    choice = picked if report.has_rivals else _earlier_choice_text(report)
     return f"{_data_text(report)} {choice}".strip()
 
 
@@ -63,6 +69,8 @@ def _own_choice_text(report: SweepReport) -> str:
     rows = "cross-validated" if sweep.folds else "validation"
     honest = "Report the test score" if report.has_test else "For a score to report, set a test share aside first"
     text = f"The best of many {rows} scores is flattered, since luck helped to pick it. {honest}."
+    if not sweep.folds and (few := few_rows_text(sum(report.held_out_rows) * sweep.seeds)):
+        text += f" {few}"
     has_split_seed = sweep.recipe.changed(sweep.pinned).data.split_seed is not None
     if changing := [key for key in sweep.vary if key in _CHANGE_THE_ROWS or (key == SEED and not has_split_seed)]:
         labels = listing(sweep.recipe.settings[key].label.lower() for key in changing)
@@ -73,9 +81,10 @@ def _own_choice_text(report: SweepReport) -> str:
 def _earlier_choice_text(report: SweepReport) -> str:
     if report.earlier_search is None or report.sweep.vary or not report.sweep.folds:
         return ""
+    advice = " Report the test score." if report.has_test and is_test_untouched(report) else ""
     if report.earlier_search.tried_the_settings:
-        return "A search on these rows chose the settings, so the score is a little flattered."
-    return "If the earlier search on these rows chose the settings, the score is a little flattered."
+        return f"A search on these rows chose the settings, so the folds' score is a little flattered.{advice}"
+    return f"If the earlier search on these rows chose the settings, the folds' score is a little flattered.{advice}"
 
 
 def _test_rows_text(report: SweepReport) -> str:

@@ -8,9 +8,9 @@ from typing import Any
 
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.monitoring.baselines import baselines_of, compared, compared_metric
 from trainreel.engine.monitoring.default_run import model_role
 from trainreel.engine.monitoring.overview import table_of
+from trainreel.engine.monitoring.sweep_baselines import Comparison, read_comparisons
 from trainreel.engine.monitoring.sweep_notes import caution_text, is_test_untouched, spread_text, targets_text
 from trainreel.engine.monitoring.sweeps import Candidate, Spread, SweepReport, run_state
 from trainreel.engine.monitoring.wording import metric_title
@@ -60,7 +60,7 @@ def overview_of(report: SweepReport, reel: Reel) -> SweepOverview:
 
 def sweep_json(report: SweepReport, reel: Reel) -> dict[str, Any]:
     """Return the object that `trainreel sweep --json` prints."""
-    baselines = {name: {"mean": each.mean, "sd": each.sd} for name, each in _baselines(report, reel).items()}
+    held_out = read_comparisons(report, reel).held_out
     return {
         "sweep": report.name,
         "kind": report.sweep.kind,
@@ -71,7 +71,7 @@ def sweep_json(report: SweepReport, reel: Reel) -> dict[str, Any]:
         "final": report.final,
         "model": report.model,
         "test": report.test.mean or None,
-        "baselines": baselines,
+        "baselines": {name: {"mean": each.mean, "sd": each.sd} for name, each in held_out.baselines.items()},
         "caution": caution_text(report),
         "problem": report.problem,
     }
@@ -119,17 +119,15 @@ def _facts(report: SweepReport, reel: Reel) -> list[tuple[str, str]]:
     flags = [f"--set {shlex.quote(f'{key}={spell(value)}')}" for key, value in values.items()]
     remarks = [f"Candidate {each.number}: {each.remark}" for each in report.ranked if each.remark and sweep.vary]
     model = reel.runs([report.model] if report.model else [])
-    baselines = _baselines(report, reel)
-    metric = compared_metric(baselines)
-    scored = {name: text for name, spread in baselines.items() if (text := spread.text(metric))}
+    comparisons = read_comparisons(report, reel)
     return [
         ("Result", f"{report.headline} {targets_text(report)}".strip()),
-        *(("Baseline", f"{name}: {metric_title(metric, within=True)} {text}") for name, text in scored.items()),
-        ("Compared", compared(best.scores, baselines, report.held_out_rows) if best else ""),
+        *_comparison_facts(comparisons.held_out, ""),
         ("Spread", spread_text(report)),
         ("Settings", " ".join(flags)),
         *(("Model", f"Run {run.id}, {model_role(report)}.") for run in model),
         ("Test", _test_text(report)),
+        *_comparison_facts(comparisons.test, "test "),
         ("Caution", caution_text(report) if best else ""),
         ("Problem", report.problem if report.problem != report.headline else ""),
         *(("Note", run.outcome.verdict) for run in model),
@@ -137,8 +135,9 @@ def _facts(report: SweepReport, reel: Reel) -> list[tuple[str, str]]:
     ]
 
 
-def _baselines(report: SweepReport, reel: Reel) -> dict[str, Spread]:
-    return baselines_of(reel, report.best.runs) if report.best else {}
+def _comparison_facts(comparison: Comparison, split: str) -> list[tuple[str, str]]:
+    lines = [f"{name}: {split}{comparison.metric_title} {text}" for name, text in comparison.scores.items()]
+    return [*(("Baseline", line) for line in lines), ("Compared", comparison.verdict)]
 
 
 def _test_text(report: SweepReport) -> str:

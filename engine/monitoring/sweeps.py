@@ -121,6 +121,11 @@ class SweepReport:
         return held_out_split(self.sweep)
 
     @property
+    def has_rivals(self) -> bool:
+        """Whether the best candidate is picked from several."""
+        return self.sweep.candidate_count > 1
+
+    @property
     def title(self) -> str:
         sweep = self.sweep
         folds = f"{sweep.folds}-fold cross-validation" if sweep.folds else ""

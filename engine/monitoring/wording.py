@@ -21,9 +21,9 @@ LOAD_TITLES = {
 """The readings of the machine's load, in the order of their plots."""
 LOAD_SHARES = {name for name in LOAD_TITLES if not name.endswith("_gb")}
 PERCENTAGES = {"accuracy", "balanced_accuracy", "micro_f1", *LOAD_SHARES}
+"""The metrics that are shown in per cent."""
 FAIR_TO_RARE_CLASSES = ("balanced_accuracy", "micro_f1")
 """Where one of these is measured, it says more than the accuracy."""
-"""The metrics that are shown in per cent."""
 
 _SETTINGS = {"learning_rate", "rho", "epsilon", "momentum", "weight_decay", "clip_norm", "lambda"}
 _TITLES = {"rmse": "RMSE", "micro_f1": "Micro F1", "brier_score": "Brier score", "lambda": "Damping λ"} | LOAD_TITLES

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from trainreel.engine.experiment.records import Run
+from trainreel.engine.monitoring.wording import metric_title
 from trainreel.engine.settings.monitor import monitor_sign
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.schedules import Plateau
@@ -27,7 +28,8 @@ def final_recipe(folds: Sequence[Run]) -> tuple[Recipe, str]:
     # An epoch of all rows has more steps. So the length is counted as the schedule is, or it would outlast that.
     has_steps = any(trigger(schedule.every).unit == "step" for schedule in recipe.schedules)
     unit: _Unit = "step" if has_steps or isinstance(recipe.stop.max_steps, int) else "epoch"
-    length, reason = _best_on_average(folds, recipe, unit), f"where the folds' mean {recipe.stop.monitor} was best"
+    length = _best_on_average(folds, recipe, unit)
+    reason = f"where the folds' mean {metric_title(recipe.stop.monitor, within=True)} was best"
     if length is None:
         length = median(run.outcome.steps if unit == "step" else run.outcome.epochs for run in folds)
         reason = "as the folds did"

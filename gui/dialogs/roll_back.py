@@ -4,7 +4,7 @@ from PySide6.QtWidgets import QComboBox, QLineEdit, QWidget
 from shiboken6 import isValid
 
 from trainreel.engine.monitoring.recovery import RATE
-from trainreel.engine.monitoring.scheduled import scheduled_value
+from trainreel.engine.monitoring.scheduled import has_moved_by_itself, scheduled_value
 from trainreel.engine.monitoring.wording import metric_text, metric_title
 from trainreel.engine.settings.catalog import find_setting
 from trainreel.engine.settings.knobs import is_knob
@@ -59,10 +59,11 @@ class RollBackDialog(FormDialog):
 
     def _show_settings(self) -> None:
         """Show faintly, in each empty field, the value that the setting goes back to."""
-        edits = [edit for edit in self._run.timeline.edits if edit.step < self.snapshot.currentData()]
+        timeline = self._run.timeline
+        edits = [edit for edit in timeline.edits if edit.step < self.snapshot.currentData()]
         settings = self._run.record.metadata.recipe.edited(edits)
         for key, line in self.changes.items():
-            is_moved = scheduled_value(self._run.timeline, key) is not None
+            is_moved = has_moved_by_itself(timeline, key) or scheduled_value(timeline, key) is not None
             line.setPlaceholderText("as your scheduler has it" if is_moved else spell(settings[key]))
 
     def _title(self, step: int) -> str:
@@ -71,6 +72,8 @@ class RollBackDialog(FormDialog):
         parts = [f"Step {step:,}"]
         if loss is not None and 0 < step <= len(timeline.steps) and loss.weights[step - 1]:
             parts.append(f"batch loss {metric_text('loss', loss.values[step - 1])}")
+        if any(edit.step == step and edit.steers for edit in timeline.edits):
+            parts.append("just before an edit")
         if step == timeline.best_step:
             monitor = timeline.run.metadata.recipe.stop.monitor
             best = timeline.best_values().get(monitor)

@@ -6,6 +6,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QLineEdit, QRadioButton, QWidget
 
 from trainreel.engine.errors import InputError
+from trainreel.engine.monitoring.sweep_notes import few_rows_text
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.sweeps import NEVER_VARIED, Sweep
 from trainreel.engine.settings.values import spell
@@ -143,7 +144,9 @@ class SearchDialog(SweepDialog):
 
     def describe(self, sweep: Sweep) -> str:
         rows = "its folds" if sweep.folds else "the validation rows"
-        return f"{super().describe(sweep)} Each candidate is scored on {rows}."
+        data = self._experiment.previewer.preview.data
+        few = few_rows_text(data.rows["validation"] * sweep.seeds) if data and not sweep.folds else ""
+        return f"{super().describe(sweep)} {few or f'Each candidate is scored on {rows}.'}"
 
     def _add_other(self, index: int) -> None:
         key = self.others.itemData(index)

@@ -7,9 +7,9 @@ from PySide6.QtCore import QEvent, Qt, Signal
 from PySide6.QtWidgets import QPushButton, QSplitter, QWidget
 
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.monitoring.baselines import baselines_of, compared, compared_metric
+from trainreel.engine.monitoring.sweep_baselines import Comparison, Comparisons, read_comparisons
 from trainreel.engine.monitoring.sweep_notes import caution_text, spread_text, targets_text
-from trainreel.engine.monitoring.sweeps import Candidate, Spread, SweepReport
+from trainreel.engine.monitoring.sweeps import Candidate, SweepReport
 from trainreel.engine.monitoring.wording import metric_title
 from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
 from trainreel.gui.panels.sweep_rows import MOST_CANDIDATES, changes_between, rows_of, settings_text
@@ -27,8 +27,6 @@ _LEAST_MILLISECONDS = 100
 _MEASURED_ROWS = 30
 _SHARE = 0.05
 """The share of the time that showing a running sweep may take."""
-
-Baselines = dict[str, Spread]
 
 
 class SweepPanel(QWidget):
@@ -58,7 +56,7 @@ class SweepPanel(QWidget):
             halves.addWidget(half)
         halves.setSizes([230, 270])
         column(self.headline, self.details, self.caution, (halves, 1), on=self, margins=FLUSH, spacing=4)
-        self._baselines: tuple[str, Baselines] = ("", {})
+        self._comparisons = ("", Comparisons())
         """With the name of their sweep."""
         self._fetcher = AnalysisFetcher(session, self, self._request_baselines, self._take_baselines)
         self._redraws = Throttle(
@@ -86,11 +84,15 @@ class SweepPanel(QWidget):
         experiment = session.experiment
         if (report := experiment.sweep_in_view) is None:
             return
-        baselines = self._baselines[1] if self._baselines[0] == report.name else {}
+        held_out, test = self._comparisons[1] if self._comparisons[0] == report.name else Comparisons()
         rows = rows_of(experiment, report)
         self.headline.setText(report.headline or f"No score yet, after {progress_text(report)}.")
         chosen = self._chosen(report)
-        details = [_baselines_text(report, baselines), _model_text(experiment, report, shows_test=session.shows_test)]
+        details = [
+            _comparison_text(held_out, "folds" if report.sweep.folds else "rows"),
+            _model_text(experiment, report, shows_test=session.shows_test),
+            _comparison_text(test, "test rows") if session.shows_test and report.is_finished else "",
+        ]
         details += [report.problem if report.best else "", chosen.remark if chosen else ""]
         if len(report.candidates) > MOST_CANDIDATES:
             details.append(f"Only the best {MOST_CANDIDATES:,} candidates are shown.")
@@ -103,7 +105,7 @@ class SweepPanel(QWidget):
         if selected is not None and selected != before:
             self.table.scrollToItem(self.table.rows[selected])
         metric, sign = rows.score
-        levels = [(name, each.mean[metric]) for name, each in baselines.items() if metric in each.mean]
+        levels = [(name, each.mean[metric]) for name, each in held_out.baselines.items() if metric in each.mean]
         strongest = sorted(levels, key=lambda level: sign * level[1])[:1]  # a trivial one would flatten the plot
         self.charts.draw(rows.entries, rows.axes, rows.score, dict(strongest))
         self._offer(report, chosen)
@@ -148,7 +150,8 @@ class SweepPanel(QWidget):
             experiment.draft.load(report.recipe.changed(report.sweep.to_repeat(chosen.settings)), touched=True)
             text = f"The form has the settings of candidate {chosen.number}: {settings_text(chosen.settings)}."
             changes = changes_between(before, experiment.draft.shown)
-            if others := {key: value for key, value in changes.items() if key not in chosen.settings}:
+            expected = {*chosen.settings, *experiment.draft.preset.chosen}
+            if others := {key: value for key, value in changes.items() if key not in expected}:
                 text += f" Also changed, to match the search: {settings_text(others)}."
             experiment.messenger.post(Message(text))
 
@@ -166,27 +169,22 @@ class SweepPanel(QWidget):
         experiment = self._session.experiment
         if (report := experiment.sweep_in_view) is None or report.best is None:
             return None
-        work = partial(_read_baselines, report.name, report.best.runs)
+        work = partial(_read_comparisons, report)
         return AnalysisRequest(experiment, work, report.name, (report.runs_ended, report.is_finished))
 
-    def _take_baselines(self, found: tuple[str, Baselines]) -> None:
-        if found != self._baselines:
-            self._baselines = found
+    def _take_baselines(self, found: tuple[str, Comparisons]) -> None:
+        if found != self._comparisons:
+            self._comparisons = found
             self._redraws.request()
 
 
-def _read_baselines(name: str, runs: tuple[int, ...], context: JobContext) -> tuple[str, Baselines]:
-    return name, baselines_of(Reel(context.path), runs)
+def _read_comparisons(report: SweepReport, context: JobContext) -> tuple[str, Comparisons]:
+    return report.name, read_comparisons(report, Reel(context.path))
 
 
-def _baselines_text(report: SweepReport, baselines: Baselines) -> str:
-    if report.best is None or not compared_metric(baselines):
-        return ""
-    metric = compared_metric(baselines)
-    scores = ", ".join(f"{name} {text}" for name, each in baselines.items() if (text := each.text(metric)))
-    rows = "folds" if report.sweep.folds else "rows"
-    verdict = compared(report.best.scores, baselines, report.held_out_rows)
-    return f"Baselines' {metric_title(metric, within=True)} on the same {rows}: {scores}. {verdict}".strip()
+def _comparison_text(comparison: Comparison, rows: str) -> str:
+    scores = ", ".join(f"{name} {text}" for name, text in comparison.scores.items())
+    return scores and f"Baselines' {comparison.metric_title} on the same {rows}: {scores}. {comparison.verdict}".strip()
 
 
 def _model_text(experiment: Experiment, report: SweepReport, *, shows_test: bool) -> str:

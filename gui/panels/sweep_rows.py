@@ -91,7 +91,8 @@ def _runs(experiment: Experiment, report: SweepReport, selected: int | None) -> 
         )
         entries.append(entry)
     places = sweep.places(1, {})
-    axis = Axis(across, Choices(values=tuple(dict.fromkeys(place.fold or place.seed for place in places))))
+    numbers = tuple(dict.fromkeys(place.fold or place.seed for place in places))
+    axis = Axis(across, Choices(values=numbers), is_setting=False)
     heads = [across, *(["Seed"] if sweep.folds and sweep.seeds > 1 else []), "Run", "State"]
     heads += map(metric_title, metrics)
     return SweepRows(heads=heads, cells=cells, entries=entries, axes={across: axis}, score=_headline(report))

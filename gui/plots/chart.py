@@ -126,7 +126,9 @@ class Chart(QWidget):
                 painter.drawText(QPointF(left, area.top() + (row + 1) * height), text)
             else:
                 painter.drawLine(QLineF(area.left(), place, area.right(), place))
-                painter.drawText(QPointF(area.right() - width - 4, max(place - 4, area.top() + height)), text)
+                has_room_above = place - 4 >= area.top() + height / 2
+                baseline = place - 4 if has_room_above else max(place, area.top()) + height
+                painter.drawText(QPointF(area.right() - width - 4, baseline), text)
 
         self._layers.append(paint)
 

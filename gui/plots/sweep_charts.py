@@ -57,6 +57,8 @@ class Axis:
 
     title: str
     variation: Variation
+    is_setting: bool = True
+    """False for folds or seeds. A poor one is then part of the result, and stays in view however far out it is."""
 
 
 class Score(NamedTuple):
@@ -149,7 +151,7 @@ def _draw_scores(
     scores = score.scaled(np.array([entry.score for entry, _ in scored], float))
     heights = score.scaled(np.array(list(levels.values())))
     favoured = [height for (entry, _), height in zip(scored, scores, strict=True) if entry.is_best]
-    span = np.concatenate([score.usual(scores), favoured, heights])
+    span = np.concatenate([score.usual(scores) if axis.is_setting else scores, favoured, heights])
     if isinstance(variation, Span):
         log = variation.is_logarithmic, False
         chart.begin(title, axis.title, np.array([variation.low, variation.high]), span, log=log, padding=0.08)

@@ -85,6 +85,10 @@ def test_a_grid_is_ranked_and_its_best_run_is_the_one_that_other_commands_take(c
     assert heading == ["Candidate", RATE, "model.hidden", "Accuracy", "Loss", "Runs"]
     assert first[:4] == ["2", "5", "[8, 4]", f"{result['best']['mean']['accuracy']:.2%}"]
     assert "is flattered" in printed.out
+    assert "validation rows, luck may decide the ranking" in printed.out
+    assert re.search(
+        "^Test .*\nBaseline +majority: test accuracy .*\nBaseline +linear: test", printed.out, re.MULTILINE
+    )
     assert f"linear: accuracy {result['baselines']['linear']['mean']['accuracy']:.2%}\n" in printed.out
     assert f"accuracy {result['test']['accuracy']:.2%}, loss" in printed.out
     assert command("show", "a.reel").out == printed.out
@@ -120,7 +124,7 @@ def test_folds_after_a_search_are_said_to_be_flattered_even_once_the_search_is_d
         Reel(Path("a.reel")).delete(number)
     command("export", "a.reel", "report.html")
     for text in (printed, trainreel.read_sweep("a.reel")["caution"], Path("report.html").read_text()):
-        assert "A search on these rows chose the settings, so the score is a little flattered." in text
+        assert "A search on these rows chose the settings" in text
         assert "An earlier search did not set these test rows aside" in text
 
 

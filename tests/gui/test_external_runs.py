@@ -304,6 +304,24 @@ def test_a_loss_that_breaks_is_offered_the_last_sound_snapshot_and_the_branch_is
     assert "run 2 has ended" in app.window.commands.rewind.toolTip()
 
 
+@pytest.mark.parametrize(("second", "shown"), [(0.1, "0.1"), (0.08, "as your scheduler has it")])
+def test_rolling_back_an_edit_names_its_snapshot_and_promises_no_rate_that_a_scheduler_moves(app, second, shown):
+    with recording(ROLLS_BACK) as recorder:
+        record(recorder, 1, loss=[3, 2], learning_rate=[0.1, second])
+        recorder.snapshot(Outcome(steps=2, saved_step=2), b"state")
+        recorder.add(Edit.read(2, RATE, 0.5))
+        record(recorder, 3, loss=[9], learning_rate=[0.5])
+        follow(app)
+        app.press("rewind")
+        dialog = app.dialog()
+        app.until(dialog.go.isEnabled)
+        assert dialog.snapshot.currentText() == "Step 2, batch loss 2, just before an edit"
+        assert dialog.changes[RATE].placeholderText() == shown
+        dialog.reject()
+        recorder.end(FINISHED)
+    app.settle()
+
+
 def test_a_growing_log_is_followed_and_cannot_be_steered(app):
     with recording(ExternalHeader(kind="imported", source="logs", started=now())) as recorder:
         follow(app)

@@ -25,7 +25,7 @@ def test_a_final_model_opens_on_all_folds_and_a_fold_run_on_its_own(app):
     app.until(lambda: view.is_showing_content)
     assert (choices(view.split), view.weights.isVisible()) == (["All folds", "Training rows"], False)
     assert len(view.answer.losses) == 200
-    assert view.trust.text().startswith("Over 3 folds, accuracy is")
+    assert view.trust.text().startswith("That pools the rows of 3 folds. Fold by fold, accuracy is")
     assert "Gradient boosting does better" in view.verdict.text()
     view.matrix.picked.emit(0, 0)
     app.until(lambda: all(sample.actual == sample.predicted == "even" for sample in view.gallery.samples))

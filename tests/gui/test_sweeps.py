@@ -63,7 +63,7 @@ def test_a_spreadsheet_is_searched_cross_validated_and_exported_without_a_settin
     assert (dialog.varied.ticks[RATE].text(), dialog.varied.ticks[RATE].isChecked()) == ("Learning rate", True)
     app.fill(dialog.tries, 3)
     dialog.test.setChecked(True)
-    assert dialog.summary.text().startswith("That is 3 runs.")
+    assert dialog.summary.text().startswith("That is 3 runs. With only 6 validation rows, luck may decide")
     app.click(dialog.go)
     search, page = finish(app), app.window.compare.sweep
     app.until(lambda: column(page.table, 2)[:1] == ["best"] and page.headline.text() == search.headline)
@@ -102,7 +102,7 @@ def test_a_spreadsheet_is_searched_cross_validated_and_exported_without_a_settin
     assert page.caution.text().startswith("The folds cover 48 rows, and ± is the standard deviation")
     assert "A search on these rows chose the settings" in page.caution.text()
     app.window.runs.show_test.click()
-    app.until(lambda: page.details.text().endswith("on 12 rows."))
+    app.until(lambda: "on 12 rows.\nBaselines' accuracy on the same test rows" in page.details.text())
     assert column(page.table, 0) == ["1", "2", "final model"]
     assert Reel(app.path).run(folds.final).header.recipe[RATE] == search.best.settings[RATE]
 

@@ -90,6 +90,12 @@ def test_a_balanced_accuracy_is_as_unsure_as_its_rare_class():
     assert "about as well" in compared(own, {"linear": linear}, [995, 5])
 
 
+def test_the_best_of_a_search_never_beats_a_baseline_on_the_rows_that_picked_it():
+    own, linear = (Spread.of([{"rmse": score}]) for score in (1, 2))
+    assert "may be luck" in compared(own, {"linear": linear}, [500], is_picked=True)
+    assert "does better" in compared(linear, {"linear": own}, [500], is_picked=True)
+
+
 def test_the_pooled_score_of_a_search_is_said_to_be_flattered():
     cross_validate(recipe_for(plants(), SMALL | {"stop.max_steps": 1}), {"optimizer.learning_rate": "0.1|1"})
     remarks = remarks_on(pooled(5)[1], {})  # of the second candidate, which has the first's baselines
