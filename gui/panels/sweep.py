@@ -42,6 +42,7 @@ class SweepPanel(QWidget):
         self._session = session
         self.headline = label(bold=True, wrap=True, scale=1.15)
         self.details, self.caution = label(wrap=True), label(faint=True, wrap=True)
+        self._faint = self.caution.foregroundRole()
         for text in (self.headline, self.details):
             text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.use, self.cross_validate, self.export = QPushButton(), QPushButton(), QPushButton()
@@ -100,6 +101,7 @@ class SweepPanel(QWidget):
         for text, words in ((self.details, "\n".join(filter(None, details))), (self.caution, caution)):
             text.setText(words)
             text.setVisible(bool(words))
+        self.caution.setForegroundRole(self.foregroundRole() if report.flattering else self._faint)
         before, selected = self.table.current_key, next((each.key for each in rows.entries if each.is_selected), None)
         self.table.fill(rows.heads, rows.cells, selected)
         if selected is not None and selected != before:

@@ -165,7 +165,9 @@ class SweepController(QObject):
         if not report.is_finished:
             self._messenger.post(self.offer_to_continue(experiment, report))
             return
-        text = report.problem or f"The sweep has finished. {report.headline} {targets_text(report)}".strip()
+        doubt = "That may be too good: Compare says why." if report.flattering else ""
+        parts = ["The sweep has finished.", report.headline, targets_text(report), doubt]
+        text = report.problem or " ".join(filter(None, parts))
         self._messenger.post(Message(text, is_error=bool(report.problem)))
         self.finished.emit(report)
 

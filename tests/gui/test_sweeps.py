@@ -10,7 +10,7 @@ from driving import LEFT
 from PySide6.QtCore import QEvent, Qt
 from PySide6.QtGui import QFocusEvent
 from PySide6.QtWidgets import QApplication
-from samples import SMALL, npz, untimed_metrics
+from samples import SMALL, npz, table, untimed_metrics
 from thread_worker import use_thread_worker
 from torch import nn
 
@@ -22,8 +22,10 @@ from trainreel.engine.runs.handed import HandedObjects
 from trainreel.engine.runs.user_objects import UserObjects
 from trainreel.engine.settings.recipe_files import recipe_for
 from trainreel.engine.settings.sweeps import Sweep
+from trainreel.engine.settings.variations import Choices
 from trainreel.engine.sweeps.sweeper import Sweeper
 from trainreel.gui.dialogs.consent import ConsentDialog
+from trainreel.gui.plots.sweep_charts import Axis, Entry, Score, SweepCharts
 from trainreel.gui.worker.files import unsaved_experiments
 from trainreel.gui.worker.job import ExperimentFile
 
@@ -52,8 +54,8 @@ def begin_endless(app):
     app.until(lambda: app.steps)
 
 
-def column(table, index):
-    return [table.topLevelItem(row).text(index).strip() for row in range(table.topLevelItemCount())]
+def column(rows, index):
+    return [rows.topLevelItem(row).text(index).strip() for row in range(rows.topLevelItemCount())]
 
 
 def test_a_spreadsheet_is_searched_cross_validated_and_exported_without_a_settings_name(app):
@@ -317,3 +319,28 @@ def test_of_many_runs_the_older_are_faint_lines_that_can_be_clicked(app, monkeyp
     np.testing.assert_array_equal(app.pixels("loss"), with_first)
     app.session.experiment.set_shown(app.session.experiment.runs[1], False)
     assert (app.pixels("loss") != with_first).any()
+
+
+def test_a_suspected_leak_is_not_left_to_faint_print(app):
+    kinds = np.arange(60) % 2
+    app.drop(table(a=np.arange(60) % 7, outcome_code=kinds, kind=np.where(kinds, "ill", "well")), SHORT)
+    app.session.controller.sweeps.start(app.session.experiment, Sweep.read(app.session.draft.recipe, folds=2))
+    finish(app)
+    page = app.window.compare.sweep
+    app.until(lambda: "outcome_code alone gives the target" in page.caution.text())
+    assert page.caution.foregroundRole() == page.details.foregroundRole()
+    assert app.message.endswith("That may be too good: Compare says why.")
+
+
+@pytest.mark.parametrize("is_setting", [False, True])
+def test_a_poor_fold_stays_in_its_plot_and_a_poor_candidate_goes_to_the_edge(qtbot, is_setting):
+    def height_of_first(worst):
+        usual = {"timelines": [], "is_whole": True, "is_best": False, "is_selected": False}
+        scores = enumerate([0.73, 0.77, worst, 0.73, 0.76])
+        entries = [Entry(key=key, values={"x": key}, score=score, **usual) for key, score in scores]
+        charts.draw(entries, {"x": Axis("X", Choices(values=range(5)), is_setting)}, Score("accuracy", -1), {})
+        charts.grab()
+        return charts.scores["x"].place_of(0).y()
+
+    qtbot.addWidget(charts := SweepCharts())
+    assert (height_of_first(0.6) == height_of_first(0.3)) == is_setting
