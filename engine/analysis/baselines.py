@@ -45,7 +45,9 @@ def baselines(data: PreparedData, header: Header, on_progress: ProgressCallback)
     task = make_task(data.description, header.recipe)
     if not task.traits.answers_rows or not data.splits:  # a Dataset is not read through for them
         return {}
-    shown = (*(["loss"] if has_same_loss(header) else []), *task.traits.metrics, *FAIR_TO_RARE_CLASSES)
+    shown = {*task.traits.metrics, *task.traits.held_out_metrics, *FAIR_TO_RARE_CLASSES}
+    if has_same_loss(header):
+        shown.add("loss")
     scored: tuple[SplitName, ...] = ("validation" if "validation" in data.splits else "train", "test")
     with _on_one_thread():
         models = _fit(task, data, on_progress)

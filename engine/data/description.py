@@ -13,7 +13,6 @@ from trainreel.engine.settings.tasks import TASKS, TaskChoice, TaskTraits
 SplitName = Literal["train", "validation", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
 FloatType = Literal["float32", "float64"]
-_FLATTERING = ("leak", "sources", "time order", "repeats")
 
 
 class Scaling(BaseModel, frozen=True):
@@ -132,7 +131,7 @@ class DataDescription(BaseModel, frozen=True):
     @property
     def flattering(self) -> list[Finding]:
         """The warnings that the held-out scores may be too good, which belong beside any such score."""
-        return [finding for finding in self.findings if finding.kind in _FLATTERING and finding.is_warning]
+        return [finding for finding in self.findings if finding.flatters]
 
     def rows_by_class(self) -> dict[str, dict[SplitName, int]]:
         """Return each class's rows in each split. It is empty if the target has no classes."""

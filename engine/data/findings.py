@@ -40,6 +40,8 @@ class Finding(BaseModel, frozen=True):
     """The one column that it is about. A reader's finding is dropped if that column is not used."""
     is_warning: bool = True
     """A guess that is beyond doubt is listed among the facts instead."""
+    flatters: bool = False
+    """Whether it may make the held-out scores notably too good."""
 
     def is_open(self, recipe: Recipe) -> bool:
         """Say whether it is a warning that these settings have not dealt with."""

@@ -38,7 +38,7 @@ def read_comparisons(report: SweepReport, reel: Reel) -> Comparisons:
     """Return the comparisons with those baselines that the file has so far."""
     if (best := report.best) is None:
         return Comparisons()
-    baselines = baselines_of(reel, best.runs)
+    baselines = baselines_of(reel, best.runs, report.held_out)
     verdict = compared(best.scores, baselines, report.held_out_rows, is_picked=report.has_rivals)
     tested = [report.model] if report.sweep.folds and report.model else best.runs
     if not report.test.mean:

@@ -133,6 +133,7 @@ class Scan:
         """Count, or drop, the validation and test rows that repeat a training row or have an unseen label."""
         hashes = self._hashes.rows
         repeats: dict[SplitName, int] = {}
+        held_out = 0
         for split in ("validation", "test"):
             home, side = locate_split(assignments, split)
             dropped = []  # masks are made only if needed, since streamed data may have very many rows
@@ -142,6 +143,7 @@ class Scan:
                 trained = hashes["train"][may_decide(sides) if side == TESTED else sides == KEPT]
                 trained.sort()
                 repeated = assignments[home] == side
+                held_out += int(np.count_nonzero(repeated))
                 repeated[repeated.copy()] = is_among(hashes[home][repeated], trained)
                 if self._settings.repeats == "drop":
                     dropped.append(repeated)
@@ -155,7 +157,7 @@ class Scan:
                 assignments[home][rows] = UNUSED
                 text = f"{count:,} {split} rows are dropped, as repeats or for their unseen labels."
                 self._findings.append(Finding(kind="dropped rows", text=text))
-        self._findings += repeat_findings(repeats, self._settings)
+        self._findings += repeat_findings(repeats, held_out, self._settings)
 
     def _read_targets(self, concat: ConcatArrays, job: str) -> Iterator[tuple[Chunk, Values]]:
         rows = max(TARGET_VALUES // concat.target_width, 1)

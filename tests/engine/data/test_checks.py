@@ -33,6 +33,12 @@ def test_rows_repeated_across_splits_are_counted_and_can_be_dropped():
     assert (after.rows, remedies(after)) == ({"train": 60, "validation": 5, "test": 4}, [])
 
 
+@pytest.mark.parametrize(("repeats", "kinds"), [(1, []), (3, ["repeats"])])
+def test_only_several_repeated_rows_cast_doubt_on_a_score(repeats, kinds):
+    path = npz(x=X, y=Y, x_val=np.vstack([X[:repeats], X[:9] + 2]), y_val=Y[: repeats + 9])
+    assert [finding.kind for finding in prepared(path).description.flattering] == kinds
+
+
 def test_a_label_never_seen_in_training_can_be_dropped():
     path = npz(x=X, y=Y, x_test=X[:3] + 1, y_test=np.array([0, 3, 3]))
     after = prepared(path, remedy(prepared(path).description, "has the label 3")).description

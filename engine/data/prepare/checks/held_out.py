@@ -13,17 +13,20 @@ from trainreel.engine.errors import InputError, listing
 from trainreel.engine.settings.sections import DataSettings
 
 _SKEWED_RATIO = 5
+_NOTABLE_REPEATS = 0.02  # of the held-out rows
 _SURELY_EXPECTED = 5  # the rows of a class that a split lacks by chance less than once in a hundred times
 
 
-def repeat_findings(repeats: Mapping[SplitName, int], settings: DataSettings) -> list[Finding]:
+def repeat_findings(repeats: Mapping[SplitName, int], held_out: int, settings: DataSettings) -> list[Finding]:
+    """Warn of the `repeats` in each split. `held_out` is the number of validation and test rows together."""
     fold = {} if settings.folds == "off" else {"test": f"in fold {settings.fold}"}
     counts = listing(f"{count:,} {fold.get(split, split)}" for split, count in repeats.items() if count)
     if not counts:
         return []
     text = f"Rows that repeat a training row's inputs flatter the scores: {counts}."
     remedy = Remedy(label="Leave them out", changes={"data.repeats": "drop"})
-    return [Finding(kind="repeats", text=text, remedies=(remedy,))]
+    are_many = sum(repeats.values()) > max(_NOTABLE_REPEATS * held_out, 2)
+    return [Finding(kind="repeats", text=text, remedies=(remedy,), flatters=are_many)]
 
 
 def share_findings(settings: DataSettings, classes: Sequence[str], counts: Mapping[SplitName, Values]) -> list[Finding]:

@@ -48,7 +48,7 @@ def _finding(leaks: Sequence[Channel], target: str, names: Sequence[str]) -> Fin
     kept = [name for name in names if name not in titles]
     can_leave_out = kept and len(kept) + len(leaks) == len(names)  # an array's columns cannot be named
     remedy = Remedy(label=f"Leave {'it' if len(leaks) == 1 else 'them'} out", changes={"data.inputs": list(kept)})
-    return Finding(kind="leak", text=text, remedies=(remedy,) if can_leave_out else ())
+    return Finding(kind="leak", text=text, remedies=(remedy,) if can_leave_out else (), flatters=True)
 
 
 def _class_test(classes: Values) -> Callable[[Values], bool] | None:

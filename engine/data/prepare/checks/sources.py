@@ -28,5 +28,5 @@ def source_findings(concat: ConcatArrays) -> list[Finding]:
             remedy = Remedy(
                 label=f"Keep the rows of each {name} together", changes={"data.group": name, "data.split": "auto"}
             )
-            return [Finding(kind="sources", text=text, remedies=(remedy,))]
+            return [Finding(kind="sources", text=text, remedies=(remedy,), flatters=True)]
     return []

@@ -51,14 +51,14 @@ def time_order_findings(arrays: Mapping[str, Array], train: ConcatArrays, classe
             lags = {1, round(len(times) / distinct)}
             if any(_are_alike(target, lag, has_classes=classes is not None) for lag in lags):
                 if in_order < 0 or (np.diff(times) <= 0).all():
-                    return [Finding(kind="time order", text=f"{text} {_sorting_advice(name)}")]
+                    return [_unsorted(text, name)]
                 remedy = Remedy(label="Split in time", changes={"data.split": "ordered"})
-                return [Finding(kind="time order", text=text, remedies=(remedy,))]
+                return [Finding(kind="time order", text=text, remedies=(remedy,), flatters=True)]
         # A number that is in no order is more likely a duration than a time.
         elif np.mean(np.diff(times) > 0) > 0.9 or (is_date and is_whole and 2 * distinct > len(times)):
             is_several_series = np.mean(np.diff(times) > 0) > 0.9
             if _are_alike(target if is_several_series else target[order], 1, has_classes=classes is not None):
-                return [Finding(kind="time order", text=f"{text} {_sorting_advice(name)}")]
+                return [_unsorted(text, name)]
     return []
 
 
@@ -74,12 +74,13 @@ def backwards_findings(arrays: Mapping[str, Array], train: ConcatArrays) -> list
             return []  # so any falling column is a countdown
         if trend < -_STEADY:
             falling.append(name)
-    text = "The rows run backwards in {}, so the model trains on later rows and is scored on earlier ones. {}"
-    return [Finding(kind="time order", text=text.format(name, _sorting_advice(name))) for name in falling[:1]]
+    effect = "so the model trains on later rows and is scored on earlier ones"
+    return [_unsorted(f"The rows run backwards in {name}, {effect}.", name) for name in falling[:1]]
 
 
-def _sorting_advice(name: str) -> str:
-    return f"Sort the rows by {name}, the earliest first, and then split them in order."
+def _unsorted(text: str, name: str) -> Finding:
+    advice = f"Sort the rows by {name}, the earliest first, and then split them in order."
+    return Finding(kind="time order", text=f"{text} {advice}", flatters=True)
 
 
 def _beside_target(arrays: Mapping[str, Array], train: ConcatArrays) -> dict[str, Array]:
