@@ -13,7 +13,8 @@ from loops import digest, learn, network
 import trainreel
 
 
-def train(rank):
+def train(rank, other=None):
+    """Ends the process. Rank 0 first waits for the `other`, whose exit status it takes."""
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"tcp://127.0.0.1:{sys.argv[1]}", rank=rank, world_size=2)
     model = torch.nn.parallel.DistributedDataParallel(network())
@@ -38,12 +39,13 @@ def train(rank):
         dist.broadcast(is_done, 0)
     if run:
         run.close()
-    dist.destroy_process_group()
+    # With no teardown: DDP can free a gloo group under the GIL, while a thread of that group waits for the GIL.
+    os._exit(os.waitstatus_to_exitcode(os.waitpid(other, 0)[1]) if other else 0)
 
 
 if __name__ == "__main__":
     torch.optim.SGD(network().parameters())  # its slow imports are then made once, for both ranks
     if child := os.fork():
-        train(0)
-        sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
-    train(1)
+        train(0, child)
+    else:
+        train(1)
