@@ -8,7 +8,7 @@ import pytest
 from cross_validated import checkers, cross_validate
 from driving import LEFT
 from PySide6.QtCore import QEvent, Qt
-from PySide6.QtGui import QFocusEvent
+from PySide6.QtGui import QFocusEvent, QMouseEvent
 from PySide6.QtWidgets import QApplication
 from samples import SMALL, npz, table, untimed_metrics
 from thread_worker import use_thread_worker
@@ -79,8 +79,10 @@ def test_a_spreadsheet_is_searched_cross_validated_and_exported_without_a_settin
     assert list(map(float, column(page.table, 5))) == sorted(rates.values())
     chart, other = page.charts.scores[RATE], search.ranked[1]
     assert {number: x for number, (x, _) in chart.marks.items()} == rates
-    chart.repaint()
-    app.qtbot.mouseClick(chart, LEFT, pos=chart.place_of(other.number).toPoint())
+    app.until(lambda: "Baselines' accuracy on the same rows" in page.details.text())
+    chart.grab()  # which lays it out
+    dot = chart.place_of(other.number)  # not rounded, since another may lie within a pixel
+    QApplication.sendEvent(chart, QMouseEvent(QEvent.Type.MouseButtonPress, dot, dot, LEFT, LEFT, Qt.NoModifier))
     app.until(lambda: page.use.text() == f"Use candidate {other.number}")
     assert (app.session.selected.id, page.cross_validate.text()) == (
         other.runs[0],
