@@ -56,7 +56,7 @@ def pooled_results(builder: Builder, reel: Reel, run: Run, folds: Sequence[Run])
         runs=numbers,
         count=int(folds[0].header.recipe.data.folds),
         rows=rows,
-        baselines=baselines_of(reel, numbers),
+        baselines=baselines_of(reel, numbers, "test"),
         flattery=folds_flattery_text(sweep),
         has_rivals=sweep.has_rivals,
     )

@@ -75,7 +75,7 @@ def export_report(builder: Builder, reel: Reel, number: int | None, out: Path, w
         curves=[metric_chart(timeline, name, levels) for name in metrics],
         baselines=fitted,
         folds=Spread.of([fold.outcome.scores.get("test", {}) for fold in folds]),
-        fold_baselines=baselines_of(reel, [fold.id for fold in folds]),
+        fold_baselines=baselines_of(reel, [fold.id for fold in folds], "test"),
         caution=_caution(reel, run),
         all_results=shown,
         missing=missing,

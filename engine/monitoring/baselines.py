@@ -77,8 +77,8 @@ def keep_baselines(reel: Reel, run: int, name: str, scores: BaselineScores) -> N
             reel.keep_artifact(run, name, as_artifact(scores))
 
 
-def baselines_of(reel: Reel, run_ids: Iterable[int], split: SplitName | None = None) -> dict[str, Spread]:
-    """Return each baseline's scores over these runs: by default on their folds or, with none, their validation rows.
+def baselines_of(reel: Reel, run_ids: Iterable[int], split: SplitName) -> dict[str, Spread]:
+    """Return each baseline's scores on one split, over these runs. A fold run's test split is its fold.
 
     It is empty unless the baselines of every run are stored, since a mean over other rows would mislead.
     """
@@ -87,7 +87,7 @@ def baselines_of(reel: Reel, run_ids: Iterable[int], split: SplitName | None = N
         stored = stored_baselines(reel, baselines_name(run.header)) if isinstance(run.metadata, Header) else None
         if not stored:
             return {}
-        each.append(stored.get(split or ("validation" if run.header.recipe.data.folds == "off" else "test"), {}))
+        each.append(stored.get(split, {}))
     return spreads(each)
 
 

@@ -141,9 +141,7 @@ def _comparison_facts(comparison: Comparison, split: str) -> list[tuple[str, str
 
 
 def _test_text(report: SweepReport) -> str:
-    test = report.test
-    names = [name for name in report.metrics_among(test.mean) if name in test.mean]
-    found = ", ".join(f"{metric_title(name, within=True)} {test.text(name)}" for name in names)
+    found = report.scores_text(report.test)
     return found and f"{found}{', on rows that nothing was chosen by' if is_test_untouched(report) else ''}."
 
 

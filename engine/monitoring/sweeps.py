@@ -101,8 +101,6 @@ class SweepReport:
     """The run to export: the final one once it is done, or without folds the best candidate's best."""
     test: Spread
     """The scores on the test rows, if there are any: the final run's, or without folds the best candidate's."""
-    has_test: bool
-    """Whether its runs set test rows aside, which is known before `test` has their scores."""
     by_target: dict[str, Spread]
     """The best candidate's RMSE for each target, if there are several."""
     held_out_rows: tuple[int, ...]
@@ -119,6 +117,12 @@ class SweepReport:
     @property
     def held_out(self) -> SplitName:
         return held_out_split(self.sweep)
+
+    @property
+    def has_test(self) -> bool:
+        """Whether its runs set test rows aside, which is known before `test` has their scores."""
+        data = self.sweep.recipe.data
+        return bool(self.test.mean or data.test_fraction or data.test_path)
 
     @property
     def has_rivals(self) -> bool:
@@ -144,9 +148,18 @@ class SweepReport:
     @property
     def shown_metrics(self) -> list[str]:
         """The metrics that a table should have: those that people ask for, and the one that ranks."""
-        return self.metrics_among(next((each.scores.mean for each in self.candidates if each.scores.mean), {}))
+        return self._metrics_among(next((each.scores.mean for each in self.candidates if each.scores.mean), {}))
 
-    def metrics_among(self, measured: Container[str]) -> list[str]:
+    def scores_text(self, scores: Spread) -> str:
+        """Return the shown metrics of these scores, as in "accuracy 93.20%, loss 0.21"."""
+        names = [name for name in self._metrics_among(scores.mean) if name in scores.mean]
+        return ", ".join(f"{metric_title(name, within=True)} {scores.text(name)}" for name in names)
+
+    def recipe_of(self, candidate: Candidate) -> Recipe:
+        """Return the recipe that trains a candidate's settings in a run of their own."""
+        return self.recipe.changed(self.sweep.to_repeat(candidate.settings))
+
+    def _metrics_among(self, measured: Container[str]) -> list[str]:
         """Return those that are shown where these were measured. The one that ranks is always among them."""
         fairer = [name for name in FAIR_TO_RARE_CLASSES if name in measured]
         return list(dict.fromkeys(filter(None, [headline_metric(measured), *fairer, self.metric])))
@@ -158,8 +171,7 @@ class SweepReport:
             return self.problem
         scores = self.best.scores if self.best.scores.mean else self.test
         rows = "cross-validated" if self.sweep.folds else "validation" if self.best.scores.mean else "test"
-        names = [name for name in self.metrics_among(scores.mean) if name in scores.mean]
-        found = ", ".join(f"{metric_title(name, within=True)} {scores.text(name)}" for name in names)
+        found = self.scores_text(scores)
         if not self.sweep.vary:
             return f"{rows.capitalize()} {found}."
         lead = "is the best" if self.is_finished else "is the best so far"
@@ -199,7 +211,6 @@ def report_of(name: str, group: Group | SweepRecord | None, runs: Iterable[Run])
         if candidate.state == "pruned" or candidate.number in record.refusals:
             ended[candidate.number] = len(sweep.places(candidate.number, candidate.settings))
     flattering = {each.kind: each for run in reversed(of_best) for each in run.header.data.flattering}
-    test = Spread.of([run.outcome.scores["test"] for run in models if "test" in run.outcome.scores])
     return SweepReport(
         name=name,
         sweep=sweep,
@@ -210,8 +221,7 @@ def report_of(name: str, group: Group | SweepRecord | None, runs: Iterable[Run])
         best=best,
         final=final.id if final else None,
         model=model.id if model else None,
-        test=test,
-        has_test=bool(test.mean or sweep.recipe.data.test_fraction or sweep.recipe.data.test_path),
+        test=Spread.of([run.outcome.scores["test"] for run in models if "test" in run.outcome.scores]),
         by_target=_by_target(of_best, held_out_split(sweep)),
         held_out_rows=_held_out_rows(of_best, sweep),
         flattering=tuple(flattering.values()),

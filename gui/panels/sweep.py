@@ -149,7 +149,7 @@ class SweepPanel(QWidget):
         experiment = self._session.experiment
         if (report := experiment.sweep_in_view) and (chosen := self._chosen(report)):
             before = experiment.draft.shown
-            experiment.draft.load(report.recipe.changed(report.sweep.to_repeat(chosen.settings)), touched=True)
+            experiment.draft.load(report.recipe_of(chosen), touched=True)
             text = f"The form has the settings of candidate {chosen.number}: {settings_text(chosen.settings)}."
             changes = changes_between(before, experiment.draft.shown)
             expected = {*chosen.settings, *experiment.draft.preset.chosen}

@@ -423,7 +423,7 @@ class Experiment(QObject):
             self.show_draft()
         elif sweep and sweep.best and run.id == sweep.final:  # its own would leave the next run no validation rows
             self.show_draft()
-            self.draft.load(sweep.recipe.changed(sweep.sweep.to_repeat(sweep.best.settings)))
+            self.draft.load(sweep.recipe_of(sweep.best))
         else:
             self.show_settings_of(run)
 

@@ -53,7 +53,7 @@ def test_a_run_trains_and_stops_while_its_baselines_are_fitted_and_they_are_then
     assert [each.name for each in app.window.curves.board.baselines] == ["majority", "linear", "boosting"]
     app.session.experiment.save(Path("a.reel").resolve())
     app.settle()
-    assert "boosting" in baselines_of(Reel(Path("a.reel")), [1])
+    assert "boosting" in baselines_of(Reel(Path("a.reel")), [1], "validation")
     app.drop(shutil.copy("a.reel", "b.reel"))
     app.window.tabs.setCurrentWidget(view := app.window.results)
     app.until(lambda: "boosting" in view.baselines.text())

@@ -108,14 +108,14 @@ def test_the_stored_baselines_are_scikit_learns_on_the_same_folds_and_serve_any_
     for fold in (1, 2, 3):
         data = prepared("t.csv", {"data.folds": 3, "data.fold": fold})
         theirs.append(HistGradientBoostingClassifier().fit(*rows_of(data)).score(*rows_of(data, "test")))
-    boosting = baselines_of(REEL, [1, 2, 3])["boosting"]
+    boosting = baselines_of(REEL, [1, 2, 3], "test")["boosting"]
     assert (boosting.mean["accuracy"], boosting.sd["accuracy"]) == pytest.approx(
         (np.mean(theirs), np.std(theirs, ddof=1))
     )
     other = {"stop.max_steps": 1, "data.folds": 3, "training.seed": 5}
     same, another = (train("t.csv", "a.reel", other | seed)["run"] for seed in ({"data.split_seed": 0}, {}))
-    assert baselines_of(REEL, [same]) == baselines_of(REEL, [1]) != {}
-    assert baselines_of(REEL, [same, another]) == {}
+    assert baselines_of(REEL, [same], "test") == baselines_of(REEL, [1], "test") != {}
+    assert baselines_of(REEL, [same, another], "test") == {}
 
 
 def test_the_report_on_the_final_model_has_the_folds_and_says_when_boosting_is_better(folds):

@@ -103,7 +103,7 @@ def test_a_final_model_ends_within_a_schedule_that_counts_steps_and_each_loss_ha
     *folds, final = REEL.runs()
     assert {run.outcome.steps for run in [*folds, final]} == {9}
     assert "ends at step 9, as the folds did" in final.notes[0].text
-    assert all("linear" in baselines_of(REEL, candidate.runs) for candidate in report.candidates)
+    assert all("linear" in baselines_of(REEL, candidate.runs, "test") for candidate in report.candidates)
 
 
 def test_a_stopped_sweep_resumes_to_the_weights_of_an_unbroken_one(table):
