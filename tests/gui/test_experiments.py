@@ -239,7 +239,7 @@ def test_a_task_that_the_window_has_never_heard_of_is_trained_shown_continued_an
     assert len(app.window.curves.board.plots["coverage"].canvas.lines[0].every_step(0, 110).y) == 110
     app.window.tabs.setCurrentWidget(app.window.results)
     app.until(lambda: app.window.results.is_showing_content)
-    assert (app.window.results.fit.title, app.window.results.fit.isVisible()) == ("Predicted y", True)
+    assert (app.window.results.scores.fit.title, app.window.results.scores.fit.isVisible()) == ("Predicted y", True)
     app.type("stop.max_steps", 300)
     app.press("proceed")
     app.settle()

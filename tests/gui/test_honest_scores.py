@@ -25,14 +25,14 @@ def test_a_final_model_opens_on_all_folds_and_a_fold_run_on_its_own(app):
     app.until(lambda: view.is_showing_content)
     assert (choices(view.split), view.weights.isVisible()) == (["All folds", "Training rows"], False)
     assert len(view.answer.losses) == 200
-    assert view.trust.text().startswith("That pools the rows of 3 folds. Fold by fold, accuracy is")
-    assert "Gradient boosting does better" in view.verdict.text()
-    view.matrix.picked.emit(0, 0)
-    app.until(lambda: all(sample.actual == sample.predicted == "even" for sample in view.gallery.samples))
+    assert view.scores.trust.text().startswith("That pools the rows of 3 folds. Fold by fold, accuracy is")
+    assert "Gradient boosting does better" in view.scores.verdict.text()
+    view.scores.matrix.picked.emit(0, 0)
+    app.until(lambda: all(sample.actual == sample.predicted == "even" for sample in view.scores.gallery.samples))
     experiment.select(experiment.runs[2])
-    app.until(lambda: view.is_showing_content and "same rows" in view.baselines.text())
+    app.until(lambda: view.is_showing_content and "same rows" in view.scores.baselines.text())
     assert choices(view.split) == ["Fold 2", "All folds", "Validation rows", "Training rows"]
-    assert (len(view.answer.losses), view.trust.isVisible()) == (67, False)
+    assert (len(view.answer.losses), view.scores.trust.isVisible()) == (67, False)
 
 
 def test_a_run_trains_and_stops_while_its_baselines_are_fitted_and_they_are_then_stored(app, monkeypatch):
@@ -56,8 +56,8 @@ def test_a_run_trains_and_stops_while_its_baselines_are_fitted_and_they_are_then
     assert "boosting" in baselines_of(Reel(Path("a.reel")), [1], "validation")
     app.drop(shutil.copy("a.reel", "b.reel"))
     app.window.tabs.setCurrentWidget(view := app.window.results)
-    app.until(lambda: "boosting" in view.baselines.text())
-    assert "flatters their score" in view.trust.text()
+    app.until(lambda: "boosting" in view.scores.baselines.text())
+    assert "flatters their score" in view.scores.trust.text()
     assert fits == [True]
 
 

@@ -26,13 +26,13 @@ def test_picking_a_label_shows_the_rows_where_it_is_wrong(app):
     x, _ = blobs()
     app.train(npz(x=x, y=np.random.RandomState(0).rand(60, 3) > 0.5), SMALL | SHORT)
     view = shown_results(app)
-    assert (view.matrix.isVisible(), view.classes.headerItem().text(0).strip()) == (False, "Label")
-    row = view.classes.rows[1]
+    assert (view.scores.matrix.isVisible(), view.scores.classes.headerItem().text(0).strip()) == (False, "Label")
+    row = view.scores.classes.rows[1]
     wrong = int(row.text(5)) + int(row.text(6))
-    view.classes.setCurrentItem(row)
-    app.until(lambda: len(view.gallery.samples) == wrong)
-    assert view.caption.text() == f"y_1 missed or wrongly given: {wrong}"
-    assert all(("y_1" in sample.actual) != ("y_1" in sample.predicted) for sample in view.gallery.samples)
+    view.scores.classes.setCurrentItem(row)
+    app.until(lambda: len(view.scores.gallery.samples) == wrong)
+    assert view.scores.caption.text() == f"y_1 missed or wrongly given: {wrong}"
+    assert all(("y_1" in sample.actual) != ("y_1" in sample.predicted) for sample in view.scores.gallery.samples)
 
 
 def test_a_mask_is_shown_between_its_input_and_the_output(app):
@@ -41,9 +41,9 @@ def test_a_mask_is_shown_between_its_input_and_the_output(app):
     app.drop(data)
     app.train("net.py", SHORT | {"data.task": "segmentation"})
     view = shown_results(app)
-    assert "input, target and output" in view.caption.text()
-    assert view.classes.rows[2].text(4).strip() == "640"
-    picture = view.gallery.pictures.item(0).icon().pixmap(view.gallery.pictures.iconSize()).toImage()
+    assert "input, target and output" in view.scores.caption.text()
+    assert view.scores.classes.rows[2].text(4).strip() == "640"
+    picture = view.scores.gallery.pictures.item(0).icon().pixmap(view.scores.gallery.pictures.iconSize()).toImage()
     assert picture.pixelColor(picture.rect().center()) == QColor(*class_colours(np.array([2]))[0].tolist())
-    view.matrix.picked.emit(2, 0)
-    assert len(view.gallery.samples) == 10
+    view.scores.matrix.picked.emit(2, 0)
+    assert len(view.scores.gallery.samples) == 10

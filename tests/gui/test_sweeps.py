@@ -272,8 +272,8 @@ def test_the_scores_of_two_targets_together_are_told_from_those_of_one(app):
     app.until(lambda: "of the 2 targets together. The RMSE is " in app.window.compare.sweep.caution.text())
     app.window.tabs.setCurrentWidget(view := app.window.results)
     app.until(lambda: view.is_showing_content)
-    assert view.headline.text().startswith("y: RMSE")
-    assert all("RMSE of the 2 targets together" in line.text() for line in (view.trust, view.baselines))
+    assert view.scores.headline.text().startswith("y: RMSE")
+    assert all("RMSE of the 2 targets together" in line.text() for line in (view.scores.trust, view.scores.baselines))
 
 
 def test_a_sweep_asks_before_it_runs_code_that_came_with_a_recipe(app):

@@ -102,19 +102,19 @@ def test_a_cell_of_the_matrix_opens_its_samples_in_a_reopened_run(app):
     run = train(npz(x=x, y=y), "a.reel", SMALL | {"stop.max_steps": 5, "data.validation_fraction": 0.5})
     app.drop("a.reel")
     view = show(app, "results")
-    assert f"Accuracy {run['validation']['accuracy']:.2%}" in view.headline.text()
+    assert f"Accuracy {run['validation']['accuracy']:.2%}" in view.scores.headline.text()
     app.qtbot.wait(30)
-    app.qtbot.mouseClick(view.matrix, LEFT, pos=view.matrix.cell_box(1, 2).center().toPoint())
+    app.qtbot.mouseClick(view.scores.matrix, LEFT, pos=view.scores.matrix.cell_box(1, 2).center().toPoint())
     app.settle()
-    samples = view.gallery.samples
-    assert len(samples) == view.matrix.counts[1, 2] > 0
+    samples = view.scores.gallery.samples
+    assert len(samples) == view.scores.matrix.counts[1, 2] > 0
     assert {(one.actual, one.predicted, y[int(one.name.removeprefix("row ")) - 1]) for one in samples} == {
         ("1", "2", 1)
     }
-    app.qtbot.keyClick(view.matrix, Qt.Key.Key_Left)
-    app.until(lambda: {one.predicted for one in view.gallery.samples} == {"1"})
-    app.click(view.back)
-    assert view.gallery.samples == view.answer.worst
+    app.qtbot.keyClick(view.scores.matrix, Qt.Key.Key_Left)
+    app.until(lambda: {one.predicted for one in view.scores.gallery.samples} == {"1"})
+    app.click(view.scores.back)
+    assert view.scores.gallery.samples == view.answer.worst
 
 
 def test_two_hundred_classes_show_the_most_confused_or_all(app):
@@ -123,11 +123,11 @@ def test_two_hundred_classes_show_the_most_confused_or_all(app):
     )
     app.drop("a.reel")
     view = show(app, "results")
-    assert (view.matrix.counts.shape, len(view.classes.rows)) == ((14, 14), 200)
-    view.classes.setCurrentItem(view.classes.rows[150])
-    app.until(lambda: 150 in view.matrix.classes and "taken for something else" in view.caption.text())
-    app.qtbot.keyClick(view.whole, Qt.Key.Key_Space)
-    assert view.matrix.counts.sum() == 200
+    assert (view.scores.matrix.counts.shape, len(view.scores.classes.rows)) == ((14, 14), 200)
+    view.scores.classes.setCurrentItem(view.scores.classes.rows[150])
+    app.until(lambda: 150 in view.scores.matrix.classes and "taken for something else" in view.scores.caption.text())
+    app.qtbot.keyClick(view.scores.whole, Qt.Key.Key_Space)
+    assert view.scores.matrix.counts.sum() == 200
 
 
 def test_a_click_on_a_spike_names_its_sample(app):

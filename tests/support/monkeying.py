@@ -190,7 +190,12 @@ class Monkey:
         window = self.app.window
         views = window.results, window.layers, window.spike, window.rate
         buttons = [window.spike.largest, window.spike.rewind, window.rate.find_rate, window.rate.apply]
-        buttons += [window.curves.branch, window.curves.explain, window.results.matrix, window.results.back]
+        buttons += [
+            window.curves.branch,
+            window.curves.explain,
+            window.results.scores.matrix,
+            window.results.scores.back,
+        ]
         buttons += [window.compare.sweep.use, window.compare.sweep.export, window.runs.steer]
         shown = [button for button in [*buttons, *(view.button for view in views)] if button.isVisible()]
         if window.curves.board.isVisible() and "loss" in window.curves.board.plots and self._random.random() < 0.5:

@@ -1,0 +1,40 @@
+"""A row of buttons that chooses one of a few pages."""
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QButtonGroup, QWidget
+
+from trainreel.gui.widgets.controls import FLUSH, named, row, tool_button
+
+
+class Switch(QWidget):
+    """Buttons side by side, of which one is down."""
+
+    changed = Signal()
+
+    def __init__(self, name: str, titles: Sequence[str]) -> None:
+        super().__init__()
+        named(self, name)
+        self.buttons = [tool_button(title, flat=False) for title in titles]
+        self._group = QButtonGroup(self)
+        for number, button in enumerate(self.buttons):
+            button.setCheckable(True)
+            self._group.addButton(button, number)
+        self.buttons[0].setChecked(True)
+        row(*self.buttons, on=self, margins=FLUSH, spacing=0)
+        self._group.idClicked.connect(self.changed)
+
+    @property
+    def chosen(self) -> int:
+        return self._group.checkedId()
+
+    def choose(self, number: int) -> None:
+        self.buttons[number].click()
+
+    def offer(self, are_offered: Sequence[bool]) -> None:
+        """Show only these buttons. If the chosen one is not among them, the first is chosen, with no signal."""
+        for button, is_offered in zip(self.buttons, are_offered, strict=True):
+            button.setVisible(is_offered)
+        if not are_offered[self.chosen]:
+            self.buttons[0].setChecked(True)
