@@ -22,6 +22,7 @@ from trainreel.cli.arguments import (
     run_meant,
     with_preset,
 )
+from trainreel.cli.evaluating import calibrate, evaluate
 from trainreel.cli.exports import export, predict
 from trainreel.cli.importing import import_logs
 from trainreel.cli.loading import importing_torch
@@ -210,6 +211,8 @@ def inspect(
     print_data(description, opened.streamed, foresee(filling, description), as_json)
 
 
+app.command()(evaluate)
+app.command()(calibrate)
 app.command()(export)
 app.command()(predict)
 

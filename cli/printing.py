@@ -18,6 +18,8 @@ from trainreel.engine.monitoring.sweeps import SweepReport
 if TYPE_CHECKING:
     from trainreel.engine.runs.foreseeing import Foreseen
 
+_TITLE_WIDTH = 13
+
 
 def print_run(run: Run, reel: Reel, as_json: bool) -> None:
     if as_json:
@@ -58,8 +60,13 @@ def print_result(document: Mapping[str, Any], text: str, as_json: bool) -> None:
     print(json.dumps(document, allow_nan=False) if as_json else text)
 
 
+def print_facts(document: Mapping[str, Any], heading: str, facts: list[tuple[str, str]], as_json: bool) -> None:
+    print_result(document, f"{heading}\n{_facts_text(facts)}", as_json)
+
+
 def _facts_text(facts: list[tuple[str, str]]) -> str:
-    return "\n".join(f"{name:<13}{text}" for name, text in facts if text)
+    width = max([_TITLE_WIDTH, *(len(name) + 1 for name, text in facts if text)])
+    return "\n".join(f"{name:<{width}}{text}" for name, text in facts if text)
 
 
 def _table_text(table: Mapping[str, list[str]], number_columns: Container[str]) -> str:

@@ -1,5 +1,6 @@
 """Trainreel's public Python API: the names below. Every other module is internal, and may change."""
 
+from trainreel.engine.api.evaluating import calibrate, evaluate
 from trainreel.engine.api.stored import export_weights, import_logs, predict, read_metrics, read_runs, read_summary
 from trainreel.engine.api.sweeping import read_sweep, sweep
 from trainreel.engine.api.training import branch, resume, train, verify
@@ -10,6 +11,8 @@ __all__ = [
     "Extension",
     "InputError",
     "branch",
+    "calibrate",
+    "evaluate",
     "export_weights",
     "import_logs",
     "predict",

@@ -113,6 +113,25 @@ class PredictSummary(TypedDict):
     warnings: list[str]
 
 
+class CalibrateSummary(TypedDict):
+    """How a run's outputs now become answers. `step`, `split` and `rows` say what that was fitted to, if anything."""
+
+    run: int
+    step: int | None
+    split: Literal["validation", "out-of-fold"] | None
+    rows: int | None
+    positive: str | None
+    threshold: float | None
+    sensitivity: float | None
+    """As reached on the validation or out-of-fold rows; likewise `specificity`."""
+    specificity: float | None
+    probabilities: bool
+    coverage: float | None
+    margins: dict[str, float] | None
+    """By target, how far its interval reaches on either side of the prediction."""
+    warnings: list[str]
+
+
 class ExportSummary(TypedDict):
     """What an export wrote, and how far the file's answers were from the app's."""
 

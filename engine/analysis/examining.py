@@ -43,16 +43,23 @@ class StoredWeights:
     """The same with any others that the run has trained, such as a loss's own."""
 
 
-def stored_weights(reel: Reel, run: Run, which: Which | None) -> StoredWeights:
-    """Read weights, by default those that `stop.restore_best` selects. With no validation the last are the best."""
-    run.require("export_weights")
-    outcome = run.outcome
+def chosen_weights(run: Run, which: Which | None) -> tuple[Which, int]:
+    """Return which weights are meant, and their step. By default `stop.restore_best` says so.
+
+    With no validation the last are the best.
+    """
     if which not in (None, "best", "last"):
         raise InputError(f"There are no {which} weights. Choose best or last.")
     which = which or ("best" if run.metadata.recipe.stop.restore_best else "last")
-    step = outcome.best_step
-    if which == "last" or step is None:
-        which, step = "last", outcome.saved_step
+    step = run.outcome.best_step
+    return ("last", run.outcome.saved_step) if which == "last" or step is None else ("best", step)
+
+
+def stored_weights(reel: Reel, run: Run, which: Which | None) -> StoredWeights:
+    """Read the `chosen_weights`."""
+    run.require("export_weights")
+    outcome = run.outcome
+    which, step = chosen_weights(run, which)
     is_trained = isinstance(run.metadata, Header)
     weights = _trained_weights(reel, run, step) if is_trained else _watched_weights(reel, run, step)
     warning = "" if step else "These weights are from before the first step: they are untrained."

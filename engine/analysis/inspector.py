@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from trainreel.engine.analysis.baselines import baselines
-from trainreel.engine.analysis.examining import Which, examined, stored_weights
+from trainreel.engine.analysis.examining import Which, chosen_weights, examined, stored_weights
 from trainreel.engine.analysis.layers import Reading, layer_history, read_layers
 from trainreel.engine.analysis.out_of_fold import pooled_results
 from trainreel.engine.analysis.rates import RangeTest, range_test
@@ -17,6 +17,7 @@ from trainreel.engine.analysis.watched_layers import watched_layers
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.prepare.prepared import PreparedData
+from trainreel.engine.experiment.calibration import stored_calibration
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.baselines import BaselineScores
@@ -39,6 +40,9 @@ class RunInspector:
 
     def results(self, split: SplitName, which: Which) -> Results:
         """Return each row's answer and loss. A run in progress answers with its present weights."""
+        return self._uncalibrated_results(split, which).with_calibration(stored_calibration(self.reel, self.number))
+
+    def _uncalibrated_results(self, split: SplitName, which: Which) -> Results:
         if built := self._in_progress():
             with built.trainer.updater.averaged():
                 return results(built, split, built.trainer.step, self.builder.on_progress)
@@ -48,9 +52,10 @@ class RunInspector:
             built.trainer.parts.load_weights(stored.with_outside)
             return results(built, split, stored.step, self.builder.on_progress)
 
-    def pooled_results(self, folds: Iterable[int]) -> Results:
+    def pooled_results(self, folds: Iterable[int], which: Which | None = None) -> Results:
         """Return the out-of-fold results of these runs, which `folds_of` gives for this one."""
-        return pooled_results(self.builder, self.reel, self._saved(), self.reel.runs(folds))
+        run = self._saved()
+        return pooled_results(self.builder, self.reel, run, self.reel.runs(folds), chosen_weights(run, which)[1])
 
     def samples(self, found: Results, rows: Values) -> tuple[Sample, ...]:
         """Return these rows of some results, as a person can judge them."""

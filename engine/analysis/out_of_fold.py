@@ -12,10 +12,12 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.prepare.datasets import DatasetData
 from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.errors import InputError
+from trainreel.engine.experiment.calibration import stored_calibration
 from trainreel.engine.experiment.metrics import Artifact
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.baselines import baselines_of
+from trainreel.engine.monitoring.folds import is_final_model
 from trainreel.engine.monitoring.sweep_notes import folds_flattery_text
 from trainreel.engine.monitoring.sweeps import Spread, read_sweep
 from trainreel.engine.progress import ProgressCallback
@@ -41,8 +43,11 @@ def fold_answers(built: BuiltRun, step: int, on_progress: ProgressCallback) -> A
     return Artifact({"step": step, "columns": len(columns)}, {"rows": rows, "losses": judged.losses, **columns})
 
 
-def pooled_results(builder: Builder, reel: Reel, run: Run, folds: Sequence[Run]) -> Results:
-    """Return the results on the rows of all these folds together. `run` is one of them, or their final model."""
+def pooled_results(builder: Builder, reel: Reel, run: Run, folds: Sequence[Run], step: int) -> Results:
+    """Return the results on the rows of all these folds together.
+
+    `run` is one of them, or their final model, for whose weights of `step` they then stand.
+    """
     if not folds:
         raise InputError("No fold of this cross-validation has finished yet.")
     if changed := [fold.id for fold in folds if fold.header.data.fingerprint != run.header.data.fingerprint]:
@@ -62,14 +67,15 @@ def pooled_results(builder: Builder, reel: Reel, run: Run, folds: Sequence[Run])
     )
     with examined(builder, run) as built:
         found = Results(
-            step=0,
+            step=step,
             split="test",
             scores=Spread.of([fold.outcome.scores.get("test", {}) for fold in folds]),
             losses=losses,
-            answers=built.trainer.task.answers(*columns) if columns else Answers(),
+            uncalibrated=built.trainer.task.answers(*columns) if columns else Answers(),
             pooled=pooled,
         )
-        return replace(found, worst=samples_of(built.data, found, worst_first(losses)[:WORST]))
+        found = replace(found, worst=samples_of(built.data, found, worst_first(losses)[:WORST]))
+    return found.with_calibration(stored_calibration(reel, run.id)) if is_final_model(run) else found
 
 
 def _fold_rows(data: PreparedData) -> Values:

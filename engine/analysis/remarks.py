@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from trainreel.engine.errors import listing
 from trainreel.engine.monitoring.baselines import BaselineScores, compared, compared_metric, spreads
 from trainreel.engine.monitoring.wording import headline_metric, metric_title
 
@@ -36,7 +37,7 @@ def remarks_on(found: "Results", of_run: BaselineScores) -> Remarks:
     counts = confusion.support.tolist() if confusion else [len(found.losses)]
     is_picked = found.pooled is not None and found.pooled.has_rivals
     return Remarks(
-        _trust(found),
+        trust_text(found),
         f"Baselines' {_title(metric, found)} on the same {rows}: {scores}." if metric else "",
         compared(found.scores, baselines, counts, is_picked=is_picked) if found.split != "train" else "",
     )
@@ -48,7 +49,35 @@ def _title(metric: str, found: "Results") -> str:
     return metric_title(metric, within=True) + (f" of the {count:,} targets together" if count > 1 else "")
 
 
-def _trust(found: "Results") -> str:
+def calibration_text(found: "Results") -> str:
+    """Return how the model's outputs became these answers, or "" if there is nothing to say of that."""
+    calibration, confusion, fit = found.applied, found.answers.confusion, found.answers.fit
+    request, parts = calibration.request, []
+    if request.probabilities:
+        parts.append("The probabilities are calibrated.")
+    if confusion is not None and confusion.positive is not None:
+        rule = (
+            "is the likelier"
+            if confusion.threshold is None
+            else f"has a probability of {_digits(confusion.threshold)} or more"
+        )
+        aim = f", for a sensitivity of {100 * request.sensitivity:g}%" if request.sensitivity else ""
+        parts.append(f"The positive class, {confusion.names[confusion.positive]!r}, is answered where it {rule}{aim}.")
+    if fit is not None and request.coverage:
+        margins = listing(f"± {margin:.4g} for {name}" for name, margin in zip(fit.names, fit.margins, strict=True))
+        parts.append(f"The {100 * request.coverage:g}% prediction intervals are {margins}.")
+    if fitting := calibration.fitting:
+        parts.append(f"That was fitted on {fitting.rows:,} {fitting.split} rows.")
+    return " ".join(parts)
+
+
+def _digits(threshold: float) -> str:
+    """Return a threshold with three digits, counted from the first that is not a leading 0 or 9."""
+    return f"{threshold:.3g}" if threshold < 0.9 else f"{1 - float(f'{1 - threshold:.2g}'):.15g}"
+
+
+def trust_text(found: "Results") -> str:
+    """Return what the rows have chosen or, of a cross-validation, how its folds' scores spread."""
     if found.pooled is None:
         return _TRUST.get(found.split, "")
     done, count = len(found.pooled.runs), found.pooled.count

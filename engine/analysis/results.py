@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from trainreel.engine.analysis.batch_samples import dataset_samples, judged, sample_in_batch
+from trainreel.engine.analysis.calibrating import calibrated
 from trainreel.engine.analysis.samples import Sample, input_titles, read_samples, worst_first
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
@@ -18,6 +19,7 @@ from trainreel.engine.data.loaders.base import Batch
 from trainreel.engine.data.prepare.datasets import DatasetData
 from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.errors import InputError
+from trainreel.engine.experiment.calibration import UNCALIBRATED, Calibration
 from trainreel.engine.experiment.records import Scores
 from trainreel.engine.monitoring.sweeps import Spread
 from trainreel.engine.progress import ProgressCallback
@@ -70,10 +72,30 @@ class Results:
     split: SplitName
     scores: Spread
     losses: Values
-    answers: Answers
+    uncalibrated: Answers
     worst: tuple[Sample, ...] = ()
     surface: Surface | None = None
     pooled: Pooled | None = None
+    calibration: Calibration = UNCALIBRATED
+    """The run's, which may have been fitted to other weights. `scores` and `losses` never follow it."""
+
+    @property
+    def applied(self) -> Calibration:
+        """The calibration that the answers follow."""
+        return self.calibration if self.calibration.holds_for(self.step) else UNCALIBRATED
+
+    @cached_property
+    def answers(self) -> Answers:
+        return calibrated(self.uncalibrated, self.applied)
+
+    def with_calibration(self, calibration: Calibration) -> "Results":
+        found = replace(self, calibration=calibration)
+        if found.applied.threshold == self.applied.threshold is None:
+            return found
+        pairs = zip(self.worst, worst_first(self.losses).tolist(), strict=False)
+        return replace(
+            found, worst=tuple(replace(each, predicted=found.answers.in_words(row)[1]) for each, row in pairs)
+        )
 
 
 class Judged(NamedTuple):
@@ -101,8 +123,9 @@ def results(built: BuiltRun, split: SplitName, step: int, on_progress: ProgressC
             worst = tuple(replace(each, pictures=seen[row].pictures, columns=()) for each, row in pairs)
     has_plane = answers.confusion or (answers.fit and not isinstance(answers.fit, PooledFit))
     surface = _surface(built, split) if has_plane and split in data.splits else None
+    spread = Spread.of([scores])
     return Results(
-        step=step, split=split, scores=Spread.of([scores]), losses=losses, answers=answers, worst=worst, surface=surface
+        step=step, split=split, scores=spread, losses=losses, uncalibrated=answers, worst=worst, surface=surface
     )
 
 

@@ -352,10 +352,13 @@ class Run:
         if isinstance(self.metadata, Header):
             summary["plan"] = self.header.plans[-1].model_dump()
             summary["recipe"] = self.header.recipe.model_dump(mode="json", exclude_none=True, exclude={"edits", "plan"})
-        return {name: _finite(value) for name, value in summary.items()}
+        return {name: finite_or_none(value) for name, value in summary.items()}
 
 
-def _finite(value: Any) -> Any:
+def finite_or_none(value: Any) -> Any:
+    """Return a value for JSON, in which a number that is not finite is None, also within dicts and lists."""
+    if isinstance(value, list):
+        return list(map(finite_or_none, value))
     if isinstance(value, dict):
-        return {name: _finite(item) for name, item in value.items()}
+        return {name: finite_or_none(item) for name, item in value.items()}
     return None if isinstance(value, float) and not math.isfinite(value) else value

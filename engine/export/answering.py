@@ -1,11 +1,13 @@
 """A stored run's model at work on rows as they are stored, for predictions and for the checks of exports."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.prepare.scaling import input_preparer
 from trainreel.engine.errors import InputError
+from trainreel.engine.experiment.calibration import Calibration
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.export.exportable import float_type
 from trainreel.engine.models.code import user_errors
@@ -41,6 +43,22 @@ def predict_rows(model: nn.Module, task: Task, stored: Values) -> Values:
             "Export it as .onnx or .pt2, and run that."
         )
     return answers.double().numpy()
+
+
+def answer_table(task: Task, predicted: Values, calibration: Calibration) -> list[tuple[str, Values]]:
+    """Return the heading and the values of each column of predictions, from `predict_rows`, as calibrated."""
+    predicted = calibration.probabilities(predicted)
+    table = task.prediction_table(predicted)
+    if calibration.threshold is not None:
+        heading, likelier = table[0]
+        decided = np.array(task.labels, object)[calibration.decisions(predicted)]
+        table[0] = heading, np.where(np.isnan(predicted).any(1), likelier, decided)
+    bounds = [
+        (heading.replace("prediction", end, 1), values + sign * margin)
+        for (heading, values), margin in zip(table, calibration.margins, strict=False)
+        for end, sign in (("lower", -1), ("upper", 1))
+    ]
+    return table + bounds
 
 
 def prepared(model: nn.Module, task: Task, stored: Values) -> Tensor:

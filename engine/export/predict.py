@@ -20,9 +20,10 @@ from trainreel.engine.data.prepare.scan import refuse_infinite
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Shard
 from trainreel.engine.errors import InputError, listing, shape_text
+from trainreel.engine.experiment.calibration import Calibration, calibration_for
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.export.answering import examine_stored, predict_rows, stored_task
+from trainreel.engine.export.answering import answer_table, examine_stored, predict_rows, stored_task
 from trainreel.engine.export.destination import refuse_replacing_inputs
 from trainreel.engine.export.metrics_csv import as_text
 from trainreel.engine.files import replacing
@@ -95,6 +96,7 @@ def predict(
     kept = _KeptColumns(own_table) if keep_columns and own_table else None
     checks = NewDataChecks(samples, run.header.data, settings)
     stored = stored_weights(reel, run, which)
+    calibration = calibration_for(reel, run, stored.step)
     at_once = max(min(_ROWS_AT_ONCE, 4 * run.header.plans[-1].batch_size), 1)
     chunks = samples.chunks(at_once, memory_budget(settings) // (16 * samples.width))
     files = samples.shards[0].files
@@ -111,7 +113,7 @@ def predict(
             if chunk is chunks[0]:
                 examine_stored(model, task, values[:at_once])
             pieces = [predict_rows(model, task, values[i : i + at_once]) for i in range(0, len(values), at_once)]
-            table = _table(task, pieces, len(values))
+            table = _table(task, pieces, len(values), calibration)
             if files:
                 table.insert(0, ("file", np.array(files[chunk.rows], object)))
             if kept:
@@ -124,10 +126,10 @@ def predict(
     return Predicted(run.id, stored.which, stored.step, samples.rows, tuple(filter(None, warnings)))
 
 
-def _table(task: Task, pieces: list[Values], rows: int) -> list[tuple[str, Values]]:
+def _table(task: Task, pieces: list[Values], rows: int, calibration: Calibration) -> list[tuple[str, Values]]:
     """Return the columns for the answers to some rows. An output that is not read gives one for each of its values."""
     if task.output_kind != "raw":
-        return task.prediction_table(np.concatenate(pieces))
+        return answer_table(task, np.concatenate(pieces), calibration)
     if sum(size > 1 for size in pieces[0].shape[1:]) > 1 or sum(len(np.atleast_1d(each)) for each in pieces) != rows:
         raise InputError(
             f"The model gives {shape_text(pieces[0].shape)} values for a batch, which is not one row of a table for "

@@ -18,6 +18,7 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.wording import data_facts, split_title
 from trainreel.engine.errors import InputError
+from trainreel.engine.experiment.calibration import stored_calibration
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export.charts import Chart, Trace, metric_chart, page_templates
@@ -99,13 +100,16 @@ def _results(
 ) -> tuple[list[Results], BaselineScores]:
     """Return the results that a reader should go by, those on rows that chose nothing first, and the baselines."""
     rows = run.header.data.rows
-    shown = [pooled_results(builder, reel, run, folds)] if folds else []
+    shown = [pooled_results(builder, reel, run, folds, stored.step)] if folds else []
     splits: list[SplitName] = ["test"] if rows["test"] else []
     if not (folds or run.header.recipe.data.folds != "off") and (rows["validation"] or not splits):
         splits.append("validation" if rows["validation"] else "train")
     with examined(builder, run) as built:
         built.trainer.parts.load_weights(stored.with_outside)
-        shown += [results(built, split, stored.step, builder.on_progress) for split in splits]
+        calibration = stored_calibration(reel, run.id)
+        shown += [
+            results(built, each, stored.step, builder.on_progress).with_calibration(calibration) for each in splits
+        ]
         fitted = stored_baselines(reel, baselines_name(run.header))
         return shown, baselines(built.data, run.header, builder.on_progress) if fitted is None else fitted
 

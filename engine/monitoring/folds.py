@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from trainreel.engine.experiment.records import Header, Run
+from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.sweeps import placed_runs, run_state
 from trainreel.engine.settings.sweeps import Place
 
@@ -10,6 +11,11 @@ from trainreel.engine.settings.sweeps import Place
 def is_final_model(run: Run) -> bool:
     """Say whether this is the run on all rows that follows a cross-validation."""
     return isinstance(run.metadata, Header) and Place.from_header(run.header.place).final
+
+
+def final_folds(reel: Reel, run: Run) -> list[Run]:
+    """Return the folds whose rows stand in for a final model's validation rows. Any other run has none."""
+    return folds_of(run, reel.runs_of(run.header.group)) if is_final_model(run) and run.header.group else []
 
 
 def folds_of(run: Run, runs: Iterable[Run]) -> list[Run]:

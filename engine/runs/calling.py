@@ -23,8 +23,13 @@ _CALLBACKS = {MetricBlock: "post_batch", EpochEnd: "post_epoch", NewBest: "post_
 def launcher_for(arguments: Mapping[str, Any]) -> Launcher:
     """Return a launcher with the user's objects, from the arguments of a public function by their names."""
     callbacks = {event: arguments[name] for event, name in _CALLBACKS.items()}
-    user = replace(given_objects(arguments), callbacks=callbacks)
-    return Launcher(Builder(CommandQueue(), _on_event, user=user, trust_code=arguments["trust_code"]))
+    builder = builder_for(arguments)
+    return Launcher(replace(builder, user=replace(builder.user, callbacks=callbacks)))
+
+
+def builder_for(arguments: Mapping[str, Any]) -> Builder:
+    """Return a builder likewise, for a public function that trains nothing."""
+    return Builder(CommandQueue(), _on_event, user=given_objects(arguments), trust_code=arguments["trust_code"])
 
 
 def train_to_end(launcher: Launcher, launch: Launch) -> tuple[Run, Reel]:

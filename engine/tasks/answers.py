@@ -1,7 +1,7 @@
 """What a model answered for each row of a split, and the scores that follow from that. No torch."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -9,8 +9,10 @@ import numpy as np
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.monitoring.wording import metric_text
+from trainreel.engine.tasks.intervals import Estimate, share_estimate
 
-_Z = 1.959963984540054
+MOST_CALIBRATED_CLASSES = 100
+"""Beyond this, each row's probabilities would take more memory than a view should."""
 _MOST_NAMED = 20
 _SHARES = ("Precision", "Recall", "F1")
 
@@ -83,13 +85,28 @@ class Confusion(ClassPairs):
 
     confidence: Values
     """The probability of the predicted class."""
+    probabilities: Values | None = None
+    """(rows, classes), unless there are over `MOST_CALIBRATED_CLASSES`."""
+    _: KW_ONLY
+    positive: int | None = None
+    """The class that is to be found, if there are two."""
+    threshold: float | None = None
+    """The positive class's probability from which it was answered, unless the likelier class was."""
 
     @property
     def interval(self) -> tuple[float, float]:
-        """The accuracy's 95% Wilson interval, which holds up near 100% and with few rows."""
-        rows, share = len(self.actual), self.accuracy
-        centre, half = share + _Z**2 / (2 * rows), _Z * math.sqrt(share * (1 - share) / rows + _Z**2 / (4 * rows**2))
-        return (centre - half) / (1 + _Z**2 / rows), (centre + half) / (1 + _Z**2 / rows)
+        """The accuracy's 95% interval."""
+        return share_estimate(int(self.hits.sum()), len(self.actual))[1:]
+
+    def scores(self) -> dict[str, float]:
+        """Return the metrics that follow from the answers, by the names that a run records them under."""
+        scores = {"accuracy": self.accuracy, "balanced_accuracy": _mean_of_known(self.per_class()[1])}
+        if self.probabilities is not None:
+            of_actual = self.probabilities[np.arange(len(self.actual)), self.actual]
+            scores["brier_score"] = float(
+                np.mean(np.square(self.probabilities).sum(1) - 2 * of_actual + 1, dtype=float)
+            )
+        return scores
 
     def table(self) -> ScoreTable:
         shares = dict(zip(_SHARES, self.per_class(), strict=True))
@@ -190,6 +207,15 @@ class Fit:
     names: tuple[str, ...]
     actual: Values
     predicted: Values
+    _: KW_ONLY
+    margins: tuple[float, ...] = ()
+    """If there are prediction intervals, how far each target's reaches on either side of the prediction."""
+
+    def coverage(self, target: int | None = None) -> Estimate:
+        """Return the share of one target's values, or of all, that lie within their intervals."""
+        is_covered = np.abs(self.actual - self.predicted) <= self.margins
+        share = is_covered.mean() if target is None else is_covered[:, target].mean()
+        return share_estimate(share * len(is_covered), len(is_covered))
 
     def errors(self, target: int) -> tuple[float, float, float]:
         """Return the RMSE, mean absolute error and R²."""

@@ -12,11 +12,12 @@ from trainreel.engine.data.description import DataDescription, SplitName
 from trainreel.engine.data.loaders.base import Batch
 from trainreel.engine.errors import InputError, listing, shape_text
 from trainreel.engine.settings.recipe import Recipe
-from trainreel.engine.tasks.answers import Answers, Confusion
+from trainreel.engine.tasks.answers import MOST_CALIBRATED_CLASSES, Answers, Confusion
 from trainreel.engine.tasks.base import Predictor, StepContext, Task, Totals
 from trainreel.engine.tasks.boosting import OnRound, fit_boosting
 from trainreel.engine.tasks.metrics import Metrics
 from trainreel.engine.tasks.outputs import add_up_to_one, as_probabilities, class_loss, says_yes, yes_or_no_losses
+from trainreel.engine.tasks.positive_class import likely_positive
 from trainreel.engine.tasks.user_functions import UserFunctions
 
 _ITERATIONS = 100
@@ -153,10 +154,14 @@ class Classification(Task):
         return torch.cat([1 - second, second], dim=1) if count == 2 else second
 
     def answer_columns(self, predicted: Values, target: Values) -> tuple[Values, ...]:
-        return target.reshape(-1).astype(np.int64), predicted.argmax(1), predicted.max(1)
+        columns = target.reshape(-1).astype(np.int64), predicted.argmax(1), predicted.max(1)
+        if len(self.labels) > MOST_CALIBRATED_CLASSES:
+            return columns
+        return *columns, predicted if len(self.labels) == 2 else predicted.astype(np.float32)
 
     def answers(self, *columns: Values) -> Answers:
-        return Answers(confusion=Confusion(self.labels, *columns))
+        positive = likely_positive(self.labels, self.data.class_rows["train"])
+        return Answers(confusion=Confusion(self.labels, *columns, positive=positive))
 
     def prediction_table(self, predicted: Values) -> list[tuple[str, Values]]:
         chosen = np.where(np.isnan(predicted).any(1), "", np.array(self.labels, object)[predicted.argmax(1)])

@@ -49,6 +49,8 @@ def test_the_public_api_is_the_listed_names_and_loads_no_torch():
         "Extension",
         "InputError",
         "branch",
+        "calibrate",
+        "evaluate",
         "export_weights",
         "import_logs",
         "predict",

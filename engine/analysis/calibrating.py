@@ -1,0 +1,201 @@
+"""Fitting a calibration to a model's answers on rows that it did not learn from. No torch."""
+
+import math
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from trainreel.engine.analysis.decisions import decision_curves
+from trainreel.engine.arrays import Values
+from trainreel.engine.errors import InputError, listing
+from trainreel.engine.experiment.calibration import LEAST_PROBABILITY, Calibration, CalibrationRequest, Fitting
+from trainreel.engine.tasks.answers import MOST_CALIBRATED_CLASSES, Answers, Confusion, Fit, PooledFit
+from trainreel.engine.tasks.positive_class import class_number
+
+_LEAST_OF_A_CLASS, _FEW_OF_A_CLASS = 5, 30
+_LEAST_ROWS, _FEW_ROWS = 10, 100
+_SLOPES = (0.02, 50.0)
+_MORE_ROWS = "Train with a larger validation share, or cross-validate, which lets every row count."
+
+
+def checked_share(name: str, value: object, *, may_be_one: bool = False) -> float:
+    """Return a sensitivity, threshold or coverage, or refuse one that is not above 0 and below 1."""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        share = float(value)
+        if 0 < share < 1 or (may_be_one and share == 1):
+            return share
+        as_share = f" For {share:g}%, give {share / 100:g}." if 1 < share < 100 or (share == 100 and may_be_one) else ""
+    else:
+        as_share = ""
+    raise InputError(
+        f"A {name} is above 0 and {'at most' if may_be_one else 'below'} 1, which {value!r} is not.{as_share}"
+    )
+
+
+def _check_request(
+    request: CalibrationRequest, names: tuple[str, ...], *, has_classes: bool, has_numbers: bool
+) -> None:
+    """Refuse a request that does not go with what a model answers: these classes, numbers, or something else."""
+    if request.coverage is not None and not has_numbers:
+        raise InputError(
+            "A coverage is for a model that predicts a few numbers, which this one does not. Leave it out."
+        )
+    wants_decision = any(each is not None for each in (request.positive, request.sensitivity, request.threshold))
+    if wants_decision and has_classes and len(names) != 2:
+        raise InputError(
+            f"A positive class, a threshold and a sensitivity are for two classes, and this model has {len(names):,}: "
+            f"{listing(map(repr, names))}. Its probabilities can be calibrated instead."
+        )
+    if (wants_decision or request.probabilities) and not has_classes:
+        what = "A positive class, a threshold and a sensitivity are" if wants_decision else "Probabilities are"
+        way_out = "Ask for a coverage instead." if has_numbers else "It cannot be calibrated."
+        raise InputError(f"{what} for a model that gives each row one class, which this one does not. {way_out}")
+    if request.positive is not None:
+        class_number(request.positive, names)
+
+
+def fit_calibration(request: CalibrationRequest, answers: Answers, fitting: Fitting | None) -> Calibration:
+    """Fit what is asked to uncalibrated answers, which `fitting` describes if they may be fitted on."""
+    confusion, fit = answers.confusion, answers.fit
+    has_numbers = fit is not None and not isinstance(fit, PooledFit)
+    _check_request(request, confusion.names if confusion else (), has_classes=bool(confusion), has_numbers=has_numbers)
+    calibration = Calibration(request=request, fitting=fitting if request.needs_fitting else None)
+    if request.needs_fitting and fitting is None:
+        raise InputError(
+            "This run has no validation rows, and a calibration is never fitted on training or test rows. Train with a "
+            "validation share, or cross-validate and calibrate the final model."
+        )
+    if confusion is not None:
+        return _for_classes(calibration, confusion)
+    return _with_intervals(calibration, fit) if fit is not None and request.coverage else calibration
+
+
+def calibrated(answers: Answers, calibration: Calibration) -> Answers:
+    """Return a model's answers as a calibration makes them."""
+    confusion, fit = answers.confusion, answers.fit
+    if confusion is not None and confusion.probabilities is not None:
+        return replace(answers, confusion=_decided(confusion, calibration))
+    if fit is not None and calibration.margins:
+        return replace(answers, fit=replace(fit, margins=calibration.margins))
+    return answers
+
+
+def _decided(confusion: Confusion, calibration: Calibration) -> Confusion:
+    assert confusion.probabilities is not None
+    if calibration.positive is not None:
+        confusion = replace(confusion, positive=calibration.positive)
+    if not calibration.changes_answers:
+        return confusion
+    assert confusion.probabilities is not None
+    probabilities = calibration.probabilities(confusion.probabilities)
+    predicted = calibration.decisions(probabilities)
+    confidence = probabilities[np.arange(len(predicted)), predicted]
+    changes: dict[str, Any] = {"probabilities": probabilities, "threshold": calibration.threshold}
+    return replace(confusion, predicted=predicted, confidence=confidence, **changes)
+
+
+def _for_classes(calibration: Calibration, confusion: Confusion) -> Calibration:
+    request = calibration.request
+    positive = confusion.positive if request.positive is None else class_number(request.positive, confusion.names)
+    if positive is not None:
+        request = request.model_copy(update={"positive": confusion.names[positive]})
+    changes: dict[str, Any] = {"request": request, "positive": positive, "threshold": request.threshold}
+    calibration = calibration.model_copy(update=changes)
+    if calibration.fitting is None:
+        return calibration
+    if confusion.probabilities is None:
+        raise InputError(
+            f"Probabilities are calibrated for up to {MOST_CALIBRATED_CLASSES} classes. Use them as they are."
+        )
+    _refuse_non_finite(confusion.probabilities, calibration.fitting)
+    changes = {"warnings": _check_rows(confusion, calibration.fitting)}
+    if request.probabilities:
+        logits = np.log(np.maximum(confusion.probabilities, LEAST_PROBABILITY, dtype=np.float64))
+        slope, intercept = (_temperature if positive is None else _platt)(logits, confusion.actual)
+        changes |= {"slope": slope, "intercept": intercept}
+    calibration = calibration.model_copy(update=changes)
+    if request.sensitivity is None:
+        return calibration
+    curves = decision_curves(_decided(confusion, calibration))
+    assert curves is not None
+    return calibration.model_copy(update={"threshold": curves.threshold_for(request.sensitivity)})
+
+
+def _check_rows(confusion: Confusion, fitting: Fitting) -> tuple[str, ...]:
+    """Refuse too few rows, and return a warning if they are only just enough."""
+    if confusion.positive is None:
+        count, least, few, what = fitting.rows, _LEAST_ROWS, _FEW_ROWS, f"{fitting.split} rows"
+    else:
+        rarer = int(confusion.support.argmin())
+        count, least, few = int(confusion.support[rarer]), _LEAST_OF_A_CLASS, _FEW_OF_A_CLASS
+        what = f"{fitting.split} rows of the class {confusion.names[rarer]!r}"
+    if count < least:
+        raise InputError(f"There are too few {what} to calibrate on: {count}, and it takes {least}. {_MORE_ROWS}")
+    return (
+        (f"There are only {count} {what}, so new rows may do quite differently. {_MORE_ROWS}",) if count < few else ()
+    )
+
+
+def _platt(logits: Values, actual: Values) -> tuple[float, float]:
+    """Return the slope and intercept of Platt scaling, whose softened targets keep both finite for a perfect model."""
+    from sklearn.linear_model import LogisticRegression
+
+    rows, seconds = len(actual), int(actual.sum())
+    targets = np.where(actual == 1, (seconds + 1) / (seconds + 2), 1 / (rows - seconds + 2))
+    odds = np.tile(logits[:, 1] - logits[:, 0], 2)[:, None]
+    unit = float(odds.std()) or 1.0
+    fitted = LogisticRegression(C=1e6, tol=1e-8, max_iter=1000)
+    fitted.fit(odds / unit, np.repeat([1, 0], rows), np.concatenate([targets, 1 - targets]))
+    if (slope := float(fitted.coef_[0, 0]) / unit) <= 0:
+        raise InputError(
+            "The model does no better than chance on these rows, so it cannot be calibrated. Train it more."
+        )
+    return slope, float(fitted.intercept_[0])
+
+
+def _temperature(logits: Values, actual: Values) -> tuple[float, float]:
+    """Return the slope of temperature scaling, and no intercept. As in Platt scaling, the targets are softened."""
+    from scipy.optimize import minimize_scalar
+    from scipy.special import logsumexp
+
+    doubt = 1 / (len(actual) + 2)
+    wanted = (1 - doubt) * logits[np.arange(len(actual)), actual].mean() + doubt * logits.mean()
+
+    def cross_entropy(log_slope: float) -> float:
+        slope = math.exp(log_slope)
+        return float(logsumexp(slope * logits, axis=1).mean() - slope * wanted)
+
+    return math.exp(minimize_scalar(cross_entropy, bounds=np.log(_SLOPES), method="bounded").x), 0.0
+
+
+def _with_intervals(calibration: Calibration, fit: Fit) -> Calibration:
+    """Add split conformal intervals: of n errors, each target's margin is the ⌈(n + 1) × coverage⌉-th smallest."""
+    coverage, fitting = calibration.request.coverage, calibration.fitting
+    assert coverage is not None
+    assert fitting is not None
+    _refuse_non_finite(fit.predicted, fitting)
+    rows, rank = fitting.rows, math.ceil((fitting.rows + 1) * coverage - 1e-9)
+    if rank > rows:
+        least = math.ceil(coverage / (1 - coverage) - 1e-9)
+        raise InputError(
+            f"There are too few {fitting.split} rows for {100 * coverage:g}% intervals: {rows:,}, and it takes "
+            f"{least:,}. Ask for a lower coverage. Or: {_MORE_ROWS[0].lower()}{_MORE_ROWS[1:]}"
+        )
+    changes: dict[str, Any] = {"margins": tuple(np.sort(np.abs(fit.actual - fit.predicted), axis=0)[rank - 1].tolist())}
+    if rows < _FEW_ROWS:
+        from scipy.stats import beta
+
+        low, high = beta.interval(0.95, rank, rows + 1 - rank)  # which is how the true coverage is distributed
+        few = f"There are only {rows} {fitting.split} rows, so the intervals may cover anything from {low:.0%} to"
+        changes["warnings"] = (f"{few} {high:.0%} of new rows. {_MORE_ROWS}",)
+    return calibration.model_copy(update=changes)
+
+
+def _refuse_non_finite(answers: Values, fitting: Fitting) -> None:
+    if not np.isfinite(answers).all():
+        raise InputError(
+            f"Some of the model's answers on the {fitting.split} rows are not numbers. Calibrate weights from before "
+            "the run diverged."
+        )

@@ -1,0 +1,150 @@
+"""Calibrating a stored run: choosing the rows to fit on, and storing the outcome with the run."""
+
+from dataclasses import dataclass
+
+from trainreel.engine.analysis.calibrating import checked_share, fit_calibration
+from trainreel.engine.analysis.evaluating import estimates_of
+from trainreel.engine.analysis.examining import Which, stored_weights
+from trainreel.engine.analysis.inspector import RunInspector
+from trainreel.engine.analysis.remarks import calibration_text
+from trainreel.engine.analysis.results import Results
+from trainreel.engine.data.names import label_name
+from trainreel.engine.errors import InputError
+from trainreel.engine.experiment.calibration import (
+    UNCALIBRATED,
+    Calibration,
+    CalibrationRequest,
+    Fitting,
+    keep_calibration,
+    stored_calibration,
+)
+from trainreel.engine.experiment.records import Run
+from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.monitoring.folds import final_folds
+from trainreel.engine.runs.building import Builder
+from trainreel.engine.summaries import CalibrateSummary
+from trainreel.engine.tasks.intervals import Estimate
+
+_USUAL_COVERAGE = 0.9
+
+
+@dataclass(frozen=True, kw_only=True)
+class CalibrationChanges:
+    """What a user asks of `calibrate`. Whatever is None stays as the run has it."""
+
+    positive: object = None
+    sensitivity: object = None
+    threshold: object = None
+    probabilities: bool | None = None
+    coverage: object = None
+    remove: bool = False
+
+    def applied_to(self, earlier: CalibrationRequest) -> CalibrationRequest:
+        changes: dict[str, object] = {}
+        if self.sensitivity is not None and self.threshold is not None:
+            raise InputError("A sensitivity decides the threshold, so only one of the two can be given.")
+        if self.sensitivity is not None:
+            changes |= {
+                "sensitivity": checked_share("sensitivity", self.sensitivity, may_be_one=True),
+                "threshold": None,
+            }
+        if self.threshold is not None:
+            changes |= {"threshold": checked_share("threshold", self.threshold), "sensitivity": None}
+        if self.coverage is not None:
+            changes["coverage"] = checked_share("coverage", self.coverage)
+        if self.positive is not None:
+            changes["positive"] = label_name(self.positive)
+        if self.probabilities is not None:
+            changes["probabilities"] = bool(self.probabilities)
+        return earlier.model_copy(update=changes)
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    """A run's new calibration, with the results that it gives."""
+
+    run: int
+    calibration: Calibration
+    results: Results | None = None
+    """None if the calibration was removed."""
+
+    @property
+    def estimates(self) -> dict[str, Estimate]:
+        """The scores that it gives on rows that the model did not learn from."""
+        is_held_out = self.results is not None and self.results.split != "train"
+        return estimates_of(self.results) if self.results and is_held_out else {}
+
+    def as_json(self) -> CalibrateSummary:
+        calibration, request, fitting = self.calibration, self.calibration.request, self.calibration.fitting
+        fit = self.results.answers.fit if self.results else None
+        reached = {name: each.value for name, each in self.estimates.items() if each.value == each.value}
+        return CalibrateSummary(
+            run=self.run,
+            step=fitting.step if fitting else None,
+            split=fitting.split if fitting else None,
+            rows=fitting.rows if fitting else None,
+            positive=request.positive,
+            threshold=calibration.threshold,
+            sensitivity=reached.get("sensitivity"),
+            specificity=reached.get("specificity"),
+            probabilities=request.probabilities,
+            coverage=request.coverage,
+            margins=dict(zip(fit.names, fit.margins, strict=True)) if fit and fit.margins else None,
+            warnings=list(calibration.warnings),
+        )
+
+    def verdict(self) -> str:
+        if self.results is None:
+            return f"Run {self.run} now has no calibration."
+        lines = [f"Stored with run {self.run}. {calibration_text(self.results)}"]
+        if rates := [f"{name} {self.estimates[name].as_percent()}" for name in _RATES if name in self.estimates]:
+            rows = "out-of-fold" if self.results.pooled else "validation"
+            lines.append(f"On the {rows} rows, with 95% intervals: {', '.join(rates)}.")
+        return "\n".join([*lines, *self.calibration.warnings])
+
+
+_RATES = ("sensitivity", "specificity", "precision")
+
+
+def calibrate(
+    builder: Builder, reel: Reel, number: int | None, changes: CalibrationChanges, which: Which | None
+) -> Calibrated:
+    """Change a run's calibration, and fit it to its weights. With no changes, the one that it has is fitted again.
+
+    If it has none, its probabilities are calibrated, or its numbers get 90% intervals.
+    """
+    run = reel.run(number)
+    run.require("run_model")
+    if changes.remove:
+        if changes != CalibrationChanges(remove=True):
+            raise InputError("Removing a calibration goes with no other change to it. Do one after the other.")
+        keep_calibration(reel, run.id, UNCALIBRATED)
+        return Calibrated(run.id, UNCALIBRATED)
+    if not run.header.data.preprocessing.traits.answers_rows:
+        raise InputError(f"Run {run.id} answers with neither classes nor numbers, so it cannot be calibrated.")
+    request = changes.applied_to(stored_calibration(reel, run.id).request)
+    found = _results_to_fit_on(RunInspector(builder, reel, run.id), run, stored_weights(reel, run, which).which)
+    if request == CalibrationRequest() and changes == CalibrationChanges():
+        usual = {"coverage": _USUAL_COVERAGE} if found.answers.fit else {"probabilities": True}
+        request = request.model_copy(update=usual)
+    calibration = calibrate_on(reel, run.id, request, found)
+    return Calibrated(run.id, calibration, found.with_calibration(calibration))
+
+
+def calibrate_on(reel: Reel, number: int, request: CalibrationRequest, found: Results) -> Calibration:
+    """Fit a calibration to a run's results, and store it. Those of training or test rows serve if nothing is fitted."""
+    fitting = None
+    if found.pooled or found.split == "validation":
+        fitting = Fitting(
+            step=found.step, split="out-of-fold" if found.pooled else "validation", rows=len(found.losses)
+        )
+    calibration = fit_calibration(request, found.uncalibrated, fitting)
+    keep_calibration(reel, number, calibration)
+    return calibration
+
+
+def _results_to_fit_on(inspector: RunInspector, run: Run, which: Which) -> Results:
+    """Return the out-of-fold results of a cross-validation's final model, or else those of the validation rows."""
+    if folds := final_folds(inspector.reel, run):
+        return inspector.pooled_results((fold.id for fold in folds), which)
+    return inspector.results("validation" if run.header.data.rows["validation"] else "train", which)

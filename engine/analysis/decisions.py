@@ -1,0 +1,143 @@
+"""How well a model's probabilities decide between two classes, and whether they come true. No torch."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from trainreel.engine.arrays import Values
+from trainreel.engine.experiment.calibration import positive_shares
+from trainreel.engine.tasks.answers import Confusion
+from trainreel.engine.tasks.intervals import Estimate, auc_estimate, share_estimate, wilson_bounds
+
+_BINS = 10
+_MOST_POINTS = 400
+
+
+class Band(NamedTuple):
+    """Points to draw, each with the 95% interval of its `y`."""
+
+    x: Values
+    y: Values
+    low: Values
+    high: Values
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecisionCurves:
+    """The counts at each threshold, from the highest to the lowest, and the areas under the curves that they make."""
+
+    thresholds: Values
+    """Each is the probability of some row, but for the first, which is infinite."""
+    hits: Values
+    """The positive rows whose probability is at least the threshold."""
+    false_alarms: Values
+    """Likewise the negative rows."""
+    auc: Estimate
+    average_precision: Estimate
+
+    @property
+    def positives(self) -> int:
+        return int(self.hits[-1])
+
+    @property
+    def negatives(self) -> int:
+        return int(self.false_alarms[-1])
+
+    def roc(self) -> Band:
+        """Return the sensitivity against the share of negative rows that are taken for positive."""
+        hits, false_alarms = self._to_draw()
+        return Band(false_alarms / self.negatives, hits / self.positives, *wilson_bounds(hits, self.positives))
+
+    def precision_recall(self) -> Band:
+        hits, false_alarms = (counts[1:] for counts in self._to_draw())
+        return Band(hits / self.positives, hits / (hits + false_alarms), *wilson_bounds(hits, hits + false_alarms))
+
+    def threshold_for(self, sensitivity: float) -> float:
+        """Return the threshold with the fewest false alarms that finds this share of the positive rows."""
+        return self.threshold_at(int(np.searchsorted(self.hits / self.positives, sensitivity - 1e-12)))
+
+    def threshold_at(self, place: int) -> float:
+        """Return a threshold that gives the counts at this place, as far as can be from any row's probability.
+
+        A row exactly at a threshold could fall on either side of it in an export, which rounds differently.
+        """
+        place = max(place, 1)
+        below = self.thresholds[place + 1] if place + 1 < len(self.thresholds) else 0.0
+        between = (self.thresholds[place] + below) / 2
+        return float(between if between > below else self.thresholds[place])
+
+    def _to_draw(self) -> tuple[Values, Values]:
+        """Return the counts at no more thresholds than a plot can show, with each class's whole range covered."""
+        shares = np.linspace(0, 1, _MOST_POINTS)
+        chosen = [
+            np.searchsorted(counts, shares * counts[-1]) + step
+            for counts in (self.hits, self.false_alarms)
+            for step in (-1, 0)
+        ]
+        places = np.unique(np.clip([*np.concatenate(chosen), len(self.hits) - 1], 0, None))
+        return self.hits[places], self.false_alarms[places]
+
+
+def why_no_curves(confusion: Confusion) -> str:
+    """Return why these answers for two classes have no ROC curve, or "" if they have one."""
+    if absent := [name for name, rows in zip(confusion.names, confusion.support, strict=True) if not rows]:
+        return f"None of these rows is of the class {absent[0]!r}, so they cannot show how well the two are told apart."
+    if confusion.probabilities is None or not np.isfinite(confusion.probabilities).all():
+        return "Some of the model's probabilities are not numbers. Go back to before the run diverged."
+    return ""
+
+
+def decision_curves(confusion: Confusion) -> DecisionCurves | None:
+    """Return the curves of answers for two classes, or None if there are more classes or see `why_no_curves`."""
+    from sklearn.metrics import auc, average_precision_score, roc_curve
+
+    if confusion.positive is None or confusion.probabilities is None or why_no_curves(confusion):
+        return None
+    is_positive = confusion.actual == confusion.positive
+    shares = positive_shares(confusion.probabilities, confusion.positive)
+    positives, negatives = int(is_positive.sum()), int((~is_positive).sum())
+    false_share, sensitivity, thresholds = roc_curve(is_positive, shares, drop_intermediate=False)
+    return DecisionCurves(
+        thresholds=thresholds,
+        hits=np.rint(sensitivity * positives).astype(np.int64),
+        false_alarms=np.rint(false_share * negatives).astype(np.int64),
+        auc=auc_estimate(float(auc(false_share, sensitivity)), positives, negatives),
+        # It is a mean over the positive rows, so a share's interval serves (Boyd, Eng and Page, 2013).
+        average_precision=share_estimate(average_precision_score(is_positive, shares) * positives, positives),
+    )
+
+
+def rates(confusion: Confusion) -> dict[str, Estimate]:
+    """Return the sensitivity, specificity and precision of the answers for two classes."""
+    assert confusion.positive is not None
+    (rejected, false_alarms), (missed, hits) = confusion.matrix(np.array([1 - confusion.positive, confusion.positive]))
+    return {
+        "sensitivity": share_estimate(hits, hits + missed),
+        "specificity": share_estimate(rejected, rejected + false_alarms),
+        "precision": share_estimate(hits, hits + false_alarms),
+    }
+
+
+class Reliability(NamedTuple):
+    """A calibration plot: how often what the model said came true, in bins of the probability that it gave."""
+
+    band: Band
+    error: float
+    """The mean distance between the two, over the rows. This is the expected calibration error."""
+
+
+def reliability(confusion: Confusion) -> Reliability:
+    """Bin the probability of the positive class or, with more than two classes, that of each row's answer."""
+    if confusion.positive is None or confusion.probabilities is None:
+        said, came_true = confusion.confidence, confusion.predicted == confusion.actual
+    else:
+        said = positive_shares(confusion.probabilities, confusion.positive)
+        came_true = confusion.actual == confusion.positive
+    said, came_true = said[np.isfinite(said)], came_true[np.isfinite(said)]
+    bins = np.searchsorted(np.linspace(0, 1, _BINS + 1)[1:-1], said)
+    filled = np.unique(bins)
+    rows, sums, hits = (np.bincount(bins, weights)[filled] for weights in (None, said, came_true))
+    error = float(np.abs(sums - hits).sum() / len(said)) if len(said) else math.nan
+    return Reliability(Band(sums / rows, hits / rows, *wilson_bounds(hits, rows)), error)

@@ -1,0 +1,134 @@
+"""A stored run's scores on a split, as `evaluate` gives them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from trainreel.engine.analysis.decisions import decision_curves, rates, reliability, why_no_curves
+from trainreel.engine.analysis.examining import Which, stored_weights
+from trainreel.engine.analysis.inspector import RunInspector
+from trainreel.engine.analysis.remarks import calibration_text, trust_text
+from trainreel.engine.analysis.results import Results
+from trainreel.engine.data.description import SPLITS, SplitName
+from trainreel.engine.errors import InputError, listing
+from trainreel.engine.experiment.calibration import calibration_for
+from trainreel.engine.experiment.records import Run, Scores, finite_or_none
+from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.monitoring.folds import final_folds
+from trainreel.engine.monitoring.wording import metric_title, scores_text
+from trainreel.engine.runs.building import Builder
+from trainreel.engine.tasks.intervals import Estimate
+
+_AREAS = {"auc": "ROC area", "average_precision": "Avg. precision"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluated:
+    """Some results, with their scores as the run's calibration makes them."""
+
+    run: int
+    weights: Which
+    rows_name: str
+    """A split, or "out-of-fold"."""
+    results: Results
+    scores: Scores
+    estimates: dict[str, Estimate]
+    """The scores that have a 95% interval."""
+    warnings: tuple[str, ...]
+
+    def as_json(self) -> dict[str, Any]:
+        found, confusion = self.results, self.results.answers.confusion
+        summary: dict[str, Any] = {**self.scores, **{name: each.value for name, each in self.estimates.items()}}
+        if confusion is not None and confusion.positive is not None:
+            threshold = 0.5 if confusion.threshold is None else confusion.threshold
+            summary = dict.fromkeys(_AREAS) | summary
+            summary |= {"positive": confusion.names[confusion.positive], "threshold": threshold}
+        summary |= {
+            "intervals": {name: [each.low, each.high] for name, each in self.estimates.items()},
+            "rows": len(found.losses),
+            "split": self.rows_name,
+            "run": self.run,
+            "weights": self.weights,
+            "step": found.step,
+            "warnings": list(self.warnings),
+        }
+        return {name: finite_or_none(value) for name, value in summary.items()}
+
+    def heading(self) -> str:
+        rows = f"{len(self.results.losses):,} {self.rows_name} rows"
+        weights = f"its {self.weights} weights, from step {self.results.step:,}"
+        return f"Run {self.run} on its {rows}." if self.results.pooled else f"Run {self.run} on {rows}, with {weights}."
+
+    def facts(self) -> list[tuple[str, str]]:
+        """Return the scores in words, each with its title."""
+        found = self.results
+        estimates = [
+            (_AREAS[name], each.as_number()) if name in _AREAS else (name.capitalize(), each.as_percent())
+            for name, each in self.estimates.items()
+        ]
+        by_target = self.scores.get("rmse_by_target", {})
+        assert isinstance(by_target, dict)
+        return [
+            ("Scores", scores_text(self.scores)),
+            (metric_title("rmse"), ", ".join(f"{name} {value:.4g}" for name, value in by_target.items())),
+            ("Answers", calibration_text(found)),
+            *estimates,
+            ("", "In brackets are 95% intervals." if estimates else ""),
+            ("Note", trust_text(found)),
+            *(("Warning", warning) for warning in self.warnings),
+        ]
+
+
+def evaluate(builder: Builder, reel: Reel, number: int | None, *, split: str | None, which: Which | None) -> Evaluated:
+    """Score a split. By default it is the test rows or, failing those, the next that the model did not learn from."""
+    run = reel.run(number)
+    run.require("run_model")
+    stored = stored_weights(reel, run, which)
+    calibration = calibration_for(reel, run, stored.step)
+    inspector = RunInspector(builder, reel, run.id)
+    if split is None and not run.header.data.rows["test"] and (folds := final_folds(reel, run)):
+        rows_name, found = "out-of-fold", inspector.pooled_results(fold.id for fold in folds)
+    else:
+        chosen = _chosen_split(run, split)
+        rows_name, found = chosen, inspector.results(chosen, stored.which)
+    confusion = found.answers.confusion
+    no_curves = why_no_curves(confusion) if confusion and confusion.positive is not None else ""
+    cautions = [] if found.split == "train" else [finding.account for finding in run.header.data.flattering]
+    return Evaluated(
+        run=run.id,
+        weights=stored.which,
+        rows_name=rows_name,
+        results=found,
+        scores=calibrated_scores(found),
+        estimates=estimates_of(found),
+        warnings=tuple(filter(None, [stored.warning, no_curves, *cautions, *calibration.warnings])),
+    )
+
+
+def calibrated_scores(found: Results) -> Scores:
+    """Return the run's own metrics. Those that rest on the answers follow its calibration, and the loss does not."""
+    scores: Scores = dict(found.scores.mean)
+    confusion, fit = found.answers.confusion, found.answers.fit
+    if confusion is not None:
+        scores |= confusion.scores() | {"calibration_error": reliability(confusion).error}
+    if fit is not None and len(fit.names) > 1:
+        scores["rmse_by_target"] = {name: fit.errors(target)[0] for target, name in enumerate(fit.names)}
+    return scores
+
+
+def estimates_of(found: Results) -> dict[str, Estimate]:
+    """Return the scores of a decision between two classes, or the share of values that prediction intervals cover."""
+    confusion, fit = found.answers.confusion, found.answers.fit
+    if confusion is not None and confusion.positive is not None:
+        curves = decision_curves(confusion)
+        return ({"auc": curves.auc, "average_precision": curves.average_precision} if curves else {}) | rates(confusion)
+    return {"coverage": fit.coverage()} if fit is not None and fit.margins else {}
+
+
+def _chosen_split(run: Run, split: str | None) -> SplitName:
+    present = [name for name in SPLITS if run.header.data.rows[name]]
+    if split is None:
+        return present[-1]
+    for name in present:
+        if name == split:
+            return name
+    raise InputError(f"Run {run.id} has no {split} rows. Choose {listing(present, 'or')}.")

@@ -1,0 +1,105 @@
+"""The public functions that score a trained run, and say how its outputs become answers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from trainreel.engine.api import Location, Rows
+from trainreel.engine.api.arguments import run_meant
+from trainreel.engine.summaries import CalibrateSummary
+from trainreel.engine.training.extension import Extension
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from trainreel.engine.tasks.user_functions import LossFunction, MetricsFunction, StepFunction
+
+
+def evaluate(
+    experiment: Location,
+    data: Rows | None = None,
+    *,
+    split: Literal["train", "validation", "test"] | None = None,
+    weights: Literal["best", "last"] | None = None,
+    run: int | None = None,
+    validation: Rows | None = None,
+    test: Rows | None = None,
+    model: nn.Module | None = None,
+    loss: LossFunction | None = None,
+    metrics: MetricsFunction | None = None,
+    test_metrics: MetricsFunction | None = None,
+    split_metrics: MetricsFunction | None = None,
+    training_step: StepFunction | None = None,
+    validation_step: StepFunction | None = None,
+    configure_optimizers: Callable[[Any], Any] | None = None,
+    collate_fn: Callable[[list[Any]], Any] | None = None,
+    knobs: Mapping[str, float] | None = None,
+    extensions: Sequence[Extension] = (),
+    trust_code: bool = False,
+) -> dict[str, Any]:
+    """Score a stored run on a split, following its calibration, and return its metrics by name, with `rows`.
+
+    The default is the test rows, or else the next that the model did not learn from. Two classes also get `auc`,
+    `average_precision`, `sensitivity`, `specificity` and `threshold`. Give again the objects that `train` got.
+    """
+    from trainreel.engine.analysis import evaluating
+    from trainreel.engine.experiment.reel import Reel
+    from trainreel.engine.runs.calling import builder_for
+
+    builder = builder_for(locals())
+    reel = Reel(Path(experiment))
+    return evaluating.evaluate(builder, reel, run_meant(experiment, run), split=split, which=weights).as_json()
+
+
+def calibrate(
+    experiment: Location,
+    *,
+    positive: str | int | None = None,
+    sensitivity: float | None = None,
+    threshold: float | None = None,
+    probabilities: bool | None = None,
+    coverage: float | None = None,
+    remove: bool = False,
+    weights: Literal["best", "last"] | None = None,
+    run: int | None = None,
+    data: Rows | None = None,
+    validation: Rows | None = None,
+    test: Rows | None = None,
+    model: nn.Module | None = None,
+    loss: LossFunction | None = None,
+    metrics: MetricsFunction | None = None,
+    test_metrics: MetricsFunction | None = None,
+    split_metrics: MetricsFunction | None = None,
+    training_step: StepFunction | None = None,
+    validation_step: StepFunction | None = None,
+    configure_optimizers: Callable[[Any], Any] | None = None,
+    collate_fn: Callable[[list[Any]], Any] | None = None,
+    knobs: Mapping[str, float] | None = None,
+    extensions: Sequence[Extension] = (),
+    trust_code: bool = False,
+) -> CalibrateSummary:
+    """Store with a run how its outputs become answers. `predict`, `evaluate` and runnable exports then follow it.
+
+    Of two classes, `positive` is the answer from the probability `threshold` up, or from the one that finds the share
+    `sensitivity` of its rows. `probabilities` calibrates those. `coverage` gives a regression prediction intervals.
+
+    All is fitted on the validation or out-of-fold rows, and what you leave out stays as it was asked before. `remove`
+    takes it all away. Give again the objects that `train` got.
+    """
+    from trainreel.engine.analysis import calibrating_runs
+    from trainreel.engine.experiment.reel import Reel
+    from trainreel.engine.runs.calling import builder_for
+
+    builder = builder_for(locals())
+    changes = calibrating_runs.CalibrationChanges(
+        positive=positive,
+        sensitivity=sensitivity,
+        threshold=threshold,
+        probabilities=probabilities,
+        coverage=coverage,
+        remove=remove,
+    )
+    reel = Reel(Path(experiment))
+    return calibrating_runs.calibrate(builder, reel, run_meant(experiment, run), changes, weights).as_json()

@@ -1,0 +1,122 @@
+"""A run's calibration, which says how its model's outputs become answers, and storing it with the run."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field, FiniteFloat
+
+from trainreel.engine.arrays import Values
+from trainreel.engine.errors import InputError
+from trainreel.engine.experiment.metrics import Artifact
+from trainreel.engine.experiment.records import Record, Run
+from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.experiment.store import Damaged
+
+LEAST_PROBABILITY = 1e-30
+"""Stands in for a probability of 0 under a logarithm. It is the same in float32, which exports compute in."""
+_ARTIFACT = "calibration"
+_Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class CalibrationRequest(Record):
+    """What the user has asked of a calibration. It is kept, so that it can be fitted again to later weights."""
+
+    positive: str | None = None
+    sensitivity: float | None = None
+    threshold: float | None = None
+    probabilities: bool = False
+    coverage: float | None = None
+
+    @property
+    def needs_fitting(self) -> bool:
+        return self.probabilities or self.sensitivity is not None or self.coverage is not None
+
+
+class Fitting(Record):
+    """The weights that a calibration was fitted to, and the rows that it was fitted on."""
+
+    step: int
+    split: Literal["validation", "out-of-fold"]
+    rows: int
+
+
+class Calibration(Record):
+    """A threshold, calibrated probabilities or prediction intervals. The default leaves answers as they are."""
+
+    request: CalibrationRequest = CalibrationRequest()
+    fitting: Fitting | None = None
+    """None if nothing had to be fitted, so that it holds for any weights."""
+    positive: Literal[0, 1] | None = None
+    """The number of the positive class."""
+    threshold: _Share | None = None
+    """The answer is the positive class where its probability is at least this. With none, it is the likelier class."""
+    slope: FiniteFloat = 1.0
+    intercept: FiniteFloat = 0.0
+    """Each class's log-probability is multiplied by `slope`, and the last class's is then raised by this."""
+    margins: tuple[FiniteFloat, ...] = ()
+    """For each target, how far its interval reaches on either side of the prediction."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def changes_answers(self) -> bool:
+        return self.request.needs_fitting or self.threshold is not None
+
+    def holds_for(self, step: int) -> bool:
+        """Say whether it may be applied to the run's weights of this step."""
+        return self.fitting is None or self.fitting.step == step
+
+    def probabilities(self, given: Values) -> Values:
+        """Return a model's probabilities, as (rows, classes), calibrated if that was asked for."""
+        if not self.request.probabilities:
+            return given
+        logits = self.slope * np.log(np.maximum(given, LEAST_PROBABILITY, dtype=np.float64))
+        logits[:, -1] += self.intercept
+        powers = np.exp(logits - logits.max(1, keepdims=True))
+        calibrated: Values = powers / powers.sum(1, keepdims=True)
+        return calibrated
+
+    def decisions(self, probabilities: Values) -> Values:
+        """Return the number of the class that each row is given, from its calibrated probabilities."""
+        if self.threshold is None or self.positive is None:
+            likeliest: Values = probabilities.argmax(1)
+            return likeliest
+        is_positive = positive_shares(probabilities, self.positive) >= self.threshold
+        return np.where(is_positive, self.positive, 1 - self.positive)
+
+
+UNCALIBRATED = Calibration()
+
+
+def positive_shares(probabilities: Values, positive: int) -> Values:
+    """Return the positive class's share of two probabilities. They need not add up to 1 if each has its own sigmoid."""
+    shares: Values = probabilities[:, positive] / np.maximum(probabilities.sum(1), LEAST_PROBABILITY)
+    return shares
+
+
+def stored_calibration(reel: Reel, run: int) -> Calibration:
+    """Return the calibration that is stored with a run, whichever weights it was fitted to."""
+    artifact = reel.artifact(run, _ARTIFACT)
+    try:
+        return UNCALIBRATED if artifact is None else Calibration.model_validate(artifact.values)
+    except ValueError as error:
+        raise Damaged(reel.path, f"the calibration of run {run} cannot be understood", "Remove it.") from error
+
+
+def calibration_for(reel: Reel, run: Run, step: int) -> Calibration:
+    """Return the calibration to apply to a run's weights of this step, or refuse one that was fitted to others."""
+    calibration = stored_calibration(reel, run.id)
+    if not calibration.holds_for(step):
+        raise InputError(f"{why_outdated(calibration, step)} Calibrate run {run.id} again, or remove its calibration.")
+    return calibration
+
+
+def why_outdated(calibration: Calibration, step: int) -> str:
+    """Return why a calibration does not hold for the weights of this step, or "" if it does."""
+    if calibration.fitting is None or calibration.holds_for(step):
+        return ""
+    fitted = f"{calibration.fitting.step:,}"
+    return f"The calibration was fitted to the weights of step {fitted}, and these are from step {step:,}."
+
+
+def keep_calibration(reel: Reel, run: int, calibration: Calibration) -> None:
+    reel.keep_artifact(run, _ARTIFACT, Artifact(calibration.model_dump(mode="json"), {}))

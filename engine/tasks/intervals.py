@@ -1,0 +1,57 @@
+"""95% confidence intervals for scores. No torch."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from trainreel.engine.arrays import Values
+
+_Z = 1.959963984540054
+
+
+class Estimate(NamedTuple):
+    """A score with its 95% interval. All three are NaN where no row bears on it."""
+
+    value: float
+    low: float
+    high: float
+
+    def as_percent(self) -> str:
+        return "–" if math.isnan(self.value) else f"{self.value:.1%} ({self.low:.1%} to {self.high:.1%})"
+
+    def as_number(self) -> str:
+        return "–" if math.isnan(self.value) else f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
+
+
+def wilson_bounds(hits: Values | float, rows: Values | float) -> tuple[Values, Values]:
+    """Return the Wilson interval of each share hits ÷ rows, which holds up near 100% and with few rows."""
+    rows = np.asarray(rows, np.float64)
+    with np.errstate(all="ignore"):
+        share = hits / rows
+        centre, half = share + _Z**2 / (2 * rows), _Z * np.sqrt(share * (1 - share) / rows + _Z**2 / (4 * rows**2))
+        low, high = (np.clip(end / (1 + _Z**2 / rows), 0, 1) for end in (centre - half, centre + half))
+    return low, high
+
+
+def share_estimate(hits: float, rows: int) -> Estimate:
+    low, high = wilson_bounds(hits, rows)
+    return Estimate(float(hits / rows) if rows else math.nan, float(low), float(high))
+
+
+def auc_estimate(area: float, positives: int, negatives: int) -> Estimate:
+    """Return an area under the ROC curve with Newcombe's score interval, which keeps a width at an area of 1.
+
+    That is method 5 of Newcombe (2006), "Confidence intervals for an effect size measure based on the Mann-Whitney
+    statistic. Part 2".
+    """
+    from scipy.optimize import brentq
+
+    def beyond(true: float) -> float:
+        others = (positives + negatives) / 2 - 1
+        spread = 1 + others * ((1 - true) / (2 - true) + true / (1 + true))
+        return abs(area - true) - _Z * math.sqrt(true * (1 - true) * spread / (positives * negatives))
+
+    within = min(max(area, 1e-12), 1 - 1e-12)
+    low, high = (brentq(beyond, within, end) if area != end else end for end in (0.0, 1.0))
+    return Estimate(area, float(low), float(high))
