@@ -42,6 +42,8 @@ class OpenRun:
 
     experiment: "Experiment"
     timeline: Timeline
+    calibrations: int = 0
+    """How often the window has changed its calibration, so that a view can tell that its answers are out of date."""
 
     @property
     def record(self) -> Run:
@@ -134,6 +136,7 @@ class Experiment(QObject):
     stateChanged = Signal()
     """It was saved, closed or reopened, or the form shows something else."""
     stepPicked = Signal()
+    calibrationChanged = Signal()
 
     def __init__(self, engine: EngineThread, messenger: Messenger, file: ExperimentFile) -> None:
         super().__init__()
