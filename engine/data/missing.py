@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import JsonValue
 
 from trainreel.engine.arrays import Values
+from trainreel.engine.data.description import Preprocessing
 from trainreel.engine.data.names import label_name, split_and_words
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Array, Source, Texts
@@ -52,6 +53,19 @@ def with_marker(settings: Reading, columns: Iterable[str], value: float | str) -
     for column in columns:
         by_column[column] = (*by_column.get(column, ()), value)
     return {"data.missing": {column: list(markers) for column, markers in by_column.items()}}
+
+
+def codes_by_column(settings: Reading, preprocessing: Preprocessing) -> list[list[float]] | None:
+    """Return the numbers that stand for a missing value in each numeric input column, or in a lone input array.
+
+    It is None if there are some, and the inputs are arrays of several values each, side by side.
+    """
+    names = [name for name in preprocessing.inputs if name not in preprocessing.categories and not preprocessing.image]
+    markers = (settings.missing_in(name if preprocessing.is_table else _as_named_in(settings, name)) for name in names)
+    codes = [[marker for marker in each if isinstance(marker, float)] for each in markers]
+    if not any(codes):
+        return []
+    return codes if len(names) == 1 or preprocessing.raw_shape == (len(names),) else None
 
 
 def _as_named_in(settings: Reading, array: str) -> str:

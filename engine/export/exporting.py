@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +18,11 @@ from trainreel.engine.analysis.examining import (
     with_weights,
 )
 from trainreel.engine.arrays import Values
+from trainreel.engine.data.missing import codes_by_column
 from trainreel.engine.data.prepare.new_data import check_rows
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.errors import CheckFailed, InputError, listing
+from trainreel.engine.experiment.calibration import UNCALIBRATED, Calibration, calibration_for, stored_calibration
 from trainreel.engine.experiment.records import ExternalHeader, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export.answering import examine_stored, prepared, stored_task
@@ -31,7 +33,7 @@ from trainreel.engine.export.formats import FORMATS, TITLES
 from trainreel.engine.export.noise import repeatably
 from trainreel.engine.export.precision import with_hardest_rows, working_type
 from trainreel.engine.export.runnable import RUNNABLE, Written, write_checked
-from trainreel.engine.export.standalone import standalone_ways
+from trainreel.engine.export.standalone import Handling, standalone_ways
 from trainreel.engine.files import replacing
 from trainreel.engine.models.code import user_errors
 from trainreel.engine.models.networks import ModelSpec
@@ -79,10 +81,14 @@ def export_weights(
     else:
         task = stored_task(run)
         rows, checked_on = _rows_to_check_on(run, task)
-        export = _Export(run, stored, task, rows, stored_spec(run, trust_code=trust_code, given=model))
+        calibration = _calibration(reel, run, stored.step, is_applied=suffix in RUNNABLE and rows is not None)
+        building = stored_spec(run, trust_code=trust_code, given=model)
+        export = _Export(run, stored, task, rows, building, calibration=calibration)
         difference, usage, notes = export.as_runnable(out) if suffix in RUNNABLE else export.as_weights(*files)
         notes = [*notes, "" if rows is None else run.header.model.warning]
-        if suffix in RUNNABLE and run.header.recipe.data.missing:
+        if calibration.changes_answers and (suffix not in RUNNABLE or rows is None):
+            notes.append("The file does not apply the run's calibration, which is in its description.")
+        if suffix in RUNNABLE and export.missing_codes is None:
             codes = spell(run.header.recipe.data.missing)
             notes.append(f"The file takes only NaN as missing. Replace your own codes, {codes}, before you run it.")
     warnings = list(filter(None, [stored.warning, *notes]))
@@ -96,6 +102,14 @@ def export_weights(
         "warnings": warnings,
     }
     return Exported(summary, _verdict(summary, checked_on), usage)
+
+
+def _calibration(reel: Reel, run: Run, step: int, *, is_applied: bool) -> Calibration:
+    """Return the calibration that goes with these weights. One for others is no obstacle to a file that applies none."""
+    if is_applied:
+        return calibration_for(reel, run, step)
+    calibration = stored_calibration(reel, run.id)
+    return calibration if calibration.holds_for(step) else UNCALIBRATED
 
 
 def _weights_alone(run: Run, stored: StoredWeights, out: Path, beside: Path | None = None) -> Written:
@@ -152,6 +166,13 @@ class _Export:
     rows: Values | None
     """The rows that it is checked on. There are none if only a user's step knows what the model takes."""
     building: AbstractContextManager[ModelSpec]
+    _: KW_ONLY
+    calibration: Calibration
+
+    @property
+    def missing_codes(self) -> list[list[float]] | None:
+        """The codes that a runnable file reads as missing, or None if it cannot."""
+        return codes_by_column(Reading.of(self.run.header.planned_recipe), self.task.preprocessing)
 
     def as_runnable(self, out: Path) -> Written:
         """Write a file that runs by itself, in the first way in which it agrees with the model."""
@@ -204,7 +225,7 @@ class _Export:
         if self.rows is None:
             return CalledNetwork(model, self.run.header.model.calls).ways()
         rows = with_hardest_rows(self.rows, model, self.task, Reading.of(self.run.header.planned_recipe))
-        return standalone_ways(model, self.task, rows)
+        return standalone_ways(model, self.task, rows, Handling(self.missing_codes or (), self.calibration))
 
     def _outputs(self, model: nn.Module) -> list[Values]:
         """Return what the model itself gives for the inputs of the check, if there are any."""
@@ -233,6 +254,8 @@ class _Export:
             "model": header.model.model_dump() | {"code": spec.code if spec else ""},
             **of_file,
         }
+        if self.calibration.changes_answers:
+            facts["calibration"] = self.calibration.model_dump(mode="json")
         if self.rows is None:
             facts["task"] = preprocessing.task
         else:

@@ -3,14 +3,17 @@
 import json
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from trainreel.engine.arrays import Values
+from trainreel.engine.experiment.calibration import Calibration
 from trainreel.engine.export.answering import predict_rows, prepared
+from trainreel.engine.export.calibrated import calibrated_outputs, further_difference, output_comments
 from trainreel.engine.export.exportable import (
     BATCH,
     Case,
@@ -29,13 +32,22 @@ from trainreel.engine.models.code import user_errors
 from trainreel.engine.tasks.base import Task
 
 
+class Handling(NamedTuple):
+    """What a run does before and after its model, besides its task's preprocessing."""
+
+    missing_codes: Sequence[Sequence[float]]
+    """See `codes_by_column`."""
+    calibration: Calibration
+
+
 class StandaloneModel(nn.Module):
     """Maps raw values to answers. It takes `input`, unless all columns are categories, and each category's number."""
 
-    def __init__(self, model: nn.Module, task: Task, types: NumberTypes) -> None:
+    def __init__(self, model: nn.Module, task: Task, types: NumberTypes, handling: Handling) -> None:
         super().__init__()
         self.model = model
         self._task = task
+        self._handling = handling
         self._input_type = types.input
         self._model_type = float_type(model)
         is_wide = working_type(task.preprocessing) == "float64" or self._model_type == torch.float64
@@ -44,7 +56,7 @@ class StandaloneModel(nn.Module):
 
     def forward(self, *given: Tensor) -> Any:
         inputs = given[0].long() if self._task.preprocessing.takes_integers else self._scaled(given)
-        return as_returned(self._task.predict(self.model, inputs, self._output_type))
+        return as_returned(_outputs(self._task.predict(self.model, inputs, self._output_type), self._handling))
 
     def inputs_for(self, stored: Values) -> tuple[Tensor, ...]:
         """Return the inputs of `forward` for rows as the app reads them, which have their categories one-hot."""
@@ -61,7 +73,7 @@ class StandaloneModel(nn.Module):
         sizes = [len(known) for known in preprocessing.categories.values()]
         numeric = len(given) - len(sizes)
         one_hot = [codes[:, None] == torch.arange(size) for codes, size in zip(given[numeric:], sizes, strict=True)]
-        parts = [part.to(self._dtype) for part in (*given[:numeric], *one_hot)]
+        parts = [part.to(self._dtype) for part in (*map(self._without_codes, given[:numeric]), *one_hot)]
         values = torch.cat(parts, dim=1) if sizes else parts[0]
         axes = [axis + 1 for axis in preprocessing.transpose]
         values = values.reshape(-1, *preprocessing.stored_shape).permute(0, *axes)
@@ -71,35 +83,46 @@ class StandaloneModel(nn.Module):
         values = (values - self._by_channel(scaling.offset)) / self._by_channel(scaling.scale)
         return values.to(self._model_type).contiguous()
 
+    def _without_codes(self, numbers: Tensor) -> Tensor:
+        for codes in zip_longest(*self._handling.missing_codes, fillvalue=np.nan):
+            numbers = torch.where(numbers == numbers.new_tensor(codes), torch.nan, numbers)
+        return numbers
+
     def _by_channel(self, values: tuple[float, ...]) -> Tensor:
         return torch.tensor(values, dtype=self._dtype).view(-1, *[1] * (len(self._task.preprocessing.stored_shape) - 1))
 
 
-def standalone_ways(model: nn.Module, task: Task, rows: Values) -> Iterator[Exportable]:
+def _outputs(answers: Any, handling: Handling) -> Any:
+    return calibrated_outputs(answers, handling.calibration) if handling.calibration.changes_answers else answers
+
+
+def standalone_ways(model: nn.Module, task: Task, rows: Values, handling: Handling) -> Iterator[Exportable]:
     """Yield the ways to export an examined model with its preprocessing, in the narrowest number types first."""
     is_wide = float_type(model) == torch.float64
     with repeatably(), user_errors("The model failed"):
-        outputs = list(named_outputs(task.predict(model, prepared(model, task, rows[:2]), torch.float64)))
-    differences = [_comparison(model, task, some) for some in (rows, rows[:1])]
+        outputs = list(named_outputs(_outputs(task.predict(model, prepared(model, task, rows[:2]), torch.float64), handling)))
+    calibration = handling.calibration
+    differences = [_comparison(model, task, some, calibration) for some in (rows, rows[:1])]
     for types in types_to_try(task, is_wide=is_wide):
-        standalone = StandaloneModel(model, task, types).eval()
+        standalone = StandaloneModel(model, task, types, handling).eval()
         given = task.describe_input()
         is_raw = task.output_kind == "raw"
         gives = "what the model gives" if is_raw else f"{task.describe_output()}, as {types.output}"
+        gives += ", calibrated" if calibration.request.probabilities else ""
         yield Exportable(
             module=standalone,
             example=standalone.inputs_for(rows[:2]),  # with one row, the batch size would be frozen
             inputs=_ports(task, types),
             outputs=outputs,
             cases=[*map(Case, map(standalone.inputs_for, (rows, rows[:1])), differences)],
-            comments=[*([f"input: {given}"] if given else []), f"output: {gives}"],
+            comments=[*([f"input: {given}"] if given else []), f"output: {gives}", *output_comments(calibration, task.labels)],
             facts={"input_type": types.input, "output_type": types.output},
             metadata=_metadata(task),
             notes=[] if is_wide else [types.note()],
         )
 
 
-def _comparison(model: nn.Module, task: Task, rows: Values) -> partial[float]:
+def _comparison(model: nn.Module, task: Task, rows: Values, calibration: Calibration) -> partial[float]:
     """Return what measures a file's outputs for these rows against the model's."""
     inputs = prepared(model, task, rows)
     with repeatably(), user_errors("The model failed"):
@@ -107,13 +130,14 @@ def _comparison(model: nn.Module, task: Task, rows: Values) -> partial[float]:
             return partial(largest_difference, expected=as_arrays(task.own_output(model, inputs)))
         answers = predict_rows(model, task, rows)
     with repeatably(), user_errors("The model failed"):
-        return partial(_difference, task, answers, task.readings(model, inputs, answers))
+        return partial(_difference, task, calibration, answers, task.readings(model, inputs, answers))
 
 
-def _difference(task: Task, answers: Values, readings: Sequence[Values], got: Sequence[Values]) -> float:
+def _difference(task: Task, calibration: Calibration, answers: Values, readings: Sequence[Values], got: Sequence[Values]) -> float:
     """Compare a file's output with the app's answers, and with the nearest of the independent `readings`."""
-    from_app, *from_model = (float(errors_by_row(task, got[0], expected).max()) for expected in (answers, *readings))
-    return max(from_app, min(from_model, default=np.inf))
+    expected = [calibration.probabilities(each) for each in (answers, *readings)]
+    from_app, *from_model = (float(errors_by_row(task, got[0], each).max()) for each in expected)
+    return max(from_app, min(from_model, default=np.inf), further_difference(task, calibration, expected[0], got[1:]))
 
 
 def _ports(task: Task, types: NumberTypes) -> list[Port]:

@@ -1,0 +1,52 @@
+"""A run's calibration inside a file that runs by itself, and the check that the file applies it as the app does."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from trainreel.engine.arrays import Values
+from trainreel.engine.experiment.calibration import LEAST_PROBABILITY, Calibration, positive_shares
+from trainreel.engine.export.precision import errors_by_row
+from trainreel.engine.tasks.base import Task
+
+
+def calibrated_outputs(answers: Tensor, calibration: Calibration) -> dict[str, Tensor]:
+    """Return a file's outputs by name, from the model's answers. `answer_table` does the same for the app."""
+    if calibration.request.probabilities:
+        raised = answers.new_tensor([0.0] * (answers.shape[1] - 1) + [calibration.intercept])
+        answers = (calibration.slope * answers.clamp(min=LEAST_PROBABILITY).log() + raised).softmax(1)
+    outputs = {"output": answers}
+    if (threshold := calibration.threshold) is not None and (positive := calibration.positive) is not None:
+        # As odds, which float32 can hold where a probability near 1 has run out of digits.
+        weighed = answers * answers.new_tensor([1 - threshold if code == positive else threshold for code in (0, 1)])
+        is_positive = weighed[:, positive] >= weighed[:, 1 - positive]
+        outputs["decision"] = (is_positive if positive else ~is_positive).long()
+    if calibration.margins:
+        margins = answers.new_tensor(calibration.margins)
+        outputs |= {"lower": answers - margins, "upper": answers + margins}
+    return outputs
+
+
+def further_difference(task: Task, calibration: Calibration, answers: Values, got: Sequence[Values]) -> float:
+    """Return how far a file's outputs after the first are from the app's, whose calibrated answers these are.
+
+    Another decision counts for as much as its probability is from the threshold, since rounding decides a tie.
+    """
+    if calibration.threshold is not None and calibration.positive is not None:
+        distances = np.abs(positive_shares(answers, calibration.positive) - calibration.threshold)
+        return float(np.nanmax(distances[got[0] != calibration.decisions(answers)], initial=0))
+    bounds = [answers + sign * np.array(calibration.margins) for sign in (-1, 1)] if calibration.margins else []
+    return max((float(errors_by_row(task, *pair).max()) for pair in zip(got, bounds, strict=True)), default=0)
+
+
+def output_comments(calibration: Calibration, classes: Sequence[str]) -> list[str]:
+    """Say what a file's outputs after the first hold."""
+    if calibration.threshold is not None and (positive := calibration.positive) is not None:
+        return [
+            f"decision: {positive} for {classes[positive]!r}, where its probability is {calibration.threshold:.6g} or "
+            f"more, and else {1 - positive} for {classes[1 - positive]!r}"
+        ]
+    coverage = calibration.request.coverage
+    return [f"lower, upper: the ends of the {100 * coverage:g}% prediction interval"] if coverage else []
