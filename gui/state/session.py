@@ -41,6 +41,7 @@ class Session(QObject):
     """The phase, the form's settings, their preview or the experiment's name has changed."""
     runsChanged = Signal()
     stepPicked = Signal()
+    calibrationChanged = Signal()
     previewChanged = Signal()
     openingFailed = Signal()
     addressNeeded = Signal(object)
@@ -277,6 +278,7 @@ class Session(QObject):
             (experiment.previewer.changed, self.previewChanged),
             (experiment.runsChanged, self.runsChanged),
             (experiment.stepPicked, self.stepPicked),
+            (experiment.calibrationChanged, self.calibrationChanged),
         ):
             source.connect(repeater)
             repeater.emit()
