@@ -38,10 +38,10 @@ def calibrate(
     *,
     positive: Annotated[str | None, typer.Option(metavar="CLASS", help="Of two classes, the one to be found.")] = None,
     sensitivity: Annotated[
-        float | None, typer.Option(metavar="S", help="Set the threshold to find this share of the positives, as 0.9.")
+        str | None, typer.Option(metavar="S", help="Set the threshold to find this share of the positives, as 0.9.")
     ] = None,
     threshold: Annotated[
-        float | None, typer.Option(metavar="T", help="Answer with the positive class from this probability up.")
+        str | None, typer.Option(metavar="T", help="Answer with the positive class from this probability up.")
     ] = None,
     probabilities: Annotated[
         bool | None,
@@ -50,7 +50,7 @@ def calibrate(
         ),
     ] = None,
     coverage: Annotated[
-        float | None, typer.Option(metavar="C", help="Give numbers intervals that cover this share of rows, as 0.9.")
+        str | None, typer.Option(metavar="C", help="Give numbers intervals that cover this share of rows, as 0.9.")
     ] = None,
     remove: Annotated[bool, typer.Option("--remove", help="Go back to the model's own answers.")] = False,
     weights: Weights = None,
@@ -63,21 +63,14 @@ def calibrate(
     It is fitted on the validation or out-of-fold rows. What you leave out stays as it was asked before. With nothing
     asked now or before, probabilities are calibrated, or numbers get 90% intervals.
     """
+    given = dict(locals())
     with importing_torch():
         from trainreel.cli.training import terminal_builder
     from trainreel.cli.printing import print_result
     from trainreel.engine.analysis import calibrating_runs
     from trainreel.engine.experiment.reel import Reel
 
-    changes = calibrating_runs.CalibrationChanges(
-        positive=positive,
-        sensitivity=sensitivity,
-        threshold=threshold,
-        probabilities=probabilities,
-        coverage=coverage,
-        remove=remove,
-    )
     run = run_meant(path, run)
     with terminal_builder(trust_code) as builder:
-        done = calibrating_runs.calibrate(builder, Reel(path), run, changes, weights)
+        done = calibrating_runs.calibrate(builder, Reel(path), run, given)
     print_result(done.as_json(), done.verdict(), as_json)

@@ -1,36 +1,53 @@
 """Fitting a calibration to a model's answers on rows that it did not learn from. No torch."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from trainreel.engine.analysis.decisions import decision_curves
 from trainreel.engine.arrays import Values
+from trainreel.engine.data.names import label_name
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.experiment.calibration import LEAST_PROBABILITY, Calibration, CalibrationRequest, Fitting
-from trainreel.engine.tasks.answers import MOST_CALIBRATED_CLASSES, Answers, Confusion, Fit, PooledFit
+from trainreel.engine.tasks.answers import MOST_CALIBRATED_CLASSES, Answers, Confusion, Fit
 from trainreel.engine.tasks.positive_class import class_number
 
 _LEAST_OF_A_CLASS, _FEW_OF_A_CLASS = 5, 30
 _LEAST_ROWS, _FEW_ROWS = 10, 100
+_THRESHOLD_FIELDS = {"sensitivity", "threshold"}
 _SLOPES = (0.02, 50.0)
 _MORE_ROWS = "Train with a larger validation share, or cross-validate, which lets every row count."
 
 
-def checked_share(name: str, value: object, *, may_be_one: bool = False) -> float:
-    """Return a sensitivity, threshold or coverage, or refuse one that is not above 0 and below 1."""
-    if isinstance(value, Real) and not isinstance(value, bool):
-        share = float(value)
-        if 0 < share < 1 or (may_be_one and share == 1):
-            return share
-        as_share = f" For {share:g}%, give {share / 100:g}." if 1 < share < 100 or (share == 100 and may_be_one) else ""
-    else:
-        as_share = ""
+def changed_request(request: CalibrationRequest, changes: Mapping[str, object]) -> CalibrationRequest:
+    """Return a request with a user's values for some of its fields, each parsed and checked. None clears a field."""
+    if changes.get("sensitivity") is not None and changes.get("threshold") is not None:
+        raise InputError("A sensitivity decides the threshold, so only one of the two can be given.")
+    values: dict[str, object] = dict.fromkeys(_THRESHOLD_FIELDS) if changes.keys() & _THRESHOLD_FIELDS else {}
+    for name, value in changes.items():
+        if name == "probabilities":
+            values[name] = bool(value)
+        else:
+            values[name] = None if value is None else label_name(value) if name == "positive" else _share(name, value)
+    return request.model_copy(update=values)
+
+
+def _share(name: str, given: object) -> float:
+    """Return a sensitivity, threshold or coverage, which may be written as 0.9, 0,9 or 90%."""
+    text = str(given).strip().replace(",", ".")
+    try:
+        share = float(f"{text[:-1].strip()}e-2" if text.endswith("%") else text)
+    except ValueError:
+        share = math.nan
+    may_be_one = name == "sensitivity"
+    if 0 < share < 1 or (may_be_one and share == 1):
+        return share
     raise InputError(
-        f"A {name} is above 0 and {'at most' if may_be_one else 'below'} 1, which {value!r} is not.{as_share}"
+        f"A {name} is above 0 and {'at most' if may_be_one else 'below'} 1, which {given} is not. "
+        "Write it as in 0.9 or 90%."
     )
 
 
@@ -59,7 +76,7 @@ def _check_request(
 def fit_calibration(request: CalibrationRequest, answers: Answers, fitting: Fitting | None) -> Calibration:
     """Fit what is asked to uncalibrated answers, which `fitting` describes if they may be fitted on."""
     confusion, fit = answers.confusion, answers.fit
-    has_numbers = fit is not None and not isinstance(fit, PooledFit)
+    has_numbers = fit is not None and answers.can_be_calibrated
     _check_request(request, confusion.names if confusion else (), has_classes=bool(confusion), has_numbers=has_numbers)
     calibration = Calibration(request=request, fitting=fitting if request.needs_fitting else None)
     if request.needs_fitting and fitting is None:
@@ -67,6 +84,8 @@ def fit_calibration(request: CalibrationRequest, answers: Answers, fitting: Fitt
             "This run has no validation rows, and a calibration is never fitted on training or test rows. Train with a "
             "validation share, or cross-validate and calibrate the final model."
         )
+    if request == CalibrationRequest():
+        return calibration
     if confusion is not None:
         return _for_classes(calibration, confusion)
     return _with_intervals(calibration, fit) if fit is not None and request.coverage else calibration
@@ -181,7 +200,7 @@ def _with_intervals(calibration: Calibration, fit: Fit) -> Calibration:
         least = math.ceil(coverage / (1 - coverage) - 1e-9)
         raise InputError(
             f"There are too few {fitting.split} rows for {100 * coverage:g}% intervals: {rows:,}, and it takes "
-            f"{least:,}. Ask for a lower coverage. Or: {_MORE_ROWS[0].lower()}{_MORE_ROWS[1:]}"
+            f"{least:,}. {_MORE_ROWS} Or ask for a lower coverage."
         )
     changes: dict[str, Any] = {"margins": tuple(np.sort(np.abs(fit.actual - fit.predicted), axis=0)[rank - 1].tolist())}
     if rows < _FEW_ROWS:

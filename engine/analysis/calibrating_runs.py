@@ -1,14 +1,16 @@
 """Calibrating a stored run: choosing the rows to fit on, and storing the outcome with the run."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, Literal
 
-from trainreel.engine.analysis.calibrating import checked_share, fit_calibration
+from trainreel.engine.analysis.calibrating import changed_request, fit_calibration
 from trainreel.engine.analysis.evaluating import estimates_of
-from trainreel.engine.analysis.examining import Which, stored_weights
+from trainreel.engine.analysis.examining import Which, chosen_weights
 from trainreel.engine.analysis.inspector import RunInspector
 from trainreel.engine.analysis.remarks import calibration_text
 from trainreel.engine.analysis.results import Results
-from trainreel.engine.data.names import label_name
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.calibration import (
     UNCALIBRATED,
@@ -26,37 +28,7 @@ from trainreel.engine.summaries import CalibrateSummary
 from trainreel.engine.tasks.intervals import Estimate
 
 _USUAL_COVERAGE = 0.9
-
-
-@dataclass(frozen=True, kw_only=True)
-class CalibrationChanges:
-    """What a user asks of `calibrate`. Whatever is None stays as the run has it."""
-
-    positive: object = None
-    sensitivity: object = None
-    threshold: object = None
-    probabilities: bool | None = None
-    coverage: object = None
-    remove: bool = False
-
-    def applied_to(self, earlier: CalibrationRequest) -> CalibrationRequest:
-        changes: dict[str, object] = {}
-        if self.sensitivity is not None and self.threshold is not None:
-            raise InputError("A sensitivity decides the threshold, so only one of the two can be given.")
-        if self.sensitivity is not None:
-            changes |= {
-                "sensitivity": checked_share("sensitivity", self.sensitivity, may_be_one=True),
-                "threshold": None,
-            }
-        if self.threshold is not None:
-            changes |= {"threshold": checked_share("threshold", self.threshold), "sensitivity": None}
-        if self.coverage is not None:
-            changes["coverage"] = checked_share("coverage", self.coverage)
-        if self.positive is not None:
-            changes["positive"] = label_name(self.positive)
-        if self.probabilities is not None:
-            changes["probabilities"] = bool(self.probabilities)
-        return earlier.model_copy(update=changes)
+_RATES = ("sensitivity", "specificity", "precision")
 
 
 @dataclass(frozen=True)
@@ -77,7 +49,7 @@ class Calibrated:
     def as_json(self) -> CalibrateSummary:
         calibration, request, fitting = self.calibration, self.calibration.request, self.calibration.fitting
         fit = self.results.answers.fit if self.results else None
-        reached = {name: each.value for name, each in self.estimates.items() if each.value == each.value}
+        reached = {name: each.value for name, each in self.estimates.items() if math.isfinite(each.value)}
         return CalibrateSummary(
             run=self.run,
             step=fitting.step if fitting else None,
@@ -96,37 +68,35 @@ class Calibrated:
     def verdict(self) -> str:
         if self.results is None:
             return f"Run {self.run} now has no calibration."
-        lines = [f"Stored with run {self.run}. {calibration_text(self.results)}"]
+        how = calibration_text(self.results) or "Its answers are the model's own."
+        lines = [f"Stored with run {self.run}. {how}"]
         if rates := [f"{name} {self.estimates[name].as_percent()}" for name in _RATES if name in self.estimates]:
             rows = "out-of-fold" if self.results.pooled else "validation"
             lines.append(f"On the {rows} rows, with 95% intervals: {', '.join(rates)}.")
         return "\n".join([*lines, *self.calibration.warnings])
 
 
-_RATES = ("sensitivity", "specificity", "precision")
+def calibrate(builder: Builder, reel: Reel, number: int | None, given: Mapping[str, Any]) -> Calibrated:
+    """Change a run's calibration, and fit it to its weights. `given` has the public function's arguments by name.
 
-
-def calibrate(
-    builder: Builder, reel: Reel, number: int | None, changes: CalibrationChanges, which: Which | None
-) -> Calibrated:
-    """Change a run's calibration, and fit it to its weights. With no changes, the one that it has is fitted again.
-
-    If it has none, its probabilities are calibrated, or its numbers get 90% intervals.
+    With no changes, the calibration is fitted again. If there is none, the run's probabilities are calibrated, or its
+    numbers get 90% intervals.
     """
     run = reel.run(number)
     run.require("run_model")
-    if changes.remove:
-        if changes != CalibrationChanges(remove=True):
+    changes = {name: given[name] for name in CalibrationRequest.model_fields if given[name] is not None}
+    if given["remove"]:
+        if changes:
             raise InputError("Removing a calibration goes with no other change to it. Do one after the other.")
         keep_calibration(reel, run.id, UNCALIBRATED)
         return Calibrated(run.id, UNCALIBRATED)
     if not run.header.data.preprocessing.traits.answers_rows:
         raise InputError(f"Run {run.id} answers with neither classes nor numbers, so it cannot be calibrated.")
-    request = changes.applied_to(stored_calibration(reel, run.id).request)
-    found = _results_to_fit_on(RunInspector(builder, reel, run.id), run, stored_weights(reel, run, which).which)
-    if request == CalibrationRequest() and changes == CalibrationChanges():
+    request = changed_request(stored_calibration(reel, run.id).request, changes)
+    found = _results_to_fit_on(RunInspector(builder, reel, run.id), run, chosen_weights(run, given["weights"])[0])
+    if not changes and request == CalibrationRequest():
         usual = {"coverage": _USUAL_COVERAGE} if found.answers.fit else {"probabilities": True}
-        request = request.model_copy(update=usual)
+        request = changed_request(request, usual)
     calibration = calibrate_on(reel, run.id, request, found)
     return Calibrated(run.id, calibration, found.with_calibration(calibration))
 
@@ -135,9 +105,8 @@ def calibrate_on(reel: Reel, number: int, request: CalibrationRequest, found: Re
     """Fit a calibration to a run's results, and store it. Those of training or test rows serve if nothing is fitted."""
     fitting = None
     if found.pooled or found.split == "validation":
-        fitting = Fitting(
-            step=found.step, split="out-of-fold" if found.pooled else "validation", rows=len(found.losses)
-        )
+        split: Literal["validation", "out-of-fold"] = "out-of-fold" if found.pooled else "validation"
+        fitting = Fitting(step=found.step, split=split, rows=len(found.losses))
     calibration = fit_calibration(request, found.uncalibrated, fitting)
     keep_calibration(reel, number, calibration)
     return calibration

@@ -47,29 +47,27 @@ class DecisionCurves:
 
     def roc(self) -> Band:
         """Return the sensitivity against the share of negative rows that are taken for positive."""
-        hits, false_alarms = self._to_draw()
+        _, hits, false_alarms = self.to_draw()
         return Band(false_alarms / self.negatives, hits / self.positives, *wilson_bounds(hits, self.positives))
 
     def precision_recall(self) -> Band:
-        hits, false_alarms = (counts[1:] for counts in self._to_draw())
+        _, hits, false_alarms = (counts[1:] for counts in self.to_draw())
         return Band(hits / self.positives, hits / (hits + false_alarms), *wilson_bounds(hits, hits + false_alarms))
 
     def threshold_for(self, sensitivity: float) -> float:
-        """Return the threshold with the fewest false alarms that finds this share of the positive rows."""
-        return self.threshold_at(int(np.searchsorted(self.hits / self.positives, sensitivity - 1e-12)))
+        """Return a threshold with the fewest false alarms that finds this share of the positive rows.
 
-    def threshold_at(self, place: int) -> float:
-        """Return a threshold that gives the counts at this place, as far as can be from any row's probability.
-
-        A row exactly at a threshold could fall on either side of it in an export, which rounds differently.
+        It is a round number well between two rows' probabilities. A row right at a threshold could fall on either
+        side of it in an export, which rounds differently.
         """
-        place = max(place, 1)
-        below = self.thresholds[place + 1] if place + 1 < len(self.thresholds) else 0.0
-        between = (self.thresholds[place] + below) / 2
-        return float(between if between > below else self.thresholds[place])
+        place = max(int(np.searchsorted(self.hits / self.positives, sensitivity - 1e-12)), 1)
+        found, left_out = np.append(self.thresholds, 0.0)[place : place + 2].tolist()
+        middle, leeway = (found + left_out) / 2, (found - left_out) / 4
+        rounded = (round_threshold(middle, digits) for digits in range(2, 14))
+        return next((each for each in rounded if abs(each - middle) < leeway), found)
 
-    def _to_draw(self) -> tuple[Values, Values]:
-        """Return the counts at no more thresholds than a plot can show, with each class's whole range covered."""
+    def to_draw(self) -> tuple[Values, Values, Values]:
+        """Return no more thresholds than a plot can show, from all over each class, with the hits and false alarms."""
         shares = np.linspace(0, 1, _MOST_POINTS)
         chosen = [
             np.searchsorted(counts, shares * counts[-1]) + step
@@ -77,7 +75,14 @@ class DecisionCurves:
             for step in (-1, 0)
         ]
         places = np.unique(np.clip([*np.concatenate(chosen), len(self.hits) - 1], 0, None))
-        return self.hits[places], self.false_alarms[places]
+        return self.thresholds[places], self.hits[places], self.false_alarms[places]
+
+
+def round_threshold(threshold: float, digits: int) -> float:
+    """Round a threshold to some digits, counted from the first that is not a leading 0 or 9."""
+    if threshold < 0.9:
+        return float(f"{threshold:.{digits}g}")
+    return float(f"{1 - float(f'{1 - threshold:.{digits}g}'):.15g}")
 
 
 def why_no_curves(confusion: Confusion) -> str:
@@ -90,7 +95,7 @@ def why_no_curves(confusion: Confusion) -> str:
 
 
 def decision_curves(confusion: Confusion) -> DecisionCurves | None:
-    """Return the curves of answers for two classes, or None if there are more classes or see `why_no_curves`."""
+    """Return the curves of answers for two classes, or None if there are more, or if `why_no_curves` has a reason."""
     from sklearn.metrics import auc, average_precision_score, roc_curve
 
     if confusion.positive is None or confusion.probabilities is None or why_no_curves(confusion):

@@ -2,9 +2,11 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from trainreel.engine.analysis.decisions import DecisionCurves, rates, reliability
 from trainreel.engine.errors import listing
 from trainreel.engine.monitoring.baselines import BaselineScores, compared, compared_metric, spreads
-from trainreel.engine.monitoring.wording import headline_metric, metric_title
+from trainreel.engine.monitoring.wording import headline_metric, metric_title, threshold_text
+from trainreel.engine.tasks.answers import Answers, Confusion
 
 if TYPE_CHECKING:
     from trainreel.engine.analysis.results import Results
@@ -59,7 +61,7 @@ def calibration_text(found: "Results") -> str:
         rule = (
             "is the likelier"
             if confusion.threshold is None
-            else f"has a probability of {_digits(confusion.threshold)} or more"
+            else f"has a probability of {threshold_text(confusion.threshold)} or more"
         )
         aim = f", for a sensitivity of {100 * request.sensitivity:g}%" if request.sensitivity else ""
         parts.append(f"The positive class, {confusion.names[confusion.positive]!r}, is answered where it {rule}{aim}.")
@@ -71,9 +73,23 @@ def calibration_text(found: "Results") -> str:
     return " ".join(parts)
 
 
-def _digits(threshold: float) -> str:
-    """Return a threshold with three digits, counted from the first that is not a leading 0 or 9."""
-    return f"{threshold:.3g}" if threshold < 0.9 else f"{1 - float(f'{1 - threshold:.2g}'):.15g}"
+def decisions_headline(answers: Answers, target: int | None) -> str:
+    """Return what a calibration is judged by, or "" for numbers that have no intervals. `target` picks one of those."""
+    confusion, fit = answers.confusion, answers.fit
+    if confusion is not None and confusion.positive is not None:
+        return ", ".join(f"{name} {each.as_percent()}" for name, each in rates(confusion).items()).capitalize()
+    if confusion is not None:
+        return f"The probability of an answer is off by {reliability(confusion).error:.1%} on average"
+    if fit is not None and fit.margins:
+        return f"The intervals cover {fit.coverage(target).as_percent()} of these rows"
+    return ""
+
+
+def areas_text(curves: DecisionCurves, confusion: Confusion) -> str:
+    return (
+        f"ROC area {curves.auc.as_number()}, average precision {curves.average_precision.as_number()}, "
+        f"calibration error {reliability(confusion).error:.1%}. Brackets and bands are 95% intervals."
+    )
 
 
 def trust_text(found: "Results") -> str:

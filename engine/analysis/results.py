@@ -81,8 +81,9 @@ class Results:
 
     @property
     def applied(self) -> Calibration:
-        """The calibration that the answers follow."""
-        return self.calibration if self.calibration.holds_for(self.step) else UNCALIBRATED
+        """The calibration that the answers follow. Of one for other weights, only the positive class is left."""
+        calibration = self.calibration
+        return calibration if calibration.holds_for(self.step) else Calibration(positive=calibration.positive)
 
     @cached_property
     def answers(self) -> Answers:

@@ -92,14 +92,6 @@ def calibrate(
     from trainreel.engine.experiment.reel import Reel
     from trainreel.engine.runs.calling import builder_for
 
-    builder = builder_for(locals())
-    changes = calibrating_runs.CalibrationChanges(
-        positive=positive,
-        sensitivity=sensitivity,
-        threshold=threshold,
-        probabilities=probabilities,
-        coverage=coverage,
-        remove=remove,
-    )
-    reel = Reel(Path(experiment))
-    return calibrating_runs.calibrate(builder, reel, run_meant(experiment, run), changes, weights).as_json()
+    given = dict(locals())
+    builder, reel = builder_for(given), Reel(Path(experiment))
+    return calibrating_runs.calibrate(builder, reel, run_meant(experiment, run), given).as_json()

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.experiment.calibration import LEAST_PROBABILITY, Calibration, positive_shares
 from trainreel.engine.export.precision import errors_by_row
+from trainreel.engine.monitoring.wording import threshold_text
 from trainreel.engine.tasks.base import Task
 
 
@@ -45,7 +45,7 @@ def output_comments(calibration: Calibration, classes: Sequence[str]) -> list[st
     """Say what a file's outputs after the first hold."""
     if calibration.threshold is not None and (positive := calibration.positive) is not None:
         return [
-            f"decision: {positive} for {classes[positive]!r}, where its probability is {calibration.threshold:.6g} or "
+            f"decision: {positive} for {classes[positive]!r}, where its probability is {threshold_text(calibration.threshold)} or "
             f"more, and else {1 - positive} for {classes[1 - positive]!r}"
         ]
     coverage = calibration.request.coverage

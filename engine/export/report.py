@@ -22,6 +22,7 @@ from trainreel.engine.experiment.calibration import stored_calibration
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export.charts import Chart, Trace, metric_chart, page_templates
+from trainreel.engine.export.decision_charts import decisions_section
 from trainreel.engine.export.destination import Written, refuse_replacing_inputs
 from trainreel.engine.files import replacing
 from trainreel.engine.monitoring import wording
@@ -67,6 +68,7 @@ def export_report(builder: Builder, reel: Reel, number: int | None, out: Path, w
         words=wording, data_facts=data_facts, zip=zip, split_title=split_title, remarks_on=remarks_on
     )
     templates.globals.update(png=_png, trace_points=_trace_points, fit_charts=_fit_charts, class_colour=_class_colour)
+    templates.globals.update(decisions_section=decisions_section)
     page = templates.get_template("report.html").render(
         experiment=reel.path.stem,
         run=run,

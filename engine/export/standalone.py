@@ -100,7 +100,9 @@ def standalone_ways(model: nn.Module, task: Task, rows: Values, handling: Handli
     """Yield the ways to export an examined model with its preprocessing, in the narrowest number types first."""
     is_wide = float_type(model) == torch.float64
     with repeatably(), user_errors("The model failed"):
-        outputs = list(named_outputs(_outputs(task.predict(model, prepared(model, task, rows[:2]), torch.float64), handling)))
+        outputs = list(
+            named_outputs(_outputs(task.predict(model, prepared(model, task, rows[:2]), torch.float64), handling))
+        )
     calibration = handling.calibration
     differences = [_comparison(model, task, some, calibration) for some in (rows, rows[:1])]
     for types in types_to_try(task, is_wide=is_wide):
@@ -115,7 +117,11 @@ def standalone_ways(model: nn.Module, task: Task, rows: Values, handling: Handli
             inputs=_ports(task, types),
             outputs=outputs,
             cases=[*map(Case, map(standalone.inputs_for, (rows, rows[:1])), differences)],
-            comments=[*([f"input: {given}"] if given else []), f"output: {gives}", *output_comments(calibration, task.labels)],
+            comments=[
+                *([f"input: {given}"] if given else []),
+                f"output: {gives}",
+                *output_comments(calibration, task.labels),
+            ],
             facts={"input_type": types.input, "output_type": types.output},
             metadata=_metadata(task),
             notes=[] if is_wide else [types.note()],
@@ -133,7 +139,9 @@ def _comparison(model: nn.Module, task: Task, rows: Values, calibration: Calibra
         return partial(_difference, task, calibration, answers, task.readings(model, inputs, answers))
 
 
-def _difference(task: Task, calibration: Calibration, answers: Values, readings: Sequence[Values], got: Sequence[Values]) -> float:
+def _difference(
+    task: Task, calibration: Calibration, answers: Values, readings: Sequence[Values], got: Sequence[Values]
+) -> float:
     """Compare a file's output with the app's answers, and with the nearest of the independent `readings`."""
     expected = [calibration.probabilities(each) for each in (answers, *readings)]
     from_app, *from_model = (float(errors_by_row(task, got[0], each).max()) for each in expected)

@@ -62,6 +62,11 @@ def metric_text(name: str, value: float) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
+def threshold_text(threshold: float) -> str:
+    """Return a threshold with all its digits, since a rounded one would decide some rows differently."""
+    return f"{threshold:.15g}"
+
+
 def scores_text(scores: Scores | dict[str, float]) -> str:
     numbers = [(name, value) for name, value in scores.items() if not isinstance(value, dict)]
     return ", ".join(f"{_TITLES.get(name, name)} {metric_text(name, value)}" for name, value in numbers)

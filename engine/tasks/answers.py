@@ -288,6 +288,13 @@ class Answers:
         """What a confusion matrix can be drawn of."""
         return self.confusion or self.overlap
 
+    @property
+    def can_be_calibrated(self) -> bool:
+        """Whether each row has the probabilities of its classes, or a few numbers."""
+        if self.confusion is not None:
+            return self.confusion.probabilities is not None
+        return self.fit is not None and not isinstance(self.fit, PooledFit)
+
     def table(self) -> ScoreTable | None:
         form = self.confusion or self.labelling or self.overlap
         return form.table() if form else None

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING
 from PySide6.QtWidgets import QComboBox, QStackedWidget
 
 from trainreel.engine.data.description import SplitName
+from trainreel.engine.experiment.calibration import Calibration
 from trainreel.engine.monitoring.folds import folds_of, is_final_model
+from trainreel.gui.analysis.decisions import DecisionsPage
 from trainreel.gui.analysis.fetcher import AnalysisRequest
 from trainreel.gui.analysis.pages import ResultsPage, Shown
 from trainreel.gui.analysis.scores import ScoresPage
@@ -31,8 +33,10 @@ class ResultsView(View):
         self.split, self.weights, self.target = (named(QComboBox(), name) for name in ("Rows", "Weights", "Target"))
         self._step = label(faint=True)
         self.scores = ScoresPage(session)
+        self.decisions = DecisionsPage(session)
         self.pages: list[ResultsPage] = [
             self.scores,
+            self.decisions,
         ]
         self.switch = Switch("Page", [page.title for page in self.pages])
         self._stack = QStackedWidget()
@@ -46,6 +50,8 @@ class ResultsView(View):
         for changed in (self.target.activated, self.switch.changed):
             changed.connect(self._redisplay)
         self.fetcher.started.connect(self._forget)
+        self.decisions.calibrated.connect(self._take_calibration)
+        self.decisions.fittingRowsWanted.connect(self._show_fitting_rows)
 
     def open_page(self, page: ResultsPage) -> None:
         self.switch.choose(self.pages.index(page))
@@ -91,6 +97,18 @@ class ResultsView(View):
         set_choices(self.weights, _weight_choices(run) if run and self.split.currentData() != _POOLED else {})
         if run is None:
             self._step.clear()
+
+    def _take_calibration(self, run: OpenRun, calibration: Calibration) -> None:
+        """Have the results on display follow a calibration that has just been stored, without running the model."""
+        answer = self.answer
+        if answer is not None and run is self.answered_run and (not answer.pooled or is_final_model(run.record)):
+            self.answer = answer.with_calibration(calibration)
+            self._redisplay()
+
+    def _show_fitting_rows(self) -> None:
+        is_final = self.answered_run is not None and is_final_model(self.answered_run.record)
+        self.split.setCurrentIndex(max(self.split.findData(_POOLED if is_final else "validation"), 0))
+        self.fetcher.refresh()
 
     def _forget(self) -> None:
         for page in self.pages:

@@ -63,6 +63,7 @@ class Chart(QWidget):
         lifted = [self._lift(np.asarray(values, float).ravel(), axis) for axis, values in enumerate((x, y))]
         self._spans = [padded_span(values[np.isfinite(values)], padding) for values in lifted]
         self._layers: list[Callable[[QPainter], None]] = []
+        self._keys: list[tuple[str, QColor]] = []
         self._area = QRectF()
         self.update()
 
@@ -106,6 +107,19 @@ class Chart(QWidget):
             painter.drawPolygon(polygon(self._pixels(*steps)))
 
         self._layers.append(paint)
+
+    def band(self, x: Values, low: Values, high: Values, colour: QColor | str) -> None:
+        """Fill the space between two lines."""
+
+        def paint(painter: QPainter) -> None:
+            _with(painter, QPen(Qt.PenStyle.NoPen)).setBrush(QColor(colour))
+            painter.drawPolygon(polygon(self._pixels(np.append(x, x[::-1]), np.append(low, high[::-1]))))
+
+        self._layers.append(paint)
+
+    def key(self, text: str, colour: QColor | str) -> None:
+        """Say at the top right, beside the title, what a colour stands for."""
+        self._keys.insert(0, (f"● {text}", QColor(colour)))
 
     def picture(self, colours: Values) -> None:
         """Cover the plot with an image, given as (rows from the bottom, columns, RGB)."""
@@ -160,6 +174,11 @@ class Chart(QWidget):
             painter.restore()
             painter.setPen(QColor(colours.line))
             painter.drawPolyline([area.topLeft(), area.bottomLeft(), area.bottomRight()])
+            right = area.right()
+            for text, colour in self._keys:
+                right -= font.horizontalAdvance(text)
+                _with(painter, QPen(colour)).drawText(QPointF(right, 3 + font.ascent()), text)
+                right -= _TICK_GAP
             bold = painter.font()
             bold.setBold(True)
             _with(painter, QPen(QColor(colours.text))).setFont(bold)

@@ -1,0 +1,200 @@
+"""The Decisions page of the Results tab: a threshold, calibrated probabilities, or prediction intervals."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QWidget
+
+from trainreel.engine.analysis.calibrating import changed_request
+from trainreel.engine.analysis.decisions import DecisionCurves, decision_curves, rates, why_no_curves
+from trainreel.engine.analysis.remarks import areas_text, calibration_text, decisions_headline
+from trainreel.engine.errors import explain
+from trainreel.engine.experiment.calibration import (
+    UNCALIBRATED,
+    Calibration,
+    CalibrationRequest,
+    stored_calibration,
+    why_outdated,
+)
+from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.monitoring.folds import is_final_model
+from trainreel.engine.tasks.answers import Confusion
+from trainreel.gui.analysis import decision_charts as charts
+from trainreel.gui.analysis.calibration_controls import CalibrationControls
+from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
+from trainreel.gui.analysis.matrix import Matrix
+from trainreel.gui.analysis.pages import ResultsPage, Shown
+from trainreel.gui.plots.chart import Chart
+from trainreel.gui.plots.threshold_chart import ThresholdChart
+from trainreel.gui.state.experiment import OpenRun
+from trainreel.gui.state.session import Session
+from trainreel.gui.widgets.controls import FLUSH, column, error_label, label, row, tool_button
+from trainreel.gui.worker.job import JobContext
+
+if TYPE_CHECKING:
+    from trainreel.engine.analysis.results import Results
+
+_FOLLOWED = "Predictions, reports and runnable exports follow what you set here."
+_NO_ROWS = "This run has no validation rows to set these on. Train with a validation share, or cross-validate."
+_OTHER_ROWS = "These are set on {}, never on the training or test rows."
+_OF_FINAL_MODEL = "All folds together stand for the final model. Select that run to set these."
+_MOVING = "What has to be fitted to the weights can be set once the run has stopped."
+_NOT_YET = "Give a coverage, and each prediction gets an interval."
+
+
+class DecisionsPage(ResultsPage):
+    """Shows what a calibration does to the answers. Each change is stored with the run at once."""
+
+    title = "Decisions"
+
+    calibrated = Signal(object, object)
+    """A run, and the calibration that is now stored with it."""
+    fittingRowsWanted = Signal()
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._curves: DecisionCurves | None = None
+        self.controls = CalibrationControls()
+        self.headline, self.areas = label(bold=True, wrap=True), label(wrap=True)
+        self.state, self.problem = label(faint=True, wrap=True), error_label()
+        self.go_to_rows, self.refit, self.remove = (
+            tool_button(text, flat=False) for text in ("Show those rows", "Fit again", "Reset")
+        )
+        self.threshold, self.matrix = ThresholdChart(), Matrix()
+        self.roc, self.precision_recall = Chart("ROC curve"), Chart("Precision-recall curve")
+        self.reliability = Chart("Calibration plot")
+        self.intervals, self.margins = Chart("Prediction intervals"), Chart("Margin by coverage")
+        self._upper, self._numbers, self._lower = QWidget(), QWidget(), QWidget()
+        row((self.threshold, 2), (self.matrix, 1), on=self._upper, margins=FLUSH)
+        row((self.roc, 1), (self.precision_recall, 1), (self.reliability, 1), on=self._lower, margins=FLUSH)
+        row((self.intervals, 3), (self.margins, 2), on=self._numbers, margins=FLUSH)
+        self.state.setMinimumHeight(2 * self.fontMetrics().lineSpacing())  # so that the charts hold still in a drag
+        state = row((self.state, 1), self.go_to_rows, self.refit, self.remove)
+        plots = (self._upper, 1), (self._lower, 1), (self._numbers, 1)
+        column(self.controls, state, self.problem, self.headline, self.areas, *plots, on=self, margins=FLUSH, spacing=4)
+        self.problem.hide()
+        self._fetcher = AnalysisFetcher(session, self, self._request_curves, self._take_curves)
+        self._fetcher.started.connect(lambda: self._take_curves(None))
+        self._fetcher.failed.connect(self._refuse)
+        self.controls.changed.connect(self._change)
+        self.threshold.dragged.connect(self._redraw)
+        self.threshold.dropped.connect(lambda value: self._change({"threshold": value}))
+        self.go_to_rows.clicked.connect(self.fittingRowsWanted)
+        self.refit.clicked.connect(lambda: self._change({}))
+        self.remove.clicked.connect(lambda: self._change(dict.fromkeys(CalibrationRequest.model_fields)))
+
+    def suits(self, shown: Shown) -> bool:
+        return shown.results.answers.can_be_calibrated
+
+    def forget(self) -> None:
+        super().forget()
+        self._curves = None
+        self._fetcher.ask_again()
+        self.problem.hide()
+
+    def display(self, shown: Shown) -> None:
+        found, locked = shown.results, _why_locked(shown)
+        outdated = why_outdated(found.calibration, found.step)
+        self.controls.setEnabled(not locked)
+        self.controls.show_calibration(found.calibration, found.answers, may_fit=not shown.run.is_live)
+        advice = locked or (_MOVING if shown.run.is_live else _FOLLOWED)
+        lines = [outdated, calibration_text(found), *found.applied.warnings, advice]
+        self.state.setText(" ".join(filter(None, lines)))
+        self.go_to_rows.setVisible(locked not in ("", _NO_ROWS, _OF_FINAL_MODEL))
+        self.refit.setVisible(bool(outdated) and not locked and not shown.run.is_live)
+        self.remove.setVisible(found.calibration != UNCALIBRATED)
+        self._fetcher.refresh()
+        self._redraw()
+
+    def _redraw(self) -> None:
+        if self.shown is None:
+            return
+        found = (
+            _at_threshold(self.shown.results, self.threshold.threshold)
+            if self.threshold.is_held
+            else self.shown.results
+        )
+        confusion, fit = found.answers.confusion, found.answers.fit
+        self.headline.setText(decisions_headline(found.answers, self.shown.target) or _NOT_YET)
+        is_of_two = confusion is not None and confusion.positive is not None
+        for part, is_shown in {self._lower: confusion is not None, self._numbers: fit is not None}.items():
+            part.setVisible(is_shown)
+        has_curves = is_of_two and confusion is not None and not why_no_curves(confusion)
+        for widget in (self._upper, self.roc, self.precision_recall):
+            widget.setVisible(has_curves)
+        self.areas.setVisible(is_of_two)
+        if confusion is not None:
+            self._draw_classes(confusion, self.shown)
+        elif fit is not None:
+            charts.draw_intervals(self.intervals, fit, self.shown.target)
+            charts.draw_margins(self.margins, fit, self.shown.target)
+
+    def _draw_classes(self, confusion: Confusion, shown: Shown) -> None:
+        charts.draw_reliability(self.reliability, confusion)
+        if confusion.positive is None:
+            return
+        self.matrix.show_classes(confusion, np.arange(2))
+        if (curves := self._curves) is None:
+            self.areas.setText(why_no_curves(confusion) or "Working out the curves…")
+            return
+        self.areas.setText(areas_text(curves, confusion))
+        threshold = 0.5 if confusion.threshold is None else confusion.threshold
+        charts.draw_threshold(self.threshold, curves, threshold, is_movable=not _why_locked(shown))
+        charts.draw_roc(self.roc, curves, rates(confusion))
+        charts.draw_precision_recall(self.precision_recall, curves, rates(confusion))
+
+    def _request_curves(self) -> AnalysisRequest | None:
+        confusion = self.shown.results.answers.confusion if self.shown else None
+        if self.shown is None or confusion is None or confusion.positive is None:
+            return None
+        applied = self.shown.results.applied
+        options = confusion.positive, applied.slope, applied.intercept
+        return AnalysisRequest(self.shown.run, lambda _: decision_curves(confusion), options, id(confusion.actual))
+
+    def _take_curves(self, curves: DecisionCurves | None) -> None:
+        self._curves = curves
+        self._redraw()
+
+    def _change(self, changes: Mapping[str, object]) -> None:
+        if (shown := self.shown) is not None:
+            self.problem.hide()
+            shown.run.submit(partial(_store, changes, shown.results), partial(self._stored, shown.run), self._refuse)
+
+    def _stored(self, run: OpenRun, calibration: Calibration) -> None:
+        run.calibrations += 1
+        self.calibrated.emit(run, calibration)
+        run.experiment.calibrationChanged.emit()
+
+    def _refuse(self, error: Exception) -> None:
+        self.problem.setText(explain(error))
+        self.problem.show()
+        if self.shown is not None:
+            self.display(self.shown)
+
+
+def _why_locked(shown: Shown) -> str:
+    """Return why nothing can be set while these rows are on display, or "" if it can."""
+    is_final = is_final_model(shown.run.record)
+    if shown.results.pooled:
+        return "" if is_final else _OF_FINAL_MODEL
+    if is_final:
+        return _OTHER_ROWS.format("the rows of all folds")
+    if shown.results.split == "validation":
+        return ""
+    return _OTHER_ROWS.format("the validation rows") if shown.run.rows["validation"] else _NO_ROWS
+
+
+def _at_threshold(found: "Results", threshold: float) -> "Results":
+    assert found.answers.confusion is not None
+    changes = {"threshold": threshold, "positive": found.answers.confusion.positive}
+    return found.with_calibration(found.applied.model_copy(update=changes))
+
+
+def _store(changes: Mapping[str, object], found: "Results", context: JobContext) -> Calibration:
+    from trainreel.engine.analysis.calibrating_runs import calibrate_on
+
+    reel, run = Reel(context.path), context.job.run
+    return calibrate_on(reel, run, changed_request(stored_calibration(reel, run).request, changes), found)
