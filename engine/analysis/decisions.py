@@ -55,12 +55,13 @@ class DecisionCurves:
         return Band(hits / self.positives, hits / (hits + false_alarms), *wilson_bounds(hits, hits + false_alarms))
 
     def threshold_for(self, sensitivity: float) -> float:
-        """Return a threshold with the fewest false alarms that finds this share of the positive rows.
+        """Return a threshold that finds this share of the positives with the fewest false alarms, or more if it can.
 
         It is a round number well between two rows' probabilities. A row right at a threshold could fall on either
         side of it in an export, which rounds differently.
         """
-        place = max(int(np.searchsorted(self.hits / self.positives, sensitivity - 1e-12)), 1)
+        first = max(int(np.searchsorted(self.hits / self.positives, sensitivity - 1e-12)), 1)
+        place = int(np.searchsorted(self.false_alarms, self.false_alarms[first], "right")) - 1
         found, left_out = np.append(self.thresholds, 0.0)[place : place + 2].tolist()
         middle, leeway = (found + left_out) / 2, (found - left_out) / 4
         rounded = (round_threshold(middle, digits) for digits in range(2, 14))

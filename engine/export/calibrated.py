@@ -44,9 +44,9 @@ def further_difference(task: Task, calibration: Calibration, answers: Values, go
 def output_comments(calibration: Calibration, classes: Sequence[str]) -> list[str]:
     """Say what a file's outputs after the first hold."""
     if calibration.threshold is not None and (positive := calibration.positive) is not None:
+        rule = f"where its probability is {threshold_text(calibration.threshold)} or more"
         return [
-            f"decision: {positive} for {classes[positive]!r}, where its probability is {threshold_text(calibration.threshold)} or "
-            f"more, and else {1 - positive} for {classes[1 - positive]!r}"
+            f"decision: {positive} for {classes[positive]!r}, {rule}; else {1 - positive} for {classes[1 - positive]!r}"
         ]
     coverage = calibration.request.coverage
     return [f"lower, upper: the ends of the {100 * coverage:g}% prediction interval"] if coverage else []

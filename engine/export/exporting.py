@@ -105,7 +105,7 @@ def export_weights(
 
 
 def _calibration(reel: Reel, run: Run, step: int, *, is_applied: bool) -> Calibration:
-    """Return the calibration that goes with these weights. One for others is no obstacle to a file that applies none."""
+    """Return the calibration that goes with these weights. One for others stops only a file that applies it."""
     if is_applied:
         return calibration_for(reel, run, step)
     calibration = stored_calibration(reel, run.id)
