@@ -3,25 +3,20 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
 from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import QColor, QIcon, QImage, QKeySequence, QPainter, QPixmap, QShortcut
+from PySide6.QtGui import QIcon, QKeySequence, QShortcut
 from PySide6.QtWidgets import QApplication, QListWidget, QListWidgetItem, QStackedWidget
 
-from trainreel.engine.arrays import Values
 from trainreel.engine.monitoring.wording import metric_text
-from trainreel.gui.plots.chart import as_image
-from trainreel.gui.plots.drawing import polygon
-from trainreel.gui.plots.lines import Points
+from trainreel.gui.analysis.thumbnails import SEAM, picture_of
 from trainreel.gui.widgets.controls import named, tooltip
 from trainreel.gui.widgets.tables import Cell, Table
-from trainreel.gui.widgets.theme import theme
 
 if TYPE_CHECKING:
     from trainreel.engine.analysis.samples import Sample
 
 _PICTURE = QSize(92, 56)
-_GAP, _SEAM = 14, 2
+_GAP = 14
 _UNLIMITED = 2**24 - 1  # Qt's QWIDGETSIZE_MAX
 
 
@@ -73,7 +68,7 @@ class Gallery(QStackedWidget):
     def _make_room(self, side_by_side: int) -> QSize:
         """Size the grid for samples of this many pictures, and return an icon's size. They take two lines' room."""
         side = _PICTURE.height() + 2 * (self.pictures.fontMetrics().height() + 1)
-        size = QSize(side_by_side * (side + _SEAM) - _SEAM, side) if side_by_side else _PICTURE
+        size = QSize(side_by_side * (side + SEAM) - SEAM, side) if side_by_side else _PICTURE
         if size != self.pictures.iconSize():
             self.pictures.setIconSize(size)
             self.pictures.setGridSize(QSize(size.width() + _GAP, self.pictures.gridSize().height()))
@@ -105,41 +100,7 @@ def _cells(rank: int, sample: "Sample") -> list[Cell]:
 
 
 def _icon(sample: "Sample", size: QSize) -> QIcon:
-    if sample.pictures:
-        picture = _in_a_row(list(sample.pictures.values()), size)
-    elif sample.pixels is not None:
-        picture = QPixmap.fromImage(_scaled(sample.pixels, size))
-    else:
-        assert sample.trace is not None
-        picture = _traced(sample.trace)
+    picture = picture_of(sample, size)
     icon = QIcon(picture)
     icon.addPixmap(picture, QIcon.Mode.Selected)
     return icon
-
-
-def _scaled(pixels: Values, size: QSize) -> QImage:
-    is_large = max(pixels.shape) > size.height()
-    smooth = Qt.TransformationMode.SmoothTransformation if is_large else Qt.TransformationMode.FastTransformation
-    return as_image(pixels).scaled(size, Qt.AspectRatioMode.KeepAspectRatio, smooth)
-
-
-def _in_a_row(pictures: Sequence[Values], size: QSize) -> QPixmap:
-    row, side = QPixmap(size), size.height()
-    row.fill(Qt.GlobalColor.transparent)
-    with QPainter(row) as painter:
-        for place, pixels in enumerate(pictures):
-            image = _scaled(pixels, QSize(side, side))
-            painter.drawImage(place * (side + _SEAM) + (side - image.width()) // 2, (side - image.height()) // 2, image)
-    return row
-
-
-def _traced(traces: Values) -> QPixmap:
-    picture = QPixmap(_PICTURE)
-    picture.fill(QColor(theme().window))
-    heights = (_PICTURE.height() - 3) - (_PICTURE.height() - 6) * (traces - traces.min()) / (np.ptp(traces) or 1)
-    with QPainter(picture) as painter:
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        for channel, trace in enumerate(heights, 1):
-            painter.setPen(theme().run_colour(channel))
-            painter.drawPolyline(polygon(Points(np.linspace(1, _PICTURE.width() - 1, len(trace)), trace)))
-    return picture

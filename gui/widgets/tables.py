@@ -18,6 +18,12 @@ class Cell(NamedTuple):
     text: str
     number: float | None = None
 
+    @property
+    def order(self) -> tuple[bool, float, str]:
+        """A sort key by which numbers come before text, and NaN counts as the largest."""
+        number = math.inf if self.number is None or math.isnan(self.number) else self.number
+        return self.number is None, number, self.text.casefold()
+
     @classmethod
     def read(cls, text: str) -> "Cell":
         try:
@@ -44,7 +50,7 @@ class Row(QTreeWidgetItem):
     def __lt__(self, other: QTreeWidgetItem) -> bool:
         assert isinstance(other, Row)
         column = self.treeWidget().sortColumn()
-        return _order(self._cells[column]) < _order(other._cells[column])
+        return self._cells[column].order < other._cells[column].order
 
 
 class Table(QTreeWidget):
@@ -105,9 +111,3 @@ class Table(QTreeWidget):
     def _moved(self) -> None:
         if (key := self.current_key) is not None:  # later, since a listener may fill the table afresh
             QTimer.singleShot(0, self, lambda: self.picked.emit(key))
-
-
-def _order(cell: Cell) -> tuple[bool, float, str]:
-    """Return a sort key by which numbers come before text, and NaN counts as the largest."""
-    number = math.inf if cell.number is None or math.isnan(cell.number) else cell.number
-    return cell.number is None, number, cell.text.casefold()

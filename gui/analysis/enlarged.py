@@ -1,0 +1,109 @@
+"""One sample of a gallery, as large as the window allows."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QItemSelectionModel, QRect, Qt
+from PySide6.QtGui import QAction, QImageReader, QPainter, QPaintEvent, QPixmap
+from PySide6.QtWidgets import QAbstractItemView, QDialog, QStackedWidget, QToolButton, QWidget
+
+from trainreel.gui.analysis.thumbnails import picture_of
+from trainreel.gui.widgets.controls import STRETCH, column, label, row, tool_button
+from trainreel.gui.widgets.tables import Cell, Table
+
+if TYPE_CHECKING:
+    from trainreel.engine.analysis.samples import Sample
+
+_SHARE_OF_WINDOW = 0.8
+_LARGEST_FILE = 20 * 2**20  # bytes; a larger image would hold the window up
+_WHOLE_ROW = QItemSelectionModel.SelectionFlag.ClearAndSelect | QItemSelectionModel.SelectionFlag.Rows
+
+
+class Enlarged(QDialog):
+    """Shows the current sample of a gallery's view, and steps through the others. The gallery's commands work here too.
+
+    `describe` gives the sample in a row of the view, with a line about it, and its file.
+    """
+
+    def __init__(
+        self,
+        view: QAbstractItemView,
+        describe: Callable[[int], tuple["Sample", str, Path | None]],
+        commands: Sequence[QAction],
+        parent: QWidget,
+    ) -> None:
+        super().__init__(parent)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self._view, self._describe = view, describe
+        self.picture, self.values = _Picture(), Table("The sample's values", widest=480)
+        self.caption, self.place = label(bold=True, wrap=True), label(faint=True, wrap=True)
+        self.place.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self._pages = QStackedWidget()
+        self._pages.addWidget(self.picture)
+        self._pages.addWidget(self.values)
+        self.previous, self.next = tool_button("◂ Previous", flat=False), tool_button("Next ▸", flat=False)
+        for button, key, move in ((self.previous, "Left", -1), (self.next, "Right", 1)):
+            button.setShortcut(key)
+            button.clicked.connect(partial(self._move, move))
+        self.addActions(list(commands))
+        buttons = [QToolButton() for _ in commands]
+        for button, command in zip(buttons, commands, strict=True):
+            button.setDefaultAction(command)
+        controls = row(self.previous, self.next, STRETCH, *buttons, spacing=4)
+        column((self._pages, 1), self.caption, self.place, controls, on=self)
+        self.resize(parent.window().size() * _SHARE_OF_WINDOW)
+        self._move(0)
+
+    def refresh(self) -> None:
+        at, count = self._view.currentIndex().row(), self._view.model().rowCount()
+        sample, caption, file = self._describe(at)
+        self.setWindowTitle(f"Sample {at + 1:,} of {count:,}")
+        self.caption.setText(caption)
+        self.place.setText(sample.place)
+        self.previous.setEnabled(at > 0)
+        self.next.setEnabled(at + 1 < count)
+        self._pages.setCurrentWidget(self.values if sample.columns else self.picture)
+        if sample.columns:
+            rows = {place: [Cell(name, place), Cell(text)] for place, (name, text) in enumerate(sample.columns)}
+            self.values.fill(["Column", "Value"], rows)
+        else:
+            self.picture.show_sample(sample, file)
+
+    def _move(self, by: int) -> None:
+        index = self._view.model().index(self._view.currentIndex().row() + by, 0)
+        self._view.selectionModel().setCurrentIndex(index, _WHOLE_ROW)
+        self.refresh()
+
+
+class _Picture(QWidget):
+    """A sample that fills the widget. An image file is shown itself if it has more detail than the model gets."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._sample: Sample | None = None
+        self._original = QPixmap()
+
+    def show_sample(self, sample: "Sample", file: Path | None) -> None:
+        if sample is not self._sample:
+            self._sample, self._original = sample, QPixmap()
+            if sample.pixels is not None and file and file.is_file() and file.stat().st_size <= _LARGEST_FILE:
+                reader = QImageReader(str(file))
+                reader.setAutoTransform(True)
+                if reader.size().height() > len(sample.pixels) and file.suffix.lower() in (".jpg", ".jpeg", ".png"):
+                    self._original = QPixmap.fromImage(reader.read())
+            self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if self._sample is None:
+            return
+        if self._original.isNull():
+            picture = picture_of(self._sample, self.size())
+        else:
+            smooth = Qt.TransformationMode.SmoothTransformation
+            picture = self._original.scaled(self.size(), Qt.AspectRatioMode.KeepAspectRatio, smooth)
+        box = QRect(picture.rect())
+        box.moveCenter(self.rect().center())
+        with QPainter(self) as painter:
+            painter.drawPixmap(box, picture)
