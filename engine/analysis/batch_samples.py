@@ -31,8 +31,7 @@ def sample_in_batch(data: PreparedData, split: SplitName, batch: Batch, result: 
     """Return one of a batch's samples, with no loss or answers yet. Only one from a Dataset has a name."""
     own = one_sample(batch, row)
     inputs = next((_values(leaf[0]) for leaf in tree_leaves(own) if isinstance(leaf, Tensor)), None)
-    name, place = _where(data, split, int(batch.ids[row]))
-    sample = Sample(name, place, np.nan)
+    sample = _named(data, split, int(batch.ids[row]))
     if result is not None and inputs is not None:
         target = next(_rows_of(result.target, batch.size, row), None)
         for output in _rows_of(result.output, batch.size, row):
@@ -71,13 +70,14 @@ def dataset_samples(
     return tuple(judged(found[row], row, losses, answers) for row in rows.tolist())
 
 
-def _where(data: PreparedData, split: SplitName, number: int) -> tuple[str, str]:
-    """Name a sample by the index that the user's Dataset knows it by."""
+def _named(data: PreparedData, split: SplitName, number: int) -> Sample:
+    """Name a sample by its row, which counts from 1 as ids do, and by the index that the user's Dataset knows."""
     if not isinstance(data, DatasetData):
-        return "", ""
+        return Sample("", "", np.nan)
     source = data.datasets[split]
-    name = f"index {number if source.chosen is None else source.chosen[number]}"
-    return name, f"{name} of the {source.home} data"
+    index = number if source.chosen is None else int(source.chosen[number])
+    id_ = data.ids[source.home].id_of(index) if source.home in data.ids else None
+    return Sample(f"row {index + 1:,}", f"row {index + 1:,} of the {source.home} data, index {index}", np.nan, id=id_)
 
 
 def _rows_of(tree: Any, rows: int, row: int) -> Iterator[Values]:

@@ -29,6 +29,8 @@ class Sample:
     actual: str = ""
     predicted: str = ""
     _: KW_ONLY
+    id: str | None = None
+    """As `samples.exclude` and `samples.relabel` take it. It is None for a sample that cannot be named."""
     pictures: Pictures = field(default_factory=dict)
     """Its input, target and output, if the answer is an image."""
     pixels: Values | None = None
@@ -67,7 +69,9 @@ def read_samples(
         place = concat.place(chunk, 0)
         name = PurePosixPath(place).name if concat.shards[chunk.shard].files else place.partition(" of ")[0]
         shown = _beside_answer(split, values, maps[row]) if maps else _appearance(split, values)
-        samples.append(Sample(name, place, float(losses[row]), *answers.in_words(row), **shown))
+        samples.append(
+            Sample(name, place, float(losses[row]), *answers.in_words(row), id=split.ids.id_of(number), **shown)
+        )
     return tuple(samples)
 
 

@@ -113,6 +113,8 @@ class DataDescription(BaseModel, frozen=True):
     findings: tuple[Finding, ...] = ()
     companions: bool = False
     """Whether splits were found beside the data."""
+    has_ids: bool = True
+    """False if a stream, a sampler or a DataLoader's own batches keep the training samples from being numbered."""
     fingerprint: str
 
     @model_validator(mode="before")
@@ -132,6 +134,32 @@ class DataDescription(BaseModel, frozen=True):
     def flattering(self) -> list[Finding]:
         """The warnings that the held-out scores may be too good, which belong beside any such score."""
         return [finding for finding in self.findings if finding.flatters]
+
+    @property
+    def why_not_excluded(self) -> str:
+        """The reason that no sample can be excluded, or "" if they can."""
+        if self.preprocessing.tokens:
+            return "A language model reads its text as one stream, which has no samples to fix. Edit the text instead."
+        if not self.has_ids:
+            return (
+                "The samples come from an IterableDataset, a sampler or ready-made batches, so they have no ids. "
+                "Give a Dataset with a length, in the usual order."
+            )
+        return ""
+
+    @property
+    def why_not_relabelled(self) -> str:
+        """The reason that no sample can be relabelled, or "" if they can."""
+        kind = self.preprocessing.traits.target
+        if self.why_not_excluded or kind == "classes" or (kind == "numbers" and self.preprocessing.outputs == 1):
+            return self.why_not_excluded
+        cause = "Only your own code knows this target" if kind == "as stored" else "This target has several values"
+        return f"{cause}, and only a class or a single number can be relabelled. Exclude the sample instead."
+
+    @property
+    def label_choices(self) -> tuple[str, ...] | None:
+        """The classes that a sample can be relabelled to, or None if a label is a number."""
+        return self.preprocessing.classes
 
     def rows_by_class(self) -> dict[str, dict[SplitName, int]]:
         """Return each class's rows in each split. It is empty if the target has no classes."""

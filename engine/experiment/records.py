@@ -215,6 +215,13 @@ class Measurement(Record):
     """What a language model wrote."""
 
 
+class FixedRows(Record):
+    """How many of a split's rows the fixes leave out, and how many of the rest they give another label."""
+
+    excluded: int = 0
+    relabelled: int = 0
+
+
 class Note(Record):
     """Something that the user was told about a run."""
 
@@ -226,6 +233,8 @@ class Note(Record):
     """The command that this logs, such as `pause`. It belongs in the log, and is no news to whoever sent it."""
     is_warning: bool = False
     """Whether a Python program that trains is told of it too, through `logging`."""
+    fixed: dict[SplitName, FixedRows] = {}
+    """If it says that an edit has changed the validation or the test rows: those splits, as they now stand."""
 
 
 class Outcome(Record):
@@ -243,6 +252,8 @@ class Outcome(Record):
     closing: Measurement | None = None
     """The validation after the last step, if it fell off the period. Resuming discards it."""
     scores: dict[SplitName, Scores] = {}
+    fixed: dict[SplitName, FixedRows] = {}
+    """The splits whose rows were not as the data has them when they were scored."""
     verdict: str = ""
     """A warning about the scores, which is read as the run's last note. Resuming discards it."""
     was_improving: bool = False
@@ -332,7 +343,7 @@ class Run:
     def as_json(self) -> dict[str, Any]:
         """Return the object that `trainreel show --json` prints."""
         origin = self.metadata.origin
-        inner = {"closing", "scores", "verdict", "was_improving", "paused", "tally", "artifacts", "resumes"}
+        inner = {"closing", "scores", "fixed", "verdict", "was_improving", "paused", "tally", "artifacts", "resumes"}
         summary: dict[Any, Any] = {
             "run": self.id,
             "kind": self.metadata.kind,

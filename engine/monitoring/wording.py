@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Container
+from typing import Any
 
 from trainreel.engine.experiment.records import Note, Scores
+from trainreel.engine.settings.fixes import EXCLUDE, FIX_KEYS
 from trainreel.engine.settings.knobs import is_knob
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Edit
@@ -84,7 +86,16 @@ def duration_text(seconds: float) -> str:
     return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes}:{seconds:02}"
 
 
+def setting_text(key: str, value: Any) -> str:
+    """Return a setting's value for a person to read. Fixes are only counted, since they may be thousands."""
+    if key not in FIX_KEYS or value is None:
+        return spell(value)
+    return f"{len(value):,} sample{'' if len(value) == 1 else 's'}" if value else "no samples"
+
+
 def edit_text(edit: Edit) -> str:
+    if edit.setting in FIX_KEYS:
+        return f"{'excluded' if edit.setting == EXCLUDE else 'relabelled'} {setting_text(edit.setting, edit.value)}"
     name = "optimizer" if edit.setting == "optimizer.kind" else edit.setting.partition(".")[2]
     return f"{name if is_knob(edit.setting) else name.replace('_', ' ')} → {spell(edit.value)}"
 

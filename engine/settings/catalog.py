@@ -12,13 +12,20 @@ from trainreel.engine.settings.declare import Section
 from trainreel.engine.settings.knobs import is_knob, knob_setting
 from trainreel.engine.settings.optimizer import OPTIMIZERS, OptimizerSettings
 from trainreel.engine.settings.schedules import SCHEDULES, Schedule
-from trainreel.engine.settings.sections import DataSettings, ModelSettings, StopSettings, TrainingSettings
+from trainreel.engine.settings.sections import (
+    DataSettings,
+    ModelSettings,
+    SampleSettings,
+    StopSettings,
+    TrainingSettings,
+)
 from trainreel.engine.settings.values import Setting, spell, toml_value
 
 MAX_SCHEDULES = 32
 
 SECTIONS: dict[str, type[Section]] = {
     "data": DataSettings,
+    "samples": SampleSettings,
     "model": ModelSettings,
     "optimizer": OptimizerSettings,
     "training": TrainingSettings,

@@ -1,6 +1,6 @@
 """The types, and the function `setting`, with which settings are declared."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Annotated, Any, Literal, Self
 
@@ -65,11 +65,13 @@ def setting(
     common: bool = False,
     unset: str = "",
     slider: tuple[float, float] | None = None,
+    reader: Callable[[Any], Any] | None = None,
 ) -> Any:
     """Declare a setting, as a field of a `Section`.
 
     A `live` setting can change during a run, and a `common` one is always in view in the form.
     `unset` says what leaving it out means. `slider` is the span of a logarithmic slider.
+    A `reader` parses and checks what users write, where the usual ways of reading a value would misread it.
     """
-    extra: dict[str, Any] = {"live": live, "common": common, "unset": unset, "slider": slider}
+    extra: dict[str, Any] = {"live": live, "common": common, "unset": unset, "slider": slider, "reader": reader}
     return Field(default, title=label, description=help, json_schema_extra=extra)

@@ -9,11 +9,18 @@ from pydantic import Field
 from trainreel.engine.errors import InputError, listing, suggestion
 from trainreel.engine.settings.catalog import SECTIONS, SETTINGS, find_setting, live_setting, read_schedules
 from trainreel.engine.settings.declare import Number, Section, Whole
+from trainreel.engine.settings.fixes import Fixes
 from trainreel.engine.settings.knobs import is_knob, knob_key, knob_setting
 from trainreel.engine.settings.optimizer import KINDS, OPTIMIZERS, OWN, OptimizerKind, OptimizerSettings
 from trainreel.engine.settings.plan import NEWEST_CODE_RULES, Plan
 from trainreel.engine.settings.schedules import AnySchedule
-from trainreel.engine.settings.sections import DataSettings, ModelSettings, StopSettings, TrainingSettings
+from trainreel.engine.settings.sections import (
+    DataSettings,
+    ModelSettings,
+    SampleSettings,
+    StopSettings,
+    TrainingSettings,
+)
 from trainreel.engine.settings.tasks import TASKS
 from trainreel.engine.settings.values import Setting, spell
 
@@ -58,6 +65,7 @@ class Recipe(Section):
     """All the settings of a run, with its schedules and scripted edits. It is frozen, and indexed by dotted key."""
 
     data: DataSettings = DataSettings()
+    samples: SampleSettings = SampleSettings()
     model: ModelSettings = ModelSettings()
     optimizer: OptimizerSettings = OptimizerSettings()
     training: TrainingSettings = TrainingSettings()
@@ -83,6 +91,10 @@ class Recipe(Section):
     @property
     def method(self) -> OptimizerKind:
         return KINDS[self.optimizer.kind or "adadelta"]
+
+    @property
+    def fixes(self) -> Fixes:
+        return Fixes.of(self.samples.exclude, self.samples.relabel)
 
     @property
     def code_rules(self) -> int:

@@ -1,11 +1,11 @@
-"""The settings for the data, the model, training and stopping."""
+"""The settings for the data, its samples, the model, training and stopping."""
 
 import re
 import unicodedata
 from functools import partial
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, JsonValue, StrictStr
+from pydantic import AfterValidator, Field, JsonValue, StrictInt, StrictStr
 
 from trainreel.engine.settings.declare import (
     AnyPeriod,
@@ -27,6 +27,7 @@ from trainreel.engine.settings.declare import (
     phrase,
     setting,
 )
+from trainreel.engine.settings.fixes import MAX_FIXES, read_exclude, read_relabel
 from trainreel.engine.settings.tasks import TaskChoice
 
 Format = Literal["auto", "hdf5", "hdf5_list", "npz", "npy", "matlab", "idx", "torch", "table", "images", "text"]
@@ -66,6 +67,10 @@ Arguments = Annotated[dict[str, JsonValue], phrase("a table such as {width = 64}
 Seed = Annotated[Whole, Field(le=2**32 - 1)]
 FoldCount = Annotated[int, Field(strict=True, ge=2, le=100)]
 MetricName = Annotated[StrictStr, Field(min_length=1), phrase("a metric's name")]
+Ids = Annotated[list[Count | StrictStr], phrase(f"a list of up to {MAX_FIXES:,} ids, such as [12, 40]")]
+LabelsById = Annotated[
+    dict[StrictStr, StrictStr | StrictInt | Number], phrase('a table from id to label, such as {12 = "cat"}')
+]
 
 EVERY_COLUMN = "*"
 """In `data.missing`, the name that stands for all columns."""
@@ -186,6 +191,25 @@ class DataSettings(Section):
 def plain_name(name: str) -> str:
     """Return a column's name without what may differ between two files: letter case, spaces and underscores."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFC", name)).casefold()
+
+
+class SampleSettings(Section):
+    """The `samples` section: fixes to single samples. An edit gives the whole new list or table."""
+
+    exclude: Ids | None = _live(
+        None,
+        "Excluded",
+        "Samples that are left out: by a table's line, an image's path or an array's row from 1.",
+        unset="none",
+        reader=read_exclude,
+    )
+    relabel: LabelsById | None = _live(
+        None,
+        "Relabelled",
+        "New labels by sample: a class's name, or a number in the target's units. The files stay as they are.",
+        unset="none",
+        reader=read_relabel,
+    )
 
 
 class ModelSettings(Section):

@@ -3,7 +3,7 @@
 import json
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
@@ -31,6 +31,7 @@ class Setting:
     common: bool = False
     unset: str = ""
     slider: tuple[float, float] | None = None
+    reader: Callable[[Any], Any] | None = None
 
     @property
     def label(self) -> str:
@@ -63,6 +64,8 @@ class Setting:
 
     def read(self, given: Any) -> Any:
         """Return the checked value that `given` stands for: a typed value, TOML text, or bare text such as `.5`."""
+        if self.reader is not None:
+            return self.reader(given)
         if isinstance(given, str | PurePath) and self.is_path:
             refuse_unless_utf8(str(given))
         reason = ""

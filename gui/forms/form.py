@@ -21,6 +21,7 @@ from trainreel.gui.widgets.throttle import Throttle
 
 _TITLES = {
     "data": "Data",
+    "samples": "Fixed samples",
     "model": "Model",
     "optimizer": "Optimizer",
     "knobs": "Your knobs",

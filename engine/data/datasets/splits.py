@@ -48,6 +48,11 @@ class DatasetSplit:
             return len(self._epoch(0, False).order)
         return len(self.given.dataset if self.chosen is None else self.chosen)
 
+    @property
+    def has_ids(self) -> bool:
+        """Whether each sample has one number in its Dataset, and comes once in an epoch."""
+        return self.stream is None and self.given.sampler is None and not self.given.has_own_batches
+
     def request(self, spans: Sequence[Places]) -> tuple[Request, list[int]]:
         """Return what to read for a batch, and the ids of its samples."""
         ids: list[Any] = []

@@ -18,6 +18,7 @@ from trainreel.engine.data.datasets.streams import LONGEST_PASS, Stream
 from trainreel.engine.data.datasets.workers import ReaderPool
 from trainreel.engine.data.description import SPLITS, DataDescription, Preprocessing, SplitName
 from trainreel.engine.data.findings import Finding
+from trainreel.engine.data.ids import DatasetIds
 from trainreel.engine.data.names import LEFT_OUT, class_codes
 from trainreel.engine.data.prepare.checks.held_out import share_findings
 from trainreel.engine.data.prepare.prepared import PreparedData
@@ -91,11 +92,13 @@ class DatasetScan:
             rows=rows,
             class_rows=class_rows,
             findings=tuple(self._findings),
+            has_ids=splits["train"].has_ids,
             fingerprint=fingerprint,
         )
         is_converted = not self.has_step and preprocessing.task != CUSTOM
         return DatasetData(
             description,
+            ids={home: DatasetIds(home, split.rows) for home, split in whole.items() if split.has_ids},
             datasets=splits,
             pool=self.pool,
             batch_size=size,

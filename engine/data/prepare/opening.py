@@ -15,6 +15,7 @@ from platformdirs import user_cache_path
 from trainreel.engine.data.concat import exceeds_budget
 from trainreel.engine.data.description import SPLITS, DataDescription, FloatType, SplitName
 from trainreel.engine.data.findings import Finding
+from trainreel.engine.data.ids import ArrayIds
 from trainreel.engine.data.names import match_column
 from trainreel.engine.data.prepare.prepared import PreparedData, Split, with_float_type
 from trainreel.engine.data.prepare.roles import Roles, assign_roles
@@ -71,12 +72,12 @@ class OpenedData:
                 _save_scan(self.key, scanned)
         preprocessing = scanned.description.preprocessing
         concats = self.roles.knowing(preprocessing.categories).concats
-        splits = {}
+        splits, ids = {}, {home: ArrayIds(home, concats) for home in concats}
         for split in SPLITS:
             if scanned.description.rows[split]:
                 home, side = locate_split(scanned.assignments, split)
-                splits[split] = Split(concats[home], scanned.assignments[home], side, preprocessing)
-        return with_float_type(PreparedData(scanned.description, splits), self.float_type)
+                splits[split] = Split(concats[home], scanned.assignments[home], side, preprocessing, ids=ids[home])
+        return with_float_type(PreparedData(scanned.description, splits, ids=ids), self.float_type)
 
 
 def open_data(

@@ -1,7 +1,7 @@
 """Data that is ready to train on."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, groupby, islice
 
@@ -10,6 +10,7 @@ import numpy as np
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import Chunk, ConcatArrays
 from trainreel.engine.data.description import DataDescription, FloatType, Preprocessing, SplitName
+from trainreel.engine.data.ids import ArrayIds, SampleIds
 from trainreel.engine.data.names import class_codes
 from trainreel.engine.data.prepare.scaling import Scaler, input_preparer
 from trainreel.engine.data.target_layout import squeezed
@@ -31,6 +32,9 @@ class Split:
     assignment: Values
     side: int
     preprocessing: Preprocessing
+    _: KW_ONLY
+    ids: ArrayIds
+    """Names the rows of `concat`."""
 
     def count(self, chunk: Chunk) -> int:
         return int(np.count_nonzero(self.assignment[chunk.rows] == self.side))
@@ -90,6 +94,8 @@ class PreparedData:
     splits: Mapping[SplitName, Split] = field(default_factory=dict)
     """The splits that have rows. A text has only `tokens`."""
     tokens: Mapping[SplitName, Values] = field(default_factory=dict)
+    ids: Mapping[SplitName, SampleIds] = field(default_factory=dict, kw_only=True)
+    """For the training data, and for any validation or test data that came apart from it."""
 
 
 def with_float_type(data: PreparedData, float_type: FloatType) -> PreparedData:

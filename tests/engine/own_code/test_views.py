@@ -89,7 +89,7 @@ def test_a_spike_is_traced_to_its_sample(reduction):
     explained = trained_inspector(TensorDataset(x, target), settings, model=linear(), training_step=step).explain_step(
         19
     )
-    assert (explained.cause, explained.culprits, explained.samples[0].name) == ("samples", 1, "index 150")
+    assert (explained.cause, explained.culprits, explained.samples[0].name) == ("samples", 1, "row 151")
 
 
 def test_a_loss_that_compares_a_batchs_samples_says_why_it_has_no_results():
