@@ -4,23 +4,27 @@ from typing import Annotated, Literal
 
 import typer
 
-from trainreel.cli.arguments import Experiment, Json, RunId, Trust, Weights, run_meant
+from trainreel.cli.arguments import Experiment, Json, RunId, Settings, Trust, Weights, changes, run_meant
 from trainreel.cli.loading import importing_torch
 
 
 def evaluate(
     path: Experiment,
+    data: Annotated[
+        str | None, typer.Argument(metavar="[DATA]", help="A file or folder like the training data, with the target.")
+    ] = None,
     *,
     split: Annotated[
         Literal["train", "validation", "test"] | None,
         typer.Option(help="By default the test rows, or else the next that the model did not learn from."),
     ] = None,
     weights: Weights = None,
+    settings: Settings = None,
     run: RunId = None,
     trust_code: Trust = False,
     as_json: Json = False,
 ) -> None:
-    """Score a run on one of its splits, following its calibration."""
+    """Score a run on new data or on one of its splits, following its calibration. --set says how to read the data."""
     with importing_torch():
         from trainreel.cli.training import terminal_builder
     from trainreel.cli.printing import print_facts
@@ -29,7 +33,9 @@ def evaluate(
 
     run = run_meant(path, run)
     with terminal_builder(trust_code) as builder:
-        done = evaluating.evaluate(builder, Reel(path), run, split=split, which=weights)
+        done = evaluating.evaluate(
+            builder, Reel(path), run, split=split, which=weights, location=data, changes=changes(settings)
+        )
     print_facts(done.as_json(), done.heading(), done.facts(), as_json)
 
 

@@ -1,11 +1,13 @@
-"""A stored run's scores on a split, as `evaluate` gives them."""
+"""A stored run's scores on a split or on new data, as `evaluate` gives them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from trainreel.engine.analysis.decisions import decision_curves, rates, reliability, why_no_curves
 from trainreel.engine.analysis.examining import Which, stored_weights
 from trainreel.engine.analysis.inspector import RunInspector
+from trainreel.engine.analysis.new_scores import open_to_score
 from trainreel.engine.analysis.remarks import calibration_text, trust_text
 from trainreel.engine.analysis.results import Results
 from trainreel.engine.data.description import SPLITS, SplitName
@@ -28,7 +30,7 @@ class Evaluated:
     run: int
     weights: Which
     rows_name: str
-    """A split, or "out-of-fold"."""
+    """A split, "out-of-fold" or "new"."""
     results: Results
     scores: Scores
     estimates: dict[str, Estimate]
@@ -78,21 +80,42 @@ class Evaluated:
         ]
 
 
-def evaluate(builder: Builder, reel: Reel, number: int | None, *, split: str | None, which: Which | None) -> Evaluated:
-    """Score a split. By default it is the test rows or, failing those, the next that the model did not learn from."""
+def evaluate(
+    builder: Builder,
+    reel: Reel,
+    number: int | None,
+    *,
+    split: str | None,
+    which: Which | None,
+    location: str | None = None,
+    changes: Mapping[str, Any] | None = None,
+) -> Evaluated:
+    """Score the new data at `location`, which `changes` say how to read, or else a split.
+
+    By default that is the test rows or, failing those, the next that the model did not learn from.
+    """
+    if location is not None and split is not None:
+        raise InputError("Either new data or a split is scored. Leave one of them out.")
+    if location is None and changes:
+        raise InputError("Settings say how to read new data, and none is given. Name its file, or leave them out.")
     run = reel.run(number)
     run.require("run_model")
     stored = stored_weights(reel, run, which)
     calibration = calibration_for(reel, run, stored.step)
     inspector = RunInspector(builder, reel, run.id)
-    if split is None and not run.header.data.rows["test"] and (folds := final_folds(reel, run)):
+    cautions = [finding.account for finding in run.header.data.flattering]
+    if location is not None:
+        inspector, findings = open_to_score(builder, reel, run, location, changes or {})
+        rows_name, found = "new", inspector.results("test", stored.which)
+        cautions = [finding.in_terminal() for finding in findings]
+    elif split is None and not run.header.data.rows["test"] and (folds := final_folds(reel, run)):
         rows_name, found = "out-of-fold", inspector.pooled_results(fold.id for fold in folds)
     else:
         chosen = _chosen_split(run, split)
         rows_name, found = chosen, inspector.results(chosen, stored.which)
     confusion = found.answers.confusion
     no_curves = why_no_curves(confusion) if confusion and confusion.positive is not None else ""
-    cautions = [] if found.split == "train" else [finding.account for finding in run.header.data.flattering]
+    cautions = [] if found.split == "train" else cautions
     return Evaluated(
         run=run.id,
         weights=stored.which,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
 
 def evaluate(
     experiment: Location,
-    data: Rows | None = None,
+    data: Location | Rows | None = None,
+    settings: Mapping[str, Any] | None = None,
     *,
     split: Literal["train", "validation", "test"] | None = None,
     weights: Literal["best", "last"] | None = None,
@@ -39,18 +41,23 @@ def evaluate(
     extensions: Sequence[Extension] = (),
     trust_code: bool = False,
 ) -> dict[str, Any]:
-    """Score a stored run on a split, following its calibration, and return its metrics by name, with `rows`.
+    """Score a stored run, following its calibration, and return its metrics by name, with `rows`.
 
-    The default is the test rows, or else the next that the model did not learn from. Two classes also get `auc`,
-    `average_precision`, `sensitivity`, `specificity` and `threshold`. Give again the objects that `train` got.
+    `data` is a file or folder of new data that has the target, and `settings` say how to read it. Without that, a
+    split is scored: by default the test rows, or else the next that the model did not learn from. Two classes also get
+    `auc`, `average_precision`, `sensitivity`, `specificity` and `threshold`.
+
+    Give again the objects that `train` got. For a split, that includes any `data` that it was handed.
     """
     from trainreel.engine.analysis import evaluating
     from trainreel.engine.experiment.reel import Reel
     from trainreel.engine.runs.calling import builder_for
 
-    builder = builder_for(locals())
-    reel = Reel(Path(experiment))
-    return evaluating.evaluate(builder, reel, run_meant(experiment, run), split=split, which=weights).as_json()
+    location = str(Path(data)) if isinstance(data, str | PathLike) else None
+    builder = builder_for(locals() | ({} if location is None else {"data": None}))
+    reel, run = Reel(Path(experiment)), run_meant(experiment, run)
+    done = evaluating.evaluate(builder, reel, run, split=split, which=weights, location=location, changes=settings)
+    return done.as_json()
 
 
 def calibrate(

@@ -14,6 +14,8 @@ from trainreel.engine.data.source import Array, Shard
 from trainreel.engine.errors import InputError, listing, shape_text
 from trainreel.engine.settings.sections import DataSettings
 
+LARGEST_VALUE = float(np.finfo(np.float32).max)
+
 
 class Chunk(NamedTuple):
     """Consecutive rows of one shard, read in one go."""
@@ -105,6 +107,13 @@ class ConcatArrays:
     def place(self, chunk: Chunk, row: int) -> str:
         return self.shards[chunk.shard].place(chunk.in_shard.start + row)
 
+    def places(self, rows: Values, most: int = 5) -> str:
+        """Return where a user would find the first of these rows, which are ascending, and how many more there are."""
+        places = [self.place(chunk, 0) for chunk in self.single_rows(rows[:most].tolist())]
+        if len(self.shards) == 1:
+            places = [place.removesuffix(f" of {self.shards[0].origin}") for place in places]
+        return listing([*places, *([f"{len(rows) - most:,} more"] if len(rows) > most else [])])
+
     def _read(self, names: Sequence[str], chunks: Sequence[Chunk]) -> Iterator[Values]:
         for index, shard_chunks in groupby(chunks, lambda chunk: chunk.shard):
             ranges = [chunk.in_shard for chunk in shard_chunks]
@@ -145,3 +154,13 @@ def exceeds_budget(concats: Iterable[ConcatArrays], settings: DataSettings) -> b
     """Return whether the rows, as float32, are too many to hold. Arrays that two splits share count once."""
     sizes = {id(concat): 4 * concat.rows * concat.width for concat in concats}
     return sum(sizes.values()) > memory_budget(settings)
+
+
+def refuse_infinite(values: Values, concat: ConcatArrays, chunk: Chunk, names: tuple[str, ...]) -> None:
+    """Raise `InputError`, with the column and the row, if a chunk of the arrays `names` overflows float32."""
+    if values.dtype.kind == "f" and (beyond := np.abs(values) > np.float32(LARGEST_VALUE)).any():
+        row = int(beyond.reshape(len(values), -1).any(axis=1).argmax())
+        raise InputError(
+            f"{concat.column_names(names)[int(beyond[row].argmax())]} has a value that is infinite, or too large for "
+            f"float32, in {concat.place(chunk, row)}. Correct it, or mark it as missing."
+        )

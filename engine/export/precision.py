@@ -76,7 +76,7 @@ def with_hardest_rows(rows: Values, model: nn.Module, task: Task, reading: Readi
         return rows
     hardest, errors = rows[:0], np.zeros(0)
     with suppress(InputError):  # the data may be gone
-        data = new_rows(reading.path, preprocessing, reading.model_copy(update={"inputs": preprocessing.inputs}))[0]
+        data = new_rows(reading.path, preprocessing, reading.model_copy(update={"inputs": preprocessing.inputs})).rows
         chunks = data.chunks(_ROWS_AT_ONCE, min(_ROWS_AT_ONCE, _VALUES_AT_ONCE // data.width))
         for stored in data.read_inputs(chunks[:: math.ceil(len(chunks) / _MOST_CHUNKS)]):
             rounded = predict_rows(model, task, stored.astype(np.float32).astype(np.float64))

@@ -15,22 +15,16 @@ from trainreel.engine.analysis.examining import Which, rebuilt, stored_weights
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import memory_budget
 from trainreel.engine.data.prepare.checks.together import NewDataChecks
-from trainreel.engine.data.prepare.new_data import best_reading
-from trainreel.engine.data.prepare.scan import refuse_infinite
-from trainreel.engine.data.reading import Reading
+from trainreel.engine.data.prepare.new_data import best_reading, new_reading
 from trainreel.engine.data.source import Shard
-from trainreel.engine.errors import InputError, listing, shape_text
+from trainreel.engine.errors import InputError, shape_text
 from trainreel.engine.experiment.calibration import Calibration, calibration_for
-from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export.answering import answer_table, examine_stored, predict_rows, stored_task
 from trainreel.engine.export.destination import refuse_replacing_inputs
 from trainreel.engine.export.metrics_csv import as_text
 from trainreel.engine.files import replacing
 from trainreel.engine.progress import ProgressCallback
-from trainreel.engine.settings.catalog import find_setting
-from trainreel.engine.settings.recipe import Recipe
-from trainreel.engine.settings.sections import READING_KEYS
 from trainreel.engine.summaries import PredictSummary
 from trainreel.engine.tasks.base import Task
 
@@ -86,9 +80,10 @@ def predict(
             f"Only run {run.id}'s own code knows how data reaches its model, so no file can be predicted from. "
             "Export it as .onnx or .pt2, and run that."
         )
-    settings = _reading(run, changes)
+    settings = new_reading(run.header.recipe, changes)
     on_progress("Reading the data", 0)
-    samples, findings, own_table = best_reading(location, task.preprocessing, settings, run.header.plans[0].data_rules)
+    new = best_reading(location, task.preprocessing, settings, run.header.plans[0].data_rules)
+    samples, findings, own_table = new.rows, list(new.findings), new.table
     if keep_columns and own_table is None:
         raise InputError(
             f"{samples.shards[0].origin} is not a table, so it has no columns to keep. Predict without them."
@@ -108,7 +103,6 @@ def predict(
         writer = csv.writer(file, lineterminator="\n")
         for chunk, values in zip(chunks, samples.read_inputs(chunks), strict=True):
             on_progress("Predicting", chunk.rows.start / samples.rows)
-            refuse_infinite(values, samples, chunk, samples.inputs)
             checks.add(chunk, values)
             if chunk is chunks[0]:
                 examine_stored(model, task, values[:at_once])
@@ -157,16 +151,6 @@ class _KeptColumns:
                 heading = next(free for n in count(2) if (free := f"{name}_{n}") not in taken and free not in own)
             columns.append((heading, cells.distinct[cells.codes[rows]]))
         return columns
-
-
-def _reading(run: Run, changes: Mapping[str, Any]) -> Reading:
-    """Return how to read the new data. What marks a missing value goes with the model; a file's layout does not."""
-    for key in changes:
-        if find_setting(key).key not in READING_KEYS:
-            raise InputError(f"{key} does not apply to new data. Only {listing(READING_KEYS)} do.")
-    trained = run.header.recipe.data
-    kept = {f"data.{name}": getattr(trained, name) for name in ("missing", "not_missing", "memory_mb")}
-    return Reading(**dict(Recipe().changed({**kept, **changes}).data), is_new_data=True)
 
 
 def _cell(value: str | float) -> str:

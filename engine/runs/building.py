@@ -12,7 +12,7 @@ from trainreel.engine.data.datasets.arrays import as_source
 from trainreel.engine.data.datasets.workers import Workers, reading_errors
 from trainreel.engine.data.prepare.datasets import DatasetData
 from trainreel.engine.data.prepare.opening import OpenedData
-from trainreel.engine.data.prepare.prepared import PreparedData
+from trainreel.engine.data.prepare.prepared import PreparedData, RowsToScore
 from trainreel.engine.data.seeding import python_and_numpy_kept, seed_python_and_numpy
 from trainreel.engine.data.source import Source
 from trainreel.engine.errors import Cancelled, DataChanged, DataMoved, InputError, Unfit
@@ -74,6 +74,8 @@ class Builder:
     prepare: Callable[[OpenedData, ProgressCallback], PreparedData] = OpenedData.prepare
     process_group: ProcessGroup | None = None
     workers: Workers = field(default_factory=Workers)
+    new_rows: RowsToScore | None = None
+    """What a stored run is built with in place of its own data, which then need not be at hand."""
 
     def build_new(self, recipe: Recipe, cleanup: ExitStack, *, code: Code | None = None) -> BuiltRun:
         """Build a new run. What a model file has under a known name, and turns out not to fit, is left alone.
@@ -109,12 +111,12 @@ class Builder:
 
     def build_stored(self, run: Run, plan: Plan, cleanup: ExitStack) -> BuiltRun:
         """Build a stored run by a plan that this machine can follow. Its trainer has still to load a snapshot."""
-        self.user.check_same_as(run)
+        self.user.check_same_as(run, needs_data=self.new_rows is None)
         recipe = run.header.recipe.model_copy(update={"edits": run.edits, "plan": plan})
         recipe.check()
         device = torch.device(plan.device)
         user = self._enter_stored(run, device, cleanup)
-        data = self._same_data(user, run, cleanup)
+        data = self.new_rows or self._same_data(user, run, cleanup)
         assembler = self._assembler(recipe, data, user, cleanup)
         trainer, plan, _ = assembler.assemble(device, plan)
         self._build_on_other_ranks(run.header, plan)
@@ -122,6 +124,8 @@ class Builder:
 
     def stored_data(self, run: Run) -> PreparedData:
         """Return a stored run's data, running its code only if the data may come from there."""
+        if self.new_rows is not None:
+            return self.new_rows
         with ExitStack() as cleanup:
             if run.header.recipe.data.path is not None and run.header.code is None:
                 return self._same_data(self.user, run, cleanup)
@@ -264,7 +268,8 @@ class Builder:
             kind = lightning_class_in(module, code.name) if module and code else type(user.model)
             user = replace(user, lightning_class=kind if trains_itself(kind) else None)
         if module is not None:
-            user, notes = user.with_code(module, wanted, needs_data=recipe.data.path is None)
+            needs_data = recipe.data.path is None and self.new_rows is None
+            user, notes = user.with_code(module, wanted, needs_data=needs_data)
         return with_lightning_data(user, recipe), notes
 
 

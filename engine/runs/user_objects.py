@@ -79,13 +79,16 @@ class UserObjects:
     def digests(self) -> dict[str, str]:
         return {name: digest_of(name, value) for name, value in self.named.items() if name not in ("data", "knobs")}
 
-    def check_same_as(self, run: Run) -> None:
+    def check_same_as(self, run: Run, *, needs_data: bool = True) -> None:
         """Refuse to rebuild a run that was trained with other kinds of object."""
-        needed = _in_words(run.header.given, run.header.extensions)
-        if (self.given, self.extension_names) != (run.header.given, run.header.extensions):
+        had, has = (
+            [name for name in given if needs_data or name != "data"] for given in (run.header.given, self.given)
+        )
+        needed = _in_words(had, run.header.extensions)
+        if (has, self.extension_names) != (had, run.header.extensions):
             raise InputError(
                 f"Run {run.id} needs the objects that it was trained with ({needed}), and got "
-                f"{_in_words(self.given, self.extension_names)}. Give the same ones in Python: "
+                f"{_in_words(has, self.extension_names)}. Give the same ones in Python: "
                 "trainreel.show(path, ...) opens the window with them."
             )
 

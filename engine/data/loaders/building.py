@@ -8,10 +8,13 @@ from trainreel.engine.data.loaders.memory import in_memory_loader
 from trainreel.engine.data.loaders.streaming import StreamingLoader
 from trainreel.engine.data.loaders.text import text_loader
 from trainreel.engine.data.prepare.datasets import DatasetData
-from trainreel.engine.data.prepare.prepared import PreparedData
+from trainreel.engine.data.prepare.prepared import PreparedData, RowsToScore
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
+
+_NEW_VALUES = 2**23
+"""The size of the shuffle buffer for new data. It is never filled, and only sets how much is read at once."""
 
 
 def make_loader(
@@ -19,6 +22,9 @@ def make_loader(
 ) -> BatchLoader:
     if isinstance(data, DatasetData):
         return DatasetLoader(data, device)
+    if isinstance(data, RowsToScore):
+        rows = max(_NEW_VALUES // data.splits["test"].concat.width, 1)
+        return StreamingLoader(data, recipe.training.seed, device, rows, workers=0)
     if data.tokens:
         return text_loader(data, plan.batch_size, recipe.data.window, device)
     if plan.window_rows is None:

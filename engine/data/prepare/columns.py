@@ -9,7 +9,7 @@ import numpy as np
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.findings import Finding
-from trainreel.engine.data.names import match_column
+from trainreel.engine.data.names import label_name, match_column
 from trainreel.engine.data.prepare.spelling import TRUTH_VALUES, respellings, spelling_findings
 from trainreel.engine.data.source import Array, Column, Shard, Source, Texts, in_memory_array
 from trainreel.engine.errors import InputError, listing
@@ -84,7 +84,7 @@ def as_trained(
             arrays[name] = _one_hot(arrays[name], texts, categories[name], respelt)
             findings += spelling_findings(name, shard.origin, respelt)
         elif not arrays[name].is_numeric:
-            arrays[name] = _as_numbers(shard, name, arrays[name])
+            arrays[name] = as_numbers(shard, name, arrays[name])
     return replace(source, shards=[replace(shard, arrays={**shard.arrays, **arrays})], findings=findings)
 
 
@@ -113,10 +113,10 @@ def _one_hot(array: Array, texts: Texts, known: Sequence[str], respelt: Mapping[
     return Array((array.shape[0], len(known)), np.dtype(np.uint8), read, column=column)
 
 
-def _as_numbers(shard: Shard, name: str, array: Array) -> Array:
+def as_numbers(shard: Shard, name: str, array: Array) -> Array:
     """Read as numbers a column that was numeric in training. With few rows, values such as 007 pass for text."""
     numbers = np.full(array.shape[0], np.nan)
-    for row, text in enumerate(array.head().tolist()):
+    for row, text in enumerate(map(label_name, array.head().tolist())):
         try:
             numbers[row] = float(TRUTH_VALUES.get(text.lower(), text or "nan"))
         except ValueError:

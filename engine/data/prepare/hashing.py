@@ -30,7 +30,7 @@ class Hashes:
         self._inputs.update(np.ascontiguousarray(inputs).data)
         self._target.update(_as_bytes(target))
         if self.rows:
-            self.rows[split][chunk.rows] = _row_hashes(inputs.astype(self._concats["train"].input_type, copy=False))
+            self.rows[split][chunk.rows] = row_hashes(inputs.astype(self._concats["train"].input_type, copy=False))
 
     def fingerprint(self) -> str:
         return hashlib.sha256(self._inputs.digest() + self._target.digest()).hexdigest()
@@ -50,7 +50,7 @@ def _as_bytes(target: Values) -> bytes:
     return ("\0".join(map(repr, target.ravel().tolist())) + "\0").encode()
 
 
-def _row_hashes(values: Values) -> Values:
+def row_hashes(values: Values) -> Values:
     """Hash each row to 64 bits, by multiplying its 32-bit words with fixed random numbers."""
     content = np.ascontiguousarray(values).reshape(len(values), -1).view(np.uint8)
     if spare := -content.shape[1] % 4:

@@ -1,10 +1,11 @@
 """New data for a trained model: its inputs, found and read as in training. It needs no target."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass
 from math import prod
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -24,18 +25,35 @@ from trainreel.engine.data.source import Shard, Source
 from trainreel.engine.errors import InputError, listing, shape_text
 from trainreel.engine.files import refuse_other_machine
 from trainreel.engine.progress import ignore_progress
-from trainreel.engine.settings.sections import plain_name
+from trainreel.engine.settings.catalog import find_setting
+from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.settings.sections import READING_KEYS, plain_name
 
 _CHECK_ROWS = 32
 
 
-class NewData(NamedTuple):
-    """Rows to predict, and what was found in reading them."""
+@dataclass(frozen=True)
+class NewData:
+    """Rows to predict, with where and how they were read, and what was found in reading them."""
 
+    location: str
+    settings: Reading
     rows: ConcatArrays
     findings: list[Finding]
+    _: KW_ONLY
     table: Shard | None = None
     """If they are a table's, the table with all its columns as they were read."""
+    other_findings: Sequence[Finding] = ()
+    """Those about columns that are no inputs."""
+
+
+def new_reading(trained: Recipe, changes: Mapping[str, Any], keys: Sequence[str] = READING_KEYS) -> Reading:
+    """Return how to read new data. What marks a missing value goes with the model; a file's layout does not."""
+    for key in changes:
+        if find_setting(key).key not in keys:
+            raise InputError(f"{key} does not apply to new data. Only {listing(keys)} do.")
+    kept = {f"data.{name}": getattr(trained.data, name) for name in ("missing", "not_missing", "memory_mb")}
+    return Reading(**dict(Recipe().changed({**kept, **changes}).data), is_new_data=True)
 
 
 def best_reading(location: str, preprocessing: Preprocessing, settings: Reading, trained_rules: int) -> NewData:
@@ -72,7 +90,7 @@ def new_rows(location: str, preprocessing: Preprocessing, settings: Reading) -> 
             refuse_other_machine(Path(location))
             raise InputError(f"There is no file or folder {location}. Check the path.")
         images = read_unlabelled(Path(location), preprocessing.image)
-        return NewData(ConcatArrays(images.shards, preprocessing.inputs, ()), list(images.findings))
+        return NewData(location, settings, ConcatArrays(images.shards, preprocessing.inputs, ()), list(images.findings))
     is_table = preprocessing.is_table and settings.format == "auto" and Path(location).suffix.lower() == ".txt"
     source = read_source(location, settings.model_copy(update={"format": "table"}) if is_table else settings)
     origin = source.shards[0].origin
@@ -84,7 +102,7 @@ def new_rows(location: str, preprocessing: Preprocessing, settings: Reading) -> 
         respell = settings.is_new_data or settings.rules > 1
         table = as_trained(source, preprocessing.inputs, preprocessing.categories, respell=respell)
         rows = ConcatArrays(table.shards, preprocessing.inputs, ())
-        return NewData(rows, _about(rows, table.findings), source.shards[0])
+        return _new_data(location, settings, rows, table.findings, source)
     rows = ConcatArrays(source.shards, settings.inputs or _find_inputs(source, preprocessing), ())
     is_flat = len(rows.sample_shape) == 1 and rows.width == prod(preprocessing.raw_shape)
     if not (is_flat or _squeezed(rows.sample_shape) == _squeezed(preprocessing.raw_shape)):
@@ -92,13 +110,16 @@ def new_rows(location: str, preprocessing: Preprocessing, settings: Reading) -> 
             f"A row of {listing(rows.inputs)} in {origin} is {shape_text(rows.sample_shape)}, but the model "
             f"was trained on {shape_text(preprocessing.raw_shape)}. Store it in the same way, or set data.inputs."
         )
-    return NewData(rows, _about(rows, source.findings), source.shards[0] if source.is_table else None)
+    return _new_data(location, settings, rows, source.findings, source)
 
 
-def _about(rows: ConcatArrays, findings: Sequence[Finding]) -> list[Finding]:
-    """Return the warnings about the whole file, and all that was found in the columns that are inputs."""
+def _new_data(location: str, settings: Reading, rows: ConcatArrays, found: Sequence[Finding], read: Source) -> NewData:
+    """Return the rows with the warnings about the whole file, and all that was found in the columns that are inputs."""
     used = set(map(plain_name, rows.inputs))
-    return [each for each in findings if (each.is_warning if each.column is None else plain_name(each.column) in used)]
+    findings = [each for each in found if (each.is_warning if each.column is None else plain_name(each.column) in used)]
+    others = [each for each in found if each.column is not None and each not in findings]
+    table = read.shards[0] if read.is_table else None
+    return NewData(location, settings, rows, findings, table=table, other_findings=others)
 
 
 def check_rows(preprocessing: Preprocessing, settings: Reading) -> tuple[Values, bool]:

@@ -98,6 +98,11 @@ class PreparedData:
     """For the training data, and for any validation or test data that came apart from it."""
 
 
+@dataclass(frozen=True)
+class RowsToScore(PreparedData):
+    """New data as a test split. Nothing trains on it, but it stands in for the training rows to try the model on."""
+
+
 def with_float_type(data: PreparedData, float_type: FloatType) -> PreparedData:
     """Return the data with its batches in this type, which is that of the model's parameters. No row is read."""
     preprocessing = data.description.preprocessing.model_copy(update={"float_type": float_type})

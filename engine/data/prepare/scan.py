@@ -7,7 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.concat import Chunk, ConcatArrays, exceeds_budget, memory_budget
+from trainreel.engine.data.concat import (
+    LARGEST_VALUE,
+    Chunk,
+    ConcatArrays,
+    exceeds_budget,
+    memory_budget,
+    refuse_infinite,
+)
 from trainreel.engine.data.description import SPLITS, DataDescription, Preprocessing, Scaling, SplitName
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.names import LEFT_OUT, class_codes
@@ -35,8 +42,6 @@ from trainreel.engine.data.prepare.units import units_of
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.progress import ProgressCallback
-
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True)
@@ -254,14 +259,6 @@ class Scan:
 
 def _are_ordinary(values: Values) -> bool:
     """Return whether no value is missing or too large, which is quicker to tell than where one is."""
-    return values.dtype.kind != "f" or bool(float(values.min()) >= -_LARGEST and float(values.max()) <= _LARGEST)
-
-
-def refuse_infinite(values: Values, concat: ConcatArrays, chunk: Chunk, names: tuple[str, ...]) -> None:
-    """Raise `InputError`, with the column and the row, if a chunk of the arrays `names` overflows float32."""
-    if values.dtype.kind == "f" and (beyond := np.abs(values) > np.float32(_LARGEST)).any():
-        row = int(beyond.reshape(len(values), -1).any(axis=1).argmax())
-        raise InputError(
-            f"{concat.column_names(names)[int(beyond[row].argmax())]} has a value that is infinite, or too large for "
-            f"float32, in {concat.place(chunk, row)}. Correct it, or mark it as missing."
-        )
+    return values.dtype.kind != "f" or bool(
+        float(values.min()) >= -LARGEST_VALUE and float(values.max()) <= LARGEST_VALUE
+    )

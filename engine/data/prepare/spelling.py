@@ -57,7 +57,14 @@ def with_labels_as_trained(other: ConcatArrays, train: ConcatArrays) -> tuple[Co
         return other, []
     trained = labels_in(train)
     known = {_composed(label): label for label in sorted(trained)}.values()
-    if not (respelt := respellings(trained if other is train else labels_in(other), known)):
+    return with_labels_among(other, known, trained if other is train else None)
+
+
+def with_labels_among(
+    other: ConcatArrays, known: Collection[str], labels: Iterable[str] | None = None
+) -> tuple[ConcatArrays, list[Finding]]:
+    """Return rows with their labels spelt as the `known` ones are. Pass their `labels`, if those have been read."""
+    if not (respelt := respellings(labels_in(other) if labels is None else labels, known)):
         return other, []
     [name] = other.target
     renamed = np.frompyfunc(lambda value: respelt.get(label_name(value), label_name(value)), 1, 1)

@@ -7,9 +7,12 @@ import numpy as np
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SPLITS, SplitName
 from trainreel.engine.data.findings import Finding, Remedy
+from trainreel.engine.data.prepare.hashing import is_among, row_hashes
+from trainreel.engine.data.prepare.prepared import Split
 from trainreel.engine.data.prepare.splitting import sets_rows_aside
 from trainreel.engine.data.wording import split_title
 from trainreel.engine.errors import InputError, listing
+from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.settings.sections import DataSettings
 
 _SKEWED_RATIO = 5
@@ -27,6 +30,25 @@ def repeat_findings(repeats: Mapping[SplitName, int], held_out: int, settings: D
     remedy = Remedy(label="Leave them out", changes={"data.repeats": "drop"})
     are_many = sum(repeats.values()) > max(_NOTABLE_REPEATS * held_out, 2)
     return [Finding(kind="repeats", text=text, remedies=(remedy,), flatters=are_many)]
+
+
+def trained_on_findings(new: Split, training: Split, on_progress: ProgressCallback) -> list[Finding]:
+    """Warn of the rows of new data whose inputs are those of a training row."""
+    repeats = is_among(_hashes(new, on_progress), np.sort(_hashes(training, on_progress)))
+    if not len(rows := np.flatnonzero(new.assignment == new.side)[repeats]):
+        return []
+    counted = f"{len(rows):,} of {len(repeats):,} ({new.concat.places(rows)})"
+    text = f"Rows that repeat a training row's inputs flatter the scores: {counted}."
+    return [Finding(kind="repeats", text=text, flatters=True)]
+
+
+def _hashes(split: Split, on_progress: ProgressCallback) -> Values:
+    """Hash each row's inputs as float32, since two files may store the same values in different types."""
+    chunks, hashes = split.chunks(at_most=split.concat.rows), []
+    for chunk, values in zip(chunks, split.concat.read_inputs(chunks), strict=True):
+        on_progress("Comparing with the training rows", chunk.rows.start / split.concat.rows)
+        hashes.append(row_hashes(values[split.assignment[chunk.rows] == split.side].astype(np.float32)))
+    return np.concatenate(hashes)
 
 
 def share_findings(settings: DataSettings, classes: Sequence[str], counts: Mapping[SplitName, Values]) -> list[Finding]:

@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.concat import Chunk, ConcatArrays, memory_budget
+from trainreel.engine.data.concat import Chunk, ConcatArrays, memory_budget, refuse_infinite
 from trainreel.engine.data.description import SPLITS, DataDescription, Preprocessing, SplitName, ValueRange
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.prepare.checks.categories import (
@@ -30,6 +30,7 @@ from trainreel.engine.data.prepare.checks.sources import source_findings
 from trainreel.engine.data.prepare.checks.survey import Channel, Survey, input_survey, target_survey
 from trainreel.engine.data.prepare.checks.time_order import backwards_findings, time_order_findings
 from trainreel.engine.data.prepare.column_choice import empty_categories_finding
+from trainreel.engine.data.prepare.prepared import scan_chunks
 from trainreel.engine.data.prepare.roles import Roles
 from trainreel.engine.data.prepare.splits import HELD_OUT, KEPT, TESTED, locate_split, may_decide
 from trainreel.engine.data.prepare.splitting import sets_rows_aside
@@ -164,6 +165,7 @@ class NewDataChecks:
         self._filled = 0
 
     def add(self, chunk: Chunk, inputs: Values) -> None:
+        refuse_infinite(inputs, self._survey.concat, chunk, self._survey.concat.inputs)
         self._survey.add(chunk, inputs)
         self._filled += int(np.count_nonzero(np.isnan(inputs)))
 
@@ -191,6 +193,17 @@ class NewDataChecks:
             text = f"Missing inputs were filled with the training {fill}: {self._filled:,} in all."
             findings.append(Finding(kind="filled", text=text))
         return findings
+
+
+def check_new_data(
+    rows: ConcatArrays, trained: DataDescription, settings: Reading, on_progress: ProgressCallback
+) -> list[Finding]:
+    """Take `NewDataChecks` over all the rows."""
+    checks, chunks = NewDataChecks(rows, trained, settings), scan_chunks(rows, memory_budget(settings))
+    for chunk, values in zip(chunks, rows.read_inputs(chunks), strict=True):
+        on_progress("Checking the data", chunk.rows.start / rows.rows)
+        checks.add(chunk, values)
+    return checks.finish(on_progress)
 
 
 def unseen_in(rows: ConcatArrays, preprocessing: Preprocessing) -> dict[str, Counter[str]]:

@@ -22,7 +22,7 @@ from trainreel.engine.data.source import Source
 from trainreel.engine.errors import InputError
 from trainreel.engine.file_names import readable
 
-__all__ = ["claims", "named_by", "read", "read_unlabelled", "refuse_too_deep", "subfolder_of"]
+__all__ = ["claims", "named_by", "read", "read_labelled", "read_unlabelled", "refuse_too_deep", "subfolder_of"]
 
 _FILES_LOOKED_AT = 10_000
 _FEWEST_IMAGES = 4
@@ -49,20 +49,29 @@ def refuse_too_deep(folder: Path) -> None:
 
 def read(path: Path, settings: Reading, rule: ImageRule | None = None) -> Source:
     """List a folder's or a table's images. Pass the training images' `rule` to read another split like them."""
-    if settings.rules == 1:
-        images = by_class_folder(list_folder(path, RULES_1_SUFFIXES))
-    elif path.is_file():
-        images = _named_in(path, pairing.read_table(path, settings), settings, is_training=rule is None)
-    else:
-        found = list_folder(path)
-        found.refuse_too_deep()
-        images = pairing.chosen_folder(found, by_class_folder(found), settings, is_training=rule is None)
+    images = _labelled(path, settings, is_training=rule is None)
     if images is None:
         raise InputError(
             f"{path.name} has no folders of images. Put each class's images into a folder named after it, "
             "or add a table with each file's name and its label."
         )
     return images.source(settings, rule)
+
+
+def read_labelled(path: Path, settings: Reading, rule: ImageRule) -> Source | None:
+    """List those of the images of `read_unlabelled` that their folders or a table label. None if nothing does."""
+    images = None if path.is_file() and is_image(path.name) else _labelled(path, settings, is_training=False)
+    return None if images is None else images.source(settings, rule)
+
+
+def _labelled(path: Path, settings: Reading, *, is_training: bool) -> ImageSet | None:
+    if settings.rules == 1:
+        return by_class_folder(list_folder(path, RULES_1_SUFFIXES))
+    if path.is_file():
+        return _named_in(path, pairing.read_table(path, settings), settings, is_training=is_training)
+    found = list_folder(path)
+    found.refuse_too_deep()
+    return pairing.chosen_folder(found, by_class_folder(found), settings, is_training=is_training)
 
 
 def named_by(table: Source, path: Path, settings: Reading, rule: ImageRule | None) -> Source:

@@ -1,0 +1,46 @@
+"""Scoring new data that has the target: a run is built with those rows in place of its test split."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from math import prod
+from typing import Any
+
+from trainreel.engine.analysis.inspector import RunInspector
+from trainreel.engine.data.findings import Finding
+from trainreel.engine.data.prepare.checks.held_out import trained_on_findings
+from trainreel.engine.data.prepare.checks.together import check_new_data
+from trainreel.engine.data.prepare.new_data import NewData, best_reading, new_reading
+from trainreel.engine.data.prepare.new_targets import rows_to_score
+from trainreel.engine.errors import InputError
+from trainreel.engine.experiment.records import Run
+from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.runs.building import Builder
+from trainreel.engine.settings.sections import READING_KEYS
+
+_MOST_COMPARED = 2**26
+"""Training data of more values than this is not read again, only to see whether new data repeats it."""
+
+
+def open_to_score(
+    builder: Builder, reel: Reel, run: Run, location: str, changes: Mapping[str, Any]
+) -> tuple[RunInspector, list[Finding]]:
+    """Read and check new data as `predict` does, and return its `inspector_of_new_data` with all the findings."""
+    header = run.header
+    settings = new_reading(header.recipe, changes, (*READING_KEYS, "data.target"))
+    builder.on_progress("Reading the data", 0)
+    new = best_reading(location, header.data.preprocessing, settings, header.plans[0].data_rules)
+    inspector, findings = inspector_of_new_data(builder, reel, run, new)
+    return inspector, [*new.findings, *findings, *check_new_data(new.rows, header.data, settings, builder.on_progress)]
+
+
+def inspector_of_new_data(builder: Builder, reel: Reel, run: Run, new: NewData) -> tuple[RunInspector, list[Finding]]:
+    """Return an inspector whose test split is the rows of `new` that have a target, and what to say of them."""
+    trained = run.header.data
+    rows = rows_to_score(new, trained, builder.on_progress)
+    findings = [*rows.description.findings, *(each for each in trained.flattering if each.kind == "leak")]
+    if trained.rows["train"] * prod(trained.preprocessing.input_shape) <= _MOST_COMPARED:
+        with suppress(InputError):  # scoring itself needs no training data
+            if training := builder.stored_data(run).splits.get("train"):
+                findings += trained_on_findings(rows.splits["test"], training, builder.on_progress)
+    return RunInspector(replace(builder, new_rows=rows), reel, run.id), findings
