@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,8 @@ class Sample:
     _: KW_ONLY
     id: str | None = None
     """As `samples.exclude` and `samples.relabel` take it. It is None for a sample that cannot be named."""
+    file: Path | None = None
+    """Its image file, if it has one."""
     pictures: Pictures = field(default_factory=dict)
     """Its input, target and output, if the answer is an image."""
     pixels: Values | None = None
@@ -69,6 +71,8 @@ def read_samples(
         place = concat.place(chunk, 0)
         name = PurePosixPath(place).name if concat.shards[chunk.shard].files else place.partition(" of ")[0]
         shown = _beside_answer(split, values, maps[row]) if maps else _appearance(split, values)
+        if folder := concat.shards[chunk.shard].folder:
+            shown["file"] = folder / place
         samples.append(
             Sample(name, place, float(losses[row]), *answers.in_words(row), id=split.ids.id_of(number), **shown)
         )

@@ -93,6 +93,8 @@ class Shard:
     """For a table: each row's line."""
     skipped_lines: Sequence[int] = ()
     """For a table: the lines after its header, up to its last row, that gave no row, such as empty ones."""
+    folder: Path | None = field(default=None, kw_only=True)
+    """For images: where `files` are."""
 
     def place(self, row: int) -> str:
         """Return where a user would find a row: its image file, its line, or its row number."""

@@ -1,11 +1,10 @@
-"""The large gallery's two ways to list samples: as cards with a picture and a whole caption, or as a table's rows."""
+"""Samples as a grid of cards, each with a picture and a whole caption."""
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import (
-    QAbstractTableModel,
     QEvent,
     QItemSelection,
     QItemSelectionModel,
@@ -24,12 +23,11 @@ from PySide6.QtWidgets import (
     QStyle,
     QStyledItemDelegate,
     QStyleOptionViewItem,
-    QTreeView,
 )
 
 from trainreel.gui.analysis.thumbnails import SEAM, picture_of
 from trainreel.gui.widgets.controls import tooltip
-from trainreel.gui.widgets.tables import Cell
+from trainreel.gui.widgets.long_table import Mark
 from trainreel.gui.widgets.theme import theme
 
 if TYPE_CHECKING:
@@ -38,19 +36,7 @@ if TYPE_CHECKING:
 _PADDING = 5
 _TRACE_ASPECT = 1.8
 _NARROWEST_CAPTION = 14  # characters
-_MEASURED_ROWS = 30
-_WIDEST_COLUMN = 320
-_Index = QModelIndex | QPersistentModelIndex
-_Role = Qt.ItemDataRole
-_ROOT = QModelIndex()
-
-
-class Mark(NamedTuple):
-    """A few words that stand out on a sample."""
-
-    text: str
-    fades: bool = False
-    """Whether the sample itself is shown faintly."""
+_KEPT_PICTURES = 300
 
 
 class Cards(QListWidget):
@@ -124,6 +110,8 @@ class Cards(QListWidget):
             painter.drawRect(box.adjusted(2, 2, -3, -3))
         inside = box.adjusted(_PADDING, _PADDING, -_PADDING, -_PADDING)
         if number not in self._pictures:
+            if len(self._pictures) > _KEPT_PICTURES:
+                self._pictures = {}
             self._pictures[number] = picture_of(self._samples[number], self._picture_size(self._samples[number]))
         picture = self._pictures[number]
         margins = QPointF(inside.width() - picture.width(), self._side - picture.height())
@@ -162,7 +150,9 @@ class _CardPainter(QStyledItemDelegate):
         super().__init__(cards)
         self._cards = cards
 
-    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: _Index) -> None:
+    def paint(
+        self, painter: QPainter, option: QStyleOptionViewItem, index: QModelIndex | QPersistentModelIndex
+    ) -> None:
         painter.save()
         self._cards.paint_card(painter, QRectF(option.rect), index.row(), option.state)
         painter.restore()
@@ -178,104 +168,3 @@ def _wrapped(text: str, width: float, font: QFont) -> QStaticText:
     words.setTextWidth(width)
     words.prepare(font=font)
     return words
-
-
-class Rows(QTreeView):
-    """A sortable table. A mark follows the text of its row's first cell."""
-
-    def __init__(self) -> None:
-        super().__init__(rootIsDecorated=False, uniformRowHeights=True)
-        self.setAlternatingRowColors(True)
-        self.cells = _RowModel(self)
-        self.setModel(self.cells)
-        self.setAllColumnsShowFocus(True)
-        self.header().setStretchLastSection(False)
-        self.header().setResizeContentsPrecision(_MEASURED_ROWS)
-        self.header().setSortIndicator(0, Qt.SortOrder.AscendingOrder)
-        self.setSortingEnabled(True)
-
-    @property
-    def chosen(self) -> list[int]:
-        selection = self.selectionModel().selection()  # by range, since Qt would ask the model about every cell
-        ranges = map(selection.at, range(selection.count()))
-        rows = {row for part in ranges for row in range(part.top(), part.bottom() + 1)}
-        return [self.cells.order[row] for row in sorted(rows)]
-
-    def empty(self) -> None:
-        self.cells.reset([])
-
-    def add(self, heads: list[str], rows: list[list[Cell]]) -> None:
-        is_first = not self.cells.rows
-        if is_first:
-            self.cells.reset(heads)
-            self.header().setSortIndicator(0, Qt.SortOrder.AscendingOrder)
-        self.cells.add(rows)
-        self.cells.sort(self.header().sortIndicatorSection(), self.header().sortIndicatorOrder())
-        for column in range(len(heads) if is_first else 0):
-            self.resizeColumnToContents(column)
-            self.setColumnWidth(column, min(self.columnWidth(column) + 8, _WIDEST_COLUMN))
-
-    def set_marks(self, marks: dict[int, Mark]) -> None:
-        if marks != self.cells.marks:
-            self.cells.marks = marks
-            widths = (self.fontMetrics().horizontalAdvance(self.cells.text(number, 0)) + 16 for number in marks)
-            self.setColumnWidth(0, max([self.columnWidth(0), *widths]))
-            self.viewport().update()
-
-
-class _RowModel(QAbstractTableModel):
-    """The cells of `Rows`, in the order that the user has sorted them in."""
-
-    def __init__(self, view: Rows) -> None:
-        super().__init__(view)
-        self.heads: list[str] = []
-        self.rows: list[list[Cell]] = []
-        self.order: list[int] = []
-        self.marks: dict[int, Mark] = {}
-
-    def reset(self, heads: list[str]) -> None:
-        self.beginResetModel()
-        self.heads, self.rows, self.order, self.marks = heads, [], [], {}
-        self.endResetModel()
-
-    def add(self, rows: list[list[Cell]]) -> None:
-        self.beginInsertRows(_ROOT, len(self.rows), len(self.rows) + len(rows) - 1)
-        self.order += range(len(self.rows), len(self.rows) + len(rows))
-        self.rows += rows
-        self.endInsertRows()
-
-    def text(self, number: int, column: int) -> str:
-        text, mark = self.rows[number][column].text, self.marks.get(number)
-        return f"{text}: {mark.text}" if mark and column == 0 else text
-
-    def rowCount(self, parent: _Index = _ROOT) -> int:
-        return 0 if parent.isValid() else len(self.rows)
-
-    def columnCount(self, parent: _Index = _ROOT) -> int:
-        return len(self.heads)
-
-    def headerData(self, section: int, orientation: Qt.Orientation, role: int = _Role.DisplayRole) -> Any:
-        return self.heads[section] if role == _Role.DisplayRole and section < len(self.heads) else None
-
-    def data(self, index: _Index, role: int = _Role.DisplayRole) -> Any:
-        number, column = self.order[index.row()], index.column()
-        if role == _Role.DisplayRole:
-            return self.text(number, column)
-        if role == _Role.ToolTipRole:
-            return tooltip(self.text(number, column))
-        if (mark := self.marks.get(number)) is None:
-            return None
-        if role == _Role.BackgroundRole:
-            return theme().tint(theme().validation, 0.45 if column == 0 else 0.12)
-        return QColor(theme().faint) if role == _Role.ForegroundRole and mark.fades and column else None
-
-    def sort(self, column: int, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
-        if not 0 <= column < len(self.heads):
-            return
-        self.layoutAboutToBeChanged.emit()
-        before = self.order
-        is_falling = order == Qt.SortOrder.DescendingOrder
-        self.order = sorted(range(len(before)), key=lambda number: self.rows[number][column].order, reverse=is_falling)
-        row_of, held = {number: row for row, number in enumerate(self.order)}, self.persistentIndexList()
-        self.changePersistentIndexList(held, [self.index(row_of[before[at.row()]], at.column()) for at in held])
-        self.layoutChanged.emit()

@@ -10,7 +10,7 @@ from PySide6.QtGui import QAction, QImageReader, QPainter, QPaintEvent, QPixmap
 from PySide6.QtWidgets import QAbstractItemView, QDialog, QStackedWidget, QToolButton, QWidget
 
 from trainreel.gui.analysis.thumbnails import picture_of
-from trainreel.gui.widgets.controls import STRETCH, column, label, row, tool_button
+from trainreel.gui.widgets.controls import STRETCH, column, label, row, stand_for, tool_button
 from trainreel.gui.widgets.tables import Cell, Table
 
 if TYPE_CHECKING:
@@ -48,9 +48,10 @@ class Enlarged(QDialog):
             button.setShortcut(key)
             button.clicked.connect(partial(self._move, move))
         self.addActions(list(commands))
-        buttons = [QToolButton() for _ in commands]
+        # Not by setDefaultAction, after which PySide would take the commands for deleted with this dialog.
+        buttons = [tool_button(command.iconText(), flat=False) for command in commands]
         for button, command in zip(buttons, commands, strict=True):
-            button.setDefaultAction(command)
+            stand_for(button, command)
         controls = row(self.previous, self.next, STRETCH, *buttons, spacing=4)
         column((self._pages, 1), self.caption, self.place, controls, on=self)
         self.resize(parent.window().size() * _SHARE_OF_WINDOW)

@@ -9,10 +9,11 @@ from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QAbstractItemView, QApplication, QMenu, QSlider, QStackedWidget
 
 from trainreel.engine.monitoring.wording import metric_text
-from trainreel.gui.analysis.cards import Cards, Mark, Rows
+from trainreel.gui.analysis.cards import Cards
 from trainreel.gui.analysis.enlarged import Enlarged
 from trainreel.gui.widgets.controls import named
 from trainreel.gui.widgets.file_manager import show_in_folder
+from trainreel.gui.widgets.long_table import LongTable, Mark
 from trainreel.gui.widgets.preferences import preferences
 from trainreel.gui.widgets.tables import Cell
 
@@ -36,15 +37,15 @@ class LargeGallery(QStackedWidget):
     def __init__(self, name: str) -> None:
         super().__init__()
         self.samples: list[Sample] = []
-        self.file_of: Callable[[Sample], Path | None] = lambda sample: None
-        """Gives the file that holds a sample, if the owner knows it."""
+        self.file_of: Callable[[Sample], Path | None] = lambda sample: sample.file
+        """Gives the file that holds a sample. The owner may know it for more than images."""
         self.size_slider = named(QSlider(Qt.Orientation.Horizontal), "Size of the pictures", "Size of the pictures")
         self.size_slider.setRange(_SMALLEST // _SIZE_STEP, _LARGEST // _SIZE_STEP)
         self.size_slider.setPageStep(1)
         self.size_slider.setFixedWidth(90)
         stored = str(preferences().value(_SIZE_KEY, ""))
         self.size_slider.setValue((int(stored[:4]) if stored.isdecimal() else _USUAL) // _SIZE_STEP)
-        self.cards, self.rows = named(Cards(self.size_slider.value() * _SIZE_STEP), name), named(Rows(), name)
+        self.cards, self.rows = named(Cards(self.size_slider.value() * _SIZE_STEP), name), named(LongTable(), name)
         self.menu = QMenu(self, toolTipsVisible=True)
         self._marks: dict[int, Mark] = {}
         for view in (self.cards, self.rows):
@@ -62,7 +63,7 @@ class LargeGallery(QStackedWidget):
         self._selection_changed()
 
     @property
-    def view(self) -> Cards | Rows:
+    def view(self) -> Cards | LongTable:
         return self.rows if self.currentWidget() is self.rows else self.cards
 
     @property
@@ -85,9 +86,10 @@ class LargeGallery(QStackedWidget):
         """Replace all the samples. That ends the selection, and takes the marks away."""
         for dialog in self.findChildren(Enlarged):
             dialog.reject()
-        self.samples = []
+        self.view.clearSelection()
         self.cards.empty()
         self.rows.empty()
+        self.samples = []
         self.set_marks({})
         self.add_samples(samples)
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from PySide6 import QtWidgets
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QFontDatabase, QPalette
+from PySide6.QtGui import QAction, QFontDatabase, QPalette
 from PySide6.QtWidgets import QBoxLayout, QLabel, QLayout, QWidget
 
 from trainreel.gui.widgets.theme import theme
@@ -70,6 +70,13 @@ def tool_button(text: str, name: str = "", tip: str = "", *, flat: bool = True) 
     button = named(QtWidgets.QToolButton(autoRaise=flat), name or text, tip)
     button.setText(text)
     return button
+
+
+def stand_for(button: QtWidgets.QAbstractButton, command: QAction) -> None:
+    """Have a button with a text of its own trigger a command, and be greyed with it."""
+    button.clicked.connect(command.trigger)
+    button.setEnabled(command.isEnabled())
+    command.enabledChanged.connect(button.setEnabled)
 
 
 def whole_number(least: int, most: int, value: int) -> QtWidgets.QSpinBox:

@@ -7,9 +7,9 @@ from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QApplication
 
 from trainreel.engine.analysis.samples import Sample
-from trainreel.gui.analysis.cards import Mark
 from trainreel.gui.analysis.enlarged import Enlarged
 from trainreel.gui.analysis.large_gallery import LargeGallery
+from trainreel.gui.widgets.long_table import Mark
 
 LEFT, Key, Held = Qt.MouseButton.LeftButton, Qt.Key, Qt.KeyboardModifier
 LOOKS = {
@@ -65,7 +65,9 @@ def test_enter_enlarges_a_sample_and_next_moves_on(qtbot, gallery, look):
     assert gallery.selected == [3]
     if look == "image":
         assert dialog.picture.grab().toImage().pixelColor(dialog.picture.rect().center()).red() == 60
-    dialog.reject()
+    with qtbot.waitSignal(dialog.destroyed):
+        dialog.reject()
+    assert gallery.copy.isEnabled()
 
 
 def test_sorting_rows_keeps_the_selected_samples(qtbot, gallery):

@@ -58,7 +58,8 @@ class ImageSet:
         for split, samples in self.splits.items():
             pixels = _pixels(self.folder, samples.names, rule, settings.rules, keep=keep)
             arrays = {IMAGES: pixels, **samples.labels}
-            shards[split] = Shard(origin, arrays, [readable(name) for name in samples.names], samples.lines)
+            shown = [readable(name) for name in samples.names]
+            shards[split] = Shard(origin, arrays, shown, samples.lines, folder=self.folder)
         train = shards.pop("train")
         files = [*self.tables, *(self.folder / name for name in names)]
         splits = {split: Source([shard], image=rule) for split, shard in shards.items()}
