@@ -16,7 +16,7 @@ from PySide6.QtGui import QCursor
 from PySide6.QtWidgets import QApplication, QWidget
 from sklearn.datasets import load_digits
 
-from trainreel import branch, sweep, train
+from trainreel import branch, calibrate, sweep, train
 from trainreel.gui.app import Collector, prepare
 from trainreel.gui.widgets.theme import choose_theme
 from trainreel.gui.window import MainWindow
@@ -82,6 +82,24 @@ def digits(camera: Camera) -> None:
     window.rate.find_rate.click()
     camera.settle()
     camera.take("rate")
+
+
+def decisions(camera: Camera) -> None:
+    random = np.random.default_rng(0)
+    is_ill = random.random(2000) < 0.1
+    markers = random.normal(size=(2000, 3)) + is_ill[:, None] * [1.5, 1, 0]
+    rows = [
+        f"{a:.2f},{b:.2f},{c:.2f},{'ill' if ill else 'well'}" for (a, b, c), ill in zip(markers, is_ill, strict=True)
+    ]
+    Path("screening.csv").write_text("\n".join(["marker A,marker B,marker C,state", *rows]))
+    train("screening.csv", "screening.reel", {"data.validation_fraction": 0.3})
+    calibrate("screening.reel", sensitivity=0.9)
+    results = camera.window.results
+    camera.open("screening.reel", results)
+    results.open_page(results.decisions)
+    camera.settle()
+    camera.take("decisions")
+    results.open_page(results.scores)
 
 
 def branches(camera: Camera) -> None:
@@ -153,7 +171,7 @@ def main(theme: str = "Light", folder: str = str(Path(__file__).with_name("image
         QCursor.setPos(1279, 719)
         window.showNormal()
         window.setFixedSize(1280, 720)
-        for scene in (steered_spirals, digits, branches, spike, regression, search, data_tab):
+        for scene in (steered_spirals, digits, decisions, branches, spike, regression, search, data_tab):
             scene(Camera(window, images))
         window.close()
 

@@ -87,8 +87,8 @@ def decisions_headline(answers: Answers, target: int | None) -> str:
 
 def areas_text(curves: DecisionCurves, confusion: Confusion) -> str:
     return (
-        f"ROC area {curves.auc.as_number()}, average precision {curves.average_precision.as_number()}, "
-        f"calibration error {reliability(confusion).error:.1%}. Brackets and bands are 95% intervals."
+        f"ROC area {curves.auc.as_number()}, average precision {curves.average_precision.as_number()}. The "
+        f"probabilities are off by {reliability(confusion).error:.1%} on average. Brackets and bands are 95% intervals."
     )
 
 

@@ -27,16 +27,16 @@ def draw_threshold(chart: ThresholdChart, curves: DecisionCurves, threshold: flo
     for (name, shares), colour in zip(lines.items(), (colours.runs[0], colours.runs[3]), strict=True):
         chart.line(steps, np.repeat(shares, 2), colour, 2)
         chart.key(name, colour)
-    chart.guide(log_odds(np.array([threshold]))[0], threshold_text(threshold), colours.text, upright=True, row=3)
+    chart.guide(log_odds(np.array([threshold]))[0], threshold_text(threshold), colours.text, upright=True, row=5)
 
 
 def draw_roc(chart: Chart, curves: DecisionCurves, rates: dict[str, Estimate]) -> None:
-    chart.begin("ROC: sensitivity", "1 − specificity", _WHOLE, _WHOLE)
+    chart.begin("ROC curve: sensitivity", "1 − specificity", _WHOLE, _WHOLE)
     _draw_curve(chart, curves.roc(), _WHOLE, (1 - rates["specificity"].value, rates["sensitivity"].value))
 
 
 def draw_precision_recall(chart: Chart, curves: DecisionCurves, rates: dict[str, Estimate]) -> None:
-    chart.begin("Precision", "sensitivity (recall)", _WHOLE, _WHOLE)
+    chart.begin("Precision against recall", "sensitivity (recall)", _WHOLE, _WHOLE)
     by_chance = np.full(2, curves.positives / (curves.positives + curves.negatives))
     _draw_curve(chart, curves.precision_recall(), by_chance, (rates["sensitivity"].value, rates["precision"].value))
 
@@ -51,7 +51,7 @@ def _draw_curve(chart: Chart, band: Band, by_chance: Values, point: tuple[float,
 
 def draw_reliability(chart: Chart, confusion: Confusion) -> None:
     colours, band = theme(), reliability(confusion).band
-    chart.begin("Share that came true", "probability given", _WHOLE, _WHOLE)
+    chart.begin("Calibration: share true", "probability given", _WHOLE, _WHOLE)
     chart.line(_WHOLE, _WHOLE, colours.faint, dashed=True)
     for said, _, low, high in zip(*band, strict=True):
         chart.line(np.full(2, said), np.array([low, high]), colours.tint(colours.runs[0], 0.4), 2)
@@ -85,4 +85,4 @@ def draw_margins(chart: Chart, fit: Fit, target: int) -> None:
     chart.begin("Margin that covers them", "% of these rows", 100 * _COVERAGES, np.array([0, *margins, *own]))
     chart.line(100 * _COVERAGES, margins, colours.runs[0], 2)
     for margin in own:
-        chart.guide(margin, f"± {margin:.4g}", colours.text, upright=False)
+        chart.guide(margin, "", colours.text, upright=False)

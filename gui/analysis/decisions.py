@@ -37,11 +37,13 @@ from trainreel.gui.worker.job import JobContext
 if TYPE_CHECKING:
     from trainreel.engine.analysis.results import Results
 
-_FOLLOWED = "Predictions, reports and runnable exports follow what you set here."
-_NO_ROWS = "This run has no validation rows to set these on. Train with a validation share, or cross-validate."
-_OTHER_ROWS = "These are set on {}, never on the training or test rows."
-_OF_FINAL_MODEL = "All folds together stand for the final model. Select that run to set these."
-_MOVING = "What has to be fitted to the weights can be set once the run has stopped."
+_FOLLOWED = "Predictions and exports follow what is set here."
+_NO_ROWS = (
+    "This run has no validation rows to set the controls above on. Train with a validation share, or cross-validate."
+)
+_OTHER_ROWS = "The controls above are set on {}, never on the training or test rows."
+_OF_FINAL_MODEL = "All folds together stand for the final model. Select that run to set the controls above."
+_MOVING = "The greyed controls are fitted to the weights, so they wait until the run has stopped."
 _NOT_YET = "Give a coverage, and each prediction gets an interval."
 
 
@@ -59,7 +61,7 @@ class DecisionsPage(ResultsPage):
         self._curves: DecisionCurves | None = None
         self.controls = CalibrationControls()
         self.headline, self.areas = label(bold=True, wrap=True), label(wrap=True)
-        self.state, self.problem = label(faint=True, wrap=True), error_label()
+        self.state, self.obstacle, self.problem = label(faint=True, wrap=True), label(wrap=True), error_label()
         self.go_to_rows, self.refit, self.remove = (
             tool_button(text, flat=False) for text in ("Show those rows", "Fit again", "Reset")
         )
@@ -71,10 +73,10 @@ class DecisionsPage(ResultsPage):
         row((self.threshold, 2), (self.matrix, 1), on=self._upper, margins=FLUSH)
         row((self.roc, 1), (self.precision_recall, 1), (self.reliability, 1), on=self._lower, margins=FLUSH)
         row((self.intervals, 3), (self.margins, 2), on=self._numbers, margins=FLUSH)
-        self.state.setMinimumHeight(2 * self.fontMetrics().lineSpacing())  # so that the charts hold still in a drag
-        state = row((self.state, 1), self.go_to_rows, self.refit, self.remove)
+        obstacle = row((self.obstacle, 1), self.go_to_rows, self.refit)
         plots = (self._upper, 1), (self._lower, 1), (self._numbers, 1)
-        column(self.controls, state, self.problem, self.headline, self.areas, *plots, on=self, margins=FLUSH, spacing=4)
+        words = self.controls, obstacle, self.problem, self.headline, self.areas
+        column(*words, *plots, row((self.state, 1), self.remove), on=self, margins=FLUSH, spacing=4)
         self.problem.hide()
         self._fetcher = AnalysisFetcher(session, self, self._request_curves, self._take_curves)
         self._fetcher.started.connect(lambda: self._take_curves(None))
@@ -100,8 +102,10 @@ class DecisionsPage(ResultsPage):
         outdated = why_outdated(found.calibration, found.step)
         self.controls.setEnabled(not locked)
         self.controls.show_calibration(found.calibration, found.answers, may_fit=not shown.run.is_live)
-        advice = locked or (_MOVING if shown.run.is_live else _FOLLOWED)
-        lines = [outdated, calibration_text(found), *found.applied.warnings, advice]
+        moving = _MOVING if shown.run.is_live else ""
+        self.obstacle.setText(" ".join(filter(None, [outdated, locked or moving])))
+        self.obstacle.setVisible(bool(self.obstacle.text()))
+        lines = [calibration_text(found), _FOLLOWED, *found.applied.warnings]
         self.state.setText(" ".join(filter(None, lines)))
         self.go_to_rows.setVisible(locked not in ("", _NO_ROWS, _OF_FINAL_MODEL))
         self.refit.setVisible(bool(outdated) and not locked and not shown.run.is_live)

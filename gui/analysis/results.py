@@ -90,6 +90,7 @@ class ResultsView(View):
 
     def clear(self) -> None:
         super().clear()
+        self.split.clear()  # or the next experiment could open on its test rows
         self._forget()
 
     def _offer_choices(self, run: OpenRun | None, *, has_folds: bool) -> None:

@@ -38,6 +38,8 @@ class Chart(QWidget):
         named(self, name)
         self.setMinimumSize(120, 90)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self._area = QRectF(0, 0, 1, 1)
+        """Where the plot was last painted. Input may come between `begin` and the next painting."""
         self.begin("", "", np.zeros(0), np.zeros(0))
 
     def begin(
@@ -64,7 +66,6 @@ class Chart(QWidget):
         self._spans = [padded_span(values[np.isfinite(values)], padding) for values in lifted]
         self._layers: list[Callable[[QPainter], None]] = []
         self._keys: list[tuple[str, QColor]] = []
-        self._area = QRectF()
         self.update()
 
     def line(self, x: Values, y: Values, colour: QColor | str, width: float = 1, *, dashed: bool = False) -> None:

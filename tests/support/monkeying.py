@@ -196,6 +196,9 @@ class Monkey:
             window.results.scores.matrix,
             window.results.scores.back,
         ]
+        decisions = window.results.decisions
+        buttons += [decisions.threshold, decisions.controls.probabilities, decisions.go_to_rows, decisions.refit]
+        buttons += [decisions.remove, *window.results.switch.buttons]
         buttons += [window.compare.sweep.use, window.compare.sweep.export, window.runs.steer]
         shown = [button for button in [*buttons, *(view.button for view in views)] if button.isVisible()]
         if window.curves.board.isVisible() and "loss" in window.curves.board.plots and self._random.random() < 0.5:

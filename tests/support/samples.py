@@ -172,6 +172,20 @@ def read_csv(name):
         return list(csv.DictReader(file))
 
 
+def screening(name="screen.csv", rows=400, seed=0):
+    """A table in which a fifth of the rows are "ill", with a category, gaps, and 0 as a code for a missing dose."""
+    random = np.random.RandomState(seed)
+    is_ill = random.rand(rows) < 0.2
+    level, dose = (random.randn(rows) + 1.5 * is_ill).round(3), (50 + 9 * random.randn(rows) + 8 * is_ill).round(1)
+    return table(
+        name,
+        level=np.where(random.rand(rows) < 0.05, "", level.astype(str)),
+        ward=random.choice(["east", "west", "north"], rows),
+        dose=np.where(random.rand(rows) < 0.1, 0, dose),
+        state=np.where(is_ill, "ill", "well"),
+    )
+
+
 def noisy_line(rows=1000):
     """y = 2x and standard normal noise."""
     random = np.random.RandomState(0)

@@ -78,8 +78,14 @@ def test_a_table_with_missing_and_unseen_values_in_eval_mode():
     ]
 
 
-def test_an_export_says_that_it_knows_no_codes_for_missing_values():
-    train(npz(), "a.reel", SMALL | {"data.missing": -999, "stop.max_steps": 1})
+def test_an_export_reads_the_codes_for_missing_values_or_says_that_it_cannot():
+    train(npz(), "a.reel", SMALL | {"data.missing": [-999, 77], "stop.max_steps": 1})
+    assert export_weights("a.reel", "a.pt2")["warnings"] == []
+    coded, missing = torch.export.load("a.pt2").module()(torch.tensor([[-999, 1, 77, 2], [np.nan, 1, np.nan, 2]]))
+    assert torch.equal(coded, missing)
+    x, y = blobs()
+    settings = {"data.inputs": ["left", "right"], "data.missing": -999, "stop.max_steps": 1}
+    train(npz("two.npz", left=x[:, :2], right=x[:, 2:], y=y), "a.reel", SMALL | settings)
     assert "your own codes, [-999]" in export_weights("a.reel", "a.pt2")["warnings"][-1]
 
 
