@@ -55,12 +55,14 @@ class DecisionCurves:
         return Band(hits / self.positives, hits / (hits + false_alarms), *wilson_bounds(hits, hits + false_alarms))
 
     def threshold_for(self, sensitivity: float) -> float:
-        """Return a threshold that finds this share of the positives with the fewest false alarms, or more if it can.
+        """Return a threshold that should find this share of new positive rows, with the fewest false alarms.
 
+        Finding k of n positives here finds k ÷ (n + 1) of new ones on average, so k is chosen by that.
         It is a round number well between two rows' probabilities. A row right at a threshold could fall on either
         side of it in an export, which rounds differently.
         """
-        first = max(int(np.searchsorted(self.hits / self.positives, sensitivity - 1e-12)), 1)
+        wanted = min(max(math.ceil((self.positives + 1) * sensitivity - 1e-9), 1), self.positives)
+        first = int(np.searchsorted(self.hits, wanted))
         place = int(np.searchsorted(self.false_alarms, self.false_alarms[first], "right")) - 1
         found, left_out = np.append(self.thresholds, 0.0)[place : place + 2].tolist()
         middle, leeway = (found + left_out) / 2, (found - left_out) / 4

@@ -97,7 +97,14 @@ def test_a_sensitivity_is_reached_with_the_fewest_false_alarms(wanted, digits, p
     reached, code = rates(following(calibration, confusion)), "ab".index(positive)
     false_share, sensitivity, _ = metrics.roc_curve(confusion.actual == code, confusion.probabilities[:, code])
     assert reached["sensitivity"].value >= wanted
-    assert 1 - reached["specificity"].value == pytest.approx(false_share[sensitivity >= wanted].min())
+    on_new_rows = min(wanted * (1 + 1 / confusion.support[code]), 1)
+    assert 1 - reached["specificity"].value == pytest.approx(false_share[sensitivity >= on_new_rows].min())
+
+
+def test_a_sensitivity_set_on_few_positives_is_reached_on_new_rows_on_average():
+    new = two_classes(20_000, seed=1000)
+    thresholds = np.array([fitted(two_classes(100, seed), sensitivity=0.9).threshold for seed in range(150)])
+    assert 0.9 <= (new.probabilities[new.actual == 1, 1:] >= thresholds).mean() <= 0.94
 
 
 def test_calibration_undoes_a_distortion_of_two_classes():
