@@ -18,6 +18,10 @@ def evaluate(
         Literal["train", "validation", "test"] | None,
         typer.Option(help="By default the test rows, or else the next that the model did not learn from."),
     ] = None,
+    importance: Annotated[
+        bool,
+        typer.Option("--importance", help="Say why: rank the columns or, for images and signals, map what counts."),
+    ] = False,
     weights: Weights = None,
     settings: Settings = None,
     run: RunId = None,
@@ -34,7 +38,14 @@ def evaluate(
     run = run_meant(path, run)
     with terminal_builder(trust_code) as builder:
         done = evaluating.evaluate(
-            builder, Reel(path), run, split=split, which=weights, location=data, changes=changes(settings)
+            builder,
+            Reel(path),
+            run,
+            split=split,
+            which=weights,
+            location=data,
+            changes=changes(settings),
+            importance=importance,
         )
     print_facts(done.as_json(), done.heading(), done.facts(), as_json)
 

@@ -8,6 +8,8 @@ from trainreel.engine.analysis.decisions import decision_curves, rates, reliabil
 from trainreel.engine.analysis.examining import Which, stored_weights
 from trainreel.engine.analysis.inspector import RunInspector
 from trainreel.engine.analysis.new_scores import open_to_score
+from trainreel.engine.analysis.reasons.explaining import usual_reasons
+from trainreel.engine.analysis.reasons.records import Reasons
 from trainreel.engine.analysis.remarks import calibration_text, trust_text
 from trainreel.engine.analysis.results import Results
 from trainreel.engine.data.description import SPLITS, SplitName
@@ -36,6 +38,7 @@ class Evaluated:
     estimates: dict[str, Estimate]
     """The scores that have a 95% interval."""
     warnings: tuple[str, ...]
+    reasons: Reasons | None = None
 
     def as_json(self) -> dict[str, Any]:
         found, confusion = self.results, self.results.answers.confusion
@@ -53,6 +56,7 @@ class Evaluated:
             "step": found.step,
             "warnings": list(self.warnings),
         }
+        summary |= self.reasons.as_json() if self.reasons else {}
         return {name: finite_or_none(value) for name, value in summary.items()}
 
     def heading(self) -> str:
@@ -76,6 +80,7 @@ class Evaluated:
             *estimates,
             ("", "In brackets are 95% intervals." if estimates else ""),
             ("Note", trust_text(found)),
+            *(self.reasons.facts() if self.reasons else ()),
             *(("Warning", warning) for warning in self.warnings),
         ]
 
@@ -89,6 +94,7 @@ def evaluate(
     which: Which | None,
     location: str | None = None,
     changes: Mapping[str, Any] | None = None,
+    importance: bool = False,
 ) -> Evaluated:
     """Score the new data at `location`, which `changes` say how to read, or else a split.
 
@@ -123,6 +129,7 @@ def evaluate(
         results=found,
         scores=calibrated_scores(found),
         estimates=estimates_of(found),
+        reasons=usual_reasons(inspector, found, stored.which) if importance else None,
         warnings=tuple(filter(None, [stored.warning, no_curves, *cautions, *calibration.warnings])),
     )
 

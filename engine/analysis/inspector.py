@@ -40,17 +40,22 @@ class RunInspector:
 
     def results(self, split: SplitName, which: Which) -> Results:
         """Return each row's answer and loss. A run in progress answers with its present weights."""
-        return self._uncalibrated_results(split, which).with_calibration(stored_calibration(self.reel, self.number))
+        with self.with_weights(which) as (built, step):
+            found = results(built, split, step, self.builder.on_progress)
+        return found.with_calibration(stored_calibration(self.reel, self.number))
 
-    def _uncalibrated_results(self, split: SplitName, which: Which) -> Results:
+    @contextmanager
+    def with_weights(self, which: Which | None) -> Iterator[tuple[BuiltRun, int]]:
+        """Yield the run with these weights in its model, and their step. A run in progress has its present ones."""
         if built := self._in_progress():
             with built.trainer.updater.averaged():
-                return results(built, split, built.trainer.step, self.builder.on_progress)
+                yield built, built.trainer.step
+            return
         run = self._saved()
         stored = stored_weights(self.reel, run, which)
         with examined(self.builder, run) as built:
             built.trainer.parts.load_weights(stored.with_outside)
-            return results(built, split, stored.step, self.builder.on_progress)
+            yield built, stored.step
 
     def pooled_results(self, folds: Iterable[int], which: Which | None = None) -> Results:
         """Return the out-of-fold results of these runs, which `folds_of` gives for this one."""

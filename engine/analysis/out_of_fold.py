@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from trainreel.engine.analysis.examining import examined, stored_weights
+from trainreel.engine.analysis.examining import Which, examined, stored_weights
 from trainreel.engine.analysis.results import WORST, Pooled, Results, judge_rows, samples_of
 from trainreel.engine.analysis.samples import worst_first
 from trainreel.engine.arrays import Values
@@ -61,6 +61,7 @@ def pooled_results(builder: Builder, reel: Reel, run: Run, folds: Sequence[Run],
         runs=numbers,
         count=int(folds[0].header.recipe.data.folds),
         rows=rows,
+        sizes=tuple(len(fold.arrays["rows"]) for fold in each),
         baselines=baselines_of(reel, numbers, "test"),
         flattery=folds_flattery_text(sweep),
         has_rivals=sweep.has_rivals,
@@ -78,6 +79,11 @@ def pooled_results(builder: Builder, reel: Reel, run: Run, folds: Sequence[Run],
     return found.with_calibration(stored_calibration(reel, run.id)) if is_final_model(run) else found
 
 
+def scored_weights(fold: Run) -> Which:
+    """Return the weights that a fold's rows were answered by."""
+    return "best" if fold.outcome.scored_step == fold.outcome.best_step else "last"
+
+
 def _fold_rows(data: PreparedData) -> Values:
     """Return the numbers that the fold's rows have in the training data."""
     if isinstance(data, DatasetData):
@@ -89,8 +95,7 @@ def _stored_answers(builder: Builder, reel: Reel, fold: Run) -> Artifact:
     """Return the answers that were kept with a fold run or, if it has trained on since, work them out again."""
     answers = reel.artifact(fold.id, FOLD_ANSWERS)
     if answers is None or answers.values.get("step") != fold.outcome.scored_step:
-        is_best = fold.outcome.scored_step == fold.outcome.best_step
-        stored = stored_weights(reel, fold, "best" if is_best else "last")
+        stored = stored_weights(reel, fold, scored_weights(fold))
         with examined(builder, fold) as built:
             built.trainer.parts.load_weights(stored.with_outside)
             answers = fold_answers(built, stored.step, builder.on_progress)

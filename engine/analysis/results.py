@@ -57,6 +57,8 @@ class Pooled:
     """Of all the folds, whether or not their runs are done."""
     rows: Values
     """The number that each row of the results has in the training data."""
+    sizes: tuple[int, ...]
+    """How many of those rows, which come run by run, each of `runs` answered."""
     baselines: dict[str, Spread]
     flattery: str
     """Why their score may be too good, or "" if nothing suggests so."""

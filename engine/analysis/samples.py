@@ -9,11 +9,11 @@ import numpy as np
 
 from trainreel.engine.analysis.pictures import Pictures, brightness_range, side_by_side
 from trainreel.engine.arrays import Values
+from trainreel.engine.data.prepare.input_form import MOST_LISTED_VALUES, input_form
 from trainreel.engine.data.prepare.prepared import Split
 from trainreel.engine.data.prepare.preview import as_picture
 from trainreel.engine.tasks.answers import Answers, Maps
 
-_MOST_COLUMNS = 40
 _TRACE_POINTS, _TRACE_CHANNELS = 256, 4
 
 
@@ -91,14 +91,21 @@ def _appearance(split: Split, stored: Values) -> dict[str, Any]:
     [values] = preprocessing.arranged(stored)
     if values.ndim == 3:
         return {"pixels": as_picture(values, *brightness_range(values))}
-    if values.ndim == 1 and (preprocessing.categories or len(preprocessing.inputs) > 1 or len(values) <= _MOST_COLUMNS):
-        return {"columns": _columns(split, values)[:_MOST_COLUMNS]}
-    traces = np.nan_to_num(values.reshape(len(values) if values.ndim > 1 else 1, -1)[:_TRACE_CHANNELS].astype(float))
+    if values.ndim == 1 and not input_form(preprocessing).extent:
+        return {"columns": _columns(split, values)[:MOST_LISTED_VALUES]}
+    return {"trace": as_traces(values)}
+
+
+def as_traces(values: Values) -> Values:
+    """Return a signal's first channels as (channels, points), with few enough points to draw."""
+    traces: Values = np.nan_to_num(
+        values.reshape(len(values) if values.ndim > 1 else 1, -1)[:_TRACE_CHANNELS].astype(float)
+    )
     if traces.shape[1] > _TRACE_POINTS:  # each stretch's lowest and highest, so that a glitch still shows
         starts = np.linspace(0, traces.shape[1], _TRACE_POINTS // 2, endpoint=False).astype(int)
         extremes = [np.minimum.reduceat(traces, starts, 1), np.maximum.reduceat(traces, starts, 1)]
         traces = np.stack(extremes, 2).reshape(len(traces), -1)
-    return {"trace": traces}
+    return traces
 
 
 def _columns(split: Split, values: Values) -> tuple[tuple[str, str], ...]:

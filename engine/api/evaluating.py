@@ -24,6 +24,7 @@ def evaluate(
     settings: Mapping[str, Any] | None = None,
     *,
     split: Literal["train", "validation", "test"] | None = None,
+    importance: bool = False,
     weights: Literal["best", "last"] | None = None,
     run: int | None = None,
     validation: Rows | None = None,
@@ -47,6 +48,8 @@ def evaluate(
     split is scored: by default the test rows, or else the next that the model did not learn from. Two classes also get
     `auc`, `average_precision`, `sensitivity`, `specificity` and `threshold`.
 
+    With `importance`, the result also has that by input name, `response_curves` and, for images and signals, `maps`.
+
     Give again the objects that `train` got. For a split, that includes any `data` that it was handed.
     """
     from trainreel.engine.analysis import evaluating
@@ -56,7 +59,9 @@ def evaluate(
     location = str(Path(data)) if isinstance(data, str | PathLike) else None
     builder = builder_for(locals() | ({} if location is None else {"data": None}))
     reel, run = Reel(Path(experiment)), run_meant(experiment, run)
-    done = evaluating.evaluate(builder, reel, run, split=split, which=weights, location=location, changes=settings)
+    done = evaluating.evaluate(
+        builder, reel, run, split=split, which=weights, location=location, changes=settings, importance=importance
+    )
     return done.as_json()
 
 

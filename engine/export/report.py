@@ -10,6 +10,7 @@ from PIL import Image
 
 from trainreel.engine.analysis.baselines import baselines
 from trainreel.engine.analysis.examining import StoredWeights, Which, examined, stored_weights
+from trainreel.engine.analysis.inspector import RunInspector
 from trainreel.engine.analysis.out_of_fold import pooled_results
 from trainreel.engine.analysis.pictures import class_colours
 from trainreel.engine.analysis.remarks import remarks_on
@@ -24,6 +25,7 @@ from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export.charts import Chart, Trace, metric_chart, page_templates
 from trainreel.engine.export.decision_charts import decisions_section
 from trainreel.engine.export.destination import Written, refuse_replacing_inputs
+from trainreel.engine.export.reasons_section import reasons_section
 from trainreel.engine.files import replacing
 from trainreel.engine.monitoring import wording
 from trainreel.engine.monitoring.baselines import (
@@ -82,6 +84,7 @@ def export_report(builder: Builder, reel: Reel, number: int | None, out: Path, w
         caution=_caution(reel, run),
         all_results=shown,
         missing=missing,
+        reasons=reasons_section(RunInspector(builder, reel, run.id), shown[0], stored.which) if shown else None,
     )
     with replacing(out) as scratch:
         scratch.write_text(page, encoding="utf-8", errors="xmlcharrefreplace")

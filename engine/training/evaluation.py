@@ -1,7 +1,7 @@
 """The one pass over a whole split. Validation, final scores, trials and the results view all take it."""
 
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import KW_ONLY, dataclass
 from typing import NamedTuple
 
@@ -65,29 +65,38 @@ class Evaluator:
         """
         functions = self.task.functions
         metrics = SplitMetrics(functions.split_metrics, functions.test_metrics if self.task.code_rules > 1 else None)
-        around = functions.around_split
         context, kept = StepContext(purpose, split), []
         job = "Validating" if purpose == "validate" else f"Scoring the {split} rows"
         rows = self.loader.rows(split)
-        # Scores must be those of an export. A validation is part of training, and keeps its speed.
-        digits = nullcontext() if purpose == "validate" else kind_of(self.task.device).full_float32()
-        # A validation is part of the run, whatever it does to the model. Anything else only looks.
-        buffers = nullcontext() if purpose == "validate" else preserve_buffers(self.parts)
-        with preserve_rng_and_modes(self.parts, self.task.device), buffers, torch.no_grad(), digits:
-            model = self.parts.eval().model
-            model.eval()  # which a model may override
-            self.begin_batch(0)
-            with around(model) if around else nullcontext({}) as at_the_end:
+        with self.in_eval_mode(purpose):
+            with self.around_split() as at_the_end:
                 for batch in self.loader.batches(split, self.batch_size):
                     on_progress(job, min(metrics.steps * self.batch_size / rows, 1))
                     self.begin_batch(metrics.steps)
                     on_batch(batch)
-                    result = self.task.step(model, batch, metrics, context)
+                    result = self.task.step(self.parts.model, batch, metrics, context)
                     metrics.add_result(result.output, result.target)
                     kept.append([each.cpu().double() if isinstance(each, Tensor) else each for each in keep(result)])
                     metrics.end_step()
             means = metrics.means() | at_the_end
         return Evaluation(means, [np.concatenate(pieces) for pieces in zip(*kept, strict=True)])
+
+    @contextmanager
+    def in_eval_mode(self, purpose: Purpose = "score") -> Iterator[None]:
+        """Have the model ready to be scored, and afterwards put back what that may have changed."""
+        # Scores must be those of an export. A validation is part of training, and keeps its speed.
+        digits = nullcontext() if purpose == "validate" else kind_of(self.task.device).full_float32()
+        # A validation is part of the run, whatever it does to the model. Anything else only looks.
+        buffers = nullcontext() if purpose == "validate" else preserve_buffers(self.parts)
+        with preserve_rng_and_modes(self.parts, self.task.device), buffers, torch.no_grad(), digits:
+            self.parts.eval().model.eval()  # the latter, since a model may override it
+            self.begin_batch(0)
+            yield
+
+    def around_split(self) -> AbstractContextManager[dict[str, float]]:
+        """Return what the user's code does before and after a pass. It fills the dict with its metrics at the end."""
+        around = self.task.functions.around_split
+        return around(self.parts.model) if around else nullcontext({})
 
     def generate(self, seed: int) -> str:
         """Return text that the model writes. It is empty for a task that generates none."""

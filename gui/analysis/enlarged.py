@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QItemSelectionModel, QRect, Qt
 from PySide6.QtGui import QAction, QImageReader, QPainter, QPaintEvent, QPixmap
-from PySide6.QtWidgets import QAbstractItemView, QDialog, QStackedWidget, QToolButton, QWidget
+from PySide6.QtWidgets import QAbstractItemView, QDialog, QStackedWidget, QWidget
 
 from trainreel.gui.analysis.thumbnails import picture_of
 from trainreel.gui.widgets.controls import STRETCH, column, label, row, stand_for, tool_button
