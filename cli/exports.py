@@ -1,11 +1,12 @@
 """The commands that write files from a run: `export` and `predict`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from trainreel.cli.arguments import Experiment, Json, RunId, Settings, Trust, Weights, changes, run_meant
+from trainreel.cli.loading import importing_torch
 from trainreel.cli.streams import printing_to_log
 from trainreel.engine.errors import InputError, listing
 
@@ -63,11 +64,20 @@ def export(
 
 def predict(
     path: Experiment,
-    data: Annotated[str, typer.Argument(metavar="DATA", help="A file or folder like the training data.")],
+    data: Annotated[
+        str | None, typer.Argument(metavar="[DATA]", help="A file or folder like the training data.")
+    ] = None,
     *,
     out: Annotated[Path, typer.Option(metavar="OUT.csv", help="Where the predictions go.")],
+    split: Annotated[
+        Literal["train", "validation", "test", "out-of-fold"] | None,
+        typer.Option(help="In place of DATA, the run's own rows, each with its id and its actual answer."),
+    ] = None,
     keep_columns: Annotated[
         bool, typer.Option("--keep-columns", help="Put a table's line numbers and its own columns after the answers.")
+    ] = False,
+    flag_outside: Annotated[
+        bool, typer.Option("--flag-outside", help="Add a column that names the inputs outside the training range.")
     ] = False,
     weights: Weights = None,
     settings: Settings = None,
@@ -75,23 +85,23 @@ def predict(
     trust_code: Trust = False,
     as_json: Json = False,
 ) -> None:
-    """Write one row of predictions for each sample. --set says how to read the data."""
+    """Write one row of predictions for each sample of new data, or of a split. --set says how to read the data."""
+    with importing_torch():
+        from trainreel.cli.training import terminal_builder
     from trainreel.cli.printing import print_result
-    from trainreel.cli.progress import Terminal
     from trainreel.engine.experiment.reel import Reel
-    from trainreel.engine.export.predict import predict
+    from trainreel.engine.export.predict import Predictor, predict
 
     run = run_meant(path, run)
-    with printing_to_log(), Terminal() as terminal:
+    with terminal_builder(trust_code) as builder:
+        predictor = Predictor(builder, Reel(path), run, which=weights)
         done = predict(
-            Reel(path),
-            run,
+            predictor,
             data,
             out,
-            which=weights,
+            split=split,
             changes=changes(settings),
-            on_progress=terminal.on_progress,
-            trust_code=trust_code,
             keep_columns=keep_columns,
+            flag_outside=flag_outside,
         )
     print_result(done.as_json(), done.verdict(out), as_json)

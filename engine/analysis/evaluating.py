@@ -117,7 +117,7 @@ def evaluate(
     elif split is None and not run.header.data.rows["test"] and (folds := final_folds(reel, run)):
         rows_name, found = "out-of-fold", inspector.pooled_results(fold.id for fold in folds)
     else:
-        chosen = _chosen_split(run, split)
+        chosen = chosen_split(run, split)
         rows_name, found = chosen, inspector.results(chosen, stored.which)
     confusion = found.answers.confusion
     no_curves = why_no_curves(confusion) if confusion and confusion.positive is not None else ""
@@ -154,7 +154,8 @@ def estimates_of(found: Results) -> dict[str, Estimate]:
     return {"coverage": fit.coverage()} if fit is not None and fit.margins else {}
 
 
-def _chosen_split(run: Run, split: str | None) -> SplitName:
+def chosen_split(run: Run, split: str | None) -> SplitName:
+    """Return the split of this name, which must have rows. With no name, it is the last that has."""
     present = [name for name in SPLITS if run.header.data.rows[name]]
     if split is None:
         return present[-1]

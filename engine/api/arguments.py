@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +25,11 @@ def recipe_of(
     if names_code(location or "", settings or {}):
         trust.choose(recipe)
     return recipe
+
+
+def location_of(data: object) -> str | None:
+    """Return the file or folder that an argument names, or None if it is anything else, such as a Dataset."""
+    return str(Path(data)) if isinstance(data, str | PathLike) else None
 
 
 def run_meant(experiment: Location, run: int | None) -> int | None:

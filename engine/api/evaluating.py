@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from trainreel.engine.api import Location, Rows
-from trainreel.engine.api.arguments import run_meant
+from trainreel.engine.api.arguments import location_of, run_meant
 from trainreel.engine.summaries import CalibrateSummary
 from trainreel.engine.training.extension import Extension
 
@@ -56,7 +55,7 @@ def evaluate(
     from trainreel.engine.experiment.reel import Reel
     from trainreel.engine.runs.calling import builder_for
 
-    location = str(Path(data)) if isinstance(data, str | PathLike) else None
+    location = location_of(data)
     builder = builder_for(locals() | ({} if location is None else {"data": None}))
     reel, run = Reel(Path(experiment)), run_meant(experiment, run)
     done = evaluating.evaluate(

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from trainreel.engine.api import Location
-from trainreel.engine.api.arguments import run_meant
+from trainreel.engine.api import Location, Rows
+from trainreel.engine.api.arguments import location_of, run_meant
+from trainreel.engine.errors import InputError
 from trainreel.engine.summaries import ExportSummary, ImportSummary, PredictSummary, RunSummary
 
 if TYPE_CHECKING:
@@ -99,34 +101,46 @@ def export_weights(
 
 def predict(
     experiment: Location,
-    data: Location,
-    out: Location,
+    data: Location | Rows | None = None,
+    out: Location | None = None,
     settings: Mapping[str, Any] | None = None,
     *,
+    split: Literal["train", "validation", "test", "out-of-fold"] | None = None,
     keep_columns: bool = False,
+    flag_outside: bool = False,
     weights: Literal["best", "last"] | None = None,
     run: int | None = None,
+    validation: Rows | None = None,
+    test: Rows | None = None,
     model: nn.Module | None = None,
     trust_code: bool = False,
 ) -> PredictSummary:
     """Write a run's answers for the file or folder `data` to the CSV file `out`. `settings` say how to read `data`.
 
-    With `keep_columns`, a table's line numbers and its own columns follow the answers. A run that was handed its
-    `model` needs it again.
+    With `split` they are for the run's own rows instead, each with its id and its actual answer. With `keep_columns`,
+    a table's line numbers and its own columns follow the answers. `flag_outside` adds a column that names the inputs
+    outside the training range.
+
+    A run that was handed its `model` needs it again. For a split, that holds for `data`, `validation` and `test` too.
     """
     from trainreel.engine.experiment.reel import Reel
     from trainreel.engine.export import predict as predicting
-    from trainreel.engine.progress import ignore_progress
+    from trainreel.engine.runs.calling import builder_for
 
+    if out is None:
+        raise InputError("Predictions are written to a file. Name one as out.")
+    location = location_of(data)
+    if data is not None and location is None and split is None:
+        raise InputError(f"New data is a file or folder, which a {type(data).__name__} is not. Save it as .npz or CSV.")
+    given = {"data": data if location is None else None, "validation": validation, "test": test, "model": model}
+    builder = builder_for(defaultdict(lambda: None, given, extensions=(), trust_code=trust_code))
+    reel, run = Reel(Path(experiment)), run_meant(experiment, run)
     return predicting.predict(
-        Reel(Path(experiment)),
-        run_meant(experiment, run),
-        str(Path(data)),
+        predicting.Predictor(builder, reel, run, which=weights, model=model),
+        location,
         Path(out),
-        which=weights,
+        split=split,
         changes=settings or {},
-        on_progress=ignore_progress,
-        trust_code=trust_code,
         keep_columns=keep_columns,
-        model=model,
+        flag_outside=flag_outside,
     ).as_json()

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.prepare.scaling import input_preparer
 from trainreel.engine.errors import InputError
-from trainreel.engine.experiment.calibration import Calibration
+from trainreel.engine.experiment.calibration import Calibration, positive_shares
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.export.exportable import float_type
 from trainreel.engine.models.code import user_errors
@@ -59,6 +59,14 @@ def answer_table(task: Task, predicted: Values, calibration: Calibration) -> lis
         for end, sign in (("lower", -1), ("upper", 1))
     ]
     return table + bounds
+
+
+def doubts_of(task: Task, predicted: Values, calibration: Calibration) -> Values | None:
+    """Return a number for each row that is higher the less sure its answer is, or None if the model cannot say."""
+    predicted = calibration.probabilities(predicted)
+    if calibration.threshold is None or calibration.positive is None:
+        return task.doubts(predicted)
+    return -np.abs(positive_shares(predicted, calibration.positive) - calibration.threshold)
 
 
 def prepared(model: nn.Module, task: Task, stored: Values) -> Tensor:

@@ -1,35 +1,41 @@
-"""A CSV of a trained model's answers, with one row for each sample of new data."""
+"""Predicting with a stored run, for new data or for one of its splits, and writing the answers as CSV."""
 
-import csv
-import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from itertools import count
+from collections.abc import Generator, Mapping
+from contextlib import closing
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from torch import nn
 
+from trainreel.engine.analysis.evaluating import chosen_split
 from trainreel.engine.analysis.examining import Which, rebuilt, stored_weights
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import memory_budget
-from trainreel.engine.data.prepare.checks.together import NewDataChecks
-from trainreel.engine.data.prepare.new_data import best_reading, new_reading
-from trainreel.engine.data.source import Shard
+from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.findings import Finding
+from trainreel.engine.data.prepare.cases import case_fields
+from trainreel.engine.data.prepare.checks.outside import OutsideRange
+from trainreel.engine.data.prepare.datasets import DatasetData
+from trainreel.engine.data.prepare.new_data import NewData, best_reading, new_reading
 from trainreel.engine.errors import InputError, shape_text
-from trainreel.engine.experiment.calibration import Calibration, calibration_for
+from trainreel.engine.experiment.calibration import UNCALIBRATED, Calibration, calibration_for
+from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.export.answering import answer_table, examine_stored, predict_rows, stored_task
+from trainreel.engine.export.answering import answer_table, doubts_of, examine_stored, predict_rows, stored_task
 from trainreel.engine.export.destination import refuse_replacing_inputs
-from trainreel.engine.export.metrics_csv import as_text
-from trainreel.engine.files import replacing
-from trainreel.engine.progress import ProgressCallback
+from trainreel.engine.export.predictions import Columns, Predictions, refuse_other_suffix, write_predictions
+from trainreel.engine.export.row_sources import DatasetRows, NewRows, Piece, RowSource, SplitRows
+from trainreel.engine.monitoring.folds import folds_of, is_final_model
+from trainreel.engine.runs.building import Builder
 from trainreel.engine.summaries import PredictSummary
 from trainreel.engine.tasks.base import Task
 
+OUT_OF_FOLD = "out-of-fold"
 _ROWS_AT_ONCE = 256
-_SIGNED_NUMBER = re.compile(r"[-+][\d.,]+([eE][-+]?\d+)?%?")
+_SHAPE_THE_DATA = ("data", "model", "training_step", "collate_fn")
+"""The user's objects on which the rows of a split depend."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,8 @@ class Predicted:
     step: int
     rows: int
     warnings: tuple[str, ...]
+    _: KW_ONLY
+    is_out_of_fold: bool = False
 
     def as_json(self) -> PredictSummary:
         return PredictSummary(
@@ -48,114 +56,177 @@ class Predicted:
         )
 
     def verdict(self, out: Path) -> str:
-        origin = f"the {self.weights} weights of run {self.run}, from step {self.step:,}"
-        return " ".join([f"Wrote predictions to {out}, {self.rows:,} in all, with {origin}.", *self.warnings])
+        origin = f"with the {self.weights} weights of run {self.run}, from step {self.step:,}"
+        origin = "each by the fold that did not learn from its row" if self.is_out_of_fold else origin
+        return " ".join([f"Wrote predictions to {out}, {self.rows:,} in all, {origin}.", *self.warnings])
+
+
+class Predictor:
+    """Answers for rows with a stored run's weights, following its calibration."""
+
+    def __init__(
+        self,
+        builder: Builder,
+        reel: Reel,
+        number: int | None,
+        *,
+        which: Which | None = None,
+        model: nn.Module | None = None,
+        calibration: Calibration | None = None,
+    ) -> None:
+        """`model` is the one that the run was handed in Python, if it was. `calibration` replaces the run's own."""
+        self.builder, self.reel, self.run = builder, reel, reel.run(number)
+        self._which, self._model = which, model
+        self.run.require("run_model")
+        self.task, header = stored_task(self.run), self.run.header
+        if self.task.leaves_inputs_to_step(header.recipe, header.model.calls):
+            raise InputError(
+                f"Only run {self.run.id}'s own code knows how data reaches its model, so no file can be predicted "
+                "from. Export it as .onnx or .pt2, and run that."
+            )
+        self.weights = stored_weights(reel, self.run, which)
+        self.calibration = calibration or calibration_for(reel, self.run, self.weights.step)
+        self.findings: list[Finding] = []
+        """About the rows that have been predicted."""
+
+    @property
+    def warnings(self) -> list[str]:
+        """Those about the model, whatever the rows."""
+        return [warning for warning in (self.weights.warning, self.run.header.model.warning) if warning]
+
+    def read(self, location: str, changes: Mapping[str, Any]) -> NewData:
+        """Open new data. `changes` say how to read it."""
+        header = self.run.header
+        settings = new_reading(header.recipe, changes)
+        self.builder.on_progress("Reading the data", 0)
+        return best_reading(location, self.task.preprocessing, settings, header.plans[0].data_rules)
+
+    def of_rows(self, source: RowSource) -> Generator[Predictions, None, None]:
+        """Yield the answers for all these rows, a piece at a time."""
+        run, task, done = self.run, self.task, 0
+        at_once = max(min(_ROWS_AT_ONCE, 4 * run.header.plans[-1].batch_size), 1)
+        names = [] if source.table else [each.name for each in case_fields(run.header.data)]
+        with rebuilt(run, self.weights.weights, trust_code=self.builder.trust_code, given=self._model) as model:
+            for piece in source.pieces(at_once):
+                if not done:
+                    examine_stored(model, task, piece.stored[:at_once])
+                batches = []
+                for start in range(0, len(piece.stored), at_once):
+                    self.builder.on_progress("Predicting", min((done + start) / source.count, 1))
+                    batches.append(predict_rows(model, task, piece.stored[start : start + at_once]))
+                done += len(piece.stored)
+                yield _predictions(source, piece, batches, task, self.calibration, input_names=names)
+        self.findings += source.findings(self.builder.on_progress)
+
+    def of_split(self, split: str) -> Generator[Predictions, None, None]:
+        """Yield the answers for a split's rows. Out-of-fold rows come fold by fold, each from that fold's run."""
+        if split != OUT_OF_FOLD:
+            yield from self.of_rows(self._rows_of(chosen_split(self.run, split)))
+            return
+        if not is_final_model(self.run):  # a fold's own calibration says nothing of the other folds
+            self.calibration = UNCALIBRATED
+        for fold in self.folds():
+            predictor = Predictor(
+                self.builder, self.reel, fold.id, which=self._which, model=self._model, calibration=self.calibration
+            )
+            for piece in predictor.of_split("test"):
+                number = np.full(len(piece.rows), fold.header.recipe.data.fold)
+                yield replace(piece, known=[*piece.known, ("fold", number)])
+            self.findings += predictor.findings
+
+    def folds(self) -> list[Run]:
+        """Return the finished folds of the cross-validation that the run belongs to."""
+        group = self.run.header.group
+        if not (folds := folds_of(self.run, self.reel.runs_of(group)) if group else []):
+            raise InputError(
+                f"Run {self.run.id} belongs to no cross-validation that has a finished fold, so it has no "
+                "out-of-fold rows. Cross-validate, or choose another split."
+            )
+        return folds
+
+    def _rows_of(self, split: SplitName) -> RowSource:
+        header = self.run.header
+        needed = {"given": tuple(name for name in header.given if name in _SHAPE_THE_DATA), "extensions": ()}
+        data = self.builder.stored_data(replace(self.run, metadata=header.model_copy(update=needed)))
+        if isinstance(data, DatasetData):
+            return DatasetRows(data, split)
+        rows = data.splits[split]
+        return SplitRows(rows, OutsideRange(rows.concat, header.data), memory_budget(header.recipe.data))
 
 
 def predict(
-    reel: Reel,
-    number: int | None,
-    location: str,
+    predictor: Predictor,
+    location: str | None,
     out: Path,
     *,
-    which: Which | None,
+    split: str | None,
     changes: Mapping[str, Any],
-    on_progress: ProgressCallback,
-    trust_code: bool,
     keep_columns: bool = False,
-    model: nn.Module | None = None,
+    flag_outside: bool = False,
 ) -> Predicted:
-    """Write the answers for the data at `location` to `out`. `changes` say how to read the new data.
+    """Write to `out` the answers for the new data at `location`, which `changes` say how to read, or for a split.
 
-    With `keep_columns`, a table's line numbers and its own columns follow the answers.
+    With `keep_columns`, a table's line numbers and its own columns follow the answers. With `flag_outside`, a column
+    says which inputs are outside the training range.
     """
-    if out.suffix.lower() != ".csv":
-        raise InputError(f"Predictions are written as .csv, which {out.name} is not. Change the suffix.")
-    run = reel.run(number)
-    run.require("run_model")
-    refuse_replacing_inputs(out, reel, new_data=location)
-    task = stored_task(run)
-    if task.leaves_inputs_to_step(run.header.recipe, run.header.model.calls):
-        raise InputError(
-            f"Only run {run.id}'s own code knows how data reaches its model, so no file can be predicted from. "
-            "Export it as .onnx or .pt2, and run that."
-        )
-    settings = new_reading(run.header.recipe, changes)
-    on_progress("Reading the data", 0)
-    new = best_reading(location, task.preprocessing, settings, run.header.plans[0].data_rules)
-    samples, findings, own_table = new.rows, list(new.findings), new.table
-    if keep_columns and own_table is None:
-        raise InputError(
-            f"{samples.shards[0].origin} is not a table, so it has no columns to keep. Predict without them."
-        )
-    kept = _KeptColumns(own_table) if keep_columns and own_table else None
-    checks = NewDataChecks(samples, run.header.data, settings)
-    stored = stored_weights(reel, run, which)
-    calibration = calibration_for(reel, run, stored.step)
-    at_once = max(min(_ROWS_AT_ONCE, 4 * run.header.plans[-1].batch_size), 1)
-    chunks = samples.chunks(at_once, memory_budget(settings) // (16 * samples.width))
-    files = samples.shards[0].files
-    with (
-        rebuilt(run, stored.weights, trust_code=trust_code, given=model) as model,
-        replacing(out) as scratch,
-        scratch.open("w", encoding="utf-8", newline="") as file,
-    ):
-        writer = csv.writer(file, lineterminator="\n")
-        for chunk, values in zip(chunks, samples.read_inputs(chunks), strict=True):
-            on_progress("Predicting", chunk.rows.start / samples.rows)
-            checks.add(chunk, values)
-            if chunk is chunks[0]:
-                examine_stored(model, task, values[:at_once])
-            pieces = [predict_rows(model, task, values[i : i + at_once]) for i in range(0, len(values), at_once)]
-            table = _table(task, pieces, len(values), calibration)
-            if files:
-                table.insert(0, ("file", np.array(files[chunk.rows], object)))
-            if kept:
-                table += kept.following((heading for heading, _ in table), chunk.rows)
-            if chunk is chunks[0]:
-                writer.writerow(as_text(heading) for heading, _ in table)
-            writer.writerows(zip(*(map(_cell, column.tolist()) for _, column in table), strict=True))
-        findings += checks.finish(on_progress)
-    warnings = [stored.warning, run.header.model.warning, *(finding.in_terminal() for finding in findings)]
-    return Predicted(run.id, stored.which, stored.step, samples.rows, tuple(filter(None, warnings)))
+    if (location is None) == (split is None):
+        problem = "Nothing is named to predict" if split is None else "Either new data or a split is predicted"
+        raise InputError(f"{problem}. Give one of them: a file or folder, or one of the run's splits.")
+    if location is None and changes:
+        raise InputError("Settings say how to read new data, and none is given. Name its file, or leave them out.")
+    refuse_other_suffix(out)
+    refuse_replacing_inputs(out, predictor.reel, new_data=location)
+    if location is None:
+        pieces = predictor.of_split(str(split))
+    else:
+        pieces = predictor.of_rows(NewRows(predictor.read(location, changes), predictor.run.header.data))
+    with closing(pieces):
+        rows = write_predictions(pieces, out, keep_columns=keep_columns, flag_outside=flag_outside)
+    warnings = (*predictor.warnings, *(finding.in_terminal() for finding in predictor.findings))
+    stored = predictor.weights
+    return Predicted(predictor.run.id, stored.which, stored.step, rows, warnings, is_out_of_fold=split == OUT_OF_FOLD)
 
 
-def _table(task: Task, pieces: list[Values], rows: int, calibration: Calibration) -> list[tuple[str, Values]]:
-    """Return the columns for the answers to some rows. An output that is not read gives one for each of its values."""
-    if task.output_kind != "raw":
-        return answer_table(task, np.concatenate(pieces), calibration)
-    if sum(size > 1 for size in pieces[0].shape[1:]) > 1 or sum(len(np.atleast_1d(each)) for each in pieces) != rows:
+def _predictions(
+    source: RowSource,
+    piece: Piece,
+    batches: list[Values],
+    task: Task,
+    calibration: Calibration,
+    *,
+    input_names: list[str],
+) -> Predictions:
+    count, doubts = len(piece.rows), None
+    if task.output_kind == "raw":
+        answers = _raw_columns(batches, count)
+    else:
+        predicted = np.concatenate(batches)
+        answers, doubts = answer_table(task, predicted, calibration), doubts_of(task, predicted, calibration)
+    return Predictions(
+        source=source,
+        rows=piece.rows,
+        answers=answers,
+        known=[] if piece.actual is None else _actual_columns(piece.actual, answers),
+        outside=piece.flags.texts,
+        doubts=piece.flags.reach if doubts is None else doubts,
+        inputs=list(zip(input_names, piece.stored.reshape(count, -1).T, strict=False)),
+    )
+
+
+def _actual_columns(actual: Values, answers: Columns) -> Columns:
+    """Return a column for each value of the target, named after that of its prediction."""
+    headings = [head.replace("prediction", "actual", 1) for head, _ in answers if head.startswith("prediction")]
+    if len(headings) != (width := actual.shape[1]):
+        headings = [f"actual_{number}" for number in range(width)] if width > 1 else ["actual"]
+    return list(zip(headings, actual.T, strict=True))
+
+
+def _raw_columns(batches: list[Values], rows: int) -> Columns:
+    """Return a column for each value of an output that is not read."""
+    if sum(size > 1 for size in batches[0].shape[1:]) > 1 or sum(len(np.atleast_1d(each)) for each in batches) != rows:
         raise InputError(
-            f"The model gives {shape_text(pieces[0].shape)} values for a batch, which is not one row of a table for "
+            f"The model gives {shape_text(batches[0].shape)} values for a batch, which is not one row of a table for "
             "each sample. Export it as .onnx or .pt2, and run that."
         )
-    columns = np.concatenate([np.atleast_1d(each) for each in pieces]).reshape(rows, -1).T
+    columns = np.concatenate([np.atleast_1d(each) for each in batches]).reshape(rows, -1).T
     return [(f"output_{number}" if len(columns) > 1 else "output", column) for number, column in enumerate(columns)]
-
-
-class _KeptColumns:
-    """A table's line numbers and its own columns, as they were written. A table with no lines has its rows numbered."""
-
-    def __init__(self, table: Shard) -> None:
-        self._cells = {name: array.column.written() for name, array in table.arrays.items() if array.column}
-        rows = next(iter(table.arrays.values())).shape[0]
-        self._lines = np.asarray(table.lines) if len(table.lines) else np.arange(1, rows + 1)
-
-    def following(self, headings: Iterable[str], rows: slice) -> list[tuple[str, Values]]:
-        """Return these rows of each column, under a heading that differs from the answers' `headings`."""
-        columns = [("line", self._lines[rows])]
-        taken, own = {*headings, "line"}, self._cells.keys()
-        for name, cells in self._cells.items():
-            heading = name
-            if name in taken:
-                heading = next(free for n in count(2) if (free := f"{name}_{n}") not in taken and free not in own)
-            columns.append((heading, cells.distinct[cells.codes[rows]]))
-        return columns
-
-
-def _cell(value: str | float) -> str:
-    """Return a value as text that a spreadsheet will not take for a formula."""
-    if isinstance(value, str):
-        return value if _SIGNED_NUMBER.fullmatch(value) else as_text(value)
-    # A large value may still differ from the next only in its decimals.
-    return f"{value:.10g}" if abs(value) < 1e4 else f"{value:.15g}"

@@ -338,6 +338,10 @@ class Task(ABC):
     def prediction_table(self, predicted: Values) -> list[tuple[str, Values]]:
         """Return the heading and the numbers or texts of each column of a predictions file, from `read_output`."""
 
+    def doubts(self, predicted: Values) -> Values | None:
+        """Return how unsure each row of `read_output` is, from 0 for certain, or None if it does not say."""
+        return None
+
     def leaves_inputs_to_step(self, recipe: Recipe, calls: Sequence[ModelCall]) -> bool:
         """Say whether an export must follow the model's recorded calls, as it must if samples have no one shape."""
         return len({tuple(each.shape[1:] for each in call.tensors) for call in calls}) > 1

@@ -168,6 +168,10 @@ class Classification(Task):
         headings = [f"probability_{name}" for name in self.labels]
         return [("prediction", chosen), *zip(headings, predicted.T, strict=True)]
 
+    def doubts(self, predicted: Values) -> Values:
+        doubts: Values = 1 - predicted.max(1)
+        return doubts
+
     def describe_output(self) -> str:
         return f"probabilities of {listing(map(repr, self.labels))}"
 

@@ -103,6 +103,11 @@ class Multilabel(Task):
             for name, column in zip(self.target_names, values.T, strict=True)
         ]
 
+    def doubts(self, predicted: Values) -> Values:
+        """A row is as unsure as its least sure label."""
+        doubts: Values = np.minimum(predicted, 1 - predicted).max(1)
+        return doubts
+
     def describe_output(self) -> str:
         return f"the probability of each of {listing(map(repr, self.target_names))}"
 

@@ -13,7 +13,7 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import ConcatArrays
 from trainreel.engine.data.description import Preprocessing
 from trainreel.engine.data.findings import Finding
-from trainreel.engine.data.names import split_and_words
+from trainreel.engine.data.names import match_column, split_and_words
 from trainreel.engine.data.prepare.checks.together import unseen_in
 from trainreel.engine.data.prepare.columns import as_trained
 from trainreel.engine.data.prepare.text import read_tokens
@@ -100,6 +100,7 @@ def new_rows(location: str, preprocessing: Preprocessing, settings: Reading) -> 
                 f"The model reads a table with {listing(preprocessing.inputs)}, which {origin} is not. Save it as CSV."
             )
         respell = settings.is_new_data or settings.rules > 1
+        source = _with_known_header(source, location, preprocessing, settings)
         table = as_trained(source, preprocessing.inputs, preprocessing.categories, respell=respell)
         rows = ConcatArrays(table.shards, preprocessing.inputs, ())
         return _new_data(location, settings, rows, table.findings, source)
@@ -111,6 +112,20 @@ def new_rows(location: str, preprocessing: Preprocessing, settings: Reading) -> 
             f"was trained on {shape_text(preprocessing.raw_shape)}. Store it in the same way, or set data.inputs."
         )
     return _new_data(location, settings, rows, source.findings, source)
+
+
+def _with_known_header(table: Source, location: str, preprocessing: Preprocessing, settings: Reading) -> Source:
+    """Read a table again if its first row was taken for the header, and the line above names the model's inputs."""
+
+    def names_an_input(source: Source) -> bool:
+        return any(match_column(name, source.shards[0].arrays) for name in preprocessing.inputs)
+
+    lines = table.shards[0].lines
+    if settings.header_row == "auto" and len(lines) and lines[0] > 2 and not names_an_input(table):
+        with suppress(InputError):
+            higher = settings.model_copy(update={"format": "table", "header_row": int(lines[0]) - 2})
+            return again if names_an_input(again := read_source(location, higher)) else table
+    return table
 
 
 def _new_data(location: str, settings: Reading, rows: ConcatArrays, found: Sequence[Finding], read: Source) -> NewData:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,7 +29,7 @@ from trainreel.engine.data.prepare.prepared import TARGET_VALUES, RowsToScore, S
 from trainreel.engine.data.prepare.spelling import with_labels_among
 from trainreel.engine.data.prepare.splits import KEPT
 from trainreel.engine.data.prepare.units import refuse_other_units
-from trainreel.engine.data.readers import images
+from trainreel.engine.data.readers import images, read_source
 from trainreel.engine.data.source import Array, Shard, in_memory_array
 from trainreel.engine.data.target_layout import squeezed
 from trainreel.engine.errors import InputError, listing, shape_text
@@ -54,6 +55,10 @@ def rows_to_score(new: NewData, trained: DataDescription, on_progress: ProgressC
     refuse_other_units(rows, trained.units, "training")
     rows, spellings = _as_classes(rows, preprocessing) if preprocessing.classes else _as_values(rows, new, trained)
     codes, left_out = _class_codes(rows, preprocessing, on_progress)
+    if len(totals := _summary_rows(new)) and (np.delete(codes, totals) != LEFT_OUT).any():
+        codes[totals] = LEFT_OUT
+        text = f"Rows that sum up the table are not scored: {rows.places(totals)}."
+        left_out.append(Finding(kind="skipped lines", text=text))
     split = Split(rows, (codes != LEFT_OUT).view(np.uint8), KEPT, preprocessing, ids=ArrayIds("train", {"train": rows}))
     by_class = np.bincount(codes[codes != LEFT_OUT], minlength=len(preprocessing.classes or ()))
     description = trained.model_copy(
@@ -64,6 +69,16 @@ def rows_to_score(new: NewData, trained: DataDescription, on_progress: ProgressC
         }
     )
     return RowsToScore(description, {"train": split, "test": split})
+
+
+def _summary_rows(new: NewData) -> Values:
+    """Return the rows at a table's end that training would skip, such as its totals. They are predicted even so."""
+    lines = new.table.lines if new.table else ()
+    if len(lines):
+        with suppress(InputError):
+            as_training = new.settings.model_copy(update={"is_new_data": False, "format": "table"})
+            return np.flatnonzero(np.asarray(lines) > read_source(new.location, as_training).shards[0].lines[-1])
+    return np.zeros(0, np.int64)
 
 
 def _with_target(new: NewData, preprocessing: Preprocessing) -> tuple[ConcatArrays, list[Finding]]:

@@ -200,7 +200,7 @@ class Scan:
                     missing += int(np.count_nonzero(np.isnan(x)[sides != UNUSED]))
                 if self._known_inputs is not None:  # only now, so that all folds have the one fingerprint
                     x = x[:, self._known_inputs]
-                checks.add(name, chunk, x, y)
+                checks.add(name, chunk, x, y, sides)
                 if name == "train" and not self._verbatim:
                     trained = preprocessing.arranged(x.compress(sides == KEPT, axis=0))
                     inputs.add(trained)

@@ -145,3 +145,14 @@ def test_a_run_that_was_handed_its_data_scores_a_file_without_it():
     assert scores(evaluate("a.reel", Path(npz(x=x, y=y)), model=model)) == expected
     with pytest.raises(InputError, match=r"trained with \(model\), and got none"):
         evaluate("a.reel", "data.npz")
+
+
+def test_a_row_of_totals_is_not_scored_and_a_gap_in_the_first_row_makes_no_header():
+    x = np.random.RandomState(0).uniform(1, 2, (30, 4)).round(2) * [1, 10, 100, 1000]
+    data = table(site=["northern", "southern"] * 15, **dict(zip("abcd", x.T, strict=True)))
+    train(data, "a.reel", SHORT | {"data.validation_fraction": 0, "data.task": "regression"})
+    Path("new.csv").write_text(data.read_text() + ",".join(["Total", *map(str, x.sum(0))]) + "\n")
+    found = evaluate("a.reel", "new.csv")
+    assert scores(found) == scores(evaluate("a.reel", split="train"))
+    assert "Rows that sum up the table are not scored: line 32." in found["warnings"]
+    assert evaluate("a.reel", rewritten(read_csv(data), a=["n/a", *x[1:, 0]]))["rows"] == 30

@@ -7,22 +7,27 @@ import numpy as np
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import Scaling, ValueRange
 from trainreel.engine.data.findings import Finding
-from trainreel.engine.data.prepare.checks.survey import Survey, Tally, distinct_values, leeway
+from trainreel.engine.data.prepare.checks.survey import Channel, Survey, distinct_values, leeway
 from trainreel.engine.errors import listing
-from trainreel.engine.progress import ProgressCallback
 
 Ranges = Sequence[ValueRange | None]
 
 _FEWEST_VALUES = 10
-_SHIFT_GAP, _STRAY_GAP = 0.5, 5  # from the training range, in multiples of it
+_SHIFT_GAP = 0.5  # from the training range, in multiples of it
 _SHIFTED_SHARE = 0.25
 _SQUEEZED = 8
 _ENOUGH = 5
 _MOST_LISTED = 8
 
 
-def training_ranges(survey: Survey, rows: Values | None = None) -> tuple[ValueRange | None, ...]:
-    """Return each channel's range, in all the rows or in a mask of the sampled ones. Too few values give None."""
+def training_ranges(
+    survey: Survey, rows: Values | None = None, ends: tuple[Values, Values] | None = None
+) -> tuple[ValueRange | None, ...]:
+    """Return each channel's range, in all the rows or in a mask of the sampled ones. Too few values give None.
+
+    `ends` are the lowest and highest values of all the rows that the mask is a sample of, if those are known.
+    """
+    ends = (survey.low, survey.high) if rows is None else ends
     ranges: list[ValueRange | None] = []
     for number in range(len(survey.channels)):
         sample = survey.sample[:, number] if rows is None else survey.sample[rows, number]
@@ -30,7 +35,7 @@ def training_ranges(survey: Survey, rows: Values | None = None) -> tuple[ValueRa
         if counts.sum() < _FEWEST_VALUES:
             ranges.append(None)
             continue
-        low, high = (survey.low[number], survey.high[number]) if rows is None else values[[0, -1]]
+        low, high = (ends[0][number], ends[1][number]) if ends else values[[0, -1]]
         sizes = _sizes(sample)
         typical = np.partition(sizes, len(sizes) // 2)[len(sizes) // 2] if len(sizes) >= _FEWEST_VALUES else 0
         ranges.append(ValueRange(float(low), float(high), float(typical), leeway(counts)))
@@ -61,37 +66,25 @@ def shifted_channels(survey: Survey, ranges: Ranges, rows: Values | None = None)
     return found
 
 
-def stray_channels(survey: Survey, ranges: Ranges, on_progress: ProgressCallback) -> dict[int, str]:
-    """Find the channels that have any value very far outside the training range, and say where the first is."""
-    bounds = {}
-    for number, trained in enumerate(ranges):
-        if trained and (gap := _STRAY_GAP * trained.leeway * (trained.high - trained.low)):
-            bounds[number] = trained.low - gap, trained.high + gap
-    tallies = {number: Tally() for number in bounds}
-    survey.tally_outside(bounds, tallies, on_progress)
-    found = {}
-    for number, tally in tallies.items():
-        if tally.places:
-            value, place = next(iter(tally.places.items()))
-            more = tally.counts.total() - 1
-            found[number] = f"{value:.6g} in {place}" + (f", and {more:,} more" if more else "")
-    return found
-
-
 def range_findings(subject: str, survey: Survey, ranges: Ranges, found: Mapping[int, str]) -> list[Finding]:
     """Warn of the channels that were `found`. `subject` names the rows, as in "The test split"."""
-    details = [
-        f"{survey.channels[number].title} ({values}; in training about {_span(trained.low, trained.high)})"
-        for number, values in sorted(found.items())
-        if (trained := ranges[number])
-    ]
-    if not details:
+    if not (details := range_details(survey.channels, ranges, found)):
         return []
     text = (
         f"{subject} has values far outside the training range, or in a mere sliver of it: "
-        f"{listing(details, most=_MOST_LISTED)}. The model cannot be trusted there. Check their units."
+        f"{details}. The model cannot be trusted there. Check their units."
     )
     return [Finding(kind="out of range", text=text)]
+
+
+def range_details(channels: Sequence[Channel], ranges: Ranges, found: Mapping[int, str]) -> str:
+    """List what was `found` in some channels, each beside its training range."""
+    details = (
+        f"{channels[number].title} ({values}; in training about {_span(trained.low, trained.high)})"
+        for number, values in sorted(found.items())
+        if (trained := ranges[number])
+    )
+    return listing(details, most=_MOST_LISTED)
 
 
 def _is_outside(values: Values, trained: ValueRange) -> bool:

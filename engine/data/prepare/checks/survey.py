@@ -62,6 +62,8 @@ class Survey:
         self.concat = concat
         self.channels = channels
         self.low, self.high = np.full(len(channels), np.inf), np.full(len(channels), -np.inf)
+        self.deciding_ends = self.low, self.high
+        """The same among the rows that are not set aside for a test, if any are."""
         self.rows = _sampled_rows(concat, budget)
         """The numbers of the sampled rows, ascending. They are the same for the inputs and the target."""
         self.sample = np.empty((len(self.rows), len(channels), 0))
@@ -69,12 +71,19 @@ class Survey:
         self._positions: Values | None = None
         self._read, self._by_channel, self._budget = read, by_channel, budget
 
-    def add(self, chunk: Chunk, stored: Values) -> None:
+    def add(self, chunk: Chunk, stored: Values, deciding: Values | None = None) -> None:
+        """Take in a chunk. `deciding` is the mask of its rows that count for `deciding_ends`."""
         if not self.channels:
             return
         values = self._by_channel(stored)
         self.low = np.fmin(self.low, _reduced(np.fmin, values))
         self.high = np.fmax(self.high, _reduced(np.fmax, values))
+        if deciding is not None and deciding.any():
+            low, high = self.deciding_ends
+            self.deciding_ends = (
+                np.fmin(low, _reduced(np.fmin, values[deciding])),
+                np.fmax(high, _reduced(np.fmax, values[deciding])),
+            )
         if self._positions is None:
             self._positions = _spread_over(values.shape[2], _SAMPLE_POSITIONS)
             self.sample = np.empty((len(self.rows), len(self.channels), len(self._positions)))
@@ -113,7 +122,18 @@ class Survey:
 
 
 def input_survey(concat: ConcatArrays, preprocessing: Preprocessing, budget: int) -> Survey:
-    """Return an empty survey of the inputs, without the one-hot categories. Verbatim data gets no channels."""
+    """Return an empty survey of the `input_channels`."""
+    channels, by_channel = input_channels(concat, preprocessing)
+    return Survey(concat, channels, concat.read_inputs, by_channel, budget)
+
+
+def input_channels(
+    concat: ConcatArrays, preprocessing: Preprocessing
+) -> tuple[list[Channel], Callable[[Values], Values]]:
+    """Return the inputs' channels, and what shapes stored rows as (rows, channels, positions).
+
+    The one-hot categories are left out, and verbatim data has no channels.
+    """
     shape = preprocessing.input_shape
     if preprocessing.verbatim:
         channels = []
@@ -129,7 +149,7 @@ def input_survey(concat: ConcatArrays, preprocessing: Preprocessing, budget: int
         numeric = values[:, : prod(preprocessing.raw_shape)] if preprocessing.categories else values
         return numeric.reshape(len(values), len(channels), -1)
 
-    return Survey(concat, channels, concat.read_inputs, by_channel, budget)
+    return channels, by_channel
 
 
 def target_survey(concat: ConcatArrays, preprocessing: Preprocessing, budget: int) -> Survey:

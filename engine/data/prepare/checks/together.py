@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from math import prod
 
 import numpy as np
 
@@ -18,12 +17,11 @@ from trainreel.engine.data.prepare.checks.categories import (
 )
 from trainreel.engine.data.prepare.checks.far_values import code_findings, find_far_values, outlier_findings
 from trainreel.engine.data.prepare.checks.leaks import leak_findings
+from trainreel.engine.data.prepare.checks.outside import Flags, OutsideRange
 from trainreel.engine.data.prepare.checks.ranges import (
     Ranges,
     range_findings,
-    ranges_from_scaling,
     shifted_channels,
-    stray_channels,
     training_ranges,
 )
 from trainreel.engine.data.prepare.checks.sources import source_findings
@@ -57,11 +55,13 @@ class SplitChecks:
         if not all(survey.channels for survey in self._targets.values()):  # one file may have its labels as text
             self._targets = {}
 
-    def add(self, split: SplitName, chunk: Chunk, inputs: Values, target: Values) -> None:
+    def add(self, split: SplitName, chunk: Chunk, inputs: Values, target: Values, sides: Values) -> None:
+        """Take in a chunk of the data that was given for `split`. `sides` is its rows' assignment."""
+        deciding = may_decide(sides) if split == "train" and sets_rows_aside(self._settings) else None
         if split in self._inputs:
-            self._inputs[split].add(chunk, inputs)
+            self._inputs[split].add(chunk, inputs, deciding)
         if split in self._targets:
-            self._targets[split].add(chunk, target)
+            self._targets[split].add(chunk, target, deciding)
 
     def finish(
         self, codes: Values, assignments: dict[SplitName, Values], on_progress: ProgressCallback
@@ -95,7 +95,7 @@ class SplitChecks:
     def _ranges(self, survey: Survey, assignment: Values) -> tuple[ValueRange | None, ...]:
         """Return the ranges of the training data, without any rows that are set aside for a test."""
         rows = may_decide(assignment[survey.rows]) if sets_rows_aside(self._settings) else None
-        return training_ranges(survey, rows)
+        return training_ranges(survey, rows, survey.deciding_ends)
 
     def _leaks(self, codes: Values, assignment: Values) -> list[Finding]:
         preprocessing, survey = self._preprocessing, self._inputs["train"]
@@ -162,30 +162,27 @@ class NewDataChecks:
         refuse_other_units(rows, trained.units, "training")
         self._trained, self._settings = trained, settings
         self._survey = input_survey(rows, trained.preprocessing, memory_budget(settings))
+        self.outside = OutsideRange(rows, trained)
         self._filled = 0
 
-    def add(self, chunk: Chunk, inputs: Values) -> None:
+    def add(self, chunk: Chunk, inputs: Values) -> Flags:
         refuse_infinite(inputs, self._survey.concat, chunk, self._survey.concat.inputs)
         self._survey.add(chunk, inputs)
         self._filled += int(np.count_nonzero(np.isnan(inputs)))
+        return self.outside.flags(chunk, inputs)
 
     def finish(self, on_progress: ProgressCallback) -> list[Finding]:
         survey, preprocessing = self._survey, self._trained.preprocessing
         origin = survey.concat.shards[0].origin
-        ranges = self._trained.input_ranges
-        if ranges is None:
-            ranges = ranges_from_scaling(preprocessing.input_scaling)[: prod(preprocessing.raw_shape)]
-        if len(ranges) != len(survey.channels):
-            ranges = (None,) * len(survey.channels)
-        shifted = shifted_channels(survey, ranges)
-        others = [None if number in shifted else trained for number, trained in enumerate(ranges)]
-        findings = range_findings(origin, survey, ranges, shifted | stray_channels(survey, others, on_progress))
+        ranges = self.outside.ranges
+        findings = self.outside.findings(survey.concat.rows, shifted_channels(survey, ranges))
         far = [] if _are_pixels(preprocessing) else find_far_values([survey], on_progress)
         # What training took for an ordinary number is one here too.
         codes = [each for each in far if not ((seen := ranges[each.channel]) and seen.low <= each.value <= seen.high)]
         findings += code_findings(codes, self._settings)
         for name, unseen in unseen_in(survey.concat, preprocessing).items():
-            findings.append(unseen_finding(name, unseen, origin))
+            places = survey.concat.places(self.outside.unseen_rows(name))
+            findings.append(unseen_finding(name, unseen, f"{origin} ({places})"))
         findings += _empty_category_findings(survey.concat, preprocessing)
         findings += _skipped_line_findings(survey.concat.shards[0])
         if self._filled:
