@@ -8,6 +8,7 @@ from functools import partial
 from trainreel.engine.analysis.baselines import baselines
 from trainreel.engine.analysis.examining import Which, chosen_weights, examined, stored_weights
 from trainreel.engine.analysis.layers import Reading, layer_history, read_layers
+from trainreel.engine.analysis.named_rows import row_named
 from trainreel.engine.analysis.out_of_fold import pooled_results
 from trainreel.engine.analysis.rates import RangeTest, range_test
 from trainreel.engine.analysis.results import Results, results, samples_of
@@ -65,6 +66,10 @@ class RunInspector:
     def samples(self, found: Results, rows: Values) -> tuple[Sample, ...]:
         """Return these rows of some results, as a person can judge them."""
         return samples_of(self._data(), found, rows)
+
+    def row_named(self, found: Results, name: str) -> int:
+        """Return the row of some results whose sample has this id."""
+        return row_named(self._data(), found, name)
 
     def baselines_to_fit(self) -> Callable[[ProgressCallback], BaselineScores]:
         """Return the function that fits the run's baselines. It takes seconds, and any thread may call it."""

@@ -49,7 +49,7 @@ class Responses(ABC):
         return np.zeros(len(self.actual), np.int64)
 
     def title(self, number: int) -> str:
-        return f"probability of {self.names[number]}"
+        return f"probability of {self.names[number]!r}"
 
     def heading(self, number: int) -> str:
         """Return the title as it begins a line."""

@@ -10,6 +10,7 @@ from trainreel.engine.monitoring.folds import folds_of, is_final_model
 from trainreel.gui.analysis.decisions import DecisionsPage
 from trainreel.gui.analysis.fetcher import AnalysisRequest
 from trainreel.gui.analysis.pages import ResultsPage, Shown
+from trainreel.gui.analysis.reasons import ReasonsPage
 from trainreel.gui.analysis.scores import ScoresPage
 from trainreel.gui.analysis.view import View
 from trainreel.gui.state.experiment import OpenRun
@@ -34,9 +35,11 @@ class ResultsView(View):
         self._step = label(faint=True)
         self.scores = ScoresPage(session)
         self.decisions = DecisionsPage(session)
+        self.reasons = ReasonsPage(session)
         self.pages: list[ResultsPage] = [
             self.scores,
             self.decisions,
+            self.reasons,
         ]
         self.switch = Switch("Page", [page.title for page in self.pages])
         self._stack = QStackedWidget()

@@ -50,10 +50,16 @@ def _in_a_row(pictures: Sequence[Values], size: QSize) -> QPixmap:
 def _traced(traces: Values, size: QSize) -> QPixmap:
     picture = QPixmap(size)
     picture.fill(QColor(theme().window))
+    draw_traces(picture, traces)
+    return picture
+
+
+def draw_traces(picture: QPixmap, traces: Values, colour: str = "") -> None:
+    """Draw a signal across a picture: all in one colour, or else each channel in its own."""
+    size = picture.size()
     heights = (size.height() - 3) - (size.height() - 6) * (traces - traces.min()) / (np.ptp(traces) or 1)
     with QPainter(picture) as painter:
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         for channel, trace in enumerate(heights, 1):
-            painter.setPen(theme().run_colour(channel))
+            painter.setPen(QColor(colour) if colour else theme().run_colour(channel))
             painter.drawPolyline(polygon(Points(np.linspace(1, size.width() - 1, len(trace)), trace)))
-    return picture

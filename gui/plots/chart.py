@@ -122,6 +122,11 @@ class Chart(QWidget):
         """Say at the top right, beside the title, what a colour stands for."""
         self._keys.insert(0, (f"● {text}", QColor(colour)))
 
+    def stem(self, x: float, low: float, high: float, colour: QColor | str) -> None:
+        """Draw a narrow upright bar."""
+        pen, ends = QPen(QColor(colour), 7, c=Qt.PenCapStyle.FlatCap), (np.full(2, x), np.array([low, high]))
+        self._layers.append(lambda painter: _with(painter, pen).drawPolyline(polygon(self._pixels(*ends))))
+
     def picture(self, colours: Values) -> None:
         """Cover the plot with an image, given as (rows from the bottom, columns, RGB)."""
         image = as_image(colours[::-1].astype(np.uint8))

@@ -188,7 +188,7 @@ class Monkey:
 
     def _use_tab(self):
         window = self.app.window
-        views = window.results, window.layers, window.spike, window.rate
+        views = window.results, window.results.reasons.view, window.layers, window.spike, window.rate
         buttons = [window.spike.largest, window.spike.rewind, window.rate.find_rate, window.rate.apply]
         buttons += [
             window.curves.branch,
@@ -199,6 +199,7 @@ class Monkey:
         decisions = window.results.decisions
         buttons += [decisions.threshold, decisions.controls.probabilities, decisions.go_to_rows, decisions.refit]
         buttons += [decisions.remove, *window.results.switch.buttons]
+        buttons += [window.results.reasons.view.work_out]
         buttons += [window.compare.sweep.use, window.compare.sweep.export, window.runs.steer]
         shown = [button for button in [*buttons, *(view.button for view in views)] if button.isVisible()]
         if window.curves.board.isVisible() and "loss" in window.curves.board.plots and self._random.random() < 0.5:

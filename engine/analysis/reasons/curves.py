@@ -40,10 +40,8 @@ def response_curves(probe: Probe, split: SplitName, rows: int, ranked: Sequence[
     by_name = {column.name: column for column in input_columns(probe)}
     columns = [by_name[name] for name in ranked if name in by_name][:_MOST_CURVES]
     drawn = seeded(probe.built.header.recipe.training.seed, "curves").permutation(rows)[:_SURVEYED_ROWS]
-    surveyed, targets = probe.read(split, np.sort(drawn))
     count = min(max(_ANSWERS // (_POINTS * len(columns)), _LEAST_ROWS), _MOST_ROWS)
-    asked = torch.from_numpy(np.searchsorted(np.sort(drawn), drawn[:count])).to(surveyed.device)
-    inputs, target = surveyed[asked], targets[asked]
+    (inputs, target), (surveyed, _) = probe.read(split, drawn[:count], drawn)
 
     scaling = probe.preprocessing.input_scaling
     offset, scale = (np.broadcast_to(each, probe.form.shape) for each in (scaling.offset, scaling.scale))

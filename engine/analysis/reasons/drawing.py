@@ -38,10 +38,10 @@ def category_bars(curve: ResponseCurve, responses: Responses, number: int) -> li
 
 
 def share_stems(curve: ResponseCurve, number: int) -> tuple[float, Values]:
-    """Return the foot of the bars that show where the rows lie, and their tops. They stay below the single curves."""
+    """Return the foot of the bars that show where the rows lie, and their tops, in the response's own units."""
     drawn = np.append(curve.singles[..., number], curve.mean[:, number])
     height = _SHARES_HEIGHT * (np.ptp(drawn) or abs(drawn.max()) or 1)
-    foot = float(drawn.min() - 1.1 * height)
+    foot = float(drawn.min())
     return foot, foot + height * curve.shares / curve.shares.max()
 
 

@@ -35,8 +35,8 @@ def over(ground: Values, colours: Values) -> Values:
     return laid
 
 
-def colour_key(responses: Responses) -> dict[str, str]:
-    """Return what each colour, as hexadecimal text, means."""
+def colour_key(responses: Responses, number: int | None = None) -> dict[str, str]:
+    """Return what each colour, as hexadecimal text, means: for one response, or for whichever a map is of."""
     up, down = ("speaks for", "speaks against") if responses.are_probabilities else ("raises", "lowers")
-    what = f"the {responses.noun}" if responses.are_probabilities else "the prediction"
+    what = "the answer" if number is None else repr(responses.names[number])
     return {f"#{bytes(RAISES).hex()}": f"{up} {what}", f"#{bytes(LOWERS).hex()}": f"{down} it"}

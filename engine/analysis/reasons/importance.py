@@ -29,23 +29,18 @@ def permutation_importance(probe: Probe, split: SplitName, strata: Values, folds
     # A sample keeps the rows of a rare class. The values that they get are from rows drawn evenly, as in a whole split.
     drawn = seeded(seed, "importance").permutation(len(strata))
     scored, givers = np.sort(in_turns(drawn, strata)[:count]), np.sort(drawn[:count])
-    rows = np.union1d(scored, givers)
-    read, targets = probe.read(split, rows)
-    scored_places, giver_places = (
-        torch.from_numpy(np.searchsorted(rows, each)).to(read.device) for each in (scored, givers)
-    )
-    inputs, target = read[scored_places], targets[scored_places]
+    (inputs, target), (given, _) = probe.read(split, scored, givers)
 
     probe.begin("Shuffling the columns", len(scored) * (2 + SHUFFLES * len(columns)))
     responses = responses_of(probe.answers(inputs, target))
     assert responses is not None, "the results had some"
     unshuffled = responses.scores(probe.responses(inputs, target))
-    orders = [giver_places[torch.from_numpy(order).to(read.device)] for order in _shuffles(seed, len(scored))]
+    orders = [torch.from_numpy(order).to(given.device) for order in _shuffles(seed, len(scored))]
     falls = np.empty((len(columns), SHUFFLES, len(unshuffled)))
     for number, column in enumerate(columns):
         own = inputs[:, column.places].clone()
         for shuffle, order in enumerate(orders):
-            inputs[:, column.places] = read[:, column.places][order]
+            inputs[:, column.places] = given[:, column.places][order]
             falls[number, shuffle] = unshuffled - responses.scores(probe.responses(inputs, target))
         inputs[:, column.places] = own
     names = tuple(column.name for column in columns)

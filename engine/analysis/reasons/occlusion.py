@@ -36,7 +36,7 @@ _Patch = tuple[slice, ...]
 def saliency_maps(
     probe: Probe, split: SplitName, count: int, rows: Values, samples: Sequence[Sample]
 ) -> list[SaliencyMap]:
-    """Return a map for each of these rows, in rising order, of a split of `count`. `samples` gives their names."""
+    """Return a map for each of these rows of a split of `count`. `samples` gives their names."""
     extent = probe.form.extent
     cell = tuple(math.ceil(size / _CELLS[len(extent)]) for size in extent)
     grid = tuple(math.ceil(size / each) for size, each in zip(extent, cell, strict=True))
@@ -78,15 +78,13 @@ def _read_with_cover(probe: Probe, split: SplitName, count: int, rows: Values) -
 
     That is the average sample, since a flat grey would itself be a sight that the model has never seen.
     """
-    averaged = min(max(_AVERAGED_VALUES // math.prod(probe.form.shape), _LEAST_AVERAGED), _MOST_AVERAGED)
-    every = np.union1d(rows, seeded(0, "cover").permutation(count)[:averaged])
-    inputs, target = probe.read(split, every)
-    if len(every) < _LEAST_AVERAGED:  # their average would be too like each of them
-        cover = torch.zeros_like(inputs[0])
-    else:  # whole numbers may be codes, which have no mean
-        cover = inputs.mean(0) if inputs.is_floating_point() else inputs.cpu().median(0).values.to(inputs.device)
-    places = torch.from_numpy(np.searchsorted(every, rows)).to(inputs.device)
-    return inputs[places], target[places], cover
+    most = min(max(_AVERAGED_VALUES // math.prod(probe.form.shape), _LEAST_AVERAGED), _MOST_AVERAGED)
+    (inputs, target), (others, _) = probe.read(split, rows, seeded(0, "cover").permutation(count)[:most])
+    if count < _LEAST_AVERAGED:  # their average would be too like each of them
+        return inputs, target, torch.zeros_like(inputs[0])
+    # Whole numbers may be codes, which have no mean.
+    cover = others.mean(0) if others.is_floating_point() else others.cpu().median(0).values.to(others.device)
+    return inputs, target, cover
 
 
 def _patches(grid: tuple[int, ...], across: int) -> Iterator[_Patch]:

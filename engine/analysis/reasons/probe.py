@@ -46,9 +46,9 @@ class Probe:
         """Name the job that the next so many rows are answered for, so that its progress can be shown."""
         self._job, self._rows_done, self._rows_to_do = job, 0, rows
 
-    def read(self, split: SplitName, rows: Values) -> tuple[Tensor, Tensor]:
-        """Return the inputs and targets at these places, in rising order, of a pass over a split."""
-        kept, start = [], 0
+    def read(self, split: SplitName, *choices: Values) -> list[tuple[Tensor, Tensor]]:
+        """Return the inputs and targets of each choice of a split's rows, all from one pass over it."""
+        rows, kept, start = np.unique(np.concatenate(choices)), [], 0
         for batch in self._evaluator.loader.batches(split, self.rows_at_once):
             self._on_progress("Reading the rows", start / (rows[-1] + 1))
             inputs, target = self._pair(batch)
@@ -62,7 +62,9 @@ class Probe:
         else:
             raise InputError("The rows have changed since these results were worked out. Try again.")
         with user_errors("The samples cannot be set side by side"):
-            return torch.cat([inputs for inputs, _ in kept]), torch.cat([target for _, target in kept])
+            inputs, target = (torch.cat(pieces) for pieces in zip(*kept, strict=True))
+        places = [torch.from_numpy(np.searchsorted(rows, choice)).to(inputs.device) for choice in choices]
+        return [(inputs[each], target[each]) for each in places]
 
     def responses(self, inputs: Tensor, target: Tensor) -> Values:
         """Return (rows, responses), following the calibration. Only a user's step looks at the target."""
@@ -90,7 +92,8 @@ class Probe:
                 else:
                     output, actual = task.forward(model, batch, context)
             self._rows_done += batch.size
-            yield task.read_output(output.cpu(), torch.float64).numpy(), actual.cpu().double().numpy()
+            by_row = output.cpu().reshape(batch.size, -1)  # a model that ends in squeeze() drops a lone row's axis
+            yield task.read_output(by_row, torch.float64).numpy(), actual.cpu().double().numpy()
 
     def _pair(self, batch: Batch) -> tuple[Tensor, Tensor]:
         parts, layout = batch.tensors, self.form.layout

@@ -15,6 +15,7 @@ CURVE_LIMIT = (
 )
 MAP_LIMIT = "It shows where the model looks, not what it sees there, and it can miss evidence that is spread all over."
 _MOST_LISTED = 20
+_FEW_ROWS, _TOO_FEW = 50, ", which are too few to trust the order"
 _IN_REPORT = "To see them drawn, export the run to a report, as report.html."
 
 
@@ -57,9 +58,9 @@ class Importance:
         sampled = f"a sample of {self.rows:,} of the " if self.rows < self.all_rows else ""
         each = f" in each of {folds} folds, by its own model," if folds > 1 else ""
         return (
-            f"How much is lost, when a column is shuffled, of {responses.measure}{which if scores > 1 else ''}. "
+            f"When an input is shuffled, this is the fall in {responses.measure}{which if scores > 1 else ''}. "
             f"Unshuffled it is {before}. Mean ± SD of {self.falls.shape[1] // folds} shuffles{each} "
-            f"on {sampled}{self.all_rows:,} rows."
+            f"on {sampled}{self.all_rows:,} rows{_TOO_FEW if self.rows < _FEW_ROWS else ''}."
         )
 
     @staticmethod
@@ -154,11 +155,10 @@ class SaliencyMap:
         if not strength.any():
             return f"The {responses.title(number)} is {whole}, whichever patch is covered."
         places = np.unravel_index(strength.argmax(), strength.shape)
-        nouns = ("row", "column") if len(self.extent) == 2 else ("point",)
-        where = ", ".join(
-            f"{noun} {min(place * cell + (cell + 1) // 2, size):,}"
-            for noun, place, (size, cell) in zip(nouns, places, self._axes, strict=True)
+        *down, across = (
+            min(place * cell + (cell + 1) // 2, size) for place, (size, cell) in zip(places, self._axes, strict=True)
         )
+        where = f"pixel {across:,} across, {down[0]:,} down" if down else f"point {across:,}"
         moves = f"is {whole}, and from {low} to {high} with a patch covered"
         return f"The {responses.title(number)} {moves}. The map is strongest near {where}."
 

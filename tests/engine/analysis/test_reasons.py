@@ -88,7 +88,7 @@ def test_importance_names_the_two_planted_columns_everywhere(capsys):
     assert printed.index("  dose\n") < printed.index("  age\n")
     assert (IMPORTANCE_LIMIT in printed, "only memorised" in printed) == (True, True)
     page = report()
-    assert all(words in page for words in (IMPORTANCE_LIMIT, CURVE_LIMIT, "Probability of ill, by ward"))
+    assert all(words in page for words in (IMPORTANCE_LIMIT, CURVE_LIMIT, "Probability of 'ill', by ward"))
 
 
 def test_importance_of_classes_is_scikit_learns_with_a_category_moved_whole():
