@@ -85,9 +85,9 @@ def reasons_section(inspector: RunInspector, found: Results, which: Which) -> Re
 
 def _curve_figure(name: str, curve: ResponseCurve, responses: Responses) -> CurveFigure:
     number = curve.response_to_show(responses)
-    title = responses.heading(number)
+    title = f"{responses.heading(number)}, by {name}"
     if curve.is_categorical:
-        return CurveFigure(f"{title}, by {name}", curve.key, None, category_bars(curve, responses, number))
+        return CurveFigure(title, curve.key, None, category_bars(curve, responses, number))
     foot, tops = share_stems(curve, number)
     traces = [
         *(Trace("share", np.full(2, x), np.array([foot, top])) for x, top in zip(curve.values, tops, strict=True)),

@@ -16,7 +16,7 @@ from trainreel.gui.analysis.pages import ResultsPage, Shown
 from trainreel.gui.analysis.saliency import SaliencyPane
 from trainreel.gui.analysis.view import View
 from trainreel.gui.state.session import Session
-from trainreel.gui.widgets.controls import FLUSH, STRETCH, column, label, named, set_choices
+from trainreel.gui.widgets.controls import FLUSH, STRETCH, Part, column, label, named, set_choices
 from trainreel.gui.worker.job import JobContext
 
 if TYPE_CHECKING:
@@ -72,9 +72,8 @@ class ReasonsView(View):
         self.sample.setMaximumWidth(220)
         self.work_out, self._step = QPushButton(_WORK_OUT), label(faint=True)
         self.columns, self.maps = ImportancePane(), SaliencyPane()
-        controls = [self.subject, self.sample, self.response, STRETCH, self._step, self.work_out]
-        self.lay_out(controls, column(self.columns, self.maps, margins=FLUSH))  # type: ignore[arg-type]
-        self.layout().setContentsMargins(*FLUSH)  # type: ignore[union-attr]
+        controls: list[Part] = [self.subject, self.sample, self.response, STRETCH, self._step, self.work_out]
+        self.lay_out(controls, column(self.columns, self.maps, margins=FLUSH), FLUSH)
         self.subject.activated.connect(self._choose_subject)
         self.sample.returnPressed.connect(self._ask)
         self.work_out.clicked.connect(self._ask)
@@ -102,8 +101,10 @@ class ReasonsView(View):
         self.work_out.setVisible(must_be_asked and not refusal)
         self._step.setText(f"From step {self.answer.step:,}" if self.answer and must_be_asked else "")
         question = self._question()
-        if refusal or (refusal := why_too_many(form) if question.subject == _COLUMNS else ""):
+        if refusal:
             return refusal
+        if question.subject == _COLUMNS and (too_many := why_too_many(form)):
+            return too_many
         if question.subject == _PICKED and not question.sample:
             return _NOT_PICKED
         if not must_be_asked:
@@ -131,17 +132,13 @@ class ReasonsView(View):
             subjects = {"worst": "Maps of the worst", "surest": f"Maps of the {best}", _PICKED: "Map of one sample"}
         if responses is not None and form.columns:
             subjects[_COLUMNS] = "Importance of " + ("columns" if form.is_flat else "channels")
-        set_choices(self.subject, subjects)
-        self.subject.setVisible(len(subjects) > 1)
-        subject = self.subject.currentData()
+        set_choices(self.subject, subjects if form.extent else {})
+        subject = self._question().subject
         self.sample.setVisible(subject == _PICKED)
-        has_choice = responses is not None and responses.are_probabilities
-        if has_choice and subject == _COLUMNS and responses and responses.are_rivals:
-            has_choice = form.is_flat  # only the curves differ by class
-        set_choices(self.response, _response_choices(responses, subject) if responses and has_choice else {})
+        set_choices(self.response, _response_choices(responses, form, subject) if responses else {})
 
     def _question(self) -> _Question:
-        subject = self.subject.currentData()
+        subject = self.subject.currentData() or _COLUMNS
         return _Question(subject, self._sample if subject == _PICKED else "")
 
     def _choose_subject(self) -> None:
@@ -165,9 +162,13 @@ def _form(shown: Shown) -> InputForm:
     return input_form(shown.run.record.header.data.preprocessing)
 
 
-def _response_choices(responses: Responses, subject: str) -> dict[int | str, str]:
+def _response_choices(responses: Responses, form: InputForm, subject: str) -> dict[int | str, str]:
     """Return the classes or labels to choose from. The first choice differs from map to map, or curve to curve."""
-    names: dict[int | str, str] = {number: name[:_MOST_LETTERS] for number, name in enumerate(responses.names)}
+    if not responses.are_probabilities:  # the tab has a choice of target
+        return {}
+    if subject == _COLUMNS and responses.are_rivals and not form.is_flat:  # only curves differ by class
+        return {}
+    names: dict[int | str, str] = dict(enumerate(map(_shortened, responses.names)))
     if subject != _COLUMNS and responses.are_rivals:
         return {"": "For the predicted class", _ACTUAL: "For the actual class"}
     if subject != _COLUMNS:
@@ -175,6 +176,11 @@ def _response_choices(responses: Responses, subject: str) -> dict[int | str, str
     if responses.positive is not None:
         return {responses.positive: names[responses.positive]} | names
     return {"": "The class that moves most" if responses.are_rivals else "All labels", **names}
+
+
+def _shortened(name: str) -> str:
+    half = _MOST_LETTERS // 2
+    return name if len(name) <= _MOST_LETTERS else f"{name[:half]}…{name[-half:]}"
 
 
 def _mapped_response(saliency: SaliencyMap, chosen: int | str | None) -> int:

@@ -11,7 +11,7 @@ from trainreel.engine.models.trust import Untrusted
 from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.session import Session
-from trainreel.gui.widgets.controls import STRETCH, Part, centred, column, label, named, row
+from trainreel.gui.widgets.controls import STRETCH, Margins, Part, centred, column, label, named, row
 
 _BAR_STEPS = 1000
 
@@ -46,9 +46,9 @@ class View(QWidget):
         self.button.clicked.connect(self._pressed)
         session.replaced.connect(self.clear)
 
-    def lay_out(self, controls: Sequence[Part], content: QLayout) -> None:
+    def lay_out(self, controls: Sequence[Part], content: QLayout, margins: Margins = (6, 4, 6, 4)) -> None:
         self._content.setLayout(content)
-        column(row(*controls, spacing=8), (self._pages, 1), on=self, margins=(6, 4, 6, 4), spacing=4)
+        column(row(*controls, spacing=8), (self._pages, 1), on=self, margins=margins, spacing=4)
         self.session.replaced.connect(lambda: self.setEnabled(self.session.experiment.remote is None))
 
     def request(self) -> AnalysisRequest | str:

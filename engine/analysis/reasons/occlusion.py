@@ -54,12 +54,10 @@ def saliency_maps(
         answered = actual = int(uncovered[row].argmax()) if responses.are_probabilities else 0
         if answers.confusion is not None:
             answered, actual = int(answers.confusion.predicted[row]), int(answers.confusion.actual[row])
-        actual_text, predicted_text = answers.in_words(row)
+        judged = Sample(sample.name, sample.place, sample.loss, *answers.in_words(row))
         maps.append(
             SaliencyMap(
-                sample=_drawn(
-                    probe, inputs[row], Sample(sample.name, sample.place, sample.loss, actual_text, predicted_text)
-                ),
+                sample=_drawn(probe, inputs[row], judged),
                 extent=extent,
                 cell=cell,
                 cells=np.mean([_shared_out(*each, grid) for each in zip(losses, by_size, strict=True)], axis=0),

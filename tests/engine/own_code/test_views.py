@@ -14,6 +14,7 @@ from torch.utils.data import TensorDataset
 
 from trainreel import InputError, train
 from trainreel.engine.analysis.inspector import RunInspector
+from trainreel.engine.analysis.reasons.explaining import explain
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export.report import export_report
 from trainreel.engine.runs.launch import Launcher
@@ -138,6 +139,7 @@ def test_looking_at_a_run_with_workers_an_average_and_a_losss_parameter_changes_
                 if live.step == 4:
                     assert inspector.range_test().suggestion > 0
                     assert inspector.explain_step(3).cause == "none"
+                    assert own_optimizer or explain(inspector, seen[-1][0], "last", columns=True).curves
 
         watching.commands.between_blocks = look
         run = live.train()
