@@ -150,6 +150,6 @@ def _score(
         inputs = split.model_inputs(stored).reshape(len(stored), -1)
         for model, predict in models.items():
             output = torch.tensor(predict(inputs).reshape(len(stored), -1), dtype=torch.float64)
-            task.score(output, torch.tensor(target), metrics[model], StepContext("validate", name))
+            task.score(output, torch.tensor(target), metrics[model], StepContext("score", name))
             metrics[model].end_step()
     return metrics

@@ -10,7 +10,7 @@ from trainreel.engine.analysis.inspector import RunInspector
 from trainreel.engine.analysis.new_scores import open_to_score
 from trainreel.engine.analysis.reasons.explaining import usual_reasons
 from trainreel.engine.analysis.reasons.records import Reasons
-from trainreel.engine.analysis.remarks import calibration_text, trust_text
+from trainreel.engine.analysis.remarks import calibration_text, headline_text, trust_text
 from trainreel.engine.analysis.results import Results
 from trainreel.engine.data.description import SPLITS, SplitName
 from trainreel.engine.errors import InputError, listing
@@ -74,6 +74,8 @@ class Evaluated:
         by_target = self.scores.get("rmse_by_target", {})
         assert isinstance(by_target, dict)
         return [
+            ("Result", "" if by_target else headline_text(found)),
+            ("", found.answers.confusion.misses() if found.answers.confusion else ""),
             ("Scores", scores_text(self.scores)),
             (metric_title("rmse"), ", ".join(f"{name} {value:.4g}" for name, value in by_target.items())),
             ("Answers", calibration_text(found)),

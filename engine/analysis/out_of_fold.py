@@ -18,6 +18,7 @@ from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.baselines import baselines_of
 from trainreel.engine.monitoring.folds import is_final_model
+from trainreel.engine.monitoring.headline import HeadlineRule
 from trainreel.engine.monitoring.sweep_notes import folds_flattery_text
 from trainreel.engine.monitoring.sweeps import Spread, read_sweep
 from trainreel.engine.progress import ProgressCallback
@@ -74,6 +75,7 @@ def pooled_results(builder: Builder, reel: Reel, run: Run, folds: Sequence[Run],
             losses=losses,
             uncalibrated=built.trainer.task.answers(*columns) if columns else Answers(),
             pooled=pooled,
+            headline=HeadlineRule.of(run.header),
         )
         found = replace(found, worst=samples_of(built.data, found, worst_first(losses)[:WORST]))
     return found.with_calibration(stored_calibration(reel, run.id)) if is_final_model(run) else found

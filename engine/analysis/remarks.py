@@ -5,28 +5,66 @@ from typing import TYPE_CHECKING, NamedTuple
 from trainreel.engine.analysis.decisions import DecisionCurves, rates, reliability
 from trainreel.engine.errors import listing
 from trainreel.engine.monitoring.baselines import BaselineScores, compared, compared_metric, spreads
-from trainreel.engine.monitoring.wording import headline_metric, metric_title, threshold_text
+from trainreel.engine.monitoring.wording import metric_text, metric_title, threshold_text
 from trainreel.engine.tasks.answers import Answers, Confusion
 
 if TYPE_CHECKING:
     from trainreel.engine.analysis.results import Results
 
 _TRUST = {
-    "validation": "These rows choose the weights, which flatters their score. "
+    "validation": "These rows choose the weights, by their {monitor}, which flatters their score. "
     "For one to report, use a test share or folds.",
     "train": "The model learnt from these rows, so their score says little about new ones.",
 }
+_IN_SUMMARIES = ("accuracy", "balanced_accuracy", "micro_f1", "rmse", "loss", "brier_score")
+"""A run that is chosen by one of these needs nothing before the summary of its answers."""
+_MOST = 0.8
+"""A model that finds less of the rare class than this share is worth a lower threshold."""
 
 
 class Remarks(NamedTuple):
     """Lines that go below a score. Each is empty where it has nothing to say."""
 
+    misses: str
+    """How many rows of the rare classes were missed."""
     trust: str
     """What the rows have chosen or, of a cross-validation, how its folds' scores spread."""
     baselines: str
     """Their scores on the same rows."""
     verdict: str
     """Whether the network is worth it."""
+
+
+def headline_text(found: "Results", target: int = 0) -> str:
+    """Return the line of scores that some results lead with. `target` picks one of several numeric targets."""
+    fit, confusion = found.answers.fit, found.answers.confusion
+    summary = found.answers.summary(target)
+    if fit and len(fit.names) > 1:
+        summary = f"{fit.names[target]}: {summary}"
+    if confusion is not None and confusion.threshold is None and _has_other_answers(found):
+        summary += ", with calibrated probabilities"
+    metric = found.headline.metric(found.scores.mean)
+    if summary and (metric != found.headline.monitor or metric in _IN_SUMMARIES):
+        return summary
+    if metric in ("", "loss"):
+        return f"Mean loss of a sample {metric_text('loss', found.losses.mean())}"
+    own = f"{metric_title(metric)} {found.scores.text(metric)}{_before_calibration(found)}"
+    return f"{own}. {summary}" if summary else own
+
+
+def _has_other_answers(found: "Results") -> bool:
+    """Say whether a calibration gives the rows their classes otherwise than the run's own scores have them."""
+    confusion = found.answers.confusion
+    if confusion is None or confusion.positive is None:
+        return False
+    return confusion.threshold is not None or found.applied.request.probabilities
+
+
+def _before_calibration(found: "Results") -> str:
+    """Return the words that set a score of the run's own apart from those of its calibrated answers."""
+    if not _has_other_answers(found):
+        return ""
+    return " before calibration" if found.applied.request.probabilities else " without the threshold"
 
 
 def remarks_on(found: "Results", of_run: BaselineScores) -> Remarks:
@@ -38,11 +76,21 @@ def remarks_on(found: "Results", of_run: BaselineScores) -> Remarks:
     confusion = found.answers.confusion
     counts = confusion.support.tolist() if confusion else [len(found.losses)]
     is_picked = found.pooled is not None and found.pooled.has_rivals
-    return Remarks(
-        trust_text(found),
-        f"Baselines' {_title(metric, found)} on the same {rows}: {scores}." if metric else "",
-        compared(found.scores, baselines, counts, is_picked=is_picked) if found.split != "train" else "",
-    )
+    listed = f"Baselines' {_title(metric, found)} on the same {rows}: {scores}." if metric else ""
+    verdict = compared(found.scores, baselines, counts, is_picked=is_picked) if found.split != "train" else ""
+    if (before := _before_calibration(found)) and metric in found.scores.mean:  # the baselines have no calibration
+        listed += f" The network has {found.scores.text(metric)}{before}."
+        verdict = verdict and f"{before.strip().capitalize()}, {verdict[0].lower()}{verdict[1:]}"
+    return Remarks(_misses_text(found), trust_text(found), listed, verdict)
+
+
+def _misses_text(found: "Results") -> str:
+    if (confusion := found.answers.confusion) is None:
+        return ""
+    positive = confusion.positive
+    is_open = confusion.threshold is None and positive in confusion.rare
+    finds_few = is_open and confusion.hits[positive] < _MOST * confusion.support[positive]
+    return confusion.misses() + (" A lower threshold would find more." if finds_few else "")
 
 
 def _title(metric: str, found: "Results") -> str:
@@ -95,11 +143,11 @@ def areas_text(curves: DecisionCurves, confusion: Confusion) -> str:
 def trust_text(found: "Results") -> str:
     """Return what the rows have chosen or, of a cross-validation, how its folds' scores spread."""
     if found.pooled is None:
-        return _TRUST.get(found.split, "")
+        return _TRUST.get(found.split, "").format(monitor=metric_title(found.headline.monitor, within=True))
     done, count = len(found.pooled.runs), found.pooled.count
-    metric = headline_metric(found.scores.mean)
+    metric = found.headline.metric(found.scores.mean)
     folds = f"{count} folds" if done == count else f"{done} of {count} folds"
     key = " (mean ± SD)" if found.scores.count > 1 else ""
-    each = f"{_title(metric, found)} is {found.scores.text(metric)}{key}"
+    each = f"{_title(metric, found)}{_before_calibration(found)} is {found.scores.text(metric)}{key}"
     spread = f"That pools the rows of {folds}. Fold by fold, {each}. " if metric else ""
     return spread + (found.pooled.flattery or "Each row was answered by a model that never saw it.")

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Generic, NamedTuple, TypeVar
 
@@ -21,6 +21,7 @@ from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.calibration import UNCALIBRATED, Calibration
 from trainreel.engine.experiment.records import Scores
+from trainreel.engine.monitoring.headline import HeadlineRule
 from trainreel.engine.monitoring.sweeps import Spread
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.runs.building import BuiltRun
@@ -78,6 +79,7 @@ class Results:
     worst: tuple[Sample, ...] = ()
     surface: Surface | None = None
     pooled: Pooled | None = None
+    headline: HeadlineRule = field(default_factory=HeadlineRule)
     calibration: Calibration = UNCALIBRATED
     """The run's, which may have been fitted to other weights. `scores` and `losses` never follow it."""
 
@@ -126,9 +128,15 @@ def results(built: BuiltRun, split: SplitName, step: int, on_progress: ProgressC
             worst = tuple(replace(each, pictures=seen[row].pictures, columns=()) for each, row in pairs)
     has_plane = answers.confusion or (answers.fit and not isinstance(answers.fit, PooledFit))
     surface = _surface(built, split) if has_plane and split in data.splits else None
-    spread = Spread.of([scores])
     return Results(
-        step=step, split=split, scores=spread, losses=losses, uncalibrated=answers, worst=worst, surface=surface
+        step=step,
+        split=split,
+        scores=Spread.of([scores]),
+        losses=losses,
+        uncalibrated=answers,
+        worst=worst,
+        surface=surface,
+        headline=HeadlineRule.of(built.header),
     )
 
 

@@ -1,5 +1,6 @@
 """What was understood of the data. It is stored with each run, and is all that exports need."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, model_validator
@@ -13,6 +14,15 @@ from trainreel.engine.settings.tasks import TASKS, TaskChoice, TaskTraits
 SplitName = Literal["train", "validation", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
 FloatType = Literal["float32", "float64"]
+_SKEWED_RATIO = 5
+
+
+def rare_among(class_rows: Sequence[int]) -> tuple[int, ...]:
+    """Return the classes with at most a fifth of the commonest one's rows, if that has at least a fifth of all."""
+    most = max(class_rows, default=0)
+    if most * _SKEWED_RATIO < sum(class_rows):
+        return ()
+    return tuple(number for number, rows in enumerate(class_rows) if 0 < rows * _SKEWED_RATIO <= most)
 
 
 class Scaling(BaseModel, frozen=True):
@@ -160,6 +170,11 @@ class DataDescription(BaseModel, frozen=True):
     def label_choices(self) -> tuple[str, ...] | None:
         """The classes that a sample can be relabelled to, or None if a label is a number."""
         return self.preprocessing.classes
+
+    @property
+    def rare_classes(self) -> tuple[int, ...]:
+        """The numbers of the rare classes. All splits count, so that every fold and seed of a sweep has the same."""
+        return rare_among([sum(rows) for rows in zip(*self.class_rows.values(), strict=True)])
 
     def rows_by_class(self) -> dict[str, dict[SplitName, int]]:
         """Return each class's rows in each split. It is empty if the target has no classes."""

@@ -93,6 +93,11 @@ def positive_shares(probabilities: Values, positive: int) -> Values:
     return shares
 
 
+def was_calibrated(run: Run) -> bool:
+    """Say whether a calibration was ever stored with a run. It may have been removed since."""
+    return _ARTIFACT in run.outcome.artifacts
+
+
 def stored_calibration(reel: Reel, run: int) -> Calibration:
     """Return the calibration that is stored with a run, whichever weights it was fitted to."""
     artifact = reel.artifact(run, _ARTIFACT)

@@ -9,6 +9,7 @@ from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export.charts import metric_chart, page_templates
 from trainreel.engine.monitoring import overview, wording
+from trainreel.engine.monitoring.headline import HeadlineRule
 from trainreel.engine.monitoring.notebook import notebook_shell
 from trainreel.engine.monitoring.sweep_overview import overview_of, sweep_json
 from trainreel.engine.monitoring.sweeps import SweepReport
@@ -108,7 +109,7 @@ def _metrics_by_interest(timeline: Timeline) -> list[str]:
     steps = timeline.steps.metrics
     names = [name for name in dict.fromkeys([*timeline.measured, *steps]) if name != "step"]
     constant = [name for name in steps if wording.is_setting(name) and _is_constant(steps[name])]
-    headline = wording.headline_metric(names)
+    headline = HeadlineRule.of(timeline.run.metadata).metric(names)
     names = [name for name in names if name not in constant]
     return sorted(names, key=lambda name: (name != "loss", name != headline, wording.is_setting(name)))
 

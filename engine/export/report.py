@@ -13,7 +13,7 @@ from trainreel.engine.analysis.examining import StoredWeights, Which, examined, 
 from trainreel.engine.analysis.inspector import RunInspector
 from trainreel.engine.analysis.out_of_fold import pooled_results
 from trainreel.engine.analysis.pictures import class_colours
-from trainreel.engine.analysis.remarks import remarks_on
+from trainreel.engine.analysis.remarks import headline_text, remarks_on
 from trainreel.engine.analysis.results import Results, results
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
@@ -37,6 +37,7 @@ from trainreel.engine.monitoring.baselines import (
 )
 from trainreel.engine.monitoring.earlier_search import USED_TEST_ROWS
 from trainreel.engine.monitoring.folds import folds_of
+from trainreel.engine.monitoring.headline import HeadlineRule, choice_text
 from trainreel.engine.monitoring.sweep_notes import caution_text
 from trainreel.engine.monitoring.sweeps import Spread, read_sweep
 from trainreel.engine.monitoring.timeline import Timeline
@@ -69,6 +70,7 @@ def export_report(builder: Builder, reel: Reel, number: int | None, out: Path, w
     templates.globals.update(
         words=wording, data_facts=data_facts, zip=zip, split_title=split_title, remarks_on=remarks_on
     )
+    templates.globals.update(headline_text=headline_text, rule=HeadlineRule.of(run.header))
     templates.globals.update(png=_png, trace_points=_trace_points, fit_charts=_fit_charts, class_colour=_class_colour)
     templates.globals.update(decisions_section=decisions_section)
     page = templates.get_template("report.html").render(
@@ -82,6 +84,8 @@ def export_report(builder: Builder, reel: Reel, number: int | None, out: Path, w
         folds=Spread.of([fold.outcome.scores.get("test", {}) for fold in folds]),
         fold_baselines=baselines_of(reel, [fold.id for fold in folds], "test"),
         caution=_caution(reel, run),
+        choice=choice_text(run),
+        is_calibrated=stored_calibration(reel, run.id).changes_answers,
         all_results=shown,
         missing=missing,
         reasons=reasons_section(RunInspector(builder, reel, run.id), shown[0], stored.which) if shown else None,
@@ -97,7 +101,8 @@ def _caution(reel: Reel, run: Run) -> str:
     if run.header.place:
         return caution_text(read_sweep(reel, run.header.group))
     searched = [note.text for note in run.notes if note.text == USED_TEST_ROWS]
-    return " ".join([*(finding.account for finding in run.header.data.flattering), *searched])
+    caveat = HeadlineRule.of(run.header).caveat(run.outcome.scores.get("train", {}))
+    return " ".join([caveat, *(finding.account for finding in run.header.data.flattering), *searched]).strip()
 
 
 def _results(

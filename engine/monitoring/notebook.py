@@ -11,10 +11,11 @@ from trainreel.engine.errors import escaped
 from trainreel.engine.experiment.events import PAUSED, TRAINING, Activity, Event, Started
 from trainreel.engine.experiment.metrics import MetricBlock, MetricHistory
 from trainreel.engine.experiment.records import Measurement, Run
+from trainreel.engine.monitoring.headline import HeadlineRule
 from trainreel.engine.monitoring.overview import run_status
 from trainreel.engine.monitoring.status import StatusGauge, position_of
 from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.engine.monitoring.wording import headline_metric, scores_text
+from trainreel.engine.monitoring.wording import scores_text
 from trainreel.engine.settings.recipe import Edit
 
 REFRESH_SECONDS = 0.25
@@ -73,6 +74,7 @@ class NotebookBar:
         self._gauge: StatusGauge | None = None
         self._blocks: list[MetricBlock] = []
         self._training = self._validation = ""
+        self._rule = HeadlineRule()
         self._is_finished = False
 
     def __enter__(self) -> Self:
@@ -89,11 +91,12 @@ class NotebookBar:
             case Started():
                 self._timeline = Timeline(event.run, MetricHistory([event.earlier]))
                 self._gauge = StatusGauge(event)
+                self._rule = HeadlineRule.of(event.run.metadata)
                 self._refresh(TRAINING)
             case MetricBlock():
                 self._blocks.append(event)
             case Measurement(source="validation"):
-                self._validation = f"validation {_main_scores(event.values)}"
+                self._validation = f"validation {self._main_scores(event.values)}"
             case Edit() if self._timeline:
                 self._timeline.add(event)
             case Activity() if time.monotonic() - self._drawn_at >= REFRESH_SECONDS:
@@ -112,7 +115,7 @@ class NotebookBar:
             recent = MetricHistory(self._blocks).steps
             self._blocks.clear()
             timeline.add(recent)
-            self._training = _main_scores({name: series.overall() for name, series in recent.metrics.items()})
+            self._training = self._main_scores({name: series.overall() for name, series in recent.metrics.items()})
 
     def _refresh(self, activity: Activity) -> None:
         if self._timeline is None or self._gauge is None:
@@ -129,6 +132,5 @@ class NotebookBar:
         self._bar.draw(share, *lines)
         self._drawn_at = time.monotonic()
 
-
-def _main_scores(scores: dict[str, float]) -> str:
-    return scores_text({name: scores[name] for name in ("loss", headline_metric(scores)) if name in scores})
+    def _main_scores(self, scores: dict[str, float]) -> str:
+        return scores_text({name: scores[name] for name in ("loss", self._rule.metric(scores)) if name in scores})

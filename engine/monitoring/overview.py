@@ -6,8 +6,10 @@ from datetime import datetime
 
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.wording import split_title
-from trainreel.engine.experiment.records import ExternalHeader, Header, Run, Scores
-from trainreel.engine.monitoring.wording import device_text, edit_text, headline_metric, scores_text
+from trainreel.engine.experiment.calibration import was_calibrated
+from trainreel.engine.experiment.records import ExternalHeader, Header, Run
+from trainreel.engine.monitoring.headline import BEFORE_CALIBRATION, HeadlineRule, choice_text
+from trainreel.engine.monitoring.wording import device_text, edit_text, scores_text
 from trainreel.engine.settings.values import spell
 
 NUMBER_COLUMNS = ("Run", "Sweep", "Steps", "Epochs")
@@ -43,6 +45,7 @@ def run_facts(run: Run) -> list[tuple[str, str]]:
         model, device = _external_model(header), header.device
     is_log = header.kind == "imported"
     facts = [
+        ("Score", _score_text(run)),
         ("Name", run.label.name),
         ("Remarks", run.label.notes),
         *source,
@@ -58,6 +61,7 @@ def run_facts(run: Run) -> list[tuple[str, str]]:
             (split_title(split, settings.data).capitalize(), f"{scores_text(scores)}{_use_of(split, run)}")
             for split, scores in outcome.scores.items()
         ),
+        ("Caution", HeadlineRule.of(header).caveat(outcome.scores.get("train", {}))),
         *(("Caution", finding.account) for finding in (header.data.flattering if isinstance(header, Header) else ())),
         *(("Edit", f"step {edit.step:,}: {edit_text(edit)}") for edit in run.edits if edit.step <= outcome.steps),
         *(("Note", note.text if is_log else f"step {note.step:,}: {note.text}") for note in run.notes),
@@ -81,6 +85,7 @@ def _row(run: Run, sweeps: list[str]) -> dict[str, str]:
     outcome, header, origin = run.outcome, run.metadata, run.metadata.origin
     name = " ".join(run.label.name.split())
     live = "paused" if outcome.paused else "training"
+    rule = HeadlineRule.of(header)
     final = outcome.scores.get("validation")
     on_fold = outcome.scores.get("test") if run.place and run.place.fold else None
     latest = next((taken.values for taken in reversed(run.measurements) if taken.source == "validation"), {})
@@ -92,8 +97,8 @@ def _row(run: Run, sweeps: list[str]) -> dict[str, str]:
         "State": ended_by(run) or live,
         "Steps": _rows(run) if header.kind == "imported" else f"{outcome.steps:,}",
         "Epochs": f"{outcome.epochs:,.1f}" if math.isfinite(outcome.epochs) else "",
-        "Validation": _headline(final) if final else f"{_headline(latest)} (latest)" if latest else "",
-        "On its fold": _headline(on_fold) if on_fold else "",
+        "Validation": rule.text(final) if final else f"{rule.text(latest)} (latest)" if latest else "",
+        "On its fold": rule.text(on_fold) if on_fold else "",
         "Branch of": f"{origin.run} at {origin.step:,}" if origin else "",
         "Started": _local_time(header.started),
     }
@@ -117,9 +122,14 @@ def _rows(run: Run) -> str:
     return f"{run.outcome.steps:,} row{'s' * (run.outcome.steps != 1)}"
 
 
-def _headline(scores: Scores | dict[str, float]) -> str:
-    name = headline_metric(scores) or next(iter(scores))
-    return scores_text({name: scores[name]})
+def _score_text(run: Run) -> str:
+    """Return the headline on each split that the model did not learn from or, with none, on the training rows."""
+    rule, settings, scores = HeadlineRule.of(run.metadata), run.metadata.recipe.data, run.outcome.scores
+    splits = [split for split in scores if split != "train" or len(scores) == 1]
+    each = [f"{split_title(split, settings)} {text}" for split in splits if (text := rule.text(scores[split]))]
+    choice = choice_text(run)
+    about = ", ".join(filter(None, [choice and f"weights {choice}", BEFORE_CALIBRATION if was_calibrated(run) else ""]))
+    return "; ".join(each) + (f" ({about})" if each and about else "")
 
 
 def _external_model(header: ExternalHeader) -> str:

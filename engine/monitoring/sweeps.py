@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from statistics import fmean, stdev
@@ -14,7 +14,8 @@ from trainreel.engine.errors import InputError, listing
 from trainreel.engine.experiment.records import Group, Header, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.sweep_record import EarlierSearch, SweepRecord
-from trainreel.engine.monitoring.wording import FAIR_TO_RARE_CLASSES, headline_metric, metric_text, metric_title
+from trainreel.engine.monitoring.headline import HeadlineRule
+from trainreel.engine.monitoring.wording import FAIR_TO_RARE_CLASSES, metric_text, metric_title
 from trainreel.engine.settings.knobs import is_knob
 from trainreel.engine.settings.monitor import monitor_sign
 from trainreel.engine.settings.recipe import Recipe
@@ -93,6 +94,7 @@ class SweepReport:
     """What the candidates are ranked by."""
     sign: int
     """1 if lower is better, and −1 if higher is."""
+    has_rare_classes: bool
     best: Candidate | None
     """The best of those that are done."""
     final: int | None
@@ -147,7 +149,7 @@ class SweepReport:
 
     @property
     def shown_metrics(self) -> list[str]:
-        """The metrics that a table should have: those that people ask for, and the one that ranks."""
+        """The metrics that a table should have: the headline, those that people ask for, and the one that ranks."""
         return self._metrics_among(next((each.scores.mean for each in self.candidates if each.scores.mean), {}))
 
     def scores_text(self, scores: Spread) -> str:
@@ -162,7 +164,8 @@ class SweepReport:
     def _metrics_among(self, measured: Container[str]) -> list[str]:
         """Return those that are shown where these were measured. The one that ranks is always among them."""
         fairer = [name for name in FAIR_TO_RARE_CLASSES if name in measured]
-        return list(dict.fromkeys(filter(None, [headline_metric(measured), *fairer, self.metric])))
+        first, usual = (HeadlineRule(by, self.has_rare_classes).metric(measured) for by in (self.metric, "loss"))
+        return list(dict.fromkeys(filter(None, [first, usual, *fairer, self.metric])))
 
     @property
     def headline(self) -> str:
@@ -195,7 +198,8 @@ def report_of(name: str, group: Group | SweepRecord | None, runs: Iterable[Run])
     candidates = [candidate_of(record, number, values, placed) for number, values in enumerate(record.candidates(), 1)]
     if record.is_finished:  # the others have been deleted
         candidates = [candidate for candidate in candidates if candidate.state != "waiting"]
-    metric, sign = ranking_metric(sweep, next((each.scores.mean for each in candidates if each.scores.mean), {}))
+    measured = next((each.scores.mean for each in candidates if each.scores.mean), {})
+    metric, sign = ranking_metric(sweep, measured, placed.values())
     done = [each for each in candidates if each.state == "done" and (metric in each.scores.mean or not sweep.vary)]
     best = min(done, key=lambda candidate: _rank(candidate, metric, sign), default=None)
     finals = {place.candidate: run for place, run in placed.items() if place.final}
@@ -218,6 +222,7 @@ def report_of(name: str, group: Group | SweepRecord | None, runs: Iterable[Run])
         candidates=tuple(candidates),
         metric=metric,
         sign=sign,
+        has_rare_classes=_have_rare_classes(placed.values()),
         best=best,
         final=final.id if final else None,
         model=model.id if model else None,
@@ -248,12 +253,22 @@ def held_out_split(sweep: Sweep) -> SplitName:
     return "test" if sweep.folds else "validation"
 
 
-def ranking_metric(sweep: Sweep, measured: Mapping[str, Any]) -> tuple[str, int]:
-    """Return the metric that ranks a sweep's candidates, and its sign. Losses rank only if they are the same loss."""
-    stop = sweep.recipe.stop
-    if stop.monitor == "loss" and any(key in _CHANGE_THE_LOSS or is_knob(key) for key in sweep.vary):
-        stop = StopSettings(monitor=headline_metric(measured) or "loss")
+def ranking_metric(sweep: Sweep, measured: Collection[str], runs: Collection[Run]) -> tuple[str, int]:
+    """Return the metric that ranks a sweep's candidates, and its sign.
+
+    Losses rank only if they are the same loss, and the accuracy only if no class is rare.
+    """
+    stop, usual = sweep.recipe.stop, HeadlineRule(has_rare_classes=_have_rare_classes(runs))
+    has_other_losses = any(key in _CHANGE_THE_LOSS or is_knob(key) for key in sweep.vary)
+    if usual.misleads(stop.monitor) or (stop.monitor == "loss" and has_other_losses):
+        # Without rare classes, only the candidates that balance them have a balanced accuracy.
+        shared = [name for name in measured if usual.has_rare_classes or name != "balanced_accuracy"]
+        stop = StopSettings(monitor=usual.metric(shared) or "loss")
     return stop.monitor, monitor_sign(stop)
+
+
+def _have_rare_classes(runs: Collection[Run]) -> bool:
+    return bool(runs) and all(run.header.data.rare_classes for run in runs)
 
 
 def candidate_of(record: SweepRecord, number: int, values: Values, placed: Mapping[Place, Run]) -> Candidate:

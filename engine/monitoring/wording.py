@@ -1,7 +1,6 @@
 """Metrics, devices, durations and edits in words, the same in the window and in the terminal."""
 
 import math
-from collections.abc import Container
 from typing import Any
 
 from trainreel.engine.experiment.records import Note, Scores
@@ -22,13 +21,14 @@ LOAD_TITLES = {
 }
 """The readings of the machine's load, in the order of their plots."""
 LOAD_SHARES = {name for name in LOAD_TITLES if not name.endswith("_gb")}
-PERCENTAGES = {"accuracy", "balanced_accuracy", "micro_f1", *LOAD_SHARES}
+PERCENTAGES = {"accuracy", "balanced_accuracy", "micro_f1", "mean_iou", *LOAD_SHARES}
 """The metrics that are shown in per cent."""
-FAIR_TO_RARE_CLASSES = ("balanced_accuracy", "micro_f1")
+FAIR_TO_RARE_CLASSES = ("balanced_accuracy", "micro_f1", "mean_iou")
 """Where one of these is measured, it says more than the accuracy."""
 
 _SETTINGS = {"learning_rate", "rho", "epsilon", "momentum", "weight_decay", "clip_norm", "lambda"}
-_TITLES = {"rmse": "RMSE", "micro_f1": "Micro F1", "brier_score": "Brier score", "lambda": "Damping λ"} | LOAD_TITLES
+_TITLES = {"rmse": "RMSE", "micro_f1": "Micro F1", "mean_iou": "Mean IoU", "brier_score": "Brier score"}
+_TITLES |= {"lambda": "Damping λ"} | LOAD_TITLES
 _COMMANDS = {"proceed": "continue", "step": "single step", "roll_back": "roll back"}
 _BUILT_IN = {"loss", "accuracy", "balanced_accuracy", "perplexity", "gradient_norm"} | _SETTINGS - _TITLES.keys()
 
@@ -49,11 +49,6 @@ def metric_title(name: str, *, within: bool = False) -> str:
         return f"{name.partition('.')[2]} (knob)"
     words = name.replace("_", " ")
     return (words if within else words.capitalize()) if name in _BUILT_IN else _TITLES.get(name, name)
-
-
-def headline_metric(names: Container[str]) -> str:
-    """Return the one among these metrics that says most about a run, or "" if there is none."""
-    return next((name for name in ("accuracy", "rmse", "perplexity", "loss") if name in names), "")
 
 
 def metric_text(name: str, value: float) -> str:

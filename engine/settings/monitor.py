@@ -9,7 +9,7 @@ def monitor_sign(settings: StopSettings) -> int:
     name = settings.monitor
     if settings.direction != "auto":
         return 1 if settings.direction == "min" else -1
-    if name.endswith(("accuracy", "micro_f1")):
+    if name.endswith(("accuracy", "micro_f1", "mean_iou")):
         return -1
     if name.endswith(("loss", "error", "rmse", "perplexity", "brier_score")):
         return 1

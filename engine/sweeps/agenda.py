@@ -123,7 +123,10 @@ class Agenda:
         """Take a validation of a live run, and say whether the search gives up on it."""
         if self._search is None or self.sweep.folds or self.sweep.seeds > 1:
             return False
-        metric, sign = ranking_metric(self.sweep, measurement.values)
+        with self._lock:
+            runs = list(self._runs.values())
+        # A run that is ranked by a balanced accuracy that it measures only at its end is not given up before.
+        metric, sign = ranking_metric(self.sweep, [*measurement.values, "balanced_accuracy"], runs)
         if measurement.source != "validation" or metric not in measurement.values:
             return False
         share = _share_done(recipe, measurement)
@@ -217,7 +220,7 @@ class Agenda:
                 score = None
                 break
             mean = candidate_of(self.record, number, values, {at: self._runs[at] for at in places[:count]}).scores.mean
-            metric, sign = ranking_metric(self.sweep, mean)
+            metric, sign = ranking_metric(self.sweep, mean, self._runs.values())
             score = sign * mean[metric] if metric in mean else None
             # One fold says little, so a candidate gets at least two.
             trails = score is not None and count > 1 and self._search.is_hopeless(number, count, score)

@@ -8,9 +8,10 @@ from pydantic_core import to_jsonable_python
 
 from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.records import Measurement, Note, Run
+from trainreel.engine.monitoring.headline import HeadlineRule
 from trainreel.engine.monitoring.sweep_overview import values_text
 from trainreel.engine.monitoring.sweeps import Spread, SweepReport, run_state
-from trainreel.engine.monitoring.wording import duration_text, edit_text, headline_metric, metric_title, scores_text
+from trainreel.engine.monitoring.wording import duration_text, edit_text, metric_title
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.settings.sweeps import Place
 from trainreel.engine.sweeps.events import Notice, RunAdvanced, RunBegan, RunEnded, SweepEvent
@@ -42,6 +43,7 @@ class Narrator:
         self._positions: dict[int, str] = {}
         """Where each live run is."""
         self._validations: dict[int, str] = {}
+        self._rule = HeadlineRule()
         self._warned: set[str] = set()
 
     def hear(self, event: SweepEvent) -> None:
@@ -53,8 +55,7 @@ class Narrator:
             case RunAdvanced(number=number, item=MetricBlock() as block):
                 self._positions[number] = f"step {block.last:,}, epoch {block.epoch[-1]:.1f}"
             case RunAdvanced(number=number, item=Measurement(source="validation", values=values)):
-                name = headline_metric(values) or next(iter(values), "")
-                self._validations[number] = f": validation {scores_text({name: values[name]})}" if name else ""
+                self._validations[number] = f": validation {self._rule.text(values)}" if values else ""
             case RunAdvanced(number=number, item=Edit() as edit):
                 self._line(f"Run {number}, step {edit.step:,}: {edit_text(edit)}")
             case RunAdvanced(item=Note(is_warning=True, text=text)):
@@ -65,6 +66,7 @@ class Narrator:
 
     def _begin(self, run: Run) -> None:
         self._positions[run.id] = f"step {run.outcome.steps:,}"
+        self._rule = HeadlineRule.of(run.metadata)
         notes = [note for note in run.notes if note.step == run.outcome.steps]
         if self._latest is None and (report := self.report()):
             self._latest, self._done_before, self._began_at = report, report.runs_ended, time.monotonic()
@@ -92,10 +94,10 @@ class Narrator:
         if outcome.went_wrong:
             self._warn(f"{title}: {outcome.message}")
             return
-        scores = Spread.of([outcome.scores.get(report.held_out, {})]).mean
+        scores = Spread.of([outcome.scores.get(report.held_out, {})])
         is_scored = state == "done" and not Place.from_header(run.header.place).final
-        shown = {name: scores[name] for name in (headline_metric(scores), report.metric) if name in scores}
-        result = f"{'' if report.sweep.folds else 'validation '}{scores_text(shown)}" if is_scored and shown else state
+        shown = report.scores_text(scores)
+        result = f"{'' if report.sweep.folds else 'validation '}{shown}" if is_scored and shown else state
         self._line(f"{title}: {result} after {outcome.steps:,} steps")
 
     def _refresh(self) -> None:

@@ -8,8 +8,9 @@ from typing import NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.monitoring.wording import metric_text
-from trainreel.engine.tasks.intervals import Estimate, share_estimate
+from trainreel.engine.errors import listing
+from trainreel.engine.monitoring.wording import metric_text, threshold_text
+from trainreel.engine.tasks.intervals import Estimate, mean_share_estimate, share_estimate
 
 MOST_CALIBRATED_CLASSES = 100
 """Beyond this, each row's probabilities would take more memory than a view should."""
@@ -92,6 +93,10 @@ class Confusion(ClassPairs):
     """The class that is to be found, if there are two."""
     threshold: float | None = None
     """The positive class's probability from which it was answered, unless the likelier class was."""
+    rare: tuple[int, ...] = ()
+    """The classes that are rare in the run's data."""
+    is_balanced: bool = False
+    """Whether the run's headline is the balanced accuracy."""
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -113,10 +118,35 @@ class Confusion(ClassPairs):
         return ScoreTable("Class", self.names, shares, {"Rows": self.support})
 
     def summary(self) -> str:
-        low, high = self.interval
-        commonest = self.support.max() / len(self.actual)
-        verdict = f": not clearly above the commonest class's share, {commonest:.1%}" if low <= commonest else ""
-        return f"Accuracy {self.accuracy:.2%}, 95% interval {low:.1%} to {high:.1%}{verdict}"
+        classes = np.count_nonzero(self.support)
+        if self.is_balanced and classes < 2:
+            return f"No balanced accuracy, since all these rows are of the class {self.names[self.actual[0]]!r}"
+        if self.is_balanced:
+            title, (value, low, high) = "Balanced accuracy", mean_share_estimate(self.hits, self.support)
+            trivial, of_trivial = 1 / classes, "chance"
+        else:
+            title, value, (low, high) = "Accuracy", self.accuracy, self.interval
+            trivial, of_trivial = self.support.max() / len(self.actual), "the commonest class's share"
+        rule = "" if self.threshold is None else f" at the threshold {threshold_text(self.threshold)}"
+        verdict = f": not clearly above {of_trivial}, {trivial:.1%}" if low <= trivial else ""
+        return f"{title} {value:.2%}{rule}, 95% interval {low:.1%} to {high:.1%}{verdict}"
+
+    def misses(self) -> str:
+        """Return in words how many rows of the rare classes were missed, or "" if no class is rare."""
+        present = [number for number in self.rare if self.support[number]]
+        if not present:
+            names = listing((repr(self.names[number]) for number in self.rare), "or")
+            return names and f"No row here is of the rare class {names}, so these rows cannot show whether it is found."
+        missed = self.support - self.hits
+        total = int(self.support[present].sum())
+        counted = f"It missed {missed[present].sum():,} of {total:,} row{'s' * (total != 1)} of the rare class"
+        if len(present) > 1:
+            worst = sorted(present, key=lambda number: -missed[number] / self.support[number])
+            each = (f"{missed[number]:,} of {self.support[number]:,} of {self.names[number]!r}" for number in worst)
+            return f"{counted}es: {listing(each, most=4)}."
+        [rare] = present
+        mistaken, others = np.count_nonzero(self.predicted == rare) - self.hits[rare], len(self.actual) - total
+        return f"{counted} {self.names[rare]!r}, and gave that class to {mistaken:,} of {others:,} others."
 
     def in_words(self, row: int) -> tuple[str, str]:
         return self.names[self.actual[row]], self.names[self.predicted[row]]
@@ -177,9 +207,10 @@ class Labelling:
 
     def summary(self) -> str:
         right = self.actual == self.predicted
+        micro_f1 = 2 * (self.actual & right).sum() / max(self.actual.sum() + self.predicted.sum(), 1)
         return (
-            f"Mean F1 of the labels {_mean_of_known(self.per_label()[2]):.2%}. Accuracy {right.mean():.2%} of answers; "
-            f"all labels are right in {right.all(1).mean():.1%} of rows"
+            f"Micro F1 {micro_f1:.2%}. Mean F1 of the labels {_mean_of_known(self.per_label()[2]):.2%}. "
+            f"Accuracy {right.mean():.2%} of answers; all labels are right in {right.all(1).mean():.1%} of rows"
         )
 
     def in_words(self, row: int) -> tuple[str, str]:
@@ -233,7 +264,12 @@ class Fit:
         return np.union1d(np.linspace(0, len(errors) - 1, most).astype(int), np.argsort(errors)[-most // 10 :])
 
     def summary(self, target: int) -> str:
-        return "RMSE {:.4g}, mean absolute error {:.4g}, R² {:.3f}".format(*self.errors(target))
+        errors = "RMSE {:.4g}, mean absolute error {:.4g}, R² {:.3f}".format(*self.errors(target))
+        if not self.margins:
+            return errors
+        return (
+            f"{errors}. The intervals of ± {self.margins[target]:.4g} cover {self.coverage(target).value:.1%} of rows"
+        )
 
     def in_words(self, row: int) -> tuple[str, str]:
         actual, predicted = (

@@ -384,6 +384,10 @@ class Task(ABC):
         """Compare a split's scores with the constant baseline's in words, if they are no better. Else return ""."""
         return ""
 
+    def advice(self) -> str:
+        """Return a sentence on what would help a disappointing run most, if the task knows of anything."""
+        return ""
+
     def linear_baseline(self, inputs: Values, target: Values) -> Predictor | None:
         """Fit a linear model to flattened training rows, if one can be."""
         return None

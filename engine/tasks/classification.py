@@ -11,6 +11,7 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import DataDescription, SplitName
 from trainreel.engine.data.loaders.base import Batch
 from trainreel.engine.errors import InputError, listing, shape_text
+from trainreel.engine.monitoring.headline import HeadlineRule
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.answers import MOST_CALIBRATED_CLASSES, Answers, Confusion
 from trainreel.engine.tasks.base import Predictor, StepContext, Task, Totals
@@ -38,6 +39,9 @@ class Classification(Task):
         self._smoothing = recipe.training.label_smoothing
         balances = recipe.balances_classes
         self._weights = {split: _balanced(rows).to(device) for split, rows in data.class_rows.items() if balances}
+        self._rare = data.rare_classes
+        self._is_classic = recipe.training.preset == "classic"
+        self._headline = HeadlineRule(recipe.stop.monitor, bool(self._rare))
         self._has_sigmoid_for_each_class = False
         self._spare_outputs = 0
         """How many more outputs the model has than there are classes."""
@@ -130,6 +134,9 @@ class Classification(Task):
         if self._weights and context.purpose != "train":
             weighted = hits * self._weights[context.split][target]
             metrics.record("balanced_accuracy", weighted.sum(), target.shape[0], summed=True)
+        elif self._rare and context.purpose != "train" and (context.purpose == "score" or not self._is_classic):
+            # The validations of a classic run keep their released columns.
+            metrics.record_by_class("balanced_accuracy", target[hits], target)
         if self._measures_brier and context.purpose != "train":
             probabilities = self.read_output(output, torch.float32)
             is_true = target[:, None] == torch.arange(probabilities.shape[1], device=target.device)
@@ -161,7 +168,10 @@ class Classification(Task):
 
     def answers(self, *columns: Values) -> Answers:
         positive = likely_positive(self.labels, self.data.class_rows["train"])
-        return Answers(confusion=Confusion(self.labels, *columns, positive=positive))
+        measured = ("accuracy", "balanced_accuracy") if self._weights or self._rare else ("accuracy",)
+        is_balanced = self._headline.metric(measured) == "balanced_accuracy"
+        confusion = Confusion(self.labels, *columns, positive=positive, rare=self._rare, is_balanced=is_balanced)
+        return Answers(confusion=confusion)
 
     def prediction_table(self, predicted: Values) -> list[tuple[str, Values]]:
         chosen = np.where(np.isnan(predicted).any(1), "", np.array(self.labels, object)[predicted.argmax(1)])
@@ -189,6 +199,14 @@ class Classification(Task):
         words = f"its {metric.replace('_', ' ')} is {scores[metric]:.2%}"
         words += f", and the commonest class, {self.labels[commonest]!r}, gives {trivial:.2%}"
         return words if scores[metric] <= trivial + _ROUNDING else ""
+
+    def advice(self) -> str:
+        if not self._rare or self._is_weighted:
+            return ""
+        ways = [] if self.functions.has_loss else ["train with balanced class weights"]
+        if len(self.labels) == 2:
+            ways.append("lower the threshold")
+        return f"To miss fewer rows of a rare class, {', or '.join(ways)}." if ways else ""
 
     def linear_baseline(self, inputs: Values, target: Values) -> Predictor | None:
         from sklearn.linear_model import LogisticRegression

@@ -39,6 +39,23 @@ def share_estimate(hits: float, rows: int) -> Estimate:
     return Estimate(float(hits / rows) if rows else math.nan, float(low), float(high))
 
 
+def mean_share_estimate(hits: Values, rows: Values) -> Estimate:
+    """Return the mean of the shares hits ÷ rows, such as the classes' recalls, leaving out those with no rows.
+
+    The interval adds the squares of the shares' own Wilson margins, as Newcombe's does for two. Over many shares of a
+    few rows each that is too narrow, so for more than two it is at least that of one share of equally many rows.
+    """
+    hits, rows = hits[rows > 0], rows[rows > 0]
+    shares, (lows, highs) = hits / rows, wilson_bounds(hits, rows)
+    mean, count = float(shares.mean()), len(shares)
+    low, high = mean - math.hypot(*(shares - lows)) / count, mean + math.hypot(*(highs - shares)) / count
+    if count > 2:
+        effective_rows = count**2 / (1 / rows).sum()
+        least, most = wilson_bounds(mean * effective_rows, effective_rows)
+        low, high = min(low, float(least)), max(high, float(most))
+    return Estimate(mean, low, high)
+
+
 def auc_estimate(area: float, positives: int, negatives: int) -> Estimate:
     """Return an area under the ROC curve with Newcombe's score interval, which keeps a width at an area of 1.
 

@@ -1,7 +1,9 @@
 """The object in which train and test steps record whatever they measure."""
 
+from collections import Counter
 from collections.abc import Callable, Container
 from dataclasses import dataclass, field
+from statistics import fmean
 
 import numpy as np
 import torch
@@ -45,6 +47,7 @@ class Metrics:
     def __init__(self) -> None:
         self.steps = 0
         self._entries: dict[str, _Entries] = {}
+        self._by_class: dict[str, tuple[Counter[int], Counter[int]]] = {}
 
     def record(
         self, name: str, value: Tensor | float, weight: float = 1, *, mean: Mean = "plain", summed: bool = False
@@ -59,6 +62,15 @@ class Metrics:
         entries.steps.append(self.steps)
         entries.values.append(value)
         entries.weights.append(weight)
+
+    def record_by_class(self, name: str, hits: Tensor, cases: Tensor) -> None:
+        """Count the class numbers in `hits` and in `cases`, for a mean over the classes of hits ÷ cases.
+
+        Only `means` has that metric, and only if two classes or more had cases. This waits for the device.
+        """
+        for counts, numbers in zip(self._by_class.setdefault(name, (Counter(), Counter())), (hits, cases), strict=True):
+            classes, times = np.unique(numbers.cpu().numpy(), return_counts=True)
+            counts.update(dict(zip(classes.tolist(), times.tolist(), strict=True)))
 
     def keep_for_split(self, function: Callable[..., object], output: object, target: object) -> None:
         """Offer what a user's metrics function was just called with. Only `SplitMetrics` keeps it."""
@@ -84,7 +96,11 @@ class Metrics:
 
     def means(self) -> dict[str, float]:
         """Return each metric's weighted mean over all the steps."""
-        return {name: series.overall() for name, series in self.collect().items()}
+        means = {name: series.overall() for name, series in self.collect().items()}
+        for name, (hits, cases) in self._by_class.items():
+            if len(cases) > 1:
+                means.setdefault(name, fmean(hits[number] / count for number, count in cases.items()))
+        return means
 
 
 def _on_host(values: list[Tensor | float]) -> list[float]:

@@ -132,7 +132,11 @@ class Segmentation(Task):
         counted = has_class.sum().clamp_min(1)
         # Reading the count waits for a GPU, which a training step must not.
         weight = target.shape[0] if context.purpose == "train" else int(counted)
-        metrics.record("accuracy", ((chosen == numbers) & has_class).sum() / counted, weight)
+        is_right = (chosen == numbers) & has_class
+        metrics.record("accuracy", is_right.sum() / counted, weight)
+        if context.purpose == "score":  # a mistake is in the union of two classes
+            unions = torch.cat([numbers[has_class], chosen[has_class & ~is_right].to(numbers.dtype)])
+            metrics.record_by_class("mean_iou", numbers[is_right], unions)
 
     def read_output(self, output: Tensor, dtype: torch.dtype) -> Tensor:
         """Return probabilities, in the output's own shape."""

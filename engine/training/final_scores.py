@@ -10,6 +10,7 @@ from trainreel.engine.training.trainer import Trainer
 
 _JUDGED: tuple[SplitName, ...] = ("validation", "train")
 """A model that has learnt nothing may still win on a few validation rows by luck."""
+_USUAL_ADVICE = "Check any warnings on the data, or train for longer or at another learning rate."
 _LAST_SHARE, _LEAST_BESTS = 0.2, 4
 """A run counts as still improving if its best weights are from this last share of it, and came after a few others."""
 
@@ -45,16 +46,15 @@ class FinalScores:
                 self.scores[split], totals[split] = found.scores, [batches.sum(0) for batches in found.kept]
         for split in _JUDGED:
             if split in totals and (comparison := trainer.task.unbeaten_baseline(split, self.scores[split], totals)):
-                self.verdict = (
-                    f"The model is no better than the trivial baseline on the {split} rows: {comparison}. "
-                    "Check any warnings on the data, or train for longer or at another learning rate."
-                )
+                self.verdict = f"The model is no better than the trivial baseline on the {split} rows: {comparison}. "
+                self.verdict += trainer.task.advice() or _USUAL_ADVICE
                 break
         if fallback is None and _was_improving(trainer):
             self.was_improving = True
             self.verdict = (
-                f"{self.verdict} The validation {best.metric} was still improving at the run's limit. Train for "
-                f"longer, or try the tuned preset, which fits the network and its training to the data.{HOW_TO_TUNE}"
+                f"{self.verdict or trainer.task.advice()} The validation {best.metric} was still improving at the "
+                "run's limit. Train for longer, or try the tuned preset, which fits the network and its training to "
+                f"the data.{HOW_TO_TUNE}"
             ).lstrip()
 
 

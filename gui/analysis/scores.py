@@ -9,11 +9,10 @@ from PySide6.QtWidgets import QBoxLayout, QCheckBox
 
 from trainreel.engine.analysis.calibrating import calibrated
 from trainreel.engine.analysis.pictures import class_colours
-from trainreel.engine.analysis.remarks import remarks_on
+from trainreel.engine.analysis.remarks import headline_text, remarks_on
 from trainreel.engine.analysis.samples import worst_first
 from trainreel.engine.arrays import Values
 from trainreel.engine.errors import listing
-from trainreel.engine.monitoring.wording import metric_text
 from trainreel.engine.tasks.answers import ClassPairs, ScoreTable
 from trainreel.gui.analysis.baselines import BaselineFinder
 from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
@@ -56,13 +55,14 @@ class ScoresPage(ResultsPage):
         self.gallery, self.caption = Gallery(one_row=True), label(wrap=True)
         self.why = label(_UNREAD, faint=True, wrap=True)
         self.trust, self.baselines = (label(faint=True, wrap=True) for _ in range(2))
-        self.verdict = label(wrap=True)
+        self.misses, self.verdict = (label(wrap=True) for _ in range(2))
+        self._remarks = self.misses, self.trust, self.baselines, self.verdict
         self.back = tool_button("Show the worst", flat=False)
         self._beside = row((self.matrix, 10), (self.classes, 11), (self.fit, 1), (self.residuals, 1))
         charts = row((self.surface, 11), (self._beside, 10))
         heading = row((self.caption, 1), self.whole, self.back)
         heading.addStrut(self.back.sizeHint().height())
-        words = column(self.headline, self.trust, self.baselines, self.verdict, self.why, margins=FLUSH, spacing=0)
+        words = column(self.headline, *self._remarks, self.why, margins=FLUSH, spacing=0)
         self._layout = column(words, (charts, 1), heading, (self.gallery, 2), on=self, margins=FLUSH, spacing=4)
         self.whole.hide()
         self._picker = AnalysisFetcher(session, self.gallery, self._request_samples, self.gallery.show_samples)
@@ -84,9 +84,7 @@ class ScoresPage(ResultsPage):
         answers, surface = answer.answers, answer.surface
         confusion, fit, table = answers.pairs, answers.fit, answers.table()
         summary = answers.summary(target)
-        if fit and len(fit.names) > 1:
-            summary = f"{fit.names[target]}: {summary}"
-        self.headline.setText(summary or f"Mean loss of a sample {metric_text('loss', answer.losses.mean())}")
+        self.headline.setText(headline_text(answer, target))
         self.why.setVisible(not summary)
         self._show_remarks()
         self.whole.setVisible(confusion is not None and _CLOSE_UP < len(confusion.names) <= _MOST_CLASSES)
@@ -117,7 +115,7 @@ class ScoresPage(ResultsPage):
         remarks = remarks_on(answer, self._finder.scores(run))
         if run.is_live and not answer.pooled:  # it is too early to tell
             remarks = remarks._replace(verdict="")
-        for line, text in zip((self.trust, self.baselines, self.verdict), remarks, strict=True):
+        for line, text in zip(self._remarks, remarks, strict=True):
             line.setText(text)
             line.setVisible(bool(text))
 

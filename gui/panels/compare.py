@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QComboBox, QStackedWidget, QWidget
 
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.monitoring.comparison import differing_settings, scores_of
+from trainreel.engine.monitoring.headline import HeadlineRule, choice_text
 from trainreel.engine.monitoring.overview import ended_by
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import edit_text, metric_text, metric_title
@@ -85,7 +86,9 @@ class RunsTable(QWidget):
         rows = {number: [cells[row] for cells in columns.values()] for row, number in enumerate(self._runs)}
         heads = [head.replace(" ", "\n", 1) for head in columns]
         self.table.fill(heads, rows, session.selected.id if session.selected else None)
-        self._hint.setText({0: "Press New run, and its scores will show here.", 1: _ALONE}.get(len(rows), _HINT))
+        hint = {0: "Press New run, and its scores will show here.", 1: _ALONE}.get(len(rows), _HINT)
+        choice, *others = {choice_text(run.record) for run in self._runs.values()} or {""}
+        self._hint.setText(f"The weights are {choice}. {hint}" if choice and not others else hint)
 
     def _select(self, number: int) -> None:
         if run := self._runs.get(number):
@@ -98,10 +101,12 @@ def _columns(timelines: list[Timeline], with_test: bool) -> dict[str, list[Cell]
     columns = {"Run": [Cell(str(run.id), run.id) for run in runs], "Name": [Cell(run.label.name) for run in runs]}
     if len({run.metadata.kind for run in runs}) > 1:
         columns["Kind"] = [Cell(run.metadata.kind) for run in runs]
+    rules = [HeadlineRule.of(run.metadata) for run in runs]
     splits: dict[SplitName, str] = {"validation": "Val.", "test": "Test"} if with_test else {"validation": "Val."}
     for split, short in splits.items():
         each_run = [scores_of(timeline, split) for timeline in timelines]
-        for name in dict.fromkeys(name for scores in each_run for name in scores):
+        headlines = filter(None, (rule.metric(scores) for rule, scores in zip(rules, each_run, strict=True)))
+        for name in dict.fromkeys([*headlines, *(name for scores in each_run for name in scores)]):
             columns[f"{short} {metric_title(name, within=True)}"] = [
                 Cell(metric_text(name, scores[name]), scores[name]) if name in scores else Cell("")
                 for scores in each_run

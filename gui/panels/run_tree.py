@@ -1,24 +1,62 @@
 """The list of runs: branches under their parents, and a sweep's runs folded under one entry."""
 
+from collections import Counter
+from typing import NamedTuple
+
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QIcon
 from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
 
+from trainreel.engine.monitoring.comparison import scores_of
+from trainreel.engine.monitoring.headline import HeadlineRule, choice_text
 from trainreel.engine.monitoring.sweeps import SweepReport
-from trainreel.engine.monitoring.wording import headline_metric, metric_text
+from trainreel.engine.monitoring.wording import metric_text, metric_title
 from trainreel.gui.panels.cast import borrowed_colours
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.session import Session
-from trainreel.gui.widgets.controls import named, tooltip
+from trainreel.gui.widgets.controls import label, named, tooltip
 from trainreel.gui.widgets.theme import swatch, theme
 
 _KEY = Qt.ItemDataRole.UserRole
 Key = int | str
 """A run's number, or a sweep's name."""
+_SHORT_TITLES = {"accuracy": "acc.", "balanced_accuracy": "bal. acc.", "micro_f1": "F1", "mean_iou": "IoU"}
+_MOST_LETTERS = 10
+
+
+class _Kind(NamedTuple):
+    """What a score in the list is."""
+
+    metric: str
+    is_on_folds: bool
+
+    @property
+    def title(self) -> str:
+        if self.is_on_folds:
+            return f"{metric_title(self.metric)} on folds"
+        return f"Validation {metric_title(self.metric, within=True)}"
+
+    def difference(self, usual: "_Kind") -> str:
+        """Return the short words that set it apart from the usual kind."""
+        name = _SHORT_TITLES.get(self.metric) or metric_title(self.metric, within=True)
+        name = name if len(name) <= _MOST_LETTERS else f"{name[: _MOST_LETTERS - 1]}…"
+        rows = [] if self.is_on_folds == usual.is_on_folds else ["fold" if self.is_on_folds else "val."]
+        return " ".join(rows if self.metric == usual.metric else [*rows, name])
+
+
+class _Score(NamedTuple):
+    """An entry's last column. It has no kind if it is not a score, but says how the run ended."""
+
+    text: str
+    kind: _Kind | None = None
 
 
 class RunTree(QTreeWidget):
-    """Has a tick for each run that is shown. Only entries that have changed are touched, since there may be many."""
+    """Has a tick for each run that is shown. Only entries that have changed are touched, since there may be many.
+
+    `caption` names the commonest kind of score, and any other kind is named above its number, where it takes no room
+    from the runs' names.
+    """
 
     def __init__(self, session: Session) -> None:
         super().__init__(columnCount=2)
@@ -28,10 +66,12 @@ class RunTree(QTreeWidget):
         self._parents: list[tuple[int, Key | None]] = []
         self._written: dict[int, tuple[object, ...]] = {}
         """What each run's entry was last written from."""
+        self._scores: dict[Key, _Score] = {}
+        self.caption = label(faint=True, wrap=True)
+        self.caption.setAlignment(Qt.AlignmentFlag.AlignRight)
         named(self, "Runs")
         self.setHeaderHidden(True)
         self.setIndentation(10)
-        self.setUniformRowHeights(True)
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)  # logs' names differ at their ends
         self.setExpandsOnDoubleClick(False)
         self.header().setStretchLastSection(False)
@@ -52,18 +92,30 @@ class RunTree(QTreeWidget):
             source = id(run.record), run.timeline.best_step, colour, id(colours)
             if self._written.get(number, ())[:-1] != source:
                 self._written[number] = (*source, run.record)  # which keeps its id from being used again
-                _write_run(self.items[number], run, swatch(colours.run_colour(colour)))
+                self._scores[number] = _write_run(self.items[number], run, swatch(colours.run_colour(colour)))
         for name, item in self.sweep_items.items():
             is_shown = not all(run.record.label.hidden for run in experiment.runs_of(name))
-            _write_sweep(item, experiment.sweeps.reports[name], is_shown=is_shown)
+            self._scores[name] = _write_sweep(item, experiment.sweeps.reports[name], is_shown=is_shown)
+        self._write_scores()
         if experiment.sweeps.selected:
             self.setCurrentItem(self.sweep_items[experiment.sweeps.selected])
         elif experiment.selected:
             self.setCurrentItem(self.items[experiment.selected.id])
         self.blockSignals(False)
 
+    def _write_scores(self) -> None:
+        kinds = Counter(score.kind for score in self._scores.values() if score.kind)
+        usual = max(kinds, key=kinds.__getitem__, default=None)
+        self.caption.setText(usual.title if usual else "")
+        self.setUniformRowHeights(len(kinds) < 2)  # which is faster
+        for key, (value, kind) in self._scores.items():
+            item = self.sweep_items[key] if isinstance(key, str) else self.items[key]
+            text = f"{kind.difference(usual)}\n{value}" if kind and usual and kind != usual else value
+            if item.text(1) != text:
+                item.setText(1, text)
+
     def _empty(self) -> None:
-        self.items, self.sweep_items, self._parents, self._written = {}, {}, [], {}
+        self.items, self.sweep_items, self._parents, self._written, self._scores = {}, {}, [], {}, {}
         was_blocked = self.blockSignals(True)
         self.clear()
         self.blockSignals(was_blocked)
@@ -110,30 +162,35 @@ def _item(parent: QTreeWidgetItem, key: Key) -> QTreeWidgetItem:
     return item
 
 
-def _write_run(item: QTreeWidgetItem, run: OpenRun, icon: QIcon) -> None:
+def _write_run(item: QTreeWidgetItem, run: OpenRun, icon: QIcon) -> _Score:
+    """Write a run's entry but for its score, which is returned."""
     record, outcome = run.record, run.record.outcome
     on_fold = outcome.scores.get("test") if run.is_fold else None
-    scores = on_fold or run.timeline.best_values()
-    name = headline_metric(scores)
-    score = metric_text(name, value) if isinstance(value := scores.get(name), float | int) else ""
+    scores = scores_of(run.timeline, "test" if on_fold else "validation")
+    kind = _Kind(HeadlineRule.of(record.metadata).metric(scores), bool(on_fold))
     item.setIcon(0, icon)
     has_room = not (run.sweep and record.label.name.startswith("candidate "))  # the tooltip and Compare have that
     item.setText(0, f"{run.id} {record.label.name}" if record.label.name and has_room else f"Run {run.id}")
-    item.setText(1, str(outcome.stop_reason) if outcome.went_wrong else score)
     item.setToolTip(0, tooltip(f"{record.title}\n{record.label.notes}".strip()))
-    item.setToolTip(1, "Its score on its fold" if on_fold else "Its validation score at its best step")
+    weights = f", with the weights {choice}" if (choice := choice_text(record)) else ""
+    item.setToolTip(1, tooltip(f"{kind.title}{weights}" if kind.metric else ""))
     item.setCheckState(0, Qt.CheckState.Unchecked if record.label.hidden else Qt.CheckState.Checked)
+    if outcome.went_wrong:
+        return _Score(str(outcome.stop_reason))
+    return _Score(metric_text(kind.metric, scores[kind.metric]), kind) if kind.metric else _Score("")
 
 
-def _write_sweep(item: QTreeWidgetItem, report: SweepReport, *, is_shown: bool) -> None:
+def _write_sweep(item: QTreeWidgetItem, report: SweepReport, *, is_shown: bool) -> _Score:
+    """Write a sweep's entry but for its score, which is returned."""
     sweep, means = report.sweep, report.best.scores.mean if report.best else {}
     if sweep.vary:
         item.setText(0, f"{'Search' if sweep.is_search else 'Grid'} of {sweep.candidate_count:,}")
     else:
         item.setText(0, f"{sweep.folds} folds" if sweep.folds else report.title)
-    name = headline_metric(means)
-    score = metric_text(name, means[name]) if name else ""
-    item.setText(1, score if report.is_finished else f"{report.runs_ended}/{sweep.run_count}")
     item.setToolTip(0, tooltip(report.title))
     item.setToolTip(1, tooltip(report.headline if report.is_finished else "The runs that have ended"))
     item.setCheckState(0, Qt.CheckState.Checked if is_shown else Qt.CheckState.Unchecked)
+    if not report.is_finished:
+        return _Score(f"{report.runs_ended}/{sweep.run_count}")
+    name = report.shown_metrics[0]
+    return _Score(metric_text(name, means[name]), _Kind(name, bool(sweep.folds))) if name in means else _Score("")

@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QCheckBox, QMenu, QPushButton, QToolButton, QTreeW
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.experiment.records import ExternalHeader, Scores
 from trainreel.engine.monitoring.comparison import pooled_scores
+from trainreel.engine.monitoring.headline import BEFORE_CALIBRATION, HeadlineRule, choice_text
 from trainreel.engine.monitoring.sweep_notes import targets_text
 from trainreel.engine.monitoring.sweeps import SweepReport
 from trainreel.engine.monitoring.timeline import Timeline
@@ -16,7 +17,7 @@ from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.external import provenance
 from trainreel.gui.state.session import Session
 from trainreel.gui.state.sweeps import progress_text
-from trainreel.gui.widgets.controls import column, label, row, scrolling
+from trainreel.gui.widgets.controls import FLUSH, column, label, row, scrolling
 from trainreel.gui.widgets.throttle import Throttle
 
 _SPLIT_TITLES = {"train": "Training", "validation": "Validation (used for selection)", "test": "Test"}
@@ -40,12 +41,14 @@ class RunsPanel(QWidget):
         self.steer.setToolTip("Have the form and the toolbar act on this run, while the others go on")
         self._heading = row((label("Runs", bold=True), 1), spacing=0)
         result = scrolling(self.result)
-        column(self._heading, (self.tree, 3), self.steer, (result, 5), self.show_test, on=self, margins=(6, 4, 8, 6))
+        listed = column(self.tree.caption, (self.tree, 1), margins=FLUSH, spacing=0)
+        column(self._heading, (listed, 3), self.steer, (result, 5), self.show_test, on=self, margins=(6, 4, 8, 6))
         self.setMinimumWidth(self.fontMetrics().averageCharWidth() * 32)
         self.tree.customContextMenuRequested.connect(self._show_menu)
         self.steer.clicked.connect(self._steer)
         self.show_test.toggled.connect(session.set_showing_test)
         session.runsChanged.connect(self._refresh)
+        session.calibrationChanged.connect(self._refresh)
         Throttle(self, self._refresh, 500, session.controller.marked)
         self._refresh()
 
@@ -96,6 +99,7 @@ class RunsPanel(QWidget):
         """Return the paragraphs about a run. Some may be empty."""
         timeline, header, outcome = run.timeline, run.record.metadata, run.record.outcome
         paragraphs = [_about(run), run.record.label.notes, *self._describe_pool(timeline)]
+        rule, choice = HeadlineRule.of(header), choice_text(run.record)
         since = header.origin.step if header.origin else 0
         notes = [note.text for note in run.record.notes if note.step >= since and not note.command]
         if run.is_live or run.external or not outcome.scores:
@@ -106,27 +110,32 @@ class RunsPanel(QWidget):
             )
             paragraphs.append("" if run.is_live else ending)
             if best := timeline.best_values():
-                paragraphs.append(_scores(f"Best validation, step {timeline.step_text(timeline.best_step or 0)}", best))
+                by = "" if header.kind == "imported" else f" {metric_title(rule.monitor, within=True)}"
+                title = f"Best validation{by}, step {timeline.step_text(timeline.best_step or 0)}"
+                paragraphs += [_scores(title, rule.ordered(best)), rule.caveat(best)]
             return [*paragraphs, *notes]
         which = "best" if outcome.scored_step == outcome.best_step else "last"
-        paragraphs += [outcome.message, f"Scores of the {which} weights, from step {outcome.scored_step:,}:"]
-        for split, scores in outcome.scores.items():
+        about = [f"from step {outcome.scored_step:,}", choice, BEFORE_CALIBRATION if run.was_calibrated else ""]
+        weights = ", ".join(filter(None, [f"the {which} weights", *about]))
+        paragraphs += [outcome.message, f"Scores of {weights}:"]
+        for split, stored in outcome.scores.items():
+            scores = rule.ordered(_flattened(stored))
             if split == "test" and run.is_fold:
-                paragraphs.append(_scores(f"Fold {header.recipe.data.fold}, which chose nothing", _flattened(scores)))
+                paragraphs.append(_scores(f"Fold {header.recipe.data.fold}, which chose nothing", scores))
             elif split != "test" or self._session.shows_test:
-                paragraphs.append(_scores(_SPLIT_TITLES[split], _flattened(scores)))
-        return [*paragraphs, *notes]
+                paragraphs.append(_scores(_SPLIT_TITLES[split], scores))
+        return [*paragraphs, rule.caveat(outcome.scores.get("train", {})), *notes]
 
     def _describe_pool(self, timeline: Timeline) -> list[str]:
         pool = next((pool for pool in self._session.pools if timeline in pool), [])
         if timeline.run.metadata.place.get("fold"):  # its score is that of the folds, which the Compare tab has
             return []
-        paragraphs = []
+        paragraphs, rule = [], HeadlineRule.of(timeline.run.metadata)
         splits: list[SplitName] = ["validation", "test"] if self._session.shows_test else ["validation"]
         for split in splits if pool else ():
             lines = [
-                f"   {metric_title(name)} {metric_text(name, mean)} ± {metric_text(name, float(f'{spread:.2g}'))}"
-                for name, (mean, spread) in pooled_scores(pool, split).items()
+                f"   {_title(name)} {metric_text(name, mean)} ± {metric_text(name, float(f'{spread:.2g}'))}"
+                for name, (mean, spread) in rule.ordered(pooled_scores(pool, split)).items()
             ]
             title = f"{split.capitalize()}, mean ± SD over {len(pool)} seeds"
             paragraphs.append("\n".join([title, *lines]) if lines else "")
@@ -166,6 +175,11 @@ def _flattened(scores: Scores) -> dict[str, float]:
     return overall | {f"RMSE of {target}": error for errors in by_target for target, error in errors.items()}
 
 
+def _title(metric: str) -> str:
+    """Return a metric's title, short enough to share a line of the narrow panel with its value."""
+    return "Bal. accuracy" if metric == "balanced_accuracy" else metric_title(metric)
+
+
 def _scores(title: str, values: dict[str, float]) -> str:
-    lines = [f"   {metric_title(name)} {metric_text(name, value)}" for name, value in values.items()]
+    lines = [f"   {_title(name)} {metric_text(name, value)}" for name, value in values.items()]
     return "\n".join([title, *lines])

@@ -4,7 +4,10 @@ from time import monotonic
 
 from PySide6.QtWidgets import QProgressBar, QStatusBar
 
+from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.wording import split_title
 from trainreel.engine.experiment.events import PAUSED, TRAINING
+from trainreel.engine.monitoring.headline import BEFORE_CALIBRATION, HeadlineRule
 from trainreel.engine.monitoring.status import RunStatus, position_of
 from trainreel.engine.monitoring.sweeps import SweepReport
 from trainreel.engine.monitoring.wording import device_text, duration_text
@@ -42,7 +45,7 @@ class StatusBar(QStatusBar):
         self.addWidget(self.details, 1)
         self.addPermanentWidget(self.saved)
         Throttle(self, self._refresh, 400, session.controller.advanced, session.engine.activityChanged)
-        for signal in (session.stateChanged, session.runsChanged):
+        for signal in (session.stateChanged, session.runsChanged, session.calibrationChanged):
             signal.connect(self._refresh)
         self._refresh()
 
@@ -63,7 +66,7 @@ class StatusBar(QStatusBar):
             doing, status = _ending(run)
         share, activity = status.share, session.activity
         device = _device(run) if run else ""
-        details = [status.position, status.speed, status.time_left]
+        details = [status.position, status.speed, status.time_left, _score(run) if run and not run.is_live else ""]
         if activity is not None and activity not in (TRAINING, PAUSED) and session.phase is not Phase.STALLED:
             doing = activity.name
             share = share if session.phase is Phase.TRAINING else activity.share
@@ -126,6 +129,15 @@ def _device(run: OpenRun) -> str:
     if header := run.external:
         return header.device.upper() + (f", {header.ranks} ranks" if header.ranks > 1 else "")
     return device_text(run.record.header.plans[-1])
+
+
+def _score(run: OpenRun) -> str:
+    """Return the headline of a run that has ended, on its fold or its validation rows."""
+    split: SplitName = "test" if run.is_fold else "validation"
+    header = run.record.metadata
+    text = HeadlineRule.of(header).text(run.record.outcome.scores.get(split, {}))
+    before = f" {BEFORE_CALIBRATION}" if run.was_calibrated else ""
+    return text and f"{split_title(split, header.recipe.data)} {text}{before}"
 
 
 def _ending(run: OpenRun) -> tuple[str, RunStatus]:

@@ -11,6 +11,7 @@ from PySide6.QtCore import QObject, Signal
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.errors import DataMoved, InputError
 from trainreel.engine.experiment.abilities import Ability
+from trainreel.engine.experiment.calibration import was_calibrated
 from trainreel.engine.experiment.events import Started
 from trainreel.engine.experiment.following import Cursor
 from trainreel.engine.experiment.metrics import MetricBlock, MetricHistory
@@ -66,6 +67,11 @@ class OpenRun:
     def sweep(self) -> SweepReport | None:
         """The sweep that it is a run of."""
         return self.experiment.sweeps.of(self.record)
+
+    @property
+    def was_calibrated(self) -> bool:
+        """Whether Results may have other scores than those that are stored."""
+        return self.calibrations > 0 or was_calibrated(self.record)
 
     @property
     def is_fold(self) -> bool:

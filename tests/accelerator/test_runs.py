@@ -4,7 +4,19 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from samples import BUSY, SMALL, blobs, builder, notes_on_training, npz, plants, prose, read_csv, rebuilt_run
+from samples import (
+    BUSY,
+    SMALL,
+    blobs,
+    builder,
+    notes_on_training,
+    npz,
+    plants,
+    prose,
+    rare_illness,
+    read_csv,
+    rebuilt_run,
+)
 
 from trainreel.cli.main import main
 from trainreel.engine import branch, export_weights, predict, resume, train, verify
@@ -54,6 +66,7 @@ CASES = {
     **{task: BY_TASK[task] for task in TASKS},
     "images": (images, BUSY | {"data.augment": ["flip", "rotate", "crop"]}),
     "streamed": (lambda: npz(x=blobs(400, 2, 40)[0], y=np.arange(400) % 2), SMALL | {"data.memory_mb": 0.05}),
+    "rare classes": (rare_illness, SMALL),
     "bfloat16": (npz, SMALL | {"training.precision": "bfloat16"}),
     "ensemble": (plants, {"training.preset": "tuned", "model.members": 2, "model.hidden": [8]}),
 }

@@ -86,8 +86,8 @@ def test_save_reopen_continue_and_export_give_the_score_that_the_app_showed(laun
 
     assert "Test" not in app.window.runs.result.text()
     app.qtbot.keyClick(app.window.runs.show_test, Qt.Key.Key_Space)
-    loss, accuracy = map(
-        float, re.search(r"Test\s+Loss (\S+)\s+Accuracy (\S+)%", app.window.runs.result.text()).groups()
+    accuracy, loss = map(
+        float, re.search(r"Test\s+Accuracy (\S+)%\s+Loss (\S+)", app.window.runs.result.text()).groups()
     )
     export(app, "w")
     model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3))

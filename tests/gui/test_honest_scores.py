@@ -5,8 +5,9 @@ from pathlib import Path
 from threading import Event
 
 from cross_validated import checkers, cross_validate
-from samples import SMALL
+from samples import SMALL, rare_illness
 
+from trainreel.engine import train
 from trainreel.engine.analysis import inspector
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.baselines import baselines_of
@@ -77,3 +78,19 @@ def test_closing_the_window_ends_a_fit_without_waiting_for_it(app, monkeypatch):
     app.until(begun.is_set)
     app.window.close()
     app.until(lambda: app.window.isHidden() and ended.is_set())
+
+
+def test_on_rare_classes_every_panel_leads_with_the_balanced_accuracy_and_other_scores_are_named(app):
+    brief = SMALL | {"stop.max_steps": 3}
+    train(checkers(), "a.reel", brief | {"data.folds": 3, "data.fold": 1})
+    scores = [train(rare_illness(), "a.reel", brief)["validation"]["balanced_accuracy"] for _ in range(2)]
+    score, window = f"{scores[-1]:.2%}", app.window
+    app.drop("a.reel")
+    window.tabs.setCurrentWidget(window.results)
+    app.until(lambda: window.results.scores.headline.text().startswith(f"Balanced accuracy {score}, 95% interval"))
+    assert "of 3 rows of the rare class 'ill'" in window.results.scores.misses.text()
+    assert (window.runs.tree.caption.text(), window.runs.items[3].text(1)) == ("Validation balanced accuracy", score)
+    assert window.runs.items[1].text(1).startswith("fold acc.\n")
+    assert "chosen by validation loss" in window.runs.result.text()
+    assert f"(used for selection)\n   Bal. accuracy {score}" in window.runs.result.text()
+    app.until(lambda: window.statusBar().details.text().endswith(f"validation balanced accuracy {score}"))

@@ -124,7 +124,7 @@ def test_runs_are_named_compared_sorted_and_deleted(app):
     table = app.window.compare.table
     app.until(lambda: table.topLevelItemCount() == 3)
     heads = [" ".join(table.headerItem().text(column).split()) for column in range(table.columnCount())]
-    assert heads == ["Run", "Name", "Val. loss", "Val. accuracy", "Learning rate", "Steps", "Ended by", "Edits"]
+    assert heads == ["Run", "Name", "Val. accuracy", "Val. loss", "Learning rate", "Steps", "Ended by", "Edits"]
     place = QPoint(table.header().sectionViewportPosition(4) + 20, 8)
     app.qtbot.mouseClick(table.header().viewport(), Qt.MouseButton.LeftButton, pos=place)
     assert [table.topLevelItem(row).text(4).strip() for row in range(3)] == ["0.001", "9", "10"]

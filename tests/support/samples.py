@@ -136,6 +136,12 @@ def image_folders(root="pictures", count=8, size=(10, 16), classes=("dark", "lig
     return Path(root).resolve()
 
 
+def rare_illness(rows=400):
+    """A table in which 8% of the rows are ill, and overlap with those that are well."""
+    x, is_ill = np.random.RandomState(0).randn(rows, 3).round(3), np.arange(rows) % 25 < 2
+    return table(a=x[:, 0] + 2 * is_ill, b=x[:, 1], c=x[:, 2], state=np.where(is_ill, "ill", "well"))
+
+
 def plants(name="plants.csv", rows=60, classes=("fern", "moss", "vine")):
     """A table with numbers, a category, gaps, and its target last."""
     x, y = blobs(rows)

@@ -116,7 +116,7 @@ def test_the_baselines_show_that_ninety_per_cent_is_nothing_on_a_lopsided_proble
         majority, linear, boosting = baselines(built.data, built.header, ignore_progress)["validation"].values()
         (x, y), (held_x, held_y) = rows_of(built.data), rows_of(built.data, "validation")
     loss = metrics.log_loss(held_y, DummyClassifier().fit(x, y).predict_proba(held_x))
-    assert majority == pytest.approx({"accuracy": 0.9, "loss": loss})
+    assert majority == pytest.approx({"accuracy": 0.9, "balanced_accuracy": 0.5, "loss": loss})
     assert linear["accuracy"] > 0.94
     theirs = HistGradientBoostingClassifier().fit(x, y).predict_proba(held_x)
     assert boosting["loss"] == pytest.approx(metrics.log_loss(held_y, theirs))

@@ -55,8 +55,9 @@ def test_tokens_may_have_their_classes_last_and_positions_with_no_class():
     run = train((tokens, tags), "a.reel", SEGMENT, model=model)
     logits = model(tokens).detach()
     accuracy = (logits.argmax(2) == tags)[:, :7].numpy().mean()
+    iou = metrics.jaccard_score(tags[:, :7].ravel(), logits.argmax(2)[:, :7].ravel(), average="macro")
     assert run["train"] == pytest.approx(
-        {"loss": cross_entropy(logits.mT, tags).item(), "accuracy": accuracy}, rel=1e-5
+        {"loss": cross_entropy(logits.mT, tags).item(), "accuracy": accuracy, "mean_iou": iou}, rel=1e-5
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.description import SPLITS, SplitName
+from trainreel.engine.data.description import SPLITS, SplitName, rare_among
 from trainreel.engine.data.findings import Finding, Remedy
 from trainreel.engine.data.prepare.hashing import is_among, row_hashes
 from trainreel.engine.data.prepare.prepared import Split
@@ -15,7 +15,6 @@ from trainreel.engine.errors import InputError, listing
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.settings.sections import DataSettings
 
-_SKEWED_RATIO = 5
 _NOTABLE_REPEATS = 0.02  # of the held-out rows
 _SURELY_EXPECTED = 5  # the rows of a class that a split lacks by chance less than once in a hundred times
 
@@ -103,7 +102,7 @@ def class_findings(
         drop = Remedy(label="Leave those rows out", changes={"data.unseen_labels": "drop"})
         is_by_split = counts["validation"][train == 0].sum() == elsewhere[train == 0].sum()
         findings.append(Finding(kind="unseen label", text=text, remedies=(*stratify, drop) if is_by_split else (drop,)))
-    if train.max() >= max(_SKEWED_RATIO * train[train > 0].min(), train.sum() / _SKEWED_RATIO):
+    if rare_among(train.tolist()):
         commonest, share = classes[int(train.argmax())], train.max() / train.sum()
         text = f"The classes are skewed: always answering {commonest} scores {share:.1%}."
         changes = {"training.class_weights": "balanced", "stop.monitor": "balanced_accuracy"}
