@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QMainWindow, QSplitter, QStackedWidget, QTabWidget
 from trainreel.gui.actions.commands import FileCommands
 from trainreel.gui.actions.menus import Commands
 from trainreel.gui.analysis.layers import LayersView
+from trainreel.gui.analysis.predictions import PredictionsTab
 from trainreel.gui.analysis.rate import RateView
 from trainreel.gui.analysis.results import ResultsView
 from trainreel.gui.analysis.spike import SpikeView
@@ -56,7 +57,9 @@ class MainWindow(QMainWindow):
         self.compare = ComparePanel(session)
         self.results, self.layers = ResultsView(session), LayersView(session)
         self.spike, self.rate = SpikeView(session), RateView(session)
-        views = {"Results": self.results, "Layers": self.layers, "Spike": self.spike, "Find a rate": self.rate}
+        self.predictions = PredictionsTab(session)
+        views = {"Results": self.results, "Predictions": self.predictions, "Layers": self.layers}
+        views |= {"Spike": self.spike, "Find a rate": self.rate}
         self.tabs = _tabs({"Curves": self.curves, **views, "Compare": self.compare, "Data": self.data})
         self.lower_tabs = _tabs({"Log": self.log, "Generated text": self.sample})
         self.lower_tabs.setTabBarAutoHide(True)
@@ -130,6 +133,8 @@ class MainWindow(QMainWindow):
         self.session.controller.sweeps.started.connect(lambda: self.tabs.setCurrentWidget(self.compare))
         self.compare.sweep.crossValidationWanted.connect(self.commands.cross_validate.trigger)
         self.compare.sweep.exportWanted.connect(self.files.export)
+        self.commands.predictionsWanted.connect(self._open_predictions)
+        self.predictions.rows.decisionsWanted.connect(self._open_decisions)
         self.session.stateChanged.connect(self._refresh)
         self.session.controller.phaseChanged.connect(settle_layouts)
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._follow_system_theme)
@@ -163,6 +168,14 @@ class MainWindow(QMainWindow):
         usual = "Go back to the picked step, and go on from there"
         button.setEnabled(command.isEnabled())
         button.setToolTip(usual if command.isEnabled() else command.toolTip())
+
+    def _open_predictions(self) -> None:
+        self.tabs.setCurrentWidget(self.predictions)
+        self.predictions.rows.ask_for_data()
+
+    def _open_decisions(self) -> None:
+        self.tabs.setCurrentWidget(self.results)
+        self.results.open_page(self.results.decisions)
 
     def _choose_tab(self) -> None:
         is_spirals = self.session.draft.recipe.data.path == "example:spirals"  # it is there for its boundary

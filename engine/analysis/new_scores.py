@@ -10,8 +10,9 @@ from trainreel.engine.analysis.inspector import RunInspector
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.prepare.checks.held_out import trained_on_findings
 from trainreel.engine.data.prepare.checks.together import check_new_data
-from trainreel.engine.data.prepare.new_data import NewData, best_reading, new_reading
+from trainreel.engine.data.prepare.new_data import best_reading, new_reading
 from trainreel.engine.data.prepare.new_targets import rows_to_score
+from trainreel.engine.data.prepare.prepared import RowsToScore
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
@@ -30,14 +31,17 @@ def open_to_score(
     settings = new_reading(header.recipe, changes, (*READING_KEYS, "data.target"))
     builder.on_progress("Reading the data", 0)
     new = best_reading(location, header.data.preprocessing, settings, header.plans[0].data_rules)
-    inspector, findings = inspector_of_new_data(builder, reel, run, new)
+    inspector, findings = inspector_of_new_data(
+        builder, reel, run, rows_to_score(new, header.data, builder.on_progress)
+    )
     return inspector, [*new.findings, *findings, *check_new_data(new.rows, header.data, settings, builder.on_progress)]
 
 
-def inspector_of_new_data(builder: Builder, reel: Reel, run: Run, new: NewData) -> tuple[RunInspector, list[Finding]]:
-    """Return an inspector whose test split is the rows of `new` that have a target, and what to say of them."""
+def inspector_of_new_data(
+    builder: Builder, reel: Reel, run: Run, rows: RowsToScore
+) -> tuple[RunInspector, list[Finding]]:
+    """Return an inspector whose test split is these rows, and what to say of them."""
     trained = run.header.data
-    rows = rows_to_score(new, trained, builder.on_progress)
     findings = [*rows.description.findings, *(each for each in trained.flattering if each.kind == "leak")]
     if trained.rows["train"] * prod(trained.preprocessing.input_shape) <= _MOST_COMPARED:
         with suppress(InputError):  # scoring itself needs no training data

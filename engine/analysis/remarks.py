@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from trainreel.engine.analysis.decisions import DecisionCurves, rates, reliability
 from trainreel.engine.errors import listing
+from trainreel.engine.experiment.calibration import Calibration
 from trainreel.engine.monitoring.baselines import BaselineScores, compared, compared_metric, spreads
 from trainreel.engine.monitoring.wording import metric_text, metric_title, threshold_text
 from trainreel.engine.tasks.answers import Answers, Confusion
@@ -101,7 +102,12 @@ def _title(metric: str, found: "Results") -> str:
 
 def calibration_text(found: "Results") -> str:
     """Return how the model's outputs became these answers, or "" if there is nothing to say of that."""
-    calibration, confusion, fit = found.applied, found.answers.confusion, found.answers.fit
+    return answers_text(found.answers, found.applied)
+
+
+def answers_text(answers: Answers, calibration: Calibration) -> str:
+    """Return the `calibration_text` of answers that follow this calibration."""
+    confusion, fit = answers.confusion, answers.fit
     request, parts = calibration.request, []
     if request.probabilities:
         parts.append("The probabilities are calibrated.")

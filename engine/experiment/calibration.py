@@ -18,6 +18,10 @@ _ARTIFACT = "calibration"
 _Share = Annotated[float, Field(ge=0, le=1)]
 
 
+class OutdatedCalibration(InputError):
+    """A run's calibration was fitted to other weights than those that are to answer."""
+
+
 class CalibrationRequest(Record):
     """What the user has asked of a calibration. It is kept, so that it can be fitted again to later weights."""
 
@@ -111,7 +115,9 @@ def calibration_for(reel: Reel, run: Run, step: int) -> Calibration:
     """Return the calibration to apply to a run's weights of this step, or refuse one that was fitted to others."""
     calibration = stored_calibration(reel, run.id)
     if not calibration.holds_for(step):
-        raise InputError(f"{why_outdated(calibration, step)} Calibrate run {run.id} again, or remove its calibration.")
+        raise OutdatedCalibration(
+            f"{why_outdated(calibration, step)} Calibrate run {run.id} again, or remove its calibration."
+        )
     return calibration
 
 

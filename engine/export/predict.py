@@ -1,12 +1,13 @@
 """Predicting with a stored run, for new data or for one of its splits, and writing the answers as CSV."""
 
-from collections.abc import Generator, Mapping
-from contextlib import closing
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch import nn
 
 from trainreel.engine.analysis.evaluating import chosen_split
@@ -15,7 +16,7 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import memory_budget
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.findings import Finding
-from trainreel.engine.data.prepare.cases import case_fields
+from trainreel.engine.data.prepare.case_fields import case_fields
 from trainreel.engine.data.prepare.checks.outside import OutsideRange
 from trainreel.engine.data.prepare.datasets import DatasetData
 from trainreel.engine.data.prepare.new_data import NewData, best_reading, new_reading
@@ -29,6 +30,7 @@ from trainreel.engine.export.predictions import Columns, Predictions, refuse_oth
 from trainreel.engine.export.row_sources import DatasetRows, NewRows, Piece, RowSource, SplitRows
 from trainreel.engine.monitoring.folds import folds_of, is_final_model
 from trainreel.engine.runs.building import Builder
+from trainreel.engine.settings.plan import Plan
 from trainreel.engine.summaries import PredictSummary
 from trainreel.engine.tasks.base import Task
 
@@ -106,7 +108,10 @@ class Predictor:
         run, task, done = self.run, self.task, 0
         at_once = max(min(_ROWS_AT_ONCE, 4 * run.header.plans[-1].batch_size), 1)
         names = [] if source.table else [each.name for each in case_fields(run.header.data)]
-        with rebuilt(run, self.weights.weights, trust_code=self.builder.trust_code, given=self._model) as model:
+        with (
+            rebuilt(run, self.weights.weights, trust_code=self.builder.trust_code, given=self._model) as model,
+            _threads_of(run.header.plans[-1]),
+        ):
             for piece in source.pieces(at_once):
                 if not done:
                     examine_stored(model, task, piece.stored[:at_once])
@@ -187,6 +192,17 @@ def predict(
     return Predicted(predictor.run.id, stored.which, stored.step, rows, warnings, is_out_of_fold=split == OUT_OF_FOLD)
 
 
+@contextmanager
+def _threads_of(plan: Plan) -> Iterator[None]:
+    """Take no more threads than the run trained with, since more can slow a small model tenfold on a busy machine."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(min(plan.threads, before) if plan.device == "cpu" else before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 def _predictions(
     source: RowSource,
     piece: Piece,
@@ -208,6 +224,7 @@ def _predictions(
         answers=answers,
         known=[] if piece.actual is None else _actual_columns(piece.actual, answers),
         outside=piece.flags.texts,
+        says_doubt=doubts is not None,
         doubts=piece.flags.reach if doubts is None else doubts,
         inputs=list(zip(input_names, piece.stored.reshape(count, -1).T, strict=False)),
     )

@@ -15,6 +15,7 @@ from trainreel.engine.errors import InputError
 from trainreel.engine.export.metrics_csv import as_text
 from trainreel.engine.export.row_sources import RowSource
 from trainreel.engine.files import replacing
+from trainreel.engine.progress import ProgressCallback
 
 Columns = list[tuple[str, Values]]
 """Each column's heading, and its numbers or texts."""
@@ -36,7 +37,8 @@ class Predictions:
     outside: Values
     """Which inputs are outside the training range, in words."""
     doubts: Values
-    """Higher where the model is less sure or, if it cannot say, where the inputs are more unusual."""
+    """Higher where the model is less sure or, unless it `says_doubt`, where the inputs are more unusual."""
+    says_doubt: bool
     inputs: Columns
     """The inputs, if they are a few numbers that are no table's."""
 
@@ -48,10 +50,12 @@ class Predictions:
         }
         return replace(self, **arrays | tables)
 
-    def in_pieces(self, order: Values) -> Iterator["Predictions"]:
+    def in_pieces(self, order: Values, on_progress: ProgressCallback) -> Iterator["Predictions"]:
         """Yield those at these places, a few at a time."""
         size = max(_CELLS_AT_ONCE // (len(self.answers) + len(self.known)), 1)
-        return (self.taken(order[start : start + size]) for start in range(0, len(order), size))
+        for start in range(0, len(order), size):
+            on_progress("Writing the predictions", start / len(order))
+            yield self.taken(order[start : start + size])
 
 
 _ARRAYS, _TABLES = ("rows", "outside", "doubts"), ("answers", "known", "inputs")

@@ -49,6 +49,8 @@ class RowSource(ABC):
     count: int
     origin: str
     ids: SampleIds
+    id_title = "Row"
+    """What a person calls those ids."""
     table: Shard | None = None
     """If they are a table's, the table with all its columns."""
     has_ranges: bool = False
@@ -100,6 +102,7 @@ class SplitRows(RowSource):
         self.count = int(np.count_nonzero(split.assignment == split.side))
         first = split.concat.shards[0]
         self.origin, self.ids, self.has_ranges = first.origin, split.ids, self._outside.can_tell
+        self.id_title = "File" if first.files else "Line" if len(first.lines) else "Row"
         self.table = first if split.preprocessing.is_table else None
 
     def pieces(self, at_least: int) -> Iterator[Piece]:

@@ -23,7 +23,6 @@ from trainreel.engine.settings.recipe_files import (
     recipe_for,
     save_recipe,
 )
-from trainreel.engine.settings.sections import READING_KEYS
 from trainreel.gui.dialogs.consent import ConsentDialog
 from trainreel.gui.dialogs.export import ExportDialog
 from trainreel.gui.dialogs.remote import AddressDialog
@@ -38,8 +37,8 @@ from trainreel.gui.state.logs import LogFollower
 from trainreel.gui.state.messages import Message
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.asking import ask_for_folder, ask_to_destroy, ask_to_open, ask_to_save
-from trainreel.gui.worker import exports, remote
-from trainreel.gui.worker.job import ExperimentFile, JobContext
+from trainreel.gui.worker import exports, predicting, remote
+from trainreel.gui.worker.job import ExperimentFile
 
 _WATCHABLE = {"training.max_steps_per_second": 60, "stop.max_epochs": "off"}
 """An example trains in a second or two, so in the window it is paced and runs until stopped."""
@@ -141,15 +140,15 @@ class FileCommands(QObject):
         ask_to_save(self._window, "Save the plots", f"{experiment.name}-curves", kinds, save)
 
     def save_run_as_recipe(self, run: OpenRun) -> None:
-        write = partial(self._write, run, exports.write_recipe)
+        write = partial(run.write_file, exports.write_recipe)
         ask_to_save(self._window, "Save the run as a recipe", _file_name(run), _RECIPES, write)
 
     def save_report(self, run: OpenRun) -> None:
-        write = partial(self._write, run, exports.write_report)
+        write = partial(run.write_file, exports.write_report)
         ask_to_save(self._window, "Save a report", _file_name(run), {".html": "Web page"}, write)
 
     def save_events(self, run: OpenRun) -> None:
-        write = partial(self._write, run, exports.write_tensorboard_events)
+        write = partial(run.write_file, exports.write_tensorboard_events)
         ask_for_folder(self._window, "Choose TensorBoard's folder of logs", write)
 
     def save_metrics(self, run: OpenRun) -> None:
@@ -158,19 +157,17 @@ class FileCommands(QObject):
             steps, measurements = run.timeline.steps, tuple(run.timeline.measurements)
             if run.record.metadata.kind == "imported":  # under the log's own tags
                 steps, measurements = run.timeline.recorded, ()
-            self._write(run, partial(exports.write_metrics, steps, measurements), path)
+            run.write_file(partial(exports.write_metrics, steps, measurements), path)
 
         ask_to_save(self._window, "Save the metrics", _file_name(run), _CSV, save)
 
     def export(self, run: OpenRun) -> None:
         ExportDialog(run, self._window).open()
 
-    def predict(self, run: OpenRun, *, keep_columns: bool = False) -> None:
+    def predict_to_file(self, run: OpenRun, *, keep_columns: bool = False) -> None:
         def ask_where(data: Path) -> None:
-            reading = {key: run.experiment.draft.recipe[key] for key in READING_KEYS if key != "data.inputs"}
-            write = partial(
-                self._write, run, partial(exports.write_predictions, data, reading, keep_columns=keep_columns)
-            )
+            work = partial(predicting.write_predictions, data, run.experiment.draft.reading, keep_columns=keep_columns)
+            write = partial(run.write_file, work)
             ask_to_save(self._window, "Save the predictions", f"{data.stem}-predictions", _CSV, write)
 
         ask = ask_for_folder if run.record.header.data.preprocessing.image else ask_to_open
@@ -186,12 +183,6 @@ class FileCommands(QObject):
         work, messenger = partial(remote.fetch_file, link, path), self._messenger
         job = experiment.submit(work, lambda _: messenger.post(fetched), messenger.report_error)
         messenger.post(Message(f"Fetching {path.name} from {link.address.host}…", offer=("Cancel", job.cancel)))
-
-    def _write(self, run: OpenRun, write: Callable[[Path, JobContext], str], out: Path) -> None:
-        """Have the engine thread write a file about a run, and show what it says of it."""
-        failed = partial(run.report_error, retry=partial(self._write, run, write, out))
-        job = run.submit(partial(write, out), lambda verdict: self._messenger.post(Message(verdict)), failed)
-        self._messenger.post(Message(f"Writing {out.name}…", offer=("Cancel", job.cancel)))
 
     def _save_here(self, experiment: Experiment, write: Callable[[Path], None], out: Path) -> None:
         """Write a file on this thread, once the engine thread has found that it replaces none of the data."""

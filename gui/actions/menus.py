@@ -5,7 +5,7 @@ from functools import partial
 from importlib.metadata import version
 
 import qtawesome
-from PySide6.QtCore import QObject, QSize, Qt
+from PySide6.QtCore import QObject, QSize, Qt, Signal
 from PySide6.QtGui import QAction, QActionGroup
 from PySide6.QtWidgets import QMainWindow, QMenu
 
@@ -36,6 +36,8 @@ _NOT_THE_DRAFT = "The form shows a run that Trainreel did not train. Press Set u
 
 class Commands(QObject):
     """Every command of the window, as an attribute. Those that use the form first take what is being typed in it."""
+
+    predictionsWanted = Signal()
 
     def __init__(self, session: Session, files: FileCommands, form: SettingsForm, window: QMainWindow) -> None:
         super().__init__(window)
@@ -87,8 +89,12 @@ class Commands(QObject):
         self.save_run = add("Save the run as a re&cipe…", on_run(files.save_run_as_recipe))
         menu.addSeparator()
         self.export = add("&Export…", on_run(files.export), "Ctrl+Shift+E", "export-variant")  # X11 fields take Ctrl+E
-        self.predict = add("Pre&dict…", on_run(files.predict), "Ctrl+P", "table-arrow-right")
-        self.predict_keeping = add("Predict, &keeping the columns…", on_run(partial(files.predict, keep_columns=True)))
+        self.predict = add("Pre&dict…", self.predictionsWanted.emit, "Ctrl+P", "table-arrow-right")
+        self.predict_to_file = add("Predict to a file…", on_run(files.predict_to_file))
+        self.predict_keeping = add(
+            "Predict, &keeping the columns…", on_run(partial(files.predict_to_file, keep_columns=True))
+        )
+        self._predicting = [self.predict, self.predict_to_file, self.predict_keeping]
         self.save_report = add("Save a rep&ort…", on_run(files.save_report))
         self.save_plots = add("Save the &plots…", on_experiment(files.save_plots))
         self.save_metrics = add("Save the &metrics…", on_run(files.save_metrics))
@@ -151,7 +157,7 @@ class Commands(QObject):
             (can_resume or (can_start and is_live), [self.try_edit]),
             (has_run and phase is Phase.IDLE, [self.restore, self.verify]),
             (has_run and shares_file and not is_live, [self.delete]),
-            (has_run and run is not None and run.traits.answers_rows, [self.predict, self.predict_keeping]),
+            (has_run and run is not None and run.traits.answers_rows, self._predicting),
             (has_run, [self.export, self.relabel, self.save_run, self.save_report]),
             (has_run, [self.save_plots, self.save_metrics, self.save_events]),
         ):
@@ -194,7 +200,7 @@ class Commands(QObject):
             (run, "branch", [self.rewind, self.rewind_before, self.try_edit]),
             (run, "verify", [self.verify]),
             (run, "make_recipe", [self.save_run, self.restore]),
-            (run, "run_model", [self.predict, self.predict_keeping, self.save_report]),
+            (run, "run_model", [*self._predicting, self.save_report]),
             (run, "export_weights", [self.export]),
         ]
         for subject, ability, actions in needs:

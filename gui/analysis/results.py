@@ -21,7 +21,7 @@ from trainreel.gui.widgets.switch import Switch
 if TYPE_CHECKING:
     from trainreel.engine.analysis.results import Results
 
-_POOLED = "pooled"
+POOLED = "pooled"
 _NO_RUN = "Press New run. Its mistakes will show here as it trains: which they are, and the samples behind them."
 _NO_ROWS = "A language model has no rows to judge one by one. Read what it writes under Curves, in Generated text."
 
@@ -68,7 +68,7 @@ class ResultsView(View):
         if not run.traits.judges_rows:
             return run.record.why_not("run_model") or _NO_ROWS
         split, which = self.split.currentData(), self.weights.currentData()
-        if split == _POOLED:
+        if split == POOLED:
             numbers = tuple(fold.id for fold in folds)
             steps = tuple(fold.outcome.scored_step for fold in folds)
             return AnalysisRequest(run, lambda context: context.inspector().pooled_results(numbers), split, steps)
@@ -97,8 +97,8 @@ class ResultsView(View):
         self._forget()
 
     def _offer_choices(self, run: OpenRun | None, *, has_folds: bool) -> None:
-        set_choices(self.split, _row_choices(run, has_folds=has_folds) if run else {})
-        set_choices(self.weights, _weight_choices(run) if run and self.split.currentData() != _POOLED else {})
+        set_choices(self.split, row_choices(run, has_folds=has_folds) if run else {})
+        set_choices(self.weights, _weight_choices(run) if run and self.split.currentData() != POOLED else {})
         if run is None:
             self._step.clear()
 
@@ -111,7 +111,7 @@ class ResultsView(View):
 
     def _show_fitting_rows(self) -> None:
         is_final = self.answered_run is not None and is_final_model(self.answered_run.record)
-        self.split.setCurrentIndex(max(self.split.findData(_POOLED if is_final else "validation"), 0))
+        self.split.setCurrentIndex(max(self.split.findData(POOLED if is_final else "validation"), 0))
         self.fetcher.refresh()
 
     def _forget(self) -> None:
@@ -123,14 +123,14 @@ class ResultsView(View):
             self.display(self.answer)
 
 
-def _row_choices(run: OpenRun, *, has_folds: bool) -> dict[str, str]:
+def row_choices(run: OpenRun, *, has_folds: bool) -> dict[str, str]:
     """Return the rows that can be shown. A cross-validation's runs open on rows that chose nothing."""
     settings = run.record.header.recipe.data
     is_fold = settings.folds != "off"
     test = f"Fold {settings.fold}" if is_fold else "Test rows"
     titles: dict[SplitName, str] = {"validation": "Validation rows", "train": "Training rows", "test": test}
     choices = {str(split): title for split, title in titles.items() if run.rows.get(split)}
-    pooled = {_POOLED: "All folds"} if has_folds else {}
+    pooled = {POOLED: "All folds"} if has_folds else {}
     if is_final_model(run.record):
         return pooled | choices
     return {"test": test} | pooled | choices if is_fold and run.record.outcome.stop_reason else choices | pooled

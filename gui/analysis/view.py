@@ -1,7 +1,7 @@
 """What the analysis tabs share: a row of controls, over either their content or a notice of why there is none."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from PySide6.QtCore import QEvent, Qt, QTimer
 from PySide6.QtWidgets import QLayout, QProgressBar, QPushButton, QStackedWidget, QWidget
@@ -14,6 +14,13 @@ from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import STRETCH, Margins, Part, centred, column, label, named, row
 
 _BAR_STEPS = 1000
+
+
+class WayOut(NamedTuple):
+    """A button below an error, and what it does."""
+
+    title: str
+    act: Callable[[], None]
 
 
 class View(QWidget):
@@ -57,6 +64,10 @@ class View(QWidget):
 
     def display(self, answer: Any) -> None:
         raise NotImplementedError
+
+    def way_out(self, error: Exception) -> WayOut | None:
+        """Return what to offer below this error, if there is something better than to try again."""
+        return None
 
     def clear(self) -> None:
         """Let go of all that belongs to the last experiment."""
@@ -117,7 +128,8 @@ class View(QWidget):
         elif isinstance(error, DataMoved):
             self._say(f"This needs the run's data, which is no longer at {error.location}.", "Locate it…")
         else:
-            self._say(explain(error), "Try again")
+            way_out = self.way_out(error)
+            self._say(explain(error), way_out.title if way_out else "Try again")
 
     def _pressed(self) -> None:
         run = self.answered_run
@@ -128,6 +140,8 @@ class View(QWidget):
             self.session.messenger.ask_consent(self._error, self.fetcher.ask_again)
         elif isinstance(self._error, DataMoved) and run is not None:
             run.experiment.locate_data(run, self._error, self.fetcher.ask_again)
+        elif self._error is not None and (way_out := self.way_out(self._error)):
+            way_out.act()
         else:
             self._cancelled = None
             self.fetcher.ask_again()

@@ -64,6 +64,11 @@ class OpenRun:
         return self.record.outcome.stop_reason is None and not self.is_live
 
     @property
+    def resting_step(self) -> int | None:
+        """The step that it is saved to, or None while it trains."""
+        return None if self.is_live or self.is_training_elsewhere else self.record.outcome.saved_step
+
+    @property
     def sweep(self) -> SweepReport | None:
         """The sweep that it is a run of."""
         return self.experiment.sweeps.of(self.record)
@@ -119,6 +124,15 @@ class OpenRun:
 
     def submit(self, work: Work[Result], done: Done[Result], failed: Failed, role: Role = Role.ERRAND) -> Job:
         return self.experiment.submit(work, done, failed, role, run=self.id)
+
+    def write_file(self, write: Callable[[Path, JobContext], str], out: Path) -> None:
+        """Have the engine thread write a file about the run, and show what it says of it."""
+        messenger, failed = (
+            self.experiment.messenger,
+            partial(self.report_error, retry=partial(self.write_file, write, out)),
+        )
+        job = self.submit(partial(write, out), lambda verdict: messenger.post(Message(verdict)), failed)
+        messenger.post(Message(f"Writing {out.name}…", offer=("Cancel", job.cancel)))
 
     def report_error(self, error: Exception, retry: Callable[[], None]) -> None:
         """Show an error. If the run's data has moved or its code is not trusted, offer the cure and then retry."""

@@ -1,9 +1,8 @@
 """Jobs that write a file about one run. Each imports what it needs only then, since most of that loads torch."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.records import Measurement
@@ -14,7 +13,6 @@ from trainreel.gui.worker.job import JobContext
 
 if TYPE_CHECKING:
     from trainreel.engine.export.exporting import Exported
-    from trainreel.engine.export.predict import Predictor
 
 
 def check_destination(out: Path, draft: Recipe | None, context: JobContext) -> None:
@@ -39,28 +37,6 @@ def write_model(out: Path, which: Literal["best", "last"], context: JobContext) 
         return export_weights(reel, number, out, which)
     with handed.as_handed():  # the export copies the model, which a run may be training
         return export_weights(reel, number, out, which, model=handed.for_stored(reel.run(number).header).model)
-
-
-def write_predictions(
-    data: Path, reading: dict[str, Any], out: Path, context: JobContext, *, keep_columns: bool
-) -> str:
-    with predictor_of(context) as predictor:
-        from trainreel.engine.export.predict import predict
-
-        return predict(predictor, str(data), out, split=None, changes=reading, keep_columns=keep_columns).verdict(out)
-
-
-@contextmanager
-def predictor_of(context: JobContext) -> Iterator["Predictor"]:
-    """Yield what predicts with the job's run, as it is saved now. It has a model of its own, even for a live run."""
-    builder = context.builder()
-    from trainreel.engine.export.predict import Predictor
-
-    reel, number, handed = context.saved_reel(), context.job.run, context.job.file.handed
-    with handed.as_handed() if handed else nullcontext():  # the model is copied, and a run may be training it
-        yield Predictor(
-            builder, reel, number, model=handed.for_stored(reel.run(number).header).model if handed else None
-        )
 
 
 def write_report(out: Path, context: JobContext) -> str:

@@ -50,7 +50,7 @@ def test_a_csv_goes_from_drop_to_checked_onnx_in_four_clicks_and_predicts(app):
     assert [one.name for one in onnxruntime.InferenceSession("model.onnx").get_inputs()] == ["input", "soil"]
     assert dialog.verdict.textFormat() == app.window.banner.text.textFormat() == Qt.TextFormat.PlainText
     dialog.close()
-    app.press("predict")
+    app.press("predict_to_file")
     app.answer("plants.csv")
     app.answer("answers")
     app.until(lambda: "answers.csv, 60 in all" in app.message)

@@ -28,8 +28,8 @@ from trainreel.gui.window import MainWindow
 COMMANDS = {
     "start": 12, "proceed": 5, "pause": 5, "step": 3, "stop": 4, "rewind": 4, "try_edit": 6, "repeat": 1, "verify": 1,
     "relabel": 2, "delete": 6, "restore": 1, "new": 1, "open": 2, "save": 3, "save_as": 5, "load_recipe": 1,
-    "save_recipe": 0.5, "save_run": 0.5, "export": 1, "predict": 0.5, "save_report": 0.3, "save_plots": 0.3,
-    "save_metrics": 0.5, "cross_validate": 1, "search": 1,
+    "save_recipe": 0.5, "save_run": 0.5, "export": 1, "predict": 1, "save_report": 0.3, "save_plots": 0.3,
+    "save_metrics": 0.5, "cross_validate": 1, "search": 1, "predict_to_file": 0.3,
 }  # fmt: skip
 EDITS = {
     "optimizer.learning_rate": [0.003, 0.02, 0.5, "fast", 1e39],
@@ -200,6 +200,9 @@ class Monkey:
         buttons += [decisions.threshold, decisions.controls.probabilities, decisions.go_to_rows, decisions.refit]
         buttons += [decisions.remove, *window.results.switch.buttons]
         buttons += [window.results.reasons.view.work_out]
+        rows, case = window.predictions.rows, window.predictions.case
+        buttons += [rows.open_file, rows.typing, rows.least_sure, rows.save, rows.renew, rows.button, case.typical]
+        buttons += [rows.table.viewport(), rows.table.heads.viewport()]
         buttons += [window.compare.sweep.use, window.compare.sweep.export, window.runs.steer]
         shown = [button for button in [*buttons, *(view.button for view in views)] if button.isVisible()]
         if window.curves.board.isVisible() and "loss" in window.curves.board.plots and self._random.random() < 0.5:
@@ -209,7 +212,7 @@ class Monkey:
             return self._switch_tab()
         button = self._random.choice(shown)
         self._qtbot.mouseClick(button, LEFT)
-        return f"button in a tab: {button.accessibleName() or button.text()}"
+        return f"button in a tab: {button.accessibleName() or button.property('text')}"
 
     def _keep_engine_busy(self):
         """Torch loads only once in a process, so this stands for that, and for a large table."""

@@ -209,7 +209,9 @@ def _class_codes(
     if (codes == LEFT_OUT).all():
         origin = rows.shards[0].origin
         if unknown:
-            raise NoTarget(f"{origin} has only the classes {classes}", f"{known} Name them so.")
+            raise InputError(
+                f"{origin} has only the classes {classes}, so there is nothing to score. {known} Name them so."
+            )
         raise NoTarget(f"No row of {origin} has a value for {listing(rows.target)}", "Fill it in.")
     findings = []
     if len(empty := np.flatnonzero((codes == LEFT_OUT) & ~is_unknown)):

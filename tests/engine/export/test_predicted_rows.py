@@ -13,8 +13,9 @@ from samples import SMALL, blobs, builder, image_folders, npz, plants, read_csv,
 import trainreel
 from trainreel import InputError, evaluate, train
 from trainreel.cli.main import main
-from trainreel.engine.data.prepare.cases import CaseField, case_fields, typed_case
+from trainreel.engine.data.prepare.case_fields import CaseField, case_fields
 from trainreel.engine.data.prepare.new_data import new_reading
+from trainreel.engine.data.prepare.typed_case import typed_case
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export.predict import Predictor
 from trainreel.engine.export.row_sources import NewRows

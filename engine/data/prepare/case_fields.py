@@ -1,26 +1,17 @@
-"""One case that is typed in: the fields that it has, and the row of new data that their texts stand for."""
+"""The fields of one case that is typed in, and reading the numbers in them."""
 
 import math
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import prod
 
 import numpy as np
 
-from trainreel.engine.data.concat import ConcatArrays
 from trainreel.engine.data.description import DataDescription, Preprocessing
-from trainreel.engine.data.missing import with_missing
-from trainreel.engine.data.prepare.columns import as_trained
-from trainreel.engine.data.prepare.new_data import NewData
-from trainreel.engine.data.reading import Reading
-from trainreel.engine.data.source import Array, Column, Shard, Source, Texts, in_memory_array
+from trainreel.engine.data.prepare.input_form import MOST_LISTED_VALUES
 from trainreel.engine.errors import InputError
 
 MOST_FIELDS = 200
-_MOST_VALUES = 40
-"""Of one array. A longer one is a signal."""
-_ORIGIN = "this case"
 _PLAIN = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?P<gap>[,.' ])\d{3}((?P=gap)\d{3})*((?!(?P=gap))[.,]\d*)?")
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -79,21 +70,6 @@ def case_fields(trained: DataDescription) -> list[CaseField]:
     return fields
 
 
-def typed_case(trained: DataDescription, texts: Mapping[str, str], settings: Reading) -> NewData:
-    """Return the row that has these texts in its fields. A field that is empty is missing."""
-    preprocessing, fields = trained.preprocessing, case_fields(trained)
-    numbers = {field.name: field.number(texts[field.name]) for field in fields if not field.categories}
-    if preprocessing.input_scaling.fill is None and (empty := [n for n, each in numbers.items() if math.isnan(each)]):
-        raise InputError(f"This model takes no missing values. Fill in {empty[0]}.")
-    arrays = {name: in_memory_array(np.array([value])) for name, value in numbers.items()}
-    if not preprocessing.is_table and len(preprocessing.inputs) == 1:
-        arrays = {preprocessing.inputs[0]: in_memory_array(np.array([[*numbers.values()]]))}
-    arrays |= {name: _category(texts[name].strip()) for name in preprocessing.categories}
-    source = with_missing(Source([Shard(_ORIGIN, arrays)], is_table=preprocessing.is_table), settings)
-    source = as_trained(source, preprocessing.inputs, preprocessing.categories)
-    return NewData(_ORIGIN, settings, ConcatArrays(source.shards, preprocessing.inputs, ()), [])
-
-
 def _numeric_names(preprocessing: Preprocessing) -> list[str] | None:
     """Return a name for each number of a sample, or None if it has no such names."""
     names, shape = (
@@ -105,15 +81,12 @@ def _numeric_names(preprocessing: Preprocessing) -> list[str] | None:
     if len(names) == shape[0]:
         return names
     return (
-        [f"{names[0]}[{place}]" for place in range(shape[0])] if len(names) == 1 and shape[0] <= _MOST_VALUES else None
+        [f"{names[0]}[{place}]" for place in range(shape[0])]
+        if len(names) == 1 and shape[0] <= MOST_LISTED_VALUES
+        else None
     )
 
 
 def _rounded(value: float, width: float) -> str:
     """Return a value with as many digits as matter in a range of this width."""
     return f"{round(value, 2 - math.floor(math.log10(width))) + 0:.12g}" if width > 0 else f"{value:.6g}"
-
-
-def _category(text: str) -> Array:
-    cells = Texts(np.array([text], object), np.zeros(1, np.int32))
-    return replace(cells.array(), column=Column(holds="text", texts=lambda: cells, written=lambda: cells))
