@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import Qt, QTimer
+from PySide6.QtCore import QSize, Qt, QTimer
 from PySide6.QtWidgets import QComboBox, QGridLayout, QLineEdit, QWidget
 
 from trainreel.engine.data.names import match_column
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from trainreel.engine.data.prepare.case_fields import CaseField
     from trainreel.engine.export.sheets import Sheet
 
-_WIDTH, _MARGIN = 250, 6
+_WIDTH, _NARROWEST, _MARGIN = 250, 190, 6
 _TYPING_MILLISECONDS = 120
 _MOST_LINES = 6
 _AREA_STRETCH = 1000
@@ -32,7 +32,7 @@ class CasePanel(QWidget):
 
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self.setFixedWidth(_WIDTH)
+        self.setMinimumWidth(_NARROWEST)
         self._session = session
         self._run: OpenRun | None = None
         self._fields: list[CaseField] = []
@@ -58,6 +58,9 @@ class CasePanel(QWidget):
         session.calibrationChanged.connect(self.fetcher.refresh)
         self.typical.clicked.connect(self._fill_typical)
         self._say()
+
+    def sizeHint(self) -> QSize:
+        return QSize(_WIDTH, 0)
 
     def set_run(self, run: OpenRun | None, fields: "list[CaseField]") -> None:
         """Ask this run from now on. What was typed stays in the fields that it has too."""
