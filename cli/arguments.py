@@ -1,7 +1,7 @@
 """The arguments that commands share, and their text. Settings are imported when needed, so `--help` is instant."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -23,6 +23,10 @@ Preset = Annotated[
 Edits = Annotated[
     list[str] | None, typer.Option("--at", metavar="STEP:KEY=VALUE", help="An edit, applied once STEP steps are done.")
 ]
+FixesFrom = Annotated[
+    Path | None,
+    typer.Option("--fixes", metavar="FILE", help="Take samples.exclude and samples.relabel from a .csv or an X.reel."),
+]
 RunId = Annotated[
     int | None, typer.Option("--run", metavar="ID", help="The run; by default the newest, or a sweep's final or best.")
 ]
@@ -32,8 +36,22 @@ Weights = Annotated[Literal["best", "last"] | None, typer.Option(help="By defaul
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
-def changes(settings: list[str] | None) -> dict[str, str]:
-    return dict(_pair(text, "--set", "optimizer.rho=0.9") for text in settings or ())
+def changes(settings: list[str] | None, fixes: Path | None = None) -> dict[str, Any]:
+    """Return the values of --set by key, with those that --fixes stands for."""
+    pairs = [_pair(text, "--set", "optimizer.rho=0.9") for text in settings or ()]
+    given: dict[str, Any] = dict(pairs)
+    fixed = [key.lower() for key, _ in pairs if key.lower().startswith("samples.")]
+    if len(set(fixed)) < len(fixed):
+        raise InputError(
+            "--set gives the whole list or table of fixes, so a second would replace the first. Join them."
+        )
+    if fixes is None:
+        return given
+    from trainreel.engine.monitoring.fixes_table import read_fixes
+
+    if fixed:
+        raise InputError(f"--fixes sets {fixed[0]} already. Give only one of them.")
+    return given | read_fixes(fixes)
 
 
 def with_preset(settings: list[str] | None, preset: str | None) -> list[str] | None:
@@ -45,9 +63,11 @@ def with_preset(settings: list[str] | None, preset: str | None) -> list[str] | N
     return [f"training.preset={preset}", *(settings or ())]
 
 
-def read_recipe(source: str, settings: list[str] | None, edits: list[str] | None) -> "Recipe":
+def read_recipe(
+    source: str, settings: list[str] | None, edits: list[str] | None, fixes: Path | None = None
+) -> "Recipe":
     """Return the recipe that a command's arguments stand for. A model that they name becomes trusted."""
-    return recipe_of(source, changes(settings), map(_edit, edits or ()))
+    return recipe_of(source, changes(settings, fixes), map(_edit, edits or ()))
 
 
 def run_meant(path: Path, run: int | None) -> int | None:

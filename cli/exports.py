@@ -18,7 +18,7 @@ def export(
         typer.Argument(
             metavar="OUT",
             help="A model (.onnx, .pt2, .safetensors, .pt, .h5), a recipe (.toml, .json), a report (.html), "
-            "or for TensorBoard .tfevents or a folder.",
+            "the fixes to its samples (.csv), or for TensorBoard .tfevents or a folder.",
         ),
     ],
     *,
@@ -27,7 +27,7 @@ def export(
     trust_code: Trust = False,
     as_json: Json = False,
 ) -> None:
-    """Write a run's model and check it against the app, or the run as a recipe, a report or event files."""
+    """Write a run's model and check it against the app, or the run as a recipe, a report, its fixes or event files."""
     from trainreel.cli.printing import print_result
     from trainreel.engine.experiment.reel import Reel
     from trainreel.engine.export import tensorboard
@@ -42,6 +42,14 @@ def export(
             raise InputError(f"{out.name} would hold the whole run, and no weights. Leave --weights out.")
         is_recipe = suffix in RECIPE_SUFFIXES
         written = export_recipe(reel, run, out) if is_recipe else tensorboard.export_events(reel, run, out)
+    elif suffix == ".csv":
+        from trainreel.cli.training import terminal_builder
+        from trainreel.engine.export.fixes import export_fixes
+
+        if weights:
+            raise InputError(f"{out.name} would hold the run's fixes, and no weights. Leave --weights out.")
+        with terminal_builder(trust_code) as builder:
+            written = export_fixes(builder, reel, run, out)
     elif suffix in (".html", ".htm"):
         from trainreel.cli.training import terminal_builder
         from trainreel.engine.export.report import export_report
@@ -49,7 +57,7 @@ def export(
         with terminal_builder(trust_code) as builder:
             written = export_report(builder, reel, run, out, weights)
     elif suffix not in TITLES:
-        known = listing([*TITLES, *RECIPE_SUFFIXES, ".html", tensorboard.SUFFIX], "or")
+        known = listing([*TITLES, *RECIPE_SUFFIXES, ".html", ".csv", tensorboard.SUFFIX], "or")
         raise InputError(f"{out.name} has no suffix that Trainreel exports to. Use {known}.")
     else:
         from trainreel.engine.export.exporting import export_weights

@@ -10,6 +10,7 @@ from trainreel.cli import BAD_INPUT, FAILED, INTERRUPTED
 from trainreel.cli.arguments import (
     Edits,
     Experiment,
+    FixesFrom,
     Json,
     Name,
     Preset,
@@ -69,11 +70,12 @@ def train(
     preset: Preset = None,
     settings: Settings = None,
     edits: Edits = None,
+    fixes: FixesFrom = None,
     trust_code: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Train a new run, with no window."""
-    recipe = read_recipe(source, with_preset(settings, preset), edits)
+    recipe = read_recipe(source, with_preset(settings, preset), edits, fixes)
     with importing_torch():
         from trainreel.cli.training import run_in_terminal
 
@@ -85,14 +87,20 @@ app.command()(sweep)
 
 @app.command()
 def resume(
-    path: Experiment, settings: Settings = None, run: RunId = None, trust_code: Trust = False, as_json: Json = False
+    path: Experiment,
+    *,
+    settings: Settings = None,
+    fixes: FixesFrom = None,
+    run: RunId = None,
+    trust_code: Trust = False,
+    as_json: Json = False,
 ) -> None:
     """Go on with a run, or an unfinished sweep. --set takes live settings, and data.path if the data has moved."""
     from trainreel.engine.experiment.reel import Reel
     from trainreel.engine.monitoring.default_run import newest_sweep, run_to_resume
     from trainreel.engine.sweeps.sweeper import is_under_torchrun
 
-    given = changes(settings)
+    given = changes(settings, fixes)
     # Under torchrun only rank 0 may have the file, so the others could not tell what they are to do.
     if run is None and not is_under_torchrun() and (report := newest_sweep(Reel(path))) and not report.is_finished:
         name = report.name
@@ -115,6 +123,7 @@ def branch(
     *,
     step: Annotated[int, typer.Option(metavar="N", help="The branch begins with the state after N steps.")],
     settings: Settings = None,
+    fixes: FixesFrom = None,
     keep_edits: Annotated[bool, typer.Option("--keep-edits", help="Keep the parent's edits from step N on.")] = False,
     name: Name = "",
     run: RunId = None,
@@ -126,7 +135,7 @@ def branch(
         from trainreel.cli.training import run_in_terminal
     from trainreel.engine.runs.branch_request import BranchRequest
 
-    request = BranchRequest(step, changes(settings), keep_edits, name=name)
+    request = BranchRequest(step, changes(settings, fixes), keep_edits, name=name)
     raise typer.Exit(
         run_in_terminal(lambda launcher: launcher.branch(path, run_meant(path, run), request), trust_code, as_json)
     )

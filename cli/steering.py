@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from trainreel.cli import BAD_INPUT, FAILED, INTERRUPTED
-from trainreel.cli.arguments import Experiment, Json, Settings, changes
+from trainreel.cli.arguments import Experiment, FixesFrom, Json, Settings, changes
 from trainreel.cli.streams import say
 from trainreel.engine.errors import InputError
 
@@ -17,6 +17,7 @@ def steer(
     path: Experiment,
     *,
     settings: Settings = None,
+    fixes: FixesFrom = None,
     pause: Annotated[bool, typer.Option("--pause", help="Hold the run between two steps.")] = False,
     proceed: Annotated[bool, typer.Option("--continue", help="End a pause.")] = False,
     step: Annotated[bool, typer.Option("--step", help="Take one step, and pause.")] = False,
@@ -37,9 +38,9 @@ def steer(
     commands = [command for command, is_given in flags.items() if is_given]
     if len(commands) > 1:
         raise InputError("Give only one of --pause, --continue, --step and --stop.")
-    if not (commands or settings) and roll_back is None:
+    if not (commands or settings or fixes) and roll_back is None:
         raise InputError("There is nothing to send. Give --set, --pause, --continue, --step, --stop or --roll-back.")
-    orders = Orders(changes(settings), commands[0] if commands else None, roll_back)
+    orders = Orders(changes(settings, fixes), commands[0] if commands else None, roll_back)
     steered = steering.steer(Reel(path), run, orders, say)
     if as_json or steered.effects:
         print_result(steered.as_json(), "\n".join(steered.effects), as_json)

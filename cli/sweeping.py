@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from trainreel.cli import FAILED, INTERRUPTED
-from trainreel.cli.arguments import Edits, Json, Preset, Settings, Trust, changes, read_recipe, with_preset
+from trainreel.cli.arguments import Edits, FixesFrom, Json, Preset, Settings, Trust, changes, read_recipe, with_preset
 from trainreel.cli.streams import printing_to_log
 from trainreel.engine.errors import InputError
 
@@ -38,6 +38,7 @@ def sweep(
     preset: Preset = None,
     settings: Settings = None,
     edits: Edits = None,
+    fixes: FixesFrom = None,
     run: Annotated[
         int | None, typer.Option(metavar="ID", help="With X.reel, any run of the sweep that is meant.")
     ] = None,
@@ -52,7 +53,9 @@ def sweep(
 
     if is_experiment(source):
         counts = {"--trials": trials, "--folds": folds, "--seeds": seeds}
-        refuse_for_stored(source, {"--out": out, "--vary": vary, **counts, "--preset": preset, "--at": edits})
+        refuse_for_stored(
+            source, {"--out": out, "--vary": vary, **counts, "--preset": preset, "--at": edits, "--fixes": fixes}
+        )
         name = None if _serves_rank_0() else sweep_of_run(Reel(Path(source)), run)
         places = changes(settings)
         raise typer.Exit(
@@ -62,7 +65,7 @@ def sweep(
         raise InputError("A new sweep needs an experiment to go into. Give --out X.reel.")
     if run is not None:
         raise InputError("--run chooses among the sweeps of an experiment. Leave it out to start a new one.")
-    recipe = read_recipe(source, with_preset(settings, preset), edits)
+    recipe = read_recipe(source, with_preset(settings, preset), edits, fixes)
     shown = as_it_would_train(recipe) if trials is not None else None
     asked = Sweep.read(recipe, _variations(vary or []), trials=trials, folds=folds, seeds=seeds, shown=shown)
     trust_named_models(asked)

@@ -18,6 +18,13 @@ class NoteSummary(TypedDict):
     text: str
 
 
+class FixedSummary(TypedDict):
+    """How many of a split's rows were left out, and how many of the rest had another label."""
+
+    excluded: int
+    relabelled: int
+
+
 class PlaceSummary(TypedDict):
     """Which run of a sweep this is. `final` is the model on all rows that follows a cross-validation."""
 
@@ -51,6 +58,8 @@ class RunSummary(TypedDict):
     """Each metric of the scored weights, by name; likewise `validation` and `test`."""
     validation: dict[str, Any] | None
     test: dict[str, Any] | None
+    fixed: dict[str, FixedSummary]
+    """The splits whose rows were not as the data has them when they were scored."""
     edits: list[EditSummary]
     notes: list[NoteSummary]
     plan: dict[str, Any] | None
@@ -141,6 +150,14 @@ class ExportSummary(TypedDict):
     files: list[str]
     weights_sha256: str
     largest_difference: float | None
+    warnings: list[str]
+
+
+class FixesSummary(TypedDict):
+    """The table of a run's fixes that was written."""
+
+    run: int
+    files: list[str]
     warnings: list[str]
 
 

@@ -132,7 +132,7 @@ def evaluate(
         scores=calibrated_scores(found),
         estimates=estimates_of(found),
         reasons=usual_reasons(inspector, found, stored.which) if importance else None,
-        warnings=tuple(filter(None, [stored.warning, no_curves, *cautions, *calibration.warnings])),
+        warnings=tuple(filter(None, [stored.warning, found.caveat, no_curves, *cautions, *calibration.warnings])),
     )
 
 

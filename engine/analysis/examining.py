@@ -127,13 +127,15 @@ def with_weights(spec: ModelSpec, weights: Weights) -> nn.Module:
 
 @contextmanager
 def examined(builder: Builder, run: Run, replay_to: int | None = None) -> Iterator[BuiltRun]:
-    """Build a stored run, with no weights loaded yet. It is compiled only if it has to replay exactly."""
+    """Build a stored run with its latest fixes, and no weights loaded yet. It is compiled only to replay exactly."""
     if replay_to is None:
         plan = plan_here(run.header.plans[-1]).model_copy(update={"compiled": False})
     else:
         plan = plan_here(run.header.plan_at(replay_to))
     with ExitStack() as cleanup:
-        yield builder.for_looking().build_stored(run, plan, cleanup)
+        built = builder.for_looking().build_stored(run, plan, cleanup)
+        built.trainer.updater.follow(run.header.recipe.having({"samples": run.settings_at(run.outcome.steps).samples}))
+        yield built
 
 
 def some_batches(built: BuiltRun, rows: int, at_once: int) -> Iterator[Batch]:

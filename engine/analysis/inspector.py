@@ -1,6 +1,6 @@
 """One run's analyses behind one object, whether the run is training on this thread or is only stored."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -9,6 +9,7 @@ from trainreel.engine.analysis.baselines import baselines
 from trainreel.engine.analysis.examining import Which, chosen_weights, examined, stored_weights
 from trainreel.engine.analysis.layers import Reading, layer_history, read_layers
 from trainreel.engine.analysis.named_rows import row_named
+from trainreel.engine.analysis.named_samples import NamedSample, samples_by_id
 from trainreel.engine.analysis.out_of_fold import pooled_results
 from trainreel.engine.analysis.rates import RangeTest, range_test
 from trainreel.engine.analysis.results import Results, results, samples_of
@@ -17,6 +18,7 @@ from trainreel.engine.analysis.spikes import Explanation, explain_step
 from trainreel.engine.analysis.watched_layers import watched_layers
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.prepare.fixing import Fixer
 from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.experiment.calibration import stored_calibration
 from trainreel.engine.experiment.records import Run
@@ -26,6 +28,7 @@ from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.runs.building import Builder, BuiltRun
 from trainreel.engine.runs.live import LiveRun
 from trainreel.engine.runs.replay import nearest_snapshot
+from trainreel.engine.settings.fixes import Fixes
 from trainreel.engine.settings.recipe import Recipe
 
 
@@ -71,9 +74,17 @@ class RunInspector:
         """Return the row of some results whose sample has this id."""
         return row_named(self._data(), found, name)
 
-    def baselines_to_fit(self) -> Callable[[ProgressCallback], BaselineScores]:
-        """Return the function that fits the run's baselines. It takes seconds, and any thread may call it."""
-        return partial(baselines, self._data(), self.reel.run(self.number).header)
+    def samples_by_id(self, ids: Sequence[str]) -> tuple[NamedSample, ...]:
+        """Return these samples with their splits and the data's own labels, also if they are excluded."""
+        return samples_by_id(self._data(), ids)
+
+    def baselines_to_fit(self, fixes: Fixes | None = None) -> Callable[[ProgressCallback], BaselineScores]:
+        """Return the function that fits the run's baselines, to the rows that `fixes` leave, or else its latest.
+
+        It takes seconds, and any thread may call it.
+        """
+        data = self._data() if fixes is None else Fixer(self._data()).fixed(fixes)
+        return partial(baselines, data, self.reel.run(self.number).header)
 
     def layers(self, *, with_history: bool) -> list[Reading]:
         """Return a reading of the layers at the run's last step or, with history, at steps all over the run."""

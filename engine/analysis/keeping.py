@@ -14,7 +14,7 @@ def artifacts_to_keep(built: BuiltRun, on_progress: ProgressCallback, *, baselin
     if header.recipe.data.folds != "off" and (answers := fold_answers(built, _scored_step(built), on_progress)):
         kept[FOLD_ANSWERS] = answers
     if baselines and (scores := fit_baselines(built.data, header, on_progress)):
-        kept[baselines_name(header)] = as_artifact(scores)
+        kept[baselines_name(header, built.trainer.updater.fixes)] = as_artifact(scores)
     return kept
 
 

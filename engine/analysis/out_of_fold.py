@@ -14,9 +14,10 @@ from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.calibration import stored_calibration
 from trainreel.engine.experiment.metrics import Artifact
-from trainreel.engine.experiment.records import Run
+from trainreel.engine.experiment.records import FixedRows, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.baselines import baselines_of
+from trainreel.engine.monitoring.fixes import changed_test_text
 from trainreel.engine.monitoring.folds import is_final_model
 from trainreel.engine.monitoring.headline import HeadlineRule
 from trainreel.engine.monitoring.sweep_notes import folds_flattery_text
@@ -41,7 +42,8 @@ def fold_answers(built: BuiltRun, step: int, on_progress: ProgressCallback) -> A
     if len(rows) != len(judged.losses):  # a DataLoader has cut its own batches
         return None
     columns = {f"column {number}": column for number, column in enumerate(judged.columns)}
-    return Artifact({"step": step, "columns": len(columns)}, {"rows": rows, "losses": judged.losses, **columns})
+    values = {"step": step, "columns": len(columns), "fixes": built.data.fixes_of("test").digest}
+    return Artifact(values, {"rows": rows, "losses": judged.losses, **columns})
 
 
 def pooled_results(builder: Builder, reel: Reel, run: Run, folds: Sequence[Run], step: int) -> Results:
@@ -65,6 +67,7 @@ def pooled_results(builder: Builder, reel: Reel, run: Run, folds: Sequence[Run],
         sizes=tuple(len(fold.arrays["rows"]) for fold in each),
         baselines=baselines_of(reel, numbers, "test"),
         flattery=folds_flattery_text(sweep),
+        caveat=changed_test_text(folds),
         has_rivals=sweep.has_rivals,
     )
     with examined(builder, run) as built:
@@ -94,9 +97,10 @@ def _fold_rows(data: PreparedData) -> Values:
 
 
 def _stored_answers(builder: Builder, reel: Reel, fold: Run) -> Artifact:
-    """Return the answers that were kept with a fold run or, if it has trained on since, work them out again."""
+    """Return the answers that were kept with a fold run or, if it has changed since, work them out again."""
     answers = reel.artifact(fold.id, FOLD_ANSWERS)
-    if answers is None or answers.values.get("step") != fold.outcome.scored_step:
+    scored = fold.outcome.scored_step, fold.outcome.fixed.get("test", FixedRows()).digest
+    if answers is None or (answers.values.get("step"), answers.values.get("fixes", "")) != scored:
         stored = stored_weights(reel, fold, scored_weights(fold))
         with examined(builder, fold) as built:
             built.trainer.parts.load_weights(stored.with_outside)

@@ -82,7 +82,7 @@ def remarks_on(found: "Results", of_run: BaselineScores) -> Remarks:
     if (before := _before_calibration(found)) and metric in found.scores.mean:  # the baselines have no calibration
         listed += f" The network has {found.scores.text(metric)}{before}."
         verdict = verdict and f"{before.strip().capitalize()}, {verdict[0].lower()}{verdict[1:]}"
-    return Remarks(_misses_text(found), trust_text(found), listed, verdict)
+    return Remarks(_misses_text(found), f"{trust_text(found)} {found.caveat}".strip(), listed, verdict)
 
 
 def _misses_text(found: "Results") -> str:

@@ -15,6 +15,7 @@ from trainreel.engine.analysis.calibrating import calibrated
 from trainreel.engine.analysis.samples import Sample, input_titles, read_samples, worst_first
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.fixes import NO_FIXES, SplitFixes
 from trainreel.engine.data.loaders.base import Batch
 from trainreel.engine.data.prepare.datasets import DatasetData
 from trainreel.engine.data.prepare.prepared import PreparedData
@@ -27,6 +28,7 @@ from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.runs.building import BuiltRun
 from trainreel.engine.tasks.answers import Answers, GivesMaps, Maps, PooledFit
 from trainreel.engine.tasks.base import StepResult, Task
+from trainreel.engine.training.fix_notes import counted
 from trainreel.engine.training.torch_state import preserve_rng_and_modes
 
 WORST = 30
@@ -63,6 +65,8 @@ class Pooled:
     baselines: dict[str, Spread]
     flattery: str
     """Why their score may be too good, or "" if nothing suggests so."""
+    caveat: str
+    """That fixes have changed the folds' rows, or "" if none have."""
     has_rivals: bool
     """Whether other settings were scored on the same folds, for the best to be picked."""
 
@@ -82,6 +86,15 @@ class Results:
     headline: HeadlineRule = field(default_factory=HeadlineRule)
     calibration: Calibration = UNCALIBRATED
     """The run's, which may have been fitted to other weights. `scores` and `losses` never follow it."""
+    fixes: SplitFixes = NO_FIXES
+    """Those of the split when it was judged. Its excluded samples have no row here."""
+
+    @property
+    def caveat(self) -> str:
+        """What must be said beside a held-out score if fixes have changed its rows, or else ""."""
+        if self.pooled:
+            return self.pooled.caveat
+        return counted(self.fixes).caveat(self.split) if self.fixes and self.split != "train" else ""
 
     @property
     def applied(self) -> Calibration:
@@ -137,6 +150,7 @@ def results(built: BuiltRun, split: SplitName, step: int, on_progress: ProgressC
         worst=worst,
         surface=surface,
         headline=HeadlineRule.of(built.header),
+        fixes=data.fixes_of(split),
     )
 
 
@@ -166,7 +180,8 @@ def judge_rows(built: BuiltRun, split: SplitName, on_progress: ProgressCallback)
 
 
 def samples_of(data: PreparedData, found: Results, rows: Values) -> tuple[Sample, ...]:
-    """Read these rows of some results from their data, as a person can judge them."""
+    """Read these rows of some results from their data, as a person can judge them. Later fixes do not move them."""
+    data = data.fixed({found.split: found.fixes})
     ids = found.pooled.rows if found.pooled else None
     if isinstance(data, DatasetData):
         if ids is not None:

@@ -125,6 +125,8 @@ class DataDescription(BaseModel, frozen=True):
     """Whether splits were found beside the data."""
     has_ids: bool = True
     """False if a stream, a sampler or a DataLoader's own batches keep the training samples from being numbered."""
+    has_own_collate: bool = False
+    """Whether a collate function of the user's makes the batches of their Datasets."""
     fingerprint: str
 
     @model_validator(mode="before")
@@ -161,10 +163,17 @@ class DataDescription(BaseModel, frozen=True):
     def why_not_relabelled(self) -> str:
         """The reason that no sample can be relabelled, or "" if they can."""
         kind = self.preprocessing.traits.target
-        if self.why_not_excluded or kind == "classes" or (kind == "numbers" and self.preprocessing.outputs == 1):
+        if self.why_not_excluded:
             return self.why_not_excluded
-        cause = "Only your own code knows this target" if kind == "as stored" else "This target has several values"
-        return f"{cause}, and only a class or a single number can be relabelled. Exclude the sample instead."
+        if kind == "as stored":
+            cause = "Only your own code knows what this target means"
+        elif kind != "classes" and (kind != "numbers" or self.preprocessing.outputs > 1):
+            cause = "This target has several values, and only a class or a single number can be relabelled"
+        elif self.has_own_collate:
+            cause = "Your collate_fn may move or mix the labels, so a new one could reach the wrong sample"
+        else:
+            return ""
+        return f"{cause}. Exclude the sample instead, or correct it in the data."
 
     @property
     def label_choices(self) -> tuple[str, ...] | None:

@@ -42,6 +42,9 @@ class SampleIds(ABC):
         They are several only for an image that a table lists more than once.
         """
 
+    def has_image(self, path: str) -> bool:
+        return False
+
 
 class DatasetIds(SampleIds):
     """The ids of a user's Dataset: its indices plus one."""
@@ -62,8 +65,8 @@ class ArrayIds(SampleIds):
 
     def __init__(self, home: SplitName, concats: Mapping[SplitName, ConcatArrays]) -> None:
         super().__init__(home)
-        self._concat = concats[home]
-        self._shards = self._concat.shards
+        self.concat = concats[home]
+        self._shards = self.concat.shards
         self._others = [concat.shards[0] for name, concat in concats.items() if name != home]
         self._train = concats["train"].shards[0]
 
@@ -105,7 +108,7 @@ class ArrayIds(SampleIds):
         return path in self._images
 
     def _size(self, shard: Shard) -> int:
-        return shard.arrays[self._concat.inputs[0]].shape[0]
+        return shard.arrays[self.concat.inputs[0]].shape[0]
 
     @cached_property
     def _starts(self) -> list[int]:

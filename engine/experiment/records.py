@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, computed_field
 from trainreel.engine.data.description import SPLITS, DataDescription, SplitName
 from trainreel.engine.errors import InputError, as_input_error
 from trainreel.engine.experiment.abilities import Ability, why_external_run_cannot
+from trainreel.engine.settings.fixes import FIX_KEYS
 from trainreel.engine.settings.optimizer import OWN
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Edit, Recipe
@@ -220,6 +221,21 @@ class FixedRows(Record):
 
     excluded: int = 0
     relabelled: int = 0
+    digest: str = ""
+    """Equal for fixes that do the same to the split, and "" for none."""
+
+    def text(self, split: str) -> str:
+        """Return a phrase such as "3 test rows excluded and 1 relabelled"."""
+        rows = f"{'training' if split == 'train' else split} row"
+        if not (self.excluded or self.relabelled):
+            return f"the {rows}s as the data has them"
+        count, action = (self.excluded, "excluded") if self.excluded else (self.relabelled, "relabelled")
+        more = f" and {self.relabelled:,} relabelled" if self.excluded and self.relabelled else ""
+        return f"{count:,} {rows}{'' if count == 1 else 's'} {action}{more}"
+
+    def caveat(self, split: str) -> str:
+        """Return the sentence that goes beside a score on these held-out rows. `split` is a word for them."""
+        return f"The {split} score is with {self.text(split)}, so it cannot be compared with one on the data as given."
 
 
 class Note(Record):
@@ -234,7 +250,7 @@ class Note(Record):
     is_warning: bool = False
     """Whether a Python program that trains is told of it too, through `logging`."""
     fixed: dict[SplitName, FixedRows] = {}
-    """If it says that an edit has changed the validation or the test rows: those splits, as they now stand."""
+    """If it says that fixes have changed the validation or the test rows: those splits, as they now stand."""
 
 
 class Outcome(Record):
@@ -263,6 +279,11 @@ class Outcome(Record):
     """A summary of the run's other rows, by which a lost one is noticed."""
     artifacts: tuple[str, ...] = ()
     resumes: int = 0
+
+    @property
+    def test_caveat(self) -> str:
+        """What must be said beside the test score if fixes have changed its rows, or else ""."""
+        return self.fixed["test"].caveat("test") if "test" in self.fixed and "test" in self.scores else ""
 
     @property
     def went_wrong(self) -> bool:
@@ -337,7 +358,11 @@ class Run:
         recipe = self.header.recipe
         limits = {key: "off" for key in self.live_settings if key.startswith("stop.")}
         ends = limits | {"stop.max_steps": steps, "training.max_steps_per_second": "off"}
-        edits = tuple(edit for edit in self.edits if edit.step < steps and edit.setting not in ends)
+        # A fix at the last step changes no weights, but it does change the scores.
+        applied = [
+            edit for edit in self.edits if edit.step < steps or (edit.step == steps and edit.setting in FIX_KEYS)
+        ]
+        edits = tuple(edit for edit in applied if edit.setting not in ends)
         return recipe.changed(ends).model_copy(update={"edits": edits, "plan": self.header.plans[0]})
 
     def as_json(self) -> dict[str, Any]:
@@ -355,6 +380,7 @@ class Run:
             "sweep": self.metadata.group,
             "place": self.place._asdict() | {"fold": self.place.fold or None} if self.place else None,
             **{split: self.outcome.scores.get(split) for split in SPLITS},
+            "fixed": {split: rows.model_dump(exclude={"digest"}) for split, rows in self.outcome.fixed.items()},
             "edits": [edit.model_dump() for edit in self.edits],
             "notes": [note.model_dump(include={"step", "text"}) for note in self.notes],
             "plan": None,

@@ -257,8 +257,7 @@ def read_run(transaction: Transaction, number: int | None) -> Run:
     if outcome.closing:
         measurements += (outcome.closing,)
     notes = tuple(map(Note.model_validate_json, transaction.get("notes", number)))
-    if outcome.verdict:
-        notes += (Note(step=outcome.steps, text=outcome.verdict),)
+    notes += tuple(Note(step=outcome.steps, text=text) for text in (outcome.test_caveat, outcome.verdict) if text)
     label = Label.model_validate_json(transaction.get_one("labels", number))
     return Run(number, header, outcome, edits=edits, measurements=measurements, notes=notes, label=label)
 

@@ -1,6 +1,8 @@
 """Small charts for HTML pages: the report, and a summary in a notebook. No torch."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.monitoring import wording
+from trainreel.engine.monitoring.fixes import steps_that_changed
 from trainreel.engine.monitoring.ticks import padded_span, round_ticks
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.tasks.answers import Baseline
@@ -40,11 +43,15 @@ class Chart:
         traces: Sequence[Trace],
         *,
         edits: Sequence[float] = (),
+        new_rows: Sequence[float] = (),
         levels: Sequence[tuple[float, str]] = (),
         percent: bool = False,
         may_be_log: bool = False,
     ) -> None:
-        """Lay out the traces, with an upright at each edit and value that is not finite, and a line at each level."""
+        """Lay out the traces, with an upright at each edit and value that is not finite, and a line at each level.
+
+        `new_rows` are the edits that changed the validation rows, which get an upright of their own kind.
+        """
         broken = [float(x) for trace in traces for x in trace.x[~np.isfinite(trace.y) & np.isfinite(trace.x)][:50]]
         finite = [np.isfinite(trace.x) & np.isfinite(trace.y) for trace in traces]
         drawn = [Trace(style, x[kept], y[kept]) for (style, x, y), kept in zip(traces, finite, strict=True)]
@@ -61,7 +68,9 @@ class Chart:
             (self._y(tick), f"{100 * tick:.4g}%" if percent else f"{10.0**tick if is_log else tick:.4g}")
             for tick in round_ticks(*self._up, least=1 if is_log else 0)
         ]
-        uprights = [(self._x(x), "edit") for x in edits] + [(self._x(x), "broken") for x in broken]
+        uprights = [(self._x(x), "new-rows" if x in new_rows else "edit") for x in edits]
+        uprights += [(self._x(x), "broken") for x in broken]
+        self.has_new_rows = bool(new_rows)
         self.uprights = list(dict.fromkeys(uprights))
         self.levels = [(self._y(scale(level)), name) for level, name in levels]
 
@@ -105,8 +114,12 @@ def metric_chart(timeline: Timeline, name: str, models: tuple[Baseline, ...] = (
             means = series.means(starts).values
             middles = (starts + np.append(starts[1:], len(steps)) + 1) / 2
             traces.append(Trace("train", middles[np.isfinite(means)], means[np.isfinite(means)]))
-    if measured := [(taken.step, taken.values[name]) for taken in timeline.measurements if name in taken.values]:
-        traces.append(Trace("validation", *np.array(measured, float).T))
+    new_rows = (
+        steps_that_changed("validation", timeline.run.notes) if timeline.measured.get(name) == "validation" else []
+    )
+    measured = [(taken.step, taken.values[name]) for taken in timeline.measurements if name in taken.values]
+    for _, on_same_rows in groupby(measured, lambda point: bisect_left(new_rows, point[0])):
+        traces.append(Trace("validation", *np.array(list(on_same_rows), float).T))
     if timeline.run.metadata.kind == "imported" and "step" in steps.metrics:  # its rows are only counted
         own = steps.metrics["step"].values
         traces = [Trace(style, own[np.clip(x.astype(int), 1, len(own)) - 1], y) for style, x, y in traces]
@@ -115,4 +128,6 @@ def metric_chart(timeline: Timeline, name: str, models: tuple[Baseline, ...] = (
     edits = [edit.step for edit in timeline.edits if edit.steers]
     title = wording.metric_title(name)
     is_share = name in wording.PERCENTAGES
-    return Chart(title, "step", traces, edits=edits, levels=levels, percent=is_share, may_be_log=not is_share)
+    return Chart(
+        title, "step", traces, edits=edits, new_rows=new_rows, levels=levels, percent=is_share, may_be_log=not is_share
+    )

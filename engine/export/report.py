@@ -25,6 +25,7 @@ from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export.charts import Chart, Trace, metric_chart, page_templates
 from trainreel.engine.export.decision_charts import decisions_section
 from trainreel.engine.export.destination import Written, refuse_replacing_inputs
+from trainreel.engine.export.fixes import fixes_table
 from trainreel.engine.export.reasons_section import reasons_section
 from trainreel.engine.files import replacing
 from trainreel.engine.monitoring import wording
@@ -36,6 +37,7 @@ from trainreel.engine.monitoring.baselines import (
     stored_baselines,
 )
 from trainreel.engine.monitoring.earlier_search import USED_TEST_ROWS
+from trainreel.engine.monitoring.fixes import changed_test_text, fixes_at
 from trainreel.engine.monitoring.folds import folds_of
 from trainreel.engine.monitoring.headline import HeadlineRule, choice_text
 from trainreel.engine.monitoring.sweep_notes import caution_text
@@ -89,6 +91,8 @@ def export_report(builder: Builder, reel: Reel, number: int | None, out: Path, w
         all_results=shown,
         missing=missing,
         reasons=reasons_section(RunInspector(builder, reel, run.id), shown[0], stored.which) if shown else None,
+        fixes=_fixes(builder, run),
+        folds_caveat=changed_test_text(folds),
     )
     with replacing(out) as scratch:
         scratch.write_text(page, encoding="utf-8", errors="xmlcharrefreplace")
@@ -103,6 +107,16 @@ def _caution(reel: Reel, run: Run) -> str:
     searched = [note.text for note in run.notes if note.text == USED_TEST_ROWS]
     caveat = HeadlineRule.of(run.header).caveat(run.outcome.scores.get("train", {}))
     return " ".join([caveat, *(finding.account for finding in run.header.data.flattering), *searched]).strip()
+
+
+def _fixes(builder: Builder, run: Run) -> list[tuple[str, ...]]:
+    """Return the table of the run's fixes. The page says already if the data is not at hand."""
+    if not (fixes := fixes_at(run)):
+        return []
+    try:
+        return fixes_table(run, fixes, builder.stored_data(run))
+    except InputError:
+        return fixes_table(run, fixes, None)
 
 
 def _results(
@@ -120,7 +134,7 @@ def _results(
         shown += [
             results(built, each, stored.step, builder.on_progress).with_calibration(calibration) for each in splits
         ]
-        fitted = stored_baselines(reel, baselines_name(run.header))
+        fitted = stored_baselines(reel, baselines_name(run.header, fixes_at(run)))
         return shown, baselines(built.data, run.header, builder.on_progress) if fitted is None else fitted
 
 

@@ -15,8 +15,10 @@ from trainreel.engine.experiment.metrics import Artifact
 from trainreel.engine.experiment.migration import Format1Transaction
 from trainreel.engine.experiment.records import Header
 from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.monitoring.fixes import fixes_at
 from trainreel.engine.monitoring.sweeps import Spread
 from trainreel.engine.monitoring.wording import FAIR_TO_RARE_CLASSES, PERCENTAGES
+from trainreel.engine.settings.fixes import Fixes
 
 BaselineScores = dict[SplitName, dict[str, dict[str, float]]]
 """By split, each baseline's metrics. The splits are validation, or else train, and test if there is one."""
@@ -39,13 +41,14 @@ def has_same_loss(header: Header) -> bool:
     return not is_own and header.recipe.training.class_weights == "none"
 
 
-def baselines_name(header: Header) -> str:
-    """Return the name of the artifact with a run's baselines. Runs with the same data and split have the same."""
+def baselines_name(header: Header, fixes: Fixes) -> str:
+    """Return the name of the artifact with a run's baselines. Runs with the same data, split and fixes share it."""
     settings, data = header.recipe.data, header.data
     rows = settings.model_dump(include=_DECIDE_THE_ROWS | {"group"}, exclude_defaults=True), split_seed(header.recipe)
     values = data.fingerprint, data.preprocessing.model_dump_json(exclude_defaults=True)
     scoring = has_same_loss(header), header.recipe.balances_classes
-    return "baselines " + hashlib.sha256(repr((rows, values, scoring)).encode()).hexdigest()[:16]
+    fixed = [fixes.digest] if fixes else []
+    return "baselines " + hashlib.sha256(repr((rows, values, scoring, *fixed)).encode()).hexdigest()[:16]
 
 
 def stored_baselines(reel: Reel, name: str) -> BaselineScores | None:
@@ -84,7 +87,8 @@ def baselines_of(reel: Reel, run_ids: Iterable[int], split: SplitName) -> dict[s
     """
     each = []
     for run in reel.runs(run_ids):
-        stored = stored_baselines(reel, baselines_name(run.header)) if isinstance(run.metadata, Header) else None
+        is_trained = isinstance(run.metadata, Header)
+        stored = stored_baselines(reel, baselines_name(run.header, fixes_at(run))) if is_trained else None
         if not stored:
             return {}
         each.append(stored.get(split, {}))

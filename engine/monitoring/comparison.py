@@ -10,6 +10,7 @@ from typing import Any
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.experiment.records import ExternalHeader, Run
 from trainreel.engine.monitoring.timeline import Timeline
+from trainreel.engine.settings.fixes import FIX_KEYS
 
 _CUT_SHORT = ("stopped", "interrupted", "pruned", None)
 
@@ -28,6 +29,8 @@ def differing_settings(timelines: Sequence[Timeline]) -> dict[str, list[Any]]:
     differing = {}
     for key in [*keys, "schedules"]:
         values = {timeline: timeline.settings[key] for timeline in timelines if has_setting(timeline.run, key)}
+        if key in FIX_KEYS:  # having none is the same as having undone them all
+            values = {timeline: value or None for timeline, value in values.items()}
         if key == "optimizer.kind":
             values |= {timeline: name for timeline in timelines if (name := _own_optimizer(timeline.run))}
         if any(one != other for one, other in pairwise(values.values())):

@@ -1,12 +1,14 @@
 """A run's fixes as its viewers need them: which are in force, what it can take, and what they did to held-out rows."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from trainreel.engine.data.description import SplitName
-from trainreel.engine.errors import listing
 from trainreel.engine.experiment.records import FixedRows, Header, Note, Run
+from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.settings.fixes import EXCLUDE, FIX_KEYS, RELABEL, Fixes
+from trainreel.engine.settings.sweeps import Place
 
 
 def fixes_at(run: Run, step: int | None = None) -> Fixes:
@@ -40,33 +42,45 @@ def steps_that_changed(split: SplitName, notes: Iterable[Note]) -> list[int]:
     """Return the steps whose edits changed the validation or the test rows.
 
     Only the trainer knows a sample's split, so this goes by its notes: a run's, or those that arrive as events.
+    A change that was undone at its own step is left out, and so is one before the first step.
     """
-    return sorted({note.step for note in notes if split in note.fixed})
+    digests = {note.step: note.fixed[split].digest for note in notes if split in note.fixed}
+    steps = sorted(digests)
+    before = ["", *(digests[step] for step in steps)]
+    return [step for step, earlier in zip(steps, before, strict=False) if step and digests[step] != earlier]
 
 
-def fixed_rows_text(split: SplitName, rows: FixedRows) -> str:
-    """Return a phrase such as "3 test rows excluded and 1 relabelled"."""
-    counts = [(count, action) for action, count in rows if count]
-    if not counts:
-        return f"the {split} rows as the data has them"
-    (count, action), *others = counts
-    first = f"{count:,} {'training' if split == 'train' else split} row{'' if count == 1 else 's'} {action}"
-    return listing([first, *(f"{count:,} {action}" for count, action in others)])
+def changed_test_text(runs: Iterable[Run]) -> str:
+    """Return what must be said beside the test score of some runs together, or "" if fixes left their rows alone.
+
+    They are a cross-validation's folds, or the seeds of one recipe. For one run, see `Outcome.test_caveat`.
+    """
+    by_fold: dict[int, list[FixedRows]] = defaultdict(list)
+    for run in runs:
+        if run.outcome.test_caveat:
+            data = run.header.recipe.data
+            by_fold[0 if data.folds == "off" else data.fold].append(run.outcome.fixed["test"])
+    # Folds share no rows, whereas the seeds of one fold may have the same ones.
+    excluded = sum(max(rows.excluded for rows in fold) for fold in by_fold.values())
+    relabelled = sum(max(rows.relabelled for rows in fold) for fold in by_fold.values())
+    rows = FixedRows(excluded=excluded, relabelled=relabelled)
+    return rows.caveat("test" if 0 in by_fold else "out-of-fold") if by_fold else ""
 
 
-def changed_test_text(*runs: Run) -> str:
-    """Return what must be said beside the test score of a run, or of several together. It is "" for unchanged rows."""
-    changed = [run.outcome.fixed["test"] for run in runs if "test" in run.outcome.fixed]
-    if not changed:
+def have_other_held_out_rows(placed: Mapping[Place, Run], split: SplitName) -> bool:
+    """Say whether two candidates of a sweep were scored, with the same seed and fold, on rows fixed differently."""
+    scored = {place: run.outcome for place, run in placed.items() if run.outcome.scores and not place.final}
+    fixes = {(at.seed, at.fold, outcome.fixed.get(split, FixedRows()).digest) for at, outcome in scored.items()}
+    return len(fixes) > len({(at.seed, at.fold) for at in scored})
+
+
+def warning_on_changed_data(header: Header, reel: Reel) -> str:
+    """Return a warning if a new run takes over numbered ids that the experiment has so far used only on other data."""
+    numbered = {id_ for id_ in header.recipe.fixes.ids if id_.rpartition(":")[2].isdigit()}
+    earlier = [run for run in (reel.runs() if numbered else ()) if not numbered.isdisjoint(fixes_at(run).ids)]
+    if not earlier or any(run.header.data.fingerprint == header.data.fingerprint for run in earlier):
         return ""
-    combine = sum if all(run.header.recipe.data.folds != "off" for run in runs) else max  # folds share no rows
-    excluded, relabelled = combine(rows.excluded for rows in changed), combine(rows.relabelled for rows in changed)
-    return changed_rows_text("test", FixedRows(excluded=excluded, relabelled=relabelled))
-
-
-def changed_rows_text(split: SplitName, rows: FixedRows) -> str:
-    """Return the sentence that goes beside a score on held-out rows that were fixed."""
     return (
-        f"The {split} score is with {fixed_rows_text(split, rows)}, "
-        "so it cannot be compared with one on the data as given."
+        f"Run {earlier[-1].id} had some of these fixes, on data that was not the same. If rows have been added, "
+        "removed or moved since, their ids now name other samples. Check them."
     )

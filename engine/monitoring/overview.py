@@ -99,6 +99,7 @@ def _row(run: Run, sweeps: list[str]) -> dict[str, str]:
         "Epochs": f"{outcome.epochs:,.1f}" if math.isfinite(outcome.epochs) else "",
         "Validation": rule.text(final) if final else f"{rule.text(latest)} (latest)" if latest else "",
         "On its fold": rule.text(on_fold) if on_fold else "",
+        "Scored with": "; ".join(rows.text(split) for split, rows in outcome.fixed.items() if split != "train"),
         "Branch of": f"{origin.run} at {origin.step:,}" if origin else "",
         "Started": _local_time(header.started),
     }
@@ -112,9 +113,16 @@ def _place_text(run: Run) -> str:
 
 
 def _use_of(split: SplitName, run: Run) -> str:
-    """Return what a split's rows had a say in. What a user's own loop did with its test rows is not known."""
+    """Return what a split's rows had a say in, and any fixes.
+
+    What a user's own loop did with its test rows is not known.
+    """
+    fixed = run.outcome.fixed.get(split)
+    with_fixes = f"with {fixed.text(split)}" if fixed else ""
     if split == "validation":
-        return " (used for selection)"
+        return f" (used for selection{with_fixes and ', '}{with_fixes})"
+    if with_fixes:
+        return f" ({'held out, ' if split == 'test' else ''}{with_fixes})"
     return " (held out: this run chose nothing by it)" if split == "test" and isinstance(run.metadata, Header) else ""
 
 

@@ -12,6 +12,7 @@ from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.orders import Command, Ending, Orders, Steered, check_orders, choose_run
 from trainreel.engine.monitoring.sweeps import read_sweep
 from trainreel.engine.monitoring.wording import edit_text
+from trainreel.engine.settings.fixes import FIX_KEYS
 from trainreel.engine.settings.recipe import Edit
 
 _VERBS = {"pause": "pause", "proceed": "go on", "step": "take a step", "stop": "stop"}
@@ -134,9 +135,10 @@ class _Pilot:
 
         def is_answered() -> bool:
             # A script or an extension may edit the same setting meanwhile, so the value must match too.
-            logged = {
-                item.setting: item for item in self._logged if isinstance(item, Edit) and _request(item) in requests
-            }
+            # Only fixes may come back otherwise than they were sent, with their ids as the data spells them.
+            fixes = [edit.setting for edit in edits if edit.setting in FIX_KEYS]
+            made = [item for item in self._logged if isinstance(item, Edit)]
+            logged = {item.setting: item for item in made if item.setting in fixes or _request(item) in requests}
             result.edits = list(logged.values())
             result.refused = self._refusals([edit.setting for edit in edits])
             return {edit.setting for edit in edits} == {*result.refused, *logged}

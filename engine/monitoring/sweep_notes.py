@@ -37,7 +37,7 @@ def spread_text(report: SweepReport) -> str:
 def caution_text(report: SweepReport) -> str:
     """Return all the reasons that the sweep's scores may be too good."""
     reasons = [_data_text(report), _own_choice_text(report), _earlier_choice_text(report), _test_rows_text(report)]
-    return " ".join(filter(None, reasons))
+    return " ".join(filter(None, [*reasons, *report.caveats]))
 
 
 def few_rows_text(rows: int) -> str:
@@ -75,6 +75,8 @@ def _own_choice_text(report: SweepReport) -> str:
     if changing := [key for key in sweep.vary if key in _CHANGE_THE_ROWS or (key == SEED and not has_split_seed)]:
         labels = listing(sweep.recipe.settings[key].label.lower() for key in changing)
         text += f" The candidates are not scored on the same rows, since they differ in {labels}."
+    elif report.has_unlike_fixes:
+        text += " The candidates are not scored on the same rows, since their fixes differ."
     return text
 
 

@@ -142,7 +142,8 @@ def _comparison_facts(comparison: Comparison, split: str) -> list[tuple[str, str
 
 def _test_text(report: SweepReport) -> str:
     found = report.scores_text(report.test)
-    return found and f"{found}{', on rows that nothing was chosen by' if is_test_untouched(report) else ''}."
+    is_untouched = is_test_untouched(report) and not report.caveats
+    return found and f"{found}{', on rows that nothing was chosen by' if is_untouched else ''}."
 
 
 def _numbers_text(numbers: Sequence[int]) -> str:

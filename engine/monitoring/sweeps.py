@@ -14,6 +14,7 @@ from trainreel.engine.errors import InputError, listing
 from trainreel.engine.experiment.records import Group, Header, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.sweep_record import EarlierSearch, SweepRecord
+from trainreel.engine.monitoring.fixes import changed_test_text, have_other_held_out_rows
 from trainreel.engine.monitoring.headline import HeadlineRule
 from trainreel.engine.monitoring.wording import FAIR_TO_RARE_CLASSES, metric_text, metric_title
 from trainreel.engine.settings.knobs import is_knob
@@ -109,6 +110,10 @@ class SweepReport:
     """The rows of each class that the best candidate is scored on with one seed. Without classes, their number."""
     flattering: tuple[Finding, ...]
     """What the checks found in the best candidate's data that makes its scores too good, one of each kind."""
+    caveats: tuple[str, ...]
+    """What to say if fixes have changed the rows of the best candidate's folds, or the test rows."""
+    has_unlike_fixes: bool
+    """Whether fixes have left its candidates with different rows to be scored on."""
     earlier_search: EarlierSearch | None
     runs_ended: int
     """Of `sweep.run_count`. Those that pruning or a refusal made needless count too."""
@@ -230,6 +235,8 @@ def report_of(name: str, group: Group | SweepRecord | None, runs: Iterable[Run])
         by_target=_by_target(of_best, held_out_split(sweep)),
         held_out_rows=_held_out_rows(of_best, sweep),
         flattering=tuple(flattering.values()),
+        caveats=tuple(filter(None, map(changed_test_text, [of_best, finished_final]))),
+        has_unlike_fixes=have_other_held_out_rows(placed, held_out_split(sweep)),
         earlier_search=record.earlier_search,
         runs_ended=sweep.run_count if record.is_finished else sum(ended.values()),
         is_finished=record.is_finished,

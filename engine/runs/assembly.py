@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from trainreel.engine.data.loaders.base import BatchLoader
 from trainreel.engine.data.loaders.building import make_loader
 from trainreel.engine.data.loaders.prefetch import PrefetchingLoader
 from trainreel.engine.data.prepare.datasets import DatasetData
+from trainreel.engine.data.prepare.fixing import Fixer
 from trainreel.engine.data.prepare.prepared import PreparedData, with_float_type
 from trainreel.engine.devices.choosing import kind_of
 from trainreel.engine.devices.cpu import keep_freed_memory
@@ -40,6 +42,7 @@ from trainreel.engine.runs.own_optimizer import note_on_parameters, users_optimi
 from trainreel.engine.runs.planning import check_model_fits, earlier_plan, is_too_small, new_plan
 from trainreel.engine.runs.refusals import refuse_compiling_own_code, refuse_what_cannot_train
 from trainreel.engine.runs.user_objects import UserObjects
+from trainreel.engine.settings.fixes import FIX_KEYS
 from trainreel.engine.settings.monitor import monitor_sign
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
@@ -92,6 +95,9 @@ class Assembler:
             self.notes.append(f"{operations} has no deterministic kernel, so this run may not repeat exactly.")
         freeze(model, recipe.model.freeze or ())
         trained, own = self._trained_parts(model, found, is_new)
+        fixer = Fixer(self.data)
+        if is_new:
+            self.recipe = _with_checked_fixes(self.recipe, fixer, least_rows=2 if found.has_batch_norm else 1)
         recipe = self.recipe
         if self.user.functions.split_metrics is None:  # whose names show only at the first validation
             check_monitor(recipe.stop.monitor, found.metrics)
@@ -107,7 +113,7 @@ class Assembler:
         on_inputs = warning_on_inputs(model, task, self.data) if is_new else ""
         parameters, loader = self._parameters(trained, task, plan), self._loader(plan, task.device)
         parts = {"model": model, "task": task, "parameters": parameters, "loader": loader}
-        updater = self._updater(plan, **parts, with_model=trained, users_optimizer=own)
+        updater = self._updater(plan, **parts, fixer=fixer, with_model=trained, users_optimizer=own)
         if self._lightning is not None:
             self._lightning.follow(updater)
         if is_new and recipe.code_rules > 1:
@@ -281,6 +287,17 @@ class Assembler:
             self.on_progress("Compiling the step", 0)
 
         return on_wait
+
+
+def _with_checked_fixes(recipe: Recipe, fixer: Fixer, *, least_rows: int) -> Recipe:
+    """Return the recipe with its first and its scripted fixes as the data spells them, or raise `InputError`."""
+    checked = partial(fixer.checked, least_rows=least_rows)
+    first = {key: checked(key, recipe[key]) for key in FIX_KEYS if recipe[key]}
+    edits = [
+        edit.model_copy(update={"value": checked(edit.setting, edit.value)}) if edit.setting in FIX_KEYS else edit
+        for edit in recipe.edits
+    ]
+    return recipe.changed(first).model_copy(update={"edits": tuple(edits)})
 
 
 def describe_built_in(recipe: Recipe, data: Preprocessing) -> ModelDescription:

@@ -54,6 +54,7 @@ class ParentRun:
         # A user's extension may have made an edit at this step, and must be there to make it again.
         latest = max(step - 1, 0) if self.run.header.extensions else step
         state, notes = nearest_snapshot(self.reel, self.run, latest)
+        edits = [trainer.updater.checked(edit) if edit.step >= step else edit for edit in edits]
         trainer.load_state_dict(state, edits)
         replayed = replay(trainer, self.recorded, step, on_progress)
         if trainer.updater.diverged:

@@ -11,6 +11,7 @@ import torch
 from trainreel.engine.data.datasets.arrays import as_source
 from trainreel.engine.data.datasets.workers import Workers, reading_errors
 from trainreel.engine.data.prepare.datasets import DatasetData
+from trainreel.engine.data.prepare.fixing import Fixer
 from trainreel.engine.data.prepare.opening import OpenedData
 from trainreel.engine.data.prepare.prepared import PreparedData, RowsToScore
 from trainreel.engine.data.seeding import python_and_numpy_kept, seed_python_and_numpy
@@ -21,6 +22,7 @@ from trainreel.engine.experiment.records import Code, Header, Note, Run, now
 from trainreel.engine.models import trust
 from trainreel.engine.models.backbones import check_download
 from trainreel.engine.models.code import gather_code, has_changed, running_code
+from trainreel.engine.monitoring.fixes import fixes_at
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.runs.assembly import Assembler
 from trainreel.engine.runs.given_data import read_datasets, stays_in_datasets, with_loader_settings
@@ -45,11 +47,10 @@ from trainreel.engine.training.updaters.process_group import ProcessGroup, RankC
 
 @dataclass(frozen=True)
 class BuiltRun:
-    """A trainer, with the record and the data that it was built from."""
+    """A trainer, with the record that it was built from."""
 
     trainer: Trainer
     header: Header
-    data: PreparedData
     plan: Plan
     """The plan as it holds on this machine."""
     _: KW_ONLY
@@ -58,6 +59,11 @@ class BuiltRun:
     """Notes that a Python program is told of too."""
     until: int | None = None
     """A step that the run is taken to, whatever its limits say."""
+
+    @property
+    def data(self) -> PreparedData:
+        """The data as the trainer has it now, which is with the fixes that are in force."""
+        return self.trainer.updater.data
 
 
 @dataclass(frozen=True)
@@ -120,10 +126,13 @@ class Builder:
         assembler = self._assembler(recipe, data, user, cleanup)
         trainer, plan, _ = assembler.assemble(device, plan)
         self._build_on_other_ranks(run.header, plan)
-        return BuiltRun(trainer, run.header, data, plan, notes=assembler.notes)
+        return BuiltRun(trainer, run.header, plan, notes=assembler.notes)
 
     def stored_data(self, run: Run) -> PreparedData:
-        """Return a stored run's data, running its code only if the data may come from there."""
+        """Return a stored run's data with its latest fixes. Its code is run only if the data may come from there."""
+        return Fixer(self._data_as_given(run)).fixed(fixes_at(run))
+
+    def _data_as_given(self, run: Run) -> PreparedData:
         if self.new_rows is not None:
             return self.new_rows
         with ExitStack() as cleanup:
@@ -210,7 +219,7 @@ class Builder:
         )
         self._build_on_other_ranks(header, plan)
         warnings += [*on_loader, *assembler.warnings]
-        return BuiltRun(trainer, header, data, plan, notes=assembler.notes, warnings=warnings)
+        return BuiltRun(trainer, header, plan, notes=assembler.notes, warnings=warnings)
 
     def _data(self, filling: Filling, user: UserObjects, cleanup: ExitStack) -> tuple[PreparedData, Filling]:
         """Return the data, and the recipe with what its preset chose for reading it."""

@@ -13,6 +13,7 @@ from trainreel.engine.experiment.records import Header, Note, Run, check_run_nam
 from trainreel.engine.experiment.reel import Reel, check_experiment_name
 from trainreel.engine.models.code import has_changed
 from trainreel.engine.monitoring.earlier_search import warning_for_run
+from trainreel.engine.monitoring.fixes import warning_on_changed_data
 from trainreel.engine.runs.branch_request import BranchRequest
 from trainreel.engine.runs.branching import ParentRun, as_branch
 from trainreel.engine.runs.building import Builder, BuiltRun, relocated
@@ -22,6 +23,7 @@ from trainreel.engine.runs.replay import check_reachable, nearest_snapshot
 from trainreel.engine.settings.recipe import Edit, Recipe
 from trainreel.engine.settings.scheduling import steps_left
 from trainreel.engine.settings.triggers import RunProgress
+from trainreel.engine.training.fix_notes import opening_note
 from trainreel.engine.training.snapshot import Snapshot
 
 
@@ -43,7 +45,8 @@ class Launcher:
                 Reel(path).run()  # so that a damaged file is refused before training
                 after_search = warning_for_run(recipe, Reel(path))
             built = self.builder.build_new(recipe, cleanup)
-            built = replace(built, warnings=[*built.warnings, after_search])
+            of_other_data = warning_on_changed_data(built.header, Reel(path)) if path.exists() else ""
+            built = replace(built, warnings=[*built.warnings, after_search, of_other_data])
             opening = opening_of_new(built, recipe)
             live = LiveRun(built, self.builder, path, lock, name=name)
             cleanup.callback(live.recorder.close)
@@ -132,7 +135,8 @@ def opening_of_new(built: BuiltRun, recipe: Recipe) -> list[Edit | Note]:
     """Return what the record of a run that was just built from this recipe begins with, or refuse its schedules."""
     built.trainer.settings.check_ahead(built.trainer.progress())
     caution = inexact(recipe.plan, built.header.plans[0], "the recipe's own run") if recipe.plan else ""
-    return [*built.header.recipe.edits, *opening_notes(built, [_late_edits(built), caution])]
+    notes = [*opening_notes(built, [_late_edits(built), caution]), *filter(None, [opening_note(built.data)])]
+    return [*built.header.recipe.edits, *notes]
 
 
 def opening_notes(built: BuiltRun, more: Iterable[str]) -> list[Note]:
@@ -166,12 +170,12 @@ def _code_change(header: Header) -> str:
 def _edit_and_check_limits(live: LiveRun, run: Run, edits: list[Edit]) -> None:
     """Apply a resume's edits, and refuse a run that would still be at its limit."""
     trainer = live.trainer
-    trainer.apply_edits()
+    trainer.apply_edits(live.relay)
     # Limits go first, so that a schedule is checked against the run's new end.
-    for edit in sorted(edits, key=lambda edit: not edit.setting.startswith("stop.")):
+    for edit in sorted(map(trainer.updater.checked, edits), key=lambda edit: not edit.setting.startswith("stop.")):
         if trainer.settings.now.value(edit.setting) != edit.value:
             live.recorder.add(trainer.settings.request(edit.setting, edit.value, trainer.progress()))
-            trainer.apply_edits()
+            trainer.apply_edits(live.relay)
     # A run that was killed or failed while it closed has only its scores left to do.
     is_scored = bool(run.outcome.scores) and run.outcome.stop_reason != "failed"
     if is_scored and trainer.step == run.outcome.saved_step and (limit := trainer.limit_met()):

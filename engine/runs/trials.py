@@ -9,14 +9,16 @@ from scipy.special import stdtrit
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.errors import Cancelled, InputError
-from trainreel.engine.experiment.records import Note, Run
+from trainreel.engine.experiment.records import FixedRows, Note, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.wording import edit_text
 from trainreel.engine.runs.branch_request import BranchRequest
 from trainreel.engine.runs.branching import as_branch
 from trainreel.engine.runs.launch import Launcher
 from trainreel.engine.runs.live import LiveRun
+from trainreel.engine.settings.fixes import FIX_KEYS
 from trainreel.engine.settings.recipe import Edit
+from trainreel.engine.training.serialization import Weights
 
 
 @dataclass(frozen=True)
@@ -45,16 +47,16 @@ def try_edit(
     """Train a control, and then the branch that `request` asks for with its `steps`. That run notes the result."""
     edits = _checked(Reel(path).run(number), request)
     with launcher.branch(path, number, BranchRequest(request.step, steps=request.steps, name="control")) as live:
+        _check_fixes(live, edits)
         control = train(live)
-        before = _last_losses(live)
+        control_weights = _last_weights(live)
         path = live.path  # it may have been saved under another name meanwhile
     if launcher.builder.commands.stops:
         raise Cancelled
     name = ", ".join(map(edit_text, edits)) or "no change"
     with launcher.branch(path, number, replace(request, keep_edits=False, name=name)) as live:
         changed = train(live)
-        after = _last_losses(live)
-        difference = paired_difference(after[0] - before[0], before[1]) if before and after else None
+        difference = _difference(live, control_weights, _last_weights(live))
         message = _in_words(control, changed, name, request, difference)
         live.recorder.add(Note(step=changed.outcome.steps, text=message))
         live.recorder.flush()
@@ -74,7 +76,7 @@ def _checked(parent: Run, request: BranchRequest) -> list[Edit]:
         raise InputError("A trial compares validation losses, and this run has too few rows for that. Branch instead.")
     edits = [Edit.read(request.step, key, value, branching=True) for key, value in request.changes.items()]
     for edit in edits:
-        if not edit.setting.startswith("optimizer."):
+        if not edit.setting.startswith("optimizer.") and edit.setting not in FIX_KEYS:
             raise InputError(
                 f"A trial keeps the batches the same, and the loss, so it cannot change {edit.setting}. Branch instead."
             )
@@ -83,14 +85,31 @@ def _checked(parent: Run, request: BranchRequest) -> list[Edit]:
     return edits
 
 
-def _last_losses(live: LiveRun) -> list[Values] | None:
-    """Return each validation sample's loss and weight under the last weights, if the run got to its end."""
-    trainer = live.trainer
+def _check_fixes(control: LiveRun, edits: list[Edit]) -> None:
+    """Refuse fixes that the changed branch could not take, before the control has trained or been stored."""
+    updater = control.trainer.updater
+    fixes = control.trainer.settings.now.recipe.edited(map(updater.checked, edits)).fixes
+    if updater.fixer.fixed(fixes).description.rows["validation"] < 2:
+        raise InputError("A trial compares validation losses, and the fixes leave too few rows for that. Keep more.")
+
+
+def _last_weights(live: LiveRun) -> Weights | None:
+    """Return a branch's last weights, if it got to its end."""
     state = live.checkpoints.last_sound_state()
-    if state.step != live.header.until or live.error is not None:
+    return state.scored_weights if state.step == live.header.until and live.error is None else None
+
+
+def _difference(changed: LiveRun, control: Weights | None, own: Weights | None) -> Difference | None:
+    """Score both branches' weights in the changed one, so that its fixes give both the same rows and class weights."""
+    if control is None or own is None:
         return None
-    trainer.parts.load_weights(state.scored_weights)
-    return trainer.evaluator.evaluate("validation", live.relay.on_progress, keep=trainer.task.sample_losses).kept
+    trainer, found = changed.trainer, []
+    for weights in (control, own):
+        trainer.parts.load_weights(weights)
+        on_progress = changed.relay.on_progress
+        found.append(trainer.evaluator.evaluate("validation", on_progress, keep=trainer.task.sample_losses).kept)
+    (before, sample_weights), (after, _) = found
+    return paired_difference(after - before, sample_weights)
 
 
 def _in_words(control: Run, changed: Run, name: str, request: BranchRequest, difference: Difference | None) -> str:
@@ -99,8 +118,16 @@ def _in_words(control: Run, changed: Run, name: str, request: BranchRequest, dif
         return f"The trial has no result, since run {short.id} did not finish. {short.outcome.message}"
     low, high = difference.low, difference.high
     reading = "lower" if high < 0 else "higher" if low > 0 else "not clearly different"
-    return (
+    has_only_fixes = bool(request.changes) and all(key in FIX_KEYS for key in request.changes)
+    remarks = [] if has_only_fixes else ["Short trials favour low rates."]
+    rows, of_control = (run.outcome.fixed.get("validation", FixedRows()) for run in (changed, control))
+    if rows != of_control:
+        remarks.append(
+            f"For this both were scored with {rows.text('validation')}. Their own curves and scores are on "
+            "different rows."
+        )
+    result = (
         f"After {request.steps:,} steps with {name}, the validation loss is {reading}: run {changed.id} minus its "
-        f"control, run {control.id}, is {difference.mean:+.3g} (95% interval {low:+.3g} to {high:+.3g}). "
-        "Short trials favour low rates."
+        f"control, run {control.id}, is {difference.mean:+.3g} (95% interval {low:+.3g} to {high:+.3g})."
     )
+    return " ".join([result, *remarks])

@@ -3,12 +3,14 @@
 Here an id is only text. `data/ids.py` finds the sample that it names.
 """
 
+import hashlib
 import json
 import math
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from numbers import Real
 from pathlib import PurePath
 from typing import Any, Self
@@ -53,6 +55,11 @@ class Fixes:
     def ids(self) -> list[str]:
         """Every sample that has a fix, in order."""
         return sorted(self.excluded | self.labels.keys(), key=_id_order)
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash that is equal for equal fixes."""
+        return hashlib.sha256(repr((sorted(self.excluded), sorted(self.labels.items()))).encode()).hexdigest()
 
     def excluding(self, ids: Iterable[str]) -> Self:
         return type(self)(self.excluded | set(ids), self.labels)

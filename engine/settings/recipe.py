@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterable, Mapping
 from itertools import groupby
 from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from trainreel.engine.errors import InputError, listing, suggestion
 from trainreel.engine.settings.catalog import SECTIONS, SETTINGS, find_setting, live_setting, read_schedules
 from trainreel.engine.settings.declare import Number, Section, Whole
-from trainreel.engine.settings.fixes import Fixes
+from trainreel.engine.settings.fixes import FIX_KEYS, Fixes
 from trainreel.engine.settings.knobs import is_knob, knob_key, knob_setting
 from trainreel.engine.settings.optimizer import KINDS, OPTIMIZERS, OWN, OptimizerKind, OptimizerSettings
 from trainreel.engine.settings.plan import NEWEST_CODE_RULES, Plan
@@ -38,6 +38,12 @@ class Edit(Section):
     step: Whole
     setting: str
     value: Any
+
+    @model_validator(mode="after")
+    def _holds_fixes(self) -> Self:
+        if self.setting in FIX_KEYS:
+            SampleSettings.model_validate({self.setting.partition(".")[2]: self.value})
+        return self
 
     @classmethod
     def read(cls, step: Any, setting: Any, value: Any, *, branching: bool = False) -> Self:
@@ -168,6 +174,10 @@ class Recipe(Section):
             recipe._refuse_absent(edit.setting)
             if (edit.setting, edit.value) == ("optimizer.kind", OWN) and not recipe.method.is_users:
                 raise InputError("optimizer.kind can be own only from the start of a run. Choose another.")
+            if edit.setting in FIX_KEYS:  # a long list was read when its edit was made, and is not read again
+                samples = recipe.samples.having({edit.setting.partition(".")[2]: edit.value})
+                recipe = recipe.having({"samples": samples})
+                continue
             recipe = recipe.changed({edit.setting: edit.value})
             if edit.setting == "optimizer.kind":
                 recipe = recipe.completed(None)

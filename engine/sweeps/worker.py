@@ -93,7 +93,7 @@ class WorkerRun(RunCourse):
             outcome = outcome.model_copy(update={"stop_reason": "finished"})
         if not assignment.keeps_results or outcome.went_wrong or outcome.stop_reason == "stopped":
             return outcome
-        lacks_baselines = baselines_name(self.header) not in assignment.stored_artifacts
+        lacks_baselines = baselines_name(self.header, self.trainer.updater.fixes) not in assignment.stored_artifacts
         try:
             kept = artifacts_to_keep(self.built, self._on_progress, baselines=lacks_baselines)
         except Cancelled:  # resuming it then does only this

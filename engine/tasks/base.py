@@ -103,6 +103,10 @@ class Task(ABC):
         if recipe.training.label_smoothing and functions.has_loss:
             self.notes.append("The labels are not smoothed, since your own loss takes them as they are.")
 
+    def follow(self, data: DataDescription) -> None:
+        """Take the counts of rows and classes as fixes have left them."""
+        self.data = data
+
     # What the model gives.
 
     def examine(self, model: nn.Module, batch: Batch) -> None:

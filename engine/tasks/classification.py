@@ -42,10 +42,17 @@ class Classification(Task):
         self._rare = data.rare_classes
         self._is_classic = recipe.training.preset == "classic"
         self._headline = HeadlineRule(recipe.stop.monitor, bool(self._rare))
+        self._given_class_rows = data.class_rows
+        """By these the positive class is guessed, so that no fix changes it."""
         self._has_sigmoid_for_each_class = False
         self._spare_outputs = 0
         """How many more outputs the model has than there are classes."""
         self._had_no_accuracy = False
+
+    def follow(self, data: DataDescription) -> None:
+        super().follow(data)
+        for split, weights in self._weights.items():
+            weights.copy_(_balanced(data.class_rows[split]))  # in place, where a compiled step reads them
 
     def examine(self, model: nn.Module, batch: Batch) -> None:
         """Tell an embedding from the logits of classes that the data happens to lack, by what the loss does with it."""
@@ -167,7 +174,7 @@ class Classification(Task):
         return *columns, predicted if len(self.labels) == 2 else predicted.astype(np.float32)
 
     def answers(self, *columns: Values) -> Answers:
-        positive = likely_positive(self.labels, self.data.class_rows["train"])
+        positive = likely_positive(self.labels, self._given_class_rows["train"])
         measured = ("accuracy", "balanced_accuracy") if self._weights or self._rare else ("accuracy",)
         is_balanced = self._headline.metric(measured) == "balanced_accuracy"
         confusion = Confusion(self.labels, *columns, positive=positive, rare=self._rare, is_balanced=is_balanced)

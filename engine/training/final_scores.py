@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 
 from trainreel.engine.data.description import SPLITS, SplitName
-from trainreel.engine.experiment.records import HOW_TO_TUNE, Measurement, Scores
+from trainreel.engine.experiment.records import HOW_TO_TUNE, FixedRows, Measurement, Scores
+from trainreel.engine.training.fix_notes import fixed_rows
 from trainreel.engine.training.listener import TrainerListener
 from trainreel.engine.training.snapshot import Snapshot
 from trainreel.engine.training.trainer import Trainer
@@ -21,6 +22,7 @@ class FinalScores:
 
     closing: Measurement | None = None
     scores: dict[SplitName, Scores] = field(default_factory=dict)
+    fixed: dict[SplitName, FixedRows] = field(default_factory=dict)
     verdict: str = ""
     """Says so if the model is no better than one that ignores its inputs, or was still improving."""
     was_improving: bool = False
@@ -33,7 +35,9 @@ class FinalScores:
             trainer.parts.load_weights(fallback.scored_weights)
         elif trainer.updater.average is not None:
             trainer.parts.load_weights(trainer.state_dict().scored_weights)
-        if fallback is None and (validation.latest is None or validation.latest.step != trainer.step):
+        self.fixed = fixed_rows(trainer.updater.data)
+        is_outdated = fallback is None and trainer.forget_outdated_scores()
+        if fallback is None and (is_outdated or validation.latest is None or validation.latest.step != trainer.step):
             self.closing = validation.measure(trainer.moment(listener), listener)
             if self.closing is not None:
                 validation.select(self.closing, listener)

@@ -1,12 +1,13 @@
 """A run's settings as they change: edits, logged by step, and the state of each schedule."""
 
 from bisect import insort
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypedDict
 
 from trainreel.engine.data.loaders.sampler import BatchSampler
 from trainreel.engine.errors import InputError
+from trainreel.engine.settings.fixes import FIX_KEYS
 from trainreel.engine.settings.knobs import is_knob, knob_key, recorded_name
 from trainreel.engine.settings.optimizer import OptimizerSettings
 from trainreel.engine.settings.recipe import BRANCH_KEYS, Edit, Recipe
@@ -63,9 +64,12 @@ class LiveSettings:
         sampler_for: Callable[[Recipe], BatchSampler],
         *,
         validates: bool,
+        checked: Callable[[Edit], Edit],
         knobs: dict[str, float] | None = None,
     ) -> None:
-        """`knobs` is the user's own dict, which is kept at the present values."""
+        """`checked` holds an edit against the data. `knobs` is the user's own dict, kept at the present values."""
+        self._checked = checked
+        self._first_fixes = recipe.samples
         self._knobs = {} if knobs is None else knobs
         self.now = SettingsInForce(recipe, schedule_states(recipe))
         self._sampler_for = sampler_for
@@ -108,11 +112,11 @@ class LiveSettings:
             settings = settings.edited(edit)
 
     def is_waiting(self, edit: Edit) -> bool:
-        return edit in self._waiting
+        return self._checked(edit) in self._waiting
 
     def request(self, setting: str, value: Any, progress: RunProgress) -> Edit:
         """Queue an edit at this step and return it, for the caller to log, or raise `InputError`."""
-        edit = Edit.read(progress.step, setting, value)
+        edit = self._checked(Edit.read(progress.step, setting, value))
         self.check_ahead(progress, edit)
         insort(self._waiting, edit, key=lambda waiting: waiting.step)
         return edit
@@ -131,19 +135,24 @@ class LiveSettings:
         self.now = replace(self.now, schedules=self.now.schedules | {setting: replace(schedule, firings=counts)})
 
     def state_dict(self, step: int) -> SettingsState:
-        """Return the state as the step left it, before any edit at that step: those are replayed from the log."""
+        """Return the state as the step left it, before any edit at that step: those are replayed from the log.
+
+        The fixes are left out, since they may be large, and the log has them.
+        """
         settings = self._unedited[1] if self._unedited and self._unedited[0] == step else self.now
         live = [key for key, setting in settings.recipe.settings.items() if setting.live or key in BRANCH_KEYS]
         return {
-            "live": {key: settings.recipe[key] for key in live},
+            "live": {key: settings.recipe[key] for key in live if key not in FIX_KEYS},
             "schedules": {
                 key: {"initial": schedule.initial, "base": schedule.base, "firings": schedule.firings}
                 for key, schedule in settings.schedules.items()
             },
         }
 
-    def load_state_dict(self, state: SettingsState, step: int, log: Iterable[Edit]) -> None:
+    def load_state_dict(self, state: SettingsState, step: int, log: Sequence[Edit]) -> None:
         restored = {key: replace(schedule, **state["schedules"][key]) for key, schedule in self.now.schedules.items()}
-        self.now = SettingsInForce(self.now.recipe.changed(state["live"]), restored)
+        recipe = self.now.recipe.changed(state["live"]).having({"samples": self._first_fixes})
+        fixed = recipe.edited(edit for edit in log if edit.setting in FIX_KEYS and edit.step < step)
+        self.now = SettingsInForce(fixed, restored)
         self._waiting = [edit for edit in log if edit.step >= step]
         self._unedited = None

@@ -8,8 +8,9 @@ from typing import Any
 from trainreel.engine.data.watching import FileChanged
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.events import PAUSED, TRAINING, Refused
-from trainreel.engine.experiment.records import Measurement
+from trainreel.engine.experiment.records import Measurement, Note
 from trainreel.engine.settings.catalog import find_setting
+from trainreel.engine.settings.fixes import FIX_KEYS
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.settings.triggers import RunProgress, trigger
 from trainreel.engine.tasks.metrics import claim_metric_name
@@ -22,6 +23,7 @@ from trainreel.engine.training.extensions.schedule import schedule_counters
 from trainreel.engine.training.extensions.user import wrap_user_extensions
 from trainreel.engine.training.extensions.user_schedulers import scheduler_steppers
 from trainreel.engine.training.extensions.validation import BestWeights, Validation
+from trainreel.engine.training.fix_notes import note_on_edit, yardstick
 from trainreel.engine.training.listener import Checkpointer, TrainerListener
 from trainreel.engine.training.live_settings import LiveSettings, SettingsInForce
 from trainreel.engine.training.snapshot import Snapshot
@@ -49,8 +51,13 @@ class Trainer:
         self.best = best
         self.clock = Clock()
         validates, knobs = self.loader.rows("validation") > 0, self.task.functions.knobs
-        self.settings = LiveSettings(updater.recipe, updater.sampler_for, validates=validates, knobs=knobs)
+        self.settings = LiveSettings(
+            updater.recipe, updater.sampler_for, validates=validates, checked=updater.checked, knobs=knobs
+        )
         self.evaluator = _evaluator(updater)
+        updater.follow(updater.recipe)
+        self._yardstick = yardstick(updater.data, updater.recipe)
+        """What the validations were measured by, among which the best was chosen."""
         self.validation = Validation(self.evaluator, best, self.settings, self.clock, updater.averaged)
         self._epochs = EpochMeans()
         built_in = [self.validation, self._epochs, *schedule_counters(self.settings, self.validation)]
@@ -103,15 +110,35 @@ class Trainer:
         return RunProgress(self.step, self.updater.epoch, self.clock.seconds(), self.best.count)
 
     def limit_met(self) -> StopResult | None:
-        return limit_met(self.settings.now.recipe.stop, self.progress(), self._epochs.losses, self.best.misses)
+        misses = 0 if self._has_new_yardstick else self.best.misses
+        return limit_met(self.settings.now.recipe.stop, self.progress(), self._epochs.losses, misses)
 
     def apply_edits(self, listener: TrainerListener | None = None) -> None:
         """Apply the edits that wait for the present step."""
         for edit in self.settings.apply_due(self.step):
-            self.updater.sampler = self.updater.sampler_for(self.settings.now.recipe)
+            before, recipe = self.updater.data, self.settings.now.recipe
+            self.updater.follow(recipe)
             self.updater.note_edit(edit.setting)
             if listener is not None:
                 listener.on_event(edit)
+                if note := note_on_edit(edit.step, before, self.updater.data, recipe, self._yardstick):
+                    listener.on_event(note)
+
+    def forget_outdated_scores(self) -> bool:
+        """Restart the choice of the best weights if fixes have changed what validation measures, and say if they have.
+
+        This waits for the next step or the final scores, so that a snapshot still holds the state before its edits.
+        """
+        if not self._has_new_yardstick:
+            return False
+        self._yardstick = yardstick(self.updater.data, self.updater.recipe)
+        for extension in self.extensions:
+            extension.forget_scores()
+        return True
+
+    @property
+    def _has_new_yardstick(self) -> bool:
+        return yardstick(self.updater.data, self.updater.recipe) != self._yardstick
 
     def moment(self, listener: TrainerListener) -> Moment:
         """Return the run as an extension sees it now."""
@@ -150,6 +177,7 @@ class Trainer:
         self.settings.load_state_dict(state.settings, state.step, edits)
         self.updater.load_state_dict(state.updater, self.settings.now.recipe)
         self._configured = None
+        self._yardstick = yardstick(self.updater.data, self.updater.recipe)
         restore_random(state.random, self.device)
         self.best.load_state_dict(state.best)
         self.clock.load_state_dict(state.clock)
@@ -225,6 +253,7 @@ class Trainer:
         return before, after
 
     def _advance(self, at_most: int, listener: TrainerListener) -> None:
+        self.forget_outdated_scores()
         settings = self.settings.now
         if settings is not self._configured:
             self.updater.configure(settings.optimizer(self.step))
@@ -243,9 +272,15 @@ class Trainer:
             checkpointer.snapshot()
 
     def _edit_for_extension(self, listener: TrainerListener, setting: str, value: Any) -> None:
-        # After a kill the extension runs again, and its edit is in the log already.
-        if not self.settings.is_waiting(Edit.read(self.step, setting, value)):
-            listener.on_new_edit(self.settings.request(setting, value, self.progress()))
+        try:
+            # After a kill the extension runs again, and its edit is in the log already.
+            if not self.settings.is_waiting(Edit.read(self.step, setting, value)):
+                listener.on_new_edit(self.settings.request(setting, value, self.progress()))
+        except InputError as error:
+            if find_setting(setting).key not in FIX_KEYS:
+                raise
+            # Which ids it picks may depend on the run so far, so one that is wrong should not cost that run.
+            listener.on_event(Note(step=self.step, text=f"An extension's edit is refused. {error}", is_warning=True))
 
     def _record(self, listener: TrainerListener, name: str, value: float) -> None:
         claim_metric_name(name, self._recorded_names)

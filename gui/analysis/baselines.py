@@ -20,6 +20,7 @@ from trainreel.engine.monitoring.baselines import (
     stored_baselines,
 )
 from trainreel.engine.progress import ProgressCallback
+from trainreel.engine.settings.fixes import Fixes
 from trainreel.engine.tasks.answers import Baseline
 from trainreel.gui.analysis.fetcher import AnalysisRequest
 from trainreel.gui.state.experiment import OpenRun
@@ -93,7 +94,9 @@ class BaselineFinder(QObject):
         # Reading another run's data would hold up the live one, and a sweep's workers fit their own.
         is_in_worker = bool(run.record.header.place) and run.record.outcome.stop_reason is None
         may_fit = run.experiment.live in (None, run) and not is_in_worker
-        return AnalysisRequest(run, partial(_seek, run, name, may_fit), (name, may_fit, self._given_up))
+        return AnalysisRequest(
+            run, partial(_seek, run, run.timeline.settings.fixes, may_fit), (name, may_fit, self._given_up)
+        )
 
     def take(self, sought: _Sought) -> None:
         run, name, stored, fit = sought
@@ -132,12 +135,15 @@ class BaselineFinder(QObject):
 
 def _name(run: OpenRun | None) -> str:
     """Return the name of a run's baselines, or "" if it can have none."""
-    return baselines_name(run.record.header) if run and run.traits.answers_rows else ""
+    return baselines_name(run.record.header, run.timeline.settings.fixes) if run and run.traits.answers_rows else ""
 
 
-def _seek(run: OpenRun, name: str, may_fit: bool, context: JobContext) -> _Sought:
+def _seek(run: OpenRun, fixes: Fixes, may_fit: bool, context: JobContext) -> _Sought:
+    """Look for the baselines of these fixes. They are handed over, since a live run may have others by now."""
+    name = baselines_name(run.record.header, fixes)
     stored = stored_baselines(Reel(context.path), name)
-    return _Sought(run, name, stored, context.inspector().baselines_to_fit() if stored is None and may_fit else None)
+    fit = context.inspector().baselines_to_fit(fixes) if stored is None and may_fit else None
+    return _Sought(run, name, stored, fit)
 
 
 def _fit(fit: _Fit, cancelled: Event) -> BaselineScores:

@@ -10,8 +10,9 @@ from trainreel.engine.monitoring.comparison import differing_settings, scores_of
 from trainreel.engine.monitoring.headline import HeadlineRule, choice_text
 from trainreel.engine.monitoring.overview import ended_by
 from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.engine.monitoring.wording import edit_text, metric_text, metric_title
+from trainreel.engine.monitoring.wording import edit_text, metric_text, metric_title, setting_text
 from trainreel.engine.settings.catalog import find_setting
+from trainreel.engine.settings.fixes import FIX_KEYS
 from trainreel.engine.settings.schedules import Schedule
 from trainreel.engine.settings.values import spell
 from trainreel.gui.panels.sweep import SweepPanel
@@ -111,9 +112,11 @@ def _columns(timelines: list[Timeline], with_test: bool) -> dict[str, list[Cell]
                 Cell(metric_text(name, scores[name]), scores[name]) if name in scores else Cell("")
                 for scores in each_run
             ]
+        if any(fixed := [run.outcome.fixed.get(split) for run in runs]):
+            columns[f"{short} rows"] = [Cell(rows.text(split) if rows else "") for rows in fixed]
     for key, values in differing_settings(timelines).items():
         title = key if key.startswith(("stop.", "schedules")) else find_setting(key).label
-        columns[key if title in columns else title] = list(map(_setting_cell, values))
+        columns[key if title in columns else title] = [_setting_cell(key, value) for value in values]
     columns["Steps"] = list(map(_steps_cell, timelines))
     columns["Ended by"] = [Cell(ended_by(run).replace("_", " ")) for run in runs]
     edits = [
@@ -130,7 +133,9 @@ def _steps_cell(timeline: Timeline) -> Cell:
     return Cell(text, float(text.replace(",", "")))
 
 
-def _setting_cell(value: Any) -> Cell:
+def _setting_cell(key: str, value: Any) -> Cell:
+    if key in FIX_KEYS:
+        return Cell(setting_text(key, value), len(value or ()))
     if isinstance(value, tuple) and all(isinstance(item, Schedule) for item in value):
         return Cell("; ".join(spell(item.model_dump(exclude_none=True)) for item in value))
     return Cell.of(value)

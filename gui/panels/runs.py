@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QCheckBox, QMenu, QPushButton, QToolButton, QTreeW
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.experiment.records import ExternalHeader, Scores
 from trainreel.engine.monitoring.comparison import pooled_scores
+from trainreel.engine.monitoring.fixes import changed_test_text
 from trainreel.engine.monitoring.headline import BEFORE_CALIBRATION, HeadlineRule, choice_text
 from trainreel.engine.monitoring.sweep_notes import targets_text
 from trainreel.engine.monitoring.sweeps import SweepReport
@@ -139,6 +140,7 @@ class RunsPanel(QWidget):
             ]
             title = f"{split.capitalize()}, mean ± SD over {len(pool)} seeds"
             paragraphs.append("\n".join([title, *lines]) if lines else "")
+            paragraphs.append(changed_test_text(each.run for each in pool) if split == "test" else "")
         return paragraphs
 
     def _show_menu(self, place: QPoint) -> None:

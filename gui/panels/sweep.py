@@ -198,7 +198,10 @@ def _model_text(experiment: Experiment, report: SweepReport, *, shows_test: bool
         parts.append("The final model is training." if report.final else "A final model follows the folds.")
     if report.test.mean and report.is_finished:
         found = (f"{metric_title(name, within=True)} {report.test.text(name)}" for name in report.shown_metrics)
-        rows = f", on {experiment.runs[report.model].rows['test']:,} rows" if report.model else ""
+        model = experiment.runs[report.model] if report.model else None
+        rows = f", on {model.rows['test']:,} rows" if model else ""
+        if model and (fixed := model.record.outcome.fixed.get("test")):
+            rows = f", with {fixed.text('test')}"
         parts.append(
             f"Test {', '.join(found)}{rows}." if shows_test else "Tick Show test scores to see its test score."
         )

@@ -133,3 +133,13 @@ def test_the_doctor_finds_nothing_wrong(device, capsys, monkeypatch):
     assert main(["doctor"]) == 0
     assert "0 failed" in (printed := capsys.readouterr().out)
     assert "PASSED   A step agrees" in printed
+
+
+@pytest.mark.parametrize("case", ["classification", "streamed"])
+def test_a_run_with_fixes_repeats(case):
+    data, settings = CASES[case]
+    label = "moss" if case == "classification" else 1
+    edits = [(1, "samples.exclude", range(2, 20)), (1, "samples.relabel", dict.fromkeys(range(20, 40), label))]
+    run = train(data(), "a.reel", settings | FIVE_STEPS, edits=edits)
+    assert sum(rows["excluded"] for rows in run["fixed"].values()) == 18
+    assert_repeats(run)

@@ -70,11 +70,11 @@ def weights(path):
 
 
 @pytest.mark.parametrize("rows", [55, 66])
-def test_two_ranks_match_one_process_with_an_uneven_last_batch_and_a_live_edit(torchrun, rows):
+def test_two_ranks_match_one_process_with_an_uneven_last_batch_a_live_edit_and_fixes(torchrun, rows):
     x, y = blobs(rows)
-    process = torchrun(
-        "train", npz(x=x, y=y), "--out", "two.reel", "--json", *flags(RECIPE | {"training.max_steps_per_second": 20})
-    )
+    fixes = [(60, "samples.exclude", [*range(1, 9)]), (70, "samples.relabel", dict.fromkeys(range(10, 20), 0))]
+    paced = flags(RECIPE | {"training.max_steps_per_second": 20}, fixes)
+    process = torchrun("train", npz(x=x, y=y), "--out", "two.reel", "--json", *paced)
     wait_for(process, lambda: steps_so_far("two.reel") > 3)
     follower = Follower(Reel(Path("two.reel")), 1)
     follower.send(Request(command="edit", setting=RATE, value=0.4))
@@ -82,9 +82,9 @@ def test_two_ranks_match_one_process_with_an_uneven_last_batch_and_a_live_edit(t
     out, errors = process.communicate(timeout=120)
     two = json.loads(out)
     assert (process.returncode, two["plan"]["ranks"], two["steps"]) == (0, 2, 100), errors
-    step = two["edits"][0]["step"]
+    [step] = [edit["step"] for edit in two["edits"] if edit["setting"] == RATE]
     assert 3 < step < 100
-    train("data.npz", "one.reel", RECIPE, edits=[(step, RATE, 0.4)])
+    train("data.npz", "one.reel", RECIPE, edits=[(step, RATE, 0.4), *fixes])
     assert Reel(Path("one.reel")).run().header.data.rows["train"] % 16 == {55: 1, 66: 11}[rows]
     np.testing.assert_allclose(weights("two.reel"), weights("one.reel"), atol=1e-5)
     for name, values in untimed_metrics("one.reel").items():

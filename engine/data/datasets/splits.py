@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from trainreel.engine.data.datasets.reading import Request, sample_seeds, seed_a
 from trainreel.engine.data.datasets.streams import Stream
 from trainreel.engine.data.datasets.workers import ReaderPool
 from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.fixes import Gaps
 from trainreel.engine.data.seeding import seeded
 from trainreel.engine.errors import InputError
 
@@ -27,6 +28,8 @@ class _Epoch(NamedTuple):
 
     order: Any
     seed: int
+    gaps: Gaps
+    """Where the excluded samples would have come."""
 
 
 @dataclass(eq=False)
@@ -38,6 +41,9 @@ class DatasetSplit:
     seed: int
     stream: Stream | None = None
     chosen: Values | None = None
+    _: KW_ONLY
+    excluded: Gaps = field(default_factory=Gaps)
+    """The numbers that the samples had which fixes have taken out of `chosen`."""
     _epochs: dict[tuple[int, bool], _Epoch] = field(default_factory=dict, init=False)
 
     @property
@@ -52,6 +58,23 @@ class DatasetSplit:
     def has_ids(self) -> bool:
         """Whether each sample has one number in its Dataset, and comes once in an epoch."""
         return self.stream is None and self.given.sampler is None and not self.given.has_own_batches
+
+    def without(self, excluded: Gaps) -> "DatasetSplit":
+        """Return the split without the samples of these numbers. The others keep their order in each epoch."""
+        if not len(excluded):
+            return self
+        indices = np.arange(self.rows) if self.chosen is None else self.chosen
+        return replace(self, chosen=np.delete(indices, excluded.missing), excluded=excluded)
+
+    def numbers_of(self, indices: Sequence[int]) -> dict[int, int]:
+        """Return the number of each of these samples of the Dataset that is in this split."""
+        if self.chosen is None:
+            return {index: index for index in indices}
+        numbers = self.chosen.searchsorted(indices).clip(max=len(self.chosen) - 1).tolist()
+        return {index: number for index, number in zip(indices, numbers, strict=True) if self.chosen[number] == index}
+
+    def gaps(self, epoch: int, shuffled: bool) -> Gaps:
+        return self._epoch(epoch, shuffled).gaps
 
     def request(self, spans: Sequence[Places]) -> tuple[Request, list[int]]:
         """Return what to read for a batch, and the ids of its samples."""
@@ -93,13 +116,20 @@ class DatasetSplit:
             if len(self._epochs) > 2:  # the first, this one, and the next that workers read ahead into
                 del self._epochs[[*self._epochs][1]]
             seed = int(seeded(self.seed, f"{self.home} samples", number).randint(2**31))
-            self._epochs[number, shuffled] = _Epoch(self._order(number, shuffled, seed), seed)
+            self._epochs[number, shuffled] = self._new_epoch(number, shuffled, seed)
         return self._epochs[number, shuffled]
 
-    def _order(self, epoch: int, shuffled: bool, seed: int) -> Any:
-        if self.given.sampler is None:
-            is_mixed = shuffled and self.stream is None
-            return seeded(self.seed, "order", epoch).permutation(self.rows) if is_mixed else range(self.rows)
+    def _new_epoch(self, epoch: int, shuffled: bool, seed: int) -> _Epoch:
+        excluded = self.excluded
+        if self.given.sampler is not None:
+            return _Epoch(self._sampled(epoch, seed), seed, excluded)
+        if not shuffled or self.stream is not None:
+            return _Epoch(range(self.rows), seed, excluded)
+        order = seeded(self.seed, "order", epoch).permutation(self.rows + len(excluded))
+        gaps = excluded.within(order)
+        return _Epoch(excluded.closed(np.delete(order, gaps.missing)) if len(gaps) else order, seed, gaps)
+
+    def _sampled(self, epoch: int, seed: int) -> list[Any]:
         sampler = copy.copy(self.given.sampler)
         if isinstance(getattr(sampler, "generator", None), torch.Generator):  # whose state no snapshot has
             sampler.generator = torch.Generator().manual_seed(seed)

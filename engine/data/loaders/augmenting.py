@@ -11,8 +11,10 @@ from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
 
 from trainreel.engine.data.description import DataDescription, Preprocessing, SplitName
+from trainreel.engine.data.fixes import Gaps
 from trainreel.engine.data.loaders.base import Batch, BatchLoader
 from trainreel.engine.data.loaders.sampler import Span
+from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.data.seeding import seeded
 from trainreel.engine.data.target_layout import squeezed
 from trainreel.engine.errors import InputError, listing, shape_text
@@ -40,6 +42,12 @@ class AugmentingLoader(BatchLoader):
 
     def rows(self, split: SplitName) -> int:
         return self._loader.rows(split)
+
+    def follow(self, data: PreparedData) -> None:
+        self._loader.follow(data)
+
+    def gaps(self, epoch: int, shuffled: bool) -> Gaps:
+        return self._loader.gaps(epoch, shuffled)
 
     def get_batch(self, span: Span) -> Batch:
         (images, target), ids = self._loader.get_batch(span)

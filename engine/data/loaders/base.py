@@ -10,7 +10,9 @@ from torch import Tensor
 from torch.utils._pytree import tree_map, tree_map_only
 
 from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.fixes import Gaps
 from trainreel.engine.data.loaders.sampler import Span
+from trainreel.engine.data.prepare.prepared import PreparedData
 
 
 class Batch(NamedTuple):
@@ -19,7 +21,7 @@ class Batch(NamedTuple):
     tensors: Any
     """Any tree of tensors, or whatever a user's Dataset gave. Only the task knows its structure."""
     ids: Tensor
-    """Each sample's number within its split, from 0."""
+    """Each sample's number within its split, from 0. Excluded samples are not counted."""
 
     @property
     def size(self) -> int:
@@ -36,7 +38,7 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
 
 
 class BatchLoader(ABC):
-    """Gives batches on the training device. A training batch depends on its span alone."""
+    """Gives batches on the training device. A training batch depends on its span and the fixes alone."""
 
     @abstractmethod
     def rows(self, split: SplitName) -> int:
@@ -45,6 +47,14 @@ class BatchLoader(ABC):
     @abstractmethod
     def get_batch(self, span: Span) -> Batch:
         """Return training samples. The caller may change their tensors."""
+
+    @abstractmethod
+    def follow(self, data: PreparedData) -> None:
+        """Give the samples of another fixed form of its data from now on. Spans then skip the excluded ones."""
+
+    @abstractmethod
+    def gaps(self, epoch: int, shuffled: bool) -> Gaps:
+        """Return the places of the excluded samples in an epoch's order of all the training samples."""
 
     def batch_of(self, spans: Sequence[Span]) -> Batch:
         """Return one batch with the training samples of all these spans."""

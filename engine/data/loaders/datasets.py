@@ -12,15 +12,17 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map
 from torch.utils.data import default_collate
 
 from trainreel.engine.data.datasets.reading import Request
-from trainreel.engine.data.datasets.splits import DatasetSplit, Places, read_batches
+from trainreel.engine.data.datasets.splits import Places, read_batches
 from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.fixes import Gaps, SplitFixes
 from trainreel.engine.data.loaders.base import Batch, BatchLoader
 from trainreel.engine.data.loaders.sampler import Span
 from trainreel.engine.data.prepare.datasets import SCORED_SAMPLES, DatasetData, as_pair
+from trainreel.engine.data.prepare.prepared import PreparedData
 
 _BURST_SECONDS, _LONGEST_BURST = 0.04, 32
 
@@ -46,6 +48,15 @@ class DatasetLoader(BatchLoader):
     def rows(self, split: SplitName) -> int:
         return self._data.description.rows[split]
 
+    def follow(self, data: PreparedData) -> None:
+        assert isinstance(data, DatasetData)
+        self._data, self._train = data, data.datasets["train"]
+        self._coming, self._series = iter(()), -1
+        self._held.clear()
+
+    def gaps(self, epoch: int, shuffled: bool) -> Gaps:
+        return self._train.gaps(epoch, shuffled)
+
     def expect(self, coming: Iterator[list[Span]], certain: int) -> None:
         self._coming, self._certain = coming, certain
         self._held.clear()
@@ -60,7 +71,7 @@ class DatasetLoader(BatchLoader):
     def batch_of(self, spans: Sequence[Span]) -> Batch:
         train = self._train
         if train.stream is not None:
-            return self._batch(train, train.from_stream(spans), train.request(spans)[1])
+            return self._batch("train", train.from_stream(spans), train.request(spans)[1])
         if self._data.pool.workers:
             return self._from_workers(list(spans))
         if not (self._held and self._held[0][0] == spans):
@@ -78,7 +89,7 @@ class DatasetLoader(BatchLoader):
         """Yield the batches at these places of any split."""
         source = self._data.datasets[split]
         for spans, tensors in zip(batches, read_batches(source, batches, self._data.pool), strict=True):
-            yield self._batch(source, tensors, source.request(spans)[1])
+            yield self._batch(split, tensors, source.request(spans)[1])
 
     def _read_burst(self, spans: list[Span]) -> None:
         """Read this batch and, if steps are quick, some of the next. Both then run with the processor's caches warm."""
@@ -94,7 +105,7 @@ class DatasetLoader(BatchLoader):
         self._certain -= len(wanted)
         self._burst = perf_counter(), len(wanted)
         requests, ids = zip(*map(self._train.request, wanted), strict=True)
-        batches = map(partial(self._batch, self._train), self._data.pool.reader.read(requests), ids)
+        batches = map(partial(self._batch, "train"), self._data.pool.reader.read(requests), ids)
         self._held = deque(zip(wanted, batches, strict=True))
 
     def _from_workers(self, spans: list[Span]) -> Batch:
@@ -106,7 +117,7 @@ class DatasetLoader(BatchLoader):
             self._ahead = pool.read(self._requests(chain([spans], following if is_expected else ())))
             self._series = pool.series
         tensors = next(self._ahead)
-        return self._batch(self._train, tensors, self._asked.popleft()[1])
+        return self._batch("train", tensors, self._asked.popleft()[1])
 
     def _requests(self, batches: Iterable[list[Span]]) -> Iterator[Request]:
         asked = self._asked
@@ -115,14 +126,30 @@ class DatasetLoader(BatchLoader):
             asked.append((spans, ids))
             yield request
 
-    def _batch(self, split: DatasetSplit, tensors: Any, ids: list[int]) -> Batch:
+    def _batch(self, name: SplitName, tensors: Any, ids: list[int]) -> Batch:
+        split, fixes = self._data.datasets[name], self._data.fixes_of(name)
         if split.given.gives_batches:
             first = next((leaf for leaf in tree_leaves(tensors) if isinstance(leaf, Tensor) and leaf.ndim), None)
             ids = ids * (1 if first is None else len(first))
         if self._data.is_converted:
             tensors = self._converted(*as_pair(tensors))
+        if len(fixes.relabelled):
+            tensors = self._relabelled(tensors, fixes, ids)
         is_in_place = self._device.type == "cpu" and not split.given.is_tensors
         return Batch(tensors if is_in_place else _moved(tensors, self._device), torch.from_numpy(np.array(ids)))
+
+    def _relabelled(self, pair: Any, fixes: SplitFixes, ids: list[int]) -> Any:
+        """Return a batch with the new labels, in the form of its own. The target is copied: it may be the user's."""
+        places, labels = map(torch.from_numpy, fixes.new_targets(fixes.excluded.opened(np.array(ids))))
+        if not len(places):
+            return pair
+        (inputs, target), structure = tree_flatten(pair)
+        width = target[0].numel()
+        labels = labels if width == 1 else torch.nn.functional.one_hot(labels, width)
+        has_fractions = labels.is_floating_point() and not target.is_floating_point()
+        target = target.to(labels.dtype if has_fractions else target.dtype, copy=True)
+        target[places.to(target.device)] = labels.to(target).reshape(-1, *target.shape[1:])
+        return structure.unflatten([inputs, target])
 
     def _converted(self, inputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         """Return a pair in the types that it would have if it had been read into arrays."""

@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_structure
 
+from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.fixes import Gaps
 from trainreel.engine.data.loaders.base import Batch, BatchLoader
 from trainreel.engine.data.loaders.sampler import Span
 from trainreel.engine.data.prepare.prepared import PreparedData, Split
@@ -27,28 +29,66 @@ class InMemoryLoader(BatchLoader):
         self._seed = seed
         self._order_key: tuple[int, bool] | None = None
         self._order = torch.empty(0)
+        self._gaps = Gaps()
+        self._excluded: dict[SplitName, Gaps] = {}
+        self._numbers: Tensor | None = None
+        """If any are excluded: the number of the sample in each row of the training tensors."""
+        self._overwritten: list[tuple[Tensor, Tensor, Tensor]] = []
+        """For each target with new labels: that tensor, their rows, and what the data has there."""
 
     def rows(self, split: SplitName) -> int:
-        return len(tree_leaves(self.splits[split])[0]) if split in self.splits else 0
+        stored = len(tree_leaves(self.splits[split])[0]) if split in self.splits else 0
+        return stored - len(self._excluded.get(split, ()))
+
+    def follow(self, data: PreparedData) -> None:
+        """New labels are written in place, and excluded samples stay, since a compiled step reads these tensors."""
+        for target, rows, labels in self._overwritten:
+            target[rows] = labels
+        self._overwritten = []
+        for split, fixes in data.fixes.items():
+            if len(fixes.relabelled):
+                _, target = self.splits[split]
+                rows = self._on_device(fixes.relabelled)
+                self._overwritten.append((target, rows, target[rows]))
+                target[rows] = self._on_device(fixes.targets).to(target.dtype).reshape(-1, *target.shape[1:])
+        self._excluded = {split: fixes.excluded for split, fixes in data.fixes.items() if len(fixes.excluded)}
+        excluded = self._excluded.get("train")
+        self._numbers = None if excluded is None else self._on_device(excluded.closed(np.arange(len(self._leaves[0]))))
+        self._order_key = None
+
+    def gaps(self, epoch: int, shuffled: bool) -> Gaps:
+        self.order(epoch, shuffled)
+        return self._gaps
 
     def order(self, epoch: int, shuffled: bool) -> Tensor:
-        """Return the ids of the training samples in the order in which this epoch uses them."""
+        """Return the rows of the training tensors in the order in which this epoch uses them."""
         if self._order_key != (epoch, shuffled):
-            rows = self.rows("train")
+            rows = len(self._leaves[0])
             order = seeded(self._seed, "order", epoch).permutation(rows) if shuffled else np.arange(rows)
-            self._order = torch.from_numpy(order).to(self._leaves[0].device)
+            self._gaps = self._excluded.get("train", Gaps()).within(order)
+            self._order = self._on_device(np.delete(order, self._gaps.missing) if len(self._gaps) else order)
             self._order_key = (epoch, shuffled)
         return self._order
 
     def get_batch(self, span: Span) -> Batch:
-        ids = self.order(span.epoch, span.shuffled)[span.start : span.stop]
-        return Batch(self._tree_of([leaf.index_select(0, ids) for leaf in self._leaves]), ids)
+        rows = self.order(span.epoch, span.shuffled)[span.start : span.stop]
+        ids = rows if self._numbers is None else self._numbers.index_select(0, rows)
+        return Batch(self._tree_of([leaf.index_select(0, rows) for leaf in self._leaves]), ids)
 
     def batches(self, split: SplitName, size: int) -> Iterator[Batch]:
         leaves, structure = tree_flatten(self.splits[split])
-        for start in range(0, len(leaves[0]), size):
-            ids = torch.arange(start, min(start + size, len(leaves[0])), device=leaves[0].device)
-            yield Batch(structure.unflatten([leaf[start : start + size].clone() for leaf in leaves]), ids)
+        count, excluded = self.rows(split), self._excluded.get(split)
+        kept = None if excluded is None else self._on_device(excluded.opened(np.arange(count)))
+        for start in range(0, count, size):
+            ids = torch.arange(start, min(start + size, count), device=leaves[0].device)
+            if kept is None:
+                tensors = [leaf[start : start + size].clone() for leaf in leaves]
+            else:
+                tensors = [leaf.index_select(0, kept[start : start + size]) for leaf in leaves]
+            yield Batch(structure.unflatten(tensors), ids)
+
+    def _on_device(self, values: Values) -> Tensor:
+        return torch.from_numpy(values).to(self._leaves[0].device)
 
 
 def in_memory_loader(

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.fixes import Gaps
 from trainreel.engine.data.loaders.base import Batch, BatchLoader
 from trainreel.engine.data.loaders.sampler import Span
+from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.devices.kind import Copier
 
 
@@ -20,6 +22,13 @@ class PrefetchingLoader(BatchLoader):
 
     def rows(self, split: SplitName) -> int:
         return self._host.rows(split)
+
+    def follow(self, data: PreparedData) -> None:
+        self._ahead = self._read_to = None
+        self._host.follow(data)
+
+    def gaps(self, epoch: int, shuffled: bool) -> Gaps:
+        return self._host.gaps(epoch, shuffled)
 
     def get_batch(self, span: Span) -> Batch:
         ahead, self._ahead = self._ahead, None

@@ -1,13 +1,17 @@
 """Which rows each step takes. It is arithmetic on a position, so a run can start anywhere."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from fractions import Fraction
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.fixes import Gaps
 from trainreel.engine.settings.sections import LastBatch
 
 
@@ -17,7 +21,7 @@ class Position(NamedTuple):
     epoch: int = 0
     """Whole epochs done."""
     row: int = 0
-    """Rows used in this epoch."""
+    """Rows used in this epoch, and excluded ones that have been passed."""
     shuffled: bool = False
     """Fixed for an epoch when its first row is used."""
     length: int = 1
@@ -29,7 +33,7 @@ class Position(NamedTuple):
 
 
 class Span(NamedTuple):
-    """Places `start` to `stop` in one epoch's order of rows."""
+    """Places `start` to `stop` in one epoch's order of rows, which does not have the excluded ones."""
 
     epoch: int
     shuffled: bool
@@ -83,24 +87,48 @@ class BatchSampler:
         """Return how many steps in a row take just `size` rows, all from this epoch."""
         if size != (self.batch_size if self.last_batch == "wrap" else min(self.batch_size, self.rows)):
             return 0
-        count, rest = divmod(position.length - position.row if position.row else self.usable, size)
+        start, end = self.rest_of_epoch(position)
+        count, rest = divmod(end - start, size)
         joins_last = self.join_lone_row and self.last_batch != "wrap" and rest == 1
         return max(count - 1, 0) if joins_last else count
 
     def next_batch(self, position: Position, shuffle: bool) -> tuple[list[Span], Position]:
         """Return the next batch's spans, and the position after it. `shuffle` applies to epochs that it starts."""
-        epoch, row, shuffled, length = position
         spans, wanted = [], self.batch_size
         while wanted:
-            if not row or self.full_batch:
-                row, shuffled, length = 0, shuffle and not self.in_order, self.usable
-            stop = min(row + wanted, length)
-            if self.join_lone_row and self.last_batch != "wrap" and stop == length - 1:
+            position = self.begun(position, shuffle)
+            start, end = self.rest_of_epoch(position)
+            stop = min(start + wanted, end)
+            if self.join_lone_row and self.last_batch != "wrap" and stop == end - 1:
                 stop += 1
-            spans.append(Span(epoch, shuffled, row, stop))
-            wanted = wanted - (stop - row) if self.last_batch == "wrap" else 0
-            epoch, row = (epoch + 1, 0) if stop == length else (epoch, stop)
-        return spans, Position(epoch, row, shuffled, length)
+            epoch, _, shuffled, length = position
+            spans.append(Span(epoch, shuffled, start, stop))
+            wanted = wanted - (stop - start) if self.last_batch == "wrap" else 0
+            row = length if stop == end else int(self._row_after(position, stop))
+            position = Position(epoch + row // length, row % length, shuffled, length)
+        return spans, position
+
+    def begun(self, position: Position, shuffle: bool) -> Position:
+        """Return the position with its epoch's order and length, which are settled now if it has not begun."""
+        if position.row and not self.full_batch:
+            return position
+        return Position(position.epoch, 0, shuffle and not self.in_order, self._epoch_length)
+
+    def rest_of_epoch(self, position: Position) -> tuple[int, int]:
+        """Return the place at which the next span starts, and the one at which the epoch's last span stops."""
+        return (position.row, position.length) if position.row else (0, self.usable)
+
+    def rows_after(self, begun: Position, stops: Values) -> Values:
+        """Return the `row` of the position after each of some spans of one epoch. At its end, that is its length."""
+        rows: Values = np.where(stops == self.rest_of_epoch(begun)[1], begun.length, self._row_after(begun, stops))
+        return rows
+
+    @property
+    def _epoch_length(self) -> int:
+        return self.usable
+
+    def _row_after(self, position: Position, stop: Any) -> Any:
+        return stop
 
     def cut(self, spans: list[Span]) -> list[list[Span]]:
         """Cut a step's spans into the batches whose gradients it adds up."""
@@ -115,6 +143,49 @@ class BatchSampler:
         while True:
             spans, position = self.next_batch(position, shuffle)
             yield from self.cut(spans)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SkippingSampler(BatchSampler):
+    """A sampler for a run that excludes samples. Its `rows` are those that are left, and its batches stay full.
+
+    An epoch keeps the order that it would have with all the samples, and a position counts them all. So an edit moves
+    no position, a sample comes at most once in an epoch, and the fractional epoch never goes back.
+    """
+
+    excluded: int
+    gaps: Callable[[int, bool], Gaps]
+    """Gives the places of the excluded samples in an epoch, shuffled or not."""
+
+    def steps_to(self, position: Position, epochs: Fraction) -> int:
+        if epochs >= position.epoch + 1:
+            return self.rows
+        if not position.row:  # whose order is not settled yet
+            return 1
+        row = math.ceil((epochs - position.epoch) * position.length)
+        stop = int(self._gaps(position).closed(row - 1)) + 1
+        return max(math.ceil((stop - self.rest_of_epoch(position)[0]) / self.batch_size), 1)
+
+    def rest_of_epoch(self, position: Position) -> tuple[int, int]:
+        """If an edit has left too few samples for a batch, the epoch ends with its last full one."""
+        if not position.row:
+            return 0, self.usable
+        start, end = self._gaps(position).closed(np.array([position.row, position.length])).tolist()
+        if self.last_batch == "drop" and self.rows >= self.batch_size:
+            end -= (end - start) % self.batch_size
+        if end - start < (2 if self.join_lone_row and self.last_batch != "wrap" else 1):
+            return max(self.rows - self.batch_size, 0), self.rows
+        return start, end
+
+    @property
+    def _epoch_length(self) -> int:
+        return self.rows + self.excluded if self.excluded else self.usable
+
+    def _row_after(self, position: Position, stop: Any) -> Any:
+        return self._gaps(position).opened(stop - 1) + 1
+
+    def _gaps(self, position: Position) -> Gaps:
+        return self.gaps(position.epoch, position.shuffled)
 
 
 def part_of(spans: list[Span], start: int, stop: int) -> list[Span]:

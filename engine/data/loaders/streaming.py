@@ -11,6 +11,7 @@ import torch
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.fixes import NO_FIXES, Gaps
 from trainreel.engine.data.loaders.base import Batch, BatchLoader, concatenate
 from trainreel.engine.data.loaders.buffers import chunks_within, plan_buffers
 from trainreel.engine.data.loaders.sampler import Span
@@ -62,6 +63,9 @@ class StreamingLoader(BatchLoader):
     def __init__(self, data: PreparedData, seed: int, device: torch.device, buffer_rows: int, workers: int) -> None:
         self._data = data
         self._train = data.splits["train"]
+        """As the data has it. Fixes apply as rows leave a buffer, so an edit throws nothing away."""
+        self._fixes = NO_FIXES
+        self._gaps = lru_cache(maxsize=2)(self._find_gaps)
         self._seed = seed
         self._device = device
         self._buffer_rows = buffer_rows
@@ -78,13 +82,24 @@ class StreamingLoader(BatchLoader):
     def rows(self, split: SplitName) -> int:
         return self._data.description.rows[split]
 
+    def follow(self, data: PreparedData) -> None:
+        self._data, self._fixes = data, data.fixes_of("train")
+        self._gaps.cache_clear()
+
+    def gaps(self, epoch: int, shuffled: bool) -> Gaps:
+        return self._gaps(epoch, shuffled)
+
     def get_batch(self, span: Span) -> Batch:
         batches = []
-        for number, places in self._plan(span.epoch, shuffled=span.shuffled).cover(span.start, span.stop):
-            buffer = self._filled(BufferKey(span.epoch, span.shuffled, number))
+        for key, places in self._cover(span):
+            buffer = self._filled(key)
             rows = buffer.order[places]
             ids = rows + buffer.id_offsets[buffer.chunk_ends.searchsorted(rows, "right")]
-            batches.append(self._batch(self._train, buffer.inputs.take(rows, axis=0), buffer.target[rows], ids))
+            target = buffer.target[rows]
+            if self._fixes:
+                self._fixes.relabel(target, ids)
+                ids = self._fixes.excluded.closed(ids)
+            batches.append(self._batch(self._train, buffer.inputs.take(rows, axis=0), target, ids))
         return concatenate(batches)
 
     def batches(self, split: SplitName, size: int) -> Iterator[Batch]:
@@ -103,22 +118,51 @@ class StreamingLoader(BatchLoader):
             yield concatenate(waiting)
 
     def wait_for(self, spans: Sequence[Span]) -> int:
-        needed = [
-            (BufferKey(span.epoch, span.shuffled, number), places)
-            for span in spans
-            for number, places in self._plan(span.epoch, shuffled=span.shuffled).cover(span.start, span.stop)
-        ]
-        key, places = needed[0]
-        buffer = self._filled(key)
-        if len(needed) > 1:
-            self._fill_fully(self._next, needed[1][0])
-        return len(buffer.order) - int(places.start)
+        first, *later = [key for span in spans for key, _ in self._cover(span)]
+        self._filled(first)
+        if later:
+            self._fill_fully(self._next, later[0])
+        end = self._plan(first.epoch, shuffled=first.shuffled).ends[first.number]
+        return int(self._gaps(first.epoch, first.shuffled).closed(end)) - spans[0].start
 
     def close(self) -> None:
         self._current.discard()
         self._next.discard()
         if self._pool:
             self._pool.shutdown()
+
+    def _cover(self, span: Span) -> Iterator[tuple[BufferKey, slice | Values]]:
+        """Yield the buffers that hold a span's samples, with their places in each."""
+        plan, gaps = self._plan(span.epoch, shuffled=span.shuffled), self._gaps(span.epoch, span.shuffled)
+        if not len(gaps):
+            for number, some in plan.cover(span.start, span.stop):
+                yield BufferKey(span.epoch, span.shuffled, number), some
+            return
+        places = gaps.opened(np.arange(span.start, span.stop))
+        for number, _ in plan.cover(int(places[0]), int(places[-1]) + 1):
+            start = plan.ends[number - 1] if number else 0
+            if len(here := places[(start <= places) & (places < plan.ends[number])]):
+                yield BufferKey(span.epoch, span.shuffled, number), here - start
+
+    def _find_gaps(self, epoch: int, shuffled: bool) -> Gaps:
+        """Work out where the excluded samples come in an epoch, a buffer at a time. No row is read."""
+        excluded = self._fixes.excluded.missing
+        if not len(excluded):
+            return Gaps()
+        plan, in_chunk = self._plan(epoch, shuffled=shuffled), self._chunk_ends.searchsorted(excluded, "right")
+        places = []
+        for number, (start, chunks) in enumerate(zip([0, *plan.ends], plan.chunks, strict=False)):
+            if (is_here := np.isin(in_chunk, chunks)).any():
+                ends, order = self._layout(BufferKey(epoch, shuffled, number))
+                offsets = (self._chunk_ends[chunks] - ends)[chunks.searchsorted(in_chunk[is_here])]
+                places.append(start + np.flatnonzero(np.isin(order, excluded[is_here] - offsets)))
+        return Gaps(np.concatenate(places))
+
+    def _layout(self, key: BufferKey) -> tuple[Values, Values]:
+        """Return where each of a buffer's chunks ends in it, and the order in which its rows are used."""
+        ends = np.cumsum(self._chunk_rows[self._plan(key.epoch, shuffled=key.shuffled).chunks[key.number]])
+        random = seeded(self._seed, "window", key.epoch, key.number)
+        return ends, random.permutation(int(ends[-1])) if key.shuffled else np.arange(ends[-1])
 
     def _batch(self, split: Split, stored: Values, target: Values, ids: Values) -> Batch:
         *tensors, numbers = (torch.from_numpy(a).to(self._device) for a in (split.model_inputs(stored), target, ids))
@@ -144,9 +188,7 @@ class StreamingLoader(BatchLoader):
     def _start_filling(self, buffer: ShuffleBuffer, key: BufferKey) -> None:
         buffer.discard()
         chunks = self._plan(key.epoch, shuffled=key.shuffled).chunks[key.number]
-        ends = np.cumsum(self._chunk_rows[chunks])
-        random = seeded(self._seed, "window", key.epoch, key.number)
-        buffer.order = random.permutation(int(ends[-1])) if key.shuffled else np.arange(ends[-1])
+        ends, buffer.order = self._layout(key)
         buffer.chunk_ends = ends
         buffer.id_offsets = self._chunk_ends[chunks] - ends
         if self._pool is None:

@@ -1,7 +1,7 @@
 """Preparing a user's Datasets. Only a few samples are read, and the labels if a built-in task needs its classes."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils.data import default_collate
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.datasets.arrays import as_source, as_values
@@ -21,7 +22,7 @@ from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.ids import DatasetIds
 from trainreel.engine.data.names import LEFT_OUT, class_codes
 from trainreel.engine.data.prepare.checks.held_out import share_findings
-from trainreel.engine.data.prepare.prepared import PreparedData
+from trainreel.engine.data.prepare.prepared import PreparedData, SampleRow
 from trainreel.engine.data.prepare.problem import find_preprocessing
 from trainreel.engine.data.prepare.roles import assign_roles
 from trainreel.engine.data.prepare.splits import HELD_OUT, KEPT, TESTED, UNUSED
@@ -55,6 +56,31 @@ class DatasetData(PreparedData):
     has_step: bool
     is_converted: bool
     """Whether batches are pairs that a built-in step takes, in its types. A user's step gets them untouched."""
+    homes: Mapping[SplitName, GivenSplit]
+    """The Datasets as they were given, which the splits are cut from."""
+    codes: Mapping[SplitName, Values]
+    """By home, if the labels were read: each sample's class number, or 0 if there are no classes, or `LEFT_OUT`."""
+
+    def sample_rows(self, home: SplitName, rows: Sequence[int]) -> dict[int, SampleRow]:
+        given = self.as_given
+        assert isinstance(given, DatasetData)
+        places: dict[int, dict[str, Any]] = {
+            row: {"split": name, "number": number}
+            for name, split in given.datasets.items()
+            if split.home == home
+            for row, number in split.numbers_of(rows).items()
+        }
+        classes = self.description.preprocessing.classes if home in self.codes else None
+        found = {}
+        for row in rows:
+            code = int(self.codes[home][row]) if home in self.codes else 0
+            label = classes[code] if classes and code != LEFT_OUT else None
+            found[row] = SampleRow(home=home, row=row, label=label, has_target=code != LEFT_OUT, **places.get(row, {}))
+        return found
+
+    def _with_fixed_splits(self) -> PreparedData:
+        fixed = {name: self.datasets[name].without(fixes.excluded) for name, fixes in self.fixes.items()}
+        return replace(self, datasets={**self.datasets, **fixed})
 
 
 @dataclass
@@ -93,12 +119,16 @@ class DatasetScan:
             class_rows=class_rows,
             findings=tuple(self._findings),
             has_ids=splits["train"].has_ids,
+            has_own_collate=any(split.collate is not default_collate for split in self.given.values()),
             fingerprint=fingerprint,
         )
         is_converted = not self.has_step and preprocessing.task != CUSTOM
         return DatasetData(
             description,
             ids={home: DatasetIds(home, split.rows) for home, split in whole.items() if split.has_ids},
+            without_ids=tuple(home for home, split in whole.items() if not split.has_ids),
+            homes=self.given,
+            codes=codes,
             datasets=splits,
             pool=self.pool,
             batch_size=size,

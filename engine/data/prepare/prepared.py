@@ -3,17 +3,21 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate, groupby, islice
+from itertools import accumulate, groupby, islice, pairwise
+from typing import Any, Self
 
 import numpy as np
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import Chunk, ConcatArrays
 from trainreel.engine.data.description import DataDescription, FloatType, Preprocessing, SplitName
+from trainreel.engine.data.fixes import NO_FIXES, SplitFixes
 from trainreel.engine.data.ids import ArrayIds, SampleIds
-from trainreel.engine.data.names import class_codes
+from trainreel.engine.data.names import LEFT_OUT, class_codes
 from trainreel.engine.data.prepare.scaling import Scaler, input_preparer
+from trainreel.engine.data.prepare.splits import UNUSED
 from trainreel.engine.data.target_layout import squeezed
+from trainreel.engine.settings.fixes import Label
 
 CHUNK_VALUES = 2**18  # the values that are read in one go
 TARGET_VALUES = 2**16  # the same, when only the target is read
@@ -22,6 +26,22 @@ TARGET_VALUES = 2**16  # the same, when only the target is read
 def scan_chunks(concat: ConcatArrays, budget: int) -> list[Chunk]:
     """Return the chunks for a pass over all the rows. The last digits of a scaling depend on their size."""
     return concat.chunks(CHUNK_VALUES // concat.width, budget // (4 * concat.width * concat.input_type.itemsize))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SampleRow:
+    """One row of the data as it was given, and where a run has it."""
+
+    home: SplitName
+    row: int
+    """Among all the rows of its home's arrays or Dataset."""
+    split: SplitName | None = None
+    """None if the run does not use it."""
+    number: int = 0
+    """Within that split."""
+    label: Label | None = None
+    """The data's own, if that is a class or one number, and is known without reading the sample."""
+    has_target: bool = True
 
 
 @dataclass(frozen=True)
@@ -35,6 +55,30 @@ class Split:
     _: KW_ONLY
     ids: ArrayIds
     """Names the rows of `concat`."""
+    new_labels: SplitFixes = NO_FIXES
+    """Its samples go by their rows in `concat`."""
+
+    def fixed(self, fixes: SplitFixes) -> Self:
+        """Return this split, which has no fixes yet, with these."""
+        excluded, relabelled = self.rows_of(fixes.excluded.missing), self.rows_of(fixes.relabelled)
+        assignment = self.assignment.copy()
+        assignment[excluded] = UNUSED
+        return replace(self, assignment=assignment, new_labels=SplitFixes(relabelled=relabelled, targets=fixes.targets))
+
+    def rows_of(self, numbers: Values) -> Values:
+        """Return the rows in `concat` of the samples with these numbers, which are in ascending order."""
+        rows, done = [], 0
+        for start in range(0, len(self.assignment), CHUNK_VALUES):  # streamed data may have very many rows
+            own = start + np.flatnonzero(self.assignment[start : start + CHUNK_VALUES] == self.side)
+            rows.append(own[numbers[slice(*numbers.searchsorted([done, done + len(own)]))] - done])
+            done += len(own)
+        return np.concatenate(rows)
+
+    def numbers_of(self, rows: Sequence[int]) -> dict[int, int]:
+        """Return the number of each of these rows of `concat` that is in this split. They are in ascending order."""
+        own = [row for row in rows if self.assignment[row] == self.side]
+        between = (np.count_nonzero(self.assignment[start:stop] == self.side) for start, stop in pairwise([0, *own]))
+        return dict(zip(own, map(int, accumulate(between)), strict=True))
 
     def count(self, chunk: Chunk) -> int:
         return int(np.count_nonzero(self.assignment[chunk.rows] == self.side))
@@ -53,6 +97,9 @@ class Split:
         for _, grouped in groupby(zip(chunks, ends, strict=True), lambda pair: (pair[0].shard, pair[1] // rows)):
             group = [chunk for chunk, _ in grouped]
             target = self._encode_target(np.concatenate(list(self._select(group, self.concat.read_target(group)))))
+            if self.new_labels:
+                in_concat = (np.arange(chunk.rows.start, chunk.rows.stop) for chunk in group)
+                self.new_labels.relabel(target, np.concatenate(list(self._select(group, in_concat))))
             for piece in islice(inputs, len(group)):
                 yield piece, target[: len(piece)]
                 target = target[len(piece) :]
@@ -94,13 +141,78 @@ class PreparedData:
     splits: Mapping[SplitName, Split] = field(default_factory=dict)
     """The splits that have rows. A text has only `tokens`."""
     tokens: Mapping[SplitName, Values] = field(default_factory=dict)
-    ids: Mapping[SplitName, SampleIds] = field(default_factory=dict, kw_only=True)
-    """For the training data, and for any validation or test data that came apart from it."""
+    _: KW_ONLY
+    ids: Mapping[SplitName, SampleIds] = field(default_factory=dict)
+    """For the training data, and for any validation or test data that came apart from it: the homes of the rows."""
+    without_ids: tuple[SplitName, ...] = ()
+    """The homes whose samples have none."""
+    fixes: Mapping[SplitName, SplitFixes] = field(default_factory=dict)
+    """Those that the splits and the description's counts follow. Samples are numbered without the excluded ones."""
+    unfixed: "PreparedData | None" = None
+
+    @property
+    def as_given(self) -> "PreparedData":
+        """The data without any fixes."""
+        return self.unfixed or self
+
+    def fixes_of(self, split: SplitName) -> SplitFixes:
+        return self.fixes.get(split, NO_FIXES)
+
+    def fixed(self, fixes: Mapping[SplitName, SplitFixes]) -> "PreparedData":
+        """Return the data with these fixes in place of any that it has. No row is read."""
+        given, fixes = self.as_given, {split: each for split, each in fixes.items() if each}
+        if not fixes:
+            return given
+        description = given.description
+        rows = {split: description.rows[split] - len(each.excluded) for split, each in fixes.items()}
+        class_rows = {split: each.class_rows for split, each in fixes.items() if each.class_rows}
+        counts = {"rows": description.rows | rows, "class_rows": description.class_rows | class_rows}
+        fixed = replace(given, description=description.model_copy(update=counts), fixes=fixes, unfixed=given)
+        return fixed._with_fixed_splits()
+
+    def sample_rows(self, home: SplitName, rows: Sequence[int]) -> dict[int, SampleRow]:
+        """Return these rows of one home, which are in ascending order. It reads their targets."""
+        ids = self.ids[home]
+        assert isinstance(ids, ArrayIds)
+        places: dict[int, dict[str, Any]] = {
+            row: {"split": name, "number": number}
+            for name, split in self.as_given.splits.items()
+            if split.ids.home == home
+            for row, number in split.numbers_of(rows).items()
+        }
+        labels = _stored_labels(ids.concat, np.array(rows), self.description.preprocessing)
+        return {
+            row: SampleRow(home=home, row=row, label=label, has_target=has_target, **places.get(row, {}))
+            for row, (label, has_target) in zip(rows, labels, strict=True)
+        }
+
+    def _with_fixed_splits(self) -> "PreparedData":
+        fixed = {name: self.splits[name].fixed(fixes) for name, fixes in self.fixes.items()}
+        return replace(self, splits={**self.splits, **fixed})
 
 
 @dataclass(frozen=True)
 class RowsToScore(PreparedData):
     """New data as a test split. Nothing trains on it, but it stands in for the training rows to try the model on."""
+
+
+def _stored_labels(
+    concat: ConcatArrays, rows: Values, preprocessing: Preprocessing
+) -> Iterator[tuple[Label | None, bool]]:
+    """Yield each of these rows' label, if that is a class or one number, and whether it has a target."""
+    size, classes = max(TARGET_VALUES // concat.target_width, 1), preprocessing.classes
+    index = {name: number for number, name in enumerate(classes or ())}
+    bounds = [(chunk, rows.searchsorted([chunk.rows.start, chunk.rows.stop])) for chunk in concat.chunks(size, size)]
+    wanted = [(chunk, rows[first:last] - chunk.rows.start) for chunk, (first, last) in bounds if first < last]
+    for (_, places), values in zip(wanted, concat.read_target([chunk for chunk, _ in wanted]), strict=True):
+        if classes is not None:
+            codes = class_codes(values[places], index).tolist()
+            yield from ((None, False) if code == LEFT_OUT else (classes[code], True) for code in codes)
+        else:
+            # By way of its text, a float32 keeps the digits that it was written with.
+            yield from (
+                (float(str(row[0] + 0)) if len(row) == 1 else None, not np.isnan(row).any()) for row in values[places]
+            )
 
 
 def with_float_type(data: PreparedData, float_type: FloatType) -> PreparedData:

@@ -24,5 +24,8 @@ class TrainerExtension(ABC):
     @abstractmethod
     def load_state_dict(self, state: Any) -> None: ...
 
+    def forget_scores(self) -> None:  # noqa: B027 - few remember any
+        """Forget the validation scores so far, since fixes have changed what they measure."""
+
     def finish(self) -> None:  # noqa: B027 - only a user's extension has anything to finish
         """Clean up, however the run ended."""

@@ -31,7 +31,7 @@ class ScheduleCounter(TrainerExtension):
             firings += 1
         elif (self._validation.best.step or 0) > self._fired_at:
             firings -= firings % (self._schedule.patience + 1)  # the wait for the next cut starts again
-        elif latest is not None and latest.step > self._fired_at:
+        elif latest is not None and latest.step > self._fired_at and self._validation.best.misses:
             firings += 1
         self._settings.count_firing(setting, self._index, firings)
         self._fired_at = moment.step

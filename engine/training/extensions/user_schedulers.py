@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from torch.optim.lr_scheduler import ReduceLROnPlateau
+
 from trainreel.engine.errors import InputError, suggestion
 from trainreel.engine.optim.configured import UserScheduler
 from trainreel.engine.training.extension import Moment
@@ -28,6 +30,11 @@ class SchedulerStepper(TrainerExtension):
         optimizer = self._updater.users_optimizer
         if optimizer is not None and optimizer is self._updater.optimizer:  # a branch may have taken another
             optimizer.step_scheduler(self._each, *([self._metric(moment)] if self._each.needs_metric else []))
+
+    def forget_scores(self) -> None:
+        if isinstance(scheduler := self._each.scheduler, ReduceLROnPlateau):
+            scheduler.best = scheduler.mode_worse
+            scheduler.num_bad_epochs = 0
 
     def state_dict(self) -> Any:
         return None

@@ -62,6 +62,12 @@ class BestWeights:
         self.misses = 0
         return NewBest(measurement.step, self.metric, value)
 
+    def restart(self) -> None:
+        """Forget the best so far, since later values cannot be compared with it."""
+        self.step = self.weights = None
+        self._lowest = math.inf
+        self.misses = 0
+
     def state_dict(self) -> BestState:
         return BestState(
             step=self.step, weights=self.weights, lowest=self._lowest, count=self.count, misses=self.misses
@@ -123,6 +129,9 @@ class Validation(TrainerExtension):
     def select(self, measurement: Measurement, listener: TrainerListener) -> None:
         if new_best := self.best.offer(measurement, self._evaluator.parts):
             listener.on_event(new_best)
+
+    def forget_scores(self) -> None:
+        self.best.restart()
 
     def state_dict(self) -> Any:
         return self.latest and self.latest.model_dump()

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import KW_ONLY, dataclass
 from fractions import Fraction
+from functools import partial
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
@@ -14,7 +15,8 @@ from torch.utils._pytree import tree_map_only
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.loaders.base import Batch, BatchLoader
-from trainreel.engine.data.loaders.sampler import BatchSampler, Position
+from trainreel.engine.data.loaders.sampler import BatchSampler, Position, SkippingSampler
+from trainreel.engine.data.prepare.fixing import Fixer
 from trainreel.engine.data.seeding import seed_python_and_numpy
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.metrics import MetricBlock, Series
@@ -25,9 +27,10 @@ from trainreel.engine.optim.parameters import Parameters, require_flat
 from trainreel.engine.optim.rules import RULES
 from trainreel.engine.optim.torch_optimizer import TorchOptimizer
 from trainreel.engine.optim.trained import TrainedParts
+from trainreel.engine.settings.fixes import FIX_KEYS, Fixes
 from trainreel.engine.settings.optimizer import OPTIMIZERS, OWN, OptimizerSettings
 from trainreel.engine.settings.plan import Plan
-from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.settings.recipe import Edit, Recipe
 from trainreel.engine.tasks.base import StepContext, Task
 from trainreel.engine.tasks.metrics import WEIGHT_SUM, Metrics
 from trainreel.engine.training.clock import Clock, Stopwatch
@@ -87,6 +90,7 @@ class Updater(ABC):
     """The settings at the first step, with the edits that are known by then."""
     _: KW_ONLY
     plan: Plan
+    fixer: Fixer
     with_model: TrainedParts | None = None
     """The model with what is trained beside it, if anything is."""
     users_optimizer: TorchOptimizer | None = None
@@ -98,6 +102,8 @@ class Updater(ABC):
         decay = self.recipe.training.ema
         self.average = None if decay == "off" else WeightAverage(self.model, decay)
         self.has_batch_norm = has_batch_norm(self.model)
+        self.fixes, self.data = Fixes(), self.fixer.data
+        """The fixes that the loader and the task follow, and the data as those leave it."""
         self.sampler = self.sampler_for(self.recipe)
         self.step = 0
         self.position = Position()
@@ -121,7 +127,11 @@ class Updater(ABC):
         rows, full_batch = self.loader.rows("train"), recipe.method.full_batch
         size = self.plan.batch_size if recipe.training.batch_size == "auto" else recipe.training.batch_size
         accumulate = 1 if full_batch else recipe.training.accumulate
-        return BatchSampler(
+        # Once it has excluded any, a run keeps the sampler that copes with the positions which that has led to.
+        excluded = len(self.data.fixes_of("train").excluded)
+        skips = excluded > 0 or recipe.samples.exclude is not None
+        kind = partial(SkippingSampler, excluded=excluded, gaps=self.loader.gaps) if skips else BatchSampler
+        return kind(
             rows,
             rows if full_batch else self.task.batch_shape(size)[0] * accumulate,
             recipe.training.last_batch,
@@ -130,6 +140,21 @@ class Updater(ABC):
             full_batch=full_batch,
             accumulate=accumulate,
         )
+
+    def follow(self, recipe: Recipe) -> None:
+        """Take the fixes and the batch size of these settings."""
+        if (fixes := recipe.fixes) != self.fixes:
+            self.fixes, self.data = fixes, self.fixer.fixed(fixes)
+            self.loader.follow(self.data)
+            self.task.follow(self.data.description)
+        self.sampler = self.sampler_for(recipe)
+
+    def checked(self, edit: Edit) -> Edit:
+        """Return an edit with any ids and labels in it as the data spells them, or raise `InputError`."""
+        if edit.setting not in FIX_KEYS:
+            return edit
+        value = self.fixer.checked(edit.setting, edit.value, least_rows=2 if self.has_batch_norm else 1)
+        return edit.model_copy(update={"value": value})
 
     def note_edit(self, key: str) -> None:
         """Take note that a setting has been edited, before `configure` is given its value."""
@@ -150,7 +175,9 @@ class Updater(ABC):
     def begin_step(self, step: int, position: Position, rank: int = 0) -> None:
         """Tell the user's code where it is, and make what it draws from Python and NumPy depend on that alone."""
         if self.runs_users_code:
-            self.place = Place(step, position.epoch, position.row // self.sampler.rows_at_once)
+            self.place = Place(
+                step, position.epoch, self.sampler.rest_of_epoch(position)[0] // self.sampler.rows_at_once
+            )
             seed_python_and_numpy(self.recipe.training.seed + rank, step)
 
     def begin_scoring(self, batch: int) -> None:
@@ -230,7 +257,7 @@ class Updater(ABC):
             self.model.get_buffer(name).copy_(saved)
         self._switch_to(str(recipe.optimizer.kind))
         self.optimizer.load_state_dict(state["optimizer"])
-        self.sampler = self.sampler_for(recipe)
+        self.follow(recipe)
         self.step = state["step"]
         self.position = Position(**state["position"])
         self.rows_used = state["rows_used"]

@@ -12,6 +12,7 @@ from trainreel.engine.experiment.metrics import MetricBlock, Series, mean_of
 from trainreel.engine.optim.optimizers import RuleOptimizer
 from trainreel.engine.optim.parameters import require_flat
 from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.settings.sections import SampleSettings
 from trainreel.engine.settings.tasks import TaskTraits
 from trainreel.engine.tasks.metrics import Metrics
 from trainreel.engine.training.updaters.base import UpdaterState
@@ -42,6 +43,12 @@ class DistributedUpdater(EagerUpdater):
         self._flat = require_flat(self.parameters, "Training across ranks")
         self._buffers_synced = False
         self._unsent = Metrics()
+        self._fixes_sent: SampleSettings | None = None
+        self._fixes_to_send = self.recipe.samples
+
+    def follow(self, recipe: Recipe) -> None:
+        super().follow(recipe)
+        self._fixes_to_send = recipe.samples
 
     def load_state_dict(self, state: UpdaterState, recipe: Recipe) -> None:
         super().load_state_dict(state, recipe)
@@ -51,6 +58,9 @@ class DistributedUpdater(EagerUpdater):
         """Do a worker rank's part of what rank 0 is doing."""
         if command is RankCommand.SYNC_BUFFERS:
             self._sync_buffers()
+        elif command is RankCommand.FIX:
+            samples = SampleSettings.model_validate_json(self.ranks.all_gather(b"")[0])
+            self.follow(self.recipe.having({"samples": samples}))
         elif command is RankCommand.STEP:
             step, batch_size, shuffle, epoch, row, shuffled, length, *_ = numbers
             position = Position(epoch, row, bool(shuffled), length)
@@ -69,6 +79,10 @@ class DistributedUpdater(EagerUpdater):
         if not self._buffers_synced:
             self.ranks.command(RankCommand.SYNC_BUFFERS)
             self._sync_buffers()
+        if self._fixes_sent is not self._fixes_to_send:
+            self._fixes_sent = self._fixes_to_send
+            self.ranks.command(RankCommand.FIX)
+            self.ranks.all_gather(self._fixes_sent.model_dump_json().encode())
         self.ranks.command(RankCommand.STEP, [self.step + metrics.steps, self.sampler.batch_size, shuffle, *position])
         assert isinstance(self.optimizer, RuleOptimizer)
         reached = self._add_gradients(spans, self.step + metrics.steps, position, metrics).nonzero().flatten().tolist()

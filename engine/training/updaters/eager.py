@@ -64,10 +64,12 @@ def eager_copy(updater: Updater, recipe: Recipe) -> EagerUpdater:
         task.functions = replace(task.functions, loss=parts.loss)
     parameters = updater.parameters.of_copy(parts.model, parts.outside())
     recipe = recipe.changed({"training.ema": "off"}).model_copy(update={"edits": ()})
-    others: dict[str, Any] = {"plan": updater.plan, "runs_users_code": updater.runs_users_code}
+    others: dict[str, Any] = {"plan": updater.plan, "fixer": updater.fixer, "runs_users_code": updater.runs_users_code}
     twin = EagerUpdater(
         parts.model, task, updater.loader, parameters, recipe, with_model=parts, users_optimizer=own, **others
     )
+    twin.fixes, twin.data = updater.fixes, updater.data  # which the loader that they share follows already
+    twin.follow(recipe)
     twin.step = updater.step
     twin.position = updater.position
     twin.context.carried = updater.context.carried

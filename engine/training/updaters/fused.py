@@ -49,15 +49,17 @@ class FusedUpdater(EagerUpdater):
         # A compiled block cannot be cut short, so its length comes from the last block's speed.
         in_time = max(int(base.BLOCK_SECONDS / self._step_seconds), 1)
         began = clock.seconds()
-        [first], after = self.sampler.next_batch(self.position, shuffle)
+        begun = self.sampler.begun(self.position, shuffle)
+        [first], _ = self.sampler.next_batch(begun, shuffle)
         metrics = fused.take(first, min(at_most, full_batches, in_time))
         count = len(metrics["loss"].values)
-        before_last = after._replace(row=first.start + (count - 1) * fused.size)
-        self.position = self.sampler.next_batch(before_last, shuffle)[1] if count > 1 else after
+        done = np.arange(1, count + 1)
+        rows = self.sampler.rows_after(begun, first.start + done * fused.size)
+        ended, row = divmod(int(rows[-1]), begun.length)
+        self.position = begun._replace(epoch=begun.epoch + ended, row=row)
         self.rows_used += count * fused.size
         self._step_seconds = max((clock.seconds() - began) / count, 1e-6)
-        done = np.arange(1, count + 1)
-        epochs = (first.epoch * after.length + first.start + done * fused.size) / after.length
+        epochs = (begun.epoch * begun.length + rows) / begun.length
         return Block(epochs, began + done * self._step_seconds, metrics)
 
     def _compile(self, kind: str, batch_size: int) -> FusedStep:

@@ -167,7 +167,7 @@ class FusedStep:
                 order = self._in_memory.order(first.epoch, first.shuffled)
             if order is not self._copied_order:
                 self._copied_order = order
-                self._ids.copy_(order)
+                self._ids[: len(order)].copy_(order)  # which is shorter if samples are excluded
             self.advance(done)
         log = self._log[: done * len(self._columns)].view(done, -1).cpu().numpy().T.astype(np.float64, order="C")
         return {

@@ -31,6 +31,7 @@ class RankCommand(IntEnum):
     SYNC_BUFFERS = 2
     STEP = 3
     SEND_METRICS = 4
+    FIX = 5
 
 
 class RankLost(CheckFailed):

@@ -28,6 +28,7 @@ from trainreel.engine.monitoring.baselines import (
 from trainreel.engine.monitoring.folds import folds_of
 from trainreel.engine.monitoring.sweeps import Spread
 from trainreel.engine.runs.user_objects import UserObjects
+from trainreel.engine.settings.fixes import Fixes
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import recipe_for
 
@@ -173,7 +174,7 @@ def test_boosting_can_be_given_up_between_its_rounds():
 def test_a_viewer_stores_baselines_only_in_a_file_that_is_current_and_writable(version, mode, is_kept):
     shutil.copy(ROOT / f"tests/formats/{version}/experiment.reel", REEL.path)
     REEL.path.chmod(mode)
-    before, name = REEL.path.read_bytes(), baselines_name(REEL.run(1).header)
+    before, name = REEL.path.read_bytes(), baselines_name(REEL.run(1).header, Fixes())
     keep_baselines(REEL, 1, name, scores := {"validation": {"mean": {"rmse": 1.5}}})
     assert stored_baselines(REEL, name) == (scores if is_kept else None)
     assert (REEL.path.read_bytes() != before) == is_kept
