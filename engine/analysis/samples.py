@@ -74,7 +74,14 @@ def read_samples(
         if folder := concat.shards[chunk.shard].folder:
             shown["file"] = folder / place
         samples.append(
-            Sample(name, place, float(losses[row]), *answers.in_words(row), id=split.ids.id_of(number), **shown)
+            Sample(
+                name,
+                place,
+                float(losses[row]),
+                *answers.in_words(row),
+                id=split.ids.id_of(number) if concat.shards[0].has_ids else None,
+                **shown,
+            )
         )
     return tuple(samples)
 

@@ -154,8 +154,8 @@ class DataDescription(BaseModel, frozen=True):
             return "A language model reads its text as one stream, which has no samples to fix. Edit the text instead."
         if not self.has_ids:
             return (
-                "The samples come from an IterableDataset, a sampler or ready-made batches, so they have no ids. "
-                "Give a Dataset with a length, in the usual order."
+                "An IterableDataset, a sampler or your own batching decides which sample comes where, so they have "
+                "no ids. Give a Dataset with a length, in the usual order."
             )
         return ""
 

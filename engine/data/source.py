@@ -93,6 +93,8 @@ class Shard:
     """For a table: each row's line."""
     skipped_lines: Sequence[int] = ()
     """For a table: the lines after its header, up to its last row, that gave no row, such as empty ones."""
+    has_ids: bool = field(default=True, kw_only=True)
+    """False for a Dataset that was read in an order of the user's own, so that its rows are not its indices."""
     folder: Path | None = field(default=None, kw_only=True)
     """For images: where `files` are."""
 

@@ -163,6 +163,7 @@ def _listed(text: str) -> Any:
         return []
     if text.startswith(("[", "{", '"', "'")) and (value := _structured(text)) != text:
         return value
+    text = re.sub(rf"(?i)\b(?:line|row) ({_THOUSANDS})\b", lambda found: found[1].replace(",", ""), text)
     is_bracketed = text[0] + text[-1] in ("[]", "()")
     if not is_bracketed and (unclear := re.search(rf"(?<![^\s;:])({_THOUSANDS})(?![^\s;])", text)):
         one, several = unclear[1].replace(",", ""), unclear[1].replace(",", ", ")

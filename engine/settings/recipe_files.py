@@ -11,6 +11,7 @@ from typing import Any
 import tomli_w
 from pydantic import ValidationError
 
+from trainreel.engine.settings.fixes import RELABEL
 from trainreel.engine.errors import InputError, suggestion
 from trainreel.engine.files import read_text, replacing
 from trainreel.engine.settings.catalog import PATH_KEYS, SECTIONS
@@ -109,7 +110,7 @@ def load_recipe(path: Path) -> Recipe:
     text = read_text(path, MAX_BYTES, is_prose=False)
     is_json = path.suffix.lower() == ".json"
     try:
-        document = json.loads(text, object_pairs_hook=_unique_keys) if is_json else tomllib.loads(text)
+        document = _with_dicts(json.loads(text, object_pairs_hook=tuple)) if is_json else tomllib.loads(text)
         recipe = _from_document(document)
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from error
@@ -186,10 +187,23 @@ def _read_plan(written: Any) -> Plan:
         raise InputError(f"{place} is not as Trainreel wrote it ({first['msg']}). Take the plan out.") from error
 
 
-def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _with_dicts(value: Any, *, is_by_id: bool = False) -> Any:
+    """Return JSON, whose objects were read as tuples of pairs, with dicts. Only samples' ids keep their capitals."""
+    if isinstance(value, list):
+        return [_with_dicts(item) for item in value]
+    if not isinstance(value, tuple):
+        return value
+    entries = _unique_keys(list(value), keeps_case=is_by_id)
+    is_relabelling_edit = str(entries.get("setting")).lower() == RELABEL
+    relabels = ("value",) if is_relabelling_edit else ("relabel", RELABEL)
+    return {key: _with_dicts(entry, is_by_id=key in relabels) for key, entry in entries.items()}
+
+
+def _unique_keys(pairs: list[tuple[str, Any]], *, keeps_case: bool = False) -> dict[str, Any]:
     found: dict[str, Any] = {}
-    for key, value in pairs:
-        if key.lower() in found:
-            raise InputError(f"{key} is given twice. Keep one.")
-        found[key.lower()] = value
+    for written, value in pairs:
+        key = written if keeps_case else written.lower()
+        if key in found:
+            raise InputError(f"{written} is given twice. Keep one.")
+        found[key] = value
     return found

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, default_collate
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.datasets.given import Collate, given_split, is_dataset
@@ -22,7 +22,9 @@ def as_source(splits: Mapping[SplitName, Any], collate: Collate | None = None) -
         for split, rows in splits.items()
         for name, array in zip(("inputs", "target"), _arrays(rows, collate), strict=True)
     }
-    return Source([Shard("the given data", arrays)])
+    given = [given_split(rows, collate) for rows in splits.values() if is_dataset(rows)]
+    has_ids = all(each.sampler is None and each.collate is default_collate and not each.gives_batches for each in given)
+    return Source([Shard("the given data", arrays, has_ids=has_ids)])
 
 
 def as_values(given: Any) -> Values:

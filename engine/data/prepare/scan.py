@@ -112,6 +112,7 @@ class Scan:
             input_ranges=input_ranges,
             units=units_of(self._train),
             findings=tuple(self._findings),
+            has_ids=self._train.shards[0].has_ids,
             companions=self._roles.has_companions,
             fingerprint=self._hashes.fingerprint(),
         )

@@ -79,9 +79,10 @@ def test_a_compiled_run_takes_edits_and_resumes_branches_and_verifies_exactly(mo
         pytest.skip(reason)
     recipe = BUSY | COMPILED | {"model.hidden": [70, 5], "stop.max_steps": 30, "optimizer.epsilon": 1e-3}
     recipe["training.class_weights"] = "balanced"  # a tensor that the step closes over
-    whole = train(npz(), "a.reel", recipe, edits=STEERED)
-    assert (whole["plan"]["compiled"], notes_on_training(whole)) == (True, [])
-    train(npz(), "a.reel", recipe | {"training.compile": False}, edits=STEERED)
+    edits = [*STEERED, (11, "samples.exclude", range(1, 30, 3)), (20, "samples.relabel", {2: 2, 5: 2, 8: 2})]
+    whole = train(npz(), "a.reel", recipe, edits=edits)
+    assert whole["plan"]["compiled"]
+    train(npz(), "a.reel", recipe | {"training.compile": False}, edits=edits)
     assert_close("a.reel", 1, 2)
     monkeypatch.setattr(updater, "BLOCK_SECONDS", 0)
     monkeypatch.delattr(cpp_loop, "_compiled")  # a replay has no need of it
@@ -90,7 +91,7 @@ def test_a_compiled_run_takes_edits_and_resumes_branches_and_verifies_exactly(mo
     monkeypatch.setenv("CXX", "no-such-compiler")
     run = resume("a.reel", {"stop.max_steps": 35})
     assert (run["plan"]["compiled"], run["plan"]["step"]) == (False, 30)
-    assert "compilation was on and is off" in run["notes"][0]["text"]
+    assert any("compilation was on and is off" in note["text"] for note in run["notes"])
 
 
 def test_two_dropouts_compile_at_sizes_for_which_inductor_would_read_a_mask_too_early():
