@@ -11,10 +11,10 @@ from typing import Any
 import tomli_w
 from pydantic import ValidationError
 
-from trainreel.engine.settings.fixes import RELABEL
 from trainreel.engine.errors import InputError, suggestion
 from trainreel.engine.files import read_text, replacing
 from trainreel.engine.settings.catalog import PATH_KEYS, SECTIONS
+from trainreel.engine.settings.fixes import RELABEL
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Edit, Recipe
 from trainreel.engine.settings.sections import ModelSettings

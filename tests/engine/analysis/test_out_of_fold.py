@@ -80,9 +80,7 @@ def test_the_folds_of_a_dataset_are_pooled_by_its_own_indices():
     cross_validate(Recipe().changed({"stop.max_steps": 3}), objects=user)
     found = pooled(user=user)[1]
     assert len(found.losses) == len(dataset)
-    assert [sample.actual for sample in found.worst] == [
-        str(dataset[int(sample.name.removeprefix("index "))][1]) for sample in found.worst
-    ]
+    assert [sample.actual for sample in found.worst] == [str(dataset[int(sample.id) - 1][1]) for sample in found.worst]
 
 
 def test_a_balanced_accuracy_is_as_unsure_as_its_rare_class():

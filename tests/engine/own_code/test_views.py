@@ -39,7 +39,7 @@ def test_results_give_each_samples_loss_and_its_index_in_the_dataset():
     data, model = Rows(lambda x, y: {"x": x, "y": y, "name": f"<b>{y}"}), linear()
     inspector = trained_inspector(data, model=model, training_step=lambda m, b: cross_entropy_step(m, (b["x"], b["y"])))
     found = inspector.results("validation", "best")
-    index = int(found.worst[0].name.removeprefix("index "))
+    index = int(found.worst[0].place.rpartition("index ")[2])
     assert found.worst[0].loss == pytest.approx(F.cross_entropy(model(data.x[index]), data.y[index]).item())
     assert found.worst[0].loss == found.losses.max()
     assert dict(found.worst[0].columns)["batch['name']"] == f"<b>{data.y[index]}"
@@ -53,7 +53,7 @@ def test_a_dataset_of_pairs_has_a_confusion_matrix_whose_cells_give_its_samples(
     inspector = trained_inspector(data, SHORT | {"data.task": "classification"}, model=model, **objects)
     found = inspector.results("train", "best")
     for sample in inspector.samples(found, np.array([7, 2])):
-        index = int(sample.name.removeprefix("index "))
+        index = int(sample.place.rpartition("index ")[2])
         assert (sample.actual, sample.predicted) == (str(int(data.y[index])), str(int(model(data.x[index]).argmax())))
     assert inspector.baselines_to_fit()(lambda activity, share: None) == {}
 

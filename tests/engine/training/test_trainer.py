@@ -12,6 +12,7 @@ from torch import nn
 
 from trainreel import Extension, InputError, branch, resume, train, verify
 from trainreel.engine.data.loaders.memory import InMemoryLoader
+from trainreel.engine.data.prepare.fixing import Fixer
 from trainreel.engine.optim.parameters import FlatParameters, Parameters
 from trainreel.engine.optim.rules import RULES
 from trainreel.engine.settings.plan import Plan
@@ -43,12 +44,14 @@ class Ignoring:
 def trainer_for(settings, *, as_tree=False, parameters=FlatParameters, updater=EagerUpdater, extensions=()):
     x, y = map(torch.from_numpy, blobs())
     recipe = Recipe().changed(SMALL | {"stop.max_steps": 20} | settings).completed("classification")
-    task = (Halves if as_tree else Classification)(prepared(npz()).description, recipe, UserFunctions(), x.device)
+    data = prepared(npz())
+    task = (Halves if as_tree else Classification)(data.description, recipe, UserFunctions(), x.device)
     split = {"halves": list(x.chunk(2, dim=1)), "label": y} if as_tree else (x, y)
     torch.manual_seed(0)
     model = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 3))
     loader = InMemoryLoader({"train": split, "validation": split}, seed=0)
     parts = {"model": model, "task": task, "loader": loader, "parameters": parameters(model)}
+    parts["fixer"] = Fixer(data)
     parts["plan"] = Plan(device="cpu", processor="", threads=1, batch_size=8, torch="", trainreel="", data="")
     return Trainer(updater(**parts, recipe=recipe), BestWeights("loss", 1), extensions)
 
