@@ -42,7 +42,8 @@ def baselines(data: PreparedData, header: Header, on_progress: ProgressCallback)
 
     A loss is given only if it means the same as the run's.
     """
-    task = make_task(data.description, header.recipe)
+    task = make_task(data.as_given.description, header.recipe)  # as the run's was, so that it has the same metrics
+    task.follow(data.description)
     if not task.traits.answers_rows or not data.splits:  # a Dataset is not read through for them
         return {}
     shown = {*task.traits.metrics, *task.traits.held_out_metrics, *FAIR_TO_RARE_CLASSES}

@@ -11,6 +11,7 @@ from trainreel.engine.settings.fixes import plain_id, split_prefix
 
 def row_named(data: PreparedData, found: Results, name: str) -> int:
     """Return the row of the sample with this id. A bare id is taken to be of the results' own file or array."""
+    data = data.fixed({found.split: found.fixes})  # a live run may have others by now
     split = "train" if found.pooled else found.split
     if isinstance(data, DatasetData):
         source = data.datasets[split]

@@ -52,6 +52,8 @@ class SplitFixes:
     targets: Values = field(default_factory=_no_numbers)
     """One for each of those, as the loss takes it."""
     _: KW_ONLY
+    labels: Values = field(default_factory=_no_numbers)
+    """The same as a person reads them: classes' names, or numbers in the target's units."""
     class_rows: tuple[int, ...] = ()
     """The rows of each class that the split then has, if they are counted."""
 
@@ -64,17 +66,18 @@ class SplitFixes:
         parts = [each.tolist() for each in (self.excluded.missing, self.relabelled, self.targets)]
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:16] if self else ""
 
-    def new_targets(self, numbers: Values) -> tuple[Values, Values]:
-        """Return which of these samples are relabelled, and their targets. Call it only if the split has any."""
+    def find(self, numbers: Values) -> tuple[Values, Values]:
+        """Return the places of the relabelled ones among these samples, and their places in `relabelled`."""
+        if not len(self.relabelled):
+            return _no_numbers(), _no_numbers()
         nearest = self.relabelled.searchsorted(numbers).clip(max=len(self.relabelled) - 1)
         places = np.flatnonzero(self.relabelled[nearest] == numbers)
-        return places, self.targets[nearest[places]]
+        return places, nearest[places]
 
     def relabel(self, target: Values, numbers: Values) -> None:
         """Write the new labels into the target of these samples."""
-        if len(self.relabelled):
-            places, new = self.new_targets(numbers)
-            target[places] = new.reshape(-1, *target.shape[1:])
+        places, found = self.find(numbers)
+        target[places] = self.targets[found].reshape(-1, *target.shape[1:])
 
 
 NO_FIXES = SplitFixes()

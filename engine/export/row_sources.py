@@ -115,6 +115,9 @@ class SplitRows(RowSource):
             chosen = np.flatnonzero(split.assignment[chunk.rows] == split.side)
             stored = stored if len(chosen) == len(stored) else stored[chosen]
             actual = actual_answers(next(targets)[chosen], split.preprocessing) if concat.target else None
+            if actual is not None and split.new_labels:
+                places, found = split.new_labels.find(chunk.rows.start + chosen)
+                actual[places, 0] = split.new_labels.labels[found]
             yield Piece(chunk.rows.start + chosen, stored, actual, self._flags(chunk, stored, chosen))
 
     def _flags(self, chunk: Chunk, stored: Values, chosen: Values) -> Flags:
@@ -174,7 +177,7 @@ class DatasetRows(RowSource):
 
     def samples(self, rows: Values) -> tuple[Sample, ...]:
         whole = replace(self._split, chosen=None)
-        data = replace(self._data, datasets={**self._data.datasets, self._name: whole})
+        data = replace(self._data, datasets={**self._data.datasets, self._name: whole}, fixes={})
         return dataset_samples(data, self._name, rows, _no_losses(whole.rows), Answers())
 
 

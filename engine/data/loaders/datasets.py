@@ -140,7 +140,8 @@ class DatasetLoader(BatchLoader):
 
     def _relabelled(self, pair: Any, fixes: SplitFixes, ids: list[int]) -> Any:
         """Return a batch with the new labels, in the form of its own. The target is copied: it may be the user's."""
-        places, labels = map(torch.from_numpy, fixes.new_targets(fixes.excluded.opened(np.array(ids))))
+        rows, found = fixes.find(fixes.excluded.opened(np.array(ids)))
+        places, labels = torch.from_numpy(rows), torch.from_numpy(fixes.targets[found])
         if not len(places):
             return pair
         (inputs, target), structure = tree_flatten(pair)

@@ -159,6 +159,7 @@ class Fixer:
             Gaps(np.array(sorted(row.number for row in gone), np.int64)),
             np.array([row.number for row in changed], np.int64),
             targets,
+            labels=np.array([relabelled[row] for row in changed], object),
             class_rows=tuple(counts.tolist()),
         )
 

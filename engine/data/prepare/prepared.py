@@ -11,7 +11,7 @@ import numpy as np
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import Chunk, ConcatArrays
 from trainreel.engine.data.description import DataDescription, FloatType, Preprocessing, SplitName
-from trainreel.engine.data.fixes import NO_FIXES, SplitFixes
+from trainreel.engine.data.fixes import NO_FIXES, Gaps, SplitFixes
 from trainreel.engine.data.ids import ArrayIds, SampleIds
 from trainreel.engine.data.names import LEFT_OUT, class_codes
 from trainreel.engine.data.prepare.scaling import Scaler, input_preparer
@@ -63,7 +63,7 @@ class Split:
         excluded, relabelled = self.rows_of(fixes.excluded.missing), self.rows_of(fixes.relabelled)
         assignment = self.assignment.copy()
         assignment[excluded] = UNUSED
-        return replace(self, assignment=assignment, new_labels=SplitFixes(relabelled=relabelled, targets=fixes.targets))
+        return replace(self, assignment=assignment, new_labels=replace(fixes, excluded=Gaps(), relabelled=relabelled))
 
     def rows_of(self, numbers: Values) -> Values:
         """Return the rows in `concat` of the samples with these numbers, which are in ascending order."""

@@ -342,6 +342,8 @@ def test_changed_test_rows_are_declared_and_fixes_are_saved_and_taken_over(capsy
     assert (scored["rows"], scored["loss"]) == (11, pytest.approx(run["test"]["loss"]))
     assert caveat in " ".join(scored["warnings"])
     assert (evaluate("a.reel", data)["rows"], caveat in str(evaluate("a.reel", data))) == (60, False)
+    printed("predict", "a.reel", "--split", "train", "--out", "p.csv")
+    assert [row["actual"].lstrip("'") for row in read_csv("p.csv") if row["id"] == trained] == [new]
     printed("export", "a.reel", "a.html")
     page = Path("a.html").read_text()
     assert all(part in page for part in (caveat, 'class="new-rows"', "validation rows changed", "Fixes to the data"))
