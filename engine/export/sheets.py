@@ -137,7 +137,7 @@ def _sheet(
     found: Results | None = None,
     location: str | None = None,
 ) -> Sheet:
-    answers = _kind_of_answers(predictor, predictions)
+    answers = _kind_of_answers(predictor)
     findings = [each.in_window() for each in predictor.findings]
     if len(predictions.answers) > _MOST_SHOWN + 1:
         findings.append(
@@ -156,8 +156,8 @@ def _sheet(
     )
 
 
-def _kind_of_answers(predictor: Predictor, predictions: Predictions) -> Answers:
-    """Return the answers of no row at all, which still say which class is the positive one, or what the margins are."""
+def _kind_of_answers(predictor: Predictor) -> Answers:
+    """Return the answers for a made-up row. They say which class is the positive one, or what the margins are."""
     task, calibration = predictor.task, predictor.calibration
     if task.output_kind == "raw" or not (task.labels or calibration.margins):
         return Answers()

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from trainreel.engine.export.sheets import Sheet
 
 _PAGE = 60
-MOST_PICTURES = 3000
+_MOST_PICTURES = 3000
 """Past these, sorting brings other rows to the top."""
 _MOST_LINES = 4
 
@@ -38,7 +38,7 @@ class PredictionGallery(LargeGallery):
         self.cards.verticalScrollBar().rangeChanged.connect(self._want_more)
 
     def show_sheet(self, shown: "tuple[OpenRun, Sheet] | None", order: Values) -> None:
-        self._shown, self._order, self._wanted = shown, order[:MOST_PICTURES], _PAGE
+        self._shown, self._order, self._wanted = shown, order[:_MOST_PICTURES], _PAGE
         self._changes += 1
         self.show_samples([])
         self._pages.refresh()

@@ -9,7 +9,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QCheckBox, QComboBox, QStackedWidget, QWidget
 
-from trainreel.engine.analysis.remarks import trust_text
+from trainreel.engine.analysis.remarks import headline_text, trust_text
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.prepare.case_fields import case_fields
 from trainreel.engine.experiment.calibration import OutdatedCalibration
@@ -175,15 +175,17 @@ class PredictionsView(View):
         if answer is self._sheet:  # only the theme has changed
             return
         self._sheet, found = answer, answer.results
-        self.scores.setText(found.answers.summary() if found else "")
+        self.scores.setText(headline_text(found) if found else "")
         self.scores.setVisible(found is not None)
         weights = (
             "each by its fold"
             if found and found.pooled
             else f"by the {answer.weights} weights, from step {answer.step:,}"
         )
+        confusion = found.answers.confusion if found else None
+        scored = [confusion.misses() if confusion else "", trust_text(found) if found else ""]
         counted = f"{answer.rows:,} row{'s' * (answer.rows != 1)}, {weights}."
-        self.follows.setText(" ".join(filter(None, [counted, answer.follows, trust_text(found) if found else ""])))
+        self.follows.setText(" ".join(filter(None, [*scored, counted, answer.follows])))
         self.warnings.show_notes(answer.warnings)
         says_doubt = answer.predictions.says_doubt
         self.least_sure.setText("Least sure first" if says_doubt else "Most unusual first")

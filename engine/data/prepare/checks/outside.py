@@ -1,7 +1,7 @@
 """Single rows that are unlike the training rows: a number outside their range, or a category that none of them has."""
 
 from collections.abc import Mapping
-from math import prod
+from math import prod, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +33,7 @@ class Flags(NamedTuple):
     """How far its furthest number lies from the middle of the range, whose ends are at 1. Unseen is infinite."""
 
 
-def known_ranges(trained: DataDescription) -> tuple[ValueRange | None, ...]:
+def _known_ranges(trained: DataDescription) -> tuple[ValueRange | None, ...]:
     """Return the range of each numeric column or channel. For a run that stored none, they are estimated."""
     preprocessing = trained.preprocessing
     if trained.input_ranges is not None:
@@ -47,13 +47,15 @@ class OutsideRange:
     def __init__(self, rows: ConcatArrays, trained: DataDescription) -> None:
         self._rows = rows
         self.channels, self._by_channel = input_channels(rows, trained.preprocessing)
-        ranges = known_ranges(trained)
+        ranges = _known_ranges(trained)
         self.ranges = ranges if len(ranges) == len(self.channels) else (None,) * len(self.channels)
         known = [each or ValueRange(np.nan, np.nan, 0, 1) for each in self.ranges]
         low, high, _, leeway = np.array(known, float).reshape(-1, len(ValueRange._fields)).T
-        is_strict = trained.input_ranges is not None and len(known) <= _MOST_STRICT_CHANNELS
+        share = MARGIN * (leeway if len(known) > _MOST_STRICT_CHANNELS else 1)
+        if trained.input_ranges is None:  # an estimate is 6 SD wide, and no one of n values is over √n SD out
+            share = sqrt(trained.rows["train"] + trained.rows["validation"]) / 6
         # A constant must not seem to have moved because it was stored with fewer digits.
-        margin = np.maximum(MARGIN * (high - low) * (1 if is_strict else leeway), 1e-6 * np.abs(low))
+        margin = np.maximum(share * (high - low), 1e-6 * np.abs(low))
         self._bounds, self._ends = (low - margin, high + margin), (low, high)
         self._unseen = {}
         for name, categories in trained.preprocessing.categories.items():
