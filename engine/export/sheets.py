@@ -103,7 +103,7 @@ def sheet_of_split(predictor: Predictor, split: str) -> Sheet:
     except InputError as error:
         return _sheet(predictor, predictions, [_unscored(error)])
     flattering = [finding.account for finding in run.header.data.flattering if found.split != "train"]
-    return _sheet(predictor, predictions, flattering, found)
+    return _sheet(predictor, predictions, [*filter(None, [found.caveat]), *flattering], found)
 
 
 def sheet_of_case(predictor: Predictor, texts: Mapping[str, str]) -> Sheet:

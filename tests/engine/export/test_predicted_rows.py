@@ -19,6 +19,7 @@ from trainreel.engine.data.prepare.typed_case import typed_case
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export.predict import Predictor
 from trainreel.engine.export.row_sources import NewRows
+from trainreel.engine.export.sheets import sheet_of_split
 
 SHORT = SMALL | {"stop.max_epochs": 3}
 
@@ -158,3 +159,15 @@ def test_a_typed_number_is_read_as_it_is_meant_or_not_at_all(text, meant):
             field.number(text)
     else:
         assert field.number(text) == meant
+
+
+def test_fixed_test_rows_are_declared_beside_their_scores_and_new_data_knows_nothing_of_them():
+    data, test = plants(), plants("other.csv", 30)
+    fixes = {"samples.exclude": ["test:2", 2], "samples.relabel": {"test:3": "vine"}}
+    train(data, "a.reel", SHORT | {"data.test_path": str(test)} | fixes)
+    sheet = sheet_of_split(Predictor(builder(), Reel(Path("a.reel")), None), "test")
+    first = {column.heading: column.text(0) for column in sheet.columns}
+    assert (sheet.rows, first["Line"], first["Actual"], first["kind"]) == (29, "test:3", "vine", "moss")
+    assert sheet.results.caveat in sheet.warnings
+    found = evaluate("a.reel", test)
+    assert (found["rows"], sheet.results.caveat in found["warnings"]) == (30, False)
