@@ -193,6 +193,18 @@ def test_the_map_lights_what_carries_the_class(data, shape, place, ranked, capsy
     assert (MAP_LIMIT in page, page.count('class="map"')) == (True, len(found["maps"]))
 
 
+def test_a_named_sample_is_mapped_whichever_others_are_excluded():
+    x, y = marked((60,), np.s_[20:24], rows=40)
+    train(npz(x=x, y=y), "a.reel", ALL_ROWS | {"stop.max_steps": 2, "samples.exclude": [3, 7]})
+    inspector = RunInspector(builder(), Reel(Path("a.reel")), 1)
+    found = inspector.results("train", "last")
+    reasons = explain(inspector, found, "last", columns=False, mapped=[inspector.row_named(found, "Row 25")])
+    [saliency] = reasons.maps
+    assert (saliency.sample.name, saliency.sample.trace[0]) == ("row 25", pytest.approx(x[24], abs=1e-5))
+    with pytest.raises(InputError, match="not among these rows"):
+        inspector.row_named(found, "7")
+
+
 class Awkward(nn.Module):
     """It finds a bright patch anywhere, with no gradient to its input, which it changes. It takes channels last."""
 
