@@ -43,8 +43,8 @@ def export_fixes(builder: Builder, reel: Reel, number: int | None, out: Path, fi
     except InputError as error:
         warnings.append(f"The splits and the old labels are left empty. {error}")
     rows = fixes_table(run, fixes, data)
-    with replacing(out) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
-        csv.writer(file).writerows([COLUMNS, *(map(as_text, row) for row in rows)])
+    with replacing(out) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows([COLUMNS, *(map(as_text, row) for row in rows)])
     wrote = f"Wrote run {run.id}'s {len(rows):,} fix{'' if len(rows) == 1 else 'es'} to {out.name}."
     return Written(run.id, out, " ".join([wrote, *warnings]), tuple(warnings))
 

@@ -136,7 +136,9 @@ def _score_text(run: Run) -> str:
     splits = [split for split in scores if split != "train" or len(scores) == 1]
     each = [f"{split_title(split, settings)} {text}" for split in splits if (text := rule.text(scores[split]))]
     choice = choice_text(run)
-    about = ", ".join(filter(None, [choice and f"weights {choice}", BEFORE_CALIBRATION if was_calibrated(run) else ""]))
+    calibration = BEFORE_CALIBRATION if was_calibrated(run) else ""
+    fixed = f"with {run.outcome.fixed['test'].text('test')}" if run.outcome.test_caveat else ""
+    about = ", ".join(filter(None, [choice and f"weights {choice}", calibration, fixed]))
     return "; ".join(each) + (f" ({about})" if each and about else "")
 
 

@@ -14,7 +14,7 @@ from trainreel.engine.runs.checkpoints import FileCheckpointer
 from trainreel.engine.runs.relay import EventRelay
 from trainreel.engine.runs.remote_commands import RemoteCommands
 from trainreel.engine.runs.run_recorder import RunRecorder
-from trainreel.engine.training.final_scores import FinalScores
+from trainreel.engine.training.final_scores import FinalScores, warning_on_fixes
 from trainreel.engine.training.out_of_memory import batch_size_advice
 from trainreel.engine.training.stopping import StopResult
 
@@ -82,6 +82,8 @@ class RunCourse:
             result = result if self.error else self._failed("Scoring failed.", error)
         if result.reason in ("stopped", "failed", "diverged"):  # it was not given the time to learn
             final.verdict = ""
+        if final.scores and not self.error:
+            final.verdict = f"{warning_on_fixes(self.trainer)} {final.verdict}".strip()
         ended = {"stop_reason": result.reason, "message": result.message, **vars(final)}
         selection = checkpoints.selection(checkpoints.outcome.saved_step, self.trainer.best.step)
         return checkpoints.outcome.model_copy(update=ended | selection)

@@ -69,6 +69,7 @@ class Launcher:
             live = LiveRun(built, self.builder, path, lock, number=run.id)
             cleanup.callback(live.recorder.close)
             live.recorder.rewind(state.step)
+            live.relay.noted_before = [note for note in run.notes if note.fixed and note.step >= state.step]
             _edit_and_check_limits(live, run, edits)
             _add_notes(live, [*notes, caution, _code_change(run.header)])
             yield live

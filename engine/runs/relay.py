@@ -30,6 +30,8 @@ class EventRelay:
         self._builder = builder
         self._held: list[Event] | None = []
         """Events from before the run had a number. It is None once the viewer has been told of the run."""
+        self.noted_before: list[Note] = []
+        """What a resumed run's log says already of the edits that it now applies again."""
         self._gauge = LoadGauge(str(trainer.device), trainer.clock.seconds)
         self._is_warned_of_idling = self._is_warned_of_knob = False
 
@@ -45,6 +47,9 @@ class EventRelay:
             self._warn_of_knob(self._trainer.settings.now.schedules)
 
     def on_event(self, event: Event) -> None:
+        if isinstance(event, Note) and event in self.noted_before:
+            self.noted_before.remove(event)
+            return
         if isinstance(event, MetricBlock | Measurement | Note):
             self._recorder.add(event)
         elif isinstance(event, Activity):

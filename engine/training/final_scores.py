@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 from trainreel.engine.data.description import SPLITS, SplitName
 from trainreel.engine.experiment.records import HOW_TO_TUNE, FixedRows, Measurement, Scores
-from trainreel.engine.training.fix_notes import fixed_rows
+from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.training.fix_notes import fixed_rows, warning_on_early_best
 from trainreel.engine.training.listener import TrainerListener
 from trainreel.engine.training.snapshot import Snapshot
 from trainreel.engine.training.trainer import Trainer
@@ -60,6 +61,15 @@ class FinalScores:
                 "run's limit. Train for longer, or try the tuned preset, which fits the network and its training to "
                 f"the data.{HOW_TO_TUNE}"
             ).lstrip()
+
+
+def warning_on_fixes(trainer: Trainer) -> str:
+    """Return a warning if the scored weights are from before fixes that the run has trained with since."""
+    settings, fixer, step = trainer.settings, trainer.updater.fixer, trainer.best.step
+    if step is None or not settings.now.recipe.stop.restore_best:
+        return ""
+    then, last = (Recipe(samples=settings.fixes_before(each)).fixes for each in (step, trainer.step))
+    return "" if then == last else warning_on_early_best(step, fixer.fixed(then), fixer.fixed(last))
 
 
 def _was_improving(trainer: Trainer) -> bool:

@@ -3,7 +3,6 @@
 from trainreel.engine.data.description import SPLITS, SplitName
 from trainreel.engine.data.fixes import SplitFixes
 from trainreel.engine.data.prepare.prepared import PreparedData
-from trainreel.engine.errors import listing
 from trainreel.engine.experiment.records import FixedRows, Note
 from trainreel.engine.settings.recipe import Recipe
 
@@ -36,7 +35,7 @@ def opening_note(data: PreparedData) -> Note | None:
     """Return the note that says how a new run's fixes fall among its splits, if it has any."""
     if not (fixed := fixed_rows(data)):
         return None
-    text = f"The run starts with {listing((rows.text(split) for split, rows in fixed.items()), 'and with')}."
+    text = f"The run starts with {_in_words(fixed)}."
     return Note(step=0, text=text, fixed={split: rows for split, rows in fixed.items() if split in _HELD_OUT})
 
 
@@ -46,9 +45,24 @@ def note_on_edit(
     """Return the note on an edit that took the data from `before` to `after`, if it bears on the held-out scores."""
     changed = [split for split in _HELD_OUT if after.fixes_of(split).digest != before.fixes_of(split).digest]
     fixed = {split: counted(after.fixes_of(split)) for split in changed}
-    sentences = [f"The run goes on with {rows.text(split)}." for split, rows in fixed.items()]
+    sentences = [f"From step {step:,} on, the run has {_in_words(fixed)}."] if fixed else []
     if (now := yardstick(after, recipe)) != yardstick(before, recipe):
         cause = "Earlier validations were on other rows" if "validation" in fixed else "The class weights have changed"
         is_undone = now == best_chosen_by
         sentences.append("The best weights so far still count." if is_undone else f"{cause}, so {_RESTART}.")
     return Note(step=step, text=" ".join(sentences), fixed=fixed) if sentences else None
+
+
+def warning_on_early_best(best_step: int, then: PreparedData, now: PreparedData) -> str:
+    """Return a warning if the best weights were trained on other rows, those of `then`, than the run now has."""
+    if then.fixes_of("train").digest == now.fixes_of("train").digest:
+        return ""
+    return (
+        f"The best weights are from step {best_step:,}, before the last fixes to the training rows, so the scores "
+        "do not show those. If the validation rows have the same faults, fix them too. Otherwise train on, or "
+        "start a new run with the fixes."
+    )
+
+
+def _in_words(fixed: dict[SplitName, FixedRows]) -> str:
+    return "; ".join(rows.text(split) for split, rows in fixed.items())

@@ -12,6 +12,7 @@ from trainreel.engine.settings.knobs import is_knob, knob_key, recorded_name
 from trainreel.engine.settings.optimizer import OptimizerSettings
 from trainreel.engine.settings.recipe import BRANCH_KEYS, Edit, Recipe
 from trainreel.engine.settings.scheduling import ScheduleState, schedule_states, steps_left
+from trainreel.engine.settings.sections import SampleSettings
 from trainreel.engine.settings.triggers import RunProgress
 
 
@@ -70,6 +71,8 @@ class LiveSettings:
         """`checked` holds an edit against the data. `knobs` is the user's own dict, kept at the present values."""
         self._checked = checked
         self._first_fixes = recipe.samples
+        self._fix_edits: list[Edit] = []
+        """Those that have applied."""
         self._knobs = {} if knobs is None else knobs
         self.now = SettingsInForce(recipe, schedule_states(recipe))
         self._sampler_for = sampler_for
@@ -127,7 +130,14 @@ class LiveSettings:
                 self._unedited = (step, self.now)
             edit = self._waiting.pop(0)
             self.now = self.now.edited(edit)
+            if edit.setting in FIX_KEYS:
+                self._fix_edits.append(edit)
             yield edit
+
+    def fixes_before(self, step: int) -> SampleSettings:
+        """Return the fixes with which an earlier step was taken."""
+        first = Recipe(samples=self._first_fixes)
+        return first.edited(edit for edit in self._fix_edits if edit.step < step).samples
 
     def count_firing(self, setting: str, index: int, firings: int) -> None:
         schedule = self.now.schedules[setting]
@@ -151,8 +161,8 @@ class LiveSettings:
 
     def load_state_dict(self, state: SettingsState, step: int, log: Sequence[Edit]) -> None:
         restored = {key: replace(schedule, **state["schedules"][key]) for key, schedule in self.now.schedules.items()}
-        recipe = self.now.recipe.changed(state["live"]).having({"samples": self._first_fixes})
-        fixed = recipe.edited(edit for edit in log if edit.setting in FIX_KEYS and edit.step < step)
-        self.now = SettingsInForce(fixed, restored)
+        self._fix_edits = [edit for edit in log if edit.setting in FIX_KEYS and edit.step < step]
+        recipe = self.now.recipe.changed(state["live"]).having({"samples": self.fixes_before(step)})
+        self.now = SettingsInForce(recipe, restored)
         self._waiting = [edit for edit in log if edit.step >= step]
         self._unedited = None

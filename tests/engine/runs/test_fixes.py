@@ -197,6 +197,21 @@ def test_new_validation_rows_restart_the_best_weights_patience_and_a_plateau():
     assert branch("a.reel", 8, {"stop.patience": 3})["best_step"] == 0
     last = train("data.npz", "b.reel", still, edits=[(20, EXCLUDE, easiest)])
     assert (last["best_step"], last["validation"]) == (20, run["validation"])
+    assert texts(resume("b.reel", {"stop.max_steps": 21})).count("From step 20 on") == 1
+
+
+def test_best_weights_from_before_the_fixes_to_the_training_rows_are_said_to_be():
+    still = HELD_OUT | {"optimizer.learning_rate": 0}
+    npz()
+    warning = "The best weights are from step 0, before the last fixes"
+    for split, is_warned in {"train": True, "test": False}.items():
+        run = train(
+            "data.npz",
+            "a.reel",
+            still | {EXCLUDE: ids_in("train")[1]},
+            edits=[(6, EXCLUDE, [ids_in("train")[1], ids_in(split)[0]])],
+        )
+        assert (warning in texts(run), warning in texts(resume("a.reel", {"stop.max_steps": 21}))) == (is_warned,) * 2
 
 
 def test_class_weights_and_balanced_accuracy_follow_the_classes_that_are_left():
@@ -358,7 +373,7 @@ def test_changed_test_rows_are_declared_and_fixes_are_saved_and_taken_over(capsy
             [tested, "test", "exclude", safe.get(old[tested], old[tested]), "", "9"],
         ]
     )
-    Path("excel.csv").write_text(Path("fixes.csv").read_text("utf-8-sig").replace(",", ";"), "utf-16")
+    Path("excel.csv").write_text(Path("fixes.csv").read_text("utf-8").replace(",", ";"), "utf-16")
     assert read_fixes("fixes.csv") == read_fixes("excel.csv") == read_fixes("a.reel")
     assert data.read_bytes() == content
 
