@@ -10,8 +10,8 @@ from trainreel.engine.monitoring.wording import threshold_text
 from trainreel.engine.tasks.answers import Answers
 from trainreel.gui.widgets.controls import FLUSH, STRETCH, label, named, row, set_choices
 
-_FIELD_WIDTH = 76
-_WIDEST_CLASS = 130
+_FIELD_WIDTH = 70
+_WIDEST_CLASS = 110
 
 
 class CalibrationControls(QWidget):
@@ -29,16 +29,19 @@ class CalibrationControls(QWidget):
         self.coverage = _field("Coverage", "e.g. 90%", "The share of new rows whose value is to lie in its interval.")
         tip = "Makes the probabilities come true as often as they say."
         self.probabilities = named(QCheckBox("Calibrate probabilities"), "Calibrate probabilities", tip)
+        """It is left for the page to place, by the calibration plot."""
         self._for_two = _titled(self.positive, self.threshold, self.sensitivity)
         self._for_numbers = _titled(self.coverage)
-        row(self._for_two, self._for_numbers, self.probabilities, STRETCH, on=self, margins=FLUSH, spacing=10)
+        row(self._for_two, self._for_numbers, STRETCH, on=self, margins=FLUSH)
+        self._for_numbers.hide()
         self.positive.activated.connect(lambda: self.changed.emit({"positive": self.positive.currentText()}))
         self.probabilities.clicked.connect(lambda is_on: self.changed.emit({"probabilities": is_on}))
         for field in (self.threshold, self.sensitivity, self.coverage):
             field.editingFinished.connect(self._take_typed)
 
-    def show_calibration(self, calibration: Calibration, answers: Answers, *, may_fit: bool) -> None:
+    def show_calibration(self, calibration: Calibration, answers: Answers, *, is_locked: bool, may_fit: bool) -> None:
         """Show a calibration. Without `may_fit`, only what needs no fitting can be changed."""
+        self.setEnabled(not is_locked)
         confusion, request = answers.confusion, calibration.request
         self._for_two.setVisible(confusion is not None and confusion.positive is not None)
         self._for_numbers.setVisible(confusion is None)
@@ -56,7 +59,7 @@ class CalibrationControls(QWidget):
             if not field.isModified():
                 field.setText(text)
         for control in (self.sensitivity, self.coverage, self.probabilities):
-            control.setEnabled(may_fit)
+            control.setEnabled(may_fit and not is_locked)
 
     def _take_typed(self) -> None:
         for name, field in {

@@ -31,18 +31,16 @@ from trainreel.gui.plots.chart import Chart
 from trainreel.gui.plots.threshold_chart import ThresholdChart
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.session import Session
-from trainreel.gui.widgets.controls import FLUSH, column, error_label, label, row, tool_button
+from trainreel.gui.widgets.controls import FLUSH, STRETCH, column, error_label, label, row, tool_button
 from trainreel.gui.worker.job import JobContext
 
 if TYPE_CHECKING:
     from trainreel.engine.analysis.results import Results
 
 _FOLLOWED = "Predictions and exports follow what is set here."
-_NO_ROWS = (
-    "This run has no validation rows to set the controls above on. Train with a validation share, or cross-validate."
-)
-_OTHER_ROWS = "The controls above are set on {}, never on the training or test rows."
-_OF_FINAL_MODEL = "All folds together stand for the final model. Select that run to set the controls above."
+_NO_ROWS = "This run has no validation rows to set decisions on. Train with a validation share, or cross-validate."
+_OTHER_ROWS = "Decisions are set on {}, never on the training or test rows."
+_OF_FINAL_MODEL = "All folds together stand for the final model. Select that run to set its decisions."
 _MOVING = "The greyed controls are fitted to the weights, so they wait until the run has stopped."
 _NOT_YET = "Give a coverage, and each prediction gets an interval."
 
@@ -76,7 +74,8 @@ class DecisionsPage(ResultsPage):
         obstacle = row((self.obstacle, 1), self.go_to_rows, self.refit)
         plots = (self._upper, 1), (self._lower, 1), (self._numbers, 1)
         words = self.controls, obstacle, self.problem, self.headline, self.areas
-        column(*words, *plots, row((self.state, 1), self.remove), on=self, margins=FLUSH, spacing=4)
+        buttons = column(self.controls.probabilities, row(STRETCH, self.remove), STRETCH, spacing=2)
+        column(*words, *plots, row((self.state, 1), buttons), on=self, margins=FLUSH, spacing=4)
         self.problem.hide()
         self._fetcher = AnalysisFetcher(session, self, self._request_curves, self._take_curves)
         self._fetcher.started.connect(lambda: self._take_curves(None))
@@ -100,8 +99,9 @@ class DecisionsPage(ResultsPage):
     def display(self, shown: Shown) -> None:
         found, locked = shown.results, _why_locked(shown)
         outdated = why_outdated(found.calibration, found.step)
-        self.controls.setEnabled(not locked)
-        self.controls.show_calibration(found.calibration, found.answers, may_fit=not shown.run.is_live)
+        self.controls.show_calibration(
+            found.calibration, found.answers, is_locked=bool(locked), may_fit=not shown.run.is_live
+        )
         moving = _MOVING if shown.run.is_live else ""
         self.obstacle.setText(" ".join(filter(None, [outdated, locked or moving])))
         self.obstacle.setVisible(bool(self.obstacle.text()))
