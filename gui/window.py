@@ -30,7 +30,7 @@ from trainreel.gui.state.lookout import Lookout
 from trainreel.gui.state.messages import Message
 from trainreel.gui.state.remote import LinkWatch
 from trainreel.gui.state.session import Session
-from trainreel.gui.widgets.controls import FLUSH, column
+from trainreel.gui.widgets.controls import FLUSH, column, stand_for
 from trainreel.gui.widgets.preferences import preferences
 from trainreel.gui.widgets.theme import apply_theme
 from trainreel.gui.widgets.throttle import settle_layouts
@@ -129,6 +129,9 @@ class MainWindow(QMainWindow):
         self.curves.branch.clicked.connect(self.commands.rewind.trigger)
         self.commands.rewind.changed.connect(self._mirror_rewind)
         self.curves.explain.clicked.connect(lambda: self.tabs.setCurrentWidget(self.spike))
+        fixes = self.results.samples.summary
+        for button, command in ((fixes.proceed, self.commands.proceed), (fixes.try_them, self.commands.try_edit)):
+            stand_for(button, command)
         self.spike.rewind.clicked.connect(self.commands.rewind_before.trigger)
         self.session.controller.sweeps.started.connect(lambda: self.tabs.setCurrentWidget(self.compare))
         self.compare.sweep.crossValidationWanted.connect(self.commands.cross_validate.trigger)

@@ -11,6 +11,7 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.experiment.metrics import Column, MetricBlock, MetricHistory, Series, SeriesColumn
 from trainreel.engine.experiment.records import ExternalHeader, Measurement, Note, Run
 from trainreel.engine.monitoring.envelope import Envelope
+from trainreel.engine.monitoring.fixes import steps_that_changed
 from trainreel.engine.monitoring.tags import Role, draw_log, rows_by_tag
 from trainreel.engine.monitoring.wording import load_name
 from trainreel.engine.settings.recipe import Edit
@@ -155,6 +156,9 @@ class Timeline:
         self.load_names: set[str] = set()
         self.commands: list[Note] = []
         """The pauses, stops and so on that a watched loop has logged."""
+        self._notes_on_fixes: list[Note] = []
+        self.validation_changes: list[int] = []
+        """The steps at which fixes changed the validation rows, so that the choice of the best weights began again."""
         for item in run.measurements + run.notes:
             self.add(item)
         self.edits = [edit for edit in run.edits if edit.step <= len(self.steps)]
@@ -190,9 +194,14 @@ class Timeline:
             if self._is_log:
                 self.refresh(self.run)
             self.rows.update(self.steps)
+            if self.validation_changes and (self.best_step or 0) <= self.validation_changes[-1] < len(self.steps):
+                self.best_step = None  # until the next validation
         elif isinstance(item, Note):
             if item.command:
                 self.commands.append(item)
+            if item.fixed:
+                self._notes_on_fixes.append(item)
+                self.validation_changes = steps_that_changed("validation", self._notes_on_fixes)
         elif isinstance(item, Measurement) and item.source == "machine":
             values = {load_name(name): value for name, value in item.values.items()}
             self.load.append(item.model_copy(update={"values": values}))

@@ -23,8 +23,10 @@ from trainreel.engine.settings.recipe_files import (
     recipe_for,
     save_recipe,
 )
+from trainreel.gui.analysis.fix_list import FixList
 from trainreel.gui.dialogs.consent import ConsentDialog
 from trainreel.gui.dialogs.export import ExportDialog
+from trainreel.gui.dialogs.fixes import GoOnDialog
 from trainreel.gui.dialogs.remote import AddressDialog
 from trainreel.gui.dialogs.roll_back import RollBackDialog
 from trainreel.gui.dialogs.runs import BranchDialog, LabelDialog, TrialDialog
@@ -62,6 +64,8 @@ class FileCommands(QObject):
         session.messenger.saveAsNeeded.connect(self.save_as)
         session.messenger.consentNeeded.connect(self._ask_consent)
         session.addressNeeded.connect(self.ask_for_address)
+        session.fixing.listWanted.connect(self.list_fixes)
+        session.fixing.savingWanted.connect(self.save_fixes)
         session.droppingAsked.connect(self._ask_to_drop)
 
     def new(self) -> None:
@@ -161,6 +165,14 @@ class FileCommands(QObject):
 
         ask_to_save(self._window, "Save the metrics", _file_name(run), _CSV, save)
 
+    def list_fixes(self, run: OpenRun | None) -> None:
+        FixList(self._session, run, self._window).open()
+
+    def save_fixes(self, run: OpenRun) -> None:
+        write = partial(run.write_file, partial(exports.write_fixes, run.wanted_fixes))
+        parent = QApplication.activeModalWidget() or self._window
+        ask_to_save(parent, "Save the fixes", f"{_file_name(run)}-fixes", _CSV, write)
+
     def export(self, run: OpenRun) -> None:
         ExportDialog(run, self._window).open()
 
@@ -224,10 +236,12 @@ class RunCommands:
 
     def proceed(self, run: OpenRun, *, single_step: bool = False) -> None:
         """Go on with the run in progress or, if there is none, with this one."""
-        if self._controller.link is None:
-            self._controller.resume(run, single_step=single_step)
-        else:
+        if self._controller.link is not None:
             self._controller.send("step" if single_step else "proceed")
+        elif GoOnDialog.is_needed(run) and not single_step:
+            GoOnDialog(self._controller, run, self._window).open()
+        else:
+            self._controller.resume(run, single_step=single_step)
 
     def stop(self, experiment: Experiment) -> None:
         """Stop the run in progress or, unless that is a replay on the side, the sweep."""

@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 import qtawesome
 from PySide6.QtCore import QObject, QSize, Qt, Signal
-from PySide6.QtGui import QAction, QActionGroup
+from PySide6.QtGui import QAction, QActionGroup, QKeySequence
 from PySide6.QtWidgets import QMainWindow, QMenu
 
 from trainreel.engine.error_log import log_path
@@ -56,7 +56,7 @@ class Commands(QObject):
         self._add(about, "Where is the error &log?", self._show_log)
         self._add(about, "&About", self._show_about)
         self._add_toolbar(window)
-        for signal in (session.stateChanged, session.runsChanged):
+        for signal in (session.stateChanged, session.runsChanged, session.fixing.changed):
             signal.connect(self._refresh)
         self.colour_icons()
         self._refresh()
@@ -98,6 +98,7 @@ class Commands(QObject):
         self.save_report = add("Save a rep&ort…", on_run(files.save_report))
         self.save_plots = add("Save the &plots…", on_experiment(files.save_plots))
         self.save_metrics = add("Save the &metrics…", on_run(files.save_metrics))
+        self.save_fixes = add("Save fixes as a table…", on_run(files.save_fixes))
         self.save_events = add("Save for Tensor&Board…", on_run(files.save_events))
         menu.addSeparator()
 
@@ -113,6 +114,13 @@ class Commands(QObject):
         self.rewind = add(_REWIND, on_run(runs.rewind), "Ctrl+B", "source-branch")
         self.try_edit = add("Tr&y an edit…", on_run(runs.try_edit), "Ctrl+T", "scale-balance")
         self.verify = add("&Verify", on_run(controller.verify))
+        menu.addSeparator()
+        history = self._session.fixing.history
+        self.list_fixes = add("&List the fixes…", on_run(self._files.list_fixes))
+        self.undo, self.redo = history.createUndoAction(self, "&Undo"), history.createRedoAction(self, "Redo")
+        self.undo.setShortcuts(QKeySequence.StandardKey.Undo)
+        self.redo.setShortcuts(QKeySequence.StandardKey.Redo)
+        menu.addActions([self.undo, self.redo])
         menu.addSeparator()
         cross_validate, search = (self._with_form(on_experiment(act)) for act in (runs.cross_validate, runs.search))
         self.cross_validate = add("Cr&oss-validate…", cross_validate, "Ctrl+L", "view-week-outline")
@@ -158,6 +166,8 @@ class Commands(QObject):
             (has_run and phase is Phase.IDLE, [self.restore, self.verify]),
             (has_run and shares_file and not is_live, [self.delete]),
             (has_run and run is not None and run.traits.answers_rows, self._predicting),
+            (has_run and run is not None and bool(run.waiting or run.fixes), [self.list_fixes]),
+            (has_run and run is not None and bool(run.wanted_fixes), [self.save_fixes]),
             (has_run, [self.export, self.relabel, self.save_run, self.save_report]),
             (has_run, [self.save_plots, self.save_metrics, self.save_events]),
         ):
@@ -200,7 +210,7 @@ class Commands(QObject):
             (run, "branch", [self.rewind, self.rewind_before, self.try_edit]),
             (run, "verify", [self.verify]),
             (run, "make_recipe", [self.save_run, self.restore]),
-            (run, "run_model", [*self._predicting, self.save_report]),
+            (run, "run_model", [*self._predicting, self.save_report, self.save_fixes]),
             (run, "export_weights", [self.export]),
         ]
         for subject, ability, actions in needs:

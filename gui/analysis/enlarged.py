@@ -37,12 +37,9 @@ class Enlarged(QDialog):
         super().__init__(parent)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._view, self._describe = view, describe
-        self.picture, self.values = _Picture(), Table("The sample's values", widest=480)
+        self.close_up = CloseUp()
         self.caption, self.place = label(bold=True, wrap=True), label(faint=True, wrap=True)
         self.place.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self._pages = QStackedWidget()
-        self._pages.addWidget(self.picture)
-        self._pages.addWidget(self.values)
         self.previous, self.next = tool_button("◂ Previous", flat=False), tool_button("Next ▸", flat=False)
         for button, key, move in ((self.previous, "Left", -1), (self.next, "Right", 1)):
             button.setShortcut(key)
@@ -53,7 +50,7 @@ class Enlarged(QDialog):
         for button, command in zip(buttons, commands, strict=True):
             stand_for(button, command)
         controls = row(self.previous, self.next, STRETCH, *buttons, spacing=4)
-        column((self._pages, 1), self.caption, self.place, controls, on=self)
+        column((self.close_up, 1), self.caption, self.place, controls, on=self)
         self.resize(parent.window().size() * _SHARE_OF_WINDOW)
         self._move(0)
 
@@ -65,12 +62,7 @@ class Enlarged(QDialog):
         self.place.setText(sample.place)
         self.previous.setEnabled(at > 0)
         self.next.setEnabled(at + 1 < count)
-        self._pages.setCurrentWidget(self.values if sample.columns else self.picture)
-        if sample.columns:
-            rows = {place: [Cell(name, place), Cell(text)] for place, (name, text) in enumerate(sample.columns)}
-            self.values.fill(["Column", "Value"], rows)
-        else:
-            self.picture.show_sample(sample, file)
+        self.close_up.show_sample(sample, file)
 
     def _move(self, by: int) -> None:
         index = self._view.model().index(self._view.currentIndex().row() + by, 0)
@@ -78,18 +70,43 @@ class Enlarged(QDialog):
         self.refresh()
 
 
+class CloseUp(QStackedWidget):
+    """One sample that fills the widget: its picture or, for a table's row, a list of its values."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.picture, self.values = _Picture(), Table("The sample's values", widest=480)
+        self.addWidget(self.picture)
+        self.addWidget(self.values)
+
+    def show_sample(self, sample: "Sample | None", file: Path | None = None) -> None:
+        if sample is not None and sample.columns:
+            rows = {place: [Cell(name, place), Cell(text)] for place, (name, text) in enumerate(sample.columns)}
+            self.values.fill(["Column", "Value"], rows)
+            self.setCurrentWidget(self.values)
+        else:
+            self.picture.show_sample(sample, file)
+            self.setCurrentWidget(self.picture)
+
+
 class _Picture(QWidget):
-    """A sample that fills the widget. An image file is shown itself if it has more detail than the model gets."""
+    """A sample's picture. An image file is shown itself if it has more detail than the model gets."""
 
     def __init__(self) -> None:
         super().__init__()
         self._sample: Sample | None = None
         self._original = QPixmap()
 
-    def show_sample(self, sample: "Sample", file: Path | None) -> None:
+    def show_sample(self, sample: "Sample | None", file: Path | None) -> None:
         if sample is not self._sample:
             self._sample, self._original = sample, QPixmap()
-            if sample.pixels is not None and file and file.is_file() and file.stat().st_size <= _LARGEST_FILE:
+            if (
+                sample
+                and sample.pixels is not None
+                and file
+                and file.is_file()
+                and file.stat().st_size <= _LARGEST_FILE
+            ):
                 reader = QImageReader(str(file))
                 reader.setAutoTransform(True)
                 if reader.size().height() > len(sample.pixels) and file.suffix.lower() in (".jpg", ".jpeg", ".png"):

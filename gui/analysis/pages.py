@@ -34,6 +34,10 @@ class ResultsPage(QWidget):
         self.shown: Shown | None = None
         """What is on display. It is renewed only while this page is the chosen one."""
 
+    def holds_still(self, *, is_outdated: bool) -> bool:
+        """Say whether the page wants no newer results for now. It is told whether there would be any."""
+        return False
+
     def suits(self, shown: Shown) -> bool:
         """Say whether the page has anything to show of these results. If not, it is not offered."""
         return True

@@ -1,5 +1,6 @@
 """The Results tab: it fetches a run's results on some rows, and each of its pages shows one side of them."""
 
+from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QComboBox, QStackedWidget
@@ -10,7 +11,9 @@ from trainreel.engine.monitoring.folds import folds_of, is_final_model
 from trainreel.gui.analysis.decisions import DecisionsPage
 from trainreel.gui.analysis.fetcher import AnalysisRequest
 from trainreel.gui.analysis.pages import ResultsPage, Shown
+from trainreel.gui.analysis.picking import Pick
 from trainreel.gui.analysis.reasons import ReasonsPage
+from trainreel.gui.analysis.samples import SamplesPage
 from trainreel.gui.analysis.scores import ScoresPage
 from trainreel.gui.analysis.view import View
 from trainreel.gui.state.experiment import OpenRun
@@ -36,9 +39,11 @@ class ResultsView(View):
         self.scores = ScoresPage(session)
         self.decisions = DecisionsPage(session)
         self.reasons = ReasonsPage(session)
+        self.samples = SamplesPage(session)
         self.pages: list[ResultsPage] = [
             self.scores,
             self.decisions,
+            self.samples,
             self.reasons,
         ]
         self.switch = Switch("Page", [page.title for page in self.pages])
@@ -52,6 +57,11 @@ class ResultsView(View):
             box.activated.connect(self.fetcher.refresh)
         for changed in (self.target.activated, self.switch.changed):
             changed.connect(self._redisplay)
+        self.switch.changed.connect(self.fetcher.refresh)  # the last page may have held the results still
+        session.fixing.changed.connect(self.fetcher.refresh)
+        self.scores.samplesWanted.connect(self._show_samples)
+        self.samples.trainingRowsWanted.connect(self._show_training_rows)
+        self.samples.refreshWanted.connect(self.fetcher.ask_again)
         self.fetcher.started.connect(self._forget)
         self.decisions.calibrated.connect(self._take_calibration)
         self.decisions.fittingRowsWanted.connect(self._show_fitting_rows)
@@ -74,7 +84,10 @@ class ResultsView(View):
             return AnalysisRequest(run, lambda context: context.inspector().pooled_results(numbers), split, steps)
         # By index, so that the picture stays up when the present weights become the best or the last.
         options = split, self.weights.currentIndex()
-        moment = which, self.session.controller.moment_of(run)
+        moment: Hashable = which, self.session.controller.moment_of(run), run.timeline.settings.samples
+        if (answered := self.fetcher.answered) and self.answer is not None:
+            is_held = self.pages[self.switch.chosen].holds_still(is_outdated=moment != answered.moment)
+            moment = answered.moment if is_held and (answered.about, answered.options) == (run, options) else moment
         return AnalysisRequest(run, lambda context: context.inspector().results(split, which), options, moment)
 
     def display(self, answer: "Results") -> None:
@@ -112,6 +125,16 @@ class ResultsView(View):
     def _show_fitting_rows(self) -> None:
         is_final = self.answered_run is not None and is_final_model(self.answered_run.record)
         self.split.setCurrentIndex(max(self.split.findData(POOLED if is_final else "validation"), 0))
+        self.fetcher.refresh()
+
+    def _show_samples(self, pick: Pick) -> None:
+        if self.scores.shown is not None:
+            self.samples.pick(pick, self.scores.shown)
+            self.open_page(self.samples)
+            self.samples.gallery.setFocus()
+
+    def _show_training_rows(self) -> None:
+        self.split.setCurrentIndex(self.split.findData("train"))
         self.fetcher.refresh()
 
     def _forget(self) -> None:

@@ -4,14 +4,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+from PySide6.QtCore import Signal
 from PySide6.QtGui import QColor, QIcon
 from PySide6.QtWidgets import QBoxLayout, QCheckBox
 
 from trainreel.engine.analysis.calibrating import calibrated
 from trainreel.engine.analysis.pictures import class_colours
 from trainreel.engine.analysis.remarks import headline_text, remarks_on
-from trainreel.engine.analysis.samples import worst_first
-from trainreel.engine.arrays import Values
 from trainreel.engine.errors import listing
 from trainreel.engine.tasks.answers import ClassPairs, ScoreTable
 from trainreel.gui.analysis.baselines import BaselineFinder
@@ -20,6 +19,7 @@ from trainreel.gui.analysis.fit_charts import draw_fit, draw_surface
 from trainreel.gui.analysis.gallery import Gallery
 from trainreel.gui.analysis.matrix import Matrix
 from trainreel.gui.analysis.pages import ResultsPage, Shown
+from trainreel.gui.analysis.picking import Pick
 from trainreel.gui.plots.chart import Chart
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import FLUSH, column, label, row, tool_button
@@ -42,6 +42,8 @@ class ScoresPage(ResultsPage):
     """A confusion matrix, each label's scores or a plot of the fit, over the samples with the highest loss."""
 
     title = "Scores"
+    samplesWanted = Signal(object)
+    """The user wants the rows of this `Pick` on the Samples page."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
@@ -58,9 +60,10 @@ class ScoresPage(ResultsPage):
         self.misses, self.verdict = (label(wrap=True) for _ in range(2))
         self._remarks = self.misses, self.trust, self.baselines, self.verdict
         self.back = tool_button("Show the worst", flat=False)
+        self.to_samples = tool_button("More, and fix…", tip="See these large, and exclude or relabel them", flat=False)
         self._beside = row((self.matrix, 10), (self.classes, 11), (self.fit, 1), (self.residuals, 1))
         charts = row((self.surface, 11), (self._beside, 10))
-        heading = row((self.caption, 1), self.whole, self.back)
+        heading = row((self.caption, 1), self.whole, self.back, self.to_samples)
         heading.addStrut(self.back.sizeHint().height())
         words = column(self.headline, *self._remarks, self.why, margins=FLUSH, spacing=0)
         self._layout = column(words, (charts, 1), heading, (self.gallery, 2), on=self, margins=FLUSH, spacing=4)
@@ -71,6 +74,7 @@ class ScoresPage(ResultsPage):
         self._finder.found.connect(self._show_remarks)
         AnalysisFetcher(session, self, self._finder.request, self._finder.take)
         self.whole.toggled.connect(self._redisplay)
+        self.to_samples.clicked.connect(lambda: self.samplesWanted.emit(self._picked))
         self.back.clicked.connect(self._unfocus)
         self.matrix.picked.connect(self._pick_cell)
         self.classes.picked.connect(self._pick_class)
@@ -143,16 +147,9 @@ class ScoresPage(ResultsPage):
             else:
                 item.setIcon(0, swatch(theme().class_colour(code)) if answer.surface else QIcon())
 
-    def _focused_rows(self, answer: "Results") -> Values:
-        """Return the rows of the picked cell, class or label, the worst first."""
-        confusion, labelling = answer.answers.confusion, answer.answers.labelling
-        assert self._focus is not None
-        actual, predicted = self._focus
-        if labelling is not None:
-            return worst_first(answer.losses, labelling.actual[:, actual] != labelling.predicted[:, actual])
-        assert confusion is not None, "nothing else has rows to pick"
-        chosen = confusion.predicted != actual if predicted is None else confusion.predicted == predicted
-        return worst_first(answer.losses, chosen & (confusion.actual == actual))
+    @property
+    def _picked(self) -> Pick:
+        return Pick() if self._focus is None else Pick(*self._focus, only_mistakes=self._focus[1] is None)
 
     def _show_samples(self, answer: "Results") -> None:
         by_row = answer.answers.confusion or answer.answers.labelling
@@ -169,7 +166,7 @@ class ScoresPage(ResultsPage):
             return
         names = by_row.names
         actual, predicted = self._focus
-        count = len(self._focused_rows(answer))
+        count = len(self._picked.rows_of(answer))
         taken_for = "something else" if predicted is None else names[predicted]
         cut = f", the worst {_SAMPLES} shown" if count > _SAMPLES else ""
         mistake = "missed or wrongly given" if answer.answers.labelling else f"taken for {taken_for}"
@@ -180,7 +177,7 @@ class ScoresPage(ResultsPage):
         if self.shown is None or self._focus is None:
             return None
         run, answer = self.shown.run, self.shown.results
-        rows = self._focused_rows(answer)[:_SAMPLES]
+        rows = self._picked.rows_of(answer)[:_SAMPLES]
         options = self._focus, id(answer)
         return AnalysisRequest(run, lambda context: context.inspector().samples(answer, rows), options)
 

@@ -12,12 +12,14 @@ from trainreel.engine.monitoring.scheduled import scheduled_value
 from trainreel.engine.monitoring.wording import edit_text
 from trainreel.engine.runs.branch_request import BranchRequest
 from trainreel.engine.settings.catalog import find_setting
+from trainreel.engine.settings.fixes import FIX_KEYS, Fixes
 from trainreel.engine.settings.knobs import is_knob, recorded_name
 from trainreel.engine.settings.optimizer import KINDS, OPTIMIZERS, OWN
 from trainreel.engine.settings.recipe import Edit, Recipe
 from trainreel.engine.settings.values import spell
 from trainreel.gui.state.controller import RunController
 from trainreel.gui.state.experiment import OpenRun
+from trainreel.gui.state.fixing import changes_text, fixes_text
 from trainreel.gui.state.live import Phase
 from trainreel.gui.widgets.asking import FormDialog
 from trainreel.gui.widgets.controls import label, whole_number
@@ -47,13 +49,15 @@ class BranchDialog(FormDialog):
         self.rate, self.batch_size = QLineEdit(), QLineEdit()
         self.knobs = {key: QLineEdit() for key in timeline.settings.settings if is_knob(key)}
         self.keep, self.later = QCheckBox("Keep the later edits"), label(faint=True)
+        self.fixes = QCheckBox(f"With the fixes as they are now: {fixes_text(run.wanted_fixes)}")
+        self.fixes.setChecked(bool(run.waiting))
         self.paused = QCheckBox("Start paused, to change other settings first")
         fields = {"Step": self.step, "Method": self.method, "Learning rate": self.rate, "Batch size": self.batch_size}
         for title, field in fields.items():
             self.rows.addRow(title, field)
         for key, line in self.knobs.items():
             self.rows.addRow(find_setting(key).label, line)
-        for field in (self.keep, self.later, self.paused):
+        for field in (self.fixes, self.keep, self.later, self.paused):
             self.rows.addRow("", field)
         self.step.valueChanged.connect(self._show_step)
         self.method.activated.connect(self._show_method)
@@ -80,6 +84,7 @@ class BranchDialog(FormDialog):
             line.setPlaceholderText(spell(self._kept(key)))
         later = [f"{edit_text(edit)} at {edit.step:,}" for edit in self._edits() if edit.step >= self.step.value()]
         self.keep.setEnabled(bool(later))
+        self.rows.setRowVisible(self.fixes, self._run.wanted_fixes != settings.fixes)
         more = [f"and {len(later) - _LISTED_EDITS:,} more"] if len(later) > _LISTED_EDITS else []
         self.later.setText("\n".join(later[:_LISTED_EDITS] + more))
         self.rows.setRowVisible(self.later, bool(later))
@@ -112,7 +117,16 @@ class BranchDialog(FormDialog):
         for key, field in ((RATE, self.rate), ("training.batch_size", self.batch_size), *self.knobs.items()):
             if field.isEnabled() and field.text().strip():
                 changes[key] = Edit.read(0, key, field.text(), branching=True).value
-        request = BranchRequest(self.step.value(), changes, self.keep.isEnabled() and self.keep.isChecked())
+        keeps_edits = self.keep.isEnabled() and self.keep.isChecked()
+        if self.fixes.isChecked() and (fixes := self._run.wanted_fixes.changes_from(self._settings().fixes)):
+            if keeps_edits and any(
+                edit.setting in FIX_KEYS and edit.step >= self.step.value() for edit in self._edits()
+            ):
+                raise InputError(
+                    "The later edits have fixes of their own, which would replace these. Untick one of the two."
+                )
+            changes |= fixes
+        request = BranchRequest(self.step.value(), changes, keeps_edits)
         self._controller.branch(self._run, request, paused=self.paused.isChecked())
 
 
@@ -132,7 +146,14 @@ class TrialDialog(FormDialog):
         for key, setting in settings.settings.items():
             if key.startswith("optimizer.") and settings[key] is not None:  # a knob may change what the loss means
                 self.setting.addItem(f"{setting.label}, now {spell(self._present(key))}", key)
-        self.setting.setCurrentIndex(max(self.setting.findData(RATE), 0))
+        self._fixes: dict[str, dict[str, Any]] = {}
+        """The edits that each entry about the fixes stands for."""
+        if run.waiting_edits:
+            self._fixes[f"The waiting fixes: {changes_text(run.waiting)}"] = run.waiting_edits
+        if run.fixes:
+            self._fixes[f"Without the fixes: {fixes_text(run.fixes)}"] = Fixes().changes_from(run.fixes)
+        self.setting.insertItems(0, list(self._fixes))
+        self.setting.setCurrentIndex(0 if run.waiting_edits else max(self.setting.findData(RATE), 0))
         self.steps = whole_number(1, 10**9, _TRIAL_STEPS)
         for title, field in {"Setting": self.setting, "Changed to": self.value, "Steps each": self.steps}.items():
             self.rows.addRow(title, field)
@@ -153,12 +174,19 @@ class TrialDialog(FormDialog):
 
     def _suggest(self) -> None:
         key = self.setting.currentData()
+        self.rows.setRowVisible(self.value, key is not None)
+        if key is None:
+            self.steps.setFocus()
+            return
         self.value.setText(spell(float(f"{self._present(key) / 3:.2g}") if key == RATE else self._present(key)))
         self.value.setToolTip(find_setting(key).allowed)
         self.value.selectAll()
         self.value.setFocus()
 
     def act(self) -> None:
+        if self.setting.currentData() is None:
+            self._controller.try_edit(self._run, self._fixes[self.setting.currentText()], self.steps.value())
+            return
         edit = Edit.read(0, self.setting.currentData(), self.value.text(), branching=True)
         changes = {} if edit.value == self._present(edit.setting) else {edit.setting: edit.value}
         if changes.get("optimizer.kind") == OWN:

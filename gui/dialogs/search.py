@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QLineEdit, QRad
 
 from trainreel.engine.errors import InputError
 from trainreel.engine.monitoring.sweep_notes import few_rows_text
+from trainreel.engine.settings.fixes import FIX_KEYS
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.sweeps import NEVER_VARIED, Sweep
 from trainreel.engine.settings.values import spell
@@ -165,7 +166,7 @@ class SearchDialog(SweepDialog):
 
 
 def _can_vary(key: str, experiment: Experiment) -> bool:
-    if key in NEVER_VARIED or key in _NOT_WORTH_VARYING:
+    if key in NEVER_VARIED or key in _NOT_WORTH_VARYING or key in FIX_KEYS:
         return False
     has_own_model = bool(experiment.handed_model)
     if has_own_model and key.startswith("model.") and key != "model.output":  # a network would take its place

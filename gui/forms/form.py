@@ -9,8 +9,10 @@ from trainreel.engine.data.wording import data_in_brief
 from trainreel.engine.monitoring.recovery import RATE
 from trainreel.engine.runs.asked import FOLD_KEYS
 from trainreel.engine.settings.catalog import SETTINGS
+from trainreel.engine.settings.fixes import FIX_KEYS
 from trainreel.engine.settings.knobs import is_knob, knob_setting
 from trainreel.gui.forms.field import Field
+from trainreel.gui.forms.fixes import FixesSection
 from trainreel.gui.forms.schedules import ScheduleList
 from trainreel.gui.state.draft import PRESET
 from trainreel.gui.state.live import Phase
@@ -21,7 +23,6 @@ from trainreel.gui.widgets.throttle import Throttle
 
 _TITLES = {
     "data": "Data",
-    "samples": "Fixed samples",
     "model": "Model",
     "optimizer": "Optimizer",
     "knobs": "Your knobs",
@@ -114,9 +115,9 @@ class SettingsForm(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self.fields = {key: Field(setting, session) for key, setting in SETTINGS.items()}
+        self.fields = {key: Field(setting, session) for key, setting in SETTINGS.items() if key not in FIX_KEYS}
         self.schedules = ScheduleList(session)
-        self.knobs = KnobSection()
+        self.knobs, self.fixes = KnobSection(), FixesSection(session)
         self.sections = {name: self.knobs if name == "knobs" else self._section(name) for name in _TITLES}
         self._explained: Field | None = None
         self.help = label(_HINT, faint=True, wrap=True)
@@ -124,7 +125,9 @@ class SettingsForm(QWidget):
         self.help.setFixedHeight(self.fontMetrics().lineSpacing() * 5 + 8)
         self.help.setContentsMargins(10, 6, 8, 0)
         page = QWidget()
-        column(*self.sections.values(), STRETCH, on=page, margins=(10, 4, 8, 4), spacing=8)
+        parts: list[QWidget] = list(self.sections.values())
+        parts.insert(parts.index(self.sections["stop"]), self.fixes)
+        column(*parts, STRETCH, on=page, margins=(10, 4, 8, 4), spacing=8)
         self._scroll = scrolling(page)
         self._scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         rule = QFrame(frameShape=QFrame.Shape.HLine)

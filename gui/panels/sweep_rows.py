@@ -4,12 +4,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from trainreel.engine.monitoring.sweeps import Spread, SweepReport, run_state
-from trainreel.engine.monitoring.wording import metric_title
+from trainreel.engine.monitoring.wording import metric_title, setting_text
 from trainreel.engine.settings.monitor import monitor_sign
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.sections import StopSettings
 from trainreel.engine.settings.sweeps import Place
-from trainreel.engine.settings.values import spell
 from trainreel.engine.settings.variations import Choices
 from trainreel.gui.plots.sweep_charts import Axis, Entry, Score
 from trainreel.gui.state.experiment import Experiment
@@ -102,7 +101,7 @@ def settings_text(values: Mapping[str, object]) -> str:
     """Return these settings by their labels. Schedules are too long to spell out."""
     titles = setting_titles(values)
     return ", ".join(
-        "the schedules" if key == "schedules" else f"{titles[key].lower()} {spell(value)}"
+        "the schedules" if key == "schedules" else f"{titles[key].lower()} {setting_text(key, value)}"
         for key, value in values.items()
     )
 

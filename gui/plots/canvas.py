@@ -20,6 +20,7 @@ from trainreel.gui.widgets.theme import theme
 LARGEST = 1e300
 """No y axis goes further from zero."""
 
+_NEW_VALIDATION = "validation rows changed"
 _INTERSECT = Qt.ClipOperation.IntersectClip
 
 
@@ -64,6 +65,8 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
         """The runs that are not part of a mean."""
         self._is_alone = True
         self._edits: list[tuple[float, str, int]] = []
+        self._validation_marks: set[tuple[float, str, int]] = set()
+        """Those of `_edits` across which the validation curve cannot be compared."""
         self._marked: list[int] = []
         self._layout_for: Frame | None = None
         self._labels: list[tuple[QRectF, str]] = []
@@ -95,7 +98,7 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
         apart = [lines for lines in runs if not lines.pooled]
         self._is_alone = len(apart) + len(pools) == 1 and not cast.crowd
         self._apart = [(lines, self._inks_of(lines)) for lines in apart]
-        self._edits = []
+        self._edits, self._validation_marks = [], set()
         self._marked = [0] * len(runs)
         self._layout_for = None
         self.add_marks()
@@ -113,6 +116,7 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
                     self._marked[index] += 1
                     self._layout_for = None
                     self.repaint_at(x)
+        self._mark_validation_changes()
         if self._layout_for is None and self._labels_edits:
             self._lay_out(self.frame)
             for box, text in before + self._labels:
@@ -166,6 +170,19 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
         if self._pointer is not None:
             strip.upright(self._pointer, self._faint.thin)
 
+    def _mark_validation_changes(self) -> None:
+        """Keep a mark wherever fixes changed the validation rows. One that is undone at its own step goes again."""
+        wanted = {
+            (lines.positions.of(step), _NEW_VALIDATION, lines.timeline.run.id)
+            for lines in self.lines
+            for step in lines.timeline.validation_changes
+            if lines.positions.shared <= step <= len(lines.timeline.steps)
+        }
+        if changed := wanted ^ self._validation_marks:
+            self._edits = sorted([*(mark for mark in self._edits if mark not in self._validation_marks), *wanted])
+            self._validation_marks, self._layout_for = wanted, None
+            self.repaint_at(*(x for x, _, _ in changed))
+
     def _inks_of(self, lines: Lines) -> _Inks:
         colours = self._theme
         colour = self._colour_of(lines.timeline.run.id)
@@ -179,6 +196,9 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
         first, stop = (bisect_left(self._edits, (x,)) for x in strip.span)
         for x, _, run in self._edits[first:stop]:
             strip.upright(x, (self._faint if len(self.lines) == 1 else ink(self._colour_of(run))).dashed)
+        for x, text, _ in self._edits[first:stop]:
+            if text == _NEW_VALIDATION:
+                strip.upright(x, ink(self._theme.validation).thick)
         for box, text in self._labels:
             if box.left() < right and box.right() > left:
                 strip.painter.fillRect(box, QColor(self._theme.window))

@@ -123,9 +123,10 @@ def readout(lines: Lines, x: float, reach: float) -> str:
         value = metric_text(metric, near.values[metric])
         parts.append(f"{metric_title(metric)} {value} at step {timeline.step_text(near.step)}")
     close = [edit for edit in timeline.edits if abs(positions.of(edit.step) - x) <= 8 * reach]
-    return "\n".join(
-        parts + [f"Edit at step {timeline.step_text(edit.step)}: {edit_text(edit)}" for edit in close[-4:]]
-    )
+    parts += [f"Edit at step {timeline.step_text(edit.step)}: {edit_text(edit)}" for edit in close[-4:]]
+    if any(edit.step in timeline.validation_changes for edit in close):
+        parts.append("The validation rows changed here, so the choice of the best weights began again")
+    return "\n".join(parts)
 
 
 def _moment(timeline: Timeline, index: int) -> str:

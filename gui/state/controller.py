@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from PySide6.QtCore import QObject, Signal
 
 from trainreel.engine.errors import Cancelled, InputError, listing
-from trainreel.engine.experiment.events import NewBest, Stalled, Started
+from trainreel.engine.experiment.events import NewBest, Refused, Stalled, Started
 from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.records import HOW_TO_TUNE, Measurement, Note, Run
 from trainreel.engine.models import trust
@@ -44,7 +44,7 @@ class RunController(QObject):
     advanced = Signal()
     """The live run has new steps or measurements."""
     marked = Signal()
-    """The live run has a new edit, best or note."""
+    """The live run has a new edit, best or note, or has refused an edit."""
     ended = Signal(int)
     """An attempt to train is over, with the exit status that a command would give."""
 
@@ -99,8 +99,8 @@ class RunController(QObject):
 
         self.when_idle(run.experiment, begin)
 
-    def resume(self, run: OpenRun, *, single_step: bool = False) -> None:
-        """Go on with a stored run. Live settings that differ in the form become edits.
+    def resume(self, run: OpenRun, *, single_step: bool = False, also: Mapping[str, Any] | None = None) -> None:
+        """Go on with a stored run. Live settings that differ in the form become edits, as do its fixes and `also`.
 
         A run of a sweep that has not finished goes on with that sweep.
         """
@@ -120,16 +120,17 @@ class RunController(QObject):
             if fixed:
                 names = listing(fixed)
                 text = f"Run {run.id} cannot take a change of {names}. Start a new run to use the form as it is."
-                as_it_was = f"Continue run {run.id} as it was", partial(self.resume_as_it_was, run)
+                as_it_was = f"Continue run {run.id} as it was", partial(self.resume_as_it_was, run, also)
                 self._messenger.post(Message(text, True, as_it_was))
                 return
+            changes |= {**run.waiting_edits, **(also or {})}
             self._launch(run, partial(training.resume, changes), self._trained, LOCAL)
             if single_step:
                 self.send("step")
 
         self.when_idle(run.experiment, begin)
 
-    def resume_as_it_was(self, run: OpenRun) -> None:
+    def resume_as_it_was(self, run: OpenRun, also: Mapping[str, Any] | None = None) -> None:
         """Go on with a stored run, taking only its limits from the form."""
         if run.sweep is not None and not run.sweep.is_finished:
             self.resume(run)
@@ -139,7 +140,7 @@ class RunController(QObject):
         limits = {key: draft.shown[key] for key in keys}
         run.experiment.show_settings_of(run)
         draft.set({key: value for key, value in limits.items() if value != draft.shown[key]})
-        self.resume(run)
+        self.resume(run, also=also)
 
     def branch(self, run: OpenRun, request: BranchRequest, *, paused: bool = False) -> None:
         def begin() -> None:
@@ -304,7 +305,7 @@ class RunController(QObject):
         for signal, kinds in (
             (self.phaseChanged, (Started, Stalled)),
             (self.advanced, (MetricBlock, Measurement)),
-            (self.marked, (Edit, NewBest, Note)),
+            (self.marked, (Edit, Refused, NewBest, Note)),
         ):
             if any(isinstance(event, kinds) for event in message.events):
                 signal.emit()

@@ -14,6 +14,7 @@ from trainreel.engine.experiment.records import Header
 from trainreel.engine.models.declarations import Declared
 from trainreel.engine.runs.asked import FOLD_KEYS, as_asked, subject_of, without_defaults
 from trainreel.engine.runs.tuning import Subject
+from trainreel.engine.settings.fixes import FIX_KEYS, Fixes
 from trainreel.engine.settings.knobs import is_knob
 from trainreel.engine.settings.optimizer import OWN
 from trainreel.engine.settings.recipe import LIMIT_KEYS, LOADER_KEYS, Recipe
@@ -35,6 +36,8 @@ class Draft(QObject):
     changed = Signal()
     edited = Signal()
     """The user has changed it. This comes before `changed`."""
+    fixesDropped = Signal(object)
+    """Other data has been chosen, so these `Fixes` were taken out."""
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
@@ -78,6 +81,11 @@ class Draft(QObject):
     def mark_saved(self) -> None:
         self.touched = False
 
+    def take_fixes(self, fixes: Fixes) -> None:
+        """Follow the selected run's fixes. The file keeps those with the run, so this is no unsaved change."""
+        if fixes != self.recipe.fixes:
+            self._show(self.recipe.changed({key: value or None for key, value in fixes.as_settings().items()}))
+
     def expect(self, subject: Subject) -> None:
         """Show the defaults and the preset's choices that go with this data."""
         if subject != self._subject:
@@ -118,6 +126,7 @@ class Draft(QObject):
         """
         as_chosen = [key for key in header.set_by_preset if stored[key] == header.recipe[key]]
         not_theirs = [key for key in (*as_chosen, *FOLD_KEYS) if not self.recipe.is_set(key)]
+        not_theirs += FIX_KEYS  # the form's are for a new run, and a stored one has its own that wait
         keys = [key for key in [*stored.settings, "schedules"] if key not in not_theirs and not self.is_unknown(key)]
         if self.recipe.training.preset == stored.training.preset:
             keys = [key for key in keys if key not in self.preset.chosen or _is_live(key, stored)]
@@ -145,6 +154,9 @@ class Draft(QObject):
         recipe = anchored(base.changed(changes), Path.cwd())
         if _is_first_own_data(base, recipe):
             recipe = preferring_tuned(recipe)
+        is_other_data = any(rows_named_by(base)) and rows_named_by(recipe) != rows_named_by(base)
+        if dropped := is_other_data and not changes.keys() & set(FIX_KEYS) and base.fixes:
+            recipe = recipe.without(FIX_KEYS)
         if is_new_model:
             self._declared = Declared()
             self._optimizer_settings.pop(OWN, None)
@@ -152,6 +164,8 @@ class Draft(QObject):
         self.touched, self.is_as_stored = True, False
         self.edited.emit()
         self._show(recipe)
+        if dropped:
+            self.fixesDropped.emit(dropped)
 
     def _limits_in_view(self) -> dict[str, Any]:
         """Return the limits that stay when another is changed. With tuned, one that is off may be filled in again."""
@@ -282,6 +296,12 @@ class Previewer(QObject):
     def _show_error(self, error: Exception) -> None:
         if not isinstance(error, Cancelled):
             self._show(Preview(problem=explain(error)))
+
+
+def rows_named_by(recipe: Recipe) -> tuple[object, ...]:
+    """Return the settings that decide which sample an id names, and what its label is of."""
+    data = recipe.data
+    return data.path or recipe.model.source, data.validation_path, data.test_path, data.sheet, data.target
 
 
 def _subject(recipe: Recipe) -> object:

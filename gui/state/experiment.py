@@ -1,7 +1,7 @@
 """An open experiment and its runs. Every command, dialog, offer and job holds these objects, and never a path."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from trainreel.engine.experiment.metrics import MetricBlock, MetricHistory
 from trainreel.engine.experiment.records import ExternalHeader, Run
 from trainreel.engine.monitoring.sweeps import SweepReport
 from trainreel.engine.monitoring.timeline import Timeline
+from trainreel.engine.settings.fixes import Fixes
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX, split_source
 from trainreel.engine.settings.tasks import TaskTraits
@@ -29,6 +30,7 @@ from trainreel.gui.state.sweeps import Sweeps
 from trainreel.gui.widgets.preferences import remember_file
 from trainreel.gui.worker import files
 from trainreel.gui.worker.files import is_unsaved
+from trainreel.gui.worker.fixes import FixesById, keep_waiting, with_changes
 from trainreel.gui.worker.following import Seen
 from trainreel.gui.worker.job import ExperimentFile, Job, JobContext, Role
 from trainreel.gui.worker.sweeping import StoredSweeps
@@ -45,6 +47,8 @@ class OpenRun:
     timeline: Timeline
     calibrations: int = 0
     """How often the window has changed its calibration, so that a view can tell that its answers are out of date."""
+    waiting: FixesById = field(default_factory=dict)
+    """The fixes that the user has made, and that it has not taken yet. Change them through `keep_waiting`."""
 
     @property
     def record(self) -> Run:
@@ -116,6 +120,27 @@ class OpenRun:
     def keys_left_to_code(self) -> set[str]:
         """The settings that the run took from the user's code at its start."""
         return set(self.record.header.left_to_code)
+
+    @property
+    def fixes(self) -> Fixes:
+        """The fixes in force."""
+        return self.timeline.settings.fixes
+
+    @property
+    def wanted_fixes(self) -> Fixes:
+        """The fixes as they will be once it has taken those that wait."""
+        return with_changes(self.fixes, self.waiting)
+
+    @property
+    def waiting_edits(self) -> dict[str, Any]:
+        """The edits, by key, that the waiting fixes come to."""
+        return self.wanted_fixes.changes_from(self.fixes) if self.waiting else {}
+
+    def keep_waiting(self, waiting: FixesById) -> None:
+        """Replace the fixes that wait, here and in the file."""
+        if waiting != self.waiting:
+            self.waiting = waiting
+            self.submit(partial(keep_waiting, waiting), lambda _: None, self.experiment.messenger.report_error)
 
     def why_not(self, ability: Ability) -> str:
         """Return why the run cannot do this, or cannot from this machine, or "" if it can."""
@@ -230,9 +255,17 @@ class Experiment(QObject):
         allowed = _refuse if self.is_closed else work
         return self._engine.submit(allowed, done, failed, file=self.file, run=run, role=role)
 
-    def fill(self, timelines: list[Timeline], recipe: Recipe | None, sweeps: StoredSweeps | None = None) -> None:
+    def fill(
+        self,
+        timelines: list[Timeline],
+        recipe: Recipe | None,
+        sweeps: StoredSweeps | None = None,
+        waiting: Mapping[int, FixesById] | None = None,
+    ) -> None:
         """Take the stored runs, and the settings for the form. With none, the form shows the selected run's."""
         self.runs = {timeline.run.id: OpenRun(self, timeline) for timeline in timelines}
+        for number, fixes in (waiting or {}).items():
+            self.runs[number].waiting = fixes
         self.sweeps.stored = sweeps or StoredSweeps()
         self._renew_sweeps()
         self.selected = self._default_run()
@@ -339,7 +372,8 @@ class Experiment(QObject):
         edited = {edit.setting for edit in run.timeline.edits}
         edited |= set(OPTIMIZER_KEYS) if KIND in edited else set()
         self.draft.tell(header.recipe, keys)
-        self.previewer.adopt(header, run.timeline.settings.without(keys - edited).model_copy(update={"edits": ()}))
+        settings = run.timeline.settings.without(keys - edited).changed(run.waiting_edits)
+        self.previewer.adopt(header, settings.model_copy(update={"edits": ()}))
 
     def show_first_settings_of(self, run: OpenRun) -> None:
         header, keys = run.record.header, run.keys_left_to_code

@@ -11,6 +11,7 @@ from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.records import Measurement, Note
 from trainreel.engine.monitoring.recovery import first_broken_step
 from trainreel.engine.monitoring.status import StatusGauge
+from trainreel.engine.settings.fixes import FIX_KEYS
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.training.commands import Change, CommandQueue
 from trainreel.gui.state.experiment import Experiment, OpenRun
@@ -158,6 +159,8 @@ class RunLink:
             self._start(event)
         elif isinstance(event, Note) and not event.command:
             messenger.post(Message(event.text, offer=None if self.run else ("Stop", self.stop)))
+            if event.fixed and self.run is not None:
+                self.run.timeline.add(event)
         elif isinstance(event, Saved):
             self.saved_step = event.step
         elif isinstance(event, Stalled):
@@ -212,6 +215,7 @@ class RunLink:
                 self.pending.remove(waiting[0])
             # The form shows the run's value, unless a later edit of the same setting is still on its way.
             shown = {} if len(waiting) > 1 else {event.setting: run.timeline.settings[event.setting]}
-            self.experiment.set_in_form(shown)
+            if event.setting not in FIX_KEYS:  # which the `FixController` shows
+                self.experiment.set_in_form(shown)
         if isinstance(event, Refused):
             self.experiment.messenger.post(Message(event.message, is_error=True))

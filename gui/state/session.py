@@ -18,6 +18,7 @@ from trainreel.engine.settings.recipe import Recipe
 from trainreel.gui.state.controller import RunController
 from trainreel.gui.state.draft import Draft, Previewer
 from trainreel.gui.state.experiment import Experiment, OpenRun
+from trainreel.gui.state.fixing import FixController
 from trainreel.gui.state.held_up import held_up
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.messages import Message, Messenger
@@ -55,6 +56,7 @@ class Session(QObject):
         self.messenger = Messenger(self)
         self.controller = RunController(self.engine, self.messenger, self)
         self.controller.phaseChanged.connect(self.stateChanged)
+        self.fixing = FixController(self.controller, self)
         self.previewChanged.connect(self.stateChanged)
         self.quit_offer = QuitOffer(self.engine, self.controller, self.messenger, self)
         self.stateChanged.connect(self._note_leaving)
@@ -143,7 +145,7 @@ class Session(QObject):
             if held.handed is not None:
                 self._file_with_objects = held
             experiment = Experiment(self.engine, self.messenger, held)
-            experiment.fill(stored.timelines, stored.draft, stored.sweeps)
+            experiment.fill(stored.timelines, stored.draft, stored.sweeps, stored.waiting)
             if stored.abandoned is not None:
                 experiment.select(experiment.runs[stored.abandoned])
             self._replace(experiment, partial(go_on, stored.training))
@@ -273,6 +275,7 @@ class Session(QObject):
         self.experiment: Experiment = experiment
         experiment.stateChanged.connect(self.stateChanged)
         experiment.draft.changed.connect(self.stateChanged)
+        self.fixing.adopt(experiment)
         self.replaced.emit()
         for source, repeater in (
             (experiment.previewer.changed, self.previewChanged),

@@ -8,6 +8,7 @@ from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.records import Measurement
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export.metrics_csv import save_metrics
+from trainreel.engine.settings.fixes import Fixes
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.gui.worker.job import JobContext
 
@@ -56,3 +57,10 @@ def write_tensorboard_events(folder: Path, context: JobContext) -> str:
     from trainreel.engine.export.tensorboard import export_events
 
     return export_events(context.saved_reel(), context.job.run, folder).verdict
+
+
+def write_fixes(fixes: Fixes, out: Path, context: JobContext) -> str:
+    builder = context.builder()
+    from trainreel.engine.export.fixes import export_fixes
+
+    return export_fixes(builder, context.saved_reel(), context.job.run, out, fixes).verdict

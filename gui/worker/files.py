@@ -20,6 +20,7 @@ from trainreel.engine.experiment.store import SUFFIX
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import is_setting
 from trainreel.engine.settings.recipe import Recipe
+from trainreel.gui.worker.fixes import FixesById, stored_waiting
 from trainreel.gui.worker.job import ExperimentFile, JobContext
 from trainreel.gui.worker.sweeping import StoredSweeps, stored_sweeps
 
@@ -38,6 +39,8 @@ class Loaded:
     training: int | None
     """The run that another process is training. Neither this nor `abandoned` is ever a run of a sweep."""
     sweeps: StoredSweeps
+    waiting: dict[int, FixesById]
+    """By run, the fixes that wait for it."""
 
 
 def load(context: JobContext) -> Loaded:
@@ -55,8 +58,16 @@ def load(context: JobContext) -> Loaded:
                 timeline.rows.series(metric)
     alone = {timeline.run.id for timeline in timelines if timeline.run.metadata.group not in sweeps.groups}
     abandoned, training = (number if number in alone else None for number in (reel.abandoned(), reel.training()))
+    waiting = {} if link else {timeline.run.id: stored_waiting(reel, timeline.run) for timeline in timelines}
     return Loaded(
-        reel.path, anchor, timelines, draft=reel.draft(), abandoned=abandoned, training=training, sweeps=sweeps
+        reel.path,
+        anchor,
+        timelines,
+        draft=reel.draft(),
+        abandoned=abandoned,
+        training=training,
+        sweeps=sweeps,
+        waiting=waiting,
     )
 
 

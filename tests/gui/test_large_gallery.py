@@ -64,7 +64,7 @@ def test_enter_enlarges_a_sample_and_next_moves_on(qtbot, gallery, look):
     assert (dialog.place.text(), dialog.caption.text()) == ("cats/3.png", "cat → dog, loss 7, excluded")
     assert gallery.selected == [3]
     if look == "image":
-        assert dialog.picture.grab().toImage().pixelColor(dialog.picture.rect().center()).red() == 60
+        assert dialog.close_up.grab().toImage().pixelColor(dialog.close_up.rect().center()).red() == 60
     with qtbot.waitSignal(dialog.destroyed):
         dialog.reject()
     assert gallery.copy.isEnabled()

@@ -18,7 +18,9 @@ from PySide6.QtCore import QEvent, Qt, qInstallMessageHandler
 from PySide6.QtWidgets import QApplication, QFileDialog, QMessageBox
 
 from trainreel.engine.error_log import log_path
+from trainreel.gui.analysis.fix_list import FixList
 from trainreel.gui.dialogs.export import ExportDialog
+from trainreel.gui.dialogs.fixes import RelabelDialog
 from trainreel.gui.dialogs.runs import BranchDialog, LabelDialog, TrialDialog
 from trainreel.gui.dialogs.search import SearchDialog
 from trainreel.gui.dialogs.sweeps import SweepDialog
@@ -29,7 +31,8 @@ COMMANDS = {
     "start": 12, "proceed": 5, "pause": 5, "step": 3, "stop": 4, "rewind": 4, "try_edit": 6, "repeat": 1, "verify": 1,
     "relabel": 2, "delete": 6, "restore": 1, "new": 1, "open": 2, "save": 3, "save_as": 5, "load_recipe": 1,
     "save_recipe": 0.5, "save_run": 0.5, "export": 1, "predict": 1, "save_report": 0.3, "save_plots": 0.3,
-    "save_metrics": 0.5, "cross_validate": 1, "search": 1, "predict_to_file": 0.3,
+    "save_metrics": 0.5, "cross_validate": 1, "search": 1, "predict_to_file": 0.3, "undo": 1, "redo": 0.5,
+    "list_fixes": 1, "save_fixes": 0.5,
 }  # fmt: skip
 EDITS = {
     "optimizer.learning_rate": [0.003, 0.02, 0.5, "fast", 1e39],
@@ -101,6 +104,7 @@ class Monkey:
             choices = {
                 self._press: 50, self._edit: 10, self._drop: 4, self._take_offer: 8, self._click_run: 8,
                 self._switch_tab: 5, self._use_tab: 4, self._keep_engine_busy: 3, self._dawdle: 5, self._relaunch: 0.5,
+                self._fix_samples: 4,
             }  # fmt: skip
         done = self._pick(choices)()
         self.pressed[done.partition(":")[0]] += 1
@@ -195,6 +199,7 @@ class Monkey:
             window.curves.explain,
             window.results.scores.matrix,
             window.results.scores.back,
+            window.results.scores.to_samples,
         ]
         decisions = window.results.decisions
         buttons += [decisions.threshold, decisions.controls.probabilities, decisions.go_to_rows, decisions.refit]
@@ -213,6 +218,23 @@ class Monkey:
         button = self._random.choice(shown)
         self._qtbot.mouseClick(button, LEFT)
         return f"button in a tab: {button.accessibleName() or button.property('text')}"
+
+    def _fix_samples(self):
+        window, choice = self.app.window, self._random.choice
+        page, view = window.results.samples, window.results.samples.gallery.view
+        window.tabs.setCurrentWidget(window.results)
+        window.results.open_page(page)
+        self._qtbot.wait(60)
+        if page.isVisible() and page.gallery.samples:
+            spot = view.visualRect(view.model().index(self._random.randrange(min(len(page.gallery.samples), 5)), 0))
+            self._qtbot.mouseClick(view.viewport(), LEFT, pos=spot.center())
+        buttons = [*page.buttons.of.values(), page.buttons.of[page.buttons.exclude], page.refresh, page.training]
+        buttons += [page.summary.proceed, page.summary.try_them, window.form.fixes.take_over, window.form.fixes.list]
+        if not (usable := [button for button in buttons if button.isVisible() and button.isEnabled()]):
+            return "tab: Samples"
+        button = choice(usable)
+        button.click()
+        return f"fix: {button.text()}"
 
     def _keep_engine_busy(self):
         """Torch loads only once in a process, so this stands for that, and for a large table."""
@@ -242,7 +264,10 @@ class Monkey:
             return self._agree_to_destroy(dialog)
         if isinstance(dialog, SweepDialog):
             return self._start_sweep(dialog) if self._runs_sweeps else self._cancel()
-        if isinstance(dialog, ExportDialog):
+        if isinstance(dialog, FixList):
+            self._qtbot.mouseClick(choice([dialog.restore_all, dialog.undo]), LEFT)
+            dialog.reject()
+        elif isinstance(dialog, ExportDialog):
             dialog.format.setCurrentIndex(dialog.format.findData(".safetensors"))
             dialog.reject() if dialog.usage.isVisible() else self._qtbot.mouseClick(dialog.export, LEFT)
         else:
@@ -252,6 +277,8 @@ class Monkey:
                 self.app.fill(dialog.rate, choice(["", 0.01]))
             elif isinstance(dialog, TrialDialog):
                 self.app.fill(dialog.steps, choice([5, 20]))
+            elif isinstance(dialog, RelabelDialog):
+                self.app.fill(dialog.line, choice([0, 1, "none"]))
             elif isinstance(dialog, LabelDialog):
                 self.app.fill(dialog.name, choice(["first", "<b>x</b>", "a & b"]))
             self._qtbot.mouseClick(dialog.go, LEFT)

@@ -1,0 +1,132 @@
+"""Fixing wrong labels from the window, against a control.
+
+xvfb-run -s "-screen 0 1280x720x24" python benchmarks/fixing.py [--data FOLDER] [--seeds 3] [--ways plain compiled …]
+
+Each seed draws 3,000 training images, and gives a tenth of them another label at random. The default network trains
+on those for 5 epochs. Then the window's own buttons select the 200 worst training samples, exclude them or give them
+the model's answer, and train on for 15 epochs against a control. Nothing there knows the true labels. The scores are
+on the whole test file. Each fixed run must verify, and its recipe must train to the same weights.
+The compiled and the streamed way are taken for the first seed only.
+The folder holds the four IDX files of Fashion-MNIST, as Debian's dataset-fashion-mnist does.
+"""
+
+import argparse
+import sys
+from collections import defaultdict
+from pathlib import Path
+from statistics import fmean, stdev
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from images import read_split
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QWidget
+from watching import Watcher
+
+import trainreel
+from trainreel.gui.state.experiment import OpenRun
+
+WORST, FLIPPED = 200, 0.1
+FIRST_EPOCHS, MORE_EPOCHS = 5, 15
+WAYS = {
+    "plain": {"training.compile": False},
+    "compiled": {"training.compile": True},
+    "streamed": {"training.compile": False, "data.memory_mb": 1},
+}
+
+
+def write_noisy(data: Path, out: Path, rows: int, seed: int) -> set[str]:
+    """Write the data with its flipped labels, and return their ids."""
+    random = np.random.default_rng(seed)
+    images, labels = read_split(data, "train")
+    chosen = random.permutation(len(labels))[:rows]
+    noisy, count = labels[chosen], labels.max() + 1
+    flipped = random.permutation(rows)[: round(FLIPPED * rows)]
+    noisy[flipped] = (noisy[flipped] + random.integers(1, count, len(flipped))) % count
+    test_images, test_labels = read_split(data, "t10k")
+    np.savez(out, x_train=images[chosen], y_train=noisy, x_test=test_images, y_test=test_labels)
+    return {str(row + 1) for row in flipped}
+
+
+class Hunter(Watcher):
+    def press(self, button: QWidget) -> None:
+        assert button.isVisible(), button.accessibleName()
+        QTest.mouseClick(button, Qt.MouseButton.LeftButton)
+        self.settle()
+
+    def select_worst(self, run: OpenRun) -> set[str]:
+        results, page = self.window.results, self.window.results.samples
+        run.experiment.select(run)
+        self.window.tabs.setCurrentWidget(results)
+        self.until(lambda: results.is_showing_content and results.answered_run is run)
+        self.press(results.switch.buttons[results.pages.index(page)])
+        if results.split.currentData() != "train":
+            self.press(page.training)
+        self.until(lambda: results.is_showing_content and not page.is_reading)
+        self.press(page.buttons.of[page.gallery.select_all])
+        assert len(page.gallery.selected) == WORST
+        return {str(sample.id) for sample in page.gallery.samples}
+
+    def try_fixes(self, run: OpenRun) -> tuple[OpenRun, OpenRun]:
+        """Return the control, and the branch with the fixes that wait."""
+        self.press(self.window.results.samples.summary.try_them)
+        dialog = QApplication.activeModalWidget()
+        dialog.steps.setValue(len(run.timeline.steps) * MORE_EPOCHS // FIRST_EPOCHS)
+        self.press(dialog.go)
+        *_, control, fixed = run.experiment.runs.values()
+        return control, fixed
+
+
+def check_repeatable(reel: Path, run: OpenRun, way: str) -> None:
+    plan = run.record.header.plans[-1]
+    if (plan.compiled, plan.window_rows is not None) != (way == "compiled", way == "streamed"):
+        sys.exit(f"Run {run.id} was not {way}.")
+    if not trainreel.verify(reel, run=run.id)["verified"]:
+        sys.exit(f"Run {run.id} does not verify.")
+    recipe, again = reel.with_suffix(".toml"), reel.with_name(f"{reel.stem}-{run.id}-again.reel")
+    trainreel.export_recipe(reel, recipe, run=run.id)
+    if trainreel.train(recipe, again)["weights_sha256"] != trainreel.read_summary(reel, run=run.id)["weights_sha256"]:
+        sys.exit(f"The recipe of run {run.id} gives other weights.")
+
+
+def hunt(hunter: Hunter, data: Path, flipped: set[str], seed: int, way: str) -> dict[str, float]:
+    """Return the test accuracy of the control, and of each kind of fix."""
+    reel, buttons = data.with_name(f"{way}-{seed}.reel"), hunter.window.results.samples.buttons
+    hunter.train(data, reel, WAYS[way] | {"training.seed": seed, "stop.max_epochs": FIRST_EPOCHS})
+    first, runs = hunter.session.selected, {}
+    for name, command in (("excluded", buttons.exclude), ("relabelled", buttons.as_predicted)):
+        worst = hunter.select_worst(first)
+        if first.waiting:
+            hunter.press(buttons.undo)
+        hunter.press(buttons.of[command])
+        runs["control"], runs[name] = hunter.try_fixes(first)
+    accuracies = {name: run.record.outcome.scores["test"]["accuracy"] for name, run in runs.items()}
+    scores = ", ".join(f"{name} {accuracy:.2%}" for name, accuracy in accuracies.items())
+    print(f"Seed {seed}, {way}: {scores}. {len(worst & flipped)} of the {WORST} worst were flipped.", flush=True)
+    for name in ("excluded", "relabelled"):
+        check_repeatable(reel, runs[name], way)
+    print("    Both fixed runs verify, and their recipes give the same weights.", flush=True)
+    return accuracies
+
+
+def main(options: argparse.Namespace, work: Path) -> None:
+    hunter, found = Hunter(work), defaultdict(list)
+    for seed in range(options.seeds):
+        flipped = write_noisy(options.data, data := work / f"noisy-{seed}.npz", options.rows, seed)
+        for way in (way for way in options.ways if way == "plain" or seed == 0):
+            for name, accuracy in hunt(hunter, data, flipped, seed, way).items():
+                found[way, name].append(accuracy)
+    for (way, name), accuracies in found.items():
+        if len(accuracies) > 1:
+            print(f"Mean of {len(accuracies)} seeds, {way}, {name}: {fmean(accuracies):.2%} ± {stdev(accuracies):.2%}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--data", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--rows", type=int, default=3000)
+    parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS))
+    with TemporaryDirectory() as work:
+        main(parser.parse_args(), Path(work))
