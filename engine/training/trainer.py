@@ -157,6 +157,8 @@ class Trainer:
     def present_value(self, setting: str) -> Any:
         """Return a setting with its schedules applied, the user's own schedulers too."""
         key, settings = find_setting(setting).key, self.settings.now
+        if key in FIX_KEYS:  # a list or table of the caller's own, to add to, also while there are no fixes
+            return settings.recipe.fixes.as_settings()[key]
         is_in_force = self._configured is not None and self._configured.value(key) == settings.value(key)
         by_user = self.updater.scheduled_by_user(key) if is_in_force else None
         return settings.value(key) if by_user is None else by_user

@@ -62,6 +62,27 @@ def test_a_run_trains_and_stops_while_its_baselines_are_fitted_and_they_are_then
     assert fits == [True]
 
 
+def test_changed_test_rows_are_declared_beside_the_score_and_the_baselines_follow_the_fixes(app):
+    settings = SMALL | {"stop.max_steps": 4, "data.test_fraction": 0.2, "data.split": "ordered"}
+    train(checkers(60), "a.reel", settings)
+    train("t.csv", "a.reel", settings, edits=[(2, "samples.exclude", [59, 60, 61])])
+    app.drop("a.reel")
+    window, caveat = app.window, "The test score is with 3 test rows excluded"
+    app.click(window.runs.show_test)
+    app.until(lambda: caveat in window.runs.result.text())
+    window.tabs.setCurrentWidget(view := window.results)
+    app.until(lambda: view.is_showing_content)
+    view.split.setCurrentIndex(view.split.findData("test"))
+    view.split.activated.emit(view.split.currentIndex())
+    app.until(lambda: caveat in view.scores.trust.text() and "same rows" in view.scores.baselines.text())
+    shares = view.answer.answers.confusion.support / 9
+    assert any(f"majority {share:.2%}" in view.scores.baselines.text() for share in shares)
+    window.tabs.setCurrentWidget(window.compare)
+    app.until(lambda: len(window.compare.table.rows) == 2)
+    cells = [window.compare.table.rows[2].text(column) for column in range(window.compare.table.columnCount())]
+    assert {"3 test rows excluded", "3 samples"} <= set(map(str.strip, cells))
+
+
 def test_closing_the_window_ends_a_fit_without_waiting_for_it(app, monkeypatch):
     begun, ended = Event(), Event()
 

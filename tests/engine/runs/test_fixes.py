@@ -265,6 +265,20 @@ def test_a_bad_fix_changes_nothing_however_it_comes(key, value):
         assert (run["weights_sha256"], run["edits"]) == (plain["weights_sha256"], [])
 
 
+def test_an_extension_adds_to_the_fixes_and_its_run_verifies():
+    class Adding(trainreel.Extension):
+        period, stage = 8, "change"
+
+        def run(self, moment):
+            ids = moment.setting(EXCLUDE)
+            ids.append(moment.step)
+            moment.edit(EXCLUDE, ids)
+
+    run = train(npz(), "a.reel", RUN, extensions=[Adding()])
+    assert [edit["value"] for edit in run["edits"]] == [[8], [8, 16]]
+    assert verify("a.reel", extensions=[Adding()])["verified"]
+
+
 def test_datasets_say_what_they_cannot_take():
     pairs, model = handed(*blobs()).values()
     short = {"stop.max_steps": 1}
