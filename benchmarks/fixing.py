@@ -4,8 +4,9 @@ xvfb-run -s "-screen 0 1280x720x24" python benchmarks/fixing.py [--data FOLDER] 
 
 Each seed draws 3,000 training images, and gives a tenth of them another label at random. The default network trains
 on those for 5 epochs. Then the window's own buttons select the 200 worst training samples, exclude them or give them
-the model's answer, and train on for 15 epochs against a control. Nothing there knows the true labels. The scores are
-on the whole test file. Each fixed run must verify, and its recipe must train to the same weights.
+the model's answer, and train on for 15 epochs against a control. Nothing there knows the true labels. The validation
+rows keep their wrong labels, and the scores are on the whole test file.
+Each fixed run must verify, and its recipe must train to the same weights.
 The compiled and the streamed way are taken for the first seed only.
 The folder holds the four IDX files of Fashion-MNIST, as Debian's dataset-fashion-mnist does.
 """
@@ -25,6 +26,8 @@ from PySide6.QtWidgets import QApplication, QWidget
 from watching import Watcher
 
 import trainreel
+from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.export.recipe import export_recipe
 from trainreel.gui.state.experiment import OpenRun
 
 WORST, FLIPPED = 200, 0.1
@@ -34,6 +37,8 @@ WAYS = {
     "compiled": {"training.compile": True},
     "streamed": {"training.compile": False, "data.memory_mb": 1},
 }
+Scores = dict[str, dict[str, float]]
+"""Test accuracies, by run and by weights."""
 
 
 def write_noisy(data: Path, out: Path, rows: int, seed: int) -> set[str]:
@@ -85,15 +90,20 @@ def check_repeatable(reel: Path, run: OpenRun, way: str) -> None:
     if not trainreel.verify(reel, run=run.id)["verified"]:
         sys.exit(f"Run {run.id} does not verify.")
     recipe, again = reel.with_suffix(".toml"), reel.with_name(f"{reel.stem}-{run.id}-again.reel")
-    trainreel.export_recipe(reel, recipe, run=run.id)
+    export_recipe(Reel(reel), run.id, recipe)
     if trainreel.train(recipe, again)["weights_sha256"] != trainreel.read_summary(reel, run=run.id)["weights_sha256"]:
         sys.exit(f"The recipe of run {run.id} gives other weights.")
 
 
-def hunt(hunter: Hunter, data: Path, flipped: set[str], seed: int, way: str) -> dict[str, float]:
-    """Return the test accuracy of the control, and of each kind of fix."""
-    reel, buttons = data.with_name(f"{way}-{seed}.reel"), hunter.window.results.samples.buttons
-    hunter.train(data, reel, WAYS[way] | {"training.seed": seed, "stop.max_epochs": FIRST_EPOCHS})
+def accuracies_of(reel: Path, run: OpenRun) -> dict[str, float]:
+    """Return the test accuracy of the last weights, which a trial compares, and of the best, which Export takes."""
+    last = trainreel.evaluate(reel, split="test", run=run.id, weights="last")
+    return {"last": last["accuracy"], "best": run.record.outcome.scores["test"]["accuracy"]}
+
+
+def hunt(hunter: Hunter, data: Path, flipped: set[str], way: str, settings: dict[str, object]) -> Scores:
+    reel, buttons = data.with_name(f"{data.stem}-{way}.reel"), hunter.window.results.samples.buttons
+    hunter.train(data, reel, WAYS[way] | settings | {"stop.max_epochs": FIRST_EPOCHS})
     first, runs = hunter.session.selected, {}
     for name, command in (("excluded", buttons.exclude), ("relabelled", buttons.as_predicted)):
         worst = hunter.select_worst(first)
@@ -101,25 +111,30 @@ def hunt(hunter: Hunter, data: Path, flipped: set[str], seed: int, way: str) -> 
             hunter.press(buttons.undo)
         hunter.press(buttons.of[command])
         runs["control"], runs[name] = hunter.try_fixes(first)
-    accuracies = {name: run.record.outcome.scores["test"]["accuracy"] for name, run in runs.items()}
-    scores = ", ".join(f"{name} {accuracy:.2%}" for name, accuracy in accuracies.items())
-    print(f"Seed {seed}, {way}: {scores}. {len(worst & flipped)} of the {WORST} worst were flipped.", flush=True)
+    print(f"{len(worst & flipped)} of the {WORST} worst were flipped. Fixed at step {len(first.timeline.steps)}.")
+    scores = {name: accuracies_of(reel, run) for name, run in runs.items()}
+    for name, run in runs.items():
+        last, best, step = *scores[name].values(), run.record.outcome.scored_step
+        print(f"    {name}: last weights {last:.2%}; best weights {best:.2%}, from step {step}", flush=True)
     for name in ("excluded", "relabelled"):
         check_repeatable(reel, runs[name], way)
     print("    Both fixed runs verify, and their recipes give the same weights.", flush=True)
-    return accuracies
+    return scores
 
 
 def main(options: argparse.Namespace, work: Path) -> None:
     hunter, found = Hunter(work), defaultdict(list)
     for seed in range(options.seeds):
         flipped = write_noisy(options.data, data := work / f"noisy-{seed}.npz", options.rows, seed)
+        settings = {"training.seed": seed, "stop.monitor": options.monitor}
         for way in (way for way in options.ways if way == "plain" or seed == 0):
-            for name, accuracy in hunt(hunter, data, flipped, seed, way).items():
-                found[way, name].append(accuracy)
-    for (way, name), accuracies in found.items():
+            print(f"Seed {seed}, {way}: ", end="", flush=True)
+            for name, accuracies in hunt(hunter, data, flipped, way, settings).items():
+                for which, accuracy in accuracies.items():
+                    found[f"{way}, {name}, {which} weights"].append(accuracy)
+    for title, accuracies in found.items():
         if len(accuracies) > 1:
-            print(f"Mean of {len(accuracies)} seeds, {way}, {name}: {fmean(accuracies):.2%} ± {stdev(accuracies):.2%}")
+            print(f"Mean of {len(accuracies)} seeds, {title}: {fmean(accuracies):.2%} ± {stdev(accuracies):.2%}")
 
 
 if __name__ == "__main__":
@@ -128,5 +143,6 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--rows", type=int, default=3000)
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS))
+    parser.add_argument("--monitor", default="loss", help="The validation metric that chooses the best weights.")
     with TemporaryDirectory() as work:
         main(parser.parse_args(), Path(work))

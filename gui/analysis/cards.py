@@ -33,8 +33,8 @@ from trainreel.gui.widgets.theme import theme
 if TYPE_CHECKING:
     from trainreel.engine.analysis.samples import Sample
 
-_PADDING = 5
-_TRACE_ASPECT = 1.8
+_PADDING = 4
+_TRACE_ASPECT = 1.7
 _NARROWEST_CAPTION = 14  # characters
 _KEPT_PICTURES = 300
 
@@ -55,7 +55,7 @@ class Cards(QListWidget):
         self.setSelectionRectVisible(True)
         self.setVerticalScrollMode(QListWidget.ScrollMode.ScrollPerPixel)
         self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
-        self.setSpacing(2)
+        self.setSpacing(1)
         self.setItemDelegate(_CardPainter(self))
 
     @property

@@ -20,8 +20,8 @@ from trainreel.gui.widgets.tables import Cell
 if TYPE_CHECKING:
     from trainreel.engine.analysis.samples import Sample
 
-_SMALLEST, _USUAL, _LARGEST = 56, 112, 336
-_SIZE_STEP = 28
+_SMALLEST, _USUAL, _LARGEST = 52, 104, 338
+_SIZE_STEP = 26
 _SIZE_KEY = "thumbnail size"
 
 

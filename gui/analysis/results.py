@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QComboBox, QStackedWidget
 
 from trainreel.engine.data.description import SplitName
@@ -18,7 +19,7 @@ from trainreel.gui.analysis.scores import ScoresPage
 from trainreel.gui.analysis.view import View
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.session import Session
-from trainreel.gui.widgets.controls import FLUSH, STRETCH, Part, column, label, named, set_choices
+from trainreel.gui.widgets.controls import FLUSH, Part, column, label, named, set_choices
 from trainreel.gui.widgets.switch import Switch
 
 if TYPE_CHECKING:
@@ -35,7 +36,8 @@ class ResultsView(View):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self.split, self.weights, self.target = (named(QComboBox(), name) for name in ("Rows", "Weights", "Target"))
-        self._step = label(faint=True)
+        self._step = label(faint=True, wrap=True)
+        self._step.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.scores = ScoresPage(session)
         self.decisions = DecisionsPage(session)
         self.reasons = ReasonsPage(session)
@@ -50,7 +52,7 @@ class ResultsView(View):
         self._stack = QStackedWidget()
         for page in self.pages:
             self._stack.addWidget(page)
-        controls: list[Part] = [self.switch, self.split, self.weights, self.target, STRETCH, self._step]
+        controls: list[Part] = [self.switch, self.split, self.weights, self.target, (self._step, 1)]
         self.lay_out(controls, column(self._stack, margins=FLUSH))
         self.target.hide()
         for box in (self.split, self.weights):

@@ -49,7 +49,8 @@ class BranchDialog(FormDialog):
         self.rate, self.batch_size = QLineEdit(), QLineEdit()
         self.knobs = {key: QLineEdit() for key in timeline.settings.settings if is_knob(key)}
         self.keep, self.later = QCheckBox("Keep the later edits"), label(faint=True)
-        self.fixes = QCheckBox(f"With the fixes as they are now: {fixes_text(run.wanted_fixes)}")
+        self.fixes = QCheckBox("With the fixes as they are now")
+        self._fixes_now = label(fixes_text(run.wanted_fixes), faint=True)
         self.fixes.setChecked(bool(run.waiting))
         self.paused = QCheckBox("Start paused, to change other settings first")
         fields = {"Step": self.step, "Method": self.method, "Learning rate": self.rate, "Batch size": self.batch_size}
@@ -57,7 +58,7 @@ class BranchDialog(FormDialog):
             self.rows.addRow(title, field)
         for key, line in self.knobs.items():
             self.rows.addRow(find_setting(key).label, line)
-        for field in (self.fixes, self.keep, self.later, self.paused):
+        for field in (self.fixes, self._fixes_now, self.keep, self.later, self.paused):
             self.rows.addRow("", field)
         self.step.valueChanged.connect(self._show_step)
         self.method.activated.connect(self._show_method)
@@ -84,7 +85,8 @@ class BranchDialog(FormDialog):
             line.setPlaceholderText(spell(self._kept(key)))
         later = [f"{edit_text(edit)} at {edit.step:,}" for edit in self._edits() if edit.step >= self.step.value()]
         self.keep.setEnabled(bool(later))
-        self.rows.setRowVisible(self.fixes, self._run.wanted_fixes != settings.fixes)
+        for part in (self.fixes, self._fixes_now):
+            self.rows.setRowVisible(part, self._run.wanted_fixes != settings.fixes)
         more = [f"and {len(later) - _LISTED_EDITS:,} more"] if len(later) > _LISTED_EDITS else []
         self.later.setText("\n".join(later[:_LISTED_EDITS] + more))
         self.rows.setRowVisible(self.later, bool(later))
@@ -134,11 +136,7 @@ class TrialDialog(FormDialog):
     """Asks for an edit to try against a control. A run that is training is paused meanwhile."""
 
     def __init__(self, controller: RunController, run: OpenRun, parent: QWidget) -> None:
-        explanation = (
-            f"Two branches go on from where run {run.id} is now, one changed and one not, on the same batches "
-            "and dropout masks. Then you keep either."
-        )
-        super().__init__("Try an edit against a control", explanation, "Try it", parent)
+        super().__init__("Try an edit against a control", "", "Try it", parent)
         self._controller = controller
         self._run = run
         self.setting, self.value = QComboBox(), QLineEdit()
@@ -174,6 +172,11 @@ class TrialDialog(FormDialog):
 
     def _suggest(self) -> None:
         key = self.setting.currentData()
+        alike = "on the same batches and dropout masks" if key else "and are scored on the same validation rows"
+        self.explanation.setText(
+            f"Two branches go on from where run {self._run.id} is now, one changed and one not, {alike}. "
+            "Then you keep either."
+        )
         self.rows.setRowVisible(self.value, key is not None)
         if key is None:
             self.steps.setFocus()

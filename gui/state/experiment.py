@@ -273,7 +273,7 @@ class Experiment(QObject):
             self.sweeps.selected, self.selected = sweep.name, self.runs[self.sweeps.representative(sweep.name)]
         self._remember()
         if recipe is None and sweep:
-            self.draft.load(sweep.recipe)
+            self._show_settings_of_sweep(sweep.recipe)
         elif recipe is None and self.selected is not None:
             self.show_settings_of(self.selected)
         else:
@@ -340,7 +340,7 @@ class Experiment(QObject):
         if self.live is None:
             self.show_draft()
             if with_settings and not self.draft.touched:
-                self.draft.load(self.sweeps.reports[name].recipe)
+                self._show_settings_of_sweep(self.sweeps.reports[name].recipe)
         self.pick(None)
         self.runsChanged.emit()
 
@@ -480,9 +480,13 @@ class Experiment(QObject):
             self.show_draft()
         elif sweep and sweep.best and run.id == sweep.final:  # its own would leave the next run no validation rows
             self.show_draft()
-            self.draft.load(sweep.recipe_of(sweep.best))
+            self._show_settings_of_sweep(sweep.recipe_of(sweep.best))
         else:
             self.show_settings_of(run)
+
+    def _show_settings_of_sweep(self, recipe: Recipe) -> None:
+        """Show a sweep's settings, with any fixes that wait for the run which stands for it."""
+        self.draft.load(recipe.changed(self.selected.waiting_edits) if self.selected else recipe)
 
     def _default_run(self) -> OpenRun | None:
         """Return the newest run that is shown. A hidden one, such as a trial's rejected branch, is the last resort."""

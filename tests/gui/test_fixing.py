@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from cross_validated import cross_validate
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QApplication
@@ -245,3 +246,18 @@ def test_changed_validation_rows_are_marked_and_changed_test_rows_declared(app):
     open_samples(app, "test")
     app.window.results.open_page(scores := app.window.results.scores)
     app.until(lambda: declared in scores.trust.text())
+
+
+def test_fixes_among_the_rows_of_all_folds_are_there_for_the_next_cross_validation(app):
+    cross_validate()
+    app.drop("a.reel")
+    view, experiment = app.window.results, app.session.experiment
+    app.window.tabs.setCurrentWidget(view)
+    app.until(lambda: view.is_showing_content and view.answer.pooled)
+    view.open_page(view.samples)
+    ids, sweep = select(app, view.samples, 0, 2), experiment.sweeps.selected
+    key(app, Key.Key_X)
+    experiment.select(experiment.runs[1])
+    assert not experiment.draft.recipe.fixes
+    experiment.select_sweep(sweep)
+    assert experiment.draft.recipe.fixes.excluded == ids

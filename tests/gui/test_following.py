@@ -43,6 +43,11 @@ def test_the_window_follows_and_steers_a_run_in_another_process_and_leaves_it_tr
     app.window.tabs.setCurrentWidget(app.window.results)
     app.until(lambda: app.window.results.is_showing_content)
     assert app.window.results.answer.step == paused_at
+    app.window.results.open_page(samples := app.window.results.samples)
+    samples.gallery.view.setCurrentIndex(samples.gallery.view.model().index(0, 0))
+    samples.buttons.exclude.trigger()
+    app.until(lambda: not app.session.selected.waiting)
+    assert read_summary("a.reel")["edits"][-1]["value"] == [int(samples.gallery.samples[0].id)]
     app.press("proceed")
     app.run_on()
     app.window.close()

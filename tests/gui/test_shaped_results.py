@@ -33,6 +33,11 @@ def test_picking_a_label_shows_the_rows_where_it_is_wrong(app):
     app.until(lambda: len(view.scores.gallery.samples) == wrong)
     assert view.scores.caption.text() == f"y_1 missed or wrongly given: {wrong}"
     assert all(("y_1" in sample.actual) != ("y_1" in sample.predicted) for sample in view.scores.gallery.samples)
+    app.click(view.scores.to_samples)
+    app.until(lambda: len(view.samples.gallery.samples) == wrong)
+    view.samples.gallery.select_all.trigger()
+    assert (view.samples.buttons.exclude.isEnabled(), view.samples.buttons.relabel.isEnabled()) == (True, False)
+    assert "several values" in view.samples.buttons.relabel.toolTip()
 
 
 def test_a_mask_is_shown_between_its_input_and_the_output(app):
@@ -47,3 +52,5 @@ def test_a_mask_is_shown_between_its_input_and_the_output(app):
     assert picture.pixelColor(picture.rect().center()) == QColor(*class_colours(np.array([2]))[0].tolist())
     view.scores.matrix.picked.emit(2, 0)
     assert len(view.scores.gallery.samples) == 10
+    view.open_page(view.samples)
+    assert view.samples.caption.text() == "All 10, worst first, each as input, target and output."
