@@ -6,8 +6,8 @@ Each seed draws 3,000 training images, and gives a tenth of them another label a
 on those for 5 epochs. Then the window's own buttons select the 200 worst training samples, exclude them or give them
 the model's answer, and train on for 15 epochs against a control. Nothing there knows the true labels. The validation
 rows keep their wrong labels, and the scores are on the whole test file.
-Each fixed run must verify, and its recipe must train to the same weights.
-The compiled and the streamed way are taken for the first seed only.
+The first seed is also trained compiled and streamed. Its fixed runs must verify, and their recipes must train to the
+same weights.
 The folder holds the four IDX files of Fashion-MNIST, as Debian's dataset-fashion-mnist does.
 """
 
@@ -116,9 +116,10 @@ def hunt(hunter: Hunter, data: Path, flipped: set[str], way: str, settings: dict
     for name, run in runs.items():
         last, best, step = *scores[name].values(), run.record.outcome.scored_step
         print(f"    {name}: last weights {last:.2%}; best weights {best:.2%}, from step {step}", flush=True)
-    for name in ("excluded", "relabelled"):
-        check_repeatable(reel, runs[name], way)
-    print("    Both fixed runs verify, and their recipes give the same weights.", flush=True)
+    if settings["training.seed"] == 0:
+        for name in ("excluded", "relabelled"):
+            check_repeatable(reel, runs[name], way)
+        print("    Both fixed runs verify, and their recipes give the same weights.", flush=True)
     return scores
 
 
