@@ -2,10 +2,11 @@
 
 xvfb-run -s "-screen 0 1280x720x24" python benchmarks/fixing.py [--data FOLDER] [--seeds 3] [--ways plain compiled …]
 
-Each seed draws 3,000 training images, and gives a tenth of them another label at random. The default network trains
-on those for 5 epochs. Then the window's own buttons select the 200 worst training samples, exclude them or give them
-the model's answer, and train on for 15 epochs against a control. Nothing there knows the true labels. The validation
-rows keep their wrong labels, and the scores are on the whole test file.
+Each seed draws 3,000 training images, and gives a tenth of them another label at random. The classic defaults train
+on those for 5 epochs, holding out a tenth for validation. Then the window's own buttons select the 200 worst samples,
+180 among the training rows and 20 among the validation rows, exclude them or give them the model's answer, and train
+on for 15 epochs against a control. Nothing there knows the true labels. The scores are on the whole test file.
+With --training-only all 200 are training rows, and the validation rows keep their wrong labels.
 The first seed is also trained compiled and streamed. Its fixed runs must verify, and their recipes must train to the
 same weights.
 The folder holds the four IDX files of Fashion-MNIST, as Debian's dataset-fashion-mnist does.
@@ -60,18 +61,21 @@ class Hunter(Watcher):
         QTest.mouseClick(button, Qt.MouseButton.LeftButton)
         self.settle()
 
-    def select_worst(self, run: OpenRun) -> set[str]:
+    def select_worst(self, run: OpenRun, split: str, count: int) -> set[str]:
         results, page = self.window.results, self.window.results.samples
         run.experiment.select(run)
         self.window.tabs.setCurrentWidget(results)
         self.until(lambda: results.is_showing_content and results.answered_run is run)
         self.press(results.switch.buttons[results.pages.index(page)])
-        if results.split.currentData() != "train":
-            self.press(page.training)
+        while results.split.currentData() != split:
+            self.press(page.other_rows)
         self.until(lambda: results.is_showing_content and not page.is_reading)
-        self.press(page.buttons.of[page.gallery.select_all])
-        assert len(page.gallery.selected) == WORST
-        return {str(sample.id) for sample in page.gallery.samples}
+        grid = page.gallery.cards
+        for number, held in ((0, Qt.KeyboardModifier.NoModifier), (count - 1, Qt.KeyboardModifier.ShiftModifier)):
+            grid.scrollTo(card := grid.model().index(number, 0))
+            QTest.mouseClick(grid.viewport(), Qt.MouseButton.LeftButton, held, grid.visualRect(card).center())
+        assert len(page.gallery.selected) == count
+        return {str(page.gallery.samples[number].id) for number in page.gallery.selected}
 
     def try_fixes(self, run: OpenRun) -> tuple[OpenRun, OpenRun]:
         """Return the control, and the branch with the fixes that wait."""
@@ -101,22 +105,25 @@ def accuracies_of(reel: Path, run: OpenRun) -> dict[str, float]:
     return {"last": last["accuracy"], "best": run.record.outcome.scores["test"]["accuracy"]}
 
 
-def hunt(hunter: Hunter, data: Path, flipped: set[str], way: str, settings: dict[str, object]) -> Scores:
+def hunt(hunter: Hunter, data: Path, flipped: set[str], way: str, *, seed: int, counts: dict[str, int]) -> Scores:
     reel, buttons = data.with_name(f"{data.stem}-{way}.reel"), hunter.window.results.samples.buttons
-    hunter.train(data, reel, WAYS[way] | settings | {"stop.max_epochs": FIRST_EPOCHS})
+    hunter.train(data, reel, WAYS[way] | {"training.seed": seed, "stop.max_epochs": FIRST_EPOCHS})
     first, runs = hunter.session.selected, {}
     for name, command in (("excluded", buttons.exclude), ("relabelled", buttons.as_predicted)):
-        worst = hunter.select_worst(first)
-        if first.waiting:
-            hunter.press(buttons.undo)
-        hunter.press(buttons.of[command])
+        worst = set()
+        for split, count in counts.items():
+            worst |= hunter.select_worst(first, split, count)
+            hunter.press(buttons.of[command])
         runs["control"], runs[name] = hunter.try_fixes(first)
+        hunter.select_worst(first, "train", 1)
+        while first.waiting:
+            hunter.press(buttons.undo)
     print(f"{len(worst & flipped)} of the {WORST} worst were flipped. Fixed at step {len(first.timeline.steps)}.")
     scores = {name: accuracies_of(reel, run) for name, run in runs.items()}
     for name, run in runs.items():
         last, best, step = *scores[name].values(), run.record.outcome.scored_step
         print(f"    {name}: last weights {last:.2%}; best weights {best:.2%}, from step {step}", flush=True)
-    if settings["training.seed"] == 0:
+    if seed == 0:
         for name in ("excluded", "relabelled"):
             check_repeatable(reel, runs[name], way)
         print("    Both fixed runs verify, and their recipes give the same weights.", flush=True)
@@ -125,12 +132,12 @@ def hunt(hunter: Hunter, data: Path, flipped: set[str], way: str, settings: dict
 
 def main(options: argparse.Namespace, work: Path) -> None:
     hunter, found = Hunter(work), defaultdict(list)
+    counts = {"train": WORST} if options.training_only else {"train": WORST - WORST // 10, "validation": WORST // 10}
     for seed in range(options.seeds):
         flipped = write_noisy(options.data, data := work / f"noisy-{seed}.npz", options.rows, seed)
-        settings = {"training.seed": seed, "stop.monitor": options.monitor}
         for way in (way for way in options.ways if way == "plain" or seed == 0):
             print(f"Seed {seed}, {way}: ", end="", flush=True)
-            for name, accuracies in hunt(hunter, data, flipped, way, settings).items():
+            for name, accuracies in hunt(hunter, data, flipped, way, seed=seed, counts=counts).items():
                 for which, accuracy in accuracies.items():
                     found[f"{way}, {name}, {which} weights"].append(accuracy)
     for title, accuracies in found.items():
@@ -144,6 +151,6 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--rows", type=int, default=3000)
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS))
-    parser.add_argument("--monitor", default="loss", help="The validation metric that chooses the best weights.")
+    parser.add_argument("--training-only", action="store_true")
     with TemporaryDirectory() as work:
         main(parser.parse_args(), Path(work))

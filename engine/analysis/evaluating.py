@@ -14,7 +14,7 @@ from trainreel.engine.analysis.remarks import calibration_text, headline_text, t
 from trainreel.engine.analysis.results import Results
 from trainreel.engine.data.description import SPLITS, SplitName
 from trainreel.engine.errors import InputError, listing
-from trainreel.engine.experiment.calibration import calibration_for
+from trainreel.engine.experiment.calibration import why_outdated
 from trainreel.engine.experiment.records import Run, Scores, finite_or_none
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.folds import final_folds
@@ -109,7 +109,6 @@ def evaluate(
     run = reel.run(number)
     run.require("run_model")
     stored = stored_weights(reel, run, which)
-    calibration = calibration_for(reel, run, stored.step)
     inspector = RunInspector(builder, reel, run.id)
     cautions = [finding.account for finding in run.header.data.flattering]
     if location is not None:
@@ -124,6 +123,8 @@ def evaluate(
     confusion = found.answers.confusion
     no_curves = why_no_curves(confusion) if confusion and confusion.positive is not None else ""
     cautions = [] if found.split == "train" else cautions
+    if outdated := why_outdated(found.calibration, found.step):
+        cautions.append(f"{outdated} So these scores do not follow it.")
     return Evaluated(
         run=run.id,
         weights=stored.which,
@@ -132,7 +133,7 @@ def evaluate(
         scores=calibrated_scores(found),
         estimates=estimates_of(found),
         reasons=usual_reasons(inspector, found, stored.which) if importance else None,
-        warnings=tuple(filter(None, [stored.warning, found.caveat, no_curves, *cautions, *calibration.warnings])),
+        warnings=tuple(filter(None, [stored.warning, found.caveat, no_curves, *cautions, *found.applied.warnings])),
     )
 
 

@@ -26,7 +26,7 @@ from trainreel.gui.analysis import decision_charts as charts
 from trainreel.gui.analysis.calibration_controls import CalibrationControls
 from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
 from trainreel.gui.analysis.matrix import Matrix
-from trainreel.gui.analysis.pages import ResultsPage, Shown
+from trainreel.gui.analysis.pages import POOLED, ResultsPage, Shown
 from trainreel.gui.plots.chart import Chart
 from trainreel.gui.plots.threshold_chart import ThresholdChart
 from trainreel.gui.state.experiment import OpenRun
@@ -52,7 +52,6 @@ class DecisionsPage(ResultsPage):
 
     calibrated = Signal(object, object)
     """A run, and the calibration that is now stored with it."""
-    fittingRowsWanted = Signal()
 
     def __init__(self, session: Session) -> None:
         super().__init__()
@@ -83,7 +82,7 @@ class DecisionsPage(ResultsPage):
         self.controls.changed.connect(self._change)
         self.threshold.dragged.connect(self._redraw)
         self.threshold.dropped.connect(lambda value: self._change({"threshold": value}))
-        self.go_to_rows.clicked.connect(self.fittingRowsWanted)
+        self.go_to_rows.clicked.connect(self._ask_for_rows)
         self.refit.clicked.connect(lambda: self._change({}))
         self.remove.clicked.connect(lambda: self._change(dict.fromkeys(CalibrationRequest.model_fields)))
 
@@ -161,6 +160,9 @@ class DecisionsPage(ResultsPage):
     def _take_curves(self, curves: DecisionCurves | None) -> None:
         self._curves = curves
         self._redraw()
+
+    def _ask_for_rows(self) -> None:
+        self.rowsWanted.emit(POOLED if self.shown and is_final_model(self.shown.run.record) else "validation")
 
     def _change(self, changes: Mapping[str, object]) -> None:
         if (shown := self.shown) is not None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
 from trainreel.gui.state.experiment import OpenRun
@@ -10,6 +11,9 @@ from trainreel.gui.state.experiment import OpenRun
 if TYPE_CHECKING:
     from trainreel.engine.analysis.examining import Which
     from trainreel.engine.analysis.results import Results
+
+POOLED = "pooled"
+"""Stands for the rows of all folds together, among the names of splits."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class ResultsPage(QWidget):
     """One page of the Results tab. To add one, subclass this and list it in `ResultsView`."""
 
     title: ClassVar[str]
+    rowsWanted = Signal(str)
+    """The user wants the results of this split, or of `POOLED`."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -16,9 +16,10 @@ from trainreel.engine.experiment.calibration import OutdatedCalibration
 from trainreel.engine.monitoring.folds import folds_of
 from trainreel.gui.analysis.case import CasePanel
 from trainreel.gui.analysis.fetcher import AnalysisRequest
+from trainreel.gui.analysis.pages import POOLED
 from trainreel.gui.analysis.prediction_gallery import PredictionGallery
 from trainreel.gui.analysis.prediction_table import PredictionTable
-from trainreel.gui.analysis.results import POOLED, row_choices
+from trainreel.gui.analysis.results import row_choices
 from trainreel.gui.analysis.view import View, WayOut
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.session import Session

@@ -11,7 +11,7 @@ from trainreel.engine.experiment.calibration import Calibration
 from trainreel.engine.monitoring.folds import folds_of, is_final_model
 from trainreel.gui.analysis.decisions import DecisionsPage
 from trainreel.gui.analysis.fetcher import AnalysisRequest
-from trainreel.gui.analysis.pages import ResultsPage, Shown
+from trainreel.gui.analysis.pages import POOLED, ResultsPage, Shown
 from trainreel.gui.analysis.picking import Pick
 from trainreel.gui.analysis.reasons import ReasonsPage
 from trainreel.gui.analysis.samples import SamplesPage
@@ -25,7 +25,6 @@ from trainreel.gui.widgets.switch import Switch
 if TYPE_CHECKING:
     from trainreel.engine.analysis.results import Results
 
-POOLED = "pooled"
 _NO_RUN = "Press New run. Its mistakes will show here as it trains: which they are, and the samples behind them."
 _NO_ROWS = "A language model has no rows to judge one by one. Read what it writes under Curves, in Generated text."
 
@@ -52,6 +51,7 @@ class ResultsView(View):
         self._stack = QStackedWidget()
         for page in self.pages:
             self._stack.addWidget(page)
+            page.rowsWanted.connect(self._show_rows)
         controls: list[Part] = [self.switch, self.split, self.weights, self.target, (self._step, 1)]
         self.lay_out(controls, column(self._stack, margins=FLUSH))
         self.target.hide()
@@ -62,11 +62,9 @@ class ResultsView(View):
         self.switch.changed.connect(self.fetcher.refresh)  # the last page may have held the results still
         session.fixing.changed.connect(self.fetcher.refresh)
         self.scores.samplesWanted.connect(self._show_samples)
-        self.samples.trainingRowsWanted.connect(self._show_training_rows)
         self.samples.refreshWanted.connect(self.fetcher.ask_again)
         self.fetcher.started.connect(self._forget)
         self.decisions.calibrated.connect(self._take_calibration)
-        self.decisions.fittingRowsWanted.connect(self._show_fitting_rows)
 
     def open_page(self, page: ResultsPage) -> None:
         self.switch.choose(self.pages.index(page))
@@ -124,9 +122,8 @@ class ResultsView(View):
             self.answer = answer.with_calibration(calibration)
             self._redisplay()
 
-    def _show_fitting_rows(self) -> None:
-        is_final = self.answered_run is not None and is_final_model(self.answered_run.record)
-        self.split.setCurrentIndex(max(self.split.findData(POOLED if is_final else "validation"), 0))
+    def _show_rows(self, split: str) -> None:
+        self.split.setCurrentIndex(max(self.split.findData(split), 0))
         self.fetcher.refresh()
 
     def _show_samples(self, pick: Pick) -> None:
@@ -134,10 +131,6 @@ class ResultsView(View):
             self.samples.pick(pick, self.scores.shown)
             self.open_page(self.samples)
             self.samples.gallery.setFocus()
-
-    def _show_training_rows(self) -> None:
-        self.split.setCurrentIndex(self.split.findData("train"))
-        self.fetcher.refresh()
 
     def _forget(self) -> None:
         for page in self.pages:

@@ -28,6 +28,7 @@ _BETWEEN_BLOCKS = 50
 _ANY, _MISTAKES = -1, -2
 _ELSEWHERE = "Wrong labels do their harm among the training rows."
 _HINTS = {
+    "train": "The validation rows choose the best weights. If they have wrong labels too, fix those as well.",
     "validation": f"{_ELSEWHERE} Fixing validation rows restarts the choice of the best weights.",
     "test": f"{_ELSEWHERE} Fixing test rows is declared beside the test score.",
 }
@@ -37,7 +38,6 @@ class SamplesPage(ResultsPage):
     """Lists samples by falling loss, and reads only those that it lists. It holds still while they are judged."""
 
     title = "Samples"
-    trainingRowsWanted = Signal()
     refreshWanted = Signal()
 
     def __init__(self, session: Session) -> None:
@@ -58,10 +58,10 @@ class SamplesPage(ResultsPage):
         self.caption, self.hint = label(wrap=True), label(faint=True, wrap=True)
         self.more = tool_button("Show more", flat=False)
         self.refresh = tool_button("Refresh", tip="List the worst samples as the run is now", flat=False)
-        self.training = tool_button("Show the training rows", flat=False)
+        self.other_rows = tool_button("", "Show the other rows", flat=False)
         self.buttons, self.summary = FixButtons(session, self.gallery), FixSummary(session)
         choices = row(self.actual, self.answer, STRETCH, self.gallery.size_slider, self.more, self.refresh, spacing=8)
-        words = row((column(self.caption, self.hint, spacing=0), 1), self.training)
+        words = row((column(self.caption, self.hint, spacing=0), 1), self.other_rows)
         column(choices, words, (self.gallery, 1), self.buttons, self.summary, on=self, margins=FLUSH, spacing=4)
         self._reader = AnalysisFetcher(session, self, self._request_samples, self._take_samples)
         self._reader.failed.connect(self._failed)
@@ -71,7 +71,7 @@ class SamplesPage(ResultsPage):
         self.refresh.hide()
         self.more.clicked.connect(self._show_more)
         self.refresh.clicked.connect(self.refreshWanted)
-        self.training.clicked.connect(self.trainingRowsWanted)
+        self.other_rows.clicked.connect(self._ask_for_other_rows)
 
     @property
     def is_reading(self) -> bool:
@@ -132,6 +132,9 @@ class SamplesPage(ResultsPage):
         if self.shown is not None:
             self._list(self.shown)
 
+    def _ask_for_other_rows(self) -> None:
+        self.rowsWanted.emit("validation" if self._listed and self._listed.results.split == "train" else "train")
+
     def _show_more(self) -> None:
         self._wanted = min(self._wanted + _AT_FIRST, self._most)
         self._describe()
@@ -167,10 +170,12 @@ class SamplesPage(ResultsPage):
         if self.shown is not None and self.shown.results is not results:
             text += f", at step {results.step:,}"
         self.caption.setText(f"{text}.{' Reading…' * self.is_reading}" if total else "No sample is of this kind.")
-        hint = "" if results.pooled else _HINTS.get(results.split, "")
+        is_alone = results.split == "train" and not self._listed.run.rows["validation"]
+        hint = "" if results.pooled or is_alone else _HINTS[results.split]
         self.hint.setText(self._problem or hint)
         self.hint.setVisible(bool(self._problem or hint))
-        self.training.setVisible(bool(hint))
+        self.other_rows.setText(f"Show the {'validation' if results.split == 'train' else 'training'} rows")
+        self.other_rows.setVisible(bool(hint))
         self.more.setVisible(self._wanted < self._most and not self._problem)
 
     def _file_of(self, sample: "Sample") -> Path | None:

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 
 from PySide6.QtCore import Signal
+from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QButtonGroup, QWidget
 
-from trainreel.gui.widgets.controls import FLUSH, named, row, tool_button
+from trainreel.gui.widgets.controls import named, row, tool_button
+
+_BAR = 2
 
 
 class Switch(QWidget):
@@ -22,12 +25,19 @@ class Switch(QWidget):
             button.setCheckable(True)
             self._group.addButton(button, number)
         self.buttons[0].setChecked(True)
-        row(*self.buttons, on=self, margins=FLUSH, spacing=0)
+        row(*self.buttons, on=self, margins=(0, 0, 0, _BAR), spacing=0)
         self._group.idClicked.connect(self.changed)
+        self._group.idToggled.connect(lambda: self.update())
 
     @property
     def chosen(self) -> int:
         return self._group.checkedId()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        """Underline the chosen button, since in a dark theme one that is down looks like the others."""
+        box = self.buttons[self.chosen].geometry()
+        with QPainter(self) as painter:
+            painter.fillRect(box.left(), box.bottom() + 1, box.width(), _BAR, self.palette().highlight())
 
     def choose(self, number: int) -> None:
         self.buttons[number].click()

@@ -228,7 +228,7 @@ class Monkey:
         if page.isVisible() and page.gallery.samples:
             spot = view.visualRect(view.model().index(self._random.randrange(min(len(page.gallery.samples), 5)), 0))
             self._qtbot.mouseClick(view.viewport(), LEFT, pos=spot.center())
-        buttons = [*page.buttons.of.values(), page.buttons.of[page.buttons.exclude], page.refresh, page.training]
+        buttons = [*page.buttons.of.values(), page.buttons.of[page.buttons.exclude], page.refresh, page.other_rows]
         buttons += [page.summary.proceed, page.summary.try_them, window.form.fixes.take_over, window.form.fixes.list]
         if not (usable := [button for button in buttons if button.isVisible() and button.isEnabled()]):
             return "tab: Samples"

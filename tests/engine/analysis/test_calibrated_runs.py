@@ -123,6 +123,9 @@ def test_a_calibration_is_not_applied_to_later_weights_until_it_is_fitted_again(
     ):
         with pytest.raises(InputError, match="fitted to the weights of step 40, and these are from step 50"):
             use()
+    scores = evaluate("numbers.reel", weights="last")
+    assert "coverage" not in scores
+    assert "So these scores do not follow it." in scores["warnings"][-1]
     export_weights("numbers.reel", "m.safetensors", weights="last")
     again = calibrate("numbers.reel", weights="last")
     assert (again["step"], again["coverage"]) == (50, 0.8)
