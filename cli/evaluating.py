@@ -15,7 +15,7 @@ def evaluate(
     ] = None,
     *,
     split: Annotated[
-        Literal["train", "validation", "test"] | None,
+        Literal["train", "validation", "test", "out-of-fold"] | None,
         typer.Option(help="By default the test rows, or else the next that the model did not learn from."),
     ] = None,
     importance: Annotated[

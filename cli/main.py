@@ -79,7 +79,9 @@ def train(
     with importing_torch():
         from trainreel.cli.training import run_in_terminal
 
-    raise typer.Exit(run_in_terminal(lambda launcher: launcher.start(recipe, out, name=name), trust_code, as_json))
+    raise typer.Exit(
+        run_in_terminal(lambda launcher: launcher.start(recipe, out, name=name, fixes_from=fixes), trust_code, as_json)
+    )
 
 
 app.command()(sweep)

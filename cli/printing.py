@@ -9,6 +9,7 @@ from rich.cells import cell_len
 from trainreel.engine.data.description import DataDescription
 from trainreel.engine.data.wording import data_facts
 from trainreel.engine.errors import escaped, listing
+from trainreel.engine.experiment.calibration import stored_calibration, why_outdated
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.overview import NUMBER_COLUMNS, run_facts, run_status, runs_table
@@ -29,7 +30,9 @@ def print_run(run: Run, reel: Reel, as_json: bool) -> None:
     print(f"Run {run.id} of {reel.path.name}. {run_status(run)}")
     weights = outcome.weights_sha256 and f"step {outcome.saved_step:,}, sha256 {outcome.weights_sha256}"
     others = [number for number in reel.run_ids() if number != run.id]
-    print(_facts_text([*run_facts(run), ("Last weights", weights or ""), ("Other runs", listing(others))]))
+    outdated = why_outdated(stored_calibration(reel, run.id), outcome.scored_step) if outcome.scores else ""
+    calibration = ("Calibration", outdated and f"{outdated} Calibrate the run again.")
+    print(_facts_text([*run_facts(run), calibration, ("Last weights", weights or ""), ("Other runs", listing(others))]))
 
 
 def print_runs(reel: Reel, as_json: bool) -> None:

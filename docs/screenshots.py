@@ -11,8 +11,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from PySide6.QtCore import QEventLoop, QTimer
+from PySide6.QtCore import QEventLoop, Qt, QTimer
 from PySide6.QtGui import QCursor
+from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QWidget
 from sklearn.datasets import load_digits
 
@@ -99,6 +100,27 @@ def decisions(camera: Camera) -> None:
     results.open_page(results.decisions)
     camera.settle()
     camera.take("decisions")
+    results.open_page(results.reasons)
+    camera.settle()
+    camera.take("reasons")
+    results.open_page(results.scores)
+
+
+def wrong_labels(camera: Camera) -> None:
+    scans, random = load_digits(), np.random.RandomState(0)
+    is_wrong = random.rand(len(scans.target)) < 0.03
+    np.savez("noisy.npz", images=scans.images, label=np.where(is_wrong, (scans.target + 3) % 10, scans.target))
+    train("noisy.npz", "noisy.reel", {"stop.max_epochs": 8})
+    results = camera.window.results
+    camera.open("noisy.reel", results)
+    results.open_page(page := results.samples)
+    page.other_rows.click()
+    camera.settle()
+    for _ in range(4):
+        QTest.keyClick(page.gallery.cards, Qt.Key.Key_Right, Qt.KeyboardModifier.ShiftModifier)
+    page.buttons.as_predicted.trigger()
+    camera.settle()
+    camera.take("samples")
     results.open_page(results.scores)
 
 
@@ -138,6 +160,12 @@ def regression(camera: Camera) -> None:
     train("example:diabetes", "diabetes.reel", {"data.validation_fraction": 0.3})
     camera.open("diabetes.reel", camera.window.results)
     camera.take("regression")
+    window = camera.window
+    calibrate("diabetes.reel", coverage=0.9)
+    camera.open("diabetes.reel", window.predictions)
+    window.predictions.rows.typing.click()
+    camera.settle()
+    camera.take("predictions")
 
 
 def search(camera: Camera) -> None:
@@ -171,7 +199,7 @@ def main(theme: str = "Light", folder: str = str(Path(__file__).with_name("image
         QCursor.setPos(1279, 719)
         window.showNormal()
         window.setFixedSize(1280, 720)
-        for scene in (steered_spirals, digits, decisions, branches, spike, regression, search, data_tab):
+        for scene in (steered_spirals, digits, decisions, wrong_labels, branches, spike, regression, search, data_tab):
             scene(Camera(window, images))
         window.close()
 

@@ -27,6 +27,8 @@ def changed_request(request: CalibrationRequest, changes: Mapping[str, object]) 
     if changes.get("sensitivity") is not None and changes.get("threshold") is not None:
         raise InputError("A sensitivity decides the threshold, so only one of the two can be given.")
     values: dict[str, object] = dict.fromkeys(_THRESHOLD_FIELDS) if changes.keys() & _THRESHOLD_FIELDS else {}
+    if "positive" in changes and label_name(changes["positive"]).casefold() != (request.positive or "").casefold():
+        values["threshold"] = None  # which was one for the other class's probability
     for name, value in changes.items():
         if name == "probabilities":
             values[name] = bool(value)
@@ -139,7 +141,14 @@ def _for_classes(calibration: Calibration, confusion: Confusion) -> Calibration:
         return calibration
     curves = decision_curves(_decided(confusion, calibration))
     assert curves is not None
-    return calibration.model_copy(update={"threshold": curves.threshold_for(request.sensitivity)})
+    changes = {"threshold": curves.threshold_for(request.sensitivity)}
+    if request.sensitivity > (most := curves.positives / (curves.positives + 1)):
+        beyond = (
+            f"{curves.positives:,} positive rows cannot show a sensitivity of {100 * request.sensitivity:g}%. The "
+            f"threshold finds all of them, and so about {most:.1%} of new ones."
+        )
+        changes["warnings"] = (beyond, *calibration.warnings)
+    return calibration.model_copy(update=changes)
 
 
 def _check_rows(confusion: Confusion, fitting: Fitting) -> tuple[str, ...]:

@@ -28,6 +28,10 @@ from trainreel.engine.summaries import CalibrateSummary
 from trainreel.engine.tasks.intervals import Estimate
 
 _USUAL_COVERAGE = 0.9
+_OF_FIXED_ROWS = (
+    "The calibration was fitted with some held-out rows excluded or relabelled. If those were picked because the "
+    "model got them wrong, it will do worse on new rows than it seems to."
+)
 _RATES = ("sensitivity", "specificity", "precision")
 
 
@@ -103,11 +107,15 @@ def calibrate(builder: Builder, reel: Reel, number: int | None, given: Mapping[s
 
 def calibrate_on(reel: Reel, number: int, request: CalibrationRequest, found: Results) -> Calibration:
     """Fit a calibration to a run's results, and store it. Those of training or test rows serve if nothing is fitted."""
+    if request.needs_fitting and found.pooled and found.pooled.unlike:
+        raise InputError(f"{found.pooled.unlike} Or remove the calibration, and type a threshold if you need one.")
     fitting = None
     if found.pooled or found.split == "validation":
         split: Literal["validation", "out-of-fold"] = "out-of-fold" if found.pooled else "validation"
         fitting = Fitting(step=found.step, split=split, rows=len(found.losses))
     calibration = fit_calibration(request, found.uncalibrated, fitting)
+    if calibration.fitting and found.caveat:
+        calibration = calibration.model_copy(update={"warnings": (*calibration.warnings, _OF_FIXED_ROWS)})
     keep_calibration(reel, number, calibration)
     return calibration
 

@@ -1,7 +1,9 @@
 """A stored run's scores on a split or on new data, as `evaluate` gives them."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 from trainreel.engine.analysis.decisions import decision_curves, rates, reliability, why_no_curves
@@ -14,14 +16,15 @@ from trainreel.engine.analysis.remarks import calibration_text, headline_text, t
 from trainreel.engine.analysis.results import Results
 from trainreel.engine.data.description import SPLITS, SplitName
 from trainreel.engine.errors import InputError, listing
-from trainreel.engine.experiment.calibration import why_outdated
+from trainreel.engine.experiment.calibration import warning_on_branch, why_outdated
 from trainreel.engine.experiment.records import Run, Scores, finite_or_none
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.monitoring.folds import final_folds
+from trainreel.engine.monitoring.folds import final_folds, finished_folds, is_final_model
 from trainreel.engine.monitoring.wording import metric_title, scores_text
 from trainreel.engine.runs.building import Builder
 from trainreel.engine.tasks.intervals import Estimate
 
+OUT_OF_FOLD = "out-of-fold"
 _AREAS = {"auc": "ROC area", "average_precision": "Avg. precision"}
 
 
@@ -115,8 +118,9 @@ def evaluate(
         inspector, findings = open_to_score(builder, reel, run, location, changes or {})
         rows_name, found = "new", inspector.results("test", stored.which)
         cautions = [finding.in_terminal() for finding in findings]
-    elif split is None and not run.header.data.rows["test"] and (folds := final_folds(reel, run)):
-        rows_name, found = "out-of-fold", inspector.pooled_results(fold.id for fold in folds)
+    elif split == OUT_OF_FOLD or (split is None and not run.header.data.rows["test"] and final_folds(reel, run)):
+        rows_name = OUT_OF_FOLD
+        found = inspector.pooled_results((fold.id for fold in finished_folds(reel, run)), stored.which)
     else:
         chosen = chosen_split(run, split)
         rows_name, found = chosen, inspector.results(chosen, stored.which)
@@ -133,7 +137,19 @@ def evaluate(
         scores=calibrated_scores(found),
         estimates=estimates_of(found),
         reasons=usual_reasons(inspector, found, stored.which) if importance else None,
-        warnings=tuple(filter(None, [stored.warning, found.caveat, no_curves, *cautions, *found.applied.warnings])),
+        warnings=tuple(
+            filter(
+                None,
+                [
+                    stored.warning,
+                    warning_on_branch(reel, run),
+                    found.caveat,
+                    no_curves,
+                    *cautions,
+                    *found.applied.warnings,
+                ],
+            )
+        ),
     )
 
 
@@ -143,6 +159,8 @@ def calibrated_scores(found: Results) -> Scores:
     confusion, fit = found.answers.confusion, found.answers.fit
     if confusion is not None:
         scores |= confusion.scores() | {"calibration_error": reliability(confusion).error}
+    if fit is not None and found.pooled and "rmse" in scores:  # that of all the rows, and not the folds' mean
+        scores["rmse"] = math.sqrt(fmean(fit.errors(target)[0] ** 2 for target in range(len(fit.names))))
     if fit is not None and len(fit.names) > 1:
         scores["rmse_by_target"] = {name: fit.errors(target)[0] for target, name in enumerate(fit.names)}
     return scores
@@ -165,4 +183,5 @@ def chosen_split(run: Run, split: str | None) -> SplitName:
     for name in present:
         if name == split:
             return name
-    raise InputError(f"Run {run.id} has no {split} rows. Choose {listing(present, 'or')}.")
+    choices = [OUT_OF_FOLD, *present] if is_final_model(run) else present
+    raise InputError(f"Run {run.id} has no {split} rows. Choose {listing(choices, 'or')}.")

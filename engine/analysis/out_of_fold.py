@@ -18,7 +18,7 @@ from trainreel.engine.experiment.records import FixedRows, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.baselines import baselines_of
 from trainreel.engine.monitoring.fixes import changed_test_text
-from trainreel.engine.monitoring.folds import is_final_model
+from trainreel.engine.monitoring.folds import is_final_model, why_unlike_its_folds
 from trainreel.engine.monitoring.headline import HeadlineRule
 from trainreel.engine.monitoring.sweep_notes import folds_flattery_text
 from trainreel.engine.monitoring.sweeps import Spread, read_sweep
@@ -68,6 +68,7 @@ def pooled_results(builder: Builder, reel: Reel, run: Run, folds: Sequence[Run],
         baselines=baselines_of(reel, numbers, "test"),
         flattery=folds_flattery_text(sweep),
         caveat=changed_test_text(folds),
+        unlike=why_unlike_its_folds(run),
         has_rivals=sweep.has_rivals,
     )
     with examined(builder, run) as built:

@@ -67,6 +67,8 @@ class Pooled:
     """Why their score may be too good, or "" if nothing suggests so."""
     caveat: str
     """That fixes have changed the folds' rows, or "" if none have."""
+    unlike: str
+    """Why the folds no longer stand for the final model whose results these are, or "" if they do."""
     has_rivals: bool
     """Whether other settings were scored on the same folds, for the best to be picked."""
 
@@ -91,9 +93,9 @@ class Results:
 
     @property
     def caveat(self) -> str:
-        """What must be said beside a held-out score if fixes have changed its rows, or else ""."""
+        """What must be said beside a held-out score if its rows are not what they seem, or else ""."""
         if self.pooled:
-            return self.pooled.caveat
+            return f"{self.pooled.caveat} {self.pooled.unlike}".strip()
         return counted(self.fixes).caveat(self.split) if self.fixes and self.split != "train" else ""
 
     @property

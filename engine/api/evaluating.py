@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from trainreel.engine.api import Location, Rows
 from trainreel.engine.api.arguments import location_of, run_meant
+from trainreel.engine.errors import DataChanged, InputError
 from trainreel.engine.summaries import CalibrateSummary
 from trainreel.engine.training.extension import Extension
 
@@ -22,7 +23,7 @@ def evaluate(
     data: Location | Rows | None = None,
     settings: Mapping[str, Any] | None = None,
     *,
-    split: Literal["train", "validation", "test"] | None = None,
+    split: Literal["train", "validation", "test", "out-of-fold"] | None = None,
     importance: bool = False,
     weights: Literal["best", "last"] | None = None,
     run: int | None = None,
@@ -58,9 +59,17 @@ def evaluate(
     location = location_of(data)
     builder = builder_for(locals() | ({} if location is None else {"data": None}))
     reel, run = Reel(Path(experiment)), run_meant(experiment, run)
-    done = evaluating.evaluate(
-        builder, reel, run, split=split, which=weights, location=location, changes=settings, importance=importance
-    )
+    try:
+        done = evaluating.evaluate(
+            builder, reel, run, split=split, which=weights, location=location, changes=settings, importance=importance
+        )
+    except DataChanged as error:
+        if data is None or location is not None:
+            raise
+        raise InputError(
+            "These are not the rows that the run was trained on. Give those to score one of its splits. To score new "
+            "ones, save them as .npz or CSV, and give that file."
+        ) from error
     return done.as_json()
 
 

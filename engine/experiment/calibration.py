@@ -98,8 +98,20 @@ def positive_shares(probabilities: Values, positive: int) -> Values:
 
 
 def was_calibrated(run: Run) -> bool:
-    """Say whether a calibration was ever stored with a run. It may have been removed since."""
-    return _ARTIFACT in run.outcome.artifacts
+    """Say whether a run of classes has ever had a calibration, which may give other scores than the stored ones."""
+    return _ARTIFACT in run.outcome.artifacts and run.header.data.preprocessing.traits.target == "classes"
+
+
+def warning_on_branch(reel: Reel, run: Run) -> str:
+    """Return a warning if a branch has never been calibrated, although a run that it comes from is."""
+    ancestor = run
+    while _ARTIFACT not in ancestor.outcome.artifacts and (origin := ancestor.metadata.origin):
+        if origin.run >= ancestor.id or not (parents := reel.runs([origin.run])):  # a saved run may lack its parent
+            return ""
+        [ancestor] = parents
+    if ancestor is run or not stored_calibration(reel, ancestor.id).changes_answers:
+        return ""
+    return f"Run {run.id} is a branch, and does not have the calibration of run {ancestor.id}. Calibrate it too."
 
 
 def stored_calibration(reel: Reel, run: int) -> Calibration:

@@ -22,7 +22,13 @@ from trainreel.engine.data.missing import codes_by_column
 from trainreel.engine.data.prepare.new_data import check_rows
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.errors import CheckFailed, InputError, listing
-from trainreel.engine.experiment.calibration import UNCALIBRATED, Calibration, calibration_for, stored_calibration
+from trainreel.engine.experiment.calibration import (
+    UNCALIBRATED,
+    Calibration,
+    calibration_for,
+    stored_calibration,
+    warning_on_branch,
+)
 from trainreel.engine.experiment.records import ExternalHeader, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export.answering import examine_stored, prepared, stored_task
@@ -85,7 +91,7 @@ def export_weights(
         building = stored_spec(run, trust_code=trust_code, given=model)
         export = _Export(run, stored, task, rows, building, calibration=calibration)
         difference, usage, notes = export.as_runnable(out) if suffix in RUNNABLE else export.as_weights(*files)
-        notes = [*notes, "" if rows is None else run.header.model.warning]
+        notes = [*notes, "" if rows is None else run.header.model.warning, warning_on_branch(reel, run)]
         if calibration.changes_answers and (suffix not in RUNNABLE or rows is None):
             notes.append("The file does not apply the run's calibration, which is in its description.")
         if suffix in RUNNABLE and export.missing_codes is None:

@@ -17,6 +17,7 @@ from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 from torch.utils._pytree import tree_flatten, tree_leaves
 
 from trainreel.engine.arrays import Values
+from trainreel.engine.data.prepare.spelling import usual_respellings
 from trainreel.engine.errors import InputError
 from trainreel.engine.export.exportable import Exportable, free_name
 from trainreel.engine.export.formats import METADATA_KEY
@@ -55,7 +56,9 @@ def _write(convert: Callable[..., Any], exportable: Exportable, description: str
     for index, (inner, port) in enumerate(ports.items()):
         if known := port.categories:
             graph.input[index].CopyFrom(helper.make_tensor_value_info(port.name, onnx.TensorProto.STRING, ["batch"]))
-            codes: dict[str, Any] = {"keys_strings": known, "values_int64s": range(len(known)), "default_int64": -1}
+            numbers = {text: number for number, text in enumerate(known)}
+            numbers |= {text: numbers[meant] for text, meant in usual_respellings(known).items()}
+            codes: dict[str, Any] = {"keys_strings": numbers, "values_int64s": numbers.values(), "default_int64": -1}
             graph.node.insert(0, helper.make_node("LabelEncoder", [port.name], [inner], domain="ai.onnx.ml", **codes))
     if any(port.categories for port in exportable.inputs):
         model.opset_import.append(helper.make_opsetid("ai.onnx.ml", 2))
@@ -92,6 +95,8 @@ def load(path: Path, exportable: Exportable) -> Callable[[Sequence[Tensor]], lis
 def usage(path: Path, exportable: Exportable) -> str:
     lines = ["import numpy as np", "import onnxruntime", f"session = onnxruntime.InferenceSession({str(path)!r})"]
     lines += [f"# {comment}" for comment in exportable.comments]
+    if any(port.categories for port in exportable.inputs):
+        lines.append("# Spell categories as in training, or all in lower, upper or title case. Others count as unseen.")
     names = _output_names(exportable)
     lines.append("output, = session.run(None, {" if len(names) == 1 else f"outputs = session.run({names!r}, {{")
     for port in exportable.inputs:

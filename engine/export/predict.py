@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from trainreel.engine.analysis.evaluating import chosen_split
+from trainreel.engine.analysis.evaluating import OUT_OF_FOLD, chosen_split
 from trainreel.engine.analysis.examining import Which, rebuilt, stored_weights
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import memory_budget
@@ -21,20 +21,18 @@ from trainreel.engine.data.prepare.checks.outside import OutsideRange
 from trainreel.engine.data.prepare.datasets import DatasetData
 from trainreel.engine.data.prepare.new_data import NewData, best_reading, new_reading
 from trainreel.engine.errors import InputError, shape_text
-from trainreel.engine.experiment.calibration import UNCALIBRATED, Calibration, calibration_for
-from trainreel.engine.experiment.records import Run
+from trainreel.engine.experiment.calibration import UNCALIBRATED, Calibration, calibration_for, warning_on_branch
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export.answering import answer_table, doubts_of, examine_stored, predict_rows, stored_task
 from trainreel.engine.export.destination import refuse_replacing_inputs
 from trainreel.engine.export.predictions import Columns, Predictions, refuse_other_suffix, write_predictions
 from trainreel.engine.export.row_sources import DatasetRows, NewRows, Piece, RowSource, SplitRows
-from trainreel.engine.monitoring.folds import folds_of, is_final_model
+from trainreel.engine.monitoring.folds import finished_folds, is_final_model
 from trainreel.engine.runs.building import Builder
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.summaries import PredictSummary
 from trainreel.engine.tasks.base import Task
 
-OUT_OF_FOLD = "out-of-fold"
 _ROWS_AT_ONCE = 256
 _SHAPE_THE_DATA = ("data", "model", "training_step", "collate_fn")
 """The user's objects on which the rows of a split depend."""
@@ -94,7 +92,8 @@ class Predictor:
     @property
     def warnings(self) -> list[str]:
         """Those about the model, whatever the rows."""
-        return [warning for warning in (self.weights.warning, self.run.header.model.warning) if warning]
+        found = self.weights.warning, self.run.header.model.warning, warning_on_branch(self.reel, self.run)
+        return list(filter(None, found))
 
     def read(self, location: str, changes: Mapping[str, Any]) -> NewData:
         """Open new data. `changes` say how to read it."""
@@ -130,24 +129,15 @@ class Predictor:
             return
         if not is_final_model(self.run):  # a fold's own calibration says nothing of the other folds
             self.calibration = UNCALIBRATED
-        for fold in self.folds():
+        for fold in finished_folds(self.reel, self.run):
             predictor = Predictor(
                 self.builder, self.reel, fold.id, which=self._which, model=self._model, calibration=self.calibration
             )
             for piece in predictor.of_split("test"):
                 number = np.full(len(piece.rows), fold.header.recipe.data.fold)
                 yield replace(piece, known=[*piece.known, ("fold", number)])
-            self.findings += predictor.findings
-
-    def folds(self) -> list[Run]:
-        """Return the finished folds of the cross-validation that the run belongs to."""
-        group = self.run.header.group
-        if not (folds := folds_of(self.run, self.reel.runs_of(group)) if group else []):
-            raise InputError(
-                f"Run {self.run.id} belongs to no cross-validation that has a finished fold, so it has no "
-                "out-of-fold rows. Cross-validate, or choose another split."
-            )
-        return folds
+            of_fold = f"In fold {fold.header.recipe.data.fold}: "
+            self.findings += [each.model_copy(update={"text": of_fold + each.text}) for each in predictor.findings]
 
     def _rows_of(self, split: SplitName) -> RowSource:
         header = self.run.header

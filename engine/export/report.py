@@ -38,7 +38,7 @@ from trainreel.engine.monitoring.baselines import (
 )
 from trainreel.engine.monitoring.earlier_search import USED_TEST_ROWS
 from trainreel.engine.monitoring.fixes import changed_test_text, fixes_at
-from trainreel.engine.monitoring.folds import folds_of
+from trainreel.engine.monitoring.folds import folds_of, why_unlike_its_folds
 from trainreel.engine.monitoring.headline import HeadlineRule, choice_text
 from trainreel.engine.monitoring.sweep_notes import caution_text
 from trainreel.engine.monitoring.sweeps import Spread, read_sweep
@@ -103,7 +103,7 @@ def export_report(builder: Builder, reel: Reel, number: int | None, out: Path, w
 def _caution(reel: Reel, run: Run) -> str:
     """Return why the scores at the top of the page may be too good."""
     if run.header.place:
-        return caution_text(read_sweep(reel, run.header.group))
+        return f"{caution_text(read_sweep(reel, run.header.group))} {why_unlike_its_folds(run)}".strip()
     searched = [note.text for note in run.notes if note.text == USED_TEST_ROWS]
     caveat = HeadlineRule.of(run.header).caveat(run.outcome.scores.get("train", {}))
     return " ".join([caveat, *(finding.account for finding in run.header.data.flattering), *searched]).strip()

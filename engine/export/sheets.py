@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from trainreel.engine.analysis.calibrating import calibrated
-from trainreel.engine.analysis.evaluating import chosen_split
+from trainreel.engine.analysis.evaluating import OUT_OF_FOLD, chosen_split
 from trainreel.engine.analysis.examining import Which
 from trainreel.engine.analysis.inspector import RunInspector
 from trainreel.engine.analysis.new_scores import inspector_of_new_data
@@ -25,10 +25,11 @@ from trainreel.engine.data.prepare.typed_case import typed_case
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export.destination import refuse_replacing_inputs
-from trainreel.engine.export.predict import OUT_OF_FOLD, Predictor
+from trainreel.engine.export.predict import Predictor
 from trainreel.engine.export.predictions import Predictions, joined, refuse_other_suffix, write_predictions
 from trainreel.engine.export.row_sources import NewRows
 from trainreel.engine.export.sheet_columns import SheetColumn, answer_column, number_column, own_column
+from trainreel.engine.monitoring.folds import finished_folds
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.tasks.answers import Answers
 
@@ -97,7 +98,7 @@ def sheet_of_split(predictor: Predictor, split: str) -> Sheet:
     inspector = RunInspector(predictor.builder, predictor.reel, run.id)
     try:
         if split == OUT_OF_FOLD:
-            found = inspector.pooled_results(fold.id for fold in predictor.folds())
+            found = inspector.pooled_results(fold.id for fold in finished_folds(predictor.reel, predictor.run))
         else:
             found = inspector.results(chosen_split(run, split), predictor.weights.which)
     except InputError as error:

@@ -70,6 +70,12 @@ def read_fixes(path: Path, run: int | None = None) -> dict[str, Any]:
     return {EXCLUDE: read_exclude(list(given[EXCLUDE])), RELABEL: read_relabel(given[RELABEL])}
 
 
+def old_labels(path: Path) -> dict[str, str]:
+    """Return by id the labels that the data had when a table of fixes was written, as far as it has them."""
+    records = (cells for _, cells in _records(path))
+    return {read_id(cells["id"], EXCLUDE): cells["oldlabel"] for cells in records if cells.get("oldlabel")}
+
+
 def _records(path: Path) -> Iterable[tuple[int, dict[str, str]]]:
     """Yield each row that is not empty, with its line. A spreadsheet may have changed the separator."""
     text = read_text(path, _MAX_BYTES, is_prose=False).lstrip("\ufeff")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.records import Header, Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.sweeps import placed_runs, run_state
@@ -13,9 +14,30 @@ def is_final_model(run: Run) -> bool:
     return isinstance(run.metadata, Header) and Place.from_header(run.header.place).final
 
 
+def why_unlike_its_folds(run: Run) -> str:
+    """Return why a final model's folds no longer stand for it, or "" if they do or it is no final model."""
+    edits = [edit for edit in run.edits if edit not in run.header.recipe.edits] if is_final_model(run) else []
+    if not any(edit.steers or edit.setting.startswith("stop.") for edit in edits):
+        return ""
+    return (
+        f"Run {run.id} has been edited or trained further, and its folds have not, so their rows no longer show how "
+        "it does. Cross-validate again with its present settings."
+    )
+
+
 def final_folds(reel: Reel, run: Run) -> list[Run]:
     """Return the folds whose rows stand in for a final model's validation rows. Any other run has none."""
     return folds_of(run, reel.runs_of(run.header.group)) if is_final_model(run) and run.header.group else []
+
+
+def finished_folds(reel: Reel, run: Run) -> list[Run]:
+    """Return `folds_of` a run, or raise `InputError` if there are none."""
+    if not (folds := folds_of(run, reel.runs_of(run.header.group)) if run.header.group else []):
+        raise InputError(
+            f"Run {run.id} belongs to no cross-validation that has a finished fold, so it has no out-of-fold rows. "
+            "Cross-validate, or choose another split."
+        )
+    return folds
 
 
 def folds_of(run: Run, runs: Iterable[Run]) -> list[Run]:

@@ -59,7 +59,7 @@ class Spread:
         if metric not in self.mean:
             return ""
         mean = metric_text(metric, self.mean[metric])
-        return f"{mean} ± {metric_text(metric, self.sd[metric])}" if self.count > 1 else mean
+        return f"{mean} ± {metric_text(metric, round(self.sd[metric], 15))}" if self.count > 1 else mean
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -90,7 +90,7 @@ def setting_text(key: str, value: Any) -> str:
 
 def edit_text(edit: Edit) -> str:
     if edit.setting in FIX_KEYS:
-        return f"{'excluded' if edit.setting == EXCLUDE else 'relabelled'} {setting_text(edit.setting, edit.value)}"
+        return f"{'excluded' if edit.setting == EXCLUDE else 'relabelled'} → {setting_text(edit.setting, edit.value)}"
     name = "optimizer" if edit.setting == "optimizer.kind" else edit.setting.partition(".")[2]
     return f"{name if is_knob(edit.setting) else name.replace('_', ' ')} → {spell(edit.value)}"
 

@@ -13,13 +13,13 @@ from trainreel.engine.experiment.records import Header, Note, Run, check_run_nam
 from trainreel.engine.experiment.reel import Reel, check_experiment_name
 from trainreel.engine.models.code import has_changed
 from trainreel.engine.monitoring.earlier_search import warning_for_run
-from trainreel.engine.monitoring.fixes import warning_on_changed_data
 from trainreel.engine.runs.branch_request import BranchRequest
 from trainreel.engine.runs.branching import ParentRun, as_branch
 from trainreel.engine.runs.building import Builder, BuiltRun, relocated
 from trainreel.engine.runs.live import LiveRun
 from trainreel.engine.runs.planning import inexact, plan_here
 from trainreel.engine.runs.replay import check_reachable, nearest_snapshot
+from trainreel.engine.runs.taken_over import warning_on_taken_over
 from trainreel.engine.settings.recipe import Edit, Recipe
 from trainreel.engine.settings.scheduling import steps_left
 from trainreel.engine.settings.triggers import RunProgress
@@ -34,8 +34,8 @@ class Launcher:
     builder: Builder
 
     @contextmanager
-    def start(self, recipe: Recipe, path: Path, *, name: str = "") -> Iterator[LiveRun]:
-        """Start a new run."""
+    def start(self, recipe: Recipe, path: Path, *, name: str = "", fixes_from: Path | None = None) -> Iterator[LiveRun]:
+        """Start a new run. `fixes_from` is the file that its fixes were read from, if they were."""
         check_experiment_name(path)
         check_run_name(name)
         with ExitStack() as cleanup:
@@ -45,7 +45,8 @@ class Launcher:
                 Reel(path).run()  # so that a damaged file is refused before training
                 after_search = warning_for_run(recipe, Reel(path))
             built = self.builder.build_new(recipe, cleanup)
-            of_other_data = warning_on_changed_data(built.header, Reel(path)) if path.exists() else ""
+            sources = [source for source in (fixes_from, path) if source and source.exists()]
+            of_other_data = next(filter(None, (warning_on_taken_over(built, source) for source in sources)), "")
             built = replace(built, warnings=[*built.warnings, after_search, of_other_data])
             opening = opening_of_new(built, recipe)
             live = LiveRun(built, self.builder, path, lock, name=name)

@@ -165,7 +165,8 @@ def _listed(text: str) -> Any:
         return value
     text = re.sub(rf"(?i)\b(?:line|row) ({_THOUSANDS})\b", lambda found: found[1].replace(",", ""), text)
     is_bracketed = text[0] + text[-1] in ("[]", "()")
-    if not is_bracketed and (unclear := re.search(rf"(?<![^\s;:])({_THOUSANDS})(?![^\s;])", text)):
+    unclear = None if is_bracketed else re.search(rf"(?<![^\s;:])({_THOUSANDS})(?![^\s;])", text)
+    if unclear and len(unclear[1]) < len("100,000,000"):  # nobody looks through that many rows
         one, several = unclear[1].replace(",", ""), unclear[1].replace(",", ", ")
         raise InputError(f"In {EXCLUDE}, {unclear[1]} could be one id or several. Write {one}, or [{several}].")
     items = _items(text[1:-1] if is_bracketed else text)

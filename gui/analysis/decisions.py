@@ -74,7 +74,7 @@ class DecisionsPage(ResultsPage):
         plots = (self._upper, 1), (self._lower, 1), (self._numbers, 1)
         words = self.controls, obstacle, self.problem, self.headline, self.areas
         buttons = column(self.controls.probabilities, row(STRETCH, self.remove), STRETCH, spacing=2)
-        column(*words, *plots, row((self.state, 1), buttons), on=self, margins=FLUSH, spacing=4)
+        column(*words, *plots, row((self.state, 1), buttons, spacing=16), on=self, margins=FLUSH, spacing=4)
         self.problem.hide()
         self._fetcher = AnalysisFetcher(session, self, self._request_curves, self._take_curves)
         self._fetcher.started.connect(lambda: self._take_curves(None))
@@ -98,16 +98,14 @@ class DecisionsPage(ResultsPage):
     def display(self, shown: Shown) -> None:
         found, locked = shown.results, _why_locked(shown)
         outdated = why_outdated(found.calibration, found.step)
-        self.controls.show_calibration(
-            found.calibration, found.answers, is_locked=bool(locked), may_fit=not shown.run.is_live
-        )
-        moving = _MOVING if shown.run.is_live else ""
-        self.obstacle.setText(" ".join(filter(None, [outdated, locked or moving])))
+        no_fitting = _MOVING if shown.run.is_live else found.pooled.unlike if found.pooled else ""
+        self.controls.show_calibration(found.calibration, found.answers, is_locked=bool(locked), may_fit=not no_fitting)
+        self.obstacle.setText(" ".join(filter(None, [outdated, locked or no_fitting])))
         self.obstacle.setVisible(bool(self.obstacle.text()))
         lines = [calibration_text(found), _FOLLOWED, *found.applied.warnings]
         self.state.setText(" ".join(filter(None, lines)))
         self.go_to_rows.setVisible(locked not in ("", _NO_ROWS, _OF_FINAL_MODEL))
-        self.refit.setVisible(bool(outdated) and not locked and not shown.run.is_live)
+        self.refit.setVisible(bool(outdated) and not (locked or no_fitting))
         self.remove.setVisible(found.calibration != UNCALIBRATED)
         self._fetcher.refresh()
         self._redraw()

@@ -80,7 +80,7 @@ class OpenRun:
     @property
     def was_calibrated(self) -> bool:
         """Whether Results may have other scores than those that are stored."""
-        return self.calibrations > 0 or was_calibrated(self.record)
+        return (self.calibrations > 0 and self.traits.target == "classes") or was_calibrated(self.record)
 
     @property
     def is_fold(self) -> bool:

@@ -33,7 +33,7 @@ def new_data_sheet(location: str, reading: Mapping[str, Any], context: JobContex
 def split_sheet(split: str | None, context: JobContext) -> "Sheet":
     """With no split, it is of the rows of all folds."""
     with _predictor(context) as predictor:
-        from trainreel.engine.export.predict import OUT_OF_FOLD
+        from trainreel.engine.analysis.evaluating import OUT_OF_FOLD
         from trainreel.engine.export.sheets import sheet_of_split
 
         return sheet_of_split(predictor, split or OUT_OF_FOLD)

@@ -34,6 +34,16 @@ def respellings(values: Iterable[str], known: Collection[str]) -> dict[str, str]
     return found
 
 
+def usual_respellings(known: Collection[str]) -> dict[str, str]:
+    """Return the `respellings` of known values in other letter cases, and with a space around them, for an export."""
+    cases = (str, str.lower, str.upper, str.title, str.capitalize)
+    spelt = (form.format(case(value)) for value in known for case in cases for form in ("{}", " {}", "{} ", " {} "))
+    own = dict(zip(known, known, strict=True))
+    stripped = {text: text.strip() for text in spelt if text not in own}
+    meant = respellings(stripped.values(), known) | own
+    return {text: meant[bare] for text, bare in stripped.items() if bare in meant}
+
+
 def spelling_findings(name: str, origin: str, respelt: Mapping[str, str]) -> list[Finding]:
     """Say which values of the column `name` were matched. Two Unicode forms of one text need no word."""
     pairs = [f"{old} as {new}" for old, new in sorted(respelt.items()) if _composed(old) != _composed(new)]

@@ -16,7 +16,7 @@ from sklearn import metrics
 from torch import nn
 
 from trainreel.cli.main import main
-from trainreel.engine import InputError, calibrate, evaluate, export_weights, predict, resume, train, verify
+from trainreel.engine import InputError, branch, calibrate, evaluate, export_weights, predict, resume, train, verify
 from trainreel.engine.errors import CheckFailed
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export import standalone
@@ -112,6 +112,8 @@ def test_what_is_left_out_stays_as_it_was_asked(reels):
     stored = calibrate("classes.reel", threshold=0.8)
     assert (stored["positive"], stored["probabilities"], stored["threshold"]) == ("well", True, 0.8)
     assert calibrate("classes.reel", sensitivity=0.99, probabilities=False)["threshold"] < 0.8
+    calibrate("classes.reel", threshold=0.8)
+    assert calibrate("classes.reel", positive="ill")["threshold"] is None
 
 
 def test_a_calibration_is_not_applied_to_later_weights_until_it_is_fitted_again(reels):
@@ -169,6 +171,8 @@ def test_an_onnx_file_gives_the_apps_decisions_and_bounds_on_raw_rows_without_to
     margins = calibrate("numbers.reel")["margins"]
     for name in ("classes", "numbers"):
         assert export_weights(f"{name}.reel", f"{name}.onnx")["warnings"] == []
+    respelt = Path("new.csv").read_text(encoding="utf-8").replace("east", "EAST").replace("west", " West")
+    Path("new.csv").write_text(respelt, encoding="utf-8")
     command = [sys.executable, "-I", "-c", WITHOUT_TRAINREEL, "new.csv", "classes.onnx", "numbers.onnx"]
     found = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     rows, outputs = predictions("classes.reel"), found["classes.onnx"]
@@ -214,7 +218,34 @@ def test_a_final_model_is_calibrated_on_the_rows_of_all_folds():
     stored, scores = calibrate("a.reel", sensitivity=0.9), evaluate("a.reel")
     assert (stored["run"], stored["split"], stored["rows"]) == (4, "out-of-fold", 200)
     assert (scores["split"], scores["sensitivity"]) == ("out-of-fold", stored["sensitivity"])
-    assert evaluate("a.reel", run=2)["threshold"] == 0.5
+    assert evaluate("a.reel", run=2, split="out-of-fold")["threshold"] == 0.5
+    resume("a.reel", {"stop.max_steps": 30})
+    with pytest.raises(InputError, match="Run 4 has been edited or trained further, and its folds have not"):
+        calibrate("a.reel")
+    assert "its folds have not" in evaluate("a.reel")["warnings"][0]
+    assert calibrate("a.reel", threshold=0.3)["threshold"] == 0.3
+
+
+def test_a_branch_says_that_it_lacks_its_parents_calibration(reels):
+    calibrate("classes.reel", threshold=0.2)
+    branch("classes.reel", 30)
+    branch("classes.reel", 35)
+    warning = "Run 3 is a branch, and does not have the calibration of run 1. Calibrate it too."
+    assert warning in predict("classes.reel", "new.csv", "out.csv")["warnings"]
+    assert warning in export_weights("classes.reel", "m.safetensors")["warnings"]
+    calibrate("classes.reel", remove=True)
+    assert warning not in evaluate("classes.reel")["warnings"]
+
+
+def test_a_calibration_on_fixed_rows_warns_wherever_it_is_scored(reels, capsys):
+    calibrate("classes.reel", sensitivity=0.8)
+    predict("classes.reel", out="rows.csv", split="validation")
+    flags = ["--set", "stop.max_steps=45", "--set", f"samples.exclude={read_csv('rows.csv')[0]['id']}"]
+    assert main(["resume", "classes.reel", *flags]) == 0
+    assert "and these are from step 45. Calibrate the run again." in capsys.readouterr().out
+    warning = calibrate("classes.reel")["warnings"][-1]
+    assert "held-out rows excluded or relabelled" in warning
+    assert warning in evaluate("classes.reel")["warnings"]
 
 
 def test_a_users_model_with_one_logit_is_calibrated_given_its_objects():
@@ -225,3 +256,5 @@ def test_a_users_model_with_one_logit_is_calibrated_given_its_objects():
     calibrate("a.reel", positive=0, sensitivity=1, data=(inputs, target), **objects)
     scores = evaluate("a.reel", (inputs, target), **objects)
     assert (scores["positive"], scores["sensitivity"]) == ("0", 1)
+    with pytest.raises(InputError, match="To score new ones, save them as"):
+        evaluate("a.reel", (inputs[:50], target[:50]), **objects)

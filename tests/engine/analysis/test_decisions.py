@@ -157,6 +157,7 @@ def test_too_few_rows_are_said_plainly():
         fitted(two_classes(8), sensitivity=0.9)
     assert "rows of the class 'b', so new rows" in fitted(two_classes(60), sensitivity=0.9).warnings[0]
     assert fitted(two_classes(), sensitivity=0.9).warnings == ()
+    assert "positive rows cannot show a sensitivity of 99.9%" in fitted(two_classes(), sensitivity=0.999).warnings[0]
 
 
 @pytest.mark.parametrize("typed", [0.07, np.float64(0.07), "0.07", " 0,07", "7%", "7 %", "7e-2"])

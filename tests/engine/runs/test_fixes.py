@@ -398,6 +398,9 @@ def test_changed_test_rows_are_declared_and_fixes_are_saved_and_taken_over(capsy
     assert "The run starts with" in texts(taken)
     assert "on data that was not the same" in texts(read_summary("a.reel"))
     assert "left empty" in trainreel.export_fixes("a.reel", "old.csv", run=1)["warnings"][0]
+    header, _, *shifted = content.splitlines(keepends=True)
+    data.write_bytes(b"".join([header, *shifted, *shifted[:2]]))
+    assert "no longer has the old_label" in texts(json.loads(printed("train", str(data), "--out", "b.reel", *flags)))
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,7 @@ from trainreel.engine.settings.values import spell
         *((text, []) for text in ("", "none", "[]", [])),
         *((text, [1234]) for text in (1234, "1234", "line 1,234", '["1,234"]', ["1,234"])),
         ("[1,234]", [1, 234]),
+        ("319,171,322", [171, 319, 322]),
         ("12,40,130", [12, 40, 130]),
         ("TEST: 3, val:10, train:7, test:20", [7, "test:3", "test:20", "validation:10"]),
         (r".\cat\new 1.png,./dog//2.png", ["cat/new 1.png", "dog/2.png"]),
@@ -94,6 +95,6 @@ def test_an_edit_is_worded_by_its_count_and_undone_by_the_earlier_value():
     before = Fixes().relabelling(["2"], "cat")
     after = before.excluding(map(str, range(1, 2001)))
     [(key, value)] = after.changes_from(before).items()
-    assert edit_text(Edit.read(0, key, value)) == "excluded 2,000 samples"
+    assert edit_text(Edit.read(0, key, value)) == "excluded → 2,000 samples"
     assert before.changes_from(after) == {EXCLUDE: []}
     assert after.without(after.ids) == Fixes()
