@@ -7,6 +7,8 @@ on those for 5 epochs, holding out a tenth for validation. Then the window's own
 180 among the training rows and 20 among the validation rows, exclude them or give them the model's answer, and train
 on for 15 epochs against a control. Nothing there knows the true labels. The scores are on the whole test file.
 With --training-only all 200 are training rows, and the validation rows keep their wrong labels.
+In the tuned way, which is the window's default, the 5 epochs serve only to find the samples. New runs of the preset's
+own length then train with the fixes and without.
 The first seed is also trained compiled and streamed. Its fixed runs must verify, and their recipes must train to the
 same weights.
 The folder holds the four IDX files of Fashion-MNIST, as Debian's dataset-fashion-mnist does.
@@ -37,6 +39,7 @@ WAYS = {
     "plain": {"training.compile": False},
     "compiled": {"training.compile": True},
     "streamed": {"training.compile": False, "data.memory_mb": 1},
+    "tuned": {"training.compile": False, "training.preset": "tuned"},
 }
 Scores = dict[str, dict[str, float]]
 """Test accuracies, by run and by weights."""
@@ -86,6 +89,17 @@ class Hunter(Watcher):
         *_, control, fixed = run.experiment.runs.values()
         return control, fixed
 
+    def train_anew(self, *, takes_fixes: bool) -> OpenRun:
+        box = self.window.form.fixes.take_over
+        if box.isChecked() != takes_fixes:
+            box.click()
+        self.session.draft.set({"stop.max_epochs": None})
+        self.settle()
+        self.window.commands.start.trigger()
+        self.settle()
+        assert bool(self.session.selected.fixes) == takes_fixes
+        return self.session.selected
+
 
 def check_repeatable(reel: Path, run: OpenRun, way: str) -> None:
     plan = run.record.header.plans[-1]
@@ -100,9 +114,9 @@ def check_repeatable(reel: Path, run: OpenRun, way: str) -> None:
 
 
 def accuracies_of(reel: Path, run: OpenRun) -> dict[str, float]:
-    """Return the test accuracy of the last weights, which a trial compares, and of the best, which Export takes."""
+    """Return the test accuracy of the last weights, which a trial compares, and of those that Export takes."""
     last = trainreel.evaluate(reel, split="test", run=run.id, weights="last")
-    return {"last": last["accuracy"], "best": run.record.outcome.scores["test"]["accuracy"]}
+    return {"last": last["accuracy"], "exported": run.record.outcome.scores["test"]["accuracy"]}
 
 
 def hunt(hunter: Hunter, data: Path, flipped: set[str], way: str, *, seed: int, counts: dict[str, int]) -> Scores:
@@ -114,16 +128,21 @@ def hunt(hunter: Hunter, data: Path, flipped: set[str], way: str, *, seed: int, 
         for split, count in counts.items():
             worst |= hunter.select_worst(first, split, count)
             hunter.press(buttons.of[command])
-        runs["control"], runs[name] = hunter.try_fixes(first)
+        if way == "tuned":
+            runs[name] = hunter.train_anew(takes_fixes=True)
+        else:
+            runs["control"], runs[name] = hunter.try_fixes(first)
         hunter.select_worst(first, "train", 1)
         while first.waiting:
             hunter.press(buttons.undo)
-    print(f"{len(worst & flipped)} of the {WORST} worst were flipped. Fixed at step {len(first.timeline.steps)}.")
+    if way == "tuned":
+        runs["control"] = hunter.train_anew(takes_fixes=False)
+    print(f"{len(worst & flipped)} of the {WORST} worst were flipped.")
     scores = {name: accuracies_of(reel, run) for name, run in runs.items()}
     for name, run in runs.items():
-        last, best, step = *scores[name].values(), run.record.outcome.scored_step
-        print(f"    {name}: last weights {last:.2%}; best weights {best:.2%}, from step {step}", flush=True)
-    if seed == 0:
+        last, exported, step = *scores[name].values(), run.record.outcome.scored_step
+        print(f"    {name}: last weights {last:.2%}; exported weights {exported:.2%}, from step {step}", flush=True)
+    if seed == 0 and way != "tuned":
         for name in ("excluded", "relabelled"):
             check_repeatable(reel, runs[name], way)
         print("    Both fixed runs verify, and their recipes give the same weights.", flush=True)
@@ -135,7 +154,7 @@ def main(options: argparse.Namespace, work: Path) -> None:
     counts = {"train": WORST} if options.training_only else {"train": WORST - WORST // 10, "validation": WORST // 10}
     for seed in range(options.seeds):
         flipped = write_noisy(options.data, data := work / f"noisy-{seed}.npz", options.rows, seed)
-        for way in (way for way in options.ways if way == "plain" or seed == 0):
+        for way in (way for way in options.ways if way in ("plain", "tuned") or seed == 0):
             print(f"Seed {seed}, {way}: ", end="", flush=True)
             for name, accuracies in hunt(hunter, data, flipped, way, seed=seed, counts=counts).items():
                 for which, accuracy in accuracies.items():

@@ -128,7 +128,8 @@ def calibration_for(reel: Reel, run: Run, step: int) -> Calibration:
     calibration = stored_calibration(reel, run.id)
     if not calibration.holds_for(step):
         raise OutdatedCalibration(
-            f"{why_outdated(calibration, step)} Calibrate run {run.id} again, or remove its calibration."
+            f"{why_outdated(calibration, step)} Fit it again or remove it, under Decisions in Results or with "
+            "calibrate."
         )
     return calibration
 
@@ -137,8 +138,11 @@ def why_outdated(calibration: Calibration, step: int) -> str:
     """Return why a calibration does not hold for the weights of this step, or "" if it does."""
     if calibration.fitting is None or calibration.holds_for(step):
         return ""
-    fitted = f"{calibration.fitting.step:,}"
-    return f"The calibration was fitted to the weights of step {fitted}, and these are from step {step:,}."
+    request, fitted = calibration.request, calibration.fitting.step
+    what = "prediction intervals" if request.coverage else "threshold" if request.sensitivity else "probabilities"
+    return (
+        f"The calibration of the {what} was fitted to the weights of step {fitted:,}, and these are from step {step:,}."
+    )
 
 
 def keep_calibration(reel: Reel, run: int, calibration: Calibration) -> None:

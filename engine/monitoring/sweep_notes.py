@@ -9,6 +9,8 @@ from trainreel.engine.monitoring.sweeps import SweepReport
 from trainreel.engine.settings.sweeps import SEED
 
 _FEW_ROWS = 100
+_MISSES_MANY = 0.8
+"""The balanced accuracy below which a sweep on rare classes says how to raise it."""
 _CHANGE_THE_ROWS = (
     *(f"data.{name}" for name in ("path", "validation_path", "target", "task", "split", "group", "split_seed")),
     *("data.validation_fraction", "data.repeats", "data.unseen_labels"),
@@ -35,9 +37,9 @@ def spread_text(report: SweepReport) -> str:
 
 
 def caution_text(report: SweepReport) -> str:
-    """Return all the reasons that the sweep's scores may be too good."""
+    """Return all the reasons that the sweep's scores may mislead."""
     reasons = [_data_text(report), _own_choice_text(report), _earlier_choice_text(report), _test_rows_text(report)]
-    return " ".join(filter(None, [*reasons, *report.caveats]))
+    return " ".join(filter(None, [*reasons, *report.caveats, _rare_text(report)]))
 
 
 def few_rows_text(rows: int) -> str:
@@ -55,6 +57,16 @@ def folds_flattery_text(report: SweepReport) -> str:
 def is_test_untouched(report: SweepReport) -> bool:
     """Say whether the test rows have had no part in choosing anything, as far as the file shows."""
     return not (report.earlier_search and report.earlier_search.used_test_rows)
+
+
+def _rare_text(report: SweepReport) -> str:
+    score = report.best.scores.mean.get("balanced_accuracy", 1) if report.best else 1
+    if not report.has_rare_classes or score > _MISSES_MANY:
+        return ""
+    return (
+        "These scores take the likeliest class as the answer, which is seldom a rare one. Balanced class weights would "
+        "miss fewer, and so would a lower threshold for two classes."
+    )
 
 
 def _data_text(report: SweepReport) -> str:

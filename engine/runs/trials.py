@@ -53,7 +53,7 @@ def try_edit(
         path = live.path  # it may have been saved under another name meanwhile
     if launcher.builder.commands.stops:
         raise Cancelled
-    name = ", ".join(map(edit_text, edits)) or "no change"
+    name = _name(edits)
     with launcher.branch(path, number, replace(request, keep_edits=False, name=name)) as live:
         changed = train(live)
         difference = _difference(live, control_weights, _last_weights(live))
@@ -83,6 +83,14 @@ def _checked(parent: Run, request: BranchRequest) -> list[Edit]:
     branch = as_branch(parent, request)
     branch.header.recipe.model_copy(update={"edits": branch.edits}).check()
     return edits
+
+
+def _name(edits: list[Edit]) -> str:
+    """Return the words for what a trial tries. Its fixes go together, since each edit has all of its kind."""
+    words = [edit_text(edit) for edit in edits if edit.setting not in FIX_KEYS]
+    if fixes := [edit.value for edit in edits if edit.setting in FIX_KEYS]:
+        words.append("the new fixes" if any(fixes) else "the fixes undone")
+    return ", ".join(words) or "no change"
 
 
 def _check_fixes(control: LiveRun, edits: list[Edit]) -> None:
@@ -130,4 +138,6 @@ def _in_words(control: Run, changed: Run, name: str, request: BranchRequest, dif
         f"After {request.steps:,} steps with {name}, the validation loss is {reading}: run {changed.id} minus its "
         f"control, run {control.id}, is {difference.mean:+.3g} (95% interval {low:+.3g} to {high:+.3g})."
     )
+    if has_only_fixes and changed.outcome.weights_sha256 == control.outcome.weights_sha256:
+        result = f"The fixes reached no training step, so runs {changed.id} and {control.id} have the same weights."
     return " ".join([result, *remarks])

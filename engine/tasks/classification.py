@@ -212,7 +212,7 @@ class Classification(Task):
             return ""
         ways = [] if self.functions.has_loss else ["train with balanced class weights"]
         if len(self.labels) == 2:
-            ways.append("lower the threshold")
+            ways.append("lower the threshold, under Decisions in Results or with calibrate")
         return f"To miss fewer rows of a rare class, {', or '.join(ways)}." if ways else ""
 
     def linear_baseline(self, inputs: Values, target: Values) -> Predictor | None:

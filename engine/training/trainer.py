@@ -115,14 +115,16 @@ class Trainer:
 
     def apply_edits(self, listener: TrainerListener | None = None) -> None:
         """Apply the edits that wait for the present step."""
+        before = self.updater.data
         for edit in self.settings.apply_due(self.step):
-            before, recipe = self.updater.data, self.settings.now.recipe
-            self.updater.follow(recipe)
+            self.updater.follow(self.settings.now.recipe)
             self.updater.note_edit(edit.setting)
             if listener is not None:
                 listener.on_event(edit)
-                if note := note_on_edit(edit.step, before, self.updater.data, recipe, self._yardstick):
-                    listener.on_event(note)
+        if listener is None or self.updater.data is before:
+            return
+        if note := note_on_edit(self.step, before, self.updater.data, self.settings.now.recipe, self._yardstick):
+            listener.on_event(note)
 
     def forget_outdated_scores(self) -> bool:
         """Restart the choice of the best weights if fixes have changed what validation measures, and say if they have.

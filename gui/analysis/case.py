@@ -124,7 +124,7 @@ class CasePanel(QWidget):
             answer=answer.text(0) if answer.heading == "Prediction" else f"{answer.heading}: {answer.text(0)}",
             details="\n".join(lines[:_MOST_LINES]),
             flag=outside and f"Outside the training range: {outside}.",
-            origin=f"By the {sheet.weights} weights, from step {sheet.step:,}.",
+            origin=f"{sheet.follows} By the {sheet.weights} weights, from step {sheet.step:,}.".strip(),
         )
 
     def _show_problem(self, error: Exception) -> None:

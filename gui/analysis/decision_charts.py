@@ -4,7 +4,6 @@ import numpy as np
 
 from trainreel.engine.analysis.decisions import Band, DecisionCurves, reliability
 from trainreel.engine.arrays import Values
-from trainreel.engine.monitoring.wording import threshold_text
 from trainreel.engine.tasks.answers import Confusion, Fit
 from trainreel.engine.tasks.intervals import Estimate
 from trainreel.gui.plots.chart import Chart
@@ -27,7 +26,7 @@ def draw_threshold(chart: ThresholdChart, curves: DecisionCurves, threshold: flo
     for (name, shares), colour in zip(lines.items(), (colours.runs[0], colours.runs[3]), strict=True):
         chart.line(steps, np.repeat(shares, 2), colour, 2)
         chart.key(name, colour)
-    chart.guide(log_odds(np.array([threshold]))[0], threshold_text(threshold), colours.text, upright=True, row=5)
+    chart.guide(log_odds(np.array([threshold]))[0], "", colours.text, upright=True)
 
 
 def draw_roc(chart: Chart, curves: DecisionCurves, rates: dict[str, Estimate]) -> None:

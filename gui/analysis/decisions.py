@@ -57,7 +57,7 @@ class DecisionsPage(ResultsPage):
         super().__init__()
         self._curves: DecisionCurves | None = None
         self.controls = CalibrationControls()
-        self.headline, self.areas = label(bold=True, wrap=True), label(wrap=True)
+        self.headline, self.areas, self.warning = label(bold=True, wrap=True), label(wrap=True), label(wrap=True)
         self.state, self.obstacle, self.problem = label(faint=True, wrap=True), label(wrap=True), error_label()
         self.go_to_rows, self.refit, self.remove = (
             tool_button(text, flat=False) for text in ("Show those rows", "Fit again", "Reset")
@@ -74,7 +74,9 @@ class DecisionsPage(ResultsPage):
         plots = (self._upper, 1), (self._lower, 1), (self._numbers, 1)
         words = self.controls, obstacle, self.problem, self.headline, self.areas
         buttons = column(self.controls.probabilities, row(STRETCH, self.remove), STRETCH, spacing=2)
-        column(*words, *plots, row((self.state, 1), buttons, spacing=16), on=self, margins=FLUSH, spacing=4)
+        column(
+            *words, *plots, self.warning, row((self.state, 1), buttons, spacing=16), on=self, margins=FLUSH, spacing=4
+        )
         self.problem.hide()
         self._fetcher = AnalysisFetcher(session, self, self._request_curves, self._take_curves)
         self._fetcher.started.connect(lambda: self._take_curves(None))
@@ -102,8 +104,9 @@ class DecisionsPage(ResultsPage):
         self.controls.show_calibration(found.calibration, found.answers, is_locked=bool(locked), may_fit=not no_fitting)
         self.obstacle.setText(" ".join(filter(None, [outdated, locked or no_fitting])))
         self.obstacle.setVisible(bool(self.obstacle.text()))
-        lines = [calibration_text(found), _FOLLOWED, *found.applied.warnings]
-        self.state.setText(" ".join(filter(None, lines)))
+        self.state.setText(f"{calibration_text(found)} {_FOLLOWED}".strip())
+        self.warning.setText(" ".join(found.applied.warnings))
+        self.warning.setVisible(bool(found.applied.warnings))
         self.go_to_rows.setVisible(locked not in ("", _NO_ROWS, _OF_FINAL_MODEL))
         self.refit.setVisible(bool(outdated) and not (locked or no_fitting))
         self.remove.setVisible(found.calibration != UNCALIBRATED)
@@ -119,7 +122,8 @@ class DecisionsPage(ResultsPage):
             else self.shown.results
         )
         confusion, fit = found.answers.confusion, found.answers.fit
-        self.headline.setText(decisions_headline(found.answers, self.shown.target) or _NOT_YET)
+        empty = "" if found.calibration.request.coverage else _NOT_YET
+        self.headline.setText(decisions_headline(found.answers, self.shown.target) or empty)
         is_of_two = confusion is not None and confusion.positive is not None
         for part, is_shown in {self._lower: confusion is not None, self._numbers: fit is not None}.items():
             part.setVisible(is_shown)

@@ -59,6 +59,8 @@ class Gallery(QStackedWidget):
             answer = f"{sample.actual} → {sample.predicted}" if sample.actual else ""
             loss = f"loss {sample.loss:.3g}"
             lines = [f"{sample.name}, {loss}"] if sample.pictures else [answer, loss, sample.name]
+            if self._elided(answer) != answer and not sample.pictures:  # the classes say more than the loss
+                lines[:2] = sample.actual, f"→ {sample.predicted}"
             item.setText("\n".join(map(self._elided, lines)))
             item.setIcon(_icon(sample, size))
             item.setSizeHint(self.pictures.gridSize())

@@ -26,6 +26,12 @@ _MOST = 2000
 _BETWEEN_BLOCKS = 50
 """The samples that are read in one go while a run trains, which waits meanwhile."""
 _ANY, _MISTAKES = -1, -2
+_BY_HEART = 0.98
+"""The training accuracy from which a model may have learnt the wrong labels too."""
+_MEMORISED = (
+    "The model may have learnt these rows by heart, wrong labels too, which then do not stand out. "
+    "To find those, look at a run of a few epochs, or at All folds of a cross-validation."
+)
 _ELSEWHERE = "Wrong labels do their harm among the training rows."
 _HINTS = {
     "train": "The validation rows choose the best weights. If they have wrong labels too, fix those as well.",
@@ -172,10 +178,13 @@ class SamplesPage(ResultsPage):
         self.caption.setText(f"{text}.{' Reading…' * self.is_reading}" if total else "No sample is of this kind.")
         is_alone = results.split == "train" and not self._listed.run.rows["validation"]
         hint = "" if results.pooled or is_alone else _HINTS[results.split]
+        confusion = results.answers.confusion
+        if results.split == "train" and confusion is not None and confusion.accuracy >= _BY_HEART:
+            hint = f"{_MEMORISED} {hint}".strip()
         self.hint.setText(self._problem or hint)
         self.hint.setVisible(bool(self._problem or hint))
         self.other_rows.setText(f"Show the {'validation' if results.split == 'train' else 'training'} rows")
-        self.other_rows.setVisible(bool(hint))
+        self.other_rows.setVisible(not (results.pooled or is_alone))
         self.more.setVisible(self._wanted < self._most and not self._problem)
 
     def _file_of(self, sample: "Sample") -> Path | None:

@@ -160,7 +160,7 @@ class ScoresPage(ResultsPage):
             first = answer.worst[0]
             key = " (actual → predicted)" if first.actual and not first.columns else ""
             key = f", each as {listing(first.pictures)}" if first.pictures else key
-            text = f"The {len(answer.worst)} samples with the highest loss{key}. Wrong labels gather here."
+            text = f"The {len(answer.worst)} samples with the highest loss{key}. They are hard cases, or wrong labels."
             self.caption.setText(text)
             self.gallery.show_samples(answer.worst)
             return

@@ -44,7 +44,7 @@ class ThresholdChart(Chart):
             _NARROWEST_LOG_ODDS,
             *log_odds(np.array([probabilities.min(), probabilities.max()])),
         ]
-        title = "Drag the threshold" if is_movable else "Threshold"
+        title = f"{'Drag the threshold' if is_movable else 'Threshold'}: {threshold:.6g}"
         self.begin(title, "threshold", np.array(ends), np.array([0, 1]), padding=0.03)
 
     def place_at(self, threshold: float) -> QPointF:

@@ -9,8 +9,6 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QFontDatabase, QPalette
 from PySide6.QtWidgets import QBoxLayout, QLabel, QLayout, QWidget
 
-from trainreel.gui.widgets.theme import theme
-
 Widget = TypeVar("Widget", bound=QWidget)
 Part = QWidget | QLayout | tuple[QWidget | QLayout | None, int] | int
 """A widget or a layout, alone or paired with its stretch factor; or a gap in pixels."""
@@ -39,7 +37,7 @@ def label(text: str = "", *, faint: bool = False, wrap: bool = False, bold: bool
 
 def error_label(text: str = "") -> QLabel:
     widget = label(text, wrap=True)
-    widget.setStyleSheet(f"color: {theme().error}")
+    widget.setForegroundRole(QPalette.ColorRole.BrightText)  # which `apply_theme` gives the colour of errors
     return widget
 
 

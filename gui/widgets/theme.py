@@ -93,6 +93,7 @@ def apply_theme() -> None:
         (colours.window, (role.AlternateBase,)),
         (colours.text, (role.Text, role.WindowText, role.ButtonText, role.ToolTipText)),
         (colours.faint, (role.PlaceholderText,)),
+        (colours.error, (role.BrightText,)),
         (colours.line, (role.Mid,)),
         (colours.accent, (role.Highlight, role.Accent, role.Link)),
         ("#ffffff", (role.HighlightedText,)),

@@ -261,3 +261,14 @@ def test_fixes_among_the_rows_of_all_folds_are_there_for_the_next_cross_validati
     assert not experiment.draft.recipe.fixes
     experiment.select_sweep(sweep)
     assert experiment.draft.recipe.fixes.excluded == ids
+
+
+def test_the_page_says_when_wrong_labels_may_have_been_learnt_and_leads_to_the_validation_rows(app):
+    x, y = blobs()
+    train(npz(x=x + 20 * np.eye(3, 4)[y], y=y), "a.reel", SHORT | {"stop.max_epochs": 15})
+    app.drop("a.reel")
+    page = open_samples(app)
+    assert "learnt these rows by heart" in page.hint.text()
+    app.click(page.other_rows)
+    app.until(lambda: page.hint.text().startswith("Wrong labels do their harm among the training rows"))
+    assert app.window.results.answer.split == "validation"

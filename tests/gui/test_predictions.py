@@ -120,7 +120,7 @@ def test_an_outdated_calibration_leads_to_the_decisions_page(app, reel):
     trainreel.calibrate(reel, probabilities=True)
     trainreel.resume(reel, {"stop.max_epochs": 5})
     view = open_tab(app, reel)
-    assert "The calibration was fitted to the weights of step" in view.notice.text()
+    assert "was fitted to the weights of step" in view.notice.text()
     app.click(view.button)
     app.until(app.window.results.decisions.refit.isVisible)
 

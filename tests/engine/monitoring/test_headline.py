@@ -18,6 +18,7 @@ from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export.report import export_report
 from trainreel.engine.monitoring.headline import HeadlineRule
 from trainreel.engine.monitoring.overview import run_facts, runs_table
+from trainreel.engine.monitoring.sweep_notes import caution_text
 from trainreel.engine.settings.recipe_files import recipe_for
 from trainreel.engine.tasks.answers import Confusion, Fit
 from trainreel.engine.tasks.intervals import mean_share_estimate
@@ -119,6 +120,7 @@ def test_a_sweep_on_rare_classes_is_neither_ranked_nor_shown_by_accuracy():
     plain, weighted = report.candidates
     assert plain.scores.mean["accuracy"] > weighted.scores.mean["accuracy"]
     assert (report.best, report.shown_metrics) == (weighted, ["balanced_accuracy"])
+    assert "Balanced class weights would miss fewer" in caution_text(replace(report, best=plain))
 
 
 @pytest.mark.parametrize(

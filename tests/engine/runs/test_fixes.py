@@ -298,6 +298,8 @@ def test_a_trial_scores_both_branches_on_the_same_validation_rows():
     trial = try_edit(Launcher(builder()), REEL.path, 1, request)
     assert trial.control.outcome.scores["validation"] != trial.changed.outcome.scores["validation"]
     assert (trial.difference.low, trial.difference.high) == (0, 0)
+    assert trial.message.startswith("The fixes reached no training step")
+    assert trial.changed.label.name == "the new fixes"
     assert "both were scored with 4 validation rows excluded" in trial.message
 
 
