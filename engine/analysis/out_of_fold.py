@@ -101,7 +101,7 @@ def _stored_answers(builder: Builder, reel: Reel, fold: Run) -> Artifact:
     """Return the answers that were kept with a fold run or, if it has changed since, work them out again."""
     answers = reel.artifact(fold.id, FOLD_ANSWERS)
     scored = fold.outcome.scored_step, fold.outcome.fixed.get("test", FixedRows()).digest
-    if answers is None or (answers.values.get("step"), answers.values.get("fixes", "")) != scored:
+    if answers is None or (answers.values.get("step"), answers.values.get("fixes")) != scored:
         stored = stored_weights(reel, fold, scored_weights(fold))
         with examined(builder, fold) as built:
             built.trainer.parts.load_weights(stored.with_outside)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -73,15 +74,16 @@ def read_fixes(path: Path, run: int | None = None) -> dict[str, Any]:
 def old_labels(path: Path) -> dict[str, str]:
     """Return by id the labels that the data had when a table of fixes was written, as far as it has them."""
     records = (cells for _, cells in _records(path))
-    return {read_id(cells["id"], EXCLUDE): cells["oldlabel"] for cells in records if cells.get("oldlabel")}
+    return {_id_in(cells, EXCLUDE): cells["oldlabel"] for cells in records if cells.get("oldlabel")}
 
 
 def _records(path: Path) -> Iterable[tuple[int, dict[str, str]]]:
-    """Yield each row that is not empty, with its line. A spreadsheet may have changed the separator."""
+    """Yield each row that is not empty, with its line. It may have a title, or another separator."""
     text = read_text(path, _MAX_BYTES, is_prose=False).lstrip("\ufeff")
-    reader = csv.reader(io.StringIO(text), delimiter=max(",;\t", key=text.partition("\n")[0].count))
-    names = [plain_name(name) for name in next(reader, [])]
-    if not {"id", "action"} <= set(names):
+    header = next((line for line in text.splitlines() if "action" in line.lower()), "")
+    reader = csv.reader(io.StringIO(text), delimiter=max(",;\t", key=header.count))
+    rows = ([plain_name(name) for name in cells] for cells in reader)
+    if (names := next((cells for cells in rows if {"id", "action"} <= set(cells)), None)) is None:
         raise InputError(
             f"{path.name} is no table of fixes, which has the columns id, action and new_label. "
             "Write one with: trainreel export X.reel fixes.csv"
@@ -89,6 +91,11 @@ def _records(path: Path) -> Iterable[tuple[int, dict[str, str]]]:
     for cells in reader:
         if any(map(str.strip, cells)):
             yield reader.line_num, {name: _as_written(cell.strip()) for name, cell in zip(names, cells, strict=False)}
+
+
+def _id_in(cells: Mapping[str, str], key: str) -> str:
+    """Return a row's id, which a spreadsheet may have written as 12.0."""
+    return read_id(re.sub(r"^(\d+)\.0$", r"\1", cells.get("id", "")), key)
 
 
 def _as_written(cell: str) -> str:
@@ -100,7 +107,7 @@ def _add_fix(given: dict[str, dict[str, str]], cells: Mapping[str, str]) -> None
     action, label = cells.get("action", ""), cells.get("newlabel", "")
     if (key := _ACTIONS.get(action.lower())) is None:
         raise InputError(f"the action is {action[:40] or 'empty'}. Write exclude or relabel.")
-    id_ = read_id(cells.get("id", ""), key)
+    id_ = _id_in(cells, key)
     if key == RELABEL and not label:
         raise InputError(f"{id_} is to be relabelled, but its new_label is empty. Fill it in.")
     if given[key].setdefault(id_, label) != label and key == RELABEL:

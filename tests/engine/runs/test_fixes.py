@@ -390,7 +390,9 @@ def test_changed_test_rows_are_declared_and_fixes_are_saved_and_taken_over(capsy
         ]
     )
     Path("excel.csv").write_text(Path("fixes.csv").read_text("utf-8").replace(",", ";"), "utf-16")
-    assert read_fixes("fixes.csv") == read_fixes("excel.csv") == read_fixes("a.reel")
+    titled = "My fixes, May\n\n" + Path("fixes.csv").read_text("utf-8").replace(f"\n{trained},", f"\n{trained}.0,")
+    Path("titled.csv").write_text(titled, "utf-8")
+    assert read_fixes("titled.csv") == read_fixes("fixes.csv") == read_fixes("excel.csv") == read_fixes("a.reel")
     assert data.read_bytes() == content
 
     data.write_bytes(content.replace(b"clay", b"loam"))
