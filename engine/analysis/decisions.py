@@ -99,10 +99,10 @@ def why_no_curves(confusion: Confusion) -> str:
 
 def decision_curves(confusion: Confusion) -> DecisionCurves | None:
     """Return the curves of answers for two classes, or None if there are more, or if `why_no_curves` has a reason."""
-    from sklearn.metrics import auc, average_precision_score, roc_curve
-
     if confusion.positive is None or confusion.probabilities is None or why_no_curves(confusion):
         return None
+    from sklearn.metrics import auc, average_precision_score, roc_curve
+
     is_positive = confusion.actual == confusion.positive
     shares = positive_shares(confusion.probabilities, confusion.positive)
     positives, negatives = int(is_positive.sum()), int((~is_positive).sum())

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from trainreel.engine.analysis.decisions import decision_curves, rates, reliability, why_no_curves
+from trainreel.engine.analysis.decisions import rates, reliability, why_no_curves
 from trainreel.engine.analysis.examining import Which, stored_weights
 from trainreel.engine.analysis.inspector import RunInspector
 from trainreel.engine.analysis.new_scores import open_to_score
@@ -170,7 +170,7 @@ def estimates_of(found: Results) -> dict[str, Estimate]:
     """Return the scores of a decision between two classes, or the share of values that prediction intervals cover."""
     confusion, fit = found.answers.confusion, found.answers.fit
     if confusion is not None and confusion.positive is not None:
-        curves = decision_curves(confusion)
+        curves = found.curves
         return ({"auc": curves.auc, "average_precision": curves.average_precision} if curves else {}) | rates(confusion)
     return {"coverage": fit.coverage()} if fit is not None and fit.margins else {}
 

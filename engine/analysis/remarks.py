@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from trainreel.engine.analysis.decisions import DecisionCurves, decision_curves, rates, reliability
+from trainreel.engine.analysis.decisions import DecisionCurves, rates, reliability
 from trainreel.engine.errors import listing
 from trainreel.engine.experiment.calibration import Calibration
 from trainreel.engine.monitoring.baselines import BaselineScores, compared, compared_metric, spreads
@@ -91,7 +91,7 @@ def _misses_text(found: "Results") -> str:
     positive = confusion.positive
     is_open = confusion.threshold is None and positive in confusion.rare
     finds_few = is_open and confusion.hits[positive] < _MOST * confusion.support[positive]
-    if not finds_few or (curves := decision_curves(confusion)) is None:
+    if not finds_few or (curves := found.curves) is None:
         return confusion.misses()
     advice = "A lower threshold would find more: see Decisions."
     return f"{confusion.misses()} Its ROC area is {curves.auc.value:.3f}. {advice}"

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from trainreel.engine.analysis.batch_samples import dataset_samples, judged, sample_in_batch
 from trainreel.engine.analysis.calibrating import calibrated
+from trainreel.engine.analysis.decisions import DecisionCurves, decision_curves
 from trainreel.engine.analysis.samples import Sample, input_titles, read_samples, worst_first
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
@@ -107,6 +108,11 @@ class Results:
     @cached_property
     def answers(self) -> Answers:
         return calibrated(self.uncalibrated, self.applied)
+
+    @cached_property
+    def curves(self) -> DecisionCurves | None:
+        """Those of a decision between two classes."""
+        return decision_curves(confusion) if (confusion := self.answers.confusion) else None
 
     def with_calibration(self, calibration: Calibration) -> "Results":
         found = replace(self, calibration=calibration)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trainreel.engine.analysis.decisions import Band, decision_curves, rates, reliability, why_no_curves
+from trainreel.engine.analysis.decisions import Band, rates, reliability, why_no_curves
 from trainreel.engine.analysis.remarks import areas_text, calibration_text, decisions_headline
 from trainreel.engine.analysis.results import Results
 from trainreel.engine.arrays import Values
@@ -29,7 +29,7 @@ def decisions_section(found: Results) -> DecisionsSection:
     if answers.can_be_calibrated:
         lines.append(decisions_headline(answers, None))
     if confusion is not None and confusion.positive is not None:
-        if curves := decision_curves(confusion):
+        if curves := found.curves:
             sensitivity, specificity, precision = (each.value for each in rates(confusion).values())
             by_chance = np.full(2, curves.positives / len(confusion.actual))
             roc = _traces(curves.roc(), _WHOLE, (1 - specificity, sensitivity))

@@ -9,7 +9,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
 from trainreel.engine.analysis.calibrating import changed_request
-from trainreel.engine.analysis.decisions import DecisionCurves, decision_curves, rates, why_no_curves
+from trainreel.engine.analysis.decisions import rates, why_no_curves
 from trainreel.engine.analysis.remarks import areas_text, calibration_text, decisions_headline
 from trainreel.engine.errors import explain
 from trainreel.engine.experiment.calibration import (
@@ -24,13 +24,11 @@ from trainreel.engine.monitoring.folds import is_final_model
 from trainreel.engine.tasks.answers import Confusion
 from trainreel.gui.analysis import decision_charts as charts
 from trainreel.gui.analysis.calibration_controls import CalibrationControls
-from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
 from trainreel.gui.analysis.matrix import Matrix
 from trainreel.gui.analysis.pages import POOLED, ResultsPage, Shown
 from trainreel.gui.plots.chart import Chart
 from trainreel.gui.plots.threshold_chart import ThresholdChart
 from trainreel.gui.state.experiment import OpenRun
-from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import FLUSH, STRETCH, column, error_label, label, row, tool_button
 from trainreel.gui.worker.job import JobContext
 
@@ -53,9 +51,8 @@ class DecisionsPage(ResultsPage):
     calibrated = Signal(object, object)
     """A run, and the calibration that is now stored with it."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._curves: DecisionCurves | None = None
         self.controls = CalibrationControls()
         self.headline, self.areas, self.warning = label(bold=True, wrap=True), label(wrap=True), label(wrap=True)
         self.state, self.obstacle, self.problem = label(faint=True, wrap=True), label(wrap=True), error_label()
@@ -78,9 +75,6 @@ class DecisionsPage(ResultsPage):
             *words, *plots, self.warning, row((self.state, 1), buttons, spacing=16), on=self, margins=FLUSH, spacing=4
         )
         self.problem.hide()
-        self._fetcher = AnalysisFetcher(session, self, self._request_curves, self._take_curves)
-        self._fetcher.started.connect(lambda: self._take_curves(None))
-        self._fetcher.failed.connect(self._refuse)
         self.controls.changed.connect(self._change)
         self.threshold.dragged.connect(self._redraw)
         self.threshold.dropped.connect(lambda value: self._change({"threshold": value}))
@@ -93,8 +87,6 @@ class DecisionsPage(ResultsPage):
 
     def forget(self) -> None:
         super().forget()
-        self._curves = None
-        self._fetcher.ask_again()
         self.problem.hide()
 
     def display(self, shown: Shown) -> None:
@@ -110,7 +102,6 @@ class DecisionsPage(ResultsPage):
         self.go_to_rows.setVisible(locked not in ("", _NO_ROWS, _OF_FINAL_MODEL))
         self.refit.setVisible(bool(outdated) and not (locked or no_fitting))
         self.remove.setVisible(found.calibration != UNCALIBRATED)
-        self._fetcher.refresh()
         self._redraw()
 
     def _redraw(self) -> None:
@@ -142,26 +133,14 @@ class DecisionsPage(ResultsPage):
         if confusion.positive is None:
             return
         self.matrix.show_classes(confusion, np.arange(2))
-        if (curves := self._curves) is None:
-            self.areas.setText(why_no_curves(confusion) or "Working out the curves…")
+        if (curves := shown.results.curves) is None:
+            self.areas.setText(why_no_curves(confusion))
             return
         self.areas.setText(areas_text(curves, confusion))
         threshold = 0.5 if confusion.threshold is None else confusion.threshold
         charts.draw_threshold(self.threshold, curves, threshold, is_movable=not _why_locked(shown))
         charts.draw_roc(self.roc, curves, rates(confusion))
         charts.draw_precision_recall(self.precision_recall, curves, rates(confusion))
-
-    def _request_curves(self) -> AnalysisRequest | None:
-        confusion = self.shown.results.answers.confusion if self.shown else None
-        if self.shown is None or confusion is None or confusion.positive is None:
-            return None
-        applied = self.shown.results.applied
-        options = confusion.positive, applied.slope, applied.intercept
-        return AnalysisRequest(self.shown.run, lambda _: decision_curves(confusion), options, id(confusion.actual))
-
-    def _take_curves(self, curves: DecisionCurves | None) -> None:
-        self._curves = curves
-        self._redraw()
 
     def _ask_for_rows(self) -> None:
         self.rowsWanted.emit(POOLED if self.shown and is_final_model(self.shown.run.record) else "validation")

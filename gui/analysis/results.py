@@ -38,7 +38,7 @@ class ResultsView(View):
         self._step = label(faint=True, wrap=True)
         self._step.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.scores = ScoresPage(session)
-        self.decisions = DecisionsPage(session)
+        self.decisions = DecisionsPage()
         self.reasons = ReasonsPage(session)
         self.samples = SamplesPage(session)
         self.pages: list[ResultsPage] = [
@@ -81,14 +81,16 @@ class ResultsView(View):
         if split == POOLED:
             numbers = tuple(fold.id for fold in folds)
             steps = tuple(fold.outcome.scored_step for fold in folds)
-            return AnalysisRequest(run, lambda context: context.inspector().pooled_results(numbers), split, steps)
+            return AnalysisRequest(
+                run, lambda context: _ready(context.inspector().pooled_results(numbers)), split, steps
+            )
         # By index, so that the picture stays up when the present weights become the best or the last.
         options = split, self.weights.currentIndex()
         moment: Hashable = which, self.session.controller.moment_of(run), run.timeline.settings.samples
         if (answered := self.fetcher.answered) and self.answer is not None:
             is_held = self.pages[self.switch.chosen].holds_still(is_outdated=moment != answered.moment)
             moment = answered.moment if is_held and (answered.about, answered.options) == (run, options) else moment
-        return AnalysisRequest(run, lambda context: context.inspector().results(split, which), options, moment)
+        return AnalysisRequest(run, lambda context: _ready(context.inspector().results(split, which)), options, moment)
 
     def display(self, answer: "Results") -> None:
         fit, run = answer.answers.fit, self.answered_run
@@ -139,6 +141,12 @@ class ResultsView(View):
     def _redisplay(self) -> None:
         if self.answer is not None:
             self.display(self.answer)
+
+
+def _ready(found: "Results") -> "Results":
+    """Work out the curves while still on the engine thread, since their first use loads scikit-learn."""
+    _ = found.curves
+    return found
 
 
 def row_choices(run: OpenRun, *, has_folds: bool) -> dict[str, str]:
