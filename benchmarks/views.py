@@ -4,6 +4,7 @@ xvfb-run -s "-screen 0 1280x720x24" python benchmarks/views.py [ROUNDS] [SECONDS
 
 The steps are eager, since only those share the GIL with the window. The time that a view takes to refresh counts.
 What a button works out once, such as a rate or the reasons, is a pause of the run, and does not.
+Baselines are off. They are fitted once for the data, which would count against whichever view first asked for them.
 """
 
 import statistics
@@ -16,6 +17,7 @@ from watching import Watcher
 
 from trainreel.engine import read_summary, train
 from trainreel.engine.settings.recipe_files import recipe_for
+from trainreel.gui.analysis.baselines import BaselineFinder
 from trainreel.gui.analysis.pages import ResultsPage
 from trainreel.gui.analysis.view import View
 from trainreel.gui.window import MainWindow
@@ -53,6 +55,7 @@ def with_view(watcher: Watcher, view: str, source: str, out: Path, settings: dic
 
 
 def main(rounds: str = "5", seconds: str = "4") -> None:
+    BaselineFinder.request = lambda finder: None
     with TemporaryDirectory() as folder:
         watcher, outs = Watcher(Path(folder)), (Path(folder, f"{number}.reel") for number in range(10**6))
         for source, own in CASES.items():

@@ -48,7 +48,8 @@ class Camera:
 
     def take(self, name: str) -> None:
         self.window.banner.show_message(None)
-        QApplication.processEvents()
+        for _ in range(5):  # the form widens again once its scroll bar has gone
+            QApplication.processEvents()
         self.window.grab().save(str(self._folder / f"{name}.png"))
 
 
