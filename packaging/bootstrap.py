@@ -74,6 +74,8 @@ HEADLESS_COMMANDS = {
     "inspect",
     "export",
     "predict",
+    "evaluate",
+    "calibrate",
     "settings",
     "doctor",
     "--help",

@@ -156,9 +156,17 @@ def test_repeats_are_drawn_as_one_mean_and_leave_the_first_seed_in_the_form(app)
     [spread] = app.window.curves.board.plots["loss"].canvas.spreads
     np.testing.assert_allclose(spread.trained[1:], [each.mean(0), each.min(0), each.max(0)])
     assert "mean ± SD over 3 seeds" in app.window.runs.result.text()
-    pooled = app.pixels("loss")
-    app.session.set_pooling(False)
-    assert (app.pixels("loss") != pooled).any()
+
+    def pooling_changes_the_picture():
+        """The plot's size may still be settling after the change of tab."""
+        app.session.set_pooling(True)
+        pooled = app.pixels("loss")
+        app.session.set_pooling(False)
+        apart = app.pixels("loss")
+        return apart.shape == pooled.shape and (apart != pooled).any()
+
+    app.settle()
+    app.until(pooling_changes_the_picture)
     app.drop(app.path)
     assert app.session.draft.recipe.training.seed == 4
     app.type(RATE, 0.5)
