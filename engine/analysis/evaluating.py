@@ -107,8 +107,7 @@ def evaluate(
     """
     if location is not None and split is not None:
         raise InputError("Either new data or a split is scored. Leave one of them out.")
-    if location is None and changes:
-        raise InputError("Settings say how to read new data, and none is given. Name its file, or leave them out.")
+    refuse_settings_without_data(location, changes)
     run = reel.run(number)
     run.require("run_model")
     stored = stored_weights(reel, run, which)
@@ -173,6 +172,11 @@ def estimates_of(found: Results) -> dict[str, Estimate]:
         curves = found.curves
         return ({"auc": curves.auc, "average_precision": curves.average_precision} if curves else {}) | rates(confusion)
     return {"coverage": fit.coverage()} if fit is not None and fit.margins else {}
+
+
+def refuse_settings_without_data(location: str | None, changes: Mapping[str, Any] | None) -> None:
+    if location is None and changes:
+        raise InputError("Settings say how to read new data, and none is given. Name its file, or leave them out.")
 
 
 def chosen_split(run: Run, split: str | None) -> SplitName:

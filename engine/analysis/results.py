@@ -197,9 +197,7 @@ def samples_of(data: PreparedData, found: Results, rows: Values) -> tuple[Sample
         return dataset_samples(data, found.split, rows, found.losses, found.answers)
     if ids is None:
         return read_samples(data.splits[found.split], rows, found.losses, found.answers)
-    train = data.splits["train"]
-    every_row = replace(train, assignment=np.full_like(train.assignment, train.side))
-    return read_samples(every_row, rows, found.losses, found.answers, ids)
+    return read_samples(data.splits["train"].with_every_row(), rows, found.losses, found.answers, ids)
 
 
 class _Worst(Generic[_Kept]):

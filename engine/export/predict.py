@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from trainreel.engine.analysis.evaluating import OUT_OF_FOLD, chosen_split
+from trainreel.engine.analysis.evaluating import OUT_OF_FOLD, chosen_split, refuse_settings_without_data
 from trainreel.engine.analysis.examining import Which, rebuilt, stored_weights
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import memory_budget
@@ -167,8 +167,7 @@ def predict(
     if (location is None) == (split is None):
         problem = "Nothing is named to predict" if split is None else "Either new data or a split is predicted"
         raise InputError(f"{problem}. Give one of them: a file or folder, or one of the run's splits.")
-    if location is None and changes:
-        raise InputError("Settings say how to read new data, and none is given. Name its file, or leave them out.")
+    refuse_settings_without_data(location, changes)
     refuse_other_suffix(out)
     refuse_replacing_inputs(out, predictor.reel, new_data=location)
     if location is None:

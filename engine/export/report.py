@@ -38,7 +38,7 @@ from trainreel.engine.monitoring.baselines import (
 )
 from trainreel.engine.monitoring.earlier_search import USED_TEST_ROWS
 from trainreel.engine.monitoring.fixes import changed_test_text, fixes_at
-from trainreel.engine.monitoring.folds import folds_of, why_unlike_its_folds
+from trainreel.engine.monitoring.folds import stored_folds, why_unlike_its_folds
 from trainreel.engine.monitoring.headline import HeadlineRule, choice_text
 from trainreel.engine.monitoring.sweep_notes import caution_text
 from trainreel.engine.monitoring.sweeps import Spread, read_sweep
@@ -57,7 +57,7 @@ def export_report(builder: Builder, reel: Reel, number: int | None, out: Path, w
     refuse_replacing_inputs(out, reel)
     timeline = Timeline(run, reel.history(run.id))
     stored = stored_weights(reel, run, which)
-    folds = folds_of(run, reel.runs_of(run.header.group)) if run.header.group else []
+    folds = stored_folds(reel, run)
     shown, fitted, missing = list[Results](), BaselineScores(), ""
     if run.header.data.preprocessing.traits.judges_rows:
         try:

@@ -124,7 +124,7 @@ class SplitRows(RowSource):
         return self._outside.flags(chunk, stored, chosen)
 
     def samples(self, rows: Values) -> tuple[Sample, ...]:
-        every_row = replace(self._split, assignment=np.full_like(self._split.assignment, self._split.side))
+        every_row = self._split.with_every_row()
         return read_samples(every_row, rows, _no_losses(every_row.concat.rows), Answers())
 
     def findings(self, on_progress: ProgressCallback) -> list[Finding]:

@@ -25,14 +25,19 @@ def why_unlike_its_folds(run: Run) -> str:
     )
 
 
+def stored_folds(reel: Reel, run: Run) -> list[Run]:
+    """Return `folds_of` a run, read from its file."""
+    return folds_of(run, reel.runs_of(run.header.group)) if run.header.group else []
+
+
 def final_folds(reel: Reel, run: Run) -> list[Run]:
     """Return the folds whose rows stand in for a final model's validation rows. Any other run has none."""
-    return folds_of(run, reel.runs_of(run.header.group)) if is_final_model(run) and run.header.group else []
+    return stored_folds(reel, run) if is_final_model(run) else []
 
 
 def finished_folds(reel: Reel, run: Run) -> list[Run]:
-    """Return `folds_of` a run, or raise `InputError` if there are none."""
-    if not (folds := folds_of(run, reel.runs_of(run.header.group)) if run.header.group else []):
+    """Return the `stored_folds`, or raise `InputError` if there are none."""
+    if not (folds := stored_folds(reel, run)):
         raise InputError(
             f"Run {run.id} belongs to no cross-validation that has a finished fold, so it has no out-of-fold rows. "
             "Cross-validate, or choose another split."

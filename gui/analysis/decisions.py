@@ -139,8 +139,9 @@ class DecisionsPage(ResultsPage):
         self.areas.setText(areas_text(curves, confusion))
         threshold = 0.5 if confusion.threshold is None else confusion.threshold
         charts.draw_threshold(self.threshold, curves, threshold, is_movable=not _why_locked(shown))
-        charts.draw_roc(self.roc, curves, rates(confusion))
-        charts.draw_precision_recall(self.precision_recall, curves, rates(confusion))
+        at_threshold = rates(confusion)
+        charts.draw_roc(self.roc, curves, at_threshold)
+        charts.draw_precision_recall(self.precision_recall, curves, at_threshold)
 
     def _ask_for_rows(self) -> None:
         self.rowsWanted.emit(POOLED if self.shown and is_final_model(self.shown.run.record) else "validation")

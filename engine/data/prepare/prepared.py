@@ -80,6 +80,10 @@ class Split:
         between = (np.count_nonzero(self.assignment[start:stop] == self.side) for start, stop in pairwise([0, *own]))
         return dict(zip(own, map(int, accumulate(between)), strict=True))
 
+    def with_every_row(self) -> "Split":
+        """Return it with all the rows of its arrays, so that a row's number in it is its number in those."""
+        return replace(self, assignment=np.full_like(self.assignment, self.side))
+
     def count(self, chunk: Chunk) -> int:
         return int(np.count_nonzero(self.assignment[chunk.rows] == self.side))
 
