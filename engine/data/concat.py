@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import psutil
@@ -33,6 +33,8 @@ class ConcatArrays:
     shards: Sequence[Shard]
     inputs: tuple[str, ...]
     target: tuple[str, ...]
+    sample_name: ClassVar[str] = "row"
+    """What a user calls one of its rows."""
 
     def __post_init__(self) -> None:
         for shard in self.shards:
@@ -63,6 +65,11 @@ class ConcatArrays:
     def width(self) -> int:
         """The number of values in a row, inputs and targets together."""
         return sum(array.width for array in self.arrays((*self.inputs, *self.target)))
+
+    @cached_property
+    def held_values(self) -> int:
+        """The number of values that it takes to hold all the rows."""
+        return self.rows * self.width
 
     def arrays(self, names: Sequence[str]) -> list[Array]:
         return [self.shards[0].arrays[name] for name in names]
@@ -152,7 +159,7 @@ def memory_budget(settings: DataSettings) -> int:
 
 def exceeds_budget(concats: Iterable[ConcatArrays], settings: DataSettings) -> bool:
     """Return whether the rows, as float32, are too many to hold. Arrays that two splits share count once."""
-    sizes = {id(concat): 4 * concat.rows * concat.width for concat in concats}
+    sizes = {id(concat): 4 * concat.held_values for concat in concats}
     return sum(sizes.values()) > memory_budget(settings)
 
 

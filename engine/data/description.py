@@ -1,7 +1,7 @@
 """What was understood of the data. It is stored with each run, and is all that exports need."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, model_validator
 
@@ -9,6 +9,7 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.image_rule import ImageRule
 from trainreel.engine.data.target_layout import TargetLayout
+from trainreel.engine.data.windows import Windows
 from trainreel.engine.settings.tasks import TASKS, TaskChoice, TaskTraits
 
 SplitName = Literal["train", "validation", "test"]
@@ -41,6 +42,11 @@ class Scaling(BaseModel, frozen=True):
     def fill_name(self) -> str:
         return "median" if self.is_robust else "mean"
 
+    def of_columns(self, columns: Sequence[int]) -> "Scaling":
+        """Return the scaling of these of its columns, in this order, with no fill."""
+        offset, scale = (tuple(each[at % len(each)] for at in columns) for each in (self.offset, self.scale))
+        return Scaling(offset=offset, scale=scale)
+
 
 class ValueRange(NamedTuple):
     """What one numeric column or channel held in training, so that other data can be compared with it."""
@@ -66,6 +72,8 @@ class Preprocessing(BaseModel, frozen=True):
     categories: dict[str, tuple[str, ...]] = {}
     """These inputs follow the numeric ones, one-hot. An empty or unseen value is all zeros."""
     image: ImageRule | None = None
+    windows: Windows | None = None
+    """If a sample is a window of a series. It is stored as (history, columns), and `raw_shape` counts the numeric."""
     stored_shape: tuple[int, ...]
     """A sample is reshaped to this, and then its axes are put in the order `transpose`."""
     transpose: tuple[int, ...] = (0,)
@@ -103,6 +111,32 @@ class Preprocessing(BaseModel, frozen=True):
         if self.target_layout is not None:
             return self.target_layout.classes if self.traits.target == "class maps" else self.target_layout.size
         return len(self.classes or self.vocabulary or self.target_columns)
+
+    def in_windows(self, windows: Windows) -> Self:
+        """Return this preprocessing of a table's rows as that of their windows.
+
+        A forecast's targets are its first inputs, and are scaled as those. Its values go step by step.
+        """
+        shapes = {name: (windows.history, *getattr(self, name)) for name in ("raw_shape", "stored_shape")}
+        changes: dict[str, Any] = {"windows": windows, "transpose": (1, 0), **shapes}
+        if windows.horizon:
+            steps = range(1, windows.horizon + 1)
+            names = (f"{name} +{step}" for step in steps for name in self.target)
+            changes["target_columns"] = tuple(names) if windows.horizon > 1 else self.target
+            changes["target_scaling"] = self.input_scaling.of_columns([*range(len(self.target))] * windows.horizon)
+        return self.model_copy(update=changes)
+
+    @property
+    def by_row(self) -> Self:
+        """The preprocessing of the table's rows that windows are cut from. Without windows it is itself."""
+        if self.windows is None:
+            return self
+        shapes = {"raw_shape": self.raw_shape[1:], "stored_shape": self.stored_shape[1:], "transpose": (0,)}
+        changes: dict[str, Any] = {"windows": None, **shapes}
+        if self.windows.horizon:
+            scaling = self.target_scaling.of_columns(range(len(self.target)))
+            changes |= {"target_columns": self.target, "target_scaling": scaling}
+        return self.model_copy(update=changes)
 
     def arranged(self, stored: Values) -> Values:
         """Return stored rows reshaped and transposed to (rows, *input_shape). They are not yet scaled."""
@@ -165,7 +199,9 @@ class DataDescription(BaseModel, frozen=True):
         kind = self.preprocessing.traits.target
         if self.why_not_excluded:
             return self.why_not_excluded
-        if kind == "as stored":
+        if self.preprocessing.windows and self.preprocessing.windows.horizon:
+            cause = "A value that is forecast is also an input of the windows that follow"
+        elif kind == "as stored":
             cause = "Only your own code knows what this target means"
         elif kind != "classes" and (kind != "numbers" or self.preprocessing.outputs > 1):
             cause = "This target has several values, and only a class or a single number can be relabelled"

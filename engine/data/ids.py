@@ -12,6 +12,9 @@ from collections.abc import Mapping
 from functools import cached_property
 from itertools import accumulate, islice
 
+import numpy as np
+
+from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import ConcatArrays
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.source import Shard
@@ -154,16 +157,24 @@ class ArrayIds(SampleIds):
         raise InputError(f"{self._shards[0].origin} has no such image. {way_out}")
 
     def _row_in(self, shard: Shard, name: str) -> int:
-        lines = shard.lines
-        if not len(lines):
+        if not len(shard.lines):
             return _numbered_row(name, self._size(shard), shard.origin)
-        span = f"Its rows are on lines {lines[0]:,} to {lines[-1]:,}."
+        lines, rows = self._rows_by_line
+        span = f"Its {self.concat.sample_name}s are on lines {lines[0]:,} to {lines[-1]:,}."
         if not name.isdecimal():
             raise InputError(f"The ids of {shard.origin} are its line numbers. {span}")
-        row = bisect_left(lines, int(name))
-        if row == len(lines) or lines[row] != int(name):
-            raise InputError(f"Line {int(name):,} of {shard.origin} holds no row of data. {span}")
-        return row
+        place = bisect_left(lines, int(name))
+        if place == len(lines) or lines[place] != int(name):
+            raise InputError(f"Line {int(name):,} of {shard.origin} holds no {self.concat.sample_name} of data. {span}")
+        return int(rows[place])
+
+    @cached_property
+    def _rows_by_line(self) -> tuple[Values, Values]:
+        """A table's lines in ascending order, and the row on each. A series has its rows in the order of time."""
+        [table] = self._shards
+        lines = np.asarray(table.lines)
+        rows = np.argsort(lines, kind="stable")
+        return lines[rows], rows
 
 
 def _numbered_row(name: str, rows: int, origin: str) -> int:

@@ -249,7 +249,7 @@ class Assembler:
     def _loader(self, plan: Plan, device: torch.device) -> BatchLoader:
         recipe, description = self.recipe, self.data.description
         rows = sum(description.rows[split] for split in self.data.splits)
-        size = 4 * rows * math.prod(description.preprocessing.input_shape)
+        size = 4 * rows * math.prod(description.preprocessing.by_row.input_shape)
         kind = kind_of(device)
         stays_on_host = kind.has_own_memory and (plan.window_rows or size > _RESIDENT_SHARE * kind.memory(device))
         stays_on_host = stays_on_host and not isinstance(

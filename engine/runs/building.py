@@ -244,6 +244,9 @@ class Builder:
         as_found: dict[str, Any] = {"data.companions": stored.companions}
         if stored.preprocessing.is_table:  # its guess may rest on a file that has since come or gone
             as_found["data.target"] = stored.preprocessing.target
+        if windows := stored.preprocessing.windows:  # a later release may suggest another history
+            as_found |= {"data.task": stored.preprocessing.task, "data.time": windows.timing.columns or None}
+            as_found["data.history"] = windows.history
         if run.header.recipe.model.is_pretrained and (image := stored.preprocessing.image):  # timm's word may change
             as_found["data.image_size"] = (image.height, image.width)
         data, _ = self._data(Filling(run.header.planned_recipe.changed(as_found)), user, cleanup)

@@ -13,7 +13,7 @@ from trainreel.engine.settings.tuned.shape import DataKind, Outline, Shape
 if TYPE_CHECKING:
     from trainreel.engine.data.prepare.opening import OpenedData
 
-_KINDS_BY_AXES: dict[int, DataKind] = {1: "table", 3: "images"}
+_KINDS_BY_AXES: dict[int, DataKind] = {1: "table", 2: "signals", 3: "images"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +29,7 @@ class Subject:
     def of(cls, data: DataDescription, *, has_own_model: bool = False) -> Self:
         """Return the subject of data that has been scanned. Its outline is then only an estimate."""
         shape = shape_of(data)
-        kind, rows = _KINDS_BY_AXES.get(len(shape.input_shape), "other"), shape.rows + shape.validation_rows
+        kind, rows = _kind_of(shape.input_shape, forecasts=shape.horizon > 0), shape.rows + shape.validation_rows
         named = shape.has_named_columns
         outline = Outline(kind=kind, rows=rows, input_shape=shape.input_shape, has_named_columns=named)
         has_rows = data.preprocessing.traits.target != "tokens"
@@ -65,9 +65,15 @@ def _outline_of(opened: "OpenedData") -> Outline | None:
     train = opened.roles.concats["train"]
     layout = find_layout(train.sample_shape, opened.settings)
     shape = tuple(layout.stored_shape[axis] for axis in layout.transpose)
-    kind = _KINDS_BY_AXES.get(len(shape), "other")
+    if opened.series is not None:  # whose history may be yet to be suggested
+        shape = (*shape, opened.settings.history or 1)
+    kind = _kind_of(shape, forecasts=opened.series is not None and opened.series.forecasts)
     is_table = opened.roles.source.is_table
     return Outline(kind=kind, rows=train.rows, input_shape=shape, has_named_columns=is_table)
+
+
+def _kind_of(input_shape: tuple[int, ...], *, forecasts: bool) -> DataKind:
+    return "series" if forecasts else _KINDS_BY_AXES.get(len(input_shape), "other")
 
 
 def shape_of(data: DataDescription) -> Shape:
@@ -75,8 +81,9 @@ def shape_of(data: DataDescription) -> Shape:
     found = data.preprocessing
     gives_images = found.target_layout is not None and found.target_layout.is_image
     has_rules = found.traits.target in ("classes", "numbers", "labels") and not gives_images
+    horizon = found.windows.horizon if found.windows else 0
     return Shape(
-        kind=_KINDS_BY_AXES.get(len(found.input_shape), "other") if has_rules else "other",
+        kind=_kind_of(found.input_shape, forecasts=horizon > 0) if has_rules else "other",
         rows=data.training_samples,
         validation_rows=data.rows.get("validation", 0),
         input_shape=found.input_shape,
@@ -84,4 +91,5 @@ def shape_of(data: DataDescription) -> Shape:
         categories=tuple(map(len, found.categories.values())),
         task=found.task,
         outputs=found.outputs,
+        horizon=horizon,
     )

@@ -65,6 +65,7 @@ Device = Annotated[
 ]
 Arguments = Annotated[dict[str, JsonValue], phrase("a table such as {width = 64}")]
 Seed = Annotated[Whole, Field(le=2**32 - 1)]
+WindowRows = Annotated[Count, Field(le=100_000)]
 FoldCount = Annotated[int, Field(strict=True, ge=2, le=100)]
 MetricName = Annotated[StrictStr, Field(min_length=1), phrase("a metric's name")]
 Ids = Annotated[list[Count | StrictStr], phrase(f"a list of up to {MAX_FIXES:,} ids, such as [12, 40]")]
@@ -103,6 +104,20 @@ class DataSettings(Section):
         None, "Target", "The columns or arrays that the model predicts. Classification takes one.", unset="guessed"
     )
     task: TaskChoice = setting("auto", "Task", "What to predict; auto goes by the target's values.")
+    time: Names | None = setting(
+        None, "Time", "The column that orders a series' rows, or its parts, as in year, month, day.", unset="guessed"
+    )
+    history: WindowRows | None = setting(
+        None, "History", "The rows of a series in each window that the model reads.", unset="suggested"
+    )
+    horizon: WindowRows | None = setting(None, "Horizon", "The rows ahead to forecast.", unset="1")
+    stride: WindowRows = setting(1, "Stride", "The rows from the start of one window to the start of the next.")
+    gaps: Literal["auto", "cut", "ignore"] = setting(
+        "auto",
+        "Gaps in time",
+        "Auto takes a short gap as rows of missing values, and lets no window span a long one. "
+        "Cut lets none span any. Ignore takes the rows as evenly spaced.",
+    )
     validation_fraction: Share = setting(
         0.1, "Validation share", "The share of rows held out to choose the best weights; 0 trains on all."
     )
@@ -122,7 +137,8 @@ class DataSettings(Section):
     group: Name | None = setting(
         None,
         "Group",
-        "Rows that stay on one side of the split: a column or array, file, subfolder, or a pattern on file names.",
+        "Rows that stay on one side of the split: a column or array, file, subfolder, or a pattern on file names. "
+        "For windows, the column that tells a file's series apart.",
         unset="none",
     )
     repeats: Literal["keep", "drop"] = setting(

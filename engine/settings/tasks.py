@@ -70,6 +70,12 @@ TASKS = {
         default_optimizer="adam",
         only_network="lstm",
     ),
+    "forecast": TaskTraits(
+        implementation="trainreel.engine.tasks.forecast:Forecast",
+        target="numbers",
+        metrics=("rmse",),
+        default_optimizer="adam",
+    ),
     "custom": TaskTraits(implementation="trainreel.engine.tasks.custom:Custom", target="as stored", answers_rows=False),
 }
 

@@ -11,10 +11,9 @@ from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
 
 from trainreel.engine.data.description import DataDescription, Preprocessing, SplitName
-from trainreel.engine.data.fixes import Gaps
 from trainreel.engine.data.loaders.base import Batch, BatchLoader
 from trainreel.engine.data.loaders.sampler import Span
-from trainreel.engine.data.prepare.prepared import PreparedData
+from trainreel.engine.data.loaders.wrapping import WrappingLoader
 from trainreel.engine.data.seeding import seeded
 from trainreel.engine.data.target_layout import squeezed
 from trainreel.engine.errors import InputError, listing, shape_text
@@ -31,23 +30,14 @@ _FEW_CLASSES = 32
 Interpolation = Literal["bilinear", "nearest"]
 
 
-class AugmentingLoader(BatchLoader):
+class AugmentingLoader(WrappingLoader):
     """Wraps a loader of `(images, target)`, and changes its training images. A per-pixel target moves with them."""
 
     def __init__(self, loader: BatchLoader, recipe: Recipe, data: DataDescription) -> None:
-        self._loader = loader
+        super().__init__(loader)
         self._changes = recipe.data.augment or ()
         self._seed = recipe.training.seed
         self._target_interpolation = _how_target_moves(data.preprocessing) if recipe.code_rules > 1 else None
-
-    def rows(self, split: SplitName) -> int:
-        return self._loader.rows(split)
-
-    def follow(self, data: PreparedData) -> None:
-        self._loader.follow(data)
-
-    def gaps(self, epoch: int, shuffled: bool) -> Gaps:
-        return self._loader.gaps(epoch, shuffled)
 
     def get_batch(self, span: Span) -> Batch:
         (images, target), ids = self._loader.get_batch(span)
@@ -77,9 +67,6 @@ class AugmentingLoader(BatchLoader):
 
     def wait_for(self, spans: Sequence[Span]) -> int:
         return self._loader.wait_for(spans)
-
-    def close(self) -> None:
-        self._loader.close()
 
 
 def _how_target_moves(data: Preprocessing) -> Interpolation | None:

@@ -7,6 +7,7 @@ from trainreel.engine.data.loaders.datasets import DatasetLoader
 from trainreel.engine.data.loaders.memory import in_memory_loader
 from trainreel.engine.data.loaders.streaming import StreamingLoader
 from trainreel.engine.data.loaders.text import text_loader
+from trainreel.engine.data.loaders.windows import WindowLoader
 from trainreel.engine.data.prepare.datasets import DatasetData
 from trainreel.engine.data.prepare.prepared import PreparedData, RowsToScore
 from trainreel.engine.progress import ProgressCallback
@@ -28,7 +29,8 @@ def make_loader(
     if data.tokens:
         return text_loader(data, plan.batch_size, recipe.data.window, device)
     if plan.window_rows is None:
-        return in_memory_loader(data, recipe.training.seed, device, on_progress)
+        held = in_memory_loader if data.description.preprocessing.windows is None else WindowLoader
+        return held(data, recipe.training.seed, device, on_progress)
     # h5py reads under one lock, so more than one worker seldom helps.
     workers = 1 if recipe.training.workers == "auto" else recipe.training.workers
     return StreamingLoader(data, recipe.training.seed, device, plan.window_rows, workers)

@@ -31,15 +31,23 @@ _NEVER_INPUTS = {
 }
 
 
-def choose_columns(shard: Shard, settings: Reading, test: Shard | None) -> ColumnChoice:
-    """Take the columns that the settings name, and guess the rest. `test` is the test file beside the data, if any."""
+class NoInputs(InputError):
+    """A table has no column to learn from besides its target."""
+
+
+def choose_columns(shard: Shard, settings: Reading, test: Shard | None, *, reads_target: bool = False) -> ColumnChoice:
+    """Take the columns that the settings name, and guess the rest. `test` is the test file beside the data, if any.
+
+    With `reads_target`, as for a forecast, the target's columns are the first of the inputs, named there or not.
+    """
     arrays, origin = shard.arrays, shard.origin
     target = tuple(find_column(name, arrays, origin) for name in settings.target or ())
     inputs = tuple(dict.fromkeys(find_column(name, arrays, origin) for name in settings.inputs or ()))
-    refuse_overlap(inputs, target)
+    if not reads_target:
+        refuse_overlap(inputs, target)
     group = match_column(settings.group or "", arrays)
     taken = {*inputs, *target, group}
-    free = [name for name in arrays if name not in taken]
+    free = [name for name in arrays if name not in taken or (reads_target and name in inputs)]
     kinds = _column_kinds(shard)
     findings = []
     if not target:
@@ -50,9 +58,13 @@ def choose_columns(shard: Shard, settings: Reading, test: Shard | None) -> Colum
     else:
         others = {name: kinds[name] for name in free if name not in target}
         inputs = _guess_inputs(others, settings)
-        if not inputs:
-            raise InputError(_why_no_inputs(origin, target, others))
+        if reads_target:  # row numbers are the last resort of a table with nothing else
+            inputs = tuple(name for name in inputs if kinds[name] is not Kind.ROW_NUMBERS)
+        elif not inputs:
+            raise NoInputs(_why_no_inputs(origin, target, others))
         findings += _left_out_findings(inputs, others)
+    own_past = target if reads_target else ()
+    inputs = tuple(name for name in inputs if name not in own_past)
     categories, more = _categories(shard, inputs, kinds, settings)
     findings += more
     for name in target:
@@ -62,7 +74,7 @@ def choose_columns(shard: Shard, settings: Reading, test: Shard | None) -> Colum
                 text = f"In {name}, {listing(words)} is read as missing, and not as a class."
                 findings.append(Finding(kind="missing words", text=text, remedies=_keeping(words, settings)))
     numeric = [name for name in inputs if name not in categories]
-    return ColumnChoice((*numeric, *categories), target, categories, findings)
+    return ColumnChoice((*own_past, *numeric, *categories), target, categories, findings)
 
 
 def _column_kinds(shard: Shard) -> dict[str, Kind]:

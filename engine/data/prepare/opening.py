@@ -1,7 +1,7 @@
 """Opening a recipe's data, which reads only metadata, and preparing it, which scans the rows or finds them cached."""
 
 import hashlib
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
@@ -17,9 +17,12 @@ from trainreel.engine.data.description import SPLITS, DataDescription, FloatType
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.ids import ArrayIds
 from trainreel.engine.data.names import match_column
+from trainreel.engine.data.prepare.column_choice import NoInputs
 from trainreel.engine.data.prepare.prepared import PreparedData, Split, with_float_type
 from trainreel.engine.data.prepare.roles import Roles, assign_roles
 from trainreel.engine.data.prepare.scan import Scan, Scanned
+from trainreel.engine.data.prepare.series.choosing import SeriesChoice, asks_for_windows, choose_series, choose_unasked
+from trainreel.engine.data.prepare.series.scan import OpenedSeries, open_series
 from trainreel.engine.data.prepare.splits import locate_split
 from trainreel.engine.data.prepare.splitting import refuse_unfit_shares
 from trainreel.engine.data.prepare.text import read_tokens
@@ -51,6 +54,8 @@ class OpenedData:
     """The cache key, equal for data that would be prepared alike. It is None for objects in memory."""
     verbatim: bool = field(default=False, kw_only=True)
     float_type: FloatType = field(default="float32", kw_only=True)
+    series: OpenedSeries | None = field(default=None, kw_only=True)
+    """If the samples are windows of a table's rows."""
 
     @property
     def streamed(self) -> bool:
@@ -58,12 +63,14 @@ class OpenedData:
 
     def recalled(self) -> Scanned | None:
         """Return the cached scan, if the data is streamed and has been scanned before."""
-        return _load_scan(self.key) if self.key and self.streamed else None
+        return _load_scan(self.key) if self.key and self.streamed and self.series is None else None
 
     def prepare(self, on_progress: ProgressCallback) -> PreparedData:
         """Read every row once, unless the scan is cached, and return the data split and ready for a loader."""
         if self.roles is None:
             return read_tokens(self.settings, on_progress)
+        if self.series is not None:
+            return with_float_type(self.series.prepare(split_seed(self.recipe), on_progress), self.float_type)
         scanned = self.recalled()
         if scanned is None:
             scan = Scan(self.roles, self.settings, on_progress, verbatim=self.verbatim)
@@ -103,7 +110,7 @@ def open_data(
     others = {split: read_source(path, settings, source.image) for split, path in paths_of.items() if path}
     beside = {} if given or not settings.companions else _read_companions(source, settings, skip=others)
     test = beside["test"].source if "test" in beside else None
-    roles = assign_roles(source, others, settings, test)
+    roles, series = _roles(source, others, settings, test)
     companion_files = [file for split, found in beside.items() for file in _add_companion(roles, split, found)]
     refuse_unfit_shares(settings, roles.concats)
     if settings.rules < NEWEST_DATA_RULES:
@@ -112,7 +119,24 @@ def open_data(
     files = [*(file for split in (source, *others.values()) for file in split.files), *companion_files]
     key = None if given or verbatim else _scan_key(settings, seed, files)
     roles = replace(roles, has_companions=bool(companion_files))
-    return OpenedData(recipe, settings, source, roles, key, verbatim=verbatim, float_type=float_type)
+    opened = OpenedData(recipe, settings, source, roles, key, verbatim=verbatim, float_type=float_type)
+    return opened if series is None else replace(opened, series=open_series(roles, series.settings))
+
+
+def _roles(
+    source: Source, others: Mapping[SplitName, Source], settings: Reading, test: Source | None
+) -> tuple[Roles, SeriesChoice | None]:
+    """Return the roles and, if the table is to be cut into windows, what was chosen for that."""
+    series: SeriesChoice | None
+    if asks_for_windows(settings):
+        series = choose_series(source, settings, test)
+    else:
+        try:
+            return assign_roles(source, others, settings, test), None
+        except NoInputs:
+            if (series := choose_unasked(source, settings)) is None:
+                raise
+    return assign_roles(source, others, series.settings, test, series.columns), series
 
 
 class _Companion(NamedTuple):

@@ -100,7 +100,7 @@ class Split:
         ends = accumulate(chunk.rows.stop - chunk.rows.start for chunk in chunks)
         for _, grouped in groupby(zip(chunks, ends, strict=True), lambda pair: (pair[0].shard, pair[1] // rows)):
             group = [chunk for chunk, _ in grouped]
-            target = self._encode_target(np.concatenate(list(self._select(group, self.concat.read_target(group)))))
+            target = self.encoded(np.concatenate(list(self._select(group, self.concat.read_target(group)))))
             if self.new_labels:
                 in_concat = (np.arange(chunk.rows.start, chunk.rows.stop) for chunk in group)
                 self.new_labels.relabel(target, np.concatenate(list(self._select(group, in_concat))))
@@ -118,7 +118,8 @@ class Split:
         """The function that turns the stored inputs that `read` yields into the model's inputs."""
         return input_preparer(self.preprocessing, self.concat.input_type)
 
-    def _encode_target(self, target: Values) -> Values:
+    def encoded(self, target: Values) -> Values:
+        """Return stored targets as the loss takes them."""
         preprocessing = self.preprocessing
         if preprocessing.classes is not None:
             return class_codes(target, self._class_index)

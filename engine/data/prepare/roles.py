@@ -80,10 +80,17 @@ class Roles:
                 self.findings.append(finding)
 
 
-def assign_roles(source: Source, others: Mapping[SplitName, Source], settings: Reading, test: Source | None) -> Roles:
+def assign_roles(
+    source: Source,
+    others: Mapping[SplitName, Source],
+    settings: Reading,
+    test: Source | None,
+    choice: ColumnChoice | None = None,
+) -> Roles:
     """Choose the inputs and the target, and find them in each split.
 
     `others` are splits in files of their own. `test` is the test file beside the data, which may tell the target.
+    `choice` is a table's columns, if they have been chosen already.
     """
     shard = source.shards[0]
     is_newest = settings.rules > 1
@@ -95,7 +102,10 @@ def assign_roles(source: Source, others: Mapping[SplitName, Source], settings: R
         choice = _choose_arrays(shard, settings)
     else:
         beside = test.shards[0] if test and test.is_table else None
-        choice = choose_columns(shard, settings, beside) if is_newest else first_rules.choose_columns(shard, settings)
+        if choice is None:
+            choice = (
+                choose_columns(shard, settings, beside) if is_newest else first_rules.choose_columns(shard, settings)
+            )
         shards = as_trained(source, choice.inputs, choice.categories, respell=is_newest).shards
     train = ConcatArrays(shards, choice.inputs, choice.target)
     if is_newest:

@@ -6,6 +6,7 @@ import numpy as np
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import FloatType, Preprocessing, Scaling
+from trainreel.engine.data.windows import filled
 
 _VALUES_AT_ONCE = 2**17
 _NOWHERE = np.zeros(0, np.intp)
@@ -94,4 +95,6 @@ def input_preparer(preprocessing: Preprocessing, stored_type: np.dtype[np.generi
     if preprocessing.takes_integers:
         return lambda stored: stored.astype(np.int64)
     scaler = Scaler(preprocessing.input_scaling, len(preprocessing.stored_shape), stored_type, preprocessing.float_type)
+    if preprocessing.windows is not None:
+        return lambda stored: scaler(filled(preprocessing.arranged(stored)))
     return lambda stored: scaler(preprocessing.arranged(stored))

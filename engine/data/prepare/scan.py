@@ -1,6 +1,6 @@
 """The pass over array data before step 1: classes, split, scaling and fingerprint, in bounded memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -58,6 +58,9 @@ class Scan:
     With `verbatim`, values stay as they are, for a module given in Python.
     """
 
+    has_lone_rows = True
+    """Whether each row is a sample by itself, so that its order is not looked after, and its repeats are a fault."""
+
     def __init__(self, roles: Roles, settings: Reading, on_progress: ProgressCallback, *, verbatim: bool) -> None:
         self._roles = roles
         self._concats = roles.concats
@@ -69,7 +72,7 @@ class Scan:
         self._known_inputs: Values | None = None
         # A hash for each row takes 8 bytes, which is too much for streamed data unless repeats are to be dropped.
         by_row = settings.repeats == "drop" or not exceeds_budget(roles.concats.values(), settings)
-        self._hashes = Hashes(roles.concats, roles.choice.categories, by_row=by_row)
+        self._hashes = Hashes(roles.concats, roles.choice.categories, by_row=by_row and self.has_lone_rows)
 
     def run(self, seed: int) -> Scanned:
         targets = (
@@ -84,26 +87,24 @@ class Scan:
         if not with_target["train"]:
             target = listing(preprocessing.target)
             raise InputError(f"No training row has a value for {target}. Choose another data.target.")
-        if left_out := sum(len(codes[name]) - rows for name, rows in with_target.items()):
+        left_out = sum(len(codes[name]) - rows for name, rows in with_target.items())
+        if left_out and self.has_lone_rows:
             self._findings.append(
                 Finding(kind="no target", text=f"Rows with no target are left out: {left_out:,} in all.")
             )
         assignments = self._assign(codes, seed)
-        if preprocessing.categories and sets_rows_aside(self._settings):
-            preprocessing, self._known_inputs = as_known_from(
-                may_decide(assignments["train"]), self._train, preprocessing
-            )
-        checks = SplitChecks(self._roles.knowing(preprocessing.categories), preprocessing, self._settings)
+        if preprocessing.categories and (deciding := self._known_from(assignments["train"])) is not None:
+            preprocessing, self._known_inputs = as_known_from(deciding, self._train, preprocessing)
+        roles = self._roles.knowing(preprocessing.categories)
+        checks = SplitChecks(roles, preprocessing, self._settings, checks_order=self.has_lone_rows)
         preprocessing = self._measure(preprocessing, assignments, checks)
         faults, input_ranges = checks.finish(codes["train"], assignments, self._on_progress)
         self._findings += faults
         self._check_held_out_rows(codes, assignments)
         classes = preprocessing.classes or ()
-        counts = {}
-        for split in SPLITS:
-            home, side = locate_split(assignments, split)
-            counts[split] = count_codes(codes[home], max(len(classes), 1), assignments[home], side)
-        self._findings += class_findings(classes, counts, self._settings, has_own_validation="validation" in codes)
+        counts = {split: self._count(split, codes, assignments, max(len(classes), 1)) for split in SPLITS}
+        is_split_fixed = "validation" in codes or not self.has_lone_rows
+        self._findings += class_findings(classes, counts, self._settings, has_own_validation=is_split_fixed)
         self._findings += share_findings(self._settings, classes, counts)
         description = DataDescription(
             preprocessing=preprocessing,
@@ -134,6 +135,21 @@ class Scan:
         if settings.folds != "off" and "test" in assignments:  # it is kept for the final model
             assignments["test"][:] = UNUSED
         return assignments
+
+    def _known_from(self, assignment: Values) -> Values | None:
+        """Return the mask of the rows whose categories the model may know, or None for all rows."""
+        return may_decide(assignment) if sets_rows_aside(self._settings) else None
+
+    def _count(
+        self, split: SplitName, codes: Mapping[SplitName, Values], assignments: dict[SplitName, Values], classes: int
+    ) -> Values:
+        """Return a split's samples of each class."""
+        home, side = locate_split(assignments, split)
+        return count_codes(codes[home], classes, assignments[home], side)
+
+    def _filled_finding(self, missing: int, scaling: Scaling) -> Finding:
+        text = f"Missing inputs are filled with the training {scaling.fill_name}: {missing:,} in all."
+        return Finding(kind="filled", text=text)
 
     def _check_held_out_rows(self, codes: dict[SplitName, Values], assignments: dict[SplitName, Values]) -> None:
         """Count, or drop, the validation and test rows that repeat a training row or have an unseen label."""
@@ -213,8 +229,7 @@ class Scan:
             return preprocessing
         input_scaling = self._input_scaling(preprocessing, inputs, sample)
         if missing:
-            text = f"Missing inputs are filled with the training {input_scaling.fill_name}: {missing:,} in all."
-            self._findings.append(Finding(kind="filled", text=text))
+            self._findings.append(self._filled_finding(missing, input_scaling))
         self._findings += pretraining_findings(preprocessing, inputs, self._settings)
         scalings = {
             "input_scaling": input_scaling,

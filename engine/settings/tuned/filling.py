@@ -34,7 +34,13 @@ class Rules(Protocol):
         """Choose `stop.max_epochs`, and the periods and limits that go with it."""
 
 
-RULES: dict[DataKind, Rules] = {"table": tables, "images": images, "other": general}
+RULES: dict[DataKind, Rules] = {
+    "table": tables,
+    "images": images,
+    "signals": general,
+    "series": general,
+    "other": general,
+}
 _TITLES: dict[DataKind, str] = {"table": "a table", "images": "images"}
 
 

@@ -8,7 +8,8 @@ from trainreel.engine.settings.recipe import Recipe
 
 Choices = dict[str, Any]
 """Values of settings, by dotted key."""
-DataKind = Literal["table", "images", "other"]
+DataKind = Literal["table", "images", "signals", "series", "other"]
+"""Signals each get a class, labels or numbers. A series is forecast."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +39,8 @@ class Shape:
     """How many values each column of categories has."""
     task: str
     outputs: int
+    horizon: int = 0
+    """The rows ahead that a forecast gives, each with `outputs ÷ horizon` targets."""
 
 
 def steps_per_epoch(shape: Shape, recipe: Recipe) -> int:

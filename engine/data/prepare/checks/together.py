@@ -45,8 +45,10 @@ _NOTABLE_SHARE = 0.05
 class SplitChecks:
     """Checks the training, validation and test rows. Give it every chunk, and then ask for its findings."""
 
-    def __init__(self, roles: Roles, preprocessing: Preprocessing, settings: Reading) -> None:
+    def __init__(self, roles: Roles, preprocessing: Preprocessing, settings: Reading, *, checks_order: bool) -> None:
+        """`checks_order` is false for rows that have been put in time order."""
         self._roles, self._preprocessing, self._settings = roles, preprocessing, settings
+        self._checks_order = checks_order
         self._is_split_at_random = settings.split != "ordered" and settings.group is None
         budget = memory_budget(settings)
         used = {name: rows for name, rows in roles.concats.items() if name != "test" or settings.folds == "off"}
@@ -73,7 +75,7 @@ class SplitChecks:
         has_classes = self._preprocessing.classes is not None
         findings = self._leaks(codes, assignments["train"])
         arrays, train = self._roles.source.shards[0].arrays, self._roles.concats["train"]
-        holds_rows_out = assignments["train"].max() > KEPT
+        holds_rows_out = self._checks_order and assignments["train"].max() > KEPT
         if holds_rows_out and self._settings.split == "ordered":
             findings += backwards_findings(arrays, train)
         if holds_rows_out and self._is_split_at_random:
@@ -99,7 +101,8 @@ class SplitChecks:
 
     def _leaks(self, codes: Values, assignment: Values) -> list[Finding]:
         preprocessing, survey = self._preprocessing, self._inputs["train"]
-        if len(preprocessing.input_shape) > 1 or survey.sample.shape[2] > 1:
+        reads_target = not set(preprocessing.target).isdisjoint(preprocessing.inputs)  # as a forecast does its past
+        if reads_target or len(preprocessing.input_shape) > 1 or survey.sample.shape[2] > 1:
             return []
         inputs = {channel: survey.sample[:, number, 0] for number, channel in enumerate(survey.channels)}
         for name in preprocessing.categories:

@@ -1,0 +1,65 @@
+"""Sharing a series' rows among the splits, by time or in whole series. That comes before any window is cut."""
+
+import math
+
+import numpy as np
+
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.prepare.splits import HELD_OUT, KEPT, TESTED
+from trainreel.engine.data.prepare.splitting import Splitter, sets_rows_aside
+from trainreel.engine.data.reading import Reading
+from trainreel.engine.data.times.grid import TimeGrid
+from trainreel.engine.data.windows import Windows
+from trainreel.engine.errors import InputError
+
+_MOST_TRIED_ROWS = 10**6
+
+
+def with_split_chosen(settings: Reading, *, forecasts: bool) -> Reading:
+    """Return the settings with `split` as `ordered` or `group`. Auto holds out whole recordings of a labelled log."""
+    if settings.split == "group" and settings.group is None:
+        raise InputError("data.split is group, but nothing says what the groups are. Set data.group.")
+    by_group = settings.split == "group" or (settings.split == "auto" and settings.group and not forecasts)
+    return settings.model_copy(update={"split": "group" if by_group else "ordered"})
+
+
+def assign_places(grid: TimeGrid, codes: Values, settings: Reading, seed: int, *, validates: bool) -> Values:
+    """Return the side of every place, whether or not it has a target. `codes` is as for `Splitter.assign`."""
+    if settings.split == "group":
+        if len(grid.names) < 2:
+            raise InputError(
+                f"data.group is {settings.group}, which puts all rows into one group. Choose one that tells them apart."
+            )
+        series = np.repeat(grid.series, np.diff(grid.bounds))
+        by_series = np.zeros(len(grid.names), np.uint8)
+        np.maximum.at(by_series, series, Splitter(settings, seed, series).assign(codes, validates=validates))
+        return by_series.take(series)
+    in_time_order = _in_time_order(len(codes), settings, validates=validates)
+    if len(grid.names) == 1:
+        return in_time_order
+    # All series are cut at the same times, or one could give away what happens later to another.
+    sides: Values = in_time_order[np.sort(grid.times).searchsorted(grid.times)]
+    return sides
+
+
+def _in_time_order(rows: int, settings: Reading, *, validates: bool) -> Values:
+    return Splitter(settings, 0).assign(np.zeros(rows, np.int16), validates=validates)
+
+
+def rows_needed(windows: Windows, settings: Reading, *, validates: bool) -> int:
+    """Return how long one unbroken series has to be, if it is split by time, for each split to have a window."""
+    left, test = 1 - settings.test_fraction, settings.test_fraction
+    validation = settings.validation_fraction / left if validates else 0
+    if settings.folds != "off":
+        test = left / (settings.folds + 1)
+        left = test * settings.fold
+    shares = {KEPT: left * (1 - validation), HELD_OUT: left * validation, TESTED: test}
+    held_out = (windows.horizon or windows.history) + windows.stride - 1
+    least = {side: windows.length + windows.stride if side == KEPT else held_out for side in shares if shares[side]}
+    rows = max(math.ceil(least[side] / shares[side]) for side in least)
+    while rows < _MOST_TRIED_ROWS and sets_rows_aside(settings):  # a fold's size is rounded down
+        counts = np.bincount(_in_time_order(rows, settings, validates=validates), minlength=TESTED + 1)
+        if all(counts[side] >= least[side] for side in least):
+            break
+        rows += 1
+    return rows

@@ -1,0 +1,1 @@
+"""A table's times as people write them, and its rows put in their order."""
