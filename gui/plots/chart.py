@@ -15,7 +15,9 @@ from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QP
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from trainreel.engine.arrays import Values
+from trainreel.engine.data.timing import Timing
 from trainreel.engine.monitoring.ticks import log_ticks, padded_span, round_ticks
+from trainreel.engine.monitoring.time_axis import thinned, time_ticks, unbroken
 from trainreel.gui.plots.axes import short_number
 from trainreel.gui.plots.drawing import polygon
 from trainreel.gui.plots.lines import Points
@@ -25,6 +27,7 @@ from trainreel.gui.widgets.theme import theme
 _Align = Qt.AlignmentFlag
 _CLICK_PIXELS = 10
 _TICK_GAP = 8
+_TIME_TICK_PIXELS = 95
 
 
 class Chart(QWidget):
@@ -54,9 +57,14 @@ class Chart(QWidget):
         y_ticks: bool = True,
         whole_x: bool = False,
         categories: Sequence[str] = (),
+        timing: Timing | None = None,
     ) -> None:
-        """Clear the plot, and set its axes to hold `x` and `y`. Any `categories` name the x values 0, 1 and so on."""
+        """Clear the plot, and set its axes to hold `x` and `y`.
+
+        Any `categories` name the x values 0, 1 and so on. With a `timing`, the x values are its times.
+        """
         self._categories = categories
+        self._timing = timing
         self.marks: dict[int, tuple[float, float]] = {}
         self._whole_x = whole_x
         self.title, self._x_title = title, x_title
@@ -71,6 +79,26 @@ class Chart(QWidget):
     def line(self, x: Values, y: Values, colour: QColor | str, width: float = 1, *, dashed: bool = False) -> None:
         pen = QPen(QColor(colour), width, Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine)
         self._layers.append(lambda painter: _with(painter, pen).drawPolyline(polygon(self._pixels(x, y))))
+
+    def trace(self, times: Values, values: Values, colour: QColor | str, width: float = 1) -> None:
+        """Draw a line through any number of points, whose times ascend. It breaks at each NaN, and keeps its spikes."""
+
+        def paint(painter: QPainter) -> None:
+            columns = max(int(self._area.width()), 1)
+            x, y = thinned(times, values, self._spans[0], columns)
+            is_dense = len(x) > columns / 2  # a wide or smoothed pen would then be very slow
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing, not is_dense)
+            across, up = self._pixel(x, 0), self._pixel(y, 1)
+            stretches = unbroken(y)
+            alone = [part.start for part in stretches if x[part.start] == x[part.stop - 1]]
+            painter.setPen(QPen(QColor(colour), 1 if is_dense else width))
+            for part in stretches:
+                painter.drawPolyline(polygon(Points(across[part], up[part])))
+            painter.setPen(QPen(QColor(colour), 2 if is_dense else width + 3, c=Qt.PenCapStyle.RoundCap))
+            painter.drawPoints(polygon(Points(across[alone], up[alone])))
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+
+        self._layers.append(paint)
 
     def dots(self, x: Values, y: Values, colour: QColor | str, size: float = 4) -> None:
         pen = QPen(QColor(colour), size, c=Qt.PenCapStyle.RoundCap)
@@ -201,6 +229,8 @@ class Chart(QWidget):
         if self._categories and not axis:
             return self._category_ticks()
         low, high = self._spans[axis]
+        if self._timing and not axis:
+            return time_ticks(self._timing, low, high, max(self.width() / _TIME_TICK_PIXELS, 3))
         is_whole = high - low > 2 if self._log[axis] else self._whole_x and not axis
         room = self.height() / 45 if axis else self.width() / (45 if self._log[0] else 70)
         ticks = round_ticks(low, high, most=max(room, 2.5), least=1 if is_whole else 0)
