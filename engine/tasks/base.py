@@ -366,7 +366,15 @@ class Task(ABC):
         if self.preprocessing.image:
             return "raw pixel values, channels first; the metadata under 'images' says how to bring a file to this size"
         numeric = listing((repr(name) for name in inputs if name not in categories), most=40)
+        if numeric and (windows := self.preprocessing.windows):
+            rows = f"{windows.history:,} rows, the oldest first and {windows.timing.steps_in_words()} apart"
+            return f"(batch, history, columns): {rows}, of the raw values of {numeric}; NaN where missing"
         return numeric and f"raw values of {numeric}; NaN where missing"
+
+    @property
+    def exported_shape(self) -> tuple[int, ...] | None:
+        """The shape in which an export gives one sample's answers, if it is not that of `read_output`."""
+        return None
 
     @abstractmethod
     def describe_output(self) -> str:

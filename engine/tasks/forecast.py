@@ -3,7 +3,9 @@
 import torch
 from torch import Tensor
 
+from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import DataDescription
+from trainreel.engine.errors import listing
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.base import StepContext
 from trainreel.engine.tasks.metrics import BY_TARGET, Metrics
@@ -31,3 +33,18 @@ class Forecast(Regression):
         if context.purpose == "score" and len(names) > 1:
             for name, value in zip(names, squares.sqrt().tolist(), strict=True):
                 metrics.record(BY_TARGET + name, value, rows, mean="quadratic")
+
+    def prediction_table(self, predicted: Values) -> list[tuple[str, Values]]:
+        """Give a column for each target, with a row for each window and step ahead."""
+        names = self.preprocessing.target
+        headings = [f"prediction_{name}" for name in names] if len(names) > 1 else ["prediction"]
+        return list(zip(headings, predicted.reshape(-1, len(names)).T, strict=True))
+
+    @property
+    def exported_shape(self) -> tuple[int, ...]:
+        return self.windows.horizon, len(self.preprocessing.target)
+
+    def describe_output(self) -> str:
+        names = listing(map(repr, self.preprocessing.target), most=40)
+        rows = f"the {self.windows.horizon:,} rows" if self.windows.horizon > 1 else "the row"
+        return f"(batch, horizon, targets): {names} in {rows} after the window"
