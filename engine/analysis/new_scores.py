@@ -13,6 +13,7 @@ from trainreel.engine.data.prepare.checks.together import check_new_data
 from trainreel.engine.data.prepare.new_data import best_reading, new_reading
 from trainreel.engine.data.prepare.new_targets import rows_to_score
 from trainreel.engine.data.prepare.prepared import RowsToScore
+from trainreel.engine.data.prepare.window_checks import OutsideWindows, check_new_windows, trained_on_windows
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
@@ -31,10 +32,14 @@ def open_to_score(
     settings = new_reading(header.recipe, changes, (*READING_KEYS, "data.target"))
     builder.on_progress("Reading the data", 0)
     new = best_reading(location, header.data.preprocessing, settings, header.plans[0].data_rules)
-    inspector, findings = inspector_of_new_data(
-        builder, reel, run, rows_to_score(new, header.data, builder.on_progress)
-    )
-    return inspector, [*new.findings, *findings, *check_new_data(new.rows, header.data, settings, builder.on_progress)]
+    rows = rows_to_score(new, header.data, builder.on_progress)
+    inspector, findings = inspector_of_new_data(builder, reel, run, rows)
+    if new.grid is None:
+        checked = check_new_data(new.rows, header.data, settings, builder.on_progress)
+    else:
+        outside = OutsideWindows(rows.splits["test"], header.data)
+        checked = check_new_windows(new, outside, header.data, builder.on_progress)
+    return inspector, [*new.findings, *findings, *checked]
 
 
 def inspector_of_new_data(
@@ -43,8 +48,11 @@ def inspector_of_new_data(
     """Return an inspector whose test split is these rows, and what to say of them."""
     trained = run.header.data
     findings = [*rows.description.findings, *(each for each in trained.flattering if each.kind == "leak")]
-    if trained.rows["train"] * prod(trained.preprocessing.input_shape) <= _MOST_COMPARED:
+    if trained.rows["train"] * prod(trained.preprocessing.by_row.input_shape) <= _MOST_COMPARED:
         with suppress(InputError):  # scoring itself needs no training data
-            if training := builder.stored_data(run).splits.get("train"):
+            training = builder.stored_data(run).splits.get("train")
+            if training and trained.preprocessing.windows:
+                findings += trained_on_windows(rows.splits["test"], training)
+            elif training:
                 findings += trained_on_findings(rows.splits["test"], training, builder.on_progress)
     return RunInspector(replace(builder, new_rows=rows), reel, run.id), findings

@@ -172,6 +172,11 @@ class DataDescription(BaseModel, frozen=True):
         return {**stored, "findings": [{"kind": "other", "text": text} for text in stored["warnings"]]}
 
     @property
+    def by_row(self) -> Self:
+        """The same with its `Preprocessing.by_row`, to check the rows that windows are cut from."""
+        return self.model_copy(update={"preprocessing": self.preprocessing.by_row})
+
+    @property
     def warnings(self) -> list[str]:
         """The findings that deserve attention, as the terminal words them."""
         return [finding.in_terminal() for finding in self.findings if finding.is_warning]

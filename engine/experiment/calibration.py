@@ -58,7 +58,7 @@ class Calibration(Record):
     intercept: FiniteFloat = 0.0
     """Each class's log-probability is multiplied by `slope`, and the last class's is then raised by this."""
     margins: tuple[FiniteFloat, ...] = ()
-    """For each target, how far its interval reaches on either side of the prediction."""
+    """For each target, and a forecast's step by step, how far its interval reaches on either side of the prediction."""
     warnings: tuple[str, ...] = ()
 
     @property
@@ -78,6 +78,11 @@ class Calibration(Record):
         powers = np.exp(logits - logits.max(1, keepdims=True))
         calibrated: Values = powers / powers.sum(1, keepdims=True)
         return calibrated
+
+    def bounds(self, predicted: Values) -> tuple[Values, Values]:
+        """Return the lower and the upper ends of the intervals of these samples' answers, in their shape."""
+        margins = np.reshape(self.margins, predicted.shape[1:])
+        return predicted - margins, predicted + margins
 
     def decisions(self, probabilities: Values) -> Values:
         """Return the number of the class that each row is given, from its calibrated probabilities."""

@@ -53,12 +53,14 @@ def answer_table(task: Task, predicted: Values, calibration: Calibration) -> lis
         heading, likelier = table[0]
         decided = np.array(task.labels, object)[calibration.decisions(predicted)]
         table[0] = heading, np.where(np.isnan(predicted).any(1), likelier, decided)
-    bounds = [
-        (heading.replace("prediction", end, 1), values + sign * margin)
-        for (heading, values), margin in zip(table, calibration.margins, strict=False)
-        for end, sign in (("lower", -1), ("upper", 1))
+    if not calibration.margins:
+        return table
+    lower, upper = (task.prediction_table(values) for values in calibration.bounds(predicted))
+    return table + [
+        (heading.replace("prediction", end, 1), values)
+        for pair in zip(lower, upper, strict=True)
+        for end, (heading, values) in zip(("lower", "upper"), pair, strict=True)
     ]
-    return table + bounds
 
 
 def doubts_of(task: Task, predicted: Values, calibration: Calibration) -> Values | None:

@@ -24,7 +24,7 @@ def calibrated_outputs(answers: Tensor, calibration: Calibration) -> dict[str, T
         is_positive = weighed[:, positive] >= weighed[:, 1 - positive]
         outputs["decision"] = (is_positive if positive else ~is_positive).long()
     if calibration.margins:
-        margins = answers.new_tensor(calibration.margins)
+        margins = answers.new_tensor(calibration.margins).reshape(answers.shape[1:])
         outputs |= {"lower": answers - margins, "upper": answers + margins}
     return outputs
 
@@ -37,7 +37,7 @@ def further_difference(task: Task, calibration: Calibration, answers: Values, go
     if calibration.threshold is not None and calibration.positive is not None:
         distances = np.abs(positive_shares(answers, calibration.positive) - calibration.threshold)
         return float(np.nanmax(distances[got[0] != calibration.decisions(answers)], initial=0))
-    bounds = [answers + sign * np.array(calibration.margins) for sign in (-1, 1)] if calibration.margins else []
+    bounds = calibration.bounds(answers) if calibration.margins else ()
     return max((float(errors_by_row(task, *pair).max()) for pair in zip(got, bounds, strict=True)), default=0)
 
 

@@ -159,7 +159,8 @@ def _rows_to_check_on(run: Run, task: Task) -> tuple[Values | None, str]:
     rows, is_real = check_rows(task.preprocessing, Reading.of(run.header.planned_recipe))
     if not task.preprocessing.takes_integers:
         rows = rows.astype(working_type(task.preprocessing))
-    return rows, "real rows" if is_real else "made-up rows, as the data is not at hand"
+    samples = "windows, some with missing values" if task.preprocessing.windows else "rows"
+    return rows, f"real {samples}" if is_real else f"made-up {samples}, as the data is not at hand"
 
 
 @dataclass(frozen=True)
@@ -178,7 +179,7 @@ class _Export:
     @property
     def missing_codes(self) -> list[list[float]] | None:
         """The codes that a runnable file reads as missing, or None if it cannot."""
-        return codes_by_column(Reading.of(self.run.header.planned_recipe), self.task.preprocessing)
+        return codes_by_column(Reading.of(self.run.header.planned_recipe), self.task.preprocessing.by_row)
 
     def as_runnable(self, out: Path) -> Written:
         """Write a file that runs by itself, in the first way in which it agrees with the model."""

@@ -19,7 +19,7 @@ from torch.utils._pytree import tree_flatten, tree_leaves
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.prepare.spelling import usual_respellings
 from trainreel.engine.errors import InputError
-from trainreel.engine.export.exportable import Exportable, free_name
+from trainreel.engine.export.exportable import Exportable, Port, free_name
 from trainreel.engine.export.formats import METADATA_KEY
 from trainreel.engine.export.noise import hold_in_onnx
 from trainreel.engine.export.tracing import packs_sequences, recurrent_layers, recurs_freely, trace
@@ -55,7 +55,8 @@ def _write(convert: Callable[..., Any], exportable: Exportable, description: str
     _rename(graph, names)
     for index, (inner, port) in enumerate(ports.items()):
         if known := port.categories:
-            graph.input[index].CopyFrom(helper.make_tensor_value_info(port.name, onnx.TensorProto.STRING, ["batch"]))
+            shape: list[str | int] = ["batch", *port.shape[1:]]
+            graph.input[index].CopyFrom(helper.make_tensor_value_info(port.name, onnx.TensorProto.STRING, shape))
             numbers = {text: number for number, text in enumerate(known)}
             numbers |= {text: numbers[meant] for text, meant in usual_respellings(known).items()}
             codes: dict[str, Any] = {"keys_strings": numbers, "values_int64s": numbers.values(), "default_int64": -1}
@@ -100,9 +101,15 @@ def usage(path: Path, exportable: Exportable) -> str:
     names = _output_names(exportable)
     lines.append("output, = session.run(None, {" if len(names) == 1 else f"outputs = session.run({names!r}, {{")
     for port in exportable.inputs:
-        example = f"np.array([{port.categories[0]!r}])" if port.categories else port.example("np")
-        lines.append(f"    {port.name!r}: {example},")
+        lines.append(f"    {port.name!r}: {_example(port)},")
     return "\n".join([*lines, "})"])
+
+
+def _example(port: Port) -> str:
+    if not port.categories:
+        return port.example("np")
+    first = port.categories[0]
+    return f"np.full({port.shape}, {first!r})" if len(port.shape) > 1 else f"np.array([{first!r}])"
 
 
 def _output_names(exportable: Exportable) -> list[str]:

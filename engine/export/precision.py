@@ -9,7 +9,7 @@ from torch import nn
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import Preprocessing
-from trainreel.engine.data.prepare.new_data import new_rows
+from trainreel.engine.data.prepare.new_data import own_samples
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.errors import InputError
 from trainreel.engine.export.answering import predict_rows
@@ -76,7 +76,7 @@ def with_hardest_rows(rows: Values, model: nn.Module, task: Task, reading: Readi
         return rows
     hardest, errors = rows[:0], np.zeros(0)
     with suppress(InputError):  # the data may be gone
-        data = new_rows(reading.path, preprocessing, reading.model_copy(update={"inputs": preprocessing.inputs})).rows
+        data = own_samples(preprocessing, reading)
         chunks = data.chunks(_ROWS_AT_ONCE, min(_ROWS_AT_ONCE, _VALUES_AT_ONCE // data.width))
         for stored in data.read_inputs(chunks[:: math.ceil(len(chunks) / _MOST_CHUNKS)]):
             rounded = predict_rows(model, task, stored.astype(np.float32).astype(np.float64))

@@ -13,13 +13,14 @@ from torch import nn
 from trainreel.engine.analysis.evaluating import OUT_OF_FOLD, chosen_split, refuse_settings_without_data
 from trainreel.engine.analysis.examining import Which, rebuilt, stored_weights
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.concat import memory_budget
+from trainreel.engine.data.concat import ConcatArrays, memory_budget
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.prepare.case_fields import case_fields
 from trainreel.engine.data.prepare.checks.outside import OutsideRange
 from trainreel.engine.data.prepare.datasets import DatasetData
 from trainreel.engine.data.prepare.new_data import NewData, best_reading, new_reading
+from trainreel.engine.data.prepare.series.cutting import WindowArrays
 from trainreel.engine.errors import InputError, shape_text
 from trainreel.engine.experiment.calibration import UNCALIBRATED, Calibration, calibration_for, warning_on_branch
 from trainreel.engine.experiment.reel import Reel
@@ -27,6 +28,7 @@ from trainreel.engine.export.answering import answer_table, doubts_of, examine_s
 from trainreel.engine.export.destination import refuse_replacing_inputs
 from trainreel.engine.export.predictions import Columns, Predictions, refuse_other_suffix, write_predictions
 from trainreel.engine.export.row_sources import DatasetRows, NewRows, Piece, RowSource, SplitRows
+from trainreel.engine.export.window_rows import LogRows, RowsAhead, WindowRows
 from trainreel.engine.monitoring.folds import finished_folds, is_final_model
 from trainreel.engine.runs.building import Builder
 from trainreel.engine.settings.plan import Plan
@@ -102,10 +104,25 @@ class Predictor:
         self.builder.on_progress("Reading the data", 0)
         return best_reading(location, self.task.preprocessing, settings, header.plans[0].data_rules)
 
+    @property
+    def continues_data(self) -> bool:
+        """Whether new data is answered past its end, and not row by row."""
+        windows = self.task.preprocessing.windows
+        return windows is not None and windows.horizon > 0
+
+    def rows_in(self, new: NewData, with_target: ConcatArrays | None = None) -> RowSource:
+        """Return what is predicted of new data. `with_target` is its samples, if their target has been found."""
+        trained = self.run.header.data
+        if new.grid is None:
+            return NewRows(new, trained, with_target)
+        assert with_target is None or isinstance(with_target, WindowArrays)
+        return RowsAhead(new, trained) if self.continues_data else LogRows(new, trained, with_target)
+
     def of_rows(self, source: RowSource) -> Generator[Predictions, None, None]:
         """Yield the answers for all these rows, a piece at a time."""
         run, task, done = self.run, self.task, 0
         at_once = max(min(_ROWS_AT_ONCE, 4 * run.header.plans[-1].batch_size), 1)
+        samples = source.count // source.rows_per_sample
         names = [] if source.table else [each.name for each in case_fields(run.header.data)]
         with (
             rebuilt(run, self.weights.weights, trust_code=self.builder.trust_code, given=self._model) as model,
@@ -116,7 +133,7 @@ class Predictor:
                     examine_stored(model, task, piece.stored[:at_once])
                 batches = []
                 for start in range(0, len(piece.stored), at_once):
-                    self.builder.on_progress("Predicting", min((done + start) / source.count, 1))
+                    self.builder.on_progress("Predicting", min((done + start) / samples, 1))
                     batches.append(predict_rows(model, task, piece.stored[start : start + at_once]))
                 done += len(piece.stored)
                 yield _predictions(source, piece, batches, task, self.calibration, input_names=names)
@@ -145,8 +162,10 @@ class Predictor:
         data = self.builder.stored_data(replace(self.run, metadata=header.model_copy(update=needed)))
         if isinstance(data, DatasetData):
             return DatasetRows(data, split)
-        rows = data.splits[split]
-        return SplitRows(rows, OutsideRange(rows.concat, header.data), memory_budget(header.recipe.data))
+        rows, budget = data.splits[split], memory_budget(header.recipe.data)
+        if isinstance(rows.concat, WindowArrays):
+            return WindowRows(rows, header.data, budget)
+        return SplitRows(rows, OutsideRange(rows.concat, header.data), budget)
 
 
 def predict(
@@ -173,7 +192,7 @@ def predict(
     if location is None:
         pieces = predictor.of_split(str(split))
     else:
-        pieces = predictor.of_rows(NewRows(predictor.read(location, changes), predictor.run.header.data))
+        pieces = predictor.of_rows(predictor.rows_in(predictor.read(location, changes)))
     with closing(pieces):
         rows = write_predictions(pieces, out, keep_columns=keep_columns, flag_outside=flag_outside)
     warnings = (*predictor.warnings, *(finding.in_terminal() for finding in predictor.findings))
@@ -215,7 +234,7 @@ def _predictions(
         outside=piece.flags.texts,
         says_doubt=doubts is not None,
         doubts=piece.flags.reach if doubts is None else doubts,
-        inputs=list(zip(input_names, piece.stored.reshape(count, -1).T, strict=False)),
+        inputs=list(zip(input_names, piece.stored.reshape(len(piece.stored), -1).T, strict=False)),
     )
 
 

@@ -99,14 +99,15 @@ def write_predictions(pieces: Iterable[Predictions], out: Path, *, keep_columns:
 def _kept_columns(piece: Predictions, headings: Sequence[str]) -> Columns:
     """Return a table's line numbers and its own columns as they were written, under headings that are not taken."""
     if piece.source.table is None:
-        raise InputError(f"{piece.source.origin} is not a table, so it has no columns to keep. Predict without them.")
+        raise InputError(f"{piece.source.why_no_columns} Predict without them.")
     cells, taken = piece.source.written_cells, {*headings, "line"}
-    columns = [("line", piece.source.lines[piece.rows])]
+    rows = piece.source.table_rows(piece.rows)
+    columns = [("line", piece.source.lines[rows])]
     for name, (distinct, codes) in cells.items():
         heading = name
         if name in taken:
             heading = next(free for n in count(2) if (free := f"{name}_{n}") not in taken and free not in cells)
-        columns.append((heading, distinct[codes[piece.rows]]))
+        columns.append((heading, distinct[codes[rows]]))
     return columns
 
 

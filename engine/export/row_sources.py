@@ -16,7 +16,7 @@ from trainreel.engine.data.concat import Chunk, ConcatArrays, memory_budget
 from trainreel.engine.data.datasets.arrays import as_values
 from trainreel.engine.data.description import DataDescription, SplitName
 from trainreel.engine.data.findings import Finding
-from trainreel.engine.data.ids import ArrayIds, DatasetIds, SampleIds
+from trainreel.engine.data.ids import DatasetIds, SampleIds
 from trainreel.engine.data.loaders.datasets import DatasetLoader
 from trainreel.engine.data.prepare.actual import actual_answers
 from trainreel.engine.data.prepare.checks.outside import Flags, OutsideRange
@@ -24,9 +24,9 @@ from trainreel.engine.data.prepare.checks.together import NewDataChecks
 from trainreel.engine.data.prepare.columns import column_of
 from trainreel.engine.data.prepare.datasets import DatasetData, as_pair
 from trainreel.engine.data.prepare.new_data import NewData
-from trainreel.engine.data.prepare.prepared import CHUNK_VALUES, Split
-from trainreel.engine.data.prepare.splits import KEPT
+from trainreel.engine.data.prepare.prepared import CHUNK_VALUES, Split, whole_split
 from trainreel.engine.data.source import Array, Shard, Texts
+from trainreel.engine.export.sheet_columns import SheetColumn
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.tasks.answers import Answers
 
@@ -37,7 +37,7 @@ class Piece(NamedTuple):
     rows: Values
     """Their numbers among all the rows of their file or Dataset, from 0."""
     stored: Values
-    """Their inputs, before any preprocessing."""
+    """Their samples' inputs, before any preprocessing."""
     actual: Values | None
     """Their targets in words or numbers, as (rows, columns), if they have any."""
     flags: Flags
@@ -47,6 +47,8 @@ class RowSource(ABC):
     """Rows to predict, and how a person knows each of them."""
 
     count: int
+    rows_per_sample = 1
+    """The rows that are answered from one sample. A forecast has one for each step ahead."""
     origin: str
     ids: SampleIds
     id_title = "Row"
@@ -63,6 +65,15 @@ class RowSource(ABC):
     @abstractmethod
     def samples(self, rows: Values) -> tuple[Sample, ...]:
         """Read these rows again to be looked at. They have no loss or answers."""
+
+    @property
+    def why_no_columns(self) -> str:
+        """The reason that it has no `table`."""
+        return f"{self.origin} is not a table, so it has no columns to keep."
+
+    def table_rows(self, rows: Values) -> Values:
+        """Return the row of the `table` that goes with each of these."""
+        return rows
 
     @cached_property
     def own_columns(self) -> dict[str, Array]:
@@ -87,6 +98,10 @@ class RowSource(ABC):
     def names(self, rows: Values) -> list[tuple[str, Values]]:
         """Return the columns that go before the answers, to say which rows these are."""
         return [("id", np.array([self.ids.id_of(row) for row in rows.tolist()], object))]
+
+    def name_columns(self, rows: Values) -> list[SheetColumn]:
+        """Return the columns that do so in the window."""
+        return [SheetColumn(self.id_title, rows, lambda row: self.ids.id_of(int(row)), "id")]
 
     def findings(self, on_progress: ProgressCallback) -> list[Finding]:
         """Return what there is to say of the rows, once all their pieces have been read."""
@@ -136,9 +151,7 @@ class NewRows(SplitRows):
 
     def __init__(self, new: NewData, trained: DataDescription, with_target: ConcatArrays | None = None) -> None:
         """`with_target` is the same rows, if their target has been found."""
-        rows = with_target or new.rows
-        ids = ArrayIds("train", {"train": rows})
-        split = Split(rows, np.full(rows.rows, KEPT, np.uint8), KEPT, trained.preprocessing, ids=ids)
+        split = whole_split(with_target or new.rows, trained.preprocessing)
         self._new, self._checks = new, NewDataChecks(new.rows, trained, new.settings)
         super().__init__(split, self._checks.outside, memory_budget(new.settings))
         self.table = new.table

@@ -128,7 +128,8 @@ def _argument_lines(argument: Any, ports: Iterator[Port], indent: str, key: str 
     if isinstance(argument, Tensor):
         port = next(ports)
         place = f"{port.column!r}: its place among {listing(map(repr, port.categories))}, or -1"
-        yield indent + key + (f"torch.tensor([0]),  # {place}" if port.categories else f"{port.example('torch')},")
+        example = "torch.tensor([0])" if port.categories and len(port.shape) == 1 else port.example("torch")
+        yield f"{indent}{key}{example}," + (f"  # {place}" if port.categories else "")
         return
     opening, closing = _BRACKETS[type(argument)]
     yield indent + key + opening

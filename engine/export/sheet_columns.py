@@ -13,7 +13,7 @@ from trainreel.engine.data.prepare.columns import column_of
 from trainreel.engine.data.source import Array, Texts
 from trainreel.engine.errors import InputError
 
-Role = Literal["id", "answer", "actual", "flag", "own", "detail"]
+Role = Literal["id", "name", "answer", "actual", "flag", "own", "detail"]
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def answer_column(heading: str, values: Values, role: Role, *, is_share: bool = 
     if values.dtype == object:
         coded = pa.array(values, pa.large_string()).dictionary_encode()
         distinct = coded.dictionary.to_numpy(zero_copy_only=False)
-        return _of_texts(heading, Texts(distinct, coded.indices.to_numpy()), role)
+        return text_column(heading, Texts(distinct, coded.indices.to_numpy()), role)
     if role == "actual":
         return SheetColumn(heading, values, lambda value: answer_text(value) if value == value else "", role)
     return SheetColumn(heading, values, share_text if is_share else answer_text, role)
@@ -55,7 +55,11 @@ def own_column(heading: str, array: Array, rows: Values) -> SheetColumn:
         with suppress(InputError):  # a flaw in a column that the model does not read
             return number_column(heading, array.head()[rows])
     distinct, codes = column.written()
-    return _of_texts(heading, Texts(distinct, codes[rows]), "own")
+    return text_column(heading, Texts(distinct, codes[rows]), "own")
+
+
+def text_column(heading: str, cells: Texts, role: Role) -> SheetColumn:
+    return SheetColumn(heading, cells.codes, lambda code: cells.distinct[code] or "", role, texts=cells.distinct)
 
 
 def number_column(heading: str, values: Values) -> SheetColumn:
@@ -76,10 +80,6 @@ def answer_text(value: float) -> str:
 def _exact(value: Any) -> str:
     """Word a stored number with just the digits that it has."""
     return "" if value != value else str(value + 0).removesuffix(".0")
-
-
-def _of_texts(heading: str, cells: Texts, role: Role) -> SheetColumn:
-    return SheetColumn(heading, cells.codes, lambda code: cells.distinct[code] or "", role, texts=cells.distinct)
 
 
 def _ranks(texts: Values) -> Values:

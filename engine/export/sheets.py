@@ -25,10 +25,12 @@ from trainreel.engine.data.prepare.typed_case import typed_case
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export.destination import refuse_replacing_inputs
+from trainreel.engine.export.outlook import Outlook
 from trainreel.engine.export.predict import Predictor
 from trainreel.engine.export.predictions import Predictions, joined, refuse_other_suffix, write_predictions
 from trainreel.engine.export.row_sources import NewRows
 from trainreel.engine.export.sheet_columns import SheetColumn, answer_column, number_column, own_column
+from trainreel.engine.export.window_rows import RowsAhead, WindowRows
 from trainreel.engine.monitoring.folds import finished_folds
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.tasks.answers import Answers
@@ -56,6 +58,8 @@ class Sheet:
     """How the model's outputs became the answers."""
     warnings: tuple[str, ...]
     has_pictures: bool
+    outlook: Outlook | None
+    """If the rows are a forecast past the end of the data."""
 
     @property
     def rows(self) -> int:
@@ -78,10 +82,10 @@ def sheet_of_new_data(predictor: Predictor, location: str, changes: Mapping[str,
     new, trained, builder = predictor.read(location, changes), predictor.run.header.data, predictor.builder
     labelled, found, said = None, None, []
     try:
-        labelled = rows_to_score(new, trained, builder.on_progress)
+        labelled = None if predictor.continues_data else rows_to_score(new, trained, builder.on_progress)
     except InputError as error:
         said = [] if isinstance(error, NoTarget) else [_unscored(error)]
-    rows = NewRows(new, trained, labelled.splits["test"].concat if labelled else None)
+    rows = predictor.rows_in(new, labelled.splits["test"].concat if labelled else None)
     predictions = _gathered(predictor.of_rows(rows))
     if labelled is not None:
         try:
@@ -138,7 +142,7 @@ def _sheet(
     found: Results | None = None,
     location: str | None = None,
 ) -> Sheet:
-    answers = _kind_of_answers(predictor)
+    answers, source = _kind_of_answers(predictor), predictions.source
     findings = [each.in_window() for each in predictor.findings]
     if len(predictions.answers) > _MOST_SHOWN + 1:
         findings.append(
@@ -153,7 +157,25 @@ def _sheet(
         results=found,
         follows=answers_text(answers, predictor.calibration),
         warnings=tuple(dict.fromkeys([*predictor.warnings, *findings, *said, *predictor.calibration.warnings])),
-        has_pictures=bool(input_form(predictor.task.preprocessing).extent),
+        has_pictures=bool(input_form(predictor.task.preprocessing).extent) and not isinstance(source, WindowRows),
+        outlook=_outlook(predictor, predictions, source) if isinstance(source, RowsAhead) else None,
+    )
+
+
+def _outlook(predictor: Predictor, predictions: Predictions, source: RowsAhead) -> Outlook:
+    history, targets, calibration = source.history, predictor.task.preprocessing.target, predictor.calibration
+    grid, count = history.grid, len(history.grid.series)
+    predicted = np.column_stack([values for _, values in predictions.answers[: len(targets)]])
+    return Outlook(
+        timing=grid.timing,
+        series=tuple(grid.names[number] for number in grid.series),
+        targets=targets,
+        past_times=grid.times.reshape(count, -1),
+        past=history.inputs(0, history.places)[:, : len(targets)].reshape(count, -1, len(targets)),
+        times=source.times(predictions.rows).reshape(count, -1),
+        predicted=predicted.reshape(count, -1, len(targets)),
+        margins=np.reshape(calibration.margins, (-1, len(targets))) if calibration.margins else None,
+        coverage=calibration.request.coverage,
     )
 
 
@@ -171,7 +193,7 @@ def _columns(predictions: Predictions, answers: Answers) -> list[SheetColumn]:
     """Return the answers, then the user's own columns, and then each class's probability."""
     source, rows = predictions.source, predictions.rows
     shares = {head: values for head, values in predictions.answers if head.startswith(_PROBABILITY)}
-    columns = [SheetColumn(source.id_title, rows, lambda row: source.ids.id_of(int(row)), "id")]
+    columns = source.name_columns(rows)
     main = [(head, values) for head, values in predictions.answers if head not in shares]
     columns += [answer_column(_title(head), values, "answer") for head, values in main[:_MOST_SHOWN]]
     if (confusion := answers.confusion) is not None:
@@ -184,7 +206,7 @@ def _columns(predictions: Predictions, answers: Answers) -> list[SheetColumn]:
     columns += [answer_column(_title(head), values, "actual") for head, values in predictions.known[:_MOST_SHOWN]]
     if source.has_ranges:
         columns.append(answer_column("Outside training", predictions.outside, "flag"))
-    columns += [own_column(name, array, rows) for name, array in source.own_columns.items()]
+    columns += [own_column(name, array, source.table_rows(rows)) for name, array in source.own_columns.items()]
     columns += [number_column(name, values) for name, values in predictions.inputs]
     details = islice(shares.items(), _MOST_SHOWN)
     return columns + [answer_column(_title(head), values, "detail", is_share=True) for head, values in details]

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from trainreel.engine.arrays import Values
+from trainreel.engine.data.loaders.windows import filled_tensor
 from trainreel.engine.experiment.calibration import Calibration
 from trainreel.engine.export.answering import predict_rows, prepared
 from trainreel.engine.export.calibrated import calibrated_outputs, further_difference, output_comments
@@ -56,27 +57,31 @@ class StandaloneModel(nn.Module):
 
     def forward(self, *given: Tensor) -> Any:
         inputs = given[0].long() if self._task.preprocessing.takes_integers else self._scaled(given)
-        return as_returned(_outputs(self._task.predict(self.model, inputs, self._output_type), self._handling))
+        return as_returned(
+            _outputs(self._task, self._task.predict(self.model, inputs, self._output_type), self._handling)
+        )
 
     def inputs_for(self, stored: Values) -> tuple[Tensor, ...]:
         """Return the inputs of `forward` for rows as the app reads them, which have their categories one-hot."""
         preprocessing = self._task.preprocessing
         if not preprocessing.categories:
             return (torch.from_numpy(stored.astype(self._input_type).reshape(-1, *self._task.raw_input[0])),)
-        ends = np.cumsum([preprocessing.raw_shape[0], *map(len, preprocessing.categories.values())])
-        numbers, *one_hot = np.split(stored, ends[:-1], axis=1)
-        codes = [np.where(column.any(axis=1), column.argmax(axis=1), -1) for column in one_hot]
+        ends = np.cumsum([preprocessing.raw_shape[-1], *map(len, preprocessing.categories.values())])
+        numbers, *one_hot = np.split(stored, ends[:-1], axis=-1)
+        codes = [np.where(column.any(axis=-1), column.argmax(axis=-1), -1) for column in one_hot]
         return tuple(map(torch.from_numpy, [numbers.astype(self._input_type), *codes] if numbers.size else codes))
 
     def _scaled(self, given: Sequence[Tensor]) -> Tensor:
         preprocessing = self._task.preprocessing
         sizes = [len(known) for known in preprocessing.categories.values()]
         numeric = len(given) - len(sizes)
-        one_hot = [codes[:, None] == torch.arange(size) for codes, size in zip(given[numeric:], sizes, strict=True)]
+        one_hot = [codes[..., None] == torch.arange(size) for codes, size in zip(given[numeric:], sizes, strict=True)]
         parts = [part.to(self._dtype) for part in (*map(self._without_codes, given[:numeric]), *one_hot)]
-        values = torch.cat(parts, dim=1) if sizes else parts[0]
+        values = torch.cat(parts, dim=-1) if sizes else parts[0]
         axes = [axis + 1 for axis in preprocessing.transpose]
         values = values.reshape(-1, *preprocessing.stored_shape).permute(0, *axes)
+        if preprocessing.windows is not None:
+            values = filled_tensor(values, preprocessing.windows.history)
         scaling = preprocessing.input_scaling
         if scaling.fill is not None:
             values = torch.where(values.isnan(), self._by_channel(scaling.fill), values)
@@ -92,7 +97,14 @@ class StandaloneModel(nn.Module):
         return torch.tensor(values, dtype=self._dtype).view(-1, *[1] * (len(self._task.preprocessing.stored_shape) - 1))
 
 
-def _outputs(answers: Any, handling: Handling) -> Any:
+def _shaped(task: Task, answers: Any) -> Any:
+    """Return a batch's answers, as a tensor or an array, in the shape that a file gives them."""
+    shape = None if task.output_kind == "raw" else task.exported_shape
+    return answers if shape is None else answers.reshape(-1, *shape)
+
+
+def _outputs(task: Task, answers: Any, handling: Handling) -> Any:
+    answers = _shaped(task, answers)
     return calibrated_outputs(answers, handling.calibration) if handling.calibration.changes_answers else answers
 
 
@@ -101,7 +113,7 @@ def standalone_ways(model: nn.Module, task: Task, rows: Values, handling: Handli
     is_wide = float_type(model) == torch.float64
     with repeatably(), user_errors("The model failed"):
         outputs = list(
-            named_outputs(_outputs(task.predict(model, prepared(model, task, rows[:2]), torch.float64), handling))
+            named_outputs(_outputs(task, task.predict(model, prepared(model, task, rows[:2]), torch.float64), handling))
         )
     calibration = handling.calibration
     differences = [_comparison(model, task, some, calibration) for some in (rows, rows[:1])]
@@ -134,7 +146,7 @@ def _comparison(model: nn.Module, task: Task, rows: Values, calibration: Calibra
     with repeatably(), user_errors("The model failed"):
         if task.output_kind == "raw":
             return partial(largest_difference, expected=as_arrays(task.own_output(model, inputs)))
-        answers = predict_rows(model, task, rows)
+        answers = _shaped(task, predict_rows(model, task, rows))
     with repeatably(), user_errors("The model failed"):
         return partial(_difference, task, calibration, answers, task.readings(model, inputs, answers))
 
@@ -153,17 +165,21 @@ def _ports(task: Task, types: NumberTypes) -> list[Port]:
     ports = [Port("input", types.input, (1, *task.raw_input[0]), {0: BATCH})] if has_numbers else []
     for column, known in task.preprocessing.categories.items():
         name = free_name(column, ["input", "output", *(port.name for port in ports)])
-        ports.append(Port(name, "int64", (1,), {0: BATCH}, categories=known, column=column))
+        ports.append(
+            Port(name, "int64", (1, *task.preprocessing.raw_shape[:-1]), {0: BATCH}, categories=known, column=column)
+        )
     return ports
 
 
 def _metadata(task: Task) -> dict[str, str]:
     preprocessing = task.preprocessing
-    facts = {
+    facts: dict[str, Any] = {
         "classes": task.labels,
-        "targets": task.target_names,
+        "targets": preprocessing.by_row.target_columns if preprocessing.windows else task.target_names,
         "columns": [name for name in preprocessing.inputs if name not in preprocessing.categories],
         "categories": {port.name: port.categories for port in _ports(task, NumberTypes("", "")) if port.categories},
     }
+    if windows := preprocessing.windows:
+        facts |= {"history": windows.history, "horizon": windows.horizon, "step": windows.timing.steps_in_words()}
     metadata = {name: json.dumps(value, ensure_ascii=False) for name, value in facts.items() if value}
     return metadata | ({"images": preprocessing.image.in_words()} if preprocessing.image else {})

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -16,12 +16,14 @@ from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.names import match_column, split_and_words
 from trainreel.engine.data.prepare.checks.together import unseen_in
 from trainreel.engine.data.prepare.columns import as_trained
+from trainreel.engine.data.prepare.new_windows import every_window, lay_out_as_trained
 from trainreel.engine.data.prepare.text import read_tokens
 from trainreel.engine.data.readers import read_source
 from trainreel.engine.data.readers.images import read_unlabelled
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.seeding import seeded
 from trainreel.engine.data.source import Shard, Source
+from trainreel.engine.data.times.grid import TimeGrid
 from trainreel.engine.errors import InputError, listing, shape_text
 from trainreel.engine.files import refuse_other_machine
 from trainreel.engine.progress import ignore_progress
@@ -30,6 +32,8 @@ from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.sections import READING_KEYS, plain_name
 
 _CHECK_ROWS = 32
+_TIME_SETTINGS = ("gaps",)
+"""Those that say how a series' times are read. They go with the model, unless others are given for new data."""
 
 
 @dataclass(frozen=True)
@@ -45,14 +49,17 @@ class NewData:
     """If they are a table's, the table with all its columns as they were read."""
     other_findings: Sequence[Finding] = ()
     """Those about columns that are no inputs."""
+    grid: TimeGrid | None = None
+    """For a model that reads windows, the order in time of `rows`, which they are still to be cut from."""
 
 
 def new_reading(trained: Recipe, changes: Mapping[str, Any], keys: Sequence[str] = READING_KEYS) -> Reading:
     """Return how to read new data. What marks a missing value goes with the model; a file's layout does not."""
+    of_times = [f"data.{name}" for name in _TIME_SETTINGS]
     for key in changes:
-        if find_setting(key).key not in keys:
+        if find_setting(key).key not in (*keys, *of_times):
             raise InputError(f"{key} does not apply to new data. Only {listing(keys)} do.")
-    kept = {f"data.{name}": getattr(trained.data, name) for name in ("missing", "not_missing", "memory_mb")}
+    kept = {key: trained[key] for key in ("data.missing", "data.not_missing", "data.memory_mb", *of_times)}
     return Reading(**dict(Recipe().changed({**kept, **changes}).data), is_new_data=True)
 
 
@@ -85,6 +92,8 @@ def new_rows(location: str, preprocessing: Preprocessing, settings: Reading) -> 
     """Read the inputs that the model was trained on. `settings.inputs` can say which arrays they are."""
     if preprocessing.traits.generates_text:
         raise InputError("A language model writes text; it has no rows to predict. Export it instead.")
+    if preprocessing.windows is not None:
+        return _new_series(location, preprocessing, settings)
     if preprocessing.image is not None:
         if not Path(location).exists():
             refuse_other_machine(Path(location))
@@ -112,6 +121,15 @@ def new_rows(location: str, preprocessing: Preprocessing, settings: Reading) -> 
             f"was trained on {shape_text(preprocessing.raw_shape)}. Store it in the same way, or set data.inputs."
         )
     return _new_data(location, settings, rows, source.findings, source)
+
+
+def _new_series(location: str, preprocessing: Preprocessing, settings: Reading) -> NewData:
+    """Read a table and put it in time order. Its totals and notes are skipped as in training: they have no time."""
+    new = new_rows(location, preprocessing.by_row, settings.model_copy(update={"is_new_data": False}))
+    assert new.table is not None
+    assert preprocessing.windows is not None
+    grid = lay_out_as_trained(new.table, preprocessing.windows, settings)
+    return replace(new, grid=grid, findings=[*new.findings, *grid.findings])
 
 
 def _with_known_header(table: Source, location: str, preprocessing: Preprocessing, settings: Reading) -> Source:
@@ -144,11 +162,34 @@ def check_rows(preprocessing: Preprocessing, settings: Reading) -> tuple[Values,
             if preprocessing.tokens:
                 tokens = read_tokens(settings, ignore_progress).tokens["train"][: _CHECK_ROWS * settings.window]
                 return np.resize(tokens, (_CHECK_ROWS, settings.window)) % preprocessing.outputs, True
-            reading = settings.model_copy(update={"inputs": preprocessing.inputs})
-            rows = new_rows(settings.path, preprocessing, reading).rows
+            rows = own_samples(preprocessing, settings)
+            if preprocessing.windows:  # the first ones would be nearly alike
+                chunks = rows.single_rows(np.unique(np.linspace(0, rows.rows - 1, _CHECK_ROWS, dtype=int)).tolist())
+                return _with_holes(np.concatenate([*rows.read_inputs(chunks)]), preprocessing), True
             [stored] = rows.read_inputs(rows.chunks(_CHECK_ROWS, _CHECK_ROWS)[:1])
             return stored.repeat(2, axis=0) if len(stored) == 1 else stored, True
+    if windows := preprocessing.windows:
+        made_up = _made_up(preprocessing.by_row, _CHECK_ROWS * windows.history)
+        return _with_holes(made_up.reshape(-1, *preprocessing.stored_shape), preprocessing), False
     return _made_up(preprocessing, _CHECK_ROWS), False
+
+
+def own_samples(preprocessing: Preprocessing, settings: Reading) -> ConcatArrays:
+    """Return the inputs of all the samples in a run's own data, which `settings` name."""
+    new = new_rows(str(settings.path), preprocessing, settings.model_copy(update={"inputs": preprocessing.inputs}))
+    if new.grid is None or preprocessing.windows is None:
+        return new.rows
+    return every_window(new.grid, new.rows, preprocessing.windows)[0]
+
+
+def _with_holes(windows: Values, preprocessing: Preprocessing) -> Values:
+    """Add copies of some windows that lack numbers here and there, at the start, at the end, and in a whole column."""
+    copies = np.resize(windows, (4, *windows.shape[1:])).astype(np.result_type(windows, np.float32))
+    history, columns = preprocessing.raw_shape
+    numbers = copies[..., :columns]
+    numbers[0, seeded(0, "trial").uniform(size=(history, columns)) < 0.3] = np.nan
+    numbers[1, :-1] = numbers[2, 1:] = numbers[3, :, :1] = np.nan
+    return np.concatenate([windows, copies])
 
 
 def _made_up(preprocessing: Preprocessing, count: int) -> Values:

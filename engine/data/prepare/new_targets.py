@@ -12,7 +12,6 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import ConcatArrays, refuse_infinite
 from trainreel.engine.data.description import DataDescription, Preprocessing
 from trainreel.engine.data.findings import Finding
-from trainreel.engine.data.ids import ArrayIds
 from trainreel.engine.data.names import (
     LEFT_OUT,
     TARGET_WORDS,
@@ -25,13 +24,16 @@ from trainreel.engine.data.names import (
 from trainreel.engine.data.prepare.columns import as_numbers
 from trainreel.engine.data.prepare.labels import WrittenLabels, find_written_labels
 from trainreel.engine.data.prepare.new_data import NewData
-from trainreel.engine.data.prepare.prepared import TARGET_VALUES, RowsToScore, Split
+from trainreel.engine.data.prepare.new_windows import every_window, table_rows
+from trainreel.engine.data.prepare.prepared import TARGET_VALUES, RowsToScore, whole_split
+from trainreel.engine.data.prepare.series.cutting import with_target
 from trainreel.engine.data.prepare.spelling import with_labels_among
-from trainreel.engine.data.prepare.splits import KEPT
 from trainreel.engine.data.prepare.units import refuse_other_units
 from trainreel.engine.data.readers import images, read_source
 from trainreel.engine.data.source import Array, Shard, in_memory_array
 from trainreel.engine.data.target_layout import squeezed
+from trainreel.engine.data.times.grid import TimeGrid
+from trainreel.engine.data.windows import Windows
 from trainreel.engine.errors import InputError, listing, shape_text
 from trainreel.engine.progress import ProgressCallback
 
@@ -48,18 +50,22 @@ class NoTarget(InputError):
 
 def rows_to_score(new: NewData, trained: DataDescription, on_progress: ProgressCallback) -> RowsToScore:
     """Return new data as a test split. Rows with no target, or an unknown class, are left out and named."""
-    preprocessing = trained.preprocessing
+    preprocessing = trained.preprocessing.by_row
     if not preprocessing.target:
         raise NoTarget("Only the run's own code knows what its target is", "Give that code these rows as test data.")
     rows, findings = _with_image_labels(new, preprocessing) if preprocessing.image else _with_target(new, preprocessing)
     refuse_other_units(rows, trained.units, "training")
-    rows, spellings = _as_classes(rows, preprocessing) if preprocessing.classes else _as_values(rows, new, trained)
+    rows, spellings = (
+        _as_classes(rows, preprocessing) if preprocessing.classes else _as_values(rows, new, preprocessing)
+    )
     codes, left_out = _class_codes(rows, preprocessing, on_progress)
-    if len(totals := _summary_rows(new)) and (np.delete(codes, totals) != LEFT_OUT).any():
+    if new.grid is not None and (windows := trained.preprocessing.windows):
+        rows, codes, left_out = _in_windows(new.grid, rows, codes, windows, left_out)
+    elif len(totals := _summary_rows(new)) and (np.delete(codes, totals) != LEFT_OUT).any():
         codes[totals] = LEFT_OUT
         text = f"Rows that sum up the table are not scored: {rows.places(totals)}."
         left_out.append(Finding(kind="skipped lines", text=text))
-    split = Split(rows, (codes != LEFT_OUT).view(np.uint8), KEPT, preprocessing, ids=ArrayIds("train", {"train": rows}))
+    split = replace(whole_split(rows, trained.preprocessing), assignment=(codes != LEFT_OUT).view(np.uint8))
     by_class = np.bincount(codes[codes != LEFT_OUT], minlength=len(preprocessing.classes or ()))
     description = trained.model_copy(
         update={
@@ -69,6 +75,23 @@ def rows_to_score(new: NewData, trained: DataDescription, on_progress: ProgressC
         }
     )
     return RowsToScore(description, {"train": split, "test": split})
+
+
+def _in_windows(
+    grid: TimeGrid, table: ConcatArrays, codes: Values, windows: Windows, of_rows: list[Finding]
+) -> tuple[ConcatArrays, Values, list[Finding]]:
+    """Return a table's windows, with the codes and the findings of `_class_codes` for those in place of its rows."""
+    arrays, findings = every_window(grid, table, windows)
+    by_place = np.append(codes, LEFT_OUT)[table_rows(grid, np.arange(len(grid.times)))]  # `ABSENT` picks the last
+    is_scored = np.isin(arrays.starts, with_target(arrays.starts, windows, by_place != LEFT_OUT))
+    lack = "a missing value to forecast" if windows.horizon else "no known target in their last row"
+    if not is_scored.any():
+        raise NoTarget(f"{table.shards[0].origin} has only windows with {lack}", "Fill it in.")
+    if len(unscored := np.flatnonzero(~is_scored)):
+        text = f"Windows with {lack} are not scored: {len(unscored):,} in all ({arrays.places(unscored)})."
+        findings.append(Finding(kind="no target", text=text))
+    findings += [each for each in of_rows if each.kind != "no target"]
+    return arrays, np.where(is_scored, by_place[arrays.starts + windows.target_rows.start], LEFT_OUT), findings
 
 
 def _summary_rows(new: NewData) -> Values:
@@ -84,6 +107,10 @@ def _summary_rows(new: NewData) -> Values:
 def _with_target(new: NewData, preprocessing: Preprocessing) -> tuple[ConcatArrays, list[Finding]]:
     """Find the target among a table's columns or a file's arrays."""
     rows, wanted = new.rows, new.settings.target or preprocessing.target
+    if new.grid is not None and set(preprocessing.target) <= set(rows.inputs):
+        if new.settings.target:
+            raise InputError("A forecast is scored against the columns that it reads. Leave out data.target.")
+        return replace(rows, target=preprocessing.target), []
     arrays = {name: array for name, array in rows.shards[0].arrays.items() if name not in rows.inputs}
     found = [match_column(name, arrays) for name in wanted]
     if new.table is None and not new.settings.target:
@@ -151,9 +178,9 @@ def _as_classes(rows: ConcatArrays, preprocessing: Preprocessing) -> tuple[Conca
     return with_labels_among(rows, classes)
 
 
-def _as_values(rows: ConcatArrays, new: NewData, trained: DataDescription) -> tuple[ConcatArrays, list[Finding]]:
+def _as_values(rows: ConcatArrays, new: NewData, preprocessing: Preprocessing) -> tuple[ConcatArrays, list[Finding]]:
     """Return the rows with their target as numbers, in the shape that it had in training."""
-    preprocessing, findings = trained.preprocessing, list[Finding]()
+    findings: list[Finding] = []
     layout = preprocessing.target_layout
     if preprocessing.traits.target == "labels":
         has_tags = rows.target_width == 1 and len(preprocessing.target_columns) > 1

@@ -15,7 +15,7 @@ from trainreel.engine.data.fixes import NO_FIXES, Gaps, SplitFixes
 from trainreel.engine.data.ids import ArrayIds, SampleIds
 from trainreel.engine.data.names import LEFT_OUT, class_codes
 from trainreel.engine.data.prepare.scaling import Scaler, input_preparer
-from trainreel.engine.data.prepare.splits import UNUSED
+from trainreel.engine.data.prepare.splits import KEPT, UNUSED
 from trainreel.engine.data.target_layout import squeezed
 from trainreel.engine.settings.fixes import Label
 
@@ -136,6 +136,11 @@ class Split:
     @cached_property
     def _class_index(self) -> dict[str, int]:
         return {name: number for number, name in enumerate(self.preprocessing.classes or ())}
+
+
+def whole_split(rows: ConcatArrays, preprocessing: Preprocessing) -> Split:
+    """Return a split that has all these rows."""
+    return Split(rows, np.full(rows.rows, KEPT, np.uint8), KEPT, preprocessing, ids=ArrayIds("train", {"train": rows}))
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ class OutsideRange:
     """Flags rows as their chunks go by, and keeps what a warning needs."""
 
     def __init__(self, rows: ConcatArrays, trained: DataDescription) -> None:
-        self._rows = rows
+        self.rows = rows
         self.channels, self._by_channel = input_channels(rows, trained.preprocessing)
         ranges = _known_ranges(trained)
         self.ranges = ranges if len(ranges) == len(self.channels) else (None,) * len(self.channels)
@@ -73,8 +73,8 @@ class OutsideRange:
 
     def findings(self, among: int, shifted: Mapping[int, str] | None = None) -> list[Finding]:
         """Warn of the rows so far, `among` so many, with a number outside. `shifted` channels are on another scale."""
-        rows, origin = np.concatenate(self._outside), self._rows.shards[0].origin
-        counted = f" in {len(rows):,} of {among:,} rows ({self._rows.places(rows)})" if len(rows) else ""
+        rows, origin = np.concatenate(self._outside), self.rows.shards[0].origin
+        counted = f" in {len(rows):,} of {among:,} rows ({self.rows.places(rows)})" if len(rows) else ""
         if not (details := range_details(self.channels, self.ranges, {**self._first_values, **(shifted or {})})):
             return []
         text = (
@@ -92,7 +92,16 @@ class OutsideRange:
 
     def flags(self, chunk: Chunk, stored: Values, chosen: Values | None = None) -> Flags:
         """Flag a chunk's rows. If `stored` is only some of them, `chosen` has their numbers within the chunk."""
-        chosen = np.arange(len(stored)) if chosen is None else chosen
+        faults, reach = self._faults(chunk, stored, np.arange(len(stored)) if chosen is None else chosen)
+        texts, flagged = np.full(len(stored), "", object), np.flatnonzero(faults.any(1))
+        if len(flagged):
+            patterns, where = np.unique(faults[flagged], axis=0, return_inverse=True)
+            texts[flagged] = np.array([self._in_words(each) for each in patterns], object)[where.ravel()]
+            reach[flagged] = np.where(reach[flagged] > 1, reach[flagged], np.inf)  # a category, or a constant
+        return Flags(texts, reach)
+
+    def _faults(self, chunk: Chunk, stored: Values, chosen: Values) -> tuple[Values, Values]:
+        """Return each row's fault in each input, or 0, and the reach of its numbers."""
         faults, reach = np.zeros((len(stored), len(self._titles)), np.int8), np.zeros(len(stored))
         if count := len(self.channels):
             values = self._by_channel(stored)
@@ -105,15 +114,10 @@ class OutsideRange:
             for channel in set(np.flatnonzero(faults.any(0)).tolist()) - self._first_values.keys():
                 row = int(np.flatnonzero(faults[:, channel])[0])
                 value = (highest if faults[row, channel] == _HIGH else lowest)[row, channel]
-                self._first_values[channel] = f"{value:.6g} in {self._rows.place(chunk, int(chosen[row]))}"
+                self._first_values[channel] = f"{value:.6g} in {self.rows.place(chunk, int(chosen[row]))}"
         for column, is_unseen in enumerate(self._unseen.values(), count):
             faults[:, column] = _UNSEEN * is_unseen[chunk.rows][chosen]
-        texts, flagged = np.full(len(stored), "", object), np.flatnonzero(faults.any(1))
-        if len(flagged):
-            patterns, where = np.unique(faults[flagged], axis=0, return_inverse=True)
-            texts[flagged] = np.array([self._in_words(each) for each in patterns], object)[where.ravel()]
-            reach[flagged] = np.where(reach[flagged] > 1, reach[flagged], np.inf)  # a category, or a constant
-        return Flags(texts, reach)
+        return faults, reach
 
     def _in_words(self, faults: Values) -> str:
         columns = np.flatnonzero(faults).tolist()

@@ -1,0 +1,23 @@
+"""A forecast past the end of some data, beside the rows that it goes on from, to be drawn. No torch."""
+
+from dataclasses import dataclass
+
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.timing import Timing
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Outlook:
+    """Times are shaped (series, rows), and values (series, rows, targets)."""
+
+    timing: Timing
+    series: tuple[str, ...]
+    """Their names. Data of one series has only ""."""
+    targets: tuple[str, ...]
+    past_times: Values
+    past: Values
+    times: Values
+    predicted: Values
+    margins: Values | None
+    """As (rows, targets), if there are prediction intervals."""
+    coverage: float | None
