@@ -5,7 +5,7 @@ import shlex
 
 from pydantic import BaseModel, JsonValue
 
-from trainreel.engine.errors import listing
+from trainreel.engine.errors import InputError, listing
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.values import spell
@@ -66,6 +66,14 @@ class Finding(BaseModel, frozen=True):
         """Its text, reason and alternatives, without the way to change it."""
         text = f"{self.text.removesuffix('.')}, because {self.reason}." if self.reason else self.text
         return f"{text} It could also be {listing(self.alternatives, 'or', most=5)}." if self.alternatives else text
+
+
+class Question(InputError):
+    """The data cannot be read until the user chooses among a finding's remedies."""
+
+    def __init__(self, finding: Finding, way_out: str) -> None:
+        super().__init__(f"{finding.text} {way_out}")
+        self.finding = finding
 
 
 def _assignment(key: str, value: JsonValue) -> str:

@@ -44,6 +44,10 @@ class Column:
     """Like `texts`, but gives the cells as they were written, even those that count as missing."""
     times: Callable[[], Values | None] = lambda: None
     """For dates, gives float64 values that order the rows in time, with NaN for missing; None if that is unclear."""
+    encoded: Callable[[], tuple[Any, Values]] | None = None
+    """Like `texts`, for the file's own rows, but with a pyarrow array, which takes far less memory than str."""
+    zone: str | None = None
+    """For dates that the file stores in UTC, the time zone that it says they belong to."""
     unit: str = ""
     """What was taken off each cell to leave a number, such as $ or kg."""
     has_name: bool = True

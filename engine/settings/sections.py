@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from functools import partial
+from functools import cache, partial
 from typing import Annotated, Literal
+from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, Field, JsonValue, StrictInt, StrictStr
 
@@ -54,6 +55,18 @@ def _known_encoding(name: str) -> str:
 
 
 Encoding = Annotated[StrictStr, AfterValidator(_known_encoding), phrase("auto, or a name such as utf-8 or cp1251")]
+
+
+@cache
+def _known_zone(name: str) -> str:
+    """Return a zone's name in its own letter case, which matters on some systems only."""
+    names = {known.lower(): known for known in available_timezones()}
+    if (found := names.get(name.strip().lower().replace(" ", "_"))) is None:
+        raise ValueError("there is no time zone of that name")
+    return found
+
+
+TimeZone = Annotated[StrictStr, AfterValidator(_known_zone), phrase("a name such as Europe/Berlin or UTC")]
 ImageSize = Annotated[
     tuple[Annotated[Count, Field(le=4096)], ...],
     Field(min_length=1, max_length=2),
@@ -106,6 +119,12 @@ class DataSettings(Section):
     task: TaskChoice = setting("auto", "Task", "What to predict; auto goes by the target's values.")
     time: Names | None = setting(
         None, "Time", "The column that orders a series' rows, or its parts, as in year, month, day.", unset="guessed"
+    )
+    date_order: Literal["auto", "dmy", "mdy", "ymd"] = setting(
+        "auto", "Date order", "Whether the day, the month or the year comes first in a series' dates such as 01/02/03."
+    )
+    time_zone: TimeZone | None = setting(
+        None, "Time zone", "Where a series' clock was, if it follows summer time: Europe/Berlin.", unset="none"
     )
     history: WindowRows | None = setting(
         None, "History", "The rows of a series in each window that the model reads.", unset="suggested"

@@ -21,7 +21,8 @@ def read(file: TableFile, settings: Reading) -> Table:
     is_parquet = head.startswith(PARQUET_MAGIC) or (file.suffix in PARQUET_SUFFIXES and not head.startswith(MAGIC))
     table = read_parquet(file) if is_parquet else _read_batches(file, is_stream=not head.startswith(MAGIC))
     with as_input_error(f"{file.name} has a column that cannot be read", "Save it as CSV.", pa.ArrowException):
-        return Table([Field(name, _content(column)) for name, column in zip(table.column_names, table, strict=True)])
+        columns = zip(table.column_names, table, strict=True)
+        return Table([Field(name, _content(column), zone=_zone(column.type)) for name, column in columns])
 
 
 def read_parquet(file: TableFile) -> Any:
@@ -55,6 +56,10 @@ def _read_batches(file: TableFile, *, is_stream: bool) -> Any:
         table = batches(opened).read_all()
         table.validate(full=True)  # pyarrow trusts the offsets in a file, and a damaged one would crash it
         return table
+
+
+def _zone(kind: Any) -> str | None:
+    return kind.tz if pa.types.is_timestamp(kind) else None
 
 
 def _content(column: Any) -> Numbers | Nested | Strings:

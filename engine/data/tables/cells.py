@@ -173,6 +173,10 @@ def describe(cells: Cells, holds: Any) -> Column:
         holds=holds,
         texts=lambda: Texts(cells.words, cells.codes),
         written=lambda: Texts(cells.texts.to_numpy(zero_copy_only=False), cells.codes),
+        encoded=lambda: (
+            cells.texts if cells.present.all() else pc.if_else(cells.present, cells.texts, ""),
+            cells.codes,
+        ),
         times=lambda: None if (times := times_of(cells.words)) is None else times[cells.codes],
     )
 

@@ -60,6 +60,8 @@ class Field:
     categories: Sequence[str] = ()
     """Those that the file lists. They are values even if they are spelt like NA."""
     role: Literal["target", "ignored"] | None = None
+    zone: str | None = None
+    """As in a `Column`."""
 
 
 @dataclass(frozen=True)
@@ -181,7 +183,9 @@ def _arrays(
         text = f"{name} of {shard.origin} is read as numbers, without the {unit} that every cell has."
         findings.append(Finding(kind="unit", text=text, column=name, is_warning=False))
     described = {
-        name: _with(arrays[name], has_name=bool(field.name), is_declared=bool(field.declared), role=field.role)
+        name: _with(
+            arrays[name], has_name=bool(field.name), is_declared=bool(field.declared), role=field.role, zone=field.zone
+        )
         for name, field in fields.items()
     }
     return described, findings

@@ -1,19 +1,28 @@
 """A table's rows in the order of time, one step apart."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.findings import Finding
-from trainreel.engine.data.names import find_column
+from trainreel.engine.data.names import find_column, match_column
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Shard
+from trainreel.engine.data.times.gaps import LONGEST_SHORT_GAP, Gaps, find_gaps, gap_findings
+from trainreel.engine.data.times.groups import group_column, read_groups
+from trainreel.engine.data.times.ordering import Ordered, sort_rows, without_repeats
+from trainreel.engine.data.times.reading import read_stamps
+from trainreel.engine.data.times.stamps import TimeColumn
+from trainreel.engine.data.times.steps import find_step, neighbours, refuse_other_step, step_in_words
+from trainreel.engine.data.times.summer import settle_zone, summer_time_findings
 from trainreel.engine.data.timing import Timing
+from trainreel.engine.data.zones import DAY
 
 ABSENT = -1
 """In `TimeGrid.rows`, a place that the table has no row for."""
+_NO_GAPS = Gaps(*np.zeros((3, 0), np.int64))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,25 +57,93 @@ def lay_out(table: Shard, settings: Reading, known: Timing | None = None) -> Tim
     With no such columns they stay in the file's order. `known` is how the training data told the time, if this is
     other data for the same model: its columns and its step then hold, and other steps are refused.
     """
-    count = next(iter(table.arrays.values())).shape[0]
-    columns = tuple(find_column(name, table.arrays, table.origin) for name in settings.time or ())
-    times: Values = table.arrays[columns[0]].head() if columns else np.arange(1.0, count + 1)
-    column = table.arrays[columns[0]].column if columns else None
-    dates = column.times() if column and column.holds == "dates" else None
-    times = times if dates is None else dates
-    names, codes = np.array([""]), np.zeros(count, np.int64)
-    if settings.group and (column := table.arrays[find_column(settings.group, table.arrays, table.origin)].column):
-        texts = column.texts()
-        names, codes = np.unique(texts.distinct[texts.codes], return_inverse=True)
-    order = np.lexsort((times, codes))
-    times, codes = times[order], codes[order]
-    step = known.step if known else float(np.median(np.diff(times)))
-    starts = np.append(0, 1 + np.flatnonzero((np.diff(times) > 1.5 * step) | (np.diff(codes) != 0)))
+    wanted = known.columns if known else settings.time or ()
+    columns = tuple(find_column(name, table.arrays, table.origin) for name in wanted)
+    group = None
+    if settings.group and (known is None or match_column(settings.group, table.arrays)):  # new data may be one series
+        group = group_column(table, settings.group, columns)
+    names, series = read_groups(table.arrays[group]) if group else (("",), None)
+    if columns:
+        rows, timing, findings = _timed_rows([TimeColumn(table, name) for name in columns], series, settings, known)
+    else:
+        count = next(iter(table.arrays.values())).shape[0]
+        rows, timing, findings = Ordered(table, np.arange(1.0, count + 1), series), Timing(), []
+    rows, sorting = sort_rows(rows, columns, group)
+    if not columns:
+        return _grid(_numbered(rows), timing, names, sorting, _NO_GAPS, settings.gaps)
+    timing = _with_step(timing, rows, known, keeps_repeats=settings.gaps == "ignore")
+    unique, repeats = without_repeats(rows, timing, settings)
+    gaps = find_gaps(unique, timing)
+    if repeats or len(gaps.places) or len(gaps.uneven):
+        findings += summer_time_findings(rows.times, timing)
+    findings += [*sorting, *repeats, *gap_findings(unique, timing, gaps, settings.gaps), _span(unique, timing)]
+    return _grid(unique, timing, names, findings, gaps, settings.gaps)
+
+
+def _timed_rows(
+    columns: list[TimeColumn], series: Values | None, settings: Reading, known: Timing | None
+) -> tuple[Ordered, Timing, list[Finding]]:
+    """Return the rows in the file's order, how they tell the time but for its step, and what was guessed."""
+    stamps = read_stamps(columns, settings, known, series)
+    times, zone = settle_zone(stamps, columns[-1], settings.time_zone, known, series)
+    timing = Timing(
+        columns=tuple(column.name for column in columns),
+        kind=stamps.kind,
+        step=DAY if stamps.kind == "dates" else 1,
+        form=stamps.form,
+        date_order=stamps.date_order,
+        zone=zone,
+    )
+    return Ordered(columns[0].table, times, series), timing, list(stamps.findings)
+
+
+def _numbered(rows: Ordered) -> Ordered:
+    """Return the rows with their numbers in their series as their times."""
+    if rows.series is None:
+        return rows
+    return replace(rows, times=np.arange(1.0, len(rows.series) + 1) - rows.series.searchsorted(rows.series))
+
+
+def _with_step(timing: Timing, rows: Ordered, known: Timing | None, *, keeps_repeats: bool) -> Timing:
+    earlier, later = neighbours(rows.times, rows.series)
+    moves = np.count_nonzero(later > earlier)
+    is_coarse = keeps_repeats and 0 < moves < 0.8 * len(later)  # the clock ticks only once in several rows
+    if known is None:
+        timing = find_step(timing, earlier, later)
+        finer = {"step": timing.step * moves / max(len(later), 1), "calendar": "fixed", "is_exact": False}
+        return timing.model_copy(update=finer) if is_coarse else timing
+    if not is_coarse:
+        refuse_other_step(known, earlier, later, rows.table.origin)
+    return known.model_copy(update={"columns": timing.columns, "form": timing.form, "zone": timing.zone})
+
+
+def _span(rows: Ordered, timing: Timing) -> Finding:
+    first, last = timing.dates(np.array([rows.times.min(), rows.times.max()]))
+    count = 1 if rows.series is None else np.count_nonzero(rows.series[1:] != rows.series[:-1]) + 1
+    subject = rows.table.origin + (f" has {count:,} series, and" if count > 1 else "")
+    text = f"{subject} runs from {first} to {last}, {'' if timing.is_exact else 'about '}every {step_in_words(timing)}."
+    return Finding(kind="span", text=text, is_warning=False)
+
+
+def _grid(
+    rows: Ordered, timing: Timing, names: tuple[str, ...], findings: list[Finding], gaps: Gaps, handling: str
+) -> TimeGrid:
+    """Return the grid, with places put in for short gaps, and a stretch begun at each other gap, as `handling` says."""
+    is_filled = (gaps.missing <= LONGEST_SHORT_GAP) & (handling == "auto")
+    starts = np.append(0, gaps.places[~is_filled & (handling != "ignore")] + 1)
+    series = np.zeros(len(starts), np.int64)
+    if rows.series is not None:
+        starts = np.union1d(starts, np.flatnonzero(rows.series[1:] != rows.series[:-1]) + 1)
+        present, series = np.unique(rows.series[starts], return_inverse=True)
+        names = tuple(names[number] for number in present.tolist())
+    times, in_table, missing = rows.times, rows.rows, gaps.missing[is_filled]
+    before = np.repeat(gaps.places[is_filled], missing)
+    if len(before):
+        steps = np.arange(1, len(before) + 1) - np.repeat(np.cumsum(missing) - missing, missing)
+        in_table = np.arange(len(times), dtype=np.int32) if in_table is None else in_table
+        in_table = np.insert(in_table, before + 1, ABSENT)
+        times = np.insert(times, before + 1, timing.moved(times[before], steps))
+    bounds = np.append(starts + before.searchsorted(starts), len(times))
     return TimeGrid(
-        timing=Timing(columns=columns, kind="numbers" if dates is None else "dates", step=step),
-        times=times,
-        rows=None if (np.diff(order) == 1).all() else order,
-        bounds=np.append(starts, count),
-        series=codes[starts].astype(np.int64),
-        names=tuple(names.tolist()),
+        timing=timing, times=times, rows=in_table, bounds=bounds, series=series, names=names, findings=findings
     )

@@ -1,0 +1,71 @@
+"""Telling apart the series of one table."""
+
+from collections.abc import Container
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.names import label_name, match_column
+from trainreel.engine.data.source import Array, Shard
+from trainreel.engine.errors import InputError, suggestion
+
+NO_SERIES = -1
+_MOST_STUDIED_ROWS = 50_000
+
+
+class Groups(NamedTuple):
+    """The series that each row is in."""
+
+    names: tuple[str, ...]
+    """In ascending order, by size if they are numbers."""
+    numbers: Values
+    """For each row, its place among `names`, or `NO_SERIES` if its cell is empty."""
+
+
+def group_column(table: Shard, name: str, time: Container[str]) -> str:
+    """Return the column that `data.group` names."""
+    if (found := match_column(name, table.arrays)) is None:
+        raise InputError(
+            f"For windows, data.group names the column that tells the series apart, and {table.origin} has no column "
+            f"{name}. {suggestion(name, table.arrays)}"
+        )
+    if found in time:
+        raise InputError(f"{found} is both the time and the group. Change data.time or data.group.")
+    return found
+
+
+def read_groups(array: Array) -> Groups:
+    assert array.column is not None
+    if array.is_numeric:
+        with suppress(InputError):  # some cell is no number, so they are names
+            values = array.head()
+            distinct = np.unique(values[~np.isnan(values)])
+            numbers = np.where(np.isnan(values), NO_SERIES, distinct.searchsorted(values)).astype(np.int32)
+            return Groups(tuple(map(label_name, distinct.tolist())), numbers)
+    texts, codes = array.column.texts()
+    names = sorted(set(texts[np.bincount(codes, minlength=len(texts)) > 0].tolist()) - {""})
+    places = {name: place for place, name in enumerate(names)}
+    return Groups(tuple(names), np.array([places.get(text, NO_SERIES) for text in texts.tolist()], np.int32)[codes])
+
+
+def likely_group(table: Shard, rows: Values, times: Values, taken: Container[str]) -> str | None:
+    """Return the column with the fewest values that tells apart those of these rows that have the same time.
+
+    `rows` are in the order of their `times`.
+    """
+    rows, times = rows[:_MOST_STUDIED_ROWS], times[:_MOST_STUDIED_ROWS]
+    _, moments, sharing = np.unique(times, return_inverse=True, return_counts=True)
+    repeats, sizes = len(rows) - len(sharing), {}
+    for name, array in table.arrays.items():
+        if name in taken or array.column is None or array.column.holds not in ("numbers", "text"):
+            continue
+        with suppress(InputError):
+            values = array.head()[rows] if array.is_numeric else array.column.texts().codes[rows]
+            distinct, numbers = np.unique(values, return_inverse=True)
+            if len(distinct) <= min(2 * sharing.max(), len(rows) / 2):
+                left = len(rows) - len(np.unique(moments * len(distinct) + numbers))
+                if left <= repeats / 20:
+                    sizes[name] = len(distinct)
+    return min(sizes, key=sizes.__getitem__, default=None)

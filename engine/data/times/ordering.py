@@ -1,0 +1,125 @@
+"""Sorting a table's rows by series and time, and leaving out those that have no place in that order."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.findings import Finding, Question, Remedy
+from trainreel.engine.data.reading import Reading
+from trainreel.engine.data.source import Shard
+from trainreel.engine.data.times.groups import NO_SERIES, likely_group
+from trainreel.engine.data.timing import Timing, counted
+from trainreel.engine.errors import InputError, listing
+
+_MOST_REPEATS = 0.2  # the share of the rows
+_FEWEST_REFUSED = 5
+
+
+@dataclass(frozen=True)
+class Ordered:
+    """Some of a table's rows, series after series, each in the order of time."""
+
+    table: Shard
+    times: Values
+    series: Values | None
+    """Each row's series by its number. None if there is only one."""
+    rows: Values | None = None
+    """None if they are all the table's rows, as they are."""
+
+    def taking(self, places: Values) -> Self:
+        series = None if self.series is None else self.series[places]
+        return type(self)(self.table, self.times[places], series, places if self.rows is None else self.rows[places])
+
+    def row(self, place: int) -> int:
+        return place if self.rows is None else int(self.rows[place])
+
+    def where(self, place: int) -> str:
+        """Return where a user would find the row at this place."""
+        return self.table.place(self.row(place))
+
+    def within_series(self, of_steps: Values) -> Values:
+        """Return a mask of the steps from each row to the next, without the steps from one series to another."""
+        return of_steps if self.series is None else of_steps & (self.series[1:] == self.series[:-1])
+
+
+def sort_rows(rows: Ordered, time: Sequence[str], group: str | None) -> tuple[Ordered, list[Finding]]:
+    """Sort rows that are in the file's order. Those with no time or no series are left out."""
+    findings: list[Finding] = []
+    if rows.series is not None:
+        rows, findings = _without(rows, rows.series == NO_SERIES, str(group), "data.group")
+    rows, more = _without(rows, np.isnan(rows.times), listing(time, "or"), "data.time")
+    findings += more
+    if rows.series is not None and (rows.series[1:] < rows.series[:-1]).any():
+        rows = rows.taking(_small(np.argsort(rows.series, kind="stable")))
+    falls = rows.within_series(rows.times[1:] < rows.times[:-1])
+    if not falls.any():
+        return rows, findings
+    is_backwards = not rows.within_series(rows.times[1:] > rows.times[:-1]).any()
+    fault = "the newest came first" if is_backwards else f"{rows.where(int(falls.argmax()) + 1)} goes back in time"
+    findings.append(Finding(kind="sorted", text="The rows were sorted by time.", reason=fault, is_warning=False))
+    if is_backwards:  # so that rows with the same time are turned round as well
+        rows = rows.taking(_small(np.arange(len(rows.times))[::-1]))
+    keys = (rows.times,) if rows.series is None else (rows.times, rows.series)
+    return rows.taking(_small(np.lexsort(keys))), findings
+
+
+def without_repeats(rows: Ordered, timing: Timing, settings: Reading) -> tuple[Ordered, list[Finding]]:
+    """Keep the first of the rows that have the same time in a series, or all of them if gaps are to be ignored."""
+    repeats = np.flatnonzero(rows.within_series(rows.times[1:] == rows.times[:-1])) + 1
+    if not len(repeats):
+        return rows, []
+    in_table = np.arange(len(rows.times)) if rows.rows is None else rows.rows
+    first = int(repeats[0])
+    [time] = timing.texts(rows.times[first : first + 1])
+    text = f"{counted(len(repeats), 'row')} of {len(rows.times):,} {'has' if len(repeats) == 1 else 'have'} the time "
+    text += f"of another, such as {time} in {rows.where(first - 1)} and in {rows.where(first)}."
+    are_copies = _are_copies(rows.table, in_table[repeats], in_table[repeats - 1], timing.columns)
+    taken = (*timing.columns, *(settings.target or ()))
+    group = None if are_copies or rows.series is not None else likely_group(rows.table, in_table, rows.times, taken)
+    remedies = (Remedy(label=f"Tell series apart by {group}", changes={"data.group": group}),) if group else ()
+    are_many = len(repeats) >= max(_MOST_REPEATS * len(rows.times), _FEWEST_REFUSED) and not are_copies
+    if are_many and group:
+        finding = Finding(kind="several series", text=f"{text} It seems to hold several series.", remedies=remedies)
+        raise Question(finding, f"Set data.group to the column that tells them apart, which is most likely {group}.")
+    if settings.gaps == "ignore":
+        return rows, [Finding(kind="repeated times", text=f"{text} All are kept, in their order.", remedies=remedies)]
+    if are_many:
+        raise InputError(
+            f"{text} If there are several series, set data.group to the column that tells them apart. If another "
+            "column has the rest of the time, add it to data.time. If the clock is too coarse to tell the rows "
+            "apart, set data.gaps to ignore, which keeps them all."
+        )
+    text += " They are copies, and are left out." if are_copies else " Only the first row of each time is kept."
+    kept = _small(np.delete(np.arange(len(rows.times)), repeats))
+    return rows.taking(kept), [Finding(kind="repeated times", text=text, remedies=remedies)]
+
+
+def _without(rows: Ordered, is_empty: Values, names: str, setting: str) -> tuple[Ordered, list[Finding]]:
+    if not (count := int(np.count_nonzero(is_empty))):
+        return rows, []
+    text = f"{names} is empty in {counted(count, 'row')} of {len(is_empty):,}, "
+    text += f"first in {rows.where(int(is_empty.argmax()))}."
+    if 2 * count > len(is_empty):
+        raise InputError(f"{text} Fill it in for every row, or change {setting}.")
+    finding = Finding(kind="no time" if setting == "data.time" else "no group", text=f"{text} Such rows are left out.")
+    return rows.taking(_small(np.flatnonzero(~is_empty))), [finding]
+
+
+def _are_copies(table: Shard, rows: Values, others: Values, time: Sequence[str]) -> bool:
+    """Say whether each row has the same values as its other, as where two exports of one log overlap."""
+    for name, array in table.arrays.items():
+        if name not in time and array.column is not None:
+            with suppress(InputError):
+                values = array.head() if array.is_numeric else array.column.texts().codes
+                if not np.array_equal(values[rows], values[others], equal_nan=True):
+                    return False
+    return True
+
+
+def _small(rows: Values) -> Values:
+    """A table has under 2**31 rows."""
+    return rows.astype(np.int32)
