@@ -77,7 +77,7 @@ class DataPanel(QScrollArea):
     def _warnings(self, preview: Preview) -> list[Finding]:
         """Return the data's warnings, without those that the settings have dealt with."""
         if preview.data is None:
-            return []
+            return [preview.question] if preview.question else []
         return [finding for finding in preview.data.findings if finding.is_open(self._session.draft.shown)]
 
     def _offer(self, preview: Preview) -> Finding | None:
@@ -133,6 +133,8 @@ class DataPanel(QScrollArea):
             return data_headline(preview.data, preview.streamed)
         if preview.outline:
             return f"{preview.outline}. It will be streamed; a scan before the first run finds its classes and scaling."
+        if preview.question:
+            return "The data can be read in more than one way."
         if preview.problem:
             return "Choose the target and the inputs." if preview.contents else "The data could not be read."
         if self._session.previewer.reading:

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from trainreel.engine.data.description import DataDescription
+from trainreel.engine.data.findings import Finding, Question
 from trainreel.engine.data.prepare.preview import ArrayPreview, Thumbnail, array_previews, thumbnails
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.errors import InputError, listing, shape_text
@@ -27,6 +28,8 @@ class Preview:
     outline: str = ""
     """What the metadata says of streamed data that has not been scanned yet."""
     problem: str = ""
+    question: Finding | None = None
+    """The problem as a choice, if one of a few settings would solve it."""
     contents: tuple[ArrayPreview, ...] = ()
     thumbnails: tuple[Thumbnail, ...] = ()
 
@@ -58,7 +61,9 @@ def preview(recipe: Recipe, context: JobContext) -> Preview:
     except InputError as error:
         with suppress(InputError):  # what the file holds is the help in choosing other inputs
             source = read_source(str(recipe.data.path), Reading.of(recipe))
-            return Preview(problem=str(error), contents=array_previews(source, read_rows=source.is_table))
+            contents = array_previews(source, read_rows=source.is_table)
+            question = error.finding if isinstance(error, Question) else None
+            return Preview(problem=str(error), question=question, contents=contents)
         raise
     shape = shape_of(data.description)
     found = Preview(
