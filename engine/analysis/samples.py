@@ -12,6 +12,7 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.prepare.input_form import MOST_LISTED_VALUES, input_form
 from trainreel.engine.data.prepare.prepared import Split
 from trainreel.engine.data.prepare.preview import as_picture
+from trainreel.engine.data.windows import filled
 from trainreel.engine.tasks.answers import Answers, Maps
 
 _TRACE_POINTS, _TRACE_CHANNELS = 256, 4
@@ -100,7 +101,7 @@ def _appearance(split: Split, stored: Values) -> dict[str, Any]:
         return {"pixels": as_picture(values, *brightness_range(values))}
     if values.ndim == 1 and not input_form(preprocessing).extent:
         return {"columns": _columns(split, values)[:MOST_LISTED_VALUES]}
-    return {"trace": as_traces(values)}
+    return {"trace": as_traces(filled(values) if preprocessing.windows else values)}
 
 
 def as_traces(values: Values) -> Values:

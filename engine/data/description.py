@@ -182,6 +182,11 @@ class DataDescription(BaseModel, frozen=True):
         return [finding.in_terminal() for finding in self.findings if finding.is_warning]
 
     @property
+    def offers(self) -> list[Finding]:
+        """The findings that are no fault, but have a remedy that may give a better model."""
+        return [finding for finding in self.findings if finding.remedies and not finding.is_warning]
+
+    @property
     def flattering(self) -> list[Finding]:
         """The warnings that the held-out scores may be too good, which belong beside any such score."""
         return [finding for finding in self.findings if finding.flatters]
@@ -260,6 +265,7 @@ class DataDescription(BaseModel, frozen=True):
             "categories": preprocessing.categories,
             "classes": preprocessing.classes,
             "class_counts": self.class_counts(),
+            "windows": preprocessing.windows and preprocessing.windows.as_json(),
             "vocabulary_size": len(preprocessing.vocabulary) if preprocessing.vocabulary else None,
             "warnings": self.warnings,
             "findings": [finding.model_dump() for finding in self.findings],

@@ -19,6 +19,8 @@ class Windows(BaseModel, frozen=True):
     timing: Timing = Timing()
     group: str | None = None
     """The column that tells a file's series apart."""
+    is_split_by_time: bool = True
+    """Otherwise whole series are held out."""
 
     @property
     def length(self) -> int:
@@ -29,6 +31,18 @@ class Windows(BaseModel, frozen=True):
     def target_rows(self) -> range:
         """The rows of a sample's target, counted from its window's first."""
         return range(self.history, self.length) if self.horizon else range(self.history - 1, self.history)
+
+    def rows_in_words(self, rows: int) -> str:
+        """Return a number of rows with the time that they take, such as "48 rows (2 days)"."""
+        counted = f"{rows:,} row{'s' * (rows != 1)}"
+        return f"{counted} ({self.timing.steps_in_words(rows)})" if self.timing.kind == "dates" else counted
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "time": self.timing.columns,
+            "step": self.timing.steps_in_words(),
+            **self.model_dump(include={"history", "horizon", "stride", "period", "group"}),
+        }
 
 
 def filled(windows: Values) -> Values:

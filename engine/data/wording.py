@@ -12,11 +12,13 @@ _TEXT_USES = {
 }
 _TABLE_USES = {"data.not_missing", "data.sheet", "data.separator", "data.decimal", "data.header_row"}
 _NOT_FOR_TEXT = {"model.activation", "model.batch_norm", "training.shuffle"}
+_NOT_FOR_WINDOWS = {"data.shape", "data.axes", "data.repeats", "data.unseen_labels"}
 _ONLY_FOR: dict[str, tuple[set[str], Callable[[Preprocessing], object]]] = {
     "text": ({"data.tokens", "data.window"}, lambda data: data.tokens),
     "tables": (_TABLE_USES, lambda data: data.is_table),
     "tables and text": ({"data.encoding"}, lambda data: data.is_table or data.tokens),
     "image files": ({"data.image_size", "data.resize", "data.background"}, lambda data: data.image),
+    "series": ({"data.gaps"}, lambda data: data.windows),
     "images": ({"data.augment"}, lambda data: len(data.input_shape) == 3),
     "classes": ({"data.unseen_labels", "training.class_weights"}, lambda data: data.classes),
 }
@@ -50,7 +52,8 @@ def data_facts(data: DataDescription, streamed: bool) -> list[tuple[str, str]]:
         ("Target", listing(preprocessing.target)),
         ("Classes", f"{len(classes):,}: {listing(classes)}" if classes else ""),
         *_target_facts(preprocessing),
-        ("Rows", counts),
+        *_window_facts(preprocessing),
+        (f"{sample_name(preprocessing).capitalize()}s", counts),
         *((split.capitalize(), _class_counts_text(rows)) for split, rows in data.class_counts().items()),
         ("Memory", "streamed, since it is larger than data.memory_mb" if streamed else ""),
         *notes,
@@ -71,6 +74,22 @@ def _target_facts(data: Preprocessing) -> list[tuple[str, str]]:
     return [("Target shape", shape_text(layout.shape))] if layout is not None and len(layout.shape) > 1 else []
 
 
+def sample_name(data: Preprocessing) -> str:
+    """Return what one sample is called where they are counted."""
+    return "window" if data.windows else "row"
+
+
+def _window_facts(data: Preprocessing) -> list[tuple[str, str]]:
+    if (windows := data.windows) is None:
+        return []
+    return [
+        ("History", windows.rows_in_words(windows.history)),
+        ("Horizon", windows.rows_in_words(windows.horizon) if windows.horizon else ""),
+        ("Stride", windows.rows_in_words(windows.stride) if windows.stride > 1 else ""),
+        ("Split", "by time" if windows.is_split_by_time else f"in whole series of {windows.group}"),
+    ]
+
+
 def _class_counts_text(rows: dict[str, int]) -> str:
     return listing((f"{name} ({count:,})" for name, count in rows.items()), most=30) if any(rows.values()) else ""
 
@@ -83,6 +102,9 @@ def data_headline(data: DataDescription, streamed: bool) -> str:
         return f"A text of {counts} {preprocessing.tokens}, {len(preprocessing.vocabulary):,} of them different"
     if _is_for_users_step(preprocessing):
         return f"{counts} samples, which your own step gets as they are"
+    if windows := preprocessing.windows:
+        ahead = f", to forecast the next {windows.rows_in_words(windows.horizon)}" if windows.horizon else ""
+        return f"{counts} windows of {windows.rows_in_words(windows.history)}{ahead.replace('next 1 row', 'next row')}"
     shape = preprocessing.input_shape
     sample = shape_text(shape) + ("" if len(shape) > 1 else " value" if shape == (1,) else " values")
     return f"{counts} rows of {sample}{', streamed' if streamed else ''}"
@@ -96,7 +118,7 @@ def data_in_brief(data: DataDescription) -> str:
     if _is_for_users_step(preprocessing):
         return f"{rows:,} samples"
     kind = f"{len(preprocessing.classes):,} classes" if preprocessing.classes else preprocessing.task
-    return f"{rows:,} rows, {kind}"
+    return f"{rows:,} {sample_name(preprocessing)}s, {kind}"
 
 
 def why_unused_for(key: str, data: Preprocessing) -> str:
@@ -104,5 +126,9 @@ def why_unused_for(key: str, data: Preprocessing) -> str:
     section, _, name = key.partition(".")
     if data.tokens and (key in _NOT_FOR_TEXT or (section == "data" and name not in _TEXT_USES)):
         return "Not used for text"
+    if data.windows and key in _NOT_FOR_WINDOWS:
+        return "Not used for a series"
+    if key == "data.horizon" and data.windows and not data.windows.horizon:
+        return "Only for a forecast"
     unmet = [kind for kind, (keys, is_kind) in _ONLY_FOR.items() if key in keys and not is_kind(data)]
     return f"Only for {unmet[0]}" if unmet else ""

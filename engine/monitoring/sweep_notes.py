@@ -14,6 +14,7 @@ _MISSES_MANY = 0.8
 _CHANGE_THE_ROWS = (
     *(f"data.{name}" for name in ("path", "validation_path", "target", "task", "split", "group", "split_seed")),
     *("data.validation_fraction", "data.repeats", "data.unseen_labels"),
+    *("data.time", "data.horizon", "data.stride", "data.gaps"),
 )
 
 

@@ -198,6 +198,8 @@ class Builder:
         # Where the user can be asked, which is in the window, the offer has a button instead.
         if not (self.can_ask or filling.own.model) and (offer := backbone_offer(data.description, recipe)):
             assembler.notes.append(offer.in_terminal())
+        if not self.can_ask:
+            assembler.notes.extend(offer.in_terminal() for offer in data.description.offers)
         trainer, plan, model = assembler.assemble(choice.device, None)
         data = assembler.data
         is_brought = user.has_code or code or user.data

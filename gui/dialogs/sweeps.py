@@ -140,7 +140,10 @@ class CrossValidationDialog(SweepDialog):
 def cutting_text(experiment: Experiment) -> str:
     """Return how the rows will be cut into folds, and where in the form that is changed."""
     settings, data = experiment.draft.shown.data, experiment.previewer.preview.data
-    if settings.group or settings.split == "group":
+    windows = data.preprocessing.windows if data else None
+    if windows and windows.is_split_by_time:
+        how = "The folds follow each other in time, and each trains only on the rows before it."
+    elif settings.group or settings.split == "group":
         how = f"Each group{f' of {settings.group}' if settings.group else ''} stays whole within one fold."
     elif settings.split == "ordered":
         how = "The folds follow the order of the rows, and each trains only on the rows before it."

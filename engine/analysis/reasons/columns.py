@@ -17,10 +17,13 @@ class InputColumn(NamedTuple):
 
 def input_columns(probe: Probe) -> list[InputColumn]:
     preprocessing, splits, count = probe.preprocessing, probe.built.data.splits, probe.form.shape[0]
-    if not probe.form.is_flat:
-        return [InputColumn(f"channel {place + 1}", slice(place, place + 1)) for place in range(count)]
     first = preprocessing.inputs[0]
-    arrays = input_titles(splits["train"]) if splits else {first: [f"{first}[{place}]" for place in range(count)]}
+    if preprocessing.windows:
+        arrays = {name: list(preprocessing.categories.get(name, [name])) for name in preprocessing.inputs}
+    elif not probe.form.is_flat:
+        arrays = {first: [f"channel {place + 1}" for place in range(count)]}
+    else:
+        arrays = input_titles(splits["train"]) if splits else {first: [f"{first}[{place}]" for place in range(count)]}
     columns, start = [], 0
     for name, titles in arrays.items():
         if name in preprocessing.categories:

@@ -36,9 +36,9 @@ def input_form(preprocessing: Preprocessing) -> InputForm:
     shape, categories = preprocessing.input_shape, preprocessing.categories
     layout = find_layout(shape, Reading()) if preprocessing.verbatim else as_stored(shape)
     first, *others = (layout.stored_shape[axis] for axis in layout.transpose)
+    columns = first - sum(len(known) - 1 for known in categories.values())
     if others:
-        channels = first if first > 1 and len(others) == 1 else 0
+        channels = columns if columns > 1 and len(others) == 1 else 0
         return InputForm(layout, channels, tuple(others) if len(others) <= 2 else ())
     is_signal = first > MOST_LISTED_VALUES and len(preprocessing.inputs) == 1 and not categories
-    columns = first - sum(len(known) - 1 for known in categories.values())
     return InputForm(layout, columns, (first,) if is_signal else ())

@@ -1,15 +1,20 @@
-"""Rows that follow each other in time and are alike, so that a split tests on what it has all but seen."""
+"""Rows that follow each other in time and are alike. A random split flatters them, and windows would suit them."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
+from pydantic import JsonValue
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import ConcatArrays
+from trainreel.engine.data.description import Preprocessing
 from trainreel.engine.data.findings import Finding, Remedy
 from trainreel.engine.data.names import LEFT_OUT, words_of
-from trainreel.engine.data.source import Array
+from trainreel.engine.data.reading import Reading
+from trainreel.engine.data.source import Array, Shard
+from trainreel.engine.data.times.columns import find_time_columns
 from trainreel.engine.errors import InputError, listing
 
 _FIRST_VALUES = 100_000
@@ -25,8 +30,16 @@ _TIME_WORDS = {
 _UNIX_SECONDS = (6e8, 4e9)  # about 1990 to 2100
 
 
-def time_order_findings(arrays: Mapping[str, Array], train: ConcatArrays, classes: Values | None) -> list[Finding]:
-    """Warn, for a random split, if rows that are close in time have like targets. Only the first rows are read.
+class TimeOrder(NamedTuple):
+    """A column that tells the time, by which close rows have like targets."""
+
+    name: str
+    is_sorted: bool
+    """Whether the rows follow it, the earliest first."""
+
+
+def find_time_order(arrays: Mapping[str, Array], train: ConcatArrays, classes: Values | None) -> TimeOrder | None:
+    """Return the time by which close rows have like targets, if there is one. Only the first rows are read.
 
     `arrays` is all that the first file holds, used or not. `classes` has each row's class, if there are classes.
     """
@@ -44,26 +57,49 @@ def time_order_findings(arrays: Mapping[str, Array], train: ConcatArrays, classe
             continue
         order = np.argsort(times, kind="stable")
         in_order = np.corrcoef(order, np.arange(len(order)))[0, 1]
-        text = f"Rows that are close in {name} have like targets, and fall on both sides of the split."
-        text += " So the validation score is better than later data will give."
         if abs(in_order) > 0.99 or (np.diff(times) <= 0).all():
             # Where each time has several rows, such as one for each shop, a row's neighbour is that many rows on.
             lags = {1, round(len(times) / distinct)}
             if any(_are_alike(target, lag, has_classes=classes is not None) for lag in lags):
-                if in_order < 0 or (np.diff(times) <= 0).all():
-                    return [_unsorted(text, name)]
-                remedy = Remedy(label="Split in time", changes={"data.split": "ordered"})
-                return [Finding(kind="time order", text=text, remedies=(remedy,), flatters=True)]
+                return TimeOrder(name, is_sorted=in_order > 0 and not (np.diff(times) <= 0).all())
         # A number that is in no order is more likely a duration than a time.
         elif np.mean(np.diff(times) > 0) > 0.9 or (is_date and is_whole and 2 * distinct > len(times)):
             is_several_series = np.mean(np.diff(times) > 0) > 0.9
             if _are_alike(target if is_several_series else target[order], 1, has_classes=classes is not None):
-                return [_unsorted(text, name)]
-    return []
+                return TimeOrder(name, is_sorted=False)
+    return None
+
+
+def random_split_finding(order: TimeOrder) -> Finding:
+    """Warn that a random split of such rows flatters the score."""
+    text = f"Rows that are close in {order.name} have like targets, and fall on both sides of the split."
+    text += " So the validation score is better than later data will give."
+    if not order.is_sorted:
+        return _unsorted(text, order.name)
+    remedy = Remedy(label="Split in time", changes={"data.split": "ordered"})
+    return Finding(kind="time order", text=text, remedies=(remedy,), flatters=True)
+
+
+def offers_of_windows(table: Shard, preprocessing: Preprocessing, settings: Reading) -> list[Finding]:
+    """Offer to read such a table in windows: to forecast its numbers, or to tell its classes from the recent past."""
+    time, target = find_time_columns(table, preprocessing.target), listing(preprocessing.target)
+    if not time or preprocessing.traits.target not in ("numbers", "classes") or settings.shape:
+        return []
+    changes: dict[str, JsonValue] = {"data.task": "forecast"}
+    text = f"This table follows {listing(time)}, so {target} could be forecast from the rows before it."
+    label = "Forecast it"
+    if preprocessing.classes is not None:
+        changes = {"data.task": preprocessing.task, "data.time": list(time)}
+        text = f"This table follows {listing(time)}, so {target} could be told from a window of the latest rows."
+        label = "Use windows"
+    if settings.split == "random":
+        changes["data.split"] = "auto"
+    text += " As it is, the model sees one row at a time."
+    return [Finding(kind="series", text=text, remedies=(Remedy(label=label, changes=changes),), is_warning=False)]
 
 
 def backwards_findings(arrays: Mapping[str, Array], train: ConcatArrays) -> list[Finding]:
-    """Warn, for an ordered split, if the latest rows come first. The arguments are as above."""
+    """Warn, for an ordered split, if the latest rows come first. The arguments are as for `find_time_order`."""
     falling = []
     rows = min(_FIRST_VALUES, train.shards[0].arrays[train.inputs[0]].shape[0])
     for name, times, _ in _time_columns(_beside_target(arrays, train), rows):

@@ -26,7 +26,7 @@ from trainreel.engine.data.prepare.checks.ranges import (
 )
 from trainreel.engine.data.prepare.checks.sources import source_findings
 from trainreel.engine.data.prepare.checks.survey import Channel, Survey, input_survey, target_survey
-from trainreel.engine.data.prepare.checks.time_order import backwards_findings, time_order_findings
+from trainreel.engine.data.prepare.checks.time_order import backwards_findings, find_time_order, offers_of_windows, random_split_finding
 from trainreel.engine.data.prepare.column_choice import empty_categories_finding
 from trainreel.engine.data.prepare.prepared import scan_chunks
 from trainreel.engine.data.prepare.roles import Roles
@@ -74,13 +74,8 @@ class SplitChecks:
         on_progress("Checking the data", 0)
         has_classes = self._preprocessing.classes is not None
         findings = self._leaks(codes, assignments["train"])
-        arrays, train = self._roles.source.shards[0].arrays, self._roles.concats["train"]
-        holds_rows_out = self._checks_order and assignments["train"].max() > KEPT
-        if holds_rows_out and self._settings.split == "ordered":
-            findings += backwards_findings(arrays, train)
-        if holds_rows_out and self._is_split_at_random:
-            findings += time_order_findings(arrays, train, codes if has_classes else None)
-            findings += source_findings(train)
+        if self._checks_order:
+            findings += self._order(codes if has_classes else None, holds_rows_out=assignments["train"].max() > KEPT)
         ranges = self._ranges(self._inputs["train"], assignments["train"])
         shifts, shifted = self._shifts(self._inputs, ranges, assignments["train"])
         if self._targets and not has_classes:
@@ -93,6 +88,19 @@ class SplitChecks:
             far += [value for value in in_target if value.is_code or not has_classes]
         findings += code_findings(far, self._settings) + outlier_findings(far, self._settings, shifted)
         return findings + shifts + self._unseen(assignments), ranges
+
+    def _order(self, classes: Values | None, *, holds_rows_out: bool) -> list[Finding]:
+        """Check that the split suits the order of the rows, and offer windows where they follow the time."""
+        source, train, findings = self._roles.source, self._roles.concats["train"], []
+        first = source.shards[0]
+        order = find_time_order(first.arrays, train, classes)
+        if holds_rows_out and self._settings.split == "ordered":
+            findings += backwards_findings(first.arrays, train)
+        if holds_rows_out and self._is_split_at_random:
+            findings += [*([random_split_finding(order)] if order else []), *source_findings(train)]
+        if order and source.is_table and self._settings.rules > 1:
+            findings += offers_of_windows(first, self._preprocessing, self._settings)
+        return findings
 
     def _ranges(self, survey: Survey, assignment: Values) -> tuple[ValueRange | None, ...]:
         """Return the ranges of the training data, without any rows that are set aside for a test."""

@@ -115,14 +115,20 @@ class _SeriesScan(Scan):
         series, stop = Series(grid, self._train), first + max(min(rows, _MOST_STUDIED_ROWS), 1)
         numeric = len(self._train.inputs) - len(self._roles.choice.categories)
         values = series.target(first, stop) if horizon else series.inputs(first, stop)[:, :numeric]
-        history = settings.history
-        if history is None:
-            history = suggest_history(values, grid.timing, horizon, _room(grid, sides, horizon))
-            text = f"Suggested a history of {_in_words(history, grid)}."
+        history = settings.history or suggest_history(values, grid.timing, horizon, _room(grid, sides, horizon))
+        windows = Windows(
+            history=history,
+            horizon=horizon,
+            stride=settings.stride,
+            period=find_period(values, grid.timing, history) if horizon else None,
+            timing=grid.timing,
+            group=settings.group,
+            is_split_by_time=settings.split == "ordered",
+        )
+        if settings.history is None:
+            text = f"Suggested a history of {windows.rows_in_words(history)}."
             self._findings.append(Finding(kind="history", text=text, setting="data.history", is_warning=False))
-        period = find_period(values, grid.timing, history) if horizon else None
-        sizes = {"history": history, "horizon": horizon, "stride": settings.stride, "period": period}
-        return Windows.model_validate({**sizes, "timing": grid.timing, "group": settings.group})
+        return windows
 
     def _cut(self) -> None:
         windows, settings, without_target = self._windows, self._settings, 0
@@ -178,8 +184,3 @@ def _room(grid: TimeGrid, sides: Values, horizon: int) -> int:
         on_side = np.add.reduceat(sides == side, grid.bounds[:-1], dtype=np.int64).max()
         longest.append(within[sides == side].max() - horizon if horizon else on_side)
     return max(int(min(longest, default=1)), 1)
-
-
-def _in_words(rows: int, grid: TimeGrid) -> str:
-    counted = f"{rows:,} row{'s' * (rows != 1)}"
-    return f"{counted}, or {grid.timing.steps_in_words(rows)}" if grid.timing.kind == "dates" else counted
