@@ -59,7 +59,7 @@ class Scan:
     """
 
     has_lone_rows = True
-    """Whether each row is a sample by itself, so that its order is not looked after, and its repeats are a fault."""
+    """Whether each row is a sample by itself, and not one of the rows in time order that a window reads."""
 
     def __init__(self, roles: Roles, settings: Reading, on_progress: ProgressCallback, *, verbatim: bool) -> None:
         self._roles = roles
@@ -214,7 +214,8 @@ class Scan:
                 sides = assignments[name][chunk.rows]
                 if not _are_ordinary(x):
                     refuse_infinite(x, self._concats[name], chunk, self._concats[name].inputs)
-                    missing += int(np.count_nonzero(np.isnan(x)[sides != UNUSED]))
+                    is_read = (sides != UNUSED) | (not self.has_lone_rows)  # a window reads rows with no target too
+                    missing += int(np.count_nonzero(np.isnan(x)[is_read]))
                 if self._known_inputs is not None:  # only now, so that all folds have the one fingerprint
                     x = x[:, self._known_inputs]
                 checks.add(name, chunk, x, y, sides)

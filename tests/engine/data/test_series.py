@@ -73,11 +73,9 @@ def test_the_loader_gives_the_windows_that_views_and_predictions_read(settings, 
     columns["heat"][random.rand(300) < 0.4] = columns["heat"][100:140] = columns["load"][[7, 200]] = np.nan
     data = prepared(write(**columns), settings | {"data.scale": scale})
     for split in data.splits:
-        stored, target = rows_of(data, split)
-        inputs, loaded_target = loaded(data, split)
+        inputs, target = loaded(data, split)
         assert np.isfinite(inputs).all()
-        assert np.array_equal(inputs, data.splits[split].model_inputs(stored))
-        assert np.array_equal(loaded_target, target)
+        assert all(map(np.array_equal, (inputs, target), rows_of(data, split)))
 
 
 def test_a_missing_value_is_the_last_known_one_of_its_window():
@@ -175,11 +173,14 @@ def test_a_file_of_only_times_and_values_is_a_forecast_and_any_other_table_stays
     assert (table.preprocessing.task, table.preprocessing.windows) == ("regression", None)
 
 
-@pytest.mark.parametrize(("make", "task"), [(log, "forecast"), (labelled_log, "classification")])
+@pytest.mark.parametrize(
+    ("make", "target", "task"), [(log, "load", "forecast"), (labelled_log, "state", "classification")]
+)
 @pytest.mark.parametrize("split", ["auto", "ordered", "random"])
-def test_a_table_in_time_order_offers_windows(make, task, split):
-    [offer] = prepared(make(), {"data.split": split}).description.offers
-    taken = prepared(make(), {"data.split": split, **offer.remedies[0].changes}).description
+def test_a_table_in_time_order_offers_windows(make, target, task, split):
+    settings = {"data.split": split, "data.target": [target]}
+    [offer] = prepared(make(), settings).description.offers
+    taken = prepared(make(), settings | offer.remedies[0].changes).description
     assert (taken.preprocessing.task, taken.preprocessing.windows.timing.columns, taken.offers) == (task, ("time",), [])
 
 

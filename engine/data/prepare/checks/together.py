@@ -26,7 +26,12 @@ from trainreel.engine.data.prepare.checks.ranges import (
 )
 from trainreel.engine.data.prepare.checks.sources import source_findings
 from trainreel.engine.data.prepare.checks.survey import Channel, Survey, input_survey, target_survey
-from trainreel.engine.data.prepare.checks.time_order import backwards_findings, find_time_order, offers_of_windows, random_split_finding
+from trainreel.engine.data.prepare.checks.time_order import (
+    backwards_findings,
+    find_time_order,
+    offers_of_windows,
+    random_split_finding,
+)
 from trainreel.engine.data.prepare.column_choice import empty_categories_finding
 from trainreel.engine.data.prepare.prepared import scan_chunks
 from trainreel.engine.data.prepare.roles import Roles
