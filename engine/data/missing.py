@@ -104,7 +104,9 @@ def _masked_texts(array: Array, markers: Markers) -> Array:
         distinct, codes = column.texts()
         return Texts(np.asarray(masked(distinct)), codes)
 
-    return replace(array, read=lambda ranges: texts().array().read(ranges), column=replace(column, texts=texts))
+    return replace(
+        array, read=lambda ranges: texts().array().read(ranges), column=replace(column, texts=texts, encoded=None)
+    )
 
 
 def _unless_marker(markers: Markers, value: object) -> str:

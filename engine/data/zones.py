@@ -49,6 +49,15 @@ def shifts_around(zone: str, times: Values) -> Shifts:
     return Shifts(np.array(moments, np.float64), np.array(offsets, np.int32))
 
 
+def is_zone(name: str) -> bool:
+    """Say whether this is an offset, or the name of a zone that this computer knows."""
+    try:
+        shifts_around(name, np.zeros(0))
+    except (KeyError, ValueError, OSError):
+        return False
+    return True
+
+
 def read_offset(text: str) -> int | None:
     """Return the seconds of an offset such as +01:00, -0530 or UTC+1, or None if the text is no such thing."""
     if text.lower() in ("z", "utc", "gmt"):

@@ -81,6 +81,17 @@ def test_arrays_with_no_clear_roles_can_be_browsed_and_chosen(app):
     assert (app.message, app.session.previewer.preview.data.preprocessing.inputs) == ("", ("a",))
 
 
+def test_a_question_about_day_and_month_is_answered_with_a_button(app):
+    rows = (f"{day:02}/{month:02}/2024,{day * month % 7 + 0.5}" for month in range(1, 12) for day in range(1, 13))
+    Path("log.csv").write_text("\n".join(["date,load", *rows]))
+    app.drop(Path("log.csv").resolve())
+    assert "2 January 2024 or 1 February 2024?" in app.message
+    app.click(app.window.data.remedies["Read the day first"])
+    app.settle()
+    assert app.message == ""
+    assert app.session.previewer.preview.data.preprocessing.windows.timing.date_order == "dmy"
+
+
 def test_a_warnings_button_deals_with_it(app):
     x, _ = blobs()
     x[3, 1] = -999

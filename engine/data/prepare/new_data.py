@@ -32,7 +32,7 @@ from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.sections import READING_KEYS, plain_name
 
 _CHECK_ROWS = 32
-_TIME_SETTINGS = ("gaps",)
+_TIME_SETTINGS = ("gaps", "date_order", "time_zone")
 """Those that say how a series' times are read. They go with the model, unless others are given for new data."""
 
 

@@ -9,6 +9,7 @@ import pyarrow.parquet
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.tables.file import TableFile
 from trainreel.engine.data.tables.typed import Field, Nested, Numbers, Strings, Table, check_size, numbers_of
+from trainreel.engine.data.zones import is_zone
 from trainreel.engine.errors import as_input_error
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
@@ -59,7 +60,9 @@ def _read_batches(file: TableFile, *, is_stream: bool) -> Any:
 
 
 def _zone(kind: Any) -> str | None:
-    return kind.tz if pa.types.is_timestamp(kind) else None
+    if not pa.types.is_timestamp(kind) or not kind.tz:
+        return None
+    return str(kind.tz) if is_zone(kind.tz) else "UTC"
 
 
 def _content(column: Any) -> Numbers | Nested | Strings:

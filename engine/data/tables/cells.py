@@ -144,10 +144,10 @@ def _typed_column(
             problem = f"{first_of(doubtful)} may be a fraction or thousands. Set data.decimal to . or ,"
             return _refused_if_read(cells, problem), ""
         return replace(in_memory_array(_numbers(cells, numbers, sign or ".")), column=describe(cells, "numbers")), ""
+    if cells.share(cells.matching(_DATE)) >= 0.9:
+        return _date_array(cells), ""
     array = text_array(cells)
     share = cells.share(cells.readable["."] | cells.readable[","])
-    if cells.share(cells.matching(_DATE)) >= 0.9:
-        return replace(array, column=describe(cells, "dates")), ""
     if is_code:
         return array, f"{cells.name} has leading zeros, so it is read as codes, not as numbers."
     # By different values, not by rows: a column that is mostly "ND" still holds measurements.
@@ -166,6 +166,15 @@ def _typed_column(
 
 def text_array(cells: Cells) -> Array:
     return replace(Texts(cells.words, cells.codes).array(), column=describe(cells, "text"))
+
+
+def _date_array(cells: Cells) -> Array:
+    """Like `text_array`, but makes str only of the rows that are read. Every row may have a text of its own."""
+
+    def read(ranges: Sequence[slice]) -> Iterator[Values]:
+        return (replace(cells, texts=cells.texts.take(cells.codes[rows])).words for rows in ranges)
+
+    return Array(cells.codes.shape, np.dtype(object), read, column=describe(cells, "dates"))
 
 
 def describe(cells: Cells, holds: Any) -> Column:

@@ -10,12 +10,13 @@ from trainreel.engine.data.source import Shard
 from trainreel.engine.data.times.clocks import past_midnights
 from trainreel.engine.data.times.numbers import DATE_WORDS, YEAR_WORDS, form_of_numbers
 from trainreel.engine.data.times.parts import CLOCK_PARTS, DATE_PARTS, RANGES, part_named, part_values
-from trainreel.engine.data.times.stamps import TimeColumn, are_most, spread
+from trainreel.engine.data.times.stamps import TimeColumn, are_most, finite_sample, spread
 from trainreel.engine.data.times.written import has_times_of_day, holds_clocks, holds_dates, read_times_of_day
 from trainreel.engine.errors import InputError
 
 _CLOCK_WORDS = {"time", "clock", "hour", "hora", "heure", "zeit", "uhrzeit", "utc", "gmt", "local"}
-_MOMENT_WORDS = DATE_WORDS | _CLOCK_WORDS | {"t", "ts", "unix", "epoch", "stamp", "ds", "dt", "at", "day", "month"}
+_STAMP_WORDS = {"unix", "epoch", "timestamp", "datetime"}
+_MOMENT_WORDS = DATE_WORDS | _CLOCK_WORDS | _STAMP_WORDS | {"t", "ts", "stamp", "ds", "dt", "at", "day", "month"}
 _COUNT_WORDS = {
     *("time", "times", "t", "ts", "timestamp", "timestep", "step", "tick", "elapsed", "uptime", "zeit", "period"),
     *("quarter", "month", "week", "day", "days", "hour", "hours", "minute", "minutes", "second", "seconds"),
@@ -70,10 +71,11 @@ def _is_date(column: TimeColumn) -> bool:
     form = form_of_numbers(column)
     if form in (None, "years"):
         return False
-    if form == "text" and column.numbers[np.isfinite(column.numbers)][0] > 1e7:
+    is_named = column.words & _STAMP_WORDS or column.words in ({"date"}, {"time"}, {"month"}, {"ts"})
+    if is_named or (form == "text" and finite_sample(column.numbers)[0] > 1e7):
         return True
-    is_unnamed_clock = form != "text" and _advances(column.numbers[:_STUDIED_ROWS]) and not column.facts.has_name
-    return bool(column.words & _MOMENT_WORDS) or is_unnamed_clock
+    may_be = bool(column.words & _MOMENT_WORDS) or not column.facts.has_name
+    return may_be and _advances(column.numbers[:_STUDIED_ROWS])
 
 
 def _likelihood(column: TimeColumn) -> tuple[bool, float, bool]:

@@ -88,14 +88,18 @@ def _readings(text: str) -> dict[DateOrder, _Parts]:
     # Each token becomes a letter: Y for 4 digits, n for 1 or 2, M for a month's name.
     shape = "".join(map(_letter, tokens))
     numbers = [int(token) if token.isascii() and token.isdigit() else MONTHS.get(token, 0) for token in tokens]
+    readings: dict[DateOrder, _Parts]
     match shape, numbers:
         case "nnY", [first, second, year]:
             return {"dmy": (year, second, first), "mdy": (year, first, second)}
         case "nnn", [first, second, third]:
-            return {"dmy": (third, second, first), "mdy": (third, first, second), "ymd": (first, second, third)}
+            readings = {"dmy": (third, second, first), "mdy": (third, first, second), "ymd": (first, second, third)}
         case "nMn", [first, month, third]:
-            return {"dmy": (third, month, first), "mdy": (third, month, first), "ymd": (first, month, third)}
-    return dict.fromkeys(ORDERS, _plain_reading(shape, numbers, text))
+            readings = {"dmy": (third, month, first), "mdy": (third, month, first), "ymd": (first, month, third)}
+        case _:
+            return dict.fromkeys(ORDERS, _plain_reading(shape, numbers, text))
+    # No year is written with one digit, but a version such as 1.2.3 is.
+    return {order: parts for order, parts in readings.items() if len(tokens[0 if order == "ymd" else 2]) == 2}
 
 
 def _plain_reading(shape: str, numbers: list[int], text: str) -> _Parts:

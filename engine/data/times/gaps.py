@@ -6,14 +6,13 @@ import numpy as np
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.findings import Finding, Remedy
-from trainreel.engine.data.times.ordering import Ordered
+from trainreel.engine.data.times.ordering import IGNORE_GAPS, Ordered
 from trainreel.engine.data.timing import Timing, counted
 
 LONGEST_SHORT_GAP = 5
 """The most missing rows that a window may span. It is fixed, so that no later row and no setting changes a window."""
 _UNEVEN = 0.25  # of a step
 _BLOCK = 65_536
-_IGNORE = Remedy(label="Take the rows as evenly spaced", changes={"data.gaps": "ignore"})
 _CUT = Remedy(label="Let no window span them", changes={"data.gaps": "cut"})
 
 
@@ -60,13 +59,15 @@ def gap_findings(rows: Ordered, timing: Timing, gaps: Gaps, handling: str) -> li
     is_short = gaps.missing <= LONGEST_SHORT_GAP
     if handling != "auto" and len(gaps.places):
         effect = "No window spans a gap." if handling == "cut" else "The rows are taken as evenly spaced all the same."
-        findings.append(Finding(kind="gaps", text=f"{account(is_short | True, 'gap')} {effect}", is_warning=False))
+        findings.append(
+            Finding(kind="gaps", text=f"{account(np.ones_like(is_short), 'gap')} {effect}", is_warning=False)
+        )
     if handling == "auto" and is_short.any():
         text = f"{account(is_short, 'short gap')} Such rows count as missing values."
-        findings.append(Finding(kind="short gaps", text=text, setting="data.gaps", remedies=(_CUT, _IGNORE)))
+        findings.append(Finding(kind="short gaps", text=text, setting="data.gaps", remedies=(_CUT, IGNORE_GAPS)))
     if handling == "auto" and not is_short.all():
         text = f"{account(~is_short, 'long gap')} No window spans a gap of over {LONGEST_SHORT_GAP} rows."
-        findings.append(Finding(kind="long gaps", text=text, setting="data.gaps", remedies=(_IGNORE,)))
+        findings.append(Finding(kind="long gaps", text=text, setting="data.gaps", remedies=(IGNORE_GAPS,)))
     if len(gaps.uneven):
         text = f"The rows are unevenly spaced in {counted(len(gaps.uneven), 'place')}, first "
         text += f"{between(int(gaps.uneven[0]))}. Each row counts as one step all the same."

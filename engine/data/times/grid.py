@@ -7,12 +7,12 @@ import numpy as np
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.findings import Finding
-from trainreel.engine.data.names import find_column, match_column
+from trainreel.engine.data.names import find_column
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Shard
 from trainreel.engine.data.times.gaps import LONGEST_SHORT_GAP, Gaps, find_gaps, gap_findings
 from trainreel.engine.data.times.groups import group_column, read_groups
-from trainreel.engine.data.times.ordering import Ordered, sort_rows, without_repeats
+from trainreel.engine.data.times.ordering import Ordered, refuse_series_in_turn, sort_rows, without_repeats
 from trainreel.engine.data.times.reading import read_stamps
 from trainreel.engine.data.times.stamps import TimeColumn
 from trainreel.engine.data.times.steps import find_step, neighbours, refuse_other_step, step_in_words
@@ -59,9 +59,7 @@ def lay_out(table: Shard, settings: Reading, known: Timing | None = None) -> Tim
     """
     wanted = known.columns if known else settings.time or ()
     columns = tuple(find_column(name, table.arrays, table.origin) for name in wanted)
-    group = None
-    if settings.group and (known is None or match_column(settings.group, table.arrays)):  # new data may be one series
-        group = group_column(table, settings.group, columns)
+    group = group_column(table, settings.group, columns) if settings.group else None
     names, series = read_groups(table.arrays[group]) if group else (("",), None)
     if columns:
         rows, timing, findings = _timed_rows([TimeColumn(table, name) for name in columns], series, settings, known)
@@ -75,6 +73,8 @@ def lay_out(table: Shard, settings: Reading, known: Timing | None = None) -> Tim
     unique, repeats = without_repeats(rows, timing, settings)
     gaps = find_gaps(unique, timing)
     if repeats or len(gaps.places) or len(gaps.uneven):
+        if known is None and group is None and settings.gaps != "ignore":
+            refuse_series_in_turn(unique, timing, settings)
         findings += summer_time_findings(rows.times, timing)
     findings += [*sorting, *repeats, *gap_findings(unique, timing, gaps, settings.gaps), _span(unique, timing)]
     return _grid(unique, timing, names, findings, gaps, settings.gaps)
@@ -140,8 +140,7 @@ def _grid(
     before = np.repeat(gaps.places[is_filled], missing)
     if len(before):
         steps = np.arange(1, len(before) + 1) - np.repeat(np.cumsum(missing) - missing, missing)
-        in_table = np.arange(len(times), dtype=np.int32) if in_table is None else in_table
-        in_table = np.insert(in_table, before + 1, ABSENT)
+        in_table = np.insert(rows.in_table(), before + 1, ABSENT)
         times = np.insert(times, before + 1, timing.moved(times[before], steps))
     bounds = np.append(starts + before.searchsorted(starts), len(times))
     return TimeGrid(

@@ -13,6 +13,7 @@ from trainreel.engine.errors import InputError, suggestion
 
 NO_SERIES = -1
 _MOST_STUDIED_ROWS = 50_000
+_FEWEST_ROWS = 10  # of a series, on average, for its steps to be judged
 
 
 class Groups(NamedTuple):
@@ -50,22 +51,50 @@ def read_groups(array: Array) -> Groups:
     return Groups(tuple(names), np.array([places.get(text, NO_SERIES) for text in texts.tolist()], np.int32)[codes])
 
 
-def likely_group(table: Shard, rows: Values, times: Values, taken: Container[str]) -> str | None:
+def group_of_repeats(table: Shard, rows: Values, times: Values, taken: Container[str]) -> str | None:
     """Return the column with the fewest values that tells apart those of these rows that have the same time.
 
     `rows` are in the order of their `times`.
     """
     rows, times = rows[:_MOST_STUDIED_ROWS], times[:_MOST_STUDIED_ROWS]
     _, moments, sharing = np.unique(times, return_inverse=True, return_counts=True)
-    repeats, sizes = len(rows) - len(sharing), {}
+    for name, numbers in _candidates(table, rows, taken, most=min(2 * sharing.max(), len(rows) // 2)):
+        left = len(rows) - len(np.unique(moments * (numbers.max() + 1) + numbers))
+        if left <= (len(rows) - len(sharing)) / 20:
+            return name
+    return None
+
+
+def group_of_uneven(table: Shard, rows: Values, times: Values, taken: Container[str]) -> str | None:
+    """Return the column with the fewest values that parts uneven rows into even series, as sensors take turns.
+
+    The arguments are as above.
+    """
+    rows, times = rows[:_MOST_STUDIED_ROWS], times[:_MOST_STUDIED_ROWS]
+    if _even_share(np.diff(times)) > 0.8:
+        return None
+    for name, numbers in _candidates(table, rows, taken, most=len(rows) // _FEWEST_ROWS):
+        order = np.argsort(numbers, kind="stable")
+        steps = np.diff(times[order])[np.diff(numbers[order]) == 0]
+        take_turns = np.mean(np.diff(numbers) != 0) > 0.5
+        if take_turns and _even_share(steps) > 0.9:
+            return name
+    return None
+
+
+def _candidates(table: Shard, rows: Values, taken: Container[str], most: int) -> list[tuple[str, Values]]:
+    """Return the columns with 2 to `most` values in these rows, the fewest first, with each row's value numbered."""
+    found = []
     for name, array in table.arrays.items():
-        if name in taken or array.column is None or array.column.holds not in ("numbers", "text"):
-            continue
-        with suppress(InputError):
-            values = array.head()[rows] if array.is_numeric else array.column.texts().codes[rows]
-            distinct, numbers = np.unique(values, return_inverse=True)
-            if len(distinct) <= min(2 * sharing.max(), len(rows) / 2):
-                left = len(rows) - len(np.unique(moments * len(distinct) + numbers))
-                if left <= repeats / 20:
-                    sizes[name] = len(distinct)
-    return min(sizes, key=sizes.__getitem__, default=None)
+        if name not in taken and array.column is not None and array.column.holds in ("numbers", "text"):
+            with suppress(InputError):  # a column that cannot be read
+                values = array.head()[rows] if array.is_numeric else array.column.texts().codes[rows]
+                distinct, numbers = np.unique(values, return_inverse=True)
+                if 2 <= len(distinct) <= most:
+                    found.append((name, numbers))
+    return sorted(found, key=lambda candidate: int(candidate[1].max()))
+
+
+def _even_share(steps: Values) -> float:
+    usual = np.median(steps)
+    return float(np.mean(np.abs(steps - usual) <= usual / 4))

@@ -6,7 +6,7 @@ import pyarrow as pa
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.times.days import day_numbers
-from trainreel.engine.data.times.stamps import Stamps, TimeColumn, are_most, spread
+from trainreel.engine.data.times.stamps import Stamps, TimeColumn, are_most, finite_sample
 from trainreel.engine.data.times.written import holds_dates
 from trainreel.engine.data.timing import EPOCH_DIGITS, Form
 from trainreel.engine.data.zones import DAY
@@ -14,6 +14,8 @@ from trainreel.engine.data.zones import DAY
 DATE_WORDS = {"date", "dates", "datetime", "timestamp", "datum", "fecha"}
 YEAR_WORDS = {"year", "years", "yr", "yyyy", "yy", "jahr", "année", "año"}
 _EPOCH_SECONDS = (3e8, 4.2e9)  # 1979 to 2103
+_UNIT_DIGITS = {"ms": 3, "millis": 3, "us": 6, "µs": 6, "micros": 6, "ns": 9, "nanos": 9}
+"""A device's milliseconds since it was switched on can be as many as the seconds since 1970."""
 _SERIAL_DAYS = (10_000, 73_050)  # 1927 to 2099
 _SERIAL_1970 = 25_569
 _CALENDAR_SECONDS = (-62_135_596_800, 253_402_300_800)  # the years 1 to 9999
@@ -22,14 +24,15 @@ _CALENDAR_SECONDS = (-62_135_596_800, 253_402_300_800)  # the years 1 to 9999
 def form_of_numbers(column: TimeColumn) -> Form | None:
     """Return how a column of numbers tells dates, or None if it seems not to. Such as 20240301 are "text"."""
     assert column.numbers is not None
-    some = spread(column.numbers[np.isfinite(column.numbers)])
+    some = finite_sample(column.numbers)
     is_whole = some == np.floor(some)
     if are_most(is_whole & (some >= 1e5) & (some < 1e14)) and holds_dates(pa.array([f"{n:.0f}" for n in some])):
         return "text"
     if column.words & (DATE_WORDS | {"month", "monat"}) and not is_whole.all() and holds_dates(column.sample):
         return "text"  # 03.2024
+    named = {digits for word, digits in _UNIT_DIGITS.items() if word in column.words}
     for form, digits in EPOCH_DIGITS.items():
-        if _are_within(some / 10**digits, _EPOCH_SECONDS):
+        if named <= {digits} and _are_within(some / 10**digits, _EPOCH_SECONDS):
             return form
     if column.words & (YEAR_WORDS | DATE_WORDS) and is_whole.all() and _are_within(some, (1000, 2200)):
         return "years"

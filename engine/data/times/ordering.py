@@ -11,10 +11,11 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.findings import Finding, Question, Remedy
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Shard
-from trainreel.engine.data.times.groups import NO_SERIES, likely_group
+from trainreel.engine.data.times.groups import NO_SERIES, group_of_repeats, group_of_uneven
 from trainreel.engine.data.timing import Timing, counted
 from trainreel.engine.errors import InputError, listing
 
+IGNORE_GAPS = Remedy(label="Take the rows as evenly spaced", changes={"data.gaps": "ignore"})
 _MOST_REPEATS = 0.2  # the share of the rows
 _FEWEST_REFUSED = 5
 
@@ -34,12 +35,13 @@ class Ordered:
         series = None if self.series is None else self.series[places]
         return type(self)(self.table, self.times[places], series, places if self.rows is None else self.rows[places])
 
-    def row(self, place: int) -> int:
-        return place if self.rows is None else int(self.rows[place])
+    def in_table(self) -> Values:
+        """Return the table's row at each place."""
+        return np.arange(len(self.times), dtype=np.int32) if self.rows is None else self.rows
 
     def where(self, place: int) -> str:
         """Return where a user would find the row at this place."""
-        return self.table.place(self.row(place))
+        return self.table.place(place if self.rows is None else int(self.rows[place]))
 
     def within_series(self, of_steps: Values) -> Values:
         """Return a mask of the steps from each row to the next, without the steps from one series to another."""
@@ -72,19 +74,18 @@ def without_repeats(rows: Ordered, timing: Timing, settings: Reading) -> tuple[O
     repeats = np.flatnonzero(rows.within_series(rows.times[1:] == rows.times[:-1])) + 1
     if not len(repeats):
         return rows, []
-    in_table = np.arange(len(rows.times)) if rows.rows is None else rows.rows
+    in_table = rows.in_table()
     first = int(repeats[0])
     [time] = timing.texts(rows.times[first : first + 1])
     text = f"{counted(len(repeats), 'row')} of {len(rows.times):,} {'has' if len(repeats) == 1 else 'have'} the time "
     text += f"of another, such as {time} in {rows.where(first - 1)} and in {rows.where(first)}."
     are_copies = _are_copies(rows.table, in_table[repeats], in_table[repeats - 1], timing.columns)
     taken = (*timing.columns, *(settings.target or ()))
-    group = None if are_copies or rows.series is not None else likely_group(rows.table, in_table, rows.times, taken)
-    remedies = (Remedy(label=f"Tell series apart by {group}", changes={"data.group": group}),) if group else ()
+    group = None if are_copies or rows.series is not None else group_of_repeats(rows.table, in_table, rows.times, taken)
+    remedies = (_grouping(group),) if group else ()
     are_many = len(repeats) >= max(_MOST_REPEATS * len(rows.times), _FEWEST_REFUSED) and not are_copies
     if are_many and group:
-        finding = Finding(kind="several series", text=f"{text} It seems to hold several series.", remedies=remedies)
-        raise Question(finding, f"Set data.group to the column that tells them apart, which is most likely {group}.")
+        raise _several_series(text, group)
     if settings.gaps == "ignore":
         return rows, [Finding(kind="repeated times", text=f"{text} All are kept, in their order.", remedies=remedies)]
     if are_many:
@@ -96,6 +97,25 @@ def without_repeats(rows: Ordered, timing: Timing, settings: Reading) -> tuple[O
     text += " They are copies, and are left out." if are_copies else " Only the first row of each time is kept."
     kept = _small(np.delete(np.arange(len(rows.times)), repeats))
     return rows.taking(kept), [Finding(kind="repeated times", text=text, remedies=remedies)]
+
+
+def refuse_series_in_turn(rows: Ordered, timing: Timing, settings: Reading) -> None:
+    """Ask about uneven rows that would be even as several series, whose clocks differ a little."""
+    taken = (*timing.columns, *(settings.target or ()))
+    if group := group_of_uneven(rows.table, rows.in_table(), rows.times, taken):
+        text = f"The rows of {rows.table.origin} are unevenly spaced, but those of each {group} are even."
+        raise _several_series(text, group, may_be_one=True)
+
+
+def _several_series(evidence: str, group: str, *, may_be_one: bool = False) -> Question:
+    remedies = (_grouping(group), IGNORE_GAPS) if may_be_one else (_grouping(group),)
+    finding = Finding(kind="several series", text=f"{evidence} It seems to hold several series.", remedies=remedies)
+    way_out = f"Set data.group to the column that tells them apart, which is most likely {group}."
+    return Question(finding, way_out + " If it is one series, set data.gaps to ignore." * may_be_one)
+
+
+def _grouping(group: str) -> Remedy:
+    return Remedy(label=f"Tell series apart by {group}", changes={"data.group": group})
 
 
 def _without(rows: Ordered, is_empty: Values, names: str, setting: str) -> tuple[Ordered, list[Finding]]:

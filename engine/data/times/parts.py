@@ -102,7 +102,7 @@ def part_values(part: str, column: TimeColumn) -> Values:
         names = {"month": MONTHS, "quarter": {f"q{number}": number for number in range(1, 5)}}.get(part, {})
         cells = (text.lower().rstrip(".") for text in texts.to_pylist())
         values = np.array(
-            [names.get(cell, int(cell) if cell.isdecimal() else -1) if cell else np.nan for cell in cells]
+            [names.get(cell, float(cell) if cell.isdecimal() else -1) if cell else np.nan for cell in cells]
         )
         values = values.astype(np.float64)[codes]
     low, high = RANGES[part]

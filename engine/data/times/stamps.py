@@ -72,6 +72,8 @@ class TimeColumn:
     @cached_property
     def encoded(self) -> tuple[Any, Values]:
         """Its different texts as a pyarrow array, with "" for missing, and each row's place among them."""
+        if self.table.arrays[self.name].is_numeric and (digits := _as_digits(self.numbers)) is not None:
+            return digits.dictionary, np.asarray(digits.indices)
         if self.facts.encoded is not None:
             return self.facts.encoded()
         distinct, codes = self.facts.texts()
@@ -81,7 +83,8 @@ class TimeColumn:
     def sample(self) -> Any:
         """The texts of some rows from all over it, as a pyarrow array, with none missing."""
         texts, codes = self.encoded
-        return texts.take(spread(codes[np.asarray(pc.not_equal(texts, ""))[codes]]))
+        is_present = np.asarray(pc.not_equal(texts, ""))
+        return texts.take(spread(codes if is_present.all() else codes[is_present[codes]]))
 
     def cell(self, row: int) -> str:
         """Return a row's cell and its place, as in "'soon' in line 5 of log.csv"."""
@@ -98,6 +101,21 @@ class TimeColumn:
 def spread(values: Values) -> Values:
     """Return a few hundred of the values, from all over them."""
     return values[:: len(values) // _SAMPLE_SIZE | 1]
+
+
+def finite_sample(values: Values) -> Values:
+    some = spread(values)
+    return some if np.isfinite(some).all() else spread(values[np.isfinite(values)])
+
+
+def _as_digits(numbers: Values | None) -> Any:
+    """Return whole numbers as dictionary-encoded texts, in which 20240301.0 has no fraction. Others give None."""
+    if numbers is None:
+        return None
+    try:
+        return pa.array(numbers, from_pandas=True).cast(pa.int64()).cast(pa.string()).fill_null("").dictionary_encode()
+    except pa.ArrowInvalid:
+        return None
 
 
 def are_most(mask: Values) -> bool:

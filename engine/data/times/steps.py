@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from trainreel.engine.arrays import Values
+from trainreel.engine.data.times.stamps import are_most
 from trainreel.engine.data.timing import MONTH, Timing, days_of
 from trainreel.engine.data.zones import DAY, HOUR
 from trainreel.engine.errors import InputError
@@ -52,7 +53,7 @@ def refuse_other_step(known: Timing, earlier: Values, later: Values, origin: str
     steps = known.steps_between(earlier, later)
     ratio = found.step / known.step
     if known.calendar != "fixed":
-        ratio = _usual_step(steps, 0, in_seconds=False)[0] if steps.all() else 0
+        ratio = _usual_step(steps[steps > 0], 0, in_seconds=False)[0] if np.mean(steps == 0) <= 0.05 else 0
     tolerance = 1.1 if known.is_exact and found.is_exact else 1.25 if len(steps) > 30 else 1.5
     may_be_gaps = ratio > 1.5 and (len(steps) < _FEWEST_TO_JUDGE or (np.abs(steps - 1) < 0.1).mean() > 0.1)
     if not (1 / tolerance <= ratio <= tolerance or may_be_gaps):
@@ -92,17 +93,17 @@ def _in_months(timing: Timing, earlier: Values, later: Values) -> Timing:
     days = days_of(np.stack([earlier, later]))
     months = days.astype("datetime64[M]")
     apart = (months[1] - months[0]).astype(np.int64)
-    if not apart.all():
+    if np.mean(apart == 0) > 0.05:
         return timing
-    count, _ = _usual_step(apart.astype(np.float64), 0, in_seconds=False)
+    count, _ = _usual_step(apart[apart > 0].astype(np.float64), 0, in_seconds=False)
     day, to_end = (days - months).astype(np.int64), ((months + 1) - days).astype(np.int64)
     on_same_day = np.mean((day[0] == day[1]) | (to_end == 1).all(axis=0))
     on_fixed_step = np.mean((later - earlier) % timing.step == 0)
     is_roughly = on_fixed_step < 0.9 and abs(timing.step / (count * MONTH) - 1) < 0.1
     if on_same_day < max(on_fixed_step, 0.5) and not is_roughly:
         return timing
-    are_ends = (to_end <= 4).all() and ((to_end == 1).all() or len(np.unique(day)) > 1) and (day == 30).any()
-    calendar = "month ends" if are_ends or (to_end == 1).all() else "months"
+    are_last_working_days = are_most(to_end <= 4) and (day == 30).any()
+    calendar = "month ends" if are_most(to_end == 1) or are_last_working_days else "months"
     update = {"step": float(round(count) * MONTH), "calendar": calendar, "is_exact": bool(on_same_day >= 0.9)}
     return timing.model_copy(update=update)
 

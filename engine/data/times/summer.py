@@ -1,7 +1,5 @@
 """Time zones and summer time: from what clocks showed to times that are evenly spaced."""
 
-from zoneinfo import ZoneInfoNotFoundError
-
 import numpy as np
 
 from trainreel.engine.arrays import Values
@@ -9,7 +7,7 @@ from trainreel.engine.data.findings import Finding, Remedy
 from trainreel.engine.data.times.clocks import UNKNOWN_ZONE
 from trainreel.engine.data.times.stamps import Stamps, TimeColumn
 from trainreel.engine.data.timing import EPOCH_DIGITS, Timing, days_of
-from trainreel.engine.data.zones import DAY, HOUR, Shifts, offset_text, shifts_around
+from trainreel.engine.data.zones import DAY, HOUR, Shifts, is_zone, offset_text, shifts_around
 
 _USUAL_ZONES = {
     "Europe/Berlin": "central Europe",
@@ -59,12 +57,12 @@ def summer_time_findings(times: Values, timing: Timing) -> list[Finding]:
     """Warn if times with no zone skip an hour, or have one twice, just when some country's clocks were changed."""
     if timing.kind != "dates" or timing.zone or timing.form not in ("text", "serial days") or timing.step > HOUR:
         return []
-    times = np.sort(times[~np.isnan(times)])
+    times = np.sort(times) if (times[1:] < times[:-1]).any() else times
+    days = np.unique(days_of(times)).astype(np.float64) * DAY
     for zone, region in _USUAL_ZONES.items():
-        try:
-            shifts = shifts_around(zone, times[:: max(int(DAY / timing.step), 1)])
-        except ZoneInfoNotFoundError:
-            return []
+        if not is_zone(zone):
+            continue
+        shifts = shifts_around(zone, days)
         is_spring = np.diff(shifts.offsets) > 0
         hours = shifts.moments + np.minimum(shifts.offsets[:-1], shifts.offsets[1:])
         before, within, after = np.diff(times.searchsorted(hours + HOUR * np.arange(-1, 3)[:, None]), axis=0)
@@ -81,8 +79,12 @@ def summer_time_findings(times: Values, timing: Timing) -> list[Finding]:
 
 
 def _are_days_apart(times: Values) -> bool:
-    steps = np.diff(np.unique(times[~np.isnan(times)]))
-    return len(steps) > 0 and bool(np.quantile(steps, 0.15) >= DAY - HOUR)
+    """The first rows mostly settle it, since more rows can only be closer."""
+    for some in (times[:_MOST_STUDIED], times):
+        steps = np.diff(np.unique(some[~np.isnan(some)]))
+        if len(steps) and np.quantile(steps, 0.15) < DAY - HOUR:
+            return False
+    return len(steps) > 0
 
 
 def _times_of_day(times: Values) -> int:
