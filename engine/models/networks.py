@@ -14,6 +14,7 @@ from trainreel.engine.data.description import Preprocessing
 from trainreel.engine.data.prepare.quantiles import BINS
 from trainreel.engine.errors import InputError, shape_text
 from trainreel.engine.models.ensemble import Columns, Ensemble, PackedLinear, Pooling, ensemble_code
+from trainreel.engine.models.forecaster import Forecaster, ForecastSizes, forecaster_code
 from trainreel.engine.models.language import LanguageModel, language_model_code
 from trainreel.engine.settings.sections import ModelSettings
 
@@ -54,7 +55,7 @@ def built_in(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
     kind = str(settings.kind)
     only_network = data.traits.only_network
     if kind == "auto":
-        kind = only_network or ("cnn" if len(data.input_shape) in (2, 3) else "mlp")
+        kind = only_network or data.traits.default_network or ("cnn" if len(data.input_shape) in (2, 3) else "mlp")
     if (kind == "lstm") != (only_network == "lstm"):
         raise InputError("Text needs an LSTM, and an LSTM reads only text. Set model.kind to auto.")
     return NETWORKS[kind](settings, data)
@@ -198,6 +199,23 @@ def _caffe_names(layers: list[_Layer]) -> dict[str, str]:
     return names
 
 
+def _forecaster(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
+    if data.windows is None or not data.windows.horizon:
+        raise InputError(
+            "The forecaster continues a series, but this data is not read as a forecast. "
+            "Set model.kind to auto, or data.task to forecast."
+        )
+    columns, history = data.input_shape
+    sizes = ForecastSizes(columns=columns, history=history, targets=len(data.target), horizon=data.windows.horizon)
+    hidden = (64, 64) if settings.hidden is None else settings.hidden
+    layers = _dense(settings, sizes.features, hidden, sizes.outputs)
+    return ModelSpec(
+        f"Forecaster {'-'.join(map(str, (shape_text(data.input_shape), *hidden, sizes.outputs)))}",
+        lambda: Forecaster(sizes, nn.Sequential(*(layer.build() for layer in layers))),
+        forecaster_code(sizes, [layer.code for layer in layers]),
+    )
+
+
 def _lstm(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
     hidden = (256,) if settings.hidden is None else settings.hidden
     if len(set(hidden)) != 1:
@@ -208,4 +226,12 @@ def _lstm(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
     return ModelSpec(f"LSTM {'-'.join(map(str, hidden))}", partial(LanguageModel, *sizes), language_model_code(*sizes))
 
 
-NETWORKS = {"mlp": _mlp, "ensemble": _ensemble, "cnn": _cnn, "deep_cnn": _deep_cnn, "lenet": _lenet, "lstm": _lstm}
+NETWORKS = {
+    "mlp": _mlp,
+    "ensemble": _ensemble,
+    "cnn": _cnn,
+    "deep_cnn": _deep_cnn,
+    "lenet": _lenet,
+    "forecaster": _forecaster,
+    "lstm": _lstm,
+}

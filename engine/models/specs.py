@@ -49,4 +49,8 @@ def _offered(data: Preprocessing) -> dict[str, Any]:
     if data.traits.generates_text:
         [window] = data.input_shape
         offered |= {"vocab_size": data.outputs, "ntoken": data.outputs, "block_size": window, "window": window}
+    if data.windows is not None:
+        offered |= {"columns": data.input_shape[0], "history": data.windows.history}
+        if data.windows.horizon:
+            offered |= {"horizon": data.windows.horizon, "targets": len(data.target)}
     return offered

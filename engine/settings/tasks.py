@@ -34,6 +34,8 @@ class TaskTraits:
     default_optimizer: str = "adadelta"
     only_network: str | None = None
     """The one network that fits, if the task takes no other."""
+    default_network: str | None = None
+    """What `model.kind = auto` means, if not the usual network for a sample's shape."""
 
 
 TASKS = {
@@ -75,6 +77,7 @@ TASKS = {
         target="numbers",
         metrics=("rmse",),
         default_optimizer="adam",
+        default_network="forecaster",
     ),
     "custom": TaskTraits(implementation="trainreel.engine.tasks.custom:Custom", target="as stored", answers_rows=False),
 }

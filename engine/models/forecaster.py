@@ -1,0 +1,160 @@
+"""The network for forecasts: the last value, plus a linear map of each target's own past, plus an MLP of all inputs.
+
+Both additions start at 0, so an untrained network repeats the last value. The linear map reads each window less its
+own mean, so it holds at any level. One map serves all the targets, as in RLinear (Li et al., 2023).
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+_RECENT_ROWS, _BIN_GROWTH = 8, 1.5
+"""The MLP reads this many of a window's last rows one by one. Before them it reads the means of ever longer bins."""
+_FADING_AGE = 4
+"""A bin that is older than this many rows counts for less and less, so that the recent past is learnt from first."""
+_ROWS_GAIN, _SPANS_GAIN, _LAYERS_GAIN = 2, 3, 0.3
+"""Adam moves all weights alike, so these say how fast each part learns. The MLP overfits soonest, and is slowest."""
+_CLIP = 3
+"""What the MLP reads is bent softly to stay within this of 0, so that a level that it has not seen does little harm."""
+_LEAST_VARIANCE = 1e-8
+"""In scaled units. In a window that varies less, rounding to float32 would pass for a pattern."""
+_FIRST_FIXED_LOGIT, _FIXED_GAIN = -6, 10
+"""The share of a fixed unit in the MLP's output starts near 0, and can rise to 1 within some hundred steps."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForecastSizes:
+    """The sizes of a forecast's window and answer. The targets are the first of the columns."""
+
+    columns: int
+    history: int
+    targets: int
+    horizon: int
+
+    @property
+    def outputs(self) -> int:
+        return self.horizon * self.targets
+
+    @property
+    def bin_ages(self) -> list[int]:
+        """The ends of the MLP's bins, in rows back from the window's end."""
+        ages = list(range(min(_RECENT_ROWS, self.history) + 1))
+        while ages[-1] < self.history:
+            ages.append(min(math.ceil(ages[-1] * _BIN_GROWTH), self.history))
+        return ages
+
+    @property
+    def bins(self) -> int:
+        return len(self.bin_ages) - 1
+
+    @property
+    def spans(self) -> int:
+        """How often one row has to be doubled to cover the history."""
+        return max((self.history - 1).bit_length(), 1)
+
+    @property
+    def features(self) -> int:
+        """The values that the MLP reads: each column's bins at their level and as a shape, and each target's spread."""
+        return 2 * self.columns * self.bins + self.targets
+
+    @property
+    def layers_gain(self) -> float:
+        """Many outputs give the MLP much to overfit, so it learns them more slowly."""
+        return _LAYERS_GAIN / math.sqrt(self.outputs)
+
+
+class Forecaster(nn.Module):
+    """Maps (samples, columns, history) to (samples, horizon × targets). `layers` is the MLP, which ends in a Linear.
+
+    The MLP answers in units of the window's spread, so that it serves series of any size. Where the other inputs act
+    by a fixed amount instead, or a window is constant, the network learns to mix in a fixed unit.
+    """
+
+    spans: Tensor
+    bins: Tensor
+    fading: Tensor
+
+    def __init__(self, sizes: ForecastSizes, layers: nn.Sequential) -> None:
+        super().__init__()
+        self._sizes = sizes
+        history, ages = sizes.history, sizes.bin_ages
+        # The steps between the means of the last 1, 2, 4, … rows. A few weights on these can smooth a noisy series.
+        recent = [_mean_over(history, 0, min(2**power, history)) for power in range(sizes.spans + 1)]
+        self.register_buffer("spans", _SPANS_GAIN * torch.stack(recent, 1).diff(dim=1))
+        self.register_buffer("bins", torch.stack([_mean_over(history, *ends) for ends in pairwise(ages)], 1))
+        self.register_buffer("fading", (1 + torch.tensor(ages[:-1]) / _FADING_AGE).rsqrt())
+        self.linear = nn.Linear(history + sizes.spans, sizes.horizon, bias=False)
+        self.layers = layers
+        self.fixed_unit = nn.Parameter(torch.zeros(sizes.targets))
+        for parameter in (self.linear.weight, *layers[-1].parameters()):
+            nn.init.zeros_(parameter)
+
+    def forward(self, windows: Tensor) -> Tensor:
+        sizes, targets = self._sizes, self._sizes.targets
+        last = windows[:, :, -1:]
+        changes = windows - last  # exactly 0 for a constant window, which its mean need not be
+        shift = changes.mean(2, keepdim=True)
+        centred = changes - shift
+        spread = (centred.square().mean(2, keepdim=True) + _LEAST_VARIANCE).sqrt()
+
+        own = centred[:, :targets]
+        linear = self.linear(torch.cat([own * (_ROWS_GAIN / math.sqrt(sizes.history)), own @ self.spans], 2))
+
+        binned = centred @ self.bins
+        columns = torch.cat([_bent(binned + shift + last), _bent(binned / spread) / 2], 1) * self.fading
+        features = torch.cat([columns.flatten(1), _bent(spread[:, :targets, 0].log()) / _CLIP], 1)
+        fixed_share = (_FIRST_FIXED_LOGIT + _FIXED_GAIN * self.fixed_unit[:, None]).sigmoid()
+        unit = sizes.layers_gain * (spread[:, :targets] * (1 - fixed_share) + fixed_share)
+        learnt = unit * self.layers(features).unflatten(1, (targets, sizes.horizon))
+
+        forecast: Tensor = last[:, :targets] + linear + learnt
+        return forecast.transpose(1, 2).flatten(1)
+
+
+def _mean_over(history: int, youngest: int, oldest: int) -> Tensor:
+    """Return the weights that average a window's rows between two ages. The last row has the age 0."""
+    weights = torch.zeros(history)
+    weights[history - oldest : history - youngest] = 1 / (oldest - youngest)
+    return weights
+
+
+def _bent(values: Tensor) -> Tensor:
+    return values * (1 + (values / _CLIP).square()).rsqrt()
+
+
+def forecaster_code(sizes: ForecastSizes, layers: Sequence[str]) -> str:
+    """Return plain PyTorch that takes a forecaster's weights and gives its answers. `layers` is the code of each."""
+    history, targets = sizes.history, sizes.targets
+    listed = "".join(f"            {layer},\n" for layer in layers)
+    return f"""import torch
+from torch import nn
+def bent(values):
+    return values / (1 + (values / {_CLIP}) ** 2).sqrt()
+class Forecaster(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("spans", torch.zeros({history}, {sizes.spans}))
+        self.register_buffer("bins", torch.zeros({history}, {sizes.bins}))
+        self.register_buffer("fading", torch.zeros({sizes.bins}))
+        self.linear = nn.Linear({history + sizes.spans}, {sizes.horizon}, bias=False)
+        self.layers = nn.Sequential(
+{listed}        )
+        self.fixed_unit = nn.Parameter(torch.zeros({targets}))
+    def forward(self, windows):
+        last = windows[:, :, -1:]
+        shift = (windows - last).mean(2, keepdim=True)
+        centred = windows - last - shift
+        spread = (centred.square().mean(2, keepdim=True) + {_LEAST_VARIANCE}).sqrt()
+        own, binned = centred[:, :{targets}], centred @ self.bins
+        linear = self.linear(torch.cat([own * {_ROWS_GAIN} / {history} ** 0.5, own @ self.spans], 2))
+        columns = torch.cat([bent(binned + shift + last), bent(binned / spread) / 2], 1) * self.fading
+        features = torch.cat([columns.flatten(1), bent(spread[:, :{targets}, 0].log()) / {_CLIP}], 1)
+        fixed_share = ({_FIRST_FIXED_LOGIT} + {_FIXED_GAIN} * self.fixed_unit[:, None]).sigmoid()
+        unit = {sizes.layers_gain} * (spread[:, :{targets}] * (1 - fixed_share) + fixed_share)
+        learnt = unit * self.layers(features).unflatten(1, ({targets}, {sizes.horizon}))
+        return (last[:, :{targets}] + linear + learnt).transpose(1, 2).flatten(1)
+model = Forecaster()"""
