@@ -162,8 +162,10 @@ class MainWindow(QMainWindow):
         name = experiment.remote.address if experiment.remote else experiment.name
         self.setWindowTitle("Trainreel" if experiment.is_empty else f"{name}{unsaved} – Trainreel")
         starts_here = session.phase is Phase.STARTING and session.controller.capabilities.shares_file
-        if starts_here and self.tabs.currentWidget() not in (self.results, self.layers):
-            self.tabs.setCurrentWidget(self.curves)
+        if starts_here and self.tabs.currentWidget() not in (self.results, self.layers, self.curves):
+            series = session.previewer.preview.series
+            is_forecast = series is not None and series.windows.horizon > 0  # which is best watched as it forms
+            self.tabs.setCurrentWidget(self.results if is_forecast else self.curves)
 
     def _mirror_rewind(self) -> None:
         """Grey the button beside the picked step with its command, and for the same reason."""

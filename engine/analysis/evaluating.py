@@ -12,7 +12,13 @@ from trainreel.engine.analysis.inspector import RunInspector
 from trainreel.engine.analysis.new_scores import open_to_score
 from trainreel.engine.analysis.reasons.explaining import usual_reasons
 from trainreel.engine.analysis.reasons.records import Reasons
-from trainreel.engine.analysis.remarks import calibration_text, headline_text, trust_text
+from trainreel.engine.analysis.remarks import (
+    baseline_facts,
+    calibration_text,
+    headline_text,
+    tallied_baselines,
+    trust_text,
+)
 from trainreel.engine.analysis.results import Results
 from trainreel.engine.data.description import SPLITS, SplitName
 from trainreel.engine.errors import InputError, listing
@@ -59,6 +65,8 @@ class Evaluated:
             "step": found.step,
             "warnings": list(self.warnings),
         }
+        if scores := tallied_baselines(found):
+            summary["baselines"] = {name: finite_or_none(rmse) for name, rmse in scores.items()}
         summary |= self.reasons.as_json() if self.reasons else {}
         return {name: finite_or_none(value) for name, value in summary.items()}
 
@@ -81,6 +89,7 @@ class Evaluated:
             ("", found.answers.confusion.misses() if found.answers.confusion else ""),
             ("Scores", scores_text(self.scores)),
             (metric_title("rmse"), ", ".join(f"{name} {value:.4g}" for name, value in by_target.items())),
+            *baseline_facts(found),
             ("Answers", calibration_text(found)),
             *estimates,
             ("", "In brackets are 95% intervals." if estimates else ""),
@@ -159,9 +168,9 @@ def calibrated_scores(found: Results) -> Scores:
     if confusion is not None:
         scores |= confusion.scores() | {"calibration_error": reliability(confusion).error}
     if fit is not None and found.pooled and "rmse" in scores:  # that of all the rows, and not the folds' mean
-        scores["rmse"] = math.sqrt(fmean(fit.errors(target)[0] ** 2 for target in range(len(fit.names))))
-    if fit is not None and len(fit.names) > 1:
-        scores["rmse_by_target"] = {name: fit.errors(target)[0] for target, name in enumerate(fit.names)}
+        scores["rmse"] = math.sqrt(fmean(fit.target_errors(target)[0] ** 2 for target in range(len(fit.targets))))
+    if fit is not None and len(fit.targets) > 1:
+        scores["rmse_by_target"] = {name: fit.target_errors(target)[0] for target, name in enumerate(fit.targets)}
     return scores
 
 

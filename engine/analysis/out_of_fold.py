@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from trainreel.engine.analysis.examining import Which, examined, stored_weights
-from trainreel.engine.analysis.results import WORST, Pooled, Results, judge_rows, samples_of
+from trainreel.engine.analysis.results import WORST, Pooled, Results, judge_rows, samples_of, windows_in_time
 from trainreel.engine.analysis.samples import worst_first
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.prepare.datasets import DatasetData
@@ -72,12 +72,14 @@ def pooled_results(builder: Builder, reel: Reel, run: Run, folds: Sequence[Run],
         has_rivals=sweep.has_rivals,
     )
     with examined(builder, run) as built:
+        answers = built.trainer.task.answers(*columns) if columns else Answers()
         found = Results(
             step=step,
             split="test",
             scores=Spread.of([fold.outcome.scores.get("test", {}) for fold in folds]),
             losses=losses,
-            uncalibrated=built.trainer.task.answers(*columns) if columns else Answers(),
+            uncalibrated=answers,
+            windows=windows_in_time(built.data, "train", answers, rows),
             pooled=pooled,
             headline=HeadlineRule.of(run.header),
         )

@@ -5,9 +5,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from trainreel.engine.analysis.decisions import DecisionCurves, rates, reliability
 from trainreel.engine.errors import listing
 from trainreel.engine.experiment.calibration import Calibration
+from trainreel.engine.monitoring.baseline_names import lead_text
 from trainreel.engine.monitoring.baselines import BaselineScores, compared, compared_metric, spreads
+from trainreel.engine.monitoring.sweeps import Spread
 from trainreel.engine.monitoring.wording import metric_text, metric_title, threshold_text
 from trainreel.engine.tasks.answers import Answers, Confusion
+from trainreel.engine.tasks.forecast_answers import ForecastFit
 
 if TYPE_CHECKING:
     from trainreel.engine.analysis.results import Results
@@ -40,8 +43,8 @@ def headline_text(found: "Results", target: int = 0) -> str:
     """Return the line of scores that some results lead with. `target` picks one of several numeric targets."""
     fit, confusion = found.answers.fit, found.answers.confusion
     summary = found.answers.summary(target)
-    if fit and len(fit.names) > 1:
-        summary = f"{fit.names[target]}: {summary}"
+    if fit and len(fit.targets) > 1:
+        summary = f"{fit.targets[target]}: {summary}"
     if confusion is not None and confusion.threshold is None and _has_other_answers(found):
         summary += ", with calibrated probabilities"
     metric = found.headline.metric(found.scores.mean)
@@ -70,7 +73,11 @@ def _before_calibration(found: "Results") -> str:
 
 def remarks_on(found: "Results", of_run: BaselineScores) -> Remarks:
     """`of_run` has the baselines of the run whose results these are."""
+    fit = found.answers.fit
+    tallied = fit.tallied if isinstance(fit, ForecastFit) and not (found.pooled and found.pooled.baselines) else None
     baselines = found.pooled.baselines if found.pooled else spreads([of_run.get(found.split, {})])
+    if tallied is not None:
+        baselines = {name: Spread.of([{"rmse": rmse}]) for name, rmse in tallied.of_baselines.items()}
     metric = compared_metric(baselines)
     scores = "; ".join(f"{name} {each.text(metric)}" for name, each in baselines.items())
     rows = "folds" if found.pooled else "rows"
@@ -78,11 +85,32 @@ def remarks_on(found: "Results", of_run: BaselineScores) -> Remarks:
     counts = confusion.support.tolist() if confusion else [len(found.losses)]
     is_picked = found.pooled is not None and found.pooled.has_rivals
     listed = f"Baselines' {_title(metric, found)} on the same {rows}: {scores}." if metric else ""
-    verdict = compared(found.scores, baselines, counts, is_picked=is_picked) if found.split != "train" else ""
+    if found.split == "train":
+        verdict = ""
+    elif tallied is not None:
+        verdict = lead_text(*tallied.rival(), is_picked=is_picked)
+    else:
+        verdict = compared(found.scores, baselines, counts, is_picked=is_picked)
     if (before := _before_calibration(found)) and metric in found.scores.mean:  # the baselines have no calibration
         listed += f" The network has {found.scores.text(metric)}{before}."
         verdict = verdict and f"{before.strip().capitalize()}, {verdict[0].lower()}{verdict[1:]}"
+    elif tallied is not None and fit is not None and len(fit.targets) > 1:  # the headline is of only one
+        listed += f" The network has {metric_text(metric, tallied.rmse[0])}."
     return Remarks(_misses_text(found), f"{trust_text(found)} {found.caveat}".strip(), listed, verdict)
+
+
+def tallied_baselines(found: "Results") -> dict[str, float]:
+    """Return the RMSE of each baseline that was scored with these results, as a forecast's are."""
+    fit = found.answers.fit
+    return fit.tallied.of_baselines if isinstance(fit, ForecastFit) and fit.tallied else {}
+
+
+def baseline_facts(found: "Results") -> list[tuple[str, str]]:
+    """Return the `tallied_baselines` and the verdict on them as a terminal lists them, each with its title."""
+    facts = [
+        ("Baseline", f"{name}: RMSE {metric_text('rmse', rmse)}") for name, rmse in tallied_baselines(found).items()
+    ]
+    return [*facts, ("Compared", remarks_on(found, {}).verdict)] if facts else []
 
 
 def _misses_text(found: "Results") -> str:
@@ -99,7 +127,7 @@ def _misses_text(found: "Results") -> str:
 
 def _title(metric: str, found: "Results") -> str:
     """Return a metric's title, set apart from the score of one target that stands above it."""
-    count = len(found.answers.fit.names) if found.answers.fit else 1
+    count = len(found.answers.fit.targets) if found.answers.fit else 1
     return metric_title(metric, within=True) + (f" of the {count:,} targets together" if count > 1 else "")
 
 

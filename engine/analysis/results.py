@@ -20,6 +20,7 @@ from trainreel.engine.data.fixes import NO_FIXES, SplitFixes
 from trainreel.engine.data.loaders.base import Batch
 from trainreel.engine.data.prepare.datasets import DatasetData
 from trainreel.engine.data.prepare.prepared import PreparedData
+from trainreel.engine.data.prepare.series.lines import SeriesLines, WindowPlaces
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.calibration import UNCALIBRATED, Calibration
 from trainreel.engine.experiment.records import Scores
@@ -85,6 +86,8 @@ class Results:
     uncalibrated: Answers
     worst: tuple[Sample, ...] = ()
     surface: Surface | None = None
+    windows: WindowPlaces | None = None
+    """Where in time the rows lie, if they are a series' windows and their answers can be drawn along it."""
     pooled: Pooled | None = None
     headline: HeadlineRule = field(default_factory=HeadlineRule)
     calibration: Calibration = UNCALIBRATED
@@ -157,9 +160,20 @@ def results(built: BuiltRun, split: SplitName, step: int, on_progress: ProgressC
         uncalibrated=answers,
         worst=worst,
         surface=surface,
+        windows=windows_in_time(data, split, answers),
         headline=HeadlineRule.of(built.header),
         fixes=data.fixes_of(split),
     )
+
+
+def windows_in_time(
+    data: PreparedData, split: SplitName, answers: Answers, rows: Values | None = None
+) -> WindowPlaces | None:
+    """Return `Results.windows` for the answers on a split or, instead, on these rows of its arrays."""
+    lines = SeriesLines.of(data)
+    if lines is None or not (answers.confusion or (answers.fit and set(answers.fit.targets) <= set(lines.columns))):
+        return None
+    return lines.places_of(split, rows)
 
 
 def judge_rows(built: BuiltRun, split: SplitName, on_progress: ProgressCallback) -> Judged:
@@ -169,6 +183,12 @@ def judge_rows(built: BuiltRun, split: SplitName, on_progress: ProgressCallback)
         raise InputError("A language model has no rows to judge one by one. See Generated text, beside the log.")
     maps, seen = _Worst[Maps](), _Worst[Sample]()
     latest: deque[Batch] = deque(maxlen=1)
+    tally = task.tally(data, split, on_progress, keeps_answers=True)
+
+    def see(batch: Batch) -> None:
+        latest.append(batch)
+        if tally is not None:
+            tally.see(batch)
 
     def keep(result: StepResult) -> list[Tensor | Values]:
         losses = task.sample_losses(result)[0].cpu().double().numpy()
@@ -177,14 +197,16 @@ def judge_rows(built: BuiltRun, split: SplitName, on_progress: ProgressCallback)
             seen.add(losses, partial(sample_in_batch, data, split, latest[0], result))
         if read is None:
             return [losses]
+        if tally is not None:
+            return [losses, *tally.add(result)]
         predicted, target = read
         if isinstance(task, GivesMaps) and (found := task.maps(predicted, target)):
             maps.add(losses, lambda row: Maps(found.actual[[row]], found.predicted[[row]], found.are_classes))
         return [losses, *task.answer_columns(predicted, target)]
 
-    found = built.trainer.evaluator.evaluate(split, on_progress, keep=keep, on_batch=latest.append)
+    found = built.trainer.evaluator.evaluate(split, on_progress, keep=keep, on_batch=see)
     losses, *columns = found.kept
-    return Judged(found.scores, losses, columns, maps.by_row, seen.by_row)
+    return Judged(found.scores, losses, tally.columns() if tally else columns, maps.by_row, seen.by_row)
 
 
 def samples_of(data: PreparedData, found: Results, rows: Values) -> tuple[Sample, ...]:

@@ -45,12 +45,15 @@ class Chart:
         edits: Sequence[float] = (),
         new_rows: Sequence[float] = (),
         levels: Sequence[tuple[float, str]] = (),
+        keys: Sequence[tuple[str, str]] = (),
+        whole_x: bool = False,
         percent: bool = False,
         may_be_log: bool = False,
     ) -> None:
         """Lay out the traces, with an upright at each edit and value that is not finite, and a line at each level.
 
         `new_rows` are the edits that changed the validation rows, which get an upright of their own kind.
+        Each of the `keys` is a style of trace, and what it stands for.
         """
         broken = [float(x) for trace in traces for x in trace.x[~np.isfinite(trace.y) & np.isfinite(trace.x)][:50]]
         finite = [np.isfinite(trace.x) & np.isfinite(trace.y) for trace in traces]
@@ -61,9 +64,9 @@ class Chart:
         scale = np.log10 if is_log else np.asarray
         self._across, self._up = padded_span(xs, 0), padded_span(scale(ys), 0.05)
         self.title = f"{title} (log scale)" if is_log else title
-        self.x_title = x_title
+        self.x_title, self.keys = x_title, keys
         self.traces = [(style, self._points(x, scale(y))) for style, x, y in map(_thinned, drawn)]
-        self.x_ticks = [(self._x(tick), f"{tick:,.8g}") for tick in round_ticks(*self._across)]
+        self.x_ticks = [(self._x(tick), f"{tick:,.8g}") for tick in round_ticks(*self._across, least=whole_x)]
         self.y_ticks = [
             (self._y(tick), f"{100 * tick:.4g}%" if percent else f"{10.0**tick if is_log else tick:.4g}")
             for tick in round_ticks(*self._up, least=1 if is_log else 0)

@@ -17,6 +17,7 @@ from trainreel.engine.analysis.remarks import headline_text, remarks_on
 from trainreel.engine.analysis.results import Results, results
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.prepare.series.lines import SeriesLines
 from trainreel.engine.data.wording import data_facts, split_title
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.calibration import stored_calibration
@@ -27,6 +28,7 @@ from trainreel.engine.export.decision_charts import decisions_section
 from trainreel.engine.export.destination import Written, refuse_replacing_inputs
 from trainreel.engine.export.fixes import fixes_table
 from trainreel.engine.export.reasons_section import reasons_section
+from trainreel.engine.export.time_charts import answers_in_time, data_in_time
 from trainreel.engine.files import replacing
 from trainreel.engine.monitoring import wording
 from trainreel.engine.monitoring.baselines import (
@@ -46,6 +48,7 @@ from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.runs.building import Builder
 from trainreel.engine.settings.recipe_files import recipe_text
 from trainreel.engine.tasks.answers import Baseline, Fit
+from trainreel.engine.tasks.forecast_answers import ForecastFit
 
 _POINTS = 1000
 
@@ -74,7 +77,7 @@ def export_report(builder: Builder, reel: Reel, number: int | None, out: Path, w
     )
     templates.globals.update(headline_text=headline_text, rule=HeadlineRule.of(run.header))
     templates.globals.update(png=_png, trace_points=_trace_points, fit_charts=_fit_charts, class_colour=_class_colour)
-    templates.globals.update(decisions_section=decisions_section)
+    templates.globals.update(decisions_section=decisions_section, answers_in_time=answers_in_time)
     page = templates.get_template("report.html").render(
         experiment=reel.path.stem,
         run=run,
@@ -89,6 +92,7 @@ def export_report(builder: Builder, reel: Reel, number: int | None, out: Path, w
         choice=choice_text(run),
         is_calibrated=stored_calibration(reel, run.id).changes_answers,
         all_results=shown,
+        series=data_in_time(lines, run.header.recipe.data) if (lines := _series(builder, run, shown)) else None,
         missing=missing,
         reasons=reasons_section(RunInspector(builder, reel, run.id), shown[0], stored.which) if shown else None,
         fixes=_fixes(builder, run),
@@ -98,6 +102,11 @@ def export_report(builder: Builder, reel: Reel, number: int | None, out: Path, w
         scratch.write_text(page, encoding="utf-8", errors="xmlcharrefreplace")
     warnings = tuple(filter(None, [stored.warning, missing]))
     return Written(run.id, out, " ".join([f"Wrote the report on run {run.id} to {out.name}.", *warnings]), warnings)
+
+
+def _series(builder: Builder, run: Run, shown: Sequence[Results]) -> SeriesLines | None:
+    """Return the run's data to draw, if it is a series. It is at hand if there are results."""
+    return SeriesLines.of(builder.stored_data(run)) if shown and run.header.data.preprocessing.windows else None
 
 
 def _caution(reel: Reel, run: Run) -> str:
@@ -139,7 +148,9 @@ def _results(
 
 
 def _fit_charts(fit: Fit, target: int) -> list[Chart]:
-    """Chart one target's predictions against its actual values, and its residuals."""
+    """Chart one target's predictions against its actual values, and its residuals. A forecast is drawn in time."""
+    if isinstance(fit, ForecastFit):
+        return []
     name = fit.names[target]
     rows = fit.points(target, _POINTS)
     actual, predicted = fit.actual[rows, target], fit.predicted[rows, target]

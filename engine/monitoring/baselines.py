@@ -15,6 +15,7 @@ from trainreel.engine.experiment.metrics import Artifact
 from trainreel.engine.experiment.migration import Format1Transaction
 from trainreel.engine.experiment.records import Header
 from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.monitoring.baseline_names import lead_text
 from trainreel.engine.monitoring.fixes import fixes_at
 from trainreel.engine.monitoring.sweeps import Spread
 from trainreel.engine.monitoring.wording import FAIR_TO_RARE_CLASSES, PERCENTAGES
@@ -27,12 +28,6 @@ _STORED = TypeAdapter(BaselineScores)
 _DECIDE_THE_ROWS = {"validation_fraction", "test_fraction", "folds", "fold", "split", "repeats", "unseen_labels"}
 _ANY_MAY_WRITE = 0o222
 _COMPARED = (*FAIR_TO_RARE_CLASSES, "accuracy", "rmse")
-_TITLES = {
-    "majority": "always giving the commonest answer",
-    "mean": "always answering the mean",
-    "linear": "a linear model",
-    "boosting": "gradient boosting",
-}
 
 
 def has_same_loss(header: Header) -> bool:
@@ -117,17 +112,8 @@ def compared(own: Spread, baselines: Mapping[str, Spread], rows: Sequence[int], 
         return ""
     sign = -1 if metric in PERCENTAGES else 1
     name, best = min(baselines.items(), key=lambda item: sign * item[1].mean[metric])
-    kind, comma, share = name.partition(",")
-    title = f"{_TITLES.get(kind, kind)}{comma}{share}"
-    subject = f"{title[0].upper()}{title[1:]}{comma}"
     lead = sign * (best.mean[metric] - own.mean[metric])
-    if abs(lead) <= _by_chance(own, best, metric, rows):
-        return f"{subject} does about as well, so the network gains little here."
-    if lead < 0:
-        return f"{subject} does better, so this network is not worth it here."
-    if is_picked:
-        return f"The network is ahead of {title}, but these rows picked it, so that may be luck."
-    return f"The network beats the best baseline, which is {title}."
+    return lead_text(name, 0 if abs(lead) <= _by_chance(own, best, metric, rows) else lead, is_picked=is_picked)
 
 
 def _by_chance(scores: Spread, baseline: Spread, metric: str, rows_by_class: Sequence[int]) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.timing import Timing
+from trainreel.engine.data.zones import shifts_around
 from trainreel.engine.monitoring.ticks import round_ticks
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86400
@@ -24,9 +25,23 @@ _POINTS_OF_A_BIN = 4
 
 
 def time_ticks(timing: Timing, low: float, high: float, most: float) -> list[tuple[float, str]]:
-    """Return no more than about `most` round times from `low` to `high`, each with its name."""
+    """Return no more than about `most` round times from `low` to `high`, each with its name.
+
+    Dates are those of the clock in the timing's zone.
+    """
     if timing.kind != "dates" or low < _CALENDAR[0] or high > _CALENDAR[1]:
         return [(tick, f"{tick:.12g}") for tick in round_ticks(low, high, most, least=0 if timing.columns else 1)]
+    if timing.zone is None:
+        return _date_ticks(low, high, most, has_days=timing.form != "clock")
+    shifts = shifts_around(timing.zone, np.array([low, high]))
+    first, last = shifts.offsets_at(np.array([low, high])).tolist()
+    ticks = _date_ticks(low + first, max(high + last, low + first + (high - low) / 2), most, has_days=True)
+    on_clock = np.array([time for time, _ in ticks])
+    times = on_clock - shifts.offsets_at(on_clock - first)
+    return [(time, name) for time, (_, name) in zip(times.tolist(), ticks, strict=True) if low <= time <= high]
+
+
+def _date_ticks(low: float, high: float, most: float, *, has_days: bool) -> list[tuple[float, str]]:
     least = (high - low) / most
     if least > _GAPS[-1]:
         return _month_ticks(low, high, least)
@@ -36,9 +51,11 @@ def time_ticks(timing: Timing, low: float, high: float, most: float) -> list[tup
         gap = next(gap for gap in _GAPS if gap >= least)
         start = _FIRST_MONDAY if gap >= 7 * _DAY else 0
         times = [start + gap * n for n in range(math.ceil((low - start) / gap), math.floor((high - start) / gap) + 1)]
-    names = [_day(time) if time % _DAY == 0 else _clock(time, has_seconds=least <= 30) for time in times]
-    if times and all(time % _DAY for time in times):
+    names = [_clock(time, has_seconds=least <= 30) for time in times]
+    if has_days and times and all(time % _DAY for time in times):
         names[0] = f"{_day(times[0])} {names[0]}"
+    elif has_days:
+        names = [name if time % _DAY else _day(time) for time, name in zip(times, names, strict=True)]
     return list(zip(times, names, strict=True))
 
 
@@ -96,3 +113,13 @@ def unbroken(values: Values) -> list[slice]:
     """Return the stretches of a line that have no NaN."""
     edges = np.flatnonzero(np.diff(np.isfinite(values), prepend=False, append=False))
     return [slice(first, stop) for first, stop in edges.reshape(-1, 2).tolist()]
+
+
+def touched(starts: Values, stops: Values, span: tuple[float, float], bins: int) -> list[slice]:
+    """Return the runs of bins of `span` that any of these periods reach into, so that a short one still shows."""
+    is_within = (stops > span[0]) & (starts < span[1])
+    scale = bins / (span[1] - span[0])
+    firsts = np.clip(np.round((starts[is_within] - span[0]) * scale), 0, bins - 1).astype(int)
+    ends = np.clip(np.round((stops[is_within] - span[0]) * scale), firsts + 1, bins).astype(int)
+    open_periods = (np.bincount(firsts, minlength=bins + 1) - np.bincount(ends, minlength=bins + 1)).cumsum()
+    return unbroken(np.where(open_periods > 0, 0, np.nan))

@@ -242,6 +242,15 @@ class Fit:
     margins: tuple[float, ...] = ()
     """If there are prediction intervals, how far each target's reaches on either side of the prediction."""
 
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """The names that a user chooses among. They are those of the columns, unless a target has several of these."""
+        return self.names
+
+    def target_errors(self, target: int) -> tuple[float, float, float]:
+        """Return the `errors` of one of the `targets`."""
+        return self.errors(target)
+
     def coverage(self, target: int | None = None) -> Estimate:
         """Return the share of one target's values, or of all, that lie within their intervals."""
         is_covered = np.abs(self.actual - self.predicted) <= self.margins
@@ -264,7 +273,7 @@ class Fit:
         return np.union1d(np.linspace(0, len(errors) - 1, most).astype(int), np.argsort(errors)[-most // 10 :])
 
     def summary(self, target: int) -> str:
-        errors = "RMSE {:.4g}, mean absolute error {:.4g}, R² {:.3f}".format(*self.errors(target))
+        errors = "RMSE {:.4g}, mean absolute error {:.4g}, R² {:.3f}".format(*self.target_errors(target))
         if not self.margins:
             return errors
         return (

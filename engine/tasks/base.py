@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pkgutil import resolve_name
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -12,8 +12,10 @@ from torch import Tensor, nn
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import DataDescription, SplitName
 from trainreel.engine.data.loaders.base import Batch, BatchLoader
+from trainreel.engine.data.prepare.prepared import PreparedData, Split
 from trainreel.engine.errors import InputError, listing, shape_text
 from trainreel.engine.experiment.records import ModelCall
+from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.agreement import in_units, like, probability_readings
 from trainreel.engine.tasks.answers import Answers
@@ -30,11 +32,10 @@ from trainreel.engine.tasks.outputs import (
 )
 from trainreel.engine.tasks.user_functions import UserFunctions, record_user_metrics, user_sample_losses
 from trainreel.engine.tasks.user_steps import UserSteps
+from trainreel.engine.tasks.usual_baselines import Predictor, usual_baselines
 
 Purpose = Literal["train", "validate", "score"]
 Model = Callable[..., Any]
-Predictor = Callable[[Values], Values]
-"""A baseline: it maps flattened inputs to what a model would output."""
 Totals = Mapping[SplitName, Sequence[Values]]
 """For each split, the sums of its batches' `target_totals`."""
 
@@ -59,6 +60,22 @@ class StepResult(NamedTuple):
     target: Tensor
     each_loss: Callable[[], Tensor] | None = None
     """Works out each sample's loss, where that does not follow from the output and the target."""
+
+
+class Tally(Protocol):
+    """Follows one pass over a split, and sums the model's errors beside those of the task's baselines."""
+
+    def see(self, batch: Batch) -> None:
+        """Take a batch before its step, since a model may change its input in place."""
+
+    def add(self, result: StepResult) -> Sequence[Tensor]:
+        """Take that batch's step. It returns nothing to keep, so that it can stand in for `Task.target_totals`."""
+
+    def columns(self) -> list[Values]:
+        """Return what `Task.answers` takes, or nothing if the model's output could not be read."""
+
+    def verdict(self) -> str:
+        """Say so if the model is no better than a baseline. Else return ""."""
 
 
 class Task(ABC):
@@ -383,6 +400,24 @@ class Task(ABC):
     def error_scale(self, expected: Values) -> Values | float:
         """Return what an export's difference from these answers is divided by."""
         return 1.0
+
+    # What the model has to beat.
+
+    def baselines(self, train: Split, on_progress: ProgressCallback) -> dict[str, Predictor]:
+        """Return simple models that are fitted to the training rows, by name, the simplest first.
+
+        Any thread may call this. A name's details, such as how many rows were used, follow a comma.
+        """
+        return usual_baselines(self, train, self.data.rows["train"], on_progress)
+
+    def tally(
+        self, data: PreparedData, split: SplitName, on_progress: ProgressCallback, *, keeps_answers: bool
+    ) -> Tally | None:
+        """Return a tally, if the task's baselines are quick enough to be scored in the same pass as the model.
+
+        It then takes the place of `unbeaten_baseline` and, if it `keeps_answers`, of `answer_columns`.
+        """
+        return None
 
     def constant_baseline(self, mean_target: Values) -> tuple[str, Values] | None:
         """Return the name and the output of the best model that ignores its inputs."""

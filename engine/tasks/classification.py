@@ -14,12 +14,13 @@ from trainreel.engine.errors import InputError, listing, shape_text
 from trainreel.engine.monitoring.headline import HeadlineRule
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.answers import MOST_CALIBRATED_CLASSES, Answers, Confusion
-from trainreel.engine.tasks.base import Predictor, StepContext, Task, Totals
+from trainreel.engine.tasks.base import StepContext, Task, Totals
 from trainreel.engine.tasks.boosting import OnRound, fit_boosting
 from trainreel.engine.tasks.metrics import Metrics
 from trainreel.engine.tasks.outputs import add_up_to_one, as_probabilities, class_loss, says_yes, yes_or_no_losses
 from trainreel.engine.tasks.positive_class import likely_positive
 from trainreel.engine.tasks.user_functions import UserFunctions
+from trainreel.engine.tasks.usual_baselines import Predictor
 
 _ITERATIONS = 100
 _ROUNDING = 1e-6

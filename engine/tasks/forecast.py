@@ -1,16 +1,27 @@
 """Forecasting: a regression of the next rows of a series on a window of its past."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.description import DataDescription
+from trainreel.engine.data.description import DataDescription, SplitName
+from trainreel.engine.data.prepare.prepared import PreparedData, RowsToScore, Split
 from trainreel.engine.errors import listing
+from trainreel.engine.monitoring.baseline_names import LINEAR
+from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.settings.recipe import Recipe
-from trainreel.engine.tasks.base import StepContext
+from trainreel.engine.tasks.answers import Answers
+from trainreel.engine.tasks.base import StepContext, StepResult, Tally, Totals
+from trainreel.engine.tasks.forecast_answers import ForecastErrors, ForecastFit
+from trainreel.engine.tasks.forecast_baselines import fit_linear, repeating_baselines
+from trainreel.engine.tasks.forecast_tally import MOST_HELD_VALUES, ForecastTally
 from trainreel.engine.tasks.metrics import BY_TARGET, Metrics
 from trainreel.engine.tasks.regression import Regression
 from trainreel.engine.tasks.user_functions import UserFunctions
+from trainreel.engine.tasks.usual_baselines import Predictor
 
 
 class Forecast(Regression):
@@ -24,6 +35,11 @@ class Forecast(Regression):
         assert self.preprocessing.windows is not None
         self.windows = self.preprocessing.windows
         self._may_be_corrected = False
+        self._is_pooled = False
+        self._repeating = repeating_baselines(self.preprocessing)
+        self._linear: tuple[Split, Predictor] | None = None
+        """The linear baseline, with the training rows that it was fitted to."""
+        self._folds = 1 if recipe.data.folds == "off" else recipe.data.folds
 
     def measure(self, output: Tensor, target: Tensor, metrics: Metrics, context: StepContext) -> None:
         rows, names = target.shape[0], self.preprocessing.target
@@ -48,3 +64,33 @@ class Forecast(Regression):
         names = listing(map(repr, self.preprocessing.target), most=40)
         rows = f"the {self.windows.horizon:,} rows" if self.windows.horizon > 1 else "the row"
         return f"(batch, horizon, targets): {names} in {rows} after the window"
+
+    def answers(self, *columns: Values) -> Answers:
+        """Take the columns of a tally or, for a few windows, their `answer_columns`."""
+        actual, predicted, *tallied = columns
+        errors = ForecastErrors.of((*self._repeating, LINEAR), *tallied) if tallied else None
+        fit = ForecastFit(self.target_names, actual, predicted, columns=self.preprocessing.target, tallied=errors)
+        return Answers(fit=fit)
+
+    def baselines(self, train: Split, on_progress: ProgressCallback) -> dict[str, Predictor]:
+        if self._linear is None or self._linear[0] is not train:
+            self._linear = train, fit_linear(train, on_progress)
+        return {**self._repeating, LINEAR: self._linear[1]}
+
+    def tally(
+        self, data: PreparedData, split: SplitName, on_progress: ProgressCallback, *, keeps_answers: bool
+    ) -> Tally | None:
+        """New data comes without the training rows, and so without the linear baseline."""
+        if self.output_kind == "raw":
+            return None
+        is_new = isinstance(data, RowsToScore)
+        baselines = self._repeating if is_new else self.baselines(data.splits["train"], on_progress)
+        room = MOST_HELD_VALUES // (self._folds if split == "test" else 1)  # the folds' answers are pooled
+        return ForecastTally(data.description, split, baselines, room if keeps_answers else 0)
+
+    def target_totals(self, result: StepResult) -> Sequence[Tensor]:
+        return ()
+
+    def unbeaten_baseline(self, split: SplitName, scores: Mapping[str, Any], totals: Totals) -> str:
+        """The training mean is no rival to a forecast. Its `tally` gives the verdict."""
+        return ""

@@ -13,12 +13,13 @@ from trainreel.engine.data.loaders.base import Batch
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.answers import Answers, Labelling
-from trainreel.engine.tasks.base import Model, Predictor, StepContext, StepResult, Task, Totals
+from trainreel.engine.tasks.base import Model, StepContext, StepResult, Task, Totals
 from trainreel.engine.tasks.boosting import OnRound, fit_boosting
 from trainreel.engine.tasks.metrics import Metrics
 from trainreel.engine.tasks.other_task import OtherTask, may_be_corrected, refuse_class_scores
 from trainreel.engine.tasks.outputs import as_probabilities, says_yes, yes_or_no_losses
 from trainreel.engine.tasks.user_functions import UserFunctions
+from trainreel.engine.tasks.usual_baselines import Predictor
 
 _ITERATIONS = 100
 _MOST_LINEAR_MODELS = 100

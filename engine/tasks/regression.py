@@ -15,11 +15,12 @@ from trainreel.engine.data.target_layout import squeezed
 from trainreel.engine.errors import listing, shape_text
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.answers import Answers, Fit, Maps, PooledFit
-from trainreel.engine.tasks.base import Model, Predictor, StepContext, StepResult, Task, Totals
+from trainreel.engine.tasks.base import Model, StepContext, StepResult, Task, Totals
 from trainreel.engine.tasks.boosting import OnRound, fit_boosting
 from trainreel.engine.tasks.metrics import BY_TARGET, Metrics
 from trainreel.engine.tasks.other_task import may_be_corrected, refuse_class_scores
 from trainreel.engine.tasks.user_functions import UserFunctions
+from trainreel.engine.tasks.usual_baselines import Predictor
 
 _NO_BETTER = 0.01  # a gain this small comes by chance, from choosing the best weights
 _MOST_LISTED = 1000

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from trainreel.engine.data.description import SPLITS, SplitName
 from trainreel.engine.experiment.records import HOW_TO_TUNE, FixedRows, Measurement, Scores
+from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.training.fix_notes import fixed_rows, warning_on_early_best
 from trainreel.engine.training.listener import TrainerListener
@@ -25,7 +26,7 @@ class FinalScores:
     scores: dict[SplitName, Scores] = field(default_factory=dict)
     fixed: dict[SplitName, FixedRows] = field(default_factory=dict)
     verdict: str = ""
-    """Says so if the model is no better than one that ignores its inputs, or was still improving."""
+    """Says so if the model is no better than a simple one, or was still improving."""
     was_improving: bool = False
 
     def measure(self, trainer: Trainer, listener: TrainerListener, fallback: Snapshot | None) -> None:
@@ -44,16 +45,7 @@ class FinalScores:
                 validation.select(self.closing, listener)
         if trainer.settings.now.recipe.stop.restore_best and best.weights is not None:
             trainer.parts.load_weights(best.weights)
-        totals = {}
-        for split in SPLITS:
-            if trainer.loader.rows(split):
-                found = trainer.evaluator.evaluate(split, listener.on_progress, keep=trainer.task.target_totals)
-                self.scores[split], totals[split] = found.scores, [batches.sum(0) for batches in found.kept]
-        for split in _JUDGED:
-            if split in totals and (comparison := trainer.task.unbeaten_baseline(split, self.scores[split], totals)):
-                self.verdict = f"The model is no better than the trivial baseline on the {split} rows: {comparison}. "
-                self.verdict += trainer.task.advice() or _USUAL_ADVICE
-                break
+        self._score_splits(trainer, listener.on_progress)
         if fallback is None and _was_improving(trainer):
             self.was_improving = True
             self.verdict = (
@@ -61,6 +53,25 @@ class FinalScores:
                 "run's limit. Train for longer, or try the tuned preset, which fits the network and its training to "
                 f"the data.{HOW_TO_TUNE}"
             ).lstrip()
+
+    def _score_splits(self, trainer: Trainer, on_progress: ProgressCallback) -> None:
+        """A tally tells a gain from chance, so it judges the training rows only if there are no others."""
+        task, totals = trainer.task, {}
+        splits = [split for split in SPLITS if trainer.loader.rows(split)]
+        for split in splits:
+            is_judged = split != "train" or len(splits) == 1
+            tally = task.tally(trainer.updater.data, split, on_progress, keeps_answers=False) if is_judged else None
+            if tally is None:
+                found = trainer.evaluator.evaluate(split, on_progress, keep=task.target_totals)
+            else:
+                found = trainer.evaluator.evaluate(split, on_progress, keep=tally.add, on_batch=tally.see)
+                self.verdict = self.verdict or tally.verdict()
+            self.scores[split], totals[split] = found.scores, [batches.sum(0) for batches in found.kept]
+        for split in _JUDGED:
+            if split in totals and (comparison := task.unbeaten_baseline(split, self.scores[split], totals)):
+                self.verdict = f"The model is no better than the trivial baseline on the {split} rows: {comparison}. "
+                self.verdict += task.advice() or _USUAL_ADVICE
+                break
 
 
 def warning_on_fixes(trainer: Trainer) -> str:

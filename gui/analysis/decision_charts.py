@@ -5,6 +5,7 @@ import numpy as np
 from trainreel.engine.analysis.decisions import Band, DecisionCurves, reliability
 from trainreel.engine.arrays import Values
 from trainreel.engine.tasks.answers import Confusion, Fit
+from trainreel.engine.tasks.forecast_answers import ForecastFit
 from trainreel.engine.tasks.intervals import Estimate
 from trainreel.gui.plots.chart import Chart
 from trainreel.gui.plots.threshold_chart import ThresholdChart, log_odds
@@ -12,6 +13,7 @@ from trainreel.gui.widgets.theme import theme
 
 _WHOLE = np.array([0.0, 1.0])
 _POINTS = 1500
+_USUAL_COVERAGE = 0.9
 _COVERAGES = np.linspace(0.5, 0.99, 50)
 
 
@@ -85,3 +87,15 @@ def draw_margins(chart: Chart, fit: Fit, target: int) -> None:
     chart.line(100 * _COVERAGES, margins, colours.runs[0], 2)
     for margin in own:
         chart.guide(margin, "", colours.text, upright=False)
+
+
+def draw_margins_by_step(chart: Chart, fit: ForecastFit, target: int) -> None:
+    """Draw how wide a forecast's intervals are at each step ahead or, if it has none, those of the usual coverage."""
+    if fit.margins:
+        title, margins = "Margin", fit.by_step(fit.margins, target)
+    else:
+        errors = np.abs(fit.by_step(fit.actual, target) - fit.by_step(fit.predicted, target))
+        title, margins = f"Margin that covers {_USUAL_COVERAGE:.0%}", np.quantile(errors, _USUAL_COVERAGE, axis=0)
+    steps = np.arange(1, fit.horizon + 1)
+    chart.begin(title, "steps ahead", steps, np.append(0, margins), whole_x=True)
+    chart.line(steps, margins, theme().runs[0], 2)

@@ -22,6 +22,7 @@ from trainreel.engine.experiment.calibration import (
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.folds import is_final_model
 from trainreel.engine.tasks.answers import Confusion
+from trainreel.engine.tasks.forecast_answers import ForecastFit
 from trainreel.gui.analysis import decision_charts as charts
 from trainreel.gui.analysis.calibration_controls import CalibrationControls
 from trainreel.gui.analysis.matrix import Matrix
@@ -124,6 +125,10 @@ class DecisionsPage(ResultsPage):
         self.areas.setVisible(is_of_two)
         if confusion is not None:
             self._draw_classes(confusion, self.shown)
+        elif isinstance(fit, ForecastFit) and fit.horizon > 1:
+            furthest = len(fit.names) - len(fit.targets) + self.shown.target
+            charts.draw_intervals(self.intervals, fit, furthest)
+            charts.draw_margins_by_step(self.margins, fit, self.shown.target)
         elif fit is not None:
             charts.draw_intervals(self.intervals, fit, self.shown.target)
             charts.draw_margins(self.margins, fit, self.shown.target)

@@ -12,6 +12,7 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.errors import InputError
 from trainreel.engine.monitoring.fixes import why_not_relabelled
 from trainreel.engine.settings.fixes import Fixes, Label
+from trainreel.engine.tasks.forecast_answers import ForecastFit
 from trainreel.gui.analysis.fix_list import history_buttons
 from trainreel.gui.analysis.large_gallery import LargeGallery
 from trainreel.gui.analysis.pages import Shown
@@ -106,6 +107,7 @@ class FixButtons(QWidget):
     def _selected(self) -> dict[str, _Selected]:
         assert self._shown is not None, "the commands are greyed while nothing is listed"
         fit, found = self._shown.results.answers.fit, {}
+        fit = None if isinstance(fit, ForecastFit) else fit  # it may not hold these rows, and none can be relabelled
         for number in self._gallery.selected:
             sample = self._gallery.samples[number]
             assert sample.id is not None, "the commands are greyed for such a sample"

@@ -11,6 +11,7 @@ from trainreel.engine.experiment.calibration import Calibration
 from trainreel.engine.monitoring.folds import folds_of, is_final_model
 from trainreel.gui.analysis.decisions import DecisionsPage
 from trainreel.gui.analysis.fetcher import AnalysisRequest
+from trainreel.gui.analysis.in_time import InTimePage
 from trainreel.gui.analysis.pages import POOLED, ResultsPage, Shown
 from trainreel.gui.analysis.picking import Pick
 from trainreel.gui.analysis.reasons import ReasonsPage
@@ -38,11 +39,13 @@ class ResultsView(View):
         self._step = label(faint=True, wrap=True)
         self._step.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.scores = ScoresPage(session)
+        self.in_time = InTimePage(session)
         self.decisions = DecisionsPage()
         self.reasons = ReasonsPage(session)
         self.samples = SamplesPage(session)
         self.pages: list[ResultsPage] = [
             self.scores,
+            self.in_time,
             self.decisions,
             self.samples,
             self.reasons,
@@ -96,9 +99,9 @@ class ResultsView(View):
         fit, run = answer.answers.fit, self.answered_run
         if run is None:
             return
-        set_choices(self.target, dict(enumerate(fit.names)) if fit and len(fit.names) > 1 else {})
+        set_choices(self.target, dict(enumerate(fit.targets)) if fit and len(fit.targets) > 1 else {})
         when = f"from {len(answer.pooled.runs)} runs" if answer.pooled else f"at step {answer.step:,}"
-        self._step.setText(f"{len(answer.losses):,} rows, {when}")
+        self._step.setText(f"{len(answer.losses):,} {'windows' if answer.windows else 'rows'}, {when}")
         shown = Shown(run, answer, self.weights.currentData(), self.target.currentData() or 0)
         self.switch.offer([page.suits(shown) for page in self.pages])
         page = self.pages[self.switch.chosen]

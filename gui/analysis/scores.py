@@ -13,6 +13,7 @@ from trainreel.engine.analysis.pictures import class_colours
 from trainreel.engine.analysis.remarks import headline_text, remarks_on
 from trainreel.engine.errors import listing
 from trainreel.engine.tasks.answers import ClassPairs, ScoreTable
+from trainreel.engine.tasks.forecast_answers import ForecastFit
 from trainreel.gui.analysis.baselines import BaselineFinder
 from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
 from trainreel.gui.analysis.fit_charts import draw_fit, draw_surface
@@ -78,6 +79,9 @@ class ScoresPage(ResultsPage):
         self.back.clicked.connect(self._unfocus)
         self.matrix.picked.connect(self._pick_cell)
         self.classes.picked.connect(self._pick_class)
+
+    def suits(self, shown: Shown) -> bool:
+        return not isinstance(shown.results.answers.fit, ForecastFit)
 
     def forget(self) -> None:
         super().forget()

@@ -9,6 +9,7 @@ from PySide6.QtCore import QEvent, QSize, Qt, Signal
 from PySide6.QtGui import QIcon, QPixmap
 from PySide6.QtWidgets import QFrame, QListWidgetItem, QPushButton, QScrollArea, QTreeWidget, QTreeWidgetItem, QWidget
 
+from trainreel.engine.analysis.time_plots import shade_names
 from trainreel.engine.data.description import SPLITS, DataDescription
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.prepare.preview import Thumbnail
@@ -20,6 +21,7 @@ from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.tasks import TASKS
 from trainreel.gui.analysis.gallery import picture_grid
+from trainreel.gui.analysis.series_view import SeriesView
 from trainreel.gui.forms.editors import SteadyComboBox
 from trainreel.gui.plots.chart import as_image
 from trainreel.gui.state.external import ExternalSettings
@@ -46,6 +48,10 @@ class DataPanel(QScrollArea):
         self._shown: object = None
         self._controls: list[QWidget] = []
         self.remedies: dict[str, QPushButton] = {}
+        self.series = SeriesView(session)
+        """It moves from page to page, so that its choices and its zoom outlast a change of the settings."""
+        self.series.setParent(self)
+        self.series.hide()
         session.replaced.connect(self._forget_page)
         session.stateChanged.connect(self._refresh)
 
@@ -59,6 +65,7 @@ class DataPanel(QScrollArea):
             self._refresh()
 
     def _forget_page(self) -> None:
+        self.series.show_series(None, {})
         self._shown = None
 
     def _refresh(self) -> None:
@@ -90,10 +97,14 @@ class DataPanel(QScrollArea):
         self._controls = []
         self.remedies = {}
         page = QWidget()
+        self.series.setParent(page)
         external = self._session.experiment.external
         parts = self._parts(preview) if external is None else _external_parts(external)
         column(*parts, STRETCH, on=page, margins=(14, 12, 14, 12), spacing=8)
         self.setWidget(page)
+        lines = preview.series if external is None else None
+        self.series.setVisible(lines is not None)
+        self.series.show_series(lines, shade_names(self._session.draft.recipe.data))
         self.verticalScrollBar().setValue(scrolled_to)
         if old is not None:  # a control on it may be the one that is signalling
             old.setParent(self)
@@ -108,6 +119,8 @@ class DataPanel(QScrollArea):
             yield self._finding(offer, theme().accent, self._take_offer)
         for warning in self._warnings(preview):
             yield self._finding(warning, theme().validation, self._change)
+        if preview.series:
+            yield self.series
         for finding in preview.data.findings if preview.data else ():
             if not finding.is_warning:
                 yield label(finding.account, wrap=True)

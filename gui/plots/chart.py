@@ -27,6 +27,7 @@ from trainreel.gui.widgets.theme import theme
 _Align = Qt.AlignmentFlag
 _CLICK_PIXELS = 10
 _TICK_GAP = 8
+_LEAST_TITLE_PIXELS = 30
 _TIME_TICK_PIXELS = 95
 
 
@@ -67,6 +68,9 @@ class Chart(QWidget):
         self._timing = timing
         self.marks: dict[int, tuple[float, float]] = {}
         self._whole_x = whole_x
+        self._lowest_tick = -math.inf
+        self._side_names: dict[float, str] = {}
+        """Texts in the place of the y axis's lowest ticks, by their share of the way down."""
         self.title, self._x_title = title, x_title
         self._log = log
         self._has_y_ticks = y_ticks
@@ -148,7 +152,7 @@ class Chart(QWidget):
 
     def key(self, text: str, colour: QColor | str) -> None:
         """Say at the top right, beside the title, what a colour stands for."""
-        self._keys.insert(0, (f"● {text}", QColor(colour)))
+        self._keys.append((f"● {text}", QColor(colour)))
 
     def stem(self, x: float, low: float, high: float, colour: QColor | str) -> None:
         """Draw a narrow upright bar."""
@@ -183,23 +187,28 @@ class Chart(QWidget):
     def paintEvent(self, event: QPaintEvent) -> None:
         colours, font = theme(), self.fontMetrics()
         ticks = [self._ticks(axis) for axis in (0, 1)]
-        left = max((font.horizontalAdvance(name) for _, name in ticks[1]), default=4) + 10
+        names = [*(name for _, name in ticks[1]), *self._side_names.values()]
+        left = max(map(font.horizontalAdvance, names), default=4) + 10
         bottom = font.height() * (2 if self._x_title else 1) + 8
         self._area = area = QRectF(self.rect()).adjusted(left, font.height() + 8, -10, -bottom)
         with QPainter(self) as painter:
             painter.fillRect(self.rect(), QColor(colours.base))
-            for tick, name in ticks[1]:
+            for tick, _ in ticks[1]:
                 y = self._scaled(tick, 1)
                 painter.setPen(colours.tint(colours.line, 0.55))
                 painter.drawLine(QLineF(area.left(), y, area.right(), y))
-                painter.setPen(QColor(colours.faint))
-                painter.drawText(QRectF(0, y - 10, left - 5, 20), _Align.AlignRight | _Align.AlignVCenter, name)
             painter.setPen(QColor(colours.faint))
+            heights = [self._scaled(tick, 1) for tick, _ in ticks[1]]
+            heights += [area.top() + share * area.height() for share in self._side_names]
+            for y, name in zip(heights, names, strict=True):
+                painter.drawText(QRectF(0, y - 10, left - 5, 20), _Align.AlignRight | _Align.AlignVCenter, name)
             for tick, name in self._with_room(ticks[0]):
                 half = font.horizontalAdvance(name) / 2
                 x = min(max(self._scaled(tick, 0), half), self.width() - half - 2)
                 painter.drawText(QPointF(x - half, area.bottom() + font.ascent() + 3), name)
-            self._write(painter, self._x_title, self.height() - font.height() - 3, _Align.AlignHCenter)
+            self._write(
+                painter, self._x_title, self.height() - font.height() - 3, _Align.AlignHCenter, self.width() - 4
+            )
             painter.save()
             painter.setClipRect(area)
             painter.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.SmoothPixmapTransform)
@@ -208,18 +217,25 @@ class Chart(QWidget):
             painter.restore()
             painter.setPen(QColor(colours.line))
             painter.drawPolyline([area.topLeft(), area.bottomLeft(), area.bottomRight()])
-            right = area.right()
-            for text, colour in self._keys:
-                right -= font.horizontalAdvance(text)
-                _with(painter, QPen(colour)).drawText(QPointF(right, 3 + font.ascent()), text)
-                right -= _TICK_GAP
+            title_end = self._draw_keys(painter)
             bold = painter.font()
             bold.setBold(True)
             _with(painter, QPen(QColor(colours.text))).setFont(bold)
-            self._write(painter, self.title, 3, _Align.AlignLeft)
+            self._write(painter, self.title, 3, _Align.AlignLeft, title_end)
 
-    def _write(self, painter: QPainter, text: str, top: float, side: Qt.AlignmentFlag) -> None:
-        box = QRectF(self._area.left(), top, self.width() - self._area.left() - 4, self.fontMetrics().height() + 2)
+    def _draw_keys(self, painter: QPainter) -> float:
+        """Draw as many keys as leave the title a little room, and return the pixel at which it has to end."""
+        font, keys = self.fontMetrics(), self._keys
+        room = self._area.width() - min(font.horizontalAdvance(self.title), _LEAST_TITLE_PIXELS)
+        widths = np.cumsum([font.horizontalAdvance(text) + _TICK_GAP for text, _ in keys])
+        widths = widths[widths <= room].tolist()
+        left = self._area.right() + _TICK_GAP - max(widths, default=0)
+        for (text, colour), before in zip(keys, [0, *widths][:-1], strict=False):
+            _with(painter, QPen(colour)).drawText(QPointF(left + before, 3 + font.ascent()), text)
+        return left - _TICK_GAP if widths else self.width() - 4
+
+    def _write(self, painter: QPainter, text: str, top: float, side: Qt.AlignmentFlag, right: float) -> None:
+        box = QRectF(self._area.left(), top, right - self._area.left(), self.fontMetrics().height() + 2)
         elided = painter.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, int(box.width()))
         painter.drawText(box, side, elided)
 
@@ -231,6 +247,7 @@ class Chart(QWidget):
         low, high = self._spans[axis]
         if self._timing and not axis:
             return time_ticks(self._timing, low, high, max(self.width() / _TIME_TICK_PIXELS, 3))
+        low = max(low, self._lowest_tick) if axis else low
         is_whole = high - low > 2 if self._log[axis] else self._whole_x and not axis
         room = self.height() / 45 if axis else self.width() / (45 if self._log[0] else 70)
         ticks = round_ticks(low, high, most=max(room, 2.5), least=1 if is_whole else 0)

@@ -43,8 +43,8 @@ class Switch(QWidget):
         self.buttons[number].click()
 
     def offer(self, are_offered: Sequence[bool]) -> None:
-        """Show only these buttons. If the chosen one is not among them, the first is chosen, with no signal."""
+        """Show only these buttons. If the chosen one is not among them, the first of them is, with no signal."""
         for button, is_offered in zip(self.buttons, are_offered, strict=True):
             button.setVisible(is_offered)
         if not are_offered[self.chosen]:
-            self.buttons[0].setChecked(True)
+            self.buttons[are_offered.index(True)].setChecked(True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from trainreel.engine.data.description import DataDescription
 from trainreel.engine.data.findings import Finding, Question
 from trainreel.engine.data.prepare.preview import ArrayPreview, Thumbnail, array_previews, thumbnails
+from trainreel.engine.data.prepare.series.lines import SeriesLines
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.errors import InputError, listing, shape_text
 from trainreel.engine.experiment.records import ModelDescription
@@ -32,6 +33,7 @@ class Preview:
     """The problem as a choice, if one of a few settings would solve it."""
     contents: tuple[ArrayPreview, ...] = ()
     thumbnails: tuple[Thumbnail, ...] = ()
+    series: SeriesLines | None = None
 
 
 def declarations(recipe: Recipe, context: JobContext) -> Declared:
@@ -72,6 +74,7 @@ def preview(recipe: Recipe, context: JobContext) -> Preview:
         streamed=opened.streamed,
         contents=listed,
         thumbnails=thumbnails(data),
+        series=SeriesLines.of(data),
     )
     if has_own_model or recipe.model.source is not None:  # building it would run code, or download weights
         return found

@@ -202,5 +202,5 @@ def noisy_line(rows=1000):
 
 def notes_on_training(run):
     """Return a run's notes, without the verdicts on its learning, which a very short run may or may not get."""
-    verdicts = ("trivial baseline", "still improving")
+    verdicts = ("trivial baseline", "linear baseline", "still improving")
     return [note for note in run["notes"] if not any(words in note["text"] for words in verdicts)]

@@ -1,0 +1,108 @@
+"""Summing a forecast's errors and its baselines' over one pass, in memory that does not grow with the horizon."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from torch import Tensor
+
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.description import DataDescription, SplitName
+from trainreel.engine.data.loaders.base import Batch
+from trainreel.engine.monitoring.baseline_names import baseline_title, is_repeating
+from trainreel.engine.tasks.base import StepResult
+from trainreel.engine.tasks.forecast_answers import ForecastErrors
+from trainreel.engine.tasks.usual_baselines import Predictor
+
+MOST_HELD_VALUES = 6_000_000
+"""Windows × horizon × targets. Of a larger split, the answers hold every so many windows."""
+
+_FEWEST_BLOCKS, _MOST_BLOCKS = 5, 20
+_ADVICE = "The series may have no pattern to learn. If it has, try a longer history, or train for longer."
+
+
+class ForecastTally:
+    """A forecast's `Tally`. It holds the answers of evenly spread windows, up to `room` values, and with 0 none."""
+
+    def __init__(self, data: DataDescription, split: SplitName, baselines: Mapping[str, Predictor], room: int) -> None:
+        preprocessing, count = data.preprocessing, data.rows[split]
+        windows, values = preprocessing.windows, preprocessing.outputs
+        assert windows is not None
+        self._split, self._baselines, self._count = split, baselines, count
+        self._scale, self._offset = map(
+            np.array, (preprocessing.target_scaling.scale, preprocessing.target_scaling.offset)
+        )
+        self._shape = windows.horizon, len(preprocessing.target)
+        self._is_held = np.zeros(count, bool)
+        if room:
+            self._is_held[:: math.ceil(count / max(room // values, 1))] = True
+        self._actual, self._predicted = np.zeros((2, np.count_nonzero(self._is_held), values))
+        self._worst = np.zeros((count if room else 0, 2))
+        self._squares, self._sums = np.zeros((1 + len(baselines), values)), np.zeros((3, values))
+        overlapping = math.ceil(windows.horizon / windows.stride)
+        blocks = min(max(count // overlapping, _FEWEST_BLOCKS), _MOST_BLOCKS, count)
+        self._block_squares, self._block_sizes = np.zeros((blocks, 1 + len(baselines))), np.zeros(blocks)
+        self._seen = self._held = 0
+        self._target = np.zeros((0, values))
+        self._outputs: list[Values] = []
+
+    def see(self, batch: Batch) -> None:
+        inputs, target = (tensor.cpu().numpy() for tensor in batch.tensors)
+        self._target = target.astype(np.float64)
+        self._outputs = [predict(inputs.reshape(len(inputs), -1)) for predict in self._baselines.values()]
+
+    def add(self, result: StepResult) -> Sequence[Tensor]:
+        target = self._target
+        if not isinstance(result.output, Tensor) or result.output.numel() != target.size:
+            return ()
+        own = result.output.detach().cpu().double().numpy().reshape(target.shape)
+        rows = np.arange(self._seen, self._seen + len(target))
+        blocks = rows * len(self._block_sizes) // self._count
+        self._seen += len(target)
+        np.add.at(self._block_sizes, blocks, 1)
+        with np.errstate(all="ignore"):
+            for model, output in enumerate([own, *self._outputs]):
+                squares = np.square((output - target) * self._scale)
+                self._squares[model] += squares.sum(0)
+                np.add.at(self._block_squares[:, model], blocks, squares.mean(1))
+            if len(self._actual):
+                self._keep_answers(rows, target, own)
+        return ()
+
+    def _keep_answers(self, rows: Values, target: Values, own: Values) -> None:
+        errors, centred = np.abs(own - target), target * self._scale
+        self._sums += errors.sum(0) * self._scale, centred.sum(0), np.square(centred).sum(0)
+        actual, predicted = centred + self._offset, own * self._scale + self._offset
+        furthest = np.arange(len(rows)), errors.argmax(1)
+        self._worst[rows] = np.column_stack([actual[furthest], predicted[furthest]])
+        is_held = self._is_held[rows]
+        places = slice(self._held, self._held + int(is_held.sum()))
+        self._actual[places], self._predicted[places] = actual[is_held], predicted[is_held]
+        self._held = places.stop
+
+    def columns(self) -> list[Values]:
+        if self._seen < self._count:
+            return []
+        squares, sums = (each.reshape(1, -1, *self._shape) for each in (self._squares, self._sums))
+        by_block = self._block_squares / self._block_sizes[:, None]
+        return [self._actual, self._predicted, self._is_held, self._worst, squares, sums, by_block]
+
+    def verdict(self) -> str:
+        if not (columns := self.columns()):
+            return ""
+        errors = ForecastErrors.of(tuple(self._baselines), *columns[2:])
+        rival, lead = errors.rival()
+        if lead > 0:
+            return ""
+        own, scores = errors.rmse[0], errors.of_baselines
+        comparison = f"its RMSE is {own:.4g}, against {scores[rival]:.4g} for {baseline_title(rival)}"
+        comparison += ", a gain that chance could make" if own < scores[rival] else ""
+        if is_repeating(rival):
+            return (
+                f"The model is no better than the trivial baseline on the {self._split} rows: {comparison}. {_ADVICE}"
+            )
+        beaten = min(filter(is_repeating, scores), key=scores.__getitem__)
+        return (
+            f"The model is no better than the linear baseline on the {self._split} rows: {comparison}. "
+            f"It does beat the {scores[beaten]:.4g} of {baseline_title(beaten)}."
+        )
