@@ -16,6 +16,7 @@ from trainreel.engine.errors import InputError, shape_text
 from trainreel.engine.models.ensemble import Columns, Ensemble, PackedLinear, Pooling, ensemble_code
 from trainreel.engine.models.forecaster import Forecaster, ForecastSizes, forecaster_code
 from trainreel.engine.models.language import LanguageModel, language_model_code
+from trainreel.engine.models.signals import SUMMARY_CODE, Summary, convolutions
 from trainreel.engine.settings.sections import ModelSettings
 
 _ACTIVATIONS = {name.lower(): name for name in ("ReLU", "Tanh", "Sigmoid", "GELU", "SiLU", "ELU")}
@@ -26,6 +27,10 @@ _POOLED_POSITIONS = range(17, 64 * 64 + 1)
 """A deep CNN's block pools images with this many positions. Larger ones take a stride, which is less work."""
 _ALIGNED_POSITIONS = 32 * 32
 """In images up to this size a subject fills the frame, so a deep CNN's head is told where each feature lies."""
+_RECENT_POSITIONS = (1, 4, 16)
+"""A window's target is that of its last row, so a dilated CNN also sums up its features over so many last positions."""
+_SLOPE = 1.7
+"""Of the ramp by which a dilated CNN is told where each feature lies."""
 
 
 @dataclass(frozen=True)
@@ -61,8 +66,10 @@ def built_in(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
     return NETWORKS[kind](settings, data)
 
 
-def _sequential(name: str, layers: list[_Layer]) -> ModelSpec:
-    code = "from torch import nn\nmodel = nn.Sequential(\n" + "".join(f"    {layer.code},\n" for layer in layers) + ")"
+def _sequential(name: str, layers: list[_Layer], classes: str = "") -> ModelSpec:
+    """`classes` is the code that defines any layers that torch lacks."""
+    heading = f"import torch\nfrom torch import nn\n{classes}" if classes else "from torch import nn\n"
+    code = heading + "model = nn.Sequential(\n" + "".join(f"    {layer.code},\n" for layer in layers) + ")"
     return ModelSpec(name, lambda: nn.Sequential(*(layer.build() for layer in layers)), code)
 
 
@@ -171,6 +178,30 @@ def _deep_cnn(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
     return _sequential(f"Deep CNN {'-'.join(map(str, widths))}", layers)
 
 
+def _dilated_cnn(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
+    """Describe a CNN for signals, whose one dense layer reads a summary of each feature over the whole signal."""
+    if len(data.input_shape) != 2:
+        raise InputError(
+            f"A dilated CNN needs signals, but a sample is {shape_text(data.input_shape)}. "
+            "Set model.kind to auto or, if each row is a signal of one channel, data.axes to l."
+        )
+    widths = (48,) * 4 if settings.hidden is None else settings.hidden
+    if not widths:
+        raise InputError("A dilated CNN needs at least one layer. Give model.hidden such as [48, 48, 48, 48].")
+    channels, length = data.input_shape
+    sizes, positions = convolutions(channels, length, widths)
+    layers = []
+    for size in sizes:
+        options = {"stride": size.stride, "padding": size.padding, "dilation": size.dilation}
+        layers.append(_Layer("Conv1d", size.inputs, size.outputs, size.kernel, **options, bias=not settings.batch_norm))
+        layers += [*_norm(settings, size.outputs, 1), _Layer(_ACTIVATIONS[settings.activation])]
+    recent = tuple(last for last in _RECENT_POSITIONS if last < positions) if data.windows else ()
+    slope = _SLOPE if data.traits.target == "numbers" else 0
+    layers += [_Layer(Summary, positions, slope, recent), *_dropout(settings)]
+    layers.append(_Layer("Linear", widths[-1] * Summary.count(slope, recent), data.outputs))
+    return _sequential(f"Dilated CNN {'-'.join(map(str, widths))}", layers, SUMMARY_CODE)
+
+
 def _lenet(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
     """Describe Caffe's LeNet, whose convolutions have no activation."""
     channels, *sides = data.input_shape
@@ -231,6 +262,7 @@ NETWORKS = {
     "ensemble": _ensemble,
     "cnn": _cnn,
     "deep_cnn": _deep_cnn,
+    "dilated_cnn": _dilated_cnn,
     "lenet": _lenet,
     "forecaster": _forecaster,
     "lstm": _lstm,

@@ -91,5 +91,6 @@ def shape_of(data: DataDescription) -> Shape:
         categories=tuple(map(len, found.categories.values())),
         task=found.task,
         outputs=found.outputs,
+        has_windows=found.windows is not None,
         horizon=horizon,
     )

@@ -251,13 +251,24 @@ class ModelSettings(Section):
     """The `model` section: a built-in network and its sizes, or the user's own code, or a timm model."""
 
     kind: Literal[
-        "auto", "mlp", "ensemble", "cnn", "deep_cnn", "lenet", "forecaster", "lstm", "pretrained", "python"
+        "auto",
+        "mlp",
+        "ensemble",
+        "cnn",
+        "deep_cnn",
+        "dilated_cnn",
+        "lenet",
+        "forecaster",
+        "lstm",
+        "pretrained",
+        "python",
     ] = _common(
         "auto",
         "Network",
         "Auto is what model.source names, or an MLP for columns, a CNN for images and signals, an LSTM for text, "
         "and for a forecast the forecaster: a linear map of the target's past, with an MLP of all inputs. "
-        "An ensemble is many small MLPs with embeddings of the columns, made for tables.",
+        "An ensemble is many small MLPs with embeddings of the columns, made for tables. "
+        "A dilated CNN is made for signals.",
     )
     hidden: Sizes | None = _common(
         None,

@@ -16,7 +16,7 @@ from trainreel.gui.widgets.controls import FLUSH, row, tool_button
 _NOTCHES_PER_DECADE = 20
 _TITLES = {kind: method.title for kind, method in KINDS.items()}
 _TITLES |= {".": "point", ",": "comma", "mlp": "MLP", "cnn": "CNN", "lenet": "LeNet", "lstm": "LSTM"}
-_TITLES |= {"deep_cnn": "deep CNN", "log_probabilities": "log-probabilities"}
+_TITLES |= {"deep_cnn": "deep CNN", "dilated_cnn": "dilated CNN", "log_probabilities": "log-probabilities"}
 
 
 class Editor(QWidget):

@@ -6,7 +6,7 @@ from typing import Protocol, Self
 from trainreel.engine.errors import listing
 from trainreel.engine.settings.recipe import LIMIT_KEYS, LOADER_KEYS, Recipe
 from trainreel.engine.settings.schedules import Plateau
-from trainreel.engine.settings.tuned import forecasts, general, images, tables
+from trainreel.engine.settings.tuned import forecasts, general, images, signals, tables
 from trainreel.engine.settings.tuned.pacing import display_period, planned_steps, rate_schedules
 from trainreel.engine.settings.tuned.shape import Choices, DataKind, Outline, Shape
 from trainreel.engine.settings.values import spell
@@ -37,11 +37,11 @@ class Rules(Protocol):
 RULES: dict[DataKind, Rules] = {
     "table": tables,
     "images": images,
-    "signals": general,
+    "signals": signals,
     "series": forecasts,
     "other": general,
 }
-_TITLES: dict[DataKind, str] = {"table": "a table", "images": "images", "series": "a forecast"}
+_TITLES: dict[DataKind, str] = {"table": "a table", "images": "images", "signals": "signals", "series": "a forecast"}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -39,6 +39,8 @@ class Shape:
     """How many values each column of categories has."""
     task: str
     outputs: int
+    has_windows: bool = False
+    """Whether the samples are windows of a series, which overlap unless the stride is as long as they are."""
     horizon: int = 0
     """The rows ahead that a forecast gives, each with `outputs ÷ horizon` targets."""
 

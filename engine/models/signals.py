@@ -1,0 +1,86 @@
+"""The parts of the network for signals: its convolutions' sizes, and the layer that sums up their features."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+_MOST_POSITIONS = 256
+"""Strides shorten a longer signal to this, so that the dilated convolutions' work does not grow with its length."""
+_MOST_FIRST_POSITIONS = 1024
+_USUAL_STRIDE = 4
+"""No stride is larger, except the first where it would leave more positions than those above."""
+_FIRST_KERNEL, _KERNEL = 7, 3
+_PEAK_GAIN = 0.1
+"""A feature's peak is several times its mean. At its full size it lets a network learn a few signals by heart."""
+
+
+class Convolution(NamedTuple):
+    """The sizes of one convolution, in the order that `nn.Conv1d` takes them."""
+
+    inputs: int
+    outputs: int
+    kernel: int
+    stride: int = 1
+    dilation: int = 1
+
+    @property
+    def padding(self) -> int:
+        """What leaves one position for each stride."""
+        return self.dilation * (self.kernel // 2)
+
+
+def convolutions(channels: int, length: int, widths: Sequence[int]) -> tuple[list[Convolution], int]:
+    """Return the convolutions for signals of this shape, and the positions that are left after them.
+
+    Any with strides come first. Then there is one for each width, whose dilation doubles as far as the signal has room.
+    """
+    layers: list[Convolution] = []
+    while length > _MOST_POSITIONS:
+        stride = min(math.ceil(length / _MOST_POSITIONS), _USUAL_STRIDE)
+        stride = max(stride, math.ceil(length / _MOST_FIRST_POSITIONS))
+        layers.append(Convolution(channels, widths[0], max(2 * stride + 1, _FIRST_KERNEL), stride))
+        channels, length = widths[0], math.ceil(length / stride)
+    for number, width in enumerate(widths):
+        dilation = max(min(2**number, length // 4), 1)
+        layers.append(Convolution(channels, width, _KERNEL if layers else _FIRST_KERNEL, dilation=dilation))
+        channels = width
+    return layers, length
+
+
+class Summary(nn.Module):
+    """Maps (rows, features, positions) to (rows, values), with `count` values for each feature.
+
+    They are its mean, its peak, its mean over each number of last positions in `recent` and, with a `slope`, its mean
+    under a ramp from minus that to plus that, which says how late the feature comes.
+    """
+
+    weights: Tensor
+
+    def __init__(self, positions: int, slope: float, recent: tuple[int, ...]) -> None:
+        super().__init__()
+        weights = [(torch.arange(positions) >= positions - last) / last for last in (positions, *recent)]
+        if slope:
+            weights.append(torch.linspace(-slope, slope, positions) / positions)
+        self.register_buffer("weights", torch.stack(weights, 1))
+
+    @staticmethod
+    def count(slope: float, recent: tuple[int, ...]) -> int:
+        return 2 + len(recent) + bool(slope)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return torch.cat([(features @ self.weights).flatten(1), _PEAK_GAIN * features.amax(2)], 1)
+
+
+SUMMARY_CODE = f"""class Summary(nn.Module):
+    def __init__(self, positions, slope, recent):
+        super().__init__()
+        weights = [(torch.arange(positions) >= positions - last) / last for last in (positions, *recent)]
+        if slope:
+            weights.append(torch.linspace(-slope, slope, positions) / positions)
+        self.register_buffer("weights", torch.stack(weights, 1))
+    def forward(self, features):
+        return torch.cat([(features @ self.weights).flatten(1), {_PEAK_GAIN} * features.amax(2)], 1)
+"""

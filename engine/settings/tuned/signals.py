@@ -1,0 +1,93 @@
+"""The tuned preset's rules for signals that each get a class, labels or numbers, such as a labelled log's windows."""
+
+import math
+from dataclasses import dataclass
+
+from trainreel.engine.settings.recipe import LIMIT_KEYS, Recipe
+from trainreel.engine.settings.tasks import TASKS
+from trainreel.engine.settings.tuned.pacing import planned_steps
+from trainreel.engine.settings.tuned.shape import Choices, Outline, Shape, steps_per_epoch
+
+WARM_UP = 0.2
+
+_STEPS_PER_ROOT_OF_SIGNALS, _LEAST_STEPS, _MOST_STEPS = 40, 1000, 20_000
+_DISTINCT_WINDOWS = 4
+"""Of the windows that start within one history, this many count as signals. The others are nearly the same."""
+_LEAST_CHOOSING_SIGNALS = 500
+"""Fewer validation signals would choose weights by luck, so the last are taken, with which the cycle ends."""
+_LEAST_VALIDATIONS, _MOST_VALIDATIONS = 4, 40
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Size:
+    """What goes by the number of training signals. With few, a network that sees far learns them by heart."""
+
+    signals_below: float
+    hidden: tuple[int, ...]
+    batch_size: int
+    weight_decay: float
+
+
+_SIZES = (
+    _Size(signals_below=1000, hidden=(48,) * 4, batch_size=16, weight_decay=0.3),
+    _Size(signals_below=10_000, hidden=(48,) * 6, batch_size=32, weight_decay=0.1),
+    _Size(signals_below=math.inf, hidden=(64,) * 6, batch_size=64, weight_decay=0.1),
+)
+
+
+def reading(outline: Outline, recipe: Recipe) -> Choices:
+    return {}
+
+
+def network(shape: Shape, recipe: Recipe) -> Choices:
+    return {
+        "model.kind": "dilated_cnn",
+        "model.hidden": _size_for(shape, recipe).hidden,
+        # A batch's own mean and spread would be noise on any number that depends on a signal's level or size.
+        "model.batch_norm": TASKS[shape.task].target != "numbers",
+    }
+
+
+def stepping(shape: Shape, recipe: Recipe) -> Choices:
+    size = _size_for(shape, recipe)
+    return {
+        "optimizer.kind": "adamw",
+        "optimizer.learning_rate": 0.005,
+        "optimizer.rho": 0.99,
+        "optimizer.weight_decay": size.weight_decay,
+        "training.batch_size": size.batch_size,
+        "training.last_batch": "drop",  # a few rows would upset batch norm's statistics
+    }
+
+
+def length(shape: Shape, recipe: Recipe) -> Choices:
+    """Choose the length in steps, since an epoch may be one step or a hundred thousand."""
+    signals = _distinct(shape.rows, shape, recipe)
+    steps = min(max(round(_STEPS_PER_ROOT_OF_SIGNALS * math.sqrt(signals)), _LEAST_STEPS), _MOST_STEPS)
+    epochs = steps / steps_per_epoch(shape, recipe)
+    if any(map(recipe.is_set, LIMIT_KEYS)):
+        steps = planned_steps(shape, recipe) or steps
+    return {
+        "stop.max_epochs": math.ceil(epochs) if epochs >= 10 else float(f"{epochs:.2g}"),
+        "stop.restore_best": _distinct(shape.validation_rows, shape, recipe) >= _LEAST_CHOOSING_SIGNALS,
+        "training.validation_period": _validation_period(steps, shape, recipe),
+    }
+
+
+def _validation_period(steps: int, shape: Shape, recipe: Recipe) -> int:
+    """Return the steps between validations, such that together they score about half as many rows as are trained on."""
+    size = recipe.training.batch_size
+    trained = steps * (shape.rows if size == "auto" else size * recipe.training.accumulate)
+    affordable = trained // (2 * max(shape.validation_rows, 1))
+    return math.ceil(steps / min(max(affordable, _LEAST_VALIDATIONS), _MOST_VALIDATIONS))
+
+
+def _distinct(rows: int, shape: Shape, recipe: Recipe) -> float:
+    """Return how many signals these rows count as, which is fewer if they are windows that overlap."""
+    if not shape.has_windows:
+        return rows
+    return rows * min(_DISTINCT_WINDOWS * recipe.data.stride / shape.input_shape[1], 1)
+
+
+def _size_for(shape: Shape, recipe: Recipe) -> _Size:
+    return next(size for size in _SIZES if _distinct(shape.rows, shape, recipe) < size.signals_below)

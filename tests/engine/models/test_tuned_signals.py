@@ -1,0 +1,119 @@
+"""The network for signals, and what the tuned preset does for signals of any shape and number."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import series
+import torch
+from samples import npz
+
+from trainreel.engine import export_weights, train
+from trainreel.engine.data.description import Preprocessing
+from trainreel.engine.data.windows import Windows
+from trainreel.engine.errors import InputError
+from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.models.networks import built_in
+from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.settings.sections import ModelSettings
+from trainreel.engine.settings.tuned.filling import Filling
+from trainreel.engine.settings.tuned.pacing import planned_steps
+from trainreel.engine.settings.tuned.shape import Shape
+
+TUNED = {"training.preset": "tuned"}
+SMALL = TUNED | {"model.hidden": [16, 16], "optimizer.learning_rate": 0.02, "training.validation_period": 1000}
+
+
+def network(shape, task="classification", windows=None, **settings):
+    sizes = {"stored_shape": shape, "transpose": tuple(range(len(shape))), "target_columns": ("a", "b")}
+    data = Preprocessing(task=task, inputs=("x",), target=("y",), windows=windows, **sizes)
+    return built_in(ModelSettings(kind="dilated_cnn", **settings), data)
+
+
+def filled(rows, length, settings=None, **more):
+    sizes = {"rows": rows, "validation_rows": rows // 9, "input_shape": (3, length), "outputs": 2}
+    shape = Shape(kind="signals", task="classification", **sizes, **more)
+    recipe = Filling(Recipe().changed(TUNED | (settings or {}))).after_scan(shape).recipe
+    return recipe, planned_steps(shape, recipe)
+
+
+def test_a_few_dozen_signals_teach_it_their_pitch_and_its_last_weights_are_scored():
+    random, labels = np.random.RandomState(0), np.arange(48) % 2
+    waves = np.sin(np.where(labels, 0.5, 0.9)[:, None] * np.arange(40) + random.uniform(0, 7, (48, 1)))
+    x = np.stack([1e5 + 1e3 * random.randn(48, 40), 1e-3 * (waves + 0.2 * random.randn(48, 40))], 1)
+    summary = train(npz(x=x, y=labels), "a.reel", SMALL | {"stop.max_steps": 60, "data.validation_fraction": 0.3})
+    header = Reel(Path("a.reel")).run().header
+    assert summary["validation"]["accuracy"] == 1
+    assert (header.model.name, header.recipe.stop.restore_best) == ("Dilated CNN 16-16", False)
+
+
+@pytest.mark.parametrize("target", ["place", "level"])
+def test_it_finds_where_a_bump_lies_and_the_level_that_it_stands_on(target):
+    random = np.random.RandomState(0)
+    truth = {"place": random.uniform(8, 56, 120), "level": random.uniform(-1, 1, 120)}
+    x = 3 * np.exp(-(((np.arange(64) - truth["place"][:, None]) / 2) ** 2)) + truth["level"][:, None]
+    settings = SMALL | {"stop.max_steps": 150, "data.validation_fraction": 0.2, "data.axes": "l"}
+    summary = train(npz(x=x, y=truth[target]), "a.reel", settings)
+    assert summary["validation"]["rmse"] < 0.25 * truth[target].std()
+
+
+def test_a_window_is_given_the_state_of_its_last_row():
+    random = np.random.RandomState(0)
+    is_on = np.repeat(random.rand(200) < 0.5, 5)
+    log = series.write(time=series.hours(1000), x=is_on + 0.1 * random.randn(1000), state=np.where(is_on, "on", "off"))
+    settings = SMALL | series.LABELLED | {"data.history": 64, "stop.max_steps": 80}
+    assert train(log, "a.reel", settings)["validation"]["accuracy"] > 0.97
+
+
+@pytest.mark.parametrize(
+    ("shape", "task", "windows"),
+    [
+        ((1, 2), "classification", None),
+        ((40, 7), "multilabel", None),
+        ((2, 10_001), "regression", None),
+        ((3, 300), "classification", Windows(history=300, horizon=0)),
+    ],
+)
+def test_plain_pytorch_takes_its_weights_and_gives_its_answers(shape, task, windows):
+    spec, made = network(shape, task, windows, batch_norm=True, dropout=0.1, activation="gelu", hidden=(8, 4)), {}
+    exec(spec.code, made)
+    model, inputs = spec.build().eval(), torch.randn(3, *shape)
+    made["model"].load_state_dict(model.state_dict())
+    assert torch.equal(made["model"].eval()(inputs), model(inputs))
+    assert all(part in spec.code for part in ("BatchNorm1d(4)", "Dropout(0.1)", "GELU"))
+
+
+@pytest.mark.parametrize("length", [257, 10_001, 100_000])
+def test_a_long_signal_is_shortened_at_once_and_none_of_it_is_skipped(length):
+    model, inputs = network((1, length), activation="tanh").build(), torch.randn(1, 1, length, requires_grad=True)
+    assert model[0](inputs).shape[2] <= 1024
+    assert model[:-2](inputs).shape[2] <= 256
+    model(inputs).sum().backward()
+    assert inputs.grad.all()
+
+
+def test_it_is_exported_as_it_trains():
+    data = npz(x=np.random.RandomState(0).rand(6, 2, 301), y=np.arange(6) % 2)
+    train(data, "a.reel", SMALL | {"stop.max_steps": 1})
+    assert export_weights("a.reel", "m.onnx")["largest_difference"] < 1e-4
+
+
+def test_it_refuses_columns_and_a_lack_of_layers():
+    with pytest.raises(InputError, match=r"needs signals.*data\.axes to l"):
+        network((12,))
+    with pytest.raises(InputError, match="at least one layer"):
+        network((1, 12), hidden=())
+
+
+def test_overlapping_windows_count_as_fewer_signals_and_are_validated_within_an_epoch():
+    (apart, steps_apart), (overlapping, steps) = (filled(200_000, 1000, has_windows=each) for each in (False, True))
+    assert steps < steps_apart / 10
+    assert overlapping.stop.max_epochs < 1
+    assert overlapping.training.validation_period == 283
+    assert (apart.stop.restore_best, overlapping.stop.restore_best) == (True, False)
+    assert filled(200_000, 1000, {"data.stride": 1000}, has_windows=True)[1] == steps_apart
+
+
+def test_validation_is_fitted_to_a_length_that_the_user_sets():
+    recipe, steps = filled(50, 100, {"stop.max_steps": 80})
+    assert (steps, recipe.training.validation_period) == (80, 2)
