@@ -8,6 +8,7 @@ from pydantic import BaseModel, model_validator
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.image_rule import ImageRule
+from trainreel.engine.data.recording_rule import RecordingRule
 from trainreel.engine.data.target_layout import TargetLayout
 from trainreel.engine.data.windows import Windows
 from trainreel.engine.settings.tasks import TASKS, TaskChoice, TaskTraits
@@ -15,6 +16,8 @@ from trainreel.engine.settings.tasks import TASKS, TaskChoice, TaskTraits
 SplitName = Literal["train", "validation", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
 FloatType = Literal["float32", "float64"]
+FileRule = ImageRule | RecordingRule
+"""How a file that is one sample is brought to the model's input."""
 _SKEWED_RATIO = 5
 
 
@@ -72,6 +75,7 @@ class Preprocessing(BaseModel, frozen=True):
     categories: dict[str, tuple[str, ...]] = {}
     """These inputs follow the numeric ones, one-hot. An empty or unseen value is all zeros."""
     image: ImageRule | None = None
+    recording: RecordingRule | None = None
     windows: Windows | None = None
     """If a sample is a window of a series. It is stored as (history, columns), and `raw_shape` counts the numeric."""
     stored_shape: tuple[int, ...]
@@ -95,6 +99,11 @@ class Preprocessing(BaseModel, frozen=True):
     def traits(self) -> TaskTraits:
         """What the task can do."""
         return TASKS[self.task]
+
+    @property
+    def file_rule(self) -> FileRule | None:
+        """The rule by which each file is read, if each is one sample."""
+        return self.image or self.recording
 
     @property
     def input_shape(self) -> tuple[int, ...]:

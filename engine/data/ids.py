@@ -45,7 +45,7 @@ class SampleIds(ABC):
         They are several only for an image that a table lists more than once.
         """
 
-    def has_image(self, path: str) -> bool:
+    def has_file(self, path: str) -> bool:
         return False
 
 
@@ -64,7 +64,7 @@ class DatasetIds(SampleIds):
 
 
 class ArrayIds(SampleIds):
-    """The ids of a table's lines, of image files, or of arrays' rows. Among several files, one is `FILE:ROW`."""
+    """The ids of a table's lines, of files that are samples, or of arrays' rows. Among shards, one is `FILE:ROW`."""
 
     def __init__(self, home: SplitName, concats: Mapping[SplitName, ConcatArrays]) -> None:
         super().__init__(home)
@@ -75,7 +75,7 @@ class ArrayIds(SampleIds):
 
     @cached_property
     def prefix(self) -> str:
-        """Images that lie in the one data folder need none, since their paths tell them apart."""
+        """Files that lie in the one data folder need none, since their paths tell them apart."""
         first = self._shards[0]
         if self.home == "train":
             return ""
@@ -96,7 +96,7 @@ class ArrayIds(SampleIds):
     def rows_of(self, name: str) -> list[int]:
         first = self._shards[0]
         if first.files:
-            return self._image_rows(name)
+            return self._file_rows(name)
         if len(self._shards) == 1:
             return [self._row_in(first, name)]
         file, _, place = name.rpartition(":")
@@ -107,8 +107,8 @@ class ArrayIds(SampleIds):
         number = self._file_numbers[file]
         return [self._starts[number] + self._row_in(self._shards[number], place)]
 
-    def has_image(self, path: str) -> bool:
-        return path in self._images
+    def has_file(self, path: str) -> bool:
+        return path in self._files
 
     def _size(self, shard: Shard) -> int:
         return shard.arrays[self.concat.inputs[0]].shape[0]
@@ -132,29 +132,29 @@ class ArrayIds(SampleIds):
         return {name: number for number, name in enumerate(self._file_names)}
 
     @cached_property
-    def _images(self) -> dict[str, list[int]]:
+    def _files(self) -> dict[str, list[int]]:
         rows = defaultdict(list)
         for row, file in enumerate(self._shards[0].files):
             rows[plain_id(file)].append(row)
         return dict(rows)
 
     @cached_property
-    def _images_in_any_case(self) -> dict[str, list[str]]:
+    def _files_in_any_case(self) -> dict[str, list[str]]:
         paths = defaultdict(list)
-        for path in self._images:
+        for path in self._files:
             paths[_folded(path)].append(path)
         return dict(paths)
 
-    def _image_rows(self, path: str) -> list[int]:
-        if path in self._images:
-            return self._images[path]
-        if len(alike := self._images_in_any_case.get(_folded(path), [])) == 1:
-            return self._images[alike[0]]
-        ending = (known for known in self._images if known.endswith(f"/{path}") or path.endswith(f"/{known}"))
+    def _file_rows(self, path: str) -> list[int]:
+        if path in self._files:
+            return self._files[path]
+        if len(alike := self._files_in_any_case.get(_folded(path), [])) == 1:
+            return self._files[alike[0]]
+        ending = (known for known in self._files if known.endswith(f"/{path}") or path.endswith(f"/{known}"))
         nearest = [*islice(ending, 1), *alike]
-        example = self.id_of(self._images[nearest[0]][0] if nearest else 0)
+        example = self.id_of(self._files[nearest[0]][0] if nearest else 0)
         way_out = f"Did you mean {example}?" if nearest else f"An id is a path within the folder, such as {example}."
-        raise InputError(f"{self._shards[0].origin} has no such image. {way_out}")
+        raise InputError(f"{self._shards[0].origin} has no such file. {way_out}")
 
     def _row_in(self, shard: Shard, name: str) -> int:
         if not len(shard.lines):

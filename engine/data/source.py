@@ -11,9 +11,10 @@ import numpy as np
 import psutil
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.description import FileRule, SplitName
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.image_rule import ImageRule
+from trainreel.engine.data.recording_rule import RecordingRule
 from trainreel.engine.errors import InputError, byte_size
 
 NUMERIC = "biuf"  # NumPy's kinds of dtype: bool, signed, unsigned and float
@@ -92,7 +93,7 @@ class Shard:
     origin: str
     arrays: Mapping[str, Array]
     files: Sequence[str] = ()
-    """For images: each row's file, relative to the folder."""
+    """For images and recordings: each row's file, relative to the folder."""
     lines: Sequence[int] | Values = ()
     """For a table: each row's line."""
     skipped_lines: Sequence[int] = ()
@@ -100,10 +101,10 @@ class Shard:
     has_ids: bool = field(default=True, kw_only=True)
     """False for a Dataset that was read in an order of the user's own, so that its rows are not its indices."""
     folder: Path | None = field(default=None, kw_only=True)
-    """For images: where `files` are."""
+    """Where `files` are."""
 
     def place(self, row: int) -> str:
-        """Return where a user would find a row: its image file, its line, or its row number."""
+        """Return where a user would find a row: its own file, its line, or its row number."""
         if self.files:
             return self.files[row]
         return f"line {self.lines[row]:,} of {self.origin}" if len(self.lines) else f"row {row + 1:,} of {self.origin}"
@@ -121,9 +122,18 @@ class Source:
     is_table: bool = False
     is_sparse: bool = False
     """Whether a table leaves out its zeros, so that a column which it lacks is all zeros."""
-    image: ImageRule | None = None
+    file_rule: FileRule | None = None
+    """If each file is one sample."""
     splits: Mapping[SplitName, "Source"] = field(default_factory=dict)
     """Validation and test rows that came with it, as sources of their own."""
+
+    @property
+    def image(self) -> ImageRule | None:
+        return self.file_rule if isinstance(self.file_rule, ImageRule) else None
+
+    @property
+    def recording(self) -> RecordingRule | None:
+        return self.file_rule if isinstance(self.file_rule, RecordingRule) else None
 
     @property
     def is_image_table(self) -> bool:

@@ -88,12 +88,12 @@ class Fixer:
     def _rows_named(self, id_: str, key: str) -> tuple[SplitName, list[int]]:
         prefix, name = split_prefix(id_)
         homes = [ids for ids in self.data.ids.values() if ids.home == prefix]
-        if prefix == "train":  # the images of all splits may lie in the one folder
+        if prefix == "train":  # the files of all splits may lie in the one folder
             homes = [ids for ids in self.data.ids.values() if not ids.prefix]
         elif not homes:
             raise InputError(f"{key} has {id_}, but {self._why_no_prefix(prefix, name)}")
         problems = []
-        for ids in sorted(homes, key=lambda ids: (not ids.has_image(name), ids.home != "train")):
+        for ids in sorted(homes, key=lambda ids: (not ids.has_file(name), ids.home != "train")):
             try:
                 return ids.home, ids.rows_of(name)
             except InputError as error:

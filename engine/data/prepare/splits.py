@@ -10,7 +10,7 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import ConcatArrays
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.names import LEFT_OUT, label_name, match_column
-from trainreel.engine.data.readers.images import subfolder_of
+from trainreel.engine.data.readers.folders.file_set import subfolder_of
 from trainreel.engine.data.seeding import seeded
 from trainreel.engine.data.source import Shard
 from trainreel.engine.errors import InputError, suggestion

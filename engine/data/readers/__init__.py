@@ -9,6 +9,8 @@ from trainreel.engine.data.image_rule import ImageRule
 from trainreel.engine.data.missing import with_missing
 from trainreel.engine.data.names import split_and_words
 from trainreel.engine.data.readers import examples, hdf5, hdf5_list, idx, images, matlab, npy, npz, pt, table
+from trainreel.engine.data.readers.folders.listing import refuse_too_deep
+from trainreel.engine.data.readers.images.kind import IMAGE_FILES
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Source
 from trainreel.engine.errors import InputError, listing
@@ -136,7 +138,7 @@ def _main_file(folder: Path, settings: Reading) -> tuple[Path, str]:
     found = {path: name for path in files[:_FOLDER_FILES] if (name := _format_of(path, _head(path), settings))}
     training = [path for path in found if split_and_words(path.name)[0] == "train"] or list(found)
     if not training:
-        images.refuse_too_deep(folder)
+        refuse_too_deep(folder, IMAGE_FILES)
         raise InputError(f"{folder.name} has no data that Trainreel reads. Choose a file, or a folder of images.")
     if len(training) > 1:  # formats that later rules read are also those of settings and models, so they give way
         first_rules = settings.model_copy(update={"rules": 1})

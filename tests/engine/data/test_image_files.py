@@ -14,7 +14,8 @@ from samples import image, image_folders, prepared, rows_of
 from trainreel.engine import InputError, train
 from trainreel.engine.data.image_rule import ImageRule
 from trainreel.engine.data.readers import read_source
-from trainreel.engine.data.readers.images import decoding, listing, read_unlabelled
+from trainreel.engine.data.readers.folders import listing
+from trainreel.engine.data.readers.images import decoding, read_unlabelled
 from trainreel.engine.data.reading import Reading
 
 RAW = {"data.validation_fraction": 0, "data.scale": "none"}

@@ -1,30 +1,17 @@
 """Image files, labelled by their folders or by a table, and decoded to one size."""
 
-from collections import deque
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 
 from trainreel.engine.data.image_rule import ImageRule
+from trainreel.engine.data.readers.folders.listing import first_files, list_file_or_folder, list_folder
 from trainreel.engine.data.readers.images import pairing
-from trainreel.engine.data.readers.images.folders import by_class_folder, subfolder_of
-from trainreel.engine.data.readers.images.listing import (
-    FORMATS_IN_WORDS,
-    RULES_1_SUFFIXES,
-    Listing,
-    is_image,
-    list_folder,
-    walk,
-)
-from trainreel.engine.data.readers.images.samples import ImageSet, Samples
+from trainreel.engine.data.readers.images.kind import IMAGE_FILES, RULES_1_FILES, is_image
+from trainreel.engine.data.readers.images.samples import ImageSet
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Source
 from trainreel.engine.errors import InputError
-from trainreel.engine.file_names import readable
 
-__all__ = ["claims", "named_by", "read", "read_labelled", "read_unlabelled", "refuse_too_deep", "subfolder_of"]
-
-_FILES_LOOKED_AT = 10_000
 _FEWEST_IMAGES = 4
 """Of the formats that rules 1 did not read. A folder of other data may well have a GIF or two for its README."""
 
@@ -32,19 +19,10 @@ _FEWEST_IMAGES = 4
 def claims(path: Path, head: bytes, settings: Reading) -> bool:
     if not path.is_dir():
         return False
-    others = 0
-    for name in islice(walk(Listing(path)), _FILES_LOOKED_AT):
-        others += settings.rules > 1 and is_image(name)
-        if is_image(name, RULES_1_SUFFIXES) or others >= _FEWEST_IMAGES:
-            return True
-    return False
-
-
-def refuse_too_deep(folder: Path) -> None:
-    """Name the limit on depth, if that is why no images were found in a folder."""
-    found = Listing(folder)
-    deque(islice(walk(found), _FILES_LOOKED_AT), maxlen=0)
-    found.refuse_too_deep()
+    names = first_files(path, IMAGE_FILES)
+    return any(map(RULES_1_FILES.matches, names)) or (
+        settings.rules > 1 and sum(map(is_image, names)) >= _FEWEST_IMAGES
+    )
 
 
 def read(path: Path, settings: Reading, rule: ImageRule | None = None) -> Source:
@@ -66,12 +44,12 @@ def read_labelled(path: Path, settings: Reading, rule: ImageRule) -> Source | No
 
 def _labelled(path: Path, settings: Reading, *, is_training: bool) -> ImageSet | None:
     if settings.rules == 1:
-        return by_class_folder(list_folder(path, RULES_1_SUFFIXES))
+        return ImageSet.by_class_folder(list_folder(path, RULES_1_FILES))
     if path.is_file():
         return _named_in(path, pairing.read_table(path, settings), settings, is_training=is_training)
-    found = list_folder(path)
+    found = list_folder(path, IMAGE_FILES)
     found.refuse_too_deep()
-    return pairing.chosen_folder(found, by_class_folder(found), settings, is_training=is_training)
+    return pairing.chosen_folder(found, ImageSet.by_class_folder(found), settings, is_training=is_training)
 
 
 def named_by(table: Source, path: Path, settings: Reading, rule: ImageRule | None) -> Source:
@@ -91,13 +69,7 @@ def read_unlabelled(path: Path, rule: ImageRule) -> Source:
     if path.is_file() and path.suffix.lower() in pairing.TABLE_SUFFIXES:
         images = _named_in(path, pairing.read_table(path, settings), settings, is_training=False)
         return replace(images, splits={"train": replace(images.splits["train"], labels={})}).source(settings, rule)
-    found = list_folder(path) if path.is_dir() else Listing(path.parent, [path.name] if is_image(path.name) else [])
-    found.refuse_too_deep()
-    if not found.images:
-        raise InputError(
-            f"The model reads images, and {readable(path)} has none. Choose a {FORMATS_IN_WORDS} file, or a folder."
-        )
-    return ImageSet(found.folder, {"train": Samples(found.images, {})}, found.skipped()).source(settings, rule)
+    return ImageSet.unlabelled(list_file_or_folder(path, IMAGE_FILES)).source(settings, rule)
 
 
 def _named_in(path: Path, table: Source, settings: Reading, *, is_training: bool) -> ImageSet:

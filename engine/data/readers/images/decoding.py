@@ -13,7 +13,7 @@ from PIL import ExifTags, Image, ImageOps, ImageSequence, UnidentifiedImageError
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.image_rule import BACKGROUND_LEVELS, Depth, ImageRule
-from trainreel.engine.data.readers.images.listing import FORMATS_IN_WORDS
+from trainreel.engine.data.readers.images.kind import IMAGE_FILES
 from trainreel.engine.errors import InputError, as_input_error
 from trainreel.engine.file_names import readable
 
@@ -101,7 +101,7 @@ def opened(path: Path, rules: int) -> Iterator[Image.Image]:
         except Image.DecompressionBombError as error:
             raise _too_large(path, MAX_PIXELS) from error
         except UnidentifiedImageError as error:
-            raise ValueError(f"it is damaged, or is not {FORMATS_IN_WORDS}") from error
+            raise ValueError(f"it is damaged, or is not {IMAGE_FILES.formats}") from error
 
 
 def strips(image: Image.Image) -> Iterator[tuple[int, Image.Image]]:

@@ -12,10 +12,11 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SPLITS, SplitName
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.names import SPLIT_WORDS, TARGET_WORDS, find_column, hinted, label_name, match_column
-from trainreel.engine.data.readers.images.folders import split_named
-from trainreel.engine.data.readers.images.listing import is_image, skipping
+from trainreel.engine.data.readers.folders.file_set import Samples, split_named
+from trainreel.engine.data.readers.folders.listing import skipping
+from trainreel.engine.data.readers.images.kind import is_image
 from trainreel.engine.data.readers.images.matching import ImageIndex, one_file_each
-from trainreel.engine.data.readers.images.samples import IMAGES, ImageSet, Samples
+from trainreel.engine.data.readers.images.samples import IMAGES, ImageSet
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import NUMERIC, Array, Source, in_memory_array
 from trainreel.engine.errors import InputError, listing

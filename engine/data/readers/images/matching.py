@@ -8,8 +8,8 @@ from pathlib import Path, PurePosixPath
 
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.names import words_of
-from trainreel.engine.data.readers.images.folders import split_named
-from trainreel.engine.data.readers.images.listing import is_image
+from trainreel.engine.data.readers.folders.file_set import split_named
+from trainreel.engine.data.readers.images.kind import is_image
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.file_names import readable
 

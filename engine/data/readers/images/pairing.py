@@ -12,6 +12,8 @@ from trainreel.engine.data.findings import Finding, Remedy
 from trainreel.engine.data.missing import with_missing
 from trainreel.engine.data.names import TARGET_WORDS, hinted, match_column, words_of
 from trainreel.engine.data.readers import table as table_reader
+from trainreel.engine.data.readers.folders.listing import Listing, list_folder, nearby
+from trainreel.engine.data.readers.images.kind import IMAGE_FILES, is_image
 from trainreel.engine.data.readers.images.label_table import (
     LabelTable,
     cells_of,
@@ -22,7 +24,6 @@ from trainreel.engine.data.readers.images.label_table import (
     possible_names,
     split_of,
 )
-from trainreel.engine.data.readers.images.listing import Listing, is_image, list_folder, nearby_images
 from trainreel.engine.data.readers.images.matching import ImageIndex, is_named_for_images
 from trainreel.engine.data.readers.images.samples import IMAGES, ImageSet
 from trainreel.engine.data.reading import Reading
@@ -59,13 +60,13 @@ def images_beside(path: Path, source: Source, *, is_asked: bool) -> LabelTable |
     home = path.absolute().parent
     looks_up = is_asked or is_plain or not _LABEL_FOLDERS.isdisjoint(words_of(home.name))
     for folder in (home, home.parent) if looks_up else (home,):
-        names = nearby_images(folder)
+        names = nearby(folder, IMAGE_FILES)
         if not (is_asked or is_plain or 2 * len(names) >= rows):
             continue
         found = label_table(path, source, ImageIndex(folder, names))
         if (found and not all(found.candidates)) or (not found and is_asked and folder == home):
             with suppress(InputError):  # the others may lie further down
-                found = label_table(path, source, ImageIndex(folder, list_folder(folder).images))
+                found = label_table(path, source, ImageIndex(folder, list_folder(folder, IMAGE_FILES).files))
         if found and (is_asked or not _matches_by_chance(found)):
             return found
     return None
@@ -171,7 +172,7 @@ def _tables_in(found: Listing, settings: Reading, *, must_read: bool) -> Iterato
     names = [name for name in names if "submission" not in name.lower()]
     if len(names) > _MOST_TABLES:  # there is a .txt or .json for each image
         names = [name for name in names if not name.lower().endswith((".txt", ".json"))][:_MOST_TABLES]
-    index = ImageIndex(found.folder, found.images if names else [])
+    index = ImageIndex(found.folder, found.files if names else [])
     for name in names:
         try:
             source = read_table(found.folder / name, settings)
