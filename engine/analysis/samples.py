@@ -33,7 +33,7 @@ class Sample:
     id: str | None = None
     """As `samples.exclude` and `samples.relabel` take it. It is None for a sample that cannot be named."""
     file: Path | None = None
-    """Its image file, if it has one."""
+    """Its own file, if it has one."""
     pictures: Pictures = field(default_factory=dict)
     """Its input, target and output, if the answer is an image."""
     pixels: Values | None = None

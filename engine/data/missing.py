@@ -27,7 +27,7 @@ class MaskedArray(Array):
 
 def with_missing(source: Source, settings: Reading) -> Source:
     """Return the source with its markers read as NaN, or as "" among texts."""
-    if not settings.missing or source.image:
+    if not settings.missing or source.file_rule:
         return source
 
     def masked(name: str, array: Array) -> Array:
@@ -60,7 +60,9 @@ def codes_by_column(settings: Reading, preprocessing: Preprocessing) -> list[lis
 
     It is None if there are some, and the inputs are arrays of several values each, side by side.
     """
-    names = [name for name in preprocessing.inputs if name not in preprocessing.categories and not preprocessing.image]
+    names = [
+        name for name in preprocessing.inputs if name not in preprocessing.categories and not preprocessing.file_rule
+    ]
     markers = (settings.missing_in(name if preprocessing.is_table else _as_named_in(settings, name)) for name in names)
     codes = [[marker for marker in each if isinstance(marker, float)] for each in markers]
     if not any(codes):

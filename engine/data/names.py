@@ -18,6 +18,7 @@ SPLIT_WORDS: dict[str, SplitName] = {
 }
 INPUT_WORDS = ("data", "x", "inputs", "input", "images", "image", "imgs", "features", "signals", "samples")
 TARGET_WORDS = ("label", "labels", "y", "target", "targets", "class", "outputs", "output", "classes")
+_IDENTIFIERS = {"id", "uuid", "guid", "identifier", "index", "idx", "unnamed", "rownames"}
 _GLUED = re.compile(rf"\b([xy]?)({'|'.join(SPLIT_WORDS)})([xy]?)\b")
 LEFT_OUT = -1  # the class code of a row whose label is missing or unknown
 
@@ -44,6 +45,13 @@ def hinted(names: Sequence[str], hints: Sequence[str]) -> tuple[str, ...]:
         if len(found := [name for name in names if words[name][-1:] == (hint,)]) == 1:
             return (found[0],)
     return ()
+
+
+def is_named_as_identifier(name: str) -> bool:
+    words = words_of(name)
+    return bool(words) and (
+        words[-1] in _IDENTIFIERS - {"index"} or (words[0] in _IDENTIFIERS and set(words[1:]) <= {"0", "level"})
+    )
 
 
 def match_column(wanted: str, names: Collection[str]) -> str | None:

@@ -1,12 +1,17 @@
 """The one form to which a run brings every recording."""
 
+from typing import ClassVar
+
 import numpy as np
 from pydantic import BaseModel
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.timing import Timing
 from trainreel.engine.errors import listing
-from trainreel.engine.settings.sections import Resize
+from trainreel.engine.settings.sections import GapHandling, Resize
+
+RECORDINGS = "recordings"
+"""The name of the array that holds them."""
 
 
 class RecordingRule(BaseModel, frozen=True):
@@ -17,8 +22,12 @@ class RecordingRule(BaseModel, frozen=True):
     resize: Resize
     time: tuple[str, ...] = ()
     """The columns that put a file's rows in order. With none, they stay as they are."""
+    gaps: GapHandling = "auto"
     timing: Timing | None = None
     """How most training files tell the time, with their step, if they do."""
+
+    suffix: ClassVar[str] = ".csv"
+    """As in `ImageRule`."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -37,7 +46,8 @@ class RecordingRule(BaseModel, frozen=True):
         """Describe the conversion exactly enough for someone to repeat it outside Trainreel."""
         order = f"Put a recording's rows in the order of {listing(self.time)}. " if self.time else ""
         if self.timing is not None:
-            order += f"They should be {self.timing.steps_in_words()} apart; give a short gap rows of missing values. "
+            gaps = "; fill a short gap with rows of missing values" if self.gaps == "auto" else ""
+            order += f"They should be {step_in_words(self.timing)} apart{gaps}. "
         how = f"Keep the first {self.length} rows, and repeat a shorter recording from its start (numpy.resize)"
         if self.resize == "stretch":
             how = f"Interpolate linearly at {self.length} evenly spaced places, from the first row to the last"
@@ -46,3 +56,7 @@ class RecordingRule(BaseModel, frozen=True):
             f"linearly from its neighbours, and at either end with the nearest (numpy.interp). {how}. "
             f"Channels come first: ({len(self.channels)}, {self.length})."
         )
+
+
+def step_in_words(timing: Timing) -> str:
+    return timing.steps_in_words() if timing.kind == "dates" else f"{timing.step:.4g}"

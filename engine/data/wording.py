@@ -15,10 +15,11 @@ _NOT_FOR_TEXT = {"model.activation", "model.batch_norm", "training.shuffle"}
 _NOT_FOR_WINDOWS = {"data.shape", "data.axes", "data.repeats", "data.unseen_labels"}
 _ONLY_FOR: dict[str, tuple[set[str], Callable[[Preprocessing], object]]] = {
     "text": ({"data.tokens", "data.window"}, lambda data: data.tokens),
-    "tables": (_TABLE_USES, lambda data: data.is_table),
-    "tables and text": ({"data.encoding"}, lambda data: data.is_table or data.tokens),
-    "image files": ({"data.image_size", "data.resize", "data.background"}, lambda data: data.image),
-    "series": ({"data.gaps"}, lambda data: data.windows),
+    "tables": (_TABLE_USES, lambda data: data.is_table or data.recording),
+    "tables and text": ({"data.encoding"}, lambda data: data.is_table or data.recording or data.tokens),
+    "image files": ({"data.image_size", "data.background"}, lambda data: data.image),
+    "image files and recordings": ({"data.resize"}, lambda data: data.file_rule),
+    "series": ({"data.gaps"}, lambda data: data.windows or data.recording),
     "images": ({"data.augment"}, lambda data: len(data.input_shape) == 3),
     "classes": ({"data.unseen_labels", "training.class_weights"}, lambda data: data.classes),
 }
@@ -47,6 +48,7 @@ def data_facts(data: DataDescription, streamed: bool) -> list[tuple[str, str]]:
     return [
         ("Task", preprocessing.task),
         ("Inputs", listing(preprocessing.inputs)),
+        ("Channels", listing(preprocessing.recording.channels) if preprocessing.recording else ""),
         ("Input shape", shape_text(preprocessing.input_shape)),
         ("Categories", listing(f"{name} ({len(known):,})" for name, known in preprocessing.categories.items())),
         ("Target", listing(preprocessing.target)),

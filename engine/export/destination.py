@@ -8,7 +8,7 @@ from pathlib import Path
 
 import h5py
 
-from trainreel.engine.data.image_rule import ImageRule
+from trainreel.engine.data.description import FileRule
 from trainreel.engine.data.names import split_and_words
 from trainreel.engine.data.readers import companions, identify, read_source
 from trainreel.engine.data.reading import Reading
@@ -65,11 +65,11 @@ class _Data:
 
     path: Path
     reading: Reading
-    image: ImageRule | None
+    rule: FileRule | None
 
     def refuse_changing(self, out: Path, owner: str) -> None:
-        if self.image and out.suffix.lower() == ".png" and self._holds(out.absolute().parent):
-            raise InputError(f"{out.name} would lie among {owner} own data, as an image of it. Choose another folder.")
+        if self.rule and out.suffix.lower() == self.rule.suffix and self._holds(out.absolute().parent):
+            raise InputError(f"{out.name} would lie among {owner} own data, as a sample of it. Choose another folder.")
         if not out.exists():
             return
         try:
@@ -89,12 +89,12 @@ class _Data:
         main, form = identify(str(self.path), self.reading)
         beside = self._splits_beside(main)
         files = [main, *beside]
-        if self.image or form not in ("table", "text"):  # those are one file each, which need not be read to know it
-            source = read_source(str(self.path), self.reading, self.image)
+        if self.rule or form not in ("table", "text"):  # those are one file each, which need not be read to know it
+            source = read_source(str(self.path), self.reading, self.rule)
             files += [file for split in (source, *source.splits.values()) for file in split.files]
             for path in beside:
                 with suppress(InputError):
-                    files += read_source(str(path), self.reading, self.image).files
+                    files += read_source(str(path), self.reading, self.rule).files
         return files
 
     def _splits_beside(self, main: Path) -> list[Path]:
@@ -157,8 +157,8 @@ def _inputs(recipe: Recipe, header: Header | None) -> _Inputs:
     files = [split_source(location)[0] for location in file_paths(recipe).values()]
     if header and header.code:
         files += [code_folder(header.code, str(recipe.model.source)) / name for name in header.code.files]
-    image = header.data.preprocessing.image if header else None
-    return _Inputs(files, [_Data(Path(path), Reading.of(recipe), image) for path in data_paths(recipe).values()])
+    rule = header.data.preprocessing.file_rule if header else None
+    return _Inputs(files, [_Data(Path(path), Reading.of(recipe), rule) for path in data_paths(recipe).values()])
 
 
 def _with_main_file(path: Path) -> list[Path]:

@@ -270,6 +270,7 @@ class _Export:
                 "input_shape": preprocessing.input_shape,
                 "missing": header.recipe.data.missing,
                 "image_rule": preprocessing.image.in_words() if preprocessing.image else None,
+                "recording_rule": preprocessing.recording.in_words() if preprocessing.recording else None,
                 **preprocessing.model_dump(exclude={"verbatim"}),
             }
         return json.dumps(facts, indent=1, ensure_ascii=False)

@@ -181,5 +181,8 @@ def _metadata(task: Task) -> dict[str, str]:
     }
     if windows := preprocessing.windows:
         facts |= {"history": windows.history, "horizon": windows.horizon, "step": windows.timing.steps_in_words()}
+    if recording := preprocessing.recording:
+        facts |= {"columns": recording.channels}
     metadata = {name: json.dumps(value, ensure_ascii=False) for name, value in facts.items() if value}
+    metadata |= {"recordings": preprocessing.recording.in_words()} if preprocessing.recording else {}
     return metadata | ({"images": preprocessing.image.in_words()} if preprocessing.image else {})

@@ -249,6 +249,9 @@ class Builder:
         if windows := stored.preprocessing.windows:  # a later release may suggest another history
             as_found |= {"data.task": stored.preprocessing.task, "data.time": windows.timing.columns or None}
             as_found["data.history"] = windows.history
+        if recording := stored.preprocessing.recording:  # a table that is put beside them would be read instead
+            as_found |= {"data.format": "recordings", "data.time": recording.time or None}
+            as_found |= {"data.inputs": recording.channels, "data.history": recording.length}
         if run.header.recipe.model.is_pretrained and (image := stored.preprocessing.image):  # timm's word may change
             as_found["data.image_size"] = (image.height, image.width)
         data, _ = self._data(Filling(run.header.planned_recipe.changed(as_found)), user, cleanup)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
 from trainreel.engine.data.description import DataDescription
-from trainreel.engine.data.prepare.layout import find_layout
+from trainreel.engine.data.prepare.layout import as_stored, find_layout
 from trainreel.engine.data.source import Source
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.tuned.filling import Filling, Own
@@ -63,7 +63,8 @@ def _outline_of(opened: "OpenedData") -> Outline | None:
     if opened.roles is None:
         return None
     train = opened.roles.concats["train"]
-    layout = find_layout(train.sample_shape, opened.settings)
+    is_arranged = opened.roles.source.recording is not None
+    layout = as_stored(train.sample_shape) if is_arranged else find_layout(train.sample_shape, opened.settings)
     shape = tuple(layout.stored_shape[axis] for axis in layout.transpose)
     if opened.series is not None:  # whose history may be yet to be suggested
         shape = (*shape, opened.settings.history or 1)

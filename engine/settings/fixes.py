@@ -32,7 +32,7 @@ _SPLITS = {"train": "train", "validation": "validation", "val": "validation", "t
 _THOUSANDS = r"[1-9]\d{0,2}(?:,\d{3})+"
 _NUMBER = re.compile(rf"(?i)(?:(?:line|row)\s*)?([0-9]{{1,18}}|{_THOUSANDS})")
 _NUMBERS = re.compile(r"(?i)(?:(?:\w+:)?\d+\s+)+(?:\w+:)?\d+")
-_ID_ADVICE = "An id is a line or a row number from 1, such as 12 or test:12, or an image's path."
+_ID_ADVICE = "An id is a line or a row number from 1, such as 12 or test:12, or a file's path."
 
 
 @dataclass(frozen=True)

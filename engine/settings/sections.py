@@ -31,8 +31,11 @@ from trainreel.engine.settings.declare import (
 from trainreel.engine.settings.fixes import MAX_FIXES, read_exclude, read_relabel
 from trainreel.engine.settings.tasks import TaskChoice
 
-Format = Literal["auto", "hdf5", "hdf5_list", "npz", "npy", "matlab", "idx", "torch", "table", "images", "text"]
+Format = Literal[
+    "auto", "hdf5", "hdf5_list", "npz", "npy", "matlab", "idx", "torch", "table", "images", "recordings", "text"
+]
 Resize = Literal["pad", "crop", "stretch"]
+GapHandling = Literal["auto", "cut", "ignore"]
 Axes = Annotated[
     StrictStr, Field(pattern=r"^n?(chw|hwc|hw|cl|lc|l)$"), phrase("chw, hwc or hw for images; cl, lc or l for signals")
 ]
@@ -78,7 +81,8 @@ Device = Annotated[
 ]
 Arguments = Annotated[dict[str, JsonValue], phrase("a table such as {width = 64}")]
 Seed = Annotated[Whole, Field(le=2**32 - 1)]
-WindowRows = Annotated[Count, Field(le=100_000)]
+MAX_WINDOW_ROWS = 100_000
+WindowRows = Annotated[Count, Field(le=MAX_WINDOW_ROWS)]
 FoldCount = Annotated[int, Field(strict=True, ge=2, le=100)]
 MetricName = Annotated[StrictStr, Field(min_length=1), phrase("a metric's name")]
 Ids = Annotated[list[Count | StrictStr], phrase(f"a list of up to {MAX_FIXES:,} ids, such as [12, 40]")]
@@ -127,11 +131,14 @@ class DataSettings(Section):
         None, "Time zone", "Where a series' clock was, if it follows summer time: Europe/Berlin.", unset="none"
     )
     history: WindowRows | None = setting(
-        None, "History", "The rows of a series in each window that the model reads.", unset="suggested"
+        None,
+        "History",
+        "The rows of a series in each window that the model reads, or the length of each recording.",
+        unset="suggested",
     )
     horizon: WindowRows | None = setting(None, "Horizon", "The rows ahead to forecast.", unset="1")
     stride: WindowRows = setting(1, "Stride", "The rows from the start of one window to the start of the next.")
-    gaps: Literal["auto", "cut", "ignore"] = setting(
+    gaps: GapHandling = setting(
         "auto",
         "Gaps in time",
         "Auto takes a short gap as rows of missing values, and lets no window span a long one. "
@@ -198,7 +205,9 @@ class DataSettings(Section):
         "The size to which image files are brought. Auto is the commonest, at most 128 a side, "
         "or the size that a timm model needs.",
     )
-    resize: Resize = setting("pad", "Resize by", "How an image of other proportions is made to fit.")
+    resize: Resize = setting(
+        "pad", "Resize by", "How an image of other proportions, or a recording of another length, is made to fit."
+    )
     background: Literal["auto", "black", "white"] = setting(
         "auto",
         "Background",
@@ -234,7 +243,7 @@ class SampleSettings(Section):
     exclude: Ids | None = _live(
         None,
         "Excluded",
-        "Samples that are left out: by a table's line, an image's path or an array's row from 1.",
+        "Samples that are left out: by a table's line, a file's path or an array's row from 1.",
         unset="none",
         reader=read_exclude,
     )

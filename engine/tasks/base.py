@@ -382,6 +382,12 @@ class Task(ABC):
         inputs, categories = self.preprocessing.inputs, self.preprocessing.categories
         if self.preprocessing.image:
             return "raw pixel values, channels first; the metadata under 'images' says how to bring a file to this size"
+        if recording := self.preprocessing.recording:
+            channels = listing(map(repr, recording.channels), most=40)
+            return (
+                f"raw values of the channels {channels}, in that order, each {recording.length} long; "
+                "the metadata under 'recordings' says how to bring a file to this length"
+            )
         numeric = listing((repr(name) for name in inputs if name not in categories), most=40)
         if numeric and (windows := self.preprocessing.windows):
             rows = f"{windows.history:,} rows, the oldest first and {windows.timing.steps_in_words()} apart"

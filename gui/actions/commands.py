@@ -182,7 +182,7 @@ class FileCommands(QObject):
             write = partial(run.write_file, work)
             ask_to_save(self._window, "Save the predictions", f"{data.stem}-predictions", _CSV, write)
 
-        ask = ask_for_folder if run.record.header.data.preprocessing.image else ask_to_open
+        ask = ask_for_folder if run.record.header.data.preprocessing.file_rule else ask_to_open
         ask(self._window, "Choose new data to predict", ask_where)
 
     def _begin_with(self, source: Path) -> None:

@@ -117,7 +117,7 @@ class PredictionsView(View):
         self.choice = named(QComboBox(), "Rows")
         self.choice.setMaximumWidth(190)
         self.open_file = tool_button("New data…", tip="Choose a file to predict, or drop one here", flat=False)
-        self.open_folder = tool_button("Folder…", tip="Choose a folder of images to predict", flat=False)
+        self.open_folder = tool_button("Folder…", tip="Choose a folder of files to predict", flat=False)
         self.typing = tool_button("Type in a case", flat=False)
         self.typing.setCheckable(True)
         self.save = tool_button("Save as CSV…", tip="Save these rows, in this order", flat=False)
@@ -137,7 +137,7 @@ class PredictionsView(View):
         self.choice.activated.connect(self.fetcher.refresh)
         session.calibrationChanged.connect(self.fetcher.refresh)
         self.open_file.clicked.connect(lambda: ask_to_open(self, "Choose new data to predict", self.show_data))
-        self.open_folder.clicked.connect(lambda: ask_for_folder(self, "Choose images to predict", self.show_data))
+        self.open_folder.clicked.connect(lambda: ask_for_folder(self, "Choose a folder to predict", self.show_data))
         self.save.clicked.connect(self._ask_where_to_save)
         self.renew.clicked.connect(self._read_anew)
         self.least_sure.clicked.connect(self._sort_by_doubt)
@@ -217,7 +217,7 @@ class PredictionsView(View):
             choices = ({_NEW: self._data.name} if self._data else {}) | row_choices(run, has_folds=bool(folds))
         set_choices(self.choice, choices)
         self.open_file.setVisible(run is not None)
-        self.open_folder.setVisible(run is not None and run.record.header.data.preprocessing.image is not None)
+        self.open_folder.setVisible(run is not None and run.record.header.data.preprocessing.file_rule is not None)
         self.offered.emit()
 
     def _read_anew(self) -> None:

@@ -26,7 +26,7 @@ _COLUMNS, _PICKED, _ACTUAL = "columns", "picked", "actual"
 _WORK_OUT = "Work out reasons"
 _NOT_ASKED = f"Press {_WORK_OUT}. It takes from a moment to a minute, so during a run it is done only when you ask."
 _TRAINING_WAITS = " Training waits meanwhile, and goes on unchanged."
-_NOT_PICKED = "Type a sample's row number, or an image's path within the data folder, and press Enter."
+_NOT_PICKED = "Type a sample's row number, or a file's path within the data folder, and press Enter."
 _MOST_LETTERS = 28
 
 
@@ -68,7 +68,7 @@ class ReasonsView(View):
         self._sample = ""
         self._asked: tuple[_Question, AnalysisRequest] | None = None
         self.subject, self.response = named(QComboBox(), "What to explain"), named(QComboBox(), "Which answer")
-        self.sample = named(QLineEdit(placeholderText="Row number or image path"), "Sample")
+        self.sample = named(QLineEdit(placeholderText="Row number or file path"), "Sample")
         self.sample.setMaximumWidth(220)
         self.work_out, self._step = QPushButton(_WORK_OUT), label(faint=True)
         self.columns, self.maps = ImportancePane(), SaliencyPane()

@@ -20,6 +20,8 @@ def input_columns(probe: Probe) -> list[InputColumn]:
     first = preprocessing.inputs[0]
     if preprocessing.windows:
         arrays = {name: list(preprocessing.categories.get(name, [name])) for name in preprocessing.inputs}
+    elif preprocessing.recording:
+        arrays = {first: list(preprocessing.recording.channels)}
     elif not probe.form.is_flat:
         arrays = {first: [f"channel {place + 1}" for place in range(count)]}
     else:

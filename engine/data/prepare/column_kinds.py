@@ -6,7 +6,7 @@ from enum import StrEnum
 import numpy as np
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.names import words_of
+from trainreel.engine.data.names import is_named_as_identifier, words_of
 from trainreel.engine.data.prepare.columns import column_of, text_counts
 from trainreel.engine.data.source import Array
 from trainreel.engine.errors import InputError
@@ -15,7 +15,6 @@ CATEGORIES_UNASKED = 200
 _SERIAL_DAYS = (25_569, 73_050)  # 1970 to 2100, as a spreadsheet counts
 _DATE_WORDS = {"date", "timestamp", "datetime"}
 _WEAK_DATE_WORDS = {"on", "at", "day", "time", "datum", "when", "created", "updated"}
-_IDENTIFIERS = {"id", "uuid", "guid", "identifier", "index", "idx", "unnamed", "rownames"}
 _SAMPLE_ROWS = 2000
 _WORDS_IN_A_SENTENCE = 4
 
@@ -58,13 +57,6 @@ def kind_of(name: str, array: Array, *, may_be_index: bool = False) -> Kind:
     if may_be_index and kind is Kind.NUMBERS and is_whole(sample_of(array)):
         return Kind.SAVED_INDEX
     return kind
-
-
-def is_named_as_identifier(name: str) -> bool:
-    words = words_of(name)
-    return bool(words) and (
-        words[-1] in _IDENTIFIERS - {"index"} or (words[0] in _IDENTIFIERS and set(words[1:]) <= {"0", "level"})
-    )
 
 
 def sample_of(array: Array) -> Values:

@@ -5,8 +5,7 @@ They must never change, even where they are wrong.
 
 import numpy as np
 
-from trainreel.engine.data.names import find_column, match_column, words_of
-from trainreel.engine.data.prepare.column_kinds import is_named_as_identifier
+from trainreel.engine.data.names import find_column, is_named_as_identifier, match_column, words_of
 from trainreel.engine.data.prepare.columns import ColumnChoice, column_of, commonest, refuse_overlap, text_counts
 from trainreel.engine.data.prepare.target_guess import by_name, by_number
 from trainreel.engine.data.prepare.targets import TargetStats

@@ -18,14 +18,12 @@ from trainreel.engine.data.prepare.checks.together import unseen_in
 from trainreel.engine.data.prepare.columns import as_trained
 from trainreel.engine.data.prepare.new_windows import every_window, lay_out_as_trained
 from trainreel.engine.data.prepare.text import read_tokens
-from trainreel.engine.data.readers import read_source
-from trainreel.engine.data.readers.images import read_unlabelled
+from trainreel.engine.data.readers import read_source, read_unlabelled
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.seeding import seeded
 from trainreel.engine.data.source import Shard, Source
 from trainreel.engine.data.times.grid import TimeGrid
 from trainreel.engine.errors import InputError, listing, shape_text
-from trainreel.engine.files import refuse_other_machine
 from trainreel.engine.progress import ignore_progress
 from trainreel.engine.settings.catalog import find_setting
 from trainreel.engine.settings.recipe import Recipe
@@ -94,12 +92,9 @@ def new_rows(location: str, preprocessing: Preprocessing, settings: Reading) -> 
         raise InputError("A language model writes text; it has no rows to predict. Export it instead.")
     if preprocessing.windows is not None:
         return _new_series(location, preprocessing, settings)
-    if preprocessing.image is not None:
-        if not Path(location).exists():
-            refuse_other_machine(Path(location))
-            raise InputError(f"There is no file or folder {location}. Check the path.")
-        images = read_unlabelled(Path(location), preprocessing.image)
-        return NewData(location, settings, ConcatArrays(images.shards, preprocessing.inputs, ()), list(images.findings))
+    if preprocessing.file_rule is not None:
+        files = read_unlabelled(Path(location), settings, preprocessing.file_rule)
+        return NewData(location, settings, ConcatArrays(files.shards, preprocessing.inputs, ()), list(files.findings))
     is_table = preprocessing.is_table and settings.format == "auto" and Path(location).suffix.lower() == ".txt"
     source = read_source(location, settings.model_copy(update={"format": "table"}) if is_table else settings)
     origin = source.shards[0].origin

@@ -29,7 +29,7 @@ from trainreel.engine.data.prepare.prepared import TARGET_VALUES, RowsToScore, w
 from trainreel.engine.data.prepare.series.cutting import with_target
 from trainreel.engine.data.prepare.spelling import with_labels_among
 from trainreel.engine.data.prepare.units import refuse_other_units
-from trainreel.engine.data.readers import images, read_source
+from trainreel.engine.data.readers import read_labelled, read_source
 from trainreel.engine.data.source import Array, Shard, in_memory_array
 from trainreel.engine.data.target_layout import squeezed
 from trainreel.engine.data.times.grid import TimeGrid
@@ -38,7 +38,7 @@ from trainreel.engine.errors import InputError, listing, shape_text
 from trainreel.engine.progress import ProgressCallback
 
 _FOLDER_LABEL = ("label",)
-"""The target of images that have their classes from their folders, or from a column for each class."""
+"""The target of files that have their classes from their folders, or from a column for each class."""
 
 
 class NoTarget(InputError):
@@ -53,7 +53,9 @@ def rows_to_score(new: NewData, trained: DataDescription, on_progress: ProgressC
     preprocessing = trained.preprocessing.by_row
     if not preprocessing.target:
         raise NoTarget("Only the run's own code knows what its target is", "Give that code these rows as test data.")
-    rows, findings = _with_image_labels(new, preprocessing) if preprocessing.image else _with_target(new, preprocessing)
+    rows, findings = (
+        _with_file_labels(new, preprocessing) if preprocessing.file_rule else _with_target(new, preprocessing)
+    )
     refuse_other_units(rows, trained.units, "training")
     rows, spellings = (
         _as_classes(rows, preprocessing) if preprocessing.classes else _as_values(rows, new, preprocessing)
@@ -132,15 +134,17 @@ def _counterparts(target: Sequence[str], inputs: str, arrays: Mapping[str, Array
     return [*hinted([*beside.values()], TARGET_WORDS)] or found if found == [None] else found
 
 
-def _with_image_labels(new: NewData, preprocessing: Preprocessing) -> tuple[ConcatArrays, list[Finding]]:
-    """Give each image the label that its folder or a table gives it, or none."""
+def _with_file_labels(new: NewData, preprocessing: Preprocessing) -> tuple[ConcatArrays, list[Finding]]:
+    """Give each image or recording the label that its folder or a table gives it, or none."""
     [shard], wanted = new.rows.shards, new.settings.target or preprocessing.target
     settings = new.settings.model_copy(update={"target": None if wanted == _FOLDER_LABEL else wanted})
-    assert preprocessing.image is not None
-    source = images.read_labelled(Path(new.location), settings, preprocessing.image)
-    way_out = "Put each class's images into a folder named after it, or add a table of their names and labels."
+    assert preprocessing.file_rule is not None
+    source = read_labelled(Path(new.location), settings, preprocessing.file_rule)
     if source is None:
-        raise NoTarget(f"The images of {shard.origin} have no labels", way_out)
+        [files] = preprocessing.inputs
+        or_table = ", or add a table of their names and labels" if preprocessing.image else ""
+        way_out = f"Put each class's {files} into a folder named after it{or_table}."
+        raise NoTarget(f"The {files} of {shard.origin} have no labels", way_out)
     labelled = [*source.shards, *(other.shards[0] for other in source.splits.values())]
     columns = [name for name in labelled[0].arrays if name not in preprocessing.inputs]
     target = tuple(filter(None, (match_column(name, columns) for name in wanted)))

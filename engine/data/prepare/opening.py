@@ -107,7 +107,7 @@ def open_data(
         raise InputError("A language model trains on a text file, which this is not. Set data.task to auto.")
     source = given or read_source(str(settings.path), settings)
     paths_of: dict[SplitName, str | None] = {"validation": settings.validation_path, "test": settings.test_path}
-    others = {split: read_source(path, settings, source.image) for split, path in paths_of.items() if path}
+    others = {split: read_source(path, settings, source.file_rule) for split, path in paths_of.items() if path}
     beside = {} if given or not settings.companions else _read_companions(source, settings, skip=others)
     test = beside["test"].source if "test" in beside else None
     roles, series = _roles(source, others, settings, test)
@@ -128,7 +128,7 @@ def _roles(
 ) -> tuple[Roles, SeriesChoice | None]:
     """Return the roles and, if the table is to be cut into windows, what was chosen for that."""
     series: SeriesChoice | None
-    if asks_for_windows(settings):
+    if asks_for_windows(settings) and source.recording is None:  # whose history is the length of each file
         series = choose_series(source, settings, test)
     else:
         try:
@@ -149,11 +149,11 @@ class _Companion(NamedTuple):
 
 def _read_companions(source: Source, settings: Reading, skip: Container[SplitName]) -> dict[SplitName, _Companion]:
     found = {}
-    is_file = source.is_image_table or (source.image is None and bool(source.files))
+    is_file = source.is_image_table or (source.file_rule is None and bool(source.files))
     for split, path in (companions(source.files[0]) if is_file else {}).items():
         if split not in skip and path not in source.files:
             try:
-                found[split] = _Companion(path, read_source(str(path), settings, source.image))
+                found[split] = _Companion(path, read_source(str(path), settings, source.file_rule))
             except InputError as error:
                 found[split] = _Companion(path, None, str(error))
     return found

@@ -29,7 +29,7 @@ def find_preprocessing(
     one_hot = sum(map(len, categories.values()))
     if categories and (settings.shape or settings.axes):
         raise InputError(f"data.shape takes numbers only, which {listing(categories)} is not. Change data.inputs.")
-    as_it_is = verbatim or roles.source.image
+    as_it_is = verbatim or roles.source.file_rule
     layout = as_stored(train.sample_shape) if as_it_is else find_layout(train.sample_shape, settings)
     stats = TargetStats(name=listing(train.target))
     stats.count(targets)
@@ -54,6 +54,7 @@ def find_preprocessing(
         stored_type=train.input_type.name,
         categories=categories,
         image=roles.source.image,
+        recording=roles.source.recording,
         stored_shape=layout.stored_shape,
         transpose=layout.transpose,
         classes=stats.classes(as_numbered=verbatim) if has_classes else None,

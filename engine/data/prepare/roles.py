@@ -14,7 +14,9 @@ from trainreel.engine.data.prepare.labels import WrittenLabels, find_written_lab
 from trainreel.engine.data.prepare.markers import check_markers
 from trainreel.engine.data.prepare.spelling import with_labels_as_trained
 from trainreel.engine.data.prepare.units import refuse_other_units, units_of
+from trainreel.engine.data.readers.folders.file_set import LABEL
 from trainreel.engine.data.reading import Reading
+from trainreel.engine.data.recording_rule import RECORDINGS
 from trainreel.engine.data.source import Array, Shard, Source
 from trainreel.engine.errors import InputError, listing, shape_text, suggestion
 from trainreel.engine.settings.sections import plain_name
@@ -95,7 +97,9 @@ def assign_roles(
     shard = source.shards[0]
     is_newest = settings.rules > 1
     shards = source.shards
-    if source.is_image_table:  # its reader has chosen the target's column, and has said so if that was a guess
+    if source.recording:  # its reader has chosen the channels
+        choice = ColumnChoice((RECORDINGS,), (LABEL,), categories={}, findings=[])
+    elif source.is_image_table:  # its reader has chosen the target's column, and has said so if that was a guess
         arrays = _choose_arrays(shard, settings.model_copy(update={"inputs": None}))
         choice = ColumnChoice(arrays.inputs, arrays.target, categories={}, findings=[])
     elif not source.is_table:
@@ -108,7 +112,7 @@ def assign_roles(
             )
         shards = as_trained(source, choice.inputs, choice.categories, respell=is_newest).shards
     train = ConcatArrays(shards, choice.inputs, choice.target)
-    if is_newest:
+    if is_newest and not source.recording:  # whose reader has checked them against the columns
         check_markers(train, settings)
     labels = find_written_labels(train, settings) if is_newest else None
     roles = Roles({}, [], choice, source, respell=is_newest, labels=labels)

@@ -1,17 +1,32 @@
 """One reader for each format. To add one, write `claims` and `read`, and list it in `READERS`."""
 
 import re
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
-from trainreel.engine.data.description import SPLITS, SplitName
+from trainreel.engine.data.description import SPLITS, FileRule, SplitName
 from trainreel.engine.data.image_rule import ImageRule
 from trainreel.engine.data.missing import with_missing
 from trainreel.engine.data.names import split_and_words
-from trainreel.engine.data.readers import examples, hdf5, hdf5_list, idx, images, matlab, npy, npz, pt, table
+from trainreel.engine.data.readers import (
+    examples,
+    hdf5,
+    hdf5_list,
+    idx,
+    images,
+    matlab,
+    npy,
+    npz,
+    pt,
+    recordings,
+    table,
+)
 from trainreel.engine.data.readers.folders.listing import refuse_too_deep
 from trainreel.engine.data.readers.images.kind import IMAGE_FILES
 from trainreel.engine.data.reading import Reading
+from trainreel.engine.data.recording_rule import RecordingRule
 from trainreel.engine.data.source import Source
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.file_names import readable, refuse_unless_utf8
@@ -21,6 +36,7 @@ from trainreel.engine.settings.recipe_files import example_name
 HEAD_BYTES = 2**16
 TEXT_SUFFIXES = (".txt", ".text", ".md", ".rst", "")
 _FOLDER_FILES = 50
+_MANY_TABLES = 4
 
 _NOT_DATA_BY_CONTENT = {
     rb"version https://git-lfs": "a Git LFS pointer, not the file itself. Fetch the file with git lfs pull",
@@ -65,6 +81,7 @@ READERS: dict[str, Reader] = {
     "npz": npz,
     "npy": npy,
     "idx": idx,
+    "recordings": recordings,  # before images, which claims a folder for a single plot in it
     "images": images,
     "hdf5_list": hdf5_list,
     "table": table,
@@ -84,6 +101,9 @@ def identify(location: str, settings: Reading) -> tuple[Path, str]:
         return path, "text"
     _refuse_what_is_not_data(path, head, by_suffix=False)
     if found := _format_of(path, head, settings):
+        if found == "recordings":
+            with suppress(InputError):  # a data file at the folder's top goes first, and `read_source` offers these
+                return _main_file(path, settings)
         return path, found
     _refuse_what_is_not_data(path, head, by_suffix=True)
     if path.is_dir():
@@ -96,14 +116,22 @@ def identify(location: str, settings: Reading) -> tuple[Path, str]:
             )
         return path, "text"
     raise InputError(
-        f"{path.name} is not data that Trainreel reads. Use a table, a folder of images, HDF5, NumPy, MATLAB, IDX "
-        "or .pt files, or a .txt file; data.format overrides the guess."
+        f"{path.name} is not data that Trainreel reads. Use a table, a folder of images or recordings, HDF5, NumPy, "
+        "MATLAB, IDX or .pt files, or a .txt file; data.format overrides the guess."
     )
 
 
-def read_source(location: str, settings: Reading, image: ImageRule | None = None) -> Source:
-    """Open a file, a folder or an example. For another split of images, `image` is the training images' rule."""
+def read_source(location: str, settings: Reading, rule: FileRule | None = None) -> Source:
+    """Open a file, a folder or an example. For another split of images or recordings, `rule` is that of training."""
+    if isinstance(rule, RecordingRule):
+        return recordings.read(Path(location), settings, rule)
     path, found = identify(location, settings)
+    source = _read(location, path, found, settings, rule)
+    offer = [] if source.recording or rule else recordings.offer(Path(location), settings)
+    return replace(source, findings=[*offer, *source.findings]) if offer else source
+
+
+def _read(location: str, path: Path, found: str, settings: Reading, image: ImageRule | None) -> Source:
     if found == "text":
         raise InputError(f"{path.name} reads as a text, not as a table or arrays. If it is one, set data.format.")
     if found == "example":
@@ -112,6 +140,20 @@ def read_source(location: str, settings: Reading, image: ImageRule | None = None
         return images.read(path, settings, image)
     source = with_missing(READERS[found].read(path, settings), settings)
     return images.named_by(source, path, settings, image) if source.is_table else source
+
+
+def read_unlabelled(path: Path, settings: Reading, rule: FileRule) -> Source:
+    """Open new images or recordings, which are one file or all in a folder, to be read by a run's `rule`."""
+    if isinstance(rule, RecordingRule):
+        return recordings.read_unlabelled(path, settings, rule)
+    return images.read_unlabelled(path, rule)
+
+
+def read_labelled(path: Path, settings: Reading, rule: FileRule) -> Source | None:
+    """Open those of the files of `read_unlabelled` that have labels. Return None if none has."""
+    if isinstance(rule, RecordingRule):
+        return recordings.read_labelled(path, settings, rule)
+    return images.read_labelled(path, settings, rule)
 
 
 def companions(path: Path) -> dict[SplitName, Path]:
@@ -139,13 +181,17 @@ def _main_file(folder: Path, settings: Reading) -> tuple[Path, str]:
     training = [path for path in found if split_and_words(path.name)[0] == "train"] or list(found)
     if not training:
         refuse_too_deep(folder, IMAGE_FILES)
-        raise InputError(f"{folder.name} has no data that Trainreel reads. Choose a file, or a folder of images.")
+        raise InputError(
+            f"{folder.name} has no data that Trainreel reads. Choose a file, or a folder of images or recordings."
+        )
     if len(training) > 1:  # formats that later rules read are also those of settings and models, so they give way
         first_rules = settings.model_copy(update={"rules": 1})
         training = [path for path in training if _format_of(path, _head(path), first_rules)] or training
     if len(training) > 1:
         names = listing(readable(path.name) for path in training)
-        raise InputError(f"{folder.name} holds {names}. Choose one of them.")
+        are_many = len(training) >= _MANY_TABLES and all(found[path] == "table" for path in training)
+        way_out = f" If each is one sample: {recordings.WAY_TO_LABEL}" if are_many else ""
+        raise InputError(f"{folder.name} holds {names}. Choose one of them.{way_out}")
     if settings.rules > 1:
         refuse_unless_utf8(str(training[0]))
     return training[0], found[training[0]]

@@ -23,7 +23,11 @@ _Format = Callable[[TableFile, Reading], Table]
 def claims(path: Path, head: bytes, settings: Reading) -> bool:
     if settings.rules == 1:
         return first_rules.claims(path, head)
-    return bool(head) and _format_of(TableFile.unpacked(path)) is not None
+    return bool(head) and is_table(path)
+
+
+def is_table(path: Path) -> bool:
+    return _format_of(TableFile.unpacked(path)) is not None
 
 
 def read(path: Path, settings: Reading) -> Source:
@@ -33,6 +37,24 @@ def read(path: Path, settings: Reading) -> Source:
         return _parse(path, settings)
     reading = {name: getattr(settings, name) for name in (*TABLE_SETTINGS, "rules", "is_new_data")}
     return _parse_cached(path, Reading(**reading).model_dump_json(), stamp(path))
+
+
+class AlikeTables:
+    """Reads many small tables one after another. That is several times quicker if they are laid out alike."""
+
+    def __init__(self, settings: Reading) -> None:
+        self._settings = settings
+        self._dialect: delimited.Dialect | None = None
+
+    def read(self, path: Path) -> Source:
+        file, settings = TableFile.unpacked(path), self._settings
+        if not file.head():
+            raise InputError(f"{path.name} is empty. Save it again, or remove it.")
+        read_table = _format_of(file) or delimited.read
+        if read_table is not delimited.read:
+            return source_of(read_table(file, settings), path, settings)
+        table, self._dialect = delimited.read_like(file, settings, self._dialect)
+        return source_of(table, path, settings)
 
 
 @lru_cache(maxsize=3)  # one for each split

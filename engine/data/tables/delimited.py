@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import islice
 from statistics import mean
@@ -11,6 +11,7 @@ from statistics import mean
 import numpy as np
 import pyarrow as pa
 
+from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.tables import orange
 from trainreel.engine.data.tables.blocks import Body, line_offset, lines_of, tail_offset
@@ -57,23 +58,41 @@ def is_plainly_a_table(lines: list[str]) -> bool:
     return len(even) >= 0.9 * len(rows) and mean(len(cell.split()) for cells in even for cell in cells) <= 2
 
 
+@dataclass(frozen=True)
+class Dialect:
+    """How a text is cut into a table. Finding that out takes most of the time that a short text needs."""
+
+    separator: str
+    layout: TableLayout
+    findings: Sequence[Finding]
+    declared: orange.Header | None
+    heading: bytes
+    """The lines from the header to the first sample."""
+
+    def fits(self, content: bytes) -> bool:
+        """Return whether another text has the same heading on the same lines, and then a row of the same numbers."""
+        layout = self.layout
+        if not layout.numeric or (layout.first_line > 1 and not layout.header_line):
+            return False
+        if _heading(content, layout) != self.heading:
+            return False
+        first = next(
+            parse_rows(islice(lines_of(content), layout.first_line - 1, layout.first_line), self.separator), None
+        )
+        cells = first.cells if first else ()
+        return len(cells) == len(layout.names) and all(is_number(cells[at].strip()) for at in layout.numeric)
+
+
 def read(file: TableFile, settings: Reading) -> Table:
+    return read_like(file, settings, None)[0]
+
+
+def read_like(file: TableFile, settings: Reading, known: Dialect | None) -> tuple[Table, Dialect]:
+    """Return a table and its dialect. `known` is that of another file, read by the same settings, and may fit too."""
     state = stamp(file.path)
     content, findings = file.utf8(settings)
-    header_row = settings.header_row
-    first_line = header_row if isinstance(header_row, int) and header_row else 1
-    lines = _sample_lines(lines_of(content, line_offset(content, first_line)), file.name)
-    separator = _separator(lines, settings)
-    sample = list(islice(parse_rows(lines, separator, first_line), SAMPLE_ROWS))
-    if not sample and first_line > 1:
-        raise InputError(f"{file.name} ends before line {first_line:,}. Change data.header_row.")
-    declared = orange.read_header(sample, separator, file.suffix) if header_row in ("auto", 1) else None
-    layout = declared.layout if declared else locate_table(sample, header_row, file.name)
-    if not declared and header_row == "auto":
-        findings += layout.findings(sample, header_row)
-        if len(lines) > SAMPLE_ROWS:
-            _check_end(content, layout, separator, settings, file.name)
-
+    dialect = known if known and known.fits(content) else _find_dialect(content, file, settings)
+    separator, layout, declared = dialect.separator, dialect.layout, dialect.declared
     grid = Grid(layout, file.name, settings)
     notes = [*declared.titles] if declared else []
     pieces = list(Body(content, separator, grid, lambda cells: plain_numbers(cells) or cells).pieces(notes))
@@ -87,14 +106,37 @@ def read(file: TableFile, settings: Reading) -> Table:
         column = [piece.columns.pop(0) for piece in pieces]  # so that no more than one column is held twice
         fields.append(replace(field, content=joined(column, partial(written, number))))
     row_lines = np.concatenate([piece.lines for piece in pieces])
-    return Table(
+    table = Table(
         fields,
-        [*findings, *skipped_finding(notes, file.name)],
+        [*findings, *dialect.findings, *skipped_finding(notes, file.name)],
         lines=row_lines,
         skipped_lines=grid.skipped_lines(row_lines, [line for piece in pieces for line in piece.continued]),
         usual_sign=None if separator == ";" else ".",  # semicolons come from where 1.234 may well be a thousand
         may_end_in_sums=True,
     )
+    return table, dialect
+
+
+def _find_dialect(content: bytes, file: TableFile, settings: Reading) -> Dialect:
+    header_row = settings.header_row
+    first_line = header_row if isinstance(header_row, int) and header_row else 1
+    lines = _sample_lines(lines_of(content, line_offset(content, first_line)), file.name)
+    separator = _separator(lines, settings)
+    sample = list(islice(parse_rows(lines, separator, first_line), SAMPLE_ROWS))
+    if not sample and first_line > 1:
+        raise InputError(f"{file.name} ends before line {first_line:,}. Change data.header_row.")
+    declared = orange.read_header(sample, separator, file.suffix) if header_row in ("auto", 1) else None
+    layout = declared.layout if declared else locate_table(sample, header_row, file.name)
+    findings = []
+    if not declared and header_row == "auto":
+        findings = layout.findings(sample, header_row)
+        if len(lines) > SAMPLE_ROWS:
+            _check_end(content, layout, separator, settings, file.name)
+    return Dialect(separator, layout, findings, declared, _heading(content, layout))
+
+
+def _heading(content: bytes, layout: TableLayout) -> bytes:
+    return content[line_offset(content, layout.header_line or 1) : line_offset(content, layout.first_line)]
 
 
 def _check_end(content: bytes, layout: TableLayout, separator: str, settings: Reading, origin: str) -> None:

@@ -137,6 +137,8 @@ def input_channels(
     shape = preprocessing.input_shape
     if preprocessing.verbatim:
         channels = []
+    elif preprocessing.recording:
+        channels = [Channel(name, (name,)) for name in preprocessing.recording.channels]
     elif len(shape) > 1:
         name = listing(concat.inputs, most=3)
         titles = [f"channel {number + 1} of {name}" for number in range(shape[0])] if shape[0] > 1 else [name]

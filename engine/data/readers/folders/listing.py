@@ -2,10 +2,11 @@
 
 import os
 from collections import deque
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
+from typing import Self
 
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.errors import InputError, listing
@@ -62,6 +63,19 @@ class Listing:
                     f"{readable(name)}. Move them higher up."
                 )
 
+    def refuse_if_empty(self, chosen: Path) -> None:
+        """Refuse new data that has no file of the kind. `chosen` is the folder, or its one file."""
+        if not self.files:
+            raise InputError(
+                f"The model reads {self.kind.plural}, and {readable(chosen)} has none. "
+                f"Choose a {self.kind.formats} file, or a folder."
+            )
+
+    def without(self, names: Set[str]) -> Self:
+        """Return the listing with these of its files among the others."""
+        files = [name for name in self.files if name not in names]
+        return replace(self, files=files, others=sorted([*self.others, *names]))
+
     def skipped(self) -> list[Finding]:
         """Name what is skipped. Only what is or may be a sample deserves a warning."""
         kind = self.kind
@@ -105,10 +119,7 @@ def list_file_or_folder(path: Path, kind: FileKind) -> Listing:
         list_folder(path, kind) if path.is_dir() else Listing(path.parent, kind, [*filter(kind.matches, [path.name])])
     )
     found.refuse_too_deep()
-    if not found.files:
-        raise InputError(
-            f"The model reads {kind.plural}, and {readable(path)} has none. Choose a {kind.formats} file, or a folder."
-        )
+    found.refuse_if_empty(path)
     return found
 
 

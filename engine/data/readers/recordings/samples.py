@@ -1,0 +1,87 @@
+"""Recordings' files with their labels, and the source that reads them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from trainreel.engine.arrays import Values
+from trainreel.engine.data.findings import Finding
+from trainreel.engine.data.readers.folders.file_set import LABEL, FileSet
+from trainreel.engine.data.readers.recordings.channels import channels_of, choose_channels
+from trainreel.engine.data.readers.recordings.lengths import choose_length, length_findings, telling_length_findings
+from trainreel.engine.data.readers.recordings.notices import table_findings, time_findings, usual_timing
+from trainreel.engine.data.readers.recordings.parsing import Recording, guess_time, read_recordings
+from trainreel.engine.data.reading import Reading
+from trainreel.engine.data.recording_rule import RECORDINGS, RecordingRule
+from trainreel.engine.data.source import Array, Source
+from trainreel.engine.errors import listing
+from trainreel.engine.file_names import readable
+
+
+class RecordingSet(FileSet):
+    """The recordings' files of each split."""
+
+    def source(self, settings: Reading, rule: RecordingRule | None) -> Source:
+        """Return the recordings as arrays. Pass the training recordings' `rule` to read others like them."""
+        time = rule.time if rule else settings.time or guess_time(self.folder, self.training, settings)
+        timed = timed_as(rule, settings) if rule else settings.model_copy(update={"time": time or None})
+        recordings = read_recordings(self.folder, [*self.training, *self.held_out], timed)
+        is_guess = rule is None and settings.history is None
+        findings: list[Finding] = []
+        if rule is None:
+            rule, findings = self._choose_rule([recordings[name] for name in self.training], time, settings)
+        channels = channels_of(recordings, rule.channels)
+        lengths = {name: recording.length for name, recording in recordings.items()}
+        findings += length_findings(lengths, rule, is_guess=is_guess)
+        findings += table_findings(recordings, rule.channels) + time_findings(recordings, rule)
+        findings += _missing_findings(channels)
+        return self.as_source(
+            rule, lambda names: {RECORDINGS: _array([*map(channels.__getitem__, names)], rule)}, findings
+        )
+
+    def _choose_rule(
+        self, training: Sequence[Recording], time: tuple[str, ...], settings: Reading
+    ) -> tuple[RecordingRule, list[Finding]]:
+        channels, findings = choose_channels(training, time, settings, readable(self.folder.name))
+        if time and not settings.time:
+            text = f"Guessed the time: {listing(time)}."
+            findings.append(Finding(kind="time", text=text, setting="data.time", is_warning=False))
+        lengths = [recording.length for recording in training]
+        rule = RecordingRule(
+            channels=channels,
+            length=settings.history or choose_length(lengths, settings.resize),
+            resize=settings.resize,
+            time=time,
+            gaps=settings.gaps,
+            timing=usual_timing(training),
+        )
+        classes = self.splits["train"].labels[LABEL].head().tolist()
+        return rule, findings + telling_length_findings(lengths, classes, rule)
+
+
+def timed_as(rule: RecordingRule, settings: Reading) -> Reading:
+    """Return the settings by which other recordings' rows are put in order as the training recordings' were."""
+    return settings.model_copy(update={"time": rule.time or None, "gaps": rule.gaps})
+
+
+def _array(recordings: Sequence[Sequence[Values]], rule: RecordingRule) -> Array:
+    """Return recordings' channels as an array that brings them to one length when read."""
+
+    def read(ranges: Sequence[slice]) -> Iterator[Values]:
+        for rows in ranges:
+            yield np.array([[rule.applied(channel) for channel in recording] for recording in recordings[rows]])
+
+    return Array((len(recordings), *rule.shape), np.dtype(np.float64), read)
+
+
+def _missing_findings(recordings: Mapping[str, Sequence[Values]]) -> list[Finding]:
+    """Count the values that are filled. A channel with none at all is left to the scaling, which reports it."""
+    counts = {
+        name: sum(int(count) for each in channels if (count := np.isnan(each).sum()) < len(each))
+        for name, channels in recordings.items()
+    }
+    if not (names := [name for name, count in counts.items() if count]):
+        return []
+    where = readable(listing(names, most=3))
+    text = f"Missing values are filled from their neighbours in time: {sum(counts.values()):,} in all, in {where}."
+    return [Finding(kind="filled", text=text)]
