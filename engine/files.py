@@ -34,6 +34,8 @@ def stamp(path: Path) -> tuple[str, int, int, int]:
 
 def guess_encoding(content: bytes, *, is_prose: bool = True) -> str:
     """Return the encoding of a text. Anything but prose has too few letters to tell more than the usual ones apart."""
+    if not is_prose and content.isascii() and b"\0" not in content:  # asking chardet is slow for many small tables
+        return "ascii"
     usual = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", locale.getencoding()]
     found = chardet.detect(
         content,

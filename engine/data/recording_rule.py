@@ -47,7 +47,8 @@ class RecordingRule(BaseModel, frozen=True):
         order = f"Put a recording's rows in the order of {listing(self.time)}. " if self.time else ""
         if self.timing is not None:
             gaps = "; fill a short gap with rows of missing values" if self.gaps == "auto" else ""
-            order += f"They should be {step_in_words(self.timing)} apart{gaps}. "
+            step = self.timing.steps_in_words() if self.timing.kind == "dates" else f"{self.timing.step:g}"
+            order += f"They should be {step} apart{gaps}. "
         how = f"Keep the first {self.length} rows, and repeat a shorter recording from its start (numpy.resize)"
         if self.resize == "stretch":
             how = f"Interpolate linearly at {self.length} evenly spaced places, from the first row to the last"
@@ -56,7 +57,3 @@ class RecordingRule(BaseModel, frozen=True):
             f"linearly from its neighbours, and at either end with the nearest (numpy.interp). {how}. "
             f"Channels come first: ({len(self.channels)}, {self.length})."
         )
-
-
-def step_in_words(timing: Timing) -> str:
-    return timing.steps_in_words() if timing.kind == "dates" else f"{timing.step:.4g}"

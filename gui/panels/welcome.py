@@ -82,8 +82,10 @@ class WelcomePage(QWidget):
         file, folder = QPushButton("Open a file…"), QPushButton("Open a folder…")
         file.clicked.connect(self.fileRequested)
         folder.clicked.connect(self.folderRequested)
-        kinds = ("A spreadsheet, a folder of images or recordings, HDF5, NumPy or MATLAB arrays, a text, "
- "a recipe or an experiment")
+        kinds = (
+            "A spreadsheet, a folder of images or recordings, HDF5, NumPy or MATLAB arrays, a text, "
+            "a recipe or an experiment"
+        )
         texts = centred(label("Drop your data here", bold=True, scale=1.25)), centred(label(kinds, faint=True))
         column(*texts, 6, row(STRETCH, file, folder, STRETCH, spacing=12), on=place, margins=(16, 22, 16, 22))
         return place

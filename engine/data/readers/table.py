@@ -8,6 +8,7 @@ from pathlib import Path
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Source
 from trainreel.engine.data.tables import arff, arrow, delimited, first_rules, json_rows, libsvm, workbook
+from trainreel.engine.data.tables.dialect import Dialect
 from trainreel.engine.data.tables.file import HEAD_BYTES, TableFile
 from trainreel.engine.data.tables.typed import Table, source_of
 from trainreel.engine.errors import InputError
@@ -44,7 +45,7 @@ class AlikeTables:
 
     def __init__(self, settings: Reading) -> None:
         self._settings = settings
-        self._dialect: delimited.Dialect | None = None
+        self._dialect: Dialect | None = None
 
     def read(self, path: Path) -> Source:
         file, settings = TableFile.unpacked(path), self._settings

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cache, partial
 from itertools import islice
 from statistics import mean
@@ -11,12 +11,12 @@ from statistics import mean
 import numpy as np
 import pyarrow as pa
 
-from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.tables import orange
 from trainreel.engine.data.tables.blocks import Body, line_offset, lines_of, tail_offset
 from trainreel.engine.data.tables.body import no_rows, skipped_finding
 from trainreel.engine.data.tables.cells import is_number
+from trainreel.engine.data.tables.dialect import Dialect, heading_of
 from trainreel.engine.data.tables.extent import FOOTER_ROWS, locate_table, refuse_late_header, without_footer
 from trainreel.engine.data.tables.file import TableFile
 from trainreel.engine.data.tables.grid import Grid
@@ -58,31 +58,6 @@ def is_plainly_a_table(lines: list[str]) -> bool:
     return len(even) >= 0.9 * len(rows) and mean(len(cell.split()) for cells in even for cell in cells) <= 2
 
 
-@dataclass(frozen=True)
-class Dialect:
-    """How a text is cut into a table. Finding that out takes most of the time that a short text needs."""
-
-    separator: str
-    layout: TableLayout
-    findings: Sequence[Finding]
-    declared: orange.Header | None
-    heading: bytes
-    """The lines from the header to the first sample."""
-
-    def fits(self, content: bytes) -> bool:
-        """Return whether another text has the same heading on the same lines, and then a row of the same numbers."""
-        layout = self.layout
-        if not layout.numeric or (layout.first_line > 1 and not layout.header_line):
-            return False
-        if _heading(content, layout) != self.heading:
-            return False
-        first = next(
-            parse_rows(islice(lines_of(content), layout.first_line - 1, layout.first_line), self.separator), None
-        )
-        cells = first.cells if first else ()
-        return len(cells) == len(layout.names) and all(is_number(cells[at].strip()) for at in layout.numeric)
-
-
 def read(file: TableFile, settings: Reading) -> Table:
     return read_like(file, settings, None)[0]
 
@@ -91,7 +66,9 @@ def read_like(file: TableFile, settings: Reading, known: Dialect | None) -> tupl
     """Return a table and its dialect. `known` is that of another file, read by the same settings, and may fit too."""
     state = stamp(file.path)
     content, findings = file.utf8(settings)
-    dialect = known if known and known.fits(content) else _find_dialect(content, file, settings)
+    if known and (alike := known.read_alike(content, findings)):
+        return alike, known
+    dialect = _find_dialect(content, file, settings)
     separator, layout, declared = dialect.separator, dialect.layout, dialect.declared
     grid = Grid(layout, file.name, settings)
     notes = [*declared.titles] if declared else []
@@ -111,7 +88,7 @@ def read_like(file: TableFile, settings: Reading, known: Dialect | None) -> tupl
         [*findings, *dialect.findings, *skipped_finding(notes, file.name)],
         lines=row_lines,
         skipped_lines=grid.skipped_lines(row_lines, [line for piece in pieces for line in piece.continued]),
-        usual_sign=None if separator == ";" else ".",  # semicolons come from where 1.234 may well be a thousand
+        usual_sign=dialect.usual_sign,
         may_end_in_sums=True,
     )
     return table, dialect
@@ -132,11 +109,7 @@ def _find_dialect(content: bytes, file: TableFile, settings: Reading) -> Dialect
         findings = layout.findings(sample, header_row)
         if len(lines) > SAMPLE_ROWS:
             _check_end(content, layout, separator, settings, file.name)
-    return Dialect(separator, layout, findings, declared, _heading(content, layout))
-
-
-def _heading(content: bytes, layout: TableLayout) -> bytes:
-    return content[line_offset(content, layout.header_line or 1) : line_offset(content, layout.first_line)]
+    return Dialect(separator, layout, findings, declared, heading_of(content, layout))
 
 
 def _check_end(content: bytes, layout: TableLayout, separator: str, settings: Reading, origin: str) -> None:

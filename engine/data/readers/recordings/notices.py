@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.names import match_column
 from trainreel.engine.data.readers.recordings.parsing import Recording, with_path
-from trainreel.engine.data.recording_rule import RecordingRule, step_in_words
+from trainreel.engine.data.recording_rule import RecordingRule
+from trainreel.engine.data.times.steps import step_in_words
 from trainreel.engine.data.timing import Timing
 from trainreel.engine.errors import listing
 from trainreel.engine.file_names import readable

@@ -5,6 +5,7 @@ from collections import Counter, OrderedDict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -28,6 +29,7 @@ MAX_RECORDINGS = 100_000
 MAX_VALUES = 250_000_000
 """The numbers in all of a folder's recordings. They are held in memory, at 8 bytes each."""
 _FILES_ASKED_FOR_TIME = 5
+_FILE_SETTINGS = (*TABLE_SETTINGS, "time", "date_order", "time_zone", "gaps", "rules")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,7 +134,7 @@ def with_path(text: str, name: str) -> str:
 
 def _for_tables(settings: Reading) -> Reading:
     """Return only those settings that decide what a file gives. New data is read just as training data is."""
-    return Reading(**{name: getattr(settings, name) for name in (*TABLE_SETTINGS, "time", "gaps", "rules")})
+    return Reading(**{name: getattr(settings, name) for name in _FILE_SETTINGS})
 
 
 def _recording(source: Source, settings: Reading) -> Recording:
@@ -189,10 +191,14 @@ def _in_time_order(recording: Recording, table: Shard, settings: Reading) -> Rec
 
 
 def _whole_grid(table: Shard, settings: Reading, rows: int) -> TimeGrid | None:
-    """Return a grid that has all the table's rows. A clock may tick only once in several, which then stay in order."""
-    for gaps in dict.fromkeys((settings.gaps, "ignore")):
+    """Return a grid that has all the table's rows, or None.
+
+    A clock may tick only once in several rows, which then stay in their order. And few recordings last long enough to
+    show whether the day or the month comes first, or for that to matter.
+    """
+    for gaps, order in dict.fromkeys(product((settings.gaps, "ignore"), (settings.date_order, "dmy"))):
         with suppress(InputError):
-            grid = lay_out(table, settings.model_copy(update={"gaps": gaps}))
+            grid = lay_out(table, settings.model_copy(update={"gaps": gaps, "date_order": order}))
             if grid.rows is None or np.count_nonzero(grid.rows != ABSENT) == rows:
                 return grid
     return None
