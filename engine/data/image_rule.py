@@ -1,6 +1,6 @@
 """The one form to which a run brings every image file."""
 
-from typing import ClassVar, Literal
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -22,9 +22,6 @@ class ImageRule(BaseModel, frozen=True):
     resize: Resize
     background: Background = "black"
     """What transparent pixels become. Stored runs that lack it used black."""
-
-    suffix: ClassVar[str] = ".png"
-    """That of the files which Trainreel writes, and which would pass for samples."""
 
     @property
     def shape(self) -> tuple[int, int, int]:

@@ -1,6 +1,5 @@
 """The one form to which a run brings every recording."""
 
-from typing import ClassVar
 
 import numpy as np
 from pydantic import BaseModel
@@ -25,9 +24,6 @@ class RecordingRule(BaseModel, frozen=True):
     gaps: GapHandling = "auto"
     timing: Timing | None = None
     """How most training files tell the time, with their step, if they do."""
-
-    suffix: ClassVar[str] = ".csv"
-    """As in `ImageRule`."""
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -78,7 +78,7 @@ def _target_facts(data: Preprocessing) -> list[tuple[str, str]]:
 
 def sample_name(data: Preprocessing) -> str:
     """Return what one sample is called where they are counted."""
-    return "window" if data.windows else "row"
+    return "window" if data.windows else "recording" if data.recording else "row"
 
 
 def _window_facts(data: Preprocessing) -> list[tuple[str, str]]:
@@ -109,7 +109,7 @@ def data_headline(data: DataDescription, streamed: bool) -> str:
         return f"{counts} windows of {windows.rows_in_words(windows.history)}{ahead.replace('next 1 row', 'next row')}"
     shape = preprocessing.input_shape
     sample = shape_text(shape) + ("" if len(shape) > 1 else " value" if shape == (1,) else " values")
-    return f"{counts} rows of {sample}{', streamed' if streamed else ''}"
+    return f"{counts} {sample_name(preprocessing)}s of {sample}{', streamed' if streamed else ''}"
 
 
 def data_in_brief(data: DataDescription) -> str:

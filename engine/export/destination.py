@@ -9,9 +9,11 @@ from pathlib import Path
 import h5py
 
 from trainreel.engine.data.description import FileRule
+from trainreel.engine.data.image_rule import ImageRule
 from trainreel.engine.data.names import split_and_words
 from trainreel.engine.data.readers import companions, identify, read_source
 from trainreel.engine.data.reading import Reading
+from trainreel.engine.data.recording_rule import RecordingRule
 from trainreel.engine.errors import InputError, as_input_error
 from trainreel.engine.experiment.records import ExternalHeader, Header, Run
 from trainreel.engine.experiment.reel import Reel
@@ -68,8 +70,11 @@ class _Data:
     rule: FileRule | None
 
     def refuse_changing(self, out: Path, owner: str) -> None:
-        if self.rule and out.suffix.lower() == self.rule.suffix and self._holds(out.absolute().parent):
-            raise InputError(f"{out.name} would lie among {owner} own data, as a sample of it. Choose another folder.")
+        suffix = out.suffix.lower()
+        if isinstance(self.rule, ImageRule) and suffix == ".png" and self._holds(out.absolute().parent):
+            raise InputError(f"{out.name} would lie among {owner} own data, as an image of it. Choose another folder.")
+        if isinstance(self.rule, RecordingRule) and suffix == ".csv" and self._holds(out):
+            raise InputError(f"{out.name} would lie among {owner} recordings, and be read too. Choose another folder.")
         if not out.exists():
             return
         try:

@@ -8,12 +8,14 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 from recordings import recordings, save, wave
+from safetensors import safe_open
 from samples import SMALL, image, prepared, read_csv, rows_of
 
-from trainreel.engine import InputError, evaluate, export, predict, train, verify
+from trainreel.engine import InputError, evaluate, export_weights, predict, train, verify
 from trainreel.engine.data.readers import identify, read_source, table
 from trainreel.engine.data.readers.recordings import parsing
 from trainreel.engine.data.reading import Reading
+from trainreel.engine.export.formats import METADATA_KEY
 
 RAW = {"data.validation_fraction": 0, "data.scale": "none"}
 FIRST, LATER = "moves/run/s0_0.csv", "moves/walk/s0_0.csv"
@@ -140,7 +142,7 @@ def test_missing_values_markers_and_short_gaps_are_filled_from_their_neighbours(
     assert values_of(LATER, source)[0, [0, 5, 9, 15, 23]].tolist() == [1, 26, 82, 226, 529]
     assert "5 in all, in walk/s0_0.csv" in said(source, "filled")
     assert "Short gaps in time are filled" in said(source, "time")
-    with pytest.raises(InputError, match="data.missing names z, but moves has no column z"):
+    with pytest.raises(InputError, match="missing names z, but moves has no column z"):
         read(missing={"z": (0,)})
 
 
@@ -223,7 +225,9 @@ def test_only_a_changed_file_is_parsed_again(monkeypatch):
     assert (parsed, values_of(LATER, source).tolist()) == ([Path(LATER).absolute()], [Y.tolist()])
 
 
-@pytest.mark.parametrize(("limit", "message"), [("MAX_RECORDINGS", "over 7 recordings"), ("MAX_VALUES", "over 7 values")])
+@pytest.mark.parametrize(
+    ("limit", "message"), [("MAX_RECORDINGS", "over 7 recordings"), ("MAX_VALUES", "over 7 values")]
+)
 def test_the_limits_are_refused(monkeypatch, limit, message):
     monkeypatch.setattr(parsing, limit, 7)
     with pytest.raises(InputError, match=message):
@@ -253,7 +257,8 @@ def test_a_run_with_fixes_verifies_predicts_scores_and_exports():
     with pytest.raises(InputError, match="The recordings of walk have no labels"):
         evaluate("a.reel", "moves/walk")
 
-    export("a.reel", "model.safetensors")
-    facts = json.loads(Path("model.json").read_text())
+    export_weights("a.reel", "model.safetensors")
+    with safe_open("model.safetensors", "np") as file:
+        facts = json.loads(file.metadata()[METADATA_KEY])
     assert "Take the columns x and y" in facts["recording_rule"]
     assert "Keep the first 38 rows" in facts["recording_rule"]
