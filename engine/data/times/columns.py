@@ -8,7 +8,7 @@ import numpy as np
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.source import Shard
 from trainreel.engine.data.times.clocks import past_midnights
-from trainreel.engine.data.times.numbers import DATE_WORDS, YEAR_WORDS, form_of_numbers
+from trainreel.engine.data.times.numbers import DATE_WORDS, LARGEST_TIME, YEAR_WORDS, form_of_numbers
 from trainreel.engine.data.times.parts import CLOCK_PARTS, DATE_PARTS, RANGES, part_named, part_values
 from trainreel.engine.data.times.stamps import TimeColumn, are_most, finite_sample, spread
 from trainreel.engine.data.times.written import has_times_of_day, holds_clocks, holds_dates, read_times_of_day
@@ -125,7 +125,7 @@ def _is_cycle(column: TimeColumn) -> bool:
 
 def _advances(values: Values) -> bool:
     """Whether numbers go on in like steps, as a clock's do. Sorted measurements have steps of all sizes."""
-    values = values[np.isfinite(values)]
+    values = values[np.abs(values) < LARGEST_TIME]
     if len(distinct := np.unique(values)) < 3:
         return False
     for steps in (np.diff(values), *([np.diff(distinct)] if len(distinct) == len(values) else [])):

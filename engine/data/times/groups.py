@@ -71,7 +71,7 @@ def group_of_uneven(table: Shard, rows: Values, times: Values, taken: Container[
     The arguments are as above.
     """
     rows, times = rows[:_MOST_STUDIED_ROWS], times[:_MOST_STUDIED_ROWS]
-    if _even_share(np.diff(times)) > 0.8:
+    if len(rows) < 2 * _FEWEST_ROWS or _even_share(np.diff(times)) > 0.8:
         return None
     for name, numbers in _candidates(table, rows, taken, most=len(rows) // _FEWEST_ROWS):
         order = np.argsort(numbers, kind="stable")

@@ -13,6 +13,7 @@ from trainreel.engine.data.zones import DAY
 
 DATE_WORDS = {"date", "dates", "datetime", "timestamp", "datum", "fecha"}
 YEAR_WORDS = {"year", "years", "yr", "yyyy", "yy", "jahr", "année", "año"}
+LARGEST_TIME = 1e30
 _EPOCH_SECONDS = (3e8, 4.2e9)  # 1979 to 2103
 _UNIT_DIGITS = {"ms": 3, "millis": 3, "us": 6, "µs": 6, "micros": 6, "ns": 9, "nanos": 9}
 """A device's milliseconds since it was switched on can be as many as the seconds since 1970."""
@@ -25,6 +26,7 @@ def form_of_numbers(column: TimeColumn) -> Form | None:
     """Return how a column of numbers tells dates, or None if it seems not to. Such as 20240301 are "text"."""
     assert column.numbers is not None
     some = finite_sample(column.numbers)
+    some = some[np.abs(some) < LARGEST_TIME]
     is_whole = some == np.floor(some)
     if are_most(is_whole & (some >= 1e5) & (some < 1e14)) and holds_dates(pa.array([f"{n:.0f}" for n in some])):
         return "text"
@@ -45,7 +47,7 @@ def read_numbers(column: TimeColumn, form: Form | None) -> Stamps:
     """Read a column of numbers that have this form, which is not "text"."""
     values = column.numbers
     assert values is not None
-    column.refuse(np.isinf(values), "is not a time")
+    column.refuse((values > LARGEST_TIME) | (values < -LARGEST_TIME), "is not a time")
     if form is None:
         if column.words & {"date", "datum"}:  # sorting such as 310124 by size would put them out of order
             way_out = "Write dates as in 2024-03-01, or give the column another name if it holds plain numbers."
