@@ -111,6 +111,11 @@ class Preprocessing(BaseModel, frozen=True):
         return tuple(self.stored_shape[axis] for axis in self.transpose)
 
     @property
+    def horizon(self) -> int:
+        """The rows that are forecast after each sample, or 0 if none are."""
+        return self.windows.horizon if self.windows else 0
+
+    @property
     def takes_integers(self) -> bool:
         return self.vocabulary is not None or (self.verbatim and self.stored_type.startswith("int"))
 

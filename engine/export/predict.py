@@ -104,19 +104,13 @@ class Predictor:
         self.builder.on_progress("Reading the data", 0)
         return best_reading(location, self.task.preprocessing, settings, header.plans[0].data_rules)
 
-    @property
-    def continues_data(self) -> bool:
-        """Whether new data is answered past its end, and not row by row."""
-        windows = self.task.preprocessing.windows
-        return windows is not None and windows.horizon > 0
-
     def rows_in(self, new: NewData, with_target: ConcatArrays | None = None) -> RowSource:
         """Return what is predicted of new data. `with_target` is its samples, if their target has been found."""
         trained = self.run.header.data
         if new.grid is None:
             return NewRows(new, trained, with_target)
         assert with_target is None or isinstance(with_target, WindowArrays)
-        return RowsAhead(new, trained) if self.continues_data else LogRows(new, trained, with_target)
+        return RowsAhead(new, trained) if trained.preprocessing.horizon else LogRows(new, trained, with_target)
 
     def of_rows(self, source: RowSource) -> Generator[Predictions, None, None]:
         """Yield the answers for all these rows, a piece at a time."""

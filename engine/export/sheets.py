@@ -33,6 +33,7 @@ from trainreel.engine.export.sheet_columns import SheetColumn, answer_column, nu
 from trainreel.engine.export.window_rows import RowsAhead, WindowRows
 from trainreel.engine.monitoring.folds import finished_folds
 from trainreel.engine.progress import ProgressCallback
+from trainreel.engine.settings.sections import READING_KEYS
 from trainreel.engine.tasks.answers import Answers
 
 MOST_ANSWERS = 50_000_000
@@ -78,11 +79,14 @@ class Sheet:
 
 
 def sheet_of_new_data(predictor: Predictor, location: str, changes: Mapping[str, Any]) -> Sheet:
-    """Predict new data, and score it if it has the target. A target that cannot be read costs only the scores."""
+    """Predict new data, and score it if it has the target. A target that cannot be read costs only the scores.
+
+    A forecast is of rows that are still to come, and so has none.
+    """
     new, trained, builder = predictor.read(location, changes), predictor.run.header.data, predictor.builder
     labelled, found, said = None, None, []
     try:
-        labelled = None if predictor.continues_data else rows_to_score(new, trained, builder.on_progress)
+        labelled = None if trained.preprocessing.horizon else rows_to_score(new, trained, builder.on_progress)
     except InputError as error:
         said = [] if isinstance(error, NoTarget) else [_unscored(error)]
     rows = predictor.rows_in(new, labelled.splits["test"].concat if labelled else None)
@@ -94,6 +98,12 @@ def sheet_of_new_data(predictor: Predictor, location: str, changes: Mapping[str,
         except InputError as error:
             said = [_unscored(error)]
     return _sheet(predictor, predictions, said, found, location)
+
+
+def sheet_of_own_data(predictor: Predictor) -> Sheet:
+    """Predict from the run's own file as it is now, which is read as it was in training."""
+    recipe = predictor.run.header.recipe
+    return sheet_of_new_data(predictor, str(recipe.data.path), {key: recipe[key] for key in READING_KEYS})
 
 
 def sheet_of_split(predictor: Predictor, split: str) -> Sheet:

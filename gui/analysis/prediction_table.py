@@ -84,6 +84,11 @@ class _Cells(QAbstractTableModel):
         self._bold = QFont(view.font())
         self._bold.setWeight(QFont.Weight.DemiBold)
 
+    @property
+    def _answer(self) -> "SheetColumn":
+        """The first column of answers."""
+        return next(column for column in self.columns if column.role == "answer")
+
     def rowCount(self, parent: _Index = _ROOT) -> int:
         return 0 if parent.isValid() else len(self.order)
 
@@ -109,12 +114,12 @@ class _Cells(QAbstractTableModel):
             return tooltip(column.text(place))
         if role == _Role.TextAlignmentRole:
             return _alignment(column)
-        if role == _Role.FontRole and index.column() == 1:
+        if role == _Role.FontRole and column is self._answer:
             return self._bold
         if role == _Role.ForegroundRole and column.role == "id":
             return QColor(theme().faint)
         if role == _Role.ForegroundRole and column.heading == "Actual" and column.role == "actual":
-            is_mistake = column.texts is not None and column.text(place) != self.columns[1].text(place)
+            is_mistake = column.texts is not None and column.text(place) != self._answer.text(place)
             return QColor(theme().error) if is_mistake else None
         if role == _Role.BackgroundRole and column.role == "flag" and column.text(place):
             return theme().tint(theme().validation, 0.35)
@@ -122,5 +127,5 @@ class _Cells(QAbstractTableModel):
 
 
 def _alignment(column: "SheetColumn") -> Qt.AlignmentFlag:
-    is_text = column.texts is not None or column.role == "id"
+    is_text = column.texts is not None or column.role in ("id", "name")
     return (Qt.AlignmentFlag.AlignLeft if is_text else Qt.AlignmentFlag.AlignRight) | Qt.AlignmentFlag.AlignVCenter

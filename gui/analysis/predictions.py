@@ -1,5 +1,6 @@
 """The Predictions tab: a run's answers for new data or one of its splits, and for one case that is typed in."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -38,19 +39,21 @@ from trainreel.gui.widgets.controls import (
 )
 from trainreel.gui.widgets.notes import Notes
 from trainreel.gui.widgets.switch import Switch
+from trainreel.gui.analysis.prediction_chart import PredictionChart
+from trainreel.gui.worker.job import JobContext
 from trainreel.gui.worker import predicting
 
 if TYPE_CHECKING:
     from trainreel.engine.export.sheets import Sheet
 
-_NEW = "new"
+_NEW, _AHEAD = "new", "ahead"
 _NO_RUN = "Press New run. Once there is a model, this gives its answers for new data, or for a case that you type in."
 _NO_ROWS = {
     True: "A language model writes text, and has no rows to predict. Read it under Curves, in Generated text.",
     False: "Only your own code knows what this model's outputs mean. Export the model, and run it.",
 }
 _UNUSUAL = (
-    "This model does not say how sure it is of one row: any intervals are equally wide for all. "
+    "This model does not say how sure it is of one row: any intervals do not depend on its inputs. "
     "So this puts first the rows whose inputs lie furthest out in the training range."
 )
 _NO_PLACES: Values = np.zeros(0, np.int64)
@@ -128,12 +131,16 @@ class PredictionsView(View):
         self.table, self.gallery, self._stack = PredictionTable(), PredictionGallery(session), QStackedWidget()
         self._stack.addWidget(self.gallery)
         self._stack.addWidget(self.table)
+        self.forecast = PredictionChart()
         self._sizing = QWidget()  # the gallery shows the slider itself whenever it is filled
         row(self.gallery.size_slider, on=self._sizing, margins=FLUSH)
         below = row(self.least_sure, STRETCH, self.renew, self._sizing, self.form, self.save, spacing=8)
         said = column(self.scores, self.follows, self.warnings, margins=FLUSH, spacing=2)
-        controls: list[Part] = [self.choice, self.open_file, self.open_folder, STRETCH, self.typing]
-        self.lay_out(controls, column(said, (self._stack, 1), below, margins=FLUSH, spacing=4))
+        controls: list[Part] = [self.choice, self.open_file, self.open_folder, STRETCH]
+        controls += [self.forecast.series, self.forecast.target, self.typing]
+        self.lay_out(controls, column(said, (self.forecast, 3), (self._stack, 2), below, margins=FLUSH, spacing=4))
+        self.forecast.show_outlook(None)
+        self.table.picked.connect(self.forecast.show_series_of)
         self.choice.activated.connect(self.fetcher.refresh)
         session.calibrationChanged.connect(self.fetcher.refresh)
         self.open_file.clicked.connect(lambda: ask_to_open(self, "Choose new data to predict", self.show_data))
@@ -146,9 +153,13 @@ class PredictionsView(View):
         self.fetcher.started.connect(self._forget)
 
     def ask_for_data(self) -> None:
-        """Ask for the kind of new data that the selected run takes."""
+        """Ask for the kind of new data that the selected run takes, unless it can go on from the end of its own."""
         self._offer_choices()
-        (self.open_file if self.open_folder.isHidden() else self.open_folder).click()
+        if (ahead := self.choice.findData(_AHEAD)) < 0:
+            (self.open_file if self.open_folder.isHidden() else self.open_folder).click()
+        else:
+            self.choice.setCurrentIndex(ahead)
+            self._read_anew()
 
     def show_data(self, path: Path) -> None:
         self._data = path
@@ -161,9 +172,12 @@ class PredictionsView(View):
         if (run := self.run) is None:
             selected = self.session.selected
             return (selected.why_not("run_model") or _NO_ROWS[selected.traits.generates_text]) if selected else _NO_RUN
+        work: Callable[[JobContext], Sheet]
         if (rows := self.choice.currentData()) == _NEW:
             reading = run.experiment.draft.reading
             work, options = partial(predicting.new_data_sheet, str(self._data), reading), repr((self._data, reading))
+        elif rows == _AHEAD:
+            work, options = predicting.own_data_sheet, rows
         else:
             work, options = partial(predicting.split_sheet, None if rows == POOLED else rows), rows
         self.renew.setVisible(
@@ -173,6 +187,7 @@ class PredictionsView(View):
         return AnalysisRequest(run, work, (options, self._reads, run.calibrations), run.resting_step)
 
     def display(self, answer: "Sheet") -> None:
+        self.forecast.show_outlook(answer.outlook)
         if answer is self._sheet:  # only the theme has changed
             return
         self._sheet, found = answer, answer.results
@@ -191,7 +206,7 @@ class PredictionsView(View):
         says_doubt = answer.predictions.says_doubt
         self.least_sure.setText("Least sure first" if says_doubt else "Most unusual first")
         self.least_sure.setToolTip(tooltip("" if says_doubt else _UNUSUAL))
-        self.least_sure.setVisible(says_doubt or answer.predictions.source.has_ranges)
+        self.least_sure.setVisible(says_doubt or (answer.predictions.source.has_ranges and not answer.outlook))
         self.form.setVisible(answer.has_pictures)
         self._choose_form()
         self._sort_by_doubt()
@@ -214,7 +229,11 @@ class PredictionsView(View):
         choices = {}
         if run is not None:
             folds = folds_of(run.record, [each.record for each in run.experiment.runs.values()])
-            choices = ({_NEW: self._data.name} if self._data else {}) | row_choices(run, has_folds=bool(folds))
+            header = run.record.header
+            choices = {_NEW: self._data.name} if self._data else {}
+            if header.data.preprocessing.horizon and header.recipe.data.path:
+                choices[_AHEAD] = "Past the end"
+            choices |= row_choices(run, has_folds=bool(folds))
         set_choices(self.choice, choices)
         self.open_file.setVisible(run is not None)
         self.open_folder.setVisible(run is not None and run.record.header.data.preprocessing.file_rule is not None)
@@ -226,6 +245,7 @@ class PredictionsView(View):
 
     def _forget(self) -> None:
         self._sheet = None
+        self.forecast.show_outlook(None)
         self._show_in_order(_NO_PLACES)
 
     def _choose_form(self) -> None:

@@ -30,6 +30,13 @@ def new_data_sheet(location: str, reading: Mapping[str, Any], context: JobContex
         return sheet_of_new_data(predictor, location, reading)
 
 
+def own_data_sheet(context: JobContext) -> "Sheet":
+    with _predictor(context) as predictor:
+        from trainreel.engine.export.sheets import sheet_of_own_data
+
+        return sheet_of_own_data(predictor)
+
+
 def split_sheet(split: str | None, context: JobContext) -> "Sheet":
     """With no split, it is of the rows of all folds."""
     with _predictor(context) as predictor:
