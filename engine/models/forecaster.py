@@ -99,7 +99,8 @@ class Forecaster(nn.Module):
         changes = windows - last  # exactly 0 for a constant window, which its mean need not be
         shift = changes.mean(2, keepdim=True)
         centred = changes - shift
-        spread = (centred.square().mean(2, keepdim=True) + _LEAST_VARIANCE).sqrt()
+        # The least variance is not simply added, since the ONNX exporter takes so small a constant for 0, and drops it.
+        spread = (centred.square().mean(2, keepdim=True) / _LEAST_VARIANCE + 1).sqrt() * math.sqrt(_LEAST_VARIANCE)
 
         own = centred[:, :targets]
         linear = self.linear(torch.cat([own * (_ROWS_GAIN / math.sqrt(sizes.history)), own @ self.spans], 2))
