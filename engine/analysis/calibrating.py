@@ -13,6 +13,7 @@ from trainreel.engine.data.names import label_name
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.experiment.calibration import LEAST_PROBABILITY, Calibration, CalibrationRequest, Fitting
 from trainreel.engine.tasks.answers import MOST_CALIBRATED_CLASSES, Answers, Confusion, Fit
+from trainreel.engine.tasks.intervals import Estimate, share_estimate
 from trainreel.engine.tasks.positive_class import class_number
 
 _LEAST_OF_A_CLASS, _FEW_OF_A_CLASS = 5, 30
@@ -103,6 +104,27 @@ def calibrated(answers: Answers, calibration: Calibration) -> Answers:
     return answers
 
 
+def listed_margins(fit: Fit, calibration: Calibration) -> dict[str, float]:
+    """Return the margins by name. Of a forecast's, only those of its first and its last step are worth listing."""
+    margins = list(zip(fit.names, fit.margins, strict=True))
+    targets = len(margins) // (calibration.horizon or 1)
+    return dict(margins[:targets] + margins[-targets:])
+
+
+def coverage_of(fit: Fit, calibration: Calibration, target: int | None = None) -> Estimate:
+    """Return the share of one target's values, or of all, that lie within their intervals at any step ahead.
+
+    Its own interval counts windows that overlap as one.
+    """
+    if calibration.fitting is None or calibration.fitting.windows is None:
+        return fit.coverage(target)
+    rows = len(fit.actual)
+    is_covered = (np.abs(fit.actual - fit.predicted) <= fit.margins).reshape(rows, calibration.horizon or 1, -1)
+    share = float(is_covered.mean() if target is None else is_covered[..., target].mean())
+    separate = calibration.fitting.separate(rows)
+    return share_estimate(share * separate, separate)
+
+
 def _decided(confusion: Confusion, calibration: Calibration) -> Confusion:
     assert confusion.probabilities is not None
     if calibration.positive is not None:
@@ -154,16 +176,23 @@ def _for_classes(calibration: Calibration, confusion: Confusion) -> Calibration:
 def _check_rows(confusion: Confusion, fitting: Fitting) -> tuple[str, ...]:
     """Refuse too few rows, and return a warning if they are only just enough."""
     if confusion.positive is None:
-        count, least, few, what = fitting.rows, _LEAST_ROWS, _FEW_ROWS, f"{fitting.split} rows"
+        count, least, few, what = fitting.rows, _LEAST_ROWS, _FEW_ROWS, fitting.samples
     else:
         rarer = int(confusion.support.argmin())
         count, least, few = int(confusion.support[rarer]), _LEAST_OF_A_CLASS, _FEW_OF_A_CLASS
-        what = f"{fitting.split} rows of the class {confusion.names[rarer]!r}"
+        what = f"{fitting.samples} of the class {confusion.names[rarer]!r}"
     if count < least:
         raise InputError(f"There are too few {what} to calibrate on: {count}, and it takes {least}. {_MORE_ROWS}")
-    return (
-        (f"There are only {count} {what}, so new rows may do quite differently. {_MORE_ROWS}",) if count < few else ()
-    )
+    if fitting.separate(count) >= few:
+        return ()
+    return (f"{_only(count, what, fitting)}, so new rows may do quite differently. {_MORE_ROWS}",)
+
+
+def _only(count: int, what: str, fitting: Fitting) -> str:
+    """Say how few rows there are, or how few they are worth."""
+    if (separate := fitting.separate(count)) == count:
+        return f"There are only {count} {what}"
+    return f"The {count:,} {what} overlap, and are worth only about {separate} that do not"
 
 
 def _platt(logits: Values, actual: Values) -> tuple[float, float]:
@@ -204,19 +233,21 @@ def _with_intervals(calibration: Calibration, fit: Fit) -> Calibration:
     assert coverage is not None
     assert fitting is not None
     _refuse_non_finite(fit.predicted, fitting)
-    rows, rank = fitting.rows, math.ceil((fitting.rows + 1) * coverage - 1e-9)
+    rows = len(fit.actual)  # the answers of a large forecast hold only some of its windows
+    rank = math.ceil((rows + 1) * coverage - 1e-9)
     if rank > rows:
         least = math.ceil(coverage / (1 - coverage) - 1e-9)
         raise InputError(
-            f"There are too few {fitting.split} rows for {100 * coverage:g}% intervals: {rows:,}, and it takes "
+            f"There are too few {fitting.samples} for {100 * coverage:g}% intervals: {rows:,}, and it takes "
             f"{least:,}. {_MORE_ROWS} Or ask for a lower coverage."
         )
     changes: dict[str, Any] = {"margins": tuple(np.sort(np.abs(fit.actual - fit.predicted), axis=0)[rank - 1].tolist())}
-    if rows < _FEW_ROWS:
+    if (separate := fitting.separate(fitting.rows)) < _FEW_ROWS:
         from scipy.stats import beta
 
-        low, high = beta.interval(0.95, rank, rows + 1 - rank)  # which is how the true coverage is distributed
-        few = f"There are only {rows} {fitting.split} rows, so the intervals may cover anything from {low:.0%} to"
+        worth = (separate + 1) / (rows + 1)
+        low, high = beta.interval(0.95, rank * worth, (rows + 1 - rank) * worth)  # as the true coverage is distributed
+        few = f"{_only(fitting.rows, fitting.samples, fitting)}, so the intervals may cover anything from {low:.0%} to"
         changes["warnings"] = (f"{few} {high:.0%} of new rows. {_MORE_ROWS}",)
     return calibration.model_copy(update=changes)
 
@@ -224,6 +255,6 @@ def _with_intervals(calibration: Calibration, fit: Fit) -> Calibration:
 def _refuse_non_finite(answers: Values, fitting: Fitting) -> None:
     if not np.isfinite(answers).all():
         raise InputError(
-            f"Some of the model's answers on the {fitting.split} rows are not numbers. Calibrate weights from before "
+            f"Some of the model's answers on the {fitting.samples} are not numbers. Calibrate weights from before "
             "the run diverged."
         )

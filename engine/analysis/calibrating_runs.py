@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from trainreel.engine.analysis.calibrating import changed_request, fit_calibration
+from trainreel.engine.analysis.calibrating import changed_request, fit_calibration, listed_margins
 from trainreel.engine.analysis.evaluating import estimates_of
 from trainreel.engine.analysis.examining import Which, chosen_weights
 from trainreel.engine.analysis.inspector import RunInspector
@@ -16,6 +16,7 @@ from trainreel.engine.experiment.calibration import (
     UNCALIBRATED,
     Calibration,
     CalibrationRequest,
+    FittedWindows,
     Fitting,
     keep_calibration,
     stored_calibration,
@@ -65,7 +66,7 @@ class Calibrated:
             specificity=reached.get("specificity"),
             probabilities=request.probabilities,
             coverage=request.coverage,
-            margins=dict(zip(fit.names, fit.margins, strict=True)) if fit and fit.margins else None,
+            margins=listed_margins(fit, calibration) if fit and fit.margins else None,
             warnings=list(calibration.warnings),
         )
 
@@ -112,7 +113,8 @@ def calibrate_on(reel: Reel, number: int, request: CalibrationRequest, found: Re
     fitting = None
     if found.pooled or found.split == "validation":
         split: Literal["validation", "out-of-fold"] = "out-of-fold" if found.pooled else "validation"
-        fitting = Fitting(step=found.step, split=split, rows=len(found.losses))
+        windows = FittedWindows.of(reel.run(number).header.data.preprocessing)
+        fitting = Fitting(step=found.step, split=split, rows=len(found.losses), windows=windows)
     calibration = fit_calibration(request, found.uncalibrated, fitting)
     if calibration.fitting and found.caveat:
         calibration = calibration.model_copy(update={"warnings": (*calibration.warnings, _OF_FIXED_ROWS)})

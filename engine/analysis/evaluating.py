@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+from trainreel.engine.analysis.calibrating import coverage_of
 from trainreel.engine.analysis.decisions import rates, reliability, why_no_curves
 from trainreel.engine.analysis.examining import Which, stored_weights
 from trainreel.engine.analysis.inspector import RunInspector
@@ -180,7 +181,7 @@ def estimates_of(found: Results) -> dict[str, Estimate]:
     if confusion is not None and confusion.positive is not None:
         curves = found.curves
         return ({"auc": curves.auc, "average_precision": curves.average_precision} if curves else {}) | rates(confusion)
-    return {"coverage": fit.coverage()} if fit is not None and fit.margins else {}
+    return {"coverage": coverage_of(fit, found.applied)} if fit is not None and fit.margins else {}
 
 
 def refuse_settings_without_data(location: str | None, changes: Mapping[str, Any] | None) -> None:

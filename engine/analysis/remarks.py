@@ -2,6 +2,9 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
+from trainreel.engine.analysis.calibrating import coverage_of
 from trainreel.engine.analysis.decisions import DecisionCurves, rates, reliability
 from trainreel.engine.errors import listing
 from trainreel.engine.experiment.calibration import Calibration
@@ -9,7 +12,7 @@ from trainreel.engine.monitoring.baseline_names import lead_text
 from trainreel.engine.monitoring.baselines import BaselineScores, compared, compared_metric, spreads
 from trainreel.engine.monitoring.sweeps import Spread
 from trainreel.engine.monitoring.wording import metric_text, metric_title, threshold_text
-from trainreel.engine.tasks.answers import Answers, Confusion
+from trainreel.engine.tasks.answers import Answers, Confusion, Fit
 from trainreel.engine.tasks.forecast_answers import ForecastFit
 
 if TYPE_CHECKING:
@@ -22,6 +25,7 @@ _TRUST = {
 }
 _IN_SUMMARIES = ("accuracy", "balanced_accuracy", "micro_f1", "rmse", "loss", "brier_score")
 """A run that is chosen by one of these needs nothing before the summary of its answers."""
+_MOST_TARGETS = 4
 _MOST = 0.8
 """A model that finds less of the rare class than this share is worth a lower threshold."""
 
@@ -151,22 +155,34 @@ def answers_text(answers: Answers, calibration: Calibration) -> str:
         aim = f", for a sensitivity of {100 * request.sensitivity:g}%" if request.sensitivity else ""
         parts.append(f"The positive class, {confusion.names[confusion.positive]!r}, is answered where it {rule}{aim}.")
     if fit is not None and request.coverage:
-        margins = listing(f"± {margin:.4g} for {name}" for name, margin in zip(fit.names, fit.margins, strict=True))
-        parts.append(f"The {100 * request.coverage:g}% prediction intervals are {margins}.")
+        parts.append(f"The {100 * request.coverage:g}% prediction intervals {_margins_text(fit, calibration)}.")
     if fitting := calibration.fitting:
-        parts.append(f"That was fitted on {fitting.rows:,} {fitting.split} rows.")
+        proviso = ", and holds while the series behaves as it did there" if fitting.windows else ""
+        parts.append(f"That was fitted on {fitting.rows:,} {fitting.samples}{proviso}.")
     return " ".join(parts)
 
 
-def decisions_headline(answers: Answers, target: int | None) -> str:
+def _margins_text(fit: Fit, calibration: Calibration) -> str:
+    windows = calibration.fitting.windows if calibration.fitting else None
+    if windows is None or windows.horizon < 2:
+        return "are " + listing(
+            f"± {margin:.4g} for {name}" for name, margin in zip(fit.names, fit.margins, strict=True)
+        )
+    first, *_, last = np.reshape(fit.margins, (windows.horizon, -1))
+    ends = zip(windows.targets, first, last, strict=True)
+    margins = listing((f"from ± {near:.4g} to ± {far:.4g} for {name}" for name, near, far in ends), most=_MOST_TARGETS)
+    return f"go {margins}, between 1 and {windows.horizon:,} steps ahead"
+
+
+def decisions_headline(found: "Results", target: int | None) -> str:
     """Return what a calibration is judged by, or "" for numbers that have no intervals. `target` picks one of those."""
-    confusion, fit = answers.confusion, answers.fit
+    confusion, fit = found.answers.confusion, found.answers.fit
     if confusion is not None and confusion.positive is not None:
         return ", ".join(f"{name} {each.as_percent()}" for name, each in rates(confusion).items()).capitalize()
     if confusion is not None:
         return f"The probability of an answer is off by {reliability(confusion).error:.1%} on average"
     if fit is not None and fit.margins:
-        return f"The intervals cover {fit.coverage(target).as_percent()} of these rows"
+        return f"The intervals cover {coverage_of(fit, found.applied, target).as_percent()} of these rows"
     return ""
 
 

@@ -1,6 +1,5 @@
 """The one form to which a run brings every recording."""
 
-
 import numpy as np
 from pydantic import BaseModel
 

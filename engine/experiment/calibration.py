@@ -1,11 +1,13 @@
 """A run's calibration, which says how its model's outputs become answers, and storing it with the run."""
 
-from typing import Annotated, Literal
+import math
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, FiniteFloat
 
 from trainreel.engine.arrays import Values
+from trainreel.engine.data.description import Preprocessing
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.metrics import Artifact
 from trainreel.engine.experiment.records import Record, Run
@@ -36,12 +38,38 @@ class CalibrationRequest(Record):
         return self.probabilities or self.sensitivity is not None or self.coverage is not None
 
 
+class FittedWindows(Record):
+    """What matters to a calibration of rows that are the windows of a series."""
+
+    horizon: int
+    targets: tuple[str, ...]
+    overlap: Annotated[FiniteFloat, Field(ge=1)]
+    """How many windows forecast the same row or, if they are labelled, read it. Their errors go together."""
+
+    @classmethod
+    def of(cls, preprocessing: Preprocessing) -> Self | None:
+        if (windows := preprocessing.windows) is None:
+            return None
+        overlap = max((windows.horizon or windows.history) / windows.stride, 1)
+        return cls(horizon=windows.horizon, targets=preprocessing.by_row.target_columns, overlap=overlap)
+
+
 class Fitting(Record):
     """The weights that a calibration was fitted to, and the rows that it was fitted on."""
 
     step: int
     split: Literal["validation", "out-of-fold"]
     rows: int
+    windows: FittedWindows | None = None
+
+    @property
+    def samples(self) -> str:
+        """What those rows are called, such as "validation rows"."""
+        return f"{self.split} {'windows' if self.windows else 'rows'}"
+
+    def separate(self, rows: int) -> int:
+        """Return how many of so many rows, if they follow each other, have nothing in common."""
+        return math.ceil(rows / self.windows.overlap) if self.windows else rows
 
 
 class Calibration(Record):
@@ -64,6 +92,11 @@ class Calibration(Record):
     @property
     def changes_answers(self) -> bool:
         return self.request.needs_fitting or self.threshold is not None
+
+    @property
+    def horizon(self) -> int:
+        """The steps ahead that its margins are for, or 0 if they are no forecast's."""
+        return self.fitting.windows.horizon if self.fitting and self.fitting.windows else 0
 
     def holds_for(self, step: int) -> bool:
         """Say whether it may be applied to the run's weights of this step."""

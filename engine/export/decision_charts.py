@@ -27,7 +27,7 @@ def decisions_section(found: Results) -> DecisionsSection:
     lines = [why_outdated(found.calibration, found.step), calibration_text(found), *found.applied.warnings]
     charts = []
     if answers.can_be_calibrated:
-        lines.append(decisions_headline(answers, None))
+        lines.append(decisions_headline(found, None))
     if confusion is not None and confusion.positive is not None:
         if curves := found.curves:
             sensitivity, specificity, precision = (each.value for each in rates(confusion).values())

@@ -1,6 +1,7 @@
 """The windows that are predicted: those of a split, of a new log, or the last ones, from which a forecast goes on."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -71,7 +72,7 @@ class WindowRows(SplitRows):
         columns += [text_column(self._group, self._series(rows), "name")] if self._group else []
         timing = self._grid.timing
         title = "Time" if timing.columns else "Row"
-        columns.append(SheetColumn(title, self.times(rows), lambda time: timing.texts(np.array([time]))[0], "name"))
+        columns.append(SheetColumn(title, self.times(rows), lambda time: timing.dates(np.array([time]))[0], "name"))
         if self._windows.horizon > 1:
             columns.append(SheetColumn("Ahead", rows % self.rows_per_sample + 1, "+{}".format, "id"))
         return columns
@@ -134,7 +135,8 @@ class RowsAhead(_NewWindows):
 
     def __init__(self, new: NewData, trained: DataDescription) -> None:
         assert new.grid is not None
-        super().__init__(new, trained, *last_windows(new.grid, new.rows, trained.preprocessing))
+        news = [each for each in new.findings if each not in trained.findings]  # the rest is of rows long past
+        super().__init__(replace(new, findings=news), trained, *last_windows(new.grid, new.rows, trained.preprocessing))
         self.history = self._arrays.series
         """The windows that the forecasts go on from, one after another."""
 

@@ -96,6 +96,8 @@ EVERY_COLUMN = "*"
 TABLE_SETTINGS = ("missing", "not_missing", "sheet", "encoding", "separator", "decimal", "header_row")
 READING_KEYS = tuple(f"data.{name}" for name in ("format", "inputs", *TABLE_SETTINGS))
 """The settings that say how to read a file, and so apply to new data as well."""
+TIME_KEYS = ("data.gaps", "data.date_order", "data.time_zone")
+"""Those that say how a series' times are read. New data is read by a run's own, unless others are given for it."""
 
 _live = partial(setting, live=True)
 _common = partial(setting, common=True)

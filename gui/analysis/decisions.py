@@ -115,7 +115,7 @@ class DecisionsPage(ResultsPage):
         )
         confusion, fit = found.answers.confusion, found.answers.fit
         empty = "" if found.calibration.request.coverage else _NOT_YET
-        self.headline.setText(decisions_headline(found.answers, self.shown.target) or empty)
+        self.headline.setText(decisions_headline(found, self.shown.target) or empty)
         is_of_two = confusion is not None and confusion.positive is not None
         for part, is_shown in {self._lower: confusion is not None, self._numbers: fit is not None}.items():
             part.setVisible(is_shown)

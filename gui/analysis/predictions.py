@@ -18,6 +18,7 @@ from trainreel.engine.monitoring.folds import folds_of
 from trainreel.gui.analysis.case import CasePanel
 from trainreel.gui.analysis.fetcher import AnalysisRequest
 from trainreel.gui.analysis.pages import POOLED
+from trainreel.gui.analysis.prediction_chart import PredictionChart
 from trainreel.gui.analysis.prediction_gallery import PredictionGallery
 from trainreel.gui.analysis.prediction_table import PredictionTable
 from trainreel.gui.analysis.results import row_choices
@@ -39,9 +40,8 @@ from trainreel.gui.widgets.controls import (
 )
 from trainreel.gui.widgets.notes import Notes
 from trainreel.gui.widgets.switch import Switch
-from trainreel.gui.analysis.prediction_chart import PredictionChart
-from trainreel.gui.worker.job import JobContext
 from trainreel.gui.worker import predicting
+from trainreel.gui.worker.job import JobContext
 
 if TYPE_CHECKING:
     from trainreel.engine.export.sheets import Sheet

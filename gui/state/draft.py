@@ -19,7 +19,7 @@ from trainreel.engine.settings.knobs import is_knob
 from trainreel.engine.settings.optimizer import OWN
 from trainreel.engine.settings.recipe import LIMIT_KEYS, LOADER_KEYS, Recipe
 from trainreel.engine.settings.recipe_files import anchored, example_name, preferring_tuned
-from trainreel.engine.settings.sections import READING_KEYS
+from trainreel.engine.settings.sections import READING_KEYS, TIME_KEYS
 from trainreel.engine.settings.tuned.filling import Own, needs_validation
 from trainreel.gui.state.own_code import KIND, OPTIMIZER_KEYS, without_own_code
 from trainreel.gui.state.preset import PresetChoices
@@ -64,7 +64,8 @@ class Draft(QObject):
     @property
     def reading(self) -> dict[str, Any]:
         """The settings in the form that say how to read new data."""
-        return {key: self.recipe[key] for key in READING_KEYS if key != "data.inputs"}
+        of_times = [key for key in TIME_KEYS if self.recipe[key] != Recipe()[key]]
+        return {key: self.recipe[key] for key in (*READING_KEYS, *of_times) if key != "data.inputs"}
 
     def load(self, recipe: Recipe, *, touched: bool = False, is_as_stored: bool = False) -> None:
         self._has_new_model = False

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import series
 from driving import LEFT, PLAIN
 from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent
@@ -180,3 +181,28 @@ def test_a_live_run_is_predicted_only_when_asked_and_keeps_its_weights(app):
     app.until(lambda: view.answer not in (None, asked) and not view.renew.isVisible())
     app.settle()
     assert trainreel.verify(app.path)["verified"]
+
+
+def test_a_forecast_goes_on_from_its_own_data_and_is_drawn(app):
+    log = series.log_columns(100)
+    data = series.write(**{name: np.tile(values, 2) for name, values in log.items()}, site=np.repeat(["a", "b"], 100))
+    trainreel.train(data, "a.reel", SHORT | series.FORECAST | {"data.group": "site", "data.validation_fraction": 0.2})
+    trainreel.calibrate("a.reel")
+    trainreel.predict("a.reel", data, "expected.csv")
+    app.drop(Path("a.reel"))
+    app.press("predict")
+    view = answered(app)
+    expected, outlook = read_csv("expected.csv"), view.answer.outlook
+    assert (cells(view, "Time"), cells(view, "site")) == ([row["time"] for row in expected], [*"aaabbb"])
+    assert outlook.past[1, :, 0] == pytest.approx(log["load"][-24:])
+    assert (outlook.predicted + outlook.margins).ravel() == pytest.approx([float(row["upper"]) for row in expected])
+    assert view.forecast.isVisible()
+    assert not view.typing.isVisible()
+    view.table.selectRow(4)
+    assert view.forecast.chart.title == "b: load"
+    view.choice.setFocus()
+    app.qtbot.keyClick(view.choice, Qt.Key.Key_Down)
+    app.until(lambda: view.fetcher.answered and view.answer.outlook is None)
+    assert cells(view, "Ahead")[:4] == ["+1", "+2", "+3", "+1"]
+    assert cells(view, "Actual")[0] == f"{log['load'][int(cells(view, 'Line')[0]) - 2]:.4g}"
+    assert not view.forecast.isVisible()

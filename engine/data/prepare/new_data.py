@@ -27,11 +27,9 @@ from trainreel.engine.errors import InputError, listing, shape_text
 from trainreel.engine.progress import ignore_progress
 from trainreel.engine.settings.catalog import find_setting
 from trainreel.engine.settings.recipe import Recipe
-from trainreel.engine.settings.sections import READING_KEYS, plain_name
+from trainreel.engine.settings.sections import READING_KEYS, TIME_KEYS, plain_name
 
 _CHECK_ROWS = 32
-_TIME_SETTINGS = ("gaps", "date_order", "time_zone")
-"""Those that say how a series' times are read. They go with the model, unless others are given for new data."""
 
 
 @dataclass(frozen=True)
@@ -53,11 +51,10 @@ class NewData:
 
 def new_reading(trained: Recipe, changes: Mapping[str, Any], keys: Sequence[str] = READING_KEYS) -> Reading:
     """Return how to read new data. What marks a missing value goes with the model; a file's layout does not."""
-    of_times = [f"data.{name}" for name in _TIME_SETTINGS]
     for key in changes:
-        if find_setting(key).key not in (*keys, *of_times):
-            raise InputError(f"{key} does not apply to new data. Only {listing(keys)} do.")
-    kept = {key: trained[key] for key in ("data.missing", "data.not_missing", "data.memory_mb", *of_times)}
+        if find_setting(key).key not in (*keys, *TIME_KEYS):
+            raise InputError(f"{key} does not apply to new data. Only {listing([*keys, *TIME_KEYS], most=20)} do.")
+    kept = {key: trained[key] for key in ("data.missing", "data.not_missing", "data.memory_mb", *TIME_KEYS)}
     return Reading(**dict(Recipe().changed({**kept, **changes}).data), is_new_data=True)
 
 

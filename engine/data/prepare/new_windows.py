@@ -14,6 +14,7 @@ from trainreel.engine.data.prepare.series.gridded import Series
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Shard
 from trainreel.engine.data.times.grid import ABSENT, TimeGrid, lay_out
+from trainreel.engine.data.timing import counted
 from trainreel.engine.data.windows import Windows
 from trainreel.engine.errors import InputError, listing
 
@@ -102,7 +103,7 @@ def _short_findings(grid: TimeGrid, lengths: Values, has_gap: Values, windows: W
     if not len(short):
         return []
     names = [origin] if len(grid.names) == 1 else grid.names
-    counts = (f"{names[each]} has {_rows(lengths[each])}{' after its last gap' * has_gap[each]}" for each in short)
+    counts = (f"{names[each]} has {_rows(lengths[each])}{' after its last gap' * int(has_gap[each])}" for each in short)
     needs = f"A forecast needs the last {_rows(windows.history)} of a series"
     problem = f"{needs}, and {listing(counts, most=_MOST_NAMED)}."
     if len(short) == len(lengths):
@@ -118,7 +119,7 @@ def _unfilled_findings(grid: TimeGrid, ends: Values, kept: Values, preprocessing
     unread = series[(places > ends[series]) & (table_rows(grid, places) != ABSENT) & np.isin(series, kept)]
     if not len(unread):
         return []
-    [time] = grid.timing.texts(grid.times[ends[unread[:1]]])
+    [time] = grid.timing.dates(grid.times[ends[unread[:1]]])
     after = f"that of {time}" if len(grid.names) == 1 else "the last of their series"
     text = (
         f"Rows at the end with no value of {listing(preprocessing.target, 'or')} are not read: {len(unread):,} in all. "
@@ -148,4 +149,4 @@ def _sparse_findings(arrays: WindowArrays, preprocessing: Preprocessing) -> list
 
 
 def _rows(count: int) -> str:
-    return f"{count:,} row{'s' * int(count != 1)}"
+    return counted(count, "row")
