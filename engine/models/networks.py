@@ -16,7 +16,7 @@ from trainreel.engine.errors import InputError, shape_text
 from trainreel.engine.models.ensemble import Columns, Ensemble, PackedLinear, Pooling, ensemble_code
 from trainreel.engine.models.forecaster import Forecaster, ForecastSizes, forecaster_code
 from trainreel.engine.models.language import LanguageModel, language_model_code
-from trainreel.engine.models.signals import SUMMARY_CODE, Summary, convolutions
+from trainreel.engine.models.signals import POSITION_CODE, SUMMARY_CODE, Position, Summary, convolutions
 from trainreel.engine.settings.sections import ModelSettings
 
 _ACTIVATIONS = {name.lower(): name for name in ("ReLU", "Tanh", "Sigmoid", "GELU", "SiLU", "ELU")}
@@ -29,8 +29,6 @@ _ALIGNED_POSITIONS = 32 * 32
 """In images up to this size a subject fills the frame, so a deep CNN's head is told where each feature lies."""
 _RECENT_POSITIONS = (1, 4, 16)
 """A window's target is that of its last row, so a dilated CNN also sums up its features over so many last positions."""
-_SLOPE = 1.7
-"""Of the ramp by which a dilated CNN is told where each feature lies."""
 
 
 @dataclass(frozen=True)
@@ -189,17 +187,18 @@ def _dilated_cnn(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
     if not widths:
         raise InputError("A dilated CNN needs at least one layer. Give model.hidden such as [48, 48, 48, 48].")
     channels, length = data.input_shape
-    sizes, positions = convolutions(channels, length, widths)
-    layers = []
+    sizes, positions = convolutions(channels + 1 if settings.position else channels, length, widths)
+    layers = [_Layer(Position, length)] if settings.position else []
     for size in sizes:
         options = {"stride": size.stride, "padding": size.padding, "dilation": size.dilation}
         layers.append(_Layer("Conv1d", size.inputs, size.outputs, size.kernel, **options, bias=not settings.batch_norm))
         layers += [*_norm(settings, size.outputs, 1), _Layer(_ACTIVATIONS[settings.activation])]
-    recent = tuple(last for last in _RECENT_POSITIONS if last < positions) if data.windows else ()
-    slope = _SLOPE if data.traits.target == "numbers" else 0
-    layers += [_Layer(Summary, positions, slope, recent), *_dropout(settings)]
-    layers.append(_Layer("Linear", widths[-1] * Summary.count(slope, recent), data.outputs))
-    return _sequential(f"Dilated CNN {'-'.join(map(str, widths))}", layers, SUMMARY_CODE)
+    recent = [span for span in _RECENT_POSITIONS if span < positions] if data.windows else []
+    spans = (positions, *recent)
+    layers += [_Layer(Summary, positions, spans), *_dropout(settings)]
+    layers.append(_Layer("Linear", widths[-1] * (len(spans) + 1), data.outputs))
+    classes = POSITION_CODE + SUMMARY_CODE if settings.position else SUMMARY_CODE
+    return _sequential(f"Dilated CNN {'-'.join(map(str, widths))}", layers, classes)
 
 
 def _lenet(settings: ModelSettings, data: Preprocessing) -> ModelSpec:

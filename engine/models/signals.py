@@ -1,4 +1,4 @@
-"""The parts of the network for signals: its convolutions' sizes, and the layer that sums up their features."""
+"""The parts of the network for signals: its convolutions' sizes, and the layers before and after them."""
 
 import math
 from collections.abc import Sequence
@@ -50,36 +50,44 @@ def convolutions(channels: int, length: int, widths: Sequence[int]) -> tuple[lis
     return layers, length
 
 
-class Summary(nn.Module):
-    """Maps (rows, features, positions) to (rows, values), with `count` values for each feature.
+class Position(nn.Module):
+    """Adds a channel that rises from -1 to 1 along the signal. Convolutions cannot otherwise tell where they are."""
 
-    They are its mean, its peak, its mean over each number of last positions in `recent` and, with a `slope`, its mean
-    under a ramp from minus that to plus that, which says how late the feature comes.
-    """
+    ramp: Tensor
+
+    def __init__(self, length: int) -> None:
+        super().__init__()
+        self.register_buffer("ramp", torch.linspace(-1, 1, length))
+
+    def forward(self, signals: Tensor) -> Tensor:
+        return torch.cat([signals, self.ramp.expand_as(signals[:, :1])], 1)
+
+
+class Summary(nn.Module):
+    """Maps (rows, features, positions) to each feature's peak, and its mean over each span of the last positions."""
 
     weights: Tensor
 
-    def __init__(self, positions: int, slope: float, recent: tuple[int, ...]) -> None:
+    def __init__(self, positions: int, spans: tuple[int, ...]) -> None:
         super().__init__()
-        weights = [(torch.arange(positions) >= positions - last) / last for last in (positions, *recent)]
-        if slope:
-            weights.append(torch.linspace(-slope, slope, positions) / positions)
+        weights = [(torch.arange(positions) >= positions - span) / span for span in spans]
         self.register_buffer("weights", torch.stack(weights, 1))
-
-    @staticmethod
-    def count(slope: float, recent: tuple[int, ...]) -> int:
-        return 2 + len(recent) + bool(slope)
 
     def forward(self, features: Tensor) -> Tensor:
         return torch.cat([(features @ self.weights).flatten(1), _PEAK_GAIN * features.amax(2)], 1)
 
 
-SUMMARY_CODE = f"""class Summary(nn.Module):
-    def __init__(self, positions, slope, recent):
+POSITION_CODE = """class Position(nn.Module):
+    def __init__(self, length):
         super().__init__()
-        weights = [(torch.arange(positions) >= positions - last) / last for last in (positions, *recent)]
-        if slope:
-            weights.append(torch.linspace(-slope, slope, positions) / positions)
+        self.register_buffer("ramp", torch.linspace(-1, 1, length))
+    def forward(self, signals):
+        return torch.cat([signals, self.ramp.expand_as(signals[:, :1])], 1)
+"""
+SUMMARY_CODE = f"""class Summary(nn.Module):
+    def __init__(self, positions, spans):
+        super().__init__()
+        weights = [(torch.arange(positions) >= positions - span) / span for span in spans]
         self.register_buffer("weights", torch.stack(weights, 1))
     def forward(self, features):
         return torch.cat([(features @ self.weights).flatten(1), {_PEAK_GAIN} * features.amax(2)], 1)

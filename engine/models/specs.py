@@ -21,6 +21,8 @@ def model_spec(settings: ModelSettings, data: Preprocessing, module: ModuleType 
     for name in ("members", "embedding"):
         if getattr(settings, name) is not None and settings.kind != "ensemble":
             raise InputError(f"model.{name} is for an ensemble. Leave it out, or set model.kind to ensemble.")
+    if settings.position and settings.kind != "dilated_cnn":
+        raise InputError("model.position is for a dilated CNN. Leave it out, or set model.kind to dilated_cnn.")
     if not settings.source:
         if settings.kind in ("python", "pretrained") or settings.args:
             raise InputError("This model needs model.source: file.py:name, or a timm model's name.")

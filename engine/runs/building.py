@@ -28,7 +28,7 @@ from trainreel.engine.runs.assembly import Assembler
 from trainreel.engine.runs.given_data import read_datasets, stays_in_datasets, with_loader_settings
 from trainreel.engine.runs.lightning.binding import with_lightning_data
 from trainreel.engine.runs.lightning.hooks import lightning_class_in, trains_itself
-from trainreel.engine.runs.offer import backbone_offer
+from trainreel.engine.runs.offer import backbone_offer, rough_score_note
 from trainreel.engine.runs.planning import first_device
 from trainreel.engine.runs.signatures import NEWER_NAMES
 from trainreel.engine.runs.tuning import open_filled, shape_of
@@ -194,7 +194,8 @@ class Builder:
         elif "collate_fn" in user.named and not isinstance(user.data, Mapping):
             raise Unfit("collate_fn", "the data is a file, whose batches need no collating", "Give a Dataset.")
         assembler = self._assembler(filling.recipe, data, user, cleanup)
-        assembler.notes.extend([*filter(None, [filling.note(shape)]), *choice.passed_over])
+        of_preset = filling.note(shape), rough_score_note(data.description, recipe)
+        assembler.notes.extend([*filter(None, of_preset), *choice.passed_over])
         # Where the user can be asked, which is in the window, the offer has a button instead.
         if not (self.can_ask or filling.own.model) and (offer := backbone_offer(data.description, recipe)):
             assembler.notes.append(offer.in_terminal())

@@ -1,4 +1,4 @@
-"""The tuned preset's offer of a pretrained network, where images are few. This loads no torch."""
+"""What the tuned preset advises for few samples: a pretrained network, or cross-validation. This loads no torch."""
 
 import sys
 from importlib.metadata import version
@@ -11,6 +11,7 @@ from trainreel.engine.models.trust import UntrustedDownload
 from trainreel.engine.runs.tuning import shape_of
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.tuned.images import BACKBONE, BACKBONE_MEGABYTES, wants_backbone
+from trainreel.engine.settings.tuned.signals import has_rough_score
 
 
 class OfferedDownload(UntrustedDownload):
@@ -40,3 +41,15 @@ def backbone_offer(data: DataDescription, recipe: Recipe) -> Finding | None:
         text += f" It needs timm ({install_command(version('torch'))})."
     remedy = Remedy(label="Use a pretrained network", changes={"model.source": BACKBONE})
     return Finding(kind="few images", text=text, setting="model.source", remedies=(remedy,))
+
+
+def rough_score_note(data: DataDescription, recipe: Recipe) -> str:
+    """Return advice to cross-validate, if a tuned run's only score will come from a few signals. Else return ""."""
+    shape = shape_of(data)
+    if not recipe.is_left_to_tuned or data.rows.get("test") or not has_rough_score(shape):
+        return ""
+    count = shape.validation_rows
+    return (
+        f"The validation score comes from only {count} signal{'s' * (count != 1)}, so it is much a matter of luck. "
+        "For a score to report, cross-validate, which tests on every signal in turn."
+    )

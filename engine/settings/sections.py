@@ -296,6 +296,9 @@ class ModelSettings(Section):
         "The curves that each member of an ensemble learns for each numeric column. With 0 it reads only the number.",
         unset="2",
     )
+    position: Flag = setting(
+        False, "Knows position", "Tells a dilated CNN where in a signal it is, for answers that depend on when."
+    )
     activation: Literal["relu", "tanh", "sigmoid", "gelu", "silu", "elu", "leaky_relu"] = setting(
         "relu", "Activation", "The function between layers."
     )

@@ -204,6 +204,8 @@ def why_unused(key: str, draft: Draft, preview: Preview, *, has_own_model: bool)
         return "Only for your own model"
     if key in _ENSEMBLES_ONLY and recipe.model.kind != "ensemble":
         return "Only for an ensemble"
+    if key == "model.position" and recipe.model.kind != "dilated_cnn":
+        return "Only for a dilated CNN"
     if key == "model.enlarge" and not recipe.model.is_pretrained:
         return "Only for a timm model"
     if key == "training.label_smoothing" and preview.data and preview.data.preprocessing.traits.target != "classes":

@@ -16,6 +16,7 @@ _DISTINCT_WINDOWS = 4
 _LEAST_CHOOSING_SIGNALS = 500
 """Fewer validation signals would choose weights by luck, so the last are taken, with which the cycle ends."""
 _LEAST_VALIDATIONS, _MOST_VALIDATIONS = 4, 40
+_LEAST_SCORING_SIGNALS = 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,11 +41,14 @@ def reading(outline: Outline, recipe: Recipe) -> Choices:
 
 
 def network(shape: Shape, recipe: Recipe) -> Choices:
+    size, has_numbers = _size_for(shape, recipe), TASKS[shape.task].target == "numbers"
     return {
         "model.kind": "dilated_cnn",
-        "model.hidden": _size_for(shape, recipe).hidden,
+        "model.hidden": size.hidden,
+        # By the positions of their features, a network would learn the classes of a few signals by heart.
+        "model.position": has_numbers or size is not _SIZES[0],
         # A batch's own mean and spread would be noise on any number that depends on a signal's level or size.
-        "model.batch_norm": TASKS[shape.task].target != "numbers",
+        "model.batch_norm": not has_numbers,
     }
 
 
@@ -72,6 +76,11 @@ def length(shape: Shape, recipe: Recipe) -> Choices:
         "stop.restore_best": _distinct(shape.validation_rows, shape, recipe) >= _LEAST_CHOOSING_SIGNALS,
         "training.validation_period": _validation_period(steps, shape, recipe),
     }
+
+
+def has_rough_score(shape: Shape) -> bool:
+    """Say whether the validation signals are so few that luck rules their score."""
+    return shape.kind == "signals" and not shape.has_windows and 0 < shape.validation_rows < _LEAST_SCORING_SIGNALS
 
 
 def _validation_period(steps: int, shape: Shape, recipe: Recipe) -> int:

@@ -8,7 +8,7 @@ import series
 import torch
 from samples import npz
 
-from trainreel.engine import export_weights, train
+from trainreel.engine import export_weights, resume, train, verify
 from trainreel.engine.data.description import Preprocessing
 from trainreel.engine.data.windows import Windows
 from trainreel.engine.errors import InputError
@@ -37,6 +37,10 @@ def filled(rows, length, settings=None, **more):
     return recipe, planned_steps(shape, recipe)
 
 
+def rough_score_notes():
+    return [note.text for note in Reel(Path("a.reel")).run().notes if "cross-validate" in note.text]
+
+
 def test_a_few_dozen_signals_teach_it_their_pitch_and_its_last_weights_are_scored():
     random, labels = np.random.RandomState(0), np.arange(48) % 2
     waves = np.sin(np.where(labels, 0.5, 0.9)[:, None] * np.arange(40) + random.uniform(0, 7, (48, 1)))
@@ -45,6 +49,13 @@ def test_a_few_dozen_signals_teach_it_their_pitch_and_its_last_weights_are_score
     header = Reel(Path("a.reel")).run().header
     assert summary["validation"]["accuracy"] == 1
     assert (header.model.name, header.recipe.stop.restore_best) == ("Dilated CNN 16-16", False)
+    assert "only 14 signals" in rough_score_notes()[0]
+
+
+def test_no_cross_validation_is_advised_where_there_are_test_signals():
+    data = npz(x=np.random.RandomState(0).rand(20, 1, 5), y=np.arange(20) % 2)
+    train(data, "a.reel", SMALL | {"stop.max_steps": 1, "data.test_fraction": 0.2, "data.axes": "cl"})
+    assert not rough_score_notes()
 
 
 @pytest.mark.parametrize("target", ["place", "level"])
@@ -75,7 +86,8 @@ def test_a_window_is_given_the_state_of_its_last_row():
     ],
 )
 def test_plain_pytorch_takes_its_weights_and_gives_its_answers(shape, task, windows):
-    spec, made = network(shape, task, windows, batch_norm=True, dropout=0.1, activation="gelu", hidden=(8, 4)), {}
+    settings = {"batch_norm": True, "dropout": 0.1, "activation": "gelu", "hidden": (8, 4)}
+    spec, made = network(shape, task, windows, position=task == "regression", **settings), {}
     exec(spec.code, made)
     model, inputs = spec.build().eval(), torch.randn(3, *shape)
     made["model"].load_state_dict(model.state_dict())
@@ -92,10 +104,13 @@ def test_a_long_signal_is_shortened_at_once_and_none_of_it_is_skipped(length):
     assert inputs.grad.all()
 
 
-def test_it_is_exported_as_it_trains():
+def test_it_resumes_exactly_and_is_exported_as_it_trains():
     data = npz(x=np.random.RandomState(0).rand(6, 2, 301), y=np.arange(6) % 2)
-    train(data, "a.reel", SMALL | {"stop.max_steps": 1})
-    assert export_weights("a.reel", "m.onnx")["largest_difference"] < 1e-4
+    train(data, "a.reel", SMALL | {"stop.max_steps": 2, "model.position": True, "model.dropout": 0.2})
+    resume("a.reel", settings={"stop.max_steps": 4})
+    assert verify("a.reel")["verified"]
+    for name in ("m.onnx", "m.pt2"):
+        assert export_weights("a.reel", name)["largest_difference"] < 1e-4
 
 
 def test_it_refuses_columns_and_a_lack_of_layers():
@@ -117,3 +132,31 @@ def test_overlapping_windows_count_as_fewer_signals_and_are_validated_within_an_
 def test_validation_is_fitted_to_a_length_that_the_user_sets():
     recipe, steps = filled(50, 100, {"stop.max_steps": 80})
     assert (steps, recipe.training.validation_period) == (80, 2)
+
+
+def test_only_numbers_and_the_classes_of_many_signals_go_by_position():
+    assert [filled(rows, 100)[0].model.position for rows in (999, 1000)] == [False, True]
+    with pytest.raises(InputError, match="position is for a dilated CNN"):
+        train(npz(), "a.reel", {"model.position": True})
+
+
+def walks(length, rows=60):
+    return np.random.RandomState(0).randn(rows, length).cumsum(1)
+
+
+def test_a_table_of_smooth_rows_is_offered_as_signals_and_then_gets_their_network():
+    table = series.write(**{f"t{step}": column for step, column in enumerate(walks(30).T)}, label=["a", "b"] * 30)
+    [offer] = series.prepared(table).description.offers
+    train(table, "a.reel", SMALL | {"stop.max_steps": 1} | offer.remedies[0].changes)
+    header = Reel(Path("a.reel")).run().header
+    assert (header.data.preprocessing.input_shape, header.recipe.model.kind) == ((1, 30), "dilated_cnn")
+    assert not header.data.offers
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [np.diff(walks(31)), 10 * walks(1) + np.diff(walks(31)), walks(64), np.ones((60, 30))],
+    ids=["unrelated", "all alike", "square", "constant"],
+)
+def test_other_flat_rows_are_not_offered_as_signals(rows):
+    assert not series.prepared(npz(x=rows, y=np.arange(60) % 2)).description.offers

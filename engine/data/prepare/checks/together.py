@@ -16,6 +16,7 @@ from trainreel.engine.data.prepare.checks.categories import (
     unseen_finding,
 )
 from trainreel.engine.data.prepare.checks.far_values import code_findings, find_far_values, outlier_findings
+from trainreel.engine.data.prepare.checks.flat_signals import offer_of_signals
 from trainreel.engine.data.prepare.checks.leaks import leak_findings
 from trainreel.engine.data.prepare.checks.outside import Flags, OutsideRange
 from trainreel.engine.data.prepare.checks.ranges import (
@@ -81,6 +82,7 @@ class SplitChecks:
         findings = self._leaks(codes, assignments["train"])
         if self._checks_order:
             findings += self._order(codes if has_classes else None, holds_rows_out=assignments["train"].max() > KEPT)
+            findings += offer_of_signals(self._inputs["train"], self._preprocessing, self._settings)
         ranges = self._ranges(self._inputs["train"], assignments["train"])
         shifts, shifted = self._shifts(self._inputs, ranges, assignments["train"])
         if self._targets and not has_classes:
