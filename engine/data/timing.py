@@ -13,7 +13,10 @@ MONTH = 2_629_746
 
 Calendar = Literal["fixed", "working days", "months", "month ends"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
-Form = Literal["text", "years", "clock", "serial days", "seconds", "milliseconds", "microseconds", "nanoseconds"]
+Form = Literal[
+    "text", "years", "clock", "stopwatch", "serial days", "seconds", "milliseconds", "microseconds", "nanoseconds"
+]
+CLOCK_FORMS: tuple[Form, ...] = ("clock", "stopwatch")
 EPOCH_DIGITS: dict[Form, int] = {"seconds": 0, "milliseconds": 3, "microseconds": 6, "nanoseconds": 9}
 """For each unit in which time since 1970 is counted, the power of ten that makes a second."""
 
@@ -38,7 +41,7 @@ class Timing(BaseModel, frozen=True):
     is_exact: bool = True
     """False if the rows are only about a step apart, as by a sensor's clock."""
     form: Form = "text"
-    """How dates were written: as text, as years, as times of day with no date, or as a count of some unit."""
+    """How dates were written: as text, years, times of day, hours that go past 24, or a count of some unit."""
     date_order: DateOrder | None = None
     """How dates such as 01/02/2024 were read, if there were any."""
     zone: str | None = None
@@ -108,15 +111,18 @@ class Timing(BaseModel, frozen=True):
         local = self._microseconds(times + offsets)
         if self.form == "years":
             return np.datetime_as_string(local.astype("datetime64[us]"), "Y").astype(object)
-        needs_clock = bool(self.zone) or self.form == "clock" or (self.calendar == "fixed" and self.step % DAY > 0)
+        needs_clock = bool(self.zone) or self.form in CLOCK_FORMS or (self.calendar == "fixed" and self.step % DAY > 0)
         precision = next(
             name
             for name, length in _MICROSECONDS.items()
             if not (local % length).any() and (not needs_clock if name == "D" else self._shows_step(length))
         )
         texts = np.char.replace(np.datetime_as_string(local.astype("datetime64[us]"), precision), "T", " ")
-        if self.form == "clock":
+        if self.form in CLOCK_FORMS:
             texts = np.char.partition(texts, " ")[:, 2]
+        if self.form == "stopwatch":
+            hours = (local // (HOUR * 10**6)).tolist()
+            texts = np.array([f"{hour:02}{text[2:]}" for hour, text in zip(hours, texts.tolist(), strict=True)])
         endings = np.array([offset_text(each) for each in np.ravel(offsets).tolist()], object) if self.zone else ""
         return np.asarray(texts.astype(object) + endings)
 

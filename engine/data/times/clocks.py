@@ -65,6 +65,7 @@ def past_midnights(seconds: Values, series: Values | None) -> Values:
     """Return times of day with a day added wherever a series' rows, in the file's order, pass midnight.
 
     That is where the clock jumps back by half a day, or by over an hour and three steps. Rows in no order have one day.
+    Minutes and seconds alone start over likewise, after 59:59.
     """
     rows = np.flatnonzero(~np.isnan(seconds))
     if series is not None:
@@ -74,15 +75,17 @@ def past_midnights(seconds: Values, series: Values | None) -> Values:
     steps[begins] = 0
     if not len(moves := steps[steps != 0]):
         return seconds
-    ahead = np.mean(moves % DAY <= DAY / 2)
-    if 0.25 < ahead < 0.75:
+    latest = seconds[rows].max()
+    period = HOUR if latest < HOUR else DAY if latest <= DAY else 60 * HOUR  # 59:59 is read as hours and minutes
+    ahead = np.mean(moves % period <= period / 2)
+    if 0.25 < ahead < 0.75 or latest > period:
         return seconds
     direction = 1 if ahead > 0.5 else -1
-    least_jump = min(max(HOUR, 3 * np.median(np.abs(moves))), DAY / 2 - 1)
+    least_jump = min(max(HOUR, 3 * np.median(np.abs(moves))), period / 2 - 1)
     days = np.append(0, np.cumsum(steps * direction < -least_jump))
     days -= np.maximum.accumulate(np.where(np.append(True, begins), days, 0))
     result = seconds.copy()
-    result[rows] += DAY * (days if direction > 0 else days.max() - days)
+    result[rows] += period * (days if direction > 0 else days.max() - days)
     return result
 
 

@@ -68,7 +68,7 @@ def lay_out(table: Shard, settings: Reading, known: Timing | None = None) -> Tim
         rows, timing, findings = Ordered(table, np.arange(1.0, count + 1), series), Timing(), []
     rows, sorting = sort_rows(rows, columns, group)
     if not columns:
-        return _grid(_numbered(rows), timing, names, sorting, _NO_GAPS, settings.gaps)
+        return _grid(_numbered(rows), timing, names, sorting, gaps=_NO_GAPS, handling=settings.gaps)
     timing = _with_step(timing, rows, known, keeps_repeats=settings.gaps == "ignore")
     unique, repeats = without_repeats(rows, timing, settings)
     gaps = find_gaps(unique, timing)
@@ -77,7 +77,7 @@ def lay_out(table: Shard, settings: Reading, known: Timing | None = None) -> Tim
             refuse_series_in_turn(unique, timing, settings)
         findings += summer_time_findings(rows.times, timing)
     findings += [*sorting, *repeats, *gap_findings(unique, timing, gaps, settings.gaps), _span(unique, timing)]
-    return _grid(unique, timing, names, findings, gaps, settings.gaps)
+    return _grid(unique, timing, names, findings, gaps=gaps, handling=settings.gaps)
 
 
 def _timed_rows(
@@ -126,7 +126,7 @@ def _span(rows: Ordered, timing: Timing) -> Finding:
 
 
 def _grid(
-    rows: Ordered, timing: Timing, names: tuple[str, ...], findings: list[Finding], gaps: Gaps, handling: str
+    rows: Ordered, timing: Timing, names: tuple[str, ...], findings: list[Finding], *, gaps: Gaps, handling: str
 ) -> TimeGrid:
     """Return the grid, with places put in for short gaps, and a stretch begun at each other gap, as `handling` says."""
     is_filled = (gaps.missing <= LONGEST_SHORT_GAP) & (handling == "auto")

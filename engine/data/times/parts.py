@@ -54,6 +54,8 @@ def name_parts(columns: Sequence[TimeColumn], *, has_date: bool) -> dict[str, Ti
         if column.name == "mm" and not has_date and "month" not in parts:
             part = "month"
         parts[part or (usual[place] if place < len(usual) else "")] = column
+    if "day" in parts and "year" in parts and "month" not in parts:
+        parts["day of the year"] = parts.pop("day")
     of_date = set(parts) - {CLOCK, *CLOCK_PARTS}
     is_whole = not of_date if has_date else any(of_date == {"year", *each} for each in DATE_PARTS)
     if len(parts) < len(columns) or not is_whole:

@@ -15,8 +15,7 @@ from trainreel.engine.data.times.numbers import form_of_numbers, read_numbers
 from trainreel.engine.data.times.parts import name_parts, read_date_parts, with_clock_parts
 from trainreel.engine.data.times.stamps import Stamps, TimeColumn
 from trainreel.engine.data.times.written import holds_clocks, holds_dates, read_times_of_day, read_written
-from trainreel.engine.data.timing import DateOrder, Timing
-from trainreel.engine.data.zones import DAY
+from trainreel.engine.data.timing import CLOCK_FORMS, DateOrder, Timing
 from trainreel.engine.errors import InputError, listing
 
 
@@ -49,7 +48,7 @@ def tells_dates(column: TimeColumn) -> bool:
 def _read_one(column: TimeColumn, order: DateOrder | None, known: Timing | None, *, has_clock: bool = False) -> Stamps:
     if column.numbers is not None:
         form = form_of_numbers(column)
-        if known and (known.kind == "numbers" or known.form not in ("text", "clock")):  # few rows may mislead
+        if known and (known.kind == "numbers" or known.form not in ("text", *CLOCK_FORMS)):  # few rows may mislead
             form = None if known.kind == "numbers" else known.form if form in (None, "text") else form
         if form != "text":
             return read_numbers(column, form)
@@ -84,6 +83,6 @@ def _with_days(stamps: Stamps, column: TimeColumn, series: Values | None) -> Sta
     times = past_midnights(stamps.times, series)
     if np.array_equal(times, stamps.times, equal_nan=True):
         return replace(stamps, offsets=None)
-    days = int(np.nanmax(times) // DAY) + 1
-    text = f"{column.name} has no dates, so a new day begins wherever it jumps back: {days:,} days in all."
+    row = int((np.abs(np.diff(times - stamps.times)) > 0).argmax()) + 1
+    text = f"{column.name} has no dates, and is taken to start over wherever it jumps, as at {column.cell(row)}."
     return replace(stamps, times=times, offsets=None, findings=[Finding(kind="midnight", text=text, is_warning=False)])

@@ -35,7 +35,7 @@ def find_step(timing: Timing, earlier: Values, later: Values) -> Timing:
     noise = 2 * float(np.spacing(np.abs(np.median(later))))
     step, is_exact = _usual_step(later - earlier, noise, in_seconds=timing.kind == "dates")
     timing = timing.model_copy(update={"step": step, "is_exact": is_exact, "calendar": "fixed"})
-    if timing.kind == "dates" and timing.form != "clock" and not timing.zone:
+    if timing.kind == "dates" and not timing.zone:
         if step >= 27 * DAY:
             return _in_months(timing, earlier, later)
         if abs(step - DAY) < HOUR and _skips_weekends(days_of(earlier), days_of(later)):

@@ -6,7 +6,7 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.findings import Finding, Remedy
 from trainreel.engine.data.times.clocks import UNKNOWN_ZONE
 from trainreel.engine.data.times.stamps import Stamps, TimeColumn
-from trainreel.engine.data.timing import EPOCH_DIGITS, Timing, days_of
+from trainreel.engine.data.timing import CLOCK_FORMS, EPOCH_DIGITS, Timing, days_of
 from trainreel.engine.data.zones import DAY, HOUR, Shifts, is_zone, offset_text, shifts_around
 
 _USUAL_ZONES = {
@@ -29,7 +29,7 @@ def settle_zone(
     Times are UTC if their zone is known. But rows that are days apart go by the clock, on which days are all alike.
     """
     times, offsets = stamps.times, stamps.offsets
-    if stamps.kind == "numbers" or stamps.form in ("clock", "years"):
+    if stamps.kind == "numbers" or stamps.form in (*CLOCK_FORMS, "years"):
         return times, None
     if stamps.form in EPOCH_DIGITS:
         return times, known.zone if known else None if _are_days_apart(times) else zone

@@ -12,7 +12,7 @@ from trainreel.engine.data.times.clocks import UNKNOWN_ZONE, Clocks, read_clocks
 from trainreel.engine.data.times.date_order import DatesRead, choose_order
 from trainreel.engine.data.times.days import are_dates, read_days
 from trainreel.engine.data.times.stamps import Stamps, TimeColumn, are_most
-from trainreel.engine.data.timing import DateOrder
+from trainreel.engine.data.timing import DateOrder, Form
 from trainreel.engine.data.zones import DAY
 
 _BLOCK = 32_768  # texts that are read at a time, which bounds the memory
@@ -90,7 +90,8 @@ def read_times_of_day(column: TimeColumn) -> Stamps:
     seconds, offsets = map(np.concatenate, zip(*blocks, strict=True))
     is_wrong = np.isnan(seconds) & np.asarray(pc.not_equal(texts, ""))
     column.refuse(is_wrong[codes], "is not a time of day such as 14:30")
-    return Stamps(times=seconds[codes], form="clock", offsets=_by_row(offsets, codes))
+    form: Form = "stopwatch" if (seconds > DAY).any() else "clock"
+    return Stamps(times=seconds[codes], form=form, offsets=_by_row(offsets, codes))
 
 
 def _by_row(offsets: Values, codes: Values) -> Values | None:

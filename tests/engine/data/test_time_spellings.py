@@ -59,7 +59,9 @@ def test_a_spelling_gives_the_same_times(times, spellings):
         ("time", ["2024-03-01 23:00", "2024-03-01 24:00"], "1 hour", ["2024-03-02 01:00", "2024-03-02 02:00"]),
         ("time", ["23:30", "23:45", "00:00", "00:15"], "15 minutes", ["00:30", "00:45"]),
         ("time", ["11:59:59.5 PM", "12:00:00.0 AM"], "500 milliseconds", ["00:00:00.500", "00:00:01.000"]),
-        ("time", ["59:59.8", "59:59.9"], "100 milliseconds", ["01:00:00.000", "01:00:00.100"]),
+        ("time", ["59:59.8", "59:59.9", "00:00.0"], "100 milliseconds", ["01:00:00.100", "01:00:00.200"]),
+        ("time", ["23:00:00", "24:00:00", "25:00:00"], "1 hour", ["26:00", "27:00"]),
+        ("time", ["59:58", "59:59", "00:00"], "1 minute", ["60:01", "60:02"]),
         ("time", [1709251200, 1709251260], "1 minute", ["1709251320", "1709251380"]),
         ("time", [1709251200.25, 1709251200.5], "250 milliseconds", ["1709251200.75", "1709251201"]),
         ("time", [1709251200000, 1709251200010], "10 milliseconds", ["1709251200020", "1709251200030"]),
@@ -115,7 +117,8 @@ def test_parts_with_no_telling_names_go_by_their_order():
     assert grid(columns, time=tuple("abcd")).times.tolist() == seconds(HOURS)
 
 
-def test_a_year_goes_with_a_quarter_or_a_week():
+def test_a_year_goes_with_a_quarter_a_week_or_a_day():
+    assert texts(grid({"year": [2024], "day": [60]}, time=("year", "day"))) == ["2024-02-29"]
     assert texts(grid({"year": [2023, 2024], "quarter": ["Q4", "Q1"]})) == ["2023-10-01", "2024-01-01"]
     assert texts(grid({"year": [2020, 2021], "week": [53, 1]})) == ["2020-12-28", "2021-01-04"]
 
@@ -133,7 +136,7 @@ def test_times_of_day_pass_midnight_in_each_series_and_in_either_direction():
     clocks = spelt(HOURS[:30], "%H:%M")
     laid_out = grid({"time": clocks * 2, "site": ["a"] * 30 + ["b"] * 30}, group="site")
     assert laid_out.times.tolist() == [3600 * hour for hour in range(22, 52)] * 2
-    assert findings(laid_out)["midnight"].text.endswith("3 days in all.")
+    assert findings(laid_out)["midnight"].text.endswith("as at '00:00' in line 4 of log.csv.")
     assert grid(clocks[::-1]).rows.tolist() == list(range(30))[::-1]
     assert grid(["09:00", "10:00", "11:00", "12:00", "13:00"] * 2).bounds.tolist() == [0, 5, 10]
 
