@@ -190,7 +190,7 @@ def _main_file(folder: Path, settings: Reading) -> tuple[Path, str]:
     if len(training) > 1:
         names = listing(readable(path.name) for path in training)
         are_many = len(training) >= _MANY_TABLES and all(found[path] == "table" for path in training)
-        way_out = f" If each is one sample: {recordings.WAY_TO_LABEL}" if are_many else ""
+        way_out = " If each is a recording, put them into a folder for each class." if are_many else ""
         raise InputError(f"{folder.name} holds {names}. Choose one of them.{way_out}")
     if settings.rules > 1:
         refuse_unless_utf8(str(training[0]))

@@ -146,6 +146,14 @@ def test_missing_values_markers_and_short_gaps_are_filled_from_their_neighbours(
         read(missing={"z": (0,)})
 
 
+def test_a_channel_with_no_values_is_named_and_takes_the_training_mean():
+    recordings()
+    save(FIRST, "time,x,y", TIME, X, np.full(24, np.nan))
+    data = prepared("moves", {"data.validation_fraction": 0})
+    assert said(data.description, "empty channel") == "There are no values of y in run/s0_0.csv."
+    assert not rows_of(data)[0][0, 1].any()
+
+
 def test_a_missing_value_code_is_noticed_and_its_remedy_names_the_channel():
     recordings()
     save(LATER, "time,x,y", TIME, np.where(np.arange(24) % 9 == 8, -999, X), Y)

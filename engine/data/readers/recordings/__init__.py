@@ -17,7 +17,6 @@ from trainreel.engine.data.source import Source
 from trainreel.engine.errors import InputError
 from trainreel.engine.file_names import readable
 
-WAY_TO_LABEL = "Put each class's recordings into a folder named after it."
 _NOT_FOR_RECORDINGS = {"horizon": None, "stride": 1, "shape": None, "axes": None}
 
 
@@ -49,7 +48,7 @@ def read(path: Path, settings: Reading, rule: RecordingRule | None = None) -> So
     found.refuse_too_deep()
     recordings = RecordingSet.by_class_folder(without_notes(found))
     if recordings is None:
-        raise InputError(f"{readable(path.name)} has no folders of recordings. {WAY_TO_LABEL}")
+        raise InputError(f"{readable(path.name)} has no folders of recordings. Put each class's into a folder named after it.")
     return recordings.source(settings, rule)
 
 

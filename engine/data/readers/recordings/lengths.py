@@ -33,14 +33,15 @@ def length_findings(lengths: Mapping[str, int], rule: RecordingRule, *, is_guess
     """Say which recordings are changed to fit. `is_guess` says that the length was chosen just now, by nobody."""
     setting = "data.history" if is_guess else None
     longer = [name for name, length in lengths.items() if length > rule.length]
-    shorter = sum(length < rule.length for length in lengths.values())
-    span = f"The recordings have {min(lengths.values()):,} to {max(lengths.values()):,} rows."
+    has_shorter = any(length < rule.length for length in lengths.values())
+    ends = sorted({min(lengths.values()), max(lengths.values())})
+    span = f"The recordings have {' to '.join(f'{end:,}' for end in ends)} rows."
     if rule.resize == "stretch":
         text = f"{span} Each is stretched or squeezed to {rule.length:,}, which changes its frequencies."
-        return [Finding(kind="length", text=text, setting=setting, is_warning=False)] if longer or shorter else []
+        return [Finding(kind="length", text=text, setting=setting, is_warning=False)] if longer or has_shorter else []
     findings = []
-    if shorter:
-        text = f"{span} The {shorter:,} with fewer than {rule.length:,} are padded to that length."
+    if has_shorter:
+        text = f"{span} Each that has fewer than {rule.length:,} is repeated to fill that length."
         findings.append(Finding(kind="length", text=text, setting=setting, is_warning=False))
     if longer:
         longer.sort(key=lambda name: -lengths[name])

@@ -1,5 +1,6 @@
 """Recordings' files with their labels, and the source that reads them."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -26,15 +27,16 @@ class RecordingSet(FileSet):
         time = rule.time if rule else settings.time or guess_time(self.folder, self.training, settings)
         timed = timed_as(rule, settings) if rule else settings.model_copy(update={"time": time or None})
         recordings = read_recordings(self.folder, [*self.training, *self.held_out], timed)
-        is_guess = rule is None and settings.history is None
+        is_training = rule is None
         findings: list[Finding] = []
         if rule is None:
             rule, findings = self._choose_rule([recordings[name] for name in self.training], time, settings)
         channels = channels_of(recordings, rule.channels)
         lengths = {name: recording.length for name, recording in recordings.items()}
-        findings += length_findings(lengths, rule, is_guess=is_guess)
+        changes = length_findings(lengths, rule, is_guess=is_training and settings.history is None)
+        findings += [finding for finding in changes if is_training or finding.is_warning]
         findings += table_findings(recordings, rule.channels) + time_findings(recordings, rule)
-        findings += _missing_findings(channels)
+        findings += _missing_findings(channels, rule.channels)
         return self.as_source(
             rule, lambda names: {RECORDINGS: _array([*map(channels.__getitem__, names)], rule)}, findings
         )
@@ -74,14 +76,20 @@ def _array(recordings: Sequence[Sequence[Values]], rule: RecordingRule) -> Array
     return Array((len(recordings), *rule.shape), np.dtype(np.float64), read)
 
 
-def _missing_findings(recordings: Mapping[str, Sequence[Values]]) -> list[Finding]:
-    """Count the values that are filled. A channel with none at all is left to the scaling, which reports it."""
-    counts = {
-        name: sum(int(count) for each in channels if (count := np.isnan(each).sum()) < len(each))
-        for name, channels in recordings.items()
-    }
-    if not (names := [name for name, count in counts.items() if count]):
-        return []
-    where = readable(listing(names, most=3))
-    text = f"Missing values are filled from their neighbours in time: {sum(counts.values()):,} in all, in {where}."
-    return [Finding(kind="filled", text=text)]
+def _missing_findings(recordings: Mapping[str, Sequence[Values]], channels: Sequence[str]) -> list[Finding]:
+    """Count the values that are filled from their neighbours, and name the channels that have none to fill from."""
+    filled, empty = Counter[str](), []
+    for name, recording in recordings.items():
+        for channel, values in zip(channels, recording, strict=True):
+            if (count := int(np.isnan(values).sum())) == len(values):
+                empty.append(f"{channel} in {name}")
+            elif count:
+                filled[name] += count
+    findings = []
+    if filled:
+        where = readable(listing(filled, most=3))
+        text = f"Missing values are filled from their neighbours in time: {filled.total():,} in all, in {where}."
+        findings.append(Finding(kind="filled", text=text))
+    if empty:
+        findings.append(Finding(kind="empty channel", text=f"There are no values of {readable(listing(empty, most=3))}."))
+    return findings
