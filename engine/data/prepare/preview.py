@@ -8,8 +8,9 @@ import numpy as np
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.names import label_name
 from trainreel.engine.data.prepare.prepared import PreparedData
+from trainreel.engine.data.recording_rule import RECORDINGS
 from trainreel.engine.data.source import Array, Source
-from trainreel.engine.errors import InputError, shape_text
+from trainreel.engine.errors import InputError, listing, shape_text
 
 _VALUES_SHOWN = 6
 _THUMBNAILS = 20
@@ -40,6 +41,8 @@ def array_previews(source: Source, *, read_rows: bool) -> tuple[ArrayPreview, ..
         holds: str = array.column.holds if array.column else "text"
         if not source.is_table:
             holds = f"{shape_text(array.shape)} {array.dtype.name if array.is_numeric else holds}"
+        if source.recording and name == RECORDINGS:
+            holds = f"{shape_text(array.shape)}: {listing(source.recording.channels, most=_VALUES_SHOWN)}"
         previews.append(ArrayPreview(name, holds, _first_values(array) if read_rows else ""))
     return tuple(previews)
 

@@ -12,7 +12,9 @@ from safetensors import safe_open
 from samples import SMALL, image, prepared, read_csv, rows_of
 
 from trainreel.engine import InputError, evaluate, export_weights, predict, train, verify
+from trainreel.engine.data.prepare.preview import array_previews
 from trainreel.engine.data.readers import identify, read_source, table
+from trainreel.engine.data.readers.folders import listing
 from trainreel.engine.data.readers.recordings import parsing
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.export.formats import METADATA_KEY
@@ -121,6 +123,8 @@ def test_times_counters_labels_and_ids_are_no_channels():
     source = read()
     assert (source.recording.shape, source.recording.channels) == ((1, 20), ("x",))
     assert "rig (constant within each file), Label (named as a label or an id), who (not" in said(source, "left out")
+    assert read(inputs=("recordings",)).recording == source.recording
+    assert array_previews(source, read_rows=False)[0].holds == "4×1×20: x"
     assert read(inputs=("RIG", "x")).recording.channels == ("rig", "x")
     assert prepared("moves", {"training.preset": "tuned"}).description.preprocessing.input_shape == (1, 20)
 
@@ -214,6 +218,11 @@ def test_a_folder_that_holds_other_data_reads_as_that_and_offers_its_recordings(
     for label in ("run", "walk"):
         image(f"moves/{label}/1.png", np.zeros((8, 8), np.uint8))
     assert identify("moves", Reading())[1] == "images"
+
+
+def test_a_folder_is_recognised_even_if_its_first_files_are_all_of_one_class(monkeypatch):
+    monkeypatch.setattr(listing, "FILES_LOOKED_AT", 4)
+    assert identify(str(recordings()), Reading())[1] == "recordings"
 
 
 def test_a_pattern_on_file_names_keeps_each_subject_on_one_side():

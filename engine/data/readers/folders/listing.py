@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Iterator, Sequence, Set
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Self
@@ -26,7 +26,7 @@ _BYSTANDERS = (
 )
 """Files that often lie among samples of another kind, and are plainly none."""
 _NEARBY_FOLDERS = 100
-_FILES_LOOKED_AT = 10_000
+FILES_LOOKED_AT = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +50,7 @@ class Listing:
     kind: FileKind
     files: list[str] = field(default_factory=list)
     """Those of the `kind`."""
+    _: KW_ONLY
     others: list[str] = field(default_factory=list)
     hidden: list[str] = field(default_factory=list)
     """Hidden files and folders. These and the next are not looked into."""
@@ -125,13 +126,13 @@ def list_file_or_folder(path: Path, kind: FileKind) -> Listing:
 
 def first_files(folder: Path, kind: FileKind) -> list[str]:
     """Return the first files of any kind that are found below a folder, which are enough to tell what it holds."""
-    return list(islice(walk(Listing(folder, kind)), _FILES_LOOKED_AT))
+    return list(islice(walk(Listing(folder, kind)), FILES_LOOKED_AT))
 
 
 def refuse_too_deep(folder: Path, kind: FileKind) -> None:
     """Name the limit on depth, if that is why no files of the kind were found in a folder."""
     found = Listing(folder, kind)
-    deque(islice(walk(found), _FILES_LOOKED_AT), maxlen=0)
+    deque(islice(walk(found), FILES_LOOKED_AT), maxlen=0)
     found.refuse_too_deep()
 
 

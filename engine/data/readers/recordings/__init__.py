@@ -5,10 +5,10 @@ from pathlib import Path, PurePosixPath
 
 from trainreel.engine.data.findings import Finding, Remedy
 from trainreel.engine.data.readers.folders.file_set import LABEL
-from trainreel.engine.data.readers.folders.listing import Listing, first_files, list_file_or_folder, list_folder
+from trainreel.engine.data.readers.folders.listing import Listing, list_file_or_folder, list_folder
 from trainreel.engine.data.readers.images.kind import is_image
 from trainreel.engine.data.readers.recordings.channels import has_any
-from trainreel.engine.data.readers.recordings.kind import RECORDING_FILES, count_in_classes, without_notes
+from trainreel.engine.data.readers.recordings.kind import RECORDING_FILES, count_in_classes, enough_files, without_notes
 from trainreel.engine.data.readers.recordings.parsing import read_recordings
 from trainreel.engine.data.readers.recordings.samples import RecordingSet, timed_as
 from trainreel.engine.data.reading import Reading
@@ -24,7 +24,7 @@ def claims(path: Path, head: bytes, settings: Reading) -> bool:
     """Images go first, unless they are too few to be the samples and lie in one place, as a few plots would."""
     if settings.rules == 1 or not path.is_dir():
         return False
-    names = first_files(path, RECORDING_FILES)
+    names = enough_files(path)
     images = [name for name in names if is_image(name)]
     places = {PurePosixPath(name).parent for name in images}
     return len(places) <= 1 and count_in_classes(path, names) > len(images)
@@ -34,7 +34,7 @@ def offer(path: Path, settings: Reading) -> list[Finding]:
     """Return the offer to train on a folder's recordings, if it has some but was guessed to be other data."""
     if settings.rules == 1 or settings.format != "auto" or settings.is_new_data or not path.is_dir():
         return []
-    if not count_in_classes(path, first_files(path, RECORDING_FILES), with_text=False):
+    if not count_in_classes(path, enough_files(path), with_text=False):
         return []
     text = f"The tables in the folders of {readable(path.name)} are not used. Each could be one recording."
     remedy = Remedy(label="Train on the recordings", changes={"data.format": "recordings"})
@@ -48,7 +48,9 @@ def read(path: Path, settings: Reading, rule: RecordingRule | None = None) -> So
     found.refuse_too_deep()
     recordings = RecordingSet.by_class_folder(without_notes(found))
     if recordings is None:
-        raise InputError(f"{readable(path.name)} has no folders of recordings. Put each class's into a folder named after it.")
+        raise InputError(
+            f"{readable(path.name)} has no folders of recordings. Put each class's into a folder named after it."
+        )
     return recordings.source(settings, rule)
 
 

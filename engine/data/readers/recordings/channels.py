@@ -12,6 +12,7 @@ from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.names import find_column, is_named_as_identifier, match_column, words_of
 from trainreel.engine.data.readers.recordings.parsing import Recording, refuse
 from trainreel.engine.data.reading import Reading
+from trainreel.engine.data.recording_rule import RECORDINGS
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.settings.sections import EVERY_COLUMN
 
@@ -31,7 +32,7 @@ def choose_channels(
         find_column(name, columns, f"data.missing names {name}, but {origin}")
     for name in settings.time or ():
         find_column(name, columns, f"data.time names {name}, but {origin}")
-    if settings.inputs:
+    if settings.inputs and settings.inputs != (RECORDINGS,):  # which is how the Data tab names them all
         return tuple(dict.fromkeys(find_column(name, columns, origin) for name in settings.inputs)), []
     judged = training[:: len(training) // _MOST_FILES_JUDGED + 1]
     reasons = {name: _why_no_channel(name, judged) for name in columns if match_column(name, time) is None}

@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
+from trainreel.engine.data.readers.folders import listing
 from trainreel.engine.data.readers.folders.file_set import classes_by_split
-from trainreel.engine.data.readers.folders.listing import FileKind, Listing
+from trainreel.engine.data.readers.folders.listing import FileKind, Listing, first_files, list_folder
 from trainreel.engine.data.readers.table import is_table
 from trainreel.engine.data.tables import arrow, delimited, workbook
 from trainreel.engine.errors import InputError
@@ -30,6 +31,18 @@ def without_notes(found: Listing) -> Listing:
     are_most_text = 2 * sum(map(_is_any_text, named)) > len(named)
     kept = (name for name in named if are_most_text or not _is_any_text(name) or _holds_table(found.folder / name))
     return found.without(set(found.files).difference(kept))
+
+
+def enough_files(folder: Path) -> list[str]:
+    """Return enough of a folder's files to tell whether they are recordings. The first may all be of one class."""
+    try:
+        names = first_files(folder, RECORDING_FILES)
+    except InputError:  # a folder of other data need not be readable all through
+        return []
+    if 2 * sum(map(RECORDING_FILES.matches, names)) <= listing.FILES_LOOKED_AT:
+        return names
+    found = list_folder(folder, RECORDING_FILES)
+    return [*found.files, *found.others]
 
 
 def count_in_classes(folder: Path, names: Sequence[str], *, with_text: bool = True) -> int:

@@ -91,5 +91,7 @@ def _missing_findings(recordings: Mapping[str, Sequence[Values]], channels: Sequ
         text = f"Missing values are filled from their neighbours in time: {filled.total():,} in all, in {where}."
         findings.append(Finding(kind="filled", text=text))
     if empty:
-        findings.append(Finding(kind="empty channel", text=f"There are no values of {readable(listing(empty, most=3))}."))
+        findings.append(
+            Finding(kind="empty channel", text=f"There are no values of {readable(listing(empty, most=3))}.")
+        )
     return findings
