@@ -43,6 +43,8 @@ class Evaluated:
     weights: Which
     rows_name: str
     """A split, "out-of-fold" or "new"."""
+    samples: str
+    """What the rows are called: "rows", or "windows"."""
     results: Results
     scores: Scores
     estimates: dict[str, Estimate]
@@ -72,7 +74,7 @@ class Evaluated:
         return {name: finite_or_none(value) for name, value in summary.items()}
 
     def heading(self) -> str:
-        rows = f"{len(self.results.losses):,} {self.rows_name} rows"
+        rows = f"{len(self.results.losses):,} {self.rows_name} {self.samples}"
         weights = f"its {self.weights} weights, from step {self.results.step:,}"
         return f"Run {self.run} on its {rows}." if self.results.pooled else f"Run {self.run} on {rows}, with {weights}."
 
@@ -142,6 +144,7 @@ def evaluate(
         run=run.id,
         weights=stored.which,
         rows_name=rows_name,
+        samples="windows" if run.header.data.preprocessing.windows else "rows",
         results=found,
         scores=calibrated_scores(found),
         estimates=estimates_of(found),

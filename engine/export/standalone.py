@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.loaders.windows import filled_tensor
+from trainreel.engine.data.times.steps import step_in_words
 from trainreel.engine.experiment.calibration import Calibration
 from trainreel.engine.export.answering import predict_rows, prepared
 from trainreel.engine.export.calibrated import calibrated_outputs, further_difference, output_comments
@@ -180,7 +181,7 @@ def _metadata(task: Task) -> dict[str, str]:
         "categories": {port.name: port.categories for port in _ports(task, NumberTypes("", "")) if port.categories},
     }
     if windows := preprocessing.windows:
-        facts |= {"history": windows.history, "horizon": windows.horizon, "step": windows.timing.steps_in_words()}
+        facts |= {"history": windows.history, "horizon": windows.horizon, "step": step_in_words(windows.timing)}
     if recording := preprocessing.recording:
         facts |= {"columns": recording.channels}
     metadata = {name: json.dumps(value, ensure_ascii=False) for name, value in facts.items() if value}

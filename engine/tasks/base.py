@@ -13,6 +13,8 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import DataDescription, SplitName
 from trainreel.engine.data.loaders.base import Batch, BatchLoader
 from trainreel.engine.data.prepare.prepared import PreparedData, Split
+from trainreel.engine.data.times.steps import step_in_words
+from trainreel.engine.data.timing import counted
 from trainreel.engine.errors import InputError, listing, shape_text
 from trainreel.engine.experiment.records import ModelCall
 from trainreel.engine.progress import ProgressCallback
@@ -390,7 +392,7 @@ class Task(ABC):
             )
         numeric = listing((repr(name) for name in inputs if name not in categories), most=40)
         if numeric and (windows := self.preprocessing.windows):
-            rows = f"{windows.history:,} rows, the oldest first and {windows.timing.steps_in_words()} apart"
+            rows = f"{counted(windows.history, 'row')}, the oldest first, with a step of {step_in_words(windows.timing)}"
             return f"(batch, history, columns): {rows}, of the raw values of {numeric}; NaN where missing"
         return numeric and f"raw values of {numeric}; NaN where missing"
 

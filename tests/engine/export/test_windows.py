@@ -234,6 +234,7 @@ def test_onnx_takes_a_window_of_raw_values_and_answers_as_the_app_does(forecast)
     export_weights(Reel(forecast), None, Path("a.onnx"), None)
     facts = {each.key: each.value for each in onnx.load("a.onnx").metadata_props}
     assert [json.loads(facts[key]) for key in ("targets", "history", "horizon")] == [list(TARGETS), HISTORY, HORIZON]
+    assert json.loads(facts["step"]) == "1 hour"
     window = np.column_stack([log[name] for name in json.loads(facts["columns"])]).astype(np.float32)
     feed = {"input": window[None], "wind": log["wind"][None].astype(object)}
     outputs = onnxruntime.InferenceSession("a.onnx").run(["output", "lower", "upper"], feed)
