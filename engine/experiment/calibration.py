@@ -51,7 +51,7 @@ class FittedWindows(Record):
         if (windows := preprocessing.windows) is None:
             return None
         overlap = max((windows.horizon or windows.history) / windows.stride, 1)
-        return cls(horizon=windows.horizon, targets=preprocessing.by_row.target_columns, overlap=overlap)
+        return cls(horizon=windows.horizon, targets=preprocessing.target, overlap=overlap)
 
 
 class Fitting(Record):

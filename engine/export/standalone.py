@@ -176,7 +176,7 @@ def _metadata(task: Task) -> dict[str, str]:
     preprocessing = task.preprocessing
     facts: dict[str, Any] = {
         "classes": task.labels,
-        "targets": preprocessing.by_row.target_columns if preprocessing.windows else task.target_names,
+        "targets": preprocessing.target if preprocessing.horizon else task.target_names,
         "columns": [name for name in preprocessing.inputs if name not in preprocessing.categories],
         "categories": {port.name: port.categories for port in _ports(task, NumberTypes("", "")) if port.categories},
     }

@@ -392,7 +392,9 @@ class Task(ABC):
             )
         numeric = listing((repr(name) for name in inputs if name not in categories), most=40)
         if numeric and (windows := self.preprocessing.windows):
-            rows = f"{counted(windows.history, 'row')}, the oldest first, with a step of {step_in_words(windows.timing)}"
+            rows = (
+                f"{counted(windows.history, 'row')}, the oldest first, with a step of {step_in_words(windows.timing)}"
+            )
             return f"(batch, history, columns): {rows}, of the raw values of {numeric}; NaN where missing"
         return numeric and f"raw values of {numeric}; NaN where missing"
 

@@ -62,7 +62,7 @@ class PredictionChart(QWidget):
         chart.begin(title, "" if outlook.timing.columns else "row", *spans, timing=outlook.timing, padding=0.03)
         colour = colours.runs[0]
         chart.key("history", colours.text)
-        chart.key("forecast", colour)
+        chart.key("prediction", colour)
         if outlook.coverage is not None:
             if len(times) > 1:
                 chart.band(times, low, high, colours.tint(colour, 0.25))
