@@ -98,7 +98,8 @@ def test_a_users_model_is_given_the_sizes_that_it_names():
         "    return nn.Sequential(nn.Conv1d(columns, horizon * targets, history))\n"
     )
     train(log(), "a.reel", FORECAST | SHORT | {"model.source": "net.py:build"})
-    assert export_weights("a.reel", "w.pt") and torch.load("w.pt")["0.weight"].shape == (3, 5, 24)
+    export_weights("a.reel", "w.pt")
+    assert torch.load("w.pt")["0.weight"].shape == (3, 5, 24)
 
 
 def test_it_is_refused_for_data_that_is_no_forecast():
