@@ -72,7 +72,9 @@ def ett(folder: Path, work: Path, preset: str, seeds: int) -> None:
             sys.exit(usage.output)
         summary = trainreel.read_summary(reel)
         scores = ", ".join(f"{split} MSE {summary[split]['loss']:.4f}" for split in ("validation", "test"))
-        print(f"ETTh1, {preset}, seed {seed}: {scores}; {usage.seconds:.0f} s, {usage.processor_seconds:.0f} of them busy")
+        print(
+            f"ETTh1, {preset}, seed {seed}: {scores}; {usage.seconds:.0f} s, {usage.processor_seconds:.0f} of them busy"
+        )
     trainreel.export_weights(reel, work / f"{preset}.onnx")
     check_in_numpy(work / f"{preset}.onnx", np.array(list(columns.values()), float).T)
 

@@ -68,52 +68,70 @@ class ForecastSizes:
 
 
 class Forecaster(nn.Module):
-    """Maps (samples, columns, history) to (samples, horizon × targets). `layers` is the MLP, which ends in a Linear.
+    """Maps (samples, columns, history) to (samples, horizon × targets).
 
-    The MLP answers in units of the window's spread, so that it serves series of any size. Where the other inputs act
-    by a fixed amount instead, or a window is constant, the network learns to mix in a fixed unit.
+    `layers` is the MLP, which ends in a Linear. Without any, each target is forecast from its own past alone.
     """
 
     spans: Tensor
+
+    def __init__(self, sizes: ForecastSizes, layers: Sequence[nn.Module]) -> None:
+        super().__init__()
+        self._sizes = sizes
+        # The steps between the means of the last 1, 2, 4, … rows. A few weights on these can smooth a noisy series.
+        recent = [_mean_over(sizes.history, 0, min(2**power, sizes.history)) for power in range(sizes.spans + 1)]
+        self.register_buffer("spans", _SPANS_GAIN * torch.stack(recent, 1).diff(dim=1))
+        self.linear = nn.Linear(sizes.history + sizes.spans, sizes.horizon, bias=False)
+        nn.init.zeros_(self.linear.weight)
+        self.mlp = WindowMLP(sizes, layers) if layers else None
+
+    def forward(self, windows: Tensor) -> Tensor:
+        targets = self._sizes.targets
+        last = windows[:, :, -1:]
+        changes = windows - last  # first, so that a constant window gives exactly 0, however its mean is rounded
+        shift = changes.mean(2, keepdim=True)
+        centred = changes - shift
+        own = centred[:, :targets]
+        features = torch.cat([own * (_ROWS_GAIN / math.sqrt(self._sizes.history)), own @ self.spans], 2)
+        forecast: Tensor = last[:, :targets] + self.linear(features)
+        if self.mlp is not None:
+            forecast = forecast + self.mlp(centred, last + shift)
+        return forecast.transpose(1, 2).flatten(1)
+
+
+class WindowMLP(nn.Module):
+    """The part of a forecaster that reads all the columns, and their levels.
+
+    It answers in units of the window's spread, so that it serves series of any size. Where the other inputs act by a
+    fixed amount instead, or a window is constant, it learns to mix in a fixed unit.
+    """
+
     bins: Tensor
     fading: Tensor
 
-    def __init__(self, sizes: ForecastSizes, layers: nn.Sequential) -> None:
+    def __init__(self, sizes: ForecastSizes, layers: Sequence[nn.Module]) -> None:
         super().__init__()
         self._sizes = sizes
-        history, ages = sizes.history, sizes.bin_ages
-        # The steps between the means of the last 1, 2, 4, … rows. A few weights on these can smooth a noisy series.
-        recent = [_mean_over(history, 0, min(2**power, history)) for power in range(sizes.spans + 1)]
-        self.register_buffer("spans", _SPANS_GAIN * torch.stack(recent, 1).diff(dim=1))
-        self.register_buffer("bins", torch.stack([_mean_over(history, *ends) for ends in pairwise(ages)], 1))
+        ages = sizes.bin_ages
+        self.register_buffer("bins", torch.stack([_mean_over(sizes.history, *ends) for ends in pairwise(ages)], 1))
         self.register_buffer("fading", (1 + torch.tensor(ages[:-1]) / _FADING_AGE).rsqrt())
-        self.linear = nn.Linear(history + sizes.spans, sizes.horizon, bias=False)
-        self.layers = layers
+        self.layers = nn.Sequential(*layers)
         self.fixed_unit = nn.Parameter(torch.zeros(sizes.targets))
-        for parameter in (self.linear.weight, *layers[-1].parameters()):
+        for parameter in layers[-1].parameters():
             nn.init.zeros_(parameter)
 
-    def forward(self, windows: Tensor) -> Tensor:
+    def forward(self, centred: Tensor, means: Tensor) -> Tensor:
+        """Map windows less their means, and those means, to (samples, targets, horizon)."""
         sizes, targets = self._sizes, self._sizes.targets
-        last = windows[:, :, -1:]
-        changes = windows - last  # exactly 0 for a constant window, which its mean need not be
-        shift = changes.mean(2, keepdim=True)
-        centred = changes - shift
         # The least variance is not simply added, since the ONNX exporter takes so small a constant for 0, and drops it.
         spread = (centred.square().mean(2, keepdim=True) / _LEAST_VARIANCE + 1).sqrt() * math.sqrt(_LEAST_VARIANCE)
-
-        own = centred[:, :targets]
-        linear = self.linear(torch.cat([own * (_ROWS_GAIN / math.sqrt(sizes.history)), own @ self.spans], 2))
-
         binned = centred @ self.bins
-        columns = torch.cat([_bent(binned + shift + last), _bent(binned / spread) / 2], 1) * self.fading
+        columns = torch.cat([_bent(binned + means), _bent(binned / spread) / 2], 1) * self.fading
         features = torch.cat([columns.flatten(1), _bent(spread[:, :targets, 0].log()) / _CLIP], 1)
         fixed_share = (_FIRST_FIXED_LOGIT + _FIXED_GAIN * self.fixed_unit[:, None]).sigmoid()
         unit = sizes.layers_gain * (spread[:, :targets] * (1 - fixed_share) + fixed_share)
-        learnt = unit * self.layers(features).unflatten(1, (targets, sizes.horizon))
-
-        forecast: Tensor = last[:, :targets] + linear + learnt
-        return forecast.transpose(1, 2).flatten(1)
+        added: Tensor = unit * self.layers(features).unflatten(1, (targets, sizes.horizon))
+        return added
 
 
 def _mean_over(history: int, youngest: int, oldest: int) -> Tensor:
@@ -130,32 +148,45 @@ def _bent(values: Tensor) -> Tensor:
 def forecaster_code(sizes: ForecastSizes, layers: Sequence[str]) -> str:
     """Return plain PyTorch that takes a forecaster's weights and gives its answers. `layers` is the code of each."""
     history, targets = sizes.history, sizes.targets
-    listed = "".join(f"            {layer},\n" for layer in layers)
     return f"""import torch
 from torch import nn
-def bent(values):
-    return values / (1 + (values / {_CLIP}) ** 2).sqrt()
-class Forecaster(nn.Module):
+{_mlp_code(sizes, layers) if layers else ""}class Forecaster(nn.Module):
     def __init__(self):
         super().__init__()
         self.register_buffer("spans", torch.zeros({history}, {sizes.spans}))
-        self.register_buffer("bins", torch.zeros({history}, {sizes.bins}))
-        self.register_buffer("fading", torch.zeros({sizes.bins}))
         self.linear = nn.Linear({history + sizes.spans}, {sizes.horizon}, bias=False)
-        self.layers = nn.Sequential(
-{listed}        )
-        self.fixed_unit = nn.Parameter(torch.zeros({targets}))
+        self.mlp = {"WindowMLP()" if layers else None}
     def forward(self, windows):
         last = windows[:, :, -1:]
         shift = (windows - last).mean(2, keepdim=True)
         centred = windows - last - shift
+        own = centred[:, :{targets}]
+        features = torch.cat([own * {_ROWS_GAIN} / {history} ** 0.5, own @ self.spans], 2)
+        forecast = last[:, :{targets}] + self.linear(features)
+        if self.mlp is not None:
+            forecast = forecast + self.mlp(centred, last + shift)
+        return forecast.transpose(1, 2).flatten(1)
+model = Forecaster()"""
+
+
+def _mlp_code(sizes: ForecastSizes, layers: Sequence[str]) -> str:
+    targets, listed = sizes.targets, "".join(f"            {layer},\n" for layer in layers)
+    return f"""def bent(values):
+    return values / (1 + (values / {_CLIP}) ** 2).sqrt()
+class WindowMLP(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("bins", torch.zeros({sizes.history}, {sizes.bins}))
+        self.register_buffer("fading", torch.zeros({sizes.bins}))
+        self.layers = nn.Sequential(
+{listed}        )
+        self.fixed_unit = nn.Parameter(torch.zeros({targets}))
+    def forward(self, centred, means):
         spread = (centred.square().mean(2, keepdim=True) + {_LEAST_VARIANCE}).sqrt()
-        own, binned = centred[:, :{targets}], centred @ self.bins
-        linear = self.linear(torch.cat([own * {_ROWS_GAIN} / {history} ** 0.5, own @ self.spans], 2))
-        columns = torch.cat([bent(binned + shift + last), bent(binned / spread) / 2], 1) * self.fading
+        binned = centred @ self.bins
+        columns = torch.cat([bent(binned + means), bent(binned / spread) / 2], 1) * self.fading
         features = torch.cat([columns.flatten(1), bent(spread[:, :{targets}, 0].log()) / {_CLIP}], 1)
         fixed_share = ({_FIRST_FIXED_LOGIT} + {_FIXED_GAIN} * self.fixed_unit[:, None]).sigmoid()
         unit = {sizes.layers_gain} * (spread[:, :{targets}] * (1 - fixed_share) + fixed_share)
-        learnt = unit * self.layers(features).unflatten(1, ({targets}, {sizes.horizon}))
-        return (last[:, :{targets}] + linear + learnt).transpose(1, 2).flatten(1)
-model = Forecaster()"""
+        return unit * self.layers(features).unflatten(1, ({targets}, {sizes.horizon}))
+"""

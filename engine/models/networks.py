@@ -238,10 +238,11 @@ def _forecaster(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
     columns, history = data.input_shape
     sizes = ForecastSizes(columns=columns, history=history, targets=len(data.target), horizon=data.windows.horizon)
     hidden = (64, 64) if settings.hidden is None else settings.hidden
-    layers = _dense(settings, sizes.features, hidden, sizes.outputs)
+    layers = _dense(settings, sizes.features, hidden, sizes.outputs) if hidden else []
+    name = f"Forecaster {'-'.join(map(str, (shape_text(data.input_shape), *hidden, sizes.outputs)))}"
     return ModelSpec(
-        f"Forecaster {'-'.join(map(str, (shape_text(data.input_shape), *hidden, sizes.outputs)))}",
-        lambda: Forecaster(sizes, nn.Sequential(*(layer.build() for layer in layers))),
+        name if hidden else "Linear forecaster of each target's own past",
+        lambda: Forecaster(sizes, [layer.build() for layer in layers]),
         forecaster_code(sizes, [layer.code for layer in layers]),
     )
 

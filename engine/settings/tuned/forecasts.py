@@ -19,6 +19,13 @@ def reading(outline: Outline, recipe: Recipe) -> Choices:
 
 
 def network(shape: Shape, recipe: Recipe) -> Choices:
+    """Leave out the MLP if the outputs outnumber the training forecasts that do not overlap.
+
+    It would learn what once followed each level by chance, which the validation rows next in time often bear out.
+    """
+    separate_forecasts = shape.rows * min(recipe.data.stride / max(shape.horizon, 1), 1)
+    if separate_forecasts < shape.outputs:
+        return {"model.kind": "forecaster", "model.hidden": ()}
     return {"model.kind": "forecaster", "model.hidden": (64, 64), "model.activation": "silu"}
 
 

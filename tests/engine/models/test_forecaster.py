@@ -34,7 +34,8 @@ def error_and_last_values(values, settings, **inputs):
 CASES = {
     "classic": {},
     "two targets": TUNED | {"data.target": ["load", "heat"], "model.batch_norm": True, "model.dropout": 0.1},
-    "one row and no layers": {"data.history": 1, "data.horizon": 1, "model.hidden": []},
+    "one row": {"data.history": 1, "data.horizon": 1},
+    "linear": {"model.hidden": []},
 }
 
 
@@ -116,3 +117,10 @@ def test_the_steps_and_the_validations_are_bounded(rows):
     steps = planned_steps(shape, recipe)
     assert 250 <= steps <= 11_000
     assert 4 < steps / int(recipe["training.validation_period"]) <= 30
+
+
+@pytest.mark.parametrize(("horizon", "stride", "hidden"), [(24, 1, (64, 64)), (96, 1, ()), (96, 24, (64, 64))])
+def test_too_few_separate_forecasts_for_the_outputs_leave_out_the_mlp(horizon, stride, hidden):
+    sizes = {"rows": 8000, "validation_rows": 900, "input_shape": (7, 336), "outputs": 7 * horizon, "horizon": horizon}
+    filling = Filling(Recipe().changed(TUNED | {"data.stride": stride}))
+    assert filling.after_scan(Shape(kind="series", task="forecast", **sizes)).recipe.model.hidden == hidden
