@@ -1,6 +1,6 @@
 """Makes the manual's pictures from the real window. It needs a display.
 
-xvfb-run -s "-screen 0 1280x720x24" python docs/screenshots.py [Light or Dark] [FOLDER]
+xvfb-run -s "-screen 0 1280x720x24" python docs/screenshots.py [Light or Dark] [FOLDER] [SCENE]…
 """
 
 import os
@@ -169,6 +169,20 @@ def regression(camera: Camera) -> None:
     camera.take("predictions")
 
 
+def forecast(camera: Camera) -> None:
+    random, hours = np.random.RandomState(0), np.arange(24 * 140)
+    weather = np.convolve(random.randn(len(hours) + 47), np.hanning(48), "valid")
+    is_weekend = hours // 24 % 7 >= 5
+    load = 60 - np.where(is_weekend, 8, 18) * np.cos(np.pi * hours / 12) - 8 * is_weekend + weather
+    times = np.datetime64("2024-01-01T00:00") + 60 * hours
+    rows = [f"{time},{value:.1f}" for time, value in zip(times, load + 1.5 * random.randn(len(hours)), strict=True)]
+    Path("demand.csv").write_text("\n".join(["time,demand", *rows]))
+    train("demand.csv", "demand.reel", {"training.preset": "tuned", "data.history": 336, "data.horizon": 48})
+    calibrate("demand.reel", coverage=0.9)
+    camera.open("demand.reel", camera.window.results)
+    camera.take("forecast")
+
+
 def search(camera: Camera) -> None:
     sweep("example:digits", "search.reel", {"optimizer.kind": "adamw", "stop.max_epochs": 10}, trials=24)
     camera.open("search.reel", camera.window.compare)
@@ -188,7 +202,10 @@ def data_tab(camera: Camera) -> None:
     camera.take("data")
 
 
-def main(theme: str = "Light", folder: str = str(Path(__file__).with_name("images"))) -> None:
+SCENES = (steered_spirals, digits, decisions, wrong_labels, branches, spike, regression, forecast, search, data_tab)
+
+
+def main(theme: str = "Light", folder: str = str(Path(__file__).with_name("images")), *only: str) -> None:
     images = Path(folder).resolve()
     with TemporaryDirectory() as home, chdir(home):
         os.environ |= {"XDG_CONFIG_HOME": home, "XDG_DATA_HOME": home}
@@ -200,8 +217,9 @@ def main(theme: str = "Light", folder: str = str(Path(__file__).with_name("image
         QCursor.setPos(1279, 719)
         window.showNormal()
         window.setFixedSize(1280, 720)
-        for scene in (steered_spirals, digits, decisions, wrong_labels, branches, spike, regression, search, data_tab):
-            scene(Camera(window, images))
+        for scene in SCENES:
+            if not only or scene.__name__ in only:
+                scene(Camera(window, images))
         window.close()
 
 
