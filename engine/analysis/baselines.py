@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
 import torch
-from threadpoolctl import ThreadpoolController
 
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.prepare.prepared import PreparedData, Split
@@ -19,6 +18,7 @@ from trainreel.engine.monitoring.wording import FAIR_TO_RARE_CLASSES
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.tasks.base import StepContext, Task, make_task
 from trainreel.engine.tasks.metrics import Metrics
+from trainreel.engine.tasks.thread_pools import on_one_thread
 from trainreel.engine.tasks.usual_baselines import Predictor, chunks_to_read
 
 
@@ -35,7 +35,7 @@ def baselines(data: PreparedData, header: Header, on_progress: ProgressCallback)
     if has_same_loss(header):
         shown.add("loss")
     scored: tuple[SplitName, ...] = ("validation" if "validation" in data.splits else "train", "test")
-    with _on_one_thread():
+    with _in_the_background():
         models = task.baselines(data.splits["train"], on_progress)
         return {
             split: {
@@ -48,24 +48,15 @@ def baselines(data: PreparedData, header: Header, on_progress: ProgressCallback)
 
 
 @contextmanager
-def _on_one_thread() -> Iterator[None]:
-    """Keep scikit-learn's thread pools from competing with a run. Those of torch decide its weights, and are spared."""
+def _in_the_background() -> Iterator[None]:
+    """Keep scikit-learn from competing with a run, and from warning."""
     import sklearn.ensemble  # noqa: F401 - only thread pools that are loaded can be limited
 
-    pools = ThreadpoolController()
-    # OpenMP's limit holds for the calling thread alone.
-    paths = [
-        pool["filepath"] for pool in pools.info() if pool["user_api"] == "openmp" or not _is_torchs(pool["filepath"])
-    ]
     # On another thread, putting the filters back would undo what a run has done to them meanwhile.
     filters = warnings.catch_warnings() if threading.current_thread() is threading.main_thread() else nullcontext()
-    with pools.select(filepath=paths).limit(limits=1), filters:
+    with on_one_thread(with_openmp=True), filters:
         warnings.filterwarnings("ignore", module=r"sklearn\.")  # a fit may stop short, or be ill-conditioned
         yield
-
-
-def _is_torchs(library: str) -> bool:
-    return library.startswith(torch.__path__[0])
 
 
 def _score(

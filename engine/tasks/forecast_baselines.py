@@ -13,6 +13,7 @@ from trainreel.engine.data.description import Preprocessing
 from trainreel.engine.data.prepare.prepared import CHUNK_VALUES, Split
 from trainreel.engine.monitoring.baseline_names import repeating_lags
 from trainreel.engine.progress import ProgressCallback
+from trainreel.engine.tasks.thread_pools import on_one_thread
 from trainreel.engine.tasks.usual_baselines import Predictor
 
 _MOST_OWN_ROWS = 720
@@ -77,6 +78,7 @@ class _Features:
         return features, last
 
 
+@on_one_thread(with_openmp=False)
 def fit_linear(train: Split, on_progress: ProgressCallback) -> Predictor:
     """Fit ridge regression of each target's change from its last value.
 

@@ -61,6 +61,8 @@ class AnalysisFetcher(QObject):
         self._pending: tuple[AnalysisRequest, Job] | None = None
         self._rest = QTimer(self, singleShot=True)
         self._rest.timeout.connect(self.refresh)
+        self._rests_for_run = False
+        """Whether the rest is only to spare a live run, and so ends with it."""
         VisibilityWatcher(view, self._refresh_soon)
         session.replaced.connect(self._drop_answer)
         for signal in (session.runsChanged, session.stateChanged):
@@ -84,8 +86,11 @@ class AnalysisFetcher(QObject):
                 self.answered = None
                 self._submit(request, Role.ERRAND)
                 self.started.emit()
-            elif request.moment != self.answered.moment and not self._rest.isActive():
+            elif request.moment != self.answered.moment and not self._is_resting():
                 self._submit(request, Role.REFRESH)
+
+    def _is_resting(self) -> bool:
+        return self._rest.isActive() and not (self._rests_for_run and self._session.experiment.live is None)
 
     def ask_again(self) -> None:
         self._drop_answer()
@@ -111,6 +116,7 @@ class AnalysisFetcher(QObject):
         if request.moment is not None:
             self._view.repaint()  # now, so that it is timed
         live = self._session.experiment.live
+        self._rests_for_run = live is not None
         share = _SHARE if live and live.timeline.settings.training.max_steps_per_second == "off" else _PACED_SHARE
         self._rest.start(max(round(1000 * (seconds + perf_counter() - start) / share), _LEAST_MILLISECONDS))
         self.refresh()
@@ -119,6 +125,7 @@ class AnalysisFetcher(QObject):
         self._pending = None
         if not isinstance(error, Cancelled):
             self.answered = request
+            self._rests_for_run = False
             self._rest.start(_RETRY_MILLISECONDS)
             self.failed.emit(error)
         self.refresh()

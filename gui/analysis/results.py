@@ -3,7 +3,6 @@
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QComboBox, QStackedWidget
 
 from trainreel.engine.data.description import SplitName
@@ -20,7 +19,8 @@ from trainreel.gui.analysis.scores import ScoresPage
 from trainreel.gui.analysis.view import View
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.session import Session
-from trainreel.gui.widgets.controls import FLUSH, Part, column, label, named, set_choices
+from trainreel.gui.widgets.controls import FLUSH, Part, column, named, set_choices
+from trainreel.gui.widgets.fitting_label import FittingLabel
 from trainreel.gui.widgets.switch import Switch
 
 if TYPE_CHECKING:
@@ -36,8 +36,7 @@ class ResultsView(View):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self.split, self.weights, self.target = (named(QComboBox(), name) for name in ("Rows", "Weights", "Target"))
-        self._step = label(faint=True, wrap=True)
-        self._step.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self._step = FittingLabel()
         self.scores = ScoresPage(session)
         self.in_time = InTimePage(session)
         self.decisions = DecisionsPage()
@@ -101,7 +100,7 @@ class ResultsView(View):
             return
         set_choices(self.target, dict(enumerate(fit.targets)) if fit and len(fit.targets) > 1 else {})
         when = f"from {len(answer.pooled.runs)} runs" if answer.pooled else f"at step {answer.step:,}"
-        self._step.setText(f"{len(answer.losses):,} {'windows' if answer.windows else 'rows'}, {when}")
+        self._step.show_parts(f"{len(answer.losses):,} {'windows' if answer.windows else 'rows'}", when)
         shown = Shown(run, answer, self.weights.currentData(), self.target.currentData() or 0)
         self.switch.offer([page.suits(shown) for page in self.pages])
         page = self.pages[self.switch.chosen]
@@ -118,7 +117,7 @@ class ResultsView(View):
         set_choices(self.split, row_choices(run, has_folds=has_folds) if run else {})
         set_choices(self.weights, _weight_choices(run) if run and self.split.currentData() != POOLED else {})
         if run is None:
-            self._step.clear()
+            self._step.show_parts()
 
     def _take_calibration(self, run: OpenRun, calibration: Calibration) -> None:
         """Have the results on display follow a calibration that has just been stored, without running the model."""

@@ -150,9 +150,9 @@ class Chart(QWidget):
 
         self._layers.append(paint)
 
-    def key(self, text: str, colour: QColor | str) -> None:
+    def key(self, text: str, colour: QColor | str, mark: str = "● ") -> None:
         """Say at the top right, beside the title, what a colour stands for."""
-        self._keys.append((f"● {text}", QColor(colour)))
+        self._keys.append((mark + text, QColor(colour)))
 
     def stem(self, x: float, low: float, high: float, colour: QColor | str) -> None:
         """Draw a narrow upright bar."""

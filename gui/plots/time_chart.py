@@ -123,7 +123,7 @@ class TimeChart(Chart):
         strips = _STRIP_SHARE * len(plot.strips)
         y = np.array([low - (high - low) * strips / (1 - strips), high])
         self.begin(plot.title, "", np.array(self.span), y, padding=0, y_ticks=len(extent) > 0, timing=plot.timing)
-        self._lowest_tick = low
+        self._lowest_tick = low + 0.03 * (high - low) * bool(strips)
         of_splits = {"train": colours.runs[0], "validation": colours.validation, "test": colours.runs[1]}
         for shade, periods in plot.shades.items():
             colour = QColor(of_splits.get(shade, colours.faint))
@@ -150,8 +150,10 @@ class TimeChart(Chart):
             for code in codes:
                 colour = theme().class_colour(code)
                 self._fill(periods.of(code), colour, top + 0.015, top + _STRIP_SHARE, plot.class_names[code])
+        if codes and plot.shades:  # which have some of the same colours
+            self.key("  class:", theme().faint, mark="")
         for code in sorted(codes):
-            self.key(plot.class_names[code], theme().class_colour(code))
+            self.key(plot.class_names[code], theme().class_colour(code), mark="■ ")
 
     def _fill(self, periods: Periods, colour: QColor, top: float, bottom: float, text: str = "") -> None:
         """Colour these periods between two shares of the height, with a text in each that has room for it."""

@@ -204,7 +204,7 @@ class Monkey:
         decisions = window.results.decisions
         buttons += [decisions.threshold, decisions.controls.probabilities, decisions.go_to_rows, decisions.refit]
         buttons += [decisions.remove, *window.results.switch.buttons]
-        buttons += [window.results.reasons.view.work_out]
+        buttons += [window.results.reasons.view.work_out, window.results.in_time.chart, window.data.series.chart]
         rows, case = window.predictions.rows, window.predictions.case
         buttons += [rows.open_file, rows.typing, rows.least_sure, rows.save, rows.renew, rows.button, case.typical]
         buttons += [rows.table.viewport(), rows.table.heads.viewport()]
@@ -332,6 +332,8 @@ class Monkey:
         np.savez("data.npz", x=x + np.eye(3, 4, dtype=np.float32)[y], y=y)
         rows = [f"{a:.3f},{b:.3f},{a - b + noise / 10:.3f}" for a, b, noise, _ in x]
         Path("table.csv").write_text("\n".join(["a,b,size", *rows]))
+        days = [f"{np.datetime64('2024-01-01') + day},{np.sin(day) + noise:.3f}" for day, noise in enumerate(x[:, 0])]
+        Path("series.csv").write_text("\n".join(["day,level", *days]))
         Path("broken.npz").write_text("not an archive")
         Path("broken").mkdir()
         Path("broken/d.reel").write_text("not an experiment, though long enough to be taken for a database")
@@ -339,7 +341,7 @@ class Monkey:
     def _fresh_recipe(self):
         """Write a recipe with a seed of its own, so that the ledger can tell its runs from all others."""
         settings = {
-            "data.path": self._random.choice(["'data.npz'", "'table.csv'"]),
+            "data.path": self._random.choice(["'data.npz'", "'table.csv'", "'series.csv'"]),
             "model.hidden": [8],
             "model.dropout": 0.1,
             "optimizer.kind": "'rmsprop'",

@@ -91,3 +91,4 @@ def test_a_report_draws_the_series_the_forecast_and_its_errors_and_lists_no_step
         assert part in page
     assert "Baseline: last value" in page
     assert "<b>heat" not in page
+    assert "load +2" not in page

@@ -8,7 +8,7 @@ import torch
 from samples import builder
 from series import FORECAST, LABELLED, hours, labelled_log, log, log_columns, prepared, write
 
-from trainreel import evaluate, train
+from trainreel import calibrate, evaluate, train
 from trainreel.cli.main import main
 from trainreel.engine.analysis.inspector import RunInspector
 from trainreel.engine.analysis.remarks import remarks_on
@@ -110,6 +110,7 @@ def test_a_large_split_holds_some_windows_and_the_errors_of_all(monkeypatch):
     assert evaluate(REEL.path)["rmse_by_target"] == pytest.approx(
         REEL.run(1).outcome.scores["validation"]["rmse_by_target"]
     )
+    assert calibrate(REEL.path, coverage=0.8)["margins"]
 
 
 def test_new_data_has_no_linear_baseline_since_that_would_be_fitted_to_it():
