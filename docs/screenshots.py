@@ -170,7 +170,7 @@ def regression(camera: Camera) -> None:
 
 
 def forecast(camera: Camera) -> None:
-    random, hours = np.random.RandomState(0), np.arange(24 * 140)
+    random, hours = np.random.RandomState(0), np.arange(24 * 360)
     weather = np.convolve(random.randn(len(hours) + 47), np.hanning(48), "valid")
     is_weekend = hours // 24 % 7 >= 5
     load = 60 - np.where(is_weekend, 8, 18) * np.cos(np.pi * hours / 12) - 8 * is_weekend + weather

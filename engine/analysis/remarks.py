@@ -8,7 +8,6 @@ from trainreel.engine.analysis.calibrating import coverage_of
 from trainreel.engine.analysis.decisions import DecisionCurves, rates, reliability
 from trainreel.engine.errors import listing
 from trainreel.engine.experiment.calibration import Calibration
-from trainreel.engine.monitoring.baseline_names import lead_text
 from trainreel.engine.monitoring.baselines import BaselineScores, compared, compared_metric, spreads
 from trainreel.engine.monitoring.sweeps import Spread
 from trainreel.engine.monitoring.wording import metric_text, metric_title, threshold_text
@@ -92,7 +91,7 @@ def remarks_on(found: "Results", of_run: BaselineScores) -> Remarks:
     if found.split == "train":
         verdict = ""
     elif tallied is not None:
-        verdict = lead_text(*tallied.rival(), is_picked=is_picked)
+        verdict = tallied.compared(is_picked=is_picked)
     else:
         verdict = compared(found.scores, baselines, counts, is_picked=is_picked)
     if (before := _before_calibration(found)) and metric in found.scores.mean:  # the baselines have no calibration

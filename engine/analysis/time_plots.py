@@ -125,11 +125,11 @@ def answers_plot(
 
 
 def errors_by_step(errors: ForecastErrors, target: int) -> list[Line]:
-    """Return one target's RMSE at each step ahead: the baselines', and then the network's."""
+    """Return one target's RMSE at each step ahead: the network's, and then the baselines', which go over it."""
     own, *others = np.sqrt(errors.squares[..., target])
     steps = np.arange(1.0, len(own) + 1)
     lines = [_baseline_line(name, steps, rmse) for name, rmse in zip(errors.baselines, others, strict=True)]
-    return [*lines, Line("network", "model", steps, own)]
+    return [Line("network", "model", steps, own), *lines]
 
 
 def thinning_text(fit: ForecastFit) -> str:

@@ -7,11 +7,12 @@ from typing import Self
 import numpy as np
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.monitoring.baseline_names import is_repeating
+from trainreel.engine.monitoring.baseline_names import baseline_title, is_repeating, lead_text
 from trainreel.engine.monitoring.wording import metric_text
 from trainreel.engine.tasks.answers import Fit
 
 _LEAST_GAIN = 0.01  # one this small comes by chance, from choosing the best weights
+_NOTABLE_GAIN = 0.05
 _STANDARD_ERRORS = 2
 
 
@@ -74,6 +75,17 @@ class ForecastErrors:
         unbeaten = [name for name in ranked if self.lead(name) <= 0]
         name = next(iter([*filter(is_repeating, unbeaten), *unbeaten, *ranked]))
         return name, self.lead(name)
+
+    def is_undecided(self, baseline: str) -> bool:
+        """Say whether the network is well ahead of a baseline, but on too few windows to be sure of that."""
+        return self.lead(baseline) == 0 and bool(self.rmse[0] < (1 - _NOTABLE_GAIN) * self.of_baselines[baseline])
+
+    def compared(self, *, is_picked: bool) -> str:
+        """Say in a sentence how the network does against its `rival`."""
+        name, lead = self.rival()
+        if self.is_undecided(name):
+            return f"The network is ahead of {baseline_title(name)}, but on so few windows that may be luck."
+        return lead_text(name, lead, is_picked=is_picked)
 
 
 @dataclass(frozen=True, kw_only=True)

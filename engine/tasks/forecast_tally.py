@@ -18,7 +18,7 @@ MOST_HELD_VALUES = 6_000_000
 """Windows × horizon × targets. Of a larger split, the answers hold every so many windows."""
 
 _FEWEST_BLOCKS, _MOST_BLOCKS = 5, 20
-_ADVICE = "The series may have no pattern to learn. If it has, try a longer history, or train for longer."
+_ADVICE = "The series may have no more pattern than that. If it has, try a longer history, or train for longer."
 
 
 class ForecastTally:
@@ -97,12 +97,13 @@ class ForecastTally:
         own, scores = errors.rmse[0], errors.of_baselines
         comparison = f"its RMSE is {own:.4g}, against {scores[rival]:.4g} for {baseline_title(rival)}"
         comparison += ", a gain that chance could make" if own < scores[rival] else ""
-        if is_repeating(rival):
-            return (
-                f"The model is no better than the trivial baseline on the {self._split} rows: {comparison}. {_ADVICE}"
-            )
-        beaten = min(filter(is_repeating, scores), key=scores.__getitem__)
-        return (
-            f"The model is no better than the linear baseline on the {self._split} rows: {comparison}. "
-            f"It does beat the {scores[beaten]:.4g} of {baseline_title(beaten)}."
-        )
+        if errors.is_undecided(rival):
+            advice = "Hold out more rows, or cross-validate, to tell."
+        elif is_repeating(rival):
+            advice = _ADVICE
+        else:
+            beaten = min(filter(is_repeating, scores), key=scores.__getitem__)
+            advice = f"It does beat the {scores[beaten]:.4g} of {baseline_title(beaten)}."
+        how = "not clearly" if own < scores[rival] else "no"
+        kind = "trivial" if is_repeating(rival) else "linear"
+        return f"The model is {how} better than the {kind} baseline on the {self._split} rows: {comparison}. {advice}"

@@ -86,7 +86,7 @@ class InTimePage(ResultsPage):
         heights = np.concatenate([[0], *(line.y for line in lines)])
         self.by_step.begin("RMSE", "steps ahead", lines[0].x, heights, padding=0.02, whole_x=True)
         for line in lines:
-            self.by_step.trace(line.x, line.y, role_colour(line.role), 2.5 if line.role == "model" else 1.5)
+            self.by_step.trace(line.x, line.y, role_colour(line.role), 3 if line.role == "model" else 1.3)
             self.by_step.key(line.name, role_colour(line.role))
         if self.ahead.value() != WHOLE_HORIZON:
             self.by_step.guide(self.ahead.value(), "", role_colour("actual"), upright=True)

@@ -64,7 +64,7 @@ def test_out_of_fold_forecasts_lie_at_the_times_that_they_are_for():
     whole = plot_of(found).lines[-1]
     assert {len(whole.y[part]) for part in unbroken(whole.y)} == {3}
     assert (np.diff(whole.x[np.isfinite(whole.y)]) > 0).all()
-    assert errors_by_step(fit.tallied, 0)[0].y == pytest.approx([1, 2, 3], abs=0.01)
+    assert errors_by_step(fit.tallied, 0)[1].y == pytest.approx([1, 2, 3], abs=0.01)
 
 
 def test_a_labelled_log_has_its_classes_along_time():

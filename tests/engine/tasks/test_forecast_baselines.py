@@ -74,18 +74,20 @@ def test_the_linear_baseline_reads_the_other_inputs_also_from_a_share_of_the_win
 
 
 def test_a_gain_within_noise_is_no_win():
-    walk = write(time=hours(600), load=np.random.RandomState(0).randn(600).cumsum())
+    changes = np.random.RandomState(0).randn(600)
+    changes[541] = 6  # among the first validation rows
+    walk = write(time=hours(600), load=changes.cumsum())
     data = prepared(walk, FORECAST | {"data.history": 8, "data.horizon": 1})
     batches = iter(range(99))
 
     def lucky(baselines, target):
-        """Half right in a few windows, and the last value in all the others."""
+        """Right in a few windows, and the last value in all the others."""
         output = baselines["last value"].copy()
         if next(batches) == 0:
-            output[:5] = target[:5]
+            output[:3] = target[:3]
         return output
 
-    assert "repeating the last value, a gain that chance could make" in verdict_on(data, lucky)
+    assert "repeating the last value, a gain that chance could make. Hold out more" in verdict_on(data, lucky)
     assert verdict_on(data, lambda baselines, target: (baselines["last value"] + target) / 2) == ""
 
 
