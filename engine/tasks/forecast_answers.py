@@ -12,7 +12,7 @@ from trainreel.engine.monitoring.wording import metric_text
 from trainreel.engine.tasks.answers import Fit
 
 _LEAST_GAIN = 0.01  # one this small comes by chance, from choosing the best weights
-_NOTABLE_GAIN = 0.05
+NOTABLE_GAIN = 0.05
 _STANDARD_ERRORS = 2
 
 
@@ -69,16 +69,17 @@ class ForecastErrors:
     def rival(self) -> tuple[str, float]:
         """Return the baseline to speak of, with the network's `lead`.
 
-        It is the best one that the network does not beat, those that only repeat a value first. Or else the best.
+        It is the best one that the network does not beat, or else the best of all. Among the unbeaten, those that
+        only repeat a value come first, and any that are undecided last.
         """
         ranked = sorted(self.baselines, key=self.of_baselines.__getitem__)
         unbeaten = [name for name in ranked if self.lead(name) <= 0]
-        name = next(iter([*filter(is_repeating, unbeaten), *unbeaten, *ranked]))
+        name = min(unbeaten, key=lambda each: (self.is_undecided(each), not is_repeating(each)), default=ranked[0])
         return name, self.lead(name)
 
     def is_undecided(self, baseline: str) -> bool:
         """Say whether the network is well ahead of a baseline, but on too few windows to be sure of that."""
-        return self.lead(baseline) == 0 and bool(self.rmse[0] < (1 - _NOTABLE_GAIN) * self.of_baselines[baseline])
+        return self.lead(baseline) == 0 and bool(self.rmse[0] < (1 - NOTABLE_GAIN) * self.of_baselines[baseline])
 
     def compared(self, *, is_picked: bool) -> str:
         """Say in a sentence how the network does against its `rival`."""

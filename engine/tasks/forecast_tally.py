@@ -9,15 +9,16 @@ from torch import Tensor
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import DataDescription, SplitName
 from trainreel.engine.data.loaders.base import Batch
-from trainreel.engine.monitoring.baseline_names import baseline_title, is_repeating
+from trainreel.engine.monitoring.baseline_names import LINEAR, baseline_title, is_repeating
 from trainreel.engine.tasks.base import StepResult
-from trainreel.engine.tasks.forecast_answers import ForecastErrors
+from trainreel.engine.tasks.forecast_answers import NOTABLE_GAIN, ForecastErrors
 from trainreel.engine.tasks.usual_baselines import Predictor
 
 MOST_HELD_VALUES = 6_000_000
 """Windows × horizon × targets. Of a larger split, the answers hold every so many windows."""
 
 _FEWEST_BLOCKS, _MOST_BLOCKS = 5, 20
+_TRAIN_ON = "Train for longer, or at another learning rate."
 _ADVICE = "The series may have no more pattern than that. If it has, try a longer history, or train for longer."
 
 
@@ -99,11 +100,13 @@ class ForecastTally:
         comparison += ", a gain that chance could make" if own < scores[rival] else ""
         if errors.is_undecided(rival):
             advice = "Hold out more rows, or cross-validate, to tell."
+        elif is_repeating(rival) and scores.get(LINEAR, math.inf) < (1 - NOTABLE_GAIN) * scores[rival]:
+            advice = f"A linear model gets {scores[LINEAR]:.4g}, so there is more to learn. {_TRAIN_ON}"
         elif is_repeating(rival):
             advice = _ADVICE
         else:
             beaten = min(filter(is_repeating, scores), key=scores.__getitem__)
-            advice = f"It does beat the {scores[beaten]:.4g} of {baseline_title(beaten)}."
+            advice = f"It is ahead of the {scores[beaten]:.4g} of {baseline_title(beaten)}."
         how = "not clearly" if own < scores[rival] else "no"
         kind = "trivial" if is_repeating(rival) else "linear"
         return f"The model is {how} better than the {kind} baseline on the {self._split} rows: {comparison}. {advice}"

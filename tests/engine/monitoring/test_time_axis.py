@@ -39,3 +39,10 @@ def test_a_thinned_line_keeps_its_spikes_and_does_not_bridge_a_gap():
     assert len(x) <= 500
     assert (np.nanmax(y), np.nanmin(y)) == (9, -4)
     assert [(x[part][0], x[part][-1]) for part in unbroken(y)] == [(0, 39_999), (50_000, 99_999)]
+
+
+def test_ticks_follow_the_clock_of_the_zone_into_summer_time():
+    timing = Timing(columns=("time",), kind="dates", zone="Europe/Berlin")
+    ticks = time_ticks(timing, seconds("2024-03-29T12"), seconds("2024-04-01T12"), 4)
+    midnights = {"30 Mar 2024": "2024-03-29T23", "31 Mar 2024": "2024-03-30T23", "1 Apr 2024": "2024-03-31T22"}
+    assert ticks == [(seconds(utc), name) for name, utc in midnights.items()]

@@ -55,6 +55,7 @@ def test_the_baselines_are_those_worked_out_by_hand_wherever_they_are_shown(caps
     assert stored["linear"] < stored[PERIOD]
     assert evaluate(REEL.path)["baselines"] == pytest.approx(stored, rel=1e-4)
     assert f"against {stored[PERIOD]:.4g} for repeating the {PERIOD}" in summary["notes"][-1]["text"]
+    assert f"A linear model gets {stored['linear']:.4g}, so there is more" in summary["notes"][-1]["text"]
     verdict = remarks_on(inspector.results("validation", "best"), {}).verdict
     assert verdict.startswith(f"Repeating the {PERIOD}, does better")
     main(["evaluate", "a.reel"])
