@@ -11,6 +11,8 @@ from trainreel.engine.settings.tuned.shape import Choices, Outline, Shape, steps
 WARM_UP = 0.2
 
 _STEPS_PER_ROOT_OF_SIGNALS, _LEAST_STEPS, _MOST_STEPS = 40, 1000, 20_000
+_SEEN_WHOLE = 32
+"""Up to this length the convolutions see a signal's ends from anywhere, so its positions are no secret."""
 _DISTINCT_WINDOWS = 4
 """Of the windows that start within one history, this many count as signals. The others are nearly the same."""
 _LEAST_CHOOSING_SIGNALS = 500
@@ -46,7 +48,7 @@ def network(shape: Shape, recipe: Recipe) -> Choices:
         "model.kind": "dilated_cnn",
         "model.hidden": size.hidden,
         # By the positions of their features, a network would learn the classes of a few signals by heart.
-        "model.position": has_numbers or size is not _SIZES[0],
+        "model.position": has_numbers or size is not _SIZES[0] or shape.input_shape[1] <= _SEEN_WHOLE,
         # A batch's own mean and spread would be noise on any number that depends on a signal's level or size.
         "model.batch_norm": not has_numbers,
     }
@@ -54,7 +56,7 @@ def network(shape: Shape, recipe: Recipe) -> Choices:
 
 def stepping(shape: Shape, recipe: Recipe) -> Choices:
     size = _size_for(shape, recipe)
-    return {
+    choices: Choices = {
         "optimizer.kind": "adamw",
         "optimizer.learning_rate": 0.005,
         "optimizer.rho": 0.99,
@@ -62,6 +64,8 @@ def stepping(shape: Shape, recipe: Recipe) -> Choices:
         "training.batch_size": size.batch_size,
         "training.last_batch": "drop",  # a few rows would upset batch norm's statistics
     }
+    has_few_with_classes = size is _SIZES[0] and TASKS[shape.task].target == "classes"
+    return choices | {"training.label_smoothing": 0.1} if has_few_with_classes else choices
 
 
 def length(shape: Shape, recipe: Recipe) -> Choices:

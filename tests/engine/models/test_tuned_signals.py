@@ -134,8 +134,8 @@ def test_validation_is_fitted_to_a_length_that_the_user_sets():
     assert (steps, recipe.training.validation_period) == (80, 2)
 
 
-def test_only_numbers_and_the_classes_of_many_signals_go_by_position():
-    assert [filled(rows, 100)[0].model.position for rows in (999, 1000)] == [False, True]
+def test_classes_go_by_position_only_if_the_signals_are_many_or_short():
+    assert [filled(*size)[0].model.position for size in ((999, 33), (1000, 33), (999, 32))] == [False, True, True]
     with pytest.raises(InputError, match="position is for a dilated CNN"):
         train(npz(), "a.reel", {"model.position": True})
 
