@@ -30,8 +30,10 @@ class Subject:
         """Return the subject of data that has been scanned. Its outline is then only an estimate."""
         shape = shape_of(data)
         kind, rows = _kind_of(shape.input_shape, forecasts=shape.horizon > 0), shape.rows + shape.validation_rows
-        named = shape.has_named_columns
-        outline = Outline(kind=kind, rows=rows, input_shape=shape.input_shape, has_named_columns=named)
+        named, stored = shape.has_named_columns, data.preprocessing.raw_shape
+        outline = Outline(
+            kind=kind, rows=rows, input_shape=shape.input_shape, has_named_columns=named, stored_shape=stored
+        )
         has_rows = data.preprocessing.traits.target != "tokens"
         return cls(outline=outline if has_rows else None, shape=shape, has_own_model=has_own_model)
 
@@ -70,7 +72,9 @@ def _outline_of(opened: "OpenedData") -> Outline | None:
         shape = (*shape, opened.settings.history or 1)
     kind = _kind_of(shape, forecasts=opened.series is not None and opened.series.forecasts)
     is_table = opened.roles.source.is_table
-    return Outline(kind=kind, rows=train.rows, input_shape=shape, has_named_columns=is_table)
+    return Outline(
+        kind=kind, rows=train.rows, input_shape=shape, has_named_columns=is_table, stored_shape=train.sample_shape
+    )
 
 
 def _kind_of(input_shape: tuple[int, ...], *, forecasts: bool) -> DataKind:

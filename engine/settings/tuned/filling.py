@@ -70,6 +70,8 @@ class Filling:
         recipe = self.recipe
         if not recipe.is_left_to_tuned:
             return self
+        if signals.axes_of_one_channel(outline, recipe):
+            outline = replace(outline, kind="signals", input_shape=(1, max(outline.stored_shape)))
         choices = self._rules(outline.kind).reading(outline, recipe)
         if choices.get("data.validation_fraction") == 0 and needs_validation(recipe):
             del choices["data.validation_fraction"]

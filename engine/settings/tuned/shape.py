@@ -23,6 +23,8 @@ class Outline:
     """One sample as the model reads it, channels first. Categories are one-hot."""
     has_named_columns: bool = False
     """Whether it comes from a spreadsheet or the like, rather than from an array."""
+    stored_shape: tuple[int, ...] = ()
+    """One sample as the user has it, with any axes of size 1."""
 
 
 @dataclass(frozen=True, kw_only=True)

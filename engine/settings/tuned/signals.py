@@ -11,6 +11,8 @@ from trainreel.engine.settings.tuned.shape import Choices, Outline, Shape, steps
 WARM_UP = 0.2
 
 _STEPS_PER_ROOT_OF_SIGNALS, _LEAST_STEPS, _MOST_STEPS = 40, 1000, 20_000
+_LEAST_LENGTH = 16
+"""Fewer values of one channel are left as a table's columns, unless `data.axes` says otherwise."""
 _SEEN_WHOLE = 32
 """Up to this length the convolutions see a signal's ends from anywhere, so its positions are no secret."""
 _DISTINCT_WINDOWS = 4
@@ -38,8 +40,20 @@ _SIZES = (
 )
 
 
+def axes_of_one_channel(outline: Outline, recipe: Recipe) -> str | None:
+    """Return `data.axes` for samples stored as (1, length) or (length, 1), which would otherwise be read as columns."""
+    stored, kind = outline.stored_shape, recipe.model.kind
+    has_one_channel = len(stored) == 2 and min(stored) == 1 and max(stored) >= _LEAST_LENGTH
+    is_open = recipe.data.axes is None and recipe.data.shape is None and not outline.has_named_columns
+    has_other_network = recipe.is_set("model.kind") and kind != "dilated_cnn"
+    if not has_one_channel or not is_open or has_other_network:
+        return None
+    return "cl" if stored[0] == 1 else "lc"
+
+
 def reading(outline: Outline, recipe: Recipe) -> Choices:
-    return {}
+    axes = axes_of_one_channel(outline, recipe)
+    return {"data.axes": axes} if axes else {}
 
 
 def network(shape: Shape, recipe: Recipe) -> Choices:

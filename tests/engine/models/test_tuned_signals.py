@@ -14,6 +14,7 @@ from trainreel.engine.data.windows import Windows
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.models.networks import built_in
+from trainreel.engine.runs.asked import as_asked
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.sections import ModelSettings
 from trainreel.engine.settings.tuned.filling import Filling
@@ -160,3 +161,15 @@ def test_a_table_of_smooth_rows_is_offered_as_signals_and_then_gets_their_networ
 )
 def test_other_flat_rows_are_not_offered_as_signals(rows):
     assert not series.prepared(npz(x=rows, y=np.arange(60) % 2)).description.offers
+
+
+@pytest.mark.parametrize("shape", [(1, 30), (30, 1)])
+def test_one_channel_is_a_signal_to_the_tuned_preset_and_is_offered_as_one_by_the_classic(shape):
+    data = npz(x=walks(30).reshape(-1, *shape), y=np.arange(60) % 2)
+    train(data, "a.reel", SMALL | {"stop.max_steps": 1})
+    header = Reel(Path("a.reel")).run().header
+    assert (header.data.preprocessing.input_shape, header.recipe.model.kind) == ((1, 30), "dilated_cnn")
+    assert not as_asked(header, header.recipe).is_set("data.axes")
+    classic = series.prepared(data).description
+    assert classic.preprocessing.input_shape == (30,)
+    assert series.prepared(data, classic.offers[0].remedies[0].changes).description.preprocessing.input_shape == (1, 30)

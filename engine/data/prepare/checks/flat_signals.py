@@ -32,7 +32,8 @@ def offer_of_signals(survey: Survey, preprocessing: Preprocessing, settings: Rea
         f"The {length:,} values of a row change smoothly from one to the next, as those of a signal do. "
         "A network for signals finds a pattern wherever it lies, and is then often more accurate."
     )
-    remedy = Remedy(label="Read each row as a signal", changes={"data.axes": "l"})
+    shape = {"data.shape": [length]} if len(preprocessing.raw_shape) > 1 else {}
+    remedy = Remedy.model_validate({"label": "Read each row as a signal", "changes": {**shape, "data.axes": "l"}})
     return [Finding(kind="flat signals", text=text, remedies=(remedy,), is_warning=False)]
 
 
