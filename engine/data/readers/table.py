@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
+import pyarrow as pa
+
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Source
 from trainreel.engine.data.tables import arff, arrow, delimited, first_rules, json_rows, libsvm, workbook
@@ -69,7 +71,9 @@ def _parse(path: Path, settings: Reading) -> Source:
         return first_rules.read(path, settings)
     file = TableFile.unpacked(path)
     read_table = _format_of(file) or delimited.read
-    return source_of(read_table(file, settings), path, settings)
+    source = source_of(read_table(file, settings), path, settings)
+    pa.default_memory_pool().release_unused()
+    return source
 
 
 def _format_of(file: TableFile) -> _Format | None:

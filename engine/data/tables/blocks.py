@@ -6,10 +6,10 @@ first quoted cell that spans lines.
 """
 
 import io
+import mmap
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,50 +38,52 @@ class Piece(NamedTuple):
     """The lines onto which a sample's quoted cell runs."""
 
 
-@dataclass(frozen=True)
 class Body:
-    """The lines of a text from its first sample on."""
+    """The lines of a text from its first sample on. It lets go of each block once read, so it can be read only once.
 
-    content: bytes
-    separator: str
-    grid: Grid
-    convert: Callable[[Strings], Any]
-    """Turns some rows of a column into what is kept of them. Several threads call it."""
+    `convert` turns some rows of a column into what is kept of them. Several threads call it.
+    """
+
+    def __init__(self, content: bytes, separator: str, grid: Grid, convert: Callable[[Strings], Any]) -> None:
+        self.separator, self.grid, self.convert = separator, grid, convert
+        start = line_offset(content, grid.layout.first_line)
+        cuts = [start, *self._block_ends(content, start)]
+        self._blocks = {number: _set_apart(content, *ends) for number, ends in enumerate(pairwise(cuts))}
+        self._end = content[cuts[-1] :]
 
     def pieces(self, notes: list[int]) -> Iterator[Piece]:
         """Yield all samples, and add the lines of the rows that are none to `notes`."""
         line = self.grid.layout.first_line
-        position = line_offset(self.content, line)
-        blocks = list(self._blocks(position))
         with ThreadPoolExecutor(min(pa.cpu_count(), _MOST_THREADS), "trainreel-reading") as threads:
-            for block, (is_whole_rows, rows, columns) in zip(blocks, threads.map(self._read, blocks), strict=True):
+            for number, (is_whole_rows, rows, columns) in enumerate(threads.map(self._read, list(self._blocks))):
                 if not is_whole_rows:
                     threads.shutdown(cancel_futures=True)
                     break
+                block = self._blocks.pop(number)
                 if columns:
                     yield Piece(np.arange(line, line + rows), columns, [])
                 else:
-                    parsed = parse_rows(lines_of(self.content[block]), self.separator, line)
+                    parsed = parse_rows(lines_of(block[:]), self.separator, line)
                     yield from self._by_column(self.grid.samples(parsed, notes))
-                line, position = line + rows, block.stop
-        parsed = parse_rows(lines_of(self.content, position), self.separator, line)
-        yield from self._by_column(self.grid.last_samples(parsed, notes))
+                line += rows
+        rest = chain.from_iterable(lines_of(block[:]) for block in (*self._blocks.values(), self._end))
+        yield from self._by_column(self.grid.last_samples(parse_rows(rest, self.separator, line), notes))
 
-    def _blocks(self, start: int) -> Iterator[slice]:
+    def _block_ends(self, content: bytes, start: int) -> Iterator[int]:
         """Cut the text at line ends, as far as where a footer may begin."""
         if self.separator == SPACE or not self.separator.isascii():
             return
-        end = tail_offset(self.content, 2 * FOOTER_ROWS)
+        end = tail_offset(content, 2 * FOOTER_ROWS)
         size = BLOCK_BYTES * (1 + len(self.grid.layout.names) // _USUAL_COLUMNS)
         while start < end:
-            stop = self.content.index(b"\n", min(start + size, end - 1)) + 1
-            yield slice(start, stop)
-            start = stop
+            start = content.index(b"\n", min(start + size, end - 1)) + 1
+            yield start
 
-    def _read(self, block: slice) -> tuple[bool, int, list[Any]]:
+    def _read(self, number: int) -> tuple[bool, int, list[Any]]:
         """Return whether each of a block's lines is one row, their number, and its columns if all rows are regular."""
-        text = pa.py_buffer(self.content)[block]
-        if self.content.find(b'"', block.start, block.stop) >= 0 and not self._has_plain_quotes(block):
+        block = self._blocks[number][:]
+        text = pa.py_buffer(block)
+        if b'"' in block and not self._has_plain_quotes(block):
             return False, 0, []
         names = [str(number) for number in range(len(self.grid.layout.names))]
         try:
@@ -95,14 +97,14 @@ class Body:
         except pa.ArrowInvalid:  # a row of another width
             columns = []
         if not columns or self._may_have_notes(columns):
-            return True, self.content.count(b"\n", block.start, block.stop), []
+            return True, block.count(b"\n"), []
         return True, len(table), [self.convert(column) for column in columns]
 
-    def _has_plain_quotes(self, block: slice) -> bool:
+    def _has_plain_quotes(self, block: bytes) -> bool:
         """Return whether quote marks only ever enclose a whole cell that lies on one line."""
         sign = f"\\x{ord(self.separator):02x}"
         pattern = rf'^(("([^"\n]|"")*"|[^"\n{sign}]*)[\n{sign}])*$'
-        return bool(pc.match_substring_regex(pa.scalar(self.content[block], pa.large_binary()), pattern).as_py())
+        return bool(pc.match_substring_regex(pa.scalar(block, pa.large_binary()), pattern).as_py())
 
     def _may_have_notes(self, columns: list[Strings]) -> bool:
         """Return whether some row is blank after its first cell, or is the header again."""
@@ -117,6 +119,13 @@ class Body:
             continued = [line + 1 for row in may_continue for line in range(row.line, row.last_line)]
             columns = zip(*(row.cells for row in some), strict=True)
             yield Piece(lines, [self.convert(pa.array(column, pa.string())) for column in columns], continued)
+
+
+def _set_apart(content: bytes, start: int, stop: int) -> mmap.mmap:
+    """Copy some bytes to memory of their own, which the system gets back when they are dropped. The heap keeps its."""
+    block = mmap.mmap(-1, stop - start)
+    block.write(memoryview(content)[start:stop])
+    return block
 
 
 def lines_of(content: bytes, start: int = 0) -> Iterator[str]:

@@ -37,6 +37,7 @@ _DATE = (
 )
 _WITH_UNIT = r"^[-+(<>~$€£¥ ]{0,3}\d[\d.,' ]*[^\d]{0,5}$"
 _FEW_CATEGORIES = 12
+_MANY_TIMES, _TRIED_TIMES = 100_000, 1000
 
 
 def is_number(cell: str) -> bool:
@@ -49,7 +50,7 @@ class Cells:
 
     name: str
     texts: Any
-    """A pyarrow array of the different texts."""
+    """A pyarrow array of the different texts. A long column of times is kept as it is, with any repeats."""
     codes: Values
     """For each row, its place in `texts`."""
     markers: Sequence[str]
@@ -59,10 +60,15 @@ class Cells:
 
     @classmethod
     def of(cls, name: str, column: Any, settings: Reading) -> "Cells":
-        encoded = pc.utf8_trim_whitespace(column.fill_null("")).combine_chunks().dictionary_encode()
+        texts = pc.utf8_trim_whitespace(column.fill_null("")).combine_chunks()
+        if _are_many_times(texts):  # finding out that they all differ would take six times their memory
+            codes = np.arange(len(texts), dtype=np.int32)
+        else:
+            encoded = texts.dictionary_encode()
+            texts, codes = encoded.dictionary, encoded.indices.to_numpy()
         markers = [marker.strip().lower() for marker in settings.missing_in(name) if isinstance(marker, str)]
         kept = frozenset(text.strip().lower() for text in settings.not_missing or ())
-        return cls(name, encoded.dictionary, encoded.indices.to_numpy(), markers, kept)
+        return cls(name, texts, codes, markers, kept)
 
     def matching(self, pattern: str) -> Values:
         return np.asarray(pc.match_substring_regex(self.texts, pattern))
@@ -99,6 +105,14 @@ class Cells:
         if self.share(point | comma) < 0.5:
             return set()
         return {sign for sign, proof in ((".", point & ~comma), (",", comma & ~point)) if proof.any()}
+
+
+def _are_many_times(texts: Any) -> bool:
+    """Return whether a long column has only dates or times, of which the first all differ."""
+    first = texts[:_TRIED_TIMES]
+    if len(texts) < _MANY_TIMES or len(first.unique()) < len(first):
+        return False
+    return all(pc.all(pc.match_substring_regex(some, _DATE)).as_py() for some in (first, texts))
 
 
 def typed_columns(

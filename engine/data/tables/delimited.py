@@ -72,16 +72,19 @@ def read_like(file: TableFile, settings: Reading, known: Dialect | None) -> tupl
     separator, layout, declared = dialect.separator, dialect.layout, dialect.declared
     grid = Grid(layout, file.name, settings)
     notes = [*declared.titles] if declared else []
-    pieces = list(Body(content, separator, grid, lambda cells: plain_numbers(cells) or cells).pieces(notes))
+    body = Body(content, separator, grid, lambda cells: plain_numbers(cells) or cells)
+    again = partial(bytes, content) if len(content) < _KEPT_BYTES else partial(_read_again, file, state, settings)
+    del content  # so that the whole text and all its numbers are never held together
+    pieces = list(body.pieces(notes))
     if not pieces:
         raise no_rows(file.name)
-    again = partial(bytes, content) if len(content) < _KEPT_BYTES else partial(_read_again, file, state, settings)
-    del content
     written = _written_columns(again, separator, grid)
     fields = []
     for number, field in enumerate(declared.fields if declared else (Field(name, None) for name in layout.names)):
         column = [piece.columns.pop(0) for piece in pieces]  # so that no more than one column is held twice
         fields.append(replace(field, content=joined(column, partial(written, number))))
+        del column
+        pa.default_memory_pool().release_unused()
     row_lines = np.concatenate([piece.lines for piece in pieces])
     table = Table(
         fields,

@@ -9,7 +9,7 @@ import numpy as np
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import ConcatArrays
-from trainreel.engine.data.prepare.series.gridded import Series
+from trainreel.engine.data.prepare.series.gridded import Series, index_type
 from trainreel.engine.data.prepare.splits import UNUSED
 from trainreel.engine.data.source import Array, Shard
 from trainreel.engine.data.times.grid import TimeGrid
@@ -47,7 +47,7 @@ def window_arrays(series: Series, windows: Windows, starts: Values) -> WindowArr
         arrays[_TARGET] = Array(shape, kind, partial(_read, series.target, starts, target_rows))
     [shard] = table.shards
     named_by = starts + (target_rows.start if table.target else windows.history - 1)
-    shard = Shard(shard.origin, arrays, lines=np.asarray(shard.lines)[named_by])
+    shard = Shard(shard.origin, arrays, lines=series.lines[named_by])
     target = (_TARGET,) if table.target else ()
     return WindowArrays([shard], (_INPUT,), target, series=series, windows=windows, starts=starts)
 
@@ -64,8 +64,9 @@ def _read(
 def whole_windows(grid: TimeGrid, length: int, stride: int) -> Values:
     """Return the first places of the runs of `length` places that lie within one stretch, `stride` apart."""
     counts = np.maximum((np.diff(grid.bounds) - length) // stride + 1, 0)
-    starts: Values = np.arange(0, counts.sum() * stride, stride)
-    starts += np.repeat(grid.bounds[:-1] - (np.cumsum(counts) - counts) * stride, counts)
+    shifts = grid.bounds[:-1] - (np.cumsum(counts) - counts) * stride
+    starts: Values = np.arange(0, counts.sum() * stride, stride, dtype=index_type(len(grid.times) + len(counts) * stride))
+    starts += np.repeat(shifts.astype(starts.dtype), counts)
     return starts
 
 

@@ -29,12 +29,18 @@ class Series:
             return cls(grid, replace(table, shards=[replace(shard, lines=lines)]))
         arrays = {name: _in_order(shard.arrays[name], rows) for name in (*table.inputs, *table.target)}
         last_real = np.maximum.accumulate(np.where(rows == ABSENT, 0, np.arange(len(rows))))
-        lines = np.asarray(lines)[rows[last_real]]  # a place with no row goes by the line before it
+        lines = np.asarray(lines, index_type(lines[-1]))[rows[last_real]]  # a place with no row goes by the line before it
         return cls(grid, replace(table, shards=[replace(shard, arrays=arrays, lines=lines)]))
 
     @property
     def places(self) -> int:
         return len(self.grid.times)
+
+    @property
+    def lines(self) -> Values:
+        """The table's line for each place."""
+        lines = np.asarray(self.table.shards[0].lines)
+        return lines.astype(index_type(lines.max()), copy=False)
 
     def inputs(self, first: int, stop: int) -> Values:
         """Return the inputs of these places as stored, shaped (places, columns), with categories one-hot."""
@@ -45,6 +51,11 @@ class Series:
         """Return the target of these places as stored, shaped (places, columns)."""
         [values] = self.table.read_target([_chunk(first, stop)])
         return values
+
+
+def index_type(most: int) -> type[np.signedinteger]:
+    """Return a type for numbers up to about `most`. A series keeps several of them for each row."""
+    return np.int32 if most < 2**30 else np.int64
 
 
 def _chunk(first: int, stop: int) -> Chunk:
