@@ -23,8 +23,8 @@ from trainreel.engine.data.tables.grid import Grid
 from trainreel.engine.data.tables.rows import SPACE, Row, parse_rows
 from trainreel.engine.data.tables.typed import Strings
 
-BLOCK_BYTES = 2**22
-_USUAL_COLUMNS = 512  # a wider table has larger blocks, since each costs some calls for each column
+BLOCK_BYTES = 2**20
+_FEW_COLUMNS, _MANY_COLUMNS = 16, 128  # a wider table has larger blocks, since each costs some calls for each column
 _CELLS_AT_ONCE = 500_000
 _MOST_THREADS = 4
 
@@ -74,7 +74,8 @@ class Body:
         if self.separator == SPACE or not self.separator.isascii():
             return
         end = tail_offset(content, 2 * FOOTER_ROWS)
-        size = BLOCK_BYTES * (1 + len(self.grid.layout.names) // _USUAL_COLUMNS)
+        columns = len(self.grid.layout.names)
+        size = BLOCK_BYTES * (1 + min(columns // _FEW_COLUMNS, 3) + columns // _MANY_COLUMNS)
         while start < end:
             start = content.index(b"\n", min(start + size, end - 1)) + 1
             yield start

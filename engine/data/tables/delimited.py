@@ -21,7 +21,7 @@ from trainreel.engine.data.tables.extent import FOOTER_ROWS, locate_table, refus
 from trainreel.engine.data.tables.file import TableFile
 from trainreel.engine.data.tables.grid import Grid
 from trainreel.engine.data.tables.layout import MAX_COLUMNS, TableLayout
-from trainreel.engine.data.tables.plain_numbers import joined, plain_numbers
+from trainreel.engine.data.tables.plain_numbers import GrowingColumn, plain_numbers
 from trainreel.engine.data.tables.rows import (
     NAMED_SEPARATORS,
     SAMPLE_ROWS,
@@ -74,23 +74,29 @@ def read_like(file: TableFile, settings: Reading, known: Dialect | None) -> tupl
     notes = [*declared.titles] if declared else []
     body = Body(content, separator, grid, lambda cells: plain_numbers(cells) or cells)
     again = partial(bytes, content) if len(content) < _KEPT_BYTES else partial(_read_again, file, state, settings)
+    # A row has a line of its own and, but for unnamed columns at its end, a separator after each cell.
+    least_bytes = max((number for number, name in enumerate(layout.names) if name), default=0) + 1
+    most_rows = min(content.count(b"\n"), len(content) // least_bytes) + 1
     del content  # so that the whole text and all its numbers are never held together
-    pieces = list(body.pieces(notes))
-    if not pieces:
+    columns = [GrowingColumn(most_rows) for _ in layout.names]
+    lines, continued = [], []
+    for piece in body.pieces(notes):
+        lines.append(piece.lines)
+        continued += piece.continued
+        for column, cells in zip(columns, piece.columns, strict=True):
+            column.add(cells)
+    pa.default_memory_pool().release_unused()
+    if not lines:
         raise no_rows(file.name)
     written = _written_columns(again, separator, grid)
-    fields = []
-    for number, field in enumerate(declared.fields if declared else (Field(name, None) for name in layout.names)):
-        column = [piece.columns.pop(0) for piece in pieces]  # so that no more than one column is held twice
-        fields.append(replace(field, content=joined(column, partial(written, number))))
-        del column
-        pa.default_memory_pool().release_unused()
-    row_lines = np.concatenate([piece.lines for piece in pieces])
+    named = enumerate(declared.fields if declared else (Field(name, None) for name in layout.names))
+    fields = [replace(field, content=columns[number].whole(partial(written, number))) for number, field in named]
+    row_lines = np.concatenate(lines)
     table = Table(
         fields,
         [*findings, *dialect.findings, *skipped_finding(notes, file.name)],
         lines=row_lines,
-        skipped_lines=grid.skipped_lines(row_lines, [line for piece in pieces for line in piece.continued]),
+        skipped_lines=grid.skipped_lines(row_lines, continued),
         usual_sign=dialect.usual_sign,
         may_end_in_sums=True,
     )

@@ -46,16 +46,41 @@ def plain_numbers(cells: Strings) -> PlainNumbers | None:
     return None if has_leading_zero else PlainNumbers(values, None, proves_sign=False)
 
 
+class GrowingColumn:
+    """Joins the pieces of a column as they come, so that none is held twice. It has room for `most_rows`."""
+
+    def __init__(self, most_rows: int) -> None:
+        self._values = np.empty(most_rows)  # which takes memory only where it is written
+        self._rows = 0
+        self._signs: set[str | None] = set()
+        self._proves_sign = False
+        self._texts: list[Strings] = []
+
+    def add(self, piece: PlainNumbers | Strings) -> None:
+        if not isinstance(piece, PlainNumbers):
+            self._texts.append(piece)
+            return
+        self._values[self._rows : self._rows + len(piece.values)] = piece.values
+        self._rows += len(piece.values)
+        self._signs.add(piece.sign)
+        self._proves_sign |= piece.proves_sign
+
+    def whole(self, written: Callable[[], Strings]) -> Numbers | Strings:
+        """Return the column. It is numbers only if every piece is, with one decimal sign."""
+        if not self._signs:
+            return pa.chunked_array(self._texts, pa.string())
+        signs = self._signs - {None}
+        if self._texts or len(signs) > 1:
+            return written()
+        return Numbers(self._values[: self._rows], written, next(iter(signs), None), self._proves_sign)
+
+
 def joined(pieces: Sequence[PlainNumbers | Strings], written: Callable[[], Strings]) -> Numbers | Strings:
-    """Join the pieces of a column. It is numbers only if every piece is, with one decimal sign."""
-    numbers = [piece for piece in pieces if isinstance(piece, PlainNumbers)]
-    if not numbers:
-        return pa.chunked_array(pieces, pa.string())
-    signs = {piece.sign for piece in numbers if piece.sign}
-    if len(numbers) < len(pieces) or len(signs) > 1:
-        return written()
-    values = np.concatenate([piece.values for piece in numbers])
-    return Numbers(values, written, next(iter(signs), None), any(piece.proves_sign for piece in numbers))
+    """Return the column that has these pieces."""
+    column = GrowingColumn(sum(len(piece.values) for piece in pieces if isinstance(piece, PlainNumbers)))
+    for piece in pieces:
+        column.add(piece)
+    return column.whole(written)
 
 
 def _cast(cells: Strings) -> Values | None:
