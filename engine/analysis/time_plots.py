@@ -167,7 +167,7 @@ def _forecast_plot(fit: ForecastFit, lines: SeriesLines, line: SeriesLine, place
     if fit.margins:
         margins = fit.by_step(fit.margins, target)[steps]
         band = Band(x, _broken(predicted - margins, breaks), _broken(predicted + margins, breaks))
-    drawn.append(Line("forecast", "model", x, _broken(predicted, breaks)))
+    drawn.append(Line("predicted", "model", x, _broken(predicted, breaks)))
     reach = timing.steps_in_words(int(steps[-1]) + 1)
     title = f"{line.column}, {reach} at a time" if is_whole else f"{line.column}, {reach} ahead"
     return TimePlot(title=title, timing=timing, span=span, close_up=close_up, lines=drawn, band=band)

@@ -31,7 +31,7 @@ class TestANewUser:
         app.until(lambda: page.chart.isVisible() and page.chart.plot)
         assert (page.chart.title, [line.name for line in page.chart.plot.lines]) == (
             "Temp, 1 day ahead",
-            ["actual", "forecast"],
+            ["actual", "predicted"],
         )
         app.try_to_press("stop")
         app.settle()
@@ -56,7 +56,7 @@ def test_a_forecast_moves_as_the_model_trains_and_keeps_its_zoom_and_its_choices
     assert span != page.chart.plot.span
     app.until(lambda: not np.array_equal(forecast_of(page), before))
     assert (page.chart.span, page.chart.title) == (span, "heat, 1 hour ahead")
-    assert [line.name for line in page.chart.plot.lines] == ["last value", "actual", "forecast"]
+    assert [line.name for line in page.chart.plot.lines] == ["last value", "actual", "predicted"]
     assert (page.by_step.isVisible(), page.verdict.isVisible()) == (True, False)
     assert page.headline.text().startswith("heat: RMSE")
     app.click(page.chooser.fit)
