@@ -29,7 +29,7 @@ from trainreel.engine.settings.declare import (
     setting,
 )
 from trainreel.engine.settings.fixes import MAX_FIXES, read_exclude, read_relabel
-from trainreel.engine.settings.tasks import TaskChoice
+from trainreel.engine.settings.tasks import TASKS, TaskChoice
 
 Format = Literal[
     "auto", "hdf5", "hdf5_list", "npz", "npy", "matlab", "idx", "torch", "table", "images", "recordings", "text"
@@ -96,6 +96,8 @@ EVERY_COLUMN = "*"
 TABLE_SETTINGS = ("missing", "not_missing", "sheet", "encoding", "separator", "decimal", "header_row")
 READING_KEYS = tuple(f"data.{name}" for name in ("format", "inputs", *TABLE_SETTINGS))
 """The settings that say how to read a file, and so apply to new data as well."""
+WINDOW_KEYS = ("data.time", "data.history", "data.horizon", "data.stride")
+"""The settings that each ask for a table to be cut into windows."""
 TIME_KEYS = ("data.gaps", "data.date_order", "data.time_zone")
 """Those that say how a series' times are read. New data is read by a run's own, unless others are given for it."""
 
@@ -223,6 +225,12 @@ class DataSettings(Section):
     memory_mb: Positive | Auto = setting(
         "auto", "Memory (MB)", "Data larger than this is streamed. Auto is a third of the machine's memory."
     )
+
+    @property
+    def asks_for_windows(self) -> bool:
+        """Whether a table is to be cut into windows. One of only times and values is, even unasked."""
+        is_by_task = self.task in TASKS and TASKS[self.task].needs_windows
+        return is_by_task or any((self.time, self.history, self.horizon, self.stride > 1))
 
     def missing_in(self, column: str) -> tuple[float | str, ...]:
         """Return the markers that `missing` gives for a column or an array."""

@@ -27,6 +27,8 @@ class TaskTraits:
     """Whether each row has a loss of its own, so that there are results."""
     answers_rows: bool = True
     """Whether each row gets an answer that the task can read, so that there are baselines and predictions."""
+    needs_windows: bool = False
+    """Whether its samples can only be windows of a series."""
     generates_text: bool = False
     carries_state: bool = False
     """Whether a batch goes on where the last one ended. Batches then keep their order and their size."""
@@ -76,6 +78,7 @@ TASKS = {
         implementation="trainreel.engine.tasks.forecast:Forecast",
         target="numbers",
         metrics=("rmse",),
+        needs_windows=True,
         default_optimizer="adam",
         default_network="forecaster",
     ),

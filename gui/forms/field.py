@@ -22,7 +22,6 @@ from trainreel.gui.widgets.controls import label, tool_button, tooltip
 from trainreel.gui.widgets.theme import theme
 from trainreel.gui.worker.previews import Preview
 
-_LABEL_CHARACTERS = 16
 _BUILT_IN_ONLY = {"model.hidden", "model.activation", "model.dropout", "model.batch_norm"}
 _ENSEMBLES_ONLY = {"model.members", "model.embedding"}
 _BATCHES_ONLY = {"training.shuffle", "training.batch_size", "training.last_batch", "training.accumulate"}
@@ -46,7 +45,7 @@ class Field(QWidget):
 
     pointedAt = Signal(object)
 
-    def __init__(self, setting: Setting, session: Session) -> None:
+    def __init__(self, setting: Setting, session: Session, *, label_characters: int = 16) -> None:
         super().__init__()
         self.setting = setting
         self.editor = editor_for(setting)
@@ -59,7 +58,7 @@ class Field(QWidget):
         self._is_scheduled = False
         """Whether a schedule has moved it in this run. Its remark then keeps its line, so that no field jumps."""
         self._name = label(setting.label)
-        self._name.setFixedWidth(self.fontMetrics().averageCharWidth() * _LABEL_CHARACTERS + 8)
+        self._name.setFixedWidth(self.fontMetrics().averageCharWidth() * label_characters + 8)
         self._name.setBuddy(self.editor)
         for control in self.editor.findChildren(QWidget):
             control.setAccessibleName(control.accessibleName() or setting.label)

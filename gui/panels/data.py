@@ -7,22 +7,33 @@ from typing import Any
 
 from PySide6.QtCore import QEvent, QSize, Qt, Signal
 from PySide6.QtGui import QIcon, QPixmap
-from PySide6.QtWidgets import QFrame, QListWidgetItem, QPushButton, QScrollArea, QTreeWidget, QTreeWidgetItem, QWidget
+from PySide6.QtWidgets import (
+    QApplication,
+    QFrame,
+    QListWidgetItem,
+    QPushButton,
+    QScrollArea,
+    QTreeWidget,
+    QTreeWidgetItem,
+    QWidget,
+)
 
 from trainreel.engine.analysis.time_plots import shade_names
 from trainreel.engine.data.description import SPLITS, DataDescription
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.prepare.preview import Thumbnail
-from trainreel.engine.data.wording import data_headline
+from trainreel.engine.data.wording import data_headline, sample_name
 from trainreel.engine.errors import listing
 from trainreel.engine.experiment.records import ModelDescription
 from trainreel.engine.runs.offer import OfferedDownload, backbone_offer
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.settings.sections import WINDOW_KEYS
 from trainreel.engine.settings.tasks import TASKS
 from trainreel.gui.analysis.gallery import picture_grid
 from trainreel.gui.analysis.series_view import SeriesView
 from trainreel.gui.forms.editors import SteadyComboBox
+from trainreel.gui.forms.windows import WindowFields
 from trainreel.gui.plots.chart import as_image
 from trainreel.gui.state.external import ExternalSettings
 from trainreel.gui.state.live import Phase
@@ -52,6 +63,8 @@ class DataPanel(QScrollArea):
         """It moves from page to page, so that its choices and its zoom outlast a change of the settings."""
         self.series.setParent(self)
         self.series.hide()
+        self.windows = WindowFields(session, self)
+        """These move too, and keep what is being typed."""
         session.replaced.connect(self._forget_page)
         session.stateChanged.connect(self._refresh)
 
@@ -93,11 +106,13 @@ class DataPanel(QScrollArea):
 
     def _build(self, preview: Preview) -> None:
         scrolled_to = self.verticalScrollBar().value()
+        focused = QApplication.focusWidget()
         old = self.takeWidget()
         self._controls = []
         self.remedies = {}
         page = QWidget()
         self.series.setParent(page)
+        self.windows.setParent(page)
         external = self._session.experiment.external
         parts = self._parts(preview) if external is None else _external_parts(external)
         column(*parts, STRETCH, on=page, margins=(14, 12, 14, 12), spacing=8)
@@ -105,6 +120,9 @@ class DataPanel(QScrollArea):
         lines = preview.series if external is None else None
         self.series.setVisible(lines is not None)
         self.series.show_series(lines, shade_names(self._session.draft.recipe.data))
+        self.windows.setVisible(external is None and self._has_windows(preview))
+        if focused is not None and self.windows.isAncestorOf(focused):
+            focused.setFocus()
         self.verticalScrollBar().setValue(scrolled_to)
         if old is not None:  # a control on it may be the one that is signalling
             old.setParent(self)
@@ -115,6 +133,11 @@ class DataPanel(QScrollArea):
         yield label(self._headline(preview), bold=True, wrap=True)
         if preview.contents:
             yield self._choices(preview)
+        if self._has_windows(preview):
+            yield self.windows
+        offers = preview.data.offers if preview.data else []
+        for each in offers:
+            yield self._finding(each, theme().accent, self._change)
         if offer := self._offer(preview):
             yield self._finding(offer, theme().accent, self._take_offer)
         for warning in self._warnings(preview):
@@ -122,7 +145,7 @@ class DataPanel(QScrollArea):
         if preview.series:
             yield self.series
         for finding in preview.data.findings if preview.data else ():
-            if not finding.is_warning:
+            if not finding.is_warning and finding not in offers:
                 yield label(finding.account, wrap=True)
         if preview.thumbnails:
             yield _gallery(preview.thumbnails)
@@ -140,6 +163,12 @@ class DataPanel(QScrollArea):
             code.setPlainText(preview.model.code)
             code.setFixedHeight(code.fontMetrics().lineSpacing() * (min(preview.model.code.count("\n"), 24) + 2))
             yield code
+
+    def _has_windows(self, preview: Preview) -> bool:
+        """Say whether the data is cut into windows, or would be but for a problem that their settings may mend."""
+        if preview.data is not None:
+            return preview.data.preprocessing.windows is not None
+        return bool(preview.contents) and self._session.draft.recipe.data.asks_for_windows
 
     def _headline(self, preview: Preview) -> str:
         if preview.data is not None:
@@ -166,7 +195,7 @@ class DataPanel(QScrollArea):
         self.task.addItems(["auto", *(name for name, traits in TASKS.items() if traits.answers_rows)])
         self.task.setCurrentText(data.preprocessing.task if data else self._session.draft.recipe.data.task)
         self.target.textActivated.connect(self._choose_target)
-        self.task.textActivated.connect(lambda task: self._change({"data.task": task}))
+        self.task.textActivated.connect(self._choose_task)
         self._controls += [self.target, self.task]
         parts: list[Part] = []
         for key, box in (("data.target", self.target), ("data.task", self.task)):
@@ -198,7 +227,13 @@ class DataPanel(QScrollArea):
 
     def _choose_target(self, name: str) -> None:
         inputs = [other for other in self._session.draft.recipe.data.inputs or () if other != name]
-        self._change({"data.target": [name], "data.inputs": inputs or None, "data.task": "auto"})
+        task = {} if self._session.draft.recipe.data.asks_for_windows else {"data.task": "auto"}
+        self._change({"data.target": [name], "data.inputs": inputs or None, **task})
+
+    def _choose_task(self, task: str) -> None:
+        """Auto goes back to what the data would be unasked, and only a task that looks ahead keeps the horizon."""
+        dropped = WINDOW_KEYS if task == "auto" else () if TASKS[task].needs_windows else ("data.horizon",)
+        self._change({"data.task": task, **dict.fromkeys(dropped)})
 
     def _change(self, changes: dict[str, Any], *_: object) -> None:
         self._session.draft.set(changes)
@@ -251,7 +286,10 @@ class ColumnTable(QTreeWidget):
         if changed.checkState(section) == _STATES[True]:
             changed.setCheckState(TARGET if section == INPUT else INPUT, _STATES[False])
         self.blockSignals(False)
-        self.chosen.emit({"data.inputs": self._ticked_names(INPUT), "data.target": self._ticked_names(TARGET)})
+        inputs, target = self._ticked_names(INPUT), self._ticked_names(TARGET)
+        # A forecast reads its targets anyway. They are named only if leaving them out would have the inputs guessed.
+        others = [name for name in inputs or () if name not in (target or ())]
+        self.chosen.emit({"data.inputs": others or inputs, "data.target": target})
 
     def _ticked_names(self, section: int) -> list[str] | None:
         return [item.text(0) for item in self._items if item.checkState(section) == _STATES[True]] or None
@@ -262,7 +300,10 @@ def class_table(data: DataDescription) -> QTreeWidget:
     rows = [[name, *(f"{counts[split]:,}" for split in splits)] for name, counts in data.rows_by_class().items()]
     rows.append(["All", *(f"{data.rows[split]:,}" for split in splits)])
     table = named(QTreeWidget(), "Rows in each split")
-    heads = ["Class" if len(rows) > 1 else "Rows", *map(str.capitalize, splits)]
+    heads = [
+        "Class" if len(rows) > 1 else f"{sample_name(data.preprocessing).capitalize()}s",
+        *map(str.capitalize, splits),
+    ]
     _fill(table, heads, [QTreeWidgetItem(cells) for cells in rows])
     return table
 

@@ -2,8 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from driving import LEFT
-from PySide6.QtCore import QPoint, Qt
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QLabel, QListWidget, QTreeWidget
 from samples import blobs, image_folders, npz, plants, read_csv
 
@@ -22,15 +21,6 @@ class Net(torch.nn.Linear):
 
 def texts(app):
     return [own.text() for own in app.window.data.widget().findChildren(QLabel)]
-
-
-def tick(app, name, column):
-    table = app.window.data.columns
-    [item] = table.findItems(name, Qt.MatchFlag.MatchExactly)
-    app.qtbot.wait(20)
-    cell = table.visualRect(table.indexFromItem(item, column))
-    app.qtbot.mouseClick(table.viewport(), LEFT, pos=QPoint(cell.left() + 9, cell.center().y()))
-    app.settle()
 
 
 def test_a_csv_goes_from_drop_to_checked_onnx_in_four_clicks_and_predicts(app):
@@ -65,7 +55,7 @@ def test_a_csv_goes_from_drop_to_checked_onnx_in_four_clicks_and_predicts(app):
 
 def test_inputs_target_and_task_can_be_changed(app):
     app.drop(plants())
-    tick(app, "soil", INPUT)
+    app.tick_column("soil", INPUT)
     assert app.session.previewer.preview.data.preprocessing.inputs == ("height", "width")
     app.qtbot.keyClick(app.window.data.target, Qt.Key.Key_Home)
     app.settle()
@@ -77,7 +67,7 @@ def test_arrays_with_no_clear_roles_can_be_browsed_and_chosen(app):
     x, y = blobs()
     app.drop(npz(a=x, b=y, c=y[::-1]))
     assert "Say which to use" in app.message
-    tick(app, "c", TARGET)
+    app.tick_column("c", TARGET)
     assert (app.message, app.session.previewer.preview.data.preprocessing.inputs) == ("", ("a",))
 
 

@@ -84,6 +84,14 @@ class Driver:
     def tick(self, key):
         self.qtbot.keyClick(self.field(key).editor.box, Qt.Key.Key_Space)
 
+    def tick_column(self, name, role):
+        table = self.window.data.columns
+        [item] = table.findItems(name, Qt.MatchFlag.MatchExactly)
+        self.qtbot.wait(20)
+        cell = table.visualRect(table.indexFromItem(item, role))
+        self.qtbot.mouseClick(table.viewport(), LEFT, pos=QPoint(cell.left() + 9, cell.center().y()))
+        self.settle()
+
     def drop_without_waiting(self, path):
         data = QMimeData()
         data.setUrls([QUrl.fromLocalFile(str(Path(path).resolve()))])

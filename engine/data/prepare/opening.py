@@ -21,7 +21,7 @@ from trainreel.engine.data.prepare.column_choice import NoInputs
 from trainreel.engine.data.prepare.prepared import PreparedData, Split, with_float_type
 from trainreel.engine.data.prepare.roles import Roles, assign_roles
 from trainreel.engine.data.prepare.scan import Scan, Scanned
-from trainreel.engine.data.prepare.series.choosing import SeriesChoice, asks_for_windows, choose_series, choose_unasked
+from trainreel.engine.data.prepare.series.choosing import SeriesChoice, choose_series, choose_unasked
 from trainreel.engine.data.prepare.series.scan import OpenedSeries, open_series
 from trainreel.engine.data.prepare.splits import locate_split
 from trainreel.engine.data.prepare.splitting import refuse_unfit_shares
@@ -128,7 +128,7 @@ def _roles(
 ) -> tuple[Roles, SeriesChoice | None]:
     """Return the roles and, if the table is to be cut into windows, what was chosen for that."""
     series: SeriesChoice | None
-    if asks_for_windows(settings) and source.recording is None:  # whose history is the length of each file
+    if settings.asks_for_windows and source.recording is None:  # whose history is the length of each file
         series = choose_series(source, settings, test)
     else:
         try:

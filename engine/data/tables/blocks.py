@@ -66,7 +66,7 @@ class Body:
                     parsed = parse_rows(lines_of(block[:]), self.separator, line)
                     yield from self._by_column(self.grid.samples(parsed, notes))
                 line += rows
-        rest = chain.from_iterable(lines_of(block[:]) for block in (*self._blocks.values(), self._end))
+        rest = chain(chain.from_iterable(lines_of(block[:]) for block in self._blocks.values()), lines_of(self._end))
         yield from self._by_column(self.grid.last_samples(parse_rows(rest, self.separator, line), notes))
 
     def _block_ends(self, content: bytes, start: int) -> Iterator[int]:

@@ -20,13 +20,12 @@ _LEAST_DECAY = 3
 
 def offer_of_signals(survey: Survey, preprocessing: Preprocessing, settings: Reading) -> list[Finding]:
     """Offer to read each row as a signal of one channel, if it is a smooth run of numbers and no flattened image."""
-    values = survey.sample[:_MOST_STUDIED_ROWS, :, 0]
-    rows, length = values.shape
+    rows, length, _ = survey.sample.shape
     is_flat = preprocessing.input_shape == (length,) and not preprocessing.categories
     is_left_open = settings.shape is None and settings.axes is None
     if not (is_flat and is_left_open) or rows < _LEAST_ROWS or length < _LEAST_LENGTH or _may_be_image(length):
         return []
-    if not _is_smooth(values):
+    if not _is_smooth(survey.sample[:_MOST_STUDIED_ROWS, :, 0]):
         return []
     text = (
         f"The {length:,} values of a row change smoothly from one to the next, as those of a signal do. "

@@ -26,10 +26,6 @@ class SeriesChoice:
     columns: ColumnChoice
 
 
-def asks_for_windows(settings: Reading) -> bool:
-    return settings.task == FORECAST or any((settings.time, settings.history, settings.horizon, settings.stride > 1))
-
-
 def choose_unasked(source: Source, settings: Reading) -> SeriesChoice | None:
     """Return a forecast for a table that has no inputs, if it has times and its target is numbers."""
     [table] = source.shards

@@ -65,7 +65,9 @@ def whole_windows(grid: TimeGrid, length: int, stride: int) -> Values:
     """Return the first places of the runs of `length` places that lie within one stretch, `stride` apart."""
     counts = np.maximum((np.diff(grid.bounds) - length) // stride + 1, 0)
     shifts = grid.bounds[:-1] - (np.cumsum(counts) - counts) * stride
-    starts: Values = np.arange(0, counts.sum() * stride, stride, dtype=index_type(len(grid.times) + len(counts) * stride))
+    starts: Values = np.arange(
+        0, counts.sum() * stride, stride, dtype=index_type(len(grid.times) + len(counts) * stride)
+    )
     starts += np.repeat(shifts.astype(starts.dtype), counts)
     return starts
 

@@ -29,7 +29,9 @@ class Series:
             return cls(grid, replace(table, shards=[replace(shard, lines=lines)]))
         arrays = {name: _in_order(shard.arrays[name], rows) for name in (*table.inputs, *table.target)}
         last_real = np.maximum.accumulate(np.where(rows == ABSENT, 0, np.arange(len(rows))))
-        lines = np.asarray(lines, index_type(lines[-1]))[rows[last_real]]  # a place with no row goes by the line before it
+        lines = np.asarray(lines, index_type(lines[-1]))[
+            rows[last_real]
+        ]  # a place with no row goes by the line before it
         return cls(grid, replace(table, shards=[replace(shard, arrays=arrays, lines=lines)]))
 
     @property
@@ -75,7 +77,7 @@ def _in_order(array: Array, rows: Values) -> Array:
     column = array.column
     if column is not None:
         texts, written = (partial(_texts_in_order, each, rows) for each in (column.texts, column.written))
-        column = replace(column, texts=texts, written=written, times=lambda: None)
+        column = replace(column, texts=texts, written=written, times=lambda: None, encoded=None)
     return Array((len(rows), *array.shape[1:]), array.dtype, read, column=column)
 
 

@@ -1,0 +1,49 @@
+"""Setting up a series on the Data tab: the offer, the windows' fields, the targets and the task."""
+
+from PySide6.QtCore import Qt
+from series import FORECAST, log
+
+from trainreel.gui.panels.data import INPUT, TARGET
+
+
+def found(app):
+    return app.session.previewer.preview.data.preprocessing
+
+
+def enter(app, key, text):
+    line = app.window.data.windows.fields[key].editor.line
+    app.fill(line, text)
+    app.qtbot.keyClick(line, Qt.Key.Key_Return)
+    app.settle()
+
+
+def test_a_table_in_time_order_becomes_a_forecast_in_one_click_and_goes_back(app):
+    app.drop(log())
+    panel = app.window.data
+    assert not panel.windows.isVisible()
+    app.click(panel.remedies["Forecast it"])
+    app.settle()
+    assert (found(app).task, panel.windows.isVisible()) == ("forecast", True)
+    enter(app, "data.horizon", "6")
+    enter(app, "data.history", "1000")
+    assert "needs 1,119" in app.message
+    assert panel.windows.isVisible()
+    enter(app, "data.history", "12")
+    assert (found(app).windows.history, found(app).windows.horizon) == (12, 6)
+    panel.task.textActivated.emit("regression")
+    app.settle()
+    assert (found(app).windows.history, found(app).windows.horizon) == (12, 0)
+    panel.task.textActivated.emit("auto")
+    app.settle()
+    assert (found(app).windows, panel.windows.isVisible()) == (None, False)
+
+
+def test_a_forecasts_targets_and_inputs_can_be_ticked(app):
+    app.drop(log(), FORECAST)
+    app.window.data.target.textActivated.emit("heat")
+    app.settle()
+    assert (found(app).task, found(app).inputs) == ("forecast", ("heat", "load", "wind"))
+    app.tick_column("load", TARGET)
+    assert (found(app).target, found(app).inputs) == (("heat", "load"), ("heat", "load", "wind"))
+    app.tick_column("wind", INPUT)
+    assert found(app).inputs == ("heat", "load")
