@@ -5,6 +5,8 @@ import pytest
 from PySide6.QtCore import Qt
 from series import FORECAST, LABELLED, labelled_log, log_columns, write
 
+from trainreel import verify
+
 BRIEF = {"model.kind": "mlp", "model.hidden": [4], "stop.max_steps": 3}
 
 
@@ -64,6 +66,7 @@ def test_a_forecast_moves_as_the_model_trains_and_keeps_its_zoom_and_its_choices
     app.window.grab()  # everything paints
     app.press("stop")
     app.settle()
+    assert verify(app.path)["verified"]  # looking changed no weights
 
 
 def test_a_labelled_log_shows_its_inputs_and_classes_along_time(app):
