@@ -34,6 +34,7 @@ class ForecastSizes:
     history: int
     targets: int
     horizon: int
+    has_many_series: bool
 
     @property
     def outputs(self) -> int:
@@ -103,7 +104,8 @@ class WindowMLP(nn.Module):
     """The part of a forecaster that reads all the columns, and their levels.
 
     It answers in units of the window's spread, so that it serves series of any size. Where the other inputs act by a
-    fixed amount instead, or a window is constant, it learns to mix in a fixed unit.
+    fixed amount instead, or a window is constant, it learns to mix in a fixed unit. Among many series it does not,
+    since the large ones would choose that unit, and it would swamp the small ones.
     """
 
     bins: Tensor
@@ -116,7 +118,7 @@ class WindowMLP(nn.Module):
         self.register_buffer("bins", torch.stack([_mean_over(sizes.history, *ends) for ends in pairwise(ages)], 1))
         self.register_buffer("fading", (1 + torch.tensor(ages[:-1]) / _FADING_AGE).rsqrt())
         self.layers = nn.Sequential(*layers)
-        self.fixed_unit = nn.Parameter(torch.zeros(sizes.targets))
+        self.fixed_unit = None if sizes.has_many_series else nn.Parameter(torch.zeros(sizes.targets))
         for parameter in layers[-1].parameters():
             nn.init.zeros_(parameter)
 
@@ -128,9 +130,10 @@ class WindowMLP(nn.Module):
         binned = centred @ self.bins
         columns = torch.cat([_bent(binned + means), _bent(binned / spread) / 2], 1) * self.fading
         features = torch.cat([columns.flatten(1), _bent(spread[:, :targets, 0].log()) / _CLIP], 1)
-        fixed_share = (_FIRST_FIXED_LOGIT + _FIXED_GAIN * self.fixed_unit[:, None]).sigmoid()
-        unit = sizes.layers_gain * (spread[:, :targets] * (1 - fixed_share) + fixed_share)
-        added: Tensor = unit * self.layers(features).unflatten(1, (targets, sizes.horizon))
+        unit = spread[:, :targets] - math.sqrt(_LEAST_VARIANCE)
+        if self.fixed_unit is not None:
+            unit = unit + (1 - unit) * (_FIRST_FIXED_LOGIT + _FIXED_GAIN * self.fixed_unit[:, None]).sigmoid()
+        added: Tensor = sizes.layers_gain * unit * self.layers(features).unflatten(1, (targets, sizes.horizon))
         return added
 
 
@@ -180,13 +183,14 @@ class WindowMLP(nn.Module):
         self.register_buffer("fading", torch.zeros({sizes.bins}))
         self.layers = nn.Sequential(
 {listed}        )
-        self.fixed_unit = nn.Parameter(torch.zeros({targets}))
+        self.fixed_unit = {None if sizes.has_many_series else f"nn.Parameter(torch.zeros({targets}))"}
     def forward(self, centred, means):
         spread = (centred.square().mean(2, keepdim=True) + {_LEAST_VARIANCE}).sqrt()
         binned = centred @ self.bins
         columns = torch.cat([bent(binned + means), bent(binned / spread) / 2], 1) * self.fading
         features = torch.cat([columns.flatten(1), bent(spread[:, :{targets}, 0].log()) / {_CLIP}], 1)
-        fixed_share = ({_FIRST_FIXED_LOGIT} + {_FIXED_GAIN} * self.fixed_unit[:, None]).sigmoid()
-        unit = {sizes.layers_gain} * (spread[:, :{targets}] * (1 - fixed_share) + fixed_share)
-        return unit * self.layers(features).unflatten(1, ({targets}, {sizes.horizon}))
+        unit = spread[:, :{targets}] - {math.sqrt(_LEAST_VARIANCE)}
+        if self.fixed_unit is not None:
+            unit = unit + (1 - unit) * ({_FIRST_FIXED_LOGIT} + {_FIXED_GAIN} * self.fixed_unit[:, None]).sigmoid()
+        return {sizes.layers_gain} * unit * self.layers(features).unflatten(1, ({targets}, {sizes.horizon}))
 """

@@ -236,7 +236,13 @@ def _forecaster(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
             "Set model.kind to auto, or data.task to forecast."
         )
     columns, history = data.input_shape
-    sizes = ForecastSizes(columns=columns, history=history, targets=len(data.target), horizon=data.windows.horizon)
+    sizes = ForecastSizes(
+        columns=columns,
+        history=history,
+        targets=len(data.target),
+        horizon=data.windows.horizon,
+        has_many_series=data.windows.group is not None,
+    )
     hidden = (64, 64) if settings.hidden is None else settings.hidden
     layers = _dense(settings, sizes.features, hidden, sizes.outputs) if hidden else []
     name = f"Forecaster {'-'.join(map(str, (shape_text(data.input_shape), *hidden, sizes.outputs)))}"

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from samples import npz, rebuilt_run
-from series import FORECAST, LABELLED, labelled_log, log, write
+from series import FORECAST, LABELLED, hours, labelled_log, log, write
 
 from trainreel.engine import InputError, branch, export_weights, train, verify
 from trainreel.engine.data.loaders.sampler import Span
@@ -35,6 +35,7 @@ CASES = {
     "classic": {},
     "two targets": TUNED | {"data.target": ["load", "heat"], "model.batch_norm": True, "model.dropout": 0.1},
     "one row": {"data.history": 1, "data.horizon": 1},
+    "many series": {"data.group": "wind", "data.gaps": "ignore", "data.history": 8},
     "linear": {"model.hidden": []},
 }
 
@@ -83,6 +84,21 @@ def test_the_classic_preset_follows_a_season_beyond_the_levels_that_it_trained_o
     rows = np.arange(400)
     error, last_values = error_and_last_values(0.1 * rows + np.sin(2 * np.pi * rows / 6), {})
     assert error < 0.5 * last_values
+
+
+def test_a_small_series_is_forecast_as_well_as_one_a_thousand_times_its_size():
+    rows = np.arange(150)
+    shape = 1 + 0.1 * np.sin(2 * np.pi * rows / 7) + 0.01 * np.random.RandomState(0).randn(2, 150)
+    path = write(
+        time=np.tile(hours(150), 2), shop=np.repeat(["small", "large"], 150), y=(shape * [[1], [1000]]).ravel()
+    )
+    settings = {"data.task": "forecast", "data.target": ["y"], "data.group": "shop", "data.history": 14}
+    train(path, "a.reel", TUNED | settings | {"stop.max_steps": 100})
+    with rebuilt_run() as built, torch.no_grad():
+        windows, actual = next(built.trainer.loader.batches("validation", 100)).tensors
+        is_small = windows[:, 0, -1] < 0
+        errors = (built.trainer.model.eval()(windows) - actual)[is_small]
+    assert errors.abs().mean() < 0.5 * (windows[:, 0, -1:] - actual)[is_small].abs().mean()
 
 
 @pytest.mark.parametrize("kind", ["mlp", "cnn"])
