@@ -137,6 +137,12 @@ def test_a_fold_trains_and_validates_only_on_earlier_rows(fold):
     assert test.max() == 50 * fold + 49.5
 
 
+def test_a_fold_whose_validation_rows_hold_no_window_goes_without():
+    data = prepared(labelled_log(), LABELLED | {"data.history": 30, "data.folds": 3}).description
+    assert (data.rows["validation"], data.rows["test"]) == (0, 71)
+    assert "the last weights are scored" in finding(data, "no validation").text
+
+
 def test_a_labelled_window_has_its_last_rows_label_and_shares_no_row_with_another_split():
     columns = labelled_columns() | {"n": np.arange(400) + 0.5}
     data = prepared(write(**columns), LABELLED | {"data.inputs": ["n", "x"]})
@@ -213,7 +219,7 @@ def test_the_facts_count_windows_and_give_their_length_in_time():
         {"data.horizon": 12},
         {"data.history": 20, "data.horizon": 7, "data.test_fraction": 0.15, "data.stride": 3},
         {"data.history": 30, "data.folds": 4},
-        {"data.horizon": 5, "data.folds": 3, "data.fold": 3},
+        {"data.horizon": 15, "data.folds": 3, "data.fold": 3},
         {"data.history": 45, "data.validation_fraction": 0},
         {"data.task": "regression", "data.horizon": None, "data.history": 11},
     ],

@@ -18,7 +18,7 @@ from trainreel.engine.data.prepare.series.choosing import FORECAST
 from trainreel.engine.data.prepare.series.cutting import assign_windows, whole_windows, window_arrays, with_target
 from trainreel.engine.data.prepare.series.gridded import Series
 from trainreel.engine.data.prepare.series.shortage import no_windows
-from trainreel.engine.data.prepare.series.splitting import assign_places, with_split_chosen
+from trainreel.engine.data.prepare.series.splitting import assign_places, needs_validation_window, with_split_chosen
 from trainreel.engine.data.prepare.series.suggesting import find_period, suggest_history
 from trainreel.engine.data.prepare.splits import KEPT, UNUSED, count_codes, locate_split
 from trainreel.engine.data.prepare.splitting import sets_rows_aside
@@ -139,7 +139,7 @@ class _SeriesScan(Scan):
             without_target += len(whole) - len(self._starts[home])
         is_wanted = {
             "train": True,
-            "validation": not self._validates or settings.validation_fraction > 0,
+            "validation": not self._validates or needs_validation_window(settings),
             "test": sets_rows_aside(settings) or "test" in self._sides,
         }
         for split in filter(is_wanted.get, SPLITS):

@@ -46,6 +46,11 @@ def _in_time_order(rows: int, settings: Reading, *, validates: bool) -> Values:
     return Splitter(settings, 0).assign(np.zeros(rows, np.int16), validates=validates)
 
 
+def needs_validation_window(settings: Reading) -> bool:
+    """Say whether a validation share must have a window. An early fold's may be too short, and it then goes without."""
+    return settings.validation_fraction > 0 and settings.folds == "off"
+
+
 def rows_needed(windows: Windows, settings: Reading, *, validates: bool) -> int:
     """Return how long one unbroken series has to be, if it is split by time, for each split to have a window."""
     left, test = 1 - settings.test_fraction, settings.test_fraction
@@ -53,7 +58,11 @@ def rows_needed(windows: Windows, settings: Reading, *, validates: bool) -> int:
     if settings.folds != "off":
         test = left / (settings.folds + 1)
         left = test * settings.fold
-    shares = {KEPT: left * (1 - validation), HELD_OUT: left * validation, TESTED: test}
+    shares = {
+        KEPT: left * (1 - validation),
+        HELD_OUT: left * validation * needs_validation_window(settings),
+        TESTED: test,
+    }
     held_out = (windows.horizon or windows.history) + windows.stride - 1
     least = {side: windows.length + windows.stride if side == KEPT else held_out for side in shares if shares[side]}
     rows = max(math.ceil(least[side] / shares[side]) for side in least)
