@@ -126,6 +126,17 @@ class Preprocessing(BaseModel, frozen=True):
             return self.target_layout.classes if self.traits.target == "class maps" else self.target_layout.size
         return len(self.classes or self.vocabulary or self.target_columns)
 
+    @property
+    def window_settings(self) -> dict[str, Any]:
+        """The settings that give the same windows again, though other rows or a later release may suggest others."""
+        if self.windows is None:
+            return {}
+        return {
+            "data.task": self.task,
+            "data.time": self.windows.timing.columns or None,
+            "data.history": self.windows.history,
+        }
+
     def in_windows(self, windows: Windows) -> Self:
         """Return this preprocessing of a table's rows as that of their windows.
 

@@ -14,9 +14,7 @@ def export_recipe(reel: Reel, number: int | None, out: Path) -> Written:
     refuse_replacing_inputs(out, reel)
     steps = run.outcome.steps if run.outcome.stop_reason == "diverged" else run.outcome.saved_step
     header = run.header
-    recipe = run.as_recipe(steps)
-    if windows := header.data.preprocessing.windows:  # a later release may suggest another history
-        recipe = recipe.changed({"data.history": windows.history})
+    recipe = run.as_recipe(steps).changed(header.data.preprocessing.window_settings)
     save_recipe(recipe, out)
     warnings = []
     if len(header.plans) > 1:

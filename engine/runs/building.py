@@ -244,12 +244,9 @@ class Builder:
             if not Path(location).exists():
                 raise DataMoved(key, location)
         stored = run.header.data
-        as_found: dict[str, Any] = {"data.companions": stored.companions}
+        as_found: dict[str, Any] = {"data.companions": stored.companions, **stored.preprocessing.window_settings}
         if stored.preprocessing.is_table:  # its guess may rest on a file that has since come or gone
             as_found["data.target"] = stored.preprocessing.target
-        if windows := stored.preprocessing.windows:  # a later release may suggest another history
-            as_found |= {"data.task": stored.preprocessing.task, "data.time": windows.timing.columns or None}
-            as_found["data.history"] = windows.history
         if recording := stored.preprocessing.recording:  # a table that is put beside them would be read instead
             as_found |= {"data.format": "recordings", "data.time": recording.time or None}
             as_found |= {"data.inputs": recording.channels, "data.history": recording.length}

@@ -21,8 +21,9 @@ def final_recipe(folds: Sequence[Run]) -> tuple[Recipe, str]:
 
     It has the largest fold's completed settings, since a preset might choose otherwise for more rows.
     """
-    recipe = max(folds, key=lambda run: run.header.data.rows["train"]).header.recipe
-    changes: dict[str, Any] = {"data.folds": None, "data.fold": None}
+    largest = max(folds, key=lambda run: run.header.data.rows["train"]).header
+    recipe = largest.recipe
+    changes: dict[str, Any] = {"data.folds": None, "data.fold": None, **largest.data.preprocessing.window_settings}
     if any(isinstance(schedule, Plateau) for schedule in recipe.schedules):
         return recipe.changed(changes), "The final model keeps its validation rows, which a plateau schedule needs."
     # An epoch of all rows has more steps. So the length is counted as the schedule is, or it would outlast that.

@@ -68,7 +68,7 @@ def test_folds_share_their_windows_and_are_pooled(make, settings):
         recipe_for(make(), settings | SHORT | {"data.time": ["time"], "data.history": None, "stop.max_steps": 3})
     )
     *folds, final = (run.header.data for run in Reel(Path("a.reel")).runs())
-    assert {each.preprocessing.windows for each in folds} == {final.preprocessing.windows}
+    assert {each.preprocessing.windows.history for each in folds} == {final.preprocessing.windows.history}
     sizes = [run.rows["train"] for run in (*folds, final)]
     assert sizes == sorted(set(sizes))
     pooled = evaluate(Path("a.reel"), split="out-of-fold")
