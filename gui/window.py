@@ -48,6 +48,7 @@ class MainWindow(QMainWindow):
         LinkWatch(session, self)
         self.banner, self.welcome, self.form = Banner(session), WelcomePage(session), SettingsForm(session)
         self.curves, self.data, self.runs = CurvesPanel(session), DataPanel(session), RunsPanel(session)
+        self.form.elsewhere += self.data.windows.fields.values()
         self.log, self.sample, self.status = LogPanel(session), SamplePanel(session), StatusBar(session)
         self.files = FileCommands(session, self.curves.board, self)
         self.commands = commands = Commands(session, self.files, self.form, self)

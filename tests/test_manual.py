@@ -19,24 +19,24 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
+def commands_on(page):
+    """Those that open the window, or need files of the reader's own, have `my-` in them, and are left out."""
+    lines = [shlex.split(line, comments=True) for block in blocks(page, "sh") for line in block.splitlines()]
+    return [line[1:] for line in lines if line[:1] == ["trainreel"] and not any("my-" in word for word in line)]
+
+
 def anchors(page):
     titles = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if "\ntrainreel " in "\n" + "".join(blocks(page, "sh"))], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", list(filter(commands_on, PAGES)), ids=lambda page: page.name)
 def test_the_commands_run(page, capsys, monkeypatch):
-    """Those that open the window, or need files of the reader's own, begin with `my-`."""
     use_thread_worker(monkeypatch)
     for code in blocks(page, "python"):
         if named := re.match(r"# (\w+\.py)\n", code):
             Path(named[1]).write_text(code, encoding="utf-8")
-    lines = [shlex.split(line, comments=True) for block in blocks(page, "sh") for line in block.splitlines()]
-    commands = [line[1:] for line in lines if line[:1] == ["trainreel"] and not any("my-" in word for word in line)]
-    assert commands
-    for arguments in commands:
+    for arguments in commands_on(page):
         assert main(arguments) == 0, (arguments, capsys.readouterr().err)
 
 

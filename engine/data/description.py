@@ -208,8 +208,7 @@ class DataDescription(BaseModel, frozen=True):
 
     @property
     def offers(self) -> list[Finding]:
-        """The findings that are no fault, but have a remedy that may give a better model."""
-        return [finding for finding in self.findings if finding.remedies and not finding.is_warning]
+        return [finding for finding in self.findings if finding.is_offer]
 
     @property
     def flattering(self) -> list[Finding]:

@@ -40,6 +40,8 @@ class Finding(BaseModel, frozen=True):
     """The one column that it is about. A reader's finding is dropped if that column is not used."""
     is_warning: bool = True
     """A guess that is beyond doubt is listed among the facts instead."""
+    is_offer: bool = False
+    """Whether it is no fault and no guess, but has a remedy that may give a better model."""
     flatters: bool = False
     """Whether it may make the held-out scores notably too good."""
 

@@ -136,11 +136,11 @@ class DataSettings(Section):
     )
     history: WindowRows | None = setting(
         None,
-        "History",
+        "History (rows)",
         "The rows of a series in each window that the model reads, or the length of each recording.",
         unset="suggested",
     )
-    horizon: WindowRows | None = setting(None, "Horizon", "The rows ahead to forecast.", unset="1")
+    horizon: WindowRows | None = setting(None, "Horizon (rows)", "The rows ahead to forecast.", unset="1")
     stride: WindowRows = setting(1, "Stride", "The rows from the start of one window to the start of the next.")
     gaps: GapHandling = setting(
         "auto",

@@ -116,6 +116,8 @@ class SettingsForm(QWidget):
         super().__init__()
         self._session = session
         self.fields = {key: Field(setting, session) for key, setting in SETTINGS.items() if key not in FIX_KEYS}
+        self.elsewhere: list[Field] = []
+        """Fields that other panels have for some of the settings."""
         self.schedules = ScheduleList(session)
         self.knobs, self.fixes = KnobSection(), FixesSection(session)
         self.sections = {name: self.knobs if name == "knobs" else self._section(name) for name in _TITLES}
@@ -153,7 +155,9 @@ class SettingsForm(QWidget):
             if field.error:
                 self.reveal(key)
                 return False
-        return True
+        for field in self.elsewhere:
+            field.editor.commit()
+        return not any(field.error and field.isVisible() for field in self.elsewhere)
 
     def reveal(self, key: str) -> None:
         field = self.fields[key]

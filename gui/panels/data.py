@@ -176,7 +176,9 @@ class DataPanel(QScrollArea):
         if preview.outline:
             return f"{preview.outline}. It will be streamed; a scan before the first run finds its classes and scaling."
         if preview.question:
-            return "The data can be read in more than one way."
+            return "The data cannot be used until you choose."
+        if preview.problem and self._has_windows(preview):
+            return "The series cannot be cut into these windows."
         if preview.problem:
             return "Choose the target and the inputs." if preview.contents else "The data could not be read."
         if self._session.previewer.reading:

@@ -18,7 +18,8 @@ from samples import (
     rebuilt_run,
 )
 
-from trainreel.cli.main import main
+from trainreel.cli.main import mainfrom series import FORECAST, log
+
 from trainreel.engine import branch, export_weights, predict, resume, train, verify
 from trainreel.engine.analysis import rates
 from trainreel.engine.analysis.layers import read_layers
@@ -54,6 +55,7 @@ BY_TASK = {
     "multilabel": (lambda: npz(x=blobs()[0], y=(blobs()[0] > 0).astype(np.int64)), SMALL),
     "segmentation": (masks, {"model.source": "net.py"}),
     "language": (lambda: prose(lines=2), TEXT),
+    "forecast": (lambda: log(rows=80), FORECAST),
     "custom": (own_step, {}),
 }
 

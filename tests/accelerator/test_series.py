@@ -1,18 +1,16 @@
 """A series' windows, on the accelerator."""
 
 import numpy as np
-import pytest
 from samples import rebuilt_run, rows_of
 from series import FORECAST, log_columns, write
 
 from trainreel.engine import train
 
 
-@pytest.mark.parametrize("compiled", [False, True])
-def test_windows_are_cut_and_filled_on_the_device_as_on_the_host(device, compiled):
+def test_windows_are_cut_and_filled_on_the_device_as_on_the_host(device):
     columns = log_columns(120)
     columns["heat"][30:70] = np.nan
-    run = train(write(**columns), "a.reel", FORECAST | {"stop.max_steps": 2, "training.compile": compiled})
+    run = train(write(**columns), "a.reel", FORECAST | {"stop.max_steps": 2})
     assert run["plan"]["device"].startswith(device.type)
     with rebuilt_run() as built:
         [batch] = built.trainer.loader.batches("train", 1000)

@@ -38,6 +38,14 @@ def test_a_table_in_time_order_becomes_a_forecast_in_one_click_and_goes_back(app
     assert (found(app).windows, panel.windows.isVisible()) == (None, False)
 
 
+def test_a_horizon_that_is_still_being_typed_goes_into_the_run(app):
+    app.drop(log(), FORECAST | {"stop.max_steps": 1})
+    app.fill(app.window.data.windows.fields["data.horizon"].editor.line, 7)
+    app.press("start")
+    app.settle()
+    assert app.timeline.run.header.data.preprocessing.horizon == 7
+
+
 def test_a_forecasts_targets_and_inputs_can_be_ticked(app):
     app.drop(log(), FORECAST)
     app.window.data.target.textActivated.emit("heat")

@@ -7,13 +7,14 @@ import numpy as np
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import ConcatArrays
 from trainreel.engine.data.description import Preprocessing
-from trainreel.engine.data.findings import Finding
+from trainreel.engine.data.findings import Finding, Question
 from trainreel.engine.data.names import match_column
 from trainreel.engine.data.prepare.series.cutting import WindowArrays, whole_windows, window_arrays
 from trainreel.engine.data.prepare.series.gridded import Series
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Shard
 from trainreel.engine.data.times.grid import ABSENT, TimeGrid, lay_out
+from trainreel.engine.data.times.ordering import SEVERAL_SERIES
 from trainreel.engine.data.timing import counted
 from trainreel.engine.data.windows import Windows
 from trainreel.engine.errors import InputError, listing
@@ -35,8 +36,19 @@ def lay_out_as_trained(table: Shard, windows: Windows, settings: Reading) -> Tim
         text = f"{table.origin} has no column {group}, so it is taken as one series."
         findings.append(Finding(kind="group", text=text))
         group = None
-    grid = lay_out(table, settings.model_copy(update={"time": time or None, "group": group}), known=windows.timing)
+    try:
+        grid = lay_out(table, settings.model_copy(update={"time": time or None, "group": group}), known=windows.timing)
+    except Question as question:
+        if question.finding.kind != SEVERAL_SERIES or group:
+            raise
+        raise InputError(f"{question.finding.text} {_way_to_one_series(table, windows)}") from question
     return replace(grid, findings=[*findings, *(each for each in grid.findings if each.is_warning)])
+
+
+def _way_to_one_series(table: Shard, windows: Windows) -> str:
+    if windows.group:
+        return f"The model tells series apart by {windows.group}, which {table.origin} lacks. Name it as in training."
+    return "The model was trained on one series, so give each in a file of its own."
 
 
 def table_rows(grid: TimeGrid, places: Values) -> Values:
@@ -93,6 +105,7 @@ def last_windows(
     bounds = windows.history * np.arange(len(kept) + 1)
     last = replace(grid, times=grid.times[places], rows=table_rows(grid, places), bounds=bounds, series=kept)
     arrays = window_arrays(Series.of(last, table), windows, bounds[:-1])
+    findings += _ended_findings(last, windows)
     findings += _unfilled_findings(grid, ends, kept, preprocessing)
     return arrays, findings + _sparse_findings(arrays, preprocessing)
 
@@ -109,6 +122,18 @@ def _short_findings(grid: TimeGrid, lengths: Values, has_gap: Values, windows: W
     if len(short) == len(lengths):
         raise InputError(f"{problem} Add earlier rows{f', or {_IGNORE_GAPS}' if has_gap.any() else ''}.")
     return [Finding(kind="short series", text=f"{len(short):,} of {len(lengths):,} series got no forecast. {problem}")]
+
+
+def _ended_findings(last: TimeGrid, windows: Windows) -> list[Finding]:
+    """Name the series whose whole forecast is of times that another series already has values for."""
+    ends = last.times[last.bounds[1:] - 1]
+    behind = last.timing.steps_between(ends, np.full_like(ends, ends.max()))
+    if last.timing.kind != "dates" or not len(early := np.flatnonzero(behind >= windows.horizon)):
+        return []
+    pairs = zip(last.series[early].tolist(), last.timing.dates(ends[early]), strict=True)
+    names = listing((f"{last.names[number]} ({time})" for number, time in pairs), most=_MOST_NAMED)
+    text = f"Each series is forecast from its own end, and these end well before the latest: {names}."
+    return [Finding(kind="early end", text=text)]
 
 
 def _unfilled_findings(grid: TimeGrid, ends: Values, kept: Values, preprocessing: Preprocessing) -> list[Finding]:

@@ -1,7 +1,7 @@
 """Which of a source's arrays or columns are the inputs and the target, and which split each belongs to."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 
 from trainreel.engine.data.concat import ConcatArrays
 from trainreel.engine.data.description import SplitName
@@ -36,10 +36,12 @@ class Roles:
     has_companions: bool = False
     labels: WrittenLabels | None = None
     """How a multi-label target is written, if not as numbers."""
+    other_files: dict[SplitName, Source] = field(default_factory=dict)
+    """The splits that came in files of their own, as they were read."""
 
     def add_file(self, source: Source, split: SplitName) -> None:
         """Add a file that holds this split alone, with the same inputs and target as training."""
-        train = self.concats["train"]
+        train, as_read = self.concats["train"], source
         first = source.shards[0]
         if source.is_table != self.source.is_table:
             raise InputError(f"{first.origin} is another kind of data than {train.shards[0].origin}. Use the same.")
@@ -53,6 +55,7 @@ class Roles:
             needed = listing([*train.inputs, *train.target])
             raise InputError(f"{first.origin} has {names}, but the {split} split needs {needed}. Use the same names.")
         self.add_split(found, split, source.findings)
+        self.other_files[split] = as_read
 
     def knowing(self, categories: Categories) -> "Roles":
         """Return the roles with only these of their categories one-hot."""

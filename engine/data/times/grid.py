@@ -12,7 +12,13 @@ from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Shard
 from trainreel.engine.data.times.gaps import LONGEST_SHORT_GAP, Gaps, find_gaps, gap_findings
 from trainreel.engine.data.times.groups import group_column, read_groups
-from trainreel.engine.data.times.ordering import Ordered, refuse_series_in_turn, sort_rows, without_repeats
+from trainreel.engine.data.times.ordering import (
+    Ordered,
+    refuse_series_in_turn,
+    series_between_gaps,
+    sort_rows,
+    without_repeats,
+)
 from trainreel.engine.data.times.reading import read_stamps
 from trainreel.engine.data.times.stamps import TimeColumn
 from trainreel.engine.data.times.steps import find_step, neighbours, refuse_other_step, step_in_words
@@ -75,6 +81,7 @@ def lay_out(table: Shard, settings: Reading, known: Timing | None = None) -> Tim
     if repeats or len(gaps.places) or len(gaps.uneven):
         if known is None and group is None and settings.gaps != "ignore":
             refuse_series_in_turn(unique, timing, settings)
+            findings += series_between_gaps(unique, gaps.places[gaps.missing > LONGEST_SHORT_GAP], timing, settings)
         findings += summer_time_findings(rows.times, timing)
     findings += [*sorting, *repeats, *gap_findings(unique, timing, gaps, settings.gaps), _span(unique, timing)]
     return _grid(unique, timing, names, findings, gaps=gaps, handling=settings.gaps)

@@ -82,6 +82,17 @@ def group_of_uneven(table: Shard, rows: Values, times: Values, taken: Container[
     return None
 
 
+def group_of_gaps(table: Shard, rows: Values, gaps: Values, taken: Container[str]) -> str | None:
+    """Return the column that changes only at gaps, as the subject does where recordings are laid end to end.
+
+    `rows` are in the order of time, and each of `gaps` is the place among them of the row before one.
+    """
+    for name, numbers in _candidates(table, rows, taken, most=min(len(gaps) + 1, len(rows) // _FEWEST_ROWS)):
+        if np.isin(np.flatnonzero(np.diff(numbers)), gaps).all():
+            return name
+    return None
+
+
 def _candidates(table: Shard, rows: Values, taken: Container[str], most: int) -> list[tuple[str, Values]]:
     """Return the columns with 2 to `most` values in these rows, the fewest first, with each row's value numbered."""
     found = []
@@ -89,6 +100,8 @@ def _candidates(table: Shard, rows: Values, taken: Container[str], most: int) ->
         if name not in taken and array.column is not None and array.column.holds in ("numbers", "text"):
             with suppress(InputError):  # a column that cannot be read
                 values = array.head()[rows] if array.is_numeric else array.column.texts().codes[rows]
+                if len(np.unique(values[:_MOST_STUDIED_ROWS])) > most:
+                    continue
                 distinct, numbers = np.unique(values, return_inverse=True)
                 if 2 <= len(distinct) <= most:
                     found.append((name, numbers))

@@ -11,10 +11,11 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.findings import Finding, Question, Remedy
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Shard
-from trainreel.engine.data.times.groups import NO_SERIES, group_of_repeats, group_of_uneven
+from trainreel.engine.data.times.groups import NO_SERIES, group_of_gaps, group_of_repeats, group_of_uneven
 from trainreel.engine.data.timing import Timing, counted
 from trainreel.engine.errors import InputError, listing
 
+SEVERAL_SERIES = "several series"
 IGNORE_GAPS = Remedy(label="Take the rows as evenly spaced", changes={"data.gaps": "ignore"})
 _MOST_REPEATS = 0.2  # the share of the rows
 _FEWEST_REFUSED = 5
@@ -89,10 +90,11 @@ def without_repeats(rows: Ordered, timing: Timing, settings: Reading) -> tuple[O
     if settings.gaps == "ignore":
         return rows, [Finding(kind="repeated times", text=f"{text} All are kept, in their order.", remedies=remedies)]
     if are_many:
-        raise InputError(
-            f"{text} If there are several series, set data.group to the column that tells them apart. If another "
+        raise Question(
+            Finding(kind=SEVERAL_SERIES, text=text, remedies=(IGNORE_GAPS,)),
+            "If there are several series, set data.group to the column that tells them apart. If another "
             "column has the rest of the time, add it to data.time. If the clock is too coarse to tell the rows "
-            "apart, set data.gaps to ignore, which keeps them all."
+            "apart, set data.gaps to ignore, which keeps them all.",
         )
     text += " They are copies, and are left out." if are_copies else " Only the first row of each time is kept."
     kept = _small(np.delete(np.arange(len(rows.times)), repeats))
@@ -107,9 +109,18 @@ def refuse_series_in_turn(rows: Ordered, timing: Timing, settings: Reading) -> N
         raise _several_series(text, group, may_be_one=True)
 
 
+def series_between_gaps(rows: Ordered, gaps: Values, timing: Timing, settings: Reading) -> list[Finding]:
+    """Point out a column that changes only at these gaps. As an input, it would be learnt in place of the signal."""
+    taken = (*timing.columns, *(settings.target or ()))
+    if not len(gaps) or not (group := group_of_gaps(rows.table, rows.in_table(), gaps, taken)):
+        return []
+    text = f"{group} changes only where the times have a gap, so it may tell several series or recordings apart."
+    return [Finding(kind=SEVERAL_SERIES, text=text, remedies=(_grouping(group),))]
+
+
 def _several_series(evidence: str, group: str, *, may_be_one: bool = False) -> Question:
     remedies = (_grouping(group), IGNORE_GAPS) if may_be_one else (_grouping(group),)
-    finding = Finding(kind="several series", text=f"{evidence} It seems to hold several series.", remedies=remedies)
+    finding = Finding(kind=SEVERAL_SERIES, text=f"{evidence} It seems to hold several series.", remedies=remedies)
     way_out = f"Set data.group to the column that tells them apart, which is most likely {group}."
     return Question(finding, way_out + " If it is one series, set data.gaps to ignore." * may_be_one)
 

@@ -114,6 +114,28 @@ def test_all_series_of_a_file_are_cut_at_the_same_time():
     assert data.description.preprocessing.inputs == ("n",)
 
 
+@pytest.mark.parametrize("shops", [["north", "south"], [1, 2]])
+def test_a_forgotten_group_is_asked_for_whatever_its_names(shops):
+    path = write(time=hours(100).repeat(2), shop=shops * 100, n=np.arange(200) + 0.5)
+    with pytest.raises(InputError, match="most likely shop"):
+        prepared(path, COUNTING)
+
+
+def test_a_column_that_changes_only_at_gaps_is_offered_as_the_group():
+    times = np.concatenate([hours(100, f"2024-0{month}-01T00") for month in (1, 2, 3, 4)])
+    columns = labelled_columns() | {"time": times, "who": np.repeat(["ann", "bo"], 200)}
+    [remedy] = finding(prepared(write(**columns), LABELLED).description, "several series").remedies
+    assert remedy.changes == {"data.group": "who"}
+    mixed = prepared(write(**columns | {"who": np.repeat(["ann", "bo"], [150, 250])}), LABELLED).description
+    assert "several series" not in [each.kind for each in mixed.findings]
+
+
+def test_a_code_in_a_forecasts_target_is_counted_once():
+    columns = log_columns()
+    columns["load"][[20, 90, 150, 151]] = -999
+    assert "occurs 4 times" in finding(prepared(write(**columns), FORECAST).description, "missing code").text
+
+
 def test_rows_in_any_order_give_the_same_data():
     columns, order = log_columns(), np.random.RandomState(0).permutation(300)
     clean = prepared(write(**columns), FORECAST)
@@ -234,6 +256,21 @@ def test_a_series_that_is_too_short_is_told_how_many_rows_it_needs(settings):
     assert open_with(needed).description.rows["train"] > 0
     with pytest.raises(InputError, match=f"needs {needed}"):
         open_with(int(0.85 * needed))
+
+
+def test_a_horizon_that_outgrows_the_validation_share_is_offered_one_that_fits():
+    settings = COUNTING | {"data.horizon": 12}
+    with pytest.raises(InputError, match=r"Or set data.validation_fraction to 0.2\.") as refusal:
+        prepared(counting(60), settings)
+    data = prepared(counting(60), settings | refusal.value.finding.remedies[0].changes).description
+    assert data.rows["validation"] == 1
+
+
+def test_a_handful_of_windows_is_warned_of():
+    assert (
+        "only 4 windows"
+        in finding(prepared(counting(11), COUNTING | {"data.validation_fraction": 0.2}).description, "few windows").text
+    )
 
 
 def test_a_series_that_its_gaps_leave_no_window_is_told_so():

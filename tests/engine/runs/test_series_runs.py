@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from cross_validated import cross_validate
 from samples import rebuilt_run
-from series import FORECAST, LABELLED, labelled_log, log, log_columns, write
+from series import FORECAST, LABELLED, hours, labelled_log, log, log_columns, write
 
-from trainreel.engine import InputError, branch, evaluate, resume, train, verify
+from trainreel.engine import InputError, branch, evaluate, predict, resume, train, verify
 from trainreel.engine.analysis.results import results
 from trainreel.engine.data.prepare.series import scan
 from trainreel.engine.experiment.reel import Reel
@@ -73,6 +73,24 @@ def test_folds_share_their_windows_and_are_pooled(make, settings):
     assert sizes == sorted(set(sizes))
     pooled = evaluate(Path("a.reel"), split="out-of-fold")
     assert pooled["rows"] == sum(run.rows["test"] for run in folds)
+
+
+def test_the_final_model_trains_as_long_as_the_largest_fold_in_time():
+    cross_validate(recipe_for(log(rows=600), FORECAST | {"training.preset": "tuned", "stop.max_epochs": 1}))
+    *folds, final = (run.outcome.steps for run in Reel(Path("a.reel")).runs())
+    assert (folds, final) == ([2, 4, 6], 6)
+
+
+def test_new_data_is_told_of_a_lacking_group_and_of_a_series_that_has_ended():
+    columns = {"time": hours(100).repeat(2), "shop": np.array(["a", "b"] * 100), "load": np.arange(200) + 0.5}
+    train(write(**columns), "a.reel", FORECAST | {"data.group": "shop", "stop.max_steps": 1})
+    with pytest.raises(InputError, match=r"tells series apart by shop, which new\.csv lacks"):
+        predict("a.reel", write("new.csv", time=columns["time"], store=columns["shop"], load=columns["load"]), "o.csv")
+    kept = (columns["shop"] == "a") | (np.arange(200) < 100)
+    warnings = predict("a.reel", write("new.csv", **{n: each[kept] for n, each in columns.items()}), "o.csv")[
+        "warnings"
+    ]
+    assert any("end well before the latest: b (2024-03-03 01:00)" in each for each in warnings)
 
 
 def test_importance_names_a_series_own_columns():

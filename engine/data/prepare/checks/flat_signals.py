@@ -33,7 +33,7 @@ def offer_of_signals(survey: Survey, preprocessing: Preprocessing, settings: Rea
     )
     shape = {"data.shape": [length]} if len(preprocessing.raw_shape) > 1 else {}
     remedy = Remedy.model_validate({"label": "Read each row as a signal", "changes": {**shape, "data.axes": "l"}})
-    return [Finding(kind="flat signals", text=text, remedies=(remedy,), is_warning=False)]
+    return [Finding(kind="flat signals", text=text, remedies=(remedy,), is_warning=False, is_offer=True)]
 
 
 def _may_be_image(length: int) -> bool:

@@ -95,7 +95,8 @@ def offers_of_windows(table: Shard, preprocessing: Preprocessing, settings: Read
     if settings.split == "random":
         changes["data.split"] = "auto"
     text += " As it is, the model sees one row at a time."
-    return [Finding(kind="series", text=text, remedies=(Remedy(label=label, changes=changes),), is_warning=False)]
+    remedy = Remedy(label=label, changes=changes)
+    return [Finding(kind="series", text=text, remedies=(remedy,), is_warning=False, is_offer=True)]
 
 
 def backwards_findings(arrays: Mapping[str, Array], train: ConcatArrays) -> list[Finding]:

@@ -60,7 +60,10 @@ class SplitChecks:
         used = {name: rows for name, rows in roles.concats.items() if name != "test" or settings.folds == "off"}
         self._inputs = {name: input_survey(rows, preprocessing, budget) for name, rows in used.items()}
         self._targets = {name: target_survey(rows, preprocessing, budget) for name, rows in used.items()}
-        if not all(survey.channels for survey in self._targets.values()):  # one file may have its labels as text
+        self._reads_target = not set(preprocessing.target).isdisjoint(preprocessing.inputs)
+        """Whether the target is among the inputs, as a forecast's is, and is checked as one of them."""
+        # One file may have its labels as text.
+        if self._reads_target or not all(survey.channels for survey in self._targets.values()):
             self._targets = {}
 
     def add(self, split: SplitName, chunk: Chunk, inputs: Values, target: Values, sides: Values) -> None:
@@ -116,8 +119,7 @@ class SplitChecks:
 
     def _leaks(self, codes: Values, assignment: Values) -> list[Finding]:
         preprocessing, survey = self._preprocessing, self._inputs["train"]
-        reads_target = not set(preprocessing.target).isdisjoint(preprocessing.inputs)  # as a forecast does its past
-        if reads_target or len(preprocessing.input_shape) > 1 or survey.sample.shape[2] > 1:
+        if self._reads_target or len(preprocessing.input_shape) > 1 or survey.sample.shape[2] > 1:
             return []
         inputs = {channel: survey.sample[:, number, 0] for number, channel in enumerate(survey.channels)}
         for name in preprocessing.categories:

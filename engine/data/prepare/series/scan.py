@@ -24,10 +24,12 @@ from trainreel.engine.data.prepare.splits import KEPT, UNUSED, count_codes, loca
 from trainreel.engine.data.prepare.splitting import sets_rows_aside
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.times.grid import TimeGrid, lay_out
+from trainreel.engine.data.timing import counted
 from trainreel.engine.data.windows import Windows
 from trainreel.engine.progress import ProgressCallback
 
 _MOST_STUDIED_ROWS = 100_000
+_FEW_WINDOWS = 20
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,10 @@ class OpenedSeries:
 def open_series(roles: Roles, settings: Reading) -> OpenedSeries:
     """`settings` are those of a `SeriesChoice`."""
     grids: dict[SplitName, TimeGrid] = {}
-    for home, table in roles.concats.items():
-        grids[home] = lay_out(table.shards[0], settings, grids["train"].timing if grids else None)
+    settings = settings.model_copy(update={"target": roles.choice.target})
+    for home in roles.concats:
+        [table] = roles.other_files.get(home, roles.source).shards  # whose categories are not yet one-hot
+        grids[home] = lay_out(table, settings, grids["train"].timing if grids else None)
     concats = {home: Series.of(grids[home], table).table for home, table in roles.concats.items()}
     findings = [*roles.findings, *(finding for grid in grids.values() for finding in grid.findings)]
     settings = with_split_chosen(settings, forecasts=settings.task == FORECAST)
@@ -149,6 +153,11 @@ class _SeriesScan(Scan):
                 rows = Series(self._opened.grids[home], self._concats[home])
                 is_shared = home == "train"
                 raise no_windows(rows, split, windows, settings, validates=self._validates, is_shared=is_shared)
+        if (count := int(np.count_nonzero(self._of_windows["train"] == KEPT))) < _FEW_WINDOWS:
+            text = (
+                f"Training has only {counted(count, 'window')}, so the model and its scores are much a matter of luck."
+            )
+            self._findings.append(Finding(kind="few windows", text=text))
         if without_target:
             what = "a missing value to forecast" if windows.horizon else "no target in their last row"
             text = f"Windows with {what} are left out: {without_target:,} in all."

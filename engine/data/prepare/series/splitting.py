@@ -51,6 +51,11 @@ def needs_validation_window(settings: Reading) -> bool:
     return settings.validation_fraction > 0 and settings.folds == "off"
 
 
+def held_out_rows(windows: Windows) -> int:
+    """Return the rows that a validation or test split needs for one window."""
+    return (windows.horizon or windows.history) + windows.stride - 1
+
+
 def rows_needed(windows: Windows, settings: Reading, *, validates: bool) -> int:
     """Return how long one unbroken series has to be, if it is split by time, for each split to have a window."""
     left, test = 1 - settings.test_fraction, settings.test_fraction
@@ -63,7 +68,7 @@ def rows_needed(windows: Windows, settings: Reading, *, validates: bool) -> int:
         HELD_OUT: left * validation * needs_validation_window(settings),
         TESTED: test,
     }
-    held_out = (windows.horizon or windows.history) + windows.stride - 1
+    held_out = held_out_rows(windows)
     least = {side: windows.length + windows.stride if side == KEPT else held_out for side in shares if shares[side]}
     rows = max(math.ceil(least[side] / shares[side]) for side in least)
     while rows < _MOST_TRIED_ROWS and sets_rows_aside(settings):  # a fold's size is rounded down
