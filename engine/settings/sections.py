@@ -82,7 +82,7 @@ Device = Annotated[
 Arguments = Annotated[dict[str, JsonValue], phrase("a table such as {width = 64}")]
 Seed = Annotated[Whole, Field(le=2**32 - 1)]
 MAX_WINDOW_ROWS = 100_000
-WindowRows = Annotated[Count, Field(le=MAX_WINDOW_ROWS)]
+WindowRows = Annotated[Count, Field(le=MAX_WINDOW_ROWS), phrase(f"a number of rows, from 1 to {MAX_WINDOW_ROWS:,}")]
 FoldCount = Annotated[int, Field(strict=True, ge=2, le=100)]
 MetricName = Annotated[StrictStr, Field(min_length=1), phrase("a metric's name")]
 Ids = Annotated[list[Count | StrictStr], phrase(f"a list of up to {MAX_FIXES:,} ids, such as [12, 40]")]

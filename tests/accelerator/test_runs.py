@@ -17,9 +17,9 @@ from samples import (
     read_csv,
     rebuilt_run,
 )
+from series import FORECAST, log
 
-from trainreel.cli.main import mainfrom series import FORECAST, log
-
+from trainreel.cli.main import main
 from trainreel.engine import branch, export_weights, predict, resume, train, verify
 from trainreel.engine.analysis import rates
 from trainreel.engine.analysis.layers import read_layers

@@ -27,7 +27,7 @@ def no_windows(
         "data.stride": windows.stride > 1,
         "data.folds": is_by_time and settings.folds not in ("off", 2),
     }
-    keys = listing(filter(can_be_lower.get, can_be_lower), "or")
+    keys = listing((key for key, can in can_be_lower.items() if can), "or")
     needed = rows_needed(windows, settings, validates=validates) if is_by_time else windows.length
     rows = int(np.bincount(grid.series, np.diff(grid.bounds)).max())
     if rows < needed:
