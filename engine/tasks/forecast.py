@@ -40,6 +40,13 @@ class Forecast(Regression):
         self._linear: tuple[Split, Predictor] | None = None
         """The linear baseline, with the training rows that it was fitted to."""
         self._folds = 1 if recipe.data.folds == "off" else recipe.data.folds
+        inputs = self.preprocessing.inputs
+        if recipe.model.hidden == () and recipe.model.kind in ("auto", "forecaster") and len(inputs) > 1:
+            others = listing(inputs[len(self.preprocessing.target) :]) or "the other targets"
+            self.notes.append(
+                f"With no hidden layers, each target is forecast from its own past alone, and not from {others}. "
+                "To use all the inputs, set model.hidden, as in [64, 64], and check it on test rows."
+            )
 
     def measure(self, output: Tensor, target: Tensor, metrics: Metrics, context: StepContext) -> None:
         rows, names = target.shape[0], self.preprocessing.target

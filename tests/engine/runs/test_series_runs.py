@@ -93,6 +93,11 @@ def test_new_data_is_told_of_a_lacking_group_and_of_a_series_that_has_ended():
     assert any("end well before the latest: b (2024-03-03 01:00)" in each for each in warnings)
 
 
+def test_a_forecaster_that_reads_only_its_targets_says_so():
+    notes = train(log(), "a.reel", FORECAST | {"model.hidden": [], "stop.max_steps": 1})["notes"]
+    assert any("own past alone, and not from heat and wind" in note["text"] for note in notes)
+
+
 def test_importance_names_a_series_own_columns():
     settings = FORECAST | {"data.history": 4, "data.horizon": 1, "optimizer.learning_rate": 0.01, "stop.max_steps": 150}
     train(log(rows=600), "a.reel", SHORT | settings | {"training.snapshot_period": "30 s"})
