@@ -152,25 +152,44 @@ def _forecast_plot(fit: ForecastFit, lines: SeriesLines, line: SeriesLine, place
     span = _span(line, places[rows], horizon, timing.step)
     close_up = _close_up(span, timing.step * max(horizon, len(fit.tallied.is_held) / len(places) * stride), timing)
     is_whole = choice.ahead == WHOLE_HORIZON and horizon > 1
-    steps = np.arange(horizon) if is_whole else np.array([max(choice.ahead - 1, 0)])
+    last_step = horizon if is_whole else max(choice.ahead, 1)
     if is_whole:
-        rows = rows[np.diff(places[rows] // horizon, prepend=-1) > 0]
-        rows = rows[np.diff(places[rows], prepend=-horizon) >= horizon]
-    at = (places[rows, None] + steps).ravel()
-    breaks = np.arange(horizon, len(at), horizon) if is_whole else _breaks(line, at)
+        chosen, steps = _end_to_end(places[rows], horizon)
+        rows = rows[chosen]
+    else:
+        steps = np.full(len(rows), last_step - 1)
+    at = places[rows] + steps
+    breaks = 1 + np.flatnonzero(np.diff(rows)) if is_whole else _breaks(line, at)
     x = np.insert(line.times[at], breaks, line.times[at[breaks]])
-    predicted = fit.by_step(fit.predicted, target)[rows[:, None], steps]
+    predicted = fit.by_step(fit.predicted, target)[rows, steps]
     drawn, band = [_whole(line, "actual")], None
     if (lags := repeating_lags(lines.windows).get(choice.baseline)) is not None:
-        repeated = line.values[places[rows, None] + steps - lags[steps]]
+        repeated = line.values[at - lags[steps]]
         drawn.insert(0, _baseline_line(choice.baseline, x, _broken(repeated, breaks)))
     if fit.margins:
         margins = fit.by_step(fit.margins, target)[steps]
         band = Band(x, _broken(predicted - margins, breaks), _broken(predicted + margins, breaks))
     drawn.append(Line("predicted", "model", x, _broken(predicted, breaks)))
-    reach = timing.steps_in_words(int(steps[-1]) + 1)
+    reach = timing.steps_in_words(last_step)
     title = f"{line.column}, {reach} at a time" if is_whole else f"{line.column}, {reach} ahead"
     return TimePlot(title=title, timing=timing, span=span, close_up=close_up, lines=drawn, band=band)
+
+
+def _end_to_end(places: Values, horizon: int) -> tuple[Values, Values]:
+    """Return one forecast and its step for each time that is forecast, of the forecasts at these ascending places.
+
+    Where none begins just as the one before it ends, the latest that has begun gives the rest of its steps.
+    """
+    count = len(places)
+    following = np.maximum(places.searchsorted(places + horizon, "right") - 1, np.arange(1, count + 1)).tolist()
+    taken, number = [], 0
+    while number < count:
+        taken.append(number)
+        number = following[number]
+    chosen = np.array(taken, np.int64)
+    first_steps = horizon - np.diff(places[chosen], prepend=-horizon)
+    among_chosen, steps = np.nonzero(np.arange(horizon) >= first_steps[:, None])
+    return chosen[among_chosen], steps
 
 
 def _numbers_plot(fit: Fit, lines: SeriesLines, line: SeriesLine, rows: Values, places: Values) -> TimePlot:

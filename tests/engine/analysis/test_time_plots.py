@@ -62,9 +62,21 @@ def test_out_of_fold_forecasts_lie_at_the_times_that_they_are_for():
     np.testing.assert_array_equal(forecast.y[is_drawn], fit.predicted[of_site, 2])
     assert baseline.y[is_drawn].tolist() == [1000 + hour - 3 for hour in in_hours(forecast.x[is_drawn])]
     whole = plot_of(found).lines[-1]
-    assert {len(whole.y[part]) for part in unbroken(whole.y)} == {3}
-    assert (np.diff(whole.x[np.isfinite(whole.y)]) > 0).all()
+    assert np.median([len(whole.y[part]) for part in unbroken(whole.y)]) == 3
+    every_hour = np.unique(fit.actual[fit.actual[:, 0] < 999].round())
+    assert in_hours(whole.x[np.isfinite(whole.y)]) == every_hour.tolist()
     assert errors_by_step(fit.tallied, 0)[1].y == pytest.approx([1, 2, 3], abs=0.01)
+
+
+@pytest.mark.parametrize("stride", [1, 2, 5, 9])
+def test_whole_forecasts_cover_each_time_that_is_forecast_once(stride):
+    train(two_sites(), REEL.path, SITES | BRIEF | {"data.horizon": 7, "data.stride": stride})
+    found = RunInspector(builder(), REEL, 1).results("train", "last")
+    fit, whole = found.answers.fit, plot_of(found, 1).lines[-1]
+    hours_of, is_drawn = fit.actual.round() - 1000, np.isfinite(whole.y)
+    assert in_hours(whole.x[is_drawn]) == np.unique(hours_of[hours_of >= 0]).tolist()
+    for hour, value in zip(in_hours(whole.x[is_drawn]), whole.y[is_drawn], strict=True):
+        assert value in fit.predicted[hours_of == hour]
 
 
 def test_a_labelled_log_has_its_classes_along_time():
