@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from PySide6 import QtWidgets
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QAction, QFontDatabase, QPalette
+from PySide6.QtGui import QAction, QFontDatabase, QKeyEvent, QPalette
 from PySide6.QtWidgets import QBoxLayout, QLabel, QLayout, QWidget
 
 Widget = TypeVar("Widget", bound=QWidget)
@@ -77,8 +77,26 @@ def stand_for(button: QtWidgets.QAbstractButton, command: QAction) -> None:
     command.enabledChanged.connect(button.setEnabled)
 
 
+class _NumberBox(QtWidgets.QSpinBox):
+    """A spin box in which a typed digit replaces the words for its least value, where Qt would drop it."""
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.text().isdecimal() and self.specialValueText():
+            edit = self.lineEdit()
+            if edit.text() == self.specialValueText():
+                edit.setText(self.prefix())
+            elif not edit.hasSelectedText() and not self._takes(event.text()):
+                self.selectAll()
+        super().keyPressEvent(event)
+
+    def _takes(self, digit: str) -> bool:
+        """Say whether a digit at the cursor would leave a number that is not too large."""
+        text, place = self.lineEdit().text(), self.lineEdit().cursorPosition()
+        return int("".join(filter(str.isdecimal, text[:place] + digit + text[place:])) or 0) <= self.maximum()
+
+
 def whole_number(least: int, most: int, value: int) -> QtWidgets.QSpinBox:
-    box = QtWidgets.QSpinBox(minimum=least, maximum=min(most, 2**31 - 1))
+    box = _NumberBox(minimum=least, maximum=min(most, 2**31 - 1))
     box.setGroupSeparatorShown(True)
     box.setValue(value)
     return box
