@@ -1,7 +1,7 @@
 """The Results tab: it fetches a run's results on some rows, and each of its pages shows one side of them."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from PySide6.QtWidgets import QComboBox, QStackedWidget
 
@@ -30,6 +30,19 @@ _NO_RUN = "Press New run. Its mistakes will show here as it trains: which they a
 _NO_ROWS = "A language model has no rows to judge one by one. Read what it writes under Curves, in Generated text."
 
 
+class _Moment(NamedTuple):
+    """When some results of a run held."""
+
+    which: str
+    step: int
+    fixes: Hashable
+
+    def has_other_weights(self, earlier: Hashable, run: OpenRun) -> bool:
+        """Say whether an earlier moment's weights cannot go by the name of these. A live run's always lag a little."""
+        assert isinstance(earlier, _Moment)
+        return earlier.which != self.which or (earlier.step != self.step and not run.is_live)
+
+
 class ResultsView(View):
     """The choice of rows and weights, over the page that is chosen."""
 
@@ -37,6 +50,7 @@ class ResultsView(View):
         super().__init__(session)
         self.split, self.weights, self.target = (named(QComboBox(), name) for name in ("Rows", "Weights", "Target"))
         self._step = FittingLabel()
+        self._weight_titles: dict[str, str] = {}
         self.scores = ScoresPage(session)
         self.in_time = InTimePage(session)
         self.decisions = DecisionsPage()
@@ -88,8 +102,11 @@ class ResultsView(View):
             )
         # By index, so that the picture stays up when the present weights become the best or the last.
         options = split, self.weights.currentIndex()
-        moment: Hashable = which, self.session.controller.moment_of(run), run.timeline.settings.samples
+        wanted = _Moment(which, self.session.controller.moment_of(run), run.timeline.settings.samples)
+        moment: Hashable = wanted
         if (answered := self.fetcher.answered) and self.answer is not None:
+            if (answered.about, answered.options) == (run, options) and wanted.has_other_weights(answered.moment, run):
+                self.weights.setItemText(self.weights.currentIndex(), "Earlier weights")
             is_held = self.pages[self.switch.chosen].holds_still(is_outdated=moment != answered.moment)
             moment = answered.moment if is_held and (answered.about, answered.options) == (run, options) else moment
         return AnalysisRequest(run, lambda context: _ready(context.inspector().results(split, which)), options, moment)
@@ -115,7 +132,10 @@ class ResultsView(View):
 
     def _offer_choices(self, run: OpenRun | None, *, has_folds: bool) -> None:
         set_choices(self.split, row_choices(run, has_folds=has_folds) if run else {})
-        set_choices(self.weights, _weight_choices(run) if run and self.split.currentData() != POOLED else {})
+        for place, title in enumerate(self._weight_titles.values()):  # one may be called the earlier weights
+            self.weights.setItemText(place, title)
+        self._weight_titles = _weight_choices(run) if run and self.split.currentData() != POOLED else {}
+        set_choices(self.weights, self._weight_titles)
         if run is None:
             self._step.show_parts()
 
