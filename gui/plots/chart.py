@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QPen
+from PySide6.QtGui import QBrush, QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from trainreel.engine.arrays import Values
@@ -27,6 +27,7 @@ from trainreel.gui.widgets.theme import theme
 _Align = Qt.AlignmentFlag
 _CLICK_PIXELS = 10
 _TICK_GAP = 8
+_PATCH_ROOM = " " * 6
 _LEAST_TITLE_PIXELS = 30
 _TIME_TICK_PIXELS = 95
 
@@ -77,7 +78,7 @@ class Chart(QWidget):
         lifted = [self._lift(np.asarray(values, float).ravel(), axis) for axis, values in enumerate((x, y))]
         self._spans = [padded_span(values[np.isfinite(values)], padding) for values in lifted]
         self._layers: list[Callable[[QPainter], None]] = []
-        self._keys: list[tuple[str, QColor]] = []
+        self._keys: list[tuple[str, QColor, QBrush | None]] = []
         self.update()
 
     def line(self, x: Values, y: Values, colour: QColor | str, width: float = 1, *, dashed: bool = False) -> None:
@@ -152,7 +153,15 @@ class Chart(QWidget):
 
     def key(self, text: str, colour: QColor | str, mark: str = "● ") -> None:
         """Say at the top right, beside the title, what a colour stands for."""
-        self._keys.append((mark + text, QColor(colour)))
+        self._keys.append((mark + text, QColor(colour), None))
+
+    def ground_key(self, text: str, ground: QBrush) -> None:
+        """Say there what a shaded area stands for, with a patch of that very shade."""
+        self._keys.append((_PATCH_ROOM + text, QColor(theme().faint), ground))
+
+    def name_side(self, share: float, name: str) -> None:
+        """Write a name where the y axis has its values, at a share of the height from the top."""
+        self._side_names[share] = name
 
     def stem(self, x: float, low: float, high: float, colour: QColor | str) -> None:
         """Draw a narrow upright bar."""
@@ -227,11 +236,15 @@ class Chart(QWidget):
         """Draw as many keys as leave the title a little room, and return the pixel at which it has to end."""
         font, keys = self.fontMetrics(), self._keys
         room = self._area.width() - min(font.horizontalAdvance(self.title), _LEAST_TITLE_PIXELS)
-        widths = np.cumsum([font.horizontalAdvance(text) + _TICK_GAP for text, _ in keys])
+        widths = np.cumsum([font.horizontalAdvance(text) + _TICK_GAP for text, *_ in keys])
         widths = widths[widths <= room].tolist()
         left = self._area.right() + _TICK_GAP - max(widths, default=0)
-        for (text, colour), before in zip(keys, [0, *widths][:-1], strict=False):
+        for (text, colour, ground), before in zip(keys, [0, *widths][:-1], strict=False):
             _with(painter, QPen(colour)).drawText(QPointF(left + before, 3 + font.ascent()), text)
+            if ground is not None:
+                patch = QRectF(left + before, 4, font.horizontalAdvance(_PATCH_ROOM) - 5, font.height() - 2).toRect()
+                painter.fillRect(patch, ground)
+                _with(painter, QPen(QColor(theme().line))).drawRect(patch)
         return left - _TICK_GAP if widths else self.width() - 4
 
     def _write(self, painter: QPainter, text: str, top: float, side: Qt.AlignmentFlag, right: float) -> None:

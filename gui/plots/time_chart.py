@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping
 
 import numpy as np
 from PySide6.QtCore import QLineF, QRectF, Qt, Signal
-from PySide6.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter, QPen, QWheelEvent
+from PySide6.QtGui import QBrush, QColor, QKeyEvent, QMouseEvent, QPainter, QPen, QWheelEvent
 
 from trainreel.engine.analysis.time_plots import Band, Periods, Role, Shade, Span, TimePlot
 from trainreel.engine.monitoring.ticks import padded_span
@@ -19,6 +19,7 @@ _ZOOM = 1.4
 _NOTCH = 120
 _FEWEST_STEPS = 6
 _STRIP_SHARE = 0.13
+_GREYS = {"train": 0.06, "validation": 0.22, "test": 0.4}
 _KEYS = {
     Qt.Key.Key_Plus: (1 / _ZOOM, 0.0),
     Qt.Key.Key_Equal: (1 / _ZOOM, 0.0),
@@ -33,6 +34,17 @@ def role_colour(role: Role) -> QColor:
     colours = theme()
     baselines = {"last-value": colours.validation, "last-period": colours.runs[1], "linear": colours.runs[2]}
     return QColor({"actual": colours.faint, "model": colours.runs[0], **baselines}[role])
+
+
+def _ground(shade: Shade, *, is_grey: bool) -> QBrush:
+    """Return how a split is shaded. Beside classes it is grey, which leaves the colours to those."""
+    colours = theme()
+    if shade == "unused":
+        return QBrush(colours.tint(colours.faint, 0.6), Qt.BrushStyle.BDiagPattern)
+    hues = {"train": colours.runs[0], "validation": colours.validation, "test": colours.runs[1]}
+    colour = QColor(colours.faint if is_grey else hues[shade])
+    colour.setAlphaF(_GREYS[shade] if is_grey else 0.2)
+    return QBrush(colour)
 
 
 class TimeChart(Chart):
@@ -124,12 +136,10 @@ class TimeChart(Chart):
         y = np.array([low - (high - low) * strips / (1 - strips), high])
         self.begin(plot.title, "", np.array(self.span), y, padding=0, y_ticks=len(extent) > 0, timing=plot.timing)
         self._lowest_tick = low + 0.03 * (high - low) * bool(strips)
-        of_splits = {"train": colours.runs[0], "validation": colours.validation, "test": colours.runs[1]}
         for shade, periods in plot.shades.items():
-            colour = QColor(of_splits.get(shade, colours.faint))
-            self.key(self._shade_names.get(shade, shade), colour)
-            colour.setAlphaF(0.2)
-            self._fill(periods, colour, 0, 1 - strips)
+            ground = _ground(shade, is_grey=bool(plot.strips))
+            self.ground_key(self._shade_names.get(shade, shade), ground)
+            self._fill(periods, ground, 0, 1 - strips)
         if plot.band is not None:
             self._broken_band(plot.band, colours.tint(role_colour("model"), 0.25))
         for line in plot.lines:
@@ -146,16 +156,14 @@ class TimeChart(Chart):
         codes = plot.classes_by_length()
         for number, (name, periods) in enumerate(plot.strips.items()):
             top = 1 - _STRIP_SHARE * (len(plot.strips) - number)
-            self._side_names[top + _STRIP_SHARE / 2] = name
+            self.name_side(top + _STRIP_SHARE / 2, name)
             for code in codes:
                 colour = theme().class_colour(code)
                 self._fill(periods.of(code), colour, top + 0.015, top + _STRIP_SHARE, plot.class_names[code])
-        if codes and plot.shades:  # which have some of the same colours
-            self.key("  class:", theme().faint, mark="")
         for code in sorted(codes):
             self.key(plot.class_names[code], theme().class_colour(code), mark="■ ")
 
-    def _fill(self, periods: Periods, colour: QColor, top: float, bottom: float, text: str = "") -> None:
+    def _fill(self, periods: Periods, colour: QColor | QBrush, top: float, bottom: float, text: str = "") -> None:
         """Colour these periods between two shares of the height, with a text in each that has room for it."""
 
         def paint(painter: QPainter) -> None:
