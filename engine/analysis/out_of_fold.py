@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from trainreel.engine.analysis.examining import Which, examined, stored_weights
-from trainreel.engine.analysis.results import WORST, Pooled, Results, judge_rows, samples_of, windows_in_time
-from trainreel.engine.analysis.samples import worst_first
+from trainreel.engine.analysis.results import Pooled, Results, judge_rows, samples_of, windows_in_time
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.prepare.datasets import DatasetData
 from trainreel.engine.data.prepare.prepared import PreparedData
@@ -83,7 +82,7 @@ def pooled_results(builder: Builder, reel: Reel, run: Run, folds: Sequence[Run],
             pooled=pooled,
             headline=HeadlineRule.of(run.header),
         )
-        found = replace(found, worst=samples_of(built.data, found, worst_first(losses)[:WORST]))
+        found = replace(found, worst=samples_of(built.data, found, found.worst_rows))
     return found.with_calibration(stored_calibration(reel, run.id)) if is_final_model(run) else found
 
 

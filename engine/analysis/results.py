@@ -13,7 +13,7 @@ from torch import Tensor
 from trainreel.engine.analysis.batch_samples import dataset_samples, judged, sample_in_batch
 from trainreel.engine.analysis.calibrating import calibrated
 from trainreel.engine.analysis.decisions import DecisionCurves, decision_curves
-from trainreel.engine.analysis.samples import Sample, input_titles, read_samples, worst_first
+from trainreel.engine.analysis.samples import Sample, input_titles, read_samples, spaced_out, worst_first
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.fixes import NO_FIXES, SplitFixes
@@ -108,6 +108,11 @@ class Results:
         calibration = self.calibration
         return calibration if calibration.holds_for(self.step) else Calibration(positive=calibration.positive)
 
+    @property
+    def worst_rows(self) -> Values:
+        """The rows of the `worst` samples."""
+        return spaced_out(worst_first(self.losses), self.windows, WORST)
+
     @cached_property
     def answers(self) -> Answers:
         return calibrated(self.uncalibrated, self.applied)
@@ -121,7 +126,7 @@ class Results:
         found = replace(self, calibration=calibration)
         if found.applied.threshold == self.applied.threshold is None:
             return found
-        pairs = zip(self.worst, worst_first(self.losses).tolist(), strict=False)
+        pairs = zip(self.worst, self.worst_rows.tolist(), strict=False)
         return replace(
             found, worst=tuple(replace(each, predicted=found.answers.in_words(row)[1]) for each, row in pairs)
         )
@@ -142,7 +147,9 @@ def results(built: BuiltRun, split: SplitName, step: int, on_progress: ProgressC
     """Evaluate the weights that the model has now, which are those of `step`."""
     data = built.data
     scores, losses, columns, maps, seen = judge_rows(built, split, on_progress)
-    answers, rows = built.trainer.task.answers(*columns) if columns else Answers(), worst_first(losses)[:WORST]
+    answers = built.trainer.task.answers(*columns) if columns else Answers()
+    windows = windows_in_time(data, split, answers)
+    rows = spaced_out(worst_first(losses), windows, WORST)
     if split not in data.splits:
         worst = tuple(judged(seen[row], row, losses, answers) for row in rows.tolist())
     else:
@@ -160,7 +167,7 @@ def results(built: BuiltRun, split: SplitName, step: int, on_progress: ProgressC
         uncalibrated=answers,
         worst=worst,
         surface=surface,
-        windows=windows_in_time(data, split, answers),
+        windows=windows,
         headline=HeadlineRule.of(built.header),
         fixes=data.fixes_of(split),
     )

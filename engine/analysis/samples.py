@@ -3,19 +3,36 @@
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from trainreel.engine.analysis.pictures import Pictures, brightness_range, side_by_side
 from trainreel.engine.arrays import Values
+from trainreel.engine.data.description import Preprocessing
 from trainreel.engine.data.prepare.input_form import MOST_LISTED_VALUES, input_form
 from trainreel.engine.data.prepare.prepared import Split
 from trainreel.engine.data.prepare.preview import as_picture
+from trainreel.engine.data.prepare.series.cutting import WindowArrays
+from trainreel.engine.data.prepare.series.lines import WindowPlaces
 from trainreel.engine.data.windows import filled
 from trainreel.engine.tasks.answers import Answers, Maps
+from trainreel.engine.tasks.forecast_answers import ForecastFit
 
 _TRACE_POINTS, _TRACE_CHANNELS = 256, 4
+_ROWS_AT_ONCE = 1024
+
+
+class Outlook(NamedTuple):
+    """What follows a forecast's window, for the target that has the value that is furthest off."""
+
+    history: int
+    horizon: int
+    actual: Values
+    predicted: Values | None
+    """It is None if the answers do not hold this window's."""
+    step: int | None
+    """The step ahead of the value that is furthest off, from 1, if that is known."""
 
 
 @dataclass(frozen=True)
@@ -40,13 +57,53 @@ class Sample:
     """(height, width, RGB) as uint8."""
     trace: Values | None = None
     """(channels, points)."""
+    channels: tuple[str, ...] = ()
+    """The names of those, if they have any."""
+    outlook: Outlook | None = None
+    """With one, the trace is its target's history."""
+    when: str = ""
+    """A window's series and time, as far as it has those. The time is that of its target's first row."""
     columns: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def title(self) -> str:
+        return f"{self.when} ({self.name})" if self.when else self.name
+
+    @property
+    def answered_at(self) -> str:
+        """Which of a forecast's values `actual` and `predicted` are, such as "load at step 3", or else ""."""
+        if self.outlook is None:
+            return ""
+        return self.channels[0] + (f" at step {self.outlook.step:,}" if self.outlook.step else "")
 
 
 def worst_first(losses: Values, among: Values | None = None) -> Values:
     """Return the rows in order of falling loss. A loss that is not a number is the worst."""
     rows = np.arange(len(losses)) if among is None else np.flatnonzero(among)
     return rows[np.argsort(-np.nan_to_num(losses[rows], nan=np.inf, posinf=np.inf), kind="stable")]
+
+
+def spaced_out(rows: Values, windows: WindowPlaces | None, most: int | None = None) -> Values:
+    """Return the first `most` of these rows, without any window that overlaps one before it.
+
+    Forecasts overlap if they are of some of the same times, and labelled windows if they read some of the same rows.
+    """
+    if windows is None or not len(rows):
+        return rows[:most]
+    form = windows.lines.windows
+    if (reach := form.horizon or form.history) <= form.stride:
+        return rows[:most]
+    is_taken, kept = np.zeros(int(windows.places.max()) + 1, bool), list[int]()
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        part = rows[start : start + _ROWS_AT_ONCE]
+        part = part[~is_taken[windows.places[part]]]
+        for row, place in zip(part.tolist(), windows.places[part].tolist(), strict=True):
+            if not is_taken[place]:
+                is_taken[max(place - reach + 1, 0) : place + reach] = True
+                kept.append(row)
+        if most is not None and len(kept) >= most:
+            break
+    return np.array(kept[:most], np.int64)
 
 
 def read_samples(
@@ -72,6 +129,10 @@ def read_samples(
         place = concat.place(chunk, 0)
         name = PurePosixPath(place).name if concat.shards[chunk.shard].files else place.partition(" of ")[0]
         shown = _beside_answer(split, values, maps[row]) if maps else _appearance(split, values)
+        if isinstance(concat, WindowArrays):
+            shown["when"] = _when(concat, number)
+            if isinstance(answers.fit, ForecastFit):
+                shown |= _forecast_fields(split, values, number, answers.fit, row)
         if folder := concat.shards[chunk.shard].folder:
             shown["file"] = folder / place
         samples.append(
@@ -101,7 +162,64 @@ def _appearance(split: Split, stored: Values) -> dict[str, Any]:
         return {"pixels": as_picture(values, *brightness_range(values))}
     if values.ndim == 1 and not input_form(preprocessing).extent:
         return {"columns": _columns(split, values)[:MOST_LISTED_VALUES]}
-    return {"trace": as_traces(filled(values) if preprocessing.windows else values)}
+    return as_signal(preprocessing, filled(values) if preprocessing.windows else values)
+
+
+def as_signal(preprocessing: Preprocessing, values: Values) -> dict[str, Any]:
+    """Return the fields of `Sample` for a signal. Of a forecast's window they have only the targets."""
+    names = preprocessing.recording.channels if preprocessing.recording else ()
+    if windows := preprocessing.windows:
+        categories = preprocessing.categories
+        by_input = [
+            [f"{name} = {each}" for each in categories[name]] if name in categories else [name]
+            for name in (preprocessing.target if windows.horizon else preprocessing.inputs)
+        ]
+        names = tuple(name for own in by_input for name in own)
+        values = values[: len(names)]
+    return {"trace": as_traces(values), "channels": tuple(names[:_TRACE_CHANNELS])}
+
+
+def as_forecast(
+    preprocessing: Preprocessing, window: Values, actual: Values, predicted: Values | None, place: int
+) -> dict[str, Any]:
+    """Return the fields of `Sample` for a forecast's window, whose value at `place` is the one that is furthest off."""
+    windows, count = preprocessing.windows, len(preprocessing.target)
+    assert windows is not None
+    step, target = divmod(place, count)
+    outlook = Outlook(
+        windows.history,
+        windows.horizon,
+        as_traces(actual[target::count])[0],
+        None if predicted is None else as_traces(predicted[target::count])[0],
+        None if predicted is None else step + 1,
+    )
+    return {"trace": as_traces(window[target]), "channels": (preprocessing.target[target],), "outlook": outlook}
+
+
+def furthest_off(preprocessing: Preprocessing, actual: Values, predicted: Values) -> int:
+    """Return the place of one forecast's largest error, with each target scaled as it is for the loss."""
+    return int(np.argmax(np.abs(actual - predicted) / preprocessing.target_scaling.scale))
+
+
+def _forecast_fields(split: Split, stored: Values, number: int, fit: ForecastFit, row: int) -> dict[str, Any]:
+    """Return `as_forecast` for the window of this number in the arrays, which is this row of the answers."""
+    preprocessing, arrays, tallied = split.preprocessing, split.concat, fit.tallied
+    [window] = filled(preprocessing.arranged(stored))
+    if tallied is None or tallied.is_held[row]:
+        held = row if tallied is None else np.count_nonzero(tallied.is_held[:row])
+        actual, predicted = fit.actual[held], fit.predicted[held]
+        return as_forecast(preprocessing, window, actual, predicted, furthest_off(preprocessing, actual, predicted))
+    actual = next(iter(arrays.shards[0].arrays[arrays.target[0]].read([slice(number, number + 1)]))).ravel()
+    return as_forecast(preprocessing, window, actual, None, int(np.abs(actual - tallied.worst[row, 0]).argmin()))
+
+
+def _when(arrays: WindowArrays, number: int) -> str:
+    grid, windows = arrays.series.grid, arrays.windows
+    place = arrays.starts[[number]] + (windows.target_rows.start if arrays.target else windows.history - 1)
+    time = windows.timing.dates(grid.times[place])[0] if windows.timing.columns else ""
+    if time and windows.timing.kind == "numbers":
+        time = f"{windows.timing.columns[0]} {time}"
+    return ", ".join(filter(None, [grid.names[grid.series_at(place)[0]], time]))
 
 
 def as_traces(values: Values) -> Values:

@@ -15,6 +15,7 @@ from trainreel.engine.analysis.out_of_fold import pooled_results
 from trainreel.engine.analysis.pictures import class_colours
 from trainreel.engine.analysis.remarks import headline_text, remarks_on
 from trainreel.engine.analysis.results import Results, results
+from trainreel.engine.analysis.traces import TraceLine, lanes
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.prepare.series.lines import SeriesLines
@@ -76,7 +77,7 @@ def export_report(builder: Builder, reel: Reel, number: int | None, out: Path, w
         words=wording, data_facts=data_facts, zip=zip, split_title=split_title, remarks_on=remarks_on
     )
     templates.globals.update(headline_text=headline_text, rule=HeadlineRule.of(run.header))
-    templates.globals.update(png=_png, trace_points=_trace_points, fit_charts=_fit_charts, class_colour=_class_colour)
+    templates.globals.update(png=_png, lanes=lanes, points=_points, fit_charts=_fit_charts, class_colour=_class_colour)
     templates.globals.update(decisions_section=decisions_section, answers_in_time=answers_in_time)
     page = templates.get_template("report.html").render(
         experiment=reel.path.stem,
@@ -172,8 +173,6 @@ def _png(pixels: Values) -> str:
     return base64.b64encode(content.getvalue()).decode()
 
 
-def _trace_points(traces: Values) -> list[str]:
-    """Return an SVG polyline for each channel, in a box 100 wide and 64 high."""
-    heights = 62 - 60 * (traces - traces.min()) / (np.ptp(traces) or 1)
-    across = np.linspace(0, 100, traces.shape[1])
-    return [" ".join(f"{x:.1f},{y:.1f}" for x, y in zip(across, row, strict=True)) for row in heights]
+def _points(line: TraceLine) -> str:
+    """Return a line as an SVG polyline's points, in a box 100 wide and 64 high."""
+    return " ".join(f"{100 * x:.1f},{64 * (1 - y):.1f}" for x, y in zip(line.x, line.y, strict=True))

@@ -9,6 +9,7 @@ import numpy as np
 from trainreel.engine.arrays import Values
 from trainreel.engine.monitoring.wording import metric_text
 from trainreel.engine.tasks.answers import Answers, PooledFit
+from trainreel.engine.tasks.forecast_answers import ForecastFit
 
 _LEAST_PROBABILITY = 1e-35
 """About the least that float32 holds, so that a model's own softmax gives no wild log-odds where it rounds to 0."""
@@ -47,6 +48,12 @@ class Responses(ABC):
     def strata(self) -> Values:
         """A number for each row, such that a sample of the rows should have the same count of each."""
         return np.zeros(len(self.actual), np.int64)
+
+    def scope(self, number: int | None, scores: int) -> str:
+        """Return the words that follow the `measure`, for one of so many scores, or with None for their mean."""
+        if scores == 1:
+            return ""
+        return f", averaged over the {self.noun}s" if number is None else f" for {self.names[number]}"
 
     def title(self, number: int) -> str:
         return f"probability of {self.names[number]!r}"
@@ -131,6 +138,28 @@ class NumberResponses(Responses):
         return f"{value:z.3f}"
 
 
+@dataclass(frozen=True, kw_only=True)
+class ForecastResponses(NumberResponses):
+    """The prediction of each target at each step ahead, step by step. A target's steps share one score."""
+
+    targets: tuple[str, ...]
+
+    def scores(self, given: Values) -> Values:
+        shape = -1, len(self.targets)
+        return NumberResponses(self.targets, self.actual.reshape(shape)).scores(given.reshape(shape))
+
+    def scope(self, number: int | None, scores: int) -> str:
+        horizon = len(self.names) // len(self.targets)
+        steps = f" over all {horizon:,} steps ahead" if horizon > 1 else ""
+        if number is None and scores > 1:
+            return f"{steps}, averaged over the targets"
+        return f" for {self.targets[number or 0]}{steps}"
+
+    def title(self, number: int) -> str:
+        step, target = divmod(number, len(self.targets))
+        return f"forecast of {self.targets[target]} at step {step + 1:,}"
+
+
 def responses_of(answers: Answers) -> Responses | None:
     """Return None where an answer is an image or the like, or only the user's code can read it."""
     confusion, labelling, fit = answers.confusion, answers.labelling, answers.fit
@@ -138,6 +167,8 @@ def responses_of(answers: Answers) -> Responses | None:
         return ClassResponses(confusion.names, confusion.actual, confusion.positive)
     if labelling is not None:
         return LabelResponses(labelling.names, labelling.actual)
+    if isinstance(fit, ForecastFit):
+        return ForecastResponses(fit.names, fit.actual, targets=fit.targets)
     return None if fit is None or isinstance(fit, PooledFit) else NumberResponses(fit.names, fit.actual)
 
 

@@ -74,7 +74,7 @@ class LargeGallery(QStackedWidget):
     def caption(self, sample: "Sample") -> str:
         """Return the lines under a sample's picture."""
         answer = f"{sample.actual} → {sample.predicted}" if sample.actual else ""
-        return "\n".join(filter(None, [answer, f"loss {sample.loss:.3g}", sample.name]))
+        return "\n".join(filter(None, [answer, f"loss {sample.loss:.3g}", sample.when, sample.name]))
 
     def cells(self, number: int, sample: "Sample") -> dict[str, Cell]:
         """Return, by heading, the cells before a row's own. The first must sort as `number` does."""

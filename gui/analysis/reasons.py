@@ -184,7 +184,7 @@ def _shortened(name: str) -> str:
 
 
 def _mapped_response(saliency: SaliencyMap, chosen: int | str | None) -> int:
-    if isinstance(chosen, int):
+    if isinstance(chosen, int) and not saliency.is_of_one_answer:
         return chosen
     return saliency.actual if chosen == _ACTUAL else saliency.answered
 

@@ -9,10 +9,12 @@ from PySide6.QtWidgets import QLabel, QListWidgetItem, QSizePolicy, QWidget
 
 from trainreel.engine.analysis.reasons.heat import colour_key, heat_colours, over, over_picture
 from trainreel.engine.analysis.reasons.records import MAP_LIMIT, Reasons, SaliencyMap
+from trainreel.engine.analysis.traces import input_share, lanes
 from trainreel.engine.arrays import Values
 from trainreel.gui.analysis.gallery import picture_grid
 from trainreel.gui.analysis.thumbnails import draw_traces
 from trainreel.gui.plots.chart import Chart, as_image, rgb
+from trainreel.gui.plots.time_chart import role_colour
 from trainreel.gui.widgets.controls import FLUSH, column, label, named, row, tooltip
 from trainreel.gui.widgets.theme import theme
 
@@ -46,12 +48,9 @@ class SaliencyPane(QWidget):
         for saliency, number in zip(reasons.maps, numbers, strict=True):
             sample, picture = saliency.sample, _thumbnail(saliency, number)
             lines = (sample.actual, f"→ {sample.predicted}", sample.name)
-            elided = (
-                self.fontMetrics().elidedText(line, Qt.TextElideMode.ElideMiddle, _THUMBNAIL.width()) for line in lines
-            )
             icon = QIcon(picture)
             icon.addPixmap(picture, QIcon.Mode.Selected)
-            item = QListWidgetItem(icon, "\n".join(elided), self.samples)
+            item = QListWidgetItem(icon, "\n".join(map(self._elided, lines)), self.samples)
             item.setSizeHint(self.samples.gridSize())
             item.setToolTip(tooltip(f"{saliency.caption}\n{sample.place}"))
         self.samples.setVisible(len(reasons.maps) > 1)
@@ -74,13 +73,30 @@ class SaliencyPane(QWidget):
         if pixels is not None:
             self.pictures.show_pictures(pixels, over_picture(saliency, number))
         elif traces is not None:
-            points = np.linspace(1, saliency.extent[0], traces.shape[1])
-            room = 0.05 * np.ptp(traces)
-            x, y = np.array([0.5, points[-1] + 0.5]), np.array([traces.min() - room, traces.max() + room])
-            self.chart.begin("", "point", x, y, padding=0, whole_x=True)
-            self.chart.picture(_ground(saliency, number))
-            for trace in traces:
-                self.chart.line(points, trace, theme().text)
+            self._draw_signal(saliency, number)
+
+    def _draw_signal(self, saliency: SaliencyMap, number: int) -> None:
+        """One channel gets an axis of its values, and several get their names in its place."""
+        sample, chart, colours = saliency.sample, self.chart, theme()
+        all_lanes, length = lanes(sample), saliency.extent[0] / input_share(sample)
+        is_alone = len(all_lanes) == 1
+        y = all_lanes[0].span if is_alone else np.array([0.0, 1.0])
+        title = all_lanes[0].name if is_alone else ""
+        chart.begin(title, "point", np.array([0.5, length + 0.5]), y, padding=0, whole_x=True, y_ticks=is_alone)
+        chart.picture(_ground(saliency, number))
+        for lane in all_lanes:
+            if not is_alone:
+                chart.name_side(1 - lane.top + 0.5 / len(all_lanes), self._elided(lane.name))
+            for line in lane.lines:
+                pen = (role_colour("model"), 2) if line.role == "predicted" else (colours.text, 1)
+                chart.line(0.5 + length * line.x, y[0] + np.ptp(y) * line.y, *pen)
+        if (outlook := sample.outlook) and outlook.step:
+            chart.guide(outlook.history + outlook.step, f"step {outlook.step:,}", colours.faint, upright=True)
+            chart.key("actual", colours.text)
+            chart.key("predicted", role_colour("model"))
+
+    def _elided(self, line: str) -> str:
+        return self.fontMetrics().elidedText(line, Qt.TextElideMode.ElideMiddle, _THUMBNAIL.width())
 
 
 class _Pictures(QWidget):
@@ -113,10 +129,9 @@ def _ground(saliency: SaliencyMap, number: int) -> Values:
 
 
 def _thumbnail(saliency: SaliencyMap, number: int) -> QPixmap:
-    traces = saliency.sample.trace
-    if traces is None:
+    if saliency.sample.trace is None:
         image = as_image(over_picture(saliency, number))
         return QPixmap.fromImage(image.scaled(_THUMBNAIL, Qt.AspectRatioMode.KeepAspectRatio))
     picture = QPixmap.fromImage(as_image(_ground(saliency, number)).scaled(_THUMBNAIL))
-    draw_traces(picture, traces, theme().text)
+    draw_traces(picture, saliency.sample, theme().text)
     return picture

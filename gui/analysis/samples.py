@@ -1,15 +1,16 @@
 """The Samples page of the Results tab: the worst samples, with room to judge them and the means to fix them."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QComboBox
+from PySide6.QtWidgets import QCheckBox, QComboBox
 
+from trainreel.engine.analysis.samples import Sample, spaced_out
 from trainreel.engine.arrays import Values
 from trainreel.engine.errors import explain, listing
 from trainreel.engine.settings.fixes import split_prefix
+from trainreel.engine.tasks.forecast_answers import ForecastFit
 from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
 from trainreel.gui.analysis.fix_controls import FixButtons, FixSummary
 from trainreel.gui.analysis.large_gallery import LargeGallery
@@ -17,9 +18,6 @@ from trainreel.gui.analysis.pages import ResultsPage, Shown
 from trainreel.gui.analysis.picking import Pick
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import FLUSH, STRETCH, column, label, named, row, set_choices, tool_button
-
-if TYPE_CHECKING:
-    from trainreel.engine.analysis.samples import Sample
 
 _AT_FIRST = 200
 _MOST = 2000
@@ -38,6 +36,10 @@ _HINTS = {
     "validation": f"{_ELSEWHERE} Fixing validation rows restarts the choice of the best weights.",
     "test": f"{_ELSEWHERE} Fixing test rows is declared beside the test score.",
 }
+_OF_FORECASTS = (
+    "Each has a target's history and, on grey, what happened with the forecast in blue. "
+    "The numbers are those of the step that is furthest off."
+)
 
 
 class SamplesPage(ResultsPage):
@@ -54,6 +56,8 @@ class SamplesPage(ResultsPage):
         """The classes that `_pick` counts."""
         self._rows: Values = np.zeros(0, np.int64)
         """All that are picked, the worst first."""
+        self._overlapping = 0
+        """How many more are picked, but left out for a worse window that they overlap."""
         self._wanted = self._most = 0
         self._lists = 0
         """How many lists there have been, so that samples which were read for an earlier one are dropped."""
@@ -62,11 +66,14 @@ class SamplesPage(ResultsPage):
         self.gallery.file_of = self._file_of
         self.actual, self.answer = named(QComboBox(), "Class"), named(QComboBox(), "Answer")
         self.caption, self.hint = label(wrap=True), label(faint=True, wrap=True)
+        self.overlaps = QCheckBox("Overlapping too")
+        self.overlaps.setToolTip("Also list the windows that overlap a worse one")
         self.more = tool_button("Show more", flat=False)
         self.refresh = tool_button("Refresh", tip="List the worst samples as the run is now", flat=False)
         self.other_rows = tool_button("", "Show the other rows", flat=False)
         self.buttons, self.summary = FixButtons(session, self.gallery), FixSummary(session)
-        choices = row(self.actual, self.answer, STRETCH, self.gallery.size_slider, self.more, self.refresh, spacing=8)
+        picks = self.actual, self.answer, self.overlaps
+        choices = row(*picks, STRETCH, self.gallery.size_slider, self.more, self.refresh, spacing=8)
         words = row((column(self.caption, self.hint, spacing=0), 1), self.other_rows)
         column(choices, words, (self.gallery, 1), self.buttons, self.summary, on=self, margins=FLUSH, spacing=4)
         self._reader = AnalysisFetcher(session, self, self._request_samples, self._take_samples)
@@ -75,6 +82,8 @@ class SamplesPage(ResultsPage):
             box.setMaximumWidth(self.fontMetrics().averageCharWidth() * 24)
             box.activated.connect(self._pick_chosen)
         self.refresh.hide()
+        self.overlaps.hide()
+        self.overlaps.clicked.connect(self._list_again)
         self.more.clicked.connect(self._show_more)
         self.refresh.clicked.connect(self.refreshWanted)
         self.other_rows.clicked.connect(self._ask_for_other_rows)
@@ -112,7 +121,11 @@ class SamplesPage(ResultsPage):
         results, names = shown.results, _class_names(shown)
         if names != self._picked_among:
             self._pick, self._picked_among = Pick(), names
-        self._listed, self._problem, self._rows = shown, "", self._pick.rows_of(results)
+        picked, lists_all = self._pick.rows_of(results), self.overlaps.isChecked()
+        self._listed, self._problem = shown, ""
+        self._rows = picked if lists_all else spaced_out(picked, results.windows)
+        self._overlapping = len(picked) - len(self._rows)
+        self.overlaps.setVisible(results.windows is not None and (lists_all or self._overlapping > 0))
         self._lists += 1
         # Only the pass over the rows sees the model's outputs, and it keeps the pictures of the very worst alone.
         self._most = min(len(self._rows), len(results.worst) if results.worst[0].pictures else _MOST)
@@ -120,7 +133,7 @@ class SamplesPage(ResultsPage):
         self._offer_picks(shown)
         self.buttons.serve(shown, self._rows)
         self.gallery.show_samples(())
-        self._take_samples(results.worst if self._pick == Pick() else ())
+        self._take_samples(results.worst if self._pick == Pick() and not (lists_all and results.windows) else ())
         self._reader.refresh()
 
     def _offer_picks(self, shown: Shown) -> None:
@@ -135,6 +148,9 @@ class SamplesPage(ResultsPage):
     def _pick_chosen(self) -> None:
         actual, answer = self.actual.currentData(), self.answer.currentData()
         self._pick = Pick(None if actual < 0 else actual, None if answer < 0 else answer, answer == _MISTAKES)
+        self._list_again()
+
+    def _list_again(self) -> None:
         if self.shown is not None:
             self._list(self.shown)
 
@@ -153,7 +169,7 @@ class SamplesPage(ResultsPage):
         rows = self._rows[first : self._wanted][: _BETWEEN_BLOCKS if run.experiment.live else None]
         return AnalysisRequest(run, lambda context: context.inspector().samples(results, rows), (self._lists, first))
 
-    def _take_samples(self, samples: tuple["Sample", ...]) -> None:
+    def _take_samples(self, samples: tuple[Sample, ...]) -> None:
         self.gallery.add_samples(samples)
         self.buttons.mark_fixed()
         self._describe()
@@ -175,9 +191,13 @@ class SamplesPage(ResultsPage):
             text += " (actual → predicted)"
         if self.shown is not None and self.shown.results is not results:
             text += f", at step {results.step:,}"
+        if self._overlapping:
+            text += f", without {self._overlapping:,} that overlap a worse one"
         self.caption.setText(f"{text}.{' Reading…' * self.is_reading}" if total else "No sample is of this kind.")
         is_alone = results.split == "train" and not self._listed.run.rows["validation"]
         hint = "" if results.pooled or is_alone else _HINTS[results.split]
+        if isinstance(results.answers.fit, ForecastFit):
+            hint = _OF_FORECASTS
         confusion = results.answers.confusion
         if results.split == "train" and confusion is not None and confusion.accuracy >= _BY_HEART:
             hint = f"{_MEMORISED} {hint}".strip()
@@ -187,7 +207,7 @@ class SamplesPage(ResultsPage):
         self.other_rows.setVisible(not (results.pooled or is_alone))
         self.more.setVisible(self._wanted < self._most and not self._problem)
 
-    def _file_of(self, sample: "Sample") -> Path | None:
+    def _file_of(self, sample: Sample) -> Path | None:
         """Return a sample's image or else, if it is on this disk, the data that it is a row of."""
         if sample.file is not None or self._listed is None:
             return sample.file

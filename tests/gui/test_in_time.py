@@ -90,3 +90,30 @@ def test_a_labelled_log_shows_its_inputs_and_classes_along_time(app):
     app.window.grab()
     app.drop(write("plain.csv", a=np.arange(40) % 7, b=np.arange(40) % 5 / 3))
     assert not series.isVisible()
+
+
+def test_a_forecasts_results_take_a_typed_step_name_their_weights_and_list_windows_apart(app):
+    app.start_paced(write(**log_columns(300)), FORECAST | BRIEF | {"data.horizon": 12, "stop.max_steps": "off"})
+    view, page = app.window.results, app.window.results.in_time
+    app.until(lambda: page.chart.isVisible() and page.chart.plot)
+    for typed in (12, 5):
+        page.ahead.lineEdit().deselect()
+        app.qtbot.keyClicks(page.ahead, f"{typed}\r")
+        assert (page.ahead.text(), page.chart.title) == (f"Step {typed}", f"load, {typed} hours ahead")
+
+    view.open_page(view.samples)
+    samples = view.samples
+    app.until(lambda: samples.gallery.samples and not samples.is_reading)
+    apart = len(samples.gallery.samples)
+    assert "that overlap a worse one" in samples.caption.text()
+    assert "label" not in samples.hint.text()
+    samples.overlaps.click()
+    app.until(lambda: len(samples.gallery.samples) == len(view.answer.losses) > apart)
+
+    samples.gallery.view.selectAll()  # which holds the present weights' results on display
+    app.press("stop")
+    app.settle()
+    assert view.weights.currentText() == "Earlier weights"
+    view.open_page(page)
+    app.until(lambda: view.weights.currentText() != "Earlier weights")
+    assert view.answer.step == app.window.session.selected.record.outcome.scored_step

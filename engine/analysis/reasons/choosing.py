@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from trainreel.engine.analysis.samples import worst_first
+from trainreel.engine.analysis.samples import spaced_out, worst_first
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.prepare.input_form import InputForm
 from trainreel.engine.tasks.answers import Answers
@@ -47,7 +47,8 @@ def extreme_rows(found: "Results", form: InputForm, extreme: Extreme) -> list[in
     if extreme == "surest":
         responses = responses_of(found.answers)
         rows = in_turns(rows[::-1], responses.strata) if responses else rows[::-1]
-    chosen: list[int] = rows[: min(max(_MAPPED_VALUES // math.prod(form.shape), _LEAST_MAPS), _MOST_MAPS)].tolist()
+    most = min(max(_MAPPED_VALUES // math.prod(form.shape), _LEAST_MAPS), _MOST_MAPS)
+    chosen: list[int] = spaced_out(rows, found.windows, most).tolist()
     return chosen
 
 

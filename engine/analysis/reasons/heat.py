@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from trainreel.engine.analysis.reasons.records import SaliencyMap
+from trainreel.engine.analysis.traces import input_share
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.prepare.preview import LARGEST_SIDE
 from trainreel.engine.tasks.responses import Responses
@@ -20,6 +21,8 @@ def heat_colours(saliency: SaliencyMap, number: int) -> Values:
     heat = saliency.heat(number)
     stride = math.ceil(max(heat.shape) / LARGEST_SIDE)
     heat = np.atleast_2d(heat)[::stride, ::stride, None]
+    after_input = round(heat.shape[1] * (1 / input_share(saliency.sample) - 1))
+    heat = np.pad(heat, ((0, 0), (0, after_input), (0, 0)))
     return np.dstack([np.where(heat > 0, RAISES, LOWERS), 255 * _OPACITY * np.abs(heat)]).astype(np.uint8)
 
 

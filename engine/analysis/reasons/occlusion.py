@@ -16,12 +16,12 @@ from trainreel.engine.analysis.calibrating import calibrated
 from trainreel.engine.analysis.pictures import brightness_range
 from trainreel.engine.analysis.reasons.probe import Probe
 from trainreel.engine.analysis.reasons.records import SaliencyMap
-from trainreel.engine.analysis.samples import Sample, as_traces
+from trainreel.engine.analysis.samples import Sample, as_forecast, as_signal, furthest_off
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.prepare.preview import as_picture
 from trainreel.engine.data.seeding import seeded
-from trainreel.engine.tasks.responses import responses_of
+from trainreel.engine.tasks.responses import ForecastResponses, responses_of
 
 _CELLS = {1: 64, 2: 16}
 """By the number of axes, the most cells along each."""
@@ -54,10 +54,21 @@ def saliency_maps(
         answered = actual = int(uncovered[row].argmax()) if responses.are_probabilities else 0
         if answers.confusion is not None:
             answered, actual = int(answers.confusion.predicted[row]), int(answers.confusion.actual[row])
-        judged = Sample(sample.name, sample.place, sample.loss, *answers.in_words(row))
+        judged = Sample(sample.name, sample.place, sample.loss, *answers.in_words(row), when=sample.when)
+        values = _unscaled(probe, inputs[row])
+        if isinstance(responses, ForecastResponses):
+            pair = responses.actual[row], uncovered[row]
+            answered = actual = furthest_off(probe.preprocessing, *pair)
+            happened, predicted = (responses.text(each[answered]) for each in pair)
+            shown = as_forecast(probe.preprocessing, values, *pair, answered)
+            judged = replace(judged, actual=happened, predicted=predicted, **shown)
+        elif values.ndim == 3:
+            judged = replace(judged, pixels=as_picture(values, *brightness_range(values)))
+        else:
+            judged = replace(judged, **as_signal(probe.preprocessing, values))
         maps.append(
             SaliencyMap(
-                sample=_drawn(probe, inputs[row], judged),
+                sample=judged,
                 extent=extent,
                 cell=cell,
                 cells=np.mean([_shared_out(*each, grid) for each in zip(losses, by_size, strict=True)], axis=0),
@@ -121,10 +132,8 @@ def _shared_out(losses: Values, patches: Sequence[_Patch], grid: tuple[int, ...]
     return np.moveaxis(sums / counts, -1, 0)
 
 
-def _drawn(probe: Probe, inputs: Tensor, sample: Sample) -> Sample:
-    """Return the sample with a picture or a trace of its input, as that was before its scaling."""
-    scaling, values = probe.preprocessing.input_scaling, inputs.cpu().double().numpy()
-    values = (values.T * scaling.scale + scaling.offset).T
-    if values.ndim == 3:
-        return replace(sample, pixels=as_picture(values, *brightness_range(values)))
-    return replace(sample, trace=as_traces(values))
+def _unscaled(probe: Probe, inputs: Tensor) -> Values:
+    """Return one sample's input as it was before its scaling."""
+    scaling = probe.preprocessing.input_scaling
+    values: Values = (inputs.cpu().double().numpy().T * scaling.scale + scaling.offset).T
+    return values

@@ -53,12 +53,11 @@ class Importance:
     def method(self, responses: Responses, number: int | None = None) -> str:
         """Say what was measured, and on which rows."""
         folds, scores = self.unshuffled.shape
-        which = f", averaged over the {responses.noun}s" if number is None else f" for {responses.names[number]}"
         before = responses.score_text(float(_mean_of_known(self._chosen(self.unshuffled, number))))
         sampled = f"a sample of {self.rows:,} of the " if self.rows < self.all_rows else ""
         each = f" in each of {folds} folds, by its own model," if folds > 1 else ""
         return (
-            f"When an input is shuffled, this is the fall in {responses.measure}{which if scores > 1 else ''}. "
+            f"When an input is shuffled, this is the fall in {responses.measure}{responses.scope(number, scores)}. "
             f"Unshuffled it is {before}. Mean ± SD of {self.falls.shape[1] // folds} shuffles{each} "
             f"on {sampled}{self.all_rows:,} rows{_TOO_FEW if self.rows < _FEW_ROWS else ''}."
         )
@@ -133,13 +132,20 @@ class SaliencyMap:
     highest: Values
     """Each response to the whole sample, and its range over all the patches that were covered."""
     answered: int
-    """The class that was answered, or the likeliest label, or the first target."""
+    """The class that was answered, the likeliest label, the first target, or a forecast's value furthest off."""
     actual: int
     """The actual class. For labels and targets it is `answered`."""
 
     @property
     def caption(self) -> str:
-        return f"{self.sample.name}: actual {self.sample.actual}, predicted {self.sample.predicted}"
+        sample = self.sample
+        which = ", ".join(filter(None, [sample.title, sample.answered_at]))
+        return f"{which}: actual {sample.actual}, predicted {sample.predicted}"
+
+    @property
+    def is_of_one_answer(self) -> bool:
+        """Whether only the map of `answered` goes with the caption and the trace, as for a forecast."""
+        return self.sample.outlook is not None
 
     def heat(self, number: int) -> Values:
         """Return a response's map for each pixel or point, scaled so that its strongest is 1 or −1."""
@@ -163,7 +169,8 @@ class SaliencyMap:
         return f"The {responses.title(number)} {moves}. The map is strongest near {where}."
 
     def as_json(self, responses: Responses) -> dict[str, Any]:
-        shown = (self.answered, self.actual) if responses.are_probabilities else range(len(responses.names))
+        is_chosen = responses.are_probabilities or self.is_of_one_answer
+        shown = (self.answered, self.actual) if is_chosen else range(len(responses.names))
         return {
             "sample": self.sample.place,
             "actual": self.sample.actual,
