@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QBoxLayout, QCheckBox
 from trainreel.engine.analysis.calibrating import calibrated
 from trainreel.engine.analysis.pictures import class_colours
 from trainreel.engine.analysis.remarks import headline_text, remarks_on
+from trainreel.engine.analysis.samples import spaced_out
 from trainreel.engine.errors import listing
 from trainreel.engine.tasks.answers import ClassPairs, ScoreTable
 from trainreel.engine.tasks.forecast_answers import ForecastFit
@@ -164,6 +165,7 @@ class ScoresPage(ResultsPage):
             first = answer.worst[0]
             key = " (actual → predicted)" if first.actual and not first.columns else ""
             key = f", each as {listing(first.pictures)}" if first.pictures else key
+            key += ", of those that do not overlap" if answer.windows else ""
             text = f"The {len(answer.worst)} samples with the highest loss{key}. They are hard cases, or wrong labels."
             self.caption.setText(text)
             self.gallery.show_samples(answer.worst)
@@ -173,6 +175,7 @@ class ScoresPage(ResultsPage):
         count = len(self._picked.rows_of(answer))
         taken_for = "something else" if predicted is None else names[predicted]
         cut = f", the worst {_SAMPLES} shown" if count > _SAMPLES else ""
+        cut = ", with only the worst shown of those that overlap" if answer.windows and count > 1 else cut
         mistake = "missed or wrongly given" if answer.answers.labelling else f"taken for {taken_for}"
         self.caption.setText(f"{names[actual]} {mistake}: {count:,}{cut}")
         self._picker.refresh()
@@ -181,7 +184,7 @@ class ScoresPage(ResultsPage):
         if self.shown is None or self._focus is None:
             return None
         run, answer = self.shown.run, self.shown.results
-        rows = self._picked.rows_of(answer)[:_SAMPLES]
+        rows = spaced_out(self._picked.rows_of(answer), answer.windows, _SAMPLES)
         options = self._focus, id(answer)
         return AnalysisRequest(run, lambda context: context.inspector().samples(answer, rows), options)
 

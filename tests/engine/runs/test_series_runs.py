@@ -9,7 +9,7 @@ from samples import rebuilt_run
 from series import FORECAST, LABELLED, hours, labelled_log, log, log_columns, write
 
 from trainreel.engine import InputError, branch, evaluate, predict, resume, train, verify
-from trainreel.engine.analysis.results import results
+from trainreel.engine.analysis.results import results, samples_of
 from trainreel.engine.data.prepare.series import scan
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.progress import ignore_progress
@@ -48,7 +48,8 @@ def test_a_window_goes_by_the_line_of_its_target():
     train(log(), "a.reel", FORECAST | SHORT | {"samples.exclude": [26]})
     with rebuilt_run() as built:
         assert built.trainer.loader.rows("train") == 243
-        ids = [sample.id for sample in results(built, "validation", 14, ignore_progress).worst]
+        found = results(built, "validation", 14, ignore_progress)
+        ids = [sample.id for sample in samples_of(built.data, found, np.arange(len(found.losses)))]
     assert sorted(map(int, ids)) == list(range(272, 300))
     with pytest.raises(InputError, match=r"Line 25 of log.csv holds no window.*lines 26 to 299"):
         train(log(), "a.reel", FORECAST | SHORT | {"samples.exclude": [25]})
