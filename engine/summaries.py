@@ -138,6 +138,8 @@ class CalibrateSummary(TypedDict):
     coverage: float | None
     margins: dict[str, float] | None
     """By target, how far its interval reaches on either side of the prediction."""
+    floors: dict[str, float] | None
+    """By target, if several series are forecast. `margins` then multiply a window's mean change plus this."""
     warnings: list[str]
 
 

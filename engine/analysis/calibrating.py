@@ -13,6 +13,7 @@ from trainreel.engine.data.names import label_name
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.experiment.calibration import LEAST_PROBABILITY, Calibration, CalibrationRequest, Fitting
 from trainreel.engine.tasks.answers import MOST_CALIBRATED_CLASSES, Answers, Confusion, Fit
+from trainreel.engine.tasks.forecast_answers import ForecastFit
 from trainreel.engine.tasks.intervals import Estimate, share_estimate
 from trainreel.engine.tasks.positive_class import class_number
 
@@ -20,6 +21,8 @@ _LEAST_OF_A_CLASS, _FEW_OF_A_CLASS = 5, 30
 _LEAST_ROWS, _FEW_ROWS = 10, 100
 _THRESHOLD_FIELDS = {"sensitivity", "threshold"}
 _SLOPES = (0.02, 50.0)
+_FLOORS = np.geomspace(1e-6, 10, 29)
+"""Those that are tried, as shares of the windows' mean change."""
 _MORE_ROWS = "Train with a larger validation share, or cross-validate, which lets every row count."
 
 
@@ -99,6 +102,8 @@ def calibrated(answers: Answers, calibration: Calibration) -> Answers:
     confusion, fit = answers.confusion, answers.fit
     if confusion is not None and confusion.probabilities is not None:
         return replace(answers, confusion=_decided(confusion, calibration))
+    if isinstance(fit, ForecastFit):
+        fit = replace(fit, floors=calibration.floors)
     if fit is not None and calibration.margins:
         return replace(answers, fit=replace(fit, margins=calibration.margins))
     return answers
@@ -119,10 +124,9 @@ def coverage_of(fit: Fit, calibration: Calibration, target: int | None = None) -
     if calibration.fitting is None or calibration.fitting.windows is None:
         return fit.coverage(target)
     rows = len(fit.actual)
-    is_covered = (np.abs(fit.actual - fit.predicted) <= fit.margins).reshape(rows, calibration.horizon or 1, -1)
+    is_covered = fit.is_covered.reshape(rows, calibration.horizon or 1, -1)
     share = float(is_covered.mean() if target is None else is_covered[..., target].mean())
-    separate = calibration.fitting.separate(rows)
-    return share_estimate(share * separate, separate)
+    return share_estimate(share * rows, rows, calibration.fitting.windows.overlap)
 
 
 def _decided(confusion: Confusion, calibration: Calibration) -> Confusion:
@@ -191,8 +195,8 @@ def _check_rows(confusion: Confusion, fitting: Fitting) -> tuple[str, ...]:
 def _only(count: int, what: str, fitting: Fitting) -> str:
     """Say how few rows there are, or how few they are worth."""
     if (separate := fitting.separate(count)) == count:
-        return f"There are only {count} {what}"
-    return f"The {count:,} {what} overlap, and are worth only about {separate} that do not"
+        return f"There are only {count} {what}" if count > 1 else f"There is only 1 {what.removesuffix('s')}"
+    return f"The {count:,} {what} overlap, and are worth only about {separate} that do{'es' * (separate == 1)} not"
 
 
 def _platt(logits: Values, actual: Values) -> tuple[float, float]:
@@ -228,7 +232,10 @@ def _temperature(logits: Values, actual: Values) -> tuple[float, float]:
 
 
 def _with_intervals(calibration: Calibration, fit: Fit) -> Calibration:
-    """Add split conformal intervals: of n errors, each target's margin is the ⌈(n + 1) × coverage⌉-th smallest."""
+    """Add split conformal intervals: of n errors, each target's margin is the ⌈(n + 1) × coverage⌉-th smallest.
+
+    The errors of several series are first divided by their window's mean change plus a floor.
+    """
     coverage, fitting = calibration.request.coverage, calibration.fitting
     assert coverage is not None
     assert fitting is not None
@@ -241,7 +248,12 @@ def _with_intervals(calibration: Calibration, fit: Fit) -> Calibration:
             f"There are too few {fitting.samples} for {100 * coverage:g}% intervals: {rows:,}, and it takes "
             f"{least:,}. {_MORE_ROWS} Or ask for a lower coverage."
         )
-    changes: dict[str, Any] = {"margins": tuple(np.sort(np.abs(fit.actual - fit.predicted), axis=0)[rank - 1].tolist())}
+    errors, floors = np.abs(fit.actual - fit.predicted), list[float]()
+    if fitting.windows and fitting.windows.scales_intervals and isinstance(fit, ForecastFit) and fit.tallied:
+        moves = fit.tallied.changes
+        floors = [_floor(fit.by_step(errors, target).mean(1), moves[:, target]) for target in range(len(fit.targets))]
+        errors /= np.tile(moves + floors, fit.horizon)
+    changes: dict[str, Any] = {"margins": tuple(np.sort(errors, axis=0)[rank - 1].tolist()), "floors": tuple(floors)}
     if (separate := fitting.separate(fitting.rows)) < _FEW_ROWS:
         from scipy.stats import beta
 
@@ -250,6 +262,19 @@ def _with_intervals(calibration: Calibration, fit: Fit) -> Calibration:
         few = f"{_only(fitting.rows, fitting.samples, fitting)}, so the intervals may cover anything from {low:.0%} to"
         changes["warnings"] = (f"{few} {high:.0%} of new rows. {_MORE_ROWS}",)
     return calibration.model_copy(update=changes)
+
+
+def _floor(errors: Values, changes: Values) -> float:
+    """Return the floor with which the windows' errors are most nearly proportional to their mean change plus it.
+
+    It is the likeliest for Laplace errors. It gives a constant window an interval, and it is large, which evens the
+    intervals out, for a model that is as far off on small series as on large ones.
+    """
+
+    def misfit(floor: float) -> float:
+        return float(np.log(changes + floor).mean() + np.log(np.mean(errors / (changes + floor))))
+
+    return float(min(_FLOORS * changes.mean(), key=misfit)) if changes.any() and errors.any() else 1.0
 
 
 def _refuse_non_finite(answers: Values, fitting: Fitting) -> None:

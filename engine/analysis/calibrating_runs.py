@@ -24,6 +24,7 @@ from trainreel.engine.experiment.calibration import (
 from trainreel.engine.experiment.records import Run
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.folds import final_folds
+from trainreel.engine.monitoring.overlap import overlap_of
 from trainreel.engine.runs.building import Builder
 from trainreel.engine.summaries import CalibrateSummary
 from trainreel.engine.tasks.intervals import Estimate
@@ -67,6 +68,7 @@ class Calibrated:
             probabilities=request.probabilities,
             coverage=request.coverage,
             margins=listed_margins(fit, calibration) if fit and fit.margins else None,
+            floors=dict(zip(fit.targets, calibration.floors, strict=True)) if fit and calibration.floors else None,
             warnings=list(calibration.warnings),
         )
 
@@ -113,13 +115,26 @@ def calibrate_on(reel: Reel, number: int, request: CalibrationRequest, found: Re
     fitting = None
     if found.pooled or found.split == "validation":
         split: Literal["validation", "out-of-fold"] = "out-of-fold" if found.pooled else "validation"
-        windows = FittedWindows.of(reel.run(number).header.data.preprocessing)
+        windows = _fitted_windows(reel.run(number), found)
         fitting = Fitting(step=found.step, split=split, rows=len(found.losses), windows=windows)
     calibration = fit_calibration(request, found.uncalibrated, fitting)
     if calibration.fitting and found.caveat:
         calibration = calibration.model_copy(update={"warnings": (*calibration.warnings, _OF_FIXED_ROWS)})
     keep_calibration(reel, number, calibration)
     return calibration
+
+
+def _fitted_windows(run: Run, found: Results) -> FittedWindows | None:
+    preprocessing = run.header.data.preprocessing
+    if (windows := preprocessing.windows) is None:
+        return None
+    trained_series = sum(key.home == "train" for key in found.windows.lines.names) if found.windows else 1
+    return FittedWindows(
+        horizon=windows.horizon,
+        targets=preprocessing.target,
+        overlap=overlap_of(windows),
+        scales_intervals=trained_series > 1 and windows.horizon > 0 and windows.history > 1,
+    )
 
 
 def _results_to_fit_on(inspector: RunInspector, run: Run, which: Which) -> Results:

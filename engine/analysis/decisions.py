@@ -36,6 +36,8 @@ class DecisionCurves:
     """Likewise the negative rows."""
     auc: Estimate
     average_precision: Estimate
+    overlap: float
+    """See `Confusion.overlap`."""
 
     @property
     def positives(self) -> int:
@@ -48,11 +50,13 @@ class DecisionCurves:
     def roc(self) -> Band:
         """Return the sensitivity against the share of negative rows that are taken for positive."""
         _, hits, false_alarms = self.to_draw()
-        return Band(false_alarms / self.negatives, hits / self.positives, *wilson_bounds(hits, self.positives))
+        bounds = wilson_bounds(hits, self.positives, self.overlap)
+        return Band(false_alarms / self.negatives, hits / self.positives, *bounds)
 
     def precision_recall(self) -> Band:
         _, hits, false_alarms = (counts[1:] for counts in self.to_draw())
-        return Band(hits / self.positives, hits / (hits + false_alarms), *wilson_bounds(hits, hits + false_alarms))
+        bounds = wilson_bounds(hits, hits + false_alarms, self.overlap)
+        return Band(hits / self.positives, hits / (hits + false_alarms), *bounds)
 
     def threshold_for(self, sensitivity: float) -> float:
         """Return a threshold that should find this share of new positive rows, with the fewest false alarms.
@@ -107,13 +111,15 @@ def decision_curves(confusion: Confusion) -> DecisionCurves | None:
     shares = positive_shares(confusion.probabilities, confusion.positive)
     positives, negatives = int(is_positive.sum()), int((~is_positive).sum())
     false_share, sensitivity, thresholds = roc_curve(is_positive, shares, drop_intermediate=False)
+    precision = average_precision_score(is_positive, shares)
     return DecisionCurves(
         thresholds=thresholds,
         hits=np.rint(sensitivity * positives).astype(np.int64),
         false_alarms=np.rint(false_share * negatives).astype(np.int64),
-        auc=auc_estimate(float(auc(false_share, sensitivity)), positives, negatives),
+        auc=auc_estimate(float(auc(false_share, sensitivity)), positives, negatives, confusion.overlap),
         # It is a mean over the positive rows, so a share's interval serves (Boyd, Eng and Page, 2013).
-        average_precision=share_estimate(average_precision_score(is_positive, shares) * positives, positives),
+        average_precision=share_estimate(precision * positives, positives, confusion.overlap),
+        overlap=confusion.overlap,
     )
 
 
@@ -122,9 +128,9 @@ def rates(confusion: Confusion) -> dict[str, Estimate]:
     assert confusion.positive is not None
     (rejected, false_alarms), (missed, hits) = confusion.matrix(np.array([1 - confusion.positive, confusion.positive]))
     return {
-        "sensitivity": share_estimate(hits, hits + missed),
-        "specificity": share_estimate(rejected, rejected + false_alarms),
-        "precision": share_estimate(hits, hits + false_alarms),
+        "sensitivity": share_estimate(hits, hits + missed, confusion.overlap),
+        "specificity": share_estimate(rejected, rejected + false_alarms, confusion.overlap),
+        "precision": share_estimate(hits, hits + false_alarms, confusion.overlap),
     }
 
 
@@ -148,4 +154,4 @@ def reliability(confusion: Confusion) -> Reliability:
     filled = np.unique(bins)
     rows, sums, hits = (np.bincount(bins, weights)[filled] for weights in (None, said, came_true))
     error = float(np.abs(sums - hits).sum() / len(said)) if len(said) else math.nan
-    return Reliability(Band(sums / rows, hits / rows, *wilson_bounds(hits, rows)), error)
+    return Reliability(Band(sums / rows, hits / rows, *wilson_bounds(hits, rows, confusion.overlap)), error)

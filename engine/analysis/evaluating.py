@@ -9,6 +9,7 @@ from typing import Any
 from trainreel.engine.analysis.calibrating import coverage_of
 from trainreel.engine.analysis.decisions import rates, reliability, why_no_curves
 from trainreel.engine.analysis.examining import Which, stored_weights
+from trainreel.engine.analysis.forecast_scores import forecast_facts, forecast_json
 from trainreel.engine.analysis.inspector import RunInspector
 from trainreel.engine.analysis.new_scores import open_to_score
 from trainreel.engine.analysis.reasons.explaining import usual_reasons
@@ -22,6 +23,7 @@ from trainreel.engine.analysis.remarks import (
 )
 from trainreel.engine.analysis.results import Results
 from trainreel.engine.data.description import SPLITS, SplitName
+from trainreel.engine.data.timing import counted
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.experiment.calibration import warning_on_branch, why_outdated
 from trainreel.engine.experiment.records import Run, Scores, finite_or_none
@@ -43,8 +45,8 @@ class Evaluated:
     weights: Which
     rows_name: str
     """A split, "out-of-fold" or "new"."""
-    samples: str
-    """What the rows are called: "rows", or "windows"."""
+    sample: str
+    """What a row is called: "row", or "window"."""
     results: Results
     scores: Scores
     estimates: dict[str, Estimate]
@@ -70,11 +72,12 @@ class Evaluated:
         }
         if scores := tallied_baselines(found):
             summary["baselines"] = {name: finite_or_none(rmse) for name, rmse in scores.items()}
+        summary |= forecast_json(found)
         summary |= self.reasons.as_json() if self.reasons else {}
         return {name: finite_or_none(value) for name, value in summary.items()}
 
     def heading(self) -> str:
-        rows = f"{len(self.results.losses):,} {self.rows_name} {self.samples}"
+        rows = counted(len(self.results.losses), f"{self.rows_name} {self.sample}")
         weights = f"its {self.weights} weights, from step {self.results.step:,}"
         return f"Run {self.run} on its {rows}." if self.results.pooled else f"Run {self.run} on {rows}, with {weights}."
 
@@ -92,6 +95,7 @@ class Evaluated:
             ("", found.answers.confusion.misses() if found.answers.confusion else ""),
             ("Scores", scores_text(self.scores)),
             (metric_title("rmse"), ", ".join(f"{name} {value:.4g}" for name, value in by_target.items())),
+            *forecast_facts(found),
             *baseline_facts(found),
             ("Answers", calibration_text(found)),
             *estimates,
@@ -144,7 +148,7 @@ def evaluate(
         run=run.id,
         weights=stored.which,
         rows_name=rows_name,
-        samples="windows" if run.header.data.preprocessing.windows else "rows",
+        sample="window" if run.header.data.preprocessing.windows else "row",
         results=found,
         scores=calibrated_scores(found),
         estimates=estimates_of(found),

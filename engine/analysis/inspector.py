@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from trainreel.engine.analysis.baselines import baselines
@@ -46,6 +46,9 @@ class RunInspector:
         """Return each row's answer and loss. A run in progress answers with its present weights."""
         with self.with_weights(which) as (built, step):
             found = results(built, split, step, self.builder.on_progress)
+        if not self._in_progress():
+            is_best = step == self.reel.run(self.number).outcome.best_step
+            found = replace(found, are_weights_chosen=is_best and (which == "best" or found.are_weights_chosen))
         return found.with_calibration(stored_calibration(self.reel, self.number))
 
     @contextmanager

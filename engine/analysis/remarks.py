@@ -6,9 +6,11 @@ import numpy as np
 
 from trainreel.engine.analysis.calibrating import coverage_of
 from trainreel.engine.analysis.decisions import DecisionCurves, rates, reliability
+from trainreel.engine.data.timing import counted
 from trainreel.engine.errors import listing
 from trainreel.engine.experiment.calibration import Calibration
 from trainreel.engine.monitoring.baselines import BaselineScores, compared, compared_metric, spreads
+from trainreel.engine.monitoring.overlap import overlap_of, separate_rows
 from trainreel.engine.monitoring.sweeps import Spread
 from trainreel.engine.monitoring.wording import metric_text, metric_title, threshold_text
 from trainreel.engine.tasks.answers import Answers, Confusion, Fit
@@ -22,6 +24,10 @@ _TRUST = {
     "For one to report, use a test share or folds.",
     "train": "The model learnt from these rows, so their score says little about new ones.",
 }
+_OF_LAST_WEIGHTS = (
+    "These are the last weights, which these rows did not choose. If you chose settings or when to stop by them, "
+    "that flatters their score. For one to report, use a test share or folds."
+)
 _IN_SUMMARIES = ("accuracy", "balanced_accuracy", "micro_f1", "rmse", "loss", "brier_score")
 """A run that is chosen by one of these needs nothing before the summary of its answers."""
 _MOST_TARGETS = 4
@@ -86,6 +92,7 @@ def remarks_on(found: "Results", of_run: BaselineScores) -> Remarks:
     rows = "folds" if found.pooled else "rows"
     confusion = found.answers.confusion
     counts = confusion.support.tolist() if confusion else [len(found.losses)]
+    counts = separate_rows(counts, overlap_of(found.windows.lines.windows if found.windows else None))
     is_picked = found.pooled is not None and found.pooled.has_rivals
     listed = f"Baselines' {_title(metric, found)} on the same {rows}: {scores}." if metric else ""
     if found.split == "train":
@@ -157,20 +164,25 @@ def answers_text(answers: Answers, calibration: Calibration) -> str:
         parts.append(f"The {100 * request.coverage:g}% prediction intervals {_margins_text(fit, calibration)}.")
     if fitting := calibration.fitting:
         proviso = ", and holds while the series behaves as it did there" if fitting.windows else ""
-        parts.append(f"That was fitted on {fitting.rows:,} {fitting.samples}{proviso}.")
+        parts.append(f"That was fitted on {counted(fitting.rows, fitting.samples.removesuffix('s'))}{proviso}.")
     return " ".join(parts)
 
 
 def _margins_text(fit: Fit, calibration: Calibration) -> str:
     windows = calibration.fitting.windows if calibration.fitting else None
-    if windows is None or windows.horizon < 2:
+    if windows is None or not windows.horizon:
         return "are " + listing(
             f"± {margin:.4g} for {name}" for name, margin in zip(fit.names, fit.margins, strict=True)
         )
-    first, *_, last = np.reshape(fit.margins, (windows.horizon, -1))
-    ends = zip(windows.targets, first, last, strict=True)
-    margins = listing((f"from ± {near:.4g} to ± {far:.4g} for {name}" for name, near, far in ends), most=_MOST_TARGETS)
-    return f"go {margins}, between 1 and {windows.horizon:,} steps ahead"
+    by_step, each = np.reshape(fit.margins, (windows.horizon, -1)), []
+    for name, first, last in zip(windows.targets, by_step[0], by_step[-1], strict=True):
+        ends = f" at the first step ahead and ± {last:.4g} at the last" if windows.horizon > 1 else ""
+        each.append(f"± {first:.4g}{ends} for {name}")
+    margins = listing(each, most=_MOST_TARGETS)
+    if not calibration.floors:
+        return f"are {margins}"
+    floors = listing((f"{floor:.3g}" for floor in calibration.floors), most=_MOST_TARGETS)
+    return f"fit each series. They are {margins}, in units of a window's mean change from row to row plus {floors}"
 
 
 def decisions_headline(found: "Results", target: int | None) -> str:
@@ -194,6 +206,8 @@ def areas_text(curves: DecisionCurves, confusion: Confusion) -> str:
 
 def trust_text(found: "Results") -> str:
     """Return what the rows have chosen or, of a cross-validation, how its folds' scores spread."""
+    if found.split == "validation" and not found.are_weights_chosen:
+        return _OF_LAST_WEIGHTS
     if found.pooled is None:
         return _TRUST.get(found.split, "").format(monitor=metric_title(found.headline.monitor, within=True))
     done, count = len(found.pooled.runs), found.pooled.count

@@ -92,6 +92,8 @@ class Results:
     headline: HeadlineRule = field(default_factory=HeadlineRule)
     calibration: Calibration = UNCALIBRATED
     """The run's, which may have been fitted to other weights. `scores` and `losses` never follow it."""
+    are_weights_chosen: bool = True
+    """Whether the validation rows pick the weights, which are otherwise just the last."""
     fixes: SplitFixes = NO_FIXES
     """Those of the split when it was judged. Its excluded samples have no row here."""
 
@@ -169,6 +171,7 @@ def results(built: BuiltRun, split: SplitName, step: int, on_progress: ProgressC
         surface=surface,
         windows=windows,
         headline=HeadlineRule.of(built.header),
+        are_weights_chosen=built.header.recipe.stop.restore_best,
         fixes=data.fixes_of(split),
     )
 

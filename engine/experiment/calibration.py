@@ -1,13 +1,12 @@
 """A run's calibration, which says how its model's outputs become answers, and storing it with the run."""
 
 import math
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field, FiniteFloat
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.description import Preprocessing
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.metrics import Artifact
 from trainreel.engine.experiment.records import Record, Run
@@ -45,13 +44,8 @@ class FittedWindows(Record):
     targets: tuple[str, ...]
     overlap: Annotated[FiniteFloat, Field(ge=1)]
     """How many windows forecast the same row or, if they are labelled, read it. Their errors go together."""
-
-    @classmethod
-    def of(cls, preprocessing: Preprocessing) -> Self | None:
-        if (windows := preprocessing.windows) is None:
-            return None
-        overlap = max((windows.horizon or windows.history) / windows.stride, 1)
-        return cls(horizon=windows.horizon, targets=preprocessing.target, overlap=overlap)
+    scales_intervals: bool = False
+    """Whether they are a forecast's of several series, whose intervals follow each window's size."""
 
 
 class Fitting(Record):
@@ -87,6 +81,8 @@ class Calibration(Record):
     """Each class's log-probability is multiplied by `slope`, and the last class's is then raised by this."""
     margins: tuple[FiniteFloat, ...] = ()
     """For each target, and a forecast's step by step, how far its interval reaches on either side of the prediction."""
+    floors: tuple[FiniteFloat, ...] = ()
+    """For each target, if several series are forecast. Its margins then multiply a window's mean change plus this."""
     warnings: tuple[str, ...] = ()
 
     @property
@@ -112,9 +108,15 @@ class Calibration(Record):
         calibrated: Values = powers / powers.sum(1, keepdims=True)
         return calibrated
 
-    def bounds(self, predicted: Values) -> tuple[Values, Values]:
-        """Return the lower and the upper ends of the intervals of these samples' answers, in their shape."""
+    def bounds(self, predicted: Values, changes: Values | None) -> tuple[Values, Values]:
+        """Return the lower and the upper ends of the intervals of these samples' answers, in their shape.
+
+        With `floors`, it takes the samples' `mean_changes`.
+        """
         margins = np.reshape(self.margins, predicted.shape[1:])
+        if self.floors:
+            assert changes is not None
+            margins = margins * np.tile(changes + self.floors, self.horizon).reshape(predicted.shape)
         return predicted - margins, predicted + margins
 
     def decisions(self, probabilities: Values) -> Values:

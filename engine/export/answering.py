@@ -12,6 +12,7 @@ from trainreel.engine.experiment.records import Run
 from trainreel.engine.export.exportable import float_type
 from trainreel.engine.models.code import user_errors
 from trainreel.engine.tasks.base import Task, make_task
+from trainreel.engine.tasks.mean_changes import mean_changes
 
 _EXAMINED_ROWS = 4
 
@@ -45,7 +46,16 @@ def predict_rows(model: nn.Module, task: Task, stored: Values) -> Values:
     return answers.double().numpy()
 
 
-def answer_table(task: Task, predicted: Values, calibration: Calibration) -> list[tuple[str, Values]]:
+def changes_for(model: nn.Module, task: Task, stored: Values, calibration: Calibration) -> Values | None:
+    """Return the `mean_changes` of stored windows, if the calibration's intervals follow them."""
+    if not calibration.floors:
+        return None
+    return mean_changes(prepared(model, task, stored).double(), task.preprocessing).numpy()
+
+
+def answer_table(
+    task: Task, predicted: Values, calibration: Calibration, changes: Values | None
+) -> list[tuple[str, Values]]:
     """Return the heading and the values of each column of predictions, from `predict_rows`, as calibrated."""
     predicted = calibration.probabilities(predicted)
     table = task.prediction_table(predicted)
@@ -55,7 +65,7 @@ def answer_table(task: Task, predicted: Values, calibration: Calibration) -> lis
         table[0] = heading, np.where(np.isnan(predicted).any(1), likelier, decided)
     if not calibration.margins:
         return table
-    lower, upper = (task.prediction_table(values) for values in calibration.bounds(predicted))
+    lower, upper = (task.prediction_table(values) for values in calibration.bounds(predicted, changes))
     return table + [
         (heading.replace("prediction", end, 1), values)
         for pair in zip(lower, upper, strict=True)

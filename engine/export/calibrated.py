@@ -12,8 +12,11 @@ from trainreel.engine.monitoring.wording import threshold_text
 from trainreel.engine.tasks.base import Task
 
 
-def calibrated_outputs(answers: Tensor, calibration: Calibration) -> dict[str, Tensor]:
-    """Return a file's outputs by name, from the model's answers. `answer_table` does the same for the app."""
+def calibrated_outputs(answers: Tensor, calibration: Calibration, changes: Tensor | None) -> dict[str, Tensor]:
+    """Return a file's outputs by name, from the model's answers. `answer_table` does the same for the app.
+
+    If the calibration has floors, it takes the windows' `mean_changes`.
+    """
     if calibration.request.probabilities:
         raised = answers.new_tensor([0.0] * (answers.shape[1] - 1) + [calibration.intercept])
         answers = (calibration.slope * answers.clamp(min=LEAST_PROBABILITY).log() + raised).softmax(1)
@@ -25,11 +28,15 @@ def calibrated_outputs(answers: Tensor, calibration: Calibration) -> dict[str, T
         outputs["decision"] = (is_positive if positive else ~is_positive).long()
     if calibration.margins:
         margins = answers.new_tensor(calibration.margins).reshape(answers.shape[1:])
+        if changes is not None:
+            margins = margins * (changes.to(answers.dtype) + answers.new_tensor(calibration.floors))[:, None]
         outputs |= {"lower": answers - margins, "upper": answers + margins}
     return outputs
 
 
-def further_difference(task: Task, calibration: Calibration, answers: Values, got: Sequence[Values]) -> float:
+def further_difference(
+    task: Task, calibration: Calibration, answers: Values, changes: Values | None, got: Sequence[Values]
+) -> float:
     """Return how far a file's outputs after the first are from the app's, whose calibrated answers these are.
 
     Another decision counts for as much as its probability is from the threshold, since rounding decides a tie.
@@ -37,7 +44,7 @@ def further_difference(task: Task, calibration: Calibration, answers: Values, go
     if calibration.threshold is not None and calibration.positive is not None:
         distances = np.abs(positive_shares(answers, calibration.positive) - calibration.threshold)
         return float(np.nanmax(distances[got[0] != calibration.decisions(answers)], initial=0))
-    bounds = calibration.bounds(answers) if calibration.margins else ()
+    bounds = calibration.bounds(answers, changes) if calibration.margins else ()
     return max((float(errors_by_row(task, *pair).max()) for pair in zip(got, bounds, strict=True)), default=0)
 
 

@@ -19,5 +19,5 @@ class Outlook:
     times: Values
     predicted: Values
     margins: Values | None
-    """As (rows, targets), if there are prediction intervals."""
+    """How far the prediction intervals reach on either side, if there are any."""
     coverage: float | None

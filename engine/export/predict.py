@@ -24,7 +24,14 @@ from trainreel.engine.data.prepare.series.cutting import WindowArrays
 from trainreel.engine.errors import InputError, shape_text
 from trainreel.engine.experiment.calibration import UNCALIBRATED, Calibration, calibration_for, warning_on_branch
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.export.answering import answer_table, doubts_of, examine_stored, predict_rows, stored_task
+from trainreel.engine.export.answering import (
+    answer_table,
+    changes_for,
+    doubts_of,
+    examine_stored,
+    predict_rows,
+    stored_task,
+)
 from trainreel.engine.export.destination import refuse_replacing_inputs
 from trainreel.engine.export.predictions import Columns, Predictions, refuse_other_suffix, write_predictions
 from trainreel.engine.export.row_sources import DatasetRows, NewRows, Piece, RowSource, SplitRows
@@ -130,7 +137,8 @@ class Predictor:
                     self.builder.on_progress("Predicting", min((done + start) / samples, 1))
                     batches.append(predict_rows(model, task, piece.stored[start : start + at_once]))
                 done += len(piece.stored)
-                yield _predictions(source, piece, batches, task, self.calibration, input_names=names)
+                changes = changes_for(model, task, piece.stored, self.calibration)
+                yield _predictions(source, piece, batches, task, self.calibration, changes=changes, input_names=names)
         self.findings += source.findings(self.builder.on_progress)
 
     def of_split(self, split: str) -> Generator[Predictions, None, None]:
@@ -212,6 +220,7 @@ def _predictions(
     task: Task,
     calibration: Calibration,
     *,
+    changes: Values | None,
     input_names: list[str],
 ) -> Predictions:
     count, doubts = len(piece.rows), None
@@ -219,7 +228,7 @@ def _predictions(
         answers = _raw_columns(batches, count)
     else:
         predicted = np.concatenate(batches)
-        answers, doubts = answer_table(task, predicted, calibration), doubts_of(task, predicted, calibration)
+        answers, doubts = answer_table(task, predicted, calibration, changes), doubts_of(task, predicted, calibration)
     return Predictions(
         source=source,
         rows=piece.rows,

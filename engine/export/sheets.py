@@ -176,6 +176,7 @@ def _outlook(predictor: Predictor, predictions: Predictions, source: RowsAhead) 
     history, targets, calibration = source.history, predictor.task.preprocessing.target, predictor.calibration
     grid, count = history.grid, len(history.grid.series)
     predicted = np.column_stack([values for _, values in predictions.answers[: len(targets)]])
+    uppers = [values for heading, values in predictions.answers if heading.startswith("upper")]
     return Outlook(
         timing=grid.timing,
         series=tuple(grid.names[number] for number in grid.series),
@@ -184,7 +185,7 @@ def _outlook(predictor: Predictor, predictions: Predictions, source: RowsAhead) 
         past=history.inputs(0, history.places)[:, : len(targets)].reshape(count, -1, len(targets)),
         times=source.times(predictions.rows).reshape(count, -1),
         predicted=predicted.reshape(count, -1, len(targets)),
-        margins=np.reshape(calibration.margins, (-1, len(targets))) if calibration.margins else None,
+        margins=(np.column_stack(uppers) - predicted).reshape(count, -1, len(targets)) if uppers else None,
         coverage=calibration.request.coverage,
     )
 

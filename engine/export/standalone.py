@@ -14,7 +14,7 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.loaders.windows import filled_tensor
 from trainreel.engine.data.times.steps import step_in_words
 from trainreel.engine.experiment.calibration import Calibration
-from trainreel.engine.export.answering import predict_rows, prepared
+from trainreel.engine.export.answering import changes_for, predict_rows, prepared
 from trainreel.engine.export.calibrated import calibrated_outputs, further_difference, output_comments
 from trainreel.engine.export.exportable import (
     BATCH,
@@ -32,6 +32,7 @@ from trainreel.engine.export.noise import repeatably
 from trainreel.engine.export.precision import NumberTypes, errors_by_row, types_to_try, working_type
 from trainreel.engine.models.code import user_errors
 from trainreel.engine.tasks.base import Task
+from trainreel.engine.tasks.mean_changes import mean_changes
 
 
 class Handling(NamedTuple):
@@ -58,9 +59,7 @@ class StandaloneModel(nn.Module):
 
     def forward(self, *given: Tensor) -> Any:
         inputs = given[0].long() if self._task.preprocessing.takes_integers else self._scaled(given)
-        return as_returned(
-            _outputs(self._task, self._task.predict(self.model, inputs, self._output_type), self._handling)
-        )
+        return as_returned(_outputs(self.model, self._task, inputs, self._output_type, self._handling.calibration))
 
     def inputs_for(self, stored: Values) -> tuple[Tensor, ...]:
         """Return the inputs of `forward` for rows as the app reads them, which have their categories one-hot."""
@@ -104,19 +103,19 @@ def _shaped(task: Task, answers: Any) -> Any:
     return answers if shape is None else answers.reshape(-1, *shape)
 
 
-def _outputs(task: Task, answers: Any, handling: Handling) -> Any:
-    answers = _shaped(task, answers)
-    return calibrated_outputs(answers, handling.calibration) if handling.calibration.changes_answers else answers
+def _outputs(model: nn.Module, task: Task, inputs: Tensor, dtype: torch.dtype, calibration: Calibration) -> Any:
+    changes = mean_changes(inputs, task.preprocessing) if calibration.floors else None
+    answers = _shaped(task, task.predict(model, inputs, dtype))
+    return calibrated_outputs(answers, calibration, changes) if calibration.changes_answers else answers
 
 
 def standalone_ways(model: nn.Module, task: Task, rows: Values, handling: Handling) -> Iterator[Exportable]:
     """Yield the ways to export an examined model with its preprocessing, in the narrowest number types first."""
-    is_wide = float_type(model) == torch.float64
+    is_wide, calibration = float_type(model) == torch.float64, handling.calibration
     with repeatably(), user_errors("The model failed"):
         outputs = list(
-            named_outputs(_outputs(task, task.predict(model, prepared(model, task, rows[:2]), torch.float64), handling))
+            named_outputs(_outputs(model, task, prepared(model, task, rows[:2]), torch.float64, calibration))
         )
-    calibration = handling.calibration
     differences = [_comparison(model, task, some, calibration) for some in (rows, rows[:1])]
     for types in types_to_try(task, is_wide=is_wide):
         standalone = StandaloneModel(model, task, types, handling).eval()
@@ -149,16 +148,26 @@ def _comparison(model: nn.Module, task: Task, rows: Values, calibration: Calibra
             return partial(largest_difference, expected=as_arrays(task.own_output(model, inputs)))
         answers = _shaped(task, predict_rows(model, task, rows))
     with repeatably(), user_errors("The model failed"):
-        return partial(_difference, task, calibration, answers, task.readings(model, inputs, answers))
+        readings = task.readings(model, inputs, answers)
+    return partial(
+        _difference, task, calibration, answers, readings, changes=changes_for(model, task, rows, calibration)
+    )
 
 
 def _difference(
-    task: Task, calibration: Calibration, answers: Values, readings: Sequence[Values], got: Sequence[Values]
+    task: Task,
+    calibration: Calibration,
+    answers: Values,
+    readings: Sequence[Values],
+    got: Sequence[Values],
+    *,
+    changes: Values | None,
 ) -> float:
     """Compare a file's output with the app's answers, and with the nearest of the independent `readings`."""
     expected = [calibration.probabilities(each) for each in (answers, *readings)]
     from_app, *from_model = (float(errors_by_row(task, got[0], each).max()) for each in expected)
-    return max(from_app, min(from_model, default=np.inf), further_difference(task, calibration, expected[0], got[1:]))
+    further = further_difference(task, calibration, expected[0], changes, got[1:])
+    return max(from_app, min(from_model, default=np.inf), further)
 
 
 def _ports(task: Task, types: NumberTypes) -> list[Port]:

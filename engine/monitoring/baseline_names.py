@@ -6,6 +6,8 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.windows import Windows
 
 LAST_VALUE, LAST_PERIOD, LINEAR = "last value", "same time last period", "linear"
+NOTABLE_GAIN = 0.05
+"""A lead that matters if it is real: this share of a baseline's error or, of a percentage, five points."""
 _TITLES = {
     "majority": "always giving the commonest answer",
     "mean": "always answering the mean",
@@ -33,6 +35,11 @@ def baseline_title(name: str) -> str:
     """Return a baseline's name as a sentence has it."""
     kind, comma, details = name.partition(",")
     return f"{_TITLES.get(kind, kind)}{comma}{details}"
+
+
+def undecided_text(name: str, doubt: str) -> str:
+    """Say that a network has a `NOTABLE_GAIN` on a baseline, which chance could make for the reason in `doubt`."""
+    return f"The network is ahead of {baseline_title(name)}, but {doubt} may be luck."
 
 
 def lead_text(name: str, lead: float, *, is_picked: bool = False) -> str:

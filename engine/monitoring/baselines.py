@@ -15,7 +15,7 @@ from trainreel.engine.experiment.metrics import Artifact
 from trainreel.engine.experiment.migration import Format1Transaction
 from trainreel.engine.experiment.records import Header
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.monitoring.baseline_names import lead_text
+from trainreel.engine.monitoring.baseline_names import NOTABLE_GAIN, lead_text, undecided_text
 from trainreel.engine.monitoring.fixes import fixes_at
 from trainreel.engine.monitoring.sweeps import Spread
 from trainreel.engine.monitoring.wording import FAIR_TO_RARE_CLASSES, PERCENTAGES
@@ -105,7 +105,8 @@ def compared_metric(baselines: Mapping[str, Spread]) -> str:
 def compared(own: Spread, baselines: Mapping[str, Spread], rows: Sequence[int], *, is_picked: bool = False) -> str:
     """Say in a sentence how a network does against the best baseline on the same rows, or "" if that cannot be told.
 
-    A difference that chance could make counts as none. For one run that goes by its `rows`, given for each class.
+    A difference that chance could make counts as none or, if it is a large lead, as undecided. For one run that goes
+    by its `rows`, given for each class, with windows that overlap counted as one.
     A network that `is_picked` from several by these very rows is never said to win.
     """
     if (metric := compared_metric(baselines)) not in own.mean:
@@ -113,7 +114,12 @@ def compared(own: Spread, baselines: Mapping[str, Spread], rows: Sequence[int], 
     sign = -1 if metric in PERCENTAGES else 1
     name, best = min(baselines.items(), key=lambda item: sign * item[1].mean[metric])
     lead = sign * (best.mean[metric] - own.mean[metric])
-    return lead_text(name, 0 if abs(lead) <= _by_chance(own, best, metric, rows) else lead, is_picked=is_picked)
+    if not abs(lead) <= _by_chance(own, best, metric, rows):
+        return lead_text(name, lead, is_picked=is_picked)
+    if lead > NOTABLE_GAIN * (1 if metric in PERCENTAGES else best.mean[metric]):
+        doubt = "by so much more in some runs than in others that it" if own.count > 1 else "on so few rows that"
+        return undecided_text(name, doubt)
+    return lead_text(name, 0)
 
 
 def _by_chance(scores: Spread, baseline: Spread, metric: str, rows_by_class: Sequence[int]) -> float:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.baselines import baselines_of, compared, compared_metric
+from trainreel.engine.monitoring.overlap import overlap_of, separate_rows
 from trainreel.engine.monitoring.sweeps import Spread, SweepReport
 from trainreel.engine.monitoring.wording import metric_title
 
@@ -39,10 +40,13 @@ def read_comparisons(report: SweepReport, reel: Reel) -> Comparisons:
     if (best := report.best) is None:
         return Comparisons()
     baselines = baselines_of(reel, best.runs, report.held_out)
-    verdict = compared(best.scores, baselines, report.held_out_rows, is_picked=report.has_rivals)
+    overlap = overlap_of(reel.run(best.runs[0]).header.data.preprocessing.windows) if baselines else 1
+    verdict = compared(
+        best.scores, baselines, separate_rows(report.held_out_rows, overlap), is_picked=report.has_rivals
+    )
     tested = [report.model] if report.sweep.folds and report.model else best.runs
     if not report.test.mean:
         return Comparisons(Comparison(baselines, verdict))
     on_test = baselines_of(reel, tested, "test")
-    rows = reel.run(tested[0]).header.data.row_counts("test")
+    rows = separate_rows(reel.run(tested[0]).header.data.row_counts("test"), overlap)
     return Comparisons(Comparison(baselines, verdict), Comparison(on_test, compared(report.test, on_test, rows)))

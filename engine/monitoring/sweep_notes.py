@@ -34,7 +34,8 @@ def spread_text(report: SweepReport) -> str:
     if not sweep.folds:
         return "± is the standard deviation over the seeds."
     over = "the folds and seeds" if sweep.seeds > 1 else "the folds"
-    return f"The folds cover {sum(report.held_out_rows):,} rows, and ± is the standard deviation over {over}."
+    rows = "windows" if report.has_windows else "rows"
+    return f"The folds cover {sum(report.held_out_rows):,} {rows}, and ± is the standard deviation over {over}."
 
 
 def caution_text(report: SweepReport) -> str:

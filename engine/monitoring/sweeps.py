@@ -108,6 +108,8 @@ class SweepReport:
     """The best candidate's RMSE for each target, if there are several."""
     held_out_rows: tuple[int, ...]
     """The rows of each class that the best candidate is scored on with one seed. Without classes, their number."""
+    has_windows: bool
+    """Whether those rows are the windows of a series."""
     flattering: tuple[Finding, ...]
     """What the checks found in the best candidate's data that makes its scores too good, one of each kind."""
     caveats: tuple[str, ...]
@@ -234,6 +236,7 @@ def report_of(name: str, group: Group | SweepRecord | None, runs: Iterable[Run])
         test=Spread.of([run.outcome.scores["test"] for run in models if "test" in run.outcome.scores]),
         by_target=_by_target(of_best, held_out_split(sweep)),
         held_out_rows=_held_out_rows(of_best, sweep),
+        has_windows=any(run.header.data.preprocessing.windows for run in of_best),
         flattering=tuple(flattering.values()),
         caveats=tuple(filter(None, map(changed_test_text, [of_best, finished_final]))),
         has_unlike_fixes=have_other_held_out_rows(placed, held_out_split(sweep)),

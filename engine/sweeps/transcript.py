@@ -37,6 +37,8 @@ class Transcript:
         self._recipe = turn.recipe
         self._from_step = 0
         self._is_pruned = False
+        self._is_judged_by_folds = False
+        """Whether it is a forecast's final model with only training rows, whose verdict on those gives way."""
 
     def assignment(self) -> Message:
         """Return the message that has a worker train the run, from its last sound snapshot if it is stored."""
@@ -59,6 +61,8 @@ class Transcript:
         header = header.model_copy(update={"group": self._agenda.name, "place": turn.place.for_header()})
         self._agenda.admit(turn.place, header)
         self._recipe = header.recipe
+        has_held_out = header.data.rows["validation"] or header.data.rows["test"]
+        self._is_judged_by_folds = turn.place.final and bool(header.data.preprocessing.horizon) and not has_held_out
         number, obey = turn.stored.id if turn.stored else 0, partial(self._pass_on, is_from_outside=True)
         self._recorder = Recorder(self._file.reel.path, header, number, turn.title, on_request=obey)
         self._recorder.include(self._write_sweep)
@@ -90,7 +94,7 @@ class Transcript:
         assert recorder is not None, "only a run that was built can end"
         if self._is_pruned and outcome.stop_reason == "stopped":
             outcome = outcome.model_copy(update={"stop_reason": "pruned", "message": _PRUNED})
-        recorder.end(outcome)
+        recorder.end(outcome.model_copy(update={"verdict": ""}) if self._is_judged_by_folds else outcome)
         self.has_begun = False
         recorder.release()
         with self._file.reel.reading() as transaction:

@@ -97,11 +97,13 @@ class Confusion(ClassPairs):
     """The classes that are rare in the run's data."""
     is_balanced: bool = False
     """Whether the run's headline is the balanced accuracy."""
+    overlap: float = 1
+    """How many rows count as one in an interval, since they are windows that overlap."""
 
     @property
     def interval(self) -> tuple[float, float]:
         """The accuracy's 95% interval."""
-        return share_estimate(int(self.hits.sum()), len(self.actual))[1:]
+        return share_estimate(int(self.hits.sum()), len(self.actual), self.overlap)[1:]
 
     def scores(self) -> dict[str, float]:
         """Return the metrics that follow from the answers, by the names that a run records them under."""
@@ -122,14 +124,16 @@ class Confusion(ClassPairs):
         if self.is_balanced and classes < 2:
             return f"No balanced accuracy, since all these rows are of the class {self.names[self.actual[0]]!r}"
         if self.is_balanced:
-            title, (value, low, high) = "Balanced accuracy", mean_share_estimate(self.hits, self.support)
+            title = "Balanced accuracy"
+            value, low, high = mean_share_estimate(self.hits, self.support, self.overlap)
             trivial, of_trivial = 1 / classes, "chance"
         else:
             title, value, (low, high) = "Accuracy", self.accuracy, self.interval
             trivial, of_trivial = self.support.max() / len(self.actual), "the commonest class's share"
         rule = "" if self.threshold is None else f" at the threshold {threshold_text(self.threshold)}"
         verdict = f": not clearly above {of_trivial}, {trivial:.1%}" if low <= trivial else ""
-        return f"{title} {value:.2%}{rule}, 95% interval {low:.1%} to {high:.1%}{verdict}"
+        counting = ", with overlapping windows counted as one" if self.overlap > 1 else ""
+        return f"{title} {value:.2%}{rule}, 95% interval {low:.1%} to {high:.1%}{counting}{verdict}"
 
     def misses(self) -> str:
         """Return in words how many rows of the rare classes were missed, or "" if no class is rare."""
@@ -247,23 +251,40 @@ class Fit:
         """The names that a user chooses among. They are those of the columns, unless a target has several of these."""
         return self.names
 
+    @property
+    def row_margins(self) -> Values:
+        """How far each interval reaches on either side of its prediction, shaped like `predicted`."""
+        return np.broadcast_to(self.margins, self.predicted.shape)
+
+    @property
+    def has_equal_margins(self) -> bool:
+        """Whether there are intervals, and each row's reach as far as the `margins` say."""
+        return bool(self.margins)
+
+    @property
+    def is_covered(self) -> Values:
+        """For each actual value, whether it lies within its interval."""
+        is_covered: Values = np.abs(self.actual - self.predicted) <= self.row_margins
+        return is_covered
+
     def target_errors(self, target: int) -> tuple[float, float, float]:
         """Return the `errors` of one of the `targets`."""
         return self.errors(target)
 
     def coverage(self, target: int | None = None) -> Estimate:
         """Return the share of one target's values, or of all, that lie within their intervals."""
-        is_covered = np.abs(self.actual - self.predicted) <= self.margins
+        is_covered = self.is_covered
         share = is_covered.mean() if target is None else is_covered[:, target].mean()
         return share_estimate(share * len(is_covered), len(is_covered))
 
     def errors(self, target: int) -> tuple[float, float, float]:
-        """Return the RMSE, mean absolute error and R²."""
+        """Return the RMSE, mean absolute error and R², which is NaN if the target does not vary."""
         actual = self.actual[:, target]
         residuals = actual - self.predicted[:, target]
         with np.errstate(all="ignore"):
             squared = np.mean(residuals**2)
-            return float(np.sqrt(squared)), float(np.abs(residuals).mean()), float(1 - squared / actual.var())
+            explained = 1 - squared / actual.var() if (actual != actual[:1]).any() else math.nan
+            return float(np.sqrt(squared)), float(np.abs(residuals).mean()), float(explained)
 
     def points(self, target: int, most: int) -> Values:
         """Return the rows to draw: spread evenly, but always with the largest errors."""
@@ -272,8 +293,13 @@ class Fit:
             return np.arange(len(errors))
         return np.union1d(np.linspace(0, len(errors) - 1, most).astype(int), np.argsort(errors)[-most // 10 :])
 
+    def _errors_text(self, target: int, *, r2_against: str = "") -> str:
+        rmse, absolute, r2 = self.target_errors(target)
+        errors = f"RMSE {rmse:.4g}, mean absolute error {absolute:.4g}"
+        return f"{errors}, R² {r2:.3f}{r2_against}" if math.isfinite(r2) else errors
+
     def summary(self, target: int) -> str:
-        errors = "RMSE {:.4g}, mean absolute error {:.4g}, R² {:.3f}".format(*self.target_errors(target))
+        errors = self._errors_text(target)
         if not self.margins:
             return errors
         return (

@@ -1,6 +1,7 @@
 """Classification: one output for each class, or a single one for two classes, and cross-entropy."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from trainreel.engine.data.description import DataDescription, SplitName
 from trainreel.engine.data.loaders.base import Batch
 from trainreel.engine.errors import InputError, listing, shape_text
 from trainreel.engine.monitoring.headline import HeadlineRule
+from trainreel.engine.monitoring.overlap import overlap_of
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.answers import MOST_CALIBRATED_CLASSES, Answers, Confusion
 from trainreel.engine.tasks.base import StepContext, Task, Totals
@@ -179,7 +181,7 @@ class Classification(Task):
         measured = ("accuracy", "balanced_accuracy") if self._weights or self._rare else ("accuracy",)
         is_balanced = self._headline.metric(measured) == "balanced_accuracy"
         confusion = Confusion(self.labels, *columns, positive=positive, rare=self._rare, is_balanced=is_balanced)
-        return Answers(confusion=confusion)
+        return Answers(confusion=replace(confusion, overlap=overlap_of(self.preprocessing.windows)))
 
     def prediction_table(self, predicted: Values) -> list[tuple[str, Values]]:
         chosen = np.where(np.isnan(predicted).any(1), "", np.array(self.labels, object)[predicted.argmax(1)])

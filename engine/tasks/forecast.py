@@ -93,7 +93,7 @@ class Forecast(Regression):
         is_new = isinstance(data, RowsToScore)
         baselines = self._repeating if is_new else self.baselines(data.splits["train"], on_progress)
         room = MOST_HELD_VALUES // (self._folds if split == "test" else 1)  # the folds' answers are pooled
-        return ForecastTally(data.description, split, baselines, room if keeps_answers else 0)
+        return ForecastTally(data, split, baselines, room if keeps_answers else 0)
 
     def target_totals(self, result: StepResult) -> Sequence[Tensor]:
         return ()

@@ -2,18 +2,37 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.monitoring.baseline_names import baseline_title, is_repeating, lead_text
+from trainreel.engine.monitoring.baseline_names import NOTABLE_GAIN, is_repeating, lead_text, undecided_text
 from trainreel.engine.monitoring.wording import metric_text
 from trainreel.engine.tasks.answers import Fit
 
 _LEAST_GAIN = 0.01  # one this small comes by chance, from choosing the best weights
-NOTABLE_GAIN = 0.05
 _STANDARD_ERRORS = 2
+_ROUNDING = 1e-12
+
+
+class SeriesSums(NamedTuple):
+    """Sums over the windows and steps ahead of each series that has any, as (series, targets)."""
+
+    values: Values
+    """How many values were forecast."""
+    targets: Values
+    target_squares: Values
+    squares: Values
+    """Of the network's errors."""
+    last_value_squares: Values
+
+
+class SeriesErrors(NamedTuple):
+    """One series' RMSE over all steps and targets, beside that of repeating its last value."""
+
+    rmse: float
+    last_value: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,19 +46,52 @@ class ForecastErrors:
     """For each window, the actual and the predicted value where it is furthest off."""
     squares: Values
     """The mean squared errors, as (models, horizon, targets)."""
-    means: Values
-    """The network's mean absolute error, and the mean of the centred target and of its square, shaped likewise."""
+    absolute: Values
+    """The network's mean absolute errors, as (horizon, targets)."""
     by_block: Values
     """The mean squared errors in blocks of consecutive windows, as (blocks, models)."""
+    changes: Values
+    """The `mean_changes` of each window that is held."""
+    series: Values
+    """The numbers of the series that have any of the windows."""
+    sums: SeriesSums
 
     @classmethod
     def of(cls, baselines: tuple[str, ...], *columns: Values) -> Self:
         """Take the columns of one tally, or of several that were joined. It may lack the last of `baselines`."""
-        is_held, worst, squares, sums, by_block = columns
-        means = {"squares": squares.sum(0) / len(is_held), "means": sums.sum(0) / len(is_held)}
+        is_held, worst, squares, absolute, by_block, changes, numbers, by_series = columns
+        series, places = np.unique(numbers, return_inverse=True)
+        sums = np.zeros((len(series), *by_series.shape[1:]))
+        np.add.at(sums, places, by_series)
         return cls(
-            baselines=baselines[: by_block.shape[1] - 1], is_held=is_held, worst=worst, by_block=by_block, **means
+            baselines=baselines[: by_block.shape[1] - 1],
+            is_held=is_held,
+            worst=worst,
+            squares=squares.sum(0) / len(is_held),
+            absolute=absolute.sum(0) / len(is_held),
+            by_block=by_block,
+            changes=changes,
+            series=series,
+            sums=SeriesSums(*sums.swapaxes(0, 1)),
         )
+
+    @property
+    def by_step(self) -> list[float]:
+        """The network's RMSE at each step ahead, over all targets."""
+        return [math.sqrt(squared) for squared in self.squares[0].mean(1)]
+
+    @property
+    def by_series(self) -> dict[int, SeriesErrors]:
+        """By each series' number."""
+        sums = self.sums
+        own, last = (np.sqrt((each / sums.values).mean(1)).tolist() for each in (sums.squares, sums.last_value_squares))
+        return dict(zip(self.series.tolist(), map(SeriesErrors, own, last), strict=True))
+
+    def r2(self, target: int) -> float:
+        """Return R² against each series' own mean, or NaN if none varies. Telling their sizes apart earns nothing."""
+        values, sums, squares, errors, _ = (each[:, target] for each in self.sums)
+        variation = float((squares - sums**2 / values).sum())
+        return 1 - float(errors.sum()) / variation if variation > _ROUNDING * squares.sum() else math.nan
 
     @property
     def rmse(self) -> Values:
@@ -85,7 +137,7 @@ class ForecastErrors:
         """Say in a sentence how the network does against its `rival`."""
         name, lead = self.rival()
         if self.is_undecided(name):
-            return f"The network is ahead of {baseline_title(name)}, but on so few windows that may be luck."
+            return undecided_text(name, "on so few windows that")
         return lead_text(name, lead, is_picked=is_picked)
 
 
@@ -97,6 +149,19 @@ class ForecastFit(Fit):
     """The table's columns that are forecast."""
     tallied: ForecastErrors | None
     """If these are the answers of a whole split. A large one holds only every so many of its windows."""
+    floors: tuple[float, ...] = ()
+    """See `Calibration.floors`."""
+
+    @property
+    def row_margins(self) -> Values:
+        if not self.floors or self.tallied is None:
+            return super().row_margins
+        margins: Values = np.tile(self.tallied.changes + self.floors, self.horizon) * self.margins
+        return margins
+
+    @property
+    def has_equal_margins(self) -> bool:
+        return bool(self.margins) and not self.floors
 
     @property
     def targets(self) -> tuple[str, ...]:
@@ -107,7 +172,7 @@ class ForecastFit(Fit):
         return len(self.names) // len(self.columns)
 
     def by_step(self, values: Values | tuple[float, ...], target: int) -> Values:
-        """Return one target's part of `actual`, `predicted` or `margins`, with the steps ahead on the last axis."""
+        """Return one target's part of such as `actual` or `margins`, with the steps ahead on the last axis."""
         return np.asarray(values)[..., target :: len(self.columns)]
 
     def target_errors(self, target: int) -> tuple[float, float, float]:
@@ -116,19 +181,25 @@ class ForecastFit(Fit):
             pooled = (self.by_step(values, target).reshape(-1, 1) for values in (self.actual, self.predicted))
             return Fit(self.columns[target : target + 1], *pooled).errors(0)
         squared = self.tallied.squares[0, :, target].mean()
-        absolute, mean, mean_square = self.tallied.means[..., target].mean(1)
-        with np.errstate(all="ignore"):
-            return float(np.sqrt(squared)), float(absolute), float(1 - squared / max(mean_square - mean**2, 0))
+        return math.sqrt(squared), float(self.tallied.absolute[:, target].mean()), self.tallied.r2(target)
+
+    @property
+    def _series_count(self) -> int:
+        return len(self.tallied.series) if self.tallied else 1
+
+    @property
+    def pooled_text(self) -> str:
+        """What a target's scores pool, such as "steps 1 to 7 ahead and 5 series", or ""."""
+        steps = [f"steps 1 to {self.horizon:,} ahead"] if self.horizon > 1 else []
+        return " and ".join(steps + ([f"{self._series_count:,} series"] if self._series_count > 1 else []))
 
     def summary(self, target: int) -> str:
-        if self.horizon == 1:
-            return super().summary(target)
-        errors = "RMSE {:.4g}, mean absolute error {:.4g}, R² {:.3f}".format(*self.target_errors(target))
-        errors += f", over {self.horizon:,} steps ahead"
+        errors = self._errors_text(target, r2_against=" against each series' own mean" * (self._series_count > 1))
+        errors += f", pooling {self.pooled_text}" if self.pooled_text else ""
         if not self.margins:
             return errors
-        distances = np.abs(self.by_step(self.actual, target) - self.by_step(self.predicted, target))
-        return f"{errors}. The intervals cover {np.mean(distances <= self.by_step(self.margins, target)):.1%}"
+        size = f" of ± {self.margins[target]:.4g}" if self.horizon == 1 and self.has_equal_margins else ""
+        return f"{errors}. The intervals{size} cover {self.by_step(self.is_covered, target).mean():.1%}"
 
     def in_words(self, row: int) -> tuple[str, str]:
         """Give the value that is furthest off."""

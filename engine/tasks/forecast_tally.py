@@ -7,11 +7,14 @@ import numpy as np
 from torch import Tensor
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.description import DataDescription, SplitName
+from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.loaders.base import Batch
-from trainreel.engine.monitoring.baseline_names import LINEAR, baseline_title, is_repeating
+from trainreel.engine.data.prepare.prepared import PreparedData, Split
+from trainreel.engine.data.prepare.series.cutting import WindowArrays
+from trainreel.engine.monitoring.baseline_names import LAST_VALUE, LINEAR, NOTABLE_GAIN, baseline_title, is_repeating
 from trainreel.engine.tasks.base import StepResult
-from trainreel.engine.tasks.forecast_answers import NOTABLE_GAIN, ForecastErrors
+from trainreel.engine.tasks.forecast_answers import ForecastErrors, SeriesSums
+from trainreel.engine.tasks.mean_changes import mean_changes
 from trainreel.engine.tasks.usual_baselines import Predictor
 
 MOST_HELD_VALUES = 6_000_000
@@ -25,8 +28,8 @@ _ADVICE = "The series may have no more pattern than that. If it has, try a longe
 class ForecastTally:
     """A forecast's `Tally`. It holds the answers of evenly spread windows, up to `room` values, and with 0 none."""
 
-    def __init__(self, data: DataDescription, split: SplitName, baselines: Mapping[str, Predictor], room: int) -> None:
-        preprocessing, count = data.preprocessing, data.rows[split]
+    def __init__(self, data: PreparedData, split: SplitName, baselines: Mapping[str, Predictor], room: int) -> None:
+        preprocessing, count = data.description.preprocessing, data.description.rows[split]
         windows, values = preprocessing.windows, preprocessing.outputs
         assert windows is not None
         self._split, self._baselines, self._count = split, baselines, count
@@ -39,7 +42,11 @@ class ForecastTally:
             self._is_held[:: math.ceil(count / max(room // values, 1))] = True
         self._actual, self._predicted = np.zeros((2, np.count_nonzero(self._is_held), values))
         self._worst = np.zeros((count if room else 0, 2))
-        self._squares, self._sums = np.zeros((1 + len(baselines), values)), np.zeros((3, values))
+        self._squares, self._absolute = np.zeros((1 + len(baselines), values)), np.zeros(values)
+        self._preprocessing, targets = preprocessing, len(preprocessing.target)
+        self._changes, self._batch_changes = np.zeros((len(self._actual), targets)), np.zeros((0, targets))
+        self._series, self._series_places = np.unique(_series_numbers(data.splits[split]), return_inverse=True)
+        self._by_series = np.zeros((len(self._series), len(SeriesSums._fields), targets))
         overlapping = math.ceil(windows.horizon / windows.stride)
         blocks = min(max(count // overlapping, _FEWEST_BLOCKS), _MOST_BLOCKS, count)
         self._block_squares, self._block_sizes = np.zeros((blocks, 1 + len(baselines))), np.zeros(blocks)
@@ -50,6 +57,7 @@ class ForecastTally:
     def see(self, batch: Batch) -> None:
         inputs, target = (tensor.cpu().numpy() for tensor in batch.tensors)
         self._target = target.astype(np.float64)
+        self._batch_changes = mean_changes(batch.tensors[0].cpu().double(), self._preprocessing).numpy()
         self._outputs = [predict(inputs.reshape(len(inputs), -1)) for predict in self._baselines.values()]
 
     def add(self, result: StepResult) -> Sequence[Tensor]:
@@ -72,21 +80,28 @@ class ForecastTally:
 
     def _keep_answers(self, rows: Values, target: Values, own: Values) -> None:
         errors, centred = np.abs(own - target), target * self._scale
-        self._sums += errors.sum(0) * self._scale, centred.sum(0), np.square(centred).sum(0)
+        self._absolute += errors.sum(0) * self._scale
+        last_value = self._outputs[list(self._baselines).index(LAST_VALUE)]
+        squares = (np.square((output - target) * self._scale) for output in (own, last_value))
+        parts = SeriesSums(np.ones_like(centred), centred, np.square(centred), *squares)
+        sums = np.stack([part.reshape(-1, *self._shape).sum(1) for part in parts], 1)
+        np.add.at(self._by_series, self._series_places[rows], sums)
         actual, predicted = centred + self._offset, own * self._scale + self._offset
         furthest = np.arange(len(rows)), errors.argmax(1)
         self._worst[rows] = np.column_stack([actual[furthest], predicted[furthest]])
         is_held = self._is_held[rows]
         places = slice(self._held, self._held + int(is_held.sum()))
         self._actual[places], self._predicted[places] = actual[is_held], predicted[is_held]
+        self._changes[places] = self._batch_changes[is_held]
         self._held = places.stop
 
     def columns(self) -> list[Values]:
         if self._seen < self._count:
             return []
-        squares, sums = (each.reshape(1, -1, *self._shape) for each in (self._squares, self._sums))
+        squares, absolute = self._squares.reshape(1, -1, *self._shape), self._absolute.reshape(1, *self._shape)
         by_block = self._block_squares / self._block_sizes[:, None]
-        return [self._actual, self._predicted, self._is_held, self._worst, squares, sums, by_block]
+        answers = self._actual, self._predicted, self._is_held, self._worst
+        return [*answers, squares, absolute, by_block, self._changes, self._series, self._by_series]
 
     def verdict(self) -> str:
         if not (columns := self.columns()):
@@ -110,3 +125,10 @@ class ForecastTally:
         how = "not clearly" if own < scores[rival] else "no"
         kind = "trivial" if is_repeating(rival) else "linear"
         return f"The model is {how} better than the {kind} baseline on the {self._split} rows: {comparison}. {advice}"
+
+
+def _series_numbers(split: Split) -> Values:
+    """Return the number of the series that each of a split's windows is from."""
+    arrays = split.concat
+    assert isinstance(arrays, WindowArrays)
+    return arrays.series.grid.series_at(arrays.starts[split.assignment == split.side])

@@ -64,14 +64,14 @@ def draw_intervals(chart: Chart, fit: Fit, target: int) -> None:
     colours, name = theme(), fit.names[target]
     rows = fit.points(target, _POINTS)
     actual, predicted = fit.actual[rows, target], fit.predicted[rows, target]
-    margin = fit.margins[target] if fit.margins else 0
+    margin = fit.margins[target] if fit.has_equal_margins else 0
     ends = np.array([np.nanmin(predicted, initial=np.inf), np.nanmax(predicted, initial=-np.inf)])
     chart.begin(
         f"Actual {name}", f"predicted {name}", predicted, np.concatenate([actual, ends - margin, ends + margin])
     )
     chart.band(ends, ends - margin, ends + margin, colours.tint(colours.runs[0], 0.18))
     chart.line(ends, ends, colours.faint, dashed=True)
-    is_outside = (np.abs(actual - predicted) > margin) & bool(fit.margins)
+    is_outside = ~fit.is_covered[rows, target] if fit.margins else np.zeros(len(rows), bool)
     chart.dots(predicted[~is_outside], actual[~is_outside], colours.tint(colours.runs[0], 0.8))
     if fit.margins:
         chart.dots(predicted[is_outside], actual[is_outside], colours.runs[3], 5)
@@ -82,7 +82,7 @@ def draw_margins(chart: Chart, fit: Fit, target: int) -> None:
     """Draw how wide an interval has to be to cover each share of the rows."""
     colours = theme()
     margins = np.quantile(np.abs(fit.actual[:, target] - fit.predicted[:, target]), _COVERAGES)
-    own = fit.margins[target : target + 1]
+    own = fit.margins[target : target + 1] if fit.has_equal_margins else ()
     chart.begin("Margin that covers them", "% of these rows", 100 * _COVERAGES, np.array([0, *margins, *own]))
     chart.line(100 * _COVERAGES, margins, colours.runs[0], 2)
     for margin in own:
@@ -92,7 +92,8 @@ def draw_margins(chart: Chart, fit: Fit, target: int) -> None:
 def draw_margins_by_step(chart: Chart, fit: ForecastFit, target: int) -> None:
     """Draw how wide a forecast's intervals are at each step ahead or, if it has none, those of the usual coverage."""
     if fit.margins:
-        title, margins = "Margin", fit.by_step(fit.margins, target)
+        title = "Margin" if fit.has_equal_margins else "Mean margin of the windows"
+        margins = fit.by_step(fit.row_margins, target).mean(0)
     else:
         errors = np.abs(fit.by_step(fit.actual, target) - fit.by_step(fit.predicted, target))
         title, margins = f"Margin that covers {_USUAL_COVERAGE:.0%}", np.quantile(errors, _USUAL_COVERAGE, axis=0)

@@ -55,7 +55,7 @@ class PredictionChart(QWidget):
         times, predicted = outlook.times[series], outlook.predicted[series, :, target]
         shown = slice(-max(_LEAST_PAST_ROWS, _PAST_HORIZONS * len(times)), None)
         past_times, past = outlook.past_times[series, shown], outlook.past[series, shown, target]
-        margins = 0 if outlook.margins is None else outlook.margins[:, target]
+        margins = 0 if outlook.margins is None else outlook.margins[series, :, target]
         low, high = predicted - margins, predicted + margins
         title = ": ".join(filter(None, [outlook.series[series], outlook.targets[target]]))
         spans = np.append(past_times, times), np.concatenate([past, low, high])

@@ -53,3 +53,11 @@ def labelled_log(name="log.csv", rows=400, seed=0):
 
 def prepared(path, settings=None):
     return open_data(Recipe().changed({"data.path": str(path), **(settings or {})})).prepare(ignore_progress)
+
+
+def shops(name="shops.csv", sizes=(("big", 10_000), ("mid", 500), ("kiosk", 30)), rows=300, seed=0):
+    """Save the `load` of series of very different sizes, each with a wave and noise in proportion."""
+    random, names = np.random.RandomState(seed), [shop for shop, _ in sizes]
+    wave = 1 + 0.2 * np.sin(2 * np.pi * np.arange(rows) / 6)
+    load = np.concatenate([size * (wave + 0.05 * random.randn(rows)) for _, size in sizes]).round(3)
+    return write(name, time=np.tile(hours(rows), len(sizes)), shop=np.repeat(names, rows), load=load)

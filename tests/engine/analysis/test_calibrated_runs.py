@@ -191,9 +191,9 @@ def test_a_file_that_decides_or_bounds_otherwise_is_not_kept(reels, monkeypatch,
     calibrate(reel, **asked)
     faithful = standalone.calibrated_outputs
 
-    def mistaken(answers, calibration):
+    def mistaken(answers, calibration, changes):
         wrong = {"threshold": calibration.threshold and 0.5, "margins": calibration.margins[::-1]}
-        return faithful(answers, calibration.model_copy(update=wrong))
+        return faithful(answers, calibration.model_copy(update=wrong), changes)
 
     monkeypatch.setattr(standalone, "calibrated_outputs", mistaken)
     with pytest.raises(CheckFailed, match="differs from the app"):
