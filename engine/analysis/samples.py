@@ -1,7 +1,7 @@
 """Single rows as a person can judge them: a picture, a trace or a table's row, and where it is in the data."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
@@ -21,9 +21,10 @@ from trainreel.engine.tasks.forecast_answers import ForecastFit
 
 _TRACE_POINTS, _TRACE_CHANNELS = 256, 4
 _ROWS_AT_ONCE = 1024
+_ROUNDING = 2 * np.finfo(np.float32).eps
 
 
-class Outlook(NamedTuple):
+class Sequel(NamedTuple):
     """What follows a forecast's window, for the target that has the value that is furthest off."""
 
     history: int
@@ -59,7 +60,7 @@ class Sample:
     """(channels, points)."""
     channels: tuple[str, ...] = ()
     """The names of those, if they have any."""
-    outlook: Outlook | None = None
+    sequel: Sequel | None = None
     """With one, the trace is its target's history."""
     when: str = ""
     """A window's series and time, as far as it has those. The time is that of its target's first row."""
@@ -72,9 +73,9 @@ class Sample:
     @property
     def answered_at(self) -> str:
         """Which of a forecast's values `actual` and `predicted` are, such as "load at step 3", or else ""."""
-        if self.outlook is None:
+        if self.sequel is None:
             return ""
-        return self.channels[0] + (f" at step {self.outlook.step:,}" if self.outlook.step else "")
+        return self.channels[0] + (f" at step {self.sequel.step:,}" if self.sequel.step else "")
 
 
 def worst_first(losses: Values, among: Values | None = None) -> Values:
@@ -135,16 +136,8 @@ def read_samples(
                 shown |= _forecast_fields(split, values, number, answers.fit, row)
         if folder := concat.shards[chunk.shard].folder:
             shown["file"] = folder / place
-        samples.append(
-            Sample(
-                name,
-                place,
-                float(losses[row]),
-                *answers.in_words(row),
-                id=split.ids.id_of(number) if concat.shards[0].has_ids else None,
-                **shown,
-            )
-        )
+        own_id = split.ids.id_of(number) if concat.shards[0].has_ids else None
+        samples.append(replace(Sample(name, place, float(losses[row]), *answers.in_words(row), id=own_id), **shown))
     return tuple(samples)
 
 
@@ -186,14 +179,17 @@ def as_forecast(
     windows, count = preprocessing.windows, len(preprocessing.target)
     assert windows is not None
     step, target = divmod(place, count)
-    outlook = Outlook(
+    sequel = Sequel(
         windows.history,
         windows.horizon,
         as_traces(actual[target::count])[0],
         None if predicted is None else as_traces(predicted[target::count])[0],
         None if predicted is None else step + 1,
     )
-    return {"trace": as_traces(window[target]), "channels": (preprocessing.target[target],), "outlook": outlook}
+    shown = {"trace": as_traces(window[target]), "channels": (preprocessing.target[target],), "sequel": sequel}
+    # Scaling to float32 and back leaves a 0 slightly off.
+    is_zero = (np.abs(actual) <= _ROUNDING * np.abs(preprocessing.target_scaling.offset))[place]
+    return shown | ({"actual": "0"} if is_zero else {})
 
 
 def furthest_off(preprocessing: Preprocessing, actual: Values, predicted: Values) -> int:

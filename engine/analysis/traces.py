@@ -58,18 +58,18 @@ def lanes(sample: Sample) -> list[Lane]:
 
 def input_share(sample: Sample) -> float:
     """Return the share of a picture's width, from the left, that the model's input takes."""
-    outlook = sample.outlook
-    return outlook.history / (outlook.history + outlook.horizon) if outlook else 1.0
+    sequel = sample.sequel
+    return sequel.history / (sequel.history + sequel.horizon) if sequel else 1.0
 
 
 def _in_own_units(sample: Sample, trace: Values) -> list[TraceLine]:
     """Each point is in the middle of its share of the width. What comes next sets out from the window's last value."""
-    if (outlook := sample.outlook) is None:
+    if (sequel := sample.sequel) is None:
         return [TraceLine("input", (np.arange(len(trace)) + 0.5) / len(trace), trace)]
-    length = outlook.history + outlook.horizon
-    past = np.linspace(0.5, outlook.history - 0.5, len(trace)) / length
-    ahead = np.append(past[-1], np.linspace(outlook.history + 0.5, length - 0.5, len(outlook.actual)) / length)
-    lines = [TraceLine("input", past, trace), TraceLine("actual", ahead, np.append(trace[-1], outlook.actual))]
-    if outlook.predicted is not None:
-        lines.append(TraceLine("predicted", ahead, np.append(trace[-1], outlook.predicted)))
+    length = sequel.history + sequel.horizon
+    past = np.linspace(0.5, sequel.history - 0.5, len(trace)) / length
+    ahead = np.append(past[-1], np.linspace(sequel.history + 0.5, length - 0.5, len(sequel.actual)) / length)
+    lines = [TraceLine("input", past, trace), TraceLine("actual", ahead, np.append(trace[-1], sequel.actual))]
+    if sequel.predicted is not None:
+        lines.append(TraceLine("predicted", ahead, np.append(trace[-1], sequel.predicted)))
     return lines

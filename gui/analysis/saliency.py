@@ -90,8 +90,8 @@ class SaliencyPane(QWidget):
             for line in lane.lines:
                 pen = (role_colour("model"), 2) if line.role == "predicted" else (colours.text, 1)
                 chart.line(0.5 + length * line.x, y[0] + np.ptp(y) * line.y, *pen)
-        if (outlook := sample.outlook) and outlook.step:
-            chart.guide(outlook.history + outlook.step, f"step {outlook.step:,}", colours.faint, upright=True)
+        if (sequel := sample.sequel) and sequel.step:
+            chart.guide(sequel.history + sequel.step, f"step {sequel.step:,}", colours.faint, upright=True)
             chart.key("actual", colours.text)
             chart.key("predicted", role_colour("model"))
 

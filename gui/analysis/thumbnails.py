@@ -60,14 +60,14 @@ def draw_traces(picture: QPixmap, sample: "Sample", colour: str = "") -> None:
     """Draw a signal across a picture, with its inputs in one colour, or else each in its own. Name those that fit."""
     width, height, all_lanes, colours = picture.width(), picture.height(), lanes(sample), theme()
     with QPainter(picture) as painter:
-        if sample.outlook:
+        if sample.sequel:
             end = round(width * input_share(sample))
             painter.fillRect(end, 0, width - end, height, colours.tint(colours.faint, 0.18))
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         font = painter.fontMetrics()
         is_named = not colour and height / len(all_lanes) >= 1.5 * font.height() and width >= _NAMED_WIDTH
         for channel, lane in enumerate(all_lanes, 1):
-            own = QColor(colour or colours.text) if colour or sample.outlook else colours.run_colour(channel)
+            own = QColor(colour or colours.text) if colour or sample.sequel else colours.run_colour(channel)
             for line in lane.lines:
                 painter.setPen(QPen(role_colour("model"), 2) if line.role == "predicted" else QPen(own))
                 painter.drawPolyline(polygon(Points(width * line.x, height * (1 - line.y))))

@@ -61,7 +61,7 @@ def saliency_maps(
             answered = actual = furthest_off(probe.preprocessing, *pair)
             happened, predicted = (responses.text(each[answered]) for each in pair)
             shown = as_forecast(probe.preprocessing, values, *pair, answered)
-            judged = replace(judged, actual=happened, predicted=predicted, **shown)
+            judged = replace(replace(judged, actual=happened, predicted=predicted), **shown)
         elif values.ndim == 3:
             judged = replace(judged, pixels=as_picture(values, *brightness_range(values)))
         else:

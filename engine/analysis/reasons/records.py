@@ -145,7 +145,7 @@ class SaliencyMap:
     @property
     def is_of_one_answer(self) -> bool:
         """Whether only the map of `answered` goes with the caption and the trace, as for a forecast."""
-        return self.sample.outlook is not None
+        return self.sample.sequel is not None
 
     def heat(self, number: int) -> Values:
         """Return a response's map for each pixel or point, scaled so that its strongest is 1 or −1."""

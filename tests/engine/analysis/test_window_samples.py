@@ -40,14 +40,14 @@ def test_a_forecasts_sample_is_its_worst_targets_history_and_what_followed(monke
     worst = two_targets().results("train", "last").worst
     assert np.diff(sorted(map(row_of, worst))).min() >= 3
     assert {sample.channels for sample in worst} == {("load",), ("heat",)}
-    assert any(sample.outlook.predicted is None for sample in worst) == (held_values == 300)
+    assert any(sample.sequel.predicted is None for sample in worst) == (held_values == 300)
     for sample in worst:
-        row, outlook, values = row_of(sample), sample.outlook, {"load": LOAD, "heat": HEAT}[sample.channels[0]]
+        row, sequel, values = row_of(sample), sample.sequel, {"load": LOAD, "heat": HEAT}[sample.channels[0]]
         assert sample.when == f"north, {np.datetime64(hours(200)[row], 'm')}".replace("T", " ")
-        assert [*sample.trace[0], *outlook.actual] == pytest.approx(values[row - 6 : row + 3], abs=1e-3)
-        if outlook.step:
+        assert [*sample.trace[0], *sequel.actual] == pytest.approx(values[row - 6 : row + 3], abs=1e-3)
+        if sequel.step:
             said = [float(text.replace(",", "")) for text in (sample.actual, sample.predicted)]
-            drawn = [line[outlook.step - 1] for line in (outlook.actual, outlook.predicted)]
+            drawn = [line[sequel.step - 1] for line in (sequel.actual, sequel.predicted)]
             assert said == pytest.approx(drawn, rel=1e-3)
 
 
@@ -68,6 +68,12 @@ def test_a_forecasts_reasons_are_over_all_steps_and_each_map_is_of_the_number_in
         assert f"{sample.answered_at}: actual" in each.caption
         assert f"forecast of {sample.answered_at} is {sample.predicted}," in each.account(responses, each.answered)
         assert len(each.as_json(responses)["values"]) == 1
+
+
+def test_a_forecast_value_of_zero_is_written_as_zero():
+    load = np.where(np.arange(200) % 17, 50.3 + LOAD, 0)
+    inspector = inspected(write(time=hours(200), load=load), FORECAST | BRIEF | {"data.history": 6})
+    assert inspector.results("train", "last").worst[0].actual == "0"
 
 
 def test_an_error_at_the_last_step_alone_lowers_its_targets_score():
