@@ -249,7 +249,7 @@ def _with_intervals(calibration: Calibration, fit: Fit) -> Calibration:
             f"{least:,}. {_MORE_ROWS} Or ask for a lower coverage."
         )
     errors, floors = np.abs(fit.actual - fit.predicted), list[float]()
-    if fitting.windows and fitting.windows.scales_intervals and isinstance(fit, ForecastFit) and fit.tallied:
+    if fitting.windows and fitting.windows.change_lag and isinstance(fit, ForecastFit) and fit.tallied:
         moves = fit.tallied.changes
         floors = [_floor(fit.by_step(errors, target).mean(1), moves[:, target]) for target in range(len(fit.targets))]
         errors /= np.tile(moves + floors, fit.horizon)

@@ -28,6 +28,7 @@ from trainreel.engine.monitoring.overlap import overlap_of
 from trainreel.engine.runs.building import Builder
 from trainreel.engine.summaries import CalibrateSummary
 from trainreel.engine.tasks.intervals import Estimate
+from trainreel.engine.tasks.mean_changes import change_lag
 
 _USUAL_COVERAGE = 0.9
 _OF_FIXED_ROWS = (
@@ -133,7 +134,7 @@ def _fitted_windows(run: Run, found: Results) -> FittedWindows | None:
         horizon=windows.horizon,
         targets=preprocessing.target,
         overlap=overlap_of(windows),
-        scales_intervals=trained_series > 1 and windows.horizon > 0 and windows.history > 1,
+        change_lag=change_lag(windows) if trained_series > 1 and windows.horizon and windows.history > 1 else 0,
     )
 
 

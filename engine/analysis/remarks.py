@@ -181,8 +181,9 @@ def _margins_text(fit: Fit, calibration: Calibration) -> str:
     margins = listing(each, most=_MOST_TARGETS)
     if not calibration.floors:
         return f"are {margins}"
+    lag = counted(windows.change_lag, "row")
     floors = listing((f"{floor:.3g}" for floor in calibration.floors), most=_MOST_TARGETS)
-    return f"fit each series. They are {margins}, in units of a window's mean change from row to row plus {floors}"
+    return f"fit each series. They are {margins}, in units of a window's mean change over {lag}, plus {floors}"
 
 
 def decisions_headline(found: "Results", target: int | None) -> str:

@@ -167,7 +167,7 @@ def _forecast_plot(fit: ForecastFit, lines: SeriesLines, line: SeriesLine, place
         repeated = line.values[at - lags[steps]]
         drawn.insert(0, _baseline_line(choice.baseline, x, _broken(repeated, breaks)))
     if fit.margins:
-        margins = fit.by_step(fit.row_margins, target)[rows[:, None], steps]
+        margins = fit.by_step(fit.row_margins, target)[rows, steps]
         band = Band(x, _broken(predicted - margins, breaks), _broken(predicted + margins, breaks))
     drawn.append(Line("predicted", "model", x, _broken(predicted, breaks)))
     reach = timing.steps_in_words(last_step)

@@ -44,8 +44,8 @@ class FittedWindows(Record):
     targets: tuple[str, ...]
     overlap: Annotated[FiniteFloat, Field(ge=1)]
     """How many windows forecast the same row or, if they are labelled, read it. Their errors go together."""
-    scales_intervals: bool = False
-    """Whether they are a forecast's of several series, whose intervals follow each window's size."""
+    change_lag: int = 0
+    """If several series are forecast, intervals follow a window's mean change over this many rows. Else it is 0."""
 
 
 class Fitting(Record):

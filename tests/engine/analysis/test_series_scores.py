@@ -60,11 +60,11 @@ def test_each_series_is_covered_by_intervals_of_its_own_size_in_predictions_scor
 
 
 def test_an_unseen_series_and_a_constant_one_get_the_same_intervals_from_an_export(reel):
-    load = np.stack([2000 + 100 * (-1) ** np.arange(24), np.full(24, 7)]).astype(np.float32)
+    load = np.stack([2000 + 10 * np.arange(24), np.full(24, 7)]).astype(np.float32)
     load[0, 5] = np.nan
     new = write(time=np.tile(hours(24), 2), shop=np.repeat(["new", "shut"], 24), load=load.ravel())
     rows, fitted = predicted(reel, new), calibrate(reel)
-    changes = np.array([200 * 21 / 23, 0]) + fitted["floors"]["load"]
+    changes = np.array([(17 * 60 + 70) / 18, 0]) + fitted["floors"]["load"]  # over the period of 6 rows
     first, _ = fitted["margins"].values()
     assert (rows["upper"] - rows["prediction"])[::3] == pytest.approx(first * changes, rel=1e-3)
     assert changes[1] > 0
