@@ -106,7 +106,8 @@ def data_headline(data: DataDescription, streamed: bool) -> str:
         return f"{counts} samples, which your own step gets as they are"
     if windows := preprocessing.windows:
         ahead = f", to forecast the next {windows.rows_in_words(windows.horizon)}" if windows.horizon else ""
-        return f"{counts} windows of {windows.rows_in_words(windows.history)}{ahead.replace('next 1 row', 'next row')}"
+        noun = "window" if [count for count in data.rows.values() if count][-1:] == [1] else "windows"
+        return f"{counts} {noun} of {windows.rows_in_words(windows.history)}{ahead.replace('next 1 row', 'next row')}"
     shape = preprocessing.input_shape
     sample = shape_text(shape) + ("" if len(shape) > 1 else " value" if shape == (1,) else " values")
     return f"{counts} {sample_name(preprocessing)}s of {sample}{', streamed' if streamed else ''}"

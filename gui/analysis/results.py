@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from PySide6.QtWidgets import QComboBox, QStackedWidget
 
 from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.timing import counted
 from trainreel.engine.experiment.calibration import Calibration
 from trainreel.engine.monitoring.folds import folds_of, is_final_model
 from trainreel.gui.analysis.decisions import DecisionsPage
@@ -117,7 +118,7 @@ class ResultsView(View):
             return
         set_choices(self.target, dict(enumerate(fit.targets)) if fit and len(fit.targets) > 1 else {})
         when = f"from {len(answer.pooled.runs)} runs" if answer.pooled else f"at step {answer.step:,}"
-        self._step.show_parts(f"{len(answer.losses):,} {'windows' if answer.windows else 'rows'}", when)
+        self._step.show_parts(counted(len(answer.losses), "window" if answer.windows else "row"), when)
         shown = Shown(run, answer, self.weights.currentData(), self.target.currentData() or 0)
         self.switch.offer([page.suits(shown) for page in self.pages])
         page = self.pages[self.switch.chosen]

@@ -8,7 +8,7 @@ import pytest
 import torch
 from cross_validated import cross_validate
 from samples import SMALL, builder, read_csv
-from series import FORECAST, LABELLED, hours, labelled_log, shops, write
+from series import FORECAST, LABELLED, hours, labelled_log, log, prepared, shops, write
 
 from trainreel import calibrate, evaluate, export_weights, predict, train
 from trainreel.cli.main import main
@@ -16,6 +16,7 @@ from trainreel.engine.analysis.decisions import decision_curves, rates
 from trainreel.engine.analysis.inspector import RunInspector
 from trainreel.engine.analysis.remarks import headline_text, trust_text
 from trainreel.engine.analysis.time_plots import answers_plot
+from trainreel.engine.data.wording import data_headline
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.baselines import compared
 from trainreel.engine.monitoring.sweep_notes import spread_text
@@ -113,6 +114,11 @@ def test_a_single_series_keeps_plain_margins_and_one_window_has_no_r2(capsys):
     assert "on 1 new window," in printed
     assert "R²" not in printed
     assert "R²" not in Fit(("y",), np.full((3, 1), 0.1), np.ones((3, 1))).summary(0)
+
+
+def test_one_validation_window_is_called_so():
+    data = prepared(log(rows=60), FORECAST | {"data.validation_fraction": 0.05})
+    assert " and 1 validation window of" in data_headline(data.description, streamed=False)
 
 
 def test_overlapping_windows_count_as_one_in_every_interval():
