@@ -3,6 +3,7 @@
 python benchmarks/long_series.py [ROWS] [HISTORY ...]
 """
 
+import logging
 import subprocess
 import sys
 import threading
@@ -35,6 +36,7 @@ def write_log(path: Path, rows: int, *, is_untidy: bool) -> None:
 
 def print_growth(path: str, rows: str, history: str) -> None:
     """In a fresh process: reading, training, validating and scoring, after a tiny run has loaded the libraries."""
+    logging.disable(logging.WARNING)  # the verdicts on the baselines
     process, done = psutil.Process(), threading.Event()
     tiny, out = Path(path).with_name("tiny.csv"), Path(path).with_name("run.reel")
     write_log(tiny, 500, is_untidy=False)

@@ -11,7 +11,6 @@ import torch
 from torch import Tensor, nn
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.loaders.windows import filled_tensor
 from trainreel.engine.data.times.steps import step_in_words
 from trainreel.engine.experiment.calibration import Calibration
 from trainreel.engine.export.answering import changes_for, predict_rows, prepared
@@ -81,7 +80,7 @@ class StandaloneModel(nn.Module):
         axes = [axis + 1 for axis in preprocessing.transpose]
         values = values.reshape(-1, *preprocessing.stored_shape).permute(0, *axes)
         if preprocessing.windows is not None:
-            values = filled_tensor(values, preprocessing.windows.history)
+            values = filled_tensor(values)
         scaling = preprocessing.input_scaling
         if scaling.fill is not None:
             values = torch.where(values.isnan(), self._by_channel(scaling.fill), values)
@@ -95,6 +94,18 @@ class StandaloneModel(nn.Module):
 
     def _by_channel(self, values: tuple[float, ...]) -> Tensor:
         return torch.tensor(values, dtype=self._dtype).view(-1, *[1] * (len(self._task.preprocessing.stored_shape) - 1))
+
+
+def filled_tensor(windows: Tensor) -> Tensor:
+    """Fill missing values as `windows.filled` does, by operations that ONNX has. Each pass reaches twice as far."""
+    shifts = [1 << power for power in range((windows.shape[-1] - 1).bit_length())]
+    for shift in shifts:
+        earlier = torch.cat([windows[..., :shift], windows[..., :-shift]], -1)
+        windows = torch.where(windows.isnan(), earlier, windows)
+    for shift in shifts:
+        later = torch.cat([windows[..., shift:], windows[..., -shift:]], -1)
+        windows = torch.where(windows.isnan(), later, windows)
+    return windows
 
 
 def _shaped(task: Task, answers: Any) -> Any:

@@ -70,7 +70,7 @@ class _Features:
         inputs = inputs.reshape(-1, self.columns, self.history)
         own = inputs[:, : self.targets, -self._own_rows :].swapaxes(0, 1)
         others = inputs[:, self.targets : self.targets + self._others, -self._other_rows :]
-        last = own[..., -1:]
+        last = own[..., -1:].copy()
         features = np.ones((self.targets, len(inputs), self.count), inputs.dtype)
         features[..., : self._own_rows] = own - last
         features[..., self._own_rows - 1] = last[..., 0]  # so that it can learn a return to the mean
@@ -98,10 +98,10 @@ def fit_linear(train: Split, on_progress: ProgressCallback) -> Predictor:
             errors[penalty, way] = np.sum(weights * (squares @ weights - 2 * products))  # less a constant
     penalty, way = min(errors, key=errors.__getitem__)
     # Torch multiplies them, since NumPy's threads would compete with its own between the model's batches.
-    chosen = torch.from_numpy(_fits(earlier + later, penalty)[way])
+    chosen = torch.from_numpy(_fits(np.add(earlier, later, out=earlier), penalty)[way])
 
     def predict(inputs: Values) -> Values:
-        given, last = map(torch.from_numpy, features.of(np.array(inputs)))
+        given, last = map(torch.from_numpy, features.of(inputs))
         return (given @ chosen.to(given.dtype) + last).permute(1, 2, 0).reshape(len(inputs), -1).numpy()
 
     return predict
@@ -141,12 +141,12 @@ def _runs_of_windows(train: Split, wanted: int) -> list[Chunk]:
 
 def _fits(sums: Values, penalty: float) -> list[Values]:
     """Return one set of weights for all targets and, if they have sums of their own, also a set for each."""
-    shared = _ridge(sums.sum(0, keepdims=True), penalty)
-    return [shared, _ridge(sums, penalty)] if len(sums) > 1 else [shared]
+    apart = _ridge(sums, penalty)
+    return [_ridge(sums.sum(0, keepdims=True), penalty), apart] if len(sums) > 1 else [apart]
 
 
 def _ridge(sums: Values, penalty: float) -> Values:
     count = sums.shape[1]
-    squares, products = sums[..., :count], sums[..., count:]
-    usual = np.trace(squares, axis1=1, axis2=2)[:, None, None] / count
-    return np.linalg.solve(squares + penalty * usual * np.eye(count), products)
+    squares, products, diagonal = sums[..., :count].copy(), sums[..., count:], np.arange(count)
+    squares[:, diagonal, diagonal] += penalty * np.trace(squares, axis1=1, axis2=2)[:, None] / count
+    return np.linalg.solve(squares, products)

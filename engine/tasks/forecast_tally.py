@@ -57,7 +57,9 @@ class ForecastTally:
     def see(self, batch: Batch) -> None:
         inputs, target = (tensor.cpu().numpy() for tensor in batch.tensors)
         self._target = target.astype(np.float64)
-        self._batch_changes = mean_changes(batch.tensors[0].cpu().double(), self._preprocessing).numpy()
+        self._batch_changes = mean_changes(
+            batch.tensors[0][:, : self._shape[1]].cpu().double(), self._preprocessing
+        ).numpy()
         self._outputs = [predict(inputs.reshape(len(inputs), -1)) for predict in self._baselines.values()]
 
     def add(self, result: StepResult) -> Sequence[Tensor]:

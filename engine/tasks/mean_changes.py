@@ -14,10 +14,10 @@ def change_lag(windows: Windows) -> int:
 def mean_changes(inputs: Tensor, preprocessing: Preprocessing) -> Tensor:
     """Return each target's mean absolute change over `change_lag` rows, in its units, as (windows, targets).
 
-    `inputs` are the windows as the model reads them. This takes only operations that ONNX has too.
+    `inputs` are the windows as the model reads them, or their targets alone. ONNX has all the operations.
     """
     assert preprocessing.windows is not None
     targets, history, lag = len(preprocessing.target), preprocessing.windows.history, change_lag(preprocessing.windows)
-    past = inputs.reshape(-1, *preprocessing.input_shape)[:, :targets]
+    past = inputs[:, :targets]
     units = past.new_tensor(preprocessing.target_scaling.scale[:targets])
     return (past[..., lag:] - past[..., :-lag]).abs().sum(-1) * units / max(history - lag, 1)

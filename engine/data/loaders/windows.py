@@ -15,6 +15,7 @@ from trainreel.engine.data.loaders.wrapping import WrappingLoader
 from trainreel.engine.data.prepare.prepared import CHUNK_VALUES, PreparedData, Split
 from trainreel.engine.data.prepare.scaling import Scaler
 from trainreel.engine.data.prepare.series.cutting import WindowArrays
+from trainreel.engine.data.windows import filled
 from trainreel.engine.progress import ProgressCallback
 
 
@@ -47,7 +48,7 @@ class WindowLoader(WrappingLoader):
 
 
 class _HeldSeries:
-    """A table's scaled inputs as (columns, places). Missing values stay so, since each window fills its own."""
+    """A table's scaled inputs as (columns, places), in which a missing value is the last known one before it."""
 
     def __init__(
         self, arrays: WindowArrays, preprocessing: Preprocessing, device: torch.device, on_progress: ProgressCallback
@@ -55,46 +56,47 @@ class _HeldSeries:
         series, windows, scaling = arrays.series, arrays.windows, preprocessing.input_scaling
         [columns], stored = series.table.sample_shape, series.table.input_type
         scaler = Scaler(Scaling(offset=scaling.offset, scale=scaling.scale), 1, stored, preprocessing.float_type)
-        values = torch.empty(columns, series.places, dtype=getattr(torch, preprocessing.float_type), device=device)
-        has_missing = np.zeros(series.places, bool)
+        values = np.empty((columns, series.places), preprocessing.float_type)
+        is_missing = np.zeros(values.shape, bool)  # which takes memory only where it is written
         rows = max(CHUNK_VALUES // columns, 1)
         for first in range(0, series.places, rows):
             on_progress("Loading the data", first / series.places)
-            piece = scaler(series.inputs(first, min(first + rows, series.places)))
-            has_missing[first : first + rows] = np.isnan(piece).any(1)
-            values[:, first : first + rows] = torch.from_numpy(piece).to(device).T
-        self._longest_missing = min(_longest_run(has_missing), windows.history)
-        self._fill = torch.from_numpy(scaler(np.array([scaling.fill], np.result_type(stored, np.float32)))).to(device).T
-        self._inputs = values.unfold(1, windows.history, 1).transpose(0, 1)
+            piece, with_last = slice(first, first + rows), slice(max(first - 1, 0), first + rows)
+            values[:, piece] = scaler(series.inputs(first, min(first + rows, series.places))).T
+            if (missing := np.isnan(values[:, piece])).any():
+                is_missing[:, piece] = missing
+                values[:, with_last] = filled(values[:, with_last])
+        held = torch.from_numpy(values).to(device)
+        self._inputs = held.flatten().unfold(0, windows.history, 1)
+        self._columns = torch.arange(columns, device=device) * series.places
+        """Where each column begins in that."""
         self._ahead = None
         if windows.horizon:  # what is forecast is the first of the inputs
-            targets = values[: len(preprocessing.target), windows.history :]
+            targets = held[: len(preprocessing.target), windows.history :]
             self._ahead = targets.unfold(1, windows.horizon, 1).permute(1, 2, 0)
+        self._fill = torch.from_numpy(scaler(np.array([scaling.fill], np.result_type(stored, np.float32)))).to(device).T
+        self._is_missing = None
+        """For each window, as far from its start as missing values ever follow each other."""
+        if longest := min(max(map(_longest_run, is_missing)), windows.history):
+            self._is_missing = torch.from_numpy(is_missing).to(device).flatten().unfold(0, longest, 1)
 
     def windows_of(self, batch: Batch) -> Batch:
         """Return the batch with windows in place of their first places."""
         starts, *labels = batch.tensors
-        inputs = self._inputs[starts].contiguous()
-        if self._longest_missing:
-            inputs = filled_tensor(inputs, self._longest_missing)
-            inputs = torch.where(inputs.isnan(), self._fill, inputs)
+        places = starts[:, None] + self._columns
+        inputs = self._inputs[places]
+        if self._is_missing is not None:
+            self._refill_starts(inputs, self._is_missing[places])
         target = labels[0] if self._ahead is None else self._ahead[starts].flatten(1)
         return Batch((inputs, target), batch.ids)
 
-
-def filled_tensor(windows: Tensor, longest_missing: int) -> Tensor:
-    """Fill missing values as `windows.filled` does, if no more than `longest_missing` of them follow each other.
-
-    Each pass reaches twice as far as the last. It takes only operations that ONNX has too.
-    """
-    shifts = [1 << power for power in range(min(longest_missing, windows.shape[-1] - 1).bit_length())]
-    for shift in shifts:
-        earlier = torch.cat([windows[..., :shift], windows[..., :-shift]], -1)
-        windows = torch.where(windows.isnan(), earlier, windows)
-    for shift in shifts:
-        later = torch.cat([windows[..., shift:], windows[..., -shift:]], -1)
-        windows = torch.where(windows.isnan(), later, windows)
-    return windows
+    def _refill_starts(self, inputs: Tensor, is_missing: Tensor) -> None:
+        """Fill the missing values that windows begin with as `filled` does, since they hold ones from before."""
+        history, start = inputs.shape[-1], inputs[..., : is_missing.shape[-1]]
+        is_leading = (~is_missing).cumsum(-1) == 0
+        count = is_leading.sum(-1, keepdim=True)
+        first_known = torch.where(count < history, inputs.gather(-1, count.clamp(max=history - 1)), self._fill)
+        start.copy_(torch.where(is_leading, first_known, start))
 
 
 def _longest_run(mask: Values) -> int:

@@ -60,9 +60,10 @@ class Cells:
 
     @classmethod
     def of(cls, name: str, column: Any, settings: Reading) -> "Cells":
-        texts = pc.utf8_trim_whitespace(column.fill_null("")).combine_chunks()
+        texts = pc.utf8_trim_whitespace((column.fill_null("") if column.null_count else column).combine_chunks())
         if _are_many_times(texts):  # finding out that they all differ would take six times their memory
             codes = np.arange(len(texts), dtype=np.int32)
+            pa.default_memory_pool().release_unused()
         else:
             encoded = texts.dictionary_encode()
             texts, codes = encoded.dictionary, encoded.indices.to_numpy()
@@ -75,7 +76,8 @@ class Cells:
 
     def among(self, words: set[str]) -> Values:
         listed = pa.array([*words, *self.markers], self.texts.type)
-        return np.asarray(pc.is_in(pc.utf8_lower(self.texts), listed))
+        pieces = (self.texts[first : first + _MANY_TIMES] for first in range(0, len(self.texts) or 1, _MANY_TIMES))
+        return np.concatenate([np.asarray(pc.is_in(pc.utf8_lower(piece), listed)) for piece in pieces])
 
     @cached_property
     def words(self) -> Values:

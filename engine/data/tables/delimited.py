@@ -91,7 +91,7 @@ def read_like(file: TableFile, settings: Reading, known: Dialect | None) -> tupl
     written = _written_columns(again, separator, grid)
     named = enumerate(declared.fields if declared else (Field(name, None) for name in layout.names))
     fields = [replace(field, content=columns[number].whole(partial(written, number))) for number, field in named]
-    row_lines = np.concatenate(lines)
+    row_lines = np.concatenate(lines, dtype=np.int32)  # a text has at most a gigabyte
     table = Table(
         fields,
         [*findings, *dialect.findings, *skipped_finding(notes, file.name)],

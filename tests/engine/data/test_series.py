@@ -9,9 +9,10 @@ from samples import finding, npz, prepared, real, rows_of
 from series import FORECAST, LABELLED, hours, labelled_columns, labelled_log, log, log_columns, write
 
 from trainreel.engine import InputError
-from trainreel.engine.data.loaders.windows import WindowLoader, filled_tensor
+from trainreel.engine.data.loaders.windows import WindowLoader
 from trainreel.engine.data.windows import filled
 from trainreel.engine.data.wording import data_facts, data_headline
+from trainreel.engine.export.standalone import filled_tensor
 from trainreel.engine.progress import ignore_progress
 
 COUNTING = {"data.task": "forecast", "data.target": ["n"], "data.history": 4, "data.horizon": 2}
@@ -68,9 +69,11 @@ def test_several_targets_come_first_among_the_inputs_and_go_step_by_step():
 
 @pytest.mark.parametrize("scale", ["auto", "robust", "none", "unit"])
 @pytest.mark.parametrize("settings", [FORECAST, {"data.task": "regression", "data.history": 9, "data.stride": 2}])
-def test_the_loader_gives_the_windows_that_views_and_predictions_read(settings, scale):
+def test_the_loader_gives_the_windows_that_views_and_predictions_read(settings, scale, monkeypatch):
+    monkeypatch.setattr("trainreel.engine.data.loaders.windows.CHUNK_VALUES", 64)
     columns, random = log_columns(), np.random.RandomState(1)
-    columns["heat"][random.rand(300) < 0.4] = columns["heat"][100:140] = columns["load"][[7, 200]] = np.nan
+    columns["heat"][random.rand(300) < 0.4] = columns["heat"][: 40 if scale == "auto" else 2] = np.nan
+    columns["heat"][100:104] = columns["load"][[7, 200]] = np.nan
     data = prepared(write(**columns), settings | {"data.scale": scale})
     for split in data.splits:
         inputs, target = loaded(data, split)
@@ -85,7 +88,7 @@ def test_a_missing_value_is_the_last_known_one_of_its_window():
     random = np.random.RandomState(0)
     for length in range(1, 20):
         windows = np.where(random.rand(50, 2, length) < 0.7, nan, random.rand(50, 2, length))
-        assert np.array_equal(filled_tensor(torch.tensor(windows), length), filled(windows), equal_nan=True)
+        assert np.array_equal(filled_tensor(torch.tensor(windows)), filled(windows), equal_nan=True)
 
 
 def test_a_window_with_a_missing_value_to_forecast_is_left_out_and_counted():
