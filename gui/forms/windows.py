@@ -14,7 +14,7 @@ class WindowFields(QWidget):
 
     def __init__(self, session: Session, parent: QWidget) -> None:
         super().__init__(parent)
-        self.fields = {key: Field(SETTINGS[key], session, label_characters=13) for key in _KEYS}
+        self.fields = {key: Field(SETTINGS[key], session, label_characters=14) for key in _KEYS}
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 10, 0)
         grid.setHorizontalSpacing(20)
