@@ -16,7 +16,7 @@ from trainreel.engine.user_frames import CallWatch
 if TYPE_CHECKING:
     from trainreel.engine.runs.live import LiveRun
 
-_LOOK_SECONDS = 0.1
+_LOOK_SECONDS, _JOIN_SECONDS = 0.1, 2
 _HANG_UP = getattr(signal, "SIGHUP", None)  # Windows has none
 
 Quit = Callable[["LiveRun | None"], NoReturn]
@@ -54,6 +54,7 @@ class Stopper:
         self._watch = CallWatch(threading.get_ident())
         self._received: list[int] = []
         self._is_over = threading.Event()
+        self._watcher: threading.Thread | None = None
 
     @property
     def was_signalled(self) -> bool:
@@ -67,6 +68,9 @@ class Stopper:
                 yield
             finally:
                 self._is_over.set()
+                # If it outlived the run, it would free the run's tensors. That aborts a process that is exiting.
+                if self._watcher is not None:
+                    self._watcher.join(_JOIN_SECONDS)
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         if self._is_over.is_set() or (number == _HANG_UP and number in self._received):
@@ -74,7 +78,8 @@ class Stopper:
         self._received.append(number)
         self._commands.stop()
         if len(self._received) == 1:
-            threading.Thread(target=self._keep_watch, name="trainreel-watch", daemon=True).start()
+            self._watcher = threading.Thread(target=self._keep_watch, name="trainreel-watch", daemon=True)
+            self._watcher.start()
         elif self._watch.seconds_in_call() >= user_frames.PATIENCE_SECONDS:
             self._is_over.set()
             with self.live.abandoned(self._watch.line) if self.live else nullcontext():
