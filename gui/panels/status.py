@@ -2,6 +2,7 @@
 
 from time import monotonic
 
+from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QProgressBar, QStatusBar
 
 from trainreel.engine.data.description import SplitName
@@ -44,6 +45,9 @@ class StatusBar(QStatusBar):
         self.addWidget(self.bar)
         self.addWidget(self.details, 1)
         self.addPermanentWidget(self.saved)
+        self._link_check = QTimer(self, singleShot=True, interval=400)
+        """Runs while the link is shown as lost. No signal tells of an outage that ends before anything else saw it."""
+        self._link_check.timeout.connect(self._refresh)
         Throttle(self, self._refresh, 400, session.controller.advanced, session.engine.activityChanged)
         for signal in (session.stateChanged, session.runsChanged, session.calibrationChanged):
             signal.connect(self._refresh)
@@ -74,6 +78,7 @@ class StatusBar(QStatusBar):
                 device = ""
         elif (remote := session.experiment.remote) and remote.trouble and session.phase is not Phase.LEAVING:
             doing, device = "No link", ""  # what the run does now is not known
+            self._link_check.start()
             waiting = held_up(session.experiment)
             details = [waiting and f"Waiting to send {waiting}", status.position]
         self.phase.setText(f"{doing} on {device}" if device else doing)
