@@ -160,7 +160,10 @@ def keras_on_jax(steps_per_execution: int, workload: Workload, device: str, fold
     return train
 
 
-def trainreel(compiled: bool, window: bool, workload: Workload, device: str, folder: Path) -> Train:
+def trainreel(
+    compiled: bool, window: bool, workload: Workload, device: str, folder: Path, *, fits_baselines: bool = False
+) -> Train:
+    """With `fits_baselines`, each turn is a first run on its data, beside which the window fits the baselines."""
     from trainreel import engine
 
     np.savez(data := folder / "data.npz", **dict(zip("xy", workload.data(), strict=True)))
@@ -168,7 +171,7 @@ def trainreel(compiled: bool, window: bool, workload: Workload, device: str, fol
     if window:
         from watching import Watcher
 
-        watched = Watcher(folder)
+        watched = Watcher(folder, fits_baselines=fits_baselines)
 
     def train(epochs: int) -> dict[str, Any]:
         (out := folder / "speed.reel").unlink(missing_ok=True)
@@ -227,6 +230,7 @@ CONTENDERS: dict[str, Callable[[Workload, str, Path], Train]] = {
     "earlier compiled": partial(earlier, True),
     "eager": partial(trainreel, False, False),
     "eager window": partial(trainreel, False, True),
+    "eager first window": partial(trainreel, False, True, fits_baselines=True),
     "compiled": partial(trainreel, True, False),
     "compiled window": partial(trainreel, True, True),
 }

@@ -67,9 +67,9 @@ class Hunter(Watcher):
     def select_worst(self, run: OpenRun, split: str, count: int) -> set[str]:
         results, page = self.window.results, self.window.results.samples
         run.experiment.select(run)
-        self.window.tabs.setCurrentWidget(results)
+        self.window.stages.open(results)
         self.until(lambda: results.is_showing_content and results.answered_run is run)
-        self.press(results.switch.buttons[results.pages.index(page)])
+        self.press(self.window.stages.switch.buttons[results.pages.indexOf(page)])
         while results.split.currentData() != split:
             self.press(page.other_rows)
         self.until(lambda: results.is_showing_content and not page.is_reading)

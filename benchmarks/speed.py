@@ -41,6 +41,11 @@ class Contender:
         raise RuntimeError(self._errors.read().strip().rpartition("\n")[2])
 
 
+def mode_of(contender: str) -> str:
+    """Return the contender that trains in the same way, but with no window."""
+    return contender.removesuffix(" window").removesuffix(" first")
+
+
 def measure(workload: str, names: list[str], device: str, rounds: int, seconds: float) -> list[Round]:
     contenders, epochs, chance = {}, {}, random.Random(0)
     with ExitStack() as cleanup:
@@ -52,10 +57,10 @@ def measure(workload: str, names: list[str], device: str, rounds: int, seconds: 
             except RuntimeError as error:
                 print(f"  {name} is left out: {error}")
             else:
-                contenders[name], epochs[name] = contender, epochs.get(name.removesuffix(" window"), own)
+                contenders[name], epochs[name] = contender, epochs.get(mode_of(name), own)
         # A mode and its window stay next to each other, since the machine's speed drifts.
-        modes = dict.fromkeys(name.removesuffix(" window") for name in contenders)
-        groups = [[name for name in contenders if name.removesuffix(" window") == mode] for mode in modes]
+        modes = dict.fromkeys(mode_of(name) for name in contenders)
+        groups = [[name for name in contenders if mode_of(name) == mode] for mode in modes]
         orders = [
             [name for group in chance.sample(groups, len(groups)) for name in chance.sample(group, len(group))]
             for _ in range(rounds)
@@ -81,7 +86,7 @@ def report(rounds: list[Round]) -> None:
     )
     pairs = [("eager", "plain"), ("compiled", "plain"), (best, peer), (best, "products")]
     pairs += [(mode, f"earlier {mode}") for mode in ("eager", "compiled")]
-    for over, under in dict.fromkeys([*pairs, ("eager window", "eager"), ("compiled window", "compiled")]):
+    for over, under in dict.fromkeys([*pairs, *((name, mode_of(name)) for name in CONTENDERS if "window" in name)]):
         if over in speeds and under in speeds:
             line(
                 f"{over} ÷ {under}",

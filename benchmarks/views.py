@@ -17,22 +17,21 @@ from watching import Watcher
 
 from trainreel.engine import read_summary, train
 from trainreel.engine.settings.recipe_files import recipe_for
-from trainreel.gui.analysis.baselines import BaselineFinder
-from trainreel.gui.analysis.pages import ResultsPage
 from trainreel.gui.analysis.view import View
 from trainreel.gui.window import MainWindow
 from trainreel.gui.worker.job import ExperimentFile
 
 CASES = {"example:spirals": {}, "example:digits": {"model.kind": "cnn"}}
-PLAIN_TABS = ("Curves", "Compare", "Data")
-"""These ask nothing of the model."""
 
 
-def views_of(window: MainWindow) -> dict[str, tuple[QWidget, ResultsPage | None]]:
-    """Return each tab by its title, and the Results tab once for each of its pages."""
-    tabs = {window.tabs.tabText(index): window.tabs.widget(index) for index in range(window.tabs.count())}
-    pages = {f"Results, {page.title}": (window.results, page) for page in window.results.pages}
-    return pages | {title: (tab, None) for title, tab in tabs.items() if title not in (*PLAIN_TABS, "Results")}
+def views_of(window: MainWindow) -> dict[str, tuple[QWidget, QWidget | None]]:
+    """Return the pages that ask something of the model, by title: each view, with its page if it has several."""
+    results = window.results
+    pages = {
+        results.pages.titles[page]: (results, page) for page in results.pages.titles if page is not results.in_time
+    }
+    views = window.predictions, window.layers, window.spike, window.rate
+    return pages | {window.stages.titles[view]: (view, None) for view in views}
 
 
 def with_view(watcher: Watcher, view: str, source: str, out: Path, settings: dict[str, object]) -> None:
@@ -40,10 +39,10 @@ def with_view(watcher: Watcher, view: str, source: str, out: Path, settings: dic
     tab, page = views_of(window)[view]
     session.begin(recipe_for(source, settings), ExperimentFile(out), then=session.controller.start)
     watcher.until(lambda: session.experiment.live and len(session.experiment.live.timeline.steps) > 10, 20)
-    window.tabs.setCurrentWidget(tab)
+    window.stages.open(tab)
     if page is not None:
         watcher.until(lambda: window.results.is_showing_content or not session.engine.busy, 20)
-        window.results.open_page(page)
+        window.results.pages.open(page)
     reasons = window.results.reasons
     buttons = {window.spike: window.spike.largest, window.rate: window.rate.find_rate, reasons: reasons.view.work_out}
     if button := buttons.get(page or tab):
@@ -55,9 +54,11 @@ def with_view(watcher: Watcher, view: str, source: str, out: Path, settings: dic
 
 
 def main(rounds: str = "5", seconds: str = "4") -> None:
-    BaselineFinder.request = lambda finder: None
     with TemporaryDirectory() as folder:
-        watcher, outs = Watcher(Path(folder)), (Path(folder, f"{number}.reel") for number in range(10**6))
+        watcher, outs = (
+            Watcher(Path(folder), fits_baselines=False),
+            (Path(folder, f"{number}.reel") for number in range(10**6)),
+        )
         for source, own in CASES.items():
             settings, shares = (
                 own | {"stop.max_seconds": float(seconds)},

@@ -11,6 +11,7 @@ from PySide6.QtCore import QEvent, QEventLoop, QObject, QTimer
 from PySide6.QtWidgets import QApplication
 
 from trainreel.engine.settings.recipe_files import recipe_for
+from trainreel.gui.analysis.baselines import BaselineFinder
 from trainreel.gui.app import Collector, prepare
 from trainreel.gui.state.live import Phase
 from trainreel.gui.window import MainWindow
@@ -18,7 +19,9 @@ from trainreel.gui.worker.job import ExperimentFile
 
 
 class Watcher(QObject):
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, fits_baselines: bool = True) -> None:
+        if not fits_baselines:
+            BaselineFinder.request = lambda finder: None
         os.environ.update({f"XDG_{kind}_HOME": str(folder) for kind in ("CONFIG", "DATA", "STATE")})
         self.application = QApplication([])
         super().__init__()

@@ -1,4 +1,4 @@
-"""The arguments that commands share, and their text. Settings are imported when needed, so `--help` is instant."""
+"""The arguments that commands share, and reading them. Settings are imported when needed, so `--help` is instant."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -12,28 +12,42 @@ from trainreel.engine.errors import InputError
 if TYPE_CHECKING:
     from trainreel.engine.settings.recipe import Recipe
 
-Source = Annotated[str, typer.Argument(metavar="SOURCE", help="A recipe, data, file.py:name or example:NAME.")]
-Experiment = Annotated[Path, typer.Argument(metavar="X.reel", help="The experiment.")]
+Source = Annotated[
+    str, typer.Argument(metavar="SOURCE", help="A data file or folder, a recipe, file.py:name or example:NAME.")
+]
+Experiment = Annotated[Path, typer.Argument(metavar="X.reel", help="The experiment file.")]
 Settings = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting; `trainreel settings` lists them.")
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="KEY=VALUE", help="Change a setting. Give it once for each; `trainreel settings` lists them."
+    ),
 ]
 Preset = Annotated[
-    str | None, typer.Option("--preset", metavar="NAME", help="tuned or classic; short for --set training.preset=NAME.")
+    str | None,
+    typer.Option("--preset", metavar="NAME", help="What fills in the settings that you leave out: tuned or classic."),
 ]
 Edits = Annotated[
-    list[str] | None, typer.Option("--at", metavar="STEP:KEY=VALUE", help="An edit, applied once STEP steps are done.")
+    list[str] | None,
+    typer.Option("--at", metavar="STEP:KEY=VALUE", help="Change a live setting once STEP steps are done."),
 ]
 FixesFrom = Annotated[
     Path | None,
-    typer.Option("--fixes", metavar="FILE", help="Take samples.exclude and samples.relabel from a .csv or an X.reel."),
+    typer.Option("--fixes", metavar="FILE", help="Exclude and relabel samples as this .csv file or experiment does."),
 ]
 RunId = Annotated[
-    int | None, typer.Option("--run", metavar="ID", help="The run; by default the newest, or a sweep's final or best.")
+    int | None,
+    typer.Option(
+        "--run", metavar="ID", help="The run's number. By default it is the newest run, or a sweep's final or best one."
+    ),
 ]
 Name = Annotated[str, typer.Option("--name", metavar="NAME", help="A name for the new run.", show_default=False)]
 Trust = Annotated[bool, typer.Option("--trust-code", help="Agree to run the Python code that the file names.")]
-Weights = Annotated[Literal["best", "last"] | None, typer.Option(help="By default, what stop.restore_best selects.")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Weights = Annotated[
+    Literal["best", "last"] | None,
+    typer.Option(help="Which weights to use. By default they are the ones that were scored."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Split = Literal["train", "validation", "test", "out-of-fold"]
 
 
 def changes(settings: list[str] | None, fixes: Path | None = None) -> dict[str, Any]:

@@ -1,10 +1,10 @@
 """The commands that score a trained run, and say how its outputs become answers: `evaluate` and `calibrate`."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from trainreel.cli.arguments import Experiment, Json, RunId, Settings, Trust, Weights, changes, run_meant
+from trainreel.cli.arguments import Experiment, Json, RunId, Settings, Split, Trust, Weights, changes, run_meant
 from trainreel.cli.loading import importing_torch
 
 
@@ -15,12 +15,15 @@ def evaluate(
     ] = None,
     *,
     split: Annotated[
-        Literal["train", "validation", "test", "out-of-fold"] | None,
-        typer.Option(help="By default the test rows, or else the next that the model did not learn from."),
+        Split | None,
+        typer.Option(help="The rows to score. By default they are the test rows, or else the validation rows."),
     ] = None,
     importance: Annotated[
         bool,
-        typer.Option("--importance", help="Say why: rank the columns or, for images and signals, map what counts."),
+        typer.Option(
+            "--importance",
+            help="Also rank the columns by importance or, for images and signals, map the parts that count.",
+        ),
     ] = False,
     weights: Weights = None,
     settings: Settings = None,
@@ -28,7 +31,10 @@ def evaluate(
     trust_code: Trust = False,
     as_json: Json = False,
 ) -> None:
-    """Score a run on new data or on one of its splits, following its calibration. --set says how to read the data."""
+    """Score a run on new data, or on one of its splits.
+
+    The scores follow the run's calibration. --set says how to read the data.
+    """
     with importing_torch():
         from trainreel.cli.training import terminal_builder
     from trainreel.cli.printing import print_facts
@@ -53,32 +59,45 @@ def evaluate(
 def calibrate(
     path: Experiment,
     *,
-    positive: Annotated[str | None, typer.Option(metavar="CLASS", help="Of two classes, the one to be found.")] = None,
+    positive: Annotated[
+        str | None, typer.Option(metavar="CLASS", help="Which of two classes is the positive one.")
+    ] = None,
     sensitivity: Annotated[
-        str | None, typer.Option(metavar="S", help="Set the threshold to find this share of the positives, as 0.9.")
+        str | None,
+        typer.Option(metavar="S", help="Choose the threshold that finds this share of the positives, such as 0.9."),
     ] = None,
     threshold: Annotated[
-        str | None, typer.Option(metavar="T", help="Answer with the positive class from this probability up.")
+        str | None,
+        typer.Option(metavar="T", help="Answer with the positive class when its probability is at least this."),
     ] = None,
     probabilities: Annotated[
         bool | None,
         typer.Option(
-            "--probabilities/--no-probabilities", help="Make the probabilities come true as often as they say."
+            "--probabilities/--no-probabilities",
+            help="Rescale the probabilities, so that they come true as often as they say.",
         ),
     ] = None,
     coverage: Annotated[
-        str | None, typer.Option(metavar="C", help="Give numbers intervals that cover this share of rows, as 0.9.")
+        str | None,
+        typer.Option(
+            metavar="C", help="Give each predicted number an interval that covers this share of the rows, such as 0.9."
+        ),
     ] = None,
-    remove: Annotated[bool, typer.Option("--remove", help="Go back to the model's own answers.")] = False,
+    remove: Annotated[
+        bool, typer.Option("--remove", help="Remove the calibration, and go back to the model's own answers.")
+    ] = False,
     weights: Weights = None,
     run: RunId = None,
     trust_code: Trust = False,
     as_json: Json = False,
 ) -> None:
-    """Store with a run how its outputs become answers. Predictions, scores and runnable exports then follow it.
+    """Set a threshold, or calibrate probabilities or intervals.
 
-    It is fitted on the validation or out-of-fold rows. What you leave out stays as it was asked before. With nothing
-    asked now or before, probabilities are calibrated, or numbers get 90% intervals.
+    The calibration is fitted on the validation or out-of-fold rows, and is stored with the run. Predictions, scores
+    and runnable exports then follow it.
+
+    An option that you leave out stays as you gave it last time. With no options at all, the probabilities are
+    calibrated, or predicted numbers get 90% intervals.
     """
     given = dict(locals())
     with importing_torch():

@@ -1,11 +1,11 @@
 """The commands that write files from a run: `export` and `predict`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from trainreel.cli.arguments import Experiment, Json, RunId, Settings, Trust, Weights, changes, run_meant
+from trainreel.cli.arguments import Experiment, Json, RunId, Settings, Split, Trust, Weights, changes, run_meant
 from trainreel.cli.loading import importing_torch
 from trainreel.cli.streams import printing_to_log
 from trainreel.engine.errors import InputError, listing
@@ -17,8 +17,9 @@ def export(
         Path,
         typer.Argument(
             metavar="OUT",
-            help="A model (.onnx, .pt2, .safetensors, .pt, .h5), a recipe (.toml, .json), a report (.html), "
-            "the fixes to its samples (.csv), or for TensorBoard .tfevents or a folder.",
+            help="The file to write. Its suffix says what it holds: a model (.onnx, .pt2, .safetensors, .pt, .h5), "
+            "a recipe (.toml, .json), a report (.html), the fixes to samples (.csv), "
+            "or curves for TensorBoard (.tfevents, or a folder).",
         ),
     ],
     *,
@@ -27,7 +28,10 @@ def export(
     trust_code: Trust = False,
     as_json: Json = False,
 ) -> None:
-    """Write a run's model and check it against the app, or the run as a recipe, a report, its fixes or event files."""
+    """Export a run's model, recipe, report, fixes or curves.
+
+    A model is loaded back from its file, and its answers are checked against Trainreel's own.
+    """
     from trainreel.cli.printing import print_result
     from trainreel.engine.experiment.reel import Reel
     from trainreel.engine.export import tensorboard
@@ -76,10 +80,10 @@ def predict(
         str | None, typer.Argument(metavar="[DATA]", help="A file or folder like the training data.")
     ] = None,
     *,
-    out: Annotated[Path, typer.Option(metavar="OUT.csv", help="Where the predictions go.")],
+    out: Annotated[Path, typer.Option(metavar="OUT.csv", help="The file to write the predictions to.")],
     split: Annotated[
-        Literal["train", "validation", "test", "out-of-fold"] | None,
-        typer.Option(help="In place of DATA, the run's own rows, each with its id and its actual answer."),
+        Split | None,
+        typer.Option(help="Predict the run's own rows in place of DATA, each with its id and its actual answer."),
     ] = None,
     keep_columns: Annotated[
         bool, typer.Option("--keep-columns", help="Put a table's line numbers and its own columns after the answers.")
@@ -93,7 +97,10 @@ def predict(
     trust_code: Trust = False,
     as_json: Json = False,
 ) -> None:
-    """Write one row of predictions for each sample of new data, or of a split. --set says how to read the data."""
+    """Write a run's predictions for new data, or for a split.
+
+    The file gets one row for each sample. --set says how to read the data.
+    """
     with importing_torch():
         from trainreel.cli.training import terminal_builder
     from trainreel.cli.printing import print_result

@@ -1,6 +1,5 @@
 """The `import` command."""
 
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,6 +8,7 @@ import typer
 
 from trainreel.cli import INTERRUPTED
 from trainreel.cli.arguments import Json
+from trainreel.cli.streams import say
 
 if TYPE_CHECKING:
     from trainreel.engine.logs.importer import Imported
@@ -17,11 +17,16 @@ if TYPE_CHECKING:
 def import_logs(
     logs: Annotated[Path, typer.Argument(metavar="LOGDIR", help="A folder of logs, an event file or a CSV log.")],
     *,
-    out: Annotated[Path, typer.Option(metavar="X.reel", help="The experiment. Runs are added if it exists.")],
+    out: Annotated[
+        Path, typer.Option(metavar="X.reel", help="The experiment file. If it exists, the runs are added to it.")
+    ],
     follow: Annotated[bool, typer.Option("--follow", help="Go on importing what is new, until Ctrl+C.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Add TensorBoard's event files or Lightning's CSV logs as read-only runs, one for each log folder."""
+    """Import TensorBoard's or Lightning's logs as runs.
+
+    Each folder with event files, and each CSV log, becomes a run that can be viewed and compared.
+    """
     from trainreel.cli.printing import print_result
     from trainreel.engine.experiment.reel import Reel
 
@@ -45,7 +50,7 @@ def import_to_open(logs: Path, out: Path | None) -> Path:
     check_display()
     out = out or new_unsaved_path(logs.resolve().name)
     for warning in _import_once(logs, out).warnings:
-        print(f"Warning: {warning}", file=sys.stderr)
+        say(f"Warning: {warning}")
     return out
 
 
@@ -62,7 +67,7 @@ def _import_once(logs: Path, out: Path) -> "Imported":
 
 
 def _follow(logs: Path, out: Path) -> "Imported":
-    """Import until Ctrl+C, and tell of each new run, and of each warning that outlasts a look."""
+    """Import until Ctrl+C. Print each new run, and each warning that is still there at the next look."""
     from trainreel.cli.progress import Terminal
     from trainreel.engine.experiment.reel import Reel
     from trainreel.engine.logs.importer import Imported, Importer

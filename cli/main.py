@@ -1,6 +1,7 @@
 """The commands and their flags. Each imports what it needs when it runs, so `--help` is instant."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -58,14 +59,12 @@ def _root(
         open_window()
 
 
-app.command("open")(open_window)
-
-
-@app.command()
 def train(
     source: Source,
     *,
-    out: Annotated[Path, typer.Option(metavar="X.reel", help="The experiment. A run is added if it exists.")],
+    out: Annotated[
+        Path, typer.Option(metavar="X.reel", help="The experiment file. If it exists, the run is added to it.")
+    ],
     name: Name = "",
     preset: Preset = None,
     settings: Settings = None,
@@ -84,10 +83,6 @@ def train(
     )
 
 
-app.command()(sweep)
-
-
-@app.command()
 def resume(
     path: Experiment,
     *,
@@ -97,7 +92,10 @@ def resume(
     trust_code: Trust = False,
     as_json: Json = False,
 ) -> None:
-    """Go on with a run, or an unfinished sweep. --set takes live settings, and data.path if the data has moved."""
+    """Go on with a run, or with an unfinished sweep.
+
+    --set takes live settings, such as a higher stop.max_epochs, and data.path if the data has moved.
+    """
     from trainreel.engine.experiment.reel import Reel
     from trainreel.engine.monitoring.default_run import newest_sweep, run_to_resume
     from trainreel.engine.sweeps.sweeper import is_under_torchrun
@@ -119,7 +117,6 @@ def resume(
     )
 
 
-@app.command()
 def branch(
     path: Experiment,
     *,
@@ -132,7 +129,10 @@ def branch(
     trust_code: Trust = False,
     as_json: Json = False,
 ) -> None:
-    """Train a new run from an earlier step. --set takes live settings, optimizer.kind and training.batch_size."""
+    """Train a new run from an earlier step of a stored one.
+
+    --set takes live settings, optimizer.kind and training.batch_size.
+    """
     with importing_torch():
         from trainreel.cli.training import run_in_terminal
     from trainreel.engine.runs.branch_request import BranchRequest
@@ -143,22 +143,19 @@ def branch(
     )
 
 
-@app.command()
 def verify(
     path: Experiment, settings: Settings = None, run: RunId = None, trust_code: Trust = False, as_json: Json = False
 ) -> None:
-    """Replay a run from step 0 and compare the weights. --set takes data.path if the data has moved."""
+    """Replay a run, and check that it gives the same weights.
+
+    --set takes data.path if the data has moved.
+    """
     with importing_torch():
         from trainreel.cli.training import verify_in_terminal
 
     raise typer.Exit(verify_in_terminal(path, run, changes(settings), trust_code, as_json))
 
 
-app.command()(steer)
-app.command("import")(import_logs)
-
-
-@app.command()
 def runs(path: Experiment, as_json: Json = False) -> None:
     """List an experiment's runs."""
     from trainreel.cli.printing import print_runs
@@ -167,7 +164,6 @@ def runs(path: Experiment, as_json: Json = False) -> None:
     print_runs(Reel(path), as_json)
 
 
-@app.command()
 def show(
     path: Experiment,
     metrics: Annotated[bool, typer.Option("--metrics", help="Print one CSV row for each step instead.")] = False,
@@ -177,7 +173,10 @@ def show(
     of_sweep: Annotated[bool, typer.Option("--sweep", help="Print the result of the run's sweep instead.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Print a run's summary or, if the newest run is a sweep's, that sweep's result."""
+    """Print a run's summary, or a sweep's result.
+
+    If the newest run belongs to a sweep and you name no run, that sweep's result is printed.
+    """
     from trainreel.cli.printing import print_run, print_sweep
     from trainreel.engine.experiment.reel import Reel
     from trainreel.engine.export.metrics_csv import write_metrics
@@ -202,14 +201,16 @@ def show(
         print_run(reel.run(run_to_read(reel, run)), reel, as_json)
 
 
-@app.command()
 def inspect(
     data: Annotated[str, typer.Argument(metavar="DATA", help="A data file or folder, a recipe, or example:NAME.")],
     preset: Preset = None,
     settings: Settings = None,
     as_json: Json = False,
 ) -> None:
-    """Say how the data would be read and, with the tuned preset, what would train on it."""
+    """Show how the data would be read, without training.
+
+    With --preset tuned, it also shows the model and the settings that would be chosen.
+    """
     from trainreel.cli.printing import print_data
     from trainreel.cli.progress import Terminal
     from trainreel.engine.runs.foreseeing import foresee
@@ -222,15 +223,11 @@ def inspect(
     print_data(description, opened.streamed, foresee(filling, description), as_json)
 
 
-app.command()(evaluate)
-app.command()(calibrate)
-app.command()(export)
-app.command()(predict)
-
-
-@app.command()
 def doctor(as_json: Json = False) -> None:
-    """List the devices and versions, and check that training works on each device. It takes under a minute."""
+    """Check that training works on each device.
+
+    It also lists the devices and the versions, and takes under a minute.
+    """
     from trainreel.cli.printing import print_result
     from trainreel.engine.doctor.report import examine_machine
 
@@ -239,12 +236,35 @@ def doctor(as_json: Json = False) -> None:
     raise typer.Exit(FAILED if report.count("failed") else 0)
 
 
-@app.command("settings")
 def list_settings() -> None:
     """List every setting, as Markdown."""
     from trainreel.engine.settings.catalog import reference_page
 
     print(reference_page(), end="")
+
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "open": open_window,
+    "inspect": inspect,
+    "train": train,
+    "sweep": sweep,
+    "steer": steer,
+    "resume": resume,
+    "branch": branch,
+    "runs": runs,
+    "show": show,
+    "evaluate": evaluate,
+    "calibrate": calibrate,
+    "predict": predict,
+    "export": export,
+    "verify": verify,
+    "import": import_logs,
+    "doctor": doctor,
+    "settings": list_settings,
+}
+"""In the order of the work, as `--help` lists them. Each docstring's first sentence must fit on its line there."""
+for _name, _command in COMMANDS.items():
+    app.command(_name)(_command)
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -256,18 +276,17 @@ def main(arguments: list[str] | None = None) -> int:
         from trainreel.engine.sweeps.serving import serve_sweep
 
         serve_sweep()
-    commands = {command.name or getattr(command.callback, "__name__", "") for command in app.registered_commands}
-    if arguments and arguments[0] not in commands and _names_a_source(arguments[0]):
+    if arguments and arguments[0] not in COMMANDS and _names_a_source(arguments[0]):
         arguments = ["open", *arguments]
     with guarded_streams(), interrupting_on_signals():
         try:
             status = _run_command(arguments)
             sys.stdout.flush()
         except (Cancelled, KeyboardInterrupt):
-            print("Stopped. Nothing was written.", file=sys.stderr)
+            say("Stopped. Nothing was written.")
             return INTERRUPTED
         except BaseException as error:
-            print(f"Error: {explain(error)}{logged(error)}", file=sys.stderr)
+            say(f"Error: {explain(error)}{logged(error)}")
             return BAD_INPUT if isinstance(error, InputError) else FAILED
     return status
 

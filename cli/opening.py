@@ -17,15 +17,22 @@ from trainreel.engine.errors import InputError
 
 def open_window(
     source: Annotated[
-        str | None, typer.Argument(metavar="SOURCE_OR_REEL", help="What to open, or ssh://HOST/PATH.")
+        str | None,
+        typer.Argument(
+            metavar="SOURCE_OR_REEL", help="An experiment, data, a recipe, a folder of logs, or ssh://HOST/PATH."
+        ),
     ] = None,
     *,
     preset: Preset = None,
     settings: Settings = None,
     edits: Edits = None,
-    out: Annotated[Path | None, typer.Option(metavar="X.reel", help="Where the runs are saved.")] = None,
-    start: Annotated[bool, typer.Option("--start", help="Start a run, or continue an experiment's newest.")] = False,
-    exit_when_done: Annotated[bool, typer.Option("--exit-when-done", help="Close when the run ends.")] = False,
+    out: Annotated[Path | None, typer.Option(metavar="X.reel", help="The experiment file to save the runs in.")] = None,
+    start: Annotated[
+        bool, typer.Option("--start", help="Start a run, or continue an experiment's newest run.")
+    ] = False,
+    exit_when_done: Annotated[
+        bool, typer.Option("--exit-when-done", help="Close the window when the run ends.")
+    ] = False,
     trust_code: Trust = False,
     remote_command: RemoteCommand = None,
 ) -> None:
@@ -46,13 +53,13 @@ def open_window(
     from trainreel.gui.app import Opening, launch
 
     if source is None and (settings or edits or out or start):
-        raise InputError("There is nothing to apply these options to. Name a SOURCE to open.")
+        raise InputError("There is nothing to apply these options to. Name data, a recipe or an experiment to open.")
     if link is not None:
         opening = Opening(link=link)
     elif source is not None and is_experiment(source):
         if out or edits:
             raise InputError("--out and --at go with a recipe or data. Leave them out to open an experiment.")
-        Reel(Path(source)).run_ids()
+        Reel(Path(source)).run_ids()  # refuses a missing or damaged file before a window opens
         opening = Opening(path=Path(source), changes=changes(settings))
     elif source is not None and not (settings or edits or start) and holds_logs(Path(source)):
         opening = Opening(path=import_to_open(Path(source), out))

@@ -52,9 +52,11 @@ class Terminal:
         self._console.out(escaped(text), highlight=False)
 
     def on_progress(self, job: str, share: float) -> None:
+        """Show how far a job has come. This is a `ProgressCallback`."""
         self.report(Activity(job, share))
 
     def report(self, event: Event) -> None:
+        """Take an event of the run. Log lines are gathered, and printed when the bar is next drawn."""
         match event:
             case Started():
                 self._begin(event)
@@ -76,6 +78,7 @@ class Terminal:
                 self._draw_bar(event)
 
     def finish(self, run: Run) -> None:
+        """Print the rest of the log of a run that has ended."""
         if closing := run.outcome.closing:
             self._lines.append((closing.step, _measurement_line(closing)))
         self._print_log(closing=True)

@@ -16,7 +16,8 @@ RemoteCommand = Annotated[
     str | None,
     typer.Option(
         metavar="COMMAND",
-        help="For an ssh:// address: what starts Trainreel there, such as '~/venv/bin/trainreel'. It is remembered.",
+        help="With an ssh:// address, the command that starts Trainreel there, such as '~/venv/bin/trainreel'. "
+        "It is remembered for that machine.",
     ),
 ]
 

@@ -1,6 +1,5 @@
 """The `steer` command."""
 
-import sys
 from typing import Annotated
 
 import typer
@@ -18,17 +17,23 @@ def steer(
     *,
     settings: Settings = None,
     fixes: FixesFrom = None,
-    pause: Annotated[bool, typer.Option("--pause", help="Hold the run between two steps.")] = False,
-    proceed: Annotated[bool, typer.Option("--continue", help="End a pause.")] = False,
+    pause: Annotated[bool, typer.Option("--pause", help="Pause the run after its present step.")] = False,
+    proceed: Annotated[bool, typer.Option("--continue", help="Let a paused run go on.")] = False,
     step: Annotated[bool, typer.Option("--step", help="Take one step, and pause.")] = False,
-    stop: Annotated[bool, typer.Option("--stop", help="End the run or the sweep, once it is saved.")] = False,
+    stop: Annotated[bool, typer.Option("--stop", help="Save and end the run, or its whole sweep.")] = False,
     roll_back: Annotated[
-        int | None, typer.Option(metavar="STEP", help="Put this snapshot into a watched loop, as a new run.")
+        int | None,
+        typer.Option(metavar="STEP", help="Take a watched loop back to its snapshot at this step, as a new run."),
     ] = None,
-    run: Annotated[int | None, typer.Option("--run", metavar="ID", help="The run, if several are training.")] = None,
+    run: Annotated[
+        int | None, typer.Option("--run", metavar="ID", help="The run's number, if several are training.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Steer a run that another process trains, and wait until it has obeyed. --set takes live settings."""
+    """Steer a run that another process is training.
+
+    The command waits until the run has obeyed. --set takes live settings.
+    """
     from trainreel.cli.printing import print_result
     from trainreel.engine.experiment.reel import Reel
     from trainreel.engine.monitoring import steering
@@ -45,5 +50,5 @@ def steer(
     if as_json or steered.effects:
         print_result(steered.as_json(), "\n".join(steered.effects), as_json)
     if steered.problem:
-        print(f"{'Stopped.' if steered.ending == 'interrupted' else 'Error:'} {steered.problem}", file=sys.stderr)
+        say(f"{'Stopped.' if steered.ending == 'interrupted' else 'Error:'} {steered.problem}")
     raise typer.Exit(_STATUSES[steered.ending])

@@ -14,7 +14,7 @@ _READER_HAS_GONE = (errno.EPIPE, errno.EIO)  # a closed pipe, as after `| head`,
 
 
 class _Stream:
-    """A text stream that passes all on to another."""
+    """A text stream that passes every call on to another."""
 
     def __init__(self, inner: TextIO) -> None:
         self.inner = inner
@@ -31,8 +31,8 @@ class _Escaping(_Stream):
         return len(text)
 
 
-class _Outlasting(_Stream):
-    """A stream that drops what is written once its reader has gone. A log does so after any error."""
+class _Droppable(_Stream):
+    """A stream that drops what is written once its reader has gone. With `is_log`, it does so after any error."""
 
     def __init__(self, inner: TextIO, *, is_log: bool) -> None:
         super().__init__(inner)
@@ -72,7 +72,7 @@ def guarded_streams() -> Iterator[None]:
 
 
 def say(text: str) -> None:
-    """Tell the user something that is no part of the result."""
+    """Print a line that is not part of the result, on standard error."""
     print(text, file=sys.stderr, flush=True)
 
 
@@ -86,13 +86,13 @@ def unescaped(stream: TextIO) -> TextIO:
 def printing_to_log(on_closed_pipe: Callable[[], None] = lambda: None) -> Iterator[None]:
     """Send what a user's code prints to standard error, where it spoils no JSON, with its colours and bars intact."""
     log: Any = unescaped(sys.stderr)
-    if isinstance(log, _Outlasting):
+    if isinstance(log, _Droppable):
         log.on_closed_pipe = on_closed_pipe
     with redirect_stdout(cast(TextIO, log)), redirect_stderr(cast(TextIO, log)):
         yield
 
 
 def _guarded(stream: TextIO | None, *, is_log: bool) -> TextIO:
-    """A stream is None in a program that was started without it."""
-    outlasting = _Outlasting(stream or io.StringIO(), is_log=is_log)
-    return cast(TextIO, _Escaping(cast(TextIO, outlasting)))
+    """Return a standard stream with both guards. It is None in a program that was started without it."""
+    droppable = _Droppable(stream or io.StringIO(), is_log=is_log)
+    return cast(TextIO, _Escaping(cast(TextIO, droppable)))

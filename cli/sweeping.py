@@ -1,7 +1,6 @@
 """The `sweep` command. Its own process loads no torch, since the runs train in workers."""
 
 import os
-import shlex
 import sys
 from contextlib import nullcontext
 from pathlib import Path
@@ -11,8 +10,9 @@ import typer
 
 from trainreel.cli import FAILED, INTERRUPTED
 from trainreel.cli.arguments import Edits, FixesFrom, Json, Preset, Settings, Trust, changes, read_recipe, with_preset
-from trainreel.cli.streams import printing_to_log
+from trainreel.cli.streams import printing_to_log, say
 from trainreel.engine.errors import InputError
+from trainreel.engine.files import quoted_for_shell
 
 if TYPE_CHECKING:
     from trainreel.engine.monitoring.sweeps import SweepReport
@@ -21,26 +21,42 @@ if TYPE_CHECKING:
 
 def sweep(
     source: Annotated[
-        str, typer.Argument(metavar="SOURCE", help="What train takes, or X.reel to go on with a sweep in it.")
+        str,
+        typer.Argument(
+            metavar="SOURCE", help="Data or a recipe, as for train, or an experiment whose sweep is to go on."
+        ),
     ],
     *,
-    out: Annotated[Path | None, typer.Option(metavar="X.reel", help="The experiment. Runs are added to it.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="X.reel", help="The experiment file. If it exists, the runs are added to it.")
+    ] = None,
     vary: Annotated[
         list[str] | None,
-        typer.Option(metavar="KEY=VALUES", help="Quoted 'a|b|c', or low..high. A bare KEY takes the values on offer."),
+        typer.Option(
+            metavar="KEY=VALUES",
+            help="A setting to vary, over a quoted list such as 'a|b|c', or a range such as 0.1..1. "
+            "With only its KEY, Trainreel suggests the values.",
+        ),
     ] = None,
     trials: Annotated[
-        int | None, typer.Option(metavar="N", help="Search N candidates, in place of every combination.")
+        int | None,
+        typer.Option(metavar="N", help="Search for the best values in N tries, rather than try every combination."),
     ] = None,
-    folds: Annotated[int | None, typer.Option(metavar="K", help="Cross-validate, then train a final model.")] = None,
+    folds: Annotated[
+        int | None, typer.Option(metavar="K", help="Cross-validate over K folds, then train a final model on all rows.")
+    ] = None,
     seeds: Annotated[int | None, typer.Option(metavar="N", help="Repeat each run with N seeds.")] = None,
-    jobs: Annotated[int | None, typer.Option(metavar="J", help="Workers; by default one for each core or GPU.")] = None,
+    jobs: Annotated[
+        int | None,
+        typer.Option(metavar="J", help="How many runs train at once. By default there is one for each core or GPU."),
+    ] = None,
     preset: Preset = None,
     settings: Settings = None,
     edits: Edits = None,
     fixes: FixesFrom = None,
     run: Annotated[
-        int | None, typer.Option(metavar="ID", help="With X.reel, any run of the sweep that is meant.")
+        int | None,
+        typer.Option(metavar="ID", help="If the experiment has several sweeps, any run of the one that is to go on."),
     ] = None,
     trust_code: Trust = False,
     as_json: Json = False,
@@ -56,7 +72,7 @@ def sweep(
         refuse_for_stored(
             source, {"--out": out, "--vary": vary, **counts, "--preset": preset, "--at": edits, "--fixes": fixes}
         )
-        name = None if _serves_rank_0() else sweep_of_run(Reel(Path(source)), run)
+        name = None if _is_worker_rank() else sweep_of_run(Reel(Path(source)), run)
         places = changes(settings)
         raise typer.Exit(
             sweep_in_terminal(Path(source), lambda sweeper: sweeper.resume(name, places), jobs, trust_code, as_json)
@@ -90,27 +106,28 @@ def sweep_in_terminal(path: Path, launch: "Launch", jobs: int | None, trust_code
         narrator = Narrator(terminal.say, terminal.say, lambda share, text: terminal.on_progress(text, share))
         sweeper = Sweeper(path, narrator.hear, jobs=jobs, trust_code=trust_code)
         narrator.report = sweeper.report
-        with nullcontext() if _serves_rank_0() else terminal, stopping_on_signals(sweeper, terminal.say):
+        with nullcontext() if _is_worker_rank() else terminal, stopping_on_signals(sweeper, terminal.say):
             report = launch(sweeper)
     if report is None:
         return 0
     print_sweep(report, Reel(path), as_json)
     sys.stdout.flush()
     if as_json and report.problem:
-        print(report.problem, file=sys.stderr)
-    if way_on := _way_on(report, shlex.quote(str(path))):
-        print(way_on, file=sys.stderr)
+        say(report.problem)
+    if commands := _next_commands(report, quoted_for_shell(str(path))):
+        say(commands)
     return FAILED if report.problem else 0 if report.is_finished else INTERRUPTED
 
 
-def _serves_rank_0() -> bool:
+def _is_worker_rank() -> bool:
     """Say whether this is one of torchrun's other ranks, which print nothing and may not have the file."""
     from trainreel.engine.sweeps.sweeper import is_under_torchrun
 
     return is_under_torchrun() and os.environ["RANK"] != "0"
 
 
-def _way_on(report: "SweepReport", file: str) -> str:
+def _next_commands(report: "SweepReport", file: str) -> str:
+    """Return the commands that a user is likely to want after this sweep, or "" if there are none."""
     if not report.is_finished:
         return f"To go on: trainreel sweep {file}"
     if report.model is None:

@@ -1,7 +1,6 @@
-"""Training in the terminal."""
+"""Training and verifying a run in the terminal, with its progress, its summary and its exit status."""
 
 import os
-import shlex
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
@@ -14,8 +13,9 @@ from trainreel.cli import FAILED, INTERRUPTED
 from trainreel.cli.arguments import run_meant
 from trainreel.cli.printing import print_result, print_run
 from trainreel.cli.progress import Terminal
-from trainreel.cli.streams import printing_to_log
+from trainreel.cli.streams import printing_to_log, say
 from trainreel.engine.experiment.reel import Reel
+from trainreel.engine.files import quoted_for_shell, remove_scratch_files
 from trainreel.engine.monitoring.recovery import RATE, recovery
 from trainreel.engine.runs.building import Builder
 from trainreel.engine.runs.launch import Launch, Launcher
@@ -27,8 +27,8 @@ from trainreel.engine.training.commands import CommandQueue
 from trainreel.engine.training.updaters.process_group import ProcessGroup, joined_process_group
 
 _HOW_TO_TEST = (
-    "The validation score is flattered, since its rows choose the weights and the settings. "
-    "For a score to report, set data.test_fraction, or cross-validate: trainreel sweep --folds 5."
+    "The validation score is flattered, since those rows choose the weights and the settings. "
+    "For a score to report, add --set data.test_fraction=0.2, or cross-validate with trainreel sweep --folds 5."
 )
 
 
@@ -38,13 +38,15 @@ def run_in_terminal(launch: Launch, trust_code: bool, as_json: bool) -> int:
 
 
 def verify_in_terminal(path: Path, run: int | None, places: Mapping[str, str], trust_code: bool, as_json: bool) -> int:
+    """Replay a run, print the verdict, and return the exit status. `places` say where its data has moved to."""
+
     def check(process_group: ProcessGroup | None) -> int:
         with terminal_builder(trust_code, process_group) as builder:
             verdict = verify(builder, path, run_meant(path, run), places)
         if as_json or verdict.verified:
             print_result(asdict(verdict), verdict.message, as_json)
         if not verdict.verified:
-            print(verdict.message, file=sys.stderr)
+            say(verdict.message)
         return 0 if verdict.verified else FAILED
 
     return _as_a_rank(check)
@@ -62,7 +64,7 @@ def _as_a_rank(lead: Callable[[ProcessGroup | None], int]) -> int:
 
 def _train(launch: Launch, trust_code: bool, as_json: bool, process_group: ProcessGroup | None) -> int:
     commands = CommandQueue()
-    with _watched(commands, as_json) as (terminal, stopper):
+    with _showing_progress(commands, as_json) as (terminal, stopper):
         builder = Builder(commands, terminal.report, trust_code=trust_code, process_group=process_group)
         with launch(Launcher(builder)) as live:
             stopper.live = live
@@ -71,15 +73,15 @@ def _train(launch: Launch, trust_code: bool, as_json: bool, process_group: Proce
     reel = Reel(live.path)
     print_run(run, reel, as_json)
     if as_json and run.outcome.went_wrong:
-        print(run.outcome.message, file=sys.stderr)
+        say(run.outcome.message)
     if run.outcome.stop_reason == "diverged" and (way_back := recovery(run, reel.history(run.id).steps)):
         flags = f"--run {run.id} --step {way_back.step} --set {RATE}={way_back.learning_rate:g}"
-        print(f"To go back: trainreel branch {shlex.quote(str(reel.path))} {flags}", file=sys.stderr)
+        say(f"To go back: trainreel branch {quoted_for_shell(str(reel.path))} {flags}")
     if run.outcome.went_wrong:
         return FAILED
     lacks_test = run.header.recipe.data.path and run.outcome.scores.keys() == {"train", "validation"}
     if lacks_test and not (as_json or commands.stops):
-        print(_HOW_TO_TEST, file=sys.stderr)
+        say(_HOW_TO_TEST)
     return INTERRUPTED if commands.stops else 0
 
 
@@ -87,12 +89,12 @@ def _train(launch: Launch, trust_code: bool, as_json: bool, process_group: Proce
 def terminal_builder(trust_code: bool, process_group: ProcessGroup | None = None) -> Iterator[Builder]:
     """Yield a builder for work on a stored run, which shows its progress and which Ctrl+C cancels."""
     commands = CommandQueue()
-    with _watched(commands) as (terminal, _):
+    with _showing_progress(commands) as (terminal, _):
         yield Builder(commands, terminal.report, trust_code=trust_code, process_group=process_group)
 
 
 @contextmanager
-def _watched(commands: CommandQueue, as_json: bool = False) -> Iterator[tuple[Terminal, Stopper]]:
+def _showing_progress(commands: CommandQueue, as_json: bool = False) -> Iterator[tuple[Terminal, Stopper]]:
     """Show progress, and stop the work on a signal or a closed pipe."""
     results = sys.stdout
 
@@ -100,6 +102,7 @@ def _watched(commands: CommandQueue, as_json: bool = False) -> Iterator[tuple[Te
         """End the process, since an endless loop may catch any exception."""
         try:
             terminal.close()
+            remove_scratch_files()
             if live is not None and live.recorder.has_committed:
                 reel = Reel(live.path)
                 with redirect_stdout(results):

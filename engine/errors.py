@@ -46,7 +46,7 @@ class DataChanged(InputError):
 
 
 class Unfit(InputError):
-    """Something of the user's has one of the names that Trainreel looks for, but is not what that name stands for."""
+    """A user's object has a name that Trainreel looks for, such as `loss`, but cannot be used as that."""
 
     def __init__(self, name: str, reason: str, advice: str) -> None:
         super().__init__(f"{name} cannot be used, since {reason}. {advice}")

@@ -135,6 +135,12 @@ def show_uncaught(
     window.session.messenger.post(Message(text, True))
 
 
+def _quit_now(window: MainWindow, status: int) -> None:
+    """End the process without waiting for the engine thread."""
+    window.store_layout()
+    os._exit(status)
+
+
 def launch(opening: Opening) -> int:
     """Run until the window closes, and return the exit status."""
     check_display()
@@ -165,15 +171,11 @@ def launch(opening: Opening) -> int:
     def close_soon() -> None:
         QTimer.singleShot(0, window.close)
 
-    def quit_now() -> None:
-        window.store_layout()
-        os._exit(status or 1)
-
     sys.excepthook = partial(show_uncaught, window)
     log_hard_crashes()
     for number in ending_signals():
         signal.signal(number, interrupt)
-    window.session.quit_offer.quitting.connect(quit_now)
+    window.session.quit_offer.quitting.connect(lambda: _quit_now(window, status or 1))
     if opening.exit_when_done:
         window.session.controller.ended.connect(finish)
         window.session.openingFailed.connect(lambda: finish(2))
@@ -240,10 +242,6 @@ def _run_window(file: ExperimentFile, undo: ExitStack) -> bool:
         session.may_ask = False
         QTimer.singleShot(0, window, window.close)
 
-    def quit_now() -> None:
-        window.store_layout()
-        os._exit(1)
-
     undo.callback(setattr, sys, "excepthook", sys.excepthook)
     sys.excepthook = partial(show_uncaught, window)
     for number in ending_signals():
@@ -251,7 +249,7 @@ def _run_window(file: ExperimentFile, undo: ExitStack) -> bool:
             undo.callback(signal.signal, number, earlier)
             signal.signal(number, interrupt)
     session.quit_offer.verb = "End your Python program"
-    session.quit_offer.quitting.connect(quit_now)
+    session.quit_offer.quitting.connect(partial(_quit_now, window, 1))
     undo.callback(session.shut_down)
     window.closed.connect(loop.quit)
     window.show()

@@ -15,6 +15,9 @@ from tempfile import TemporaryDirectory
 
 def main(bundle: str = "dist/trainreel") -> None:
     program = Path(bundle, "trainreel.exe" if os.name == "nt" else "trainreel").resolve()
+    for part in ("index.md", "images/window.png"):
+        if not any(Path(bundle).rglob(f"trainreel/manual/{part}")):
+            sys.exit(f"The bundle lacks the manual's {part}.")
     with TemporaryDirectory() as folder:
         environment = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "VIRTUAL"))}
         environment |= {"PATH": folder, "WIN_PD_OVERRIDE_LOCAL_APPDATA": folder}

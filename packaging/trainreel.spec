@@ -29,6 +29,7 @@ analysis = Analysis(
     binaries=collect_dynamic_libs("hdf5plugin"),
     datas=[
         *copy_metadata("trainreel", recursive=True),
+        *collect_data_files("trainreel.manual"),
         *collect_data_files("trainreel.resources"),
         *collect_data_files("chardet"),
         *collect_data_files("sklearn.datasets", includes=["data/*", "descr/*"]),

@@ -12,7 +12,8 @@ from thread_worker import use_thread_worker
 from trainreel import read_summary
 from trainreel.cli.main import main
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = ROOT / "docs"
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(DOCS.glob("*.md"))]
 
 
 def blocks(page, language):
@@ -23,6 +24,11 @@ def commands_on(page):
     """Those that open the window, or need files of the reader's own, have `my-` in them, and are left out."""
     lines = [shlex.split(line, comments=True) for block in blocks(page, "sh") for line in block.splitlines()]
     return [line[1:] for line in lines if line[:1] == ["trainreel"] and not any("my-" in word for word in line)]
+
+
+def links_on(page):
+    """The path and the anchor of each link that is not to the web."""
+    return re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8"))
 
 
 def anchors(page):
@@ -63,14 +69,24 @@ def test_the_recipes_train(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+    for path, anchor in links_on(page):
         target = page.parent / path if path else page
         assert target.is_file(), path
         assert not anchor or anchor in anchors(target), anchor
 
 
+def test_the_manual_links_to_nothing_outside_its_folder():
+    """Only docs/ is installed, and the window shows it with no network."""
+    assert [(page.name, path) for page in DOCS.glob("*.md") for path, _ in links_on(page) if ".." in path] == []
+
+
+def test_the_contents_list_every_page():
+    listed = {path for path, _ in links_on(DOCS / "index.md")}
+    assert listed == {page.name for page in DOCS.glob("*.md")} - {"index.md"}
+
+
 def test_the_watched_loop_runs():
-    [code] = blocks(ROOT / "docs" / "watching.md", "python")
+    [code] = [block for block in blocks(DOCS / "watching.md", "python") if block.startswith("# loop.py")]
     Path("loop.py").write_text(code.replace("range(20)", "range(2)"), encoding="utf-8")
     runpy.run_path("loop.py")
     summary = read_summary("run.reel")

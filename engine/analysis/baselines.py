@@ -16,10 +16,11 @@ from trainreel.engine.experiment.records import Header
 from trainreel.engine.monitoring.baselines import BaselineScores, has_same_loss
 from trainreel.engine.monitoring.wording import FAIR_TO_RARE_CLASSES
 from trainreel.engine.progress import ProgressCallback
-from trainreel.engine.tasks.base import StepContext, Task, make_task
+from trainreel.engine.tasks.base import Task, make_task
 from trainreel.engine.tasks.metrics import Metrics
+from trainreel.engine.tasks.step import StepContext
 from trainreel.engine.tasks.thread_pools import on_one_thread
-from trainreel.engine.tasks.usual_baselines import Predictor, chunks_to_read
+from trainreel.engine.tasks.usual_baselines import BaselineModel, chunks_to_read
 
 
 def baselines(data: PreparedData, header: Header, on_progress: ProgressCallback) -> BaselineScores:
@@ -49,7 +50,7 @@ def baselines(data: PreparedData, header: Header, on_progress: ProgressCallback)
 
 @contextmanager
 def _in_the_background() -> Iterator[None]:
-    """Keep scikit-learn from competing with a run, and from warning."""
+    """Limit scikit-learn to one thread, so that it does not compete with a run, and silence its warnings."""
     import sklearn.ensemble  # noqa: F401 - only thread pools that are loaded can be limited
 
     # On another thread, putting the filters back would undo what a run has done to them meanwhile.
@@ -60,7 +61,7 @@ def _in_the_background() -> Iterator[None]:
 
 
 def _score(
-    models: dict[str, Predictor], task: Task, split: Split, name: SplitName, on_progress: ProgressCallback
+    models: dict[str, BaselineModel], task: Task, split: Split, name: SplitName, on_progress: ProgressCallback
 ) -> dict[str, Metrics]:
     metrics = {model: Metrics() for model in models}
     for stored, target in split.read(chunks_to_read(split, whole=name != "train")):

@@ -1,4 +1,4 @@
-"""Samples as a person can judge them, taken from a batch. That serves for data that only the user's code knows."""
+"""Samples to show, taken from a batch. This serves for data that only the user's code can read."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,7 +19,7 @@ from trainreel.engine.data.prepare.datasets import DatasetData
 from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.errors import InputError, shape_text
 from trainreel.engine.tasks.answers import Answers
-from trainreel.engine.tasks.base import StepResult
+from trainreel.engine.tasks.step import StepResult
 from trainreel.engine.tasks.user_steps import one_sample
 
 _VALUES_SHOWN = 6
@@ -41,12 +41,9 @@ def sample_in_batch(data: PreparedData, split: SplitName, batch: Batch, result: 
                 return replace(sample, pictures=pictures)
     if inputs is not None and inputs.ndim == 3 and (pictures := side_by_side(inputs, None, None)):
         return replace(sample, pixels=pictures["input"])
-    parts = tree_flatten_with_path(own, is_leaf=lambda part: isinstance(part, list | tuple) and _is_lone_object(part))[
-        0
-    ]
-    return replace(
-        sample, columns=tuple((f"batch{keystr(path)}", _in_words(part)) for path, part in parts[:_MOST_PARTS])
-    )
+    parts, _ = tree_flatten_with_path(own, is_leaf=_is_lone_object)
+    columns = tuple((f"batch{keystr(path)}", _in_words(part)) for path, part in parts[:_MOST_PARTS])
+    return replace(sample, columns=columns)
 
 
 def judged(sample: Sample, row: int, losses: Values, answers: Answers) -> Sample:
@@ -90,7 +87,8 @@ def _values(tensor: Tensor) -> Values:
 
 
 def _is_lone_object(part: Any) -> bool:
-    return len(part) == 1 and isinstance(part[0], str | int | float)
+    """Say whether this is one sample's text or number, in the list that a collate function makes of such values."""
+    return isinstance(part, list | tuple) and len(part) == 1 and isinstance(part[0], str | int | float)
 
 
 def _in_words(part: Any) -> str:

@@ -1,16 +1,16 @@
 """Fitting a calibration to a model's answers on rows that it did not learn from. No torch."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from trainreel.engine.analysis.calibration_requests import check_request
 from trainreel.engine.analysis.decisions import decision_curves
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.names import label_name
-from trainreel.engine.errors import InputError, listing
+from trainreel.engine.data.timing import counted
+from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.calibration import LEAST_PROBABILITY, Calibration, CalibrationRequest, Fitting
 from trainreel.engine.tasks.answers import MOST_CALIBRATED_CLASSES, Answers, Confusion, Fit
 from trainreel.engine.tasks.forecast_answers import ForecastFit
@@ -19,71 +19,17 @@ from trainreel.engine.tasks.positive_class import class_number
 
 _LEAST_OF_A_CLASS, _FEW_OF_A_CLASS = 5, 30
 _LEAST_ROWS, _FEW_ROWS = 10, 100
-_THRESHOLD_FIELDS = {"sensitivity", "threshold"}
 _SLOPES = (0.02, 50.0)
 _FLOORS = np.geomspace(1e-6, 10, 29)
-"""Those that are tried, as shares of the windows' mean change."""
+"""The floors that are tried for a forecast's intervals, as shares of the windows' mean change."""
 _MORE_ROWS = "Train with a larger validation share, or cross-validate, which lets every row count."
-
-
-def changed_request(request: CalibrationRequest, changes: Mapping[str, object]) -> CalibrationRequest:
-    """Return a request with a user's values for some of its fields, each parsed and checked. None clears a field."""
-    if changes.get("sensitivity") is not None and changes.get("threshold") is not None:
-        raise InputError("A sensitivity decides the threshold, so only one of the two can be given.")
-    values: dict[str, object] = dict.fromkeys(_THRESHOLD_FIELDS) if changes.keys() & _THRESHOLD_FIELDS else {}
-    if "positive" in changes and label_name(changes["positive"]).casefold() != (request.positive or "").casefold():
-        values["threshold"] = None  # which was one for the other class's probability
-    for name, value in changes.items():
-        if name == "probabilities":
-            values[name] = bool(value)
-        else:
-            values[name] = None if value is None else label_name(value) if name == "positive" else _share(name, value)
-    return request.model_copy(update=values)
-
-
-def _share(name: str, given: object) -> float:
-    """Return a sensitivity, threshold or coverage, which may be written as 0.9, 0,9 or 90%."""
-    text = str(given).strip().replace(",", ".")
-    try:
-        share = float(f"{text[:-1].strip()}e-2" if text.endswith("%") else text)
-    except ValueError:
-        share = math.nan
-    may_be_one = name == "sensitivity"
-    if 0 < share < 1 or (may_be_one and share == 1):
-        return share
-    raise InputError(
-        f"A {name} is above 0 and {'at most' if may_be_one else 'below'} 1, which {given} is not. "
-        "Write it as in 0.9 or 90%."
-    )
-
-
-def _check_request(
-    request: CalibrationRequest, names: tuple[str, ...], *, has_classes: bool, has_numbers: bool
-) -> None:
-    """Refuse a request that does not go with what a model answers: these classes, numbers, or something else."""
-    if request.coverage is not None and not has_numbers:
-        raise InputError(
-            "A coverage is for a model that predicts a few numbers, which this one does not. Leave it out."
-        )
-    wants_decision = any(each is not None for each in (request.positive, request.sensitivity, request.threshold))
-    if wants_decision and has_classes and len(names) != 2:
-        raise InputError(
-            f"A positive class, a threshold and a sensitivity are for two classes, and this model has {len(names):,}: "
-            f"{listing(map(repr, names))}. Its probabilities can be calibrated instead."
-        )
-    if (wants_decision or request.probabilities) and not has_classes:
-        what = "A positive class, a threshold and a sensitivity are" if wants_decision else "Probabilities are"
-        way_out = "Ask for a coverage instead." if has_numbers else "It cannot be calibrated."
-        raise InputError(f"{what} for a model that gives each row one class, which this one does not. {way_out}")
-    if request.positive is not None:
-        class_number(request.positive, names)
 
 
 def fit_calibration(request: CalibrationRequest, answers: Answers, fitting: Fitting | None) -> Calibration:
     """Fit what is asked to uncalibrated answers, which `fitting` describes if they may be fitted on."""
     confusion, fit = answers.confusion, answers.fit
     has_numbers = fit is not None and answers.can_be_calibrated
-    _check_request(request, confusion.names if confusion else (), has_classes=bool(confusion), has_numbers=has_numbers)
+    check_request(request, confusion.names if confusion else (), has_classes=bool(confusion), has_numbers=has_numbers)
     calibration = Calibration(request=request, fitting=fitting if request.needs_fitting else None)
     if request.needs_fitting and fitting is None:
         raise InputError(
@@ -193,10 +139,10 @@ def _check_rows(confusion: Confusion, fitting: Fitting) -> tuple[str, ...]:
 
 
 def _only(count: int, what: str, fitting: Fitting) -> str:
-    """Say how few rows there are, or how few they are worth."""
+    """Return a clause that says how few rows there are or, if they overlap, how few they count for."""
     if (separate := fitting.separate(count)) == count:
         return f"There are only {count} {what}" if count > 1 else f"There is only 1 {what.removesuffix('s')}"
-    return f"The {count:,} {what} overlap, and are worth only about {separate} that do{'es' * (separate == 1)} not"
+    return f"The {count:,} {what} overlap, and tell only as much as about {counted(separate, 'separate one')}"
 
 
 def _platt(logits: Values, actual: Values) -> tuple[float, float]:

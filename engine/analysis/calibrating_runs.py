@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from trainreel.engine.analysis.calibrating import changed_request, fit_calibration, listed_margins
+from trainreel.engine.analysis.calibrating import fit_calibration, listed_margins
+from trainreel.engine.analysis.calibration_requests import changed_request
 from trainreel.engine.analysis.evaluating import estimates_of
 from trainreel.engine.analysis.examining import Which, chosen_weights
 from trainreel.engine.analysis.inspector import RunInspector
@@ -45,7 +46,7 @@ class Calibrated:
     run: int
     calibration: Calibration
     results: Results | None = None
-    """None if the calibration was removed."""
+    """The results on the rows that it was fitted on, or None if the calibration was removed."""
 
     @property
     def estimates(self) -> dict[str, Estimate]:
@@ -110,7 +111,7 @@ def calibrate(builder: Builder, reel: Reel, number: int | None, given: Mapping[s
 
 
 def calibrate_on(reel: Reel, number: int, request: CalibrationRequest, found: Results) -> Calibration:
-    """Fit a calibration to a run's results, and store it. Those of training or test rows serve if nothing is fitted."""
+    """Fit a calibration to a run's results, and store it. Training or test results do only if nothing needs fitting."""
     if request.needs_fitting and found.pooled and found.pooled.unlike:
         raise InputError(f"{found.pooled.unlike} Or remove the calibration, and type a threshold if you need one.")
     fitting = None

@@ -29,11 +29,11 @@ class DecisionCurves:
     """The counts at each threshold, from the highest to the lowest, and the areas under the curves that they make."""
 
     thresholds: Values
-    """Each is the probability of some row, but for the first, which is infinite."""
+    """The thresholds. The first is infinite, and each other is the probability of some row."""
     hits: Values
-    """The positive rows whose probability is at least the threshold."""
+    """For each threshold, the number of positive rows whose probability is at least that."""
     false_alarms: Values
-    """Likewise the negative rows."""
+    """For each threshold, the number of negative rows whose probability is at least that."""
     auc: Estimate
     average_precision: Estimate
     overlap: float

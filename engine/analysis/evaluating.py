@@ -144,6 +144,7 @@ def evaluate(
     cautions = [] if found.split == "train" else cautions
     if outdated := why_outdated(found.calibration, found.step):
         cautions.append(f"{outdated} So these scores do not follow it.")
+    warnings = [stored.warning, warning_on_branch(reel, run), found.caveat, no_curves]
     return Evaluated(
         run=run.id,
         weights=stored.which,
@@ -153,19 +154,7 @@ def evaluate(
         scores=calibrated_scores(found),
         estimates=estimates_of(found),
         reasons=usual_reasons(inspector, found, stored.which) if importance else None,
-        warnings=tuple(
-            filter(
-                None,
-                [
-                    stored.warning,
-                    warning_on_branch(reel, run),
-                    found.caveat,
-                    no_curves,
-                    *cautions,
-                    *found.applied.warnings,
-                ],
-            )
-        ),
+        warnings=tuple(filter(None, [*warnings, *cautions, *found.applied.warnings])),
     )
 
 

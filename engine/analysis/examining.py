@@ -1,4 +1,4 @@
-"""A stored run rebuilt to be looked at (its weights, its model or its whole trainer), and what its views share."""
+"""Reading a stored run's weights, and rebuilding its model or its whole trainer for a view."""
 
 import copy
 from collections.abc import Callable, Iterator
@@ -23,6 +23,7 @@ from trainreel.engine.models.specs import model_spec
 from trainreel.engine.optim.trained import model_weights
 from trainreel.engine.runs.building import Builder, BuiltRun
 from trainreel.engine.runs.planning import plan_here
+from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.training.serialization import Weights
 from trainreel.engine.training.snapshot import Snapshot
 from trainreel.engine.watched.snapshot import LoopSnapshot
@@ -40,7 +41,7 @@ class StoredWeights:
     """The model's state dict."""
     warning: str
     with_outside: Weights
-    """The same with any others that the run has trained, such as a loss's own."""
+    """The state dict, with any other weights that the run has trained, such as a loss's own."""
 
 
 def chosen_weights(run: Run, which: Which | None) -> tuple[Which, int]:
@@ -136,6 +137,21 @@ def examined(builder: Builder, run: Run, replay_to: int | None = None) -> Iterat
         built = builder.for_looking().build_stored(run, plan, cleanup)
         built.trainer.updater.follow(run.header.recipe.having({"samples": run.settings_at(run.outcome.steps).samples}))
         yield built
+
+
+@contextmanager
+def examined_with(builder: Builder, run: Run, stored: StoredWeights) -> Iterator[BuiltRun]:
+    """Build a stored run as `examined` does, with these weights in its model."""
+    with examined(builder, run) as built:
+        built.trainer.parts.load_weights(stored.with_outside)
+        yield built
+
+
+@contextmanager
+def examined_recipe(builder: Builder, recipe: Recipe) -> Iterator[BuiltRun]:
+    """Build a new run only to look at it. It is neither compiled nor recorded."""
+    with ExitStack() as cleanup:
+        yield builder.for_looking().build_new(recipe.changed({"training.compile": False}), cleanup)
 
 
 def some_batches(built: BuiltRun, rows: int, at_once: int) -> Iterator[Batch]:

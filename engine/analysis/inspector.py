@@ -1,12 +1,19 @@
 """One run's analyses behind one object, whether the run is training on this thread or is only stored."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
 from trainreel.engine.analysis.baselines import baselines
-from trainreel.engine.analysis.examining import Which, chosen_weights, examined, stored_weights
+from trainreel.engine.analysis.examining import (
+    Which,
+    chosen_weights,
+    examined,
+    examined_recipe,
+    examined_with,
+    stored_weights,
+)
 from trainreel.engine.analysis.layers import Reading, layer_history, read_layers
 from trainreel.engine.analysis.named_rows import row_named
 from trainreel.engine.analysis.named_samples import NamedSample, samples_by_id
@@ -60,8 +67,7 @@ class RunInspector:
             return
         run = self._saved()
         stored = stored_weights(self.reel, run, which)
-        with examined(self.builder, run) as built:
-            built.trainer.parts.load_weights(stored.with_outside)
+        with examined_with(self.builder, run, stored) as built:
             yield built, stored.step
 
     def pooled_results(self, folds: Iterable[int], which: Which | None = None) -> Results:
@@ -136,6 +142,5 @@ class RunInspector:
 
 def range_test_of_recipe(builder: Builder, recipe: Recipe) -> RangeTest:
     """Run the range test from a recipe's first weights."""
-    with ExitStack() as cleanup:
-        built = builder.for_looking().build_new(recipe.changed({"training.compile": False}), cleanup)
+    with examined_recipe(builder, recipe) as built:
         return range_test(built, builder.on_progress)

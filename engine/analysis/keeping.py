@@ -1,4 +1,4 @@
-"""What is worked out as soon as a sweep's run has ended, to be stored with it."""
+"""The results that are stored with a sweep's run as soon as it ends."""
 
 from trainreel.engine.analysis.baselines import baselines as fit_baselines
 from trainreel.engine.analysis.out_of_fold import FOLD_ANSWERS, fold_answers

@@ -21,8 +21,8 @@ from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.runs.building import BuiltRun
 from trainreel.engine.runs.replay import nearest_snapshot, replay
-from trainreel.engine.tasks.base import StepContext
 from trainreel.engine.tasks.metrics import Metrics
+from trainreel.engine.tasks.step import StepContext
 from trainreel.engine.training.clock import Clock
 from trainreel.engine.training.torch_state import preserve_rng_and_modes
 from trainreel.engine.training.updaters.base import Updater
@@ -54,14 +54,14 @@ class Layer:
     """Its output's shape for one sample. None if the layer was not called."""
     parameters: int
     measures: dict[str, float]
-    """Of `weight_norm`, `gradient_norm`, `update_ratio` and `dead`, those that apply."""
+    """Those of `weight_norm`, `gradient_norm`, `update_ratio` and `dead` that apply to the layer, by name."""
     weights: Histogram | None
     gradients: Histogram | None
 
 
 @dataclass(frozen=True)
 class Reading:
-    """All layers at one step."""
+    """The measurements of all layers at one step."""
 
     step: int
     layers: tuple[Layer, ...]
@@ -213,12 +213,14 @@ def _advice(layers: Sequence[Layer]) -> str:
     dead = {layer.name: layer.measures["dead"] for layer in layers if "dead" in layer.measures}
     name, share = max(dead.items(), key=itemgetter(1), default=("", 0))
     if share > 0.5:
-        return f"{share:.0%} of layer {name}'s units are dead. Rewind with a lower learning rate, or try leaky_relu."
+        return f"{share:.0%} of layer {name}'s units are dead. Rewind with a lower learning rate, or try leaky ReLU."
     ratios = [layer.measures["update_ratio"] for layer in layers if "update_ratio" in layer.measures]
     if not ratios:
         return ""
     middle = float(np.median(ratios))
-    if not middle < 0.1:  # which includes NaN
+    if not math.isfinite(middle):
+        return "After a step the weights are no longer finite. Rewind with a lower learning rate."
+    if middle >= 0.1:
         return f"A step moves the weights by {middle:.0%} of their size. Lower the learning rate."
     if middle < 1e-5:
         return "A step hardly moves the weights. Unless the run has converged, raise the learning rate."

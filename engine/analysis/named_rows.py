@@ -18,7 +18,7 @@ def row_named(data: PreparedData, found: Results, name: str) -> int:
         ids, numbers = data.ids.get(source.home), np.arange(source.rows) if source.chosen is None else source.chosen
     else:
         own = data.splits[split]
-        ids, numbers = own.ids, np.flatnonzero(own.assignment == own.side)
+        ids, numbers = own.ids, np.flatnonzero(own.is_member)
     if ids is None:
         raise InputError("These samples have no ids, so none can be picked. Look at the worst or the surest.")
     home, bare = split_prefix(plain_id(name))

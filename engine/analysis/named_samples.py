@@ -26,9 +26,9 @@ class NamedSample(NamedTuple):
     """A sample with the split that it falls in."""
 
     sample: Sample
-    """Its `actual` is the data's own label, if that is a class or one number. It has no loss and no prediction."""
+    """The sample, with no loss or prediction. Its `actual` is the data's own label, if that is a class or a number."""
     split: SplitName | None
-    """None if the run does not use it, as a fold's run does not use the test share."""
+    """Its split, or None if the run does not use it, as a fold's run does not use the test share."""
 
 
 def samples_by_id(data: PreparedData, ids: Sequence[str]) -> tuple[NamedSample, ...]:

@@ -9,7 +9,7 @@ from typing import Any
 from trainreel.engine.analysis.inspector import RunInspector
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.prepare.checks.held_out import trained_on_findings
-from trainreel.engine.data.prepare.checks.together import check_new_data
+from trainreel.engine.data.prepare.checks.of_new_data import check_new_data
 from trainreel.engine.data.prepare.new_data import best_reading, new_reading
 from trainreel.engine.data.prepare.new_targets import rows_to_score
 from trainreel.engine.data.prepare.prepared import RowsToScore

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from trainreel.engine.analysis.examining import Which, examined, stored_weights
-from trainreel.engine.analysis.results import Pooled, Results, judge_rows, samples_of, windows_in_time
+from trainreel.engine.analysis.examining import Which, examined, examined_with, stored_weights
+from trainreel.engine.analysis.judging import judge_rows
+from trainreel.engine.analysis.results import Pooled, Results, samples_of, windows_in_time
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.prepare.datasets import DatasetData
 from trainreel.engine.data.prepare.prepared import PreparedData
@@ -95,7 +96,7 @@ def _fold_rows(data: PreparedData) -> Values:
     """Return the numbers that the fold's rows have in the training data."""
     if isinstance(data, DatasetData):
         return np.asarray(data.datasets["test"].chosen)
-    return np.flatnonzero(data.splits["test"].assignment == data.splits["test"].side)
+    return np.flatnonzero(data.splits["test"].is_member)
 
 
 def _stored_answers(builder: Builder, reel: Reel, fold: Run) -> Artifact:
@@ -104,8 +105,7 @@ def _stored_answers(builder: Builder, reel: Reel, fold: Run) -> Artifact:
     scored = fold.outcome.scored_step, fold.outcome.fixed.get("test", FixedRows()).digest
     if answers is None or (answers.values.get("step"), answers.values.get("fixes")) != scored:
         stored = stored_weights(reel, fold, scored_weights(fold))
-        with examined(builder, fold) as built:
-            built.trainer.parts.load_weights(stored.with_outside)
+        with examined_with(builder, fold, stored) as built:
             answers = fold_answers(built, stored.step, builder.on_progress)
     if answers is None:
         raise InputError("These runs have no loss for a single row, so their folds cannot be pooled. Look at one fold.")

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.prepare.preview import LARGEST_SIDE, as_picture
+from trainreel.engine.data.pictures import LARGEST_SIDE, as_picture
 
 NO_CLASS = (128, 128, 128)
 # A near-black for class 0, which is usually the background, and then Okabe and Ito's colours for the colour-blind.
@@ -17,7 +17,7 @@ _MOST_COLOURS = 4
 _LEAST_SIDE = 4
 
 Pictures = dict[str, Values]
-"""By title, in the order to show them: (height, width, RGB) as uint8."""
+"""Pictures by their titles, in the order to show them. Each is (height, width, RGB) as uint8."""
 
 
 def side_by_side(

@@ -10,8 +10,8 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.errors import InputError
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.runs.building import BuiltRun
-from trainreel.engine.tasks.base import StepContext
 from trainreel.engine.tasks.metrics import Metrics
+from trainreel.engine.tasks.step import StepContext
 from trainreel.engine.training.clock import Clock
 from trainreel.engine.training.torch_state import preserve_rng_and_modes
 from trainreel.engine.training.updaters.eager import eager_copy
@@ -19,7 +19,7 @@ from trainreel.engine.training.updaters.eager import eager_copy
 _STEPS = 120
 _FIXED_ROWS = 256
 _LOWEST, _HIGHEST = 1e-4, 1e4
-"""Times the optimizer's default rate or, for a user's own, the run's."""
+"""The range of rates, as multiples of the optimizer's default or, for a user's own optimizer, of the run's rate."""
 _USUAL_RATE = 1e-3
 _BLOWN_UP = 4
 _SAFETY = 10
@@ -35,7 +35,7 @@ class RangeTest:
     """The run's rate at that step."""
     rates: Values
     losses: Values
-    """After the step at each rate, always on the same rows, so that the luck of the batch is left out."""
+    """The loss after the step at each rate. It is always on the same rows, so the luck of the batch has no part."""
 
     @property
     def suggestion(self) -> float | None:
@@ -56,9 +56,8 @@ def range_test(built: BuiltRun, on_progress: ProgressCallback) -> RangeTest:
     method, optimizer = settings.recipe.method, settings.optimizer(trainer.step)
     if optimizer.learning_rate is None:
         raise InputError(f"{method.title} has no learning rate. Choose another optimizer to find one for.")
-    rates = method.defaults.get("learning_rate", optimizer.learning_rate or _USUAL_RATE) * np.geomspace(
-        _LOWEST, _HIGHEST, _STEPS
-    )
+    middle = method.defaults.get("learning_rate", optimizer.learning_rate or _USUAL_RATE)
+    rates = middle * np.geomspace(_LOWEST, _HIGHEST, _STEPS)
     with preserve_rng_and_modes(trainer.model, trainer.device):
         copy = eager_copy(trainer.updater, settings.recipe)
         rows = min(trainer.evaluator.batch_size, _FIXED_ROWS)

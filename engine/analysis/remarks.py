@@ -1,4 +1,4 @@
-"""What to know about some results' score, in the words of both the window and the report. No torch."""
+"""The sentences that go with a score, which the window and the report share. No torch."""
 
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -20,18 +20,18 @@ if TYPE_CHECKING:
     from trainreel.engine.analysis.results import Results
 
 _TRUST = {
-    "validation": "These rows choose the weights, by their {monitor}, which flatters their score. "
-    "For one to report, use a test share or folds.",
+    "validation": "These rows choose the best weights, by their {monitor}, which flatters their score. "
+    "For a score to publish, cross-validate or set a test share.",
     "train": "The model learnt from these rows, so their score says little about new ones.",
 }
 _OF_LAST_WEIGHTS = (
     "These are the last weights, which these rows did not choose. If you chose settings or when to stop by them, "
-    "that flatters their score. For one to report, use a test share or folds."
+    "that flatters their score. For a score to publish, cross-validate or set a test share."
 )
 _IN_SUMMARIES = ("accuracy", "balanced_accuracy", "micro_f1", "rmse", "loss", "brier_score")
-"""A run that is chosen by one of these needs nothing before the summary of its answers."""
+"""The metrics that the summary of the answers covers. A run that monitors another has that shown first."""
 _MOST_TARGETS = 4
-_MOST = 0.8
+_ENOUGH_FOUND = 0.8
 """A model that finds less of the rare class than this share is worth a lower threshold."""
 
 
@@ -41,11 +41,11 @@ class Remarks(NamedTuple):
     misses: str
     """How many rows of the rare classes were missed."""
     trust: str
-    """What the rows have chosen or, of a cross-validation, how its folds' scores spread."""
+    """How far the score can be trusted: what these rows helped to choose, or how the folds' scores spread."""
     baselines: str
-    """Their scores on the same rows."""
+    """The baselines' scores on the same rows."""
     verdict: str
-    """Whether the network is worth it."""
+    """How the network compares with the baselines."""
 
 
 def headline_text(found: "Results", target: int = 0) -> str:
@@ -66,7 +66,7 @@ def headline_text(found: "Results", target: int = 0) -> str:
 
 
 def _has_other_answers(found: "Results") -> bool:
-    """Say whether a calibration gives the rows their classes otherwise than the run's own scores have them."""
+    """Say whether a calibration may give the rows other classes than those behind the run's own scores."""
     confusion = found.answers.confusion
     if confusion is None or confusion.positive is None:
         return False
@@ -81,14 +81,14 @@ def _before_calibration(found: "Results") -> str:
 
 
 def remarks_on(found: "Results", of_run: BaselineScores) -> Remarks:
-    """`of_run` has the baselines of the run whose results these are."""
+    """Return the lines that go below some results' score. `of_run` has the baselines of their run."""
     fit = found.answers.fit
     tallied = fit.tallied if isinstance(fit, ForecastFit) and not (found.pooled and found.pooled.baselines) else None
     baselines = found.pooled.baselines if found.pooled else spreads([of_run.get(found.split, {})])
     if tallied is not None:
         baselines = {name: Spread.of([{"rmse": rmse}]) for name, rmse in tallied.of_baselines.items()}
     metric = compared_metric(baselines)
-    scores = "; ".join(f"{name} {each.text(metric)}" for name, each in baselines.items())
+    scores = "; ".join(f"{name}{':' * (',' in name)} {each.text(metric)}" for name, each in baselines.items())
     rows = "folds" if found.pooled else "rows"
     confusion = found.answers.confusion
     counts = confusion.support.tolist() if confusion else [len(found.losses)]
@@ -128,7 +128,7 @@ def _misses_text(found: "Results") -> str:
         return ""
     positive = confusion.positive
     is_open = confusion.threshold is None and positive in confusion.rare
-    finds_few = is_open and confusion.hits[positive] < _MOST * confusion.support[positive]
+    finds_few = is_open and confusion.hits[positive] < _ENOUGH_FOUND * confusion.support[positive]
     if not finds_few or (curves := found.curves) is None:
         return confusion.misses()
     advice = "A lower threshold would find more: see Decisions."
@@ -206,7 +206,7 @@ def areas_text(curves: DecisionCurves, confusion: Confusion) -> str:
 
 
 def trust_text(found: "Results") -> str:
-    """Return what the rows have chosen or, of a cross-validation, how its folds' scores spread."""
+    """Say how far a score can be trusted: what its rows helped to choose, or how its folds' scores spread."""
     if found.split == "validation" and not found.are_weights_chosen:
         return _OF_LAST_WEIGHTS
     if found.pooled is None:

@@ -1,4 +1,4 @@
-"""Single rows as a person can judge them: a picture, a trace or a table's row, and where it is in the data."""
+"""Single rows to show: each as a picture, a trace or a table's row, with its place in the data."""
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
@@ -10,9 +10,9 @@ import numpy as np
 from trainreel.engine.analysis.pictures import Pictures, brightness_range, side_by_side
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import Preprocessing
+from trainreel.engine.data.pictures import as_picture
 from trainreel.engine.data.prepare.input_form import MOST_LISTED_VALUES, input_form
 from trainreel.engine.data.prepare.prepared import Split
-from trainreel.engine.data.prepare.preview import as_picture
 from trainreel.engine.data.prepare.series.cutting import WindowArrays
 from trainreel.engine.data.prepare.series.lines import WindowPlaces
 from trainreel.engine.data.windows import filled
@@ -31,7 +31,7 @@ class Sequel(NamedTuple):
     horizon: int
     actual: Values
     predicted: Values | None
-    """It is None if the answers do not hold this window's."""
+    """The forecast, or None if the answers of a large split do not hold this window's."""
     step: int | None
     """The step ahead of the value that is furthest off, from 1, if that is known."""
 
@@ -43,13 +43,13 @@ class Sample:
     name: str
     """Its file's name, its line or its row. Lines and rows count from 1."""
     place: str
-    """The same in full."""
+    """Its place in the data in full, such as the file's path within its folder."""
     loss: float
     actual: str = ""
     predicted: str = ""
     _: KW_ONLY
     id: str | None = None
-    """As `samples.exclude` and `samples.relabel` take it. It is None for a sample that cannot be named."""
+    """Its id, as `samples.exclude` and `samples.relabel` take it, or None if it has none."""
     file: Path | None = None
     """Its own file, if it has one."""
     pictures: Pictures = field(default_factory=dict)
@@ -59,9 +59,9 @@ class Sample:
     trace: Values | None = None
     """(channels, points)."""
     channels: tuple[str, ...] = ()
-    """The names of those, if they have any."""
+    """The names of the trace's channels, if they have any."""
     sequel: Sequel | None = None
-    """With one, the trace is its target's history."""
+    """For a forecast, what follows the window. The trace is then that target's history."""
     when: str = ""
     """A window's series and time, as far as it has those. The time is that of its target's first row."""
     columns: tuple[tuple[str, str], ...] = ()
@@ -121,7 +121,7 @@ def read_samples(
     `maps` has each chosen row's target and answer, as a batch of one, if those are images.
     """
     concat = split.concat
-    in_arrays = np.flatnonzero(split.assignment == split.side)[chosen if ids is None else ids[chosen]].tolist()
+    in_arrays = np.flatnonzero(split.is_member)[chosen if ids is None else ids[chosen]].tolist()
     chunks = concat.single_rows(sorted(set(in_arrays)))
     stored = {chunk.rows.start: (chunk, row) for chunk, row in zip(chunks, concat.read_inputs(chunks), strict=True)}
     samples = []

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from trainreel.engine.analysis.batch_samples import judged, sample_in_batch
 from trainreel.engine.analysis.examining import examined, some_batches, watching_outputs
-from trainreel.engine.analysis.results import answer_columns
+from trainreel.engine.analysis.judging import answer_columns
 from trainreel.engine.analysis.samples import Sample, read_samples, worst_first
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.loaders.base import Batch
@@ -22,9 +22,10 @@ from trainreel.engine.monitoring.wording import edit_text, metric_text
 from trainreel.engine.progress import ignore_progress
 from trainreel.engine.runs.building import Builder, BuiltRun
 from trainreel.engine.runs.replay import nearest_snapshot, replay
+from trainreel.engine.settings.labels import in_labels
 from trainreel.engine.tasks.answers import Answers
-from trainreel.engine.tasks.base import StepResult
 from trainreel.engine.tasks.metrics import Metrics
+from trainreel.engine.tasks.step import StepResult
 from trainreel.engine.training.torch_state import preserve_buffers, preserve_rng_and_modes
 from trainreel.engine.training.trainer import Trainer
 
@@ -36,6 +37,8 @@ _OTHER_ROWS = 256
 _SHARED = 0.25
 """If other rows show this much of a batch's excess loss, the weights are to blame."""
 _JOLT = 5
+"""A gradient this many times the usual size counts as very large."""
+_FOR_BAD_SAMPLES = in_labels("Check the values and the label, or set optimizer.clip_norm.")  # only the window shows it
 
 Cause = Literal["none", "samples", "batch", "weights"]
 
@@ -49,13 +52,11 @@ class Explanation:
     verdict: str
     usual: float
     losses: Values
-    """Of each sample, the worst first."""
+    """Each sample's loss, the worst first."""
     _: KW_ONLY
     samples: tuple[Sample, ...]
-    """The worst of them, of which the first `culprits` are to blame."""
+    """The worst samples, of which the first `culprits` are to blame."""
     culprits: int
-    broken_at: str
-    """Where a value first stopped being finite, if one did."""
 
 
 def explain_step(builder: Builder, reel: Reel, run: Run, step: int) -> Explanation:
@@ -100,7 +101,7 @@ def explain_step(builder: Builder, reel: Reel, run: Run, step: int) -> Explanati
     if shortness >= 2:
         notes.append(f"This was a short batch, of {len(losses):,}.")
     verdict = " ".join(sentences + notes)
-    return Explanation(step, cause, verdict, usual, losses[order], samples=samples, culprits=culprits, broken_at=broken)
+    return Explanation(step, cause, verdict, usual, losses[order], samples=samples, culprits=culprits)
 
 
 def _usual(losses: Values, shortness: float) -> tuple[float, float]:
@@ -195,7 +196,7 @@ def _verdict(cause: Cause, level: str, culprits: tuple[Sample, ...], rows: int, 
     return {
         "none": f"{level} That is no spike, just the luck of the batch.",
         "samples": f"{who} caused it: {listing((sample.place for sample in culprits), most=3)}. {level} "
-        "The rest of the batch is ordinary. Check the values and the label, or set optimizer.clip_norm.",
+        f"The rest of the batch is ordinary. {_FOR_BAD_SAMPLES}",
         "batch": f"The whole batch went wrong, though other rows were fine. {level} "
         "Look at what its rows share, and check that shuffle is on.",
         "weights": f"The whole batch went wrong, and so did other rows: the weights were already off{earlier}. {level} "

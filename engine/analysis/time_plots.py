@@ -20,7 +20,7 @@ Shade = SplitName | Literal["unused"]
 Span = tuple[float, float]
 
 WHOLE_HORIZON = 0
-"""In place of a step ahead: whole forecasts, one after another."""
+"""The value of `ahead` that draws whole forecasts one after another, rather than one step of each."""
 
 _ROLES: dict[str, Role] = {LAST_VALUE: "last-value", LAST_PERIOD: "last-period", LINEAR: "linear"}
 _SHADES: dict[int, Shade] = {**dict(enumerate(SPLITS)), UNUSED_TIME: "unused"}
@@ -116,7 +116,7 @@ def answers_plot(
     """
     places, fit = windows.places - line.first, answers.fit
     if isinstance(fit, ForecastFit):
-        return _forecast_plot(fit, windows.lines, line, places, _Choice(ahead, baseline))
+        return _forecast_plot(fit, windows.lines, line, places, ahead=ahead, baseline=baseline)
     rows = _rows_within(line, places)
     if answers.confusion is not None:
         return _classes_plot(answers.confusion, windows.lines, line, rows, places[rows])
@@ -139,20 +139,17 @@ def thinning_text(fit: ForecastFit) -> str:
     return f"To save memory, {len(fit.actual):,} evenly spread windows of {count:,} are drawn. The errors are of all."
 
 
-class _Choice(NamedTuple):
-    ahead: int
-    baseline: str
-
-
-def _forecast_plot(fit: ForecastFit, lines: SeriesLines, line: SeriesLine, places: Values, choice: _Choice) -> TimePlot:
+def _forecast_plot(
+    fit: ForecastFit, lines: SeriesLines, line: SeriesLine, places: Values, *, ahead: int, baseline: str
+) -> TimePlot:
     target, horizon, timing = fit.targets.index(line.column), fit.horizon, lines.windows.timing
     assert fit.tallied is not None
     places, stride = places[fit.tallied.is_held], lines.windows.stride
     rows = _rows_within(line, places)
     span = _span(line, places[rows], horizon, timing.step)
     close_up = _close_up(span, timing.step * max(horizon, len(fit.tallied.is_held) / len(places) * stride), timing)
-    is_whole = choice.ahead == WHOLE_HORIZON and horizon > 1
-    last_step = horizon if is_whole else max(choice.ahead, 1)
+    is_whole = ahead == WHOLE_HORIZON and horizon > 1
+    last_step = horizon if is_whole else max(ahead, 1)
     if is_whole:
         chosen, steps = _end_to_end(places[rows], horizon)
         rows = rows[chosen]
@@ -163,9 +160,9 @@ def _forecast_plot(fit: ForecastFit, lines: SeriesLines, line: SeriesLine, place
     x = np.insert(line.times[at], breaks, line.times[at[breaks]])
     predicted = fit.by_step(fit.predicted, target)[rows, steps]
     drawn, band = [_whole(line, "actual")], None
-    if (lags := repeating_lags(lines.windows).get(choice.baseline)) is not None:
+    if (lags := repeating_lags(lines.windows).get(baseline)) is not None:
         repeated = line.values[at - lags[steps]]
-        drawn.insert(0, _baseline_line(choice.baseline, x, _broken(repeated, breaks)))
+        drawn.insert(0, _baseline_line(baseline, x, _broken(repeated, breaks)))
     if fit.margins:
         margins = fit.by_step(fit.row_margins, target)[rows, steps]
         band = Band(x, _broken(predicted - margins, breaks), _broken(predicted + margins, breaks))
@@ -237,7 +234,7 @@ def _span(line: SeriesLine, places: Values, horizon: int, step: float) -> Span:
 
 
 def _close_up(span: Span, reach: float, timing: Timing) -> Span | None:
-    """`reach` is the time from one forecast that is drawn to the next."""
+    """Return the end of a long span, to be drawn enlarged. `reach` is the time between two drawn forecasts."""
     length = max(_CLOSE_UP_STEPS * timing.step, _CLOSE_UP_FORECASTS * reach)
     return (span[1] - length, span[1]) if span[1] - span[0] > 2 * length else None
 

@@ -10,7 +10,7 @@ from trainreel.engine.watched.snapshot import LayerState, LoopSnapshot
 
 _POINTS = 40
 _MOST_BYTES = 2 * 2**30
-"""Of snapshots to read for one history."""
+"""The most bytes of snapshots to read for one history."""
 _NO_GRADIENTS = "Gradient norms show if your loop clears its gradients before backward, rather than after its step."
 
 

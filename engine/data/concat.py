@@ -1,4 +1,4 @@
-"""The chosen inputs and targets of a source's shards as one long run of rows, and whether they fit in memory."""
+"""The inputs and targets of a source's shards, read as one long array of rows, and whether they fit in memory."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -44,7 +44,7 @@ class ConcatArrays:
 
     @cached_property
     def rows(self) -> int:
-        return sum(shard.arrays[self.inputs[0]].shape[0] for shard in self.shards)
+        return sum(map(self.rows_in, self.shards))
 
     @cached_property
     def sample_shape(self) -> tuple[int, ...]:
@@ -71,7 +71,12 @@ class ConcatArrays:
         """The number of values that it takes to hold all the rows."""
         return self.rows * self.width
 
+    def rows_in(self, shard: Shard) -> int:
+        """Return the number of rows in one of the shards."""
+        return shard.arrays[self.inputs[0]].shape[0]
+
     def arrays(self, names: Sequence[str]) -> list[Array]:
+        """Return the first shard's arrays of these names. Those of the other shards have rows of the same shape."""
         return [self.shards[0].arrays[name] for name in names]
 
     def column_names(self, names: Sequence[str]) -> list[str]:
@@ -112,6 +117,7 @@ class ConcatArrays:
             yield values.reshape(len(values), -1)
 
     def place(self, chunk: Chunk, row: int) -> str:
+        """Return where a user would find a row, which is counted from the start of its chunk."""
         return self.shards[chunk.shard].place(chunk.in_shard.start + row)
 
     def places(self, rows: Values, most: int = 5) -> str:
@@ -128,6 +134,7 @@ class ConcatArrays:
                 yield np.hstack([piece.reshape(len(piece), -1) for piece in pieces]) if len(pieces) > 1 else pieces[0]
 
     def _check(self, shard: Shard) -> None:
+        """Refuse a shard that lacks one of the arrays, or whose arrays do not fit each other or the first shard's."""
         for name in (*self.inputs, *self.target):
             if name not in shard.arrays:
                 raise InputError(
@@ -139,7 +146,7 @@ class ConcatArrays:
                     f"Rows of {name} are {shape_text(array.shape[1:])} in {shard.origin}, but "
                     f"{shape_text(first.shape[1:])} in {self.shards[0].origin}. Give every file the same shape."
                 )
-            if array.shape[0] != (rows := shard.arrays[self.inputs[0]].shape[0]):
+            if array.shape[0] != (rows := self.rows_in(shard)):
                 raise InputError(
                     f"In {shard.origin}, {self.inputs[0]} has {rows:,} rows but {name} has {array.shape[0]:,}. "
                     "Store samples along the first axis, or choose others with data.inputs and data.target."

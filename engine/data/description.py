@@ -1,4 +1,4 @@
-"""What was understood of the data. It is stored with each run, and is all that exports need."""
+"""What preparing the data found out. It is stored with each run, so that exports do not need the data."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, Self
@@ -43,6 +43,7 @@ class Scaling(BaseModel, frozen=True):
 
     @property
     def fill_name(self) -> str:
+        """What messages call the value that fills a missing one."""
         return "median" if self.is_robust else "mean"
 
     def of_columns(self, columns: Sequence[int]) -> "Scaling":
@@ -106,6 +107,16 @@ class Preprocessing(BaseModel, frozen=True):
         return self.image or self.recording
 
     @property
+    def numeric_inputs(self) -> list[str]:
+        """The inputs that are not categories."""
+        return [name for name in self.inputs if name not in self.categories]
+
+    @property
+    def class_numbers(self) -> dict[str, int]:
+        """The number of each class, by its name. It is empty if the target has no classes."""
+        return {name: number for number, name in enumerate(self.classes or ())}
+
+    @property
     def input_shape(self) -> tuple[int, ...]:
         """The shape of one sample as the model reads it, channels first."""
         return tuple(self.stored_shape[axis] for axis in self.transpose)
@@ -117,6 +128,7 @@ class Preprocessing(BaseModel, frozen=True):
 
     @property
     def takes_integers(self) -> bool:
+        """Whether the model reads integers, such as tokens, which are passed on unscaled."""
         return self.vocabulary is not None or (self.verbatim and self.stored_type.startswith("int"))
 
     @property
@@ -191,14 +203,14 @@ class DataDescription(BaseModel, frozen=True):
     @model_validator(mode="before")
     @classmethod
     def _from_format_1(cls, stored: Any) -> Any:
-        """Format 1 stored each warning as its finished words."""
+        """Turn the warnings of a format 1 file, which are plain texts, into findings."""
         if "warnings" not in stored:
             return stored
         return {**stored, "findings": [{"kind": "other", "text": text} for text in stored["warnings"]]}
 
     @property
     def by_row(self) -> Self:
-        """The same with its `Preprocessing.by_row`, to check the rows that windows are cut from."""
+        """This description with `Preprocessing.by_row`, for checking the rows that windows are cut from."""
         return self.model_copy(update={"preprocessing": self.preprocessing.by_row})
 
     @property
@@ -208,6 +220,7 @@ class DataDescription(BaseModel, frozen=True):
 
     @property
     def offers(self) -> list[Finding]:
+        """The findings that are no faults, but offer a way to a better model."""
         return [finding for finding in self.findings if finding.is_offer]
 
     @property

@@ -11,7 +11,7 @@ from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.values import spell
 
 _LONGEST_VALUE = 80
-_WORD = re.compile(r"[^\W\d][\w.]*")
+_WORD = re.compile(r"[^\W\d][\w.]*( [\w.]+)*")
 
 
 class Remedy(BaseModel, frozen=True):
@@ -50,7 +50,7 @@ class Finding(BaseModel, frozen=True):
         return self.is_warning and all(recipe.changed(remedy.changes) != recipe for remedy in self.remedies)
 
     def in_terminal(self) -> str:
-        """Word it with the keys and values that `--set` takes."""
+        """Return the finding in words, with the keys and values that `--set` takes."""
         if self.remedies:
             remedy = self.remedies[0]
             changes = listing(_assignment(key, value) for key, value in remedy.changes.items())
@@ -58,10 +58,10 @@ class Finding(BaseModel, frozen=True):
         return f"{self.account} To change that, set {self.setting}." if self.setting else self.account
 
     def in_window(self) -> str:
-        """Word it for beside its remedies' buttons, or else with the label of the setting's control."""
+        """Return the finding in words for the window. Remedies are buttons there, and a setting goes by its label."""
         if self.remedies or not self.setting:
             return self.account
-        return f"{self.account} To change that, set {SETTINGS[self.setting].label}."
+        return f"{self.account} To change that, set “{SETTINGS[self.setting].label}”."
 
     @property
     def account(self) -> str:

@@ -15,7 +15,11 @@ def _no_numbers() -> Values:
 
 @dataclass(frozen=True, eq=False)
 class Gaps:
-    """The numbers that are missing from a count from 0. It converts to and from the count that closes up over them."""
+    """The numbers that are missing from 0, 1, 2, …, such as those of excluded samples.
+
+    It converts between the two ways of counting. If 1 is missing, the numbers 0, 2 and 3 are 0, 1 and 2 in the
+    closed-up count.
+    """
 
     missing: Values = field(default_factory=_no_numbers)
     """In ascending order."""
@@ -24,7 +28,7 @@ class Gaps:
         return len(self.missing)
 
     def closed(self, numbers: Values | int) -> Values:
-        """Return how many of the numbers below each are not missing."""
+        """Return each number's place in the closed-up count, which is how many of those below it are not missing."""
         closed: Values = numbers - self.missing.searchsorted(numbers)
         return closed
 
@@ -34,7 +38,7 @@ class Gaps:
         return numbers
 
     def within(self, order: Values) -> "Gaps":
-        """Return the places in an order of all the numbers at which the missing ones stand."""
+        """Return the places at which the missing numbers stand in `order`, a permutation of all the numbers."""
         return Gaps(np.flatnonzero(np.isin(order, self.missing))) if len(self) else self
 
     @cached_property

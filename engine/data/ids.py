@@ -4,7 +4,6 @@ An id does not depend on the seed, the split or the fixes. Data that came apart 
 its split in front, as in `test:12`.
 """
 
-import unicodedata
 from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
@@ -17,6 +16,7 @@ import numpy as np
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import ConcatArrays
 from trainreel.engine.data.description import SplitName
+from trainreel.engine.data.names import composed
 from trainreel.engine.data.source import Shard
 from trainreel.engine.errors import InputError, suggestion
 from trainreel.engine.settings.fixes import plain_id
@@ -25,13 +25,17 @@ _MOST_COMPARED = 2000
 
 
 class SampleIds(ABC):
-    """The ids of the data that was given for one split, its `home`. Rows count from 0, whichever split they went to."""
+    """The ids of the data that was given for one split, which is called its `home`.
+
+    Rows count from 0 in that data. Validation rows that were held out of the training data keep "train" as their home.
+    """
 
     def __init__(self, home: SplitName) -> None:
         self.home = home
 
     @property
     def prefix(self) -> str:
+        """What stands in front of each id, such as "test:"."""
         return "" if self.home == "train" else f"{self.home}:"
 
     @abstractmethod
@@ -46,6 +50,7 @@ class SampleIds(ABC):
         """
 
     def has_file(self, path: str) -> bool:
+        """Say whether one of the samples is the file at this path."""
         return False
 
 
@@ -75,7 +80,7 @@ class ArrayIds(SampleIds):
 
     @cached_property
     def prefix(self) -> str:
-        """Files that lie in the one data folder need none, since their paths tell them apart."""
+        """What stands in front of each id. Files in the one data folder need nothing, since their paths differ."""
         first = self._shards[0]
         if self.home == "train":
             return ""
@@ -110,17 +115,14 @@ class ArrayIds(SampleIds):
     def has_file(self, path: str) -> bool:
         return path in self._files
 
-    def _size(self, shard: Shard) -> int:
-        return shard.arrays[self.concat.inputs[0]].shape[0]
-
     @cached_property
     def _starts(self) -> list[int]:
-        return [0, *accumulate(map(self._size, self._shards[:-1]))]
+        return [0, *accumulate(map(self.concat.rows_in, self._shards[:-1]))]
 
     @cached_property
     def _file_names(self) -> list[str]:
-        """Files of one name are told apart by their order, as a.h5#1 and a.h5#2."""
-        names = [shard.origin.partition(" (line ")[0] for shard in self._shards]
+        """The name of each shard's file. Files of one name are told apart by their order, as a.h5#1 and a.h5#2."""
+        names = [shard.file_name for shard in self._shards]
         totals, seen = Counter(names), Counter[str]()
         for number, name in enumerate(names):
             seen[name] += 1
@@ -158,7 +160,7 @@ class ArrayIds(SampleIds):
 
     def _row_in(self, shard: Shard, name: str) -> int:
         if not len(shard.lines):
-            return _numbered_row(name, self._size(shard), shard.origin)
+            return _numbered_row(name, self.concat.rows_in(shard), shard.origin)
         lines, rows = self._rows_by_line
         span = f"Its {self.concat.sample_name}s are on lines {lines[0]:,} to {lines[-1]:,}."
         if not name.isdecimal():
@@ -184,4 +186,4 @@ def _numbered_row(name: str, rows: int, origin: str) -> int:
 
 
 def _folded(path: str) -> str:
-    return unicodedata.normalize("NFC", path).casefold()
+    return composed(path).casefold()

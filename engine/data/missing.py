@@ -58,11 +58,10 @@ def with_marker(settings: Reading, columns: Iterable[str], value: float | str) -
 def codes_by_column(settings: Reading, preprocessing: Preprocessing) -> list[list[float]] | None:
     """Return the numbers that stand for a missing value in each numeric input column, or in a lone input array.
 
-    It is None if there are some, and the inputs are arrays of several values each, side by side.
+    The list is empty if there are no such numbers. Return None if they cannot be given by column, because the inputs
+    are several arrays with more than one value each.
     """
-    names = [
-        name for name in preprocessing.inputs if name not in preprocessing.categories and not preprocessing.file_rule
-    ]
+    names = [] if preprocessing.file_rule else preprocessing.numeric_inputs
     markers = (settings.missing_in(name if preprocessing.is_table else _as_named_in(settings, name)) for name in names)
     codes = [[marker for marker in each if isinstance(marker, float)] for each in markers]
     if not any(codes):

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
@@ -24,7 +25,13 @@ LEFT_OUT = -1  # the class code of a row whose label is missing or unknown
 
 
 def words_of(name: str) -> tuple[str, ...]:
+    """Return a name's words in lower case: `trainImages_2` gives ("train", "images", "2")."""
     return tuple(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+def composed(text: str) -> str:
+    """Return a text in the Unicode form in which a letter and its accent are one character. macOS writes them apart."""
+    return unicodedata.normalize("NFC", text)
 
 
 def split_and_words(name: str) -> tuple[SplitName | None, tuple[str, ...]]:
@@ -48,6 +55,7 @@ def hinted(names: Sequence[str], hints: Sequence[str]) -> tuple[str, ...]:
 
 
 def is_named_as_identifier(name: str) -> bool:
+    """Say whether a column's name suggests ids or a saved index, as `patient_id` and `Unnamed: 0` do."""
     words = words_of(name)
     return bool(words) and (
         words[-1] in _IDENTIFIERS - {"index"} or (words[0] in _IDENTIFIERS and set(words[1:]) <= {"0", "level"})
@@ -63,6 +71,7 @@ def match_column(wanted: str, names: Collection[str]) -> str | None:
 
 
 def find_column(wanted: str, names: Collection[str], origin: str) -> str:
+    """Return the column that `match_column` finds, or raise an `InputError` that offers the nearest name."""
     if (found := match_column(wanted, names)) is None:
         raise InputError(f"{origin} has no column {wanted}. {suggestion(wanted, names)}")
     return found
@@ -90,3 +99,8 @@ def class_codes(values: Values, index: Mapping[str, int]) -> Values:
     distinct, where = np.unique(values[:, 0], return_inverse=True)
     codes: Values = np.array([index.get(label_name(value), LEFT_OUT) for value in distinct.tolist()], np.int64)
     return np.take(codes, where)
+
+
+def target_codes(values: Values, index: Mapping[str, int]) -> Values:
+    """Return each row's class number or, if `index` has no classes, 0. A row with no target gets `LEFT_OUT`."""
+    return class_codes(values, index) if index else np.where(np.isnan(values).any(axis=1), LEFT_OUT, 0)

@@ -9,7 +9,7 @@ from trainreel.engine.settings.sections import DataSettings
 
 
 class Reading(DataSettings):
-    """What every reader is given."""
+    """The `data` settings as every reader gets them, with what else decides how a file is read."""
 
     rules: int = NEWEST_DATA_RULES
     """A stored run keeps the rules of its plan, so that it reads the values that it was trained on."""
@@ -24,3 +24,7 @@ class Reading(DataSettings):
     def of(cls, recipe: Recipe) -> Self:
         rules = recipe.plan.data_rules if recipe.plan else NEWEST_DATA_RULES
         return cls(**dict(recipe.data), rules=rules, is_for_pretrained=recipe.model.is_pretrained)
+
+    def missing_texts(self, column: str) -> list[str]:
+        """Return the texts that `data.missing` lists for a column, in lower case."""
+        return [marker.strip().lower() for marker in self.missing_in(column) if isinstance(marker, str)]

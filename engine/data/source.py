@@ -18,6 +18,7 @@ from trainreel.engine.data.recording_rule import RecordingRule
 from trainreel.engine.errors import InputError, byte_size
 
 NUMERIC = "biuf"  # NumPy's kinds of dtype: bool, signed, unsigned and float
+_ROWS_AT_ONCE = 2**16
 
 
 class Texts(NamedTuple):
@@ -29,6 +30,7 @@ class Texts(NamedTuple):
     """For each row, its place in `distinct`."""
 
     def array(self) -> "Array":
+        """Return the cells as an array with one str for each row."""
         return Array(
             self.codes.shape, np.dtype(object), lambda ranges: (self.distinct[self.codes[at]] for at in ranges)
         )
@@ -74,12 +76,17 @@ class Array:
 
     @property
     def width(self) -> int:
+        """The number of values in a row."""
         return prod(self.shape[1:])
 
     def head(self, rows: int | None = None) -> Values:
         """Read the first rows, or all of them."""
         [values] = self.read([slice(0, rows)])
         return values
+
+    def pieces(self) -> Iterator[Values]:
+        """Yield all the rows, in pieces that take little memory if the rows are narrow."""
+        return self.read([slice(start, start + _ROWS_AT_ONCE) for start in range(0, self.shape[0], _ROWS_AT_ONCE)])
 
     @property
     def is_numeric(self) -> bool:
@@ -102,6 +109,16 @@ class Shard:
     """False for a Dataset that was read in an order of the user's own, so that its rows are not its indices."""
     folder: Path | None = field(default=None, kw_only=True)
     """Where `files` are."""
+
+    @property
+    def file_name(self) -> str:
+        """The origin, without the line of the list of files that named it."""
+        return self.origin.partition(" (line ")[0]
+
+    @property
+    def table_rows(self) -> int:
+        """The number of rows of a table, which all its columns share."""
+        return next(iter(self.arrays.values())).shape[0]
 
     def place(self, row: int) -> str:
         """Return where a user would find a row: its own file, its line, or its row number."""
@@ -141,7 +158,14 @@ class Source:
         return self.image is not None and len(self.shards[0].lines) > 0
 
 
+def column_of(array: Array) -> Column:
+    """Return what is known of one of a table's columns."""
+    assert array.column is not None, "every array of a table has one"
+    return array.column
+
+
 def in_memory_array(values: Values) -> Array:
+    """Return an `Array` that reads from values which are already in memory."""
     return Array(values.shape, values.dtype, lambda ranges: (values[rows] for rows in ranges))
 
 
@@ -150,10 +174,15 @@ def loaded_whole(origin: str, shape: tuple[int, ...], dtype: np.dtype[Any], load
 
     @cache
     def values() -> Values:
-        if (size := prod(shape) * dtype.itemsize) > psutil.virtual_memory().available:
-            raise InputError(
-                f"{origin} takes {byte_size(size)}, more than the free memory. Save it as HDF5, which is streamed."
-            )
+        refuse_beyond_memory(prod(shape) * dtype.itemsize, origin)
         return load()
 
     return Array(shape, dtype, lambda ranges: (values()[rows] for rows in ranges))
+
+
+def refuse_beyond_memory(size: int, what: str) -> None:
+    """Raise `InputError` if so many bytes do not fit in the free memory. `what` names the array or the file."""
+    if size > psutil.virtual_memory().available:
+        raise InputError(
+            f"{what} takes {byte_size(size)}, more than the free memory. Save it as HDF5, which is streamed."
+        )

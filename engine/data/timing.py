@@ -104,7 +104,7 @@ class Timing(BaseModel, frozen=True):
         return self.dates(times)
 
     def dates(self, times: Values) -> Values:
-        """Like `texts`, but gives dates even if they were written as a count since 1970."""
+        """Return times as `texts` does, but as dates even if they were written as a count since 1970."""
         if self.kind == "numbers" or not len(times):
             return self.texts(times) if len(times) else np.array([], object)
         offsets = shifts_around(self.zone, times).offsets_at(times) if self.zone else 0
@@ -131,10 +131,11 @@ class Timing(BaseModel, frozen=True):
         return round(self.step / MONTH)
 
     def _shows_step(self, microseconds: int) -> bool:
+        """Say whether times that are written to this precision differ from one row to the next."""
         return microseconds == 1 or self.step * 1e6 >= microseconds
 
     def _microseconds(self, times: Values) -> Values:
-        """A float64 of today's seconds is exact to a quarter of a microsecond."""
+        """Return times as whole microseconds. A float64 of today's seconds is exact to a quarter of one."""
         whole = np.floor(times)
         return np.asarray(whole.astype(np.int64) * 10**6 + np.rint((times - whole) * 1e6).astype(np.int64))
 

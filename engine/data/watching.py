@@ -35,7 +35,7 @@ def refuse_if_changed(path: Path, state: int | None) -> None:
 
 
 class WatchedFiles:
-    """Some files as they are now. Make it before anything is read from them."""
+    """The state of some files, against which later reads are checked. Make it before anything is read from them."""
 
     def __init__(self, paths: Iterable[Path]) -> None:
         self._states = {path: file_state(path) for path in paths}

@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.timing import Timing
+from trainreel.engine.data.timing import Timing, counted
 
 
 class Windows(BaseModel, frozen=True):
@@ -34,8 +34,8 @@ class Windows(BaseModel, frozen=True):
 
     def rows_in_words(self, rows: int) -> str:
         """Return a number of rows with the time that they take, such as "48 rows (2 days)"."""
-        counted = f"{rows:,} row{'s' * (rows != 1)}"
-        return f"{counted} ({self.timing.steps_in_words(rows)})" if self.timing.kind == "dates" else counted
+        text = counted(rows, "row")
+        return f"{text} ({self.timing.steps_in_words(rows)})" if self.timing.kind == "dates" else text
 
     def as_json(self) -> dict[str, object]:
         return {
@@ -50,6 +50,9 @@ def filled(windows: Values) -> Values:
 
     Values before a window's first known one take that one. No row outside the window is used, so an export that is
     given only the window answers as the app does. A column with no known value in the window stays missing.
+
+    Two other forms of this rule must give the same values: `WindowLoader`, which fills a series once for training, and
+    `filled_tensor`, which uses only operations that ONNX has. Tests compare both with this one.
     """
     if windows.dtype.kind != "f" or (is_known := ~np.isnan(windows)).all():
         return windows

@@ -34,13 +34,13 @@ class DeviceKind:
     """One kind of device. To add one, subclass this, list it in `KINDS`, and allow its name in `training.device`."""
 
     name: str
-    """As torch has it."""
+    """The device type, as torch names it."""
     least_products = 0.0
     """The multiplications in a batch's forward pass below which the CPU is faster, and `auto` takes that."""
     takes_channels_last = True
     """Whether convolutions may be laid out with the channels last, which is faster."""
     has_own_memory = False
-    """If so, data that would fill it stays on the host."""
+    """Whether it has memory apart from the host's. If so, data that would fill it stays on the host."""
     captures_graphs = False
     """Whether it has a `capture`."""
     ranks_backend = ""

@@ -1,4 +1,4 @@
-"""Apple's GPUs. The numbers are those of PyTorch's own reports of each fault."""
+"""Apple's GPUs. A reference such as pytorch#175189 is to PyTorch's own report of a fault."""
 
 import platform
 import sys

@@ -26,15 +26,19 @@ from trainreel.engine.runs.launch import Launcher
 from trainreel.engine.runs.live import LiveRun
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import recipe_for
-from trainreel.engine.tasks.base import StepContext, make_task
+from trainreel.engine.tasks.base import make_task
 from trainreel.engine.tasks.metrics import Metrics
+from trainreel.engine.tasks.step import StepContext
 from trainreel.engine.training.clock import Clock
 from trainreel.engine.training.commands import CommandQueue
 from trainreel.engine.training.updaters.compiling import why_not_compilable
 
 _STEPS = 6
 _TOLERANCE = 0.02
-"""Of a relative difference. A GPU's convolutions keep three digits, and a wrong kernel is off by far more."""
+"""The largest relative difference that passes.
+
+A GPU's convolutions keep three digits, and a wrong kernel is off by far more.
+"""
 _MODELS: dict[str, dict[str, Any]] = {
     "MLP": {"model.kind": "mlp", "model.hidden": [256], "training.batch_size": 32},
     "CNN": {"model.kind": "cnn", "model.hidden": [8, 8], "model.batch_norm": True, "training.batch_size": 16},
@@ -42,7 +46,7 @@ _MODELS: dict[str, dict[str, Any]] = {
 }
 
 
-class Finding(NamedTuple):
+class CheckResult(NamedTuple):
     """How a check came out, and what was measured or stood in the way."""
 
     status: Literal["passed", "failed", "skipped"]
@@ -57,12 +61,12 @@ class DeviceChecks:
     folder: Path
     deadline: float
 
-    def step(self) -> Finding:
+    def step(self) -> CheckResult:
         """Compare one step's change of the weights with what autograd gives on the CPU in float64."""
         return _by_difference({model: self._step_difference(model) for model in _MODELS})
 
-    def resume(self) -> Finding:
-        """Compare a run that is stopped halfway and resumed with one that is not. They have dropout."""
+    def resume(self) -> CheckResult:
+        """Compare a run that is stopped halfway and resumed with one that is not. Both use dropout."""
         is_same = {}
         for model in _MODELS:
             whole, _ = self._train(model, {"model.dropout": 0.2})
@@ -71,21 +75,21 @@ class DeviceChecks:
                 resumed = _finished(Launcher(self._builder()).resume(path, None, {"stop.max_steps": _STEPS}))
                 is_same[model] = resumed.outcome.weights_sha256 == whole.outcome.weights_sha256
         if different := listing(model for model, same in is_same.items() if not same):
-            return Finding("failed", f"the weights differ for the {different}")
+            return CheckResult("failed", f"the weights differ for the {different}")
         phrases = [f"the same weights for the {listing(is_same)}"] if is_same else []
         if inexact := listing(model for model in _MODELS if model not in is_same):
             phrases.append(f"runs of the {inexact} are marked as not exact here")
-        return Finding("passed" if is_same else "skipped", "; ".join(phrases))
+        return CheckResult("passed" if is_same else "skipped", "; ".join(phrases))
 
-    def compiled_step(self) -> Finding:
+    def compiled_step(self) -> CheckResult:
         """Compare each step's loss and gradient in a compiled run with those in an eager one."""
         if reason := why_not_compilable(self.device):
-            return Finding("skipped", reason)
+            return CheckResult("skipped", reason)
         differences = {}
         for model in ("MLP",) if self.device == CPU else ("MLP", "CNN"):  # a CPU compiles slowly
             (run, compiled), (_, eager) = (self._train(model, {"training.compile": flag}) for flag in (True, False))
             if not run.header.plans[0].compiled:
-                return Finding("failed", " ".join(note.text for note in run.notes if "not compiled" in note.text))
+                return CheckResult("failed", " ".join(note.text for note in run.notes if "not compiled" in note.text))
             differences[model] = float(np.abs(_curves(compiled) / _curves(eager) - 1).max())
         return _by_difference(differences)
 
@@ -95,7 +99,7 @@ class DeviceChecks:
             built = self._builder().build_new(recipe, cleanup)
             updater, recipe = built.trainer.updater, built.header.recipe
             reference = deepcopy(updater.model.train()).to(CPU).double()
-            batch = tree_map(_exact_copy, updater.loader.get_batch(Span(0, False, 0, updater.sampler.batch_size)))
+            batch = tree_map(_float64_copy, updater.loader.get_batch(Span(0, False, 0, updater.sampler.batch_size)))
             loss = make_task(built.data.description, recipe).step(reference, batch, Metrics(), StepContext()).loss
             expected = _joined(torch.autograd.grad(loss, list(reference.parameters())))
             updater.configure(recipe.optimizer)
@@ -119,7 +123,7 @@ class DeviceChecks:
             raise Cancelled
 
 
-CHECKS: dict[str, Callable[[DeviceChecks], Finding]] = {
+CHECKS: dict[str, Callable[[DeviceChecks], CheckResult]] = {
     "A step agrees with the CPU's in float64": DeviceChecks.step,
     "Resume is exact": DeviceChecks.resume,
     "The compiled step agrees with the eager one": DeviceChecks.compiled_step,
@@ -143,10 +147,10 @@ def _data(model: str, folder: Path) -> Path:
     return path
 
 
-def _by_difference(differences: Mapping[str, float]) -> Finding:
+def _by_difference(differences: Mapping[str, float]) -> CheckResult:
     agree = all(difference <= _TOLERANCE for difference in differences.values())
     figures = listing(f"{difference:.0e} for the {model}" for model, difference in differences.items())
-    return Finding("passed" if agree else "failed", f"the relative difference is {figures}")
+    return CheckResult("passed" if agree else "failed", f"the relative difference is {figures}")
 
 
 def _curves(path: Path) -> Values:
@@ -154,10 +158,10 @@ def _curves(path: Path) -> Values:
     return np.concatenate([metrics[name].values for name in ("loss", "gradient_norm")])
 
 
-def _exact_copy(tensor: Tensor) -> Tensor:
+def _float64_copy(tensor: Tensor) -> Tensor:
     copy = tensor.detach().cpu()
     return copy.double() if copy.is_floating_point() else copy
 
 
 def _joined(tensors: Iterable[Tensor]) -> Tensor:
-    return torch.cat([_exact_copy(tensor).flatten() for tensor in tensors])
+    return torch.cat([_float64_copy(tensor).flatten() for tensor in tensors])

@@ -12,11 +12,11 @@ from typing import Any
 import torch
 
 from trainreel.engine.devices.choosing import kind_of, present_devices, why_unusable
-from trainreel.engine.doctor.checks import CHECKS, DeviceChecks, Finding
+from trainreel.engine.doctor.checks import CHECKS, CheckResult, DeviceChecks
 from trainreel.engine.errors import Cancelled, byte_size, explain
 
 _SECONDS = 50
-"""After which no more work begins, so that with Python's own start the answer comes within a minute."""
+"""No more work begins after this long, so that the answer comes within a minute of starting Python."""
 _OUT_OF_TIME = "time ran out. Run this again, since what has been compiled so far is kept"
 _PACKAGES = ("numpy", "PySide6-Essentials", "pyqtgraph")
 
@@ -28,7 +28,7 @@ class DeviceReport:
     name: str
     description: str
     problem: str
-    findings: dict[str, Finding] = field(default_factory=dict)
+    findings: dict[str, CheckResult] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Report:
     def verdict(self) -> str:
         counts = ", ".join(f"{self.count(status)} {status}" for status in ("passed", "failed", "skipped"))
         unused = "".join(f" {device.name} cannot be used." for device in self.devices if device.problem)
-        advice = " Paste all of this into a report of the fault." if self.count("failed") else ""
+        advice = " Paste all of this into a bug report." if self.count("failed") else ""
         return f"Checks: {counts}.{unused}{advice}"
 
     def as_json(self) -> dict[str, Any]:
@@ -72,7 +72,7 @@ def examine_machine(on_line: Callable[[str], None]) -> Report:
             report.devices.append(entry := DeviceReport(name, "" if problem else _description(device), problem))
             on_line(f"\n{name}: {problem or entry.description}")
             for title, check in {} if problem else CHECKS.items():
-                finding = entry.findings[title] = _outcome(check, DeviceChecks(device, Path(folder), deadline))
+                finding = entry.findings[title] = _result_of(check, DeviceChecks(device, Path(folder), deadline))
                 on_line(f"  {finding.status.upper():<9}{title}\n{'':<11}({finding.detail.rstrip('.')})")
     on_line("")
     return report
@@ -98,10 +98,10 @@ def _description(device: torch.device) -> str:
     return f"{kind.describe(device)}, {byte_size(kind.memory(device))} of memory"
 
 
-def _outcome(check: Callable[[DeviceChecks], Finding], checks: DeviceChecks) -> Finding:
+def _result_of(check: Callable[[DeviceChecks], CheckResult], checks: DeviceChecks) -> CheckResult:
     try:
         return check(checks)
     except Cancelled:
-        return Finding("skipped", _OUT_OF_TIME)
+        return CheckResult("skipped", _OUT_OF_TIME)
     except Exception as error:
-        return Finding("failed", explain(error))
+        return CheckResult("failed", explain(error))

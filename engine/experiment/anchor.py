@@ -10,7 +10,7 @@ from trainreel.engine.errors import InputError
 from trainreel.engine.experiment import store
 from trainreel.engine.experiment.store import CannotWrite
 
-_SUMMARY = "SELECT run, checksum FROM headers UNION ALL SELECT run, checksum FROM outcomes"
+_RUN_CHECKSUMS = "SELECT run, checksum FROM headers UNION ALL SELECT run, checksum FROM outcomes"
 
 
 class FileGone(CannotWrite):
@@ -29,9 +29,10 @@ class Anchor:
 
     def __init__(self, path: Path) -> None:
         self.home = path.resolve()
-        """Where the file was, whatever has become of the working folder."""
+        """The file's absolute path when it was opened, which holds even if the working folder changes."""
         self._path = path
-        # Not a plain handle, whose closing would drop SQLite's locks. Read-only, so that it plays no other's journal.
+        # Closing a plain handle would drop SQLite's locks, so this is a connection.
+        # It is read-only, so that it never plays back the journal of another file with this name.
         with store.existing(path):
             self._connection = sqlite3.connect(store.uri(self.home, "ro"), uri=True, check_same_thread=False)
             weakref.finalize(self, self._connection.close)
@@ -39,6 +40,7 @@ class Anchor:
 
     @property
     def is_in_place(self) -> bool:
+        """Whether its path still leads to the file that is held open."""
         with suppress(OSError):
             return os.path.samestat(self._path.stat(), self._identity)
         return False
@@ -46,7 +48,7 @@ class Anchor:
     def matches_file_in_place(self) -> bool:
         """Return whether the file of that name has the same runs in the same state, as a copy that was put back has."""
         with suppress(InputError, OSError, sqlite3.Error), store.transaction(self._path) as transaction:
-            return transaction.execute(_SUMMARY).fetchall() == self._connection.execute(_SUMMARY).fetchall()
+            return transaction.execute(_RUN_CHECKSUMS).fetchall() == self._connection.execute(_RUN_CHECKSUMS).fetchall()
         return False
 
     def loss(self) -> FileGone:

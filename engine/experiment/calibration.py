@@ -38,7 +38,7 @@ class CalibrationRequest(Record):
 
 
 class FittedWindows(Record):
-    """What matters to a calibration of rows that are the windows of a series."""
+    """What a calibration has to know if its rows are the windows of a series."""
 
     horizon: int
     targets: tuple[str, ...]
@@ -62,7 +62,7 @@ class Fitting(Record):
         return f"{self.split} {'windows' if self.windows else 'rows'}"
 
     def separate(self, rows: int) -> int:
-        """Return how many of so many rows, if they follow each other, have nothing in common."""
+        """Return how many independent rows this many consecutive ones count as. Windows that overlap count as fewer."""
         return math.ceil(rows / self.windows.overlap) if self.windows else rows
 
 
@@ -80,7 +80,7 @@ class Calibration(Record):
     intercept: FiniteFloat = 0.0
     """Each class's log-probability is multiplied by `slope`, and the last class's is then raised by this."""
     margins: tuple[FiniteFloat, ...] = ()
-    """For each target, and a forecast's step by step, how far its interval reaches on either side of the prediction."""
+    """How far the interval reaches on either side of the prediction, for each target and each step ahead."""
     floors: tuple[FiniteFloat, ...] = ()
     """For each target, if several series are forecast. Its margins then multiply a window's mean change plus this."""
     warnings: tuple[str, ...] = ()

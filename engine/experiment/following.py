@@ -1,5 +1,6 @@
 """Following a run that another process trains: reading what is new in the file, and leaving commands there."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -57,11 +58,16 @@ def read_requests(transaction: Transaction, run: int) -> list[Request]:
     return [Request.model_validate_json(body) for body in transaction.get("commands", run)]
 
 
+def put_requests(transaction: Transaction, run: int, requests: Iterable[Request]) -> None:
+    for request in requests:
+        transaction.put("commands", run, 0, request.model_dump_json().encode())
+
+
 class Follower:
     """Reads a run as it grows, and sends it commands. `run` and `earlier` are the run and its steps as first found."""
 
     def __init__(self, reel: Reel, number: int, known: Cursor | None = None) -> None:
-        """`earlier` begins after the steps that are `known` already, unless the run has been resumed since."""
+        """Read the run so far. `earlier` leaves out the steps that are `known`, unless it has been resumed since."""
         self._reel = reel
         with reel.reading() as transaction:
             self.run = read_run(transaction, number)
@@ -80,7 +86,7 @@ class Follower:
         if request.command == "edit" and request.setting not in self.run.live_settings:
             raise InputError(f"{request.setting} cannot change during this run. Start a new run to change it.")
         with store.transaction(self._reel.path, write=True) as transaction:
-            transaction.put("commands", self.run.id, 0, request.model_dump_json().encode())
+            put_requests(transaction, self.run.id, [request])
 
     def waiting(self) -> list[Request]:
         with self._reel.reading() as transaction:

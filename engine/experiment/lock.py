@@ -62,6 +62,7 @@ def moving_lock(held: ExitStack, old: Path, new: Path, run: int | None = None) -
 
 
 def is_held(path: Path, run: int | None = None) -> bool:
+    """Return whether any process, this one included, holds the lock of this file or of one of its runs."""
     if not _lock_file(path, run).exists():
         return False
     with suppress(PermissionError, Timeout), FileLock(_lock_file(path, run), timeout=0):
@@ -70,6 +71,7 @@ def is_held(path: Path, run: int | None = None) -> bool:
 
 
 def is_held_here(path: Path) -> bool:
+    """Return whether this process holds the file's lock."""
     return _lock_file(path) in _held_here
 
 

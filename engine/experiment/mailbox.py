@@ -5,18 +5,18 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from trainreel.engine.experiment import store
-from trainreel.engine.experiment.following import Request, read_requests
+from trainreel.engine.experiment.following import Request, put_requests, read_requests
 from trainreel.engine.experiment.tables import Transaction
 
 
 class _NotLive(Exception):
-    """Undoes a transaction, and with it the migration of a format 1 file whose run has just ended."""
+    """The run has ended. Raising this undoes the transaction, and with it any migration of a format 1 file."""
 
 
 def send_if_live(path: Path, run: int, requests: Sequence[Request]) -> bool:
     """Leave the requests, which the run takes all together. Return False, and write nothing, if it has ended."""
     with suppress(_NotLive), _while_live(path, run) as transaction:
-        _put(transaction, run, requests)
+        put_requests(transaction, run, requests)
         return True
     return False
 
@@ -29,7 +29,7 @@ def withdraw(path: Path, run: int, requests: Sequence[Request]) -> bool:
             for request in requests:
                 waiting.remove(request)
             transaction.drop("commands", run)
-            _put(transaction, run, waiting)
+            put_requests(transaction, run, waiting)
             return True
     return False
 
@@ -40,8 +40,3 @@ def _while_live(path: Path, run: int) -> Iterator[Transaction]:
         if run not in transaction.unfinished() or not transaction.has_writer(run):
             raise _NotLive
         yield transaction
-
-
-def _put(transaction: Transaction, run: int, requests: Sequence[Request]) -> None:
-    for request in requests:
-        transaction.put("commands", run, 0, request.model_dump_json().encode())

@@ -21,6 +21,7 @@ _TRANSFORMS = {"plain": (np.positive, np.positive), "quadratic": (np.square, np.
 
 
 def mean_of(total: Values | float, weight: Values | float, mean: Mean) -> Values:
+    """Return the mean that a sum of `Series.terms` and the sum of their weights stand for."""
     with np.errstate(all="ignore"):
         means: Values = _TRANSFORMS[mean][1](np.divide(total, weight))
     return means
@@ -67,6 +68,7 @@ class Series:
             return Series(mean_of(np.add.reduceat(self.terms(), starts), weights, self.mean), weights, self.mean)
 
     def overall(self) -> float:
+        """Return the weighted mean over all steps."""
         return float(self.means(np.zeros(1, np.int64)).values[0])
 
 

@@ -79,24 +79,21 @@ class Format1Transaction(Transaction):
 
     def unfinished(self) -> list[int]:
         """Return the runs that are not known to have ended. That includes one whose outcome is damaged."""
-        return [run for run in self._runs() if not self._has_ended(run)]
+        return [run for run in self.runs() if not self._has_ended(run)]
 
     def has_writer(self, run: int) -> bool:
-        """Format 1 has no lock for a run: the one that has not ended belongs to whoever holds the file."""
+        """Return whether another process holds the file. Format 1 has no lock for each run."""
         return is_held(self.path) and not is_held_here(self.path)
 
     def sound_headers(self) -> dict[int, dict[str, Any]]:
         """Return each run's header as format 2 has it, leaving out any that is damaged or not understood."""
         headers = {}
-        for run in self._runs():
+        for run in self.runs():
             with suppress(Damaged, *_NOT_UNDERSTOOD):
                 header = json.loads(self.get_one("headers", run))
                 if header["kind"] == "trained":
                     headers[run] = header
         return headers
-
-    def _runs(self) -> list[int]:
-        return [run for (run,) in self.execute("SELECT id FROM runs ORDER BY id").fetchall()]
 
     def _has_ended(self, run: int) -> bool:
         with suppress(Damaged, *_NOT_UNDERSTOOD):
@@ -129,7 +126,7 @@ def _migrate(old: Format1Transaction, new: Transaction) -> None:
     for name in groups:
         new.put("groups", 0, name, _SEEDS_GROUP)
     for run in unfinished:
-        new.execute("INSERT INTO unfinished VALUES (?)", (run,))
+        new.mark_unfinished(run, True)
     new.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
 

@@ -34,7 +34,7 @@ _ANSWER_SECONDS = 0.2
 _BRIEF_SECONDS = 0.1
 """A snapshot waits for the commit before it until that has taken this long, and then queues behind it."""
 _QUEUED_BYTES = 32 * 2**20
-"""Past this, a snapshot that is still queued gives way to the next."""
+"""Once the queued snapshots take more than this, they are dropped in favour of the next."""
 _COPIED_STEPS = 50_000
 _LAST_KEPT = 2  # the last snapshot, and one to fall back on if that is damaged
 _TABLES: dict[type, Table] = {Edit: "edits", Measurement: "measurements", Note: "notes"}
@@ -86,7 +86,7 @@ class Recorder:
         self._when_refused = when_refused
         self._is_urgent = False
         """Whether to commit as soon as the writer is free."""
-        self._turn = threading.RLock()
+        self._queue_lock = threading.RLock()
         """Lets `taken_over` find the queue in one piece."""
         self._header = header
         self._name = name
@@ -124,6 +124,7 @@ class Recorder:
         return self._commit is not None and not self._commit.done()
 
     def create(self) -> None:
+        """Create the experiment's file, unless it exists."""
         if not self.path.exists():
             store.create(self.path)
 
@@ -139,8 +140,9 @@ class Recorder:
         self._writes.append(write)
 
     def add(self, item: Recorded) -> None:
+        """Queue steps, an edit, a measurement or a note for the next commit."""
         if isinstance(item, MetricBlock):
-            with self._turn:
+            with self._queue_lock:
                 self._blocks.append(item)
                 self._outcome = self._outcome.model_copy(update={"steps": item.last, "epochs": float(item.epoch[-1])})
         else:
@@ -209,7 +211,7 @@ class Recorder:
             for step in surplus(transaction.sizes("snapshots", self.run), budget, kept):
                 transaction.drop("snapshots", self.run, step)
 
-        with self._turn:
+        with self._queue_lock:
             queued = [write for write in self._writes if isinstance(write, _SnapshotWrite) and write.step not in kept]
             if sum(len(write.state) for write in queued) > _QUEUED_BYTES:
                 self._writes = [write for write in self._writes if write not in queued]
@@ -222,13 +224,14 @@ class Recorder:
             self.commit()
 
     def end(self, outcome: Outcome) -> None:
+        """Commit the run's final outcome, and wait until it is written."""
         self._stand_at_end(outcome)
         self.flush()
 
     @contextmanager
     def taken_over(self, outcome: Outcome) -> Iterator[None]:
         """End the run from another thread, which then calls `retry`. The run's own thread is shut out meanwhile."""
-        with self._turn:
+        with self._queue_lock:
             with suppress(CannotWrite):
                 self._finish_commit()
             if self._outcome.stop_reason is None:
@@ -241,6 +244,7 @@ class Recorder:
         self._submit()
 
     def flush(self) -> None:
+        """Commit, and wait until that is written."""
         self.commit()
         self.wait()
 
@@ -254,6 +258,7 @@ class Recorder:
             self._when_refused(self, error)
 
     def retry(self) -> None:
+        """Commit again after a refusal, and wait. If the file still refuses, raise `CannotWrite`."""
         self._submit()
         self._finish_commit()
 
@@ -277,7 +282,7 @@ class Recorder:
         self._outcome = outcome.model_copy(update={"steps": self._outcome.steps, "epochs": self._outcome.epochs})
 
     def _finish_commit(self) -> None:
-        with self._turn:
+        with self._queue_lock:
             if self._commit is None:
                 return
             error, writes = self._commit.exception(), self._committing
@@ -288,7 +293,7 @@ class Recorder:
                 raise error
 
     def _submit(self) -> None:
-        with self._turn:
+        with self._queue_lock:
             self.end_block()
             self._committing, self._writes = self._writes, []
             self._is_urgent = False

@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, computed_field
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, TypeAdapter, computed_field
 
 from trainreel.engine.data.description import SPLITS, DataDescription, SplitName
 from trainreel.engine.errors import InputError, as_input_error
@@ -145,7 +145,7 @@ class ExternalHeader(BaseHeader):
     expected_steps: int | None = None
     """The step at which its loop means to end, if that is known."""
     abandoned: tuple[tuple[int, int], ...] = ()
-    """Of a log: the rows that are left of each stretch that a restart dropped, as a start and a stop counted from 0."""
+    """For an imported log, the rows that remain of each stretch that a restart dropped: a start and a stop from 0."""
 
     @property
     def recipe(self) -> Recipe:
@@ -169,7 +169,7 @@ class Header(BaseHeader):
     extensions: tuple[str, ...] = ()
     """The class names of the user's extensions, which a resume needs again too."""
     taken: tuple[str, ...] = ()
-    """What the run uses of its model file, by name, besides the model, `loss`, `metrics` and `datasets`."""
+    """The names that the run takes from its model file, besides the model, `loss`, `metrics` and `datasets`."""
     left_to_code: tuple[str, ...] = ()
     """The settings that were not set, and that the user's code gave or could have."""
     set_by_user: tuple[str, ...] | None = None
@@ -202,6 +202,12 @@ class Header(BaseHeader):
 
 
 AnyHeader = Annotated[Header | ExternalHeader, Field(discriminator="kind")]
+_ANY_HEADER: TypeAdapter[AnyHeader] = TypeAdapter(AnyHeader)
+
+
+def parse_header(body: bytes) -> AnyHeader:
+    """Return the header of a run of any kind, from its stored JSON."""
+    return _ANY_HEADER.validate_json(body)
 
 
 class Measurement(Record):
@@ -244,7 +250,7 @@ class Note(Record):
     step: int
     text: str
     refused: str = ""
-    """The setting, if this is the answer to an edit from another process."""
+    """The setting or the command that was refused, if this answers a request from another process."""
     command: str = ""
     """The command that this logs, such as `pause`. It belongs in the log, and is no news to whoever sent it."""
     is_warning: bool = False

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from struct import error as StructError
 
-from pydantic import TypeAdapter
 from safetensors import SafetensorError
 
 from trainreel.engine.errors import InputError, listing
@@ -26,12 +25,12 @@ from trainreel.engine.experiment.records import (
     Outcome,
     Record,
     Run,
+    parse_header,
 )
-from trainreel.engine.experiment.tables import KEY_COLUMNS, Body, Damaged, Key, Table, Transaction
+from trainreel.engine.experiment.tables import Body, Damaged, Key, Table, Transaction
 from trainreel.engine.settings.recipe import Edit, Recipe
 from trainreel.engine.settings.recipe_files import anchored, relative_paths
 
-_HEADER: TypeAdapter[AnyHeader] = TypeAdapter(AnyHeader)
 _SNAPSHOTS_LISTED = 12
 _RUNS_AT_ONCE = 100  # a reader holds up the next commit
 
@@ -146,10 +145,7 @@ class Reel:
         headers = self.base_headers()
         branches = self.runs(number for number, header in headers.items() if header.origin and header.origin.run == run)
         with holding(self.path, run), store.transaction(self.path, write=True) as transaction:
-            for table in KEY_COLUMNS:
-                transaction.drop(table, run)
-            transaction.execute("DELETE FROM runs WHERE id = ?", (run,))
-            transaction.execute("DELETE FROM unfinished WHERE run = ?", (run,))
+            transaction.drop_run(run)
             if deleted.group and [header.group for header in headers.values()].count(deleted.group) == 1:
                 transaction.drop("groups", 0, deleted.group)
             for branch in branches:
@@ -238,9 +234,10 @@ def read_blocks(transaction: Transaction, run: int, after: int = 0) -> Iterator[
 
 
 def read_run(transaction: Transaction, number: int | None) -> Run:
+    """Return a run, by default the newest. One whose writer has died is given as interrupted."""
     path = transaction.path
     number = _chosen_run(transaction, number)
-    header = _HEADER.validate_json(transaction.get_one("headers", number))
+    header = parse_header(transaction.get_one("headers", number))
     outcome = read_outcome(transaction, number)
     if outcome.tally != transaction.tally(number):
         raise Damaged(path, f"the edits, measurements or notes of run {number} are not those that were written")
@@ -288,9 +285,7 @@ def update_outcome(transaction: Transaction, run: int, **changes: object) -> Non
     """Change fields of a run's stored outcome, and keep the list of unfinished runs in step with it."""
     outcome = read_outcome(transaction, run).model_copy(update=changes)
     rewrite(transaction, "outcomes", run, outcome)
-    transaction.execute("DELETE FROM unfinished WHERE run = ?", (run,))
-    if outcome.stop_reason is None:
-        transaction.execute("INSERT INTO unfinished VALUES (?)", (run,))
+    transaction.mark_unfinished(run, outcome.stop_reason is None)
 
 
 def rewrite(transaction: Transaction, table: Table, run: int, record: Record, key: Key = 0) -> None:
@@ -300,10 +295,10 @@ def rewrite(transaction: Transaction, table: Table, run: int, record: Record, ke
 
 
 def _run_ids(transaction: Transaction) -> list[int]:
-    numbers = transaction.execute("SELECT id FROM runs ORDER BY id").fetchall()
-    if numbers != transaction.execute("SELECT DISTINCT run FROM headers ORDER BY run").fetchall():
+    numbers = transaction.runs()
+    if numbers != [run for (run,) in transaction.execute("SELECT DISTINCT run FROM headers ORDER BY run").fetchall()]:
         raise Damaged(transaction.path, "its list of runs does not match its records")
-    return [number for (number,) in numbers]
+    return numbers
 
 
 def _has_run(transaction: Transaction, number: int) -> bool:

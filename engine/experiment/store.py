@@ -47,6 +47,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def create(path: Path) -> None:
+    """Write an experiment with no runs, in place of any file at this path."""
     with replacing(path) as scratch, _translated(path), closing(_creating(scratch)) as connection:
         connection.executescript(
             f"PRAGMA auto_vacuum = FULL; PRAGMA application_id = {APPLICATION_ID};"
@@ -79,6 +80,7 @@ def copy(path: Path, destination: Path) -> None:
 
 
 def back_up(source: sqlite3.Connection, destination: Path) -> None:
+    """Copy an open database into a new file."""
     with _translated(destination), closing(_creating(destination)) as target:
         source.backup(target)
 

@@ -74,6 +74,7 @@ class Transaction:
         return [b"".join(pieces) for pieces in bodies]
 
     def get_one(self, table: Table, run: int, key: Key = 0) -> bytes:
+        """Return the one body with this key, or raise `Damaged`."""
         bodies = self.get(table, run, key, key)
         if len(bodies) != 1:
             raise Damaged(self.path, f"the {table} of run {run} lack {KEY_COLUMNS[table]} {key}")
@@ -85,7 +86,7 @@ class Transaction:
         return dict(self.execute(query, (run,)).fetchall())
 
     def check_pages(self) -> None:
-        """Refuse tallied tables that read well but are unsound. A write could lose rows, and renew the tally."""
+        """Refuse a file whose logs fail SQLite's own check. A write could lose rows there, and the tally hide that."""
         for table in ("edits", "measurements", "notes"):
             if self.execute(f"PRAGMA integrity_check({table})").fetchall() != [("ok",)]:
                 raise Damaged(self.path, f"its table of {table} fails SQLite's check")
@@ -100,11 +101,29 @@ class Transaction:
         """Delete the run's rows with this key, or all of them."""
         self.execute(f"DELETE FROM {table} WHERE run = ? AND coalesce({KEY_COLUMNS[table]} = ?, TRUE)", (run, key))
 
+    def runs(self) -> list[int]:
+        """Return the numbers of the file's runs, oldest first."""
+        return [run for (run,) in self.execute("SELECT id FROM runs ORDER BY id").fetchall()]
+
+    def drop_run(self, run: int) -> None:
+        """Delete a run, with its rows in every table."""
+        for table in KEY_COLUMNS:
+            self.drop(table, run)
+        self.execute("DELETE FROM runs WHERE id = ?", (run,))
+        self.mark_unfinished(run, False)
+
+    def mark_unfinished(self, run: int, is_unfinished: bool) -> None:
+        """Put a run on the list that `unfinished` reads, or take it off."""
+        self.execute("DELETE FROM unfinished WHERE run = ?", (run,))
+        if is_unfinished:
+            self.execute("INSERT INTO unfinished VALUES (?)", (run,))
+
     def unfinished(self) -> list[int]:
         """Return the runs that have no stop reason, without reading the others."""
         return [run for (run,) in self.execute("SELECT run FROM unfinished ORDER BY run").fetchall()]
 
     def has_writer(self, run: int) -> bool:
+        """Return whether some process holds the run's lock, and so is recording it now."""
         return is_held(self.path, run)
 
 

@@ -1,4 +1,4 @@
-"""A stored run's model at work on rows as they are stored, for predictions and for the checks of exports."""
+"""Running a stored run's model on unprepared rows, for predictions and for the checks of exports."""
 
 import numpy as np
 import torch

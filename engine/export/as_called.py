@@ -35,7 +35,7 @@ from trainreel.engine.models.code import user_errors
 
 _TARGETS = ("target", "targets")
 _LABELS = ("label", "labels", "y")
-"""These may also be what a generator is conditioned on."""
+"""Names of arguments that may be a target, but may also be what a generator is conditioned on."""
 
 Axis = tuple[int, int]
 """A tensor's number in a call, and one of its axes."""
@@ -245,7 +245,7 @@ class CalledNetwork:
         return cases
 
     def _case(self, arguments: _Arguments, forms: Forms, *, reverse: bool = False) -> Case:
-        """With `reverse`, the vectors are turned round, so that lengths are not in the order that packing likes."""
+        """Return a case of made-up inputs. `reverse` flips its vectors, so that lengths are not sorted for packing."""
         tensors = [each.flip(0) if reverse and each.ndim == 1 else each for each in self._tensors(arguments, forms)]
         return Case(tensors, partial(largest_difference, expected=as_arrays(self._call(arguments, tensors))))
 

@@ -28,7 +28,7 @@ _LIST_BYTES = 2**26
 
 @dataclass(frozen=True)
 class Written:
-    """A file about a run, other than its model."""
+    """The outcome of writing a file about a run other than its model, such as a report or a recipe."""
 
     run: int
     path: Path

@@ -30,7 +30,7 @@ class Port:
     _: KW_ONLY
     value: int = 0
     categories: tuple[str, ...] = ()
-    """If it has any, the module takes a category's place among them, and an ONNX file takes its text."""
+    """The input's categories, if any. The module then takes a category's number, and an ONNX file its text."""
     column: str = ""
 
     def example(self, library: str) -> str:
@@ -42,7 +42,7 @@ class Port:
 
 
 class Case(NamedTuple):
-    """A tensor for each port, and what says how far a file's outputs for them are from the model's."""
+    """One check of a file: a tensor for each input, and a function that measures the error in its outputs."""
 
     tensors: Sequence[Tensor]
     difference: Callable[[Sequence[Values]], float]
@@ -59,9 +59,9 @@ class Exportable:
     outputs: Sequence[str]
     cases: Sequence[Case]
     comments: Sequence[str]
-    """For the lines that use the file. Names in them are shown by `repr`."""
+    """Comments for the Python that uses the file. Names in them are shown by `repr`."""
     facts: Mapping[str, Any]
-    """For the file's description."""
+    """Facts to add to the file's description."""
     metadata: Mapping[str, str] = field(default_factory=dict)
     notes: Sequence[str] = ()
 
@@ -137,5 +137,6 @@ def _tensors_in(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, 
             yield from _tensors_in(item, (*path, str(key)))
     elif not (value is None or isinstance(value, int | float | str)):
         raise InputError(
-            f"The model gives a {type(value).__name__}, which no file can. Return tensors, or export .safetensors."
+            f"The model gives a {type(value).__name__}, which an exported file cannot. "
+            "Return tensors, or export .safetensors."
         )

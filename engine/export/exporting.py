@@ -19,7 +19,7 @@ from trainreel.engine.analysis.examining import (
 )
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.missing import codes_by_column
-from trainreel.engine.data.prepare.new_data import check_rows
+from trainreel.engine.data.prepare.check_rows import check_rows
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.errors import CheckFailed, InputError, listing
 from trainreel.engine.experiment.calibration import (
@@ -38,12 +38,11 @@ from trainreel.engine.export.exportable import Exportable, as_arrays, float_type
 from trainreel.engine.export.formats import FORMATS, TITLES
 from trainreel.engine.export.noise import repeatably
 from trainreel.engine.export.precision import with_hardest_rows, working_type
-from trainreel.engine.export.runnable import RUNNABLE, Written, write_checked
+from trainreel.engine.export.runnable import RUNNABLE, CheckedFile, write_checked
 from trainreel.engine.export.standalone import Handling, standalone_ways
 from trainreel.engine.files import replacing
 from trainreel.engine.models.code import user_errors
 from trainreel.engine.models.networks import ModelSpec
-from trainreel.engine.settings.values import spell
 from trainreel.engine.summaries import ExportSummary
 from trainreel.engine.tasks.base import Task
 from trainreel.engine.training.serialization import Weights, weights_sha256
@@ -95,8 +94,7 @@ def export_weights(
         if calibration.changes_answers and (suffix not in RUNNABLE or rows is None):
             notes.append("The file does not apply the run's calibration, which is in its description.")
         if suffix in RUNNABLE and export.missing_codes is None:
-            codes = spell(run.header.recipe.data.missing)
-            notes.append(f"The file takes only NaN as missing. Replace your own codes, {codes}, before you run it.")
+            notes.append("The file takes only NaN as missing. Replace your own codes with NaN before you run it.")
     warnings = list(filter(None, [stored.warning, *notes]))
     summary: ExportSummary = {
         "run": run.id,
@@ -111,14 +109,14 @@ def export_weights(
 
 
 def _calibration(reel: Reel, run: Run, step: int, *, is_applied: bool) -> Calibration:
-    """Return the calibration that goes with these weights. One for others stops only a file that applies it."""
+    """Return the calibration of these weights. One for other weights is an error only if it `is_applied`."""
     if is_applied:
         return calibration_for(reel, run, step)
     calibration = stored_calibration(reel, run.id)
     return calibration if calibration.holds_for(step) else UNCALIBRATED
 
 
-def _weights_alone(run: Run, stored: StoredWeights, out: Path, beside: Path | None = None) -> Written:
+def _weights_alone(run: Run, stored: StoredWeights, out: Path, beside: Path | None = None) -> CheckedFile:
     """Write the weights of a run whose model Trainreel cannot build."""
     if (form := FORMATS.get(out.suffix.lower())) is None:
         raise InputError(f"{run.why_not('run_model')} Export its weights as {listing(FORMATS, 'or')}.")
@@ -132,7 +130,7 @@ def _weights_alone(run: Run, stored: StoredWeights, out: Path, beside: Path | No
     if isinstance(run.metadata, ExternalHeader) and (names := run.metadata.model_names):
         members = ", ".join(f"{name!r}: ..." for name in names)
         building = f"from torch import nn\nmodel = nn.ModuleDict({{{members}}})  # build each as your script does"
-    return Written(None, form.usage(out, building))
+    return CheckedFile(None, form.usage(out, building))
 
 
 def _write_and_read_back(
@@ -181,7 +179,7 @@ class _Export:
         """The codes that a runnable file reads as missing, or None if it cannot."""
         return codes_by_column(Reading.of(self.run.header.planned_recipe), self.task.preprocessing.by_row)
 
-    def as_runnable(self, out: Path) -> Written:
+    def as_runnable(self, out: Path) -> CheckedFile:
         """Write a file that runs by itself, in the first way in which it agrees with the model."""
         if self.rows is None and not self.run.header.model.calls:
             raise InputError(
@@ -192,7 +190,7 @@ class _Export:
             ways = self._ways(self._model(spec))
             return write_checked(ways, out, scratch, lambda exportable: self._description(spec, **exportable.facts))
 
-    def as_weights(self, out: Path, beside: Path | None = None) -> Written:
+    def as_weights(self, out: Path, beside: Path | None = None) -> CheckedFile:
         """Write the weights alone. `beside` takes the description, if the format has no room for it."""
         form, weights = FORMATS[out.suffix.lower()], self.stored.weights
         spec = difference = expected = None
@@ -210,7 +208,7 @@ class _Export:
                 model.load_state_dict(loaded)
                 difference = largest_difference(self._outputs(model), expected)
             _write_beside(beside, description)
-        return Written(difference, form.usage(out, self._building_code(spec)))
+        return CheckedFile(difference, form.usage(out, self._building_code(spec)))
 
     def _model(self, spec: ModelSpec) -> nn.Module:
         """Build the model with its weights, and have the task look at what it gives."""

@@ -85,7 +85,7 @@ FORMATS = {
     ".h5": Format("HDF5 in Caffe's layout", _write_caffe, _read_caffe, _LOAD_CAFFE),
 }
 TITLES = {".onnx": "ONNX, with the preprocessing inside", ".pt2": "torch.export, with the preprocessing inside"}
-"""These two are written by `runnable`."""
+"""The title of each format, by its suffix. `runnable` writes these two, and `FORMATS` has the others."""
 TITLES |= {suffix: form.title for suffix, form in FORMATS.items()}
 TITLES_AS_CALLED = {".onnx": "ONNX, as your step calls the model", ".pt2": "torch.export, as your step calls the model"}
-"""Their titles for a run whose data only a user's own step prepares."""
+"""The runnable formats' titles for a run whose data only a user's own step prepares."""

@@ -12,7 +12,7 @@ from trainreel.engine.experiment.records import TensorForm
 def dtype_of(form: TensorForm) -> torch.dtype:
     dtype = vars(torch).get(form.dtype)
     if not isinstance(dtype, torch.dtype):
-        raise InputError(f"The run's model took a tensor of {form.dtype!r}, which torch lacks. Export .safetensors.")
+        raise InputError(f"The run's model took a tensor of the unknown type {form.dtype!r}. Export .safetensors.")
     return dtype
 
 

@@ -99,6 +99,7 @@ def usage(path: Path, exportable: Exportable) -> str:
     if any(port.categories for port in exportable.inputs):
         lines.append("# Spell categories as in training, or all in lower, upper or title case. Others count as unseen.")
     names = _output_names(exportable)
+    lines.append("# The values below only show the shapes. Put your own in their place.")
     lines.append("output, = session.run(None, {" if len(names) == 1 else f"outputs = session.run({names!r}, {{")
     for port in exportable.inputs:
         lines.append(f"    {port.name!r}: {_example(port)},")

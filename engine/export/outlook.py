@@ -8,11 +8,11 @@ from trainreel.engine.data.timing import Timing
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Outlook:
-    """Times are shaped (series, rows), and values (series, rows, targets)."""
+    """A forecast with the rows before it. Times are shaped (series, rows), and values (series, rows, targets)."""
 
     timing: Timing
     series: tuple[str, ...]
-    """Their names. Data of one series has only ""."""
+    """The series' names. Data of one series has only the name ""."""
     targets: tuple[str, ...]
     past_times: Values
     past: Values

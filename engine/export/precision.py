@@ -9,7 +9,7 @@ from torch import nn
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import Preprocessing
-from trainreel.engine.data.prepare.new_data import own_samples
+from trainreel.engine.data.prepare.check_rows import own_samples
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.errors import InputError
 from trainreel.engine.export.answering import predict_rows
@@ -20,7 +20,7 @@ _ROWS_AT_ONCE = 256
 _VALUES_AT_ONCE = 2**18
 _MOST_CHUNKS = 64
 _HARMLESS_OFFSET = 100
-"""In units of an input's spread. Up to here, float32 keeps five digits of what varies."""
+"""The largest offset of an input, in units of its spread, at which float32 keeps five digits of what varies."""
 
 
 class NumberTypes(NamedTuple):

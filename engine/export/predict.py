@@ -96,11 +96,11 @@ class Predictor:
         self.weights = stored_weights(reel, self.run, which)
         self.calibration = calibration or calibration_for(reel, self.run, self.weights.step)
         self.findings: list[Finding] = []
-        """About the rows that have been predicted."""
+        """What was found in the rows that have been predicted so far."""
 
     @property
     def warnings(self) -> list[str]:
-        """Those about the model, whatever the rows."""
+        """The warnings about the model itself, which hold for any rows."""
         found = self.weights.warning, self.run.header.model.warning, warning_on_branch(self.reel, self.run)
         return list(filter(None, found))
 

@@ -30,7 +30,7 @@ class Predictions:
 
     source: RowSource
     rows: Values
-    """Their numbers in the source."""
+    """The rows' numbers in the source."""
     answers: Columns
     known: Columns
     """The actual answers, if the rows have any, and the fold of each if they are out-of-fold."""
@@ -43,7 +43,7 @@ class Predictions:
     """The inputs, if they are a few numbers that are no table's."""
 
     def taken(self, places: Values) -> "Predictions":
-        """Return those at these places, in that order."""
+        """Return the predictions at these places, in that order."""
         arrays: dict[str, Any] = {name: getattr(self, name)[places] for name in _ARRAYS}
         tables: dict[str, Any] = {
             name: [(head, values[places]) for head, values in getattr(self, name)] for name in _TABLES
@@ -51,7 +51,7 @@ class Predictions:
         return replace(self, **arrays | tables)
 
     def in_pieces(self, order: Values, on_progress: ProgressCallback) -> Iterator["Predictions"]:
-        """Yield those at these places, a few at a time."""
+        """Yield the predictions at these places, a few at a time."""
         size = max(_CELLS_AT_ONCE // (len(self.answers) + len(self.known)), 1)
         for start in range(0, len(order), size):
             on_progress("Writing the predictions", start / len(order))

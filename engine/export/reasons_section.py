@@ -26,7 +26,7 @@ from trainreel.engine.export.charts import Chart, Trace
 from trainreel.engine.tasks.responses import Responses, responses_of
 
 _MOST_COLUMNS = 200
-"""More would make a report take minutes."""
+"""The most columns whose importance a report works out. More would take minutes."""
 _BARS, _CURVES = 20, 4
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from trainreel.engine.analysis.baselines import baselines
-from trainreel.engine.analysis.examining import StoredWeights, Which, examined, stored_weights
+from trainreel.engine.analysis.examining import StoredWeights, Which, examined_with, stored_weights
 from trainreel.engine.analysis.inspector import RunInspector
 from trainreel.engine.analysis.out_of_fold import pooled_results
 from trainreel.engine.analysis.pictures import class_colours
@@ -54,8 +54,13 @@ from trainreel.engine.tasks.forecast_answers import ForecastFit
 _POINTS = 1000
 
 
-def export_report(builder: Builder, reel: Reel, number: int | None, out: Path, which: Which | None) -> Written:
-    """Write the page. Without the data, or consent to run the model's code, it lacks the results, and says why."""
+def export_report(
+    builder: Builder, reel: Reel, number: int | None, out: Path, which: Which | None, *, title: str = ""
+) -> Written:
+    """Write the page, which calls the experiment by `title` or else by its file's name.
+
+    Without the data, or consent to run the model's code, it lacks the results, and says why.
+    """
     run = reel.run(number)
     run.require("run_model")
     refuse_replacing_inputs(out, reel)
@@ -80,7 +85,7 @@ def export_report(builder: Builder, reel: Reel, number: int | None, out: Path, w
     templates.globals.update(png=_png, lanes=lanes, points=_points, fit_charts=_fit_charts, class_colour=_class_colour)
     templates.globals.update(decisions_section=decisions_section, answers_in_time=answers_in_time)
     page = templates.get_template("report.html").render(
-        experiment=reel.path.stem,
+        experiment=title or reel.path.stem,
         run=run,
         timeline=timeline,
         stored=stored,
@@ -138,8 +143,7 @@ def _results(
     splits: list[SplitName] = ["test"] if rows["test"] else []
     if not (folds or run.header.recipe.data.folds != "off") and (rows["validation"] or not splits):
         splits.append("validation" if rows["validation"] else "train")
-    with examined(builder, run) as built:
-        built.trainer.parts.load_weights(stored.with_outside)
+    with examined_with(builder, run, stored) as built:
         calibration = stored_calibration(reel, run.id)
         shown += [
             results(built, each, stored.step, builder.on_progress).with_calibration(calibration) for each in splits

@@ -19,13 +19,12 @@ from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.ids import DatasetIds, SampleIds
 from trainreel.engine.data.loaders.datasets import DatasetLoader
 from trainreel.engine.data.prepare.actual import actual_answers
+from trainreel.engine.data.prepare.checks.of_new_data import NewDataChecks
 from trainreel.engine.data.prepare.checks.outside import Flags, OutsideRange
-from trainreel.engine.data.prepare.checks.together import NewDataChecks
-from trainreel.engine.data.prepare.columns import column_of
 from trainreel.engine.data.prepare.datasets import DatasetData, as_pair
 from trainreel.engine.data.prepare.new_data import NewData
 from trainreel.engine.data.prepare.prepared import CHUNK_VALUES, Split, whole_split
-from trainreel.engine.data.source import Array, Shard, Texts
+from trainreel.engine.data.source import Array, Shard, Texts, column_of
 from trainreel.engine.export.sheet_columns import SheetColumn
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.tasks.answers import Answers
@@ -52,9 +51,9 @@ class RowSource(ABC):
     origin: str
     ids: SampleIds
     id_title = "Row"
-    """What a person calls those ids."""
+    """The heading of the column of ids."""
     table: Shard | None = None
-    """If they are a table's, the table with all its columns."""
+    """The table that the rows come from, with all its columns, or None if they come from no table."""
     has_ranges: bool = False
     """Whether anything is known of the training rows to compare them with."""
 
@@ -85,14 +84,14 @@ class RowSource(ABC):
 
     @cached_property
     def written_cells(self) -> dict[str, Texts]:
-        """The same as they were written."""
+        """The cells of `own_columns`, as the file has them."""
         return {name: column_of(array).written() for name, array in self.own_columns.items()}
 
     @cached_property
     def lines(self) -> Values:
         """The line of each of a table's rows. A table with no lines has its rows numbered."""
         assert self.table is not None
-        rows = next(iter(self.table.arrays.values())).shape[0]
+        rows = self.table.table_rows
         return np.asarray(self.table.lines) if len(self.table.lines) else np.arange(1, rows + 1)
 
     def names(self, rows: Values) -> list[tuple[str, Values]]:
@@ -100,7 +99,7 @@ class RowSource(ABC):
         return [("id", np.array([self.ids.id_of(row) for row in rows.tolist()], object))]
 
     def name_columns(self, rows: Values) -> list[SheetColumn]:
-        """Return the columns that do so in the window."""
+        """Return the columns that say which rows these are in the window's table."""
         return [SheetColumn(self.id_title, rows, lambda row: self.ids.id_of(int(row)), "id")]
 
     def findings(self, on_progress: ProgressCallback) -> list[Finding]:
@@ -114,7 +113,7 @@ class SplitRows(RowSource):
     def __init__(self, split: Split, outside: OutsideRange, budget: int) -> None:
         """`budget` is the data's, in bytes."""
         self._split, self._outside, self._budget = split, outside, budget
-        self.count = int(np.count_nonzero(split.assignment == split.side))
+        self.count = int(np.count_nonzero(split.is_member))
         first = split.concat.shards[0]
         self.origin, self.ids, self.has_ranges = first.origin, split.ids, self._outside.can_tell
         self.id_title = "File" if first.files else "Line" if len(first.lines) else "Row"

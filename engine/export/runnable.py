@@ -37,8 +37,8 @@ class Runnable:
     follows_torchs_seed: bool = False
 
 
-class Written(NamedTuple):
-    """The check's largest difference, if it could be run; Python that uses the file; and anything to point out."""
+class CheckedFile(NamedTuple):
+    """An exported file's largest error if it could be run, Python that uses it, and any notes for the user."""
 
     difference: float | None
     usage: str
@@ -47,7 +47,7 @@ class Written(NamedTuple):
 
 def write_checked(
     ways: Iterable[Exportable], out: Path, scratch: Path, describe: Callable[[Exportable], str]
-) -> Written:
+) -> CheckedFile:
     """Write to `scratch` the first of these ways that gives a file which agrees with the model. `out` is its name."""
     form = RUNNABLE[out.suffix.lower()]
     failures: list[Exception] = []
@@ -61,7 +61,7 @@ def write_checked(
     raise failures[0]  # of the way that asks least, by the writer that suits it best
 
 
-def _written(exportable: Exportable, write: Callable[[], bytes], out: Path, scratch: Path) -> Written:
+def _written(exportable: Exportable, write: Callable[[], bytes], out: Path, scratch: Path) -> CheckedFile:
     suffix = out.suffix.lower()
     form = RUNNABLE[suffix]
     with quiet_exporter(suffix):
@@ -74,7 +74,7 @@ def _written(exportable: Exportable, write: Callable[[], bytes], out: Path, scra
         raise CheckFailed(
             f"{out.name} differs from the app by {worst:.2g}, so it was not kept. Export .safetensors instead."
         )
-    return Written(worst, form.usage(out, exportable), [*exportable.notes, *notes])
+    return CheckedFile(worst, form.usage(out, exportable), [*exportable.notes, *notes])
 
 
 def _check(run: LoadedModel, exportable: Exportable, form: Runnable) -> tuple[float, list[str]]:

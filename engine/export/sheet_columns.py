@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.prepare.columns import column_of
-from trainreel.engine.data.source import Array, Texts
+from trainreel.engine.data.source import Array, Texts, column_of
 from trainreel.engine.errors import InputError
 
 Role = Literal["id", "name", "answer", "actual", "flag", "own", "detail"]
@@ -26,7 +25,7 @@ class SheetColumn:
     role: Role
     _: KW_ONLY
     texts: Values | None = None
-    """If it holds text, what `values` are places in."""
+    """For a column of text, its distinct texts. `values` are then indices into these."""
 
     def text(self, place: int) -> str:
         return self.words(self.values[place])

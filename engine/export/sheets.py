@@ -33,13 +33,14 @@ from trainreel.engine.export.sheet_columns import SheetColumn, answer_column, nu
 from trainreel.engine.export.window_rows import RowsAhead, WindowRows
 from trainreel.engine.monitoring.folds import finished_folds
 from trainreel.engine.progress import ProgressCallback
+from trainreel.engine.settings.labels import in_labels
 from trainreel.engine.settings.sections import READING_KEYS
 from trainreel.engine.tasks.answers import Answers
 
 MOST_ANSWERS = 50_000_000
 """The values that a sheet may hold, at eight bytes each. A file of predictions has no limit."""
 _MOST_SHOWN = 100
-"""Of the columns of answers, which an image for an answer has thousands of."""
+"""The most columns of answers to show. An answer that is an image has thousands."""
 _PROBABILITY = "probability_"
 
 
@@ -52,7 +53,7 @@ class Sheet:
     weights: Which
     step: int
     location: str | None
-    """That of the new data, if the rows are no split's."""
+    """Where the new data is, or None if the rows are a split's or a typed case."""
     results: Results | None
     """The scores, if the rows have the target."""
     follows: str
@@ -60,7 +61,7 @@ class Sheet:
     warnings: tuple[str, ...]
     has_pictures: bool
     outlook: Outlook | None
-    """If the rows are a forecast past the end of the data."""
+    """The forecast to draw, if the rows lie past the end of the data."""
 
     @property
     def rows(self) -> int:
@@ -84,20 +85,21 @@ def sheet_of_new_data(predictor: Predictor, location: str, changes: Mapping[str,
     A forecast is of rows that are still to come, and so has none.
     """
     new, trained, builder = predictor.read(location, changes), predictor.run.header.data, predictor.builder
-    labelled, found, said = None, None, []
+    labelled, found, warnings = None, None, []
     try:
         labelled = None if trained.preprocessing.horizon else rows_to_score(new, trained, builder.on_progress)
     except InputError as error:
-        said = [] if isinstance(error, NoTarget) else [_unscored(error)]
+        warnings = [] if isinstance(error, NoTarget) else [_unscored(error)]
     rows = predictor.rows_in(new, labelled.splits["test"].concat if labelled else None)
     predictions = _gathered(predictor.of_rows(rows))
     if labelled is not None:
         try:
             inspector, findings = inspector_of_new_data(builder, predictor.reel, predictor.run, labelled)
-            found, said = inspector.results("test", predictor.weights.which), [each.in_window() for each in findings]
+            found = inspector.results("test", predictor.weights.which)
+            warnings = [each.in_window() for each in findings]
         except InputError as error:
-            said = [_unscored(error)]
-    return _sheet(predictor, predictions, said, found, location)
+            warnings = [_unscored(error)]
+    return _sheet(predictor, predictions, warnings, found, location)
 
 
 def sheet_of_own_data(predictor: Predictor) -> Sheet:
@@ -129,7 +131,7 @@ def sheet_of_case(predictor: Predictor, texts: Mapping[str, str]) -> Sheet:
 
 
 def _unscored(error: InputError) -> str:
-    return f"These rows are not scored. {error}"
+    return f"These rows are not scored. {in_labels(str(error))}"
 
 
 def _gathered(pieces: Generator[Predictions, None, None]) -> Predictions:
@@ -148,7 +150,7 @@ def _gathered(pieces: Generator[Predictions, None, None]) -> Predictions:
 def _sheet(
     predictor: Predictor,
     predictions: Predictions,
-    said: Sequence[str],
+    warnings: Sequence[str],
     found: Results | None = None,
     location: str | None = None,
 ) -> Sheet:
@@ -166,7 +168,7 @@ def _sheet(
         location=location,
         results=found,
         follows=answers_text(answers, predictor.calibration),
-        warnings=tuple(dict.fromkeys([*predictor.warnings, *findings, *said, *predictor.calibration.warnings])),
+        warnings=tuple(dict.fromkeys([*predictor.warnings, *findings, *warnings, *predictor.calibration.warnings])),
         has_pictures=bool(input_form(predictor.task.preprocessing).extent) and not isinstance(source, WindowRows),
         outlook=_outlook(predictor, predictions, source) if isinstance(source, RowsAhead) else None,
     )

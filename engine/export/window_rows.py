@@ -12,7 +12,7 @@ from trainreel.engine.data.description import DataDescription
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.prepare.checks.outside import Flags
 from trainreel.engine.data.prepare.new_data import NewData
-from trainreel.engine.data.prepare.new_windows import every_window, last_windows, table_rows
+from trainreel.engine.data.prepare.new_windows import every_window, last_windows
 from trainreel.engine.data.prepare.prepared import Split, whole_split
 from trainreel.engine.data.prepare.series.cutting import WindowArrays
 from trainreel.engine.data.prepare.units import refuse_other_units
@@ -127,7 +127,7 @@ class LogRows(_NewWindows):
         self.table = new.table
 
     def table_rows(self, rows: Values) -> Values:
-        return table_rows(self._grid, self._places(rows))
+        return self._grid.rows_at(self._places(rows))
 
 
 class RowsAhead(_NewWindows):
@@ -135,8 +135,10 @@ class RowsAhead(_NewWindows):
 
     def __init__(self, new: NewData, trained: DataDescription) -> None:
         assert new.grid is not None
-        news = [each for each in new.findings if each not in trained.findings]  # the rest is of rows long past
-        super().__init__(replace(new, findings=news), trained, *last_windows(new.grid, new.rows, trained.preprocessing))
+        fresh = [each for each in new.findings if each not in trained.findings]  # the rest is of rows long past
+        super().__init__(
+            replace(new, findings=fresh), trained, *last_windows(new.grid, new.rows, trained.preprocessing)
+        )
         self.history = self._arrays.series
         """The windows that the forecasts go on from, one after another."""
 

@@ -97,7 +97,7 @@ def _walk(root: Path, warnings: list[str], most_in_folder: int) -> Iterator[tupl
             continue
         entered.add(place)
         if depth > MAX_DEPTH:
-            warnings.append(f"{folder} was not searched, since it is over {MAX_DEPTH} folders deep. Import it itself.")
+            warnings.append(f"{folder} was not searched, since it is over {MAX_DEPTH} folders deep. Import it alone.")
             continue
         try:
             with os.scandir(folder) as listed:

@@ -11,7 +11,7 @@ import numpy as np
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment import store
 from trainreel.engine.experiment.lock import check_folder_of, holding
-from trainreel.engine.experiment.reel import Reel, is_experiment
+from trainreel.engine.experiment.reel import Reel, check_experiment_name
 from trainreel.engine.experiment.tables import Damaged
 from trainreel.engine.files import stamp
 from trainreel.engine.logs.csv_logs import read_csv
@@ -34,7 +34,7 @@ class Imported:
     runs: list[int] = field(default_factory=list)
     """The runs of all its logs."""
     changed: list[int] = field(default_factory=list)
-    """Those that are new, or have changed."""
+    """The runs that are new, or have changed."""
     warnings: list[str] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
     """Those of the warnings that say why a log has just been refused. No run's notes have them."""
@@ -67,8 +67,7 @@ class Importer:
 
         A log that cannot be read gives a warning, and the others are still imported.
         """
-        if not is_experiment(path):
-            raise InputError(f"{path.name} is not the name of an experiment. End it in {store.SUFFIX}.")
+        check_experiment_name(path)
         check_folder_of(path)
         logs, warnings = find_logs(self.root)
         stored = stored_logs(Reel(path)) if path.exists() else {}

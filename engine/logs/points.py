@@ -16,7 +16,7 @@ from trainreel.engine.monitoring.tags import epoch_tag
 
 MAX_TAGS = 2000
 MAX_CELLS = 100_000_000
-"""Rows times tags. A viewer needs 12 bytes for each."""
+"""The limit on a log's rows times its tags. A viewer needs 12 bytes for each."""
 _BLOCK_CELLS = 2**18
 _OWN_COLUMNS = ("step", "seconds")
 
@@ -26,7 +26,7 @@ class FilePlace(Record):
 
     offset: int
     checksum: int
-    """Of bytes before the offset, by which another file of the same name is noticed."""
+    """A checksum of the bytes before the offset, by which another file of the same name is noticed."""
     modified: int = 0
     """When a CSV file was last written, since an edit may leave its size as it was."""
 
@@ -109,7 +109,7 @@ class Points:
 
 @dataclass(frozen=True)
 class LogTable:
-    """Rows, each with its step and its time, and values, each with its row and the number of its name."""
+    """A log as a sparse table. Each row has a step and a time, and each value has a row and its tag's number."""
 
     names: list[str]
     steps: Values

@@ -1,6 +1,6 @@
 """Keeping a log as a run. Its rows and its bookmark are written in one transaction, so none is ever added twice.
 
-That takes no lock, as a label takes none, so logs can be imported beside a run that is training.
+That does not take the file's lock, so logs can be imported beside a run that is training.
 """
 
 import math
@@ -16,7 +16,15 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.experiment import store
 from trainreel.engine.experiment.metrics import Artifact, MetricBlock, MetricHistory
 from trainreel.engine.experiment.records import ExternalHeader, Label, Note, Outcome, Record, now
-from trainreel.engine.experiment.reel import Reel, add_run, read_blocks, read_outcome, rewrite, update_outcome
+from trainreel.engine.experiment.reel import (
+    Reel,
+    add_run,
+    put_artifact,
+    read_blocks,
+    read_outcome,
+    rewrite,
+    update_outcome,
+)
 from trainreel.engine.experiment.tables import Transaction
 from trainreel.engine.logs.finding import CSV_NAME, Log
 from trainreel.engine.logs.points import Bookmark, LogNews, LogTable, check_size
@@ -53,7 +61,7 @@ def stored_logs(reel: Reel) -> dict[str, StoredLog]:
 
 def _stored_logs(transaction: Transaction) -> dict[str, StoredLog]:
     found = {}
-    for (run,) in transaction.execute("SELECT id FROM runs ORDER BY id").fetchall():
+    for run in transaction.runs():
         if _ARTIFACT not in read_outcome(transaction, run).artifacts:
             continue
         link = LogLink.model_validate(Artifact.from_bytes(transaction.get_one("artifacts", run, _ARTIFACT)).values)
@@ -75,7 +83,7 @@ def agree(stored: MetricBlock, table: LogTable) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class LogWrite:
-    """News of a log, to be stored."""
+    """What has been read of a log, on its way into the experiment."""
 
     log: Log
     root: Path
@@ -85,6 +93,7 @@ class LogWrite:
     run: int | None
     """The run that the news goes to, or None for a new one."""
     is_whole: bool
+    """Whether the log was read from its start, so that it replaces the run's rows."""
 
     @property
     def changes_anything(self) -> bool:
@@ -154,8 +163,7 @@ class LogWrite:
             tags=tags,
             problems=tuple(news.problems),
         )
-        transaction.drop("artifacts", run, _ARTIFACT)
-        transaction.put("artifacts", run, _ARTIFACT, Artifact(link.model_dump()).to_bytes())
+        put_artifact(transaction, run, _ARTIFACT, Artifact(link.model_dump()).to_bytes())
         drawn = _drawn(transaction, run, header)
         notes = [*news.notes]
         if np.abs(drawn.placing.steps).max(initial=0) >= _EXACT_STEPS:

@@ -71,7 +71,7 @@ def timm_with(name: str) -> ModuleType:
         is_absent = isinstance(error, ModuleNotFoundError) and error.name == "timm"
         state = "" if is_absent else f", which does not load: {explain(error)}"
         raise InputError(
-            f"model.source is {name}, which is no file.py:name, and a pretrained model needs timm{state}. "
+            f"model.source is {name}, which is no Python file, and a pretrained model needs timm{state}. "
             f"Run: {install_command(version('torch'))}"
         ) from error
     # A hub path could make timm load what a stranger chose.

@@ -107,7 +107,7 @@ def _form(tensor: Tensor) -> TensorForm:
 
 @contextmanager
 def _watching(name: str, layer: nn.Module, calls: list[Call]) -> Iterator[None]:
-    """Stand in for `forward` itself, since a hook would miss `self.forward(x)`."""
+    """Record a layer's calls by replacing its `forward`, since a hook would miss `self.forward(x)`."""
     forward, own = layer.forward, vars(layer).get("forward")
 
     @wraps(forward)

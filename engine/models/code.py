@@ -14,7 +14,7 @@ from trainreel.engine.models.scripts import guarding_import
 from trainreel.engine.settings.recipe_files import split_source
 
 _never_run: WeakValueDictionary[int, Code] = WeakValueDictionary()
-"""Code that was just gathered, by its `id`. Only that may be refused as a script: stored code has already trained."""
+"""Code that was just gathered, by its `id`. Only this may be refused as a script, since stored code has trained."""
 
 
 def gather_code(source: str) -> Code:

@@ -16,14 +16,14 @@ class Declared:
     """What a user's code is expected to give a run. Only a run can tell for certain."""
 
     knobs: Mapping[str, float] = field(default_factory=dict)
-    """Their starting values, by key."""
+    """The knobs' starting values, by key."""
     has_optimizer: bool = False
     has_data: bool = False
     has_loader: bool = False
     """Whether its own data comes in a DataLoader, which then sets the batch size."""
 
     def over(self, other: Self) -> Self:
-        """Return both together. These knobs replace the other's, as an argument replaces what a file defines."""
+        """Return both declarations merged. These knobs replace the other's, as an argument replaces a file's."""
         return type(self)(
             knobs=self.knobs or other.knobs,
             has_optimizer=self.has_optimizer or other.has_optimizer,

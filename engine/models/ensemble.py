@@ -12,24 +12,27 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
+from trainreel.engine.models.soft_clip import soft_clip
+
 Pooling = Literal["classes", "labels", "numbers"]
 
 _CLIP = 3
 """Scaled numbers are bent softly, so that they stay within this of 0."""
 _LINEAR_CLIP = 10
-"""The same for the linear path, so that a trend does not level off where the training rows end."""
+"""The linear path's wider limit, so that a trend does not level off where the training rows end."""
 _LINEAR_GAIN = 3
 """The linear path's output is multiplied by this, so that it learns a trend before the layers do."""
 _FAR = 1e4
-"""Beyond this a number is as far out as can be, and its square might overflow."""
+"""Numbers are clamped to this, since a larger one's square might overflow."""
 _NARROWEST_BIN = 2e-3
-"""In scaled units. Across a narrower bin, rounding a number to float32 would change the answer."""
+"""The least width of a bin, in scaled units. In a narrower one, float32's rounding would change the answer."""
 _FIRST_SPREAD = 1.5
-"""Of a number's embedding. Each member starts from rough curves of its own, so that their errors differ."""
+"""The spread of an embedding's first weights. Each member starts from its own curves, so their errors differ."""
 _MOST_CURVE_GAIN = 2.25
-"""The members' curves count from hardly at all to this much. Smooth members suit few rows; the others find steps."""
-_FEW_CATEGORIES, _CATEGORY_UNITS = 20, 8
-"""A column of more categories than the first is embedded in the second's units. Others stay one-hot."""
+"""The gain of the last member's curves; the first's is near 0. Low gains suit few rows, and high ones find steps."""
+_FEW_CATEGORIES = 20
+"""A column with up to this many categories stays one-hot. One with more is embedded in `_CATEGORY_UNITS`."""
+_CATEGORY_UNITS = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +41,7 @@ class Columns:
 
     numbers: int
     units: int
-    """Of each number's embedding. With 0 there is none."""
+    """The size of each number's embedding. With 0 there is none."""
     knots: Sequence[Sequence[float]]
     """The ends of each number's bins."""
     categories: Sequence[int]
@@ -46,12 +49,12 @@ class Columns:
 
     @property
     def width(self) -> int:
-        """The values that a member's first layer reads."""
+        """The number of values that a member's first layer reads."""
         return self.plain_width + self.numbers * self.units + len(self.embedded_categories) * _CATEGORY_UNITS
 
     @property
     def plain_width(self) -> int:
-        """The values that all members read alike: the numbers, and the categories that stay one-hot."""
+        """The number of values that all members read alike: the numbers, and the categories that stay one-hot."""
         return self.numbers + sum(size for size in self.categories if size <= _FEW_CATEGORIES)
 
     @property
@@ -124,13 +127,13 @@ class Ensemble(nn.Module):
         many = [column for column in one_hot if column.shape[0] > _FEW_CATEGORIES]
         outputs = self.layers(self._features(numbers, few, many))
         if self.linear is not None:
-            outputs = outputs + _LINEAR_GAIN * self.linear(torch.cat([_bent(numbers, _LINEAR_CLIP), *few]).t())
+            outputs = outputs + _LINEAR_GAIN * self.linear(torch.cat([soft_clip(numbers, _LINEAR_CLIP), *few]).t())
         each = outputs.unflatten(1, (self.members, -1)).transpose(0, 1)
         return (self._pooled(each.detach()), each) if with_members else self._pooled(each)
 
     def _features(self, numbers: Tensor, few: list[Tensor], many: list[Tensor]) -> Tensor:
         """Return what the first layer reads. The numbers and the two kinds of categories have their rows last."""
-        parts = [torch.cat([_bent(numbers, _CLIP), *few]).expand(self.members, -1, -1)]
+        parts = [torch.cat([soft_clip(numbers, _CLIP), *few]).expand(self.members, -1, -1)]
         if self.numbers is not None:
             embedded = self.numbers(numbers.t()).t().unflatten(0, (self._sizes[0], self.members, -1))
             parts.append(embedded.transpose(0, 1).flatten(1, 2))
@@ -144,11 +147,6 @@ class Ensemble(nn.Module):
         if self._pooling == "classes":
             return each.log_softmax(2).logsumexp(0)
         return logsigmoid(each).logsumexp(0) - logsigmoid(-each).logsumexp(0)
-
-
-def _bent(numbers: Tensor, limit: float) -> Tensor:
-    """Return the numbers all but unchanged near 0, and never beyond ±`limit`."""
-    return numbers * (1 + (numbers / limit).square()).rsqrt()
 
 
 _POOLING_CODE = {

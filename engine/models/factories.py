@@ -2,7 +2,7 @@
 
 import inspect
 import keyword
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, is_dataclass
 from functools import partial
 from types import ModuleType
@@ -67,14 +67,17 @@ def _arguments(module: ModuleType, name: str, offered: Mapping[str, Any], given:
     """Return a factory's arguments. If it needs a config object, that gets those which it does not take itself."""
     members = vars(module)
     taken = inspect.signature(members[name]).parameters
-    arguments = {key: value for key, value in offered.items() if key in taken} | dict(given)
+    given = _matched(given, taken)
+    arguments = {key: value for key, value in offered.items() if key in taken} | given
     # A decorator may supply what the signature behind it asks for.
     is_decorated = hasattr(members[name], "__wrapped__") or hasattr(members[name].__init__, "__wrapped__")
     for parameter in [] if is_decorated else _missing(taken, arguments):
         if config := _config_class(members, name, taken[parameter]):
             fields = inspect.signature(members[config]).parameters
             values = {key: value for key, value in offered.items() if key in fields}
-            values |= {key: value for key, value in given.items() if key in fields or key not in taken}
+            values |= {
+                key: value for key, value in _matched(given, fields).items() if key in fields or key not in taken
+            }
             _require(config, fields, values, members[USER_FILE])
             arguments = {key: value for key, value in arguments.items() if key in taken}
             arguments[parameter] = _Config(config, members[config], values)
@@ -82,6 +85,16 @@ def _arguments(module: ModuleType, name: str, offered: Mapping[str, Any], given:
     if not is_decorated:
         _require(name, taken, arguments, members[USER_FILE])
     return arguments
+
+
+def _matched(given: Mapping[str, Any], parameters: Container[str]) -> dict[str, Any]:
+    """Return the arguments with `Width` renamed to `width`, if only that is a parameter. Release 0.1.0 allowed it."""
+
+    def name_of(key: str) -> str:
+        is_meant = key not in parameters and key.lower() in parameters and key.lower() not in given
+        return key.lower() if is_meant else key
+
+    return {name_of(key): value for key, value in given.items()}
 
 
 def _missing(taken: Mapping[str, inspect.Parameter], arguments: Mapping[str, Any]) -> list[str]:

@@ -12,6 +12,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from trainreel.engine.models.soft_clip import soft_clip
+
 _RECENT_ROWS, _BIN_GROWTH = 8, 1.5
 """The MLP reads this many of a window's last rows one by one. Before them it reads the means of ever longer bins."""
 _FADING_AGE = 4
@@ -21,7 +23,7 @@ _ROWS_GAIN, _SPANS_GAIN, _LAYERS_GAIN = 2, 3, 0.3
 _CLIP = 3
 """What the MLP reads is bent softly to stay within this of 0, so that a level that it has not seen does little harm."""
 _LEAST_VARIANCE = 1e-8
-"""In scaled units. In a window that varies less, rounding to float32 would pass for a pattern."""
+"""The least variance of a window, in scaled units. Below it, float32's rounding would pass for a pattern."""
 _FIRST_FIXED_LOGIT, _FIXED_GAIN = -6, 10
 """The share of a fixed unit in the MLP's output starts near 0, and can rise to 1 within some hundred steps."""
 
@@ -59,12 +61,12 @@ class ForecastSizes:
 
     @property
     def features(self) -> int:
-        """The values that the MLP reads: each column's bins at their level and as a shape, and each target's spread."""
+        """The number of the MLP's inputs: each column's bins, as they are and centred, and each target's spread."""
         return 2 * self.columns * self.bins + self.targets
 
     @property
     def layers_gain(self) -> float:
-        """Many outputs give the MLP much to overfit, so it learns them more slowly."""
+        """The factor on the MLP's output. It is lower for many outputs, which give the MLP more to overfit."""
         return _LAYERS_GAIN / math.sqrt(self.outputs)
 
 
@@ -128,8 +130,8 @@ class WindowMLP(nn.Module):
         # The least variance is not simply added, since the ONNX exporter takes so small a constant for 0, and drops it.
         spread = (centred.square().mean(2, keepdim=True) / _LEAST_VARIANCE + 1).sqrt() * math.sqrt(_LEAST_VARIANCE)
         binned = centred @ self.bins
-        columns = torch.cat([_bent(binned + means), _bent(binned / spread) / 2], 1) * self.fading
-        features = torch.cat([columns.flatten(1), _bent(spread[:, :targets, 0].log()) / _CLIP], 1)
+        columns = torch.cat([soft_clip(binned + means, _CLIP), soft_clip(binned / spread, _CLIP) / 2], 1) * self.fading
+        features = torch.cat([columns.flatten(1), soft_clip(spread[:, :targets, 0].log(), _CLIP) / _CLIP], 1)
         unit = spread[:, :targets] - math.sqrt(_LEAST_VARIANCE)
         if self.fixed_unit is not None:
             unit = unit + (1 - unit) * (_FIRST_FIXED_LOGIT + _FIXED_GAIN * self.fixed_unit[:, None]).sigmoid()
@@ -142,10 +144,6 @@ def _mean_over(history: int, youngest: int, oldest: int) -> Tensor:
     weights = torch.zeros(history)
     weights[history - oldest : history - youngest] = 1 / (oldest - youngest)
     return weights
-
-
-def _bent(values: Tensor) -> Tensor:
-    return values * (1 + (values / _CLIP).square()).rsqrt()
 
 
 def forecaster_code(sizes: ForecastSizes, layers: Sequence[str]) -> str:

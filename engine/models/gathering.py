@@ -102,7 +102,7 @@ class Sources:
 
 
 def sources_of(path: Path, *, may_climb: bool = True) -> Sources:
-    """Gather from the file's own folder or, if its imports need that, from the lowest one above it that will do."""
+    """Gather a model file's sources, from its own folder or the nearest one above it where its imports work."""
     path = Path(os.path.abspath(path))  # noqa: PTH100 - resolving links would rename the folders
     sources = Sources(path, path.parent)
     while may_climb and 0 < sources.climb <= len(sources.root.parents):
@@ -130,7 +130,7 @@ def imports(node: ast.AST, *, is_needed: bool = True) -> Iterator[Import]:
 
 
 def installed(name: str) -> ModuleSpec | None:
-    """Return what Python itself finds under a top-level name. A mere folder, or a running model's file, is nothing."""
+    """Return the installed module of this top-level name, if any. A bare folder or a user's model file is none."""
     if USER_FILE in getattr(sys.modules.get(name), "__dict__", ()):
         return PathFinder.find_spec(name)
     try:

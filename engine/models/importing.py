@@ -98,7 +98,7 @@ class Importer(Loader, MetaPathFinder):
         return f"{self._stems.get(package) or self._stem_of(parent) + last}/"
 
     def _name_the_packages(self) -> None:
-        """Name the entry and the packages around it. The outermost gives way to a library that it would hide."""
+        """Name the entry's module and its packages. The outermost gets a prefix if it would hide a library."""
         parts = self._parts[:-1] if self._parts[-1] == "__init__" else self._parts
         top = parts[0]
         gives_way = top in LIBRARIES or (is_installed_elsewhere(top, self._root) and not self._imports_itself(top))

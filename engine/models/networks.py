@@ -65,7 +65,7 @@ def built_in(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
 
 
 def _sequential(name: str, layers: list[_Layer], classes: str = "") -> ModelSpec:
-    """`classes` is the code that defines any layers that torch lacks."""
+    """Return a network of these layers in a row. `classes` is the code that defines any layers that torch lacks."""
     heading = f"import torch\nfrom torch import nn\n{classes}" if classes else "from torch import nn\n"
     code = heading + "model = nn.Sequential(\n" + "".join(f"    {layer.code},\n" for layer in layers) + ")"
     return ModelSpec(name, lambda: nn.Sequential(*(layer.build() for layer in layers)), code)
@@ -185,7 +185,7 @@ def _dilated_cnn(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
         )
     widths = (48,) * 4 if settings.hidden is None else settings.hidden
     if not widths:
-        raise InputError("A dilated CNN needs at least one layer. Give model.hidden such as [48, 48, 48, 48].")
+        raise InputError("A dilated CNN needs at least one layer. Set model.hidden to sizes such as [48, 48, 48, 48].")
     channels, length = data.input_shape
     sizes, positions = convolutions(channels + 1 if settings.position else channels, length, widths)
     layers = [_Layer(Position, length)] if settings.position else []
@@ -256,7 +256,7 @@ def _forecaster(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
 def _lstm(settings: ModelSettings, data: Preprocessing) -> ModelSpec:
     hidden = (256,) if settings.hidden is None else settings.hidden
     if len(set(hidden)) != 1:
-        raise InputError("An LSTM's layers share one size. Give model.hidden such as [256] or [256, 256].")
+        raise InputError("An LSTM's layers share one size. Set model.hidden to equal sizes, such as [256, 256].")
     if settings.batch_norm:
         raise InputError("The LSTM has no batch norm. Turn model.batch_norm off.")
     sizes = (data.outputs, hidden[0], len(hidden), settings.dropout)

@@ -66,7 +66,7 @@ class _TrainingWatch:
 
     def __init__(self) -> None:
         self.line = ""
-        """Where it was stopped, if it was."""
+        """The line at which the import was stopped, or "" if it was not."""
         self._counts: Counter[str] = Counter()
 
     def start(self, undo: ExitStack) -> None:
@@ -107,7 +107,7 @@ class _ArgumentWatch:
         _wrap(undo, ArgumentParser, "parse_args", self._parse_all)
 
     def line_to_blame(self, error: BaseException) -> str:
-        """Return where the command line was read, if that is what the import failed of. Else return ""."""
+        """Return the line that read the command line, if that is why the import failed. Otherwise return ""."""
         line = user_line(error)
         if isinstance(error, _ParsesArguments) or line in self._lines:
             return line

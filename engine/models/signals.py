@@ -11,10 +11,10 @@ _MOST_POSITIONS = 256
 """Strides shorten a longer signal to this, so that the dilated convolutions' work does not grow with its length."""
 _MOST_FIRST_POSITIONS = 1024
 _USUAL_STRIDE = 4
-"""No stride is larger, except the first where it would leave more positions than those above."""
+"""The largest stride, except for a first one that would otherwise leave over `_MOST_FIRST_POSITIONS`."""
 _FIRST_KERNEL, _KERNEL = 7, 3
 _PEAK_GAIN = 0.1
-"""A feature's peak is several times its mean. At its full size it lets a network learn a few signals by heart."""
+"""The factor on each feature's peak. At its full size, a peak lets a network learn a few signals by heart."""
 
 
 class Convolution(NamedTuple):
@@ -28,7 +28,7 @@ class Convolution(NamedTuple):
 
     @property
     def padding(self) -> int:
-        """What leaves one position for each stride."""
+        """The padding that leaves one output position for each stride."""
         return self.dilation * (self.kernel // 2)
 
 

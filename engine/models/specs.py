@@ -25,7 +25,7 @@ def model_spec(settings: ModelSettings, data: Preprocessing, module: ModuleType 
         raise InputError("model.position is for a dilated CNN. Leave it out, or set model.kind to dilated_cnn.")
     if not settings.source:
         if settings.kind in ("python", "pretrained") or settings.args:
-            raise InputError("This model needs model.source: file.py:name, or a timm model's name.")
+            raise InputError("This model needs model.source. Give a file as file.py:name, or a timm model's name.")
         return built_in(settings, data)
     kind = "python" if settings.is_code else "pretrained"
     if settings.kind not in ("auto", kind):

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from trainreel.engine.errors import InputError, listing, suggestion
 from trainreel.engine.models import caffe_layout
+from trainreel.engine.models.modes import is_frozen_norm
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
@@ -57,8 +58,7 @@ def freeze(model: nn.Module, patterns: tuple[str, ...]) -> None:
         for name in names:
             named[name].requires_grad_(False)
     for layer in model.modules() if patterns else ():
-        trains = [parameter.requires_grad for parameter in layer.parameters()]
-        if isinstance(layer, nn.modules.batchnorm._NormBase) and trains and not any(trains):
+        if is_frozen_norm(layer):
             layer.eval()
 
 

@@ -13,6 +13,7 @@ from torch.nn.parameter import is_lazy
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from trainreel.engine.errors import InputError, first_line, is_out_of_memory, shape_text, user_line
+from trainreel.engine.models.modes import modes_kept
 
 _MEMORY_NAMES = {"memory", "mem", "hidden", "hidden_state", "state", "states", "h", "h0", "hx", "hc", "carry"}
 _TARGET_NAMES = {"targets", "target", "labels", "y"}
@@ -22,7 +23,7 @@ _ROUNDING = 2e-5
 
 Fault = Literal["", "unsteady", "sees later tokens", "mixes streams"]
 _FAULTS: tuple[Fault, ...] = ("", "unsteady", "sees later tokens", "mixes streams")
-"""From the best to the worst. An unsteady model answers the same tokens in two ways, so it cannot be checked."""
+"""The faults, from the mildest to the worst. An unsteady model gives different answers for the same tokens."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +33,7 @@ class Calling:
     streams_first: bool = False
     """Whether the model takes (streams, window), and not (window, streams)."""
     second: Literal["memory", "targets", None] = "memory"
-    """What it is given after the tokens."""
+    """What the model is given as its second argument, if anything."""
     starts_memory: bool = False
     """Whether the first memory comes from its `init_hidden(streams)`. Otherwise that is None."""
     memory_as_tuple: bool = True
@@ -139,7 +140,7 @@ def _candidates(model: nn.Module) -> Iterator[Calling]:
 
 
 def _try(calling: Calling, model: nn.Module, tokens: Tensor, others: Tensor) -> Found:
-    """Change some of the tokens for the others at a time, and see which logits move."""
+    """Try one way of calling: swap some tokens for `others` at a time, and see which logits move."""
 
     def logits_after_changing(part: Any) -> Tensor:
         changed = tokens.clone()
@@ -189,9 +190,8 @@ def _logits_in(output: Any, tokens: Tensor) -> Tensor:
 @contextmanager
 def _probing(model: nn.Module) -> Iterator[None]:
     """Put the model in eval mode, with noise in weights that are all zero, since those hide what it depends on."""
-    modes = [(layer, layer.training) for layer in model.modules()]
     random = torch.Generator().manual_seed(0)
-    with torch.no_grad():
+    with modes_kept(model), torch.no_grad():
         weights = [weight for weight in model.parameters() if not is_lazy(weight) and weight.is_floating_point()]
         zeros = [(weight, weight.clone()) for weight in weights if not weight.any()]
         try:
@@ -202,8 +202,6 @@ def _probing(model: nn.Module) -> Iterator[None]:
         finally:
             for weight, before in zeros:
                 weight.copy_(before)
-            for layer, mode in modes:
-                layer.training = mode
 
 
 def _same_draws(device: torch.device) -> AbstractContextManager[object]:

@@ -12,14 +12,14 @@ from trainreel.engine.settings.recipe import Recipe
 
 
 class Untrusted(InputError):
-    """Nothing has been done, since the user has neither chosen the model nor agreed to it."""
+    """A refusal to run or download a model that the user has neither chosen nor agreed to."""
 
     entries: tuple[str, ...]
     """What `agree` adds to the user's list."""
 
 
 class UntrustedCode(Untrusted):
-    """The model is Python code, which has not been run."""
+    """A refusal to run a model's Python code. None of it has been run."""
 
     def __init__(self, code: Code, source: str | None) -> None:
         super().__init__(
@@ -31,7 +31,7 @@ class UntrustedCode(Untrusted):
 
 
 class UntrustedDownload(Untrusted):
-    """The model is one of timm's, whose weights have not been downloaded."""
+    """A refusal to download a timm model's weights."""
 
     def __init__(self, name: str, origin: str) -> None:
         self.name = name
@@ -48,6 +48,7 @@ def choose(recipe: Recipe) -> None:
 
 
 def agree(refusal: Untrusted) -> None:
+    """Remember that the user trusts what was refused."""
     for entry in refusal.entries:
         _remember(entry)
 

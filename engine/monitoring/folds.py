@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.records import Header, Run
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.monitoring.sweeps import placed_runs, run_state
+from trainreel.engine.monitoring.sweeps import placed_runs, run_state, was_steered
 from trainreel.engine.settings.sweeps import Place
 
 
@@ -16,8 +16,7 @@ def is_final_model(run: Run) -> bool:
 
 def why_unlike_its_folds(run: Run) -> str:
     """Return why a final model's folds no longer stand for it, or "" if they do or it is no final model."""
-    edits = [edit for edit in run.edits if edit not in run.header.recipe.edits] if is_final_model(run) else []
-    if not any(edit.steers or edit.setting.startswith("stop.") for edit in edits):
+    if not (is_final_model(run) and was_steered(run)):
         return ""
     return (
         f"Run {run.id} has been edited or trained further, and its folds have not, so their rows no longer show how "
@@ -26,7 +25,7 @@ def why_unlike_its_folds(run: Run) -> str:
 
 
 def stored_folds(reel: Reel, run: Run) -> list[Run]:
-    """Return `folds_of` a run, read from its file."""
+    """Return the folds that a run is one of, or is the final model of, read from its file."""
     return folds_of(run, reel.runs_of(run.header.group)) if run.header.group else []
 
 
@@ -36,7 +35,7 @@ def final_folds(reel: Reel, run: Run) -> list[Run]:
 
 
 def finished_folds(reel: Reel, run: Run) -> list[Run]:
-    """Return the `stored_folds`, or raise `InputError` if there are none."""
+    """Return a run's folds as `stored_folds` does, but raise `InputError` if there are none."""
     if not (folds := stored_folds(reel, run)):
         raise InputError(
             f"Run {run.id} belongs to no cross-validation that has a finished fold, so it has no out-of-fold rows. "

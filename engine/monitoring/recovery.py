@@ -12,7 +12,7 @@ from trainreel.engine.monitoring.timeline import Timeline
 
 RATE = "optimizer.learning_rate"
 
-_MEDIAN_STEPS = 20
+MEDIAN_STEPS = 20
 _MARGIN_STEPS = 50
 _WORSE = 2.0
 _RATE_DIVISOR = 10
@@ -25,13 +25,24 @@ class Recovery:
     step: int
     learning_rate: float
 
+    @property
+    def invitation(self) -> str:
+        """The text of the button that goes back."""
+        return f"Go back to step {self.step:,} with a rate of {self.learning_rate:g}"
+
 
 def recovery(run: Run, steps: MetricBlock) -> Recovery | None:
     """Suggest where to go back to. Return None if the run has not diverged, or has no learning rate to lower."""
-    rates = steps.metrics.get("learning_rate")
-    if run.outcome.stop_reason != "diverged" or rates is None or not rates.weights[-1]:
+    if run.outcome.stop_reason != "diverged" or not len(steps):
         return None
-    onset = _last_calm_step(steps)
+    return way_back(run, steps, _last_calm_step(steps))
+
+
+def way_back(run: Run, steps: MetricBlock, onset: int) -> Recovery | None:
+    """Suggest where to go back to if all was well until the step `onset`. Return None if there is no rate to lower."""
+    rates = steps.metrics.get("learning_rate")
+    if rates is None or not rates.weights[-1]:
+        return None
     step = max(onset - _MARGIN_STEPS, 0)
     # If an edit set it off, all was well until then. One that lowered the rate did not.
     suspects = [edit for edit in run.edits if step <= edit.step <= onset and edit.setting.startswith("optimizer.")]
@@ -76,16 +87,15 @@ def sound_snapshot(timeline: Timeline, snapshots: Sequence[int]) -> tuple[int, f
 def largest_spike(steps: MetricBlock) -> int:
     """Return the step whose loss is furthest above the level just before it. A short batch counts for less."""
     losses = np.nan_to_num(steps.metrics["loss"].values, nan=1e300, posinf=1e300)
-    levels = np.concatenate([losses[:1], _medians(losses)])[np.arange(len(losses)) // _MEDIAN_STEPS]
+    levels = np.concatenate([losses[:1], stretch_medians(losses)])[np.arange(len(losses)) // MEDIAN_STEPS]
     sizes = steps.metrics["loss"].weights
     return int(((losses - levels) * np.sqrt(sizes / sizes.max())).argmax()) + 1
 
 
-def _medians(losses: Values) -> Values:
-    """Return the median of each whole stretch of `_MEDIAN_STEPS` losses."""
-    return np.sort(losses[: len(losses) - len(losses) % _MEDIAN_STEPS].reshape(-1, _MEDIAN_STEPS))[
-        :, _MEDIAN_STEPS // 2
-    ]
+def stretch_medians(losses: Values) -> Values:
+    """Return the median of each whole stretch of `MEDIAN_STEPS` losses."""
+    stretches = losses[: len(losses) - len(losses) % MEDIAN_STEPS].reshape(-1, MEDIAN_STEPS)
+    return np.sort(stretches)[:, MEDIAN_STEPS // 2]
 
 
 def _last_calm_step(steps: MetricBlock) -> int:
@@ -93,8 +103,8 @@ def _last_calm_step(steps: MetricBlock) -> int:
     loss = steps.loss()
     assert loss is not None, "a run that has blown up has a loss"
     losses = np.nan_to_num(loss.values, nan=np.inf, posinf=np.inf)
-    levels = np.minimum.accumulate(np.concatenate([losses[:1], _medians(losses)]))
-    level = levels[np.arange(len(losses)) // _MEDIAN_STEPS]
+    levels = np.minimum.accumulate(np.concatenate([losses[:1], stretch_medians(losses)]))
+    level = levels[np.arange(len(losses)) // MEDIAN_STEPS]
     with np.errstate(invalid="ignore"):
         calm = np.flatnonzero(np.isfinite(losses) & (losses <= level + _WORSE * np.abs(level)))
     return min(int(calm[-1]) + 1, len(losses) - 1) if len(calm) else 0

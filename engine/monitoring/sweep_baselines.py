@@ -29,7 +29,7 @@ class Comparison:
 
 
 class Comparisons(NamedTuple):
-    """A sweep's two comparisons."""
+    """A sweep's comparisons with the baselines, on the rows that rank its candidates and on its test rows."""
 
     held_out: Comparison = Comparison({})
     test: Comparison = Comparison({})

@@ -19,7 +19,7 @@ _CHANGE_THE_ROWS = (
 
 
 def targets_text(report: SweepReport) -> str:
-    """Return that the scores are of several targets, with the error of each."""
+    """Return a note that the scores are of several targets, with the error of each."""
     if not report.by_target:
         return ""
     each = listing((f"{errors.text('rmse')} for {name}" for name, errors in report.by_target.items()), most=4)
@@ -45,7 +45,7 @@ def caution_text(report: SweepReport) -> str:
 
 
 def few_rows_text(rows: int) -> str:
-    """Return that this many validation rows are too few to rank candidates by."""
+    """Return a warning if this many validation rows are too few to rank candidates by."""
     return f"With only {rows} validation rows, luck may decide the ranking. Use folds." if 0 < rows < _FEW_ROWS else ""
 
 

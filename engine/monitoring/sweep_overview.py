@@ -25,7 +25,7 @@ _RUNS_LISTED = 3
 
 @dataclass(frozen=True, kw_only=True)
 class SweepOverview:
-    """All that there is to say about a sweep."""
+    """A sweep's state, table and facts, as texts that are ready to print."""
 
     status: str
     table: dict[str, list[str]]

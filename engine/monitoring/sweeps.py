@@ -299,7 +299,7 @@ def candidate_of(record: SweepRecord, number: int, values: Values, placed: Mappi
         state = "pruned"
     else:
         state = "stopped" if runs else "waiting"
-    if steered := [run.id for run in runs if len(run.edits) > len(run.header.recipe.edits) and _is_steered(run)]:
+    if steered := [run.id for run in runs if len(run.edits) > len(run.header.recipe.edits) and was_steered(run)]:
         remark = remark or f"Run {listing(steered)} was edited on the way, so these settings are not all that it had."
     split = held_out_split(record.sweep)
     scores = [run.outcome.scores.get(split, {}) for run in runs if run_state(run) in ("done", "pruned")]
@@ -319,7 +319,8 @@ def _held_out_rows(runs: Sequence[Run], sweep: Sweep) -> tuple[int, ...]:
     return tuple(sum(counts) // sweep.seeds for counts in zip_longest(*each_run, fillvalue=0))
 
 
-def _is_steered(run: Run) -> bool:
+def was_steered(run: Run) -> bool:
+    """Say whether a run was edited by hand in a way that changes its weights or its length."""
     added = [edit for edit in run.edits if edit not in run.header.recipe.edits]
     return any(edit.steers or edit.setting.startswith("stop.") for edit in added)
 

@@ -10,6 +10,7 @@ import numpy as np
 from trainreel.engine.arrays import Values
 from trainreel.engine.experiment.metrics import Column, MetricBlock, MetricHistory, Series, SeriesColumn
 from trainreel.engine.experiment.records import ExternalHeader, Measurement, Note, Run
+from trainreel.engine.monitoring.best import BestSoFar
 from trainreel.engine.monitoring.envelope import Envelope
 from trainreel.engine.monitoring.fixes import steps_that_changed
 from trainreel.engine.monitoring.tags import Role, draw_log, rows_by_tag
@@ -17,7 +18,7 @@ from trainreel.engine.monitoring.wording import load_name
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.settings.triggers import Trigger, trigger
 
-SETTING = "training.display_period"
+_DISPLAY_PERIOD = "training.display_period"
 _ROUNDING = 1e-9
 _MOST_LOG_ROWS = 10_000
 _ROWS_AT_ONCE = 500
@@ -61,7 +62,8 @@ class DisplayRows:
         return column.series
 
     def note(self, edit: Edit) -> None:
-        if edit.setting == SETTING:
+        """Take an edit, which counts only if it is of the display period."""
+        if edit.setting == _DISPLAY_PERIOD:
             self._periods.append((edit.step, trigger(edit.value)))
             self._periods.sort(key=lambda period: period[0])
 
@@ -159,12 +161,15 @@ class Timeline:
         self._notes_on_fixes: list[Note] = []
         self.validation_changes: list[int] = []
         """The steps at which fixes changed the validation rows, so that the choice of the best weights began again."""
-        for item in run.measurements + run.notes:
+        self.best_step = run.outcome.best_step
+        is_training = run.metadata.kind == "trained" and run.outcome.stop_reason is None
+        self._best = BestSoFar(run.metadata.recipe.stop) if is_training else None
+        for item in run.notes + run.measurements:
             self.add(item)
         self.edits = [edit for edit in run.edits if edit.step <= len(self.steps)]
         """The edits that have applied so far."""
         self.settings = run.settings_at(len(self.steps))
-        self.best_step = run.outcome.best_step
+        self._drop_outdated_best()
         if self._is_log:
             self._cast_tags()
 
@@ -188,31 +193,59 @@ class Timeline:
         return next((found.values for found in at_best if found.source == "validation"), {})
 
     def add(self, item: MetricBlock | Measurement | Edit | Note) -> None:
+        """Take the next thing that the run has recorded."""
         if isinstance(item, MetricBlock):
-            self._history.add(item)
-            self.steps = self.recorded
-            if self._is_log:
-                self.refresh(self.run)
-            self.rows.update(self.steps)
-            if self.validation_changes and (self.best_step or 0) <= self.validation_changes[-1] < len(self.steps):
-                self.best_step = None  # until the next validation
+            self._add_steps(item)
         elif isinstance(item, Note):
-            if item.command:
-                self.commands.append(item)
-            if item.fixed:
-                self._notes_on_fixes.append(item)
-                self.validation_changes = steps_that_changed("validation", self._notes_on_fixes)
-        elif isinstance(item, Measurement) and item.source == "machine":
-            values = {load_name(name): value for name, value in item.values.items()}
-            self.load.append(item.model_copy(update={"values": values}))
-            self.load_names.update(values)
+            self._add_note(item)
         elif isinstance(item, Measurement):
-            self.measurements.append(item)
-            self.measured |= dict.fromkeys(item.values, item.source)
+            self._add_measurement(item)
         else:
             self.edits.append(item)
             self.settings = self.settings.edited([item])
             self.rows.note(item)
+
+    def _add_steps(self, block: MetricBlock) -> None:
+        self._history.add(block)
+        self.steps = self.recorded
+        if self._is_log:
+            self.refresh(self.run)
+        self.rows.update(self.steps)
+        self._drop_outdated_best()
+
+    def _add_note(self, note: Note) -> None:
+        if note.command:
+            self.commands.append(note)
+        if note.fixed:
+            self._notes_on_fixes.append(note)
+            self.validation_changes = steps_that_changed("validation", self._notes_on_fixes)
+            if self._best is not None:  # a follower may get the note after the validations that came later
+                self._best = BestSoFar(self.run.metadata.recipe.stop)
+                self._choose_best(self.measurements)
+
+    def _add_measurement(self, measurement: Measurement) -> None:
+        if measurement.source == "machine":
+            values = {load_name(name): value for name, value in measurement.values.items()}
+            self.load.append(measurement.model_copy(update={"values": values}))
+            self.load_names.update(values)
+        else:
+            self.measurements.append(measurement)
+            self.measured |= dict.fromkeys(measurement.values, measurement.source)
+            self._choose_best([measurement])
+
+    def _choose_best(self, measurements: Iterable[Measurement]) -> None:
+        if self._best is not None:
+            for measurement in measurements:
+                self._best.offer(measurement, self.validation_changes)
+            if self._best.step is not None:
+                self.best_step = self._best.step
+            self._drop_outdated_best()
+
+    def _drop_outdated_best(self) -> None:
+        """Have no best step from a change of the validation rows until the next validation."""
+        changes = self.validation_changes
+        if self._best is not None and changes and (self.best_step or 0) <= changes[-1] < len(self.steps):
+            self.best_step = None
 
     def _start_rows(self) -> None:
         self.rows = DisplayRows(self._period, self.edits)

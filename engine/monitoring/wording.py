@@ -4,10 +4,13 @@ import math
 from typing import Any
 
 from trainreel.engine.experiment.records import Note, Scores
+from trainreel.engine.settings.catalog import SETTINGS, find_setting
 from trainreel.engine.settings.fixes import EXCLUDE, FIX_KEYS
 from trainreel.engine.settings.knobs import is_knob
+from trainreel.engine.settings.labels import choice_title
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Edit
+from trainreel.engine.settings.schedules import Schedule
 from trainreel.engine.settings.values import spell
 
 _OF_MACHINE = "\0"
@@ -30,7 +33,8 @@ _SETTINGS = {"learning_rate", "rho", "epsilon", "momentum", "weight_decay", "cli
 _TITLES = {"rmse": "RMSE", "micro_f1": "Micro F1", "mean_iou": "Mean IoU", "brier_score": "Brier score"}
 _TITLES |= {"lambda": "Damping λ"} | LOAD_TITLES
 _COMMANDS = {"proceed": "continue", "step": "single step", "roll_back": "roll back"}
-_BUILT_IN = {"loss", "accuracy", "balanced_accuracy", "perplexity", "gradient_norm"} | _SETTINGS - _TITLES.keys()
+_BUILT_IN = {"loss", "accuracy", "balanced_accuracy", "calibration_error", "perplexity", "gradient_norm"}
+_BUILT_IN |= _SETTINGS - _TITLES.keys()
 
 
 def is_setting(name: str) -> bool:
@@ -52,6 +56,7 @@ def metric_title(name: str, *, within: bool = False) -> str:
 
 
 def metric_text(name: str, value: float) -> str:
+    """Return a metric's value with about four digits, or in per cent if it is a share."""
     if not math.isfinite(value):
         return "NaN" if math.isnan(value) else str(value)
     if name in PERCENTAGES:
@@ -66,7 +71,8 @@ def threshold_text(threshold: float) -> str:
 
 def scores_text(scores: Scores | dict[str, float]) -> str:
     numbers = [(name, value) for name, value in scores.items() if not isinstance(value, dict)]
-    return ", ".join(f"{_TITLES.get(name, name)} {metric_text(name, value)}" for name, value in numbers)
+    titles = _TITLES | {name: metric_title(name, within=True) for name in _BUILT_IN}
+    return ", ".join(f"{titles.get(name, name)} {metric_text(name, value)}" for name, value in numbers)
 
 
 def device_text(plan: Plan) -> str:
@@ -88,7 +94,31 @@ def setting_text(key: str, value: Any) -> str:
     return f"{len(value):,} sample{'' if len(value) == 1 else 's'}" if value else "no samples"
 
 
+def setting_words(key: str, value: Any) -> str:
+    """Return a setting's value as the window shows it, with no brackets or quotes."""
+    if key in FIX_KEYS:
+        return setting_text(key, value)
+    if key in SETTINGS and value in SETTINGS[key].choices:
+        return choice_title(value)
+    return _plain(value)
+
+
+def _plain(value: Any) -> str:
+    match value:
+        case bool():
+            return "on" if value else "off"
+        case Schedule():
+            numbers = value.model_dump(exclude_none=True, exclude={"kind", "setting"})
+            return f"{find_setting(value.setting).label}: {choice_title(value.kind)} ({_plain(numbers)})"
+        case list() | tuple():
+            return ", ".join(map(_plain, value)) or "none"
+        case dict():
+            return ", ".join(f"{name} {_plain(item)}" for name, item in value.items()) or "none"
+    return spell(value)
+
+
 def edit_text(edit: Edit) -> str:
+    """Return an edit as in "learning rate → 0.01"."""
     if edit.setting in FIX_KEYS:
         return f"{'excluded' if edit.setting == EXCLUDE else 'relabelled'} → {setting_text(edit.setting, edit.value)}"
     name = "optimizer" if edit.setting == "optimizer.kind" else edit.setting.partition(".")[2]

@@ -20,7 +20,7 @@ class UserScheduler:
 
     scheduler: Any
     interval: Literal["step", "epoch", "manual"]
-    """A manual one is stepped by the user's own code."""
+    """When it is stepped. A manual scheduler is stepped by the user's own code."""
     frequency: int = 1
     monitor: str | None = None
     """The validation metric that a `ReduceLROnPlateau` is given, if that is not `stop.monitor`."""
@@ -33,7 +33,7 @@ class UserScheduler:
 
     @property
     def scheduler_steps(self) -> int | None:
-        """How often it can be stepped, if it then fails."""
+        """The number of steps after which the scheduler fails, or None if it has no end."""
         return self.scheduler.total_steps if isinstance(self.scheduler, OneCycleLR) else None
 
     def past_its_end(self) -> str:
@@ -64,7 +64,7 @@ class Configured:
         return " and ".join(type(optimizer).__name__ for optimizer in self.optimizers)
 
     def notes(self) -> list[str]:
-        """Say when each scheduler is stepped, where that was left open and could be meant otherwise."""
+        """Return a note on each scheduler that is stepped by epoch only because the user did not say."""
         return [
             f"{type(each.scheduler).__name__} is stepped after each epoch. To step it after each batch, have "
             'configure_optimizers return (optimizer, {"scheduler": scheduler, "interval": "step"}).'

@@ -16,8 +16,9 @@ from trainreel.engine.errors import InputError
 from trainreel.engine.optim.optimizers import Forward
 from trainreel.engine.optim.parameters import FlatParameters
 from trainreel.engine.settings.optimizer import OptimizerSettings
-from trainreel.engine.tasks.base import StepContext, Task
+from trainreel.engine.tasks.base import Task
 from trainreel.engine.tasks.metrics import Metrics
+from trainreel.engine.tasks.step import StepContext
 
 HISTORY = 20
 MAX_PARAMETERS = 5_000
@@ -71,8 +72,8 @@ class LevenbergMarquardt:
             most = min(MAX_PARAMETERS, math.isqrt(MAX_PRODUCTS // (rows * outputs)))
             raise InputError(
                 f"The model has {count:,} parameters, but with {rows:,} rows and {rows * outputs:,} errors "
-                f"Levenberg-Marquardt takes at most {most:,}. Use a smaller model, such as model.hidden = [10], "
-                "or another optimizer."
+                f"Levenberg-Marquardt takes at most {most:,}. Set model.hidden to smaller sizes, such as [10], "
+                "or choose another optimizer."
             )
         self._flat = flat
         self._model = model

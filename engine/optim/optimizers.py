@@ -14,7 +14,7 @@ from trainreel.engine.settings.optimizer import OptimizerSettings
 from trainreel.engine.tasks.metrics import Metrics
 
 Forward = Callable[[Batch, Metrics], Tensor]
-"""Gives a batch's loss at the present weights, and records its metrics."""
+"""A function that gives a batch's loss at the present weights, and records its metrics."""
 
 
 class Optimizer(Protocol):
@@ -31,7 +31,7 @@ class Optimizer(Protocol):
 
 
 def shares(batches: Sequence[Batch]) -> list[tuple[Batch, float]]:
-    """Pair each of a step's batches with its share of the rows, by which its loss counts as in one large batch."""
+    """Pair each of a step's batches with its share of the rows. Weighted so, their losses add up to one batch's."""
     rows = sum(batch.size for batch in batches)
     return [(batch, batch.size / rows) for batch in batches]
 
@@ -56,7 +56,7 @@ class RuleOptimizer:
 
     @property
     def tensors(self) -> list[Tensor]:
-        """All that an update changes besides the weights. They stay in place for as long as the optimizer lives."""
+        """The tensors that an update changes besides the weights. They keep their memory while the optimizer lives."""
         return [self._updates, *(tensor for segments in self._state.values() for tensor in segments)]
 
     def configure(self, settings: OptimizerSettings) -> None:

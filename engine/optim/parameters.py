@@ -32,7 +32,7 @@ class Parameters:
 
     @cached_property
     def gradient_segments(self) -> list[Tensor]:
-        """Made when first needed, since a user's own optimizer keeps its gradients elsewhere."""
+        """The gradients, shaped like `segments`. They are made on demand, since a user's optimizer keeps its own."""
         return [torch.zeros_like(segment) for segment in self.segments]
 
     @cached_property
@@ -59,7 +59,7 @@ class Parameters:
         return reached if len(reached) < len(found) else None
 
     def accumulate(self, losses: Iterable[Tensor]) -> Sequence[int] | None:
-        """Do as `backward` for the sum of some losses, each of which is worked out only when its turn comes."""
+        """Fill the gradients for the sum of some losses, computing one at a time. Return what `backward` does."""
         total = [torch.zeros_like(segment) for segment in self.gradient_segments]
         everything, reached = range(len(self.tensors)), set[int]()
         for loss in losses:

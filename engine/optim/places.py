@@ -8,7 +8,7 @@ from trainreel.engine.errors import InputError, shape_text
 
 
 class Places:
-    """Where some of a model's tensors keep their values.
+    """Remembers the memory of some of a model's tensors, and moves them back if they leave it.
 
     A model can give a tensor new memory at any time. On CUDA an RNN's `flatten_parameters` does so, and anywhere
     `weight.data = ...` does. An update of the old memory would then change nothing that the model reads.

@@ -105,7 +105,7 @@ class Rule:
     state: tuple[str, ...] = ()
     """The names of its tensors, each shaped like p. Snapshots store them by these names."""
     decays_weights: bool = False
-    """If not, the weight decay is added to the gradient beforehand."""
+    """Whether the rule applies the weight decay itself. If not, that is added to the gradient beforehand."""
 
 
 RULES = {

@@ -22,7 +22,7 @@ _KEYS: dict[str, tuple[tuple[str, int | None], ...]] = {
 }
 """For each setting, the keys of a parameter group that may hold it, with its place if the key holds several."""
 _SCALED = ("learning_rate", "weight_decay")
-"""Groups differ in these on purpose, so an edit keeps their ratios."""
+"""The settings in which parameter groups differ on purpose, so that an edit keeps their ratios."""
 
 
 class _Place(NamedTuple):
@@ -47,7 +47,7 @@ class _Place(NamedTuple):
 
 
 class Steering:
-    """Lays settings over the values that the user's code and schedulers give the groups, and lifts them off again.
+    """Writes edited settings over the values that the user's code gives the groups, and can take them out again.
 
     A scaled setting multiplies each group's own value by the setting ÷ its anchor. The anchor is the leading group's
     own value at the last edit, so that the run goes on from what was typed. Any other replaces the groups' values.
@@ -68,6 +68,7 @@ class Steering:
         return bool(self._wanted)
 
     def set(self, groups: list[Group], settings: OptimizerSettings, edited: set[str]) -> None:
+        """Take new settings and write them into the groups. `edited` names those that the user has just changed."""
         self.lift()
         for name in sorted(edited & self.found.keys()):
             self._edited = list(dict.fromkeys([*self._edited, name]))
@@ -78,6 +79,7 @@ class Steering:
         self.lay(groups)
 
     def lay(self, groups: list[Group]) -> None:
+        """Write the settings over the groups' own values, remembering those for `lift`."""
         self.lift()
         for name, value in self._wanted.items():
             for place in _places(name, groups):

@@ -49,11 +49,11 @@ class TorchOptimizer:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The settings that it has, by key, with the values that its code gave them."""
+        """The settings that the optimizer has, by key, with the values that the user's code gave them."""
         return {f"optimizer.{name}": value for name, value in {**self.steering.found, "clip_norm": "off"}.items()}
 
     def note_edit(self, name: str) -> None:
-        """Have the next `configure` go on from this setting's value, wherever a scheduler has taken it."""
+        """Note an edit, so that the next `configure` starts from the typed value, whatever a scheduler has done."""
         self._edited.add(name)
 
     def present(self, name: str) -> Any:
@@ -166,7 +166,7 @@ class TorchOptimizer:
                 self.step_scheduler(each)
 
     def _form(self) -> str:
-        """Return in words what must be the same for a state to fit."""
+        """Describe the optimizers and schedulers. A saved state fits only if this text is the same."""
         sizes = "+".join(str(len(group["params"])) for group in self.configured.groups)
         schedulers = [
             f", and {type(each.scheduler).__name__} by {each.interval}" for each in self.configured.schedulers

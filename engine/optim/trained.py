@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from trainreel.engine.errors import InputError
 
 OUTSIDE = "trainreel."
-"""How the names of weights that are not the model's begin."""
+"""The prefix of the names of weights that are not the model's."""
 
 
 class TrainedParts(nn.Module):
@@ -43,7 +43,7 @@ class TrainedParts(nn.Module):
 
     @torch.no_grad()
     def load_weights(self, saved: Mapping[str, Tensor]) -> None:
-        """Take over what `weights` gave, or refuse it if it comes from another model or loss."""
+        """Load what `weights` gave, or refuse it if it comes from another model or loss."""
         given = self.weights()
         for name in {**saved, **given}:
             before, now = (tuple(each[name].shape) if name in each else "missing" for each in (saved, given))

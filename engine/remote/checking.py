@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from struct import error as StructError
 from typing import Annotated, get_args
 
-from pydantic import Field, Json, TypeAdapter
+from pydantic import Field, Json
 from safetensors import SafetensorError
 
 from trainreel.engine.experiment.metrics import Mean, MetricBlock
-from trainreel.engine.experiment.records import AnyHeader, Group, Label, Measurement, Note, Outcome, Record
+from trainreel.engine.experiment.records import Group, Label, Measurement, Note, Outcome, Record, parse_header
 from trainreel.engine.experiment.tables import StepTable, row_checksum
 from trainreel.engine.remote.protocol import TABLES, Malformed, Payload, Row, unpack_rows
 from trainreel.engine.settings.recipe import Edit
@@ -20,9 +20,8 @@ MOST_FILE_BYTES = 2**40
 Count = Annotated[int, Field(ge=0, lt=2**62)]
 RunNumber = Annotated[int, Field(gt=0, lt=2**31)]
 
-_HEADER: TypeAdapter[AnyHeader] = TypeAdapter(AnyHeader)
 _PARSERS: dict[StepTable, Callable[[bytes], object]] = {
-    "headers": lambda body: _HEADER.validate_json(body).recipe,
+    "headers": lambda body: parse_header(body).recipe,
     "outcomes": Outcome.model_validate_json,
     "labels": Label.model_validate_json,
     "edits": Edit.model_validate_json,
@@ -63,7 +62,7 @@ class Parcel(Record):
 
 
 @contextmanager
-def understanding(what: str) -> Iterator[None]:
+def parsing(what: str) -> Iterator[None]:
     """Turn any failure to parse in the block into `Malformed`."""
     try:
         yield
@@ -86,15 +85,16 @@ def rows_by_run(news: News, payload: Payload) -> dict[int, dict[StepTable, list[
 
 
 def check_records(run: int, table: StepTable, rows: list[Row]) -> None:
+    """Raise `Malformed` unless each body can be parsed as a record of its table."""
     for _, body in _bodies(rows):
-        with understanding(f"{table} of run {run}"):
+        with parsing(f"{table} of run {run}"):
             _PARSERS[table](body)
 
 
 def check_steps(run: int, rows: list[Row], reached: int) -> int:
     """Check that these blocks of metrics go on from step `reached` with no gap, and return their last step."""
     for step, body in _bodies(sorted(rows, key=lambda row: row.step)):
-        with understanding(f"metrics of run {run}"):
+        with parsing(f"metrics of run {run}"):
             block = MetricBlock.from_bytes(body)
             series = block.metrics.values()
             arrays = [block.epoch, block.seconds, *(part for own in series for part in (own.values, own.weights))]

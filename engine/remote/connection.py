@@ -20,7 +20,7 @@ from trainreel.engine.remote.background import in_background
 from trainreel.engine.remote.protocol import Head, Malformed, Payload
 
 SILENCE_SECONDS = 10.0
-"""The other side speaks at least every two seconds while it is asked something."""
+"""After this long a silence the link counts as down. The other side speaks every two seconds while it works."""
 _QUIET_SECONDS = 3.0
 _LOGIN_SECONDS, _ATTENDED_LOGIN_SECONDS = 30.0, 180.0
 _PIPE_BYTES = 2**20
@@ -59,7 +59,7 @@ class Connection:
         self._input = BufferedWriter(cast(FileIO, self._process.stdin))
         self._output = cast(FileIO, self._process.stdout)
         self._complaints = in_background(partial(_last_bytes, cast(FileIO, self._process.stderr)))
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._heard_at = time.monotonic()
         self._exchange: futures.Future[Any] | None = None
         self._is_closed = False
@@ -78,7 +78,7 @@ class Connection:
         except Malformed:
             raise InputError(
                 f"{self._host} printed more than {protocol.MOST_CHATTER_BYTES // 1024} KB before Trainreel started "
-                f"there, beginning “{shown(chatter[:80])}”. Have its login scripts print only to a terminal."
+                f"there, beginning “{printable(chatter[:80])}”. Have its login scripts print only to a terminal."
             ) from None
         except (EOFError, OSError):
             raise self._why_not_started(chatter) from None
@@ -90,13 +90,15 @@ class Connection:
             )
 
     def ask(self, head: Head, payload: Payload = b"") -> tuple[Head, bytearray]:
+        """Send a message, and return the answer. Raise `LinkDown` if none comes, or `RemoteError` if it is an error."""
+
         def exchange() -> tuple[Head, bytearray]:
             protocol.send(self._input, head, payload)
             while (answer := protocol.receive(self._read))[0].get("is_working"):
                 pass
             return answer
 
-        with self._turn:
+        with self._lock:
             try:
                 # Nothing is heard while a long message goes out, so it gets time for a slow line.
                 answer, rows = self._await(exchange, SILENCE_SECONDS + len(payload) / 20_000)
@@ -106,7 +108,7 @@ class Connection:
                 raise LinkDown(f"The link to {self._host} was closed.") from None
         if "error" in answer:
             kind = NotYetMade if answer.get("is_held") else RemoteError
-            raise kind(f"On {self._host}: {shown(str(answer['error']), 1000)}")
+            raise kind(f"On {self._host}: {printable(str(answer['error']), 1000)}")
         return answer, rows
 
     def close(self) -> None:
@@ -163,7 +165,7 @@ def ssh_arguments(address: Address, command: str, *, may_ask: bool) -> list[str]
 
 def why_not_started(host: str, command: str, status: int | None, said: bytes) -> InputError:
     """Return the error for an ssh that ended before Trainreel had greeted us, from its status and its last words."""
-    last_line = shown(said.splitlines()[-1]) if said else ""
+    last_line = printable(said.splitlines()[-1]) if said else ""
     quoted = f" It said: “{last_line.rstrip('.')}”." if last_line else ""
     if status == _SSH_FAILED and b"HOST IDENTIFICATION HAS CHANGED" in said:
         return InputError(f"The host key of {host} has changed. Run ssh to it in a terminal, and read its warning.")
@@ -184,7 +186,7 @@ def why_not_started(host: str, command: str, status: int | None, said: bytes) ->
     return InputError(f"“{command}” did not start Trainreel on {host}. {way_out}{quoted}")
 
 
-def shown(text: str | Payload, most: int = 300) -> str:
+def printable(text: str | Payload, most: int = 300) -> str:
     """Return the other side's words, short and without control characters."""
     return escaped((text if isinstance(text, str) else text.decode(errors="replace")).strip()[:most])
 

@@ -16,8 +16,8 @@ from trainreel.engine.experiment.lock import holding
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.export.formats import FORMATS
 from trainreel.engine.progress import ProgressCallback
-from trainreel.engine.remote.checking import Parcel, understanding
-from trainreel.engine.remote.connection import shown
+from trainreel.engine.remote.checking import Parcel, parsing
+from trainreel.engine.remote.connection import printable
 from trainreel.engine.remote.link import Link
 from trainreel.engine.remote.protocol import Head, Malformed
 
@@ -45,14 +45,14 @@ def fetch_export(link: Link, run: int, out: Path, weights: str, on_progress: Pro
                 raise Malformed("other files than were asked for")
             for number, scratch in enumerate(scratches):
                 _download(link, number, parcel, scratch, on_progress)
-    verdict = f"Made and checked on {link.address.host}. {shown(parcel.verdict, 2000)}"
-    return parcel.model_copy(update={"verdict": verdict, "usage": shown(parcel.usage, 20_000)})
+    verdict = f"Made and checked on {link.address.host}. {printable(parcel.verdict, 2000)}"
+    return parcel.model_copy(update={"verdict": verdict, "usage": printable(parcel.usage, 20_000)})
 
 
 @contextmanager
 def _made(link: Link, order: Head, on_progress: ProgressCallback) -> Iterator[Parcel]:
     """Have the other side make something, and remove it there afterwards."""
-    with link.distrusting():
+    with link.refusing_malformed():
         link.ask({"ask": "make", **order})
         try:
             parcel = Parcel()
@@ -60,7 +60,7 @@ def _made(link: Link, order: Head, on_progress: ProgressCallback) -> Iterator[Pa
                 on_progress(f"Waiting for {link.address.host}", 0)
                 time.sleep(_WAIT_SECONDS)
                 head, _ = link.ask({"ask": "look"})
-                with understanding("a list of files"):
+                with parsing("a list of files"):
                     parcel = Parcel.model_validate(head)
             yield parcel
         finally:

@@ -17,8 +17,8 @@ from trainreel.engine.experiment.following import Request
 from trainreel.engine.experiment.records import Label
 from trainreel.engine.remote.address import Address, checked_command, remember_command, remembered_command
 from trainreel.engine.remote.background import in_background
-from trainreel.engine.remote.checking import News, understanding
-from trainreel.engine.remote.connection import Connection, LinkDown, NotYetMade, RemoteError, shown
+from trainreel.engine.remote.checking import News, parsing
+from trainreel.engine.remote.connection import Connection, LinkDown, NotYetMade, RemoteError, printable
 from trainreel.engine.remote.mirror import Mirror
 from trainreel.engine.remote.protocol import Head, Malformed, Payload
 
@@ -28,7 +28,7 @@ _RETRY_SECONDS = (0.2, 1.0, 2.0, 5.0, 10.0, 20.0)
 _PARTING_SECONDS = 3.0
 """How long closing waits for the last commands to go."""
 _ORDERS_AT_ONCE = 100
-_FROM_AFAR: tuple[Ability, ...] = ("steer", "roll_back", "export_weights", "make_recipe")
+_REMOTE_ABILITIES: tuple[Ability, ...] = ("steer", "roll_back", "export_weights", "make_recipe")
 
 
 @dataclass(frozen=True)
@@ -76,11 +76,12 @@ class Link:
 
     def why_not(self, ability: Ability | None = None) -> str:
         """Return why a run cannot do this from here, or "" if it can. With no ability, why nothing trains here."""
-        if ability in _FROM_AFAR:
+        if ability in _REMOTE_ABILITIES:
             return ""
         return f"The weights and the data are on {self.address.host}. Do this there, or fetch the file with Save as."
 
     def relabel(self, run: int, label: Label) -> None:
+        """Send a run's new name and notes to the other side, with the next question."""
         self._labels.append((run, label.model_dump_json()))
 
     def held_up(self) -> list[Request | Label]:
@@ -101,7 +102,7 @@ class Link:
         return connection.ask(head | {"path": self.address.path})
 
     @contextmanager
-    def distrusting(self) -> Iterator[None]:
+    def refusing_malformed(self) -> Iterator[None]:
         """Turn `Malformed` into a message for the user."""
         try:
             yield
@@ -148,7 +149,7 @@ class Link:
 
     def _connect_and_follow(self, may_ask: bool) -> None:
         connection = Connection(self.address, self.command, self._cancelled, may_ask=may_ask)
-        with closing(connection), self.distrusting():
+        with closing(connection), self.refusing_malformed():
             if not self._is_open:
                 self.mirror.prepare()  # while ssh logs in
             connection.greet()
@@ -190,11 +191,11 @@ class Link:
         orders = self._orders[:_ORDERS_AT_ONCE]
         question = {"ask": "news", "path": self.address.path, "sender": self._sender, "orders": orders}
         head, payload = connection.ask(question, contents)
-        with understanding("news"):
+        with parsing("news"):
             news = News.model_validate(head)
         del self._orders[: len(orders)]
         if orders and news.refusal:
-            self.refusals.put(f"{self.address.host} did not take your change. {shown(news.refusal)}")
+            self.refusals.put(f"{self.address.host} did not take your change. {printable(news.refusal)}")
         if self.mirror.take(news, payload):
             self.rewritten.set()
         return news.has_more

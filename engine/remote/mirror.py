@@ -20,10 +20,10 @@ from trainreel.engine.experiment.journal import remove_journals
 from trainreel.engine.experiment.lock import holding, is_held
 from trainreel.engine.experiment.records import Label
 from trainreel.engine.experiment.reel import Reel, read_outcome, rewrite
-from trainreel.engine.experiment.tables import KEY_COLUMNS, Damaged, StepTable, Transaction
+from trainreel.engine.experiment.tables import Damaged, StepTable, Transaction
 from trainreel.engine.remote.address import Address
 from trainreel.engine.remote.checking import MOST_RUNS, News, RunChange, check_records, check_steps, rows_by_run
-from trainreel.engine.remote.news import identity
+from trainreel.engine.remote.news import run_identity
 from trainreel.engine.remote.protocol import LOGS, RECORDS, TABLES, Malformed, Payload, Row
 
 MOST_BYTES = 16 * 2**30
@@ -31,7 +31,7 @@ MOST_LIVE_RUNS = 128  # each takes an open file
 _SUFFIX = ".mirror"
 _KEPT_SECONDS = 30 * 24 * 3600
 _ELSEWHERE = b"elsewhere"
-"""It stands for a snapshot, so that the mirror can list their steps."""
+"""Stored in place of each snapshot, so that the mirror can list their steps."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Mirror:
         """Keep the rows from the last time if they are sound, and otherwise start afresh."""
         try:
             with store.transaction(self.path, write=True) as transaction:
-                transaction.execute("DELETE FROM commands")  # they were meant for then
+                transaction.execute("DELETE FROM commands")  # they were meant for an earlier connection
                 for run in Reel(self.path).run_ids():
                     for table in TABLES:
                         transaction.get(table, run)
@@ -84,7 +84,7 @@ class Mirror:
         return json.dumps([[*key, checksums] for key, checksums in held.items()], separators=(",", ":")).encode()
 
     def commands(self) -> list[str]:
-        """Return the commands that the window has left, which stay."""
+        """Return the commands that the window has left, without taking them out."""
         with store.transaction(self.path) as transaction:
             return [body.decode() for run in self.runs for body in transaction.get("commands", run)]
 
@@ -110,7 +110,7 @@ class Mirror:
         try:
             with store.transaction(self.path, write=True) as transaction:
                 for run in news.removed:
-                    _remove(transaction, run)
+                    transaction.drop_run(run)
                 for name, group in news.groups.items():
                     rewrite(transaction, "groups", 0, group, name)
                 for change in news.changed:
@@ -176,22 +176,13 @@ def _standing(transaction: Transaction, change: RunChange) -> Standing:
         is_whole = False
     if not is_whole:
         raise Malformed(f"run {run} with other steps, edits, measurements or notes than it says it has")
-    transaction.execute("DELETE FROM unfinished WHERE run = ?", (run,))
-    if outcome.stop_reason is None:
-        transaction.execute("INSERT INTO unfinished VALUES (?)", (run,))
+    transaction.mark_unfinished(run, outcome.stop_reason is None)
     label = Label.model_validate_json(transaction.get_one("labels", run))
-    return Standing(*identity(transaction, run), outcome.steps, change.is_live and not outcome.stop_reason, label)
+    return Standing(*run_identity(transaction, run), outcome.steps, change.is_live and not outcome.stop_reason, label)
 
 
 def _last_step(transaction: Transaction, run: int) -> int:
     return transaction.execute("SELECT max(step) FROM metrics WHERE run = ?", (run,)).fetchone()[0] or 0
-
-
-def _remove(transaction: Transaction, run: int) -> None:
-    for table in KEY_COLUMNS:
-        transaction.drop(table, run)
-    transaction.execute("DELETE FROM runs WHERE id = ?", (run,))
-    transaction.execute("DELETE FROM unfinished WHERE run = ?", (run,))
 
 
 def _remove_unused(folder: Path) -> None:

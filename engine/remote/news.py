@@ -21,7 +21,7 @@ class _Mirrored:
     checksums: dict[StepTable, list[int]] = field(default_factory=lambda: defaultdict(list))
     """Those of each table's rows, in the order in which they were written."""
     stamp: object = None
-    """It changes whenever anything in the run does."""
+    """A value that changes whenever anything in the run does."""
     lineage: object = None
     """While this stays the same, the run's logs are only added to."""
     last_ids: dict[StepTable, int] = field(default_factory=dict)
@@ -76,7 +76,7 @@ class NewsFinder:
             kept.append(int(is_known))
             pack_rows(payload, run, table, [] if is_known else [row])
             mirrored.checksums[table] = [row.checksum]
-        lineage = self.path.stat().st_ino, identity(transaction, run)
+        lineage = self.path.stat().st_ino, run_identity(transaction, run)
         if lineage != mirrored.lineage:
             mirrored.lineage, mirrored.last_ids = lineage, {}
         kept += [_pack_log(transaction, run, table, mirrored, payload) for table in LOGS]
@@ -86,7 +86,7 @@ class NewsFinder:
         return {"run": run, "kept": kept, "snapshots": None if is_same else snapshots}
 
 
-def identity(transaction: Transaction, run: int) -> tuple[str, int]:
+def run_identity(transaction: Transaction, run: int) -> tuple[str, int]:
     """Return when a run started and how often it has been resumed, which tell it from another of its number."""
     try:
         header, outcome = (json.loads(transaction.get_one(table, run)) for table in RECORDS[:2])
@@ -100,7 +100,7 @@ def identity(transaction: Transaction, run: int) -> tuple[str, int]:
 def _stamps(transaction: Transaction) -> dict[int, list[int]]:
     """Return for each run whether it is live, and then its records' checksums. Every commit changes its outcome."""
     live = {run for run in transaction.unfinished() if transaction.has_writer(run)}
-    stamps: dict[int, list[int]] = {run: [run in live] for (run,) in transaction.execute("SELECT id FROM runs")}
+    stamps: dict[int, list[int]] = {run: [run in live] for run in transaction.runs()}
     for table in RECORDS:
         for run, checksum in transaction.execute(f"SELECT run, checksum FROM {table} ORDER BY id"):
             stamps.get(run, []).append(checksum)

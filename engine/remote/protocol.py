@@ -20,7 +20,7 @@ GREETING = b"\ntrainreel-protocol %d\n" % VERSION
 MOST_FRAME_BYTES = 4 * 2**20
 MOST_PAYLOAD_BYTES = 2**31
 MOST_ROWS = 5_000_000
-"""In one message."""
+"""The most rows that one message may hold."""
 MOST_CHATTER_BYTES = 2**16
 """What a login script may print before the greeting."""
 RECORDS: tuple[StepTable, ...] = ("headers", "outcomes", "labels")

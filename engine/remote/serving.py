@@ -21,7 +21,7 @@ from trainreel.engine.experiment.tables import Transaction
 from trainreel.engine.files import quoted_for_shell
 from trainreel.engine.remote import protocol
 from trainreel.engine.remote.background import in_background
-from trainreel.engine.remote.news import NewsFinder, identity
+from trainreel.engine.remote.news import NewsFinder, run_identity
 from trainreel.engine.remote.protocol import Head, Payload, Read
 
 _BEAT_SECONDS = 2.0
@@ -47,6 +47,7 @@ def serve_standard_streams() -> None:
 
 
 def serve(read: Read, out: IO[bytes]) -> None:
+    """Greet a window, and answer its messages until it hangs up or has long been silent."""
     with closing(_Server()) as server, suppress(EOFError, TimeoutError, protocol.Malformed):
         out.write(protocol.GREETING)
         out.flush()
@@ -138,12 +139,12 @@ def _deliver(transaction: Transaction, sender: int, orders: list[dict[str, Any]]
     among the commands of a run 0 that nobody trains.
     """
     last = int(b"".join(transaction.get("commands", _RECEIPTS_RUN, sender, sender)) or 0)
-    runs = {run for (run,) in transaction.execute("SELECT id FROM runs")}
+    runs = set(transaction.runs())
     for order in orders:
         run, body = order["run"], order["body"].encode()
         if order["number"] <= last or run not in runs:
             continue
-        started, resumes = identity(transaction, run)
+        started, resumes = run_identity(transaction, run)
         if order["is_label"] and started == order["started"]:
             transaction.drop("labels", run)
             transaction.put("labels", run, 0, body)

@@ -13,13 +13,13 @@ _KIND = "optimizer.kind"
 
 
 def subject_of(header: Header) -> Subject:
-    """Return what a run's preset went by, as far as its header tells."""
+    """Return the facts that a run's preset chose its settings from, as far as the header has them."""
     has_own_model = bool({"model", "loss", "training_step"} & set(header.given))
     return Subject.of(header.data, has_own_model=has_own_model)
 
 
 def as_asked(header: Header, settings: Recipe) -> Recipe:
-    """Return a run's settings, first or edited, with those that its user never set left open again.
+    """Return a run's first or edited settings, with those that its user never set left unset again.
 
     What the preset would now fill in differently stays set, so a new run from the result trains as this one did.
     Only its fold is left out: that is a sweep's to set.
@@ -47,7 +47,7 @@ def without_defaults(recipe: Recipe) -> Recipe:
 
 
 def _keeping(first: Recipe, keys: tuple[str, ...], subject: Subject) -> Recipe:
-    """Return the recipe with these settings set, and with any others that would not get their values back."""
+    """Return the recipe with only these keys set, and any others that the preset would now fill in differently."""
     asked = first.without(set(_keys(first)) - set(keys))
     with suppress(InputError):
         filled = subject.fill(asked, Own(optimizer=first.method.is_users)).recipe.completed(subject.task)

@@ -41,7 +41,7 @@ from trainreel.engine.runs.own_code_checks import own_code_warnings, refuse_outl
 from trainreel.engine.runs.own_optimizer import note_on_parameters, users_optimizers, with_own_settings
 from trainreel.engine.runs.planning import check_model_fits, earlier_plan, is_too_small, new_plan
 from trainreel.engine.runs.refusals import refuse_compiling_own_code, refuse_what_cannot_train
-from trainreel.engine.runs.user_objects import UserObjects
+from trainreel.engine.runs.user_objects import UserObjects, require_module
 from trainreel.engine.settings.fixes import FIX_KEYS
 from trainreel.engine.settings.monitor import monitor_sign
 from trainreel.engine.settings.plan import Plan
@@ -66,7 +66,7 @@ class Assembler:
     """Builds one trainer. Use it inside `torch_run_context`; what must be undone afterwards goes onto `cleanup`."""
 
     recipe: Recipe
-    """That of a new run is completed on the way, once the optimizer is known."""
+    """The run's settings. A new run's are completed during assembly, once the optimizer is known."""
     data: PreparedData
     user: UserObjects
     cleanup: ExitStack
@@ -77,7 +77,7 @@ class Assembler:
     notes: list[str] = field(default_factory=list)
     """What the run's log should say about how it was built."""
     warnings: list[str] = field(default_factory=list)
-    """Likewise, where a Python program is to be told too."""
+    """Notes that a Python program is also given as warnings."""
     _lightning: LightningAdapter | None = field(default=None, init=False)
 
     def assemble(self, device: torch.device, plan: Plan | None) -> tuple[Trainer, Plan, ModelDescription]:
@@ -113,7 +113,7 @@ class Assembler:
         on_inputs = warning_on_inputs(model, task, self.data) if is_new else ""
         parameters, loader = self._parameters(trained, task, plan), self._loader(plan, task.device)
         parts = {"model": model, "task": task, "parameters": parameters, "loader": loader}
-        updater = self._updater(plan, **parts, fixer=fixer, with_model=trained, users_optimizer=own)
+        updater = self._updater(plan, **parts, fixer=fixer, trained_parts=trained, users_optimizer=own)
         if self._lightning is not None:
             self._lightning.follow(updater)
         if is_new and recipe.code_rules > 1:
@@ -145,7 +145,7 @@ class Assembler:
                 self.warnings += [*notes, *own.configured.notes()]
             elif user.configure_optimizers is not None:
                 kind = recipe.optimizer.kind
-                reason = f"the settings or the recipe have optimizer.kind = {kind}"
+                reason = f"optimizer.kind is set to {kind}"
                 self.warnings.append(f"configure_optimizers is not used, since {reason}. Set it to own.")
             self.warnings += note_on_parameters(parts, configured, found.leaves)
             task = self.data.description.preprocessing.task
@@ -161,7 +161,7 @@ class Assembler:
 
     @property
     def _may_be_channels_last(self) -> bool:
-        """A user's code may call .view, which needs the usual layout."""
+        """Whether the model may have its channels last. A user's may not, since its code may call `.view`."""
         return self._is_built_in or self.recipe.model.is_pretrained
 
     def _tried_model(self, device: torch.device, is_new: bool) -> tuple[nn.Module, str, str, Task, DryRun]:
@@ -202,8 +202,7 @@ class Assembler:
         """Return the model on the device, its name, and plain PyTorch that builds it if there is any."""
         settings, given, preprocessing = self.recipe.model, self.user.model, self.data.description.preprocessing
         if given is not None:
-            if not isinstance(given, nn.Module):
-                raise InputError(f"The model is a {type(given).__name__}. Give an instance of nn.Module.")
+            require_module(given)
             refuse_built_in_settings(settings, tuple(set(ModelSettings.model_fields) - {"weights", "freeze", "output"}))
             return self._lend(given, device), type(given).__name__, ""
         if settings.source is None:
@@ -251,10 +250,8 @@ class Assembler:
         rows = sum(description.rows[split] for split in self.data.splits)
         size = 4 * rows * math.prod(description.preprocessing.by_row.input_shape)
         kind = kind_of(device)
-        stays_on_host = kind.has_own_memory and (plan.window_rows or size > _RESIDENT_SHARE * kind.memory(device))
-        stays_on_host = stays_on_host and not isinstance(
-            self.data, DatasetData
-        )  # which holds none, and moves each batch
+        is_too_large = kind.has_own_memory and (plan.window_rows or size > _RESIDENT_SHARE * kind.memory(device))
+        stays_on_host = is_too_large and not isinstance(self.data, DatasetData)  # whose loader moves each batch itself
         home = CPU if stays_on_host else device
         loader = make_loader(self.data, recipe, plan, home, self.on_progress)
         self.cleanup.callback(loader.close)

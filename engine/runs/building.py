@@ -81,10 +81,10 @@ class Builder:
     process_group: ProcessGroup | None = None
     workers: Workers = field(default_factory=Workers)
     new_rows: RowsToScore | None = None
-    """What a stored run is built with in place of its own data, which then need not be at hand."""
+    """New data that a stored run is built with in place of its own, which then need not be at hand."""
 
     def build_new(self, recipe: Recipe, cleanup: ExitStack, *, code: Code | None = None) -> BuiltRun:
-        """Build a new run. What a model file has under a known name, and turns out not to fit, is left alone.
+        """Build a new run. If a model file has something under a known name that does not fit, it is ignored.
 
         `code` is the file's source as an earlier run had it, which is taken in place of what is on disk now.
         """
@@ -122,7 +122,7 @@ class Builder:
         recipe.check()
         device = torch.device(plan.device)
         user = self._enter_stored(run, device, cleanup)
-        data = self.new_rows or self._same_data(user, run, cleanup)
+        data = self.new_rows or self._reread_data(user, run, cleanup)
         assembler = self._assembler(recipe, data, user, cleanup)
         trainer, plan, _ = assembler.assemble(device, plan)
         self._build_on_other_ranks(run.header, plan)
@@ -137,12 +137,12 @@ class Builder:
             return self.new_rows
         with ExitStack() as cleanup:
             if run.header.recipe.data.path is not None and run.header.code is None:
-                return self._same_data(self.user, run, cleanup)
+                return self._reread_data(self.user, run, cleanup)
             self.user.check_same_as(run)
-            return self.for_looking()._same_data(self._enter_stored(run, torch.device("cpu"), cleanup), run, cleanup)
+            return self.for_looking()._reread_data(self._enter_stored(run, torch.device("cpu"), cleanup), run, cleanup)
 
     def for_looking(self) -> "Builder":
-        """Return a builder that leaves the user's objects as they are, and starts no workers, which takes seconds."""
+        """Return a builder for views. It leaves the user's objects as they are, and starts no slow worker processes."""
         return replace(self, user=replace(self.user, are_left_alone=True), workers=Workers(are_allowed=False))
 
     def on_progress(self, job: str, share: float) -> None:
@@ -180,6 +180,7 @@ class Builder:
                 raise InputError(f"On rank {rank}: {problem.decode()}")
 
     def _attempt(self, recipe: Recipe, code: Code | None, wanted: Container[str], cleanup: ExitStack) -> BuiltRun:
+        """Try once to build a new run, taking from a model file only the `wanted` of `NEWER_NAMES`."""
         choice, digests = first_device(recipe, has_ranks=self.process_group is not None), self.user.digests()
         if code is not None:
             trust.require(code, recipe.model.source, agreed=self.trust_code)
@@ -194,8 +195,8 @@ class Builder:
         elif "collate_fn" in user.named and not isinstance(user.data, Mapping):
             raise Unfit("collate_fn", "the data is a file, whose batches need no collating", "Give a Dataset.")
         assembler = self._assembler(filling.recipe, data, user, cleanup)
-        of_preset = filling.note(shape), rough_score_note(data.description, recipe)
-        assembler.notes.extend([*filter(None, of_preset), *choice.passed_over])
+        preset_notes = filling.note(shape), rough_score_note(data.description, recipe)
+        assembler.notes.extend([*filter(None, preset_notes), *choice.passed_over])
         # Where the user can be asked, which is in the window, the offer has a button instead.
         if not (self.can_ask or filling.own.model) and (offer := backbone_offer(data.description, recipe)):
             assembler.notes.append(offer.in_terminal())
@@ -203,8 +204,8 @@ class Builder:
             assembler.notes.extend(offer.in_terminal() for offer in data.description.offers)
         trainer, plan, model = assembler.assemble(choice.device, None)
         data = assembler.data
-        is_brought = user.has_code or code or user.data
-        left_to_code = _left_to_code(asked, assembler.recipe) if is_brought else ()
+        has_users_parts = user.has_code or code or user.data
+        left_to_code = _left_to_code(asked, assembler.recipe) if has_users_parts else ()
         header = Header(
             recipe=assembler.recipe.model_copy(update={"plan": None}),
             data=data.description,
@@ -238,7 +239,7 @@ class Builder:
         self.on_progress("Building the model", 0)
         return data, filling
 
-    def _same_data(self, user: UserObjects, run: Run, cleanup: ExitStack) -> PreparedData:
+    def _reread_data(self, user: UserObjects, run: Run, cleanup: ExitStack) -> PreparedData:
         """Return the data as the stored run read it, or refuse it if it has moved or changed."""
         for key, location in data_paths(run.header.recipe).items():
             if not Path(location).exists():
@@ -289,7 +290,7 @@ class Builder:
 
 
 def _own(user: UserObjects) -> Own:
-    """Return what the preset must leave alone."""
+    """Return which parts the user has brought, whose settings the preset must leave alone."""
     has_optimizer = user.configure_optimizers is not None or user.lightning_class is not None
     has_model = user.has_own_model or user.has_step or user.functions.has_loss
     has_loader = isinstance(user.data, Mapping) and isinstance(user.data["train"], torch.utils.data.DataLoader)
@@ -297,6 +298,7 @@ def _own(user: UserObjects) -> Own:
 
 
 def _left_to_code(asked: Recipe, completed: Recipe) -> tuple[str, ...]:
+    """Return the keys that the user left unset, and whose values may therefore have come from their code."""
     is_named = asked.optimizer.kind is not None and not asked.method.is_users  # whose numbers are its defaults
     keys = filter(asked.leaves_open, completed.settings)
     return tuple(key for key in keys if not (is_named and key.startswith("optimizer.")))

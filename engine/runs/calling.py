@@ -28,7 +28,7 @@ def launcher_for(arguments: Mapping[str, Any]) -> Launcher:
 
 
 def builder_for(arguments: Mapping[str, Any]) -> Builder:
-    """Return a builder likewise, for a public function that trains nothing."""
+    """Return a builder with the user's objects, from the arguments of a public function that trains nothing."""
     return Builder(CommandQueue(), _on_event, user=given_objects(arguments), trust_code=arguments["trust_code"])
 
 

@@ -19,7 +19,7 @@ class FileCheckpointer:
         self._recorder = recorder
         self._listener = listener
         self._best: PackedSnapshot | None = None
-        """The state at a best step that is not in the file yet. Early on, most are soon beaten."""
+        """The state at the best step, until the next snapshot writes it. Early in a run, most bests are soon beaten."""
 
     def snapshot(self) -> None:
         if self._best is not None and self._best.step != self._trainer.step:

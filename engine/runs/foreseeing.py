@@ -18,7 +18,7 @@ class Foreseen:
     filling: Filling
     note: str
     model: ModelDescription | None
-    """It is None if building it would run the user's code, or download weights."""
+    """The network, or None if building it would run the user's code or download weights."""
 
     def facts(self) -> list[tuple[str, str]]:
         model = f"{self.model.name}, {self.model.parameters:,} parameters" if self.model else ""

@@ -1,4 +1,4 @@
-"""Objects that a program has handed over for a whole experiment, and that its runs and views take turns with."""
+"""The objects that a program gave for a whole experiment, which its runs and views use in turn."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -19,7 +19,7 @@ from trainreel.engine.models.declarations import Declared, knobs_by_key
 from trainreel.engine.optim.trained import model_weights
 from trainreel.engine.runs.building import Builder, BuiltRun
 from trainreel.engine.runs.lightning.hooks import gives_loaders, has_written, trains_itself
-from trainreel.engine.runs.user_objects import UserObjects
+from trainreel.engine.runs.user_objects import UserObjects, require_module
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.training.extension import Extension
@@ -42,7 +42,7 @@ class HandedObjects:
         self._first = _State(self._modules, user)
 
     def for_stored(self, header: Header) -> UserObjects:
-        """Return those that a stored run was trained with, as far as they are here."""
+        """Return the objects that a stored run was trained with, as far as they were handed over."""
         user = self.user.having({name: None for name in self.user.given if name not in header.given})
         left, extensions = list(user.extensions), []
         for name in header.extensions:
@@ -52,7 +52,7 @@ class HandedObjects:
         return replace(user, extensions=tuple(extensions))
 
     def for_new(self, recipe: Recipe) -> UserObjects:
-        """Return those that a new run takes. Data or a network that the settings name replaces what was handed over."""
+        """Return the objects for a new run. Data or a network that the settings name replaces what was handed over."""
         user, plain = self.user, Recipe()
         if user.model is not None and any(recipe[f"model.{n}"] != plain[f"model.{n}"] for n in _NETWORK_SETTINGS):
             user = user.having(dict.fromkeys(set(user.given) - {"data", "collate_fn"}))  # they were written for it
@@ -86,7 +86,7 @@ class HandedObjects:
 
     @contextmanager
     def as_handed(self) -> Iterator[None]:
-        """Give the objects a copy of their first state for the block. Whoever had them before then gets theirs back."""
+        """Put the objects in the state that they were handed over in, and after the block restore their present one."""
         present = _State(self._modules, self.user)
         try:
             present.put(as_copy=True)  # for what a lazy layer has made since
@@ -115,7 +115,7 @@ class HandedBuilder(Builder):
 
 
 class _State:
-    """All that a run changes in modules and extensions. It refers to the tensors, which a run may have laid out."""
+    """The state of the user's modules and extensions. It refers to their tensors, and does not copy them."""
 
     def __init__(self, modules: list[nn.Module], user: UserObjects) -> None:
         layers = [layer for module in modules for layer in module.modules() if not isinstance(layer, LazyModuleMixin)]
@@ -152,8 +152,8 @@ def _differing(stored: Mapping[str, Any], present: Mapping[str, Any]) -> list[st
 
 
 def _check_types(user: UserObjects) -> None:
-    if not isinstance(user.model, nn.Module | None):
-        raise InputError(f"The model is a {type(user.model).__name__}. Give an instance of nn.Module.")
+    if user.model is not None:
+        require_module(user.model)
     for name in ("loss", "metrics", "test_metrics"):
         if name in user.named and not callable(user.named[name]):
             raise InputError(f"{name} is a {type(user.named[name]).__name__}. Give a function of (output, target).")

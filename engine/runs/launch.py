@@ -59,10 +59,10 @@ class Launcher:
     def resume(self, path: Path, number: int | None, changes: Mapping[str, Any]) -> Iterator[LiveRun]:
         """Go on with a stored run. `changes` are live settings, or the new place of data that has moved."""
         reel = Reel(path)
-        _able_run(reel, number, "resume")  # so that a missing file or a live watched run is not blamed on the lock
+        _run_that_can(reel, number, "resume")  # so that a missing file or a live watched run is not blamed on the lock
         with ExitStack() as cleanup:
             lock = _hold(path, cleanup)
-            run, changes = relocated(_able_run(reel, number, "resume"), changes)
+            run, changes = relocated(_run_that_can(reel, number, "resume"), changes)
             edits = [Edit.read(0, key, value) for key, value in changes.items()]
             reel.history(run.id)  # so that damaged curves are refused before training
             state, notes = nearest_snapshot(reel, run, run.outcome.saved_step)
@@ -80,10 +80,10 @@ class Launcher:
         """Start a new run from a stored run's state at some step."""
         reel = Reel(path)
         check_run_name(request.name)
-        _able_run(reel, number, "branch")
+        _run_that_can(reel, number, "branch")
         with ExitStack() as cleanup:
             lock = _hold(path, cleanup)
-            stored, changes = relocated(_able_run(reel, number, "branch"), request.changes)
+            stored, changes = relocated(_run_that_can(reel, number, "branch"), request.changes)
             check_reachable(stored, request.step)
             run = as_branch(stored, replace(request, changes=changes))
             built, caution = self._build_from(run, request.step, "its parent", cleanup)
@@ -117,10 +117,10 @@ class Launcher:
 
 
 Launch = Callable[[Launcher], AbstractContextManager[LiveRun]]
-"""Calls one of a launcher's methods."""
+"""A function that starts a run by calling one of a launcher's methods."""
 
 
-def _able_run(reel: Reel, number: int | None, ability: Ability) -> Run:
+def _run_that_can(reel: Reel, number: int | None, ability: Ability) -> Run:
     run = reel.run(number)
     run.require(ability)
     return run
@@ -134,7 +134,7 @@ def _hold(path: Path, cleanup: ExitStack) -> ExitStack:
 
 
 def opening_of_new(built: BuiltRun, recipe: Recipe) -> list[Edit | Note]:
-    """Return what the record of a run that was just built from this recipe begins with, or refuse its schedules."""
+    """Return the edits and notes that a new run's record begins with, or refuse its schedules."""
     built.trainer.settings.check_ahead(built.trainer.progress())
     caution = inexact(recipe.plan, built.header.plans[0], "the recipe's own run") if recipe.plan else ""
     notes = [*opening_notes(built, [_late_edits(built), caution]), *filter(None, [opening_note(built.data)])]
@@ -142,7 +142,7 @@ def opening_of_new(built: BuiltRun, recipe: Recipe) -> list[Edit | Note]:
 
 
 def opening_notes(built: BuiltRun, more: Iterable[str]) -> list[Note]:
-    """Return what the log should say of how a run was built, with `more` that is to be said."""
+    """Return the notes on how a run was built, with the texts in `more` added."""
     step = built.trainer.step
     notes = [Note(step=step, text=text) for text in filter(None, [*built.notes, *more])]
     return notes + [Note(step=step, text=text, is_warning=True) for text in filter(None, built.warnings)]

@@ -1,4 +1,4 @@
-"""Trials of a model with its parameters in one buffer, as they will be in the run."""
+"""Trying a model with its parameters in one buffer, as they will be in the run."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
+from trainreel.engine.models.modes import is_frozen_norm
 from trainreel.engine.optim.configured import Configured
 from trainreel.engine.training.torch_state import restore_modes
 
@@ -55,15 +56,10 @@ def start_training(model: nn.Module, *, keeps_eval_layers: bool) -> None:
     if model.training:
         kept = [layer for layer in model.modules() if not layer.training]
     else:
-        kept = [layer for layer in model.modules() if _is_frozen_norm(layer)]
+        kept = [layer for layer in model.modules() if is_frozen_norm(layer)]
     model.train()
     for layer in kept if keeps_eval_layers else ():
         layer.training = False
-
-
-def _is_frozen_norm(layer: nn.Module) -> bool:
-    trains = [parameter.requires_grad for parameter in layer.parameters()]
-    return isinstance(layer, nn.modules.batchnorm._NormBase) and bool(trains) and not any(trains)
 
 
 def _tensors(module: nn.Module) -> dict[str, Tensor]:

@@ -13,8 +13,9 @@ from trainreel.engine.data.prepare.datasets import DatasetData
 from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.experiment.records import ModelCall
 from trainreel.engine.models.calls import describe_call, main_call, watching_calls
-from trainreel.engine.tasks.base import StepContext, Task
+from trainreel.engine.tasks.base import Task
 from trainreel.engine.tasks.metrics import Metrics
+from trainreel.engine.tasks.step import StepContext
 from trainreel.engine.training.torch_state import preserve_rng_and_modes
 
 _SIZES = (2, 3, 2, 4)

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from trainreel.engine.data.description import DataDescription
 from trainreel.engine.data.findings import Finding, Remedy
 from trainreel.engine.data.pretraining import install_command
+from trainreel.engine.data.timing import counted
 from trainreel.engine.models.trust import UntrustedDownload
 from trainreel.engine.runs.tuning import shape_of
 from trainreel.engine.settings.recipe import Recipe
@@ -48,8 +49,8 @@ def rough_score_note(data: DataDescription, recipe: Recipe) -> str:
     shape = shape_of(data)
     if not recipe.is_left_to_tuned or data.rows.get("test") or not has_rough_score(shape):
         return ""
-    count = shape.validation_rows
+    signals = counted(shape.validation_rows, "signal")
     return (
-        f"The validation score comes from only {count} signal{'s' * (count != 1)}, so it is much a matter of luck. "
+        f"The validation score comes from only {signals}, so it is largely a matter of luck. "
         "For a score to report, cross-validate, which tests on every signal in turn."
     )

@@ -1,4 +1,4 @@
-"""Ways in which a new run may take a user's code otherwise than they meant, which it says before its first step."""
+"""Warnings before a run's first step, where it may use the user's code differently from how they meant it."""
 
 import torch
 from torch import nn

@@ -26,7 +26,7 @@ from trainreel.engine.training.updaters.compiling import why_not_compilable
 _PRODUCTS_PER_THREAD = 25e6
 """The multiplications in a forward pass that each thread needs. With fewer, it waits more than it saves."""
 _PARAMETER_COPIES = 12
-"""Weights, gradients, optimizer state, work space, the best weights, and a snapshot on its way to disk."""
+"""The copies of each parameter: weights, gradients, optimizer state, work space, the best weights, a snapshot."""
 _BACKWARD_COPIES = 2
 _AUTO_SHARE = 0.25
 _COMPILE_SECONDS, _SAVED_PER_STEP, _SAVED_PER_PARAMETER = 40, 0.5e-3, 5e-9
@@ -118,7 +118,7 @@ def plan_here(plan: Plan, ranks: int = 1) -> Plan:
 
 
 def inexact(plan: Plan, here: Plan, other: str) -> str:
-    """Return a warning that the weights may not equal those of `other`, which had `plan`; nothing if they will."""
+    """Return a warning if `here` differs from `plan`, so that the weights may not equal those of `other`."""
     differences = plan.differences(here)
     return f"The weights may not match {other} exactly: {listing(differences)}." if differences else ""
 

@@ -57,4 +57,4 @@ def _check(recipe: Recipe, data: PreparedData, task: Task, found: DryRun, plan: 
     if found.is_random or found.has_batch_norm:
         raise InputError(f"{title} compares losses, which dropout and batch norm would disturb. Turn them off.")
     if recipe.optimizer.kind == "levenberg_marquardt" and not task.is_least_squares:
-        raise InputError(f"{title} fits squared error only, as in regression. Use quasi_newton instead.")
+        raise InputError(f"{title} fits squared error only, as in regression. Set optimizer.kind to quasi_newton.")

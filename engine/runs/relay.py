@@ -31,7 +31,7 @@ class EventRelay:
         self._held: list[Event] | None = []
         """Events from before the run had a number. It is None once the viewer has been told of the run."""
         self.noted_before: list[Note] = []
-        """What a resumed run's log says already of the edits that it now applies again."""
+        """The notes that a resumed run's log has already, on edits that it now applies again. They are not repeated."""
         self._gauge = LoadGauge(str(trainer.device), trainer.clock.seconds)
         self._is_warned_of_idling = self._is_warned_of_knob = False
 
@@ -40,7 +40,7 @@ class EventRelay:
         held, self._held = self._held or [], None
         self._tell(started)
         for event in held:
-            if not isinstance(event, Measurement | Edit):  # those came with the run
+            if not isinstance(event, Measurement | Edit):  # `started` has those already
                 self._tell(event)
         self._warn_of_idling()
         if not self._trainer.step:
@@ -111,7 +111,7 @@ class EventRelay:
             self.on_event(Note(step=trainer.step, text=text, is_warning=True))
 
     def _tell(self, event: Event) -> None:
-        """Tell the viewer, and any callback of the user's. Whatever that draws or switches is put back."""
+        """Pass an event to the viewer and to any callback of the user's, whose effects on torch are then undone."""
         self._builder.listener(event)
         if (callback := self._builder.user.callbacks.get(type(event))) is None:
             return

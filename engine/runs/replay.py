@@ -26,7 +26,7 @@ class Replay:
     first_difference: int | None = None
     """The first step whose loss was not the recorded one."""
     new_edits: list[Edit] = field(default_factory=list)
-    """Those that extensions made, and the log lacks."""
+    """The edits that extensions made during the replay, and that the log lacks."""
 
     def on_event(self, event: Event) -> None:
         if isinstance(event, MetricBlock) and self.first_difference is None:

@@ -9,7 +9,7 @@ from trainreel.engine.experiment.tables import Body
 
 
 class RunRecorder(Protocol):
-    """A `Recorder`, which documents these methods, or in a sweep's worker something that passes the calls on to one."""
+    """The methods of `Recorder` that a run calls. In a sweep's worker, they are passed on to a real one."""
 
     @property
     def has_committed(self) -> bool: ...

@@ -20,7 +20,7 @@ _LOOK_SECONDS, _JOIN_SECONDS = 0.1, 2
 _HANG_UP = getattr(signal, "SIGHUP", None)  # Windows has none
 
 Quit = Callable[["LiveRun | None"], NoReturn]
-"""Leaves the user's code that does not return, by raising or by ending the process. Any run has been saved."""
+"""A function that escapes from the user's stuck code, by raising or by ending the process. The run is saved first."""
 
 
 def ending_signals() -> list[signal.Signals]:

@@ -1,4 +1,4 @@
-"""Whether something of the user's is what its name stands for, as far as that shows without calling it."""
+"""Checking that a user's object fits the name that it has, as far as that shows without calling it."""
 
 import inspect
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ _PARAMETERS = {
     "collate_fn": ("samples",),
 }
 NEWER_NAMES = (*_PARAMETERS, "knobs")
-"""The names that mean something from the second code rules on. An older file may use them for anything."""
+"""The names that a model file can define from code rules 2 on. An older file may use them for anything."""
 
 
 def check_fit(name: str, value: Any) -> Any:

@@ -20,7 +20,7 @@ _NAP_SECONDS = 0.05
 
 @dataclass
 class FileWaiter:
-    """What a recorder calls when a commit is refused. `move` has the run go on in a copy at the given place."""
+    """Holds a run while its file cannot be written. `move` has the run go on in a copy at the given place."""
 
     commands: CommandQueue
     viewer: EventListener

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from trainreel.engine.arrays import Values
+from trainreel.engine.data.timing import counted
 from trainreel.engine.errors import Cancelled, InputError
 from trainreel.engine.experiment.records import FixedRows, Note, Run
 from trainreel.engine.experiment.reel import Reel
@@ -37,7 +38,7 @@ class Trial:
     control: Run
     changed: Run
     difference: Difference | None
-    """None if either branch did not reach the end."""
+    """The difference in validation loss, or None if either branch did not reach the end."""
     message: str
 
 
@@ -134,8 +135,9 @@ def _in_words(control: Run, changed: Run, name: str, request: BranchRequest, dif
             f"For this both were scored with {rows.text('validation')}. Their own curves and scores are on "
             "different rows."
         )
+    steps = counted(request.steps or 0, "step")
     result = (
-        f"After {request.steps:,} steps with {name}, the validation loss is {reading}: run {changed.id} minus its "
+        f"After {steps} with {name}, the validation loss is {reading}: run {changed.id} minus its "
         f"control, run {control.id}, is {difference.mean:+.3g} (95% interval {low:+.3g} to {high:+.3g})."
     )
     if has_only_fixes and changed.outcome.weights_sha256 == control.outcome.weights_sha256:

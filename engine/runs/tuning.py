@@ -18,7 +18,7 @@ _KINDS_BY_AXES: dict[int, DataKind] = {1: "table", 2: "signals", 3: "images"}
 
 @dataclass(frozen=True, kw_only=True)
 class Subject:
-    """What the preset goes by, as far as it is known, so that a form can fill in a recipe without reading the data."""
+    """The facts that the preset chooses settings from, so that a form can fill in a recipe without reading the data."""
 
     outline: Outline | None = None
     shape: Shape | None = None

@@ -35,7 +35,7 @@ class UserObjects:
     collate_fn: Collate | None = None
     extensions: Sequence[Extension] = ()
     callbacks: Mapping[type, Callable[[dict[str, Any]], object] | None] = field(default_factory=dict)
-    """`post_batch` and its kin, by the type of event that each is told of."""
+    """The callbacks `post_batch`, `post_epoch` and `post_best`, by the type of event that each is given."""
     are_left_alone: bool = False
     """Whether the model and the loss get their own weights back afterwards, rather than keep the run's."""
     module: ModuleType | None = None
@@ -104,7 +104,7 @@ class UserObjects:
         return replace(self, functions=functions, **{n: each for n, each in objects.items() if n not in _FUNCTIONS})
 
     def with_code(self, module: ModuleType, wanted: Container[str], *, needs_data: bool) -> tuple[Self, list[str]]:
-        """Return these with what the file defines, where nothing else was given, and notes on what does not fit.
+        """Return a copy that has what the file defines where nothing else was given, and notes on what does not fit.
 
         Of `NEWER_NAMES`, only those that are `wanted` are looked at.
         """
@@ -143,6 +143,11 @@ def given_objects(objects: Mapping[str, Any]) -> UserObjects:
     if "training_step" in named and not isinstance(named["loss"], nn.Module | None):
         raise InputError("training_step gives the loss itself. Call loss there, and leave the argument out.")
     return UserObjects(data=data or None, extensions=tuple(objects["extensions"])).having(named)
+
+
+def require_module(model: object) -> None:
+    if not isinstance(model, nn.Module):
+        raise InputError(f"The model is a {type(model).__name__}. Give an instance of nn.Module.")
 
 
 def by_split(given: Any) -> Mapping[SplitName, Any]:

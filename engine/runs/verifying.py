@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from trainreel.engine.data.timing import counted
 from trainreel.engine.errors import DataChanged, InputError, listing
 from trainreel.engine.experiment.records import Note, Run
 from trainreel.engine.experiment.reel import Reel
@@ -69,6 +70,5 @@ def _replayed(builder: Builder, reel: Reel, run: Run) -> Verdict:
             message = f"Run {run.id} is not verified: in the replay, {what}. {cause}"
             return Verdict(False, message, run.id, last, **hashes, first_difference=differs_at)
     edits = sum(edit.step < last for edit in run.edits)
-    plural = "" if edits == 1 else "s"
-    message = f"Run {run.id} is verified: {last:,} steps and {edits:,} edit{plural} gave the same weights."
+    message = f"Run {run.id} is verified: {counted(last, 'step')} and {counted(edits, 'edit')} gave the same weights."
     return Verdict(True, message, run.id, last, **hashes)

@@ -21,7 +21,7 @@ from trainreel.engine.settings.values import spell, toml_value
 EXCLUDE, RELABEL = "samples.exclude", "samples.relabel"
 FIX_KEYS = (EXCLUDE, RELABEL)
 MAX_FIXES = 100_000
-"""For each of the two settings."""
+"""The most ids that each of the two settings may hold."""
 _LONGEST_ID = 4096
 
 Label = str | float
@@ -60,12 +60,6 @@ class Fixes:
     def digest(self) -> str:
         """A hash that is equal for equal fixes."""
         return hashlib.sha256(repr((sorted(self.excluded), sorted(self.labels.items()))).encode()).hexdigest()
-
-    def excluding(self, ids: Iterable[str]) -> Self:
-        return type(self)(self.excluded | set(ids), self.labels)
-
-    def relabelling(self, ids: Iterable[str], label: Label) -> Self:
-        return type(self)(self.excluded, {**self.labels, **dict.fromkeys(ids, label)})
 
     def without(self, ids: Iterable[str]) -> Self:
         """Return the fixes with these samples as the data has them: neither excluded nor relabelled."""

@@ -1,7 +1,14 @@
 """Whether the lowest or the highest value of a metric is the best."""
 
+import math
+
 from trainreel.engine.errors import InputError
 from trainreel.engine.settings.sections import StopSettings
+
+
+def improves_on(lowest: float, signed: float) -> bool:
+    """Say whether a monitored value, times its `monitor_sign`, is a new best. A gain within rounding is none."""
+    return math.isfinite(signed) and signed < lowest - 1e-7
 
 
 def monitor_sign(settings: StopSettings) -> int:

@@ -23,8 +23,8 @@ _TITLES = {
     "kernels": "the kernel for products",
     "ranks": "the number of ranks",
     "torch": "PyTorch",
-    "trainreel": "Trainreel",
 }
+"""Trainreel's own version is not among these, since a later one keeps the rules that an earlier plan names."""
 
 
 class Plan(Section):

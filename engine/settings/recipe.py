@@ -40,13 +40,14 @@ class Edit(Section):
     value: Any
 
     @model_validator(mode="after")
-    def _holds_fixes(self) -> Self:
+    def _check_fixes(self) -> Self:
         if self.setting in FIX_KEYS:
             SampleSettings.model_validate({self.setting.partition(".")[2]: self.value})
         return self
 
     @classmethod
     def read(cls, step: Any, setting: Any, value: Any, *, branching: bool = False) -> Self:
+        """Return a checked edit from what a user wrote. With `branching`, it may change one of `BRANCH_KEYS` too."""
         key = str(setting)
         is_branch_key = branching and key != "schedules" and find_setting(key).key in BRANCH_KEYS
         found = find_setting(key) if is_branch_key else live_setting(key)

@@ -65,6 +65,7 @@ def names_code(source: str, changes: Mapping[str, Any]) -> bool:
 
 
 def example_name(location: str) -> str | None:
+    """Return the name in `example:NAME`, or None for any other location. An unknown name raises `InputError`."""
     if not location.lower().startswith(EXAMPLE_PREFIX):
         return None
     name = location[len(EXAMPLE_PREFIX) :].lower()
@@ -107,6 +108,7 @@ def relative_paths(recipe: Recipe, folder: Path) -> dict[str, str]:
 
 
 def load_recipe(path: Path) -> Recipe:
+    """Read a TOML or JSON recipe. Its relative paths start from the file's folder."""
     text = read_text(path, MAX_BYTES, is_prose=False)
     is_json = path.suffix.lower() == ".json"
     try:
@@ -187,16 +189,19 @@ def _read_plan(written: Any) -> Plan:
         raise InputError(f"{place} is not as Trainreel wrote it ({first['msg']}). Take the plan out.") from error
 
 
-def _with_dicts(value: Any, *, is_by_id: bool = False) -> Any:
-    """Return JSON, whose objects were read as tuples of pairs, with dicts. Only samples' ids keep their capitals."""
+def _with_dicts(value: Any, *, keeps_case: bool = False) -> Any:
+    """Return JSON, whose objects were read as tuples of pairs, with dicts.
+
+    Keys go into lower case, but for those that are the user's own: samples' ids, and the model's arguments.
+    """
     if isinstance(value, list):
-        return [_with_dicts(item) for item in value]
+        return [_with_dicts(item, keeps_case=keeps_case) for item in value]
     if not isinstance(value, tuple):
         return value
-    entries = _unique_keys(list(value), keeps_case=is_by_id)
+    entries = _unique_keys(list(value), keeps_case=keeps_case)
     is_relabelling_edit = str(entries.get("setting")).lower() == RELABEL
-    relabels = ("value",) if is_relabelling_edit else ("relabel", RELABEL)
-    return {key: _with_dicts(entry, is_by_id=key in relabels) for key, entry in entries.items()}
+    users_own = ("value",) if is_relabelling_edit else ("relabel", RELABEL, "args", "model.args")
+    return {key: _with_dicts(entry, keeps_case=keeps_case or key in users_own) for key, entry in entries.items()}
 
 
 def _unique_keys(pairs: list[tuple[str, Any]], *, keeps_case: bool = False) -> dict[str, Any]:

@@ -81,7 +81,7 @@ class ScheduleState:
 
 
 def idle_warning(rate: ScheduleState, recipe: Recipe, now: RunProgress, epochs_per_step: Fraction) -> str:
-    """Say so if a run has steps left that its schedule gives a learning rate of 0, and otherwise return ""."""
+    """Return a warning if a run has steps left that its schedule gives a learning rate of 0, or else ""."""
     steps = steps_left(recipe, now, epochs_per_step)
 
     def spent(distance: int) -> list[int]:
@@ -93,7 +93,7 @@ def idle_warning(rate: ScheduleState, recipe: Recipe, now: RunProgress, epochs_p
             if firings[index] >= getattr(schedule, "end", math.inf) and not schedule.value(rate.initial, firings[index])
         ]
 
-    if recipe.training.preset == "tuned" and steps and (text := _run_out(rate, now, steps, epochs_per_step)):
+    if recipe.training.preset == "tuned" and steps and (text := _outlasting_warning(rate, now, steps, epochs_per_step)):
         return text
     has_underflowed = rate.value == 0 == rate.ahead(now, FOREVER, epochs_per_step).value
     if not steps or not (has_underflowed or spent(steps - 1)):
@@ -110,8 +110,8 @@ def idle_warning(rate: ScheduleState, recipe: Recipe, now: RunProgress, epochs_p
     )
 
 
-def _run_out(rate: ScheduleState, now: RunProgress, steps: int, epochs_per_step: Fraction) -> str:
-    """Say so if a run goes on past the end of a cycle, where the rate is just above 0, and otherwise return ""."""
+def _outlasting_warning(rate: ScheduleState, now: RunProgress, steps: int, epochs_per_step: Fraction) -> str:
+    """Return a warning if a run goes on past the end of a cycle, where the rate is just above 0, or else ""."""
     last = rate.ahead(now, steps - 1, epochs_per_step)
     has_ended = all(t >= getattr(each, "end", math.inf) for each, t in zip(last.schedules, last.firings, strict=True))
     if not has_ended or not 0 < last.value <= _LOW_SHARE * rate.initial:
@@ -123,7 +123,7 @@ def _run_out(rate: ScheduleState, now: RunProgress, steps: int, epochs_per_step:
 
 
 def rise_warning(rate: ScheduleState, recipe: Recipe, now: RunProgress, epochs_per_step: Fraction) -> str:
-    """Say so if the tuned preset's warm-up will multiply a rate that has just been edited, and otherwise return ""."""
+    """Return a warning if the tuned preset's warm-up will multiply a rate that was just edited, or else ""."""
     steps = min(steps_left(recipe, now, epochs_per_step), _LONGEST_RISE)
     distances = {round(steps ** (i / _POINTS)) for i in range(_POINTS + 1)}
     peak = max(rate.ahead(now, distance, epochs_per_step).value for distance in distances)
@@ -138,9 +138,8 @@ def preview_schedule(state: ScheduleState, recipe: Recipe, epochs_per_step: Frac
     if steps == FOREVER:
         steps = math.ceil(_UNLIMITED_EPOCHS / epochs_per_step)
     distances = [(steps - 1) * i // _POINTS for i in range(_POINTS + 1)]
-    return steps * epochs_per_step, [
-        state.ahead(RunProgress(), distance, epochs_per_step).value for distance in distances
-    ]
+    values = [state.ahead(RunProgress(), distance, epochs_per_step).value for distance in distances]
+    return steps * epochs_per_step, values
 
 
 def schedule_states(recipe: Recipe) -> dict[str, ScheduleState]:

@@ -132,7 +132,10 @@ class DataSettings(Section):
         "auto", "Date order", "Whether the day, the month or the year comes first in a series' dates such as 01/02/03."
     )
     time_zone: TimeZone | None = setting(
-        None, "Time zone", "Where a series' clock was, if it follows summer time: Europe/Berlin.", unset="none"
+        None,
+        "Time zone",
+        "The time zone of a series whose clock follows summer time, such as Europe/Berlin.",
+        unset="none",
     )
     history: WindowRows | None = setting(
         None,
@@ -148,11 +151,15 @@ class DataSettings(Section):
         "Auto takes a short gap as rows of missing values, and lets no window span a long one. "
         "Cut lets none span any. Ignore takes the rows as evenly spaced.",
     )
-    validation_fraction: Share = setting(
-        0.1, "Validation share", "The share of rows held out to choose the best weights; 0 trains on all."
+    validation_fraction: Share = _common(
+        0.1,
+        "Validation share",
+        "The share of the rows that is held out to choose the best weights, such as 0.1. With 0, all are trained on.",
     )
-    test_fraction: Share = setting(
-        0.0, "Test share", "The share of rows set aside for a final score. Nothing is trained or chosen on them."
+    test_fraction: Share = _common(
+        0.0,
+        "Test share",
+        "The share of the rows that is set aside for a final score, such as 0.2. Nothing is trained or chosen on them.",
     )
     folds: FoldCount | Off = setting(
         "off", "Folds", "Cuts the rows into this many folds, one of which the run is tested on. A sweep sets it."
@@ -161,8 +168,10 @@ class DataSettings(Section):
     split_seed: Seed | None = setting(
         None, "Split seed", "Fixes which rows are held out, whatever the run's seed.", unset="the run's seed"
     )
-    split: Literal["auto", "random", "ordered", "group"] = setting(
-        "auto", "Split", "Auto holds out each class's share, ordered the last rows, and group whole groups."
+    split: Literal["auto", "random", "ordered", "group"] = _common(
+        "auto",
+        "Split",
+        "Which rows are held out. Auto takes each class's share, ordered the last rows, and group whole groups.",
     )
     group: Name | None = setting(
         None,
@@ -198,7 +207,7 @@ class DataSettings(Section):
         "Pretrained is a timm model's own. Auto is unit for 8-bit images without such a model, else standard.",
     )
     shape: Sizes | None = setting(
-        None, "Sample shape", "One sample's shape, for flattened images: [28, 28].", unset="as stored"
+        None, "Sample shape", "One sample's shape, for flattened images, such as 28, 28.", unset="as stored"
     )
     axes: Axes | None = setting(
         None, "Axes", "The stored order of a sample's channels, height, width or length.", unset="guessed"
@@ -284,7 +293,7 @@ class ModelSettings(Section):
     ] = _common(
         "auto",
         "Network",
-        "Auto is what model.source names, or an MLP for columns, a CNN for images and signals, an LSTM for text, "
+        "Auto is the model file, if any, or an MLP for columns, a CNN for images and signals, an LSTM for text, "
         "and for a forecast the forecaster: a linear map of the target's past, with an MLP of all inputs. "
         "An ensemble is many small MLPs with embeddings of the columns, made for tables. "
         "A dilated CNN is made for signals.",
@@ -292,7 +301,7 @@ class ModelSettings(Section):
     hidden: Sizes | None = _common(
         None,
         "Hidden sizes",
-        "An MLP's or LSTM's units in each layer, or a CNN's channels in each block.",
+        "An MLP's or LSTM's units in each layer, or a CNN's channels in each block, such as 64, 64.",
         unset="by network",
     )
     members: Annotated[Count, Field(le=256)] | None = setting(
@@ -312,10 +321,12 @@ class ModelSettings(Section):
     )
     dropout: Share = setting(0.0, "Dropout", "The share of units switched off at random in each step.")
     batch_norm: Flag = setting(False, "Batch norm", "Normalises each hidden layer's output over the batch.")
-    source: Location | None = _common(
+    source: Location | None = setting(
         None, "Model file", "An nn.Module class or factory as file.py:name, or a timm model's name.", unset="none"
     )
-    args: Arguments | None = setting(None, "Arguments", "Keyword arguments for model.source.", unset="none")
+    args: Arguments | None = setting(
+        None, "Arguments", "Keyword arguments for the model file's class or factory, such as width = 64.", unset="none"
+    )
     enlarge: Annotated[Count, Field(le=4096)] | Off = setting(
         "off",
         "Enlarge to",
@@ -350,7 +361,9 @@ class TrainingSettings(Section):
     """The `training` section: batches, periods, the seed and the device."""
 
     preset: Literal["classic", "tuned"] = _common(
-        "classic", "Preset", "Fills in what you have not set. Tuned goes by the data's shape; classic never changes."
+        "classic",
+        "Preset",
+        "Fills in the settings that you have not set. Tuned goes by the data's shape, and classic never changes.",
     )
     shuffle: Flag = _live_and_common(
         True, "Shuffle", "Visits the rows in a new order each epoch. A change takes hold with the next epoch."
@@ -361,7 +374,7 @@ class TrainingSettings(Section):
     max_steps_per_second: Positive | Off = _live_and_common(
         "off", "Pace (steps/s)", "Slows the run down for watching; off is full speed."
     )
-    batch_size: Count | Auto = setting(
+    batch_size: Count | Auto = _common(
         64, "Batch size", "The rows in each step, or streams for text. Auto is the most that fit in memory."
     )
     accumulate: Annotated[Count, Field(le=65_536)] = setting(
@@ -374,10 +387,12 @@ class TrainingSettings(Section):
     )
     validation_period: ExactPeriod = _live("1 epoch", "Validate every", "How often the validation rows are scored.")
     snapshot_period: AnyPeriod = _live(
-        "30 s", "Snapshot every", "How often all state is saved: the most that a crash can cost."
+        "30 s", "Snapshot every", "How often the run's whole state is saved. A crash loses no more than this."
     )
     snapshot_budget_mb: Positive = setting(
-        256.0, "Snapshots (MB)", "Disk for a run's snapshots. The first, the best and the last two always stay."
+        256.0,
+        "Snapshots (MB)",
+        "The disk space for a run's snapshots. The first, the best and the last two always stay.",
     )
     last_batch: LastBatch = setting(
         "keep", "Last batch", "An epoch's short last batch is kept, filled from the next epoch, or dropped."
@@ -392,7 +407,9 @@ class TrainingSettings(Section):
     )
     seed: Seed = setting(0, "Seed", "Fixes the split, the first weights, the batch order and dropout.")
     device: Device = setting(
-        "auto", "Device", "cpu, cuda, cuda:1 or mps. Auto takes a GPU that works and is worthwhile, else the CPU."
+        "auto",
+        "Device",
+        "Where to train: cpu, cuda, cuda:1 or mps. Auto takes a GPU that works and is worthwhile, else the CPU.",
     )
     threads: Annotated[Count, Field(le=1024)] | Auto = setting(
         "auto", "Threads", "CPU threads for the arithmetic. Small models are fastest on one."
@@ -403,7 +420,7 @@ class TrainingSettings(Section):
         "Compiles the whole step, or on CUDA makes it a graph. Auto does so for built-in networks, in long runs.",
     )
     precision: Literal["float32", "bfloat16"] = setting(
-        "float32", "Precision", "Of the arithmetic in training. Weights, scores and exports stay float32."
+        "float32", "Precision", "The precision of the arithmetic in training. Weights, scores and exports stay float32."
     )
     deterministic: Flag = setting(
         True, "Deterministic", "Uses only kernels that repeat exactly. Off may be faster on a GPU, but replays drift."

@@ -76,7 +76,7 @@ class Sweep(Section):
 
     @field_serializer("recipe")
     def _as_set(self, recipe: Recipe) -> dict[str, Any]:
-        """What the user has not set must stay open to the preset and to their code."""
+        """Store only the settings that are set, so that the preset and the user's code can still give the others."""
         return recipe.model_dump(mode="json", exclude_unset=True)
 
     @classmethod
@@ -125,7 +125,7 @@ class Sweep(Section):
 
     @property
     def pinned(self) -> Values:
-        """What every run gets besides. With a test share for each seed, one would choose by another's test rows."""
+        """The split seed that all runs share, if they need one so that none chooses by another's test rows."""
         data = self.recipe.data
         is_needed = data.test_fraction and data.split_seed is None and self.kind != "seeds"
         return {"data.split_seed": self.recipe.training.seed} if is_needed else {}
@@ -253,7 +253,7 @@ def _nearest(recipe: Recipe, variations: Mapping[str, Variation]) -> Values:
 
 
 def _with_absolute_paths(key: str, variation: Variation) -> Variation:
-    """A sweep may be resumed from another folder."""
+    """Return a variation of paths with each made absolute, since a sweep may be resumed from another folder."""
     if key not in (*PATH_KEYS, "model.source", "model.weights"):
         return variation
     paths = [anchored(Recipe().changed({key: value}), Path.cwd())[key] for value in variation.values]

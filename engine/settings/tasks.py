@@ -49,7 +49,7 @@ TASKS = {
     ),
     "regression": TaskTraits(
         implementation="trainreel.engine.tasks.regression:Regression",
-        for_user_tensors="trainreel.engine.tasks.yes_or_no:UserTensorRegression",
+        for_user_tensors="trainreel.engine.tasks.user_tensors:UserTensorRegression",
         target="numbers",
         metrics=("rmse",),
     ),

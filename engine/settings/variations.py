@@ -39,7 +39,7 @@ _OFFERED = {
 }
 _FACTORS = (0.5, 1, 2)
 _TUNED_RATE = 0.005
-"""Within a factor of ten of what the tuned preset gives its own networks, which is known only once the data is read."""
+"""A learning rate within a factor of ten of the tuned preset's, which is known only once the data is read."""
 _USUALLY_SEARCHED = ("optimizer.learning_rate", "optimizer.weight_decay", "model.dropout")
 
 

@@ -43,7 +43,7 @@ class Turn:
     keeps_results: bool
     """Whether its worker then works out its baselines, and any answers on its fold."""
     artifacts: tuple[str, ...]
-    """The names of those that the sweep's runs have, so that baselines are not fitted again."""
+    """The names of the artifacts that the sweep's runs have already, so that baselines are not fitted again."""
     note: str
 
 
@@ -61,8 +61,8 @@ class Agenda:
         self.record = record.model_copy(update={"refusals": {}, "final_refusal": "", "is_finished": False})
         self._sameness = Sameness()
         self._waiting: deque[Place] = deque()
-        self._out: set[Place] = set()
-        """The places that workers have now."""
+        self._assigned: set[Place] = set()
+        """The runs that workers are training now."""
         self._artifacts = {name for run in self._runs.values() for name in run.outcome.artifacts}
         self._search: Search | None = None
         self._may_draw = self.sweep.is_search
@@ -82,7 +82,7 @@ class Agenda:
 
     @property
     def left(self) -> int:
-        """The most runs that could be trained side by side from now on, beside those that are."""
+        """The number of runs that have still to be handed out, but for any final model."""
         with self._lock:
             undrawn = (self.sweep.trials or 0) - len(self._candidates) if self._may_draw else 0
             return len(self._waiting) + undrawn * self.sweep.seeds * (self.sweep.folds or 1)
@@ -102,7 +102,7 @@ class Agenda:
                 values = self._candidates[place.candidate - 1]
                 sweep = self.sweep.model_copy(update={"recipe": self._recipe})
                 return self._turn(place, sweep.recipe_at(place, values))
-            return None if self._out else self._final_turn()
+            return None if self._assigned else self._final_turn()
 
     def admit(self, place: Place, header: Header) -> None:
         """Raise `InputError` unless a run that has just been built can be compared with the others."""
@@ -138,7 +138,7 @@ class Agenda:
     def ended(self, place: Place, run: Run) -> None:
         with self._lock:
             self._runs[place] = run
-            self._out.discard(place)
+            self._assigned.discard(place)
             self._artifacts.update(run.outcome.artifacts)
             if not place.final:
                 self._judge(place.candidate, may_prune=True)
@@ -146,24 +146,24 @@ class Agenda:
     def refused(self, place: Place, reason: str, *, is_bad_input: bool) -> None:
         """Take the reason that a run could not be built. If no run is likely to be, raise it."""
         with self._lock:
-            self._out.discard(place)
+            self._assigned.discard(place)
             if place.final:
-                self._note(final_refusal=reason)
+                self._amend_record(final_refusal=reason)
                 return
-            self._note(refusals=self.record.refusals | {place.candidate: reason})
+            self._amend_record(refusals=self.record.refusals | {place.candidate: reason})
             if is_bad_input:  # which the candidate's other runs would be too
                 self._give_up(place.candidate)
             reasons = list(self.record.refusals.values())
-            is_hopeless = reasons.count(reason) >= _REFUSALS_IN_A_ROW or not (self.left or self._out)
+            is_hopeless = reasons.count(reason) >= _REFUSALS_IN_A_ROW or not (self.left or self._assigned)
             if is_hopeless and not self._runs:
                 raise (InputError if is_bad_input else CheckFailed)(reasons[0])
 
     def finish(self) -> None:
         with self._lock:
-            self._note(is_finished=True)
+            self._amend_record(is_finished=True)
 
     def _turn(self, place: Place, recipe: Recipe, note: str = "") -> Turn:
-        self._out.add(place)
+        self._assigned.add(place)
         code = self._sameness.code_for(self._candidates[place.candidate - 1])
         return Turn(
             place=place,
@@ -194,7 +194,7 @@ class Agenda:
             self._may_draw = False
             return
         self._candidates.append(values)
-        self._note(drawn=tuple(self._candidates))
+        self._amend_record(drawn=tuple(self._candidates))
         self._waiting += self._places(len(self._candidates))
 
     def _recall(self, candidate: int) -> None:
@@ -225,10 +225,10 @@ class Agenda:
             # One fold says little, so a candidate gets at least two.
             trails = score is not None and count > 1 and self._search.is_hopeless(number, count, score)
             if trails and may_prune and any(each.candidate == number for each in self._waiting):
-                self._note(pruned=(*self.record.pruned, number))
+                self._amend_record(pruned=(*self.record.pruned, number))
                 self._give_up(number)
                 return
-        if score is not None or not any(each.candidate == number for each in [*self._waiting, *self._out]):
+        if score is not None or not any(each.candidate == number for each in [*self._waiting, *self._assigned]):
             self._search.tell(number, score)
 
     def _give_up(self, candidate: int) -> None:
@@ -244,7 +244,7 @@ class Agenda:
     def _places(self, candidate: int) -> list[Place]:
         return self.sweep.places(candidate, self._candidates[candidate - 1])
 
-    def _note(self, **changes: object) -> None:
+    def _amend_record(self, **changes: object) -> None:
         self.record = self.record.model_copy(update=changes)
 
 

@@ -31,7 +31,7 @@ class Crew:
         self._listener = listener
         self._stops = stops
         self._news: SimpleQueue[SweepEvent | Built | BaseException | Station] = SimpleQueue()
-        """A station comes back through it when its thread ends."""
+        """What the stations send to `work`. A station sends itself when its thread ends."""
         self._shared = Shared(
             agenda=agenda, file=file, tell=self._news.put, on_built=self._news.put, stop_all=stops.add_first
         )
@@ -92,6 +92,7 @@ class Stops:
         self.count = 0
 
     def add_first(self) -> None:
+        """Ask for a stop, unless one has been asked for. A second would end the workers at once."""
         self.count = max(self.count, 1)
 
 

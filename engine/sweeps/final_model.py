@@ -41,9 +41,8 @@ def final_recipe(folds: Sequence[Run]) -> tuple[Recipe, str]:
     length = max(round(length), 1) if unit == "step" else float(f"{length:.4g}")
     changes |= dict.fromkeys(("stop.max_epochs", "stop.max_steps", "stop.max_seconds", "stop.patience"), "off")
     changes |= {"data.validation_fraction": 0, f"stop.max_{unit}s": length}
-    return recipe.changed(
-        changes
-    ), f"The final model has the folds' settings, and ends at {unit} {length:,g}, {reason}."
+    note = f"The final model has the folds' settings, and ends at {unit} {length:,g}, {reason}."
+    return recipe.changed(changes), note
 
 
 def _planned(header: Header) -> int:

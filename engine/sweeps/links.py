@@ -41,11 +41,11 @@ class ProcessLink:
         assert self._process.stdin is not None
         assert self._process.stdout is not None
         self._to_worker, self._from_worker = self._process.stdin, self._process.stdout
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self.send(Message.of(setup, objects))
 
     def send(self, message: Message) -> None:
-        with self._turn, suppress(OSError, ValueError):  # the second is for a stream that is closed
+        with self._lock, suppress(OSError, ValueError):  # the second is for a stream that is closed
             write_message(self._to_worker, message)
             self._to_worker.flush()
 
@@ -55,7 +55,7 @@ class ProcessLink:
         except EOFError:
             status = self._process.wait()
         self._from_worker.close()
-        with self._turn, suppress(OSError):
+        with self._lock, suppress(OSError):
             self._to_worker.close()
         return Message.of(Gone(how=_ending(status)))
 

@@ -43,7 +43,7 @@ class Assignment(Record):
 
     kind: Literal["assignment"] = "assignment"
     recipe: dict[str, Any]
-    """Only what has been set."""
+    """The recipe as JSON, with only the settings that have been set."""
     code: Code | None = None
     """The model's source as the sweep's earlier runs had it."""
     stored: Stored | None = None

@@ -19,7 +19,7 @@ from trainreel.engine.sweeps.events import Notice, RunAdvanced, RunBegan, RunEnd
 REFRESH_SECONDS = 0.25
 QUIET_SECONDS = 30.0
 """After this long with no line, the log says where each live run is."""
-_REST = 20
+_REPORT_PAUSE_FACTOR = 20
 """A report goes through all the runs, so the next is asked for only after this many times as long as it took."""
 
 
@@ -106,7 +106,7 @@ class Narrator:
             return
         if self._due_at <= now:
             self._latest = self.report() or self._latest
-            self._due_at = now + _REST * (time.monotonic() - now)
+            self._due_at = now + _REPORT_PAUSE_FACTOR * (time.monotonic() - now)
         if now - self._said_at >= QUIET_SECONDS:
             for number, position in self._positions.items():
                 self._line(f"Run {number}, {position}{self._validations.get(number, '')}")

@@ -22,8 +22,8 @@ from trainreel.engine.training.updaters.process_group import RankLost, talking
 _NOTHING = Message(b"")
 
 
-class _Word(IntEnum):
-    """What is said between rank 0 and another."""
+class _Kind(IntEnum):
+    """What a message between rank 0 and another rank asks for."""
 
     PASS_ON = 0
     START = 1
@@ -36,37 +36,37 @@ class RankLink:
 
     def __init__(self, rank: int) -> None:
         self._rank = rank
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._is_gone = False
-        self._say(_Word.START)
+        self._tell_rank(_Kind.START)
 
     def send(self, message: Message) -> None:
-        self._say(_Word.PASS_ON, message)
+        self._tell_rank(_Kind.PASS_ON, message)
 
     def receive(self) -> Message:
         try:
-            word, message = _receive(self._rank)
+            kind, message = _receive(self._rank)
         except RankLost:
-            word, message = _Word.LEAVE, Message.of(Gone(how=f"was lost with rank {self._rank}"))
-        if word is _Word.LEAVE:
-            with self._turn:  # what is said later would reach the rank's next worker
+            kind, message = _Kind.LEAVE, Message.of(Gone(how=f"was lost with rank {self._rank}"))
+        if kind is _Kind.LEAVE:
+            with self._lock:  # what is said later would reach the rank's next worker
                 self._is_gone = True
         return message
 
     def kill(self) -> None:
-        self._say(_Word.KILL)
+        self._tell_rank(_Kind.KILL)
 
-    def _say(self, word: _Word, message: Message = _NOTHING) -> None:
-        with self._turn, suppress(RankLost):
+    def _tell_rank(self, kind: _Kind, message: Message = _NOTHING) -> None:
+        with self._lock, suppress(RankLost):
             if not self._is_gone:
-                _send(self._rank, word, message)
+                _send(self._rank, kind, message)
 
 
 def dismiss(size: int) -> None:
     """On rank 0, let the other ranks go."""
     for rank in range(1, size):
         with suppress(RankLost):
-            _send(rank, _Word.LEAVE, _NOTHING)
+            _send(rank, _Kind.LEAVE, _NOTHING)
 
 
 def lend_worker(start: Callable[[int], Link]) -> None:
@@ -77,14 +77,16 @@ def lend_worker(start: Callable[[int], Link]) -> None:
     link: Link | None = None
     passing: threading.Thread | None = None
     try:
-        while (heard := _receive(0))[0] is not _Word.LEAVE:
-            word, message = heard
-            if word is _Word.START:
+        while (heard := _receive(0))[0] is not _Kind.LEAVE:
+            kind, message = heard
+            if kind is _Kind.START:
                 link = start(int(os.environ.get("LOCAL_RANK", 0)))
                 passing = threading.Thread(target=_pass_back, args=(link,), name="trainreel-passing", daemon=True)
                 passing.start()
+            elif link is not None and kind is _Kind.KILL:
+                link.kill()
             elif link is not None:
-                link.kill() if word is _Word.KILL else link.send(message)
+                link.send(message)
     finally:
         if link is not None and passing is not None:
             link.kill()
@@ -99,23 +101,23 @@ def _pass_back(link: Link) -> None:
         message = link.receive()
         is_last = isinstance(message.content(), Gone)
         with suppress(RankLost):
-            _send(0, _Word.LEAVE if is_last else _Word.PASS_ON, message)
+            _send(0, _Kind.LEAVE if is_last else _Kind.PASS_ON, message)
 
 
-def _send(rank: int, word: _Word, message: Message) -> None:
+def _send(rank: int, kind: _Kind, message: Message) -> None:
     body = bytearray().join(message)
     with talking():
-        dist.send(torch.tensor([word, len(message.head), len(body)]), rank)
+        dist.send(torch.tensor([kind, len(message.head), len(body)]), rank)
         if body:
             dist.send(torch.frombuffer(body, dtype=torch.uint8), rank)
 
 
-def _receive(rank: int) -> tuple[_Word, Message]:
+def _receive(rank: int) -> tuple[_Kind, Message]:
     numbers = torch.zeros(3, dtype=torch.int64)
     with talking():
         dist.recv(numbers, rank)
-        word, head, size = numbers.tolist()
+        kind, head, size = numbers.tolist()
         body = bytearray(size)
         if body:
             dist.recv(torch.frombuffer(body, dtype=torch.uint8), rank)
-    return _Word(word), Message(bytes(body[:head]), memoryview(body)[head:])
+    return _Kind(kind), Message(bytes(body[:head]), memoryview(body)[head:])

@@ -1,4 +1,4 @@
-"""Seeing that the runs of a sweep have the same data and code, though each reads them for itself."""
+"""Checking that the runs of a sweep have the same data and code, though each reads them for itself."""
 
 import json
 

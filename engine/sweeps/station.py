@@ -36,7 +36,7 @@ class Station:
         self._link: Link | None = None
         self._transcript: Transcript | None = None
         self._is_stopping = False
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
         """Keeps a stop from coming between the look at `_is_stopping` and the sending of an assignment."""
 
     def work(self) -> None:
@@ -49,7 +49,7 @@ class Station:
 
     def stop(self, *, at_once: bool) -> None:
         """End the present run, from another thread. A worker that has nothing to save is not waited for."""
-        with self._turn:
+        with self._lock:
             was_stopping, self._is_stopping = self._is_stopping, True
             link, transcript = self._link, self._transcript
         if link is None:
@@ -64,7 +64,7 @@ class Station:
         transcript = Transcript(turn, shared.agenda, shared.file, shared.tell, self._pass_on)
         assignment = transcript.assignment()
         link = self._link or self._connect()
-        with self._turn:
+        with self._lock:
             self._link, self._transcript = link, transcript
             if self._is_stopping:
                 return

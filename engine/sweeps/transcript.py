@@ -19,6 +19,8 @@ _PRUNED = "The search gave up on the run, since it trailed most others at the sa
 
 
 class _PassOn(Protocol):
+    """Gives a command to the run's worker."""
+
     def __call__(self, request: Request, *, is_from_outside: bool) -> None: ...
 
 
@@ -38,7 +40,7 @@ class Transcript:
         self._from_step = 0
         self._is_pruned = False
         self._is_judged_by_folds = False
-        """Whether it is a forecast's final model with only training rows, whose verdict on those gives way."""
+        """Whether it is a forecast's final model with no held-out rows. The folds judge it, so it gets no verdict."""
 
     def assignment(self) -> Message:
         """Return the message that has a worker train the run, from its last sound snapshot if it is stored."""

@@ -1,4 +1,4 @@
-"""What a model's output can stand for. This shares no code with the tasks' own reading, and so can check it."""
+"""The ways to read a model's output, worked out apart from the tasks' own code so that they can check an export."""
 
 from collections.abc import Iterator
 
@@ -34,8 +34,8 @@ def in_units(own: Values, scaling: Scaling) -> Values:
     return numbers
 
 
-def like(reading: Values, answers: Values) -> Values | None:
-    """Return a reading in the shape of the answers, less any classes that the data lacks, or None if it has another."""
+def shaped_like(reading: Values, answers: Values) -> Values | None:
+    """Return a reading in the shape of the answers, less any classes that the data lacks, or None if it cannot be."""
     if reading.size == answers.size:
         return reading.reshape(answers.shape)
     if reading.ndim == answers.ndim and all(map(int.__ge__, reading.shape, answers.shape)):

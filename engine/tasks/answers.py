@@ -8,12 +8,13 @@ from typing import NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from trainreel.engine.arrays import Values
+from trainreel.engine.data.timing import counted
 from trainreel.engine.errors import listing
 from trainreel.engine.monitoring.wording import metric_text, threshold_text
 from trainreel.engine.tasks.intervals import Estimate, mean_share_estimate, share_estimate
 
 MOST_CALIBRATED_CLASSES = 100
-"""Beyond this, each row's probabilities would take more memory than a view should."""
+"""With more classes than this, keeping each row's probabilities would take too much memory."""
 _MOST_NAMED = 20
 _SHARES = ("Precision", "Recall", "F1")
 
@@ -24,7 +25,7 @@ class ScoreTable(NamedTuple):
     heading: str
     names: tuple[str, ...]
     shares: dict[str, Values]
-    """By title, a column of shares. One is NaN where it would be 0 of 0."""
+    """Columns of shares, such as precision, by their titles. A share is NaN where it would be 0 of 0."""
     counts: dict[str, Values]
 
 
@@ -46,10 +47,12 @@ class ClassPairs:
 
     @cached_property
     def support(self) -> Values:
+        """The number of rows that each class really has."""
         return self._count(self.actual, len(self.names))
 
     @cached_property
     def hits(self) -> Values:
+        """The number of each class's rows that were answered rightly."""
         return self._count(self.actual, len(self.names), self.actual == self.predicted)
 
     @property
@@ -92,7 +95,7 @@ class Confusion(ClassPairs):
     positive: int | None = None
     """The class that is to be found, if there are two."""
     threshold: float | None = None
-    """The positive class's probability from which it was answered, unless the likelier class was."""
+    """The least probability at which the positive class was answered. With None, the likelier class was."""
     rare: tuple[int, ...] = ()
     """The classes that are rare in the run's data."""
     is_balanced: bool = False
@@ -143,14 +146,14 @@ class Confusion(ClassPairs):
             return names and f"No row here is of the rare class {names}, so these rows cannot show whether it is found."
         missed = self.support - self.hits
         total = int(self.support[present].sum())
-        counted = f"It missed {missed[present].sum():,} of {total:,} row{'s' * (total != 1)} of the rare class"
+        opening = f"It missed {missed[present].sum():,} of {counted(total, 'row')} of the rare class"
         if len(present) > 1:
             worst = sorted(present, key=lambda number: -missed[number] / self.support[number])
             each = (f"{missed[number]:,} of {self.support[number]:,} of {self.names[number]!r}" for number in worst)
-            return f"{counted}es: {listing(each, most=4)}."
+            return f"{opening}es: {listing(each, most=4)}."
         [rare] = present
         mistaken, others = np.count_nonzero(self.predicted == rare) - self.hits[rare], len(self.actual) - total
-        return f"{counted} {self.names[rare]!r}, and gave that class to {mistaken:,} of {others:,} others."
+        return f"{opening} {self.names[rare]!r}, and gave that class to {mistaken:,} of {others:,} others."
 
     def in_words(self, row: int) -> tuple[str, str]:
         return self.names[self.actual[row]], self.names[self.predicted[row]]
@@ -201,13 +204,13 @@ class Labelling:
         return _precision_recall_f1((self.actual & self.predicted).sum(0), self.predicted.sum(0), self.actual.sum(0))
 
     def table(self) -> ScoreTable:
-        counted = {
+        masks = {
             "Rows": self.actual,
             "Missed": self.actual & ~self.predicted,
             "Wrongly given": self.predicted & ~self.actual,
         }
         shares = dict(zip(_SHARES, self.per_label(), strict=True))
-        return ScoreTable("Label", self.names, shares, {title: rows.sum(0) for title, rows in counted.items()})
+        return ScoreTable("Label", self.names, shares, {title: rows.sum(0) for title, rows in masks.items()})
 
     def summary(self) -> str:
         right = self.actual == self.predicted
@@ -248,7 +251,7 @@ class Fit:
 
     @property
     def targets(self) -> tuple[str, ...]:
-        """The names that a user chooses among. They are those of the columns, unless a target has several of these."""
+        """The targets that a user chooses among. They are the columns, except in a forecast, which has one per step."""
         return self.names
 
     @property
@@ -318,7 +321,7 @@ class PooledFit(Fit):
     """The fit of a target that has too many values to list, as one column: a few values of each row, to draw."""
 
     means: Values
-    """Of each row's values: the mean squared error, absolute error and target, and the target's variance."""
+    """For each row: its mean squared error, its mean absolute error, and its target's mean and variance."""
 
     def errors(self, target: int) -> tuple[float, float, float]:
         squared, absolute, _, variance = self.means.mean(0)
@@ -356,7 +359,7 @@ class Answers:
 
     @property
     def pairs(self) -> ClassPairs | None:
-        """What a confusion matrix can be drawn of."""
+        """The answers in a form that a confusion matrix can be drawn from, if they have one."""
         return self.confusion or self.overlap
 
     @property

@@ -2,9 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
 from pkgutil import resolve_name
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,71 +12,29 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import DataDescription, SplitName
 from trainreel.engine.data.loaders.base import Batch, BatchLoader
 from trainreel.engine.data.prepare.prepared import PreparedData, Split
-from trainreel.engine.data.times.steps import step_in_words
-from trainreel.engine.data.timing import counted
-from trainreel.engine.errors import InputError, listing, shape_text
+from trainreel.engine.errors import InputError, shape_text
 from trainreel.engine.experiment.records import ModelCall
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.settings.recipe import Recipe
-from trainreel.engine.tasks.agreement import in_units, like, probability_readings
+from trainreel.engine.tasks.agreement import in_units, probability_readings, shaped_like
 from trainreel.engine.tasks.answers import Answers
 from trainreel.engine.tasks.boosting import OnRound
+from trainreel.engine.tasks.input_words import input_in_words
 from trainreel.engine.tasks.metrics import Metrics
 from trainreel.engine.tasks.outputs import (
+    OutputFinder,
     OutputKind,
-    can_be,
     is_bounded,
-    is_linear,
-    is_torchs_binary_loss,
-    kind_of_output,
     looking_at,
 )
+from trainreel.engine.tasks.probabilities import is_torchs_binary_loss
+from trainreel.engine.tasks.step import Model, StepContext, StepResult
+from trainreel.engine.tasks.tally import Tally, Totals
 from trainreel.engine.tasks.user_functions import UserFunctions, record_user_metrics, user_sample_losses
 from trainreel.engine.tasks.user_steps import UserSteps
-from trainreel.engine.tasks.usual_baselines import Predictor, usual_baselines
-
-Purpose = Literal["train", "validate", "score"]
-Model = Callable[..., Any]
-Totals = Mapping[SplitName, Sequence[Values]]
-"""For each split, the sums of its batches' `target_totals`."""
+from trainreel.engine.tasks.usual_baselines import BaselineModel, usual_baselines
 
 _CPU = torch.device("cpu")
-
-
-@dataclass
-class StepContext:
-    """What the steps of one pass over a split share."""
-
-    purpose: Purpose = "train"
-    split: SplitName = "train"
-    carried: Any = None
-    """What the task keeps from one batch to the next, such as an LSTM's hidden state. Training's is in snapshots."""
-
-
-class StepResult(NamedTuple):
-    """A batch's mean loss, and what it was computed from."""
-
-    loss: Tensor
-    output: Any
-    target: Tensor
-    each_loss: Callable[[], Tensor] | None = None
-    """Works out each sample's loss, where that does not follow from the output and the target."""
-
-
-class Tally(Protocol):
-    """Follows one pass over a split, and sums the model's errors beside those of the task's baselines."""
-
-    def see(self, batch: Batch) -> None:
-        """Take a batch before its step, since a model may change its input in place."""
-
-    def add(self, result: StepResult) -> Sequence[Tensor]:
-        """Take that batch's step. It returns nothing to keep, so that it can stand in for `Task.target_totals`."""
-
-    def columns(self) -> list[Values]:
-        """Return what `Task.answers` takes, or nothing if the model's output could not be read."""
-
-    def verdict(self) -> str:
-        """Say so if the model is no better than a baseline. Else return ""."""
 
 
 class Task(ABC):
@@ -98,8 +55,9 @@ class Task(ABC):
         self.preprocessing = data.preprocessing
         self.traits = data.preprocessing.traits
         self.labels = self.preprocessing.classes or self.preprocessing.vocabulary or ()
+        """The names of the classes or tokens, if the model chooses among any."""
         self.target_names = self.preprocessing.target_columns
-        """The outputs stand for `labels` if they are probabilities, and for these if they are numbers."""
+        """The names of the target's columns."""
         self.functions = functions
         self.device = device
         self._is_bfloat16 = recipe.training.precision == "bfloat16"
@@ -111,7 +69,7 @@ class Task(ABC):
         """What the model gives in eval mode, once it has been examined. It is raw if the task cannot read that."""
         self._training_kind: OutputKind = "logits"
         self._is_scoring_training = False
-        self._is_bounded = False
+        self._finder = OutputFinder(self._declared_kind, wants_probabilities=self.gives_probabilities)
         self._has_members = recipe.model.kind == "ensemble"
         self.notes: list[str] = []
         """What a new run's log should say about how the model is read."""
@@ -123,7 +81,7 @@ class Task(ABC):
             self.notes.append("The labels are not smoothed, since your own loss takes them as they are.")
 
     def follow(self, data: DataDescription) -> None:
-        """Take the counts of rows and classes as fixes have left them."""
+        """Take a new description of the data, after fixes have changed its counts of rows and classes."""
         self.data = data
 
     # What the model gives.
@@ -134,7 +92,7 @@ class Task(ABC):
             self.output_kind = "raw" if self._declared_kind == "raw" else "logits"
             return
         with looking_at(model):
-            self._look_at_model(model, lambda: self._output_in_step(model, batch.clone()))
+            self.look_at_output(self._finder.try_model(model, lambda: self._output_in_step(model, batch.clone())))
         self._training_kind = self.output_kind
         if self.output_kind in ("logits", "raw"):
             return
@@ -143,52 +101,29 @@ class Task(ABC):
                 f"The model gives {self.output_kind.replace('_', '-')}, so no sigmoid or softmax is added to it. "
                 "If that is wrong, set model.output."
             )
-        if not self.functions.training_step:  # some models leave out their softmax in training
+        if not self.functions.training_step:
             with looking_at(model, training=True):
                 output = self.forward(model, batch.clone(), StepContext())[0]
-            is_found = self._declared_kind == "auto" and not self._is_bounded
-            if isinstance(output, Tensor) and (is_found or not can_be(output, self.output_kind)):
-                self._training_kind = kind_of_output(output)
+            self._training_kind = self._finder.kind_in_training(output, self.output_kind)
 
     def examine_stored(self, model: nn.Module, inputs: Tensor) -> None:
         """Find `output_kind` from prepared inputs alone, for a stored run's model. Call it before `predict`."""
         with looking_at(model):
-            output = self._look_at_model(model, lambda: self.own_output(model, inputs.clone()))
+            output = self._finder.try_model(model, lambda: self.own_output(model, inputs.clone()))
+            self.look_at_output(output)
         if not self._can_read(output, len(inputs)):
             self.output_kind = "raw"
 
     def recall_metrics(self, recorded: Collection[str]) -> None:  # noqa: B027 - most tasks need nothing of it
-        """Take the names of a stored run's scores, which show whether its output was read. Call this first."""
-
-    def _look_at_model(self, model: nn.Module, run: Callable[[], Any]) -> Any:
-        """Set `output_kind` from what `run` gives, and return that."""
-        output = run()
-        is_open = self.gives_probabilities and self._declared_kind == "auto" and isinstance(output, Tensor)
-        is_unclear = is_open and kind_of_output(output) == "logits" and not is_linear(output)
-        self._is_bounded = is_unclear and is_bounded(model, run)
-        self.look_at_output(output)
-        return output
+        """Note which metrics a stored run recorded, which shows how its output was read. Call it before examining."""
 
     def look_at_output(self, output: Any) -> None:
         """Set `output_kind` from an output in eval mode, which still has its autograd graph."""
-        declared = self._declared_kind
-        if not isinstance(output, Tensor) or declared == "raw":
-            self.output_kind = "raw"
-        elif not self.gives_probabilities:
-            self.output_kind = "logits"
-        elif declared == "auto":
-            self.output_kind = "probabilities" if self._is_bounded else kind_of_output(output)
-        elif can_be(output, declared):
-            self.output_kind = declared
-        else:
-            raise InputError(
-                f"model.output is {declared}, but the model gives values from {output.min().item():.3g} to "
-                f"{output.max().item():.3g}. Set it to auto, or change the model's last layer."
-            )
+        self.output_kind = self._finder.kind_in_eval(output)
 
     @property
     def scored_kind(self) -> OutputKind:
-        """The kind of the output that `loss` and `measure` are given. The first rules took every output for logits."""
+        """The kind of output that `loss` and `measure` are given. Under code rules 1 it is always logits."""
         if self.code_rules == 1:
             return "logits"
         return self._training_kind if self._is_scoring_training else self.output_kind
@@ -316,7 +251,7 @@ class Task(ABC):
         return self.data.rows["train"]
 
     def batch_shape(self, batch_size: int) -> tuple[int, int]:
-        """Return the loader's rows in a batch of this size, and the samples in each row."""
+        """Return how many of the loader's rows make a batch of this size, and how many samples each row holds."""
         return batch_size, 1
 
     # From outputs to answers, for the views, predictions and exports.
@@ -326,7 +261,10 @@ class Task(ABC):
         return model(inputs)
 
     def predict(self, model: Model, inputs: Tensor, dtype: torch.dtype) -> Any:
-        """Return the answers for such inputs or, if `output_kind` is raw, the model's output. Exports trace this."""
+        """Return the answers for prepared inputs or, if `output_kind` is raw, the model's output.
+
+        Exports trace this.
+        """
         output = self.own_output(model, inputs)
         return output if self.output_kind == "raw" else self.read_output(_by_sample(output, inputs.shape[0]), dtype)
 
@@ -336,7 +274,7 @@ class Task(ABC):
 
     @torch.no_grad()
     def readings(self, model: nn.Module, inputs: Tensor, answers: Values) -> list[Values]:
-        """Return what the model's own output can stand for, in the shape of `answers`, without `read_output`.
+        """Return each way to read the model's own output, in the shape of `answers`, without using `read_output`.
 
         An export has to agree with one of them. Override this if the answers are neither probabilities nor numbers.
         """
@@ -347,7 +285,7 @@ class Task(ABC):
             found = [*probability_readings(own, is_bounded=bounded, may_be_logits=self._declared_kind == "logits")]
         else:
             found = [in_units(own, self.preprocessing.target_scaling)]
-        return [shaped for reading in found if (shaped := like(reading, answers)) is not None]
+        return [shaped for reading in found if (shaped := shaped_like(reading, answers)) is not None]
 
     @abstractmethod
     def answer_columns(self, predicted: Values, target: Values) -> tuple[Values, ...]:
@@ -366,7 +304,7 @@ class Task(ABC):
         return None
 
     def leaves_inputs_to_step(self, recipe: Recipe, calls: Sequence[ModelCall]) -> bool:
-        """Say whether an export must follow the model's recorded calls, as it must if samples have no one shape."""
+        """Say whether only the user's step knows the model's inputs, so that an export must copy its recorded calls."""
         return len({tuple(each.shape[1:] for each in call.tensors) for call in calls}) > 1
 
     @property
@@ -376,27 +314,15 @@ class Task(ABC):
 
     @property
     def raw_input(self) -> tuple[tuple[int, ...], str]:
-        """The shape of one sample that an export takes, and its type unless that has too few digits."""
+        """The shape of one sample that an export takes, and its usual type.
+
+        An export widens that if it loses digits.
+        """
         return self.preprocessing.raw_shape, "float32"
 
     def describe_input(self) -> str:
-        """Say what an export's numeric input holds. Show names by `repr`, since this goes into a Python comment."""
-        inputs, categories = self.preprocessing.inputs, self.preprocessing.categories
-        if self.preprocessing.image:
-            return "raw pixel values, channels first; the metadata under 'images' says how to bring a file to this size"
-        if recording := self.preprocessing.recording:
-            channels = listing(map(repr, recording.channels), most=40)
-            return (
-                f"raw values of the channels {channels}, in that order, each {recording.length} long; "
-                "the metadata under 'recordings' says how to bring a file to this length"
-            )
-        numeric = listing((repr(name) for name in inputs if name not in categories), most=40)
-        if numeric and (windows := self.preprocessing.windows):
-            rows = (
-                f"{counted(windows.history, 'row')}, the oldest first, with a step of {step_in_words(windows.timing)}"
-            )
-            return f"(batch, history, columns): {rows}, of the raw values of {numeric}; NaN where missing"
-        return numeric and f"raw values of {numeric}; NaN where missing"
+        """Say what an export's numeric input holds, for a comment in the Python that uses the file."""
+        return input_in_words(self.preprocessing)
 
     @property
     def exported_shape(self) -> tuple[int, ...] | None:
@@ -405,7 +331,7 @@ class Task(ABC):
 
     @abstractmethod
     def describe_output(self) -> str:
-        """Say likewise what an export's output holds."""
+        """Say what an export's output holds. Show names by `repr`, since this goes into a Python comment."""
 
     def error_scale(self, expected: Values) -> Values | float:
         """Return what an export's difference from these answers is divided by."""
@@ -413,7 +339,7 @@ class Task(ABC):
 
     # What the model has to beat.
 
-    def baselines(self, train: Split, on_progress: ProgressCallback) -> dict[str, Predictor]:
+    def baselines(self, train: Split, on_progress: ProgressCallback) -> dict[str, BaselineModel]:
         """Return simple models that are fitted to the training rows, by name, the simplest first.
 
         Any thread may call this. A name's details, such as how many rows were used, follow a comma.
@@ -438,18 +364,18 @@ class Task(ABC):
         return ()
 
     def unbeaten_baseline(self, split: SplitName, scores: Mapping[str, Any], totals: Totals) -> str:
-        """Compare a split's scores with the constant baseline's in words, if they are no better. Else return ""."""
+        """Return a clause that compares a split's scores with the constant baseline's, or "" if they beat it."""
         return ""
 
     def advice(self) -> str:
         """Return a sentence on what would help a disappointing run most, if the task knows of anything."""
         return ""
 
-    def linear_baseline(self, inputs: Values, target: Values) -> Predictor | None:
+    def linear_baseline(self, inputs: Values, target: Values) -> BaselineModel | None:
         """Fit a linear model to flattened training rows, if one can be."""
         return None
 
-    def boosting_baseline(self, inputs: Values, target: Values, on_round: OnRound) -> Predictor | None:
+    def boosting_baseline(self, inputs: Values, target: Values, on_round: OnRound) -> BaselineModel | None:
         """Fit gradient boosting to a table's training rows, if it can be."""
         return None
 
@@ -460,6 +386,13 @@ class Task(ABC):
     def sample_texts(self, result: StepResult) -> list[str] | None:
         """Return a batch's samples as text, if they are not rows that can be looked up in the data."""
         return None
+
+    def _refuse_raw_output(self, read_as: str) -> None:
+        """Refuse to read an output as "classes" or "labels" if only the user's own loss knows what it means."""
+        if self.output_kind == "raw" and self.functions.has_loss:
+            raise InputError(
+                f"The model's output is raw, so it is not read as {read_as}. If that is wrong, set model.output."
+            )
 
     def _one_row_each(self, output: Tensor, fits: Callable[[int], bool]) -> Tensor:
         """Return the output as (samples, values), or refuse it unless its width `fits`."""

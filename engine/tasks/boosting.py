@@ -7,7 +7,7 @@ from typing import Any
 from trainreel.engine.arrays import Values
 
 OnRound = Callable[[], None]
-"""Is called after each round of trees. It may raise an error to give up."""
+"""A function that is called after each round of trees. It may raise an error to cancel the fit."""
 
 
 def fit_boosting(
@@ -19,7 +19,7 @@ def fit_boosting(
     rounds = count()
 
     def ever_better(*_: object, **__: object) -> int:
-        """The score for early stopping is the only code that a fit calls between rounds. This one never stops it."""
+        """Report a round, and return a rising score. A fit calls no other code between its rounds."""
         on_round()
         return next(rounds)
 

@@ -16,13 +16,16 @@ from trainreel.engine.monitoring.headline import HeadlineRule
 from trainreel.engine.monitoring.overlap import overlap_of
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.answers import MOST_CALIBRATED_CLASSES, Answers, Confusion
-from trainreel.engine.tasks.base import StepContext, Task, Totals
+from trainreel.engine.tasks.base import Task
 from trainreel.engine.tasks.boosting import OnRound, fit_boosting
 from trainreel.engine.tasks.metrics import Metrics
-from trainreel.engine.tasks.outputs import add_up_to_one, as_probabilities, class_loss, says_yes, yes_or_no_losses
+from trainreel.engine.tasks.outputs import add_up_to_one
 from trainreel.engine.tasks.positive_class import likely_positive
+from trainreel.engine.tasks.probabilities import as_probabilities, class_loss, says_yes, yes_or_no_losses
+from trainreel.engine.tasks.step import StepContext
+from trainreel.engine.tasks.tally import Totals
 from trainreel.engine.tasks.user_functions import UserFunctions
-from trainreel.engine.tasks.usual_baselines import Predictor
+from trainreel.engine.tasks.usual_baselines import BaselineModel
 
 _ITERATIONS = 100
 _ROUNDING = 1e-6
@@ -46,7 +49,7 @@ class Classification(Task):
         self._is_classic = recipe.training.preset == "classic"
         self._headline = HeadlineRule(recipe.stop.monitor, bool(self._rare))
         self._given_class_rows = data.class_rows
-        """By these the positive class is guessed, so that no fix changes it."""
+        """The class counts before any fixes. The positive class is guessed from these, so no fix changes it."""
         self._has_sigmoid_for_each_class = False
         self._spare_outputs = 0
         """How many more outputs the model has than there are classes."""
@@ -58,7 +61,10 @@ class Classification(Task):
             weights.copy_(_balanced(data.class_rows[split]))  # in place, where a compiled step reads them
 
     def examine(self, model: nn.Module, batch: Batch) -> None:
-        """Tell an embedding from the logits of classes that the data happens to lack, by what the loss does with it."""
+        """Examine the model.
+
+        Spare outputs are an embedding, and so raw, unless the user's loss treats them as classes.
+        """
         super().examine(model, batch)
         if self.code_rules == 1 or self._spare_outputs <= 0 or self.output_kind != "logits":
             return
@@ -83,8 +89,8 @@ class Classification(Task):
                 [gradient] = torch.autograd.grad(self.users_loss(output, target), output)
         except Exception:  # it may need the model's own tensors; the dry run reports a real fault
             return True
-        counts = gradient.abs().amax(1) > 0  # a class may be ignored
-        return bool(counts.any() and (gradient.argmin(1) == target)[counts].all())
+        has_gradient = gradient.abs().amax(1) > 0  # a class may be ignored
+        return bool(has_gradient.any() and (gradient.argmin(1) == target)[has_gradient].all())
 
     def look_at_output(self, output: Any) -> None:
         super().look_at_output(output)
@@ -159,9 +165,10 @@ class Classification(Task):
         count, kind = len(self.labels), self.output_kind
         output = torch.atleast_1d(output)
         if sum(size > 1 for size in output.shape[1:]) > 1:
-            raise InputError(f"The model gives {shape_text(output.shape[1:])} values for a row, which are no classes.")
-        if kind == "raw" and self.functions.has_loss:
-            raise InputError("The model's output is raw, so it is not read as classes. See model.output.")
+            raise InputError(
+                f"The model gives {shape_text(output.shape[1:])} values for a row, not one for each class."
+            )
+        self._refuse_raw_output("classes")
         values = self._one_row_each(output, lambda width: self.takes_width(width) or (width, count) == (1, 2)).to(dtype)
         if values.shape[1] > 1:
             return as_probabilities(values, kind, 1)[:, :count]
@@ -218,7 +225,7 @@ class Classification(Task):
             ways.append("lower the threshold, under Decisions in Results or with calibrate")
         return f"To miss fewer rows of a rare class, {', or '.join(ways)}." if ways else ""
 
-    def linear_baseline(self, inputs: Values, target: Values) -> Predictor | None:
+    def linear_baseline(self, inputs: Values, target: Values) -> BaselineModel | None:
         from sklearn.linear_model import LogisticRegression
 
         if not np.ptp(target):
@@ -227,7 +234,7 @@ class Classification(Task):
             LogisticRegression(max_iter=_ITERATIONS).fit(inputs, target[:, 0], self._row_weights(target))
         )
 
-    def boosting_baseline(self, inputs: Values, target: Values, on_round: OnRound) -> Predictor | None:
+    def boosting_baseline(self, inputs: Values, target: Values, on_round: OnRound) -> BaselineModel | None:
         if not np.ptp(target):
             return None
         weights = self._row_weights(target)
@@ -237,7 +244,7 @@ class Classification(Task):
         """Return a baseline's weight for each row. Unweighted, it would be too easy to beat by balanced accuracy."""
         return self._weights["train"].cpu().numpy()[target[:, 0].astype(np.int64)] if self._weights else None
 
-    def _as_predictor(self, fitted: Any) -> Predictor:
+    def _as_predictor(self, fitted: Any) -> BaselineModel:
         def predict(rows: Values) -> Values:
             probabilities = np.zeros((len(rows), len(self.labels)))
             probabilities[:, fitted.classes_] = fitted.predict_proba(rows)

@@ -11,8 +11,9 @@ from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.records import ModelCall
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.answers import Answers
-from trainreel.engine.tasks.base import StepContext, Task
+from trainreel.engine.tasks.base import Task
 from trainreel.engine.tasks.metrics import Metrics
+from trainreel.engine.tasks.step import StepContext
 
 
 class Custom(Task):
@@ -22,14 +23,14 @@ class Custom(Task):
         self.output_kind = "raw"
 
     def leaves_inputs_to_step(self, recipe: Recipe, calls: Sequence[ModelCall]) -> bool:
-        """Files, and tensors with a target that a user's loss takes, reach the model as in any other task."""
+        """Say so only if the run has neither a file nor a known target. Those reach the model as in any other task."""
         return recipe.data.path is None and (bool(calls) or not self.preprocessing.target)
 
     def fits(self, output: Tensor, target: Tensor) -> bool:
         return False
 
     def loss(self, output: Tensor, target: Tensor, *, each: bool = False) -> NoReturn:
-        raise InputError("The task custom has no loss of its own. Give a training_step or a loss.")
+        raise InputError("A custom task has no built-in loss. Give a training_step or a loss.")
 
     def measure(self, output: Tensor, target: Tensor, metrics: Metrics, context: StepContext) -> None:
         """Record nothing, since no output `fits`."""

@@ -14,14 +14,14 @@ from trainreel.engine.monitoring.baseline_names import LINEAR
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.answers import Answers
-from trainreel.engine.tasks.base import StepContext, StepResult, Tally, Totals
 from trainreel.engine.tasks.forecast_answers import ForecastErrors, ForecastFit
 from trainreel.engine.tasks.forecast_baselines import fit_linear, repeating_baselines
 from trainreel.engine.tasks.forecast_tally import MOST_HELD_VALUES, ForecastTally
-from trainreel.engine.tasks.metrics import BY_TARGET, Metrics
-from trainreel.engine.tasks.regression import Regression
+from trainreel.engine.tasks.regression import Regression, prediction_columns
+from trainreel.engine.tasks.step import StepResult
+from trainreel.engine.tasks.tally import Tally, Totals
 from trainreel.engine.tasks.user_functions import UserFunctions
-from trainreel.engine.tasks.usual_baselines import Predictor
+from trainreel.engine.tasks.usual_baselines import BaselineModel
 
 
 class Forecast(Regression):
@@ -36,8 +36,9 @@ class Forecast(Regression):
         self.windows = self.preprocessing.windows
         self._may_be_corrected = False
         self._is_pooled = False
+        self._scored_names = self.preprocessing.target
         self._repeating = repeating_baselines(self.preprocessing)
-        self._linear: tuple[Split, Predictor] | None = None
+        self._linear: tuple[Split, BaselineModel] | None = None
         """The linear baseline, with the training rows that it was fitted to."""
         self._folds = 1 if recipe.data.folds == "off" else recipe.data.folds
         inputs = self.preprocessing.inputs
@@ -45,23 +46,17 @@ class Forecast(Regression):
             others = listing(inputs[len(self.preprocessing.target) :]) or "the other targets"
             self.notes.append(
                 f"With no hidden layers, each target is forecast from its own past alone, and not from {others}. "
-                "To use all the inputs, set model.hidden, as in [64, 64], and check it on test rows."
+                "To use all the inputs, set model.hidden to sizes such as [64, 64], and check that on test rows."
             )
 
-    def measure(self, output: Tensor, target: Tensor, metrics: Metrics, context: StepContext) -> None:
-        rows, names = target.shape[0], self.preprocessing.target
-        errors = (output.reshape(rows, -1) - target) * self.units
-        squares = errors.square().reshape(-1, len(names)).mean(0)
-        metrics.record("rmse", squares.mean().sqrt(), rows, mean="quadratic")
-        if context.purpose == "score" and len(names) > 1:
-            for name, value in zip(names, squares.sqrt().tolist(), strict=True):
-                metrics.record(BY_TARGET + name, value, rows, mean="quadratic")
+    def _mean_squares(self, errors: Tensor) -> Tensor:
+        """Pool each target's steps ahead."""
+        return errors.square().reshape(-1, len(self._scored_names)).mean(0)
 
     def prediction_table(self, predicted: Values) -> list[tuple[str, Values]]:
         """Give a column for each target, with a row for each window and step ahead."""
         names = self.preprocessing.target
-        headings = [f"prediction_{name}" for name in names] if len(names) > 1 else ["prediction"]
-        return list(zip(headings, predicted.reshape(-1, len(names)).T, strict=True))
+        return prediction_columns(names, predicted.reshape(-1, len(names)))
 
     @property
     def exported_shape(self) -> tuple[int, ...]:
@@ -73,13 +68,13 @@ class Forecast(Regression):
         return f"(batch, horizon, targets): {names} in {rows} after the window"
 
     def answers(self, *columns: Values) -> Answers:
-        """Take the columns of a tally or, for a few windows, their `answer_columns`."""
+        """Return the answers, from the columns of a tally or, for a few windows, from their `answer_columns`."""
         actual, predicted, *tallied = columns
         errors = ForecastErrors.of((*self._repeating, LINEAR), *tallied) if tallied else None
         fit = ForecastFit(self.target_names, actual, predicted, columns=self.preprocessing.target, tallied=errors)
         return Answers(fit=fit)
 
-    def baselines(self, train: Split, on_progress: ProgressCallback) -> dict[str, Predictor]:
+    def baselines(self, train: Split, on_progress: ProgressCallback) -> dict[str, BaselineModel]:
         if self._linear is None or self._linear[0] is not train:
             self._linear = train, fit_linear(train, on_progress)
         return {**self._repeating, LINEAR: self._linear[1]}
@@ -87,7 +82,7 @@ class Forecast(Regression):
     def tally(
         self, data: PreparedData, split: SplitName, on_progress: ProgressCallback, *, keeps_answers: bool
     ) -> Tally | None:
-        """New data comes without the training rows, and so without the linear baseline."""
+        """Return a forecast's tally. New data comes without the training rows, so it has no linear baseline."""
         if self.output_kind == "raw":
             return None
         is_new = isinstance(data, RowsToScore)
@@ -99,5 +94,5 @@ class Forecast(Regression):
         return ()
 
     def unbeaten_baseline(self, split: SplitName, scores: Mapping[str, Any], totals: Totals) -> str:
-        """The training mean is no rival to a forecast. Its `tally` gives the verdict."""
+        """Return "", since the training mean is no rival to a forecast. Its `tally` gives the verdict."""
         return ""

@@ -24,7 +24,7 @@ class SeriesSums(NamedTuple):
     targets: Values
     target_squares: Values
     squares: Values
-    """Of the network's errors."""
+    """The sums of the network's squared errors."""
     last_value_squares: Values
 
 
@@ -58,7 +58,10 @@ class ForecastErrors:
 
     @classmethod
     def of(cls, baselines: tuple[str, ...], *columns: Values) -> Self:
-        """Take the columns of one tally, or of several that were joined. It may lack the last of `baselines`."""
+        """Build from the columns of one tally, or of several that were joined.
+
+        They may lack the last of `baselines`.
+        """
         is_held, worst, squares, absolute, by_block, changes, numbers, by_series = columns
         series, places = np.unique(numbers, return_inverse=True)
         sums = np.zeros((len(series), *by_series.shape[1:]))
@@ -82,7 +85,7 @@ class ForecastErrors:
 
     @property
     def by_series(self) -> dict[int, SeriesErrors]:
-        """By each series' number."""
+        """Each series' errors, by its number."""
         sums = self.sums
         own, last = (np.sqrt((each / sums.values).mean(1)).tolist() for each in (sums.squares, sums.last_value_squares))
         return dict(zip(self.series.tolist(), map(SeriesErrors, own, last), strict=True))
@@ -95,12 +98,13 @@ class ForecastErrors:
 
     @property
     def rmse(self) -> Values:
-        """Each model's, over all steps and targets."""
+        """Each model's RMSE over all steps and targets, the network's first."""
         rmse: Values = np.sqrt(self.squares.mean((1, 2)))
         return rmse
 
     @property
     def of_baselines(self) -> dict[str, float]:
+        """Each baseline's RMSE, by its name."""
         return dict(zip(self.baselines, self.rmse[1:].tolist(), strict=True))
 
     def lead(self, baseline: str) -> float:
@@ -119,7 +123,7 @@ class ForecastErrors:
         return float(other - own) if np.sign(other - own) * leads.mean() > by_chance else 0.0
 
     def rival(self) -> tuple[str, float]:
-        """Return the baseline to speak of, with the network's `lead`.
+        """Return the baseline that a verdict should name, with the network's `lead` over it.
 
         It is the best one that the network does not beat, or else the best of all. Among the unbeaten, those that
         only repeat a value come first, and any that are undecided last.
@@ -148,7 +152,7 @@ class ForecastFit(Fit):
     columns: tuple[str, ...]
     """The table's columns that are forecast."""
     tallied: ForecastErrors | None
-    """If these are the answers of a whole split. A large one holds only every so many of its windows."""
+    """The errors on all windows, if these are a whole split's answers. A large split holds only some windows."""
     floors: tuple[float, ...] = ()
     """See `Calibration.floors`."""
 
@@ -172,11 +176,11 @@ class ForecastFit(Fit):
         return len(self.names) // len(self.columns)
 
     def by_step(self, values: Values | tuple[float, ...], target: int) -> Values:
-        """Return one target's part of such as `actual` or `margins`, with the steps ahead on the last axis."""
+        """Return one target's part of an array such as `actual` or `margins`, with the steps ahead on the last axis."""
         return np.asarray(values)[..., target :: len(self.columns)]
 
     def target_errors(self, target: int) -> tuple[float, float, float]:
-        """Pool the steps ahead."""
+        """Return one target's RMSE, mean absolute error and R², over all the steps ahead."""
         if self.tallied is None:
             pooled = (self.by_step(values, target).reshape(-1, 1) for values in (self.actual, self.predicted))
             return Fit(self.columns[target : target + 1], *pooled).errors(0)
@@ -195,14 +199,14 @@ class ForecastFit(Fit):
 
     def summary(self, target: int) -> str:
         errors = self._errors_text(target, r2_against=" against each series' own mean" * (self._series_count > 1))
-        errors += f", pooling {self.pooled_text}" if self.pooled_text else ""
+        errors += f", over {self.pooled_text}" if self.pooled_text else ""
         if not self.margins:
             return errors
         size = f" of ± {self.margins[target]:.4g}" if self.horizon == 1 and self.has_equal_margins else ""
         return f"{errors}. The intervals{size} cover {self.by_step(self.is_covered, target).mean():.1%}"
 
     def in_words(self, row: int) -> tuple[str, str]:
-        """Give the value that is furthest off."""
+        """Return the actual and the predicted value at the step where a window's forecast is furthest off."""
         if self.tallied is not None:
             actual, predicted = self.tallied.worst[row]
         else:

@@ -14,7 +14,7 @@ from trainreel.engine.data.prepare.prepared import CHUNK_VALUES, Split
 from trainreel.engine.monitoring.baseline_names import repeating_lags
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.tasks.thread_pools import on_one_thread
-from trainreel.engine.tasks.usual_baselines import Predictor
+from trainreel.engine.tasks.usual_baselines import BaselineModel
 
 _MOST_OWN_ROWS = 720
 _MOST_OTHER_VALUES = 256
@@ -22,14 +22,14 @@ _MOST_READ = 50_000_000
 _MOST_PRODUCTS = 15_000_000_000
 """Past this or `_MOST_READ`, the linear model is fitted to runs of windows from all over the training rows."""
 _MOST_SUMS = 2_000_000
-"""Past this, the targets only get one linear model for all of them."""
+"""If separate models would need more sums than this, all the targets share one linear model."""
 _RUNS = 200
 _PENALTIES = (1e-6, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 100.0)
-"""For each window that is fitted, as shares of the mean square of the features."""
+"""The ridge penalties that are tried, as shares of the features' mean square."""
 _TRIED_ON = 0.2
 
 
-def repeating_baselines(preprocessing: Preprocessing) -> dict[str, Predictor]:
+def repeating_baselines(preprocessing: Preprocessing) -> dict[str, BaselineModel]:
     """Return the baselines that repeat a row of the window for each step ahead, by name."""
     assert preprocessing.windows is not None
     shape, targets = preprocessing.input_shape, len(preprocessing.target)
@@ -79,7 +79,7 @@ class _Features:
 
 
 @on_one_thread(with_openmp=False)
-def fit_linear(train: Split, on_progress: ProgressCallback) -> Predictor:
+def fit_linear(train: Split, on_progress: ProgressCallback) -> BaselineModel:
     """Fit ridge regression of each target's change from its last value.
 
     The last fifth of the training windows chooses the penalty, and whether the targets share their weights.
@@ -128,7 +128,7 @@ def _sums_of_products(train: Split, features: _Features, on_progress: ProgressCa
 
 def _runs_of_windows(train: Split, wanted: int) -> list[Chunk]:
     """Return chunks with all the training windows or, if that is too many, about `wanted` from all over them."""
-    rows = np.flatnonzero(train.assignment == train.side)
+    rows = np.flatnonzero(train.is_member)
     wanted = max(min(wanted, len(rows)), 1)
     runs = _RUNS if wanted < len(rows) else round(2 / _TRIED_ON)
     size = max(min(wanted // runs, CHUNK_VALUES // train.concat.width), 1)

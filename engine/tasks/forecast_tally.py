@@ -12,13 +12,14 @@ from trainreel.engine.data.loaders.base import Batch
 from trainreel.engine.data.prepare.prepared import PreparedData, Split
 from trainreel.engine.data.prepare.series.cutting import WindowArrays
 from trainreel.engine.monitoring.baseline_names import LAST_VALUE, LINEAR, NOTABLE_GAIN, baseline_title, is_repeating
-from trainreel.engine.tasks.base import StepResult
 from trainreel.engine.tasks.forecast_answers import ForecastErrors, SeriesSums
 from trainreel.engine.tasks.mean_changes import mean_changes
-from trainreel.engine.tasks.usual_baselines import Predictor
+from trainreel.engine.tasks.step import StepResult
+from trainreel.engine.tasks.tally import split_rows_text
+from trainreel.engine.tasks.usual_baselines import BaselineModel
 
 MOST_HELD_VALUES = 6_000_000
-"""Windows × horizon × targets. Of a larger split, the answers hold every so many windows."""
+"""The most values (windows × horizon × targets) that answers hold. A larger split keeps evenly spaced windows."""
 
 _FEWEST_BLOCKS, _MOST_BLOCKS = 5, 20
 _TRAIN_ON = "Train for longer, or at another learning rate."
@@ -26,9 +27,9 @@ _ADVICE = "The series may have no more pattern than that. If it has, try a longe
 
 
 class ForecastTally:
-    """A forecast's `Tally`. It holds the answers of evenly spread windows, up to `room` values, and with 0 none."""
+    """A forecast's `Tally`. It also keeps the answers of evenly spread windows, up to `room` values in all."""
 
-    def __init__(self, data: PreparedData, split: SplitName, baselines: Mapping[str, Predictor], room: int) -> None:
+    def __init__(self, data: PreparedData, split: SplitName, baselines: Mapping[str, BaselineModel], room: int) -> None:
         preprocessing, count = data.description.preprocessing, data.description.rows[split]
         windows, values = preprocessing.windows, preprocessing.outputs
         assert windows is not None
@@ -114,7 +115,7 @@ class ForecastTally:
             return ""
         own, scores = errors.rmse[0], errors.of_baselines
         comparison = f"its RMSE is {own:.4g}, against {scores[rival]:.4g} for {baseline_title(rival)}"
-        comparison += ", a gain that chance could make" if own < scores[rival] else ""
+        comparison += ", a gain that could be chance" if own < scores[rival] else ""
         if errors.is_undecided(rival):
             advice = "Hold out more rows, or cross-validate, to tell."
         elif is_repeating(rival) and scores.get(LINEAR, math.inf) < (1 - NOTABLE_GAIN) * scores[rival]:
@@ -126,11 +127,12 @@ class ForecastTally:
             advice = f"It is ahead of the {scores[beaten]:.4g} of {baseline_title(beaten)}."
         how = "not clearly" if own < scores[rival] else "no"
         kind = "trivial" if is_repeating(rival) else "linear"
-        return f"The model is {how} better than the {kind} baseline on the {self._split} rows: {comparison}. {advice}"
+        rows = split_rows_text(self._split)
+        return f"The model is {how} better than the {kind} baseline on {rows}: {comparison}. {advice}"
 
 
 def _series_numbers(split: Split) -> Values:
     """Return the number of the series that each of a split's windows is from."""
     arrays = split.concat
     assert isinstance(arrays, WindowArrays)
-    return arrays.series.grid.series_at(arrays.starts[split.assignment == split.side])
+    return arrays.series.grid.series_at(arrays.starts[split.is_member])

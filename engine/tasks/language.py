@@ -14,10 +14,11 @@ from trainreel.engine.errors import InputError
 from trainreel.engine.models.language import LanguageModel, generate
 from trainreel.engine.models.token_calls import Calling, Found, find_calling
 from trainreel.engine.settings.recipe import Recipe
-from trainreel.engine.tasks.base import Model, StepContext, StepResult
 from trainreel.engine.tasks.classification import Classification
 from trainreel.engine.tasks.metrics import Metrics
-from trainreel.engine.tasks.outputs import as_probabilities, looking_at
+from trainreel.engine.tasks.outputs import looking_at
+from trainreel.engine.tasks.probabilities import as_probabilities
+from trainreel.engine.tasks.step import Model, StepContext, StepResult
 from trainreel.engine.tasks.user_functions import UserFunctions
 
 _GENERATED_TOKENS = {"characters": 400, "words": 80}
@@ -62,7 +63,7 @@ class Language(Classification):
         super().examine(model, batch)
 
     def _has_fixed_calling(self, model: Model) -> bool:
-        """Say whether the model is called as the built-in LSTM is. By the first rules, every model was."""
+        """Say whether the model is called as the built-in LSTM is. Under code rules 1, every model is."""
         return isinstance(model, LanguageModel) or self.code_rules == 1
 
     def _find_calling(self, model: nn.Module, device: torch.device) -> Found:
@@ -77,7 +78,7 @@ class Language(Classification):
         return (self._calling or Calling())(model, tokens, memory)
 
     def _judge(self, found: Found) -> None:
-        """Refuse a model that cannot be a language model of this text, or warn of one that has to be let through."""
+        """Refuse a model that cannot be a language model of this text, or note its fault if it may train anyway."""
         count = len(self.labels)
         if found.width < count and not self.functions.has_loss:
             raise InputError(
@@ -150,13 +151,13 @@ class Language(Classification):
         return torch.stack([loss.reshape(()) for loss in losses])
 
     def forward(self, model: Model, batch: Batch, context: StepContext) -> tuple[Any, Tensor]:
-        """Go on from the memory that the last batch left, with its gradient cut."""
+        """Run the model from the memory that the last batch left, with no gradient through that memory."""
         tokens, target = batch.tensors
         logits, context.carried = self._call(model, tokens, context.carried)
         return logits, target
 
     def takes_width(self, logits: int) -> bool:
-        """A vocabulary may be rounded up for speed. The tokens that are added never come next."""
+        """Accept more logits than tokens, since a model may round its vocabulary up for speed."""
         return logits == len(self.labels) or (logits > len(self.labels) and self.code_rules > 1)
 
     def score(self, output: Any, target: Tensor, metrics: Metrics, context: StepContext) -> Tensor:

@@ -15,7 +15,7 @@ from trainreel.engine.experiment.metrics import Mean, Series
 WEIGHT_SUM = "trainreel/weight_sum"
 """Under this name a step records the sum of the weights, which shows whether they are all finite. It is not stored."""
 BY_TARGET = "rmse_by_target/"
-"""The prefix of the metrics that a summary gathers into one dict."""
+"""The prefix of each target's own RMSE. A summary gathers these metrics into one dict."""
 MAX_METRICS = 64
 
 TASK_METRICS: dict[str, Mean] = {
@@ -24,7 +24,7 @@ TASK_METRICS: dict[str, Mean] = {
     "rmse": "quadratic",
     "perplexity": "geometric",
 }
-"""How each is averaged over batches. A user's step may record them, since the task then records none."""
+"""The tasks' own metrics, with how each is averaged over batches. A user's step may record these names itself."""
 
 _RESERVED = {"step", "epoch", "seconds", "loss", "gradient_norm", *TASK_METRICS}
 _RESERVED |= {"learning_rate", "rho", "epsilon", "momentum", "weight_decay", "clip_norm", "lambda", WEIGHT_SUM}
@@ -73,7 +73,7 @@ class Metrics:
             counts.update(dict(zip(classes.tolist(), times.tolist(), strict=True)))
 
     def keep_for_split(self, function: Callable[..., object], output: object, target: object) -> None:
-        """Offer what a user's metrics function was just called with. Only `SplitMetrics` keeps it."""
+        """Note the output and target that a user's metrics function was given. Only `SplitMetrics` keeps them."""
 
     def end_step(self) -> None:
         self.steps += 1

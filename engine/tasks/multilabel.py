@@ -10,16 +10,18 @@ from torch import Tensor, nn
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import DataDescription, SplitName
 from trainreel.engine.data.loaders.base import Batch
-from trainreel.engine.errors import InputError, listing
+from trainreel.engine.errors import listing
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.answers import Answers, Labelling
-from trainreel.engine.tasks.base import Model, StepContext, StepResult, Task, Totals
+from trainreel.engine.tasks.base import Task
 from trainreel.engine.tasks.boosting import OnRound, fit_boosting
 from trainreel.engine.tasks.metrics import Metrics
 from trainreel.engine.tasks.other_task import OtherTask, may_be_corrected, refuse_class_scores
-from trainreel.engine.tasks.outputs import as_probabilities, says_yes, yes_or_no_losses
+from trainreel.engine.tasks.probabilities import as_probabilities, says_yes, yes_or_no_losses
+from trainreel.engine.tasks.step import Model, StepContext, StepResult
+from trainreel.engine.tasks.tally import Totals
 from trainreel.engine.tasks.user_functions import UserFunctions
-from trainreel.engine.tasks.usual_baselines import Predictor
+from trainreel.engine.tasks.usual_baselines import BaselineModel
 
 _ITERATIONS = 100
 _MOST_LINEAR_MODELS = 100
@@ -71,7 +73,7 @@ class Multilabel(Task):
         return losses.reshape(len(target), -1).mean(1) if each else losses.mean()
 
     def measure(self, output: Tensor, target: Tensor, metrics: Metrics, context: StepContext) -> None:
-        """Accuracy counts each label of each row. F1 is 0 for a model that says no to rare labels throughout."""
+        """Record the accuracy over all labels of all rows, and F1, which shows up a model that always says no."""
         output, rows = output.reshape(target.shape), target.shape[0]
         chosen, actual = says_yes(output, self.scored_kind), target > 0.5
         metrics.record("accuracy", (chosen == actual).sum() / target.numel(), rows)
@@ -85,8 +87,7 @@ class Multilabel(Task):
 
     def read_output(self, output: Tensor, dtype: torch.dtype) -> Tensor:
         """Return each label's probability."""
-        if self.output_kind == "raw" and self.functions.has_loss:
-            raise InputError("The model's output is raw, so it is not read as labels. See model.output.")
+        self._refuse_raw_output("labels")
         values = self._one_row_each(output, lambda width: width == len(self.target_names)).to(dtype)
         return as_probabilities(values, self.output_kind, None)
 
@@ -105,7 +106,7 @@ class Multilabel(Task):
         ]
 
     def doubts(self, predicted: Values) -> Values:
-        """A row is as unsure as its least sure label."""
+        """Return each row's doubt, which is that of its least sure label."""
         doubts: Values = np.minimum(predicted, 1 - predicted).max(1)
         return doubts
 
@@ -127,7 +128,7 @@ class Multilabel(Task):
         words = f"its accuracy is {scores['accuracy']:.2%}, and each label's commoner answer gives {trivial:.2%}"
         return words if scores["accuracy"] <= trivial + _ROUNDING and trivial < 1 else ""
 
-    def linear_baseline(self, inputs: Values, target: Values) -> Predictor | None:
+    def linear_baseline(self, inputs: Values, target: Values) -> BaselineModel | None:
         from sklearn.linear_model import LogisticRegression
 
         if target.shape[1] > _MOST_LINEAR_MODELS:
@@ -138,7 +139,7 @@ class Multilabel(Task):
             weights[:, label], biases[label] = fitted.coef_[0], fitted.intercept_[0]
         return lambda rows: rows @ weights + biases
 
-    def boosting_baseline(self, inputs: Values, target: Values, on_round: OnRound) -> Predictor | None:
+    def boosting_baseline(self, inputs: Values, target: Values, on_round: OnRound) -> BaselineModel | None:
         varied = np.flatnonzero(np.ptp(target, axis=0))
         fitted = {label: fit_boosting(inputs, target[:, label], on_round, has_classes=True) for label in varied}
 

@@ -26,6 +26,7 @@ class OtherTask(InputError):
 
 
 def may_be_corrected(recipe: Recipe) -> bool:
+    """Say whether the task was only guessed, under code rules that let the model overrule the guess."""
     return recipe.data.task == "auto" and recipe.code_rules > 1
 
 
@@ -47,7 +48,7 @@ def ignored_class(task: Task) -> int | None:
 
 
 def classes_to_score(task: Task) -> int:
-    """Return the fewest classes that a model can score at each position. It needs none for a last that is skipped."""
+    """Return how many classes a model must score at each position. A last class that the loss skips is not counted."""
     classes = layout.classes if (layout := task.preprocessing.target_layout) else 0
     return classes - 1 if classes > 2 and ignored_class(task) == classes - 1 else classes
 
@@ -68,7 +69,7 @@ def refuse_class_scores(task: Task, model: nn.Module, batch: Batch) -> None:
         shape = layout.shape if task.preprocessing.verbatim else squeezed(layout.shape)
         numbers = target.new_zeros(len(target), *shape, dtype=torch.int64)
         is_wide_enough = output.shape[axis] >= classes_to_score(task)
-        if is_wide_enough and _takes(task, model, Batch((inputs, numbers), batch.ids), output):
+        if is_wide_enough and _loss_works_on(task, model, Batch((inputs, numbers), batch.ids), output):
             raise OtherTask(
                 "segmentation",
                 f"{listing(task.preprocessing.target)} holds {shape_text(shape)} class numbers for a sample, and the "
@@ -76,7 +77,7 @@ def refuse_class_scores(task: Task, model: nn.Module, batch: Batch) -> None:
             )
 
 
-def _takes(task: Task, model: nn.Module, batch: Batch, output: Any) -> bool:
+def _loss_works_on(task: Task, model: nn.Module, batch: Batch, output: Any) -> bool:
     """Say whether the user's loss or step works on this batch. One that was written for floats may not."""
     functions = task.functions
     try:

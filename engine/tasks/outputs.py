@@ -1,4 +1,4 @@
-"""What a model's last layer gives, and how to turn each kind into probabilities and losses without repeating it."""
+"""Finding out what a model's last layer gives: logits, probabilities, their logarithms, or a raw output."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -6,7 +6,9 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy, nll_loss
+
+from trainreel.engine.errors import InputError
+from trainreel.engine.models.modes import in_mode
 
 OutputKind = Literal["logits", "probabilities", "log_probabilities", "raw"]
 
@@ -19,10 +21,50 @@ _REARRANGING = {
     *("Clamp", "ClampMin", "ClampMax", "NanToNum", "UpsampleNearest2D", "UpsampleBilinear2D", "ConstantPadNd"),
 }
 _MIXING = {"Add", "Rsub", "Mul", "Div", "Mean", "Sum", "Amax", "Max"}
-"""What an ensemble does with its members' probabilities, or `1 - p` with one."""
+"""The operations that combine probabilities, as an ensemble's mean or `1 - p` does."""
 _SQUASHING = {"Sigmoid", "Hardsigmoid", "Softmax", "SafeSoftmax"}
 _LOG_SQUASHING = {"LogSigmoid", "LogSoftmax"}
 _LINEAR = {"Addmm", "Mm", "Bmm", "Linear", "Convolution", "Embedding"}
+
+
+class OutputFinder:
+    """Decides which kind of output one model gives, from `model.output` or, where that is auto, by trying the model."""
+
+    def __init__(self, declared: OutputKind | Literal["auto"], *, wants_probabilities: bool) -> None:
+        self._declared = declared
+        self._wants_probabilities = wants_probabilities
+        self._is_bounded = False
+
+    def try_model(self, model: nn.Module, run: Callable[[], Any]) -> Any:
+        """Return what `run` gives. If its operations leave its kind open, also test whether it is bounded."""
+        output = run()
+        is_open = self._wants_probabilities and self._declared == "auto" and isinstance(output, Tensor)
+        is_unclear = is_open and kind_of_output(output) == "logits" and not is_linear(output)
+        self._is_bounded = is_unclear and is_bounded(model, run)
+        return output
+
+    def kind_in_eval(self, output: Any) -> OutputKind:
+        """Return the kind of the output that `try_model` gave, or refuse one that cannot be what was declared."""
+        declared = self._declared
+        if not isinstance(output, Tensor) or declared == "raw":
+            return "raw"
+        if not self._wants_probabilities:
+            return "logits"
+        if declared == "auto":
+            return "probabilities" if self._is_bounded else kind_of_output(output)
+        if not can_be(output, declared):
+            raise InputError(
+                f"model.output is set to {declared}, but the model gives values from {output.min().item():.3g} to "
+                f"{output.max().item():.3g}. Set it to auto, or change the model's last layer."
+            )
+        return declared
+
+    def kind_in_training(self, output: Any, in_eval: OutputKind) -> OutputKind:
+        """Return the kind of an output in training mode, in which some models leave out their softmax."""
+        is_guessed = self._declared == "auto" and not self._is_bounded
+        if isinstance(output, Tensor) and (is_guessed or not can_be(output, in_eval)):
+            return kind_of_output(output)
+        return in_eval
 
 
 def kind_of_output(output: Tensor) -> OutputKind:
@@ -54,7 +96,7 @@ def is_linear(output: Tensor) -> bool:
 
 @torch.no_grad()
 def is_bounded(model: nn.Module, run: Callable[[], Tensor]) -> bool:
-    """Say whether what `run` gives lies between 0 and 1 even with the model's weights shaken, as no logits do."""
+    """Say whether `run` gives values between 0 and 1 even with random weights, which logits would not."""
     weights = [weight for weight in model.parameters() if weight.is_floating_point()]
     if not weights or not can_be(run(), "probabilities"):
         return False
@@ -93,67 +135,15 @@ def add_up_to_one(values: Tensor) -> bool:
 
 @contextmanager
 def looking_at(model: nn.Module, *, training: bool = False) -> Iterator[None]:
-    """Have the model record its operations, and afterwards put back its modes and running statistics."""
-    modes = [(layer, layer.training) for layer in model.modules()]
+    """Run the model in one mode with autograd on, and afterwards put back its modes and running statistics."""
     buffers = [(buffer, buffer.clone()) for buffer in model.buffers()] if training else []
     try:
-        for layer, _ in modes:
-            layer.training = training
-        with torch.enable_grad():
+        with in_mode(model, training=training), torch.enable_grad():
             yield
     finally:
-        for layer, mode in modes:
-            layer.training = mode
         with torch.no_grad():
             for buffer, before in buffers:
                 buffer.copy_(before)
-
-
-def as_probabilities(output: Tensor, kind: OutputKind, axis: int | None) -> Tensor:
-    """Return probabilities. `axis` holds classes of which one is true; with None, each value is a yes or no."""
-    if kind == "probabilities":
-        return output
-    if kind == "log_probabilities":
-        return output.exp()
-    return output.sigmoid() if axis is None else output.softmax(axis)
-
-
-def says_yes(output: Tensor, kind: OutputKind) -> Tensor:
-    """Return where a yes is more likely than a no."""
-    return output > 0 if kind in ("logits", "raw") else as_probabilities(output, kind, None) > 0.5
-
-
-def class_loss(output: Tensor, target: Tensor, kind: OutputKind, *, each: bool = False) -> Tensor:
-    """Return the cross-entropy of class numbers, for an output that has the classes on its second axis."""
-    reduction = "none" if each else "mean"
-    if kind in ("logits", "raw"):
-        return cross_entropy(output, target, reduction=reduction)
-    return nll_loss(_log(output) if kind == "probabilities" else output, target, reduction=reduction)
-
-
-def yes_or_no_losses(output: Tensor, target: Tensor, kind: OutputKind) -> Tensor:
-    """Return each value's binary cross-entropy, for a target of zeros and ones with the output's shape."""
-    output = _at_least_float32(output)
-    target = target.to(output.dtype)
-    if kind in ("logits", "raw"):
-        return binary_cross_entropy_with_logits(output, target, reduction="none")
-    yes = as_probabilities(output, kind, None)  # torch's binary_cross_entropy refuses to run under autocast
-    return -(target * _log(yes) + (1 - target) * _log(1 - yes))
-
-
-def is_torchs_binary_loss(loss: object) -> bool:
-    """Say whether a loss is torch's own binary cross-entropy, which needs a float target of the output's shape."""
-    is_module = type(loss) in (nn.BCELoss, nn.BCEWithLogitsLoss)
-    return is_module or loss is binary_cross_entropy or loss is binary_cross_entropy_with_logits
-
-
-def _log(probabilities: Tensor) -> Tensor:
-    """Return logarithms that are finite, with finite gradients, even where a probability has rounded to 0."""
-    return _at_least_float32(probabilities).clamp_min(1e-30).log()
-
-
-def _at_least_float32(values: Tensor) -> Tensor:
-    return values.to(torch.promote_types(values.dtype, torch.float32))
 
 
 def _last_operations(last: Any, passing: set[str]) -> set[str]:

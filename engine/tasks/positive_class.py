@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from trainreel.engine.data.names import label_name
+from trainreel.engine.data.names import label_name, match_column
 from trainreel.engine.errors import InputError, listing
 
 _YES = {"1", "y", "yes", "t", "true", "pos", "positive"}
@@ -20,11 +20,8 @@ def likely_positive(names: Sequence[str], rows: Sequence[int]) -> int | None:
 
 
 def class_number(given: object, names: Sequence[str]) -> int:
-    """Return the number of the class that a user has named, in whatever letter case if that is not ambiguous."""
+    """Return the number of the class that a user has named, which is matched as a column's name is."""
     name = label_name(given)
-    if name in names:
-        return names.index(name)
-    alike = [number for number, known in enumerate(names) if known.casefold() == name.casefold()]
-    if len(alike) != 1:
+    if (found := match_column(name, names)) is None:
         raise InputError(f"There is no class {name!r}. Choose {listing(map(repr, names), 'or')}.")
-    return alike[0]
+    return names.index(found)

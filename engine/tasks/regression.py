@@ -15,12 +15,14 @@ from trainreel.engine.data.target_layout import squeezed
 from trainreel.engine.errors import listing, shape_text
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.answers import Answers, Fit, Maps, PooledFit
-from trainreel.engine.tasks.base import Model, StepContext, StepResult, Task, Totals
+from trainreel.engine.tasks.base import Task
 from trainreel.engine.tasks.boosting import OnRound, fit_boosting
 from trainreel.engine.tasks.metrics import BY_TARGET, Metrics
 from trainreel.engine.tasks.other_task import may_be_corrected, refuse_class_scores
+from trainreel.engine.tasks.step import Model, StepContext, StepResult
+from trainreel.engine.tasks.tally import Totals
 from trainreel.engine.tasks.user_functions import UserFunctions
-from trainreel.engine.tasks.usual_baselines import Predictor
+from trainreel.engine.tasks.usual_baselines import BaselineModel
 
 _NO_BETTER = 0.01  # a gain this small comes by chance, from choosing the best weights
 _MOST_LISTED = 1000
@@ -39,9 +41,11 @@ class Regression(Task):
         self._may_be_corrected = may_be_corrected(recipe)
         layout = self.preprocessing.target_layout
         self._layout = layout if layout is not None and len(squeezed(layout.shape)) > 1 else None
-        """That of a target with several axes."""
+        """The target's layout if it has several axes, as an image does, and otherwise None."""
         self._is_pooled = bool(layout and layout.is_image) or len(self.target_names) > _MOST_LISTED
         """Whether the target's values are scored together, and not each by its name."""
+        self._scored_names = self.target_names
+        """The targets that get an RMSE each."""
 
     def examine(self, model: nn.Module, batch: Batch) -> None:
         if self._may_be_corrected:
@@ -56,7 +60,10 @@ class Regression(Task):
             )
 
     def forward(self, model: Model, batch: Batch, context: StepContext) -> tuple[Any, Tensor]:
-        """A file's target takes the output's shape. For a flat output, its values are in the order of the file."""
+        """Return the output, and the target in the output's shape.
+
+        A flat output gets the values in the file's order.
+        """
         output, target = super().forward(model, batch, context)
         if self._layout is None or self.preprocessing.verbatim:
             return output, target
@@ -80,11 +87,15 @@ class Regression(Task):
     def measure(self, output: Tensor, target: Tensor, metrics: Metrics, context: StepContext) -> None:
         rows = target.shape[0]
         errors = (output.reshape(rows, -1) - target.reshape(rows, -1)) * self.units
-        squares = errors.square().mean(0)
+        squares = self._mean_squares(errors)
         metrics.record("rmse", squares.mean().sqrt(), rows, mean="quadratic")
         if context.purpose == "score" and len(squares) > 1 and not self._is_pooled:
-            for name, value in zip(self.target_names, squares.sqrt().tolist(), strict=True):
+            for name, value in zip(self._scored_names, squares.sqrt().tolist(), strict=True):
                 metrics.record(BY_TARGET + name, value, rows, mean="quadratic")
+
+    def _mean_squares(self, errors: Tensor) -> Tensor:
+        """Return the mean squared error of each of `_scored_names`, from errors shaped (rows, values)."""
+        return errors.square().mean(0)
 
     def residuals(self, output: Tensor, target: Tensor) -> Tensor:
         return output.reshape(-1) - target.reshape(-1)
@@ -133,9 +144,7 @@ class Regression(Task):
             names = tuple(f"{names[0]}_{place}" for place in range(layout.size))
             if self._is_arranged(predicted.shape):
                 predicted = predicted.reshape(-1, *layout.shape).transpose(layout.stored_order)
-        predicted = predicted.reshape(len(predicted), -1)
-        headings = [f"prediction_{name}" for name in names] if len(names) > 1 else ["prediction"]
-        return list(zip(headings, predicted.T, strict=True))
+        return prediction_columns(names, predicted.reshape(len(predicted), -1))
 
     def describe_output(self) -> str:
         if self._layout is not None:
@@ -144,7 +153,7 @@ class Regression(Task):
         return listing(map(repr, self.target_names))
 
     def error_scale(self, expected: Values) -> Values | float:
-        """Measure against the target's spread or, for an answer further than that from the usual, its distance."""
+        """Return the target's spread or, for an answer further than that from the target's centre, that distance."""
         rows = expected.reshape(len(expected), -1)
         scale: Values = np.maximum(np.abs(rows - self.scaling.offset), self.scaling.scale)
         return scale.reshape(expected.shape)
@@ -159,7 +168,7 @@ class Regression(Task):
         return [powers.sum(0, keepdim=True) for powers in (torch.ones_like(target), target, target.square())]
 
     def unbeaten_baseline(self, split: SplitName, scores: Mapping[str, Any], totals: Totals) -> str:
-        """One target that is learnt is enough to beat it."""
+        """Compare the RMSE with that of the training mean. Beating it on any one target is enough."""
         if "rmse" not in scores:
             return ""
         rows, sums, squares = totals[split]
@@ -171,12 +180,18 @@ class Regression(Task):
             return ""
         return f"its RMSE is {scores['rmse']:.4g}, and the training mean gives {np.sqrt(np.mean(errors**2)):.4g}"
 
-    def linear_baseline(self, inputs: Values, target: Values) -> Predictor | None:
+    def linear_baseline(self, inputs: Values, target: Values) -> BaselineModel | None:
         from sklearn.linear_model import Ridge
 
-        predict: Predictor = Ridge(1e-3).fit(inputs, target).predict
+        predict: BaselineModel = Ridge(1e-3).fit(inputs, target).predict
         return predict
 
-    def boosting_baseline(self, inputs: Values, target: Values, on_round: OnRound) -> Predictor | None:
+    def boosting_baseline(self, inputs: Values, target: Values, on_round: OnRound) -> BaselineModel | None:
         fitted = [fit_boosting(inputs, column, on_round, has_classes=False) for column in target.T]
         return lambda rows: np.column_stack([each.predict(rows) for each in fitted])
+
+
+def prediction_columns(names: Sequence[str], predicted: Values) -> list[tuple[str, Values]]:
+    """Return each target's heading and values for a file of predictions, from an array of (rows, targets)."""
+    headings = [f"prediction_{name}" for name in names] if len(names) > 1 else ["prediction"]
+    return list(zip(headings, predicted.T, strict=True))

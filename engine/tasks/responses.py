@@ -25,15 +25,15 @@ class Responses(ABC):
     names: tuple[str, ...]
     actual: Values
     positive: int | None = None
-    """The one to watch, if the other is only its opposite."""
+    """The number of the positive class, if there are two classes and so only one is worth showing."""
 
     noun: ClassVar[str]
-    """What a name is the name of."""
+    """What each of the `names` is: "class", "label" or "target"."""
     are_probabilities: ClassVar[bool] = True
     are_rivals: ClassVar[bool] = False
     """Whether a row has exactly one of the names, so that they share one score."""
     measure: ClassVar[str]
-    """The score in words, and in `key` as JSON names it."""
+    """The score in words. `key` is its name in JSON."""
     key: ClassVar[str]
 
     @abstractmethod
@@ -50,7 +50,7 @@ class Responses(ABC):
         return np.zeros(len(self.actual), np.int64)
 
     def scope(self, number: int | None, scores: int) -> str:
-        """Return the words that follow the `measure`, for one of so many scores, or with None for their mean."""
+        """Return the words that say what a score covers: the one with this number, or with None the mean of all."""
         if scores == 1:
             return ""
         return f", averaged over the {self.noun}s" if number is None else f" for {self.names[number]}"
@@ -161,7 +161,7 @@ class ForecastResponses(NumberResponses):
 
 
 def responses_of(answers: Answers) -> Responses | None:
-    """Return None where an answer is an image or the like, or only the user's code can read it."""
+    """Return the answers' responses, or None if an answer is an image, or only the user's code can read it."""
     confusion, labelling, fit = answers.confusion, answers.labelling, answers.fit
     if confusion is not None:
         return ClassResponses(confusion.names, confusion.actual, confusion.positive)

@@ -15,17 +15,13 @@ from trainreel.engine.data.target_layout import squeezed
 from trainreel.engine.errors import InputError, listing, shape_text
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks.answers import Answers, Maps, Overlap
-from trainreel.engine.tasks.base import StepContext, StepResult, Task, Totals
+from trainreel.engine.tasks.base import Task
 from trainreel.engine.tasks.metrics import Metrics
 from trainreel.engine.tasks.other_task import class_axis, classes_to_score, ignored_class
-from trainreel.engine.tasks.outputs import (
-    add_up_to_one,
-    as_probabilities,
-    class_loss,
-    looking_at,
-    says_yes,
-    yes_or_no_losses,
-)
+from trainreel.engine.tasks.outputs import add_up_to_one, looking_at
+from trainreel.engine.tasks.probabilities import as_probabilities, class_loss, says_yes, yes_or_no_losses
+from trainreel.engine.tasks.step import StepContext, StepResult
+from trainreel.engine.tasks.tally import Totals
 from trainreel.engine.tasks.user_functions import UserFunctions
 
 _ROUNDING = 1e-6
@@ -46,7 +42,7 @@ class Segmentation(Task):
         self._layout = self.preprocessing.target_layout
         self._positions = squeezed(self._layout.shape)
         self._classes = classes_to_score(self)
-        """Those that were seen. Only some samples of a Dataset are, so it may hold higher numbers too."""
+        """The number of classes that were seen. Only part of a Dataset is scanned, so it may hold higher numbers."""
         marks = ignored_class(self), VOID if self._classes <= VOID else None
         self._no_class = [number for number in marks if number is not None]
         self._has_sigmoid_for_each_class = False
@@ -92,7 +88,7 @@ class Segmentation(Task):
         return output.movedim(axis, 1).reshape(output.shape[0], -1, self._layout.size)
 
     def _known(self, target: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the class numbers as (samples, positions), with 0 where there is none, and where there is one."""
+        """Return the class numbers as (samples, positions), with 0 for no class, and a mask of those that have one."""
         numbers = target.reshape(target.shape[0], -1).long()
         has_class = numbers >= 0
         for number in self._no_class:
@@ -140,8 +136,7 @@ class Segmentation(Task):
 
     def read_output(self, output: Tensor, dtype: torch.dtype) -> Tensor:
         """Return probabilities, in the output's own shape."""
-        if self.output_kind == "raw" and self.functions.has_loss:
-            raise InputError("The model's output is raw, so it is not read as classes. See model.output.")
+        self._refuse_raw_output("classes")
         if not self._is_readable(output):
             raise self._unreadable(output, "Export the model, and read its output yourself.")
         axis = None if self._is_single(output) else class_axis(output.shape[1:], self._positions)

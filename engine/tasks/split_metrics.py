@@ -14,7 +14,7 @@ from trainreel.engine.tasks.user_functions import MetricsFunction, record_user_m
 from trainreel.engine.tasks.user_steps import require_output_and_target
 
 MOST_BYTES = 2**26
-"""Of a split's outputs and targets. Past this, `test_metrics` stays a mean over batches."""
+"""The most memory for a split's outputs and targets. Past this, `test_metrics` stays a mean over batches."""
 
 _Pair = tuple[Any, Any]
 

@@ -15,7 +15,7 @@ from trainreel.engine.tasks.metrics import Metrics, claim_metric_name
 LossFunction = Callable[[Tensor, Tensor], Tensor]
 MetricsFunction = Callable[[Tensor, Tensor], Mapping[str, Any]]
 StepFunction = Callable[..., Any]
-"""Takes the model and a batch, and `knobs` if it names them. It gives the loss, or a dict of that and metrics."""
+"""A function of the model, a batch and perhaps `knobs`. It gives the loss, or a dict of the loss and metrics."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class UserFunctions:
 
     @property
     def modules(self) -> list[nn.Module]:
-        """Those that are modules, and so may hold tensors, as a loss with class weights does."""
+        """The functions that are modules, and so may hold tensors, as a loss with class weights does."""
         return [function for function in vars(self).values() if isinstance(function, nn.Module)]
 
 

@@ -15,6 +15,7 @@ from trainreel.engine.data.loaders.base import Batch
 from trainreel.engine.errors import InputError, Unfit, shape_text
 from trainreel.engine.models.calls import Call, main_call, watching_calls
 from trainreel.engine.models.code import user_errors
+from trainreel.engine.models.modes import in_mode
 from trainreel.engine.tasks.metrics import TASK_METRICS, Metrics, claim_metric_name
 from trainreel.engine.tasks.user_functions import StepFunction, UserFunctions, record_user_metrics
 
@@ -37,7 +38,7 @@ class UserSteps:
     def take(
         self, step: StepFunction, model: Any, batch: Batch, metrics: Metrics, purpose: str
     ) -> tuple[Tensor, Any, Any, Callable[[], Tensor]]:
-        """Return the fields of a `StepResult`. In training it has no output or target, unless `metrics` needs them."""
+        """Take a step, and return a `StepResult`'s fields. In training, output and target are None unless needed."""
         functions, is_training = self._functions, purpose == "train"
         if is_training and functions.metrics is None:  # nothing needs the output, and watching for it takes time
             values = self._values(step, model, batch.tensors)
@@ -109,15 +110,8 @@ class UserSteps:
         """Give the step one sample at a time, in eval mode, since batch norm cannot train on one."""
         step = self._functions.step_for(is_training=False)
         assert step is not None
-        modes = [(layer, layer.training) for layer in model.modules()]
-        try:
-            for layer, _ in modes:
-                layer.training = False
-            with user_errors("This gives the step one sample at a time, and that failed"):
-                losses = [self._values(step, model, one_sample(batch, row))["loss"] for row in range(batch.size)]
-        finally:
-            for layer, mode in modes:
-                layer.training = mode
+        with in_mode(model, training=False), user_errors("This gives the step one sample at a time, and that failed"):
+            losses = [self._values(step, model, one_sample(batch, row))["loss"] for row in range(batch.size)]
         each = torch.stack([loss.reshape(()) for loss in losses])
         says_nothing = each.isnan().all() or ((each == 0).all() and whole != 0)
         if batch.size > 1 and whole.isfinite() and says_nothing:
@@ -159,7 +153,7 @@ def require_output_and_target(function: str, output: Any, target: Any) -> None:
     if output is None or target is None:
         raise InputError(
             f"{function} needs the {'output' if output is None else 'target'}, which the step does not show. "
-            'Have the step return {"loss": …, "output": …, "target": …}.'
+            'Have the step return a dict with the keys "loss", "output" and "target".'
         )
 
 

@@ -12,12 +12,12 @@ from trainreel.engine.data.prepare.prepared import Split
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.tasks.boosting import OnRound
 
-Predictor = Callable[[Values], Values]
+BaselineModel = Callable[[Values], Values]
 """A baseline: it maps flattened inputs to what a model would output."""
 
 _MOST_VALUES = 10_000_000
 _MOST_PRODUCTS = 100_000_000
-"""Rows × inputs × outputs. Past either limit, the linear model is fitted to a share of the rows."""
+"""The most rows × inputs × outputs. Past this or `_MOST_VALUES`, the linear model gets only some of the rows."""
 _MOST_BOOSTED_PRODUCTS = 20_000_000
 _MOST_BOOSTED_OUTPUTS = 32  # each has a hundred trees of its own
 _FEWEST_BOOSTED_ROWS = 100  # a leaf has at least 20
@@ -32,20 +32,20 @@ class FitsUsualBaselines(Protocol):
 
     def constant_baseline(self, mean_target: Values) -> tuple[str, Values] | None: ...
 
-    def linear_baseline(self, inputs: Values, target: Values) -> Predictor | None: ...
+    def linear_baseline(self, inputs: Values, target: Values) -> BaselineModel | None: ...
 
-    def boosting_baseline(self, inputs: Values, target: Values, on_round: OnRound) -> Predictor | None: ...
+    def boosting_baseline(self, inputs: Values, target: Values, on_round: OnRound) -> BaselineModel | None: ...
 
 
 def usual_baselines(
     task: FitsUsualBaselines, train: Split, rows: int, on_progress: ProgressCallback
-) -> dict[str, Predictor]:
-    """Return those that the task and the size of the data allow, by name. `train` has this many rows."""
+) -> dict[str, BaselineModel]:
+    """Return the baselines that the task and the data's size allow, by name. `rows` counts the rows of `train`."""
     preprocessing = train.preprocessing
     width = math.prod(preprocessing.input_shape)
     room = min(_MOST_VALUES // width, _MOST_PRODUCTS // (width * preprocessing.outputs))
     inputs, target, mean_target = _training_rows(train, room, on_progress)
-    models: dict[str, Predictor] = {}
+    models: dict[str, BaselineModel] = {}
     if constant := task.constant_baseline(mean_target):
         name, output = constant
         models[name] = lambda given: np.tile(output, (len(given), 1))
@@ -75,7 +75,7 @@ def _some_of(rows: int, wanted: int) -> Values:
 
 
 def chunks_to_read(split: Split, *, whole: bool) -> list[Chunk]:
-    """Return the chunks to read. Of very large data that is only every so many."""
+    """Return a split's chunks. Of very large data, return evenly spaced ones, unless the `whole` is asked for."""
     stride = 1 if whole else math.ceil(split.concat.rows * split.concat.width / _MOST_READ)
     return split.chunks(at_most=split.concat.rows)[::stride]
 

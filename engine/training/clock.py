@@ -52,7 +52,7 @@ class Clock:
 
 
 class Stopwatch:
-    """Adds up the seconds that are spent within its `with` blocks. It is a class since each step enters it."""
+    """Adds up the seconds spent in its `with` blocks. It is a plain class, for speed, since each step enters it."""
 
     def __init__(self) -> None:
         self.seconds = self._since = 0.0
@@ -70,7 +70,7 @@ class Pacer:
     def __init__(self) -> None:
         self.paused = False
         self.single_steps = 0
-        """Those asked for during a pause, and not yet taken."""
+        """The single steps that were asked for during a pause, and have not been taken yet."""
         self._paid_until = -math.inf
 
     def allowance(self, rate: Rate) -> float:

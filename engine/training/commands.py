@@ -16,7 +16,7 @@ class Change:
 
 
 Command = Change | Literal["pause", "proceed", "step", "wake"]
-"""`wake` only ends a wait."""
+"""What another thread can ask of a run. `wake` does nothing but end a wait."""
 
 
 class CommandQueue:
@@ -27,7 +27,10 @@ class CommandQueue:
         """Whether someone is there to make room for the run's file, put it back, or choose another place."""
         self.between_blocks = between_blocks
         self.stops = 0
-        """The first stop ends the run in good order. A second also skips the closing scores."""
+        """How often a stop was asked for.
+
+        The first ends the run in good order; a second also skips the closing scores.
+        """
         self._commands: SimpleQueue[Command] = SimpleQueue()
 
     def send(self, command: Command) -> None:

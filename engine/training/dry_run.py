@@ -16,8 +16,9 @@ from trainreel.engine.data.prepare.datasets import DatasetData, batch_in_words
 from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.devices.choosing import kind_of
 from trainreel.engine.errors import InputError, explain, first_line, shape_text, user_line
-from trainreel.engine.tasks.base import StepContext, Task
+from trainreel.engine.tasks.base import Task
 from trainreel.engine.tasks.metrics import Metrics
+from trainreel.engine.tasks.step import StepContext
 from trainreel.engine.training.determinism import is_refusal, operations_named, strictly_deterministic
 from trainreel.engine.training.torch_state import preserve_buffers, preserve_rng_and_modes
 
@@ -39,7 +40,7 @@ class DryRun:
 
     metrics: list[str]
     parameters: int
-    """Counted after the batch, which lazy layers need."""
+    """The number of parameters, counted after the batch, since lazy layers make theirs only then."""
     products: float
     activation_bytes: float
     is_random: bool

@@ -16,9 +16,11 @@ from trainreel.engine.devices.choosing import kind_of
 from trainreel.engine.experiment.records import Scores
 from trainreel.engine.optim.trained import TrainedParts
 from trainreel.engine.progress import ProgressCallback
-from trainreel.engine.tasks.base import Purpose, StepContext, StepResult, Task
+from trainreel.engine.tasks.base import Task
 from trainreel.engine.tasks.metrics import BY_TARGET
 from trainreel.engine.tasks.split_metrics import SplitMetrics
+from trainreel.engine.tasks.step import Purpose, StepContext, StepResult
+from trainreel.engine.tasks.tally import split_rows_text
 from trainreel.engine.training.torch_state import preserve_buffers, preserve_rng_and_modes
 
 
@@ -66,7 +68,7 @@ class Evaluator:
         functions = self.task.functions
         metrics = SplitMetrics(functions.split_metrics, functions.test_metrics if self.task.code_rules > 1 else None)
         context, kept = StepContext(purpose, split), []
-        job = "Validating" if purpose == "validate" else f"Scoring the {split} rows"
+        job = "Validating" if purpose == "validate" else f"Scoring {split_rows_text(split)}"
         rows = self.loader.rows(split)
         with self.in_eval_mode(purpose):
             with self.around_split() as at_the_end:

@@ -35,7 +35,7 @@ class Extension:
     period: Any = "1 epoch"
     """A number of steps, text such as "0.5 epoch" or "30 s", a list of points, or "best"."""
     stage: Stage = "report"
-    """Those that are due together run in the order measure, change, report. Only `change` may alter the run."""
+    """When it runs among the extensions that are due: measure, change, report. Only `change` may alter the run."""
 
     def run(self, moment: Moment) -> None:
         """Do the extension's work. It is called each time that `period` ends."""
@@ -45,7 +45,7 @@ class Extension:
         """Return what a snapshot should keep: dicts, lists, tensors, arrays, numbers and text."""
 
     def restore(self, state: Any) -> None:
-        """Take back what `state` gave, when a run resumes."""
+        """Load what `state` gave, when a run resumes."""
 
     def finish(self) -> None:
         """Clean up. It is called once, however the run ends."""

@@ -6,13 +6,14 @@ from trainreel.engine.data.description import SPLITS, SplitName
 from trainreel.engine.experiment.records import HOW_TO_TUNE, FixedRows, Measurement, Scores
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.settings.recipe import Recipe
+from trainreel.engine.tasks.tally import split_rows_text
 from trainreel.engine.training.fix_notes import fixed_rows, warning_on_early_best
 from trainreel.engine.training.listener import TrainerListener
 from trainreel.engine.training.snapshot import Snapshot
 from trainreel.engine.training.trainer import Trainer
 
 _JUDGED: tuple[SplitName, ...] = ("validation", "train")
-"""A model that has learnt nothing may still win on a few validation rows by luck."""
+"""The splits on which a model must beat the baseline. On a few validation rows alone, it may win by luck."""
 _USUAL_ADVICE = "Check any warnings on the data, or train for longer or at another learning rate."
 _LAST_SHARE, _LEAST_BESTS = 0.2, 4
 """A run counts as still improving if its best weights are from this last share of it, and came after a few others."""
@@ -20,17 +21,17 @@ _LAST_SHARE, _LEAST_BESTS = 0.2, 4
 
 @dataclass
 class FinalScores:
-    """Is filled step by step, so that it keeps what was measured if the rest fails or is cancelled."""
+    """A run's closing scores. They are filled in one by one, so an error or a stop keeps those measured so far."""
 
     closing: Measurement | None = None
     scores: dict[SplitName, Scores] = field(default_factory=dict)
     fixed: dict[SplitName, FixedRows] = field(default_factory=dict)
     verdict: str = ""
-    """Says so if the model is no better than a simple one, or was still improving."""
+    """A warning if the model is no better than a simple one, or was still improving."""
     was_improving: bool = False
 
     def measure(self, trainer: Trainer, listener: TrainerListener, fallback: Snapshot | None) -> None:
-        """Leave the model with the scored weights. A run that was cut short is scored as it stood at `fallback`."""
+        """Score the run, and leave the scored weights in its model. One that was cut short is scored at `fallback`."""
         validation, best = trainer.validation, trainer.best
         if fallback is not None:
             best.load_state_dict(fallback.best)
@@ -55,7 +56,7 @@ class FinalScores:
             ).lstrip()
 
     def _score_splits(self, trainer: Trainer, on_progress: ProgressCallback) -> None:
-        """A tally tells a gain from chance, so it judges the training rows only if there are no others."""
+        """Score each split, and set the verdict. A tally judges the training rows only if there are no others."""
         task, totals = trainer.task, {}
         splits = [split for split in SPLITS if trainer.loader.rows(split)]
         for split in splits:
@@ -69,8 +70,10 @@ class FinalScores:
             self.scores[split], totals[split] = found.scores, [batches.sum(0) for batches in found.kept]
         for split in _JUDGED:
             if split in totals and (comparison := task.unbeaten_baseline(split, self.scores[split], totals)):
-                self.verdict = f"The model is no better than the trivial baseline on the {split} rows: {comparison}. "
-                self.verdict += task.advice() or _USUAL_ADVICE
+                self.verdict = (
+                    f"The model is no better than the trivial baseline on {split_rows_text(split)}: {comparison}. "
+                    f"{task.advice() or _USUAL_ADVICE}"
+                )
                 break
 
 
@@ -84,7 +87,7 @@ def warning_on_fixes(trainer: Trainer) -> str:
 
 
 def _was_improving(trainer: Trainer) -> bool:
-    """Say whether a limit cut short a classic run. The preset has little to offer to the user's own code."""
+    """Say whether a limit ended a run that was still improving, and that the tuned preset could help."""
     limit, best = trainer.limit_met(), trainer.best
     if trainer.settings.now.recipe.training.preset != "classic" or trainer.updater.runs_users_code:
         return False

@@ -13,7 +13,7 @@ Yardstick = tuple[str, tuple[int, ...]]
 
 
 def yardstick(data: PreparedData, recipe: Recipe) -> Yardstick:
-    """Return what the monitored metric is measured by. Two validations can be compared if it is equal for both.
+    """Return the run's yardstick: what its monitored metric depends on. Validations compare only if it is equal.
 
     That is the validation rows and, for a loss with balanced class weights, the training rows of each class.
     """
@@ -24,10 +24,10 @@ def yardstick(data: PreparedData, recipe: Recipe) -> Yardstick:
 
 def fixed_rows(data: PreparedData) -> dict[SplitName, FixedRows]:
     """Return what the fixes do to each split that they change."""
-    return {split: counted(data.fixes[split]) for split in SPLITS if split in data.fixes}
+    return {split: count_fixes(data.fixes[split]) for split in SPLITS if split in data.fixes}
 
 
-def counted(fixes: SplitFixes) -> FixedRows:
+def count_fixes(fixes: SplitFixes) -> FixedRows:
     return FixedRows(excluded=len(fixes.excluded), relabelled=len(fixes.relabelled), digest=fixes.digest)
 
 
@@ -44,7 +44,7 @@ def note_on_edit(
 ) -> Note | None:
     """Return the note on an edit that took the data from `before` to `after`, if it bears on the held-out scores."""
     changed = [split for split in _HELD_OUT if after.fixes_of(split).digest != before.fixes_of(split).digest]
-    fixed = {split: counted(after.fixes_of(split)) for split in changed}
+    fixed = {split: count_fixes(after.fixes_of(split)) for split in changed}
     sentences = [f"From step {step:,} on, the run has {_in_words(fixed)}."] if fixed else []
     if (now := yardstick(after, recipe)) != yardstick(before, recipe):
         cause = "Earlier validations were on other rows" if "validation" in fixed else "The class weights have changed"

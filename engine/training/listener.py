@@ -7,7 +7,7 @@ from trainreel.engine.settings.recipe import Edit
 
 
 class TrainerListener(Protocol):
-    """Is given to each call that advances a trainer, since a branch is first replayed and then recorded."""
+    """Receives a trainer's events. Each call is given one, since a branch is first replayed and then recorded."""
 
     def on_event(self, event: Event) -> None:
         """Take a block's metrics, a validation, an edit as it applies, and so on."""

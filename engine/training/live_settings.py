@@ -28,7 +28,7 @@ class SettingsInForce:
     """The settings at one moment of a run."""
 
     recipe: Recipe
-    """With the values as last typed."""
+    """The recipe, with each value as it was last typed and no schedule applied."""
     schedules: dict[str, ScheduleState]
 
     def value(self, key: str) -> Any:
@@ -68,11 +68,11 @@ class LiveSettings:
         checked: Callable[[Edit], Edit],
         knobs: dict[str, float] | None = None,
     ) -> None:
-        """`checked` holds an edit against the data. `knobs` is the user's own dict, kept at the present values."""
+        """`checked` checks an edit against the data. `knobs` is the user's own dict, kept at the present values."""
         self._checked = checked
         self._first_fixes = recipe.samples
         self._fix_edits: list[Edit] = []
-        """Those that have applied."""
+        """The edits of fixes that have been applied so far."""
         self._knobs = {} if knobs is None else knobs
         self.now = SettingsInForce(recipe, schedule_states(recipe))
         self._sampler_for = sampler_for

@@ -1,11 +1,11 @@
-"""After memory has run out: the batch size that would fit, found by trying."""
+"""Finding a batch size that fits, by trying smaller ones after memory has run out."""
 
 import traceback
 
 from trainreel.engine.data.loaders.sampler import Span
 from trainreel.engine.errors import is_out_of_memory
-from trainreel.engine.tasks.base import StepContext
 from trainreel.engine.tasks.metrics import Metrics
+from trainreel.engine.tasks.step import StepContext
 from trainreel.engine.training.updaters.base import Updater
 
 

@@ -23,7 +23,7 @@ class Snapshot:
     settings: SettingsState
     best: BestState
     extensions: dict[str, Any]
-    """By each extension's name. One that is missing here keeps its first state, so a release can add extensions."""
+    """Each extension's state, by its name. One that is missing keeps its first state, so a release can add some."""
     clock: dict[str, float]
 
     @property

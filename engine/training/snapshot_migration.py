@@ -5,7 +5,7 @@ from typing import Any
 
 _BY_POSITION = "layout 1"
 _EXTENSIONS = ("validation", "epoch_means", "schedule/", "user/")
-"""How the names of the extensions begin that format 1 had."""
+"""The prefixes of the names of the extensions that format 1 had."""
 _RULE_STATE = {
     "sgd": (),
     "momentum": ("velocity",),

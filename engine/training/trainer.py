@@ -35,7 +35,7 @@ from trainreel.engine.training.updaters.base import Updater
 _NAP_SECONDS = 0.02
 _EVALUATION_ROWS = 256
 _EARLY_SNAPSHOTS = trigger(["1 s", "2 s", "4 s", "8 s", "16 s"])
-"""A model learns most in its first seconds, so a kill then should not leave it untrained."""
+"""Extra snapshots in a run's first seconds, when it learns most, so that an early kill does not lose all of it."""
 
 
 class Trainer:
@@ -57,7 +57,7 @@ class Trainer:
         self.evaluator = _evaluator(updater)
         updater.follow(updater.recipe)
         self._yardstick = yardstick(updater.data, updater.recipe)
-        """What the validations were measured by, among which the best was chosen."""
+        """The `yardstick` of the validations among which the best weights were chosen."""
         self.validation = Validation(self.evaluator, best, self.settings, self.clock, updater.averaged)
         self._epochs = EpochMeans()
         built_in = [self.validation, self._epochs, *schedule_counters(self.settings, self.validation)]

@@ -27,7 +27,7 @@ class TrainerRun:
 
     def __init__(self, started: Started) -> None:
         self._run, self._monitor, self._is_resumed = started
-        self._is_stopping = self._run.stopping  # a run that has been asked this leaves a stop to its loop
+        self._is_stopping = self._run.stopping  # reading it tells the run that this loop ends by itself
         self._names = LoggedNames(self._monitor)
         self._logged: dict[str, list[Any]] = {}
 

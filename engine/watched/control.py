@@ -40,7 +40,7 @@ class LoopControl:
 
     header: ExternalHeader
     recipe: Recipe
-    """With the values as last typed."""
+    """The run's settings, with the values as last typed."""
     selection: Selection
 
     def __init__(self, parts: LoopParts, knobs: dict[str, float], writer: Writer, cleanup: ExitStack) -> None:
@@ -51,7 +51,7 @@ class LoopControl:
         self.steering = LoopSteering(parts.optimizers, self._adopt, cleanup)
         self.keeper = SnapshotKeeper(writer, self._capture)
         self.requests: SimpleQueue[Request] = SimpleQueue()
-        """The writer's thread fills it."""
+        """Other processes' requests, which the writer's thread puts here."""
         self.ranks: Ranks | None = None
         self.takes_snapshots = False
         self._parts = parts
@@ -63,6 +63,7 @@ class LoopControl:
         """The last step at which there was an edit, with the steering and the settings from before it."""
 
     def begin(self, header: ExternalHeader) -> None:
+        """Take the run's header, which is known only once the optimizers' settings have been read."""
         self.header, self.recipe = header, header.recipe
         self.selection = Selection(self.recipe.stop)
         self.takes_snapshots = "roll_back" in header.abilities
@@ -108,7 +109,7 @@ class LoopControl:
         self._plan_snapshots()
 
     def release(self) -> None:
-        """Go on for good without being steered."""
+        """End any pause, and let the other ranks go on without this one. The loop is not steered after this."""
         self._writer.is_paused = False
         ranks, self.ranks = self.ranks, None
         if ranks is not None:

@@ -14,7 +14,7 @@ from trainreel.engine.watched.writer import Writer
 _TIME_SHARE = 0.02
 """The most of the loop's time that snapshots by the clock may take."""
 _MOST_WAITING, _MOST_WAITING_BYTES = 32, 32 * 2**20
-"""Past either, the disk is not keeping up, and the oldest waiting snapshot gives way, unless it is the best."""
+"""Past either limit the disk is not keeping up, and the oldest waiting snapshot is dropped, unless it is the best."""
 
 
 class SnapshotKeeper:
@@ -43,17 +43,17 @@ class SnapshotKeeper:
         if step != self._best_step and (again or step != self._last_step):
             self._hand_over(step)
 
-    def take_best(self, step: int) -> None:
+    def take_best(self, step: int, best: Best) -> None:
         self._best_step = step
-        self._hand_over(step)
+        self._hand_over(step, best)
 
     def go_back(self, step: int, best_step: int | None) -> None:
-        """Take it that the run now ends with its snapshot at this step."""
+        """Note a roll back: the run now ends with its snapshot at this step."""
         self._last_step, self._best_step = step, best_step
 
-    def _hand_over(self, step: int) -> None:
+    def _hand_over(self, step: int, best: Best | None = None) -> None:
         began = perf_counter()
-        saving = Saving(step, self._capture() if self._writer.is_in_touch else None)
+        saving = Saving(step, self._capture() if self._writer.is_in_touch else None, best)
         self._cost = perf_counter() - began
         self._last_step = step
         self._make_room()
@@ -65,7 +65,7 @@ class SnapshotKeeper:
         for saving in list(sizes):
             is_crowded = len(sizes) > _MOST_WAITING or sum(sizes.values()) > _MOST_WAITING_BYTES
             if is_crowded and saving.step != self._best_step:
-                saving.state = None
+                saving.best = saving.state = None
                 del sizes[saving]
         self._waiting = list(sizes)
 

@@ -1,4 +1,4 @@
-"""The names under which the values that a trainer logs are recorded. docs/trainers.md states the rules."""
+"""The names under which the values that a trainer logs are recorded. docs/watching.md states the rules."""
 
 import re
 from collections.abc import Mapping
@@ -30,7 +30,7 @@ class LoggedNames:
     """
 
     def __init__(self, monitor: str) -> None:
-        """`monitor` is the key that chooses the best weights. It is sure of its plain name."""
+        """Start with no names. `monitor` is the key that chooses the best weights, and always gets its plain name."""
         self._monitor = monitor
         self._steps: dict[str | None, str] = {}
         """The key None is for the loss that a step gave, as against one that it logged."""

@@ -30,19 +30,21 @@ _RETRY_SHARE = 0.05
 """Each attempt writes all that has gathered, so it is tried less often as that takes longer."""
 
 
+class Best(NamedTuple):
+    """The best validation so far. Its step is None while there has been none."""
+
+    step: int | None
+    values: dict[str, float]
+
+
 @dataclass(eq=False)
 class Saving:
     """A snapshot on its way to the file. The loop takes `state` away if too many wait."""
 
     step: int
     state: Packed | None
-
-
-class Best(NamedTuple):
-    """The best validation so far. Its step is None while there has been none."""
-
-    step: int | None
-    values: dict[str, float]
+    best: Best | None = None
+    """The validation of these weights, if it is the best so far."""
 
 
 class _AtOnce(Executor):
@@ -121,17 +123,21 @@ class Recording:
         epoch = self._epoch if epoch is None else epoch
         self.add(Measurement(step=self.step, epoch=epoch, seconds=self._seconds, source=source, values=values))
 
-    def mark_best(self, best: Best) -> None:
-        self._best = best
-        self._recorder.amend(best_step=best.step)
-
     def save(self, saving: Saving) -> None:
-        """Commit a snapshot by itself, so that one which does not fit on the disk takes no curves with it."""
+        """Commit a snapshot by itself, so that one which does not fit on the disk takes no curves with it.
+
+        A new best step goes into the same commit as its snapshot, so that no kill leaves the one without the other.
+        """
         state, saving.state = saving.state, None
-        if state is None or self.is_failing or not self._attempt(self._recorder.flush):
-            return
+        self._best = saving.best or self._best
+        if state is not None and not self.is_failing and self._attempt(self._recorder.flush):
+            self._commit_snapshot(saving.step, state)
+        if self._recorder.outcome.best_step != self._best.step:  # the loop has no weights, or the file no room
+            self._recorder.amend(best_step=self._best.step)
+
+    def _commit_snapshot(self, step: int, state: Packed) -> None:
         before = self._recorder.outcome
-        saved = before.model_copy(update={"saved_step": saving.step})
+        saved = before.model_copy(update={"saved_step": step, "best_step": self._best.step})
 
         def commit() -> None:
             self._recorder.snapshot(saved, state.content, lambda: weights_sha256(state.unpacked()["weights"]))

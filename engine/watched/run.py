@@ -126,9 +126,7 @@ class WatchedRun:
                     f'settings={{"stop.monitor": NAME}}, with {listing(values, "or")} as the name.',
                 )
         elif selection.is_beaten_by(control.step, values):
-            best = selection.best
-            self._writer.ask(lambda recording: recording.mark_best(best))
-            control.keeper.take_best(control.step)
+            control.keeper.take_best(control.step, selection.best)
 
     def _taken(self, given: dict[str, Any]) -> dict[str, Taken]:
         values = {}

@@ -58,6 +58,7 @@ class WatchOptions:
 
 
 def start_watching(options: WatchOptions, model: Any, optimizer: Any, expected_steps: int | None = None) -> WatchedRun:
+    """Add a run to the file, hook into the optimizers, and return the run for the loop to call."""
     parts = LoopParts(model, optimizer)
     knobs = checked_knobs({} if options.knobs is None else options.knobs)
     no_snapshots = parts.why_no_snapshots(options.recipe.training)

@@ -43,7 +43,7 @@ class LoopSteering:
             self._leader = [(each, index) for each in optimizers for index in range(len(each.param_groups))][number]
         self._used_rate: Taken | None = None
         self._recent_rates: tuple[Taken | None, Taken | None] = (None, None)
-        """Those of the last two steps, if no edit came between them."""
+        """The learning rates of the last two steps, if no edit came between them."""
         self._is_laid = False
         self._left_rate: object = None
         """The very object that the leading group had as its rate when the edits were last laid on."""
@@ -84,6 +84,7 @@ class LoopSteering:
         )
 
     def configure(self, settings: OptimizerSettings, edited: set[str]) -> None:
+        """Put these settings in force. `edited` names those that the user has just changed."""
         for optimizer in () if self._is_edited else self._optimizers:
             self._cleanup.callback(optimizer.register_step_post_hook(_uncompiled(self._after_step)).remove)
         self._is_edited = True

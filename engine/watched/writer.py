@@ -23,7 +23,7 @@ Work = Callable[[Recording], Any]
 
 
 class Writer:
-    """Does to a `Recording` what the loop asks for, in the order asked.
+    """Records what the loop hands over, in order, on a thread of its own.
 
     It goes on committing while the loop is busy with something else, so a kill loses little even then. With no
     recording, as on the other ranks or after a fault, it takes everything and does nothing.
@@ -34,7 +34,7 @@ class Writer:
         """Whether this is the rank that records, which alone remarks on the user's code."""
         self.is_paused = False
         self.waiting: deque[Step | Work] = deque(maxlen=0)
-        """The loop appends to it, which takes no lock."""
+        """The steps and the work that the thread has still to do. The loop appends to it without a lock."""
         self._has_warned = False
         self._recording: Recording | None = None
         self._thread: threading.Thread | None = None
@@ -55,6 +55,7 @@ class Writer:
         self._thread.start()
 
     def tell(self, text: str) -> None:
+        """Warn the user through `logging`, on the leading rank only."""
         if self.is_leading:
             _log.warning("%s", escaped(text))
 
@@ -68,6 +69,7 @@ class Writer:
         self.warn(f"Trainreel cannot record this run, and your training goes on. {explain(error)}{logged(error)}")
 
     def ask(self, work: Work, *, at_once: bool = False) -> None:
+        """Queue work for the thread. With `at_once`, wake it, and have it commit."""
         self.waiting.append(work)
         if at_once:
             self._woken.set()

@@ -1,301 +1,149 @@
-"""What the commands do. Each is handed its experiment or its run when it is pressed, and keeps it."""
+"""The File, Edit and Run menus."""
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
-from PySide6.QtCore import QObject
-from PySide6.QtWidgets import QApplication, QWidget
+from PySide6.QtCore import QObject, Signal
+from PySide6.QtGui import QAction, QKeySequence
+from PySide6.QtWidgets import QMainWindow
 
-from trainreel.engine.errors import DataMoved, InputError
-from trainreel.engine.experiment.reel import is_experiment
-from trainreel.engine.experiment.store import SUFFIX
-from trainreel.engine.logs.finding import holds_logs
-from trainreel.engine.models.trust import Untrusted
-from trainreel.engine.remote.address import Address
-from trainreel.engine.remote.link import Link
-from trainreel.engine.settings.recipe import Recipe
-from trainreel.engine.settings.recipe_files import (
-    EXAMPLE_PREFIX,
-    load_recipe,
-    names_own_data,
-    preferring_tuned,
-    recipe_for,
-    save_recipe,
-)
-from trainreel.gui.analysis.fix_list import FixList
-from trainreel.gui.dialogs.consent import ConsentDialog
-from trainreel.gui.dialogs.export import ExportDialog
-from trainreel.gui.dialogs.fixes import GoOnDialog
-from trainreel.gui.dialogs.remote import AddressDialog
-from trainreel.gui.dialogs.roll_back import RollBackDialog
-from trainreel.gui.dialogs.runs import BranchDialog, LabelDialog, TrialDialog
-from trainreel.gui.dialogs.search import SearchDialog
-from trainreel.gui.dialogs.sweeps import CrossValidationDialog, RepeatDialog
-from trainreel.gui.plots.board import Board
-from trainreel.gui.state.controller import RunController
+from trainreel.engine.monitoring.recovery import RATE
+from trainreel.engine.settings.recipe_files import EXAMPLES
+from trainreel.gui.actions.file_commands import FileCommands
+from trainreel.gui.actions.menu import Command, Menu
+from trainreel.gui.actions.run_commands import RunCommands
+from trainreel.gui.forms.form import SettingsForm
 from trainreel.gui.state.experiment import Experiment, OpenRun
-from trainreel.gui.state.logs import LogFollower
-from trainreel.gui.state.messages import Message
 from trainreel.gui.state.session import Session
-from trainreel.gui.widgets.asking import ask_for_folder, ask_to_destroy, ask_to_open, ask_to_save
-from trainreel.gui.worker import exports, predicting, remote
-from trainreel.gui.worker.job import ExperimentFile
+from trainreel.gui.widgets.controls import button_text
+from trainreel.gui.widgets.preferences import recent_places
 
-_WATCHABLE = {"training.max_steps_per_second": 60, "stop.max_epochs": "off"}
-"""An example trains in a second or two, so in the window it is paced and runs until stopped."""
-_LESSONS = {"spirals": {"optimizer.learning_rate": 2e-4}}
-"""At this rate it takes half a minute with no momentum, and seconds with some."""
-_RECIPES = {".toml": "TOML recipe", ".json": "JSON recipe"}
-_CSV = {".csv": "CSV"}
+REWIND, ROLL_BACK = "Re&wind…", "Roll &back…"
+"""The two names of one command: for a run that Trainreel trains, and for one that it watches."""
 
 
-class FileCommands(QObject):
-    """Asks for paths and for consent, and hands the answers to the window's state."""
+class Commands(QObject):
+    """Every command that acts on the experiment, as an attribute.
 
-    def __init__(self, session: Session, board: Board, window: QWidget) -> None:
+    Those that use the form first take what is being typed in it. `Availability` greys those that do not apply.
+    """
+
+    predictionsWanted = Signal()
+    settingWanted = Signal(str)
+
+    def __init__(self, session: Session, files: FileCommands, form: SettingsForm, window: QMainWindow) -> None:
         super().__init__(window)
         self._session = session
-        self._messenger = session.messenger
-        self._board = board
-        self._window = window
-        self.logs = LogFollower(session, self)
-        session.messenger.placeNeeded.connect(self._ask_for_place)
-        session.messenger.saveAsNeeded.connect(self.save_as)
-        session.messenger.consentNeeded.connect(self._ask_consent)
-        session.addressNeeded.connect(self.ask_for_address)
-        session.fixing.listWanted.connect(self.list_fixes)
-        session.fixing.savingWanted.connect(self.save_fixes)
-        session.droppingAsked.connect(self._ask_to_drop)
+        self._files = files
+        self._form = form
+        runs = RunCommands(session.controller, window)
+        file, edit, run = (Menu(title, window.menuBar()) for title in ("&File", "&Edit", "&Run"))
+        self._add_opening(file, files)
+        self._add_saving(file, files)
+        file.add("&Quit", window.close, "Ctrl+Q")
+        self._add_editing(edit, runs)
+        self._add_running(run, runs)
 
-    def new(self) -> None:
-        self._session.begin(Recipe())
+    @property
+    def for_export(self) -> dict[str, QAction]:
+        """The commands that write something of a run to a file, by what they write."""
+        return {
+            "model": self.export,
+            "predictions": self.predict_to_file,
+            "report": self.save_report,
+            "plots": self.save_plots,
+            "metrics": self.save_metrics,
+            "recipe": self.save_run,
+            "fixes": self.save_fixes,
+            "events": self.save_events,
+        }
 
-    def open(self) -> None:
-        ask_to_open(self._window, "Open data, a recipe or an experiment", self.open_path)
+    def _add_opening(self, menu: Menu, files: FileCommands) -> None:
+        self.new = menu.add("&New", files.new, "Ctrl+N", "file-outline")
+        self.open = menu.add("&Open…", files.open, "Ctrl+O", "folder-open-outline")
+        self.open_folder = menu.add("Open a &folder…", files.open_folder, "Ctrl+Shift+O", "folder-image")
+        self.open_remote = menu.add("Open on anot&her machine…", files.ask_for_address)
+        self.recent = Menu("Open &recent", menu)
+        self.recent.aboutToShow.connect(self._list_recent)
+        examples = Menu("Open an e&xample", menu)
+        for name in EXAMPLES:
+            examples.add(name.capitalize(), partial(files.open_example, name))
+        self.import_logs = menu.add("&Import logs…", self._on_experiment(files.import_logs))
+        menu.addSeparator()
 
-    def open_folder(self) -> None:
-        ask_for_folder(self._window, "Open a folder of data", self.open_path)
+    def _add_saving(self, menu: Menu, files: FileCommands) -> None:
+        on_experiment, on_run, with_form = self._on_experiment, self._on_run, self._with_form
+        self.save = menu.add("&Save", with_form(on_experiment(files.save)), "Ctrl+S", "content-save-outline")
+        self.save_as = menu.add("Save &as…", with_form(on_experiment(files.save_as)), "Ctrl+Shift+S")
+        menu.addSeparator()
+        self.load_recipe = menu.add("&Load a recipe…", on_experiment(files.load_recipe))
+        self.save_recipe = menu.add("Save the se&ttings as a recipe…", with_form(on_experiment(files.save_recipe)))
+        menu.addSeparator()
+        # Ctrl+E is taken: under X11 it goes to the end of a field.
+        self.export = menu.add("&Export…", on_run(files.export), "Ctrl+Shift+E", "export-variant")
+        self.predict = menu.add("Pre&dict…", self.predictionsWanted.emit, "Ctrl+P", "table-arrow-right")
+        self.predict_to_file = menu.add("&Predict to a file…", on_run(files.predict_to_file))
+        keeping = partial(files.predict_to_file, keep_columns=True)
+        self.predict_keeping = menu.add("Predict, &keeping the columns…", on_run(keeping))
+        of_run = Menu("&More from the run", menu)
+        self.save_report = of_run.add("Save a &report…", on_run(files.save_report))
+        self.save_plots = of_run.add("Save the &plots…", on_experiment(files.save_plots))
+        self.save_metrics = of_run.add("Save the &metrics…", on_run(files.save_metrics))
+        self.save_run = of_run.add("Save the run as a re&cipe…", on_run(files.save_run_as_recipe))
+        self.save_fixes = of_run.add("Save the &fixes as a table…", on_run(files.save_fixes))
+        self.save_events = of_run.add("Save for Tensor&Board…", on_run(files.save_events))
+        menu.addSeparator()
 
-    def import_logs(self, experiment: Experiment) -> None:
-        title = "Choose a folder of TensorBoard's or Lightning's logs"
-        ask_for_folder(self._window, title, partial(self.logs.import_logs, experiment))
+    def _add_editing(self, menu: Menu, runs: RunCommands) -> None:
+        history, on_run = self._session.history, self._on_run
+        self.undo, self.redo = history.createUndoAction(self, "&Undo"), history.createRedoAction(self, "&Redo")
+        self.undo.setShortcuts(QKeySequence.StandardKey.Undo)
+        self.redo.setShortcuts(QKeySequence.StandardKey.Redo)
+        self.undo.setIconText("Undo")  # for the list of shortcuts, since the menu also names the step
+        self.redo.setIconText("Redo")
+        menu.addActions([self.undo, self.redo])
+        menu.addSeparator()
+        self.go_to_rate = menu.add("&Go to the learning rate", partial(self.settingWanted.emit, RATE), "Ctrl+K")
+        self.restore = menu.add("Restore the run's &first settings", on_run(runs.restore_settings))
+        self.restore_defaults = menu.add("Restore the default &settings", self._on_experiment(runs.restore_defaults))
+        self.list_fixes = menu.add("&List the fixes to the data…", on_run(self._files.list_fixes))
+        menu.addSeparator()
+        self.relabel = menu.add("&Name and notes…", on_run(runs.relabel), "F2", "pencil-outline")
+        self.delete = menu.add("&Delete the run…", on_run(runs.delete), icon="trash-can-outline")
 
-    def ask_for_address(self, failed: Link | None = None) -> None:
-        AddressDialog(self._session, self._window, failed).open()
+    def _add_running(self, menu: Menu, runs: RunCommands) -> None:
+        add, on_experiment, on_run, with_form = menu.add, self._on_experiment, self._on_run, self._with_form
+        controller = self._session.controller
+        self.start = add("&New run", with_form(on_experiment(controller.start)), "Ctrl+R", "play-box-outline")
+        self.proceed = add("&Continue", with_form(on_run(runs.proceed)), "F5", "play")
+        self.start.is_prominent = self.proceed.is_prominent = True
+        self.pause = add("&Pause", partial(controller.send, "pause"), "F6", "pause")
+        self.step = add("S&tep", with_form(on_run(partial(runs.proceed, single_step=True))), "F7", "skip-next")
+        self.stop = add("&Stop", on_experiment(runs.stop), "F8", "stop")
+        menu.addSeparator()
+        self.rewind = add(REWIND, on_run(runs.rewind), "Ctrl+B", "source-branch")
+        self.try_edit = add("Tr&y an edit…", on_run(runs.try_edit), "Ctrl+T", "scale-balance")
+        self.verify = add("&Verify", on_run(controller.verify))
+        menu.addSeparator()
+        cross_validate, search = (with_form(on_experiment(act)) for act in (runs.cross_validate, runs.search))
+        self.cross_validate = add("Cr&oss-validate…", cross_validate, "Ctrl+L", "view-week-outline")
+        self.search = add("Searc&h…", search, "Ctrl+F", "magnify")
+        self.repeat = add("&Repeat over seeds…", with_form(on_experiment(runs.repeat)))
+        self.rewind_before = Command("Rewind to before the step", on_run(runs.rewind_before_picked_step), menu)
+        """It is in no menu. The Spike page has a button for it."""
 
-    def open_place(self, place: Path | Address) -> None:
-        if isinstance(place, Address):
-            self._session.open_address(place)
-        else:
-            self.open_path(place)
+    def _on_experiment(self, act: Callable[[Experiment], None]) -> Callable[[], None]:
+        return lambda: act(self._session.experiment)
 
-    def open_path(self, path: Path) -> None:
-        session = self._session
-        if is_experiment(path):
-            session.open(ExperimentFile(path))
-        elif path.suffix.lower() == ".py":  # a model, for the data that is open, or for its own datasets()
-            choose_model = partial(session.controller.change, session.experiment, "model.source")
-            session.controller.when_idle(session.experiment, partial(self._attempt, choose_model, path))
-        elif holds_logs(path):
-            self.logs.import_logs(session.experiment, path)
-        else:
-            self._attempt(self._begin_with, path)
+    def _on_run(self, act: Callable[[OpenRun], None]) -> Callable[[], None]:
+        return lambda: act(self._session.selected) if self._session.selected else None
 
-    def open_example(self, name: str) -> None:
-        recipe = recipe_for(EXAMPLE_PREFIX + name, _WATCHABLE | _LESSONS.get(name, {}))
-        self._session.begin(recipe, then=self._session.controller.start)
+    def _with_form(self, act: Callable[[], None]) -> Callable[[], None]:
+        return lambda: act() if self._form.commit() else None
 
-    def save(self, experiment: Experiment) -> None:
-        if experiment.saved_as is None:
-            self.save_as(experiment)
-        else:
-            experiment.save()
-
-    def save_as(self, experiment: Experiment) -> None:
-        def save(path: Path) -> None:
-            named = path if is_experiment(path) else path.with_name(path.name + SUFFIX)
-            if named != path and named.exists():  # the dialog did not ask about this name
-                raise InputError(f"{named.name} exists already. Type its whole name to replace it.")
-            if experiment.remote is None:
-                experiment.save(named)
-            else:
-                self._fetch(experiment, experiment.remote, named)
-
-        kinds = {SUFFIX: "Experiment"}
-        ask_to_save(self._window, "Save the experiment", experiment.name, kinds, partial(self._attempt, save))
-
-    def load_recipe(self, experiment: Experiment) -> None:
-        def load(path: Path) -> None:
-            recipe = load_recipe(path)
-            if recipe.data.path is None:  # a recipe of settings alone applies to the open data
-                recipe = recipe.changed({"data.path": experiment.draft.recipe.data.path})
-            experiment.draft.load(recipe, touched=True)
-
-        ask_to_open(self._window, "Load a recipe", partial(self._attempt, load), "Recipes (*.toml *.json)")
-
-    def save_recipe(self, experiment: Experiment) -> None:
-        save = partial(self._save_here, experiment, partial(save_recipe, experiment.draft.recipe))
-        ask_to_save(self._window, "Save the settings", experiment.name, _RECIPES, save)
-
-    def save_plots(self, experiment: Experiment) -> None:
-        kinds = {".png": "PNG image", ".svg": "SVG drawing"}
-        save = partial(self._save_here, experiment, self._board.save)
-        ask_to_save(self._window, "Save the plots", f"{experiment.name}-curves", kinds, save)
-
-    def save_run_as_recipe(self, run: OpenRun) -> None:
-        write = partial(run.write_file, exports.write_recipe)
-        ask_to_save(self._window, "Save the run as a recipe", _file_name(run), _RECIPES, write)
-
-    def save_report(self, run: OpenRun) -> None:
-        write = partial(run.write_file, exports.write_report)
-        ask_to_save(self._window, "Save a report", _file_name(run), {".html": "Web page"}, write)
-
-    def save_events(self, run: OpenRun) -> None:
-        write = partial(run.write_file, exports.write_tensorboard_events)
-        ask_for_folder(self._window, "Choose TensorBoard's folder of logs", write)
-
-    def save_metrics(self, run: OpenRun) -> None:
-        def save(path: Path) -> None:
-            # Steps already taken never change, so the engine thread may read them while more are added.
-            steps, measurements = run.timeline.steps, tuple(run.timeline.measurements)
-            if run.record.metadata.kind == "imported":  # under the log's own tags
-                steps, measurements = run.timeline.recorded, ()
-            run.write_file(partial(exports.write_metrics, steps, measurements), path)
-
-        ask_to_save(self._window, "Save the metrics", _file_name(run), _CSV, save)
-
-    def list_fixes(self, run: OpenRun | None) -> None:
-        FixList(self._session, run, self._window).open()
-
-    def save_fixes(self, run: OpenRun) -> None:
-        write = partial(run.write_file, partial(exports.write_fixes, run.wanted_fixes))
-        parent = QApplication.activeModalWidget() or self._window
-        ask_to_save(parent, "Save the fixes", f"{_file_name(run)}-fixes", _CSV, write)
-
-    def export(self, run: OpenRun) -> None:
-        ExportDialog(run, self._window).open()
-
-    def predict_to_file(self, run: OpenRun, *, keep_columns: bool = False) -> None:
-        def ask_where(data: Path) -> None:
-            work = partial(predicting.write_predictions, data, run.experiment.draft.reading, keep_columns=keep_columns)
-            write = partial(run.write_file, work)
-            ask_to_save(self._window, "Save the predictions", f"{data.stem}-predictions", _CSV, write)
-
-        ask = ask_for_folder if run.record.header.data.preprocessing.file_rule else ask_to_open
-        ask(self._window, "Choose new data to predict", ask_where)
-
-    def _begin_with(self, source: Path) -> None:
-        recipe = recipe_for(source, {})
-        self._session.begin(preferring_tuned(recipe) if names_own_data(source, recipe) else recipe)
-
-    def _fetch(self, experiment: Experiment, link: Link, path: Path) -> None:
-        """Copy an experiment from another machine. The window goes on following the original."""
-        fetched = Message(f"Saved a copy as {path}.", offer=("Open it", partial(self.open_path, path)))
-        work, messenger = partial(remote.fetch_file, link, path), self._messenger
-        job = experiment.submit(work, lambda _: messenger.post(fetched), messenger.report_error)
-        messenger.post(Message(f"Fetching {path.name} from {link.address.host}…", offer=("Cancel", job.cancel)))
-
-    def _save_here(self, experiment: Experiment, write: Callable[[Path], None], out: Path) -> None:
-        """Write a file on this thread, once the engine thread has found that it replaces none of the data."""
-
-        def save(path: Path) -> None:
-            write(path)
-            self._messenger.post(Message(f"Saved {path}."))
-
-        check = partial(exports.check_destination, out, experiment.draft.recipe)
-        experiment.submit(check, lambda _: self._attempt(save, out), self._messenger.report_error)
-
-    def _attempt(self, action: Callable[[Path], None], path: Path) -> None:
-        try:
-            action(path)
-        except InputError as error:
-            self._messenger.report_error(error)
-
-    def _ask_to_drop(self, text: str, agreed: Callable[[], None]) -> None:
-        ask_to_destroy(self._window, "Drop and leave", text, agreed)
-
-    def _ask_consent(self, refusal: Untrusted, agreed: Callable[[], None]) -> None:
-        ConsentDialog(refusal, agreed, QApplication.activeModalWidget() or self._window).open()
-
-    def _ask_for_place(self, moved: DataMoved, found: Callable[[Path], None]) -> None:
-        ask = ask_to_open if Path(moved.location).suffix else ask_for_folder
-        ask(self._window, "Where is the data now?", found)
-
-
-def _file_name(run: OpenRun) -> str:
-    return f"{run.experiment.name}-run{run.id}"
-
-
-class RunCommands:
-    """Opens the dialogs about a run, which hand their answers to the controller."""
-
-    def __init__(self, controller: RunController, window: QWidget) -> None:
-        self._controller = controller
-        self._window = window
-
-    def proceed(self, run: OpenRun, *, single_step: bool = False) -> None:
-        """Go on with the run in progress or, if there is none, with this one."""
-        if self._controller.link is not None:
-            self._controller.send("step" if single_step else "proceed")
-        elif GoOnDialog.is_needed(run) and not single_step:
-            GoOnDialog(self._controller, run, self._window).open()
-        else:
-            self._controller.resume(run, single_step=single_step)
-
-    def stop(self, experiment: Experiment) -> None:
-        """Stop the run in progress or, unless that is a replay on the side, the sweep."""
-        controller = self._controller
-        has_sweep = controller.sweeps.own or experiment.sweeps.running
-        if has_sweep and not (controller.link and controller.capabilities.shares_file):
-            controller.sweeps.stop(experiment)
-        else:
-            controller.stop()
-
-    def rewind(self, run: OpenRun) -> None:
-        step = run.experiment.picked_step
-        if run.external:
-            RollBackDialog(run, step, self._window).open()
-        else:
-            BranchDialog(self._controller, run, step, self._window).open()
-
-    def rewind_before_picked_step(self, run: OpenRun) -> None:
-        if run.experiment.picked_step:
-            BranchDialog(self._controller, run, run.experiment.picked_step - 1, self._window).open()
-
-    def try_edit(self, run: OpenRun) -> None:
-        TrialDialog(self._controller, run, self._window).open()
-
-    def repeat(self, experiment: Experiment) -> None:
-        RepeatDialog(self._controller, experiment, self._window).open()
-
-    def cross_validate(self, experiment: Experiment) -> None:
-        CrossValidationDialog(self._controller, experiment, self._window).open()
-
-    def search(self, experiment: Experiment) -> None:
-        SearchDialog(self._controller, experiment, self._window).open()
-
-    def relabel(self, run: OpenRun) -> None:
-        LabelDialog(run, self._window).open()
-
-    def delete(self, run: OpenRun) -> None:
-        """Delete the run or, if it only stands for the selected sweep, all of that."""
-        experiment = run.experiment
-        sweep = run.sweep if experiment.sweeps.selected else None
-        numbers = experiment.sweeps.members(sweep.name) if sweep else [run.id]
-        origins = [other.record.metadata.origin for other in experiment.runs.values()]
-        branches = " Its branches stay whole." if any(origin and origin.run in numbers for origin in origins) else ""
-        what = f"the whole sweep ({sweep.title}), with all its runs'" if sweep else f"{run.record.title}, with its"
-        text = f"Delete {what} curves and weights? This cannot be undone.{branches}"
-        delete = partial(self._delete_sweep, experiment, sweep.name) if sweep else partial(experiment.delete, [run])
-        ask_to_destroy(self._window, "Delete", text, delete)
-
-    def _delete_sweep(self, experiment: Experiment, name: str) -> None:
-        def delete() -> None:
-            experiment.delete(experiment.runs_of(name))
-
-        sweeps = self._controller.sweeps
-        sweeps.stop_then(delete) if sweeps.own and sweeps.own.name == name else delete()
-
-    def restore_settings(self, run: OpenRun) -> None:
-        run.experiment.show_first_settings_of(run)
+    def _list_recent(self) -> None:
+        self.recent.clear()
+        for place in recent_places():
+            self.recent.add(button_text(str(place)), partial(self._files.open_place, place))
+        if self.recent.isEmpty():
+            self.recent.addAction("No experiments yet").setEnabled(False)

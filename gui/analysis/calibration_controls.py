@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QWidget
 from trainreel.engine.experiment.calibration import Calibration
 from trainreel.engine.monitoring.wording import threshold_text
 from trainreel.engine.tasks.answers import Answers
-from trainreel.gui.widgets.controls import FLUSH, STRETCH, label, named, row, set_choices
+from trainreel.gui.widgets.controls import FLUSH, STRETCH, ValueLine, label, named, row, set_choices
 
 _FIELD_WIDTH = 70
 _WIDEST_CLASS = 110
@@ -58,6 +58,7 @@ class CalibrationControls(QWidget):
         for field, text in texts.items():
             if not field.isModified():
                 field.setText(text)
+                field.setCursorPosition(0)
         for control in (self.sensitivity, self.coverage, self.probabilities):
             control.setEnabled(may_fit and not is_locked)
 
@@ -76,7 +77,7 @@ class CalibrationControls(QWidget):
 
 
 def _field(name: str, placeholder: str, tip: str) -> QLineEdit:
-    field = named(QLineEdit(placeholderText=placeholder), name, tip)
+    field = named(ValueLine(placeholderText=placeholder), name, tip)
     field.setFixedWidth(_FIELD_WIDTH)
     return field
 

@@ -8,9 +8,9 @@ from PySide6.QtCore import QSize, Qt, QTimer
 from PySide6.QtWidgets import QComboBox, QGridLayout, QLineEdit, QWidget
 
 from trainreel.engine.data.names import match_column
-from trainreel.engine.errors import explain
 from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
 from trainreel.gui.state.experiment import OpenRun
+from trainreel.gui.state.messages import problem_text
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import STRETCH, column, error_label, label, named, row, scrolling, tool_button
 from trainreel.gui.widgets.theme import theme
@@ -128,7 +128,7 @@ class CasePanel(QWidget):
         )
 
     def _show_problem(self, error: Exception) -> None:
-        self._say(problem=explain(error))
+        self._say(problem=problem_text(error))
 
     def _say(self, **texts: str) -> None:
         """Show these texts, by the names of their labels, and no others."""

@@ -32,12 +32,12 @@ def draw_threshold(chart: ThresholdChart, curves: DecisionCurves, threshold: flo
 
 
 def draw_roc(chart: Chart, curves: DecisionCurves, rates: dict[str, Estimate]) -> None:
-    chart.begin("ROC curve: sensitivity", "1 − specificity", _WHOLE, _WHOLE)
+    chart.begin("ROC: sensitivity", "1 − specificity", _WHOLE, _WHOLE)
     _draw_curve(chart, curves.roc(), _WHOLE, (1 - rates["specificity"].value, rates["sensitivity"].value))
 
 
 def draw_precision_recall(chart: Chart, curves: DecisionCurves, rates: dict[str, Estimate]) -> None:
-    chart.begin("Precision against recall", "sensitivity (recall)", _WHOLE, _WHOLE)
+    chart.begin("Precision", "sensitivity (recall)", _WHOLE, _WHOLE)
     by_chance = np.full(2, curves.positives / (curves.positives + curves.negatives))
     _draw_curve(chart, curves.precision_recall(), by_chance, (rates["sensitivity"].value, rates["precision"].value))
 
@@ -52,7 +52,7 @@ def _draw_curve(chart: Chart, band: Band, by_chance: Values, point: tuple[float,
 
 def draw_reliability(chart: Chart, confusion: Confusion) -> None:
     colours, band = theme(), reliability(confusion).band
-    chart.begin("Calibration: share true", "probability given", _WHOLE, _WHOLE)
+    chart.begin("Share that came true", "probability given", _WHOLE, _WHOLE)
     chart.line(_WHOLE, _WHOLE, colours.faint, dashed=True)
     for said, _, low, high in zip(*band, strict=True):
         chart.line(np.full(2, said), np.array([low, high]), colours.tint(colours.runs[0], 0.4), 2)

@@ -1,4 +1,4 @@
-"""The Decisions page of the Results tab: a threshold, calibrated probabilities, or prediction intervals."""
+"""The Decisions page of Results: a threshold, calibrated probabilities, or prediction intervals."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -8,10 +8,9 @@ import numpy as np
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
-from trainreel.engine.analysis.calibrating import changed_request
+from trainreel.engine.analysis.calibration_requests import changed_request
 from trainreel.engine.analysis.decisions import rates, why_no_curves
 from trainreel.engine.analysis.remarks import areas_text, calibration_text, decisions_headline
-from trainreel.engine.errors import explain
 from trainreel.engine.experiment.calibration import (
     UNCALIBRATED,
     Calibration,
@@ -29,7 +28,10 @@ from trainreel.gui.analysis.matrix import Matrix
 from trainreel.gui.analysis.pages import POOLED, ResultsPage, Shown
 from trainreel.gui.plots.chart import Chart
 from trainreel.gui.plots.threshold_chart import ThresholdChart
+from trainreel.gui.state.calibrating import CalibrationChange, CalibrationStep
 from trainreel.gui.state.experiment import OpenRun
+from trainreel.gui.state.history import History
+from trainreel.gui.state.messages import problem_text
 from trainreel.gui.widgets.controls import FLUSH, STRETCH, column, error_label, label, row, tool_button
 from trainreel.gui.worker.job import JobContext
 
@@ -40,7 +42,9 @@ _FOLLOWED = "Predictions and exports follow what is set here."
 _NO_ROWS = "This run has no validation rows to set decisions on. Train with a validation share, or cross-validate."
 _OTHER_ROWS = "Decisions are set on {}, never on the training or test rows."
 _OF_FINAL_MODEL = "All folds together stand for the final model. Select that run to set its decisions."
+_OF_A_FOLD = "This is one fold. Once all the folds have trained, select the final model to set its decisions."
 _MOVING = "The greyed controls are fitted to the weights, so they wait until the run has stopped."
+_OF_COVERAGE = "The brackets hold a 95% confidence interval for that share."
 _NOT_YET = "Give a coverage, and each prediction gets an interval."
 
 
@@ -52,8 +56,9 @@ class DecisionsPage(ResultsPage):
     calibrated = Signal(object, object)
     """A run, and the calibration that is now stored with it."""
 
-    def __init__(self) -> None:
+    def __init__(self, history: History) -> None:
         super().__init__()
+        self._history = history
         self.controls = CalibrationControls()
         self.headline, self.areas, self.warning = label(bold=True, wrap=True), label(wrap=True), label(wrap=True)
         self.state, self.obstacle, self.problem = label(faint=True, wrap=True), label(wrap=True), error_label()
@@ -100,7 +105,7 @@ class DecisionsPage(ResultsPage):
         self.state.setText(f"{calibration_text(found)} {_FOLLOWED}".strip())
         self.warning.setText(" ".join(found.applied.warnings))
         self.warning.setVisible(bool(found.applied.warnings))
-        self.go_to_rows.setVisible(locked not in ("", _NO_ROWS, _OF_FINAL_MODEL))
+        self.go_to_rows.setVisible(locked not in ("", _NO_ROWS, _OF_FINAL_MODEL, _OF_A_FOLD))
         self.refit.setVisible(bool(outdated) and not (locked or no_fitting))
         self.remove.setVisible(found.calibration != UNCALIBRATED)
         self._redraw()
@@ -122,7 +127,8 @@ class DecisionsPage(ResultsPage):
         has_curves = is_of_two and confusion is not None and not why_no_curves(confusion)
         for widget in (self._upper, self.roc, self.precision_recall):
             widget.setVisible(has_curves)
-        self.areas.setVisible(is_of_two)
+        self.areas.setVisible(is_of_two or bool(fit and fit.margins))
+        self.areas.setText(_OF_COVERAGE)  # classes have a text of their own
         if confusion is not None:
             self._draw_classes(confusion, self.shown)
         elif isinstance(fit, ForecastFit) and fit.horizon > 1:
@@ -154,7 +160,12 @@ class DecisionsPage(ResultsPage):
     def _change(self, changes: Mapping[str, object]) -> None:
         if (shown := self.shown) is not None:
             self.problem.hide()
-            shown.run.submit(partial(_store, changes, shown.results), partial(self._stored, shown.run), self._refuse)
+            shown.run.submit(partial(_store, changes, shown.results), partial(self._changed, shown.run), self._refuse)
+
+    def _changed(self, run: OpenRun, change: CalibrationChange) -> None:
+        if change.before != change.after and not run.experiment.is_closed:
+            self._history.push(CalibrationStep(self._history, run, change, self._stored))
+        self._stored(run, change.after)
 
     def _stored(self, run: OpenRun, calibration: Calibration) -> None:
         run.calibrations += 1
@@ -162,7 +173,7 @@ class DecisionsPage(ResultsPage):
         run.experiment.calibrationChanged.emit()
 
     def _refuse(self, error: Exception) -> None:
-        self.problem.setText(explain(error))
+        self.problem.setText(problem_text(error))
         self.problem.show()
         if self.shown is not None:
             self.display(self.shown)
@@ -177,6 +188,8 @@ def _why_locked(shown: Shown) -> str:
         return _OTHER_ROWS.format("the rows of all folds")
     if shown.results.split == "validation":
         return ""
+    if shown.run.is_fold:
+        return _OF_A_FOLD
     return _OTHER_ROWS.format("the validation rows") if shown.run.rows["validation"] else _NO_ROWS
 
 
@@ -186,8 +199,9 @@ def _at_threshold(found: "Results", threshold: float) -> "Results":
     return found.with_calibration(found.applied.model_copy(update=changes))
 
 
-def _store(changes: Mapping[str, object], found: "Results", context: JobContext) -> Calibration:
+def _store(changes: Mapping[str, object], found: "Results", context: JobContext) -> CalibrationChange:
     from trainreel.engine.analysis.calibrating_runs import calibrate_on
 
     reel, run = Reel(context.path), context.job.run
-    return calibrate_on(reel, run, changed_request(stored_calibration(reel, run).request, changes), found)
+    before = stored_calibration(reel, run)
+    return CalibrationChange(before, calibrate_on(reel, run, changed_request(before.request, changes), found))

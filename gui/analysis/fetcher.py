@@ -100,7 +100,7 @@ class AnalysisFetcher(QObject):
         self.answered = None
 
     def _refresh_soon(self) -> None:
-        QTimer.singleShot(0, self, self.refresh)  # once the tabs have settled
+        QTimer.singleShot(0, self, self.refresh)  # once the pages have settled
 
     def _submit(self, request: AnalysisRequest, role: Role) -> None:
         done, failed = partial(self._done, request), partial(self._failed, request)

@@ -1,4 +1,4 @@
-"""The charts of the Results tab: predictions against actual values, and a model's answers over a plane."""
+"""The charts of Results: predictions against actual values, and a model's answers over a plane."""
 
 import math
 from typing import TYPE_CHECKING
@@ -13,7 +13,7 @@ from trainreel.gui.plots.chart import Chart, rgb
 from trainreel.gui.widgets.theme import theme
 
 if TYPE_CHECKING:
-    from trainreel.engine.analysis.results import Surface
+    from trainreel.engine.analysis.surface import Surface
 
 _POINTS = 1500
 _SHADES = 16

@@ -63,7 +63,7 @@ class FixButtons(QWidget):
         """The button of each command."""
         self.count = label(faint=True)
         self.count.setMinimumWidth(1)
-        self.undo, self.redo = history_buttons(session.fixing.history)
+        self.undo, self.redo = history_buttons(session.history)
         row(*self.of.values(), 4, (self.count, 1), self.undo, self.redo, on=self, margins=FLUSH, spacing=4)
         gallery.selectionChanged.connect(self._enable)
         session.fixing.changed.connect(self.mark_fixed)

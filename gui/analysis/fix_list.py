@@ -4,15 +4,16 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QModelIndex, Qt
-from PySide6.QtGui import QKeySequence, QShortcut, QUndoGroup
+from PySide6.QtGui import QKeySequence, QShortcut, QUndoStack
 from PySide6.QtWidgets import QAbstractItemView, QDialog, QDialogButtonBox, QPushButton, QToolButton, QWidget
 from shiboken6 import isValid
 
-from trainreel.engine.errors import Cancelled, InputError, explain
+from trainreel.engine.errors import Cancelled, InputError
 from trainreel.engine.settings.fixes import Fixes
 from trainreel.gui.analysis.enlarged import CloseUp
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.fixing import changes_text, fix_text, fixes_text, why_not_fixed
+from trainreel.gui.state.messages import problem_text
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import FLUSH, STRETCH, column, error_label, label, named, row
 from trainreel.gui.widgets.long_table import LongTable
@@ -42,7 +43,7 @@ class FixList(QDialog):
         self.restore, self.restore_all = QPushButton("Restore"), QPushButton("Restore all")
         self.save = QPushButton("Save fixes as a table…")
         close = QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
-        self.undo, self.redo = history_buttons(self._fixing.history)
+        self.undo, self.redo = history_buttons(session.history)
         buttons = row(self.restore, self.restore_all, self.undo, self.redo, STRETCH, self.save, close)
         self._reading: Job | None = None
         self.close_up, self.about, beside = CloseUp(), label(faint=True, wrap=True), QWidget()
@@ -100,7 +101,7 @@ class FixList(QDialog):
             else:
                 self._fixing.fix(self._run, changes, "restore")
         except InputError as error:
-            self.warning.setText(str(error))
+            self.warning.setText(problem_text(error))
             self.warning.show()
 
     def _look_at(self, index: QModelIndex) -> None:
@@ -120,14 +121,14 @@ class FixList(QDialog):
 
     def _show_problem(self, error: Exception) -> None:
         if isValid(self) and not isinstance(error, Cancelled):
-            self.about.setText(explain(error))
+            self.about.setText(problem_text(error))
 
 
 def _read_sample(id_: str, context: JobContext) -> "NamedSample":
     return context.inspector().samples_by_id([id_])[0]
 
 
-def history_buttons(history: QUndoGroup) -> tuple[QToolButton, QToolButton]:
+def history_buttons(history: QUndoStack) -> tuple[QToolButton, QToolButton]:
     """Return buttons that undo and redo a fix. Their tooltips say which."""
     undo, redo = QToolButton(), QToolButton()
     for button, action in ((undo, history.createUndoAction(undo)), (redo, history.createRedoAction(redo))):

@@ -1,4 +1,4 @@
-"""The page of the Results tab for a series: the model's answers over what happened, along time."""
+"""The page of Results for a series: the model's answers over what happened, along time."""
 
 import numpy as np
 from PySide6.QtWidgets import QComboBox
@@ -24,13 +24,13 @@ class InTimePage(ResultsPage):
 
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self.headline, self.verdict = label(bold=True, wrap=True), label(wrap=True)
+        self.headline, self.verdict = label(bold=True, wrap=True, scale=1.2), label(wrap=True)
         self.trust, self.baselines, self.part = (label(faint=True, wrap=True) for _ in range(3))
         self.chart, self.by_step = TimeChart("Predicted and actual along time"), Chart("Error by steps ahead")
         self.chooser = chooser = LineChooser(session, self, self.chart, self._draw_plot)
         self.ahead = named(whole_number(WHOLE_HORIZON, 1, WHOLE_HORIZON), "Steps ahead", "Which step ahead to draw")
-        self.ahead.setSpecialValueText("Whole forecasts")
-        self.ahead.setPrefix("Step ")
+        self.ahead.setSpecialValueText("All steps ahead")
+        self.ahead.setPrefix("Ahead by ")
         self.baseline = named(QComboBox(), "Baseline", "A baseline to draw beside the forecast")
         self._finder = BaselineFinder.of(session)
         words = column(self.headline, self.trust, self.baselines, self.verdict, margins=FLUSH, spacing=0)

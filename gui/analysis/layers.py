@@ -1,4 +1,4 @@
-"""The Layers tab: each layer's shape and size, and how it is learning."""
+"""The Layers page: each layer's shape and size, and how it is learning."""
 
 from typing import TYPE_CHECKING
 

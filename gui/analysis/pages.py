@@ -1,4 +1,4 @@
-"""What the pages of the Results tab share."""
+"""What the pages of Results share."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
@@ -18,7 +18,7 @@ POOLED = "pooled"
 
 @dataclass(frozen=True)
 class Shown:
-    """The results that the tab has, with whose they are and what its controls say."""
+    """The results that Results has, with whose they are and what its controls say."""
 
     run: OpenRun
     results: "Results"
@@ -29,7 +29,7 @@ class Shown:
 
 
 class ResultsPage(QWidget):
-    """One page of the Results tab. To add one, subclass this and list it in `ResultsView`."""
+    """One page of Results. To add one, subclass this and list it in `ResultsView`."""
 
     title: ClassVar[str]
     rowsWanted = Signal(str)

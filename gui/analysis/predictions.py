@@ -1,4 +1,4 @@
-"""The Predictions tab: a run's answers for new data or one of its splits, and for one case that is typed in."""
+"""The Predictions page: a run's answers for new data or one of its splits, and for one case that is typed in."""
 
 from collections.abc import Callable
 from functools import partial
@@ -59,7 +59,7 @@ _UNUSUAL = (
 _NO_PLACES: Values = np.zeros(0, np.int64)
 
 
-class PredictionsTab(QWidget):
+class PredictionsPage(QWidget):
     """The rows and the typed case, side by side. Data that is dropped here is predicted."""
 
     def __init__(self, session: Session) -> None:
@@ -92,6 +92,7 @@ class PredictionsTab(QWidget):
         is_wanted, was_hidden = bool(fields) and self.rows.typing.isChecked(), self.case.isHidden()
         self.case.set_run(run if is_wanted else None, fields if is_wanted else [])
         self.case.setVisible(is_wanted)
+        self.rows.follows.setVisible(not is_wanted)  # the case says the same of its own answer, and needs the room
         if is_wanted and was_hidden and (place := self.rows.table.current) is not None:
             self._fill_case(place)
 

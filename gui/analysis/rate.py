@@ -1,4 +1,4 @@
-"""The Find a rate tab: a range test on a copy, and a suggestion to apply."""
+"""The Find a rate page: a range test on a copy, and a suggestion to apply."""
 
 from functools import partial
 from typing import TYPE_CHECKING

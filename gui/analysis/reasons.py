@@ -1,4 +1,4 @@
-"""The Reasons page of the Results tab: what the model's answers rest on."""
+"""The Reasons page of Results: what the model's answers rest on."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -80,7 +80,7 @@ class ReasonsView(View):
         self.response.activated.connect(self._redisplay)
 
     def follow(self, shown: Shown | None) -> None:
-        """Take the results that the tab now has. A live run's come again and again, and change nothing here."""
+        """Take the results that Results now has. A live run's come again and again, and change nothing here."""
         before, self._shown = self._shown, shown
         if shown is None:
             self._asked = None
@@ -164,7 +164,7 @@ def _form(shown: Shown) -> InputForm:
 
 def _response_choices(responses: Responses, form: InputForm, subject: str) -> dict[int | str, str]:
     """Return the classes or labels to choose from. The first choice differs from map to map, or curve to curve."""
-    if not responses.are_probabilities:  # the tab has a choice of target
+    if not responses.are_probabilities:  # Results has a choice of target
         return {}
     if subject == _COLUMNS and responses.are_rivals and not form.is_flat:  # only curves differ by class
         return {}

@@ -1,9 +1,9 @@
-"""The Results tab: it fetches a run's results on some rows, and each of its pages shows one side of them."""
+"""The Results stage: it fetches a run's results on some rows, and each of its pages shows one side of them."""
 
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, NamedTuple
 
-from PySide6.QtWidgets import QComboBox, QStackedWidget
+from PySide6.QtWidgets import QComboBox
 
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.timing import counted
@@ -22,7 +22,7 @@ from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import FLUSH, Part, column, named, set_choices
 from trainreel.gui.widgets.fitting_label import FittingLabel
-from trainreel.gui.widgets.switch import Switch
+from trainreel.gui.widgets.stages import Pages
 
 if TYPE_CHECKING:
     from trainreel.engine.analysis.results import Results
@@ -54,37 +54,31 @@ class ResultsView(View):
         self._weight_titles: dict[str, str] = {}
         self.scores = ScoresPage(session)
         self.in_time = InTimePage(session)
-        self.decisions = DecisionsPage()
+        self.decisions = DecisionsPage(session.history)
         self.reasons = ReasonsPage(session)
         self.samples = SamplesPage(session)
-        self.pages: list[ResultsPage] = [
-            self.scores,
-            self.in_time,
-            self.decisions,
-            self.samples,
-            self.reasons,
-        ]
-        self.switch = Switch("Page", [page.title for page in self.pages])
-        self._stack = QStackedWidget()
-        for page in self.pages:
-            self._stack.addWidget(page)
+        self._all: list[ResultsPage] = [self.scores, self.in_time, self.decisions, self.samples, self.reasons]
+        self.pages = Pages({page.title: page for page in self._all}, frame=self)
+        self.pages.offer([page for page in self._all if page is not self.in_time])
+        for page in self._all:
             page.rowsWanted.connect(self._show_rows)
-        controls: list[Part] = [self.switch, self.split, self.weights, self.target, (self._step, 1)]
-        self.lay_out(controls, column(self._stack, margins=FLUSH))
+        controls: list[Part] = [self.split, self.weights, self.target, (self._step, 1)]
+        self.lay_out(controls, column(self.pages, margins=FLUSH))
         self.target.hide()
         for box in (self.split, self.weights):
             box.activated.connect(self.fetcher.refresh)
-        for changed in (self.target.activated, self.switch.changed):
+        for changed in (self.target.activated, self.pages.opened):
             changed.connect(self._redisplay)
-        self.switch.changed.connect(self.fetcher.refresh)  # the last page may have held the results still
+        self.pages.opened.connect(self.fetcher.refresh)  # the last page may have held the results still
         session.fixing.changed.connect(self.fetcher.refresh)
         self.scores.samplesWanted.connect(self._show_samples)
         self.samples.refreshWanted.connect(self.fetcher.ask_again)
         self.fetcher.started.connect(self._forget)
         self.decisions.calibrated.connect(self._take_calibration)
 
-    def open_page(self, page: ResultsPage) -> None:
-        self.switch.choose(self.pages.index(page))
+    @property
+    def page(self) -> ResultsPage:
+        return self._all[self.pages.currentIndex()]
 
     def request(self) -> AnalysisRequest | str:
         run = self.session.selected
@@ -108,7 +102,7 @@ class ResultsView(View):
         if (answered := self.fetcher.answered) and self.answer is not None:
             if (answered.about, answered.options) == (run, options) and wanted.has_other_weights(answered.moment, run):
                 self.weights.setItemText(self.weights.currentIndex(), "Earlier weights")
-            is_held = self.pages[self.switch.chosen].holds_still(is_outdated=moment != answered.moment)
+            is_held = self.page.holds_still(is_outdated=moment != answered.moment)
             moment = answered.moment if is_held and (answered.about, answered.options) == (run, options) else moment
         return AnalysisRequest(run, lambda context: _ready(context.inspector().results(split, which)), options, moment)
 
@@ -120,11 +114,9 @@ class ResultsView(View):
         when = f"from {len(answer.pooled.runs)} runs" if answer.pooled else f"at step {answer.step:,}"
         self._step.show_parts(counted(len(answer.losses), "window" if answer.windows else "row"), when)
         shown = Shown(run, answer, self.weights.currentData(), self.target.currentData() or 0)
-        self.switch.offer([page.suits(shown) for page in self.pages])
-        page = self.pages[self.switch.chosen]
-        self._stack.setCurrentWidget(page)
-        page.shown = shown
-        page.display(shown)
+        self.pages.offer([page for page in self._all if page.suits(shown)])
+        self.page.shown = shown
+        self.page.display(shown)
 
     def clear(self) -> None:
         super().clear()
@@ -154,11 +146,11 @@ class ResultsView(View):
     def _show_samples(self, pick: Pick) -> None:
         if self.scores.shown is not None:
             self.samples.pick(pick, self.scores.shown)
-            self.open_page(self.samples)
+            self.pages.open(self.samples)
             self.samples.gallery.setFocus()
 
     def _forget(self) -> None:
-        for page in self.pages:
+        for page in self._all:
             page.forget()
 
     def _redisplay(self) -> None:

@@ -1,4 +1,4 @@
-"""The Samples page of the Results tab: the worst samples, with room to judge them and the means to fix them."""
+"""The Samples page of Results: the worst samples, with room to judge them and the means to fix them."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QCheckBox, QComboBox
 
 from trainreel.engine.analysis.samples import Sample, spaced_out
 from trainreel.engine.arrays import Values
-from trainreel.engine.errors import explain, listing
+from trainreel.engine.errors import listing
 from trainreel.engine.settings.fixes import split_prefix
 from trainreel.engine.tasks.forecast_answers import ForecastFit
 from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
@@ -16,6 +16,7 @@ from trainreel.gui.analysis.fix_controls import FixButtons, FixSummary
 from trainreel.gui.analysis.large_gallery import LargeGallery
 from trainreel.gui.analysis.pages import ResultsPage, Shown
 from trainreel.gui.analysis.picking import Pick
+from trainreel.gui.state.messages import problem_text
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import FLUSH, STRETCH, column, label, named, row, set_choices, tool_button
 
@@ -75,7 +76,7 @@ class SamplesPage(ResultsPage):
         picks = self.actual, self.answer, self.overlaps
         choices = row(*picks, STRETCH, self.gallery.size_slider, self.more, self.refresh, spacing=8)
         words = row((column(self.caption, self.hint, spacing=0), 1), self.other_rows)
-        column(choices, words, (self.gallery, 1), self.buttons, self.summary, on=self, margins=FLUSH, spacing=4)
+        column(choices, words, (self.gallery, 1), self.summary, self.buttons, on=self, margins=FLUSH, spacing=4)
         self._reader = AnalysisFetcher(session, self, self._request_samples, self._take_samples)
         self._reader.failed.connect(self._failed)
         for box in (self.actual, self.answer):
@@ -175,7 +176,7 @@ class SamplesPage(ResultsPage):
         self._describe()
 
     def _failed(self, error: Exception) -> None:
-        self._problem = explain(error)
+        self._problem = problem_text(error)
         self._describe()
 
     def _describe(self) -> None:
@@ -193,7 +194,7 @@ class SamplesPage(ResultsPage):
             text += f", at step {results.step:,}"
         if self._overlapping:
             text += f", without {self._overlapping:,} that overlap a worse one"
-        self.caption.setText(f"{text}.{' Reading…' * self.is_reading}" if total else "No sample is of this kind.")
+        self.caption.setText(f"{text}.{' Reading…' * self.is_reading}" if total else "No sample fits these choices.")
         is_alone = results.split == "train" and not self._listed.run.rows["validation"]
         hint = "" if results.pooled or is_alone else _HINTS[results.split]
         if isinstance(results.answers.fit, ForecastFit):

@@ -1,4 +1,4 @@
-"""The first page of the Results tab: the scores, and where the model is wrong."""
+"""The first page of Results: the scores, and where the model is wrong."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -52,7 +52,7 @@ class ScoresPage(ResultsPage):
         self._focus: tuple[int, int | None] | None = None
         """An actual class with a predicted one, or a class or label with all its mistakes."""
         self._around: int | None = None
-        self.whole, self.headline = QCheckBox(), label(bold=True, wrap=True)
+        self.whole, self.headline = QCheckBox(), label(bold=True, wrap=True, scale=1.2)
         self.matrix, self.classes = Matrix(), Table("Scores of each class", widest=104)
         self.surface = Chart("The plane")
         self.fit, self.residuals = Chart("Predicted against actual"), Chart("Residuals")

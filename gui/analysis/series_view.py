@@ -12,7 +12,6 @@ from trainreel.gui.plots.time_chart import TimeChart
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import FLUSH, STRETCH, column, named, row, set_choices, tool_button
 
-_CHART_HEIGHT = 210
 _WIDEST_BOX = 180
 
 
@@ -75,16 +74,21 @@ def _fill(box: QComboBox, titles: Sequence[str]) -> None:
 
 
 class SeriesView(QWidget):
-    """The Data tab's plot: a series over its splits."""
+    """The Data stage's plot: a series over its splits."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.chart = TimeChart("The series and its splits", wheel_needs_focus=True)
-        self.chart.setFixedHeight(_CHART_HEIGHT)
         self.chooser = chooser = LineChooser(session, self, self.chart, self._redraw)
         self._lines: SeriesLines | None = None
         self._shade_names: Mapping[Shade, str] = {}
-        column(self.chart, row(chooser.series, chooser.column, STRETCH, chooser.fit), on=self, margins=FLUSH, spacing=4)
+        column(
+            (self.chart, 1),
+            row(chooser.series, chooser.column, STRETCH, chooser.fit),
+            on=self,
+            margins=FLUSH,
+            spacing=4,
+        )
 
     def show_series(self, lines: SeriesLines | None, shade_names: Mapping[Shade, str]) -> None:
         self._lines, self._shade_names = lines, shade_names

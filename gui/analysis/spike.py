@@ -1,4 +1,4 @@
-"""The Spike tab: one past step's batch, with each sample's loss."""
+"""The Spike page: one past step's batch, with each sample's loss."""
 
 from typing import TYPE_CHECKING
 
@@ -48,7 +48,7 @@ class SpikeView(View):
         if reason:
             return reason
         if run is None:
-            return "Press New run. When its loss jumps, click the jump on the curves, and this tab will say why."
+            return "Press New run. When its loss jumps, click the jump on the curves, and this page will say why."
         if not self.step.hasFocus() or step not in (None, self.step.value()):
             with QSignalBlocker(self.step):
                 self.step.setMaximum(max(len(run.timeline.steps), 1))

@@ -1,4 +1,4 @@
-"""What the analysis tabs share: a row of controls, over either their content or a notice of why there is none."""
+"""What the pages that need the model share: a row of controls, over their content or else a notice."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 from PySide6.QtCore import QEvent, Qt, QTimer
 from PySide6.QtWidgets import QLayout, QProgressBar, QPushButton, QStackedWidget, QWidget
 
-from trainreel.engine.errors import DataMoved, explain, listing
+from trainreel.engine.errors import DataMoved, listing
 from trainreel.engine.models.trust import Untrusted
 from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
 from trainreel.gui.state.experiment import OpenRun
+from trainreel.gui.state.live import Phase
+from trainreel.gui.state.messages import problem_text
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import STRETCH, Margins, Part, centred, column, label, named, row
 
@@ -24,7 +26,7 @@ class WayOut(NamedTuple):
 
 
 class View(QWidget):
-    """A tab that needs the model. A subclass calls `lay_out`, and writes `request` and `display`."""
+    """A page that needs the model. A subclass calls `lay_out`, and writes `request` and `display`."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
@@ -92,6 +94,8 @@ class View(QWidget):
         request = self.request()
         if remote := self.session.experiment.remote:
             request = remote.why_not()
+        elif self.session.selected is None and self.session.phase is Phase.STARTING:
+            request = "The run is starting…"
         if isinstance(request, str):
             self._say(request)
         elif isinstance(request.about, OpenRun) and (missing := request.about.missing_objects):
@@ -129,7 +133,7 @@ class View(QWidget):
             self._say(f"This needs the run's data, which is no longer at {error.location}.", "Locate it…")
         else:
             way_out = self.way_out(error)
-            self._say(explain(error), way_out.title if way_out else "Try again")
+            self._say(problem_text(error), way_out.title if way_out else "Try again")
 
     def _pressed(self) -> None:
         run = self.answered_run

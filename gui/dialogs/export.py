@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Literal
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QStandardItem, QStandardItemModel
-from PySide6.QtWidgets import QComboBox, QDialog, QDialogButtonBox, QFormLayout, QRadioButton, QWidget
+from PySide6.QtWidgets import QApplication, QComboBox, QDialog, QDialogButtonBox, QFormLayout, QRadioButton, QWidget
 
-from trainreel.engine.errors import explain
 from trainreel.engine.export.formats import FORMATS, TITLES, TITLES_AS_CALLED
 from trainreel.engine.models.trust import Untrusted
-from trainreel.engine.monitoring.wording import scores_text
+from trainreel.engine.monitoring.headline import HeadlineRule
 from trainreel.engine.remote.checking import Parcel
 from trainreel.gui.state.experiment import OpenRun
+from trainreel.gui.state.messages import problem_text
 from trainreel.gui.widgets.asking import ask_to_save
-from trainreel.gui.widgets.controls import button_text, column, fixed_width_view, label, tooltip
+from trainreel.gui.widgets.controls import button_text, column, fixed_width_view, label, named, tooltip
 from trainreel.gui.worker.exports import write_model
 from trainreel.gui.worker.job import Job
 from trainreel.gui.worker.remote import fetch_model
@@ -44,12 +44,13 @@ class ExportDialog(QDialog):
             self.last.setText("Last: its latest snapshot" if run.external else "Last: as they are when you export")
         else:
             if best := timeline.best_values():
-                self.best.setText(button_text(f"Best: step {timeline.best_step:,}, validation {scores_text(best)}"))
+                score = HeadlineRule.of(run.record.metadata).text(best)
+                self.best.setText(button_text(f"Best: step {timeline.best_step:,}, with validation {score}"))
             self.last.setText(f"Last: step {timeline.run.outcome.saved_step:,}")
         self.best.setEnabled(timeline.best_step is not None)
         uses_best = self.best.isEnabled() and timeline.settings.stop.restore_best
         (self.best if uses_best else self.last).setChecked(True)
-        self.format = QComboBox()
+        self.format = named(QComboBox(), "Format")
         model, not_runnable = run.record.metadata.model, run.record.why_not("run_model")
         self._titles = TITLES | (TITLES_AS_CALLED if model and model.calls else {})
         choices = QStandardItemModel(self)
@@ -63,12 +64,16 @@ class ExportDialog(QDialog):
         self.format.setModel(choices)
         if not_runnable or "model" in run.missing_objects:  # the file has only its weights
             self.format.setCurrentIndex(self.format.findData(".safetensors"))
-        self.verdict, self.usage = label(wrap=True), fixed_width_view()
+        self.verdict, self.usage = label(wrap=True), named(fixed_width_view(), "How to use the file")
         self.verdict.setText(not_runnable and f"Only the weights can be exported. {not_runnable}")
         self.usage.setMinimumHeight(240)
+        self.usage.setLineWrapMode(self.usage.LineWrapMode.NoWrap)  # or a comment's second line would look like code
         self.usage.hide()
         buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
         self.export = buttons.addButton("Export…", QDialogButtonBox.ButtonRole.ActionRole)
+        self.copy = buttons.addButton("Copy the code", QDialogButtonBox.ButtonRole.ResetRole)
+        self.copy.hide()
+        self.copy.clicked.connect(lambda: QApplication.clipboard().setText(self.usage.toPlainText()))
         rows = QFormLayout()
         rows.addRow("Model", label(run.record.title, wrap=True))
         rows.addRow("Weights", self.best)
@@ -104,10 +109,11 @@ class ExportDialog(QDialog):
         self._show(f"{exported.verdict} To use it:")
         self.usage.setPlainText(exported.usage)
         self.usage.show()
+        self.copy.show()
         self.adjustSize()  # a dialog does not grow by itself for a text that wraps
 
     def _failed(self, out: Path, error: Exception) -> None:
-        self._show("The model's code is not trusted yet." if isinstance(error, Untrusted) else explain(error))
+        self._show("The model's code is not trusted yet." if isinstance(error, Untrusted) else problem_text(error))
         if isinstance(error, Untrusted):
             self._run.experiment.messenger.ask_consent(error, partial(self._write, out))
 
@@ -116,3 +122,4 @@ class ExportDialog(QDialog):
         self.export.setEnabled(not working)
         self.verdict.setText(text)
         self.usage.hide()
+        self.copy.hide()

@@ -17,7 +17,7 @@ from trainreel.gui.widgets.controls import named
 from trainreel.gui.worker.following import snapshot_steps
 
 _MOST_FIELDS = 10
-"""More would not fit a small screen. The other knobs can be edited in the form."""
+"""More fields would not fit a small screen. The other knobs can be edited in the form."""
 
 
 class RollBackDialog(FormDialog):
@@ -64,7 +64,7 @@ class RollBackDialog(FormDialog):
         settings = self._run.record.metadata.recipe.edited(edits)
         for key, line in self.changes.items():
             is_moved = has_moved_by_itself(timeline, key) or scheduled_value(timeline, key) is not None
-            line.setPlaceholderText("as your scheduler has it" if is_moved else spell(settings[key]))
+            line.setPlaceholderText("as it was at that snapshot" if is_moved else spell(settings[key]))
 
     def _title(self, step: int) -> str:
         timeline = self._run.timeline

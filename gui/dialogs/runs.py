@@ -34,7 +34,10 @@ class BranchDialog(FormDialog):
 
     def __init__(self, controller: RunController, run: OpenRun, step: int | None, parent: QWidget) -> None:
         timeline = run.timeline
-        explanation = f"A new run begins from the exact state after this step. Run {run.id} stays as it is."
+        explanation = (
+            f"A new run begins from the exact state after the chosen step, and run {run.id} stays as it is. "
+            "An empty field keeps the value that it shows faintly."
+        )
         stops = " The run in progress is stopped and saved first." if controller.link else ""
         stops = " The sweep is stopped and saved first." if controller.sweeps.own else stops
         super().__init__(f"Rewind run {run.id}", explanation + stops, "Branch", parent)
@@ -49,11 +52,16 @@ class BranchDialog(FormDialog):
         self.rate, self.batch_size = QLineEdit(), QLineEdit()
         self.knobs = {key: QLineEdit() for key in timeline.settings.settings if is_knob(key)}
         self.keep, self.later = QCheckBox("Keep the later edits"), label(faint=True)
-        self.fixes = QCheckBox("With the fixes as they are now")
+        self.fixes = QCheckBox("Use the fixes as they are now")
         self._fixes_now = label(fixes_text(run.wanted_fixes), faint=True)
         self.fixes.setChecked(bool(run.waiting))
-        self.paused = QCheckBox("Start paused, to change other settings first")
-        fields = {"Step": self.step, "Method": self.method, "Learning rate": self.rate, "Batch size": self.batch_size}
+        self.paused = QCheckBox("Start paused, to change more settings")
+        fields = {
+            "Go back to step": self.step,
+            "Method": self.method,
+            "Learning rate": self.rate,
+            "Batch size": self.batch_size,
+        }
         for title, field in fields.items():
             self.rows.addRow(title, field)
         for key, line in self.knobs.items():
@@ -83,7 +91,7 @@ class BranchDialog(FormDialog):
         self.method.setCurrentIndex(self.method.findData(settings.optimizer.kind))
         for key, line in self.knobs.items():
             line.setPlaceholderText(spell(self._kept(key)))
-        later = [f"{edit_text(edit)} at {edit.step:,}" for edit in self._edits() if edit.step >= self.step.value()]
+        later = [f"{edit_text(edit)} at step {edit.step:,}" for edit in self._edits() if edit.step >= self.step.value()]
         self.keep.setEnabled(bool(later))
         for part in (self.fixes, self._fixes_now):
             self.rows.setRowVisible(part, self._run.wanted_fixes != settings.fixes)
@@ -153,7 +161,11 @@ class TrialDialog(FormDialog):
         self.setting.insertItems(0, list(self._fixes))
         self.setting.setCurrentIndex(0 if run.waiting_edits else max(self.setting.findData(RATE), 0))
         self.steps = whole_number(1, 10**9, _TRIAL_STEPS)
-        for title, field in {"Setting": self.setting, "Changed to": self.value, "Steps each": self.steps}.items():
+        for title, field in {
+            "Setting": self.setting,
+            "New value": self.value,
+            "Steps in each branch": self.steps,
+        }.items():
             self.rows.addRow(title, field)
         self.setting.activated.connect(self._suggest)
         self._suggest()
@@ -172,17 +184,17 @@ class TrialDialog(FormDialog):
 
     def _suggest(self) -> None:
         key = self.setting.currentData()
-        alike = "on the same batches and dropout masks" if key else "and are scored on the same validation rows"
+        alike = "get the same batches and dropout masks" if key else "are scored on the same validation rows"
         self.explanation.setText(
-            f"Two branches go on from where run {self._run.id} is now, one changed and one not, {alike}. "
-            "Then you keep either."
+            f"Two branches go on from where run {self._run.id} is now: one with the change, and a control without it. "
+            f"Both {alike}. Afterwards you choose which to keep."
         )
         self.rows.setRowVisible(self.value, key is not None)
         if key is None:
             self.steps.setFocus()
             return
         self.value.setText(spell(float(f"{self._present(key) / 3:.2g}") if key == RATE else self._present(key)))
-        self.value.setToolTip(find_setting(key).allowed)
+        self.value.setToolTip(f"It may be {find_setting(key).allowed}.")
         self.value.selectAll()
         self.value.setFocus()
 
@@ -201,7 +213,7 @@ class LabelDialog(FormDialog):
     """Asks for a run's name and notes."""
 
     def __init__(self, run: OpenRun, parent: QWidget) -> None:
-        explanation = "A name and notes for this run, kept in the experiment."
+        explanation = "The name shows in the list of runs. The name and the notes are kept in the experiment."
         super().__init__(f"Run {run.id}", explanation, "Save", parent)
         self._run = run
         self.name = QLineEdit(run.record.label.name, maxLength=200)

@@ -1,6 +1,7 @@
 """The questions before a search or a grid: which settings to vary, over what, and how to score them."""
 
 import math
+from typing import Any
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QLineEdit, QRadioButton, QWidget
@@ -8,12 +9,14 @@ from PySide6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QLineEdit, QRad
 from trainreel.engine.errors import InputError
 from trainreel.engine.monitoring.sweep_notes import few_rows_text
 from trainreel.engine.settings.fixes import FIX_KEYS
+from trainreel.engine.settings.labels import in_labels
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.sweeps import NEVER_VARIED, Sweep
-from trainreel.engine.settings.values import spell
-from trainreel.engine.settings.variations import Span, offered, offered_for, read_variation, usual_search
-from trainreel.gui.dialogs.sweeps import MOST_FOLDS, MOST_SEEDS, SweepDialog, cutting_text
+from trainreel.engine.settings.values import Setting, spell
+from trainreel.engine.settings.variations import Span, Variation, offered, offered_for, read_variation, usual_search
+from trainreel.gui.dialogs.sweeps import MOST_FOLDS, MOST_SEEDS, SweepDialog, Words, cutting_text
 from trainreel.gui.forms.field import why_unused
+from trainreel.gui.forms.plain_values import plain_allowed, plain_text, typed_value
 from trainreel.gui.state.controller import RunController
 from trainreel.gui.state.experiment import Experiment
 from trainreel.gui.state.own_code import KIND
@@ -38,7 +41,7 @@ _HINT = "Write a range as 0.01..1, and a list as 32|64|128."
 
 
 class VariedSettings(QWidget):
-    """A row for each setting on offer, with a tick and its values."""
+    """A row for each setting that can be varied, with a check box and the values to try."""
 
     changed = Signal()
 
@@ -58,11 +61,10 @@ class VariedSettings(QWidget):
         setting, variation = self._shown.settings[key], offered_for(key, self._shown)
         tick = self.ticks[key] = QCheckBox(button_text(title))
         tick.setChecked(is_ticked)
-        tick.setToolTip(tooltip(setting.help))
-        line = named(
-            QLineEdit(variation.text if variation else ""), f"The values of {title}", f"Each is {setting.allowed}."
-        )
-        line.setPlaceholderText(f"now {spell(self._shown[key]) or setting.unset}")
+        tick.setToolTip(tooltip(in_labels(setting.help)))
+        line = QLineEdit(_plain_variation(setting, variation) if variation else "")
+        named(line, f"The values of {title}", f"Each is {plain_allowed(setting)}.")
+        line.setPlaceholderText(f"now {plain_text(setting, self._shown[key]) or setting.unset}")
         line.setCursorPosition(0)
         self.lines[key] = line
         for place, widget in enumerate((tick, line)):
@@ -88,7 +90,7 @@ class SearchDialog(SweepDialog):
 
     def __init__(self, controller: RunController, experiment: Experiment, parent: QWidget) -> None:
         explanation = f"Trains the settings in the form with other values for those that you tick. {_HINT}"
-        super().__init__(controller, experiment, parent, "Search for better settings", explanation, "Search")
+        super().__init__(controller, experiment, parent, Words("Search for better settings", explanation, "Search"))
         self.setMinimumWidth(self.fontMetrics().averageCharWidth() * 96)
         keys = [key for key in self.shown.settings if _can_vary(key, experiment)]
         self._titles = setting_titles(keys)
@@ -102,14 +104,16 @@ class SearchDialog(SweepDialog):
                 self.others.addItem(f"{key.partition('.')[0].capitalize()}: {self.shown.settings[key].label}", key)
         self._scroll = scrolling(self.varied)
         self._scroll.setFixedHeight(_ROWS_IN_SIGHT * (self.epochs.sizeHint().height() + 3))
-        self.search, self.grid = QRadioButton("Optuna's search, with"), QRadioButton("Every combination")
+        self.search, self.grid = QRadioButton("A guided search, with"), QRadioButton("Every combination")
         self.search.setChecked(True)
-        self.search.setToolTip("It learns from each try where to try next, and ends early those that lag behind")
+        self.search.setToolTip(
+            "Optuna chooses each try by how the earlier ones did, and tries that lag behind are ended early"
+        )
         self.tries = named(whole_number(1, _MOST_TRIES, _USUAL_TRIES), "Tries")
         self.folds = named(whole_number(1, MOST_FOLDS, 1), "Folds", cutting_text(experiment))
         self.folds.setSpecialValueText("none")
         self.seeds = named(whole_number(1, MOST_SEEDS, 1), "Seeds", "Each candidate is trained this many times.")
-        self.test = QCheckBox(f"Set {_TEST_SHARE:.0%} of the rows aside, for a score that nothing is chosen by")
+        self.test = QCheckBox(f"Set {_TEST_SHARE:.0%} of the rows aside, for a final score that the search never sees")
         self.rows.addRow(self._scroll)
         self.rows.addRow(self.others)
         self.rows.addRow("Try", row(self.search, self.tries, label("tries"), 16, self.grid, STRETCH, margins=FLUSH))
@@ -141,7 +145,8 @@ class SearchDialog(SweepDialog):
         tries, folds = self.tries.value(), self.folds.value()
         trials = None if self.grid.isChecked() else tries
         counts = {"trials": trials, "folds": folds if folds > 1 else None, "seeds": self.seeds.value()}
-        return Sweep.read(recipe, vary, **counts, shown=self.shown)
+        values = {key: _typed_values(self.shown.settings[key], text) for key, text in vary.items()}
+        return Sweep.read(recipe, values, **counts, shown=self.shown)
 
     def describe(self, sweep: Sweep) -> str:
         rows = "its folds" if sweep.folds else "the validation rows"
@@ -172,6 +177,20 @@ def _can_vary(key: str, experiment: Experiment) -> bool:
     if has_own_model and key.startswith("model.") and key != "model.output":  # a network would take its place
         return False
     return not why_unused(key, experiment.draft, experiment.previewer.preview, has_own_model=has_own_model)
+
+
+def _typed_values(setting: Setting, text: str) -> str | list[Any]:
+    """Return a line's text as a sweep takes it. Where each value is a list, it is read as the form would read it."""
+    if setting.key != "model.hidden":
+        return text
+    return [typed_value(setting, item.strip()) for item in text.split("|") if item.strip()]
+
+
+def _plain_variation(setting: Setting, variation: Variation) -> str:
+    """Return the values to try as they are typed here, where lists have no brackets: "32, 32 | 64, 64"."""
+    if not any(isinstance(value, list) for value in variation.values):
+        return variation.text
+    return " | ".join(plain_text(setting, setting.read(value)) for value in variation.values)
 
 
 def _as_list(key: str, text: str) -> str:

@@ -1,12 +1,10 @@
 """The questions before a cross-validation or a repeat over seeds, and what those share with a search's."""
 
-import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from PySide6.QtWidgets import QLineEdit, QSpinBox, QWidget
 
 from trainreel.engine.errors import InputError
-from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.recipe import DEFAULT_EPOCHS, LIMIT_KEYS, Recipe
 from trainreel.engine.settings.sweeps import Sweep
 from trainreel.engine.settings.values import spell
@@ -21,11 +19,18 @@ _MOST_WORKERS = 64
 _EPOCHS = "stop.max_epochs"
 
 
+class Words(NamedTuple):
+    """A dialog's title, the explanation at its top, and the text of its main button."""
+
+    title: str
+    explanation: str
+    verb: str
+
+
 class SweepDialog(FormDialog):
     """Starts a sweep of the settings in the form. A subclass adds its rows, calls `finish`, and writes `read`."""
 
-    def __init__(self, controller: RunController, experiment: Experiment, parent: QWidget, *words: str) -> None:
-        """`words` are the title, the explanation and the verb."""
+    def __init__(self, controller: RunController, experiment: Experiment, parent: QWidget, words: Words) -> None:
         title, explanation, verb = words
         stops = " What is in progress is stopped and saved first." if controller.link or controller.sweeps.own else ""
         super().__init__(title, explanation + stops, verb, parent)
@@ -47,8 +52,8 @@ class SweepDialog(FormDialog):
 
     def finish(self, *counts: QSpinBox) -> None:
         """Add the last rows, and keep the summary in step with these fields."""
-        self.rows.addRow("Epochs each", self.epochs)
-        self.rows.addRow("Workers", self.workers)
+        self.rows.addRow("Epochs in each run", self.epochs)
+        self.rows.addRow("Runs at a time", self.workers)
         self.rows.addRow(self.summary)
         for changed in (self.epochs.textEdited, *(count.valueChanged for count in counts)):
             changed.connect(self.check)
@@ -67,9 +72,6 @@ class SweepDialog(FormDialog):
     def describe(self, sweep: Sweep) -> str:
         final = ", of which the last is the final model" if sweep.folds else ""
         return f"That is {sweep.run_count:,} run{'s' * (sweep.run_count > 1)}{final}."
-
-    def warn(self, text: str) -> None:
-        super().warn(in_labels(text))
 
     def act(self) -> None:
         sweep = self._sweep()
@@ -93,11 +95,12 @@ class RepeatDialog(SweepDialog):
     def __init__(self, controller: RunController, experiment: Experiment, parent: QWidget) -> None:
         explanation = (
             "Trains the settings in the form once for each seed, at full speed, and shows their mean and spread. "
-            "A seed sets the split, the first weights, the batch order and dropout."
+            "A seed sets the split, the first weights, the batch order and dropout. "
+            f"The first seed is {experiment.draft.recipe.training.seed}, as in the form."
         )
-        super().__init__(controller, experiment, parent, "Repeat over seeds", explanation, "Repeat")
+        super().__init__(controller, experiment, parent, Words("Repeat over seeds", explanation, "Repeat"))
         self.seeds = whole_number(2, MOST_SEEDS, 5)
-        self.rows.addRow(f"Seeds, from {self.recipe.training.seed}", self.seeds)
+        self.rows.addRow("Number of seeds", self.seeds)
         self.finish(self.seeds)
         self.seeds.selectAll()
         self.seeds.setFocus()
@@ -111,10 +114,10 @@ class CrossValidationDialog(SweepDialog):
 
     def __init__(self, controller: RunController, experiment: Experiment, parent: QWidget) -> None:
         explanation = (
-            "Cuts the rows into folds. For each fold, the settings in the form train on other rows, and are scored on "
-            "that fold, which chose nothing. Then a final model trains on all of them."
+            "Cuts the rows into folds. For each fold, a model with the settings in the form trains on the other rows, "
+            "and is scored on that fold. Then a final model trains on all the rows."
         )
-        super().__init__(controller, experiment, parent, "Cross-validate", explanation, "Cross-validate")
+        super().__init__(controller, experiment, parent, Words("Cross-validate", explanation, "Cross-validate"))
         self.folds = whole_number(2, MOST_FOLDS, USUAL_FOLDS)
         self.rows.addRow("Folds", self.folds)
         self.cutting = label(cutting_text(experiment), faint=True, wrap=True)
@@ -129,7 +132,7 @@ class CrossValidationDialog(SweepDialog):
         return Sweep.read(recipe, folds=self.folds.value())
 
     def describe(self, sweep: Sweep) -> str:
-        flattered = " If a search on these rows chose the settings, the score is still a little flattered."
+        flattered = " If a search on these rows chose the settings, the score is still a little too good."
         return super().describe(sweep) + (flattered if self._was_searched else "")
 
     def _describe_cutting(self) -> None:
@@ -152,12 +155,7 @@ def cutting_text(experiment: Experiment) -> str:
     else:
         how = "The rows are shuffled."
     test = f" The {data.rows['test']:,} test rows are in no fold." if data is not None and data.rows.get("test") else ""
-    return f"{how}{test} For rows that belong together or follow in time, see Split and Group under Data."
-
-
-def in_labels(text: str) -> str:
-    """Return a message with the settings' labels in place of their keys."""
-    return re.sub(r"\b[a-z]+\.\w+", lambda key: SETTINGS[key[0]].label if key[0] in SETTINGS else key[0], text)
+    return f"{how}{test} For rows that belong together or follow in time, set “Split” and “Group” in the form."
 
 
 def _is_endless(recipe: Recipe) -> bool:

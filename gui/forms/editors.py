@@ -5,18 +5,25 @@ from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QEvent, Qt, Signal
-from PySide6.QtGui import QFocusEvent, QKeyEvent
-from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QMenu, QSlider, QToolButton, QWidget
+from PySide6.QtGui import QFocusEvent, QKeyEvent, QPainter, QPaintEvent
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QMenu,
+    QSlider,
+    QStyle,
+    QStyleOptionComboBox,
+    QToolButton,
+    QWidget,
+)
 
-from trainreel.engine.settings.optimizer import KINDS
+from trainreel.engine.settings.labels import choice_title
 from trainreel.engine.settings.values import Setting, spell
+from trainreel.gui.forms.plain_values import plain_text, typed_value
 from trainreel.gui.widgets.asking import ask_for_folder, ask_to_open
-from trainreel.gui.widgets.controls import FLUSH, row, tool_button
+from trainreel.gui.widgets.controls import FLUSH, ValueLine, row, tool_button
 
 _NOTCHES_PER_DECADE = 20
-_TITLES = {kind: method.title for kind, method in KINDS.items()}
-_TITLES |= {".": "point", ",": "comma", "mlp": "MLP", "cnn": "CNN", "lenet": "LeNet", "lstm": "LSTM"}
-_TITLES |= {"deep_cnn": "deep CNN", "dilated_cnn": "dilated CNN", "log_probabilities": "log-probabilities"}
 
 
 class Editor(QWidget):
@@ -65,7 +72,7 @@ class FlagEditor(Editor):
 
 
 class SteadyComboBox(QComboBox):
-    """A combo box that the mouse wheel does not change."""
+    """A combo box that the mouse wheel does not change, and that shortens a placeholder which has no room."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -74,6 +81,20 @@ class SteadyComboBox(QComboBox):
 
     def wheelEvent(self, event: QEvent) -> None:
         event.ignore()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if self.currentIndex() >= 0:
+            super().paintEvent(event)
+            return
+        option = QStyleOptionComboBox()
+        self.initStyleOption(option)
+        control, part = QStyle.ComplexControl.CC_ComboBox, QStyle.SubControl.SC_ComboBoxEditField
+        room = self.style().subControlRect(control, option, part, self)
+        text = self.fontMetrics().elidedText(self.placeholderText(), Qt.TextElideMode.ElideRight, room.width())
+        with QPainter(self) as painter:
+            self.style().drawComplexControl(control, option, painter, self)
+            painter.setPen(self.palette().placeholderText().color())
+            painter.drawText(room, Qt.AlignmentFlag.AlignVCenter, text)
 
 
 class ChoiceEditor(Editor):
@@ -84,7 +105,7 @@ class ChoiceEditor(Editor):
         self.box.setMinimumWidth(1)  # a long text in place of a value must not widen the form
         super().__init__(self.box)
         for choice in choices:
-            self.box.addItem(_TITLES.get(choice, choice), choice)
+            self.box.addItem(choice_title(choice), choice)
         self.box.activated.connect(self._chosen)
 
     def display(self, value: Any, absent: str = "") -> None:
@@ -95,7 +116,7 @@ class ChoiceEditor(Editor):
         """Put a choice at the end of the list, or take it out."""
         index = self.box.findData(choice)
         if is_offered and index < 0:
-            self.box.addItem(_TITLES.get(choice, choice), choice)
+            self.box.addItem(choice_title(choice), choice)
         elif not is_offered and index >= 0:
             self.box.removeItem(index)
 
@@ -103,7 +124,7 @@ class ChoiceEditor(Editor):
         self.committed.emit(self.box.currentData())
 
 
-class _Line(QLineEdit):
+class _Line(ValueLine):
     """A line edit that tells being left with Tab from being left with a click."""
 
     entered = Signal()
@@ -125,11 +146,11 @@ class _Line(QLineEdit):
 class TextEditor(Editor):
     """A line of text. Enter and Tab commit it. So does a click elsewhere, unless it is `guarded`, as during a run."""
 
-    def __init__(self, placeholder: str) -> None:
+    def __init__(self, setting: Setting) -> None:
         self.line = _Line()
         super().__init__(self.line)
         self.guarded = False
-        self._placeholder = placeholder
+        self._setting = setting
         self._text = ""
         self.line.returnPressed.connect(self.commit)
         self.line.entered.connect(self.commit)
@@ -142,18 +163,24 @@ class TextEditor(Editor):
         return self.line.isModified()
 
     def display(self, value: Any, absent: str = "") -> None:
-        self._text = "" if absent else spell(value)
-        self.line.setPlaceholderText(absent or self._placeholder)
+        self._text = "" if absent else plain_text(self._setting, value)
+        self.line.setPlaceholderText(absent or self._setting.unset)
         if not self.typing and self.line.text() != self._text:
-            self.line.setText(self._text)
+            self._show_text()
 
     def commit(self) -> None:
         if self.typing:
-            self.committed.emit(self.line.text().strip() or None)
+            text = self.line.text().strip()
+            self.committed.emit(typed_value(self._setting, text) if text else None)
 
     def settle(self) -> None:
-        self.line.setText(self._text)
+        self._show_text()
         self.typingChanged.emit()
+
+    def _show_text(self) -> None:
+        self.line.setText(self._text)
+        if not (self._setting.is_path or self.line.hasFocus()):  # of a long path, the end says the most
+            self.line.setCursorPosition(0)
 
     def _left(self) -> None:
         if not self.guarded:
@@ -170,12 +197,13 @@ class _SteadySlider(QSlider):
 class LogSliderEditor(TextEditor):
     """A number with a logarithmic slider, which commits when it is let go."""
 
-    def __init__(self, span: tuple[float, float]) -> None:
-        super().__init__("")
+    def __init__(self, setting: Setting, span: tuple[float, float]) -> None:
+        super().__init__(setting)
         self.slider = _SteadySlider(Qt.Orientation.Horizontal)
         self.slider.setRange(*map(_notch, span))
         self.slider.setPageStep(_NOTCHES_PER_DECADE // 2)
         self.slider.setTracking(False)
+        self.slider.setAccessibleName(f"{setting.label} slider")
         self.slider.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.row.addWidget(self.slider, 1)
         self.slider.sliderMoved.connect(self._dragged)
@@ -202,14 +230,16 @@ class LogSliderEditor(TextEditor):
 class PathEditor(TextEditor):
     """A path, with a button that opens a file or folder picker."""
 
-    def __init__(self, title: str, placeholder: str) -> None:
-        super().__init__(placeholder)
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        title = setting.label
         menu = QMenu(self)
         menu.addAction("Choose a file…", lambda: ask_to_open(self, title, self._chosen))
         menu.addAction("Choose a folder…", lambda: ask_for_folder(self, title, self._chosen))
         button = tool_button("…", f"Choose {title}", flat=False)
         button.setMenu(menu)
         button.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
+        button.setFixedHeight(self.line.sizeHint().height())
         self.row.addWidget(button)
 
     def _chosen(self, path: Path) -> None:
@@ -222,8 +252,8 @@ def editor_for(setting: Setting) -> Editor:
     if setting.choices:
         return ChoiceEditor(setting.choices)
     if setting.slider:
-        return LogSliderEditor(setting.slider)
-    return PathEditor(setting.label, setting.unset) if setting.is_path else TextEditor(setting.unset)
+        return LogSliderEditor(setting, setting.slider)
+    return PathEditor(setting) if setting.is_path else TextEditor(setting)
 
 
 def _notch(value: float) -> int:

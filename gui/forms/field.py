@@ -3,23 +3,26 @@
 from typing import Any, NamedTuple
 
 from PySide6.QtCore import QEvent, Signal
-from PySide6.QtWidgets import QGridLayout, QWidget
+from PySide6.QtGui import QPalette
+from PySide6.QtWidgets import QWidget
 
-from trainreel.engine.data.wording import why_unused_for
+from trainreel.engine.data.unused_settings import why_unused_for
 from trainreel.engine.errors import InputError
 from trainreel.engine.monitoring.scheduled import scheduled_value
 from trainreel.engine.runs.asked import FOLD_KEYS
+from trainreel.engine.settings.labels import in_labels
 from trainreel.engine.settings.optimizer import OWN
 from trainreel.engine.settings.recipe import LOADER_KEYS
 from trainreel.engine.settings.values import Setting, spell
 from trainreel.gui.forms.editors import ChoiceEditor, TextEditor, editor_for
+from trainreel.gui.forms.plain_values import plain_error
 from trainreel.gui.state.draft import Draft
 from trainreel.gui.state.external import ExternalSettings
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.own_code import KIND
 from trainreel.gui.state.session import Session
-from trainreel.gui.widgets.controls import label, tool_button, tooltip
-from trainreel.gui.widgets.theme import theme
+from trainreel.gui.widgets.controls import FLUSH, column, error_label, label, row, tool_button, tooltip
+from trainreel.gui.widgets.elided_label import ElidedLabel
 from trainreel.gui.worker.previews import Preview
 
 _BUILT_IN_ONLY = {"model.hidden", "model.activation", "model.dropout", "model.batch_norm"}
@@ -27,11 +30,11 @@ _ENSEMBLES_ONLY = {"model.members", "model.embedding"}
 _BATCHES_ONLY = {"training.shuffle", "training.batch_size", "training.last_batch", "training.accumulate"}
 _UNKNOWN = {"data.path": "from your code"} | dict.fromkeys(LOADER_KEYS, "as your DataLoader has it")
 _FROM_CODE = "From your code, which each new run reads again"
-_FROM_PRESET = "Chosen by the tuned preset, until you change it"
+_FROM_PRESET = "Chosen by the tuned preset"
 
 
 class _Look(NamedTuple):
-    """How a field stands."""
+    """Whether a field can be edited, and the words that go with that."""
 
     is_open: bool
     stand_in: str
@@ -44,42 +47,46 @@ class Field(QWidget):
     """Shows one setting of the open experiment's draft, and sends what the user enters to the controller."""
 
     pointedAt = Signal(object)
+    statusChanged = Signal()
 
     def __init__(self, setting: Setting, session: Session, *, label_characters: int = 16) -> None:
         super().__init__()
         self.setting = setting
         self.editor = editor_for(setting)
-        self.remark = label(wrap=True)
-        """Under the editor: an error, or why the value has not reached the run yet."""
+        self.remark = error_label()
+        """Under the editor: what is wrong with the value that was typed."""
         self.give_back = tool_button("↺", f"Leave {setting.label} to the preset", "Leave this to the preset again")
-        self.error = ""
+        self.status = ""
+        """During a run: why the value has not reached it yet, or where a schedule has it. The form shows this."""
+        self.is_pending = False
         self._session = session
         self._reason = ""
-        self._is_scheduled = False
-        """Whether a schedule has moved it in this run. Its remark then keeps its line, so that no field jumps."""
-        self._name = label(setting.label)
-        self._name.setFixedWidth(self.fontMetrics().averageCharWidth() * label_characters + 8)
+        self._name, self._dot = ElidedLabel(setting.label), label("●")
         self._name.setBuddy(self.editor)
+        self._dot.setForegroundRole(QPalette.ColorRole.Link)
+        self.give_back.setFixedSize(self.fontMetrics().height() + 2, self.fontMetrics().height() + 2)
         for control in self.editor.findChildren(QWidget):
             control.setAccessibleName(control.accessibleName() or setting.label)
-        grid = QGridLayout(self)
-        grid.setContentsMargins(0, 0, 0, 0)
-        grid.setSpacing(2)
-        grid.addWidget(self._name, 0, 0)
-        grid.addWidget(self.editor, 0, 1)
-        grid.addWidget(self.give_back, 0, 2)
-        grid.addWidget(self.remark, 1, 0, 1, 3)
-        self.remark.hide()
-        self.give_back.hide()
+            control.setAccessibleDescription(self.explanation)
+        head = QWidget()  # what comes and goes takes its room from the label, so the editor stays where it is
+        head.setFixedWidth(self.fontMetrics().averageCharWidth() * label_characters + 8)
+        row((self._name, 1), self._dot, self.give_back, on=head, margins=FLUSH, spacing=0)
+        column(row(head, (self.editor, 1), spacing=2), self.remark, on=self, margins=FLUSH, spacing=2)
+        for part in (self.remark, self._dot, self.give_back):
+            part.hide()
         self.give_back.clicked.connect(self._give_back)
         self.setToolTip(tooltip(self.explanation))
         self.editor.committed.connect(self._commit)
         self.editor.typingChanged.connect(self._typed)
 
     @property
+    def error(self) -> str:
+        return self.remark.text()
+
+    @property
     def explanation(self) -> str:
         reason = f"{self._reason}. " if self._reason else ""
-        return f"{reason}{self.setting.help}\n{self.setting.key}"
+        return reason + in_labels(self.setting.help)
 
     def refresh(self) -> None:
         session, key = self._session, self.setting.key
@@ -99,16 +106,15 @@ class Field(QWidget):
         self.editor.display(self._value(), look.stand_in)
         self.give_back.setVisible(external is None and key in session.draft.preset.replaced)
         self.give_back.setEnabled(session.phase is Phase.IDLE and look.is_open)
-        self.refresh_remark()
+        self.refresh_status()
 
-    def refresh_remark(self) -> None:
-        text, colour = self._remark()
-        if not text and self.remark.isHidden():
-            return
-        if text and self.remark.styleSheet() != f"color: {colour}":
-            self.remark.setStyleSheet(f"color: {colour}")
-        self.remark.setText(text)
-        self.remark.setVisible(bool(text) or self._is_scheduled)
+    def refresh_status(self) -> None:
+        waiting = self._why_pending()
+        status = waiting or self._scheduled_text()
+        if status != self.status:
+            self.status, self.is_pending = status, bool(waiting)
+            self._dot.setVisible(self.is_pending)
+            self.statusChanged.emit()
 
     def enterEvent(self, event: QEvent) -> None:
         self.pointedAt.emit(self)
@@ -119,7 +125,7 @@ class Field(QWidget):
         live, recipe = experiment.live, experiment.draft.recipe
         if live and not live.external and recipe.is_left_to_tuned and not (recipe.is_set(key) or key in FOLD_KEYS):
             return live.timeline.settings[key]
-        return experiment.settings_in_form[key]
+        return experiment.form.shown[key]
 
     def _look_in_draft(self) -> _Look:
         session, key = self._session, self.setting.key
@@ -149,34 +155,31 @@ class Field(QWidget):
             return f"Only a running run's live settings can be changed on {remote.address.host} from here"
         return "Fixed during a run: stop it to change this" if controller.link and not self.setting.live else ""
 
-    def _remark(self) -> tuple[str, str]:
-        """Return the text under the editor, and its colour."""
-        link, key = self._session.controller.link, self.setting.key
-        self._is_scheduled &= link is not None
-        if self.error or link is None:
-            return (self.error, theme().error) if self.error else ("", "")
+    def _why_pending(self) -> str:
+        link, remote = self._session.controller.link, self._session.experiment.remote
+        if link is None or self.error:
+            return ""
         if self.editor.typing:
-            return "● Pending: Enter applies it, and Esc undoes it.", theme().validation
-        if any(change.setting == key for change in link.pending):
-            remote = self._session.experiment.remote
-            when = "waits for the link to come back" if remote and remote.trouble else "applies before the next step"
-            return f"● Pending: it {when}.", theme().validation
-        value = scheduled_value(link.run.timeline, key) if link.run else None
+            return "● Enter applies it, and Esc undoes it."
+        if not any(change.setting == self.setting.key for change in link.pending):
+            return ""
+        when = "waits for the link" if remote and remote.trouble else "applies before the next step"
+        return f"● The edit {when}."
+
+    def _scheduled_text(self) -> str:
+        link, key = self._session.controller.link, self.setting.key
+        value = scheduled_value(link.run.timeline, key) if link and link.run else None
         if value is None:
-            return "", ""
-        self._is_scheduled = True
-        is_ours = any(schedule.setting == key for schedule in self._session.experiment.settings_in_form.schedules)
-        return (
-            f"{'Its schedule' if is_ours else 'Your scheduler'} has it at {spell(float(f'{value:.3g}'))} now.",
-            theme().faint,
-        )
+            return ""
+        is_ours = any(schedule.setting == key for schedule in self._session.experiment.form.shown.schedules)
+        now = spell(float(f"{value:.3g}"))
+        return f"{self.setting.label} is scheduled at {now}." if is_ours else f"Your scheduler has the rate at {now}."
 
     def _commit(self, value: Any) -> None:
         try:
             self._session.controller.change(self._session.experiment, self.setting.key, value)
         except InputError as error:
-            self.error = str(error)
-            self.refresh_remark()
+            self._show_error(plain_error(self.setting, error))
         else:
             self.editor.settle()
             self._typed()
@@ -186,8 +189,12 @@ class Field(QWidget):
         self._commit(None)
 
     def _typed(self) -> None:
-        self.error = ""
-        self.refresh_remark()
+        self._show_error("")
+
+    def _show_error(self, text: str) -> None:
+        self.remark.setText(text)
+        self.remark.setVisible(bool(text))
+        self.refresh_status()
 
 
 def why_unused(key: str, draft: Draft, preview: Preview, *, has_own_model: bool) -> str:
@@ -200,7 +207,7 @@ def why_unused(key: str, draft: Draft, preview: Preview, *, has_own_model: bool)
     if key in _BUILT_IN_ONLY and recipe.model.source is not None:
         return "Only for built-in networks"
     if key == "model.output" and recipe.model.source is None and not has_own_model:
-        return "Only for your own model"
+        return "Only for your model"
     if key in _ENSEMBLES_ONLY and recipe.model.kind != "ensemble":
         return "Only for an ensemble"
     if key == "model.position" and recipe.model.kind != "dilated_cnn":

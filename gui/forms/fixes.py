@@ -7,18 +7,18 @@ from trainreel.gui.state.fixing import fixes_text
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.session import Session
 from trainreel.gui.widgets.controls import FLUSH, column, label, named, row, tool_button
+from trainreel.gui.widgets.elided_label import ElidedLabel
 
 _TIP = "This holds for New run, Cross-validate, Search and Repeat. A run that is continued keeps its own fixes."
 
 
 class FixesSection(QWidget):
-    """Stands for `samples.exclude` and `samples.relabel`. It is hidden while there are no fixes."""
+    """The section for `samples.exclude` and `samples.relabel`. It is hidden while there are no fixes."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self.summary = label(faint=True)
-        self.summary.setMinimumWidth(1)
+        self.summary = ElidedLabel(faint=True)
         self.list = tool_button("List…", "List the fixes")
         self.take_over = named(QCheckBox("A new run takes them over"), "A new run takes the fixes over", _TIP)
         self.take_over.setMinimumWidth(1)

@@ -1,22 +1,25 @@
 """Schedules in the form: a list with a preview curve, and a dialog that edits one."""
 
+import re
 from fractions import Fraction
 from functools import partial
 from typing import Any
 
 import numpy as np
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QLineEdit, QSizePolicy, QWidget
 
 from trainreel.engine.data.loaders.sampler import BatchSampler
 from trainreel.engine.errors import InputError
 from trainreel.engine.settings.catalog import find_setting, read_schedule, schedule_arguments
 from trainreel.engine.settings.knobs import is_knob
+from trainreel.engine.settings.labels import in_labels
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.schedules import SCHEDULES, Schedule
 from trainreel.engine.settings.scheduling import preview_schedule, schedule_states, steps_left
 from trainreel.engine.settings.triggers import RunProgress
-from trainreel.engine.settings.values import spell
 from trainreel.gui.forms.editors import SteadyComboBox
+from trainreel.gui.forms.plain_values import plain_text, typed_value
 from trainreel.gui.plots.chart import Chart
 from trainreel.gui.state.experiment import Experiment
 from trainreel.gui.state.live import Phase
@@ -26,6 +29,8 @@ from trainreel.gui.widgets.controls import FLUSH, STRETCH, Part, column, error_l
 from trainreel.gui.widgets.theme import theme
 
 _UNKNOWN_ROWS = 6400
+"""The training rows that a preview assumes until the data has been read."""
+_COUNTING = "Every says how often the schedule fires, in steps or as in “1 epoch”. Its other counts are in firings."
 
 
 def _epochs_per_step(experiment: Experiment) -> Fraction:
@@ -35,12 +40,17 @@ def _epochs_per_step(experiment: Experiment) -> Fraction:
     return BatchSampler(max(rows, 1), max(size, 1), recipe.training.last_batch).epochs_per_step
 
 
+def _argument_title(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
 class SchedulePreview(Chart):
     """A small plot of the values that a scheduled setting would take in a new run."""
 
     def __init__(self) -> None:
         super().__init__("The schedule's values")
         self.setFixedHeight(104)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.values = np.zeros(0)
 
@@ -59,7 +69,8 @@ class SchedulePreview(Chart):
         x = np.linspace(0, float(epochs), len(values))
         peak = [max(values)] if max(values) > max(values[0], values[-1]) else []
         course = " → ".join(f"{value:.{2 if peak else 3}g}" for value in (values[0], *peak, values[-1]))
-        title = f"{find_setting(key).label}: {course}"
+        has_others = any(schedule.setting != key for schedule in recipe.schedules)
+        title = f"{find_setting(key).label}: {course}" if has_others else course
         self.begin(title, "epoch", x, np.append(values, 0), padding=0.03, y_ticks=False)
         self.line(x, self.values, theme().accent, 1.6)
 
@@ -99,16 +110,18 @@ class ScheduleDialog(FormDialog):
                 suggested = (argument.field.examples or [argument.field.default])[0]
                 is_original = self._original is not None and self._original.kind == kind
                 value = getattr(self._original, name) if is_original else suggested
-                line = self.arguments[name] = QLineEdit(spell(value))
+                line = self.arguments[name] = QLineEdit(plain_text(argument, value))
                 line.setPlaceholderText("none")
                 line.textChanged.connect(self._check)
-                self.rows.insertRow(self.rows.rowCount() - 1, name, line)
-        effect = (SCHEDULES[kind].__doc__ or "").replace("`", "")
-        self.explanation.setText(f"{effect} Counts are in firings, which come once in each period of “every”.")
+                self.rows.insertRow(self.rows.rowCount() - 1, _argument_title(name), line)
+        effect = re.sub(r"`(\w+)`", lambda name: _argument_title(name[1]), SCHEDULES[kind].__doc__ or "")
+        self.explanation.setText(f"{effect} {_COUNTING}")
         self._check()
 
     def _schedules(self) -> list[Schedule]:
-        written: dict[str, Any] = {name: line.text().strip() or None for name, line in self.arguments.items()}
+        arguments = schedule_arguments(self.kind.currentText())
+        texts = {name: line.text().strip() for name, line in self.arguments.items()}
+        written = {name: typed_value(arguments[name], text) for name, text in texts.items() if text}
         edited = read_schedule({"kind": self.kind.currentText(), "setting": self.setting.currentData(), **written})
         others = self._experiment.draft.shown.schedules
         return [*others[: self._index], edited, *others[self._index + 1 :]]
@@ -119,7 +132,7 @@ class ScheduleDialog(FormDialog):
             recipe = self._experiment.draft.shown.changed({"schedules": self._schedules()})
             self.preview.show_schedule(recipe, self.setting.currentData(), _epochs_per_step(self._experiment))
         except InputError as error:
-            problem = str(error)
+            problem = in_labels(str(error))
         self.warn(problem)
         self.go.setEnabled(not problem)
 
@@ -129,6 +142,9 @@ class ScheduleDialog(FormDialog):
 
 class ScheduleList(QWidget):
     """The form's schedules, each with buttons to edit and remove it, and a preview for each setting."""
+
+    rebuilt = Signal()
+    """Its rows have been made anew."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
@@ -146,7 +162,7 @@ class ScheduleList(QWidget):
     def _refresh(self) -> None:
         session = self._session
         live = session.experiment.live
-        recipe = live.record.metadata.recipe if live else session.experiment.settings_in_form
+        recipe = live.record.metadata.recipe if live else session.experiment.form.shown
         self.setEnabled(session.phase is Phase.IDLE)
         self.add.setVisible(session.experiment.external is None)  # a user's loop has its own scheduler
         self.add.setEnabled(not recipe.method.full_batch or bool(recipe.knobs))
@@ -169,16 +185,18 @@ class ScheduleList(QWidget):
             try:
                 preview.show_schedule(recipe, key, epochs_per_step)
             except InputError as error:
-                layout.addWidget(error_label(str(error)))
+                layout.addWidget(error_label(in_labels(str(error))))
             else:
                 layout.addWidget(preview)
         self._list.setVisible(bool(recipe.schedules))
+        self.rebuilt.emit()
 
     def _row(self, index: int, schedule: Schedule) -> Part:
-        edit, remove = tool_button("Edit"), tool_button("Remove")
+        title = f"{find_setting(schedule.setting).label}: {schedule.kind}"
+        edit, remove = (tool_button(verb, f"{verb} the schedule {title}") for verb in ("Edit", "Remove"))
         edit.clicked.connect(partial(self._edit, index))
         remove.clicked.connect(partial(self._remove, index))
-        return row((label(f"{find_setting(schedule.setting).label}: {schedule.kind}", wrap=True), 1), edit, remove)
+        return row((label(title, wrap=True), 1), edit, remove)
 
     def _give_back(self) -> None:
         self._session.draft.set({"schedules": None})
@@ -191,4 +209,5 @@ class ScheduleList(QWidget):
 
     def _remove(self, index: int, *_: object) -> None:
         schedules = self._session.draft.shown.schedules
+        self.add.setFocus()  # the button that was pressed goes with its row
         self._session.draft.set({"schedules": schedules[:index] + schedules[index + 1 :]})

@@ -1,4 +1,4 @@
-"""The Curves tab: the plots, and the controls for how they look."""
+"""The Curves page: the main scores, the plots, and the controls for how they look."""
 
 from typing import cast, get_args
 
@@ -10,15 +10,17 @@ from trainreel.engine.monitoring.plotted import metric_plots
 from trainreel.gui.analysis.baselines import BaselineFinder
 from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
 from trainreel.gui.panels.cast import choose_cast
+from trainreel.gui.panels.headline import HeadlineScores
 from trainreel.gui.panels.plot_menu import PlotMenu
 from trainreel.gui.plots.board import Board, Look
 from trainreel.gui.plots.positions import XAxis
 from trainreel.gui.state.session import Session
-from trainreel.gui.widgets.controls import STRETCH, column, label, named, row, scrolling, tool_button
+from trainreel.gui.widgets.controls import column, label, named, row, scrolling, tool_button
+from trainreel.gui.widgets.elided_label import ElidedLabel
 from trainreel.gui.widgets.throttle import Throttle
 
 _FRAME_MILLISECONDS = 40
-_BLOW_UP = 1000
+_NOTHING_PICKED = "No step picked"
 _PAINT_SHARE = 0.08
 """The share of the time that painting may take. Dearer frames come less often."""
 
@@ -30,6 +32,7 @@ class CurvesPanel(QWidget):
         super().__init__()
         self._session = session
         self.board = Board()
+        self.headline = HeadlineScores(session)
         self._cast = choose_cast(self._session)
         self.axis = named(QComboBox(), "X axis", "What the x axis counts")
         self.axis.addItems(get_args(XAxis))
@@ -37,11 +40,15 @@ class CurvesPanel(QWidget):
         smooths = "Smooths the bold curves. The faint band always shows every step."
         self.smoothing = named(QSlider(Qt.Orientation.Horizontal), "Smoothing", smooths)
         self.smoothing.setMaximum(99)
-        self.smoothing.setFixedWidth(80)
+        self.smoothing.setFixedWidth(70)
         self.fit = tool_button("Fit", tip="Show everything and follow the run, as a double-click does", flat=False)
         self.fit.setEnabled(False)
-        self.picked = label(faint=True)
-        self.branch = tool_button("Branch…", tip="Rewind to the picked step, and go on from there", flat=False)
+        self.picked = label()
+        self.picked.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.picked.setMinimumWidth(self.fontMetrics().horizontalAdvance(_NOTHING_PICKED) + 2)
+        self._hint = ElidedLabel(faint=True)
+        self._hint.setAlignment(self.picked.alignment())
+        self.branch = tool_button("Rewind…", tip="Go back to the picked step, and go on from there", flat=False)
         self.explain = tool_button("Explain", tip="Replay the picked step, with each sample's loss", flat=False)
         self.metrics = PlotMenu(self)
         chooser = tool_button("Plots ", tip="Choose which metrics are plotted", flat=False)
@@ -54,10 +61,10 @@ class CurvesPanel(QWidget):
         self._pages = QStackedWidget()
         self._pages.addWidget(self._empty)
         self._pages.addWidget(self._scroll)
-        look = self.axis, self.log, label("Smoothing"), self.smoothing
-        picking = self.picked, self.branch, self.explain
-        bar = row(*look, STRETCH, *picking, 6, self.fit, chooser, margins=(6, 4, 6, 4), spacing=8)
-        column(bar, (self._pages, 1), on=self, margins=(0, 0, 0, 2), spacing=2)
+        scores = row((self.headline, 1), self.picked, self.branch, self.explain, margins=(8, 4, 6, 0), spacing=6)
+        look = self.axis, self.log, label("Smoothing"), self.smoothing, self.fit, chooser
+        bar = row(*look, (self._hint, 1), margins=(6, 0, 6, 2), spacing=6)
+        column(scores, bar, (self._pages, 1), on=self, margins=(0, 0, 0, 2), spacing=2)
         self.baselines = BaselineFinder.of(session)
         self.baselines.found.connect(self.redraw)
         self._shows_baselines = True
@@ -72,13 +79,13 @@ class CurvesPanel(QWidget):
         self.metrics.choiceChanged.connect(self.redraw)
         self.metrics.aboutToShow.connect(self._list_metrics)
         session.replaced.connect(self.board.follow)
-        for signal in (session.replaced, session.controller.ended):
-            signal.connect(self._expect_blow_up)
+        self.board.focusChanged.connect(self._show_picked)
         self.board.picked.connect(self._pick)
         session.stepPicked.connect(self._show_picked)
         self.redraw()
 
     def redraw(self) -> None:
+        """Draw the shown runs afresh."""
         self._cast = choose_cast(self._session)
         self._limit_axes()
         look = Look(cast(XAxis, self.axis.currentText()), self.log.isChecked(), self.smoothing.value() / 100)
@@ -101,14 +108,6 @@ class CurvesPanel(QWidget):
         self._fetcher.refresh()
         self.redraw()
 
-    def _expect_blow_up(self) -> None:
-        """Switch to a log scale if a run has blown up, since on a linear one it flattens everything else."""
-        each_loss = [shown.steps.metrics.get("loss") for shown in choose_cast(self._session).in_full]
-        curves = [loss.values[loss.weights > 0] for loss in each_loss if loss is not None and loss.weights.any()]
-        positive = [losses for losses in curves if not losses[0] <= 0]  # a log scale would hide the others
-        if not all(losses.max() <= _BLOW_UP * losses[0] for losses in positive):  # NaN counts too
-            self.log.setChecked(True)
-
     def _pick(self, number: int, step: int | None) -> None:
         experiment = self._session.experiment
         experiment.select(experiment.runs[number], step)
@@ -116,13 +115,15 @@ class CurvesPanel(QWidget):
     def _show_picked(self) -> None:
         selected, step = self._session.selected, self._session.experiment.picked_step
         self.board.mark(selected.timeline if selected else None, step)
-        hint = "Click a curve to pick a step" if selected else ""
-        self.picked.setText(hint if step is None or not selected else f"Step {selected.timeline.step_text(step)}")
+        self.picked.setText(
+            f"Step {selected.timeline.step_text(step)}" if selected and step is not None else _NOTHING_PICKED
+        )
+        self.picked.setEnabled(step is not None)
+        hint = "← and → pick a step" if self.board.hasFocus() else "Click a curve to pick a step"
+        self._hint.setText(hint if selected else "")
         is_external = selected is not None and selected.external is not None
-        can_roll_back = selected is not None and is_external and not selected.record.why_not("roll_back")
-        self.branch.setText("Roll back…" if is_external else "Branch…")
-        self.branch.setVisible(step is not None and (can_roll_back or not is_external))
-        self.explain.setVisible(step is not None and not is_external)
+        self.branch.setText("Roll back…" if is_external else "Rewind…")
+        self.explain.setEnabled(step is not None and not is_external)
 
     def _plotted(self) -> list[str]:
         return self.metrics.plotted(self._cast.in_full)
@@ -164,7 +165,7 @@ class CurvesPanel(QWidget):
         if shown and not metric_plots(shown):
             self._empty.setText("No metric has been recorded yet.")
         elif self._session.experiment.runs:
-            self._empty.setText("Nothing is shown. Tick a run on the right, and a metric under Plots.")
+            self._empty.setText("Nothing is shown. Tick a run under Runs, and a metric under Plots.")
         elif self._session.controller.link or self._session.controller.sweeps.own:
             self._empty.setText("Starting…")
         else:

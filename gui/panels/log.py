@@ -1,4 +1,4 @@
-"""The tabs under the curves: a row for each display period, and what a language model wrote."""
+"""The panels under the curves: a row for each display period, and what a language model wrote."""
 
 import html
 from bisect import bisect_right
@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QObject, QPersistentModelIndex, Qt
+from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QHeaderView, QTableView, QWidget
 
 from trainreel.engine.monitoring.plotted import metric_plots
@@ -20,7 +21,7 @@ from trainreel.engine.monitoring.wording import (
     scores_text,
 )
 from trainreel.gui.state.session import Session
-from trainreel.gui.widgets.controls import FLUSH, column, fixed_width_view, named
+from trainreel.gui.widgets.controls import FLUSH, column, fixed_width_view, named, tooltip
 from trainreel.gui.widgets.throttle import Throttle
 
 Index = QModelIndex | QPersistentModelIndex
@@ -31,6 +32,9 @@ _LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 _ROOT = QModelIndex()
 _SAMPLES = 20
 _WIDEST_COLUMN = 420
+_LONGEST_NUMBER = "0.0001234"
+_LONGEST_COUNTS = {"Step": "1,000,000", "Epoch": "1000.00"}
+_EMPTY = "Once a run trains, each display period gets a row here."
 
 
 class LogModel(QAbstractTableModel):
@@ -43,6 +47,7 @@ class LogModel(QAbstractTableModel):
         self._rows = 0
 
     def follow(self, timeline: Timeline | None) -> None:
+        """Show this run, or catch up with it if it is shown already."""
         columns = _columns_of(timeline) if timeline else []
         rows = len(timeline.rows.ends) if timeline else 0
         if timeline is not self._timeline or columns != self._columns:
@@ -79,6 +84,8 @@ class LogModel(QAbstractTableModel):
     def data(self, index: Index, role: int = _DISPLAY) -> Any:
         if role == _DISPLAY and self._timeline is not None:
             return self._cell(self._timeline, index.row(), *self._columns[index.column()])
+        if role == _TOOL_TIP and self._timeline is not None:  # for a text that is cut short
+            return tooltip(self._cell(self._timeline, index.row(), *self._columns[index.column()]))
         if role == _ALIGNMENT and index.column() < len(self._columns) - 1:
             return _RIGHT
         return None
@@ -96,7 +103,7 @@ class LogModel(QAbstractTableModel):
             return metric_text(name, series.values[series.weights > 0][-1]) if series.weights.any() else ""
         if kind == "train":
             series = rows.series(name)
-            return metric_text(name, series.values[row]) if series.weights[row] else ""
+            return _number(name, series.values[row]) if series.weights[row] else ""
         if kind == "edits":
             last = end + 1 if row == len(rows.ends) - 1 else end  # an edit belongs to the first row that it affects
             logged = [(edit.step, edit_text(edit)) for edit in timeline.edits if before <= edit.step < last]
@@ -105,7 +112,13 @@ class LogModel(QAbstractTableModel):
             return "; ".join(f"{text} at {timeline.step_text(step)}" for step, text in logged)
         first, stop = (bisect_right(timeline.measurements, step, key=attrgetter("step")) for step in (before, end))
         latest = next((taken for taken in reversed(timeline.measurements[first:stop]) if name in taken.values), None)
-        return metric_text(name, latest.values[name]) if latest else ""
+        return _number(name, latest.values[name]) if latest else ""
+
+
+def _number(metric: str, value: float) -> str:
+    """Return a value as it fits its column, which the digits of a blow-up would not."""
+    text = metric_text(metric, value)
+    return text if len(text) <= len(_LONGEST_NUMBER) else f"{value:.3g}"
 
 
 def _columns_of(timeline: Timeline) -> list[tuple[str, str]]:
@@ -122,7 +135,7 @@ def _columns_of(timeline: Timeline) -> list[tuple[str, str]]:
 
 
 class LogPanel(QTableView):
-    """A table that stays scrolled to its end, unless the user has scrolled away."""
+    """The selected run's log. It stays scrolled to its end, unless the user has scrolled away."""
 
     def __init__(self, session: Session) -> None:
         super().__init__(showGrid=False, wordWrap=False)
@@ -147,6 +160,13 @@ class LogPanel(QTableView):
         self.rows.modelReset.connect(self._size_columns)
         Throttle(self, self._refresh, 1000, session.runsChanged, session.controller.advanced, session.controller.marked)
 
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        if not self.rows.rowCount():
+            with QPainter(self.viewport()) as painter:
+                painter.setPen(self.palette().placeholderText().color())
+                painter.drawText(self.viewport().rect(), Qt.AlignmentFlag.AlignCenter, _EMPTY)
+
     def _refresh(self) -> None:
         selected = self._session.selected
         self.rows.follow(selected.timeline if selected else None)
@@ -159,10 +179,15 @@ class LogPanel(QTableView):
             self.verticalScrollBar().setValue(last)
 
     def _size_columns(self) -> None:
-        least = self.fontMetrics().horizontalAdvance("0.0001234") + 10
         for section in range(self.rows.columnCount() - 1):
+            title = self.rows.headerData(section, Qt.Orientation.Horizontal).strip()
+            least = self.fontMetrics().horizontalAdvance(_LONGEST_COUNTS.get(title, _LONGEST_NUMBER)) + 8
             wanted = self.horizontalHeader().sectionSizeHint(section)
             self.setColumnWidth(section, max(min(wanted, _WIDEST_COLUMN), least))
+        edits = self.rows.columnCount() - 1
+        self.setColumnWidth(
+            edits, self.horizontalHeader().sectionSizeHint(edits)
+        )  # it then stretches over what is left
         self.scrollToBottom()
 
 
@@ -173,6 +198,7 @@ class SamplePanel(QWidget):
         super().__init__()
         self._session = session
         self.view = named(fixed_width_view(), "Generated text")
+        self.view.setPlaceholderText("What the model writes will show here after each validation.")
         self.view.setFrameShape(self.view.Shape.NoFrame)
         column(self.view, on=self, margins=FLUSH)
         Throttle(self, self._refresh, 500, session.runsChanged, session.controller.advanced)

@@ -59,7 +59,7 @@ class RunNotices(QObject):
             self._tell(run, _ENDINGS.get(outcome.stop_reason, "has ended"), outcome.message)
 
     def _tell_of_sweep(self, report: SweepReport) -> None:
-        self._notify("The sweep has finished", self._session.experiment.name, report.headline)
+        self._notify("All the runs have finished", self._session.experiment.name, report.headline)
 
     def _tell(self, run: OpenRun, what: str, details: str) -> None:
         names = ", ".join(filter(None, [run.experiment.name, run.record.label.name]))

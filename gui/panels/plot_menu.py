@@ -1,4 +1,4 @@
-"""The Plots menu of the Curves tab, which holds the user's choice of plots."""
+"""The Plots menu of the Curves page, which holds the user's choice of plots."""
 
 import re
 from collections.abc import Callable, Sequence

@@ -83,6 +83,7 @@ class RunTree(QTreeWidget):
         session.replaced.connect(self._empty)
 
     def refresh(self) -> None:
+        """Bring the entries, their scores and the selection up to date."""
         experiment, colours = self._session.experiment, theme()
         borrowed = borrowed_colours(self._session)
         self.blockSignals(True)
@@ -147,7 +148,10 @@ class RunTree(QTreeWidget):
     def _picked(self, item: QTreeWidgetItem | None) -> None:
         if item is not None:
             experiment, key = self._session.experiment, item.data(0, _KEY)
-            experiment.select_sweep(key) if isinstance(key, str) else experiment.select(experiment.runs[key])
+            if isinstance(key, str):
+                experiment.select_sweep(key)
+            else:
+                experiment.select(experiment.runs[key])
 
 
 def _parent_of(run: OpenRun) -> Key | None:
@@ -170,7 +174,10 @@ def _write_run(item: QTreeWidgetItem, run: OpenRun, icon: QIcon) -> _Score:
     kind = _Kind(HeadlineRule.of(record.metadata).metric(scores), bool(on_fold))
     item.setIcon(0, icon)
     has_room = not (run.sweep and record.label.name.startswith("candidate "))  # the tooltip and Compare have that
-    item.setText(0, f"{run.id} {record.label.name}" if record.label.name and has_room else f"Run {run.id}")
+    name = record.label.name if has_room else ""
+    is_named_by_sweep = run.sweep is not None and name.startswith(("fold ", "final model"))
+    own = name.removesuffix(" model").capitalize() if is_named_by_sweep else f"{run.id} {name}"
+    item.setText(0, own if name else f"Run {run.id}")
     item.setToolTip(0, tooltip(f"{record.title}\n{record.label.notes}".strip()))
     weights = f", with the weights {choice}" if (choice := choice_text(record)) else ""
     item.setToolTip(1, tooltip(f"{kind.title}{weights}" if kind.metric else ""))

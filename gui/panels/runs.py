@@ -13,6 +13,7 @@ from trainreel.engine.monitoring.sweep_notes import targets_text
 from trainreel.engine.monitoring.sweeps import SweepReport
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import metric_text, metric_title
+from trainreel.engine.settings.labels import in_labels
 from trainreel.gui.panels.run_tree import RunTree
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.external import provenance
@@ -22,6 +23,7 @@ from trainreel.gui.widgets.controls import FLUSH, column, label, row, scrolling
 from trainreel.gui.widgets.throttle import Throttle
 
 _SPLIT_TITLES = {"train": "Training", "validation": "Validation (used for selection)", "test": "Test"}
+_NO_RUNS = "No runs yet. Press New run, and it will be listed here with its scores."
 
 
 class RunsPanel(QWidget):
@@ -77,10 +79,11 @@ class RunsPanel(QWidget):
         selected, live = session.selected, session.experiment.live
         sweep = session.experiment.sweep_in_view
         whole = sweep if session.experiment.sweeps.selected else None
-        paragraphs = self._describe(selected) if selected else ["No runs yet."]
+        is_starting = session.controller.link is not None or session.controller.sweeps.own is not None
+        paragraphs = self._describe(selected) if selected else ["Starting…" if is_starting else _NO_RUNS]
         if whole and selected:
-            about = [*_about_sweep(whole), targets_text(whole)]
-            paragraphs = [*about, f"Run {selected.id} stands for it:", *paragraphs]
+            about = map(in_labels, [*_about_sweep(whole), targets_text(whole)])
+            paragraphs = [*about, f"Results and Export take run {selected.id}:", *paragraphs]
         self.result.setText("\n\n".join(filter(None, paragraphs)))
         has_test = selected is not None and selected.rows.get("test", 0) > 0 and not selected.is_fold
         self.show_test.setVisible(has_test or bool(sweep and sweep.test.mean))
@@ -102,12 +105,12 @@ class RunsPanel(QWidget):
         paragraphs = [_about(run), run.record.label.notes, *self._describe_pool(timeline)]
         rule, choice = HeadlineRule.of(header), choice_text(run.record)
         since = header.origin.step if header.origin else 0
-        notes = [note.text for note in run.record.notes if note.step >= since and not note.command]
+        notes = [in_labels(note.text) for note in run.record.notes if note.step >= since and not note.command]
         if run.is_live or run.external or not outcome.scores:
             ending = (
                 f"Training {'in a worker' if run.sweep else 'elsewhere'}."
                 if run.is_training_elsewhere
-                else outcome.message
+                else in_labels(outcome.message)
             )
             paragraphs.append("" if run.is_live else ending)
             if best := timeline.best_values():
@@ -115,10 +118,10 @@ class RunsPanel(QWidget):
                 title = f"Best validation{by}, step {timeline.step_text(timeline.best_step or 0)}"
                 paragraphs += [_scores(title, rule.ordered(best)), rule.caveat(best)]
             return [*paragraphs, *notes]
-        which = "best" if outcome.scored_step == outcome.best_step else "last"
+        which = "best" if choice and outcome.scored_step == outcome.best_step else "last"
         about = [f"from step {outcome.scored_step:,}", choice, BEFORE_CALIBRATION if run.was_calibrated else ""]
         weights = ", ".join(filter(None, [f"the {which} weights", *about]))
-        paragraphs += [outcome.message, f"Scores of {weights}:"]
+        paragraphs += [in_labels(outcome.message), f"Scores of {weights}:"]
         for split, stored in outcome.scores.items():
             scores = rule.ordered(_flattened(stored))
             if split == "test" and run.is_fold:
@@ -129,7 +132,7 @@ class RunsPanel(QWidget):
 
     def _describe_pool(self, timeline: Timeline) -> list[str]:
         pool = next((pool for pool in self._session.pools if timeline in pool), [])
-        if timeline.run.metadata.place.get("fold"):  # its score is that of the folds, which the Compare tab has
+        if timeline.run.metadata.place.get("fold"):  # its score is that of the folds, which the Compare page has
             return []
         paragraphs, rule = [], HeadlineRule.of(timeline.run.metadata)
         splits: list[SplitName] = ["validation", "test"] if self._session.shows_test else ["validation"]

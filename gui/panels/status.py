@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QProgressBar, QStatusBar
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.wording import split_title
 from trainreel.engine.experiment.events import PAUSED, TRAINING
-from trainreel.engine.monitoring.headline import BEFORE_CALIBRATION, HeadlineRule
+from trainreel.engine.monitoring.headline import BEFORE_CALIBRATION, HeadlineRule, choice_text
 from trainreel.engine.monitoring.status import RunStatus, position_of
 from trainreel.engine.monitoring.sweeps import SweepReport
 from trainreel.engine.monitoring.wording import device_text, duration_text
@@ -18,6 +18,7 @@ from trainreel.gui.state.live import Phase
 from trainreel.gui.state.session import Session
 from trainreel.gui.state.sweeps import progress_text
 from trainreel.gui.widgets.controls import label, named
+from trainreel.gui.widgets.elided_label import ElidedLabel
 from trainreel.gui.widgets.throttle import Throttle
 
 _PHASES = {Phase.EMPTY: "Ready", Phase.IDLE: "Ready", Phase.STALLED: "Waiting for disk space", Phase.LEAVING: "Closing"}
@@ -34,12 +35,11 @@ class StatusBar(QStatusBar):
         self._session = session
         self._first_seen: tuple[str, float, int] | None = None
         """The running sweep's name, when it was first seen, and how many of its runs had ended by then."""
-        self.phase, self.details, self.saved = label(bold=True), label(), label(faint=True)
+        self.phase, self.details, self.saved = label(bold=True), ElidedLabel(), label(faint=True)
         self.bar = named(QProgressBar(maximum=1000, textVisible=False), "Progress")
         self.bar.setFixedSize(140, 10)
         self.phase.setContentsMargins(8, 0, 4, 0)
         self.details.setContentsMargins(4, 0, 0, 0)
-        self.details.setMinimumWidth(1)
         self.saved.setContentsMargins(0, 0, 8, 0)
         self.addWidget(self.phase)
         self.addWidget(self.bar)
@@ -123,9 +123,9 @@ class StatusBar(QStatusBar):
         if remote := experiment.remote:
             return f"{'no link' if remote.trouble else 'linked'} to {remote.address.host}"
         if link and link.run and not link.run.record.why_not("export_weights"):
-            return f"{'' if experiment.saved_as else 'no name yet; '}last snapshot at step {link.saved_step:,}"
+            return f"{'' if experiment.saved_as else 'not yet named; '}last snapshot at step {link.saved_step:,}"
         if experiment.saved_as is None:
-            return "no name yet; kept on the start page" if experiment.runs else ""
+            return "kept, but not yet saved under a name" if experiment.runs else ""
         return "settings changed" if experiment.draft.touched and not experiment.draft.is_as_stored else "saved"
 
 
@@ -142,7 +142,9 @@ def _score(run: OpenRun) -> str:
     header = run.record.metadata
     text = HeadlineRule.of(header).text(run.record.outcome.scores.get(split, {}))
     before = f" {BEFORE_CALIBRATION}" if run.was_calibrated else ""
-    return text and f"{split_title(split, header.recipe.data)} {text}{before}"
+    outcome = run.record.outcome
+    is_of_best = outcome.best_step is not None and outcome.best_step != outcome.steps and choice_text(run.record)
+    return text and f"{'best weights: ' if is_of_best else ''}{split_title(split, header.recipe.data)} {text}{before}"
 
 
 def _ending(run: OpenRun) -> tuple[str, RunStatus]:

@@ -1,16 +1,17 @@
-"""One sweep in the Compare tab: its result, its plots and its table, and the ways on from it."""
+"""One sweep on the Compare page: its result, its plots and its table, and the ways on from it."""
 
 from functools import partial
 from time import thread_time
 
 from PySide6.QtCore import QEvent, Qt, Signal
-from PySide6.QtWidgets import QPushButton, QSplitter, QWidget
+from PySide6.QtWidgets import QPushButton, QSizePolicy, QSplitter, QWidget
 
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.sweep_baselines import Comparison, Comparisons, read_comparisons
 from trainreel.engine.monitoring.sweep_notes import caution_text, spread_text, targets_text
 from trainreel.engine.monitoring.sweeps import Candidate, SweepReport
 from trainreel.engine.monitoring.wording import metric_title
+from trainreel.engine.settings.labels import in_labels
 from trainreel.gui.analysis.fetcher import AnalysisFetcher, AnalysisRequest
 from trainreel.gui.panels.sweep_rows import MOST_CANDIDATES, changes_between, rows_of, settings_text
 from trainreel.gui.plots.sweep_charts import SweepCharts
@@ -18,13 +19,14 @@ from trainreel.gui.state.experiment import Experiment
 from trainreel.gui.state.messages import Message
 from trainreel.gui.state.session import Session
 from trainreel.gui.state.sweeps import candidate_with, progress_text
-from trainreel.gui.widgets.controls import FLUSH, column, label, row, tooltip
+from trainreel.gui.widgets.controls import FLUSH, STRETCH, column, label, row, scrolling, tooltip
 from trainreel.gui.widgets.tables import Table
 from trainreel.gui.widgets.throttle import Throttle
 from trainreel.gui.worker.job import JobContext
 
 _LEAST_MILLISECONDS = 100
 _MEASURED_ROWS = 30
+_LEAST_TABLE_HEIGHT = 110
 _SHARE = 0.05
 """The share of the time that showing a running sweep may take."""
 
@@ -47,16 +49,18 @@ class SweepPanel(QWidget):
             text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.use, self.cross_validate, self.export = QPushButton(), QPushButton(), QPushButton()
         self.cross_validate.setToolTip("Put its settings into the form, score them on folds, and train a final model")
-        self.buttons = QWidget()
-        """For the tab to put beside its own controls."""
-        row(self.use, self.cross_validate, self.export, on=self.buttons, margins=FLUSH)
         self.charts, self.table = SweepCharts(), Table("The sweep's candidates or runs")
         self.table.header().setResizeContentsPrecision(_MEASURED_ROWS)
-        halves = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
+        self._halves = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
         for half in (self.charts, self.table):
-            halves.addWidget(half)
-        halves.setSizes([230, 270])
-        column(self.headline, self.details, self.caution, (halves, 1), on=self, margins=FLUSH, spacing=4)
+            self._halves.addWidget(half)
+        self._halves.setSizes([230, 270])
+        self._halves.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
+        page = QWidget()
+        halves = column(self._halves, margins=FLUSH)  # by which the page scrolls only below their least height
+        column(self.headline, self.details, self.caution, (halves, 1), on=page, margins=FLUSH, spacing=4)
+        buttons = row(self.use, self.cross_validate, self.export, STRETCH)
+        column((scrolling(page), 1), buttons, on=self, margins=FLUSH, spacing=4)
         self._comparisons = ("", Comparisons())
         """With the name of their sweep."""
         self._fetcher = AnalysisFetcher(session, self, self._request_baselines, self._take_baselines)
@@ -74,7 +78,7 @@ class SweepPanel(QWidget):
             self._redraws.request()
 
     def _refresh_in_time(self) -> None:
-        """The dearer a large sweep is to show, the less often its news is shown."""
+        """Refresh, and wait the longer before the next time the longer that took."""
         start = thread_time()
         self._refresh()
         rest = (thread_time() - start) / _SHARE if self._session.experiment.sweeps.running else 0
@@ -87,7 +91,7 @@ class SweepPanel(QWidget):
             return
         held_out, test = self._comparisons[1] if self._comparisons[0] == report.name else Comparisons()
         rows = rows_of(experiment, report)
-        self.headline.setText(report.headline or f"No score yet, after {progress_text(report)}.")
+        self.headline.setText(in_labels(report.headline) or f"No score yet, after {progress_text(report)}.")
         chosen = self._chosen(report)
         details = [
             _comparison_text(held_out, "folds" if report.sweep.folds else "rows"),
@@ -99,7 +103,7 @@ class SweepPanel(QWidget):
             details.append(f"Only the best {MOST_CANDIDATES:,} candidates are shown.")
         caution = " ".join(filter(None, [targets_text(report), spread_text(report), caution_text(report)]))
         for text, words in ((self.details, "\n".join(filter(None, details))), (self.caution, caution)):
-            text.setText(words)
+            text.setText(in_labels(words))
             text.setVisible(bool(words))
         self.caution.setForegroundRole(self.foregroundRole() if report.flattering else self._faint)
         before, selected = self.table.current_key, next((each.key for each in rows.entries if each.is_selected), None)
@@ -110,9 +114,11 @@ class SweepPanel(QWidget):
         levels = [(name, each.mean[metric]) for name, each in held_out.baselines.items() if metric in each.mean]
         strongest = sorted(levels, key=lambda level: sign * level[1])[:1]  # a trivial one would flatten the plot
         self.charts.draw(rows.entries, rows.axes, rows.score, dict(strongest))
+        self._halves.setMinimumHeight(self.charts.minimumHeight() + _LEAST_TABLE_HEIGHT)
         self._offer(report, chosen)
 
     def _offer(self, report: SweepReport, chosen: Candidate | None) -> None:
+        """Have each button say which candidate it takes."""
         experiment, sweep = self._session.experiment, report.sweep
         other = f"candidate {chosen.number}" if chosen and chosen is not report.best else ""
         self.use.setText(f"Use {other or 'the best settings'}")
@@ -167,7 +173,7 @@ class SweepPanel(QWidget):
             self.exportWanted.emit(experiment.runs[report.model])
 
     def _request_baselines(self) -> AnalysisRequest | None:
-        """They are stored just after a run has ended, so they are asked for again as the sweep goes on."""
+        """Ask for the baselines. They are stored after a run has ended, so this is repeated as the sweep goes on."""
         experiment = self._session.experiment
         if (report := experiment.sweep_in_view) is None or report.best is None:
             return None

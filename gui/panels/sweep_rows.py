@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from trainreel.engine.monitoring.sweeps import Spread, SweepReport, run_state
-from trainreel.engine.monitoring.wording import metric_title, setting_text
+from trainreel.engine.monitoring.wording import metric_title, setting_words
+from trainreel.engine.settings.fixes import FIX_KEYS
 from trainreel.engine.settings.monitor import monitor_sign
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.sections import StopSettings
@@ -30,6 +32,7 @@ class SweepRows:
 
 
 def rows_of(experiment: Experiment, report: SweepReport) -> SweepRows:
+    """Return a row for each candidate of a search, or for each run of any other sweep."""
     selected = None if experiment.sweeps.selected or not experiment.selected else experiment.selected.id
     return (_candidates if report.sweep.vary else _runs)(experiment, report, selected)
 
@@ -43,7 +46,7 @@ def _candidates(experiment: Experiment, report: SweepReport, selected: int | Non
             Cell(str(each.number), each.number),
             Cell("best" if each is report.best else each.state),
             *_score_cells(each.scores, metrics),
-            *(Cell.of(each.settings.get(key)) for key in titles),
+            *(setting_cell(key, each.settings.get(key)) for key in titles),
         ]
         entry = Entry(
             key=each.number,
@@ -97,11 +100,16 @@ def _runs(experiment: Experiment, report: SweepReport, selected: int | None) -> 
     return SweepRows(heads=heads, cells=cells, entries=entries, axes={across: axis}, score=_headline(report))
 
 
+def setting_cell(key: str, value: Any) -> Cell:
+    """Return a setting's value in words. It sorts as a number if it is one, and fixes sort by how many they are."""
+    return Cell(setting_words(key, value), len(value or ()) if key in FIX_KEYS else Cell.of(value).number)
+
+
 def settings_text(values: Mapping[str, object]) -> str:
     """Return these settings by their labels. Schedules are too long to spell out."""
     titles = setting_titles(values)
     return ", ".join(
-        "the schedules" if key == "schedules" else f"{titles[key].lower()} {setting_text(key, value)}"
+        "the schedules" if key == "schedules" else f"{titles[key].lower()} {setting_words(key, value)}"
         for key, value in values.items()
     )
 

@@ -4,8 +4,8 @@ from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QEvent, Qt, Signal
-from PySide6.QtGui import QIcon
-from PySide6.QtWidgets import QFrame, QLabel, QListWidget, QListWidgetItem, QPushButton, QWidget
+from PySide6.QtGui import QIcon, QPainter, QPaintEvent, QPen
+from PySide6.QtWidgets import QLabel, QListWidget, QListWidgetItem, QPushButton, QWidget
 
 from trainreel.engine.remote.address import Address, is_address
 from trainreel.engine.settings.recipe_files import EXAMPLES
@@ -25,14 +25,16 @@ class WelcomePage(QWidget):
 
     exampleRequested = Signal(str)
     openRequested = Signal(object)
+    """A `Path` or an `Address`."""
     fileRequested = Signal()
     folderRequested = Signal()
+    manualRequested = Signal(str)
 
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
         self.examples = {name: self._example(name, text) for name, text in EXAMPLES.items()}
-        self.recent, self.unsaved = self._file_list("Recent"), self._file_list("Unsaved")
+        self.recent, self.unsaved = self._file_list("Recent experiments"), self._file_list("Unsaved experiments")
         self.discard = QPushButton("Discard…")
         self.discard.setToolTip("Delete the selected unsaved experiment")
         self.discard.clicked.connect(self._ask_to_discard)
@@ -40,12 +42,15 @@ class WelcomePage(QWidget):
         self._unsaved_box = _titled("Not saved under a name", self.unsaved, self.discard)
         logo = QLabel(pixmap=QIcon(str(ICON)).pixmap(52, 52))
         motto = label("Train a PyTorch model while you watch and steer.", faint=True, scale=1.1)
-        heading = row(logo, (column(label("Trainreel", bold=True, scale=2), motto, spacing=0), 1))
+        self.first_steps, self.own_code = QPushButton("First steps"), QPushButton("Use your own code")
+        self.own_code.clicked.connect(lambda: self.manualRequested.emit("watching.md"))
+        title = column(label("Trainreel", bold=True, scale=2), motto, spacing=0)
+        heading = row(logo, (title, 1), self.first_steps, self.own_code)
         examples = label("Or watch an example train", bold=True), row(*self.examples.values())
         earlier = row(self._recent_box, self._unsaved_box)
         page = QWidget(maximumWidth=820)
         column((None, 2), heading, 6, self._drop_place(), *examples, earlier, (None, 3), on=page, spacing=12)
-        row(page, on=self)
+        row(page, on=self, margins=(9, 0, 9, 36))  # a message lies over the foot
         session.stateChanged.connect(self.refresh)  # the last experiment may still be on its way to a new name
 
     def showEvent(self, event: QEvent) -> None:
@@ -75,10 +80,8 @@ class WelcomePage(QWidget):
         button.clicked.connect(lambda: self.exampleRequested.emit(name))
         return button
 
-    def _drop_place(self) -> QFrame:
-        place = QFrame()
-        place.setObjectName("drop")
-        place.setStyleSheet("#drop { border: 2px dashed palette(mid); border-radius: 10px; background: palette(base) }")
+    def _drop_place(self) -> QWidget:
+        self.drop_place = place = _DropPlace()
         file, folder = QPushButton("Open a file…"), QPushButton("Open a folder…")
         file.clicked.connect(self.fileRequested)
         folder.clicked.connect(self.folderRequested)
@@ -97,15 +100,23 @@ class WelcomePage(QWidget):
         return view
 
     def _open(self, place: str) -> None:
-        if is_address(place):
-            self._session.open_address(Address.parse(place))
-        else:
-            self.openRequested.emit(Path(place))
+        self.openRequested.emit(Address.parse(place) if is_address(place) else Path(place))
 
     def _ask_to_discard(self) -> None:
         item = self.unsaved.currentItem()
         text = f"Delete {item.text()}, with its runs and weights? This cannot be undone."
         ask_to_destroy(self, "Discard", text, partial(self._session.discard, Path(item.data(_PATH)), self.refresh))
+
+
+class _DropPlace(QWidget):
+    """A dashed box in the theme's colours. The whole window takes a drop, and this only says so."""
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setPen(QPen(self.palette().mid(), 2, Qt.PenStyle.DashLine))
+            painter.setBrush(self.palette().base())
+            painter.drawRoundedRect(self.rect().adjusted(1, 1, -1, -1), 10, 10)
 
 
 def _title(place: Path | Address) -> str:

@@ -3,13 +3,14 @@
 Each jump of an axis repaints them while a run trains. pyqtgraph's `AxisItem` took longer over that than the curves.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QLineF, QMarginsF, QPoint, QPointF, QRect, QRectF
 from PySide6.QtGui import QFontMetricsF, QPainter
-from PySide6.QtWidgets import QGraphicsSceneWheelEvent, QSizePolicy
+from PySide6.QtWidgets import QGraphicsSceneWheelEvent
 
 from trainreel.engine.monitoring import wording
 from trainreel.gui.plots.canvas import Canvas
@@ -20,9 +21,10 @@ from trainreel.gui.widgets.theme import theme
 LEFT_WIDTH = 62
 _TITLE_HEIGHT = 17
 _RIGHT_WIDTH = 10
-_BOTTOM_HEIGHT, _LABELLED_BOTTOM_HEIGHT = 4, 39
+_BOTTOM_HEIGHT = 6
+_LABELLED_BOTTOM_HEIGHT = 23
 _TICK, _GAP = 3, 3
-_X_TITLES = {"Steps": "step", "Epochs": "epoch", "Time": "training time"}
+_X_TITLES = {"Steps": "step", "Epochs": "epoch", "Time": "time"}
 
 
 class Axes(pg.GraphicsWidget):  # type: ignore[misc]
@@ -32,13 +34,14 @@ class Axes(pg.GraphicsWidget):  # type: ignore[misc]
         """Only the lowest plot of a column has numbers on its x axis."""
         super().__init__()
         self.canvas = canvas
+        self.constant: float | None = None
+        """The only value in the plot, which then takes the place of the y axis's ticks. It is NaN until step 1."""
         self._x_axis = x_axis
         self._is_lowest = is_lowest
         self._line, self._text = ink(theme().line), ink(theme().faint)
         bottom = _LABELLED_BOTTOM_HEIGHT if is_lowest else _BOTTOM_HEIGHT
         self._margins = QMarginsF(LEFT_WIDTH, _TITLE_HEIGHT, _RIGHT_WIDTH, bottom)
-        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
-        self.setMinimumSize(LEFT_WIDTH + _RIGHT_WIDTH + 1, _TITLE_HEIGHT + bottom + 1)
+        self.margins_height = _TITLE_HEIGHT + bottom
         canvas.setParentItem(self)
         canvas.sigRangeChanged.connect(self._repaint)
 
@@ -51,6 +54,10 @@ class Axes(pg.GraphicsWidget):  # type: ignore[misc]
         frame, area, font = self.canvas.frame, self.canvas.geometry(), QFontMetricsF(painter.font())
         left, bottom = area.left() - 1, area.bottom()
         rows = {tick: area.top() + frame.row_of(tick) for tick in frame.y_ticks()}
+        if self.constant is not None:
+            rows = {}
+            if math.isfinite(self.constant):
+                rows[self.constant] = area.center().y()
         columns = {tick: area.left() + float(frame.pixel_x(tick)) for tick in frame.x_ticks()}
         lines = [QLineF(left, area.top(), left, bottom), QLineF(left, bottom, area.right(), bottom)]
         lines += [QLineF(left - _TICK, row, left, row) for row in rows.values()]
@@ -59,7 +66,7 @@ class Axes(pg.GraphicsWidget):  # type: ignore[misc]
         painter.drawLines(lines)
         painter.setPen(self._text.thin)
         for tick, row in rows.items():
-            text = self._y_text(tick)
+            text = self._y_text(tick) if self.constant is None else short_number(tick, 3)
             baseline = min(row + font.capHeight() / 2, self.height() - 1)
             painter.drawText(QPointF(max(left - _TICK - _GAP - font.horizontalAdvance(text), 0), baseline), text)
         if self._is_lowest:
@@ -90,11 +97,13 @@ class Axes(pg.GraphicsWidget):  # type: ignore[misc]
         return 1 if place.x() < area.left() else None
 
     def _label_x_axis(self, painter: QPainter, font: QFontMetricsF, columns: dict[float, float]) -> None:
-        """Write the ticks' numbers, leaving out any that would touch the one before, and the axis's title."""
+        """Write the axis's title and the ticks' numbers, leaving out any that would touch the one before."""
         area = self.canvas.geometry()
         baseline = area.bottom() + _TICK + _GAP + font.ascent()
         are_whole = all(tick % 1 == 0 for tick in columns)
-        free = 0.0
+        title = _X_TITLES[self._x_axis]
+        painter.drawText(QPointF(_GAP, baseline), title)
+        free = font.horizontalAdvance(title) + 3 * _GAP
         for tick, column in columns.items():
             text = self._x_text(tick, are_whole=are_whole)
             width = font.horizontalAdvance(text)
@@ -102,8 +111,6 @@ class Axes(pg.GraphicsWidget):  # type: ignore[misc]
             if start >= free:
                 painter.drawText(QPointF(start, baseline), text)
                 free = start + width + 2 * _GAP
-        title = _X_TITLES[self._x_axis]
-        painter.drawText(QPointF(area.center().x() - font.horizontalAdvance(title) / 2, self.height() - 5), title)
 
     def _x_text(self, tick: float, *, are_whole: bool) -> str:
         if self._x_axis != "Time":

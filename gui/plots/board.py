@@ -11,27 +11,30 @@ from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QBuffer, QEvent, QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import QColor, QImage, QImageWriter, QPainter, QPaintEvent, QRegion
-from PySide6.QtSvg import QSvgGenerator
+from PySide6.QtCore import QEvent, QPointF, Qt, Signal
+from PySide6.QtGui import QColor, QFocusEvent, QKeyEvent, QPainter, QPaintEvent, QRegion
 from PySide6.QtWidgets import QFrame
 
-from trainreel.engine.errors import InputError
-from trainreel.engine.files import replacing
 from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.engine.monitoring.wording import LOAD_TITLES, PERCENTAGES, is_setting
+from trainreel.engine.monitoring.wording import LOAD_TITLES, PERCENTAGES
 from trainreel.engine.tasks.answers import Baseline
 from trainreel.gui.plots.canvas import Canvas
 from trainreel.gui.plots.captions import Legend, readout, spread_readout
 from trainreel.gui.plots.crowd import Cast, Outlines
+from trainreel.gui.plots.grid import PlotGrid, in_columns
 from trainreel.gui.plots.layout import lines_of, positions_of, x_range
 from trainreel.gui.plots.plot import MetricPlot
 from trainreel.gui.plots.positions import Positions, XAxis
+from trainreel.gui.plots.saving import save_view
 from trainreel.gui.widgets.controls import label
 from trainreel.gui.widgets.theme import theme
 
-_IN_ONE_COLUMN = 3
-_ROW_HEIGHT = 100
+_LEGEND_HEIGHT = 30
+_STEP_KEYS = {Qt.Key.Key_Left: -1, Qt.Key.Key_Right: 1}
+_LEAPS = 20
+_LEAP_KEYS = {Qt.Key.Key_PageUp: -1 / _LEAPS, Qt.Key.Key_PageDown: 1 / _LEAPS, Qt.Key.Key_Home: -1, Qt.Key.Key_End: 1}
+"""How far each key moves the picked step, as a share of the run."""
+_KEYS_HELP = "The left and right arrows move the picked step by one, Page Up and Page Down further, and Esc drops it."
 _READOUT_RUNS = 4
 _CLICK_PIXELS = 2
 _CROWD_PIXELS = 4
@@ -53,7 +56,8 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
 
     followingChanged = Signal(bool)
     picked = Signal(object, object)
-    """A run's number, and a step, or None if the run is one of the crowd."""
+    """A run's number, and a step, or None to pick only the run."""
+    focusChanged = Signal()
 
     def __init__(self) -> None:
         super().__init__()
@@ -70,18 +74,21 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         self._paints = deque([0.0] * _RECENT_PAINTS, _RECENT_PAINTS)
         self._look = Look()
         self._legend = Legend()
+        self._grid = PlotGrid([])
         self._built_for: object = None
         self._outlines = Outlines()
         self._crowd_end = -math.inf
         self._positions: list[Positions] = []
         self._live: Timeline | None = None
         self._selected: Timeline | None = None
+        self._picked_step: int | None = None
         self._stars: dict[str, tuple[float, float] | None] = {}
         self._canvas_areas = QRegion()
         self._base = QColor()
         self.ci.setContentsMargins(2, 4, 2, 0)
         self.ci.setSpacing(2)
         self.setAccessibleName("Curves")
+        self.setAccessibleDescription(_KEYS_HELP)
         self.scene().sigMouseMoved.connect(self._point)
         self.scene().sigMouseClicked.connect(self._clicked)
 
@@ -112,10 +119,12 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             plot.canvas.crowd.outlines = outlines[name]
             lines = [lines_of(positions, name, look.smoothing) for positions in self._positions]
             plot.canvas.show_lines(lines, cast)
+            plot.find_constant()
             frame, held = before.get(name, (None, False))
             plot.held = held and frame is not None and frame.log == plot.canvas.log
             if frame is not None and plot.held:
                 plot.canvas.setYRange(frame.low, frame.high, padding=0)
+        self._arrange()
         if self.following or not before:
             self._fit_x()
         else:
@@ -132,7 +141,10 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         for name, plot in self.plots.items():
             lines = plot.canvas.lines[index]
             lines.update()
+            was_strip = plot.is_strip
             plot.extend(lines, end)
+            if plot.is_strip != was_strip:
+                self._arrange()
             plot.canvas.add_marks()
             star, old = lines.best(), self._stars.get(name)
             if star != old:
@@ -144,11 +156,13 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
     def mark(self, selected: Timeline | None, step: int | None) -> None:
         """Show the picked step. Where curves coincide, a click means the selected run's."""
         self._selected = selected
+        self._picked_step = step
         positions = self._positions_of(selected)
         for plot in self.plots.values():
             plot.canvas.pick(None if positions is None or step is None else positions.of(step))
 
     def follow(self) -> None:
+        """Show everything, and keep up with the live run again."""
         self.following = True
         for plot in self.plots.values():
             plot.held = False
@@ -156,27 +170,9 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         self.followingChanged.emit(True)
 
     def save(self, path: Path) -> None:
-        suffix = path.suffix.lower()
-        if suffix not in (".png", ".svg"):
-            raise InputError(f"Plots are saved as .png or .svg, which {path.name} is not. Change the suffix.")
+        """Write the plots as they are shown to a PNG or an SVG file."""
         self._point(None)
-        area = self.mapToScene(self.viewport().rect()).boundingRect()
-        content = QBuffer()  # written to a file, Qt would not say that the disk is full
-        content.open(QBuffer.OpenModeFlag.WriteOnly)
-        if suffix == ".svg":
-            drawing = QSvgGenerator()
-            drawing.setOutputDevice(content)
-            drawing.setResolution(self.logicalDpiY())
-            drawing.setSize(area.size().toSize())
-            drawing.setViewBox(QRectF(QPointF(), area.size()))
-            self._render(drawing, area)
-        else:
-            image = QImage(area.size().toSize() * 2, QImage.Format.Format_RGB32)
-            image.setDevicePixelRatio(2)
-            self._render(image, area)
-            QImageWriter(content, b"png").write(image)
-        with replacing(path) as scratch:
-            scratch.write_bytes(content.data().data())
+        save_view(self, path)
 
     def paintEvent(self, event: QPaintEvent) -> None:
         start = time.thread_time()
@@ -194,6 +190,26 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
 
     def mouseDoubleClickEvent(self, event: QEvent) -> None:
         self.follow()
+
+    def focusInEvent(self, event: QFocusEvent) -> None:
+        self.focusChanged.emit()
+
+    def focusOutEvent(self, event: QFocusEvent) -> None:
+        self.focusChanged.emit()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        """Move the picked step. The first key picks the best step or, without one, the last."""
+        run, key = self._selected, event.key()
+        if run is None or not len(run.steps) or key not in (*_STEP_KEYS, *_LEAP_KEYS, Qt.Key.Key_Escape):
+            event.ignore()
+        elif key == Qt.Key.Key_Escape:
+            self.picked.emit(run.run.id, None)
+        elif self._picked_step is None and key in _STEP_KEYS:
+            self.picked.emit(run.run.id, run.best_step or len(run.steps))
+        else:
+            last, key = len(run.steps), Qt.Key(key)
+            move = _STEP_KEYS.get(key) or round(_LEAP_KEYS[key] * max(last, _LEAPS))
+            self.picked.emit(run.run.id, min(max((self._picked_step or last) + move, 1), last))
 
     def _paint_strips(self, region: QRegion) -> None:
         """Paint a region that only canvases lie in. The scene would call into Python for each axis and layout too."""
@@ -216,37 +232,31 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             canvas.area = self.viewportTransform().mapRect(canvas.mapRectToScene(canvas.rect())).toRect()
             self._canvas_areas += canvas.area
 
-    def _render(self, device: QImage | QSvgGenerator, area: QRectF) -> None:
-        target = QRectF(QPointF(), area.size())
-        with QPainter(device) as painter:
-            painter.fillRect(target, QColor(theme().base))
-            self.scene().render(painter, target, area)
-
     def _build(self, metrics: list[str]) -> None:
         self.ci.clear()
-        for plot in self.plots.values():
-            plot.deleteLater()
+        self._grid.deleteLater()
         self._canvas_areas = QRegion()
         self._base = QColor(theme().base)
         self.setBackground(self._base)
-        columns = 1 if len(metrics) <= _IN_ONE_COLUMN else 2
-        rows = math.ceil(len(metrics) / columns)
+        columns = in_columns(metrics)
+        lowest = [names[-1] for names in columns]
         self.plots = {}
-        for index, name in enumerate(metrics):
+        for name in metrics:
             log = self._look.log and name not in PERCENTAGES and name not in LOAD_TITLES
-            canvas = Canvas(name, self.viewport(), log=log, labels_edits=index == 0)
+            canvas = Canvas(name, self.viewport(), log=log, labels_edits=name == metrics[0])
             canvas.sigRangeChangedManually.connect(self._moved)
-            plot = MetricPlot(canvas, self._look.axis, is_lowest=index + columns >= len(metrics))
-            self.ci.addItem(plot, *divmod(index, columns))
-            self.plots[name] = plot
-        self.ci.addItem(self._legend, rows, 0, colspan=columns)
-        for row in range(self.ci.layout.rowCount()):
-            minor = all(map(is_setting, metrics[row * columns : (row + 1) * columns]))
-            share = (4 if minor else 6) + (1 if row == rows - 1 else 0)  # the last row also holds the x axis's numbers
-            self.ci.layout.setRowStretchFactor(row, share if row < rows else 0)
-        self.setMinimumHeight(rows * _ROW_HEIGHT)
+            self.plots[name] = MetricPlot(canvas, self._look.axis, is_lowest=name in lowest)
+        self._grid = PlotGrid([[self.plots[name] for name in names] for names in columns])
+        self.ci.addItem(self._grid, 0, 0)
+        self.ci.addItem(self._legend, 1, 0)
+        self.ci.layout.setRowStretchFactor(0, 1)
+        self.ci.layout.setRowStretchFactor(1, 0)
         self.ci.layout.activate()
         self.ci.setGeometry(self.range)  # with no plots, it has shrunk to the legend's height
+
+    def _arrange(self) -> None:
+        self.setMinimumHeight(self._grid.least_height + _LEGEND_HEIGHT)
+        self._grid.arrange()
 
     def _positions_of(self, timeline: Timeline | None) -> Positions | None:
         return next((positions for positions in self._positions if positions.timeline is timeline), None)
@@ -271,6 +281,7 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         return next((canvas for canvas in canvases if canvas.sceneBoundingRect().contains(place)), None)
 
     def _clicked(self, click: Any) -> None:
+        """Pick the step of the curve that is nearest to a click, or the run of a faint line that is clearly meant."""
         under = self._canvas_at(click.scenePos())
         if under is None or click.double() or click.button() != Qt.MouseButton.LeftButton:
             return
@@ -294,6 +305,7 @@ class Board(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             self.picked.emit(run, step)
 
     def _point(self, place: QPointF | None) -> None:
+        """Show the values under the pointer, or hide them if it has left."""
         canvases = [plot.canvas for plot in self.plots.values()]
         under = None if place is None else self._canvas_at(place)
         text = ""

@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QGraphicsItem, QStyleOptionGraphicsItem, QWidget
 
 from trainreel.engine.monitoring import wording
 from trainreel.gui.plots.crowd import Cast, Crowd
-from trainreel.gui.plots.drawing import MARGIN, Frame, Strip
+from trainreel.gui.plots.drawing import ARROW_HEIGHT, MARGIN, Frame, Strip
 from trainreel.gui.plots.ink import Ink, ink
 from trainreel.gui.plots.lines import Lines, Points, Spread
 from trainreel.gui.widgets.theme import theme
@@ -51,6 +51,8 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
         super().__init__(enableMenu=False, defaultPadding=0)
         self.metric = metric
         self.log = log
+        self.is_cut = False
+        """Whether a blow-up lies above the y range. Arrows along the top then show where."""
         self.area = QRect()
         """Where it lay on the viewport when the scene was last painted."""
         self._viewport = viewport
@@ -73,6 +75,7 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
         self._grid_lines: list[QLineF] = []
         self._level_rows: list[float] = []
         self.disableAutoRange()
+        self.setFlag(QGraphicsItem.GraphicsItemFlag.ItemIsFocusable, False)  # the board takes the keys
         self.setLimits(minXRange=1e-6, maxXRange=1e20, yMin=-LARGEST, yMax=LARGEST)
         self.setFlag(QGraphicsItem.GraphicsItemFlag.ItemUsesExtendedStyleOption)
 
@@ -90,6 +93,7 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
         self._frame = None
 
     def show_lines(self, runs: list[Lines], cast: Cast) -> None:
+        """Take the curves of the runs that are drawn in full, and paint all afresh."""
         pools, self._colour_of = cast.pools, cast.colour_of
         for lines in runs:
             lines.pooled = any(lines.timeline in pool for pool in pools)
@@ -103,6 +107,12 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
         self._layout_for = None
         self.add_marks()
         self.update()
+
+    def show_cut(self, is_cut: bool) -> None:
+        if is_cut != self.is_cut:
+            self.is_cut = is_cut
+            self._layout_for = None
+            self.update()
 
     def add_marks(self) -> None:
         """Mark the edits that are new, once their steps have come."""
@@ -163,6 +173,9 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
         for spread in self.spreads:
             self._paint_spread(strip, spread)
         self._paint_curves(strip)  # over the marks, since a spike often comes just after an edit
+        strip.painter.setPen(self._text.thin)
+        for box, text in self._labels_between(left, right):  # only the words lie over the curves
+            strip.painter.drawText(box, Qt.AlignmentFlag.AlignCenter, text)
         strip.levels(self._level_rows, self._faint)
         strip.mark_what_is_not_finite(self._error)
         if self._picked is not None:
@@ -199,11 +212,11 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
         for x, text, _ in self._edits[first:stop]:
             if text == _NEW_VALIDATION:
                 strip.upright(x, ink(self._theme.validation).thick)
-        for box, text in self._labels:
-            if box.left() < right and box.right() > left:
-                strip.painter.fillRect(box, QColor(self._theme.window))
-                strip.painter.setPen(self._text.thin)
-                strip.painter.drawText(box, Qt.AlignmentFlag.AlignCenter, text)
+        for box, _ in self._labels_between(left, right):
+            strip.painter.fillRect(box, QColor(self._theme.window))
+
+    def _labels_between(self, left: float, right: float) -> list[tuple[QRectF, str]]:
+        return [(box, text) for box, text in self._labels if box.left() < right and box.right() > left]
 
     def _paint_curves(self, strip: Strip) -> None:
         left, right = strip.span
@@ -223,6 +236,9 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
                 strip.bold_line(points, inks.trained)
             else:
                 strip.thin_line(points, inks.few_steps if lines.has_few_means else inks.steps)
+            if self.is_cut:
+                strip.arrows(lines.measured(start, right), inks.measured)
+                strip.arrows(points, inks.trained)
         for lines, inks, start in passes:
             strip.bold_line(lines.bold(start, right), inks.trained)
             strip.bold_line(lines.measured(start, right), inks.measured, dots=True, dashed=not self._is_alone)
@@ -248,11 +264,12 @@ class Canvas(pg.ViewBox):  # type: ignore[misc]
         self._level_rows = [float(frame.pixel_y(level)) for level in self.levels.values()]
         self._layout_for = frame
         self._labels = []
-        free = [frame.width + 1] * max(int(0.8 * frame.height / (font.height() + 2)), 1)
+        top = ARROW_HEIGHT + 2 if self.is_cut else 1
+        free = [frame.width + 1] * max(int(0.6 * frame.height / (font.height() + 2)), 1)
         for x, text, _ in reversed(self._edits if self._labels_edits else []):  # the newest win when they crowd
             pixel, width = float(frame.pixel_x(x)), font.horizontalAdvance(text) + 8
             start = pixel + 1 if pixel + 1 + width <= frame.width else pixel - width
             rows = [row for row, edge in enumerate(free) if start + width < edge]
             if rows and 0 <= pixel <= frame.width:
-                self._labels.append((QRectF(start, 1 + rows[0] * (font.height() + 2), width, font.height()), text))
+                self._labels.append((QRectF(start, top + rows[0] * (font.height() + 2), width, font.height()), text))
                 free[rows[0]] = start

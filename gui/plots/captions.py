@@ -82,17 +82,19 @@ def _entries(cast: Cast) -> str:
 
 
 def spread_readout(spread: Spread, x: float) -> str:
+    """Return the mean and the range of pooled runs at the pointer."""
     metric = spread.members[0].metric
     parts = []
-    for title, band in ((metric_title(metric), spread.trained), ("Validation", spread.measured)):
+    for split, band in (("Training", spread.trained), ("Validation", spread.measured)):
         if len(band.x):
             mean, low, high = (metric_text(metric, curve[np.abs(band.x - x).argmin()]) for curve in band[1:])
-            parts.append(f"{title} {mean}, from {low} to {high}")
+            parts.append(f"{split} {metric_title(metric, within=True)} {mean}, from {low} to {high}")
     pool = [member.timeline for member in spread.members]
     return "\n".join([f"Mean of {len(pool)} {pooled_over(pool)}", *parts]) if parts else ""
 
 
 def readout(lines: Lines, x: float, reach: float) -> str:
+    """Return one run's values at the pointer. `reach` is the width of a pixel on the x axis."""
     timeline, metric, positions = lines.timeline, lines.metric, lines.positions
     index = lines.index_near(x, reach)
     if index is None:
@@ -114,10 +116,11 @@ def readout(lines: Lines, x: float, reach: float) -> str:
     if series is not None and series.weights[index]:
         parts.append(f"{metric_title(metric)}{tag(Role(metric))} {metric_text(metric, series.values[index])}")
         if (mean := lines.mean_at(index)) is not None:
-            parts[-1] += f", period mean {metric_text(metric, mean)}"
+            parts[-1] += f", mean of the nearby steps {metric_text(metric, mean)}"
     if near := nearest(timeline.measurements):
         best = ", the best" if near.step == timeline.best_step else ""
-        title, value = near.source.capitalize() + tag(Role(metric, True)), metric_text(metric, near.values[metric])
+        title = f"{near.source.capitalize()} {metric_title(metric, within=True)}{tag(Role(metric, True))}"
+        value = metric_text(metric, near.values[metric])
         parts.append(f"{title} {value} at step {timeline.step_text(near.step)}{best}")
     if near := nearest(timeline.load):
         value = metric_text(metric, near.values[metric])
@@ -134,5 +137,5 @@ def _moment(timeline: Timeline, index: int) -> str:
     epoch, seconds = timeline.steps.epoch[index], timeline.steps.seconds[index]
     parts = [f"Run {timeline.run.id}", f"step {timeline.step_text(index + 1)}"]
     parts += [f"epoch {epoch:.2f}"] if np.isfinite(epoch) else []
-    parts += [duration_text(seconds)] if 0 <= seconds < np.inf else []
+    parts += [f"time {duration_text(seconds)}"] if 0 <= seconds < np.inf else []
     return ", ".join(parts)

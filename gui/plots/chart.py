@@ -212,9 +212,7 @@ class Chart(QWidget):
             for y, name in zip(heights, names, strict=True):
                 painter.drawText(QRectF(0, y - 10, left - 5, 20), _Align.AlignRight | _Align.AlignVCenter, name)
             for tick, name in self._with_room(ticks[0]):
-                half = font.horizontalAdvance(name) / 2
-                x = min(max(self._scaled(tick, 0), half), self.width() - half - 2)
-                painter.drawText(QPointF(x - half, area.bottom() + font.ascent() + 3), name)
+                painter.drawText(QPointF(self._name_span(tick, name)[0], area.bottom() + font.ascent() + 3), name)
             self._write(
                 painter, self._x_title, self.height() - font.height() - 3, _Align.AlignHCenter, self.width() - 4
             )
@@ -263,19 +261,29 @@ class Chart(QWidget):
         low = max(low, self._lowest_tick) if axis else low
         is_whole = high - low > 2 if self._log[axis] else self._whole_x and not axis
         room = self.height() / 45 if axis else self.width() / (45 if self._log[0] else 70)
-        ticks = round_ticks(low, high, most=max(room, 2.5), least=1 if is_whole else 0)
-        ticks = log_ticks(low, high) if self._log[axis] and 0.5 < high - low < 3 else ticks
+        for most in (max(room, 2.5), 5.5):  # a single tick would give no scale
+            if len(ticks := round_ticks(low, high, most, least=1 if is_whole else 0)) > 1:
+                break
+        if self._log[axis] and 0.5 < high - low < 3:
+            ticks = log_ticks(low, high)
         return [(tick, short_number(10.0**tick, 2) if self._log[axis] else short_number(tick, 6)) for tick in ticks]
 
     def _with_room(self, ticks: list[tuple[float, str]]) -> list[tuple[float, str]]:
-        """Drop every other tick of the x axis until no two names touch, and numbers have a gap between them."""
-        width, gap = self.fontMetrics().horizontalAdvance, 0 if self._categories else _TICK_GAP
-        while any(
-            self._scaled(right, 0) - self._scaled(left, 0) < (width(one) + width(other)) / 2 + gap
-            for (left, one), (right, other) in pairwise(ticks)
-        ):
-            ticks = ticks[::2]
+        """Drop ticks of the x axis until no two names touch. Of the last few, the two outermost stay if they fit."""
+        while self._are_crowded(ticks):
+            ends = [ticks[0], ticks[-1]]
+            ticks = ticks[::2] if len(ticks) > 4 or self._are_crowded(ends) else ends
         return ticks
+
+    def _are_crowded(self, ticks: list[tuple[float, str]]) -> bool:
+        gap, spans = 0 if self._categories else _TICK_GAP, (self._name_span(*tick) for tick in ticks)
+        return any(start - end < gap for (_, end), (start, _) in pairwise(spans))
+
+    def _name_span(self, tick: float, name: str) -> tuple[float, float]:
+        """Return the pixels at which the name of a tick of the x axis begins and ends. It stays within the widget."""
+        width = self.fontMetrics().horizontalAdvance(name)
+        start = min(max(self._scaled(tick, 0) - width / 2, 0), self.width() - width - 2)
+        return start, start + width
 
     def _category_ticks(self) -> list[tuple[float, str]]:
         """Name as many of the categories as have room, each shortened to its share of the width."""

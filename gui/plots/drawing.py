@@ -17,6 +17,7 @@ from trainreel.gui.plots.lines import POINTS_PER_BIN, Points, decimate
 
 MARGIN = 12
 """Pixels that a pen, a dot or the star may reach beyond its point."""
+ARROW_HEIGHT = 8
 
 _SMOOTH_SPACING = 2.0  # pixels; denser curves get a thin pen, since a wide one would be very slow
 _X_TICK_SPACING, _Y_TICK_SPACING = 90, 28  # the fewest pixels
@@ -27,6 +28,8 @@ _DOT_SPACING = 9.0
 _DOT = 3  # the period of Qt's dotted line
 _DASH, _DASH_ON = 8, 5
 _FAR = 20.0  # view sizes; Qt's coordinates overflow long before floats do
+_ARROW_SPACING = 10
+_ARROW = QPolygonF([QPointF(1, ARROW_HEIGHT), QPointF(5, 1), QPointF(9, ARROW_HEIGHT)])
 _ANTIALIASING = QPainter.RenderHint.Antialiasing
 _STAR_CORNERS = [(3.6 if corner % 2 else 8.5, corner * math.pi / 5) for corner in range(10)]
 _STAR = QPolygonF([QPointF(far * math.sin(turn), -far * math.cos(turn)) for far, turn in _STAR_CORNERS])
@@ -59,8 +62,10 @@ class Frame:
         if self.log and 0.5 < span < 3:
             ticks = log_ticks(self.low, self.high)
         else:
-            most = max(self.height / _Y_TICK_SPACING, _FEWEST_TICKS)
-            ticks = round_ticks(self.low, self.high, most, least=1 if self.log and span >= 3 else 0)
+            least = 1 if self.log and span >= 3 else 0
+            ticks = round_ticks(self.low, self.high, max(self.height / _Y_TICK_SPACING, _FEWEST_TICKS), least)
+            if len(ticks) < 2:  # a single tick would give no scale
+                ticks = round_ticks(self.low, self.high, least=least)
         while any(self.row_of(lower) - self.row_of(upper) < _LABEL_HEIGHT for lower, upper in pairwise(ticks)):
             ticks = ticks[::2]
         return ticks
@@ -153,6 +158,15 @@ class Strip:
         for pixel in np.unique(np.floor(self.frame.pixel_x(np.concatenate(self._broken)))).tolist():
             cross = QLineF(pixel - 4, 2, pixel + 4, 10), QLineF(pixel + 4, 2, pixel - 4, 10)
             self.painter.drawLines([QLineF(pixel, 0, pixel, self.frame.height), *cross])
+
+    def arrows(self, points: Points, ink: Ink) -> None:
+        """Draw arrows along the top wherever a curve lies above the plot, in fixed columns so that strips agree."""
+        is_above = np.isfinite(points.y) & (self.frame.pixel_y(points.y) < 0)
+        x = points.x[is_above & (points.x >= self.span[0]) & (points.x <= self.span[1])]
+        self._use(Qt.PenStyle.NoPen, smooth=False)
+        self.painter.setBrush(ink.colour)
+        for column in np.unique(self.frame.pixel_x(x) // _ARROW_SPACING).tolist():
+            self.painter.drawPolygon(_ARROW.translated(column * _ARROW_SPACING, 0))
 
     def star(self, x: float, y: float, fill: Ink, outline: Ink) -> None:
         if not self.span[0] <= x <= self.span[1]:

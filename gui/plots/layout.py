@@ -20,11 +20,13 @@ _LATE_START = 0.9
 
 
 def positions_of(shown: Sequence[Timeline], axis: XAxis) -> list[Positions]:
+    """Return each run's positions. A branch leaves the steps that it shares to its parent, if that is shown."""
     kinds = [Positions if timeline.run.metadata.kind == "trained" else OwnPositions for timeline in shown]
     return [kind(timeline, axis, _shared(timeline, shown)) for kind, timeline in zip(kinds, shown, strict=True)]
 
 
 def lines_of(positions: Positions, metric: str, smoothing: float) -> Lines:
+    """Return one run's curves of a metric, of the class that suits the run and the metric."""
     kinds: dict[str, type[Lines]] = {"trained": Lines, "watched": OwnLines, "imported": LogLines}
     kind = LoadLines if metric in LOAD_TITLES else kinds[positions.timeline.run.metadata.kind]
     return kind(positions, metric, smoothing)

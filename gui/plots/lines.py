@@ -9,6 +9,7 @@ import numpy as np
 from trainreel.engine.arrays import Values
 from trainreel.engine.experiment.metrics import Column
 from trainreel.engine.experiment.records import Measurement
+from trainreel.engine.monitoring.timeline import DisplayRows
 from trainreel.engine.monitoring.wording import is_setting
 from trainreel.gui.plots.positions import Positions
 
@@ -17,7 +18,9 @@ POINTS_PER_BIN = 4
 
 FEW_ROWS = 3
 FEW_STEPS = 20_000
+"""Up to this many steps are drawn without the help of an envelope."""
 WIDE = 1000
+"""The pixels that a plot is taken to have, unless its width is given."""
 
 
 class Points(NamedTuple):
@@ -45,7 +48,9 @@ class Lines:
         """The lowest and the highest value that the last `update` added. Either may be NaN."""
         self.has_few_means = True
         """Whether there are so few means that the steps themselves are the curve, and are drawn strongly."""
+        self._smoothing = smoothing
         self._smoother = Smoother(smoothing) if smoothing else None
+        self._averaged_by: DisplayRows | None = None
         self._bold = _NO_POINTS
         self._measured = Column(), Column()
         self._measurements_seen = self._rows_settled = self._steps_seen = 0
@@ -81,7 +86,7 @@ class Lines:
         return _recorded(self.positions.at(chosen), series.values[chosen], series.weights[chosen])
 
     def bold(self, left: float, right: float) -> Points:
-        """Return each display period's mean, amid its steps, if it is finite. `every_step` shows why one is not."""
+        """Return each mean, amid its steps, if it is finite. `every_step` shows why one is not."""
         x, y = self._bold
         if len(y) < 2:
             return _NO_POINTS
@@ -126,12 +131,15 @@ class Lines:
 
     def mean_at(self, index: int) -> float | None:
         """Return the mean that the bold curve has for a step, before smoothing, or None if it shows no means."""
-        rows = self.timeline.rows
-        return (
-            None
-            if is_setting(self.metric)
-            else float(rows.series(self.metric).values[rows.ends.searchsorted(index + 1)])
-        )
+        rows = self.positions.rows()
+        if is_setting(self.metric) or len(rows.ends) == len(self.timeline.steps):
+            return None
+        return float(rows.series(self.metric).values[rows.ends.searchsorted(index + 1)])
+
+    def first_values(self, count: int) -> Values:
+        """Return the values that the first `count` steps have."""
+        series = self.timeline.steps.metrics.get(self.metric)
+        return _NO_POINTS.y if series is None else series.values[:count][series.weights[:count] > 0]
 
     def values_within(self, left: float, right: float) -> Iterator[Values]:
         """Yield all that the y axis must hold. Means lie among the steps that they are made of."""
@@ -139,7 +147,13 @@ class Lines:
             yield y[x.searchsorted(left) : x.searchsorted(right, "right")]
 
     def _update_means(self) -> None:
-        rows, settled = self.timeline.rows, self._rows_settled
+        rows = self.positions.rows()
+        if rows is not self._averaged_by:
+            self._averaged_by = rows
+            self._smoother = Smoother(self._smoothing) if self._smoothing else None
+            self._rows_settled = 0
+            self.changed_from = 0.0
+        settled = self._rows_settled
         means = rows.series(self.metric).values
         middles = self.positions.row_middles()
         self._bold = Points(middles, self._smoother.update(means, rows.complete) if self._smoother else means)

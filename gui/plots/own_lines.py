@@ -21,7 +21,6 @@ class OwnLines(Lines):
     def __init__(self, positions: Positions, metric: str, smoothing: float, rows: range | None = None) -> None:
         """With `rows`, it has only the steps of those indices."""
         self._rows = rows
-        self._smoothing = smoothing
         self._indices, self._x, self._y = Column(np.int64, 0), Column(), Column()
         self._envelope = Envelope()
         self._is_sorted = True
@@ -81,6 +80,9 @@ class OwnLines(Lines):
         point = int((self._indices.values == index).argmax())
         return float(self._means[self._mean_starts.searchsorted(point, "right") - 1])
 
+    def first_values(self, count: int) -> Values:
+        return self._y.values[:count]
+
     def _draws(self, taken: Measurement) -> bool:
         return super()._draws(taken) and (self._rows is None or taken.step - 1 in self._rows)
 
@@ -125,12 +127,14 @@ class OwnLines(Lines):
 
     def _update_means(self) -> None:
         """Average by display period or, for a log, which has none that suits all its tags, by neighbouring points."""
-        x, y, rows = self._x.values, self._y.values, self.timeline.rows
+        x, y = self._x.values, self._y.values
         if self._is_sorted and self.timeline.run.metadata.kind != "imported":
+            rows = self.positions.rows()
             series = rows.series(self.metric)
             filled = np.flatnonzero(series.weights)
             starts = self._indices.values.searchsorted(np.append(0, rows.ends)[filled])
-            means, unchanged = series.values[filled], len(self._means) - 2
+            means, unchanged = series.values[filled], len(self._means) - 2 if rows is self._averaged_by else -1
+            self._averaged_by = rows
         else:
             starts = np.arange(0, len(x), math.ceil(len(x) / _MOST_MEANS))
             means, unchanged = Series(y, np.broadcast_to(1, len(y))).means(starts).values, -1

@@ -8,9 +8,10 @@ import numpy as np
 from trainreel.engine.arrays import Values
 from trainreel.engine.experiment.metrics import Column
 from trainreel.engine.monitoring.counters import FURTHEST, filled, spread_epochs
-from trainreel.engine.monitoring.timeline import Timeline
+from trainreel.engine.monitoring.timeline import DisplayRows, Timeline
 
 XAxis = Literal["Steps", "Epochs", "Time"]
+_FEWEST_MEANS = 20
 
 
 class Positions:
@@ -26,6 +27,8 @@ class Positions:
         self.axis = axis
         self._middles = Column()
         self._rows_settled = self._steps_seen = 0
+        self._rows: DisplayRows | None = None
+        self._stride: int | None = None
 
     @property
     def is_known(self) -> bool:
@@ -58,9 +61,25 @@ class Positions:
     def is_shared(self, x: float) -> bool:
         return self.shared > 0 and x < self.of(self.shared)
 
+    def rows(self) -> DisplayRows:
+        """Return the stretches of steps that the bold curves average. A new object means that all of them have changed.
+
+        They are the display periods. Where those are too few to make a curve, they are shorter stretches, whose
+        length doubles as the run grows.
+        """
+        timeline = self.timeline
+        is_short = len(timeline.rows.ends) < _FEWEST_MEANS
+        stride = 2 ** int(math.log2(max(len(timeline.steps) / _FEWEST_MEANS, 1))) if is_short else None
+        if self._rows is None or stride != self._stride or not (is_short or self._rows is timeline.rows):
+            self._rows = DisplayRows(stride) if stride else timeline.rows
+            self._stride = stride
+            self._rows_settled = self._steps_seen = 0
+        self._rows.update(timeline.steps)
+        return self._rows
+
     def row_middles(self) -> Values:
-        """Return the x amid each display period's steps."""
-        rows, count = self.timeline.rows, len(self.timeline.steps.epoch)
+        """Return the x amid the steps of each of the `rows`."""
+        rows, count = self.rows(), len(self.timeline.steps.epoch)
         if count != self._steps_seen:
             settled = self._rows_settled
             bounds = rows.ends[settled - 1 :] if settled else np.append(0, rows.ends)
@@ -78,7 +97,7 @@ class Positions:
 
 
 class OwnPositions(Positions):
-    """Those of a watched or imported run. Its x may be its own step numbers, may be missing, and may go back."""
+    """The positions of a watched or imported run. Its x may be its own step numbers, be missing, or go back."""
 
     def __init__(self, timeline: Timeline, axis: XAxis, shared: int = 0) -> None:
         super().__init__(timeline, axis, shared)

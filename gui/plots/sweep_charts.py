@@ -22,7 +22,7 @@ from trainreel.gui.widgets.controls import FLUSH
 from trainreel.gui.widgets.theme import theme
 
 _COLUMNS = 4
-_ROW_HEIGHT = 140
+_ROW_HEIGHT = 125
 _OUTLYING = 3
 """A y axis leaves out values that are this many times as far from the best as three quarters of them are."""
 _FEW = 5
@@ -177,6 +177,8 @@ def _draw_scores(
 
 def _short(value: JsonValue) -> str:
     """Return a value as it fits under an axis. Three layers of 128 are "128×3"."""
+    if isinstance(value, bool):
+        return "on" if value else "off"
     if not isinstance(value, list):
         return spell(value)
     items = list(map(spell, value))

@@ -16,6 +16,7 @@ _NARROWEST_LOG_ODDS = 2.5
 _TICKS = sorted({0.5, *(end for power in range(1, 7) for end in (10.0**-power, 1 - 10.0**-power))})
 _KEYS = {Qt.Key.Key_Left: -1, Qt.Key.Key_Right: 1}
 _KEY_STEPS = 50
+_LEAST_DRAG = 3  # pixels
 
 
 class ThresholdChart(Chart):
@@ -30,6 +31,7 @@ class ThresholdChart(Chart):
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.threshold = 0.5
         self._is_movable = self._is_held = False
+        self._pressed_at: float | None = None
 
     @property
     def is_held(self) -> bool:
@@ -52,22 +54,27 @@ class ThresholdChart(Chart):
         return QPointF(self._pixel(log_odds(np.array([threshold])), 0)[0], self._area.center().y())
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        self._is_held = self._is_movable and event.button() == Qt.MouseButton.LeftButton
-        self.mouseMoveEvent(event)
+        """A click alone only gives the focus, so that a stray one cannot replace the threshold."""
+        is_left = event.button() == Qt.MouseButton.LeftButton
+        self._pressed_at = event.position().x() if self._is_movable and is_left else None
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        if self._pressed_at is not None and abs(event.position().x() - self._pressed_at) >= _LEAST_DRAG:
+            self._is_held = True
         if self._is_held:
             self._move_to((event.position().x() - self._area.left()) / self._area.width())
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        self._pressed_at = None
         self._drop()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if not self._is_movable or (direction := _KEYS.get(Qt.Key(event.key()))) is None:
-            return super().keyPressEvent(event)
+            super().keyPressEvent(event)
+            return
         self._is_held = True
         share = (self.place_at(self.threshold).x() - self._area.left()) / self._area.width()
-        return self._move_to(share + direction / _KEY_STEPS)
+        self._move_to(share + direction / _KEY_STEPS)
 
     def keyReleaseEvent(self, event: QKeyEvent) -> None:
         if not event.isAutoRepeat():
@@ -93,6 +100,7 @@ class ThresholdChart(Chart):
 
 
 def log_odds(probabilities: Values) -> Values:
+    """Return where probabilities lie on the x axis. Those of 0 and 1 are at its furthest ends."""
     with np.errstate(divide="ignore"):
         odds = np.log(probabilities) - np.log1p(-probabilities)
     within: Values = np.clip(odds, -_WIDEST_LOG_ODDS, _WIDEST_LOG_ODDS)

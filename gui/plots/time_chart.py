@@ -72,6 +72,7 @@ class TimeChart(Chart):
         return self._zoom or (self.plot.span if self.plot else (0.0, 1.0))
 
     def show_plot(self, plot: TimePlot | None, subject: Hashable, shade_names: Mapping[Shade, str] = {}) -> None:
+        """Draw a plot. The zoom stays if its `subject` is that of the plot before."""
         zoom = self._zoom if self.plot and subject == self._subject else plot.close_up if plot else None
         self.plot, self._subject, self._shade_names = plot, subject, shade_names
         self._look_at(zoom)

@@ -12,14 +12,23 @@ from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.records import HOW_TO_TUNE, Measurement, Note, Run
 from trainreel.engine.models import trust
 from trainreel.engine.monitoring.recovery import RATE, recovery
-from trainreel.engine.monitoring.status import position_of
 from trainreel.engine.runs.branch_request import BranchRequest
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.recipe import Edit
 from trainreel.engine.training.commands import CommandQueue
+from trainreel.gui.state.differences import Difference, title_of_change
 from trainreel.gui.state.draft import PRESET
 from trainreel.gui.state.experiment import CLOSED, Experiment, OpenRun, Subject
-from trainreel.gui.state.live import FIXED_COURSE, LOCAL, Capabilities, Phase, RunLink, capabilities_elsewhere
+from trainreel.gui.state.live import (
+    FIXED_COURSE,
+    IN_SWEEP,
+    LOCAL,
+    Capabilities,
+    LiveEdit,
+    Phase,
+    RunLink,
+    capabilities_elsewhere,
+)
 from trainreel.gui.state.messages import Message, Messenger
 from trainreel.gui.state.sweeping import SweepController
 from trainreel.gui.worker import following, training
@@ -45,6 +54,8 @@ class RunController(QObject):
     """The live run has new steps or measurements."""
     marked = Signal()
     """The live run has a new edit, best or note, or has refused an edit."""
+    editSent = Signal(str, object, object)
+    """The user has edited the live run: the step's title, the `Difference` in the form, and the `LiveEdit`."""
     ended = Signal(int)
     """An attempt to train is over, with the exit status that a command would give."""
 
@@ -74,8 +85,7 @@ class RunController(QObject):
     def change(self, experiment: Experiment, key: str, value: Any) -> None:
         """Set a value in the form and, during a run, send it as an edit. Raise `InputError` if it is wrong."""
         if self.link is not None and self.link.experiment is experiment:
-            self.link.edit(key, value)
-            experiment.set_in_form({key: value})
+            self._send_edit(self.link, key, value)
         else:
             experiment.draft.set({key: value})
         if key == "model.source":
@@ -83,7 +93,7 @@ class RunController(QObject):
 
     def start(self, experiment: Experiment) -> None:
         def begin() -> None:
-            experiment.show_draft()
+            experiment.form.show_draft()
             work = partial(training.start, experiment.draft.recipe, experiment.name)
             self._launch(experiment, work, self._trained, LOCAL)
 
@@ -93,8 +103,9 @@ class RunController(QObject):
         """Start a new run with a classic run's first settings, but with the tuned preset for all that was not set."""
 
         def begin() -> None:
-            run.experiment.show_first_settings_of(run)
-            run.experiment.draft.set({PRESET: "tuned"})
+            with run.experiment.draft.step(title_of_change([PRESET])):
+                run.experiment.form.show_first_settings_of(run)
+                run.experiment.draft.set({PRESET: "tuned"})
             self.start(run.experiment)
 
         self.when_idle(run.experiment, begin)
@@ -138,8 +149,8 @@ class RunController(QObject):
         draft = run.experiment.draft
         keys = [key for key in SETTINGS if key.startswith("stop.") and SETTINGS[key].live]
         limits = {key: draft.shown[key] for key in keys}
-        run.experiment.show_settings_of(run)
-        draft.set({key: value for key, value in limits.items() if value != draft.shown[key]})
+        run.experiment.form.show_settings_of(run)
+        draft.update({key: value for key, value in limits.items() if value != draft.shown[key]})
         self.resume(run, also=also)
 
     def branch(self, run: OpenRun, request: BranchRequest, *, paused: bool = False) -> None:
@@ -165,7 +176,7 @@ class RunController(QObject):
             work = partial(following.follow, commands, run.seen)
             self._launch(run, work, self._followed, capabilities_elsewhere(run), commands)
             if run.external:  # at once, so that nothing meant for it is typed into the draft
-                run.experiment.show_settings_of(run)
+                run.experiment.form.show_settings_of(run)
 
         self._when_no_run(run.experiment, begin)
 
@@ -183,11 +194,10 @@ class RunController(QObject):
             return None
 
         def go_back() -> None:
-            run.experiment.set_shown(run, False)  # its blow-up would flatten every other curve
+            run.experiment.set_shown(run, False)  # its blow-up would cover the branch that replaces it
             self.branch(run, BranchRequest(way_back.step, {RATE: way_back.learning_rate}))
 
-        button = f"Go back to step {way_back.step:,} with a rate of {way_back.learning_rate:g}"
-        return Message(outcome.message, True, (button, go_back))
+        return Message(outcome.message, True, (way_back.invitation, go_back))
 
     def send(self, command: Literal["pause", "proceed", "step"]) -> None:
         if self.link is not None and self.phase is not Phase.STOPPING:
@@ -223,6 +233,15 @@ class RunController(QObject):
             return run.record.outcome.saved_step
         return len(run.timeline.steps) if self.capabilities.shows_present_weights else self.link.saved_step
 
+    def _send_edit(self, link: RunLink, key: str, value: Any) -> None:
+        draft = link.experiment.draft
+        recipe, earlier = draft.recipe, link.value_of(key)
+        link.edit(key, value)
+        link.experiment.form.show_values({key: value})
+        edit = LiveEdit(link, key, earlier, link.value_of(key))
+        if edit.before not in (None, edit.after):
+            self.editSent.emit(title_of_change([key]), Difference(recipe, draft.recipe), edit)
+
     def _when_no_run(self, experiment: Experiment, action: Callable[[], None]) -> None:
         if experiment.is_closed:
             self._messenger.post(Message(CLOSED, is_error=True))
@@ -246,7 +265,7 @@ class RunController(QObject):
         """Submit a run's job. `inbox` takes the run's commands, if the job's own does not."""
 
         def done(result: Any) -> None:
-            self._become_idle(experiment, finished(experiment, result))
+            self._become_idle(experiment, finished(experiment, result), visited)
 
         def failed(error: Exception) -> None:
             if isinstance(error, Cancelled) and link.run is None:
@@ -255,10 +274,12 @@ class RunController(QObject):
             report_error = about.report_error if isinstance(about, OpenRun) else self._messenger.report_error
             report_error(error, partial(self.when_idle, experiment, again))
             status = 2 if isinstance(error, InputError) else 1
-            self._become_idle(experiment, 130 if isinstance(error, Cancelled) else status)
+            self._become_idle(experiment, 130 if isinstance(error, Cancelled) else status, visited)
 
         assert self.link is None, "every launch waits in when_idle"
         experiment = about.experiment if isinstance(about, OpenRun) else about
+        is_visit = can is IN_SWEEP or (work is training.verify and experiment.sweeps.selected is not None)
+        visited = about if is_visit and isinstance(about, OpenRun) else None
         job = about.submit(work, done, failed, Role.RUN)
         self.link = link = RunLink(experiment, job, inbox or job.commands, can)
         self._messenger.post(None)
@@ -314,10 +335,15 @@ class RunController(QObject):
         if self.link is not None and self.link.note_activity(self._engine.activities.get(self.link.job)):
             self.phaseChanged.emit()
 
-    def _become_idle(self, experiment: Experiment, status: int) -> None:
+    def _become_idle(self, experiment: Experiment, status: int, visited: OpenRun | None) -> None:
+        """End the run. `visited` is a sweep's run that was only steered or verified, after which the sweep shows."""
         action = self._after_run or self._successor
         self.link = self._after_run = self._successor = None
+        ended = experiment.live
         experiment.end_run()
+        if visited is not None and visited is ended and visited is experiment.selected and visited.sweep:
+            experiment.draft.mark_saved()  # its edits are that run's own, like its seed, fold and candidate
+            experiment.select_sweep(visited.sweep.name)
         self.phaseChanged.emit()
         self.ended.emit(status)
         if action is not None:
@@ -328,6 +354,4 @@ def _keep(kept: OpenRun, rejected: OpenRun) -> None:
     experiment = kept.experiment
     experiment.set_shown(rejected, False)
     experiment.select(kept)
-    is_over = position_of(kept.timeline).share == 1
-    how = "Raise its limit under Stop after, and Continue" if is_over else "Continue"
-    experiment.messenger.post(Message(f"Run {kept.id} is selected. {how} goes on with it."))
+    experiment.messenger.post(Message(f"Run {kept.id} is selected. Continue goes on with it."))

@@ -1,33 +1,33 @@
-"""The recipe in the form, and the preview of the data and the model that it gives."""
+"""The recipe in the form, which the next run would get."""
 
-from collections.abc import Collection, Mapping
-from contextlib import suppress
-from dataclasses import replace
-from functools import partial
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtCore import QObject, QSignalBlocker, Signal
+from PySide6.QtCore import QObject, Signal
 
-from trainreel.engine.errors import Cancelled, InputError, explain
+from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.records import Header
 from trainreel.engine.models.declarations import Declared
-from trainreel.engine.runs.asked import FOLD_KEYS, as_asked, subject_of, without_defaults
+from trainreel.engine.runs.asked import FOLD_KEYS, without_defaults
 from trainreel.engine.runs.tuning import Subject
+from trainreel.engine.settings.catalog import PATH_KEYS
 from trainreel.engine.settings.fixes import FIX_KEYS, Fixes
 from trainreel.engine.settings.knobs import is_knob
 from trainreel.engine.settings.optimizer import OWN
 from trainreel.engine.settings.recipe import LIMIT_KEYS, LOADER_KEYS, Recipe
 from trainreel.engine.settings.recipe_files import anchored, example_name, preferring_tuned
-from trainreel.engine.settings.sections import READING_KEYS, TIME_KEYS
-from trainreel.engine.settings.tuned.filling import Own, needs_validation
+from trainreel.engine.settings.sections import READING_KEYS, TIME_KEYS, WINDOW_KEYS
+from trainreel.engine.settings.tuned.filling import Own
+from trainreel.gui.state.differences import Difference, title_of_change
 from trainreel.gui.state.own_code import KIND, OPTIMIZER_KEYS, without_own_code
 from trainreel.gui.state.preset import PresetChoices
-from trainreel.gui.worker.job import ExperimentFile, Job
-from trainreel.gui.worker.previews import Preview, declarations, preview
-from trainreel.gui.worker.thread import EngineThread
 
 PRESET = "training.preset"
+_ROLES = ("data.target", "data.task", "data.group", "data.companions", "data.shape", "data.axes", "data.tokens")
+_DATA_KEYS = (*PATH_KEYS, *READING_KEYS, *WINDOW_KEYS, *TIME_KEYS, *_ROLES, *FIX_KEYS)
+_KEPT_WITH_DEFAULTS = (*_DATA_KEYS, "model.source", "model.args", PRESET)
 
 
 class Draft(QObject):
@@ -36,6 +36,8 @@ class Draft(QObject):
     changed = Signal()
     edited = Signal()
     """The user has changed it. This comes before `changed`."""
+    stepTaken = Signal(str, object)
+    """The title and the `Difference` of a change that the user may want to undo."""
     fixesDropped = Signal(object)
     """Other data has been chosen, so these `Fixes` were taken out."""
 
@@ -49,6 +51,7 @@ class Draft(QObject):
         """Whether it holds changes that no run has, and that have not been saved since the file was opened."""
         self.is_as_stored = False
         """Whether it is just as the file had it. If it is also `touched`, selecting a run does not replace it."""
+        self._is_in_step = False
         self._subject = Subject()
         self._optimizer_settings: dict[str | None, dict[str, Any]] = {}
         self._declared = Declared()
@@ -68,11 +71,41 @@ class Draft(QObject):
         return {key: self.recipe[key] for key in (*READING_KEYS, *of_times) if key != "data.inputs"}
 
     def load(self, recipe: Recipe, *, touched: bool = False, is_as_stored: bool = False) -> None:
+        """Replace all the settings. With `touched`, they count as the user's changes, and loading can be undone."""
+        before = self.recipe
         self._has_new_model = False
         self.touched, self.is_as_stored = touched, is_as_stored
         if touched:
             self.edited.emit()
         self._show(recipe)
+        if touched and not is_as_stored:
+            self._announce("Load settings", before)
+
+    def restore_defaults(self) -> None:
+        """Leave every setting to the preset again. The data, its columns' roles and fixes, and a model file stay."""
+        kept = {key: self.recipe[key] for key in _KEPT_WITH_DEFAULTS if self.recipe.is_set(key)}
+        self._optimizer_settings.clear()
+        with self.step("Restore default settings"):
+            self.load(Recipe().changed(kept), touched=True)
+
+    @contextmanager
+    def step(self, title: str) -> Iterator[None]:
+        """Make all the changes within the block one step, which can be undone."""
+        before, was_in_step = self.recipe, self._is_in_step
+        self._is_in_step = True
+        try:
+            yield
+        finally:
+            self._is_in_step = was_in_step
+        self._announce(title, before)
+
+    def take(self, difference: Difference) -> None:
+        """Undo or redo a step."""
+        recipe = difference.applied_to(self.recipe)
+        if recipe.model.source != self.recipe.model.source:
+            self._declared = Declared()
+        self._has_new_model = False
+        self._show_edited(recipe)
 
     def tell(self, first: Recipe, keys: Collection[str]) -> None:
         """Take the first settings of a run, which had those with these `keys` from the user's code."""
@@ -134,7 +167,14 @@ class Draft(QObject):
         return {key: self.shown[key] for key in keys if self.shown[key] != stored[key]}
 
     def set(self, changes: Mapping[str, Any]) -> None:
-        """Change some settings, or raise `InputError` and change none. Each optimizer keeps its own numbers."""
+        """Change some settings as one step that can be undone, or raise `InputError` and change none."""
+        before = self.recipe
+        self.update(changes)
+        changed = Difference(before, self.recipe).keys
+        self._announce(title_of_change(key for key in changes if key in changed), before)
+
+    def update(self, changes: Mapping[str, Any]) -> None:
+        """Change some settings as `set` does, but with no step to undo. Each optimizer keeps its own numbers."""
         changes, base = dict(changes), self.recipe
         if any(key in LIMIT_KEYS for key in changes):
             base = base.changed(self._limits_in_view())
@@ -162,11 +202,19 @@ class Draft(QObject):
             self._declared = Declared()
             self._optimizer_settings.pop(OWN, None)
         self._has_new_model = (is_new_model or self._has_new_model) and not has_optimizer
+        self._show_edited(recipe)
+        if dropped:
+            self.fixesDropped.emit(dropped)
+
+    def _show_edited(self, recipe: Recipe) -> None:
         self.touched, self.is_as_stored = True, False
         self.edited.emit()
         self._show(recipe)
-        if dropped:
-            self.fixesDropped.emit(dropped)
+
+    def _announce(self, title: str, before: Recipe) -> None:
+        difference = Difference(before, self.recipe)
+        if difference.keys and not self._is_in_step:
+            self.stepTaken.emit(title, difference)
 
     def _limits_in_view(self) -> dict[str, Any]:
         """Return the limits that stay when another is changed. With tuned, one that is off may be filled in again."""
@@ -205,113 +253,10 @@ class Draft(QObject):
         self._optimizer_settings[recipe.optimizer.kind] = settings
 
 
-class Previewer(QObject):
-    """Reads a draft's data again whenever a setting that it depends on changes."""
-
-    changed = Signal()
-
-    def __init__(self, draft: Draft, engine: EngineThread, file: ExperimentFile, parent: QObject) -> None:
-        super().__init__(parent)
-        self.preview = Preview()
-        self._draft = draft
-        self._engine = engine
-        self._file = file
-        self._subject = _subject(draft.recipe)
-        self._job: Job | None = None
-        self._code_job: Job | None = None
-        draft.changed.connect(self._draft_changed)
-
-    @property
-    def reading(self) -> bool:
-        return self._job is not None
-
-    def adopt(self, header: Header, settings: Recipe) -> None:
-        """Put a run's settings into the form. The run has recorded what they gave, so its data need not be there."""
-        recipe = as_asked(header, settings)
-        known = self.preview if self._subject == _subject(recipe) else Preview()
-        self.cancel()
-        self._subject = _subject(recipe)
-        with QSignalBlocker(self._draft):  # the preview's own signal follows, and the form need not refresh twice
-            self._draft.load(recipe)
-        self.read_code()
-        streamed = header.plans[-1].window_rows is not None
-        found = replace(known, data=header.data, model=header.model, subject=subject_of(header), streamed=streamed)
-        self._show(replace(found, problem=""))
-        if header.recipe.data.folds != "off" and self._is_data_there and not self._engine.busy:
-            self.refresh()  # a new run would have all the rows
-
-    def look_closer(self) -> None:
-        """Read the data behind an adopted preview, if it is still there, to list what it holds."""
-        data = self.preview.data
-        lacks_contents = data is not None and data.preprocessing.traits.answers_rows and not self.preview.contents
-        if self._is_data_there and lacks_contents and not self._engine.busy:
-            self.refresh()
-
-    def cancel(self) -> None:
-        if self._job is not None:
-            self._job.cancel()
-            self._job = None
-
-    def read_code(self) -> None:
-        """Find out what the user's code declares. It is a job of its own, since the data may take minutes."""
-        if self._code_job is not None:
-            self._code_job.cancel()
-        recipe = self._draft.recipe
-        if self._file.remote is None and (recipe.model.is_code or self._file.handed is not None):
-            work, done = partial(declarations, recipe), self._draft.expect_code
-            self._code_job = self._engine.submit(work, done, self._code_unread, file=self._file)
-        else:
-            self._draft.expect_code(Declared())
-
-    def refresh(self) -> None:
-        if self._file.remote is not None:  # its paths are another machine's
-            return
-        self.cancel()
-        recipe = self._draft.recipe
-        self._subject = _subject(recipe)
-        self.preview = Preview()
-        self.read_code()
-        if recipe.data.path is not None:
-            self._job = self._engine.submit(partial(preview, recipe), self._show, self._show_error, file=self._file)
-        self.changed.emit()
-
-    @property
-    def _is_data_there(self) -> bool:
-        path = self._draft.recipe.data.path
-        return path is not None and bool(example_name(path) or Path(path).exists())
-
-    def _code_unread(self, error: Exception) -> None:
-        if not isinstance(error, Cancelled):
-            self._draft.expect_code(Declared())  # a run will say what is wrong with the file
-
-    def _draft_changed(self) -> None:
-        if _subject(self._draft.recipe) != self._subject:
-            self.refresh()
-
-    def _show(self, found: Preview) -> None:
-        self.preview = found
-        self._job = None
-        self._draft.expect(found.subject)
-        self.changed.emit()
-
-    def _show_error(self, error: Exception) -> None:
-        if not isinstance(error, Cancelled):
-            self._show(Preview(problem=explain(error)))
-
-
 def rows_named_by(recipe: Recipe) -> tuple[object, ...]:
     """Return the settings that decide which sample an id names, and what its label is of."""
     data = recipe.data
     return data.path or recipe.model.source, data.validation_path, data.test_path, data.sheet, data.target
-
-
-def _subject(recipe: Recipe) -> object:
-    """Return the settings that a preview depends on."""
-    for_preset = None
-    if recipe.is_left_to_tuned:
-        keys = [key for key in recipe.set_keys if key.startswith(("data.", "model."))]
-        for_preset = keys, recipe.method.full_batch, needs_validation(recipe)
-    return recipe.data, recipe.model, recipe.training.seed, for_preset
 
 
 def _is_live(key: str, recipe: Recipe) -> bool:

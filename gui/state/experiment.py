@@ -8,30 +8,24 @@ from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
-from trainreel.engine.data.description import SplitName
 from trainreel.engine.errors import DataMoved, InputError
 from trainreel.engine.experiment.abilities import Ability
-from trainreel.engine.experiment.calibration import was_calibrated
 from trainreel.engine.experiment.events import Started
-from trainreel.engine.experiment.following import Cursor
 from trainreel.engine.experiment.metrics import MetricBlock, MetricHistory
-from trainreel.engine.experiment.records import ExternalHeader, Run
+from trainreel.engine.experiment.records import Run
 from trainreel.engine.monitoring.sweeps import SweepReport
 from trainreel.engine.monitoring.timeline import Timeline
-from trainreel.engine.settings.fixes import Fixes
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import EXAMPLE_PREFIX, split_source
-from trainreel.engine.settings.tasks import TaskTraits
-from trainreel.gui.state.draft import Draft, Previewer
-from trainreel.gui.state.external import EXTERNAL_TRAITS, ExternalSettings
+from trainreel.gui.state.external import ExternalSettings
+from trainreel.gui.state.form_state import FormState
 from trainreel.gui.state.messages import Message, Messenger
-from trainreel.gui.state.own_code import KIND, OPTIMIZER_KEYS, with_defaults_open
+from trainreel.gui.state.run_facts import RunFacts
 from trainreel.gui.state.sweeps import Sweeps
 from trainreel.gui.widgets.preferences import remember_file
 from trainreel.gui.worker import files
 from trainreel.gui.worker.files import is_unsaved
-from trainreel.gui.worker.fixes import FixesById, keep_waiting, with_changes
-from trainreel.gui.worker.following import Seen
+from trainreel.gui.worker.fixes import FixesById, keep_waiting
 from trainreel.gui.worker.job import ExperimentFile, Job, JobContext, Role
 from trainreel.gui.worker.sweeping import StoredSweeps
 from trainreel.gui.worker.thread import Done, EngineThread, Failed, Result, Work
@@ -40,23 +34,10 @@ CLOSED = "Nothing was done, since that experiment is no longer open."
 
 
 @dataclass(eq=False)
-class OpenRun:
+class OpenRun(RunFacts):
     """One run of one open experiment. It stays the same object when the run is resumed."""
 
-    experiment: "Experiment"
-    timeline: Timeline
-    calibrations: int = 0
-    """How often the window has changed its calibration, so that a view can tell that its answers are out of date."""
-    waiting: FixesById = field(default_factory=dict)
-    """The fixes that the user has made, and that it has not taken yet. Change them through `keep_waiting`."""
-
-    @property
-    def record(self) -> Run:
-        return self.timeline.run
-
-    @property
-    def id(self) -> int:
-        return self.record.id
+    experiment: "Experiment" = field(kw_only=True)
 
     @property
     def is_live(self) -> bool:
@@ -78,36 +59,6 @@ class OpenRun:
         return self.experiment.sweeps.of(self.record)
 
     @property
-    def was_calibrated(self) -> bool:
-        """Whether Results may have other scores than those that are stored."""
-        return (self.calibrations > 0 and self.traits.target == "classes") or was_calibrated(self.record)
-
-    @property
-    def is_fold(self) -> bool:
-        """Whether its test split is a fold of a cross-validation. Such a score is not hidden."""
-        return not self.external and self.record.header.recipe.data.folds != "off"
-
-    @property
-    def seen(self) -> Seen:
-        outcome = self.record.outcome
-        return Seen(Cursor(resumes=outcome.resumes, step=len(self.timeline.steps)), outcome.stop_reason is None)
-
-    @property
-    def external(self) -> ExternalHeader | None:
-        """The run's header, if Trainreel only watched or imported it."""
-        header = self.record.metadata
-        return header if isinstance(header, ExternalHeader) else None
-
-    @property
-    def traits(self) -> TaskTraits:
-        return EXTERNAL_TRAITS if self.external else self.record.header.data.preprocessing.traits
-
-    @property
-    def rows(self) -> Mapping[SplitName, int]:
-        """The number of rows in each split, as far as that is known."""
-        return {} if self.external else self.record.header.data.rows
-
-    @property
     def missing_objects(self) -> list[str]:
         """The objects that the run was handed in Python, and that the window has not been."""
         if self.external:
@@ -115,26 +66,6 @@ class OpenRun:
         header, handed = self.record.header, self.experiment.file.handed
         here = [*handed.user.given, *handed.user.extension_names] if handed else []
         return [name for name in (*header.given, *header.extensions) if name not in here]
-
-    @property
-    def keys_left_to_code(self) -> set[str]:
-        """The settings that the run took from the user's code at its start."""
-        return set(self.record.header.left_to_code)
-
-    @property
-    def fixes(self) -> Fixes:
-        """The fixes in force."""
-        return self.timeline.settings.fixes
-
-    @property
-    def wanted_fixes(self) -> Fixes:
-        """The fixes as they will be once it has taken those that wait."""
-        return with_changes(self.fixes, self.waiting)
-
-    @property
-    def waiting_edits(self) -> dict[str, Any]:
-        """The edits, by key, that the waiting fixes come to."""
-        return self.wanted_fixes.changes_from(self.fixes) if self.waiting else {}
 
     def keep_waiting(self, waiting: FixesById) -> None:
         """Replace the fixes that wait, here and in the file."""
@@ -188,11 +119,9 @@ class Experiment(QObject):
         self.messenger = messenger
         self.file = file
         """For jobs alone to look into. The `Lookout` only asks whether it has changed."""
-        self.draft = Draft(self)
-        self.previewer = Previewer(self.draft, engine, file, self)
-        self.external: ExternalSettings | None = None
-        """What the form shows in place of the draft, if anything."""
-        self.draft.edited.connect(self.show_draft)
+        self.form = FormState(engine, file, self)
+        self.form.changed.connect(self.stateChanged)
+        self.draft, self.previewer = self.form.draft, self.form.previewer
         self.saved_as = file.path if file.path and not is_unsaved(file.path) else None
         """The name that the user knows it by. It is shown, and never used to reach the file."""
         self.remote = file.remote
@@ -208,6 +137,11 @@ class Experiment(QObject):
         self.live: OpenRun | None = None
         self.is_closed = False
         self._engine = engine
+
+    @property
+    def external(self) -> ExternalSettings | None:
+        """What the form shows in place of the draft, if anything."""
+        return self.form.external
 
     @property
     def is_empty(self) -> bool:
@@ -226,10 +160,6 @@ class Experiment(QObject):
         """The class name of the model from Python that a new run would train, or "" if it would take none."""
         model = self.file.handed.for_new(self.draft.recipe).model if self.file.handed else None
         return "" if model is None else type(model).__name__
-
-    @property
-    def settings_in_form(self) -> Recipe:
-        return (self.external or self.draft).shown
 
     @property
     def sweep_in_view(self) -> SweepReport | None:
@@ -263,7 +193,7 @@ class Experiment(QObject):
         waiting: Mapping[int, FixesById] | None = None,
     ) -> None:
         """Take the stored runs, and the settings for the form. With none, the form shows the selected run's."""
-        self.runs = {timeline.run.id: OpenRun(self, timeline) for timeline in timelines}
+        self.runs = {timeline.run.id: OpenRun(timeline, experiment=self) for timeline in timelines}
         for number, fixes in (waiting or {}).items():
             self.runs[number].waiting = fixes
         self.sweeps.stored = sweeps or StoredSweeps()
@@ -275,13 +205,9 @@ class Experiment(QObject):
         if recipe is None and sweep:
             self._show_settings_of_sweep(sweep.recipe)
         elif recipe is None and self.selected is not None:
-            self.show_settings_of(self.selected)
+            self.form.show_settings_of(self.selected)
         else:
-            recipe = recipe or Recipe()
-            if self.selected is not None and not self.selected.external:
-                self.draft.tell(self.selected.record.header.recipe, self.selected.keys_left_to_code)
-            self.draft.load(with_defaults_open(recipe), touched=bool(timelines), is_as_stored=True)
-            self.previewer.read_code()
+            self.form.show_stored(recipe or Recipe(), self.selected)
 
     def close(self) -> None:
         self.is_closed = True
@@ -338,7 +264,7 @@ class Experiment(QObject):
             return
         self.sweeps.selected, self.selected = name, self.runs[self.sweeps.representative(name)]
         if self.live is None:
-            self.show_draft()
+            self.form.show_draft()
             if with_settings and not self.draft.touched:
                 self._show_settings_of_sweep(self.sweeps.reports[name].recipe)
         self.pick(None)
@@ -347,39 +273,6 @@ class Experiment(QObject):
     def pick(self, step: int | None) -> None:
         self.picked_step = step
         self.stepPicked.emit()
-
-    def show_draft(self) -> None:
-        """Have the form show the next run's settings again."""
-        if self.external is not None:
-            self.external = None
-            self.stateChanged.emit()
-
-    def set_in_form(self, changes: Mapping[str, Any]) -> None:
-        """Change values of whichever settings the form shows."""
-        if self.external is None:
-            self.draft.set(changes)
-        else:
-            self.external.set(changes)
-            self.stateChanged.emit()
-
-    def show_settings_of(self, run: OpenRun) -> None:
-        if run.external:
-            self.external = ExternalSettings(run.timeline, run.external)
-            self.stateChanged.emit()
-            return
-        self.external = None
-        header, keys = run.record.header, run.keys_left_to_code
-        edited = {edit.setting for edit in run.timeline.edits}
-        edited |= set(OPTIMIZER_KEYS) if KIND in edited else set()
-        self.draft.tell(header.recipe, keys)
-        settings = run.timeline.settings.without(keys - edited).changed(run.waiting_edits)
-        self.previewer.adopt(header, settings.model_copy(update={"edits": ()}))
-
-    def show_first_settings_of(self, run: OpenRun) -> None:
-        header, keys = run.record.header, run.keys_left_to_code
-        self.external = None
-        self.draft.tell(header.recipe, keys)
-        self.previewer.adopt(header, header.recipe.without(keys))
 
     def set_shown(self, run: OpenRun, shown: bool) -> None:
         self.set_all_shown([run], shown)
@@ -405,7 +298,7 @@ class Experiment(QObject):
                 self.selected = self.picked_step = None
                 self._select_newest()
             if self.external is not None and self.external.run.id in numbers:
-                self.show_draft()
+                self.form.show_draft()
             self.messenger.post(None)
             self.runsChanged.emit()
 
@@ -424,7 +317,7 @@ class Experiment(QObject):
                 place = other.record.metadata.recipe[moved.setting]
                 other.timeline.settings = other.timeline.settings.changed({moved.setting: place})
             if self.selected is not None and self.live is None:
-                self.show_settings_of(self.selected)
+                self.form.show_settings_of(self.selected)
             then()
 
         self.messenger.ask_for_place(moved, relocate)
@@ -432,7 +325,7 @@ class Experiment(QObject):
     def catch_up(self, record: Run, steps: MetricBlock) -> OpenRun:
         """List a run, or bring it up to date. Steps that begin at 1 replace its own. The caller tells the views."""
         if (run := self.runs.get(record.id)) is None:
-            return self.runs.setdefault(record.id, OpenRun(self, Timeline(record, MetricHistory([steps]))))
+            return self.runs.setdefault(record.id, OpenRun(Timeline(record, MetricHistory([steps])), experiment=self))
         record = replace(record, label=run.record.label)  # a newer label may be on its way to the file
         if steps.first == 1:
             run.timeline = Timeline(record, MetricHistory([steps]))
@@ -446,7 +339,7 @@ class Experiment(QObject):
             self._renew_sweeps()
             self._select_newest(with_settings=False)
         elif self.live is None and self.external is not None:
-            self.show_settings_of(self.runs[self.external.run.id])
+            self.form.show_settings_of(self.runs[self.external.run.id])
         self.runsChanged.emit()
 
     def begin_run(self, started: Started) -> OpenRun:
@@ -456,7 +349,7 @@ class Experiment(QObject):
         self.sweeps.selected = None
         self._remember()
         self.set_shown(run, True)
-        self.show_settings_of(run)
+        self.form.show_settings_of(run)
         self.pick(None)
         self.runsChanged.emit()
         return run
@@ -477,12 +370,12 @@ class Experiment(QObject):
         """Show a run's settings, unless they would replace changes that the user has made."""
         sweep = run.sweep
         if self.draft.touched and not run.external:
-            self.show_draft()
+            self.form.show_draft()
         elif sweep and sweep.best and run.id == sweep.final:  # its own would leave the next run no validation rows
-            self.show_draft()
+            self.form.show_draft()
             self._show_settings_of_sweep(sweep.recipe_of(sweep.best))
         else:
-            self.show_settings_of(run)
+            self.form.show_settings_of(run)
 
     def _show_settings_of_sweep(self, recipe: Recipe) -> None:
         """Show a sweep's settings, with any fixes that wait for the run which stands for it."""

@@ -3,7 +3,6 @@
 from functools import partial
 
 from PySide6.QtCore import QObject, Signal
-from PySide6.QtGui import QUndoCommand, QUndoGroup, QUndoStack
 
 from trainreel.engine.errors import InputError
 from trainreel.engine.monitoring.fixes import why_not_excluded
@@ -13,6 +12,7 @@ from trainreel.engine.settings.values import spell
 from trainreel.gui.state.controller import RunController
 from trainreel.gui.state.draft import rows_named_by
 from trainreel.gui.state.experiment import CLOSED, Experiment, OpenRun
+from trainreel.gui.state.history import History, Step
 from trainreel.gui.state.live import Phase, RunLink
 from trainreel.gui.state.messages import Message
 from trainreel.gui.worker.fixes import Fix, FixesById, with_changes
@@ -27,14 +27,11 @@ class FixController(QObject):
     """The user wants to see the fixes of this run or, for None, those of the form."""
     savingWanted = Signal(object)
 
-    def __init__(self, controller: RunController, parent: QObject) -> None:
+    def __init__(self, controller: RunController, history: History, parent: QObject) -> None:
         super().__init__(parent)
-        self.history = QUndoGroup(self)
-        """Its active stack is the selected run's."""
+        self.history = history
         self._controller = controller
         self._experiment: Experiment | None = None
-        self._stacks: dict[OpenRun, QUndoStack] = {}
-        self._no_stack = QUndoStack(self.history)
         self._sent: tuple[RunLink, FixesById] | None = None
         self._wanted = Fixes()
         """The selected run's, when it was last looked at."""
@@ -43,10 +40,7 @@ class FixController(QObject):
             signal.connect(self._catch_up)
 
     def adopt(self, experiment: Experiment) -> None:
-        for stack in self._stacks.values():
-            self.history.removeStack(stack)
-            stack.deleteLater()
-        self._experiment, self._stacks, self._sent = experiment, {}, None
+        self._experiment, self._sent = experiment, None
         self._wanted = experiment.selected.wanted_fixes if experiment.selected else Fixes()
         experiment.runsChanged.connect(self._catch_up)
         experiment.draft.fixesDropped.connect(self._offer_dropped)
@@ -63,19 +57,14 @@ class FixController(QObject):
         if changes:
             before = {id_: Fix.of(id_, wanted) for id_ in changes}
             title = f"{verb} {len(changes):,} sample{'s' * (len(changes) > 1)}"
-            self._stack_of(run).push(_FixCommand(title, self, run, before, changes))
+            self.history.push(_FixStep(title, self, run, before, changes))
+            self.add_waiting(run, changes)
 
     def add_waiting(self, run: OpenRun, changes: FixesById) -> None:
         if not why_not_fixed(run):
             run.keep_waiting({**run.waiting, **changes})
             self._drop_those_in_force(run)
             self._catch_up()
-
-    def _stack_of(self, run: OpenRun) -> QUndoStack:
-        if run not in self._stacks:
-            self._stacks[run] = QUndoStack(self)
-            self.history.addStack(self._stacks[run])
-        return self._stacks[run]
 
     def _catch_up(self) -> None:
         experiment, link = self._experiment, self._controller.link
@@ -89,7 +78,6 @@ class FixController(QObject):
         state = run and (run, run.timeline.settings.samples, run.waiting, run.is_live)
         if state != self._state:
             self._state = state
-            self.history.setActiveStack(self._stack_of(run) if run else self._no_stack)
             self._follow_in_draft(experiment)
             self.changed.emit()
 
@@ -111,10 +99,10 @@ class FixController(QObject):
             return
         refused, self._sent = run.waiting if edits else None, None
         run.keep_waiting({})
-        stack = self._stack_of(run)
-        if isinstance(last := stack.command(stack.index() - 1), _FixCommand) and last.after == refused:
+        last = self.history.command(self.history.index() - 1)
+        if isinstance(last, _FixStep) and last.after == refused:
             last.setObsolete(True)
-            stack.undo()  # which only drops it
+            self.history.undo()  # which only drops it
 
     def _follow_in_draft(self, experiment: Experiment) -> None:
         """Give the next run the selected run's fixes, unless the user has chosen otherwise or its data is other."""
@@ -132,19 +120,25 @@ class FixController(QObject):
             experiment.messenger.post(Message(text, offer=keep))
 
 
-class _FixCommand(QUndoCommand):
-    """One change to some samples. Undoing it leaves all others as they are by then."""
+class _FixStep(Step):
+    """One change to some samples of a run. Undoing it selects that run, and leaves all other samples as they are."""
 
     def __init__(self, title: str, fixing: FixController, run: OpenRun, before: FixesById, after: FixesById) -> None:
-        super().__init__(title)
+        super().__init__(title, fixing.history)
         self.before, self.after = before, after
-        self._apply = partial(fixing.add_waiting, run)
+        self._fixing = fixing
+        self._run = run
 
-    def redo(self) -> None:
-        self._apply(self.after)
-
-    def undo(self) -> None:
-        self._apply(self.before)
+    def apply(self, *, forward: bool) -> None:
+        run, experiment = self._run, self._run.experiment
+        if experiment.runs.get(run.id) is not run:
+            self.setObsolete(True)
+            raise InputError(f"Run {run.id} has been deleted.")
+        if reason := why_not_fixed(run):
+            raise InputError(reason)
+        if experiment.selected is not run:
+            experiment.select(run)
+        self._fixing.add_waiting(run, self.after if forward else self.before)
 
 
 def why_not_fixed(run: OpenRun) -> str:

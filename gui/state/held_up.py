@@ -3,13 +3,14 @@
 from trainreel.engine.errors import listing
 from trainreel.engine.experiment.following import Request
 from trainreel.engine.experiment.records import Label
+from trainreel.engine.settings.catalog import find_setting
 from trainreel.gui.state.experiment import Experiment
 
 _BUTTONS = {"pause": "Pause", "proceed": "Continue", "step": "Step", "stop": "Stop", "roll_back": "Roll back"}
 
 
 def held_up(experiment: Experiment) -> str:
-    """Return a phrase such as "Pause and the edit of optimizer.momentum", or "" if nothing waits."""
+    """Return a phrase such as "Pause and the edit of Momentum", or "" if nothing waits."""
     names = dict.fromkeys(map(_name, experiment.remote.held_up())) if experiment.remote else {}
     return listing(names) if names else ""
 
@@ -17,4 +18,4 @@ def held_up(experiment: Experiment) -> str:
 def _name(sent: Request | Label) -> str:
     if isinstance(sent, Label):
         return "a run's name and notes"
-    return f"the edit of {sent.setting}" if sent.command == "edit" else _BUTTONS[sent.command]
+    return f"the edit of {find_setting(sent.setting).label}" if sent.command == "edit" else _BUTTONS[sent.command]

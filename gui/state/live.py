@@ -3,16 +3,18 @@
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 from trainreel.engine.errors import InputError
 from trainreel.engine.experiment.events import PAUSED, Activity, Event, Moved, NewBest, Refused, Saved, Stalled, Started
 from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.records import Measurement, Note
 from trainreel.engine.monitoring.recovery import first_broken_step
+from trainreel.engine.monitoring.scheduled import scheduled_value
 from trainreel.engine.monitoring.status import StatusGauge
 from trainreel.engine.settings.fixes import FIX_KEYS
 from trainreel.engine.settings.recipe import Edit
+from trainreel.engine.settings.tuned.filling import CHOSE
 from trainreel.engine.training.commands import Change, CommandQueue
 from trainreel.gui.state.experiment import Experiment, OpenRun
 from trainreel.gui.state.messages import Message
@@ -111,6 +113,17 @@ class RunLink:
         """Whether a run elsewhere has been told to pause or to go on, and its file does not show that yet."""
         return not self.capabilities.shares_file and self._is_paused != self._was_found_paused
 
+    def value_of(self, key: str) -> Any:
+        """Return the value that a live setting has now, or will have once the edits that were sent have applied."""
+        if sent := [change.value for change in self.pending if change.setting == key]:
+            return sent[-1]
+        if self.run is None:
+            return self.experiment.form.shown[key]
+        timeline = self.run.timeline
+        is_just_edited = any(edit.setting == key and edit.step == len(timeline.steps) for edit in timeline.edits)
+        scheduled = None if is_just_edited else scheduled_value(timeline, key)
+        return timeline.settings[key] if scheduled is None else float(f"{scheduled:.6g}")
+
     def edit(self, key: str, value: object) -> None:
         """Send an edit, or raise `InputError` if the run cannot take it."""
         if not self.capabilities.takes_edits:
@@ -131,7 +144,7 @@ class RunLink:
         self._is_paused = self._was_found_paused
         if self.run is not None:
             settings = self.run.timeline.settings
-            self.experiment.set_in_form({change.setting: settings[change.setting] for change in dropped})
+            self.experiment.form.show_values({change.setting: settings[change.setting] for change in dropped})
 
     def note_activity(self, activity: Activity | None) -> bool:
         """Take what a followed run is doing, since others can pause it too. Return whether that is news."""
@@ -188,8 +201,9 @@ class RunLink:
         self._was_found_paused = record.outcome.paused
         self.run = self.experiment.begin_run(started)
         if self.pending:
-            self.experiment.set_in_form({change.setting: change.value for change in self.pending})
-        notes = " ".join(note.text for note in record.notes if note.step == record.outcome.steps)
+            self.experiment.form.show_values({change.setting: change.value for change in self.pending})
+        new = [note.text for note in record.notes if note.step == record.outcome.steps]
+        notes = " ".join(text for text in new if CHOSE not in text)  # the form shows those choices
         text = self.capabilities.notice.format(record.id) or notes
         self.experiment.messenger.post(Message(text) if text else None)
         self._watch_loss(self.run, self.run.timeline.steps)
@@ -216,6 +230,25 @@ class RunLink:
             # The form shows the run's value, unless a later edit of the same setting is still on its way.
             shown = {} if len(waiting) > 1 else {event.setting: run.timeline.settings[event.setting]}
             if event.setting not in FIX_KEYS:  # which the `FixController` shows
-                self.experiment.set_in_form(shown)
+                self.experiment.form.show_values(shown)
         if isinstance(event, Refused):
             self.experiment.messenger.post(Message(event.message, is_error=True))
+
+
+@dataclass(frozen=True)
+class LiveEdit:
+    """An edit that the user has sent to a run, with the value that it replaced."""
+
+    link: RunLink
+    key: str
+    before: Any
+    after: Any
+
+    @property
+    def is_external(self) -> bool:
+        """Whether it went to a user's own loop, whose settings never enter the draft."""
+        return self.link.run is not None and self.link.run.external is not None
+
+    def is_for(self, link: RunLink) -> bool:
+        """Say whether this link leads to the run that was edited, which may have been continued since."""
+        return link is self.link or (link.run is not None and link.run is self.link.run)

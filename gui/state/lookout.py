@@ -11,6 +11,7 @@ from trainreel.engine.experiment.anchor import FileGone
 from trainreel.engine.experiment.viewers import mark_as_shown
 from trainreel.gui.state.catching_up import catch_up_with_file
 from trainreel.gui.state.experiment import Experiment, OpenRun
+from trainreel.gui.state.live import RunLink
 from trainreel.gui.state.messages import Message
 from trainreel.gui.state.session import Session
 from trainreel.gui.worker.job import ExperimentFile
@@ -33,12 +34,18 @@ class Lookout(QObject):
         self._is_looking = False
         self._trains_here = False
         self._is_replaced = False
+        self._followed: RunLink | None = None
+        self._best_step: int | None = None
+        self._offered: OpenRun | None = None
+        """The run that the banner now offers to follow."""
         self._shown: Path | None = None
         self._mark = ExitStack()
         session.replaced.connect(self._begin)
         session.stateChanged.connect(self._mark_as_shown)
         session.runsChanged.connect(self._note_selection)
         session.controller.phaseChanged.connect(self._note_phase)
+        session.controller.advanced.connect(self._note_best_step)
+        session.messenger.messagePosted.connect(self._forget_offer)
         session.controller.sweeps.fileChanged.connect(self._look_soon)
         self._soon = QTimer(self, singleShot=True, interval=_SOON_MILLISECONDS)
         self._soon.timeout.connect(self._look)
@@ -56,6 +63,19 @@ class Lookout(QObject):
         if self._trains_here and controller.link is None:  # all that has been written was the window's own
             self._stamp = self._read_stamp()
         self._trains_here = controller.link is not None and controller.capabilities.shares_file
+        before, self._followed = self._followed, None if self._trains_here else controller.link
+        was_let_go = before is not None and self._followed is None and before.job.is_cancelled
+        if was_let_go and not self._session.experiment.is_closed:
+            self._session.messenger.post(None)  # that it can be steered or rolled back no longer holds
+
+    def _note_best_step(self) -> None:
+        """Tell the views of a followed run's new best step, for which the file has no event."""
+        if self._followed and (run := self._followed.run) and run.timeline.best_step != self._best_step:
+            self._best_step = run.timeline.best_step
+            self._session.controller.marked.emit()
+
+    def _forget_offer(self) -> None:
+        self._offered = None
 
     def _note_selection(self) -> None:
         before, run = self._selected, self._session.selected
@@ -109,6 +129,11 @@ class Lookout(QObject):
         if experiment.is_closed:
             return
         self._session.controller.sweeps.note_news(experiment)
+        if (offered := self._offered) is not None and not offered.is_training_elsewhere:
+            outcome = offered.record.outcome
+            experiment.messenger.post(
+                Message(f"Run {offered.id} has ended. {outcome.message}".strip(), outcome.went_wrong)
+            )
         begun = [run for run in changed if run.is_training_elsewhere and run not in before and not run.sweep]
         if begun and self._session.controller.link is None:
             self._follow_or_offer(begun[-1])
@@ -121,5 +146,6 @@ class Lookout(QObject):
         if controller.link or QGuiApplication.modalWindow() or is_at_work or would_replace_draft:
             follow = "Follow it", partial(controller.follow, run)
             experiment.messenger.post(Message(f"Another process is training run {run.id}.", offer=follow))
+            self._offered = run
         else:
             controller.follow(run)

@@ -8,9 +8,15 @@ from PySide6.QtCore import QObject, Signal
 
 from trainreel.engine.errors import Cancelled, DataMoved, explain
 from trainreel.engine.models.trust import Untrusted
+from trainreel.engine.settings.labels import in_labels
 
 Offer = tuple[str, Callable[[], None]]
 """A button's label, and what it does."""
+
+
+def problem_text(error: Exception) -> str:
+    """Return an error in the words of the window, for a view that shows it itself."""
+    return in_labels(explain(error))
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def offer_to_roll_back(run: OpenRun) -> None:
         run.experiment.messenger.post(Message(text, True, (button, partial(go_back, step, rate))))
 
     def go_back(step: int, rate: float | None) -> None:
-        run.experiment.set_shown(run, False)  # its blow-up would flatten every other curve
+        run.experiment.set_shown(run, False)  # its blow-up would cover the branch that replaces it
         roll_back(run, step, {} if rate is None else {RATE: rate})
 
     run.submit(following.snapshot_steps, offer, run.experiment.messenger.report_error)

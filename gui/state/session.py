@@ -16,12 +16,14 @@ from trainreel.engine.remote.address import Address
 from trainreel.engine.remote.link import Link
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.gui.state.controller import RunController
-from trainreel.gui.state.draft import Draft, Previewer
+from trainreel.gui.state.draft import Draft
 from trainreel.gui.state.experiment import Experiment, OpenRun
 from trainreel.gui.state.fixing import FixController
 from trainreel.gui.state.held_up import held_up
+from trainreel.gui.state.history import History
 from trainreel.gui.state.live import Phase
 from trainreel.gui.state.messages import Message, Messenger
+from trainreel.gui.state.previewer import Previewer
 from trainreel.gui.state.quitting import QuitOffer
 from trainreel.gui.widgets.preferences import recent_files
 from trainreel.gui.worker import files
@@ -56,7 +58,9 @@ class Session(QObject):
         self.messenger = Messenger(self)
         self.controller = RunController(self.engine, self.messenger, self)
         self.controller.phaseChanged.connect(self.stateChanged)
-        self.fixing = FixController(self.controller, self)
+        self.history = History(self.controller, self)
+        """What Undo and Redo act on."""
+        self.fixing = FixController(self.controller, self.history, self)
         self.previewChanged.connect(self.stateChanged)
         self.quit_offer = QuitOffer(self.engine, self.controller, self.messenger, self)
         self.stateChanged.connect(self._note_leaving)
@@ -275,6 +279,7 @@ class Session(QObject):
         self.experiment: Experiment = experiment
         experiment.stateChanged.connect(self.stateChanged)
         experiment.draft.changed.connect(self.stateChanged)
+        self.history.adopt(experiment)
         self.fixing.adopt(experiment)
         self.replaced.emit()
         for source, repeater in (
@@ -297,7 +302,8 @@ class Session(QObject):
         # The start page lists unsaved experiments itself.
         if old.runs and old.saved_as is None and not experiment.is_empty:
             reopen = "Open it", partial(self.open, old.file)
-            self.messenger.post(Message("Your last experiment was not saved.", offer=reopen))
+            text = "Your last experiment was not saved under a name. The start page keeps it."
+            self.messenger.post(Message(text, offer=reopen))
         try:
             if then is not None:
                 then(experiment)

@@ -166,7 +166,7 @@ class SweepController(QObject):
             self._messenger.post(self.offer_to_continue(experiment, report))
             return
         doubt = "That may be too good: Compare says why." if report.flattering else ""
-        parts = ["The sweep has finished.", report.headline, targets_text(report), doubt]
+        parts = ["All the runs have finished.", report.headline, targets_text(report), doubt]
         text = report.problem or " ".join(filter(None, parts))
         self._messenger.post(Message(text, is_error=bool(report.problem)))
         self.finished.emit(report)

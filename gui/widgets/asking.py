@@ -8,6 +8,7 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFileDialog, QFormLayout, QMessageBox, QWidget
 
 from trainreel.engine.errors import InputError
+from trainreel.engine.settings.labels import in_labels
 from trainreel.gui.widgets.controls import column, error_label, label
 from trainreel.gui.widgets.preferences import preferences
 
@@ -37,7 +38,7 @@ class FormDialog(QDialog):
         raise NotImplementedError
 
     def warn(self, text: str) -> None:
-        self.warning.setText(text)
+        self.warning.setText(in_labels(text))
         self.warning.setVisible(bool(text))
         self._fit_height()
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QLineF, QModelIndex, QPersistentModelIndex, QRectF, Qt
-from PySide6.QtGui import QColor, QPainter, QPen
+from PySide6.QtGui import QColor, QPainter, QPen, QResizeEvent
 from PySide6.QtWidgets import QStyledItemDelegate, QStyleOptionViewItem
 
 from trainreel.gui.widgets.tables import Cell, Row, Table
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _BARS = 2
 """The number of their column."""
+_SHORTEST_BARS = 70  # pixels
 
 
 class BarTable(Table):
@@ -34,6 +35,16 @@ class BarTable(Table):
         self.header().setStretchLastSection(True)
         if is_new:
             self.sortByColumn(_BARS, Qt.SortOrder.DescendingOrder)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._fit_columns()
+
+    def _fit_columns(self) -> None:
+        """Shorten the names before the bars become too short to compare."""
+        super()._fit_columns()
+        room = self.viewport().width() - self.columnWidth(1) - _SHORTEST_BARS
+        self.setColumnWidth(0, min(self.columnWidth(0), max(room, _SHORTEST_BARS)))
 
 
 class _BarPainter(QStyledItemDelegate):

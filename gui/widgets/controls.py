@@ -5,8 +5,8 @@ from html import escape
 from typing import Any, TypeVar
 
 from PySide6 import QtWidgets
-from PySide6.QtCore import Qt
-from PySide6.QtGui import QAction, QFontDatabase, QKeyEvent, QPalette
+from PySide6.QtCore import QEvent, Qt
+from PySide6.QtGui import QAction, QFontDatabase, QKeyEvent, QKeySequence, QPalette
 from PySide6.QtWidgets import QBoxLayout, QLabel, QLayout, QWidget
 
 Widget = TypeVar("Widget", bound=QWidget)
@@ -16,6 +16,7 @@ Margins = tuple[int, int, int, int]
 STRETCH = (None, 1)
 """Empty space that takes the room which is left."""
 FLUSH = (0, 0, 0, 0)
+_HISTORY_KEYS = (QKeySequence.StandardKey.Undo, QKeySequence.StandardKey.Redo)
 
 
 def label(text: str = "", *, faint: bool = False, wrap: bool = False, bold: bool = False, scale: float = 1) -> QLabel:
@@ -71,10 +72,28 @@ def tool_button(text: str, name: str = "", tip: str = "", *, flat: bool = True) 
 
 
 def stand_for(button: QtWidgets.QAbstractButton, command: QAction) -> None:
-    """Have a button with a text of its own trigger a command, and be greyed with it."""
+    """Have a button with a text of its own trigger a command, and be greyed with it for the same reason."""
+    usual_tip = button.toolTip()
+
+    def follow() -> None:
+        button.setEnabled(command.isEnabled())
+        button.setToolTip(usual_tip if command.isEnabled() else command.toolTip())
+
     button.clicked.connect(command.trigger)
-    button.setEnabled(command.isEnabled())
-    command.enabledChanged.connect(button.setEnabled)
+    command.changed.connect(follow)
+    follow()
+
+
+class ValueLine(QtWidgets.QLineEdit):
+    """A field for a value whose changes are in the window's history."""
+
+    def event(self, event: QEvent) -> bool:
+        """Leave Undo and Redo to the window's menu, unless there is typing to undo."""
+        is_shortcut = event.type() == QEvent.Type.ShortcutOverride and not self.isModified()
+        if is_shortcut and isinstance(event, QKeyEvent) and any(map(event.matches, _HISTORY_KEYS)):
+            event.ignore()
+            return False
+        return super().event(event)
 
 
 class _NumberBox(QtWidgets.QSpinBox):

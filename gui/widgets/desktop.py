@@ -10,10 +10,13 @@ from PySide6.QtWidgets import QApplication, QSystemTrayIcon, QWidget
 
 from trainreel.resources import ICON
 
-_WITHOUT_DESKTOP = ("offscreen", "minimal")
 _SERVICE = "org.freedesktop.Notifications"
 _ANSWER_SECONDS = 5
 _TRAY_MILLISECONDS = 30_000
+
+
+def has_desktop() -> bool:
+    return QApplication.platformName() not in ("offscreen", "minimal")
 
 
 class Desktop(QObject):
@@ -28,7 +31,7 @@ class Desktop(QObject):
 
     def notify(self, title: str, text: str) -> None:
         """Show a notice, and have the window's entry in the task bar ask for attention. This does not wait."""
-        if QApplication.platformName() in _WITHOUT_DESKTOP:
+        if not has_desktop():
             return
         QApplication.alert(self._window)
         if sys.platform == "linux":  # GNOME has no tray, and the other desktops' trays pass text on as markup

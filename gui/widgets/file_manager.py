@@ -4,9 +4,10 @@ import sys
 from pathlib import Path
 
 from PySide6.QtCore import QObject, QProcess, QUrl
-from PySide6.QtGui import QDesktopServices, QGuiApplication
+from PySide6.QtGui import QDesktopServices
 
-_WITHOUT_DESKTOP = ("offscreen", "minimal")
+from trainreel.gui.widgets.desktop import has_desktop
+
 _SERVICE = "org.freedesktop.FileManager1"
 
 
@@ -16,7 +17,7 @@ def show_in_folder(file: Path, parent: QObject) -> None:
     def open_folder() -> None:
         QDesktopServices.openUrl(QUrl.fromLocalFile(file.parent))
 
-    if QGuiApplication.platformName() in _WITHOUT_DESKTOP:
+    if not has_desktop():
         open_folder()
     elif sys.platform == "win32":
         QProcess.startDetached("explorer", ["/select,", str(file)])

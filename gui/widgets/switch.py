@@ -16,10 +16,10 @@ class Switch(QWidget):
 
     changed = Signal()
 
-    def __init__(self, name: str, titles: Sequence[str]) -> None:
+    def __init__(self, name: str, titles: Sequence[str], *, flat: bool = False) -> None:
         super().__init__()
         named(self, name)
-        self.buttons = [tool_button(title, flat=False) for title in titles]
+        self.buttons = [tool_button(title, flat=flat) for title in titles]
         self._group = QButtonGroup(self)
         for number, button in enumerate(self.buttons):
             button.setCheckable(True)

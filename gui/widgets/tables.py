@@ -11,6 +11,8 @@ from PySide6.QtWidgets import QTreeWidget, QTreeWidgetItem
 from trainreel.engine.settings.values import spell
 from trainreel.gui.widgets.controls import named, tooltip
 
+_HEAD_PADDING = 16
+
 
 class Cell(NamedTuple):
     """A cell's text, with the number that it sorts by if it has one."""
@@ -71,6 +73,7 @@ class Table(QTreeWidget):
         self.rows: dict[int, Row] = {}
         self._heads: Sequence[str] = ()
         self.header().setSortIndicator(0, Qt.SortOrder.AscendingOrder)
+        self.header().sortIndicatorChanged.connect(self._fit_columns)
         self.currentItemChanged.connect(self._moved)
 
     @property
@@ -94,9 +97,7 @@ class Table(QTreeWidget):
                     item.setTextAlignment(column, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.addTopLevelItems(list(self.rows.values()))
         self.header().setStretchLastSection(False)
-        for column in range(len(heads)):
-            self.resizeColumnToContents(column)
-            self.setColumnWidth(column, min(self.columnWidth(column), self._widest))
+        self._fit_columns()
         if current in self.rows:
             self.setCurrentItem(self.rows[current])
         self.blockSignals(False)
@@ -107,6 +108,14 @@ class Table(QTreeWidget):
     def focusInEvent(self, event: QFocusEvent) -> None:
         if self.current_key is not None:  # or Qt would make the first row current, which nobody has picked
             super().focusInEvent(event)
+
+    def _fit_columns(self) -> None:
+        """Fit each column to its texts. Qt would keep room for the sort arrow in every one of them."""
+        header, metrics = self.header(), self.fontMetrics()
+        for column, head in enumerate(self._heads):
+            words = max(map(metrics.horizontalAdvance, head.split("\n"))) + _HEAD_PADDING
+            of_head = header.sectionSizeHint(column) if column == self.sortColumn() else words
+            self.setColumnWidth(column, min(max(of_head, self.sizeHintForColumn(column)), self._widest))
 
     def _moved(self) -> None:
         if (key := self.current_key) is not None:  # later, since a listener may fill the table afresh

@@ -108,6 +108,6 @@ def apply_theme() -> None:
     # Fusion outlines a check box with the window's colour made darker, which cannot be seen on a dark one.
     outlined = QPalette(palette)
     outlined.setColor(role.Window, QColor(colours.faint if colours is DARK else colours.window))
-    for kind in ("QCheckBox", "QTreeWidget", "QListWidget"):
+    for kind in ("QCheckBox", "QRadioButton", "QTreeWidget", "QListWidget"):
         QApplication.setPalette(outlined, kind)  # type: ignore[arg-type]
     QApplication.setPalette(palette, "QHeaderView")  # type: ignore[arg-type]

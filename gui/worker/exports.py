@@ -40,11 +40,11 @@ def write_model(out: Path, which: Literal["best", "last"], context: JobContext) 
         return export_weights(reel, number, out, which, model=handed.for_stored(reel.run(number).header).model)
 
 
-def write_report(out: Path, context: JobContext) -> str:
+def write_report(title: str, out: Path, context: JobContext) -> str:
     builder = context.builder()
     from trainreel.engine.export.report import export_report
 
-    return export_report(builder, context.saved_reel(), context.job.run, out, None).verdict
+    return export_report(builder, context.saved_reel(), context.job.run, out, None, title=title).verdict
 
 
 def write_recipe(out: Path, context: JobContext) -> str:

@@ -63,7 +63,8 @@ def follow(commands: CommandQueue, seen: Seen, context: JobContext) -> Followed:
         for item in follower.news():
             events.add(Refused(item.refused, item.text) if isinstance(item, Note) and item.refused else item)
         outcome = follower.outcome
-        if outcome.best_step is not None and outcome.best_step != best_step:
+        # The viewer's `Timeline` works out a trained run's best step, and a log's, sooner than the file says it.
+        if header.kind == "watched" and outcome.best_step is not None and outcome.best_step != best_step:
             best_step = outcome.best_step
             events.add(NewBest(best_step, header.recipe.stop.monitor, math.nan))
         events.add(Saved(outcome.saved_step))

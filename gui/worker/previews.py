@@ -2,12 +2,16 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import count
+from typing import TYPE_CHECKING
 
 from trainreel.engine.data.description import DataDescription
 from trainreel.engine.data.findings import Finding, Question
-from trainreel.engine.data.prepare.preview import ArrayPreview, Thumbnail, array_previews, thumbnails
+from trainreel.engine.data.prepare.prepared import PreparedData
+from trainreel.engine.data.prepare.preview import ArrayPreview, array_previews
 from trainreel.engine.data.prepare.series.lines import SeriesLines
 from trainreel.engine.data.reading import Reading
+from trainreel.engine.data.source import Source
 from trainreel.engine.errors import InputError, listing, shape_text
 from trainreel.engine.experiment.records import ModelDescription
 from trainreel.engine.models.declarations import Declared, declared_in
@@ -15,6 +19,9 @@ from trainreel.engine.runs.tuning import Subject, open_filled, shape_of
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.tuned.filling import Filling, Own
 from trainreel.gui.worker.job import JobContext
+
+if TYPE_CHECKING:
+    from trainreel.engine.data.prepare.columns import ColumnChoice
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)  # it holds arrays, so it is compared by identity
@@ -28,12 +35,27 @@ class Preview:
     """What the preset goes by."""
     outline: str = ""
     """What the metadata says of streamed data that has not been scanned yet."""
+    choice: "ColumnChoice | None" = None
+    """The inputs and the target of such data."""
     problem: str = ""
     question: Finding | None = None
     """The problem as a choice, if one of a few settings would solve it."""
     contents: tuple[ArrayPreview, ...] = ()
-    thumbnails: tuple[Thumbnail, ...] = ()
+    source: Source | None = None
+    prepared: PreparedData | None = None
+    """This and `source` are for the jobs that look closer at the rows, and only those may read them."""
     series: SeriesLines | None = None
+    serial: int = field(default_factory=count(1).__next__, init=False)
+    """Tells previews apart, for a view that must not keep the last one's rows in memory."""
+
+    def roles(self, recipe: Recipe) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """Return the inputs and the target as they were found or, where that failed, as the recipe asks for them."""
+        roles = self.data.preprocessing if self.data else self.choice or recipe.data
+        return roles.inputs or (), roles.target or ()
+
+    @property
+    def is_text(self) -> bool:
+        return self.prepared is not None and self.source is None
 
 
 def declarations(recipe: Recipe, context: JobContext) -> Declared:
@@ -46,6 +68,7 @@ def declarations(recipe: Recipe, context: JobContext) -> Declared:
 
 
 def preview(recipe: Recipe, context: JobContext) -> Preview:
+    """Open and scan the recipe's data. If it cannot be trained on, the preview says why and lists what it holds."""
     context.on_progress("Opening the data", 0)
     from trainreel.engine.data.readers import read_source
 
@@ -54,28 +77,23 @@ def preview(recipe: Recipe, context: JobContext) -> Preview:
     try:
         opened, filling = open_filled(Filling(recipe, Own(model=has_own_model)))
         subject = Subject(outline=filling.outline, has_own_model=has_own_model)
-        listed = array_previews(opened.source, read_rows=not opened.streamed) if opened.source else ()
+        listed = array_previews(opened.source) if opened.source else ()
+        found = Preview(subject=subject, streamed=opened.streamed, contents=listed, source=opened.source)
         if opened.roles is not None and opened.streamed and opened.recalled() is None:
             train = opened.roles.concats["train"]
             names = f"{listing(train.inputs)} ({shape_text(train.sample_shape)}) and {listing(train.target)}"
-            return Preview(streamed=True, subject=subject, outline=f"{train.rows:,} rows of {names}", contents=listed)
+            outline = f"{train.rows:,} rows of {names}"
+            return replace(found, outline=outline, choice=opened.roles.choice)
         data = context.cache.prepare(opened, context.on_progress)
     except InputError as error:
         with suppress(InputError):  # what the file holds is the help in choosing other inputs
             source = read_source(str(recipe.data.path), Reading.of(recipe))
-            contents = array_previews(source, read_rows=source.is_table)
             question = error.finding if isinstance(error, Question) else None
-            return Preview(problem=str(error), question=question, contents=contents)
+            return Preview(problem=str(error), question=question, contents=array_previews(source), source=source)
         raise
     shape = shape_of(data.description)
-    found = Preview(
-        data=data.description,
-        subject=replace(subject, shape=shape),
-        streamed=opened.streamed,
-        contents=listed,
-        thumbnails=thumbnails(data),
-        series=SeriesLines.of(data),
-    )
+    subject = replace(subject, shape=shape)
+    found = replace(found, data=data.description, subject=subject, prepared=data, series=SeriesLines.of(data))
     if has_own_model or recipe.model.source is not None:  # building it would run code, or download weights
         return found
     context.on_progress("Loading PyTorch", 0)

@@ -138,7 +138,7 @@ def test_the_examples_learn(trainreel, example, metric, low, high):
         ("train missing.h5 --out a.reel", "no file or folder"),
         ("show missing.reel", "no experiment file"),
         ("show data.npz", "not a Trainreel experiment"),
-        ("open --start", "Name a SOURCE"),
+        ("open --start", "nothing to apply these options to"),
         ("missing.reel", "no experiment file"),
     ],
 )

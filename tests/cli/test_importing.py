@@ -35,7 +35,7 @@ def test_tags_steps_and_values_come_back_as_they_were_logged(capsys):
         ("empty", "a.reel", "holds no event files and no metrics.csv"),
         ("notes.txt", "a.reel", "neither an event file nor a CSV log"),
         ("bad.tfevents", "a.reel", "the record at byte 0 fails its checksum"),
-        ("logs", "a.csv", "End it in .reel"),
+        ("logs", "a.csv", "ends in .reel"),
         ("logs", "notes.reel", "not a Trainreel experiment"),
     ],
 )

@@ -10,7 +10,7 @@ from driving import Driver
 from PySide6.QtCore import QEvent
 from PySide6.QtWidgets import QApplication
 
-from trainreel.gui.actions import commands
+from trainreel.gui.actions import file_commands
 from trainreel.gui.app import prepare
 from trainreel.gui.window import MainWindow
 
@@ -26,7 +26,7 @@ def qapp_args():
 @pytest.fixture
 def preset_for_data(monkeypatch):
     """Dropped data starts on classic, whose runs are short and never change. Override this to get tuned."""
-    monkeypatch.setattr(commands, "preferring_tuned", lambda recipe: recipe)
+    monkeypatch.setattr(file_commands, "preferring_tuned", lambda recipe: recipe)
 
 
 @pytest.fixture

@@ -17,9 +17,9 @@ QUICK = SMALL | {"training.batch_size": 32, "stop.max_steps": 40, "data.validati
 
 def open_page(app):
     view = app.window.results
-    app.window.tabs.setCurrentWidget(view)
+    app.window.stages.open(view)
     app.until(lambda: view.is_showing_content)
-    app.click(view.switch.buttons[view.pages.index(view.decisions)])
+    app.go_to(view.decisions)
     return view, view.decisions
 
 
@@ -43,10 +43,27 @@ def screened(app):
     return view, page
 
 
+def test_undo_takes_back_a_decision_and_says_so(app, screened):
+    _, page = screened
+    enter(app, page.controls.sensitivity, "90%")
+    first = stored()
+    enter(app, page.controls.threshold, "0.99")
+    page.controls.threshold.setFocus()
+    app.qtbot.keyClick(page.controls.threshold, Qt.Key.Key_Z, Qt.KeyboardModifier.ControlModifier)
+    app.until(lambda: page.controls.sensitivity.text() == "90%")
+    assert (stored(), app.message) == (first, "“Change the decisions of run 1” was undone.")
+    app.press("redo")
+    app.settle()
+    assert stored().threshold == 0.99
+
+
 def test_the_matrix_follows_a_dragged_threshold_which_is_stored_when_it_is_dropped(app, screened):
     view, page = screened
     found = page.matrix.counts[0, 0]
-    app.qtbot.mousePress(page.threshold, LEFT, pos=page.threshold.place_at(0.12).toPoint())
+    app.qtbot.mouseClick(page.threshold, LEFT, pos=page.threshold.place_at(0.3).toPoint())
+    app.settle()
+    app.qtbot.mousePress(page.threshold, LEFT, pos=page.threshold.place_at(0.5).toPoint())
+    app.qtbot.mouseMove(page.threshold, page.threshold.place_at(0.12).toPoint())
     assert page.matrix.counts[0, 0] > found
     assert stored() == UNCALIBRATED
     app.qtbot.mouseRelease(page.threshold, LEFT)
@@ -57,7 +74,7 @@ def test_the_matrix_follows_a_dragged_threshold_which_is_stored_when_it_is_dropp
     app.qtbot.keyClick(page.threshold, Qt.Key.Key_Right)
     app.until(lambda: page.controls.threshold.text() != "0.12")
     assert 0.12 < stored().threshold < 0.2
-    view.open_page(view.scores)
+    view.pages.open(view.scores)
     assert (view.scores.matrix.counts == page.matrix.counts).all()
 
 

@@ -12,7 +12,7 @@ def doctors():
 
 def test_the_report_comes_and_can_be_copied(app, monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
-    app.window.commands.doctor.trigger()
+    app.window.help_menu.doctor.trigger()
     dialog = app.window.findChild(DoctorDialog)
     app.qtbot.waitUntil(dialog.busy.isHidden, timeout=120_000)
     app.click(dialog.copy)
@@ -24,7 +24,7 @@ def test_the_report_comes_and_can_be_copied(app, monkeypatch):
 
 
 def test_closing_it_ends_the_checks(app):
-    app.window.commands.doctor.trigger()
+    app.window.help_menu.doctor.trigger()
     app.until(doctors)
     app.window.findChild(DoctorDialog).close()
     assert doctors() == []

@@ -32,14 +32,14 @@ def test_few_images_get_an_offer_that_is_taken_only_with_consent(launch, monkeyp
     app = launch()
     app.drop(image_folders(size=(16, 16)), {"training.preset": "tuned", "stop.max_steps": 2})
     panel = app.window.data
-    app.until(lambda: OFFER in panel.remedies)
-    app.click(panel.remedies[OFFER])
+    app.until(lambda: OFFER in panel.findings.remedies)
+    app.click(panel.findings.remedies[OFFER])
     app.dialog().reject()
     assert app.session.draft.recipe.model.source is None
-    app.click(panel.remedies[OFFER])
+    app.click(panel.findings.remedies[OFFER])
     app.click(app.dialog().agree)
     app.settle()
-    assert (OFFER in panel.remedies, timm.downloads) == (False, [])
+    assert (OFFER in panel.findings.remedies, timm.downloads) == (False, [])
     app.press("start")
     app.settle()
     assert (app.steps, timm.downloads) == (2, [BACKBONE])

@@ -207,10 +207,10 @@ def test_continuing_never_drops_a_changed_setting_in_silence(app):
     app.type("model.hidden", "4, 4")
     app.type("stop.max_steps", 20)
     app.press("proceed")
-    assert "cannot take a change of model.hidden" in app.message
+    assert "cannot take a change of “Hidden sizes”" in app.message
     app.click(app.window.banner.offer)
     app.settle()
-    assert (app.steps, app.field("model.hidden").editor.line.text()) == (20, "[8]")
+    assert (app.steps, app.field("model.hidden").editor.line.text()) == (20, "8")
 
 
 def test_runs_overlay_and_selecting_one_shows_its_settings(app):
@@ -237,7 +237,7 @@ def test_a_task_that_the_window_has_never_heard_of_is_trained_shown_continued_an
     app.train(noisy_line(), QUARTILE | {"stop.max_steps": 110})
     app.until(lambda: "coverage" in app.window.curves.board.plots)
     assert len(app.window.curves.board.plots["coverage"].canvas.lines[0].every_step(0, 110).y) == 110
-    app.window.tabs.setCurrentWidget(app.window.results)
+    app.window.stages.open(app.window.results)
     app.until(lambda: app.window.results.is_showing_content)
     assert (app.window.results.scores.fit.title, app.window.results.scores.fit.isVisible()) == ("Predicted y", True)
     app.type("stop.max_steps", 300)

@@ -87,8 +87,8 @@ def test_every_kind_of_run_can_be_selected_under_every_tab_and_viewing_writes_no
     content, window = REEL.read_bytes(), mixed.window
     for number in (3, 4):
         mixed.click_run(number)
-        for index in range(window.tabs.count()):
-            window.tabs.setCurrentIndex(index)
+        for page in window.stages.titles:
+            window.stages.open(page)
             mixed.qtbot.wait(10)
             mixed.settle()
     assert window.runs.result.text().startswith("Imported from logs")
@@ -121,7 +121,7 @@ def test_what_such_a_run_cannot_do_is_greyed_with_the_reason(mixed, number, kind
         for menu in action.associatedObjects():
             assert not isinstance(menu, QMenu) or reason in tip_in_menu(menu, action), name
     for view in (window.results, window.layers, window.spike):
-        window.tabs.setCurrentWidget(view)
+        window.stages.open(view)
         mixed.until(lambda view=view: reason in view.notice.text())
     mixed.click_run(1)
     assert all(getattr(window.commands, name).isEnabled() for name in names.split())
@@ -130,14 +130,14 @@ def test_what_such_a_run_cannot_do_is_greyed_with_the_reason(mixed, number, kind
 
 def test_the_other_commands_work_on_such_runs_and_compare_lists_only_recorded_settings(mixed):
     window = mixed.window
-    window.tabs.setCurrentWidget(window.compare)
+    window.stages.open(window.compare)
     table = window.compare.table
     mixed.until(lambda: len(table.rows) == 4)
     heads = [" ".join(table.headerItem().text(column).split()) for column in range(table.columnCount())]
     shown = {head: [table.rows[run].text(heads.index(head)).strip() for run in (1, 2, 3, 4)] for head in heads}
     assert shown["Kind"] == ["trained", "trained", "watched", "imported"]
-    assert (shown["Method"], shown["Batch size"]) == (["adadelta", "adam", "", ""], ["8", "6", "", ""])
-    assert not {"Source", "Hidden", "stop.max_steps"} & set(heads)
+    assert (shown["Method"], shown["Batch size"]) == (["Adadelta", "Adam", "", ""], ["8", "6", "", ""])
+    assert not {"Source", "Hidden", "Steps (limit)"} & set(heads)
     mixed.click_run(3)
     mixed.press("relabel")
     mixed.fill(mixed.dialog().name, "my loop")
@@ -180,10 +180,9 @@ def test_the_form_steers_only_what_the_loop_has_and_none_of_it_reaches_a_new_run
         assert form.fields["optimizer.rho"].explanation.startswith("Your optimizer has no such number.")
         assert form.fields["training.shuffle"].explanation.startswith("Only your script sets this")
         record(recorder, 1, loss=[2, 1], learning_rate=[0.1, 0.05])
-        app.until(lambda: form.fields[RATE].remark.text() == "Your scheduler has it at 0.05 now.")
+        app.until(lambda: form.fields[RATE].status == "Your scheduler has the rate at 0.05.")
         record(recorder, 3, loss=[1], learning_rate=[0.1])
-        app.until(lambda: not form.fields[RATE].remark.text())
-        assert form.fields[RATE].remark.isVisible()  # or the fields below it would jump
+        app.until(lambda: not form.fields[RATE].status)
         app.type("knobs.beta", 3)
         app.until(requests)
         assert requests() == [Request(command="edit", setting="knobs.beta", value=3)]
@@ -304,7 +303,7 @@ def test_a_loss_that_breaks_is_offered_the_last_sound_snapshot_and_the_branch_is
     assert "run 2 has ended" in app.window.commands.rewind.toolTip()
 
 
-@pytest.mark.parametrize(("second", "shown"), [(0.1, "0.1"), (0.08, "as your scheduler has it")])
+@pytest.mark.parametrize(("second", "shown"), [(0.1, "0.1"), (0.08, "as it was at that snapshot")])
 def test_rolling_back_an_edit_names_its_snapshot_and_promises_no_rate_that_a_scheduler_moves(app, second, shown):
     with recording(ROLLS_BACK) as recorder:
         record(recorder, 1, loss=[3, 2], learning_rate=[0.1, second])

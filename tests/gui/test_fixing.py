@@ -20,9 +20,9 @@ SHORT = SMALL | {"stop.max_epochs": 2, "training.compile": False}
 
 def open_samples(app, split="train"):
     view, page = app.window.results, app.window.results.samples
-    app.window.tabs.setCurrentWidget(view)
+    app.window.stages.open(view)
     app.until(lambda: view.is_showing_content and view.answered_run is app.session.selected)
-    view.open_page(page)
+    view.pages.open(page)
     view.split.setCurrentIndex(view.split.findData(split))
     view.split.activated.emit(0)
     app.until(lambda: view.is_showing_content and view.answer.split == split and not page.is_reading)
@@ -61,7 +61,7 @@ def test_a_picked_cell_leads_to_its_samples_and_more_are_read_on_request(app):
     app.until(lambda: not page.is_reading)
     assert [sample.loss for sample in page.gallery.samples] == sorted(view.answer.losses, reverse=True)[:400]
     assert all(sample.actual == str(y[int(sample.id) - 1]) for sample in page.gallery.samples)
-    view.open_page(view.scores)
+    view.pages.open(view.scores)
     view.scores.matrix.picked.emit(1, 2)
     app.click(view.scores.to_samples)
     app.until(lambda: not page.is_reading)
@@ -117,9 +117,9 @@ def test_a_refused_fix_says_why_and_changes_nothing(app):
     app.click(page.buttons.of[page.buttons.exclude])
     app.until(lambda: not run.waiting)
     assert app.window.banner.message.is_error
-    assert "samples.exclude" in app.message
+    assert "“Excluded”" in app.message
     assert not any([run.fixes, run.timeline.edits, page.gallery.view.cells.marks, app.session.draft.recipe.fixes])
-    assert not app.window.commands.undo.isEnabled()
+    assert "Exclude" not in app.session.history.undoText()
 
 
 def test_fixes_wait_in_the_file_until_the_run_is_continued_past_its_limit(launch):
@@ -232,7 +232,7 @@ def test_changed_validation_rows_are_marked_and_changed_test_rows_declared(app):
     [step] = app.live.validation_changes
     assert step == app.live.edits[0].step
     assert app.live.best_step is None or app.live.best_step >= step
-    app.window.tabs.setCurrentWidget(app.window.curves)
+    app.window.stages.open(app.window.curves)
     app.press("stop")
     app.settle()
     marked = np.abs(app.pixels("accuracy") - QColor(theme().validation).getRgb()[:3]).max(axis=2) < 12
@@ -241,10 +241,10 @@ def test_changed_validation_rows_are_marked_and_changed_test_rows_declared(app):
     declared = "with 2 test rows excluded"
     app.window.runs.show_test.setChecked(True)
     assert declared in app.window.runs.result.text()
-    app.window.tabs.setCurrentWidget(app.window.compare)
+    app.window.stages.open(app.window.compare)
     app.until(lambda: " 2 test rows excluded " in map(app.window.compare.table.rows[1].text, range(12)))
     open_samples(app, "test")
-    app.window.results.open_page(scores := app.window.results.scores)
+    app.window.results.pages.open(scores := app.window.results.scores)
     app.until(lambda: declared in scores.trust.text())
 
 
@@ -252,9 +252,9 @@ def test_fixes_among_the_rows_of_all_folds_are_there_for_the_next_cross_validati
     cross_validate()
     app.drop("a.reel")
     view, experiment = app.window.results, app.session.experiment
-    app.window.tabs.setCurrentWidget(view)
+    app.window.stages.open(view)
     app.until(lambda: view.is_showing_content and view.answer.pooled)
-    view.open_page(view.samples)
+    view.pages.open(view.samples)
     ids, sweep = select(app, view.samples, 0, 2), experiment.sweeps.selected
     key(app, Key.Key_X)
     experiment.select(experiment.runs[1])

@@ -22,7 +22,7 @@ def test_a_final_model_opens_on_all_folds_and_a_fold_run_on_its_own(app):
     app.drop("a.reel")
     view, experiment = app.window.results, app.session.experiment
     experiment.select(experiment.runs[4])
-    app.window.tabs.setCurrentWidget(view)
+    app.window.stages.open(view)
     app.until(lambda: view.is_showing_content)
     assert (choices(view.split), view.weights.isVisible()) == (["All folds", "Training rows"], False)
     assert len(view.answer.losses) == 200
@@ -56,7 +56,7 @@ def test_a_run_trains_and_stops_while_its_baselines_are_fitted_and_they_are_then
     app.settle()
     assert "boosting" in baselines_of(Reel(Path("a.reel")), [1], "validation")
     app.drop(shutil.copy("a.reel", "b.reel"))
-    app.window.tabs.setCurrentWidget(view := app.window.results)
+    app.window.stages.open(view := app.window.results)
     app.until(lambda: "boosting" in view.scores.baselines.text())
     assert "flatters their score" in view.scores.trust.text()
     assert fits == [True]
@@ -70,14 +70,14 @@ def test_changed_test_rows_are_declared_beside_the_score_and_the_baselines_follo
     window, caveat = app.window, "The test score is with 3 test rows excluded"
     app.click(window.runs.show_test)
     app.until(lambda: caveat in window.runs.result.text())
-    window.tabs.setCurrentWidget(view := window.results)
+    window.stages.open(view := window.results)
     app.until(lambda: view.is_showing_content)
     view.split.setCurrentIndex(view.split.findData("test"))
     view.split.activated.emit(view.split.currentIndex())
     app.until(lambda: caveat in view.scores.trust.text() and "same rows" in view.scores.baselines.text())
     shares = view.answer.answers.confusion.support / 9
     assert any(f"majority {share:.2%}" in view.scores.baselines.text() for share in shares)
-    window.tabs.setCurrentWidget(window.compare)
+    window.stages.open(window.compare)
     app.until(lambda: len(window.compare.table.rows) == 2)
     cells = [window.compare.table.rows[2].text(column) for column in range(window.compare.table.columnCount())]
     assert {"3 test rows excluded", "3 samples"} <= set(map(str.strip, cells))
@@ -107,7 +107,7 @@ def test_on_rare_classes_every_panel_leads_with_the_balanced_accuracy_and_other_
     scores = [train(rare_illness(), "a.reel", brief)["validation"]["balanced_accuracy"] for _ in range(2)]
     score, window = f"{scores[-1]:.2%}", app.window
     app.drop("a.reel")
-    window.tabs.setCurrentWidget(window.results)
+    window.stages.open(window.results)
     app.until(lambda: window.results.scores.headline.text().startswith(f"Balanced accuracy {score}, 95% interval"))
     assert "of 3 rows of the rare class 'ill'" in window.results.scores.misses.text()
     assert (window.runs.tree.caption.text(), window.runs.items[3].text(1)) == ("Validation balanced accuracy", score)

@@ -82,9 +82,9 @@ def test_a_labelled_log_shows_its_inputs_and_classes_along_time(app):
     app.press("start")
     app.settle()
     view = app.window.results
-    app.window.tabs.setCurrentWidget(view)
+    app.window.stages.open(view)
     app.until(lambda: view.scores.matrix.isVisible())
-    app.click(view.switch.buttons[view.pages.index(view.in_time)])
+    app.go_to(view.in_time)
     app.until(lambda: view.in_time.chart.plot)
     assert list(view.in_time.chart.plot.strips) == ["actual", "predicted"]
     app.window.grab()
@@ -99,9 +99,9 @@ def test_a_forecasts_results_take_a_typed_step_name_their_weights_and_list_windo
     for typed in (12, 5):
         page.ahead.lineEdit().deselect()
         app.qtbot.keyClicks(page.ahead, f"{typed}\r")
-        assert (page.ahead.text(), page.chart.title) == (f"Step {typed}", f"load, {typed} hours ahead")
+        assert (page.ahead.text(), page.chart.title) == (f"Ahead by {typed}", f"load, {typed} hours ahead")
 
-    view.open_page(view.samples)
+    view.pages.open(view.samples)
     samples = view.samples
     app.until(lambda: samples.gallery.samples and not samples.is_reading)
     apart = len(samples.gallery.samples)
@@ -114,6 +114,6 @@ def test_a_forecasts_results_take_a_typed_step_name_their_weights_and_list_windo
     app.press("stop")
     app.settle()
     assert view.weights.currentText() == "Earlier weights"
-    view.open_page(page)
+    view.pages.open(page)
     app.until(lambda: view.weights.currentText() != "Earlier weights")
     assert view.answer.step == app.window.session.selected.record.outcome.scored_step

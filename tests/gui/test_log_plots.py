@@ -39,7 +39,7 @@ def test_a_short_log_is_drawn_point_by_point_against_its_own_steps_and_pass_by_p
     drawn = [np.array(part.bold(*ALL)).tolist() for part in lines.passes]
     assert drawn == [[[-5, 100, 200], [6, 5, 4]], [[100, 150], [3, 2]]]
     assert lines.passes[0].every_step(20, 30).x.tolist() == [-5, 100]  # so a strip between two points is joined up
-    assert readout(lines, 160, 1) == "Run 1, step 150, 0:01\nLoss 2"
+    assert readout(lines, 160, 1) == "Run 1, step 150, time 0:01\nLoss 2"
     left, right = x_range([lines.positions], None, "Steps")
     assert -10 < left < -5 < 200 < right < 205
 
@@ -111,7 +111,7 @@ def test_a_spike_in_a_long_sparse_log_is_drawn_and_found():
     assert (len(points.x) < 20_000, points.x[points.y.argmax()]) == (True, 1_234_560)
     assert len(lines.bold(*ALL).x) <= 1000
     assert "step 1,234,560" in readout(lines, 1_234_000, 2000)
-    assert "Loss 50, period mean" in readout(lines, 1_234_000, 2000)
+    assert "Loss 50, mean of the nearby steps" in readout(lines, 1_234_000, 2000)
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,7 @@ def test_logs_with_different_tags_share_plots_and_a_click_picks_the_logs_own_ste
     panel = app.window.curves
     assert list(panel.board.plots) == ["loss", "learning_rate"]
     first, second = panel.board.plots["loss"].canvas.lines
-    assert "Loss (Loss/train) 1\nValidation (Loss/val) 0.75 at step 1,000, the best" in readout(first, 0, 0.1)
+    assert "Loss (Loss/train) 1\nValidation loss (Loss/val) 0.75 at step 1,000, the best" in readout(first, 0, 0.1)
     is_drawn = np.abs(app.pixels("loss") - QColor(theme().run_colour(2)).getRgb()[:3]).max(axis=2) < 60
     assert is_drawn.any(axis=0).mean() > 0.9
     assert readout(second, 1990, 1).startswith("Run 2, step 2,000\n")

@@ -29,7 +29,7 @@ def test_a_folder_is_imported_from_the_menu_and_followed_through_restarts_new_fo
     app.answer("logs")
     app.settle()
     assert app.message.startswith("Imported 1 log from logs.")
-    assert (app.window.tabs.currentWidget(), drawn(app)) == (app.window.curves, [[0, 10, 20]])
+    assert (app.window.stages.page, drawn(app)) == (app.window.curves, [[0, 10, 20]])
     append("logs/a", losses([30], "train/loss"))
     app.until(lambda: drawn(app) == [[0, 10, 20, 30]])  # by itself
     app.press("save_as")

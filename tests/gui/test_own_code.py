@@ -4,7 +4,6 @@ import multiprocessing
 from pathlib import Path
 
 import pytest
-from PySide6.QtWidgets import QLabel
 
 import trainreel
 from trainreel.engine.models.code import gather_code
@@ -108,8 +107,8 @@ def test_a_limit_or_one_number_leaves_the_rest_to_the_users_code(app):
     assert (recipe[KIND], recipe[RATE], recipe["optimizer.momentum"], recipe[BATCH]) == ("own", 0.02, 0.5, 6)
     assert (line(app, RATE).text(), line(app, BATCH).text()) == ("0.02", "6")
     assert app.window.form.sections["data"].summary.text() == "40 samples"
-    app.window.tabs.setCurrentWidget(app.window.data)
-    assert app.window.data.findChild(QLabel).text().startswith("36 train and 4 validation samples, which your own step")
+    app.window.stages.open(app.window.data)
+    assert app.window.data.headline.text().startswith("36 training and 4 validation samples, which your own step")
     rho = line(app, "optimizer.rho")
     assert (rho.isEnabled(), rho.placeholderText()) == (False, "Not in your optimizer")
 
@@ -172,8 +171,8 @@ def test_a_knob_is_edited_scheduled_continued_and_branched(app):
     app.type(BETA, 2)
     app.run_on(8)
     fields = app.window.form.fields
-    app.until(lambda: "Its schedule has it at" in fields[BETA].remark.text())
-    app.until(lambda: "Your scheduler has it at" in fields[RATE].remark.text())
+    app.until(lambda: "is scheduled at" in fields[BETA].status)
+    app.until(lambda: "Your scheduler has the rate at" in fields[RATE].status)
     assert list(app.window.curves.board.plots) == ["loss", "error_loss", "size", "learning_rate", BETA]
     app.press("stop")
     app.settle()
@@ -198,7 +197,7 @@ def test_a_knob_is_edited_scheduled_continued_and_branched(app):
     app.press("stop")
     app.settle()
     assert (app.timeline.steps.metrics[BETA].values[1], app.timeline.settings[KIND]) == (0.25, "adam")
-    app.window.tabs.setCurrentWidget(app.window.compare)
+    app.window.stages.open(app.window.compare)
     model = app.window.compare.table.model()
     app.until(lambda: model.rowCount() == 2)
     app.press("rewind")
@@ -220,7 +219,7 @@ def test_a_trial_and_a_range_test_work_on_the_users_optimizer(app):
     assert sorted(run.timeline.settings[RATE] for run in app.session.experiment.runs.values()) == [0.001, 0.02, 0.02]
     assert "After 3 steps with learning rate → 0.001, the validation loss is" in app.message
     view = app.window.rate
-    app.window.tabs.setCurrentWidget(view)
+    app.window.stages.open(view)
     app.click(view.find_rate)
     app.until(lambda: view.is_showing_content)
     app.click(view.apply)

@@ -3,13 +3,13 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QLabel, QListWidget, QTreeWidget
+from PySide6.QtWidgets import QLabel
 from samples import blobs, image_folders, npz, plants, read_csv
 
 from trainreel.engine import train
 from trainreel.gui.dialogs.consent import ConsentDialog
 from trainreel.gui.dialogs.export import ExportDialog
-from trainreel.gui.panels.data import INPUT, TARGET
+from trainreel.gui.panels.data.columns import INPUT, TARGET
 
 NET = """
 import pathlib, torch
@@ -20,15 +20,15 @@ class Net(torch.nn.Linear):
 
 
 def texts(app):
-    return [own.text() for own in app.window.data.widget().findChildren(QLabel)]
+    return [own.text() for own in app.window.data.findChildren(QLabel)]
 
 
 def test_a_csv_goes_from_drop_to_checked_onnx_in_four_clicks_and_predicts(app):
     app.drop(plants(classes=("=1+1", "<b>x</b>", "vine")))
-    assert "Target (a guess)" in texts(app)
-    assert "Guessed the target: kind, because it is the last column. To change that, set Target." in texts(app)
-    classes = app.window.data.widget().findChildren(QTreeWidget)[-1]
-    assert [classes.topLevelItem(row).text(0) for row in range(3)] == ["<b>x</b>", "=1+1", "vine"]
+    assert "Target guessed" in texts(app)
+    assert "Guessed the target: kind, because it is the last column. To change that, set “Target”." in texts(app)
+    classes = app.window.data.distribution.counts
+    assert [classes.topLevelItem(row).text(0).strip() for row in range(3)] == ["<b>x</b>", "=1+1", "vine"]
     app.press("start")
     app.settle()
     app.press("export")
@@ -76,7 +76,7 @@ def test_a_question_about_day_and_month_is_answered_with_a_button(app):
     Path("log.csv").write_text("\n".join(["date,load", *rows]))
     app.drop(Path("log.csv").resolve())
     assert "2 January 2024 or 1 February 2024?" in app.message
-    app.click(app.window.data.remedies["Read the day first"])
+    app.click(app.window.data.findings.remedies["Read the day first"])
     app.settle()
     assert app.message == ""
     assert app.session.previewer.preview.data.preprocessing.windows.timing.date_order == "dmy"
@@ -87,10 +87,10 @@ def test_a_warnings_button_deals_with_it(app):
     x[3, 1] = -999
     app.drop(npz(x=x, y=np.arange(60) % 10 == 0))
     for name in ("Treat as missing", "Balance the classes"):
-        app.click(app.window.data.remedies[name])
+        app.click(app.window.data.findings.remedies[name])
         app.settle()
     recipe = app.session.draft.recipe
-    assert (recipe.data.missing, recipe.stop.monitor, app.window.data.remedies) == (
+    assert (recipe.data.missing, recipe.stop.monitor, app.window.data.findings.remedies) == (
         {"x": (-999,)},
         "balanced_accuracy",
         {},
@@ -102,9 +102,10 @@ def test_a_warnings_button_deals_with_it(app):
 
 def test_images_are_shown_as_the_network_will_see_them(app):
     app.drop(image_folders(), {"data.image_size": 12})
-    gallery = app.window.data.widget().findChild(QListWidget)
-    assert {gallery.item(row).text() for row in range(gallery.count())} == {"dark", "light"}
-    pixels = app.session.previewer.preview.thumbnails[-1].pixels
+    page = app.window.data.images
+    app.until(lambda: page.lines and page.lines[0].samples[0].shape[0] == 12)
+    assert [(line.name, line.rows) for line in page.lines] == [("dark", 8), ("light", 8)]
+    pixels = page.lines[-1].samples[-1]
     assert (pixels.shape, pixels[0].max(), pixels[6].min() > 0) == ((12, 12, 3), 0, True)
 
 
@@ -125,7 +126,7 @@ def test_someone_elses_experiment_opens_but_its_code_waits_for_consent(launch, s
     switch_user()
     app = launch()
     app.drop("a.reel")
-    app.window.tabs.setCurrentWidget(app.window.data)
+    app.window.stages.open(app.window.data)
     app.settle()
     app.type("stop.max_steps", 5)
     app.press("proceed")

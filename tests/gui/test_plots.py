@@ -45,8 +45,12 @@ def test_a_one_step_spike_and_a_nan_show_at_every_zoom(long_run, span, log):
         plot.canvas.setXRange(step - 0.3 * span, step + 0.7 * span, padding=0)
         plot.fit()
         pixels = long_run.pixels("loss")
-        columns = np.flatnonzero(coloured(pixels[: len(pixels) // 5], colour).any(axis=0))
-        assert columns.mean() == pytest.approx(0.3 * pixels.shape[1], abs=4)
+        if step == SPIKE and not log:  # it leaves the plot, so it has an arrow at the top
+            arrow = coloured(pixels[6:8], theme().run_colour(1)).any(axis=0)
+            assert arrow[round(0.3 * len(arrow)) - 10 :][:20].sum() >= 5
+        else:
+            columns = np.flatnonzero(coloured(pixels[: len(pixels) // 5], colour).any(axis=0))
+            assert columns.mean() == pytest.approx(0.3 * pixels.shape[1], abs=4)
 
 
 @pytest.mark.parametrize("steps", [40, 40_000])
@@ -110,7 +114,7 @@ def test_the_wheel_or_a_drag_on_an_axis_moves_only_that_axis(app, axis, gesture)
     app.train(npz(), SMALL | {"stop.max_steps": 20})
     app.qtbot.wait(30)
     board = app.window.curves.board
-    canvas = board.plots["learning_rate"].canvas
+    canvas = board.plots["accuracy" if axis else "learning_rate"].canvas
     area, before = canvas.sceneBoundingRect(), canvas.viewRange()
     on_axis = QPointF(area.left() - 20, area.center().y()) if axis else QPointF(area.center().x(), area.bottom() + 12)
     place = board.mapFromScene(on_axis)

@@ -32,7 +32,7 @@ def reel(trained):
 
 def open_tab(app, path):
     app.drop(path)
-    app.window.tabs.setCurrentWidget(app.window.predictions)
+    app.window.stages.open(app.window.predictions)
     return answered(app)
 
 
@@ -72,7 +72,7 @@ def test_new_data_is_predicted_scored_flagged_sorted_and_saved(app, reel):
     app.press("predict")
     app.answer(new)
     view = answered(app)
-    assert app.window.tabs.currentWidget() is app.window.predictions
+    assert app.window.stages.page is app.window.predictions
     assert cells(view, "Prediction") == [row["prediction"] for row in expected]
     assert (cells(view, "Actual")[:2], cells(view, "note")[0]) == (["well", ""], "=1")
     assert cells(view, "Outside training")[:4] == ["", "", "height too high", ""]
@@ -166,7 +166,7 @@ def test_images_are_read_as_the_gallery_scrolls_and_one_file_is_one_case(app):
 
 def test_a_live_run_is_predicted_only_when_asked_and_keeps_its_weights(app):
     app.start_paced(plants(), SMALL | {"model.dropout": 0.3})
-    app.window.tabs.setCurrentWidget(app.window.predictions)
+    app.window.stages.open(app.window.predictions)
     view, case = app.window.predictions.rows, app.window.predictions.case
     app.until(lambda: view.answer)
     first = view.answer

@@ -153,12 +153,12 @@ def test_a_disk_that_fills_while_the_run_stops_keeps_the_experiment_open_to_be_s
 
 def test_an_unsaved_experiment_that_was_left_can_be_opened_again_and_is_not_kept_in_memory(app):
     app.train(npz(), SHORT)
-    app.window.tabs.setCurrentWidget(app.window.results)
+    app.window.stages.open(app.window.results)
     app.until(lambda: app.window.results.is_showing_content)
     left = weakref.ref(app.session.experiment)
     app.drop(plants())
     gc.collect()
-    assert (app.message, left()) == ("Your last experiment was not saved.", None)
+    assert (app.message.startswith("Your last experiment was not saved"), left()) == (True, None)
     app.click(app.window.banner.offer)
     app.settle()
     assert app.steps == 12
@@ -181,7 +181,7 @@ def test_looking_at_a_format_1_experiment_leaves_it_as_it_was(app):
     stored = Path("experiment.reel").read_bytes()
     app.drop("experiment.reel")
     app.click_run(1)
-    app.window.tabs.setCurrentWidget(app.window.results)
+    app.window.stages.open(app.window.results)
     app.until(lambda: app.window.results.is_showing_content)
     app.press("new")
     app.settle()

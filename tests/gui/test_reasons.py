@@ -14,9 +14,9 @@ LEFT = Qt.MouseButton.LeftButton
 
 def open_reasons(app):
     results = app.window.results
-    app.window.tabs.setCurrentWidget(results)
+    app.window.stages.open(results)
     app.until(lambda: results.is_showing_content)
-    app.click(results.switch.buttons[results.pages.index(results.reasons)])
+    app.go_to(results.reasons)
     return results.reasons.view
 
 

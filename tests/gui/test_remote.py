@@ -158,10 +158,10 @@ def test_what_needs_the_weights_is_greyed_and_the_file_and_an_export_are_fetched
         action = getattr(window.commands, name)
         assert (name, action.isEnabled(), reason in action.toolTip()) == (name, False, True)
     for view in (window.results, window.layers, window.spike, window.rate):
-        window.tabs.setCurrentWidget(view)
+        window.stages.open(view)
         app.until(lambda view=view: reason in view.notice.text())
     app.settle()
-    window.tabs.setCurrentWidget(window.data)
+    window.stages.open(window.data)
     app.settle()
     assert (read, app.field(RATE).editor.isEnabled()) == ([], False)
 
@@ -209,7 +209,7 @@ def test_names_go_both_ways_new_runs_appear_and_a_deleted_one_goes(app, piped):
 
 
 def test_while_the_link_is_down_the_window_says_what_waits_and_asks_before_dropping_it(app, piped):
-    status, waiting = app.window.status, f"Pause and the edit of {RATE}"
+    status, waiting = app.window.status, "Pause and the edit of Learning rate"
     with recording(REEL, watched_header(device="cpu")) as (_, add):
         add(1, 3)
         piped()
@@ -220,7 +220,7 @@ def test_while_the_link_is_down_the_window_says_what_waits_and_asks_before_dropp
         app.type(RATE, 0.5)
         app.until(lambda: status.details.text().startswith(f"Waiting to send {waiting}"))
         assert status.phase.text() == "No link"
-        assert app.field(RATE).remark.text() == "● Pending: it waits for the link to come back."
+        assert app.field(RATE).status == "● The edit waits for the link."
         for leave in (app.window.close, app.window.files.new, lambda: app.window.files.open_path(REEL)):
             leave()
             assert waiting in app.dialog().text()
@@ -228,7 +228,7 @@ def test_while_the_link_is_down_the_window_says_what_waits_and_asks_before_dropp
         piped.ssh.is_down = False
         app.until(lambda: status.phase.text() == "Pausing on CPU")  # since this run never takes its commands
         assert [request.command for request in Follower(Reel(REEL), 1).waiting()] == ["pause", "edit"]
-        assert app.field(RATE).remark.text() == "● Pending: it applies before the next step."
+        assert app.field(RATE).status == "● The edit applies before the next step."
 
 
 @pytest.mark.parametrize("is_attended", [True, False])

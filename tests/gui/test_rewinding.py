@@ -31,7 +31,7 @@ def test_a_click_on_a_curve_branches_from_that_very_step(app):
     assert app.window.curves.picked.text() == "Step 9"
     app.click(app.window.curves.branch)
     dialog = app.dialog()
-    assert dialog.later.text() == "learning rate → 0.01 at 10\nshuffle → false at 16"
+    assert dialog.later.text() == "learning rate → 0.01 at step 10\nshuffle → false at step 16"
     app.fill(dialog.rate, "fast")
     app.click(dialog.go)
     assert "at least 0" in dialog.warning.text()
@@ -120,7 +120,7 @@ def test_runs_are_named_compared_sorted_and_deleted(app):
     app.settle()
     assert [read_summary("a.reel", run=2)[key] for key in ("name", "remarks")] == ["<b>bold</b>", "too fast"]
     assert app.window.runs.items[2].text(0) == "2 <b>bold</b>"
-    app.window.tabs.setCurrentWidget(app.window.compare)
+    app.window.stages.open(app.window.compare)
     table = app.window.compare.table
     app.until(lambda: table.topLevelItemCount() == 3)
     heads = [" ".join(table.headerItem().text(column).split()) for column in range(table.columnCount())]

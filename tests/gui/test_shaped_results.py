@@ -17,7 +17,7 @@ class Net(nn.Conv2d):
 
 def shown_results(app):
     view = app.window.results
-    app.window.tabs.setCurrentWidget(view)
+    app.window.stages.open(view)
     app.until(lambda: view.is_showing_content)
     return view
 
@@ -52,5 +52,5 @@ def test_a_mask_is_shown_between_its_input_and_the_output(app):
     assert picture.pixelColor(picture.rect().center()) == QColor(*class_colours(np.array([2]))[0].tolist())
     view.scores.matrix.picked.emit(2, 0)
     assert len(view.scores.gallery.samples) == 10
-    view.open_page(view.samples)
+    view.pages.open(view.samples)
     assert view.samples.caption.text() == "All 10, worst first, each as input, target and output."

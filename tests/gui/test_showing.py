@@ -80,7 +80,7 @@ def do(app, command):
 
 
 def look(app, view):
-    app.window.tabs.setCurrentWidget(view)
+    app.window.stages.open(view)
     app.until(lambda: view.is_showing_content or view.button.text() == "Try again")
     assert view.is_showing_content, view.notice.text()
 
@@ -177,6 +177,6 @@ def test_without_its_objects_a_run_names_the_way_out(app):
     app.drop("a.reel", {"stop.max_steps": 10})
     assert "trainreel.show" in do(app, "proceed")
     view = app.window.results
-    app.window.tabs.setCurrentWidget(view)
+    app.window.stages.open(view)
     app.until(lambda: "trainreel.show" in view.notice.text())
     assert view.button.isHidden()

@@ -31,9 +31,9 @@ def stop(app):
 def test_an_edit_changes_what_the_engine_does_from_its_logged_step(app, key, typed, value):
     app.start_paced(npz(), RMSPROP)
     app.type(key, typed) if typed else app.tick(key)
-    assert "Pending" in app.field(key).remark.text()
+    assert "applies before the next step" in app.window.form.note.status.text()
     app.run_on(16)
-    assert app.field(key).remark.isHidden()
+    assert app.window.form.note.status.isHidden()
     run = stop(app)
     [edit] = run["edits"]
     assert (edit["setting"], edit["value"]) == (key, value)
@@ -68,7 +68,7 @@ def test_half_typed_wheeled_and_wrong_values_never_reach_the_run(app):
     app.type("optimizer.learning_rate", "1", then=None)
     app.field("optimizer.rho")  # as a click elsewhere does
     app.run_on()
-    assert "Enter applies" in rate.remark.text()
+    assert "Enter applies" in rate.status
     app.qtbot.keyClick(rate.editor.line, Qt.Key.Key_Escape)
     assert rate.editor.line.text() == "0.001"
     rate.editor.slider.setFocus()
@@ -136,7 +136,7 @@ def test_unused_fields_are_greyed_with_the_reason_and_each_optimizer_keeps_its_n
     app.drop(npz())
     momentum, rho = app.field("optimizer.momentum"), app.field("optimizer.rho")
     assert (momentum.editor.isEnabled(), momentum.editor.line.placeholderText()) == (False, "Not used by Adadelta")
-    assert "squared gradients" in app.window.form.help.text()
+    assert "squared gradients" in app.window.form.note.help.text()
     app.type("optimizer.rho", 0.7)
     app.choose("optimizer.kind", "adam")
     assert (momentum.editor.isEnabled(), momentum.editor.line.text(), rho.editor.line.text()) == (True, "0.9", "0.999")
@@ -170,8 +170,40 @@ def test_a_schedule_is_added_with_a_preview_and_an_impossible_edit_is_refused(ap
     assert (values[0], values[-1]) == (0.001, 0)
     app.press("start")
     app.run_on(10)
-    app.until(lambda: "at 0 now" in app.field("optimizer.learning_rate").remark.text())
+    app.until(lambda: app.window.form.note.status.text() == "Learning rate is scheduled at 0.")
     app.type("optimizer.learning_rate", 0.5)
     app.until(lambda: "nothing to scale" in app.message)
     assert app.field("optimizer.learning_rate").editor.line.text() == "0.001"
     assert stop(app)["edits"] == []
+
+
+@pytest.mark.parametrize(
+    ("limits", "words", "edits"),
+    [
+        ({"stop.max_epochs": 2}, "its limit of 2 epochs", {"stop.max_epochs": 5}),
+        ({"stop.max_steps": 4, "stop.max_epochs": 9}, "its limit of 4 steps", {"stop.max_steps": 7}),
+        (
+            {"stop.patience": 1, "optimizer.learning_rate": 0},
+            "turns “Patience” off",
+            {"stop.patience": "off", "stop.max_epochs": 4},
+        ),
+    ],
+)
+def test_continue_at_a_limit_asks_how_much_more_to_train(app, limits, words, edits):
+    app.train(npz(), RMSPROP | limits)
+    steps = app.steps
+    app.press("proceed")
+    assert words in app.dialog().explanation.text()
+    app.fill(app.dialog().more, 3)
+    app.click(app.dialog().go)
+    app.settle()
+    assert {edit["setting"]: edit["value"] for edit in read_summary(app.path)["edits"]} == edits
+    assert app.steps > steps
+
+
+def test_step_at_a_limit_raises_it_and_takes_one_step(app):
+    app.train(npz(), RMSPROP | {"stop.max_steps": 4})
+    app.press("step")
+    app.click(app.dialog().go)
+    app.until(lambda: app.session.phase is Phase.PAUSED and app.steps > 4)
+    assert app.steps == 5

@@ -132,7 +132,7 @@ def test_the_search_dialog_counts_its_runs_and_says_in_place_what_is_wrong(app):
     assert dialog.summary.text().startswith("That is 55 runs, of which the last is the final model.")
     dialog.others.activated.emit(dialog.others.findData("training.shuffle"))
     assert dialog.summary.text().startswith("That is 109 runs")
-    for text, complaint in [("1..9", "a grid needs a list, such as 1|5|9"), ("fast", "Learning rate must be")]:
+    for text, complaint in [("1..9", "a grid needs a list, such as 1|5|9"), ("fast", "“Learning rate” must be")]:
         app.fill(rate, text)
         assert complaint in dialog.warning.text()
     app.click(dialog.go)
@@ -151,7 +151,7 @@ def test_repeats_are_drawn_as_one_mean_and_leave_the_first_seed_in_the_form(app)
     finish(app)
     assert [one.settings.training.seed for one in app.session.experiment.shown] == [4, 5, 6]
     assert app.session.draft.recipe.training.seed == 4
-    app.window.tabs.setCurrentWidget(app.window.curves)
+    app.window.stages.open(app.window.curves)
     each = np.stack([untimed_metrics(app.path, run=run)["loss"] for run in (1, 2, 3)])
     [spread] = app.window.curves.board.plots["loss"].canvas.spreads
     np.testing.assert_allclose(spread.trained[1:], [each.mean(0), each.min(0), each.max(0)])
@@ -191,6 +191,7 @@ def test_a_sweep_is_steered_saved_stopped_continued_and_left_without_a_loss(app)
     app.until(lambda: app.live.edits)
     app.click(panel.steer)
     app.settle()
+    assert (experiment.draft.recipe, experiment.draft.touched) == (experiment.sweep_in_view.recipe, False)
 
     app.press("save")
     app.answer("a.reel")
@@ -254,7 +255,7 @@ def test_a_stored_cross_validation_is_folded_and_its_runs_are_ordinary(app):
     tree = app.window.runs.tree
     [entry] = tree.sweep_items.values()
     assert (tree.topLevelItemCount(), entry.text(0), entry.childCount(), entry.isExpanded()) == (1, "3 folds", 4, False)
-    assert (app.session.selected.id, app.window.tabs.currentWidget()) == (4, app.window.compare)
+    assert (app.session.selected.id, app.window.stages.page) == (4, app.window.compare)
     app.session.experiment.select(app.session.selected)
     assert app.session.draft.shown.data.validation_fraction > 0  # which the final run itself has none of
     entry.setExpanded(True)
@@ -278,7 +279,7 @@ def test_the_scores_of_two_targets_together_are_told_from_those_of_one(app):
     cross_validate(recipe_for(Path("two.csv"), SHORT | {"data.target": ["y", "z"]}))
     app.drop("a.reel")
     app.until(lambda: "of the 2 targets together. The RMSE is " in app.window.compare.sweep.caution.text())
-    app.window.tabs.setCurrentWidget(view := app.window.results)
+    app.window.stages.open(view := app.window.results)
     app.until(lambda: view.is_showing_content)
     assert view.scores.headline.text().startswith("y: RMSE")
     assert all("RMSE of the 2 targets together" in line.text() for line in (view.scores.trust, view.scores.baselines))

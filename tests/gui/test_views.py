@@ -18,8 +18,7 @@ LEFT = Qt.MouseButton.LeftButton
 
 def show(app, name, ready=True):
     view = getattr(app.window, name)
-    tabs = app.window.tabs
-    app.qtbot.mouseClick(tabs.tabBar(), LEFT, pos=tabs.tabBar().tabRect(tabs.indexOf(view)).center())
+    app.go_to(view.page if name == "results" else view)
     app.until(lambda: view.is_showing_content if ready else view.notice.text())
     return view
 
@@ -45,11 +44,11 @@ def test_a_run_with_every_view_open_and_the_rate_finder_used_ends_with_the_same_
         app.until(lambda view=view, step_of=step_of, first=first: step_of(view.answer) > first)
     results = show(app, "results")
     for page in (results.decisions, results.samples):
-        results.open_page(page)
+        results.pages.open(page)
         app.until(lambda page=page: page.isVisible())
         app.run_on()
     app.until(lambda: results.samples.gallery.samples and not results.samples.is_reading)
-    app.window.tabs.setCurrentWidget(predictions := app.window.predictions)
+    app.window.stages.open(predictions := app.window.predictions)
     app.until(lambda: predictions.rows.is_showing_content)
     spike = show(app, "spike", ready=False)
     app.click(spike.largest)
@@ -82,7 +81,7 @@ def test_a_view_is_worked_out_only_while_it_shows(app, monkeypatch):
     app.start_paced(npz())
     assert not calls
     show(app, "results")
-    app.window.tabs.setCurrentWidget(app.window.curves)
+    app.window.stages.open(app.window.curves)
     app.run_on(10)
     before = len(calls)
     app.run_on(60)

@@ -100,7 +100,7 @@ def test_the_window_edits_pauses_steps_rolls_back_and_stops_a_script_and_exports
     assert [note.command for note in first.commands] == ["pause", "step"]
 
     layers = app.window.layers
-    app.window.tabs.setCurrentWidget(layers)
+    app.window.stages.open(layers)
     app.until(lambda: layers.is_showing_content)
     assert layers.measure.currentData() == "weight_norm"
     assert list(layers.history) == Reel(Path("a.reel")).snapshot_steps(2)

@@ -11,7 +11,7 @@ from samples import ROOT
 
 
 def test_a_built_wheel_trains_an_example_outside_the_checkout():
-    for name in ("api", "cli", "gui", "engine", "resources"):
+    for name in ("api", "cli", "docs", "gui", "engine", "resources"):
         shutil.copytree(ROOT / name, f"source/{name}")
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, "source")
@@ -26,7 +26,8 @@ def test_a_built_wheel_trains_an_example_outside_the_checkout():
     command = [sys.executable, "-S", script, "train", "example:spirals", "--out", "a.reel", "--json"]
     finished = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONPATH": os.pathsep.join(libraries)})
     assert json.loads(finished.stdout)["epochs"] == 20
-    assert Path("site/trainreel/resources/icon.svg").exists()
+    for name in ("resources/icon.svg", "manual/index.md", "manual/images/window.png"):
+        assert Path("site/trainreel", name).exists()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux needs system libraries")
@@ -54,6 +55,7 @@ def test_imports_that_go_the_wrong_way_break_every_contract():
     shutil.copytree(ROOT / "api", "trainreel")
     for name in ("cli", "gui", "engine", "resources"):
         shutil.copytree(ROOT / name, f"trainreel/{name}")
+    shutil.copytree(ROOT / "docs", "trainreel/manual")
     shutil.copy(ROOT / "pyproject.toml", ".")
     wrong = {
         "engine/settings": "PySide6, torch, trainreel.gui.app, trainreel.engine.runs.live",

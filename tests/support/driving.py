@@ -59,9 +59,18 @@ class Driver:
         """Click a command even if it is greyed, and return whether it was enabled."""
         action = getattr(self.window.commands, command)
         is_enabled = action.isEnabled()
-        button = self.window.commands.toolbar.widgetForAction(action)
+        button = self.window.toolbar.widgetForAction(action)
         self.qtbot.mouseClick(button, LEFT) if button else action.trigger()
         return is_enabled
+
+    def go_to(self, page):
+        """Click the page's stage, and then its button."""
+        stages = self.window.stages
+        index = next(i for i in range(stages.body.count()) if stages.body.widget(i).isAncestorOf(page))
+        self.qtbot.mouseClick(stages.tabs, LEFT, pos=stages.tabs.tabRect(index).center())
+        title = stages.titles[page]
+        self.click(next(button for button in stages.switch.buttons if button.text() == title))
+        assert stages.page is page
 
     def field(self, key):
         self.window.form.reveal(key)
@@ -86,7 +95,8 @@ class Driver:
 
     def tick_column(self, name, role):
         table = self.window.data.columns
-        [item] = table.findItems(name, Qt.MatchFlag.MatchExactly)
+        self.go_to(self.window.data.columns_page)
+        item = table.topLevelItem(table.names.index(name))
         self.qtbot.wait(20)
         cell = table.visualRect(table.indexFromItem(item, role))
         self.qtbot.mouseClick(table.viewport(), LEFT, pos=QPoint(cell.left() + 9, cell.center().y()))

@@ -15,7 +15,7 @@ import numpy as np
 from driving import LEFT, Driver
 from ledger import Ledger
 from PySide6.QtCore import QEvent, Qt, qInstallMessageHandler
-from PySide6.QtWidgets import QApplication, QFileDialog, QMessageBox
+from PySide6.QtWidgets import QAbstractButton, QApplication, QFileDialog, QMenu, QMessageBox
 
 from trainreel.engine.error_log import log_path
 from trainreel.gui.analysis.fix_list import FixList
@@ -23,6 +23,7 @@ from trainreel.gui.dialogs.export import ExportDialog
 from trainreel.gui.dialogs.fixes import RelabelDialog
 from trainreel.gui.dialogs.runs import BranchDialog, LabelDialog, TrialDialog
 from trainreel.gui.dialogs.search import SearchDialog
+from trainreel.gui.dialogs.shortcuts import ShortcutList
 from trainreel.gui.dialogs.sweeps import SweepDialog
 from trainreel.gui.state.live import Phase
 from trainreel.gui.window import MainWindow
@@ -31,8 +32,8 @@ COMMANDS = {
     "start": 12, "proceed": 5, "pause": 5, "step": 3, "stop": 4, "rewind": 4, "try_edit": 6, "repeat": 1, "verify": 1,
     "relabel": 2, "delete": 6, "restore": 1, "new": 1, "open": 2, "save": 3, "save_as": 5, "load_recipe": 1,
     "save_recipe": 0.5, "save_run": 0.5, "export": 1, "predict": 1, "save_report": 0.3, "save_plots": 0.3,
-    "save_metrics": 0.5, "cross_validate": 1, "search": 1, "predict_to_file": 0.3, "undo": 1, "redo": 0.5,
-    "list_fixes": 1, "save_fixes": 0.5,
+    "save_metrics": 0.5, "cross_validate": 1, "search": 1, "predict_to_file": 0.3, "undo": 4, "redo": 2,
+    "list_fixes": 1, "save_fixes": 0.5, "restore_defaults": 0.5, "go_to_rate": 0.5,
 }  # fmt: skip
 EDITS = {
     "optimizer.learning_rate": [0.003, 0.02, 0.5, "fast", 1e39],
@@ -104,7 +105,7 @@ class Monkey:
             choices = {
                 self._press: 50, self._edit: 10, self._drop: 4, self._take_offer: 8, self._click_run: 8,
                 self._switch_tab: 5, self._use_tab: 4, self._keep_engine_busy: 3, self._dawdle: 5, self._relaunch: 0.5,
-                self._fix_samples: 4,
+                self._fix_samples: 4, self._use_view_or_help: 4,
             }  # fmt: skip
         done = self._pick(choices)()
         self.pressed[done.partition(":")[0]] += 1
@@ -185,10 +186,26 @@ class Monkey:
         return f"select: run {number}"
 
     def _switch_tab(self):
-        bar = self.app.window.tabs.tabBar()
+        bar = self.app.window.stages.tabs
         index = self._random.randrange(bar.count())
         self._qtbot.mouseClick(bar, LEFT, pos=bar.tabRect(index).center())
-        return f"tab: {bar.tabText(index)}"
+        buttons = [button for button in self.app.window.stages.switch.buttons if button.isVisible()]
+        if buttons:
+            self._qtbot.mouseClick(self._random.choice(buttons), LEFT)
+        return f"page: {self.app.window.stages.titles[self.app.window.stages.page]}"
+
+    def _use_view_or_help(self):
+        window = self.app.window
+        themes = [action for menu in window.view_menu.findChildren(QMenu) for action in menu.actions()]
+        commands = [action for action in window.view_menu.actions() if action.text() and not action.menu()]
+        helps = [window.help_menu.manual, window.help_menu.shortcuts]
+        command = self._random.choice([*commands, self._random.choice(themes), *helps])
+        command.trigger()
+        if (manual := window.help_menu.manual_window) is not None and manual.isVisible():
+            self._qtbot.keyClicks(manual.query, self._random.choice(["threshold", "rewind run", "<b>"]))
+            self._qtbot.keyClick(manual.query, Qt.Key.Key_Return)
+            manual.close()
+        return f"{command.iconText()}"
 
     def _use_tab(self):
         window = self.app.window
@@ -203,12 +220,14 @@ class Monkey:
         ]
         decisions = window.results.decisions
         buttons += [decisions.threshold, decisions.controls.probabilities, decisions.go_to_rows, decisions.refit]
-        buttons += [decisions.remove, *window.results.switch.buttons]
+        buttons += [decisions.remove, *window.stages.switch.buttons]
         buttons += [window.results.reasons.view.work_out, window.results.in_time.chart, window.data.series.chart]
         rows, case = window.predictions.rows, window.predictions.case
         buttons += [rows.open_file, rows.typing, rows.least_sure, rows.save, rows.renew, rows.button, case.typical]
         buttons += [rows.table.viewport(), rows.table.heads.viewport()]
         buttons += [window.compare.sweep.use, window.compare.sweep.export, window.runs.steer]
+        for place in (window.data, window.model, window.exports):
+            buttons += [each for each in place.findChildren(QAbstractButton) if each.isEnabled()]
         shown = [button for button in [*buttons, *(view.button for view in views)] if button.isVisible()]
         if window.curves.board.isVisible() and "loss" in window.curves.board.plots and self._random.random() < 0.5:
             self.app.click_step(self._random.randint(0, self.app.steps))
@@ -222,8 +241,8 @@ class Monkey:
     def _fix_samples(self):
         window, choice = self.app.window, self._random.choice
         page, view = window.results.samples, window.results.samples.gallery.view
-        window.tabs.setCurrentWidget(window.results)
-        window.results.open_page(page)
+        window.stages.open(window.results)
+        window.results.pages.open(page)
         self._qtbot.wait(60)
         if page.isVisible() and page.gallery.samples:
             spot = view.visualRect(view.model().index(self._random.randrange(min(len(page.gallery.samples), 5)), 0))
@@ -264,6 +283,8 @@ class Monkey:
             return self._agree_to_destroy(dialog)
         if isinstance(dialog, SweepDialog):
             return self._start_sweep(dialog) if self._runs_sweeps else self._cancel()
+        if isinstance(dialog, ShortcutList):
+            return self._cancel()
         if isinstance(dialog, FixList):
             self._qtbot.mouseClick(choice([dialog.restore_all, dialog.undo]), LEFT)
             dialog.reject()

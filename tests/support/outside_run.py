@@ -37,9 +37,11 @@ class OutsideRun:
 
 
 @contextmanager
-def outside_run(name="", path=Path("a.reel"), period=2):
+def outside_run(name="", path=Path("a.reel"), period=2, *, abilities=("steer",), header=None):
     settings = {"training.display_period": period}
-    header = ExternalHeader(kind="watched", source="loop.py", started=now(), abilities=("steer",), settings=settings)
+    header = header or ExternalHeader(
+        kind="watched", source="loop.py", started=now(), abilities=abilities, settings=settings
+    )
     with holding(path), closing(Recorder(path, header, name=name)) as recorder:
         recorder.create()
         recorder.flush()

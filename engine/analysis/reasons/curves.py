@@ -26,9 +26,9 @@ class _Grid(NamedTuple):
     """The values that a column is set to."""
 
     values: Values
-    """As the user knows them."""
+    """The values in the column's own units, or the categories' names."""
     unscaled: Values
-    """(values, the column's places): as the model's inputs are before their scaling."""
+    """The values as the model's inputs before their scaling, shaped (values, the column's places)."""
     shares: Values
     left_out: int = 0
 

@@ -7,7 +7,7 @@ import numpy as np
 from trainreel.engine.analysis.reasons.records import SaliencyMap
 from trainreel.engine.analysis.traces import input_share
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.prepare.preview import LARGEST_SIDE
+from trainreel.engine.data.pictures import LARGEST_SIDE
 from trainreel.engine.tasks.responses import Responses
 
 RAISES, LOWERS = (255, 128, 0), (0, 128, 255)

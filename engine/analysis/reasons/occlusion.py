@@ -19,15 +19,17 @@ from trainreel.engine.analysis.reasons.records import SaliencyMap
 from trainreel.engine.analysis.samples import Sample, as_forecast, as_signal, furthest_off
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SplitName
-from trainreel.engine.data.prepare.preview import as_picture
+from trainreel.engine.data.pictures import as_picture
 from trainreel.engine.data.seeding import seeded
 from trainreel.engine.tasks.responses import ForecastResponses, responses_of
 
 _CELLS = {1: 64, 2: 16}
-"""By the number of axes, the most cells along each."""
+"""The most cells along each axis, by the number of axes: 1 for a signal, 2 for an image."""
 _PATCHES = {1: (32, 16, 8, 4), 2: (8, 4)}
-"""Likewise, how many patches of each size fit along an axis. Small ones place the evidence, and large ones find what
-a model can still see when only a part of it is covered."""
+"""How many patches of each size fit along an axis, by the number of axes.
+
+Small patches locate the evidence, and large ones find what a model can still see when only a part of it is covered.
+"""
 _LEAST_AVERAGED, _MOST_AVERAGED, _AVERAGED_VALUES = 10, 200, 2**24
 
 _Patch = tuple[slice, ...]

@@ -18,8 +18,8 @@ from trainreel.engine.models.code import user_errors
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.runs.building import BuiltRun
 from trainreel.engine.tasks.answers import Answers
-from trainreel.engine.tasks.base import StepContext
 from trainreel.engine.tasks.metrics import Metrics
+from trainreel.engine.tasks.step import StepContext
 
 _ROWS_AT_ONCE, _VALUES_AT_ONCE = 1024, 2**16
 

@@ -74,12 +74,12 @@ class ResponseCurve:
     values: Values
     """In the column's own units or, for categories, their names."""
     shares: Values
-    """Of the rows, those whose own value is nearest to each of `values`."""
+    """For each of `values`, the share of the rows whose own value is nearest to it."""
     mean: Values
     """(values, responses): the partial dependence."""
     low: Values
     high: Values
-    """Likewise the 10th and 90th percentiles of the single rows' answers."""
+    """`low` and `high` are the 10th and 90th percentiles of the single rows' answers, shaped like `mean`."""
     singles: Values
     """(rows, values, responses): the curves of a few single rows."""
     rows: int
@@ -101,7 +101,7 @@ class ResponseCurve:
 
     @property
     def key(self) -> str:
-        """What its drawing shows."""
+        """The caption that explains the curve's drawing."""
         if not self.is_categorical:
             return f"The mean of {self.rows:,} rows, with single rows faint. The grey bars show where the rows lie."
         rarer = f" The {self.left_out:,} rarest categories are left out." if self.left_out else ""
@@ -121,7 +121,7 @@ class SaliencyMap:
     """How much each part of one image or signal speaks for each of the model's responses."""
 
     sample: Sample
-    """It has `pixels` or a `trace`."""
+    """The sample that is mapped, which has `pixels` or a `trace`."""
     extent: tuple[int, ...]
     cell: tuple[int, ...]
     """The pixels or points, along each axis, that share one value. The last cell may be cut short."""
@@ -130,7 +130,7 @@ class SaliencyMap:
     uncovered: Values
     lowest: Values
     highest: Values
-    """Each response to the whole sample, and its range over all the patches that were covered."""
+    """`uncovered` has each response to the whole sample. `lowest` and `highest` are its range with a patch covered."""
     answered: int
     """The class that was answered, the likeliest label, the first target, or a forecast's value furthest off."""
     actual: int
@@ -186,7 +186,7 @@ class SaliencyMap:
 
 @dataclass(frozen=True, kw_only=True)
 class Reasons:
-    """All that was asked about the answers in some results."""
+    """The importance, response curves and saliency maps that were worked out for some results."""
 
     step: int
     responses: Responses

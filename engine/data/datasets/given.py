@@ -29,7 +29,7 @@ class TensorRows(Dataset[Any]):
     """A tree of tensors with the samples on axis 0. A batch is taken from each tensor at once."""
 
     def __init__(self, tree: Any, chosen: Tensor | None = None) -> None:
-        """With `chosen`, only the rows of those numbers are its samples."""
+        """Hold the tree's tensors. With `chosen`, only the rows of those numbers are samples."""
         self.leaves, self._structure = tree_flatten(tree)
         self.chosen = chosen
 
@@ -41,6 +41,7 @@ class TensorRows(Dataset[Any]):
         return self._structure.unflatten([leaf[row] for leaf in self.leaves])
 
     def take(self, indices: Sequence[int]) -> Any:
+        """Return the samples with these indices as one batch."""
         rows = torch.from_numpy(np.array(indices, np.int64))
         rows = rows if self.chosen is None else self.chosen[rows]
         return self._structure.unflatten([leaf.index_select(0, rows.to(leaf.device)) for leaf in self.leaves])
@@ -66,6 +67,7 @@ class GivenSplit:
 
     @property
     def is_tensors(self) -> bool:
+        """Whether a batch can be taken straight from tensors, with no sample read by itself."""
         return isinstance(self.dataset, TensorRows) and self.collate is default_collate and not self.gives_batches
 
     @property

@@ -111,10 +111,12 @@ class BatchReader:
 
 
 def collating_seed(first: int) -> int:
+    """Return the seed for a batch's collate function, from that of its first sample."""
     return (first + _COLLATING) % 2**32
 
 
 def collated(split: GivenSplit, samples: list[Any]) -> Any:
+    """Return samples as one batch, made by the split's collate function."""
     if split.gives_batches:
         return split.collate(samples[0])
     try:

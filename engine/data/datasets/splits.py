@@ -23,6 +23,10 @@ Places = tuple[int, bool, int, int]
 """An epoch, whether it is shuffled, and the start and stop of some places in it: the fields of a sampler's `Span`."""
 
 
+_BATCH_ROOM = 2**12
+"""The seeds set aside for each of a batch sampler's batches. A larger one shares some with the next."""
+
+
 class _Epoch(NamedTuple):
     """One pass over a split: the number of the sample at each place, and the seed that theirs come from."""
 
@@ -74,6 +78,7 @@ class DatasetSplit:
         return {index: number for index, number in zip(indices, numbers, strict=True) if self.chosen[number] == index}
 
     def gaps(self, epoch: int, shuffled: bool) -> Gaps:
+        """Return the places at which the excluded samples would have come in an epoch."""
         return self._epoch(epoch, shuffled).gaps
 
     def request(self, spans: Sequence[Places]) -> tuple[Request, list[int]]:
@@ -91,6 +96,7 @@ class DatasetSplit:
         return Request(self.home, ids if self.chosen is None else self.chosen[ids].tolist(), seeds), ids
 
     def from_stream(self, spans: Sequence[Places]) -> Any:
+        """Return the batch at these places of an IterableDataset."""
         assert self.stream is not None
         samples = [sample for epoch, _, start, stop in spans for sample in self.stream.read(epoch, start, stop)]
         return self.stream.collate(samples, self.request(spans)[0].seeds[0])
@@ -130,6 +136,7 @@ class DatasetSplit:
         return _Epoch(excluded.closed(np.delete(order, gaps.missing)) if len(gaps) else order, seed, gaps)
 
     def _sampled(self, epoch: int, seed: int) -> list[Any]:
+        """Return an epoch's order as the user's sampler gives it, with its random numbers seeded."""
         sampler = copy.copy(self.given.sampler)
         if isinstance(getattr(sampler, "generator", None), torch.Generator):  # whose state no snapshot has
             sampler.generator = torch.Generator().manual_seed(seed)
@@ -144,10 +151,6 @@ class DatasetSplit:
                 "in the first. Have it give the same number each time."
             )
         return order
-
-
-_BATCH_ROOM = 2**12
-"""The seeds set aside for each of a batch sampler's batches. A larger one shares some with the next."""
 
 
 def read_batches(split: DatasetSplit, batches: Sequence[Sequence[Places]], pool: ReaderPool) -> Iterator[Any]:

@@ -1,4 +1,4 @@
-"""An IterableDataset, read as if its samples had places: getting to one means reading all those before it."""
+"""Reading an IterableDataset at any place. Getting to a place means reading all the samples before it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -29,7 +29,10 @@ class _Cursor:
 
 
 class Stream:
-    """Gives the batch at any place of any pass. It keeps two iterators, so that a view does not set training back."""
+    """An IterableDataset whose samples can be read at any place of any epoch.
+
+    It keeps two iterators, so that a view which reads from the start does not set training back.
+    """
 
     def __init__(self, split: GivenSplit, seed: int, on_progress: ProgressCallback) -> None:
         self._split = split

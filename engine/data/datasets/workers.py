@@ -36,10 +36,12 @@ def reading_errors() -> Iterator[None]:
 
 
 class ReaderPool:
-    """Serves one series of requests at a time. Starting another drops what was read ahead for the last.
+    """The reader of a run's Datasets, in this process or in worker processes.
 
-    With workers, this process never reads a sample. So a Dataset that opens its file at the first read, as one
-    written for workers does, opens it in each of them, and they share no place in that file.
+    It serves one series of requests at a time. Starting another drops what was read ahead for the last.
+
+    With workers, this process never reads a sample. So a Dataset that opens its file at the first read, as one written
+    for workers does, opens it in each of them, and they share no place in that file.
     """
 
     def __init__(self, reader: BatchReader, workers: int, start_method: str | None) -> None:
@@ -52,6 +54,7 @@ class ReaderPool:
         self._loader: DataLoader[Any] | None = None
 
     def read(self, requests: Iterable[Request]) -> Iterator[Any]:
+        """Begin a new series, and yield the batch of each request in turn."""
         if not self.workers:
             return map(self.reader.__getitem__, requests)
         self.series += 1

@@ -38,7 +38,7 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
 
 
 class BatchLoader(ABC):
-    """Gives batches on the training device. A training batch depends on its span and the fixes alone."""
+    """The source of a run's batches, on its device. A training batch depends only on its span and the fixes."""
 
     @abstractmethod
     def rows(self, split: SplitName) -> int:
@@ -50,7 +50,7 @@ class BatchLoader(ABC):
 
     @abstractmethod
     def follow(self, data: PreparedData) -> None:
-        """Give the samples of another fixed form of its data from now on. Spans then skip the excluded ones."""
+        """Switch to the same data with other fixes. From then on, spans do not count its excluded samples."""
 
     @abstractmethod
     def gaps(self, epoch: int, shuffled: bool) -> Gaps:

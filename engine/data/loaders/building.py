@@ -21,6 +21,7 @@ _NEW_VALUES = 2**23
 def make_loader(
     data: PreparedData, recipe: Recipe, plan: Plan, device: torch.device, on_progress: ProgressCallback
 ) -> BatchLoader:
+    """Return the loader that suits the data: a user's Datasets, a text, or rows that are held in memory or streamed."""
     if isinstance(data, DatasetData):
         return DatasetLoader(data, device)
     if isinstance(data, RowsToScore):

@@ -79,7 +79,7 @@ class DatasetLoader(BatchLoader):
         return self._held.popleft()[1]
 
     def batches(self, split: SplitName, size: int) -> Iterator[Batch]:
-        """A DataLoader's own batch size holds for its validation or test samples."""
+        """Yield all of a split in order. A validation or test DataLoader keeps its own batch size."""
         source = self._data.datasets[split]
         own = source.given.settings.get("training.batch_size") if source.home != "train" else None
         most = SCORED_SAMPLES if split == "train" and self._data.has_step else None
@@ -92,7 +92,10 @@ class DatasetLoader(BatchLoader):
             yield self._batch(split, tensors, source.request(spans)[1])
 
     def _read_burst(self, spans: list[Span]) -> None:
-        """Read this batch and, if steps are quick, some of the next. Both then run with the processor's caches warm."""
+        """Read this batch and, if steps are quick, some of the next.
+
+        Reading and training then each run for longer at a time, which keeps the processor's caches warm.
+        """
         began, count = self._burst
         fitting = int(count * _BURST_SECONDS / max(perf_counter() - began, 1e-6))
         wanted = [spans]

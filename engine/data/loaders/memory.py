@@ -41,7 +41,10 @@ class InMemoryLoader(BatchLoader):
         return stored - len(self._excluded.get(split, ()))
 
     def follow(self, data: PreparedData) -> None:
-        """New labels are written in place, and excluded samples stay, since a compiled step reads these tensors."""
+        """Apply the data's fixes in place, since a compiled step reads these very tensors.
+
+        New labels overwrite the old ones. Excluded samples stay in the tensors, and are left out of each epoch's order.
+        """
         for target, rows, labels in self._overwritten:
             target[rows] = labels
         self._overwritten = []

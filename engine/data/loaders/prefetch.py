@@ -3,32 +3,26 @@
 from collections.abc import Iterator, Sequence
 
 from trainreel.engine.data.description import SplitName
-from trainreel.engine.data.fixes import Gaps
 from trainreel.engine.data.loaders.base import Batch, BatchLoader
 from trainreel.engine.data.loaders.sampler import Span
+from trainreel.engine.data.loaders.wrapping import WrappingLoader
 from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.devices.kind import Copier
 
 
-class PrefetchingLoader(BatchLoader):
-    """Wraps a loader on the host, and sends each batch's likely successor ahead."""
+class PrefetchingLoader(WrappingLoader):
+    """Wraps a loader on the host, and starts to copy the next batch to the GPU before it is asked for."""
 
     def __init__(self, host: BatchLoader, copier: Copier) -> None:
-        self._host = host
+        super().__init__(host)
         self._copier = copier
         self._ahead: tuple[Span, Batch] | None = None
         self._read_to: Span | None = None
         """The rows that the host's loader last said it can give without waiting for a file."""
 
-    def rows(self, split: SplitName) -> int:
-        return self._host.rows(split)
-
     def follow(self, data: PreparedData) -> None:
         self._ahead = self._read_to = None
-        self._host.follow(data)
-
-    def gaps(self, epoch: int, shuffled: bool) -> Gaps:
-        return self._host.gaps(epoch, shuffled)
+        super().follow(data)
 
     def get_batch(self, span: Span) -> Batch:
         ahead, self._ahead = self._ahead, None
@@ -41,15 +35,12 @@ class PrefetchingLoader(BatchLoader):
         return batch
 
     def batches(self, split: SplitName, size: int) -> Iterator[Batch]:
-        return (self._copier.receive(self._copier.send(batch)) for batch in self._host.batches(split, size))
+        return (self._copier.receive(self._copier.send(batch)) for batch in self._loader.batches(split, size))
 
     def wait_for(self, spans: Sequence[Span]) -> int:
-        rows = self._host.wait_for(spans)
+        rows = self._loader.wait_for(spans)
         self._read_to = spans[0]._replace(stop=spans[0].start + rows)
         return rows
 
-    def close(self) -> None:
-        self._host.close()
-
     def _send(self, span: Span) -> Batch:
-        return self._copier.send(self._host.get_batch(span))
+        return self._copier.send(self._loader.get_batch(span))

@@ -84,7 +84,7 @@ class BatchSampler:
         return math.ceil((epochs - position.epochs) * length / self.batch_size)
 
     def full_batches(self, position: Position, size: int) -> int:
-        """Return how many steps in a row take just `size` rows, all from this epoch."""
+        """Return how many consecutive steps from here take exactly `size` rows, all from this epoch."""
         if size != (self.batch_size if self.last_batch == "wrap" else min(self.batch_size, self.rows)):
             return 0
         start, end = self.rest_of_epoch(position)
@@ -167,7 +167,10 @@ class SkippingSampler(BatchSampler):
         return max(math.ceil((stop - self.rest_of_epoch(position)[0]) / self.batch_size), 1)
 
     def rest_of_epoch(self, position: Position) -> tuple[int, int]:
-        """If an edit has left too few samples for a batch, the epoch ends with its last full one."""
+        """Return the places at which the next span starts and the epoch's last one stops.
+
+        If an edit has left too few samples for another batch, the epoch's last full batch is taken again to end it.
+        """
         if not position.row:
             return 0, self.usable
         start, end = self._gaps(position).closed(np.array([position.row, position.length])).tolist()

@@ -17,6 +17,7 @@ _SCORING_STREAM_TOKENS = 1024
 
 
 def text_loader(data: PreparedData, streams: int, window: int, device: torch.device) -> InMemoryLoader:
+    """Return a loader that reads the training text as `streams` parallel stretches, `window` tokens at a time."""
     count = len(data.tokens["train"])
     length = (count - 1) // streams
     if length < window:

@@ -35,7 +35,7 @@ class WindowLoader(WrappingLoader):
             if home not in by_home:
                 by_home[home] = _HeldSeries(arrays, split.preprocessing, device, on_progress)
             self._series[name] = by_home[home]
-            starts = arrays.starts[split.assignment == split.side]
+            starts = arrays.starts[split.is_member]
             parts = [starts] if arrays.windows.horizon else [starts, _labels(split)]
             samples[name] = tuple(torch.from_numpy(part).to(device) for part in parts)
         super().__init__(InMemoryLoader(samples, seed))
@@ -91,7 +91,10 @@ class _HeldSeries:
         return Batch((inputs, target), batch.ids)
 
     def _refill_starts(self, inputs: Tensor, is_missing: Tensor) -> None:
-        """Fill the missing values that windows begin with as `filled` does, since they hold ones from before."""
+        """Fill the missing values at the start of each window from its first known one, as `filled` does.
+
+        The held series has values from before the window there, which an exported model would not be given.
+        """
         history, start = inputs.shape[-1], inputs[..., : is_missing.shape[-1]]
         is_leading = (~is_missing).cumsum(-1) == 0
         count = is_leading.sum(-1, keepdim=True)

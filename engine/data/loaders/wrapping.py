@@ -7,7 +7,7 @@ from trainreel.engine.data.prepare.prepared import PreparedData
 
 
 class WrappingLoader(BatchLoader):
-    """Leaves to another loader which samples there are, and in what order."""
+    """A loader that changes another's batches. The other decides which samples there are, and their order."""
 
     def __init__(self, loader: BatchLoader) -> None:
         self._loader = loader

@@ -30,7 +30,7 @@ class CaseField:
     categories: tuple[str, ...] = ()
 
     def number(self, text: str) -> float:
-        """Read a typed number, with either decimal sign and with or without the unit. Nothing is NaN."""
+        """Read a typed number, with either decimal sign and with or without the unit. An empty text gives NaN."""
         bare = " ".join(text.split()).replace("\N{MINUS SIGN}", "-")
         if not bare:
             return math.nan
@@ -72,19 +72,13 @@ def case_fields(trained: DataDescription) -> list[CaseField]:
 
 def _numeric_names(preprocessing: Preprocessing) -> list[str] | None:
     """Return a name for each number of a sample, or None if it has no such names."""
-    names, shape = (
-        [name for name in preprocessing.inputs if name not in preprocessing.categories],
-        preprocessing.raw_shape,
-    )
+    names, shape = preprocessing.numeric_inputs, preprocessing.raw_shape
     if not preprocessing.traits.answers_rows or len(shape) != 1:
         return None
     if len(names) == shape[0]:
         return names
-    return (
-        [f"{names[0]}[{place}]" for place in range(shape[0])]
-        if len(names) == 1 and shape[0] <= MOST_LISTED_VALUES
-        else None
-    )
+    is_short_array = len(names) == 1 and shape[0] <= MOST_LISTED_VALUES
+    return [f"{names[0]}[{place}]" for place in range(shape[0])] if is_short_array else None
 
 
 def _rounded(value: float, width: float) -> str:

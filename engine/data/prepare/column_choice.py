@@ -12,7 +12,6 @@ from trainreel.engine.data.prepare.columns import (
     MAX_CATEGORIES,
     Categories,
     ColumnChoice,
-    column_of,
     commonest,
     refuse_overlap,
     text_counts,
@@ -20,7 +19,7 @@ from trainreel.engine.data.prepare.columns import (
 from trainreel.engine.data.prepare.spelling import look_alike_findings
 from trainreel.engine.data.prepare.target_guess import guess_target
 from trainreel.engine.data.reading import Reading
-from trainreel.engine.data.source import Array, Shard
+from trainreel.engine.data.source import Array, Shard, column_of
 from trainreel.engine.errors import InputError, listing
 
 _NEVER_INPUTS = {
@@ -129,7 +128,7 @@ def _left_out_findings(inputs: Sequence[str], kinds: Mapping[str, Kind]) -> list
         setting = None if set(others.values()) <= _NEVER_INPUTS.keys() else "data.inputs"
         findings.append(Finding(kind="left out", text=f"Left out: {_with_kinds(others)}.", setting=setting))
     if many:
-        remedy = Remedy(label=f"Take {listing(many, most=3)} in", changes={"data.inputs": [*inputs, *many]})
+        remedy = Remedy(label=f"Add {listing(many, most=3)} to the inputs", changes={"data.inputs": [*inputs, *many]})
         reason = f"a column of over {CATEGORIES_UNASKED} categories is an input only on request"
         findings.append(Finding(kind="left out", text=f"Left out: {listing(many)}.", reason=reason, remedies=(remedy,)))
     return findings
@@ -174,19 +173,20 @@ def _categories(
 
 def empty_categories_finding(gaps: Sequence[str], remedies: tuple[Remedy, ...] = ()) -> Finding:
     """Say which categorical inputs have empty cells. Each of `gaps` reads like "soil in 15 rows"."""
-    text = f"Empty or NA, and so in no category: {listing(gaps)}."
+    text = f"Cells that are empty or NA are in no category: {listing(gaps)}."
     return Finding(kind="empty categories", text=text, remedies=remedies)
 
 
 def _words_read_as_missing(array: Array, name: str, settings: Reading) -> list[str]:
     """Return the words in a column of text that count as missing unasked, and could be a value, as NA could."""
     column = column_of(array)
-    given = {marker.strip().lower() for marker in settings.missing_in(name) if isinstance(marker, str)}
+    given = settings.missing_texts(name)
     written = column.written().distinct[column.texts().distinct == ""].tolist()
     return sorted({word for word in written if word[:1].isalpha() and word.lower() not in given})
 
 
 def _keeping(words: Sequence[str], settings: Reading) -> tuple[Remedy, ...]:
+    """Return the remedy that keeps these words as values, if there are any."""
     remedy = Remedy(
         label=f"Keep {listing(words)}", changes={"data.not_missing": [*(settings.not_missing or ()), *words]}
     )

@@ -7,8 +7,8 @@ import numpy as np
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.names import is_named_as_identifier, words_of
-from trainreel.engine.data.prepare.columns import column_of, text_counts
-from trainreel.engine.data.source import Array
+from trainreel.engine.data.prepare.columns import text_counts
+from trainreel.engine.data.source import Array, column_of
 from trainreel.engine.errors import InputError
 
 CATEGORIES_UNASKED = 200
@@ -119,5 +119,5 @@ def _kind_of_texts(counts: Counter[str]) -> Kind:
 
 
 def _has_blanks(present: int, rows: int) -> bool:
-    """A constant with a rare gap is still a constant."""
+    """Say whether a column has enough blanks for them to mean "no". A constant with a rare gap is still a constant."""
     return rows - present > rows / 100

@@ -11,7 +11,7 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.names import label_name, match_column
 from trainreel.engine.data.prepare.spelling import TRUTH_VALUES, respellings, spelling_findings
-from trainreel.engine.data.source import Array, Column, Shard, Source, Texts, in_memory_array
+from trainreel.engine.data.source import Array, Column, Shard, Source, Texts, column_of, in_memory_array
 from trainreel.engine.errors import InputError, listing
 
 MAX_CATEGORIES = 1000
@@ -29,11 +29,6 @@ class ColumnChoice:
     target: tuple[str, ...]
     categories: Categories
     findings: list[Finding]
-
-
-def column_of(array: Array) -> Column:
-    assert array.column is not None, "every array of a table has one"
-    return array.column
 
 
 def text_counts(array: Array) -> Counter[str]:
@@ -67,7 +62,7 @@ def as_trained(
     """
     [shard] = source.shards
     if source.is_sparse:
-        zeros = _zeros(next(iter(shard.arrays.values())).shape[0])
+        zeros = _zeros(shard.table_rows)
         shard = replace(shard, arrays=dict.fromkeys(inputs, zeros) | dict(shard.arrays))
     found = {name: match_column(name, shard.arrays) for name in (*inputs, *target)}
     if missing := [name for name, column in found.items() if column is None]:

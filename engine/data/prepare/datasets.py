@@ -20,7 +20,7 @@ from trainreel.engine.data.datasets.workers import ReaderPool
 from trainreel.engine.data.description import SPLITS, DataDescription, Preprocessing, SplitName
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.ids import DatasetIds
-from trainreel.engine.data.names import LEFT_OUT, class_codes
+from trainreel.engine.data.names import LEFT_OUT, target_codes
 from trainreel.engine.data.prepare.checks.held_out import share_findings
 from trainreel.engine.data.prepare.prepared import PreparedData, SampleRow
 from trainreel.engine.data.prepare.problem import find_preprocessing
@@ -137,6 +137,7 @@ class DatasetScan:
         )
 
     def _whole(self, name: SplitName, given: GivenSplit) -> DatasetSplit:
+        """Return all of one Dataset as a split, or refuse one that has no length, no samples or too many."""
         seed = self.recipe.training.seed
         if not (given.is_stream or given.sampler is not None or hasattr(given.dataset, "__len__")):
             raise InputError(f"The {name} Dataset has no length. Give it __len__, or make it an IterableDataset.")
@@ -150,7 +151,7 @@ class DatasetScan:
                 "Give it a smaller length, and have it draw each sample's place at random."
             )
         if stream is not None and name == "train":
-            epoch = f" It has no end in sight, so an epoch is {LONGEST_PASS:,} samples." if stream.is_endless else ""
+            epoch = f" It seems to be endless, so an epoch is {LONGEST_PASS:,} samples." if stream.is_endless else ""
             self._note(
                 "stream",
                 "An IterableDataset is read in its own order, without workers, whatever shuffle says. Resuming and "
@@ -204,12 +205,9 @@ class DatasetScan:
         pieces = targets() if is_narrow else [as_values(target).reshape(len(target), -1)]
         preprocessing, guesses = find_preprocessing(roles, settings, pieces, verbatim=True)
         self._findings += guesses
-        index = {name: number for number, name in enumerate(preprocessing.classes or ())}
+        index = preprocessing.class_numbers
         joined = {name: np.concatenate(parts) for name, parts in labels.items() if parts}
-        return preprocessing, {
-            name: class_codes(values[:, None], index) if index else np.where(np.isnan(values), LEFT_OUT, 0)
-            for name, values in joined.items()
-        }
+        return preprocessing, {name: target_codes(values[:, None], index) for name, values in joined.items()}
 
     def _targets(self, split: DatasetSplit, size: int) -> Iterator[Values]:
         """Yield the targets of a whole Dataset, whichever of its samples a sampler may pick."""
@@ -249,7 +247,7 @@ class DatasetScan:
         return splits
 
     def _hold_out_none(self, *, validates: bool) -> None:
-        """Say that training samples which come in an order of their own cannot be split."""
+        """Refuse a test share or folds of a stream or a sampler, and warn that it gives no validation samples."""
         text = "No samples are held out of an IterableDataset or a sampler"
         if sets_rows_aside(self.recipe.data):
             key = "data.test_fraction" if self.recipe.data.folds == "off" else "data.folds"
@@ -267,8 +265,8 @@ def as_pair(batch: Any) -> tuple[Tensor, Tensor]:
     if is_pair and batch[0].shape[:1] == batch[1].shape[:1]:
         return batch[0], batch[1]
     raise InputError(
-        f"A batch is {batch_in_words(batch)}, and only (inputs, target) with the samples first can be trained on "
-        "with no more said. Give a training_step(model, batch) that returns the loss."
+        f"A batch is {batch_in_words(batch)}, but the built-in step takes only (inputs, target) with the samples "
+        "first. Give a training_step(model, batch) that returns the loss."
     )
 
 

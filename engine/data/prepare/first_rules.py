@@ -6,11 +6,11 @@ They must never change, even where they are wrong.
 import numpy as np
 
 from trainreel.engine.data.names import find_column, is_named_as_identifier, match_column, words_of
-from trainreel.engine.data.prepare.columns import ColumnChoice, column_of, commonest, refuse_overlap, text_counts
+from trainreel.engine.data.prepare.columns import ColumnChoice, commonest, refuse_overlap, text_counts
 from trainreel.engine.data.prepare.target_guess import by_name, by_number
 from trainreel.engine.data.prepare.targets import TargetStats
 from trainreel.engine.data.reading import Reading
-from trainreel.engine.data.source import Array, Shard
+from trainreel.engine.data.source import Array, Shard, column_of
 from trainreel.engine.errors import InputError
 
 

@@ -28,7 +28,7 @@ class FoundSample(NamedTuple):
 
 
 class Fixer:
-    """Makes the fixed forms of some data. It remembers each id, so that it reads a sample's label only once."""
+    """Applies fixes to prepared data. It remembers each id, so that it reads a sample's label only once."""
 
     def __init__(self, data: PreparedData) -> None:
         self.data = data.as_given
@@ -54,9 +54,9 @@ class Fixer:
         return {id_: self._found[id_] for id_ in wanted}
 
     def checked(self, key: str, value: Any, *, least_rows: int = 1) -> Any:
-        """Return a value of one of the two settings with its ids and labels as the data spells them, or refuse it.
+        """Check a value of `samples.exclude` or `samples.relabel`, and return it spelt as the data spells it.
 
-        At least `least_rows` training rows must be left.
+        It is refused if it would leave fewer than `least_rows` training rows.
         """
         if key == RELABEL:
             return Fixes(labels=self._labels(value)).as_settings()[key]
@@ -86,6 +86,7 @@ class Fixer:
         return self.data.fixed({split: self._of_split(split, excluded, relabelled) for split in splits})
 
     def _rows_named(self, id_: str, key: str) -> tuple[SplitName, list[int]]:
+        """Return the split that an id's data was given for, and the rows in that data which it names."""
         prefix, name = split_prefix(id_)
         homes = [ids for ids in self.data.ids.values() if ids.home == prefix]
         if prefix == "train":  # the files of all splits may lie in the one folder
@@ -109,6 +110,7 @@ class Fixer:
         )
 
     def _labels(self, labels: Mapping[str, Label]) -> dict[str, Label]:
+        """Check new labels, and return them with their ids and classes spelt as the data spells them."""
         if labels and (reason := self.data.description.why_not_relabelled):
             raise InputError(f"{RELABEL} cannot be used. {reason}")
         spelt: dict[Label, Label] = {}
@@ -126,7 +128,7 @@ class Fixer:
         start = f"{RELABEL} gives {id_} the label {spell(given)[:80]}, which is"
         if classes is None:
             if number is None:
-                raise InputError(f"{start} no number. Give one in the target's units, with a point for decimals.")
+                raise InputError(f"{start} not a number. Give one in the target's units, with a point for decimals.")
             with np.errstate(over="ignore"):
                 if not np.isfinite(self._encoded([number]).astype(np.float32)).all():
                     raise InputError(f"{start} too large to train on. Give a number in the target's units.")
@@ -140,7 +142,7 @@ class Fixer:
         """Return checked labels as the loss takes them."""
         preprocessing = self.data.description.preprocessing
         if preprocessing.classes is not None:
-            index = {name: number for number, name in enumerate(preprocessing.classes)}
+            index = preprocessing.class_numbers
             return np.array([index[label] for label in labels], np.int64)
         values = np.array(labels, np.float64).reshape(-1, 1)
         return Scaler(preprocessing.target_scaling, 1, values.dtype, preprocessing.float_type)(values)[:, 0]
@@ -148,6 +150,7 @@ class Fixer:
     def _of_split(
         self, split: SplitName, excluded: Iterable[SampleRow], relabelled: Mapping[SampleRow, Label]
     ) -> SplitFixes:
+        """Return the fixes that fall in one split, with the rows of each class that it then has."""
         gone = [row for row in excluded if row.split == split]
         changed = sorted((row for row in relabelled if row.split == split), key=lambda row: row.number)
         targets = self._encoded([relabelled[row] for row in changed]) if changed else np.zeros(0)

@@ -15,7 +15,7 @@ from trainreel.engine.data.source import NUMERIC
 
 
 class Hashes:
-    """Hashes the chunks of each split in turn. Stored runs know their data by the fingerprint, so it is fixed."""
+    """The running hashes of a scan. Stored runs know their data by the fingerprint, so it must never change."""
 
     def __init__(self, concats: Mapping[SplitName, ConcatArrays], categories: Categories, *, by_row: bool) -> None:
         self._concats = concats

@@ -24,7 +24,7 @@ class InputForm:
     @property
     def shape(self) -> tuple[int, ...]:
         """A flat row's width, or else the channels and then the other axes."""
-        return tuple(self.layout.stored_shape[axis] for axis in self.layout.transpose)
+        return self.layout.shape
 
     @property
     def is_flat(self) -> bool:
@@ -32,10 +32,10 @@ class InputForm:
 
 
 def input_form(preprocessing: Preprocessing) -> InputForm:
-    """A user's own tensors were never arranged, so their axes are guessed as a file's would be."""
+    """Return the form of a model's input. The axes of a user's own tensors are guessed, as a file's would be."""
     shape, categories = preprocessing.input_shape, preprocessing.categories
     layout = find_layout(shape, Reading()) if preprocessing.verbatim else as_stored(shape)
-    first, *others = (layout.stored_shape[axis] for axis in layout.transpose)
+    first, *others = layout.shape
     columns = first - sum(len(known) - 1 for known in categories.values())
     if others:
         channels = columns if columns > 1 and len(others) == 1 else 0

@@ -1,4 +1,4 @@
-"""Forgetting the categories that only test rows have, so that those rows do not even shape the model."""
+"""Dropping the categories that only test rows have, so that those rows have no say in the model's inputs."""
 
 import numpy as np
 

@@ -19,7 +19,6 @@ from trainreel.engine.settings.tasks import TASKS
 MAX_TAGS = 1000
 _YES, _NO = {"1", "true", "t", "yes", "y", "x"}, {"0", "false", "f", "no", "n"}
 _SEPARATORS = re.compile("[;|,]")
-_ROWS_AT_ONCE = 2**16
 
 
 @dataclass(frozen=True)
@@ -97,8 +96,7 @@ def _texts(concat: ConcatArrays, name: str) -> set[str]:
     """Return the different cells of a target's column."""
     texts: set[str] = set()
     for shard in concat.shards:
-        array = shard.arrays[name]
-        for values in array.read([slice(at, at + _ROWS_AT_ONCE) for at in range(0, array.shape[0], _ROWS_AT_ONCE)]):
+        for values in shard.arrays[name].pieces():
             texts.update(map(label_name, set(values.ravel().tolist())))
     return texts
 

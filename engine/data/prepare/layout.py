@@ -10,7 +10,7 @@ from trainreel.engine.errors import InputError, shape_text
 
 _MAX_COLOURS = 4
 _LEAST_SIDE = 8
-_NAMED = {"chw": "channels first", "hwc": "channels last", "hw": "a grey image"}
+_NAMED = {"chw": "an image with its channels first", "hwc": "an image with its channels last", "hw": "a grey image"}
 
 
 @dataclass(frozen=True)
@@ -20,9 +20,16 @@ class SampleLayout:
     stored_shape: tuple[int, ...]
     transpose: tuple[int, ...]
     guess: Finding | None = None
+    """What to tell the user, if the layout is in doubt."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape as arranged, with the channels first."""
+        return tuple(self.stored_shape[axis] for axis in self.transpose)
 
 
 def as_stored(shape: tuple[int, ...]) -> SampleLayout:
+    """Return the layout that leaves a sample of this shape as it is."""
     return SampleLayout(shape, tuple(range(len(shape))))
 
 
@@ -50,14 +57,14 @@ def find_layout(stored: tuple[int, ...], settings: Reading) -> SampleLayout:
     if sure:
         return layout
     guess = _NAMED.get(axes) or f"a signal of {min(shape)} channels"
-    text = f"Guessed that a {shape_text(shape)} sample is {guess}."
+    text = f"Guessed that each sample of {shape_text(shape)} is {guess}."
     return replace(layout, guess=Finding(kind="axes", text=text, setting="data.axes"))
 
 
 def find_target_layout(stored: tuple[int, ...], inputs: SampleLayout, *, verbatim: bool) -> TargetLayout:
     """Return a target's layout. An image is arranged as the inputs are, or else with its channels first."""
     own = as_stored(stored)
-    input_shape = tuple(inputs.stored_shape[axis] for axis in inputs.transpose)
+    input_shape = inputs.shape
     has_images = len(input_shape) == 3 or (verbatim and len(input_shape) == 2 and min(input_shape) >= _LEAST_SIDE)
     layout = own
     if len(stored) == 2:
@@ -70,7 +77,7 @@ def find_target_layout(stored: tuple[int, ...], inputs: SampleLayout, *, verbati
         layout = SampleLayout(stored, inputs.transpose)
     elif len(stored) == 3:
         layout = _with_axes(stored, _guess_axes(stored)[0])
-    channels, *sides = (layout.stored_shape[axis] for axis in layout.transpose)
+    channels, *sides = layout.shape
     is_image = len(sides) == len(squeezed(tuple(sides))) == 2 and (
         (has_images and (_fits(layout, input_shape) or min(sides) >= _LEAST_SIDE))
         or (channels <= _MAX_COLOURS and sides[0] == sides[1] >= _LEAST_SIDE)
@@ -82,7 +89,7 @@ def find_target_layout(stored: tuple[int, ...], inputs: SampleLayout, *, verbati
 
 def _fits(layout: SampleLayout, image: tuple[int, ...]) -> bool:
     """Return whether a layout's last two axes have an image's height and width."""
-    return tuple(layout.stored_shape[axis] for axis in layout.transpose[-2:]) == image[-2:]
+    return layout.shape[-2:] == image[-2:]
 
 
 def _guess_axes(shape: tuple[int, ...]) -> tuple[str, bool]:

@@ -12,8 +12,6 @@ from trainreel.engine.errors import InputError
 from trainreel.engine.settings.sections import EVERY_COLUMN
 from trainreel.engine.settings.values import spell
 
-_ROWS_AT_ONCE = 2**16
-
 
 def check_markers(train: ConcatArrays, settings: Reading) -> None:
     """Refuse markers for a column that is not there, and a marker for all columns that is one of the classes."""
@@ -42,9 +40,7 @@ def _few_labels(train: ConcatArrays) -> list[float]:
     """Return the target's values as the files have them, if they are a few whole numbers, and otherwise none."""
     labels = np.zeros(0)
     for shard in train.shards:
-        array = unmasked(shard.arrays[train.target[0]])
-        ranges = [slice(start, start + _ROWS_AT_ONCE) for start in range(0, array.shape[0], _ROWS_AT_ONCE)]
-        for values in array.read(ranges):
+        for values in unmasked(shard.arrays[train.target[0]]).pieces():
             labels = np.union1d(labels, values[~np.isnan(values)])
             if len(labels) > FEW_LABELS:
                 return []

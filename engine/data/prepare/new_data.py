@@ -7,29 +7,23 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import ConcatArrays
 from trainreel.engine.data.description import Preprocessing
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.names import match_column, split_and_words
-from trainreel.engine.data.prepare.checks.together import unseen_in
+from trainreel.engine.data.prepare.checks.of_new_data import unseen_in
 from trainreel.engine.data.prepare.columns import as_trained
-from trainreel.engine.data.prepare.new_windows import every_window, lay_out_as_trained
-from trainreel.engine.data.prepare.text import read_tokens
+from trainreel.engine.data.prepare.new_windows import lay_out_as_trained
 from trainreel.engine.data.readers import read_source, read_unlabelled
 from trainreel.engine.data.reading import Reading
-from trainreel.engine.data.seeding import seeded
 from trainreel.engine.data.source import Shard, Source
+from trainreel.engine.data.target_layout import squeezed
 from trainreel.engine.data.times.grid import TimeGrid
 from trainreel.engine.errors import InputError, listing, shape_text
-from trainreel.engine.progress import ignore_progress
+from trainreel.engine.file_names import readable
 from trainreel.engine.settings.catalog import find_setting
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.sections import READING_KEYS, TIME_KEYS, plain_name
-
-_CHECK_ROWS = 32
 
 
 @dataclass(frozen=True)
@@ -50,7 +44,11 @@ class NewData:
 
 
 def new_reading(trained: Recipe, changes: Mapping[str, Any], keys: Sequence[str] = READING_KEYS) -> Reading:
-    """Return how to read new data. What marks a missing value goes with the model; a file's layout does not."""
+    """Return the settings by which new data is read, with these changes.
+
+    The run's markers of missing values and its ways of reading times still hold. Its sheet, separator and header do
+    not, since they belong to the training file.
+    """
     for key in changes:
         if find_setting(key).key not in (*keys, *TIME_KEYS):
             raise InputError(f"{key} does not apply to new data. Only {listing([*keys, *TIME_KEYS], most=20)} do.")
@@ -105,9 +103,9 @@ def new_rows(location: str, preprocessing: Preprocessing, settings: Reading) -> 
         table = as_trained(source, preprocessing.inputs, preprocessing.categories, respell=respell)
         rows = ConcatArrays(table.shards, preprocessing.inputs, ())
         return _new_data(location, settings, rows, table.findings, source)
-    rows = ConcatArrays(source.shards, settings.inputs or _find_inputs(source, preprocessing), ())
+    rows = ConcatArrays(source.shards, settings.inputs or _find_inputs(source, location, preprocessing), ())
     is_flat = len(rows.sample_shape) == 1 and rows.width == prod(preprocessing.raw_shape)
-    if not (is_flat or _squeezed(rows.sample_shape) == _squeezed(preprocessing.raw_shape)):
+    if not (is_flat or squeezed(rows.sample_shape) == squeezed(preprocessing.raw_shape)):
         raise InputError(
             f"A row of {listing(rows.inputs)} in {origin} is {shape_text(rows.sample_shape)}, but the model "
             f"was trained on {shape_text(preprocessing.raw_shape)}. Store it in the same way, or set data.inputs."
@@ -139,7 +137,7 @@ def _with_known_header(table: Source, location: str, preprocessing: Preprocessin
 
 
 def _new_data(location: str, settings: Reading, rows: ConcatArrays, found: Sequence[Finding], read: Source) -> NewData:
-    """Return the rows with the warnings about the whole file, and all that was found in the columns that are inputs."""
+    """Return the rows as `NewData`, keeping the file's warnings and all findings about the inputs' columns."""
     used = set(map(plain_name, rows.inputs))
     findings = [each for each in found if (each.is_warning if each.column is None else plain_name(each.column) in used)]
     others = [each for each in found if each.column is not None and each not in findings]
@@ -147,58 +145,7 @@ def _new_data(location: str, settings: Reading, rows: ConcatArrays, found: Seque
     return NewData(location, settings, rows, findings, table=table, other_findings=others)
 
 
-def check_rows(preprocessing: Preprocessing, settings: Reading) -> tuple[Values, bool]:
-    """Return at least two rows, as stored, to check an export on, and whether they are the data's or made up."""
-    if settings.path is not None:
-        with suppress(InputError):
-            if preprocessing.tokens:
-                tokens = read_tokens(settings, ignore_progress).tokens["train"][: _CHECK_ROWS * settings.window]
-                return np.resize(tokens, (_CHECK_ROWS, settings.window)) % preprocessing.outputs, True
-            rows = own_samples(preprocessing, settings)
-            if preprocessing.windows:  # the first ones would be nearly alike
-                chunks = rows.single_rows(np.unique(np.linspace(0, rows.rows - 1, _CHECK_ROWS, dtype=int)).tolist())
-                return _with_holes(np.concatenate([*rows.read_inputs(chunks)]), preprocessing), True
-            [stored] = rows.read_inputs(rows.chunks(_CHECK_ROWS, _CHECK_ROWS)[:1])
-            return stored.repeat(2, axis=0) if len(stored) == 1 else stored, True
-    if windows := preprocessing.windows:
-        made_up = _made_up(preprocessing.by_row, _CHECK_ROWS * windows.history)
-        return _with_holes(made_up.reshape(-1, *preprocessing.stored_shape), preprocessing), False
-    return _made_up(preprocessing, _CHECK_ROWS), False
-
-
-def own_samples(preprocessing: Preprocessing, settings: Reading) -> ConcatArrays:
-    """Return the inputs of all the samples in a run's own data, which `settings` name."""
-    new = new_rows(str(settings.path), preprocessing, settings.model_copy(update={"inputs": preprocessing.inputs}))
-    if new.grid is None or preprocessing.windows is None:
-        return new.rows
-    return every_window(new.grid, new.rows, preprocessing.windows)[0]
-
-
-def _with_holes(windows: Values, preprocessing: Preprocessing) -> Values:
-    """Add copies of some windows that lack numbers here and there, at the start, at the end, and in a whole column."""
-    copies = np.resize(windows, (4, *windows.shape[1:])).astype(np.result_type(windows, np.float32))
-    history, columns = preprocessing.raw_shape
-    numbers = copies[..., :columns]
-    numbers[0, seeded(0, "trial").uniform(size=(history, columns)) < 0.3] = np.nan
-    numbers[1, :-1] = numbers[2, 1:] = numbers[3, :, :1] = np.nan
-    return np.concatenate([windows, copies])
-
-
-def _made_up(preprocessing: Preprocessing, count: int) -> Values:
-    """Return random rows within the range of the data."""
-    random = seeded(0, "trial")
-    if preprocessing.takes_integers:
-        return random.randint(0, 2, (count, *preprocessing.stored_shape))
-    channels_last = np.moveaxis(random.uniform(0, 1, (count, *preprocessing.input_shape)), 1, -1)
-    in_units = channels_last * preprocessing.input_scaling.scale + preprocessing.input_scaling.offset
-    stored: Values = np.moveaxis(in_units, -1, 1).transpose(0, *(np.argsort(preprocessing.transpose) + 1))
-    if not preprocessing.categories:
-        return stored
-    one_hot = [np.eye(len(known))[random.randint(0, len(known), count)] for known in preprocessing.categories.values()]
-    return np.hstack([stored[:, : preprocessing.raw_shape[0]], *one_hot])
-
-
-def _find_inputs(source: Source, preprocessing: Preprocessing) -> tuple[str, ...]:
+def _find_inputs(source: Source, location: str, preprocessing: Preprocessing) -> tuple[str, ...]:
     """Return the arrays that stand for the model's inputs, going by their names, or else by their size."""
     arrays = source.shards[0].arrays
     if source.is_table:
@@ -206,8 +153,12 @@ def _find_inputs(source: Source, preprocessing: Preprocessing) -> tuple[str, ...
     width = prod(preprocessing.raw_shape)
     is_single = len(preprocessing.inputs) == 1
     first = source.files[0] if source.files else Path()
-    if is_single and first.suffix.lower() == ".npy" and arrays[first.stem].width == width:
-        return (first.stem,)
+    if first.suffix.lower() == ".npy":  # the reader gives the folder's other files too, and the chosen one goes first
+        chosen = readable(first.stem)
+        if chosen not in arrays and Path(location).is_file():
+            raise InputError(f"{readable(first.name)} holds no rows of plain numbers. Save such an array in it.")
+        if is_single and chosen in arrays and arrays[chosen].width == width:
+            return (chosen,)
     wanted = [split_and_words(name)[1] for name in preprocessing.inputs]
     alike = [[name for name in arrays if split_and_words(name)[1] == words] for words in wanted]
     if is_single and not alike[0]:
@@ -216,7 +167,3 @@ def _find_inputs(source: Source, preprocessing: Preprocessing) -> tuple[str, ...
         return tuple(names[0] for names in alike)
     shapes = listing(f"{name} ({shape_text(array.shape)})" for name, array in arrays.items())
     raise InputError(f"{source.shards[0].origin} holds {shapes}. Say which rows to predict, with data.inputs.")
-
-
-def _squeezed(shape: tuple[int, ...]) -> list[int]:
-    return [size for size in shape if size != 1]

@@ -15,21 +15,22 @@ from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.names import (
     LEFT_OUT,
     TARGET_WORDS,
-    class_codes,
     hinted,
     label_name,
     match_column,
     split_and_words,
+    target_codes,
 )
 from trainreel.engine.data.prepare.columns import as_numbers
 from trainreel.engine.data.prepare.labels import WrittenLabels, find_written_labels
 from trainreel.engine.data.prepare.new_data import NewData
-from trainreel.engine.data.prepare.new_windows import every_window, table_rows
-from trainreel.engine.data.prepare.prepared import TARGET_VALUES, RowsToScore, whole_split
+from trainreel.engine.data.prepare.new_windows import every_window
+from trainreel.engine.data.prepare.prepared import RowsToScore, target_chunks, whole_split
 from trainreel.engine.data.prepare.series.cutting import with_target
 from trainreel.engine.data.prepare.spelling import with_labels_among
 from trainreel.engine.data.prepare.units import refuse_other_units
 from trainreel.engine.data.readers import read_labelled, read_source
+from trainreel.engine.data.readers.folders.file_set import LABEL
 from trainreel.engine.data.source import Array, Shard, in_memory_array
 from trainreel.engine.data.target_layout import squeezed
 from trainreel.engine.data.times.grid import TimeGrid
@@ -37,7 +38,7 @@ from trainreel.engine.data.windows import Windows
 from trainreel.engine.errors import InputError, listing, shape_text
 from trainreel.engine.progress import ProgressCallback
 
-_FOLDER_LABEL = ("label",)
+_FOLDER_LABEL = (LABEL,)
 """The target of files that have their classes from their folders, or from a column for each class."""
 
 
@@ -82,9 +83,12 @@ def rows_to_score(new: NewData, trained: DataDescription, on_progress: ProgressC
 def _in_windows(
     grid: TimeGrid, table: ConcatArrays, codes: Values, windows: Windows, of_rows: list[Finding]
 ) -> tuple[ConcatArrays, Values, list[Finding]]:
-    """Return a table's windows, with the codes and the findings of `_class_codes` for those in place of its rows."""
+    """Return a table's windows, with each one's class code and the warnings about those that are not scored.
+
+    `codes` and `of_rows` are what `_class_codes` gave for the table's rows.
+    """
     arrays, findings = every_window(grid, table, windows)
-    by_place = np.append(codes, LEFT_OUT)[table_rows(grid, np.arange(len(grid.times)))]  # `ABSENT` picks the last
+    by_place = np.append(codes, LEFT_OUT)[grid.rows_at(np.arange(len(grid.times)))]  # `ABSENT` picks the last
     is_scored = np.isin(arrays.starts, with_target(arrays.starts, windows, by_place != LEFT_OUT))
     lack = "a missing value to forecast" if windows.horizon else "no known target in their last row"
     if not is_scored.any():
@@ -169,6 +173,7 @@ def _by_file(labelled: Sequence[Shard], name: str, files: Sequence[str]) -> Arra
 
 
 def _as_classes(rows: ConcatArrays, preprocessing: Preprocessing) -> tuple[ConcatArrays, list[Finding]]:
+    """Return the rows with their labels spelt as the model's classes are. One-hot labels stay as they are."""
     classes, array = preprocessing.classes or (), rows.arrays(rows.target)[0]
     is_one_hot = len(rows.target) == 1 and array.is_numeric and classes == tuple(map(str, range(array.width)))
     if is_one_hot:
@@ -217,11 +222,10 @@ def _class_codes(
     rows: ConcatArrays, preprocessing: Preprocessing, on_progress: ProgressCallback
 ) -> tuple[Values, list[Finding]]:
     """Return each row's class number, or 0 if there are no classes, or `LEFT_OUT`; and say which are left out."""
-    index = {name: number for number, name in enumerate(preprocessing.classes or ())}
+    index = preprocessing.class_numbers
     codes, is_unknown = np.zeros(rows.rows, np.int16), np.zeros(rows.rows, bool)
     unknown: Counter[str] = Counter()
-    size = max(TARGET_VALUES // rows.target_width, 1)
-    chunks = rows.chunks(size, size)
+    chunks = target_chunks(rows)
     for chunk, values in zip(chunks, rows.read_target(chunks), strict=True):
         on_progress("Reading the target", chunk.rows.start / rows.rows)
         refuse_infinite(values, rows, chunk, rows.target)
@@ -229,7 +233,7 @@ def _class_codes(
         if must_be_binary and (wrong := ~(np.isin(values, (0, 1)) | np.isnan(values)).all(1)).any():
             place = rows.place(chunk, int(wrong.argmax()))
             raise InputError(f"{listing(rows.target)} has values other than 0 and 1 in {place}. Correct them.")
-        codes[chunk.rows] = class_codes(values, index) if index else np.where(np.isnan(values).any(1), LEFT_OUT, 0)
+        codes[chunk.rows] = target_codes(values, index)
         if index and values.shape[1] == 1:
             left = np.flatnonzero(codes[chunk.rows] == LEFT_OUT)
             names = [label_name(value) for value in values[left, 0].tolist()]
@@ -241,7 +245,7 @@ def _class_codes(
         origin = rows.shards[0].origin
         if unknown:
             raise InputError(
-                f"{origin} has only the classes {classes}, so there is nothing to score. {known} Name them so."
+                f"{origin} has only the classes {classes}, so there is nothing to score. {known} Use those names."
             )
         raise NoTarget(f"No row of {origin} has a value for {listing(rows.target)}", "Fill it in.")
     findings = []

@@ -51,16 +51,10 @@ def _way_to_one_series(table: Shard, windows: Windows) -> str:
     return "The model was trained on one series, so give each in a file of its own."
 
 
-def table_rows(grid: TimeGrid, places: Values) -> Values:
-    """Return the table's row at each of these places, or `ABSENT`."""
-    rows: Values = places if grid.rows is None else grid.rows[places]
-    return rows
-
-
 def every_window(grid: TimeGrid, table: ConcatArrays, windows: Windows) -> tuple[WindowArrays, list[Finding]]:
     """Return all the windows that end on a row of the table, and say which series are too short to have one."""
     starts = whole_windows(grid, windows.length, windows.stride)
-    starts = starts[table_rows(grid, starts + windows.length - 1) != ABSENT]
+    starts = starts[grid.rows_at(starts + windows.length - 1) != ABSENT]
     origin, longest = table.shards[0].origin, np.zeros(len(grid.names), np.int64)
     np.maximum.at(longest, grid.series, np.diff(grid.bounds))
     parts = f": a history of {windows.history:,} and a horizon of {windows.horizon:,}" if windows.horizon else ""
@@ -75,8 +69,8 @@ def every_window(grid: TimeGrid, table: ConcatArrays, windows: Windows) -> tuple
         )
     findings = []
     if len(short := np.flatnonzero(longest < windows.length)):
-        counted = listing((f"{grid.names[number]} has {longest[number]:,}" for number in short), most=_MOST_NAMED)
-        text = f"Series with too few rows and no gap between are left out, since {needs}. Of those, {counted}."
+        sizes = listing((f"{grid.names[number]} has {longest[number]:,}" for number in short), most=_MOST_NAMED)
+        text = f"Some series have too few rows between gaps, and are left out, since {needs}. Of those, {sizes}."
         findings.append(Finding(kind="short series", text=text))
     return window_arrays(Series.of(grid, table), windows, starts), findings
 
@@ -103,7 +97,7 @@ def last_windows(
     kept = np.flatnonzero(lengths >= windows.history)
     places = (ends[kept, None] + np.arange(1 - windows.history, 1)).ravel()
     bounds = windows.history * np.arange(len(kept) + 1)
-    last = replace(grid, times=grid.times[places], rows=table_rows(grid, places), bounds=bounds, series=kept)
+    last = replace(grid, times=grid.times[places], rows=grid.rows_at(places), bounds=bounds, series=kept)
     arrays = window_arrays(Series.of(last, table), windows, bounds[:-1])
     findings += _ended_findings(last, windows)
     findings += _unfilled_findings(grid, ends, kept, preprocessing)
@@ -137,11 +131,11 @@ def _ended_findings(last: TimeGrid, windows: Windows) -> list[Finding]:
 
 
 def _unfilled_findings(grid: TimeGrid, ends: Values, kept: Values, preprocessing: Preprocessing) -> list[Finding]:
-    """Say that the rows after a series' last value, which people prepare for the future, are not read."""
+    """Warn that the rows after a series' last value are not read. People often add such rows for the future."""
     assert preprocessing.windows is not None
     places = np.arange(len(grid.times))
     series = grid.series_at(places)
-    unread = series[(places > ends[series]) & (table_rows(grid, places) != ABSENT) & np.isin(series, kept)]
+    unread = series[(places > ends[series]) & grid.has_row() & np.isin(series, kept)]
     if not len(unread):
         return []
     [time] = grid.timing.dates(grid.times[ends[unread[:1]]])
@@ -156,7 +150,7 @@ def _unfilled_findings(grid: TimeGrid, ends: Values, kept: Values, preprocessing
 def _sparse_findings(arrays: WindowArrays, preprocessing: Preprocessing) -> list[Finding]:
     """Warn of the numeric columns that are missing in most rows of a last window."""
     series, history = arrays.series, arrays.windows.history
-    names = [name for name in preprocessing.inputs if name not in preprocessing.categories]
+    names = preprocessing.numeric_inputs
     missing = np.isnan(series.inputs(0, series.places)[:, : len(names)]).reshape(-1, history, len(names)).sum(1)
     grid = series.grid
     sparse = [

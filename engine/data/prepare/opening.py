@@ -1,29 +1,21 @@
 """Opening a recipe's data, which reads only metadata, and preparing it, which scans the rows or finds them cached."""
 
-import hashlib
-from collections.abc import Container, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from importlib.metadata import version
 from pathlib import Path
-from typing import NamedTuple, cast
-from zipfile import BadZipFile
-
-import numpy as np
-from platformdirs import user_cache_path
+from typing import NamedTuple
 
 from trainreel.engine.data.concat import exceeds_budget
-from trainreel.engine.data.description import SPLITS, DataDescription, FloatType, SplitName
+from trainreel.engine.data.description import FloatType, SplitName
 from trainreel.engine.data.findings import Finding
-from trainreel.engine.data.ids import ArrayIds
 from trainreel.engine.data.names import match_column
 from trainreel.engine.data.prepare.column_choice import NoInputs
-from trainreel.engine.data.prepare.prepared import PreparedData, Split, with_float_type
+from trainreel.engine.data.prepare.prepared import PreparedData, split_as_assigned, with_float_type
 from trainreel.engine.data.prepare.roles import Roles, assign_roles
 from trainreel.engine.data.prepare.scan import Scan, Scanned
+from trainreel.engine.data.prepare.scan_cache import load_scan, save_scan, scan_key
 from trainreel.engine.data.prepare.series.choosing import SeriesChoice, choose_series, choose_unasked
 from trainreel.engine.data.prepare.series.scan import OpenedSeries, open_series
-from trainreel.engine.data.prepare.splits import locate_split
 from trainreel.engine.data.prepare.splitting import refuse_unfit_shares
 from trainreel.engine.data.prepare.text import read_tokens
 from trainreel.engine.data.pretraining import find_pretraining
@@ -32,13 +24,10 @@ from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.seeding import split_seed
 from trainreel.engine.data.source import Source
 from trainreel.engine.errors import InputError, listing
-from trainreel.engine.files import replacing, stamp
 from trainreel.engine.progress import ProgressCallback
 from trainreel.engine.settings.plan import NEWEST_DATA_RULES
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.settings.recipe_files import data_paths
-
-MAX_CACHED_SCANS = 50
 
 
 @dataclass(frozen=True)
@@ -59,11 +48,12 @@ class OpenedData:
 
     @property
     def streamed(self) -> bool:
+        """Whether the rows exceed the memory budget, and so are read as training goes."""
         return self.roles is not None and exceeds_budget(self.roles.concats.values(), self.recipe.data)
 
     def recalled(self) -> Scanned | None:
         """Return the cached scan, if the data is streamed and has been scanned before."""
-        return _load_scan(self.key) if self.key and self.streamed and self.series is None else None
+        return load_scan(self.key) if self.key and self.streamed and self.series is None else None
 
     def prepare(self, on_progress: ProgressCallback) -> PreparedData:
         """Read every row once, unless the scan is cached, and return the data split and ready for a loader."""
@@ -76,15 +66,9 @@ class OpenedData:
             scan = Scan(self.roles, self.settings, on_progress, verbatim=self.verbatim)
             scanned = scan.run(split_seed(self.recipe))
             if self.key and self.streamed:
-                _save_scan(self.key, scanned)
-        preprocessing = scanned.description.preprocessing
-        concats = self.roles.knowing(preprocessing.categories).concats
-        splits, ids = {}, {home: ArrayIds(home, concats) for home in concats}
-        for split in SPLITS:
-            if scanned.description.rows[split]:
-                home, side = locate_split(scanned.assignments, split)
-                splits[split] = Split(concats[home], scanned.assignments[home], side, preprocessing, ids=ids[home])
-        return with_float_type(PreparedData(scanned.description, splits, ids=ids), self.float_type)
+                save_scan(self.key, scanned)
+        concats = self.roles.knowing(scanned.description.preprocessing.categories).concats
+        return with_float_type(split_as_assigned(scanned.description, concats, scanned.assignments), self.float_type)
 
 
 def open_data(
@@ -102,7 +86,7 @@ def open_data(
     if given is None and identify(str(settings.path), settings)[1] == "text":
         as_text = settings.model_copy(update={"format": "text"})
         paths = [identify(path, as_text)[0] for path in data_paths(recipe).values()]
-        return OpenedData(recipe, settings, None, None, _scan_key(settings, seed, paths))
+        return OpenedData(recipe, settings, None, None, scan_key(settings, seed, paths))
     if settings.task == "language":
         raise InputError("A language model trains on a text file, which this is not. Set data.task to auto.")
     source = given or read_source(str(settings.path), settings)
@@ -117,7 +101,7 @@ def open_data(
         text = "The data is read and guessed at as an earlier Trainreel did, without its later corrections."
         roles.findings.append(Finding(kind="rules", text=text, reason="the recipe has a [plan] from then"))
     files = [*(file for split in (source, *others.values()) for file in split.files), *companion_files]
-    key = None if given or verbatim else _scan_key(settings, seed, files)
+    key = None if given or verbatim else scan_key(settings, seed, files)
     roles = replace(roles, has_companions=bool(companion_files))
     opened = OpenedData(recipe, settings, source, roles, key, verbatim=verbatim, float_type=float_type)
     return opened if series is None else replace(opened, series=open_series(roles, series.settings))
@@ -182,36 +166,3 @@ def _add_companion(roles: Roles, split: SplitName, companion: _Companion) -> Seq
     text = f"{path.name} lies beside the data, but is not used. {problem}"
     roles.findings.append(Finding(kind="companion", text=text))
     return []
-
-
-def _scan_key(settings: Reading, seed: int, files: Iterable[Path]) -> str:
-    """Return a hash of all that a scan depends on: the version, the data's settings, the split's seed and the files."""
-    stamps = [stamp(path) for path in files]
-    reading = settings.model_dump_json(exclude={"memory_mb"})
-    return hashlib.sha256(repr((version("trainreel"), reading, seed, stamps)).encode()).hexdigest()
-
-
-def _load_scan(key: str) -> Scanned | None:
-    try:
-        with _cache_file(key).open("rb") as file, np.load(file) as saved:
-            description = DataDescription.model_validate_json(saved["report"].tobytes())
-            return Scanned(description, {split: cast(np.ndarray, saved[split]) for split in SPLITS if split in saved})
-    except (OSError, EOFError, ValueError, KeyError, BadZipFile):
-        return None
-
-
-def _save_scan(key: str, scanned: Scanned) -> None:
-    """Store a scan, and delete the oldest. A cache that cannot be written costs only time, so failure is silent."""
-    entry = _cache_file(key)
-    description = np.frombuffer(scanned.description.model_dump_json().encode(), np.uint8)
-    assignments = {str(split): assignment for split, assignment in scanned.assignments.items()}
-    with suppress(OSError, InputError):
-        entry.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(entry) as scratch, scratch.open("wb") as file:
-            np.savez(file, allow_pickle=False, report=description, **assignments)
-        for old in sorted(entry.parent.glob("*.npz"), key=lambda path: path.stat().st_mtime)[:-MAX_CACHED_SCANS]:
-            old.unlink()
-
-
-def _cache_file(key: str) -> Path:
-    return user_cache_path("trainreel", appauthor=False) / "scans" / f"{key}.npz"

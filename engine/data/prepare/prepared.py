@@ -1,4 +1,4 @@
-"""Data that is ready to train on."""
+"""Prepared data: its splits, which read their rows as the model and the loss take them, and its fixes."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
@@ -10,12 +10,12 @@ import numpy as np
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import Chunk, ConcatArrays
-from trainreel.engine.data.description import DataDescription, FloatType, Preprocessing, SplitName
+from trainreel.engine.data.description import SPLITS, DataDescription, FloatType, Preprocessing, SplitName
 from trainreel.engine.data.fixes import NO_FIXES, Gaps, SplitFixes
 from trainreel.engine.data.ids import ArrayIds, SampleIds
 from trainreel.engine.data.names import LEFT_OUT, class_codes
 from trainreel.engine.data.prepare.scaling import Scaler, input_preparer
-from trainreel.engine.data.prepare.splits import KEPT, UNUSED
+from trainreel.engine.data.prepare.splits import KEPT, UNUSED, locate_split
 from trainreel.engine.data.target_layout import squeezed
 from trainreel.engine.settings.fixes import Label
 
@@ -26,6 +26,12 @@ TARGET_VALUES = 2**16  # the same, when only the target is read
 def scan_chunks(concat: ConcatArrays, budget: int) -> list[Chunk]:
     """Return the chunks for a pass over all the rows. The last digits of a scaling depend on their size."""
     return concat.chunks(CHUNK_VALUES // concat.width, budget // (4 * concat.width * concat.input_type.itemsize))
+
+
+def target_chunks(concat: ConcatArrays) -> list[Chunk]:
+    """Return the chunks for a pass that reads only the target."""
+    rows = max(TARGET_VALUES // concat.target_width, 1)
+    return concat.chunks(rows, rows)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +64,12 @@ class Split:
     new_labels: SplitFixes = NO_FIXES
     """Its samples go by their rows in `concat`."""
 
+    @property
+    def is_member(self) -> Values:
+        """Whether each row of `concat` is in this split."""
+        found: Values = self.assignment == self.side
+        return found
+
     def fixed(self, fixes: SplitFixes) -> Self:
         """Return this split, which has no fixes yet, with these."""
         excluded, relabelled = self.rows_of(fixes.excluded.missing), self.rows_of(fixes.relabelled)
@@ -85,6 +97,7 @@ class Split:
         return replace(self, assignment=np.full_like(self.assignment, self.side))
 
     def count(self, chunk: Chunk) -> int:
+        """Return how many of a chunk's rows are in this split."""
         return int(np.count_nonzero(self.assignment[chunk.rows] == self.side))
 
     def chunks(self, at_most: int, rows: int | None = None) -> list[Chunk]:
@@ -135,7 +148,7 @@ class Split:
 
     @cached_property
     def _class_index(self) -> dict[str, int]:
-        return {name: number for number, name in enumerate(self.preprocessing.classes or ())}
+        return self.preprocessing.class_numbers
 
 
 def whole_split(rows: ConcatArrays, preprocessing: Preprocessing) -> Split:
@@ -203,16 +216,15 @@ class PreparedData:
 
 @dataclass(frozen=True)
 class RowsToScore(PreparedData):
-    """New data as a test split. Nothing trains on it, but it stands in for the training rows to try the model on."""
+    """New data as a test split. Nothing trains on it, but it is also the "train" split, which a model is tried on."""
 
 
 def _stored_labels(
     concat: ConcatArrays, rows: Values, preprocessing: Preprocessing
 ) -> Iterator[tuple[Label | None, bool]]:
     """Yield each of these rows' label, if that is a class or one number, and whether it has a target."""
-    size, classes = max(TARGET_VALUES // concat.target_width, 1), preprocessing.classes
-    index = {name: number for number, name in enumerate(classes or ())}
-    bounds = [(chunk, rows.searchsorted([chunk.rows.start, chunk.rows.stop])) for chunk in concat.chunks(size, size)]
+    classes, index = preprocessing.classes, preprocessing.class_numbers
+    bounds = [(chunk, rows.searchsorted([chunk.rows.start, chunk.rows.stop])) for chunk in target_chunks(concat)]
     wanted = [(chunk, rows[first:last] - chunk.rows.start) for chunk, (first, last) in bounds if first < last]
     for (_, places), values in zip(wanted, concat.read_target([chunk for chunk, _ in wanted]), strict=True):
         if classes is not None:
@@ -223,6 +235,19 @@ def _stored_labels(
             yield from (
                 (float(str(row[0] + 0)) if len(row) == 1 else None, not np.isnan(row).any()) for row in values[places]
             )
+
+
+def split_as_assigned(
+    description: DataDescription, concats: Mapping[SplitName, ConcatArrays], assignments: dict[SplitName, Values]
+) -> PreparedData:
+    """Return the data whose splits are the rows of `concats` that a scan's `assignments` give to each."""
+    ids = {home: ArrayIds(home, concats) for home in concats}
+    splits = {}
+    for split in SPLITS:
+        if description.rows[split]:
+            home, side = locate_split(assignments, split)
+            splits[split] = Split(concats[home], assignments[home], side, description.preprocessing, ids=ids[home])
+    return PreparedData(description, splits, ids=ids)
 
 
 def with_float_type(data: PreparedData, float_type: FloatType) -> PreparedData:

@@ -17,10 +17,10 @@ _MOST_COLUMNS_WITH_KNOTS = 1000
 
 
 class RowSample:
-    """Keeps some of the training rows as they go by. Which ones does not depend on how they are cut into chunks."""
+    """A sample of the training rows, taken as they are read. It does not depend on how they are cut into chunks."""
 
     def __init__(self, rows: int, shape: tuple[int, ...]) -> None:
-        """`rows` will come in all, each of this `shape`, with the columns or channels first."""
+        """Make room for a sample of `rows` rows, each of this `shape`, with the columns or channels first."""
         most = max(min(_MOST_ROWS, _MOST_VALUES // prod(shape)), 1)
         self._wanted = np.arange(rows) if rows <= most else np.unique(seeded(0, "quantiles").randint(rows, size=most))
         self._values = np.empty((len(self._wanted), *shape))

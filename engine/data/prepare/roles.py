@@ -58,7 +58,7 @@ class Roles:
         self.other_files[split] = as_read
 
     def knowing(self, categories: Categories) -> "Roles":
-        """Return the roles with only these of their categories one-hot."""
+        """Return the roles with their one-hot columns made again, for only these categories."""
         if categories == self.choice.categories:
             return self
         concats = {
@@ -98,7 +98,7 @@ def assign_roles(
     `choice` is a table's columns, if they have been chosen already.
     """
     shard = source.shards[0]
-    is_newest = settings.rules > 1
+    has_later_rules = settings.rules > 1
     shards = source.shards
     if source.recording:  # its reader has chosen the channels
         choice = ColumnChoice((RECORDINGS,), (LABEL,), categories={}, findings=[])
@@ -109,16 +109,16 @@ def assign_roles(
         choice = _choose_arrays(shard, settings)
     else:
         beside = test.shards[0] if test and test.is_table else None
-        if choice is None:
-            choice = (
-                choose_columns(shard, settings, beside) if is_newest else first_rules.choose_columns(shard, settings)
-            )
-        shards = as_trained(source, choice.inputs, choice.categories, respell=is_newest).shards
+        if choice is None and has_later_rules:
+            choice = choose_columns(shard, settings, beside)
+        elif choice is None:
+            choice = first_rules.choose_columns(shard, settings)
+        shards = as_trained(source, choice.inputs, choice.categories, respell=has_later_rules).shards
     train = ConcatArrays(shards, choice.inputs, choice.target)
-    if is_newest and not source.recording:  # whose reader has checked them against the columns
+    if has_later_rules and not source.recording:  # whose reader has checked them against the columns
         check_markers(train, settings)
-    labels = find_written_labels(train, settings) if is_newest else None
-    roles = Roles({}, [], choice, source, respell=is_newest, labels=labels)
+    labels = find_written_labels(train, settings) if has_later_rules else None
+    roles = Roles({}, [], choice, source, respell=has_later_rules, labels=labels)
     roles.add_split(train, "train", [*source.findings, *choice.findings])
     split: SplitName
     for split in ("validation", "test"):
@@ -129,7 +129,9 @@ def assign_roles(
     used = {settings.group, *(name for concat in roles.concats.values() for name in (*concat.inputs, *concat.target))}
     unused = [name for name in shard.arrays if name not in used]
     if unused and not source.is_table and not (settings.inputs and settings.target):
-        roles.findings.append(Finding(kind="left out", text=f"Not used: {listing(unused)}.", setting="data.inputs"))
+        roles.findings.append(
+            Finding(kind="left out", text=f"These arrays are not used: {listing(unused)}.", setting="data.inputs")
+        )
     return roles
 
 

@@ -17,12 +17,12 @@ from trainreel.engine.data.concat import (
 )
 from trainreel.engine.data.description import SPLITS, DataDescription, Preprocessing, Scaling, SplitName
 from trainreel.engine.data.findings import Finding
-from trainreel.engine.data.names import LEFT_OUT, class_codes
+from trainreel.engine.data.names import LEFT_OUT, target_codes
 from trainreel.engine.data.prepare.checks.held_out import class_findings, repeat_findings, share_findings
-from trainreel.engine.data.prepare.checks.together import SplitChecks
+from trainreel.engine.data.prepare.checks.of_splits import SplitChecks
 from trainreel.engine.data.prepare.hashing import Hashes, is_among
 from trainreel.engine.data.prepare.known_categories import as_known_from
-from trainreel.engine.data.prepare.prepared import TARGET_VALUES, scan_chunks
+from trainreel.engine.data.prepare.prepared import scan_chunks, target_chunks
 from trainreel.engine.data.prepare.pretrained import pretrained_scaling, pretraining_findings
 from trainreel.engine.data.prepare.problem import find_preprocessing
 from trainreel.engine.data.prepare.quantiles import RowSample
@@ -37,7 +37,7 @@ from trainreel.engine.data.prepare.splits import (
     locate_split,
     may_decide,
 )
-from trainreel.engine.data.prepare.splitting import Splitter, sets_rows_aside
+from trainreel.engine.data.prepare.splitting import Splitter, refuse_unnamed_groups, sets_rows_aside
 from trainreel.engine.data.prepare.units import units_of
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.errors import InputError, listing
@@ -53,9 +53,10 @@ class Scanned:
 
 
 class Scan:
-    """Reads the data a chunk at a time, to find its task, classes, split, scaling and fingerprint.
+    """One pass over the data, a chunk at a time, that finds its task, classes, split, scaling and fingerprint.
 
-    With `verbatim`, values stay as they are, for a module given in Python.
+    With `verbatim`, values stay as they are, for a module given in Python. A series has a subclass, which overrides how
+    rows are assigned and counted.
     """
 
     has_lone_rows = True
@@ -75,6 +76,7 @@ class Scan:
         self._hashes = Hashes(roles.concats, roles.choice.categories, by_row=by_row and self.has_lone_rows)
 
     def run(self, seed: int) -> Scanned:
+        """Scan the data. `seed` decides which rows are held out."""
         targets = (
             values
             for concat in self._concats.values()
@@ -120,9 +122,9 @@ class Scan:
         return Scanned(description, assignments)
 
     def _assign(self, codes: dict[SplitName, Values], seed: int) -> dict[SplitName, Values]:
+        """Return the split assignment of the rows of each table or set of arrays."""
         settings = self._settings
-        if settings.split == "group" and settings.group is None:
-            raise InputError("data.split is group, but nothing says what the groups are. Set data.group.")
+        refuse_unnamed_groups(settings)
         if settings.group is not None and settings.split not in ("auto", "group"):
             raise InputError(f"data.group has no effect when data.split is {settings.split}. Set data.split to group.")
         validates = "validation" not in codes
@@ -146,6 +148,11 @@ class Scan:
         """Return a split's samples of each class."""
         home, side = locate_split(assignments, split)
         return count_codes(codes[home], classes, assignments[home], side)
+
+    def _counts_missing(self, home: SplitName, chunk: Chunk, sides: Values) -> Values:
+        """Return the mask of a chunk's rows whose missing inputs are counted for the warning: those that are used."""
+        is_used: Values = sides != UNUSED
+        return is_used
 
     def _filled_finding(self, missing: int, scaling: Scaling) -> Finding:
         text = f"Missing inputs are filled with the training {scaling.fill_name}: {missing:,} in all."
@@ -177,13 +184,12 @@ class Scan:
             rows = np.any(dropped, axis=0)
             if count := int(np.count_nonzero(rows)):
                 assignments[home][rows] = UNUSED
-                text = f"{count:,} {split} rows are dropped, as repeats or for their unseen labels."
+                text = f"{count:,} {split} rows are dropped, since they repeat a training row or have an unseen label."
                 self._findings.append(Finding(kind="dropped rows", text=text))
         self._findings += repeat_findings(repeats, held_out, self._settings)
 
     def _read_targets(self, concat: ConcatArrays, job: str) -> Iterator[tuple[Chunk, Values]]:
-        rows = max(TARGET_VALUES // concat.target_width, 1)
-        chunks = concat.chunks(rows, rows)
+        chunks = target_chunks(concat)
         for chunk, values in zip(chunks, concat.read_target(chunks), strict=True):
             self._on_progress(job, chunk.rows.start / concat.rows)
             refuse_infinite(values, concat, chunk, concat.target)
@@ -192,12 +198,9 @@ class Scan:
     def _class_codes(self, concat: ConcatArrays, preprocessing: Preprocessing) -> Values:
         """Return each row's class number, or 0 if there are no classes, or `LEFT_OUT` if it has no target."""
         codes = np.zeros(concat.rows, np.int16)
-        index = {name: number for number, name in enumerate(preprocessing.classes or ())}
+        index = preprocessing.class_numbers
         for chunk, values in self._read_targets(concat, "Splitting the rows"):
-            if index:
-                codes[chunk.rows] = class_codes(values, index)
-            else:
-                codes[chunk.rows] = np.where(np.isnan(values).any(axis=1), LEFT_OUT, 0)
+            codes[chunk.rows] = target_codes(values, index)
         return codes
 
     def _measure(
@@ -214,8 +217,7 @@ class Scan:
                 sides = assignments[name][chunk.rows]
                 if not _are_ordinary(x):
                     refuse_infinite(x, self._concats[name], chunk, self._concats[name].inputs)
-                    is_read = (sides != UNUSED) | (not self.has_lone_rows)  # a window reads rows with no target too
-                    missing += int(np.count_nonzero(np.isnan(x)[is_read]))
+                    missing += int(np.count_nonzero(np.isnan(x)[self._counts_missing(name, chunk, sides)]))
                 if self._known_inputs is not None:  # only now, so that all folds have the one fingerprint
                     x = x[:, self._known_inputs]
                 checks.add(name, chunk, x, y, sides)
@@ -249,7 +251,10 @@ class Scan:
         return sample.scaling(scaling, unscaled=one_hot) if method == "robust" else scaling
 
     def _target_scaling(self, preprocessing: Preprocessing, target: Moments) -> Scaling:
-        """Unasked, an image is kept from 0 to 1 if it can be, which is what a model that ends in a sigmoid gives."""
+        """Return the target's scaling.
+
+        With `auto`, an image is kept from 0 to 1 if it can be, since that is what a model that ends in a sigmoid gives.
+        """
         method, layout = self._settings.scale, preprocessing.target_layout
         if method == "auto" and layout is not None and layout.is_image:
             low, high = target.extremes

@@ -11,7 +11,7 @@ import numpy as np
 
 from trainreel.engine.data.concat import ConcatArrays
 from trainreel.engine.data.findings import Finding
-from trainreel.engine.data.names import label_name
+from trainreel.engine.data.names import composed, label_name
 from trainreel.engine.data.source import Array, Shard
 from trainreel.engine.errors import listing
 
@@ -24,7 +24,7 @@ def respellings(values: Iterable[str], known: Collection[str]) -> dict[str, str]
     known = set(known)
     left = [value for value in values if value and value not in known]
     found: dict[str, str] = {}
-    for meaning in (_composed, _meaning) if left else ():
+    for meaning in (composed, _meaning) if left else ():
         by_meaning = defaultdict(list)
         for value in known:
             by_meaning[meaning(value)].append(value)
@@ -46,9 +46,13 @@ def usual_respellings(known: Collection[str]) -> dict[str, str]:
 
 def spelling_findings(name: str, origin: str, respelt: Mapping[str, str]) -> list[Finding]:
     """Say which values of the column `name` were matched. Two Unicode forms of one text need no word."""
-    pairs = [f"{old} as {new}" for old, new in sorted(respelt.items()) if _composed(old) != _composed(new)]
+    pairs = [f"{old} as {new}" for old, new in sorted(respelt.items()) if composed(old) != composed(new)]
     text = f"In {name} of {origin}, read {listing(pairs, most=5)}."
-    return [Finding(kind="spelling", text=text, reason="training spells it so", column=name)] if pairs else []
+    return (
+        [Finding(kind="spelling", text=text, reason="the training data spells it that way", column=name)]
+        if pairs
+        else []
+    )
 
 
 def look_alike_findings(name: str, values: Collection[str]) -> list[Finding]:
@@ -56,7 +60,7 @@ def look_alike_findings(name: str, values: Collection[str]) -> list[Finding]:
     meanings = {value: _without_styling(value) for value in values}
     counts = Counter(meanings.values())
     alike = [ascii(value) for value, meaning in meanings.items() if counts[meaning] > 1]
-    text = f"{name} has {listing(alike)}, which count as different. If they are not, spell them alike."
+    text = f"{name} has {listing(alike)}, which count as different. If they mean the same, spell them alike."
     return [Finding(kind="look-alike values", text=text, column=name)] if alike else []
 
 
@@ -66,7 +70,7 @@ def with_labels_as_trained(other: ConcatArrays, train: ConcatArrays) -> tuple[Co
     if train.target_width > 1 or all(array.is_numeric for array in both):
         return other, []
     trained = labels_in(train)
-    known = {_composed(label): label for label in sorted(trained)}.values()
+    known = {composed(label): label for label in sorted(trained)}.values()
     return with_labels_among(other, known, trained if other is train else None)
 
 
@@ -94,10 +98,6 @@ def labels_in(concat: ConcatArrays) -> set[str]:
     for piece in concat.read_target(concat.chunks(_ROWS_AT_ONCE, _ROWS_AT_ONCE)):
         values.update(piece.ravel().tolist())
     return set(filter(None, map(label_name, values)))
-
-
-def _composed(value: str) -> str:
-    return unicodedata.normalize("NFC", value)
 
 
 def _without_styling(value: str) -> str:

@@ -10,7 +10,7 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import ConcatArrays
 from trainreel.engine.data.description import SplitName
 from trainreel.engine.data.names import LEFT_OUT, label_name, match_column
-from trainreel.engine.data.readers.folders.file_set import subfolder_of
+from trainreel.engine.data.readers.folders.file_set import LABEL, subfolder_of
 from trainreel.engine.data.seeding import seeded
 from trainreel.engine.data.source import Shard
 from trainreel.engine.errors import InputError, suggestion
@@ -94,12 +94,17 @@ def group_codes(concat: ConcatArrays, group: str) -> Values:
     codes = []
     for shard in concat.shards:
         shard_codes = [numbers.setdefault(name, len(numbers)) for name in _group_names(shard, group)]
-        codes.append(np.broadcast_to(shard_codes, shard.arrays[concat.inputs[0]].shape[:1]))
-    if len(numbers) < 2:
+        codes.append(np.broadcast_to(shard_codes, concat.rows_in(shard)))
+    refuse_one_group(len(numbers), group)
+    return np.concatenate(codes)
+
+
+def refuse_one_group(count: int, group: str | None) -> None:
+    """Refuse a `data.group` that gives too few groups for any to be held out."""
+    if count < 2:
         raise InputError(
             f"data.group is {group}, which puts all rows into one group. Choose one that tells them apart."
         )
-    return np.concatenate(codes)
 
 
 def assign_groups(codes: Values, groups: Values, fraction: float, seed: int, draw: Sequence[int] = ()) -> Values:
@@ -127,17 +132,17 @@ def _group_names(shard: Shard, group: str) -> list[str]:
         if shard.arrays[column].width != 1:
             raise InputError(f"data.group is {column}, which has several values in a row. Choose one that has one.")
         return [label_name(value) for value in shard.arrays[column].head().ravel().tolist()]
-    files = list(shard.files) or [shard.origin.partition(" (line ")[0]]
+    files = list(shard.files) or [shard.file_name]
     if group == "file":
         return list(shard.files) or [shard.origin]
     if group == "subfolder" and shard.files:
         return [
-            subfolder_of(name, label) for name, label in zip(files, shard.arrays["label"].head().tolist(), strict=True)
+            subfolder_of(name, label) for name, label in zip(files, shard.arrays[LABEL].head().tolist(), strict=True)
         ]
     try:
         found = [re.search(group, PurePosixPath(name).name) for name in files]
     except re.error as error:
-        raise InputError(f"data.group is {group}, which is no column and no valid pattern: {error}.") from error
+        raise InputError(f"data.group is {group}, which is neither a column nor a valid pattern: {error}.") from error
     if None in found:
         problem = f"no column of {shard.origin}, nor a pattern that matches {files[found.index(None)]}"
         raise InputError(f"data.group is {group}, which is {problem}. {suggestion(group, [*shard.arrays, 'file'])}")

@@ -39,10 +39,19 @@ def refuse_unfit_shares(settings: DataSettings, given: Container[SplitName]) -> 
         )
 
 
+def refuse_unnamed_groups(settings: DataSettings) -> None:
+    """Refuse a split by group if the settings do not say what the groups are."""
+    if settings.split == "group" and settings.group is None:
+        raise InputError("data.split is group, but nothing says what the groups are. Set data.group.")
+
+
 @dataclass(frozen=True)
 class Splitter:
-    """Makes the split assignment of the training data. Each draw has its own random numbers, and no later one
-    changes it: the test share is the same rows whatever the folds and the validation share."""
+    """Makes the split assignment of the training data.
+
+    Each draw has its own random numbers, and no later one changes it. So the test share is the same rows whatever the
+    folds and the validation share.
+    """
 
     settings: DataSettings
     seed: int
@@ -50,7 +59,10 @@ class Splitter:
     """The number of each row's group, if rows are held out in whole groups."""
 
     def assign(self, codes: Values, *, validates: bool) -> Values:
-        """`codes` has each row's class, or 0, or `LEFT_OUT`. Only if it `validates` are validation rows drawn."""
+        """Return the side of each row. Validation rows are drawn only if it `validates`.
+
+        `codes` has each row's class number, or 0 if there are no classes, or `LEFT_OUT` if it has no target.
+        """
         settings = self.settings
         # Both shares are of all the rows. In a fold, validation has the same part of what is left.
         fraction = settings.validation_fraction / (1 - settings.test_fraction) if validates else 0.0

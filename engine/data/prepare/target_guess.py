@@ -8,8 +8,8 @@ import numpy as np
 from trainreel.engine.data.findings import Finding, Remedy
 from trainreel.engine.data.names import TARGET_WORDS, hinted, match_column, split_and_words
 from trainreel.engine.data.prepare.column_kinds import is_whole, sample_of
-from trainreel.engine.data.prepare.columns import column_of, text_counts
-from trainreel.engine.data.source import Array, Shard
+from trainreel.engine.data.prepare.columns import text_counts
+from trainreel.engine.data.source import Array, Shard, column_of
 from trainreel.engine.errors import listing
 
 _TARGET_WORDS = (*TARGET_WORDS, "species", "outcome", "diagnosis", "response", "survived")
@@ -26,6 +26,8 @@ def guess_target(shard: Shard, candidates: Sequence[str], test: Shard | None) ->
     arrays = shard.arrays
     if declared := tuple(name for name, array in arrays.items() if column_of(array).role == "target"):
         return _guessed(declared, "the file says so", (), is_sure=True)
+    if len(arrays) == 1:  # a series, whose time has been set aside
+        return _guessed((*arrays,), "it is the only column of values", (), is_sure=True)
     named = by_name(candidates)
     rivals = [name for name in candidates if _is_named_as_target(name, candidates)]
     is_plain = bool(named) and named[0].lower() in _PLAIN_NAMES

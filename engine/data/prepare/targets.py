@@ -1,4 +1,4 @@
-"""What the target holds, and one class mapping, by name, for all splits."""
+"""Statistics of the target, and the one list of classes that all splits share."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -42,6 +42,7 @@ class TargetStats:
     has_void: bool = False
 
     def count(self, pieces: Iterable[Values]) -> None:
+        """Add pieces of the target, each shaped (rows, columns), to the statistics."""
         for values in pieces:
             self.columns = values.shape[1]
             self.rows += len(values)

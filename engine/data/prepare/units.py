@@ -14,9 +14,10 @@ def units_of(rows: ConcatArrays) -> dict[str, str]:
 
 
 def refuse_other_units(rows: ConcatArrays, trained: Mapping[str, str], training_origin: str) -> None:
+    """Refuse rows in which a column has another unit than the one that it was `trained` with."""
     for name, unit in units_of(rows).items():
         if unit.casefold() != trained.get(name, unit).casefold():
             origin = rows.shards[0].origin
             raise InputError(
-                f"{name} is in {unit} in {origin}, but in {trained[name]} in {training_origin}. Convert one."
+                f"{name} is in {unit} in {origin}, but in {trained[name]} in {training_origin}. Use one unit in both."
             )

@@ -1,4 +1,4 @@
-"""The checks of windows against training. Their rows are checked, each once, however many windows it is in."""
+"""The checks of new windows against the training data. Each row is checked once, however many windows it is in."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -7,14 +7,14 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import Chunk, ConcatArrays, memory_budget
 from trainreel.engine.data.description import DataDescription
 from trainreel.engine.data.findings import Finding
+from trainreel.engine.data.prepare.checks.of_new_data import check_new_data
 from trainreel.engine.data.prepare.checks.outside import OutsideRange
 from trainreel.engine.data.prepare.checks.ranges import shifted_channels
 from trainreel.engine.data.prepare.checks.survey import input_survey
-from trainreel.engine.data.prepare.checks.together import check_new_data
 from trainreel.engine.data.prepare.hashing import is_among, row_hashes
 from trainreel.engine.data.prepare.new_data import NewData
 from trainreel.engine.data.prepare.prepared import CHUNK_VALUES, Split
-from trainreel.engine.data.prepare.series.cutting import WindowArrays
+from trainreel.engine.data.prepare.series.cutting import WindowArrays, covered_places
 from trainreel.engine.data.prepare.series.gridded import Series
 from trainreel.engine.progress import ProgressCallback
 
@@ -26,7 +26,7 @@ _HASH_BASE = 0x9E3779B97F4A7C15
 def windows_of(split: Split) -> tuple[WindowArrays, Values]:
     """Return the arrays of a split of windows, and the first places of those that are in it."""
     assert isinstance(split.concat, WindowArrays)
-    return split.concat, split.concat.starts[split.assignment == split.side]
+    return split.concat, split.concat.starts[split.is_member]
 
 
 class OutsideWindows(OutsideRange):
@@ -36,16 +36,16 @@ class OutsideWindows(OutsideRange):
         self._arrays, starts = windows_of(split)
         table, history = self._arrays.series.table, self._arrays.windows.history
         super().__init__(table, trained.by_row)
-        is_read = _covered(table.rows, starts, history)
+        is_read, has_row = covered_places(table.rows, starts, history), self._arrays.series.grid.has_row()
         self.rows_read, self.missing = int(is_read.sum()), 0
-        """How many rows the windows have between them, and how many values are missing in those."""
+        """How many rows the windows have between them, and how many values are missing in those, but for gaps."""
         faults, reach = np.zeros((table.rows, len(self._titles)), np.int8), np.zeros(table.rows)
         chunks = [chunk for chunk in _chunks(table) if is_read[chunk.rows].any()]
         for chunk, stored in zip(chunks, table.read_inputs(chunks), strict=True):
             chosen = np.flatnonzero(is_read[chunk.rows])
             places = chunk.rows.start + chosen
             faults[places], reach[places] = super()._faults(chunk, stored[chosen], chosen)
-            self.missing += int(np.isnan(stored[chosen]).sum())
+            self.missing += int(np.isnan(stored[chosen[has_row[places]]]).sum())
         self._by_window = [sliding_window_view(values, history, axis=0) for values in (faults, reach)]
 
     def _faults(self, chunk: Chunk, stored: Values, chosen: Values) -> tuple[Values, Values]:
@@ -81,10 +81,10 @@ def trained_on_windows(new: Split, training: Split) -> list[Finding]:
     (arrays, starts), (trained, trained_starts) = windows_of(new), windows_of(training)
     windows = arrays.windows
     length = windows.target_rows.start + 1
-    was_trained_on = _covered(trained.series.places, trained_starts, windows.length)[length - 1 :]
+    was_trained_on = covered_places(trained.series.places, trained_starts, windows.length)[length - 1 :]
     known = np.sort(_run_hashes(trained.series, length)[was_trained_on])
     repeats = is_among(_run_hashes(arrays.series, length)[starts], known)
-    if not len(rows := np.flatnonzero(new.assignment == new.side)[repeats]):
+    if not len(rows := np.flatnonzero(new.is_member)[repeats]):
         return []
     counted = f"{len(rows):,} of {len(repeats):,} ({arrays.places(rows)})"
     text = f"Windows that the model was trained on flatter the scores: {counted}."
@@ -104,15 +104,6 @@ def _run_hashes(series: Series, length: int) -> Values:
     sums = np.append(np.uint64(0), np.cumsum(hashes * powers))
     runs: Values = (sums[length:] - sums[:-length]) * inverses[: len(sums) - length]
     return runs
-
-
-def _covered(places: int, starts: Values, length: int) -> Values:
-    """Return the mask of the places that lie within `length` of any of these first places."""
-    changes = np.zeros(places + 1, np.int32)
-    changes[starts] += 1
-    changes[starts + length] -= 1
-    mask: Values = np.cumsum(changes[:-1]) > 0
-    return mask
 
 
 def _chunks(table: ConcatArrays) -> list[Chunk]:

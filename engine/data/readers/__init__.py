@@ -23,17 +23,16 @@ from trainreel.engine.data.readers import (
     recordings,
     table,
 )
-from trainreel.engine.data.readers.folders.listing import refuse_too_deep
+from trainreel.engine.data.readers.folders.listing import refuse_absent, refuse_too_deep
 from trainreel.engine.data.readers.images.kind import IMAGE_FILES
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.recording_rule import RecordingRule
 from trainreel.engine.data.source import Source
+from trainreel.engine.data.tables.file import HEAD_BYTES
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.file_names import readable, refuse_unless_utf8
-from trainreel.engine.files import refuse_other_machine
 from trainreel.engine.settings.recipe_files import example_name
 
-HEAD_BYTES = 2**16
 TEXT_SUFFIXES = (".txt", ".text", ".md", ".rst", "")
 _FOLDER_FILES = 50
 _MANY_TABLES = 4
@@ -150,7 +149,7 @@ def read_unlabelled(path: Path, settings: Reading, rule: FileRule) -> Source:
 
 
 def read_labelled(path: Path, settings: Reading, rule: FileRule) -> Source | None:
-    """Open those of the files of `read_unlabelled` that have labels. Return None if none has."""
+    """Open only those new images or recordings that have labels. Return None if none has."""
     if isinstance(rule, RecordingRule):
         return recordings.read_labelled(path, settings, rule)
     return images.read_labelled(path, settings, rule)
@@ -201,8 +200,7 @@ def _head(path: Path) -> bytes:
     if path.is_dir():
         return b""
     if not path.is_file():
-        refuse_other_machine(path)
-        raise InputError(f"There is no file or folder {path}. Check the path.")
+        refuse_absent(path)
     try:
         with path.open("rb") as file:
             head = file.read(HEAD_BYTES)

@@ -20,7 +20,10 @@ class Storage(NamedTuple):
 
 
 def storage_of(dataset: Any, origin: str, *, in_depth: bool, depth: int = 0) -> Storage:
-    """Refuse a virtual dataset that lacks a source. Without `in_depth`, as under rules 1, look no further than that."""
+    """Return where a dataset is stored, and refuse a virtual one that lacks a source.
+
+    Without `in_depth`, as under rules 1, the sources of its sources are not followed, and it counts as fully written.
+    """
     home = Path(dataset.file.filename)
     if not dataset.is_virtual:
         return Storage([home], _written_share(dataset) if in_depth else 1.0)

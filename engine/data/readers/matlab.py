@@ -39,6 +39,7 @@ def read(path: Path, settings: Reading) -> Source:
 
 
 def _all_of(variables: Iterator[tuple[str, Values]], path: Path, settings: Reading) -> dict[str, Values]:
+    """Return the variables by name, and refuse a file that has too many. Rules 1 had no such limit."""
     if settings.rules == 1:
         return dict(variables)
     found = dict(islice(variables, hdf5.MAX_OBJECTS + 1))

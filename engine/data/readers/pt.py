@@ -10,12 +10,11 @@ from typing import Any
 from zipfile import ZipFile, is_zipfile
 
 import numpy as np
-import psutil
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.reading import Reading
-from trainreel.engine.data.source import NUMERIC, Shard, Source, in_memory_array
-from trainreel.engine.errors import InputError, byte_size
+from trainreel.engine.data.source import NUMERIC, Shard, Source, in_memory_array, refuse_beyond_memory
+from trainreel.engine.errors import InputError
 from trainreel.engine.file_names import readable
 
 MAX_ARRAYS = 10_000
@@ -73,7 +72,7 @@ def _load(path: Path) -> Any:
                 size = sum(member.file_size for member in archive.infolist())
                 if any(name.endswith("/constants.pkl") for name in archive.namelist()):  # TorchScript
                     raise InputError(f"{path.name} is a saved model, not training data. Choose the data file itself.")
-        _refuse_beyond_memory(size, path.name)
+        refuse_beyond_memory(size, path.name)
         with warnings.catch_warnings(action="ignore"), torch.sparse.check_sparse_tensor_invariants():
             return torch.load(path, map_location="cpu", weights_only=True)
     except InputError:
@@ -129,22 +128,15 @@ def _values(item: Any, name: str, path: Path) -> Values:
         if all(isinstance(sample, torch.Tensor) for sample in item):
             if len({sample.shape for sample in item}) > 1:
                 raise InputError(f"The samples of {name} in {path.name} differ in shape. Pad or cut them to one.")
-            _refuse_beyond_memory(len(item) * item[0].numel() * item[0].element_size(), f"{name} in {path.name}")
+            refuse_beyond_memory(len(item) * item[0].numel() * item[0].element_size(), f"{name} in {path.name}")
             item = torch.stack(list(item))
     if not isinstance(item, torch.Tensor) or item.is_meta or item.is_nested:
         return np.array(0)
     # A sparse or expanded tensor can be far larger than its file.
-    _refuse_beyond_memory(item.numel() * item.element_size(), f"{name} in {path.name}")
+    refuse_beyond_memory(item.numel() * item.element_size(), f"{name} in {path.name}")
     if item.is_quantized:
         item = item.dequantize()
     if item.is_floating_point() and item.element_size() < 4:  # NumPy has no bfloat16
         item = item.float()
     values: Values = item.to_dense().numpy(force=True)
     return values
-
-
-def _refuse_beyond_memory(size: int, what: str) -> None:
-    if size > psutil.virtual_memory().available:
-        raise InputError(
-            f"{what} takes {byte_size(size)}, more than the free memory. Save it as HDF5, which is streamed."
-        )

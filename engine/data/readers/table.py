@@ -43,7 +43,7 @@ def read(path: Path, settings: Reading) -> Source:
 
 
 class AlikeTables:
-    """Reads many small tables one after another. That is several times quicker if they are laid out alike."""
+    """A reader of many small tables. It is several times quicker if they are laid out alike."""
 
     def __init__(self, settings: Reading) -> None:
         self._settings = settings
@@ -62,7 +62,10 @@ class AlikeTables:
 
 @lru_cache(maxsize=3)  # one for each split
 def _parse_cached(path: Path, settings: str, file_stamp: object) -> Source:
-    """Parse a table, unless it is unchanged. Each new run and each changed setting opens it, which parses it all."""
+    """Parse a table, or return it from the cache. Each new run and each changed setting opens the table again.
+
+    The settings come as JSON and the file's stamp is passed, since both are part of the cache's key.
+    """
     return _parse(path, Reading.model_validate_json(settings))
 
 

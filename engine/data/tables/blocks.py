@@ -39,7 +39,7 @@ class Piece(NamedTuple):
 
 
 class Body:
-    """The lines of a text from its first sample on. It lets go of each block once read, so it can be read only once.
+    """The reader of a text's lines from its first sample on. It frees each block once read, so it reads only once.
 
     `convert` turns some rows of a column into what is kept of them. Several threads call it.
     """

@@ -46,6 +46,7 @@ def fitted(row: Row, layout: TableLayout, origin: str) -> Row:
 
 
 def skipped_finding(lines: Sequence[int], origin: str) -> list[Finding]:
+    """Return the warning that these lines were skipped, if there are any."""
     text = f"Skipped as notes, totals or repeated headers: line {listing(lines)} of {origin}."
     return [Finding(kind="skipped lines", text=text)] if lines else []
 
@@ -55,6 +56,7 @@ def no_rows(origin: str) -> InputError:
 
 
 def _is_note(row: Row, layout: TableLayout) -> bool:
+    """Say whether a row among the samples is a comment, a repeat of the header, or a sentence alone on its line."""
     cells, width = row.cells, len(layout.names)
     if row.is_broken:
         return False

@@ -60,6 +60,7 @@ class Cells:
 
     @classmethod
     def of(cls, name: str, column: Any, settings: Reading) -> "Cells":
+        """Return the cells of a pyarrow column of strings, without the spaces around them."""
         texts = pc.utf8_trim_whitespace((column.fill_null("") if column.null_count else column).combine_chunks())
         if _are_many_times(texts):  # finding out that they all differ would take six times their memory
             codes = np.arange(len(texts), dtype=np.int32)
@@ -67,24 +68,35 @@ class Cells:
         else:
             encoded = texts.dictionary_encode()
             texts, codes = encoded.dictionary, encoded.indices.to_numpy()
-        markers = [marker.strip().lower() for marker in settings.missing_in(name) if isinstance(marker, str)]
         kept = frozenset(text.strip().lower() for text in settings.not_missing or ())
-        return cls(name, texts, codes, markers, kept)
+        return cls(name, texts, codes, settings.missing_texts(name), kept)
 
     def matching(self, pattern: str) -> Values:
+        """Return the mask of the texts that match a regular expression."""
         return np.asarray(pc.match_substring_regex(self.texts, pattern))
 
     def among(self, words: set[str]) -> Values:
+        """Return the mask of the texts that are one of these words or of the `markers`, in any letter case."""
         listed = pa.array([*words, *self.markers], self.texts.type)
         pieces = (self.texts[first : first + _MANY_TIMES] for first in range(0, len(self.texts) or 1, _MANY_TIMES))
         return np.concatenate([np.asarray(pc.is_in(pc.utf8_lower(piece), listed)) for piece in pieces])
 
     @cached_property
     def words(self) -> Values:
+        """The texts as str, with "" for those that count as missing in a column of text."""
         return np.where(self.among(MISSING - self.kept), "", self.texts.to_numpy(zero_copy_only=False))
+
+    def as_read(self) -> Texts:
+        """Return the cells, with "" for those that count as missing."""
+        return Texts(self.words, self.codes)
+
+    def as_written(self) -> Texts:
+        """Return the cells as the file has them, even those that count as missing."""
+        return Texts(self.texts.to_numpy(zero_copy_only=False), self.codes)
 
     @cached_property
     def present(self) -> Values:
+        """The mask of the texts that do not count as missing in a column of numbers."""
         return ~self.among(MISSING_NUMBER)
 
     @cached_property
@@ -157,9 +169,10 @@ def _typed_column(
     if not strays.any() and not is_code:
         doubtful = cells.matching("," if usual_sign else "[.,]") & cells.present
         if sign is None and doubtful.any():
-            problem = f"{first_of(doubtful)} may be a fraction or thousands. Set data.decimal to . or ,"
-            return _refused_if_read(cells, problem), ""
-        return replace(in_memory_array(_numbers(cells, numbers, sign or ".")), column=describe(cells, "numbers")), ""
+            problem = f"{first_of(doubtful)} may be a fraction or thousands"
+            return _refused_if_read(cells, problem, "Set data.decimal to a point (.) or a comma (,)"), ""
+        values = _numbers(cells, numbers, sign or ".")
+        return replace(in_memory_array(values), column=_column_facts(cells, "numbers")), ""
     if cells.share(cells.matching(_DATE)) >= 0.9:
         return _date_array(cells), ""
     array = text_array(cells)
@@ -172,32 +185,32 @@ def _typed_column(
     has_units = cells.share(cells.matching(_WITH_UNIT)) >= 0.9
     if share == 1 or (many and (distinct_strays <= max(3, distinct / 10) or has_units)):
         way_out = "Write numbers with no unit and one decimal sign, or list it in data.missing"
-        return _refused_if_read(cells, f"{first_of(strays)} is not a plain number. {way_out}"), ""
+        return _refused_if_read(cells, f"{first_of(strays)} is not a plain number", way_out), ""
     if distinct_strays > distinct / 2 and share < 0.5:
         return array, ""
     if many:
-        return replace(array, column=describe(cells, "numbers mixed with text")), ""
+        return replace(array, column=_column_facts(cells, "numbers mixed with text")), ""
     return array, f"{cells.name} is read as categories, because of {first_of(strays)}."
 
 
 def text_array(cells: Cells) -> Array:
-    return replace(Texts(cells.words, cells.codes).array(), column=describe(cells, "text"))
+    return replace(cells.as_read().array(), column=_column_facts(cells, "text"))
 
 
 def _date_array(cells: Cells) -> Array:
-    """Like `text_array`, but makes str only of the rows that are read. Every row may have a text of its own."""
+    """Return a column of dates as text. Every row may differ, so only the rows that are read are made into str."""
 
     def read(ranges: Sequence[slice]) -> Iterator[Values]:
         return (replace(cells, texts=cells.texts.take(cells.codes[rows])).words for rows in ranges)
 
-    return Array(cells.codes.shape, np.dtype(object), read, column=describe(cells, "dates"))
+    return Array(cells.codes.shape, np.dtype(object), read, column=_column_facts(cells, "dates"))
 
 
-def describe(cells: Cells, holds: Any) -> Column:
+def _column_facts(cells: Cells, holds: Any) -> Column:
     return Column(
         holds=holds,
-        texts=lambda: Texts(cells.words, cells.codes),
-        written=lambda: Texts(cells.texts.to_numpy(zero_copy_only=False), cells.codes),
+        texts=cells.as_read,
+        written=cells.as_written,
         encoded=lambda: (
             cells.texts if cells.present.all() else pc.if_else(cells.present, cells.texts, ""),
             cells.codes,
@@ -207,6 +220,7 @@ def describe(cells: Cells, holds: Any) -> Column:
 
 
 def _numbers(cells: Cells, numbers: Values, sign: str) -> Values:
+    """Return each row's number, read with this decimal sign. Texts outside the mask `numbers` give NaN."""
     texts = pc.if_else(pa.array(numbers & cells.present), cells.texts, "nan")
     texts = pc.replace_substring_regex(texts, f"^\\+|[{_GAPS}{'.' if sign == ',' else ','}]", "")
     texts = pc.replace_substring(pc.replace_substring(texts, ",", "."), "−", "-")
@@ -214,10 +228,10 @@ def _numbers(cells: Cells, numbers: Values, sign: str) -> Values:
     return values
 
 
-def _refused_if_read(cells: Cells, problem: str) -> Array:
+def _refused_if_read(cells: Cells, problem: str, way_out: str) -> Array:
     """Return a column that raises its problem only when it is read, so that an unused one does no harm."""
 
     def refuse(ranges: Sequence[slice]) -> Iterator[Values]:
-        raise InputError(f"Column {cells.name}: {problem}, or leave the column out of data.inputs.")
+        raise InputError(f"Column {cells.name}: {problem}. {way_out}, or leave the column out of data.inputs.")
 
-    return Array((len(cells.codes),), np.dtype(np.float64), refuse, column=describe(cells, "numbers"))
+    return Array((len(cells.codes),), np.dtype(np.float64), refuse, column=_column_facts(cells, "numbers"))

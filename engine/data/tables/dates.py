@@ -1,4 +1,4 @@
-"""The order in time of dates, however they are spelt."""
+"""Reading dates just well enough to put rows in order, for the checks. `times/` reads those of a series exactly."""
 
 from contextlib import suppress
 from itertools import product

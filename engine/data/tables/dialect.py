@@ -1,4 +1,4 @@
-"""How a delimited text is cut into a table, and the quick reading of another short text that is cut alike."""
+"""How a delimited text is cut into a table, and a quick way to read further short texts that are cut alike."""
 
 import re
 from collections.abc import Sequence
@@ -22,7 +22,11 @@ _DIGITS = re.compile(r"[\d.]")
 
 @dataclass(frozen=True)
 class Dialect:
-    """A text's separator and layout. Finding those, and the notes below its table, is most of reading a short one."""
+    """A text's separator and layout.
+
+    Finding them takes most of the time of reading a short text, so a folder of recordings reuses them from file to
+    file.
+    """
 
     separator: str
     layout: TableLayout
@@ -33,6 +37,7 @@ class Dialect:
 
     @property
     def usual_sign(self) -> str | None:
+        """The decimal sign to assume for 1.234 if no cell proves one. With None, the user has to choose."""
         return None if self.separator == ";" else "."  # semicolons come from where 1.234 may well be a thousand
 
     def read_alike(self, content: bytes, findings: Sequence[Finding]) -> Table | None:
@@ -68,4 +73,5 @@ class Dialect:
 
 
 def heading_of(content: bytes, layout: TableLayout) -> bytes:
+    """Return the lines of a text from its header to just before its first sample."""
     return content[line_offset(content, layout.header_line or 1) : line_offset(content, layout.first_line)]

@@ -80,7 +80,7 @@ def footer_start(rows: Sequence[Row], layout: TableLayout, markers: Collection[s
 
 
 class _FooterJudge:
-    """Tells what one of a file's last rows is."""
+    """Tells whether one of a file's last rows is a sample, a total or a remark."""
 
     def __init__(
         self, rows: Sequence[Row], layout: TableLayout, markers: Collection[str], *, is_new_data: bool
@@ -107,6 +107,7 @@ class _FooterJudge:
         return numbers > strays or (not strays and is_full)
 
     def is_total(self, row: Row) -> bool:
+        """Say whether a row is labelled as a total. In new data, the label must be in a column of numbers."""
         labels = [column for column, cell in enumerate(row.cells[:2]) if cell.strip() in self._totals]
         return any(column in self._layout.numeric for column in labels) if self._is_new_data else bool(labels)
 
@@ -133,7 +134,11 @@ def _is_labelled(row: Row) -> bool:
 
 
 def _with_header_above_gaps(rows: Sequence[Row], layout: TableLayout, origin: str) -> TableLayout:
-    """Find a header that half-empty rows cut off from the numbers: one of units, and samples that lack theirs."""
+    """Return the layout with a header that was missed because half-empty rows lie between it and the numbers.
+
+    Those rows are a row of units, or samples whose numbers are all missing. Without such a header, return the layout as
+    it is.
+    """
 
     def lacks_numbers(row: Row) -> bool:
         is_whole = len(row.cells) == len(layout.names)

@@ -36,7 +36,7 @@ def without_far_cells(file: IO[bytes], origin: str) -> tuple[IO[bytes], list[Fin
                 file = _copy_without(archive, strays)
     file.seek(0)
     names = [name for far in strays.values() for name in far]
-    text = f"Skipped what lies far from all other cells of its sheet: {listing(names)} of {origin}."
+    text = f"Skipped cells that lie far from the rest of their sheet: {listing(names)} of {origin}."
     return file, [Finding(kind="far cells", text=text)] if names else []
 
 

@@ -19,7 +19,7 @@ from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Array, Shard, Source
 from trainreel.engine.data.tables.arrow import is_number_type, read_parquet
-from trainreel.engine.data.tables.body import TOTAL, fitted, skipped_finding
+from trainreel.engine.data.tables.body import TOTAL, fitted, no_rows, skipped_finding
 from trainreel.engine.data.tables.cells import Cells, typed_columns
 from trainreel.engine.data.tables.file import MAX_BYTES, TableFile
 from trainreel.engine.data.tables.layout import TableLayout, check_width, distinct_names, find_layout
@@ -130,7 +130,7 @@ def _source(path: Path, rows: Iterator[Row], settings: Reading, usual_sign: str 
         by_column = zip(*(row.cells for row in piece), strict=True)
         pieces.append([pa.array(column, pa.large_string()) for column in by_column])
     if not lines:
-        raise InputError(f"{origin} has no rows under its header. Add some, or set data.header_row to off.")
+        raise no_rows(origin)
     columns = [Cells.of("", pa.chunked_array(column), settings) for column in zip(*pieces, strict=True)]
     kept = [index for index, name in enumerate(layout.names) if name or columns[index].matching(".").any()]
     names = distinct_names(layout.names[index] for index in kept)

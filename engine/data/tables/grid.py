@@ -27,7 +27,7 @@ class Grid:
         return samples(rows, self.layout, self.origin, notes)
 
     def last_samples(self, rows: Iterable[Row], notes: list[int]) -> Iterator[Row]:
-        """Like `samples`, for rows that reach to the end of the file, and so may end in a footer."""
+        """Yield the samples among rows that reach to the end of the file, and so may end in a footer."""
         held: deque[Row] = deque()
 
         def all_but_the_last() -> Iterator[Row]:
@@ -38,8 +38,7 @@ class Grid:
 
         yield from self.samples(all_but_the_last(), notes)
         last = list(held)
-        given = (marker for name in self.layout.names for marker in self.settings.missing_in(name))
-        markers = {marker.strip().lower() for marker in given if isinstance(marker, str)}
+        markers = {marker for name in self.layout.names for marker in self.settings.missing_texts(name)}
         end = footer_start(last, self.layout, markers, is_new_data=self.settings.is_new_data)
         yield from self.samples(last[:end], notes)
         notes += [row.line for row in last[end:]]

@@ -142,6 +142,7 @@ def _could_be_header(row: Row, width: int, used: set[int], last: Row, below: Row
 
 
 def _header_names(row: Row, width: int, last: Row) -> list[str]:
+    """Return the names that a header row gives to `width` columns. `last` is the last of the rows that were seen."""
     names = [" ".join(cell.split()) for cell in row.cells]
     if len(names) == width + 1 and (names[0] in ("#", "%") or names[0].endswith(":")):
         names = names[1:]

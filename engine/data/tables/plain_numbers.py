@@ -1,4 +1,4 @@
-"""Reading a column of texts that are plainly numbers, which most columns are, without looking at each in turn."""
+"""The quick way to read a column whose texts are all plain numbers, as most are. `cells.py` reads the others."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -17,7 +17,7 @@ _MISSING = pa.array(sorted(MISSING_NUMBER))
 
 
 class PlainNumbers(NamedTuple):
-    """Some rows of a column of `Numbers`."""
+    """Some rows of a column that were read as numbers. Its fields are as in `Numbers`."""
 
     values: Values
     sign: str | None
@@ -47,7 +47,7 @@ def plain_numbers(cells: Strings) -> PlainNumbers | None:
 
 
 class GrowingColumn:
-    """Joins the pieces of a column as they come, so that none is held twice. It has room for `most_rows`."""
+    """A column that is put together from pieces as they come, so that none is held twice."""
 
     def __init__(self, most_rows: int) -> None:
         self._values = np.empty(most_rows)  # which takes memory only where it is written

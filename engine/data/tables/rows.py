@@ -77,9 +77,11 @@ def find_separator(lines: Sequence[str], trim: Callable[[list[Row]], Sequence[Ro
 
 
 def last_rows(rows: Sequence[Row]) -> Sequence[Row]:
+    """Return the last few rows of a sample, which are the least likely to be titles or a header."""
     return rows[max(len(rows) - _TAIL, len(rows) // 3) :]
 
 
 def usual_width(rows: Sequence[Row]) -> int:
+    """Return the commonest number of cells in these rows. A tie goes to the larger."""
     counts = Counter(len(row.cells) for row in rows)
     return max(counts, key=lambda width: (counts[width], width), default=0)

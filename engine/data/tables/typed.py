@@ -1,6 +1,5 @@
 """The typed table that every format is read into, and how it becomes a source."""
 
-import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
@@ -15,8 +14,9 @@ import pyarrow.compute as pc
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.findings import Finding
+from trainreel.engine.data.names import composed
 from trainreel.engine.data.reading import Reading
-from trainreel.engine.data.source import Array, Column, Shard, Source, Texts, in_memory_array
+from trainreel.engine.data.source import Array, Column, Shard, Source, Texts, column_of, in_memory_array
 from trainreel.engine.data.tables.cells import Cells, is_number, text_array, typed_columns
 from trainreel.engine.data.tables.layout import check_width, distinct_names
 from trainreel.engine.data.tables.units import without_unit
@@ -66,7 +66,7 @@ class Field:
 
 @dataclass(frozen=True)
 class Table:
-    """What a format's reader gives."""
+    """A table as a format's reader gives it: its columns, and where its rows lie in the file."""
 
     fields: Sequence[Field]
     findings: Sequence[Finding] = ()
@@ -91,7 +91,7 @@ def source_of(table: Table, path: Path, settings: Reading) -> Source:
     fields = [field for field in table.fields if field.name or not _is_blank(field.content)]
     if not fields or not _rows(fields[0].content):
         raise InputError(f"{path.name} has no rows. Choose a table that has some.")
-    named = dict(zip(distinct_names(_composed(field.name) for field in fields), fields, strict=True))
+    named = dict(zip(distinct_names(composed(field.name) for field in fields), fields, strict=True))
     arrays, findings = _arrays(named, table.usual_sign, Shard(path.name, {}, lines=table.lines), settings)
     may_have_sums = table.may_end_in_sums and not settings.is_new_data
     if may_have_sums and ends_in_sums(arrays.values()):
@@ -114,12 +114,14 @@ def numbers_of(column: Any) -> Numbers:
 
 
 def number_array(numbers: Numbers, name: str, settings: Reading) -> Array:
+    """Return a column of numbers as an array. Its cells are read as text only if they are asked for."""
     cells = cache(lambda: Cells.of(name, _chunked(numbers.written()), settings))
-    column = Column(holds="numbers", texts=lambda: _texts(cells()), written=lambda: _written(cells()))
+    column = Column(holds="numbers", texts=lambda: cells().as_read(), written=lambda: cells().as_written())
     return replace(in_memory_array(numbers.values), column=column)
 
 
 def nested_array(rows: int) -> Array:
+    """Return an array of empty texts that stands in for a column of lists or bytes."""
     blank = partial(Texts, np.array([""], object), np.zeros(rows, np.int32))
     return replace(blank().array(), column=Column(holds="lists or bytes", texts=blank, written=blank))
 
@@ -178,12 +180,11 @@ def _arrays(
     typed, findings = typed_columns(list(untyped.values()), settings, usual_sign, shard.place, proven)
     arrays |= typed
     for name, (_, unit) in amounts.items():
-        as_written = partial(_texts, texts[name]), partial(_written, texts[name])
-        arrays[name] = _with(arrays[name], texts=as_written[0], written=as_written[1], unit=unit)
+        arrays[name] = _with_facts(arrays[name], texts=texts[name].as_read, written=texts[name].as_written, unit=unit)
         text = f"{name} of {shard.origin} is read as numbers, without the {unit} that every cell has."
         findings.append(Finding(kind="unit", text=text, column=name, is_warning=False))
     described = {
-        name: _with(
+        name: _with_facts(
             arrays[name], has_name=bool(field.name), is_declared=bool(field.declared), role=field.role, zone=field.zone
         )
         for name, field in fields.items()
@@ -192,8 +193,8 @@ def _arrays(
 
 
 def _is_read_rightly(numbers: Numbers, name: str, table_signs: set[str] | set[str | None], settings: Reading) -> bool:
-    """Return whether numbers that were read on their own stand, now that the whole table is known."""
-    if any(isinstance(marker, str) and is_number(marker.strip()) for marker in settings.missing_in(name)):
+    """Say whether numbers that were read by themselves agree with the whole table's decimal sign and settings."""
+    if any(map(is_number, settings.missing_texts(name))):
         return False
     if numbers.sign is None or settings.decimal != "auto":
         return numbers.sign in (None, settings.decimal)
@@ -205,30 +206,17 @@ def _cells(name: str, field: Field, settings: Reading) -> Cells:
     strings = field.content.written() if isinstance(field.content, Numbers) else field.content
     cells = Cells.of(name, _chunked(strings), settings)
     if not pc.all(pc.string_is_ascii(cells.texts)).as_py():
-        composed = pa.array(map(_composed, cells.texts.to_pylist()), cells.texts.type).dictionary_encode()
-        cells = replace(cells, texts=composed.dictionary, codes=composed.indices.to_numpy()[cells.codes])
+        encoded = pa.array(map(composed, cells.texts.to_pylist()), cells.texts.type).dictionary_encode()
+        cells = replace(cells, texts=encoded.dictionary, codes=encoded.indices.to_numpy()[cells.codes])
     return replace(cells, kept=cells.kept | {category.lower() for category in field.categories})
-
-
-def _composed(text: str) -> str:
-    return unicodedata.normalize("NFC", text)
 
 
 def _chunked(strings: Strings) -> Strings:
     return (strings if isinstance(strings, pa.ChunkedArray) else pa.chunked_array([strings])).cast(pa.large_string())
 
 
-def _texts(cells: Cells) -> Texts:
-    return Texts(cells.words, cells.codes)
-
-
-def _written(cells: Cells) -> Texts:
-    return Texts(cells.texts.to_numpy(zero_copy_only=False), cells.codes)
-
-
-def _with(array: Array, **facts: Any) -> Array:
-    assert array.column is not None
-    return replace(array, column=replace(array.column, **facts))
+def _with_facts(array: Array, **facts: Any) -> Array:
+    return replace(array, column=replace(column_of(array), **facts))
 
 
 def _rows(content: Numbers | Nested | Strings) -> int:

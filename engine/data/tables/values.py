@@ -13,6 +13,7 @@ from trainreel.engine.data.tables.typed import Nested, Numbers, Strings
 
 
 def column_of_values(values: Sequence[object]) -> Numbers | Nested | Strings:
+    """Return values as numbers if all are numbers or missing, as `Nested` if any is a list, and else as texts."""
     kinds = set(map(type, values))
     if kinds & {list, dict}:
         return Nested(len(values))

@@ -6,13 +6,14 @@ from contextlib import suppress
 import numpy as np
 
 from trainreel.engine.arrays import Values
+from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.source import Shard
 from trainreel.engine.data.times.clocks import past_midnights
 from trainreel.engine.data.times.numbers import DATE_WORDS, LARGEST_TIME, YEAR_WORDS, form_of_numbers
 from trainreel.engine.data.times.parts import CLOCK_PARTS, DATE_PARTS, RANGES, part_named, part_values
 from trainreel.engine.data.times.stamps import TimeColumn, are_most, finite_sample, spread
 from trainreel.engine.data.times.written import has_times_of_day, holds_clocks, holds_dates, read_times_of_day
-from trainreel.engine.errors import InputError
+from trainreel.engine.errors import InputError, listing
 
 _CLOCK_WORDS = {"time", "clock", "hour", "hora", "heure", "zeit", "uhrzeit", "utc", "gmt", "local"}
 _STAMP_WORDS = {"unix", "epoch", "timestamp", "datetime"}
@@ -37,6 +38,11 @@ def find_time_columns(table: Shard, taken: Container[str] = ()) -> tuple[str, ..
     columns = [TimeColumn(table, name) for name in table.arrays if name not in taken]
     columns = [each for each in columns if each.facts.holds != "lists or bytes" and not each.words & _OTHER_WORDS]
     return next((tuple(column.name for column in found) for found in _candidates(columns)), ())
+
+
+def guessed_time_finding(columns: Sequence[str]) -> Finding:
+    """Return the note that these columns were taken to tell the time."""
+    return Finding(kind="time", text=f"Guessed the time: {listing(columns)}.", setting="data.time", is_warning=False)
 
 
 def _candidates(columns: Sequence[TimeColumn]) -> Iterator[Sequence[TimeColumn]]:
@@ -65,7 +71,10 @@ def _candidates(columns: Sequence[TimeColumn]) -> Iterator[Sequence[TimeColumn]]
 
 
 def _is_date(column: TimeColumn) -> bool:
-    """Digits alone need a name or an order to count as dates, since an identifier or an amount may be as large."""
+    """Say whether a column holds dates.
+
+    Plain numbers need a fitting name or even steps to count, since an identifier or an amount may be as large.
+    """
     if column.numbers is None:
         return holds_dates(column.sample)
     form = form_of_numbers(column)
@@ -79,7 +88,11 @@ def _is_date(column: TimeColumn) -> bool:
 
 
 def _likelihood(column: TimeColumn) -> tuple[bool, float, bool]:
-    """Dates go before what may be times of day, such as 10.03.04. Then the finest win, and then the well named."""
+    """Return the key that sorts columns of dates by how likely each is to tell the time.
+
+    One that may be times of day, such as 10.03.04, ranks lowest. Then more different values win, and then a fitting
+    name.
+    """
     may_be_clock = column.numbers is None and holds_clocks(column.sample) and bool(column.words & _CLOCK_WORDS)
     return not may_be_clock, round(_distinct_share(column), 1), bool(column.words & _MOMENT_WORDS)
 
@@ -97,6 +110,7 @@ def _time_of_day(clocks: Sequence[TimeColumn], parts: dict[str, TimeColumn]) -> 
 
 
 def _is_part(part: str, column: TimeColumn) -> bool:
+    """Say whether a column's values suit the part of a time, such as the month, that it is named for."""
     try:
         values = spread(part_values(part, column))
     except InputError:  # a part with a few wrong cells is still one, and is refused when it is read
@@ -111,12 +125,12 @@ def _is_mostly_whole(column: TimeColumn) -> bool:
 
 
 def _is_named_as_count(column: TimeColumn) -> bool:
-    """Whether the name says time and no more, as "Time (s)" does and "cooking time" does not."""
+    """Say whether the name means time and nothing else, as "Time (s)" does and "cooking time" does not."""
     return bool(column.words & _COUNT_WORDS) and column.words <= _COUNT_WORDS | _UNIT_WORDS
 
 
 def _is_cycle(column: TimeColumn) -> bool:
-    """Whether it is a part of a time that begins again, as an hour of the day does."""
+    """Say whether a column is a part of a time that starts over, as an hour of the day does."""
     assert column.numbers is not None
     part = part_named(column.name)
     is_small = part not in (None, "year") and np.nanmax(column.numbers) <= RANGES[part or ""][1]
@@ -124,7 +138,7 @@ def _is_cycle(column: TimeColumn) -> bool:
 
 
 def _advances(values: Values) -> bool:
-    """Whether numbers go on in like steps, as a clock's do. Sorted measurements have steps of all sizes."""
+    """Say whether numbers go on in similar steps, as a clock's do. Sorted measurements have steps of all sizes."""
     values = values[np.abs(values) < LARGEST_TIME]
     if len(distinct := np.unique(values)) < 3:
         return False

@@ -131,7 +131,10 @@ def _letter(token: str) -> str:
 
 
 def _lacks_year(texts: Sequence[str]) -> Values:
-    """Jan-24, Feb-24 are months. But Jan-24, Jan-25 may be days, so they are not read."""
+    """Return the mask of the texts that seem to be a month and a day, and so cannot be read.
+
+    Jan-24, Feb-24 are months of one year. But in Jan-24, Jan-25 the number may be the day.
+    """
     found = [re.fullmatch(r"([^\W\d]+)[-/]\d\d", text) for text in texts]
     months = np.array([each[1] for each in found if each])
     are_days = len(months) > 2 and np.mean(months[1:] == months[:-1]) > 0.5

@@ -17,8 +17,8 @@ _CUT = Remedy(label="Let no window span them", changes={"data.gaps": "cut"})
 
 
 @dataclass(frozen=True)
-class Gaps:
-    """Where rows are not one step apart. Each is given by the place of the row before it."""
+class TimeGaps:
+    """The steps between a series' rows that are not of the usual length, each by the place of the row before it."""
 
     places: Values
     missing: Values
@@ -27,7 +27,8 @@ class Gaps:
     """The steps that are well off the usual length, but too short for a row to be missing."""
 
 
-def find_gaps(rows: Ordered, timing: Timing) -> Gaps:
+def find_gaps(rows: Ordered, timing: Timing) -> TimeGaps:
+    """Return the gaps and the uneven steps within each series."""
     earlier, later = rows.times[:-1], rows.times[1:]
     is_odd = np.empty(len(later), bool)
     for first in range(0, len(later), _BLOCK):
@@ -37,11 +38,14 @@ def find_gaps(rows: Ordered, timing: Timing) -> Gaps:
     steps = timing.steps_between(earlier[places], later[places])
     is_gap = steps > 1.5
     missing = np.rint(np.minimum(steps[is_gap], 2.0**53)).astype(np.int64) - 1
-    return Gaps(places[is_gap], missing, places[~is_gap])
+    return TimeGaps(places[is_gap], missing, places[~is_gap])
 
 
-def gap_findings(rows: Ordered, timing: Timing, gaps: Gaps, handling: str) -> list[Finding]:
-    """`handling` is the setting `data.gaps`. What it has been set to do is no warning."""
+def gap_findings(rows: Ordered, timing: Timing, gaps: TimeGaps, handling: str) -> list[Finding]:
+    """Report the gaps and the uneven steps.
+
+    `handling` is the setting `data.gaps`. If the user has set it, the gaps get a note and not a warning.
+    """
 
     def between(place: int) -> str:
         before, after = timing.texts(rows.times[place : place + 2])
@@ -63,7 +67,8 @@ def gap_findings(rows: Ordered, timing: Timing, gaps: Gaps, handling: str) -> li
             Finding(kind="gaps", text=f"{account(np.ones_like(is_short), 'gap')} {effect}", is_warning=False)
         )
     if handling == "auto" and is_short.any():
-        text = f"{account(is_short, 'short gap')} Such rows count as missing values."
+        effect = "In a window, such a row takes the last known values. It is never a target."
+        text = f"{account(is_short, 'short gap')} {effect}"
         findings.append(Finding(kind="short gaps", text=text, setting="data.gaps", remedies=(_CUT, IGNORE_GAPS)))
     if handling == "auto" and not is_short.all():
         text = f"{account(~is_short, 'long gap')} No window spans a gap of over {LONGEST_SHORT_GAP} rows."

@@ -10,7 +10,7 @@ from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.names import find_column
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Shard
-from trainreel.engine.data.times.gaps import LONGEST_SHORT_GAP, Gaps, find_gaps, gap_findings
+from trainreel.engine.data.times.gaps import LONGEST_SHORT_GAP, TimeGaps, find_gaps, gap_findings
 from trainreel.engine.data.times.groups import group_column, read_groups
 from trainreel.engine.data.times.ordering import (
     Ordered,
@@ -28,7 +28,7 @@ from trainreel.engine.data.zones import DAY
 
 ABSENT = -1
 """In `TimeGrid.rows`, a place that the table has no row for."""
-_NO_GAPS = Gaps(*np.zeros((3, 0), np.int64))
+_NO_GAPS = TimeGaps(*np.zeros((3, 0), np.int64))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +56,15 @@ class TimeGrid:
         numbers: Values = self.series[self.bounds.searchsorted(places, "right") - 1]
         return numbers
 
+    def rows_at(self, places: Values) -> Values:
+        """Return the table's row at each of these places, or `ABSENT`."""
+        rows: Values = places if self.rows is None else self.rows[places]
+        return rows
+
+    def has_row(self) -> Values:
+        """Return the mask of the places that the table has a row for. The others were put in for short gaps."""
+        return np.ones(len(self.times), bool) if self.rows is None else np.asarray(self.rows != ABSENT)
+
 
 def lay_out(table: Shard, settings: Reading, known: Timing | None = None) -> TimeGrid:
     """Put a table's rows in order by the columns `settings.time`, apart for each series of `settings.group`.
@@ -70,8 +79,7 @@ def lay_out(table: Shard, settings: Reading, known: Timing | None = None) -> Tim
     if columns:
         rows, timing, findings = _timed_rows([TimeColumn(table, name) for name in columns], series, settings, known)
     else:
-        count = next(iter(table.arrays.values())).shape[0]
-        rows, timing, findings = Ordered(table, np.arange(1.0, count + 1), series), Timing(), []
+        rows, timing, findings = Ordered(table, np.arange(1.0, table.table_rows + 1), series), Timing(), []
     rows, sorting = sort_rows(rows, columns, group)
     if not columns:
         return _grid(_numbered(rows), timing, names, sorting, gaps=_NO_GAPS, handling=settings.gaps)
@@ -112,6 +120,7 @@ def _numbered(rows: Ordered) -> Ordered:
 
 
 def _with_step(timing: Timing, rows: Ordered, known: Timing | None, *, keeps_repeats: bool) -> Timing:
+    """Return the timing with the step of these rows, or with the `known` step, which they must then have."""
     earlier, later = neighbours(rows.times, rows.series)
     moves = np.count_nonzero(later > earlier)
     is_coarse = keeps_repeats and 0 < moves < 0.8 * len(later)  # the clock ticks only once in several rows
@@ -125,6 +134,7 @@ def _with_step(timing: Timing, rows: Ordered, known: Timing | None, *, keeps_rep
 
 
 def _span(rows: Ordered, timing: Timing) -> Finding:
+    """Return the note that says from when to when the rows run, and how far apart they are."""
     first, last = timing.dates(np.array([rows.times.min(), rows.times.max()]))
     count = 1 if rows.series is None else np.count_nonzero(rows.series[1:] != rows.series[:-1]) + 1
     subject = rows.table.origin + (f" has {count:,} series, and" if count > 1 else "")
@@ -133,7 +143,7 @@ def _span(rows: Ordered, timing: Timing) -> Finding:
 
 
 def _grid(
-    rows: Ordered, timing: Timing, names: tuple[str, ...], findings: list[Finding], *, gaps: Gaps, handling: str
+    rows: Ordered, timing: Timing, names: tuple[str, ...], findings: list[Finding], *, gaps: TimeGaps, handling: str
 ) -> TimeGrid:
     """Return the grid, with places put in for short gaps, and a stretch begun at each other gap, as `handling` says."""
     is_filled = (gaps.missing <= LONGEST_SHORT_GAP) & (handling == "auto")

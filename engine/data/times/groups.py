@@ -8,7 +8,7 @@ import numpy as np
 
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.names import label_name, match_column
-from trainreel.engine.data.source import Array, Shard
+from trainreel.engine.data.source import Array, Shard, column_of
 from trainreel.engine.errors import InputError, suggestion
 
 NO_SERIES = -1
@@ -38,14 +38,14 @@ def group_column(table: Shard, name: str, time: Container[str]) -> str:
 
 
 def read_groups(array: Array) -> Groups:
-    assert array.column is not None
+    """Return the series that a column's values put the rows in."""
     if array.is_numeric:
         with suppress(InputError):  # some cell is no number, so they are names
             values = array.head()
             distinct = np.unique(values[~np.isnan(values)])
             numbers = np.where(np.isnan(values), NO_SERIES, distinct.searchsorted(values)).astype(np.int32)
             return Groups(tuple(map(label_name, distinct.tolist())), numbers)
-    texts, codes = array.column.texts()
+    texts, codes = column_of(array).texts()
     names = sorted(set(texts[np.bincount(codes, minlength=len(texts)) > 0].tolist()) - {""})
     places = {name: place for place, name in enumerate(names)}
     return Groups(tuple(names), np.array([places.get(text, NO_SERIES) for text in texts.tolist()], np.int32)[codes])
@@ -66,9 +66,9 @@ def group_of_repeats(table: Shard, rows: Values, times: Values, taken: Container
 
 
 def group_of_uneven(table: Shard, rows: Values, times: Values, taken: Container[str]) -> str | None:
-    """Return the column with the fewest values that parts uneven rows into even series, as sensors take turns.
+    """Return the column with the fewest values that parts uneven rows into even series, as when sensors take turns.
 
-    The arguments are as above.
+    `rows` are in the order of their `times`, and `taken` are the columns that cannot be the one.
     """
     rows, times = rows[:_MOST_STUDIED_ROWS], times[:_MOST_STUDIED_ROWS]
     if len(rows) < 2 * _FEWEST_ROWS or _even_share(np.diff(times)) > 0.8:

@@ -74,12 +74,12 @@ def _are_within(values: Values, limits: tuple[float, float]) -> bool:
 
 
 def _are_parts_of_days(values: Values) -> bool:
-    """Whether the fractions are whole minutes of a day, as .0416667 is, and not merely round, as .25 is."""
+    """Say whether the fractions are whole minutes of a day, as .0416667 is, and not merely round, as .25 is."""
     is_on_minute = np.abs(values * 1440 - np.rint(values * 1440)) < 0.01
     return bool(is_on_minute.all() and (np.abs(values * 1000 - np.rint(values * 1000)) > 0.1).any())
 
 
 def _rounded(seconds: Values) -> Values:
-    """A fraction of a day is cut off after a few digits, so it is rounded to seconds, unless rows are closer."""
+    """Round times to seconds, or to milliseconds if the rows are closer. Spreadsheets cut a day's fraction short."""
     steps = np.abs(np.diff(seconds[:1000]))
     return np.round(seconds, 3 if ((steps > 1e-4) & (steps < 0.8)).any() else 0)

@@ -33,6 +33,7 @@ class Ordered:
     """None if they are all the table's rows, as they are."""
 
     def taking(self, places: Values) -> Self:
+        """Return only the rows at these places, in that order."""
         series = None if self.series is None else self.series[places]
         return type(self)(self.table, self.times[places], series, places if self.rows is None else self.rows[places])
 
@@ -57,7 +58,7 @@ def sort_rows(rows: Ordered, time: Sequence[str], group: str | None) -> tuple[Or
     rows, more = _without(rows, np.isnan(rows.times), listing(time, "or"), "data.time")
     findings += more
     if rows.series is not None and (rows.series[1:] < rows.series[:-1]).any():
-        rows = rows.taking(_small(np.argsort(rows.series, kind="stable")))
+        rows = rows.taking(_as_int32(np.argsort(rows.series, kind="stable")))
     falls = rows.within_series(rows.times[1:] < rows.times[:-1])
     if not falls.any():
         return rows, findings
@@ -65,9 +66,9 @@ def sort_rows(rows: Ordered, time: Sequence[str], group: str | None) -> tuple[Or
     fault = "the newest came first" if is_backwards else f"{rows.where(int(falls.argmax()) + 1)} goes back in time"
     findings.append(Finding(kind="sorted", text="The rows were sorted by time.", reason=fault, is_warning=False))
     if is_backwards:  # so that rows with the same time are turned round as well
-        rows = rows.taking(_small(np.arange(len(rows.times))[::-1]))
+        rows = rows.taking(_as_int32(np.arange(len(rows.times))[::-1]))
     keys = (rows.times,) if rows.series is None else (rows.times, rows.series)
-    return rows.taking(_small(np.lexsort(keys))), findings
+    return rows.taking(_as_int32(np.lexsort(keys))), findings
 
 
 def without_repeats(rows: Ordered, timing: Timing, settings: Reading) -> tuple[Ordered, list[Finding]]:
@@ -81,7 +82,7 @@ def without_repeats(rows: Ordered, timing: Timing, settings: Reading) -> tuple[O
     text = f"{counted(len(repeats), 'row')} of {len(rows.times):,} {'has' if len(repeats) == 1 else 'have'} the time "
     text += f"of another, such as {time} in {rows.where(first - 1)} and in {rows.where(first)}."
     are_copies = _are_copies(rows.table, in_table[repeats], in_table[repeats - 1], timing.columns)
-    taken = (*timing.columns, *(settings.target or ()))
+    taken = _time_and_target(timing, settings)
     group = None if are_copies or rows.series is not None else group_of_repeats(rows.table, in_table, rows.times, taken)
     remedies = (_grouping(group),) if group else ()
     are_many = len(repeats) >= max(_MOST_REPEATS * len(rows.times), _FEWEST_REFUSED) and not are_copies
@@ -97,13 +98,13 @@ def without_repeats(rows: Ordered, timing: Timing, settings: Reading) -> tuple[O
             "apart, set data.gaps to ignore, which keeps them all.",
         )
     text += " They are copies, and are left out." if are_copies else " Only the first row of each time is kept."
-    kept = _small(np.delete(np.arange(len(rows.times)), repeats))
+    kept = _as_int32(np.delete(np.arange(len(rows.times)), repeats))
     return rows.taking(kept), [Finding(kind="repeated times", text=text, remedies=remedies)]
 
 
 def refuse_series_in_turn(rows: Ordered, timing: Timing, settings: Reading) -> None:
     """Ask about uneven rows that would be even as several series, whose clocks differ a little."""
-    taken = (*timing.columns, *(settings.target or ()))
+    taken = _time_and_target(timing, settings)
     if group := group_of_uneven(rows.table, rows.in_table(), rows.times, taken):
         text = f"The rows of {rows.table.origin} are unevenly spaced, but those of each {group} are even."
         raise _several_series(text, group, may_be_one=True)
@@ -111,11 +112,16 @@ def refuse_series_in_turn(rows: Ordered, timing: Timing, settings: Reading) -> N
 
 def series_between_gaps(rows: Ordered, gaps: Values, timing: Timing, settings: Reading) -> list[Finding]:
     """Point out a column that changes only at these gaps. As an input, it would be learnt in place of the signal."""
-    taken = (*timing.columns, *(settings.target or ()))
+    taken = _time_and_target(timing, settings)
     if not len(gaps) or not (group := group_of_gaps(rows.table, rows.in_table(), gaps, taken)):
         return []
     text = f"{group} changes only where the times have a gap, so it may tell several series or recordings apart."
     return [Finding(kind=SEVERAL_SERIES, text=text, remedies=(_grouping(group),))]
+
+
+def _time_and_target(timing: Timing, settings: Reading) -> tuple[str, ...]:
+    """Return the columns that cannot be the one that tells series apart."""
+    return *timing.columns, *(settings.target or ())
 
 
 def _several_series(evidence: str, group: str, *, may_be_one: bool = False) -> Question:
@@ -130,6 +136,7 @@ def _grouping(group: str) -> Remedy:
 
 
 def _without(rows: Ordered, is_empty: Values, names: str, setting: str) -> tuple[Ordered, list[Finding]]:
+    """Leave out the rows in which the columns `names` are empty, with a warning. Refuse the table if most are."""
     if not (count := int(np.count_nonzero(is_empty))):
         return rows, []
     text = f"{names} is empty in {counted(count, 'row')} of {len(is_empty):,}, "
@@ -137,7 +144,7 @@ def _without(rows: Ordered, is_empty: Values, names: str, setting: str) -> tuple
     if 2 * count > len(is_empty):
         raise InputError(f"{text} Fill it in for every row, or change {setting}.")
     finding = Finding(kind="no time" if setting == "data.time" else "no group", text=f"{text} Such rows are left out.")
-    return rows.taking(_small(np.flatnonzero(~is_empty))), [finding]
+    return rows.taking(_as_int32(np.flatnonzero(~is_empty))), [finding]
 
 
 def _are_copies(table: Shard, rows: Values, others: Values, time: Sequence[str]) -> bool:
@@ -151,6 +158,6 @@ def _are_copies(table: Shard, rows: Values, others: Values, time: Sequence[str])
     return True
 
 
-def _small(rows: Values) -> Values:
-    """A table has under 2**31 rows."""
+def _as_int32(rows: Values) -> Values:
+    """Return row numbers in half the memory. A table has under 2**31 rows."""
     return rows.astype(np.int32)

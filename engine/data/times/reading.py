@@ -22,7 +22,11 @@ from trainreel.engine.errors import InputError, listing
 def read_stamps(
     columns: Sequence[TimeColumn], settings: Reading, known: Timing | None, series: Values | None
 ) -> Stamps:
-    """`series` has the number of each row's series, if there are several. `known` is as for `lay_out`."""
+    """Return each row's time as these columns write it.
+
+    `known` is how the training data told the time, if this is other data for its model. `series` has the number of each
+    row's series, if there are several.
+    """
     order = settings.date_order if settings.date_order != "auto" else known.date_order if known else None
     if len(columns) > 1:
         stamps = _read_several(columns, order)
@@ -58,7 +62,10 @@ def _read_one(column: TimeColumn, order: DateOrder | None, known: Timing | None,
 
 
 def _refuse_other_texts(column: TimeColumn) -> None:
-    """Say what is wrong with a column of which not even most cells are dates, unless it is just a few of them."""
+    """Refuse a column of text that seems to hold no dates, and name the cell that is at fault.
+
+    It returns if some cells are dates. Reading them then names the first that is not.
+    """
     texts, codes = column.encoded
     is_present = np.asarray(pc.not_equal(texts, ""))
     is_number = np.asarray(pc.match_substring_regex(texts, "|".join(NUMBER_PATTERNS.values())))
@@ -66,7 +73,7 @@ def _refuse_other_texts(column: TimeColumn) -> None:
         column.refuse((is_present & ~is_number)[codes], "is not a number, as the other times are")
         column.table.arrays[column.name].head()  # it says what is wrong with the decimal signs
     if not any(holds_dates(column.sample[place : place + 1]) for place in range(0, len(column.sample), 10)):
-        way_out = "Write times so, or name another column in data.time."
+        way_out = "Write the times in such a form, or name another column in data.time."
         column.refuse(is_present[codes], "is not a time such as 2024-03-01 14:30, 14:30 or 12.5", way_out)
 
 
@@ -80,6 +87,7 @@ def _read_several(columns: Sequence[TimeColumn], order: DateOrder | None) -> Sta
 
 
 def _with_days(stamps: Stamps, column: TimeColumn, series: Values | None) -> Stamps:
+    """Return times of day with a day added wherever they pass midnight, and with a note if they do."""
     times = past_midnights(stamps.times, series)
     if np.array_equal(times, stamps.times, equal_nan=True):
         return replace(stamps, offsets=None)

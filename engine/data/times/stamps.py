@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.names import words_of
-from trainreel.engine.data.source import Column, Shard
+from trainreel.engine.data.source import Column, Shard, column_of
 from trainreel.engine.data.timing import DateOrder, Form
 from trainreel.engine.errors import InputError
 
@@ -46,9 +46,7 @@ class TimeColumn:
 
     @property
     def facts(self) -> Column:
-        column = self.table.arrays[self.name].column
-        assert column is not None
-        return column
+        return column_of(self.table.arrays[self.name])
 
     @property
     def words(self) -> set[str]:
@@ -104,6 +102,7 @@ def spread(values: Values) -> Values:
 
 
 def finite_sample(values: Values) -> Values:
+    """Return a few hundred of the finite values, from all over them."""
     some = spread(values)
     return some if np.isfinite(some).all() else spread(values[np.isfinite(values)])
 
@@ -119,4 +118,5 @@ def _as_digits(numbers: Values | None) -> Any:
 
 
 def are_most(mask: Values) -> bool:
+    """Say whether nearly all of a mask is true."""
     return len(mask) > 0 and bool(mask.mean() >= MOST)

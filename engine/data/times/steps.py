@@ -109,6 +109,7 @@ def _in_months(timing: Timing, earlier: Values, later: Values) -> Timing:
 
 
 def _skips_weekends(earlier: Values, later: Values) -> bool:
+    """Say whether daily rows are all on working days, and pass over several weekends."""
     if not (np.is_busday(earlier).all() and np.is_busday(later).all() and (later > earlier).all()):
         return False
     return bool(

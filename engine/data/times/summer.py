@@ -79,7 +79,7 @@ def summer_time_findings(times: Values, timing: Timing) -> list[Finding]:
 
 
 def _are_days_apart(times: Values) -> bool:
-    """The first rows mostly settle it, since more rows can only be closer."""
+    """Say whether the times are a day or more apart. The first rows mostly settle that, so they are tried first."""
     for some in (times[:_MOST_STUDIED], times):
         steps = np.diff(np.unique(some[~np.isnan(some)]))
         if len(steps) and np.quantile(steps, 0.15) < DAY - HOUR:
@@ -88,6 +88,7 @@ def _are_days_apart(times: Values) -> bool:
 
 
 def _times_of_day(times: Values) -> int:
+    """Count the different times of day."""
     return len(np.unique(times % DAY))
 
 

@@ -147,6 +147,7 @@ def _trimmed(date: str) -> str:
 
 
 def _respelt(texts: Any) -> Any:
+    """Return texts in lower case, with the rarer spellings of a time brought to "date hh:mm"."""
     texts = pc.utf8_lower(texts)
     if pc.any(pc.match_substring_regex(texts, _ANY_RARE)).as_py():
         for pattern, replacement in _RESPELLINGS:

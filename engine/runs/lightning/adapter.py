@@ -18,7 +18,7 @@ from trainreel.engine.runs.lightning.hooks import has_written
 from trainreel.engine.runs.lightning.manual import Intercepted, ManualOptimizer
 from trainreel.engine.runs.lightning.stand_in import StandInTrainer
 from trainreel.engine.tasks.metrics import is_reserved
-from trainreel.engine.training.updaters.base import Place, Updater
+from trainreel.engine.training.updaters.base import BatchPlace, Updater
 
 _IS_LOSS = re.compile(r"(?i)((val|valid|validation|eval|logged)[\W_])?(total[\W_])?loss([\W_](val|valid|validation))?")
 
@@ -72,7 +72,7 @@ class LightningAdapter:
         return logged | {"loss": loss}
 
     def validation_step(self, model: Any, batch: Any) -> Any:
-        """The loss is the logged `val_loss`, or else what the step returns, or else that of `training_step`."""
+        """Take a validation step. Its loss is the logged `val_loss`, what it returns, or else `training_step`'s."""
         if not self._validates:
             return self.training_step(model, batch)
         given, logged = self._call(model, "validation_step", batch)
@@ -111,7 +111,7 @@ class LightningAdapter:
     @contextmanager
     def _attached(self, model: Any, *, training: bool) -> Iterator[None]:
         """Give the module its trainer, and the methods that need one, for one call. It is otherwise untouched."""
-        self._trainer.place = self._updater.place if self._updater else Place()
+        self._trainer.place = self._updater.place if self._updater else BatchPlace()
         self._trainer.training = training
         members = vars(model)
         given = {"_trainer": self._trainer, "log": self._log, "print": print, "optimizers": self._optimizers}

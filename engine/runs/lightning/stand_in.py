@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from trainreel.engine.training.updaters.base import Place
+from trainreel.engine.training.updaters.base import BatchPlace
 
 
 @dataclass(kw_only=True)
@@ -16,7 +16,7 @@ class StandInTrainer:
     num_training_batches: int
     accumulate_grad_batches: int
     datamodule: Any = None
-    place: Place = field(default_factory=Place)
+    place: BatchPlace = field(default_factory=BatchPlace)
     training: bool = False
     optimizers: list[Any] = field(default_factory=list)
 

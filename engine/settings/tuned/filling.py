@@ -4,12 +4,16 @@ from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
 from trainreel.engine.errors import listing
+from trainreel.engine.settings.labels import choice_title
 from trainreel.engine.settings.recipe import LIMIT_KEYS, LOADER_KEYS, Recipe
 from trainreel.engine.settings.schedules import Plateau
 from trainreel.engine.settings.tuned import forecasts, general, images, signals, tables
 from trainreel.engine.settings.tuned.pacing import display_period, planned_steps, rate_schedules
 from trainreel.engine.settings.tuned.shape import Choices, DataKind, Outline, Shape
 from trainreel.engine.settings.values import spell
+
+CHOSE = "the tuned preset chose"
+"""The words by which a note that only lists the choices is known."""
 
 
 class Rules(Protocol):
@@ -63,7 +67,7 @@ class Filling:
     keys: tuple[str, ...] = ()
     """The settings that were filled in, and `schedules` if those were."""
     outline: Outline | None = None
-    """What the first stage went by."""
+    """What `before_scan` knew of the data."""
 
     def before_scan(self, outline: Outline) -> Self:
         """Fill in what has to be known before the rows are read."""
@@ -78,7 +82,7 @@ class Filling:
         return replace(self.having(choices), outline=outline)
 
     def after_scan(self, shape: Shape) -> Self:
-        """Fill in all the rest."""
+        """Fill in the network, the optimizer, the length and the schedule, once the data has been scanned."""
         if not self.recipe.is_left_to_tuned:
             return self
         rules = self._rules_for(shape)
@@ -104,7 +108,7 @@ class Filling:
             return "The tuned preset had nothing to choose, since the recipe settles everything."
         chosen = listing(map(self._in_words, self.keys), most=len(self.keys))
         if self._rules_for(shape) is not general:
-            return f"For {_TITLES[shape.kind]} with {shape.rows:,} training rows, the tuned preset chose {chosen}."
+            return f"For {_TITLES[shape.kind]} with {shape.rows:,} training rows, {CHOSE} {chosen}."
         subject = "this network" if shape.kind != "other" else "this kind of data"
         if self.own.model or recipe.method.full_batch:
             subject = "your own code" if self.own.model else recipe.method.title
@@ -115,12 +119,15 @@ class Filling:
         return self.recipe.method.is_users or (self.own.optimizer and self.recipe.optimizer.kind is None)
 
     def _rules(self, kind: DataKind) -> Rules:
-        """A full-batch method takes no dropout, batch norm or augmentation, which the special rules count on."""
+        """Return the rules for this kind of data, or the general ones for a user's model or a full-batch method.
+
+        Such a method takes no dropout, batch norm or augmentation, which the special rules count on.
+        """
         is_unknown = self.own.model or self.recipe.model.is_code or self.recipe.method.full_batch
         return general if is_unknown else RULES[kind]
 
     def _rules_for(self, shape: Shape) -> Rules:
-        """The special rules' sizes and rates suit their own network, and need not suit one that the user has named."""
+        """Return the rules for this data, or the general ones if the user has named another network than theirs."""
         rules, kind = self._rules(shape.kind), self.recipe.model.kind
         is_other_network = kind != rules.network(shape, self.recipe).get("model.kind", kind)
         return general if is_other_network and self.recipe.is_set("model.kind") else rules
@@ -153,7 +160,18 @@ class Filling:
     def _in_words(self, key: str) -> str:
         if key == "schedules":
             return f"a schedule ({', '.join(schedule.kind for schedule in self.recipe.schedules)})"
-        return f"{self.recipe.settings[key].label.lower()} {spell(self.recipe[key])}"
+        setting = self.recipe.settings[key]
+        return f"{setting.label.lower()} {_value_in_words(self.recipe[key])}"
+
+
+def _value_in_words(value: object) -> str:
+    """Return a value for a sentence that has commas of its own, so a list of several items goes in parentheses."""
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, tuple):
+        items = ", ".join(map(spell, value))
+        return f"({items})" if len(value) > 1 else items or "none"
+    return choice_title(value) if isinstance(value, str) else spell(value)
 
 
 def needs_validation(recipe: Recipe) -> bool:

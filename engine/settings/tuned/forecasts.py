@@ -11,7 +11,7 @@ WARM_UP = 0.3
 _STEPS_PER_ROOT_OF_ROWS, _LEAST_STEPS, _MOST_STEPS = 15, 300, 10_000
 _VALIDATIONS, _LEAST_VALIDATIONS = 30, 5
 _MOST_VALIDATED_WINDOWS = 300_000
-"""In a whole run. Scoring these is about a sixth of the work of the most steps."""
+"""The most windows that a run's validations score together. That is about a sixth of the work of the longest run."""
 
 
 def reading(outline: Outline, recipe: Recipe) -> Choices:

@@ -9,7 +9,7 @@ from trainreel.engine.settings.tuned.shape import Shape, steps_per_epoch
 _STAGES = 100
 """About how often the schedule moves. Each move ends a block of steps, so moving at every step would be slow."""
 _FIRST_SHARE, _LAST_SHARE = 0.04, 0.01
-"""Of the full rate. The last is above 0, so that an edit still has something to scale once the schedule has ended."""
+"""The first and the last rate, as shares of the full one. The last is above 0, so that an edit can still scale it."""
 _OPEN_WARM_UP_STEPS = 100
 _FEW_STEPS = 20
 _LOG_ROWS = 100

@@ -25,7 +25,7 @@ _LEAST_SCORING_SIGNALS = 30
 
 @dataclass(frozen=True, kw_only=True)
 class _Size:
-    """What goes by the number of training signals. With few, a network that sees far learns them by heart."""
+    """The choices that depend on the training signals. With few, a network that sees far learns them by heart."""
 
     signals_below: float
     hidden: tuple[int, ...]

@@ -15,12 +15,12 @@ _STEPS_PER_ROOT_OF_ROWS, _LEAST_STEPS = 30, 300
 _VALIDATIONS = 40
 _WIDE, _WIDE_MEMBERS = 200, 8
 _EMBEDDING_SIZES = ((20, 3), (50, 2), (_WIDE, 1), (math.inf, 0))
-"""By the most numeric columns that each is for. A step's work grows with the product of the two."""
+"""Pairs of the most numeric columns and the embedding size for them. A step's work grows with their product."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Size:
-    """What goes by the number of training rows. Few rows gain most from many members, and many from large ones."""
+    """The choices that depend on the training rows. Few rows gain most from many members, and many from large ones."""
 
     rows_below: float
     members: int

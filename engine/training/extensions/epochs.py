@@ -19,7 +19,7 @@ class EpochMeans(TrainerExtension):
 
     def __init__(self) -> None:
         self.losses: list[float] = []
-        """Of the last two whole epochs, the later last."""
+        """The mean losses of the last two whole epochs, the earlier first."""
         self._sums: dict[str, list[Any]] = {}
 
     def add(self, block: MetricBlock) -> None:

@@ -9,6 +9,7 @@ from trainreel.engine.errors import InputError, suggestion
 from trainreel.engine.experiment.events import NewBest
 from trainreel.engine.experiment.records import Measurement
 from trainreel.engine.optim.trained import TrainedParts
+from trainreel.engine.settings.monitor import improves_on
 from trainreel.engine.training.clock import Clock
 from trainreel.engine.training.evaluation import Evaluator
 from trainreel.engine.training.extension import Moment
@@ -16,8 +17,6 @@ from trainreel.engine.training.extensions.base import TrainerExtension
 from trainreel.engine.training.listener import TrainerListener
 from trainreel.engine.training.live_settings import LiveSettings
 from trainreel.engine.training.serialization import Weights, cpu_copy
-
-_MARGIN = 1e-7
 
 
 def check_monitor(name: str, known: Collection[str]) -> None:
@@ -45,14 +44,14 @@ class BestWeights:
         self.count = 0
         """How many times there has been a new best."""
         self.misses = 0
-        """Validations in a row that did not beat it."""
+        """The number of validations since the best one."""
         self.sign = sign
         self._lowest = math.inf
 
     def offer(self, measurement: Measurement, parts: TrainedParts) -> NewBest | None:
         """Copy the model's weights if the measurement beats the best so far."""
         value = measurement.values.get(self.metric, math.nan)
-        if not math.isfinite(value) or self.sign * value >= self._lowest - _MARGIN:
+        if not improves_on(self._lowest, self.sign * value):
             self.misses += 1
             return None
         self.step = measurement.step

@@ -31,17 +31,18 @@ from trainreel.engine.settings.fixes import FIX_KEYS, Fixes
 from trainreel.engine.settings.optimizer import OPTIMIZERS, OWN, OptimizerSettings
 from trainreel.engine.settings.plan import Plan
 from trainreel.engine.settings.recipe import Edit, Recipe
-from trainreel.engine.tasks.base import StepContext, Task
+from trainreel.engine.tasks.base import Task
 from trainreel.engine.tasks.metrics import WEIGHT_SUM, Metrics
+from trainreel.engine.tasks.step import StepContext
 from trainreel.engine.training.clock import Clock, Stopwatch
 from trainreel.engine.training.determinism import strictly_deterministic
 from trainreel.engine.training.dry_run import has_batch_norm
 from trainreel.engine.training.serialization import Weights
 
 BLOCK_SECONDS = 0.04
-"""An edit waits for up to this long. The work between two blocks takes over a millisecond."""
+"""The usual length of a block, and so the longest that an edit waits. Each block costs over a millisecond extra."""
 OWN_OPTIMIZER_BLOCKS = 3
-"""Blocks are this many times as long for a user's own optimizer, whose steps win nothing back on their plain loop."""
+"""Blocks are this many times as long with a user's own optimizer, to keep up with their own plain loop."""
 
 
 class UpdaterState(TypedDict):
@@ -53,25 +54,25 @@ class UpdaterState(TypedDict):
     carried: Any
     weights: Weights
     other_buffers: Weights
-    """Those that the model leaves out of its state dict."""
+    """The buffers that the model leaves out of its state dict."""
     optimizer: dict[str, Any]
     average: NotRequired[dict[str, Any] | None]
     eval_layers: NotRequired[list[str]]
     trainable: NotRequired[list[str]]
 
 
-class Place(NamedTuple):
-    """Where the batch that is being taken stands. All count from 0."""
+class BatchPlace(NamedTuple):
+    """Where the present batch is in the run, for a user's code to read. All three numbers count from 0."""
 
     step: int = 0
     """The steps that have been taken."""
     epoch: int = 0
     batch: int = 0
-    """Within its epoch, or within its pass over a split."""
+    """The batch's number within its epoch, or within its pass over a split."""
 
 
 class Block(NamedTuple):
-    """For each step that was taken: the fractional epoch and the time after it, and its metrics."""
+    """A block's results. For each step, it has the fractional epoch and the time after it, and the metrics."""
 
     epochs: Values
     seconds: Values
@@ -91,14 +92,14 @@ class Updater(ABC):
     _: KW_ONLY
     plan: Plan
     fixer: Fixer
-    with_model: TrainedParts | None = None
+    trained_parts: TrainedParts | None = None
     """The model with what is trained beside it, if anything is."""
     users_optimizer: TorchOptimizer | None = None
     runs_users_code: bool = False
-    """If so, Python's and NumPy's generators are seeded for each step."""
+    """Whether a step runs any of the user's code. If so, Python's and NumPy's generators are seeded for each step."""
 
     def __post_init__(self) -> None:
-        self.parts = self.with_model or TrainedParts(self.model)
+        self.parts = self.trained_parts or TrainedParts(self.model)
         decay = self.recipe.training.ema
         self.average = None if decay == "off" else WeightAverage(self.model, decay)
         self.has_batch_norm = has_batch_norm(self.model)
@@ -110,10 +111,13 @@ class Updater(ABC):
         self.rows_used = 0
         self.data_wait = Stopwatch()
         """The time that this process has spent in the loader for training batches. It is no part of a snapshot."""
-        self.place = Place()
+        self.place = BatchPlace()
         self.context = StepContext()
         self.diverged = False
-        """If so, `step` is the first whose loss or weights were not finite, and the state is of no use."""
+        """Whether the loss or the weights are no longer finite.
+
+        If so, `step` is the first such, and the state is lost.
+        """
         self._rule_optimizers: dict[str, RuleOptimizer] = {}
         for later in self.recipe.variants()[1:]:
             self._fresh_optimizer(str(later.optimizer.kind))  # so that one that cannot work is refused now
@@ -142,7 +146,7 @@ class Updater(ABC):
         )
 
     def follow(self, recipe: Recipe) -> None:
-        """Take the fixes and the batch size of these settings."""
+        """Apply the fixes and the batch size of these settings to the loader, the task and the sampler."""
         if (fixes := recipe.fixes) != self.fixes:
             self.fixes, self.data = fixes, self.fixer.fixed(fixes)
             self.loader.follow(self.data)
@@ -175,15 +179,15 @@ class Updater(ABC):
     def begin_step(self, step: int, position: Position, rank: int = 0) -> None:
         """Tell the user's code where it is, and make what it draws from Python and NumPy depend on that alone."""
         if self.runs_users_code:
-            self.place = Place(
+            self.place = BatchPlace(
                 step, position.epoch, self.sampler.rest_of_epoch(position)[0] // self.sampler.rows_at_once
             )
             seed_python_and_numpy(self.recipe.training.seed + rank, step)
 
     def begin_scoring(self, batch: int) -> None:
-        """Do likewise for a batch of a pass over a split. At an epoch's end, that pass still belongs to the epoch."""
+        """Do as `begin_step` does for a batch that is being scored. A pass at an epoch's end belongs to that epoch."""
         if self.runs_users_code:
-            self.place = Place(self.step, max(math.ceil(self.epoch) - 1, 0), batch)
+            self.place = BatchPlace(self.step, max(math.ceil(self.epoch) - 1, 0), batch)
             seed_python_and_numpy(self.recipe.training.seed, -1 - batch)
 
     def configure(self, settings: OptimizerSettings) -> None:
@@ -195,9 +199,10 @@ class Updater(ABC):
     def advance(self, at_most: int, shuffle: bool, clock: Clock, constants: Mapping[str, float]) -> MetricBlock:
         """Take one step or more, never past an epoch's end. `constants` join the metrics that steps do not record."""
         self.restore_places()
-        with self.exactly():
+        with self.exact_steps():
             epochs, seconds, metrics = self.take_block(at_most, shuffle, clock)
         sums, norms = metrics.pop(WEIGHT_SUM), metrics.get("gradient_norm", metrics["loss"])
+        # A step that did not record the sum of the weights is judged by its gradient's norm.
         checked = np.where(sums.weights > 0, sums.values, np.where(norms.weights > 0, norms.values, 0))
         finite = np.isfinite(metrics["loss"].values) & np.isfinite(checked)
         for name, value in constants.items():
@@ -221,8 +226,8 @@ class Updater(ABC):
         if self.plan.step_rules > 1:
             self.parameters.places.restore()
 
-    def exactly(self) -> AbstractContextManager[None]:
-        """Return the context for steps. On a CPU the strict mode would choose no other kernel, so it stays off."""
+    def exact_steps(self) -> AbstractContextManager[None]:
+        """Return the context in which steps are taken: torch's strict mode for an exact run on a GPU, and else none."""
         return strictly_deterministic(self.plan.exact and self.plan.step_rules > 1 and self.task.device.type != "cpu")
 
     @abstractmethod
@@ -282,7 +287,7 @@ class Updater(ABC):
         return LevenbergMarquardt(flat, self.model, self.task, self.loader.rows("train"))
 
     def _rule_optimizer(self, kind: str) -> RuleOptimizer:
-        """Return always the same one of a kind, since a fused step holds on to its tensors."""
+        """Return the run's one optimizer of this kind. It is never replaced, since a fused step holds its tensors."""
         if kind not in self._rule_optimizers:
             self._rule_optimizers[kind] = RuleOptimizer(self.parameters, RULES[kind])
         return self._rule_optimizers[kind]

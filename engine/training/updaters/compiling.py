@@ -21,17 +21,17 @@ from trainreel.engine.training.updaters.fused_step import FusedStep, repeated
 
 _LEAST_TORCH = "2.11"
 _TOLERANCE = {False: 1e-3, True: 0.1}
-"""Of the loss and the gradient's norm, by whether they come from bfloat16."""
+"""The relative error allowed in the loss and the gradient's norm, by whether the step is in bfloat16."""
 _MOVE_TOLERANCE = 0.5
-"""Loose, since Adam turns a gradient that is only rounding error into a full-sized move."""
+"""The relative error allowed in the weights' moves. It is loose, since Adam turns rounding error into a full move."""
 
 
 def why_not_compilable(device: torch.device) -> str:
-    """Return what is known, without trying, to stand in the way on this machine. It is empty if nothing is."""
+    """Return why no step can be compiled on this machine, as far as is known without trying, or else ""."""
     if device.type != "cpu":
         return "" if kind_of(device).captures_graphs else f"there is no compiled step for {device.type.upper()}"
     if getattr(sys, "frozen", False):
-        return "the bundle has no means to; install Trainreel with pip for that"
+        return "the standalone app cannot compile; install Trainreel with pip for that"
     if torch.__version__ < _LEAST_TORCH:
         return f"PyTorch {torch.__version__} cannot compile its loop; install {_LEAST_TORCH} or later"
     compiler = os.environ.get("CXX", {"win32": "cl", "darwin": "clang++"}.get(sys.platform, "g++"))
@@ -74,7 +74,7 @@ def _check(step: FusedStep, tolerance: float) -> None:
             raise NotCompiled(f"its {name.replace('_', ' ')} was {fused:.6g} where an eager step gave {eager:.6g}")
     for eager_move, fused_move in zip(moves, fused_moves, strict=True):
         if not (fused_move - eager_move).norm() <= _MOVE_TOLERANCE * eager_move.norm() + 1e-6:
-            raise NotCompiled("it changed the weights otherwise than an eager step")
+            raise NotCompiled("it moved the weights differently from an eager step")
 
 
 def _moves(step: FusedStep, start: list[Tensor]) -> list[Tensor]:

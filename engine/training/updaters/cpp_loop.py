@@ -20,7 +20,7 @@ from trainreel.engine.training.updaters.fused_step import FusedStep
 
 _KEPT_LOOPS = 16
 _loops: OrderedDict[object, Callable[..., object]] = OrderedDict()
-"""The latest that this process has compiled, so that a replay, a resume or a branch does not compile again."""
+"""The loops that this process compiled last, so that a replay, a resume or a branch does not compile again."""
 
 
 def cpp_loop(step: FusedStep, on_wait: Callable[[], None]) -> Callable[[int], None]:
@@ -147,7 +147,7 @@ def _product_and_bias(bias: Tensor, left: Tensor, right: Tensor, *, beta: float 
 
 
 def _lerp(start: Tensor, end: Tensor, weight: Tensor) -> Tensor:
-    """Like torch's own, this is exact for a weight of 0 or 1. But it makes no choice for each element."""
+    """Interpolate with no branch for each element. Like torch's `lerp`, this is exact for a weight of 0 or 1."""
     return start - weight * start + weight * end
 
 

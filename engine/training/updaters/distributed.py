@@ -67,7 +67,7 @@ class DistributedUpdater(EagerUpdater):
             spans, _ = replace(self.sampler, batch_size=batch_size).next_batch(position, bool(shuffle))
             seeds = np.random.SeedSequence([self.recipe.training.seed, step, self.ranks.rank])
             torch.manual_seed(int(seeds.generate_state(1)[0]))
-            with self.exactly():
+            with self.exact_steps():
                 self._add_gradients(spans, step, position, self._unsent)
             self._unsent.end_step()
         else:

@@ -66,7 +66,7 @@ def eager_copy(updater: Updater, recipe: Recipe) -> EagerUpdater:
     recipe = recipe.changed({"training.ema": "off"}).model_copy(update={"edits": ()})
     others: dict[str, Any] = {"plan": updater.plan, "fixer": updater.fixer, "runs_users_code": updater.runs_users_code}
     twin = EagerUpdater(
-        parts.model, task, updater.loader, parameters, recipe, with_model=parts, users_optimizer=own, **others
+        parts.model, task, updater.loader, parameters, recipe, trained_parts=parts, users_optimizer=own, **others
     )
     twin.fixes, twin.data = updater.fixes, updater.data  # which the loader that they share follows already
     twin.follow(recipe)

@@ -18,7 +18,7 @@ from trainreel.engine.training.updaters.fused_step import FusedStep
 
 @dataclass(eq=False, kw_only=True)
 class FusedUpdater(EagerUpdater):
-    """Takes full batches compiled, and short or wrapped ones eagerly. So which is which depends on the position alone.
+    """Takes full batches with a compiled step, and short or wrapped ones eagerly. The position alone decides which.
 
     Making one compiles a step for each optimizer and batch size that the run will use, or raises `NotCompiled`.
     """
@@ -35,7 +35,7 @@ class FusedUpdater(EagerUpdater):
             if not recipe.method.full_batch
         }
         if not wanted:
-            raise NotCompiled(f"that is not done for {self.recipe.method.title}")
+            raise NotCompiled(f"{self.recipe.method.title} has no compiled step")
         self._steps = {key: self._compile(*key) for key in wanted}
 
     def take_block(self, at_most: int, shuffle: bool, clock: Clock) -> Block:
@@ -64,7 +64,7 @@ class FusedUpdater(EagerUpdater):
 
     def _compile(self, kind: str, batch_size: int) -> FusedStep:
         if self.task.traits.carries_state:
-            raise NotCompiled("that is not done for text")
+            raise NotCompiled("a language model has no compiled step")
         if self.average is not None or self.sampler.accumulate > 1:
             raise NotCompiled("that is not done with training.ema or training.accumulate")
         if not isinstance(self.parameters, FlatParameters):
@@ -74,6 +74,6 @@ class FusedUpdater(EagerUpdater):
         optimizer = self._rule_optimizer(kind)
         optimizer.configure(Recipe().changed({"optimizer.kind": kind}).completed(None).optimizer)  # for the check
         step = FusedStep(self, self.parameters, optimizer, min(batch_size, self.loader.rows("train")))
-        with self.exactly():
+        with self.exact_steps():
             compile_step(step, self.on_wait, bfloat16=self.recipe.training.precision == "bfloat16")
         return step

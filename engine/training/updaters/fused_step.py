@@ -23,13 +23,13 @@ from trainreel.engine.experiment.metrics import Mean, Series
 from trainreel.engine.optim.optimizers import RuleOptimizer
 from trainreel.engine.optim.parameters import FlatParameters
 from trainreel.engine.optim.places import Places
-from trainreel.engine.tasks.base import StepContext
 from trainreel.engine.tasks.metrics import WEIGHT_SUM, Metrics
+from trainreel.engine.tasks.step import StepContext
 from trainreel.engine.training.updaters.base import Updater
 
 _LOG_VALUES = 2048
 _COPIED_VALUES = 10_000
-"""What a CPU copies in the time that one more parameter costs a compiled step. A GPU always copies."""
+"""The mean size of a parameter above which a CPU updates each apart, rather than copy all gradients into one."""
 
 
 class _Column(NamedTuple):
@@ -66,9 +66,9 @@ class FusedStep:
         self.optimizer = optimizer
         self.device = device = flat.values.device
         self.is_tuned = device.type == "cpu" and updater.plan.step_rules > 1
-        """Whether it may be compiled in the faster ways, which round differently from those of the first rules."""
+        """Whether it may be compiled in the faster ways, which round differently from those of step rules 1."""
         self.by_parameter = self.is_tuned and flat.values.numel() >= _COPIED_VALUES * len(flat.tensors)
-        """If so, each gradient is used where it lies, and otherwise they are first joined in one tensor."""
+        """Whether each gradient is used where it lies. Otherwise they are first joined in one tensor."""
         self._updater, self._model, self._task, self._loader, self._flat = updater, model, updater.task, loader, flat
         self._frozen = Places({name: value for name, value in model.named_parameters() if not value.requires_grad})
         self._buffers = Places(dict(model.named_buffers()))
@@ -81,7 +81,7 @@ class FusedStep:
         """The epoch's order of samples, or the ids of the one batch."""
         self._copied_order: Tensor | None = None
         self._cursor = torch.zeros(2, dtype=torch.int64, device=device)
-        """The steps in the log, and the place in `_ids`."""
+        """Two counters: the steps that the log holds, and the next batch's place in `_ids`."""
         self._log = torch.zeros(_LOG_VALUES, device=device)
         self._columns: dict[str, _Column] = {}
         self.model_state = [flat.values, *self._buffers.views]
@@ -93,10 +93,10 @@ class FusedStep:
         self.changed = [self._cursor, self._log, *pieces[0], *self._buffers.views, updates, *chain(*pieces[1:])]
         self.fixed = [*self._source, self._ids, optimizer.hyperparameters, *self._frozen.views]
         self.advance: Callable[[int], object] = repeated(partial(self.function, self.changed, self.fixed))
-        """Takes this many steps. `compile_step` puts a faster equal here."""
+        """A function that takes some number of steps. `compile_step` replaces it with a faster one."""
 
     def function(self, changed: Sequence[Tensor], fixed: Sequence[Tensor]) -> None:
-        """Take one step, on the tensors of those names or on a tracer's stand-ins for them."""
+        """Take one step on `self.changed` and `self.fixed`, or on a tracer's stand-ins for them."""
         cursor, log, *rest = changed
         values, rest = rest[: self._pieces], rest[self._pieces :]
         source = fixed[: len(self._source)]

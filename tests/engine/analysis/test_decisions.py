@@ -8,7 +8,8 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 from trainreel.engine import InputError
-from trainreel.engine.analysis.calibrating import calibrated, changed_request, fit_calibration
+from trainreel.engine.analysis.calibrating import calibrated, fit_calibration
+from trainreel.engine.analysis.calibration_requests import changed_request
 from trainreel.engine.analysis.decisions import decision_curves, rates, reliability, why_no_curves
 from trainreel.engine.experiment.calibration import CalibrationRequest, Fitting
 from trainreel.engine.tasks.answers import Answers, Confusion, Fit

@@ -11,12 +11,14 @@ from samples import BUSY, SMALL, blobs, builder, npz, prose, rebuilt_run, untime
 from sklearn.datasets import load_digits
 
 from trainreel.engine import InputError, branch, export_weights, train
+from trainreel.engine.analysis.inspector import RunInspector
 from trainreel.engine.analysis.layers import layer_history, read_layers
 from trainreel.engine.analysis.rates import range_test
 from trainreel.engine.analysis.spikes import explain_step
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.monitoring.recovery import largest_spike
 from trainreel.engine.progress import ignore_progress
+from trainreel.engine.settings.labels import keys_named
 
 REEL = Reel(Path("a.reel"))
 SGD = {"optimizer.kind": "sgd", "model.hidden": [16], "training.batch_size": 20, "data.scale": "none"}
@@ -47,6 +49,7 @@ def test_a_planted_sample_is_named_from_its_spike(more):
     found = explained()
     assert (found.cause, found.culprits, found.samples[0].name) == ("samples", 1, "row 1,234")
     assert "One bad sample caused it: row 1,234 of data.npz" in found.verdict
+    assert keys_named(found.verdict) == []
     assert found.losses.mean() == pytest.approx(untimed_metrics("a.reel")["loss"][found.step - 1], rel=1e-5)
     assert explained(found.step - 3).cause == "none"
 
@@ -69,8 +72,10 @@ def test_a_whole_bad_batch_is_told_from_weights_that_have_gone_wrong():
 def test_the_first_value_that_is_not_finite_is_located(rate, place):
     x, y = regression(200)
     run = train(npz(x=x, y=y), "a.reel", SGD, edits=[(5, "optimizer.learning_rate", rate)])
-    assert re.fullmatch(place, explained(run["steps"]).broken_at)
-    assert (explained(5).broken_at, explained(run["steps"]).cause) == ("", "weights" if rate < 1e38 else "none")
+    found = explained(run["steps"])
+    assert re.search(rf"The first value that is not finite is in {place}\.", found.verdict)
+    assert found.cause == ("weights" if rate < 1e38 else "none")
+    assert "not finite" not in explained(5).verdict
     with pytest.raises(InputError, match="has no step 99"):
         explained(99)
 
@@ -146,6 +151,12 @@ def test_dead_units_are_counted_even_where_the_activation_is_a_call():
         reading = read_layers(built)
     assert [layer.measures.get("dead") for layer in reading.layers] == [0.75, None]
     assert "75% of layer first's units are dead" in reading.advice
+
+
+def test_a_step_that_breaks_the_weights_is_advised_on_in_words():
+    train(npz(), "a.reel", SGD | {"stop.max_steps": 2}, edits=[(2, "optimizer.learning_rate", 1e39)])
+    [reading] = RunInspector(builder(), REEL, 1).layers(with_history=False)
+    assert reading.advice.startswith("After a step the weights are no longer finite.")
 
 
 def test_the_suggested_rate_trains_well_and_a_hundred_times_it_does_not():

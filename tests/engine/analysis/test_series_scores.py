@@ -89,7 +89,7 @@ def test_scores_are_given_by_step_and_by_series_and_r2_goes_by_each_series_own_m
     main(["evaluate", str(reel)])
     printed = " ".join(capsys.readouterr().out.split())
     r2 = 1 - squares.sum() / variation
-    assert f"R² {r2:.3f} against each series' own mean, pooling steps 1 to 3 ahead and 3 series" in printed
+    assert f"R² {r2:.3f} against each series' own mean, over steps 1 to 3 ahead and 3 series" in printed
     assert "RMSE {0:.4g} at step 1, and {2:.4g} at step 3".format(*scores["rmse_by_step"]) in printed
     assert f"kiosk: RMSE {by_hand['rmse']:.4g}, against {by_hand['last value']:.4g}" in printed
 
@@ -97,7 +97,7 @@ def test_scores_are_given_by_step_and_by_series_and_r2_goes_by_each_series_own_m
 def test_the_folds_of_several_series_give_the_intervals_and_the_verdict():
     cross_validate(recipe_for(shops(rows=150), SHOPS | {"data.test_fraction": 0, "stop.max_steps": 1}))
     stored = Reel(Path("a.reel"))
-    assert "on the train rows" not in stored.run(4).outcome.verdict
+    assert "on the training rows" not in stored.run(4).outcome.verdict
     assert " windows, and ±" in spread_text(read_sweep(stored, stored.run(4).header.group))
     calibrate("a.reel", run=4, coverage=0.9)
     rows = predicted("a.reel", run=4, split="out-of-fold")
@@ -142,7 +142,7 @@ def test_a_labelled_log_says_how_it_counts_and_whether_its_rows_chose_the_weight
     assert last.answers.confusion.overlap == 4
     assert "overlapping windows counted as one" in headline_text(last)
     assert "did not choose" in trust_text(last)
-    assert "These rows choose the weights" in trust_text(inspector.results("validation", "best"))
+    assert "These rows choose the best weights" in trust_text(inspector.results("validation", "best"))
 
 
 def test_a_large_lead_that_the_folds_cannot_prove_is_undecided():

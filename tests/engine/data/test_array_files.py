@@ -10,6 +10,7 @@ import torch
 from samples import blobs, hdf5, npz, prepared, rows_of
 
 from trainreel.engine import InputError
+from trainreel.engine.data.prepare.new_data import new_rows
 from trainreel.engine.data.readers import identify, read_source
 from trainreel.engine.data.reading import Reading
 
@@ -85,6 +86,14 @@ def test_npy_rows_read_in_either_order(order):
     np.save("x", X.astype(">f4", order=order))
     rows = read_source("x.npy", Reading()).shards[0].arrays["x"].read([slice(50, 70), slice(3, 5)])
     np.testing.assert_equal(list(rows), [X[50:], X[3:5]])
+
+
+@pytest.mark.parametrize("values", [np.float64(3), np.zeros(5, [("a", float), ("b", float)])], ids=["one", "records"])
+def test_new_data_in_an_npy_file_with_no_plain_rows_is_refused(values):
+    trained = prepared(npz(x=np.arange(80.0).reshape(40, 2), y=np.arange(40) % 2)).description.preprocessing
+    np.save("new.npy", values)
+    with pytest.raises(InputError, match="holds no rows of plain numbers"):
+        new_rows("new.npy", trained, Reading(is_new_data=True))
 
 
 def saved(contents, name="data.pt", **options):

@@ -57,11 +57,20 @@ def test_a_missing_value_code_can_be_treated_as_missing():
     assert rows_of(data)[0].min() > -5
 
 
+@pytest.mark.parametrize(("usual", "is_code"), [(-0.0614, False), (-999, True)])
+def test_a_fraction_that_most_rows_have_is_no_code(usual, is_code):
+    x = X.copy()
+    x[:, 2] = usual
+    x[:6, 2] = [16.2, 16.3, 16.3, 16.4, 16.5, 16.6]
+    findings = prepared(npz(x=x, y=X[:, 0])).description.findings
+    assert any(each.kind == "missing code" for each in findings) == is_code
+
+
 def test_skewed_classes_can_be_weighted_and_judged_by_balanced_accuracy():
     x, y = blobs(400, classes=2)
     keep = (y == 0) | (np.arange(400) < 40)
     x, y, model = x[keep], y[keep], torch.nn.Linear(4, 2)
-    changes = remedy(prepared(npz(x=x, y=y)).description, "always answering 0 scores 90.9%")
+    changes = remedy(prepared(npz(x=x, y=y)).description, "always answering 0 is right for 90.9%")
     run = train((x, y), "a.reel", changes | {"stop.max_epochs": 40}, validation=(x, y), model=model)
     output, weights = model.cpu()(torch.tensor(x)), torch.tensor([1.0, 10.0])
     assert run["validation"]["balanced_accuracy"] == pytest.approx(balanced_accuracy_score(y, output.argmax(1)))

@@ -116,7 +116,7 @@ def test_a_label_is_a_class_in_any_spelling_or_a_number_in_the_targets_units():
     scaling = data.description.preprocessing.target_scaling
     target = rows_of(fixer.fixed(Fixes.of([1], {"3": "-7.25"})))[1][:3, 0] * scaling.scale + scaling.offset
     np.testing.assert_allclose(target, [1003.5, -7.25, 1009.5], atol=1e-3)
-    for label, words in {"tall": "no number", "1,5": "no number", 1e300: "too large"}.items():
+    for label, words in {"tall": "not a number", "1,5": "not a number", 1e300: "too large"}.items():
         with pytest.raises(InputError, match=words):
             fixer.checked(RELABEL, {"3": label})
 

@@ -151,7 +151,7 @@ def test_rows_repeated_across_folds_are_counted_or_dropped():
     twins = {name: {row % 103 for row in rows} for name, rows in numbers(dropped).items()}
     assert not twins["test"] & (twins["train"] | twins["validation"])
     lost = kept.description.rows["test"] - dropped.description.rows["test"]
-    assert f"{lost} in fold 1" in finding(kept.description, "repeats").text
+    assert f"{lost} rows of fold 1" in finding(kept.description, "repeats").text
 
 
 def test_streamed_data_has_the_same_folds_and_each_its_own_cached_scan():

@@ -163,7 +163,7 @@ def test_categories_past_the_limit_are_counted():
 
 
 def test_missing_categories_are_counted():
-    assert "Empty or NA, and so in no category: soil in 15 rows." in described(plants()).warnings
+    assert "Cells that are empty or NA are in no category: soil in 15 rows." in described(plants()).warnings
 
 
 @pytest.mark.parametrize("value", [["a", "b"], ["$(touch x); 'a'"], ["1"], {"T (°C)": [-200.0]}, "drop"])
@@ -178,4 +178,4 @@ def test_a_remedy_can_be_pasted_into_a_shell(value):
 def test_the_window_names_a_control_where_the_terminal_names_a_key():
     guess = Finding(kind="header", text="Took line 3.", reason="it is full", setting="data.header_row")
     assert guess.in_terminal() == "Took line 3, because it is full. To change that, set data.header_row."
-    assert guess.in_window() == "Took line 3, because it is full. To change that, set Header row."
+    assert guess.in_window() == "Took line 3, because it is full. To change that, set “Header row”."

@@ -124,7 +124,7 @@ def test_times_counters_labels_and_ids_are_no_channels():
     assert (source.recording.shape, source.recording.channels) == ((1, 20), ("x",))
     assert "rig (constant within each file), Label (named as a label or an id), who (not" in said(source, "left out")
     assert read(inputs=("recordings",)).recording == source.recording
-    assert array_previews(source, read_rows=False)[0].holds == "4×1×20: x"
+    assert array_previews(source)[0].holds == "4×1×20: x"
     assert read(inputs=("RIG", "x")).recording.channels == ("rig", "x")
     assert prepared("moves", {"training.preset": "tuned"}).description.preprocessing.input_shape == (1, 20)
 
@@ -134,7 +134,7 @@ def test_files_with_no_header_are_read_by_place():
         save(f"moves/{number % 2}/{number}.txt", "", *wave(4, 20, number), separator=" ")
     source = read()
     assert source.recording.channels == ("c2", "c3")
-    assert "Likewise in 3 more" in said(source, "header")
+    assert "The same holds in 3 more" in said(source, "header")
 
 
 def test_missing_values_markers_and_short_gaps_are_filled_from_their_neighbours():
@@ -144,7 +144,7 @@ def test_missing_values_markers_and_short_gaps_are_filled_from_their_neighbours(
     save(LATER, "time,x,y", *(np.delete(column, 15) for column in (TIME, x, Y)))
     source = read(missing={"X": (-999,)})
     assert values_of(LATER, source)[0, [0, 5, 9, 15, 23]].tolist() == [1, 26, 82, 226, 529]
-    assert "5 in all, in walk/s0_0.csv" in said(source, "filled")
+    assert "3 in all, in walk/s0_0.csv" in said(source, "filled")  # without the row that is a gap
     assert "Short gaps in time are filled" in said(source, "time")
     with pytest.raises(InputError, match="missing names z, but moves has no column z"):
         read(missing={"z": (0,)})

@@ -99,6 +99,22 @@ def test_a_window_with_a_missing_value_to_forecast_is_left_out_and_counted():
     assert "last known value" in finding(data.description, "filled").text
 
 
+def test_rows_that_a_log_lacks_get_one_warning_and_its_empty_cells_are_counted_apart():
+    times, values = np.delete(hours(100), [30, 31, 70]), np.arange(97) + 0.5
+    warned = [each for each in prepared(write(time=times, n=values), COUNTING).description.findings if each.is_warning]
+    assert [each.kind for each in warned] == ["short gaps"]
+    values[50] = np.nan
+    description = prepared(write("holes.csv", time=times, n=values), COUNTING).description
+    assert finding(description, "no target").text.endswith("left out: 2 in all.")
+    assert finding(description, "filled").text.endswith(": 1 in all.")
+
+
+def test_the_only_column_beside_the_time_is_the_target_with_no_warning():
+    guess = finding(prepared(counting()).description, "target")
+    assert guess.account == "Guessed the target: n, because it is the only column of values."
+    assert not guess.is_warning
+
+
 def test_no_window_spans_a_long_gap_or_two_series():
     times = np.concatenate([hours(50), hours(50, "2024-05-01T00"), hours(40, "2024-04-20T00")])
     path = write(time=times, site=["a"] * 100 + ["b"] * 40, n=np.r_[0:50, 100:150, 200:240] + 0.5)

@@ -19,7 +19,7 @@ from trainreel.engine.data.reading import Reading
 
 
 def test_missing_categories_are_counted():
-    assert "Empty or NA, and so in no category: soil in 15 rows." in prepared(plants()).description.warnings
+    assert "Cells that are empty or NA are in no category: soil in 15 rows." in prepared(plants()).description.warnings
 
 
 def test_columns_that_cannot_help_are_left_out_and_named():

@@ -15,7 +15,7 @@ RECIPE = BUSY | {"stop.max_steps": 40, "training.snapshot_period": 4}
 
 def test_a_few_kills_of_the_soak_lose_nothing():
     done = subprocess.run(
-        [sys.executable, ROOT / "benchmarks/soak.py", "5"], capture_output=True, text=True, timeout=240
+        [sys.executable, ROOT / "benchmarks/soak_training.py", "5"], capture_output=True, text=True, timeout=240
     )
     assert (done.returncode, " 5 kills" in done.stdout) == (0, True), done.stderr
 

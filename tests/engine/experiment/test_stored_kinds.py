@@ -18,6 +18,7 @@ import pytest
 import torch
 
 from trainreel.engine import InputError, read_summary, resume, verify
+from trainreel.engine.settings.plan import Plan
 
 FORMAT_1 = Path(__file__).parents[2] / "formats" / "1"
 cases = SimpleNamespace(**runpy.run_path(str(FORMAT_1 / "cases.py")))
@@ -102,6 +103,12 @@ def test_it_verifies(trainable):
         # Another machine replays it too, but may round its way to other weights.
         assert verdict["verified"] or not trainable.exact, verdict["message"]
     assert trainable.path.read_bytes() == (FORMAT_1 / "kinds" / trainable.path).read_bytes()
+
+
+def test_a_plan_of_an_earlier_release_gives_no_warning_of_other_weights():
+    earlier = Plan(device="cpu", processor="", threads=1, batch_size=8, torch="2.13.0", trainreel="0.1.0", data="")
+    assert earlier.differences(earlier.model_copy(update={"trainreel": "0.2.0"})) == []
+    assert earlier.differences(earlier.model_copy(update={"torch": "2.14.0"})) == ["PyTorch was 2.13.0 and is 2.14.0"]
 
 
 def test_it_resumes_to_the_same_weights(trainable):

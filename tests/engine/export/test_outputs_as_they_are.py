@@ -107,7 +107,7 @@ def test_one_output_for_two_classes_has_the_binary_loss_and_an_accuracy(ending, 
 
 
 def test_a_declared_kind_that_the_values_contradict_is_refused():
-    with pytest.raises(InputError, match=r"model\.output is probabilities, but the model gives values from -"):
+    with pytest.raises(InputError, match=r"model\.output is set to probabilities, but the model gives values from -"):
         train((X, Y), "a.reel", BRIEF | {"model.output": "probabilities"}, model=Ending(2, nn.Identity()))
 
 

@@ -75,6 +75,10 @@ def test_images_of_any_size_are_named_by_file():
     image("new/=b.jpg", np.full((50, 80), 130, np.uint8))
     image("new/sub/a.bmp", np.full((5, 8, 3), 40, np.uint8))
     assert [(row["file"], row["prediction"]) for row in predict("new")] == [("'=b.jpg", "light"), ("sub/a.bmp", "dark")]
+    Path("new/sub/cut.png").write_bytes(b"x")
+    with pytest.raises(trainreel.InputError, match=r"cut\.png cannot be read as an image.*take it out of the folder"):
+        trainreel.predict("a.reel", "new", "p.csv")
+    assert len(read_csv("p.csv")) == 2
 
 
 def test_a_model_that_squeezes_its_output_gives_a_lone_row_one_prediction():

@@ -86,7 +86,7 @@ def test_an_export_reads_the_codes_for_missing_values_or_says_that_it_cannot():
     x, y = blobs()
     settings = {"data.inputs": ["left", "right"], "data.missing": -999, "stop.max_steps": 1}
     train(npz("two.npz", left=x[:, :2], right=x[:, 2:], y=y), "a.reel", SMALL | settings)
-    assert "your own codes, [-999]" in export_weights("a.reel", "a.pt2")["warnings"][-1]
+    assert "Replace your own codes with NaN" in export_weights("a.reel", "a.pt2")["warnings"][-1]
 
 
 def test_penguins():

@@ -209,7 +209,7 @@ def test_a_long_horizon_is_calibrated_in_few_words_that_allow_for_the_overlap():
     trainreel.train(series.log(rows=1100), "a.reel", SHORT | FORECAST | settings)
     summary = trainreel.calibrate("a.reel")
     assert list(summary["margins"]) == ["load +1", "heat +1", "load +501", "heat +501"]
-    assert "The 50 validation windows overlap, and are worth only about 1 that does not" in summary["warnings"][0]
+    assert "The 50 validation windows overlap, and tell only as much as about 1 separate one" in summary["warnings"][0]
     low, high = trainreel.evaluate("a.reel")["intervals"]["coverage"]
     assert high - low > 0.5
     sheet = sheet_of_new_data(Predictor(builder(), Reel(Path("a.reel")), None), "log.csv", {})

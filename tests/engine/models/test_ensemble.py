@@ -12,8 +12,8 @@ from samples import blobs, npz, read_csv, rebuilt_run, table, untimed_metrics
 from trainreel.engine import InputError, branch, export_weights, predict, train, verify
 from trainreel.engine.analysis.layers import read_layers
 from trainreel.engine.data.loaders.sampler import Span
-from trainreel.engine.tasks.base import StepContext
 from trainreel.engine.tasks.metrics import Metrics
+from trainreel.engine.tasks.step import StepContext
 
 TINY = {"model.kind": "ensemble", "model.members": 3, "model.hidden": [6], "stop.max_steps": 6}
 TUNED = {"training.preset": "tuned", "stop.max_steps": 6}

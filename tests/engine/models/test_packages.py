@@ -6,6 +6,7 @@ import shutil
 import sys
 import threading
 from pathlib import Path
+from types import ModuleType
 
 import cloudpickle
 import pytest
@@ -17,6 +18,8 @@ from trainreel.engine import InputError, export_weights, resume, train
 from trainreel.engine.experiment.records import Code
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.models.code import gather_code, has_changed, running_code
+from trainreel.engine.models.factories import user_model
+from trainreel.engine.user_frames import USER_FILE
 
 NET = """
 from torch import nn
@@ -253,6 +256,21 @@ def test_a_config_object_is_filled_from_the_data_and_the_arguments():
     train(npz(), "a.reel", FEW | {"model.source": "net.py", "model.args": {"width": 7}})
     usage = Reel(Path("a.reel")).run().header.model.code
     assert usage == "from net import Net, Sizes\nmodel = Net(config=Sizes(outputs=3, width=7))"
+
+
+@pytest.mark.parametrize(
+    ("parameters", "given", "call"),
+    [
+        ("width", {"Width": 7}, "Net(width=7)"),
+        ("width=1, Width=1", {"Width": 7}, "Net(Width=7)"),
+        ("config", {"Width": 7}, "Net(config=NetConfig(width=7))"),
+    ],
+)
+def test_an_argument_in_capitals_reaches_a_lower_case_parameter_unless_it_has_its_own(parameters, given, call):
+    module = ModuleType("net")
+    vars(module)[USER_FILE] = "net.py"
+    exec(f"class NetConfig:\n def __init__(self, width): ...\ndef Net({parameters}): ...", vars(module))
+    assert user_model(module, "Net", {}, given).code.endswith(call)
 
 
 @pytest.mark.parametrize(

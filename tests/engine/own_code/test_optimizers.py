@@ -189,7 +189,7 @@ def test_what_the_optimizer_lacks_is_refused_and_another_optimizer_too():
 
 def test_a_named_kind_wins_over_configure_optimizers_with_a_note():
     run = train(Rows(), "a.reel", {"optimizer.kind": "sgd", "stop.max_steps": 2}, **objects(two_groups))
-    assert "configure_optimizers is not used, since the settings or the recipe have optimizer.kind = sgd" in texts(run)
+    assert "configure_optimizers is not used, since optimizer.kind is set to sgd" in texts(run)
 
 
 def sparse():

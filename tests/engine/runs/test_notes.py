@@ -94,7 +94,7 @@ def test_a_lucky_validation_score_does_not_hide_that_nothing_was_learnt():
     still = {"optimizer.kind": "sgd", "optimizer.learning_rate": 1e-9, "stop.max_epochs": 1}
     run = train((x, y), "a.reel", still | {"data.task": "regression"}, model=model, validation=(x[:9], y[:9] * 0 + 0.5))
     [(_, text)] = trivial(run)
-    assert "on the train rows: its RMSE is 1.118, and the training mean gives 1." in text
+    assert "on the training rows: its RMSE is 1.118, and the training mean gives 1." in text
 
 
 def test_the_note_names_the_commonest_class_and_goes_once_the_run_has_learnt():

@@ -10,7 +10,7 @@ from series import FORECAST, LABELLED, hours, labelled_log, log, log_columns, wr
 
 from trainreel.engine import InputError, branch, evaluate, predict, resume, train, verify
 from trainreel.engine.analysis.results import results, samples_of
-from trainreel.engine.data.prepare.series import scan
+from trainreel.engine.data.prepare.series import planning
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.progress import ignore_progress
 from trainreel.engine.settings.recipe_files import recipe_for
@@ -32,7 +32,7 @@ def test_a_resumed_and_a_rewound_run_end_with_the_weights_of_a_straight_one(make
 
 def test_a_stored_run_keeps_its_history_whatever_is_suggested_later(monkeypatch):
     train(log(), "a.reel", SHORT | {"data.task": "forecast"})
-    monkeypatch.setattr(scan, "suggest_history", lambda *_: 3)
+    monkeypatch.setattr(planning, "suggest_history", lambda *_: 3)
     assert verify("a.reel")["verified"]
 
 

@@ -92,8 +92,8 @@ def test_a_recipe_keeps_odd_ids(name):
 
 
 def test_an_edit_is_worded_by_its_count_and_undone_by_the_earlier_value():
-    before = Fixes().relabelling(["2"], "cat")
-    after = before.excluding(map(str, range(1, 2001)))
+    before = Fixes(labels={"2": "cat"})
+    after = Fixes(frozenset(map(str, range(1, 2001))), before.labels)
     [(key, value)] = after.changes_from(before).items()
     assert edit_text(Edit.read(0, key, value)) == "excluded → 2,000 samples"
     assert before.changes_from(after) == {EXCLUDE: []}

@@ -14,6 +14,7 @@ CLEAN = '[data]\npath = "données/größe.npz"\n\n[optimizer]\nkind = "adam"\nle
 def test_a_saved_recipe_loads_the_same_and_moves_with_its_data(suffix):
     Path("a").mkdir()
     changes = {"training.display_period": {"every": 5, "after": 10}, "schedules": [{"kind": "cosine", "end": 9}]}
+    changes["model.args"] = {"numLayers": 2, "blocks": [{"K": 3}]}
     recipe = recipe_for("a/x.npz", changes).completed(None).scripted([Edit.read(4, "optimizer.rho", 0.5)])
     save_recipe(recipe, Path(f"a/r{suffix}"))
     assert load_recipe(Path(f"a/r{suffix}")) == recipe

@@ -130,7 +130,7 @@ def test_turning_the_steps_off_leaves_the_length_to_it(shape):
 
 def test_it_says_what_it_chose_and_where_it_has_no_rules():
     assert "For a table with 900 training rows, the tuned preset chose" in filled().note(TABLE)
-    assert "method adamw" in filled().note(TABLE)
+    assert "hidden sizes (48, 48), embedding size 3, method AdamW" in filled().note(TABLE)
     assert "no rules for this kind of data" in filled(shape=SIGNALS).note(SIGNALS)
     assert "no rules for your own code" in filled(model=True).note(TABLE)
 

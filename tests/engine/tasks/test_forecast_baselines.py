@@ -13,12 +13,13 @@ from trainreel.cli.main import main
 from trainreel.engine.analysis.inspector import RunInspector
 from trainreel.engine.analysis.remarks import remarks_on
 from trainreel.engine.data.loaders.base import Batch
-from trainreel.engine.data.prepare.series import scan
+from trainreel.engine.data.prepare.series import planning
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.progress import ignore_progress
 from trainreel.engine.settings.recipe import Recipe
 from trainreel.engine.tasks import forecast, forecast_baselines
-from trainreel.engine.tasks.base import StepResult, make_task
+from trainreel.engine.tasks.base import make_task
+from trainreel.engine.tasks.step import StepResult
 
 REEL = Reel(Path("a.reel"))
 BRIEF = {"model.kind": "mlp", "model.hidden": [4], "stop.max_steps": 2, "data.validation_fraction": 0.3}
@@ -27,7 +28,7 @@ PERIOD = "same time last period, 1 day before"
 
 @pytest.fixture(autouse=True)
 def _daily_period(monkeypatch):
-    monkeypatch.setattr(scan, "find_period", lambda values, timing, history: 24 if history >= 24 else None)
+    monkeypatch.setattr(planning, "find_period", lambda values, timing, history: 24 if history >= 24 else None)
 
 
 def verdict_on(data, answer):
@@ -88,7 +89,7 @@ def test_a_gain_within_noise_is_no_win():
             output[:3] = target[:3]
         return output
 
-    assert "repeating the last value, a gain that chance could make. Hold out more" in verdict_on(data, lucky)
+    assert "repeating the last value, a gain that could be chance. Hold out more" in verdict_on(data, lucky)
     assert verdict_on(data, lambda baselines, target: (baselines["last value"] + target) / 2) == ""
 
 

@@ -12,8 +12,9 @@ from torch.nn.functional import cross_entropy
 from trainreel.engine import InputError, train
 from trainreel.engine.data.loaders.base import Batch
 from trainreel.engine.experiment.reel import Reel
-from trainreel.engine.tasks.base import StepContext, make_task
+from trainreel.engine.tasks.base import make_task
 from trainreel.engine.tasks.metrics import Metrics
+from trainreel.engine.tasks.step import StepContext
 
 SMOOTHED = {"training.label_smoothing": 0.2, "stop.max_steps": 1}
 

@@ -5,7 +5,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from trainreel.engine.tasks.outputs import class_loss, kind_of_output, yes_or_no_losses
+from trainreel.engine.tasks.outputs import kind_of_output
+from trainreel.engine.tasks.probabilities import class_loss, yes_or_no_losses
 
 ENDINGS = {
     "small logits": (lambda z: z[:, :1].abs() / 100, "logits"),

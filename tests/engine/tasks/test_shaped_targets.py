@@ -21,8 +21,9 @@ from trainreel.engine.data.prepare.opening import open_data
 from trainreel.engine.data.source import Shard, Source, in_memory_array
 from trainreel.engine.progress import ignore_progress
 from trainreel.engine.settings.recipe import Recipe
-from trainreel.engine.tasks.base import StepContext, make_task
+from trainreel.engine.tasks.base import make_task
 from trainreel.engine.tasks.metrics import Metrics
+from trainreel.engine.tasks.step import StepContext
 
 FAST = {"optimizer.kind": "adam", "optimizer.learning_rate": 0.1, "stop.max_steps": 5, "data.validation_fraction": 0}
 SEGMENT = FAST | {"data.task": "segmentation"}

@@ -178,8 +178,8 @@ def test_a_model_that_will_not_trace_says_so_once_and_trains_eagerly(model, word
     ("data", "settings", "words"),
     [
         (npz, BUSY, "no C++ compiler"),
-        (npz, {"optimizer.kind": "quasi_newton"}, "not done for Quasi-Newton"),
-        (prose, {"model.hidden": [4], "training.batch_size": 4}, "not done for text"),
+        (npz, {"optimizer.kind": "quasi_newton"}, "Quasi-Newton has no compiled step"),
+        (prose, {"model.hidden": [4], "training.batch_size": 4}, "a language model has no compiled step"),
     ],
 )
 def test_what_cannot_be_compiled_trains_to_the_eager_weights(data, settings, words, monkeypatch):
@@ -190,7 +190,7 @@ def test_what_cannot_be_compiled_trains_to_the_eager_weights(data, settings, wor
 
 
 @pytest.mark.parametrize(
-    ("fault", "words"), [("wrong rows", "where an eager step gave"), ("no update", "changed the weights")]
+    ("fault", "words"), [("wrong rows", "where an eager step gave"), ("no update", "moved the weights")]
 )
 def test_a_step_that_fails_its_check_falls_back_and_leaves_no_trace(uncompiled, monkeypatch, fault, words):
     def faulty(step, on_wait):

@@ -25,6 +25,7 @@ from trainreel import InputError
 from trainreel.engine.analysis.inspector import RunInspector
 from trainreel.engine.experiment import store
 from trainreel.engine.experiment.lock import holding
+from trainreel.engine.experiment.recorder import Recorder
 from trainreel.engine.experiment.reel import Reel
 from trainreel.engine.experiment.viewers import mark_as_shown
 from trainreel.engine.export.exporting import export_weights
@@ -366,3 +367,20 @@ def test_a_script_with_no_with_block_is_closed_at_its_end_and_a_killed_one_keeps
     ended = trainreel.read_summary("ended.reel")
     assert (ended["stop_reason"], ended["saved_step"]) == ("failed", 1)
     assert "ValueError: the end" in ended["message"]
+
+
+def test_no_commit_names_a_best_step_without_its_snapshot(loop, monkeypatch):
+    """A kill may come after any of them."""
+    write, commits = Recorder._write, []
+
+    def write_and_look(recorder, writes, outcome):
+        write(recorder, writes, outcome)
+        commits.append((REEL.run(1).outcome.best_step, REEL.snapshot_steps(1)))
+
+    monkeypatch.setattr(Recorder, "_write", write_and_look)
+    with trainreel.watch(REEL.path, *loop) as run:
+        for step in range(3):
+            run.step(loss=learn(*loop))
+            run.validation(loss=-step)
+    assert {best for best, _ in commits} == {None, 1, 2, 3}
+    assert [best for best, snapshots in commits if best is not None and best not in snapshots] == []

@@ -8,15 +8,14 @@ import numpy as np
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.concat import ConcatArrays
 from trainreel.engine.data.findings import Finding
-from trainreel.engine.data.source import Texts
+from trainreel.engine.data.source import Texts, column_of
+from trainreel.engine.data.timing import counted
 from trainreel.engine.errors import listing
 
 
 def cells_of(concat: ConcatArrays, name: str) -> Texts:
     """Return a categorical input's cells, spelt as in training."""
-    column = concat.shards[0].arrays[name].column
-    assert column is not None
-    return column.texts()
+    return column_of(concat.shards[0].arrays[name]).texts()
 
 
 def count_categories(cells: Texts, rows: Values | None = None) -> Counter[str]:
@@ -37,6 +36,6 @@ def unseen_categories(counts: Counter[str], trained: Collection[str]) -> Counter
 def unseen_finding(name: str, unseen: Counter[str], subject: str, *, is_warning: bool = True) -> Finding:
     """Say what a column has that training never saw. `subject` names the rows, as in "the test split"."""
     examples = listing((category[:40] for category, _ in unseen.most_common()), most=8)
-    rows = f"{unseen.total():,} row{'' if unseen.total() == 1 else 's'}"
+    rows = counted(unseen.total(), "row")
     text = f"{name} has {examples}, which training never saw, in {rows} of {subject}. The model cannot use it there."
     return Finding(kind="unseen category", text=text, column=name, is_warning=is_warning)

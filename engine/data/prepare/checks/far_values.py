@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trainreel.engine.arrays import Values
+from trainreel.engine.data.description import Preprocessing
 from trainreel.engine.data.findings import Finding, Remedy
 from trainreel.engine.data.missing import with_marker
 from trainreel.engine.data.prepare.checks.survey import Channel, Survey, Tally, distinct_values, leeway
@@ -62,6 +63,11 @@ def find_far_values(surveys: Sequence[Survey], on_progress: ProgressCallback) ->
         survey.tally_outside(bounds, tallies, on_progress)
     rows = sum(survey.concat.rows for survey in surveys)
     return [far for number, tally in tallies.items() for far in _judged(first, number, ordinary[number], tally, rows)]
+
+
+def are_pixels(preprocessing: Preprocessing) -> bool:
+    """Return whether the inputs are pictures, in which a plain background or a bright spot is nothing unusual."""
+    return len(preprocessing.input_shape) > 1 and (bool(preprocessing.image) or preprocessing.stored_type == "uint8")
 
 
 def code_findings(found: Sequence[FarValue], settings: Reading) -> list[Finding]:
@@ -170,7 +176,10 @@ def _judged(survey: Survey, channel: int, ordinary: tuple[Values, Values], tally
     apart = gaps.apart & np.isin(values, list(tally.counts))
     reach = np.maximum(gaps.distance, 0) / 4
     neighbours = np.searchsorted(values, values + reach, "right") - np.searchsorted(values, values - reach)
-    is_code = apart & (gaps.is_usual_code | ((counts >= _REPEATED) & (neighbours <= _MOST_CODES_TOGETHER)))
+    # A fraction that most rows have is the column's usual value, such as a zero that has been standardised.
+    is_usual_value = (values != np.round(values)) & (2 * counts > rows * survey.sample[:1, channel].size)
+    is_repeated = (counts >= _REPEATED) & (neighbours <= _MOST_CODES_TOGETHER) & ~is_usual_value
+    is_code = apart & (gaps.is_usual_code | is_repeated)
     is_outlier = apart & ~is_code & (gaps.distance > _OUTLIER_GAP * gaps.unit)
     others = values[~apart & (gaps.distance <= 0)]
     if not len(others):
@@ -196,13 +205,16 @@ def _judged(survey: Survey, channel: int, ordinary: tuple[Values, Values], tally
 
 
 def _as_written(value: float) -> float:
-    """Return −999.9 for the float32 that is nearest to it. `data.missing` is matched in the array's own type."""
+    """Return a value with the digits that it was written with, such as −999.9 for the float32 nearest to that."""
     short = float(str(np.float32(value)))
     return short if float(np.float32(value)) == value and not value.is_integer() else value
 
 
 def _can_mark(uses: Sequence[FarValue]) -> bool:
-    """Return whether a value can be marked as missing. That holds for a whole array, so no other column may need it."""
+    """Say whether a value can be marked as missing.
+
+    A marker holds for a whole array, so the value must not be an ordinary one in another of the array's columns.
+    """
     for survey in {far.survey for far in uses}:
         own = [far for far in uses if far.survey is survey]
         arrays, numbers = {name for far in own for name in far.where.arrays}, {far.channel for far in own}

@@ -10,6 +10,7 @@ from trainreel.engine.data.findings import Finding, Remedy
 from trainreel.engine.data.prepare.hashing import is_among, row_hashes
 from trainreel.engine.data.prepare.prepared import Split
 from trainreel.engine.data.prepare.splitting import sets_rows_aside
+from trainreel.engine.data.timing import counted
 from trainreel.engine.data.wording import split_title
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.progress import ProgressCallback
@@ -21,8 +22,7 @@ _SURELY_EXPECTED = 5  # the rows of a class that a split lacks by chance less th
 
 def repeat_findings(repeats: Mapping[SplitName, int], held_out: int, settings: DataSettings) -> list[Finding]:
     """Warn of the `repeats` in each split. `held_out` is the number of validation and test rows together."""
-    fold = {} if settings.folds == "off" else {"test": f"in fold {settings.fold}"}
-    counts = listing(f"{count:,} {fold.get(split, split)}" for split, count in repeats.items() if count)
+    counts = listing(_rows_in(split, count, settings) for split, count in repeats.items() if count)
     if not counts:
         return []
     text = f"Rows that repeat a training row's inputs flatter the scores: {counts}."
@@ -31,13 +31,19 @@ def repeat_findings(repeats: Mapping[SplitName, int], held_out: int, settings: D
     return [Finding(kind="repeats", text=text, remedies=(remedy,), flatters=are_many)]
 
 
+def _rows_in(split: SplitName, count: int, settings: DataSettings) -> str:
+    """Return such as "3 test rows" or "1 row of fold 2"."""
+    title = split_title(split, settings)
+    return counted(count, f"{split} row") if title == split else f"{counted(count, 'row')} of {title}"
+
+
 def trained_on_findings(new: Split, training: Split, on_progress: ProgressCallback) -> list[Finding]:
     """Warn of the rows of new data whose inputs are those of a training row."""
     repeats = is_among(_hashes(new, on_progress), np.sort(_hashes(training, on_progress)))
-    if not len(rows := np.flatnonzero(new.assignment == new.side)[repeats]):
+    if not len(rows := np.flatnonzero(new.is_member)[repeats]):
         return []
-    counted = f"{len(rows):,} of {len(repeats):,} ({new.concat.places(rows)})"
-    text = f"Rows that repeat a training row's inputs flatter the scores: {counted}."
+    how_many = f"{len(rows):,} of {len(repeats):,} ({new.concat.places(rows)})"
+    text = f"Rows that repeat a training row's inputs flatter the scores: {how_many}."
     return [Finding(kind="repeats", text=text, flatters=True)]
 
 
@@ -61,7 +67,7 @@ def share_findings(settings: DataSettings, classes: Sequence[str], counts: Mappi
     if not counts["test"].any():
         raise InputError(
             f"Every row of fold {settings.fold} is dropped, as a repeat or for its unseen label. "
-            "Lower data.folds, or set data.group so that like rows stay together."
+            "Lower data.folds, or set data.group so that similar rows stay together."
         )
     text = f"The test split is fold {settings.fold} of {settings.folds}. Any other test rows are not used."
     findings.append(Finding(kind="fold", text=text, is_warning=False))
@@ -104,7 +110,7 @@ def class_findings(
         findings.append(Finding(kind="unseen label", text=text, remedies=(*stratify, drop) if is_by_split else (drop,)))
     if rare_among(train.tolist()):
         commonest, share = classes[int(train.argmax())], train.max() / train.sum()
-        text = f"The classes are skewed: always answering {commonest} scores {share:.1%}."
+        text = f"The classes are skewed: always answering {commonest} is right for {share:.1%} of the training rows."
         changes = {"training.class_weights": "balanced", "stop.monitor": "balanced_accuracy"}
         remedy = Remedy(label="Balance the classes", changes=dict(changes))
         findings.append(Finding(kind="skew", text=text, remedies=(remedy,)))

@@ -42,7 +42,7 @@ def _known_ranges(trained: DataDescription) -> tuple[ValueRange | None, ...]:
 
 
 class OutsideRange:
-    """Flags rows as their chunks go by, and keeps what a warning needs."""
+    """Flags the rows that lie outside the training range, chunk by chunk, and gathers a warning about them."""
 
     def __init__(self, rows: ConcatArrays, trained: DataDescription) -> None:
         self.rows = rows
@@ -72,18 +72,20 @@ class OutsideRange:
         return any(self.ranges) or bool(self._unseen)
 
     def findings(self, among: int, shifted: Mapping[int, str] | None = None) -> list[Finding]:
-        """Warn of the rows so far, `among` so many, with a number outside. `shifted` channels are on another scale."""
+        """Warn of the rows flagged so far for a number, out of `among` rows in all.
+
+        `shifted` has the channels that are on another scale as a whole, each with its range in words.
+        """
         rows, origin = np.concatenate(self._outside), self.rows.shards[0].origin
         counted = f" in {len(rows):,} of {among:,} rows ({self.rows.places(rows)})" if len(rows) else ""
         if not (details := range_details(self.channels, self.ranges, {**self._first_values, **(shifted or {})})):
             return []
-        text = (
-            f"{origin} has values outside the training range{counted}: {details}. There the model has nothing to go by."
-        )
+        text = f"{origin} has values outside the training range{counted}: {details}. "
+        text += "The model saw none like them in training."
         if shifted:
             text = (
-                f"{origin} has values far outside the training range{counted}, or in a mere sliver of it: {details}. "
-                "The model cannot be trusted there. Check their units."
+                f"{origin} has values far outside the training range{counted}, or in only a tiny part of it: "
+                f"{details}. The model cannot be trusted there. Check their units."
             )
         return [Finding(kind="out of range", text=text)]
 

@@ -71,7 +71,7 @@ def range_findings(subject: str, survey: Survey, ranges: Ranges, found: Mapping[
     if not (details := range_details(survey.channels, ranges, found)):
         return []
     text = (
-        f"{subject} has values far outside the training range, or in a mere sliver of it: "
+        f"{subject} has values far outside the training range, or in only a tiny part of it: "
         f"{details}. The model cannot be trusted there. Check their units."
     )
     return [Finding(kind="out of range", text=text)]

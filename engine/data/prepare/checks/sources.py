@@ -23,7 +23,7 @@ def source_findings(concat: ConcatArrays) -> list[Finding]:
         if sources >= _LEAST_SOURCES and concat.rows >= _LEAST_ROWS_EACH * sources:
             text = (
                 f"{name} has {sources:,} values in {concat.rows:,} rows. If rows with the same one belong together, "
-                "the score is too good, since the model is tested on those that it has trained on."
+                "the score is too good, since some of them are trained on and others are scored."
             )
             remedy = Remedy(
                 label=f"Keep the rows of each {name} together", changes={"data.group": name, "data.split": "auto"}

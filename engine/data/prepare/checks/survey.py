@@ -48,7 +48,7 @@ class Tally:
 
 
 class Survey:
-    """Gathers the range and a sample of either the numeric inputs or the target, as their chunks go by."""
+    """The range and a sample of either the numeric inputs or the target, gathered chunk by chunk."""
 
     def __init__(
         self,
@@ -58,7 +58,10 @@ class Survey:
         by_channel: Callable[[Values], Values],
         budget: int,
     ) -> None:
-        """`by_channel` shapes what `read` yields as (rows, channels, positions). `budget` is the data's, in bytes."""
+        """Begin an empty survey.
+
+        `by_channel` shapes what `read` yields as (rows, channels, positions). `budget` is the data's memory, in bytes.
+        """
         self.concat = concat
         self.channels = channels
         self.low, self.high = np.full(len(channels), np.inf), np.full(len(channels), -np.inf)
@@ -158,9 +161,8 @@ def target_survey(concat: ConcatArrays, preprocessing: Preprocessing, budget: in
     """Return an empty survey of the target. Text, one-hot rows, images and verbatim data get no channels."""
     is_numeric = all(shard.arrays[name].is_numeric for shard in concat.shards for name in concat.target)
     is_one_hot = preprocessing.classes is not None and concat.target_width > 1
-    is_map = preprocessing.traits.target == "class maps" or bool(
-        (layout := preprocessing.target_layout) and layout.is_image
-    )
+    layout = preprocessing.target_layout
+    is_map = preprocessing.traits.target == "class maps" or (layout is not None and layout.is_image)
     is_surveyed = is_numeric and not (is_one_hot or is_map or preprocessing.verbatim)
     channels = _columns(concat, concat.target) if is_surveyed else []
     return Survey(concat, channels, concat.read_target, lambda y: y.reshape(len(y), len(channels), -1), budget)

@@ -1,4 +1,4 @@
-"""Rows that follow each other in time and are alike. A random split flatters them, and windows would suit them."""
+"""Rows whose targets are similar to their neighbours' in time. A random split flatters them, and windows suit them."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -31,7 +31,7 @@ _UNIX_SECONDS = (6e8, 4e9)  # about 1990 to 2100
 
 
 class TimeOrder(NamedTuple):
-    """A column that tells the time, by which close rows have like targets."""
+    """A column that tells the time, such that rows which are close in it have similar targets."""
 
     name: str
     is_sorted: bool
@@ -39,7 +39,7 @@ class TimeOrder(NamedTuple):
 
 
 def find_time_order(arrays: Mapping[str, Array], train: ConcatArrays, classes: Values | None) -> TimeOrder | None:
-    """Return the time by which close rows have like targets, if there is one. Only the first rows are read.
+    """Return the time in which close rows have similar targets, if there is one. Only the first rows are read.
 
     `arrays` is all that the first file holds, used or not. `classes` has each row's class, if there are classes.
     """
@@ -72,7 +72,7 @@ def find_time_order(arrays: Mapping[str, Array], train: ConcatArrays, classes: V
 
 def random_split_finding(order: TimeOrder) -> Finding:
     """Warn that a random split of such rows flatters the score."""
-    text = f"Rows that are close in {order.name} have like targets, and fall on both sides of the split."
+    text = f"Rows that are close in {order.name} have similar targets, and fall on both sides of the split."
     text += " So the validation score is better than later data will give."
     if not order.is_sorted:
         return _unsorted(text, order.name)
@@ -90,7 +90,7 @@ def offers_of_windows(table: Shard, preprocessing: Preprocessing, settings: Read
     label = "Forecast it"
     if preprocessing.classes is not None:
         changes = {"data.task": preprocessing.task, "data.time": list(time)}
-        text = f"This table follows {listing(time)}, so {target} could be told from a window of the latest rows."
+        text = f"This table follows {listing(time)}, so {target} could be predicted from a window of the latest rows."
         label = "Use windows"
     if settings.split == "random":
         changes["data.split"] = "auto"
@@ -102,7 +102,7 @@ def offers_of_windows(table: Shard, preprocessing: Preprocessing, settings: Read
 def backwards_findings(arrays: Mapping[str, Array], train: ConcatArrays) -> list[Finding]:
     """Warn, for an ordered split, if the latest rows come first. The arguments are as for `find_time_order`."""
     falling = []
-    rows = min(_FIRST_VALUES, train.shards[0].arrays[train.inputs[0]].shape[0])
+    rows = min(_FIRST_VALUES, train.rows_in(train.shards[0]))
     for name, times, _ in _time_columns(_beside_target(arrays, train), rows):
         steps = np.sign(np.diff(times[~np.isnan(times)]))
         moves = steps[steps != 0]
@@ -122,7 +122,7 @@ def _unsorted(text: str, name: str) -> Finding:
 
 def _beside_target(arrays: Mapping[str, Array], train: ConcatArrays) -> dict[str, Array]:
     """Return the arrays that have a value for each row, without the target."""
-    total = train.shards[0].arrays[train.inputs[0]].shape[0]
+    total = train.rows_in(train.shards[0])
     return {name: array for name, array in arrays.items() if array.shape[0] == total and name not in train.target}
 
 

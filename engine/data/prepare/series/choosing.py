@@ -11,7 +11,7 @@ from trainreel.engine.data.prepare.targets import TargetStats
 from trainreel.engine.data.prepare.task_guess import CLASSIFICATION, REGRESSION, guess_task
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.source import Shard, Source
-from trainreel.engine.data.times.columns import find_time_columns
+from trainreel.engine.data.times.columns import find_time_columns, guessed_time_finding
 from trainreel.engine.errors import InputError, listing
 
 FORECAST = "forecast"
@@ -62,7 +62,7 @@ def choose_series(source: Source, settings: Reading, test: Source | None) -> Ser
     elif texts := [name for name in columns.target if not table.arrays[name].is_numeric]:
         raise _TextTarget(
             f"{listing(texts)} does not hold numbers, so it cannot be forecast. Choose another data.target, "
-            "or set data.task to classification to tell each window's class."
+            "or set data.task to classification to predict each window's class."
         )
     return _with(SeriesChoice(settings, columns), *findings)
 
@@ -72,6 +72,7 @@ class _TextTarget(InputError):
 
 
 def _with(choice: SeriesChoice, *findings: Finding) -> SeriesChoice:
+    """Return the choice with these findings before its own."""
     return replace(choice, columns=replace(choice.columns, findings=[*findings, *choice.columns.findings]))
 
 
@@ -100,14 +101,16 @@ def _time_columns(table: Shard, settings: Reading) -> tuple[tuple[str, ...], lis
         return tuple(dict.fromkeys(find_column(name, table.arrays, table.origin) for name in settings.time)), []
     taken = [match_column(name, table.arrays) or "" for name in (*(settings.target or ()), settings.group or "")]
     if found := find_time_columns(table, taken):
-        text = f"Guessed the time: {listing(found)}."
-        return found, [Finding(kind="time", text=text, setting="data.time", is_warning=False)]
+        return found, [guessed_time_finding(found)]
     text = "The rows are taken to be in time order and evenly spaced."
     return (), [Finding(kind="time", text=text, reason="no column seems to tell the time", setting="data.time")]
 
 
 def _guess_task(table: Shard, columns: ColumnChoice, settings: Reading) -> tuple[str, list[Finding]]:
-    """Numbers are forecast. Classes are told from the other columns, if there are any and no horizon is set."""
+    """Return the task that a series most likely poses, with the record of that guess.
+
+    Numbers are forecast. Classes are predicted from the other columns, if there are any and no horizon is set.
+    """
     if settings.horizon or set(columns.inputs) == set(columns.target):
         return FORECAST, []
     target = listing(columns.target)
@@ -122,8 +125,8 @@ def _guess_task(table: Shard, columns: ColumnChoice, settings: Reading) -> tuple
         task = CLASSIFICATION if guess_task(stats, rows)[0] == CLASSIFICATION else FORECAST
     if task == FORECAST:
         text = f"Guessed the task: to forecast {target}."
-        remedy = Remedy(label="Tell its present value from the other columns", changes={"data.task": REGRESSION})
+        remedy = Remedy(label="Predict its present value from the other columns", changes={"data.task": REGRESSION})
     else:
-        text = f"Guessed the task: to tell each window's class in {target}."
+        text = f"Guessed the task: to predict each window's class in {target}."
         remedy = Remedy(label="Forecast it", changes={"data.task": FORECAST})
     return task, [Finding(kind="task", text=text, setting="data.task", remedies=(remedy,))]

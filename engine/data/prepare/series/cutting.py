@@ -81,6 +81,15 @@ def with_target(starts: Values, windows: Windows, has_target: Values) -> Values:
     return kept
 
 
+def covered_places(places: int, starts: Values, length: int) -> Values:
+    """Return the mask of the places that lie within `length` of any of these first places."""
+    changes = np.zeros(places + 1, np.int32)
+    changes[starts] += 1
+    changes[starts + length] -= 1
+    mask: Values = changes[:-1].cumsum(dtype=np.int32) > 0
+    return mask
+
+
 def assign_windows(starts: Values, windows: Windows, sides: Values) -> Values:
     """Return the windows' split assignment, from that of the places. A window across two splits is in neither.
 

@@ -22,16 +22,15 @@ class Series:
 
     @classmethod
     def of(cls, grid: TimeGrid, table: ConcatArrays) -> Self:
-        """`table` has the rows in the file's order."""
+        """Return the series that a grid makes of a table whose rows are in the file's order."""
         [shard], rows = table.shards, grid.rows
         lines = shard.lines if len(shard.lines) else range(1, table.rows + 1)
         if rows is None:
             return cls(grid, replace(table, shards=[replace(shard, lines=lines)]))
         arrays = {name: _in_order(shard.arrays[name], rows) for name in (*table.inputs, *table.target)}
         last_real = np.maximum.accumulate(np.where(rows == ABSENT, 0, np.arange(len(rows))))
-        lines = np.asarray(lines, index_type(lines[-1]))[
-            rows[last_real]
-        ]  # a place with no row goes by the line before it
+        # A place with no row goes by the line before it.
+        lines = np.asarray(lines, index_type(lines[-1]))[rows[last_real]]
         return cls(grid, replace(table, shards=[replace(shard, arrays=arrays, lines=lines)]))
 
     @property

@@ -10,7 +10,7 @@ import numpy as np
 from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SPLITS, Preprocessing, SplitName
 from trainreel.engine.data.prepare.prepared import PreparedData, Split
-from trainreel.engine.data.prepare.series.cutting import WindowArrays
+from trainreel.engine.data.prepare.series.cutting import WindowArrays, covered_places
 from trainreel.engine.data.windows import Windows
 
 UNUSED_TIME = len(SPLITS)
@@ -107,23 +107,23 @@ class SeriesLines:
         )
 
     def _split_numbers(self, home: SplitName, first: int, stop: int) -> Values:
-        """A forecast looks back into an earlier split, whose times stay that split's."""
+        """Return the number of the split that each of these places is in, or `UNUSED_TIME`.
+
+        A forecast's window reaches back into an earlier split. Those places count for the earlier one.
+        """
         numbers, all_starts = np.full(stop - first, UNUSED_TIME, np.uint8), self._arrays[home].starts
         own = slice(*all_starts.searchsorted([first, stop]))
         for name in reversed(SPLITS):
             if (split := self.splits.get(name)) and split.ids.home == home:
                 starts = all_starts[own][split.assignment[own] == split.side] - first
-                changes = np.zeros(stop - first + 1, np.int32)
-                changes[starts] += 1
-                changes[starts + self.windows.length] -= 1
-                numbers[changes[:-1].cumsum(dtype=np.int32) > 0] = SPLITS.index(name)
+                numbers[covered_places(stop - first, starts, self.windows.length)] = SPLITS.index(name)
         return numbers
 
     def places_of(self, split: SplitName, rows: Values | None = None) -> "WindowPlaces":
         """Return where a split's windows lie or, instead, these rows of its arrays."""
         chosen = self.splits[split]
         arrays = self._arrays[chosen.ids.home]
-        starts = arrays.starts[chosen.assignment == chosen.side if rows is None else rows]
+        starts = arrays.starts[chosen.is_member if rows is None else rows]
         numbers = arrays.series.grid.series_at(starts)
         keys = tuple(SeriesKey(chosen.ids.home, number) for number in np.unique(numbers).tolist())
         return WindowPlaces(self, starts + self.windows.target_rows.start, keys)

@@ -17,7 +17,10 @@ from trainreel.engine.errors import InputError, listing
 def no_windows(
     series: Series, split: SplitName, windows: Windows, settings: Reading, *, validates: bool, is_shared: bool
 ) -> InputError:
-    """`is_shared` says that the series' rows are shared among the splits, and are not all this one's."""
+    """Return the error for a split that has no window, which says what would give it one.
+
+    `is_shared` says that the series' rows are shared among the splits, and are not all this one's.
+    """
     grid, origin = series.grid, series.table.shards[0].origin
     sizes = f"a history of {windows.history:,}" + (f" and a horizon of {windows.horizon:,}" if windows.horizon else "")
     is_by_time = is_shared and settings.split == "ordered"

@@ -5,20 +5,18 @@ import math
 import numpy as np
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.data.prepare.splits import HELD_OUT, KEPT, TESTED
-from trainreel.engine.data.prepare.splitting import Splitter, sets_rows_aside
+from trainreel.engine.data.prepare.splits import HELD_OUT, KEPT, TESTED, refuse_one_group
+from trainreel.engine.data.prepare.splitting import Splitter, refuse_unnamed_groups, sets_rows_aside
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.times.grid import TimeGrid
 from trainreel.engine.data.windows import Windows
-from trainreel.engine.errors import InputError
 
 _MOST_TRIED_ROWS = 10**6
 
 
 def with_split_chosen(settings: Reading, *, forecasts: bool) -> Reading:
     """Return the settings with `split` as `ordered` or `group`. Auto holds out whole recordings of a labelled log."""
-    if settings.split == "group" and settings.group is None:
-        raise InputError("data.split is group, but nothing says what the groups are. Set data.group.")
+    refuse_unnamed_groups(settings)
     by_group = settings.split == "group" or (settings.split == "auto" and settings.group and not forecasts)
     return settings.model_copy(update={"split": "group" if by_group else "ordered"})
 
@@ -26,10 +24,7 @@ def with_split_chosen(settings: Reading, *, forecasts: bool) -> Reading:
 def assign_places(grid: TimeGrid, codes: Values, settings: Reading, seed: int, *, validates: bool) -> Values:
     """Return the side of every place, whether or not it has a target. `codes` is as for `Splitter.assign`."""
     if settings.split == "group":
-        if len(grid.names) < 2:
-            raise InputError(
-                f"data.group is {settings.group}, which puts all rows into one group. Choose one that tells them apart."
-            )
+        refuse_one_group(len(grid.names), settings.group)
         series = np.repeat(grid.series, np.diff(grid.bounds))
         by_series = np.zeros(len(grid.names), np.uint8)
         np.maximum.at(by_series, series, Splitter(settings, seed, series).assign(codes, validates=validates))

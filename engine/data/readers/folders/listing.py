@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence, Set
 from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import islice
 from pathlib import Path
-from typing import Self
+from typing import NoReturn, Self
 
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.errors import InputError, listing
@@ -114,14 +114,24 @@ def list_folder(folder: Path, kind: FileKind) -> Listing:
 def list_file_or_folder(path: Path, kind: FileKind) -> Listing:
     """List new data, which is one file or all in a folder. Refuse it if it has no file of the kind."""
     if not path.exists():
-        refuse_other_machine(path)
-        raise InputError(f"There is no file or folder {path}. Check the path.")
+        refuse_absent(path)
     found = (
         list_folder(path, kind) if path.is_dir() else Listing(path.parent, kind, [*filter(kind.matches, [path.name])])
     )
     found.refuse_too_deep()
     found.refuse_if_empty(path)
     return found
+
+
+def refuse_absent(path: Path) -> NoReturn:
+    """Raise the `InputError` for a path at which there is no data."""
+    refuse_other_machine(path)
+    raise InputError(f"There is no file or folder {path}. Check the path.")
+
+
+def folder_of(name: str) -> str:
+    """Return the folder of a path in a `Listing`, which is "" for a file at the top."""
+    return name.rpartition("/")[0]
 
 
 def first_files(folder: Path, kind: FileKind) -> list[str]:

@@ -17,6 +17,7 @@ _FEWEST_IMAGES = 4
 
 
 def claims(path: Path, head: bytes, settings: Reading) -> bool:
+    """Claim a folder that has images anywhere below it."""
     if not path.is_dir():
         return False
     names = first_files(path, IMAGE_FILES)
@@ -37,12 +38,13 @@ def read(path: Path, settings: Reading, rule: ImageRule | None = None) -> Source
 
 
 def read_labelled(path: Path, settings: Reading, rule: ImageRule) -> Source | None:
-    """List those of the images of `read_unlabelled` that their folders or a table label. None if nothing does."""
+    """List only those new images that their folders or a table label. Return None if nothing labels any."""
     images = None if path.is_file() and is_image(path.name) else _labelled(path, settings, is_training=False)
     return None if images is None else images.source(settings, rule)
 
 
 def _labelled(path: Path, settings: Reading, *, is_training: bool) -> ImageSet | None:
+    """Return the images of a folder or a table with their labels, or None if nothing labels them."""
     if settings.rules == 1:
         return ImageSet.by_class_folder(list_folder(path, RULES_1_FILES))
     if path.is_file():
@@ -73,6 +75,7 @@ def read_unlabelled(path: Path, rule: ImageRule) -> Source:
 
 
 def _named_in(path: Path, table: Source, settings: Reading, *, is_training: bool) -> ImageSet:
+    """Return the images that a table names, or refuse the table if they are not found."""
     found = pairing.images_beside(path, table, is_asked=True)
     if found is None:
         raise pairing.no_images(path, table)

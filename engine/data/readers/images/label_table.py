@@ -12,13 +12,13 @@ from trainreel.engine.arrays import Values
 from trainreel.engine.data.description import SPLITS, SplitName
 from trainreel.engine.data.findings import Finding
 from trainreel.engine.data.names import SPLIT_WORDS, TARGET_WORDS, find_column, hinted, label_name, match_column
-from trainreel.engine.data.readers.folders.file_set import Samples, split_named
-from trainreel.engine.data.readers.folders.listing import skipping
+from trainreel.engine.data.readers.folders.file_set import LABEL, Samples, split_named
+from trainreel.engine.data.readers.folders.listing import folder_of, skipping
 from trainreel.engine.data.readers.images.kind import is_image
 from trainreel.engine.data.readers.images.matching import ImageIndex, one_file_each
 from trainreel.engine.data.readers.images.samples import IMAGES, ImageSet
 from trainreel.engine.data.reading import Reading
-from trainreel.engine.data.source import NUMERIC, Array, Source, in_memory_array
+from trainreel.engine.data.source import NUMERIC, Array, Source, column_of, in_memory_array
 from trainreel.engine.errors import InputError, listing
 
 _HEAD_ROWS = 50
@@ -57,7 +57,7 @@ class LabelTable:
         target, guesses = self._target(settings) if guesses_target else ([*self.others], [])
         labels = {name: shard.arrays[name] for name in target}
         if not settings.target and (classes := self._one_hot_classes()) is not None:
-            labels, guesses = {"label": in_memory_array(classes)}, []
+            labels, guesses = {LABEL: in_memory_array(classes)}, []
         files = self.files(target[0] if target else None)
         if guesses_target:
             self._refuse_conflicts(files, labels)
@@ -121,7 +121,7 @@ class LabelTable:
         if group is not None and (name := match_column(group, self.others)):
             return {name: self.others[name]}
         if group == "subfolder":
-            return {group: in_memory_array(np.array([name.rpartition("/")[0] for name in files]))}
+            return {group: in_memory_array(np.array([folder_of(name) for name in files]))}
         return {}
 
     def _refuse_conflicts(self, files: Sequence[str], labels: Mapping[str, Array]) -> None:
@@ -141,11 +141,11 @@ class LabelTable:
         shard = self.source.shards[0]
         cells = cells_of(shard.arrays[self.column])
         lost = [f"{cells[row] or 'no name'} ({shard.place(row)})" for row, name in enumerate(files) if not name]
-        folders = {name.rpartition("/")[0] for name in files if name}
+        folders = {folder_of(name) for name in files if name}
         named = {*files, *spoken_for}
         unnamed = [name for name in self.index.names if name not in named]
-        among = [name for name in unnamed if name.rpartition("/")[0] in folders]
-        elsewhere = sorted({name.rpartition("/")[0] for name in unnamed} - folders)
+        among = [name for name in unnamed if folder_of(name) in folders]
+        elsewhere = sorted({folder_of(name) for name in unnamed} - folders)
         return [
             *skipping("Rows whose image was not found", lost),
             *skipping(f"Images that have no row in {self.path.name}", among),
@@ -200,8 +200,7 @@ def first_cells(array: Array) -> Values:
 
 def cells_of(array: Array, rows: int | None = None) -> list[str]:
     """Return a table's column, or its first rows, as it was written."""
-    assert array.column is not None
-    cells: list[str] = array.column.texts().array().head(rows).tolist()
+    cells: list[str] = column_of(array).texts().array().head(rows).tolist()
     return cells
 
 

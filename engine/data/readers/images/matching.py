@@ -1,14 +1,14 @@
 """Finding the image file that a table's cell names, however it is written."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from trainreel.engine.data.description import SplitName
-from trainreel.engine.data.names import words_of
+from trainreel.engine.data.names import composed, words_of
 from trainreel.engine.data.readers.folders.file_set import split_named
+from trainreel.engine.data.readers.folders.listing import folder_of
 from trainreel.engine.data.readers.images.kind import is_image
 from trainreel.engine.errors import InputError, listing
 from trainreel.engine.file_names import readable
@@ -23,7 +23,7 @@ def is_named_for_images(folder: str) -> bool:
 
 
 class ImageIndex:
-    """Images below a folder, by every ending of their paths.
+    """An index of the images below a folder, which finds one by any ending of its path.
 
     Letter case, the suffix, the kind of slash and a number's leading zeros count only where two files differ in them.
     """
@@ -68,20 +68,20 @@ def one_file_each(
     Where names are found in several folders, such as train and test, one folder is taken for all rows. A row whose
     file is missing there must not get its namesake.
     """
-    if any(len({_folder(name) for name in files}) > 1 for files in candidates):
+    if any(len({folder_of(name) for name in files}) > 1 for files in candidates):
         in_class = [
             [name for name in files if label in name.split("/")[:-1]]
             for files, label in zip(candidates, labels, strict=True)
         ]
         if 2 * sum(map(bool, in_class)) > len(cells):
             candidates = in_class
-    shared = {_folder(name) for files in candidates if len(set(map(_folder, files))) > 1 for name in files}
+    shared = {folder_of(name) for files in candidates if len(set(map(folder_of, files))) > 1 for name in files}
     if shared:
-        counts = Counter(_folder(name) for files in candidates for name in files)
+        counts = Counter(folder_of(name) for files in candidates for name in files)
         ranks = {folder: _rank(folder, split, counts[folder] / len(cells)) for folder in shared}
         best = max(ranks.values())
         passed_over = {folder for folder in shared if ranks[folder] < best}
-        candidates = [[name for name in files if _folder(name) not in passed_over] for files in candidates]
+        candidates = [[name for name in files if folder_of(name) not in passed_over] for files in candidates]
     return [_only_one(cell, files, origin) for cell, files in zip(cells, candidates, strict=True)]
 
 
@@ -104,7 +104,8 @@ def _only_one(cell: str, files: list[str], origin: str) -> str:
 
 
 def _key(name: str) -> Key:
-    text = unicodedata.normalize("NFC", name.strip()).casefold().replace("\\", "/")
+    """Return a path's parts in the form in which they are compared: in lower case, with no suffix or leading zeros."""
+    text = composed(name.strip()).casefold().replace("\\", "/")
     parts = [part for part in text.split("/") if part not in ("", ".")]
     if not parts:
         return ()
@@ -113,11 +114,8 @@ def _key(name: str) -> Key:
 
 
 def _is_whole(name: str, key: Key) -> bool:
+    """Say whether a key that matches the end of a file's path is all of that path."""
     return name.count("/") + 1 == len(key)
-
-
-def _folder(name: str) -> str:
-    return name.rpartition("/")[0]
 
 
 def _is_file(path: Path) -> bool:

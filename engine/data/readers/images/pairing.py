@@ -1,4 +1,4 @@
-"""Whether a table and some images belong together, whichever of the two was chosen."""
+"""Deciding whether a table labels some images. The user may have chosen either the table or the folder."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,7 +12,8 @@ from trainreel.engine.data.findings import Finding, Remedy
 from trainreel.engine.data.missing import with_missing
 from trainreel.engine.data.names import TARGET_WORDS, hinted, match_column, words_of
 from trainreel.engine.data.readers import table as table_reader
-from trainreel.engine.data.readers.folders.listing import Listing, list_folder, nearby
+from trainreel.engine.data.readers.folders.file_set import LABEL
+from trainreel.engine.data.readers.folders.listing import Listing, folder_of, list_folder, nearby
 from trainreel.engine.data.readers.images.kind import IMAGE_FILES, is_image
 from trainreel.engine.data.readers.images.label_table import (
     LabelTable,
@@ -153,6 +154,7 @@ def no_images(path: Path, source: Source) -> InputError:
 
 
 def _other_reading(text: str, label: str, format_name: str) -> Finding:
+    """Return a finding that offers to read the same data in another format."""
     remedy = Remedy(label=label, changes={"data.format": format_name})
     return Finding(kind="inputs", text=text, setting="data.format", remedies=(remedy,))
 
@@ -162,8 +164,8 @@ def _matches_by_chance(table: LabelTable) -> bool:
     if not holds_numbers(table.source.shards[0].arrays[table.column]):
         return False
     files = {name for candidates in table.candidates for name in candidates}
-    folders = {name.rpartition("/")[0] for name in files}
-    return 2 * len(files) < sum(name.rpartition("/")[0] in folders for name in table.index.names)
+    folders = {folder_of(name) for name in files}
+    return 2 * len(files) < sum(folder_of(name) in folders for name in table.index.names)
 
 
 def _tables_in(found: Listing, settings: Reading, *, must_read: bool) -> Iterator[LabelTable]:
@@ -196,7 +198,8 @@ def _other_tables(table: LabelTable) -> list[Path]:
 
 
 def _classes(by_folder: ImageSet) -> list[str]:
-    classes: list[str] = np.unique(by_folder.splits["train"].labels["label"].head()).tolist()
+    """Return the classes that the folders give, or none if they give only one."""
+    classes: list[str] = np.unique(by_folder.splits["train"].labels[LABEL].head()).tolist()
     return classes if len(classes) > 1 else []
 
 
@@ -208,10 +211,10 @@ def _has_target(table: LabelTable, settings: Reading) -> bool:
 
 def _agrees(table: LabelTable, by_folder: ImageSet, settings: Reading) -> bool:
     """Return whether the table only repeats the classes that the folders give, by whatever names."""
-    if settings.target and _has_target(table, settings) and settings.target != ("label",):
+    if settings.target and _has_target(table, settings) and settings.target != (LABEL,):
         return False
     train = by_folder.splits["train"]
-    class_of = dict(zip(train.names, train.labels["label"].head().tolist(), strict=True))
+    class_of = dict(zip(train.names, train.labels[LABEL].head().tolist(), strict=True))
     if all(map(is_named_for_images, set(class_of.values()))):
         return False
     for name in hinted([*table.others], TARGET_WORDS) or table.others:

@@ -21,7 +21,11 @@ _NOT_FOR_RECORDINGS = {"horizon": None, "stride": 1, "shape": None, "axes": None
 
 
 def claims(path: Path, head: bytes, settings: Reading) -> bool:
-    """Images go first, unless they are too few to be the samples and lie in one place, as a few plots would."""
+    """Claim a folder that has a folder of tables for each class.
+
+    A folder with images is left to their reader, unless they are fewer than the tables and lie in one place, as a few
+    plots would.
+    """
     if settings.rules == 1 or not path.is_dir():
         return False
     names = enough_files(path)
@@ -55,7 +59,7 @@ def read(path: Path, settings: Reading, rule: RecordingRule | None = None) -> So
 
 
 def read_labelled(path: Path, settings: Reading, rule: RecordingRule) -> Source | None:
-    """Read those of the recordings of `read_unlabelled` that their folders label. None if they label none."""
+    """Read only those new recordings that their folders label. Return None if they label none."""
     recordings = RecordingSet.by_class_folder(_new_files(path, settings, rule))
     if recordings is None:
         return None
@@ -68,7 +72,7 @@ def read_unlabelled(path: Path, settings: Reading, rule: RecordingRule) -> Sourc
 
 
 def _new_files(path: Path, settings: Reading, rule: RecordingRule) -> Listing:
-    """A table at a folder's top that has none of the channels is no recording. It may be a list of subjects."""
+    """List new recordings. A table at the top that has none of the channels, such as a list of subjects, is none."""
     if path.is_file():
         return Listing(path.parent, RECORDING_FILES, [path.name])
     found = without_notes(list_file_or_folder(path, RECORDING_FILES))

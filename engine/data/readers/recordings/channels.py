@@ -32,7 +32,7 @@ def choose_channels(
         find_column(name, columns, f"data.missing names {name}, but {origin}")
     for name in settings.time or ():
         find_column(name, columns, f"data.time names {name}, but {origin}")
-    if settings.inputs and settings.inputs != (RECORDINGS,):  # which is how the Data tab names them all
+    if settings.inputs and settings.inputs != (RECORDINGS,):  # which is how the Data stage names them all
         return tuple(dict.fromkeys(find_column(name, columns, origin) for name in settings.inputs)), []
     judged = training[:: len(training) // _MOST_FILES_JUDGED + 1]
     reasons = {name: _why_no_channel(name, judged) for name in columns if match_column(name, time) is None}

@@ -1,4 +1,4 @@
-"""What was found in reading the recordings one by one, said once for all the files that it holds for."""
+"""The warnings about recordings' files. Each is given once, and names all the files that it holds for."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -31,7 +31,7 @@ def table_findings(recordings: Mapping[str, Recording], channels: Sequence[str])
     findings = []
     for by_file in by_kind.values():
         name, first = next(iter(by_file.items()))
-        more = f" Likewise in {len(by_file) - 1:,} more of the files." if len(by_file) > 1 else ""
+        more = f" The same holds in {len(by_file) - 1:,} more of the files." if len(by_file) > 1 else ""
         said = {"text": readable(with_path(first.account, name)) + more, "reason": "", "alternatives": ()}
         findings.append(first.model_copy(update={**said, "column": None}))
     return findings

@@ -16,7 +16,7 @@ from trainreel.engine.data.missing import with_missing
 from trainreel.engine.data.names import match_column
 from trainreel.engine.data.readers.table import AlikeTables
 from trainreel.engine.data.reading import Reading
-from trainreel.engine.data.source import Array, Shard, Source
+from trainreel.engine.data.source import Array, Shard, Source, column_of
 from trainreel.engine.data.times.columns import find_time_columns
 from trainreel.engine.data.times.grid import ABSENT, TimeGrid, lay_out
 from trainreel.engine.data.timing import Timing
@@ -145,7 +145,7 @@ def _recording(source: Source, settings: Reading) -> Recording:
             numbers[name] = _numbers(table, name, array)
         except InputError as error:
             problems[name] = str(error)
-    length = next(iter(table.arrays.values())).shape[0]
+    length = table.table_rows
     recording = Recording(
         columns=tuple(table.arrays), numbers=numbers, problems=problems, findings=source.findings, length=length
     )
@@ -156,8 +156,7 @@ def _numbers(table: Shard, name: str, array: Array) -> Values:
     """Return a column as float64. The table reader takes an empty column, or numbers such as 007, for text."""
     if array.is_numeric:
         return array.head().astype(np.float64, copy=False)
-    assert array.column is not None
-    distinct, codes = array.column.texts()
+    distinct, codes = column_of(array).texts()
     numbers = np.empty(len(distinct))
     for code, text in enumerate(distinct.tolist()):
         try:
@@ -165,14 +164,17 @@ def _numbers(table: Shard, name: str, array: Array) -> Values:
         except ValueError:
             place = table.place(int((codes == code).argmax()))
             raise InputError(
-                f"Column {name} has {text[:40]!r} in {place}, which is no number. "
+                f"Column {name} has {text[:40]!r} in {place}, which is not a number. "
                 "Correct it, or list it in data.missing."
             ) from None
     return numbers[codes]
 
 
 def _in_time_order(recording: Recording, table: Shard, settings: Reading) -> Recording:
-    """A recording is one sample, so its times only order its rows. If they cannot, no row is lost for that."""
+    """Return a recording with its rows in the order of their times, and with rows put in for short gaps.
+
+    If the times cannot be read, all the rows stay as they are, and `why_untimed` says why.
+    """
     if missing := [name for name in settings.time or () if match_column(name, table.arrays) is None]:
         return replace(recording, why_untimed=f"it has no column {listing(missing, 'or')}")
     if (grid := _whole_grid(table, settings, recording.length)) is None:

@@ -15,6 +15,7 @@ from trainreel.engine.data.readers.recordings.parsing import Recording, guess_ti
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.data.recording_rule import RECORDINGS, RecordingRule
 from trainreel.engine.data.source import Array, Source
+from trainreel.engine.data.times.columns import guessed_time_finding
 from trainreel.engine.errors import listing
 from trainreel.engine.file_names import readable
 
@@ -36,7 +37,7 @@ class RecordingSet(FileSet):
         changes = length_findings(lengths, rule, is_guess=is_training and settings.history is None)
         findings += [finding for finding in changes if is_training or finding.is_warning]
         findings += table_findings(recordings, rule.channels) + time_findings(recordings, rule)
-        findings += _missing_findings(channels, rule.channels)
+        findings += _missing_findings(recordings, channels, rule.channels)
         return self.as_source(
             rule, lambda names: {RECORDINGS: _array([*map(channels.__getitem__, names)], rule)}, findings
         )
@@ -46,8 +47,7 @@ class RecordingSet(FileSet):
     ) -> tuple[RecordingRule, list[Finding]]:
         channels, findings = choose_channels(training, time, settings, readable(self.folder.name))
         if time and not settings.time:
-            text = f"Guessed the time: {listing(time)}."
-            findings.append(Finding(kind="time", text=text, setting="data.time", is_warning=False))
+            findings.append(guessed_time_finding(time))
         lengths = [recording.length for recording in training]
         rule = RecordingRule(
             channels=channels,
@@ -76,22 +76,26 @@ def _array(recordings: Sequence[Sequence[Values]], rule: RecordingRule) -> Array
     return Array((len(recordings), *rule.shape), np.dtype(np.float64), read)
 
 
-def _missing_findings(recordings: Mapping[str, Sequence[Values]], channels: Sequence[str]) -> list[Finding]:
-    """Count the values that are filled from their neighbours, and name the channels that have none to fill from."""
+def _missing_findings(
+    recordings: Mapping[str, Recording], values_of: Mapping[str, Sequence[Values]], channels: Sequence[str]
+) -> list[Finding]:
+    """Count the values that are filled from their neighbours, and name the channels that have none to fill from.
+
+    The rows that stand for gaps in time are not counted, since they have a warning of their own.
+    """
     filled, empty = Counter[str](), []
     for name, recording in recordings.items():
-        for channel, values in zip(channels, recording, strict=True):
+        for channel, values in zip(channels, values_of[name], strict=True):
             if (count := int(np.isnan(values).sum())) == len(values):
                 empty.append(f"{channel} in {name}")
-            elif count:
-                filled[name] += count
+            elif count > recording.added_rows:
+                filled[name] += count - recording.added_rows
     findings = []
     if filled:
         where = readable(listing(filled, most=3))
         text = f"Missing values are filled from their neighbours in time: {filled.total():,} in all, in {where}."
         findings.append(Finding(kind="filled", text=text))
     if empty:
-        findings.append(
-            Finding(kind="empty channel", text=f"There are no values of {readable(listing(empty, most=3))}.")
-        )
+        text = f"There are no values of {readable(listing(empty, most=3))}."
+        findings.append(Finding(kind="empty channel", text=text))
     return findings

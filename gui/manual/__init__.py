@@ -1,0 +1,1 @@
+"""The manual, shown in a window of its own with no network."""
