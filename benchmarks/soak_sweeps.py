@@ -33,7 +33,7 @@ def start(path: Path, *arguments: str) -> subprocess.Popen[bytes]:
 
 
 def weights(path: Path) -> list[tuple[str, str | None]]:
-    """A final model that was trained while the best candidate had a failed run has been superseded, and is left out."""
+    """Return each run's name and the hash of its weights, but for any final model that a later one has replaced."""
     final = read_sweep(path)["final"]
     runs = [run for run in read_runs(path) if run["name"] != "final model" or run["run"] == final]
     return sorted((run["name"], run["weights_sha256"]) for run in runs)
@@ -67,7 +67,8 @@ def main(kills: str = "20", seed: str = "0") -> None:
             # This also gives another try to the runs whose workers were killed.
             if start(path, str(path)).wait() or weights(path) != weights(unbroken):
                 sys.exit(f"Sweep {sweeps} did not end as the unbroken one: {weights(path)}")
-    print(f"All {sweeps} sweeps ended as the unbroken one:", ", ".join(f"{n} {what}" for what, n in seen.items()))
+    counts = ", ".join(f"{count} {what}" for what, count in seen.items())
+    print(f"Every sweep ended as the unbroken one: {sweeps} sweeps, {counts}")
 
 
 if __name__ == "__main__":
