@@ -16,6 +16,7 @@ from trainreel.engine.data.prepare.columns import (
     refuse_overlap,
     text_counts,
 )
+from trainreel.engine.data.prepare.doubtful_inputs import counter_findings, other_target_findings
 from trainreel.engine.data.prepare.spelling import look_alike_findings
 from trainreel.engine.data.prepare.target_guess import guess_target
 from trainreel.engine.data.reading import Reading
@@ -52,6 +53,7 @@ def choose_columns(shard: Shard, settings: Reading, test: Shard | None, *, reads
     if not target:
         target, guess = guess_target(shard, _target_candidates(shard, free, kinds), test)
         findings.append(guess)
+    own_past = target if reads_target else ()
     if inputs:
         _refuse_what_is_no_input(inputs, kinds)
     else:
@@ -61,8 +63,9 @@ def choose_columns(shard: Shard, settings: Reading, test: Shard | None, *, reads
             inputs = tuple(name for name in inputs if kinds[name] is not Kind.ROW_NUMBERS)
         elif not inputs:
             raise NoInputs(_why_no_inputs(origin, target, others))
-        findings += _left_out_findings(inputs, others)
-    own_past = target if reads_target else ()
+        findings += _left_out_findings(inputs, others) + counter_findings(shard, (*own_past, *inputs))
+        if not reads_target:  # a forecast reads only the past of its inputs
+            findings += other_target_findings(shard, inputs, target)
     inputs = tuple(name for name in inputs if name not in own_past)
     categories, more = _categories(shard, inputs, kinds, settings)
     findings += more

@@ -21,6 +21,7 @@ HOURS = np.datetime64("2025-01-01T00:00:00") + np.arange(ROWS) * np.timedelta64(
 SHUFFLE = RANDOM.permutation(ROWS)
 STREAMED = {"data.memory_mb": 0.05}
 CHECKS = {"leak", "time order", "lacking class", "missing code", "outlier", "out of range", "unseen category"}
+CHECKS |= {"row numbers"}
 
 
 def table(name="t.csv", **columns):
@@ -68,6 +69,30 @@ def test_an_input_that_alone_gives_the_target_is_named_and_can_be_left_out(leak,
     finding, data = cured(table(a=A, b=B, told=leak, target=target), "leak")
     assert finding.text.startswith("told alone gives the target")
     assert data.description.preprocessing.inputs == ("a", "b")
+
+
+def test_another_numbered_target_does_not_become_an_input_unnoticed():
+    path = table(a=A, b=B, Y1=AMOUNT, Y2=LEVEL)
+    finding, data = cured(path, "leak", {"data.target": "Y1"})
+    assert (finding.text[:48], finding.flatters) == ("Y2 is an input, but is named like the target Y1.", True)
+    assert data.description.preprocessing.inputs == ("a", "b")
+    assert warnings(path) == warnings(path, {"data.target": "a"}) == []
+    assert warnings(path, {"data.target": "Y1", "data.inputs": ["a", "Y2"]}) == []
+    assert warnings(path, {"data.target": "Y1", "data.horizon": 1}) == []
+
+
+@pytest.mark.parametrize(("settings", "left"), [({}, ("a",)), ({"data.horizon": 1}, ("target", "a"))])
+def test_row_numbers_of_a_later_part_do_not_become_an_input_unnoticed(settings, left):
+    later = 31_825 + np.arange(ROWS)
+    finding, data = cured(table(No=later, a=A, target=AMOUNT), "row numbers", settings)
+    assert finding.text.startswith("No is an input, but goes up by one with each row")
+    assert data.description.preprocessing.inputs == left
+
+
+def test_a_lone_input_or_one_with_a_gap_is_not_taken_for_row_numbers():
+    rising = 400 + np.arange(ROWS)
+    assert warnings(table(nm=rising, target=AMOUNT)) == []
+    assert warnings(table(nm=changed(rising, -1, 705), a=A, target=AMOUNT)) == []
 
 
 def test_a_leak_in_streamed_arrays_is_named_by_its_column():
