@@ -31,6 +31,7 @@ _OF_LAST_WEIGHTS = (
 _IN_SUMMARIES = ("accuracy", "balanced_accuracy", "micro_f1", "rmse", "loss", "brier_score")
 """The metrics that the summary of the answers covers. A run that monitors another has that shown first."""
 _MOST_TARGETS = 4
+_FEWEST_FOR_THIRDS = 90
 _ENOUGH_FOUND = 0.8
 """A model that finds less of the rare class than this share is worth a lower threshold."""
 
@@ -196,6 +197,16 @@ def decisions_headline(found: "Results", target: int | None) -> str:
     if fit is not None and fit.margins:
         return f"The intervals cover {coverage_of(fit, found.applied, target).as_percent()} of these rows"
     return ""
+
+
+def coverage_by_size_text(fit: Fit, target: int) -> str:
+    """Say how often the intervals hold for low, middle and high predictions, which one share for all would hide."""
+    columns = np.s_[:, target :: len(fit.targets)]  # a forecast has one for each step ahead
+    if len(fit.predicted) < _FEWEST_FOR_THIRDS:
+        return ""
+    by_size = fit.is_covered[columns].ravel()[np.argsort(fit.predicted[columns].ravel(), kind="stable")]
+    low, middle, high = (f"{third.mean():.0%}" for third in np.array_split(by_size, 3))
+    return f"They cover {low} of the lowest third of the predictions, {middle} of the middle, and {high} of the top."
 
 
 def areas_text(curves: DecisionCurves, confusion: Confusion) -> str:

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QWidget
 
 from trainreel.engine.analysis.calibration_requests import changed_request
 from trainreel.engine.analysis.decisions import rates, why_no_curves
-from trainreel.engine.analysis.remarks import areas_text, calibration_text, decisions_headline
+from trainreel.engine.analysis.remarks import areas_text, calibration_text, coverage_by_size_text, decisions_headline
 from trainreel.engine.experiment.calibration import (
     UNCALIBRATED,
     Calibration,
@@ -44,7 +44,7 @@ _OTHER_ROWS = "Decisions are set on {}, never on the training or test rows."
 _OF_FINAL_MODEL = "All folds together stand for the final model. Select that run to set its decisions."
 _OF_A_FOLD = "This is one fold. Once all the folds have trained, select the final model to set its decisions."
 _MOVING = "The greyed controls are fitted to the weights, so they wait until the run has stopped."
-_OF_COVERAGE = "The brackets hold a 95% confidence interval for that share."
+_OF_COVERAGE = "The brackets above hold a 95% confidence interval."
 _NOT_YET = "Give a coverage, and each prediction gets an interval."
 
 
@@ -128,7 +128,8 @@ class DecisionsPage(ResultsPage):
         for widget in (self._upper, self.roc, self.precision_recall):
             widget.setVisible(has_curves)
         self.areas.setVisible(is_of_two or bool(fit and fit.margins))
-        self.areas.setText(_OF_COVERAGE)  # classes have a text of their own
+        if fit is not None and fit.margins:
+            self.areas.setText(f"{coverage_by_size_text(fit, self.shown.target)} {_OF_COVERAGE}".strip())
         if confusion is not None:
             self._draw_classes(confusion, self.shown)
         elif isinstance(fit, ForecastFit) and fit.horizon > 1:

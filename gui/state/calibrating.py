@@ -25,7 +25,9 @@ class CalibrationStep(Step):
     def __init__(
         self, history: History, run: OpenRun, change: CalibrationChange, stored: Callable[[OpenRun, Calibration], None]
     ) -> None:
-        super().__init__(f"Change the decisions of run {run.id}", history)
+        has_intervals = change.before.request.coverage or change.after.request.coverage
+        changed = "prediction intervals" if has_intervals else "decisions"
+        super().__init__(f"Change the {changed} of run {run.id}", history)
         self._run = run
         self._change = change
         self._stored = stored

@@ -118,6 +118,8 @@ def test_intervals_are_fitted_again_once_the_run_has_gone_on(app):
     _, page = open_page(app)
     enter(app, page.controls.coverage, "0,9")
     assert page.headline.text().startswith("The intervals cover 90.3%")
+    assert "of the lowest third of the predictions" in page.areas.text()
+    assert app.session.history.undoText() == "Change the prediction intervals of run 1"
     app.type("stop.max_steps", 50)
     app.press("proceed")
     app.until(lambda: page.refit.isVisible() and "these are from step 50" in page.obstacle.text())

@@ -1,5 +1,7 @@
 """Curves, areas, intervals and calibrations, on made-up answers."""
 
+import re
+
 import numpy as np
 import pytest
 from scipy.special import expit, softmax
@@ -11,6 +13,7 @@ from trainreel.engine import InputError
 from trainreel.engine.analysis.calibrating import calibrated, fit_calibration
 from trainreel.engine.analysis.calibration_requests import changed_request
 from trainreel.engine.analysis.decisions import decision_curves, rates, reliability, why_no_curves
+from trainreel.engine.analysis.remarks import coverage_by_size_text
 from trainreel.engine.experiment.calibration import CalibrationRequest, Fitting
 from trainreel.engine.tasks.answers import Answers, Confusion, Fit
 from trainreel.engine.tasks.intervals import auc_estimate
@@ -188,3 +191,13 @@ def test_a_share_out_of_range_is_refused(name, typed):
 )
 def test_the_positive_class_is_the_yes_or_else_the_rarer(names, rows, positive):
     assert likely_positive(names, rows) == positive
+
+
+def test_the_coverage_is_told_apart_by_the_size_of_the_prediction():
+    predicted = np.random.RandomState(0).permutation(90).astype(float)
+    errors = np.where(predicted >= 60, 2, np.where(predicted >= 45, -2, 0))
+    both = np.column_stack([-predicted, predicted])
+    fit = Fit(("a", "b"), both + errors[:, None], both, margins=(3, 1))
+    assert re.findall(r"\d+%", coverage_by_size_text(fit, 1)) == ["100%", "50%", "0%"]
+    assert re.findall(r"\d+%", coverage_by_size_text(fit, 0)) == ["100%"] * 3
+    assert coverage_by_size_text(Fit(fit.names, fit.actual[1:], both[1:], margins=(3, 1)), 1) == ""
