@@ -226,7 +226,7 @@ class MainWindow(QMainWindow):
             results.samples: "fixing-data.md",
             results.reasons: "reasons.md",
             self.compare: "sweeps.md#in-the-window" if is_sweep else "curves.md#comparing-runs",
-            self.predictions: "predictions.md",
+            self.predictions: "predictions.md#in-the-window",
             self.exports: "export.md",
         }
         return topics.get(self.stages.page, "exploring.md")

@@ -15,6 +15,7 @@ from trainreel.engine.data.prepare.input_form import MOST_LISTED_VALUES, input_f
 from trainreel.engine.data.prepare.prepared import Split
 from trainreel.engine.data.prepare.series.cutting import WindowArrays
 from trainreel.engine.data.prepare.series.lines import WindowPlaces
+from trainreel.engine.data.timing import counted
 from trainreel.engine.data.windows import filled
 from trainreel.engine.tasks.answers import Answers, Maps
 from trainreel.engine.tasks.forecast_answers import ForecastFit
@@ -72,10 +73,10 @@ class Sample:
 
     @property
     def answered_at(self) -> str:
-        """Which of a forecast's values `actual` and `predicted` are, such as "load at step 3", or else ""."""
+        """Which of a forecast's values `actual` and `predicted` are, such as "load 3 steps ahead", or else ""."""
         if self.sequel is None:
             return ""
-        return self.channels[0] + (f" at step {self.sequel.step:,}" if self.sequel.step else "")
+        return self.channels[0] + (f" {counted(self.sequel.step, 'step')} ahead" if self.sequel.step else "")
 
 
 def worst_first(losses: Values, among: Values | None = None) -> Values:

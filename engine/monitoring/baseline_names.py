@@ -47,7 +47,7 @@ def lead_text(name: str, lead: float, *, is_picked: bool = False) -> str:
     title = baseline_title(name)
     subject = f"{title[0].upper()}{title[1:]}{',' * (',' in title)}"
     if lead == 0:
-        return f"{subject} does about as well, so the network gains little here."
+        return f"{subject} does about as well, so the network has no clear lead here."
     if lead < 0:
         return f"{subject} does better, so this network is not worth it here."
     if is_picked:

@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from trainreel.engine.arrays import Values
+from trainreel.engine.data.timing import counted
 from trainreel.engine.monitoring.wording import metric_text
 from trainreel.engine.tasks.answers import Answers, PooledFit
 from trainreel.engine.tasks.forecast_answers import ForecastFit
@@ -157,7 +158,7 @@ class ForecastResponses(NumberResponses):
 
     def title(self, number: int) -> str:
         step, target = divmod(number, len(self.targets))
-        return f"forecast of {self.targets[target]} at step {step + 1:,}"
+        return f"forecast of {self.targets[target]} {counted(step + 1, 'step')} ahead"
 
 
 def responses_of(answers: Answers) -> Responses | None:

@@ -66,7 +66,7 @@ class Gallery(QStackedWidget):
             item.setSizeHint(self.pictures.gridSize())
             where = "\n".join(filter(None, [sample.when, sample.place]))
             said = f"\nActual: {sample.actual}\nPredicted: {sample.predicted}" if sample.actual else ""
-            item.setToolTip(tooltip(f"{where}{said}\nCtrl+C copies where it is."))
+            item.setToolTip(tooltip(f"{where}{said}\nLoss: {sample.loss:.3g}\nCtrl+C copies where it is."))
 
     def _make_room(self, side_by_side: int) -> QSize:
         """Size the grid for samples of this many pictures, and return an icon's size. They take two lines' room."""

@@ -38,10 +38,13 @@ class _Moment(NamedTuple):
     step: int
     fixes: Hashable
 
-    def has_other_weights(self, earlier: Hashable, run: OpenRun) -> bool:
-        """Say whether an earlier moment's weights cannot go by the name of these. A live run's always lag a little."""
+    def has_other_weights(self, earlier: Hashable, *, keeps_up: bool) -> bool:
+        """Say whether an earlier moment's weights cannot go by the name of these.
+
+        A page that `keeps_up` with a live run always lags a little, and that does not count.
+        """
         assert isinstance(earlier, _Moment)
-        return earlier.which != self.which or (earlier.step != self.step and not run.is_live)
+        return earlier.which != self.which or (earlier.step != self.step and not keeps_up)
 
 
 class ResultsView(View):
@@ -100,10 +103,11 @@ class ResultsView(View):
         wanted = _Moment(which, self.session.controller.moment_of(run), run.timeline.settings.samples)
         moment: Hashable = wanted
         if (answered := self.fetcher.answered) and self.answer is not None:
-            if (answered.about, answered.options) == (run, options) and wanted.has_other_weights(answered.moment, run):
-                self.weights.setItemText(self.weights.currentIndex(), "Earlier weights")
             is_held = self.page.holds_still(is_outdated=moment != answered.moment)
-            moment = answered.moment if is_held and (answered.about, answered.options) == (run, options) else moment
+            if (answered.about, answered.options) == (run, options):
+                if wanted.has_other_weights(answered.moment, keeps_up=run.is_live and not is_held):
+                    self.weights.setItemText(self.weights.currentIndex(), "Earlier weights")
+                moment = answered.moment if is_held else moment
         return AnalysisRequest(run, lambda context: _ready(context.inspector().results(split, which)), options, moment)
 
     def display(self, answer: "Results") -> None:

@@ -33,7 +33,7 @@ _MEMORISED = (
 )
 _ELSEWHERE = "Wrong labels do their harm among the training rows."
 _HINTS = {
-    "train": "The validation rows choose the best weights. If they have wrong labels too, fix those as well.",
+    "train": "The validation rows judge the model. If they have wrong labels too, fix those as well.",
     "validation": f"{_ELSEWHERE} Fixing validation rows restarts the choice of the best weights.",
     "test": f"{_ELSEWHERE} Fixing test rows is declared beside the test score.",
 }

@@ -39,10 +39,18 @@ class RelabelDialog(FormDialog):
             completer = QCompleter(box.model(), box, filterMode=Qt.MatchFlag.MatchContains)
             completer.setCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
             box.setCompleter(completer)
+            self.line.textEdited.connect(self._close_spent_list, Qt.ConnectionType.QueuedConnection)  # once it is open
         self.rows.addRow("Number, in the target's units" if self._names is None else "Class", field)
         self.line.setText(spell(suggested))
         self.line.selectAll()
         field.setFocus()
+
+    def _close_spent_list(self) -> None:
+        """Close a list that only repeats the typed class, since it would take the click on Relabel."""
+        completer = self.line.completer()
+        is_spent = completer.completionCount() == 1 and completer.currentCompletion() == self.line.text()
+        if is_spent and (popup := completer.popup()):
+            popup.hide()
 
     def act(self) -> None:
         text = self.line.text().strip()

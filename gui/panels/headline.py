@@ -72,7 +72,7 @@ class HeadlineScores(QWidget):
 
 
 def _figures(timeline: Timeline) -> dict[str, str]:
-    """Return the run's headline on the validation rows, its step and its loss, and then the latest training values.
+    """Return the run's headline on the validation rows, its step and its loss, and then recent training values.
 
     A headline from the best step has the latest value beside it, so that a run which has gone bad does not look well.
     """
@@ -89,7 +89,7 @@ def _figures(timeline: Timeline) -> dict[str, str]:
         else:
             figures = {name: value, "Last step": timeline.step_text(step)}
         figures |= others
-    return figures | _named("Latest training", rule, _latest_training_values(timeline, rule))
+    return figures | _named("Recent training", rule, _latest_training_values(timeline, rule))
 
 
 def _latest_validation(timeline: Timeline, metric: str) -> dict[str, str]:

@@ -109,7 +109,7 @@ class MetricPlot(Axes):
     def _write_notes(self) -> None:
         """Write as many notes beside the title as have room. The trivial baselines come first, and go first."""
         canvas, font = self.canvas, QFontMetricsF(self._notes.font())
-        notes = [f"┈ {name} {wording.metric_text(canvas.metric, level)}" for name, level in canvas.levels.items()]
+        notes = [f"┈ {name}: {wording.metric_text(canvas.metric, level)}" for name, level in canvas.levels.items()]
         if canvas.is_cut:
             notes.append(_LEAVES)
         if self.constant is not None and math.isfinite(self.constant):

@@ -86,8 +86,10 @@ def test_fixes_of_a_live_run_are_edits_at_once_and_the_list_holds_still(app):
     app.click(app.dialog().go)
     assert app.dialog().warning.text().startswith("There is no class seven.")
     app.fill(app.dialog().line, other := str((int(listed[4].actual) + 1) % 3))
+    app.until(lambda: QApplication.activePopupWidget() is None)  # it would take the next click
     app.click(app.dialog().go)
     app.until(lambda: not run.waiting and page.refresh.isEnabled())
+    app.until(lambda: app.window.results.weights.currentText() == "Earlier weights")
     assert run.fixes == Fixes(excluded, {relabelled: other})
     assert (page.gallery.samples, page.gallery.selected) == (listed, [4])
     assert [mark.text for mark in page.gallery.view.cells.marks.values()] == ["excluded"] * 3 + [
@@ -102,6 +104,7 @@ def test_fixes_of_a_live_run_are_edits_at_once_and_the_list_holds_still(app):
     app.click(page.refresh)
     app.until(lambda: page.gallery.samples and not page.is_reading)
     assert len(page.gallery.samples) == len(listed) - 3
+    assert app.window.results.weights.currentText() == "Present weights"
     assert excluded.isdisjoint(sample.id for sample in page.gallery.samples)
     app.press("proceed")
     app.run_on()

@@ -139,7 +139,8 @@ class SaliencyMap:
     @property
     def caption(self) -> str:
         sample = self.sample
-        which = ", ".join(filter(None, [sample.title, sample.answered_at]))
+        title = f"Forecast from {sample.title}" if sample.sequel and sample.sequel.step else sample.title
+        which = ", ".join(filter(None, [title, sample.answered_at]))
         return f"{which}: actual {sample.actual}, predicted {sample.predicted}"
 
     @property
@@ -165,8 +166,8 @@ class SaliencyMap:
             min(place * cell + (cell + 1) // 2, size) for place, (size, cell) in zip(places, self._axes, strict=True)
         )
         where = f"pixel {across:,} across, {down[0]:,} down" if down else f"point {across:,}"
-        moves = f"is {whole}, and from {low} to {high} with a patch covered"
-        return f"The {responses.title(number)} {moves}. The map is strongest near {where}."
+        moves = f"Covering one patch at a time moves it between {low} and {high}"
+        return f"The {responses.title(number)} is {whole}. {moves}. The map is strongest near {where}."
 
     def as_json(self, responses: Responses) -> dict[str, Any]:
         is_chosen = responses.are_probabilities or self.is_of_one_answer

@@ -61,7 +61,7 @@ def case_fields(trained: DataDescription) -> list[CaseField]:
     fields = []
     for number, name in enumerate(numeric):
         held = ranges[number] if ranges else None
-        typical = _rounded(means[number], held.high - held.low if held else 0)
+        typical = _rounded(means[number], *(held[:2] if held else (0, 0)))
         fields.append(CaseField(name=name, typical=typical, unit=trained.units.get(name, ""), span=held and held[:2]))
     means = means[len(numeric) :]
     for name, categories in preprocessing.categories.items():
@@ -81,6 +81,8 @@ def _numeric_names(preprocessing: Preprocessing) -> list[str] | None:
     return [f"{names[0]}[{place}]" for place in range(shape[0])] if is_short_array else None
 
 
-def _rounded(value: float, width: float) -> str:
-    """Return a value with as many digits as matter in a range of this width."""
-    return f"{round(value, 2 - math.floor(math.log10(width))) + 0:.12g}" if width > 0 else f"{value:.6g}"
+def _rounded(value: float, low: float, high: float) -> str:
+    """Return a value with as many digits as matter in this range, or with more if so few would leave the range."""
+    if high > low and low <= (short := round(value, 2 - math.floor(math.log10(high - low)))) <= high:
+        return f"{short + 0:.12g}"
+    return f"{value:.6g}"

@@ -66,7 +66,7 @@ def test_a_forecasts_reasons_are_over_all_steps_and_each_map_is_of_the_number_in
     for each in reasons.maps:
         sample = each.sample
         assert f"{sample.answered_at}: actual" in each.caption
-        assert f"forecast of {sample.answered_at} is {sample.predicted}," in each.account(responses, each.answered)
+        assert f"forecast of {sample.answered_at} is {sample.predicted}. " in each.account(responses, each.answered)
         assert len(each.as_json(responses)["values"]) == 1
 
 

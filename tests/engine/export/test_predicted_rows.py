@@ -8,7 +8,7 @@ import pytest
 import torch
 from cross_validated import cross_validate
 from own_code import Rows
-from samples import SMALL, blobs, builder, image_folders, npz, plants, read_csv, table
+from samples import SMALL, blobs, builder, image_folders, npz, plants, prepared, read_csv, table
 
 import trainreel
 from trainreel import InputError, evaluate, train
@@ -124,6 +124,13 @@ def test_no_training_row_is_flagged_where_the_checks_see_only_a_sample():
     settings = {"data.test_fraction": 0.1, "data.memory_mb": 1, "stop.max_steps": 1, "training.batch_size": 256}
     train(npz(x=x, y=np.arange(3000) % 2), "a.reel", SMALL | settings)
     assert {row["outside_training_range"] for row in predicted("a.reel", split="train", flag_outside=True)[0]} == {""}
+
+
+def test_a_typical_value_is_not_rounded_out_of_its_range():
+    rare = np.where(np.arange(4000) % 2000, -0.0614, 17.3)
+    path = table("rare.csv", rare=rare, width=np.linspace(0, 1, 4000), size=np.arange(4000) % 37 / 2)
+    field = case_fields(prepared(path).description)[0]
+    assert field.span[0] <= float(field.typical) < -0.03
 
 
 def test_a_typed_case_gets_the_answer_of_the_same_row_in_a_file(garden):
