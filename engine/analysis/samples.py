@@ -73,10 +73,10 @@ class Sample:
 
     @property
     def answered_at(self) -> str:
-        """Which of a forecast's values `actual` and `predicted` are, such as "load 3 steps ahead", or else ""."""
+        """Which of a forecast's values `actual` and `predicted` are, such as "load at 3 steps ahead", or else ""."""
         if self.sequel is None:
             return ""
-        return self.channels[0] + (f" {counted(self.sequel.step, 'step')} ahead" if self.sequel.step else "")
+        return self.channels[0] + (f" at {counted(self.sequel.step, 'step')} ahead" if self.sequel.step else "")
 
 
 def worst_first(losses: Values, among: Values | None = None) -> Values:

@@ -158,7 +158,7 @@ class ForecastResponses(NumberResponses):
 
     def title(self, number: int) -> str:
         step, target = divmod(number, len(self.targets))
-        return f"forecast of {self.targets[target]} {counted(step + 1, 'step')} ahead"
+        return f"forecast of {self.targets[target]} at {counted(step + 1, 'step')} ahead"
 
 
 def responses_of(answers: Answers) -> Responses | None:
