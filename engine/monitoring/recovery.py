@@ -87,15 +87,15 @@ def sound_snapshot(timeline: Timeline, snapshots: Sequence[int]) -> tuple[int, f
 def largest_spike(steps: MetricBlock) -> int:
     """Return the step whose loss is furthest above the level just before it. A short batch counts for less."""
     losses = np.nan_to_num(steps.metrics["loss"].values, nan=1e300, posinf=1e300)
-    levels = np.concatenate([losses[:1], stretch_medians(losses)])[np.arange(len(losses)) // MEDIAN_STEPS]
+    levels = loss_levels(losses)[np.arange(len(losses)) // MEDIAN_STEPS]
     sizes = steps.metrics["loss"].weights
     return int(((losses - levels) * np.sqrt(sizes / sizes.max())).argmax()) + 1
 
 
-def stretch_medians(losses: Values) -> Values:
-    """Return the median of each whole stretch of `MEDIAN_STEPS` losses."""
+def loss_levels(losses: Values) -> Values:
+    """Return the first loss, and then the median of each whole stretch of `MEDIAN_STEPS` losses."""
     stretches = losses[: len(losses) - len(losses) % MEDIAN_STEPS].reshape(-1, MEDIAN_STEPS)
-    return np.sort(stretches)[:, MEDIAN_STEPS // 2]
+    return np.concatenate([losses[:1], np.sort(stretches)[:, MEDIAN_STEPS // 2]])
 
 
 def _last_calm_step(steps: MetricBlock) -> int:
@@ -103,7 +103,7 @@ def _last_calm_step(steps: MetricBlock) -> int:
     loss = steps.loss()
     assert loss is not None, "a run that has blown up has a loss"
     losses = np.nan_to_num(loss.values, nan=np.inf, posinf=np.inf)
-    levels = np.minimum.accumulate(np.concatenate([losses[:1], stretch_medians(losses)]))
+    levels = np.minimum.accumulate(loss_levels(losses))
     level = levels[np.arange(len(losses)) // MEDIAN_STEPS]
     with np.errstate(invalid="ignore"):
         calm = np.flatnonzero(np.isfinite(losses) & (losses <= level + _WORSE * np.abs(level)))

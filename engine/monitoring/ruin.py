@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trainreel.engine.arrays import Values
-from trainreel.engine.monitoring.recovery import MEDIAN_STEPS, stretch_medians
+from trainreel.engine.monitoring.recovery import MEDIAN_STEPS, loss_levels
 from trainreel.engine.monitoring.timeline import Timeline
 from trainreel.engine.monitoring.wording import metric_text
 from trainreel.engine.settings.fixes import FIX_KEYS
@@ -64,7 +64,7 @@ def _times(level: float, factor: float) -> float:
 
 def _step_before_jump(losses: Values, now: float) -> int | None:
     """Return the step after which the loss left its earlier level for good, if it has lost half of its gains."""
-    levels = np.concatenate([losses[:1], stretch_medians(losses)])
+    levels = loss_levels(losses)
     start, best = float(levels[0]), float(levels.min())
     if now <= (start + best) / 2:
         return None

@@ -16,7 +16,7 @@ def input_in_words(preprocessing: Preprocessing) -> str:
             f"raw values of the channels {channels}, in that order, each {recording.length} long; "
             "the metadata under 'recordings' says how to bring a file to this length"
         )
-    numeric = listing((repr(name) for name in preprocessing.inputs if name not in preprocessing.categories), most=40)
+    numeric = listing(map(repr, preprocessing.numeric_inputs), most=40)
     if numeric and (windows := preprocessing.windows):
         rows = f"{counted(windows.history, 'row')}, the oldest first, with a step of {step_in_words(windows.timing)}"
         return f"(batch, history, columns): {rows}, of the raw values of {numeric}; NaN where missing"

@@ -6,6 +6,7 @@ from itertools import pairwise
 from PySide6.QtCore import QEvent, Qt
 from PySide6.QtWidgets import QApplication, QFileDialog, QFrame, QLayout, QScrollArea, QWidget
 
+from trainreel.engine.data.timing import counted
 from trainreel.engine.data.wording import data_in_brief
 from trainreel.engine.monitoring.recovery import RATE
 from trainreel.engine.runs.asked import FOLD_KEYS
@@ -182,7 +183,7 @@ class SettingsForm(QWidget):
         return {
             "data": data,
             "model": model,
-            "training": f"{edits:,} scripted edit{'s' * (edits > 1)}" if edits else "",
+            "training": counted(edits, "scripted edit") if edits else "",
             "steering": "the rate follows a schedule" if has_schedule else "can change during a run",
         }
 

@@ -184,10 +184,8 @@ class LogPanel(QTableView):
             least = self.fontMetrics().horizontalAdvance(_LONGEST_COUNTS.get(title, _LONGEST_NUMBER)) + 8
             wanted = self.horizontalHeader().sectionSizeHint(section)
             self.setColumnWidth(section, max(min(wanted, _WIDEST_COLUMN), least))
-        edits = self.rows.columnCount() - 1
-        self.setColumnWidth(
-            edits, self.horizontalHeader().sectionSizeHint(edits)
-        )  # it then stretches over what is left
+        edits = self.rows.columnCount() - 1  # this column then stretches over what is left
+        self.setColumnWidth(edits, self.horizontalHeader().sectionSizeHint(edits))
         self.scrollToBottom()
 
 

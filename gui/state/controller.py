@@ -11,7 +11,7 @@ from trainreel.engine.experiment.events import NewBest, Refused, Stalled, Starte
 from trainreel.engine.experiment.metrics import MetricBlock
 from trainreel.engine.experiment.records import HOW_TO_TUNE, Measurement, Note, Run
 from trainreel.engine.models import trust
-from trainreel.engine.monitoring.recovery import RATE, recovery
+from trainreel.engine.monitoring.recovery import RATE, Recovery, recovery
 from trainreel.engine.runs.branch_request import BranchRequest
 from trainreel.engine.settings.catalog import SETTINGS
 from trainreel.engine.settings.recipe import Edit
@@ -192,12 +192,12 @@ class RunController(QObject):
         way_back = recovery(run.record, run.timeline.steps)
         if way_back is None:
             return None
+        return Message(outcome.message, True, (way_back.invitation, partial(self.go_back, run, way_back)))
 
-        def go_back() -> None:
-            run.experiment.set_shown(run, False)  # its blow-up would cover the branch that replaces it
-            self.branch(run, BranchRequest(way_back.step, {RATE: way_back.learning_rate}))
-
-        return Message(outcome.message, True, (way_back.invitation, go_back))
+    def go_back(self, run: OpenRun, way_back: Recovery) -> None:
+        """Replace a run that has blown up with a branch from before that, at a lower learning rate."""
+        run.experiment.set_shown(run, False)  # its blow-up would cover the branch
+        self.branch(run, BranchRequest(way_back.step, {RATE: way_back.learning_rate}))
 
     def send(self, command: Literal["pause", "proceed", "step"]) -> None:
         if self.link is not None and self.phase is not Phase.STOPPING:

@@ -5,9 +5,8 @@ from functools import partial
 
 from PySide6.QtCore import QObject
 
-from trainreel.engine.monitoring.recovery import RATE, Recovery, first_broken_step, way_back
+from trainreel.engine.monitoring.recovery import Recovery, first_broken_step, way_back
 from trainreel.engine.monitoring.ruin import find_ruin
-from trainreel.engine.runs.branch_request import BranchRequest
 from trainreel.gui.state.experiment import OpenRun
 from trainreel.gui.state.messages import Message
 from trainreel.gui.state.session import Session
@@ -105,5 +104,4 @@ class LossWatch(QObject):
 
     def _go_back(self, run: OpenRun, back: Recovery) -> None:
         self._run = None  # it stops now, and needs no second warning
-        run.experiment.set_shown(run, False)
-        self._session.controller.branch(run, BranchRequest(back.step, {RATE: back.learning_rate}))
+        self._session.controller.go_back(run, back)

@@ -12,7 +12,6 @@ class ElidedLabel(QLabel):
 
     def __init__(self, text: str = "", *, faint: bool = False, bold: bool = False) -> None:
         super().__init__()
-        self.elide = Qt.TextElideMode.ElideRight
         self.setTextFormat(Qt.TextFormat.PlainText)
         self.setText(text)
         if faint:
@@ -24,7 +23,7 @@ class ElidedLabel(QLabel):
 
     @property
     def shown_text(self) -> str:
-        return self.fontMetrics().elidedText(self.text(), self.elide, self.contentsRect().width() + 1)
+        return self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, self.contentsRect().width() + 1)
 
     def minimumSizeHint(self) -> QSize:
         return QSize(1, super().minimumSizeHint().height())

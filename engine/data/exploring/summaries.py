@@ -89,18 +89,23 @@ def summarise(source: Source, name: str, part: int | None = None) -> Summary:
     return _of_numbers(counted, values.ravel()) if array.is_numeric else _of_texts(counted, values.ravel())
 
 
-def summarise_text(data: PreparedData) -> tuple[Summary, str]:
-    """Return the counts of the training text's tokens, and how it begins as the model reads it."""
-    preprocessing, tokens = data.description.preprocessing, data.tokens["train"]
-    vocabulary = preprocessing.vocabulary or ()
+def summarise_text(data: PreparedData) -> Summary:
+    """Return the counts of the training text's tokens."""
+    vocabulary, tokens = data.description.preprocessing.vocabulary or (), data.tokens["train"]
     counts = np.zeros(len(vocabulary), np.int64)
     for start in range(0, len(tokens), MOST_VALUES):
         counts += np.bincount(tokens[start : start + MOST_VALUES], minlength=len(vocabulary))
     by_name = Counter({_UNSEEN_TOKENS.get(name, name): int(n) for name, n in zip(vocabulary, counts, strict=True) if n})
     counted = Summary(rows=len(tokens), rows_read=len(tokens), values=len(tokens))
-    first = [vocabulary[token] for token in tokens[:_EXCERPT_TOKENS].tolist()]
-    excerpt = " ".join(first).replace("\n ", "\n") if preprocessing.tokens == "words" else "".join(first)
-    return _with_categories(counted, by_name), excerpt
+    return _with_categories(counted, by_name)
+
+
+def text_excerpt(data: PreparedData) -> str:
+    """Return how the training text begins, as the model reads it."""
+    preprocessing = data.description.preprocessing
+    vocabulary = preprocessing.vocabulary or ()
+    first = [vocabulary[token] for token in data.tokens["train"][:_EXCERPT_TOKENS].tolist()]
+    return " ".join(first).replace("\n ", "\n") if preprocessing.tokens == "words" else "".join(first)
 
 
 def number_text(value: float) -> str:

@@ -159,7 +159,7 @@ def _summary(source: Source, name: str, part: int | None, context: JobContext) -
 
 
 def _summary_of_text(data: PreparedData, context: JobContext) -> Summary:
-    return summarise_text(data)[0]
+    return summarise_text(data)
 
 
 class CountTable(Table):

@@ -7,7 +7,7 @@ from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelInd
 from PySide6.QtWidgets import QHeaderView, QTableView
 
 from trainreel.engine.data.exploring.pages import PAGE_ROWS, RowPage, row_page
-from trainreel.engine.data.exploring.summaries import summarise_text
+from trainreel.engine.data.exploring.summaries import text_excerpt
 from trainreel.engine.data.prepare.prepared import PreparedData
 from trainreel.engine.data.source import Source
 from trainreel.engine.errors import listing
@@ -155,4 +155,4 @@ class TextPage(DataPage):
 
 
 def _excerpt(data: PreparedData, context: JobContext) -> str:
-    return summarise_text(data)[1]
+    return text_excerpt(data)

@@ -9,7 +9,7 @@ from samples import hdf5, npz, prepared, prose
 from trainreel.engine.data.exploring import summaries
 from trainreel.engine.data.exploring.examples import examples_by_class
 from trainreel.engine.data.exploring.pages import row_page
-from trainreel.engine.data.exploring.summaries import summarise, summarise_text
+from trainreel.engine.data.exploring.summaries import summarise, summarise_text, text_excerpt
 from trainreel.engine.data.readers import read_source
 from trainreel.engine.data.reading import Reading
 from trainreel.engine.progress import ignore_progress
@@ -67,5 +67,5 @@ def test_each_class_shows_its_own_training_samples():
 def test_a_texts_characters_are_counted():
     data = prepared(path := prose(), {"data.window": 8})
     text = Path(path).read_text()[: data.description.rows["train"]]
-    found, excerpt = summarise_text(data)
+    found, excerpt = summarise_text(data), text_excerpt(data)
     assert (excerpt, dict(found.commonest)["(space)"]) == (text[:5000], text.count(" "))
